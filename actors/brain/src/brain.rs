@@ -1,0 +1,129 @@
+//! Gives each chat a session actor, and records how it ended.
+
+use std::sync::{Arc, LazyLock};
+
+use caesar_config::settings::Task;
+use caesar_gate::{Gate, Origin};
+use caesar_llm::{Gateway, Message, Role, Usage};
+use caesar_store::{AuditId, Entry, Store};
+use caesar_supervisors::{Child, Pool};
+use prometheus::{Histogram, register_histogram};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tracing::Instrument;
+
+use crate::session::Session;
+use crate::{BrainError, Surroundings, history};
+
+static DURATION: LazyLock<Histogram> = LazyLock::new(|| {
+    let buckets = vec![0.01, 0.05, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0];
+    register_histogram!("caesar_chat_duration_seconds", "Time from a chat's request to its reply.", buckets)
+        .expect("a unique name")
+});
+
+#[derive(Debug, Deserialize)]
+pub struct Chat {
+    pub messages: Vec<Message>,
+    pub model: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Answer {
+    pub message: Message,
+    pub model: String,
+    pub decision_id: String,
+    /// `None` if the database could not take the row.
+    pub audit_log_id: Option<AuditId>,
+    /// Summed over the turn.
+    pub usage: Usage,
+}
+
+#[derive(Clone)]
+pub struct Brain {
+    pub(crate) llm: Gateway,
+    pub(crate) gate: Gate,
+    pub(crate) store: Store,
+    pub(crate) surroundings: Arc<dyn Surroundings>,
+    sessions: Pool,
+}
+
+impl Brain {
+    pub fn new(
+        llm: Gateway,
+        gate: Gate,
+        store: Store,
+        surroundings: impl Surroundings,
+        max_chats: u32,
+    ) -> Self {
+        LazyLock::force(&DURATION);
+        Self {
+            llm,
+            gate,
+            store,
+            surroundings: Arc::new(surroundings),
+            sessions: Pool::new("brain.session", max_chats),
+        }
+    }
+
+    pub fn sessions(&self) -> Child {
+        self.sessions.clone().into()
+    }
+
+    /// Dropping the future ends the session, but not an action that it has begun.
+    pub async fn chat(&self, chat: Chat) -> Result<Answer, BrainError> {
+        history::check(&chat.messages).map_err(BrainError::Invalid)?;
+        let origin = Arc::new(Origin::person());
+        let span = tracing::info_span!("chat", decision_id = origin.decision_id);
+        self.sessions.run(self.clone().converse(origin, chat).instrument(span)).await?
+    }
+
+    async fn converse(self, origin: Arc<Origin>, chat: Chat) -> Result<Answer, BrainError> {
+        let _timer = DURATION.start_timer();
+        let decision_id = origin.decision_id.clone();
+        let mut record = Unfinished {
+            store: &self.store,
+            payload: json!({"decision_id": decision_id, "messages": chat.messages}),
+        };
+        let mut session = Session::new(&self, &origin);
+        let reply = session
+            .run(Task::Chat, chat.model.as_deref().filter(|model| !model.is_empty()), &chat.messages)
+            .await;
+
+        let mut payload = record.payload.take();
+        payload["model"] = session.model.as_str().into();
+        payload["input_tokens"] = session.usage.input_tokens.into();
+        payload["output_tokens"] = session.usage.output_tokens.into();
+        payload["iterations"] = session.iterations.into();
+        match reply {
+            Ok(reply) => {
+                payload["reply"] = reply.as_str().into();
+                let audit_log_id = self.store.record(Entry::new("chat.completed", payload)).await.ok();
+                tracing::info!(model = session.model, iterations = session.iterations, "answered");
+                let message = Message::new(Role::Assistant, reply);
+                Ok(Answer { message, model: session.model, decision_id, audit_log_id, usage: session.usage })
+            }
+            Err(error) => {
+                payload["error"] = error.to_string().into();
+                tracing::warn!(%error, "could not answer");
+                let _ = self.store.record(Entry::new("chat.failed", payload)).await;
+                Err(error)
+            }
+        }
+    }
+}
+
+/// Records a session that is killed or panics. One that ends by itself takes the payload.
+struct Unfinished<'a> {
+    store: &'a Store,
+    payload: Value,
+}
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        if self.payload.is_object() {
+            self.payload["error"] =
+                "the session was cut short: its client left, it crashed, or CAESAR stopped".into();
+            self.store.note(Entry::new("chat.failed", self.payload.take()));
+        }
+    }
+}

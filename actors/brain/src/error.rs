@@ -1,0 +1,25 @@
+use caesar_llm::LlmError;
+use caesar_supervisors::{CallError, Refusal};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum BrainError {
+    #[error("{0}")]
+    Invalid(&'static str),
+    #[error("too many chats are in progress; try again shortly, or raise CAESAR_SERVER__MAX_CHATS")]
+    Busy,
+    #[error("{error}{}", if *has_acted { ". An action had already been taken, so check before asking again" } else { "" })]
+    Model { error: LlmError, has_acted: bool },
+    #[error("the model answered with nothing; try again, or use a larger model")]
+    Silent,
+    #[error(transparent)]
+    Session(CallError),
+}
+
+impl From<CallError> for BrainError {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::NotSent { why: Refusal::Full, .. } => Self::Busy,
+            error => Self::Session(error),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The last three steps: the intent row, the call, and the result row.
+
+use std::sync::{Arc, LazyLock};
+
+use caesar_store::{Entry, Intent, Store};
+use caesar_supervisors::Pool;
+use prometheus::{IntCounterVec, register_int_counter_vec};
+use serde_json::{Value, json};
+use tracing::Instrument;
+
+use crate::{Done, Effect, Failure, Origin, ToolError, ToolSpec};
+
+static CALLS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    register_int_counter_vec!("caesar_tool_calls_total", "Calls that policy allowed.", &["tool", "outcome"])
+        .expect("a unique name")
+});
+
+/// One allowed call. However it ends, even by being dropped, it leaves one result row.
+pub(crate) struct Dispatch {
+    store: Store,
+    spec: Arc<ToolSpec>,
+    /// The result row's type, and what it says whatever the outcome.
+    event_type: &'static str,
+    payload: Value,
+    intent: Option<Intent>,
+    stage: Stage,
+}
+
+#[derive(PartialEq, Eq)]
+enum Stage {
+    NotStarted,
+    Started,
+    Recorded,
+}
+
+impl Dispatch {
+    pub(crate) fn new(store: &Store, origin: &Origin, spec: Arc<ToolSpec>, input: Value) -> Self {
+        let payload = json!({"decision_id": origin.decision_id, "tool": spec.name, "input": input});
+        Self {
+            store: store.clone(),
+            spec,
+            event_type: "tool.called",
+            payload,
+            intent: None,
+            stage: Stage::NotStarted,
+        }
+    }
+
+    /// Records the result under another type, with more fields.
+    pub(crate) fn recorded_as(mut self, event_type: &'static str, fields: Value) -> Self {
+        if let (Some(payload), Value::Object(fields)) = (self.payload.as_object_mut(), fields) {
+            payload.extend(fields);
+        }
+        self.event_type = event_type;
+        self
+    }
+
+    pub(crate) async fn run(
+        mut self,
+        pool: &Pool,
+        call: impl Future<Output = Result<Value, ToolError>> + Send + 'static,
+    ) -> Result<Done, ToolError> {
+        if self.spec.effect == Effect::Acts {
+            let decision_id = self.payload["decision_id"].as_str().unwrap_or_default();
+            let intent = self.store.intend(decision_id, &self.spec.name, &self.payload["input"]).await;
+            let unrecorded = |error| {
+                Failure::Offline
+                    .because(format!("nothing was done, because it could not be recorded: {error}"))
+            };
+            self.intent = Some(intent.map_err(unrecorded)?);
+        }
+        let work = async move {
+            self.stage = Stage::Started;
+            let outcome = call.await.map_err(|error| self.interpret(error));
+            let entry = self.result_row(outcome.as_ref());
+            let audit_log_id = match self.intent.take() {
+                // The action has happened, so a row that fails must not make it look as if it had not.
+                Some(intent) => self.store.settle(intent, entry).await.ok(),
+                None => {
+                    self.store.note(entry);
+                    None
+                }
+            };
+            outcome.map(|result| Done { result, audit_log_id })
+        };
+        pool.run_to_end(work.in_current_span()).await?
+    }
+
+    fn interpret(&self, error: ToolError) -> ToolError {
+        match (error.kind, self.spec.effect) {
+            (Failure::Unknown, Effect::Reads) => Failure::Failed.because(error),
+            (Failure::Unknown, Effect::Acts) => Failure::Unknown
+                .because(format!("{error}; it may have taken effect, so check before trying again")),
+            _ => error,
+        }
+    }
+
+    fn result_row(&mut self, outcome: Result<&Value, &ToolError>) -> Entry {
+        self.stage = Stage::Recorded;
+        let mut payload = self.payload.take();
+        payload["success"] = outcome.is_ok().into();
+        let label = match outcome {
+            Ok(result) => {
+                payload["result"] = result.clone();
+                "ok"
+            }
+            Err(error) => {
+                payload["error"] = error.message.as_str().into();
+                if error.kind == Failure::Unknown { "unknown" } else { "error" }
+            }
+        };
+        CALLS.with_label_values(&[self.spec.name.as_str(), label]).inc();
+        tracing::debug!(tool = self.spec.name, outcome = label, "called a tool");
+        Entry::new(if label == "unknown" { "tool.outcome_unknown" } else { self.event_type }, payload)
+    }
+}
+
+impl Drop for Dispatch {
+    fn drop(&mut self) {
+        let error = match self.stage {
+            Stage::Recorded => return,
+            Stage::Started => self.interpret(Failure::Unknown.because("the call was interrupted")),
+            Stage::NotStarted => {
+                self.event_type = "tool.called";
+                Failure::Offline.because("the call was never made")
+            }
+        };
+        let entry = self.result_row(Err(&error));
+        match self.intent.take() {
+            Some(intent) => self.store.settle_later(intent, entry),
+            None => self.store.note(entry),
+        }
+    }
+}

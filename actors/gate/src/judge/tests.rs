@@ -1,0 +1,137 @@
+use std::path::Path;
+
+use Ruling::{Allow, Confirm, Deny};
+
+use super::*;
+use crate::Limits;
+
+fn policy(services: &str) -> Policy {
+    Policy::parse(Path::new("policy.yaml"), &format!("allowed_services: [{services}]")).unwrap()
+}
+
+/// `group>entity@area`, with the group and the area optional.
+fn reached(text: &str) -> Reached {
+    let (text, area) =
+        text.split_once('@').map_or((text, None), |(text, area)| (text, Some(area.to_owned())));
+    let mut via: Vec<String> = text.split('>').map(Into::into).collect();
+    let entity_id = via.pop().unwrap();
+    let is_entrance = is_entrance(&entity_id, entity_id.contains("garage").then_some("garage"));
+    Reached { entity_id, via, is_entrance, place: Place { area, ..Place::default() } }
+}
+
+fn rule(services: &str, origin: &Origin, name: &str, entities: &str, data: Value) -> Ruling {
+    let (domain, name) = name.split_once('.').unwrap();
+    let call = ServiceCall::parse(&json!({"domain": domain, "service": name, "data": data})).unwrap();
+    service(&policy(services), origin, &call, &entities.split_whitespace().map(reached).collect::<Vec<_>>())
+        .ruling
+}
+
+#[test]
+fn every_entity_must_be_covered() {
+    let rules = "{service: light.turn_on, target: {entity_id: [light.hall_*, light.both]}}, \
+                 {service: light.turn_on, target: {area_id: den}}, switch.*";
+    for (name, entities, expected) in [
+        ("light.turn_on", "light.hall_1 light.lamp@den", Allow),
+        ("light.turn_on", "light.hall_1 light.lamp@attic", Deny),
+        ("light.turn_on", "", Deny),
+        ("light.turn_off", "light.hall_1", Deny),
+        ("light.turn_on", "light.both>light.any", Allow),
+        ("light.turn_on", "light.other>light.hall_1 light.other>light.hall_2", Allow),
+        ("light.turn_on", "light.hall_group>light.any", Deny),
+        ("homeassistant.turn_on", "light.hall_1 switch.any", Allow),
+        ("homeassistant.turn_on", "light.hall_1 script.any", Deny),
+        ("homeassistant.toggle", "cover.garage", Deny),
+    ] {
+        assert_eq!(rule(rules, &Origin::person(), name, entities, json!({})), expected, "{name} {entities}");
+    }
+}
+
+#[test]
+fn data_must_fit_the_rule_that_covers_the_entity() {
+    let rules = "{service: a.set, target: {entity_id: a.cool}, data: {t: {min: 15, max: 24}, mode: [heat], note: {}}}, \
+                 {service: a.set, target: {entity_id: a.sauna}}";
+    for (data, expected) in [
+        (json!({"t": 24, "mode": "heat", "note": [1]}), Allow),
+        (json!({"t": "15"}), Allow),
+        (json!({"t": 24.1}), Deny),
+        (json!({"t": "nan"}), Deny),
+        (json!({"t": [20]}), Deny),
+        (json!({"mode": "cool"}), Deny),
+        (json!({"t_high": 90}), Deny),
+    ] {
+        assert_eq!(
+            rule(rules, &Origin::person(), "a.set", "a.sauna a.cool", data.clone()),
+            expected,
+            "{data}"
+        );
+    }
+}
+
+#[test]
+fn the_most_specific_rule_decides_about_approval() {
+    let ask = |rules, entity| rule(rules, &Origin::person(), "lock.unlock", entity, json!({}));
+    let careful_front =
+        "lock.unlock, {service: lock.unlock, target: {entity_id: lock.front}, require_confirm: true}";
+    let easy_shed = "{service: lock.unlock, require_confirm: true}, {service: lock.unlock, target: {entity_id: lock.shed}}";
+    for rules in [careful_front, easy_shed] {
+        assert_eq!([ask(rules, "lock.shed"), ask(rules, "lock.shed lock.front")], [Allow, Confirm]);
+    }
+    assert_eq!(
+        ask("{service: lock.unlock, require_confirm: true}, lock.unlock, lock.*", "lock.shed"),
+        Confirm
+    );
+}
+
+#[test]
+fn opening_the_house_with_nobody_asking_needs_approval() {
+    let run = Origin { trigger: Some("t".into()), ..Origin::person() };
+    let rules = "lock.*, cover.*, alarm_control_panel.*, {service: lock.unlock, target: {entity_id: lock.shed}, unattended: true}";
+    for (name, entity, expected) in [
+        ("lock.unlock", "lock.front", Confirm),
+        ("lock.open", "lock.shed", Confirm),
+        ("lock.unlock", "lock.shed", Allow),
+        ("lock.lock", "lock.front", Allow),
+        ("cover.set_cover_position", "cover.garage", Confirm),
+        ("homeassistant.toggle", "cover.garage", Confirm),
+        ("cover.open_cover", "cover.blind", Allow),
+        ("alarm_control_panel.alarm_disarm", "alarm_control_panel.house", Confirm),
+        ("alarm_control_panel.alarm_arm_night", "alarm_control_panel.house", Allow),
+    ] {
+        assert_eq!(rule(rules, &run, name, entity, json!({})), expected, "{name} {entity}");
+        assert_eq!(rule(rules, &Origin::person(), name, entity, json!({})), Allow);
+    }
+}
+
+#[test]
+fn limits_narrow_and_never_widen() {
+    let ask = |tools: Option<&str>, services: Option<&str>, name| {
+        let limits = Limits {
+            tools: tools.map(|tool| vec![tool.into()]),
+            services: services.map(|s| vec![s.parse().unwrap()]),
+        };
+        rule("a.on, a.off", &Origin { limits, ..Origin::person() }, name, "a.x", json!({}))
+    };
+    assert_eq!(["a.on", "a.off"].map(|name| ask(Some("notify"), Some("a.on"), name)), [Allow, Deny]);
+    assert_eq!([ask(None, Some("a.*"), "a.other"), ask(Some("notify"), None, "a.on")], [Deny; 2]);
+}
+
+#[test]
+fn a_call_is_allowed_exactly_when_each_of_its_entities_is() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let entities = ["a.p@hall", "a.q@hall", "a.r@den", "a.g>a.s", "a.t"];
+    let targets = [
+        ("entity_id: a.p", 0b00001),
+        ("area_id: hall", 0b00011),
+        ("area_id: den", 0b00100),
+        ("entity_id: a.g", 0b01000),
+    ];
+    for _ in 0..300 {
+        let chosen: Vec<_> = targets.iter().filter(|_| random.bool()).collect();
+        let rules: Vec<_> =
+            chosen.iter().map(|(target, _)| format!("{{service: a.on, target: {{{target}}}}}")).collect();
+        let (covered, asked) = (chosen.iter().fold(0, |all, (_, bits)| all | bits), random.u8(1..32));
+        let named: Vec<_> = (0..5).filter(|bit| asked >> bit & 1 == 1).map(|bit| entities[bit]).collect();
+        let ruling = rule(&rules.join(","), &Origin::person(), "a.on", &named.join(" "), json!({}));
+        assert_eq!(ruling == Allow, asked & !covered == 0, "{rules:?} {named:?}");
+    }
+}

@@ -1,0 +1,23 @@
+//! The one way out.
+//!
+//! `validate input → resolve targets → policy → intent row → dispatch → result row`
+//!
+//! A [`Tool`] cannot be called without a [`Permit`], and only the [`Gate`] can make one.
+
+mod catalogue;
+mod dispatch;
+mod gate;
+pub mod judge;
+mod origin;
+mod schema;
+mod service;
+mod time;
+mod tool;
+
+pub use catalogue::{Catalogue, NameTaken, Registered};
+pub use gate::{Done, Gate, GateError};
+pub use origin::{Limits, Origin};
+pub use schema::Schema;
+pub use service::{CALL_SERVICE, House, Place, Reached, Resolution, ResolvedCall, Selector, ServiceCall};
+pub use time::parse_time;
+pub use tool::{Effect, Failure, Permit, Tool, ToolError, ToolSpec};

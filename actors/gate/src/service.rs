@@ -1,0 +1,225 @@
+//! Service calls: what was asked for, and what it turns out to reach.
+
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use caesar_config::Policy;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::{Effect, Failure, Permit, ToolError, ToolSpec};
+
+pub const CALL_SERVICE: &str = "call_service";
+const TARGET_KEYS: [&str; 6] = ["entity_id", "area_id", "device_id", "floor_id", "label_id", "exclude"];
+const MAX_NAMES: usize = 1000;
+
+pub(crate) static SPEC: LazyLock<Arc<ToolSpec>> = LazyLock::new(|| {
+    let description =
+        "Acts on the house through a Home Assistant service, and reports what was seen to change.";
+    let schema = json!({
+        "type": "object",
+        "properties": {
+            "domain": {"type": "string", "description": "Such as light"},
+            "service": {"type": "string", "description": "Such as turn_on"},
+            "entity_id": {"type": ["string", "array"], "items": {"type": "string"}, "description": "What to act on"},
+            "target": {"type": ["object", "null"], "description": "Or a whole area_id, floor_id or label_id"},
+            "data": {"type": ["object", "null"], "description": "The service's fields, such as brightness_pct"},
+        },
+        "required": ["domain", "service"],
+        "additionalProperties": false,
+    });
+    Arc::new(ToolSpec::new(CALL_SERVICE, Effect::Acts, description, schema))
+});
+
+/// Home Assistant, as the gate sees it.
+#[async_trait]
+pub trait House: Send + Sync + 'static {
+    /// Works out what a call would reach, without doing anything.
+    async fn resolve(&self, call: &ServiceCall, policy: &Policy) -> Result<Resolution, ToolError>;
+    async fn call(&self, permit: Permit<ResolvedCall>) -> Result<Value, ToolError>;
+}
+
+/// A call as it was asked for, with every way of naming a target gathered in one place.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ServiceCall {
+    pub domain: String,
+    pub service: String,
+    pub target: Selector,
+    pub exclude: Selector,
+    /// Holds no target keys.
+    pub data: Map<String, Value>,
+}
+
+/// Trimmed and in lower case. The kinds add up.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Selector {
+    pub entities: Vec<String>,
+    pub areas: Vec<String>,
+    pub devices: Vec<String>,
+    pub floors: Vec<String>,
+    pub labels: Vec<String>,
+}
+
+/// Where an entity is, in the terms that rules use.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Place {
+    pub area: Option<String>,
+    pub floor: Option<String>,
+    pub labels: Vec<String>,
+}
+
+/// An entity that a call would affect.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Reached {
+    pub entity_id: String,
+    pub place: Place,
+    /// The groups through which it is reached.
+    pub via: Vec<String>,
+    /// It is a way into the house, or a scene that sets one.
+    pub is_entrance: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Resolution {
+    pub call: ResolvedCall,
+    pub reach: Vec<Reached>,
+    /// Why it cannot be sent. Policy speaks first, so that a refusal does not reveal what exists.
+    pub obstacle: Option<ToolError>,
+}
+
+/// Exactly what goes to Home Assistant.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ResolvedCall {
+    pub domain: String,
+    pub service: String,
+    pub entity_id: Vec<String>,
+    pub data: Map<String, Value>,
+}
+
+impl ServiceCall {
+    pub fn parse(input: &Value) -> Result<Self, ToolError> {
+        SPEC.input
+            .check(input)
+            .and_then(|()| Self::gather(input))
+            .map_err(|cause| Failure::Invalid.because(cause))
+    }
+
+    pub fn name(&self) -> String {
+        format!("{}.{}", self.domain, self.service)
+    }
+
+    /// Whether it stands for each entity's own `turn_on`, `turn_off` or `toggle`.
+    pub fn is_generic(&self) -> bool {
+        self.domain == "homeassistant" && matches!(self.service.as_str(), "turn_on" | "turn_off" | "toggle")
+    }
+
+    /// The service that this call amounts to for one entity.
+    pub fn name_for(&self, entity_id: &str) -> String {
+        match entity_id.split_once('.') {
+            Some((domain, _)) if self.is_generic() => format!("{domain}.{}", self.service),
+            _ => self.name(),
+        }
+    }
+
+    fn gather(input: &Value) -> Result<Self, String> {
+        let word = |key: &str| input[key].as_str().unwrap_or_default().trim().to_ascii_lowercase();
+        let domain = word("domain");
+        let service = word("service");
+        let service = service.strip_prefix(&format!("{domain}.")).unwrap_or(&service).to_owned();
+        if ![&domain, &service]
+            .iter()
+            .all(|word| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+        {
+            return Err("domain and service must be plain words, such as light and turn_on".into());
+        }
+        let object = |key: &str| input[key].as_object().cloned().unwrap_or_default();
+        let (in_data, data): (Map<_, _>, _) =
+            object("data").into_iter().partition(|(key, _)| TARGET_KEYS.contains(&key.as_str()));
+        let mut call =
+            Self { domain, service, target: Selector::default(), exclude: Selector::default(), data };
+        call.target.add("entity_id", &input["entity_id"])?;
+        for (key, names) in object("target").iter().chain(&in_data) {
+            match (key.as_str(), names) {
+                ("exclude", Value::Object(excluded)) => {
+                    excluded.iter().try_for_each(|(key, names)| call.exclude.add(key, names))?
+                }
+                _ => call.target.add(key, names)?,
+            }
+        }
+        Ok(call)
+    }
+}
+
+impl Selector {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn add(&mut self, key: &str, names: &Value) -> Result<(), String> {
+        let list = match key {
+            "entity_id" => &mut self.entities,
+            "area_id" => &mut self.areas,
+            "device_id" => &mut self.devices,
+            "floor_id" => &mut self.floors,
+            "label_id" => &mut self.labels,
+            _ => {
+                return Err(format!(
+                    "a target has entity_id, area_id, device_id, floor_id and label_id, but no {key}"
+                ));
+            }
+        };
+        for name in names
+            .as_array()
+            .map_or(std::slice::from_ref(names), Vec::as_slice)
+            .iter()
+            .filter(|name| !name.is_null())
+        {
+            let name = name.as_str().ok_or_else(|| format!("{key} must be a name or a list of names"))?;
+            list.extend(
+                name.split(',').map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()),
+            );
+        }
+        if list.len() > MAX_NAMES { Err(format!("{key} names more than {MAX_NAMES} things")) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn targets_are_gathered_from_wherever_home_assistant_would_look() {
+        let call = ServiceCall::parse(&json!({
+            "domain": " Light", "service": "light.TURN_ON", "entity_id": "light.a",
+            "target": {"entity_id": [" LIGHT.b, light.c"], "floor_id": null},
+            "data": {"area_id": "hall", "exclude": {"label_id": ["night"]}, "brightness": 0},
+        }));
+        let call = call.unwrap();
+        assert_eq!(
+            (call.name().as_str(), Value::from(call.data)),
+            ("light.turn_on", json!({"brightness": 0}))
+        );
+        assert_eq!(call.target.entities, ["light.a", "light.b", "light.c"]);
+        assert_eq!(
+            (call.target.areas, call.exclude.labels),
+            (vec!["hall".to_owned()], vec!["night".to_owned()])
+        );
+    }
+
+    #[test]
+    fn what_cannot_be_understood_is_refused() {
+        for (key, value) in [
+            ("target", json!({"room": "hall"})),
+            ("target", json!({"entity_id": {"a": 1}})),
+            ("data", json!({"entity_id": [["light.a"]]})),
+            ("data", json!({"exclude": "light.a"})),
+            ("service", json!("lock.unlock")),
+            ("service", json!("*")),
+            ("brightness", json!(5)),
+        ] {
+            let mut input = json!({"domain": "light", "service": "turn_on"});
+            input[key] = value;
+            assert_eq!(ServiceCall::parse(&input).unwrap_err().kind, Failure::Invalid, "{input}");
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The handle through which the rest of CAESAR sees the house.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use caesar_config::Policy;
+use caesar_config::settings::HomeAssistant;
+use caesar_gate::{Failure, ToolError};
+use caesar_store::Store;
+use caesar_supervisors::{Address, Child, State};
+use chrono_tz::Tz;
+use parking_lot::{RwLock, RwLockReadGuard};
+use serde_json::Value;
+use tokio::sync::broadcast;
+
+use crate::EntityState;
+use crate::link::{Command, Link, LinkArgs};
+use crate::mirror::Mirror;
+use crate::outline::Outline;
+
+/// How long a prompt waits for a link that is still starting.
+const OUTLINE_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Published after the mirror has taken it in.
+#[derive(Debug, Clone)]
+pub enum Update {
+    State(Arc<EntityState>),
+    /// Every state was loaded afresh, and any of them may have changed unseen.
+    Reloaded,
+}
+
+#[derive(Clone)]
+pub struct Home(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) settings: HomeAssistant,
+    pub(crate) mirror: RwLock<Mirror>,
+    pub(crate) updates: broadcast::Sender<Update>,
+    link: Address<Command>,
+    outline: Outline,
+}
+
+impl Home {
+    pub fn new(settings: HomeAssistant) -> Self {
+        let (link, updates) = (Address::new("home.link", 256), broadcast::Sender::new(4096));
+        Self(Arc::new(Shared {
+            settings,
+            mirror: RwLock::default(),
+            updates,
+            link,
+            outline: Outline::default(),
+        }))
+    }
+
+    pub fn link(&self, store: &Store) -> Child {
+        // Every step of the start has its own deadline, and missing one means waiting, not a crash.
+        let start_deadline = Duration::from_secs(60) + 30 * self.0.settings.timeout;
+        Child::actor::<Link>(&self.0.link, LinkArgs::new(self, store))
+            .start_deadline(start_deadline)
+            .concurrency(64)
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.0.link.state() == State::Running
+    }
+
+    /// A subscriber that lags should treat that as [`Update::Reloaded`].
+    pub fn updates(&self) -> broadcast::Receiver<Update> {
+        self.0.updates.subscribe()
+    }
+
+    pub async fn states(&self) -> Result<Vec<Arc<EntityState>>, ToolError> {
+        Ok(self.mirror().await?.states().cloned().collect())
+    }
+
+    pub async fn state(&self, entity_id: &str) -> Result<Arc<EntityState>, ToolError> {
+        let mirror = self.mirror().await?;
+        mirror.state(entity_id).cloned().ok_or_else(|| mirror.no_such_entity(entity_id, |_| true))
+    }
+
+    /// What the model may know of the house, by area. It changes only when the house or the policy does.
+    pub async fn outline(&self, policy: &Arc<Policy>) -> Arc<str> {
+        // The last known layout is better than none, and its prompt is already cached.
+        let _ = self.0.link.ready(OUTLINE_PATIENCE).await;
+        self.0.outline.of(&self.0.mirror.read(), policy)
+    }
+
+    pub fn time_zone(&self) -> Option<Tz> {
+        self.0.mirror.read().registry().time_zone
+    }
+
+    /// The mirror, provided that it is live.
+    pub(crate) async fn mirror(&self) -> Result<RwLockReadGuard<'_, Mirror>, ToolError> {
+        self.0.link.ready(self.0.settings.timeout).await.map_err(|error| Failure::Offline.because(error))?;
+        Ok(self.0.mirror.read())
+    }
+
+    /// Sends one WebSocket command.
+    pub(crate) async fn ask(&self, message: Value) -> Result<Value, ToolError> {
+        self.0.link.call(|reply| Command { message, reply }, 2 * self.0.settings.timeout).await?
+    }
+}

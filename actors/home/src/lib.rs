@@ -1,0 +1,12 @@
+//! Home Assistant: the link, a mirror of its states and registries, and the tools that use them.
+
+mod home;
+mod link;
+mod mirror;
+mod outline;
+mod service;
+mod tools;
+
+pub use home::{Home, Update};
+pub use link::probe;
+pub use mirror::EntityState;

@@ -1,0 +1,136 @@
+//! Commands and their answers over one socket. Ids must rise, and answers come in any order.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use caesar_gate::{Failure, ToolError};
+use futures_util::stream::{SplitSink, SplitStream};
+use futures_util::{SinkExt, StreamExt};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+use tokio_tungstenite::tungstenite::Message;
+
+use super::socket::Socket;
+
+type OnAnswer = Box<dyn FnOnce(Result<&str, ToolError>) + Send>;
+
+pub(super) struct Connection {
+    /// The last id is under the same lock, so ids go out in order.
+    outgoing: tokio::sync::Mutex<(SplitSink<Socket, Message>, u64)>,
+    /// `None` once the socket has closed.
+    awaited: Mutex<Option<HashMap<u64, OnAnswer>>>,
+    deadline: Duration,
+}
+
+#[derive(Deserialize)]
+struct Incoming<'a> {
+    id: Option<u64>,
+    #[serde(borrow)]
+    event: Option<Event<'a>>,
+    result: Option<&'a RawValue>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Event<'a> {
+    pub(super) event_type: String,
+    #[serde(borrow)]
+    pub(super) data: &'a RawValue,
+}
+
+impl Connection {
+    pub(super) fn new(socket: Socket, deadline: Duration) -> (Self, SplitStream<Socket>) {
+        let (sink, stream) = socket.split();
+        (
+            Self {
+                outgoing: tokio::sync::Mutex::new((sink, 0)),
+                awaited: Mutex::new(Some(HashMap::new())),
+                deadline,
+            },
+            stream,
+        )
+    }
+
+    pub(super) async fn ask<T: DeserializeOwned + Send + 'static>(
+        &self,
+        message: Value,
+    ) -> Result<T, ToolError> {
+        self.ask_then(message, |answer| answer).await
+    }
+
+    /// `then` runs in the reader, before any event that came after the answer.
+    pub(super) async fn ask_then<T: DeserializeOwned, U: Send + 'static>(
+        &self,
+        mut message: Value,
+        then: impl FnOnce(T) -> U + Send + 'static,
+    ) -> Result<U, ToolError> {
+        let (reply, answer) = oneshot::channel();
+        let on_answer: OnAnswer = Box::new(|json| {
+            let unreadable =
+                |error| Failure::Unknown.because(format!("Home Assistant's answer cannot be read: {error}"));
+            let _ =
+                reply.send(json.and_then(|json| serde_json::from_str(json).map_err(unreadable)).map(then));
+        });
+        let lost = || Failure::Unknown.because("the link to Home Assistant dropped before it answered");
+        let mut id = None;
+        let exchange = async {
+            let mut outgoing = self.outgoing.lock().await;
+            let (sink, last_id) = &mut *outgoing;
+            *last_id += 1;
+            message["id"] = (*id.insert(*last_id)).into();
+            let down = || Failure::Offline.because("the link to Home Assistant is down");
+            self.awaited.lock().as_mut().ok_or_else(down)?.insert(*last_id, on_answer);
+            sink.send(Message::text(message.to_string())).await.map_err(|_| lost())?;
+            drop(outgoing);
+            answer.await.map_err(|_| lost())?
+        };
+        timeout(self.deadline, exchange).await.unwrap_or_else(|_| {
+            id.and_then(|id| self.awaited.lock().as_mut()?.remove(&id));
+            Err(Failure::Unknown.because(format!("Home Assistant did not answer within {:?}", self.deadline)))
+        })
+    }
+
+    /// Hands out answers and events until the socket closes, and says why it did.
+    pub(super) async fn read(&self, mut stream: SplitStream<Socket>, on_event: impl Fn(Event<'_>)) -> String {
+        let why = loop {
+            match stream.next().await {
+                Some(Ok(Message::Text(text))) => match serde_json::from_str(&text) {
+                    Ok(Incoming { event: Some(event), .. }) => on_event(event),
+                    Ok(answer) => self.answer(answer),
+                    Err(error) => tracing::warn!(%error, "skipped a message from Home Assistant"),
+                },
+                Some(Ok(Message::Close(_))) | None => break "it closed the connection".to_owned(),
+                Some(Ok(_)) => {}
+                Some(Err(error)) => break error.to_string(),
+            }
+            // A burst arrives in one read, and subscribers need their turn before their queues fill.
+            tokio::task::coop::consume_budget().await;
+        };
+        *self.awaited.lock() = None;
+        why
+    }
+
+    fn answer(&self, answer: Incoming<'_>) {
+        let Some(on_answer) = answer.id.and_then(|id| self.awaited.lock().as_mut()?.remove(&id)) else {
+            return;
+        };
+        on_answer(match answer.error {
+            None => Ok(answer.result.map_or("null", RawValue::get)),
+            Some(error) => {
+                let kind = match error["code"].as_str() {
+                    Some("invalid_format" | "service_validation_error") => Failure::Invalid,
+                    _ => Failure::Failed,
+                };
+                Err(kind.because(format!(
+                    "Home Assistant refused: {}",
+                    error["message"].as_str().unwrap_or("no reason given")
+                )))
+            }
+        });
+    }
+}

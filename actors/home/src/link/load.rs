@@ -1,0 +1,80 @@
+//! Fills the mirror.
+
+use std::time::Duration;
+
+use caesar_gate::{Failure, ToolError};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::connection::Connection;
+use crate::mirror::Registry;
+use crate::{Home, Update};
+
+/// Home Assistant answers before it has started, and calls made then "succeed" and do nothing.
+pub(super) async fn until_running(connection: &Connection) -> Result<(), ToolError> {
+    for _ in 0..20 {
+        if connection.ask::<Value>(json!({"type": "get_config"})).await?["state"] == "RUNNING" {
+            return Ok(());
+        }
+        sleep(Duration::from_millis(500)).await;
+    }
+    Err(Failure::Offline.because("Home Assistant is still starting"))
+}
+
+pub(super) async fn states(connection: &Connection, home: &Home) -> Result<(), ToolError> {
+    let home = home.clone();
+    let replace = move |states| {
+        home.0.mirror.write().replace_states(states);
+        let _ = home.0.updates.send(Update::Reloaded);
+    };
+    connection.ask_then(json!({"type": "get_states"}), replace).await
+}
+
+pub(super) async fn registry(connection: &Connection, home: &Home) -> Result<(), ToolError> {
+    let command = |name: &str| json!({"type": name});
+    let config: Value = connection.ask(command("get_config")).await?;
+    let exposure: Option<Value> = if_offered(connection, "homeassistant/expose_entity/list").await?;
+    let exposed = exposure.as_ref().and_then(|list| list["exposed_entities"].as_object()).map(|entities| {
+        entities.iter().filter(|(_, to)| to["conversation"] == true).map(|(id, _)| id.clone()).collect()
+    });
+    let registry = Registry {
+        entities: connection
+            .ask::<Vec<_>>(command("config/entity_registry/list"))
+            .await?
+            .into_iter()
+            .collect(),
+        devices: connection
+            .ask::<Vec<_>>(command("config/device_registry/list"))
+            .await?
+            .into_iter()
+            .collect(),
+        areas: connection.ask::<Vec<_>>(command("config/area_registry/list")).await?.into_iter().collect(),
+        floors: if_offered::<Vec<_>>(connection, "config/floor_registry/list")
+            .await?
+            .into_iter()
+            .flatten()
+            .collect(),
+        labels: if_offered::<Vec<_>>(connection, "config/label_registry/list")
+            .await?
+            .into_iter()
+            .flatten()
+            .collect(),
+        services: connection.ask(command("get_services")).await?,
+        time_zone: config["time_zone"].as_str().and_then(|zone| zone.parse().ok()),
+        exposed,
+    };
+    home.0.mirror.write().replace_registry(registry);
+    Ok(())
+}
+
+/// For commands that an older Home Assistant lacks, or that only an administrator may use.
+async fn if_offered<T: DeserializeOwned + Send + 'static>(
+    connection: &Connection,
+    command: &str,
+) -> Result<Option<T>, ToolError> {
+    match connection.ask(json!({"type": command})).await {
+        Err(ToolError { kind: Failure::Failed, .. }) => Ok(None),
+        answer => answer.map(Some),
+    }
+}

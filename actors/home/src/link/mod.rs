@@ -1,0 +1,169 @@
+//! `home.link`: the actor that owns the connection and keeps the mirror true.
+
+mod connection;
+mod load;
+mod socket;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use caesar_config::settings::HomeAssistant;
+use caesar_gate::ToolError;
+use caesar_store::{Entry, Store};
+use caesar_supervisors::{Actor, Context, Fault, Reply};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use self::connection::{Connection, Event};
+use crate::{EntityState, Home, Update};
+
+const HEARTBEAT: Duration = Duration::from_secs(20);
+/// Exposure of an entity with no registry entry changes without any event.
+const REGISTRY_REFRESH: Duration = Duration::from_secs(900);
+/// An integration that loads changes the registries many times in a row.
+const REGISTRY_SETTLE: Duration = Duration::from_millis(300);
+const REGISTRY_EVENTS: [&str; 8] = [
+    "area_registry_updated",
+    "core_config_updated",
+    "device_registry_updated",
+    "entity_registry_updated",
+    "floor_registry_updated",
+    "label_registry_updated",
+    "service_registered",
+    "service_removed",
+];
+
+/// Signs in and leaves again. Gives Home Assistant's version.
+pub async fn probe(settings: &HomeAssistant) -> Result<String, Fault> {
+    Ok(socket::open(settings).await?.1)
+}
+
+pub(crate) struct Command {
+    pub(crate) message: Value,
+    pub(crate) reply: Reply<Result<Value, ToolError>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct LinkArgs {
+    home: Home,
+    store: Store,
+    has_connected: Arc<AtomicBool>,
+}
+
+impl LinkArgs {
+    pub(crate) fn new(home: &Home, store: &Store) -> Self {
+        Self { home: home.clone(), store: store.clone(), has_connected: Arc::default() }
+    }
+}
+
+pub(crate) struct Link {
+    connection: Arc<Connection>,
+    store: Store,
+}
+
+impl Actor for Link {
+    type Args = LinkArgs;
+    type Message = Command;
+
+    async fn start(
+        LinkArgs { home, store, has_connected }: LinkArgs,
+        context: &mut Context<Self>,
+    ) -> Result<Self, Fault> {
+        let (socket, version) = socket::open(&home.0.settings).await?;
+        let (connection, stream) = Connection::new(socket, home.0.settings.timeout);
+        let (connection, registry_changed) = (Arc::new(connection), Arc::new(Notify::new()));
+        context.spawn({
+            let (connection, home, registry_changed) =
+                (connection.clone(), home.clone(), registry_changed.clone());
+            async move {
+                let why = connection.read(stream, |event| take_in(&home, event, &registry_changed)).await;
+                Err(Fault::waiting(format!("lost Home Assistant: {why}")))
+            }
+        });
+        synchronise(&connection, &home).await.map_err(Fault::waiting)?;
+        context.spawn(heartbeat(connection.clone()));
+        context.spawn(follow_registry(connection.clone(), home, registry_changed));
+
+        let event_type = if has_connected.swap(true, Relaxed) {
+            "ha.subscription.reconnected"
+        } else {
+            "ha.subscription.opened"
+        };
+        store.note(Entry::new(event_type, json!({"ha_version": version})));
+        Ok(Self { connection, store })
+    }
+
+    async fn handle(
+        &mut self,
+        Command { message, reply }: Command,
+        context: &mut Context<Self>,
+    ) -> Result<(), Fault> {
+        let connection = self.connection.clone();
+        context.serve(async move {
+            let _ = reply.send(connection.ask(message).await);
+            Ok(())
+        });
+        Ok(())
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.store.note(Entry::new("ha.subscription.closed", json!({})));
+    }
+}
+
+/// Subscribes first, so that no change falls between the snapshot and the events.
+async fn synchronise(connection: &Connection, home: &Home) -> Result<(), ToolError> {
+    let subscribe =
+        |event_type| connection.ask::<Value>(json!({"type": "subscribe_events", "event_type": event_type}));
+    load::until_running(connection).await?;
+    subscribe("state_changed").await?;
+    for event_type in REGISTRY_EVENTS {
+        if let Err(error) = subscribe(event_type).await {
+            tracing::debug!(%error, event_type, "cannot follow a registry; it is refreshed now and then");
+        }
+    }
+    load::registry(connection, home).await?;
+    load::states(connection, home).await
+}
+
+fn take_in(home: &Home, event: Event<'_>, registry_changed: &Notify) {
+    #[derive(Deserialize)]
+    struct StateChanged {
+        entity_id: String,
+        new_state: Option<Arc<EntityState>>,
+    }
+
+    if REGISTRY_EVENTS.contains(&event.event_type.as_str()) {
+        registry_changed.notify_one();
+    } else if event.event_type == "state_changed" {
+        match serde_json::from_str(event.data.get()) {
+            Ok(StateChanged { new_state: Some(state), .. }) => {
+                home.0.mirror.write().put(state.clone());
+                let _ = home.0.updates.send(Update::State(state));
+            }
+            Ok(StateChanged { entity_id, new_state: None }) => home.0.mirror.write().remove(&entity_id),
+            Err(error) => tracing::warn!(%error, "skipped a state from Home Assistant"),
+        }
+    }
+}
+
+/// A connection that a router has silently dropped looks idle until something is sent.
+async fn heartbeat(connection: Arc<Connection>) -> Result<(), Fault> {
+    loop {
+        sleep(HEARTBEAT).await;
+        connection.ask::<Value>(json!({"type": "ping"})).await.map_err(Fault::waiting)?;
+    }
+}
+
+async fn follow_registry(connection: Arc<Connection>, home: Home, changed: Arc<Notify>) -> Result<(), Fault> {
+    loop {
+        let _ = timeout(REGISTRY_REFRESH, changed.notified()).await;
+        sleep(REGISTRY_SETTLE).await;
+        load::registry(&connection, &home).await.map_err(Fault::waiting)?;
+    }
+}

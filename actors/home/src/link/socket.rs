@@ -1,0 +1,81 @@
+//! Opens the WebSocket and signs in.
+
+use caesar_config::settings::HomeAssistant;
+use caesar_net::{Certificates, explain};
+use caesar_supervisors::Fault;
+use futures_util::{SinkExt, StreamExt};
+use reqwest::{StatusCode, Upgraded};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::handshake::client::generate_key;
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+
+/// All the states of a large house come as one message.
+const MAX_MESSAGE_BYTES: usize = 128 << 20;
+
+pub(super) type Socket = WebSocketStream<Upgraded>;
+
+/// The socket, and Home Assistant's version.
+pub(super) async fn open(settings: &HomeAssistant) -> Result<(Socket, String), Fault> {
+    let no_token = || Fault::parked("set CAESAR_HA__TOKEN to a long-lived access token from Home Assistant");
+    let token = settings.token.as_ref().ok_or_else(no_token)?;
+    let sign_in = async {
+        let mut socket = upgrade(settings).await?;
+        next_json(&mut socket).await?;
+        let auth = json!({"type": "auth", "access_token": token.expose()});
+        socket.send(Message::text(auth.to_string())).await.map_err(|error| error.to_string())?;
+        Ok((next_json(&mut socket).await?, socket))
+    };
+    let signed_in =
+        timeout(settings.timeout, sign_in).await.unwrap_or_else(|_| Err("it timed out".to_owned()));
+    let unreachable =
+        |cause| Fault::waiting(format!("cannot reach Home Assistant at {}: {cause}", settings.url));
+    let (answer, socket) = signed_in.map_err(unreachable)?;
+    match answer["type"].as_str() {
+        Some("auth_ok") => Ok((socket, answer["ha_version"].as_str().unwrap_or_default().to_owned())),
+        Some("auth_invalid") => Err(Fault::parked(
+            "Home Assistant refused CAESAR_HA__TOKEN; make a new one under Profile > Security",
+        )),
+        _ => Err(unreachable("it does not speak Home Assistant's protocol; check CAESAR_HA__URL".to_owned())),
+    }
+}
+
+/// Through the shared HTTP client, so that TLS is set up in one place.
+async fn upgrade(settings: &HomeAssistant) -> Result<Socket, String> {
+    let certificates = if settings.verify_ssl { Certificates::Verify } else { Certificates::AcceptAny };
+    let request = caesar_net::build(caesar_net::builder(certificates))
+        .get(settings.url.join("api/websocket"))
+        .header("connection", "upgrade")
+        .header("upgrade", "websocket")
+        .header("sec-websocket-version", "13")
+        .header("sec-websocket-key", generate_key());
+    let response = request.send().await.map_err(|error| match explain(&error) {
+        cause if cause.contains("certificate") => {
+            format!("{cause}; trust its issuer, or set CAESAR_HA__VERIFY_SSL=false")
+        }
+        cause => format!("{cause}; check that it is running, and CAESAR_HA__URL"),
+    })?;
+    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        return Err(format!(
+            "it answered {}; check CAESAR_HA__URL, and that any proxy passes WebSockets",
+            response.status()
+        ));
+    }
+    let config = WebSocketConfig::default()
+        .read_buffer_size(16 << 10)
+        .max_message_size(Some(MAX_MESSAGE_BYTES))
+        .max_frame_size(Some(MAX_MESSAGE_BYTES));
+    let stream = response.upgrade().await.map_err(|error| explain(&error))?;
+    Ok(WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await)
+}
+
+async fn next_json(socket: &mut Socket) -> Result<Value, String> {
+    while let Some(message) = socket.next().await {
+        if let Message::Text(text) = message.map_err(|error| error.to_string())? {
+            return Ok(serde_json::from_str(&text).unwrap_or_default());
+        }
+    }
+    Err("it closed the connection".to_owned())
+}

@@ -1,0 +1,198 @@
+//! Home Assistant's registries, cut down to what CAESAR uses.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use caesar_gate::Place;
+use chrono_tz::Tz;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+#[derive(Default)]
+pub(crate) struct Registry {
+    pub(crate) entities: Index<Entity>,
+    pub(crate) devices: Index<Device>,
+    pub(crate) areas: Index<Area>,
+    pub(crate) floors: Index<Grouping>,
+    pub(crate) labels: Index<Grouping>,
+    pub(crate) services: HashMap<String, HashMap<String, Service>>,
+    /// The entities exposed to Assist. Only an administrator's token gets this list.
+    pub(crate) exposed: Option<HashSet<String>>,
+    pub(crate) time_zone: Option<Tz>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Entity {
+    entity_id: String,
+    area_id: Option<String>,
+    device_id: Option<String>,
+    labels: Vec<String>,
+    entity_category: Option<IgnoredAny>,
+    hidden_by: Option<IgnoredAny>,
+    options: Options,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Options {
+    conversation: Exposure,
+}
+
+#[derive(Default, Deserialize)]
+struct Exposure {
+    should_expose: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Device {
+    id: String,
+    area_id: Option<String>,
+    parent_device_id: Option<String>,
+    labels: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Area {
+    area_id: String,
+    pub(crate) name: String,
+    aliases: Vec<String>,
+    pub(crate) floor_id: Option<String>,
+    labels: Vec<String>,
+}
+
+/// A floor or a label.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Grouping {
+    #[serde(alias = "floor_id", alias = "label_id")]
+    id: String,
+    name: String,
+    aliases: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Service {
+    /// Which entities it takes, if it takes a target at all.
+    pub(crate) target: Option<Value>,
+    pub(crate) fields: HashMap<String, IgnoredAny>,
+    /// `{optional}`, if it can return data.
+    pub(crate) response: Option<Value>,
+}
+
+pub(crate) trait Record {
+    fn id(&self) -> &str;
+
+    /// What people call it.
+    fn names(&self) -> impl Iterator<Item = &String> {
+        std::iter::empty()
+    }
+}
+
+impl Record for Entity {
+    fn id(&self) -> &str {
+        &self.entity_id
+    }
+}
+
+impl Record for Device {
+    fn id(&self) -> &str {
+        &self.id
+    }
+}
+
+impl Record for Area {
+    fn id(&self) -> &str {
+        &self.area_id
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.name).chain(&self.aliases)
+    }
+}
+
+impl Record for Grouping {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.name).chain(&self.aliases)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Index<R>(BTreeMap<String, R>);
+
+impl<R: Record> FromIterator<R> for Index<R> {
+    fn from_iter<I: IntoIterator<Item = R>>(records: I) -> Self {
+        Self(records.into_iter().map(|record| (record.id().to_owned(), record)).collect())
+    }
+}
+
+impl<R: Record> Index<R> {
+    pub(crate) fn get(&self, id: &str) -> Option<&R> {
+        self.0.get(id)
+    }
+
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    /// The id meant by an id, or by a name that only one record has. Home Assistant itself
+    /// silently ignores a name.
+    pub(crate) fn identify(&self, id_or_name: &str) -> Option<&str> {
+        let wanted = id_or_name.trim().to_lowercase();
+        let mut named =
+            self.0.values().filter(|record| record.names().any(|name| name.to_lowercase() == wanted));
+        self.0.get(&wanted).or_else(|| named.next().filter(|_| named.next().is_none())).map(Record::id)
+    }
+}
+
+impl Registry {
+    /// An entity's area is its own, or else its device's, or else that device's parent's.
+    pub(crate) fn place(&self, entity_id: &str) -> Place {
+        let Some(entity) = self.entities.get(entity_id) else { return Place::default() };
+        let area_id = entity
+            .area_id
+            .as_ref()
+            .or_else(|| self.devices_of(entity_id).find_map(|device| device.area_id.as_ref()));
+        let area = area_id.and_then(|id| self.areas.get(id));
+        let inherited =
+            self.devices_of(entity_id).map(|device| &device.labels).chain(area.map(|area| &area.labels));
+        Place {
+            area: area_id.cloned(),
+            floor: area.and_then(|area| area.floor_id.clone()),
+            labels: entity.labels.iter().chain(inherited.flatten()).cloned().collect(),
+        }
+    }
+
+    /// An entity's device, then that device's parent.
+    pub(crate) fn devices_of(&self, entity_id: &str) -> impl Iterator<Item = &Device> {
+        let device =
+            self.entities.get(entity_id).and_then(|entity| self.devices.get(entity.device_id.as_ref()?));
+        std::iter::successors(device, |device| self.devices.get(device.parent_device_id.as_ref()?)).take(2)
+    }
+
+    /// Hidden entities and a device's own settings are not part of "everything in the kitchen".
+    pub(crate) fn is_primary(&self, entity_id: &str) -> bool {
+        self.entities
+            .get(entity_id)
+            .is_none_or(|entity| entity.entity_category.is_none() && entity.hidden_by.is_none())
+    }
+
+    /// `None` when Home Assistant has not said.
+    pub(crate) fn is_exposed(&self, entity_id: &str) -> Option<bool> {
+        match self.entities.get(entity_id) {
+            Some(entity) => entity.options.conversation.should_expose,
+            None => self.exposed.as_ref().map(|exposed| exposed.contains(entity_id)),
+        }
+    }
+
+    pub(crate) fn service(&self, domain: &str, service: &str) -> Option<&Service> {
+        self.services.get(domain)?.get(service)
+    }
+}

@@ -1,0 +1,92 @@
+//! What a service is meant to do to an entity.
+
+use caesar_gate::ResolvedCall;
+use serde_json::Value;
+
+use crate::EntityState;
+
+/// The state that a call should lead to.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Goal {
+    OneOf(Vec<String>),
+    AnythingBut(String),
+    /// Only its attributes, or nothing that can be foreseen.
+    Unstated,
+}
+
+impl Goal {
+    pub(super) fn of(call: &ResolvedCall, before: &EntityState) -> Self {
+        let is = |states: &[&str]| Self::OneOf(states.iter().map(|&state| state.to_owned()).collect());
+        let given = |key: &str| call.data.get(key).map_or(Self::Unstated, |value| is(&[&text(value)]));
+        let is_zero = |key: &&str| call.data.get(*key).and_then(number) == Some(0.0);
+        match (before.domain(), call.service.as_str()) {
+            ("scene" | "script", _) => Self::Unstated,
+            (_, "turn_on") if ["brightness", "brightness_pct", "percentage"].iter().any(is_zero) => {
+                is(&["off"])
+            }
+            (_, "turn_on") => Self::AnythingBut("off".into()),
+            ("media_player", "turn_off") => is(&["off", "standby"]),
+            (_, "turn_off") => is(&["off"]),
+            (_, "toggle") => Self::AnythingBut(before.state.clone()),
+            ("lock", "lock") => is(&["locked"]),
+            ("lock", "unlock") => is(&["unlocked", "open"]),
+            ("lock", "open") | (_, "open_cover" | "open_valve") => is(&["open"]),
+            (_, "close_cover" | "close_valve") => is(&["closed"]),
+            (_, "media_play") => is(&["playing"]),
+            (_, "media_pause") => is(&["paused"]),
+            ("vacuum", "start") => is(&["cleaning"]),
+            ("vacuum", "return_to_base") => is(&["returning", "docked"]),
+            (_, "alarm_disarm") => is(&["disarmed"]),
+            (_, service) if service.starts_with("alarm_arm_") => {
+                is(&[&service.replace("alarm_arm_", "armed_")])
+            }
+            (_, "set_hvac_mode") => given("hvac_mode"),
+            (_, "select_option") => given("option"),
+            ("number" | "input_number" | "text" | "input_text", "set_value") => given("value"),
+            _ => Self::Unstated,
+        }
+    }
+
+    pub(super) fn is_met_by(&self, state: &str) -> bool {
+        match self {
+            Self::OneOf(wanted) => {
+                wanted.iter().any(|wanted| same(&wanted.as_str().into(), &state.into(), 0.0))
+            }
+            Self::AnythingBut(unwanted) => state != unwanted && !matches!(state, "unknown" | "unavailable"),
+            Self::Unstated => true,
+        }
+    }
+
+    /// Whether everything that the call asks for can be seen to hold.
+    pub(super) fn holds(&self, call: &ResolvedCall, entity: &EntityState) -> bool {
+        let shows = |(key, wanted): (&String, &Value)| {
+            let attribute = |name: &str| entity.attributes.get(name).unwrap_or(&Value::Null);
+            match key.as_str() {
+                "transition" | "code" | "option" | "value" => *self != Self::Unstated,
+                "hvac_mode" => *wanted == entity.state,
+                "brightness" | "brightness_pct" | "percentage" if number(wanted) == Some(0.0) => {
+                    entity.state == "off"
+                }
+                "brightness_pct" => {
+                    number(wanted).is_some_and(|pct| same(&(pct * 2.55).into(), attribute("brightness"), 2.0))
+                }
+                "position" => same(wanted, attribute("current_position"), 0.0),
+                key => same(wanted, attribute(key), 0.0),
+            }
+        };
+        let is_checkable = *self != Self::Unstated || !call.data.is_empty();
+        is_checkable && self.is_met_by(&entity.state) && call.data.iter().all(shows)
+    }
+}
+
+fn same(a: &Value, b: &Value, tolerance: f64) -> bool {
+    a == b || number(a).zip(number(b)).is_some_and(|(a, b)| (a - b).abs() <= tolerance)
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok())
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}

@@ -1,0 +1,42 @@
+//! The workers that ship with CAESAR. A new one is a file here and a line in [`ALL`].
+
+mod calculator;
+
+use std::sync::Arc;
+
+use caesar_config::Settings;
+use caesar_gate::ToolSpec;
+
+use crate::Worker;
+
+const ALL: &[Builtin] = &[calculator::BUILTIN];
+
+pub(crate) struct Builtin {
+    pub(crate) id: &'static str,
+    pub(crate) spec: fn() -> ToolSpec,
+    /// The error names the setting that is missing.
+    pub(crate) build: fn(&Settings) -> Result<Arc<dyn Worker>, String>,
+}
+
+/// Those that the operator lists, or else all that have their settings.
+pub(crate) fn enabled(settings: &Settings) -> impl Iterator<Item = &'static Builtin> {
+    ALL.iter().filter(|builtin| match &settings.legion.inprocess_workers {
+        Some(listed) => listed.iter().any(|id| id == builtin.id),
+        None => (builtin.build)(settings).is_ok(),
+    })
+}
+
+/// One for each listed worker that does not exist.
+pub fn worker_warnings(settings: &Settings) -> Vec<String> {
+    let known: Vec<_> = ALL.iter().map(|builtin| builtin.id).collect();
+    let unknown =
+        settings.legion.inprocess_workers.iter().flatten().filter(|id| !known.contains(&id.as_str()));
+    unknown
+        .map(|id| {
+            format!(
+                "CAESAR_LEGION__INPROCESS_WORKERS names {id}, but the built-in workers are {}",
+                known.join(", ")
+            )
+        })
+        .collect()
+}

@@ -1,0 +1,18 @@
+//! The gateway to language models: three wire formats behind one call, with routing, retries and fallback.
+//!
+//! It knows nothing of homes, policy or storage.
+
+mod dialect;
+mod draft;
+mod error;
+mod exchange;
+mod gateway;
+mod message;
+mod prose;
+mod repair;
+
+pub use error::LlmError;
+pub use gateway::Gateway;
+pub use message::{
+    Completion, Message, Request, Role, SystemPrompt, TextSink, ToolDefinition, ToolResult, ToolUse, Usage,
+};

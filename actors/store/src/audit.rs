@@ -1,0 +1,90 @@
+//! Rows of the audit log.
+
+use std::borrow::Cow;
+
+use chrono::{DateTime, Utc};
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use crate::{Change, Tx};
+
+/// Never reused, and rising in the order of commits.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct AuditId(pub i64);
+
+/// UTC in the form that SQLite's `datetime()` compares with.
+pub fn timestamp(time: DateTime<Utc>) -> String {
+    time.format("%Y-%m-%d %H:%M:%S%.6f").to_string()
+}
+
+/// Something that happened just now, and is yet to be written.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub(crate) at: DateTime<Utc>,
+    pub(crate) event_type: Cow<'static, str>,
+    pub(crate) payload: Value,
+}
+
+impl Entry {
+    pub fn new(event_type: impl Into<Cow<'static, str>>, payload: Value) -> Self {
+        Self { at: Utc::now(), event_type: event_type.into(), payload }
+    }
+
+    /// The payload as JSON text, with no string longer than `max_chars` (0 is no limit).
+    pub(crate) fn clamped(&self, max_chars: usize) -> String {
+        let whole = self.payload.to_string();
+        if max_chars == 0 || whole.len() <= max_chars {
+            return whole;
+        }
+        let mut payload = self.payload.clone();
+        clamp(&mut payload, max_chars);
+        payload.to_string()
+    }
+}
+
+fn clamp(value: &mut Value, max_chars: usize) {
+    match value {
+        Value::String(text) => {
+            if let Some((end, _)) = text.char_indices().nth(max_chars) {
+                let marker = format!("… [truncated, {} chars total]", text.chars().count());
+                text.replace_range(end.., &marker);
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| clamp(item, max_chars)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| clamp(field, max_chars)),
+        _ => {}
+    }
+}
+
+impl Change for Entry {
+    type Output = AuditId;
+
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
+        tx.audit(self).await
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Row {
+    pub id: AuditId,
+    pub ts: String,
+    pub event_type: String,
+    /// JSON text.
+    #[serde(serialize_with = "as_json")]
+    pub payload: String,
+}
+
+impl Row {
+    pub fn json(&self) -> Value {
+        parse_or_quote(&self.payload)
+    }
+}
+
+/// The table is public, so a row may have been put there by hand.
+fn parse_or_quote(payload: &str) -> Value {
+    serde_json::from_str(payload).unwrap_or_else(|_| payload.into())
+}
+
+fn as_json<S: Serializer>(payload: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    parse_or_quote(payload).serialize(serializer)
+}

@@ -1,0 +1,88 @@
+//! Writes, as values that the writer applies.
+
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use sqlx::SqliteConnection;
+use tokio::sync::oneshot;
+
+use crate::{AuditId, Entry, Row, StoreError, timestamp};
+
+/// A write that happens whole or not at all. It may be applied again after a rollback, so it must
+/// touch nothing but the transaction.
+pub trait Change: Send + Sync + 'static {
+    type Output: Send + 'static;
+
+    fn apply(&self, tx: &mut Tx<'_>) -> impl Future<Output = sqlx::Result<Self::Output>> + Send;
+}
+
+/// The writer's open transaction.
+pub struct Tx<'a> {
+    pub db: &'a mut SqliteConnection,
+    /// Published once they are committed.
+    pub(crate) rows: &'a mut Vec<Row>,
+    pub(crate) max_string_chars: usize,
+}
+
+impl Tx<'_> {
+    pub async fn audit(&mut self, entry: &Entry) -> sqlx::Result<AuditId> {
+        let (ts, payload) = (timestamp(entry.at), entry.clamped(self.max_string_chars));
+        let insert = sqlx::query("INSERT INTO audit_log (ts, event_type, payload) VALUES (?, ?, ?)");
+        let inserted =
+            insert.bind(&ts).bind(&*entry.event_type).bind(&payload).execute(&mut *self.db).await?;
+        let id = AuditId(inserted.last_insert_rowid());
+        self.rows.push(Row { id, ts, event_type: entry.event_type.to_string(), payload });
+        Ok(id)
+    }
+}
+
+/// What becomes of a queued change when nobody waits for it any more.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Unawaited {
+    /// It records something that did happen.
+    Keep,
+    /// It was to come before something that now will not happen.
+    Drop,
+}
+
+/// A change with its type erased, and whoever is waiting for it.
+pub(crate) trait Job: Send {
+    fn apply<'a>(&'a mut self, tx: &'a mut Tx<'_>) -> BoxFuture<'a, sqlx::Result<()>>;
+    fn is_abandoned(&self) -> bool;
+    fn finish(self: Box<Self>, committed: Result<(), StoreError>);
+}
+
+pub(crate) type Receipt<C> = oneshot::Receiver<Result<<C as Change>::Output, StoreError>>;
+
+pub(crate) fn job<C: Change>(change: C, unawaited: Unawaited) -> (Box<dyn Job>, Receipt<C>) {
+    let (reply, receipt) = oneshot::channel();
+    (Box::new(Pending { change, unawaited, output: None, reply }), receipt)
+}
+
+struct Pending<C: Change> {
+    change: C,
+    unawaited: Unawaited,
+    output: Option<C::Output>,
+    reply: oneshot::Sender<Result<C::Output, StoreError>>,
+}
+
+impl<C: Change> Job for Pending<C> {
+    fn apply<'a>(&'a mut self, tx: &'a mut Tx<'_>) -> BoxFuture<'a, sqlx::Result<()>> {
+        async {
+            // Or the same change would crash each new writer in turn, and end the process.
+            let applied = AssertUnwindSafe(self.change.apply(tx)).catch_unwind().await;
+            self.output = Some(applied.map_err(|_| sqlx::Error::Protocol("a write panicked".into()))??);
+            Ok(())
+        }
+        .boxed()
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.unawaited == Unawaited::Drop && self.reply.is_closed()
+    }
+
+    fn finish(self: Box<Self>, committed: Result<(), StoreError>) {
+        let _ = self.reply.send(committed.and(self.output.ok_or(StoreError::Unconfirmed)));
+    }
+}

@@ -1,0 +1,48 @@
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use caesar_supervisors::CallError;
+
+/// Why a database cannot be used at all.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("{0} is in use by another CAESAR; stop that one, or give this one its own CAESAR_DB__URL")]
+    InUse(PathBuf),
+    #[error(
+        "{path} was written by a newer CAESAR (schema {schema}) and is untouched; upgrade, or restore a backup"
+    )]
+    Newer { path: PathBuf, schema: String },
+    #[error("{0} is some other program's database and is untouched; set CAESAR_DB__URL to another file")]
+    Foreign(PathBuf),
+    #[error("{path} is damaged: {report}; restore a backup")]
+    Damaged { path: PathBuf, report: String },
+    #[error("there is no database at {0}; start CAESAR once, or check CAESAR_DB__URL")]
+    Missing(PathBuf),
+    #[error("cannot use {path}: {cause}; check CAESAR_DB__URL and the folder's permissions")]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("cannot open {path}: {cause}; check the disk, or restore a backup")]
+    Sql { path: PathBuf, cause: sqlx::Error },
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StoreError {
+    #[error("the database failed: {0}; check the space and health of its disk")]
+    Sql(Arc<sqlx::Error>),
+    #[error("the database did not confirm a write in time; see whether another program has locked it")]
+    Unconfirmed,
+    #[error(transparent)]
+    Writer(#[from] CallError),
+}
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Sql(Arc::new(error))
+    }
+}
+
+/// Whether another connection holds the lock: SQLITE_BUSY, under any of its extended codes.
+pub(crate) fn is_busy(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code()?.parse::<u32>().ok());
+    code.is_some_and(|code| code & 0xFF == 5)
+}

@@ -1,0 +1,59 @@
+//! The database file: claiming it, and connecting to it.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use caesar_config::settings::Database;
+use sqlx::ConnectOptions;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
+
+use crate::OpenError;
+
+/// The sole right to write a database. The kernel gives it up when the process ends, however it ends.
+pub(crate) struct Claim {
+    _lock: File,
+}
+
+impl Claim {
+    /// Creates the file and its folder if they are missing.
+    pub(crate) fn take(path: &Path) -> Result<Self, OpenError> {
+        let lock = Self::lock_file(path).map_err(|cause| OpenError::Io { path: path.to_owned(), cause })?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(OpenError::InUse(path.to_owned())),
+            Err(TryLockError::Error(cause)) => Err(OpenError::Io { path: path.to_owned(), cause }),
+        }
+    }
+
+    fn lock_file(path: &Path) -> io::Result<File> {
+        path.parent().map(fs::create_dir_all).transpose()?;
+        // Closing any descriptor of a database drops the locks that SQLite holds on it.
+        if !path.exists() {
+            create_private(path)?;
+        }
+        create_private(&with_suffix(&path.canonicalize()?, ".lock"))
+    }
+}
+
+/// The log holds what the household said, so only its owner may read it.
+pub(crate) fn create_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+}
+
+pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+pub(crate) fn options(database: &Database) -> SqliteConnectOptions {
+    let options = SqliteConnectOptions::new()
+        .filename(&database.path)
+        .synchronous(SqliteSynchronous::Full)
+        .busy_timeout(Duration::from_secs(1))
+        .pragma("journal_size_limit", "8388608");
+    if database.echo { options } else { options.disable_statement_logging() }
+}

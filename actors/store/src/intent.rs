@@ -1,0 +1,80 @@
+//! Intent rows: a side effect is written down before it starts, and its result afterwards.
+
+use serde_json::json;
+
+use crate::{AuditId, Change, Entry, Store, StoreError, Tx};
+
+/// Proof that a `tool.intent` row is on disk.
+#[derive(Debug)]
+#[must_use = "an intent with no result becomes tool.outcome_unknown"]
+pub struct Intent(AuditId);
+
+impl Store {
+    pub async fn intend(
+        &self,
+        decision_id: &str,
+        tool: &str,
+        input: &serde_json::Value,
+    ) -> Result<Intent, StoreError> {
+        let entry =
+            Entry::new("tool.intent", json!({"decision_id": decision_id, "tool": tool, "input": input}));
+        self.write(Open(entry)).await.map(Intent)
+    }
+
+    /// Writes the row that says what came of an intent.
+    pub async fn settle(&self, intent: Intent, result: Entry) -> Result<AuditId, StoreError> {
+        self.record(Settle(intent.0, result)).await
+    }
+
+    /// Like [`settle`](Self::settle), for where nothing can wait.
+    pub fn settle_later(&self, intent: Intent, result: Entry) {
+        self.note(Settle(intent.0, result));
+    }
+}
+
+struct Open(Entry);
+
+impl Change for Open {
+    type Output = AuditId;
+
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
+        let id = tx.audit(&self.0).await?;
+        sqlx::query("INSERT INTO open_intents VALUES (?)").bind(id.0).execute(&mut *tx.db).await?;
+        Ok(id)
+    }
+}
+
+struct Settle(AuditId, Entry);
+
+impl Change for Settle {
+    type Output = AuditId;
+
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
+        sqlx::query("DELETE FROM open_intents WHERE audit_log_id = ?")
+            .bind(self.0.0)
+            .execute(&mut *tx.db)
+            .await?;
+        tx.audit(&self.1).await
+    }
+}
+
+/// At boot: whatever the last process began and did not settle may or may not have happened.
+pub(crate) struct RecoverIntents;
+
+impl Change for RecoverIntents {
+    type Output = ();
+
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
+        let open = sqlx::query_as(
+            "SELECT id, payload FROM open_intents JOIN audit_log ON id = audit_log_id ORDER BY id",
+        );
+        let open: Vec<(i64, String)> = open.fetch_all(&mut *tx.db).await?;
+        for (id, payload) in open {
+            let mut payload: serde_json::Map<_, _> = serde_json::from_str(&payload).unwrap_or_default();
+            payload.insert("intent_id".into(), id.into());
+            payload.insert("error".into(), "CAESAR stopped before the result was recorded".into());
+            tx.audit(&Entry::new("tool.outcome_unknown", payload.into())).await?;
+        }
+        sqlx::query("DELETE FROM open_intents").execute(&mut *tx.db).await.map(drop)
+    }
+}

@@ -1,0 +1,22 @@
+//! SQLite: migrations, the one writer, and the audit log.
+//!
+//! Every write is a [`Change`] that the writer applies in a synced transaction, which changes that
+//! queue up share. Reads use connections of their own and never wait for it.
+
+mod audit;
+mod change;
+mod error;
+mod file;
+mod intent;
+mod migrate;
+mod reader;
+mod store;
+mod writer;
+
+pub use audit::{AuditId, Entry, Row, timestamp};
+pub use change::{Change, Tx};
+pub use error::{OpenError, StoreError};
+pub use intent::Intent;
+pub use migrate::{Migrated, SCHEMA_VERSION};
+pub use reader::{Query, Reader};
+pub use store::Store;

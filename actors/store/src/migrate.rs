@@ -1,0 +1,116 @@
+//! Brings a database up to this version's schema, after a backup. `PRAGMA user_version` counts the
+//! migrations that it has had.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use caesar_config::settings::Database;
+use chrono::Utc;
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, SqliteConnection};
+
+use crate::{OpenError, file};
+
+/// Append only: a released migration is never edited.
+const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_audit_log.sql")];
+pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
+
+/// The last Alembic revision of CAESAR 0.4.
+const LAST_PYTHON_REVISION: &str = "0004";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Migrated {
+    pub from: usize,
+    /// A copy from before the migrations, unless there was nothing to do or nothing to lose.
+    pub backup: Option<PathBuf>,
+}
+
+enum Contents {
+    Empty,
+    Ours { version: usize },
+    Newer(String),
+    Foreign,
+}
+
+pub(crate) async fn run(database: &Database) -> Result<Migrated, OpenError> {
+    let failed = |cause| OpenError::Sql { path: database.path.clone(), cause };
+    let options = file::options(database).busy_timeout(Duration::from_secs(30));
+    let mut db = options.connect().await.map_err(failed)?;
+    let migrated = match version(&mut db, &database.path).await? {
+        None => Migrated { from: 0, backup: None },
+        Some(SCHEMA_VERSION) => Migrated { from: SCHEMA_VERSION, backup: None },
+        Some(version) => {
+            let suffix = format!(".before-schema-{SCHEMA_VERSION}-{}", Utc::now().format("%Y%m%dT%H%M%S"));
+            let backup = file::with_suffix(&database.path, &suffix);
+            copy(&mut db, &backup).await?;
+            Migrated { from: version, backup: Some(backup) }
+        }
+    };
+    apply(&mut db, migrated.from).await.map_err(failed)?;
+    db.close().await.map_err(failed)?;
+    Ok(migrated)
+}
+
+/// Whether the database is undamaged, and one that this version can open.
+pub(crate) async fn verify(db: &mut SqliteConnection, path: &Path) -> Result<(), OpenError> {
+    version(db, path).await?;
+    let report = sqlx::query_scalar::<_, String>("PRAGMA quick_check(1)").fetch_one(db).await;
+    match report.map_err(|cause| OpenError::Sql { path: path.to_owned(), cause })? {
+        report if report == "ok" => Ok(()),
+        report => Err(OpenError::Damaged { path: path.to_owned(), report }),
+    }
+}
+
+/// `None` for a database with nothing in it.
+async fn version(db: &mut SqliteConnection, path: &Path) -> Result<Option<usize>, OpenError> {
+    let path = path.to_owned();
+    match inspect(db).await {
+        Ok(Contents::Empty) => Ok(None),
+        Ok(Contents::Ours { version }) => Ok(Some(version)),
+        Ok(Contents::Newer(schema)) => Err(OpenError::Newer { path, schema }),
+        Ok(Contents::Foreign) => Err(OpenError::Foreign(path)),
+        Err(cause) => Err(OpenError::Sql { path, cause }),
+    }
+}
+
+async fn inspect(db: &mut SqliteConnection) -> sqlx::Result<Contents> {
+    let version: u32 = sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut *db).await?;
+    let tables = sqlx::query_scalar("SELECT name FROM sqlite_schema WHERE type = 'table'");
+    let tables: Vec<String> = tables.fetch_all(&mut *db).await?;
+    let has = |table: &str| tables.iter().any(|name| name == table);
+    if version as usize > SCHEMA_VERSION {
+        return Ok(Contents::Newer(version.to_string()));
+    }
+    if !has("audit_log") {
+        return Ok(if tables.is_empty() { Contents::Empty } else { Contents::Foreign });
+    }
+    if version == 0 && has("alembic_version") {
+        let newer = sqlx::query_scalar("SELECT version_num FROM alembic_version WHERE version_num > ?");
+        if let Some(revision) = newer.bind(LAST_PYTHON_REVISION).fetch_optional(db).await? {
+            return Ok(Contents::Newer(revision));
+        }
+    }
+    Ok(Contents::Ours { version: version as usize })
+}
+
+/// Writes a consistent copy of the database to a new file, or leaves none.
+async fn copy(db: &mut SqliteConnection, to: &Path) -> Result<(), OpenError> {
+    file::create_private(to).map_err(|cause| OpenError::Io { path: to.to_owned(), cause })?;
+    let copied = sqlx::query("VACUUM INTO ?").bind(to.to_string_lossy().as_ref()).execute(db).await;
+    copied.map(drop).map_err(|cause| {
+        let _ = std::fs::remove_file(to);
+        OpenError::Sql { path: to.to_owned(), cause }
+    })
+}
+
+async fn apply(db: &mut SqliteConnection, from: usize) -> sqlx::Result<()> {
+    sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&mut *db).await?;
+    if from == SCHEMA_VERSION {
+        return Ok(());
+    }
+    let mut tx = db.begin_with("BEGIN IMMEDIATE").await?;
+    for migration in &MIGRATIONS[from..] {
+        sqlx::raw_sql(*migration).execute(&mut *tx).await?;
+    }
+    sqlx::raw_sql(AssertSqlSafe(format!("PRAGMA user_version = {SCHEMA_VERSION}"))).execute(&mut *tx).await?;
+    tx.commit().await
+}

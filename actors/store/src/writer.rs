@@ -1,0 +1,150 @@
+//! The one actor that writes.
+//!
+//! The batch in hand lives outside the actor. If the writer is killed in the middle of a commit, its
+//! successor reads the commit counter to learn whether that batch landed, so nothing is lost or doubled.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use caesar_supervisors::{Actor, Context, Fault};
+use parking_lot::RwLock;
+use prometheus::{IntCounterVec, register_int_counter_vec};
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions, Connection, SqliteConnection};
+use tokio::sync::{Mutex, broadcast};
+
+use crate::change::Job;
+use crate::error::is_busy;
+use crate::{Row, StoreError, Tx};
+
+const MAX_BATCH: usize = 256;
+/// After this long the writer is `waiting`, so that a lock shows in the tree.
+const LOCK_PATIENCE: Duration = Duration::from_secs(15);
+
+static EVENTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    register_int_counter_vec!("caesar_audit_events_total", "Audit rows written.", &["event_type"])
+        .expect("a unique name")
+});
+
+/// What the writer shares with its successors and with the store.
+pub(crate) struct Desk {
+    options: SqliteConnectOptions,
+    max_string_chars: usize,
+    batch: Mutex<Batch>,
+    pub(crate) feed: broadcast::Sender<Arc<Row>>,
+    /// Why the last commit failed, until one succeeds.
+    pub(crate) trouble: RwLock<Option<StoreError>>,
+}
+
+impl Desk {
+    pub(crate) fn new(options: SqliteConnectOptions, max_string_chars: usize) -> Self {
+        let (batch, trouble) = Default::default();
+        Self { options, max_string_chars, batch, feed: broadcast::Sender::new(256), trouble }
+    }
+}
+
+#[derive(Default)]
+struct Batch {
+    jobs: VecDeque<Box<dyn Job>>,
+    /// Something in the batch failed, so each job gets a transaction of its own.
+    one_by_one: bool,
+    in_doubt: Option<Commit>,
+}
+
+/// A commit that has been asked for, and the first jobs of the batch that it holds.
+struct Commit {
+    number: i64,
+    jobs: usize,
+    rows: Vec<Row>,
+}
+
+pub(crate) struct Writer {
+    desk: Arc<Desk>,
+    db: SqliteConnection,
+}
+
+impl Actor for Writer {
+    type Args = Arc<Desk>;
+    type Message = Box<dyn Job>;
+
+    async fn start(desk: Arc<Desk>, _: &mut Context<Self>) -> Result<Self, Fault> {
+        let db = desk.options.connect().await.map_err(Fault::error)?;
+        let mut writer = Self { desk: desk.clone(), db };
+        writer.flush(&mut *desk.batch.lock().await).await?;
+        Ok(writer)
+    }
+
+    async fn handle(&mut self, job: Box<dyn Job>, context: &mut Context<Self>) -> Result<(), Fault> {
+        let desk = self.desk.clone();
+        let mut batch = desk.batch.lock().await;
+        batch.jobs.push_back(job);
+        batch.jobs.extend(std::iter::from_fn(|| context.next_message()).take(MAX_BATCH));
+        self.flush(&mut batch).await
+    }
+
+    async fn stop(self) {
+        let _ = self.db.close().await;
+    }
+}
+
+impl Writer {
+    async fn flush(&mut self, batch: &mut Batch) -> Result<(), Fault> {
+        let began = Instant::now();
+        while !batch.jobs.is_empty() {
+            let Err(error) = self.commit(batch).await else { continue };
+            // SQLite has already rolled back after some errors, and then this one fails harmlessly.
+            let _ = sqlx::query("ROLLBACK").execute(&mut self.db).await;
+            if is_busy(&error) {
+                if began.elapsed() > LOCK_PATIENCE {
+                    return Err(Fault::waiting("another program has locked the database; writes are queued"));
+                }
+            } else if batch.in_doubt.is_some() {
+                return Err(Fault::error(error));
+            } else if batch.jobs.len() > 1 && !batch.one_by_one {
+                batch.one_by_one = true;
+            } else if let Some(job) = batch.jobs.pop_front() {
+                let error = StoreError::from(error);
+                tracing::error!(%error, "a write failed");
+                *self.desk.trouble.write() = Some(error.clone());
+                job.finish(Err(error));
+            }
+        }
+        batch.one_by_one = false;
+        Ok(())
+    }
+
+    async fn commit(&mut self, batch: &mut Batch) -> sqlx::Result<()> {
+        // Getting the lock also proves that a predecessor's commit is over, one way or the other.
+        let begin =
+            sqlx::query_scalar("BEGIN IMMEDIATE; UPDATE commits SET count = count + 1 RETURNING count");
+        let number: i64 = begin.fetch_all(&mut self.db).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+        if let Some(landed) = batch.in_doubt.take().filter(|commit| commit.number < number) {
+            self.acknowledge(batch, landed);
+        }
+        batch.jobs.retain(|job| !job.is_abandoned());
+
+        let jobs = batch.jobs.len().min(if batch.one_by_one { 1 } else { usize::MAX });
+        let mut rows = Vec::new();
+        let mut tx = Tx { db: &mut self.db, rows: &mut rows, max_string_chars: self.desk.max_string_chars };
+        for job in batch.jobs.iter_mut().take(jobs) {
+            job.apply(&mut tx).await?;
+        }
+
+        batch.in_doubt = Some(Commit { number, jobs, rows });
+        let committed = sqlx::query("COMMIT").execute(&mut self.db).await;
+        if let (Ok(_), Some(commit)) = (&committed, batch.in_doubt.take()) {
+            self.acknowledge(batch, commit);
+        }
+        committed.map(drop)
+    }
+
+    fn acknowledge(&self, batch: &mut Batch, commit: Commit) {
+        *self.desk.trouble.write() = None;
+        for row in commit.rows {
+            EVENTS.with_label_values(&[&row.event_type]).inc();
+            let _ = self.desk.feed.send(Arc::new(row));
+        }
+        batch.jobs.drain(..commit.jobs).for_each(|job| job.finish(Ok(())));
+    }
+}

@@ -1,0 +1,209 @@
+//! `policy.yaml`: its shape and its validation. The gate gives it meaning.
+
+mod constraint;
+mod pattern;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, de};
+use serde_saphyr::Spanned;
+
+pub use constraint::Constraint;
+pub use pattern::Pattern;
+
+use crate::yaml::{self, Named, Version};
+use crate::{FileError, text};
+
+/// Services whose own input, or whose definition in Home Assistant, decides what they touch.
+const REACH_ANYTHING: [&str; 10] = [
+    "automation.trigger",
+    "conversation.process",
+    "mqtt.publish",
+    "python_script.*",
+    "rest_command.*",
+    "scene.apply",
+    "scene.create",
+    "scene.turn_on",
+    "script.*",
+    "shell_command.*",
+];
+
+/// The default allows nothing.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Policy {
+    pub services: Vec<ServiceRule>,
+    pub tools: Vec<ToolRule>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ServiceRule {
+    pub service: Pattern,
+    /// `None` is any target.
+    #[serde(default, deserialize_with = "stated")]
+    pub target: Option<Target>,
+    /// `None` is any data. Otherwise only these keys may be sent.
+    #[serde(default, deserialize_with = "stated")]
+    pub data: Option<BTreeMap<String, Constraint>>,
+    #[serde(default, deserialize_with = "yaml::flag")]
+    pub require_confirm: bool,
+    /// It may open the house in a run that no person started.
+    #[serde(default, deserialize_with = "yaml::flag")]
+    pub unattended: bool,
+}
+
+/// Covers an entity that matches any one item.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Target {
+    #[serde(deserialize_with = "yaml::some")]
+    pub entity_id: Vec<Pattern>,
+    #[serde(deserialize_with = "yaml::some")]
+    pub area_id: Vec<String>,
+    #[serde(deserialize_with = "yaml::some")]
+    pub floor_id: Vec<String>,
+    #[serde(deserialize_with = "yaml::some")]
+    pub label_id: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ToolRule {
+    pub tool: String,
+    #[serde(default, deserialize_with = "stated")]
+    pub input: Option<ToolInput>,
+    #[serde(default, deserialize_with = "yaml::flag")]
+    pub require_confirm: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ToolInput {
+    #[serde(deserialize_with = "yaml::some")]
+    pub domain_allowlist: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    #[serde(rename = "version")]
+    _version: Version,
+    allowed_services: Option<Vec<Spanned<Named<ServiceRule>>>>,
+    allowed_tools: Option<Vec<Spanned<Named<ToolRule>>>>,
+}
+
+impl Policy {
+    pub fn load(path: &Path) -> Result<Self, FileError> {
+        Self::parse(path, &text::read(path)?)
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self, FileError> {
+        let file: File = yaml::parse(path, text)?.unwrap_or_default();
+        Ok(Self {
+            services: checked(path, file.allowed_services, ServiceRule::check)?,
+            tools: checked(path, file.allowed_tools, ToolRule::check)?,
+        })
+    }
+
+    /// Rules that are valid, but may not mean what their writer thinks.
+    pub fn warnings(&self) -> Vec<String> {
+        let is_wide = |rule: &&ServiceRule| {
+            let overlaps =
+                |wide: &&str| rule.service.matches(wide) || pattern::matches(wide, rule.service.as_str());
+            rule.target.is_none() && !rule.require_confirm && REACH_ANYTHING.iter().any(overlaps)
+        };
+        let wide = self.services.iter().filter(is_wide).map(|rule| {
+            format!("{} can reach any entity, whatever the other rules say; allow it only if you trust all it can run", rule.service)
+        });
+        let is_generic = |name| {
+            matches!(name, "homeassistant.turn_on" | "homeassistant.turn_off" | "homeassistant.toggle")
+        };
+        let generic = self.services.iter().filter(|rule| is_generic(rule.service.as_str())).map(|rule| {
+            format!(
+                "{} allows nothing: it is judged as each entity's own service, such as light.turn_on",
+                rule.service
+            )
+        });
+        let misplaced = self.tools.iter().filter(|rule| rule.tool == "call_service");
+        let misplaced = misplaced
+            .map(|_| "call_service under allowed_tools allows nothing; use allowed_services".to_owned());
+        wide.chain(generic).chain(misplaced).collect()
+    }
+}
+
+fn checked<R>(
+    path: &Path,
+    rules: Option<Vec<Spanned<Named<R>>>>,
+    check: impl Fn(&R) -> Result<(), String>,
+) -> Result<Vec<R>, FileError> {
+    let check = |rule: Spanned<Named<R>>| match check(&rule.value.0) {
+        Ok(()) => Ok(rule.value.0),
+        Err(cause) => Err(FileError::new(path, usize::try_from(rule.referenced.line()).ok(), cause)),
+    };
+    rules.into_iter().flatten().map(check).collect()
+}
+
+/// An optional key that must have a value once it is written.
+fn stated<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    let value = Option::deserialize(deserializer)?;
+    value.map(Some).ok_or_else(|| de::Error::custom("this key has no value; fill it in or remove it"))
+}
+
+impl ServiceRule {
+    fn check(&self) -> Result<(), String> {
+        if self.target == Some(Target::default()) {
+            return Err(format!("the target of {} is empty; remove it to allow any target", self.service));
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for ServiceRule {
+    type Err = String;
+
+    fn from_str(service: &str) -> Result<Self, String> {
+        Ok(Self {
+            service: service.parse()?,
+            target: None,
+            data: None,
+            require_confirm: false,
+            unattended: false,
+        })
+    }
+}
+
+impl ToolRule {
+    fn check(&self) -> Result<(), String> {
+        let tool = &self.tool;
+        if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+            return Err(format!("{tool:?} is not the name of a tool"));
+        }
+        if tool == "call_service" && self.require_confirm {
+            return Err(
+                "call_service is judged by allowed_services; put require_confirm on the rules there".into()
+            );
+        }
+        let Some(input) = &self.input else { return Ok(()) };
+        if tool != "web_search" {
+            return Err(format!("domain_allowlist limits web_search only, and would not limit {tool}"));
+        }
+        match input.domain_allowlist.iter().find(|domain| domain.contains(['/', ':', '*', ' ', ','])) {
+            Some(bad) => Err(format!(
+                "{bad:?} is not a domain; write one such as wikipedia.org, which covers its subdomains"
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl FromStr for ToolRule {
+    type Err = String;
+
+    fn from_str(tool: &str) -> Result<Self, String> {
+        Ok(Self { tool: tool.trim().to_owned(), input: None, require_confirm: false })
+    }
+}

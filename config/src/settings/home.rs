@@ -1,0 +1,28 @@
+//! Where Home Assistant is.
+
+use std::time::Duration;
+
+use super::reader::Reader;
+use crate::{Endpoint, Secret};
+
+#[derive(Debug, Clone)]
+pub struct HomeAssistant {
+    pub url: Endpoint,
+    /// Without one the link is parked, and says so.
+    pub token: Option<Secret>,
+    pub timeout: Duration,
+    pub verify_ssl: bool,
+}
+
+impl HomeAssistant {
+    pub(super) fn read(reader: &mut Reader) -> Option<Self> {
+        let url = reader.get::<Endpoint>("HA__URL");
+        let token = reader.secret("HA__TOKEN");
+        let timeout = reader.seconds("HA__TIMEOUT_SECONDS", 10.0);
+        let verify_ssl = reader.get("HA__VERIFY_SSL").unwrap_or(true);
+        if token.is_some() && !reader.is_set("HA__URL") {
+            reader.warn("HA__TOKEN", "has no effect until CAESAR_HA__URL is set");
+        }
+        Some(Self { url: url?.without_suffix("/api"), token, timeout, verify_ssl })
+    }
+}

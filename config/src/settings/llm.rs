@@ -1,0 +1,185 @@
+//! Which model answers what.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use super::reader::{Reader, Setting, choice};
+use crate::{Endpoint, Secret};
+
+const DEFAULT_PROMPT: &str = "You are CAESAR, the assistant of this household. Be brief and plain.";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Provider {
+    Anthropic,
+    OpenAi,
+    Ollama,
+}
+
+impl Provider {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Anthropic => "anthropic",
+            Self::OpenAi => "openai",
+            Self::Ollama => "ollama",
+        }
+    }
+
+    /// The whole name of one of this provider's settings.
+    pub fn setting(self, field: &str) -> String {
+        format!("CAESAR_LLM__{}__{field}", self.name().to_ascii_uppercase())
+    }
+}
+
+impl Display for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Setting for Provider {
+    fn read(text: &str) -> Result<Self, String> {
+        choice(
+            text,
+            &[Self::Anthropic, Self::OpenAi, Self::Ollama].map(|provider| (provider.name(), provider)),
+        )
+    }
+}
+
+/// What a model is asked for. Each may have a model of its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Task {
+    Chat,
+    Proactive,
+    Route,
+    MemoryExtract,
+    MemorySummarise,
+}
+
+impl Task {
+    pub const ALL: [Self; 5] =
+        [Self::Chat, Self::Proactive, Self::Route, Self::MemoryExtract, Self::MemorySummarise];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Proactive => "proactive",
+            Self::Route => "route",
+            Self::MemoryExtract => "memory_extract",
+            Self::MemorySummarise => "memory_summarise",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Route {
+    pub provider: Provider,
+    /// `None` is the provider's default.
+    pub model: Option<String>,
+}
+
+/// `provider` or `provider:model`. The model may hold colons of its own, as Ollama's do.
+impl Setting for Route {
+    fn read(text: &str) -> Result<Self, String> {
+        let (provider, model) = text.split_once(':').unwrap_or((text, ""));
+        let provider =
+            Provider::read(provider.trim()).map_err(|names| format!("{names}, then :model if you like"))?;
+        Ok(Self { provider, model: Some(model.trim().to_owned()).filter(|model| !model.is_empty()) })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Connection {
+    pub base_url: Endpoint,
+    pub api_key: Option<Secret>,
+    /// The operator gave the address, so the server may well need no key.
+    pub is_custom: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Llm {
+    pub default: Route,
+    /// Nothing names a provider, and a local Ollama is only a hope.
+    pub is_guess: bool,
+    pub fallback: Vec<Route>,
+    pub system_prompt: String,
+    pub max_tokens: u32,
+    pub max_iterations: u32,
+    pub timeout: Duration,
+    pub ollama_num_ctx: u32,
+    routes: BTreeMap<Task, Route>,
+    connections: [Connection; 3],
+}
+
+impl Llm {
+    pub fn route(&self, task: Task) -> &Route {
+        self.routes.get(&task).unwrap_or(&self.default)
+    }
+
+    pub fn connection(&self, provider: Provider) -> &Connection {
+        &self.connections[provider as usize]
+    }
+
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        let old_key = reader.secret("LLM__API_KEY");
+        let mut anthropic = connection(reader, "ANTHROPIC", "https://api.anthropic.com", "/v1");
+        anthropic.api_key = reader.secret("LLM__ANTHROPIC__API_KEY").or(old_key);
+        let mut openai = connection(reader, "OPENAI", "https://api.openai.com/v1", "/chat/completions");
+        openai.api_key = reader.secret("LLM__OPENAI__API_KEY");
+        let ollama = connection(reader, "OLLAMA", "http://127.0.0.1:11434", "/api");
+
+        // CAESAR's own settings choose the provider before other programs' variables do.
+        let chosen = reader.get("LLM__PROVIDER").or(first_set_up([&anthropic, &openai, &ollama]));
+        for (connection, variable) in [(&mut anthropic, "ANTHROPIC_API_KEY"), (&mut openai, "OPENAI_API_KEY")]
+        {
+            // A key meant for the vendor is never sent to some other server.
+            if connection.api_key.is_none() && !connection.is_custom {
+                connection.api_key = reader.foreign_secret(variable);
+            }
+        }
+        let provider = chosen.or(first_set_up([&anthropic, &openai, &ollama]));
+        let default =
+            Route { provider: provider.unwrap_or(Provider::Ollama), model: reader.get("LLM__MODEL") };
+        Self {
+            routes: Task::ALL
+                .into_iter()
+                .filter_map(|task| Some((task, task_route(reader, task, &default)?)))
+                .collect(),
+            default,
+            is_guess: provider.is_none(),
+            fallback: reader.get("LLM__FALLBACK").unwrap_or_default(),
+            system_prompt: reader.get("LLM__SYSTEM_PROMPT").unwrap_or_else(|| DEFAULT_PROMPT.to_owned()),
+            max_tokens: reader.number("LLM__MAX_TOKENS", 1..=1_000_000).unwrap_or(1024),
+            max_iterations: reader.number("LLM__MAX_ITERATIONS", 1..=100).unwrap_or(8),
+            timeout: reader.seconds("LLM__TIMEOUT_SECONDS", 120.0),
+            ollama_num_ctx: reader.number("LLM__OLLAMA__NUM_CTX", 256..=10_000_000).unwrap_or(8192),
+            connections: [anthropic, openai, ollama],
+        }
+    }
+}
+
+fn connection(reader: &mut Reader, group: &str, default_url: &str, pasted_suffix: &str) -> Connection {
+    let custom = reader
+        .get::<Endpoint>(&format!("LLM__{group}__BASE_URL"))
+        .map(|url| url.without_suffix(pasted_suffix));
+    let default: Endpoint = default_url.parse().expect("the default addresses are URLs");
+    let is_custom =
+        custom.as_ref().is_some_and(|url| group == "OLLAMA" || url.to_string() != default.to_string());
+    Connection { base_url: custom.unwrap_or(default), api_key: None, is_custom }
+}
+
+fn first_set_up(connections: [&Connection; 3]) -> Option<Provider> {
+    let mut providers =
+        [Provider::Anthropic, Provider::OpenAi, Provider::Ollama].into_iter().zip(connections);
+    providers
+        .find(|(_, connection)| connection.api_key.is_some() || connection.is_custom)
+        .map(|(provider, _)| provider)
+}
+
+fn task_route(reader: &mut Reader, task: Task, default: &Route) -> Option<Route> {
+    let group = format!("LLM__TASK_ROUTING__{}", task.name().to_ascii_uppercase());
+    match (reader.get::<Provider>(&format!("{group}__PROVIDER")), reader.get(&format!("{group}__MODEL"))) {
+        (provider, None) if provider.is_none_or(|provider| provider == default.provider) => None,
+        (provider, model) => Some(Route { provider: provider.unwrap_or(default.provider), model }),
+    }
+}

@@ -1,0 +1,95 @@
+//! Settings: defaults, then `.env`, then the environment.
+
+mod daemon;
+mod home;
+mod legion;
+mod llm;
+mod reader;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+pub use daemon::{Database, Exposed, Log, LogFormat, LogLevel, Server, Supervision, parse_host};
+pub use home::HomeAssistant;
+pub use legion::Legion;
+pub use llm::{Connection, Llm, Provider, Route, Task};
+use reader::Reader;
+
+use crate::{FileError, Policy};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("{}", .0.join("\n"))]
+    Values(Vec<String>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub database: Database,
+    pub server: Server,
+    pub log: Log,
+    pub supervision: Supervision,
+    pub llm: Llm,
+    pub home: Option<HomeAssistant>,
+    pub policy_path: Option<PathBuf>,
+    pub legion: Legion,
+    /// What was odd but not wrong, such as a misspelt name.
+    pub warnings: Vec<String>,
+    /// The name of every setting.
+    pub names: BTreeSet<String>,
+}
+
+impl Settings {
+    /// From `.env` in the working folder and this process's environment.
+    pub fn load() -> Result<Self, SettingsError> {
+        let text = |raw: std::ffi::OsString| raw.to_string_lossy().into_owned();
+        Self::from_sources(
+            Path::new(".env"),
+            std::env::vars_os().map(|(name, value)| (text(name), text(value))),
+        )
+    }
+
+    /// From variables alone.
+    pub fn from_variables<'a>(
+        variables: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Self, SettingsError> {
+        Self::from_sources(
+            Path::new(""),
+            variables.into_iter().map(|(name, value)| (name.into(), value.into())),
+        )
+    }
+
+    pub fn from_sources(
+        dotenv: &Path,
+        environment: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self, SettingsError> {
+        let reader = &mut Reader::new(dotenv, environment)?;
+        let settings = Self {
+            database: Database::read(reader),
+            server: Server::read(reader),
+            log: Log::read(reader),
+            supervision: Supervision::read(reader),
+            llm: Llm::read(reader),
+            home: HomeAssistant::read(reader),
+            policy_path: reader.get("POLICY__RULES_PATH"),
+            legion: Legion::read(reader),
+            // Last, once every setting has been asked for.
+            warnings: reader.warnings(),
+            names: reader.known.clone(),
+        };
+        if reader.errors.is_empty() {
+            Ok(settings)
+        } else {
+            Err(SettingsError::Values(reader.errors.clone()))
+        }
+    }
+
+    /// Reads the policy file. With none set, nothing is allowed.
+    pub fn policy(&self) -> Result<Policy, FileError> {
+        self.policy_path.as_deref().map_or_else(|| Ok(Policy::default()), Policy::load)
+    }
+}

@@ -1,0 +1,217 @@
+//! Layers `.env` under the environment and turns text into typed values, collecting every problem.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::net::{IpAddr, Ipv4Addr};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::{Endpoint, FileError, Secret, dotenv, nearest, text, yaml};
+
+const PREFIX: &str = "CAESAR_";
+
+/// A type that a setting can have. The error completes "NAME must be …".
+pub(crate) trait Setting: Sized {
+    fn read(text: &str) -> Result<Self, String>;
+}
+
+struct Raw {
+    text: String,
+    /// Its line in `.env`, if that is where it came from.
+    line: Option<usize>,
+}
+
+pub(crate) struct Reader {
+    values: BTreeMap<String, Raw>,
+    /// Every name that was asked for: the settings that exist.
+    pub(super) known: BTreeSet<String>,
+    pub(super) errors: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl Reader {
+    pub(super) fn new(
+        dotenv: &Path,
+        environment: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self, FileError> {
+        let text = if dotenv.exists() { text::read(dotenv)? } else { String::new() };
+        let assignments =
+            dotenv::parse(&text).map_err(|(line, cause)| FileError::new(dotenv, line, cause))?;
+        let from_file = assignments.into_iter().map(|set| (set.name, set.value, Some(set.line)));
+        let from_environment = environment.into_iter().map(|(name, value)| (name, value, None));
+        let mut reader = Self {
+            values: BTreeMap::new(),
+            known: BTreeSet::new(),
+            errors: Vec::new(),
+            warnings: Vec::new(),
+        };
+        for (name, text, line) in
+            from_file.chain(from_environment).filter(|(_, text, _)| !text.trim().is_empty())
+        {
+            let name = name.to_ascii_uppercase();
+            if let (Some(Raw { line: Some(first), .. }), Some(line)) = (reader.values.get(&name), line) {
+                reader
+                    .warnings
+                    .push(format!("{name} is set on lines {first} and {line} of .env; the later one counts"));
+            }
+            reader.values.insert(name, Raw { text, line });
+        }
+        Ok(reader)
+    }
+
+    pub(super) fn get<T: Setting>(&mut self, name: &str) -> Option<T> {
+        self.get_with(name, T::read)
+    }
+
+    pub(super) fn get_with<T>(
+        &mut self,
+        name: &str,
+        read: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        self.known.insert(format!("{PREFIX}{name}"));
+        let value = read(self.raw(name)?.text.trim());
+        value.map_err(|expected| self.reject(name, format!("must be {expected}"))).ok()
+    }
+
+    pub(super) fn number<T: FromStr + PartialOrd + Display>(
+        &mut self,
+        name: &str,
+        range: RangeInclusive<T>,
+    ) -> Option<T> {
+        self.get_with(name, |text| {
+            let number = text.parse().ok().filter(|number| range.contains(number));
+            number.ok_or_else(|| format!("a number from {} to {}", range.start(), range.end()))
+        })
+    }
+
+    pub(super) fn seconds(&mut self, name: &str, default: f64) -> Duration {
+        Duration::from_secs_f64(self.number(name, 0.001..=31_536_000.0).unwrap_or(default))
+    }
+
+    /// The value of `name`, or the contents of the file that `name_FILE` points to.
+    pub(super) fn secret(&mut self, name: &str) -> Option<Secret> {
+        let file_name = format!("{name}_FILE");
+        let (direct, file) = (self.get::<Secret>(name), self.get::<PathBuf>(&file_name));
+        let Some(file) = file else { return direct };
+        let in_dotenv = |name| self.raw(name).map(|raw| raw.line.is_some());
+        match (in_dotenv(name), in_dotenv(&file_name)) {
+            (Some(false), Some(true)) => return direct,
+            (direct, file) if direct == file => {
+                self.reject(name, format!("and {PREFIX}{file_name} are both set; keep one"))
+            }
+            _ => {}
+        }
+        let secret = text::read(&file).map_err(|error| format!("names {error}")).and_then(|text| {
+            Secret::read(text.trim()).map_err(|expected| format!("must name a file that holds {expected}"))
+        });
+        secret.map_err(|cause| self.reject(&file_name, cause)).ok()
+    }
+
+    /// A variable that other programs define, such as `ANTHROPIC_API_KEY`.
+    pub(super) fn foreign_secret(&self, name: &str) -> Option<Secret> {
+        Secret::read(self.values.get(name)?.text.trim()).ok()
+    }
+
+    pub(super) fn is_set(&self, name: &str) -> bool {
+        self.raw(name).is_some()
+    }
+
+    pub(super) fn reject(&mut self, name: &str, cause: impl Display) {
+        self.errors.push(format!("{} {cause}", self.locate(&format!("{PREFIX}{name}"))));
+    }
+
+    pub(super) fn warn(&mut self, name: &str, cause: impl Display) {
+        self.warnings.push(format!("{} {cause}", self.locate(&format!("{PREFIX}{name}"))));
+    }
+
+    /// The warnings so far, and one for each name that nothing asked for.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let unknown =
+            self.values.keys().filter(|name| name.starts_with(PREFIX) && !self.known.contains(*name));
+        let unknown = unknown.map(|name| {
+            let known = self.known.iter().map(|known| &known[PREFIX.len()..]);
+            match nearest(&name[PREFIX.len()..], known, 1).first() {
+                Some(near) => format!("{} is not a setting; did you mean {PREFIX}{near}?", self.locate(name)),
+                None => format!("{} is not a setting", self.locate(name)),
+            }
+        });
+        self.warnings.iter().cloned().chain(unknown).collect()
+    }
+
+    fn raw(&self, name: &str) -> Option<&Raw> {
+        self.values.get(&format!("{PREFIX}{name}"))
+    }
+
+    fn locate(&self, variable: &str) -> String {
+        match self.values.get(variable).and_then(|raw| raw.line) {
+            Some(line) => format!(".env, line {line}: {variable}"),
+            None => variable.to_owned(),
+        }
+    }
+}
+
+impl Setting for String {
+    fn read(text: &str) -> Result<Self, String> {
+        Ok(text.to_owned())
+    }
+}
+
+impl Setting for PathBuf {
+    fn read(text: &str) -> Result<Self, String> {
+        Ok(text
+            .strip_prefix("~/")
+            .and_then(|rest| Some(std::env::home_dir()?.join(rest)))
+            .unwrap_or_else(|| text.into()))
+    }
+}
+
+impl Setting for bool {
+    fn read(text: &str) -> Result<Self, String> {
+        yaml::truth(text).ok_or_else(|| "true or false".into())
+    }
+}
+
+impl Setting for Secret {
+    fn read(text: &str) -> Result<Self, String> {
+        let is_one_line = !text.is_empty() && !text.contains(char::is_control);
+        is_one_line.then(|| text.into()).ok_or_else(|| "one line of text".into())
+    }
+}
+
+impl Setting for Endpoint {
+    fn read(text: &str) -> Result<Self, String> {
+        Ok(text.parse()?)
+    }
+}
+
+impl Setting for IpAddr {
+    fn read(text: &str) -> Result<Self, String> {
+        match text.trim_matches(['[', ']']) {
+            "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
+            address => address.parse().map_err(|_| "an IP address, such as 127.0.0.1 or 0.0.0.0".into()),
+        }
+    }
+}
+
+/// A JSON list, or items between commas.
+impl<T: Setting> Setting for Vec<T> {
+    fn read(text: &str) -> Result<Self, String> {
+        let items = serde_json::from_str::<Vec<String>>(text).or_else(|_| {
+            let list = text.strip_prefix('[').map_or(Some(text), |rest| rest.strip_suffix(']'));
+            let items = list.ok_or(r#"a list, such as ["a", "b"] or a,b"#)?.split(',');
+            Ok::<_, String>(items.map(|item| item.trim().trim_matches(['"', '\'']).to_owned()).collect())
+        })?;
+        let items = items.iter().filter(|item| !item.is_empty());
+        items.map(|item| T::read(item).map_err(|expected| format!("a list, each item {expected}"))).collect()
+    }
+}
+
+/// Reads one of a fixed set of words, in any case.
+pub(super) fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let found = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|&(_, value)| value);
+    found.ok_or_else(|| {
+        format!("one of {}", choices.iter().map(|&(word, _)| word).collect::<Vec<_>>().join(", "))
+    })
+}

@@ -1,0 +1,125 @@
+//! YAML as people mean it, and errors that give a line but never quote one.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::Path;
+
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, DeserializeOwned, IntoDeserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_saphyr::UserMessageFormatter;
+
+use crate::FileError;
+
+/// `None` for a file with nothing in it.
+pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<Option<T>, FileError> {
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        leading_zero_numbers_as_strings: true,
+        budget: serde_saphyr::budget! { max_nodes: 200_000, max_depth: 32 },
+    };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        let line = error.location().and_then(|at| usize::try_from(at.line()).ok());
+        let message = error.render_with_formatter(&UserMessageFormatter);
+        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        // The parser notices bad indentation on that line or on the one before.
+        let nearby = (1..).zip(text.lines()).skip(line.unwrap_or(1).saturating_sub(1)).take(2);
+        let mut badly_indented =
+            nearby.filter(|(_, text)| text.trim_start_matches(' ').starts_with(char::is_whitespace));
+        match badly_indented.find(|(_, text)| !text.trim().is_empty()) {
+            Some((line, _)) => {
+                FileError::new(path, line, "indent with plain spaces, not tabs or other blanks")
+            }
+            None => FileError::new(path, line, cause),
+        }
+    })
+}
+
+/// The `version` key, which can only be 1.
+#[derive(Default)]
+pub(crate) struct Version;
+
+impl<'de> Deserialize<'de> for Version {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            version if version.as_f64() == Some(1.0) || version == "1" => Ok(Self),
+            other => Err(de::Error::custom(format!("version {other} is not supported; write `version: 1`"))),
+        }
+    }
+}
+
+pub(crate) fn truth(word: &str) -> Option<bool> {
+    match word.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+/// A boolean that may be written `yes` or `on`. Elsewhere those words stay text.
+pub(crate) fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    let flag = value.as_bool().or_else(|| truth(value.as_str()?));
+    flag.ok_or_else(|| de::Error::custom("expected true or false"))
+}
+
+/// A list, or its only item, and never empty: a limit left blank must not read as no limit.
+pub(crate) fn some<'de, D, T>(deserializer: D) -> Result<Vec<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de>,
+{
+    struct OneOrMore<T>(PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for OneOrMore<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a name or a list of names")
+        }
+
+        fn visit_str<E: de::Error>(self, only: &str) -> Result<Vec<T>, E> {
+            Ok(vec![T::deserialize(only.into_deserializer())?])
+        }
+
+        fn visit_u64<E: de::Error>(self, only: u64) -> Result<Vec<T>, E> {
+            self.visit_str(&only.to_string())
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
+            let items = Vec::deserialize(SeqAccessDeserializer::new(items))?;
+            if items.is_empty() { Err(de::Error::custom("this list is empty")) } else { Ok(items) }
+        }
+    }
+
+    deserializer.deserialize_any(OneOrMore(PhantomData))
+}
+
+/// A mapping that may be shortened to its name. Unlike an untagged enum, it keeps error positions.
+pub(crate) struct Named<T>(pub(crate) T);
+
+impl<'de, T: Deserialize<'de> + std::str::FromStr<Err = String>> Deserialize<'de> for Named<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct NameOrMapping<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + std::str::FromStr<Err = String>> Visitor<'de> for NameOrMapping<T> {
+            type Value = T;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a name or a rule")
+            }
+
+            fn visit_str<E: de::Error>(self, name: &str) -> Result<T, E> {
+                name.parse().map_err(E::custom)
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<T, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(fields))
+            }
+        }
+
+        deserializer.deserialize_any(NameOrMapping(PhantomData)).map(Self)
+    }
+}

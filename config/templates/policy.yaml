@@ -1,0 +1,18 @@
+# Everything that CAESAR may do. What is not listed here is refused.
+version: 1
+
+allowed_services:
+  - light.turn_on
+  - light.turn_off
+  - light.toggle
+  # - service: switch.turn_off
+  #   target: {entity_id: [switch.coffee_maker], area_id: [garage]}
+  # - service: climate.set_temperature
+  #   data: {temperature: {min: 15, max: 24}}
+  # - service: lock.unlock
+  #   require_confirm: true
+
+allowed_tools:
+  - get_states
+  - get_history
+  - calculator

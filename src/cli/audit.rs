@@ -1,0 +1,61 @@
+//! `audit`. It reads the database itself, so it works while the daemon is down.
+
+use std::time::Duration;
+
+use caesar_config::Settings;
+use caesar_store::{AuditId, Query, Reader, Row};
+use clap::Args;
+
+use super::{Format, output};
+
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(Args)]
+pub(super) struct Audit {
+    /// Keep printing rows as they are written. With --json, one object a line
+    #[arg(long, short)]
+    follow: bool,
+    /// How many of the latest rows to show
+    #[arg(long, short = 'n', default_value_t = 20)]
+    limit: u32,
+    /// Only this event type, or this family, such as `tool`
+    #[arg(long = "type", value_name = "TYPE")]
+    event_type: Option<String>,
+    /// Only the rows of this decision
+    #[arg(long, value_name = "ID")]
+    decision: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Audit {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        let reader = Reader::open(&Settings::load()?.database)?;
+        let newest = reader
+            .rows(&Query { limit: 1, ..Query::default() })
+            .await?
+            .pop()
+            .map_or(AuditId(0), |row| row.id);
+        let mut query =
+            Query { after: None, event_type: self.event_type, decision_id: self.decision, limit: self.limit };
+        let mut rows = reader.rows(&query).await?;
+        if self.format.json && !self.follow {
+            output::json(&rows);
+            return Ok(());
+        }
+        query = Query { after: Some(newest), limit: 1000, ..query };
+        loop {
+            rows.iter().for_each(|row| if self.format.json { output::json(row) } else { print(row) });
+            if !self.follow {
+                return Ok(());
+            }
+            query.after = query.after.max(rows.last().map(|row| row.id));
+            tokio::time::sleep(POLL).await;
+            rows = reader.rows(&query).await?;
+        }
+    }
+}
+
+fn print(row: &Row) {
+    say!("{:>6}  {:.19}  {:<22} {}", row.id.0, row.ts, row.event_type, caesar_net::excerpt(&row.payload));
+}

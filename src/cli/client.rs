@@ -1,0 +1,71 @@
+//! Reaches the running daemon, through the same settings that it was started with.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use caesar_config::{Secret, Settings};
+use caesar_net::Certificates;
+use reqwest::{Method, RequestBuilder};
+use serde_json::Value;
+
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+
+pub(super) struct Client {
+    http: reqwest::Client,
+    address: SocketAddr,
+    token: Option<Secret>,
+    /// The longest that a whole turn can take.
+    patience: Duration,
+}
+
+impl Client {
+    pub(super) fn new(settings: &Settings) -> Self {
+        let mut address = settings.server.address;
+        match address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+            _ => {}
+        }
+        let llm = &settings.llm;
+        let patience =
+            (llm.timeout * (llm.fallback.len() as u32 + 1) + Duration::from_secs(120)) * llm.max_iterations;
+        // No idle connection is kept, since the daemon may close it while a person types.
+        let http =
+            caesar_net::build(caesar_net::builder(Certificates::Verify).no_proxy().pool_max_idle_per_host(0));
+        Self { http, address, token: settings.server.token.clone(), patience }
+    }
+
+    pub(super) async fn get(&self, path: &str) -> anyhow::Result<Value> {
+        self.send(self.request(Method::GET, path).timeout(Duration::from_secs(15))).await
+    }
+
+    pub(super) async fn post(&self, path: &str, body: &Value) -> anyhow::Result<Value> {
+        self.send(self.request(Method::POST, path).timeout(self.patience).json(body)).await
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.http.request(method, format!("http://{}{path}", self.address));
+        self.token.iter().fold(request, |request, token| request.bearer_auth(token.expose()))
+    }
+
+    async fn send(&self, request: RequestBuilder) -> anyhow::Result<Value> {
+        let address = self.address;
+        let response = request.send().await.map_err(|error| match error.is_connect() {
+            true => anyhow!(
+                "nothing is listening on {address}; start CAESAR with `caesar up`, or set CAESAR_SERVER__PORT"
+            ),
+            false => anyhow!("the daemon on {address} did not answer: {}", caesar_net::explain(&error)),
+        })?;
+        let status = response.status();
+        let body = caesar_net::read_body(response, MAX_ANSWER_BYTES).await?;
+        let body: Value = serde_json::from_slice(&body)
+            .ok()
+            .with_context(|| format!("what listens on {address} is not CAESAR"))?;
+        match &body["detail"] {
+            _ if status.is_success() => Ok(body),
+            Value::String(detail) => bail!("{detail}"),
+            detail => bail!("{status}: {detail}"),
+        }
+    }
+}

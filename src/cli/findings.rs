@@ -1,0 +1,81 @@
+//! What `check`, `doctor` and `up` report.
+
+use std::fmt::{self, Display};
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::{Format, output};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Ok,
+    Warning,
+    Error,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    subject: &'static str,
+    level: Level,
+    detail: String,
+}
+
+#[derive(Default)]
+pub(super) struct Findings(Vec<Finding>);
+
+impl Findings {
+    pub(super) fn ok(&mut self, subject: &'static str, detail: impl Display) {
+        self.add(subject, Level::Ok, detail);
+    }
+
+    pub(super) fn warn(&mut self, subject: &'static str, detail: impl Display) {
+        self.add(subject, Level::Warning, detail);
+    }
+
+    pub(super) fn fail(&mut self, subject: &'static str, detail: impl Display) {
+        self.add(subject, Level::Error, detail);
+    }
+
+    pub(super) fn tried(&mut self, subject: &'static str, outcome: Result<impl Display, impl Display>) {
+        match outcome {
+            Ok(detail) => self.ok(subject, detail),
+            Err(error) => self.fail(subject, error),
+        }
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.0.iter().any(|finding| finding.level == Level::Error)
+    }
+
+    pub(super) fn print(&self, format: Format) -> ExitCode {
+        match format.json {
+            true => output::json(&serde_json::json!({"ok": !self.has_failed(), "findings": self.0})),
+            false => say!("{self}"),
+        }
+        if self.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    }
+
+    fn add(&mut self, subject: &'static str, level: Level, detail: impl Display) {
+        self.0.extend(detail.to_string().lines().map(|line| Finding {
+            subject,
+            level,
+            detail: line.to_owned(),
+        }));
+    }
+}
+
+impl Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines = self.0.iter().map(|Finding { subject, level, detail }| {
+            let mark = match level {
+                Level::Ok => "ok",
+                Level::Warning => "note",
+                Level::Error => "FAIL",
+            };
+            format!("{mark:>6}  {subject:<15} {detail}")
+        });
+        f.write_str(&lines.collect::<Vec<_>>().join("\n"))
+    }
+}

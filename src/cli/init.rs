@@ -1,0 +1,76 @@
+//! `init`.
+
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use caesar_config::templates;
+use clap::Args;
+use uuid::Uuid;
+
+const PRIVATE: u32 = 0o600;
+const PUBLIC: u32 = 0o644;
+
+#[derive(Args)]
+pub(super) struct Init {
+    /// Where to write them
+    #[arg(long, default_value = ".")]
+    dir: PathBuf,
+    /// Replace files that exist. Each is kept beside the new one
+    #[arg(long)]
+    force: bool,
+}
+
+impl Init {
+    pub(super) fn run(self) -> anyhow::Result<()> {
+        let existing: Vec<_> =
+            files()?.into_iter().map(|(name, ..)| name).filter(|name| self.dir.join(name).exists()).collect();
+        ensure!(
+            self.force || existing.is_empty(),
+            "{} already there; --force replaces them and keeps copies",
+            existing.join(", ")
+        );
+        for name in existing {
+            let mut copies = (1..).map(|n| self.dir.join(format!("{name}.old{n}")));
+            let copy = copies.find(|copy| !copy.exists()).context("no free name for a copy")?;
+            fs::rename(self.dir.join(name), &copy).with_context(|| format!("cannot move {name} aside"))?;
+            say!("kept  {}", copy.display());
+        }
+        write_missing(&self.dir)?;
+        say!("\nPut Home Assistant's address and token in .env, then run `caesar up` in that folder.");
+        Ok(())
+    }
+}
+
+pub(super) fn write_missing(dir: &Path) -> anyhow::Result<()> {
+    fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
+    for (name, mode, content) in files()? {
+        let path = dir.join(name);
+        if !path.exists() {
+            write_new(&path, mode, &content)?;
+            say!("wrote {}", path.display());
+        }
+    }
+    Ok(())
+}
+
+fn write_new(path: &Path, mode: u32, content: &str) -> anyhow::Result<()> {
+    let file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
+    file.and_then(|mut file| file.write_all(content.as_bytes()))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn files() -> anyhow::Result<Vec<(&'static str, u32, String)>> {
+    Ok(vec![
+        (".env", PRIVATE, templates::dotenv(&token())),
+        ("policy.yaml", PUBLIC, templates::POLICY.to_owned()),
+        ("praetor.nkey", PRIVATE, nkeys::KeyPair::new_user().seed()? + "\n"),
+    ])
+}
+
+/// 244 random bits from the system.
+fn token() -> String {
+    format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
+}

@@ -1,0 +1,81 @@
+//! The commands. Each exits 0, or 1 for a failure, or 2 for bad usage.
+
+#[macro_use]
+mod output;
+
+mod audit;
+mod chat;
+mod check;
+mod client;
+mod doctor;
+mod findings;
+mod init;
+mod serve;
+mod status;
+
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+/// A homelab AI daemon that acts on Home Assistant through a deny-by-default policy.
+///
+/// Settings come from .env in the working folder and from CAESAR_* variables.
+#[derive(Parser)]
+#[command(name = "caesar", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Set up this folder if need be, serve, and say what works and what to set next
+    Up(serve::Listen),
+    /// Write starter files
+    Init(init::Init),
+    /// The daemon itself
+    #[command(subcommand)]
+    Praetor(PraetorCommand),
+    /// Validate the settings and every file, offline
+    Check(Format),
+    /// Try every configured service, and say how to mend it
+    Doctor(Format),
+    /// Talk to the running daemon
+    Chat(chat::Chat),
+    /// Show the supervision tree
+    Status(Format),
+    /// Read the audit log
+    Audit(audit::Audit),
+}
+
+#[derive(Subcommand)]
+enum PraetorCommand {
+    /// Serve until SIGTERM or Ctrl-C
+    Serve(serve::Listen),
+    /// Back up and migrate the database, as serve would
+    Migrate,
+}
+
+#[derive(Args, Clone, Copy)]
+struct Format {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Cli {
+    pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
+        match self.command {
+            Command::Check(format) => return Ok(check::run().0.print(format)),
+            Command::Doctor(format) => return Ok(doctor::run().await.print(format)),
+            Command::Up(listen) => serve::up(listen).await?,
+            Command::Init(init) => init.run()?,
+            Command::Praetor(PraetorCommand::Serve(listen)) => serve::serve(listen).await?,
+            Command::Praetor(PraetorCommand::Migrate) => serve::migrate().await?,
+            Command::Chat(chat) => chat.run().await?,
+            Command::Status(format) => status::run(format).await?,
+            Command::Audit(audit) => audit.run().await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

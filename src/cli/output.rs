@@ -1,0 +1,28 @@
+//! Printing.
+
+use std::io::{ErrorKind, Write, stdout};
+
+/// `println!` for text that others wrote: see [`line`].
+macro_rules! say {
+    ($($format:tt)*) => { $crate::cli::output::line(&format!($($format)*)) };
+}
+
+/// Control characters are escaped, so that a model or a device cannot drive the terminal.
+/// A closed pipe ends the command quietly, as `| head` expects.
+pub(super) fn line(text: &str) {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\n' | '\t' => safe.push(c),
+            _ if c.is_control() => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
+            _ => safe.push(c),
+        }
+    }
+    if let Err(error) = writeln!(stdout(), "{safe}") {
+        std::process::exit((error.kind() != ErrorKind::BrokenPipe).into());
+    }
+}
+
+pub(super) fn json(value: &impl serde::Serialize) {
+    line(&serde_json::json!(value).to_string());
+}

@@ -1,0 +1,84 @@
+//! `up`, `praetor serve` and `praetor migrate`.
+
+use std::io::Write;
+use std::net::IpAddr;
+use std::path::Path;
+
+use caesar_config::Settings;
+use caesar_store::{SCHEMA_VERSION, Store};
+use clap::Args;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::findings::Findings;
+use super::{check, doctor, init};
+use crate::praetor::Praetor;
+
+#[derive(Args)]
+pub(super) struct Listen {
+    /// The address to listen on [default: CAESAR_SERVER__HOST, or 127.0.0.1]
+    #[arg(long, value_parser = caesar_config::settings::parse_host)]
+    host: Option<IpAddr>,
+    /// [default: CAESAR_SERVER__PORT, or 8000]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+}
+
+pub(super) async fn up(listen: Listen) -> anyhow::Result<()> {
+    if !Path::new(".env").exists() && Settings::load()?.policy_path.is_none() {
+        init::write_missing(Path::new("."))?;
+    }
+    run(listen, async |praetor| {
+        let mut findings = Findings::default();
+        findings.ok("api", format!("http://{}", praetor.settings.server.address));
+        check::files(&praetor.settings, &mut findings);
+        doctor::services(&praetor.settings, &mut findings).await;
+        let next = match findings.has_failed() {
+            true => "Mend what is marked in .env, stop with Ctrl-C, and run `caesar up` again.",
+            false => "In another terminal, in this folder, try: caesar chat \"which lights are on?\"",
+        };
+        // A daemon does not end because nobody reads its output.
+        let _ = writeln!(std::io::stdout(), "\nCAESAR {} is up.\n\n{findings}\n\n{next}\n", crate::VERSION);
+    })
+    .await
+}
+
+pub(super) async fn serve(listen: Listen) -> anyhow::Result<()> {
+    run(listen, async |_| ()).await
+}
+
+async fn run(listen: Listen, once_up: impl AsyncFnOnce(&Praetor)) -> anyhow::Result<()> {
+    let mut settings = Settings::load()?;
+    let address = &mut settings.server.address;
+    *address = (listen.host.unwrap_or(address.ip()), listen.port.unwrap_or(address.port())).into();
+    settings.server.check_exposure()?;
+    crate::logging::start(&settings);
+    check::warnings(&settings).for_each(|warning| tracing::warn!("{warning}"));
+
+    // Before boot, so that a signal which comes early still gets an orderly stop.
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (praetor, tree) = Praetor::boot(settings).await?;
+    tracing::info!(address = %praetor.settings.server.address, version = crate::VERSION, "listening");
+    let stop = async {
+        let greet = async {
+            once_up(&praetor).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = greet => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    Praetor::run(tree, stop).await
+}
+
+pub(super) async fn migrate() -> anyhow::Result<()> {
+    let database = Settings::load()?.database;
+    let (_, migrated) = Store::open(&database).await?;
+    let state = if migrated.from == SCHEMA_VERSION { "already" } else { "now" };
+    say!("{} is {state} at schema {SCHEMA_VERSION}.", database.path.display());
+    if let Some(backup) = migrated.backup {
+        say!("The old database is kept as {}.", backup.display());
+    }
+    Ok(())
+}

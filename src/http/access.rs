@@ -1,0 +1,64 @@
+//! Who may ask.
+
+use std::net::IpAddr;
+
+use axum::extract::{Request, State};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::Next;
+use axum::response::Response;
+use caesar_config::Secret;
+
+use super::{ApiError, Shared};
+
+pub(super) async fn owner_only(
+    State(praetor): Shared,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    match &praetor.settings.server.token {
+        Some(token) => require_bearer(request.headers(), token, "CAESAR_SERVER__TOKEN")?,
+        None => require_local(request.headers())?,
+    }
+    Ok(next.run(request).await)
+}
+
+pub(super) fn require_bearer(headers: &HeaderMap, token: &Secret, setting: &str) -> Result<(), ApiError> {
+    match credentials(headers, "bearer") {
+        Some(offered) if token.matches(offered) => Ok(()),
+        _ => Err(ApiError::new(
+            StatusCode::UNAUTHORIZED,
+            format!("send {setting} as `Authorization: Bearer <token>`"),
+        )),
+    }
+}
+
+fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a [u8]> {
+    let (given, rest) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(scheme.len())?;
+    (given.eq_ignore_ascii_case(scheme.as_bytes()) && rest.starts_with(b" ")).then(|| rest.trim_ascii())
+}
+
+/// With no token, any web page that the owner opens could otherwise post here, or rebind its name to here.
+pub(super) fn require_local(headers: &HeaderMap) -> Result<(), ApiError> {
+    let host = headers.get(HOST).map(|host| host.to_str().unwrap_or_default());
+    let is_own_page =
+        |origin: &str| origin.strip_prefix("http://").is_some_and(|origin| Some(origin) == host);
+    if host.is_none_or(is_loopback)
+        && headers.get(ORIGIN).is_none_or(|origin| origin.to_str().is_ok_and(is_own_page))
+    {
+        return Ok(());
+    }
+    Err(ApiError::new(
+        StatusCode::FORBIDDEN,
+        "this Host or Origin is not local; set CAESAR_SERVER__TOKEN to serve others",
+    ))
+}
+
+fn is_loopback(host: &str) -> bool {
+    host.parse::<Authority>().is_ok_and(|authority| {
+        let name = authority.host().trim_matches(['[', ']']);
+        name.eq_ignore_ascii_case("localhost")
+            || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    })
+}

@@ -1,0 +1,32 @@
+//! The tree, and the operator's two levers on it.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use caesar_supervisors::Snapshot;
+use serde_json::{Value, json};
+
+use super::{ApiError, Shared};
+
+type Accepted = (StatusCode, Json<Value>);
+
+pub(super) async fn list(State(praetor): Shared) -> Json<Vec<Snapshot>> {
+    Json(praetor.root.snapshot())
+}
+
+pub(super) async fn restart(State(praetor): Shared, Path(name): Path<String>) -> Result<Accepted, ApiError> {
+    praetor.root.restart(&name)?;
+    tracing::info!(actor = name, "restarting on request");
+    Ok((StatusCode::ACCEPTED, Json(json!({"actor": name}))))
+}
+
+pub(super) async fn kill(State(praetor): Shared, Path(name): Path<String>) -> Result<Accepted, ApiError> {
+    if !praetor.settings.supervision.drills {
+        return Err(ApiError::new(
+            StatusCode::NOT_FOUND,
+            "drills are off; set CAESAR_SUPERVISION__DRILLS=true",
+        ));
+    }
+    praetor.root.kill(&name)?;
+    Ok((StatusCode::ACCEPTED, Json(json!({"actor": name}))))
+}

@@ -1,0 +1,65 @@
+//! The HTTP API.
+
+mod access;
+mod actors;
+mod body;
+mod chat;
+mod devices;
+mod error;
+mod health;
+mod server;
+
+use std::sync::{Arc, LazyLock};
+
+use axum::extract::{MatchedPath, Request};
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn, from_fn_with_state};
+use axum::response::Response;
+use axum::routing::{get, post};
+use axum::{Router, extract};
+use prometheus::{IntCounterVec, register_int_counter_vec};
+
+use self::error::ApiError;
+pub(crate) use self::server::{listen, server};
+use crate::praetor::Praetor;
+
+type Shared = extract::State<Arc<Praetor>>;
+
+static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    register_int_counter_vec!("caesar_http_requests_total", "Requests answered.", &["route", "status"])
+        .expect("a unique name")
+});
+
+fn router(praetor: Arc<Praetor>) -> Router {
+    let api = Router::new()
+        .route("/v1/chat", post(chat::chat))
+        .route("/v1/devices", get(devices::list))
+        .route("/v1/devices/services", post(devices::call_service))
+        .route("/v1/devices/{entity_id}", get(devices::one))
+        .route("/v1/actors", get(actors::list))
+        .route("/v1/actors/{name}/restart", post(actors::restart))
+        .route("/v1/actors/{name}/kill", post(actors::kill))
+        .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
+        .method_not_allowed_fallback(wrong_method)
+        .layer(from_fn_with_state(praetor.clone(), access::owner_only));
+    Router::new()
+        .route("/healthz", get(health::healthz))
+        .route("/metrics", get(health::metrics))
+        .method_not_allowed_fallback(wrong_method)
+        .merge(api)
+        .layer(from_fn(count))
+        .with_state(praetor)
+}
+
+async fn wrong_method() -> ApiError {
+    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
+}
+
+async fn count(request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().cloned();
+    let response = next.run(request).await;
+    REQUESTS
+        .with_label_values(&[route.as_ref().map_or("other", MatchedPath::as_str), response.status().as_str()])
+        .inc();
+    response
+}

@@ -1,0 +1,49 @@
+//! The text of `/metrics`: what the subsystems count as they go, and the tree as it is now.
+
+use caesar_supervisors::{Snapshot, State};
+use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
+
+use crate::praetor::Praetor;
+
+pub(crate) fn render(praetor: &Praetor) -> prometheus::Result<String> {
+    // Made afresh for each scrape, so that an actor which has been removed leaves no series behind.
+    let now = Registry::new();
+    actors(&now, &praetor.root.snapshot())?;
+    for (name, help, value) in [
+        ("caesar_workers_registered", "Workers that Legion knows.", praetor.legion.workers()),
+        ("caesar_audit_bus_subscribers", "Readers of the live audit feed.", praetor.store.feed_subscribers()),
+    ] {
+        let gauge = IntGauge::new(name, help)?;
+        gauge.set(value as i64);
+        now.register(Box::new(gauge))?;
+    }
+    TextEncoder.encode_to_string(&[now.gather(), prometheus::gather()].concat())
+}
+
+fn actors(registry: &Registry, tree: &[Snapshot]) -> prometheus::Result<()> {
+    let counter = |name: &str, help: &str, labels: &[&str]| {
+        let counter = IntCounterVec::new(Opts::new(name, help), labels)?;
+        registry.register(Box::new(counter.clone())).map(|()| counter)
+    };
+    let gauge = |name: &str, help: &str| {
+        let gauge = IntGaugeVec::new(Opts::new(name, help), &["actor"])?;
+        registry.register(Box::new(gauge.clone())).map(|()| gauge)
+    };
+    let restarts = counter("caesar_actor_restarts_total", "Starts that followed a crash.", &["actor"])?;
+    let failures = counter("caesar_actor_failures_total", "Crashes.", &["actor", "cause"])?;
+    let up = gauge("caesar_actor_up", "Whether the actor is running.")?;
+    let quarantined = gauge("caesar_actor_quarantined", "Whether the actor is quarantined.")?;
+    let depth = gauge("caesar_actor_mailbox_depth", "Messages waiting; for a pool, its live actors.")?;
+    for actor in tree {
+        let name = &*actor.name;
+        restarts.with_label_values(&[name]).inc_by(actor.restarts);
+        actor
+            .failures
+            .iter()
+            .for_each(|(cause, &count)| failures.with_label_values(&[name, cause.as_str()]).inc_by(count));
+        up.with_label_values(&[name]).set((actor.state == State::Running).into());
+        quarantined.with_label_values(&[name]).set((actor.state == State::Quarantined).into());
+        depth.with_label_values(&[name]).set(actor.mailbox_depth as i64);
+    }
+    Ok(())
+}

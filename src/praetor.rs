@@ -1,0 +1,96 @@
+//! The tree. Children start from the top down and stop from the bottom up.
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use caesar_brain::Brain;
+use caesar_config::Settings;
+use caesar_gate::Gate;
+use caesar_home::Home;
+use caesar_legion::Legion;
+use caesar_llm::Gateway;
+use caesar_store::Store;
+use caesar_supervisors::{Backoff, RestartPolicy, Supervisor, Tree};
+
+use crate::surroundings::House;
+use crate::{http, report};
+
+/// Leaves a second of the ten that a stop may take.
+const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(8500);
+
+/// Handles to every subsystem. They stay valid while the actors behind them come and go.
+pub(crate) struct Praetor {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) root: Supervisor,
+    pub(crate) store: Store,
+    pub(crate) gate: Gate,
+    pub(crate) home: Option<Home>,
+    pub(crate) legion: Legion,
+    pub(crate) brain: Brain,
+}
+
+impl Praetor {
+    fn declare(self: &Arc<Self>, listener: TcpListener) {
+        let root = &self.root;
+        root.add(self.store.writer().critical());
+        self.home.iter().for_each(|home| root.add(home.link(&self.store)));
+        root.add(self.legion.supervisor());
+        root.add(self.gate.dispatcher());
+        root.add(Supervisor::new("brain").with(self.brain.sessions()));
+        root.add(http::server(self.clone(), listener));
+    }
+
+    /// Waits for four things only: the policy, the migrations, the port and the writer.
+    pub(crate) async fn boot(settings: Settings) -> anyhow::Result<(Arc<Self>, Tree)> {
+        let policy = settings.policy()?;
+        policy.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        let (store, migrated) = Store::open(&settings.database).await?;
+        if let Some(backup) = migrated.backup {
+            tracing::info!(backup = %backup.display(), "migrated the database");
+        }
+        let address = settings.server.address;
+        let listener = http::listen(address)
+            .with_context(|| format!("cannot listen on {address} (CAESAR_SERVER__PORT)"))?;
+
+        let settings = Arc::new(settings);
+        let home = settings.home.clone().map(Home::new);
+        let gate = Gate::new(store.clone(), policy, home.clone().map(|home| Arc::new(home) as _));
+        home.iter().try_for_each(|home| home.register_tools(gate.catalogue()))?;
+        let legion = Legion::new(&settings, gate.catalogue())?;
+        let llm = Gateway::new(settings.llm.clone());
+        let brain =
+            Brain::new(llm, gate.clone(), store.clone(), House(home.clone()), settings.server.max_chats);
+        let root = Supervisor::new("praetor");
+        let praetor = Arc::new(Self { settings, root, store: store.clone(), gate, home, legion, brain });
+
+        praetor.declare(listener);
+        let tree = Tree::start(&praetor.root, praetor.restart_policy(), move |event| {
+            report::supervision(&store, event)
+        })
+        .await?;
+        praetor.store.ready().await?;
+        Ok((praetor, tree))
+    }
+
+    /// Runs until `stop` resolves, or until the writer is given up on.
+    pub(crate) async fn run(tree: Tree, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+        tokio::select! {
+            why = tree.collapse() => bail!(why),
+            () = stop => tracing::info!("stopping"),
+        }
+        tree.shut_down(SHUTDOWN_DEADLINE).await;
+        Ok(())
+    }
+
+    fn restart_policy(&self) -> RestartPolicy {
+        let limits = self.settings.supervision;
+        RestartPolicy {
+            max_restarts: limits.max_restarts,
+            window: limits.window,
+            backoff: Backoff { initial: limits.backoff_initial, max: limits.backoff_max },
+            quarantine: limits.quarantine,
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What a supervised actor implements, and what it is given.
+
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+use ractor::ActorRef;
+use tokio::task::JoinSet;
+
+use crate::harness::Signal;
+use crate::{Address, Fault};
+
+pub trait Actor: Sized + Send + 'static {
+    /// What every incarnation starts from. Whatever must survive a crash is shared through here.
+    type Args: Clone + Send + Sync + 'static;
+    /// [`Infallible`](std::convert::Infallible) for an actor that only owns tasks.
+    type Message: Send + 'static;
+
+    /// Gets ready. Nobody waits on this but the actor's own callers, and it has a deadline.
+    fn start(
+        args: Self::Args,
+        context: &mut Context<Self>,
+    ) -> impl Future<Output = Result<Self, Fault>> + Send;
+
+    /// Handles one message while the others wait, so slow work belongs in [`Context::serve`].
+    fn handle(
+        &mut self,
+        message: Self::Message,
+        context: &mut Context<Self>,
+    ) -> impl Future<Output = Result<(), Fault>> + Send;
+
+    /// Runs on an orderly stop, once the mailbox is empty and every job has ended.
+    /// A crash skips it: clean up in `Drop`.
+    fn stop(self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}
+
+/// One incarnation's tasks. They end with it, and a task that fails or panics takes it down.
+pub struct Context<A: Actor> {
+    pub(crate) address: Address<A::Message>,
+    pub(crate) myself: ActorRef<Signal>,
+    pub(crate) jobs: JoinSet<()>,
+    pub(crate) serving: usize,
+    background: JoinSet<()>,
+}
+
+impl<A: Actor> Context<A> {
+    pub(crate) fn new(address: Address<A::Message>, myself: ActorRef<Signal>) -> Self {
+        Self { address, myself, jobs: JoinSet::new(), serving: 0, background: JoinSet::new() }
+    }
+
+    pub fn address(&self) -> &Address<A::Message> {
+        &self.address
+    }
+
+    /// Takes the next message ahead of its turn, for handling several together.
+    pub fn next_message(&mut self) -> Option<A::Message> {
+        self.address.0.pop()
+    }
+
+    /// Runs a task for as long as this incarnation lives.
+    pub fn spawn(&mut self, task: impl Future<Output = Result<(), Fault>> + Send + 'static) {
+        own(&mut self.background, self.myself.clone(), task, None);
+    }
+
+    /// Runs a job beside the handler. An orderly stop waits for it, and no message is taken while
+    /// [`concurrency`](crate::Child::concurrency) jobs are running.
+    pub fn serve(&mut self, job: impl Future<Output = Result<(), Fault>> + Send + 'static) {
+        self.serving += 1;
+        own(&mut self.jobs, self.myself.clone(), job, Some(Signal::Served));
+    }
+}
+
+fn own(
+    tasks: &mut JoinSet<()>,
+    owner: ActorRef<Signal>,
+    task: impl Future<Output = Result<(), Fault>> + Send + 'static,
+    on_success: Option<Signal>,
+) {
+    while tasks.try_join_next().is_some() {}
+    tasks.spawn(async move {
+        let signal = match AssertUnwindSafe(task).catch_unwind().await {
+            Ok(Ok(())) => on_success,
+            Ok(Err(fault)) => Some(Signal::Failed(fault)),
+            Err(panic) => Some(Signal::Failed(Fault::from_panic(&*panic))),
+        };
+        if let Some(signal) = signal {
+            let _ = owner.cast(signal);
+        }
+    });
+}

@@ -1,0 +1,82 @@
+//! The bounded queue behind an address.
+//!
+//! Messages wait here and not in ractor's mailbox, which is unbounded and dies with its actor.
+//! The actor is only told that there is something to take.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+use ractor::ActorRef;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::harness::Signal;
+use crate::node::Node;
+
+/// Names one queued message, so that its sender can take it back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Ticket(u64);
+
+pub(crate) struct Mailbox<M> {
+    pub(crate) node: Arc<Node>,
+    pub(crate) room: Semaphore,
+    inner: Mutex<Inner<M>>,
+}
+
+struct Inner<M> {
+    queue: VecDeque<(Ticket, M)>,
+    issued: u64,
+    /// The actor, while it has nothing to do and needs waking.
+    sleeper: Option<ActorRef<Signal>>,
+}
+
+impl<M> Mailbox<M> {
+    pub(crate) fn new(name: &str, capacity: usize) -> Self {
+        let inner = Inner { queue: VecDeque::new(), issued: 0, sleeper: None };
+        Self { node: Node::new(name), room: Semaphore::new(capacity), inner: Mutex::new(inner) }
+    }
+
+    pub(crate) fn push(&self, place: SemaphorePermit<'_>, message: M) -> Ticket {
+        place.forget();
+        let mut inner = self.inner.lock();
+        inner.issued += 1;
+        let ticket = Ticket(inner.issued);
+        inner.queue.push_back((ticket, message));
+        self.node.depth.fetch_add(1, Relaxed);
+        if let Some(actor) = inner.sleeper.take() {
+            // If it has died, its successor looks at the queue when it starts.
+            let _ = actor.cast(Signal::Wake);
+        }
+        ticket
+    }
+
+    pub(crate) fn pop(&self) -> Option<M> {
+        let (_, message) = self.inner.lock().queue.pop_front()?;
+        Some(self.release(message))
+    }
+
+    /// Takes a message back, unless the actor has already taken it.
+    pub(crate) fn withdraw(&self, ticket: Ticket) -> Option<M> {
+        let mut inner = self.inner.lock();
+        let position = inner.queue.iter().position(|(queued, _)| *queued == ticket)?;
+        inner.queue.remove(position).map(|(_, message)| self.release(message))
+    }
+
+    /// Wakes `actor` as soon as there is a message, which may be now.
+    pub(crate) fn wake_for_next(&self, actor: &ActorRef<Signal>) {
+        let mut inner = self.inner.lock();
+        if inner.queue.is_empty() {
+            inner.sleeper = Some(actor.clone());
+        } else {
+            inner.sleeper = None;
+            let _ = actor.cast(Signal::Wake);
+        }
+    }
+
+    fn release(&self, message: M) -> M {
+        self.node.depth.fetch_sub(1, Relaxed);
+        self.room.add_permits(1);
+        message
+    }
+}

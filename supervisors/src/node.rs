@@ -1,0 +1,142 @@
+//! A place in the tree: the name, state and counters that outlive each incarnation of an actor.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use ractor::ActorCell;
+use serde::Serialize;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::{CallError, Cause, Refusal};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Starting,
+    /// Started, and ready for messages.
+    Running,
+    Waiting,
+    Restarting,
+    Parked,
+    Quarantined,
+    Stopped,
+}
+
+impl State {
+    /// Whether a caller should wait for the actor rather than be told that it is away.
+    fn is_worth_waiting_for(self) -> bool {
+        matches!(self, Self::Starting | Self::Running | Self::Restarting)
+    }
+}
+
+impl Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One actor, as it was when the snapshot was taken.
+#[derive(Debug, Clone, Serialize)]
+pub struct Snapshot {
+    pub name: Arc<str>,
+    pub parent: Option<Arc<str>>,
+    pub state: State,
+    /// Starts that followed a crash. Retries of a dependency and requested restarts do not count.
+    pub restarts: u64,
+    pub failures: BTreeMap<Cause, u64>,
+    pub last_error: Option<String>,
+    /// Messages not yet taken; for a pool, its live actors.
+    pub mailbox_depth: usize,
+}
+
+pub(crate) struct Node {
+    pub(crate) name: Arc<str>,
+    pub(crate) depth: AtomicUsize,
+    pub(crate) incarnation: Mutex<Option<ActorCell>>,
+    state: watch::Sender<State>,
+    last_error: Mutex<Option<String>>,
+    restarts: AtomicU64,
+    failures: [AtomicU64; Cause::ALL.len()],
+}
+
+impl Node {
+    pub(crate) fn new(name: &str) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.into(),
+            depth: AtomicUsize::new(0),
+            incarnation: Mutex::new(None),
+            state: watch::Sender::new(State::Starting),
+            last_error: Mutex::new(None),
+            restarts: AtomicU64::new(0),
+            failures: Default::default(),
+        })
+    }
+
+    pub(crate) fn cell(&self) -> Option<ActorCell> {
+        self.incarnation.lock().clone()
+    }
+
+    pub(crate) fn state(&self) -> State {
+        *self.state.borrow()
+    }
+
+    pub(crate) fn enter(&self, state: State) {
+        self.state.send_replace(state);
+    }
+
+    async fn reaches(&self, wanted: impl Fn(State) -> bool) -> State {
+        self.state.subscribe().wait_for(|&state| wanted(state)).await.map_or(State::Stopped, |state| *state)
+    }
+
+    pub(crate) async fn ready(&self, deadline: Duration) -> Result<(), CallError> {
+        let settled = self.reaches(|state| !matches!(state, State::Starting | State::Restarting));
+        match timeout(deadline, settled).await {
+            Ok(State::Running) => Ok(()),
+            Ok(state) => Err(self.not_sent(self.away(state))),
+            Err(_) => Err(self.not_sent(self.away(self.state()))),
+        }
+    }
+
+    /// Resolves, with the reason, once callers should stop waiting.
+    pub(crate) async fn goes_away(&self) -> Refusal {
+        self.away(self.reaches(|state| !state.is_worth_waiting_for()).await)
+    }
+
+    pub(crate) fn away(&self, state: State) -> Refusal {
+        let why = self.last_error.lock().clone().filter(|_| state != State::Stopped);
+        Refusal::Away { state, why }
+    }
+
+    pub(crate) fn not_sent(&self, why: Refusal) -> CallError {
+        CallError::NotSent { actor: self.name.clone(), why }
+    }
+
+    pub(crate) fn note_error(&self, error: impl Display) {
+        *self.last_error.lock() = Some(error.to_string());
+    }
+
+    pub(crate) fn count_failure(&self, cause: Cause) {
+        self.failures[cause as usize].fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn count_restart(&self) {
+        self.restarts.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn snapshot(&self, parent: Option<&Node>) -> Snapshot {
+        Snapshot {
+            name: self.name.clone(),
+            parent: parent.map(|parent| parent.name.clone()),
+            state: self.state(),
+            restarts: self.restarts.load(Relaxed),
+            failures: Cause::ALL.map(|cause| (cause, self.failures[cause as usize].load(Relaxed))).into(),
+            last_error: self.last_error.lock().clone(),
+            mailbox_depth: self.depth.load(Relaxed),
+        }
+    }
+}

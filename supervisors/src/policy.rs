@@ -1,0 +1,90 @@
+//! When a failed child is tried again. Pure: the caller brings the clock.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// A child that ran this long before losing a dependency starts its backoff afresh.
+const STEADY: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RestartPolicy {
+    /// Restarts allowed within `window`. One more crash means quarantine.
+    pub max_restarts: u32,
+    pub window: Duration,
+    pub backoff: Backoff,
+    /// How long a quarantined child is left alone.
+    pub quarantine: Duration,
+}
+
+impl Default for RestartPolicy {
+    fn default() -> Self {
+        Self {
+            max_restarts: 5,
+            window: Duration::from_secs(60),
+            backoff: Backoff { initial: Duration::from_millis(100), max: Duration::from_secs(30) },
+            quarantine: Duration::from_secs(600),
+        }
+    }
+}
+
+/// Delays that double up to a cap, jittered so that peers do not retry in step.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Backoff {
+    pub initial: Duration,
+    pub max: Duration,
+}
+
+impl Backoff {
+    /// The pause before retry number `attempt`, counted from 0.
+    pub fn delay(&self, attempt: u32) -> Duration {
+        let ceiling = self.initial.saturating_mul(2u32.saturating_pow(attempt)).min(self.max);
+        ceiling.mul_f64(0.75 + fastrand::f64() / 4.0)
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum AfterCrash {
+    RestartIn(Duration),
+    Quarantine,
+}
+
+/// One child's recent failures.
+#[derive(Debug, Default)]
+pub(crate) struct History {
+    crashes: VecDeque<Instant>,
+    waits: u32,
+    ready_since: Option<Instant>,
+}
+
+impl History {
+    pub(crate) fn became_ready(&mut self, now: Instant) {
+        self.ready_since = Some(now);
+    }
+
+    pub(crate) fn crashed(&mut self, policy: &RestartPolicy, now: Instant) -> AfterCrash {
+        // Only a child that got as far as running is forgiven: one whose every start times out
+        // would otherwise crash too slowly to fill the window.
+        if self.ready_since.take().is_some() {
+            self.crashes.retain(|&at| now - at < policy.window);
+        }
+        let earlier = u32::try_from(self.crashes.len()).unwrap_or(u32::MAX);
+        if earlier >= policy.max_restarts {
+            self.crashes.clear();
+            return AfterCrash::Quarantine;
+        }
+        self.crashes.push_back(now);
+        AfterCrash::RestartIn(earlier.checked_sub(1).map_or(Duration::ZERO, |n| policy.backoff.delay(n)))
+    }
+
+    /// The pause before trying a missing dependency again.
+    pub(crate) fn must_wait(&mut self, policy: &RestartPolicy, now: Instant) -> Duration {
+        if self.ready_since.take().is_some_and(|since| now - since >= STEADY) {
+            self.waits = 0;
+        }
+        let delay = policy.backoff.delay(self.waits);
+        self.waits = self.waits.saturating_add(1);
+        delay
+    }
+}

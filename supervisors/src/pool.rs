@@ -1,0 +1,174 @@
+//! A dynamic supervisor of temporary actors: capped, counted under one name, and never restarted.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+use crate::node::Node;
+use crate::tree::Shared;
+use crate::{CallError, Child, EventKind, Fault, Refusal, State};
+
+/// A pool starts at once, so this only ever covers the backoff of one that was killed.
+const READY_DEADLINE: Duration = Duration::from_secs(5);
+
+/// Runs each piece of work as an actor of its own. An orderly stop waits for those that are running.
+#[derive(Clone)]
+pub struct Pool {
+    node: Arc<Node>,
+    seats: Arc<Semaphore>,
+    capacity: u32,
+    draining: Arc<AtomicBool>,
+}
+
+impl Pool {
+    pub fn new(name: &str, capacity: u32) -> Self {
+        let seats = Arc::new(Semaphore::new(capacity as usize));
+        Self { node: Node::new(name), seats, capacity, draining: Arc::default() }
+    }
+
+    /// Runs `work`, and kills it if the caller stops waiting.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, CallError> {
+        let (cell, result) = self.spawn(work).await?;
+        let _kill_on_drop = KillOnDrop(cell);
+        result.await.map_err(|_| self.crashed())
+    }
+
+    /// Runs `work` to its end, whether or not the caller keeps waiting.
+    pub async fn run_to_end<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, CallError> {
+        self.spawn(work).await?.1.await.map_err(|_| self.crashed())
+    }
+
+    async fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<(ActorCell, oneshot::Receiver<T>), CallError> {
+        self.node.ready(READY_DEADLINE).await?;
+        let stopped = || self.node.not_sent(self.node.away(State::Stopped));
+        let pool = self.node.cell().filter(|_| !self.draining.load(Relaxed)).ok_or_else(stopped)?;
+        let seat = Seat::take(self).ok_or_else(|| self.node.not_sent(Refusal::Full))?;
+        let (done, result) = oneshot::channel();
+        let work = async move {
+            let output = work.await;
+            drop(seat);
+            let _ = done.send(output);
+        };
+        let (actor, _) =
+            Temporary::spawn_linked(None, Temporary, work.boxed(), pool).await.map_err(|_| stopped())?;
+        Ok((actor.get_cell(), result))
+    }
+
+    fn crashed(&self) -> CallError {
+        CallError::Unknown { actor: self.node.name.clone() }
+    }
+}
+
+impl From<Pool> for Child {
+    fn from(pool: Pool) -> Self {
+        Self::new(pool.node.clone(), move |_, shared| Keeper { pool: pool.clone(), shared: shared.clone() })
+    }
+}
+
+struct Seat {
+    node: Arc<Node>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Seat {
+    fn take(pool: &Pool) -> Option<Self> {
+        let permit = pool.seats.clone().try_acquire_owned().ok()?;
+        pool.node.depth.fetch_add(1, Relaxed);
+        Some(Self { node: pool.node.clone(), _permit: permit })
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.node.depth.fetch_sub(1, Relaxed);
+    }
+}
+
+struct KillOnDrop(ActorCell);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        self.0.kill();
+    }
+}
+
+/// The parent of a pool's actors.
+struct Keeper {
+    pool: Pool,
+    shared: Shared,
+}
+
+impl Actor for Keeper {
+    type Msg = ();
+    type State = ();
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<()>, (): ()) -> Result<(), ActorProcessingErr> {
+        self.pool.draining.store(false, Relaxed);
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<()>,
+        event: SupervisionEvent,
+        (): &mut (),
+    ) -> Result<(), ActorProcessingErr> {
+        if let SupervisionEvent::ActorFailed(_, error) = event
+            && let Fault::Crashed(crash) = Fault::from_ractor(error)
+        {
+            self.pool.node.note_error(&crash);
+            self.pool.node.count_failure(crash.cause);
+            self.shared.publish(&self.pool.node, EventKind::Crashed(crash));
+        }
+        Ok(())
+    }
+
+    async fn post_stop(&self, _: ActorRef<()>, (): &mut ()) -> Result<(), ActorProcessingErr> {
+        self.pool.draining.store(true, Relaxed);
+        drop(self.pool.seats.acquire_many(self.pool.capacity).await?);
+        Ok(())
+    }
+}
+
+struct Temporary;
+
+impl Actor for Temporary {
+    type Msg = ();
+    type State = Option<BoxFuture<'static, ()>>;
+    type Arguments = BoxFuture<'static, ()>;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<()>,
+        work: Self::Arguments,
+    ) -> Result<Self::State, ActorProcessingErr> {
+        Ok(Some(work))
+    }
+
+    async fn post_start(
+        &self,
+        myself: ActorRef<()>,
+        work: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        if let Some(work) = work.take() {
+            work.await;
+        }
+        myself.stop(None);
+        Ok(())
+    }
+}
