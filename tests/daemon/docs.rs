@@ -1,0 +1,29 @@
+//! Holds the manual to the code.
+
+use std::path::Path;
+
+use caesar_config::{Policy, Settings};
+
+fn examples<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    let blocks: Vec<_> =
+        page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)).collect();
+    assert!(!blocks.is_empty());
+    blocks
+}
+
+#[test]
+fn every_setting_is_in_the_reference() {
+    let page = include_str!("../../docs/settings.md");
+    let names = Settings::from_variables([]).unwrap().names;
+    let plain = names.iter().filter(|name| !name.ends_with("_FILE") && !name.contains("TASK_ROUTING"));
+    let missing: Vec<_> =
+        plain.filter(|name| !page.contains(&format!("`{}`", &name["CAESAR_".len()..]))).collect();
+    assert!(missing.is_empty(), "{missing:?}");
+}
+
+#[test]
+fn the_policy_examples_load() {
+    for example in examples(include_str!("../../docs/policy.md"), "yaml") {
+        Policy::parse(Path::new("policy.md"), example).unwrap();
+    }
+}

@@ -1,0 +1,11 @@
+//! The whole daemon, with stand-ins for its model and its faults. It needs nothing but Rust.
+#![allow(clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod api;
+mod chat;
+mod commands;
+mod docs;
+mod lifecycle;

@@ -1,0 +1,15 @@
+//! The daemon against real servers. `tests/run` installs and starts them, and runs this one test at a time.
+#![allow(clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod home;
+mod house;
+mod models;
+
+/// Something that `tests/run` has set up.
+fn provided(name: &str) -> String {
+    std::env::var(format!("RIG_{name}"))
+        .unwrap_or_else(|_| panic!("RIG_{name} is not set: run these tests through tests/run"))
+}

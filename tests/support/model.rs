@@ -1,0 +1,113 @@
+//! An OpenAI-compatible model that follows a script, for faults and for speed.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::until;
+
+/// One answer. Which step is due follows from the conversation, so a cue can be used many times.
+#[derive(Clone)]
+pub(crate) enum Step {
+    Say(String),
+    Call(Vec<(String, Value)>),
+    /// Say the last round's tool results, one a line.
+    Echo,
+    Fail(u16),
+    /// Wait for [`Model::release`] first.
+    Held(Box<Step>),
+}
+
+impl Step {
+    pub(crate) fn say(text: &str) -> Self {
+        Self::Say(text.into())
+    }
+
+    pub(crate) fn call(tool: &str, input: Value) -> Self {
+        Self::Call(vec![(tool.into(), input)])
+    }
+
+    pub(crate) fn held(self) -> Self {
+        Self::Held(Box::new(self))
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Model {
+    pub(crate) url: String,
+    cues: Arc<Mutex<HashMap<String, Vec<Step>>>>,
+    requests: Arc<Mutex<Vec<Value>>>,
+    released: CancellationToken,
+}
+
+impl Model {
+    pub(crate) async fn start() -> Self {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let model = Self { url: format!("http://{}", listener.local_addr().unwrap()), ..Self::default() };
+        let routes =
+            Router::new().route("/chat/completions", post(complete)).route("/models", get(async || "{}"));
+        tokio::spawn(axum::serve(listener, routes.with_state(model.clone())).into_future());
+        model
+    }
+
+    /// A word that, in a user's message, makes the model take these steps. The last one repeats.
+    pub(crate) fn cue(&self, steps: impl IntoIterator<Item = Step>) -> String {
+        let mut cues = self.cues.lock();
+        let word = format!("cue{:05}", cues.len());
+        cues.insert(word.clone(), steps.into_iter().collect());
+        word
+    }
+
+    pub(crate) fn release(&self) {
+        self.released.cancel();
+    }
+
+    pub(crate) fn requests(&self) -> Vec<Value> {
+        self.requests.lock().clone()
+    }
+
+    pub(crate) async fn await_requests(&self, count: usize) -> Vec<Value> {
+        until("the model is asked", async || Some(self.requests()).filter(|requests| requests.len() >= count))
+            .await
+    }
+}
+
+async fn complete(State(model): State<Model>, Json(request): Json<Value>) -> Response {
+    model.requests.lock().push(request.clone());
+    let messages = request["messages"].as_array().unwrap();
+    let asked = messages.iter().rposition(|message| message["role"] == "user").unwrap();
+    let round = messages[asked..].iter().filter(|message| message["role"] == "assistant").count();
+    let text = messages[asked]["content"].as_str().unwrap();
+    let script = text.find("cue").and_then(|at| model.cues.lock().get(text.get(at..at + 8)?).cloned());
+    let mut step = script.map_or(Step::say("Hello."), |steps| steps[round.min(steps.len() - 1)].clone());
+    let message = loop {
+        match step {
+            Step::Held(then) => {
+                model.released.cancelled().await;
+                step = *then;
+            }
+            Step::Fail(status) => return StatusCode::from_u16(status).unwrap().into_response(),
+            Step::Say(text) => break json!({"content": text}),
+            Step::Echo => {
+                let results = messages.rsplit(|message| message["role"] != "tool").next().unwrap();
+                let results: Vec<_> =
+                    results.iter().map(|result| result["content"].as_str().unwrap()).collect();
+                break json!({"content": results.join("\n")});
+            }
+            Step::Call(calls) => {
+                let call = |(name, input): &(String, Value)| json!({"function": {"name": name, "arguments": input.to_string()}});
+                break json!({"tool_calls": calls.iter().map(call).collect::<Value>()});
+            }
+        }
+    };
+    Json(json!({"choices": [{"message": message}], "usage": {"prompt_tokens": 10, "completion_tokens": 5}}))
+        .into_response()
+}
