@@ -1,5 +1,5 @@
 //! Drives the `caesar` binary from outside: its process, its API and its database.
-#![allow(dead_code, reason = "each test binary uses its own part")]
+#![allow(dead_code, unused_imports, reason = "each test binary uses its own part")]
 
 mod daemon;
 mod model;
