@@ -1,10 +1,13 @@
 //! CAESAR: a homelab AI daemon. `praetor` declares its tree, and `cli` and `http` are its two faces.
 
+mod budget;
 mod cli;
 mod http;
 mod logging;
 mod metrics;
+mod notices;
 mod praetor;
+mod reload;
 mod report;
 mod surroundings;
 

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use caesar_brain::Brain;
 use caesar_config::Settings;
 use caesar_gate::Gate;
@@ -13,9 +13,11 @@ use caesar_legion::Legion;
 use caesar_llm::Gateway;
 use caesar_store::Store;
 use caesar_supervisors::{Backoff, RestartPolicy, Supervisor, Tree};
+use caesar_triggers::Triggers;
 
+use crate::reload::{self, Reloads};
 use crate::surroundings::House;
-use crate::{http, report};
+use crate::{budget, http, notices, report};
 
 /// Leaves a second of the ten that a stop may take.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(8500);
@@ -29,6 +31,8 @@ pub(crate) struct Praetor {
     pub(crate) home: Option<Home>,
     pub(crate) legion: Legion,
     pub(crate) brain: Brain,
+    pub(crate) triggers: Triggers,
+    pub(crate) reloads: Reloads,
 }
 
 impl Praetor {
@@ -38,12 +42,18 @@ impl Praetor {
         self.home.iter().for_each(|home| root.add(home.link(&self.store)));
         root.add(self.legion.supervisor());
         root.add(self.gate.dispatcher());
-        root.add(Supervisor::new("brain").with(self.brain.sessions()));
+        if self.gate.catalogue().get("notify").is_some() {
+            root.add(notices::actor(&self.store, &self.gate));
+        }
+        root.add(self.brain.supervisor());
+        root.add(self.triggers.supervisor());
+        root.add(self.reloads.actor(self.clone()));
         root.add(http::server(self.clone(), listener));
     }
 
     /// Waits for four things only: the policy, the migrations, the port and the writer.
     pub(crate) async fn boot(settings: Settings) -> anyhow::Result<(Arc<Self>, Tree)> {
+        let reloads = Reloads::new(&settings);
         let policy = settings.policy()?;
         policy.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (store, migrated) = Store::open(&settings.database).await?;
@@ -59,12 +69,25 @@ impl Praetor {
         let gate = Gate::new(store.clone(), policy, home.clone().map(|home| Arc::new(home) as _));
         home.iter().try_for_each(|home| home.register_tools(gate.catalogue()))?;
         let legion = Legion::new(&settings, gate.catalogue())?;
-        let llm = Gateway::new(settings.llm.clone());
+        let llm = Gateway::with_budget(settings.llm.clone(), budget::load(&settings.llm, &store).await?);
         let brain =
             Brain::new(llm, gate.clone(), store.clone(), House(home.clone()), settings.server.max_chats);
+        brain.register_tools()?;
+        let triggers = Triggers::new(&store, home.clone());
         let root = Supervisor::new("praetor");
-        let praetor = Arc::new(Self { settings, root, store: store.clone(), gate, home, legion, brain });
+        let praetor = Arc::new(Self {
+            settings,
+            root,
+            store: store.clone(),
+            gate,
+            home,
+            legion,
+            brain,
+            triggers,
+            reloads,
+        });
 
+        reload::triggers(&praetor);
         praetor.declare(listener);
         let tree = Tree::start(&praetor.root, praetor.restart_policy(), move |event| {
             report::supervision(&store, event)
@@ -75,12 +98,17 @@ impl Praetor {
     }
 
     /// Runs until `stop` resolves, or until the writer is given up on.
-    pub(crate) async fn run(tree: Tree, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+    pub(crate) async fn run(&self, tree: Tree, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
         tokio::select! {
             why = tree.collapse() => bail!(why),
             () = stop => tracing::info!("stopping"),
         }
         tree.shut_down(SHUTDOWN_DEADLINE).await;
+        let unwritten = self.store.unwritten();
+        ensure!(
+            unwritten == 0,
+            "{unwritten} writes were lost, because the database was locked or too slow to wait for"
+        );
         Ok(())
     }
 

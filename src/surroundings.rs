@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use caesar_brain::Surroundings;
 use caesar_config::Policy;
+use caesar_gate::{ToolError, parse_time};
 use caesar_home::Home;
 use chrono::{DateTime, FixedOffset, Local, Utc};
 
@@ -24,6 +25,13 @@ impl Surroundings for House {
         match self.0.as_ref().and_then(Home::time_zone) {
             Some(zone) => Utc::now().with_timezone(&zone).fixed_offset(),
             None => Local::now().fixed_offset(),
+        }
+    }
+
+    fn parse_time(&self, text: &str) -> Result<DateTime<Utc>, ToolError> {
+        match self.0.as_ref().and_then(Home::time_zone) {
+            Some(zone) => parse_time(text, zone),
+            None => parse_time(text, Local),
         }
     }
 

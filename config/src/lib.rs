@@ -1,5 +1,6 @@
 //! Settings, and the files that people write. Nothing here opens a socket or a database.
 
+mod crontab;
 mod dotenv;
 mod endpoint;
 pub mod policy;
@@ -8,8 +9,10 @@ pub mod settings;
 mod spelling;
 pub mod templates;
 mod text;
+pub mod triggers;
 mod yaml;
 
+pub use crontab::Crontab;
 pub use endpoint::Endpoint;
 pub use policy::Policy;
 pub use secret::Secret;

@@ -6,10 +6,15 @@ pub fn dotenv(server_token: &str) -> String {
     include_str!("../templates/env").replace("{{server_token}}", server_token)
 }
 
+pub fn triggers(hook_token: &str) -> String {
+    include_str!("../templates/triggers.yaml").replace("<hook token>", hook_token)
+}
+
 #[cfg(test)]
 mod tests {
     use std::path::Path;
 
+    use crate::triggers::TriggerFile;
     use crate::{Policy, Settings};
 
     #[test]
@@ -17,6 +22,14 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, super::dotenv("token").replace("# CAESAR_", "CAESAR_")).unwrap();
         assert_eq!(Settings::from_sources(file.path(), []).unwrap().warnings, [""; 0]);
+    }
+
+    #[test]
+    fn the_triggers_are_one_of_each_kind_and_all_off() {
+        let file = TriggerFile::parse(Path::new(""), &super::triggers(&"x".repeat(32))).unwrap();
+        let kinds: Vec<_> =
+            file.triggers.iter().map(|trigger| (trigger.source.kind(), trigger.enabled)).collect();
+        assert_eq!(kinds, [("schedule", false), ("ha_event", false), ("webhook", false)]);
     }
 
     #[test]

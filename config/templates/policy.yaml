@@ -16,3 +16,5 @@ allowed_tools:
   - get_states
   - get_history
   - calculator
+  - notify
+  - schedule

@@ -18,9 +18,9 @@ pub(super) struct Audit {
     /// How many of the latest rows to show
     #[arg(long, short = 'n', default_value_t = 20)]
     limit: u32,
-    /// Only this event type, or this family, such as `tool`
+    /// Only this event type, or this family, such as `tool`. May be repeated
     #[arg(long = "type", value_name = "TYPE")]
-    event_type: Option<String>,
+    event_types: Vec<String>,
     /// Only the rows of this decision
     #[arg(long, value_name = "ID")]
     decision: Option<String>,
@@ -36,8 +36,12 @@ impl Audit {
             .await?
             .pop()
             .map_or(AuditId(0), |row| row.id);
-        let mut query =
-            Query { after: None, event_type: self.event_type, decision_id: self.decision, limit: self.limit };
+        let mut query = Query {
+            after: None,
+            event_types: self.event_types,
+            decision_id: self.decision,
+            limit: self.limit,
+        };
         let mut rows = reader.rows(&query).await?;
         if self.format.json && !self.follow {
             output::json(&rows);

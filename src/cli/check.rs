@@ -1,6 +1,9 @@
 //! `check`: everything that can be known without a network.
 
-use caesar_config::Settings;
+use caesar_config::triggers::{Source, Trigger};
+use caesar_config::{Policy, Settings};
+use caesar_gate::judge::{self, Ruling};
+use caesar_gate::{CALL_SERVICE, Origin};
 
 use super::findings::Findings;
 
@@ -29,4 +32,32 @@ pub(super) fn files(settings: &Settings, findings: &mut Findings) {
             policy.warnings().iter().for_each(|warning| findings.warn("policy", warning));
         }
     }
+    match (&settings.triggers_path, settings.triggers()) {
+        (None, _) => {}
+        (_, Err(error)) => findings.fail("triggers", error),
+        (Some(path), Ok(file)) => {
+            let enabled: Vec<_> = file.triggers.iter().filter(|trigger| trigger.enabled).collect();
+            findings.ok(
+                "triggers",
+                format!("{}: {} of {} enabled", path.display(), enabled.len(), file.triggers.len()),
+            );
+            file.rejected.iter().for_each(|rejection| findings.fail("triggers", &rejection.error));
+            let policy = settings.policy().unwrap_or_default();
+            for trigger in enabled {
+                obstacles(trigger, settings, &policy)
+                    .for_each(|why| findings.warn("triggers", format!("{} {why}", trigger.id)));
+            }
+        }
+    }
+}
+
+/// Why a valid trigger would still do nothing.
+fn obstacles(trigger: &Trigger, settings: &Settings, policy: &Policy) -> impl Iterator<Item = String> {
+    let is_deaf = matches!(trigger.source, Source::HaEvent(_)) && settings.home.is_none();
+    let is_allowed = |tool: &str| {
+        tool == CALL_SERVICE || judge::tool(policy, &Origin::person(), tool).ruling != Ruling::Deny
+    };
+    let denied = trigger.job.actions.iter().filter(move |action| !is_allowed(&action.tool));
+    let denied = denied.map(|action| format!("uses {}, which the policy does not allow", action.tool));
+    denied.chain(is_deaf.then(|| "cannot fire until CAESAR_HA__URL is set".to_owned()))
 }

@@ -42,6 +42,9 @@ pub(super) async fn services(settings: &Settings, findings: &mut Findings) {
     for (route, model) in routes.iter().zip(models) {
         findings.tried("model", model.map(|model| format!("{model} on {}", route.provider)));
     }
+    for (subject, outcome) in caesar_legion::probe(settings).await {
+        findings.tried(subject, outcome);
+    }
     match home {
         Some(version) => {
             findings.tried("home assistant", version.map(|version| format!("version {version}")))

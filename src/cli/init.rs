@@ -66,6 +66,7 @@ fn files() -> anyhow::Result<Vec<(&'static str, u32, String)>> {
     Ok(vec![
         (".env", PRIVATE, templates::dotenv(&token())),
         ("policy.yaml", PUBLIC, templates::POLICY.to_owned()),
+        ("triggers.yaml", PRIVATE, templates::triggers(&token())),
         ("praetor.nkey", PRIVATE, nkeys::KeyPair::new_user().seed()? + "\n"),
     ])
 }

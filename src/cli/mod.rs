@@ -10,8 +10,10 @@ mod client;
 mod doctor;
 mod findings;
 mod init;
+mod reload;
 mod serve;
 mod status;
+mod triggers;
 
 use std::process::ExitCode;
 
@@ -46,6 +48,11 @@ enum Command {
     Status(Format),
     /// Read the audit log
     Audit(audit::Audit),
+    /// Have the running daemon read its files again, and retry parked actors
+    Reload(Format),
+    /// What CAESAR does unasked
+    #[command(subcommand)]
+    Triggers(triggers::Command),
 }
 
 #[derive(Subcommand)]
@@ -68,6 +75,8 @@ impl Cli {
         match self.command {
             Command::Check(format) => return Ok(check::run().0.print(format)),
             Command::Doctor(format) => return Ok(doctor::run().await.print(format)),
+            Command::Reload(format) => return Ok(reload::run().await?.print(format)),
+            Command::Triggers(command) => command.run().await?,
             Command::Up(listen) => serve::up(listen).await?,
             Command::Init(init) => init.run()?,
             Command::Praetor(PraetorCommand::Serve(listen)) => serve::serve(listen).await?,

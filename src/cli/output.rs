@@ -26,3 +26,19 @@ pub(super) fn line(text: &str) {
 pub(super) fn json(value: &impl serde::Serialize) {
     line(&serde_json::json!(value).to_string());
 }
+
+/// Columns as wide as their widest cell.
+pub(super) fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    let rows: Vec<_> = std::iter::once(heading.map(String::from)).chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60);
+    let widths: [usize; N] = std::array::from_fn(width);
+    for row in &rows {
+        line(
+            row.iter()
+                .zip(widths)
+                .map(|(cell, width)| format!("{cell:width$}  "))
+                .collect::<String>()
+                .trim_end(),
+        );
+    }
+}

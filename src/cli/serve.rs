@@ -56,20 +56,27 @@ async fn run(listen: Listen, once_up: impl AsyncFnOnce(&Praetor)) -> anyhow::Res
 
     // Before boot, so that a signal which comes early still gets an orderly stop.
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hang_up = signal(SignalKind::hangup())?;
     let (praetor, tree) = Praetor::boot(settings).await?;
     tracing::info!(address = %praetor.settings.server.address, version = crate::VERSION, "listening");
     let stop = async {
-        let greet = async {
+        let attend = async {
             once_up(&praetor).await;
-            std::future::pending().await
+            while hang_up.recv().await.is_some() {
+                let _ = praetor
+                    .reloads
+                    .request()
+                    .await
+                    .inspect_err(|error| tracing::error!(%error, "cannot reload"));
+            }
         };
         tokio::select! {
-            () = greet => {}
+            () = attend => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
     };
-    Praetor::run(tree, stop).await
+    praetor.run(tree, stop).await
 }
 
 pub(super) async fn migrate() -> anyhow::Result<()> {

@@ -25,15 +25,15 @@ pub(super) async fn run(format: Format) -> anyhow::Result<()> {
     let parent_of = |child: &&Actor| actors.iter().find(|actor| Some(&actor.name) == child.parent.as_ref());
     let indented =
         |actor| "  ".repeat(std::iter::successors(Some(actor), parent_of).take(16).count() - 1) + &actor.name;
-    let width = actors.iter().map(|actor| indented(actor).len()).max().unwrap_or(0);
-    say!("{:width$}  {:11}  RESTARTS  LAST ERROR", "ACTOR", "STATE");
-    for actor in &actors {
-        let error = caesar_net::excerpt(actor.last_error.as_deref().unwrap_or_default());
-        say!(
-            "{}",
-            format!("{:width$}  {:11}  {:8}  {error}", indented(actor), actor.state, actor.restarts)
-                .trim_end()
-        );
-    }
+    let row = |actor| {
+        let &Actor { ref state, restarts, ref last_error, .. } = actor;
+        [
+            indented(actor),
+            state.clone(),
+            restarts.to_string(),
+            caesar_net::excerpt(last_error.as_deref().unwrap_or_default()),
+        ]
+    };
+    output::table(["ACTOR", "STATE", "RESTARTS", "LAST ERROR"], actors.iter().map(row));
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The tree, and the operator's two levers on it.
+//! The tree, and the operator's levers on it.
 
 use axum::Json;
 use axum::extract::{Path, State};
@@ -7,6 +7,7 @@ use caesar_supervisors::Snapshot;
 use serde_json::{Value, json};
 
 use super::{ApiError, Shared};
+use crate::reload::Report;
 
 type Accepted = (StatusCode, Json<Value>);
 
@@ -29,4 +30,15 @@ pub(super) async fn kill(State(praetor): Shared, Path(name): Path<String>) -> Re
     }
     praetor.root.kill(&name)?;
     Ok((StatusCode::ACCEPTED, Json(json!({"actor": name}))))
+}
+
+/// 200 even when a file is broken: the report says which, and what stays in force.
+pub(super) async fn reload(State(praetor): Shared) -> Result<Json<Report>, ApiError> {
+    Ok(Json(
+        praetor
+            .reloads
+            .request()
+            .await
+            .map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?,
+    ))
 }

@@ -1,24 +1,26 @@
 //! Every failure as a status and a `detail`.
 
 use axum::Json;
-use axum::http::header::WWW_AUTHENTICATE;
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use caesar_brain::BrainError;
 use caesar_gate::{Failure, GateError, ToolError};
 use caesar_llm::LlmError;
 use caesar_supervisors::{CallError, NoSuchActor};
+use caesar_triggers::HookError;
 use serde_json::{Value, json};
 
 #[derive(Debug)]
 pub(super) struct ApiError {
     status: StatusCode,
     detail: Value,
+    retry_after: Option<u64>,
 }
 
 impl ApiError {
     pub(super) fn new(status: StatusCode, detail: impl Into<Value>) -> Self {
-        Self { status, detail: detail.into() }
+        Self { status, detail: detail.into(), retry_after: None }
     }
 }
 
@@ -28,6 +30,7 @@ impl IntoResponse for ApiError {
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
+        response.headers_mut().extend(self.retry_after.map(|seconds| (RETRY_AFTER, seconds.into())));
         response
     }
 }
@@ -36,7 +39,9 @@ impl From<BrainError> for ApiError {
     fn from(error: BrainError) -> Self {
         let status = match &error {
             BrainError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            BrainError::Busy => StatusCode::TOO_MANY_REQUESTS,
+            BrainError::Busy | BrainError::Model { error: LlmError::OverBudget(_), .. } => {
+                StatusCode::TOO_MANY_REQUESTS
+            }
             BrainError::Model { error: LlmError::NotSetUp(_), .. } => StatusCode::SERVICE_UNAVAILABLE,
             BrainError::Model { error: LlmError::TimedOut { .. }, .. } => StatusCode::GATEWAY_TIMEOUT,
             BrainError::Model { .. } | BrainError::Silent => StatusCode::BAD_GATEWAY,
@@ -68,6 +73,19 @@ impl From<GateError> for ApiError {
             }
             GateError::Tool(error) => error.into(),
         }
+    }
+}
+
+impl From<HookError> for ApiError {
+    fn from(error: HookError) -> Self {
+        let (status, retry_after) = match error {
+            HookError::Unknown => (StatusCode::NOT_FOUND, None),
+            HookError::Unauthorized => (StatusCode::UNAUTHORIZED, None),
+            HookError::Cooling(remaining) => (StatusCode::TOO_MANY_REQUESTS, Some(remaining.as_secs() + 1)),
+            HookError::Full => (StatusCode::TOO_MANY_REQUESTS, Some(30)),
+            HookError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
+        };
+        Self { retry_after, ..Self::new(status, error.to_string()) }
     }
 }
 

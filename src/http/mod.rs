@@ -8,6 +8,7 @@ mod devices;
 mod error;
 mod health;
 mod server;
+mod triggers;
 
 use std::sync::{Arc, LazyLock};
 
@@ -39,11 +40,14 @@ fn router(praetor: Arc<Praetor>) -> Router {
         .route("/v1/actors", get(actors::list))
         .route("/v1/actors/{name}/restart", post(actors::restart))
         .route("/v1/actors/{name}/kill", post(actors::kill))
+        .route("/v1/reload", post(actors::reload))
+        .route("/v1/triggers/{trigger_id}/fire", post(triggers::fire))
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
         .method_not_allowed_fallback(wrong_method)
         .layer(from_fn_with_state(praetor.clone(), access::owner_only));
     Router::new()
         .route("/healthz", get(health::healthz))
+        .route("/v1/hook/{trigger_id}", post(triggers::hook))
         .route("/metrics", get(health::metrics))
         .method_not_allowed_fallback(wrong_method)
         .merge(api)

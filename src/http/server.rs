@@ -30,7 +30,7 @@ const MAX_CONNECTIONS: usize = 4096;
 /// Also how long an idle connection is kept.
 const HEADER_DEADLINE: Duration = Duration::from_secs(30);
 /// How long requests in progress get to finish at a stop.
-const DRAIN: Duration = Duration::from_secs(4);
+const DRAIN: Duration = Duration::from_secs(3);
 
 /// The port is bound once and outlives the actor, so clients queue while it restarts.
 pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
@@ -62,6 +63,11 @@ impl<M> Address<M> {
 
     pub fn state(&self) -> State {
         self.0.node.state()
+    }
+
+    /// How many messages are waiting.
+    pub fn depth(&self) -> usize {
+        self.0.node.depth.load(Ordering::Relaxed)
     }
 
     /// Queues a message if there is room right now, even while the actor is away.

@@ -68,6 +68,13 @@ async fn silence_after_a_call_is_answered_and_silence_alone_is_an_error() {
 }
 
 #[tokio::test]
+async fn silence_never_hides_an_action_that_went_wrong_earlier_in_the_turn() {
+    let daemon = calculating().await.start().await;
+    let cue = daemon.model.cue([Step::call("notify", json!({})), sum("1"), Step::say("")]);
+    assert!(daemon.chat(&cue).await.text.contains("That was not confirmed: denied"));
+}
+
+#[tokio::test]
 async fn the_prompt_has_the_rules_first_and_the_time_last() {
     let daemon = Daemon::new().await.set("LLM__SYSTEM_PROMPT", "Be Roman.").start().await;
     let messages =

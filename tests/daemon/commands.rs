@@ -19,7 +19,7 @@ async fn up_in_an_empty_folder_sets_up_serves_and_says_what_is_next() {
 async fn init_keeps_secrets_private_and_never_loses_a_file() {
     let daemon = Daemon::new().await;
     assert_eq!(daemon.cli(&["init"]).await.0, 0);
-    for name in [".env", "praetor.nkey"] {
+    for name in [".env", "praetor.nkey", "triggers.yaml"] {
         assert_eq!(daemon.path(name).metadata().unwrap().permissions().mode() & 0o777, 0o600);
     }
     assert_eq!(daemon.cli(&["check"]).await.0, 0);

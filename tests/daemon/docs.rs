@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use caesar_config::triggers::TriggerFile;
 use caesar_config::{Policy, Settings};
 
 fn examples<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
@@ -25,5 +26,12 @@ fn every_setting_is_in_the_reference() {
 fn the_policy_examples_load() {
     for example in examples(include_str!("../../docs/policy.md"), "yaml") {
         Policy::parse(Path::new("policy.md"), example).unwrap();
+    }
+}
+
+#[test]
+fn the_trigger_examples_load() {
+    for example in examples(include_str!("../../docs/triggers.md"), "yaml") {
+        assert_eq!(TriggerFile::parse(Path::new("triggers.md"), example).unwrap().rejected, []);
     }
 }

@@ -9,3 +9,4 @@ mod chat;
 mod commands;
 mod docs;
 mod lifecycle;
+mod triggers;

@@ -35,8 +35,8 @@ async fn the_outcome_is_what_really_happened() {
         ("lock.lock", "lock.poorly_installed_door", json!({}), "not_confirmed"),
         ("climate.set_temperature", "climate.heatpump", json!({"temperature": 19.5}), "changed"),
         ("cover.open_cover", "cover.hall_window", json!({}), "in_progress"),
-        ("scene.turn_on", "scene.welcome", json!({}), "changed"),
-        ("script.turn_on", "script.open_garage", json!({}), "changed"),
+        ("scene.turn_on", "scene.welcome", json!({}), "started"),
+        ("script.turn_on", "script.open_garage", json!({}), "started"),
     ] {
         let reply = daemon.service(service, on(entity_id), data).await;
         assert_eq!(reply.json["entities"][0]["outcome"], outcome, "{service} {reply:?}");
@@ -59,6 +59,23 @@ async fn what_home_assistant_calls_a_success_is_not_one() {
         assert!(reply.status == status && reply.text.contains(detail), "{reply:?}");
     }
     house::switch("input_boolean.turn_off", "input_boolean.plug_offline").await;
+}
+
+#[tokio::test]
+async fn a_call_that_fails_halfway_says_what_it_changed_and_codes_stay_out_of_the_log() {
+    let daemon = linked(house::daemon("allowed_services: [climate.*, alarm_control_panel.*]").await).await;
+    let both = json!({"entity_id": ["climate.ecobee", "climate.heatpump", "climate.hvac"]});
+    let reply = daemon.service("climate.set_temperature", both, json!({"temperature": 17})).await;
+    assert!(reply.status == 502 && reply.text.contains("climate.hvac changed"), "{reply:?}");
+
+    let armed = daemon.service(
+        "alarm_control_panel.alarm_arm_home",
+        on("alarm_control_panel.security"),
+        json!({"code": "1234"}),
+    );
+    assert_eq!(armed.await.status, 200);
+    let rows = json!([daemon.rows("tool").await, daemon.rows("service").await]).to_string();
+    assert!(rows.contains("[REDACTED]") && !rows.contains("\"1234\""));
 }
 
 #[tokio::test]

@@ -22,9 +22,9 @@ pub(crate) async fn linked(daemon: Daemon) -> Daemon {
 }
 
 fn rest(method: reqwest::Method, path: &str) -> reqwest::RequestBuilder {
-    // Each test has a runtime of its own, so connections cannot be shared.
-    let client = caesar_net::build(caesar_net::builder(caesar_net::Certificates::Verify).no_proxy());
-    client.request(method, format!("{}/api/{path}", provided("HA_URL"))).bearer_auth(provided("HA_TOKEN"))
+    crate::client()
+        .request(method, format!("{}/api/{path}", provided("HA_URL")))
+        .bearer_auth(provided("HA_TOKEN"))
 }
 
 pub(crate) async fn state(entity_id: &str) -> Value {
@@ -32,11 +32,12 @@ pub(crate) async fn state(entity_id: &str) -> Value {
 }
 
 pub(crate) async fn switch(service: &str, entity_id: &str) {
+    call(service, json!({"entity_id": entity_id})).await;
+}
+
+pub(crate) async fn call(service: &str, data: Value) {
     let path = format!("services/{}", service.replace('.', "/"));
-    assert_eq!(
-        request(rest(reqwest::Method::POST, &path).json(&json!({"entity_id": entity_id}))).await.status,
-        200
-    );
+    assert_eq!(request(rest(reqwest::Method::POST, &path).json(&data)).await.status, 200);
 }
 
 /// Returns once the daemon has noticed.

@@ -7,6 +7,12 @@ mod support;
 mod home;
 mod house;
 mod models;
+mod triggers;
+
+/// A new one each time: each test has a runtime of its own, so connections cannot be shared.
+fn client() -> reqwest::Client {
+    caesar_net::build(caesar_net::builder(caesar_net::Certificates::Verify).no_proxy())
+}
 
 /// Something that `tests/run` has set up.
 fn provided(name: &str) -> String {

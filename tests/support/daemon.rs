@@ -11,7 +11,9 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Model, Step, free_port, until};
+use super::{House, Model, Step, free_port, until};
+
+pub(crate) const HOOK_TOKEN: &str = "hook-0123456789-0123456789-0123456789";
 
 #[derive(Debug)]
 pub(crate) struct Reply {
@@ -59,6 +61,15 @@ impl Daemon {
     pub(crate) fn policy(self, rules: &str) -> Self {
         self.write("policy.yaml", rules);
         self.set("POLICY__RULES_PATH", "policy.yaml")
+    }
+
+    pub(crate) fn triggers(self, entries: &[&str]) -> Self {
+        self.write("triggers.yaml", &format!("triggers:\n- {}\n", entries.join("\n- ")));
+        self.set("PROACTIVE__TRIGGERS_PATH", "triggers.yaml")
+    }
+
+    pub(crate) fn at(self, house: &House) -> Self {
+        self.set("HA__URL", &house.url).set("HA__TOKEN", "any")
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -142,6 +153,13 @@ impl Daemon {
         request(self.http(Method::POST, path).json(&body)).await
     }
 
+    pub(crate) async fn hook(&self, trigger_id: &str, body: Value) -> Reply {
+        request(
+            self.http(Method::POST, &format!("/v1/hook/{trigger_id}")).bearer_auth(HOOK_TOKEN).json(&body),
+        )
+        .await
+    }
+
     pub(crate) async fn chat(&self, text: &str) -> Reply {
         self.post("/v1/chat", json!({"messages": [{"role": "user", "content": text}]})).await
     }
@@ -157,7 +175,7 @@ impl Daemon {
     pub(crate) async fn rows(&self, event_type: &str) -> Vec<Value> {
         let database =
             Database { path: self.path("var/caesar.sqlite3"), echo: false, audit_max_string_chars: 0 };
-        let query = Query { event_type: Some(event_type.into()), limit: u32::MAX, ..Query::default() };
+        let query = Query { event_types: vec![event_type.into()], limit: u32::MAX, ..Query::default() };
         Reader::open(&database).unwrap().rows(&query).await.unwrap().iter().map(|row| row.json()).collect()
     }
 

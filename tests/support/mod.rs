@@ -2,22 +2,26 @@
 #![allow(dead_code, unused_imports, reason = "each test binary uses its own part")]
 
 mod daemon;
+mod house;
 mod model;
 
 use std::time::{Duration, Instant};
 
-pub(crate) use daemon::{Daemon, Reply, request};
+pub(crate) use daemon::{Daemon, HOOK_TOKEN, Reply, request};
+pub(crate) use house::House;
 pub(crate) use model::{Model, Step};
 
 /// Polls until `probe` finds something.
 pub(crate) async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(90);
+    let deadline = Instant::now() + Duration::from_secs(60);
+    let mut pause = Duration::from_millis(1);
     loop {
         if let Some(found) = probe().await {
             return found;
         }
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        tokio::time::sleep(Duration::from_millis(20)).await;
+        tokio::time::sleep(pause).await;
+        pause = pause.mul_f64(1.05).min(Duration::from_millis(50));
     }
 }
 

@@ -1,4 +1,4 @@
-//! An OpenAI-compatible model that follows a script, for faults and for speed.
+//! An OpenAI-compatible model that follows a script, and an ntfy server on the same port, for faults and for speed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -45,6 +45,7 @@ pub(crate) struct Model {
     pub(crate) url: String,
     cues: Arc<Mutex<HashMap<String, Vec<Step>>>>,
     requests: Arc<Mutex<Vec<Value>>>,
+    notifications: Arc<Mutex<Vec<String>>>,
     released: CancellationToken,
 }
 
@@ -52,8 +53,10 @@ impl Model {
     pub(crate) async fn start() -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let model = Self { url: format!("http://{}", listener.local_addr().unwrap()), ..Self::default() };
-        let routes =
-            Router::new().route("/chat/completions", post(complete)).route("/models", get(async || "{}"));
+        let routes = Router::new()
+            .route("/chat/completions", post(complete))
+            .route("/models", get(async || "{}"))
+            .route("/", post(notify));
         tokio::spawn(axum::serve(listener, routes.with_state(model.clone())).into_future());
         model
     }
@@ -74,10 +77,19 @@ impl Model {
         self.requests.lock().clone()
     }
 
+    pub(crate) fn notifications(&self) -> Vec<String> {
+        self.notifications.lock().clone()
+    }
+
     pub(crate) async fn await_requests(&self, count: usize) -> Vec<Value> {
         until("the model is asked", async || Some(self.requests()).filter(|requests| requests.len() >= count))
             .await
     }
+}
+
+async fn notify(State(model): State<Model>, Json(notification): Json<Value>) -> Json<Value> {
+    model.notifications.lock().push(notification["message"].as_str().unwrap().to_owned());
+    Json(json!({"id": "sent"}))
 }
 
 async fn complete(State(model): State<Model>, Json(request): Json<Value>) -> Response {

@@ -6,12 +6,14 @@ use caesar_config::settings::Task;
 use caesar_gate::{Gate, Origin};
 use caesar_llm::{Gateway, Message, Role, Usage};
 use caesar_store::{AuditId, Entry, Store};
-use caesar_supervisors::{Child, Pool};
+use caesar_supervisors::{Address, Child, Pool, Supervisor};
 use prometheus::{Histogram, register_histogram};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use tracing::Instrument;
 
+use crate::runner::{MAX_RUNS, Runner};
 use crate::session::Session;
 use crate::{BrainError, Surroundings, history};
 
@@ -44,7 +46,9 @@ pub struct Brain {
     pub(crate) gate: Gate,
     pub(crate) store: Store,
     pub(crate) surroundings: Arc<dyn Surroundings>,
-    sessions: Pool,
+    pub(crate) sessions: Pool,
+    /// Chats and runs are capped apart, so that neither can crowd out the other.
+    chat_seats: Arc<Semaphore>,
 }
 
 impl Brain {
@@ -56,22 +60,21 @@ impl Brain {
         max_chats: u32,
     ) -> Self {
         LazyLock::force(&DURATION);
-        Self {
-            llm,
-            gate,
-            store,
-            surroundings: Arc::new(surroundings),
-            sessions: Pool::new("brain.session", max_chats),
-        }
+        // A session that was killed keeps its place for a moment, hence the slack.
+        let sessions = Pool::new("brain.session", 2 * (max_chats + MAX_RUNS));
+        let chat_seats = Arc::new(Semaphore::new(max_chats as usize));
+        Self { llm, gate, store, surroundings: Arc::new(surroundings), sessions, chat_seats }
     }
 
-    pub fn sessions(&self) -> Child {
-        self.sessions.clone().into()
+    pub fn supervisor(&self) -> Supervisor {
+        let runner = Child::actor::<Runner>(&Address::new("brain.runner", 1), self.clone());
+        Supervisor::new("brain").with(self.sessions.clone()).with(runner)
     }
 
     /// Dropping the future ends the session, but not an action that it has begun.
     pub async fn chat(&self, chat: Chat) -> Result<Answer, BrainError> {
         history::check(&chat.messages).map_err(BrainError::Invalid)?;
+        let _seat = self.chat_seats.try_acquire().map_err(|_| BrainError::Busy)?;
         let origin = Arc::new(Origin::person());
         let span = tracing::info_span!("chat", decision_id = origin.decision_id);
         self.sessions.run(self.clone().converse(origin, chat).instrument(span)).await?
@@ -90,10 +93,7 @@ impl Brain {
             .await;
 
         let mut payload = record.payload.take();
-        payload["model"] = session.model.as_str().into();
-        payload["input_tokens"] = session.usage.input_tokens.into();
-        payload["output_tokens"] = session.usage.output_tokens.into();
-        payload["iterations"] = session.iterations.into();
+        session.account(&mut payload);
         match reply {
             Ok(reply) => {
                 payload["reply"] = reply.as_str().into();

@@ -1,5 +1,5 @@
 use caesar_llm::LlmError;
-use caesar_supervisors::{CallError, Refusal};
+use caesar_supervisors::CallError;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum BrainError {
@@ -12,14 +12,5 @@ pub enum BrainError {
     #[error("the model answered with nothing; try again, or use a larger model")]
     Silent,
     #[error(transparent)]
-    Session(CallError),
-}
-
-impl From<CallError> for BrainError {
-    fn from(error: CallError) -> Self {
-        match error {
-            CallError::NotSent { why: Refusal::Full, .. } => Self::Busy,
-            error => Self::Session(error),
-        }
-    }
+    Session(#[from] CallError),
 }

@@ -6,8 +6,12 @@ mod brain;
 mod error;
 mod history;
 mod prompt;
+mod run;
+mod runner;
+mod schedule;
 mod session;
 
 pub use brain::{Answer, Brain, Chat};
 pub use error::BrainError;
 pub use prompt::Surroundings;
+pub use schedule::ONE_TIME_PREFIX;

@@ -6,6 +6,7 @@ use caesar_config::settings::Task;
 use caesar_gate::{Done, Effect, Failure, GateError, Origin, ToolSpec};
 use caesar_llm::{Message, Request, Role, ToolDefinition, ToolResult, ToolUse, Usage};
 use futures_util::future::join_all;
+use serde_json::Value;
 
 use crate::{Brain, BrainError};
 
@@ -18,8 +19,8 @@ pub(crate) struct Session<'a> {
     origin: &'a Arc<Origin>,
     tools: Vec<Arc<ToolSpec>>,
     has_acted: bool,
-    /// Every call in the last round worked, and was seen to.
-    went_well: bool,
+    /// The results of this turn's actions that were refused, failed or were not confirmed.
+    setbacks: Vec<String>,
     pub(crate) model: String,
     pub(crate) usage: Usage,
     pub(crate) iterations: u32,
@@ -28,7 +29,7 @@ pub(crate) struct Session<'a> {
 impl<'a> Session<'a> {
     pub(crate) fn new(brain: &'a Brain, origin: &'a Arc<Origin>) -> Self {
         let (tools, model, usage) = (brain.gate.offered(origin), String::new(), Usage::default());
-        Self { brain, origin, tools, has_acted: false, went_well: false, model, usage, iterations: 0 }
+        Self { brain, origin, tools, has_acted: false, setbacks: Vec::new(), model, usage, iterations: 0 }
     }
 
     /// Gives the reply.
@@ -38,7 +39,7 @@ impl<'a> Session<'a> {
         model: Option<&str>,
         given: &[Message],
     ) -> Result<String, BrainError> {
-        let system = self.brain.prompt(given).await;
+        let system = self.brain.prompt(self.origin, given).await;
         let mut messages: Vec<_> =
             given.iter().filter(|message| message.role != Role::System).cloned().collect();
         let specs = self.tools.clone();
@@ -78,6 +79,14 @@ impl<'a> Session<'a> {
         ))
     }
 
+    /// Adds what the session cost to a row's payload.
+    pub(crate) fn account(&self, payload: &mut Value) {
+        payload["model"] = self.model.as_str().into();
+        payload["input_tokens"] = self.usage.input_tokens.into();
+        payload["output_tokens"] = self.usage.output_tokens.into();
+        payload["iterations"] = self.iterations.into();
+    }
+
     /// Reads that stand together run together. An action runs alone, after all that came before it.
     async fn dispatch(&mut self, calls: &[ToolUse]) -> Vec<ToolResult> {
         let reads = |call: &ToolUse| {
@@ -89,19 +98,28 @@ impl<'a> Session<'a> {
                 together.iter().map(|call| self.brain.gate.call(self.origin, &call.name, call.input.clone()));
             outcomes.extend(join_all(running).await);
         }
-        self.has_acted |=
-            calls.iter().zip(&outcomes).any(|(call, outcome)| !reads(call) && may_have_happened(outcome));
-        self.went_well = outcomes
-            .iter()
-            .all(|outcome| outcome.as_ref().is_ok_and(|done| done.result["confirmed"] != false));
-        calls.iter().zip(outcomes).map(|(call, outcome)| result_for(call, outcome)).collect()
+        let mut results = Vec::new();
+        for (call, outcome) in calls.iter().zip(outcomes) {
+            let result = result_for(call, &outcome);
+            if !reads(call) {
+                self.has_acted |= may_have_happened(&outcome);
+                if !outcome.is_ok_and(|done| done.result["confirmed"] != false) {
+                    self.setbacks.push(result.content.clone());
+                }
+            }
+            results.push(result);
+        }
+        results
     }
 
     /// Small models often fall silent once their call is made.
     fn speak_for_it(&self, messages: &[Message]) -> Result<String, BrainError> {
         let results =
             messages.last().filter(|_| self.iterations > 1).ok_or(BrainError::Silent)?.tool_results.iter();
-        if self.has_acted && self.went_well {
+        if !self.setbacks.is_empty() {
+            return Ok(format!("That was not confirmed: {}", self.setbacks.join("; ")));
+        }
+        if self.has_acted {
             return Ok("Done.".to_owned());
         }
         Ok(results.map(|result| result.content.as_str()).collect::<Vec<_>>().join("\n"))
@@ -112,14 +130,18 @@ fn may_have_happened(outcome: &Result<Done, GateError>) -> bool {
     outcome.is_ok() || matches!(outcome, Err(GateError::Tool(error)) if error.kind == Failure::Unknown)
 }
 
-fn result_for(call: &ToolUse, outcome: Result<Done, GateError>) -> ToolResult {
-    let mut content = match &outcome {
+fn result_for(call: &ToolUse, outcome: &Result<Done, GateError>) -> ToolResult {
+    let content = match outcome {
         Ok(done) => done.result.to_string(),
         Err(GateError::Tool(error)) => format!("error: {error}"),
         Err(refusal) => refusal.to_string(),
     };
-    if let Some((end, _)) = content.char_indices().nth(MAX_RESULT_CHARS) {
-        content.replace_range(end.., "… [cut short; ask for less]");
+    ToolResult { tool_use_id: call.id.clone(), content: shorten(content), is_error: outcome.is_err() }
+}
+
+pub(crate) fn shorten(mut data: String) -> String {
+    if let Some((end, _)) = data.char_indices().nth(MAX_RESULT_CHARS) {
+        data.replace_range(end.., "… [cut short]");
     }
-    ToolResult { tool_use_id: call.id.clone(), content, is_error: outcome.is_err() }
+    data
 }

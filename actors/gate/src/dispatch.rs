@@ -6,6 +6,7 @@ use caesar_store::{Entry, Intent, Store};
 use caesar_supervisors::Pool;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use serde_json::{Value, json};
+use tokio::sync::oneshot::{self, error::TryRecvError};
 use tracing::Instrument;
 
 use crate::{Done, Effect, Failure, Origin, ToolError, ToolSpec};
@@ -14,6 +15,15 @@ static CALLS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("caesar_tool_calls_total", "Calls that policy allowed.", &["tool", "outcome"])
         .expect("a unique name")
 });
+
+/// Input as it may stand in a row: without the code of a lock or an alarm.
+pub(crate) fn without_codes(mut input: Value) -> Value {
+    let is_code = |key: &str| matches!(key, "code" | "pin" | "password" | "usercode");
+    for (key, field) in input.as_object_mut().into_iter().flatten() {
+        *field = if is_code(key) { "[REDACTED]".into() } else { without_codes(field.take()) };
+    }
+    input
+}
 
 /// One allowed call. However it ends, even by being dropped, it leaves one result row.
 pub(crate) struct Dispatch {
@@ -35,7 +45,8 @@ enum Stage {
 
 impl Dispatch {
     pub(crate) fn new(store: &Store, origin: &Origin, spec: Arc<ToolSpec>, input: Value) -> Self {
-        let payload = json!({"decision_id": origin.decision_id, "tool": spec.name, "input": input});
+        let payload =
+            json!({"decision_id": origin.decision_id, "tool": spec.name, "input": without_codes(input)});
         Self {
             store: store.clone(),
             spec,
@@ -48,7 +59,8 @@ impl Dispatch {
 
     /// Records the result under another type, with more fields.
     pub(crate) fn recorded_as(mut self, event_type: &'static str, fields: Value) -> Self {
-        if let (Some(payload), Value::Object(fields)) = (self.payload.as_object_mut(), fields) {
+        if let (Some(payload), Value::Object(fields)) = (self.payload.as_object_mut(), without_codes(fields))
+        {
             payload.extend(fields);
         }
         self.event_type = event_type;
@@ -60,16 +72,12 @@ impl Dispatch {
         pool: &Pool,
         call: impl Future<Output = Result<Value, ToolError>> + Send + 'static,
     ) -> Result<Done, ToolError> {
-        if self.spec.effect == Effect::Acts {
-            let decision_id = self.payload["decision_id"].as_str().unwrap_or_default();
-            let intent = self.store.intend(decision_id, &self.spec.name, &self.payload["input"]).await;
-            let unrecorded = |error| {
-                Failure::Offline
-                    .because(format!("nothing was done, because it could not be recorded: {error}"))
-            };
-            self.intent = Some(intent.map_err(unrecorded)?);
-        }
+        // The intent is written by the pool's actor too, so that it is never left without an owner.
+        let (_waiting, caller) = oneshot::channel::<()>();
         let work = async move {
+            if self.spec.effect == Effect::Acts {
+                self.intend(caller).await?;
+            }
             self.stage = Stage::Started;
             let outcome = call.await.map_err(|error| self.interpret(error));
             let entry = self.result_row(outcome.as_ref());
@@ -84,6 +92,18 @@ impl Dispatch {
             outcome.map(|result| Done { result, audit_log_id })
         };
         pool.run_to_end(work.in_current_span()).await?
+    }
+
+    /// A caller that has left by the time the intent is on disk has called the action off.
+    async fn intend(&mut self, mut caller: oneshot::Receiver<()>) -> Result<(), ToolError> {
+        let refuse = |why: String| Failure::Offline.because(format!("nothing was done, because {why}"));
+        let decision_id = self.payload["decision_id"].as_str().unwrap_or_default();
+        let intent = self.store.intend(decision_id, &self.spec.name, &self.payload["input"]).await;
+        self.intent = Some(intent.map_err(|error| refuse(format!("it could not be recorded: {error}")))?);
+        match caller.try_recv() {
+            Err(TryRecvError::Empty) => Ok(()),
+            _ => Err(refuse("its caller left".into())),
+        }
     }
 
     fn interpret(&self, error: ToolError) -> ToolError {

@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use serde_json::{Value, json};
 
-use crate::dispatch::Dispatch;
+use crate::dispatch::{Dispatch, without_codes};
 use crate::judge::{self, Ruling, Verdict};
 use crate::{
     CALL_SERVICE, Catalogue, Failure, House, Origin, Permit, ServiceCall, ToolError, ToolSpec, service,
@@ -90,6 +90,16 @@ impl Gate {
         let request = Request { gate: self, origin, policy: self.policy(), tool, input };
         if tool == CALL_SERVICE { request.call_service().await } else { request.call_tool().await }
     }
+
+    /// For CAESAR's own notices to its operator. They are recorded like any call, but the policy is
+    /// about what models and triggers may do, and must not be able to silence them.
+    pub async fn notify_operator(&self, title: &str, message: &str) -> Result<Done, GateError> {
+        let (origin, input) =
+            (Arc::new(Origin::person()), json!({"title": title, "message": message, "tags": ["warning"]}));
+        Request { gate: self, origin: &origin, policy: self.policy(), tool: "notify", input }
+            .dispatch_tool()
+            .await
+    }
 }
 
 /// One call on its way through, judged throughout by the policy that was in force when it came.
@@ -107,6 +117,10 @@ impl Request<'_> {
         let denial =
             |verdict: &Verdict| Entry::new("tool.denied", self.payload(json!({"reason": verdict.reason})));
         self.enforce(&verdict, denial).await?;
+        self.dispatch_tool().await
+    }
+
+    async fn dispatch_tool(self) -> Result<Done, GateError> {
         let missing =
             || Failure::Offline.because(format!("{} is not set up, or its worker is not running", self.tool));
         let registered = self.gate.catalogue.get(self.tool).ok_or_else(|| self.stumble(missing()))?;
@@ -180,6 +194,6 @@ impl Request<'_> {
         fields["decision_id"] = self.origin.decision_id.as_str().into();
         fields["tool"] = self.tool.into();
         fields["input"] = self.input.clone();
-        fields
+        without_codes(fields)
     }
 }

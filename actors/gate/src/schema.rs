@@ -20,6 +20,11 @@ impl Schema {
         &self.json
     }
 
+    /// Whether a field of the object must be text and nothing else.
+    pub fn wants_text(&self, field: &str) -> bool {
+        self.json["properties"][field]["type"] == "string"
+    }
+
     /// Says what is wrong and where, but does not repeat the value, which may be long or secret.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         let compile = || {

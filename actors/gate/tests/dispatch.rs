@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use caesar_config::Policy;
 use caesar_config::settings::Database;
 use caesar_gate::*;
-use caesar_store::{Entry, Query, Store};
+use caesar_store::{Query, Store};
 use caesar_supervisors::{RestartPolicy, Supervisor, Tree};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
@@ -38,7 +38,7 @@ impl Tool for Probe {
 }
 
 async fn types(store: &Store) -> Vec<String> {
-    let query = Query { event_type: Some("tool".into()), limit: 100, ..Query::default() };
+    let query = Query { event_types: vec!["tool".into()], limit: 100, ..Query::default() };
     store.reader().rows(&query).await.unwrap().into_iter().map(|row| row.event_type).collect()
 }
 
@@ -73,7 +73,7 @@ impl Rig {
     }
 
     async fn recorded(&self) -> Vec<String> {
-        self.probe.store.record(Entry::new("flush", json!({}))).await.unwrap();
+        self.probe.store.flush().await.unwrap();
         types(&self.probe.store).await
     }
 }
@@ -113,6 +113,24 @@ async fn an_action_outlives_its_caller() {
     feed.recv().await.unwrap();
     let result = feed.recv().await.unwrap();
     assert_eq!((result.event_type.as_str(), &result.json()["success"]), ("tool.called", &json!(true)));
+}
+
+#[tokio::test]
+async fn a_caller_that_leaves_at_any_moment_leaves_one_result_for_each_intent() {
+    let rig = Rig::new().await;
+    rig.call("act", "".into()).await.unwrap();
+    for patience in 0..40 {
+        let leave = async {
+            for _ in 0..patience * 5 {
+                tokio::task::yield_now().await;
+            }
+        };
+        tokio::select! { _ = rig.call("act", "".into()) => {}, () = leave => {} }
+    }
+    rig.root.remove("gate.dispatch").await.unwrap();
+    let rows = rig.recorded().await;
+    let count = |event_type: &str| rows.iter().filter(|row| *row == event_type).count();
+    assert!(count("tool.intent") > 0 && count("tool.intent") * 2 == rows.len(), "{rows:?}");
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! The handle through which the rest of CAESAR sees the house.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,12 +12,13 @@ use caesar_supervisors::{Address, Child, State};
 use chrono_tz::Tz;
 use parking_lot::{RwLock, RwLockReadGuard};
 use serde_json::Value;
-use tokio::sync::broadcast;
+use tokio::sync::{broadcast, watch};
 
-use crate::EntityState;
+use crate::causes::Causes;
 use crate::link::{Command, Link, LinkArgs};
 use crate::mirror::Mirror;
 use crate::outline::Outline;
+use crate::{Cause, EntityState};
 
 /// How long a prompt waits for a link that is still starting.
 const OUTLINE_PATIENCE: Duration = Duration::from_secs(2);
@@ -27,6 +29,15 @@ pub enum Update {
     State(Arc<EntityState>),
     /// Every state was loaded afresh, and any of them may have changed unseen.
     Reloaded,
+    /// One of the types given to [`Home::follow_events`].
+    Event(Arc<Event>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Event {
+    pub event_type: String,
+    pub data: Value,
+    pub context: Cause,
 }
 
 #[derive(Clone)]
@@ -36,6 +47,8 @@ pub(crate) struct Shared {
     pub(crate) settings: HomeAssistant,
     pub(crate) mirror: RwLock<Mirror>,
     pub(crate) updates: broadcast::Sender<Update>,
+    pub(crate) followed: watch::Sender<BTreeSet<String>>,
+    pub(crate) causes: Causes,
     link: Address<Command>,
     outline: Outline,
 }
@@ -48,6 +61,8 @@ impl Home {
             mirror: RwLock::default(),
             updates,
             link,
+            followed: watch::Sender::default(),
+            causes: Causes::default(),
             outline: Outline::default(),
         }))
     }
@@ -67,6 +82,22 @@ impl Home {
     /// A subscriber that lags should treat that as [`Update::Reloaded`].
     pub fn updates(&self) -> broadcast::Receiver<Update> {
         self.0.updates.subscribe()
+    }
+
+    /// Every state, and the updates from exactly that moment on.
+    pub fn states_and_updates(&self) -> (Vec<Arc<EntityState>>, broadcast::Receiver<Update>) {
+        let mirror = self.0.mirror.read();
+        (mirror.states().cloned().collect(), self.updates())
+    }
+
+    /// Asks for events other than state changes. Most need an administrator's token.
+    pub fn follow_events(&self, event_types: impl IntoIterator<Item = String>) {
+        self.0.followed.send_replace(event_types.into_iter().collect());
+    }
+
+    /// Whether a recent call by one of this trigger's runs led to a change or an event.
+    pub async fn was_caused_by(&self, trigger_id: &str, cause: &Cause) -> bool {
+        self.0.causes.include(trigger_id, cause).await
     }
 
     pub async fn states(&self) -> Result<Vec<Arc<EntityState>>, ToolError> {

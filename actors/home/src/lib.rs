@@ -1,5 +1,6 @@
 //! Home Assistant: the link, a mirror of its states and registries, and the tools that use them.
 
+mod causes;
 mod home;
 mod link;
 mod mirror;
@@ -7,6 +8,6 @@ mod outline;
 mod service;
 mod tools;
 
-pub use home::{Home, Update};
+pub use home::{Event, Home, Update};
 pub use link::probe;
-pub use mirror::EntityState;
+pub use mirror::{Cause, EntityState};

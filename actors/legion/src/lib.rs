@@ -4,6 +4,6 @@ mod builtin;
 mod legion;
 mod worker;
 
-pub use builtin::worker_warnings;
+pub use builtin::{probe, worker_warnings};
 pub use legion::Legion;
 pub use worker::Worker;

@@ -17,6 +17,11 @@ const CALL_DEADLINE: Duration = Duration::from_secs(120);
 #[async_trait]
 pub trait Worker: Send + Sync + 'static {
     async fn work(&self, input: Value) -> Result<Value, ToolError>;
+
+    /// Tries the service behind the worker without changing anything. `None` if there is none.
+    async fn probe(&self) -> Option<Result<String, ToolError>> {
+        None
+    }
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(input: Value) -> Result<T, ToolError> {

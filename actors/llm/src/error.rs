@@ -6,6 +6,8 @@ use caesar_config::settings::Provider;
 pub enum LlmError {
     #[error("no model is set up: {0}")]
     NotSetUp(String),
+    #[error("today's {0} tokens are spent; wait until midnight, or raise CAESAR_LLM__DAILY_TOKEN_BUDGET")]
+    OverBudget(u64),
     #[error("{provider} cannot be reached at {url}: {cause}; check that it is running, and {}", provider.setting("BASE_URL"))]
     Unreachable { provider: Provider, url: String, cause: String },
     #[error("{provider} answered {status}: {detail}{}", cure(*provider, *status))]

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use caesar_config::settings::{Llm, Provider, Route};
 use caesar_supervisors::Backoff;
+use chrono::Local;
 use parking_lot::Mutex;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::exchange::Exchange;
-use crate::{Completion, LlmError, Request, dialect};
+use crate::{Budget, Completion, LlmError, Request, dialect};
 
 const RETRIES: u32 = 2;
 const BACKOFF: Backoff = Backoff { initial: Duration::from_millis(250), max: Duration::from_secs(4) };
@@ -34,6 +35,7 @@ pub struct Gateway(Arc<Inner>);
 
 struct Inner {
     settings: Llm,
+    budget: Option<Budget>,
     down_until: Mutex<HashMap<Route, Instant>>,
     /// The model that each server turned out to have, where the settings name none.
     discovered: Mutex<HashMap<Provider, String>>,
@@ -41,7 +43,11 @@ struct Inner {
 
 impl Gateway {
     pub fn new(settings: Llm) -> Self {
-        Self(Arc::new(Inner { settings, down_until: Mutex::default(), discovered: Mutex::default() }))
+        Self::with_budget(settings, None)
+    }
+
+    pub fn with_budget(settings: Llm, budget: Option<Budget>) -> Self {
+        Self(Arc::new(Inner { settings, budget, down_until: Mutex::default(), discovered: Mutex::default() }))
     }
 
     pub fn settings(&self) -> &Llm {
@@ -50,6 +56,7 @@ impl Gateway {
 
     /// If every route fails, the error is that of the first one tried.
     pub async fn complete(&self, request: Request<'_>) -> Result<Completion, LlmError> {
+        self.0.budget.iter().try_for_each(|budget| budget.check(Local::now().date_naive()))?;
         let primary = self.settings().route(request.task);
         let fallback = self.settings().fallback.iter().filter(|route| *route != primary);
         let mut chain: Vec<_> =
@@ -66,6 +73,10 @@ impl Gateway {
                     let tokens = |direction| TOKENS.with_label_values(&[request.task.name(), direction]);
                     tokens("input").inc_by(completion.usage.input_tokens);
                     tokens("output").inc_by(completion.usage.output_tokens);
+                    self.0
+                        .budget
+                        .iter()
+                        .for_each(|budget| budget.spend(Local::now().date_naive(), completion.usage));
                     return Ok(completion);
                 }
                 Err(error) => error,

@@ -2,6 +2,7 @@
 //!
 //! It knows nothing of homes, policy or storage.
 
+mod budget;
 mod dialect;
 mod draft;
 mod error;
@@ -11,6 +12,7 @@ mod message;
 mod prose;
 mod repair;
 
+pub use budget::{Budget, Spending};
 pub use error::LlmError;
 pub use gateway::Gateway;
 pub use message::{

@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use sqlx::SqliteConnection;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use crate::{AuditId, Entry, Row, StoreError, timestamp};
 
@@ -17,12 +17,41 @@ pub trait Change: Send + Sync + 'static {
     fn apply(&self, tx: &mut Tx<'_>) -> impl Future<Output = sqlx::Result<Self::Output>> + Send;
 }
 
+impl<A: Change, B: Change> Change for (A, B) {
+    type Output = (A::Output, B::Output);
+
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
+        Ok((self.0.apply(tx).await?, self.1.apply(tx).await?))
+    }
+}
+
+impl<C: Change> Change for Option<C> {
+    type Output = Option<C::Output>;
+
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
+        let Some(change) = self else { return Ok(None) };
+        change.apply(tx).await.map(Some)
+    }
+}
+
+impl<C: Change> Change for Vec<C> {
+    type Output = ();
+
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
+        for change in self {
+            change.apply(tx).await?;
+        }
+        Ok(())
+    }
+}
+
 /// The writer's open transaction.
 pub struct Tx<'a> {
     pub db: &'a mut SqliteConnection,
     /// Published once they are committed.
     pub(crate) rows: &'a mut Vec<Row>,
     pub(crate) max_string_chars: usize,
+    pub(crate) run_queued: &'a Notify,
 }
 
 impl Tx<'_> {

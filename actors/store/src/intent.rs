@@ -39,7 +39,11 @@ impl Change for Open {
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
         let id = tx.audit(&self.0).await?;
-        sqlx::query("INSERT INTO open_intents VALUES (?)").bind(id.0).execute(&mut *tx.db).await?;
+        sqlx::query("INSERT INTO open_intents VALUES (?); UPDATE runs SET acted = 1 WHERE decision_id = ?")
+            .bind(id.0)
+            .bind(self.0.payload["decision_id"].as_str())
+            .execute(&mut *tx.db)
+            .await?;
         Ok(id)
     }
 }

@@ -1,4 +1,4 @@
-//! SQLite: migrations, the one writer, and the audit log.
+//! SQLite: migrations, the one writer, the audit log and the run queue.
 //!
 //! Every write is a [`Change`] that the writer applies in a synced transaction, which changes that
 //! queue up share. Reads use connections of their own and never wait for it.
@@ -8,8 +8,10 @@ mod change;
 mod error;
 mod file;
 mod intent;
+mod memo;
 mod migrate;
 mod reader;
+pub mod runs;
 mod store;
 mod writer;
 
@@ -17,6 +19,7 @@ pub use audit::{AuditId, Entry, Row, timestamp};
 pub use change::{Change, Tx};
 pub use error::{OpenError, StoreError};
 pub use intent::Intent;
+pub use memo::Memo;
 pub use migrate::{Migrated, SCHEMA_VERSION};
 pub use reader::{Query, Reader};
 pub use store::Store;

@@ -11,7 +11,8 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection, SqliteConnection};
 use crate::{OpenError, file};
 
 /// Append only: a released migration is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_audit_log.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/0001_audit_log.sql"), include_str!("../migrations/0002_runs.sql")];
 pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 
 /// The last Alembic revision of CAESAR 0.4.

@@ -13,8 +13,8 @@ use crate::{AuditId, OpenError, Row, StoreError, file, migrate};
 pub struct Query {
     /// The first rows after this one. Without it, the last rows of all.
     pub after: Option<AuditId>,
-    /// One type, or a family such as `tool`.
-    pub event_type: Option<String>,
+    /// Types, or families such as `tool`. With none, every type.
+    pub event_types: Vec<String>,
     pub decision_id: Option<String>,
     pub limit: u32,
 }
@@ -57,8 +57,10 @@ impl Reader {
     pub async fn rows(&self, query: &Query) -> Result<Vec<Row>, StoreError> {
         let mut sql = QueryBuilder::new("SELECT id, ts, event_type, payload FROM audit_log WHERE id > ");
         sql.push_bind(query.after.unwrap_or_default().0);
-        if let Some(family) = &query.event_type {
-            sql.push(" AND instr(event_type || '.', ").push_bind(format!("{family}.")).push(") = 1");
+        for (index, family) in query.event_types.iter().enumerate() {
+            sql.push(if index == 0 { " AND (" } else { " OR " });
+            sql.push("instr(event_type || '.', ").push_bind(format!("{family}.")).push(") = 1");
+            sql.push(if index + 1 == query.event_types.len() { ")" } else { "" });
         }
         if let Some(decision_id) = &query.decision_id {
             sql.push(" AND json_valid(payload) AND payload ->> 'decision_id' = ").push_bind(decision_id);

@@ -12,7 +12,7 @@ use crate::change::{Job, Unawaited, job};
 use crate::file::{self, Claim};
 use crate::intent::RecoverIntents;
 use crate::writer::{Desk, Writer};
-use crate::{Change, Migrated, OpenError, Reader, Row, StoreError, migrate};
+use crate::{Change, Entry, Migrated, OpenError, Reader, Row, StoreError, migrate};
 
 const MAILBOX: usize = 8192;
 const WRITE_DEADLINE: Duration = Duration::from_secs(60);
@@ -62,6 +62,21 @@ impl Store {
 
     pub fn feed_subscribers(&self) -> usize {
         self.desk.feed.receiver_count()
+    }
+
+    /// Resolves once a run has been queued since it last did. It is for the one runner.
+    pub async fn run_queued(&self) {
+        self.desk.run_queued.notified().await;
+    }
+
+    /// Waits until all that was sent before is on disk, so that a read will see it.
+    pub async fn flush(&self) -> Result<(), StoreError> {
+        self.write(None::<Entry>).await.map(drop)
+    }
+
+    /// How many changes are not on disk. Exact once the writer has stopped.
+    pub fn unwritten(&self) -> usize {
+        self.writer.depth() + self.desk.in_hand()
     }
 
     /// Why the last write failed, if it did.

@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
-use tokio::sync::{Mutex, broadcast};
+use tokio::sync::{Mutex, Notify, broadcast};
 
 use crate::change::Job;
 use crate::error::is_busy;
@@ -33,14 +33,19 @@ pub(crate) struct Desk {
     max_string_chars: usize,
     batch: Mutex<Batch>,
     pub(crate) feed: broadcast::Sender<Arc<Row>>,
+    pub(crate) run_queued: Notify,
     /// Why the last commit failed, until one succeeds.
     pub(crate) trouble: RwLock<Option<StoreError>>,
 }
 
 impl Desk {
     pub(crate) fn new(options: SqliteConnectOptions, max_string_chars: usize) -> Self {
-        let (batch, trouble) = Default::default();
-        Self { options, max_string_chars, batch, feed: broadcast::Sender::new(256), trouble }
+        let (batch, run_queued, trouble) = Default::default();
+        Self { options, max_string_chars, batch, feed: broadcast::Sender::new(256), run_queued, trouble }
+    }
+
+    pub(crate) fn in_hand(&self) -> usize {
+        self.batch.try_lock().map_or(0, |batch| batch.jobs.len())
     }
 }
 
@@ -126,7 +131,12 @@ impl Writer {
 
         let jobs = batch.jobs.len().min(if batch.one_by_one { 1 } else { usize::MAX });
         let mut rows = Vec::new();
-        let mut tx = Tx { db: &mut self.db, rows: &mut rows, max_string_chars: self.desk.max_string_chars };
+        let mut tx = Tx {
+            db: &mut self.db,
+            rows: &mut rows,
+            max_string_chars: self.desk.max_string_chars,
+            run_queued: &self.desk.run_queued,
+        };
         for job in batch.jobs.iter_mut().take(jobs) {
             job.apply(&mut tx).await?;
         }

@@ -107,6 +107,7 @@ pub struct Llm {
     pub max_iterations: u32,
     pub timeout: Duration,
     pub ollama_num_ctx: u32,
+    pub daily_token_budget: Option<u64>,
     routes: BTreeMap<Task, Route>,
     connections: [Connection; 3],
 }
@@ -153,6 +154,7 @@ impl Llm {
             max_iterations: reader.number("LLM__MAX_ITERATIONS", 1..=100).unwrap_or(8),
             timeout: reader.seconds("LLM__TIMEOUT_SECONDS", 120.0),
             ollama_num_ctx: reader.number("LLM__OLLAMA__NUM_CTX", 256..=10_000_000).unwrap_or(8192),
+            daily_token_budget: reader.number("LLM__DAILY_TOKEN_BUDGET", 1..=1 << 50),
             connections: [anthropic, openai, ollama],
         }
     }

@@ -7,6 +7,7 @@ mod llm;
 mod reader;
 #[cfg(test)]
 mod tests;
+mod tools;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -16,7 +17,9 @@ pub use home::HomeAssistant;
 pub use legion::Legion;
 pub use llm::{Connection, Llm, Provider, Route, Task};
 use reader::Reader;
+pub use tools::{Notify, Tools};
 
+use crate::triggers::TriggerFile;
 use crate::{FileError, Policy};
 
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +39,9 @@ pub struct Settings {
     pub llm: Llm,
     pub home: Option<HomeAssistant>,
     pub policy_path: Option<PathBuf>,
+    pub triggers_path: Option<PathBuf>,
     pub legion: Legion,
+    pub tools: Tools,
     /// What was odd but not wrong, such as a misspelt name.
     pub warnings: Vec<String>,
     /// The name of every setting.
@@ -76,7 +81,9 @@ impl Settings {
             llm: Llm::read(reader),
             home: HomeAssistant::read(reader),
             policy_path: reader.get("POLICY__RULES_PATH"),
+            triggers_path: reader.get("PROACTIVE__TRIGGERS_PATH").or(reader.get("PROACTIVE__SCHEDULES_PATH")),
             legion: Legion::read(reader),
+            tools: Tools::read(reader),
             // Last, once every setting has been asked for.
             warnings: reader.warnings(),
             names: reader.known.clone(),
@@ -86,6 +93,10 @@ impl Settings {
         } else {
             Err(SettingsError::Values(reader.errors.clone()))
         }
+    }
+
+    pub fn triggers(&self) -> Result<TriggerFile, FileError> {
+        self.triggers_path.as_deref().map_or_else(|| Ok(TriggerFile::default()), TriggerFile::load)
     }
 
     /// Reads the policy file. With none set, nothing is allowed.

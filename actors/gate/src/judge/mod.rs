@@ -117,14 +117,18 @@ fn one(
             "the policy allows {service} only on certain entities, and {what} is not among them"
         ));
     };
-    // The most specific rule decides, and among equals the most careful.
-    let fitting = rules.iter().filter(|rule| objection(rule, data).is_none());
-    let Some(rule) = fitting.max_by_key(|rule| (specificity(rule), rule.require_confirm, !rule.unattended))
-    else {
+    let fitting: Vec<_> = rules.iter().copied().filter(|rule| objection(rule, data).is_none()).collect();
+    let Some(rule) = fitting.iter().max_by_key(|rule| specificity(rule)) else {
         return Verdict::deny(format!("for {subject}, {}", objection(first, data).unwrap_or_default()));
     };
+    let is_excepted = |careful: &ServiceRule| {
+        fitting.iter().any(|rule| !rule.require_confirm && is_narrower(rule, careful))
+    };
+    let careful =
+        rules.iter().find(|rule| rule.require_confirm && concerns(rule, data) && !is_excepted(rule));
     let opens = entity.is_some_and(|entity| entity.is_entrance) && !only_secures(service);
-    let (ruling, reason) = match (rule.require_confirm, opens && origin.is_unattended() && !rule.unattended) {
+    let is_unwatched = origin.is_unattended() && !fitting.iter().any(|rule| rule.unattended);
+    let (ruling, reason) = match (careful.is_some(), opens && is_unwatched) {
         (true, _) => (Ruling::Confirm, format!("{subject} needs a person's approval")),
         (_, true) => (
             Ruling::Confirm,
@@ -132,11 +136,24 @@ fn one(
         ),
         _ => (Ruling::Allow, format!("{subject} is allowed")),
     };
-    Verdict::by(rule.service.as_str(), ruling, reason)
+    Verdict::by(careful.unwrap_or(rule).service.as_str(), ruling, reason)
 }
 
-fn specificity(rule: &ServiceRule) -> impl Ord {
-    (rule.target.is_some(), rule.service.is_exact(), rule.data.is_some())
+fn specificity(rule: &ServiceRule) -> [bool; 3] {
+    [rule.target.is_some(), rule.service.is_exact(), rule.data.is_some()]
+}
+
+/// More specific in some way, and less in none.
+fn is_narrower(rule: &ServiceRule, than: &ServiceRule) -> bool {
+    let (own, other) = (specificity(rule), specificity(than));
+    own != other && own.iter().zip(other).all(|(&own, other)| own >= other)
+}
+
+/// Whether a rule that asks for approval is about this data. An extra key does not shake it off.
+fn concerns(rule: &ServiceRule, data: &Map<String, Value>) -> bool {
+    let mut listed =
+        rule.data.iter().flatten().filter_map(|(key, constraint)| Some(constraint.admits(data.get(key)?)));
+    objection(rule, data).is_none() || listed.any(|is_admitted| is_admitted)
 }
 
 fn covers(target: &Target, entity: &Reached) -> bool {

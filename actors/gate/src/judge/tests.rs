@@ -83,6 +83,15 @@ fn the_most_specific_rule_decides_about_approval() {
 }
 
 #[test]
+fn approval_is_not_shaken_off_by_a_wildcard_or_an_extra_key() {
+    let crossed = "{service: lock.*, target: {area_id: hall}}, {service: lock.unlock, require_confirm: true}";
+    assert_eq!(rule(crossed, &Origin::person(), "lock.unlock", "lock.a@hall", json!({})), Confirm);
+    let bright = "a.on, {service: a.on, data: {level: {min: 50}}, require_confirm: true}";
+    let ask = |data| rule(bright, &Origin::person(), "a.on", "a.x", data);
+    assert_eq!([json!({"level": 10}), json!({"level": 90, "transition": 0})].map(ask), [Allow, Confirm]);
+}
+
+#[test]
 fn opening_the_house_with_nobody_asking_needs_approval() {
     let run = Origin { trigger: Some("t".into()), ..Origin::person() };
     let rules = "lock.*, cover.*, alarm_control_panel.*, {service: lock.unlock, target: {entity_id: lock.shed}, unattended: true}";

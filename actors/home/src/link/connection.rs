@@ -41,6 +41,7 @@ pub(super) struct Event<'a> {
     pub(super) event_type: String,
     #[serde(borrow)]
     pub(super) data: &'a RawValue,
+    pub(super) context: Option<&'a RawValue>,
 }
 
 impl Connection {
@@ -126,10 +127,10 @@ impl Connection {
                     Some("invalid_format" | "service_validation_error") => Failure::Invalid,
                     _ => Failure::Failed,
                 };
-                Err(kind.because(format!(
-                    "Home Assistant refused: {}",
-                    error["message"].as_str().unwrap_or("no reason given")
-                )))
+                let reasons = ["message", "code"].map(|key| error[key].as_str().unwrap_or_default());
+                let reason =
+                    reasons.into_iter().find(|reason| !reason.is_empty()).unwrap_or("no reason given");
+                Err(kind.because(format!("Home Assistant refused: {reason}")))
             }
         });
     }

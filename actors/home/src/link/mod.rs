@@ -4,12 +4,13 @@ mod connection;
 mod load;
 mod socket;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use caesar_config::settings::HomeAssistant;
-use caesar_gate::ToolError;
+use caesar_gate::{Failure, ToolError};
 use caesar_store::{Entry, Store};
 use caesar_supervisors::{Actor, Context, Fault, Reply};
 use serde::Deserialize;
@@ -18,6 +19,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use self::connection::{Connection, Event};
+use crate::mirror::strip_tokens;
 use crate::{EntityState, Home, Update};
 
 const HEARTBEAT: Duration = Duration::from_secs(20);
@@ -85,6 +87,7 @@ impl Actor for Link {
         });
         synchronise(&connection, &home).await.map_err(Fault::waiting)?;
         context.spawn(heartbeat(connection.clone()));
+        context.spawn(follow_events(connection.clone(), home.clone()));
         context.spawn(follow_registry(connection.clone(), home, registry_changed));
 
         let event_type = if has_connected.swap(true, Relaxed) {
@@ -143,12 +146,23 @@ fn take_in(home: &Home, event: Event<'_>, registry_changed: &Notify) {
     } else if event.event_type == "state_changed" {
         match serde_json::from_str(event.data.get()) {
             Ok(StateChanged { new_state: Some(state), .. }) => {
-                home.0.mirror.write().put(state.clone());
+                // Published under the lock, so that a new subscriber gets the change once: here or in the mirror.
+                let mut mirror = home.0.mirror.write();
+                mirror.put(state.clone());
                 let _ = home.0.updates.send(Update::State(state));
             }
             Ok(StateChanged { entity_id, new_state: None }) => home.0.mirror.write().remove(&entity_id),
             Err(error) => tracing::warn!(%error, "skipped a state from Home Assistant"),
         }
+        return;
+    }
+    if home.0.followed.borrow().contains(&event.event_type) {
+        let mut data = serde_json::from_str(event.data.get()).unwrap_or_default();
+        strip_tokens(&mut data);
+        let context =
+            event.context.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default();
+        let event = crate::Event { event_type: event.event_type, data: data.into(), context };
+        let _ = home.0.updates.send(Update::Event(Arc::new(event)));
     }
 }
 
@@ -157,6 +171,26 @@ async fn heartbeat(connection: Arc<Connection>) -> Result<(), Fault> {
     loop {
         sleep(HEARTBEAT).await;
         connection.ask::<Value>(json!({"type": "ping"})).await.map_err(Fault::waiting)?;
+    }
+}
+
+async fn follow_events(connection: Arc<Connection>, home: Home) -> Result<(), Fault> {
+    let mut wanted = home.0.followed.subscribe();
+    let mut subscribed: BTreeSet<_> = REGISTRY_EVENTS.map(String::from).into();
+    loop {
+        let new: Vec<_> = wanted.borrow_and_update().difference(&subscribed).cloned().collect();
+        for event_type in new {
+            match connection.ask::<Value>(json!({"type": "subscribe_events", "event_type": event_type})).await
+            {
+                Err(error) if error.kind != Failure::Failed => return Err(Fault::waiting(error)),
+                Err(error) => {
+                    tracing::warn!(%error, event_type, "only an administrator's token may follow this event")
+                }
+                Ok(_) => {}
+            }
+            subscribed.insert(event_type);
+        }
+        wanted.changed().await.map_err(Fault::error)?;
     }
 }
 

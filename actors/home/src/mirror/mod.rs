@@ -12,7 +12,7 @@ use caesar_config::{Policy, nearest};
 use caesar_gate::{Failure, ToolError, judge};
 
 pub(crate) use registry::{Index, Record, Registry, Service};
-pub use state::EntityState;
+pub use state::{Cause, EntityState};
 pub(crate) use state::{domain_of, strip_tokens};
 
 #[derive(Default)]

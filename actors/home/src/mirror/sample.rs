@@ -46,7 +46,7 @@ pub(crate) fn house() -> Mirror {
         {"entity_id": "lock.front"},
         {"entity_id": "cover.garage", "attributes": {"device_class": "garage"}},
         {"entity_id": "switch.plug", "state": "unavailable"},
-        group("light.both", &["light.hall", "light.lamp"]),
+        {"entity_id": "light.both", "attributes": {"group_entities": ["light.hall", "light.lamp"]}},
         group("group.mixed", &["light.both", "lock.front", "group.mixed"]),
         group("scene.welcome", &["light.hall", "lock.front"]),
     ]);

@@ -42,14 +42,12 @@ impl EntityState {
         self.state != "unavailable"
     }
 
-    /// The entities of a group or a scene.
+    /// The entities of a group or a scene. ZHA and MQTT groups use the second name.
     pub(crate) fn members(&self) -> impl Iterator<Item = &str> {
-        self.attributes
-            .get("entity_id")
-            .and_then(Value::as_array)
+        let lists = ["entity_id", "group_entities"]
             .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
+            .filter_map(|key| self.attributes.get(key)?.as_array());
+        lists.flatten().filter_map(Value::as_str)
     }
 
     pub(crate) fn text(&self, attribute: &str) -> Option<&str> {

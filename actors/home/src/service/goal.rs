@@ -52,7 +52,10 @@ impl Goal {
             Self::OneOf(wanted) => {
                 wanted.iter().any(|wanted| same(&wanted.as_str().into(), &state.into(), 0.0))
             }
-            Self::AnythingBut(unwanted) => state != unwanted && !matches!(state, "unknown" | "unavailable"),
+            Self::AnythingBut(unwanted) => {
+                let is_off = unwanted == "off" && state == "standby";
+                state != unwanted && !is_off && !matches!(state, "unknown" | "unavailable")
+            }
             Self::Unstated => true,
         }
     }
@@ -75,8 +78,22 @@ impl Goal {
             }
         };
         let is_checkable = *self != Self::Unstated || !call.data.is_empty();
-        is_checkable && self.is_met_by(&entity.state) && call.data.iter().all(shows)
+        // A cover is `open` from its first inch.
+        let position = entity.attributes.get("current_position").and_then(number);
+        let is_ajar = call.service.starts_with("open_") && position.is_some_and(|position| position < 100.0);
+        is_checkable && !is_ajar && self.is_met_by(&entity.state) && call.data.iter().all(shows)
     }
+}
+
+/// Whether a mode or an effect that was asked for is not the one in force. Numbers are left out,
+/// because devices round them to their own steps.
+pub(super) fn is_contradicted(call: &ResolvedCall, entity: &EntityState) -> bool {
+    call.data.iter().any(|(key, wanted)| match wanted.as_str().filter(|_| number(wanted).is_none()) {
+        Some(wanted) if key == "effect" || entity.attributes.contains_key(key) => {
+            !entity.text(key).is_some_and(|shown| shown.eq_ignore_ascii_case(wanted))
+        }
+        _ => false,
+    })
 }
 
 fn same(a: &Value, b: &Value, tolerance: f64) -> bool {

@@ -40,10 +40,12 @@ impl House for Home {
         if !call.entity_id.is_empty() {
             message["target"] = json!({"entity_id": call.entity_id});
         }
-        let mut answer = self.ask(message).await?;
+        let cause = permit.origin().trigger.as_ref().map(|trigger_id| self.0.causes.expect(trigger_id));
+        let mut answer = self.ask(message).await.map_err(|error| watch.explain(self, error))?;
 
-        let mut report =
-            watch.report(self, updates, answer["context"]["id"].as_str().unwrap_or_default()).await;
+        let context = answer["context"]["id"].as_str().unwrap_or_default();
+        cause.inspect(|cause| _ = cause.send(Some(context.to_owned())));
+        let mut report = watch.report(self, updates, context).await;
         if let Some(response) = answer["response"].as_object_mut().filter(|response| !response.is_empty()) {
             strip_tokens(response);
             report["response"] = std::mem::take(response).into();

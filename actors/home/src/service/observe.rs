@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_gate::ResolvedCall;
+use caesar_gate::{Failure, ResolvedCall, ToolError};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, timeout_at};
 
-use super::goal::Goal;
+use super::goal::{Goal, is_contradicted};
 use super::resolve::leaves;
 use crate::mirror::Mirror;
 use crate::{EntityState, Home, Update};
@@ -27,6 +27,8 @@ pub(super) enum Outcome {
     AlreadySo,
     /// It is moving, and will take longer than anyone should be kept waiting.
     InProgress,
+    /// A scene, script or automation was set off. What it then did is not known.
+    Started,
     Unavailable,
     NotConfirmed,
 }
@@ -65,6 +67,18 @@ impl<'a> Watch<'a> {
         }
     }
 
+    /// Home Assistant stops at the first entity that fails, and those before it stay changed.
+    pub(super) fn explain(&self, home: &Home, error: ToolError) -> ToolError {
+        let seen = self.look(home, "");
+        let moved = seen.iter().filter(|(before, after, _)| {
+            before.state != after.state || before.attributes != after.attributes
+        });
+        match moved.map(|(before, ..)| before.entity_id.as_str()).collect::<Vec<_>>().join(", ") {
+            moved if moved.is_empty() => error,
+            moved => Failure::Unknown.because(format!("{error}, and yet {moved} changed")),
+        }
+    }
+
     async fn next_change(&self, updates: &mut Receiver<Update>) {
         while matches!(updates.recv().await, Ok(Update::State(state)) if !self.before.contains_key(&state.entity_id))
         {
@@ -96,8 +110,13 @@ pub(super) fn outcome(
         Outcome::Unavailable
     } else if is_travelling && (has_moved || is_heading_for(&goal, &after.state)) {
         Outcome::InProgress
-    } else if !goal.is_met_by(&after.state) {
+    } else if !goal.is_met_by(&after.state) || is_contradicted(call, after) {
         Outcome::NotConfirmed
+    } else if is_our_doing
+        && goal == Goal::Unstated
+        && matches!(after.domain(), "scene" | "script" | "automation")
+    {
+        Outcome::Started
     } else if is_our_doing || (has_moved && goal != Goal::Unstated) {
         Outcome::Changed
     } else if goal.holds(call, after) {

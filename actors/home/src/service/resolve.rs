@@ -29,7 +29,7 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall, policy: &Policy) -> R
         );
     }
     resolver.aim(&target);
-    data.values().for_each(|value| resolver.reach_mentioned(value));
+    data.iter().for_each(|(key, value)| resolver.reach_mentioned(key, value));
     resolver.check(&target);
 
     let Resolver { sent, reach, obstacle, .. } = resolver;
@@ -165,24 +165,31 @@ impl<'a> Resolver<'a> {
     }
 
     /// Data can name entities too: the keys of `scene.apply`, or the speaker of `tts.speak`.
-    fn reach_mentioned(&mut self, value: &Value) {
+    fn reach_mentioned(&mut self, key: &str, value: &Value) {
+        let holds_entities =
+            key.ends_with("entity_id") || key.ends_with("entities") || key.ends_with("members");
         match value {
-            Value::String(text) => self.reach_names_in(text),
-            Value::Array(items) => items.iter().for_each(|item| self.reach_mentioned(item)),
+            Value::String(text) => self.reach_names_in(text, holds_entities),
+            Value::Array(items) => items.iter().for_each(|item| self.reach_mentioned(key, item)),
             Value::Object(fields) => {
                 for (key, field) in fields {
-                    self.reach_names_in(key);
-                    self.reach_mentioned(field);
+                    self.reach_names_in(key, holds_entities);
+                    self.reach_mentioned(key, field);
                 }
             }
             _ => {}
         }
     }
 
-    fn reach_names_in(&mut self, text: &str) {
+    /// Where entities are expected, even an unknown name counts: it may be `all`, or a registry id.
+    fn reach_names_in(&mut self, text: &str, holds_entities: bool) {
         let mirror = self.mirror;
-        for state in text.split(',').filter_map(|name| mirror.state(&name.trim().to_lowercase())) {
-            leaves(mirror, &state.entity_id).iter().for_each(|(leaf, via)| self.reach(leaf, via));
+        for name in text.split(',').map(|name| name.trim().to_lowercase()) {
+            if mirror.state(&name).is_some() {
+                leaves(mirror, &name).iter().for_each(|(leaf, via)| self.reach(leaf, via));
+            } else if holds_entities {
+                self.reach.push(Reached { entity_id: name, is_entrance: true, ..Reached::default() });
+            }
         }
     }
 

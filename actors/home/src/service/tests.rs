@@ -66,6 +66,10 @@ fn entities_named_in_the_data_are_reached_too() {
         resolved("scene.apply", json!({}), json!({"entities": {" LOCK.front": "unlocked"}})),
         "| lock.front! |"
     );
+    assert_eq!(
+        resolved("radio.ping", json!({}), json!({"speaker_entity_id": ["All"], "mode": "all"})),
+        "| all! |"
+    );
 }
 
 #[test]
@@ -123,6 +127,9 @@ fn the_outcome_is_what_was_seen() {
         ("lock.lock", json!({}), "unlocked", "locking 0 ours", NotConfirmed),
         ("cover.close_cover", json!({}), "open", "closing", InProgress),
         ("cover.close_cover", json!({}), "opening", "opening", NotConfirmed),
+        ("media_player.turn_on", json!({}), "standby", "standby", NotConfirmed),
+        ("light.turn_on", json!({"effect": "disco"}), "off", "on 9 ours", NotConfirmed),
+        ("scene.turn_on", json!({}), "t1", "t2 0 ours", Started),
         ("number.set_value", json!({"value": 5}), "5.0", "5.0", AlreadySo),
         ("button.press", json!({}), "t1", "t2 0 ours", Changed),
         ("button.press", json!({}), "t1", "t2 0 theirs", NotConfirmed),

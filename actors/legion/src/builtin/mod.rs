@@ -1,15 +1,18 @@
 //! The workers that ship with CAESAR. A new one is a file here and a line in [`ALL`].
 
 mod calculator;
+mod notify;
+mod upstream;
 
 use std::sync::Arc;
 
 use caesar_config::Settings;
 use caesar_gate::ToolSpec;
+use futures_util::future::join_all;
 
 use crate::Worker;
 
-const ALL: &[Builtin] = &[calculator::BUILTIN];
+const ALL: &[Builtin] = &[calculator::BUILTIN, notify::BUILTIN];
 
 pub(crate) struct Builtin {
     pub(crate) id: &'static str,
@@ -24,6 +27,15 @@ pub(crate) fn enabled(settings: &Settings) -> impl Iterator<Item = &'static Buil
         Some(listed) => listed.iter().any(|id| id == builtin.id),
         None => (builtin.build)(settings).is_ok(),
     })
+}
+
+/// How each enabled worker's service answers.
+pub async fn probe(settings: &Settings) -> Vec<(&'static str, Result<String, String>)> {
+    let probes = enabled(settings).map(async |builtin| match (builtin.build)(settings) {
+        Ok(worker) => Some((builtin.id, worker.probe().await?.map_err(|error| error.message))),
+        Err(missing) => Some((builtin.id, Err(missing))),
+    });
+    join_all(probes).await.into_iter().flatten().collect()
 }
 
 /// One for each listed worker that does not exist.

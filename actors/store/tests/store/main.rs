@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod opening;
+mod runs;
 mod writing;
 
 use caesar_config::settings::Database;
@@ -44,6 +45,6 @@ impl Folder {
 }
 
 async fn rows(store: &Store, event_type: &str) -> Vec<Row> {
-    let query = Query { event_type: Some(event_type.into()), limit: u32::MAX, ..Query::default() };
+    let query = Query { event_types: vec![event_type.into()], limit: u32::MAX, ..Query::default() };
     store.reader().rows(&query).await.unwrap()
 }

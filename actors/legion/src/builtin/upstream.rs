@@ -1,0 +1,46 @@
+//! One HTTP request to the service behind a worker.
+
+use std::time::Duration;
+
+use caesar_config::{Endpoint, Secret};
+use caesar_gate::{Failure, ToolError};
+use caesar_net::{excerpt, explain, read_body};
+use reqwest::{RequestBuilder, StatusCode};
+
+const MAX_ANSWER_BYTES: usize = 8 << 20;
+
+pub(super) struct Upstream<'a> {
+    pub(super) name: &'static str,
+    pub(super) url: &'a Endpoint,
+    pub(super) timeout: Duration,
+    /// Blanked wherever the server repeats them.
+    pub(super) secrets: Vec<&'a Secret>,
+    /// What to do about a refusal, or about no connection at all.
+    pub(super) cure: fn(Option<StatusCode>) -> &'static str,
+}
+
+impl Upstream<'_> {
+    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ToolError> {
+        let Self { name, url, .. } = self;
+        let response =
+            request.timeout(self.timeout).send().await.map_err(|error| match error.is_connect() {
+                true => Failure::Offline.because(format!(
+                    "cannot reach {name} at {url}: {}; {}",
+                    explain(&error),
+                    (self.cure)(None)
+                )),
+                false => Failure::Unknown.because(format!("{name} did not answer: {}", explain(&error))),
+            })?;
+        let status = response.status();
+        let body = read_body(response, MAX_ANSWER_BYTES).await;
+        if status.is_success() {
+            return body.map_err(|error| {
+                Failure::Unknown.because(format!("{name}'s answer cannot be read: {error}"))
+            });
+        }
+        let said = String::from_utf8_lossy(&body.unwrap_or_default()).into_owned();
+        let said = excerpt(&self.secrets.iter().fold(said, |said, secret| secret.scrub(&said)));
+        Err(Failure::Failed
+            .because(format!("{name} answered {status}; {}. It said: {said}", (self.cure)(Some(status)))))
+    }
+}

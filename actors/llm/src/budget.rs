@@ -1,0 +1,70 @@
+//! A daily cap on tokens. It is checked before each call, so calls in flight may take it a little over.
+
+use chrono::NaiveDate;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::{LlmError, Usage};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spending {
+    pub day: NaiveDate,
+    pub tokens: u64,
+}
+
+type OnSpend = Box<dyn Fn(Spending, bool) + Send + Sync>;
+
+pub struct Budget {
+    limit: u64,
+    spent: Mutex<Spending>,
+    on_spend: OnSpend,
+}
+
+impl Budget {
+    /// `on_spend` is given each new total, and whether that is the one that used the budget up.
+    pub fn new(
+        limit: u64,
+        so_far: Spending,
+        on_spend: impl Fn(Spending, bool) + Send + Sync + 'static,
+    ) -> Self {
+        Self { limit, spent: Mutex::new(so_far), on_spend: Box::new(on_spend) }
+    }
+
+    pub(crate) fn check(&self, today: NaiveDate) -> Result<(), LlmError> {
+        let spent = self.spent.lock();
+        if spent.day == today && spent.tokens >= self.limit {
+            Err(LlmError::OverBudget(self.limit))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn spend(&self, today: NaiveDate, usage: Usage) {
+        let mut spent = self.spent.lock();
+        let before = if spent.day == today { spent.tokens } else { 0 };
+        *spent = Spending {
+            day: today,
+            tokens: before.saturating_add(usage.input_tokens).saturating_add(usage.output_tokens),
+        };
+        (self.on_spend)(*spent, before < self.limit && spent.tokens >= self.limit);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn it_runs_out_once_a_day() {
+        let (sender, used_up) = mpsc::channel();
+        let budget = Budget::new(10, Spending::default(), move |_, is_last| sender.send(is_last).unwrap());
+        let (monday, tuesday) = ("2030-01-07".parse().unwrap(), "2030-01-08".parse().unwrap());
+        for day in [monday, monday, monday, tuesday] {
+            assert!(day == monday || (budget.check(monday).is_err() && budget.check(tuesday).is_ok()));
+            budget.spend(day, Usage { input_tokens: 4, output_tokens: 1 });
+        }
+        assert_eq!(used_up.try_iter().collect::<Vec<_>>(), [false, true, false, false]);
+    }
+}

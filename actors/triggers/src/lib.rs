@@ -1,0 +1,13 @@
+//! The drivers that turn times, Home Assistant's events and webhooks into queued runs.
+//!
+//! They only enqueue. They know nothing of models or tools, so no run can hold one of them up.
+
+mod events;
+mod intake;
+mod scheduler;
+mod tally;
+mod triggers;
+mod webhooks;
+
+pub use triggers::Triggers;
+pub use webhooks::{Delivery, HookError, MAX_HOOK_BYTES};

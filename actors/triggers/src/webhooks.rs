@@ -1,0 +1,229 @@
+//! `triggers.webhooks`: checks who is calling, and stores the run before it says yes.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use caesar_config::triggers::{Proof, Source};
+use caesar_store::runs::{Enqueue, Enqueued, Run};
+use caesar_store::{Entry, StoreError};
+use caesar_supervisors::{Actor, Context, Fault, Reply};
+use chrono::Utc;
+use data_encoding::{BASE64, HEXLOWER_PERMISSIVE};
+use ring::hmac;
+use serde_json::{Value, json};
+
+use crate::intake::Intake;
+use crate::triggers::InForce;
+
+pub const MAX_HOOK_BYTES: usize = 65_536;
+/// An accepted webhook is still run this long afterwards.
+const PATIENCE: Duration = Duration::from_secs(86_400);
+
+/// One request to a hook.
+pub struct Delivery {
+    pub trigger_id: String,
+    pub source_ip: IpAddr,
+    pub authorization: Option<String>,
+    /// An HMAC-SHA256 of the body in hex, with or without `sha256=` before it.
+    pub signature: Option<String>,
+    pub idempotency_key: Option<Vec<u8>>,
+    pub is_form: bool,
+    pub body: Vec<u8>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum HookError {
+    #[error("there is no such trigger")]
+    Unknown,
+    #[error("send this trigger's own token, or its signature")]
+    Unauthorized,
+    #[error("this trigger is cooling down for another {} s", .0.as_secs() + 1)]
+    Cooling(Duration),
+    #[error("too many runs are waiting; try again later")]
+    Full,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl HookError {
+    pub(crate) fn unless_accepted(enqueued: Enqueued) -> Result<String, Self> {
+        match enqueued {
+            Enqueued::Accepted { decision_id } | Enqueued::Duplicate { decision_id } => Ok(decision_id),
+            Enqueued::Cooling { remaining } => Err(Self::Cooling(remaining)),
+            Enqueued::Full => Err(Self::Full),
+        }
+    }
+}
+
+pub(crate) struct Hook {
+    pub(crate) delivery: Delivery,
+    pub(crate) reply: Reply<Result<String, HookError>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Webhooks {
+    intake: Intake,
+    in_force: InForce,
+}
+
+impl Actor for Webhooks {
+    type Args = (Intake, InForce);
+    type Message = Hook;
+
+    async fn start((intake, in_force): Self::Args, _: &mut Context<Self>) -> Result<Self, Fault> {
+        Ok(Self { intake, in_force })
+    }
+
+    async fn handle(
+        &mut self,
+        Hook { delivery, reply }: Hook,
+        context: &mut Context<Self>,
+    ) -> Result<(), Fault> {
+        let webhooks = self.clone();
+        context.serve(async move {
+            let _ = reply.send(webhooks.receive(delivery).await);
+            Ok(())
+        });
+        Ok(())
+    }
+}
+
+impl Webhooks {
+    async fn receive(&self, delivery: Delivery) -> Result<String, HookError> {
+        let sender =
+            || json!({"trigger_id": format!("{:.64}", delivery.trigger_id), "source_ip": delivery.source_ip});
+        let file = self.in_force.borrow().clone().unwrap_or_default();
+        let trigger = file.get(&delivery.trigger_id).filter(|trigger| trigger.enabled);
+        let Some((trigger, Source::Webhook(proof))) = trigger.map(|trigger| (trigger, &trigger.source))
+        else {
+            self.intake.tally.count("webhook.unknown_trigger", "", sender);
+            return Err(HookError::Unknown);
+        };
+        if !delivery.shows(proof) {
+            self.intake.tally.count("webhook.unauthorized", &trigger.id, sender);
+            return Err(HookError::Unauthorized);
+        }
+        // Only the store knows whether a key is a repeat, which is answered yes even in a cooldown.
+        if let Some(refusal) =
+            delivery.idempotency_key.is_none().then(|| self.intake.refuse_early(trigger)).flatten()
+        {
+            return HookError::unless_accepted(refusal);
+        }
+
+        let run = Run::new(&trigger.id, Utc::now(), trigger.job.clone(), delivery.event());
+        let mut receipt = sender();
+        receipt["decision_id"] = run.decision_id.as_str().into();
+        receipt["body_bytes"] = delivery.body.len().into();
+        let digest = |key: &Vec<u8>| {
+            HEXLOWER_PERMISSIVE.encode(ring::digest::digest(&ring::digest::SHA256, key).as_ref())
+        };
+        let (occurrence, receipt) =
+            (delivery.idempotency_key.as_ref().map(digest), Some(Entry::new("webhook.received", receipt)));
+        let run = Enqueue { occurrence, receipt, ..Enqueue::new(run, PATIENCE) };
+        HookError::unless_accepted(self.intake.offer(trigger, run, None).await?)
+    }
+}
+
+impl Delivery {
+    /// Both comparisons take constant time.
+    fn shows(&self, proof: &Proof) -> bool {
+        match proof {
+            Proof::Bearer(token) => self.password().is_some_and(|offered| token.matches(&offered)),
+            Proof::Hmac(secret) => self.signature.as_deref().is_some_and(|signature| {
+                let tag =
+                    HEXLOWER_PERMISSIVE.decode(signature.trim().trim_start_matches("sha256=").as_bytes());
+                let key = hmac::Key::new(hmac::HMAC_SHA256, secret.expose().as_bytes());
+                tag.is_ok_and(|tag| hmac::verify(&key, &self.body, &tag).is_ok())
+            }),
+        }
+    }
+
+    /// A bearer token, or the password of Basic, which is all that some cameras can send.
+    fn password(&self) -> Option<Vec<u8>> {
+        let (scheme, credentials) = self.authorization.as_deref()?.split_once(' ')?;
+        match scheme.to_ascii_lowercase().as_str() {
+            "bearer" => Some(credentials.trim().into()),
+            "basic" => Some(
+                BASE64
+                    .decode(credentials.trim().as_bytes())
+                    .ok()?
+                    .splitn(2, |&byte| byte == b':')
+                    .nth(1)?
+                    .into(),
+            ),
+            _ => None,
+        }
+    }
+
+    /// A JSON object or a form is the event itself. Anything else is its `body`.
+    fn event(&self) -> Value {
+        let text = String::from_utf8_lossy(&self.body);
+        let text = text.trim_start_matches('\u{feff}').trim();
+        // One level is kept spare, so that what was parsed here can be parsed again from a row.
+        match serde_json::from_str::<[Value; 1]>(&format!("[{text}]")) {
+            Ok([object @ Value::Object(_)]) => object,
+            _ if text.is_empty() => json!({}),
+            Err(_) if self.is_form && text.contains('=') && !text.contains(char::is_whitespace) => {
+                url::form_urlencoded::parse(text.as_bytes()).collect()
+            }
+            Ok([list @ Value::Array(_)]) => json!({"body": list}),
+            _ => json!({"body": text}),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn delivery(body: &[u8]) -> Delivery {
+        let (trigger_id, source_ip) = (String::new(), IpAddr::from([127, 0, 0, 1]));
+        Delivery {
+            trigger_id,
+            source_ip,
+            authorization: None,
+            signature: None,
+            idempotency_key: None,
+            is_form: true,
+            body: body.into(),
+        }
+    }
+
+    #[test]
+    fn any_body_is_an_event() {
+        for (body, event) in [
+            (&b""[..], json!({})),
+            (b"\xEF\xBB\xBF{\"a\": 1}\r\n", json!({"a": 1})),
+            (b"[1]", json!({"body": [1]})),
+            (b"room=the+cellar&n=1", json!({"room": "the cellar", "n": "1"})),
+            (b"level = 3", json!({"body": "level = 3"})),
+            (b"\xFF", json!({"body": "\u{fffd}"})),
+        ] {
+            assert_eq!(delivery(body).event(), event);
+        }
+        for depth in 120..135 {
+            let event = delivery(format!("{}{}", "[".repeat(depth), "]".repeat(depth)).as_bytes()).event();
+            assert!(serde_json::from_str::<Value>(&event.to_string()).is_ok());
+        }
+    }
+
+    #[test]
+    fn a_token_comes_as_bearer_or_basic_and_a_signature_covers_the_body() {
+        let with = |header: &str| {
+            Delivery { authorization: Some(header.into()), ..delivery(b"") }
+                .shows(&Proof::Bearer("a:b".into()))
+        };
+        assert_eq!(
+            ["bearer a:b", "Basic bWU6YTpi", "Bearer a:", "Basic a:b", "a:b"].map(with),
+            [true, true, false, false, false]
+        );
+
+        // Test case 2 of RFC 4231.
+        let signature =
+            Some("sha256=5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843".to_owned());
+        let signed = |body| {
+            Delivery { signature: signature.clone(), ..delivery(body) }.shows(&Proof::Hmac("Jefe".into()))
+        };
+        assert!(signed(b"what do ya want for nothing?") && !signed(b"something else"));
+    }
+}

@@ -1,0 +1,177 @@
+//! `triggers list | next | fire`. Only the last needs the daemon.
+
+use anyhow::{Context, bail};
+use caesar_brain::ONE_TIME_PREFIX;
+use caesar_config::triggers::{Source, Trigger, parse_zone};
+use caesar_config::{Crontab, Settings};
+use caesar_store::Reader;
+use chrono::{DateTime, SecondsFormat, Utc};
+use chrono_tz::Tz;
+use clap::{Args, Subcommand};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::client::Client;
+use super::{Format, output};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// The triggers in the file, and the one-time runs that are waiting
+    List(Format),
+    /// When a schedule will run
+    Next(Next),
+    /// Queue a run now, even if the trigger is off or cooling down
+    Fire {
+        id: String,
+        /// The event, as a JSON object
+        #[arg(long, default_value = "{}", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
+        event: Map<String, Value>,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Next {
+    #[arg(required_unless_present = "cron", conflicts_with_all = ["cron", "timezone"])]
+    id: Option<String>,
+    /// An expression to try instead
+    #[arg(long)]
+    cron: Option<String>,
+    /// [default: UTC]
+    #[arg(long, value_parser = parse_zone)]
+    timezone: Option<Tz>,
+    /// An ISO 8601 time [default: now]
+    #[arg(long)]
+    after: Option<String>,
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    count: u16,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Command {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::List(format) => list(format).await,
+            Self::Next(next) => next.run(),
+            Self::Fire { id, event, format } => {
+                let path = format!(
+                    "/v1/triggers/{}/fire",
+                    url::form_urlencoded::byte_serialize(id.as_bytes()).collect::<String>()
+                );
+                let queued = Client::new(&Settings::load()?).post(&path, &event.into()).await?;
+                match format.json {
+                    true => output::json(&queued),
+                    false => say!(
+                        "Queued. See it with: caesar audit --decision {}",
+                        queued["decision_id"].as_str().unwrap_or_default()
+                    ),
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Next {
+    fn run(self) -> anyhow::Result<()> {
+        let (cron, zone) = match (self.id, self.cron) {
+            (Some(id), _) => schedule_of(&id)?,
+            (None, cron) => (
+                cron.unwrap_or_default().parse().map_err(anyhow::Error::msg)?,
+                self.timezone.unwrap_or(Tz::UTC),
+            ),
+        };
+        let after = self.after.map_or(Ok(Utc::now()), |text| caesar_gate::parse_time(&text, zone))?;
+        let times = cron.times_after(after, zone).take(self.count.into());
+        match self.format.json {
+            true => output::json(&times.map(utc).collect::<Vec<_>>()),
+            false => {
+                times.for_each(|time| say!("{}", time.with_timezone(&zone).format("%a %Y-%m-%d %H:%M:%S %Z")))
+            }
+        }
+        Ok(())
+    }
+}
+
+fn schedule_of(id: &str) -> anyhow::Result<(Crontab, Tz)> {
+    let file = Settings::load()?.triggers()?;
+    if let Some(rejection) =
+        file.rejected.iter().find(|rejection| rejection.trigger_id.as_deref() == Some(id))
+    {
+        bail!(rejection.error.clone());
+    }
+    let trigger =
+        file.get(id).with_context(|| format!("there is no trigger {id}; see `caesar triggers list`"))?;
+    match &trigger.source {
+        Source::Schedule { cron, .. } => Ok((cron.clone(), trigger.timezone)),
+        _ => bail!("{id} has no schedule"),
+    }
+}
+
+#[derive(Serialize)]
+struct Listed {
+    id: String,
+    kind: &'static str,
+    enabled: bool,
+    next: Option<String>,
+    detail: String,
+}
+
+async fn list(format: Format) -> anyhow::Result<()> {
+    let settings = Settings::load()?;
+    let file = settings.triggers()?;
+    let mut listed: Vec<_> = file.triggers.iter().map(|trigger| describe(trigger)).collect();
+    listed.extend(file.rejected.into_iter().map(|rejection| {
+        let id = rejection.trigger_id.unwrap_or_default();
+        Listed { id, kind: "rejected", enabled: false, next: None, detail: rejection.error.to_string() }
+    }));
+    // With no database, or one from before there was a queue, nothing is waiting.
+    if let Ok(reader) = Reader::open(&settings.database) {
+        listed.extend(reader.queued_runs(ONE_TIME_PREFIX).await.unwrap_or_default().into_iter().map(|run| {
+            Listed {
+                id: run.trigger_id,
+                kind: "once",
+                enabled: true,
+                next: Some(utc(run.due_at)),
+                detail: run.job.prompt.unwrap_or_default(),
+            }
+        }));
+    }
+    if format.json {
+        output::json(&listed);
+    } else if listed.is_empty() {
+        say!(
+            "No triggers. Write some in the file that CAESAR_PROACTIVE__TRIGGERS_PATH names; `caesar init` makes one."
+        );
+    } else {
+        let row = |listed: Listed| {
+            [
+                listed.id,
+                listed.kind.into(),
+                if listed.enabled { "on" } else { "off" }.into(),
+                listed.next.unwrap_or_default(),
+                listed.detail,
+            ]
+        };
+        output::table(["ID", "KIND", "STATE", "NEXT", "DETAIL"], listed.into_iter().map(row));
+    }
+    Ok(())
+}
+
+fn describe(trigger: &Trigger) -> Listed {
+    let (next, detail) = match &trigger.source {
+        Source::Schedule { cron, .. } => {
+            (cron.next_after(Utc::now(), trigger.timezone), format!("{cron} ({})", trigger.timezone))
+        }
+        Source::HaEvent(filter) => (None, filter.to_string()),
+        Source::Webhook(_) => (None, format!("POST /v1/hook/{}", trigger.id)),
+    };
+    let next = next.filter(|_| trigger.enabled).map(utc);
+    Listed { id: trigger.id.clone(), kind: trigger.source.kind(), enabled: trigger.enabled, next, detail }
+}
+
+fn utc(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Secs, true)
+}

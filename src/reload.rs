@@ -1,0 +1,143 @@
+//! `reloader`: puts edited files in force, when asked and when they change. A broken file changes nothing.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use caesar_config::Settings;
+use caesar_store::Entry;
+use caesar_supervisors::{Actor, Address, CallError, Child, Context, Fault, Reply};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::praetor::Praetor;
+
+/// Polling works on every kind of mount, and follows editors that replace a file rather than write to it.
+const POLL: Duration = Duration::from_secs(1);
+/// A file must stand still this long, so that it is not read half saved.
+const SETTLE: Duration = Duration::from_millis(200);
+const DEADLINE: Duration = Duration::from_secs(60);
+
+/// What is wrong with each file. An empty list means that all of it is in force.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub(crate) policy: Vec<String>,
+    pub(crate) triggers: Vec<String>,
+}
+
+type Stamp = Option<(u64, u64, SystemTime)>;
+
+pub(crate) struct Reloads {
+    address: Address<Reply<Report>>,
+    /// The policy and the triggers.
+    paths: [Option<PathBuf>; 2],
+    read_as: Mutex<[Stamp; 2]>,
+    report: Mutex<Report>,
+}
+
+impl Reloads {
+    /// To be made before the files are first read, so that no edit falls in between.
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let paths = [settings.policy_path.clone(), settings.triggers_path.clone()];
+        Self {
+            address: Address::new("reloader", 16),
+            read_as: Mutex::new(stamps(&paths)),
+            paths,
+            report: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn actor(&self, praetor: Arc<Praetor>) -> Child {
+        Child::actor::<Reloader>(&self.address, praetor).message_deadline(DEADLINE)
+    }
+
+    pub(crate) async fn request(&self) -> Result<Report, CallError> {
+        self.address.call(|reply| reply, DEADLINE).await
+    }
+
+    pub(crate) fn is_clean(&self) -> bool {
+        let report = self.report.lock();
+        report.policy.is_empty() && report.triggers.is_empty()
+    }
+}
+
+struct Reloader(Arc<Praetor>);
+
+impl Actor for Reloader {
+    type Args = Arc<Praetor>;
+    type Message = Reply<Report>;
+
+    async fn start(praetor: Arc<Praetor>, context: &mut Context<Self>) -> Result<Self, Fault> {
+        context.spawn(watch(praetor.clone()));
+        Ok(Self(praetor))
+    }
+
+    async fn handle(&mut self, reply: Reply<Report>, _: &mut Context<Self>) -> Result<(), Fault> {
+        let Self(praetor) = self;
+        *praetor.reloads.read_as.lock() = stamps(&praetor.reloads.paths);
+        policy(praetor);
+        triggers(praetor);
+        praetor.root.restart_parked();
+        let _ = reply.send(praetor.reloads.report.lock().clone());
+        Ok(())
+    }
+}
+
+async fn watch(praetor: Arc<Praetor>) -> Result<(), Fault> {
+    let reloads = &praetor.reloads;
+    while reloads.paths.iter().any(Option::is_some) {
+        sleep(POLL).await;
+        let now = stamps(&reloads.paths);
+        if now == *reloads.read_as.lock() {
+            continue;
+        }
+        sleep(SETTLE).await;
+        if now == stamps(&reloads.paths) {
+            let before = std::mem::replace(&mut *reloads.read_as.lock(), now);
+            let changed = [policy, triggers]
+                .into_iter()
+                .zip(before.iter().zip(now))
+                .filter(|(_, (before, now))| *before != now);
+            changed.for_each(|(reload, _)| reload(&praetor));
+        }
+    }
+    Ok(())
+}
+
+fn stamps(paths: &[Option<PathBuf>; 2]) -> [Stamp; 2] {
+    paths.each_ref().map(|path| {
+        let file = path.as_ref()?.metadata().ok()?;
+        Some((file.ino(), file.len(), file.modified().ok()?))
+    })
+}
+
+fn policy(praetor: &Praetor) {
+    let problem = match praetor.settings.policy() {
+        Ok(policy) if policy == *praetor.gate.policy() => None,
+        Ok(policy) => {
+            policy.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+            let row = json!({"service_rules": policy.services.len(), "tool_rules": policy.tools.len()});
+            praetor.gate.replace_policy(policy);
+            praetor.store.note(Entry::new("policy.reloaded", row));
+            None
+        }
+        Err(error) => {
+            tracing::error!(%error, "the old policy stays in force");
+            praetor.store.note(Entry::new("policy.rejected", json!({"error": error.to_string()})));
+            Some(error.to_string())
+        }
+    };
+    praetor.reloads.report.lock().policy = problem.into_iter().collect();
+}
+
+pub(crate) fn triggers(praetor: &Praetor) {
+    let file = praetor.settings.triggers();
+    praetor.reloads.report.lock().triggers = match &file {
+        Ok(file) => file.rejected.iter().map(|rejection| rejection.error.to_string()).collect(),
+        Err(error) => vec![error.to_string()],
+    };
+    praetor.triggers.load(file);
+}

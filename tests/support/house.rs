@@ -1,0 +1,103 @@
+//! Just enough of Home Assistant's WebSocket API to drop a link on cue, or to send events very fast.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::{SinkExt, StreamExt};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{broadcast, mpsc};
+use tokio_tungstenite::tungstenite::{Error, Message};
+
+#[derive(Clone)]
+pub(crate) struct House {
+    pub(crate) url: String,
+    /// When each service call came.
+    pub(crate) calls: broadcast::Sender<Instant>,
+    inner: Arc<Mutex<Inner>>,
+}
+
+#[derive(Default)]
+struct Inner {
+    states: BTreeMap<String, Value>,
+    link: Option<mpsc::UnboundedSender<Value>>,
+    is_down: bool,
+}
+
+impl House {
+    pub(crate) async fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let house = Self { url, calls: broadcast::Sender::new(1024), inner: Arc::default() };
+        let server = house.clone();
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                if !server.inner.lock().is_down {
+                    let _ = server.converse(stream).await;
+                }
+            }
+        });
+        house
+    }
+
+    pub(crate) fn put(&self, entity_id: &str, state: &str) {
+        let attributes =
+            json!({"friendly_name": entity_id, "device_class": "power", "unit_of_measurement": "W"});
+        let new = json!({"entity_id": entity_id, "state": state, "attributes": attributes, "context": {"id": "house"}});
+        let mut inner = self.inner.lock();
+        let old = inner.states.insert(entity_id.to_owned(), new.clone());
+        let data = json!({"entity_id": entity_id, "old_state": old, "new_state": new});
+        let _ = inner
+            .link
+            .as_ref()
+            .map(|link| link.send(json!({"event": {"event_type": "state_changed", "data": data}})));
+    }
+
+    pub(crate) fn set_down(&self, is_down: bool) {
+        let mut inner = self.inner.lock();
+        (inner.is_down, inner.link) = (is_down, None);
+    }
+
+    async fn converse(&self, stream: TcpStream) -> Result<(), Error> {
+        stream.set_nodelay(true)?;
+        let mut socket = tokio_tungstenite::accept_async(stream).await?;
+        let text = |message: Value| Message::text(message.to_string());
+        socket.send(text(json!({"type": "auth_required"}))).await?;
+        socket.next().await;
+        socket.send(text(json!({"type": "auth_ok"}))).await?;
+        let (link, mut outgoing) = mpsc::unbounded_channel();
+        self.inner.lock().link = Some(link);
+        loop {
+            let mut batch = Vec::new();
+            tokio::select! {
+                count = outgoing.recv_many(&mut batch, 256) => {
+                    if count == 0 {
+                        return Ok(());
+                    }
+                    socket.send_all(&mut futures_util::stream::iter(batch).map(text).map(Ok)).await?;
+                }
+                command = socket.next() => match command.transpose()? {
+                    Some(Message::Text(command)) => self.answer(&serde_json::from_str(&command).unwrap()),
+                    _ => return Ok(()),
+                },
+            }
+        }
+    }
+
+    fn answer(&self, command: &Value) {
+        let inner = self.inner.lock();
+        let result = match command["type"].as_str().unwrap() {
+            "get_config" => json!({"state": "RUNNING"}),
+            "get_states" => inner.states.values().cloned().collect(),
+            "get_services" => json!({"siren": {"sound": {}}}),
+            "call_service" => {
+                let _ = self.calls.send(Instant::now());
+                json!({"context": {"id": "call"}})
+            }
+            _ => json!([]),
+        };
+        let _ = inner.link.as_ref().map(|link| link.send(json!({"id": command["id"], "result": result})));
+    }
+}
