@@ -7,6 +7,7 @@ mod support;
 
 mod chat;
 mod figures;
+mod plugins;
 mod triggers;
 
 #[tokio::main(flavor = "current_thread")]
@@ -19,6 +20,9 @@ async fn main() {
     }
     if is_wanted("chat") {
         chat::run().await;
+    }
+    if is_wanted("plugins") {
+        plugins::run().await;
     }
     if is_wanted("triggers") {
         triggers::run().await;

@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 use serde_json::json;
-use tokio::time::{interval, sleep};
+use tokio::time::{interval, sleep, timeout};
 
 use crate::figures::{cpu, mebibytes, milliseconds, report};
 use crate::support::{Daemon, HOOK_TOKEN, House, Step};
 
 const TRIGGERS: usize = 1000;
+const PATIENCE: Duration = Duration::from_secs(30);
 const SOUND: &str = "actions: [{tool: call_service, input: {domain: siren, service: sound}}]";
 
 pub(crate) async fn run() {
@@ -26,12 +27,13 @@ async fn events() {
     let daemon = Daemon::new().await.at(&house).policy("allowed_services: [siren.sound]");
     let daemon = daemon.triggers(&entries.iter().map(String::as_str).collect::<Vec<_>>()).start().await;
     daemon.actor("home.link", "running").await;
+    daemon.actor("triggers.ha_events", "running").await;
 
     let mut calls = house.calls.subscribe();
     let mut cross = async |n: usize| {
         let began = Instant::now();
         house.put(&format!("sensor.s{n}"), "2000");
-        calls.recv().await.unwrap() - began
+        timeout(PATIENCE, calls.recv()).await.unwrap().unwrap() - began
     };
     let mut delays = Vec::new();
     for n in 0..TRIGGERS {
@@ -73,7 +75,7 @@ async fn cron() {
 
     let (mut calls, mut lateness) = (house.calls.subscribe(), Vec::new());
     for _ in 0..20 {
-        calls.recv().await.unwrap();
+        timeout(PATIENCE, calls.recv()).await.unwrap().unwrap();
         lateness.push(Duration::from_nanos(Utc::now().timestamp_subsec_nanos().into()));
     }
     report(

@@ -109,6 +109,11 @@ impl Notices {
             lines.push(format!("And {more} more: see `caesar audit`."));
         }
         for _ in 0..SEND_ATTEMPTS {
+            // It may be a remote worker's, and not there right now.
+            if self.gate.catalogue().get("notify").is_none() {
+                sleep(BETWEEN_NOTICES).await;
+                continue;
+            }
             let sent = self.gate.notify_operator("CAESAR needs attention", &lines.join("\n")).await;
             let sent = sent.inspect_err(|error| tracing::warn!(%error, "cannot send a notice"));
             sleep(BETWEEN_NOTICES).await;

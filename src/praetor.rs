@@ -30,6 +30,7 @@ pub(crate) struct Praetor {
     pub(crate) gate: Gate,
     pub(crate) home: Option<Home>,
     pub(crate) legion: Legion,
+    pub(crate) llm: Gateway,
     pub(crate) brain: Brain,
     pub(crate) triggers: Triggers,
     pub(crate) reloads: Reloads,
@@ -42,7 +43,7 @@ impl Praetor {
         self.home.iter().for_each(|home| root.add(home.link(&self.store)));
         root.add(self.legion.supervisor());
         root.add(self.gate.dispatcher());
-        if self.gate.catalogue().get("notify").is_some() {
+        if self.gate.catalogue().get("notify").is_some() || self.settings.legion.bus.is_some() {
             root.add(notices::actor(&self.store, &self.gate));
         }
         root.add(self.brain.supervisor());
@@ -68,10 +69,15 @@ impl Praetor {
         let home = settings.home.clone().map(Home::new);
         let gate = Gate::new(store.clone(), policy, home.clone().map(|home| Arc::new(home) as _));
         home.iter().try_for_each(|home| home.register_tools(gate.catalogue()))?;
-        let legion = Legion::new(&settings, gate.catalogue())?;
+        let legion = Legion::new(&settings, gate.catalogue(), &store);
         let llm = Gateway::with_budget(settings.llm.clone(), budget::load(&settings.llm, &store).await?);
-        let brain =
-            Brain::new(llm, gate.clone(), store.clone(), House(home.clone()), settings.server.max_chats);
+        let brain = Brain::new(
+            llm.clone(),
+            gate.clone(),
+            store.clone(),
+            House(home.clone()),
+            settings.server.max_chats,
+        );
         brain.register_tools()?;
         let triggers = Triggers::new(&store, home.clone());
         let root = Supervisor::new("praetor");
@@ -82,6 +88,7 @@ impl Praetor {
             gate,
             home,
             legion,
+            llm,
             brain,
             triggers,
             reloads,
@@ -89,7 +96,7 @@ impl Praetor {
 
         reload::triggers(&praetor);
         praetor.declare(listener);
-        let tree = Tree::start(&praetor.root, praetor.restart_policy(), move |event| {
+        let tree = Tree::start(&praetor.root, restart_policy(&praetor.settings), move |event| {
             report::supervision(&store, event)
         })
         .await?;
@@ -111,14 +118,14 @@ impl Praetor {
         );
         Ok(())
     }
+}
 
-    fn restart_policy(&self) -> RestartPolicy {
-        let limits = self.settings.supervision;
-        RestartPolicy {
-            max_restarts: limits.max_restarts,
-            window: limits.window,
-            backoff: Backoff { initial: limits.backoff_initial, max: limits.backoff_max },
-            quarantine: limits.quarantine,
-        }
+pub(crate) fn restart_policy(settings: &Settings) -> RestartPolicy {
+    let limits = settings.supervision;
+    RestartPolicy {
+        max_restarts: limits.max_restarts,
+        window: limits.window,
+        backoff: Backoff { initial: limits.backoff_initial, max: limits.backoff_max },
+        quarantine: limits.quarantine,
     }
 }

@@ -26,6 +26,7 @@ const DEADLINE: Duration = Duration::from_secs(60);
 pub(crate) struct Report {
     pub(crate) policy: Vec<String>,
     pub(crate) triggers: Vec<String>,
+    pub(crate) plugins: Vec<String>,
 }
 
 type Stamp = Option<(u64, u64, SystemTime)>;
@@ -80,8 +81,9 @@ impl Actor for Reloader {
         *praetor.reloads.read_as.lock() = stamps(&praetor.reloads.paths);
         policy(praetor);
         triggers(praetor);
+        let plugins = plugins(praetor).await.unwrap_or_else(|error| vec![error.to_string()]);
         praetor.root.restart_parked();
-        let _ = reply.send(praetor.reloads.report.lock().clone());
+        let _ = reply.send(Report { plugins, ..praetor.reloads.report.lock().clone() });
         Ok(())
     }
 }
@@ -112,6 +114,11 @@ fn stamps(paths: &[Option<PathBuf>; 2]) -> [Stamp; 2] {
         let file = path.as_ref()?.metadata().ok()?;
         Some((file.ino(), file.len(), file.modified().ok()?))
     })
+}
+
+/// A new plugin usually comes with new settings, so theirs are read afresh.
+async fn plugins(praetor: &Praetor) -> anyhow::Result<Vec<String>> {
+    Ok(praetor.legion.reload_plugins(Settings::load()?.legion.plugins).await?)
 }
 
 fn policy(praetor: &Praetor) {

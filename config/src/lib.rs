@@ -3,6 +3,7 @@
 mod crontab;
 mod dotenv;
 mod endpoint;
+pub mod manifest;
 pub mod policy;
 mod secret;
 pub mod settings;

@@ -1,4 +1,4 @@
-//! The files that `caesar init` writes.
+//! The files that `caesar init` and `caesar plugin new` write.
 
 pub const POLICY: &str = include_str!("../templates/policy.yaml");
 
@@ -8,6 +8,33 @@ pub fn dotenv(server_token: &str) -> String {
 
 pub fn triggers(hook_token: &str) -> String {
     include_str!("../templates/triggers.yaml").replace("<hook token>", hook_token)
+}
+
+const PLUGIN_MANIFEST: &str = include_str!("../templates/plugin/plugin.toml");
+
+/// File names and their contents.
+pub fn python_plugin(name: &str) -> Vec<(&'static str, String)> {
+    let files = [
+        ("plugin.toml", PLUGIN_MANIFEST),
+        ("worker.py", include_str!("../templates/plugin/python/worker.py")),
+        ("test_worker.py", include_str!("../templates/plugin/python/test_worker.py")),
+    ];
+    named(&files, name)
+}
+
+pub fn rust_plugin(name: &str) -> Vec<(&'static str, String)> {
+    let manifest =
+        PLUGIN_MANIFEST.replace(r#""python3", "worker.py""#, r#""cargo", "run", "--release", "--quiet""#);
+    let files = [
+        ("plugin.toml", manifest.as_str()),
+        ("Cargo.toml", include_str!("../templates/plugin/rust/Cargo.toml.in")),
+        ("main.rs", include_str!("../templates/plugin/rust/main.rs")),
+    ];
+    named(&files, name)
+}
+
+fn named(files: &[(&'static str, &str)], name: &str) -> Vec<(&'static str, String)> {
+    files.iter().map(|&(file, content)| (file, content.replace("my_plugin", name))).collect()
 }
 
 #[cfg(test)]

@@ -32,6 +32,9 @@ pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<Opti
             Some((line, _)) => {
                 FileError::new(path, line, "indent with plain spaces, not tabs or other blanks")
             }
+            None if text.contains('\u{a0}') => {
+                FileError::new(path, line, format!("{cause} (the file holds no-break spaces)"))
+            }
             None => FileError::new(path, line, cause),
         }
     })

@@ -4,6 +4,7 @@ use caesar_config::triggers::{Source, Trigger};
 use caesar_config::{Policy, Settings};
 use caesar_gate::judge::{self, Ruling};
 use caesar_gate::{CALL_SERVICE, Origin};
+use caesar_legion::plugin::{Found, discover};
 
 use super::findings::Findings;
 
@@ -31,6 +32,13 @@ pub(super) fn files(settings: &Settings, findings: &mut Findings) {
             findings.ok("policy", format!("{}: {services} for services, {tools} for tools", path.display()));
             policy.warnings().iter().for_each(|warning| findings.warn("policy", warning));
         }
+    }
+    let plugins = &settings.legion.plugins;
+    for Found { entry_point, verdict, .. } in if plugins.enabled { discover(plugins) } else { Vec::new() } {
+        findings.tried(
+            "plugins",
+            verdict.map(|_| &entry_point).map_err(|rejection| format!("{entry_point}: {rejection}")),
+        );
     }
     match (&settings.triggers_path, settings.triggers()) {
         (None, _) => {}

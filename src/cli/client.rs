@@ -1,6 +1,6 @@
 //! Reaches the running daemon, through the same settings that it was started with.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -21,12 +21,7 @@ pub(super) struct Client {
 
 impl Client {
     pub(super) fn new(settings: &Settings) -> Self {
-        let mut address = settings.server.address;
-        match address.ip() {
-            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-            _ => {}
-        }
+        let address = settings.server.local_address();
         let llm = &settings.llm;
         let patience =
             (llm.timeout * (llm.fallback.len() as u32 + 1) + Duration::from_secs(120)) * llm.max_iterations;

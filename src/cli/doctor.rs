@@ -45,6 +45,10 @@ pub(super) async fn services(settings: &Settings, findings: &mut Findings) {
     for (subject, outcome) in caesar_legion::probe(settings).await {
         findings.tried(subject, outcome);
     }
+    if let Some(bus) = &settings.legion.bus {
+        findings
+            .tried("nats", caesar_legion::bus::probe(bus).await.map(|version| format!("version {version}")));
+    }
     match home {
         Some(version) => {
             findings.tried("home assistant", version.map(|version| format!("version {version}")))

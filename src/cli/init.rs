@@ -10,7 +10,7 @@ use caesar_config::templates;
 use clap::Args;
 use uuid::Uuid;
 
-const PRIVATE: u32 = 0o600;
+pub(super) const PRIVATE: u32 = 0o600;
 const PUBLIC: u32 = 0o644;
 
 #[derive(Args)]
@@ -56,7 +56,7 @@ pub(super) fn write_missing(dir: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn write_new(path: &Path, mode: u32, content: &str) -> anyhow::Result<()> {
+pub(super) fn write_new(path: &Path, mode: u32, content: &str) -> anyhow::Result<()> {
     let file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
     file.and_then(|mut file| file.write_all(content.as_bytes()))
         .with_context(|| format!("cannot write {}", path.display()))

@@ -10,8 +10,11 @@ mod client;
 mod doctor;
 mod findings;
 mod init;
+mod legion;
+mod plugin;
 mod reload;
 mod serve;
+mod signals;
 mod status;
 mod triggers;
 
@@ -53,6 +56,12 @@ enum Command {
     /// What CAESAR does unasked
     #[command(subcommand)]
     Triggers(triggers::Command),
+    /// Add, write and remove plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+    /// Workers on other machines
+    #[command(subcommand)]
+    Legion(legion::Command),
 }
 
 #[derive(Subcommand)]
@@ -77,6 +86,8 @@ impl Cli {
             Command::Doctor(format) => return Ok(doctor::run().await.print(format)),
             Command::Reload(format) => return Ok(reload::run().await?.print(format)),
             Command::Triggers(command) => command.run().await?,
+            Command::Plugin(command) => command.run().await?,
+            Command::Legion(command) => command.run().await?,
             Command::Up(listen) => serve::up(listen).await?,
             Command::Init(init) => init.run()?,
             Command::Praetor(PraetorCommand::Serve(listen)) => serve::serve(listen).await?,

@@ -11,13 +11,16 @@ pub(super) async fn run() -> anyhow::Result<Findings> {
     let report: Report =
         serde_json::from_value(Client::new(&Settings::load()?).post("/v1/reload", &json!({})).await?)?;
     let mut findings = Findings::default();
-    for (subject, problems) in [("policy", report.policy), ("triggers", report.triggers)] {
+    let kept = " (any earlier version stays in force)";
+    for (subject, problems, note) in [
+        ("policy", report.policy, kept),
+        ("triggers", report.triggers, kept),
+        ("plugins", report.plugins, ""),
+    ] {
         if problems.is_empty() {
-            findings.ok(subject, "in force");
+            findings.ok(subject, "reloaded");
         }
-        problems.iter().for_each(|problem| {
-            findings.fail(subject, format!("{problem} (any earlier version stays in force)"))
-        });
+        problems.iter().for_each(|problem| findings.fail(subject, format!("{problem}{note}")));
     }
     Ok(findings)
 }

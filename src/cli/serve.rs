@@ -7,9 +7,9 @@ use std::path::Path;
 use caesar_config::Settings;
 use caesar_store::{SCHEMA_VERSION, Store};
 use clap::Args;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::findings::Findings;
+use super::signals::Signals;
 use super::{check, doctor, init};
 use crate::praetor::Praetor;
 
@@ -54,28 +54,11 @@ async fn run(listen: Listen, once_up: impl AsyncFnOnce(&Praetor)) -> anyhow::Res
     crate::logging::start(&settings);
     check::warnings(&settings).for_each(|warning| tracing::warn!("{warning}"));
 
-    // Before boot, so that a signal which comes early still gets an orderly stop.
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut hang_up = signal(SignalKind::hangup())?;
+    let signals = Signals::listen()?;
     let (praetor, tree) = Praetor::boot(settings).await?;
     tracing::info!(address = %praetor.settings.server.address, version = crate::VERSION, "listening");
-    let stop = async {
-        let attend = async {
-            once_up(&praetor).await;
-            while hang_up.recv().await.is_some() {
-                let _ = praetor
-                    .reloads
-                    .request()
-                    .await
-                    .inspect_err(|error| tracing::error!(%error, "cannot reload"));
-            }
-        };
-        tokio::select! {
-            () = attend => {}
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
+    let stop =
+        signals.until_stop(once_up(&praetor), async || Ok(praetor.reloads.request().await.map(drop)?));
     praetor.run(tree, stop).await
 }
 

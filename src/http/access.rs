@@ -25,7 +25,7 @@ pub(super) async fn owner_only(
 }
 
 pub(super) fn require_bearer(headers: &HeaderMap, token: &Secret, setting: &str) -> Result<(), ApiError> {
-    match credentials(headers, "bearer") {
+    match bearer(headers) {
         Some(offered) if token.matches(offered) => Ok(()),
         _ => Err(ApiError::new(
             StatusCode::UNAUTHORIZED,
@@ -34,9 +34,9 @@ pub(super) fn require_bearer(headers: &HeaderMap, token: &Secret, setting: &str)
     }
 }
 
-fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a [u8]> {
-    let (given, rest) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(scheme.len())?;
-    (given.eq_ignore_ascii_case(scheme.as_bytes()) && rest.starts_with(b" ")).then(|| rest.trim_ascii())
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+    let (given, rest) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("bearer ".len())?;
+    given.eq_ignore_ascii_case(b"bearer ").then(|| rest.trim_ascii())
 }
 
 /// With no token, any web page that the owner opens could otherwise post here, or rebind its name to here.

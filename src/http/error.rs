@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use caesar_brain::BrainError;
 use caesar_gate::{Failure, GateError, ToolError};
 use caesar_llm::LlmError;
+use caesar_store::StoreError;
 use caesar_supervisors::{CallError, NoSuchActor};
 use caesar_triggers::HookError;
 use serde_json::{Value, json};
@@ -86,6 +87,12 @@ impl From<HookError> for ApiError {
             HookError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
         };
         Self { retry_after, ..Self::new(status, error.to_string()) }
+    }
+}
+
+impl From<StoreError> for ApiError {
+    fn from(error: StoreError) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
     }
 }
 

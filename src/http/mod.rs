@@ -4,6 +4,7 @@ mod access;
 mod actors;
 mod body;
 mod chat;
+mod context;
 mod devices;
 mod error;
 mod health;
@@ -48,6 +49,10 @@ fn router(praetor: Arc<Praetor>) -> Router {
     Router::new()
         .route("/healthz", get(health::healthz))
         .route("/v1/hook/{trigger_id}", post(triggers::hook))
+        .route("/plugin/settings", get(context::settings))
+        .route("/plugin/audit", post(context::audit))
+        .route("/plugin/llm", post(context::llm))
+        .route("/plugin/tools/{name}", post(context::tool))
         .route("/metrics", get(health::metrics))
         .method_not_allowed_fallback(wrong_method)
         .merge(api)

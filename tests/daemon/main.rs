@@ -9,4 +9,6 @@ mod chat;
 mod commands;
 mod docs;
 mod lifecycle;
+mod plugins;
+mod search;
 mod triggers;

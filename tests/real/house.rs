@@ -18,6 +18,7 @@ pub(crate) async fn daemon(policy: &str) -> Daemon {
 pub(crate) async fn linked(daemon: Daemon) -> Daemon {
     let daemon = daemon.start().await;
     daemon.actor("home.link", "running").await;
+    daemon.actor("triggers.ha_events", "running").await;
     daemon
 }
 

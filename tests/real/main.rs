@@ -4,9 +4,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bus;
+mod calendar;
 mod home;
 mod house;
 mod models;
+mod plugins;
+mod server;
 mod triggers;
 
 /// A new one each time: each test has a runtime of its own, so connections cannot be shared.

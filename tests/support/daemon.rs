@@ -104,9 +104,18 @@ impl Daemon {
         self.start_as(&["praetor", "serve"]).await
     }
 
-    pub(crate) async fn start_as(mut self, line: &[&str]) -> Self {
+    pub(crate) fn host_workers(mut self) -> Self {
+        self.spawn(&["legion", "run-worker"]);
+        self
+    }
+
+    fn spawn(&mut self, line: &[&str]) {
         let log = |name| File::options().create(true).append(true).open(self.path(name)).unwrap();
         self.process = Some(self.command(line).stdout(log("out")).stderr(log("log")).spawn().unwrap());
+    }
+
+    pub(crate) async fn start_as(mut self, line: &[&str]) -> Self {
+        self.spawn(line);
         until("the daemon answers", async || {
             assert!(self.exit_status().is_none(), "it exited:\n{}", self.read("log"));
             self.http(Method::GET, "/healthz").send().await.ok()

@@ -4,12 +4,14 @@
 mod daemon;
 mod house;
 mod model;
+mod plugin;
 
 use std::time::{Duration, Instant};
 
 pub(crate) use daemon::{Daemon, HOOK_TOKEN, Reply, request};
 pub(crate) use house::House;
 pub(crate) use model::{Model, Step};
+pub(crate) use plugin::PROGRAM;
 
 /// Polls until `probe` finds something.
 pub(crate) async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {

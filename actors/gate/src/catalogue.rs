@@ -3,40 +3,119 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::RwLock;
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::time::timeout;
 
-use crate::{CALL_SERVICE, Tool, ToolSpec};
+use crate::{CALL_SERVICE, Effect, Failure, Tool, ToolError, ToolSpec};
+
+const LOADING_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("there is already a tool named {0}")]
 pub struct NameTaken(pub String);
 
+/// Who answers a tool's calls, by worker id.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Owner {
+    Core,
+    Local(String),
+    Remote(String),
+}
+
 pub struct Registered {
     pub spec: Arc<ToolSpec>,
+    pub owner: Owner,
     pub(crate) tool: Arc<dyn Tool>,
+    is_described: bool,
 }
 
 #[derive(Clone, Default)]
-pub struct Catalogue(Arc<RwLock<BTreeMap<String, Arc<Registered>>>>);
+pub struct Catalogue {
+    tools: Arc<RwLock<BTreeMap<String, Arc<Registered>>>>,
+    is_loading: watch::Sender<bool>,
+}
 
 impl Catalogue {
     pub fn register(&self, spec: ToolSpec, tool: impl Tool) -> Result<(), NameTaken> {
-        match self.0.write().entry(spec.name.clone()) {
-            Entry::Vacant(place) if spec.name != CALL_SERVICE => {
-                place.insert(Arc::new(Registered { spec: Arc::new(spec), tool: Arc::new(tool) }));
+        self.claim(Owner::Core, Arc::new(spec), tool)
+    }
+
+    /// Adds a tool, or updates one that this owner already has.
+    pub fn claim(&self, owner: Owner, spec: Arc<ToolSpec>, tool: impl Tool) -> Result<(), NameTaken> {
+        match self.tools.write().entry(spec.name.clone()) {
+            Entry::Occupied(taken) if taken.get().owner != owner || owner == Owner::Core => {
+                Err(NameTaken(spec.name.clone()))
+            }
+            _ if spec.name == CALL_SERVICE => Err(NameTaken(spec.name.clone())),
+            entry => {
+                entry.insert_entry(Arc::new(Registered {
+                    spec,
+                    owner,
+                    tool: Arc::new(tool),
+                    is_described: true,
+                }));
                 Ok(())
             }
-            _ => Err(NameTaken(spec.name)),
         }
     }
 
+    /// Adds a tool in place of any other of that name.
+    pub fn put(&self, owner: Owner, spec: Arc<ToolSpec>, tool: impl Tool) {
+        self.insert(Registered { spec, owner, tool: Arc::new(tool), is_described: true });
+    }
+
+    /// Holds a name for a worker that is still starting. Calls wait for it, and no model is told of it.
+    pub fn reserve(&self, owner: Owner, name: &str, tool: impl Tool) {
+        let spec = Arc::new(ToolSpec::new(name, Effect::Acts, "", Value::Bool(true)));
+        self.insert(Registered { spec, owner, tool: Arc::new(tool), is_described: false });
+    }
+
+    /// Removes an owner's tools, but for those that `keep` names.
+    pub fn release(&self, owner: &Owner, keep: impl Fn(&str) -> bool) {
+        self.tools.write().retain(|name, registered| registered.owner != *owner || keep(name));
+    }
+
+    /// While plugins are being looked for, a tool that is missing may be about to appear.
+    pub fn set_loading(&self, is_loading: bool) {
+        self.is_loading.send_replace(is_loading);
+    }
+
+    pub async fn loaded(&self) {
+        let _ =
+            timeout(LOADING_DEADLINE, self.is_loading.subscribe().wait_for(|&is_loading| !is_loading)).await;
+    }
+
     pub fn get(&self, name: &str) -> Option<Arc<Registered>> {
-        self.0.read().get(name).cloned()
+        self.tools.read().get(name).cloned()
     }
 
     /// In order of name, so that prompts stay the same from turn to turn.
     pub fn specs(&self) -> Vec<Arc<ToolSpec>> {
-        self.0.read().values().map(|registered| registered.spec.clone()).collect()
+        self.tools
+            .read()
+            .values()
+            .filter(|registered| registered.is_described)
+            .map(|registered| registered.spec.clone())
+            .collect()
+    }
+
+    pub(crate) async fn find(&self, name: &str) -> Result<Arc<Registered>, ToolError> {
+        if self.get(name).is_none() {
+            self.loaded().await;
+        }
+        if let Some(reserved) = self.get(name).filter(|registered| !registered.is_described) {
+            reserved.tool.ready().await?;
+        }
+        let missing =
+            || Failure::Offline.because(format!("{name} is not set up, or its worker is not running"));
+        self.get(name).filter(|registered| registered.is_described).ok_or_else(missing)
+    }
+
+    fn insert(&self, registered: Registered) {
+        self.tools.write().insert(registered.spec.name.clone(), Arc::new(registered));
     }
 }

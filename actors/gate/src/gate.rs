@@ -121,9 +121,7 @@ impl Request<'_> {
     }
 
     async fn dispatch_tool(self) -> Result<Done, GateError> {
-        let missing =
-            || Failure::Offline.because(format!("{} is not set up, or its worker is not running", self.tool));
-        let registered = self.gate.catalogue.get(self.tool).ok_or_else(|| self.stumble(missing()))?;
+        let registered = self.gate.catalogue.find(self.tool).await.map_err(|error| self.stumble(error))?;
         let checked = match self.input.is_object() {
             true => registered.spec.input.check(&self.input),
             false => Err("the input must be a JSON object".to_owned()),

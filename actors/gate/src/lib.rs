@@ -14,7 +14,7 @@ mod service;
 mod time;
 mod tool;
 
-pub use catalogue::{Catalogue, NameTaken, Registered};
+pub use catalogue::{Catalogue, NameTaken, Owner, Registered};
 pub use gate::{Done, Gate, GateError};
 pub use origin::{Limits, Origin};
 pub use schema::Schema;

@@ -9,7 +9,7 @@ use crate::CALL_SERVICE;
 pub struct Origin {
     /// Ties together the audit rows of one turn or run.
     pub decision_id: String,
-    /// The trigger that started the run, when no person did.
+    /// The trigger or plugin that started it, when no person did.
     pub trigger: Option<String>,
     pub limits: Limits,
 }

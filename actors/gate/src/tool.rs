@@ -15,6 +15,11 @@ use crate::{Origin, Schema};
 pub trait Tool: Send + Sync + 'static {
     /// The input in the permit has passed the tool's schema.
     async fn call(&self, permit: Permit) -> Result<Value, ToolError>;
+
+    /// For a [reserved](crate::Catalogue::reserve) tool: waits until it has been described.
+    async fn ready(&self) -> Result<(), ToolError> {
+        Ok(())
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -28,7 +28,7 @@ const OUTLINE_PATIENCE: Duration = Duration::from_secs(2);
 pub enum Update {
     State(Arc<EntityState>),
     /// Every state was loaded afresh, and any of them may have changed unseen.
-    Reloaded,
+    Reloaded(Arc<[Arc<EntityState>]>),
     /// One of the types given to [`Home::follow_events`].
     Event(Arc<Event>),
 }
@@ -79,7 +79,7 @@ impl Home {
         self.0.link.state() == State::Running
     }
 
-    /// A subscriber that lags should treat that as [`Update::Reloaded`].
+    /// A subscriber that lags can start again from [`states_and_updates`](Self::states_and_updates).
     pub fn updates(&self) -> broadcast::Receiver<Update> {
         self.0.updates.subscribe()
     }

@@ -1,9 +1,17 @@
-//! Legion: the workers behind every tool that is not Home Assistant. Each is a supervised actor.
+//! Legion: the workers behind every tool that is not Home Assistant. Each is a supervised actor,
+//! whether it is built in, a plugin's process, or a program on another machine.
 
 mod builtin;
+pub mod bus;
 mod legion;
+pub mod plugin;
+mod roster;
+mod tool;
 mod worker;
 
-pub use builtin::{probe, worker_warnings};
+pub use builtin::{builtins, probe, worker_warnings};
 pub use legion::Legion;
+pub use tool::tool_name;
 pub use worker::Worker;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,6 +1,6 @@
 //! The process itself: its database, its port, its log and its supervisors.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -54,6 +54,15 @@ pub fn parse_host(text: &str) -> Result<IpAddr, String> {
 }
 
 impl Server {
+    /// Where a program on this machine reaches the daemon.
+    pub fn local_address(&self) -> SocketAddr {
+        match self.address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, self.address.port()).into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, self.address.port()).into(),
+            _ => self.address,
+        }
+    }
+
     /// Apart from loading, because a flag may change the address.
     pub fn check_exposure(&self) -> Result<(), Exposed> {
         if self.token.is_some() || self.address.ip().is_loopback() {

@@ -1,15 +1,141 @@
-//! Which workers run, and what they need.
+//! Which workers run, and where.
 
-use super::reader::Reader;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use super::reader::{Reader, Setting};
+use crate::{Secret, text};
 
 #[derive(Debug, Clone)]
 pub struct Legion {
     /// `None` is every built-in that has its settings.
     pub inprocess_workers: Option<Vec<String>>,
+    pub plugins: Plugins,
+    pub bus: Option<Bus>,
 }
 
 impl Legion {
     pub(super) fn read(reader: &mut Reader) -> Self {
-        Self { inprocess_workers: reader.get("LEGION__INPROCESS_WORKERS") }
+        Self {
+            inprocess_workers: reader.get("LEGION__INPROCESS_WORKERS"),
+            plugins: Plugins::read(reader),
+            bus: Bus::read(reader),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Plugins {
+    pub enabled: bool,
+    pub dir: PathBuf,
+    pub allowlist: Option<Vec<String>>,
+    pub start_timeout: Duration,
+    /// By `<WORKER_ID>__<FIELD>`. Any of them may be a secret.
+    fields: BTreeMap<String, Secret>,
+}
+
+impl Plugins {
+    fn read(reader: &mut Reader) -> Self {
+        Self {
+            enabled: reader.get("PLUGINS__ENABLED").unwrap_or(true),
+            dir: reader.get("PLUGINS__DIR").unwrap_or_else(|| "plugins".into()),
+            allowlist: reader.get("PLUGINS__ALLOWLIST"),
+            start_timeout: reader.seconds("PLUGINS__START_TIMEOUT_SECONDS", 30.0),
+            fields: reader.nested_under("PLUGINS__"),
+        }
+    }
+
+    pub fn variable(worker_id: &str, field: &str) -> String {
+        format!("CAESAR_PLUGINS__{}", shout(&format!("{worker_id}__{field}")))
+    }
+
+    /// One plugin's settings, with the types and defaults of its schema. It is not yet checked against that.
+    pub fn settings_of(&self, worker_id: &str, schema: &Value) -> Result<Map<String, Value>, String> {
+        let properties = schema["properties"].as_object().cloned().unwrap_or_default();
+        let property = |field: &str| properties.keys().find(|name| shout(name) == field).cloned();
+        let defaults = properties
+            .iter()
+            .filter_map(|(name, property)| Some((name.clone(), property.get("default")?.clone())));
+        let (mut settings, prefix): (Map<_, _>, _) = (defaults.collect(), format!("{}__", shout(worker_id)));
+        for (field, given) in
+            self.fields.iter().filter_map(|(name, given)| Some((name.strip_prefix(&prefix)?, given.expose())))
+        {
+            let variable = Self::variable(worker_id, field);
+            let (name, text) = match (property(field), field.strip_suffix("_FILE").and_then(property)) {
+                (None, Some(name)) => {
+                    (name, text::read(given.as_ref()).map_err(|error| format!("{variable} names {error}"))?)
+                }
+                (name, _) => (name.unwrap_or_else(|| field.to_ascii_lowercase()), given.to_owned()),
+            };
+            let value = typed(text.trim(), &schema["properties"][&name]);
+            settings.insert(name, value.map_err(|expected| format!("{variable} must be {expected}"))?);
+        }
+        let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        match required.find(|name| !settings.contains_key(*name)) {
+            Some(missing) => Err(format!("set {}", Self::variable(worker_id, missing))),
+            None => Ok(settings),
+        }
+    }
+}
+
+fn shout(name: &str) -> String {
+    name.to_ascii_uppercase().replace('-', "_")
+}
+
+fn typed(text: &str, schema: &Value) -> Result<Value, String> {
+    let json = |expected: &str, fits: fn(&Value) -> bool| {
+        serde_json::from_str(text).ok().filter(fits).ok_or(expected.to_owned())
+    };
+    match schema["type"].as_str().or(schema["type"][0].as_str()) {
+        Some("integer") => text.parse::<i64>().map(Into::into).map_err(|_| "a whole number".into()),
+        Some("number") => json("a number", Value::is_number),
+        Some("boolean") => bool::read(text).map(Into::into),
+        Some("object") => json("a JSON object", Value::is_object),
+        Some("array") => json("", Value::is_array).or_else(|_| {
+            Vec::<String>::read(text)?.iter().map(|item| typed(item, &schema["items"])).collect()
+        }),
+        _ => Ok(text.into()),
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Bus {
+    /// A secret because it may hold a password.
+    pub url: Secret,
+    pub connect_timeout: Duration,
+    pub request_timeout: Duration,
+    pub nkey_seed: Option<Secret>,
+    /// The name that the connection has in the server's monitoring.
+    pub name: Option<String>,
+}
+
+impl Bus {
+    fn read(reader: &mut Reader) -> Option<Self> {
+        let is_enabled = reader.get("BUS__ENABLED").unwrap_or(false);
+        let (seed, path) =
+            (reader.secret("BUS__AUTH__NKEY_SEED"), reader.get::<PathBuf>("BUS__AUTH__NKEY_SEED_PATH"));
+        let has_auth =
+            reader.get("BUS__AUTH__ENABLED").unwrap_or(seed.is_some() || path.is_some()) && is_enabled;
+        let nkey_seed = match (seed, path) {
+            _ if !has_auth => None,
+            (Some(seed), _) => Some(seed),
+            (None, path) => text::read(&path.unwrap_or_else(|| "praetor.nkey".into()))
+                .map(|text| {
+                    text.lines().map(str::trim).find(|line| line.starts_with("SU")).unwrap_or_default().into()
+                })
+                .map_err(|error| reader.reject("BUS__AUTH__NKEY_SEED_PATH", format!("names {error}")))
+                .ok(),
+        };
+        let bus = Self {
+            url: reader.secret("BUS__URL").unwrap_or_else(|| "nats://127.0.0.1:4222".into()),
+            connect_timeout: reader.seconds("BUS__CONNECT_TIMEOUT", 5.0),
+            request_timeout: reader.seconds("BUS__REQUEST_TIMEOUT", 30.0),
+            nkey_seed,
+            name: reader.get("BUS__AUTH__USER"),
+        };
+        is_enabled.then_some(bus)
     }
 }

@@ -14,10 +14,10 @@ use std::path::{Path, PathBuf};
 
 pub use daemon::{Database, Exposed, Log, LogFormat, LogLevel, Server, Supervision, parse_host};
 pub use home::HomeAssistant;
-pub use legion::Legion;
+pub use legion::{Bus, Legion, Plugins};
 pub use llm::{Connection, Llm, Provider, Route, Task};
 use reader::Reader;
-pub use tools::{Notify, Tools};
+pub use tools::{Calendar, Notify, Tools, WebSearch};
 
 use crate::triggers::TriggerFile;
 use crate::{FileError, Policy};

@@ -114,6 +114,15 @@ impl Reader {
         Secret::read(self.values.get(name)?.text.trim()).ok()
     }
 
+    /// Everything of the form `<group><A>__<B>`, by `<A>__<B>`: names that are not known in advance.
+    pub(super) fn nested_under(&mut self, group: &str) -> BTreeMap<String, Secret> {
+        let prefix = format!("{PREFIX}{group}");
+        let nested = self
+            .values
+            .extract_if(.., |name, _| name.strip_prefix(&prefix).is_some_and(|rest| rest.contains("__")));
+        nested.map(|(name, raw)| (name[prefix.len()..].replace('-', "_"), raw.text.trim().into())).collect()
+    }
+
     pub(super) fn is_set(&self, name: &str) -> bool {
         self.raw(name).is_some()
     }

@@ -24,9 +24,10 @@ pub(super) async fn until_running(connection: &Connection) -> Result<(), ToolErr
 
 pub(super) async fn states(connection: &Connection, home: &Home) -> Result<(), ToolError> {
     let home = home.clone();
-    let replace = move |states| {
-        home.0.mirror.write().replace_states(states);
-        let _ = home.0.updates.send(Update::Reloaded);
+    let replace = move |states: Vec<_>| {
+        let mut mirror = home.0.mirror.write();
+        mirror.replace_states(states.clone());
+        let _ = home.0.updates.send(Update::Reloaded(states.into()));
     };
     connection.ask_then(json!({"type": "get_states"}), replace).await
 }

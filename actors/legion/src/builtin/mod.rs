@@ -1,8 +1,10 @@
 //! The workers that ship with CAESAR. A new one is a file here and a line in [`ALL`].
 
 mod calculator;
+mod calendar;
 mod notify;
 mod upstream;
+pub(crate) mod web_search;
 
 use std::sync::Arc;
 
@@ -11,14 +13,29 @@ use caesar_gate::ToolSpec;
 use futures_util::future::join_all;
 
 use crate::Worker;
+use crate::roster::Offer;
 
-const ALL: &[Builtin] = &[calculator::BUILTIN, notify::BUILTIN];
+pub(crate) const ALL: &[Builtin] =
+    &[calculator::BUILTIN, calendar::BUILTIN, notify::BUILTIN, web_search::BUILTIN];
 
 pub(crate) struct Builtin {
     pub(crate) id: &'static str,
     pub(crate) spec: fn() -> ToolSpec,
     /// The error names the setting that is missing.
     pub(crate) build: fn(&Settings) -> Result<Arc<dyn Worker>, String>,
+}
+
+impl Builtin {
+    pub(crate) fn offer(&self) -> Offer {
+        Offer { capability: format!("tool.{}", self.id), spec: Arc::new((self.spec)()) }
+    }
+}
+
+/// Each one's id and tool, and whether it is enabled.
+pub fn builtins(settings: &Settings) -> Vec<(&'static str, ToolSpec, bool)> {
+    ALL.iter()
+        .map(|builtin| (builtin.id, (builtin.spec)(), enabled(settings).any(|on| on.id == builtin.id)))
+        .collect()
 }
 
 /// Those that the operator lists, or else all that have their settings.

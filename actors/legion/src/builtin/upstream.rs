@@ -5,7 +5,7 @@ use std::time::Duration;
 use caesar_config::{Endpoint, Secret};
 use caesar_gate::{Failure, ToolError};
 use caesar_net::{excerpt, explain, read_body};
-use reqwest::{RequestBuilder, StatusCode};
+use reqwest::{RequestBuilder, Response, StatusCode};
 
 const MAX_ANSWER_BYTES: usize = 8 << 20;
 
@@ -21,17 +21,23 @@ pub(super) struct Upstream<'a> {
 
 impl Upstream<'_> {
     pub(super) async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ToolError> {
+        self.read(self.begin(request).await?).await
+    }
+
+    pub(super) async fn begin(&self, request: RequestBuilder) -> Result<Response, ToolError> {
         let Self { name, url, .. } = self;
-        let response =
-            request.timeout(self.timeout).send().await.map_err(|error| match error.is_connect() {
-                true => Failure::Offline.because(format!(
-                    "cannot reach {name} at {url}: {}; {}",
-                    explain(&error),
-                    (self.cure)(None)
-                )),
-                false => Failure::Unknown.because(format!("{name} did not answer: {}", explain(&error))),
-            })?;
-        let status = response.status();
+        request.timeout(self.timeout).send().await.map_err(|error| match error.is_connect() {
+            true => Failure::Offline.because(format!(
+                "cannot reach {name} at {url}: {}; {}",
+                explain(&error),
+                (self.cure)(None)
+            )),
+            false => Failure::Unknown.because(format!("{name} did not answer: {}", explain(&error))),
+        })
+    }
+
+    pub(super) async fn read(&self, response: Response) -> Result<Vec<u8>, ToolError> {
+        let (name, status) = (self.name, response.status());
         let body = read_body(response, MAX_ANSWER_BYTES).await;
         if status.is_success() {
             return body.map_err(|error| {

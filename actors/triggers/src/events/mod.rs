@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_config::triggers::{Trigger, TriggerFile};
-use caesar_home::{Cause, Event, Home, Update};
+use caesar_home::{Cause, EntityState, Event, Home, Update};
 use caesar_store::runs::{Enqueue, Enqueued, Run};
 use caesar_store::{Memo, StoreError};
 use caesar_supervisors::{Actor, Context, Fault};
@@ -43,7 +43,7 @@ impl Actor for HaEvents {
         ((intake, mut in_force), home): Self::Args,
         context: &mut Context<Self>,
     ) -> Result<Self, Fault> {
-        let updates = home.updates();
+        let (mut updates, mut firings) = (home.updates(), Vec::new());
         let mut driver = Driver {
             intake,
             home,
@@ -52,6 +52,11 @@ impl Actor for HaEvents {
             offers: FuturesUnordered::new(),
         };
         driver.arm(&mut in_force).await.map_err(Fault::waiting)?;
+        // With the link down the mirror is stale, and the link's next start sends a fresh one.
+        if driver.home.is_connected() {
+            updates = driver.resynchronise(&mut firings);
+        }
+        firings.into_iter().for_each(|firing| driver.fire(firing));
         context.spawn(async move { driver.follow(in_force, updates).await.map_err(Fault::waiting) });
         Ok(Self)
     }
@@ -76,10 +81,6 @@ impl Driver {
         mut updates: Receiver<Update>,
     ) -> Result<(), StoreError> {
         let (mut firings, mut save_at) = (Vec::new(), None);
-        // With the link down the mirror is stale, and the link's next start says when it is not.
-        if self.home.is_connected() {
-            updates = self.resynchronise(&mut firings);
-        }
         loop {
             firings.drain(..).for_each(|firing| self.fire(firing));
             save_at = save_at.or_else(|| self.index.has_unsaved().then(|| Instant::now() + SAVE_DELAY));
@@ -103,7 +104,8 @@ impl Driver {
                 update = updates.recv() => match update {
                     Ok(Update::State(state)) => self.index.see(&state, Utc::now(), &mut firings),
                     Ok(Update::Event(event)) => self.hear(&event),
-                    Ok(Update::Reloaded) | Err(RecvError::Lagged(_)) => updates = self.resynchronise(&mut firings),
+                    Ok(Update::Reloaded(states)) => self.see_all(&states, &mut firings),
+                    Err(RecvError::Lagged(_)) => updates = self.resynchronise(&mut firings),
                     Err(RecvError::Closed) => return Ok(()),
                 },
                 Some(()) = async { sleep(hold?).await; Some(()) } => {
@@ -147,6 +149,11 @@ impl Driver {
     /// Gives a feed that starts where the mirror stands. Older updates would replay the past.
     fn resynchronise(&mut self, firings: &mut Vec<Firing>) -> Receiver<Update> {
         let (states, updates) = self.home.states_and_updates();
+        self.see_all(&states, firings);
+        updates
+    }
+
+    fn see_all(&mut self, states: &[Arc<EntityState>], firings: &mut Vec<Firing>) {
         states.iter().for_each(|state| self.index.see(state, Utc::now(), firings));
         for (trigger, filter) in
             self.file.triggers.iter().filter_map(|trigger| Some((trigger, filter_of(trigger)?)))
@@ -164,7 +171,6 @@ impl Driver {
                 tracing::warn!(trigger_id = trigger.id, entity_id = %pattern, ?near, "Home Assistant has no such entity");
             }
         }
-        updates
     }
 
     fn hear(&mut self, event: &Event) {

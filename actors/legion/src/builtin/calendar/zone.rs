@@ -1,0 +1,69 @@
+//! Time zones: by name where the name is known, and else as the calendar itself defines them.
+
+use chrono::{DateTime, FixedOffset, Local, NaiveDateTime, Offset, SecondsFormat, TimeDelta, TimeZone, Utc};
+use chrono_tz::Tz;
+
+use super::ics::Component;
+use super::recurrence::{expand, wall_time};
+
+#[derive(Clone)]
+pub(super) enum Zone {
+    System,
+    Named(Tz),
+    /// When each offset begins, in UTC and in order.
+    Defined(Vec<(NaiveDateTime, FixedOffset)>),
+}
+
+impl Zone {
+    /// Outlook's names, such as `Romance Standard Time`, come with a definition.
+    pub(super) fn find(name: &str, calendar: &Component, horizon: NaiveDateTime) -> Option<Self> {
+        let suffixes = std::iter::once(name).chain(name.match_indices('/').map(|(at, _)| &name[at + 1..]));
+        if let Some(zone) = suffixes.into_iter().find_map(|name| name.parse().ok()) {
+            return Some(Self::Named(zone));
+        }
+        let definition =
+            calendar.named("VTIMEZONE").find(|zone| zone.text("TZID").is_some_and(|id| id == name))?;
+        let mut changes = Vec::new();
+        for observance in &definition.children {
+            let offset = |key: &str| observance.get(key)?.value.get(..5)?.parse::<FixedOffset>().ok();
+            let (from, to, start) = (
+                offset("TZOFFSETFROM")?,
+                offset("TZOFFSETTO")?,
+                wall_time(&observance.get("DTSTART")?.value)?,
+            );
+            let mut onsets = observance
+                .get("RRULE")
+                .map_or(Some(vec![start]), |rule| expand(&rule.value, start, horizon, |utc| utc + from))?;
+            onsets.extend(
+                observance.all("RDATE").flat_map(|dates| dates.value.split(',')).filter_map(wall_time),
+            );
+            changes.extend(onsets.into_iter().map(|onset| (onset - from, to)));
+        }
+        changes.sort_by_key(|(at, _)| *at);
+        (!changes.is_empty()).then_some(Self::Defined(changes))
+    }
+
+    pub(super) fn wall(&self, utc: NaiveDateTime) -> NaiveDateTime {
+        utc + self.offset(utc)
+    }
+
+    /// As RFC 5545 says: a time that is repeated or skipped is read with the offset from before the change.
+    pub(super) fn instant(&self, wall: NaiveDateTime) -> DateTime<Utc> {
+        let [before, after] = [-1, 1].map(|days| wall - self.offset(wall + TimeDelta::days(days)));
+        [before, after].into_iter().find(|&utc| self.wall(utc) == wall).unwrap_or(before).and_utc()
+    }
+
+    pub(super) fn show(&self, time: DateTime<Utc>) -> String {
+        time.with_timezone(&self.offset(time.naive_utc())).to_rfc3339_opts(SecondsFormat::Secs, false)
+    }
+
+    fn offset(&self, utc: NaiveDateTime) -> FixedOffset {
+        match self {
+            Self::System => Local.offset_from_utc_datetime(&utc),
+            Self::Named(zone) => zone.offset_from_utc_datetime(&utc).fix(),
+            Self::Defined(changes) => {
+                changes[changes.partition_point(|(at, _)| *at <= utc).saturating_sub(1)].1
+            }
+        }
+    }
+}

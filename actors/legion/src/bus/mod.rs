@@ -1,0 +1,14 @@
+//! Workers on other machines, over NATS. Nothing in this process needs it.
+
+mod connection;
+mod link;
+mod permissions;
+mod protocol;
+mod registry;
+mod relay;
+
+pub use connection::probe;
+pub(crate) use link::Remote;
+pub use permissions::{praetor_user, worker_user};
+pub(crate) use registry::Registry;
+pub(crate) use relay::Relay;

@@ -1,0 +1,63 @@
+//! Subjects and messages. Programs in other languages depend on these.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(super) const HELLO: &str = "caesar.registry.hello";
+pub(super) const HEARTBEAT: &str = "caesar.registry.heartbeat";
+pub(super) const GOODBYE: &str = "caesar.registry.goodbye";
+pub(super) const ROLL_CALL: &str = "caesar.registry.rollcall";
+pub(super) const REPLIES: &str = "caesar.reply";
+/// Where a worker of CAESAR 0.4 announces itself, once.
+pub(super) const OLD_HELLO: &str = "legion.registry.register";
+
+pub(super) const HEARTBEAT_EVERY: Duration = Duration::from_secs(10);
+
+pub(super) fn dispatch_subject(worker_id: &str) -> String {
+    format!("caesar.dispatch.{worker_id}")
+}
+
+pub(super) fn old_dispatch_subject(worker_id: &str) -> String {
+    format!("legion.{worker_id}.dispatch")
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Announcement {
+    pub(super) worker_id: String,
+    pub(super) capabilities: Vec<String>,
+    pub(super) version: String,
+    pub(super) tools: Option<Vec<Definition>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Definition {
+    pub(super) name: String,
+    pub(super) description: String,
+    pub(super) input_schema: Value,
+    pub(super) read_only: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Task {
+    pub(super) task_id: String,
+    pub(super) capability: String,
+    pub(super) payload: Value,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Answer {
+    pub(super) task_id: String,
+    #[serde(default)]
+    pub(super) worker_id: String,
+    pub(super) success: bool,
+    #[serde(default)]
+    pub(super) result: Value,
+    pub(super) error: Option<String>,
+    /// It failed in a way that leaves open whether it took effect.
+    #[serde(default)]
+    pub(super) unknown: bool,
+}

@@ -1,0 +1,175 @@
+//! The remote workers that Praetor knows of, and their tools.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use caesar_config::manifest::check_worker_id;
+use caesar_config::settings::Bus;
+use caesar_gate::{Effect, Owner, ToolSpec};
+use caesar_store::{Memo, Store, StoreError};
+use caesar_supervisors::{Address, Child};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::link::{Dispatch, Link, Remote};
+use super::protocol::{Announcement, Definition, HEARTBEAT_EVERY, dispatch_subject, old_dispatch_subject};
+use crate::builtin;
+use crate::legion::Camp;
+use crate::plugin::CORE_TOOLS;
+use crate::roster::Offer;
+use crate::tool::{Route, object_schema, tool_name};
+
+const OLD_WORKERS: &str = "old_worker";
+const MAX_WORKERS: usize = 256;
+const MAX_TOOLS: usize = 128;
+/// After a goodbye, how long another replica has to answer the roll call.
+const REPLICA_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub(crate) struct Registry {
+    pub(super) camp: Camp,
+    pub(super) settings: Bus,
+    store: Store,
+    address: Address<Dispatch>,
+    workers: Arc<Mutex<HashMap<String, Known>>>,
+}
+
+struct Known {
+    announcement: Announcement,
+    /// `None` for a worker of 0.4, which sends no heartbeat.
+    gone_at: Option<Instant>,
+    /// What it was last refused, so that each heartbeat does not say so again.
+    refused: Vec<String>,
+}
+
+impl Registry {
+    pub(crate) fn new(camp: &Camp, store: &Store, settings: &Bus) -> Self {
+        let address = Address::new("legion.bus", 1024);
+        Self {
+            camp: camp.clone(),
+            settings: settings.clone(),
+            store: store.clone(),
+            address,
+            workers: Arc::default(),
+        }
+    }
+
+    pub(crate) fn actor(&self) -> Child {
+        let start_deadline = Duration::from_secs(30) + 4 * self.settings.connect_timeout;
+        Child::actor::<Link>(&self.address, self.clone()).start_deadline(start_deadline).concurrency(256)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.workers.lock().len()
+    }
+
+    pub(super) async fn recall_old_workers(&self) -> Result<(), StoreError> {
+        let remembered = self.store.reader().memos(OLD_WORKERS).await?;
+        remembered.into_values().for_each(|announcement| self.admit(announcement, true));
+        Ok(())
+    }
+
+    pub(super) fn admit(&self, announcement: Announcement, is_old: bool) {
+        let (id, mut workers) = (announcement.worker_id.clone(), self.workers.lock());
+        if check_worker_id(&id).is_err() || (workers.len() >= MAX_WORKERS && !workers.contains_key(&id)) {
+            return tracing::debug!("ignored an announcement");
+        }
+        let refused = self.offer_tools(&announcement, is_old, &workers);
+        let before = workers.get(&id);
+        let is_news = before
+            .is_none_or(|known| known.announcement != announcement || known.gone_at.is_none() != is_old);
+        if is_news || before.is_some_and(|known| known.refused != refused) {
+            if !refused.is_empty() {
+                tracing::warn!(
+                    worker_id = id,
+                    ?refused,
+                    "a remote worker cannot have an id or a tool that is taken"
+                );
+            }
+            let row = json!({"worker_id": id, "version": announcement.version, "capabilities": announcement.capabilities, "refused": refused});
+            self.camp.audit("legion.worker.joined", row);
+            self.store.note(if is_old {
+                Memo::set(OLD_WORKERS, &id, &announcement)
+            } else {
+                Memo::remove(OLD_WORKERS, &id)
+            });
+        }
+        let gone_at = (!is_old).then(|| Instant::now() + HEARTBEAT_EVERY.mul_f64(3.2));
+        workers.insert(id, Known { announcement, gone_at, refused });
+    }
+
+    /// Gives the names of those that it may not have.
+    fn offer_tools(
+        &self,
+        announcement: &Announcement,
+        is_old: bool,
+        workers: &HashMap<String, Known>,
+    ) -> Vec<String> {
+        let (id, catalogue) = (&announcement.worker_id, &self.camp.catalogue);
+        let (owner, offers) = (Owner::Remote(id.clone()), offers(announcement));
+        let is_impostor = self.camp.roster.get(id).is_some();
+        catalogue.release(&owner, |name| !is_impostor && offers.iter().any(|offer| offer.spec.name == name));
+        let subject = if is_old { old_dispatch_subject(id) } else { dispatch_subject(id) };
+        let claim = |Offer { capability, spec }: &Offer| {
+            if is_impostor || CORE_TOOLS.contains(&spec.name.as_str()) {
+                return false;
+            }
+            // Nothing says when a worker of 0.4 has gone, so one that is alive may take its place.
+            if let Some(Owner::Remote(holder)) = catalogue.get(&spec.name).map(|held| held.owner.clone())
+                && !is_old
+                && workers.get(&holder).is_some_and(|known| known.gone_at.is_none())
+            {
+                catalogue.release(&Owner::Remote(holder), |name| name != spec.name);
+            }
+            let deadline = 2 * self.settings.request_timeout;
+            let remote = Remote {
+                link: self.address.clone(),
+                worker_id: id.clone(),
+                subject: subject.clone(),
+                deadline,
+            };
+            catalogue
+                .claim(owner.clone(), spec.clone(), self.camp.tool(Route::Remote(remote), capability))
+                .is_ok()
+        };
+        offers.iter().filter(|offer| !claim(offer)).map(|offer| offer.spec.name.clone()).collect()
+    }
+
+    /// Other replicas may still be there, so it is not dropped at once.
+    pub(super) fn see_off(&self, worker_id: &str) {
+        if let Some(known) = self.workers.lock().get_mut(worker_id) {
+            known.gone_at = Some(Instant::now() + REPLICA_PATIENCE);
+        }
+    }
+
+    pub(super) fn drop_the_silent(&self, now: Instant) {
+        for (id, _) in self.workers.lock().extract_if(|_, known| known.gone_at.is_some_and(|at| at <= now)) {
+            self.camp.catalogue.release(&Owner::Remote(id.clone()), |_| false);
+            self.store.note(Memo::remove(OLD_WORKERS, &id));
+            self.camp.audit("legion.worker.left", json!({"worker_id": id}));
+        }
+    }
+}
+
+/// A built-in's capability brings the built-in's definition with it.
+fn offers(announcement: &Announcement) -> Vec<Offer> {
+    let builtins = builtin::ALL.iter().map(|builtin| builtin.offer());
+    let mut offers: Vec<_> =
+        builtins.filter(|offer| announcement.capabilities.contains(&offer.capability)).collect();
+    for Definition { name, description, input_schema, read_only } in
+        announcement.tools.iter().flatten().take(MAX_TOOLS)
+    {
+        let effect = if *read_only { Effect::Reads } else { Effect::Acts };
+        let spec = ToolSpec::new(&tool_name(name), effect, description, object_schema(input_schema.clone()));
+        if !name.is_empty() && offers.iter().all(|offer| offer.spec.name != spec.name) {
+            let prefixed = announcement
+                .capabilities
+                .iter()
+                .find(|capability| capability.strip_prefix("tool.") == Some(name));
+            offers.push(Offer { capability: prefixed.unwrap_or(name).clone(), spec: Arc::new(spec) });
+        }
+    }
+    offers
+}

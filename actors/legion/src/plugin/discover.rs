@@ -1,0 +1,254 @@
+//! Everything that can be known about a plugin without starting it.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use caesar_config::Secret;
+use caesar_config::manifest::Manifest;
+use caesar_config::settings::Plugins;
+use caesar_gate::Schema;
+use pep440_rs::{Version, VersionSpecifiers};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::tool::tool_name;
+use crate::{VERSION, builtin};
+
+/// Taken whether or not they are in use today, so that a change of settings cannot break a plugin.
+const RESERVED_IDS: [&str; 5] = ["bus", "load", "memory_recall", "plugins", "semantic_recall"];
+pub(crate) const CORE_TOOLS: [&str; 8] = [
+    "call_service",
+    "forget",
+    "get_history",
+    "get_states",
+    "recall_memory",
+    "remember",
+    "schedule",
+    "semantic_recall",
+];
+
+/// In the order in which they are checked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    MissingManifest,
+    NotInAllowlist,
+    EntryPointNameMismatch,
+    InvalidRequiresCaesar,
+    VersionMismatch,
+    WorkerIdCollision,
+    CapabilityCollision,
+    SettingsError,
+    ImportError,
+    FactoryError,
+    IdentityMismatch,
+}
+
+impl Reason {
+    pub(super) fn because(self, detail: impl Display) -> Rejection {
+        Rejection { reason: self, detail: detail.to_string() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
+pub struct Rejection {
+    pub reason: Reason,
+    pub detail: String,
+}
+
+impl Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.reason.serialize(&mut *f)?;
+        write!(f, ": {}", self.detail)
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Plugin {
+    pub(super) folder: PathBuf,
+    pub(super) manifest: Manifest,
+    pub(super) settings: Map<String, Value>,
+    /// Of its newest file, so that a reload restarts a plugin whose code has changed.
+    modified: Option<SystemTime>,
+}
+
+impl Plugin {
+    pub fn new(folder: &Path, manifest: Manifest, settings: &Plugins) -> Result<Self, Rejection> {
+        let schema = manifest.settings.clone().unwrap_or_else(|| json!({}));
+        let values = settings
+            .settings_of(&manifest.worker_id, &schema)
+            .map_err(|cause| Reason::SettingsError.because(cause))?;
+        if manifest.settings.is_some() {
+            Schema::new(schema)
+                .check(&values.clone().into())
+                .map_err(|cause| Reason::SettingsError.because(cause))?;
+        }
+        let files = folder.read_dir().into_iter().flatten().filter_map(|entry| entry.ok()?.metadata().ok());
+        let modified = files.filter(|file| file.is_file()).filter_map(|file| file.modified().ok()).max();
+        let folder = folder.canonicalize().map_err(|error| Reason::ImportError.because(error))?;
+        Ok(Self { folder, manifest, settings: values, modified })
+    }
+
+    /// The schema can say so with `writeOnly` or `format = "password"`; a telling name is enough too.
+    pub(super) fn is_secret(&self, field: &str) -> bool {
+        let property =
+            self.manifest.settings.as_ref().map_or(&Value::Null, |schema| &schema["properties"][field]);
+        let is_telling =
+            ["password", "secret", "token", "key"].iter().any(|word| field.to_lowercase().contains(word));
+        property["writeOnly"].as_bool().unwrap_or(is_telling || property["format"] == "password")
+    }
+
+    pub(super) fn secrets(&self) -> Vec<Secret> {
+        self.settings
+            .iter()
+            .filter(|(field, _)| self.is_secret(field))
+            .filter_map(|(_, value)| Some(value.as_str()?.into()))
+            .collect()
+    }
+}
+
+pub struct Found {
+    /// The folder's name.
+    pub entry_point: String,
+    pub path: PathBuf,
+    pub manifest: Option<Manifest>,
+    pub verdict: Result<Plugin, Rejection>,
+}
+
+/// In order of name, which decides a collision.
+pub fn discover(settings: &Plugins) -> Vec<Found> {
+    let entries = settings.dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut folders: Vec<_> = entries.filter(|path| path.is_dir() || path.is_symlink()).collect();
+    folders.sort();
+    let builtins = builtin::ALL.iter().map(|builtin| builtin.id);
+    let mut taken = Taken {
+        ids: builtins.clone().chain(RESERVED_IDS).map(normalise).collect(),
+        tools: builtins
+            .flat_map(|id| [id.to_owned(), format!("tool_{id}")])
+            .chain(CORE_TOOLS.map(Into::into))
+            .collect(),
+    };
+    let examine = |path: PathBuf| {
+        let entry_point = path.file_name()?.to_string_lossy().into_owned();
+        (!entry_point.starts_with(['.', '_'])).then(|| {
+            let manifest = Manifest::load(&path).map_err(|error| Reason::MissingManifest.because(error));
+            let verdict =
+                manifest.clone().and_then(|manifest| taken.admit(&entry_point, &path, manifest, settings));
+            Found { entry_point, path, manifest: manifest.ok(), verdict }
+        })
+    };
+    folders.into_iter().filter_map(examine).collect()
+}
+
+struct Taken {
+    ids: BTreeSet<String>,
+    tools: BTreeSet<String>,
+}
+
+impl Taken {
+    fn admit(
+        &mut self,
+        entry_point: &str,
+        folder: &Path,
+        manifest: Manifest,
+        settings: &Plugins,
+    ) -> Result<Plugin, Rejection> {
+        let (id, distribution) =
+            (&manifest.worker_id, manifest.distribution.as_deref().unwrap_or(entry_point));
+        if settings
+            .allowlist
+            .as_ref()
+            .is_some_and(|allowed| allowed.iter().all(|name| normalise(name) != normalise(distribution)))
+        {
+            return Err(
+                Reason::NotInAllowlist.because(format!("add {distribution} to CAESAR_PLUGINS__ALLOWLIST"))
+            );
+        }
+        if id != entry_point {
+            return Err(Reason::EntryPointNameMismatch
+                .because(format!("its worker_id is {id}; give the folder that name")));
+        }
+        check_version(&manifest.requires_caesar, VERSION)?;
+        if self.ids.contains(&normalise(id)) {
+            return Err(Reason::WorkerIdCollision.because(format!("another worker is named {id}")));
+        }
+        let mut tools = self.tools.clone();
+        if let Some(tool) =
+            manifest.capabilities.iter().find(|capability| !tools.insert(tool_name(capability)))
+        {
+            return Err(Reason::CapabilityCollision.because(format!("there is already a tool named {tool}")));
+        }
+        let id = normalise(id);
+        let plugin = Plugin::new(folder, manifest, settings)?;
+        self.ids.insert(id);
+        self.tools = tools;
+        Ok(plugin)
+    }
+}
+
+/// As Python's packaging does. Two ids that differ only so would also share their variables.
+fn normalise(name: &str) -> String {
+    name.to_ascii_lowercase().replace(['_', '.'], "-")
+}
+
+fn check_version(specifier: &str, version: &str) -> Result<(), Rejection> {
+    let invalid = |_| {
+        Reason::InvalidRequiresCaesar
+            .because(format!("{specifier:?} is not a specifier such as \">=2.0,<3.0\""))
+    };
+    let specifiers: VersionSpecifiers = specifier.parse().map_err(invalid)?;
+    // A pre-release passes for the release that it leads to.
+    if version.parse::<Version>().is_ok_and(|version| specifiers.contains(&version.only_release())) {
+        return Ok(());
+    }
+    Err(Reason::VersionMismatch.because(format!("it needs CAESAR {specifier}, and this is {version}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use caesar_config::Settings;
+
+    use super::*;
+
+    #[test]
+    fn the_first_reason_that_applies_is_given() {
+        let dir = tempfile::tempdir().unwrap();
+        let port = "[settings]\nproperties.port = {type = 'integer', maximum = 9}\nrequired = ['port']";
+        let cases = [
+            ("a", "a", ">=2.0,<3.0", "one", "", None),
+            ("b", "b", "?", "one", "comand = []", Some(Reason::MissingManifest)),
+            ("c", "other", "?", "one", "distribution = 'stranger'", Some(Reason::NotInAllowlist)),
+            ("calculator", "calculator", "~=2.0", "one", "", Some(Reason::WorkerIdCollision)),
+            ("d", "other", "?", "one", "", Some(Reason::EntryPointNameMismatch)),
+            ("e", "e", "two", "one", "", Some(Reason::InvalidRequiresCaesar)),
+            ("f", "f", "<2", "one", "", Some(Reason::VersionMismatch)),
+            ("g", "g", ">=2", "one", port, Some(Reason::CapabilityCollision)),
+            ("h", "h", ">=2", "tool.notify", "", Some(Reason::CapabilityCollision)),
+            ("i", "i", ">=2", "two", port, Some(Reason::SettingsError)),
+            ("j", "j", ">=2", "two", port, Some(Reason::SettingsError)),
+            ("k", "k", ">=2", "two", port, None),
+        ];
+        for (folder, id, requires, tool, more, _) in cases {
+            let text = format!(
+                "\u{feff}worker_id = '{id}'\r\nversion = '1'\nrequires_caesar = '{requires}'\ncapabilities = ['{tool}']\ncommand = ['x']\n{more}"
+            );
+            std::fs::create_dir(dir.path().join(folder)).unwrap();
+            std::fs::write(dir.path().join(folder).join("plugin.toml"), text).unwrap();
+        }
+        let variables = [
+            ("CAESAR_PLUGINS__DIR", dir.path().to_str().unwrap()),
+            ("CAESAR_PLUGINS__ALLOWLIST", "a,calculator,d,e,f,g,h,i,j,K"),
+            ("CAESAR_PLUGINS__J__PORT", "10"),
+            ("CAESAR_PLUGINS__K__PORT", "09"),
+        ];
+        let found = discover(&Settings::from_variables(variables).unwrap().legion.plugins);
+        let reasons: Vec<_> = found
+            .iter()
+            .map(|found| found.verdict.as_ref().err().map(|rejection| rejection.reason))
+            .collect();
+        assert_eq!(reasons, cases.map(|case| case.5));
+        assert_eq!(check_version(">=2.0,<3.0", "2.0.0-rc.1"), Ok(()));
+    }
+}

@@ -1,0 +1,64 @@
+//! A worker as the gate sees it: the same, wherever the worker is.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use caesar_config::Settings;
+use caesar_gate::{Permit, Tool, ToolError};
+use serde_json::{Value, json};
+
+use crate::builtin::web_search::Narrowing;
+use crate::bus::Remote;
+use crate::roster::Member;
+
+pub(crate) enum Route {
+    Local(Arc<Member>),
+    Remote(Remote),
+}
+
+pub(crate) struct WorkerTool {
+    pub(crate) route: Route,
+    pub(crate) capability: String,
+    pub(crate) settings: Arc<Settings>,
+}
+
+#[async_trait]
+impl Tool for WorkerTool {
+    async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
+        let mut input = permit.input().clone();
+        let narrowing =
+            Narrowing::of(&self.capability, permit.policy(), &self.settings.tools.web_search, &mut input);
+        let result = match &self.route {
+            Route::Local(member) => member.call(&self.capability, input).await?,
+            Route::Remote(remote) => {
+                remote.call(&self.capability, input, &permit.origin().decision_id).await?
+            }
+        };
+        Ok(match narrowing {
+            Some(narrowing) => narrowing.apply(result),
+            None => result,
+        })
+    }
+
+    async fn ready(&self) -> Result<(), ToolError> {
+        match &self.route {
+            Route::Local(member) => Ok(member.address.ready(member.deadline).await?),
+            Route::Remote(_) => Ok(()),
+        }
+    }
+}
+
+/// The name that a model and the policy see. Providers refuse a whole request over one odd name.
+pub fn tool_name(capability: &str) -> String {
+    capability.chars().take(64).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+}
+
+/// Likewise over one schema that is not an object's.
+pub(crate) fn object_schema(schema: Value) -> Value {
+    let mut schema = if schema.is_object() { schema } else { json!({}) };
+    schema["type"] = "object".into();
+    if !schema["properties"].is_object() {
+        schema["properties"] = json!({});
+    }
+    schema
+}

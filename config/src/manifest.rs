@@ -1,0 +1,92 @@
+//! `plugin.toml`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Endpoint, FileError, text};
+
+pub const MANIFEST: &str = "plugin.toml";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    pub worker_id: String,
+    pub version: String,
+    pub description: Option<String>,
+    /// A PEP 440 specifier.
+    pub requires_caesar: String,
+    /// The MCP tools that it offers. Any others stay hidden.
+    pub capabilities: Vec<String>,
+    pub command: Option<Vec<String>>,
+    pub url: Option<String>,
+    /// What the allowlist matches, in place of the folder's name.
+    pub distribution: Option<String>,
+    pub call_timeout_seconds: Option<f64>,
+    pub memory_limit_mib: Option<u32>,
+    /// A JSON Schema.
+    pub settings: Option<Value>,
+    /// For a command. Values may hold `{{ settings.name }}`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, Value>,
+    /// For a URL, likewise.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, Value>,
+}
+
+impl Manifest {
+    pub fn load(folder: &Path) -> Result<Self, FileError> {
+        let path = folder.join(MANIFEST);
+        let text = text::read(&path)?;
+        // Only the message, since the whole error would quote the line.
+        let manifest: Self = toml::from_str(&text).map_err(|error| {
+            let line = error
+                .span()
+                .and_then(|span| text.get(..span.start))
+                .map(|before| before.matches('\n').count() + 1);
+            FileError::new(&path, line, error.message())
+        })?;
+        manifest.check().map_err(|cause| FileError::new(&path, None, cause))?;
+        Ok(manifest)
+    }
+
+    pub fn to_toml(&self) -> String {
+        toml::to_string(self).expect("a manifest holds no null")
+    }
+
+    pub fn call_timeout(&self) -> Duration {
+        Duration::from_secs_f64(self.call_timeout_seconds.unwrap_or(30.0))
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        check_worker_id(&self.worker_id)?;
+        match (&self.command, &self.url) {
+            (Some(command), None) if !command.is_empty() => {}
+            (None, Some(url)) => {
+                _ = url.parse::<Endpoint>().map_err(|expected| format!("url must be {expected}"))?
+            }
+            _ => return Err("it needs either command = [\"program\", …] or url, and not both".into()),
+        }
+        if self.call_timeout_seconds.is_some_and(|seconds| !(0.001..=3600.0).contains(&seconds)) {
+            return Err("call_timeout_seconds must be above 0 and at most 3600".into());
+        }
+        if self.capabilities.iter().any(String::is_empty)
+            || self.settings.as_ref().is_some_and(|schema| !schema.is_object())
+        {
+            return Err("capabilities must be names, and settings a table".into());
+        }
+        Ok(())
+    }
+}
+
+/// It becomes part of a folder's name, a variable's, an actor's and a NATS subject.
+pub fn check_worker_id(id: &str) -> Result<(), String> {
+    let is_plain = id.len() <= 64 && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    if is_plain && id.starts_with(|c: char| c.is_ascii_alphanumeric()) {
+        return Ok(());
+    }
+    Err(format!("{id:.80} is not a worker id, which is up to 64 letters, digits, _ and -"))
+}

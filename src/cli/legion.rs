@@ -1,0 +1,97 @@
+//! `legion new-worker` and `legion run-worker`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use caesar_config::Settings;
+use caesar_config::manifest::check_worker_id;
+use caesar_legion::Legion;
+use caesar_legion::bus::{praetor_user, worker_user};
+use caesar_supervisors::{Supervisor, Tree};
+use clap::Subcommand;
+use nkeys::KeyPair;
+
+use super::signals::Signals;
+use super::{check, init};
+use crate::{praetor, report};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Mint an NKEY for another machine, and print what nats-server needs to know of it
+    NewWorker {
+        #[arg(long, value_parser = worker_id)]
+        name: String,
+        /// A worker that the machine will host. May be repeated [default: the name]
+        #[arg(long = "worker", value_name = "ID", value_parser = worker_id)]
+        workers: Vec<String>,
+        /// Where to write the seed [default: NAME.nkey]
+        #[arg(long)]
+        out: Option<PathBuf>,
+    },
+    /// Host this machine's built-in workers and plugins for a Praetor elsewhere
+    RunWorker,
+}
+
+pub(super) fn worker_id(text: &str) -> Result<String, String> {
+    check_worker_id(text).map(|()| text.to_owned())
+}
+
+impl Command {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::NewWorker { name, workers, out } => {
+                let out = out.unwrap_or_else(|| format!("{name}.nkey").into());
+                new_worker(&if workers.is_empty() { vec![name] } else { workers }, &out)
+            }
+            Self::RunWorker => run_worker().await,
+        }
+    }
+}
+
+/// All that it prints is valid in nats-server's configuration.
+fn new_worker(worker_ids: &[String], out: &Path) -> anyhow::Result<()> {
+    let key = KeyPair::new_user();
+    let configured = Settings::load()?.legion.bus.and_then(|bus| Some(bus.nkey_seed?.expose().to_owned()));
+    let praetor = configured.or_else(|| std::fs::read_to_string("praetor.nkey").ok());
+    let praetor = praetor
+        .map(|seed| KeyPair::from_seed(seed.trim()))
+        .transpose()
+        .context("Praetor's own seed is not an NKEY")?;
+    init::write_new(out, init::PRIVATE, &(key.seed()? + "\n"))?;
+
+    say!(
+        "# Move {} to the other machine, and set CAESAR_BUS__AUTH__NKEY_SEED_PATH to it there.",
+        out.display()
+    );
+    say!("# If the server already has an authorization block, add only the last user to it.");
+    say!("authorization {{\n  users = [");
+    praetor.iter().for_each(|praetor| say!("    # Praetor\n{}", praetor_user(&praetor.public_key())));
+    say!("    # {}\n{}\n  ]\n}}", worker_ids.join(", "), worker_user(&key.public_key(), worker_ids));
+    Ok(())
+}
+
+async fn run_worker() -> anyhow::Result<()> {
+    let settings = Arc::new(Settings::load()?);
+    let bus = settings
+        .legion
+        .bus
+        .as_ref()
+        .context("set CAESAR_BUS__ENABLED=true, and CAESAR_BUS__URL to the NATS server")?;
+    crate::logging::start(&settings);
+    check::warnings(&settings).for_each(|warning| tracing::warn!("{warning}"));
+    let signals = Signals::listen()?;
+
+    let (legion, relay) = Legion::outpost(&settings, bus);
+    let root = Supervisor::new("outpost").with(legion.supervisor()).with(relay);
+    let tree = Tree::start(&root, praetor::restart_policy(&settings), |event| report::log(&event)).await?;
+    tracing::info!(version = crate::VERSION, "hosting workers");
+    let reload = async || {
+        root.restart_parked();
+        Ok(legion.reload_plugins(Settings::load()?.legion.plugins).await.map(drop)?)
+    };
+    signals.until_stop(async {}, reload).await;
+    tree.shut_down(Duration::from_secs(8)).await;
+    Ok(())
+}

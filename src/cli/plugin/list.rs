@@ -1,0 +1,94 @@
+//! `plugin list` and `plugin info`. Neither starts anything.
+
+use anyhow::Context;
+use caesar_config::Settings;
+use caesar_config::settings::Plugins;
+use caesar_legion::plugin::{Found, discover};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::shelf::ORIGIN;
+use crate::cli::{Format, output};
+
+#[derive(Default, Serialize)]
+struct Listed {
+    name: String,
+    source: &'static str,
+    version: String,
+    status: String,
+    capabilities: Vec<String>,
+    description: Option<String>,
+    path: Option<String>,
+    origin: Option<Value>,
+    /// The variables that it reads.
+    settings: Vec<String>,
+}
+
+pub(super) fn list(settings: &Settings, format: Format) {
+    let listed = everything(settings);
+    if format.json {
+        return output::json(&listed);
+    }
+    let row =
+        |one: Listed| [one.name, one.source.into(), one.version, one.capabilities.join(", "), one.status];
+    output::table(["NAME", "SOURCE", "VERSION", "TOOLS", "STATUS"], listed.into_iter().map(row));
+}
+
+pub(super) fn info(settings: &Settings, name: &str, format: Format) -> anyhow::Result<()> {
+    let found = everything(settings).into_iter().rfind(|one| one.name == name);
+    let found = serde_json::json!(
+        found.with_context(|| format!("there is no plugin {name}; see `caesar plugin list`"))?
+    );
+    if format.json {
+        output::json(&found);
+        return Ok(());
+    }
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    for (key, value) in found.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        let text = value
+            .as_array()
+            .map_or_else(|| plain(value), |items| items.iter().map(plain).collect::<Vec<_>>().join(", "));
+        say!("{key:<13} {text}");
+    }
+    Ok(())
+}
+
+fn everything(settings: &Settings) -> Vec<Listed> {
+    let status = |is_enabled| if is_enabled { "enabled" } else { "off" }.to_owned();
+    let builtins = caesar_legion::builtins(settings).into_iter().map(|(id, tool, is_enabled)| Listed {
+        name: id.into(),
+        source: "builtin",
+        version: crate::VERSION.into(),
+        status: status(is_enabled),
+        capabilities: vec![tool.name],
+        description: Some(tool.description),
+        ..Listed::default()
+    });
+    let plugins = discover(&settings.legion.plugins).into_iter().map(
+        |Found { entry_point, path, manifest, verdict }| {
+            let manifest = manifest.unwrap_or_default();
+            let fields = manifest
+                .settings
+                .iter()
+                .filter_map(|schema| schema["properties"].as_object())
+                .flat_map(|fields| fields.keys());
+            Listed {
+                source: if path.is_symlink() { "link" } else { "install" },
+                status: verdict.map_or_else(
+                    |rejection| rejection.to_string(),
+                    |_| status(settings.legion.plugins.enabled),
+                ),
+                settings: fields.map(|field| Plugins::variable(&entry_point, field)).collect(),
+                origin: std::fs::read(path.join(ORIGIN))
+                    .ok()
+                    .and_then(|json| serde_json::from_slice(&json).ok()),
+                path: Some(path.canonicalize().unwrap_or(path).to_string_lossy().into_owned()),
+                name: entry_point,
+                version: manifest.version,
+                capabilities: manifest.capabilities,
+                description: manifest.description,
+            }
+        },
+    );
+    builtins.chain(plugins).collect()
+}

@@ -1,0 +1,81 @@
+//! `plugin …`. These only change the plugins folder; `caesar reload` has the daemon follow.
+
+mod add;
+mod install;
+mod list;
+mod shelf;
+
+use std::path::PathBuf;
+
+use caesar_config::{Settings, templates};
+use clap::{Subcommand, ValueEnum};
+
+use self::shelf::Shelf;
+use super::Format;
+use super::legion::worker_id;
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// The built-in workers and the plugins
+    List(Format),
+    /// One of them in detail
+    Info {
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Write a small plugin that works as it is, with a test
+    New {
+        #[arg(value_parser = worker_id)]
+        name: String,
+        #[arg(long, value_enum, default_value_t = Language::Python)]
+        lang: Language,
+    },
+    /// Make an existing MCP server a plugin
+    Add(add::Add),
+    /// Use a plugin where it lies, through a symbolic link
+    Link {
+        #[arg(long, value_name = "FOLDER")]
+        from: PathBuf,
+    },
+    /// Copy a plugin in
+    Install(install::Install),
+    /// Remove a plugin. The source of a link is never touched
+    Uninstall {
+        #[arg(value_parser = worker_id)]
+        name: String,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Language {
+    Python,
+    Rust,
+}
+
+impl Command {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        let settings = Settings::load()?;
+        let shelf = Shelf(&settings.legion.plugins);
+        match self {
+            Self::List(format) => list::list(&settings, format),
+            Self::Info { name, format } => list::info(&settings, &name, format)?,
+            Self::New { name, lang } => {
+                let staged = shelf.stage()?;
+                let files = match lang {
+                    Language::Python => templates::python_plugin(&name),
+                    Language::Rust => templates::rust_plugin(&name),
+                };
+                files
+                    .iter()
+                    .try_for_each(|(file, content)| std::fs::write(staged.path().join(file), content))?;
+                shelf.place(staged.path())?;
+            }
+            Self::Add(add) => add.run(&shelf).await?,
+            Self::Link { from } => shelf.link(&from)?,
+            Self::Install(install) => install.run(&shelf).await?,
+            Self::Uninstall { name } => shelf.remove(&name)?,
+        }
+        Ok(())
+    }
+}

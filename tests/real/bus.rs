@@ -1,0 +1,183 @@
+use std::process::Command;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::provided;
+use crate::server::Server;
+use crate::support::{Daemon, free_port, until};
+
+async fn nats(port: u16, host: &Daemon, config: &str) -> Server {
+    host.write("nats.conf", &format!("listen: 127.0.0.1:{port}\n{config}"));
+    Server::listening(port, Command::new("nats-server").arg("-c").arg(host.path("nats.conf"))).await
+}
+
+async fn on_bus(port: u16) -> Daemon {
+    let daemon =
+        Daemon::new().await.set("BUS__ENABLED", true).set("BUS__URL", format!("nats://127.0.0.1:{port}"));
+    let daemon = daemon.set("LEGION__INPROCESS_WORKERS", "[]").set("SUPERVISION__BACKOFF_MAX_SECONDS", 0.2);
+    daemon.policy("allowed_tools: [ping, calculator, disk_space]")
+}
+
+async fn answers(daemon: &Daemon, tool: &str, input: Value) -> Value {
+    until("the worker answers", async || {
+        Some(daemon.call(tool, input.clone()).await).filter(Value::is_object)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn nats_may_be_absent_at_boot_and_go_away_later() {
+    let port = free_port();
+    let outpost = on_bus(port)
+        .await
+        .plugin("ping", "", "")
+        .set("LEGION__INPROCESS_WORKERS", "calculator")
+        .host_workers();
+    let daemon = on_bus(port).await.start().await;
+    for _ in 0..2 {
+        assert_eq!(daemon.actor("legion.bus", "waiting").await["restarts"], 0);
+        let _nats = nats(port, &daemon, "max_payload: 8192").await;
+        assert_eq!(answers(&daemon, "calculator", json!({"expression": "6 * 7"})).await["value"], 42);
+        answers(&daemon, "ping", json!({})).await;
+        for (input, complaint) in
+            [(json!({"text": "x".repeat(9000)}), "the input is"), (json!({"pad": 9000}), "the result is")]
+        {
+            let error = daemon.call("ping", input).await.to_string();
+            assert!(error.contains(complaint) && error.contains("max_payload is 8192"), "{error}");
+        }
+    }
+    let _nats = nats(port, &daemon, "").await;
+    answers(&daemon, "ping", json!({})).await;
+    let left_before = daemon.rows("legion.worker.left").await.len();
+    assert!(outpost.stop(Signal::TERM).await.exited().await.success());
+    daemon.await_rows("legion.worker.left", left_before + 2).await;
+}
+
+#[tokio::test]
+async fn killing_one_of_two_replicas_fails_only_the_calls_that_it_held() {
+    const CLIENTS: usize = 4;
+    let port = free_port();
+    let daemon = on_bus(port).await.set("BUS__REQUEST_TIMEOUT", 2).start().await;
+    let _nats = nats(port, &daemon, "").await;
+    let (doomed, _survivor) = (
+        on_bus(port).await.plugin("ping", "", "").host_workers(),
+        on_bus(port).await.plugin("ping", "", "").host_workers(),
+    );
+    let first = answers(&daemon, "ping", json!({})).await["pid"].take();
+    until("both serve", async || {
+        answers(&daemon, "ping", json!({})).await["pid"].as_u64().filter(|&pid| first != pid)
+    })
+    .await;
+
+    let client = async || {
+        let mut results = Vec::new();
+        for _ in 0..40 {
+            results.push(daemon.call("ping", json!({"do": "slow"})).await);
+        }
+        results
+    };
+    let kill = async {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        doomed.signal(Signal::KILL);
+    };
+    let results = tokio::join!(join_all((0..CLIENTS).map(|_| client())), kill).0;
+    // Each client has one call out at a time, so the dead replica held at most one of each.
+    let failures: Vec<_> =
+        results.iter().map(|results| results.iter().filter(|result| result.is_string()).count()).collect();
+    println!("failed calls of each client, out of 40: {failures:?}");
+    assert!(failures.iter().all(|&count| count <= 1), "{results:?}");
+    assert_eq!(daemon.rows("tool.outcome_unknown").await.len(), failures.iter().sum::<usize>());
+}
+
+#[tokio::test]
+async fn the_printed_block_lets_a_worker_work_and_no_more() {
+    let port = free_port();
+    let daemon = on_bus(port).await;
+    daemon.cli(&["init"]).await;
+    let (_, block) = daemon
+        .cli(&["legion", "new-worker", "--name", "shed", "--worker", "ping", "--worker", "disk_space"])
+        .await;
+    let _nats = nats(port, &daemon, &block).await;
+    let (url, seed) = (format!("nats://127.0.0.1:{port}"), daemon.path("shed.nkey"));
+    let daemon = daemon.set("BUS__AUTH__ENABLED", true).start().await;
+    let _outpost = on_bus(port)
+        .await
+        .plugin("ping", "", "")
+        .set("BUS__AUTH__NKEY_SEED_PATH", seed.display())
+        .host_workers();
+    let _python = Server::spawn(
+        Command::new(provided("PYTHON")).arg("examples/remote_worker/disk_space.py").arg(&url).arg(&seed),
+    );
+    answers(&daemon, "ping", json!({})).await;
+    assert!(answers(&daemon, "disk_space", json!({})).await["free_gb"].is_number());
+
+    let (sender, mut events) = tokio::sync::mpsc::unbounded_channel();
+    let options = async_nats::ConnectOptions::with_nkey(daemon.read("shed.nkey").trim().into());
+    let options = options.event_callback(move |event| {
+        let _ = sender.send(event.to_string());
+        async {}
+    });
+    let worker = options.connect(&url).await.unwrap();
+    let mut refusal = async || loop {
+        let event = tokio::time::timeout(Duration::from_secs(10), events.recv()).await.unwrap().unwrap();
+        if event.to_lowercase().contains("permissions violation") {
+            break event;
+        }
+    };
+    for subject in ["caesar.dispatch.other", "caesar.dispatch.*", "caesar.reply.>"] {
+        let _subscription = worker.subscribe(subject).await.unwrap();
+        assert!(refusal().await.contains(subject));
+    }
+    worker.publish("caesar.dispatch.ping", "{}".into()).await.unwrap();
+    assert!(refusal().await.contains("caesar.dispatch.ping"));
+    on_bus(port).await.start().await.actor("legion.bus", "parked").await;
+}
+
+#[tokio::test]
+async fn a_worker_of_0_4_is_remembered_and_no_remote_worker_displaces_a_local_one() {
+    let port = free_port();
+    let daemon = on_bus(port).await.plugin("ping", "", "");
+    let _nats = nats(port, &daemon, "").await;
+    let daemon = daemon.start().await;
+    daemon.actor("legion.bus", "running").await;
+    let old = async_nats::connect(format!("127.0.0.1:{port}")).await.unwrap();
+    let mut tasks = old.subscribe("legion.sums.dispatch").await.unwrap();
+    for (subject, announcement) in [
+        (
+            "legion.registry.register",
+            json!({"worker_id": "sums", "capabilities": ["tool.calculator"], "version": "0.4.0"}),
+        ),
+        ("caesar.registry.hello", json!({"worker_id": "ping", "tools": [{"name": "disk_space"}]})),
+        (
+            "caesar.registry.hello",
+            json!({"worker_id": "other", "tools": [{"name": "ping"}, {"name": "get_states"}]}),
+        ),
+    ] {
+        old.publish(subject, announcement.to_string().into()).await.unwrap();
+    }
+    tokio::spawn(async move {
+        while let Some(task) = tasks.next().await {
+            let asked: Value = serde_json::from_slice(&task.payload).unwrap();
+            let answer = json!({"task_id": asked["task_id"], "worker_id": "sums", "success": true, "result": asked, "error": null});
+            old.publish(task.reply.unwrap(), answer.to_string().into()).await.unwrap();
+        }
+    });
+    let refused: Value = daemon
+        .await_rows("legion.worker.joined", 3)
+        .await
+        .iter()
+        .flat_map(|row| row["refused"].as_array().unwrap().clone())
+        .collect();
+    assert_eq!(refused, json!(["disk_space", "ping", "get_states"]));
+    assert!(daemon.call("ping", json!({})).await["pid"].is_u64());
+
+    let daemon = daemon.crash_and_start().await;
+    assert_eq!(
+        answers(&daemon, "calculator", json!({"expression": "1"})).await["capability"],
+        "tool.calculator"
+    );
+}
