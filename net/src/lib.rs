@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, Response, redirect};
 
-pub use tls::{Certificates, tls_config};
+pub use tls::Certificates;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 
@@ -21,7 +21,7 @@ pub fn client() -> &'static Client {
 
 pub fn builder(certificates: Certificates) -> ClientBuilder {
     Client::builder()
-        .tls_backend_preconfigured(tls_config(certificates))
+        .tls_backend_preconfigured(tls::config(certificates))
         .user_agent(concat!("caesar/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_DEADLINE)
         .redirect(redirect::Policy::none())

@@ -20,7 +20,7 @@ pub enum Certificates {
     AcceptAny,
 }
 
-pub fn tls_config(certificates: Certificates) -> ClientConfig {
+pub(crate) fn config(certificates: Certificates) -> ClientConfig {
     ClientConfig::builder_with_provider(PROVIDER.clone())
         .with_safe_default_protocol_versions()
         .expect("ring supports the default protocol versions")

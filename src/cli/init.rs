@@ -25,14 +25,13 @@ pub(super) struct Init {
 
 impl Init {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let existing: Vec<_> =
-            files()?.into_iter().map(|(name, ..)| name).filter(|name| self.dir.join(name).exists()).collect();
+        let (existing, missing): (Vec<_>, Vec<_>) =
+            files()?.into_iter().map(|(name, ..)| name).partition(|name| self.dir.join(name).exists());
         ensure!(
-            self.force || existing.is_empty(),
-            "{} already there; --force replaces them and keeps copies",
-            existing.join(", ")
+            self.force || !missing.is_empty(),
+            "every file is already there; --force replaces them and keeps copies"
         );
-        for name in existing {
+        for name in existing.into_iter().filter(|_| self.force) {
             let mut copies = (1..).map(|n| self.dir.join(format!("{name}.old{n}")));
             let copy = copies.find(|copy| !copy.exists()).context("no free name for a copy")?;
             fs::rename(self.dir.join(name), &copy).with_context(|| format!("cannot move {name} aside"))?;

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event};
 use caesar_config::settings::Bus;
-use caesar_net::{Certificates, tls_config};
 use caesar_supervisors::Fault;
 use reqwest::Url;
 use tokio::sync::Notify;
@@ -45,7 +44,6 @@ pub(super) async fn connect(
         .custom_inbox_prefix(REPLIES)
         .subscription_capacity(1024)
         .max_reconnects(1)
-        .tls_client_config(tls_config(Certificates::Verify))
         .event_callback(on_event);
     let url = Url::parse(settings.url.expose()).ok();
     options = match (&settings.nkey_seed, url.as_ref().map(|url| (url.username(), url.password()))) {
