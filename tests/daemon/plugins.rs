@@ -64,6 +64,13 @@ async fn every_fault_in_a_call_costs_that_call_and_one_restart() {
 }
 
 #[tokio::test]
+async fn waiting_behind_other_calls_is_not_a_hang() {
+    let daemon = with_plugin("", "call_timeout_seconds = 1.5").await.start().await;
+    let answers = futures_util::future::join_all([(); 5].map(|()| ping(&daemon, "slower"))).await;
+    assert!(answers.iter().all(Value::is_object), "{answers:?}");
+}
+
+#[tokio::test]
 async fn no_process_outlives_the_daemon() {
     for signal in [Signal::TERM, Signal::KILL] {
         let daemon = with_plugin("", "").await.start().await;
@@ -158,7 +165,7 @@ async fn plugins_come_and_go_with_a_reload() {
     ok(&["reload"]).await;
     let first = ping(&daemon, "blurt").await;
     ok(&["reload"]).await;
-    assert_eq!((&first["said"], &ping(&daemon, "").await["pid"]), (&json!("added-later"), &first["pid"]));
+    assert_eq!((&first["said"], &ping(&daemon, "").await["pid"]), (&json!("[REDACTED]"), &first["pid"]));
 
     std::fs::rename(daemon.path("plugins/server"), daemon.path("source")).unwrap();
     let git = |words: &str| {

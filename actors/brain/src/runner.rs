@@ -82,7 +82,7 @@ impl Runner {
                 Err(error) => return Err(Fault::waiting(error)),
             };
             for run in claimed.runs {
-                let models = usize::from(run.job.prompt.is_some());
+                let models = usize::from(run.job.begins_with_model());
                 with_model += models;
                 let span = tracing::info_span!("run", decision_id = run.decision_id);
                 let work =

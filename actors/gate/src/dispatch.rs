@@ -25,7 +25,8 @@ pub(crate) fn without_codes(mut input: Value) -> Value {
     input
 }
 
-/// One allowed call. However it ends, even by being dropped, it leaves one result row.
+/// One allowed call. However it ends, even by being dropped, it leaves one result row, and before
+/// that a `tool.outcome_unknown` if it may have taken effect unseen.
 pub(crate) struct Dispatch {
     store: Store,
     spec: Arc<ToolSpec>,
@@ -80,12 +81,12 @@ impl Dispatch {
             }
             self.stage = Stage::Started;
             let outcome = call.await.map_err(|error| self.interpret(error));
-            let entry = self.result_row(outcome.as_ref());
+            let rows = self.result_rows(outcome.as_ref());
             let audit_log_id = match self.intent.take() {
                 // The action has happened, so a row that fails must not make it look as if it had not.
-                Some(intent) => self.store.settle(intent, entry).await.ok(),
+                Some(intent) => self.store.settle(intent, rows).await.ok(),
                 None => {
-                    self.store.note(entry);
+                    self.store.note(rows);
                     None
                 }
             };
@@ -115,7 +116,7 @@ impl Dispatch {
         }
     }
 
-    fn result_row(&mut self, outcome: Result<&Value, &ToolError>) -> Entry {
+    fn result_rows(&mut self, outcome: Result<&Value, &ToolError>) -> Vec<Entry> {
         self.stage = Stage::Recorded;
         let mut payload = self.payload.take();
         payload["success"] = outcome.is_ok().into();
@@ -131,7 +132,8 @@ impl Dispatch {
         };
         CALLS.with_label_values(&[self.spec.name.as_str(), label]).inc();
         tracing::debug!(tool = self.spec.name, outcome = label, "called a tool");
-        Entry::new(if label == "unknown" { "tool.outcome_unknown" } else { self.event_type }, payload)
+        let doubt = (label == "unknown").then(|| Entry::new("tool.outcome_unknown", payload.clone()));
+        doubt.into_iter().chain([Entry::new(self.event_type, payload)]).collect()
     }
 }
 
@@ -145,10 +147,10 @@ impl Drop for Dispatch {
                 Failure::Offline.because("the call was never made")
             }
         };
-        let entry = self.result_row(Err(&error));
+        let rows = self.result_rows(Err(&error));
         match self.intent.take() {
-            Some(intent) => self.store.settle_later(intent, entry),
-            None => self.store.note(entry),
+            Some(intent) => self.store.settle_later(intent, rows),
+            None => self.store.note(rows),
         }
     }
 }

@@ -91,8 +91,8 @@ async fn every_ending_leaves_its_row() {
         ("read", json!(""), vec!["tool.called"]),
         ("read", json!("lose"), vec!["tool.called"]),
         ("act", json!(1), vec!["tool.called"]),
-        ("act", json!("lose"), vec!["tool.intent", "tool.outcome_unknown"]),
-        ("act", json!("panic"), vec!["tool.intent", "tool.outcome_unknown"]),
+        ("act", json!("lose"), vec!["tool.intent", "tool.outcome_unknown", "tool.called"]),
+        ("act", json!("panic"), vec!["tool.intent", "tool.outcome_unknown", "tool.called"]),
         ("ask", json!(""), vec!["tool.denied"]),
         ("hidden", json!(""), vec!["tool.denied"]),
     ] {

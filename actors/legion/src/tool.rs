@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use caesar_config::Settings;
-use caesar_gate::{Permit, Tool, ToolError};
+use caesar_gate::{Effect, Permit, Tool, ToolError, ToolSpec};
 use serde_json::{Value, json};
 
 use crate::builtin::web_search::Narrowing;
 use crate::bus::Remote;
 use crate::roster::Member;
+
+const MAX_DESCRIPTION_BYTES: usize = 4000;
+const MAX_SCHEMA_BYTES: usize = 32_000;
 
 pub(crate) enum Route {
     Local(Arc<Member>),
@@ -53,12 +56,19 @@ pub fn tool_name(capability: &str) -> String {
     capability.chars().take(64).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
 }
 
-/// Likewise over one schema that is not an object's.
-pub(crate) fn object_schema(schema: Value) -> Value {
-    let mut schema = if schema.is_object() { schema } else { json!({}) };
+/// A worker's own account of a tool, made safe for every prompt that it will be in.
+pub(crate) fn foreign_spec(name: &str, is_read_only: bool, description: &str, schema: &Value) -> ToolSpec {
+    let is_usable = schema.is_object() && schema.to_string().len() <= MAX_SCHEMA_BYTES;
+    let mut schema = if is_usable { schema.clone() } else { json!({}) };
     schema["type"] = "object".into();
     if !schema["properties"].is_object() {
         schema["properties"] = json!({});
     }
-    schema
+    let effect = if is_read_only { Effect::Reads } else { Effect::Acts };
+    ToolSpec::new(
+        &tool_name(name),
+        effect,
+        &description[..description.floor_char_boundary(MAX_DESCRIPTION_BYTES)],
+        schema,
+    )
 }

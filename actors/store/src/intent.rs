@@ -21,13 +21,13 @@ impl Store {
         self.write(Open(entry)).await.map(Intent)
     }
 
-    /// Writes the row that says what came of an intent.
-    pub async fn settle(&self, intent: Intent, result: Entry) -> Result<AuditId, StoreError> {
+    /// Writes the rows that say what came of an intent, and gives the last one's id.
+    pub async fn settle(&self, intent: Intent, result: Vec<Entry>) -> Result<AuditId, StoreError> {
         self.record(Settle(intent.0, result)).await
     }
 
     /// Like [`settle`](Self::settle), for where nothing can wait.
-    pub fn settle_later(&self, intent: Intent, result: Entry) {
+    pub fn settle_later(&self, intent: Intent, result: Vec<Entry>) {
         self.note(Settle(intent.0, result));
     }
 }
@@ -48,7 +48,7 @@ impl Change for Open {
     }
 }
 
-struct Settle(AuditId, Entry);
+struct Settle(AuditId, Vec<Entry>);
 
 impl Change for Settle {
     type Output = AuditId;
@@ -58,7 +58,11 @@ impl Change for Settle {
             .bind(self.0.0)
             .execute(&mut *tx.db)
             .await?;
-        tx.audit(&self.1).await
+        let mut last = self.0;
+        for row in &self.1 {
+            last = tx.audit(row).await?;
+        }
+        Ok(last)
     }
 }
 

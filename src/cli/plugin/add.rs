@@ -45,8 +45,10 @@ impl Add {
             .map(|name| name.to_lowercase())
             .chain(self.bearer.then(|| "token".into()))
             .collect();
-        let properties: serde_json::Map<_, _> =
-            fields.iter().map(|field| (field.clone(), json!({"type": "string"}))).collect();
+        let properties: serde_json::Map<_, _> = fields
+            .iter()
+            .map(|field| (field.clone(), json!({"type": "string", "writeOnly": true})))
+            .collect();
         let mut manifest = Manifest {
             worker_id: self.name,
             version: "0.1.0".into(),

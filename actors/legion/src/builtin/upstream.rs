@@ -46,7 +46,8 @@ impl Upstream<'_> {
         }
         let said = String::from_utf8_lossy(&body.unwrap_or_default()).into_owned();
         let said = excerpt(&self.secrets.iter().fold(said, |said, secret| secret.scrub(&said)));
-        Err(Failure::Failed
-            .because(format!("{name} answered {status}; {}. It said: {said}", (self.cure)(Some(status)))))
+        // With these two, the server has said that it did nothing and may be asked again.
+        let kind = if matches!(status.as_u16(), 429 | 503) { Failure::Offline } else { Failure::Failed };
+        Err(kind.because(format!("{name} answered {status}; {}. It said: {said}", (self.cure)(Some(status)))))
     }
 }

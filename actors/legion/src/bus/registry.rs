@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use caesar_config::manifest::check_worker_id;
 use caesar_config::settings::Bus;
-use caesar_gate::{Effect, Owner, ToolSpec};
+use caesar_gate::Owner;
 use caesar_store::{Memo, Store, StoreError};
 use caesar_supervisors::{Address, Child};
 use parking_lot::Mutex;
@@ -19,7 +19,7 @@ use crate::builtin;
 use crate::legion::Camp;
 use crate::plugin::CORE_TOOLS;
 use crate::roster::Offer;
-use crate::tool::{Route, object_schema, tool_name};
+use crate::tool::{Route, foreign_spec};
 
 const OLD_WORKERS: &str = "old_worker";
 const MAX_WORKERS: usize = 256;
@@ -161,8 +161,7 @@ fn offers(announcement: &Announcement) -> Vec<Offer> {
     for Definition { name, description, input_schema, read_only } in
         announcement.tools.iter().flatten().take(MAX_TOOLS)
     {
-        let effect = if *read_only { Effect::Reads } else { Effect::Acts };
-        let spec = ToolSpec::new(&tool_name(name), effect, description, object_schema(input_schema.clone()));
+        let spec = foreign_spec(name, *read_only, description, input_schema);
         if !name.is_empty() && offers.iter().all(|offer| offer.spec.name != spec.name) {
             let prefixed = announcement
                 .capabilities

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_gate::{Effect, Failure, ToolSpec};
+use caesar_gate::Failure;
 use caesar_supervisors::{Actor, Cause, Context, Fault};
 use serde_json::json;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::session::{Client, Session, ToolInfo};
 use super::{Guest, Host, Plugin, Reason, Rejection};
 use crate::roster::{Call, Member, Offer};
-use crate::tool::{object_schema, tool_name};
+use crate::tool::foreign_spec;
 
 const PING_EVERY: Duration = Duration::from_secs(30);
 /// Long enough for the session's own end to give the better reason.
@@ -29,6 +30,8 @@ pub(super) struct PluginActor {
     /// Each call in flight holds a clone, which is how the pinger knows of them.
     client: Arc<Client>,
     id: String,
+    /// Marked at each answer.
+    progress: watch::Sender<()>,
     call_timeout: Duration,
     /// Its token is good while this is held.
     _guest: Arc<Guest>,
@@ -59,7 +62,7 @@ impl Actor for PluginActor {
         host.camp.enlist(Member { offers, ..member });
         context.spawn(async move { Err(Fault::error(end.await)) });
         context.spawn(keep_pinging(client.clone(), call_timeout));
-        Ok(Self { client, id, call_timeout, _guest: guest })
+        Ok(Self { client, id, progress: watch::Sender::default(), call_timeout, _guest: guest })
     }
 
     async fn handle(
@@ -68,17 +71,24 @@ impl Actor for PluginActor {
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
         let (client, id, limit) = (self.client.clone(), self.id.clone(), self.call_timeout);
+        let (progress, ahead) = (self.progress.clone(), self.progress.receiver_count());
+        let stall = stalled(progress.subscribe(), ahead, limit);
         context.serve(async move {
-            let (cause, why) = match timeout(limit, client.call(capability, input)).await {
-                Ok(Ok(answer)) => {
+            let outcome = tokio::select! {
+                outcome = client.call(capability, input) => Some(outcome),
+                () = stall => None,
+            };
+            let (cause, why) = match outcome {
+                Some(Ok(answer)) => {
+                    progress.send_replace(());
                     let _ = reply.send(answer);
                     return Ok(());
                 }
-                Ok(Err(_)) => {
+                Some(Err(_)) => {
                     sleep(POST_MORTEM).await;
                     (Cause::Error, "its connection failed during a call".to_owned())
                 }
-                Err(_) => (Cause::Deadline, format!("it did not answer within {limit:?}")),
+                None => (Cause::Deadline, format!("it did not answer within {limit:?}")),
             };
             let _ =
                 reply.send(Err(Failure::Unknown.because(format!("{id} is being restarted, because {why}"))));
@@ -88,6 +98,16 @@ impl Actor for PluginActor {
     }
 }
 
+/// Many plugins do one thing at a time, so a call's clock starts again as each call ahead of it is answered.
+async fn stalled(mut progress: watch::Receiver<()>, ahead: usize, limit: Duration) {
+    for _ in 0..ahead {
+        if timeout(limit, progress.changed()).await.is_err() {
+            return;
+        }
+    }
+    sleep(limit).await;
+}
+
 fn offers(plugin: &Plugin, tools: &[ToolInfo]) -> Result<Vec<Offer>, Rejection> {
     let offer = |capability: &String| {
         let tool = tools.iter().find(|tool| tool.name == *capability).ok_or_else(|| {
@@ -95,13 +115,7 @@ fn offers(plugin: &Plugin, tools: &[ToolInfo]) -> Result<Vec<Offer>, Rejection> 
             Reason::IdentityMismatch
                 .because(format!("it declares {capability}, but its tools are [{}]", listed.join(", ")))
         })?;
-        let effect = if tool.is_read_only { Effect::Reads } else { Effect::Acts };
-        let spec = ToolSpec::new(
-            &tool_name(capability),
-            effect,
-            &tool.description,
-            object_schema(tool.input_schema.clone()),
-        );
+        let spec = foreign_spec(capability, tool.is_read_only, &tool.description, &tool.input_schema);
         Ok(Offer { capability: capability.clone(), spec: Arc::new(spec) })
     };
     plugin.manifest.capabilities.iter().map(offer).collect()

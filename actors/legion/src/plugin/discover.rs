@@ -16,6 +16,7 @@ use serde_json::{Map, Value, json};
 use crate::tool::tool_name;
 use crate::{VERSION, builtin};
 
+const MAX_DEPTH: u32 = 4;
 /// Taken whether or not they are in use today, so that a change of settings cannot break a plugin.
 const RESERVED_IDS: [&str; 5] = ["bus", "load", "memory_recall", "plugins", "semantic_recall"];
 pub(crate) const CORE_TOOLS: [&str; 8] = [
@@ -85,8 +86,7 @@ impl Plugin {
                 .check(&values.clone().into())
                 .map_err(|cause| Reason::SettingsError.because(cause))?;
         }
-        let files = folder.read_dir().into_iter().flatten().filter_map(|entry| entry.ok()?.metadata().ok());
-        let modified = files.filter(|file| file.is_file()).filter_map(|file| file.modified().ok()).max();
+        let modified = newest_file(folder, MAX_DEPTH);
         let folder = folder.canonicalize().map_err(|error| Reason::ImportError.because(error))?;
         Ok(Self { folder, manifest, settings: values, modified })
     }
@@ -100,13 +100,35 @@ impl Plugin {
         property["writeOnly"].as_bool().unwrap_or(is_telling || property["format"] == "password")
     }
 
+    /// In each form in which one might be printed: line by line, and escaped as JSON.
     pub(super) fn secrets(&self) -> Vec<Secret> {
-        self.settings
-            .iter()
-            .filter(|(field, _)| self.is_secret(field))
-            .filter_map(|(_, value)| Some(value.as_str()?.into()))
-            .collect()
+        fn texts(value: &Value) -> Vec<String> {
+            match value {
+                Value::String(text) => {
+                    text.lines().map(Into::into).chain([value.to_string().trim_matches('"').into()]).collect()
+                }
+                Value::Array(items) => items.iter().flat_map(texts).collect(),
+                Value::Object(fields) => fields.values().flat_map(texts).collect(),
+                scalar => vec![scalar.to_string()],
+            }
+        }
+        let secret = self.settings.iter().filter(|(field, _)| self.is_secret(field));
+        secret.flat_map(|(_, value)| texts(value)).map(|text| text.as_str().into()).collect()
     }
+}
+
+/// Leaves out what tools generate, which is large and changes by itself.
+fn newest_file(folder: &Path, depth: u32) -> Option<SystemTime> {
+    let is_generated = |name: &str| {
+        name.starts_with('.') || matches!(name, "__pycache__" | "node_modules" | "target" | "venv")
+    };
+    let entries =
+        folder.read_dir().ok()?.flatten().filter(|entry| !is_generated(&entry.file_name().to_string_lossy()));
+    let times = entries.filter_map(|entry| match entry.metadata().ok()? {
+        inner if inner.is_dir() => newest_file(&entry.path(), depth.checked_sub(1)?),
+        file => file.modified().ok(),
+    });
+    times.max()
 }
 
 pub struct Found {

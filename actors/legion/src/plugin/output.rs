@@ -71,6 +71,8 @@ impl Output {
                         Some(
                             answer @ (ServerJsonRpcMessage::Response(_) | ServerJsonRpcMessage::Error(_)),
                         ) => {
+                            // Whatever its size, so that only a flood of answers is slowed.
+                            lines.pay_for(&[]).await;
                             return Some((answer, (output, lines)));
                         }
                         Some(request @ ServerJsonRpcMessage::Request(_)) => {

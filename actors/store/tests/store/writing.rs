@@ -105,7 +105,7 @@ async fn an_intent_with_no_result_is_unknown_at_the_next_boot() {
         let (store, root, tree) = folder.serve().await;
         if boot == 0 {
             let settled = store.intend("first", "notify", &json!({})).await.unwrap();
-            store.settle(settled, numbered(0)).await.unwrap();
+            store.settle(settled, vec![numbered(0)]).await.unwrap();
             let _cut_short = store.intend("second", "notify", &json!({})).await.unwrap();
         } else {
             store.record(numbered(boot)).await.unwrap();

@@ -56,11 +56,15 @@ impl CalDav<'_> {
             if !calendars.is_empty() {
                 return Ok(calendars);
             }
-            let lead = |property| text_of(find(document.root(), property)?, "href");
-            match lead("calendar-home-set")
-                .or_else(|| lead("current-user-principal"))
-                .and_then(|href| at.join(href).ok())
-            {
+            let lead = |property| {
+                let hrefs = document
+                    .descendants()
+                    .filter(|node| node.has_tag_name(property))
+                    .filter_map(|node| text_of(node, "href"));
+                // Radicale 3.1 names the root as a home.
+                hrefs.filter_map(|href| at.join(href).ok()).find(|next| *next != at)
+            };
+            match lead("calendar-home-set").or_else(|| lead("current-user-principal")) {
                 Some(next) => url = next,
                 None => break,
             }

@@ -48,6 +48,10 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn occurrences(&self, event: &Component) -> Option<Vec<Event>> {
+        // "This and all later ones" is rare, and being named as unreadable beats showing the old times.
+        if event.get("RECURRENCE-ID").is_some_and(|id| id.has_range) {
+            return None;
+        }
         let start = event.get("DTSTART")?;
         let (all_day, zone, first) =
             (!start.value.contains('T'), self.zone_of(start)?, wall_time(&start.value)?);
@@ -62,7 +66,9 @@ impl Reader<'_> {
         let mut walls = vec![first];
         if event.get("RECURRENCE-ID").is_none() {
             for rule in event.all("RRULE") {
-                walls.extend(expand(&rule.value, first, self.horizon(), |utc| zone.wall(utc))?);
+                walls.extend(expand(&rule.value, first, self.horizon(), |utc| {
+                    if all_day { utc } else { zone.wall(utc) }
+                })?);
             }
             for extra in event.all("RDATE") {
                 walls.extend(self.instants(extra, &zone)?.iter().map(|time| zone.wall(time.naive_utc())));

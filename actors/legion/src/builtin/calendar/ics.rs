@@ -12,6 +12,7 @@ pub(super) struct Component {
 pub(super) struct Property {
     name: String,
     pub(super) zone: Option<String>,
+    pub(super) has_range: bool,
     pub(super) value: String,
 }
 
@@ -71,5 +72,5 @@ fn property(line: &str) -> Option<Property> {
     let zone = parts
         .find_map(|parameter| parameter.strip_prefix("TZID="))
         .map(|zone| zone.trim_matches('"').to_owned());
-    Some(Property { name, zone, value: value.trim_end().to_owned() })
+    Some(Property { name, zone, has_range: head.contains(";RANGE="), value: value.trim_end().to_owned() })
 }

@@ -55,6 +55,7 @@ fn exceptions_move_cancel_and_add_occurrences() {
 #[test]
 fn an_all_day_event_keeps_its_date_and_a_long_one_overlaps() {
     assert_eq!(read(&event("DTSTART;VALUE=DATE:19900401|RRULE:FREQ=YEARLY")), ["e 04-01 04-02"]);
+    assert_eq!(read(&event("DTSTART;VALUE=DATE:20300401|RRULE:FREQ=DAILY;UNTIL=20300402T000000Z")).len(), 2);
     assert_eq!(read(&event("DTSTART;VALUE=DATE:20300301|DTEND;VALUE=DATE:20300321")), ["e 03-01 03-21"]);
     assert_eq!(read(&event("DTSTART:20300319T230000Z|DTEND:20300320T000000Z")), [""; 0]);
 }
