@@ -7,6 +7,7 @@ mod support;
 
 mod chat;
 mod figures;
+mod memory;
 mod plugins;
 mod triggers;
 
@@ -20,6 +21,9 @@ async fn main() {
     }
     if is_wanted("chat") {
         chat::run().await;
+    }
+    if is_wanted("memory") {
+        memory::run().await;
     }
     if is_wanted("plugins") {
         plugins::run().await;

@@ -7,6 +7,7 @@ mod logging;
 mod metrics;
 mod notices;
 mod praetor;
+mod recall;
 mod reload;
 mod report;
 mod surroundings;

@@ -8,9 +8,15 @@ use crate::praetor::Praetor;
 pub(crate) fn render(praetor: &Praetor) -> prometheus::Result<String> {
     // Made afresh for each scrape, so that an actor which has been removed leaves no series behind.
     let now = Registry::new();
-    actors(&now, &praetor.root.snapshot())?;
+    let tree = praetor.root.snapshot();
+    actors(&now, &tree)?;
+    let running = |name: &str| {
+        tree.iter().filter(|actor| &*actor.name == name && actor.state == State::Running).count()
+    };
     for (name, help, value) in [
         ("caesar_workers_registered", "Workers that Legion knows.", praetor.legion.workers()),
+        ("caesar_retention_sweeper_running", "Whether the sweeper runs.", running("memory.sweeper")),
+        ("caesar_semantic_indexer_running", "Whether the indexer runs.", running("memory.indexer")),
         ("caesar_audit_bus_subscribers", "Readers of the live audit feed.", praetor.store.feed_subscribers()),
     ] {
         let gauge = IntGauge::new(name, help)?;

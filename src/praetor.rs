@@ -11,13 +11,14 @@ use caesar_gate::Gate;
 use caesar_home::Home;
 use caesar_legion::Legion;
 use caesar_llm::Gateway;
+use caesar_memory::Memory;
 use caesar_store::Store;
 use caesar_supervisors::{Backoff, RestartPolicy, Supervisor, Tree};
 use caesar_triggers::Triggers;
 
 use crate::reload::{self, Reloads};
 use crate::surroundings::House;
-use crate::{budget, http, notices, report};
+use crate::{budget, http, notices, recall, report};
 
 /// Leaves a second of the ten that a stop may take.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(8500);
@@ -31,6 +32,7 @@ pub(crate) struct Praetor {
     pub(crate) home: Option<Home>,
     pub(crate) legion: Legion,
     pub(crate) llm: Gateway,
+    pub(crate) memory: Memory,
     pub(crate) brain: Brain,
     pub(crate) triggers: Triggers,
     pub(crate) reloads: Reloads,
@@ -46,6 +48,7 @@ impl Praetor {
         if self.gate.catalogue().get("notify").is_some() || self.settings.legion.bus.is_some() {
             root.add(notices::actor(&self.store, &self.gate));
         }
+        root.add(self.memory.supervisor());
         root.add(self.brain.supervisor());
         root.add(self.triggers.supervisor());
         root.add(self.reloads.actor(self.clone()));
@@ -71,10 +74,14 @@ impl Praetor {
         home.iter().try_for_each(|home| home.register_tools(gate.catalogue()))?;
         let legion = Legion::new(&settings, gate.catalogue(), &store);
         let llm = Gateway::with_budget(settings.llm.clone(), budget::load(&settings.llm, &store).await?);
+        let memory = Memory::new(&settings, &store, &llm);
+        memory.register_tools(gate.catalogue())?;
+        recall::enlist(&legion, &memory);
         let brain = Brain::new(
             llm.clone(),
             gate.clone(),
             store.clone(),
+            memory.clone(),
             House(home.clone()),
             settings.server.max_chats,
         );
@@ -89,6 +96,7 @@ impl Praetor {
             home,
             legion,
             llm,
+            memory,
             brain,
             triggers,
             reloads,

@@ -18,3 +18,7 @@ allowed_tools:
   - calculator
   - notify
   - schedule
+  - remember
+  - forget
+  - recall_memory
+  - semantic_recall

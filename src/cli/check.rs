@@ -5,6 +5,7 @@ use caesar_config::{Policy, Settings};
 use caesar_gate::judge::{self, Ruling};
 use caesar_gate::{CALL_SERVICE, Origin};
 use caesar_legion::plugin::{Found, discover};
+use caesar_memory::Recall;
 
 use super::findings::Findings;
 
@@ -19,7 +20,11 @@ pub(super) fn run() -> (Findings, Option<Settings>) {
 }
 
 pub(super) fn warnings(settings: &Settings) -> impl Iterator<Item = String> {
-    settings.warnings.iter().cloned().chain(caesar_legion::worker_warnings(settings))
+    settings
+        .warnings
+        .iter()
+        .cloned()
+        .chain(caesar_legion::worker_warnings(settings, &Recall::ALL.map(Recall::worker_id)))
 }
 
 pub(super) fn files(settings: &Settings, findings: &mut Findings) {

@@ -7,6 +7,7 @@ mod audit;
 mod chat;
 mod check;
 mod client;
+mod database;
 mod doctor;
 mod findings;
 mod init;
@@ -62,6 +63,12 @@ enum Command {
     /// Workers on other machines
     #[command(subcommand)]
     Legion(legion::Command),
+    /// What is remembered
+    #[command(subcommand)]
+    Memory(database::MemoryCommand),
+    /// Back up and restore
+    #[command(subcommand)]
+    Db(database::DbCommand),
 }
 
 #[derive(Subcommand)]
@@ -88,6 +95,8 @@ impl Cli {
             Command::Triggers(command) => command.run().await?,
             Command::Plugin(command) => command.run().await?,
             Command::Legion(command) => command.run().await?,
+            Command::Memory(command) => command.run().await?,
+            Command::Db(command) => command.run().await?,
             Command::Up(listen) => serve::up(listen).await?,
             Command::Init(init) => init.run()?,
             Command::Praetor(PraetorCommand::Serve(listen)) => serve::serve(listen).await?,

@@ -46,7 +46,9 @@ impl From<BrainError> for ApiError {
             BrainError::Model { error: LlmError::NotSetUp(_), .. } => StatusCode::SERVICE_UNAVAILABLE,
             BrainError::Model { error: LlmError::TimedOut { .. }, .. } => StatusCode::GATEWAY_TIMEOUT,
             BrainError::Model { .. } | BrainError::Silent => StatusCode::BAD_GATEWAY,
-            BrainError::Session(CallError::NotSent { .. }) => StatusCode::SERVICE_UNAVAILABLE,
+            BrainError::Store(_) | BrainError::Session(CallError::NotSent { .. }) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             BrainError::Session(CallError::Unknown { .. }) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error.to_string())

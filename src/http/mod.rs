@@ -8,6 +8,7 @@ mod context;
 mod devices;
 mod error;
 mod health;
+mod memory;
 mod server;
 mod triggers;
 
@@ -17,7 +18,7 @@ use axum::extract::{MatchedPath, Request};
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use axum::{Router, extract};
 use prometheus::{IntCounterVec, register_int_counter_vec};
 
@@ -41,6 +42,9 @@ fn router(praetor: Arc<Praetor>) -> Router {
         .route("/v1/actors", get(actors::list))
         .route("/v1/actors/{name}/restart", post(actors::restart))
         .route("/v1/actors/{name}/kill", post(actors::kill))
+        .route("/v1/facts", get(memory::facts).post(memory::set_fact))
+        .route("/v1/facts/{*key}", delete(memory::delete_fact))
+        .route("/v1/memory/sweep", post(memory::sweep))
         .route("/v1/reload", post(actors::reload))
         .route("/v1/triggers/{trigger_id}/fire", post(triggers::fire))
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))

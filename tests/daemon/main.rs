@@ -9,6 +9,7 @@ mod chat;
 mod commands;
 mod docs;
 mod lifecycle;
+mod memory;
 mod plugins;
 mod search;
 mod triggers;

@@ -8,6 +8,7 @@ mod bus;
 mod calendar;
 mod home;
 mod house;
+mod memory;
 mod models;
 mod plugins;
 mod server;

@@ -69,3 +69,12 @@ async fn text_and_calls_stream_and_a_cut_off_call_is_dropped() {
         assert!(cut.cut_off && cut.message.tool_uses.is_empty(), "{provider} at {url}: {cut:?}");
     }
 }
+
+#[tokio::test]
+async fn ollama_embeds() {
+    let daemon = crate::support::Daemon::new().await.set("SEMANTIC__PROVIDER", "ollama");
+    crate::memory::finds_a_chat_that_shares_no_word(
+        daemon.set("LLM__OLLAMA__BASE_URL", provided("OLLAMA_URL")),
+    )
+    .await;
+}

@@ -9,6 +9,8 @@ use caesar_store::{Query, Reader};
 use reqwest::{Method, RequestBuilder};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions, Row, SqliteConnection};
 use tempfile::TempDir;
 
 use super::{House, Model, Step, free_port, until};
@@ -186,6 +188,17 @@ impl Daemon {
             Database { path: self.path("var/caesar.sqlite3"), echo: false, audit_max_string_chars: 0 };
         let query = Query { event_types: vec![event_type.into()], limit: u32::MAX, ..Query::default() };
         Reader::open(&database).unwrap().rows(&query).await.unwrap().iter().map(|row| row.json()).collect()
+    }
+
+    pub(crate) async fn database(&self) -> SqliteConnection {
+        SqliteConnectOptions::new().filename(self.path("var/caesar.sqlite3")).connect().await.unwrap()
+    }
+
+    /// Runs SQL behind the daemon's back, and gives the number that it selects, if any.
+    pub(crate) async fn sql(&self, sql: &str) -> i64 {
+        let rows =
+            sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).fetch_all(&mut self.database().await).await.unwrap();
+        rows.first().map_or(0, |row| row.get(0))
     }
 
     /// Waits for at least `count` rows.

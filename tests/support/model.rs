@@ -69,6 +69,10 @@ impl Model {
         word
     }
 
+    pub(crate) fn recue(&self, word: &str, steps: impl IntoIterator<Item = Step>) {
+        self.cues.lock().insert(word.to_owned(), steps.into_iter().collect());
+    }
+
     pub(crate) fn release(&self) {
         self.released.cancel();
     }

@@ -1,7 +1,8 @@
 use caesar_llm::LlmError;
+use caesar_store::StoreError;
 use caesar_supervisors::CallError;
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub enum BrainError {
     #[error("{0}")]
     Invalid(&'static str),
@@ -11,6 +12,8 @@ pub enum BrainError {
     Model { error: LlmError, has_acted: bool },
     #[error("the model answered with nothing; try again, or use a larger model")]
     Silent,
+    #[error(transparent)]
+    Store(#[from] StoreError),
     #[error(transparent)]
     Session(#[from] CallError),
 }

@@ -1,8 +1,30 @@
-//! Checks on a conversation that a client sends.
+//! Checks on a conversation, and fitting it into a model's window.
 
 use std::collections::BTreeSet;
 
 use caesar_llm::{Message, Role};
+
+/// On the low side for English, since JSON and other languages take more tokens.
+pub(crate) const BYTES_A_TOKEN: usize = 3;
+
+/// As many whole turns as fit in `room` bytes, and always the last. A turn begins when a person
+/// speaks, so a call is never parted from its results.
+pub(crate) fn latest(messages: &[Message], room: usize) -> &[Message] {
+    let (mut start, mut size) = (None, 0);
+    for (index, message) in messages.iter().enumerate().rev() {
+        let calls = message.tool_uses.iter().map(|call| 64 + call.input.to_string().len());
+        size += 16
+            + message.content.len()
+            + calls.chain(message.tool_results.iter().map(|result| 64 + result.content.len())).sum::<usize>();
+        if size > room && start.is_some() {
+            break;
+        }
+        if message.role == Role::User && message.tool_results.is_empty() {
+            start = Some(index);
+        }
+    }
+    &messages[start.unwrap_or(0)..]
+}
 
 /// Refuses what a provider would refuse, with a better message and at no cost.
 pub(crate) fn check(messages: &[Message]) -> Result<(), &'static str> {
@@ -31,6 +53,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn any_window_keeps_whole_turns_and_the_last_one() {
+        let turn = json!([
+            {"role": "user", "content": "hi"},
+            {"role": "assistant", "tool_uses": [{"id": "1", "name": "t", "input": {}}]},
+            {"role": "user", "tool_results": [{"tool_use_id": "1", "content": "ok"}]},
+        ]);
+        let messages = vec![serde_json::from_value::<Vec<Message>>(turn).unwrap(); 3].concat();
+        let kept: BTreeSet<_> = (0..2000).map(|room| latest(&messages, room).len()).collect();
+        assert_eq!(Vec::from_iter(kept), [3, 6, 9]);
+    }
 
     #[test]
     fn a_call_and_its_result_go_together() {

@@ -1,4 +1,4 @@
-//! The system prompt: safety rules, the operator's words, the house, and last of all the time.
+//! The system prompt: safety rules, the operator's words, the house, what is remembered, and last of all the time.
 
 use std::sync::Arc;
 
@@ -50,15 +50,17 @@ impl Brain {
             .unwrap_or(&self.llm.settings().system_prompt);
         let outline = self.surroundings.outline(&self.gate.policy()).await;
 
+        let (facts, episodes) = self.memory.briefing(messages.last().map_or("", |last| &last.content)).await;
+
         let from_client = messages.iter().filter(|message| message.role == Role::System);
         let mut volatile: Vec<_> =
             from_client.map(|message| format!("The client adds: {}", message.content)).collect();
         volatile.extend(origin.is_unattended().then(|| UNATTENDED.to_owned()));
+        volatile.extend(Some(episodes).filter(|episodes| !episodes.is_empty()));
         volatile.extend(self.surroundings.trouble().map(Into::into));
         volatile.push(self.surroundings.now().format("It is %A %Y-%m-%d %H:%M (UTC%:z).").to_string());
-        SystemPrompt {
-            stable: [PREAMBLE, operator, &outline].join("\n\n").trim_end().to_owned(),
-            volatile: volatile.join("\n\n"),
-        }
+        let stable: Vec<_> =
+            [PREAMBLE, operator, &outline, &facts].into_iter().filter(|part| !part.is_empty()).collect();
+        SystemPrompt { stable: stable.join("\n\n"), volatile: volatile.join("\n\n") }
     }
 }

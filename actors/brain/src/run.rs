@@ -20,6 +20,7 @@ impl Brain {
             decision_id: run.decision_id.clone(),
             trigger: Some(run.trigger_id.clone()),
             limits,
+            said: None,
         });
         let (mut results, mut errors) = (Vec::new(), Vec::new());
         // If the valve will not close, the message about the leak must still go.
@@ -41,7 +42,7 @@ impl Brain {
 
         let mut report = json!({"actions": results.len(), "reply": null});
         if let Some(prompt) = &run.job.prompt {
-            let mut session = Session::new(&self, &origin);
+            let mut session = Session::new(&self, &origin, Vec::new());
             match session.run(Task::Proactive, None, &[briefing(prompt, &run.event, results)]).await {
                 Ok(reply) => report["reply"] = reply.into(),
                 Err(error) => {

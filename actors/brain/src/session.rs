@@ -8,7 +8,7 @@ use caesar_llm::{Message, Request, Role, ToolDefinition, ToolResult, ToolUse, Us
 use futures_util::future::join_all;
 use serde_json::Value;
 
-use crate::{Brain, BrainError};
+use crate::{Brain, BrainError, history};
 
 /// One result must not fill a small model's window.
 const MAX_RESULT_CHARS: usize = 12_000;
@@ -18,7 +18,10 @@ pub(crate) struct Session<'a> {
     brain: &'a Brain,
     origin: &'a Arc<Origin>,
     tools: Vec<Arc<ToolSpec>>,
-    has_acted: bool,
+    /// What came before, and then this turn.
+    messages: Vec<Message>,
+    earlier: usize,
+    pub(crate) has_acted: bool,
     /// The results of this turn's actions that were refused, failed or were not confirmed.
     setbacks: Vec<String>,
     pub(crate) model: String,
@@ -27,9 +30,20 @@ pub(crate) struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub(crate) fn new(brain: &'a Brain, origin: &'a Arc<Origin>) -> Self {
+    pub(crate) fn new(brain: &'a Brain, origin: &'a Arc<Origin>, history: Vec<Message>) -> Self {
         let (tools, model, usage) = (brain.gate.offered(origin), String::new(), Usage::default());
-        Self { brain, origin, tools, has_acted: false, setbacks: Vec::new(), model, usage, iterations: 0 }
+        Self {
+            brain,
+            origin,
+            tools,
+            earlier: history.len(),
+            messages: history,
+            has_acted: false,
+            setbacks: Vec::new(),
+            model,
+            usage,
+            iterations: 0,
+        }
     }
 
     /// Gives the reply.
@@ -40,8 +54,7 @@ impl<'a> Session<'a> {
         given: &[Message],
     ) -> Result<String, BrainError> {
         let system = self.brain.prompt(self.origin, given).await;
-        let mut messages: Vec<_> =
-            given.iter().filter(|message| message.role != Role::System).cloned().collect();
+        self.messages.extend(given.iter().filter(|message| message.role != Role::System).cloned());
         let specs = self.tools.clone();
         let tools = specs.iter().map(|spec| ToolDefinition {
             name: &spec.name,
@@ -50,8 +63,19 @@ impl<'a> Session<'a> {
         });
         let tools: Vec<_> = tools.collect();
 
+        let defined = tools
+            .iter()
+            .map(|tool| tool.description.len() + tool.input_schema.to_string().len())
+            .sum::<usize>();
+        let window = self.brain.llm.settings().window(task) as usize * history::BYTES_A_TOKEN;
+        let room = window.saturating_sub(system.stable.len() + system.volatile.len() + defined);
+
         while self.iterations < self.brain.llm.settings().max_iterations {
-            let request = Request { model, tools: &tools, ..Request::new(task, &system, &messages) };
+            let request = Request {
+                model,
+                tools: &tools,
+                ..Request::new(task, &system, history::latest(&self.messages, room))
+            };
             let completion = self.brain.llm.complete(request).await;
             let completion =
                 completion.map_err(|error| BrainError::Model { error, has_acted: self.has_acted })?;
@@ -64,19 +88,20 @@ impl<'a> Session<'a> {
                 return Ok(format!("{} {CUT_OFF}", answer.content).trim_start().to_owned());
             }
             if answer.tool_uses.is_empty() {
-                return if answer.content.is_empty() {
-                    self.speak_for_it(&messages)
-                } else {
-                    Ok(answer.content)
-                };
+                return if answer.content.is_empty() { self.speak_for_it() } else { Ok(answer.content) };
             }
             let results = self.dispatch(&answer.tool_uses).await;
-            messages.extend([answer, Message::results(results)]);
+            self.messages.extend([answer, Message::results(results)]);
         }
         let steps = self.iterations;
         Ok(format!(
             "I reached my limit of {steps} steps and stopped before finishing. Anything I did until then stays done."
         ))
+    }
+
+    /// This turn's messages, ending in `reply`.
+    pub(crate) fn turn(&self, reply: &str) -> Vec<Message> {
+        [&self.messages[self.earlier..], &[Message::new(Role::Assistant, reply)]].concat()
     }
 
     /// Adds what the session cost to a row's payload.
@@ -113,9 +138,14 @@ impl<'a> Session<'a> {
     }
 
     /// Small models often fall silent once their call is made.
-    fn speak_for_it(&self, messages: &[Message]) -> Result<String, BrainError> {
-        let results =
-            messages.last().filter(|_| self.iterations > 1).ok_or(BrainError::Silent)?.tool_results.iter();
+    fn speak_for_it(&self) -> Result<String, BrainError> {
+        let results = self
+            .messages
+            .last()
+            .filter(|_| self.iterations > 1)
+            .ok_or(BrainError::Silent)?
+            .tool_results
+            .iter();
         if !self.setbacks.is_empty() {
             return Ok(format!("That was not confirmed: {}", self.setbacks.join("; ")));
         }

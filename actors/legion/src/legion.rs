@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use caesar_config::Settings;
 use caesar_config::settings::{Bus, Plugins};
-use caesar_gate::{Catalogue, Owner};
+use caesar_gate::{Catalogue, Owner, ToolSpec};
 use caesar_store::{Entry, Store};
 use caesar_supervisors::{CallError, Child, Supervisor};
 use serde_json::Value;
@@ -14,7 +14,7 @@ use crate::bus::{Registry, Relay};
 use crate::plugin::{Guest, Host};
 use crate::roster::{Member, Offer, Roster};
 use crate::tool::{Route, WorkerTool};
-use crate::worker::BuiltinActor;
+use crate::worker::{BuiltinActor, Factory, Worker};
 use crate::{VERSION, builtin};
 
 /// Beyond any built-in's own timeout, so that the worker is the one to explain a delay.
@@ -38,6 +38,12 @@ impl Camp {
 
     pub(crate) fn tool(&self, route: Route, capability: &str) -> WorkerTool {
         WorkerTool { route, capability: capability.to_owned(), settings: self.settings.clone() }
+    }
+
+    fn start_builtin(&self, id: &str, offer: Offer, factory: Factory) {
+        let member = Member { offers: vec![offer], ..Member::new(id, VERSION, BUILTIN_TIMEOUT) };
+        self.supervisor.add(Child::actor::<BuiltinActor>(&member.address, factory));
+        self.enlist(member);
     }
 
     /// A local worker displaces a remote one that has the same tool.
@@ -85,14 +91,21 @@ impl Legion {
             store,
         };
         for builtin in builtin::enabled(settings) {
-            let member =
-                Member { offers: vec![builtin.offer()], ..Member::new(builtin.id, VERSION, BUILTIN_TIMEOUT) };
-            camp.supervisor.add(Child::actor::<BuiltinActor>(&member.address, (builtin, settings.clone())));
-            camp.enlist(member);
+            let settings = settings.clone();
+            camp.start_builtin(builtin.id, builtin.offer(), Arc::new(move || (builtin.build)(&settings)));
         }
         let plugins = Host::new(&camp);
         camp.supervisor.add(plugins.actor());
         Self { camp, plugins, remote: None }
+    }
+
+    /// Runs a built-in that belongs to another subsystem, unless the operator's list leaves it out.
+    pub fn host(&self, worker_id: &str, spec: ToolSpec, worker: impl Worker) {
+        let worker: Arc<dyn Worker> = Arc::new(worker);
+        if self.camp.settings.legion.runs(worker_id) {
+            let offer = Offer { capability: spec.name.clone(), spec: Arc::new(spec) };
+            self.camp.start_builtin(worker_id, offer, Arc::new(move || Ok(worker.clone())));
+        }
     }
 
     pub fn supervisor(&self) -> Supervisor {

@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use caesar_config::Settings;
 use caesar_gate::{Failure, ToolError};
 use caesar_supervisors::{Actor, Context, Fault};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::builtin::Builtin;
 use crate::roster::Call;
 
 /// Serves calls side by side. A panic restarts it, and fails only the calls that it held.
@@ -27,14 +25,17 @@ pub(crate) fn parse<T: DeserializeOwned>(input: Value) -> Result<T, ToolError> {
     serde_json::from_value(input).map_err(|error| Failure::Invalid.because(error))
 }
 
+/// Makes each incarnation's worker, or names the setting that it lacks.
+pub(crate) type Factory = Arc<dyn Fn() -> Result<Arc<dyn Worker>, String> + Send + Sync>;
+
 pub(crate) struct BuiltinActor(Arc<dyn Worker>);
 
 impl Actor for BuiltinActor {
-    type Args = (&'static Builtin, Arc<Settings>);
+    type Args = Factory;
     type Message = Call;
 
-    async fn start((builtin, settings): Self::Args, _: &mut Context<Self>) -> Result<Self, Fault> {
-        (builtin.build)(&settings).map(Self).map_err(Fault::parked)
+    async fn start(factory: Factory, _: &mut Context<Self>) -> Result<Self, Fault> {
+        factory().map(Self).map_err(Fault::parked)
     }
 
     async fn handle(

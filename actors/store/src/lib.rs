@@ -4,6 +4,7 @@
 //! queue up share. Reads use connections of their own and never wait for it.
 
 mod audit;
+mod backup;
 mod change;
 mod error;
 mod file;
@@ -16,6 +17,7 @@ mod store;
 mod writer;
 
 pub use audit::{AuditId, Entry, Row, timestamp};
+pub use backup::{back_up, restore};
 pub use change::{Change, Tx};
 pub use error::{OpenError, StoreError};
 pub use intent::Intent;

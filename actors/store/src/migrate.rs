@@ -11,8 +11,11 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection, SqliteConnection};
 use crate::{OpenError, file};
 
 /// Append only: a released migration is never edited.
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_audit_log.sql"), include_str!("../migrations/0002_runs.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_audit_log.sql"),
+    include_str!("../migrations/0002_runs.sql"),
+    include_str!("../migrations/0003_memory.sql"),
+];
 pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 
 /// The last Alembic revision of CAESAR 0.4.
@@ -51,12 +54,12 @@ pub(crate) async fn run(database: &Database) -> Result<Migrated, OpenError> {
     Ok(migrated)
 }
 
-/// Whether the database is undamaged, and one that this version can open.
-pub(crate) async fn verify(db: &mut SqliteConnection, path: &Path) -> Result<(), OpenError> {
-    version(db, path).await?;
+/// Fails unless the database is undamaged and this version can open it. Gives whether it holds anything.
+pub(crate) async fn verify(db: &mut SqliteConnection, path: &Path) -> Result<bool, OpenError> {
+    let version = version(db, path).await?;
     let report = sqlx::query_scalar::<_, String>("PRAGMA quick_check(1)").fetch_one(db).await;
     match report.map_err(|cause| OpenError::Sql { path: path.to_owned(), cause })? {
-        report if report == "ok" => Ok(()),
+        report if report == "ok" => Ok(version.is_some()),
         report => Err(OpenError::Damaged { path: path.to_owned(), report }),
     }
 }
@@ -94,7 +97,7 @@ async fn inspect(db: &mut SqliteConnection) -> sqlx::Result<Contents> {
 }
 
 /// Writes a consistent copy of the database to a new file, or leaves none.
-async fn copy(db: &mut SqliteConnection, to: &Path) -> Result<(), OpenError> {
+pub(crate) async fn copy(db: &mut SqliteConnection, to: &Path) -> Result<(), OpenError> {
     file::create_private(to).map_err(|cause| OpenError::Io { path: to.to_owned(), cause })?;
     let copied = sqlx::query("VACUUM INTO ?").bind(to.to_string_lossy().as_ref()).execute(db).await;
     copied.map(drop).map_err(|cause| {

@@ -50,7 +50,7 @@ impl Reader {
     pub async fn check(&self) -> Result<(), OpenError> {
         let path = self.0.connect_options().get_filename().to_owned();
         let failed = |cause| OpenError::Sql { path: path.clone(), cause };
-        migrate::verify(&mut *self.0.acquire().await.map_err(failed)?, &path).await
+        migrate::verify(&mut *self.0.acquire().await.map_err(failed)?, &path).await.map(drop)
     }
 
     /// Oldest first.

@@ -18,6 +18,11 @@ pub struct Legion {
 }
 
 impl Legion {
+    /// Whether the operator's list, if there is one, lets this built-in run.
+    pub fn runs(&self, worker_id: &str) -> bool {
+        self.inprocess_workers.as_ref().is_none_or(|listed| listed.iter().any(|id| id == worker_id))
+    }
+
     pub(super) fn read(reader: &mut Reader) -> Self {
         Self {
             inprocess_workers: reader.get("LEGION__INPROCESS_WORKERS"),

@@ -107,6 +107,7 @@ pub struct Llm {
     pub max_iterations: u32,
     pub timeout: Duration,
     pub ollama_num_ctx: u32,
+    context_tokens: u32,
     pub daily_token_budget: Option<u64>,
     routes: BTreeMap<Task, Route>,
     connections: [Connection; 3],
@@ -115,6 +116,14 @@ pub struct Llm {
 impl Llm {
     pub fn route(&self, task: Task) -> &Route {
         self.routes.get(&task).unwrap_or(&self.default)
+    }
+
+    /// How many tokens a request for this task may hold, whichever model of the chain gets it.
+    pub fn window(&self, task: Task) -> u32 {
+        let of = |route: &Route| {
+            if route.provider == Provider::Ollama { self.ollama_num_ctx } else { self.context_tokens }
+        };
+        self.fallback.iter().map(of).fold(of(self.route(task)), u32::min).saturating_sub(self.max_tokens)
     }
 
     pub fn connection(&self, provider: Provider) -> &Connection {
@@ -154,6 +163,7 @@ impl Llm {
             max_iterations: reader.number("LLM__MAX_ITERATIONS", 1..=100).unwrap_or(8),
             timeout: reader.seconds("LLM__TIMEOUT_SECONDS", 120.0),
             ollama_num_ctx: reader.number("LLM__OLLAMA__NUM_CTX", 256..=10_000_000).unwrap_or(8192),
+            context_tokens: reader.number("LLM__CONTEXT_TOKENS", 256..=10_000_000).unwrap_or(16_384),
             daily_token_budget: reader.number("LLM__DAILY_TOKEN_BUDGET", 1..=1 << 50),
             connections: [anthropic, openai, ollama],
         }

@@ -4,6 +4,7 @@ mod daemon;
 mod home;
 mod legion;
 mod llm;
+mod memory;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ pub use daemon::{Database, Exposed, Log, LogFormat, LogLevel, Server, Supervisio
 pub use home::HomeAssistant;
 pub use legion::{Bus, Legion, Plugins};
 pub use llm::{Connection, Llm, Provider, Route, Task};
+pub use memory::{Embedder, Embedding, Memory};
 use reader::Reader;
 pub use tools::{Calendar, Notify, Tools, WebSearch};
 
@@ -42,6 +44,7 @@ pub struct Settings {
     pub triggers_path: Option<PathBuf>,
     pub legion: Legion,
     pub tools: Tools,
+    pub memory: Memory,
     /// What was odd but not wrong, such as a misspelt name.
     pub warnings: Vec<String>,
     /// The name of every setting.
@@ -84,6 +87,7 @@ impl Settings {
             triggers_path: reader.get("PROACTIVE__TRIGGERS_PATH").or(reader.get("PROACTIVE__SCHEDULES_PATH")),
             legion: Legion::read(reader),
             tools: Tools::read(reader),
+            memory: Memory::read(reader),
             // Last, once every setting has been asked for.
             warnings: reader.warnings(),
             names: reader.known.clone(),

@@ -4,6 +4,7 @@ use anyhow::Context;
 use caesar_config::Settings;
 use caesar_config::settings::Plugins;
 use caesar_legion::plugin::{Found, discover};
+use caesar_memory::Recall;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -55,15 +56,18 @@ pub(super) fn info(settings: &Settings, name: &str, format: Format) -> anyhow::R
 
 fn everything(settings: &Settings) -> Vec<Listed> {
     let status = |is_enabled| if is_enabled { "enabled" } else { "off" }.to_owned();
-    let builtins = caesar_legion::builtins(settings).into_iter().map(|(id, tool, is_enabled)| Listed {
-        name: id.into(),
-        source: "builtin",
-        version: crate::VERSION.into(),
-        status: status(is_enabled),
-        capabilities: vec![tool.name],
-        description: Some(tool.description),
-        ..Listed::default()
-    });
+    let recalls = Recall::ALL
+        .map(|recall| (recall.worker_id(), recall.spec(), settings.legion.runs(recall.worker_id())));
+    let builtins =
+        caesar_legion::builtins(settings).into_iter().chain(recalls).map(|(id, tool, is_enabled)| Listed {
+            name: id.into(),
+            source: "builtin",
+            version: crate::VERSION.into(),
+            status: status(is_enabled),
+            capabilities: vec![tool.name],
+            description: Some(tool.description),
+            ..Listed::default()
+        });
     let plugins = discover(&settings.legion.plugins).into_iter().map(
         |Found { entry_point, path, manifest, verdict }| {
             let manifest = manifest.unwrap_or_default();

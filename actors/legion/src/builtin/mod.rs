@@ -56,8 +56,8 @@ pub async fn probe(settings: &Settings) -> Vec<(&'static str, Result<String, Str
 }
 
 /// One for each listed worker that does not exist.
-pub fn worker_warnings(settings: &Settings) -> Vec<String> {
-    let known: Vec<_> = ALL.iter().map(|builtin| builtin.id).collect();
+pub fn worker_warnings(settings: &Settings, hosted: &[&'static str]) -> Vec<String> {
+    let known: Vec<_> = ALL.iter().map(|builtin| builtin.id).chain(hosted.iter().copied()).collect();
     let unknown =
         settings.legion.inprocess_workers.iter().flatten().filter(|id| !known.contains(&id.as_str()));
     unknown

@@ -1,0 +1,145 @@
+//! Has a model read each chat once. A chat that fails is set aside and tried again later, for as long
+//! as it is in the log, so it neither blocks the rest nor is lost.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use caesar_config::settings::Task;
+use caesar_llm::{LlmError, Message, Request, Role, SystemPrompt};
+use caesar_store::{AuditId, Change, Memo, Query, Row};
+use caesar_supervisors::Fault;
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Memory;
+use crate::chore::{Chore, cursor, move_cursor};
+
+const CHAT: &str = "chat.completed";
+const MAX_TEXT_CHARS: usize = 4000;
+const LONGEST_PAUSE: Duration = Duration::from_secs(86_400);
+
+/// One turn, without its tool calls and their results.
+pub(crate) struct Chat {
+    pub(crate) id: AuditId,
+    pub(crate) said: String,
+    pub(crate) reply: String,
+}
+
+impl Chat {
+    pub(crate) fn of(row: &Row) -> Self {
+        let payload = row.json();
+        let last = payload["messages"]
+            .as_array()
+            .and_then(|messages| messages.iter().rfind(|message| message["role"] == "user"));
+        let text =
+            |value: &Value| value.as_str().unwrap_or_default().trim().chars().take(MAX_TEXT_CHARS).collect();
+        Self {
+            id: row.id,
+            said: text(last.map_or(&Value::Null, |message| &message["content"])),
+            reply: text(&payload["reply"]),
+        }
+    }
+}
+
+pub(crate) trait Digest: Clone + Send + Sync + 'static {
+    const NAME: &'static str;
+    const TASK: Task;
+    const INSTRUCTIONS: &'static str;
+    type Change: Change;
+
+    /// What the model is shown.
+    fn material(chat: &Chat) -> Value;
+    /// `None` if the answer is junk.
+    fn read(chat: &Chat, answer: &str) -> Option<Self::Change>;
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct SetAside {
+    failures: u32,
+    until: DateTime<Utc>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Follower<D>(pub(crate) D);
+
+impl<D: Digest> Chore for Follower<D> {
+    const NAME: &'static str = D::NAME;
+
+    fn delay(&self, memory: &Memory) -> Duration {
+        memory.settings.digest_interval
+    }
+
+    fn is_woken_by(&self, _: &Memory, event_type: &str) -> bool {
+        event_type == CHAT
+    }
+
+    async fn catch_up(&self, memory: &Memory) -> Result<Duration, Fault> {
+        let (reader, batch) = (memory.store.reader(), memory.settings.digest_batch);
+        let chats_after = async |after, limit| {
+            let query =
+                Query { after: Some(after), event_types: vec![CHAT.into()], limit, ..Query::default() };
+            reader.rows(&query).await.map_err(Fault::waiting)
+        };
+        let set_aside = async || reader.memos::<SetAside>(D::NAME).await.map_err(Fault::waiting);
+
+        let due = set_aside().await?.into_iter().filter(|(_, aside)| aside.until <= Utc::now());
+        for (key, aside) in due.take(batch as usize) {
+            let id = key.parse().unwrap_or(0);
+            match chats_after(AuditId(id - 1), 1).await?.pop().filter(|row| row.id.0 == id) {
+                Some(row) => digest::<D>(memory, &row, aside.failures, None).await?,
+                None => memory.store.write(Memo::remove(D::NAME, key)).await.map_err(Fault::waiting)?,
+            }
+        }
+        let fresh = chats_after(cursor(memory, D::NAME).await.map_err(Fault::waiting)?, batch).await?;
+        for row in &fresh {
+            digest::<D>(memory, row, 0, Some(move_cursor(D::NAME, row.id))).await?;
+        }
+        // A batch an interval, so that a long backlog does not take over a small model.
+        Ok(if fresh.len() == batch as usize { Duration::ZERO } else { until_next(&set_aside().await?) })
+    }
+}
+
+fn until_next(set_aside: &HashMap<String, SetAside>) -> Duration {
+    set_aside
+        .values()
+        .map(|aside| (aside.until - Utc::now()).to_std().unwrap_or_default())
+        .min()
+        .unwrap_or(Duration::MAX)
+}
+
+async fn digest<D: Digest>(
+    memory: &Memory,
+    row: &Row,
+    failures: u32,
+    cursor: Option<Memo>,
+) -> Result<(), Fault> {
+    let (chat, key) = (Chat::of(row), row.id.0.to_string());
+    let mut change = None;
+    if !chat.said.is_empty() {
+        let system = SystemPrompt { stable: D::INSTRUCTIONS.into(), volatile: String::new() };
+        let messages = [Message::new(Role::User, D::material(&chat).to_string())];
+        change = match memory.llm.complete(Request::new(D::TASK, &system, &messages)).await {
+            Ok(completion) => D::read(&chat, &completion.message.content).filter(|_| !completion.cut_off),
+            // These say nothing about the chat, and the next one would fare no better.
+            Err(error @ (LlmError::NotSetUp(_) | LlmError::OverBudget(_) | LlmError::Unreachable { .. })) => {
+                return Err(Fault::waiting(error));
+            }
+            Err(_) => None,
+        };
+    }
+    let memo = if change.is_some() || chat.said.is_empty() {
+        Memo::remove(D::NAME, key)
+    } else {
+        let pause =
+            memory.settings.digest_interval.saturating_mul(2_u32.saturating_pow(failures)).min(LONGEST_PAUSE);
+        tracing::warn!(
+            chore = D::NAME,
+            audit_log_id = row.id.0,
+            ?pause,
+            "the model gave nothing usable for a chat"
+        );
+        Memo::set(D::NAME, key, SetAside { failures: failures.saturating_add(1), until: Utc::now() + pause })
+    };
+    memory.store.write((change, (memo, cursor))).await.map(drop).map_err(Fault::waiting)
+}

@@ -1,0 +1,77 @@
+//! Turns text into vectors, on this machine or through a server.
+
+mod bert;
+mod download;
+mod local;
+mod remote;
+
+use caesar_config::Settings;
+use caesar_config::settings::{self, Embedding};
+use caesar_supervisors::Fault;
+
+use self::local::Local;
+use self::remote::Remote;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum EmbedError {
+    #[error("{0}")]
+    Away(String),
+    /// Perhaps because of the texts.
+    #[error("{0}")]
+    Refused(String),
+}
+
+/// Even a wrong setting only waits, since the indexer must go on indexing words.
+impl From<EmbedError> for Fault {
+    fn from(error: EmbedError) -> Self {
+        Self::waiting(error)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Document,
+    Query,
+}
+
+pub(crate) enum Embedder {
+    Local(Local),
+    Remote(Remote),
+}
+
+impl Embedder {
+    pub(crate) fn new(embedding: &Embedding, settings: &Settings) -> Self {
+        match embedding.provider {
+            settings::Embedder::Local => Self::Local(Local::new(embedding, &settings.database)),
+            _ => Self::Remote(Remote::new(embedding, &settings.llm)),
+        }
+    }
+
+    /// Stored with each vector. When it changes, everything is embedded again.
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Local(local) => &local.name,
+            Self::Remote(remote) => &remote.name,
+        }
+    }
+
+    /// Fetches what is missing. It may take minutes, so only the indexer calls it.
+    pub(crate) async fn prepare(&self) -> Result<(), EmbedError> {
+        match self {
+            Self::Local(local) => local.prepare().await,
+            Self::Remote(_) => Ok(()),
+        }
+    }
+
+    /// One vector for each text.
+    pub(crate) async fn embed(
+        &self,
+        texts: Vec<String>,
+        purpose: Purpose,
+    ) -> Result<Vec<Vec<f32>>, EmbedError> {
+        match self {
+            Self::Local(local) => local.embed(texts).await,
+            Self::Remote(remote) => remote.embed(texts, purpose).await,
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Embeddings from Ollama, an OpenAI-compatible server, or Voyage.
+
+use std::time::Duration;
+
+use caesar_config::Secret;
+use caesar_config::settings::{Embedder, Embedding, Llm, Provider};
+use caesar_net::{excerpt, explain, read_body};
+use reqwest::Url;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{EmbedError, Purpose};
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_ANSWER_BYTES: usize = 32 << 20;
+
+pub(crate) struct Remote {
+    pub(super) name: String,
+    url: Url,
+    api_key: Option<Secret>,
+    /// All of a request but its texts.
+    body: Value,
+    wants_purpose: bool,
+}
+
+/// Ollama fills the first list, and the others the second.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Answer {
+    embeddings: Vec<Vec<f32>>,
+    data: Vec<Numbered>,
+}
+
+#[derive(Deserialize)]
+struct Numbered {
+    #[serde(default)]
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+impl Remote {
+    pub(super) fn new(embedding: &Embedding, llm: &Llm) -> Self {
+        let (ollama, openai) = (llm.connection(Provider::Ollama), llm.connection(Provider::OpenAi));
+        let (provider, url, api_key, default_model, size_field) = match embedding.provider {
+            Embedder::Voyage => (
+                "voyage",
+                embedding.voyage_url.join("embeddings"),
+                &embedding.voyage_api_key,
+                "voyage-3.5",
+                "output_dimension",
+            ),
+            Embedder::OpenAi => (
+                "openai",
+                openai.base_url.join("embeddings"),
+                &openai.api_key,
+                "text-embedding-3-small",
+                "dimensions",
+            ),
+            _ => ("ollama", ollama.base_url.join("api/embed"), &None, "all-minilm", "dimensions"),
+        };
+        let model = embedding.model.as_deref().unwrap_or(default_model);
+        let (mut name, mut body) = (format!("{provider}:{model}"), json!({"model": model}));
+        if let Some(dimensions) = embedding.dimensions {
+            name += &format!("/{dimensions}");
+            body[size_field] = dimensions.into();
+        }
+        Self {
+            name,
+            url,
+            api_key: api_key.clone(),
+            body,
+            wants_purpose: embedding.provider == Embedder::Voyage,
+        }
+    }
+
+    pub(super) async fn embed(
+        &self,
+        texts: Vec<String>,
+        purpose: Purpose,
+    ) -> Result<Vec<Vec<f32>>, EmbedError> {
+        let (name, count, mut body) = (&self.name, texts.len(), self.body.clone());
+        body["input"] = texts.into();
+        if self.wants_purpose {
+            body["input_type"] = if purpose == Purpose::Query { "query" } else { "document" }.into();
+        }
+        let request = caesar_net::client().post(self.url.clone()).timeout(TIMEOUT).json(&body);
+        let request = self.api_key.iter().fold(request, |request, key| request.bearer_auth(key.expose()));
+        let response = request
+            .send()
+            .await
+            .map_err(|error| EmbedError::Away(format!("{name} cannot be reached: {}", explain(&error))))?;
+        let status = response.status();
+        let answer = read_body(response, MAX_ANSWER_BYTES)
+            .await
+            .map_err(|error| EmbedError::Away(format!("{name}: {error}")))?;
+        if !status.is_success() {
+            let said = self
+                .api_key
+                .iter()
+                .fold(String::from_utf8_lossy(&answer).into_owned(), |said, key| key.scrub(&said));
+            let complaint =
+                format!("{name} answered {status}: {}; check the CAESAR_SEMANTIC__ settings", excerpt(&said));
+            return Err(if matches!(status.as_u16(), 400 | 413 | 422 | 500) {
+                EmbedError::Refused(complaint)
+            } else {
+                EmbedError::Away(complaint)
+            });
+        }
+        let Answer { mut embeddings, mut data } = serde_json::from_slice(&answer).unwrap_or_default();
+        data.sort_by_key(|numbered| numbered.index);
+        embeddings.extend(data.into_iter().map(|numbered| numbered.embedding));
+        let is_whole =
+            embeddings.len() == count && embeddings.iter().all(|vector| (1..=16_384).contains(&vector.len()));
+        is_whole
+            .then_some(embeddings)
+            .ok_or_else(|| EmbedError::Away(format!("{name} did not answer with a vector for each text")))
+    }
+}

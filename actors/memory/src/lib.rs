@@ -1,0 +1,20 @@
+//! Conversations, facts, episodes, recall and retention.
+//!
+//! Everything that is derived follows the audit log by a stored cursor, so chat never waits for it.
+
+mod chore;
+mod conversation;
+mod digest;
+mod embed;
+mod episodes;
+mod extractor;
+mod fact_tools;
+mod facts;
+mod memory;
+mod recall;
+pub mod retention;
+
+pub use conversation::{Conversation, SaveTurn};
+pub use facts::{Fact, FactError};
+pub use memory::Memory;
+pub use recall::Recall;

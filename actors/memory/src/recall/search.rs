@@ -1,0 +1,90 @@
+//! Ranks by words and by meaning together.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use caesar_store::{AuditId, Row, StoreError};
+use tokio::time::timeout;
+
+use super::words;
+use crate::Memory;
+use crate::embed::{EmbedError, Purpose};
+
+const CANDIDATES: usize = 100;
+/// What the best match by words is worth, as a cosine. It lifts an exact name or number over a vague
+/// likeness, but one shared word does not outrank a paraphrase.
+const WORDS_WEIGHT: f64 = 0.15;
+/// Episodes are offered unasked, so one that is barely alike is left out.
+const EPISODE_FLOOR: f32 = 0.25;
+const EMBED_PATIENCE: Duration = Duration::from_secs(20);
+
+pub(crate) struct Hit {
+    pub(crate) row: Row,
+    pub(crate) text: String,
+    /// From 0 for the best possible match.
+    pub(crate) distance: f64,
+}
+
+pub(crate) struct Found {
+    pub(crate) hits: Vec<Hit>,
+    /// Why vectors, though switched on, played no part.
+    pub(crate) by_words_only: Option<EmbedError>,
+}
+
+impl Memory {
+    pub(crate) async fn search(
+        &self,
+        query: &str,
+        is_episode: bool,
+        limit: usize,
+    ) -> Result<Found, StoreError> {
+        let (reader, candidates) = (self.store.reader(), CANDIDATES.max(limit));
+        let by_meaning = async {
+            let Some(embedder) = &self.embedder else { return Ok(Ok(Vec::new())) };
+            let embedded =
+                timeout(EMBED_PATIENCE, embedder.embed(vec![query.to_owned()], Purpose::Query)).await;
+            match embedded.unwrap_or_else(|_| Err(EmbedError::Away("the embedder is too slow".into()))) {
+                Ok(vectors) => self
+                    .vectors
+                    .nearest(reader, embedder.name(), &vectors.concat(), is_episode, candidates)
+                    .await
+                    .map(Ok),
+                Err(error) => Ok(Err(error)),
+            }
+        };
+        let (by_words, by_meaning) =
+            tokio::try_join!(words::matching(reader, query, is_episode, candidates), by_meaning)?;
+        let (mut alike, by_words_only) =
+            by_meaning.map_or_else(|error| (Vec::new(), Some(error)), |alike| (alike, None));
+        alike.retain(|&(_, cosine)| !is_episode || cosine >= EPISODE_FLOOR);
+
+        let mut hits = Vec::new();
+        for (chunk_id, score) in fuse(&by_words, &alike).into_iter().take(limit) {
+            let hit = sqlx::query_as(
+                "SELECT text, audit_log.id, ts, event_type, payload FROM recall_chunks JOIN audit_log ON audit_log.id = audit_log_id
+                 WHERE recall_chunks.id = ?",
+            );
+            hits.extend(hit.bind(chunk_id).fetch_optional(reader.pool()).await?.map(
+                |(text, id, ts, event_type, payload)| Hit {
+                    row: Row { id: AuditId(id), ts, event_type, payload },
+                    text,
+                    distance: 1.0 - score / (1.0 + WORDS_WEIGHT),
+                },
+            ));
+        }
+        Ok(Found { hits, by_words_only })
+    }
+}
+
+/// Chunk ids and scores, best first.
+fn fuse(by_words: &[i64], alike: &[(i64, f32)]) -> Vec<(i64, f64)> {
+    let mut scores: HashMap<_, _> = alike.iter().map(|&(id, cosine)| (id, f64::from(cosine))).collect();
+    // A chunk with no cosine, perhaps because it is not embedded yet, is at most as alike as the last that has one.
+    let unknown = alike.last().map_or(0.5, |&(_, cosine)| f64::from(cosine));
+    for (rank, &id) in (0..).zip(by_words) {
+        *scores.entry(id).or_insert(unknown) += WORDS_WEIGHT * 3.0 / f64::from(3 + rank);
+    }
+    let mut ranked: Vec<_> = scores.into_iter().collect();
+    ranked.sort_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
+    ranked
+}

@@ -1,0 +1,83 @@
+//! Search by meaning: a scan of one byte a dimension, held in memory from the first search on.
+
+use std::sync::Arc;
+
+use caesar_store::{Reader, StoreError};
+use tokio::sync::Mutex;
+
+const PAGE: u32 = 2000;
+
+#[derive(Clone, Default)]
+pub(crate) struct Vectors(Arc<Mutex<Vec<Stored>>>);
+
+struct Stored {
+    chunk_id: i64,
+    is_episode: bool,
+    length: f32,
+    bytes: Box<[u8]>,
+}
+
+/// Scaled to use the whole range of a signed byte. Cosines do not depend on scale.
+pub(super) fn quantise(vector: &[f32]) -> Vec<u8> {
+    let largest = vector.iter().fold(f32::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
+    vector.iter().map(|x| ((x / largest * 127.0).round() as i8).cast_unsigned()).collect()
+}
+
+fn dot(a: &[u8], b: &[u8]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| i32::from(a.cast_signed()) * i32::from(b.cast_signed())).sum::<i32>() as f32
+}
+
+impl Vectors {
+    /// Chunk ids and cosines, best first. Only vectors of `model` count, so a re-indexing never mixes two.
+    pub(super) async fn nearest(
+        &self,
+        reader: &Reader,
+        model: &str,
+        query: &[f32],
+        is_episode: bool,
+        limit: usize,
+    ) -> Result<Vec<(i64, f32)>, StoreError> {
+        let mut stored = self.0.clone().lock_owned().await;
+        // The indexer goes in order of chunk, so what is new is at the end.
+        loop {
+            let page = sqlx::query_as(
+                "SELECT chunk_id, is_episode, vector FROM recall_vectors CROSS JOIN recall_chunks ON id = chunk_id
+                 WHERE chunk_id > ? AND model = ? ORDER BY chunk_id LIMIT ?",
+            );
+            let page = page.bind(stored.last().map_or(0, |last| last.chunk_id)).bind(model).bind(PAGE);
+            let page: Vec<(i64, bool, Vec<u8>)> = page.fetch_all(reader.pool()).await?;
+            if page.is_empty() {
+                break;
+            }
+            let keep = |(chunk_id, is_episode, bytes): (_, _, Vec<u8>)| Stored {
+                chunk_id,
+                is_episode,
+                length: dot(&bytes, &bytes).sqrt(),
+                bytes: bytes.into(),
+            };
+            stored.extend(page.into_iter().map(keep));
+        }
+        let query = quantise(query);
+        let scan = move || {
+            let length = dot(&query, &query).sqrt();
+            let comparable =
+                stored.iter().filter(|one| one.is_episode == is_episode && one.bytes.len() == query.len());
+            let mut scored: Vec<_> = comparable
+                .map(|one| (one.chunk_id, dot(&one.bytes, &query) / (one.length * length).max(1.0)))
+                .collect();
+            let better = |a: &(i64, f32), b: &(i64, f32)| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0));
+            if scored.len() > limit {
+                scored.select_nth_unstable_by(limit, better);
+                scored.truncate(limit);
+            }
+            scored.sort_by(better);
+            scored
+        };
+        Ok(tokio::task::spawn_blocking(scan).await.unwrap_or_default())
+    }
+
+    /// After rows have been removed. The next search loads what is left.
+    pub(crate) async fn forget(&self) {
+        *self.0.lock().await = Vec::new();
+    }
+}

@@ -1,0 +1,72 @@
+//! Copies of the database, and putting one back.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use caesar_config::settings::Database;
+use chrono::Utc;
+use sqlx::{ConnectOptions, Connection};
+
+use crate::file::{self, Claim, with_suffix};
+use crate::{OpenError, migrate};
+
+/// Safe while a daemon writes. `to` is replaced only by a whole copy.
+pub async fn back_up(database: &Database, to: &Path) -> Result<(), OpenError> {
+    let partial = stage(database, to).await?;
+    fs::rename(partial, to).map_err(|cause| OpenError::Io { path: to.to_owned(), cause })
+}
+
+/// Gives the name under which the database that was there has been kept.
+pub async fn restore(database: &Database, from: &Path) -> Result<Option<PathBuf>, OpenError> {
+    let (path, was_there) = (&database.path, database.path.exists());
+    let source = Database { path: from.to_owned(), ..database.clone() };
+    let mut db = connect(&source).await?;
+    if !migrate::verify(&mut db, from).await? {
+        return Err(OpenError::Missing(from.to_owned()));
+    }
+    let _ = db.close().await;
+
+    let _claim = Claim::take(path)?;
+    let failed = |cause| OpenError::Io { path: path.clone(), cause };
+    let path = path.canonicalize().map_err(failed)?;
+    let partial = stage(&source, &path).await?;
+    let kept =
+        was_there.then(|| with_suffix(&path, &Utc::now().format(".replaced-%Y%m%dT%H%M%S%.3f").to_string()));
+    // The log goes with its database. Left behind, it would be replayed into the restored one.
+    let set_aside = |suffix: &str| match &kept {
+        Some(kept) => fs::rename(with_suffix(&path, suffix), with_suffix(kept, suffix)),
+        None => fs::remove_file(with_suffix(&path, suffix)),
+    };
+    for suffix in ["", "-wal", "-shm"] {
+        set_aside(suffix).or_else(|error| {
+            if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(failed(error)) }
+        })?;
+    }
+    fs::rename(partial, path).map_err(failed)?;
+    Ok(kept)
+}
+
+/// Writes a synced copy beside `destination`.
+async fn stage(source: &Database, destination: &Path) -> Result<PathBuf, OpenError> {
+    let failed = |cause| OpenError::Io { path: destination.to_owned(), cause };
+    let mut db = connect(source).await?;
+    if destination.canonicalize().ok() == source.path.canonicalize().ok() {
+        return Err(failed(io::Error::other("it is the file that is being copied")));
+    }
+    destination.parent().map(fs::create_dir_all).transpose().map_err(failed)?;
+    let partial = with_suffix(destination, &format!(".partial-{}", std::process::id()));
+    migrate::copy(&mut db, &partial).await?;
+    let _ = db.close().await;
+    fs::File::open(&partial).and_then(|file| file.sync_all()).map_err(failed)?;
+    Ok(partial)
+}
+
+async fn connect(database: &Database) -> Result<sqlx::SqliteConnection, OpenError> {
+    if !database.path.is_file() {
+        return Err(OpenError::Missing(database.path.clone()));
+    }
+    file::options(database)
+        .connect()
+        .await
+        .map_err(|cause| OpenError::Sql { path: database.path.clone(), cause })
+}

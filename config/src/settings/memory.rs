@@ -1,0 +1,101 @@
+//! What is remembered, how it is found again, and for how long.
+
+use std::time::Duration;
+
+use super::reader::{Reader, choice};
+use crate::{Endpoint, Secret};
+
+#[derive(Debug, Clone)]
+pub struct Memory {
+    /// `None` keeps everything.
+    pub retention_days: Option<u32>,
+    pub sweep_interval: Duration,
+    pub extracts_facts: bool,
+    pub keeps_episodes: bool,
+    /// How long chats gather before a model is asked about them, and how many are taken at a time.
+    pub digest_interval: Duration,
+    pub digest_batch: u32,
+    pub index_interval: Duration,
+    pub indexed_event_types: Vec<String>,
+    pub embedding: Option<Embedding>,
+    /// The default and the most, for `recall_memory` and for `semantic_recall`.
+    pub recent_limits: (u32, u32),
+    pub search_limits: (u32, u32),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Embedder {
+    Local,
+    Ollama,
+    OpenAi,
+    Voyage,
+}
+
+#[derive(Debug, Clone)]
+pub struct Embedding {
+    pub provider: Embedder,
+    /// For the local embedder, a folder.
+    pub model: Option<String>,
+    pub dimensions: Option<u32>,
+    pub voyage_url: Endpoint,
+    pub voyage_api_key: Option<Secret>,
+}
+
+impl Memory {
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        let mut limits = |default: (&str, u32), most: (&str, u32)| {
+            let mut limit = |(name, otherwise)| reader.number(name, 1..=1000).unwrap_or(otherwise);
+            (limit(default), limit(most))
+        };
+        let recent_limits = limits(("LEGION__RECALL_DEFAULT_LIMIT", 10), ("LEGION__RECALL_MAX_LIMIT", 100));
+        let search_limits = limits(("SEMANTIC__TOP_K_DEFAULT", 5), ("SEMANTIC__TOP_K_MAX", 50));
+        let usual_types = || vec!["chat.completed".to_owned(), "trigger.completed".to_owned()];
+        Self {
+            retention_days: Some(reader.number("MEMORY__RETENTION_DAYS", 0..=365_000).unwrap_or(90))
+                .filter(|&days| days > 0),
+            sweep_interval: reader.seconds("MEMORY__SWEEP_INTERVAL_SECONDS", 3600.0),
+            extracts_facts: reader.get("MEMORY__FACTS_EXTRACT__ENABLED").unwrap_or(false),
+            keeps_episodes: reader.get("MEMORY__EPISODES__ENABLED").unwrap_or(false),
+            digest_interval: reader.seconds("MEMORY__FACTS_EXTRACT__INTERVAL_SECONDS", 60.0),
+            digest_batch: reader.number("MEMORY__FACTS_EXTRACT__BATCH_SIZE", 1..=1000).unwrap_or(8),
+            index_interval: reader.seconds("SEMANTIC__INDEXER_INTERVAL_SECONDS", 1.0),
+            indexed_event_types: reader
+                .get("SEMANTIC__INDEXED_EVENT_TYPES")
+                .filter(|types: &Vec<_>| !types.is_empty())
+                .unwrap_or_else(usual_types),
+            embedding: Embedding::read(reader),
+            recent_limits,
+            search_limits,
+        }
+    }
+}
+
+impl Embedding {
+    fn read(reader: &mut Reader) -> Option<Self> {
+        let is_enabled = reader.get("SEMANTIC__ENABLED").unwrap_or(false);
+        let providers = [
+            ("local", Embedder::Local),
+            ("ollama", Embedder::Ollama),
+            ("openai", Embedder::OpenAi),
+            ("voyage", Embedder::Voyage),
+        ];
+        let (provider, model) = (
+            reader.get_with("SEMANTIC__PROVIDER", |text| choice(text, &providers)),
+            reader.get::<String>("SEMANTIC__MODEL"),
+        );
+        let voyage_api_key = reader.secret("SEMANTIC__VOYAGE_API_KEY");
+        // CAESAR 0.4 knew only Voyage, so its settings name no provider.
+        let is_from_0_4 =
+            voyage_api_key.is_some() || model.as_ref().is_some_and(|model| model.starts_with("voyage-"));
+        let embedding = Self {
+            provider: provider.unwrap_or(if is_from_0_4 { Embedder::Voyage } else { Embedder::Local }),
+            model,
+            dimensions: reader.number("SEMANTIC__EMBEDDING_DIM", 1..=16_384),
+            voyage_url: reader
+                .get("SEMANTIC__VOYAGE_BASE_URL")
+                .or_else(|| "https://api.voyageai.com/v1".parse().ok())?,
+            voyage_api_key,
+        };
+        is_enabled.then_some(embedding)
+    }
+}

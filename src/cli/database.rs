@@ -1,0 +1,109 @@
+//! `db backup`, `db restore` and `memory sweep`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use caesar_config::Settings;
+use caesar_memory::retention;
+use caesar_store::{OpenError, Reader, Store};
+use caesar_supervisors::{RestartPolicy, Supervisor, Tree};
+use clap::Subcommand;
+use serde_json::json;
+
+use super::client::Client;
+use super::{Format, output};
+
+#[derive(Subcommand)]
+pub(super) enum DbCommand {
+    /// Copy the database. It is safe while CAESAR runs
+    Backup {
+        #[arg(long, value_name = "FILE")]
+        to: PathBuf,
+        #[arg(long)]
+        overwrite: bool,
+    },
+    /// Check a backup and put it in place. CAESAR must be stopped
+    Restore {
+        #[arg(long, value_name = "FILE")]
+        from: PathBuf,
+        /// Replace the database that is there. It is kept under another name
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+impl DbCommand {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        let database = Settings::load()?.database;
+        match self {
+            Self::Backup { to, overwrite } => {
+                ensure!(overwrite || !to.exists(), "{} exists; --overwrite replaces it", to.display());
+                caesar_store::back_up(&database, &to).await?;
+                say!("Copied {} to {}.", database.path.display(), to.display());
+            }
+            Self::Restore { from, force } => {
+                ensure!(
+                    force || !database.path.exists(),
+                    "{} exists; --force replaces it and keeps it",
+                    database.path.display()
+                );
+                let kept = caesar_store::restore(&database, &from).await?;
+                say!("Restored {} from {}.", database.path.display(), from.display());
+                kept.iter().for_each(|kept| say!("What was there is kept as {}.", kept.display()));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Subcommand)]
+pub(super) enum MemoryCommand {
+    /// Remove old audit rows, and all that was derived from them
+    Sweep {
+        /// Only count them
+        #[arg(long, required_unless_present = "apply", conflicts_with = "apply")]
+        dry_run: bool,
+        #[arg(long)]
+        apply: bool,
+        /// How many days to keep [default: CAESAR_MEMORY__RETENTION_DAYS]
+        #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+        days: Option<u32>,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+impl MemoryCommand {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        let Self::Sweep { apply, days, format, .. } = self;
+        let settings = Settings::load()?;
+        let days = days.or(settings.memory.retention_days).context("retention is off; give --days")?;
+        let reader = Reader::open(&settings.database)?;
+        let rows =
+            if apply { sweep(&settings, days).await? } else { retention::count(&reader, days).await? };
+        match format.json {
+            true => output::json(&json!({"rows": rows, "days": days, "applied": apply})),
+            false => {
+                say!("{} {rows} rows older than {days} days.", if apply { "Removed" } else { "Would remove" })
+            }
+        }
+        Ok(())
+    }
+}
+
+/// There is one writer: the daemon's if it runs, and otherwise one made for the purpose.
+async fn sweep(settings: &Settings, days: u32) -> anyhow::Result<u64> {
+    let store = match Store::open(&settings.database).await {
+        Err(OpenError::InUse(_)) => {
+            let answer = Client::new(settings).post("/v1/memory/sweep", &json!({"days": days})).await?;
+            return answer["deleted"].as_u64().context("the daemon did not say how many");
+        }
+        opened => opened?.0,
+    };
+    let tree =
+        Tree::start(&Supervisor::new("sweep").with(store.writer()), RestartPolicy::default(), drop).await?;
+    let deleted = retention::sweep(&store, days).await;
+    tree.shut_down(Duration::from_secs(5)).await;
+    Ok(deleted?)
+}
