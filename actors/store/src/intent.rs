@@ -73,9 +73,9 @@ impl Change for RecoverIntents {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
-        let open = sqlx::query_as(
-            "SELECT id, payload FROM open_intents JOIN audit_log ON id = audit_log_id ORDER BY id",
-        );
+        // CROSS fixes the order of the tables. Left to itself, SQLite scans the whole log.
+        let open =
+            sqlx::query_as("SELECT id, payload FROM open_intents CROSS JOIN audit_log ON id = audit_log_id");
         let open: Vec<(i64, String)> = open.fetch_all(&mut *tx.db).await?;
         for (id, payload) in open {
             let mut payload: serde_json::Map<_, _> = serde_json::from_str(&payload).unwrap_or_default();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use caesar_store::{Reader, StoreError};
 use tokio::sync::Mutex;
+use wide::{i8x16, i16x16, i32x8};
 
 const PAGE: u32 = 2000;
 
@@ -23,8 +24,17 @@ pub(super) fn quantise(vector: &[f32]) -> Vec<u8> {
     vector.iter().map(|x| ((x / largest * 127.0).round() as i8).cast_unsigned()).collect()
 }
 
+/// In explicit lanes, because a build for size does not vectorise by itself.
 fn dot(a: &[u8], b: &[u8]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| i32::from(a.cast_signed()) * i32::from(b.cast_signed())).sum::<i32>() as f32
+    let ((a_lanes, a_rest), (b_lanes, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let widen = |bytes: [u8; 16]| i16x16::from(bytemuck::cast::<_, i8x16>(bytes));
+    let mut sums = i32x8::ZERO;
+    for (a, b) in a_lanes.iter().zip(b_lanes) {
+        sums += widen(*a).dot(widen(*b));
+    }
+    let rest =
+        a_rest.iter().zip(b_rest).map(|(a, b)| i32::from(a.cast_signed()) * i32::from(b.cast_signed()));
+    (sums.reduce_add() + rest.sum::<i32>()) as f32
 }
 
 impl Vectors {
@@ -79,5 +89,20 @@ impl Vectors {
     /// After rows have been removed. The next search loads what is left.
     pub(crate) async fn forget(&self) {
         *self.0.lock().await = Vec::new();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lanes_and_leftovers_add_up_like_plain_numbers() {
+        for size in [3, 16, 37, 384] {
+            let (a, b): (Vec<i8>, Vec<i8>) =
+                (0..size).map(|n: i32| ((n * 37) as i8, (n * -91) as i8)).unzip();
+            let plain: i32 = a.iter().zip(&b).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum();
+            assert_eq!(dot(bytemuck::cast_slice(&a), bytemuck::cast_slice(&b)), plain as f32);
+        }
     }
 }
