@@ -9,6 +9,7 @@ use caesar_gate::{Failure, Gate, GateError};
 use caesar_store::{AuditId, Memo, Query, Row, Store, StoreError, timestamp};
 use caesar_supervisors::{Actor, Address, Child, Context, Fault};
 use chrono::{DateTime, TimeDelta, Utc};
+use serde_json::json;
 use tokio::time::sleep;
 
 const WORTH_TELLING: [&str; 6] = [
@@ -108,13 +109,15 @@ impl Notices {
             let more = lines.split_off(MAX_LINES).len();
             lines.push(format!("And {more} more: see `caesar audit`."));
         }
+        let notice =
+            json!({"title": "CAESAR needs attention", "message": lines.join("\n"), "tags": ["warning"]});
         for _ in 0..SEND_ATTEMPTS {
             // It may be a remote worker's, and not there right now.
             if self.gate.catalogue().get("notify").is_none() {
                 sleep(BETWEEN_NOTICES).await;
                 continue;
             }
-            let sent = self.gate.notify_operator("CAESAR needs attention", &lines.join("\n")).await;
+            let sent = self.gate.send_notice(notice.clone()).await;
             let sent = sent.inspect_err(|error| tracing::warn!(%error, "cannot send a notice"));
             sleep(BETWEEN_NOTICES).await;
             // Only what was certainly not sent is sent again.

@@ -45,6 +45,7 @@ impl Praetor {
         self.home.iter().for_each(|home| root.add(home.link(&self.store)));
         root.add(self.legion.supervisor());
         root.add(self.gate.dispatcher());
+        root.add(self.gate.clerk());
         if self.gate.catalogue().get("notify").is_some() || self.settings.legion.bus.is_some() {
             root.add(notices::actor(&self.store, &self.gate));
         }
@@ -70,7 +71,12 @@ impl Praetor {
 
         let settings = Arc::new(settings);
         let home = settings.home.clone().map(Home::new);
-        let gate = Gate::new(store.clone(), policy, home.clone().map(|home| Arc::new(home) as _));
+        let gate = Gate::new(
+            store.clone(),
+            policy,
+            home.clone().map(|home| Arc::new(home) as _),
+            settings.approvals.clone(),
+        );
         home.iter().try_for_each(|home| home.register_tools(gate.catalogue()))?;
         let legion = Legion::new(&settings, gate.catalogue(), &store);
         let llm = Gateway::with_budget(settings.llm.clone(), budget::load(&settings.llm, &store).await?);

@@ -3,6 +3,7 @@
 #[macro_use]
 mod output;
 
+mod approvals;
 mod audit;
 mod chat;
 mod check;
@@ -50,6 +51,8 @@ enum Command {
     Chat(chat::Chat),
     /// Show the supervision tree
     Status(Format),
+    /// See and answer the calls that wait for a person
+    Approvals(approvals::Approvals),
     /// Read the audit log
     Audit(audit::Audit),
     /// Have the running daemon read its files again, and retry parked actors
@@ -97,6 +100,7 @@ impl Cli {
             Command::Legion(command) => command.run().await?,
             Command::Memory(command) => command.run().await?,
             Command::Db(command) => command.run().await?,
+            Command::Approvals(approvals) => approvals.run().await?,
             Command::Up(listen) => serve::up(listen).await?,
             Command::Init(init) => init.run()?,
             Command::Praetor(PraetorCommand::Serve(listen)) => serve::serve(listen).await?,

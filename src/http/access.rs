@@ -11,17 +11,25 @@ use axum::response::Response;
 use caesar_config::Secret;
 
 use super::{ApiError, Shared};
+use crate::praetor::Praetor;
 
 pub(super) async fn owner_only(
     State(praetor): Shared,
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    match &praetor.settings.server.token {
-        Some(token) => require_bearer(request.headers(), token, "CAESAR_SERVER__TOKEN")?,
-        None => require_local(request.headers())?,
-    }
+    require_owner(&praetor, request.headers())?;
     Ok(next.run(request).await)
+}
+
+pub(super) fn require_owner(praetor: &Praetor, headers: &HeaderMap) -> Result<(), ApiError> {
+    match &praetor.settings.server.token {
+        Some(token) => require_bearer(headers, token, "CAESAR_SERVER__TOKEN"),
+        None if bearer(headers).is_some_and(|token| praetor.legion.plugin_with_token(token).is_some()) => {
+            Err(ApiError::new(StatusCode::FORBIDDEN, "a plugin's token is good for CAESAR_PLUGIN_URL only"))
+        }
+        None => require_local(headers),
+    }
 }
 
 pub(super) fn require_bearer(headers: &HeaderMap, token: &Secret, setting: &str) -> Result<(), ApiError> {

@@ -1,11 +1,11 @@
-//! Every failure as a status and a `detail`.
+//! Everything but success, as a status and a `detail`.
 
 use axum::Json;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use caesar_brain::BrainError;
-use caesar_gate::{Failure, GateError, ToolError};
+use caesar_gate::{ApprovalError, Failure, GateError, ToolError};
 use caesar_llm::LlmError;
 use caesar_store::StoreError;
 use caesar_supervisors::{CallError, NoSuchActor};
@@ -15,19 +15,19 @@ use serde_json::{Value, json};
 #[derive(Debug)]
 pub(super) struct ApiError {
     status: StatusCode,
-    detail: Value,
+    body: Value,
     retry_after: Option<u64>,
 }
 
 impl ApiError {
     pub(super) fn new(status: StatusCode, detail: impl Into<Value>) -> Self {
-        Self { status, detail: detail.into(), retry_after: None }
+        Self { status, body: json!({"detail": detail.into()}), retry_after: None }
     }
 }
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(json!({"detail": self.detail}))).into_response();
+        let mut response = (self.status, Json(self.body)).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
@@ -74,7 +74,23 @@ impl From<GateError> for ApiError {
             GateError::Denied { reason, audit_log_id } => {
                 Self::new(StatusCode::FORBIDDEN, json!({"reason": reason, "audit_log_id": audit_log_id}))
             }
+            GateError::Held { approval_id, reason, audit_log_id } => {
+                let body =
+                    json!({"detail": reason, "approval_id": approval_id, "audit_log_id": audit_log_id});
+                Self { status: StatusCode::ACCEPTED, body, retry_after: None }
+            }
             GateError::Tool(error) => error.into(),
+        }
+    }
+}
+
+impl From<ApprovalError> for ApiError {
+    fn from(error: ApprovalError) -> Self {
+        match error {
+            ApprovalError::Unknown => Self::new(StatusCode::NOT_FOUND, error.to_string()),
+            ApprovalError::Settled(_) => Self::new(StatusCode::CONFLICT, error.to_string()),
+            ApprovalError::Store(error) => error.into(),
+            ApprovalError::Call(error) => error.into(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod actors;
+mod approvals;
 mod body;
 mod chat;
 mod context;
@@ -45,14 +46,18 @@ fn router(praetor: Arc<Praetor>) -> Router {
         .route("/v1/facts", get(memory::facts).post(memory::set_fact))
         .route("/v1/facts/{*key}", delete(memory::delete_fact))
         .route("/v1/memory/sweep", post(memory::sweep))
+        .route("/v1/approvals", get(approvals::list))
         .route("/v1/reload", post(actors::reload))
         .route("/v1/triggers/{trigger_id}/fire", post(triggers::fire))
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
         .method_not_allowed_fallback(wrong_method)
         .layer(from_fn_with_state(praetor.clone(), access::owner_only));
+    // These have credentials of their own, or need none.
     Router::new()
         .route("/healthz", get(health::healthz))
         .route("/v1/hook/{trigger_id}", post(triggers::hook))
+        .route("/v1/approvals/{id}/approve", post(approvals::approve))
+        .route("/v1/approvals/{id}/deny", post(approvals::deny))
         .route("/plugin/settings", get(context::settings))
         .route("/plugin/audit", post(context::audit))
         .route("/plugin/llm", post(context::llm))

@@ -5,6 +5,7 @@
 mod support;
 
 mod api;
+mod approvals;
 mod chat;
 mod commands;
 mod docs;

@@ -88,11 +88,42 @@ async fn other_events_fire_and_an_unattended_run_cannot_open_the_house() {
         linked(house::daemon("allowed_services: [lock.unlock]").await.triggers(&[&entries[0], &entries[1]]))
             .await;
     daemon.hook("open", json!({})).await;
-    assert!(
-        daemon.await_rows("trigger.error", 1).await[0]["error"].as_str().unwrap().contains("needs approval")
+    assert_eq!(
+        daemon.await_rows("approval.requested", 1).await[0]["input"]["entity_id"],
+        json!(["lock.back_door"])
     );
+    assert!(daemon.rows("tool.intent").await.is_empty());
     house::switch("light.turn_off", BED).await;
     house::switch("fan.turn_off", "fan.ceiling_fan").await;
-    daemon.await_rows("trigger.completed", 1).await;
+    daemon.await_rows("trigger.completed", 2).await;
     assert_eq!(daemon.rows("trigger.fired").await[1]["event"]["domain"], "fan");
+}
+
+#[tokio::test]
+async fn a_button_on_the_phone_approves_its_own_call_and_no_other() {
+    house::switch("lock.lock", "lock.back_door").await;
+    let daemon =
+        with_ntfy(house::daemon("allowed_services: [{service: lock.*, require_confirm: true}]").await, "ask");
+    let url = daemon.url.clone();
+    let daemon = daemon.set("SERVER__PUBLIC_URL", url).set("SERVER__TOKEN", "owner").start().await;
+    let mut buttons = Vec::new();
+    for service in ["unlock", "open"] {
+        let call = json!({"domain": "lock", "service": service, "target": {"area_id": "kitchen"}});
+        request(daemon.http(reqwest::Method::POST, "/v1/devices/services").bearer_auth("owner").json(&call))
+            .await;
+        let sent = until("it is announced", async || messages("ask").await.get(buttons.len()).cloned()).await;
+        assert!(
+            sent["message"].as_str().unwrap().starts_with(&format!("lock.{service} lock.back_door\n")),
+            "{sent}"
+        );
+        buttons.push(sent["actions"][0].clone());
+    }
+    let secret = |button: usize| buttons[button]["headers"]["authorization"].as_str().unwrap();
+    for (button, secret, status) in [(1, secret(0), 401), (0, secret(0), 200), (0, secret(0), 409)] {
+        let press =
+            crate::client().post(buttons[button]["url"].as_str().unwrap()).header("authorization", secret);
+        assert_eq!(request(press).await.status, status);
+    }
+    assert_eq!(house::state("lock.back_door").await, "unlocked");
+    assert!(!json!(daemon.rows("tool").await).to_string().contains(secret(1)));
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use caesar_config::settings::Task;
 use caesar_config::triggers::{Action, fill};
-use caesar_gate::{Limits, Origin};
+use caesar_gate::{GateError, Limits, Origin};
 use caesar_llm::{LlmError, Message, Role};
 use caesar_store::runs::Run;
 use serde_json::{Value, json};
@@ -32,6 +32,9 @@ impl Brain {
                             .then(|| format!("{} was not confirmed: {}", action.tool, done.result)),
                     );
                     results.push(json!({"tool": action.tool, "result": done.result}));
+                }
+                Err(held @ GateError::Held { .. }) => {
+                    results.push(json!({"tool": action.tool, "waiting": held.to_string()}))
                 }
                 Err(error) => {
                     errors.push(format!("{}: {error}", action.tool));

@@ -166,7 +166,9 @@ fn result_for(call: &ToolUse, outcome: &Result<Done, GateError>) -> ToolResult {
         Err(GateError::Tool(error)) => format!("error: {error}"),
         Err(refusal) => refusal.to_string(),
     };
-    ToolResult { tool_use_id: call.id.clone(), content: shorten(content), is_error: outcome.is_err() }
+    // Marked as an error, a call that is waiting would be tried again.
+    let is_error = !matches!(outcome, Ok(_) | Err(GateError::Held { .. }));
+    ToolResult { tool_use_id: call.id.clone(), content: shorten(content), is_error }
 }
 
 pub(crate) fn shorten(mut data: String) -> String {

@@ -1,19 +1,22 @@
 //! The one way out.
 //!
-//! `validate input → resolve targets → policy → intent row → dispatch → result row`
+//! `validate input → resolve targets → policy → [approval] → intent row → dispatch → result row`
 //!
 //! A [`Tool`] cannot be called without a [`Permit`], and only the [`Gate`] can make one.
 
+mod approval;
 mod catalogue;
 mod dispatch;
 mod gate;
 pub mod judge;
 mod origin;
+mod request;
 mod schema;
 mod service;
 mod time;
 mod tool;
 
+pub use approval::{Approval, ApprovalError};
 pub use catalogue::{Catalogue, NameTaken, Owner, Registered};
 pub use gate::{Done, Gate, GateError};
 pub use origin::{Limits, Origin};

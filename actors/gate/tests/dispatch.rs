@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use caesar_config::Policy;
-use caesar_config::settings::Database;
+use caesar_config::settings::{Approvals, Database};
 use caesar_gate::*;
 use caesar_store::{Query, Store};
 use caesar_supervisors::{RestartPolicy, Supervisor, Tree};
@@ -55,7 +55,8 @@ impl Rig {
         let database = Database { path: dir.path().join("db"), echo: false, audit_max_string_chars: 0 };
         let (store, _) = Store::open(&database).await.unwrap();
         let rules = "allowed_tools: [act, read, {tool: ask, require_confirm: true}]";
-        let gate = Gate::new(store.clone(), Policy::parse(Path::new(""), rules).unwrap(), None);
+        let approvals = Approvals { lifetime: Duration::from_secs(60), public_url: None };
+        let gate = Gate::new(store.clone(), Policy::parse(Path::new(""), rules).unwrap(), None, approvals);
         let root = Supervisor::new("root").with(store.writer()).with(gate.dispatcher());
         let probe = Probe { store, began: Arc::default(), release: Arc::default() };
         for (name, effect) in
@@ -93,7 +94,7 @@ async fn every_ending_leaves_its_row() {
         ("act", json!(1), vec!["tool.called"]),
         ("act", json!("lose"), vec!["tool.intent", "tool.outcome_unknown", "tool.called"]),
         ("act", json!("panic"), vec!["tool.intent", "tool.outcome_unknown", "tool.called"]),
-        ("ask", json!(""), vec!["tool.denied"]),
+        ("ask", json!(""), vec![]),
         ("hidden", json!(""), vec!["tool.denied"]),
     ] {
         let rig = Rig::new().await;

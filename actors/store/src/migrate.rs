@@ -15,6 +15,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0001_audit_log.sql"),
     include_str!("../migrations/0002_runs.sql"),
     include_str!("../migrations/0003_memory.sql"),
+    include_str!("../migrations/0004_approvals.sql"),
 ];
 pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::reader::{Reader, Setting, choice};
-use crate::Secret;
+use crate::{Endpoint, Secret};
 
 #[derive(Debug, Clone)]
 pub struct Database {
@@ -79,6 +79,22 @@ impl Server {
             token: reader.secret("SERVER__TOKEN"),
             metrics_token: reader.secret("METRICS__TOKEN"),
             max_chats: reader.number("SERVER__MAX_CHATS", 1..=100_000).unwrap_or(1024),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Approvals {
+    pub lifetime: Duration,
+    /// Where a phone reaches CAESAR. Without it, notifications have no buttons.
+    pub public_url: Option<Endpoint>,
+}
+
+impl Approvals {
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        Self {
+            lifetime: reader.seconds("APPROVALS__TIMEOUT_SECONDS", 600.0),
+            public_url: reader.get("SERVER__PUBLIC_URL"),
         }
     }
 }

@@ -13,7 +13,7 @@ mod tools;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub use daemon::{Database, Exposed, Log, LogFormat, LogLevel, Server, Supervision, parse_host};
+pub use daemon::{Approvals, Database, Exposed, Log, LogFormat, LogLevel, Server, Supervision, parse_host};
 pub use home::HomeAssistant;
 pub use legion::{Bus, Legion, Plugins};
 pub use llm::{Connection, Llm, Provider, Route, Task};
@@ -36,6 +36,7 @@ pub enum SettingsError {
 pub struct Settings {
     pub database: Database,
     pub server: Server,
+    pub approvals: Approvals,
     pub log: Log,
     pub supervision: Supervision,
     pub llm: Llm,
@@ -79,6 +80,7 @@ impl Settings {
         let settings = Self {
             database: Database::read(reader),
             server: Server::read(reader),
+            approvals: Approvals::read(reader),
             log: Log::read(reader),
             supervision: Supervision::read(reader),
             llm: Llm::read(reader),

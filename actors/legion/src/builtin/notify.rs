@@ -48,6 +48,9 @@ struct Input {
     priority: Option<f64>,
     #[serde(default)]
     tags: Vec<String>,
+    /// Buttons. The schema has no such field, so only CAESAR's own notices can have them.
+    #[serde(default)]
+    actions: Vec<Value>,
 }
 
 struct Notify(settings::Notify);
@@ -55,14 +58,14 @@ struct Notify(settings::Notify);
 #[async_trait]
 impl Worker for Notify {
     async fn work(&self, input: Value) -> Result<Value, ToolError> {
-        let Input { title, mut message, priority, tags } = parse(input)?;
+        let Input { title, mut message, priority, tags, actions } = parse(input)?;
         let is_truncated = message.len() > MAX_MESSAGE_BYTES;
         if is_truncated {
             message.replace_range(message.floor_char_boundary(MAX_MESSAGE_BYTES - "…".len()).., "…");
         }
         let priority = priority.map_or(self.0.default_priority, |priority| priority as u8);
         // As JSON and not in headers, so that any text is safe.
-        let body = json!({"topic": self.0.topic.expose(), "title": title, "message": message, "priority": priority, "tags": tags});
+        let body = json!({"topic": self.0.topic.expose(), "title": title, "message": message, "priority": priority, "tags": tags, "actions": actions});
         let answer = self.send(self.request(Method::POST, "").json(&body)).await?;
         let id = answer["id"]
             .as_str()

@@ -1,0 +1,73 @@
+//! `approvals`.
+
+use caesar_config::Settings;
+use caesar_gate::Approval;
+use chrono::Utc;
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::client::Client;
+use super::output;
+
+#[derive(Args)]
+pub(super) struct Approvals {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// The calls that are waiting [default]
+    List,
+    /// Make a call, once
+    Approve {
+        #[arg(value_parser = id)]
+        id: String,
+    },
+    Deny {
+        #[arg(value_parser = id)]
+        id: String,
+    },
+}
+
+fn id(text: &str) -> Result<String, &'static str> {
+    let is_id = !text.is_empty() && text.chars().all(|c| c.is_ascii_hexdigit());
+    is_id.then(|| text.to_owned()).ok_or("expected an id from `caesar approvals`")
+}
+
+impl Approvals {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        let client = Client::new(&Settings::load()?);
+        let answer = match &self.command {
+            None | Some(Command::List) => client.get("/v1/approvals").await?,
+            Some(Command::Approve { id }) => {
+                client.post(&format!("/v1/approvals/{id}/approve"), &json!({})).await?
+            }
+            Some(Command::Deny { id }) => {
+                client.post(&format!("/v1/approvals/{id}/deny"), &json!({})).await?
+            }
+        };
+        match self.command {
+            _ if self.json => output::json(&answer),
+            Some(Command::Approve { .. }) => say!("Approved. The result: {}", answer["result"]),
+            Some(Command::Deny { .. }) => say!("Denied."),
+            None | Some(Command::List) => list(serde_json::from_value(answer)?),
+        }
+        Ok(())
+    }
+}
+
+fn list(approvals: Vec<Approval>) {
+    if approvals.is_empty() {
+        return say!("Nothing is waiting for approval.");
+    }
+    let row = |approval: Approval| {
+        let (call, left) =
+            (approval.summary(), format!("{} s", (approval.expires_at - Utc::now()).num_seconds()));
+        [approval.id, left, approval.trigger.unwrap_or_else(|| "a person".into()), call]
+    };
+    output::table(["ID", "EXPIRES IN", "ASKED BY", "CALL"], approvals.into_iter().map(row));
+}
