@@ -105,7 +105,8 @@ async fn fill(daemon: &Daemon) {
              SELECT row.id, 0, a.text || b.text FROM audit_log row
              CROSS JOIN recall_chunks a ON a.id = 1 + row.id / 10 % 40 CROSS JOIN recall_chunks b ON b.id = 1 + row.id / 400 % 40
              WHERE row.event_type = 'chat.completed' AND row.id > 40;
-             INSERT INTO recall_vectors SELECT id, 'local:all-MiniLM-L6-v2', randomblob(384) FROM recall_chunks WHERE id > 40;
+             INSERT INTO recall_vectors SELECT id, 'local:all-MiniLM-L6-v2', randomblob(384)
+              FROM recall_chunks WHERE id > 40;
              COMMIT",
         )
         .await;

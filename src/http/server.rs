@@ -90,8 +90,9 @@ impl Server {
     async fn accept(self, listener: tokio::net::TcpListener, router: Router) -> Result<(), Fault> {
         let mut tasks = JoinSet::new();
         loop {
+            let has_room = tasks.len() < MAX_CONNECTIONS && !self.closing.is_cancelled();
             tokio::select! {
-                accepted = listener.accept(), if tasks.len() < MAX_CONNECTIONS && !self.closing.is_cancelled() => match accepted {
+                accepted = listener.accept(), if has_room => match accepted {
                     Ok((stream, peer)) => {
                         tasks.spawn(self.connections.track_future(self.clone().converse(stream, peer, router.clone())));
                     }

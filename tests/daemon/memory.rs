@@ -34,12 +34,13 @@ fn stating(daemon: &Daemon, key: &str, value: &str) -> String {
     )
 }
 
-async fn search(daemon: &Daemon, query: &str, wanted: &str) -> Value {
-    until("recall finds it", async || {
-        let found = daemon.call("semantic_recall", json!({"query": query, "limit": 1})).await;
-        found["results"][0]["text"].as_str()?.starts_with(wanted).then_some(found)
-    })
-    .await
+/// The model echoes what it recalls, so later chats match too, and may come first.
+async fn search(daemon: &Daemon, query: &str, wanted: &str) {
+    let indexed = format!("SELECT count(*) FROM recall_chunks WHERE instr(text, '{wanted}') = 1");
+    until("it is indexed", async || (daemon.sql(&indexed).await == 1).then_some(())).await;
+    let found = daemon.call("semantic_recall", json!({"query": query})).await;
+    let mut texts = found["results"].as_array().unwrap().iter().map(|hit| hit["text"].as_str().unwrap());
+    assert!(texts.any(|text| text.starts_with(wanted)), "{found}");
 }
 
 #[tokio::test]
@@ -269,7 +270,8 @@ async fn a_sweep_takes_old_rows_and_all_that_came_of_them_but_no_fact() {
             (0, format!("{verb} {before} rows older than 90 days.\n"))
         );
     }
-    let left = "SELECT count(*) FROM (SELECT 1 FROM conversation_turns UNION ALL SELECT 1 FROM recall_chunks UNION ALL SELECT 1 FROM recall_vectors
+    let left = "SELECT count(*) FROM (SELECT 1 FROM conversation_turns UNION ALL SELECT 1
+     FROM recall_chunks UNION ALL SELECT 1 FROM recall_vectors
                 UNION ALL SELECT 1 FROM episode_summaries UNION ALL SELECT 1 FROM recall_words('gnome'))";
     assert_eq!((daemon.sql(left).await, facts(&daemon).await), (0, json!({"k": "v"})));
 

@@ -43,7 +43,12 @@ async fn searching(rule: &str) -> Daemon {
 async fn a_query_stays_text_and_a_403_is_explained() {
     let daemon = searching("web_search").await;
     let found = daemon.call("web_search", json!({"query": "a&format=html #é", "limit": 1})).await;
-    let first = json!({"title": "a&format=html #é", "url": "https://wikipedia.org.example/", "snippet": "Text.", "domain": "wikipedia.org.example"});
+    let first = json!({
+        "title": "a&format=html #é",
+        "url": "https://wikipedia.org.example/",
+        "snippet": "Text.",
+        "domain": "wikipedia.org.example",
+    });
     assert_eq!(found["results"], json!([first]));
     assert!(
         daemon

@@ -162,7 +162,13 @@ async fn a_worker_of_0_4_is_remembered_and_no_remote_worker_displaces_a_local_on
     tokio::spawn(async move {
         while let Some(task) = tasks.next().await {
             let asked: Value = serde_json::from_slice(&task.payload).unwrap();
-            let answer = json!({"task_id": asked["task_id"], "worker_id": "sums", "success": true, "result": asked, "error": null});
+            let answer = json!({
+                "task_id": asked["task_id"],
+                "worker_id": "sums",
+                "success": true,
+                "result": asked,
+                "error": null,
+            });
             old.publish(task.reply.unwrap(), answer.to_string().into()).await.unwrap();
         }
     });

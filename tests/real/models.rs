@@ -37,7 +37,11 @@ async fn a_real_model_turns_on_a_real_light() {
 
 #[tokio::test]
 async fn text_and_calls_stream_and_a_cut_off_call_is_dropped() {
-    let schema = json!({"type": "object", "properties": {"expression": {"type": "string"}}, "required": ["expression"]});
+    let schema = json!({
+        "type": "object",
+        "properties": {"expression": {"type": "string"}},
+        "required": ["expression"],
+    });
     let tools = [ToolDefinition { name: "calculator", description: "Does sums.", input_schema: &schema }];
     let system = SystemPrompt { stable: "You are a helpful assistant.".into(), volatile: String::new() };
     for (provider, url) in servers() {

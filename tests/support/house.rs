@@ -45,7 +45,12 @@ impl House {
     pub(crate) fn put(&self, entity_id: &str, state: &str) {
         let attributes =
             json!({"friendly_name": entity_id, "device_class": "power", "unit_of_measurement": "W"});
-        let new = json!({"entity_id": entity_id, "state": state, "attributes": attributes, "context": {"id": "house"}});
+        let new = json!({
+            "entity_id": entity_id,
+            "state": state,
+            "attributes": attributes,
+            "context": {"id": "house"},
+        });
         let mut inner = self.inner.lock();
         let old = inner.states.insert(entity_id.to_owned(), new.clone());
         let data = json!({"entity_id": entity_id, "old_state": old, "new_state": new});

@@ -119,7 +119,11 @@ async fn complete(State(model): State<Model>, Json(request): Json<Value>) -> Res
                 break json!({"content": results.join("\n")});
             }
             Step::Call(calls) => {
-                let call = |(name, input): &(String, Value)| json!({"function": {"name": name, "arguments": input.to_string()}});
+                let call = |(name, input): &(String, Value)| {
+                    json!({
+                        "function": {"name": name, "arguments": input.to_string()},
+                    })
+                };
                 break json!({"tool_calls": calls.iter().map(call).collect::<Value>()});
             }
         }

@@ -70,7 +70,11 @@ mod tests {
     fn a_call_and_its_result_go_together() {
         let (user, system) =
             (json!({"role": "user", "content": "hi"}), json!({"role": "system", "content": "hi"}));
-        let call = json!({"role": "assistant", "content": null, "tool_uses": [{"id": "1", "name": "t", "input": {}}]});
+        let call = json!({
+            "role": "assistant",
+            "content": null,
+            "tool_uses": [{"id": "1", "name": "t", "input": {}}],
+        });
         let result = json!({"role": "user", "tool_results": [{"tool_use_id": "1", "content": "ok"}]});
         for (messages, is_valid) in [
             (json!([system, user]), true),

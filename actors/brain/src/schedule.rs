@@ -97,7 +97,12 @@ impl Schedule {
         let event =
             json!({"asked_by": origin.trigger, "note": "This was asked for earlier, and its time has come."});
         let run = Run::new(&id, due_at, job, event);
-        let row = json!({"trigger_id": id, "next_fire_at": due_at, "prompt": run.job.prompt, "asked_in": origin.decision_id});
+        let row = json!({
+            "trigger_id": id,
+            "next_fire_at": due_at,
+            "prompt": run.job.prompt,
+            "asked_in": origin.decision_id,
+        });
         let description = self.describe(&run);
         let run =
             Enqueue { receipt: Some(Entry::new("trigger.scheduled", row)), ..Enqueue::new(run, PATIENCE) };

@@ -79,9 +79,10 @@ fn streams(cut_off: bool) -> [(&'static str, Response); 3] {
     let delta = |delta: Value| json!({"choices": [{"delta": delta}]});
     let openai = [
         delta(json!({"content": "<think>hm</think>Zo"})),
-        delta(
-            json!({"content": "ë", "tool_calls": [{"index": 0, "id": "a", "function": {"name": "count", "arguments": "{\"n\":"}}]}),
-        ),
+        delta(json!({
+            "content": "ë",
+            "tool_calls": [{"index": 0, "id": "a", "function": {"name": "count", "arguments": "{\"n\":"}}],
+        })),
         delta(json!({"tool_calls": [{"index": 0, "function": {"arguments": "\"3\"}"}}]})),
         json!({"choices": [{"delta": {}, "finish_reason": if cut_off { "length" } else { "tool_calls" }}]}),
         json!({"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}),
@@ -91,14 +92,29 @@ fn streams(cut_off: bool) -> [(&'static str, Response); 3] {
     let anthropic = [
         json!({"type": "message_start", "message": {"usage": {"input_tokens": 3, "cache_read_input_tokens": 4}}}),
         block(0, json!({"text": "Zoë"})),
-        json!({"type": "content_block_start", "index": 1, "content_block": {"type": "tool_use", "id": "a", "name": "count", "input": {}}}),
+        json!({
+            "type": "content_block_start",
+            "index": 1,
+            "content_block": {"type": "tool_use", "id": "a", "name": "count", "input": {}},
+        }),
         block(1, json!({"partial_json": "{\"n\""})),
         block(1, json!({"partial_json": ": 3}"})),
-        json!({"type": "message_delta", "delta": {"stop_reason": if cut_off { "max_tokens" } else { "tool_use" }}, "usage": {"output_tokens": 2}}),
+        json!({
+            "type": "message_delta",
+            "delta": {"stop_reason": if cut_off { "max_tokens" } else { "tool_use" }},
+            "usage": {"output_tokens": 2},
+        }),
     ];
     let ollama = [
-        json!({"message": {"content": "Zoë", "tool_calls": [{"id": "a", "function": {"name": "count", "arguments": {"n": 3}}}]}}),
-        json!({"done": true, "done_reason": if cut_off { "length" } else { "stop" }, "prompt_eval_count": 7, "eval_count": 2}),
+        json!({
+            "message": {"content": "Zoë", "tool_calls": [{"id": "a", "function": {"name": "count", "arguments": {"n": 3}}}]},
+        }),
+        json!({
+            "done": true,
+            "done_reason": if cut_off { "length" } else { "stop" },
+            "prompt_eval_count": 7,
+            "eval_count": 2,
+        }),
     ];
     [
         ("openai", stream("data: ", &openai)),
@@ -149,7 +165,13 @@ async fn anthropic_gets_a_history_that_follows_its_rules_with_cache_marks() {
         sent["system"],
         json!([{"type": "text", "text": "rules", "cache_control": cached}, {"type": "text", "text": "time"}])
     );
-    let result = json!({"type": "tool_result", "tool_use_id": "fn_count_0", "content": "no", "is_error": true, "cache_control": cached});
+    let result = json!({
+        "type": "tool_result",
+        "tool_use_id": "fn_count_0",
+        "content": "no",
+        "is_error": true,
+        "cache_control": cached,
+    });
     let expected = json!([
         {"role": "user", "content": [{"type": "text", "text": "one"}, {"type": "text", "text": "two"}]},
         {"role": "assistant", "content": [{"type": "tool_use", "id": "fn_count_0", "name": "count", "input": {}}]},

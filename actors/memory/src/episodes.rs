@@ -45,7 +45,8 @@ impl Change for Episode {
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
         // From the log, because retention may have taken the chat while the model was reading it.
         let insert = sqlx::query(
-            "REPLACE INTO episode_summaries (audit_log_id, summary, created_at) SELECT id, ?, ? FROM audit_log WHERE id = ?",
+            "REPLACE INTO episode_summaries (audit_log_id, summary, created_at) SELECT id, ?, ?
+             FROM audit_log WHERE id = ?",
         );
         insert.bind(&self.summary).bind(timestamp(Utc::now())).bind(self.of.0).execute(&mut *tx.db).await?;
         Chunk { of: self.of, is_episode: true, text: self.summary.clone() }.apply(tx).await?;

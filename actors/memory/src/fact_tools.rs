@@ -11,7 +11,11 @@ impl Memory {
     pub fn register_tools(&self, catalogue: &Catalogue) -> Result<(), NameTaken> {
         let key = json!({"type": "string", "description": "Such as dog.name"});
         let value = json!({"type": "string", "description": "In the person's own words"});
-        let schema = json!({"type": "object", "properties": {"key": key, "value": value}, "required": ["key", "value"]});
+        let schema = json!({
+            "type": "object",
+            "properties": {"key": key, "value": value},
+            "required": ["key", "value"],
+        });
         let description = "Keeps a lasting fact that the person has told you, or corrects one.";
         catalogue
             .register(ToolSpec::new("remember", Effect::Acts, description, schema), Remember(self.clone()))?;

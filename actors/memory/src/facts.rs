@@ -186,7 +186,8 @@ impl Memory {
 
     async fn latest_facts(&self, limit: u32) -> Result<Vec<Fact>, StoreError> {
         let facts = sqlx::query_as(
-            "SELECT key, value, CAST(confidence AS REAL) FROM personal_facts ORDER BY last_confirmed_at DESC LIMIT ?",
+            "SELECT key, value, CAST(confidence AS REAL) FROM personal_facts
+             ORDER BY last_confirmed_at DESC LIMIT ?",
         );
         let facts = facts.bind(limit).fetch_all(self.store.reader().pool()).await?;
         Ok(facts.into_iter().map(|(key, value, confidence)| Fact { key, value, confidence }).collect())

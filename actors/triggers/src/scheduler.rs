@@ -91,7 +91,12 @@ async fn arm(intake: &Intake, file: &TriggerFile, now: DateTime<Utc>) -> Result<
             schedule.move_to(cursor.at);
         }
         let (cron, next) = (schedule.cron.to_string(), schedule.cron.next_after(now, trigger.timezone));
-        let row = json!({"trigger_id": trigger.id, "cron": cron, "timezone": trigger.timezone.name(), "next_fire_at": next});
+        let row = json!({
+            "trigger_id": trigger.id,
+            "cron": cron,
+            "timezone": trigger.timezone.name(),
+            "next_fire_at": next,
+        });
         rows.push(Entry::new("trigger.scheduled", row));
         memos.push(schedule.memo());
         schedules.push(schedule);
@@ -148,7 +153,11 @@ impl Schedule {
                     .map(drop)
             }
             Some(Due::Missed(at)) => {
-                let row = json!({"trigger_id": trigger.id, "due_at": at, "error": "its time passed while CAESAR was not running"});
+                let row = json!({
+                    "trigger_id": trigger.id,
+                    "due_at": at,
+                    "error": "its time passed while CAESAR was not running",
+                });
                 intake.store.record((Entry::new("trigger.missed", row), self.memo())).await.map(drop)
             }
         }

@@ -116,9 +116,11 @@ impl Policy {
                 |wide: &&str| rule.service.matches(wide) || pattern::matches(wide, rule.service.as_str());
             rule.target.is_none() && !rule.require_confirm && REACH_ANYTHING.iter().any(overlaps)
         };
-        let wide = self.services.iter().filter(is_wide).map(|rule| {
-            format!("{} can reach any entity, whatever the other rules say; allow it only if you trust all it can run", rule.service)
-        });
+        let wide = self
+            .services
+            .iter()
+            .filter(is_wide)
+            .map(|rule| format!("{} can reach any entity, whatever the other rules say", rule.service));
         let is_generic = |name| {
             matches!(name, "homeassistant.turn_on" | "homeassistant.turn_off" | "homeassistant.toggle")
         };

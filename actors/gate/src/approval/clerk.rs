@@ -60,7 +60,14 @@ impl Gate {
                     format!("{url}/v1/approvals/{id}/{verb}"),
                     json!({"authorization": format!("Bearer {secret}")}),
                 );
-                json!({"action": "http", "label": label, "method": "POST", "url": url, "headers": headers, "clear": true})
+                json!({
+                    "action": "http",
+                    "label": label,
+                    "method": "POST",
+                    "url": url,
+                    "headers": headers,
+                    "clear": true,
+                })
             };
             notice["actions"] = [("Approve", "approve"), ("Deny", "deny")].map(button).into();
         }

@@ -20,7 +20,8 @@ pub(super) struct Pending {
 /// Those whose time is up, too.
 pub(super) async fn pending(reader: &Reader) -> Result<Vec<Pending>, StoreError> {
     let rows = sqlx::query_as::<_, (String, i64, String, String, bool)>(
-        "SELECT id, expires_at, request, secret, is_announced FROM approvals WHERE state = 'pending' ORDER BY rowid",
+        "SELECT id, expires_at, request, secret, is_announced FROM approvals
+         WHERE state = 'pending' ORDER BY rowid",
     );
     let read = |(id, expires_at, request, secret, is_announced): (_, _, String, _, _)| {
         let (expires_at, held) =
@@ -52,7 +53,8 @@ impl Change for Ask {
         let (subject, now) = (json!([self.held.tool, self.held.resolved]).to_string(), Utc::now());
         let waiting = sqlx::query_as::<_, (Option<String>, i64)>(
             "DELETE FROM approvals WHERE state != 'pending' AND expires_at < ?;
-             SELECT min(id) FILTER (WHERE subject = ?), count(*) FROM approvals WHERE state = 'pending' AND expires_at > ?",
+             SELECT min(id) FILTER (WHERE subject = ?), count(*) FROM approvals
+              WHERE state = 'pending' AND expires_at > ?",
         );
         let waiting = waiting
             .bind((now - SETTLED_MEMORY).timestamp_millis())

@@ -34,7 +34,12 @@ impl House for Home {
             let is_question = response.as_ref().is_some_and(|response| response["optional"] == false);
             (Watch::new(&mirror, call, if is_question { &[] } else { &call.entity_id }), response)
         };
-        let mut message = json!({"type": "call_service", "domain": call.domain, "service": call.service, "service_data": call.data});
+        let mut message = json!({
+            "type": "call_service",
+            "domain": call.domain,
+            "service": call.service,
+            "service_data": call.data,
+        });
         // An error both when it is missing and when it is not supported.
         message["return_response"] = response.is_some().into();
         if !call.entity_id.is_empty() {

@@ -65,7 +65,14 @@ impl Worker for Notify {
         }
         let priority = priority.map_or(self.0.default_priority, |priority| priority as u8);
         // As JSON and not in headers, so that any text is safe.
-        let body = json!({"topic": self.0.topic.expose(), "title": title, "message": message, "priority": priority, "tags": tags, "actions": actions});
+        let body = json!({
+            "topic": self.0.topic.expose(),
+            "title": title,
+            "message": message,
+            "priority": priority,
+            "tags": tags,
+            "actions": actions,
+        });
         let answer = self.send(self.request(Method::POST, "").json(&body)).await?;
         let id = answer["id"]
             .as_str()

@@ -26,7 +26,10 @@ pub(super) const BUILTIN: Builtin = Builtin {
 fn spec() -> ToolSpec {
     let schema = json!({
         "type": "object",
-        "properties": {"query": {"type": "string", "minLength": 1, "maxLength": 512}, "limit": {"type": "integer", "minimum": 1}},
+        "properties": {
+            "query": {"type": "string", "minLength": 1, "maxLength": 512},
+            "limit": {"type": "integer", "minimum": 1},
+        },
         "required": ["query"],
         "additionalProperties": false,
     });
@@ -80,7 +83,12 @@ impl Worker for WebSearch {
         }
         let results = found.iter().filter_map(|result| {
             let text = |key: &str| caesar_net::excerpt(result[key].as_str().unwrap_or_default());
-            Some(json!({"title": text("title"), "url": result["url"], "snippet": text("content"), "domain": domain_of(result)?}))
+            Some(json!({
+                "title": text("title"),
+                "url": result["url"],
+                "snippet": text("content"),
+                "domain": domain_of(result)?,
+            }))
         });
         Ok(json!({"query": query, "results": results.take(limit_of(limit, &self.limits)).collect::<Value>()}))
     }

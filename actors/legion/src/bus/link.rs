@@ -84,8 +84,12 @@ impl Actor for Link {
         context.serve(async move {
             let outcome = request(&client, &to, &task).await;
             let row = json!({
-                "decision_id": decision_id, "task_id": task.task_id, "capability": task.capability, "worker_id": to.worker_id,
-                "success": outcome.is_ok(), "error": outcome.as_ref().err().map(ToString::to_string),
+                "decision_id": decision_id,
+                "task_id": task.task_id,
+                "capability": task.capability,
+                "worker_id": to.worker_id,
+                "success": outcome.is_ok(),
+                "error": outcome.as_ref().err().map(ToString::to_string),
             });
             camp.audit("legion.dispatched", row);
             let _ = reply.send(outcome);

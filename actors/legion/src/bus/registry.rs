@@ -88,7 +88,12 @@ impl Registry {
                     "a remote worker cannot have an id or a tool that is taken"
                 );
             }
-            let row = json!({"worker_id": id, "version": announcement.version, "capabilities": announcement.capabilities, "refused": refused});
+            let row = json!({
+                "worker_id": id,
+                "version": announcement.version,
+                "capabilities": announcement.capabilities,
+                "refused": refused,
+            });
             self.camp.audit("legion.worker.joined", row);
             self.store.note(if is_old {
                 Memo::set(OLD_WORKERS, &id, &announcement)

@@ -54,7 +54,11 @@ impl Actor for PluginActor {
                 Fault::parked(rejection)
             }
         })?;
-        let row = json!({"entry_point": member.id, "version": member.version, "capabilities": plugin.manifest.capabilities});
+        let row = json!({
+            "entry_point": member.id,
+            "version": member.version,
+            "capabilities": plugin.manifest.capabilities,
+        });
         host.camp.audit("plugin.load.succeeded", row);
 
         let (client, call_timeout, id) =

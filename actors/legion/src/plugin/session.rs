@@ -81,7 +81,8 @@ impl Session {
         let greeted = tokio::select! {
             greeted = timeout(deadline, greet) => match greeted {
                 Ok(Err(error)) => Err(timeout(LAST_WORDS, &mut exit).await.unwrap_or(error)),
-                greeted => greeted.unwrap_or_else(|_| Err(format!("it did not finish its handshake within {deadline:?}"))),
+                Ok(greeted) => greeted,
+                Err(_) => Err(format!("it did not finish its handshake within {deadline:?}")),
             },
             why = &mut exit => Err(why),
         };
@@ -96,7 +97,9 @@ impl Session {
         let end = async move {
             let why = tokio::select! {
                 why = &mut exit => why,
-                _ = service.waiting() => timeout(LAST_WORDS, exit).await.unwrap_or_else(|_| "its connection ended".to_owned()),
+                _ = service.waiting() => {
+                    timeout(LAST_WORDS, exit).await.unwrap_or_else(|_| "its connection ended".to_owned())
+                }
             };
             output.explain(&why)
         };

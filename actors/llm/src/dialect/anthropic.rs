@@ -31,7 +31,13 @@ impl Dialect for Anthropic {
             "stream": request.sink.is_some(),
         });
         if !request.tools.is_empty() {
-            let tool = |tool: &ToolDefinition<'_>| json!({"name": tool.name, "description": tool.description, "input_schema": tool.input_schema});
+            let tool = |tool: &ToolDefinition<'_>| {
+                json!({
+                    "name": tool.name,
+                    "description": tool.description,
+                    "input_schema": tool.input_schema,
+                })
+            };
             body["tools"] = request.tools.iter().map(tool).collect();
         }
         authorised(settings.connection(Provider::Anthropic), Method::POST, "v1/messages").json(&body)
@@ -71,7 +77,14 @@ fn encode(messages: &[Message]) -> Vec<Value> {
             json!({"type": "tool_result", "tool_use_id": id, "content": result.content, "is_error": result.is_error})
         });
         let calls = message.tool_uses.iter();
-        let calls = calls.map(|call| json!({"type": "tool_use", "id": plain_id(&call.id), "name": call.name, "input": object_input(call)}));
+        let calls = calls.map(|call| {
+            json!({
+                "type": "tool_use",
+                "id": plain_id(&call.id),
+                "name": call.name,
+                "input": object_input(call),
+            })
+        });
         let blocks: Vec<_> = results.chain(text_block(&message.content)).chain(calls).collect();
         let role = if message.role == Role::Assistant { Role::Assistant } else { Role::User };
         match turns.last_mut() {

@@ -29,7 +29,10 @@ pub(crate) fn of(provider: Provider) -> &'static dyn Dialect {
 }
 
 fn function(tool: &ToolDefinition<'_>) -> Value {
-    json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}})
+    json!({
+        "type": "function",
+        "function": {"name": tool.name, "description": tool.description, "parameters": tool.input_schema},
+    })
 }
 
 /// Servers refuse a history whose arguments are not an object, even if their own model wrote it.

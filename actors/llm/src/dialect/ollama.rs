@@ -57,12 +57,26 @@ fn encode(system: String, messages: &[Message]) -> Vec<Value> {
                 .iter()
                 .find(|call: &&crate::ToolUse| call.id == result.tool_use_id)
                 .map(|call| &call.name);
-            wire.push(json!({"role": "tool", "tool_name": name, "tool_call_id": result.tool_use_id, "content": result.content}));
+            wire.push(json!({
+                "role": "tool",
+                "tool_name": name,
+                "tool_call_id": result.tool_use_id,
+                "content": result.content,
+            }));
         }
         calls = &message.tool_uses;
         if !message.content.is_empty() || !calls.is_empty() {
-            let calls = calls.iter().map(|call| json!({"id": call.id, "function": {"name": call.name, "arguments": object_input(call)}}));
-            wire.push(json!({"role": message.role, "content": message.content, "tool_calls": calls.collect::<Value>()}));
+            let calls = calls.iter().map(|call| {
+                json!({
+                    "id": call.id,
+                    "function": {"name": call.name, "arguments": object_input(call)},
+                })
+            });
+            wire.push(json!({
+                "role": message.role,
+                "content": message.content,
+                "tool_calls": calls.collect::<Value>(),
+            }));
         }
     }
     wire

@@ -137,7 +137,8 @@ impl Change for Chunk {
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
         let insert = sqlx::query(
-            "INSERT OR IGNORE INTO recall_chunks (audit_log_id, is_episode, text) SELECT id, ?, ? FROM audit_log WHERE id = ?",
+            "INSERT OR IGNORE INTO recall_chunks (audit_log_id, is_episode, text) SELECT id, ?, ?
+             FROM audit_log WHERE id = ?",
         );
         insert.bind(self.is_episode).bind(&self.text).bind(self.of.0).execute(&mut *tx.db).await.map(drop)
     }

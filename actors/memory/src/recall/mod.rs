@@ -51,7 +51,11 @@ impl Recall {
             }
             Self::Search => {
                 let query = json!({"type": "string", "minLength": 1, "maxLength": 2000});
-                let schema = json!({"type": "object", "properties": {"query": query, "limit": limit}, "required": ["query"]});
+                let schema = json!({
+                    "type": "object",
+                    "properties": {"query": query, "limit": limit},
+                    "required": ["query"],
+                });
                 ToolSpec::new(
                     "semantic_recall",
                     Effect::Reads,
@@ -78,8 +82,14 @@ impl Memory {
 
     async fn recent(&self, event_type: &str, limit: u32) -> Result<Value, StoreError> {
         let rows = match event_type {
-            "" => sqlx::query_as("SELECT id, ts, event_type, payload FROM audit_log ORDER BY id DESC LIMIT ?"),
-            _ => sqlx::query_as("SELECT id, ts, event_type, payload FROM audit_log WHERE event_type = ? ORDER BY id DESC LIMIT ?").bind(event_type),
+            "" => {
+                sqlx::query_as("SELECT id, ts, event_type, payload FROM audit_log ORDER BY id DESC LIMIT ?")
+            }
+            _ => sqlx::query_as(
+                "SELECT id, ts, event_type, payload FROM audit_log
+             WHERE event_type = ? ORDER BY id DESC LIMIT ?",
+            )
+            .bind(event_type),
         };
         let rows = rows.bind(limit).fetch_all(self.store.reader().pool()).await?;
         let rows = rows.into_iter().map(|(id, ts, event_type, payload)| Row {
@@ -88,7 +98,16 @@ impl Memory {
             event_type,
             payload,
         });
-        let events: Vec<_> = rows.map(|row| json!({"id": row.id, "ts": row.ts, "event_type": row.event_type, "payload": brief(&row)})).collect();
+        let events: Vec<_> = rows
+            .map(|row| {
+                json!({
+                    "id": row.id,
+                    "ts": row.ts,
+                    "event_type": row.event_type,
+                    "payload": brief(&row),
+                })
+            })
+            .collect();
         Ok(json!({"count": events.len(), "events": events}))
     }
 
@@ -96,7 +115,14 @@ impl Memory {
         let found = self.search(query, false, limit as usize).await?;
         let results = found.hits.iter().map(|hit| {
             let (row, distance) = (&hit.row, (hit.distance * 1000.0).round() / 1000.0);
-            json!({"audit_log_id": row.id, "ts": row.ts, "event_type": row.event_type, "text": hit.text, "distance": distance, "payload": brief(row)})
+            json!({
+                "audit_log_id": row.id,
+                "ts": row.ts,
+                "event_type": row.event_type,
+                "text": hit.text,
+                "distance": distance,
+                "payload": brief(row),
+            })
         });
         let mut result = json!({"count": found.hits.len(), "results": results.collect::<Value>()});
         if let Some(error) = found.by_words_only {

@@ -61,7 +61,8 @@ impl Memory {
         let mut hits = Vec::new();
         for (chunk_id, score) in fuse(&by_words, &alike).into_iter().take(limit) {
             let hit = sqlx::query_as(
-                "SELECT text, audit_log.id, ts, event_type, payload FROM recall_chunks JOIN audit_log ON audit_log.id = audit_log_id
+                "SELECT text, audit_log.id, ts, event_type, payload FROM recall_chunks
+                 JOIN audit_log ON audit_log.id = audit_log_id
                  WHERE recall_chunks.id = ?",
             );
             hits.extend(hit.bind(chunk_id).fetch_optional(reader.pool()).await?.map(

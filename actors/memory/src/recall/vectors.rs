@@ -51,7 +51,8 @@ impl Vectors {
         // The indexer goes in order of chunk, so what is new is at the end.
         loop {
             let page = sqlx::query_as(
-                "SELECT chunk_id, is_episode, vector FROM recall_vectors CROSS JOIN recall_chunks ON id = chunk_id
+                "SELECT chunk_id, is_episode, vector FROM recall_vectors CROSS
+                 JOIN recall_chunks ON id = chunk_id
                  WHERE chunk_id > ? AND model = ? ORDER BY chunk_id LIMIT ?",
             );
             let page = page.bind(stored.last().map_or(0, |last| last.chunk_id)).bind(model).bind(PAGE);

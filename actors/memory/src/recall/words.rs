@@ -5,9 +5,10 @@ use caesar_store::{Reader, StoreError};
 const MAX_TERMS: usize = 16;
 /// A word in this many chunks tells little, and ranking all of them is what makes a search slow.
 const COMMON: u32 = 1500;
-const STOP_WORDS: &str = "a about am an and any are as at be been but by can did do does for from get had has have he her him his how \
-    i if in is it its me my of on or our s she should t that the their them there they this to us was we were what when where which \
-    who why will with you your";
+const STOP_WORDS: &str = "\
+    a about am an and any are as at be been but by can did do does for from get had has have he her him \
+    his how i if in is it its me my of on or our s she should t that the their them there they this to \
+    us was we were what when where which who why will with you your";
 
 /// Chunk ids, best first.
 pub(super) async fn matching(

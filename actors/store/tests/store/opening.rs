@@ -14,7 +14,8 @@ const PYTHON_0_4: &str = r#"
                             payload JSON NOT NULL, PRIMARY KEY (id));
     CREATE INDEX ix_audit_log_ts ON audit_log (ts);
     INSERT INTO audit_log VALUES (41, '2026-01-02 03:04:05.000006', 'chat.completed', '{"reply": "Hej d\u00e5"}');
-    CREATE TABLE app_settings ("key" VARCHAR(64) NOT NULL PRIMARY KEY, value VARCHAR NOT NULL, updated_at DATETIME NOT NULL);
+    CREATE TABLE app_settings ("key" VARCHAR(64) NOT NULL PRIMARY KEY, value VARCHAR NOT NULL,
+     updated_at DATETIME NOT NULL);
     INSERT INTO app_settings VALUES ('llm.system_prompt', 'Speak Swedish.', '2026-01-02 03:04:05.000006');
     CREATE TABLE memory_extract_cursor (id INTEGER NOT NULL PRIMARY KEY, last_audit_id INTEGER NOT NULL, updated_at DATETIME NOT NULL);
     INSERT INTO memory_extract_cursor VALUES (1, 41, '2026-01-02 03:04:05.000006');

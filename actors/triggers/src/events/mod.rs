@@ -189,7 +189,15 @@ impl Driver {
     }
 
     fn fire(&mut self, Firing { trigger, from, state, memo }: Firing) {
-        let event = || json!({"entity_id": state.entity_id, "name": state.name(), "from": from, "to": state.state, "attributes": state.attributes});
+        let event = || {
+            json!({
+                "entity_id": state.entity_id,
+                "name": state.name(),
+                "from": from,
+                "to": state.state,
+                "attributes": state.attributes,
+            })
+        };
         self.offer(trigger, event, state.context.clone(), Some(memo));
     }
 

@@ -24,7 +24,8 @@ fn spec() -> ToolSpec {
         "properties": {"expression": {"type": "string", "maxLength": expression::MAX_CHARS}},
         "required": ["expression"],
     });
-    let description = "Works out an expression in Python's syntax: + - * / // % **, sqrt, log, sin, round, pi and the like.";
+    let description = "Works out an expression in Python's syntax: + - * / // % **, sqrt, log, sin, \
+        round, pi and the like.";
     ToolSpec::new("calculator", Effect::Reads, description, schema)
 }
 

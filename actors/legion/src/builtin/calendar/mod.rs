@@ -78,7 +78,11 @@ impl Worker for Calendar {
             .limit
             .map_or(self.0.default_event_limit, |limit| limit as usize)
             .min(self.0.max_event_limit);
-        let mut result = json!({"from": home.show(span.start), "to": home.show(span.end), "events": events[..limit.min(events.len())]});
+        let mut result = json!({
+            "from": home.show(span.start),
+            "to": home.show(span.end),
+            "events": events[..limit.min(events.len())],
+        });
         if events.len() > limit {
             result["more"] = (events.len() - limit).into();
         }
