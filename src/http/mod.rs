@@ -17,6 +17,7 @@ use std::sync::{Arc, LazyLock};
 
 use axum::extract::{MatchedPath, Request};
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::{delete, get, post};
@@ -62,6 +63,10 @@ fn router(praetor: Arc<Praetor>) -> Router {
         .route("/plugin/audit", post(context::audit))
         .route("/plugin/llm", post(context::llm))
         .route("/plugin/tools/{name}", post(context::tool))
+        .route(
+            "/openapi.json",
+            get(async || ([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"))),
+        )
         .route("/metrics", get(health::metrics))
         .method_not_allowed_fallback(wrong_method)
         .merge(api)

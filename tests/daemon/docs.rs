@@ -1,9 +1,12 @@
 //! Holds the manual to the code.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use caesar_config::triggers::TriggerFile;
 use caesar_config::{Policy, Settings};
+
+use crate::support::Daemon;
 
 fn examples<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     let blocks: Vec<_> =
@@ -34,4 +37,13 @@ fn the_trigger_examples_load() {
     for example in examples(include_str!("../../docs/triggers.md"), "yaml") {
         assert_eq!(TriggerFile::parse(Path::new("triggers.md"), example).unwrap().rejected, []);
     }
+}
+
+#[tokio::test]
+async fn the_api_description_has_exactly_the_routes_that_are_served() {
+    let description = Daemon::new().await.start().await.get("/openapi.json").await.json;
+    assert_eq!(description["info"]["version"], env!("CARGO_PKG_VERSION"));
+    let routes = include_str!("../../src/http/mod.rs").split(".route(").skip(1);
+    let served: BTreeSet<_> = routes.map(|route| route.split('"').nth(1).unwrap().replace('*', "")).collect();
+    assert_eq!(served, description["paths"].as_object().unwrap().keys().cloned().collect());
 }

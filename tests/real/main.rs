@@ -10,6 +10,7 @@ mod home;
 mod house;
 mod memory;
 mod models;
+mod monitoring;
 mod plugins;
 mod server;
 mod triggers;

@@ -1,0 +1,41 @@
+groups:
+  - name: caesar
+    rules:
+      - alert: CaesarDown
+        expr: up{job="caesar"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: CAESAR is not answering.
+
+      - alert: CaesarActorRestarting
+        expr: increase(caesar_actor_restarts_total[15m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.actor }} keeps crashing. See `caesar status`."
+
+      # Over a span, because a quarantined actor is let out now and then for another try.
+      - alert: CaesarActorQuarantined
+        expr: max_over_time(caesar_actor_quarantined[5m]) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.actor }} is quarantined. See `caesar status`."
+
+      - alert: CaesarActorDown
+        expr: caesar_actor_up == 0 unless caesar_actor_quarantined == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.actor }} is waiting or parked. See `caesar status`."
+
+      # A series begins at its first event, which increase() alone does not see.
+      - alert: CaesarTriggerMissed
+        expr: >-
+          increase(caesar_audit_events_total{event_type=~"trigger.(missed|interrupted)"}[1h]) > 0
+          or (
+            caesar_audit_events_total{event_type=~"trigger.(missed|interrupted)"}
+            unless caesar_audit_events_total offset 1h
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "A run did not happen. See `caesar audit --type {{ $labels.event_type }}`."
