@@ -33,6 +33,7 @@ async fn an_approval_survives_a_crash_and_runs_once_however_many_say_yes() {
     assert!(told.as_str().unwrap().starts_with("not done yet"), "{told}");
     let id = ask(&daemon, json!({"code": "4711x"})).await;
 
+    daemon.cli(&["db", "backup", "--to", "copy"]).await;
     let daemon = daemon.crash_and_start().await;
     let (_, listed) = daemon.cli(&["approvals"]).await;
     assert!(listed.lines().count() == 2 && listed.contains(&id) && !listed.contains("4711x"), "{listed}");
@@ -45,6 +46,10 @@ async fn an_approval_survives_a_crash_and_runs_once_however_many_say_yes() {
         daemon.rows("chat.completed").await[0]["decision_id"]
     );
     assert!(!json!(daemon.rows("approval").await).to_string().contains("4711x"));
+
+    let daemon = daemon.stop(rustix::process::Signal::TERM).await;
+    assert_eq!(daemon.cli(&["db", "restore", "--from", "copy", "--force"]).await.0, 0);
+    assert_eq!(answer(&daemon.start().await, &id, "approve").await, 409, "not even after a restore");
 }
 
 #[tokio::test]

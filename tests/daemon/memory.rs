@@ -314,3 +314,38 @@ async fn a_restore_checks_first_refuses_a_live_database_and_keeps_what_it_replac
     let kept = said.trim_end().trim_end_matches('.').rsplit(' ').next().unwrap();
     assert!(daemon.set("DB__URL", format!("sqlite:///{kept}")).cli(&["audit"]).await.1.contains("second"));
 }
+
+#[tokio::test]
+async fn earlier_words_undo_neither_a_forget_nor_a_correction() {
+    let daemon = Daemon::new()
+        .await
+        .policy("allowed_tools: [remember, forget]")
+        .set("MEMORY__FACTS_EXTRACT__ENABLED", true);
+    let daemon = daemon.set("MEMORY__FACTS_EXTRACT__INTERVAL_SECONDS", 1).start().await;
+    say(&daemon, "phone", "The dog is Biscuit.").await;
+    daemon.post("/v1/facts", json!({"key": "dog", "value": "Rex"})).await;
+    let stale =
+        daemon.model.cue([Step::call("remember", json!({"key": "dog", "value": "Biscuit"})), Step::Echo]);
+    assert!(say(&daemon, "phone", &stale).await.text.contains("own words"));
+
+    let forget = daemon.model.cue([Step::call("forget", json!({"key": "dog"})), Step::Echo]);
+    daemon.chat(&format!("Forget that the dog is Rex. {forget}")).await;
+    daemon.model.recue(&forget, [Step::say(r#"[{"key": "dog", "value": "Rex"}]"#)]);
+    daemon.chat(&stating(&daemon, "last", "here")).await;
+    daemon.await_rows("memory.fact.added", 1).await;
+    assert_eq!(facts(&daemon).await, json!({"last": "here"}));
+}
+
+#[tokio::test]
+async fn a_turn_that_acted_is_kept_without_its_codes_when_its_client_leaves() {
+    let daemon = Daemon::new().await.policy("allowed_tools: [ping]").plugin("ping", "", "").start().await;
+    let cue = daemon.model.cue([Step::call("ping", json!({"code": "918273"})), Step::Echo.held()]);
+    tokio::select! {
+        _ = say(&daemon, "phone", &cue) => unreachable!(),
+        _ = daemon.model.await_requests(2) => {}
+    }
+    daemon.await_rows("chat.failed", 1).await;
+    say(&daemon, "phone", "Did it work?").await;
+    let history = json!(last_request(&daemon)).to_string();
+    assert!(history.contains("REDACTED") && !history.contains("918273"), "{history}");
+}

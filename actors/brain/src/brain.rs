@@ -5,9 +5,10 @@ use std::sync::{Arc, LazyLock};
 use caesar_config::settings::Task;
 use caesar_gate::{Gate, Origin};
 use caesar_llm::{Gateway, Message, Role, Usage};
-use caesar_memory::{Memory, SaveTurn};
-use caesar_store::{AuditId, Entry, Store};
+use caesar_memory::{Conversation, Memory, SaveTurn};
+use caesar_store::{AuditId, Entry, Store, timestamp};
 use caesar_supervisors::{Address, Child, Pool, Supervisor};
+use chrono::Utc;
 use prometheus::{Histogram, register_histogram};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -18,6 +19,8 @@ use crate::runner::{MAX_RUNS, Runner};
 use crate::session::Session;
 use crate::{BrainError, Surroundings, history};
 
+/// "Remember that" is about the message before.
+const RECENT_WORDS: usize = 2;
 const MAX_SESSION_ID_BYTES: usize = 256;
 
 static DURATION: LazyLock<Histogram> = LazyLock::new(|| {
@@ -91,72 +94,68 @@ impl Brain {
     }
 
     async fn converse(self, mut origin: Origin, chat: Chat) -> Result<Answer, BrainError> {
-        let _timer = DURATION.start_timer();
-        let decision_id = origin.decision_id.clone();
-        let mut record = Unfinished {
-            store: &self.store,
-            payload: json!({"decision_id": decision_id, "session_id": chat.session_id, "messages": chat.messages}),
-        };
+        let (_timer, started_at) = (DURATION.start_timer(), timestamp(Utc::now()));
         let mut conversation = match chat.session_id.as_deref().filter(|id| !id.is_empty()) {
             Some(id) => Some(self.memory.conversation(id).await?),
             None => None,
         };
-        let history = conversation
-            .as_mut()
-            .map(|conversation| std::mem::take(&mut conversation.history))
-            .unwrap_or_default();
+        let history =
+            conversation.as_mut().map(|so_far| std::mem::take(&mut so_far.history)).unwrap_or_default();
         let spoken = history.iter().chain(&chat.messages).filter(|message| message.role == Role::User);
-        origin.said = Some(spoken.map(|message| message.content.as_str()).collect::<Vec<_>>().join("\n"));
-        let origin = Arc::new(origin);
-        let mut session = Session::new(&self, &origin, history);
-        let reply = session
-            .run(Task::Chat, chat.model.as_deref().filter(|model| !model.is_empty()), &chat.messages)
-            .await;
+        let spoken = spoken.filter(|message| !message.content.is_empty()).rev().take(RECENT_WORDS);
+        origin.said = spoken.map(|message| message.content.clone()).collect();
 
-        let mut payload = record.payload.take();
-        session.account(&mut payload);
-        match reply {
-            Ok(reply) => {
-                payload["reply"] = reply.as_str().into();
-                let turn = SaveTurn::new(
-                    Entry::new("chat.completed", payload),
-                    conversation.as_ref(),
-                    &session.turn(&reply),
-                );
-                let audit_log_id = self.store.record(turn).await.ok();
-                tracing::info!(model = session.model, iterations = session.iterations, "answered");
-                let message = Message::new(Role::Assistant, reply);
-                Ok(Answer { message, model: session.model, decision_id, audit_log_id, usage: session.usage })
-            }
-            Err(error) => {
-                payload["error"] = error.to_string().into();
-                tracing::warn!(%error, "could not answer");
-                // The next turn must know of an action, even one from a turn that then failed.
-                let kept_in = conversation.as_ref().filter(|_| session.has_acted);
-                let turn = SaveTurn::new(
-                    Entry::new("chat.failed", payload),
-                    kept_in,
-                    &session.turn("[This turn failed here.]"),
-                );
-                let _ = self.store.record(turn).await;
-                Err(error)
-            }
-        }
+        let (decision_id, origin) = (origin.decision_id.clone(), Arc::new(origin));
+        let payload = json!({
+            "decision_id": decision_id,
+            "session_id": chat.session_id,
+            "started_at": started_at,
+            "messages": chat.messages,
+        });
+        let session = Session::new(&self, &origin, history);
+        let mut turn = Turn { store: &self.store, session, conversation, payload };
+        let model = chat.model.as_deref().filter(|model| !model.is_empty());
+        let reply = turn.session.run(Task::Chat, model, &chat.messages).await;
+
+        let record = turn.close(reply.as_deref().map_err(ToString::to_string));
+        let audit_log_id = self.store.record(record).await.ok();
+        let reply = reply.inspect_err(|error| tracing::warn!(%error, "could not answer"))?;
+        let (model, usage) = (turn.session.model.clone(), turn.session.usage);
+        tracing::info!(model, iterations = turn.session.iterations, "answered");
+        Ok(Answer { message: Message::new(Role::Assistant, reply), model, decision_id, audit_log_id, usage })
     }
 }
 
-/// Records a session that is killed or panics. One that ends by itself takes the payload.
-struct Unfinished<'a> {
+/// A chat in progress. It leaves one final row, even if it is killed or panics.
+struct Turn<'a> {
     store: &'a Store,
+    session: Session<'a>,
+    conversation: Option<Conversation>,
+    /// Taken when it is closed.
     payload: Value,
 }
 
-impl Drop for Unfinished<'_> {
+impl Turn<'_> {
+    fn close(&mut self, reply: Result<&str, String>) -> SaveTurn {
+        let mut payload = self.payload.take();
+        self.session.account(&mut payload);
+        // The next turn must know of an action, even one from a turn that then failed.
+        let kept_in = self.conversation.as_ref().filter(|_| reply.is_ok() || self.session.has_acted);
+        let messages = self.session.turn(reply.as_deref().unwrap_or("[This turn was cut short here.]"));
+        let (event_type, field, text) = match reply {
+            Ok(reply) => ("chat.completed", "reply", reply.to_owned()),
+            Err(error) => ("chat.failed", "error", error),
+        };
+        payload[field] = text.into();
+        SaveTurn::new(Entry::new(event_type, payload), kept_in, &messages)
+    }
+}
+
+impl Drop for Turn<'_> {
     fn drop(&mut self) {
         if self.payload.is_object() {
-            self.payload["error"] =
-                "the session was cut short: its client left, it crashed, or CAESAR stopped".into();
-            self.store.note(Entry::new("chat.failed", self.payload.take()));
+            let why = "the session was cut short: its client left, it crashed, or CAESAR stopped";
+            self.store.note(self.close(Err(why.to_owned())));
         }
     }
 }

@@ -20,7 +20,7 @@ impl Brain {
             decision_id: run.decision_id.clone(),
             trigger: Some(run.trigger_id.clone()),
             limits,
-            said: None,
+            said: Vec::new(),
         });
         let (mut results, mut errors) = (Vec::new(), Vec::new());
         // If the valve will not close, the message about the leak must still go.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use caesar_config::settings::Task;
-use caesar_gate::{Done, Effect, Failure, GateError, Origin, ToolSpec};
+use caesar_gate::{Done, Effect, Failure, GateError, Origin, ToolSpec, without_codes};
 use caesar_llm::{Message, Request, Role, ToolDefinition, ToolResult, ToolUse, Usage};
 use futures_util::future::join_all;
 use serde_json::Value;
@@ -99,9 +99,13 @@ impl<'a> Session<'a> {
         ))
     }
 
-    /// This turn's messages, ending in `reply`.
+    /// This turn's messages as they may be stored, ending in `reply`.
     pub(crate) fn turn(&self, reply: &str) -> Vec<Message> {
-        [&self.messages[self.earlier..], &[Message::new(Role::Assistant, reply)]].concat()
+        let mut turn = [&self.messages[self.earlier..], &[Message::new(Role::Assistant, reply)]].concat();
+        for call in turn.iter_mut().flat_map(|message| &mut message.tool_uses) {
+            call.input = without_codes(call.input.take());
+        }
+        turn
     }
 
     /// Adds what the session cost to a row's payload.

@@ -17,7 +17,7 @@ static CALLS: LazyLock<IntCounterVec> = LazyLock::new(|| {
 });
 
 /// Input as it may stand in a row: without the code of a lock or an alarm, or an approval's secret.
-pub(crate) fn without_codes(mut input: Value) -> Value {
+pub fn without_codes(mut input: Value) -> Value {
     let is_code = |key: &str| matches!(key, "code" | "pin" | "password" | "usercode" | "authorization");
     input.as_array_mut().into_iter().flatten().for_each(|item| *item = without_codes(item.take()));
     for (key, field) in input.as_object_mut().into_iter().flatten() {

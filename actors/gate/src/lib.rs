@@ -18,6 +18,7 @@ mod tool;
 
 pub use approval::{Approval, ApprovalError};
 pub use catalogue::{Catalogue, NameTaken, Owner, Registered};
+pub use dispatch::without_codes;
 pub use gate::{Done, Gate, GateError};
 pub use origin::{Limits, Origin};
 pub use schema::Schema;

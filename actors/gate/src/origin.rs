@@ -12,8 +12,8 @@ pub struct Origin {
     /// The trigger or plugin that started it, when no person did.
     pub trigger: Option<String>,
     pub limits: Limits,
-    /// In a chat, the person's own words.
-    pub said: Option<String>,
+    /// In a chat, the person's last messages, the latest first.
+    pub said: Vec<String>,
 }
 
 impl Origin {
@@ -23,7 +23,7 @@ impl Origin {
             decision_id: uuid::Uuid::new_v4().simple().to_string(),
             trigger: None,
             limits: Limits::default(),
-            said: None,
+            said: Vec::new(),
         }
     }
 

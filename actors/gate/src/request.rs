@@ -140,7 +140,7 @@ impl<'a> Request<'a> {
             None if verdict.ruling == Ruling::Allow => return Ok(()),
             None => {}
         }
-        let (origin, reason) = (Origin { said: None, ..Origin::clone(self.origin) }, verdict.reason.clone());
+        let (origin, reason) = (Origin::clone(self.origin), verdict.reason.clone());
         let mut row = self.payload(json!({"reason": reason}));
         row["input"] = without_codes(resolved.clone());
         let held = Held {

@@ -61,10 +61,14 @@ impl Exchange<'_> {
     }
 
     async fn send(self, request: RequestBuilder) -> Result<Response, LlmError> {
-        let response = request.send().await.map_err(|error| LlmError::Unreachable {
-            provider: self.provider,
-            url: self.connection().base_url.to_string(),
-            cause: explain(&error),
+        let response = request.send().await.map_err(|error| match error.is_connect() {
+            true => LlmError::Unreachable {
+                provider: self.provider,
+                url: self.connection().base_url.to_string(),
+                cause: explain(&error),
+            },
+            // It was there, and this very request may be what broke it.
+            false => self.garbled(&explain(&error)),
         })?;
         if response.status().is_success() {
             return Ok(response);

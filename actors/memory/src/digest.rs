@@ -22,6 +22,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(86_400);
 /// One turn, without its tool calls and their results.
 pub(crate) struct Chat {
     pub(crate) id: AuditId,
+    pub(crate) started_at: String,
     pub(crate) said: String,
     pub(crate) reply: String,
 }
@@ -36,6 +37,7 @@ impl Chat {
             |value: &Value| value.as_str().unwrap_or_default().trim().chars().take(MAX_TEXT_CHARS).collect();
         Self {
             id: row.id,
+            started_at: payload["started_at"].as_str().unwrap_or(&row.ts).to_owned(),
             said: text(last.map_or(&Value::Null, |message| &message["content"])),
             reply: text(&payload["reply"]),
         }

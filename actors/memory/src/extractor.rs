@@ -34,7 +34,12 @@ impl Digest for Extractor {
             };
         let facts = items.into_iter().map(serde_json::from_value).collect::<Result<Vec<Fact>, _>>().ok()?;
         let sound = facts.into_iter().filter_map(|fact| fact.heard_in(&chat.said).ok());
-        Some(sound.take(MAX_FACTS_A_CHAT).map(|fact| SetFact(fact, Source::Chat(chat.id))).collect())
+        Some(
+            sound
+                .take(MAX_FACTS_A_CHAT)
+                .map(|fact| SetFact(fact, Source::Chat { id: chat.id, started_at: chat.started_at.clone() }))
+                .collect(),
+        )
     }
 }
 
@@ -48,6 +53,7 @@ mod tests {
     fn an_answer_is_facts_that_were_said_or_nothing_or_junk() {
         let chat = Chat {
             id: AuditId(1),
+            started_at: String::new(),
             said: "Our dog's called Biscuit and he is 3.".into(),
             reply: String::new(),
         };
@@ -57,6 +63,7 @@ mod tests {
                 Some(2),
             ),
             (r#"{"facts": [{"key": "dog.name", "value": "Rex"}]}"#, Some(0)),
+            (r#"[{"key": "pet", "value": "cuit"}]"#, Some(0)),
             ("[]", Some(0)),
             ("I cannot help with that.", None),
             (r#"["Biscuit"]"#, None),

@@ -30,7 +30,12 @@ struct Remember(Memory);
 #[async_trait]
 impl Tool for Remember {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
-        let fact = permit.parse::<Fact>()?.heard_in(said(&permit)?)?;
+        let said = said(&permit)?;
+        let mut fact = permit.parse::<Fact>()?.heard_in(&said.join("\n"))?;
+        // The owner may have corrected it since the earlier message.
+        if self.0.has_known(&fact.key).await.map_err(FactError::from)? {
+            fact = fact.heard_in(&said[0])?;
+        }
         let result = json!({"key": fact.key, "value": fact.value});
         self.0.store.write(SetFact(fact, Source::Tool)).await.map_err(FactError::from)?;
         Ok(result)
@@ -49,11 +54,9 @@ impl Tool for Forget {
     }
 }
 
-fn said(permit: &Permit) -> Result<&str, ToolError> {
-    permit
-        .origin()
-        .said
-        .as_deref()
+fn said(permit: &Permit) -> Result<&[String], ToolError> {
+    Some(permit.origin().said.as_slice())
+        .filter(|said| !said.is_empty())
         .ok_or_else(|| Failure::Invalid.because("only a person, in a chat, can change the facts"))
 }
 

@@ -1,4 +1,4 @@
-//! Personal facts. The latest word wins, by its place in the log and not by when it was digested.
+//! Personal facts. The latest word wins, by when it was said and not by when it was digested.
 
 use caesar_store::{AuditId, Change, Entry, StoreError, Tx, timestamp};
 use chrono::Utc;
@@ -59,15 +59,22 @@ impl Fact {
         let key = self.key.trim().to_lowercase().replace(|c: char| !c.is_alphanumeric() && c != '.', "_");
         let fact = Self { key, ..self }.checked()?;
         let (said, value) = (said.to_lowercase(), fact.value.to_lowercase());
-        let was_said = value.split(|c: char| !c.is_alphanumeric()).all(|word| said.contains(word));
+        // Scripts without spaces have no word boundaries to respect.
+        let is_boundary = |c: char| !c.is_alphanumeric() || c >= '\u{e00}';
+        let words: Vec<_> = said.split(is_boundary).collect();
+        let was_said = value.split(is_boundary).all(|word| word.is_empty() || words.contains(&word))
+            && value.chars().filter(|c| c.is_alphanumeric()).all(|c| said.contains(c));
         was_said.then_some(fact).ok_or(FactError::NotSaid)
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Source {
     /// Found in this row, perhaps long afterwards.
-    Chat(AuditId),
+    Chat {
+        id: AuditId,
+        started_at: String,
+    },
     /// A person asked for it just now, through the model.
     Tool,
     Owner,
@@ -80,20 +87,25 @@ impl Change for SetFact {
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
         let Self(Fact { key, value, confidence }, source) = self;
-        let known = sqlx::query_as::<_, (Option<String>, i64)>(
-            "SELECT (SELECT value FROM personal_facts WHERE key = ?1),
-                    max(coalesce((SELECT source_audit_id FROM personal_facts WHERE key = ?1), 0),
-                        coalesce((SELECT at_audit_id FROM fact_edits WHERE key = ?1), 0))",
+        let known = sqlx::query_as::<_, (Option<String>, i64, Option<String>)>(
+            "SELECT (SELECT value FROM personal_facts WHERE key = ?1), word, (SELECT ts FROM audit_log WHERE id = word)
+             FROM (SELECT max(coalesce((SELECT source_audit_id FROM personal_facts WHERE key = ?1), 0),
+                              coalesce((SELECT at_audit_id FROM fact_edits WHERE key = ?1), 0)) AS word)",
         );
-        let (old, last_word) = known.bind(key).fetch_one(&mut *tx.db).await?;
+        let (old, last_word, last_word_at) = known.bind(key).fetch_one(&mut *tx.db).await?;
         let (event_type, chat) = match (source, old) {
-            (Source::Chat(chat), _) if chat.0 < last_word => return Ok(()),
+            // An edit during the chat, such as a `forget` in that very turn, is the later word too.
+            (Source::Chat { id, started_at }, _)
+                if id.0 < last_word || last_word_at.as_ref() >= Some(started_at) =>
+            {
+                return Ok(());
+            }
             (Source::Owner, _) => ("memory.fact.user_edited", None),
             (_, old) => {
                 let event_type = old.map_or("memory.fact.added", |old| {
                     if old == *value { "memory.fact.confirmed" } else { "memory.fact.updated" }
                 });
-                (event_type, if let Source::Chat(chat) = source { Some(*chat) } else { None })
+                (event_type, if let Source::Chat { id, .. } = source { Some(*id) } else { None })
             }
         };
         let confidence = confidence.unwrap_or(1.0);
@@ -166,6 +178,14 @@ impl Memory {
 
     pub(crate) async fn erase(&self, key: &str, source: Source) -> Result<(), FactError> {
         self.store.write(Erase(key.to_owned(), source)).await?.then_some(()).ok_or(FactError::Unknown)
+    }
+
+    /// Whether this key has, or has had, a value.
+    pub(crate) async fn has_known(&self, key: &str) -> Result<bool, StoreError> {
+        let known = sqlx::query_scalar(
+            "SELECT ?1 IN (SELECT key FROM personal_facts UNION ALL SELECT key FROM fact_edits)",
+        );
+        Ok(known.bind(key).fetch_one(self.store.reader().pool()).await?)
     }
 
     /// One line of JSON, in order of key, so that it stays the same from turn to turn.

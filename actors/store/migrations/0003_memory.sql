@@ -62,3 +62,10 @@ END;
 CREATE TABLE IF NOT EXISTS semantic_chunks (id INTEGER PRIMARY KEY, audit_log_id INTEGER NOT NULL UNIQUE);
 CREATE TABLE IF NOT EXISTS memory_extract_cursor (id INTEGER PRIMARY KEY, last_audit_id INTEGER NOT NULL);
 INSERT INTO memos SELECT 'cursor', 'memory.extractor', coalesce(max(last_audit_id), 0) FROM memory_extract_cursor;
+
+-- 0.4 reused ids once its log was empty. New rows must come after every id that is still referred to.
+INSERT INTO sqlite_sequence SELECT 'audit_log', 0 WHERE 'audit_log' NOT IN (SELECT name FROM sqlite_sequence);
+UPDATE sqlite_sequence
+SET seq = max(seq, (SELECT coalesce(max(last_audit_id), 0) FROM memory_extract_cursor),
+                   (SELECT coalesce(max(source_audit_id), 0) FROM personal_facts))
+WHERE name = 'audit_log';

@@ -30,6 +30,7 @@ pub async fn restore(database: &Database, from: &Path) -> Result<Option<PathBuf>
     let failed = |cause| OpenError::Io { path: path.clone(), cause };
     let path = path.canonicalize().map_err(failed)?;
     let partial = stage(&source, &path).await?;
+    expire_approvals(&Database { path: partial.clone(), ..database.clone() }).await?;
     let kept =
         was_there.then(|| with_suffix(&path, &Utc::now().format(".replaced-%Y%m%dT%H%M%S%.3f").to_string()));
     // The log goes with its database. Left behind, it would be replayed into the restored one.
@@ -44,6 +45,21 @@ pub async fn restore(database: &Database, from: &Path) -> Result<Option<PathBuf>
     }
     fs::rename(partial, path).map_err(failed)?;
     Ok(kept)
+}
+
+/// What was pending then may have been approved, and done, since.
+async fn expire_approvals(copy: &Database) -> Result<(), OpenError> {
+    let mut db = connect(copy).await?;
+    let expire = async {
+        let table = sqlx::query("SELECT 1 FROM sqlite_schema WHERE name = 'approvals'");
+        if table.fetch_optional(&mut db).await?.is_some() {
+            sqlx::query("UPDATE approvals SET expires_at = 0 WHERE state = 'pending'")
+                .execute(&mut db)
+                .await?;
+        }
+        db.close().await
+    };
+    expire.await.map_err(|cause| OpenError::Sql { path: copy.path.clone(), cause })
 }
 
 /// Writes a synced copy beside `destination`.

@@ -18,7 +18,7 @@ const PYTHON_0_4: &str = r#"
      updated_at DATETIME NOT NULL);
     INSERT INTO app_settings VALUES ('llm.system_prompt', 'Speak Swedish.', '2026-01-02 03:04:05.000006');
     CREATE TABLE memory_extract_cursor (id INTEGER NOT NULL PRIMARY KEY, last_audit_id INTEGER NOT NULL, updated_at DATETIME NOT NULL);
-    INSERT INTO memory_extract_cursor VALUES (1, 41, '2026-01-02 03:04:05.000006');
+    INSERT INTO memory_extract_cursor VALUES (1, 50, '2026-01-02 03:04:05.000006');
     CREATE TABLE operators_own (note);
     INSERT INTO operators_own VALUES ('keep');
     CREATE VIEW chats AS SELECT * FROM audit_log;
@@ -33,7 +33,7 @@ async fn a_python_database_is_backed_up_and_opens_whole() {
     assert_eq!((old.id, old.ts.as_str()), (AuditId(41), "2026-01-02 03:04:05.000006"));
     assert_eq!(old.json(), json!({"reply": "Hej då"}));
     assert_eq!(store.reader().setting("llm.system_prompt").await.unwrap().unwrap(), "Speak Swedish.");
-    assert_eq!(store.reader().memos::<i64>("cursor").await.unwrap()["memory.extractor"], 41);
+    assert_eq!(store.reader().memos::<i64>("cursor").await.unwrap()["memory.extractor"], 50);
     let kept = sqlx::query_scalar::<_, i64>("SELECT count(*) FROM operators_own, chats");
     assert_eq!(kept.fetch_one(store.reader().pool()).await.unwrap(), 1);
     let names = std::fs::read_dir(&folder.dir).unwrap().map(|file| file.unwrap().file_name());
@@ -42,7 +42,7 @@ async fn a_python_database_is_backed_up_and_opens_whole() {
     folder.outsider("DELETE FROM audit_log").await;
     assert_eq!(
         store.record(Entry::new("test", json!({}))).await.unwrap(),
-        AuditId(42),
+        AuditId(51),
         "ids are never reused"
     );
 }
