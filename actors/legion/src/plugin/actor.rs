@@ -75,12 +75,11 @@ impl Actor for PluginActor {
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
         let (client, id, limit) = (self.client.clone(), self.id.clone(), self.call_timeout);
-        let (progress, ahead) = (self.progress.clone(), self.progress.receiver_count());
-        let stall = stalled(progress.subscribe(), ahead, limit);
+        let progress = self.progress.clone();
         context.serve(async move {
             let outcome = tokio::select! {
                 outcome = client.call(capability, input) => Some(outcome),
-                () = stall => None,
+                () = stalled(&progress, limit) => None,
             };
             let (cause, why) = match outcome {
                 Some(Ok(answer)) => {
@@ -103,9 +102,14 @@ impl Actor for PluginActor {
 }
 
 /// Many plugins do one thing at a time, so a call's clock starts again as each call ahead of it is answered.
-async fn stalled(mut progress: watch::Receiver<()>, ahead: usize, limit: Duration) {
-    for _ in 0..ahead {
-        if timeout(limit, progress.changed()).await.is_err() {
+/// Calls can overtake each other on the way, so all that are in flight at the first answer count as ahead.
+async fn stalled(progress: &watch::Sender<()>, limit: Duration) {
+    let mut answers = progress.subscribe();
+    if timeout(limit, answers.changed()).await.is_err() {
+        return;
+    }
+    for _ in 1..progress.receiver_count() {
+        if timeout(limit, answers.changed()).await.is_err() {
             return;
         }
     }
