@@ -8,7 +8,10 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-pub(crate) fn start(settings: &Settings) {
+use crate::traces::Traces;
+
+/// Spans are exported for as long as the result is held.
+pub(crate) fn start(settings: &Settings) -> anyhow::Result<Option<Traces>> {
     let level = match settings.log.level {
         LogLevel::Trace => LevelFilter::TRACE,
         LogLevel::Debug => LevelFilter::DEBUG,
@@ -33,6 +36,13 @@ pub(crate) fn start(settings: &Settings) {
             LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
             LogFormat::Console => lines.with_ansi(is_terminal).with_target(false).boxed(),
         };
-    tracing_subscriber::registry().with(lines).with(filter).init();
+    let traces = settings.tracing.as_ref().map(Traces::start).transpose()?;
+    match &traces {
+        Some(traces) => {
+            tracing_subscriber::registry().with(lines.with_filter(filter)).with(traces.layer()).init()
+        }
+        None => tracing_subscriber::registry().with(lines).with(filter).init(),
+    }
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a task panicked")));
+    Ok(traces)
 }

@@ -11,6 +11,7 @@ mod recall;
 mod reload;
 mod report;
 mod surroundings;
+mod traces;
 
 use std::process::ExitCode;
 use std::time::Duration;

@@ -29,6 +29,12 @@ pub(crate) struct Report {
     pub(crate) plugins: Vec<String>,
 }
 
+impl Report {
+    pub(crate) fn problems(&self) -> impl Iterator<Item = &str> {
+        [&self.policy, &self.triggers, &self.plugins].into_iter().flatten().map(String::as_str)
+    }
+}
+
 type Stamp = Option<(u64, u64, SystemTime)>;
 
 pub(crate) struct Reloads {

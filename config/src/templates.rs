@@ -2,8 +2,10 @@
 
 pub const POLICY: &str = include_str!("../templates/policy.yaml");
 
-pub fn dotenv(server_token: &str) -> String {
-    include_str!("../templates/env").replace("{{server_token}}", server_token)
+pub fn dotenv(server_token: &str, dashboard_token: &str) -> String {
+    include_str!("../templates/env")
+        .replace("{{server_token}}", server_token)
+        .replace("{{dashboard_token}}", dashboard_token)
 }
 
 pub fn triggers(hook_token: &str) -> String {
@@ -47,7 +49,7 @@ mod tests {
     #[test]
     fn the_settings_load_cleanly_with_every_example_switched_on() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, super::dotenv("token").replace("# CAESAR_", "CAESAR_")).unwrap();
+        std::fs::write(&file, super::dotenv("token", "another").replace("# CAESAR_", "CAESAR_")).unwrap();
         assert_eq!(Settings::from_sources(file.path(), []).unwrap().warnings, [""; 0]);
     }
 

@@ -1,6 +1,7 @@
 //! The HTTP client and TLS set-up that every subsystem shares.
 
 mod tls;
+pub mod trace;
 
 use std::error::Error;
 use std::sync::LazyLock;

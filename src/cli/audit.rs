@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use caesar_config::Settings;
-use caesar_store::{AuditId, Query, Reader, Row};
+use caesar_store::{Query, Reader, Row};
 use clap::Args;
 
 use super::{Format, output};
@@ -31,16 +31,12 @@ pub(super) struct Audit {
 impl Audit {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let reader = Reader::open(&Settings::load()?.database)?;
-        let newest = reader
-            .rows(&Query { limit: 1, ..Query::default() })
-            .await?
-            .pop()
-            .map_or(AuditId(0), |row| row.id);
+        let newest = reader.last_id().await?;
         let mut query = Query {
-            after: None,
             event_types: self.event_types,
             decision_id: self.decision,
             limit: self.limit,
+            ..Query::default()
         };
         let mut rows = reader.rows(&query).await?;
         if self.format.json && !self.follow {

@@ -63,7 +63,7 @@ pub(super) fn write_new(path: &Path, mode: u32, content: &str) -> anyhow::Result
 
 fn files() -> anyhow::Result<Vec<(&'static str, u32, String)>> {
     Ok(vec![
-        (".env", PRIVATE, templates::dotenv(&token())),
+        (".env", PRIVATE, templates::dotenv(&token(), &token())),
         ("policy.yaml", PUBLIC, templates::POLICY.to_owned()),
         ("triggers.yaml", PRIVATE, templates::triggers(&token())),
         ("praetor.nkey", PRIVATE, nkeys::KeyPair::new_user().seed()? + "\n"),

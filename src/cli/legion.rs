@@ -79,7 +79,7 @@ async fn run_worker() -> anyhow::Result<()> {
         .bus
         .as_ref()
         .context("set CAESAR_BUS__ENABLED=true, and CAESAR_BUS__URL to the NATS server")?;
-    crate::logging::start(&settings);
+    let _traces = crate::logging::start(&settings)?;
     check::warnings(&settings).for_each(|warning| tracing::warn!("{warning}"));
     let signals = Signals::listen()?;
 

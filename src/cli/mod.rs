@@ -15,6 +15,7 @@ mod init;
 mod legion;
 mod plugin;
 mod reload;
+mod replay;
 mod serve;
 mod signals;
 mod status;
@@ -55,6 +56,11 @@ enum Command {
     Approvals(approvals::Approvals),
     /// Read the audit log
     Audit(audit::Audit),
+    /// Run a past decision again, with no side effect
+    Replay(replay::Replay),
+    /// Try a policy on what has happened
+    #[command(subcommand)]
+    Policy(replay::PolicyCommand),
     /// Have the running daemon read its files again, and retry parked actors
     Reload(Format),
     /// What CAESAR does unasked
@@ -108,6 +114,8 @@ impl Cli {
             Command::Chat(chat) => chat.run().await?,
             Command::Status(format) => status::run(format).await?,
             Command::Audit(audit) => audit.run().await?,
+            Command::Replay(replay) => replay.run().await?,
+            Command::Policy(command) => command.run().await?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -30,6 +30,13 @@ pub(super) async fn up(listen: Listen) -> anyhow::Result<()> {
     run(listen, async |praetor| {
         let mut findings = Findings::default();
         findings.ok("api", format!("http://{}", praetor.settings.server.address));
+        if praetor.settings.dashboard.is_some() {
+            let address = praetor.settings.server.local_address();
+            findings.ok(
+                "dashboard",
+                format!("http://{address}/dashboard, with CAESAR_DASHBOARD__TOKEN from .env"),
+            );
+        }
         check::files(&praetor.settings, &mut findings);
         doctor::services(&praetor.settings, &mut findings).await;
         let next = match findings.has_failed() {
@@ -51,7 +58,7 @@ async fn run(listen: Listen, once_up: impl AsyncFnOnce(&Praetor)) -> anyhow::Res
     let address = &mut settings.server.address;
     *address = (listen.host.unwrap_or(address.ip()), listen.port.unwrap_or(address.port())).into();
     settings.server.check_exposure()?;
-    crate::logging::start(&settings);
+    let _traces = crate::logging::start(&settings)?;
     check::warnings(&settings).for_each(|warning| tracing::warn!("{warning}"));
 
     let signals = Signals::listen()?;

@@ -161,14 +161,7 @@ async fn list(format: Format) -> anyhow::Result<()> {
 }
 
 fn describe(trigger: &Trigger) -> Listed {
-    let (next, detail) = match &trigger.source {
-        Source::Schedule { cron, .. } => {
-            (cron.next_after(Utc::now(), trigger.timezone), format!("{cron} ({})", trigger.timezone))
-        }
-        Source::HaEvent(filter) => (None, filter.to_string()),
-        Source::Webhook(_) => (None, format!("POST /v1/hook/{}", trigger.id)),
-    };
-    let next = next.filter(|_| trigger.enabled).map(utc);
+    let (next, detail) = (trigger.next_after(Utc::now()).map(utc), trigger.cause());
     Listed { id: trigger.id.clone(), kind: trigger.source.kind(), enabled: trigger.enabled, next, detail }
 }
 

@@ -1,13 +1,47 @@
+//! `/v1/chat`.
+
 use axum::Json;
 use axum::extract::State;
-use caesar_brain::{Answer, Chat};
+use axum::response::{IntoResponse, Response};
+use caesar_brain::{Chat, Progress};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::body::JsonBody;
-use super::{ApiError, Shared};
+use super::{ApiError, Shared, stream};
+
+#[derive(Deserialize)]
+pub(super) struct Body {
+    #[serde(flatten)]
+    chat: Chat,
+    stream: Option<bool>,
+}
 
 pub(super) async fn chat(
     State(praetor): Shared,
-    JsonBody(chat): JsonBody<Chat>,
-) -> Result<Json<Answer>, ApiError> {
-    Ok(Json(praetor.brain.chat(chat).await?))
+    JsonBody(body): JsonBody<Body>,
+) -> Result<Response, ApiError> {
+    match body.stream {
+        Some(true) => stream::respond(praetor.brain.stream(body.chat), stream::EVENTS, event).await,
+        _ => Ok(Json(praetor.brain.chat(body.chat).await?).into_response()),
+    }
+}
+
+pub(super) fn event(progress: Progress) -> String {
+    let (name, data) = match progress {
+        Progress::Text(text) => ("text", json!({"text": text})),
+        Progress::Calling { tool, input } => (
+            "tool_call",
+            json!({"summary": caesar_gate::summary(&tool, &input), "tool": tool, "input": input}),
+        ),
+        Progress::Called { tool, is_error, result } => {
+            ("tool_result", json!({"tool": tool, "is_error": is_error, "result": result}))
+        }
+        Progress::Ended(Ok(answer)) => ("done", json!(answer)),
+        Progress::Ended(Err(error)) => {
+            let error = ApiError::from(error);
+            ("error", json!({"status": error.status.as_u16(), "detail": error.to_string()}))
+        }
+    };
+    format!("event: {name}\ndata: {data}\n\n")
 }

@@ -10,8 +10,8 @@ use caesar_brain::BrainError;
 use caesar_config::settings::Task;
 use caesar_gate::Origin;
 use caesar_legion::plugin::Guest;
-use caesar_llm::{Message, Request, Role, SystemPrompt};
-use caesar_store::Entry;
+use caesar_llm::{Message, Request, Role, SystemPrompt, Usage};
+use caesar_store::{Entry, TokenUse};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -89,6 +89,8 @@ pub(super) async fn llm(
     let completion = completion.map_err(|error| BrainError::Model { error, has_acted: false })?;
     let answer =
         json!({"text": completion.message.content, "model": completion.model, "usage": completion.usage});
+    let Usage { input_tokens, output_tokens } = completion.usage;
+    praetor.store.note(TokenUse::today("plugin", &completion.model, input_tokens, output_tokens));
     praetor.store.note(Entry::new(
         "llm.called",
         json!({"plugin": guest.id, "prompt": messages[0].content, "answer": answer}),

@@ -1,5 +1,7 @@
 //! Everything but success, as a status and a `detail`.
 
+use std::fmt::{self, Display};
+
 use axum::Json;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
@@ -12,9 +14,9 @@ use caesar_supervisors::{CallError, NoSuchActor};
 use caesar_triggers::HookError;
 use serde_json::{Value, json};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct ApiError {
-    status: StatusCode,
+    pub(super) status: StatusCode,
     body: Value,
     retry_after: Option<u64>,
 }
@@ -25,13 +27,22 @@ impl ApiError {
     }
 }
 
+impl Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let detail = &self.body["detail"];
+        f.write_str(detail.as_str().or(detail["reason"].as_str()).unwrap_or_default())
+    }
+}
+
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(self.body)).into_response();
+        let mut response = (self.status, Json(&self.body)).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response.headers_mut().extend(self.retry_after.map(|seconds| (RETRY_AFTER, seconds.into())));
+        // The dashboard shows it as a page instead.
+        response.extensions_mut().insert(self);
         response
     }
 }

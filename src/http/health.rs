@@ -13,7 +13,7 @@ use super::{ApiError, Shared, access};
 pub(super) async fn healthz(State(praetor): Shared) -> Json<Value> {
     let is_well = praetor.store.trouble().is_none()
         && praetor.reloads.is_clean()
-        && !praetor.legion.has_rejected_plugins()
+        && praetor.legion.rejected_plugins().is_empty()
         && praetor.root.snapshot().iter().all(|actor| actor.state == Running);
     Json(json!({"status": if is_well { "ok" } else { "degraded" }, "version": crate::VERSION}))
 }

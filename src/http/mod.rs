@@ -6,11 +6,13 @@ mod approvals;
 mod body;
 mod chat;
 mod context;
+mod dashboard;
 mod devices;
 mod error;
 mod health;
 mod memory;
 mod server;
+mod stream;
 mod triggers;
 
 use std::sync::{Arc, LazyLock};
@@ -22,7 +24,10 @@ use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::{delete, get, post};
 use axum::{Router, extract};
+use caesar_net::trace;
 use prometheus::{IntCounterVec, register_int_counter_vec};
+use tracing::Instrument;
+use tracing::field::Empty;
 
 use self::error::ApiError;
 pub(crate) use self::server::{listen, server};
@@ -69,8 +74,9 @@ fn router(praetor: Arc<Praetor>) -> Router {
         )
         .route("/metrics", get(health::metrics))
         .method_not_allowed_fallback(wrong_method)
+        .merge(dashboard::router(&praetor))
         .merge(api)
-        .layer(from_fn(count))
+        .layer(from_fn(observe))
         .with_state(praetor)
 }
 
@@ -78,11 +84,30 @@ async fn wrong_method() -> ApiError {
     ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
 }
 
-async fn count(request: Request, next: Next) -> Response {
+/// Counts a request, and gives it a span unless it is a monitor's or a page's polling.
+async fn observe(request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>().cloned();
-    let response = next.run(request).await;
-    REQUESTS
-        .with_label_values(&[route.as_ref().map_or("other", MatchedPath::as_str), response.status().as_str()])
-        .inc();
+    let (route, method) = (route.as_ref().map_or("other", MatchedPath::as_str), request.method());
+    let span = match method.is_safe() && !route.starts_with("/v1") {
+        true => tracing::Span::none(),
+        false => tracing::info_span!(
+            target: trace::SPANS,
+            "request",
+            otel.name = format!("{method} {route}"),
+            otel.kind = "server",
+            otel.status_code = Empty,
+            http.request.method = method.as_str(),
+            http.route = route,
+            http.response.status_code = Empty,
+        ),
+    };
+    let span =
+        trace::continued(span, request.headers().get(trace::HEADER).and_then(|value| value.to_str().ok()));
+    let response = next.run(request).instrument(span.clone()).await;
+    span.record("http.response.status_code", i64::from(response.status().as_u16()));
+    if response.status().is_server_error() {
+        trace::mark_failed(&span);
+    }
+    REQUESTS.with_label_values(&[route, response.status().as_str()]).inc();
     response
 }

@@ -51,6 +51,10 @@ pub(crate) fn server(praetor: Arc<Praetor>, listener: TcpListener) -> Child {
     Child::actor::<Server>(&Address::new("http", 1), args).stop_deadline(DRAIN + Duration::from_millis(500))
 }
 
+/// Tells a response that has no end of its own that the server is stopping.
+#[derive(Clone)]
+pub(super) struct Closing(pub(super) CancellationToken);
+
 #[derive(Clone, Default)]
 struct Server {
     connections: TaskTracker,
@@ -113,6 +117,7 @@ impl Server {
         let router = TowerToHyperService::new(router);
         let service = service_fn(|mut request: hyper::Request<_>| {
             request.extensions_mut().insert(ConnectInfo(peer));
+            request.extensions_mut().insert(Closing(self.closing.clone()));
             let answer = self.closed.clone().run_until_cancelled_owned(router.call(request));
             let stopping =
                 || Ok(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "CAESAR is stopping").into_response());

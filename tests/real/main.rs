@@ -4,8 +4,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod browser;
 mod bus;
 mod calendar;
+mod dashboard;
 mod home;
 mod house;
 mod memory;

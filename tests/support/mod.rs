@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports, reason = "each test binary uses its own part")]
 
 mod daemon;
+mod dashboard;
 mod house;
 mod model;
 mod plugin;
@@ -9,6 +10,7 @@ mod plugin;
 use std::time::{Duration, Instant};
 
 pub(crate) use daemon::{Daemon, HOOK_TOKEN, Reply, request};
+pub(crate) use dashboard::{DASHBOARD_TOKEN, PAGES, Visitor, form};
 pub(crate) use house::House;
 pub(crate) use model::{Model, Step};
 pub(crate) use plugin::PROGRAM;
@@ -25,6 +27,16 @@ pub(crate) async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<
         tokio::time::sleep(pause).await;
         pause = pause.mul_f64(1.05).min(Duration::from_millis(50));
     }
+}
+
+/// Reads a streamed body until it has held `wanted`, and gives all that was read.
+pub(crate) async fn read_until(response: &mut reqwest::Response, wanted: &str) -> String {
+    let mut read = Vec::new();
+    while !String::from_utf8_lossy(&read).contains(wanted) {
+        let chunk = tokio::time::timeout(Duration::from_secs(60), response.chunk()).await.unwrap().unwrap();
+        read.extend(chunk.unwrap_or_else(|| panic!("no {wanted} in {}", String::from_utf8_lossy(&read))));
+    }
+    String::from_utf8_lossy(&read).into_owned()
 }
 
 /// A port below the range that the kernel hands out, so that no connection takes it meanwhile.

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -22,6 +24,8 @@ pub(crate) enum Step {
     /// Say the last round's tool results, one a line.
     Echo,
     Fail(u16),
+    /// Stream the first text at once, and the second after [`Model::release`].
+    Trickle(&'static str, &'static str),
     /// Wait for [`Model::release`] first.
     Held(Box<Step>),
 }
@@ -47,6 +51,8 @@ pub(crate) struct Model {
     requests: Arc<Mutex<Vec<Value>>>,
     notifications: Arc<Mutex<Vec<String>>>,
     released: CancellationToken,
+    /// Cancelled when the reader of a trickle goes away, or it ends.
+    pub(crate) hung_up: CancellationToken,
 }
 
 impl Model {
@@ -96,6 +102,20 @@ async fn notify(State(model): State<Model>, Json(notification): Json<Value>) -> 
     Json(json!({"id": "sent"}))
 }
 
+fn trickle(model: Model, first: &str, rest: &'static str) -> Response {
+    let event = |text: &str, finish_reason: Option<&str>| {
+        let chunk = json!({"choices": [{"delta": {"content": text}, "finish_reason": finish_reason}]});
+        Ok::<_, std::convert::Infallible>(format!("data: {chunk}\n\n"))
+    };
+    let line = model.hung_up.drop_guard();
+    let later = stream::once(async move {
+        let _line = line;
+        model.released.cancelled().await;
+        event(rest, Some("stop"))
+    });
+    Body::from_stream(stream::iter([event(first, None)]).chain(later)).into_response()
+}
+
 async fn complete(State(model): State<Model>, Json(request): Json<Value>) -> Response {
     model.requests.lock().push(request.clone());
     let messages = request["messages"].as_array().unwrap();
@@ -111,6 +131,7 @@ async fn complete(State(model): State<Model>, Json(request): Json<Value>) -> Res
                 step = *then;
             }
             Step::Fail(status) => return StatusCode::from_u16(status).unwrap().into_response(),
+            Step::Trickle(first, rest) => return trickle(model, first, rest),
             Step::Say(text) => break json!({"content": text}),
             Step::Echo => {
                 let results = messages.rsplit(|message| message["role"] != "tool").next().unwrap();

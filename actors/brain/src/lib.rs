@@ -3,15 +3,24 @@
 //! It knows the house only through [`Surroundings`] and the gate.
 
 mod brain;
+mod chat;
 mod error;
 mod history;
+mod live;
+mod progress;
 mod prompt;
+pub mod replay;
 mod run;
 mod runner;
 mod schedule;
 mod session;
+mod setup;
 
-pub use brain::{Answer, Brain, Chat};
+pub use brain::Brain;
+pub use chat::{Answer, Chat};
 pub use error::BrainError;
-pub use prompt::Surroundings;
+pub use progress::Progress;
+pub use prompt::{PROMPT_OVERRIDE, Surroundings};
 pub use schedule::ONE_TIME_PREFIX;
+pub use session::Step;
+pub use setup::prompt_of;

@@ -9,6 +9,7 @@ use caesar_llm::{LlmError, Message, Role};
 use caesar_store::runs::Run;
 use serde_json::{Value, json};
 
+use crate::live::Live;
 use crate::session::{Session, shorten};
 use crate::{Brain, BrainError};
 
@@ -45,8 +46,12 @@ impl Brain {
 
         let mut report = json!({"actions": results.len(), "reply": null});
         if let Some(prompt) = &run.job.prompt {
-            let mut session = Session::new(&self, &origin, Vec::new());
-            match session.run(Task::Proactive, None, &[briefing(prompt, &run.event, results)]).await {
+            let (live, given) = (Live { brain: &self, origin }, [briefing(prompt, &run.event, results)]);
+            let (setup, mut session) =
+                (live.setup(Task::Proactive, None, &given).await, Session::new(Vec::new(), &given, None));
+            report["messages"] = json!(given);
+            report["setup"] = setup.keep(&self.store);
+            match session.run(&live, &setup).await {
                 Ok(reply) => report["reply"] = reply.into(),
                 Err(error) => {
                     report["over_budget"] =
@@ -54,7 +59,7 @@ impl Brain {
                     errors.push(error.to_string());
                 }
             }
-            session.account(&mut report);
+            self.store.note(session.account(&mut report));
         }
         if !errors.is_empty() {
             report["error"] = errors.join("; ").into();

@@ -1,102 +1,149 @@
 //! The loop: call the model, run its tools, and again until it has an answer.
 
-use std::sync::Arc;
+use std::time::Instant;
 
-use caesar_config::settings::Task;
-use caesar_gate::{Done, Effect, Failure, GateError, Origin, ToolSpec, without_codes};
-use caesar_llm::{Message, Request, Role, ToolDefinition, ToolResult, ToolUse, Usage};
+use caesar_gate::{Done, Failure, GateError, without_codes};
+use caesar_llm::{Completion, LlmError, Message, Request, Role, TextSink, ToolResult, ToolUse, Usage};
+use caesar_store::{TokenUse, timestamp};
+use chrono::Utc;
 use futures_util::future::join_all;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use crate::{Brain, BrainError, history};
+use crate::progress::Feed;
+use crate::setup::Setup;
+use crate::{BrainError, Progress, history};
 
 /// One result must not fill a small model's window.
 const MAX_RESULT_CHARS: usize = 12_000;
 const CUT_OFF: &str = "[The answer was cut off. The owner can raise CAESAR_LLM__MAX_TOKENS.]";
 
-pub(crate) struct Session<'a> {
-    brain: &'a Brain,
-    origin: &'a Arc<Origin>,
-    tools: Vec<Arc<ToolSpec>>,
+/// What a session talks to: the real model and gate, or a recording of them.
+pub(crate) trait World: Sync {
+    fn complete(&self, request: Request<'_>) -> impl Future<Output = Result<Completion, LlmError>> + Send;
+
+    fn call(&self, tool: &str, input: Value) -> impl Future<Output = Result<Done, GateError>> + Send;
+}
+
+/// One answer of the model's, as it stands in the `steps` of a decision's final row.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Step {
+    /// When it was asked for.
+    pub at: String,
+    pub ms: u64,
+    pub task: String,
+    pub model: String,
+    pub usage: Usage,
+    pub text: String,
+    pub calls: Vec<ToolUse>,
+    pub cut_off: bool,
+}
+
+impl Step {
+    /// Asks a model, and makes a record of its answer.
+    pub(crate) async fn take(world: &impl World, request: Request<'_>) -> Result<(Self, Message), LlmError> {
+        let (at, began) = (timestamp(Utc::now()), Instant::now());
+        let Completion { message, model, usage, cut_off } = world.complete(request).await?;
+        let mut calls = message.tool_uses.clone();
+        calls.iter_mut().for_each(|call| call.input = without_codes(call.input.take()));
+        let (ms, task, text) =
+            (began.elapsed().as_millis() as u64, request.task.name().into(), message.content.clone());
+        Ok((Self { at, ms, task, model, usage, text, calls, cut_off }, message))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Session {
     /// What came before, and then this turn.
     messages: Vec<Message>,
     earlier: usize,
+    feed: Option<Feed>,
+    pub(crate) steps: Vec<Step>,
     pub(crate) has_acted: bool,
     /// The results of this turn's actions that were refused, failed or were not confirmed.
     setbacks: Vec<String>,
-    pub(crate) model: String,
-    pub(crate) usage: Usage,
-    pub(crate) iterations: u32,
 }
 
-impl<'a> Session<'a> {
-    pub(crate) fn new(brain: &'a Brain, origin: &'a Arc<Origin>, history: Vec<Message>) -> Self {
-        let (tools, model, usage) = (brain.gate.offered(origin), String::new(), Usage::default());
-        Self {
-            brain,
-            origin,
-            tools,
-            earlier: history.len(),
-            messages: history,
-            has_acted: false,
-            setbacks: Vec::new(),
-            model,
-            usage,
-            iterations: 0,
-        }
+impl Session {
+    pub(crate) fn new(history: Vec<Message>, given: &[Message], feed: Option<Feed>) -> Self {
+        let (earlier, mut messages) = (history.len(), history);
+        messages.extend(given.iter().filter(|message| message.role != Role::System).cloned());
+        Self { messages, earlier, feed, ..Self::default() }
     }
 
     /// Gives the reply.
-    pub(crate) async fn run(
-        &mut self,
-        task: Task,
-        model: Option<&str>,
-        given: &[Message],
-    ) -> Result<String, BrainError> {
-        let system = self.brain.prompt(self.origin, given).await;
-        self.messages.extend(given.iter().filter(|message| message.role != Role::System).cloned());
-        let specs = self.tools.clone();
-        let tools = specs.iter().map(|spec| ToolDefinition {
-            name: &spec.name,
-            description: &spec.description,
-            input_schema: spec.input.json(),
-        });
-        let tools: Vec<_> = tools.collect();
-
-        let defined = tools
-            .iter()
-            .map(|tool| tool.description.len() + tool.input_schema.to_string().len())
-            .sum::<usize>();
-        let window = self.brain.llm.settings().window(task) as usize * history::BYTES_A_TOKEN;
-        let room = window.saturating_sub(system.stable.len() + system.volatile.len() + defined);
-
-        while self.iterations < self.brain.llm.settings().max_iterations {
+    pub(crate) async fn run(&mut self, world: &impl World, setup: &Setup) -> Result<String, BrainError> {
+        let (Setup { task, system, .. }, tools, feed) = (setup, setup.definitions(), self.feed.clone());
+        let taken = system.stable.len() + system.volatile.len() + setup.tools_json().len();
+        let room = (setup.window as usize * history::BYTES_A_TOKEN).saturating_sub(taken);
+        let show = feed.as_ref().map(|feed| |piece: &str| feed.text(piece));
+        for iteration in 0..setup.max_iterations {
             let request = Request {
-                model,
+                model: setup.model.as_deref(),
                 tools: &tools,
-                ..Request::new(task, &system, history::latest(&self.messages, room))
+                sink: show.as_ref().map(|show| show as TextSink<'_>),
+                ..Request::new(*task, system, history::latest(&self.messages, room))
             };
-            let completion = self.brain.llm.complete(request).await;
-            let completion =
-                completion.map_err(|error| BrainError::Model { error, has_acted: self.has_acted })?;
-            self.iterations += 1;
-            self.usage += completion.usage;
-            self.model = completion.model;
-
-            let answer = completion.message;
-            if completion.cut_off {
+            let taken = Step::take(world, request).await;
+            let (step, answer) =
+                taken.map_err(|error| BrainError::Model { error, has_acted: self.has_acted })?;
+            let cut_off = step.cut_off;
+            self.steps.push(step);
+            if cut_off {
                 return Ok(format!("{} {CUT_OFF}", answer.content).trim_start().to_owned());
             }
-            if answer.tool_uses.is_empty() {
-                return if answer.content.is_empty() { self.speak_for_it() } else { Ok(answer.content) };
+            match (answer.tool_uses.is_empty(), answer.content.is_empty()) {
+                (true, false) => return Ok(answer.content),
+                (true, true) if iteration == 0 => return Err(BrainError::Silent),
+                (true, true) => return Ok(self.speak_for_it()),
+                (false, _) => _ = self.dispatch(world, answer, |tool| setup.only_reads(tool)).await,
             }
-            let results = self.dispatch(&answer.tool_uses).await;
-            self.messages.extend([answer, Message::results(results)]);
         }
-        let steps = self.iterations;
+        let steps = setup.max_iterations;
         Ok(format!(
             "I reached my limit of {steps} steps and stopped before finishing. Anything I did until then stays done."
         ))
+    }
+
+    /// Makes a message's calls. Reads that stand together run together. An action runs alone, after all
+    /// that came before it.
+    pub(crate) async fn dispatch(
+        &mut self,
+        world: &impl World,
+        asking: Message,
+        only_reads: impl Fn(&str) -> bool,
+    ) -> Vec<Result<Done, GateError>> {
+        self.feed.iter().for_each(Feed::end_answer);
+        let (mut outcomes, mut results) = (Vec::new(), Vec::new());
+        let batches: Vec<_> =
+            asking.tool_uses.chunk_by(|a, b| only_reads(&a.name) && only_reads(&b.name)).collect();
+        for together in batches {
+            let acts = !only_reads(&together[0].name);
+            // If the session is killed meanwhile, the action still goes ahead.
+            let had_acted = self.has_acted;
+            self.has_acted |= acts;
+            for (outcome, result) in join_all(together.iter().map(|call| self.call(world, call))).await {
+                self.has_acted = had_acted || (acts && may_have_happened(&outcome));
+                if acts && !outcome.as_ref().is_ok_and(|done| done.result["confirmed"] != false) {
+                    self.setbacks.push(result.content.clone());
+                }
+                outcomes.push(outcome);
+                results.push(result);
+            }
+        }
+        self.messages.extend([asking, Message::results(results)]);
+        outcomes
+    }
+
+    async fn call(&self, world: &impl World, call: &ToolUse) -> (Result<Done, GateError>, ToolResult) {
+        let tell = |progress: &dyn Fn(String) -> Progress| {
+            self.feed.iter().for_each(|feed| feed.push(progress(call.name.clone())));
+        };
+        tell(&|tool| Progress::Calling { tool, input: without_codes(call.input.clone()) });
+        let outcome = world.call(&call.name, call.input.clone()).await;
+        let result = result_for(call, &outcome);
+        tell(&|tool| Progress::Called { tool, is_error: result.is_error, result: result.content.clone() });
+        (outcome, result)
     }
 
     /// This turn's messages as they may be stored, ending in `reply`.
@@ -108,55 +155,40 @@ impl<'a> Session<'a> {
         turn
     }
 
-    /// Adds what the session cost to a row's payload.
-    pub(crate) fn account(&self, payload: &mut Value) {
-        payload["model"] = self.model.as_str().into();
-        payload["input_tokens"] = self.usage.input_tokens.into();
-        payload["output_tokens"] = self.usage.output_tokens.into();
-        payload["iterations"] = self.iterations.into();
+    /// The one that spoke last.
+    pub(crate) fn model(&self) -> &str {
+        self.steps.last().map_or("", |step| &step.model)
     }
 
-    /// Reads that stand together run together. An action runs alone, after all that came before it.
-    async fn dispatch(&mut self, calls: &[ToolUse]) -> Vec<ToolResult> {
-        let reads = |call: &ToolUse| {
-            self.tools.iter().any(|spec| spec.name == call.name && spec.effect == Effect::Reads)
+    pub(crate) fn usage(&self) -> Usage {
+        let mut usage = Usage::default();
+        self.steps.iter().for_each(|step| usage += step.usage);
+        usage
+    }
+
+    /// Adds the model's answers and their cost to a row's payload, and gives what to add to the day's totals.
+    pub(crate) fn account(&self, payload: &mut Value) -> Vec<TokenUse> {
+        payload["model"] = self.model().into();
+        payload["input_tokens"] = self.usage().input_tokens.into();
+        payload["output_tokens"] = self.usage().output_tokens.into();
+        payload["iterations"] = self.steps.len().into();
+        payload["steps"] = json!(self.steps);
+        let spent = |Step { task, model, usage, .. }: &Step| {
+            TokenUse::today(task, model, usage.input_tokens, usage.output_tokens)
         };
-        let mut outcomes = Vec::new();
-        for together in calls.chunk_by(|a, b| reads(a) && reads(b)) {
-            let running =
-                together.iter().map(|call| self.brain.gate.call(self.origin, &call.name, call.input.clone()));
-            outcomes.extend(join_all(running).await);
-        }
-        let mut results = Vec::new();
-        for (call, outcome) in calls.iter().zip(outcomes) {
-            let result = result_for(call, &outcome);
-            if !reads(call) {
-                self.has_acted |= may_have_happened(&outcome);
-                if !outcome.is_ok_and(|done| done.result["confirmed"] != false) {
-                    self.setbacks.push(result.content.clone());
-                }
-            }
-            results.push(result);
-        }
-        results
+        self.steps.iter().map(spent).collect()
     }
 
     /// Small models often fall silent once their call is made.
-    fn speak_for_it(&self) -> Result<String, BrainError> {
-        let results = self
-            .messages
-            .last()
-            .filter(|_| self.iterations > 1)
-            .ok_or(BrainError::Silent)?
-            .tool_results
-            .iter();
+    fn speak_for_it(&self) -> String {
         if !self.setbacks.is_empty() {
-            return Ok(format!("That was not confirmed: {}", self.setbacks.join("; ")));
+            return format!("That was not confirmed: {}", self.setbacks.join("; "));
         }
         if self.has_acted {
-            return Ok("Done.".to_owned());
+            return "Done.".to_owned();
         }
-        Ok(results.map(|result| result.content.as_str()).collect::<Vec<_>>().join("\n"))
+        let results = self.messages.last().into_iter().flat_map(|last| &last.tool_results);
+        results.map(|result| result.content.as_str()).collect::<Vec<_>>().join("\n")
     }
 }
 

@@ -1,6 +1,7 @@
 //! The last three steps: the intent row, the call, and the result row.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use caesar_store::{Entry, Intent, Store};
 use caesar_supervisors::Pool;
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot::{self, error::TryRecvError};
 use tracing::Instrument;
 
+use crate::recorded::Grounds;
 use crate::{Done, Effect, Failure, Origin, ToolError, ToolSpec};
 
 static CALLS: LazyLock<IntCounterVec> = LazyLock::new(|| {
@@ -36,6 +38,7 @@ pub(crate) struct Dispatch {
     payload: Value,
     intent: Option<Intent>,
     stage: Stage,
+    began: Instant,
 }
 
 #[derive(PartialEq, Eq)]
@@ -46,9 +49,14 @@ enum Stage {
 }
 
 impl Dispatch {
-    pub(crate) fn new(store: &Store, origin: &Origin, spec: Arc<ToolSpec>, input: Value) -> Self {
-        let payload =
-            json!({"decision_id": origin.decision_id, "tool": spec.name, "input": without_codes(input)});
+    pub(crate) fn new(
+        store: &Store,
+        origin: &Origin,
+        spec: Arc<ToolSpec>,
+        input: Value,
+        grounds: &Option<Grounds>,
+    ) -> Self {
+        let payload = json!({"decision_id": origin.decision_id, "tool": spec.name, "input": without_codes(input), "judged": grounds});
         Self {
             store: store.clone(),
             spec,
@@ -56,6 +64,7 @@ impl Dispatch {
             payload,
             intent: None,
             stage: Stage::NotStarted,
+            began: Instant::now(),
         }
     }
 
@@ -121,6 +130,7 @@ impl Dispatch {
         self.stage = Stage::Recorded;
         let mut payload = self.payload.take();
         payload["success"] = outcome.is_ok().into();
+        payload["ms"] = json!(self.began.elapsed().as_millis());
         let label = match outcome {
             Ok(result) => {
                 payload["result"] = result.clone();

@@ -40,6 +40,10 @@ pub struct Limits {
 }
 
 impl Limits {
+    pub fn is_open(&self) -> bool {
+        *self == Self::default()
+    }
+
     pub fn admit_tool(&self, name: &str) -> bool {
         let implied = name == CALL_SERVICE && self.services.is_some();
         implied || self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == name))

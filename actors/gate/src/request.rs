@@ -3,16 +3,21 @@
 use std::sync::{Arc, LazyLock};
 
 use caesar_config::Policy;
+use caesar_net::trace;
 use caesar_store::Entry;
 use chrono::Utc;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use serde_json::{Value, json};
+use tracing::Instrument;
+use tracing::field::Empty;
 
 use crate::approval::{Ask, Held};
 use crate::dispatch::{Dispatch, without_codes};
 use crate::judge::{self, Ruling, Verdict};
+use crate::recorded::Grounds;
 use crate::{
-    CALL_SERVICE, Done, Failure, Gate, GateError, Origin, Permit, Registered, ServiceCall, ToolError, service,
+    CALL_SERVICE, Done, Failure, Gate, GateError, Origin, Permit, Reached, Registered, ServiceCall,
+    ToolError, service,
 };
 
 static DECISIONS: LazyLock<IntCounterVec> = LazyLock::new(|| {
@@ -29,11 +34,12 @@ pub(crate) struct Request<'a> {
     input: Value,
     /// What a person has agreed to have sent.
     approved: Option<Value>,
+    grounds: Option<Grounds>,
 }
 
 impl<'a> Request<'a> {
     pub(crate) fn new(gate: &'a Gate, origin: &'a Arc<Origin>, tool: &'a str, input: Value) -> Self {
-        Self { gate, origin, policy: gate.policy(), tool, input, approved: None }
+        Self { gate, origin, policy: gate.policy(), tool, input, approved: None, grounds: None }
     }
 
     pub(crate) fn approved_as(self, resolved: Value) -> Self {
@@ -41,7 +47,18 @@ impl<'a> Request<'a> {
     }
 
     pub(crate) async fn run(self) -> Result<Done, GateError> {
-        if self.tool == CALL_SERVICE { self.call_service().await } else { self.call_tool().await }
+        let span = tracing::info_span!(
+            target: trace::SPANS,
+            "execute_tool",
+            otel.name = format!("execute_tool {:.64}", self.tool),
+            otel.status_code = Empty,
+            gen_ai.operation.name = "execute_tool",
+            gen_ai.tool.name = self.tool,
+        );
+        let call = async {
+            if self.tool == CALL_SERVICE { self.call_service().await } else { self.call_tool().await }
+        };
+        call.instrument(span.clone()).await.inspect_err(|_| trace::mark_failed(&span))
     }
 
     /// For input that CAESAR wrote itself: no policy and no schema, but the usual rows.
@@ -50,8 +67,9 @@ impl<'a> Request<'a> {
         self.dispatch(registered).await
     }
 
-    async fn call_tool(self) -> Result<Done, GateError> {
+    async fn call_tool(mut self) -> Result<Done, GateError> {
         let verdict = judge::tool(&self.policy, self.origin, self.tool);
+        self.rest_on(&verdict, None);
         self.unless_denied(&verdict, "tool.denied", || json!({"reason": verdict.reason})).await?;
         let registered = self.gate.catalogue().find(self.tool).await.map_err(|error| self.stumble(error))?;
         let checked = match self.input.is_object() {
@@ -64,13 +82,18 @@ impl<'a> Request<'a> {
     }
 
     async fn dispatch(self, registered: Arc<Registered>) -> Result<Done, GateError> {
-        let dispatch =
-            Dispatch::new(&self.gate.store, self.origin, registered.spec.clone(), self.input.clone());
+        let dispatch = Dispatch::new(
+            &self.gate.store,
+            self.origin,
+            registered.spec.clone(),
+            self.input.clone(),
+            &self.grounds,
+        );
         let permit = Permit::new(self.input, self.origin.clone(), self.policy);
         Ok(dispatch.run(&self.gate.calls, async move { registered.tool.call(permit).await }).await?)
     }
 
-    async fn call_service(self) -> Result<Done, GateError> {
+    async fn call_service(mut self) -> Result<Done, GateError> {
         let call = ServiceCall::parse(&self.input).map_err(|error| self.stumble(error))?;
         let fields = |entity_ids: &[String], verdict: &Verdict| {
             json!({
@@ -82,11 +105,13 @@ impl<'a> Request<'a> {
             })
         };
         if let Some(verdict) = judge::service_outright(&self.policy, self.origin, &call) {
+            self.rest_on(&verdict, None);
             self.unless_denied(&verdict, "policy.denied", || fields(&call.target.entities, &verdict)).await?;
         }
         let house = self.gate.house.clone().ok_or_else(|| self.stumble(ToolError::no_house()))?;
         let resolution = house.resolve(&call, &self.policy).await.map_err(|error| self.stumble(error))?;
         let mut verdict = judge::service(&self.policy, self.origin, &call, &resolution.reach);
+        self.rest_on(&verdict, Some(resolution.reach));
         self.unless_denied(&verdict, "policy.denied", || fields(&resolution.call.entity_id, &verdict))
             .await?;
         if let Some(obstacle) = resolution.obstacle {
@@ -102,10 +127,22 @@ impl<'a> Request<'a> {
             };
         }
 
-        let dispatch = Dispatch::new(&self.gate.store, self.origin, service::SPEC.clone(), resolved);
+        let dispatch =
+            Dispatch::new(&self.gate.store, self.origin, service::SPEC.clone(), resolved, &self.grounds);
         let dispatch = dispatch.recorded_as("service.called", fields(&resolution.call.entity_id, &verdict));
         let permit = Permit::new(resolution.call, self.origin.clone(), self.policy);
         Ok(dispatch.run(&self.gate.calls, async move { house.call(permit).await }).await?)
+    }
+
+    fn rest_on(&mut self, verdict: &Verdict, reach: Option<Vec<Reached>>) {
+        self.grounds = Some(Grounds {
+            ruling: verdict.ruling,
+            trigger: self.origin.trigger.clone(),
+            limits: self.origin.limits.clone(),
+            reach,
+            asked: (self.tool == CALL_SERVICE).then(|| without_codes(self.input.clone())),
+            approved: self.approved.is_some(),
+        });
     }
 
     async fn unless_denied(
@@ -174,6 +211,7 @@ impl<'a> Request<'a> {
         fields["decision_id"] = self.origin.decision_id.as_str().into();
         fields["tool"] = self.tool.into();
         fields["input"] = self.input.clone();
+        fields["judged"] = json!(self.grounds);
         without_codes(fields)
     }
 }

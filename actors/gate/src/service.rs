@@ -61,7 +61,7 @@ pub struct Selector {
 }
 
 /// Where an entity is, in the terms that rules use.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {
     pub area: Option<String>,
     pub floor: Option<String>,
@@ -69,7 +69,7 @@ pub struct Place {
 }
 
 /// An entity that a call would affect.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reached {
     pub entity_id: String,
     pub place: Place,

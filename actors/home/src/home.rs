@@ -116,6 +116,12 @@ impl Home {
         self.0.outline.of(&self.0.mirror.read(), policy)
     }
 
+    /// The name of an entity's area.
+    pub fn area_of(&self, entity_id: &str) -> Option<String> {
+        let mirror = self.0.mirror.read();
+        Some(mirror.registry().areas.get(&mirror.registry().place(entity_id).area?)?.name.clone())
+    }
+
     pub fn time_zone(&self) -> Option<Tz> {
         self.0.mirror.read().registry().time_zone
     }

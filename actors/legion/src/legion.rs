@@ -122,8 +122,9 @@ impl Legion {
         self.plugins.reload(settings).await
     }
 
-    pub fn has_rejected_plugins(&self) -> bool {
-        !self.plugins.rejections().is_empty()
+    /// Those that never got as far as being started, each as `name: reason: detail`.
+    pub fn rejected_plugins(&self) -> Vec<String> {
+        self.plugins.rejections()
     }
 
     /// The running plugin that was given this token.

@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tracing::Instrument;
 
 use crate::exchange::Exchange;
-use crate::{Budget, Completion, LlmError, Request, dialect};
+use crate::{Budget, Completion, LlmError, Request, dialect, span};
 
 const RETRIES: u32 = 2;
 const BACKOFF: Backoff = Backoff { initial: Duration::from_millis(250), max: Duration::from_secs(4) };
@@ -124,8 +125,11 @@ impl Gateway {
             self.model_of(&Route { provider, model: model.map(Into::into).or(route.model.clone()) }).await?;
         let mut retries = 0;
         loop {
-            let answer = timeout_at(deadline, self.exchange(provider).complete(&model, request, shown)).await;
+            let span = span::open(provider, &model, self.settings().max_tokens);
+            let answer = timeout_at(deadline, self.exchange(provider).complete(&model, request, shown));
+            let answer = answer.instrument(span.clone()).await;
             let answer = answer.unwrap_or(Err(LlmError::TimedOut { provider, limit }));
+            span::close(span, &answer);
             CALLS.with_label_values(&[provider.name(), if answer.is_ok() { "ok" } else { "error" }]).inc();
             let Err(error) = answer else { return answer };
             let pause = match error {

@@ -11,6 +11,7 @@ mod gateway;
 mod message;
 mod prose;
 mod repair;
+mod span;
 
 pub use budget::{Budget, Spending};
 pub use error::LlmError;

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use caesar_config::settings::Task;
-use caesar_llm::{LlmError, Message, Request, Role, SystemPrompt};
-use caesar_store::{AuditId, Change, Memo, Query, Row};
+use caesar_llm::{Completion, LlmError, Message, Request, Role, SystemPrompt};
+use caesar_store::{AuditId, Change, Memo, Query, Row, TokenUse};
 use caesar_supervisors::Fault;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -117,12 +117,16 @@ async fn digest<D: Digest>(
     cursor: Option<Memo>,
 ) -> Result<(), Fault> {
     let (chat, key) = (Chat::of(row), row.id.0.to_string());
-    let mut change = None;
+    let (mut change, mut spent) = (None, None);
     if !chat.said.is_empty() {
         let system = SystemPrompt { stable: D::INSTRUCTIONS.into(), volatile: String::new() };
         let messages = [Message::new(Role::User, D::material(&chat).to_string())];
         change = match memory.llm.complete(Request::new(D::TASK, &system, &messages)).await {
-            Ok(completion) => D::read(&chat, &completion.message.content).filter(|_| !completion.cut_off),
+            Ok(Completion { message, model, usage, cut_off }) => {
+                spent =
+                    Some(TokenUse::today(D::TASK.name(), &model, usage.input_tokens, usage.output_tokens));
+                D::read(&chat, &message.content).filter(|_| !cut_off)
+            }
             // These say nothing about the chat, and the next one would fare no better.
             Err(error @ (LlmError::NotSetUp(_) | LlmError::OverBudget(_) | LlmError::Unreachable { .. })) => {
                 return Err(Fault::waiting(error));
@@ -143,5 +147,5 @@ async fn digest<D: Digest>(
         );
         Memo::set(D::NAME, key, SetAside { failures: failures.saturating_add(1), until: Utc::now() + pause })
     };
-    memory.store.write((change, (memo, cursor))).await.map(drop).map_err(Fault::waiting)
+    memory.store.write(((change, spent), (memo, cursor))).await.map(drop).map_err(Fault::waiting)
 }

@@ -1,9 +1,10 @@
 //! `memory.summariser`: a sentence or two for each chat, and the likest of them for a new prompt.
 
 use caesar_config::settings::Task;
-use caesar_store::{AuditId, Change, Entry, StoreError, Tx, timestamp};
+use caesar_store::{AuditId, Change, DECISION_OF_ROW, Entry, StoreError, Tx, timestamp};
 use chrono::Utc;
 use serde_json::{Value, json};
+use sqlx::AssertSqlSafe;
 
 use crate::Memory;
 use crate::digest::{Chat, Digest};
@@ -54,7 +55,23 @@ impl Change for Episode {
     }
 }
 
+pub struct Summary {
+    pub at: String,
+    pub decision_id: Option<String>,
+    pub text: String,
+}
+
 impl Memory {
+    /// Newest first.
+    pub async fn episodes(&self, limit: u32) -> Result<Vec<Summary>, StoreError> {
+        let rows = sqlx::query_as(AssertSqlSafe(format!(
+            "SELECT ts, CAST({DECISION_OF_ROW} AS TEXT), summary FROM episode_summaries
+             CROSS JOIN audit_log ON audit_log.id = audit_log_id ORDER BY audit_log_id DESC LIMIT ?"
+        )));
+        let rows = rows.bind(limit).fetch_all(self.store.reader().pool()).await?;
+        Ok(rows.into_iter().map(|(at, decision_id, text)| Summary { at, decision_id, text }).collect())
+    }
+
     pub(crate) async fn episodes_like(&self, said: &str) -> Result<String, StoreError> {
         let hits = self.search(said, true, EPISODES_IN_A_PROMPT).await?.hits;
         let lines =

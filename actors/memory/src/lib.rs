@@ -14,7 +14,8 @@ mod memory;
 mod recall;
 pub mod retention;
 
-pub use conversation::{Conversation, SaveTurn};
+pub use conversation::{Conversation, SaveTurn, Thread, history, history_before};
+pub use episodes::Summary;
 pub use facts::{Fact, FactError};
 pub use memory::Memory;
 pub use recall::Recall;

@@ -39,6 +39,7 @@ pub async fn sweep(store: &Store, days: u32) -> Result<u64, StoreError> {
         store.write(Remove(json!(ids).to_string())).await?;
     }
     if deleted > 0 {
+        store.write(RemoveUnused(cutoff.clone())).await?;
         store
             .record(Entry::new(
                 "memory.retention_sweep",
@@ -66,6 +67,18 @@ impl Change for Remove {
             sqlx::query(statement).bind(&self.0).execute(&mut *tx.db).await?;
         }
         Ok(())
+    }
+}
+
+/// What no row from after this time refers to.
+struct RemoveUnused(String);
+
+impl Change for RemoveUnused {
+    type Output = ();
+
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
+        let delete = sqlx::query("DELETE FROM prompts WHERE last_used_on < date(?, '-1 day')");
+        delete.bind(&self.0).execute(&mut *tx.db).await.map(drop)
     }
 }
 

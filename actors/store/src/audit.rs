@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDateTime, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
@@ -56,6 +56,16 @@ fn clamp(value: &mut Value, max_chars: usize) {
     }
 }
 
+/// Whether some string in it was cut when its row was written.
+pub fn is_clamped(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.ends_with(" chars total]") && text.contains("… [truncated, "),
+        Value::Array(items) => items.iter().any(is_clamped),
+        Value::Object(fields) => fields.values().any(is_clamped),
+        _ => false,
+    }
+}
+
 impl Change for Entry {
     type Output = AuditId;
 
@@ -75,6 +85,10 @@ pub struct Row {
 }
 
 impl Row {
+    pub fn time(&self) -> Option<DateTime<Utc>> {
+        NaiveDateTime::parse_from_str(&self.ts, "%Y-%m-%d %H:%M:%S%.f").ok().map(|time| time.and_utc())
+    }
+
     pub fn json(&self) -> Value {
         parse_or_quote(&self.payload)
     }

@@ -16,6 +16,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0002_runs.sql"),
     include_str!("../migrations/0003_memory.sql"),
     include_str!("../migrations/0004_approvals.sql"),
+    include_str!("../migrations/0005_oversight.sql"),
 ];
 pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use caesar_config::settings::Database;
 use caesar_supervisors::{Address, CallError, Child, State};
+use parking_lot::Mutex;
 use tokio::sync::broadcast;
 use tokio::time::timeout;
 
@@ -12,7 +13,7 @@ use crate::change::{Job, Unawaited, job};
 use crate::file::{self, Claim};
 use crate::intent::RecoverIntents;
 use crate::writer::{Desk, Writer};
-use crate::{Change, Entry, Migrated, OpenError, Reader, Row, StoreError, migrate};
+use crate::{Change, Entry, Migrated, OpenError, Reader, Row, StoreError, migrate, prompts};
 
 const MAILBOX: usize = 8192;
 const WRITE_DEADLINE: Duration = Duration::from_secs(60);
@@ -22,6 +23,7 @@ pub struct Store {
     writer: Address<Box<dyn Job>>,
     desk: Arc<Desk>,
     reader: Reader,
+    pub(crate) prompts: Arc<Mutex<prompts::Kept>>,
     _claim: Arc<Claim>,
 }
 
@@ -34,6 +36,7 @@ impl Store {
             writer: Address::new("store.writer", MAILBOX),
             desk: Arc::new(Desk::new(file::options(database), database.audit_max_string_chars)),
             reader: Reader::new(database),
+            prompts: Arc::default(),
             _claim: Arc::new(claim),
         };
         store.note(RecoverIntents);

@@ -5,6 +5,7 @@ mod home;
 mod legion;
 mod llm;
 mod memory;
+mod oversight;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ pub use home::HomeAssistant;
 pub use legion::{Bus, Legion, Plugins};
 pub use llm::{Connection, Llm, Provider, Route, Task};
 pub use memory::{Embedder, Embedding, Memory};
+pub use oversight::{Dashboard, Tracing};
 use reader::Reader;
 pub use tools::{Calendar, Notify, Tools, WebSearch};
 
@@ -38,6 +40,8 @@ pub struct Settings {
     pub server: Server,
     pub approvals: Approvals,
     pub log: Log,
+    pub dashboard: Option<Dashboard>,
+    pub tracing: Option<Tracing>,
     pub supervision: Supervision,
     pub llm: Llm,
     pub home: Option<HomeAssistant>,
@@ -82,6 +86,8 @@ impl Settings {
             server: Server::read(reader),
             approvals: Approvals::read(reader),
             log: Log::read(reader),
+            dashboard: Dashboard::read(reader),
+            tracing: Tracing::read(reader),
             supervision: Supervision::read(reader),
             llm: Llm::read(reader),
             home: HomeAssistant::read(reader),

@@ -28,7 +28,7 @@ pub(crate) struct Reader {
     /// Every name that was asked for: the settings that exist.
     pub(super) known: BTreeSet<String>,
     pub(super) errors: Vec<String>,
-    warnings: Vec<String>,
+    pub(super) warnings: Vec<String>,
 }
 
 impl Reader {

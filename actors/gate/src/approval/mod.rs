@@ -16,7 +16,7 @@ pub(crate) use self::table::Ask;
 use self::table::{Settle, State};
 use crate::dispatch::without_codes;
 use crate::request::Request;
-use crate::{CALL_SERVICE, Done, Gate, GateError, Origin, ResolvedCall};
+use crate::{Done, Gate, GateError, Origin};
 
 /// A call as it was asked for and as it would be sent.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -50,13 +50,7 @@ impl Approval {
 
     /// The call on one line. It is made of the call itself, and of nothing that a model says about it.
     pub fn summary(&self) -> String {
-        match ResolvedCall::deserialize(&self.input).ok().filter(|_| self.tool == CALL_SERVICE) {
-            Some(ResolvedCall { domain, service, entity_id, data }) => {
-                let data = if data.is_empty() { String::new() } else { Value::from(data).to_string() };
-                format!("{domain}.{service} {} {data}", entity_id.join(", ")).trim_end().to_owned()
-            }
-            None => format!("{} {}", self.tool, self.input),
-        }
+        crate::summary(&self.tool, &self.input)
     }
 }
 

@@ -5,11 +5,13 @@ mod tests;
 
 use caesar_config::Policy;
 use caesar_config::policy::{ServiceRule, Target};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{Origin, Place, Reached, ServiceCall};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Ruling {
     Allow,
     /// Only once a person has approved it.

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use async_nats::{Client, Message, RequestErrorKind};
+use async_nats::{Client, HeaderMap, Message, Request, RequestErrorKind};
 use caesar_gate::{Failure, ToolError};
+use caesar_net::trace;
 use caesar_supervisors::{Actor, Address, Context, Fault, Reply};
 use futures_util::stream::select_all;
 use futures_util::{Stream, StreamExt};
@@ -37,7 +38,13 @@ impl Remote {
             Task { task_id: Uuid::new_v4().simple().to_string(), capability: capability.to_owned(), payload };
         self.link
             .call(
-                |reply| Dispatch { to: self.clone(), task, decision_id: decision_id.to_owned(), reply },
+                |reply| Dispatch {
+                    to: self.clone(),
+                    task,
+                    decision_id: decision_id.to_owned(),
+                    traceparent: trace::parent_of_next(),
+                    reply,
+                },
                 self.deadline,
             )
             .await?
@@ -48,6 +55,7 @@ pub(crate) struct Dispatch {
     to: Remote,
     task: Task,
     decision_id: String,
+    traceparent: Option<String>,
     reply: Reply<Result<Value, ToolError>>,
 }
 
@@ -77,12 +85,12 @@ impl Actor for Link {
 
     async fn handle(
         &mut self,
-        Dispatch { to, task, decision_id, reply }: Dispatch,
+        Dispatch { to, task, decision_id, traceparent, reply }: Dispatch,
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
         let (client, camp) = (self.client.clone(), self.registry.camp.clone());
         context.serve(async move {
-            let outcome = request(&client, &to, &task).await;
+            let outcome = request(&client, &to, &task, traceparent).await;
             let row = json!({
                 "decision_id": decision_id,
                 "task_id": task.task_id,
@@ -136,6 +144,7 @@ async fn request(
     client: &Client,
     Remote { worker_id, subject, .. }: &Remote,
     task: &Task,
+    traceparent: Option<String>,
 ) -> Result<Value, ToolError> {
     let payload = json!(task).to_string();
     let (size, limit) = (payload.len(), client.max_payload());
@@ -143,8 +152,14 @@ async fn request(
         return Err(Failure::Invalid
             .because(format!("the input is {size} bytes, and the NATS server's max_payload is {limit}")));
     }
+    let mut request = Request::new().payload(payload.into());
+    if let Some(parent) = traceparent {
+        let mut headers = HeaderMap::new();
+        headers.insert(trace::HEADER, parent);
+        request = request.headers(headers);
+    }
     let message =
-        client.request(subject.clone(), payload.into()).await.map_err(|error| match error.kind() {
+        client.send_request(subject.clone(), request).await.map_err(|error| match error.kind() {
             RequestErrorKind::NoResponders => {
                 Failure::Offline.because(format!("the worker {worker_id} is not connected"))
             }

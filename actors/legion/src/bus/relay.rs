@@ -8,12 +8,14 @@ use std::time::Duration;
 use async_nats::{Client, Message, Subscriber};
 use caesar_config::settings::Bus;
 use caesar_gate::{Effect, Failure, ToolError};
+use caesar_net::trace;
 use caesar_supervisors::{Actor, Address, Child, Context, Fault, State};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::interval;
+use tracing::Instrument;
 
 use super::connection::connect;
 use super::protocol::*;
@@ -161,7 +163,9 @@ async fn answer(client: Client, member: Arc<Member>, message: Message) {
         })
         .to_string()
     };
-    let mut answer = encode(perform(&member, &task).await);
+    let parent = message.headers.as_ref().and_then(|headers| Some(headers.get(trace::HEADER)?.as_str()));
+    let span = tracing::info_span!(target: trace::SPANS, "task", otel.kind = "consumer", otel.name = format!("process {}", member.id), messaging.system = "nats");
+    let mut answer = encode(perform(&member, &task).instrument(trace::continued(span, parent)).await);
     if answer.len() > client.max_payload() {
         let (size, limit) = (answer.len(), client.max_payload());
         answer = encode(Err(Failure::Unknown

@@ -17,6 +17,7 @@ use crate::Memory;
 const MAX_STRING_CHARS: usize = 300;
 const MAX_LIST_ITEMS: usize = 4;
 const MAX_PAYLOAD_BYTES: usize = 2000;
+const FOR_REPLAY: [&str; 3] = ["judged", "setup", "steps"];
 
 #[derive(Debug, Clone, Copy)]
 pub enum Recall {
@@ -154,6 +155,10 @@ fn brief(row: &Row) -> Value {
         }
     }
     let mut payload = row.json();
+    payload
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|key, _| !FOR_REPLAY.contains(&&**key)));
     shrink(&mut payload);
     let text = payload.to_string();
     if text.len() <= MAX_PAYLOAD_BYTES {

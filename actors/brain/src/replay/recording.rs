@@ -1,0 +1,100 @@
+//! A decision's rows, playing the parts of the model and the gate.
+
+use std::collections::VecDeque;
+
+use caesar_config::Policy;
+use caesar_gate::judge::Ruling;
+use caesar_gate::{Done, Failure, GateError, Origin, Recorded, Retrial, without_codes};
+use caesar_llm::{Completion, Gateway, LlmError, Message, Request, Role};
+use caesar_store::AuditId;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::Call;
+use crate::Step;
+use crate::session::World;
+
+pub(super) struct Recording<'a> {
+    policy: &'a Policy,
+    understudy: Option<&'a Gateway>,
+    /// For calls that the recording does not have.
+    origin: Origin,
+    steps: Mutex<VecDeque<Step>>,
+    unplayed: Mutex<Vec<Recorded>>,
+    played: Mutex<Vec<Call>>,
+}
+
+impl<'a> Recording<'a> {
+    pub(super) fn new(
+        policy: &'a Policy,
+        calls: Vec<Recorded>,
+        steps: Vec<Step>,
+        understudy: Option<&'a Gateway>,
+    ) -> Self {
+        let origin = calls.last().map_or_else(Origin::person, |call| call.origin.clone());
+        Self {
+            policy,
+            understudy,
+            origin,
+            steps: Mutex::new(steps.into()),
+            unplayed: calls.into(),
+            played: Mutex::default(),
+        }
+    }
+
+    /// Plays the first calls, which no model chose.
+    pub(super) fn play_fixed(&self, count: usize) {
+        let mut unplayed = self.unplayed.lock();
+        let count = count.min(unplayed.len());
+        self.played.lock().extend(unplayed.drain(..count).map(|call| Call::again(&call, self.policy)));
+    }
+
+    pub(super) fn finish(self) -> Vec<Call> {
+        if self.understudy.is_none() {
+            self.play_fixed(usize::MAX);
+        }
+        let left_out = self.unplayed.into_inner().into_iter().map(|call| Call::left_out(&call));
+        self.played.into_inner().into_iter().chain(left_out).collect()
+    }
+}
+
+impl World for Recording<'_> {
+    async fn complete(&self, request: Request<'_>) -> Result<Completion, LlmError> {
+        if let Some(llm) = self.understudy {
+            return llm.complete(request).await;
+        }
+        let step = self.steps.lock().pop_front();
+        let step = step.ok_or_else(|| LlmError::NotSetUp("the recording ends here".into()))?;
+        let message = Message { tool_uses: step.calls, ..Message::new(Role::Assistant, step.text) };
+        Ok(Completion { message, model: step.model, usage: step.usage, cut_off: step.cut_off })
+    }
+
+    async fn call(&self, tool: &str, input: Value) -> Result<Done, GateError> {
+        let recorded = self.unplayed.lock().extract_if(.., |call| call.is(tool, &input)).next();
+        let call = match &recorded {
+            Some(recorded) => Call::again(recorded, self.policy),
+            // The turn was cut short before this call, so there is nothing to compare.
+            None if self.understudy.is_none() => {
+                return Err(Failure::Offline.because("it was never made").into());
+            }
+            None => Call::novel(
+                tool,
+                without_codes(input.clone()),
+                Retrial::of(self.policy, &self.origin, tool, &input, None),
+            ),
+        };
+        let reason = call.reason.clone().unwrap_or_default();
+        let outcome = match (recorded.filter(|_| !call.has_changed()), call.now) {
+            (Some(recorded), _) => recorded.outcome,
+            (None, Some(Ruling::Deny)) => Err(GateError::Denied { reason, audit_log_id: None }),
+            (None, Some(Ruling::Confirm)) => {
+                Err(GateError::Held { approval_id: String::new(), reason, audit_log_id: AuditId::default() })
+            }
+            (None, _) => {
+                Err(Failure::Offline.because("this is a replay, and that call has no recorded result").into())
+            }
+        };
+        self.played.lock().push(call);
+        outcome
+    }
+}

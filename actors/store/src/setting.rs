@@ -1,0 +1,36 @@
+//! Values that the operator stores, such as `llm.system_prompt`.
+
+use chrono::Utc;
+use serde_json::json;
+
+use crate::{Change, Entry, Reader, StoreError, Tx, timestamp};
+
+/// Sets a value or, with `None`, clears it.
+pub struct SetSetting {
+    pub key: &'static str,
+    pub value: Option<String>,
+}
+
+impl Change for SetSetting {
+    type Output = ();
+
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
+        let query = match &self.value {
+            Some(value) => sqlx::query("REPLACE INTO app_settings (value, updated_at, key) VALUES (?, ?, ?)")
+                .bind(value)
+                .bind(timestamp(Utc::now())),
+            None => sqlx::query("DELETE FROM app_settings WHERE key = ?"),
+        };
+        query.bind(self.key).execute(&mut *tx.db).await?;
+        tx.audit(&Entry::new("settings.updated", json!({"key": self.key, "value": self.value})))
+            .await
+            .map(drop)
+    }
+}
+
+impl Reader {
+    pub async fn setting(&self, key: &str) -> Result<Option<String>, StoreError> {
+        let value = sqlx::query_scalar("SELECT value FROM app_settings WHERE key = ?");
+        Ok(value.bind(key).fetch_optional(self.pool()).await?)
+    }
+}

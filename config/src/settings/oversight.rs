@@ -1,0 +1,76 @@
+//! How the owner watches: the dashboard, and traces.
+
+use std::time::Duration;
+
+use super::reader::Reader;
+use crate::{Endpoint, Secret};
+
+#[derive(Debug, Clone)]
+pub struct Dashboard {
+    pub token: Secret,
+    pub signing_key: Option<Secret>,
+    /// Rows on one page of the log.
+    pub history_limit: u32,
+    pub cookie_name: String,
+    pub cookie_max_age: Duration,
+}
+
+impl Dashboard {
+    pub(super) fn read(reader: &mut Reader) -> Option<Self> {
+        let cookie_name = reader.get_with("DASHBOARD__COOKIE_NAME", |name| {
+            let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+            is_plain.then(|| name.to_owned()).ok_or_else(|| "letters, digits, _, - and dots".to_owned())
+        });
+        Some(Self {
+            signing_key: reader.secret("DASHBOARD__SIGNING_KEY"),
+            history_limit: reader.number("DASHBOARD__HISTORY_LIMIT", 1..=10_000).unwrap_or(100),
+            cookie_name: cookie_name.unwrap_or_else(|| "caesar_dashboard".to_owned()),
+            cookie_max_age: reader.seconds("DASHBOARD__COOKIE_MAX_AGE_SECONDS", 604_800.0),
+            // Last, so that the others are known names even without it.
+            token: reader.secret("DASHBOARD__TOKEN")?,
+        })
+    }
+}
+
+/// The `OTEL_*` variables that may stand in `.env`. The SDK reads the others from the environment.
+#[derive(Debug, Clone)]
+pub struct Tracing {
+    pub url: url::Url,
+    pub headers: Vec<(String, Secret)>,
+    pub service_name: Option<String>,
+}
+
+impl Tracing {
+    pub(super) fn read(reader: &mut Reader) -> Option<Self> {
+        let get =
+            |name: &str| reader.foreign_secret(&format!("OTEL_{name}")).map(|text| text.expose().to_owned());
+        let is = |name, value: &str| get(name).is_some_and(|text| text.eq_ignore_ascii_case(value));
+        let either =
+            |name| get(&format!("EXPORTER_OTLP_TRACES_{name}")).or(get(&format!("EXPORTER_OTLP_{name}")));
+        if is("SDK_DISABLED", "true") || is("TRACES_EXPORTER", "none") {
+            return None;
+        }
+        let is_whole = get("EXPORTER_OTLP_TRACES_ENDPOINT").is_some();
+        let problem = match (either("ENDPOINT")?.parse::<Endpoint>(), either("PROTOCOL").as_deref()) {
+            (Ok(endpoint), None | Some("http/protobuf")) => {
+                let headers = either("HEADERS").unwrap_or_default().replace('&', "%26").replace('+', "%2B");
+                let headers = headers.replace(',', "&");
+                let headers = url::form_urlencoded::parse(headers.as_bytes());
+                return Some(Self {
+                    url: if is_whole { endpoint.url().clone() } else { endpoint.join("v1/traces") },
+                    headers: headers
+                        .map(|(name, value)| (name.trim().to_owned(), value.trim().into()))
+                        .collect(),
+                    service_name: get("SERVICE_NAME"),
+                });
+            }
+            (Ok(_), _) => {
+                "OTEL_EXPORTER_OTLP_PROTOCOL can only be http/protobuf, usually on port 4318".to_owned()
+            }
+            (Err(expected), _) => format!("OTEL_EXPORTER_OTLP_ENDPOINT must be {expected}"),
+        };
+        // These variables are often set for a whole machine, so they must not stop a start.
+        reader.warnings.push(format!("tracing is off: {problem}"));
+        None
+    }
+}

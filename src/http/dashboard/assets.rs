@@ -1,0 +1,28 @@
+//! The files that pages load. All are in the binary. `htmx.min.js` is htmx 2.0.11, under the 0BSD licence.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::LazyLock;
+
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::IntoResponse;
+
+const ASSETS: [(&str, &str, &str); 4] = [
+    ("style.css", "text/css; charset=utf-8", include_str!("assets/style.css")),
+    ("app.js", "text/javascript; charset=utf-8", include_str!("assets/app.js")),
+    ("htmx.min.js", "text/javascript; charset=utf-8", include_str!("assets/htmx.min.js")),
+    ("icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
+];
+
+/// It changes with the files, so a browser may keep them for good.
+pub(super) fn url(name: &str) -> String {
+    static EDITION: LazyLock<u64> =
+        LazyLock::new(|| BuildHasherDefault::<DefaultHasher>::new().hash_one(ASSETS));
+    format!("/dashboard/assets/{name}?{:x}", *EDITION)
+}
+
+pub(super) async fn serve(Path(name): Path<String>) -> Result<impl IntoResponse, StatusCode> {
+    let (_, kind, content) = ASSETS.into_iter().find(|asset| asset.0 == name).ok_or(StatusCode::NOT_FOUND)?;
+    Ok(([(CONTENT_TYPE, kind), (CACHE_CONTROL, "max-age=31536000, immutable")], content))
+}

@@ -1,0 +1,73 @@
+//! Logging in and out.
+
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::{ConnectInfo, State};
+use axum::http::header::{ORIGIN, SET_COOKIE};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use maud::html;
+
+use super::session::Session;
+use super::{Dashboard, assets, guard, layout};
+use crate::http::{ApiError, body};
+
+const MAX_FORM_BYTES: usize = 4096;
+
+pub(super) async fn page() -> Html<String> {
+    form(None)
+}
+
+pub(super) async fn log_in(
+    State(Dashboard { sessions, throttle, .. }): State<Dashboard>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, ApiError> {
+    let body = body::read(body, MAX_FORM_BYTES).await?;
+    let refuse = |status: StatusCode, why| Ok((status, form(Some(why))).into_response());
+    if guard::is_from_elsewhere(&headers) {
+        return refuse(StatusCode::FORBIDDEN, "Log in from this page.");
+    }
+    let offered = url::form_urlencoded::parse(&body).find(|(name, _)| name == "token").unwrap_or_default().1;
+    match throttle
+        .attempt(peer.ip(), Instant::now(), || sessions.settings.token.matches(offered.trim().as_bytes()))
+    {
+        None => refuse(StatusCode::TOO_MANY_REQUESTS, "Too many tries. Wait a minute."),
+        Some(false) => {
+            tracing::warn!(source_ip = %peer.ip(), "a dashboard login failed");
+            refuse(StatusCode::UNAUTHORIZED, "That is not the token.")
+        }
+        Some(true) => {
+            let is_https = headers.get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+            Ok(([(SET_COOKIE, sessions.begin(is_https).await?)], Redirect::to("/dashboard")).into_response())
+        }
+    }
+}
+
+pub(super) async fn log_out(
+    State(dashboard): State<Dashboard>,
+    Extension(session): Extension<Session>,
+) -> Result<impl IntoResponse, ApiError> {
+    Ok(([(SET_COOKIE, dashboard.sessions.end(&session).await?)], [("hx-redirect", "/dashboard/login")]))
+}
+
+fn form(problem: Option<&str>) -> Html<String> {
+    let body = html! {
+        body.login {
+            form.card method="post" action="/dashboard/login" {
+                img src=(assets::url("icon.svg")) alt="" width="56" height="56";
+                h1 { "CAESAR" }
+                label for="token" { "Dashboard token" }
+                input #token name="token" type="password" autocomplete="current-password" required autofocus;
+                @if let Some(problem) = problem { p.bad role="alert" { (problem) } }
+                button.primary { "Log in" }
+                p.dim { "It is " code { "CAESAR_DASHBOARD__TOKEN" } " in " code { ".env" } "." }
+            }
+        }
+    };
+    layout::document("Log in", body)
+}

@@ -1,0 +1,58 @@
+//! A conversation, new or continued.
+
+use axum::response::Response;
+use caesar_brain::Chat;
+use caesar_llm::{Message, Role};
+use caesar_store::AuditId;
+use serde::Deserialize;
+
+use super::prelude::*;
+use crate::http::{chat, stream};
+
+#[derive(Deserialize)]
+pub(in crate::http::dashboard) struct Which {
+    session: Option<String>,
+}
+
+pub(in crate::http::dashboard) async fn page(
+    State(praetor): Shared,
+    Query(Which { session }): Query<Which>,
+) -> Result<Page, ApiError> {
+    let session = session.unwrap_or_else(|| format!("web-{:.12}", uuid::Uuid::new_v4().simple().to_string()));
+    let history = caesar_memory::history(praetor.store.reader(), &session, AuditId(i64::MAX)).await?;
+    let body = html! {
+        section.card.chat {
+            h2 { span.mono { (session) } a href="/dashboard/chat" { "New conversation" } }
+            div #messages role="log" {
+                @if history.is_empty() {
+                    (empty("Ask, or tell it what to do", html! { "Try “turn on the kitchen lights” or “is the garage open?”" }))
+                }
+                @for message in &history {
+                    @if !message.content.is_empty() { p.said.person[message.role == Role::User] { (message.content) } }
+                    @for call in &message.tool_uses { p.call { (caesar_gate::summary(&call.name, &call.input)) } }
+                }
+            }
+            form #say {
+                input type="hidden" name="session" value=(session);
+                input name="text" aria-label="Your message" placeholder="Say something" autocomplete="off" required autofocus;
+                button.primary { "Send" }
+            }
+        }
+    };
+    Ok(Page::new("Chat", body))
+}
+
+#[derive(Deserialize)]
+pub(in crate::http::dashboard) struct Said {
+    session: String,
+    text: String,
+}
+
+pub(in crate::http::dashboard) async fn send(
+    State(praetor): Shared,
+    Form(said): Form<Said>,
+) -> Result<Response, ApiError> {
+    let messages = vec![Message::new(Role::User, said.text)];
+    let turn = praetor.brain.stream(Chat { messages, session_id: Some(said.session), ..Chat::default() });
+    stream::respond(turn, stream::EVENTS, chat::event).await
+}

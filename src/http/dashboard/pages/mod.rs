@@ -1,0 +1,24 @@
+//! One file for each page, with the actions that it offers.
+
+pub(super) mod approvals;
+pub(super) mod audit;
+pub(super) mod chat;
+pub(super) mod decision;
+pub(super) mod devices;
+pub(super) mod memory;
+pub(super) mod overview;
+pub(super) mod settings;
+pub(super) mod tokens;
+pub(super) mod triggers;
+pub(super) mod workers;
+
+/// What nearly every page needs.
+mod prelude {
+    pub(super) use axum::Form;
+    pub(super) use axum::extract::{Query, State};
+    pub(super) use maud::{Markup, html};
+
+    pub(super) use crate::http::dashboard::layout::{Notice, Page};
+    pub(super) use crate::http::dashboard::parts::*;
+    pub(super) use crate::http::{ApiError, Shared};
+}

@@ -1,0 +1,118 @@
+//! The supervision tree, live, and what has just happened.
+
+use std::collections::HashMap;
+
+use caesar_store::{Reader, StoreError};
+use caesar_supervisors::{Snapshot, State as ActorState};
+use chrono::Utc;
+
+use super::prelude::*;
+
+const HOURS: usize = 24;
+const MAX_RESTARTS_SHOWN: u32 = 500;
+const NEWS: [&str; 7] =
+    ["chat", "service", "policy.denied", "approval", "trigger.completed", "trigger.error", "goal.ended"];
+
+pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<Page, ApiError> {
+    let (reader, tree) = (praetor.store.reader(), praetor.root.snapshot());
+    let restarts = restarts_by_hour(reader).await?;
+    let news = reader.rows(&latest(&NEWS, 10)).await?;
+    let today = reader.token_use(Utc::now().date_naive()).await?;
+    let running = tree.iter().filter(|actor| actor.state == ActorState::Running).count();
+    let (house, route) = (praetor.home.as_ref(), &praetor.settings.llm.default);
+    let live = html! {
+        @if let Some(trouble) = praetor.store.trouble() { p.banner.bad { (trouble) } }
+        @if !praetor.reloads.is_clean() { p.banner.warn { "A file was rejected. " code { "caesar check" } " says why." } }
+        @if !praetor.legion.rejected_plugins().is_empty() {
+            p.banner.warn { "A plugin was rejected. " a href="/dashboard/workers" { "See why" } "." }
+        }
+        div.tiles {
+            (tile("Actors running", &format!("{running} of {}", tree.len()), if running == tree.len() { "none is down" } else { "see the tree" }))
+            (tile("Restarts", &count(tree.iter().map(|actor| actor.restarts).sum()), "since CAESAR started"))
+            @match house.map(|home| home.is_connected()) {
+                Some(true) => (tile("Home Assistant", "Connected", "states are live")),
+                Some(false) => (tile("Home Assistant", "Away", "see home.link")),
+                None => (tile("Home Assistant", "Not set up", "set CAESAR_HA__URL")),
+            }
+            (tile("Tokens today", &count(today.iter().map(|used| used.input + used.output).sum()),
+                route.model.as_deref().unwrap_or(route.provider.name())))
+        }
+        div.columns {
+            section.card {
+                h2 { "Supervision tree" span.dim.aside { "restarts in the last 24 hours" } }
+                ul.tree { @for root in tree.iter().filter(|actor| actor.parent.is_none()) { (branch(root, &tree, &restarts)) } }
+            }
+            section.card {
+                h2 { "Lately" a href="/dashboard/audit" { "The whole log" } }
+                @if news.is_empty() { (empty("Nothing yet", html! { a href="/dashboard/chat" { "Say something" } " and it shows here." })) }
+                @for row in news.iter().rev() {
+                    @let payload = row.json();
+                    a.news href=(decision_link(payload["decision_id"].as_str().unwrap_or_default())) {
+                        (event_badge(row, &payload)) (stamp(&row.ts)) span.gist { (gist(&payload)) }
+                    }
+                }
+            }
+        }
+    };
+    Ok(Page::new("Overview", html! {}).live(1, live))
+}
+
+pub(in crate::http::dashboard) async fn restart(
+    State(praetor): Shared,
+    Form(Subject { id }): Form<Subject>,
+) -> Result<Notice, ApiError> {
+    praetor.root.restart(&id)?;
+    Ok(Notice(format!("Restarting {id}.")))
+}
+
+fn latest(event_types: &[&str], limit: u32) -> caesar_store::Query {
+    let event_types = event_types.iter().map(|&name| name.to_owned()).collect();
+    caesar_store::Query { event_types, limit, ..Default::default() }
+}
+
+/// Counts by actor, the current hour first.
+type Restarts = HashMap<String, [u32; HOURS]>;
+
+async fn restarts_by_hour(reader: &Reader) -> Result<Restarts, StoreError> {
+    let mut restarts = Restarts::new();
+    for row in reader.rows(&latest(&["actor.restarted"], MAX_RESTARTS_SHOWN)).await? {
+        let hours_ago = row.time().and_then(|at| usize::try_from((Utc::now() - at).num_hours()).ok());
+        if let Some((actor, hour)) =
+            row.json()["actor"].as_str().zip(hours_ago.filter(|&hours| hours < HOURS))
+        {
+            restarts.entry(actor.to_owned()).or_default()[hour] += 1;
+        }
+    }
+    Ok(restarts)
+}
+
+fn branch(actor: &Snapshot, tree: &[Snapshot], restarts: &Restarts) -> Markup {
+    let children: Vec<_> = tree.iter().filter(|child| child.parent.as_ref() == Some(&actor.name)).collect();
+    let state = actor.state.to_string();
+    html! {
+        li {
+            div.actor data-actor=(actor.name) {
+                span.dot.(tone(&state)) {}
+                span.name { (actor.name) }
+                @if actor.restarts > 0 { span.restarts.dim title="Restarts since CAESAR started" { "↻ " (actor.restarts) } }
+                @if let Some(hours) = restarts.get(&*actor.name) { (sparkline(hours)) }
+                (badge(&state))
+                @if actor.parent.is_some() { (action("actors/restart", &actor.name, "Restart", "quiet")) }
+            }
+            @if let Some(error) = &actor.last_error { p.last-error { (caesar_net::excerpt(error)) } }
+            @if !children.is_empty() { ul { @for child in children { (branch(child, tree, restarts)) } } }
+        }
+    }
+}
+
+fn sparkline(hours: &[u32; HOURS]) -> Markup {
+    let most = hours.iter().copied().fold(3, u32::max);
+    html! {
+        svg.spark viewBox="0 0 72 16" role="img" aria-label={ (hours.iter().sum::<u32>()) " restarts in 24 hours" } {
+            @for (slot, &count) in hours.iter().rev().enumerate() {
+                @let height = 1 + (15 * count).div_ceil(most);
+                rect.hot[count > 0] x=(3 * slot) y=(16 - height) width="2" height=(height) {}
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The system prompt, and what else is in force.
+
+use axum::http::StatusCode;
+use caesar_brain::PROMPT_OVERRIDE;
+use caesar_config::Settings;
+use caesar_config::settings::Task;
+use caesar_store::SetSetting;
+use serde::Deserialize;
+
+use super::prelude::*;
+
+pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<Page, ApiError> {
+    let stored = praetor.store.reader().setting(PROMPT_OVERRIDE).await?;
+    let live = html! {
+        form.card hx-post="/dashboard/settings" {
+            h2 { label for="prompt" { "System prompt" } (badge(if stored.is_some() { "overridden" } else { "from the settings" })) }
+            p.dim { "It follows CAESAR's safety rules, which it cannot change. An agent with a prompt file uses that instead." }
+            textarea #prompt name="prompt" rows="7" { (stored.as_ref().unwrap_or(&praetor.settings.llm.system_prompt)) }
+            div.buttons {
+                button.primary { "Save" }
+                @if stored.is_some() { button type="button" hx-post="/dashboard/settings/clear" { "Clear the override" } }
+            }
+        }
+        section.card {
+            h2 { "In force" button.quiet hx-post="/dashboard/reload" { "Reload the files" } }
+            table { @for (name, value) in in_force(&praetor.settings) { tr { th { (name) } td.mono { (value) } } } }
+            p.dim { "These are set in " code { ".env" } ", and read at the start." }
+        }
+    };
+    Ok(Page::new("Settings", html! {}).live(None, live))
+}
+
+fn in_force(settings: &Settings) -> Vec<(&'static str, String)> {
+    let or_none = |value: Option<String>| value.unwrap_or_else(|| "none".into());
+    let path =
+        |path: &Option<std::path::PathBuf>| or_none(path.as_ref().map(|path| path.display().to_string()));
+    let model = |task| {
+        let route = settings.llm.route(task);
+        format!("{} on {}", route.model.as_deref().unwrap_or("the default"), route.provider)
+    };
+    vec![
+        ("Version", crate::VERSION.into()),
+        ("Listening on", settings.server.address.to_string()),
+        ("Home Assistant", or_none(settings.home.as_ref().map(|home| home.url.to_string()))),
+        ("Model for chat", model(Task::Chat)),
+        ("Model for triggers", model(Task::Proactive)),
+        ("Policy", path(&settings.policy_path)),
+        ("Triggers", path(&settings.triggers_path)),
+        ("Database", settings.database.path.display().to_string()),
+        (
+            "The log is kept",
+            settings.memory.retention_days.map_or("for ever".into(), |days| format!("{days} days")),
+        ),
+    ]
+}
+
+#[derive(Deserialize)]
+pub(in crate::http::dashboard) struct Prompt {
+    prompt: String,
+}
+
+pub(in crate::http::dashboard) async fn set_prompt(
+    State(praetor): Shared,
+    Form(Prompt { prompt }): Form<Prompt>,
+) -> Result<Notice, ApiError> {
+    let value = Some(prompt.trim().replace("\r\n", "\n")).filter(|prompt| !prompt.is_empty());
+    let notice = if value.is_some() { "Saved. The next turn uses it." } else { "Cleared." };
+    praetor.store.write(SetSetting { key: PROMPT_OVERRIDE, value }).await?;
+    Ok(Notice(notice.into()))
+}
+
+pub(in crate::http::dashboard) async fn clear_prompt(praetor: Shared) -> Result<Notice, ApiError> {
+    set_prompt(praetor, Form(Prompt { prompt: String::new() })).await
+}
+
+pub(in crate::http::dashboard) async fn reload(praetor: Shared) -> Result<Notice, ApiError> {
+    match crate::http::actors::reload(praetor).await?.problems().collect::<Vec<_>>().join("\n") {
+        problems if problems.is_empty() => Ok(Notice("Every file is in force.".into())),
+        problems => Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, problems)),
+    }
+}

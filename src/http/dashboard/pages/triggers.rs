@@ -1,0 +1,61 @@
+//! What CAESAR does unasked: when it last did, and when it next will.
+
+use caesar_brain::ONE_TIME_PREFIX;
+use caesar_config::triggers::Trigger;
+use caesar_store::Row;
+use chrono::Utc;
+use serde_json::json;
+
+use super::prelude::*;
+
+pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<Page, ApiError> {
+    let (file, reader) = (praetor.triggers.in_force(), praetor.store.reader());
+    let (last_runs, one_time) = (reader.last_runs().await?, reader.queued_runs(ONE_TIME_PREFIX).await?);
+    let live = html! {
+        @for rejection in &file.rejected { p.banner.bad { (rejection.error) } }
+        section.card {
+            @if file.triggers.is_empty() {
+                (empty("No triggers", html! { "Add one to " code { "triggers.yaml" } ". It is in force a second after you save." }))
+            }
+            @for trigger in &file.triggers { (item(trigger, last_runs.get(&trigger.id))) }
+        }
+        @if !one_time.is_empty() {
+            section.card {
+                h2 { "Asked for later" }
+                @for run in one_time { div.item { p.grow { (run.job.prompt.unwrap_or_default()) } (time(run.due_at)) } }
+            }
+        }
+    };
+    Ok(Page::new("Triggers", html! {}).live(2, live))
+}
+
+fn item(trigger: &Trigger, last: Option<&Row>) -> Markup {
+    html! {
+        div.item {
+            div.grow {
+                p { strong { (trigger.id) } " " (badge(trigger.source.kind())) @if !trigger.enabled { " " (badge("off")) } }
+                p.mono.dim { (trigger.cause()) }
+            }
+            div.runs {
+                @if let Some(next) = trigger.next_after(Utc::now()) { p { span.dim { "Next " } (time(next)) } }
+                @match last {
+                    Some(row) => p {
+                        span.dim { "Last " }
+                        a href=(decision_link(row.json()["decision_id"].as_str().unwrap_or_default())) { (stamp(&row.ts)) }
+                        " " (badge(row.event_type.trim_start_matches("trigger.")))
+                    },
+                    None => p.dim { "Has not run yet" },
+                }
+            }
+            (action("triggers", &trigger.id, "Fire now", ""))
+        }
+    }
+}
+
+pub(in crate::http::dashboard) async fn fire(
+    State(praetor): Shared,
+    Form(Subject { id }): Form<Subject>,
+) -> Result<Notice, ApiError> {
+    praetor.triggers.fire(&id, json!({})).await?;
+    Ok(Notice(format!("Queued a run of {id}.")))
+}

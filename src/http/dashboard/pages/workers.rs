@@ -1,0 +1,60 @@
+//! Who offers which tool, and why a plugin does not.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use caesar_config::Policy;
+use caesar_gate::judge::{self, Ruling};
+use caesar_gate::{Origin, Owner, ToolSpec};
+
+use super::prelude::*;
+
+pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Page {
+    let (catalogue, policy) = (praetor.gate.catalogue(), praetor.gate.policy());
+    let (mut core, mut local, mut remote) =
+        (Vec::new(), BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+    for tool in catalogue.specs().iter().filter_map(|spec| catalogue.get(&spec.name)) {
+        match tool.owner.clone() {
+            Owner::Core => &mut core,
+            Owner::Local(id) => local.entry(id).or_default(),
+            Owner::Remote(id) => remote.entry(id).or_default(),
+        }
+        .push(tool.spec.clone());
+    }
+    let tree = praetor.root.snapshot();
+    let workers = tree.iter().filter_map(|actor| Some((actor.name.strip_prefix("legion.")?, actor)));
+    let live = html! {
+        @for rejection in praetor.legion.rejected_plugins() { p.banner.bad { "Rejected " (rejection) } }
+        div.masonry {
+            @for (id, actor) in workers.filter(|(id, _)| !matches!(*id, "plugins" | "bus")) {
+                section.card {
+                    h2 { (id) span { (badge(&actor.state.to_string())) (action("actors/restart", &actor.name, "Restart", "quiet")) } }
+                    @if let Some(error) = &actor.last_error { p.last-error { (error) } }
+                    (tools(local.get(id).map_or(&[], Vec::as_slice), &policy))
+                }
+            }
+            @for (id, specs) in &remote { section.card { h2 { (id) (badge("remote")) } (tools(specs, &policy)) } }
+            section.card { h2 { "Praetor's own" } (tools(&core, &policy)) }
+        }
+    };
+    let advice = html! {
+        p.dim { "Add any MCP server with " code { "caesar plugin add" } ", or write your own with " code { "caesar plugin new" } "." }
+    };
+    Page::new("Workers and plugins", advice).live(2, live)
+}
+
+fn tools(specs: &[Arc<ToolSpec>], policy: &Policy) -> Markup {
+    let ruling = |tool| match judge::tool(policy, &Origin::person(), tool).ruling {
+        Ruling::Allow => "allowed",
+        Ruling::Confirm => "needs approval",
+        Ruling::Deny => "not in the policy",
+    };
+    html! {
+        @for spec in specs {
+            div.item.tight {
+                div.grow { p.mono { (spec.name) } p.dim { (caesar_net::excerpt(&spec.description)) } }
+                (badge(ruling(&spec.name)))
+            }
+        }
+    }
+}

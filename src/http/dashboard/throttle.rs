@@ -1,0 +1,41 @@
+//! Limits guesses at the token, for each address and for all together.
+
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+const WINDOW: Duration = Duration::from_secs(60);
+const FAILURES_EACH: usize = 5;
+/// One machine can have any number of IPv6 addresses.
+const FAILURES_IN_ALL: usize = 50;
+
+#[derive(Default)]
+pub(super) struct Throttle(Mutex<Vec<(IpAddr, Instant)>>);
+
+impl Throttle {
+    /// Gives the outcome of `check`, or `None` without running it if there have been too many failures.
+    pub(super) fn attempt(&self, from: IpAddr, now: Instant, check: impl FnOnce() -> bool) -> Option<bool> {
+        let mut failures = self.0.lock();
+        failures.retain(|&(_, at)| now.duration_since(at) < WINDOW);
+        let own = failures.iter().filter(|&&(address, _)| address == from).count();
+        let is_right = (own < FAILURES_EACH && failures.len() < FAILURES_IN_ALL).then(check)?;
+        failures.extend((!is_right).then_some((from, now)));
+        Some(is_right)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failures_shut_out_their_address_then_everyone_and_only_for_a_while() {
+        let (throttle, now) = (Throttle::default(), Instant::now());
+        let guess = |host: u8, at, is_right| throttle.attempt([10, 0, 0, host].into(), at, || is_right);
+        (0..5).for_each(|_| assert_eq!(guess(0, now, false), Some(false)));
+        assert_eq!((guess(0, now, true), guess(1, now, true)), (None, Some(true)));
+        (1..46).for_each(|host| assert_eq!(guess(host, now, false), Some(false)));
+        assert_eq!((guess(99, now, true), guess(0, now + WINDOW, true)), (None, Some(true)));
+    }
+}

@@ -1,0 +1,86 @@
+//! Exports spans over OTLP. None of this runs until an endpoint is set.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use async_trait::async_trait;
+use caesar_config::settings::Tracing;
+use opentelemetry::KeyValue;
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
+use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use tokio::runtime::Handle;
+use tracing::{Level, Metadata, Subscriber};
+use tracing_subscriber::Layer;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::registry::LookupSpan;
+
+const EXPORT_DEADLINE: Duration = Duration::from_secs(10);
+const LAST_EXPORT_DEADLINE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Traces(SdkTracerProvider);
+
+impl Traces {
+    pub(crate) fn start(settings: &Tracing) -> anyhow::Result<Self> {
+        let headers = settings.headers.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
+        let exporter = SpanExporter::builder()
+            .with_http()
+            .with_http_client(Courier(Handle::current()))
+            .with_endpoint(settings.url.as_str())
+            .with_headers(headers.collect());
+        let resource = Resource::builder()
+            .with_service_name(settings.service_name.clone().unwrap_or_else(|| "caesar".into()))
+            .with_attribute(KeyValue::new("service.version", crate::VERSION));
+        let exporter = exporter.build().context("cannot export traces; check the OTEL_* variables")?;
+        Ok(Self(
+            SdkTracerProvider::builder()
+                .with_batch_exporter(exporter)
+                .with_resource(resource.build())
+                .build(),
+        ))
+    }
+
+    /// Our own spans, and no log lines: those can hold what the household said.
+    pub(crate) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(&self) -> impl Layer<S> + use<S> {
+        let is_ours = |site: &Metadata<'_>| {
+            let target = site.target();
+            site.is_span()
+                && *site.level() <= Level::INFO
+                && (target == caesar_net::trace::SPANS || target.starts_with("caesar"))
+        };
+        let layer = tracing_opentelemetry::layer().with_tracer(self.0.tracer("caesar"));
+        layer
+            .with_location(false)
+            .with_threads(false)
+            .with_tracked_inactivity(false)
+            .with_filter(filter_fn(is_ours))
+    }
+}
+
+impl Drop for Traces {
+    fn drop(&mut self) {
+        let _ = self.0.shutdown_with_timeout(LAST_EXPORT_DEADLINE);
+    }
+}
+
+/// The SDK exports from a thread of its own, which borrows the daemon's client and runtime.
+#[derive(Debug)]
+struct Courier(Handle);
+
+#[async_trait]
+impl HttpClient for Courier {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        let mut request = reqwest::Request::try_from(request)?;
+        *request.timeout_mut() = Some(EXPORT_DEADLINE);
+        let sent = self.0.spawn(async { caesar_net::client().execute(request).await }).await?;
+        let sent = sent
+            .inspect_err(|error| tracing::warn!(cause = caesar_net::explain(error), "cannot export traces"));
+        let status = sent?.status();
+        if !status.is_success() {
+            tracing::warn!(%status, "the collector refused traces");
+        }
+        Ok(Response::builder().status(status).body(Bytes::new())?)
+    }
+}

@@ -1,0 +1,139 @@
+use reqwest::Method;
+use serde_json::json;
+
+use crate::support::{
+    DASHBOARD_TOKEN, Daemon, House, PAGES, Step, Visitor, form, read_until, request, until,
+};
+
+async fn daemon() -> Daemon {
+    Daemon::new().await.set("DASHBOARD__TOKEN", DASHBOARD_TOKEN).policy("allowed_tools: [calculator]")
+}
+
+#[tokio::test]
+async fn every_route_but_the_login_needs_a_session_and_every_change_its_proof() {
+    let daemon = daemon().await.start().await;
+    let (visitor, other) = (daemon.log_in().await, daemon.log_in().await);
+    let guarded = include_str!("../../src/http/dashboard/mod.rs").split("guard::signed_in").next().unwrap();
+    let routes = guarded.rsplit("Router::new()").next().unwrap().split("\"/dashboard/").skip(1);
+    let pages: Vec<_> = routes.map(|route| route.split('"').next().unwrap()).collect();
+    assert!(pages.len() > 20);
+    let forged = Visitor { cookie: visitor.cookie.replacen(".1", ".9", 1), ..visitor.clone() };
+    for page in pages {
+        for stranger in [&Visitor::default(), &forged] {
+            assert_eq!(daemon.visit(stranger, page).await.status, 303, "{page}");
+            assert_eq!(daemon.submit(stranger, page, &[]).await.status, 401, "{page}");
+        }
+        for csrf in [String::new(), other.csrf.clone()] {
+            assert_eq!(
+                daemon.submit(&Visitor { csrf, ..visitor.clone() }, page, &[]).await.status,
+                403,
+                "{page}"
+            );
+        }
+        let from_elsewhere =
+            daemon.browse(&visitor, Method::POST, page).header("origin", "http://127.0.0.1:1");
+        assert_eq!(request(from_elsewhere).await.status, 403, "{page}");
+    }
+}
+
+#[tokio::test]
+async fn a_session_outlives_a_restart_but_not_its_time_a_logout_or_the_token() {
+    let daemon = daemon().await.start().await;
+    let (staying, leaving) = (daemon.log_in().await, daemon.log_in().await);
+    assert_eq!(daemon.submit(&leaving, "logout", &[]).await.status, 200);
+    let daemon = daemon.set("DASHBOARD__COOKIE_MAX_AGE_SECONDS", 3).crash_and_start().await;
+    assert_eq!(
+        [daemon.visit(&staying, "").await.status, daemon.visit(&leaving, "").await.status],
+        [200, 303]
+    );
+    let brief = daemon.log_in().await;
+    until("it expires", async || (daemon.visit(&brief, "").await.status == 303).then_some(())).await;
+    let daemon = daemon.set("DASHBOARD__TOKEN", "another").crash_and_start().await;
+    assert_eq!(daemon.visit(&staying, "").await.status, 303);
+}
+
+#[tokio::test]
+async fn guessing_is_throttled() {
+    let daemon = daemon().await.start().await;
+    let mut statuses = Vec::new();
+    for token in ["a", "b", "c", "d", "e", DASHBOARD_TOKEN] {
+        statuses.push(
+            request(form(daemon.http(Method::POST, "/dashboard/login"), &[("token", token)])).await.status,
+        );
+    }
+    assert_eq!(statuses, [401, 401, 401, 401, 401, 429]);
+}
+
+#[tokio::test]
+async fn markup_from_anyone_stays_text_on_every_page() {
+    const MARKUP: &str = "\"'></textarea><img src=x>";
+    let house = House::start().await;
+    house.put(&format!("sensor.{MARKUP}"), MARKUP);
+    let daemon =
+        daemon().await.at(&house).policy("allowed_tools: [{tool: calculator, require_confirm: true}]");
+    daemon.write("plugins/<img src=x>/plugin.toml", "");
+    let daemon = daemon.triggers(&[&json!({"id": MARKUP}).to_string()]).start().await;
+    let (visitor, _) = (daemon.log_in().await, daemon.actor("home.link", "running").await);
+    let cue = daemon.model.cue([Step::call("calculator", json!({"expression": MARKUP})), Step::say(MARKUP)]);
+    let messages = json!([{"role": "user", "content": format!("{cue} {MARKUP}")}]);
+    let answer =
+        daemon.post("/v1/chat", json!({"messages": messages, "session_id": MARKUP, "model": MARKUP})).await;
+    daemon.submit(&visitor, "facts", &[("key", MARKUP), ("value", MARKUP)]).await;
+    daemon.submit(&visitor, "settings", &[("prompt", MARKUP)]).await;
+    daemon.await_rows("plugin.load.rejected", 1).await;
+
+    let decision = format!("decision?id={}", answer.json["decision_id"].as_str().unwrap());
+    let asked =
+        [format!("chat?session={MARKUP}"), format!("audit?type={MARKUP}&decision={MARKUP}"), decision];
+    for page in PAGES.into_iter().chain(asked.iter().map(String::as_str)) {
+        let text = daemon.visit(&visitor, page).await.text;
+        assert!(!text.contains("<img src=x"), "{page}");
+        assert!(
+            text.contains("&lt;img src=x") || matches!(page, "chat" | "agents" | "goals"),
+            "{page}: {text}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_prompt_and_the_facts_can_be_set_and_cleared() {
+    let daemon = daemon().await.start().await;
+    let visitor = daemon.log_in().await;
+    let prompt = async || {
+        daemon.chat("hello").await;
+        daemon.model.requests().last().unwrap()["messages"][0].to_string()
+    };
+    daemon.submit(&visitor, "settings", &[("prompt", "Speak Latin.")]).await;
+    daemon.submit(&visitor, "facts", &[("key", "dog"), ("value", "Rex")]).await;
+    assert!(prompt().await.contains("Speak Latin.") && prompt().await.contains("Rex"));
+    daemon.submit(&visitor, "settings/clear", &[]).await;
+    daemon.submit(&visitor, "facts/delete", &[("id", "dog")]).await;
+    assert!(prompt().await.contains("You are CAESAR") && !prompt().await.contains("Rex"));
+    assert_eq!(daemon.rows("settings.updated").await.len(), 2);
+    assert!(daemon.visit(&visitor, "tokens").await.text.contains("<strong>60</strong>"));
+}
+
+#[tokio::test]
+async fn the_live_log_filters_resumes_and_waits_for_nobody() {
+    let mut daemon = daemon().await.start().await;
+    let visitor = daemon.log_in().await;
+    let follow = || daemon.browse(&visitor, Method::GET, "audit/stream?type=chat");
+    let (mut first, _never_read) = (follow().send().await.unwrap(), follow().send().await.unwrap());
+    let cue =
+        daemon.model.cue([Step::call("calculator", json!({"expression": "1"})), Step::say("one\r\nid: 0")]);
+    let id = daemon.chat(&cue).await.json["audit_log_id"].to_string();
+    let seen = read_until(&mut first, "</details>").await;
+    assert!(
+        seen.contains(&format!("id: {id}\n")) && !seen.contains("tool.called") && !seen.contains("\nid: 0"),
+        "{seen}"
+    );
+    drop(first);
+
+    for number in 0..150 {
+        daemon.chat(&format!("turn {number}. {}", "padding ".repeat(500))).await;
+    }
+    let mut resumed = follow().header("last-event-id", id).send().await.unwrap();
+    assert_eq!(read_until(&mut resumed, "turn 149.").await.matches("<details").count(), 150);
+    daemon.signal(rustix::process::Signal::TERM);
+    assert!(daemon.exited().await.success());
+}
