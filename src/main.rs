@@ -1,7 +1,9 @@
 //! CAESAR: a homelab AI daemon. `praetor` declares its tree, and `cli` and `http` are its two faces.
 
+mod agents;
 mod budget;
 mod cli;
+mod demo;
 mod http;
 mod logging;
 mod metrics;

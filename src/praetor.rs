@@ -16,6 +16,7 @@ use caesar_store::Store;
 use caesar_supervisors::{Backoff, RestartPolicy, Supervisor, Tree};
 use caesar_triggers::Triggers;
 
+use crate::agents::{self, PluginAdvisers};
 use crate::reload::{self, Reloads};
 use crate::surroundings::House;
 use crate::{budget, http, notices, recall, report};
@@ -60,7 +61,8 @@ impl Praetor {
     pub(crate) async fn boot(settings: Settings) -> anyhow::Result<(Arc<Self>, Tree)> {
         let reloads = Reloads::new(&settings);
         let policy = settings.policy()?;
-        policy.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        let (agents, warnings) = agents::load(&settings)?;
+        policy.warnings().iter().chain(&warnings).for_each(|warning| tracing::warn!("{warning}"));
         let (store, migrated) = Store::open(&settings.database).await?;
         if let Some(backup) = migrated.backup {
             tracing::info!(backup = %backup.display(), "migrated the database");
@@ -88,10 +90,12 @@ impl Praetor {
             gate.clone(),
             store.clone(),
             memory.clone(),
-            House(home.clone()),
+            House::new(home.clone(), &settings.reflex)?,
+            PluginAdvisers(legion.roles()),
             settings.server.max_chats,
         );
         brain.register_tools()?;
+        brain.replace_agents(agents);
         let triggers = Triggers::new(&store, home.clone());
         let root = Supervisor::new("praetor");
         let praetor = Arc::new(Self {

@@ -1,7 +1,7 @@
 //! Runs memory's recall tools as workers. Neither of those crates knows the other.
 
 use async_trait::async_trait;
-use caesar_gate::ToolError;
+use caesar_gate::{Origin, ToolError};
 use caesar_legion::{Legion, Worker};
 use caesar_memory::{Memory, Recall};
 use serde_json::Value;
@@ -11,7 +11,11 @@ struct RecallWorker(Memory, Recall);
 #[async_trait]
 impl Worker for RecallWorker {
     async fn work(&self, input: Value) -> Result<Value, ToolError> {
-        self.0.recall(self.1, &input).await
+        self.work_for(input, None).await
+    }
+
+    async fn work_for(&self, input: Value, origin: Option<&Origin>) -> Result<Value, ToolError> {
+        self.0.recall(self.1, &input, &origin.map(Origin::audience).unwrap_or_default()).await
     }
 }
 

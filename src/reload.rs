@@ -25,13 +25,14 @@ const DEADLINE: Duration = Duration::from_secs(60);
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Report {
     pub(crate) policy: Vec<String>,
+    pub(crate) agents: Vec<String>,
     pub(crate) triggers: Vec<String>,
     pub(crate) plugins: Vec<String>,
 }
 
 impl Report {
     pub(crate) fn problems(&self) -> impl Iterator<Item = &str> {
-        [&self.policy, &self.triggers, &self.plugins].into_iter().flatten().map(String::as_str)
+        [&self.policy, &self.agents, &self.triggers, &self.plugins].into_iter().flatten().map(String::as_str)
     }
 }
 
@@ -39,16 +40,17 @@ type Stamp = Option<(u64, u64, SystemTime)>;
 
 pub(crate) struct Reloads {
     address: Address<Reply<Report>>,
-    /// The policy and the triggers.
-    paths: [Option<PathBuf>; 2],
-    read_as: Mutex<[Stamp; 2]>,
+    /// The policy, the agents and the triggers.
+    paths: [Option<PathBuf>; 3],
+    read_as: Mutex<[Stamp; 3]>,
     report: Mutex<Report>,
 }
 
 impl Reloads {
     /// To be made before the files are first read, so that no edit falls in between.
     pub(crate) fn new(settings: &Settings) -> Self {
-        let paths = [settings.policy_path.clone(), settings.triggers_path.clone()];
+        let paths =
+            [settings.policy_path.clone(), settings.agents_path.clone(), settings.triggers_path.clone()];
         Self {
             address: Address::new("reloader", 16),
             read_as: Mutex::new(stamps(&paths)),
@@ -65,9 +67,13 @@ impl Reloads {
         self.address.call(|reply| reply, DEADLINE).await
     }
 
+    pub(crate) fn report(&self) -> Report {
+        self.report.lock().clone()
+    }
+
     pub(crate) fn is_clean(&self) -> bool {
         let report = self.report.lock();
-        report.policy.is_empty() && report.triggers.is_empty()
+        report.problems().next().is_none()
     }
 }
 
@@ -86,10 +92,10 @@ impl Actor for Reloader {
         let Self(praetor) = self;
         *praetor.reloads.read_as.lock() = stamps(&praetor.reloads.paths);
         policy(praetor);
-        triggers(praetor);
+        agents(praetor);
         let plugins = plugins(praetor).await.unwrap_or_else(|error| vec![error.to_string()]);
         praetor.root.restart_parked();
-        let _ = reply.send(Report { plugins, ..praetor.reloads.report.lock().clone() });
+        let _ = reply.send(Report { plugins, ..praetor.reloads.report() });
         Ok(())
     }
 }
@@ -105,7 +111,7 @@ async fn watch(praetor: Arc<Praetor>) -> Result<(), Fault> {
         sleep(SETTLE).await;
         if now == stamps(&reloads.paths) {
             let before = std::mem::replace(&mut *reloads.read_as.lock(), now);
-            let changed = [policy, triggers]
+            let changed = [policy, agents, triggers]
                 .into_iter()
                 .zip(before.iter().zip(now))
                 .filter(|(_, (before, now))| *before != now);
@@ -115,7 +121,7 @@ async fn watch(praetor: Arc<Praetor>) -> Result<(), Fault> {
     Ok(())
 }
 
-fn stamps(paths: &[Option<PathBuf>; 2]) -> [Stamp; 2] {
+fn stamps(paths: &[Option<PathBuf>; 3]) -> [Stamp; 3] {
     paths.each_ref().map(|path| {
         let file = path.as_ref()?.metadata().ok()?;
         Some((file.ino(), file.len(), file.modified().ok()?))
@@ -124,7 +130,8 @@ fn stamps(paths: &[Option<PathBuf>; 2]) -> [Stamp; 2] {
 
 /// A new plugin usually comes with new settings, so theirs are read afresh.
 async fn plugins(praetor: &Praetor) -> anyhow::Result<Vec<String>> {
-    Ok(praetor.legion.reload_plugins(Settings::load()?.legion.plugins).await?)
+    let settings = Settings::load()?.legion.plugins.with_roots(&praetor.brain.agents().import_roots);
+    Ok(praetor.legion.reload_plugins(settings).await?)
 }
 
 fn policy(praetor: &Praetor) {
@@ -146,8 +153,28 @@ fn policy(praetor: &Praetor) {
     praetor.reloads.report.lock().policy = problem.into_iter().collect();
 }
 
+/// Triggers name agents, so they are read again too.
+fn agents(praetor: &Praetor) {
+    let problem = match crate::agents::load(&praetor.settings) {
+        Ok((agents, _)) if agents == *praetor.brain.agents() => None,
+        Ok((agents, warnings)) => {
+            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            praetor.store.note(Entry::new("agents.reloaded", json!({"agents": agents.agents.len()})));
+            praetor.brain.replace_agents(agents);
+            None
+        }
+        Err(error) => {
+            tracing::error!(%error, "the old agents stay in force");
+            praetor.store.note(Entry::new("agents.rejected", json!({"error": error.to_string()})));
+            Some(error.to_string())
+        }
+    };
+    praetor.reloads.report.lock().agents = problem.into_iter().collect();
+    triggers(praetor);
+}
+
 pub(crate) fn triggers(praetor: &Praetor) {
-    let file = praetor.settings.triggers();
+    let file = praetor.settings.triggers(&praetor.brain.agents());
     praetor.reloads.report.lock().triggers = match &file {
         Ok(file) => file.rejected.iter().map(|rejection| rejection.error.to_string()).collect(),
         Err(error) => vec![error.to_string()],

@@ -1,5 +1,6 @@
 //! Settings, and the files that people write. Nothing here opens a socket or a database.
 
+pub mod agents;
 mod crontab;
 mod dotenv;
 mod endpoint;
@@ -19,4 +20,4 @@ pub use policy::Policy;
 pub use secret::Secret;
 pub use settings::Settings;
 pub use spelling::nearest;
-pub use text::FileError;
+pub use text::{FileError, read as read_text};

@@ -35,6 +35,66 @@ pub struct Manifest {
     /// For a URL, likewise.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, Value>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub provides: Provides,
+    /// For an environment, as is `blackboard`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub zones: Zones,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub blackboard: Blackboard,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The parts that it plays for the engine, through tools that no model sees.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Provides {
+    pub resolvers: Vec<String>,
+    pub access: bool,
+    pub hooks: Vec<Hook>,
+    pub environment: bool,
+    /// Its environment touches nothing real, so strategies may be tried in it.
+    pub simulated: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hook {
+    McpAuth,
+}
+
+impl Provides {
+    /// The reserved tools that it must serve.
+    pub fn tools(&self) -> impl Iterator<Item = &'static str> {
+        let parts = [
+            (!self.resolvers.is_empty(), &["resolve"][..]),
+            (self.access, &["can_access"]),
+            (self.hooks.contains(&Hook::McpAuth), &["mcp_auth"]),
+            (self.environment, &["encode_task", "verify_goal", "fitness"]),
+        ];
+        parts.into_iter().filter(|(is_played, _)| *is_played).flat_map(|(_, tools)| tools).copied()
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Zones {
+    /// Where its goals queue. With none, the first of `default`, or else the plugin's own name.
+    pub primary: Option<String>,
+    /// The zones in which a goal may be put, in a row: neighbours in it are one step apart.
+    #[serde(deserialize_with = "crate::yaml::any")]
+    pub default: Vec<String>,
+    /// How many steps away a signal can be sensed.
+    pub perception_radius: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Blackboard {
+    pub slots: Vec<String>,
 }
 
 impl Manifest {
@@ -78,7 +138,12 @@ impl Manifest {
         {
             return Err("capabilities must be names, and settings a table".into());
         }
-        Ok(())
+        match self.provides.tools().find(|tool| self.capabilities.iter().any(|offered| offered == tool)) {
+            Some(tool) => Err(format!(
+                "{tool} belongs to [provides], and no model may call it; take it out of capabilities"
+            )),
+            None => Ok(()),
+        }
     }
 }
 

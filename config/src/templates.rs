@@ -1,4 +1,4 @@
-//! The files that `caesar init` and `caesar plugin new` write.
+//! The files that `caesar init`, `caesar plugin new` and `caesar generate` write.
 
 pub const POLICY: &str = include_str!("../templates/policy.yaml");
 
@@ -34,6 +34,15 @@ pub fn rust_plugin(name: &str) -> Vec<(&'static str, String)> {
     ];
     named(&files, name)
 }
+
+/// The files that `caesar generate` starts from.
+pub const GENERATED: [(&str, &str); 5] = [
+    ("worker.py", include_str!("../templates/generated/worker.py")),
+    ("shared.py", include_str!("../templates/generated/shared.py")),
+    ("access.py", include_str!("../templates/generated/access.py")),
+    ("hooks.py", include_str!("../templates/generated/hooks.py")),
+    ("tools.py", include_str!("../templates/generated/tools.py")),
+];
 
 fn named(files: &[(&'static str, &str)], name: &str) -> Vec<(&'static str, String)> {
     files.iter().map(|&(file, content)| (file, content.replace("my_plugin", name))).collect()

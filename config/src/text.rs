@@ -31,7 +31,7 @@ impl Display for FileError {
 }
 
 /// Reads UTF-8 or marked UTF-16, drops the byte order mark and makes every line end in `\n`.
-pub(crate) fn read(path: &Path) -> Result<String, FileError> {
+pub fn read(path: &Path) -> Result<String, FileError> {
     let mut bytes = Vec::new();
     File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(|error| {
         match error.kind() {

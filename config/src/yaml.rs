@@ -8,7 +8,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, DeserializeOwned, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use serde_saphyr::UserMessageFormatter;
+use serde_saphyr::{Spanned, UserMessageFormatter};
 
 use crate::FileError;
 
@@ -69,12 +69,34 @@ pub(crate) fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D
 }
 
 /// A list, or its only item, and never empty: a limit left blank must not read as no limit.
-pub(crate) fn some<'de, D, T>(deserializer: D) -> Result<Vec<T>, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de>,
-{
-    struct OneOrMore<T>(PhantomData<T>);
+pub(crate) fn some<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    one_or_more(deserializer, false)
+}
+
+/// A list, its only item, or nothing.
+pub(crate) fn any<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    one_or_more(deserializer, true)
+}
+
+/// For a key that may be left out. Written but left blank, it allows nothing.
+pub(crate) fn limit<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<T>>, D::Error> {
+    any(deserializer).map(Some)
+}
+
+fn one_or_more<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+    may_be_empty: bool,
+) -> Result<Vec<T>, D::Error> {
+    struct OneOrMore<T> {
+        may_be_empty: bool,
+        item: PhantomData<T>,
+    }
 
     impl<'de, T: Deserialize<'de>> Visitor<'de> for OneOrMore<T> {
         type Value = Vec<T>;
@@ -91,13 +113,21 @@ where
             self.visit_str(&only.to_string())
         }
 
+        fn visit_unit<E: de::Error>(self) -> Result<Vec<T>, E> {
+            self.may_be_empty.then(Vec::new).ok_or_else(|| E::invalid_type(de::Unexpected::Unit, &self))
+        }
+
         fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
             let items = Vec::deserialize(SeqAccessDeserializer::new(items))?;
-            if items.is_empty() { Err(de::Error::custom("this list is empty")) } else { Ok(items) }
+            if items.is_empty() && !self.may_be_empty {
+                Err(de::Error::custom("this list is empty"))
+            } else {
+                Ok(items)
+            }
         }
     }
 
-    deserializer.deserialize_any(OneOrMore(PhantomData))
+    deserializer.deserialize_any(OneOrMore { may_be_empty, item: PhantomData })
 }
 
 /// A mapping that may be shortened to its name. Unlike an untagged enum, it keeps error positions.
@@ -124,5 +154,33 @@ impl<'de, T: Deserialize<'de> + std::str::FromStr<Err = String>> Deserialize<'de
         }
 
         deserializer.deserialize_any(NameOrMapping(PhantomData)).map(Self)
+    }
+}
+
+/// A mapping in the order in which it was written: each key, its line and its value, which may be left blank.
+pub(crate) struct Ordered<T>(pub(crate) Vec<(String, usize, T)>);
+
+impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Ordered<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Entries<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + Default> Visitor<'de> for Entries<T> {
+            type Value = Ordered<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("names, each with its keys under it")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Ordered<T>, A::Error> {
+                let mut entries = Vec::new();
+                while let Some((key, value)) = fields.next_entry::<Spanned<String>, Option<T>>()? {
+                    let line = usize::try_from(key.referenced.line()).unwrap_or_default();
+                    entries.push((key.value, line, value.unwrap_or_default()));
+                }
+                Ok(Ordered(entries))
+            }
+        }
+
+        deserializer.deserialize_map(Entries(PhantomData))
     }
 }

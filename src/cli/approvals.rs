@@ -67,7 +67,7 @@ fn list(approvals: Vec<Approval>) {
     let row = |approval: Approval| {
         let (call, left) =
             (approval.summary(), format!("{} s", (approval.expires_at - Utc::now()).num_seconds()));
-        [approval.id, left, approval.trigger.unwrap_or_else(|| "a person".into()), call]
+        [approval.id.clone(), left, approval.asker(), call]
     };
     output::table(["ID", "EXPIRES IN", "ASKED BY", "CALL"], approvals.into_iter().map(row));
 }

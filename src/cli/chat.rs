@@ -1,10 +1,11 @@
 //! `chat`.
 
-use std::io::{IsTerminal, stdin};
+use std::io::{IsTerminal, stdin, stdout};
 
+use anyhow::anyhow;
 use caesar_config::Settings;
 use clap::Args;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::client::Client;
@@ -17,7 +18,10 @@ pub(super) struct Chat {
     /// Continue the conversation of this name, or begin it [default: a new one]
     #[arg(long, value_name = "NAME")]
     session: Option<String>,
-    /// Another model of the same provider
+    /// The agent to ask [default: the router's choice]
+    #[arg(long)]
+    agent: Option<String>,
+    /// Another model: NAME, or PROVIDER:NAME
     #[arg(long)]
     model: Option<String>,
     #[command(flatten)]
@@ -50,13 +54,32 @@ impl Chat {
 
     async fn turn(&self, client: &Client, session: &str, text: &str) -> anyhow::Result<()> {
         let messages = json!([{"role": "user", "content": text}]);
-        let answer = client
-            .post("/v1/chat", &json!({"messages": messages, "model": self.model, "session_id": session}))
-            .await?;
-        match self.format.json {
-            true => output::json(&answer),
-            false => say!("{}", answer["message"]["content"].as_str().unwrap_or_default()),
+        let mut body =
+            json!({"messages": messages, "model": self.model, "agent": self.agent, "session_id": session});
+        if self.format.json {
+            output::json(&client.post("/v1/chat", &body).await?);
+            return Ok(());
         }
-        Ok(())
+        body["stream"] = true.into();
+        let (mut ending, mut is_mid_line) = (Err(anyhow!("the answer broke off")), false);
+        let show = |event: &str, data: Value| {
+            let text = |key: &str| data[key].as_str().unwrap_or_default();
+            if event != "text" && std::mem::take(&mut is_mid_line) {
+                say!("");
+            }
+            match event {
+                "text" => output::piece(if std::mem::replace(&mut is_mid_line, true) {
+                    text("text")
+                } else {
+                    text("text").trim_start()
+                }),
+                "tool_call" if stdout().is_terminal() => say!("  › {}", caesar_net::excerpt(text("summary"))),
+                "done" => ending = Ok(()),
+                "error" => ending = Err(anyhow!("{}", text("detail"))),
+                _ => {}
+            }
+        };
+        client.follow("/v1/chat", &body, show).await?;
+        ending
     }
 }

@@ -8,6 +8,7 @@ use caesar_legion::plugin::{Found, discover};
 use caesar_memory::Recall;
 
 use super::findings::Findings;
+use crate::surroundings::House;
 
 pub(super) fn run() -> (Findings, Option<Settings>) {
     let mut findings = Findings::default();
@@ -45,7 +46,19 @@ pub(super) fn files(settings: &Settings, findings: &mut Findings) {
             verdict.map(|_| &entry_point).map_err(|rejection| format!("{entry_point}: {rejection}")),
         );
     }
-    match (&settings.triggers_path, settings.triggers()) {
+    match (&settings.agents_path, crate::agents::load(settings)) {
+        (None, _) => {}
+        (_, Err(error)) => findings.fail("agents", error),
+        (Some(path), Ok((agents, warnings))) => {
+            let names: Vec<_> = agents.agents.iter().map(|agent| &*agent.name).collect();
+            findings.ok("agents", format!("{}: {}", path.display(), names.join(", ")));
+            warnings.iter().for_each(|warning| findings.warn("agents", warning));
+        }
+    }
+    if let Err(error) = House::new(None, &settings.reflex) {
+        findings.fail("reflex", format!("{error:#}"));
+    }
+    match (&settings.triggers_path, settings.triggers(&settings.agents().unwrap_or_default())) {
         (None, _) => {}
         (_, Err(error)) => findings.fail("triggers", error),
         (Some(path), Ok(file)) => {

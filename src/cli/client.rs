@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use caesar_config::{Secret, Settings};
 use caesar_net::Certificates;
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;
@@ -39,20 +39,54 @@ impl Client {
         self.send(self.request(Method::POST, path).timeout(self.patience).json(body)).await
     }
 
+    /// Posts, and passes on each server-sent event's name and data.
+    pub(super) async fn follow(
+        &self,
+        path: &str,
+        body: &Value,
+        mut each: impl FnMut(&str, Value),
+    ) -> anyhow::Result<()> {
+        let mut response =
+            self.open(self.request(Method::POST, path).timeout(self.patience).json(body)).await?;
+        if !response.status().is_success() {
+            return self.read(response).await.map(drop);
+        }
+        let mut pending = Vec::new();
+        while let Some(chunk) =
+            response.chunk().await.context("the daemon went away before it had answered")?
+        {
+            pending.extend_from_slice(&chunk);
+            while let Some(end) = pending.windows(2).position(|pair| pair == b"\n\n") {
+                let event = String::from_utf8(pending.drain(..end + 2).collect())?;
+                if let Some((name, data)) = event.trim_start_matches("event: ").split_once("\ndata: ") {
+                    each(name, serde_json::from_str(data)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("http://{}{path}", self.address));
         self.token.iter().fold(request, |request, token| request.bearer_auth(token.expose()))
     }
 
     async fn send(&self, request: RequestBuilder) -> anyhow::Result<Value> {
+        self.read(self.open(request).await?).await
+    }
+
+    async fn open(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let address = self.address;
-        let response = request.send().await.map_err(|error| match error.is_connect() {
+        request.send().await.map_err(|error| match error.is_connect() {
             true => anyhow!(
                 "nothing is listening on {address}; start CAESAR with `caesar up`, or set CAESAR_SERVER__PORT"
             ),
             false => anyhow!("the daemon on {address} did not answer: {}", caesar_net::explain(&error)),
-        })?;
-        let status = response.status();
+        })
+    }
+
+    async fn read(&self, response: Response) -> anyhow::Result<Value> {
+        let (address, status) = (self.address, response.status());
         let body = caesar_net::read_body(response, MAX_ANSWER_BYTES).await?;
         let body: Value = serde_json::from_slice(&body)
             .ok()

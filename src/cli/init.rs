@@ -32,15 +32,21 @@ impl Init {
             "every file is already there; --force replaces them and keeps copies"
         );
         for name in existing.into_iter().filter(|_| self.force) {
-            let mut copies = (1..).map(|n| self.dir.join(format!("{name}.old{n}")));
-            let copy = copies.find(|copy| !copy.exists()).context("no free name for a copy")?;
-            fs::rename(self.dir.join(name), &copy).with_context(|| format!("cannot move {name} aside"))?;
-            say!("kept  {}", copy.display());
+            set_aside(&self.dir.join(name))?;
         }
         write_missing(&self.dir)?;
         say!("\nPut Home Assistant's address and token in .env, then run `caesar up` in that folder.");
         Ok(())
     }
+}
+
+/// Renames a file to the first free `NAME.oldN`.
+pub(super) fn set_aside(path: &Path) -> anyhow::Result<()> {
+    let mut copies = (1..).map(|n| path.with_added_extension(format!("old{n}")));
+    let copy = copies.find(|copy| !copy.exists()).context("no free name for a copy")?;
+    fs::rename(path, &copy).with_context(|| format!("cannot move {} aside", path.display()))?;
+    say!("kept  {}", copy.display());
+    Ok(())
 }
 
 pub(super) fn write_missing(dir: &Path) -> anyhow::Result<()> {

@@ -11,6 +11,7 @@ mod client;
 mod database;
 mod doctor;
 mod findings;
+mod generate;
 mod init;
 mod legion;
 mod plugin;
@@ -38,7 +39,15 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Set up this folder if need be, serve, and say what works and what to set next
-    Up(serve::Listen),
+    Up {
+        #[command(flatten)]
+        listen: serve::Listen,
+        /// Look round a simulated house instead, in a temporary folder
+        #[arg(long)]
+        demo: bool,
+    },
+    #[command(hide = true)]
+    DemoWorker,
     /// Write starter files
     Init(init::Init),
     /// The daemon itself
@@ -69,6 +78,8 @@ enum Command {
     /// Add, write and remove plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// Write a Python plugin for agents.yaml, or add what it lacks
+    Generate(generate::Generate),
     /// Workers on other machines
     #[command(subcommand)]
     Legion(legion::Command),
@@ -107,8 +118,11 @@ impl Cli {
             Command::Memory(command) => command.run().await?,
             Command::Db(command) => command.run().await?,
             Command::Approvals(approvals) => approvals.run().await?,
-            Command::Up(listen) => serve::up(listen).await?,
+            Command::Up { listen, demo: false } => serve::up(listen).await?,
+            Command::Up { listen, demo: true } => serve::demo(listen).await?,
+            Command::DemoWorker => crate::demo::worker::run().await?,
             Command::Init(init) => init.run()?,
+            Command::Generate(generate) => generate.run()?,
             Command::Praetor(PraetorCommand::Serve(listen)) => serve::serve(listen).await?,
             Command::Praetor(PraetorCommand::Migrate) => serve::migrate().await?,
             Command::Chat(chat) => chat.run().await?,

@@ -2,14 +2,18 @@
 
 use std::io::{ErrorKind, Write, stdout};
 
-/// `println!` for text that others wrote: see [`line`].
+/// `println!` for text that others wrote: see [`piece`].
 macro_rules! say {
     ($($format:tt)*) => { $crate::cli::output::line(&format!($($format)*)) };
 }
 
+pub(super) fn line(text: &str) {
+    piece(&format!("{text}\n"));
+}
+
 /// Control characters are escaped, so that a model or a device cannot drive the terminal.
 /// A closed pipe ends the command quietly, as `| head` expects.
-pub(super) fn line(text: &str) {
+pub(super) fn piece(text: &str) {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
@@ -18,7 +22,7 @@ pub(super) fn line(text: &str) {
             _ => safe.push(c),
         }
     }
-    if let Err(error) = writeln!(stdout(), "{safe}") {
+    if let Err(error) = write!(stdout(), "{safe}").and_then(|()| stdout().flush()) {
         std::process::exit((error.kind() != ErrorKind::BrokenPipe).into());
     }
 }

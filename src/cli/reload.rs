@@ -14,6 +14,7 @@ pub(super) async fn run() -> anyhow::Result<Findings> {
     let kept = " (any earlier version stays in force)";
     for (subject, problems, note) in [
         ("policy", report.policy, kept),
+        ("agents", report.agents, kept),
         ("triggers", report.triggers, kept),
         ("plugins", report.plugins, ""),
     ] {

@@ -1,7 +1,7 @@
 //! `up`, `praetor serve` and `praetor migrate`.
 
 use std::io::Write;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
 use caesar_config::Settings;
@@ -11,6 +11,7 @@ use clap::Args;
 use super::findings::Findings;
 use super::signals::Signals;
 use super::{check, doctor, init};
+use crate::demo::Demo;
 use crate::praetor::Praetor;
 
 #[derive(Args)]
@@ -23,11 +24,27 @@ pub(super) struct Listen {
     port: Option<u16>,
 }
 
+impl Listen {
+    fn apply(&self, address: &mut SocketAddr) {
+        *address = (self.host.unwrap_or(address.ip()), self.port.unwrap_or(address.port())).into();
+    }
+}
+
+pub(super) async fn demo(listen: Listen) -> anyhow::Result<()> {
+    let (demo, settings) = Demo::prepare(|address| listen.apply(address))?;
+    run(settings, listen, async |praetor| announce(demo.tour(praetor).await)).await
+}
+
+/// A daemon does not end because nobody reads its output.
+fn announce(text: String) {
+    let _ = writeln!(std::io::stdout(), "\nCAESAR {} is up.\n\n{text}\n", crate::VERSION);
+}
+
 pub(super) async fn up(listen: Listen) -> anyhow::Result<()> {
     if !Path::new(".env").exists() && Settings::load()?.policy_path.is_none() {
         init::write_missing(Path::new("."))?;
     }
-    run(listen, async |praetor| {
+    run(Settings::load()?, listen, async |praetor| {
         let mut findings = Findings::default();
         findings.ok("api", format!("http://{}", praetor.settings.server.address));
         if praetor.settings.dashboard.is_some() {
@@ -43,20 +60,21 @@ pub(super) async fn up(listen: Listen) -> anyhow::Result<()> {
             true => "Mend what is marked in .env, stop with Ctrl-C, and run `caesar up` again.",
             false => "In another terminal, in this folder, try: caesar chat \"which lights are on?\"",
         };
-        // A daemon does not end because nobody reads its output.
-        let _ = writeln!(std::io::stdout(), "\nCAESAR {} is up.\n\n{findings}\n\n{next}\n", crate::VERSION);
+        announce(format!("{findings}\n\n{next}"));
     })
     .await
 }
 
 pub(super) async fn serve(listen: Listen) -> anyhow::Result<()> {
-    run(listen, async |_| ()).await
+    run(Settings::load()?, listen, async |_| ()).await
 }
 
-async fn run(listen: Listen, once_up: impl AsyncFnOnce(&Praetor)) -> anyhow::Result<()> {
-    let mut settings = Settings::load()?;
-    let address = &mut settings.server.address;
-    *address = (listen.host.unwrap_or(address.ip()), listen.port.unwrap_or(address.port())).into();
+async fn run(
+    mut settings: Settings,
+    listen: Listen,
+    once_up: impl AsyncFnOnce(&Praetor),
+) -> anyhow::Result<()> {
+    listen.apply(&mut settings.server.address);
     settings.server.check_exposure()?;
     let _traces = crate::logging::start(&settings)?;
     check::warnings(&settings).for_each(|warning| tracing::warn!("{warning}"));

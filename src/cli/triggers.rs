@@ -96,7 +96,8 @@ impl Next {
 }
 
 fn schedule_of(id: &str) -> anyhow::Result<(Crontab, Tz)> {
-    let file = Settings::load()?.triggers()?;
+    let settings = Settings::load()?;
+    let file = settings.triggers(&settings.agents()?)?;
     if let Some(rejection) =
         file.rejected.iter().find(|rejection| rejection.trigger_id.as_deref() == Some(id))
     {
@@ -121,7 +122,7 @@ struct Listed {
 
 async fn list(format: Format) -> anyhow::Result<()> {
     let settings = Settings::load()?;
-    let file = settings.triggers()?;
+    let file = settings.triggers(&settings.agents()?)?;
     let mut listed: Vec<_> = file.triggers.iter().map(|trigger| describe(trigger)).collect();
     listed.extend(file.rejected.into_iter().map(|rejection| {
         let id = rejection.trigger_id.unwrap_or_default();

@@ -47,6 +47,12 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        Self::read(request).await
+    }
+}
+
+impl<T: DeserializeOwned> JsonBody<T> {
+    pub(super) async fn read(request: Request) -> Result<Self, ApiError> {
         let bytes = read(request.into_body(), MAX_JSON_BYTES).await?;
         let parsed = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
         let invalid = |error: serde_json::Error| {

@@ -7,6 +7,7 @@ use caesar_brain::{Chat, Progress};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::access::Member;
 use super::body::JsonBody;
 use super::{ApiError, Shared, stream};
 
@@ -19,8 +20,10 @@ pub(super) struct Body {
 
 pub(super) async fn chat(
     State(praetor): Shared,
-    JsonBody(body): JsonBody<Body>,
+    member: Member,
+    JsonBody(mut body): JsonBody<Body>,
 ) -> Result<Response, ApiError> {
+    body.chat.caller = member.by("chat");
     match body.stream {
         Some(true) => stream::respond(praetor.brain.stream(body.chat), stream::EVENTS, event).await,
         _ => Ok(Json(praetor.brain.chat(body.chat).await?).into_response()),

@@ -25,6 +25,12 @@ impl ApiError {
     pub(super) fn new(status: StatusCode, detail: impl Into<Value>) -> Self {
         Self { status, body: json!({"detail": detail.into()}), retry_after: None }
     }
+
+    /// Adds a field beside `detail`, for a client that looks there.
+    pub(super) fn with(mut self, field: &str, value: Value) -> Self {
+        self.body[field] = value;
+        self
+    }
 }
 
 impl Display for ApiError {
@@ -37,6 +43,8 @@ impl Display for ApiError {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let mut response = (self.status, Json(&self.body)).into_response();
+        // OpenAI's clients would otherwise send the turn again, and its actions with it.
+        response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
@@ -57,9 +65,10 @@ impl From<BrainError> for ApiError {
             BrainError::Model { error: LlmError::NotSetUp(_), .. } => StatusCode::SERVICE_UNAVAILABLE,
             BrainError::Model { error: LlmError::TimedOut { .. }, .. } => StatusCode::GATEWAY_TIMEOUT,
             BrainError::Model { .. } | BrainError::Silent => StatusCode::BAD_GATEWAY,
-            BrainError::Store(_) | BrainError::Session(CallError::NotSent { .. }) => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
+            BrainError::NoSuchAgent => StatusCode::NOT_FOUND,
+            BrainError::Resolver { .. }
+            | BrainError::Store(_)
+            | BrainError::Session(CallError::NotSent { .. }) => StatusCode::SERVICE_UNAVAILABLE,
             BrainError::Session(CallError::Unknown { .. }) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error.to_string())

@@ -3,6 +3,7 @@
 mod access;
 mod actors;
 mod approvals;
+mod as_model;
 mod body;
 mod chat;
 mod context;
@@ -10,6 +11,7 @@ mod dashboard;
 mod devices;
 mod error;
 mod health;
+mod mcp;
 mod memory;
 mod server;
 mod stream;
@@ -29,6 +31,7 @@ use prometheus::{IntCounterVec, register_int_counter_vec};
 use tracing::Instrument;
 use tracing::field::Empty;
 
+use self::as_model::{ollama, openai};
 use self::error::ApiError;
 pub(crate) use self::server::{listen, server};
 use crate::praetor::Praetor;
@@ -42,7 +45,6 @@ static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
 
 fn router(praetor: Arc<Praetor>) -> Router {
     let api = Router::new()
-        .route("/v1/chat", post(chat::chat))
         .route("/v1/devices", get(devices::list))
         .route("/v1/devices/services", post(devices::call_service))
         .route("/v1/devices/{entity_id}", get(devices::one))
@@ -53,6 +55,7 @@ fn router(praetor: Arc<Praetor>) -> Router {
         .route("/v1/facts/{*key}", delete(memory::delete_fact))
         .route("/v1/memory/sweep", post(memory::sweep))
         .route("/v1/approvals", get(approvals::list))
+        .route("/mcp", post(mcp::serve))
         .route("/v1/reload", post(actors::reload))
         .route("/v1/triggers/{trigger_id}/fire", post(triggers::fire))
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
@@ -61,6 +64,13 @@ fn router(praetor: Arc<Praetor>) -> Router {
     // These have credentials of their own, or need none.
     Router::new()
         .route("/healthz", get(health::healthz))
+        .route("/v1/chat", post(chat::chat))
+        .route("/v1/chat/completions", post(openai::complete))
+        .route("/v1/models", get(openai::models))
+        .route("/api/chat", post(ollama::chat))
+        .route("/api/tags", get(ollama::tags))
+        .route("/api/show", post(ollama::show))
+        .route("/api/version", get(ollama::version))
         .route("/v1/hook/{trigger_id}", post(triggers::hook))
         .route("/v1/approvals/{id}/approve", post(approvals::approve))
         .route("/v1/approvals/{id}/deny", post(approvals::deny))

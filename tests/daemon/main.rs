@@ -4,11 +4,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agents;
 mod api;
 mod approvals;
 mod chat;
+mod clients;
 mod commands;
 mod dashboard;
+mod demo;
 mod docs;
 mod lifecycle;
 mod memory;

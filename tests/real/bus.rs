@@ -197,20 +197,27 @@ async fn one_trace_follows_a_request_through_the_model_and_across_the_bus() {
     let _collector = Server::listening(collector_port, &mut collector).await;
     let traced = |daemon: Daemon, name: &str| {
         let endpoint = format!("OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:{collector_port}");
-        daemon.write(".env", &format!("{endpoint}\nOTEL_SERVICE_NAME={name}\nOTEL_EXPORTER_OTLP_HEADERS=x-key=a+b%20c="));
+        daemon.write(
+            ".env",
+            &format!("{endpoint}\nOTEL_SERVICE_NAME={name}\nOTEL_EXPORTER_OTLP_HEADERS=x-key=a+b%20c="),
+        );
         daemon
     };
     let daemon = traced(on_bus(port).await, "praetor").start().await;
     let _nats = nats(port, &daemon, "").await;
-    let outpost = traced(on_bus(port).await, "outpost").set("LEGION__INPROCESS_WORKERS", "calculator").host_workers();
+    let outpost =
+        traced(on_bus(port).await, "outpost").set("LEGION__INPROCESS_WORKERS", "calculator").host_workers();
     answers(&daemon, "calculator", json!({"expression": "1"})).await;
     let cue = daemon.model.cue([Step::call("calculator", json!({"expression": "6 * 7"})), Step::Echo]);
-    let chat = daemon.http(reqwest::Method::POST, "/v1/chat").json(&json!({"messages": [{"role": "user", "content": cue}]}));
+    let chat = daemon
+        .http(reqwest::Method::POST, "/v1/chat")
+        .json(&json!({"messages": [{"role": "user", "content": cue}]}));
     request(chat.header("traceparent", format!("00-{TRACE}-b7ad6b7169203331-01"))).await;
     let _ = (outpost.stop(Signal::TERM).await, daemon.stop(Signal::TERM).await);
 
     let text = std::fs::read_to_string(file).unwrap();
-    let spans: Vec<Value> = text.lines().filter(|line| line.contains(TRACE)).map(|line| line.parse().unwrap()).collect();
+    let spans: Vec<Value> =
+        text.lines().filter(|line| line.contains(TRACE)).map(|line| line.parse().unwrap()).collect();
     let ancestry = |name: &str| {
         let parent_of = |child: &&Value| spans.iter().find(|span| span["id"] == child["parent"]);
         std::iter::successors(spans.iter().find(|span| span["name"] == name), parent_of).collect::<Vec<_>>()
@@ -218,7 +225,10 @@ async fn one_trace_follows_a_request_through_the_model_and_across_the_bus() {
     let (task, model) = (ancestry("process calculator"), ancestry("chat scripted"));
     let names: Vec<_> = task.iter().map(|span| &span["name"]).collect();
     assert_eq!(names, ["process calculator", "execute_tool calculator", "chat", "POST /v1/chat"], "{text}");
-    assert_eq!([&task[0]["service.name"], &task[0]["path"], &task[0]["key"]], ["outpost", "/v1/traces", "a+b c="]);
+    assert_eq!(
+        [&task[0]["service.name"], &task[0]["path"], &task[0]["key"]],
+        ["outpost", "/v1/traces", "a+b c="]
+    );
     assert_eq!((model.len(), &model[0]["gen_ai.usage.input_tokens"]), (3, &json!(10)));
     assert!(!text.contains("6 * 7") && !text.contains(&cue));
 }

@@ -1,5 +1,6 @@
 //! The real Home Assistant, reached behind the daemon's back.
 
+use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
 
 use crate::provided;
@@ -22,7 +23,7 @@ pub(crate) async fn linked(daemon: Daemon) -> Daemon {
     daemon
 }
 
-fn rest(method: reqwest::Method, path: &str) -> reqwest::RequestBuilder {
+pub(crate) fn rest(method: reqwest::Method, path: &str) -> reqwest::RequestBuilder {
     crate::client()
         .request(method, format!("{}/api/{path}", provided("HA_URL")))
         .bearer_auth(provided("HA_TOKEN"))
@@ -39,6 +40,39 @@ pub(crate) async fn switch(service: &str, entity_id: &str) {
 pub(crate) async fn call(service: &str, data: Value) {
     let path = format!("services/{}", service.replace('.', "/"));
     assert_eq!(request(rest(reqwest::Method::POST, &path).json(&data)).await.status, 200);
+}
+
+/// Fills in one of Home Assistant's one-page forms, and gives the id of the entry that it makes.
+pub(crate) async fn set_up(flow: &str, handler: Value, fields: Value) -> String {
+    let path = format!("config/config_entries/{flow}");
+    let begun = request(rest(reqwest::Method::POST, &path).json(&json!({"handler": handler}))).await;
+    let path = format!("{path}/{}", begun.json["flow_id"].as_str().unwrap_or_else(|| panic!("{begun:?}")));
+    let ended = request(rest(reqwest::Method::POST, &path).json(&fields)).await;
+    assert_eq!(ended.json["type"], "create_entry", "{ended:?}");
+    ended.json["result"]["entry_id"].as_str().unwrap_or_default().to_owned()
+}
+
+/// Sends one WebSocket command, and gives its result and, for a pipeline, the events of its run.
+pub(crate) async fn command(mut command: Value) -> Vec<Value> {
+    let address = provided("HA_URL").replace("http://", "");
+    let stream = tokio::net::TcpStream::connect(&address).await.unwrap();
+    let (mut socket, _) =
+        tokio_tungstenite::client_async(format!("ws://{address}/api/websocket"), stream).await.unwrap();
+    command["id"] = 1.into();
+    for message in [json!({"type": "auth", "access_token": provided("HA_TOKEN")}), command.clone()] {
+        socket.next().await;
+        socket.send(message.to_string().into()).await.unwrap();
+    }
+    let mut answers = Vec::new();
+    loop {
+        let answer: Value = socket.next().await.unwrap().unwrap().to_text().unwrap().parse().unwrap();
+        assert_ne!(answer["success"], false, "{answer}");
+        let is_last = command["type"] != "assist_pipeline/run" || answer["event"]["type"] == "run-end";
+        answers.push(answer);
+        if is_last {
+            return answers;
+        }
+    }
 }
 
 /// Returns once the daemon has noticed.

@@ -7,13 +7,16 @@ mod support;
 mod browser;
 mod bus;
 mod calendar;
+mod clients;
 mod dashboard;
 mod home;
 mod house;
+mod household;
 mod memory;
 mod models;
 mod monitoring;
 mod plugins;
+mod reflex;
 mod server;
 mod triggers;
 

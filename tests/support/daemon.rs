@@ -70,6 +70,21 @@ impl Daemon {
         self.set("PROACTIVE__TRIGGERS_PATH", "triggers.yaml")
     }
 
+    pub(crate) fn agents(self, file: &str) -> Self {
+        self.write("agents.yaml", file);
+        self.set("AGENTS__PATH", "agents.yaml")
+    }
+
+    /// Gives each name the token `token-of-NAME`, the owner too.
+    pub(crate) fn callers(self, roles: &[(&str, &str)]) -> Self {
+        roles.iter().fold(self.set("SERVER__TOKEN", "token-of-owner"), |daemon, (name, role)| {
+            let group = format!("SERVER__CALLERS__{}", name.to_uppercase());
+            daemon
+                .set(&format!("{group}__TOKEN"), format!("token-of-{name}"))
+                .set(&format!("{group}__ROLE"), role)
+        })
+    }
+
     pub(crate) fn at(self, house: &House) -> Self {
         self.set("HA__URL", &house.url).set("HA__TOKEN", "any")
     }
@@ -154,6 +169,10 @@ impl Daemon {
 
     pub(crate) fn http(&self, method: Method, path: &str) -> RequestBuilder {
         self.http.request(method, format!("{}{path}", self.url))
+    }
+
+    pub(crate) fn by(&self, caller: &str, method: Method, path: &str) -> RequestBuilder {
+        self.http(method, path).bearer_auth(format!("token-of-{caller}"))
     }
 
     pub(crate) async fn get(&self, path: &str) -> Reply {

@@ -5,8 +5,19 @@ use reqwest::{Method, RequestBuilder};
 use super::{Daemon, Reply, request};
 
 pub(crate) const DASHBOARD_TOKEN: &str = "dashboard & co = 100%";
-pub(crate) const PAGES: [&str; 10] =
-    ["", "chat", "approvals", "audit", "triggers", "devices", "workers", "memory", "tokens", "settings"];
+pub(crate) const PAGES: [&str; 11] = [
+    "",
+    "chat",
+    "approvals",
+    "audit",
+    "triggers",
+    "devices",
+    "workers",
+    "agents",
+    "memory",
+    "tokens",
+    "settings",
+];
 
 #[derive(Clone, Default)]
 pub(crate) struct Visitor {

@@ -1,3 +1,4 @@
+use caesar_gate::ToolError;
 use caesar_llm::LlmError;
 use caesar_store::StoreError;
 use caesar_supervisors::CallError;
@@ -14,6 +15,11 @@ pub enum BrainError {
     Model { error: LlmError, has_acted: bool },
     #[error("the model answered with nothing; try again, or use a larger model")]
     Silent,
+    /// Also for one that the caller may not reach, so it names none.
+    #[error("there is no such agent; /v1/models lists those that you can use")]
+    NoSuchAgent,
+    #[error("the resolver {name} failed: {error}; mend it, or give it a default in agents.yaml")]
+    Resolver { name: String, error: ToolError },
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]

@@ -2,6 +2,7 @@
 //!
 //! It knows the house only through [`Surroundings`] and the gate.
 
+mod agents;
 mod brain;
 mod chat;
 mod error;
@@ -9,13 +10,16 @@ mod history;
 mod live;
 mod progress;
 mod prompt;
+mod reflex;
 pub mod replay;
 mod run;
 mod runner;
 mod schedule;
 mod session;
 mod setup;
+mod turn;
 
+pub use agents::Advisers;
 pub use brain::Brain;
 pub use chat::{Answer, Chat};
 pub use error::BrainError;

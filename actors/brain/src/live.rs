@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use caesar_config::agents::Agent;
 use caesar_config::settings::Task;
 use caesar_gate::{Done, GateError, Origin};
 use caesar_llm::{Completion, LlmError, Message, Request};
 use serde_json::Value;
 
-use crate::Brain;
 use crate::session::World;
 use crate::setup::Setup;
+use crate::{Brain, BrainError};
 
 pub(crate) struct Live<'a> {
     pub(crate) brain: &'a Brain,
@@ -17,16 +18,25 @@ pub(crate) struct Live<'a> {
 }
 
 impl Live<'_> {
-    pub(crate) async fn setup(&self, task: Task, model: Option<String>, given: &[Message]) -> Setup {
+    /// An agent's own model wins over `model`.
+    pub(crate) async fn setup(
+        &self,
+        task: Task,
+        agent: Option<&Agent>,
+        model: Option<String>,
+        given: &[Message],
+    ) -> Result<Setup, BrainError> {
         let Self { brain, origin } = self;
-        Setup {
+        let (persona, confined) = tokio::join!(brain.persona(agent, origin), brain.memory.confine(origin));
+        confined?;
+        Ok(Setup {
             task,
-            model,
-            system: brain.prompt(origin, given).await,
+            model: agent.and_then(|agent| agent.model.clone()).or(model),
+            system: brain.prompt(origin, persona?, given).await,
             tools: brain.gate.offered(origin),
             max_iterations: brain.llm.settings().max_iterations,
             window: brain.llm.settings().window(task),
-        }
+        })
     }
 }
 

@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use caesar_config::Policy;
 use caesar_gate::{Origin, ToolError};
 use caesar_llm::{Message, Role, SystemPrompt};
+use caesar_reflex::Plan;
 use chrono::{DateTime, FixedOffset, Utc};
+use serde_json::Value;
 
 use crate::Brain;
 
@@ -30,6 +32,12 @@ Prefer to summarise and notify. Act on the house only as far as the instruction 
 pub trait Surroundings: Send + Sync + 'static {
     /// Must not change from turn to turn unless the house does, or prompt caches are wasted.
     async fn outline(&self, policy: &Arc<Policy>) -> Arc<str>;
+    /// What a plain sentence asks for, if there is no doubt of it.
+    async fn understand(&self, text: &str, policy: &Arc<Policy>) -> Option<Plan>;
+
+    /// An entity's state, or one of its attributes.
+    async fn read(&self, entity_id: &str, attribute: Option<&str>) -> Result<Value, ToolError>;
+
     fn now(&self) -> DateTime<FixedOffset>;
     /// Reads a time that may be local to the house.
     fn parse_time(&self, text: &str) -> Result<DateTime<Utc>, ToolError>;
@@ -39,19 +47,20 @@ pub trait Surroundings: Send + Sync + 'static {
 
 impl Brain {
     /// A client's own system messages are kept, but they come after the rules and are marked as its own.
-    pub(crate) async fn prompt(&self, origin: &Origin, messages: &[Message]) -> SystemPrompt {
-        let stored = self.store.reader().setting(PROMPT_OVERRIDE).await;
-        let stored = stored
-            .inspect_err(|error| tracing::warn!(%error, "cannot read the stored prompt"))
-            .ok()
-            .flatten();
-        let operator = stored
-            .as_deref()
-            .filter(|text| !text.trim().is_empty())
-            .unwrap_or(&self.llm.settings().system_prompt);
+    pub(crate) async fn prompt(
+        &self,
+        origin: &Origin,
+        persona: Option<String>,
+        messages: &[Message],
+    ) -> SystemPrompt {
+        let operator = match persona {
+            Some(persona) => persona,
+            None => self.operators_prompt().await,
+        };
         let outline = self.surroundings.outline(&self.gate.policy()).await;
 
-        let (facts, episodes) = self.memory.briefing(messages.last().map_or("", |last| &last.content)).await;
+        let (facts, episodes) =
+            self.memory.briefing(messages.last().map_or("", |last| &last.content), &origin.audience()).await;
 
         let from_client = messages.iter().filter(|message| message.role == Role::System);
         let mut volatile: Vec<_> =
@@ -61,7 +70,18 @@ impl Brain {
         volatile.extend(self.surroundings.trouble().map(Into::into));
         volatile.push(self.surroundings.now().format("It is %A %Y-%m-%d %H:%M (UTC%:z).").to_string());
         let stable: Vec<_> =
-            [PREAMBLE, operator, &outline, &facts].into_iter().filter(|part| !part.is_empty()).collect();
+            [PREAMBLE, &operator, &outline, &facts].into_iter().filter(|part| !part.is_empty()).collect();
         SystemPrompt { stable: stable.join("\n\n"), volatile: volatile.join("\n\n") }
+    }
+
+    async fn operators_prompt(&self) -> String {
+        let stored = self.store.reader().setting(PROMPT_OVERRIDE).await;
+        let stored = stored
+            .inspect_err(|error| tracing::warn!(%error, "cannot read the stored prompt"))
+            .ok()
+            .flatten();
+        stored
+            .filter(|text| !text.trim().is_empty())
+            .unwrap_or_else(|| self.llm.settings().system_prompt.clone())
     }
 }

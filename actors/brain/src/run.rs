@@ -1,14 +1,16 @@
 //! One unattended run: its fixed actions, then its prompt.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use caesar_config::settings::Task;
 use caesar_config::triggers::{Action, fill};
-use caesar_gate::{GateError, Limits, Origin};
+use caesar_gate::{Caller, GateError, Limits, Origin};
 use caesar_llm::{LlmError, Message, Role};
 use caesar_store::runs::Run;
 use serde_json::{Value, json};
 
+use crate::agents::assigned;
 use crate::live::Live;
 use crate::session::{Session, shorten};
 use crate::{Brain, BrainError};
@@ -16,17 +18,43 @@ use crate::{Brain, BrainError};
 impl Brain {
     /// Gives the fields of the run's final row. With `error` among them, it failed.
     pub(crate) async fn perform(self, run: Arc<Run>) -> Value {
-        let limits = Limits { tools: run.job.tools.clone(), services: run.job.services.clone() };
-        let origin = Arc::new(Origin {
-            decision_id: run.decision_id.clone(),
-            trigger: Some(run.trigger_id.clone()),
-            limits,
-            said: Vec::new(),
-        });
+        let mut report = json!({"actions": 0, "reply": null});
+        if let Err(error) = self.attempt(&run, &mut report).await {
+            report["over_budget"] =
+                matches!(error, BrainError::Model { error: LlmError::OverBudget(_), .. }).into();
+            add_error(&mut report, error);
+        }
+        report
+    }
+
+    async fn attempt(&self, run: &Run, report: &mut Value) -> Result<(), BrainError> {
+        let (job, candidates) = (&run.job, self.candidates_for_run(run.job.agent.as_deref())?);
+        let named = candidates.first().filter(|_| job.agent.is_some());
+        let origin = Arc::new(assigned(origin_of(run), named.map(AsRef::as_ref)));
+        self.memory.confine(&origin).await?;
+        let results = self.fixed_actions(run, &origin, report).await;
+        let Some(prompt) = &job.prompt else { return Ok(()) };
+
+        let (agent, routing) =
+            Live { brain: self, origin: origin.clone() }.route(&candidates, prompt, None).await;
+        let live = Live { brain: self, origin: Arc::new(assigned(Origin::clone(&origin), agent.as_deref())) };
+        let given = [briefing(prompt, &run.event, results)];
+        let setup = live.setup(Task::Proactive, agent.as_deref(), None, &given).await?;
+        (report["agent"], report["messages"], report["setup"]) =
+            (json!(live.origin.agent), json!(given), setup.keep(&self.store));
+        let mut session = Session::new(Vec::new(), &given, None);
+        session.steps.extend(routing);
+        let reply = session.run(&live, &setup).await;
+        self.store.note(session.account(report));
+        report["reply"] = reply?.into();
+        Ok(())
+    }
+
+    async fn fixed_actions(&self, run: &Run, origin: &Arc<Origin>, report: &mut Value) -> Vec<Value> {
         let (mut results, mut errors) = (Vec::new(), Vec::new());
         // If the valve will not close, the message about the leak must still go.
         for action in &run.job.actions {
-            match self.gate.call(&origin, &action.tool, self.input_for(action, &run.event)).await {
+            match self.gate.call(origin, &action.tool, self.input_for(action, &run.event)).await {
                 Ok(done) => {
                     errors.extend(
                         is_setback(&done.result)
@@ -44,27 +72,9 @@ impl Brain {
             }
         }
 
-        let mut report = json!({"actions": results.len(), "reply": null});
-        if let Some(prompt) = &run.job.prompt {
-            let (live, given) = (Live { brain: &self, origin }, [briefing(prompt, &run.event, results)]);
-            let (setup, mut session) =
-                (live.setup(Task::Proactive, None, &given).await, Session::new(Vec::new(), &given, None));
-            report["messages"] = json!(given);
-            report["setup"] = setup.keep(&self.store);
-            match session.run(&live, &setup).await {
-                Ok(reply) => report["reply"] = reply.into(),
-                Err(error) => {
-                    report["over_budget"] =
-                        matches!(error, BrainError::Model { error: LlmError::OverBudget(_), .. }).into();
-                    errors.push(error.to_string());
-                }
-            }
-            self.store.note(session.account(&mut report));
-        }
-        if !errors.is_empty() {
-            report["error"] = errors.join("; ").into();
-        }
-        report
+        report["actions"] = results.len().into();
+        errors.into_iter().for_each(|error| add_error(report, error));
+        results
     }
 
     fn input_for(&self, action: &Action, event: &Value) -> Value {
@@ -76,6 +86,26 @@ impl Brain {
             .map(|(field, template)| (field.clone(), fill(template, event, !wants_text(field))))
             .collect()
     }
+}
+
+fn origin_of(Run { decision_id, trigger_id, job, .. }: &Run) -> Origin {
+    let mut caller = Caller::owner("trigger");
+    if let Some(asker) = job.caller.clone() {
+        (caller.name, caller.role) = asker;
+    }
+    let limits = Limits { tools: job.tools.clone(), services: job.services.clone(), within: None };
+    Origin {
+        decision_id: decision_id.clone(),
+        trigger: Some(trigger_id.clone()),
+        limits,
+        caller,
+        ..Origin::person()
+    }
+}
+
+fn add_error(report: &mut Value, error: impl Display) {
+    let earlier = report["error"].as_str().map(|earlier| format!("{earlier}; ")).unwrap_or_default();
+    report["error"] = format!("{earlier}{error}").into();
 }
 
 /// A device that was asked for something, and was not seen to do it.

@@ -62,6 +62,8 @@ impl Tool for Schedule {
         // A trigger sees only its own, so that a webhook cannot read or cancel the household's.
         pending
             .retain(|run| origin.trigger.as_ref().is_none_or(|trigger| run.event["asked_by"] == **trigger));
+        pending
+            .retain(|run| origin.audience().may_recall(run.event["audience"].as_str().unwrap_or_default()));
         match input.action.as_str() {
             "list" => {
                 Ok(json!({"scheduled": pending.iter().map(|run| self.describe(run)).collect::<Value>()}))
@@ -88,21 +90,31 @@ impl Schedule {
         let (tools, services) = (origin.limits.tools.clone(), origin.limits.services.clone());
         let job = Job {
             prompt: Some(input.prompt),
-            actions: vec![],
             max_runtime_seconds: Job::DEFAULT_RUNTIME_SECONDS,
             tools,
             services,
+            agent: origin.agent.clone(),
+            caller: Some(&origin.caller)
+                .filter(|caller| !caller.is_owner())
+                .map(|caller| (caller.name.clone(), caller.role.clone())),
+            ..Job::default()
         };
         let id = format!("{ONE_TIME_PREFIX}{:.8}", Uuid::new_v4().simple().to_string());
-        let event =
-            json!({"asked_by": origin.trigger, "note": "This was asked for earlier, and its time has come."});
+        let event = json!({"asked_by": origin.trigger, "audience": origin.audience().0, "note": "This was asked for earlier, and its time has come."});
         let run = Run::new(&id, due_at, job, event);
         let row = json!({
             "trigger_id": id,
             "next_fire_at": due_at,
             "prompt": run.job.prompt,
             "asked_in": origin.decision_id,
+        "decision_id": run.decision_id,
         });
+        // Its first rows are written before it begins.
+        self.0
+            .memory
+            .confine(&Origin { decision_id: run.decision_id.clone(), ..origin.clone() })
+            .await
+            .map_err(failed)?;
         let description = self.describe(&run);
         let run =
             Enqueue { receipt: Some(Entry::new("trigger.scheduled", row)), ..Enqueue::new(run, PATIENCE) };

@@ -5,6 +5,7 @@
 //! A [`Tool`] cannot be called without a [`Permit`], and only the [`Gate`] can make one.
 
 mod approval;
+mod caller;
 mod catalogue;
 mod dispatch;
 mod gate;
@@ -18,6 +19,7 @@ mod time;
 mod tool;
 
 pub use approval::{Approval, ApprovalError};
+pub use caller::{Audience, Caller};
 pub use catalogue::{Catalogue, NameTaken, Owner, Registered};
 pub use dispatch::without_codes;
 pub use gate::{Done, Gate, GateError};

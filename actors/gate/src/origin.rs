@@ -2,8 +2,9 @@
 
 use caesar_config::policy::Pattern;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::CALL_SERVICE;
+use crate::{Audience, CALL_SERVICE, Caller};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
@@ -14,6 +15,13 @@ pub struct Origin {
     pub limits: Limits,
     /// In a chat, the person's last messages, the latest first.
     pub said: Vec<String>,
+    #[serde(default)]
+    pub caller: Caller,
+    #[serde(default)]
+    pub agent: Option<String>,
+    /// Its agent is protected, so what is said and done stays with that agent.
+    #[serde(default)]
+    pub is_protected: bool,
 }
 
 impl Origin {
@@ -24,7 +32,24 @@ impl Origin {
             trigger: None,
             limits: Limits::default(),
             said: Vec::new(),
+            caller: Caller::default(),
+            agent: None,
+            is_protected: false,
         }
+    }
+
+    pub fn audience(&self) -> Audience {
+        let caller = if self.caller.is_owner() { "" } else { &self.caller.name };
+        Audience(
+            self.agent
+                .as_ref()
+                .filter(|_| self.is_protected)
+                .map_or(caller.into(), |agent| format!("{caller}/{agent}")),
+        )
+    }
+
+    pub fn context(&self) -> Value {
+        self.caller.context(self.agent.as_deref())
     }
 
     pub fn is_unattended(&self) -> bool {
@@ -37,6 +62,9 @@ impl Origin {
 pub struct Limits {
     pub tools: Option<Vec<String>>,
     pub services: Option<Vec<Pattern>>,
+    /// Further limits, such as an agent's, that hold as well.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<Box<Limits>>,
 }
 
 impl Limits {
@@ -46,7 +74,8 @@ impl Limits {
 
     pub fn admit_tool(&self, name: &str) -> bool {
         let implied = name == CALL_SERVICE && self.services.is_some();
-        implied || self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == name))
+        (implied || self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == name)))
+            && self.within.as_ref().is_none_or(|more| more.admit_tool(name))
     }
 
     pub fn admit_service(&self, name: &str) -> bool {
@@ -54,6 +83,8 @@ impl Limits {
             .services
             .as_ref()
             .is_none_or(|services| services.iter().any(|service| service.matches(name)));
-        is_listed && self.admit_tool(CALL_SERVICE)
+        is_listed
+            && self.admit_tool(CALL_SERVICE)
+            && self.within.as_ref().is_none_or(|more| more.admit_service(name))
     }
 }

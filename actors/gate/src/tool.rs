@@ -64,7 +64,7 @@ impl<T> Permit<T> {
         &self.input
     }
 
-    pub fn origin(&self) -> &Origin {
+    pub fn origin(&self) -> &Arc<Origin> {
         &self.origin
     }
 

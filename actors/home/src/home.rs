@@ -16,12 +16,11 @@ use tokio::sync::{broadcast, watch};
 
 use crate::causes::Causes;
 use crate::link::{Command, Link, LinkArgs};
-use crate::mirror::Mirror;
-use crate::outline::Outline;
-use crate::{Cause, EntityState};
+use crate::mirror::{Derived, Mirror};
+use crate::{Cause, EntityState, outline};
 
-/// How long a prompt waits for a link that is still starting.
-const OUTLINE_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a turn waits for a link that is still starting.
+const START_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Published after the mirror has taken it in.
 #[derive(Debug, Clone)]
@@ -50,7 +49,8 @@ pub(crate) struct Shared {
     pub(crate) followed: watch::Sender<BTreeSet<String>>,
     pub(crate) causes: Causes,
     link: Address<Command>,
-    outline: Outline,
+    outline: Derived<Arc<str>>,
+    pub(crate) spoken: Derived<Arc<caesar_reflex::House>>,
 }
 
 impl Home {
@@ -63,7 +63,8 @@ impl Home {
             link,
             followed: watch::Sender::default(),
             causes: Causes::default(),
-            outline: Outline::default(),
+            outline: Derived::new(),
+            spoken: Derived::new(),
         }))
     }
 
@@ -112,8 +113,14 @@ impl Home {
     /// What the model may know of the house, by area. It changes only when the house or the policy does.
     pub async fn outline(&self, policy: &Arc<Policy>) -> Arc<str> {
         // The last known layout is better than none, and its prompt is already cached.
-        let _ = self.0.link.ready(OUTLINE_PATIENCE).await;
-        self.0.outline.of(&self.0.mirror.read(), policy)
+        self.settle().await;
+        let mirror = self.0.mirror.read();
+        self.0.outline.of(&mirror, policy, || outline::render(&mirror, policy).into())
+    }
+
+    /// Gives a link that is starting a moment, and says whether it is up.
+    pub(crate) async fn settle(&self) -> bool {
+        self.0.link.ready(START_PATIENCE).await.is_ok()
     }
 
     /// The name of an entity's area.

@@ -6,6 +6,7 @@ mod link;
 mod mirror;
 mod outline;
 mod service;
+mod spoken;
 mod tools;
 
 pub use home::{Event, Home, Update};

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::Arc;
 
 use caesar_config::Policy;
-use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::EntityState;
@@ -20,34 +18,12 @@ const HEADING: &str = "The house, by area_id:";
 const FOOTER: &str = "\nNot everything is listed. get_states finds the rest by area, domain or name.";
 
 #[derive(Default)]
-pub(crate) struct Outline(Mutex<Option<Rendered>>);
-
-struct Rendered {
-    layout: u64,
-    policy: Arc<Policy>,
-    text: Arc<str>,
-}
-
-impl Outline {
-    pub(crate) fn of(&self, mirror: &Mirror, policy: &Arc<Policy>) -> Arc<str> {
-        let mut cached = self.0.lock();
-        cached.take_if(|old| old.layout != mirror.layout() || !Arc::ptr_eq(&old.policy, policy));
-        let fresh = || Rendered {
-            layout: mirror.layout(),
-            policy: policy.clone(),
-            text: render(mirror, policy).into(),
-        };
-        cached.get_or_insert_with(fresh).text.clone()
-    }
-}
-
-#[derive(Default)]
 struct Line {
     listed: Vec<String>,
     left_out: usize,
 }
 
-fn render(mirror: &Mirror, policy: &Policy) -> String {
+pub(crate) fn render(mirror: &Mirror, policy: &Policy) -> String {
     let area_of = |entity: &EntityState| mirror.registry().place(&entity.entity_id).area;
     let mut entities: Vec<_> = mirror.states().filter(|entity| mirror.is_visible(entity, policy)).collect();
     if entities.is_empty() {
@@ -87,9 +63,7 @@ fn render(mirror: &Mirror, policy: &Policy) -> String {
 
 /// What the model may act on matters most, and sensors least.
 fn rank(entity: &EntityState, policy: &Policy) -> impl Ord + use<> {
-    let may_act =
-        policy.services.iter().any(|rule| rule.service.as_str().split('.').next() == Some(entity.domain()));
-    (!may_act, entity.domain().ends_with("sensor"))
+    (!policy.has_rule_in(entity.domain()), entity.domain().ends_with("sensor"))
 }
 
 fn title(mirror: &Mirror, area_id: Option<&str>) -> String {

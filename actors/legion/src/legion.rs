@@ -11,7 +11,7 @@ use caesar_supervisors::{CallError, Child, Supervisor};
 use serde_json::Value;
 
 use crate::bus::{Registry, Relay};
-use crate::plugin::{Guest, Host};
+use crate::plugin::{Guest, Host, Roles};
 use crate::roster::{Member, Offer, Roster};
 use crate::tool::{Route, WorkerTool};
 use crate::worker::{BuiltinActor, Factory, Worker};
@@ -125,6 +125,10 @@ impl Legion {
     /// Those that never got as far as being started, each as `name: reason: detail`.
     pub fn rejected_plugins(&self) -> Vec<String> {
         self.plugins.rejections()
+    }
+
+    pub fn roles(&self) -> Roles {
+        Roles(self.plugins.clone())
     }
 
     /// The running plugin that was given this token.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_gate::{ToolError, ToolSpec};
+use caesar_gate::{Origin, ToolError, ToolSpec};
 use caesar_supervisors::{Address, Reply};
 use parking_lot::RwLock;
 use serde_json::Value;
@@ -16,6 +16,8 @@ const QUEUE_PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) struct Call {
     pub(crate) capability: String,
     pub(crate) input: Value,
+    /// `None` for the engine's own questions, and for a task from another machine.
+    pub(crate) origin: Option<Arc<Origin>>,
     pub(crate) reply: Reply<Result<Value, ToolError>>,
 }
 
@@ -48,9 +50,14 @@ impl Member {
         }
     }
 
-    pub(crate) async fn call(&self, capability: &str, input: Value) -> Result<Value, ToolError> {
+    pub(crate) async fn call(
+        &self,
+        capability: &str,
+        input: Value,
+        origin: Option<Arc<Origin>>,
+    ) -> Result<Value, ToolError> {
         self.address
-            .call(|reply| Call { capability: capability.to_owned(), input, reply }, self.deadline)
+            .call(|reply| Call { capability: capability.to_owned(), input, origin, reply }, self.deadline)
             .await?
     }
 }

@@ -32,7 +32,9 @@ impl Tool for WorkerTool {
         let narrowing =
             Narrowing::of(&self.capability, permit.policy(), &self.settings.tools.web_search, &mut input);
         let result = match &self.route {
-            Route::Local(member) => member.call(&self.capability, input).await?,
+            Route::Local(member) => {
+                member.call(&self.capability, input, Some(permit.origin().clone())).await?
+            }
             Route::Remote(remote) => {
                 remote.call(&self.capability, input, &permit.origin().decision_id).await?
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use caesar_gate::{Failure, ToolError};
+use caesar_gate::{Failure, Origin, ToolError};
 use caesar_supervisors::{Actor, Context, Fault};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -14,6 +14,11 @@ use crate::roster::Call;
 #[async_trait]
 pub trait Worker: Send + Sync + 'static {
     async fn work(&self, input: Value) -> Result<Value, ToolError>;
+
+    /// For a worker whose answer depends on who asks.
+    async fn work_for(&self, input: Value, _: Option<&Origin>) -> Result<Value, ToolError> {
+        self.work(input).await
+    }
 
     /// Tries the service behind the worker without changing anything. `None` if there is none.
     async fn probe(&self) -> Option<Result<String, ToolError>> {
@@ -40,12 +45,12 @@ impl Actor for BuiltinActor {
 
     async fn handle(
         &mut self,
-        Call { input, reply, .. }: Call,
+        Call { input, origin, reply, .. }: Call,
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
         let worker = self.0.clone();
         context.serve(async move {
-            let _ = reply.send(worker.work(input).await);
+            let _ = reply.send(worker.work_for(input, origin.as_deref()).await);
             Ok(())
         });
         Ok(())

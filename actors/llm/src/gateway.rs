@@ -58,10 +58,14 @@ impl Gateway {
     /// If every route fails, the error is that of the first one tried.
     pub async fn complete(&self, request: Request<'_>) -> Result<Completion, LlmError> {
         self.0.budget.iter().try_for_each(|budget| budget.check(Local::now().date_naive()))?;
-        let primary = self.settings().route(request.task);
-        let fallback = self.settings().fallback.iter().filter(|route| *route != primary);
-        let mut chain: Vec<_> =
-            std::iter::once((primary, request.model)).chain(fallback.map(|route| (route, None))).collect();
+        let usual = self.settings().route(request.task);
+        let primary = request.model.map_or_else(|| usual.clone(), |model| usual.with_model(model));
+        // Outages are remembered by a route from the settings, or each model that a client names would be one more.
+        let known_as = Route { provider: primary.provider, model: usual.model.clone() };
+        let fallback = self.settings().fallback.iter().filter(|route| *route != usual);
+        let mut chain: Vec<_> = std::iter::once((&known_as, primary.model.as_deref()))
+            .chain(fallback.map(|route| (route, None)))
+            .collect();
         chain.sort_by_cached_key(|(route, _)| {
             self.0.down_until.lock().get(route).is_some_and(|&until| until > Instant::now())
         });

@@ -30,6 +30,11 @@ impl Message {
         Self { role, content: content.into(), tool_uses: Vec::new(), tool_results: Vec::new() }
     }
 
+    /// Whether the next thing that a person says may be only an answer to it.
+    pub fn is_a_question(&self) -> bool {
+        self.role == Role::Assistant && self.content.trim_end().ends_with('?')
+    }
+
     pub fn results(tool_results: Vec<ToolResult>) -> Self {
         Self { tool_results, ..Self::new(Role::User, "") }
     }

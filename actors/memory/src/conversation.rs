@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
+use caesar_gate::{Audience, Caller, Origin};
 use caesar_llm::Message;
 use caesar_store::{AuditId, Change, Entry, Reader, StoreError, Tx};
 use parking_lot::Mutex;
@@ -10,6 +11,7 @@ use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::Memory;
+use crate::audience::Confine;
 
 const MAX_TURNS: u32 = 50;
 
@@ -19,13 +21,35 @@ pub(crate) struct Locks(Arc<Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>
 /// The right to take a conversation's next turn.
 pub struct Conversation {
     id: String,
-    pub history: Vec<Message>,
+    turns: Vec<Turn>,
     _turn: OwnedMutexGuard<()>,
+}
+
+struct Turn {
+    messages: Vec<Message>,
+    audience: String,
+    agent: Option<String>,
+}
+
+impl Conversation {
+    pub fn history(&self, audience: &Audience) -> Vec<Message> {
+        heard_by(&self.turns, audience)
+    }
+
+    pub fn last_agent(&self) -> Option<&str> {
+        self.turns.last()?.agent.as_deref()
+    }
+
+    /// Whether the last turn ended by asking something.
+    pub fn awaits_an_answer(&self) -> bool {
+        self.turns.last().and_then(|turn| turn.messages.last()).is_some_and(Message::is_a_question)
+    }
 }
 
 impl Memory {
     /// Waits for the turns that came before, in the order in which they came. Each of them has deadlines.
-    pub async fn conversation(&self, id: &str) -> Result<Conversation, StoreError> {
+    pub async fn conversation(&self, caller: &Caller, id: &str) -> Result<Conversation, StoreError> {
+        let id = &if caller.is_owner() { id.to_owned() } else { format!("{}/{id}", caller.name) };
         let lock = {
             let mut locks = self.locks.0.lock();
             locks.retain(|_, lock| lock.strong_count() > 0);
@@ -34,8 +58,17 @@ impl Memory {
             lock
         };
         let turn = lock.lock_owned().await;
-        let history = history(self.store.reader(), id, AuditId(i64::MAX)).await?;
-        Ok(Conversation { id: id.to_owned(), history, _turn: turn })
+        let turns = turns(self.store.reader(), id, AuditId(i64::MAX)).await?;
+        Ok(Conversation { id: id.to_owned(), turns, _turn: turn })
+    }
+
+    /// Its latest turns, whoever they were with. This is for the owner's eyes, and not a model's.
+    pub async fn transcript(&self, id: &str) -> Result<Vec<Message>, StoreError> {
+        Ok(turns(self.store.reader(), id, AuditId(i64::MAX))
+            .await?
+            .into_iter()
+            .flat_map(|turn| turn.messages)
+            .collect())
     }
 
     /// Those with the latest turns first.
@@ -63,40 +96,52 @@ pub struct Thread {
 
 /// What the turn that ended in this row had to go on.
 pub async fn history_before(reader: &Reader, row: AuditId) -> Result<Vec<Message>, StoreError> {
-    let id =
-        sqlx::query_scalar::<_, String>("SELECT session_id FROM conversation_turns WHERE audit_log_id = ?");
-    match id.bind(row.0).fetch_optional(reader.pool()).await? {
-        Some(id) => history(reader, &id, row).await,
+    let own = sqlx::query_as::<_, (String, _)>(
+        "SELECT session_id, audience FROM conversation_turns WHERE audit_log_id = ?",
+    );
+    match own.bind(row.0).fetch_optional(reader.pool()).await? {
+        Some((id, audience)) => Ok(heard_by(&turns(reader, &id, row).await?, &Audience(audience))),
         None => Ok(Vec::new()),
     }
 }
 
-pub async fn history(reader: &Reader, id: &str, before: AuditId) -> Result<Vec<Message>, StoreError> {
-    let turns = sqlx::query_scalar(
-        "SELECT messages FROM conversation_turns WHERE session_id = ? AND audit_log_id < ?
-         ORDER BY audit_log_id DESC LIMIT ?",
-    );
-    let turns: Vec<String> = turns.bind(id).bind(before.0).bind(MAX_TURNS).fetch_all(reader.pool()).await?;
-    Ok(turns
+fn heard_by(turns: &[Turn], audience: &Audience) -> Vec<Message> {
+    turns
         .iter()
-        .rev()
-        .filter_map(|turn| serde_json::from_str::<Vec<Message>>(turn).ok())
-        .flatten()
-        .collect())
+        .filter(|turn| audience.may_recall(&turn.audience))
+        .flat_map(|turn| turn.messages.clone())
+        .collect()
 }
 
-/// A chat's final row and, if it is part of a conversation, its messages.
+async fn turns(reader: &Reader, id: &str, before: AuditId) -> Result<Vec<Turn>, StoreError> {
+    let rows = sqlx::query_as::<_, (String, _, _)>(
+        "SELECT messages, audience, agent FROM conversation_turns WHERE session_id = ? AND audit_log_id < ?
+         ORDER BY audit_log_id DESC LIMIT ?",
+    );
+    let rows = rows.bind(id).bind(before.0).bind(MAX_TURNS).fetch_all(reader.pool()).await?;
+    let read = |(json, audience, agent): (String, _, _)| {
+        Some(Turn { messages: serde_json::from_str(&json).ok()?, audience, agent })
+    };
+    Ok(rows.into_iter().rev().filter_map(read).collect())
+}
+
+/// A chat's final row, its audience and, if it is part of a conversation, its messages.
 pub struct SaveTurn {
     row: Entry,
+    confine: Option<Confine>,
+    agent: Option<String>,
     turn: Option<(String, String)>,
 }
 
 impl SaveTurn {
-    pub fn new(row: Entry, conversation: Option<&Conversation>, messages: &[Message]) -> Self {
-        Self {
-            row,
-            turn: conversation.map(|conversation| (conversation.id.clone(), json!(messages).to_string())),
-        }
+    pub fn new(
+        row: Entry,
+        origin: &Origin,
+        conversation: Option<&Conversation>,
+        messages: &[Message],
+    ) -> Self {
+        let turn = conversation.map(|conversation| (conversation.id.clone(), json!(messages).to_string()));
+        Self { row, confine: Confine::of(origin), agent: origin.agent.clone(), turn }
     }
 }
 
@@ -104,10 +149,19 @@ impl Change for SaveTurn {
     type Output = AuditId;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
+        self.confine.apply(tx).await?;
         let id = tx.audit(&self.row).await?;
         if let Some((session_id, messages)) = &self.turn {
-            let insert = sqlx::query("INSERT INTO conversation_turns VALUES (?, ?, ?)");
-            insert.bind(id.0).bind(session_id).bind(messages).execute(&mut *tx.db).await?;
+            let audience = self.confine.as_ref().map_or("", |confine| &confine.1.0);
+            let insert = sqlx::query("INSERT INTO conversation_turns VALUES (?, ?, ?, ?, ?)");
+            insert
+                .bind(id.0)
+                .bind(session_id)
+                .bind(messages)
+                .bind(audience)
+                .bind(&self.agent)
+                .execute(&mut *tx.db)
+                .await?;
         }
         Ok(id)
     }

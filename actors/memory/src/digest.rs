@@ -48,6 +48,8 @@ pub(crate) trait Digest: Clone + Send + Sync + 'static {
     const NAME: &'static str;
     const TASK: Task;
     const INSTRUCTIONS: &'static str;
+    /// What it makes is the whole household's, so it must not read a chat that is not.
+    const IS_SHARED: bool;
     type Change: Change;
 
     /// What the model is shown.
@@ -118,7 +120,11 @@ async fn digest<D: Digest>(
 ) -> Result<(), Fault> {
     let (chat, key) = (Chat::of(row), row.id.0.to_string());
     let (mut change, mut spent) = (None, None);
-    if !chat.said.is_empty() {
+    let is_private = D::IS_SHARED
+        && memory.is_confined(row.json()["decision_id"].as_str()).await.map_err(Fault::waiting)?;
+    // A plain command holds no fact and makes no episode, and was answered so as to need no model.
+    let is_skipped = is_private || chat.said.is_empty() || row.json()["model"] == "reflex";
+    if !is_skipped {
         let system = SystemPrompt { stable: D::INSTRUCTIONS.into(), volatile: String::new() };
         let messages = [Message::new(Role::User, D::material(&chat).to_string())];
         change = match memory.llm.complete(Request::new(D::TASK, &system, &messages)).await {
@@ -134,7 +140,7 @@ async fn digest<D: Digest>(
             Err(_) => None,
         };
     }
-    let memo = if change.is_some() || chat.said.is_empty() {
+    let memo = if change.is_some() || is_skipped {
         Memo::remove(D::NAME, key)
     } else {
         let pause =

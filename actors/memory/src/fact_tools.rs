@@ -55,6 +55,10 @@ impl Tool for Forget {
 }
 
 fn said(permit: &Permit) -> Result<&[String], ToolError> {
+    if !permit.origin().audience().is_household() {
+        return Err(Failure::Invalid
+            .because("the facts are shared, so only the owner, with an open agent, can change them"));
+    }
     Some(permit.origin().said.as_slice())
         .filter(|said| !said.is_empty())
         .ok_or_else(|| Failure::Invalid.because("only a person, in a chat, can change the facts"))

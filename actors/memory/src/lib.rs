@@ -2,6 +2,7 @@
 //!
 //! Everything that is derived follows the audit log by a stored cursor, so chat never waits for it.
 
+mod audience;
 mod chore;
 mod conversation;
 mod digest;
@@ -14,7 +15,7 @@ mod memory;
 mod recall;
 pub mod retention;
 
-pub use conversation::{Conversation, SaveTurn, Thread, history, history_before};
+pub use conversation::{Conversation, SaveTurn, Thread, history_before};
 pub use episodes::Summary;
 pub use facts::{Fact, FactError};
 pub use memory::Memory;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_config::{Settings, settings};
+use caesar_gate::Audience;
 use caesar_llm::Gateway;
 use caesar_store::Store;
 use caesar_supervisors::Supervisor;
@@ -65,13 +66,15 @@ impl Memory {
 
     /// For a prompt: the facts, which seldom change, and the episodes that are like what was `said`.
     /// A part that cannot be had is left empty, since a reply without it is better than none.
-    pub async fn briefing(&self, said: &str) -> (String, String) {
-        let facts = self
-            .facts_for_prompt()
-            .await
-            .inspect_err(|error| tracing::warn!(%error, "cannot read the facts"));
+    pub async fn briefing(&self, said: &str, audience: &Audience) -> (String, String) {
+        // The facts come from the owner's chats.
+        let facts =
+            if audience.caller().is_empty() { self.facts_for_prompt().await } else { Ok(String::new()) };
+        let facts = facts.inspect_err(|error| tracing::warn!(%error, "cannot read the facts"));
         let episodes = match self.settings.keeps_episodes {
-            true => timeout(RECALL_PATIENCE, self.episodes_like(said)).await.ok().and_then(Result::ok),
+            true => {
+                timeout(RECALL_PATIENCE, self.episodes_like(said, audience)).await.ok().and_then(Result::ok)
+            }
             false => None,
         };
         (facts.unwrap_or_default(), episodes.unwrap_or_default())

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use caesar_store::{Change, Entry, Reader, Store, StoreError, Tx, timestamp};
+use caesar_store::{Change, DECISION_OF_ROW, Entry, Reader, Store, StoreError, Tx, timestamp};
 use caesar_supervisors::Fault;
 use chrono::{TimeDelta, Utc};
 use serde_json::json;
+use sqlx::AssertSqlSafe;
 
 use crate::Memory;
 use crate::chore::Chore;
@@ -77,8 +78,12 @@ impl Change for RemoveUnused {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
-        let delete = sqlx::query("DELETE FROM prompts WHERE last_used_on < date(?, '-1 day')");
-        delete.bind(&self.0).execute(&mut *tx.db).await.map(drop)
+        let delete = sqlx::query(AssertSqlSafe(format!(
+            "DELETE FROM prompts WHERE last_used_on < date(?, '-1 day');
+             DELETE FROM decision_audiences WHERE ts < ?
+             AND NOT EXISTS (SELECT 1 FROM audit_log WHERE {DECISION_OF_ROW} = +decision_id)"
+        )));
+        delete.bind(&self.0).bind(&self.0).execute(&mut *tx.db).await.map(drop)
     }
 }
 

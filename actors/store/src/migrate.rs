@@ -17,6 +17,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0003_memory.sql"),
     include_str!("../migrations/0004_approvals.sql"),
     include_str!("../migrations/0005_oversight.sql"),
+    include_str!("../migrations/0006_audiences.sql"),
 ];
 pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 

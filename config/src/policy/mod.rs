@@ -97,6 +97,11 @@ struct File {
 }
 
 impl Policy {
+    /// Whether some rule is for a service of this domain.
+    pub fn has_rule_in(&self, domain: &str) -> bool {
+        self.services.iter().any(|rule| rule.service.as_str().split('.').next() == Some(domain))
+    }
+
     pub fn load(path: &Path) -> Result<Self, FileError> {
         Self::parse(path, &text::read(path)?)
     }

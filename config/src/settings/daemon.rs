@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::callers::{self, NamedCaller};
 use super::reader::{Reader, Setting, choice};
 use crate::{Endpoint, Secret};
 
@@ -39,6 +40,7 @@ fn sqlite_path(url: &str) -> Result<PathBuf, String> {
 pub struct Server {
     pub address: SocketAddr,
     pub token: Option<Secret>,
+    pub callers: Vec<NamedCaller>,
     pub metrics_token: Option<Secret>,
     /// How many chats may be in progress at once.
     pub max_chats: u32,
@@ -74,9 +76,11 @@ impl Server {
 
     pub(super) fn read(reader: &mut Reader) -> Self {
         let host: IpAddr = reader.get("SERVER__HOST").unwrap_or(Ipv4Addr::LOCALHOST.into());
+        let token = reader.secret("SERVER__TOKEN");
         Self {
             address: SocketAddr::new(host, reader.number("SERVER__PORT", 1..=u16::MAX).unwrap_or(8000)),
-            token: reader.secret("SERVER__TOKEN"),
+            callers: callers::read(reader, token.as_ref()),
+            token,
             metrics_token: reader.secret("METRICS__TOKEN"),
             max_chats: reader.number("SERVER__MAX_CHATS", 1..=100_000).unwrap_or(1024),
         }

@@ -1,5 +1,6 @@
 //! Where Home Assistant is.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::reader::Reader;
@@ -12,6 +13,22 @@ pub struct HomeAssistant {
     pub token: Option<Secret>,
     pub timeout: Duration,
     pub verify_ssl: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Reflex {
+    pub enabled: bool,
+    /// In place of English.
+    pub language_path: Option<PathBuf>,
+}
+
+impl Reflex {
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        Self {
+            enabled: reader.get("REFLEX__ENABLED").unwrap_or(true),
+            language_path: reader.get("REFLEX__LANGUAGE_PATH"),
+        }
+    }
 }
 
 impl HomeAssistant {

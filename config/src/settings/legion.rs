@@ -36,6 +36,8 @@ impl Legion {
 pub struct Plugins {
     pub enabled: bool,
     pub dir: PathBuf,
+    /// More places to look, from `agents.yaml`.
+    pub import_roots: Vec<PathBuf>,
     pub allowlist: Option<Vec<String>>,
     pub start_timeout: Duration,
     /// By `<WORKER_ID>__<FIELD>`. Any of them may be a secret.
@@ -43,9 +45,14 @@ pub struct Plugins {
 }
 
 impl Plugins {
+    pub fn with_roots(&self, import_roots: &[PathBuf]) -> Self {
+        Self { import_roots: import_roots.to_vec(), ..self.clone() }
+    }
+
     fn read(reader: &mut Reader) -> Self {
         Self {
             enabled: reader.get("PLUGINS__ENABLED").unwrap_or(true),
+            import_roots: Vec::new(),
             dir: reader.get("PLUGINS__DIR").unwrap_or_else(|| "plugins".into()),
             allowlist: reader.get("PLUGINS__ALLOWLIST"),
             start_timeout: reader.seconds("PLUGINS__START_TIMEOUT_SECONDS", 30.0),

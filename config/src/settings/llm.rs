@@ -78,6 +78,14 @@ pub struct Route {
     pub model: Option<String>,
 }
 
+impl Route {
+    /// With another model in place of its own. One written as `provider:model` brings its provider.
+    pub fn with_model(&self, model: &str) -> Self {
+        let whole = Self::read(model).ok().filter(|route| route.model.is_some());
+        whole.unwrap_or_else(|| Self { provider: self.provider, model: Some(model.to_owned()) })
+    }
+}
+
 /// `provider` or `provider:model`. The model may hold colons of its own, as Ollama's do.
 impl Setting for Route {
     fn read(text: &str) -> Result<Self, String> {

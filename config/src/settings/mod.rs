@@ -1,5 +1,6 @@
 //! Settings: defaults, then `.env`, then the environment.
 
+mod callers;
 mod daemon;
 mod home;
 mod legion;
@@ -14,8 +15,9 @@ mod tools;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+pub use callers::{NamedCaller, OWNER};
 pub use daemon::{Approvals, Database, Exposed, Log, LogFormat, LogLevel, Server, Supervision, parse_host};
-pub use home::HomeAssistant;
+pub use home::{HomeAssistant, Reflex};
 pub use legion::{Bus, Legion, Plugins};
 pub use llm::{Connection, Llm, Provider, Route, Task};
 pub use memory::{Embedder, Embedding, Memory};
@@ -23,6 +25,7 @@ pub use oversight::{Dashboard, Tracing};
 use reader::Reader;
 pub use tools::{Calendar, Notify, Tools, WebSearch};
 
+use crate::agents::{self, Agents};
 use crate::triggers::TriggerFile;
 use crate::{FileError, Policy};
 
@@ -45,11 +48,15 @@ pub struct Settings {
     pub supervision: Supervision,
     pub llm: Llm,
     pub home: Option<HomeAssistant>,
+    pub reflex: Reflex,
+    pub agents_path: Option<PathBuf>,
     pub policy_path: Option<PathBuf>,
     pub triggers_path: Option<PathBuf>,
     pub legion: Legion,
     pub tools: Tools,
     pub memory: Memory,
+    /// The house is simulated. No variable sets this.
+    pub is_demo: bool,
     /// What was odd but not wrong, such as a misspelt name.
     pub warnings: Vec<String>,
     /// The name of every setting.
@@ -81,7 +88,7 @@ impl Settings {
         environment: impl IntoIterator<Item = (String, String)>,
     ) -> Result<Self, SettingsError> {
         let reader = &mut Reader::new(dotenv, environment)?;
-        let settings = Self {
+        let mut settings = Self {
             database: Database::read(reader),
             server: Server::read(reader),
             approvals: Approvals::read(reader),
@@ -91,15 +98,20 @@ impl Settings {
             supervision: Supervision::read(reader),
             llm: Llm::read(reader),
             home: HomeAssistant::read(reader),
+            reflex: Reflex::read(reader),
+            agents_path: reader.get("AGENTS__PATH"),
             policy_path: reader.get("POLICY__RULES_PATH"),
             triggers_path: reader.get("PROACTIVE__TRIGGERS_PATH").or(reader.get("PROACTIVE__SCHEDULES_PATH")),
             legion: Legion::read(reader),
             tools: Tools::read(reader),
             memory: Memory::read(reader),
+            is_demo: false,
             // Last, once every setting has been asked for.
             warnings: reader.warnings(),
             names: reader.known.clone(),
         };
+        settings.legion.plugins.import_roots =
+            settings.agents_path.as_deref().map(agents::import_roots).unwrap_or_default();
         if reader.errors.is_empty() {
             Ok(settings)
         } else {
@@ -107,8 +119,14 @@ impl Settings {
         }
     }
 
-    pub fn triggers(&self) -> Result<TriggerFile, FileError> {
-        self.triggers_path.as_deref().map_or_else(|| Ok(TriggerFile::default()), TriggerFile::load)
+    pub fn triggers(&self, agents: &Agents) -> Result<TriggerFile, FileError> {
+        let Some(path) = &self.triggers_path else { return Ok(TriggerFile::default()) };
+        Ok(TriggerFile::load(path)?.with_agents(path, agents))
+    }
+
+    /// With no file set, there are none, and the one nameless agent answers.
+    pub fn agents(&self) -> Result<Agents, FileError> {
+        self.agents_path.as_deref().map_or_else(|| Ok(Agents::default()), Agents::load)
     }
 
     /// Reads the policy file. With none set, nothing is allowed.

@@ -123,6 +123,12 @@ impl Reader {
         nested.map(|(name, raw)| (name[prefix.len()..].replace('-', "_"), raw.text.trim().into())).collect()
     }
 
+    /// Each `<A>` for which some `<group><A>__<B>` is set.
+    pub(super) fn names_under(&self, group: &str) -> BTreeSet<String> {
+        let rests = self.values.keys().filter_map(|name| name.strip_prefix(PREFIX)?.strip_prefix(group));
+        rests.filter_map(|rest| Some(rest.rsplit_once("__")?.0.to_owned())).collect()
+    }
+
     pub(super) fn is_set(&self, name: &str) -> bool {
         self.raw(name).is_some()
     }

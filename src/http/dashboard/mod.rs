@@ -66,6 +66,7 @@ pub(super) fn router(praetor: &Arc<Praetor>) -> Router<Arc<Praetor>> {
         .route("/dashboard/triggers", get(triggers::page).post(triggers::fire))
         .route("/dashboard/devices", get(devices::page).post(devices::switch))
         .route("/dashboard/workers", get(workers::page))
+        .route("/dashboard/agents", get(agents::page))
         .route("/dashboard/memory", get(memory::page))
         .route("/dashboard/facts", post(memory::set_fact))
         .route("/dashboard/facts/delete", post(memory::delete_fact))

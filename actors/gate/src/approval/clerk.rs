@@ -49,8 +49,7 @@ impl Gate {
         if !is_whole {
             summary = format!("{summary:.MAX_SUMMARY_CHARS$}…");
         }
-        let asker =
-            approval.trigger.as_ref().map_or("a person".into(), |trigger| format!("trigger {trigger}"));
+        let asker = approval.asker();
         let message = format!("{summary}\nAsked by {asker}. Answer with: caesar approvals approve {id}");
         let mut notice = json!({"title": "CAESAR asks for approval", "message": message, "priority": 4});
         // No buttons for a call that the notification cannot show in full.

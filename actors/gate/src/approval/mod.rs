@@ -35,6 +35,8 @@ pub struct Approval {
     pub decision_id: String,
     /// What started it, when no person did.
     pub trigger: Option<String>,
+    /// Whose token it came with.
+    pub caller: String,
     pub tool: String,
     /// Exactly what would be sent, but for the code of a lock.
     pub input: Value,
@@ -44,8 +46,25 @@ pub struct Approval {
 
 impl Approval {
     fn new(id: String, expires_at: DateTime<Utc>, held: Held) -> Self {
-        let Held { origin: Origin { decision_id, trigger, .. }, tool, resolved, reason, .. } = held;
-        Self { id, decision_id, trigger, tool, input: without_codes(resolved), reason, expires_at }
+        let Held { origin: Origin { decision_id, trigger, caller, .. }, tool, resolved, reason, .. } = held;
+        Self {
+            id,
+            decision_id,
+            trigger,
+            caller: caller.name,
+            tool,
+            input: without_codes(resolved),
+            reason,
+            expires_at,
+        }
+    }
+
+    pub fn asker(&self) -> String {
+        match (&self.trigger, self.caller.as_str()) {
+            (Some(trigger), _) => trigger.clone(),
+            (None, caesar_config::settings::OWNER) => "a person".into(),
+            (None, caller) => caller.into(),
+        }
     }
 
     /// The call on one line. It is made of the call itself, and of nothing that a model says about it.

@@ -50,7 +50,8 @@ impl Change for Ask {
     type Output = Option<(String, AuditId)>;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
-        let (subject, now) = (json!([self.held.tool, self.held.resolved]).to_string(), Utc::now());
+        let Held { tool, resolved, origin, .. } = &self.held;
+        let (subject, now) = (json!([tool, resolved, origin.audience().0]).to_string(), Utc::now());
         let waiting = sqlx::query_as::<_, (Option<String>, i64)>(
             "DELETE FROM approvals WHERE state != 'pending' AND expires_at < ?;
              SELECT min(id) FILTER (WHERE subject = ?), count(*) FROM approvals

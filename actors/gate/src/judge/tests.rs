@@ -115,6 +115,7 @@ fn opening_the_house_with_nobody_asking_needs_approval() {
 fn limits_narrow_and_never_widen() {
     let ask = |tools: Option<&str>, services: Option<&str>, name| {
         let limits = Limits {
+            within: None,
             tools: tools.map(|tool| vec![tool.into()]),
             services: services.map(|s| vec![s.parse().unwrap()]),
         };

@@ -1,5 +1,6 @@
 //! A copy of the house, so that resolving a target or reading a state needs no round trip.
 
+mod derived;
 mod registry;
 #[cfg(test)]
 pub(crate) mod sample;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use caesar_config::{Policy, nearest};
 use caesar_gate::{Failure, ToolError, judge};
 
+pub(crate) use derived::Derived;
 pub(crate) use registry::{Index, Record, Registry, Service};
 pub use state::{Cause, EntityState};
 pub(crate) use state::{domain_of, strip_tokens};
@@ -43,7 +45,8 @@ impl Mirror {
 
     pub(crate) fn put(&mut self, state: Arc<EntityState>) {
         if let Some(known) = self.states.get_mut(&state.entity_id) {
-            self.layout += u64::from(known.name() != state.name());
+            self.layout +=
+                u64::from(known.name() != state.name() || known.device_class() != state.device_class());
             *known = state;
         } else {
             self.layout += 1;

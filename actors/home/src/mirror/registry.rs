@@ -19,6 +19,8 @@ pub(crate) struct Registry {
     /// The entities exposed to Assist. Only an administrator's token gets this list.
     pub(crate) exposed: Option<HashSet<String>>,
     pub(crate) time_zone: Option<Tz>,
+    /// Of entities, by id.
+    pub(crate) aliases: HashMap<String, Vec<String>>,
 }
 
 #[derive(Default, Deserialize)]

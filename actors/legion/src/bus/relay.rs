@@ -181,5 +181,5 @@ async fn perform(member: &Member, task: &Task) -> Result<Value, ToolError> {
     let offer = offer
         .ok_or_else(|| Failure::NotFound.because(format!("{} does not offer that capability", member.id)))?;
     offer.spec.input.check(&task.payload).map_err(|cause| Failure::Invalid.because(cause))?;
-    member.call(&task.capability, task.payload.clone()).await
+    member.call(&task.capability, task.payload.clone(), None).await
 }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_gate::Failure;
+use caesar_gate::{Caller, Failure, Origin, ToolError};
 use caesar_supervisors::{Actor, Cause, Context, Fault};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::session::{Client, Session, ToolInfo};
-use super::{Guest, Host, Plugin, Reason, Rejection};
+use super::{Guest, Host, Plugin, Reason, Rejection, Roles};
 use crate::roster::{Call, Member, Offer};
 use crate::tool::foreign_spec;
 
@@ -33,6 +33,8 @@ pub(super) struct PluginActor {
     /// Marked at each answer.
     progress: watch::Sender<()>,
     call_timeout: Duration,
+    /// For a plugin that is reached by URL.
+    remote: Option<(Roles, Arc<Plugin>)>,
     /// Its token is good while this is held.
     _guest: Arc<Guest>,
 }
@@ -43,7 +45,13 @@ impl Actor for PluginActor {
 
     async fn start(launch: Launch, context: &mut Context<Self>) -> Result<Self, Fault> {
         let Launch { host, plugin, member, start_timeout } = launch;
-        let (guest, environment) = host.welcome(&plugin);
+        let (guest, mut environment) = host.welcome(&plugin);
+        if plugin.manifest.url.is_some() {
+            // The server may list its tools to anyone, so a hook that fails does not end the attempt.
+            let headers =
+                Roles(host.clone()).mcp_auth(&member.id, &Caller::owner("startup").context(None)).await;
+            environment = headers.unwrap_or_default().into_iter().collect();
+        }
         let loaded = Session::open(&plugin, environment, start_timeout).await;
         let loaded = loaded.and_then(|session| Ok((offers(&plugin, &session.tools)?, session)));
         let (offers, Session { client, end, .. }) = loaded.map_err(|rejection| {
@@ -66,17 +74,30 @@ impl Actor for PluginActor {
         host.camp.enlist(Member { offers, ..member });
         context.spawn(async move { Err(Fault::error(end.await)) });
         context.spawn(keep_pinging(client.clone(), call_timeout));
-        Ok(Self { client, id, progress: watch::Sender::default(), call_timeout, _guest: guest })
+        Ok(Self {
+            client,
+            id,
+            progress: watch::Sender::default(),
+            call_timeout,
+            remote: plugin.manifest.url.is_some().then(|| (Roles(host), plugin.clone())),
+            _guest: guest,
+        })
     }
 
     async fn handle(
         &mut self,
-        Call { capability, input, reply }: Call,
+        Call { capability, input, origin, reply }: Call,
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
         let (client, id, limit) = (self.client.clone(), self.id.clone(), self.call_timeout);
-        let progress = self.progress.clone();
+        let (progress, remote) = (self.progress.clone(), self.remote.clone().zip(origin));
         context.serve(async move {
+            if let Some(((roles, plugin), origin)) = remote
+                && let Some(answer) = call_as(&origin, &roles, &plugin, &capability, &input).await
+            {
+                let _ = reply.send(answer);
+                return Ok(());
+            }
             let outcome = tokio::select! {
                 outcome = client.call(capability, input) => Some(outcome),
                 () = stalled(&progress, limit) => None,
@@ -99,6 +120,35 @@ impl Actor for PluginActor {
         });
         Ok(())
     }
+}
+
+/// Makes a call with its caller's own headers, or gives `None` if there are none. It has a session of its
+/// own, because servers tie a session to whoever opened it.
+async fn call_as(
+    origin: &Origin,
+    roles: &Roles,
+    plugin: &Plugin,
+    tool: &str,
+    input: &Value,
+) -> Option<Result<Value, ToolError>> {
+    let (id, limit) = (&plugin.manifest.worker_id, plugin.manifest.call_timeout());
+    let headers = roles.mcp_auth(id, &origin.context()).await;
+    if headers.as_ref().is_ok_and(|headers| headers.is_empty()) {
+        return None;
+    }
+    let call = async {
+        let headers = headers
+            .map_err(|error| Failure::Offline.because(format!("{id} was not called, because {error}")))?;
+        let session = Session::open(plugin, headers.into_iter().collect(), limit).await;
+        let Session { client, end, .. } =
+            session.map_err(|rejection| Failure::Offline.because(rejection.detail))?;
+        let answer = tokio::select! {
+            answer = timeout(limit, client.call(tool.to_owned(), input.clone())) => answer.ok().and_then(Result::ok),
+            _ = end => None,
+        };
+        answer.unwrap_or_else(|| Err(Failure::Unknown.because(format!("{id} did not answer"))))
+    };
+    Some(call.await)
 }
 
 /// Many plugins do one thing at a time, so a call's clock starts again as each call ahead of it is answered.
@@ -126,6 +176,7 @@ fn offers(plugin: &Plugin, tools: &[ToolInfo]) -> Result<Vec<Offer>, Rejection> 
         let spec = foreign_spec(capability, tool.is_read_only, &tool.description, &tool.input_schema);
         Ok(Offer { capability: capability.clone(), spec: Arc::new(spec) })
     };
+    plugin.manifest.provides.tools().try_for_each(|reserved| offer(&reserved.to_owned()).map(drop))?;
     plugin.manifest.capabilities.iter().map(offer).collect()
 }
 

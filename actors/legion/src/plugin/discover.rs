@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use caesar_config::Secret;
-use caesar_config::manifest::Manifest;
+use caesar_config::manifest::{MANIFEST, Manifest};
 use caesar_config::settings::Plugins;
 use caesar_gate::Schema;
 use pep440_rs::{Version, VersionSpecifiers};
@@ -18,12 +18,14 @@ use crate::{VERSION, builtin};
 
 const MAX_DEPTH: u32 = 4;
 /// Taken whether or not they are in use today, so that a change of settings cannot break a plugin.
-const RESERVED_IDS: [&str; 5] = ["bus", "load", "memory_recall", "plugins", "semantic_recall"];
-pub(crate) const CORE_TOOLS: [&str; 8] = [
+const RESERVED_IDS: [&str; 7] =
+    ["bus", "gridworld", "home", "load", "memory_recall", "plugins", "semantic_recall"];
+pub(crate) const CORE_TOOLS: [&str; 9] = [
     "call_service",
     "forget",
     "get_history",
     "get_states",
+    "gridworld_move",
     "recall_memory",
     "remember",
     "schedule",
@@ -131,6 +133,10 @@ fn newest_file(folder: &Path, depth: u32) -> Option<SystemTime> {
     times.max()
 }
 
+pub fn is_built_in_tool(name: &str) -> bool {
+    CORE_TOOLS.contains(&name) || builtin::ALL.iter().any(|builtin| builtin.id == name)
+}
+
 pub struct Found {
     /// The folder's name.
     pub entry_point: String,
@@ -141,9 +147,20 @@ pub struct Found {
 
 /// In order of name, which decides a collision.
 pub fn discover(settings: &Plugins) -> Vec<Found> {
-    let entries = settings.dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut folders: Vec<_> = entries.filter(|path| path.is_dir() || path.is_symlink()).collect();
-    folders.sort();
+    let inside = |dir: &Path| {
+        dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect::<Vec<_>>()
+    };
+    let mut folders: Vec<_> =
+        inside(&settings.dir).into_iter().filter(|path| path.is_dir() || path.is_symlink()).collect();
+    // An import root holds other things too, and may be the plugins folder or a plugin itself.
+    for root in settings.import_roots.iter().filter_map(|root| root.canonicalize().ok()) {
+        for path in inside(&root).into_iter().chain([root]).filter(|path| path.join(MANIFEST).exists()) {
+            if folders.iter().all(|known| known.canonicalize().ok() != path.canonicalize().ok()) {
+                folders.push(path);
+            }
+        }
+    }
+    folders.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
     let builtins = builtin::ALL.iter().map(|builtin| builtin.id);
     let mut taken = Taken {
         ids: builtins.clone().chain(RESERVED_IDS).map(normalise).collect(),

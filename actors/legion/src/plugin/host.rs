@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use caesar_config::manifest::Manifest;
 use caesar_config::settings::Plugins;
 use caesar_gate::Owner;
 use caesar_supervisors::{Actor, Address, CallError, Child, Context, Fault, Reply, State};
@@ -37,6 +38,8 @@ struct Shared {
     has_loaded: AtomicBool,
     admitted: Mutex<BTreeMap<String, Arc<Plugin>>>,
     rejections: Mutex<Vec<String>>,
+    /// Of every plugin that was found, admitted or not.
+    manifests: Mutex<Vec<Arc<Manifest>>>,
     guests: Mutex<Vec<Weak<Guest>>>,
 }
 
@@ -57,6 +60,14 @@ impl Host {
     /// Those that never got as far as being started.
     pub(crate) fn rejections(&self) -> Vec<String> {
         self.shared.rejections.lock().clone()
+    }
+
+    pub(super) fn manifests(&self) -> Vec<Arc<Manifest>> {
+        self.shared.manifests.lock().clone()
+    }
+
+    pub(super) fn is_admitted(&self, id: &str) -> bool {
+        self.shared.admitted.lock().contains_key(id)
     }
 
     pub(crate) fn guest(&self, token: &[u8]) -> Option<Arc<Guest>> {
@@ -92,7 +103,10 @@ impl Host {
                 move || if settings.enabled { discover(&settings) } else { Vec::new() },
             );
         let (mut wanted, mut rejections) = (BTreeMap::new(), Vec::new());
-        for found in found.await.map_err(Fault::error)? {
+        let found = found.await.map_err(Fault::error)?;
+        *self.shared.manifests.lock() =
+            found.iter().filter_map(|found| found.manifest.clone().map(Arc::new)).collect();
+        for found in found {
             match found.verdict {
                 Ok(plugin) => _ = wanted.insert(found.entry_point, Arc::new(plugin)),
                 Err(rejection) => {
@@ -149,7 +163,9 @@ impl Actor for Host {
 
     async fn start(host: Self, _: &mut Context<Self>) -> Result<Self, Fault> {
         let settings = &host.camp.settings.legion.plugins;
-        if !host.shared.has_loaded.load(Relaxed) && settings.dir.exists() {
+        if !host.shared.has_loaded.load(Relaxed)
+            && (settings.dir.exists() || !settings.import_roots.is_empty())
+        {
             sleep(HEAD_START).await;
             host.synchronise(settings.clone()).await?;
         }

@@ -6,10 +6,12 @@ mod guest;
 mod host;
 mod output;
 mod process;
+mod roles;
 mod session;
 
 pub(crate) use discover::CORE_TOOLS;
-pub use discover::{Found, Plugin, Reason, Rejection, discover};
+pub use discover::{Found, Plugin, Reason, Rejection, discover, is_built_in_tool};
 pub use guest::Guest;
 pub(crate) use host::Host;
+pub use roles::Roles;
 pub use session::{ToolInfo, list_tools};

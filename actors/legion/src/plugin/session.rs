@@ -50,7 +50,7 @@ type Service = RunningService<RoleClient, ()>;
 type Handshake = BoxFuture<'static, Result<Service, String>>;
 
 impl Session {
-    /// `context` is added to a process's environment.
+    /// `context` is added to a process's environment, or to a URL's headers.
     pub(super) async fn open(
         plugin: &Plugin,
         context: Vec<(String, String)>,
@@ -60,12 +60,13 @@ impl Session {
         secrets.extend(
             context
                 .iter()
-                .filter(|(name, _)| name.ends_with("TOKEN"))
-                .map(|(_, token)| token.as_str().into()),
+                .filter(|(name, _)| name.ends_with("TOKEN") || plugin.manifest.url.is_some())
+                .flat_map(|(_, value)| [value.as_str(), value.rsplit(' ').next().unwrap_or_default()])
+                .map(Into::into),
         );
         let output = Output::new(&plugin.manifest.worker_id, secrets);
         let (handshake, mut exit) = match &plugin.manifest.url {
-            Some(url) => (over_http(plugin, url)?, std::future::pending().boxed()),
+            Some(url) => (over_http(plugin, url, context)?, std::future::pending().boxed()),
             None => over_pipes(plugin, context, &output).await?,
         };
         let greet = async {
@@ -154,9 +155,9 @@ async fn over_pipes(
     Ok((().serve(transport).map(|served| served.map_err(|error| error.to_string())).boxed(), exit.boxed()))
 }
 
-fn over_http(plugin: &Plugin, url: &str) -> Result<Handshake, Rejection> {
+fn over_http(plugin: &Plugin, url: &str, more: Vec<(String, String)>) -> Result<Handshake, Rejection> {
     let header = |(name, value): (String, String)| Some((name.parse().ok()?, value.parse().ok()?));
-    let headers = filled(&plugin.manifest.headers, plugin).map(header).collect::<Option<_>>();
+    let headers = filled(&plugin.manifest.headers, plugin).chain(more).map(header).collect::<Option<_>>();
     let headers =
         headers.ok_or_else(|| Reason::SettingsError.because("one of its [headers] is not a valid header"))?;
     let client =

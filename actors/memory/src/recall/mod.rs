@@ -5,18 +5,21 @@ mod search;
 mod vectors;
 mod words;
 
-use caesar_gate::{Effect, Failure, ToolError, ToolSpec};
+use caesar_gate::{Audience, Effect, Failure, ToolError, ToolSpec};
 use caesar_store::{AuditId, Row, StoreError};
 use serde_json::{Value, json};
+use sqlx::AssertSqlSafe;
 
 pub(crate) use indexer::{Chunk, Indexer};
 pub(crate) use vectors::Vectors;
 
-use crate::Memory;
+use crate::{Memory, audience};
 
 const MAX_STRING_CHARS: usize = 300;
 const MAX_LIST_ITEMS: usize = 4;
 const MAX_PAYLOAD_BYTES: usize = 2000;
+/// How many rows are looked through for those of a caller's own.
+const MAX_ROWS_SEEN: u32 = 20_000;
 const FOR_REPLAY: [&str; 3] = ["judged", "setup", "steps"];
 
 #[derive(Debug, Clone, Copy)]
@@ -69,30 +72,28 @@ impl Recall {
 }
 
 impl Memory {
-    pub async fn recall(&self, how: Recall, input: &Value) -> Result<Value, ToolError> {
+    pub async fn recall(&self, how: Recall, input: &Value, audience: &Audience) -> Result<Value, ToolError> {
         let limit = |(default, most): (u32, u32)| {
             input["limit"].as_f64().map_or(default, |limit| limit as u32).min(most)
         };
         let text = |key: &str| input[key].as_str().unwrap_or_default().trim();
         match how {
-            Recall::Recent => self.recent(text("event_type"), limit(self.settings.recent_limits)).await,
-            Recall::Search => self.similar(text("query"), limit(self.settings.search_limits)).await,
+            Recall::Recent => {
+                self.recent(text("event_type"), limit(self.settings.recent_limits), audience).await
+            }
+            Recall::Search => self.similar(text("query"), limit(self.settings.search_limits), audience).await,
         }
         .map_err(|error| Failure::Failed.because(error))
     }
 
-    async fn recent(&self, event_type: &str, limit: u32) -> Result<Value, StoreError> {
-        let rows = match event_type {
-            "" => {
-                sqlx::query_as("SELECT id, ts, event_type, payload FROM audit_log ORDER BY id DESC LIMIT ?")
-            }
-            _ => sqlx::query_as(
-                "SELECT id, ts, event_type, payload FROM audit_log
-             WHERE event_type = ? ORDER BY id DESC LIMIT ?",
-            )
-            .bind(event_type),
-        };
-        let rows = rows.bind(limit).fetch_all(self.store.reader().pool()).await?;
+    async fn recent(&self, event_type: &str, limit: u32, audience: &Audience) -> Result<Value, StoreError> {
+        let (of_type, its_audience) =
+            (if event_type.is_empty() { "?1 = ''" } else { "event_type = ?1" }, audience::of_row());
+        let rows = sqlx::query_as(AssertSqlSafe(format!(
+"SELECT id, ts, event_type, payload FROM audit_log WHERE {of_type} AND {its_audience} IN (?2, ?3)
+             AND id > iif(?3 = '', 0, (SELECT max(id) FROM audit_log) - {MAX_ROWS_SEEN}) ORDER BY id DESC LIMIT ?4")));
+        let rows = rows.bind(event_type).bind(&audience.0).bind(audience.caller()).bind(limit);
+        let rows = rows.fetch_all(self.store.reader().pool()).await?;
         let rows = rows.into_iter().map(|(id, ts, event_type, payload)| Row {
             id: AuditId(id),
             ts,
@@ -112,8 +113,8 @@ impl Memory {
         Ok(json!({"count": events.len(), "events": events}))
     }
 
-    async fn similar(&self, query: &str, limit: u32) -> Result<Value, StoreError> {
-        let found = self.search(query, false, limit as usize).await?;
+    async fn similar(&self, query: &str, limit: u32, audience: &Audience) -> Result<Value, StoreError> {
+        let found = self.search(query, false, limit as usize, audience).await?;
         let results = found.hits.iter().map(|hit| {
             let (row, distance) = (&hit.row, (hit.distance * 1000.0).round() / 1000.0);
             json!({

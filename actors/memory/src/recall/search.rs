@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use caesar_gate::Audience;
 use caesar_store::{AuditId, Row, StoreError};
+use sqlx::AssertSqlSafe;
 use tokio::time::timeout;
 
 use super::words;
-use crate::Memory;
 use crate::embed::{EmbedError, Purpose};
+use crate::{Memory, audience};
 
 const CANDIDATES: usize = 100;
 /// What the best match by words is worth, as a cosine. It lifts an exact name or number over a vague
@@ -37,6 +39,7 @@ impl Memory {
         query: &str,
         is_episode: bool,
         limit: usize,
+        audience: &Audience,
     ) -> Result<Found, StoreError> {
         let (reader, candidates) = (self.store.reader(), CANDIDATES.max(limit));
         let by_meaning = async {
@@ -59,19 +62,28 @@ impl Memory {
         alike.retain(|&(_, cosine)| !is_episode || cosine >= EPISODE_FLOOR);
 
         let mut hits = Vec::new();
-        for (chunk_id, score) in fuse(&by_words, &alike).into_iter().take(limit) {
-            let hit = sqlx::query_as(
+        for (chunk_id, score) in fuse(&by_words, &alike) {
+            if hits.len() == limit {
+                break;
+            }
+            let hit = sqlx::query_as(AssertSqlSafe(format!(
                 "SELECT text, audit_log.id, ts, event_type, payload FROM recall_chunks
                  JOIN audit_log ON audit_log.id = audit_log_id
-                 WHERE recall_chunks.id = ?",
+                 WHERE recall_chunks.id = ? AND {} IN (?, ?)",
+                audience::of_row()
+            )));
+            hits.extend(
+                hit.bind(chunk_id)
+                    .bind(&audience.0)
+                    .bind(audience.caller())
+                    .fetch_optional(reader.pool())
+                    .await?
+                    .map(|(text, id, ts, event_type, payload)| Hit {
+                        row: Row { id: AuditId(id), ts, event_type, payload },
+                        text,
+                        distance: 1.0 - score / (1.0 + WORDS_WEIGHT),
+                    }),
             );
-            hits.extend(hit.bind(chunk_id).fetch_optional(reader.pool()).await?.map(
-                |(text, id, ts, event_type, payload)| Hit {
-                    row: Row { id: AuditId(id), ts, event_type, payload },
-                    text,
-                    distance: 1.0 - score / (1.0 + WORDS_WEIGHT),
-                },
-            ));
         }
         Ok(Found { hits, by_words_only })
     }

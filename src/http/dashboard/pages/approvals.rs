@@ -22,7 +22,7 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
                 p.mono.big { (approval.summary()) }
                 p { (approval.reason) "." }
                 p.dim {
-                    "Asked by " (approval.trigger.as_deref().unwrap_or("a person")) " · expires " (time(approval.expires_at))
+                    "Asked by " (approval.asker()) " · expires " (time(approval.expires_at))
                     " · " a href=(decision_link(&approval.decision_id)) { "How it came about" }
                 }
                 div.buttons {

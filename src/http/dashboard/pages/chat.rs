@@ -2,8 +2,8 @@
 
 use axum::response::Response;
 use caesar_brain::Chat;
+use caesar_gate::Caller;
 use caesar_llm::{Message, Role};
-use caesar_store::AuditId;
 use serde::Deserialize;
 
 use super::prelude::*;
@@ -19,7 +19,7 @@ pub(in crate::http::dashboard) async fn page(
     Query(Which { session }): Query<Which>,
 ) -> Result<Page, ApiError> {
     let session = session.unwrap_or_else(|| format!("web-{:.12}", uuid::Uuid::new_v4().simple().to_string()));
-    let history = caesar_memory::history(praetor.store.reader(), &session, AuditId(i64::MAX)).await?;
+    let history = praetor.memory.transcript(&session).await?;
     let body = html! {
         section.card.chat {
             h2 { span.mono { (session) } a href="/dashboard/chat" { "New conversation" } }
@@ -34,6 +34,12 @@ pub(in crate::http::dashboard) async fn page(
             }
             form #say {
                 input type="hidden" name="session" value=(session);
+                @if let agents @ [_, _, ..] = &praetor.brain.agents().agents[..] {
+                    select name="agent" aria-label="Agent" {
+                        option value="" { "Any agent" }
+                        @for agent in agents { option { (agent.name) } }
+                    }
+                }
                 input name="text" aria-label="Your message" placeholder="Say something" autocomplete="off" required autofocus;
                 button.primary { "Send" }
             }
@@ -46,6 +52,8 @@ pub(in crate::http::dashboard) async fn page(
 pub(in crate::http::dashboard) struct Said {
     session: String,
     text: String,
+    #[serde(default)]
+    agent: String,
 }
 
 pub(in crate::http::dashboard) async fn send(
@@ -53,6 +61,12 @@ pub(in crate::http::dashboard) async fn send(
     Form(said): Form<Said>,
 ) -> Result<Response, ApiError> {
     let messages = vec![Message::new(Role::User, said.text)];
-    let turn = praetor.brain.stream(Chat { messages, session_id: Some(said.session), ..Chat::default() });
+    let turn = praetor.brain.stream(Chat {
+        messages,
+        session_id: Some(said.session),
+        agent: Some(said.agent),
+        caller: Caller::owner("dashboard"),
+        ..Chat::default()
+    });
     stream::respond(turn, stream::EVENTS, chat::event).await
 }

@@ -1,5 +1,6 @@
 //! One file for each page, with the actions that it offers.
 
+pub(super) mod agents;
 pub(super) mod approvals;
 pub(super) mod audit;
 pub(super) mod chat;

@@ -1,0 +1,90 @@
+//! Which agent answers: who may reach which, the choice among them, and the chosen one's prompt.
+
+mod resolvers;
+mod router;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use caesar_config::agents::{Agent, Agents};
+use caesar_config::settings::OWNER;
+use caesar_gate::{Caller, Limits, Origin, ToolError};
+use futures_util::future::join_all;
+use serde_json::Value;
+
+use crate::{Brain, BrainError};
+
+/// The plugins that teach the engine who is who. Each answer is `None` if no plugin plays that part.
+#[async_trait]
+pub trait Advisers: Send + Sync + 'static {
+    async fn resolve(&self, name: &str, context: &Value) -> Option<Result<Value, ToolError>>;
+
+    async fn can_access(&self, agent: &str, context: &Value) -> Option<bool>;
+}
+
+impl Brain {
+    pub fn agents(&self) -> Arc<Agents> {
+        self.agents.read().clone()
+    }
+
+    pub fn replace_agents(&self, agents: Agents) {
+        *self.agents.write() = Arc::new(agents);
+    }
+
+    /// The agents that exist as far as this caller knows, the default first.
+    pub async fn reachable(&self, caller: &Caller) -> Vec<Arc<Agent>> {
+        let all = self.agents();
+        let answers = join_all(all.agents.iter().map(|agent| self.may_reach(&all, agent, caller))).await;
+        all.agents.iter().zip(answers).filter(|(_, may)| *may).map(|(agent, _)| agent.clone()).collect()
+    }
+
+    /// Those that may answer a chat. With none, there is no agents file.
+    pub(crate) async fn candidates(
+        &self,
+        caller: &Caller,
+        named: Option<&str>,
+    ) -> Result<Vec<Arc<Agent>>, BrainError> {
+        let all = self.agents();
+        let found = match named.map(|name| all.get(name)) {
+            Some(Some(agent)) if self.may_reach(&all, agent, caller).await => vec![agent.clone()],
+            Some(_) => Vec::new(),
+            None if all.agents.is_empty() => return Ok(Vec::new()),
+            None => self.reachable(caller).await,
+        };
+        if found.is_empty() { Err(BrainError::NoSuchAgent) } else { Ok(found) }
+    }
+
+    /// Those that may take a run. Its agent was named by the owner, or by a caller who had reached it.
+    pub(crate) fn candidates_for_run(&self, named: Option<&str>) -> Result<Vec<Arc<Agent>>, BrainError> {
+        let all = self.agents();
+        let fits = |agent: &&Arc<Agent>| named.map_or(!agent.protected, |name| agent.name == name);
+        let found: Vec<_> = all.agents.iter().filter(fits).cloned().collect();
+        if found.is_empty() && named.is_some() { Err(BrainError::NoSuchAgent) } else { Ok(found) }
+    }
+
+    /// Every check that exists must pass, and there must be one.
+    async fn may_reach(&self, all: &Agents, agent: &Agent, caller: &Caller) -> bool {
+        if !agent.protected {
+            return true;
+        }
+        let has_role =
+            caller.role == OWNER || agent.roles.iter().any(|role| role.eq_ignore_ascii_case(&caller.role));
+        if all.has_access_by_role && !has_role {
+            return false;
+        }
+        self.advisers
+            .can_access(&agent.name, &caller.context(Some(&agent.name)))
+            .await
+            .unwrap_or(all.has_access_by_role)
+    }
+}
+
+/// The same decision, in an agent's hands and within its limits too.
+pub(crate) fn assigned(mut origin: Origin, agent: Option<&Agent>) -> Origin {
+    if let Some(agent) = agent {
+        let limits = Limits { tools: agent.tools.clone(), services: agent.services.clone(), within: None };
+        origin.limits.within = (!limits.is_open()).then(|| Box::new(limits));
+        (origin.agent, origin.is_protected) = (Some(agent.name.clone()), agent.protected);
+    }
+    origin
+}

@@ -1,0 +1,58 @@
+//! Fills an agent's prompt. Only the variables that it uses are asked for, all at once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use caesar_config::agents::{Agent, Resolver};
+use caesar_gate::{Failure, Origin, ToolError};
+use futures_util::future::try_join_all;
+use serde_json::Value;
+
+use crate::{Brain, BrainError};
+
+const MAX_VALUE_CHARS: usize = 4000;
+
+impl Brain {
+    /// `None` if the agent has no prompt of its own.
+    pub(crate) async fn persona(
+        &self,
+        agent: Option<&Agent>,
+        origin: &Origin,
+    ) -> Result<Option<String>, BrainError> {
+        let Some(prompt) = agent.and_then(|agent| agent.prompt.as_ref()) else { return Ok(None) };
+        let (names, mut asked) =
+            (prompt.variables().map(|(name, _)| name).collect::<BTreeSet<_>>(), Vec::new());
+        asked.extend(names.iter().map(|name| self.variable(name, origin)));
+        let values: BTreeMap<_, _> = names.iter().copied().zip(try_join_all(asked).await?).collect();
+        Ok(Some(prompt.fill(|name| &values[name])))
+    }
+
+    async fn variable(&self, name: &str, origin: &Origin) -> Result<String, BrainError> {
+        let resolver = self.agents().resolvers.get(name).cloned().unwrap_or_default();
+        let value = self.resolve(name, &resolver, origin).await.or_else(|error| {
+            tracing::warn!(resolver = name, %error, "a resolver failed");
+            resolver.default.ok_or_else(|| BrainError::Resolver { name: name.to_owned(), error })
+        })?;
+        Ok(value
+            .as_str()
+            .map_or_else(|| value.to_string(), Into::into)
+            .chars()
+            .take(MAX_VALUE_CHARS)
+            .collect())
+    }
+
+    async fn resolve(&self, name: &str, resolver: &Resolver, origin: &Origin) -> Result<Value, ToolError> {
+        if let Some(entity_id) = &resolver.entity {
+            return self.surroundings.read(entity_id, resolver.attribute.as_deref()).await;
+        }
+        if let Some(answer) = self.advisers.resolve(name, &origin.context()).await {
+            return answer;
+        }
+        Ok(match name {
+            "caller" => origin.caller.name.clone(),
+            "date" => self.surroundings.now().format("%A %Y-%m-%d").to_string(),
+            "time" => self.surroundings.now().format("%H:%M").to_string(),
+            _ => return Err(Failure::NotFound.because("no plugin provides it")),
+        }
+        .into())
+    }
+}

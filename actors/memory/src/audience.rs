@@ -1,0 +1,46 @@
+//! Keeps one caller's decisions from another, and a protected agent's from every other agent.
+
+use caesar_gate::{Audience, Origin};
+use caesar_store::{Change, DECISION_OF_ROW, StoreError, Tx, timestamp};
+use chrono::Utc;
+
+use crate::Memory;
+
+/// SQL for the audience of a row of `audit_log`.
+pub(crate) fn of_row() -> String {
+    format!("coalesce((SELECT audience FROM decision_audiences WHERE decision_id = {DECISION_OF_ROW}), '')")
+}
+
+impl Memory {
+    /// To be awaited before the decision writes anything else. It costs nothing for the household's own.
+    pub async fn confine(&self, origin: &Origin) -> Result<(), StoreError> {
+        match Confine::of(origin) {
+            Some(confine) => self.store.record(confine).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) async fn is_confined(&self, decision_id: Option<&str>) -> Result<bool, StoreError> {
+        let found =
+            sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM decision_audiences WHERE decision_id = ?)");
+        Ok(found.bind(decision_id).fetch_one(self.store.reader().pool()).await?)
+    }
+}
+
+pub(crate) struct Confine(String, pub(crate) Audience);
+
+impl Confine {
+    /// `None` for the household's own.
+    pub(crate) fn of(origin: &Origin) -> Option<Self> {
+        Some(Self(origin.decision_id.clone(), origin.audience())).filter(|confine| !confine.1.is_household())
+    }
+}
+
+impl Change for Confine {
+    type Output = ();
+
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
+        let insert = sqlx::query("REPLACE INTO decision_audiences VALUES (?, ?, ?)");
+        insert.bind(&self.0).bind(&self.1.0).bind(timestamp(Utc::now())).execute(&mut *tx.db).await.map(drop)
+    }
+}

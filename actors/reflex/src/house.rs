@@ -1,0 +1,129 @@
+//! The things that can be spoken of, indexed by what they are called.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use crate::Language;
+
+#[derive(Debug, Clone, Default)]
+pub struct Thing {
+    pub entity_id: String,
+    pub name: String,
+    pub aliases: Vec<String>,
+    pub device_class: Option<String>,
+    /// The names and aliases of its area, and of its floor.
+    pub area: Vec<String>,
+    pub floor: Vec<String>,
+    /// It stands for other entities, which may be anywhere.
+    pub is_group: bool,
+    /// `get_states` would not show it, so it can be told but not asked about.
+    pub is_unreadable: bool,
+}
+
+impl Thing {
+    pub(crate) fn domain(&self) -> &str {
+        self.entity_id.split('.').next().unwrap_or_default()
+    }
+
+    /// `selector` is a domain, or `domain.device_class`.
+    pub(crate) fn is(&self, selector: &str) -> bool {
+        match selector.split_once('.') {
+            Some((domain, class)) => self.domain() == domain && self.device_class.as_deref() == Some(class),
+            None => self.domain() == selector,
+        }
+    }
+}
+
+/// An entity's state and attributes, as they are now.
+pub type States<'a> = &'a dyn Fn(&str) -> Option<(&'a str, &'a Map<String, Value>)>;
+
+/// Indexes into the things, in order.
+pub(crate) type Members = Vec<usize>;
+
+#[derive(Default)]
+pub(crate) struct Named {
+    pub(crate) exactly: Members,
+    /// But for their area's name, or for a plural.
+    pub(crate) loosely: Members,
+    /// Those whose names end in it, which make a loose match doubtful.
+    pub(crate) ending: Members,
+}
+
+/// Make it again when names or places change. States are read at the time.
+pub struct House {
+    pub(crate) language: Arc<Language>,
+    pub(crate) things: Vec<Thing>,
+    pub(crate) names: HashMap<String, Named>,
+    /// An area and a floor may share a name.
+    pub(crate) places: HashMap<String, [Members; 2]>,
+    /// With whether the phrase is a plural.
+    pub(crate) kinds: HashMap<String, (Arc<Members>, bool)>,
+}
+
+impl House {
+    pub fn new(language: Arc<Language>, things: Vec<Thing>) -> Self {
+        let (mut names, mut places) = (HashMap::<_, Named>::new(), HashMap::<_, [Members; 2]>::new());
+        let phrases = |texts: &[String]| texts.iter().map(|text| language.phrase(text)).collect::<Vec<_>>();
+        let plural = &language.replies.plural_ending;
+        let forms = |phrase: &str| {
+            let stem = phrase.strip_suffix(plural).unwrap_or(phrase);
+            [stem.to_owned(), format!("{stem}{plural}")]
+        };
+        let mut endings = Vec::new();
+        for (index, thing) in things.iter().enumerate() {
+            let areas = phrases(&thing.area);
+            for (level, phrases) in [&areas, &phrases(&thing.floor)].into_iter().enumerate() {
+                phrases
+                    .iter()
+                    .for_each(|phrase| enrol(&mut places.entry(phrase.clone()).or_default()[level], index));
+            }
+            for name in [language.phrase(&thing.name)].into_iter().chain(phrases(&thing.aliases)) {
+                let short = areas.iter().filter_map(|area| name.strip_prefix(area)?.strip_prefix(' '));
+                for form in short.chain([name.as_str()]).flat_map(forms) {
+                    enrol(&mut names.entry(form).or_default().loosely, index);
+                }
+                enrol(&mut names.entry(name.clone()).or_default().exactly, index);
+                endings.push((name, index));
+            }
+        }
+        for (name, index) in endings {
+            for form in name.match_indices(' ').flat_map(|(at, _)| forms(&name[at + 1..])) {
+                names.get_mut(&form).into_iter().for_each(|named| enrol(&mut named.ending, index));
+            }
+        }
+        Self { kinds: kinds(&language, &things), language, things, names, places }
+    }
+}
+
+fn enrol(members: &mut Members, index: usize) {
+    if members.last() != Some(&index) {
+        members.push(index);
+    }
+}
+
+fn kinds(language: &Language, things: &[Thing]) -> HashMap<String, (Arc<Members>, bool)> {
+    let mut kinds = HashMap::new();
+    for kind in &language.kinds {
+        // Many devices have no class, and only their names say what they are.
+        let is_called_so = |thing: &Thing| {
+            let name = format!(" {}", language.phrase(&thing.name));
+            kind.one.iter().chain(&kind.many).any(|noun| name.ends_with(&format!(" {noun}")))
+        };
+        let belongs = |thing: &Thing| {
+            let is_unclassed = |selector: &str| {
+                thing.device_class.is_none() && selector.split('.').next() == Some(thing.domain())
+            };
+            kind.of
+                .iter()
+                .any(|selector| thing.is(selector) || (is_unclassed(selector) && is_called_so(thing)))
+        };
+        let members: Arc<Members> =
+            Arc::new((0..things.len()).filter(|&index| belongs(&things[index])).collect());
+        for (nouns, is_plural) in [(&kind.one, false), (&kind.many, true)] {
+            kinds.extend(nouns.iter().map(|noun| (language.phrase(noun), (members.clone(), is_plural))));
+        }
+    }
+    kinds
+}

@@ -1,0 +1,45 @@
+//! Splits text into words, the same way for sentences, patterns and names.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+pub(crate) struct Word {
+    /// In lower case, and in its usual spelling.
+    pub(crate) text: String,
+    pub(crate) source: Range<usize>,
+}
+
+/// A symbol is a word of its own, so that it is never overlooked.
+pub(crate) fn split(text: &str, spellings: &HashMap<String, String>) -> Vec<Word> {
+    let chars: Vec<_> = text.char_indices().collect();
+    let is = |index: usize, test: fn(char) -> bool| chars.get(index).is_some_and(|&(_, c)| test(c));
+    let is_inside = |index: usize| {
+        let is_between = |test| is(index.wrapping_sub(1), test) && is(index + 1, test);
+        match chars[index].1 {
+            '\'' | '’' => is(index.wrapping_sub(1), char::is_alphabetic),
+            '.' => is_between(char::is_numeric),
+            c => c.is_alphanumeric(),
+        }
+    };
+    let (mut words, mut start) = (Vec::new(), 0);
+    while let Some(&(offset, first)) = chars.get(start) {
+        let end = (start..chars.len()).find(|&index| !is_inside(index)).unwrap_or(chars.len()).max(start + 1);
+        let source = offset..chars.get(end).map_or(text.len(), |&(offset, _)| offset);
+        // "-5" and ".5" are not 5.
+        let is_sign = "-.".contains(first)
+            && is(end, char::is_numeric)
+            && !is(start.wrapping_sub(1), char::is_alphanumeric);
+        if is_sign || !(first.is_whitespace() || "-_,.!?;:".contains(first)) {
+            let plain = text[source.clone()].to_lowercase();
+            let plain = if first.is_alphanumeric() { plain.replace(['\'', '’'], "") } else { plain };
+            let usual = spellings.get(&plain).unwrap_or(&plain).split_whitespace();
+            words.extend(usual.map(|text| Word { text: text.to_owned(), source: source.clone() }));
+        }
+        start = end;
+    }
+    words
+}
+
+pub(crate) fn join(words: &[Word]) -> String {
+    words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,229 @@
+//! `agents.yaml`, and the prompt files that it names. It loads whole or not at all.
+
+mod prompt;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use self::prompt::Prompt;
+use crate::policy::Pattern;
+use crate::yaml::{self, Ordered, Version};
+use crate::{FileError, nearest, text};
+
+/// The variables that need no declaring.
+pub const BUILT_IN: [&str; 3] = ["caller", "date", "time"];
+/// As a model's name, it leaves the choice of agent to the router.
+pub const ANY_AGENT: &str = "caesar";
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Agents {
+    /// The first is the default.
+    pub agents: Vec<Arc<Agent>>,
+    pub resolvers: BTreeMap<String, Resolver>,
+    /// The built-in access check is on.
+    pub has_access_by_role: bool,
+    pub import_roots: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    #[serde(skip)]
+    pub name: String,
+    pub description: String,
+    prompts: Prompts,
+    /// With none, it has the operator's.
+    #[serde(skip)]
+    pub prompt: Option<Prompt>,
+    #[serde(deserialize_with = "yaml::flag")]
+    pub protected: bool,
+    #[serde(deserialize_with = "yaml::any")]
+    pub roles: Vec<String>,
+    #[serde(deserialize_with = "yaml::any")]
+    pub resolvers: Vec<String>,
+    #[serde(deserialize_with = "yaml::limit")]
+    pub tools: Option<Vec<String>>,
+    #[serde(deserialize_with = "yaml::limit")]
+    pub services: Option<Vec<Pattern>>,
+    pub model: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Prompts {
+    system: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resolver {
+    pub scope: Scope,
+    /// What to use if it fails.
+    pub default: Option<Value>,
+    /// With this, it is that entity's state, and needs no plugin.
+    pub entity: Option<String>,
+    pub attribute: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    #[default]
+    Shared,
+    /// Only for the agents that list it.
+    Agent,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    #[serde(rename = "version")]
+    _version: Version,
+    access: Option<Access>,
+    resolvers: Option<BTreeMap<String, Option<Resolver>>>,
+    agents: Option<Ordered<Agent>>,
+    plugins: Option<PluginPlaces>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Access {
+    Roles,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct PluginPlaces {
+    #[serde(deserialize_with = "yaml::any")]
+    import_roots: Vec<String>,
+}
+
+impl File {
+    fn read(path: &Path) -> Result<Self, FileError> {
+        Ok(yaml::parse(path, &text::read(path)?)?.unwrap_or_default())
+    }
+
+    fn import_roots(&self, path: &Path) -> Vec<PathBuf> {
+        self.plugins.iter().flat_map(|places| &places.import_roots).map(|root| beside(path, root)).collect()
+    }
+}
+
+/// None, if the file is broken. Loading it says why.
+pub(crate) fn import_roots(path: &Path) -> Vec<PathBuf> {
+    File::read(path).map(|file| file.import_roots(path)).unwrap_or_default()
+}
+
+fn beside(file: &Path, relative: impl AsRef<Path>) -> PathBuf {
+    file.parent().unwrap_or(Path::new("")).join(relative)
+}
+
+impl Agents {
+    pub fn load(path: &Path) -> Result<Self, FileError> {
+        let file = File::read(path)?;
+        let mut loaded = Self {
+            import_roots: file.import_roots(path),
+            has_access_by_role: file.access.is_some(),
+            ..Self::default()
+        };
+        for (name, resolver) in file.resolvers.unwrap_or_default() {
+            let resolver = resolver.unwrap_or_default();
+            resolver
+                .check(&name)
+                .map_err(|cause| FileError::new(path, None, format!("resolver {name}: {cause}")))?;
+            loaded.resolvers.insert(name, resolver);
+        }
+        for (name, line, agent) in file.agents.map(|agents| agents.0).unwrap_or_default() {
+            let mut agent = Agent { name, ..agent };
+            loaded
+                .check(&agent)
+                .map_err(|cause| FileError::new(path, line, format!("agent {}: {cause}", agent.name)))?;
+            if let Some(file) = &agent.prompts.system {
+                agent.prompt = Some(loaded.read_prompt(&beside(path, file), &agent)?);
+            }
+            loaded.agents.push(Arc::new(agent));
+        }
+        Ok(loaded)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<Agent>> {
+        self.agents.iter().find(|agent| agent.name == name)
+    }
+
+    /// The resolvers that only a plugin can answer.
+    pub fn custom_resolvers(&self) -> impl Iterator<Item = (&String, &Resolver)> {
+        self.resolvers
+            .iter()
+            .filter(|(name, resolver)| resolver.entity.is_none() && !BUILT_IN.contains(&name.as_str()))
+    }
+
+    fn check(&self, agent: &Agent) -> Result<(), String> {
+        crate::manifest::check_worker_id(&agent.name)
+            .or(Err("a name is up to 64 letters, digits, _ and -"))?;
+        if agent.name == ANY_AGENT {
+            return Err("that name stands for all the agents together; choose another".into());
+        }
+        if let Some(unknown) = agent.resolvers.iter().find(|name| !self.is_declared(name)) {
+            return Err(format!("{unknown} is not declared under `resolvers:`"));
+        }
+        // Or the agent would look guarded, and be open.
+        if !(agent.roles.is_empty() || (agent.protected && self.has_access_by_role)) {
+            return Err(
+                "roles need `protected: true` on the agent, and `access: roles` at the top of the file"
+                    .into(),
+            );
+        }
+        Ok(())
+    }
+
+    fn is_declared(&self, name: &str) -> bool {
+        self.resolvers.contains_key(name) || BUILT_IN.contains(&name)
+    }
+
+    fn read_prompt(&self, path: &Path, agent: &Agent) -> Result<Prompt, FileError> {
+        let prompt = Prompt::parse(&text::read(path)?);
+        for (name, line) in prompt.variables() {
+            let is_own = |resolver: &Resolver| {
+                resolver.scope == Scope::Shared || agent.resolvers.iter().any(|own| own == name)
+            };
+            if !self.is_declared(name) {
+                let near = nearest(name, self.resolvers.keys().map(String::as_str).chain(BUILT_IN), 1);
+                let hint = near.first().map(|near| format!("; did you mean {near}?")).unwrap_or_default();
+                return Err(FileError::new(
+                    path,
+                    line,
+                    format!("{{{{{name}}}}} is not declared under `resolvers:`{hint}"),
+                ));
+            }
+            if !self.resolvers.get(name).is_none_or(is_own) {
+                let cure = format!("list it under the `resolvers:` of {}", agent.name);
+                return Err(FileError::new(
+                    path,
+                    line,
+                    format!("{{{{{name}}}}} has the scope `agent`; {cure}"),
+                ));
+            }
+        }
+        Ok(prompt)
+    }
+}
+
+impl Resolver {
+    fn check(&self, name: &str) -> Result<(), &'static str> {
+        if !name.starts_with(|c: char| c.is_ascii_alphabetic())
+            || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        {
+            return Err("a name is a letter, and then letters, digits and _");
+        }
+        if self.attribute.is_some() && self.entity.is_none() {
+            Err("an attribute needs an entity")
+        } else {
+            Ok(())
+        }
+    }
+}

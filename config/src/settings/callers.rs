@@ -1,0 +1,40 @@
+//! Callers with tokens of their own: `SERVER__CALLERS__<NAME>__TOKEN` and `__ROLE`.
+
+use super::reader::Reader;
+use crate::Secret;
+
+/// The name and the role that go with `SERVER__TOKEN`.
+pub const OWNER: &str = "owner";
+const GROUP: &str = "SERVER__CALLERS__";
+
+#[derive(Debug, Clone)]
+pub struct NamedCaller {
+    /// In lower case, as is the role.
+    pub name: String,
+    pub role: String,
+    pub token: Secret,
+}
+
+pub(super) fn read(reader: &mut Reader, owner: Option<&Secret>) -> Vec<NamedCaller> {
+    let mut callers: Vec<NamedCaller> = Vec::new();
+    for upper in reader.names_under(GROUP) {
+        let (name, setting) = (upper.to_lowercase(), format!("{GROUP}{upper}__TOKEN"));
+        let role = reader
+            .get::<String>(&format!("{GROUP}{upper}__ROLE"))
+            .map_or("guest".into(), |role| role.to_lowercase());
+        let is_plain = name != OWNER && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        let is_taken = |token| owner == Some(token) || callers.iter().any(|other| other.token == *token);
+        match &reader.secret(&setting) {
+            None => reader.reject(&setting, "must be set"),
+            _ if owner.is_none() => {
+                reader.reject(&setting, "needs CAESAR_SERVER__TOKEN too, or anyone could be the owner")
+            }
+            _ if !is_plain => {
+                reader.reject(&setting, "must name a caller in letters, digits, _ and -, and not as owner")
+            }
+            Some(token) if is_taken(token) => reader.reject(&setting, "must differ from every other token"),
+            Some(token) => callers.push(NamedCaller { name, role, token: token.clone() }),
+        }
+    }
+    callers
+}

@@ -1,0 +1,8 @@
+"""Who may reach a protected agent. Anything but True, an exception too, means no."""
+
+from shared import Context
+
+
+def can_access(agent: str, ctx: Context) -> bool:
+    # The caller and the role follow from the token. A header is whatever the client chose to send.
+    return bool(ctx["role"] == "owner")

@@ -1,0 +1,123 @@
+//! `generate`: a Python plugin for `agents.yaml`. Run again, it adds only what is missing.
+
+mod folder;
+mod python;
+mod stubs;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use caesar_config::agents::{Agents, Scope};
+use caesar_config::manifest::MANIFEST;
+use caesar_config::{Settings, templates};
+use caesar_legion::plugin::{discover, is_built_in_tool};
+use clap::{Args, ValueEnum};
+
+use self::folder::Folder;
+use self::stubs::Declared;
+
+#[derive(Args)]
+pub(super) struct Generate {
+    /// [default: CAESAR_AGENTS__PATH, or agents.yaml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[arg(long, value_enum, default_value_t = Mode::All)]
+    mode: Mode,
+    /// Of the agents' classes, only this one's
+    #[arg(long)]
+    agent: Option<String>,
+    /// The plugin's name
+    #[arg(long, default_value = "household", value_parser = super::legion::worker_id)]
+    name: String,
+    /// Write the files afresh. Each old one is kept beside the new
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Mode {
+    /// The whole plugin
+    All,
+    /// Only the agents' classes, in a plugin that exists
+    Child,
+}
+
+impl Generate {
+    pub(super) fn run(self) -> anyhow::Result<()> {
+        let settings = Settings::load()?;
+        let config =
+            self.config.clone().or(settings.agents_path.clone()).unwrap_or_else(|| "agents.yaml".into());
+        let file = Agents::load(&config)?;
+        let chosen: Vec<_> = file
+            .agents
+            .iter()
+            .filter(|agent| self.agent.as_ref().is_none_or(|name| agent.name == *name))
+            .collect();
+        ensure!(
+            !chosen.is_empty(),
+            "{} has no agent {}",
+            config.display(),
+            self.agent.as_deref().unwrap_or("at all")
+        );
+
+        let plugins = settings.legion.plugins.with_roots(&file.import_roots);
+        let (own, others): (Vec<_>, Vec<_>) =
+            discover(&plugins).into_iter().partition(|found| found.entry_point == self.name);
+        let new_home =
+            || file.import_roots.first().unwrap_or(&plugins.dir).join(&self.name).components().collect();
+        let folder =
+            Folder { path: own.first().map_or_else(new_home, |found| found.path.clone()), force: self.force };
+
+        // What another plugin has is left to it.
+        let others: Vec<_> = others.into_iter().filter_map(|found| found.manifest).collect();
+        let is_taken = |name: &String| others.iter().any(|plugin| plugin.provides.resolvers.contains(name));
+        let resolvers: Vec<_> = file.custom_resolvers().filter(|(name, _)| !is_taken(name)).collect();
+        let is_new = |tool: &&String| {
+            !is_built_in_tool(tool) && others.iter().all(|plugin| !plugin.capabilities.contains(tool))
+        };
+        let mut tools: BTreeSet<_> =
+            file.agents.iter().flat_map(|agent| agent.tools.iter().flatten()).filter(is_new).collect();
+        let guards = !file.has_access_by_role
+            && file.agents.iter().any(|agent| agent.protected)
+            && others.iter().all(|plugin| !plugin.provides.access);
+
+        if self.mode == Mode::All {
+            let shared: Vec<_> =
+                resolvers.iter().copied().filter(|(_, resolver)| resolver.scope == Scope::Shared).collect();
+            for (name, template) in templates::GENERATED {
+                folder.edit(name, template, |source| match name {
+                    "shared.py" => stubs::with_resolvers(source, "Shared", &shared),
+                    "tools.py" => {
+                        Ok(tools.iter().fold(source, |source, tool| stubs::with_tool(source, tool)))
+                    }
+                    _ => Ok(source),
+                })?;
+            }
+        } else {
+            ensure!(
+                folder.path.join("shared.py").exists(),
+                "there is no plugin to add to yet; leave out --mode child"
+            );
+            tools.clear();
+        }
+        for agent in chosen {
+            let is_own = |(name, resolver): &Declared<'_>| {
+                resolver.scope == Scope::Agent && agent.resolvers.contains(name)
+            };
+            let (own, (module, class, template)) =
+                (resolvers.iter().copied().filter(is_own).collect::<Vec<_>>(), stubs::class_of(agent));
+            folder.edit(&module, &template, |source| stubs::with_resolvers(source, &class, &own))?;
+        }
+        let folder = Folder { force: self.force && self.mode == Mode::All, ..folder };
+        folder.edit(MANIFEST, &stubs::manifest(&self.name), |text| {
+            stubs::declared(&text, &tools, &resolvers, guards)
+        })?;
+
+        say!("The plugin is in {}. `caesar reload` or the next start loads it.", folder.path.display());
+        if settings.agents_path.is_none() {
+            say!("Add this to .env: CAESAR_AGENTS__PATH={}", config.display());
+        }
+        Ok(())
+    }
+}

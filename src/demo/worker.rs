@@ -1,0 +1,31 @@
+//! The demo's plugin: a real process that greets its host, and a while later dies.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader, stdin};
+use tokio::time::timeout;
+
+/// Long enough that it is not quarantined.
+pub(super) const LIFETIME: Duration = Duration::from_secs(15);
+
+pub(crate) async fn run() -> anyhow::Result<()> {
+    let serve = async {
+        let mut lines = BufReader::new(stdin()).lines();
+        while let Some(line) = lines.next_line().await? {
+            let request: Value = serde_json::from_str(&line)?;
+            let server = json!({"name": "flaky", "version": crate::VERSION});
+            let result = match request["method"].as_str() {
+                Some("initialize") => {
+                    json!({"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": server})
+                }
+                Some("ping") => json!({}),
+                _ => continue,
+            };
+            println!("{}", json!({"jsonrpc": "2.0", "id": request["id"], "result": result}));
+        }
+        Ok(())
+    };
+    timeout(LIFETIME, serve).await.unwrap_or_else(|_| bail!("crashing on purpose, for the demo"))
+}

@@ -1,0 +1,53 @@
+//! The agents, and the callers who may reach them.
+
+use caesar_config::agents::Agent;
+
+use super::prelude::*;
+
+pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Page {
+    let (file, callers) = (praetor.brain.agents(), &praetor.settings.server.callers);
+    let live = html! {
+        @for problem in praetor.reloads.report().agents { p.banner.bad { (problem) } }
+        @if file.agents.is_empty() {
+            section.card {
+                (empty("One agent answers everyone", html! {
+                    "To give each part of the household its own, write " code { "agents.yaml" } " and set " code { "CAESAR_AGENTS__PATH" } "."
+                }))
+            }
+        }
+        div.masonry { @for (index, agent) in file.agents.iter().enumerate() { (card(agent, index == 0)) } }
+        @if !callers.is_empty() {
+            section.card {
+                h2 { "Callers" }
+                table { @for caller in callers { tr { td.mono { (caller.name) } td { (badge(&caller.role)) } } } }
+            }
+        }
+    };
+    Page::new("Agents", html! {}).live(5, live)
+}
+
+fn card(agent: &Agent, is_default: bool) -> Markup {
+    let services =
+        agent.services.as_ref().map(|all| all.iter().map(|service| service.as_str().to_owned()).collect());
+    let variables =
+        agent.prompt.iter().flat_map(|prompt| prompt.variables()).map(|(name, _)| name.to_owned());
+    let unless_empty = |names: Vec<String>| Some(names).filter(|names| !names.is_empty());
+    let facts = [
+        ("Roles", unless_empty(agent.roles.clone())),
+        ("Model", agent.model.clone().map(|model| vec![model])),
+        ("Tools", agent.tools.clone()),
+        ("Services", services),
+        ("Variables", unless_empty(variables.collect())),
+    ];
+    html! {
+        section.card {
+            h2 { (agent.name) span { @if is_default { (badge("default")) " " } @if agent.protected { span.badge.warn { "protected" } } } }
+            p { (agent.description) }
+            table {
+                @for (label, names) in facts {
+                    @if let Some(names) = names { tr { th { (label) } td.mono { @if names.is_empty() { "none" } (names.join(", ")) } } }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! `/mcp`: the allowed tools, for an MCP client. It keeps no session, so each request is one JSON answer.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use caesar_gate::{Caller, Effect, GateError, Origin, ToolSpec};
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use super::Shared;
+use super::access::Member;
+use super::body::JsonBody;
+use crate::praetor::Praetor;
+
+/// The newest first.
+const VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+const MAX_BATCH: usize = 32;
+const INVALID_REQUEST: i32 = -32600;
+const NO_SUCH_METHOD: i32 = -32601;
+const INVALID_PARAMS: i32 = -32602;
+
+pub(super) async fn serve(
+    State(praetor): Shared,
+    member: Member,
+    JsonBody(body): JsonBody<Value>,
+) -> Response {
+    let caller = member.by("mcp");
+    let answer = match body.as_array().filter(|batch| batch.len() <= MAX_BATCH) {
+        Some(batch) => {
+            let answers = join_all(batch.iter().map(|message| answer(&praetor, &caller, message))).await;
+            Some(answers.into_iter().flatten().collect::<Value>()).filter(|answers| *answers != json!([]))
+        }
+        None => answer(&praetor, &caller, &body).await,
+    };
+    answer.map_or(StatusCode::ACCEPTED.into_response(), |answer| Json(answer).into_response())
+}
+
+/// `None` for a notification.
+async fn answer(praetor: &Praetor, caller: &Caller, message: &Value) -> Option<Value> {
+    // The client is a program, and nothing shows that a person is behind this very call.
+    let origin = Origin { trigger: Some("mcp:client".into()), caller: caller.clone(), ..Origin::person() };
+    let params = &message["params"];
+    let outcome = match message["method"].as_str() {
+        None => Err((INVALID_REQUEST, "this is not a JSON-RPC request")),
+        Some(_) if message["id"].is_null() => return None,
+        Some("initialize") => Ok(json!({
+            "protocolVersion": VERSIONS.into_iter().find(|&known| params["protocolVersion"] == known).unwrap_or(VERSIONS[0]),
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "caesar", "version": crate::VERSION},
+        })),
+        Some("ping") => Ok(json!({})),
+        Some("tools/list") => {
+            Ok(json!({"tools": praetor.gate.offered(&origin).iter().map(describe).collect::<Value>()}))
+        }
+        Some("tools/call") => call(praetor, origin, params).await,
+        Some(_) => Err((NO_SUCH_METHOD, "there is no such method")),
+    };
+    Some(match outcome {
+        Ok(result) => json!({"jsonrpc": "2.0", "id": message["id"], "result": result}),
+        Err((code, why)) => {
+            json!({"jsonrpc": "2.0", "id": message["id"], "error": {"code": code, "message": why}})
+        }
+    })
+}
+
+fn describe(spec: &Arc<ToolSpec>) -> Value {
+    let annotations = json!({"readOnlyHint": spec.effect == Effect::Reads});
+    json!({"name": spec.name, "description": spec.description, "inputSchema": spec.input.json(), "annotations": annotations})
+}
+
+async fn call(praetor: &Praetor, origin: Origin, params: &Value) -> Result<Value, (i32, &'static str)> {
+    let name = params["name"].as_str().ok_or((INVALID_PARAMS, "name the tool to call"))?;
+    let input = Some(params["arguments"].clone()).filter(|input| !input.is_null()).unwrap_or(json!({}));
+    let text = |text: String| json!([{"type": "text", "text": text}]);
+    Ok(match praetor.gate.call(&Arc::new(origin), name, input).await {
+        Ok(done) if done.result.is_object() => {
+            json!({"content": text(done.result.to_string()), "structuredContent": done.result})
+        }
+        Ok(done) => json!({"content": text(done.result.to_string())}),
+        Err(error) => {
+            json!({"isError": !matches!(error, GateError::Held { .. }), "content": text(error.to_string())})
+        }
+    })
+}
