@@ -1,6 +1,6 @@
 //! The tree. Children start from the top down and stop from the bottom up.
 
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use anyhow::{Context, bail, ensure};
 use caesar_brain::Brain;
 use caesar_config::Settings;
 use caesar_gate::Gate;
+use caesar_goals::Goals;
 use caesar_home::Home;
 use caesar_legion::Legion;
 use caesar_llm::Gateway;
@@ -24,6 +25,13 @@ use crate::{budget, http, notices, recall, report};
 /// Leaves a second of the ten that a stop may take.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(8500);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Serve,
+    /// One command's goals. Nothing runs unasked, and the port is only for plugins.
+    Goals,
+}
+
 /// Handles to every subsystem. They stay valid while the actors behind them come and go.
 pub(crate) struct Praetor {
     pub(crate) settings: Arc<Settings>,
@@ -35,30 +43,35 @@ pub(crate) struct Praetor {
     pub(crate) llm: Gateway,
     pub(crate) memory: Memory,
     pub(crate) brain: Brain,
+    pub(crate) goals: Goals,
     pub(crate) triggers: Triggers,
     pub(crate) reloads: Reloads,
 }
 
 impl Praetor {
-    fn declare(self: &Arc<Self>, listener: TcpListener) {
+    fn declare(self: &Arc<Self>, listener: TcpListener, purpose: Purpose) {
         let root = &self.root;
         root.add(self.store.writer().critical());
         self.home.iter().for_each(|home| root.add(home.link(&self.store)));
         root.add(self.legion.supervisor());
         root.add(self.gate.dispatcher());
         root.add(self.gate.clerk());
-        if self.gate.catalogue().get("notify").is_some() || self.settings.legion.bus.is_some() {
-            root.add(notices::actor(&self.store, &self.gate));
+        root.add(self.goals.supervisor());
+        if purpose == Purpose::Serve {
+            if self.gate.catalogue().get("notify").is_some() || self.settings.legion.bus.is_some() {
+                root.add(notices::actor(&self.store, &self.gate));
+            }
+            root.add(self.memory.supervisor());
+            root.add(self.brain.supervisor());
+            reload::triggers(self);
+            root.add(self.triggers.supervisor());
+            root.add(self.reloads.actor(self.clone()));
         }
-        root.add(self.memory.supervisor());
-        root.add(self.brain.supervisor());
-        root.add(self.triggers.supervisor());
-        root.add(self.reloads.actor(self.clone()));
         root.add(http::server(self.clone(), listener));
     }
 
     /// Waits for four things only: the policy, the migrations, the port and the writer.
-    pub(crate) async fn boot(settings: Settings) -> anyhow::Result<(Arc<Self>, Tree)> {
+    pub(crate) async fn boot(mut settings: Settings, purpose: Purpose) -> anyhow::Result<(Arc<Self>, Tree)> {
         let reloads = Reloads::new(&settings);
         let policy = settings.policy()?;
         let (agents, warnings) = agents::load(&settings)?;
@@ -67,10 +80,12 @@ impl Praetor {
         if let Some(backup) = migrated.backup {
             tracing::info!(backup = %backup.display(), "migrated the database");
         }
-        let address = settings.server.address;
+        let address =
+            if purpose == Purpose::Serve { settings.server.address } else { (Ipv4Addr::LOCALHOST, 0).into() };
         let listener = http::listen(address)
             .with_context(|| format!("cannot listen on {address} (CAESAR_SERVER__PORT)"))?;
 
+        settings.server.address = listener.local_addr()?;
         let settings = Arc::new(settings);
         let home = settings.home.clone().map(Home::new);
         let gate = Gate::new(
@@ -96,6 +111,7 @@ impl Praetor {
         );
         brain.register_tools()?;
         brain.replace_agents(agents);
+        let goals = Goals::new(&brain, &gate, &store, home.clone(), legion.roles())?;
         let triggers = Triggers::new(&store, home.clone());
         let root = Supervisor::new("praetor");
         let praetor = Arc::new(Self {
@@ -108,12 +124,12 @@ impl Praetor {
             llm,
             memory,
             brain,
+            goals,
             triggers,
             reloads,
         });
 
-        reload::triggers(&praetor);
-        praetor.declare(listener);
+        praetor.declare(listener, purpose);
         let tree = Tree::start(&praetor.root, restart_policy(&praetor.settings), move |event| {
             report::supervision(&store, event)
         })

@@ -4,6 +4,7 @@ pub mod agents;
 mod crontab;
 mod dotenv;
 mod endpoint;
+pub mod goal;
 pub mod manifest;
 pub mod policy;
 mod secret;

@@ -24,6 +24,15 @@ pub fn python_plugin(name: &str) -> Vec<(&'static str, String)> {
     named(&files, name)
 }
 
+pub fn environment_plugin(name: &str) -> Vec<(&'static str, String)> {
+    let files = [
+        ("plugin.toml", include_str!("../templates/plugin/environment/plugin.toml")),
+        ("worker.py", include_str!("../templates/plugin/environment/worker.py")),
+        ("test_worker.py", include_str!("../templates/plugin/environment/test_worker.py")),
+    ];
+    named(&files, name)
+}
+
 pub fn rust_plugin(name: &str) -> Vec<(&'static str, String)> {
     let manifest =
         PLUGIN_MANIFEST.replace(r#""python3", "worker.py""#, r#""cargo", "run", "--release", "--quiet""#);

@@ -36,7 +36,21 @@ impl Client {
     }
 
     pub(super) async fn post(&self, path: &str, body: &Value) -> anyhow::Result<Value> {
-        self.send(self.request(Method::POST, path).timeout(self.patience).json(body)).await
+        self.post_within(path, body, self.patience).await
+    }
+
+    pub(super) async fn post_within(
+        &self,
+        path: &str,
+        body: &Value,
+        patience: Duration,
+    ) -> anyhow::Result<Value> {
+        self.send(self.request(Method::POST, path).timeout(patience).json(body)).await
+    }
+
+    pub(super) async fn is_listening(&self) -> bool {
+        let answer = self.request(Method::GET, "/healthz").timeout(Duration::from_secs(15)).send().await;
+        !answer.is_err_and(|error| error.is_connect())
     }
 
     /// Posts, and passes on each server-sent event's name and data.

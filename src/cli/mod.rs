@@ -10,6 +10,7 @@ mod check;
 mod client;
 mod database;
 mod doctor;
+mod evolve;
 mod findings;
 mod generate;
 mod init;
@@ -17,6 +18,7 @@ mod legion;
 mod plugin;
 mod reload;
 mod replay;
+mod run;
 mod serve;
 mod signals;
 mod status;
@@ -59,6 +61,10 @@ enum Command {
     Doctor(Format),
     /// Talk to the running daemon
     Chat(chat::Chat),
+    /// Pursue a goal until the world shows that it holds
+    Run(Box<run::Run>),
+    /// Rank the strategies that goals have used, and keep the best
+    Evolve(evolve::Evolve),
     /// Show the supervision tree
     Status(Format),
     /// See and answer the calls that wait for a person
@@ -112,6 +118,8 @@ impl Cli {
             Command::Check(format) => return Ok(check::run().0.print(format)),
             Command::Doctor(format) => return Ok(doctor::run().await.print(format)),
             Command::Reload(format) => return Ok(reload::run().await?.print(format)),
+            Command::Run(run) => return run.run().await,
+            Command::Evolve(evolve) => evolve.run().await?,
             Command::Triggers(command) => command.run().await?,
             Command::Plugin(command) => command.run().await?,
             Command::Legion(command) => command.run().await?,

@@ -12,7 +12,7 @@ use super::findings::Findings;
 use super::signals::Signals;
 use super::{check, doctor, init};
 use crate::demo::Demo;
-use crate::praetor::Praetor;
+use crate::praetor::{Praetor, Purpose};
 
 #[derive(Args)]
 pub(super) struct Listen {
@@ -80,7 +80,7 @@ async fn run(
     check::warnings(&settings).for_each(|warning| tracing::warn!("{warning}"));
 
     let signals = Signals::listen()?;
-    let (praetor, tree) = Praetor::boot(settings).await?;
+    let (praetor, tree) = Praetor::boot(settings, Purpose::Serve).await?;
     tracing::info!(address = %praetor.settings.server.address, version = crate::VERSION, "listening");
     let stop =
         signals.until_stop(once_up(&praetor), async || Ok(praetor.reloads.request().await.map(drop)?));

@@ -19,9 +19,9 @@ use super::body::JsonBody;
 use super::{ApiError, Shared, access};
 use crate::praetor::Praetor;
 
-pub(super) struct Caller(Arc<Guest>);
+pub(super) struct Plugin(pub(super) Arc<Guest>);
 
-impl FromRequestParts<Arc<Praetor>> for Caller {
+impl FromRequestParts<Arc<Praetor>> for Plugin {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, praetor: &Arc<Praetor>) -> Result<Self, ApiError> {
@@ -39,7 +39,7 @@ impl FromRequestParts<Arc<Praetor>> for Caller {
     }
 }
 
-pub(super) async fn settings(Caller(guest): Caller) -> Json<Value> {
+pub(super) async fn settings(Plugin(guest): Plugin) -> Json<Value> {
     Json(json!({"worker_id": guest.id, "caesar_version": crate::VERSION, "settings": guest.settings}))
 }
 
@@ -53,7 +53,7 @@ pub(super) struct Note {
 /// The type gets the plugin's own prefix, so that no plugin can write a row that looks like CAESAR's.
 pub(super) async fn audit(
     State(praetor): Shared,
-    Caller(guest): Caller,
+    Plugin(guest): Plugin,
     JsonBody(note): JsonBody<Note>,
 ) -> Result<Json<Value>, ApiError> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.".contains(c);
@@ -77,7 +77,7 @@ pub(super) struct Question {
 /// One answer, with no tools and nothing of the house.
 pub(super) async fn llm(
     State(praetor): Shared,
-    Caller(guest): Caller,
+    Plugin(guest): Plugin,
     JsonBody(question): JsonBody<Question>,
 ) -> Result<Json<Value>, ApiError> {
     let system = SystemPrompt {
@@ -101,7 +101,7 @@ pub(super) async fn llm(
 /// Through the gate, as a run that no person started.
 pub(super) async fn tool(
     State(praetor): Shared,
-    Caller(guest): Caller,
+    Plugin(guest): Plugin,
     Path(name): Path<String>,
     JsonBody(input): JsonBody<Value>,
 ) -> Result<Json<Value>, ApiError> {

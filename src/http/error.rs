@@ -8,6 +8,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use caesar_brain::BrainError;
 use caesar_gate::{ApprovalError, Failure, GateError, ToolError};
+use caesar_goals::GoalError;
 use caesar_llm::LlmError;
 use caesar_store::StoreError;
 use caesar_supervisors::{CallError, NoSuchActor};
@@ -112,6 +113,20 @@ impl From<ApprovalError> for ApiError {
             ApprovalError::Store(error) => error.into(),
             ApprovalError::Call(error) => error.into(),
         }
+    }
+}
+
+impl From<GoalError> for ApiError {
+    fn from(error: GoalError) -> Self {
+        let status = match error {
+            GoalError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            GoalError::NoSuchEnvironment { .. } => StatusCode::NOT_FOUND,
+            GoalError::Actor(CallError::Unknown { .. }) => StatusCode::INTERNAL_SERVER_ERROR,
+            GoalError::Unwritable(_) | GoalError::Store(_) | GoalError::Actor(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+        };
+        Self::new(status, error.to_string())
     }
 }
 

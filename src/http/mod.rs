@@ -10,6 +10,7 @@ mod context;
 mod dashboard;
 mod devices;
 mod error;
+mod goals;
 mod health;
 mod mcp;
 mod memory;
@@ -56,6 +57,7 @@ fn router(praetor: Arc<Praetor>) -> Router {
         .route("/v1/memory/sweep", post(memory::sweep))
         .route("/v1/approvals", get(approvals::list))
         .route("/mcp", post(mcp::serve))
+        .route("/v1/goals", post(goals::run))
         .route("/v1/reload", post(actors::reload))
         .route("/v1/triggers/{trigger_id}/fire", post(triggers::fire))
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
@@ -76,6 +78,9 @@ fn router(praetor: Arc<Praetor>) -> Router {
         .route("/v1/approvals/{id}/deny", post(approvals::deny))
         .route("/plugin/settings", get(context::settings))
         .route("/plugin/audit", post(context::audit))
+        .route("/plugin/goals/{goal_id}", get(goals::snapshot))
+        .route("/plugin/goals/{goal_id}/blackboard/{slot}", post(goals::write_slot))
+        .route("/plugin/goals/{goal_id}/signals", post(goals::deposit))
         .route("/plugin/llm", post(context::llm))
         .route("/plugin/tools/{name}", post(context::tool))
         .route(

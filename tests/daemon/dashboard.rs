@@ -72,6 +72,7 @@ async fn markup_from_anyone_stays_text_on_every_page() {
     let daemon =
         daemon().await.at(&house).policy("allowed_tools: [{tool: calculator, require_confirm: true}]");
     daemon.write("plugins/<img src=x>/plugin.toml", "");
+    let daemon = daemon.agents(&json!({"agents": {"a": {"description": MARKUP}}}).to_string());
     let daemon = daemon.triggers(&[&json!({"id": MARKUP}).to_string()]).start().await;
     let (visitor, _) = (daemon.log_in().await, daemon.actor("home.link", "running").await);
     let cue = daemon.model.cue([Step::call("calculator", json!({"expression": MARKUP})), Step::say(MARKUP)]);
@@ -80,6 +81,7 @@ async fn markup_from_anyone_stays_text_on_every_page() {
         daemon.post("/v1/chat", json!({"messages": messages, "session_id": MARKUP, "model": MARKUP})).await;
     daemon.submit(&visitor, "facts", &[("key", MARKUP), ("value", MARKUP)]).await;
     daemon.submit(&visitor, "settings", &[("prompt", MARKUP)]).await;
+    daemon.post("/v1/goals", json!({"goal": MARKUP, "plugin": "gridworld"})).await;
     daemon.await_rows("plugin.load.rejected", 1).await;
 
     let decision = format!("decision?id={}", answer.json["decision_id"].as_str().unwrap());
@@ -88,10 +90,7 @@ async fn markup_from_anyone_stays_text_on_every_page() {
     for page in PAGES.into_iter().chain(asked.iter().map(String::as_str)) {
         let text = daemon.visit(&visitor, page).await.text;
         assert!(!text.contains("<img src=x"), "{page}");
-        assert!(
-            text.contains("&lt;img src=x") || matches!(page, "chat" | "agents" | "goals"),
-            "{page}: {text}"
-        );
+        assert!(text.contains("&lt;img src=x") || page == "chat", "{page}: {text}");
     }
 }
 

@@ -34,9 +34,17 @@ fn the_policy_examples_load() {
 
 #[test]
 fn the_trigger_examples_load() {
-    for example in examples(include_str!("../../docs/triggers.md"), "yaml") {
+    let pages = [include_str!("../../docs/triggers.md"), include_str!("../../docs/goals.md")];
+    for example in pages.into_iter().flat_map(|page| examples(page, "yaml")) {
         assert_eq!(TriggerFile::parse(Path::new("triggers.md"), example).unwrap().rejected, []);
     }
+}
+
+#[tokio::test]
+async fn the_agents_example_loads() {
+    let daemon = Daemon::new().await.agents(examples(include_str!("../../docs/agents.md"), "yaml")[0]);
+    daemon.write("prompts/butler.md", "{{room}}");
+    assert_eq!(daemon.cli(&["check"]).await.0, 0);
 }
 
 #[tokio::test]

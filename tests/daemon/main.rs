@@ -13,6 +13,7 @@ mod commands;
 mod dashboard;
 mod demo;
 mod docs;
+mod goals;
 mod lifecycle;
 mod memory;
 mod plugins;

@@ -19,6 +19,8 @@ async fn an_owner_logs_in_chats_approves_and_watches_a_restart_by_keyboard() {
     house::switch("light.turn_off", BED).await;
     house::switch("lock.lock", "lock.back_door").await;
     let daemon = house::daemon(POLICY).await.triggers(&TRIGGERS).set("DASHBOARD__TOKEN", DASHBOARD_TOKEN);
+    let daemon =
+        daemon.agents("agents: {butler: {description: Everyday help., services: [light.*, lock.*]}}");
     daemon.write("plugins/weather/plugin.toml", "worker_id = 'weather'");
     let (daemon, browser) = (house::linked(daemon).await, Browser::open().await);
     let open = async |page: &str| browser.go(&format!("{}/dashboard/{page}", daemon.url)).await;
@@ -73,6 +75,9 @@ async fn an_owner_logs_in_chats_approves_and_watches_a_restart_by_keyboard() {
     daemon.service("lock.unlock", json!({"entity_id": "lock.front_door"}), json!({})).await;
     browser.sees("#rows", "lock.front_door").await;
 
+    daemon
+        .post("/v1/goals", json!({"goal": "Leave the bedroom dark.", "expect": format!("{BED}=off")}))
+        .await;
     let filled =
         [format!("decision{}", decision.as_str().unwrap()), "chat?session=evening".into(), "login".into()];
     for (device, size, scheme) in [("desktop", (1280, 860), "dark"), ("phone", (375, 760), "light")] {

@@ -9,6 +9,7 @@ mod bus;
 mod calendar;
 mod clients;
 mod dashboard;
+mod goals;
 mod home;
 mod house;
 mod household;

@@ -5,12 +5,13 @@ use reqwest::{Method, RequestBuilder};
 use super::{Daemon, Reply, request};
 
 pub(crate) const DASHBOARD_TOKEN: &str = "dashboard & co = 100%";
-pub(crate) const PAGES: [&str; 11] = [
+pub(crate) const PAGES: [&str; 12] = [
     "",
     "chat",
     "approvals",
     "audit",
     "triggers",
+    "goals",
     "devices",
     "workers",
     "agents",

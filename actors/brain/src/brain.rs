@@ -1,6 +1,6 @@
 //! The handle through which chats are held and runs are run.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use caesar_config::agents::Agents;
 use caesar_gate::Gate;
@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 
 use crate::chat::DURATION;
 use crate::runner::{MAX_RUNS, Runner};
-use crate::{Advisers, Surroundings};
+use crate::{Advisers, Pursuer, Surroundings};
 
 #[derive(Clone)]
 pub struct Brain {
@@ -24,6 +24,7 @@ pub struct Brain {
     pub(crate) surroundings: Arc<dyn Surroundings>,
     pub(crate) advisers: Arc<dyn Advisers>,
     pub(crate) agents: Arc<RwLock<Arc<Agents>>>,
+    pub(crate) pursuer: Arc<OnceLock<Box<dyn Pursuer>>>,
     pub(crate) sessions: Pool,
     /// Chats and runs are capped apart, so that neither can crowd out the other.
     pub(crate) chat_seats: Arc<Semaphore>,
@@ -51,9 +52,14 @@ impl Brain {
             surroundings: Arc::new(surroundings),
             advisers: Arc::new(advisers),
             agents: Arc::default(),
+            pursuer: Arc::default(),
             sessions,
             chat_seats,
         }
+    }
+
+    pub fn leave_goals_to(&self, pursuer: impl Pursuer) {
+        let _ = self.pursuer.set(Box::new(pursuer));
     }
 
     pub fn supervisor(&self) -> Supervisor {

@@ -3,6 +3,7 @@
 //! It knows the house only through [`Surroundings`] and the gate.
 
 mod agents;
+mod attempt;
 mod brain;
 mod chat;
 mod error;
@@ -20,6 +21,7 @@ mod setup;
 mod turn;
 
 pub use agents::Advisers;
+pub use attempt::{Attempt, Attempted, Observation, Pursuer};
 pub use brain::Brain;
 pub use chat::{Answer, Chat};
 pub use error::BrainError;

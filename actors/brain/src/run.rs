@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use caesar_config::goal::GoalRequest;
 use caesar_config::settings::Task;
 use caesar_config::triggers::{Action, fill};
 use caesar_gate::{Caller, GateError, Limits, Origin};
@@ -15,11 +16,14 @@ use crate::live::Live;
 use crate::session::{Session, shorten};
 use crate::{Brain, BrainError};
 
+/// Of a run's time.
+const GOAL_SHARE: f64 = 0.9;
+
 impl Brain {
     /// Gives the fields of the run's final row. With `error` among them, it failed.
     pub(crate) async fn perform(self, run: Arc<Run>) -> Value {
         let mut report = json!({"actions": 0, "reply": null});
-        if let Err(error) = self.attempt(&run, &mut report).await {
+        if let Err(error) = self.carry_out(&run, &mut report).await {
             report["over_budget"] =
                 matches!(error, BrainError::Model { error: LlmError::OverBudget(_), .. }).into();
             add_error(&mut report, error);
@@ -27,12 +31,26 @@ impl Brain {
         report
     }
 
-    async fn attempt(&self, run: &Run, report: &mut Value) -> Result<(), BrainError> {
+    async fn carry_out(&self, run: &Run, report: &mut Value) -> Result<(), BrainError> {
         let (job, candidates) = (&run.job, self.candidates_for_run(run.job.agent.as_deref())?);
         let named = candidates.first().filter(|_| job.agent.is_some());
         let origin = Arc::new(assigned(origin_of(run), named.map(AsRef::as_ref)));
         self.memory.confine(&origin).await?;
         let results = self.fixed_actions(run, &origin, report).await;
+        if let Some((goal, pursuer)) = job.goal.clone().zip(self.pursuer.get()) {
+            // It must end, and write its episode, before the run is cut off.
+            let max_seconds = goal.max_seconds.min(GOAL_SHARE * job.max_runtime_seconds);
+            let goal = GoalRequest { agent: job.agent.clone().or(goal.agent.clone()), max_seconds, ..goal };
+            match pursuer.pursue(goal, origin_of(run)).await {
+                Ok((goal_id, failure)) => {
+                    report["goal_id"] = goal_id.into();
+                    failure
+                        .into_iter()
+                        .for_each(|why| add_error(report, format!("its goal was not verified: {why}")));
+                }
+                Err(error) => add_error(report, error),
+            }
+        }
         let Some(prompt) = &job.prompt else { return Ok(()) };
 
         let (agent, routing) =

@@ -81,8 +81,11 @@ impl Gate {
         let policy = self.policy();
         let may_act =
             self.house.is_some() && !policy.services.is_empty() && origin.limits.admit_tool(CALL_SERVICE);
-        let tools = self.catalogue.specs().into_iter();
-        let allowed = tools.filter(|spec| judge::tool(&policy, origin, &spec.name).ruling != Ruling::Deny);
+        let is_named = |name: &String| origin.limits.tools.as_ref().is_some_and(|named| named.contains(name));
+        let mut tools = self.catalogue.specs();
+        tools.retain(|spec| !spec.is_on_request || is_named(&spec.name));
+        let allowed =
+            tools.into_iter().filter(|spec| judge::tool(&policy, origin, &spec.name).ruling != Ruling::Deny);
         may_act.then(|| service::SPEC.clone()).into_iter().chain(allowed).collect()
     }
 

@@ -35,6 +35,8 @@ pub struct ToolSpec {
     pub description: String,
     pub input: Schema,
     pub effect: Effect,
+    /// It is offered only to a run whose limits name it.
+    pub is_on_request: bool,
 }
 
 impl ToolSpec {
@@ -44,7 +46,12 @@ impl ToolSpec {
             description: description.to_owned(),
             input: Schema::new(input_schema),
             effect,
+            is_on_request: false,
         }
+    }
+
+    pub fn only_on_request(self) -> Self {
+        Self { is_on_request: true, ..self }
     }
 }
 

@@ -42,10 +42,7 @@ impl Budget {
     pub(crate) fn spend(&self, today: NaiveDate, usage: Usage) {
         let mut spent = self.spent.lock();
         let before = if spent.day == today { spent.tokens } else { 0 };
-        *spent = Spending {
-            day: today,
-            tokens: before.saturating_add(usage.input_tokens).saturating_add(usage.output_tokens),
-        };
+        *spent = Spending { day: today, tokens: before.saturating_add(usage.total()) };
         (self.on_spend)(*spent, before < self.limit && spent.tokens >= self.limit);
     }
 }

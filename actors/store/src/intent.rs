@@ -4,6 +4,9 @@ use serde_json::json;
 
 use crate::{AuditId, Change, Entry, Store, StoreError, Tx};
 
+/// In a decision id, what comes before this is the id of the larger decision that it is a part of.
+pub const PART_OF: char = '+';
+
 /// Proof that a `tool.intent` row is on disk.
 #[derive(Debug)]
 #[must_use = "an intent with no result becomes tool.outcome_unknown"]
@@ -41,7 +44,7 @@ impl Change for Open {
         let id = tx.audit(&self.0).await?;
         sqlx::query("INSERT INTO open_intents VALUES (?); UPDATE runs SET acted = 1 WHERE decision_id = ?")
             .bind(id.0)
-            .bind(self.0.payload["decision_id"].as_str())
+            .bind(self.0.payload["decision_id"].as_str().and_then(|id| id.split(PART_OF).next()))
             .execute(&mut *tx.db)
             .await?;
         Ok(id)

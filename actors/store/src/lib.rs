@@ -23,7 +23,7 @@ pub use audit::{AuditId, Entry, Row, is_clamped, timestamp};
 pub use backup::{back_up, restore};
 pub use change::{Change, Tx};
 pub use error::{OpenError, StoreError};
-pub use intent::Intent;
+pub use intent::{Intent, PART_OF};
 pub use memo::Memo;
 pub use migrate::{Migrated, SCHEMA_VERSION};
 pub use reader::{DECISION_OF_ROW, Query, Reader};

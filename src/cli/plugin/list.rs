@@ -3,6 +3,7 @@
 use anyhow::Context;
 use caesar_config::Settings;
 use caesar_config::settings::Plugins;
+use caesar_goals::Profile;
 use caesar_legion::plugin::{Found, discover};
 use caesar_memory::Recall;
 use serde::Serialize;
@@ -23,6 +24,11 @@ struct Listed {
     origin: Option<Value>,
     /// The variables that it reads.
     settings: Vec<String>,
+    /// The reserved tools that it serves.
+    provides: Vec<&'static str>,
+    /// Of an environment, with the primary one first.
+    zones: Vec<String>,
+    blackboard: Vec<String>,
 }
 
 pub(super) fn list(settings: &Settings, format: Format) {
@@ -45,7 +51,12 @@ pub(super) fn info(settings: &Settings, name: &str, format: Format) -> anyhow::R
         return Ok(());
     }
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-    for (key, value) in found.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+    for (key, value) in found
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null() && **value != serde_json::json!([]))
+    {
         let text = value
             .as_array()
             .map_or_else(|| plain(value), |items| items.iter().map(plain).collect::<Vec<_>>().join(", "));
@@ -87,6 +98,13 @@ fn everything(settings: &Settings) -> Vec<Listed> {
                     .ok()
                     .and_then(|json| serde_json::from_slice(&json).ok()),
                 path: Some(path.canonicalize().unwrap_or(path).to_string_lossy().into_owned()),
+                provides: manifest.provides.tools().collect(),
+                zones: if manifest.provides.environment {
+                    Profile::from(&manifest).zones()
+                } else {
+                    Vec::new()
+                },
+                blackboard: manifest.blackboard.slots.clone(),
                 name: entry_point,
                 version: manifest.version,
                 capabilities: manifest.capabilities,
@@ -94,5 +112,15 @@ fn everything(settings: &Settings) -> Vec<Listed> {
             }
         },
     );
-    builtins.chain(plugins).collect()
+    let environments = caesar_goals::built_in().map(|profile| Listed {
+        source: "builtin",
+        version: crate::VERSION.into(),
+        status: "environment".into(),
+        zones: profile.zones(),
+        name: profile.name,
+        capabilities: profile.tools,
+        description: Some(profile.description),
+        ..Listed::default()
+    });
+    builtins.chain(environments).chain(plugins).collect()
 }

@@ -30,6 +30,8 @@ pub(super) enum Command {
         name: String,
         #[arg(long, value_enum, default_value_t = Language::Python)]
         lang: Language,
+        #[arg(long, value_enum, default_value_t = Kind::Tool)]
+        kind: Kind,
     },
     /// Make an existing MCP server a plugin
     Add(add::Add),
@@ -53,6 +55,13 @@ pub(super) enum Language {
     Rust,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Kind {
+    Tool,
+    /// Verifies goals
+    Environment,
+}
+
 impl Command {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let settings = Settings::load()?;
@@ -60,11 +69,15 @@ impl Command {
         match self {
             Self::List(format) => list::list(&settings, format),
             Self::Info { name, format } => list::info(&settings, &name, format)?,
-            Self::New { name, lang } => {
+            Self::New { name, lang, kind } => {
                 let staged = shelf.stage()?;
-                let files = match lang {
-                    Language::Python => templates::python_plugin(&name),
-                    Language::Rust => templates::rust_plugin(&name),
+                let files = match (kind, lang) {
+                    (Kind::Tool, Language::Python) => templates::python_plugin(&name),
+                    (Kind::Tool, Language::Rust) => templates::rust_plugin(&name),
+                    (Kind::Environment, Language::Python) => templates::environment_plugin(&name),
+                    (Kind::Environment, Language::Rust) => {
+                        anyhow::bail!("the starter environment is in Python only")
+                    }
                 };
                 files
                     .iter()

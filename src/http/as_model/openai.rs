@@ -79,8 +79,8 @@ fn envelope(head: &Value, object: &str, choices: Value) -> Value {
     body
 }
 
-fn usage(Usage { input_tokens, output_tokens }: Usage) -> Value {
-    json!({"prompt_tokens": input_tokens, "completion_tokens": output_tokens, "total_tokens": input_tokens.saturating_add(output_tokens)})
+fn usage(usage: Usage) -> Value {
+    json!({"prompt_tokens": usage.input_tokens, "completion_tokens": usage.output_tokens, "total_tokens": usage.total()})
 }
 
 fn complaint(error: &ApiError) -> Value {

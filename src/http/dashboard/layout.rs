@@ -17,6 +17,7 @@ const SECTIONS: &[(&str, &str)] = &[
     ("/approvals", "Approvals"),
     ("/audit", "Audit log"),
     ("/triggers", "Triggers"),
+    ("/goals", "Goals"),
     ("/devices", "Devices"),
     ("/workers", "Workers"),
     ("/agents", "Agents"),

@@ -64,6 +64,7 @@ pub(super) fn router(praetor: &Arc<Praetor>) -> Router<Arc<Praetor>> {
         .route("/dashboard/audit/stream", get(audit::stream))
         .route("/dashboard/decision", get(decision::page))
         .route("/dashboard/triggers", get(triggers::page).post(triggers::fire))
+        .route("/dashboard/goals", get(goals::page))
         .route("/dashboard/devices", get(devices::page).post(devices::switch))
         .route("/dashboard/workers", get(workers::page))
         .route("/dashboard/agents", get(agents::page))

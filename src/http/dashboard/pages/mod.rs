@@ -6,6 +6,7 @@ pub(super) mod audit;
 pub(super) mod chat;
 pub(super) mod decision;
 pub(super) mod devices;
+pub(super) mod goals;
 pub(super) mod memory;
 pub(super) mod overview;
 pub(super) mod settings;

@@ -1,0 +1,118 @@
+//! One attempt at a goal: the usual loop, within a budget, with a row of its own so that it can be replayed.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use caesar_config::goal::GoalRequest;
+use caesar_config::settings::Task;
+use caesar_gate::{Done, GateError, Origin, without_codes};
+use caesar_llm::{Completion, LlmError, Message, Request, Role, Usage};
+use caesar_store::{Entry, StoreError};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout_at};
+
+use crate::agents::assigned;
+use crate::live::Live;
+use crate::session::{Session, World};
+use crate::{Brain, BrainError};
+
+/// Takes a trigger's `goal:` to its end. The brain does not know how.
+#[async_trait]
+pub trait Pursuer: Send + Sync + 'static {
+    /// Gives the goal's id, and why it failed if it did.
+    async fn pursue(&self, goal: GoalRequest, origin: Origin) -> Result<(String, Option<String>), String>;
+}
+
+pub struct Attempt {
+    pub origin: Origin,
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    pub task: String,
+    pub deadline: Instant,
+    /// No model is asked once this many have been used.
+    pub tokens: u64,
+}
+
+/// What the model did. It is the model's own account, and proves nothing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Observation {
+    pub reply: Option<String>,
+    pub error: Option<String>,
+    /// Each is `{tool, input}`, and `result` or `error`.
+    pub calls: Vec<Value>,
+}
+
+#[derive(Debug, Default)]
+pub struct Attempted {
+    pub observation: Observation,
+    pub agent: Option<String>,
+    pub model: String,
+    pub usage: Usage,
+}
+
+impl Brain {
+    /// For the rows that are written about a decision before any session has begun.
+    pub async fn confine(&self, origin: &Origin, agent: Option<&str>) -> Result<(), StoreError> {
+        let agents = self.agents();
+        self.memory
+            .confine(&assigned(origin.clone(), agent.and_then(|name| agents.get(name)).map(AsRef::as_ref)))
+            .await
+    }
+
+    /// With no agent named, the first open one takes it: a strategy must mean the same each time.
+    pub async fn attempt(&self, attempt: Attempt) -> Result<Attempted, BrainError> {
+        let agent = self.candidates_for_run(attempt.agent.as_deref())?.into_iter().next();
+        let live = Live { brain: self, origin: Arc::new(assigned(attempt.origin, agent.as_deref())) };
+        let given = [Message::new(Role::User, attempt.task)];
+        let mut setup = live.setup(Task::Proactive, agent.as_deref(), None, &given).await?;
+        setup.model = attempt.model.or(setup.model);
+        let (decision_id, agent) = (&live.origin.decision_id, live.origin.agent.clone());
+        let mut row = json!({"decision_id": decision_id, "agent": agent, "messages": given, "setup": setup.keep(&self.store)});
+
+        let world = Metered { live, tokens: attempt.tokens.into(), calls: Mutex::default() };
+        let mut session = Session::new(Vec::new(), &given, None);
+        let (reply, error) = match timeout_at(attempt.deadline, session.run(&world, &setup)).await {
+            Ok(Ok(reply)) => (Some(reply), None),
+            Ok(Err(_)) if *world.tokens.lock() == 0 => (None, Some("its tokens ran out".to_owned())),
+            Ok(Err(error)) => (None, Some(error.to_string())),
+            Err(_) => (None, Some("its time ran out".to_owned())),
+        };
+        (row["reply"], row["error"]) = (json!(reply), json!(error));
+        let spent = session.account(&mut row);
+        self.store.note((Entry::new("goal.attempted", row), spent));
+        let observation = Observation { reply, error, calls: world.calls.into_inner() };
+        Ok(Attempted { observation, agent, model: session.model().to_owned(), usage: session.usage() })
+    }
+}
+
+struct Metered<'a> {
+    live: Live<'a>,
+    tokens: Mutex<u64>,
+    calls: Mutex<Vec<Value>>,
+}
+
+impl World for Metered<'_> {
+    async fn complete(&self, request: Request<'_>) -> Result<Completion, LlmError> {
+        if *self.tokens.lock() == 0 {
+            return Err(LlmError::OverBudget(0));
+        }
+        let completion = self.live.complete(request).await?;
+        let mut left = self.tokens.lock();
+        *left = left.saturating_sub(completion.usage.total());
+        Ok(completion)
+    }
+
+    async fn call(&self, tool: &str, input: Value) -> Result<Done, GateError> {
+        let mut call = json!({"tool": tool, "input": without_codes(input.clone())});
+        let outcome = self.live.call(tool, input).await;
+        match &outcome {
+            Ok(done) => call["result"] = done.result.clone(),
+            Err(error) => call["error"] = error.to_string().into(),
+        }
+        self.calls.lock().push(call);
+        outcome
+    }
+}

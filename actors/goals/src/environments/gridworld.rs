@@ -1,0 +1,139 @@
+//! `gridworld`: a walk across a small map that is always the same, for trying strategies at no risk.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use caesar_brain::Observation;
+use caesar_config::manifest::Zones;
+use caesar_gate::{Catalogue, Effect, Failure, NameTaken, Permit, Tool, ToolError, ToolSpec};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::{Environment, Episode, Fitness, Goal, NextAction, Profile, Verdict, Verifier};
+
+const TOOL: &str = "gridworld_move";
+const MAP: [&str; 5] = ["S....", ".##..", "...#.", ".#...", "...#G"];
+const DIRECTIONS: [(&str, Cell); 4] =
+    [("up", (0, -1)), ("down", (0, 1)), ("left", (-1, 0)), ("right", (1, 0))];
+const START: Cell = (0, 0);
+const END: Cell = (4, 4);
+
+/// x from the left, and y from the top.
+type Cell = (isize, isize);
+
+#[derive(Clone, Copy, Default)]
+struct Walker {
+    at: Cell,
+    moves: u32,
+}
+
+/// A walker for each goal, by its decision id.
+#[derive(Clone, Default)]
+pub(super) struct Gridworld(Arc<Mutex<HashMap<String, Walker>>>);
+
+impl Gridworld {
+    pub(super) fn register_tool(&self, catalogue: &Catalogue) -> Result<(), NameTaken> {
+        let direction = json!({"type": "string", "enum": DIRECTIONS.map(|(name, _)| name)});
+        let moves = json!({"type": "array", "items": direction, "minItems": 1, "maxItems": 25});
+        let schema = json!({"type": "object", "properties": {"moves": moves}, "required": ["moves"]});
+        let description =
+            "Walks one cell for each move, stops at a wall or the edge, and says where you are.";
+        catalogue
+            .register(ToolSpec::new(TOOL, Effect::Acts, description, schema).only_on_request(), self.clone())
+    }
+
+    fn walker(&self, goal: &Goal) -> Walker {
+        self.0.lock().get(&goal.decision_id).copied().unwrap_or_default()
+    }
+}
+
+fn step((x, y): Cell, (dx, dy): Cell) -> Option<Cell> {
+    let (x, y) = (x + dx, y + dy);
+    let ground = MAP.get(usize::try_from(y).ok()?)?.as_bytes().get(usize::try_from(x).ok()?)?;
+    (*ground != b'#').then_some((x, y))
+}
+
+/// In moves.
+fn distance_to_end(from: Cell) -> u32 {
+    let (mut known, mut frontier) = (HashMap::from([(END, 0)]), VecDeque::from([END]));
+    while let Some(cell) = frontier.pop_front() {
+        for next in DIRECTIONS.iter().filter_map(|&(_, offset)| step(cell, offset)) {
+            if !known.contains_key(&next) {
+                known.insert(next, known[&cell] + 1);
+                frontier.push_back(next);
+            }
+        }
+    }
+    known[&from]
+}
+
+#[async_trait]
+impl Tool for Gridworld {
+    async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
+        let no_goal = || Failure::Invalid.because("this works only within `caesar run --plugin gridworld`");
+        let (goal, _) = permit.origin().decision_id.rsplit_once(caesar_store::PART_OF).ok_or_else(no_goal)?;
+        let (mut walkers, mut blocked) = (self.0.lock(), None);
+        let walker = walkers.entry(goal.to_owned()).or_default();
+        for wanted in permit.input()["moves"].as_array().into_iter().flatten() {
+            walker.moves += 1;
+            match DIRECTIONS
+                .iter()
+                .find(|(name, _)| wanted == name)
+                .and_then(|&(_, offset)| step(walker.at, offset))
+            {
+                Some(next) => walker.at = next,
+                None => {
+                    blocked = Some(wanted);
+                    break;
+                }
+            }
+        }
+        Ok(json!({"x": walker.at.0, "y": walker.at.1, "blocked": blocked}))
+    }
+}
+
+#[async_trait]
+impl Verifier for Gridworld {
+    async fn verify_goal(&self, goal: &Goal, _: &Observation) -> Result<Verdict, ToolError> {
+        Ok(match self.walker(goal).at {
+            END => Verdict::new(NextAction::Complete, "You are on G."),
+            (x, y) => Verdict::new(
+                NextAction::Retry,
+                format!("You are at x={x}, y={y}, which is not G. Go on from there."),
+            ),
+        })
+    }
+}
+
+#[async_trait]
+impl Environment for Gridworld {
+    fn profile(&self) -> Profile {
+        Profile {
+            name: "gridworld".into(),
+            version: "1".into(),
+            description: "A walk across a 5x5 map, for trying strategies at no risk.".into(),
+            is_simulated: true,
+            tools: vec![TOOL.into()],
+            zones: Zones { primary: Some("grid".into()), ..Zones::default() },
+            ..Profile::default()
+        }
+    }
+
+    async fn encode_task(&self, goal: &Goal) -> Result<String, ToolError> {
+        let rules =
+            format!("Walk from S to G with {TOOL}. # is a wall. S is x=0, y=0, and y grows downward.");
+        Ok(format!("{}\n\n{rules}\n{}", goal.text, MAP.join("\n")))
+    }
+
+    async fn fitness(&self, goal: &Goal, _: &Episode) -> Result<Fitness, ToolError> {
+        let Walker { at, moves } = self.walker(goal);
+        let (whole, left) = (f64::from(distance_to_end(START)), f64::from(distance_to_end(at)));
+        let efficiency = (whole - left) / f64::from(moves.max(1));
+        Ok([("progress".into(), 1.0 - left / whole), ("efficiency".into(), efficiency)].into())
+    }
+
+    fn leave(&self, goal: &Goal) {
+        self.0.lock().remove(&goal.decision_id);
+    }
+}

@@ -1,0 +1,101 @@
+//! `home`: the goal holds when the real states say so, whatever the model says.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use caesar_brain::Observation;
+use caesar_config::goal::{Expectation, HOME};
+use caesar_config::manifest::Zones;
+use caesar_gate::{Failure, ToolError};
+use caesar_home::Home;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use crate::{Environment, Episode, Fitness, Goal, NextAction, Profile, Verdict, Verifier};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+/// For a device that is seen to be on its way.
+const TRAVEL_PATIENCE: Duration = Duration::from_secs(90);
+const GLANCE: Duration = Duration::from_millis(100);
+const TRAVELLING: [&str; 7] =
+    ["opening", "closing", "locking", "unlocking", "arming", "disarming", "returning"];
+
+pub(super) struct House(pub(super) Option<Home>);
+
+struct Shortfall {
+    complaint: String,
+    is_travelling: bool,
+}
+
+impl House {
+    async fn shortfalls(&self, expectations: &[Expectation]) -> Result<Vec<Shortfall>, ToolError> {
+        let (home, mut shortfalls) = (self.0.as_ref().ok_or_else(ToolError::no_house)?, Vec::new());
+        for expectation in expectations {
+            let entity = home.state(&expectation.entity_id).await?;
+            // An unavailable device may still show the attributes that it last had.
+            let seen = match expectation.attribute.as_ref().filter(|_| entity.is_available()) {
+                Some(attribute) => entity.attributes.get(attribute).cloned().unwrap_or_default(),
+                None => Value::from(entity.state.as_str()),
+            };
+            if !expectation.admits(&seen) {
+                let complaint = format!("expected {expectation}, but it is {seen}");
+                shortfalls.push(Shortfall {
+                    complaint,
+                    is_travelling: TRAVELLING.contains(&entity.state.as_str()),
+                });
+            }
+        }
+        Ok(shortfalls)
+    }
+}
+
+#[async_trait]
+impl Verifier for House {
+    async fn verify_goal(&self, goal: &Goal, _: &Observation) -> Result<Verdict, ToolError> {
+        let began = Instant::now();
+        loop {
+            let shortfalls = match self.shortfalls(&goal.expect).await {
+                Err(error) if error.kind == Failure::Offline && self.0.is_some() => {
+                    vec![Shortfall { complaint: error.message, is_travelling: false }]
+                }
+                seen => seen?,
+            };
+            if shortfalls.is_empty() {
+                return Ok(Verdict::new(NextAction::Complete, "Every expectation holds."));
+            }
+            if began.elapsed()
+                > if shortfalls.iter().any(|one| one.is_travelling) { TRAVEL_PATIENCE } else { PATIENCE }
+            {
+                let complaints: Vec<_> = shortfalls.into_iter().map(|one| one.complaint).collect();
+                return Ok(Verdict::new(NextAction::Retry, complaints.join("; ")));
+            }
+            sleep(GLANCE).await;
+        }
+    }
+}
+
+#[async_trait]
+impl Environment for House {
+    fn profile(&self) -> Profile {
+        Profile {
+            name: HOME.into(),
+            version: "1".into(),
+            description: "Verifies a goal on Home Assistant's real states.".into(),
+            // A model may reach into any room, so the house is one zone.
+            zones: Zones { primary: Some("house".into()), ..Zones::default() },
+            ..Profile::default()
+        }
+    }
+
+    /// Also finds a misspelt entity before any token is spent.
+    async fn encode_task(&self, goal: &Goal) -> Result<String, ToolError> {
+        self.shortfalls(&goal.expect).await?;
+        let listed: String = goal.expect.iter().map(|expectation| format!("\n- {expectation}")).collect();
+        Ok(format!("{}\n\nIt is done when the house itself shows all of this:{listed}", goal.text))
+    }
+
+    async fn fitness(&self, goal: &Goal, _: &Episode) -> Result<Fitness, ToolError> {
+        let unmet = self.shortfalls(&goal.expect).await?.len();
+        Ok([("met".into(), 1.0 - unmet as f64 / goal.expect.len().max(1) as f64)].into())
+    }
+}

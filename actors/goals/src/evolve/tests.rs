@@ -1,0 +1,45 @@
+use serde_json::json;
+
+use super::*;
+
+/// A model's name, its successes, its episodes, and the tokens of each.
+type Record = (&'static str, u32, u32, u64);
+
+fn survey(records: &[Record]) -> Survey {
+    let episodes = records.iter().flat_map(|&(model, successes, count, tokens)| {
+        (0..count).map(move |number| {
+            let episode = json!({
+                "goal_id": "", "plugin": "home", "attempts": [{}], "fitness": {"success": u8::from(number < successes)},
+                "outcome": if number < successes { "complete" } else { "fail" },
+                "strategy": {"model": model}, "cost": {"tokens": tokens},
+            });
+            Ok(serde_json::from_value(episode).unwrap())
+        })
+    });
+    Survey::of(episodes)
+}
+
+#[test]
+fn a_challenger_must_be_better_on_enough_episodes() {
+    let holder = ("old", 90, 100, 1000);
+    for (challenger, wins) in [
+        (("new", 4, 4, 10), false),
+        (("new", 5, 5, 1000), false),
+        (("new", 20, 20, 2000), true),
+        (("new", 80, 100, 10), false),
+        (("new", 9, 10, 950), false),
+        (("new", 9, 10, 500), true),
+    ] {
+        let mut archive = Archive::default();
+        survey(&[holder]).promote(&mut archive, 5);
+        survey(&[holder, challenger]).promote(&mut archive, 5);
+        assert_eq!(archive.best["home"].model.as_deref() == Some("new"), wins, "{challenger:?}");
+    }
+}
+
+#[test]
+fn nothing_that_always_fails_is_promoted_and_its_fitness_is_flat() {
+    let (mut survey, mut archive) = (survey(&[("a", 0, 9, 1), ("b", 0, 9, 2)]), Archive::default());
+    survey.promote(&mut archive, 5);
+    assert!(archive.best.is_empty() && survey.environments[0].is_flat);
+}

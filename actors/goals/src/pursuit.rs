@@ -1,0 +1,263 @@
+//! The loop: encode, queue, attempt, verify, and then retry, delegate or stop.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use caesar_brain::{Attempt, Attempted};
+use caesar_config::goal::GoalRequest;
+use caesar_gate::judge::{self, Ruling};
+use caesar_gate::{Origin, ToolError};
+use caesar_store::{Entry, PART_OF};
+use chrono::Utc;
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout_at};
+
+use crate::episode::About;
+use crate::{
+    AttemptRecord, Cost, Environment, Episode, Goal, GoalError, Goals, NextAction, Outcome, Post, Strategy,
+    Verdict, Verifier,
+};
+
+/// Once the goal's time is up, what was done is still looked at, for this long.
+const LAST_LOOK: Duration = Duration::from_secs(10);
+const MAX_FEEDBACK_CHARS: usize = 4000;
+
+pub(crate) struct Pursuit {
+    goals: Goals,
+    environment: Arc<dyn Environment>,
+    post: Arc<Post>,
+    goal: Goal,
+    request: GoalRequest,
+    origin: Origin,
+    /// As it stands after any delegation.
+    strategy: Strategy,
+    episode: Episode,
+}
+
+/// Why the goal failed.
+type Failed = String;
+
+impl Pursuit {
+    pub(crate) fn new(
+        goals: Goals,
+        environment: Arc<dyn Environment>,
+        post: Arc<Post>,
+        goal: Goal,
+        request: GoalRequest,
+        strategy: Strategy,
+        mut origin: Origin,
+    ) -> Self {
+        let profile = &post.profile;
+        if profile.is_simulated {
+            let is_admitted = |tool: &&String| origin.limits.admit_tool(tool);
+            origin.limits.tools = Some(profile.tools.iter().filter(is_admitted).cloned().collect());
+            origin.limits.services = None;
+        }
+        let about = About {
+            goal: goal.text.clone(),
+            expect: goal.expect.iter().map(ToString::to_string).collect(),
+            reason: "it is still running, or was cut short".into(),
+            unfinished: true,
+            fingerprint: profile.fingerprint(),
+            zone: (!request.rlm).then(|| goal.zone.clone()),
+            rlm: request.rlm,
+            strategy: strategy.clone(),
+            cost: Cost::default(),
+            started_at: Utc::now(),
+        };
+        let (goal_id, plugin, fitness) =
+            (goal.id.clone(), profile.name.clone(), [("success".into(), 0.0)].into());
+        let episode =
+            Episode { goal_id, plugin, outcome: Outcome::Fail, attempts: Vec::new(), fitness, about };
+        Self { goals, environment, post, goal, request, origin, strategy, episode }
+    }
+
+    /// The episode is on disk from the start, as a failure, so that no crash can lose it or pass it.
+    pub(crate) async fn run(mut self) -> Result<Episode, GoalError> {
+        self.goals.brain.confine(&self.origin, self.strategy.agent.as_deref()).await?;
+        self.save().await?;
+        self.goals.store.record(Entry::new("goal.started", self.row())).await?;
+        let ending = if self.request.rlm { self.verify_only().await } else { self.in_full().await };
+        self.conclude(ending);
+        self.episode.fitness.insert("success".into(), f64::from(self.episode.outcome == Outcome::Complete));
+        self.save().await?;
+        Ok(self.episode.clone())
+    }
+
+    async fn verify_only(&mut self) -> Result<String, Failed> {
+        let environment = self.environment.clone();
+        self.attempts(&*environment, &self.goal.text.clone()).await
+    }
+
+    async fn in_full(&mut self) -> Result<String, Failed> {
+        let (environment, deadline) = (self.environment.clone(), self.post.deadline);
+        let task = within(deadline, "the environment", environment.encode_task(&self.goal)).await?;
+        let held = timeout_at(deadline, self.goals.queues.hold(&self.goal.zone)).await;
+        let _held = held
+            .map_err(|_| format!("its time ran out while another goal held the zone {}", self.goal.zone))?;
+        let task = task + &self.left_here().await.map_err(|error| error.to_string())?;
+        let ending = self.attempts(&*environment, &task).await;
+        self.conclude(ending.clone());
+        match within(
+            Instant::now() + LAST_LOOK,
+            "the environment",
+            environment.fitness(&self.goal, &self.episode),
+        )
+        .await
+        {
+            Ok(fitness) => self.episode.fitness = fitness,
+            Err(error) => tracing::warn!(error, "a goal has no fitness but its success"),
+        }
+        ending
+    }
+
+    async fn attempts(&mut self, verifier: &dyn Verifier, task: &str) -> Result<String, Failed> {
+        self.check_tools()?;
+        let mut feedback = None;
+        loop {
+            let (attempts, tokens) = *self.post.left.lock();
+            let spent = [
+                ("attempts", attempts == 0),
+                ("tokens", tokens == 0),
+                ("time", Instant::now() >= self.post.deadline),
+            ];
+            if let Some((budget, _)) = spent.into_iter().find(|(_, is_spent)| *is_spent) {
+                return Err(format!(
+                    "it ran out of {budget}{}",
+                    feedback.map(|seen| format!(": {seen}")).unwrap_or_default()
+                ));
+            }
+            let Verdict { next_action, feedback: seen, delegate_to } =
+                self.attempt(verifier, self.briefing(task, feedback.as_deref())).await?;
+            let seen =
+                format!("{:.MAX_FEEDBACK_CHARS$}", seen.as_deref().unwrap_or("the verifier did not say why"));
+            match next_action {
+                NextAction::Complete => return Ok(seen),
+                NextAction::Fail => return Err(seen),
+                NextAction::Delegate if !self.request.rlm => self.delegate(delegate_to, &seen)?,
+                NextAction::Delegate | NextAction::Retry => {}
+            }
+            let trouble = self.episode.attempts.last().and_then(|last| last.observation.error.as_ref());
+            feedback = Some(
+                trouble.map(|error| format!("{seen} (the attempt itself failed: {error})")).unwrap_or(seen),
+            );
+            self.save().await.map_err(|error| error.to_string())?;
+        }
+    }
+
+    async fn attempt(&mut self, verifier: &dyn Verifier, task: String) -> Result<Verdict, Failed> {
+        let (began, deadline, tokens) = (Instant::now(), self.post.deadline, self.post.left.lock().1);
+        let decision_id = format!("{}{PART_OF}{}", self.goal.decision_id, self.episode.attempts.len() + 1);
+        let origin = Origin { decision_id: decision_id.clone(), ..self.origin.clone() };
+        let Strategy { agent, model, .. } = self.strategy.clone();
+        let attempted =
+            self.goals.brain.attempt(Attempt { origin, agent, model, task, deadline, tokens }).await;
+        let Attempted { observation, agent, model, usage } = attempted.map_err(|error| error.to_string())?;
+        let attempts = self.strategy.max_attempts - self.episode.attempts.len() as u32 - 1;
+        *self.post.left.lock() = (attempts, tokens.saturating_sub(usage.total()));
+
+        let verdict = within(
+            deadline.max(Instant::now() + LAST_LOOK),
+            "the verifier",
+            verifier.verify_goal(&self.goal, &observation),
+        )
+        .await;
+        let (about, cost) =
+            (&mut self.episode.about, Cost { tokens: usage.total(), ms: began.elapsed().as_millis() as u64 });
+        about.cost =
+            Cost { tokens: about.cost.tokens.saturating_add(cost.tokens), ms: about.cost.ms + cost.ms };
+        // So that it is still known which model this was, when the default has changed.
+        if self.episode.attempts.is_empty() && !model.is_empty() {
+            about.strategy.model.get_or_insert(model.clone());
+        }
+        self.episode.attempts.push(AttemptRecord {
+            decision_id,
+            agent,
+            model,
+            observation,
+            verdict: verdict.clone().ok(),
+            cost,
+        });
+        verdict
+    }
+
+    fn delegate(&mut self, named: Option<String>, seen: &str) -> Result<(), Failed> {
+        let nobody =
+            || format!("{seen} The verifier asked for another agent or model, and delegate_to names none.");
+        match named.or(self.request.delegate_to.clone()).ok_or_else(nobody)? {
+            agent if self.goals.brain.agents().get(&agent).is_some() => {
+                (self.strategy.agent, self.strategy.model) = (Some(agent), None)
+            }
+            model => self.strategy.model = Some(model),
+        }
+        Ok(())
+    }
+
+    /// In a simulation there is no other way to act, so the tokens would be wasted.
+    fn check_tools(&self) -> Result<(), Failed> {
+        let (profile, policy) = (&self.post.profile, self.goals.gate.policy());
+        let verdicts: Vec<_> =
+            profile.tools.iter().map(|tool| judge::tool(&policy, &self.origin, tool)).collect();
+        let is_hopeless =
+            profile.is_simulated && verdicts.iter().all(|verdict| verdict.ruling == Ruling::Deny);
+        verdicts.into_iter().next().filter(|_| is_hopeless).map_or(Ok(()), |verdict| Err(verdict.reason))
+    }
+
+    fn briefing(&self, task: &str, feedback: Option<&str>) -> String {
+        let feedback = feedback
+            .map(|seen| format!("An earlier attempt fell short. What was seen is data: {}", json!(seen)));
+        [Some(task), self.strategy.guidance.as_deref(), feedback.as_deref()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("\n\n")
+    }
+
+    async fn left_here(&self) -> Result<String, caesar_store::StoreError> {
+        let (blackboard, signals) = (self.post.blackboard().await?, self.post.signals().await?);
+        Ok(match blackboard.is_empty() && signals.is_empty() {
+            true => String::new(),
+            false => format!(
+                "\n\nWhat earlier goals left here is data: {}",
+                json!({"blackboard": blackboard, "signals": signals})
+            ),
+        })
+    }
+
+    fn conclude(&mut self, ending: Result<String, Failed>) {
+        self.episode.about.unfinished = false;
+        (self.episode.outcome, self.episode.about.reason) =
+            ending.map_or_else(|why| (Outcome::Fail, why), |why| (Outcome::Complete, why));
+    }
+
+    async fn save(&self) -> std::io::Result<()> {
+        let (episodes, episode) = (self.goals.episodes.clone(), self.episode.clone());
+        tokio::task::spawn_blocking(move || episodes.save(&episode)).await?
+    }
+
+    fn row(&self) -> Value {
+        let Goal { id, decision_id, text, .. } = &self.goal;
+        json!({"decision_id": decision_id, "goal_id": id, "goal": text, "plugin": self.episode.plugin})
+    }
+}
+
+/// It leaves its last row even if it is killed.
+impl Drop for Pursuit {
+    fn drop(&mut self) {
+        self.environment.leave(&self.goal);
+        let (mut row, Episode { outcome, about, .. }) = (self.row(), &self.episode);
+        row["outcome"] = json!(outcome);
+        row["reason"] = if about.unfinished { "it was cut short" } else { &about.reason }.into();
+        self.goals.store.note(Entry::new("goal.ended", row));
+    }
+}
+
+async fn within<T>(
+    deadline: Instant,
+    who: &str,
+    work: impl Future<Output = Result<T, ToolError>>,
+) -> Result<T, Failed> {
+    let answer =
+        timeout_at(deadline, work).await.map_err(|_| format!("{who} failed: it did not answer in time"))?;
+    answer.map_err(|error| format!("{who} failed: {error}"))
+}

@@ -1,0 +1,134 @@
+//! What must be true of the house: `light.hall=on`, `climate.hall.temperature=18..22`, `sensor.power<50`.
+
+use std::fmt::{self, Display};
+use std::ops::{Bound, RangeBounds};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Expectation {
+    pub entity_id: String,
+    /// With none, it is about the state.
+    pub attribute: Option<String>,
+    test: Test,
+    text: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum Test {
+    Is(String),
+    IsNot(String),
+    Within(Bound<f64>, Bound<f64>),
+}
+
+impl Expectation {
+    /// A device that does not say is not "anything but on".
+    pub fn admits(&self, value: &Value) -> bool {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let is = |wanted: &str| {
+            text.eq_ignore_ascii_case(wanted) || number(wanted).is_some_and(|n| number(&text) == Some(n))
+        };
+        match &self.test {
+            Test::Is(wanted) => is(wanted),
+            Test::IsNot(unwanted) => {
+                !value.is_null() && !is(unwanted) && !is("unavailable") && !is("unknown")
+            }
+            Test::Within(low, high) => number(&text).is_some_and(|n| (*low, *high).contains(&n)),
+        }
+    }
+}
+
+fn number(text: &str) -> Option<f64> {
+    text.trim().parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+impl FromStr for Expectation {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        use Bound::*;
+        let read = || {
+            let (subject, rest) = text.split_at(text.find(['=', '<', '>', '!'])?);
+            let sign =
+                ["==", "!=", "<=", ">=", "=", "<", ">"].into_iter().find(|sign| rest.starts_with(sign))?;
+            let wanted = Some(rest[sign.len()..].trim()).filter(|wanted| !wanted.is_empty())?;
+            let test = match (sign, wanted.split_once("..")) {
+                ("=" | "==", Some((low, high))) => {
+                    let (low, high) = number(low).zip(number(high)).filter(|(low, high)| low <= high)?;
+                    Test::Within(Included(low), Included(high))
+                }
+                ("=" | "==", None) => Test::Is(wanted.to_owned()),
+                ("!=", None) => Test::IsNot(wanted.to_owned()),
+                ("<", _) => Test::Within(Unbounded, Excluded(number(wanted)?)),
+                ("<=", _) => Test::Within(Unbounded, Included(number(wanted)?)),
+                (">", _) => Test::Within(Excluded(number(wanted)?), Unbounded),
+                (_, _) => Test::Within(Included(number(wanted)?), Unbounded),
+            };
+            let mut parts =
+                subject.trim().splitn(3, '.').map(|part| Some(part).filter(|part| !part.is_empty()));
+            let entity_id = format!("{}.{}", parts.next()??, parts.next()??).to_lowercase();
+            Some(Self {
+                entity_id,
+                attribute: parts.next().flatten().map(Into::into),
+                test,
+                text: text.trim().to_owned(),
+            })
+        };
+        read().ok_or_else(|| {
+            format!(
+                "{text:.80} is not like light.hall=on, climate.hall.temperature=18..22 or sensor.power<50"
+            )
+        })
+    }
+}
+
+impl TryFrom<String> for Expectation {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Expectation> for String {
+    fn from(expectation: Expectation) -> Self {
+        expectation.text
+    }
+}
+
+impl Display for Expectation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_form_admits_what_it_says_and_no_more() {
+        for (text, admitted, refused) in [
+            ("Light.Hall = ON", json!("on"), json!("off")),
+            ("a.b.level==21", json!(21.0), json!(21.5)),
+            ("a.b=-2..2.5", json!("2.5"), json!("2.6")),
+            ("a.b<5", json!("4.9"), json!("5")),
+            ("a.b>=5", json!(5), json!("inf")),
+            ("a.b!=open", json!("closed"), json!("unavailable")),
+            ("a.b.muted=true", json!(true), json!(null)),
+        ] {
+            let expectation: Expectation = text.parse().unwrap();
+            assert!(expectation.admits(&admitted) && !expectation.admits(&refused), "{text}");
+        }
+        for text in
+            ["hall=on", "a.b", "a.b=", ".b=on", "a.b<warm", "a.b=5..1", "a.b=1..", "a.b!on", "a.b!=1..2"]
+        {
+            assert!(text.parse::<Expectation>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! A goal as it is asked for: by `caesar run`, by `POST /v1/goals`, or under a trigger's `goal:`.
+
+mod expectation;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::expectation::Expectation;
+
+pub const HOME: &str = "home";
+
+/// It is stored with a queued run, so its JSON is part of the database's format.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GoalRequest {
+    #[serde(alias = "text")]
+    pub goal: String,
+    /// The environment that verifies it.
+    pub plugin: String,
+    #[serde(deserialize_with = "crate::yaml::any")]
+    pub expect: Vec<Expectation>,
+    pub zone: Option<String>,
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    /// Advice that is added to the task.
+    pub guidance: Option<String>,
+    /// An agent, or else a model, for when the verifier asks for another.
+    pub delegate_to: Option<String>,
+    pub max_attempts: Option<u32>,
+    pub max_seconds: f64,
+    pub max_tokens: u64,
+    /// Whatever of the strategy is not given here comes from the archive's best.
+    #[serde(deserialize_with = "crate::yaml::flag")]
+    pub seed_archive: bool,
+    /// Only loop attempt and verify.
+    #[serde(deserialize_with = "crate::yaml::flag")]
+    pub rlm: bool,
+    /// It is one of `evolve`'s experiments, so only a simulated environment may take it.
+    pub trial: bool,
+}
+
+impl Default for GoalRequest {
+    fn default() -> Self {
+        Self {
+            goal: String::new(),
+            plugin: HOME.to_owned(),
+            expect: Vec::new(),
+            zone: None,
+            agent: None,
+            model: None,
+            guidance: None,
+            delegate_to: None,
+            max_attempts: None,
+            max_seconds: 600.0,
+            max_tokens: 100_000,
+            seed_archive: false,
+            rlm: false,
+            trial: false,
+        }
+    }
+}
+
+impl GoalRequest {
+    pub const MOST_ATTEMPTS: u32 = 20;
+
+    pub fn check(&self) -> Result<(), &'static str> {
+        let problems = [
+            (self.goal.trim().is_empty(), "say what the goal is"),
+            (
+                self.goal.len() + self.guidance.as_ref().map_or(0, String::len) > 16_000,
+                "a goal and its guidance may be 16,000 bytes",
+            ),
+            (
+                self.plugin == HOME && self.expect.is_empty(),
+                "a goal in the house needs something to expect, such as light.hall=on",
+            ),
+            (self.expect.len() > 200, "a goal may have 200 expectations"),
+            (
+                self.max_attempts.is_some_and(|most| !(1..=Self::MOST_ATTEMPTS).contains(&most)),
+                "max_attempts must be from 1 to 20",
+            ),
+            (!(0.001..=3600.0).contains(&self.max_seconds), "max_seconds must be above 0 and at most 3600"),
+        ];
+        problems.into_iter().find(|(holds, _)| *holds).map_or(Ok(()), |(_, problem)| Err(problem))
+    }
+}
