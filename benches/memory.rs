@@ -15,7 +15,7 @@ fn pairs() -> Vec<(&'static str, &'static str)> {
     include_str!("recall.tsv").lines().filter_map(|line| line.split_once('\t')).collect()
 }
 
-pub(crate) async fn run() {
+pub(crate) async fn run(scale: usize) {
     // Questions are chats too. With a long interval they are never indexed, and cannot find themselves.
     let restart = async |daemon: Daemon, is_semantic: bool| {
         let daemon = daemon.stop(Signal::TERM).await.set("SEMANTIC__INDEXER_INTERVAL_SECONDS", 9999);
@@ -38,7 +38,7 @@ pub(crate) async fn run() {
     report("recall@5 by vectors", found(&daemon).await, "%");
 
     let daemon = daemon.stop(Signal::TERM).await;
-    fill(&daemon).await;
+    fill(&daemon, 1_000_000 * scale).await;
     let daemon = daemon.start().await;
     let ask = |(_, question)| ("semantic_recall", json!({"query": question}));
     report(
@@ -47,14 +47,14 @@ pub(crate) async fn run() {
         "ms",
     );
     report(
-        "a turn with semantic_recall, 100,000 vectors, p95 of 200",
+        &format!("a turn with semantic_recall, {} vectors, p95 of 200", 100_000 * scale),
         turns(&daemon, pairs().repeat(5).into_iter().map(ask)).await,
         "ms",
     );
     report("memory with the model and those vectors", mebibytes(&daemon, "VmRSS"), "MiB");
 
-    let (daemon, start) = boot(restart(daemon, false).await.stop(Signal::TERM).await).await;
-    report("start with 1,000,000 audit rows", start, "ms");
+    let (daemon, start) = boot(restart(daemon, false).await.stop(Signal::TERM).await, 21).await;
+    report(&format!("start with {} audit rows", 1_000_000 * scale), start, "ms");
     tokio::time::sleep(Duration::from_secs(1)).await;
     report("idle memory with them, semantic memory off", mebibytes(&daemon, "VmRSS"), "MiB");
     let recent = ["", "chat.completed", "tool.denied"]
@@ -93,21 +93,23 @@ async fn turns(daemon: &Daemon, calls: impl Iterator<Item = (&'static str, Value
 
 /// Each text is two of the remarks, so every word of a question that occurs at all occurs thousands of times.
 /// The vectors are random, which a scan does not care about.
-async fn fill(daemon: &Daemon) {
+async fn fill(daemon: &Daemon, rows: usize) {
     daemon
-        .sql(
-            "BEGIN;
+        .sql(&format!(
+            "PRAGMA cache_size = -1000000; BEGIN;
              INSERT INTO recall_words (recall_words) VALUES ('rebuild');
-             WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000000)
+             WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})
              INSERT INTO audit_log (ts, event_type, payload)
-             SELECT datetime('now'), iif(i % 10, 'tool.called', 'chat.completed'), json_object('reply', hex(randomblob(60))) FROM n;
+             SELECT datetime('now'), iif(i % 10, 'tool.called', 'chat.completed'),
+                    json_object('reply', hex(randomblob(60))) FROM n;
              INSERT INTO recall_chunks (audit_log_id, is_episode, text)
              SELECT row.id, 0, a.text || b.text FROM audit_log row
-             CROSS JOIN recall_chunks a ON a.id = 1 + row.id / 10 % 40 CROSS JOIN recall_chunks b ON b.id = 1 + row.id / 400 % 40
+             CROSS JOIN recall_chunks a ON a.id = 1 + row.id / 10 % 40
+             CROSS JOIN recall_chunks b ON b.id = 1 + row.id / 400 % 40
              WHERE row.event_type = 'chat.completed' AND row.id > 40;
              INSERT INTO recall_vectors SELECT id, 'local:all-MiniLM-L6-v2', randomblob(384)
               FROM recall_chunks WHERE id > 40;
-             COMMIT",
-        )
+             COMMIT"
+        ))
         .await;
 }

@@ -1,4 +1,4 @@
-//! A flood of events against 1,000 triggers, the delay to an action, and cron under load.
+//! A flood of events against many triggers, the delay to an action, and cron under load.
 
 use std::time::{Duration, Instant};
 
@@ -9,19 +9,18 @@ use tokio::time::{interval, sleep, timeout};
 use crate::figures::{cpu, mebibytes, milliseconds, report};
 use crate::support::{Daemon, HOOK_TOKEN, House, Step};
 
-const TRIGGERS: usize = 1000;
 const PATIENCE: Duration = Duration::from_secs(30);
 const SOUND: &str = "actions: [{tool: call_service, input: {domain: siren, service: sound}}]";
 
-pub(crate) async fn run() {
-    events().await;
-    cron().await;
+pub(crate) async fn run(scale: usize) {
+    events(1000 * scale).await;
+    cron(10 * scale).await;
 }
 
-async fn events() {
+async fn events(triggers: usize) {
     let house = House::start().await;
-    (0..TRIGGERS).for_each(|n| house.put(&format!("sensor.s{n}"), "0"));
-    let entries: Vec<_> = (0..TRIGGERS)
+    (0..triggers).for_each(|n| house.put(&format!("sensor.s{n}"), "0"));
+    let entries: Vec<_> = (0..triggers)
         .map(|n| format!("{{id: t{n}, entity_id: sensor.s{n}, above: 1000, {SOUND}}}"))
         .collect();
     let daemon = Daemon::new().await.at(&house).policy("allowed_services: [siren.sound]");
@@ -36,7 +35,7 @@ async fn events() {
         timeout(PATIENCE, calls.recv()).await.unwrap().unwrap() - began
     };
     let mut delays = Vec::new();
-    for n in 0..TRIGGERS {
+    for n in 0..1000 {
         delays.push(cross(n).await);
         sleep(Duration::from_millis(5)).await;
     }
@@ -48,7 +47,7 @@ async fn events() {
     for tick in 0..4000 {
         ticks.tick().await;
         (tick * 100..(tick + 1) * 100)
-            .for_each(|n| house.put(&format!("sensor.s{}", n % TRIGGERS), &(n / TRIGGERS).to_string()));
+            .for_each(|n| house.put(&format!("sensor.s{}", n % triggers), &(n / triggers).to_string()));
         if tick == 400 {
             report("memory 2 s into the flood", mebibytes(&daemon, "VmRSS"), "MiB");
         }
@@ -60,18 +59,18 @@ async fn events() {
     report("event to first action at the end of the flood", behind.as_secs_f64() * 1e3, "ms");
 }
 
-async fn cron() {
+async fn cron(runs: usize) {
     let (house, daemon) = (House::start().await, Daemon::new().await);
     let slow = daemon.model.cue([Step::Echo.held()]);
     let mut entries: Vec<_> =
-        (0..10).map(|n| format!("{{id: slow{n}, bearer_token: {HOOK_TOKEN}, prompt: {slow}}}")).collect();
+        (0..runs).map(|n| format!("{{id: slow{n}, bearer_token: {HOOK_TOKEN}, prompt: {slow}}}")).collect();
     entries.push(format!("{{id: tick, cron: '* * * * * *', {SOUND}}}"));
     let daemon = daemon.at(&house).policy("allowed_services: [siren.sound]");
     let daemon = daemon.triggers(&entries.iter().map(String::as_str).collect::<Vec<_>>()).start().await;
-    for n in 0..10 {
+    for n in 0..runs {
         daemon.hook(&format!("slow{n}"), json!({})).await;
     }
-    daemon.model.await_requests(10).await;
+    daemon.model.await_requests(runs.min(16)).await;
 
     let (mut calls, mut lateness) = (house.calls.subscribe(), Vec::new());
     for _ in 0..20 {
@@ -79,7 +78,7 @@ async fn cron() {
         lateness.push(Duration::from_nanos(Utc::now().timestamp_subsec_nanos().into()));
     }
     report(
-        "a cron time to its first action beside 10 slow runs, worst of 20",
+        &format!("a cron time to its first action beside {runs} slow runs, worst of 20"),
         milliseconds(lateness, 100),
         "ms",
     );

@@ -13,6 +13,7 @@ mod recall;
 mod reload;
 mod report;
 mod surroundings;
+mod systemd;
 mod traces;
 
 use std::process::ExitCode;

@@ -20,7 +20,7 @@ use caesar_triggers::Triggers;
 use crate::agents::{self, PluginAdvisers};
 use crate::reload::{self, Reloads};
 use crate::surroundings::House;
-use crate::{budget, http, notices, recall, report};
+use crate::{budget, http, notices, recall, report, systemd};
 
 /// Leaves a second of the ten that a stop may take.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(8500);
@@ -66,6 +66,7 @@ impl Praetor {
             reload::triggers(self);
             root.add(self.triggers.supervisor());
             root.add(self.reloads.actor(self.clone()));
+            systemd::watchdog(root).into_iter().for_each(|watchdog| root.add(watchdog));
         }
         root.add(http::server(self.clone(), listener));
     }
@@ -106,7 +107,7 @@ impl Praetor {
             store.clone(),
             memory.clone(),
             House::new(home.clone(), &settings.reflex)?,
-            PluginAdvisers(legion.roles()),
+            PluginAdvisers(legion.roles(), settings.server.callers.clone()),
             settings.server.max_chats,
         );
         brain.register_tools()?;

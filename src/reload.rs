@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use anyhow::ensure;
 use caesar_config::Settings;
+use caesar_config::agents::Agents;
 use caesar_store::Entry;
 use caesar_supervisors::{Actor, Address, CallError, Child, Context, Fault, Reply};
 use parking_lot::Mutex;
@@ -92,8 +94,25 @@ impl Actor for Reloader {
         let Self(praetor) = self;
         *praetor.reloads.read_as.lock() = stamps(&praetor.reloads.paths);
         policy(praetor);
-        agents(praetor);
-        let plugins = plugins(praetor).await.unwrap_or_else(|error| vec![error.to_string()]);
+        // Plugins first, so that no agent is in force before its guard.
+        let loaded = crate::agents::load(&praetor.settings);
+        let roots = loaded.as_ref().map_or_else(
+            |_| praetor.brain.agents().import_roots.clone(),
+            |(new, _)| new.import_roots.clone(),
+        );
+        let plugins = plugins(praetor, &roots).await;
+        agents(
+            praetor,
+            loaded.and_then(|loaded| {
+                ensure!(
+                    plugins.is_ok() || roots == praetor.brain.agents().import_roots,
+                    "its plugins could not be loaded"
+                );
+                Ok(loaded)
+            }),
+        );
+        triggers(praetor);
+        let plugins = plugins.unwrap_or_else(|error| vec![error.to_string()]);
         praetor.root.restart_parked();
         let _ = reply.send(Report { plugins, ..praetor.reloads.report() });
         Ok(())
@@ -111,11 +130,14 @@ async fn watch(praetor: Arc<Praetor>) -> Result<(), Fault> {
         sleep(SETTLE).await;
         if now == stamps(&reloads.paths) {
             let before = std::mem::replace(&mut *reloads.read_as.lock(), now);
-            let changed = [policy, agents, triggers]
-                .into_iter()
-                .zip(before.iter().zip(now))
-                .filter(|(_, (before, now))| *before != now);
-            changed.for_each(|(reload, _)| reload(&praetor));
+            match [0, 1, 2].map(|file| before[file] != now[file]) {
+                // Agents bear on plugins and on triggers.
+                [_, true, _] => _ = reloads.request().await,
+                [is_policy, _, is_triggers] => {
+                    is_policy.then(|| policy(&praetor));
+                    is_triggers.then(|| triggers(&praetor));
+                }
+            }
         }
     }
     Ok(())
@@ -129,8 +151,8 @@ fn stamps(paths: &[Option<PathBuf>; 3]) -> [Stamp; 3] {
 }
 
 /// A new plugin usually comes with new settings, so theirs are read afresh.
-async fn plugins(praetor: &Praetor) -> anyhow::Result<Vec<String>> {
-    let settings = Settings::load()?.legion.plugins.with_roots(&praetor.brain.agents().import_roots);
+async fn plugins(praetor: &Praetor, import_roots: &[PathBuf]) -> anyhow::Result<Vec<String>> {
+    let settings = Settings::load()?.legion.plugins.with_roots(import_roots);
     Ok(praetor.legion.reload_plugins(settings).await?)
 }
 
@@ -153,9 +175,8 @@ fn policy(praetor: &Praetor) {
     praetor.reloads.report.lock().policy = problem.into_iter().collect();
 }
 
-/// Triggers name agents, so they are read again too.
-fn agents(praetor: &Praetor) {
-    let problem = match crate::agents::load(&praetor.settings) {
+fn agents(praetor: &Praetor, loaded: anyhow::Result<(Agents, Vec<String>)>) {
+    let problem = match loaded {
         Ok((agents, _)) if agents == *praetor.brain.agents() => None,
         Ok((agents, warnings)) => {
             warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -170,7 +191,6 @@ fn agents(praetor: &Praetor) {
         }
     };
     praetor.reloads.report.lock().agents = problem.into_iter().collect();
-    triggers(praetor);
 }
 
 pub(crate) fn triggers(praetor: &Praetor) {

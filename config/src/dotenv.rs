@@ -111,6 +111,21 @@ mod tests {
     }
 
     #[test]
+    fn any_quoted_value_comes_back_and_no_text_panics() {
+        let mut random = fastrand::Rng::with_seed(11);
+        let alphabet: Vec<_> = "aA1 \t\n\"'\\$#=é{}n".chars().collect();
+        for _ in 0..5000 {
+            let value: String =
+                (0..random.usize(..12)).map(|_| alphabet[random.usize(..alphabet.len())]).collect();
+            let quoted = value.replace('\\', "\\\\").replace('"', "\\\"");
+            let read = parse(&format!("A=\"{quoted}\"\nB=1")).unwrap();
+            assert_eq!((&read[0].value, read.len()), (&value, 2));
+            let lines = 1 + value.matches('\n').count();
+            assert!(parse(&format!("A={value}")).err().is_none_or(|(line, _)| line <= lines), "{value:?}");
+        }
+    }
+
+    #[test]
     fn errors_give_the_line_and_never_a_value() {
         for (text, line) in [
             ("A=1\nhunter2", 2),

@@ -18,7 +18,7 @@ pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<Opti
         strict_booleans: true,
         with_snippet: false,
         leading_zero_numbers_as_strings: true,
-        budget: serde_saphyr::budget! { max_nodes: 200_000, max_depth: 32 },
+        budget: serde_saphyr::budget! { max_nodes: 400_000, max_events: 2_000_000, max_depth: 32 },
     };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let line = error.location().and_then(|at| usize::try_from(at.line()).ok());

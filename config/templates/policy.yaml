@@ -22,4 +22,4 @@ allowed_tools:
   - forget
   - recall_memory
   - semantic_recall
-  - gridworld_move  # A practice map for `caesar run`. It touches nothing.
+  - gridworld_move

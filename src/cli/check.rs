@@ -83,7 +83,24 @@ fn obstacles(trigger: &Trigger, settings: &Settings, policy: &Policy) -> impl It
     let is_allowed = |tool: &str| {
         tool == CALL_SERVICE || judge::tool(policy, &Origin::person(), tool).ruling != Ruling::Deny
     };
+    let is_missing = |plugin: &&String| {
+        let provided = discover(&settings.legion.plugins)
+            .into_iter()
+            .filter(|found| found.declared().provides.environment);
+        !caesar_goals::built_in()
+            .into_iter()
+            .map(|one| one.name)
+            .chain(provided.map(|found| found.entry_point))
+            .any(|name| name == **plugin)
+    };
+    let missing = trigger
+        .job
+        .goal
+        .as_ref()
+        .map(|goal| &goal.plugin)
+        .filter(is_missing)
+        .map(|name| format!("has a goal for {name}, which is no environment"));
     let denied = trigger.job.actions.iter().filter(move |action| !is_allowed(&action.tool));
     let denied = denied.map(|action| format!("uses {}, which the policy does not allow", action.tool));
-    denied.chain(is_deaf.then(|| "cannot fire until CAESAR_HA__URL is set".to_owned()))
+    denied.chain(missing).chain(is_deaf.then(|| "cannot fire until CAESAR_HA__URL is set".to_owned()))
 }

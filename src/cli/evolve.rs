@@ -54,6 +54,9 @@ impl Evolve {
             [] => say!("There are no episodes to learn from. `caesar run` makes them."),
             leagues => leagues.iter().for_each(|league| print(league, self.min_episodes)),
         }
+        if survey.left_out > 0 && !self.format.json {
+            say!("{} episodes say nothing of their strategy, and were left out.", survey.left_out);
+        }
         Ok(())
     }
 
@@ -98,11 +101,19 @@ impl Evolve {
                         ..GoalRequest::default()
                     })
                     .await?;
-                anyhow::ensure!(
-                    episode.attempts.iter().any(|attempt| !attempt.model.is_empty()),
-                    "a trial could not be made: {}",
-                    episode.about.reason
-                );
+                let is_answered = episode.attempts.iter().any(|attempt| !attempt.model.is_empty())
+                    || episode.about.timed_out;
+                if !is_answered || episode.about.had_fallback {
+                    let (model, why) = (
+                        episode.about.strategy.model.as_deref().unwrap_or("the model"),
+                        &episode.about.reason,
+                    );
+                    eprintln!(
+                        "caesar: {model} could not be tried: {}",
+                        if is_answered { "a fallback stood in".into() } else { caesar_net::excerpt(why) }
+                    );
+                    return Ok(episode.about.strategy);
+                }
                 strategy = episode.about.strategy;
             }
             anyhow::Ok(strategy)

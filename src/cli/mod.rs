@@ -26,7 +26,7 @@ mod triggers;
 
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 /// A homelab AI daemon that acts on Home Assistant through a deny-by-default policy.
 ///
@@ -95,6 +95,8 @@ enum Command {
     /// Back up and restore
     #[command(subcommand)]
     Db(database::DbCommand),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Subcommand)]
@@ -130,6 +132,11 @@ impl Cli {
             Command::Up { listen, demo: true } => serve::demo(listen).await?,
             Command::DemoWorker => crate::demo::worker::run().await?,
             Command::Init(init) => init.run()?,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "caesar", &mut script);
+                output::piece(&String::from_utf8(script)?);
+            }
             Command::Generate(generate) => generate.run()?,
             Command::Praetor(PraetorCommand::Serve(listen)) => serve::serve(listen).await?,
             Command::Praetor(PraetorCommand::Migrate) => serve::migrate().await?,

@@ -7,12 +7,14 @@ use std::path::Path;
 use caesar_config::Settings;
 use caesar_store::{SCHEMA_VERSION, Store};
 use clap::Args;
+use sd_notify::NotifyState;
 
 use super::findings::Findings;
 use super::signals::Signals;
 use super::{check, doctor, init};
 use crate::demo::Demo;
 use crate::praetor::{Praetor, Purpose};
+use crate::systemd;
 
 #[derive(Args)]
 pub(super) struct Listen {
@@ -82,8 +84,11 @@ async fn run(
     let signals = Signals::listen()?;
     let (praetor, tree) = Praetor::boot(settings, Purpose::Serve).await?;
     tracing::info!(address = %praetor.settings.server.address, version = crate::VERSION, "listening");
-    let stop =
-        signals.until_stop(once_up(&praetor), async || Ok(praetor.reloads.request().await.map(drop)?));
+    systemd::tell(NotifyState::Ready);
+    let stop = async {
+        signals.until_stop(once_up(&praetor), async || Ok(praetor.reloads.request().await.map(drop)?)).await;
+        systemd::tell(NotifyState::Stopping);
+    };
     praetor.run(tree, stop).await
 }
 

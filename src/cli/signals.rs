@@ -14,6 +14,8 @@ impl Signals {
     /// To be called before boot, so that a signal which comes early still gets an orderly stop.
     pub(super) fn listen() -> io::Result<Self> {
         let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        // A limit on file size is then a write that fails, like a full disk, and not the end of the process.
+        drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
         Ok(Self { terminate, interrupt, hang_up: signal(SignalKind::hangup())? })
     }
 

@@ -231,15 +231,64 @@ async fn a_plugin_by_url_is_called_with_each_callers_own_headers() {
     let server = Daemon::new().await.callers(&[("kid", "child")]).plugin("ping", "", "");
     let server = server.policy("allowed_tools: [ping]").start().await;
     server.await_rows("plugin.load.succeeded", 1).await;
-    let daemon =
-        Daemon::new().await.callers(&[("kid", "child"), ("nobody", "")]).policy("allowed_tools: [ping]");
+    let daemon = Daemon::new()
+        .await
+        .callers(&[("kid", "child"), ("nobody", ""), ("guest", "")])
+        .policy("allowed_tools: [ping]");
     let manifest = "worker_id = 'far'\nversion = '1'\nrequires_caesar = '>=2'\ncapabilities = ['ping']";
     daemon.write("plugins/far/plugin.toml", &format!("{manifest}\nurl = '{}/mcp'", server.url));
     let daemon = daemon.plugin("house", "", "[provides]\nhooks = ['mcp_auth']").start().await;
     daemon.await_rows("plugin.load.succeeded", 2).await;
-    for (caller, shown) in [("owner", "pid"), ("kid", "error:"), ("nobody", "far was not called")] {
+    for (caller, shown) in
+        [("owner", "pid"), ("kid", "error:"), ("guest", "error:"), ("nobody", "far was not called")]
+    {
         let result = call(&daemon, (caller, ""), "ping", json!({})).await;
         assert!(result.contains(shown) && !result.contains("token-of"), "{caller}: {result}");
     }
     assert_eq!(server.rows("tool.called").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_typo_in_a_guards_manifest_denies() {
+    let daemon = household().await.plugin("house", "", "[provides]\naccess = ture").start().await;
+    assert_eq!(
+        [
+            ask(&daemon, "gran", "butler", "hello").await.status,
+            ask(&daemon, "gran", "tutor", "hello").await.status
+        ],
+        [404, 200]
+    );
+}
+
+#[tokio::test]
+async fn a_scheduled_run_ends_with_its_callers_access() {
+    let daemon = household().await.start().await;
+    call(&daemon, ("gran", "butler"), "schedule", json!({"prompt": "later", "in_seconds": 600})).await;
+    let daemon = daemon.set("SERVER__CALLERS__GRAN__ROLE", "guest").stop(rustix::process::Signal::TERM).await;
+    daemon.sql("UPDATE runs SET due_at = 0").await;
+    let daemon = daemon.start().await;
+    assert!(
+        daemon.await_rows("trigger.error", 1).await[0]["error"].as_str().unwrap().contains("no such agent")
+    );
+}
+
+#[tokio::test]
+async fn a_notice_of_an_approval_is_recalled_by_nobody() {
+    let daemon =
+        household().await.policy("allowed_tools: [recall_memory, {tool: calculator, require_confirm: true}]");
+    let url = daemon.model.url.clone();
+    let daemon = daemon.set("TOOLS__NOTIFY__BASE_URL", url).set("TOOLS__NOTIFY__TOPIC", "t").start().await;
+    call(&daemon, ("gran", "butler"), "calculator", json!({"expression": "diary"})).await;
+    daemon.await_rows("tool.called", 1).await;
+    assert!(!call(&daemon, ("owner", "tutor"), "recall_memory", json!({})).await.contains("diary"));
+}
+
+#[tokio::test]
+async fn another_model_is_replayed_within_the_agents_limits() {
+    let daemon = household().await.start().await;
+    let cue = daemon.model.cue([Step::say("No call.")]);
+    let decision = ask(&daemon, "kid", "tutor", &cue).await.json["decision_id"].take();
+    daemon.model.recue(&cue, [Step::call("forget", json!({"key": "a"})), Step::Echo]);
+    let (_, printed) = daemon.cli(&["replay", decision.as_str().unwrap(), "--model", "other"]).await;
+    assert!(printed.contains("not among the tools of this run"), "{printed}");
 }

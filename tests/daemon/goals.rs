@@ -61,6 +61,12 @@ async fn a_goal_is_retried_with_feedback_until_the_world_shows_it_with_or_withou
         let (_, replayed) =
             json_of(&daemon, &["replay", episode["attempts"][0]["decision_id"].as_str().unwrap()]).await;
         assert_eq!((&replayed["diverged"], &replayed["reply"]), (&json!(false), &json!("Done!")));
+        daemon.write("none.yaml", "");
+        let whole_goal = episode["attempts"][0]["decision_id"].as_str().unwrap().trim_end_matches("+1");
+        assert_eq!(
+            json_of(&daemon, &["replay", whole_goal, "--policy", "none.yaml"]).await.1["diverged"],
+            true
+        );
         if daemon.rows("goal.ended").await.len() == 3 {
             daemon = daemon.start().await;
         }

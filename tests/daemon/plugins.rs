@@ -28,6 +28,22 @@ async fn is_gone(pid: &Value, even_as_zombie: bool) {
 }
 
 #[tokio::test]
+async fn a_plugin_has_600_requests_a_minute() {
+    let daemon = Daemon::new().await.plugin("ping", "", "").policy("allowed_tools: [ping]").start().await;
+    daemon.call("ping", json!({"do": "env"})).await;
+    let token = daemon.read("plugins/ping/env.json").parse::<Value>().unwrap()["CAESAR_PLUGIN_TOKEN"].take();
+    let ask = async || {
+        request(daemon.http(Method::GET, "/plugin/settings").bearer_auth(token.as_str().unwrap()))
+            .await
+            .status
+    };
+    for _ in 0..600 {
+        assert_eq!(ask().await, 200);
+    }
+    assert_eq!(ask().await, 429);
+}
+
+#[tokio::test]
 async fn a_plugin_serves_from_the_first_request_with_only_what_it_declared() {
     let daemon = with_plugin("junk", SETTINGS).await.set("SERVER__MAX_CHATS", 9).start().await;
     assert_eq!(

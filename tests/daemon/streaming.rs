@@ -4,7 +4,7 @@ use serde_json::json;
 use crate::support::{Daemon, Step, read_until};
 
 async fn stream(daemon: &Daemon, steps: impl IntoIterator<Item = Step>) -> Response {
-    let body = json!({"messages": [{"role": "user", "content": daemon.model.cue(steps)}], "stream": true});
+    let body = json!({"messages": [{"role": "user", "content": daemon.model.cue(steps)}], "stream": true, "session_id": "s"});
     daemon.http(Method::POST, "/v1/chat").json(&body).send().await.unwrap()
 }
 
@@ -37,6 +37,9 @@ async fn a_client_that_leaves_does_not_stop_an_action() {
     daemon.await_rows("tool.intent", 1).await;
     drop(response);
     assert_eq!(daemon.await_rows("tool.called", 1).await[0]["success"], true);
+    daemon.await_rows("chat.failed", 1).await;
+    stream(&daemon, [Step::say("Next.")]).await;
+    assert!(daemon.model.requests().pop().unwrap().to_string().contains("may or may not have been made"));
 }
 
 #[tokio::test]

@@ -49,7 +49,7 @@ async fn a_scaffolded_environment_works_as_it_is() {
             .success()
     );
     let (_, info) = daemon.cli(&["plugin", "info", "dial"]).await;
-    assert!(info.contains("bench, shed") && info.contains("last_reading"), "{info}");
+    assert!(info.contains("bench") && info.contains("last_reading"), "{info}");
     let goal = format!(
         "set the dial to 7 {}",
         daemon.model.cue([Step::call("dial", json!({"to": 7})), Step::say("")])

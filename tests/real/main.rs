@@ -7,6 +7,7 @@ mod support;
 mod browser;
 mod bus;
 mod calendar;
+mod campaign;
 mod clients;
 mod dashboard;
 mod goals;

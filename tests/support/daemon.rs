@@ -35,6 +35,8 @@ pub(crate) struct Daemon {
     pub(crate) model: Model,
     pub(crate) url: String,
     pub(crate) env: BTreeMap<String, String>,
+    /// And any arguments that come first. `CAESAR_BIN` names another build to test.
+    pub(crate) program: Vec<PathBuf>,
     folder: TempDir,
     http: reqwest::Client,
     process: Option<Child>,
@@ -47,7 +49,9 @@ impl Daemon {
             caesar_net::builder(caesar_net::Certificates::Verify).no_proxy().pool_max_idle_per_host(0),
         );
         let (model_url, url) = (model.url.clone(), format!("http://127.0.0.1:{port}"));
-        Self { model, url, env: BTreeMap::new(), folder, http, process: None }
+        let program =
+            vec![std::env::var_os("CAESAR_BIN").map_or(env!("CARGO_BIN_EXE_caesar").into(), PathBuf::from)];
+        Self { model, url, env: BTreeMap::new(), program, folder, http, process: None }
             .set("SERVER__PORT", port)
             .set("LLM__PROVIDER", "openai")
             .set("LLM__MODEL", "scripted")
@@ -103,8 +107,14 @@ impl Daemon {
     }
 
     pub(crate) fn command(&self, line: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_caesar"));
-        command.args(line).current_dir(&self.folder).env_clear().envs(&self.env).stdin(Stdio::null());
+        let mut command = Command::new(&self.program[0]);
+        command
+            .args(&self.program[1..])
+            .args(line)
+            .current_dir(&self.folder)
+            .env_clear()
+            .envs(&self.env)
+            .stdin(Stdio::null());
         command.env("PATH", std::env::var_os("PATH").unwrap());
         command
     }
@@ -132,13 +142,17 @@ impl Daemon {
     }
 
     pub(crate) async fn start_as(mut self, line: &[&str]) -> Self {
+        self.launch(line).await;
+        self
+    }
+
+    pub(crate) async fn launch(&mut self, line: &[&str]) {
         self.spawn(line);
         until("the daemon answers", async || {
             assert!(self.exit_status().is_none(), "it exited:\n{}", self.read("log"));
             self.http(Method::GET, "/healthz").send().await.ok()
         })
         .await;
-        self
     }
 
     pub(crate) fn pid(&self) -> u32 {
@@ -168,7 +182,11 @@ impl Daemon {
     }
 
     pub(crate) fn http(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}{path}", self.url))
+        self.http_to(method, &format!("{}{path}", self.url))
+    }
+
+    pub(crate) fn http_to(&self, method: Method, url: &str) -> RequestBuilder {
+        self.http.request(method, url)
     }
 
     pub(crate) fn by(&self, caller: &str, method: Method, path: &str) -> RequestBuilder {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::State;
@@ -28,6 +29,7 @@ pub(crate) enum Step {
     Trickle(&'static str, &'static str),
     /// Wait for [`Model::release`] first.
     Held(Box<Step>),
+    After(Duration, Box<Step>),
 }
 
 impl Step {
@@ -48,8 +50,10 @@ impl Step {
 pub(crate) struct Model {
     pub(crate) url: String,
     cues: Arc<Mutex<HashMap<String, Vec<Step>>>>,
-    requests: Arc<Mutex<Vec<Value>>>,
+    requests: Arc<Mutex<Vec<String>>>,
     notifications: Arc<Mutex<Vec<String>>>,
+    /// In place of every script.
+    misdeed: Arc<Mutex<Option<Step>>>,
     released: CancellationToken,
     /// Cancelled when the reader of a trickle goes away, or it ends.
     pub(crate) hung_up: CancellationToken,
@@ -79,12 +83,19 @@ impl Model {
         self.cues.lock().insert(word.to_owned(), steps.into_iter().collect());
     }
 
+    /// Answers whatever it is asked with this step, for a while.
+    pub(crate) async fn misbehave(&self, step: Step, a_while: impl Future<Output = ()>) {
+        *self.misdeed.lock() = Some(step);
+        a_while.await;
+        *self.misdeed.lock() = None;
+    }
+
     pub(crate) fn release(&self) {
         self.released.cancel();
     }
 
     pub(crate) fn requests(&self) -> Vec<Value> {
-        self.requests.lock().clone()
+        self.requests.lock().iter().map(|request| request.parse().unwrap()).collect()
     }
 
     pub(crate) fn notifications(&self) -> Vec<String> {
@@ -117,17 +128,22 @@ fn trickle(model: Model, first: &str, rest: &'static str) -> Response {
 }
 
 async fn complete(State(model): State<Model>, Json(request): Json<Value>) -> Response {
-    model.requests.lock().push(request.clone());
+    model.requests.lock().push(request.to_string());
     let messages = request["messages"].as_array().unwrap();
     let asked = messages.iter().rposition(|message| message["role"] == "user").unwrap();
     let round = messages[asked..].iter().filter(|message| message["role"] == "assistant").count();
     let text = messages[asked]["content"].as_str().unwrap();
     let script = text.find("cue").and_then(|at| model.cues.lock().get(text.get(at..at + 8)?).cloned());
     let mut step = script.map_or(Step::say("Hello."), |steps| steps[round.min(steps.len() - 1)].clone());
+    step = model.misdeed.lock().clone().unwrap_or(step);
     let message = loop {
         match step {
             Step::Held(then) => {
                 model.released.cancelled().await;
+                step = *then;
+            }
+            Step::After(pause, then) => {
+                tokio::time::sleep(pause).await;
                 step = *then;
             }
             Step::Fail(status) => return StatusCode::from_u16(status).unwrap().into_response(),

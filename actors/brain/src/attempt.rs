@@ -7,7 +7,7 @@ use caesar_config::goal::GoalRequest;
 use caesar_config::settings::Task;
 use caesar_gate::{Done, GateError, Origin, without_codes};
 use caesar_llm::{Completion, LlmError, Message, Request, Role, Usage};
-use caesar_store::{Entry, StoreError};
+use caesar_store::{Entry, Store, StoreError};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -49,7 +49,11 @@ pub struct Observation {
 pub struct Attempted {
     pub observation: Observation,
     pub agent: Option<String>,
+    /// The one that answered last, if any did.
     pub model: String,
+    /// By the attempt or by its agent, perhaps with a provider.
+    pub asked_for: Option<String>,
+    pub had_fallback: bool,
     pub usage: Usage,
 }
 
@@ -69,22 +73,46 @@ impl Brain {
         let given = [Message::new(Role::User, attempt.task)];
         let mut setup = live.setup(Task::Proactive, agent.as_deref(), None, &given).await?;
         setup.model = attempt.model.or(setup.model);
-        let (decision_id, agent) = (&live.origin.decision_id, live.origin.agent.clone());
-        let mut row = json!({"decision_id": decision_id, "agent": agent, "messages": given, "setup": setup.keep(&self.store)});
+        let (origin, agent) = (live.origin.clone(), live.origin.agent.clone());
+        let kept = setup.keep(&self.store, &origin);
+        let row = json!({"decision_id": origin.decision_id, "agent": agent, "messages": given, "setup": kept, "error": "it was cut short"});
+        let mut record = Record { store: &self.store, session: Session::new(Vec::new(), &given, None), row };
 
-        let world = Metered { live, tokens: attempt.tokens.into(), calls: Mutex::default() };
-        let mut session = Session::new(Vec::new(), &given, None);
-        let (reply, error) = match timeout_at(attempt.deadline, session.run(&world, &setup)).await {
+        let world = Metered {
+            live,
+            tokens: attempt.tokens.into(),
+            calls: Mutex::default(),
+            had_fallback: false.into(),
+        };
+        let (reply, error) = match timeout_at(attempt.deadline, record.session.run(&world, &setup)).await {
             Ok(Ok(reply)) => (Some(reply), None),
             Ok(Err(_)) if *world.tokens.lock() == 0 => (None, Some("its tokens ran out".to_owned())),
             Ok(Err(error)) => (None, Some(error.to_string())),
             Err(_) => (None, Some("its time ran out".to_owned())),
         };
-        (row["reply"], row["error"]) = (json!(reply), json!(error));
-        let spent = session.account(&mut row);
-        self.store.note((Entry::new("goal.attempted", row), spent));
-        let observation = Observation { reply, error, calls: world.calls.into_inner() };
-        Ok(Attempted { observation, agent, model: session.model().to_owned(), usage: session.usage() })
+        (record.row["reply"], record.row["error"]) = (json!(reply), json!(error));
+        Ok(Attempted {
+            observation: Observation { reply, error, calls: world.calls.into_inner() },
+            agent,
+            model: record.session.model().to_owned(),
+            asked_for: setup.model,
+            had_fallback: world.had_fallback.into_inner(),
+            usage: record.session.usage(),
+        })
+    }
+}
+
+/// Writes the attempt's row, even if it is killed.
+struct Record<'a> {
+    store: &'a Store,
+    session: Session,
+    row: Value,
+}
+
+impl Drop for Record<'_> {
+    fn drop(&mut self) {
+        let spent = self.session.account(&mut self.row);
+        self.store.note((Entry::new("goal.attempted", self.row.take()), spent));
     }
 }
 
@@ -92,6 +120,7 @@ struct Metered<'a> {
     live: Live<'a>,
     tokens: Mutex<u64>,
     calls: Mutex<Vec<Value>>,
+    had_fallback: Mutex<bool>,
 }
 
 impl World for Metered<'_> {
@@ -100,6 +129,7 @@ impl World for Metered<'_> {
             return Err(LlmError::OverBudget(0));
         }
         let completion = self.live.complete(request).await?;
+        *self.had_fallback.lock() |= completion.is_fallback;
         let mut left = self.tokens.lock();
         *left = left.saturating_sub(completion.usage.total());
         Ok(completion)

@@ -32,16 +32,18 @@ impl Brain {
     }
 
     async fn carry_out(&self, run: &Run, report: &mut Value) -> Result<(), BrainError> {
-        let (job, candidates) = (&run.job, self.candidates_for_run(run.job.agent.as_deref())?);
-        let named = candidates.first().filter(|_| job.agent.is_some());
-        let origin = Arc::new(assigned(origin_of(run), named.map(AsRef::as_ref)));
+        let (job, mut unassigned) = (&run.job, origin_of(run));
+        unassigned.caller = self.as_of_now(unassigned.caller, job.agent.as_deref()).await?;
+        let named =
+            if job.agent.is_some() { self.candidates_for_run(job.agent.as_deref())?.pop() } else { None };
+        let origin = Arc::new(assigned(unassigned.clone(), named.as_deref()));
         self.memory.confine(&origin).await?;
         let results = self.fixed_actions(run, &origin, report).await;
         if let Some((goal, pursuer)) = job.goal.clone().zip(self.pursuer.get()) {
             // It must end, and write its episode, before the run is cut off.
             let max_seconds = goal.max_seconds.min(GOAL_SHARE * job.max_runtime_seconds);
             let goal = GoalRequest { agent: job.agent.clone().or(goal.agent.clone()), max_seconds, ..goal };
-            match pursuer.pursue(goal, origin_of(run)).await {
+            match pursuer.pursue(goal, unassigned).await {
                 Ok((goal_id, failure)) => {
                     report["goal_id"] = goal_id.into();
                     failure
@@ -53,13 +55,14 @@ impl Brain {
         }
         let Some(prompt) = &job.prompt else { return Ok(()) };
 
+        let candidates = self.candidates_for_run(job.agent.as_deref())?;
         let (agent, routing) =
             Live { brain: self, origin: origin.clone() }.route(&candidates, prompt, None).await;
         let live = Live { brain: self, origin: Arc::new(assigned(Origin::clone(&origin), agent.as_deref())) };
         let given = [briefing(prompt, &run.event, results)];
         let setup = live.setup(Task::Proactive, agent.as_deref(), None, &given).await?;
         (report["agent"], report["messages"], report["setup"]) =
-            (json!(live.origin.agent), json!(given), setup.keep(&self.store));
+            (json!(live.origin.agent), json!(given), setup.keep(&self.store, &live.origin));
         let mut session = Session::new(Vec::new(), &given, None);
         session.steps.extend(routing);
         let reply = session.run(&live, &setup).await;
@@ -108,9 +111,7 @@ impl Brain {
 
 fn origin_of(Run { decision_id, trigger_id, job, .. }: &Run) -> Origin {
     let mut caller = Caller::owner("trigger");
-    if let Some(asker) = job.caller.clone() {
-        (caller.name, caller.role) = asker;
-    }
+    caller.name = job.caller.clone().unwrap_or(caller.name);
     let limits = Limits { tools: job.tools.clone(), services: job.services.clone(), within: None };
     Origin {
         decision_id: decision_id.clone(),

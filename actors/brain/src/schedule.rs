@@ -16,6 +16,7 @@ use crate::Brain;
 
 /// No id in `triggers.yaml` can hold a colon.
 pub const ONE_TIME_PREFIX: &str = "once:";
+/// For each caller.
 const MAX_PENDING: usize = 100;
 const MAX_AHEAD: TimeDelta = TimeDelta::days(366);
 /// After this long, "turn off the fan" is no longer what anybody wants.
@@ -58,7 +59,9 @@ impl Tool for Schedule {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let (input, origin): (Input, _) = (permit.parse()?, permit.origin());
         let mut pending = self.0.store.reader().queued_runs(ONE_TIME_PREFIX).await.map_err(failed)?;
-        let is_full = pending.len() >= MAX_PENDING;
+        let is_callers =
+            |run: &&Run| run.job.caller.as_deref().unwrap_or_default() == origin.audience().caller();
+        let is_full = pending.iter().filter(is_callers).count() >= MAX_PENDING;
         // A trigger sees only its own, so that a webhook cannot read or cancel the household's.
         pending
             .retain(|run| origin.trigger.as_ref().is_none_or(|trigger| run.event["asked_by"] == **trigger));
@@ -96,7 +99,7 @@ impl Schedule {
             agent: origin.agent.clone(),
             caller: Some(&origin.caller)
                 .filter(|caller| !caller.is_owner())
-                .map(|caller| (caller.name.clone(), caller.role.clone())),
+                .map(|caller| caller.name.clone()),
             ..Job::default()
         };
         let id = format!("{ONE_TIME_PREFIX}{:.8}", Uuid::new_v4().simple().to_string());

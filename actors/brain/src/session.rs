@@ -16,6 +16,8 @@ use crate::{BrainError, Progress, history};
 
 /// One result must not fill a small model's window.
 const MAX_RESULT_CHARS: usize = 12_000;
+const INTERRUPTED: &str =
+    "the turn was cut short, and this call may or may not have been made; check before repeating it";
 const CUT_OFF: &str = "[The answer was cut off. The owner can raise CAESAR_LLM__MAX_TOKENS.]";
 
 /// What a session talks to: the real model and gate, or a recording of them.
@@ -43,7 +45,7 @@ impl Step {
     /// Asks a model, and makes a record of its answer.
     pub(crate) async fn take(world: &impl World, request: Request<'_>) -> Result<(Self, Message), LlmError> {
         let (at, began) = (timestamp(Utc::now()), Instant::now());
-        let Completion { message, model, usage, cut_off } = world.complete(request).await?;
+        let Completion { message, model, usage, cut_off, .. } = world.complete(request).await?;
         let mut calls = message.tool_uses.clone();
         calls.iter_mut().for_each(|call| call.input = without_codes(call.input.take()));
         let (ms, task, text) =
@@ -114,24 +116,27 @@ impl Session {
         only_reads: impl Fn(&str) -> bool,
     ) -> Vec<Result<Done, GateError>> {
         self.feed.iter().for_each(Feed::end_answer);
-        let (mut outcomes, mut results) = (Vec::new(), Vec::new());
+        // If the session is killed part of the way through, this is what the next turn learns.
+        let unfinished = asking
+            .tool_uses
+            .iter()
+            .map(|call| result_for(call, &Err(Failure::Unknown.because(INTERRUPTED).into())));
+        self.messages.extend([asking.clone(), Message::results(unfinished.collect())]);
+        let (mut outcomes, results) = (Vec::new(), self.messages.len() - 1);
         let batches: Vec<_> =
             asking.tool_uses.chunk_by(|a, b| only_reads(&a.name) && only_reads(&b.name)).collect();
         for together in batches {
-            let acts = !only_reads(&together[0].name);
-            // If the session is killed meanwhile, the action still goes ahead.
-            let had_acted = self.has_acted;
+            let (acts, had_acted) = (!only_reads(&together[0].name), self.has_acted);
             self.has_acted |= acts;
             for (outcome, result) in join_all(together.iter().map(|call| self.call(world, call))).await {
                 self.has_acted = had_acted || (acts && may_have_happened(&outcome));
                 if acts && !outcome.as_ref().is_ok_and(|done| done.result["confirmed"] != false) {
                     self.setbacks.push(result.content.clone());
                 }
+                self.messages[results].tool_results[outcomes.len()] = result;
                 outcomes.push(outcome);
-                results.push(result);
             }
         }
-        self.messages.extend([asking, Message::results(results)]);
         outcomes
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use caesar_config::settings::Task;
-use caesar_gate::{Effect, ToolSpec};
+use caesar_gate::{Effect, Limits, Origin, ToolSpec};
 use caesar_llm::{SystemPrompt, ToolDefinition};
 use caesar_store::{Reader, Store, StoreError};
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,10 @@ pub(crate) struct Kept {
     /// The part of the prompt that changes with each turn.
     addendum: String,
     pub(crate) max_iterations: u32,
+    /// What a call that was never made would have been judged on.
+    pub(crate) trigger: Option<String>,
+    pub(crate) limits: Limits,
+    pub(crate) audience: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,12 +68,15 @@ impl Setup {
         serde_json::to_string(&tools.collect::<Vec<_>>()).unwrap_or_default()
     }
 
-    pub(crate) fn keep(&self, store: &Store) -> Value {
+    pub(crate) fn keep(&self, store: &Store, origin: &Origin) -> Value {
         json!(Kept {
             prompt: store.keep_prompt(&self.system.stable),
             tools: store.keep_prompt(&self.tools_json()),
             addendum: self.system.volatile.clone(),
             max_iterations: self.max_iterations,
+            trigger: origin.trigger.clone(),
+            limits: origin.limits.clone(),
+            audience: origin.audience().0,
         })
     }
 }

@@ -85,7 +85,7 @@ impl<'a> Turn<'a> {
         self.session.steps.extend(routing);
         let model = chat.model.filter(|model| !model.is_empty());
         let setup = self.live.setup(Task::Chat, agent.as_deref(), model, &chat.messages).await?;
-        self.payload["setup"] = setup.keep(&brain.store);
+        self.payload["setup"] = setup.keep(&brain.store, &self.live.origin);
         self.session.run(&self.live, &setup).await
     }
 

@@ -15,6 +15,8 @@ use crate::judge::{self, Ruling};
 use crate::request::Request;
 use crate::{CALL_SERVICE, Catalogue, House, Origin, ToolError, ToolSpec, service};
 
+/// Begins the decision id of a notice. One may quote anybody's call, so no model may recall it.
+pub const NOTICE_PREFIX: &str = "notice-";
 const MAX_CALLS_IN_FLIGHT: u32 = 4096;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -96,6 +98,8 @@ impl Gate {
     /// For CAESAR's own notices to its operator, as input for `notify`. They are recorded like any call,
     /// but the policy is about what models and triggers may do, and must not be able to silence them.
     pub async fn send_notice(&self, notice: Value) -> Result<Done, GateError> {
-        Request::new(self, &Arc::new(Origin::person()), "notify", notice).run_unjudged().await
+        let mut origin = Origin::person();
+        origin.decision_id.insert_str(0, NOTICE_PREFIX);
+        Request::new(self, &Arc::new(origin), "notify", notice).run_unjudged().await
     }
 }

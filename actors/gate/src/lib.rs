@@ -22,7 +22,7 @@ pub use approval::{Approval, ApprovalError};
 pub use caller::{Audience, Caller};
 pub use catalogue::{Catalogue, NameTaken, Owner, Registered};
 pub use dispatch::without_codes;
-pub use gate::{Done, Gate, GateError};
+pub use gate::{Done, Gate, GateError, NOTICE_PREFIX};
 pub use origin::{Limits, Origin};
 pub use recorded::{Recorded, Retrial, summary};
 pub use schema::Schema;

@@ -95,6 +95,11 @@ pub trait Environment: Verifier {
     /// The task, as the model is to be given it.
     async fn encode_task(&self, goal: &Goal) -> Result<String, ToolError>;
 
+    /// Before any attempt. Such a goal is pursued all the same, but says nothing of a strategy.
+    async fn holds_already(&self, _: &Goal) -> bool {
+        false
+    }
+
     async fn fitness(&self, goal: &Goal, report: &Episode) -> Result<Fitness, ToolError>;
 
     /// The goal is over, however it ended.

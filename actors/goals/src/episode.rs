@@ -28,6 +28,12 @@ pub struct About {
     pub reason: String,
     /// It is still running, or was cut short.
     pub unfinished: bool,
+    /// Nothing needed doing.
+    pub held_already: bool,
+    /// A model from the fallback chain stood in.
+    pub had_fallback: bool,
+    pub delegated: bool,
+    pub timed_out: bool,
     pub fingerprint: String,
     pub zone: Option<String>,
     pub rlm: bool,

@@ -85,10 +85,10 @@ impl Goals {
 
     /// A goal that fails is an episode too. Dropping the future ends the goal, but not an action that it has begun.
     pub async fn run(&self, request: GoalRequest, origin: Origin) -> Result<Episode, GoalError> {
-        request.check().map_err(|problem| GoalError::Invalid(problem.into()))?;
         let environment = self.environment(&request.plugin).await?;
         let profile = environment.profile();
         let (zone, strategy) = (zone_for(&request, &profile)?, self.strategy_for(&request, &profile)?);
+        request.check().map_err(|problem| GoalError::Invalid(problem.into()))?;
         let id = format!(
             "{}-{:.6}",
             Utc::now().format("%Y%m%d-%H%M%S%3f"),

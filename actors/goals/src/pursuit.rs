@@ -1,4 +1,4 @@
-//! The loop: encode, queue, attempt, verify, and then retry, delegate or stop.
+//! The loop: queue, encode, attempt, verify, and then retry, delegate or stop.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,8 +62,8 @@ impl Pursuit {
             zone: (!request.rlm).then(|| goal.zone.clone()),
             rlm: request.rlm,
             strategy: strategy.clone(),
-            cost: Cost::default(),
             started_at: Utc::now(),
+            ..About::default()
         };
         let (goal_id, plugin, fitness) =
             (goal.id.clone(), profile.name.clone(), [("success".into(), 0.0)].into());
@@ -91,10 +91,12 @@ impl Pursuit {
 
     async fn in_full(&mut self) -> Result<String, Failed> {
         let (environment, deadline) = (self.environment.clone(), self.post.deadline);
-        let task = within(deadline, "the environment", environment.encode_task(&self.goal)).await?;
+        // The zone comes first, because an environment may set its world up as it encodes.
         let held = timeout_at(deadline, self.goals.queues.hold(&self.goal.zone)).await;
         let _held = held
             .map_err(|_| format!("its time ran out while another goal held the zone {}", self.goal.zone))?;
+        let task = within(deadline, "the environment", environment.encode_task(&self.goal)).await?;
+        self.episode.about.held_already = environment.holds_already(&self.goal).await;
         let task = task + &self.left_here().await.map_err(|error| error.to_string())?;
         let ending = self.attempts(&*environment, &task).await;
         self.conclude(ending.clone());
@@ -152,7 +154,8 @@ impl Pursuit {
         let Strategy { agent, model, .. } = self.strategy.clone();
         let attempted =
             self.goals.brain.attempt(Attempt { origin, agent, model, task, deadline, tokens }).await;
-        let Attempted { observation, agent, model, usage } = attempted.map_err(|error| error.to_string())?;
+        let Attempted { observation, agent, model, asked_for, had_fallback, usage } =
+            attempted.map_err(|error| error.to_string())?;
         let attempts = self.strategy.max_attempts - self.episode.attempts.len() as u32 - 1;
         *self.post.left.lock() = (attempts, tokens.saturating_sub(usage.total()));
 
@@ -166,9 +169,12 @@ impl Pursuit {
             (&mut self.episode.about, Cost { tokens: usage.total(), ms: began.elapsed().as_millis() as u64 });
         about.cost =
             Cost { tokens: about.cost.tokens.saturating_add(cost.tokens), ms: about.cost.ms + cost.ms };
+        about.had_fallback |= had_fallback;
+        about.timed_out = Instant::now() >= deadline;
         // So that it is still known which model this was, when the default has changed.
-        if self.episode.attempts.is_empty() && !model.is_empty() {
-            about.strategy.model.get_or_insert(model.clone());
+        if self.episode.attempts.is_empty() {
+            about.strategy.model =
+                asked_for.or(Some(model.clone()).filter(|model| !model.is_empty() && !had_fallback));
         }
         self.episode.attempts.push(AttemptRecord {
             decision_id,
@@ -182,6 +188,7 @@ impl Pursuit {
     }
 
     fn delegate(&mut self, named: Option<String>, seen: &str) -> Result<(), Failed> {
+        self.episode.about.delegated = true;
         let nobody =
             || format!("{seen} The verifier asked for another agent or model, and delegate_to names none.");
         match named.or(self.request.delegate_to.clone()).ok_or_else(nobody)? {

@@ -84,6 +84,6 @@ impl Draft {
                 name: call.name,
             });
         }
-        Ok(Completion { message, model, usage: self.usage, cut_off })
+        Ok(Completion { is_fallback: false, message, model, usage: self.usage, cut_off })
     }
 }

@@ -10,6 +10,7 @@ use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 
 use crate::draft::Draft;
+use crate::events::Events;
 use crate::{Completion, LlmError, Request, dialect, prose};
 
 const MAX_ANSWER_BYTES: usize = 16 << 20;
@@ -82,14 +83,13 @@ impl Exchange<'_> {
         Err(LlmError::Refused { provider: self.provider, status, detail, retry_after })
     }
 
-    /// Reads server-sent events or JSON lines; in both, a line of JSON is one event.
     async fn follow(
         self,
         mut response: Response,
         draft: &mut Draft,
         mut progress: impl FnMut(&Draft),
     ) -> Result<(), LlmError> {
-        let (mut pending, mut received) = (Vec::new(), 0);
+        let (mut events, mut received) = (Events::default(), 0);
         loop {
             let chunk = response.chunk().await.map_err(|error| self.garbled(&explain(&error)))?;
             let bytes = chunk.as_deref().unwrap_or(b"\n");
@@ -97,16 +97,7 @@ impl Exchange<'_> {
             if received > MAX_ANSWER_BYTES {
                 return Err(self.garbled("the stream is too long"));
             }
-            for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-                pending.extend_from_slice(piece);
-                if piece.ends_with(b"\n") {
-                    let event = pending.strip_prefix(b"data:").unwrap_or(&pending).trim_ascii();
-                    if event.starts_with(b"{") {
-                        self.absorb(event, draft)?;
-                    }
-                    pending.clear();
-                }
-            }
+            events.feed(bytes, |event| self.absorb(event, draft))?;
             progress(draft);
             if chunk.is_none() {
                 return Ok(());

@@ -9,13 +9,14 @@ use caesar_supervisors::Backoff;
 use chrono::Local;
 use parking_lot::Mutex;
 use prometheus::{IntCounterVec, register_int_counter_vec};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::Instrument;
 
 use crate::exchange::Exchange;
-use crate::{Budget, Completion, LlmError, Request, dialect, span};
+use crate::{Budget, Completion, LlmError, Request, Usage, dialect, span};
 
+const BYTES_A_TOKEN: usize = 4;
 const RETRIES: u32 = 2;
 const BACKOFF: Backoff = Backoff { initial: Duration::from_millis(250), max: Duration::from_secs(4) };
 /// How long a route that is down goes to the back of the chain.
@@ -73,7 +74,11 @@ impl Gateway {
         let (mut first_error, mut shown) = (None, String::new());
         for (route, model) in chain {
             let error = match self.persist(route, model, &request, &mut shown).await {
-                Ok(completion) => {
+                Ok(mut completion) => {
+                    completion.is_fallback = !std::ptr::eq(route, &known_as);
+                    if completion.usage.total() == 0 {
+                        completion.usage = estimate(&request, &completion);
+                    }
                     self.0.down_until.lock().remove(route);
                     let tokens = |direction| TOKENS.with_label_values(&[request.task.name(), direction]);
                     tokens("input").inc_by(completion.usage.input_tokens);
@@ -197,6 +202,15 @@ impl Gateway {
     fn exchange(&self, provider: Provider) -> Exchange<'_> {
         Exchange { settings: self.settings(), provider }
     }
+}
+
+/// For a server that reports no usage, so that budgets still hold.
+fn estimate(request: &Request<'_>, completion: &Completion) -> Usage {
+    let tokens = |text: String| text.len().div_ceil(BYTES_A_TOKEN) as u64;
+    let tools = request.tools.iter().map(|tool| tokens(format!("{}{}", tool.description, tool.input_schema)));
+    let input_tokens =
+        tokens(request.system.whole()) + tokens(json!(request.messages).to_string()) + tools.sum::<u64>();
+    Usage { input_tokens, output_tokens: tokens(json!(completion.message).to_string()) }
 }
 
 fn name_of(model: &Value) -> Option<String> {

@@ -6,6 +6,7 @@ mod budget;
 mod dialect;
 mod draft;
 mod error;
+mod events;
 mod exchange;
 mod gateway;
 mod message;
@@ -15,6 +16,8 @@ mod span;
 
 pub use budget::{Budget, Spending};
 pub use error::LlmError;
+#[cfg(any(test, fuzzing))]
+pub use events::read_stream;
 pub use gateway::Gateway;
 pub use message::{
     Completion, Message, Request, Role, SystemPrompt, TextSink, ToolDefinition, ToolResult, ToolUse, Usage,

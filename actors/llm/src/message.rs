@@ -130,4 +130,6 @@ pub struct Completion {
     pub usage: Usage,
     /// It hit the token limit. Its tool calls, which may be incomplete, have been dropped.
     pub cut_off: bool,
+    /// The model that was asked for failed, and this one stood in.
+    pub is_fallback: bool,
 }

@@ -136,7 +136,7 @@ async fn every_dialect_streams_the_same_answer_and_drops_calls_that_were_cut_off
             let usage = Usage { input_tokens: 7, output_tokens: 2 };
             assert_eq!(
                 completion,
-                Ok(Completion { message, model: "m".into(), usage, cut_off }),
+                Ok(Completion { is_fallback: false, message, model: "m".into(), usage, cut_off }),
                 "{provider}"
             );
             assert_eq!(shown, "Zoë");

@@ -1,6 +1,6 @@
 //! Keeps one caller's decisions from another, and a protected agent's from every other agent.
 
-use caesar_gate::{Audience, Origin};
+use caesar_gate::{Audience, NOTICE_PREFIX, Origin};
 use caesar_store::{Change, DECISION_OF_ROW, StoreError, Tx, timestamp};
 use chrono::Utc;
 
@@ -8,7 +8,10 @@ use crate::Memory;
 
 /// SQL for the audience of a row of `audit_log`.
 pub(crate) fn of_row() -> String {
-    format!("coalesce((SELECT audience FROM decision_audiences WHERE decision_id = {DECISION_OF_ROW}), '')")
+    format!(
+        "coalesce((SELECT audience FROM decision_audiences WHERE decision_id = {DECISION_OF_ROW}),
+                  iif({DECISION_OF_ROW} LIKE '{NOTICE_PREFIX}%', '*', ''))"
+    )
 }
 
 impl Memory {
@@ -18,6 +21,12 @@ impl Memory {
             Some(confine) => self.store.record(confine).await,
             None => Ok(()),
         }
+    }
+
+    pub(crate) async fn has_audiences(&self) -> Result<bool, StoreError> {
+        Ok(sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM decision_audiences)")
+            .fetch_one(self.store.reader().pool())
+            .await?)
     }
 
     pub(crate) async fn is_confined(&self, decision_id: Option<&str>) -> Result<bool, StoreError> {

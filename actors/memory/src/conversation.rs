@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
+use caesar_config::settings::OWNER;
 use caesar_gate::{Audience, Caller, Origin};
 use caesar_llm::Message;
 use caesar_store::{AuditId, Change, Entry, Reader, StoreError, Tx};
@@ -49,7 +50,7 @@ impl Conversation {
 impl Memory {
     /// Waits for the turns that came before, in the order in which they came. Each of them has deadlines.
     pub async fn conversation(&self, caller: &Caller, id: &str) -> Result<Conversation, StoreError> {
-        let id = &if caller.is_owner() { id.to_owned() } else { format!("{}/{id}", caller.name) };
+        let id = &key(&caller.name, id);
         let lock = {
             let mut locks = self.locks.0.lock();
             locks.retain(|_, lock| lock.strong_count() > 0);
@@ -95,14 +96,18 @@ pub struct Thread {
 }
 
 /// What the turn that ended in this row had to go on.
-pub async fn history_before(reader: &Reader, row: AuditId) -> Result<Vec<Message>, StoreError> {
-    let own = sqlx::query_as::<_, (String, _)>(
-        "SELECT session_id, audience FROM conversation_turns WHERE audit_log_id = ?",
-    );
-    match own.bind(row.0).fetch_optional(reader.pool()).await? {
-        Some((id, audience)) => Ok(heard_by(&turns(reader, &id, row).await?, &Audience(audience))),
-        None => Ok(Vec::new()),
-    }
+pub async fn history_before(
+    reader: &Reader,
+    row: AuditId,
+    id: &str,
+    audience: &Audience,
+) -> Result<Vec<Message>, StoreError> {
+    Ok(heard_by(&turns(reader, &key(audience.caller(), id), row).await?, audience))
+}
+
+/// The owner's conversations keep their own names.
+fn key(caller: &str, id: &str) -> String {
+    if matches!(caller, "" | OWNER) { id.to_owned() } else { format!("{caller}/{id}") }
 }
 
 fn heard_by(turns: &[Turn], audience: &Audience) -> Vec<Message> {

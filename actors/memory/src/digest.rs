@@ -128,7 +128,7 @@ async fn digest<D: Digest>(
         let system = SystemPrompt { stable: D::INSTRUCTIONS.into(), volatile: String::new() };
         let messages = [Message::new(Role::User, D::material(&chat).to_string())];
         change = match memory.llm.complete(Request::new(D::TASK, &system, &messages)).await {
-            Ok(Completion { message, model, usage, cut_off }) => {
+            Ok(Completion { message, model, usage, cut_off, .. }) => {
                 spent =
                     Some(TokenUse::today(D::TASK.name(), &model, usage.input_tokens, usage.output_tokens));
                 D::read(&chat, &message.content).filter(|_| !cut_off)

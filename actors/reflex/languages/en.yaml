@@ -3,8 +3,10 @@
 # A pattern holds words, (one|other), [optional], <rule> and {slot}. Case and punctuation do not count.
 #   {name} {place} {kind}   an entity's name or alias; an area or a floor; a noun from `kinds`
 #   {number} {item}         a number; free text
+#   {dozens}                a number above ten
 #   {color} and so on       a phrase from `lists`
 #   {all} {and} {request}   take no words: every match is meant; another target begins; a "?" is only politeness
+#   {bare}                  takes none either: no article follows. With no verb, "the oven on" may be a remark
 # A sentence must match with no word left over. Leave out whatever could mean two things: the model gets those.
 
 # Applied to sentences, patterns and names alike. An empty spelling drops the word.
@@ -12,6 +14,7 @@ spellings: {
   "%": percent, "°": degrees, degree: degrees, "&": and, please: "", pls: "", plz: "", kindly: "",
   colour: color, grey: gray, television: tv, telly: tv, televisions: tvs, todo: to do, todos: to dos,
   whats: what is, hows: how is, id: i would, livingroom: living room, lightbulb: light bulb, unpause: resume,
+  lets: lets, nightlight: night light,
 }
 
 numbers: {
@@ -52,8 +55,8 @@ kinds:
   - {one: [gate], many: [gates], of: [cover.gate]}
   - {one: [garage, garage door], many: [garage doors], of: [cover.garage, binary_sensor.garage_door]}
   - {one: [window], many: [windows], of: [cover.window, binary_sensor.window]}
-  - {one: [door], many: [doors], of: [lock, cover.door, binary_sensor.door]}
-  - {one: [lock, door lock], many: [locks, door locks], of: [lock]}
+  - {one: [door], many: [doors], of: [lock, cover.door, binary_sensor.door], is_vague: true}
+  - {one: [lock, door lock, deadbolt], many: [locks, door locks], of: [lock], may_be_dropped: true}
   - {one: [valve], many: [valves], of: [valve]}
   - {one: [thermostat], many: [thermostats], of: [climate]}
   - {one: [tv], many: [tvs], of: [media_player.tv]}
@@ -70,7 +73,8 @@ kinds:
 doubts: >-
   and or but plus also it that this these those them they one ones same everything anything something nothing all
   what whatever ingredients not no dont never except without if unless when whenever once until before after then
-  at on in from tomorrow today tonight later every some more another
+  at on in from tomorrow today tonight later every some more another back again instead few item items
+  thing things stuff him her me us last first completed duplicates
 # An {item} does not begin with one of these.
 articles: [the, my, our]
 
@@ -99,7 +103,7 @@ rules:
   in: in|inside|on|at|of
   where: <in> [<the>] {place}|{place}
   everywhere: (everywhere|(in|throughout|around) <the> [whole|entire] (house|home|apartment|flat)) {all}
-  every: (all [of] [<the>]|every|each|both [of] [<the>]) {all}
+  every: (all [of] [<the>]|every|each) {all}
   # With no "in the kitchen" after it.
   named: "[<the>] [{place}] ({name} [{kind}]|{kind})"
   one: <named> [<where>]|<every> [{place}] {kind} [<where>]|[<the>|<every>] {kind} <everywhere>
@@ -108,30 +112,31 @@ rules:
     |[<the>] {place} and {and} [<the>] {place} {kind}
   # The device may go unsaid.
   spot: <target>|[<the>] {place}
-  turn: turn|switch|put|flip|power
+  turn: turn|switch|put|flip|pop|power
   set: set|change|adjust|put|turn|make|switch
   percent: (percent|per cent)
-  amount: "{number} [<percent>]|[the] {level} [level]"
-  media: "[the|my] (music|song|track|media|playback|audio|video|movie|show)"
+  amount: "{number} <percent>|{dozens}|[the] {level} [level]"
+  media: "[the|my] (music|song|track|media|playback|audio)"
   via: "[(on|in|for) <spot>]"
+  volume: "<spot> volume|[the] volume [(on|of|in|for) <spot>]"
   heat: temperature|temp|heat|heating
   degrees: "{number} [degrees]"
   tell: "[tell me|check|do you know]"
 
 intents:
   - say:
-      - "[<turn>] on <target>|[<turn>] <target> [back] on [<where>]|<turn> back on <target>|(activate|enable) <target>"
+      - "[<turn>] on <target>|(<turn>|{bare}) <target> [back] on [<where>]|<turn> back on <target>|(activate|enable) <target>"
       - "<in> [<the>] {place} <turn> (on <named>|<named> on)|(i want|i need|i would like) <target> on"
     call: {light: turn_on, switch: turn_on, fan: turn_on, input_boolean: turn_on, media_player: turn_on,
            climate: turn_on, humidifier: turn_on, water_heater: turn_on, group: turn_on}
     reply: Turned on {things}.
   - say:
-      - "[<turn>|shut] off <target>|[<turn>|shut] <target> [back] off [<where>]|(deactivate|disable) <target>"
+      - "[<turn>|shut] off <target>|(<turn>|shut|{bare}) <target> [back] off [<where>]|(deactivate|disable) <target>"
       - "<in> [<the>] {place} <turn> (off <named>|<named> off)|(i want|i need|i would like) <target> off"
     call: {light: turn_off, switch: turn_off, fan: turn_off, input_boolean: turn_off, media_player: turn_off,
            climate: turn_off, humidifier: turn_off, water_heater: turn_off, group: turn_off}
     reply: Turned off {things}.
-  - say: ["(turn|put) out <target>|[turn|put] <target> out [<where>]|(kill|cut) <target>"]
+  - say: ["(turn|put) out <target>|(turn|put|{bare}) <target> out [<where>]|(kill|cut) <target>"]
     call: {light: turn_off}
     reply: Turned off {things}.
   - say: [toggle <target>]
@@ -144,9 +149,10 @@ intents:
   # Lights
   - say:
       - "(<set>|dim|brighten|lower|raise|bring) [up|down] <target> [up|down] to (<amount>|[the] {least}) [brightness] [<where>]"
-      - "[<set>|dim] <target> [to|at] {number} <percent> [brightness] [<where>]"
+      - "(<set>|{bare}) <target> [to|at] {number} <percent> [brightness] [<where>]|{bare} <target> to <amount>"
       - "<turn> (on <target>|<target> on) (to|at) ({number} <percent>|{level}) [brightness]"
-      - "[<set>|increase|decrease|lower|raise] <spot> brightness [level] [to] (<amount>|[the] {least})"
+      - "[<set>] <spot> brightness [level] [to] (<amount>|[the] {least})"
+      - "(increase|decrease|lower|raise) <spot> brightness [level] to <amount>"
       - "[<set>|increase|decrease|lower|raise] [the] brightness [level] (of|in|on|for) <spot> to (<amount>|[the] {least})"
       - "<set> [the] brightness to (<amount>|[the] {least}) (of|in|on|for) <spot>"
       - "(dim|brighten) [<the>] {place} to {number} <percent>"
@@ -164,7 +170,7 @@ intents:
     divide_by: -1
     reply: Dimmed {things}.
   - say:
-      - "[<set>] <target> [color] [to] {color} [<where>]|<turn> on <target> [in|to] {color}"
+      - "(<set>|{bare}) <target> [color] [to] {color} [<where>]|<turn> on <target> [in|to] {color}"
       - "<set> [the] color (of|in|on|for) <spot> to {color}|<set> [<the>] {place} color to {color}"
     call: {light: turn_on}
     field: color_name
@@ -183,10 +189,10 @@ intents:
   - say: ["(close|shut) <target> [all the way|fully|completely]|fully close <target>"]
     call: {cover: close_cover, valve: close_valve}
     reply: Closed {things}.
-  - say: ["(raise|lift|(roll|pull|put) up) <target>|(roll|pull|put) <target> up|<target> up"]
+  - say: ["(raise|lift|(roll|pull|put) up) <target>|(roll|pull|put) <target> up|{bare} <target> up"]
     call: {cover.blind: open_cover, cover.shade: open_cover, cover.shutter: open_cover}
     reply: Opened {things}.
-  - say: ["(lower|(roll|pull|put) down) <target>|(roll|pull|put) <target> down|<target> down"]
+  - say: ["(lower|(roll|pull|put) down) <target>|(roll|pull|put) <target> down|{bare} <target> down"]
     call: {cover.blind: close_cover, cover.shade: close_cover, cover.shutter: close_cover}
     reply: Closed {things}.
   - say: ["<turn> on <target>|<turn> <target> on"]
@@ -196,8 +202,8 @@ intents:
     call: {valve: close_valve}
     reply: Closed {things}.
   - say:
-      - "(set|move|put|adjust|open|raise|lower) <target> [position] to ({number} [<percent>]|{half}) [open] [<where>]"
-      - "[open] <target> [to] {number} <percent> [open]|(open|close) <target> {half}"
+      - "(set|move|put|adjust|open|raise|lower) <target> [position] to ({number} <percent>|{dozens}|{half}) [open] [<where>]"
+      - "open <target> {number} <percent>|(open|close) <target> {half}"
       - "set [the] position of <target> to {number} [<percent>]"
     call: {cover: set_cover_position, valve: set_valve_position}
     field: position
@@ -216,11 +222,11 @@ intents:
 
   # Fans and climate
   - say: [start <target>]
-    call: {fan: turn_on}
+    call: {fan: turn_on, switch: turn_on}
     reply: Turned on {things}.
   - say:
       - "<set> [up|down] <target> [speed] [up|down] to <amount> [speed] [<where>]"
-      - "<target> [speed] [to|at] {number} <percent>|<set> [the] speed of <target> to <amount>"
+      - "{bare} <target> [speed] [to|at] {number} <percent>|<set> [the] speed of <target> to <amount>"
       - "<set> [the] fan speed [(in|for|of) <spot>] to <amount> [<where>]"
       - "<turn> (on <target>|<target> on) (to|at) {number} <percent> [speed]"
     call: {fan: set_percentage}
@@ -232,6 +238,7 @@ intents:
          [<where>] to <degrees> [<where>]"
       - "(<set>|raise|lower|increase|decrease) [the] <heat> (of|on|for) <spot> to <degrees>"
       - "(<set>|heat|cool|warm) [up|down] <spot> [up|down] to {number} degrees|make it {number} degrees [<where>]"
+      - "{bare} <target> {number} degrees"
     call: {climate: set_temperature}
     field: temperature
     range: [5, 95]
@@ -268,8 +275,8 @@ intents:
     prefer: playing
     reply: Went back on {things}.
   - say:
-      - "[<set>|increase|decrease|raise|lower] [up|down] (<spot> volume|[the] volume [(on|of|in|for) <spot>]) [up|down]
-         [to] <amount> <via>"
+      - "[set] <volume> <amount> <via>"
+      - "[<set>|increase|decrease|raise|lower] [up|down] <volume> [up|down] to (<amount>|{number}) <via>"
     call: {media_player: volume_set}
     field: volume_level
     divide_by: 100
@@ -277,14 +284,14 @@ intents:
     prefer: playing
     reply: Set the volume of {things} to {value}%.
   - say:
-      - "(turn up|increase|raise) (<spot> volume|[the] volume [(on|of|in|for) <spot>]|<target>|<media> <via>)"
+      - "(turn up|increase|raise) (<volume>|<target>|<media> <via>)"
       - "[turn] (<spot> volume|[the] volume|<media>) up <via>|turn <target> up|[make] <target> louder|louder <via>"
     call: {media_player: volume_up}
     implied: one
     prefer: playing
     reply: Turned up {things}.
   - say:
-      - "(turn down|decrease|lower|reduce) (<spot> volume|[the] volume [(on|of|in|for) <spot>]|<target>|<media> <via>)"
+      - "(turn down|decrease|lower|reduce) (<volume>|<target>|<media> <via>)"
       - "[turn] (<spot> volume|[the] volume|<media>) down <via>|turn <target> down|[make] <target> quieter|quieter <via>"
     call: {media_player: volume_down}
     implied: one
@@ -340,11 +347,14 @@ intents:
 
   # Questions
   - say:
+      - "(is|are) <target> on or off"
       - "(is|are) <target> [still|currently] {on_off} [<where>]|(did|have) (i|we) (leave|left) <target> {on_off}"
       - "(tell me|check|do you know) (if|whether) <target> (is|are) [still] {on_off}"
       - "((is|are) [there] any [of the]|which|what|how many) {all} [{place}] {kind} [<where>] [is|are] [still] {on_off} [<where>]"
-    read: {light: state, switch: state, fan: state, input_boolean: state, humidifier: state, media_player: state}
-    states: {playing: on, paused: on, idle: on, buffering: on, standby: off}
+    read: {light: state, switch: state, fan: state, input_boolean: state, humidifier: state, media_player: state,
+           climate: state}
+    states: {playing: on, paused: on, idle: on, buffering: on, standby: off, heat: on, cool: on, heat_cool: on, auto: on,
+             dry: on, fan_only: on}
     plural_is_all: true
   - say:
       - "(is|are) <target> [still|currently] {open_closed} [<where>]|(did|have) (i|we) (leave|left) <target> {open_closed}"

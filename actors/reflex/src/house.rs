@@ -45,10 +45,18 @@ pub(crate) type Members = Vec<usize>;
 #[derive(Default)]
 pub(crate) struct Named {
     pub(crate) exactly: Members,
-    /// But for their area's name, or for a plural.
+    /// But for their first words, a noun at the end, or a plural.
     pub(crate) loosely: Members,
     /// Those whose names end in it, which make a loose match doubtful.
     pub(crate) ending: Members,
+}
+
+/// The things that a common noun stands for.
+pub(crate) struct Sort {
+    pub(crate) members: Members,
+    /// Whatever has the noun at the end of its name, member or not: a switch named Hall Light.
+    pub(crate) namesakes: Members,
+    pub(crate) is_vague: bool,
 }
 
 /// Make it again when names or places change. States are read at the time.
@@ -59,7 +67,7 @@ pub struct House {
     /// An area and a floor may share a name.
     pub(crate) places: HashMap<String, [Members; 2]>,
     /// With whether the phrase is a plural.
-    pub(crate) kinds: HashMap<String, (Arc<Members>, bool)>,
+    pub(crate) kinds: HashMap<String, (Arc<Sort>, bool)>,
 }
 
 impl House {
@@ -81,7 +89,16 @@ impl House {
             }
             for name in [language.phrase(&thing.name)].into_iter().chain(phrases(&thing.aliases)) {
                 let short = areas.iter().filter_map(|area| name.strip_prefix(area)?.strip_prefix(' '));
-                for form in short.chain([name.as_str()]).flat_map(forms) {
+                let tails =
+                    name.match_indices(' ').map(|(at, _)| &name[at + 1..]).filter(|tail| tail.contains(' '));
+                let nouns = language
+                    .kinds
+                    .iter()
+                    .filter(|kind| kind.may_be_dropped && kind.of.iter().any(|of| thing.is(of)));
+                let heads = nouns
+                    .flat_map(|kind| &kind.one)
+                    .filter_map(|noun| name.strip_suffix(noun)?.strip_suffix(' '));
+                for form in short.chain(tails).chain(heads).chain([name.as_str()]).flat_map(forms) {
                     enrol(&mut names.entry(form).or_default().loosely, index);
                 }
                 enrol(&mut names.entry(name.clone()).or_default().exactly, index);
@@ -103,24 +120,31 @@ fn enrol(members: &mut Members, index: usize) {
     }
 }
 
-fn kinds(language: &Language, things: &[Thing]) -> HashMap<String, (Arc<Members>, bool)> {
-    let mut kinds = HashMap::new();
+fn kinds(language: &Language, things: &[Thing]) -> HashMap<String, (Arc<Sort>, bool)> {
+    let (mut kinds, names) =
+        (HashMap::new(), things.iter().map(|thing| language.phrase(&thing.name)).collect::<Vec<_>>());
     for kind in &language.kinds {
-        // Many devices have no class, and only their names say what they are.
-        let is_called_so = |thing: &Thing| {
-            let name = format!(" {}", language.phrase(&thing.name));
-            kind.one.iter().chain(&kind.many).any(|noun| name.ends_with(&format!(" {noun}")))
+        let ends_in = |name: &str, noun: &String| {
+            name.strip_suffix(noun).is_some_and(|rest| rest.is_empty() || rest.ends_with(' '))
         };
-        let belongs = |thing: &Thing| {
+        let is_called_so =
+            |&index: &usize| kind.one.iter().chain(&kind.many).any(|noun| ends_in(&names[index], noun));
+        // Many devices have no class, and only their names say what they are.
+        let belongs = |index: &usize| {
+            let thing = &things[*index];
             let is_unclassed = |selector: &str| {
                 thing.device_class.is_none() && selector.split('.').next() == Some(thing.domain())
             };
             kind.of
                 .iter()
-                .any(|selector| thing.is(selector) || (is_unclassed(selector) && is_called_so(thing)))
+                .any(|selector| thing.is(selector) || (is_unclassed(selector) && is_called_so(index)))
         };
-        let members: Arc<Members> =
-            Arc::new((0..things.len()).filter(|&index| belongs(&things[index])).collect());
+        let all = || 0..things.len();
+        let members = Arc::new(Sort {
+            members: all().filter(belongs).collect(),
+            namesakes: all().filter(is_called_so).collect(),
+            is_vague: kind.is_vague,
+        });
         for (nouns, is_plural) in [(&kind.one, false), (&kind.many, true)] {
             kinds.extend(nouns.iter().map(|noun| (language.phrase(noun), (members.clone(), is_plural))));
         }

@@ -42,6 +42,12 @@ pub(crate) struct Kind {
     pub(crate) many: Vec<String>,
     /// Each is a domain, or `domain.device_class`.
     pub(crate) of: Vec<String>,
+    /// Names often end in this noun, and people leave it out: "Front Door Lock".
+    #[serde(default)]
+    pub(crate) may_be_dropped: bool,
+    /// Not all of those are one: a lock need not be on a door.
+    #[serde(default)]
+    pub(crate) is_vague: bool,
 }
 
 #[derive(Default, Deserialize)]

@@ -99,6 +99,11 @@ impl<'a> Sentence<'a> {
             Slot::All => {
                 return found.push(Reading { target: Target { is_all: true, ..target }, ..from.clone() });
             }
+            Slot::Bare => {
+                let is_article = |word: &Word| house.language.articles.contains(&word.text);
+                return found
+                    .extend((!self.words.get(from.position).is_some_and(is_article)).then(|| from.clone()));
+            }
             Slot::And => {
                 return found.push(Reading {
                     earlier: from.targets(),
@@ -136,6 +141,9 @@ impl<'a> Sentence<'a> {
                 }
                 _ if from.value.is_some() => {}
                 Slot::Number => found.extend(self.number(phrase).map(Value::from).map(valued)),
+                Slot::Dozens => {
+                    found.extend(self.number(phrase).filter(|&n| n > 10.0).map(Value::from).map(valued))
+                }
                 Slot::Item => {
                     found.extend(self.item(&self.words[from.position..position]).map(Value::from).map(valued))
                 }

@@ -25,12 +25,16 @@ pub(crate) enum Slot {
     Place,
     Kind,
     Number,
+    /// A number above ten. With no unit, a smaller one may be a step on some dial.
+    Dozens,
     /// Free text, such as what to put on a list.
     Item,
     /// A phrase from one of the language's lists.
     Listed(String),
     /// The rest take no words. This one says that every match is meant.
     All,
+    /// No article follows.
+    Bare,
     /// Another target begins.
     And,
     /// A question mark on this sentence is only politeness.
@@ -86,6 +90,8 @@ fn part(token: &str, tokens: &mut Tokens<'_>, scope: &impl Scope) -> Result<Patt
             "place" => Slot::Place,
             "kind" => Slot::Kind,
             "number" => Slot::Number,
+            "dozens" => Slot::Dozens,
+            "bare" => Slot::Bare,
             "item" => Slot::Item,
             "all" => Slot::All,
             "and" => Slot::And,

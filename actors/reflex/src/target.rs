@@ -1,6 +1,6 @@
 //! From the words that name a target to the things that they mean.
 
-use crate::house::{Members, Named};
+use crate::house::{Members, Named, Sort};
 use crate::language::{Implied, Intent};
 use crate::{House, States};
 
@@ -11,7 +11,7 @@ pub(crate) struct Target<'a> {
     pub(crate) is_noun: bool,
     pub(crate) is_place: bool,
     pub(crate) place: Option<&'a Members>,
-    pub(crate) kind: Option<&'a Members>,
+    pub(crate) kind: Option<&'a Sort>,
     pub(crate) is_plural: bool,
     pub(crate) is_all: bool,
 }
@@ -86,19 +86,36 @@ impl Resolver<'_, '_> {
         }
         let loose = self.fitting(target, name.loosely.iter().copied().filter(|_| !target.is_noun));
         let rivals = name.ending.iter().chain(&name.exactly).chain(&name.loosely);
-        let mut rivals = rivals.filter(|&&index| is_in(target.place, index) && is_in(target.kind, index));
+        let mut rivals = rivals.filter(|&&index| {
+            is_in(target.place, index) && is_in(target.kind.map(|kind| &kind.members), index)
+        });
+        let is_its_sensor = |index: &usize| {
+            name.exactly.contains(index) && self.house.things[*index].domain().ends_with("sensor")
+        };
         // With no place to go by, even a thing that cannot do this may be the one that was meant.
-        let is_rival =
-            |index: &usize| !loose.contains(index) && (target.place.is_none() || self.applies_to(*index));
+        let is_rival = |index: &usize| {
+            !loose.contains(index)
+                && (self.applies_to(*index) || (target.place.is_none() && !is_its_sensor(index)))
+        };
         let is_clear = loose.len() == 1 && !may_be_room && !rivals.any(is_rival);
         (Rank::Loose, loose, is_clear)
     }
 
-    fn by_kind(&self, target: &Target<'_>, kind: &Members) -> (Rank, Members, bool) {
-        let things = self.without_groups(self.fitting(target, target.place.unwrap_or(kind).iter().copied()));
-        let has_bounds = target.place.is_some() || self.intent.plural_is_all;
-        let is_clear = things.len() == 1 || target.is_all || (target.is_plural && has_bounds);
-        (Rank::Kind, things, is_clear)
+    fn by_kind(&self, target: &Target<'_>, kind: &Sort) -> (Rank, Members, bool) {
+        let things =
+            self.without_groups(self.fitting(target, target.place.unwrap_or(&kind.members).iter().copied()));
+        let (is_safe, is_called_so) =
+            (self.intent.plural_is_all, things.iter().any(|&index| is_in(Some(&kind.namesakes), index)));
+        let is_enough = things.len() == 1 || (target.is_plural && (target.place.is_some() || is_safe));
+        let is_rival = |&index: &usize| {
+            is_in(target.place, index) && !is_in(Some(&kind.members), index) && self.applies_to(index)
+        };
+        let is_contested = kind.namesakes.iter().any(is_rival) && !(target.is_plural && is_called_so);
+        // "Unlock the door" is not about a padlock, nor about the one door of several that has a lock.
+        let is_guess = kind.is_vague
+            && !is_safe
+            && (!is_called_so || (target.place.is_none() && kind.members.len() > things.len()));
+        (Rank::Kind, things, target.is_all || (is_enough && !is_contested && !is_guess))
     }
 
     fn implied(&self, target: &Target<'_>) -> Option<(Rank, Members, bool)> {
@@ -123,7 +140,9 @@ impl Resolver<'_, '_> {
     fn fitting(&self, target: &Target<'_>, candidates: impl Iterator<Item = usize>) -> Members {
         candidates
             .filter(|&index| {
-                is_in(target.place, index) && is_in(target.kind, index) && self.applies_to(index)
+                is_in(target.place, index)
+                    && is_in(target.kind.map(|kind| &kind.members), index)
+                    && self.applies_to(index)
             })
             .collect()
     }

@@ -30,9 +30,11 @@ pub(crate) fn split(text: &str, spellings: &HashMap<String, String>) -> Vec<Word
             && is(end, char::is_numeric)
             && !is(start.wrapping_sub(1), char::is_alphanumeric);
         if is_sign || !(first.is_whitespace() || "-_,.!?;:".contains(first)) {
-            let plain = text[source.clone()].to_lowercase();
-            let plain = if first.is_alphanumeric() { plain.replace(['\'', '’'], "") } else { plain };
-            let usual = spellings.get(&plain).unwrap_or(&plain).split_whitespace();
+            let typed = text[source.clone()].to_lowercase().replace('’', "'");
+            let plain = if first.is_alphanumeric() { typed.replace('\'', "") } else { typed.clone() };
+            // "The oven's on" must not read as "the ovens on".
+            let parted = typed.strip_suffix("'s").map(|stem| format!("{stem} 's"));
+            let usual = spellings.get(&plain).or(parted.as_ref()).unwrap_or(&plain).split_whitespace();
             words.extend(usual.map(|text| Word { text: text.to_owned(), source: source.clone() }));
         }
         start = end;

@@ -151,7 +151,7 @@ fn a_reply_says_what_was_seen() {
         ),
         (
             reply("are the doors locked", saw(&[("lock.front", "locked"), ("lock.back", "jammed")])),
-            "Back Door is jammed. Front Door is locked.",
+            "Back Door Deadbolt is jammed. Front Door is locked.",
         ),
         (reply("how warm is the bedroom", saw(&[("sensor.bedroom", "19.5")])), "Bedroom Sensor is 19.5 °C."),
     ] {

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use sqlx::sqlite::SqlitePoolOptions;
 use sqlx::{AssertSqlSafe, QueryBuilder, Sqlite, SqlitePool};
 
-use crate::{AuditId, OpenError, Row, StoreError, file, migrate, timestamp};
+use crate::{AuditId, OpenError, PART_OF, Row, StoreError, file, migrate, timestamp};
 
 /// SQL for a row's decision id, in the form that is indexed.
 pub const DECISION_OF_ROW: &str =
@@ -41,7 +41,11 @@ impl Query {
             row.event_type.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
         (self.event_types.is_empty() || self.event_types.iter().any(is_in))
-            && self.decision_id.as_ref().is_none_or(|id| row.json()["decision_id"] == **id)
+            && self.decision_id.as_ref().is_none_or(|id| {
+                row.json()["decision_id"]
+                    .as_str()
+                    .is_some_and(|own| own == id || own.split(PART_OF).next() == Some(id))
+            })
     }
 
     fn sql(&self) -> QueryBuilder<Sqlite> {
@@ -49,7 +53,9 @@ impl Query {
         sql.push(" SELECT id, ts, event_type, payload FROM ");
         match &self.decision_id {
             Some(decision_id) => {
-                sql.push(format!("audit_log WHERE {DECISION_OF_ROW} = ")).push_bind(decision_id);
+                // Its parts too. No character of an id sorts before the one that marks a part.
+                sql.push(format!("audit_log WHERE {DECISION_OF_ROW} BETWEEN ")).push_bind(decision_id);
+                sql.push(" AND ").push_bind(format!("{decision_id}{PART_OF}~"));
                 self.push_types(sql.push(" AND "), "event_type");
             }
             None if self.event_types.is_empty() => _ = sql.push("audit_log WHERE true"),
@@ -73,9 +79,11 @@ impl Query {
     }
 
     fn push_page(&self, sql: &mut QueryBuilder<Sqlite>) {
-        sql.push(" AND id > ").push_bind(self.after.unwrap_or_default().0);
-        sql.push(" AND id < ").push_bind(self.before.map_or(i64::MAX, |before| before.0));
-        sql.push(if self.after.is_some() { " ORDER BY id" } else { " ORDER BY id DESC" });
+        // The plus keeps SQLite from walking the whole log in order, in place of the decision's few rows.
+        let id = if self.decision_id.is_some() { "+id" } else { "id" };
+        sql.push(format!(" AND {id} > ")).push_bind(self.after.unwrap_or_default().0);
+        sql.push(format!(" AND {id} < ")).push_bind(self.before.map_or(i64::MAX, |before| before.0));
+        sql.push(format!(" ORDER BY {id}{}", if self.after.is_some() { "" } else { " DESC" }));
         sql.push(" LIMIT ").push_bind(self.limit);
     }
 }

@@ -148,6 +148,14 @@ impl Agents {
             }
             loaded.agents.push(Arc::new(agent));
         }
+        // Or a file that was emptied by mistake would lift every limit.
+        if loaded.agents.is_empty() {
+            return Err(FileError::new(
+                path,
+                None,
+                "it has no agent; add one under `agents:`, or unset CAESAR_AGENTS__PATH",
+            ));
+        }
         Ok(loaded)
     }
 

@@ -43,6 +43,7 @@ fn each_mistake_is_named_with_its_place() {
         ("agents:\n  a: {protectd: true}".into(), "", "line 2: unknown field `protectd`"),
         ("agents:\n  a: {}\n  b: {roles: [adult]}".into(), "", "line 3: agent b: roles need"),
         ("agents:\n  a: {protected: true}\n  a: {}".into(), "", "line 3"),
+        ("agents:".into(), "", "it has no agent"),
         ("agents: {a: {prompts: {system: gone.md}}}".into(), "", "gone.md: there is no such file"),
     ] {
         let error = load(&file, prompt).unwrap_err();

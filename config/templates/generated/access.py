@@ -1,4 +1,7 @@
-"""Who may reach a protected agent. Anything but True, an exception too, means no."""
+"""Who may reach a protected agent. Anything but True, an exception too, means no.
+
+It is asked only while plugin.toml has `access = true` under [provides].
+"""
 
 from shared import Context
 

@@ -4,7 +4,9 @@ import importlib
 import inspect
 import json
 import sys
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,8 @@ import tools
 
 Json = dict[str, Any]
 
+SPEAKING = threading.Lock()
+
 
 def resolvers_of(agent: str) -> shared.Shared:
     """An agent's own class if it has one, and else the shared one."""
@@ -22,9 +26,8 @@ def resolvers_of(agent: str) -> shared.Shared:
     if not (Path(__file__).parent / "agents" / f"{name}.py").exists():
         return shared.Shared()
     module = importlib.import_module(f"agents.{name}")
-    classes = (found for _, found in inspect.getmembers(module, inspect.isclass))
-    own: shared.Shared = next(found for found in classes if getattr(found, "name", None) == agent)()
-    return own
+    classes = (found for found in vars(module).values() if isinstance(found, type) and issubclass(found, shared.Shared))
+    return next(found for found in classes if getattr(found, "name", None) == agent)()
 
 
 def resolve(arguments: Json) -> Json:
@@ -60,10 +63,19 @@ def answer(method: str, params: Json) -> Json:
     return {"result": {}} if method == "ping" else {"error": {"code": -32601, "message": "no such method"}}
 
 
+def reply_to(request: Json) -> None:
+    reply = json.dumps(
+        {"jsonrpc": "2.0", "id": request["id"], **answer(request["method"], request.get("params") or {})}
+    )
+    with SPEAKING:
+        print(reply, file=sys.__stdout__, flush=True)
+
+
 if __name__ == "__main__":
     # What your code prints goes to CAESAR's log, and not into the protocol.
-    protocol, sys.stdout = sys.stdout, sys.stderr
-    for request in map(json.loads, sys.stdin.buffer):
-        if "id" in request:
-            reply = answer(request["method"], request.get("params") or {})
-            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), file=protocol, flush=True)
+    sys.stdout = sys.stderr
+    # A slow tool must not hold up an access check, so your code runs on several threads.
+    with ThreadPoolExecutor(8) as threads:
+        for request in map(json.loads, sys.stdin.buffer):
+            if "id" in request:
+                threads.submit(reply_to, request)

@@ -115,6 +115,11 @@ impl Generate {
         })?;
 
         say!("The plugin is in {}. `caesar reload` or the next start loads it.", folder.path.display());
+        if !guards && file.agents.iter().any(|agent| agent.protected) {
+            say!(
+                "Your agents have a guard already, so access.py is asked only if plugin.toml has `access = true`."
+            );
+        }
         if settings.agents_path.is_none() {
             say!("Add this to .env: CAESAR_AGENTS__PATH={}", config.display());
         }

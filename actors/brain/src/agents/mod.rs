@@ -20,6 +20,9 @@ pub trait Advisers: Send + Sync + 'static {
     async fn resolve(&self, name: &str, context: &Value) -> Option<Result<Value, ToolError>>;
 
     async fn can_access(&self, agent: &str, context: &Value) -> Option<bool>;
+
+    /// Of a named caller, if there still is one of that name.
+    fn role_of(&self, caller: &str) -> Option<String>;
 }
 
 impl Brain {
@@ -59,7 +62,29 @@ impl Brain {
         let all = self.agents();
         let fits = |agent: &&Arc<Agent>| named.map_or(!agent.protected, |name| agent.name == name);
         let found: Vec<_> = all.agents.iter().filter(fits).cloned().collect();
-        if found.is_empty() && named.is_some() { Err(BrainError::NoSuchAgent) } else { Ok(found) }
+        match (found.is_empty(), named) {
+            (true, Some(_)) => Err(BrainError::NoSuchAgent),
+            (true, None) if !all.agents.is_empty() => {
+                Err(BrainError::Invalid("every agent is protected, so name the one to use"))
+            }
+            _ => Ok(found),
+        }
+    }
+
+    /// A named caller who asked for a run may since have lost its token, its role or its agent.
+    pub(crate) async fn as_of_now(
+        &self,
+        mut caller: Caller,
+        agent: Option<&str>,
+    ) -> Result<Caller, BrainError> {
+        if !caller.is_owner() {
+            caller.role = self
+                .advisers
+                .role_of(&caller.name)
+                .ok_or(BrainError::Invalid("the caller who asked for it is gone"))?;
+            self.candidates(&caller, agent).await?;
+        }
+        Ok(caller)
     }
 
     /// Every check that exists must pass, and there must be one.

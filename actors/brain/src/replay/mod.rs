@@ -5,7 +5,7 @@ mod retrial;
 
 use caesar_config::Policy;
 use caesar_config::settings::Task;
-use caesar_gate::Recorded;
+use caesar_gate::{Audience, Origin, Recorded};
 use caesar_llm::{Gateway, Message, SystemPrompt};
 use caesar_store::{Reader, Row, StoreError, is_clamped};
 use serde::{Deserialize, Serialize};
@@ -55,20 +55,31 @@ pub async fn replay(
     understudy: Option<Understudy<'_>>,
 ) -> Result<Replay, ReplayError> {
     let rows = reader.decision(decision_id).await?;
-    let last = rows.iter().rfind(|row| row.json().get("iterations").is_some()).or(rows.last());
+    // A goal's attempts are decisions of their own. Under the goal's id, only their calls are judged again.
+    let own = || rows.iter().filter(|row| row.json()["decision_id"] == decision_id);
+    let last = own().rfind(|row| row.json().get("iterations").is_some()).or(own().next_back());
     let last = last.ok_or_else(|| ReplayError::Unknown(decision_id.to_owned()))?;
     let (payload, calls) = (last.json(), rows.iter().filter_map(Recorded::read).collect::<Vec<_>>());
     let is_cut = is_clamped(&payload) || calls.iter().any(|call| call.is_clamped);
     let recorded_reply = payload["reply"].as_str().map(str::to_owned);
 
-    let setup = setup(reader, last, understudy.as_ref()).await?;
+    let kept = Kept::deserialize(&payload["setup"]).ok();
+    let setup = setup(reader, last, kept.as_ref(), understudy.as_ref()).await?;
+    let (trigger, limits, audience) =
+        kept.map(|kept| (kept.trigger, kept.limits, Audience(kept.audience))).unwrap_or_default();
     let mut steps = Vec::<Step>::deserialize(&payload["steps"]).unwrap_or_default();
     steps.retain(|step| step.task != Task::Route.name());
-    let recording = Recording::new(policy, calls, steps, understudy.as_ref().map(|other| other.llm));
+    let recording = Recording::new(
+        policy,
+        Origin { trigger, limits, ..Origin::person() },
+        calls,
+        steps,
+        understudy.as_ref().map(|other| other.llm),
+    );
     let reply = match setup {
         Some(setup) => {
             recording.play_fixed(payload["actions"].as_u64().unwrap_or(0) as usize);
-            match session(reader, last, &payload).await?.run(&recording, &setup).await {
+            match session(reader, last, &payload, &audience).await?.run(&recording, &setup).await {
                 Err(error) if understudy.is_some() => return Err(error.into()),
                 reply => reply.ok(),
             }
@@ -103,9 +114,10 @@ pub async fn replay(
 async fn setup(
     reader: &Reader,
     last: &Row,
+    kept: Option<&Kept>,
     understudy: Option<&Understudy<'_>>,
 ) -> Result<Option<Setup>, ReplayError> {
-    let Ok(kept) = Kept::deserialize(&last.json()["setup"]) else {
+    let Some(kept) = kept else {
         return understudy.map_or(Ok(None), |_| Err(ReplayError::NoPrompt));
     };
     let (system, tools) = match (kept.system(reader).await?.zip(kept.tools(reader).await?), understudy) {
@@ -124,7 +136,18 @@ async fn setup(
     }))
 }
 
-async fn session(reader: &Reader, last: &Row, payload: &Value) -> Result<Session, StoreError> {
-    let history = caesar_memory::history_before(reader, last.id).await?;
+async fn session(
+    reader: &Reader,
+    last: &Row,
+    payload: &Value,
+    audience: &Audience,
+) -> Result<Session, StoreError> {
+    let history = caesar_memory::history_before(
+        reader,
+        last.id,
+        payload["session_id"].as_str().unwrap_or_default(),
+        audience,
+    )
+    .await?;
     Ok(Session::new(history, &Vec::<Message>::deserialize(&payload["messages"]).unwrap_or_default(), None))
 }

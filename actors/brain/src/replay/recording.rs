@@ -27,11 +27,11 @@ pub(super) struct Recording<'a> {
 impl<'a> Recording<'a> {
     pub(super) fn new(
         policy: &'a Policy,
+        origin: Origin,
         calls: Vec<Recorded>,
         steps: Vec<Step>,
         understudy: Option<&'a Gateway>,
     ) -> Self {
-        let origin = calls.last().map_or_else(Origin::person, |call| call.origin.clone());
         Self {
             policy,
             understudy,
@@ -66,7 +66,13 @@ impl World for Recording<'_> {
         let step = self.steps.lock().pop_front();
         let step = step.ok_or_else(|| LlmError::NotSetUp("the recording ends here".into()))?;
         let message = Message { tool_uses: step.calls, ..Message::new(Role::Assistant, step.text) };
-        Ok(Completion { message, model: step.model, usage: step.usage, cut_off: step.cut_off })
+        Ok(Completion {
+            message,
+            model: step.model,
+            usage: step.usage,
+            cut_off: step.cut_off,
+            is_fallback: false,
+        })
     }
 
     async fn call(&self, tool: &str, input: Value) -> Result<Done, GateError> {

@@ -96,6 +96,12 @@ impl Tool for Gridworld {
 #[async_trait]
 impl Verifier for Gridworld {
     async fn verify_goal(&self, goal: &Goal, _: &Observation) -> Result<Verdict, ToolError> {
+        if !goal.expect.is_empty() {
+            return Ok(Verdict::new(
+                NextAction::Fail,
+                "gridworld cannot check expectations; they are for `home`",
+            ));
+        }
         Ok(match self.walker(goal).at {
             END => Verdict::new(NextAction::Complete, "You are on G."),
             (x, y) => Verdict::new(

@@ -94,6 +94,10 @@ impl Environment for House {
         Ok(format!("{}\n\nIt is done when the house itself shows all of this:{listed}", goal.text))
     }
 
+    async fn holds_already(&self, goal: &Goal) -> bool {
+        self.shortfalls(&goal.expect).await.is_ok_and(|unmet| unmet.is_empty())
+    }
+
     async fn fitness(&self, goal: &Goal, _: &Episode) -> Result<Fitness, ToolError> {
         let unmet = self.shortfalls(&goal.expect).await?.len();
         Ok([("met".into(), 1.0 - unmet as f64 / goal.expect.len().max(1) as f64)].into())

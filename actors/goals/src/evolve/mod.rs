@@ -58,6 +58,8 @@ pub struct League {
 #[derive(Debug, Default, Serialize)]
 pub struct Survey {
     pub episodes: usize,
+    /// Those that say nothing of their strategy.
+    pub left_out: usize,
     pub environments: Vec<League>,
     /// Each damaged file, and what is wrong with it.
     pub skipped: Vec<String>,
@@ -69,7 +71,7 @@ impl Survey {
         let (mut survey, mut leagues) = (Self::default(), BTreeMap::new());
         for episode in episodes {
             match episode {
-                Ok(episode) if says_nothing_of_its_strategy(&episode) => {}
+                Ok(episode) if says_nothing_of_its_strategy(&episode) => survey.left_out += 1,
                 Ok(episode) => {
                     let Episode { plugin, about, fitness, .. } = &episode;
                     let fingerprint = if about.fingerprint.is_empty() { plugin } else { &about.fingerprint };
@@ -124,11 +126,12 @@ impl Survey {
     }
 }
 
-/// It was cut short, or given another task, or no model ever answered.
-fn says_nothing_of_its_strategy(episode: &Episode) -> bool {
-    let was_never_answered = episode
-        .attempts
-        .iter()
-        .all(|attempt| attempt.model.is_empty() && attempt.observation.error.is_some());
-    episode.about.unfinished || episode.about.rlm || was_never_answered
+fn says_nothing_of_its_strategy(Episode { about, attempts, .. }: &Episode) -> bool {
+    let was_never_answered =
+        attempts.iter().all(|attempt| attempt.model.is_empty() && attempt.observation.error.is_some());
+    about.unfinished
+        || about.rlm
+        || about.held_already
+        || about.had_fallback
+        || (was_never_answered && !about.timed_out)
 }

@@ -37,7 +37,8 @@ impl Standing {
 
     pub(super) fn add(&mut self, episode: &Episode) {
         self.episodes += 1;
-        self.successes += u32::from(episode.outcome == Outcome::Complete);
+        // What a delegate achieved is not this strategy's doing.
+        self.successes += u32::from(episode.outcome == Outcome::Complete && !episode.about.delegated);
         let count = f64::from(self.episodes);
         let include = |mean: &mut f64, value: f64| *mean += (value - *mean) / count;
         self.success = f64::from(self.successes) / count;

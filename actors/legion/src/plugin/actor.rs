@@ -34,9 +34,17 @@ pub(super) struct PluginActor {
     progress: watch::Sender<()>,
     call_timeout: Duration,
     /// For a plugin that is reached by URL.
-    remote: Option<(Roles, Arc<Plugin>)>,
+    remote: Option<Remote>,
     /// Its token is good while this is held.
     _guest: Arc<Guest>,
+}
+
+#[derive(Clone)]
+struct Remote {
+    roles: Roles,
+    plugin: Arc<Plugin>,
+    /// The shared session carries nobody's headers.
+    is_anonymous: bool,
 }
 
 impl Actor for PluginActor {
@@ -52,6 +60,7 @@ impl Actor for PluginActor {
                 Roles(host.clone()).mcp_auth(&member.id, &Caller::owner("startup").context(None)).await;
             environment = headers.unwrap_or_default().into_iter().collect();
         }
+        let is_anonymous = environment.is_empty();
         let loaded = Session::open(&plugin, environment, start_timeout).await;
         let loaded = loaded.and_then(|session| Ok((offers(&plugin, &session.tools)?, session)));
         let (offers, Session { client, end, .. }) = loaded.map_err(|rejection| {
@@ -79,7 +88,11 @@ impl Actor for PluginActor {
             id,
             progress: watch::Sender::default(),
             call_timeout,
-            remote: plugin.manifest.url.is_some().then(|| (Roles(host), plugin.clone())),
+            remote: plugin.manifest.url.is_some().then(|| Remote {
+                roles: Roles(host),
+                plugin: plugin.clone(),
+                is_anonymous,
+            }),
             _guest: guest,
         })
     }
@@ -92,8 +105,8 @@ impl Actor for PluginActor {
         let (client, id, limit) = (self.client.clone(), self.id.clone(), self.call_timeout);
         let (progress, remote) = (self.progress.clone(), self.remote.clone().zip(origin));
         context.serve(async move {
-            if let Some(((roles, plugin), origin)) = remote
-                && let Some(answer) = call_as(&origin, &roles, &plugin, &capability, &input).await
+            if let Some((remote, origin)) = remote
+                && let Some(answer) = call_as(&origin, &remote, &capability, &input).await
             {
                 let _ = reply.send(answer);
                 return Ok(());
@@ -122,18 +135,17 @@ impl Actor for PluginActor {
     }
 }
 
-/// Makes a call with its caller's own headers, or gives `None` if there are none. It has a session of its
-/// own, because servers tie a session to whoever opened it.
+/// Makes a call with its caller's own headers, or gives `None` if the shared session will do. It has a
+/// session of its own, because servers tie a session to whoever opened it.
 async fn call_as(
     origin: &Origin,
-    roles: &Roles,
-    plugin: &Plugin,
+    Remote { roles, plugin, is_anonymous }: &Remote,
     tool: &str,
     input: &Value,
 ) -> Option<Result<Value, ToolError>> {
     let (id, limit) = (&plugin.manifest.worker_id, plugin.manifest.call_timeout());
     let headers = roles.mcp_auth(id, &origin.context()).await;
-    if headers.as_ref().is_ok_and(|headers| headers.is_empty()) {
+    if *is_anonymous && headers.as_ref().is_ok_and(|headers| headers.is_empty()) {
         return None;
     }
     let call = async {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use caesar_config::Secret;
-use caesar_config::manifest::{MANIFEST, Manifest};
+use caesar_config::manifest::{Hook, MANIFEST, Manifest, Provides};
 use caesar_config::settings::Plugins;
 use caesar_gate::Schema;
 use pep440_rs::{Version, VersionSpecifiers};
@@ -143,6 +143,23 @@ pub struct Found {
     pub path: PathBuf,
     pub manifest: Option<Manifest>,
     pub verdict: Result<Plugin, Rejection>,
+}
+
+impl Found {
+    /// Its manifest. One that cannot be read still declares the guards that it seems to, so that a typo denies.
+    pub fn declared(&self) -> Manifest {
+        self.manifest.clone().unwrap_or_else(|| {
+            let text = std::fs::read(self.path.join(MANIFEST)).unwrap_or_default();
+            let text = String::from_utf8_lossy(&text);
+            let says = |word| {
+                text.lines().any(|line| line.split('#').next().is_some_and(|code| code.contains(word)))
+            };
+            let hooks = says("mcp_auth").then_some(Hook::McpAuth).into_iter().collect();
+            let provides =
+                Provides { access: says("access") && says("provides"), hooks, ..Provides::default() };
+            Manifest { worker_id: self.entry_point.clone(), provides, ..Manifest::default() }
+        })
+    }
 }
 
 /// In order of name, which decides a collision.

@@ -104,8 +104,7 @@ impl Host {
             );
         let (mut wanted, mut rejections) = (BTreeMap::new(), Vec::new());
         let found = found.await.map_err(Fault::error)?;
-        *self.shared.manifests.lock() =
-            found.iter().filter_map(|found| found.manifest.clone().map(Arc::new)).collect();
+        *self.shared.manifests.lock() = found.iter().map(|found| Arc::new(found.declared())).collect();
         for found in found {
             match found.verdict {
                 Ok(plugin) => _ = wanted.insert(found.entry_point, Arc::new(plugin)),

@@ -46,7 +46,7 @@ impl Roles {
         })
     }
 
-    /// The headers for a plugin that is reached by URL. There are none if no plugin has the hook.
+    /// The headers for a plugin that is reached by URL. They come from every plugin that has the hook.
     pub(super) async fn mcp_auth(
         &self,
         server: &str,
@@ -54,13 +54,17 @@ impl Roles {
     ) -> Result<BTreeMap<String, String>, ToolError> {
         let has_hook =
             |plugin: &Manifest| plugin.provides.hooks.contains(&Hook::McpAuth) && plugin.worker_id != server;
-        let Some(provider) = self.declared(has_hook).await.into_iter().next() else {
-            return Ok(BTreeMap::new());
-        };
-        let id = &provider.worker_id;
-        let answer = self.ask(id, "mcp_auth", json!({"server": server, "ctx": context}), DEADLINE).await?;
-        serde_json::from_value(field(id, answer, "headers")?)
-            .map_err(|_| Failure::Failed.because(format!("{id} gave headers that are not text")))
+        let mut headers = BTreeMap::new();
+        for provider in self.declared(has_hook).await {
+            let id = &provider.worker_id;
+            let answer =
+                self.ask(id, "mcp_auth", json!({"server": server, "ctx": context}), DEADLINE).await?;
+            let own = serde_json::from_value::<BTreeMap<_, _>>(field(id, answer, "headers")?);
+            headers.extend(
+                own.map_err(|_| Failure::Failed.because(format!("{id} gave headers that are not text")))?,
+            );
+        }
+        Ok(headers)
     }
 
     /// In order of name, and whether or not they run: a broken guard is not the same as none.
@@ -81,7 +85,9 @@ impl Roles {
             Failure::Offline.because(format!("the plugin {id} was rejected; see `caesar plugin list`"))
         })?;
         let late = |_| {
-            Failure::Offline.because(format!("the plugin {id} did not answer {tool} within {deadline:?}"))
+            Failure::Offline.because(format!(
+                "the plugin {id} did not answer {tool} within {deadline:?} (see `caesar status`)"
+            ))
         };
         timeout(deadline, member.call(tool, input, None)).await.map_err(late)?
     }

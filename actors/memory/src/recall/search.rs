@@ -13,6 +13,8 @@ use crate::embed::{EmbedError, Purpose};
 use crate::{Memory, audience};
 
 const CANDIDATES: usize = 100;
+/// Others' matches are dropped only afterwards, and must not crowd out the asker's own.
+const CANDIDATES_OF_ALL_AUDIENCES: usize = 2000;
 /// What the best match by words is worth, as a cosine. It lifts an exact name or number over a vague
 /// likeness, but one shared word does not outrank a paraphrase.
 const WORDS_WEIGHT: f64 = 0.15;
@@ -41,7 +43,8 @@ impl Memory {
         limit: usize,
         audience: &Audience,
     ) -> Result<Found, StoreError> {
-        let (reader, candidates) = (self.store.reader(), CANDIDATES.max(limit));
+        let most = if self.has_audiences().await? { CANDIDATES_OF_ALL_AUDIENCES } else { CANDIDATES };
+        let (reader, candidates) = (self.store.reader(), most.max(limit));
         let by_meaning = async {
             let Some(embedder) = &self.embedder else { return Ok(Ok(Vec::new())) };
             let embedded =

@@ -17,8 +17,11 @@ pub(in crate::http::dashboard) async fn page(
     let rows = reader.decision(&id).await?;
     let first =
         rows.first().ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "The log has no such decision."))?;
-    let last =
-        rows.iter().map(Row::json).rfind(|payload| payload.get("iterations").is_some()).unwrap_or_default();
+    let last = rows
+        .iter()
+        .map(Row::json)
+        .rfind(|payload| payload["decision_id"] == id && payload.get("iterations").is_some())
+        .unwrap_or_default();
     let (prompt, steps) =
         (caesar_brain::prompt_of(reader, &last).await?, Vec::<Step>::deserialize(&last["steps"]));
     let steps = steps.unwrap_or_default();

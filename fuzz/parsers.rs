@@ -1,0 +1,47 @@
+//! Every parser that is our own. The first byte picks one.
+#![no_main]
+#![allow(dead_code, reason = "it borrows whole modules that are private to their crates")]
+
+#[path = "../config/src/dotenv.rs"]
+mod dotenv;
+#[path = "../actors/legion/src/builtin/calculator/expression.rs"]
+mod expression;
+#[path = "../actors/legion/src/builtin/calculator/functions.rs"]
+mod functions;
+
+use std::sync::{Arc, LazyLock};
+
+use caesar_config::Crontab;
+use caesar_config::goal::Expectation;
+use caesar_config::settings::Provider;
+use caesar_reflex::{House, Language, Thing};
+
+static HOUSE: LazyLock<Arc<House>> = LazyLock::new(|| {
+    let things = ["light.lamp", "lock.door", "climate.heater", "todo.shopping_list"].map(|id| Thing {
+        entity_id: id.into(),
+        name: id.split('.').skip(1).collect(),
+        area: vec!["Kitchen".into()],
+        ..Thing::default()
+    });
+    Arc::new(House::new(Arc::new(Language::parse(Language::ENGLISH).unwrap()), things.into()))
+});
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let Some((which, bytes)) = input.split_first() else { return };
+    let text = String::from_utf8_lossy(bytes);
+    let stream = |provider| drop(caesar_llm::read_stream(provider, bytes.chunks(64)));
+    match which % 8 {
+        0 => drop(dotenv::parse(&text)),
+        1 => {
+            let now = chrono::DateTime::from_timestamp(1_774_746_000, 0).unwrap();
+            let next = text.parse::<Crontab>().ok().and_then(|cron| cron.next_after(now, chrono_tz::Europe::Paris));
+            assert!(next.is_none_or(|next| next > now));
+        }
+        2 => assert!(expression::evaluate(&text).map_or(true, f64::is_finite)),
+        3 => drop(HOUSE.understand(&text, &|_| None).map(|plan| plan.reply(&[]))),
+        4 => drop(text.parse::<Expectation>()),
+        5 => stream(Provider::Anthropic),
+        6 => stream(Provider::OpenAi),
+        _ => stream(Provider::Ollama),
+    }
+});
