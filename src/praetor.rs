@@ -149,7 +149,7 @@ impl Praetor {
         let unwritten = self.store.unwritten();
         ensure!(
             unwritten == 0,
-            "{unwritten} writes were lost, because the database was locked or too slow to wait for"
+            "{unwritten} writes were lost, because the database was locked, full or too slow to wait for"
         );
         Ok(())
     }

@@ -190,7 +190,7 @@ impl<'a> Request<'a> {
         let asked = self
             .gate
             .store
-            .record(Ask { held, row, expires_at: Utc::now() + self.gate.approval_settings.lifetime })
+            .write(Ask { held, row, expires_at: Utc::now() + self.gate.approval_settings.lifetime })
             .await;
         self.gate.approval_requested.notify_one();
         let crowded =

@@ -79,21 +79,25 @@ pub(crate) enum Unawaited {
 pub(crate) trait Job: Send {
     fn apply<'a>(&'a mut self, tx: &'a mut Tx<'_>) -> BoxFuture<'a, sqlx::Result<()>>;
     fn is_abandoned(&self) -> bool;
-    fn finish(self: Box<Self>, committed: Result<(), StoreError>);
+    /// Whether it records something that did happen, and so is still worth writing late.
+    fn is_a_record(&self) -> bool;
+
+    /// Tells whoever is waiting. Only the first call does anything.
+    fn finish(&mut self, committed: Result<(), StoreError>);
 }
 
 pub(crate) type Receipt<C> = oneshot::Receiver<Result<<C as Change>::Output, StoreError>>;
 
 pub(crate) fn job<C: Change>(change: C, unawaited: Unawaited) -> (Box<dyn Job>, Receipt<C>) {
     let (reply, receipt) = oneshot::channel();
-    (Box::new(Pending { change, unawaited, output: None, reply }), receipt)
+    (Box::new(Pending { change, unawaited, output: None, reply: Some(reply) }), receipt)
 }
 
 struct Pending<C: Change> {
     change: C,
     unawaited: Unawaited,
     output: Option<C::Output>,
-    reply: oneshot::Sender<Result<C::Output, StoreError>>,
+    reply: Option<oneshot::Sender<Result<C::Output, StoreError>>>,
 }
 
 impl<C: Change> Job for Pending<C> {
@@ -108,10 +112,16 @@ impl<C: Change> Job for Pending<C> {
     }
 
     fn is_abandoned(&self) -> bool {
-        self.unawaited == Unawaited::Drop && self.reply.is_closed()
+        self.unawaited == Unawaited::Drop && self.reply.as_ref().is_none_or(oneshot::Sender::is_closed)
     }
 
-    fn finish(self: Box<Self>, committed: Result<(), StoreError>) {
-        let _ = self.reply.send(committed.and(self.output.ok_or(StoreError::Unconfirmed)));
+    fn is_a_record(&self) -> bool {
+        self.unawaited == Unawaited::Keep
+    }
+
+    fn finish(&mut self, committed: Result<(), StoreError>) {
+        if let Some(reply) = self.reply.take() {
+            let _ = reply.send(committed.and(self.output.take().ok_or(StoreError::Unconfirmed)));
+        }
     }
 }

@@ -41,8 +41,16 @@ impl From<sqlx::Error> for StoreError {
     }
 }
 
-/// Whether another connection holds the lock: SQLITE_BUSY, under any of its extended codes.
+/// Whether another connection holds the lock: SQLITE_BUSY.
 pub(crate) fn is_busy(error: &sqlx::Error) -> bool {
-    let code = error.as_database_error().and_then(|error| error.code()?.parse::<u32>().ok());
-    code.is_some_and(|code| code & 0xFF == 5)
+    primary_code(error) == Some(5)
+}
+
+/// Whether the fault is the disk's and not the write's: SQLITE_READONLY, SQLITE_IOERR or SQLITE_FULL.
+pub(crate) fn is_disk_fault(error: &sqlx::Error) -> bool {
+    matches!(primary_code(error), Some(8 | 10 | 13))
+}
+
+fn primary_code(error: &sqlx::Error) -> Option<u32> {
+    Some(error.as_database_error()?.code()?.parse::<u32>().ok()? & 0xFF)
 }

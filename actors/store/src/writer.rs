@@ -7,18 +7,21 @@ use std::collections::VecDeque;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use caesar_supervisors::{Actor, Context, Fault};
+use caesar_supervisors::{Actor, Address, Context, Fault};
 use parking_lot::RwLock;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 use tokio::sync::{Mutex, Notify, broadcast};
+use tokio::time::sleep;
 
-use crate::change::Job;
-use crate::error::is_busy;
-use crate::{Row, StoreError, Tx};
+use crate::change::{Job, Unawaited, job};
+use crate::error::{is_busy, is_disk_fault};
+use crate::{Entry, Row, StoreError, Tx};
 
 const MAX_BATCH: usize = 256;
+const MAX_SET_ASIDE: usize = 4096;
+const DISK_RETRY: Duration = Duration::from_secs(1);
 /// After this long the writer is `waiting`, so that a lock shows in the tree.
 const LOCK_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -36,22 +39,52 @@ pub(crate) struct Desk {
     pub(crate) run_queued: Notify,
     /// Why the last commit failed, until one succeeds.
     pub(crate) trouble: RwLock<Option<StoreError>>,
+    disk_failed: Notify,
 }
 
 impl Desk {
     pub(crate) fn new(options: SqliteConnectOptions, max_string_chars: usize) -> Self {
-        let (batch, run_queued, trouble) = Default::default();
-        Self { options, max_string_chars, batch, feed: broadcast::Sender::new(256), run_queued, trouble }
+        let (batch, run_queued, trouble, disk_failed) = Default::default();
+        Self {
+            options,
+            max_string_chars,
+            batch,
+            feed: broadcast::Sender::new(256),
+            run_queued,
+            trouble,
+            disk_failed,
+        }
     }
 
     pub(crate) fn in_hand(&self) -> usize {
-        self.batch.try_lock().map_or(0, |batch| batch.jobs.len())
+        self.batch.try_lock().map_or(0, |batch| batch.jobs.len() + batch.set_aside.len())
+    }
+
+    /// After a disk fault, sends empty writes until one goes through and what was set aside has followed it.
+    async fn watch_disk(self: Arc<Self>, writer: Address<Box<dyn Job>>) -> Result<(), Fault> {
+        loop {
+            while self.needs_probing().await {
+                sleep(DISK_RETRY).await;
+                let (probe, receipt) = job(None::<Entry>, Unawaited::Drop);
+                if writer.try_send(probe).is_ok() {
+                    let _ = receipt.await;
+                }
+            }
+            self.disk_failed.notified().await;
+        }
+    }
+
+    async fn needs_probing(&self) -> bool {
+        let has_set_aside = !self.batch.lock().await.set_aside.is_empty();
+        has_set_aside || self.trouble.read().is_some()
     }
 }
 
 #[derive(Default)]
 struct Batch {
     jobs: VecDeque<Box<dyn Job>>,
+    /// Records that the disk would not take. Their callers have been told, and they are written when it will.
+    set_aside: Vec<Box<dyn Job>>,
     /// Something in the batch failed, so each job gets a transaction of its own.
     one_by_one: bool,
     in_doubt: Option<Commit>,
@@ -73,16 +106,22 @@ impl Actor for Writer {
     type Args = Arc<Desk>;
     type Message = Box<dyn Job>;
 
-    async fn start(desk: Arc<Desk>, _: &mut Context<Self>) -> Result<Self, Fault> {
+    async fn start(desk: Arc<Desk>, context: &mut Context<Self>) -> Result<Self, Fault> {
         let db = desk.options.connect().await.map_err(Fault::error)?;
         let mut writer = Self { desk: desk.clone(), db };
         writer.flush(&mut *desk.batch.lock().await).await?;
+        let address = context.address().clone();
+        context.spawn(desk.watch_disk(address));
         Ok(writer)
     }
 
     async fn handle(&mut self, job: Box<dyn Job>, context: &mut Context<Self>) -> Result<(), Fault> {
         let desk = self.desk.clone();
         let mut batch = desk.batch.lock().await;
+        if desk.trouble.read().is_none() {
+            let records = std::mem::take(&mut batch.set_aside);
+            batch.jobs.extend(records);
+        }
         batch.jobs.push_back(job);
         batch.jobs.extend(std::iter::from_fn(|| context.next_message()).take(MAX_BATCH));
         self.flush(&mut batch).await
@@ -108,11 +147,18 @@ impl Writer {
                 return Err(Fault::error(error));
             } else if batch.jobs.len() > 1 && !batch.one_by_one {
                 batch.one_by_one = true;
-            } else if let Some(job) = batch.jobs.pop_front() {
-                let error = StoreError::from(error);
-                tracing::error!(%error, "a write failed");
-                *self.desk.trouble.write() = Some(error.clone());
+            } else if let Some(mut job) = batch.jobs.pop_front() {
+                let (is_the_disk, error) = (is_disk_fault(&error), StoreError::from(error));
+                let is_news = self.desk.trouble.write().replace(error.clone()).is_none();
+                let is_kept = is_the_disk && job.is_a_record() && batch.set_aside.len() < MAX_SET_ASIDE;
+                if is_news || (job.is_a_record() && !is_kept) {
+                    tracing::error!(%error, is_kept, "a write failed");
+                }
                 job.finish(Err(error));
+                batch.set_aside.extend(is_kept.then_some(job));
+                if is_the_disk {
+                    self.desk.disk_failed.notify_one();
+                }
             }
         }
         batch.one_by_one = false;
@@ -155,6 +201,6 @@ impl Writer {
             EVENTS.with_label_values(&[&row.event_type]).inc();
             let _ = self.desk.feed.send(Arc::new(row));
         }
-        batch.jobs.drain(..commit.jobs).for_each(|job| job.finish(Ok(())));
+        batch.jobs.drain(..commit.jobs).for_each(|mut job| job.finish(Ok(())));
     }
 }

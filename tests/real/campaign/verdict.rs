@@ -30,9 +30,8 @@ pub(super) async fn judge(stage: &Stage, accepted: Vec<String>) {
 
     let list = house::command(json!({"type": "shopping_list/items"})).await.remove(0)["result"].take();
     let in_house = list.as_array().unwrap().iter().map(|item| item["name"].as_str().unwrap().to_owned());
-    let ours = format!("mark-{}-", std::process::id());
     let far_sides = [
-        in_house.filter(|mark| mark.starts_with(&ours)).collect(),
+        in_house.collect(),
         daemon.read("plugins/ping/.notes").lines().map(Into::into).collect(),
         daemon
             .model
@@ -41,8 +40,9 @@ pub(super) async fn judge(stage: &Stage, accepted: Vec<String>) {
             .filter(|message| message.starts_with("mark-"))
             .collect::<Vec<_>>(),
     ];
-    house::call("shopping_list.complete_all", json!({})).await;
-    house::call("shopping_list.clear_completed_items", json!({})).await;
+    for service in ["complete_all", "clear_completed_items"] {
+        house::call(&format!("shopping_list.{service}"), json!({})).await;
+    }
     request(house::rest(Method::DELETE, &format!("config/config_entries/entry/{}", stage.list_entry))).await;
     println!(
         "{} accepted; side effects in the house, the plugin and ntfy: {:?}",

@@ -86,16 +86,19 @@ async fn a_change_that_fails_or_panics_takes_no_other_with_it() {
 }
 
 #[tokio::test]
-async fn a_full_disk_refuses_intents_until_there_is_room() {
+async fn a_full_disk_refuses_intents_and_keeps_results_until_there_is_room() {
     let folder = Folder::new();
     let (store, _, _tree) = folder.serve().await;
+    let begun = store.intend("d", "notify", &json!({})).await.unwrap();
     store.write(Sql("PRAGMA max_page_count = 1")).await.unwrap();
     let large = json!(vec![1; 10_000]);
+    store.settle(begun, vec![Entry::new("tool.called", large.clone())]).await.unwrap_err();
     let error = store.intend("d", "notify", &large).await.unwrap_err();
     assert!(error.to_string().contains("full") && store.trouble().is_some(), "{error}");
 
     store.write(Sql("PRAGMA max_page_count = 100000")).await.unwrap();
     assert!(store.intend("d", "notify", &large).await.is_ok() && store.trouble().is_none());
+    assert_eq!([rows(&store, "tool.called").await.len(), rows(&store, "tool.intent").await.len()], [1, 2]);
 }
 
 #[tokio::test]
