@@ -86,11 +86,18 @@ impl House {
             "get_config" => json!({"state": "RUNNING"}),
             "get_states" => json!(*self.states.lock()),
             "get_services" => {
-                let services = |names: &[&str]| names.iter().map(|&name| (name, json!({"target": {}}))).collect::<Value>();
+                let service = json!({"target": {}});
+let services = |names: &[&str]| names.iter().map(|&name| (name, service.clone())).collect::<Value>();
                 let switched = services(&["turn_on", "turn_off", "toggle"]);
-                json!({"light": switched, "fan": switched, "lock": services(&["lock", "unlock"]), "cover": services(&["open_cover", "close_cover"])})
+                json!({
+                    "light": switched,
+                    "fan": switched,
+                    "lock": services(&["lock", "unlock"]),
+                    "cover": services(&["open_cover", "close_cover"]),
+                })
             }
-            "config/area_registry/list" => json!(DEVICES.map(|(_, _, area, ..)| json!({"area_id": area_id(area), "name": area}))),
+            "config/area_registry/list" => { let names = DEVICES.map(|(_, _, area, ..)| area);
+names.map(|name| json!({"area_id": area_id(name), "name": name})).into() }
             "config/entity_registry/list" => json!(DEVICES.map(|(id, _, area, ..)| {
                 json!({"entity_id": id, "area_id": area_id(area), "options": {"conversation": {"should_expose": true}}})
             })),

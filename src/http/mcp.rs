@@ -43,11 +43,12 @@ async fn answer(praetor: &Praetor, caller: &Caller, message: &Value) -> Option<V
     // The client is a program, and nothing shows that a person is behind this very call.
     let origin = Origin { trigger: Some("mcp:client".into()), caller: caller.clone(), ..Origin::person() };
     let params = &message["params"];
+    let is_asked_for = |version: &&str| params["protocolVersion"] == *version;
     let outcome = match message["method"].as_str() {
         None => Err((INVALID_REQUEST, "this is not a JSON-RPC request")),
         Some(_) if message["id"].is_null() => return None,
         Some("initialize") => Ok(json!({
-            "protocolVersion": VERSIONS.into_iter().find(|&known| params["protocolVersion"] == known).unwrap_or(VERSIONS[0]),
+            "protocolVersion": VERSIONS.into_iter().find(is_asked_for).unwrap_or(VERSIONS[0]),
             "capabilities": {"tools": {}},
             "serverInfo": {"name": "caesar", "version": crate::VERSION},
         })),
@@ -68,7 +69,12 @@ async fn answer(praetor: &Praetor, caller: &Caller, message: &Value) -> Option<V
 
 fn describe(spec: &Arc<ToolSpec>) -> Value {
     let annotations = json!({"readOnlyHint": spec.effect == Effect::Reads});
-    json!({"name": spec.name, "description": spec.description, "inputSchema": spec.input.json(), "annotations": annotations})
+    json!({
+        "name": spec.name,
+        "description": spec.description,
+        "inputSchema": spec.input.json(),
+        "annotations": annotations,
+    })
 }
 
 async fn call(praetor: &Praetor, origin: Origin, params: &Value) -> Result<Value, (i32, &'static str)> {

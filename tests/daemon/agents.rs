@@ -154,7 +154,13 @@ async fn nothing_is_recalled_across_callers_or_out_of_a_protected_agent() {
 async fn an_agents_limits_hold_in_chat_in_a_trigger_and_in_what_it_schedules() {
     let daemon = household().await;
     let forget = daemon.model.cue([Step::call("forget", json!({"key": "a"})), Step::Echo]);
-    let hook = json!({"id": "hook", "bearer_token": HOOK_TOKEN, "agent": "tutor", "prompt": forget, "tools": ["forget"]});
+    let hook = json!({
+        "id": "hook",
+        "bearer_token": HOOK_TOKEN,
+        "agent": "tutor",
+        "prompt": forget,
+        "tools": ["forget"],
+    });
     let daemon = daemon
         .triggers(&[&hook.to_string(), "{id: lost, cron: '@daily', prompt: a, agent: nobody}"])
         .start()

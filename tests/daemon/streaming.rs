@@ -4,7 +4,11 @@ use serde_json::json;
 use crate::support::{Daemon, Step, read_until};
 
 async fn stream(daemon: &Daemon, steps: impl IntoIterator<Item = Step>) -> Response {
-    let body = json!({"messages": [{"role": "user", "content": daemon.model.cue(steps)}], "stream": true, "session_id": "s"});
+    let body = json!({
+        "messages": [{"role": "user", "content": daemon.model.cue(steps)}],
+        "stream": true,
+        "session_id": "s",
+    });
     daemon.http(Method::POST, "/v1/chat").json(&body).send().await.unwrap()
 }
 

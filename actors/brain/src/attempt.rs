@@ -75,7 +75,13 @@ impl Brain {
         setup.model = attempt.model.or(setup.model);
         let (origin, agent) = (live.origin.clone(), live.origin.agent.clone());
         let kept = setup.keep(&self.store, &origin);
-        let row = json!({"decision_id": origin.decision_id, "agent": agent, "messages": given, "setup": kept, "error": "it was cut short"});
+        let row = json!({
+            "decision_id": origin.decision_id,
+            "agent": agent,
+            "messages": given,
+            "setup": kept,
+            "error": "it was cut short",
+        });
         let mut record = Record { store: &self.store, session: Session::new(Vec::new(), &given, None), row };
 
         let world = Metered {

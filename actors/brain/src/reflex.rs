@@ -12,7 +12,7 @@ use crate::session::Session;
 pub(crate) const REFLEX: &str = "reflex";
 
 impl Brain {
-    /// A question that cannot be looked up is left to the model. An order that is not allowed is not: it gets its denial.
+    /// A question that cannot be looked up is left to the model. A forbidden order is not: it gets its denial.
     pub(crate) fn can_look_up(&self, plan: &Plan, origin: &Origin) -> bool {
         let is_offered = |tool| self.gate.offered(origin).iter().any(|spec| spec.name == tool);
         plan.calls.iter().all(|call| call.tool == CALL_SERVICE || is_offered(call.tool))

@@ -103,7 +103,11 @@ impl Schedule {
             ..Job::default()
         };
         let id = format!("{ONE_TIME_PREFIX}{:.8}", Uuid::new_v4().simple().to_string());
-        let event = json!({"asked_by": origin.trigger, "audience": origin.audience().0, "note": "This was asked for earlier, and its time has come."});
+        let event = json!({
+            "asked_by": origin.trigger,
+            "audience": origin.audience().0,
+            "note": "This was asked for earlier, and its time has come.",
+        });
         let run = Run::new(&id, due_at, job, event);
         let row = json!({
             "trigger_id": id,

@@ -166,9 +166,7 @@ impl Session {
     }
 
     pub(crate) fn usage(&self) -> Usage {
-        let mut usage = Usage::default();
-        self.steps.iter().for_each(|step| usage += step.usage);
-        usage
+        total(&self.steps)
     }
 
     /// Adds the model's answers and their cost to a row's payload, and gives what to add to the day's totals.
@@ -178,10 +176,12 @@ impl Session {
         payload["output_tokens"] = self.usage().output_tokens.into();
         payload["iterations"] = self.steps.len().into();
         payload["steps"] = json!(self.steps);
-        let spent = |Step { task, model, usage, .. }: &Step| {
-            TokenUse::today(task, model, usage.input_tokens, usage.output_tokens)
+        let alike = self.steps.chunk_by(|a, b| (&a.task, &a.model) == (&b.task, &b.model));
+        let spent = |steps: &[Step]| {
+            let usage = total(steps);
+            TokenUse::today(&steps[0].task, &steps[0].model, usage.input_tokens, usage.output_tokens)
         };
-        self.steps.iter().map(spent).collect()
+        alike.map(spent).collect()
     }
 
     /// Small models often fall silent once their call is made.
@@ -195,6 +195,12 @@ impl Session {
         let results = self.messages.last().into_iter().flat_map(|last| &last.tool_results);
         results.map(|result| result.content.as_str()).collect::<Vec<_>>().join("\n")
     }
+}
+
+fn total(steps: &[Step]) -> Usage {
+    let mut usage = Usage::default();
+    steps.iter().for_each(|step| usage += step.usage);
+    usage
 }
 
 fn may_have_happened(outcome: &Result<Done, GateError>) -> bool {

@@ -56,7 +56,12 @@ impl Dispatch {
         input: Value,
         grounds: &Option<Grounds>,
     ) -> Self {
-        let payload = json!({"decision_id": origin.decision_id, "tool": spec.name, "input": without_codes(input), "judged": grounds});
+        let payload = json!({
+            "decision_id": origin.decision_id,
+            "tool": spec.name,
+            "input": without_codes(input),
+            "judged": grounds,
+        });
         Self {
             store: store.clone(),
             spec,

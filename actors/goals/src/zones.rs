@@ -87,9 +87,12 @@ impl Post {
         let ((attempts, tokens), seconds) =
             (*self.left.lock(), self.deadline.duration_since(Instant::now()).as_secs());
         let budget = json!({"attempts_left": attempts, "tokens_left": tokens, "seconds_left": seconds});
-        Ok(
-            json!({"zone": self.zone, "budget": budget, "blackboard": self.blackboard().await?, "signals": self.signals().await?}),
-        )
+        Ok(json!({
+            "zone": self.zone,
+            "budget": budget,
+            "blackboard": self.blackboard().await?,
+            "signals": self.signals().await?,
+        }))
     }
 
     pub(crate) async fn blackboard(&self) -> Result<Map<String, Value>, StoreError> {
@@ -117,7 +120,13 @@ impl Post {
             is_near && signal.strength(now) >= FAINTEST
         });
         sensed.sort_by(|a, b| b.strength(now).total_cmp(&a.strength(now)));
-        let describe = |signal: &Signal| json!({"name": signal.deposit.name, "zone": signal.zone, "strength": (signal.strength(now) * 1e3).round() / 1e3});
+        let describe = |signal: &Signal| {
+            json!({
+                "name": signal.deposit.name,
+                "zone": signal.zone,
+                "strength": (signal.strength(now) * 1e3).round() / 1e3,
+            })
+        };
         Ok(sensed.iter().map(describe).collect())
     }
 

@@ -114,7 +114,9 @@ impl Language {
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
         let mut language: Self = serde_saphyr::from_str_with_options(text, options).map_err(Box::new)?;
         for (name, text) in std::mem::take(&mut language.rules) {
-            let rule = language.compile(text.as_str().unwrap_or("("))?;
+            let not_text =
+                || LanguageError::Pattern { text: name.clone(), cause: "a rule must be text".into() };
+            let rule = language.compile(text.as_str().ok_or_else(not_text)?)?;
             language.compiled.insert(name, Arc::new(rule));
         }
         let mut intents = std::mem::take(&mut language.intents);

@@ -129,7 +129,13 @@ fn a_reply_says_what_was_seen() {
         Outcome::Done(json!({"entities": [{"entity_id": id, "outcome": outcome, "state": state}]}))
     };
     let saw = |states: &[(&str, &str)]| {
-        let states = states.iter().map(|(id, state)| json!({"entity_id": id, "state": state, "attributes": {"unit_of_measurement": "°C"}}));
+        let states = states.iter().map(|(id, state)| {
+            json!({
+                "entity_id": id,
+                "state": state,
+                "attributes": {"unit_of_measurement": "°C"},
+            })
+        });
         Outcome::Done(json!({"states": states.collect::<Value>()}))
     };
     for (reply, expected) in [

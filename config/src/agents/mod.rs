@@ -36,6 +36,7 @@ pub struct Agents {
 pub struct Agent {
     #[serde(skip)]
     pub name: String,
+    #[serde(deserialize_with = "yaml::text")]
     pub description: String,
     prompts: Prompts,
     /// With none, it has the operator's.

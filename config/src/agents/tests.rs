@@ -10,7 +10,7 @@ fn load(file: &str, prompt: &str) -> Result<Agents, String> {
 #[test]
 fn agents_keep_their_order_and_a_blank_limit_allows_nothing() {
     let agents =
-        load("\u{feff}agents:\r\n  zeta:\r\n    tools:\r\n  alpha: {services: light.*}\r\n  bare:\r\n", "")
+        load("\u{feff}agents:\r\n  zeta:\r\n    tools:\r\n    description:\r\n  alpha: {services: light.*}\r\n  bare:\r\n", "")
             .unwrap()
             .agents;
     let read: Vec<_> =

@@ -24,7 +24,16 @@ pub(in crate::http) async fn tags(
     member: Result<Member, ApiError>,
 ) -> Result<Json<Value>, ApiError> {
     let names = model_names(&praetor, &member.map_err(in_dialect)?.by(SOURCE)).await;
-    let describe = |name| json!({"name": name, "model": name, "modified_at": NEVER_MODIFIED, "size": 0, "digest": "", "details": details()});
+    let describe = |name| {
+        json!({
+            "name": name,
+            "model": name,
+            "modified_at": NEVER_MODIFIED,
+            "size": 0,
+            "digest": "",
+            "details": details(),
+        })
+    };
     Ok(Json(json!({"models": names.iter().map(describe).collect::<Value>()})))
 }
 
@@ -40,9 +49,12 @@ pub(in crate::http) async fn show(
             return Err(BrainError::NoSuchAgent.into());
         }
         let about = json!({"general.architecture": "caesar"});
-        Ok(Json(
-            json!({"details": details(), "model_info": about, "capabilities": ["completion"], "modified_at": NEVER_MODIFIED}),
-        ))
+        Ok(Json(json!({
+            "details": details(),
+            "model_info": about,
+            "capabilities": ["completion"],
+            "modified_at": NEVER_MODIFIED,
+        })))
     };
     answer.await.map_err(in_dialect)
 }
@@ -75,7 +87,12 @@ pub(in crate::http) async fn chat(
 }
 
 fn part(model: &str, content: &str) -> Value {
-    json!({"model": model, "created_at": Utc::now(), "message": {"role": "assistant", "content": content}, "done": false})
+    json!({
+        "model": model,
+        "created_at": Utc::now(),
+        "message": {"role": "assistant", "content": content},
+        "done": false,
+    })
 }
 
 fn ended(mut part: Value, reason: &str) -> Value {

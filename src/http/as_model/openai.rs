@@ -31,7 +31,11 @@ pub(in crate::http) async fn complete(
     let answer = async {
         let (caller, JsonBody(asked)) = (member?.by("openai"), JsonBody::<Asked>::read(request).await?);
         let chat = asked.chat(&praetor, caller)?;
-        let head = json!({"id": format!("chatcmpl-{}", uuid::Uuid::new_v4().simple()), "created": Utc::now().timestamp(), "model": asked.model});
+        let head = json!({
+            "id": format!("chatcmpl-{}", uuid::Uuid::new_v4().simple()),
+            "created": Utc::now().timestamp(),
+            "model": asked.model,
+        });
         if asked.stream == Some(true) {
             let render = chunks(head, asked.stream_options["include_usage"] == true);
             return stream::respond(praetor.brain.stream(chat), stream::EVENTS, render).await;
@@ -80,7 +84,11 @@ fn envelope(head: &Value, object: &str, choices: Value) -> Value {
 }
 
 fn usage(usage: Usage) -> Value {
-    json!({"prompt_tokens": usage.input_tokens, "completion_tokens": usage.output_tokens, "total_tokens": usage.total()})
+    json!({
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.total(),
+    })
 }
 
 fn complaint(error: &ApiError) -> Value {

@@ -82,7 +82,9 @@ pub(super) async fn frame(praetor: &Praetor, session: &Session, uri: &Uri, page:
                 button.quiet hx-post="/dashboard/logout" { "Log out" }
             }
             main #main {
-                @if praetor.settings.is_demo { p.banner.accent { "A demo: this house is simulated, and nothing is kept." } }
+                @if praetor.settings.is_demo {
+                    p.banner.accent { "A demo: this house is simulated, and nothing is kept." }
+                }
                 h1 { (page.title) }
                 (page.still)
                 @if let Some((live, every)) = page.live {

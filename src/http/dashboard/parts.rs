@@ -88,7 +88,9 @@ pub(super) fn log_row(row: &Row) -> Markup {
     html! {
         details.row id={ "row-" (row.id.0) } {
             summary { (stamp(&row.ts)) span { (event_badge(row, &payload)) } span.gist { (gist(&payload)) } }
-            @if let Some(id) = payload["decision_id"].as_str() { p { a href=(decision_link(id)) { "The whole decision" } } }
+            @if let Some(id) = payload["decision_id"].as_str() {
+                p { a href=(decision_link(id)) { "The whole decision" } }
+            }
             pre { (format!("{:.MAX_DETAIL_CHARS$}", format!("{payload:#}"))) }
         }
     }

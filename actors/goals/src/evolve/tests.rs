@@ -48,8 +48,16 @@ fn nothing_that_always_fails_is_promoted_and_its_fitness_is_flat() {
 fn only_what_a_strategy_did_itself_counts_for_it_and_a_timeout_counts_against() {
     let marks = ["plain", "held_already", "had_fallback", "unfinished", "rlm", "delegated", "timed_out"];
     let survey = Survey::of(marks.into_iter().map(|mark| {
-        let (outcome, attempt) = if mark == "timed_out" { ("fail", json!({"observation": {"error": ""}})) } else { ("complete", json!({})) };
-        let episode = json!({"goal_id": "", "plugin": "a", "attempts": [attempt], "fitness": {}, "outcome": outcome, mark: true});
+        let (outcome, error) = if mark == "timed_out" { ("fail", Some("")) } else { ("complete", None) };
+        let attempt = json!({"observation": {"error": error}});
+        let episode = json!({
+            "goal_id": "",
+            "plugin": "a",
+            "attempts": [attempt],
+            "fitness": {},
+            "outcome": outcome,
+            mark: true,
+        });
         Ok(serde_json::from_value(episode).unwrap())
     }));
     assert_eq!((survey.left_out, survey.environments[0].standings[0].success), (4, 1.0 / 3.0));

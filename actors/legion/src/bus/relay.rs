@@ -164,7 +164,13 @@ async fn answer(client: Client, member: Arc<Member>, message: Message) {
         .to_string()
     };
     let parent = message.headers.as_ref().and_then(|headers| Some(headers.get(trace::HEADER)?.as_str()));
-    let span = tracing::info_span!(target: trace::SPANS, "task", otel.kind = "consumer", otel.name = format!("process {}", member.id), messaging.system = "nats");
+    let span = tracing::info_span!(
+        target: trace::SPANS,
+        "task",
+        otel.kind = "consumer",
+        otel.name = format!("process {}", member.id),
+        messaging.system = "nats",
+    );
     let mut answer = encode(perform(&member, &task).instrument(trace::continued(span, parent)).await);
     if answer.len() > client.max_payload() {
         let (size, limit) = (answer.len(), client.max_payload());

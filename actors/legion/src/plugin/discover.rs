@@ -1,22 +1,16 @@
 //! Everything that can be known about a plugin without starting it.
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use caesar_config::Secret;
 use caesar_config::manifest::{Hook, MANIFEST, Manifest, Provides};
 use caesar_config::settings::Plugins;
-use caesar_gate::Schema;
 use pep440_rs::{Version, VersionSpecifiers};
-use serde::Serialize;
-use serde_json::{Map, Value, json};
 
+use super::{Plugin, Reason, Rejection};
 use crate::tool::tool_name;
 use crate::{VERSION, builtin};
 
-const MAX_DEPTH: u32 = 4;
 /// Taken whether or not they are in use today, so that a change of settings cannot break a plugin.
 const RESERVED_IDS: [&str; 7] =
     ["bus", "gridworld", "home", "load", "memory_recall", "plugins", "semantic_recall"];
@@ -31,107 +25,6 @@ pub(crate) const CORE_TOOLS: [&str; 9] = [
     "schedule",
     "semantic_recall",
 ];
-
-/// In the order in which they are checked.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reason {
-    MissingManifest,
-    NotInAllowlist,
-    EntryPointNameMismatch,
-    InvalidRequiresCaesar,
-    VersionMismatch,
-    WorkerIdCollision,
-    CapabilityCollision,
-    SettingsError,
-    ImportError,
-    FactoryError,
-    IdentityMismatch,
-}
-
-impl Reason {
-    pub(super) fn because(self, detail: impl Display) -> Rejection {
-        Rejection { reason: self, detail: detail.to_string() }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
-pub struct Rejection {
-    pub reason: Reason,
-    pub detail: String,
-}
-
-impl Display for Rejection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.reason.serialize(&mut *f)?;
-        write!(f, ": {}", self.detail)
-    }
-}
-
-#[derive(Clone, PartialEq)]
-pub struct Plugin {
-    pub(super) folder: PathBuf,
-    pub(super) manifest: Manifest,
-    pub(super) settings: Map<String, Value>,
-    /// Of its newest file, so that a reload restarts a plugin whose code has changed.
-    modified: Option<SystemTime>,
-}
-
-impl Plugin {
-    pub fn new(folder: &Path, manifest: Manifest, settings: &Plugins) -> Result<Self, Rejection> {
-        let schema = manifest.settings.clone().unwrap_or_else(|| json!({}));
-        let values = settings
-            .settings_of(&manifest.worker_id, &schema)
-            .map_err(|cause| Reason::SettingsError.because(cause))?;
-        if manifest.settings.is_some() {
-            Schema::new(schema)
-                .check(&values.clone().into())
-                .map_err(|cause| Reason::SettingsError.because(cause))?;
-        }
-        let modified = newest_file(folder, MAX_DEPTH);
-        let folder = folder.canonicalize().map_err(|error| Reason::ImportError.because(error))?;
-        Ok(Self { folder, manifest, settings: values, modified })
-    }
-
-    /// The schema can say so with `writeOnly` or `format = "password"`; a telling name is enough too.
-    pub(super) fn is_secret(&self, field: &str) -> bool {
-        let property =
-            self.manifest.settings.as_ref().map_or(&Value::Null, |schema| &schema["properties"][field]);
-        let is_telling =
-            ["password", "secret", "token", "key"].iter().any(|word| field.to_lowercase().contains(word));
-        property["writeOnly"].as_bool().unwrap_or(is_telling || property["format"] == "password")
-    }
-
-    /// In each form in which one might be printed: line by line, and escaped as JSON.
-    pub(super) fn secrets(&self) -> Vec<Secret> {
-        fn texts(value: &Value) -> Vec<String> {
-            match value {
-                Value::String(text) => {
-                    text.lines().map(Into::into).chain([value.to_string().trim_matches('"').into()]).collect()
-                }
-                Value::Array(items) => items.iter().flat_map(texts).collect(),
-                Value::Object(fields) => fields.values().flat_map(texts).collect(),
-                scalar => vec![scalar.to_string()],
-            }
-        }
-        let secret = self.settings.iter().filter(|(field, _)| self.is_secret(field));
-        secret.flat_map(|(_, value)| texts(value)).map(|text| text.as_str().into()).collect()
-    }
-}
-
-/// Leaves out what tools generate, which is large and changes by itself.
-fn newest_file(folder: &Path, depth: u32) -> Option<SystemTime> {
-    let is_generated = |name: &str| {
-        name.starts_with('.') || matches!(name, "__pycache__" | "node_modules" | "target" | "venv")
-    };
-    let entries =
-        folder.read_dir().ok()?.flatten().filter(|entry| !is_generated(&entry.file_name().to_string_lossy()));
-    let times = entries.filter_map(|entry| match entry.metadata().ok()? {
-        inner if inner.is_dir() => newest_file(&entry.path(), depth.checked_sub(1)?),
-        file => file.modified().ok(),
-    });
-    times.max()
-}
 
 pub fn is_built_in_tool(name: &str) -> bool {
     CORE_TOOLS.contains(&name) || builtin::ALL.iter().any(|builtin| builtin.id == name)

@@ -168,7 +168,12 @@ impl Driver {
                     states.iter().map(|state| state.entity_id.as_str()),
                     3,
                 );
-                tracing::warn!(trigger_id = trigger.id, entity_id = %pattern, ?near, "Home Assistant has no such entity");
+                tracing::warn!(
+                    trigger_id = trigger.id,
+                    entity_id = %pattern,
+                    ?near,
+                    "Home Assistant has no such entity",
+                );
             }
         }
     }

@@ -11,7 +11,8 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Page {
         @if file.agents.is_empty() {
             section.card {
                 (empty("One agent answers everyone", html! {
-                    "To give each part of the household its own, write " code { "agents.yaml" } " and set " code { "CAESAR_AGENTS__PATH" } "."
+                    "To give each part of the household its own, write " code { "agents.yaml" }
+                    " and set " code { "CAESAR_AGENTS__PATH" } "."
                 }))
             }
         }
@@ -41,11 +42,18 @@ fn card(agent: &Agent, is_default: bool) -> Markup {
     ];
     html! {
         section.card {
-            h2 { (agent.name) span { @if is_default { (badge("default")) " " } @if agent.protected { span.badge.warn { "protected" } } } }
+            h2 {
+                (agent.name)
+                span {
+                    @if is_default { (badge("default")) " " } @if agent.protected { span.badge.warn { "protected" } }
+                }
+            }
             p { (agent.description) }
             table {
                 @for (label, names) in facts {
-                    @if let Some(names) = names { tr { th { (label) } td.mono { @if names.is_empty() { "none" } (names.join(", ")) } } }
+                    @if let Some(names) = names {
+                        tr { th { (label) } td.mono { @if names.is_empty() { "none" } (names.join(", ")) } }
+                    }
                 }
             }
         }

@@ -13,7 +13,8 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
         @if pending.is_empty() {
             section.card {
                 (empty("Nothing is waiting", html! {
-                    "Give a rule " code { "require_confirm: true" } " in " code { "policy.yaml" } ", and its calls wait here for you."
+                    "Give a rule " code { "require_confirm: true" } " in "
+                    code { "policy.yaml" } ", and its calls wait here for you."
                 }))
             }
         }
@@ -31,7 +32,9 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
                 }
             }
         }
-        @if !settled.is_empty() { section.card { h2 { "Settled lately" } @for row in settled.iter().rev() { (log_row(row)) } } }
+        @if !settled.is_empty() {
+            section.card { h2 { "Settled lately" } @for row in settled.iter().rev() { (log_row(row)) } }
+        }
     };
     Ok(Page::new("Approvals", html! {}).live(2, live))
 }

@@ -72,7 +72,9 @@ pub(in crate::http::dashboard) async fn page(
         section.card {
             h2 { "Newest first" @if filter.before.is_none() { span #link .badge.plain { "connecting" } } }
             div #rows data-stream=[filter.before.is_none().then(|| filter.link("audit/stream", "after", newest))] {
-                @if rows.is_empty() { (empty("No rows yet", html! { "Widen the filter, or wait: new rows appear here by themselves." })) }
+                @if rows.is_empty() {
+                    (empty("No rows yet", html! { "Widen the filter, or wait: new rows appear here by themselves." }))
+                }
                 @for row in rows.iter().rev() { (log_row(row)) }
             }
             @if let Some(oldest) = rows.first().filter(|_| rows.len() == limit as usize) {

@@ -25,7 +25,9 @@ pub(in crate::http::dashboard) async fn page(
             h2 { span.mono { (session) } a href="/dashboard/chat" { "New conversation" } }
             div #messages role="log" {
                 @if history.is_empty() {
-                    (empty("Ask, or tell it what to do", html! { "Try “turn on the kitchen lights” or “is the garage open?”" }))
+                    (empty("Ask, or tell it what to do", html! {
+                        "Try “turn on the kitchen lights” or “is the garage open?”"
+                    }))
                 }
                 @for message in &history {
                     @if !message.content.is_empty() { p.said.person[message.role == Role::User] { (message.content) } }
@@ -40,7 +42,8 @@ pub(in crate::http::dashboard) async fn page(
                         @for agent in agents { option { (agent.name) } }
                     }
                 }
-                input name="text" aria-label="Your message" placeholder="Say something" autocomplete="off" required autofocus;
+                input name="text" aria-label="Your message" placeholder="Say something"
+                    autocomplete="off" required autofocus;
                 button.primary { "Send" }
             }
         }

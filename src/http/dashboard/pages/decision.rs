@@ -50,7 +50,10 @@ pub(in crate::http::dashboard) async fn page(
                     li {
                         span.offset { "0 ms" }
                         div {
-                            p { (badge("asked")) @if let Some(agent) = last["agent"].as_str() { span.dim { " of " (agent) } } }
+                            p {
+                                (badge("asked"))
+                                @if let Some(agent) = last["agent"].as_str() { span.dim { " of " (agent) } }
+                            }
                             p.text { (asked) }
                             @if let Some(prompt) = prompt { details { summary { "System prompt" } pre { (prompt) } } }
                         }
@@ -72,7 +75,9 @@ fn model_call(Step { model, ms, usage, text, calls, .. }: &Step) -> Markup {
     html! {
         p {
             span.badge.accent { (model) }
-            span.dim { " " (duration(*ms)) " · " (count(usage.input_tokens)) " in, " (count(usage.output_tokens)) " out" }
+            span.dim {
+                " " (duration(*ms)) " · " (count(usage.input_tokens)) " in, " (count(usage.output_tokens)) " out"
+            }
         }
         @if !text.is_empty() { p.text { (text) } }
         @for call in calls { p.call { (caesar_gate::summary(&call.name, &call.input)) } }

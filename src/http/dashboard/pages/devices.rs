@@ -23,7 +23,10 @@ pub(in crate::http::dashboard) async fn page(
     Query(Search { q }): Query<Search>,
 ) -> Result<Page, ApiError> {
     let Some(home) = praetor.home.as_ref().filter(|home| home.is_connected()) else {
-        let advice = html! { "Check " code { "CAESAR_HA__URL" } " and " code { "CAESAR_HA__TOKEN" } ". " code { "caesar doctor" } " tries them." };
+        let advice = html! {
+            "Check " code { "CAESAR_HA__URL" } " and " code { "CAESAR_HA__TOKEN" }
+            ". " code { "caesar doctor" } " tries them."
+        };
         return Ok(Page::new("Devices", html! {})
             .live(2, html! { section.card { (empty("Home Assistant is not connected", advice)) } }));
     };
@@ -49,7 +52,9 @@ pub(in crate::http::dashboard) async fn page(
     };
     let live = html! {
         @if found.is_empty() { section.card { (empty("Nothing matches", html! { "Try fewer words." })) } }
-        @if found.len() > MAX_SHOWN { p.dim { (MAX_SHOWN) " of " (found.len()) " are shown. Search to find the rest." } }
+        @if found.len() > MAX_SHOWN {
+            p.dim { (MAX_SHOWN) " of " (found.len()) " are shown. Search to find the rest." }
+        }
         div.masonry {
             @for ((_, area), states) in areas {
                 section.card { h2 { (area.as_deref().unwrap_or("No area")) } @for state in states { (item(state)) } }
@@ -71,7 +76,9 @@ fn item(entity: &EntityState) -> Markup {
     html! {
         div.item.tight {
             div.grow { p { (entity.name()) } p.mono.dim { (entity.entity_id) } }
-            @if let Some(other) = other { (action(&format!("devices?to={other}"), &entity.entity_id, "Switch", "quiet")) }
+            @if let Some(other) = other {
+                (action(&format!("devices?to={other}"), &entity.entity_id, "Switch", "quiet"))
+            }
             (badge(format!("{:.40} {unit}", entity.state).trim_end()))
         }
     }

@@ -14,7 +14,9 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
     let episodes =
         episodes.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     let live = html! {
-        @for damage in episodes.iter().filter_map(|episode| episode.as_ref().err()) { p.banner.warn { "Skipped " (damage) } }
+        @for damage in episodes.iter().filter_map(|episode| episode.as_ref().err()) {
+            p.banner.warn { "Skipped " (damage) }
+        }
         section.card {
             @if episodes.is_empty() {
                 (empty("No goals yet", html! {
@@ -36,7 +38,9 @@ fn item(Episode { plugin, outcome, attempts, fitness, about, .. }: &Episode) -> 
     };
     html! {
         details.row {
-            summary { (time(about.started_at)) span { (badge(outcome)) " " (badge(plugin)) } span.gist { (about.goal) } }
+            summary {
+                (time(about.started_at)) span { (badge(outcome)) " " (badge(plugin)) } span.gist { (about.goal) }
+            }
             p.text { (about.reason) }
             p.dim {
                 (count(about.cost.tokens)) " tokens · " (format!("{:.1} s", about.cost.ms as f64 / 1e3))
@@ -52,7 +56,8 @@ fn attempt_line(AttemptRecord { decision_id, model, verdict, .. }: &AttemptRecor
         p {
             a href=(decision_link(decision_id)) { @if model.is_empty() { "No answer" } (model) } " "
             @if let Some(verdict) = verdict {
-                (badge(json!(verdict.next_action).as_str().unwrap_or_default())) " " (verdict.feedback.as_deref().unwrap_or_default())
+                (badge(json!(verdict.next_action).as_str().unwrap_or_default()))
+                " " (verdict.feedback.as_deref().unwrap_or_default())
             }
         }
     }

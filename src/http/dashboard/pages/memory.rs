@@ -15,7 +15,11 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
     let live = html! {
         section.card {
             h2 { "Facts" }
-            @if facts.is_empty() { (empty("Nothing is known yet", html! { "Say “remember that the dog is called Rex”, or add a fact here." })) }
+            @if facts.is_empty() {
+                (empty("Nothing is known yet", html! {
+                    "Say “remember that the dog is called Rex”, or add a fact here."
+                }))
+            }
             @for Fact { key, value, .. } in &facts {
                 form.item.fact hx-post="/dashboard/facts" {
                     input type="hidden" name="key" value=(key);
@@ -37,7 +41,10 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
                 @if threads.is_empty() { (empty("None yet", html! { a href="/dashboard/chat" { "Begin one" } "." })) }
                 @for thread in &threads {
                     a.news href=(link("chat", &[("session", &thread.id)])) {
-                        span { span.mono { (thread.id) } span.dim { " · " (thread.turns) @if thread.turns == 1 { " turn" } @else { " turns" } } }
+                        span {
+                            span.mono { (thread.id) }
+                            span.dim { " · " (thread.turns) @if thread.turns == 1 { " turn" } @else { " turns" } }
+                        }
                         (stamp(&thread.last_at))
                         span.gist { (caesar_net::excerpt(&thread.last_said)) }
                     }
@@ -46,7 +53,9 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
             section.card {
                 h2 { "Episodes" }
                 @if episodes.is_empty() {
-                    (empty("None yet", html! { "With " code { "CAESAR_MEMORY__EPISODES__ENABLED=true" } ", each chat gets a short summary." }))
+                    (empty("None yet", html! {
+                        "With " code { "CAESAR_MEMORY__EPISODES__ENABLED=true" } ", each chat gets a short summary."
+                    }))
                 }
                 @for episode in &episodes {
                     a.news href=(decision_link(episode.decision_id.as_deref().unwrap_or_default())) {

@@ -20,14 +20,17 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
     let today = reader.token_use(Utc::now().date_naive()).await?;
     let running = tree.iter().filter(|actor| actor.state == ActorState::Running).count();
     let (house, route) = (praetor.home.as_ref(), &praetor.settings.llm.default);
+    let health = if running == tree.len() { "none is down" } else { "see the tree" };
     let live = html! {
         @if let Some(trouble) = praetor.store.trouble() { p.banner.bad { (trouble) } }
-        @if !praetor.reloads.is_clean() { p.banner.warn { "A file was rejected. " code { "caesar check" } " says why." } }
+        @if !praetor.reloads.is_clean() {
+            p.banner.warn { "A file was rejected. " code { "caesar check" } " says why." }
+        }
         @if !praetor.legion.rejected_plugins().is_empty() {
             p.banner.warn { "A plugin was rejected. " a href="/dashboard/workers" { "See why" } "." }
         }
         div.tiles {
-            (tile("Actors running", &format!("{running} of {}", tree.len()), if running == tree.len() { "none is down" } else { "see the tree" }))
+            (tile("Actors running", &format!("{running} of {}", tree.len()), health))
             (tile("Restarts", &count(tree.iter().map(|actor| actor.restarts).sum()), "since CAESAR started"))
             @match house.map(|home| home.is_connected()) {
                 Some(true) => (tile("Home Assistant", "Connected", "states are live")),
@@ -40,11 +43,15 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
         div.columns {
             section.card {
                 h2 { "Supervision tree" span.dim.aside { "restarts in the last 24 hours" } }
-                ul.tree { @for root in tree.iter().filter(|actor| actor.parent.is_none()) { (branch(root, &tree, &restarts)) } }
+                ul.tree {
+                    @for root in tree.iter().filter(|actor| actor.parent.is_none()) { (branch(root, &tree, &restarts)) }
+                }
             }
             section.card {
                 h2 { "Lately" a href="/dashboard/audit" { "The whole log" } }
-                @if news.is_empty() { (empty("Nothing yet", html! { a href="/dashboard/chat" { "Say something" } " and it shows here." })) }
+                @if news.is_empty() {
+                    (empty("Nothing yet", html! { a href="/dashboard/chat" { "Say something" } " and it shows here." }))
+                }
                 @for row in news.iter().rev() {
                     @let payload = row.json();
                     a.news href=(decision_link(payload["decision_id"].as_str().unwrap_or_default())) {
@@ -94,7 +101,9 @@ fn branch(actor: &Snapshot, tree: &[Snapshot], restarts: &Restarts) -> Markup {
             div.actor data-actor=(actor.name) {
                 span.dot.(tone(&state)) {}
                 span.name { (actor.name) }
-                @if actor.restarts > 0 { span.restarts.dim title="Restarts since CAESAR started" { "↻ " (actor.restarts) } }
+                @if actor.restarts > 0 {
+                    span.restarts.dim title="Restarts since CAESAR started" { "↻ " (actor.restarts) }
+                }
                 @if let Some(hours) = restarts.get(&*actor.name) { (sparkline(hours)) }
                 (badge(&state))
                 @if actor.parent.is_some() { (action("actors/restart", &actor.name, "Restart", "quiet")) }

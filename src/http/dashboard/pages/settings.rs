@@ -13,12 +13,17 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
     let stored = praetor.store.reader().setting(PROMPT_OVERRIDE).await?;
     let live = html! {
         form.card hx-post="/dashboard/settings" {
-            h2 { label for="prompt" { "System prompt" } (badge(if stored.is_some() { "overridden" } else { "from the settings" })) }
-            p.dim { "It follows CAESAR's safety rules, which it cannot change. An agent with a prompt file uses that instead." }
+            h2 {
+                label for="prompt" { "System prompt" }
+                (badge(if stored.is_some() { "overridden" } else { "from the settings" }))
+            }
+            p.dim { "It follows CAESAR's safety rules, and cannot change them. An agent's own prompt replaces it." }
             textarea #prompt name="prompt" rows="7" { (stored.as_ref().unwrap_or(&praetor.settings.llm.system_prompt)) }
             div.buttons {
                 button.primary { "Save" }
-                @if stored.is_some() { button type="button" hx-post="/dashboard/settings/clear" { "Clear the override" } }
+                @if stored.is_some() {
+                    button type="button" hx-post="/dashboard/settings/clear" { "Clear the override" }
+                }
             }
         }
         section.card {

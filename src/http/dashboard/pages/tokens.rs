@@ -33,15 +33,23 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
             (tile("Daily budget", &budget.map_or("None".into(), count), ""))
         }
         @if used.is_empty() {
-            section.card { (empty("No tokens used", html! { a href="/dashboard/chat" { "Ask the model something" } ". Plain commands need none." })) }
+            section.card {
+                (empty("No tokens used", html! {
+                    a href="/dashboard/chat" { "Ask the model something" } ". Plain commands need none."
+                }))
+            }
         } @else {
-            section.card { h2 { "By day" span { span.badge.accent { "in" } " " span.badge.warn { "out" } } } (chart(&days)) }
+            section.card {
+                h2 { "By day" span { span.badge.accent { "in" } " " span.badge.warn { "out" } } } (chart(&days))
+            }
             section.card {
                 table {
                     tr { th { "Task" } th { "Model" } th.number { "In" } th.number { "Out" } }
                     @for ((task, model), uses) in kinds {
                         @let (input, output) = sum(uses.into_iter());
-                        tr { td { (task) } td.mono { (model) } td.number { (count(input)) } td.number { (count(output)) } }
+                        tr {
+                            td { (task) } td.mono { (model) } td.number { (count(input)) } td.number { (count(output)) }
+                        }
                     }
                 }
             }
@@ -59,7 +67,8 @@ fn chart(days: &[(NaiveDate, (u64, u64))]) -> Markup {
     let height = |tokens: u64| 100.0 * tokens as f64 / most as f64;
     html! {
         p.dim { (count(most)) }
-        svg.chart viewBox={ "0 0 " (10 * days.len()) " 100" } preserveAspectRatio="none" role="img" aria-label="Tokens by day" {
+        svg.chart viewBox={ "0 0 " (10 * days.len()) " 100" } preserveAspectRatio="none"
+            role="img" aria-label="Tokens by day" {
             @for (slot, &(day, (input, output))) in days.iter().enumerate() {
                 g {
                     title { (day.format("%-d %b")) ": " (count(input)) " in, " (count(output)) " out" }
@@ -68,6 +77,8 @@ fn chart(days: &[(NaiveDate, (u64, u64))]) -> Markup {
                 }
             }
         }
-        p.axis.dim { @for (day, _) in [0, DAYS / 2, DAYS - 1].map(|slot| days[slot]) { span { (day.format("%-d %b")) } } }
+        p.axis.dim {
+            @for (day, _) in [0, DAYS / 2, DAYS - 1].map(|slot| days[slot]) { span { (day.format("%-d %b")) } }
+        }
     }
 }

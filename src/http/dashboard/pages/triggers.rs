@@ -15,7 +15,9 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
         @for rejection in &file.rejected { p.banner.bad { (rejection.error) } }
         section.card {
             @if file.triggers.is_empty() {
-                (empty("No triggers", html! { "Add one to " code { "triggers.yaml" } ". It is in force a second after you save." }))
+                (empty("No triggers", html! {
+                    "Add one to " code { "triggers.yaml" } ". It is in force a second after you save."
+                }))
             }
             @for trigger in &file.triggers { (item(trigger, last_runs.get(&trigger.id))) }
         }
@@ -33,7 +35,10 @@ fn item(trigger: &Trigger, last: Option<&Row>) -> Markup {
     html! {
         div.item {
             div.grow {
-                p { strong { (trigger.id) } " " (badge(trigger.source.kind())) @if !trigger.enabled { " " (badge("off")) } }
+                p {
+                    strong { (trigger.id) } " " (badge(trigger.source.kind()))
+                    @if !trigger.enabled { " " (badge("off")) }
+                }
                 p.mono.dim { (trigger.cause()) }
             }
             div.runs {
@@ -41,7 +46,9 @@ fn item(trigger: &Trigger, last: Option<&Row>) -> Markup {
                 @match last {
                     Some(row) => p {
                         span.dim { "Last " }
-                        a href=(decision_link(row.json()["decision_id"].as_str().unwrap_or_default())) { (stamp(&row.ts)) }
+                        a href=(decision_link(row.json()["decision_id"].as_str().unwrap_or_default())) {
+                            (stamp(&row.ts))
+                        }
                         " " (badge(row.event_type.trim_start_matches("trigger.")))
                     },
                     None => p.dim { "Has not run yet" },

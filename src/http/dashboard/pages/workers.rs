@@ -28,7 +28,13 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Page {
         div.masonry {
             @for (id, actor) in workers.filter(|(id, _)| !matches!(*id, "plugins" | "bus")) {
                 section.card {
-                    h2 { (id) span { (badge(&actor.state.to_string())) (action("actors/restart", &actor.name, "Restart", "quiet")) } }
+                    h2 {
+                        (id)
+                        span {
+                            (badge(&actor.state.to_string()))
+                            (action("actors/restart", &actor.name, "Restart", "quiet"))
+                        }
+                    }
                     @if let Some(error) = &actor.last_error { p.last-error { (error) } }
                     (tools(local.get(id).map_or(&[], Vec::as_slice), &policy))
                 }
@@ -38,7 +44,10 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Page {
         }
     };
     let advice = html! {
-        p.dim { "Add any MCP server with " code { "caesar plugin add" } ", or write your own with " code { "caesar plugin new" } "." }
+        p.dim {
+            "Add any MCP server with " code { "caesar plugin add" }
+            ", or write your own with " code { "caesar plugin new" } "."
+        }
     };
     Page::new("Workers and plugins", advice).live(2, live)
 }

@@ -1,0 +1,41 @@
+//! Why a plugin is not loaded.
+
+use std::fmt::{self, Display};
+
+use serde::Serialize;
+
+/// In the order in which they are checked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    MissingManifest,
+    NotInAllowlist,
+    EntryPointNameMismatch,
+    InvalidRequiresCaesar,
+    VersionMismatch,
+    WorkerIdCollision,
+    CapabilityCollision,
+    SettingsError,
+    ImportError,
+    FactoryError,
+    IdentityMismatch,
+}
+
+impl Reason {
+    pub(super) fn because(self, detail: impl Display) -> Rejection {
+        Rejection { reason: self, detail: detail.to_string() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
+pub struct Rejection {
+    pub reason: Reason,
+    pub detail: String,
+}
+
+impl Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.reason.serialize(&mut *f)?;
+        write!(f, ": {}", self.detail)
+    }
+}

@@ -1,0 +1,83 @@
+//! Which rows of the audit log to read, and SQL that finds them without a scan.
+
+use sqlx::{QueryBuilder, Sqlite};
+
+use crate::{AuditId, PART_OF, Row};
+
+/// SQL for a row's decision id, in the form that is indexed.
+pub const DECISION_OF_ROW: &str =
+    "CASE WHEN json_valid(payload) THEN json_extract(payload, '$.decision_id') END";
+
+/// SQL for the types in the log. It takes one step along the index for each, and not one for each row.
+pub(crate) const TYPES: &str = "
+    WITH RECURSIVE types (name) AS (
+        SELECT min(event_type) FROM audit_log
+        UNION ALL
+        SELECT (SELECT min(event_type) FROM audit_log WHERE event_type > name) FROM types WHERE name NOT NULL
+    )";
+
+#[derive(Debug, Clone, Default)]
+pub struct Query {
+    /// The first rows after this one. Without it, the last rows of all.
+    pub after: Option<AuditId>,
+    /// Only rows older than this one.
+    pub before: Option<AuditId>,
+    /// Types, or families such as `tool`. With none, every type.
+    pub event_types: Vec<String>,
+    pub decision_id: Option<String>,
+    pub limit: u32,
+}
+
+impl Query {
+    /// Whether a row is of the type and the decision that are asked for.
+    pub fn admits(&self, row: &Row) -> bool {
+        let is_in = |family: &String| {
+            row.event_type.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        (self.event_types.is_empty() || self.event_types.iter().any(is_in))
+            && self.decision_id.as_ref().is_none_or(|id| {
+                row.json()["decision_id"]
+                    .as_str()
+                    .is_some_and(|own| own == id || own.split(PART_OF).next() == Some(id))
+            })
+    }
+
+    pub(crate) fn sql(&self) -> QueryBuilder<Sqlite> {
+        let mut sql = QueryBuilder::new(TYPES);
+        sql.push(" SELECT id, ts, event_type, payload FROM ");
+        match &self.decision_id {
+            Some(decision_id) => {
+                // Its parts too. No character of an id sorts before the one that marks a part.
+                sql.push(format!("audit_log WHERE {DECISION_OF_ROW} BETWEEN ")).push_bind(decision_id);
+                sql.push(" AND ").push_bind(format!("{decision_id}{PART_OF}~"));
+                self.push_types(sql.push(" AND "), "event_type");
+            }
+            None if self.event_types.is_empty() => _ = sql.push("audit_log WHERE true"),
+            // A page of each type and then a page of those, so that a rare type costs no scan of the log.
+            None => {
+                self.push_types(sql.push("types CROSS JOIN audit_log WHERE "), "name");
+                self.push_page(sql.push(" AND id IN (SELECT id FROM audit_log WHERE event_type = name"));
+                sql.push(")");
+            }
+        }
+        self.push_page(&mut sql);
+        sql
+    }
+
+    fn push_types(&self, sql: &mut QueryBuilder<Sqlite>, column: &str) {
+        sql.push(format!("({}", self.event_types.is_empty()));
+        for family in &self.event_types {
+            sql.push(format!(" OR instr({column} || '.', ")).push_bind(format!("{family}.")).push(") = 1");
+        }
+        sql.push(")");
+    }
+
+    fn push_page(&self, sql: &mut QueryBuilder<Sqlite>) {
+        // The plus keeps SQLite from walking the whole log in order, in place of the decision's few rows.
+        let id = if self.decision_id.is_some() { "+id" } else { "id" };
+        sql.push(format!(" AND {id} > ")).push_bind(self.after.unwrap_or_default().0);
+        sql.push(format!(" AND {id} < ")).push_bind(self.before.map_or(i64::MAX, |before| before.0));
+        sql.push(format!(" ORDER BY {id}{}", if self.after.is_some() { "" } else { " DESC" }));
+        sql.push(" LIMIT ").push_bind(self.limit);
+    }
+}
