@@ -1,5 +1,7 @@
 //! Intent rows: a side effect is written down before it starts, and its result afterwards.
 
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
 use serde_json::json;
 
 use crate::{AuditId, Change, Entry, Store, StoreError, Tx};
@@ -19,9 +21,13 @@ impl Store {
         tool: &str,
         input: &serde_json::Value,
     ) -> Result<Intent, StoreError> {
-        let entry =
-            Entry::new("tool.intent", json!({"decision_id": decision_id, "tool": tool, "input": input}));
-        self.write(Open(entry)).await.map(Intent)
+        static NEXT_SERIAL: AtomicI64 = AtomicI64::new(1);
+        let serial = NEXT_SERIAL.fetch_add(1, Relaxed);
+        let row = json!({"decision_id": decision_id, "tool": tool, "input": input, "serial": serial});
+        let mut guard = Unclaimed { store: self, serial, may_have_landed: true };
+        let written = self.write(Open(Entry::new("tool.intent", row))).await;
+        guard.may_have_landed = matches!(written, Err(StoreError::Unconfirmed));
+        written.map(Intent)
     }
 
     /// Writes the rows that say what came of an intent, and gives the last one's id.
@@ -32,6 +38,36 @@ impl Store {
     /// Like [`settle`](Self::settle), for where nothing can wait.
     pub fn settle_later(&self, intent: Intent, result: Vec<Entry>) {
         self.note(Settle(intent.0, result));
+    }
+}
+
+/// An intent may land after its caller has gone. Nothing was then done, so it must not stay open.
+struct Unclaimed<'a> {
+    store: &'a Store,
+    /// Tells it from the other open intents, which are all this process's.
+    serial: i64,
+    may_have_landed: bool,
+}
+
+impl Drop for Unclaimed<'_> {
+    fn drop(&mut self) {
+        if self.may_have_landed {
+            self.store.note(Withdraw(self.serial));
+        }
+    }
+}
+
+struct Withdraw(i64);
+
+impl Change for Withdraw {
+    type Output = ();
+
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
+        let delete = sqlx::query(
+            "DELETE FROM open_intents
+             WHERE (SELECT payload ->> 'serial' FROM audit_log WHERE id = audit_log_id) = ?",
+        );
+        delete.bind(self.0).execute(&mut *tx.db).await.map(drop)
     }
 }
 

@@ -4,6 +4,7 @@
 //! successor reads the commit counter to learn whether that batch landed, so nothing is lost or doubled.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
@@ -40,11 +41,13 @@ pub(crate) struct Desk {
     /// Why the last commit failed, until one succeeds.
     pub(crate) trouble: RwLock<Option<StoreError>>,
     disk_failed: Notify,
+    /// Apart from the batch, whose lock the writer must never have to wait for with a job in its hands.
+    has_set_aside: AtomicBool,
 }
 
 impl Desk {
     pub(crate) fn new(options: SqliteConnectOptions, max_string_chars: usize) -> Self {
-        let (batch, run_queued, trouble, disk_failed) = Default::default();
+        let (batch, run_queued, trouble, disk_failed, has_set_aside) = Default::default();
         Self {
             options,
             max_string_chars,
@@ -53,6 +56,7 @@ impl Desk {
             run_queued,
             trouble,
             disk_failed,
+            has_set_aside,
         }
     }
 
@@ -63,7 +67,7 @@ impl Desk {
     /// After a disk fault, sends empty writes until one goes through and what was set aside has followed it.
     async fn watch_disk(self: Arc<Self>, writer: Address<Box<dyn Job>>) -> Result<(), Fault> {
         loop {
-            while self.needs_probing().await {
+            while self.needs_probing() {
                 sleep(DISK_RETRY).await;
                 let (probe, receipt) = job(None::<Entry>, Unawaited::Drop);
                 if writer.try_send(probe).is_ok() {
@@ -74,9 +78,8 @@ impl Desk {
         }
     }
 
-    async fn needs_probing(&self) -> bool {
-        let has_set_aside = !self.batch.lock().await.set_aside.is_empty();
-        has_set_aside || self.trouble.read().is_some()
+    fn needs_probing(&self) -> bool {
+        self.has_set_aside.load(Relaxed) || self.trouble.read().is_some()
     }
 }
 
@@ -121,6 +124,7 @@ impl Actor for Writer {
         if desk.trouble.read().is_none() {
             let records = std::mem::take(&mut batch.set_aside);
             batch.jobs.extend(records);
+            desk.has_set_aside.store(false, Relaxed);
         }
         batch.jobs.push_back(job);
         batch.jobs.extend(std::iter::from_fn(|| context.next_message()).take(MAX_BATCH));
@@ -156,6 +160,7 @@ impl Writer {
                 }
                 job.finish(Err(error));
                 batch.set_aside.extend(is_kept.then_some(job));
+                self.desk.has_set_aside.fetch_or(is_kept, Relaxed);
                 if is_the_disk {
                     self.desk.disk_failed.notify_one();
                 }

@@ -24,9 +24,16 @@ pub(super) async fn judge(stage: &Stage, accepted: Vec<String>) {
     let daemon = &stage.daemon;
     daemon.write("triggers.yaml", "");
     daemon.post("/v1/reload", json!({})).await;
-    let open =
-        "SELECT (SELECT count(*) FROM runs WHERE state != 'done') + (SELECT count(*) FROM open_intents)";
-    until("all work has ended", async || (daemon.sql(open).await == 0).then_some(())).await;
+    // A long queue takes its time, so only one that has stopped moving is a failure.
+    let (runs, intents) =
+        ("SELECT count(*) FROM runs WHERE state != 'done'", "SELECT count(*) FROM open_intents");
+    while let waiting @ 1.. = daemon.sql(runs).await {
+        until(&format!("fewer than {waiting} runs wait"), async || {
+            (daemon.sql(runs).await < waiting).then_some(())
+        })
+        .await;
+    }
+    until("every intent has its result", async || (daemon.sql(intents).await == 0).then_some(())).await;
 
     let list = house::command(json!({"type": "shopping_list/items"})).await.remove(0)["result"].take();
     let in_house = list.as_array().unwrap().iter().map(|item| item["name"].as_str().unwrap().to_owned());

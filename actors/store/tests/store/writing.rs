@@ -122,3 +122,18 @@ async fn an_intent_with_no_result_is_unknown_at_the_next_boot() {
         drop((store, root));
     }
 }
+
+#[tokio::test]
+async fn an_intent_that_lands_after_its_caller_has_gone_does_not_stay_open() {
+    let folder = Folder::new();
+    let (store, _, _tree) = folder.serve().await;
+    let (mut feed, input) = (store.feed(), json!({}));
+    let _other = store.intend("other", "notify", &input).await.unwrap();
+    let mut asking = Box::pin(store.intend("gone", "notify", &input));
+    assert!(futures_util::FutureExt::now_or_never(&mut asking).is_none());
+    while feed.recv().await.unwrap().json()["decision_id"] != "gone" {}
+    drop(asking);
+    store.flush().await.unwrap();
+    let open = sqlx::query_scalar::<_, i64>("SELECT count(*) FROM open_intents");
+    assert_eq!(open.fetch_one(store.reader().pool()).await.unwrap(), 1);
+}
