@@ -136,7 +136,7 @@ async fn complete(State(model): State<Model>, Json(request): Json<Value>) -> Res
     let script = text.find("cue").and_then(|at| model.cues.lock().get(text.get(at..at + 8)?).cloned());
     let mut step = script.map_or(Step::say("Hello."), |steps| steps[round.min(steps.len() - 1)].clone());
     step = model.misdeed.lock().clone().unwrap_or(step);
-    let message = loop {
+    let mut message = loop {
         match step {
             Step::Held(then) => {
                 model.released.cancelled().await;
@@ -156,15 +156,18 @@ async fn complete(State(model): State<Model>, Json(request): Json<Value>) -> Res
                 break json!({"content": results.join("\n")});
             }
             Step::Call(calls) => {
-                let call = |(name, input): &(String, Value)| {
+                let call = |(n, (name, input)): (usize, &(String, Value))| {
                     json!({
+                        "id": format!("call_{round}_{n}"),
+                        "type": "function",
                         "function": {"name": name, "arguments": input.to_string()},
                     })
                 };
-                break json!({"tool_calls": calls.iter().map(call).collect::<Value>()});
+                break json!({"tool_calls": calls.iter().enumerate().map(call).collect::<Value>()});
             }
         }
     };
-    Json(json!({"choices": [{"message": message}], "usage": {"prompt_tokens": 10, "completion_tokens": 5}}))
-        .into_response()
+    message["role"] = "assistant".into();
+    let usage = json!({"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15});
+    Json(json!({"choices": [{"message": message}], "usage": usage})).into_response()
 }

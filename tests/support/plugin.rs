@@ -14,6 +14,12 @@ pub(crate) static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
         build
             .args(["build", "--example", "faulty-plugin"])
             .args((!cfg!(debug_assertions)).then_some("--release"));
+        // Build scripts watch these, so leaving them set would rebuild half the tree, now and next time.
+        for (name, _) in std::env::vars() {
+            if ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|prefix| name.starts_with(prefix)) {
+                build.env_remove(name);
+            }
+        }
         assert!(build.status().unwrap().success());
     }
     program
