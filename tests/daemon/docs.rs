@@ -55,3 +55,28 @@ async fn the_api_description_has_exactly_the_routes_that_are_served() {
     let served: BTreeSet<_> = routes.map(|route| route.split('"').nth(1).unwrap().replace('*', "")).collect();
     assert_eq!(served, description["paths"].as_object().unwrap().keys().cloned().collect());
 }
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let pages =
+        std::fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path()).chain(["README.md".into()]);
+    for page in pages.filter(|page| page.extension().is_some_and(|kind| kind == "md")) {
+        for link in std::fs::read_to_string(&page)
+            .unwrap()
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next())
+        {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let slug =
+                |heading: &str| heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+            let has_heading =
+                || std::fs::read_to_string(&target).unwrap().lines().any(|line| slug(line) == anchor);
+            assert!(
+                link.starts_with("http") || (target.exists() && (anchor.is_empty() || has_heading())),
+                "{page:?}: {link}"
+            );
+        }
+    }
+}
