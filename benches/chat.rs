@@ -56,6 +56,7 @@ async fn idle(entities: usize) {
         100.0 * (cpu(&daemon) - before.0).div_duration_f64(IDLE),
         "%",
     );
+    report("idle memory with them", mebibytes(&daemon, "VmRSS"), "MiB");
     report("written to disk in those 20 s", (bytes_written(&daemon) - before.1) as f64, "bytes");
 }
 

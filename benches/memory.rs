@@ -21,7 +21,7 @@ pub(crate) async fn run(scale: usize) {
         let daemon = daemon.stop(Signal::TERM).await.set("SEMANTIC__INDEXER_INTERVAL_SECONDS", 9999);
         daemon.set("SEMANTIC__ENABLED", is_semantic).start().await
     };
-    let daemon = Daemon::new().await.policy("allowed_tools: [recall_memory, semantic_recall]");
+    let daemon = Daemon::new().await.policy("allowed_tools: [calculator, recall_memory, semantic_recall]");
     let daemon = daemon.set("SEMANTIC__ENABLED", true).set("MEMORY__RETENTION_DAYS", 0).start().await;
     for (remark, _) in pairs() {
         daemon.chat(remark).await;
@@ -62,6 +62,8 @@ pub(crate) async fn run(scale: usize) {
         .into_iter()
         .map(|kind| ("recall_memory", json!({"event_type": kind})));
     report("a turn with recall_memory, p95 of 210", turns(&daemon, recent).await, "ms");
+    let sums = std::iter::repeat_n(("calculator", json!({"expression": "1"})), 210);
+    report("  and with the calculator in its place", turns(&daemon, sums).await, "ms");
 }
 
 async fn found(daemon: &Daemon) -> f64 {
