@@ -1,11 +1,11 @@
 //! Has the linker put the code that a daemon runs side by side. The kernel maps a binary 64 KiB at a time,
-//! so code that is scattered costs several times its size in memory. `benches/order_code.py` writes the list.
+//! so code that is scattered costs several times its size in memory. `link/order_code.py` writes the list.
 
 use std::env::var;
 use std::process::Command;
 
 fn main() {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/code-order.ld");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/link/code-order.ld");
     println!("cargo::rerun-if-changed={script}");
     // Another linker, such as mold, may not take this kind of script.
     let has_usual_linker = !var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default().contains("link");

@@ -4,6 +4,7 @@ mod agents;
 mod budget;
 mod cli;
 mod demo;
+mod gist;
 mod http;
 mod logging;
 mod metrics;

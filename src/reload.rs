@@ -1,7 +1,7 @@
 //! `reloader`: puts edited files in force, when asked and when they change. A broken file changes nothing.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -23,6 +23,9 @@ const POLL: Duration = Duration::from_secs(1);
 const SETTLE: Duration = Duration::from_millis(200);
 const DEADLINE: Duration = Duration::from_secs(60);
 
+pub(crate) const NO_POLICY: &str = "there is no policy, so nothing is allowed; `caesar init` writes one, and CAESAR_POLICY__RULES_PATH names it";
+const STALE_SETTINGS: &str = ".env has changed since the start; any setting but a plugin's needs a restart";
+
 /// What is wrong with each file. An empty list means that all of it is in force.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Report {
@@ -30,6 +33,8 @@ pub(crate) struct Report {
     pub(crate) agents: Vec<String>,
     pub(crate) triggers: Vec<String>,
     pub(crate) plugins: Vec<String>,
+    /// Not faults, but what the owner might wrongly take to have been reloaded.
+    pub(crate) notes: Vec<String>,
 }
 
 impl Report {
@@ -45,6 +50,7 @@ pub(crate) struct Reloads {
     /// The policy, the agents and the triggers.
     paths: [Option<PathBuf>; 3],
     read_as: Mutex<[Stamp; 3]>,
+    dotenv: Stamp,
     report: Mutex<Report>,
 }
 
@@ -57,6 +63,7 @@ impl Reloads {
             address: Address::new("reloader", 16),
             read_as: Mutex::new(stamps(&paths)),
             paths,
+            dotenv: stamp(Path::new(".env")),
             report: Mutex::default(),
         }
     }
@@ -114,7 +121,10 @@ impl Actor for Reloader {
         triggers(praetor);
         let plugins = plugins.unwrap_or_else(|error| vec![error.to_string()]);
         praetor.root.restart_parked();
-        let _ = reply.send(Report { plugins, ..praetor.reloads.report() });
+        let is_stale = praetor.reloads.dotenv != stamp(Path::new(".env"));
+        let notes = [(praetor.settings.policy_path.is_none(), NO_POLICY), (is_stale, STALE_SETTINGS)];
+        let notes = notes.into_iter().filter(|&(holds, _)| holds).map(|(_, note)| note.into()).collect();
+        let _ = reply.send(Report { plugins, notes, ..praetor.reloads.report() });
         Ok(())
     }
 }
@@ -144,10 +154,12 @@ async fn watch(praetor: Arc<Praetor>) -> Result<(), Fault> {
 }
 
 fn stamps(paths: &[Option<PathBuf>; 3]) -> [Stamp; 3] {
-    paths.each_ref().map(|path| {
-        let file = path.as_ref()?.metadata().ok()?;
-        Some((file.ino(), file.len(), file.modified().ok()?))
-    })
+    paths.each_ref().map(|path| stamp(path.as_ref()?))
+}
+
+fn stamp(path: &Path) -> Stamp {
+    let file = path.metadata().ok()?;
+    Some((file.ino(), file.len(), file.modified().ok()?))
 }
 
 /// A new plugin usually comes with new settings, so theirs are read afresh.

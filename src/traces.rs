@@ -65,6 +65,20 @@ impl Drop for Traces {
     }
 }
 
+/// Sends the collector an export with no spans in it.
+pub(crate) async fn probe(settings: &Tracing) -> Result<&'static str, String> {
+    let request =
+        caesar_net::client().post(settings.url.clone()).header("content-type", "application/x-protobuf");
+    let request =
+        settings.headers.iter().fold(request, |request, (name, value)| request.header(name, value.expose()));
+    let failure = match request.header("content-length", 0).timeout(EXPORT_DEADLINE).send().await {
+        Ok(response) if response.status().is_success() => return Ok("the collector accepts them"),
+        Ok(response) => format!("the collector answered {}", response.status()),
+        Err(error) => format!("the collector cannot be reached: {}", caesar_net::explain(&error)),
+    };
+    Err(format!("{failure}; check the OTEL_* variables"))
+}
+
 /// The SDK exports from a thread of its own, which borrows the daemon's client and runtime.
 #[derive(Debug)]
 struct Courier(Handle);

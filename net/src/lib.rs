@@ -59,7 +59,12 @@ pub fn explain(error: &reqwest::Error) -> String {
         return "it timed out".to_owned();
     }
     let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    root.map_or_else(|| "the request failed".to_owned(), ToString::to_string)
+    match root.map(ToString::to_string) {
+        Some(cause) if cause.contains("InvalidContentType") => {
+            "it does not speak TLS, so try http://".to_owned()
+        }
+        cause => cause.unwrap_or_else(|| "the request failed".to_owned()),
+    }
 }
 
 /// The start of a server's text on one line, short enough for an error message.

@@ -7,6 +7,7 @@ use caesar_store::{Query, Reader, Row};
 use clap::Args;
 
 use super::{Format, output};
+use crate::gist::gist;
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -43,6 +44,9 @@ impl Audit {
             output::json(&rows);
             return Ok(());
         }
+        if rows.is_empty() && !self.follow {
+            eprintln!("caesar: no row matches");
+        }
         query = Query { after: Some(newest), limit: 1000, ..query };
         loop {
             rows.iter().for_each(|row| if self.format.json { output::json(row) } else { print(row) });
@@ -57,5 +61,10 @@ impl Audit {
 }
 
 fn print(row: &Row) {
-    say!("{:>6}  {:.19}  {:<22} {}", row.id.0, row.ts, row.event_type, caesar_net::excerpt(&row.payload));
+    let payload = row.json();
+    let about = Some(gist(&payload))
+        .filter(|gist| !gist.is_empty())
+        .unwrap_or_else(|| caesar_net::excerpt(&row.payload));
+    let decision = payload["decision_id"].as_str().map(|id| format!("  [{id}]")).unwrap_or_default();
+    say!("{:>6}  {:.19}  {:<22} {about}{decision}", row.id.0, row.ts, row.event_type);
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use caesar_config::{Secret, Settings};
 use caesar_net::Certificates;
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;
@@ -46,6 +46,10 @@ impl Client {
         patience: Duration,
     ) -> anyhow::Result<Value> {
         self.send(self.request(Method::POST, path).timeout(patience).json(body)).await
+    }
+
+    pub(super) async fn is_well(&self) -> anyhow::Result<bool> {
+        Ok(self.get("/healthz").await?["status"] == "ok")
     }
 
     pub(super) async fn is_listening(&self) -> bool {
@@ -107,6 +111,12 @@ impl Client {
             .with_context(|| format!("what listens on {address} is not CAESAR"))?;
         match &body["detail"] {
             _ if status.is_success() => Ok(body),
+            _ if status == StatusCode::UNAUTHORIZED => {
+                let problem = if self.token.is_some() { "has another" } else { "wants its" };
+                bail!(
+                    "the daemon on {address} {problem} CAESAR_SERVER__TOKEN; run this in the folder with its .env"
+                )
+            }
             Value::String(detail) => bail!("{detail}"),
             detail => bail!("{status}: {detail}"),
         }

@@ -8,7 +8,7 @@ use caesar_config::Settings;
 use caesar_memory::retention;
 use caesar_store::{OpenError, Reader, Store};
 use caesar_supervisors::{RestartPolicy, Supervisor, Tree};
-use clap::Subcommand;
+use clap::{ArgGroup, Subcommand};
 use serde_json::json;
 
 use super::client::Client;
@@ -38,6 +38,7 @@ impl DbCommand {
         let database = Settings::load()?.database;
         match self {
             Self::Backup { to, overwrite } => {
+                ensure!(!to.is_dir(), "{} is a folder; name the file to write", to.display());
                 ensure!(overwrite || !to.exists(), "{} exists; --overwrite replaces it", to.display());
                 caesar_store::back_up(&database, &to).await?;
                 say!("Copied {} to {}.", database.path.display(), to.display());
@@ -45,7 +46,7 @@ impl DbCommand {
             Self::Restore { from, force } => {
                 ensure!(
                     force || !database.path.exists(),
-                    "{} exists; --force replaces it and keeps it",
+                    "{} exists; with CAESAR stopped, --force replaces it and keeps it",
                     database.path.display()
                 );
                 let kept = caesar_store::restore(&database, &from).await?;
@@ -60,11 +61,13 @@ impl DbCommand {
 #[derive(Subcommand)]
 pub(super) enum MemoryCommand {
     /// Remove old audit rows, and all that was derived from them
+    #[command(group(ArgGroup::new("mode").required(true)))]
     Sweep {
         /// Only count them
-        #[arg(long, required_unless_present = "apply", conflicts_with = "apply")]
+        #[arg(long, group = "mode")]
         dry_run: bool,
-        #[arg(long)]
+        /// Remove them
+        #[arg(long, group = "mode")]
         apply: bool,
         /// How many days to keep [default: CAESAR_MEMORY__RETENTION_DAYS]
         #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]

@@ -51,7 +51,7 @@ impl Evolve {
         survey.skipped.iter().for_each(|damage| eprintln!("caesar: skipped {}", damage.escape_debug()));
         match &survey.environments[..] {
             _ if self.format.json => output::json(&survey),
-            [] => say!("There are no episodes to learn from. `caesar run` makes them."),
+            [] => say!("There are no such episodes to learn from. `caesar run` makes them."),
             leagues => leagues.iter().for_each(|league| print(league, self.min_episodes)),
         }
         if survey.left_out > 0 && !self.format.json {

@@ -6,9 +6,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use caesar_config::templates;
+use caesar_config::{Secret, Settings, templates};
 use clap::Args;
-use uuid::Uuid;
 
 pub(super) const PRIVATE: u32 = 0o600;
 const PUBLIC: u32 = 0o644;
@@ -35,7 +34,19 @@ impl Init {
             set_aside(&self.dir.join(name))?;
         }
         write_missing(&self.dir)?;
-        say!("\nPut Home Assistant's address and token in .env, then run `caesar up` in that folder.");
+        let settings = Settings::from_sources(&self.dir.join(".env"), [])?;
+        for (path, line) in [
+            (&settings.policy_path, "CAESAR_POLICY__RULES_PATH=policy.yaml"),
+            (&settings.triggers_path, "CAESAR_PROACTIVE__TRIGGERS_PATH=triggers.yaml"),
+        ] {
+            if path.is_none() {
+                say!("Add this line to your .env: {line}");
+            }
+        }
+        if settings.home.is_none() {
+            say!("Put Home Assistant's address and token in .env.");
+        }
+        say!("Then run `caesar up` in that folder.");
         Ok(())
     }
 }
@@ -69,14 +80,9 @@ pub(super) fn write_new(path: &Path, mode: u32, content: &str) -> anyhow::Result
 
 fn files() -> anyhow::Result<Vec<(&'static str, u32, String)>> {
     Ok(vec![
-        (".env", PRIVATE, templates::dotenv(&token(), &token())),
+        (".env", PRIVATE, templates::dotenv(Secret::random().expose(), Secret::random().expose())),
         ("policy.yaml", PUBLIC, templates::POLICY.to_owned()),
-        ("triggers.yaml", PRIVATE, templates::triggers(&token())),
+        ("triggers.yaml", PRIVATE, templates::triggers(Secret::random().expose())),
         ("praetor.nkey", PRIVATE, nkeys::KeyPair::new_user().seed()? + "\n"),
     ])
-}
-
-/// 244 random bits from the system.
-fn token() -> String {
-    format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
 }

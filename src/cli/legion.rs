@@ -13,8 +13,8 @@ use caesar_supervisors::{Supervisor, Tree};
 use clap::Subcommand;
 use nkeys::KeyPair;
 
+use super::init;
 use super::signals::Signals;
-use super::{check, init};
 use crate::{praetor, report};
 
 #[derive(Subcommand)]
@@ -80,7 +80,8 @@ async fn run_worker() -> anyhow::Result<()> {
         .as_ref()
         .context("set CAESAR_BUS__ENABLED=true, and CAESAR_BUS__URL to the NATS server")?;
     let _traces = crate::logging::start(&settings)?;
-    check::warnings(&settings).for_each(|warning| tracing::warn!("{warning}"));
+    let unknown = caesar_legion::worker_warnings(&settings, &[]);
+    settings.warnings.iter().chain(&unknown).for_each(|warning| tracing::warn!("{warning}"));
     let signals = Signals::listen()?;
 
     let (legion, relay) = Legion::outpost(&settings, bus);

@@ -12,16 +12,17 @@ pub(super) async fn run() -> anyhow::Result<Findings> {
         serde_json::from_value(Client::new(&Settings::load()?).post("/v1/reload", &json!({})).await?)?;
     let mut findings = Findings::default();
     let kept = " (any earlier version stays in force)";
-    for (subject, problems, note) in [
-        ("policy", report.policy, kept),
-        ("agents", report.agents, kept),
-        ("triggers", report.triggers, kept),
-        ("plugins", report.plugins, ""),
+    for (subject, problems, success, note) in [
+        ("policy", report.policy, "reloaded", kept),
+        ("agents", report.agents, "reloaded", kept),
+        ("triggers", report.triggers, "reloaded", kept),
+        ("plugins", report.plugins, "reloaded (`caesar status` shows whether they start)", ""),
     ] {
         if problems.is_empty() {
-            findings.ok(subject, "reloaded");
+            findings.ok(subject, success);
         }
         problems.iter().for_each(|problem| findings.fail(subject, format!("{problem}{note}")));
     }
+    report.notes.iter().for_each(|note| findings.warn("settings", note));
     Ok(findings)
 }

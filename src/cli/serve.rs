@@ -1,9 +1,10 @@
 //! `up`, `praetor serve` and `praetor migrate`.
 
 use std::io::Write;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::Path;
 
+use anyhow::Context;
 use caesar_config::Settings;
 use caesar_store::{SCHEMA_VERSION, Store};
 use clap::Args;
@@ -44,6 +45,12 @@ fn announce(text: String) {
 
 pub(super) async fn up(listen: Listen) -> anyhow::Result<()> {
     if !Path::new(".env").exists() && Settings::load()?.policy_path.is_none() {
+        // Most likely CAESAR runs already, from another folder, and this one is to be left clean.
+        let mut address = Settings::load()?.server.address;
+        listen.apply(&mut address);
+        TcpListener::bind(address).with_context(|| {
+            format!("cannot listen on {address}; if CAESAR runs there, go to its folder, or else give --port")
+        })?;
         init::write_missing(Path::new("."))?;
     }
     run(Settings::load()?, listen, async |praetor| {
@@ -59,7 +66,7 @@ pub(super) async fn up(listen: Listen) -> anyhow::Result<()> {
         check::files(&praetor.settings, &mut findings);
         doctor::services(&praetor.settings, &mut findings).await;
         let next = match findings.has_failed() {
-            true => "Mend what is marked in .env, stop with Ctrl-C, and run `caesar up` again.",
+            true => "Mend what is marked, stop with Ctrl-C, and run `caesar up` again.",
             false => "In another terminal, in this folder, try: caesar chat \"which lights are on?\"",
         };
         announce(format!("{findings}\n\n{next}"));

@@ -60,7 +60,9 @@ impl Command {
                     "/v1/triggers/{}/fire",
                     url::form_urlencoded::byte_serialize(id.as_bytes()).collect::<String>()
                 );
-                let queued = Client::new(&Settings::load()?).post(&path, &event.into()).await?;
+                let settings = Settings::load()?;
+                let queued = Client::new(&settings).post(&path, &event.into()).await;
+                let queued = queued.map_err(|error| rejection(&settings, &id).unwrap_or(error))?;
                 match format.json {
                     true => output::json(&queued),
                     false => say!(
@@ -95,14 +97,15 @@ impl Next {
     }
 }
 
+fn rejection(settings: &Settings, id: &str) -> Option<anyhow::Error> {
+    let mut rejected = settings.triggers(&settings.agents().ok()?).ok()?.rejected.into_iter();
+    Some(rejected.find(|rejection| rejection.trigger_id.as_deref() == Some(id))?.error.into())
+}
+
 fn schedule_of(id: &str) -> anyhow::Result<(Crontab, Tz)> {
     let settings = Settings::load()?;
+    rejection(&settings, id).map_or(Ok(()), Err)?;
     let file = settings.triggers(&settings.agents()?)?;
-    if let Some(rejection) =
-        file.rejected.iter().find(|rejection| rejection.trigger_id.as_deref() == Some(id))
-    {
-        bail!(rejection.error.clone());
-    }
     let trigger =
         file.get(id).with_context(|| format!("there is no trigger {id}; see `caesar triggers list`"))?;
     match &trigger.source {

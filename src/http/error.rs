@@ -60,9 +60,9 @@ impl From<BrainError> for ApiError {
     fn from(error: BrainError) -> Self {
         let status = match &error {
             BrainError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            BrainError::Busy | BrainError::Model { error: LlmError::OverBudget(_), .. } => {
-                StatusCode::TOO_MANY_REQUESTS
-            }
+            BrainError::Busy
+            | BrainError::Backlog
+            | BrainError::Model { error: LlmError::OverBudget(_), .. } => StatusCode::TOO_MANY_REQUESTS,
             BrainError::Model { error: LlmError::NotSetUp(_), .. } => StatusCode::SERVICE_UNAVAILABLE,
             BrainError::Model { error: LlmError::TimedOut { .. }, .. } => StatusCode::GATEWAY_TIMEOUT,
             BrainError::Model { .. } | BrainError::Silent => StatusCode::BAD_GATEWAY,

@@ -29,6 +29,9 @@ use crate::praetor::Praetor;
 const MAX_CONNECTIONS: usize = 4096;
 /// Also how long an idle connection is kept.
 const HEADER_DEADLINE: Duration = Duration::from_secs(30);
+/// For a client that has stopped reading, or has gone without a word.
+#[cfg(target_os = "linux")]
+const WRITE_DEADLINE_MS: u32 = 60_000;
 /// How long requests in progress get to finish at a stop.
 const DRAIN: Duration = Duration::from_secs(3);
 
@@ -114,6 +117,8 @@ impl Server {
 
     async fn converse(self, stream: TcpStream, peer: SocketAddr, router: Router) {
         let _ = stream.set_nodelay(true);
+        #[cfg(target_os = "linux")]
+        let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, WRITE_DEADLINE_MS);
         let router = TowerToHyperService::new(router);
         let service = service_fn(|mut request: hyper::Request<_>| {
             request.extensions_mut().insert(ConnectInfo(peer));

@@ -2,7 +2,7 @@ use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Daemon, House, request};
+use crate::support::{Daemon, House, Model, free_port, request, until};
 
 const SIREN: &str = "allowed_services: [{service: siren.sound, require_confirm: true}]";
 
@@ -87,4 +87,15 @@ async fn a_flood_of_requests_is_refused_and_no_plugin_can_answer_one() {
     let env: Value = serde_json::from_str(&daemon.read("plugins/ping/env.json")).unwrap();
     let approve = daemon.http(Method::POST, &format!("/v1/approvals/{}/approve", ids[0]));
     assert_eq!(request(approve.bearer_auth(env["CAESAR_PLUGIN_TOKEN"].as_str().unwrap())).await.status, 403);
+}
+
+#[tokio::test]
+async fn a_request_is_announced_when_ntfy_is_back() {
+    let (house, port) = (House::start().await, free_port());
+    let daemon = careful(&house).await.set("TOOLS__NOTIFY__TOPIC", "house");
+    let daemon = daemon.set("TOOLS__NOTIFY__BASE_URL", format!("http://127.0.0.1:{port}")).start().await;
+    let id = ask(&daemon, json!({})).await;
+    assert_eq!(daemon.await_rows("tool.called", 1).await[0]["success"], false);
+    let ntfy = Model::start_on(port).await;
+    assert!(until("it is announced", async || ntfy.notifications().pop()).await.contains(&id));
 }

@@ -64,6 +64,7 @@ async fn chat_status_and_audit_show_the_daemon() {
         (0, "a\\u001b[2Jb\n".into())
     );
     assert!(daemon.cli(&["status"]).await.1.contains("\n    legion.calculator "));
+    assert!(daemon.cli(&["audit"]).await.1.contains(" → a\\u001b[2Jb  ["));
     let rows: Value =
         serde_json::from_str(&daemon.cli(&["audit", "--json", "--type", "chat"]).await.1).unwrap();
     assert_eq!(rows[0]["payload"]["reply"], "a\u{1b}[2Jb");

@@ -26,6 +26,45 @@ fn every_setting_is_in_the_reference() {
 }
 
 #[test]
+fn the_reference_has_only_real_settings_and_their_real_defaults() {
+    // These make the subsystems exist whose other settings have defaults.
+    let base = [
+        ("CAESAR_HA__URL", "http://ha"),
+        ("CAESAR_DASHBOARD__TOKEN", "a-token-that-is-long-enough"),
+        ("CAESAR_BUS__ENABLED", "true"),
+        ("CAESAR_TOOLS__NOTIFY__TOPIC", "house"),
+        ("CAESAR_TOOLS__WEB_SEARCH__SEARXNG_URL", "http://search"),
+        ("CAESAR_TOOLS__CALENDAR__CALDAV_URL", "http://calendar"),
+    ];
+    let (unset, mut compared) = (Settings::from_variables(base).unwrap(), 0);
+    for row in include_str!("../../docs/settings.md").lines().filter(|line| line.starts_with("| `")) {
+        let cells: Vec<_> = row.split('|').collect();
+        let names = cells[1].split('`').skip(1).step_by(2).filter(|name| !name.contains(['<', '…']));
+        let mut defaults = cells[2].trim().split(", ");
+        for name in names.map(|name| format!("CAESAR_{name}")) {
+            assert!(unset.names.contains(&name), "{name}");
+            let is_plain = |default: &&str| default.parse::<f64>().is_ok() || default.parse::<bool>().is_ok();
+            let is_free = base.iter().all(|(taken, _)| *taken != name);
+            if let Some(default) = defaults.next().filter(is_plain).filter(|_| is_free) {
+                let set = Settings::from_variables(base.into_iter().chain([(&*name, default)])).unwrap();
+                assert!(format!("{set:?}") == format!("{unset:?}"), "{name} is not {default}");
+                compared += 1;
+            }
+        }
+    }
+    assert!(compared > 40, "{compared}");
+}
+
+#[tokio::test]
+async fn the_manifest_examples_load() {
+    let daemon = Daemon::new().await;
+    let pages = [include_str!("../../docs/plugins.md"), include_str!("../../docs/agents.md")];
+    daemon.write("plugins/mqtt_publish/plugin.toml", &pages.map(|page| examples(page, "toml")[0]).concat());
+    let (code, said) = daemon.cli(&["check"]).await;
+    assert!(code == 0 && said.contains("mqtt_publish"), "{said}");
+}
+
+#[test]
 fn the_policy_examples_load() {
     for example in examples(include_str!("../../docs/policy.md"), "yaml") {
         Policy::parse(Path::new("policy.md"), example).unwrap();

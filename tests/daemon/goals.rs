@@ -173,6 +173,8 @@ async fn one_goal_holds_a_zone_and_the_next_finds_what_it_left() {
             200
         );
         assert_eq!(context(Method::POST, format!("{id}/blackboard/other"), json!(1)).await.status, 404);
+        let long = json!("x".repeat(16 << 10));
+        assert_eq!(context(Method::POST, format!("{id}/blackboard/note"), long).await.status, 422);
         for (name, half_life_seconds) in [("smoke", 3600.0), ("flash", 0.001)] {
             let signal = json!({"name": name, "strength": 1, "half_life_seconds": half_life_seconds});
             assert_eq!(context(Method::POST, format!("{id}/signals"), signal).await.status, 200);

@@ -1,7 +1,10 @@
 //! One step past each limit on what comes in gets a clear no. Those that belong to a feature are tested with it.
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use reqwest::Method;
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::{DASHBOARD_TOKEN, Daemon, House, Step, request, until};
 
@@ -56,9 +59,11 @@ async fn too_large_or_too_deep_is_refused() {
 async fn a_file_that_is_too_large_or_too_deep_is_refused() {
     let nested =
         format!("allowed_services: [{{service: a.b, data: {{a: {}{}}}}}]", "[".repeat(40), "]".repeat(40));
-    for (policy, complaint) in
-        [("#".repeat((4 << 20) + 1), "larger than 4 MiB"), (nested, "policy.yaml, line 1")]
-    {
+    for (policy, complaint) in [
+        ("#".repeat((4 << 20) + 1), "larger than 4 MiB"),
+        (nested, "policy.yaml, line 1"),
+        (format!("allowed_tools: [{}]", "a,".repeat(400_001)), "policy.yaml, line 1"),
+    ] {
         let (code, printed) = Daemon::new().await.policy(&policy).cli(&["check"]).await;
         assert!(code == 1 && printed.contains(complaint), "{printed}");
     }
@@ -76,7 +81,12 @@ async fn too_many_at_once_is_refused() {
         readers.push(daemon.browse(&visitor, Method::GET, "audit/stream").send().await.unwrap());
         assert!(readers.len() <= 65);
     }
-    assert_eq!(readers.last().unwrap().status(), 429);
+    assert_eq!((readers.len(), readers[64].status().as_u16()), (65, 429));
+
+    let held = daemon.model.cue([Step::Echo.held()]);
+    let turn = json!({"messages": [{"role": "user", "content": held}], "session_id": "one"});
+    let mut turns: FuturesUnordered<_> = (0..65).map(|_| daemon.post("/v1/chat", turn.clone())).collect();
+    assert_eq!(turns.next().await.unwrap().status, 429);
 
     let goal = json!({"plugin": "gridworld", "goal": daemon.model.cue([Step::Echo.held()])});
     let start = |_| tokio::spawn(daemon.http(Method::POST, "/v1/goals").json(&goal).send());
@@ -84,4 +94,43 @@ async fn too_many_at_once_is_refused() {
     let depth = "caesar_actor_mailbox_depth{actor=\"goals.run\"}";
     until("all have begun", async || daemon.metric(depth).await.filter(|&goals| goals == 64.0)).await;
     assert_eq!(daemon.post("/v1/goals", goal).await.status, 503);
+}
+
+#[tokio::test]
+async fn a_model_that_says_too_much_is_an_error() {
+    let daemon = Daemon::new().await.policy("allowed_tools: [calculator]").start().await;
+    let calls = vec![("calculator".to_owned(), json!({"expression": "1"})); 65];
+    for step in [Step::Call(calls), Step::Say("x".repeat(16 << 20))] {
+        assert_eq!(daemon.chat(&daemon.model.cue([step])).await.status, 502);
+    }
+    assert!(daemon.rows("tool").await.is_empty());
+}
+
+#[tokio::test]
+async fn too_many_one_time_runs_are_refused() {
+    let daemon = Daemon::new().await.policy("allowed_tools: [schedule]").start().await;
+    let schedule = |prompt: String| daemon.call("schedule", json!({"prompt": prompt, "in_seconds": 3600}));
+    assert!(schedule("x".repeat(2001)).await.is_string());
+    for n in 0..=100 {
+        assert_eq!(schedule(n.to_string()).await.is_object(), n < 100);
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_stalls_is_cut_off() {
+    let daemon = Daemon::new().await.start().await;
+    let stall = async |beginning: &str| {
+        let mut stream = tokio::net::TcpStream::connect(&daemon.url["http://".len()..]).await.unwrap();
+        stream.write_all(beginning.as_bytes()).await.unwrap();
+        let mut answer = String::new();
+        let closed =
+            tokio::time::timeout(std::time::Duration::from_secs(120), stream.read_to_string(&mut answer));
+        closed.await.unwrap().unwrap();
+        answer
+    };
+    let (in_headers, in_body) = tokio::join!(
+        stall("POST /v1/chat HTTP/1.1\r\n"),
+        stall("POST /v1/chat HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9\r\n\r\n{"),
+    );
+    assert!(in_headers.is_empty() && in_body.starts_with("HTTP/1.1 408"), "{in_headers}{in_body}");
 }

@@ -312,7 +312,18 @@ async fn a_restore_checks_first_refuses_a_live_database_and_keeps_what_it_replac
     let (_, said) = daemon.cli(&["db", "restore", "--from", "backups/copy", "--force"]).await;
     assert_eq!(daemon.rows("chat.completed").await.len(), 1);
     let kept = said.trim_end().trim_end_matches('.').rsplit(' ').next().unwrap();
-    assert!(daemon.set("DB__URL", format!("sqlite:///{kept}")).cli(&["audit"]).await.1.contains("second"));
+    assert!(audit_of_a_copy(&daemon, kept).await.contains("second"));
+
+    let daemon = daemon.start().await;
+    daemon.chat("third").await;
+    assert!(audit_of_a_copy(&daemon.stop(Signal::TERM).await, "var/caesar.sqlite3").await.contains("third"));
+}
+
+/// Of that one file, as a person would carry it to another machine.
+async fn audit_of_a_copy(daemon: &Daemon, file: &str) -> String {
+    let elsewhere = Daemon::new().await.set("DB__URL", "sqlite:///copy");
+    std::fs::copy(daemon.path(file), elsewhere.path("copy")).unwrap();
+    elsewhere.cli(&["audit"]).await.1
 }
 
 #[tokio::test]

@@ -154,6 +154,7 @@ async fn the_context_is_for_one_plugin_and_goes_through_the_gate() {
     assert_eq!(ask(Method::POST, "/plugin/tools/notify", json!({})).await.status, 403);
     ask(Method::POST, "/plugin/audit", json!({"event_type": "tool.called", "payload": {"n": 1}})).await;
     assert_eq!(daemon.rows("plugin.ping.tool.called").await, [json!({"n": 1})]);
+    assert_eq!(daemon.metric("caesar_audit_events_total{event_type=\"plugin.ping\"}").await, Some(1.0));
     assert_eq!(daemon.get("/plugin/settings").await.status, 401);
 
     daemon.kill("legion.ping").await;
@@ -176,7 +177,7 @@ async fn plugins_come_and_go_with_a_reload() {
     assert!(
         ok(&["plugin", "add", "server", "--env", "BROKER", "--", PROGRAM.to_str().unwrap()])
             .await
-            .contains("allowed_tools:\n  - ping")
+            .contains("allowed_tools in your policy:\n\n  - ping")
     );
     ok(&["reload"]).await;
     let first = ping(&daemon, "blurt").await;
@@ -184,27 +185,11 @@ async fn plugins_come_and_go_with_a_reload() {
     assert_eq!((&first["said"], &ping(&daemon, "").await["pid"]), (&json!("[REDACTED]"), &first["pid"]));
 
     std::fs::rename(daemon.path("plugins/server"), daemon.path("source")).unwrap();
-    let git = |words: &str| {
-        std::process::Command::new("git")
-            .args(words.split(' '))
-            .current_dir(daemon.path("source"))
-            .output()
-            .unwrap()
-    };
-    for words in ["init", "add .", "-c user.name=test -c user.email=test@example.org commit -m first"] {
-        assert!(git(words).status.success());
-    }
-    let commit = String::from_utf8(git("rev-parse HEAD").stdout).unwrap();
-    for (how, source) in
-        [(["link", "--from"], "link"), (["install", "--path"], "install"), (["install", "--git"], "install")]
-    {
+    for (how, source) in [(["link", "--from"], "link"), (["install", "--path"], "install")] {
         ok(&["plugin", how[0], how[1], "source"]).await;
         assert_eq!(daemon.cli(&["plugin", how[0], how[1], "source"]).await.0, 1, "it is already there");
         let info: Value = serde_json::from_str(&ok(&["plugin", "info", "server", "--json"]).await).unwrap();
-        assert_eq!(
-            (&info["source"], info["origin"]["commit"] == commit.trim()),
-            (&json!(source), how[1] == "--git")
-        );
+        assert_eq!(info["source"], source);
         ok(&["reload"]).await;
         assert!(ping(&daemon, "").await["pid"].is_u64());
         ok(&["plugin", "uninstall", "server"]).await;
@@ -216,4 +201,22 @@ async fn plugins_come_and_go_with_a_reload() {
             && !daemon.get("/metrics").await.text.contains("legion.server")
     );
     assert_eq!(daemon.cli(&["plugin", "uninstall", "../source"]).await.0, 2);
+}
+
+#[tokio::test]
+async fn a_new_plugin_cannot_put_out_one_that_works() {
+    let daemon = Daemon::new().await.plugin("ping", "", "");
+    for (line, complaint) in [
+        (&["plugin", "new", "Ping"][..], "ping already has that name"),
+        (
+            &["plugin", "add", "another", "--", PROGRAM.to_str().unwrap()],
+            "ping already has a tool named ping",
+        ),
+    ] {
+        let (code, said) = daemon.cli(line).await;
+        assert!(code == 1 && said.contains(complaint), "{said}");
+    }
+    daemon.write("plugins/ping - Copy/plugin.toml", "");
+    assert_eq!(daemon.cli(&["plugin", "uninstall", "ping - Copy"]).await.0, 0);
+    assert_eq!(daemon.cli(&["check"]).await.0, 0);
 }

@@ -282,3 +282,54 @@ async fn next_needs_no_daemon() {
     assert_eq!(daemon.cli(&line).await, (0, "[\"2026-03-08T07:00:00Z\",\"2026-03-09T06:30:00Z\"]\n".into()));
     assert_eq!(daemon.cli(&["triggers", "next", "--cron", "0 0 30 2 *"]).await.0, 1);
 }
+
+#[tokio::test]
+async fn a_run_that_is_cut_off_keeps_its_record() {
+    let daemon = notifying().await;
+    let cue = daemon.model.cue([Step::call("calculator", json!({"expression": "1"})), Step::Echo.held()]);
+    let slow = hook("slow", &format!("prompt: {cue}, max_runtime_seconds: 3"));
+    let daemon = daemon.triggers(&[&slow, &hook("killed", &format!("prompt: {cue}"))]).start().await;
+    assert_eq!(request(daemon.http(Method::POST, "/v1/triggers/slow/fire")).await.status, 202);
+    let timed_out = daemon.await_rows("trigger.timeout", 1).await.remove(0);
+    daemon.hook("killed", json!({})).await;
+    daemon.model.await_requests(4).await;
+    daemon.kill("brain.session").await;
+    for row in [timed_out, daemon.await_rows("trigger.error", 1).await.remove(0)] {
+        assert_eq!((&row["iterations"], &row["input_tokens"]), (&json!(1), &json!(10)), "{row}");
+        let (_, replay) = daemon.cli(&["replay", row["decision_id"].as_str().unwrap(), "--json"]).await;
+        assert!(replay.contains(r#""diverged":false"#) && replay.contains("calculator"), "{replay}");
+    }
+}
+
+#[tokio::test]
+async fn a_signed_hook_is_taken_under_each_header_that_senders_use() {
+    let secret = "a-secret-of-some-length";
+    let daemon =
+        notifying().await.triggers(&[&format!("{{id: git, hmac_secret: {secret}, {SAY}}}")]).start().await;
+    let tag =
+        ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, secret.as_bytes()), br#"{"n":1}"#);
+    let tag: String = tag.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    for header in ["X-Hub-Signature-256", "X-Gitea-Signature", "X-Signature-256", "X-Signature"] {
+        for (body, status) in [(r#"{"n":1}"#, 202), (r#"{"n":2}"#, 401)] {
+            let signed = daemon.http(Method::POST, "/v1/hook/git").header(header, format!("sha256={tag}"));
+            assert_eq!(request(signed.body(body)).await.status, status, "{header}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_time_window_is_in_the_triggers_own_zone() {
+    let house = House::start().await;
+    house.put("sensor.a", "0");
+    let window = format!("{:02}:00-{:02}:00", (Utc::now().hour() + 8) % 24, (Utc::now().hour() + 11) % 24);
+    let watch = |zone| {
+        format!("{{id: {zone}, entity_id: sensor.a, time_window: '{window}', timezone: {zone}, {SAY}}}")
+    };
+    let daemon = notifying().await.at(&house).triggers(&[&watch("UTC"), &watch("Japan")]).start().await;
+    daemon.actor("home.link", "running").await;
+    daemon.actor("triggers.ha_events", "running").await;
+    house.put("sensor.a", "1");
+    daemon.await_rows("trigger.completed", 1).await;
+    let fired = daemon.rows("trigger.fired").await;
+    assert_eq!((fired.len(), &fired[0]["trigger_id"]), (1, &json!("Japan")));
+}

@@ -149,7 +149,7 @@ async fn a_worker_of_0_4_is_remembered_and_no_remote_worker_displaces_a_local_on
     for (subject, announcement) in [
         (
             "legion.registry.register",
-            json!({"worker_id": "sums", "capabilities": ["tool.calculator"], "version": "0.4.0"}),
+            json!({"worker_id": "sums", "capabilities": ["tool.calculator", "memory.recall"], "version": "0.4.0"}),
         ),
         ("caesar.registry.hello", json!({"worker_id": "ping", "tools": [{"name": "disk_space"}]})),
         (
@@ -178,7 +178,7 @@ async fn a_worker_of_0_4_is_remembered_and_no_remote_worker_displaces_a_local_on
         .iter()
         .flat_map(|row| row["refused"].as_array().unwrap().clone())
         .collect();
-    assert_eq!(refused, json!(["disk_space", "ping", "get_states"]));
+    assert_eq!(refused, json!(["memory.recall", "disk_space", "ping", "get_states"]));
     assert!(daemon.call("ping", json!({})).await["pid"].is_u64());
 
     let daemon = daemon.crash_and_start().await;
@@ -231,4 +231,16 @@ async fn one_trace_follows_a_request_through_the_model_and_across_the_bus() {
     );
     assert_eq!((model.len(), &model[0]["gen_ai.usage.input_tokens"]), (3, &json!(10)));
     assert!(!text.contains("6 * 7") && !text.contains(&cue));
+}
+
+#[tokio::test]
+async fn a_worker_that_falls_silent_is_dropped() {
+    let port = free_port();
+    let daemon = on_bus(port).await.start().await;
+    let _nats = nats(port, &daemon, "").await;
+    let outpost = on_bus(port).await.set("LEGION__INPROCESS_WORKERS", "calculator").host_workers();
+    answers(&daemon, "calculator", json!({"expression": "1"})).await;
+    outpost.stop(Signal::KILL).await;
+    assert_eq!(daemon.await_rows("legion.worker.left", 1).await[0]["worker_id"], "calculator");
+    assert!(daemon.call("calculator", json!({"expression": "1"})).await.to_string().contains("not set up"));
 }

@@ -17,6 +17,7 @@ mod household;
 mod memory;
 mod models;
 mod monitoring;
+mod packages;
 mod plugins;
 mod reflex;
 mod server;

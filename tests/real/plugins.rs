@@ -110,3 +110,22 @@ async fn the_mqtt_example_publishes_to_mosquitto() {
         .output();
     assert_eq!(String::from_utf8(heard.unwrap().stdout).unwrap(), "caesar/lamp on ✓\n");
 }
+
+#[tokio::test]
+async fn an_install_from_git_records_its_commit() {
+    let daemon = daemon("ping").await.plugin("ping", "", "");
+    std::fs::rename(daemon.path("plugins/ping"), daemon.path("source")).unwrap();
+    let git = |words: &str| {
+        let output =
+            Command::new("git").args(words.split(' ')).current_dir(daemon.path("source")).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    for words in ["init", "add .", "-c user.name=test -c user.email=test@example.org commit -m first"] {
+        git(words);
+    }
+    assert_eq!(daemon.cli(&["plugin", "install", "--git", "source"]).await.0, 0);
+    let info: serde_json::Value = daemon.cli(&["plugin", "info", "ping", "--json"]).await.1.parse().unwrap();
+    assert_eq!(info["origin"]["commit"], git("rev-parse HEAD").trim());
+    assert!(daemon.start().await.call("ping", json!({})).await["pid"].is_u64());
+}

@@ -78,3 +78,13 @@ async fn the_reflex_keeps_to_an_agents_limits_stays_out_of_an_answer_and_can_be_
     let daemon = house::linked(house::daemon(POLICY).await.set("REFLEX__ENABLED", false)).await;
     assert_eq!(daemon.chat("turn on the bed light").await.json["model"], "scripted");
 }
+
+#[tokio::test]
+async fn a_language_file_takes_the_place_of_english() {
+    let daemon =
+        crate::house::daemon("allowed_services: [light.*]").await.set("REFLEX__LANGUAGE_PATH", "pirate.yaml");
+    daemon.write("pirate.yaml", &caesar_reflex::Language::ENGLISH.replace("turn: turn|", "turn: hoist|"));
+    let daemon = crate::house::linked(daemon).await;
+    daemon.chat("hoist on the bed light").await;
+    assert_eq!((daemon.rows("service.called").await.len(), daemon.model.requests().len()), (1, 0));
+}

@@ -61,11 +61,15 @@ pub(crate) struct Model {
 
 impl Model {
     pub(crate) async fn start() -> Self {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        Self::start_on(0).await
+    }
+
+    pub(crate) async fn start_on(port: u16) -> Self {
+        let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
         let model = Self { url: format!("http://{}", listener.local_addr().unwrap()), ..Self::default() };
         let routes = Router::new()
             .route("/chat/completions", post(complete))
-            .route("/models", get(async || "{}"))
+            .route("/models", get(async || r#"{"data": [{"id": "scripted"}]}"#))
             .route("/", post(notify));
         tokio::spawn(axum::serve(listener, routes.with_state(model.clone())).into_future());
         model

@@ -11,6 +11,10 @@ pub enum BrainError {
     Invalid(&'static str),
     #[error("too many chats are in progress; try again shortly, or raise CAESAR_SERVER__MAX_CHATS")]
     Busy,
+    #[error(
+        "too many turns are waiting in this conversation; wait for their answers, or use another session_id"
+    )]
+    Backlog,
     #[error("{error}{}", if *has_acted { HAS_ACTED } else { "" })]
     Model { error: LlmError, has_acted: bool },
     #[error("the model answered with nothing; try again, or use a larger model")]

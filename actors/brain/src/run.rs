@@ -8,8 +8,10 @@ use caesar_config::settings::Task;
 use caesar_config::triggers::{Action, fill};
 use caesar_gate::{Caller, GateError, Limits, Origin};
 use caesar_llm::{LlmError, Message, Role};
+use caesar_store::Store;
 use caesar_store::runs::Run;
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 
 use crate::agents::assigned;
 use crate::live::Live;
@@ -19,19 +21,39 @@ use crate::{Brain, BrainError};
 /// Of a run's time.
 const GOAL_SHARE: f64 = 0.9;
 
-impl Brain {
-    /// Gives the fields of the run's final row. With `error` among them, it failed.
-    pub(crate) async fn perform(self, run: Arc<Run>) -> Value {
-        let mut report = json!({"actions": 0, "reply": null});
-        if let Err(error) = self.carry_out(&run, &mut report).await {
-            report["over_budget"] =
-                matches!(error, BrainError::Model { error: LlmError::OverBudget(_), .. }).into();
-            add_error(&mut report, error);
+/// Hands over the fields of the run's final row, even if the run is killed. With `error` among them, it failed.
+struct Record {
+    store: Store,
+    report: Value,
+    session: Option<Session>,
+    runner: Option<oneshot::Sender<Value>>,
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        if let Some(session) = &self.session {
+            self.store.note(session.account(&mut self.report));
         }
-        report
+        let _ = self.runner.take().map(|runner| runner.send(self.report.take()));
+    }
+}
+
+impl Brain {
+    pub(crate) async fn perform(self, run: Arc<Run>, runner: oneshot::Sender<Value>) {
+        let report = json!({"actions": 0, "reply": null});
+        let mut record = Record { store: self.store.clone(), report, session: None, runner: Some(runner) };
+        if let Err(error) = self.carry_out(&run, &mut record).await {
+            record.report["over_budget"] =
+                matches!(error, BrainError::Model { error: LlmError::OverBudget(_), .. }).into();
+            add_error(&mut record.report, error);
+        }
     }
 
-    async fn carry_out(&self, run: &Run, report: &mut Value) -> Result<(), BrainError> {
+    async fn carry_out(
+        &self,
+        run: &Run,
+        Record { report, session, .. }: &mut Record,
+    ) -> Result<(), BrainError> {
         let (job, mut unassigned) = (&run.job, origin_of(run));
         unassigned.caller = self.as_of_now(unassigned.caller, job.agent.as_deref()).await?;
         let named =
@@ -63,11 +85,9 @@ impl Brain {
         let setup = live.setup(Task::Proactive, agent.as_deref(), None, &given).await?;
         (report["agent"], report["messages"], report["setup"]) =
             (json!(live.origin.agent), json!(given), setup.keep(&self.store, &live.origin));
-        let mut session = Session::new(Vec::new(), &given, None);
+        let session = session.insert(Session::new(Vec::new(), &given, None));
         session.steps.extend(routing);
-        let reply = session.run(&live, &setup).await;
-        self.store.note(session.account(report));
-        report["reply"] = reply?.into();
+        report["reply"] = session.run(&live, &setup).await?.into();
         Ok(())
     }
 
@@ -122,7 +142,7 @@ fn origin_of(Run { decision_id, trigger_id, job, .. }: &Run) -> Origin {
     }
 }
 
-fn add_error(report: &mut Value, error: impl Display) {
+pub(crate) fn add_error(report: &mut Value, error: impl Display) {
     let earlier = report["error"].as_str().map(|earlier| format!("{earlier}; ")).unwrap_or_default();
     report["error"] = format!("{earlier}{error}").into();
 }

@@ -9,7 +9,7 @@ use caesar_store::runs::{Claim, RecoverRuns, Run};
 use caesar_supervisors::{Actor, Context, Fault};
 use chrono::{DateTime, Utc};
 use prometheus::{IntCounterVec, register_int_counter_vec};
-use serde_json::json;
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -17,6 +17,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use crate::Brain;
+use crate::run::add_error;
 
 const MAX_RUNS_WITH_MODEL: usize = 16;
 const MAX_RUNS_WITHOUT_MODEL: usize = 48;
@@ -24,6 +25,8 @@ pub(crate) const MAX_RUNS: u32 = (MAX_RUNS_WITH_MODEL + MAX_RUNS_WITHOUT_MODEL) 
 /// Timers do not follow the wall clock, so it is read this often while a run is waiting for its time.
 const GLANCE: Duration = Duration::from_secs(1);
 const DISK_RETRY: Duration = Duration::from_secs(5);
+/// How long a run that was cut off has to hand over its record.
+const LAST_WORDS: Duration = Duration::from_secs(5);
 
 static RUNS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("caesar_trigger_runs_total", "Runs that ended.", &["outcome"])
@@ -112,19 +115,21 @@ async fn until(time: Option<DateTime<Utc>>) {
 
 async fn see_through(brain: Brain, run: Arc<Run>) {
     let limit = Duration::try_from_secs_f64(run.job.max_runtime_seconds).unwrap_or_default();
-    let (event_type, fields) = match timeout(
-        limit,
-        brain.sessions.run(brain.clone().perform(run.clone()).in_current_span()),
-    )
-    .await
-    {
-        Ok(Ok(report)) if report["error"].is_null() => ("trigger.completed", report),
-        Ok(Ok(report)) => ("trigger.error", report),
-        Ok(Err(crash)) => ("trigger.error", json!({"error": crash.to_string()})),
-        Err(_) => (
-            "trigger.timeout",
-            json!({"error": format!("it took longer than its max_runtime_seconds, {limit:?}")}),
-        ),
+    let (sender, report) = oneshot::channel();
+    let work = brain.clone().perform(run.clone(), sender).in_current_span();
+    let ended = timeout(limit, brain.sessions.run(work)).await;
+    let mut fields = timeout(LAST_WORDS, report).await.ok().and_then(Result::ok).unwrap_or_default();
+    let event_type = match ended {
+        Ok(Ok(())) if fields["error"].is_null() => "trigger.completed",
+        Ok(Ok(())) => "trigger.error",
+        Ok(Err(crash)) => {
+            add_error(&mut fields, crash);
+            "trigger.error"
+        }
+        Err(_) => {
+            add_error(&mut fields, format!("it took longer than its max_runtime_seconds, {limit:?}"));
+            "trigger.timeout"
+        }
     };
     let outcome = event_type.trim_start_matches("trigger.");
     tracing::info!(outcome, error = fields["error"].as_str(), "a run ended");

@@ -69,7 +69,8 @@ impl<'a> Turn<'a> {
         let origin = Arc::make_mut(&mut self.live.origin);
         (origin.agent, origin.is_protected) = (guarded.map(|agent| agent.name.clone()), guarded.is_some());
         if let Some(id) = chat.session_id.as_deref().filter(|id| !id.is_empty()) {
-            self.conversation = Some(brain.memory.conversation(&self.live.origin.caller, id).await?);
+            let conversation = brain.memory.conversation(&self.live.origin.caller, id).await?;
+            self.conversation = Some(conversation.ok_or(BrainError::Backlog)?);
         }
         let said =
             chat.messages.iter().rfind(|message| message.role == Role::User).map_or("", |last| &last.content);

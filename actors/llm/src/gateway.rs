@@ -106,7 +106,8 @@ impl Gateway {
     }
 
     /// Checks that a route's server is there and accepts the key, at no cost in tokens. Gives its model.
-    pub async fn probe(&self, route: &Route) -> Result<String, LlmError> {
+    /// With it comes whether it is missing from a list that should have it. Some servers answer to any name.
+    pub async fn probe(&self, route: &Route) -> Result<(String, bool), LlmError> {
         let model = self.model_of(route).await?;
         let listed = self.models(route.provider).await?;
         let is_pulled = |listed: &Value| {
@@ -117,7 +118,10 @@ impl Gateway {
                 "Ollama does not have {model}; run `ollama pull {model}`"
             )));
         }
-        Ok(model)
+        // Anthropic's list leaves out the aliases.
+        let is_unlisted =
+            route.provider == Provider::OpenAi && !listed.is_empty() && !listed.iter().any(is_pulled);
+        Ok((model, is_unlisted))
     }
 
     /// Tries one route, and again after passing failures, all within the timeout.

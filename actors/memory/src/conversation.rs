@@ -14,6 +14,7 @@ use tokio::sync::OwnedMutexGuard;
 use crate::Memory;
 use crate::audience::Confine;
 
+const MAX_TURNS_IN_LINE: usize = 64;
 const MAX_TURNS: u32 = 50;
 
 #[derive(Clone, Default)]
@@ -49,7 +50,8 @@ impl Conversation {
 
 impl Memory {
     /// Waits for the turns that came before, in the order in which they came. Each of them has deadlines.
-    pub async fn conversation(&self, caller: &Caller, id: &str) -> Result<Conversation, StoreError> {
+    /// `None` if too many are waiting.
+    pub async fn conversation(&self, caller: &Caller, id: &str) -> Result<Option<Conversation>, StoreError> {
         let id = &key(&caller.name, id);
         let lock = {
             let mut locks = self.locks.0.lock();
@@ -58,9 +60,12 @@ impl Memory {
             locks.insert(id.to_owned(), Arc::downgrade(&lock));
             lock
         };
+        if Arc::strong_count(&lock) > MAX_TURNS_IN_LINE {
+            return Ok(None);
+        }
         let turn = lock.lock_owned().await;
         let turns = turns(self.store.reader(), id, AuditId(i64::MAX)).await?;
-        Ok(Conversation { id: id.to_owned(), turns, _turn: turn })
+        Ok(Some(Conversation { id: id.to_owned(), turns, _turn: turn }))
     }
 
     /// Its latest turns, whoever they were with. This is for the owner's eyes, and not a model's.

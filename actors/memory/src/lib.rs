@@ -16,6 +16,7 @@ mod recall;
 pub mod retention;
 
 pub use conversation::{Conversation, SaveTurn, Thread, history_before};
+pub use embed::probe_embedder;
 pub use episodes::Summary;
 pub use facts::{Fact, FactError};
 pub use memory::Memory;

@@ -31,9 +31,13 @@ pub async fn restore(database: &Database, from: &Path) -> Result<Option<PathBuf>
     let path = path.canonicalize().map_err(failed)?;
     let partial = stage(&source, &path).await?;
     expire_approvals(&Database { path: partial.clone(), ..database.clone() }).await?;
+    // It may be too damaged to open, which is no reason not to replace it.
+    if was_there && let Ok(old) = connect(database).await {
+        file::close_whole(old).await;
+    }
     let kept =
         was_there.then(|| with_suffix(&path, &Utc::now().format(".replaced-%Y%m%dT%H%M%S%.3f").to_string()));
-    // The log goes with its database. Left behind, it would be replayed into the restored one.
+    // Any log goes with its database. Left behind, it would be replayed into the restored one.
     let set_aside = |suffix: &str| match &kept {
         Some(kept) => fs::rename(with_suffix(&path, suffix), with_suffix(kept, suffix)),
         None => fs::remove_file(with_suffix(&path, suffix)),

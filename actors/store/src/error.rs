@@ -17,7 +17,7 @@ pub enum OpenError {
     Foreign(PathBuf),
     #[error("{path} is damaged: {report}; restore a backup")]
     Damaged { path: PathBuf, report: String },
-    #[error("there is no database at {0}; check the path, or start CAESAR once to make one")]
+    #[error("there is no database at {0}; check the path, and that this is CAESAR's folder")]
     Missing(PathBuf),
     #[error("cannot use {path}: {cause}; check CAESAR_DB__URL and the folder's permissions")]
     Io { path: PathBuf, cause: io::Error },

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use caesar_config::settings::Database;
-use sqlx::ConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
+use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
 use crate::OpenError;
 
@@ -56,4 +56,12 @@ pub(crate) fn options(database: &Database) -> SqliteConnectOptions {
         .busy_timeout(Duration::from_secs(1))
         .pragma("journal_size_limit", "8388608");
     if database.echo { options } else { options.disable_statement_logging() }
+}
+
+/// Moves the write-ahead log into the file first, so that a copy of that one file is whole.
+pub(crate) async fn close_whole(mut db: SqliteConnection) {
+    if let Err(error) = sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut db).await {
+        tracing::warn!(%error, "recent rows are only in the -wal file beside the database");
+    }
+    let _ = db.close().await;
 }

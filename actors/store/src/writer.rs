@@ -12,13 +12,13 @@ use caesar_supervisors::{Actor, Address, Context, Fault};
 use parking_lot::RwLock;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Connection, SqliteConnection};
+use sqlx::{ConnectOptions, SqliteConnection};
 use tokio::sync::{Mutex, Notify, broadcast};
 use tokio::time::sleep;
 
 use crate::change::{Job, Unawaited, job};
 use crate::error::{is_busy, is_disk_fault};
-use crate::{Entry, Row, StoreError, Tx};
+use crate::{Entry, Row, StoreError, Tx, file};
 
 const MAX_BATCH: usize = 256;
 const MAX_SET_ASIDE: usize = 4096;
@@ -132,8 +132,15 @@ impl Actor for Writer {
     }
 
     async fn stop(self) {
-        let _ = self.db.close().await;
+        file::close_whole(self.db).await;
     }
+}
+
+/// A plugin names its own rows, and could make series without end. They count as `plugin.<id>`.
+fn label(event_type: &str) -> &str {
+    let is_a_plugins = event_type.starts_with("plugin.") && !event_type.starts_with("plugin.load.");
+    let second_dot = event_type.match_indices('.').nth(1).filter(|_| is_a_plugins);
+    second_dot.map_or(event_type, |(end, _)| &event_type[..end])
 }
 
 impl Writer {
@@ -203,7 +210,7 @@ impl Writer {
     fn acknowledge(&self, batch: &mut Batch, commit: Commit) {
         *self.desk.trouble.write() = None;
         for row in commit.rows {
-            EVENTS.with_label_values(&[&row.event_type]).inc();
+            EVENTS.with_label_values(&[label(&row.event_type)]).inc();
             let _ = self.desk.feed.send(Arc::new(row));
         }
         batch.jobs.drain(..commit.jobs).for_each(|mut job| job.finish(Ok(())));

@@ -94,6 +94,9 @@ impl Reader {
     pub(super) fn secret(&mut self, name: &str) -> Option<Secret> {
         let file_name = format!("{name}_FILE");
         let (direct, file) = (self.get::<Secret>(name), self.get::<PathBuf>(&file_name));
+        if direct.as_ref().is_some_and(Secret::is_a_placeholder) {
+            self.warn(name, "is an example's, which anyone can read; put in a random one");
+        }
         let Some(file) = file else { return direct };
         let in_dotenv = |name| self.raw(name).map(|raw| raw.line.is_some());
         match (in_dotenv(name), in_dotenv(&file_name)) {
@@ -152,7 +155,13 @@ impl Reader {
                 None => format!("{} is not a setting", self.locate(name)),
             }
         });
-        self.warnings.iter().cloned().chain(unknown).collect()
+        let bare = self
+            .values
+            .iter()
+            .filter(|(name, raw)| raw.line.is_some() && self.known.contains(&format!("{PREFIX}{name}")));
+        let bare = bare
+            .map(|(name, _)| format!("{} is not a setting; did you mean {PREFIX}{name}?", self.locate(name)));
+        self.warnings.iter().cloned().chain(unknown).chain(bare).collect()
     }
 
     fn raw(&self, name: &str) -> Option<&Raw> {

@@ -44,7 +44,7 @@ pub(super) enum Command {
     Install(install::Install),
     /// Remove a plugin. The source of a link is never touched
     Uninstall {
-        #[arg(value_parser = worker_id)]
+        #[arg(value_parser = folder_name)]
         name: String,
     },
 }
@@ -60,6 +60,12 @@ pub(super) enum Kind {
     Tool,
     /// Verifies goals
     Environment,
+}
+
+/// Not only a valid id: a folder whose name is not one must be removable too.
+fn folder_name(text: &str) -> Result<String, &'static str> {
+    let is_plain = !text.is_empty() && !text.starts_with('.') && !text.contains('/');
+    is_plain.then(|| text.to_owned()).ok_or("give the name that `caesar plugin list` shows")
 }
 
 impl Command {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use caesar_config::manifest::Manifest;
 use caesar_config::settings::Plugins;
 use caesar_legion::plugin::discover;
@@ -25,7 +25,7 @@ impl Shelf<'_> {
 
     pub(super) fn place(&self, staged: &Path) -> anyhow::Result<()> {
         let manifest = Manifest::load(staged)?;
-        fs::rename(staged, self.vacancy(&manifest.worker_id)?)?;
+        fs::rename(staged, self.room_for(&manifest)?)?;
         self.announce(&manifest);
         Ok(())
     }
@@ -33,7 +33,7 @@ impl Shelf<'_> {
     pub(super) fn link(&self, source: &Path) -> anyhow::Result<()> {
         let manifest = Manifest::load(source)?;
         fs::create_dir_all(&self.0.dir)?;
-        std::os::unix::fs::symlink(source.canonicalize()?, self.vacancy(&manifest.worker_id)?)?;
+        std::os::unix::fs::symlink(source.canonicalize()?, self.room_for(&manifest)?)?;
         self.announce(&manifest);
         Ok(())
     }
@@ -41,10 +41,18 @@ impl Shelf<'_> {
     /// A folder is moved aside rather than deleted, since it may hold the only copy of somebody's work.
     pub(super) fn remove(&self, name: &str) -> anyhow::Result<()> {
         let path = self.0.dir.join(name);
-        let found = path
-            .symlink_metadata()
-            .ok()
-            .with_context(|| format!("there is no plugin {name}; see `caesar plugin list`"))?;
+        let Ok(found) = path.symlink_metadata() else {
+            match discover(self.0).iter().find(|found| found.entry_point == name) {
+                Some(found) => bail!(
+                    "{} is loaded through import_roots; take it out of agents.yaml",
+                    found.path.display()
+                ),
+                None => bail!(
+                    "{} has no {name}; CAESAR_LEGION__INPROCESS_WORKERS chooses the built-in workers",
+                    self.0.dir.display()
+                ),
+            }
+        };
         if found.is_symlink() {
             fs::remove_file(&path)?;
             say!("Removed the link {}.", path.display());
@@ -70,6 +78,17 @@ impl Shelf<'_> {
         Ok(path)
     }
 
+    /// Of two that clash, the one that sorts first loads, so a newcomer could put out a plugin that works.
+    fn room_for(&self, newcomer: &Manifest) -> anyhow::Result<PathBuf> {
+        let path = self.vacancy(&newcomer.worker_id)?;
+        for found in discover(self.0) {
+            if let Some(clash) = found.clash_with(newcomer) {
+                bail!("the plugin {} already has {clash}", found.entry_point);
+            }
+        }
+        Ok(path)
+    }
+
     fn announce(&self, manifest: &Manifest) {
         say!("{} is in place.", self.0.dir.join(&manifest.worker_id).display());
         let verdict = discover(self.0)
@@ -80,7 +99,7 @@ impl Shelf<'_> {
             say!("It will not load yet: {rejection}");
         }
         if !manifest.capabilities.is_empty() {
-            say!("\nAdd the tools that CAESAR may use to your policy:\n\nallowed_tools:");
+            say!("\nAdd the tools that CAESAR may use to the allowed_tools in your policy:\n");
             manifest
                 .capabilities
                 .iter()

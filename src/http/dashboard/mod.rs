@@ -18,6 +18,7 @@ use axum::extract::{DefaultBodyLimit, FromRef};
 use axum::http::StatusCode;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::{any, get, post};
+use tokio::sync::Semaphore;
 
 use self::pages::*;
 use self::session::Sessions;
@@ -26,12 +27,14 @@ use super::ApiError;
 use crate::praetor::Praetor;
 
 const MAX_FORM_BYTES: usize = 256 << 10;
+const MAX_LOG_READERS: usize = 64;
 
 #[derive(Clone)]
 struct Dashboard {
     praetor: Arc<Praetor>,
     sessions: Arc<Sessions>,
     throttle: Arc<Throttle>,
+    log_readers: Arc<Semaphore>,
 }
 
 impl FromRef<Dashboard> for Arc<Praetor> {
@@ -51,7 +54,8 @@ pub(super) fn router(praetor: &Arc<Praetor>) -> Router<Arc<Praetor>> {
             .route("/dashboard/{*page}", any(off));
     };
     let sessions = Arc::new(Sessions::new(settings.clone(), praetor.store.clone()));
-    let dashboard = Dashboard { praetor: praetor.clone(), sessions, throttle: Arc::default() };
+    let log_readers = Arc::new(Semaphore::new(MAX_LOG_READERS));
+    let dashboard = Dashboard { praetor: praetor.clone(), sessions, throttle: Arc::default(), log_readers };
     Router::new()
         .route("/dashboard", get(overview::page))
         .route("/dashboard/", get(overview::page))

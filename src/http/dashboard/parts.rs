@@ -6,6 +6,8 @@ use maud::{Markup, html};
 use serde_json::{Value, json};
 
 /// More than anyone reads in a list. The decision's own page has the rest.
+use crate::gist::gist;
+
 const MAX_DETAIL_CHARS: usize = 3000;
 
 /// For a list with nothing in it: what to do next.
@@ -99,17 +101,4 @@ pub(super) fn log_row(row: &Row) -> Markup {
 pub(super) fn event_badge(row: &Row, payload: &Value) -> Markup {
     let tone = if payload["success"] == false { "bad" } else { tone(&row.event_type) };
     html! { span.badge.(tone) { (row.event_type) } }
-}
-
-/// What a row is about, and what came of it.
-pub(super) fn gist(payload: &Value) -> String {
-    let first = |keys: &[&str]| keys.iter().find_map(|&key| payload[key].as_str().map(str::to_owned));
-    let call = payload["tool"].as_str().map(|tool| caesar_gate::summary(tool, &payload["input"]));
-    let said =
-        payload["messages"].as_array().and_then(|all| Some(all.last()?["content"].as_str()?.to_owned()));
-    let subject =
-        first(&["trigger_id", "actor", "entry_point", "worker_id", "key", "goal"]).or(call).or(said);
-    let outcome = first(&["error", "reply", "reason", "value", "outcome"]);
-    let parts: Vec<_> = subject.into_iter().chain(outcome).map(|part| caesar_net::excerpt(&part)).collect();
-    parts.join(" → ")
 }

@@ -99,7 +99,7 @@ impl Sessions {
         let stored = self.store.reader().memos::<String>(KEYS).await?.remove("signing_key");
         let given = self.settings.signing_key.as_ref().map(|key| key.expose().to_owned());
         let secret = given.or(stored).unwrap_or_else(|| {
-            let secret = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+            let secret = Secret::random().expose().to_owned();
             // Not waited for: the owner must be able to log in while the disk is full.
             self.store.note(Memo::set(KEYS, "signing_key", &secret));
             secret

@@ -4,16 +4,17 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use caesar_store::StoreError;
-use caesar_supervisors::{Actor, Address, Child, Context, Fault};
+use caesar_supervisors::{Actor, Address, Backoff, Child, Context, Fault};
 use chrono::Utc;
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::table::{self, MarkAnnounced, Pending, Settle, State};
-use crate::Gate;
+use crate::{Failure, Gate, GateError};
 
 /// Timers do not follow the wall clock, so it is read at least this often while anything is pending.
 const GLANCE: Duration = Duration::from_secs(5);
+const RETRY: Backoff = Backoff { initial: Duration::from_secs(2), max: Duration::from_secs(60) };
 const MAX_SUMMARY_CHARS: usize = 800;
 
 impl Gate {
@@ -22,6 +23,7 @@ impl Gate {
     }
 
     async fn keep_approvals(&self) -> Result<(), StoreError> {
+        let (mut outages, mut quiet_until) = (0, Instant::now());
         loop {
             let mut rest = Duration::MAX;
             for pending in table::pending(self.store.reader()).await? {
@@ -31,16 +33,32 @@ impl Gate {
                     continue;
                 };
                 rest = rest.min(left).min(GLANCE);
-                if !pending.is_announced && self.catalogue().get("notify").is_some() {
-                    // Marked first: after a crash, no notification is better than two.
-                    self.store.write(MarkAnnounced(id)).await?;
-                    if let Err(error) = self.send_notice(self.announcement(&pending)).await {
-                        tracing::warn!(%error, "cannot announce an approval");
+                let is_due = !pending.is_announced && Instant::now() >= quiet_until;
+                if is_due && self.catalogue().get("notify").is_some() {
+                    if self.announce(&pending).await? {
+                        outages = 0;
+                    } else {
+                        quiet_until = Instant::now() + RETRY.delay(outages);
+                        outages += 1;
                     }
                 }
             }
             let _ = timeout(rest, self.approval_requested.notified()).await;
         }
+    }
+
+    /// False if it was certainly not sent, and so is to be tried again.
+    async fn announce(&self, pending: &Pending) -> Result<bool, StoreError> {
+        let mark = |is_announced| MarkAnnounced { id: pending.approval.id.clone(), is_announced };
+        // Marked first: after a crash, no notification is better than two.
+        self.store.write(mark(true)).await?;
+        let Err(error) = self.send_notice(self.announcement(pending)).await else { return Ok(true) };
+        tracing::warn!(%error, "cannot announce an approval");
+        let is_unsent = matches!(error, GateError::Tool(error) if error.kind == Failure::Offline);
+        if is_unsent {
+            self.store.write(mark(false)).await?;
+        }
+        Ok(!is_unsent)
     }
 
     fn announcement(&self, Pending { approval, secret, .. }: &Pending) -> Value {

@@ -1,5 +1,6 @@
 //! The `approvals` table. Each change of state is one transaction with its audit row, so none can race.
 
+use caesar_config::Secret;
 use caesar_store::{AuditId, Change, Entry, Reader, StoreError, Tx};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::json;
@@ -66,13 +67,15 @@ impl Change for Ask {
             (Some(same), _) => same,
             (None, MAX_PENDING..) => return Ok(None),
             (None, _) => {
-                let random = || Uuid::new_v4().simple().to_string();
-                let (id, secret) = (format!("{:.12}", random()), random() + &random());
+                let (id, secret) = (format!("{:.12}", Uuid::new_v4().simple().to_string()), Secret::random());
                 let insert = sqlx::query(
                     "INSERT INTO approvals (id, expires_at, secret, subject, request) VALUES (?, ?, ?, ?, ?)",
                 );
-                let insert =
-                    insert.bind(&id).bind(self.expires_at.timestamp_millis()).bind(secret).bind(&subject);
+                let insert = insert
+                    .bind(&id)
+                    .bind(self.expires_at.timestamp_millis())
+                    .bind(secret.expose())
+                    .bind(&subject);
                 insert.bind(json!(self.held).to_string()).execute(&mut *tx.db).await?;
                 id
             }
@@ -128,14 +131,18 @@ impl Change for Settle {
     }
 }
 
-pub(super) struct MarkAnnounced(pub(super) String);
+pub(super) struct MarkAnnounced {
+    pub(super) id: String,
+    pub(super) is_announced: bool,
+}
 
 impl Change for MarkAnnounced {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
-        sqlx::query("UPDATE approvals SET is_announced = 1 WHERE id = ?")
-            .bind(&self.0)
+        sqlx::query("UPDATE approvals SET is_announced = ? WHERE id = ?")
+            .bind(self.is_announced)
+            .bind(&self.id)
             .execute(&mut *tx.db)
             .await
             .map(drop)

@@ -2,6 +2,7 @@
 
 mod connection;
 mod load;
+pub(crate) mod probe;
 mod socket;
 
 use std::collections::BTreeSet;
@@ -9,7 +10,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use caesar_config::settings::HomeAssistant;
 use caesar_gate::{Failure, ToolError};
 use caesar_store::{Entry, Store};
 use caesar_supervisors::{Actor, Context, Fault, Reply};
@@ -37,11 +37,6 @@ const REGISTRY_EVENTS: [&str; 8] = [
     "service_registered",
     "service_removed",
 ];
-
-/// Signs in and leaves again. Gives Home Assistant's version.
-pub async fn probe(settings: &HomeAssistant) -> Result<String, Fault> {
-    Ok(socket::open(settings).await?.1)
-}
 
 pub(crate) struct Command {
     pub(crate) message: Value,

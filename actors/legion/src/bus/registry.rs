@@ -139,7 +139,10 @@ impl Registry {
                 .claim(owner.clone(), spec.clone(), self.camp.tool(Route::Remote(remote), capability))
                 .is_ok()
         };
-        offers.iter().filter(|offer| !claim(offer)).map(|offer| offer.spec.name.clone()).collect()
+        let refused = offers.iter().filter(|offer| !claim(offer)).map(|offer| &offer.spec.name);
+        // Only Praetor knows who may recall what.
+        let recall = announcement.capabilities.iter().filter(|capability| capability.starts_with("memory."));
+        refused.chain(recall).cloned().collect()
     }
 
     /// Other replicas may still be there, so it is not dropped at once.

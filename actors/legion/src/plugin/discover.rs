@@ -26,8 +26,12 @@ pub(crate) const CORE_TOOLS: [&str; 9] = [
     "semantic_recall",
 ];
 
+pub fn built_in_tools() -> impl Iterator<Item = &'static str> {
+    CORE_TOOLS.into_iter().chain(builtin::ALL.iter().map(|builtin| builtin.id))
+}
+
 pub fn is_built_in_tool(name: &str) -> bool {
-    CORE_TOOLS.contains(&name) || builtin::ALL.iter().any(|builtin| builtin.id == name)
+    built_in_tools().any(|tool| tool == name)
 }
 
 pub struct Found {
@@ -39,6 +43,17 @@ pub struct Found {
 }
 
 impl Found {
+    /// What this plugin has that a newcomer wants too. Only one of the two could load.
+    pub fn clash_with(&self, newcomer: &Manifest) -> Option<String> {
+        let own = self.manifest.as_ref().filter(|_| self.verdict.is_ok())?;
+        let is_own = |tool: &String| own.capabilities.iter().any(|capability| tool_name(capability) == *tool);
+        let tool = newcomer.capabilities.iter().map(|capability| tool_name(capability)).find(is_own);
+        let is_namesake = normalise(&own.worker_id) == normalise(&newcomer.worker_id);
+        is_namesake
+            .then(|| "that name, since case, - and _ do not count".to_owned())
+            .or(tool.map(|tool| format!("a tool named {tool}")))
+    }
+
     /// Its manifest. One that cannot be read still declares the guards that it seems to, so that a typo denies.
     pub fn declared(&self) -> Manifest {
         self.manifest.clone().unwrap_or_else(|| {

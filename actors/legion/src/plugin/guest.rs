@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use caesar_config::Secret;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
-use uuid::Uuid;
 
 use super::Plugin;
 
@@ -24,11 +23,10 @@ impl Guest {
     pub(super) fn new(plugin: &Plugin) -> Self {
         let settings =
             plugin.settings.clone().into_iter().filter(|(field, _)| !plugin.is_secret(field)).collect();
-        let token = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
         Self {
             id: plugin.manifest.worker_id.clone(),
             settings,
-            token: token.as_str().into(),
+            token: Secret::random(),
             minute: Mutex::new((Instant::now(), 0)),
         }
     }

@@ -12,7 +12,7 @@ mod roles;
 mod session;
 
 pub(crate) use discover::CORE_TOOLS;
-pub use discover::{Found, discover, is_built_in_tool};
+pub use discover::{Found, built_in_tools, discover, is_built_in_tool};
 pub use guest::Guest;
 pub(crate) use host::Host;
 pub use prepared::Plugin;

@@ -56,7 +56,8 @@ impl Plugin {
                 }
                 Value::Array(items) => items.iter().flat_map(texts).collect(),
                 Value::Object(fields) => fields.values().flat_map(texts).collect(),
-                scalar => vec![scalar.to_string()],
+                Value::Number(number) => vec![number.to_string()],
+                Value::Bool(_) | Value::Null => Vec::new(),
             }
         }
         let secret = self.settings.iter().filter(|(field, _)| self.is_secret(field));

@@ -75,3 +75,12 @@ impl Embedder {
         }
     }
 }
+
+/// Has an embedding server embed one word, and gives its name. `None` if there is no such server.
+pub async fn probe_embedder(settings: &Settings) -> Option<Result<String, String>> {
+    let Embedder::Remote(remote) = Embedder::new(settings.memory.embedding.as_ref()?, settings) else {
+        return None;
+    };
+    let embedded = remote.embed(vec!["hello".into()], Purpose::Query).await;
+    Some(embedded.map(|_| remote.name).map_err(|error| error.to_string()))
+}

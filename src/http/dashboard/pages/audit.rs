@@ -18,7 +18,6 @@ use crate::http::dashboard::Dashboard;
 use crate::http::dashboard::session::Session;
 use crate::http::server::Closing;
 
-const MAX_READERS: usize = 64;
 const ROWS_AT_ONCE: u32 = 100;
 /// However fast rows come, a reader costs at most one small query in this time.
 const PACE: Duration = Duration::from_millis(100);
@@ -94,15 +93,14 @@ pub(in crate::http::dashboard) async fn stream(
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
     let store = &dashboard.praetor.store;
-    if store.feed_subscribers() >= MAX_READERS {
-        return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many pages are following the log"));
-    }
+    let crowded = |_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many pages are following the log");
+    let seat = dashboard.log_readers.clone().try_acquire_owned().map_err(crowded)?;
     let resumed = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok()).map(AuditId);
     let after = resumed.or(filter.after).unwrap_or(store.reader().last_id().await?);
     let query = caesar_store::Query { after: Some(after), ..filter.query(ROWS_AT_ONCE) };
     let batches = stream::unfold(
-        (store.feed(), dashboard, session, query),
-        async |(mut feed, dashboard, session, mut query)| {
+        (store.feed(), dashboard, session, query, seat),
+        async |(mut feed, dashboard, session, mut query, seat)| {
             sleep(PACE).await;
             dashboard.sessions.is_live(&session).await.ok().filter(|&is_live| is_live)?;
             feed = feed.resubscribe();
@@ -116,7 +114,7 @@ pub(in crate::http::dashboard) async fn stream(
                 let wanted = async { while feed.recv().await.is_ok_and(|row| !query.admits(&row)) {} };
                 events.extend(timeout(HEARTBEAT, wanted).await.err().map(|_| Event::default().comment("")));
             }
-            Some((stream::iter(events), (feed, dashboard, session, query)))
+            Some((stream::iter(events), (feed, dashboard, session, query, seat)))
         },
     );
     let events = stream::iter([Event::default().retry(Duration::from_secs(1))]).chain(batches.flatten());

@@ -7,6 +7,7 @@ use caesar_supervisors::{Snapshot, State as ActorState};
 use chrono::Utc;
 
 use super::prelude::*;
+use crate::gist::gist;
 
 const HOURS: usize = 24;
 const MAX_RESTARTS_SHOWN: u32 = 500;

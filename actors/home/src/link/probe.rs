@@ -1,0 +1,45 @@
+//! A short visit, for `doctor`.
+
+use std::collections::HashMap;
+
+use caesar_config::settings::HomeAssistant;
+use caesar_supervisors::Fault;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::connection::Connection;
+use super::socket;
+
+/// What a house has. A list is empty if it would not say.
+pub struct Inventory {
+    pub version: String,
+    pub services: Vec<String>,
+    pub entities: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Entity {
+    entity_id: String,
+}
+
+pub async fn probe(settings: &HomeAssistant) -> Result<Inventory, Fault> {
+    let (socket, version) = socket::open(settings).await?;
+    let (connection, stream) = Connection::new(socket, settings.timeout);
+    let asking = async {
+        tokio::join!(
+            connection.ask::<HashMap<String, HashMap<String, IgnoredAny>>>(json!({"type": "get_services"})),
+            connection.ask::<Vec<Entity>>(json!({"type": "get_states"})),
+        )
+    };
+    let (domains, entities) = tokio::select! {
+        answers = asking => answers,
+        why = connection.read(stream, |_| ()) => return Err(Fault::waiting(format!("lost Home Assistant: {why}"))),
+    };
+    let services = domains
+        .iter()
+        .flatten()
+        .flat_map(|(domain, names)| names.keys().map(move |name| format!("{domain}.{name}")));
+    let entities = entities.into_iter().flatten().map(|entity| entity.entity_id);
+    Ok(Inventory { version, services: services.collect(), entities: entities.collect() })
+}

@@ -1,0 +1,46 @@
+//! Holds the names in the policy and the triggers against what Home Assistant has.
+
+use caesar_config::policy::Pattern;
+use caesar_config::triggers::Source;
+use caesar_config::{Settings, nearest};
+use caesar_gate::{CALL_SERVICE, ServiceCall};
+use caesar_home::Inventory;
+
+use crate::cli::findings::Findings;
+
+/// A file that cannot be read is `check`'s to report.
+pub(super) fn compare(settings: &Settings, house: &Inventory, findings: &mut Findings) {
+    for rule in settings.policy().unwrap_or_default().services {
+        let entities = rule.target.iter().flat_map(|target| &target.entity_id);
+        let entities = entities.filter_map(|entity| missing(entity, &house.entities));
+        for name in missing(&rule.service, &house.services).into_iter().chain(entities) {
+            findings.warn("policy", format!("it names {name}"));
+        }
+    }
+    let file = settings.triggers(&settings.agents().unwrap_or_default()).unwrap_or_default();
+    for trigger in file.triggers.iter().filter(|trigger| trigger.enabled) {
+        let actions = trigger.job.actions.iter().filter(|action| action.tool == CALL_SERVICE);
+        let calls: Vec<_> =
+            actions.filter_map(|action| ServiceCall::parse(&action.input.clone().into()).ok()).collect();
+        // What is filled in from the event does not parse.
+        let services = calls.iter().filter_map(|call| call.name().parse().ok());
+        let mut entities: Vec<Pattern> =
+            calls.iter().flat_map(|call| &call.target.entities).filter_map(|id| id.parse().ok()).collect();
+        if let Source::HaEvent(filter) = &trigger.source {
+            entities.extend_from_slice(&filter.entities);
+        }
+        let entities = entities.iter().filter_map(|entity| missing(entity, &house.entities));
+        for name in services.filter_map(|service| missing(&service, &house.services)).chain(entities) {
+            findings.warn("triggers", format!("{} names {name}", trigger.id));
+        }
+    }
+}
+
+fn missing(pattern: &Pattern, names: &[String]) -> Option<String> {
+    if names.is_empty() || names.iter().any(|name| pattern.matches(name)) {
+        return None;
+    }
+    let near = nearest(pattern.as_str(), names.iter().map(String::as_str), 1);
+    let hint = near.first().map(|near| format!("; did you mean {near}?")).unwrap_or_default();
+    Some(format!("{pattern}, which Home Assistant does not have{hint}"))
+}
