@@ -34,6 +34,7 @@ pub(crate) struct Report {
     pub(crate) triggers: Vec<String>,
     pub(crate) plugins: Vec<String>,
     /// Not faults, but what the owner might wrongly take to have been reloaded.
+    #[serde(default)]
     pub(crate) notes: Vec<String>,
 }
 

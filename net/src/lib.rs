@@ -11,7 +11,8 @@ use reqwest::{Client, ClientBuilder, Response, redirect};
 
 pub use tls::Certificates;
 
-const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+/// Shorter than any request's usual deadline, so that a host that is away is told from one that did not answer.
+const CONNECT_DEADLINE: Duration = Duration::from_secs(7);
 
 /// The process's client. It follows no redirects, so a credential goes only where it was sent.
 /// Each request brings its own deadline.

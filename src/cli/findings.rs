@@ -66,6 +66,12 @@ impl Findings {
     }
 }
 
+/// To put after a name that is not among `known`. It is empty if none is like it.
+pub(super) fn suggestion(name: &str, known: &[String]) -> String {
+    let near = caesar_config::nearest(name, known.iter().map(String::as_str), 1);
+    near.first().map(|near| format!("; did you mean {near}?")).unwrap_or_default()
+}
+
 impl Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lines = self.0.iter().map(|Finding { subject, level, detail }| {

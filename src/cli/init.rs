@@ -34,7 +34,10 @@ impl Init {
             set_aside(&self.dir.join(name))?;
         }
         write_missing(&self.dir)?;
-        let settings = Settings::from_sources(&self.dir.join(".env"), [])?;
+        let Ok(settings) = Settings::load_with(&self.dir.join(".env")) else {
+            say!("Now run `caesar check` in that folder.");
+            return Ok(());
+        };
         for (path, line) in [
             (&settings.policy_path, "CAESAR_POLICY__RULES_PATH=policy.yaml"),
             (&settings.triggers_path, "CAESAR_PROACTIVE__TRIGGERS_PATH=triggers.yaml"),

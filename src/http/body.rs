@@ -40,7 +40,7 @@ pub(super) async fn read(body: Body, limit: usize) -> Result<Vec<u8>, ApiError> 
     Ok(kept)
 }
 
-/// JSON under any content type, since `curl -d` sends the wrong one. No body is `{}`.
+/// JSON under any content type, since `curl -d` sends the wrong one.
 pub(super) struct JsonBody<T>(pub(super) T);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
@@ -53,9 +53,17 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
 
 impl<T: DeserializeOwned> JsonBody<T> {
     pub(super) async fn read(request: Request) -> Result<Self, ApiError> {
-        let bytes = read(request.into_body(), MAX_JSON_BYTES).await?;
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let parsed = serde_json::from_slice(if json.is_empty() { b"{}" } else { json });
+        Self::parse(&read(request.into_body(), MAX_JSON_BYTES).await?)
+    }
+
+    /// For where no body is as good as an empty object.
+    pub(super) async fn read_if_any(body: Body) -> Result<Self, ApiError> {
+        let bytes = read(body, MAX_JSON_BYTES).await?;
+        Self::parse(if bytes.is_empty() { b"{}" } else { &bytes })
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, ApiError> {
+        let parsed = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
         let invalid = |error: serde_json::Error| {
             format!("the body is not valid: {}", caesar_net::excerpt(&error.to_string()))
         };

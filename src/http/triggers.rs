@@ -46,8 +46,9 @@ pub(super) async fn hook(
 pub(super) async fn fire(
     State(praetor): Shared,
     Path(trigger_id): Path<String>,
-    JsonBody(event): JsonBody<Map<String, Value>>,
+    body: Body,
 ) -> Result<Accepted, ApiError> {
+    let JsonBody::<Map<String, Value>>(event) = JsonBody::read_if_any(body).await?;
     Ok(accepted(&trigger_id, &praetor.triggers.fire(&trigger_id, event.into()).await?))
 }
 

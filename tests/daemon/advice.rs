@@ -29,6 +29,7 @@ async fn check_finds_triggers_that_cannot_work() {
         &acting("fine_too", "notify", "message: a, priority: '{{ event.n }}'"),
         "{id: door, entity_id: binary_sensor.door, to: open, prompt: a, tools: [notfy]}",
         "{id: parcel, bearer_token: replace-this-with-32-random-characters, prompt: a}",
+        "{id: narrow, cron: '@daily', tools: [notify], actions: [{tool: call_service, input: {domain: siren, service: sound}}]}",
         "{id: broken, cron: never, prompt: a}",
     ]);
     let checked = daemon.cli(&["check"]).await;
@@ -36,7 +37,8 @@ async fn check_finds_triggers_that_cannot_work() {
         &checked,
         &[
             "it allows get_state, which is no tool here; did you mean get_states?",
-            "8 of 9 enabled",
+            "9 of 10 enabled",
+            "narrow uses siren.sound, which its own tools and services leave out",
             "typo gives call_service an input that it will refuse",
             "leak calls valve.close_valve, which the policy does not allow",
             "mute gives notify an input that it will refuse",
@@ -63,7 +65,10 @@ async fn doctor_asks_the_house_and_every_other_server() {
         .set("SEMANTIC__ENABLED", true)
         .set("SEMANTIC__PROVIDER", "openai")
         .set("LLM__MODEL", "scriptd");
-    let daemon = daemon.triggers(&["{id: door, entity_id: binary_sensor.frontdoor, prompt: a}"]);
+    let daemon = daemon.triggers(&[
+        "{id: door, entity_id: binary_sensor.frontdoor, prompt: a}",
+        "{id: night, cron: '@daily', goal: {text: a, expect: [lock.frnt=locked]}}",
+    ]);
     let manifest = format!(
         "worker_id = 'far'\nversion = '1'\nrequires_caesar = '>=2'\ncapabilities = []\nurl = '{away}'"
     );
@@ -76,7 +81,8 @@ async fn doctor_asks_the_house_and_every_other_server() {
             "openai does not list scriptd",
             "FAIL  embedder",
             "FAIL  traces",
-            "FAIL  plugins         far:",
+            "FAIL  plugins         far: factory_error: Connection refused",
+            "night names lock.frnt",
         ],
     );
 

@@ -261,3 +261,16 @@ async fn evolve_promotes_the_better_strategy_refuses_a_worse_one_and_skips_a_dam
     assert!(code == 1 && printed.contains("not simulated"), "{printed}");
     assert_eq!((daemon.model.requests().len(), daemon.read("policy.yaml")), (asked, policy));
 }
+
+#[tokio::test]
+async fn a_goal_that_needs_an_approval_stops_and_says_so() {
+    let daemon = Daemon::new()
+        .await
+        .policy("allowed_tools: [{tool: gridworld_move, require_confirm: true}]")
+        .start()
+        .await;
+    let cue = daemon.model.cue([the_whole_way(), Step::Echo]);
+    let episode = daemon.post("/v1/goals", json!({"plugin": "gridworld", "goal": cue})).await.json;
+    assert!(episode["reason"].as_str().unwrap().starts_with("a call waits for the approval"), "{episode}");
+    assert_eq!(daemon.rows("approval.requested").await.len(), 1);
+}

@@ -244,3 +244,20 @@ async fn a_worker_that_falls_silent_is_dropped() {
     assert_eq!(daemon.await_rows("legion.worker.left", 1).await[0]["worker_id"], "calculator");
     assert!(daemon.call("calculator", json!({"expression": "1"})).await.to_string().contains("not set up"));
 }
+
+#[tokio::test]
+async fn a_remote_notify_announces_an_approval() {
+    let port = free_port();
+    let daemon =
+        on_bus(port).await.policy("allowed_tools: [notify, {tool: calculator, require_confirm: true}]");
+    let daemon =
+        daemon.set("LEGION__INPROCESS_WORKERS", "calculator").set("SERVER__TOKEN", "the-owners-token");
+    let daemon = daemon.set("SERVER__PUBLIC_URL", "http://caesar.home").start().await;
+    let _nats = nats(port, &daemon, "").await;
+    let outpost =
+        on_bus(port).await.set("LEGION__INPROCESS_WORKERS", "notify").set("TOOLS__NOTIFY__TOPIC", "t");
+    let _outpost = outpost.set("TOOLS__NOTIFY__BASE_URL", &daemon.model.url).host_workers();
+    daemon.call("calculator", json!({"expression": "1"})).await;
+    let sent = until("it is announced", async || daemon.model.notifications().pop()).await;
+    assert!(sent.contains("caesar approvals approve"), "{sent}");
+}

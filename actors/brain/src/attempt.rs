@@ -41,8 +41,14 @@ pub struct Attempt {
 pub struct Observation {
     pub reply: Option<String>,
     pub error: Option<String>,
-    /// Each is `{tool, input}`, and `result` or `error`.
+    /// Each is `{tool, input}`, and `result` or `error`. One that waits for a person also has `approval_id`.
     pub calls: Vec<Value>,
+}
+
+impl Observation {
+    pub fn awaited_approval(&self) -> Option<&str> {
+        self.calls.iter().find_map(|call| call["approval_id"].as_str())
+    }
 }
 
 #[derive(Debug, Default)]
@@ -147,6 +153,9 @@ impl World for Metered<'_> {
         match &outcome {
             Ok(done) => call["result"] = done.result.clone(),
             Err(error) => call["error"] = error.to_string().into(),
+        }
+        if let Err(GateError::Held { approval_id, .. }) = &outcome {
+            call["approval_id"] = approval_id.as_str().into();
         }
         self.calls.lock().push(call);
         outcome

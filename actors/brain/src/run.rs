@@ -92,29 +92,24 @@ impl Brain {
     }
 
     async fn fixed_actions(&self, run: &Run, origin: &Arc<Origin>, report: &mut Value) -> Vec<Value> {
-        let (mut results, mut errors) = (Vec::new(), Vec::new());
+        let mut results = Vec::new();
         // If the valve will not close, the message about the leak must still go.
-        for action in &run.job.actions {
-            match self.gate.call(origin, &action.tool, self.input_for(action, &run.event)).await {
+        for action @ Action { tool, .. } in &run.job.actions {
+            results.push(match self.gate.call(origin, tool, self.input_for(action, &run.event)).await {
                 Ok(done) => {
-                    errors.extend(
-                        is_setback(&done.result)
-                            .then(|| format!("{} was not confirmed: {}", action.tool, done.result)),
-                    );
-                    results.push(json!({"tool": action.tool, "result": done.result}));
+                    if is_setback(&done.result) {
+                        add_error(report, format!("{tool} was not confirmed: {}", done.result));
+                    }
+                    json!({"tool": tool, "result": done.result})
                 }
-                Err(held @ GateError::Held { .. }) => {
-                    results.push(json!({"tool": action.tool, "waiting": held.to_string()}))
-                }
+                Err(held @ GateError::Held { .. }) => json!({"tool": tool, "waiting": held.to_string()}),
                 Err(error) => {
-                    errors.push(format!("{}: {error}", action.tool));
-                    results.push(json!({"tool": action.tool, "error": error.to_string()}));
+                    add_error(report, format!("{tool}: {error}"));
+                    json!({"tool": tool, "error": error.to_string()})
                 }
-            }
+            });
+            report["actions"] = results.len().into();
         }
-
-        report["actions"] = results.len().into();
-        errors.into_iter().for_each(|error| add_error(report, error));
         results
     }
 

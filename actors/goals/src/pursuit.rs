@@ -133,11 +133,14 @@ impl Pursuit {
                 self.attempt(verifier, self.briefing(task, feedback.as_deref())).await?;
             let seen =
                 format!("{:.MAX_FEEDBACK_CHARS$}", seen.as_deref().unwrap_or("the verifier did not say why"));
-            match next_action {
-                NextAction::Complete => return Ok(seen),
-                NextAction::Fail => return Err(seen),
-                NextAction::Delegate if !self.request.rlm => self.delegate(delegate_to, &seen)?,
-                NextAction::Delegate | NextAction::Retry => {}
+            let awaited = self.episode.attempts.last().and_then(|last| last.observation.awaited_approval());
+            match (next_action, awaited) {
+                (NextAction::Complete, _) => return Ok(seen),
+                (NextAction::Fail, _) => return Err(seen),
+                // Another attempt would only ask again, and waiting would keep the zone from other goals.
+                (_, Some(id)) => return Err(format!("a call waits for the approval {id}: {seen}")),
+                (NextAction::Delegate, None) if !self.request.rlm => self.delegate(delegate_to, &seen)?,
+                (NextAction::Delegate | NextAction::Retry, None) => {}
             }
             let trouble = self.episode.attempts.last().and_then(|last| last.observation.error.as_ref());
             feedback = Some(

@@ -10,5 +10,5 @@ mod spoken;
 mod tools;
 
 pub use home::{Event, Home, Update};
-pub use link::probe::{Inventory, probe};
+pub use link::probe::{Inventory, inventory, probe};
 pub use mirror::{Cause, EntityState};

@@ -60,8 +60,10 @@ pub(crate) fn options(database: &Database) -> SqliteConnectOptions {
 
 /// Moves the write-ahead log into the file first, so that a copy of that one file is whole.
 pub(crate) async fn close_whole(mut db: SqliteConnection) {
-    if let Err(error) = sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut db).await {
-        tracing::warn!(%error, "recent rows are only in the -wal file beside the database");
+    let is_blocked =
+        sqlx::query_scalar::<_, bool>("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut db).await;
+    if is_blocked.unwrap_or(true) {
+        tracing::warn!("recent rows may be only in the -wal file; keep it with the database");
     }
     let _ = db.close().await;
 }

@@ -66,11 +66,12 @@ pub struct Settings {
 impl Settings {
     /// From `.env` in the working folder and this process's environment.
     pub fn load() -> Result<Self, SettingsError> {
+        Self::load_with(Path::new(".env"))
+    }
+
+    pub fn load_with(dotenv: &Path) -> Result<Self, SettingsError> {
         let text = |raw: std::ffi::OsString| raw.to_string_lossy().into_owned();
-        Self::from_sources(
-            Path::new(".env"),
-            std::env::vars_os().map(|(name, value)| (text(name), text(value))),
-        )
+        Self::from_sources(dotenv, std::env::vars_os().map(|(name, value)| (text(name), text(value))))
     }
 
     /// From variables alone.

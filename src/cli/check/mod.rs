@@ -86,7 +86,7 @@ pub(super) fn files(settings: &Settings, findings: &mut Findings) {
                 ),
             );
             file.rejected.iter().for_each(|rejection| findings.fail("triggers", &rejection.error));
-            let policy = settings.policy().unwrap_or_default();
+            let Ok(policy) = settings.policy() else { return };
             let surroundings = Surroundings { settings, policy: &policy, plugins: &plugins, tools: &tools };
             for trigger in enabled {
                 surroundings

@@ -3,7 +3,7 @@
 use caesar_config::triggers::{Action, EventFilter, Proof, Source, Trigger};
 use caesar_config::{Policy, Settings};
 use caesar_gate::judge::{self, Ruling};
-use caesar_gate::{CALL_SERVICE, Origin, ServiceCall};
+use caesar_gate::{CALL_SERVICE, Limits, Origin, ServiceCall};
 use caesar_legion::plugin::Found;
 use serde_json::Value;
 
@@ -21,7 +21,8 @@ pub(super) struct Surroundings<'a> {
 impl Surroundings<'_> {
     /// Each completes a sentence that begins with the trigger's id.
     pub(super) fn obstacles(&self, Trigger { source, job, .. }: &Trigger) -> Vec<String> {
-        let actions = job.actions.iter().filter_map(|action| self.to_action(action));
+        let limits = Limits { tools: job.tools.clone(), services: job.services.clone(), within: None };
+        let actions = job.actions.iter().filter_map(|action| self.to_action(action, &limits));
         let misspelt = job.tools.iter().flatten().filter_map(|name| self.tools.unknown(name));
         let goal = job.goal.as_ref().map(|goal| &goal.plugin).filter(|name| !self.is_an_environment(name));
         actions
@@ -43,16 +44,20 @@ impl Surroundings<'_> {
         }
     }
 
-    fn to_action(&self, Action { tool, input }: &Action) -> Option<String> {
+    fn to_action(&self, Action { tool, input }: &Action, limits: &Limits) -> Option<String> {
         let (origin, whole) = (Origin::person(), Value::from(input.clone()));
         let is_filled_later =
             |field: &str| input.get(field).and_then(Value::as_str).is_some_and(|text| text.contains("{{"));
         let unfit = |cause: String| format!("gives {tool} an input that it will refuse: {cause}");
+        let left_out = |name: &str| format!("uses {name}, which its own tools and services leave out");
         if let Some(unknown) = self.tools.unknown(tool) {
             return Some(format!("uses {unknown}"));
         }
         if tool == CALL_SERVICE {
             return match ServiceCall::parse(&whole) {
+                Ok(call) if !call.is_generic() && !limits.admit_service(&call.name()) => {
+                    Some(left_out(&call.name()))
+                }
                 Ok(call) => judge::service_outright(self.policy, &origin, &call)
                     .map(|_| format!("calls {}, which the policy does not allow", call.name())),
                 Err(_) if ["domain", "service", "target", "data"].into_iter().any(is_filled_later) => None,
@@ -61,6 +66,9 @@ impl Surroundings<'_> {
         }
         if judge::tool(self.policy, &origin, tool).ruling == Ruling::Deny {
             return Some(format!("uses {tool}, which the policy does not allow"));
+        }
+        if !limits.admit_tool(tool) {
+            return Some(left_out(tool));
         }
         if self.tools.is_not_set_up(tool) {
             return Some(format!("uses {tool}, which is not set up"));

@@ -1,9 +1,11 @@
 //! The tools that these settings would bring, to hold the files' names against.
 
-use caesar_config::{Settings, nearest};
+use caesar_config::Settings;
 use caesar_gate::ToolSpec;
 use caesar_legion::plugin::{Found, built_in_tools};
 use caesar_legion::tool_name;
+
+use crate::cli::findings::suggestion;
 
 pub(super) struct Tools {
     names: Vec<String>,
@@ -26,11 +28,10 @@ impl Tools {
 
     /// It completes "… names …".
     pub(super) fn unknown(&self, name: &str) -> Option<String> {
-        match nearest(name, self.names.iter().map(String::as_str), 1).first() {
-            _ if self.names.iter().any(|known| known == name) => None,
-            Some(near) => Some(format!("{name}, which is no tool here; did you mean {near}?")),
-            None => (!self.has_bus).then(|| format!("{name}, which is no tool here")),
+        if self.has_bus || self.names.iter().any(|known| known == name) {
+            return None;
         }
+        Some(format!("{name}, which is no tool here{}", suggestion(name, &self.names)))
     }
 
     pub(super) fn is_not_set_up(&self, name: &str) -> bool {

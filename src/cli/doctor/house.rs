@@ -1,12 +1,12 @@
 //! Holds the names in the policy and the triggers against what Home Assistant has.
 
+use caesar_config::Settings;
 use caesar_config::policy::Pattern;
 use caesar_config::triggers::Source;
-use caesar_config::{Settings, nearest};
 use caesar_gate::{CALL_SERVICE, ServiceCall};
 use caesar_home::Inventory;
 
-use crate::cli::findings::Findings;
+use crate::cli::findings::{Findings, suggestion};
 
 /// A file that cannot be read is `check`'s to report.
 pub(super) fn compare(settings: &Settings, house: &Inventory, findings: &mut Findings) {
@@ -26,6 +26,8 @@ pub(super) fn compare(settings: &Settings, house: &Inventory, findings: &mut Fin
         let services = calls.iter().filter_map(|call| call.name().parse().ok());
         let mut entities: Vec<Pattern> =
             calls.iter().flat_map(|call| &call.target.entities).filter_map(|id| id.parse().ok()).collect();
+        let expected = trigger.job.goal.iter().flat_map(|goal| &goal.expect);
+        entities.extend(expected.filter_map(|expectation| expectation.entity_id.parse().ok()));
         if let Source::HaEvent(filter) = &trigger.source {
             entities.extend_from_slice(&filter.entities);
         }
@@ -40,7 +42,5 @@ fn missing(pattern: &Pattern, names: &[String]) -> Option<String> {
     if names.is_empty() || names.iter().any(|name| pattern.matches(name)) {
         return None;
     }
-    let near = nearest(pattern.as_str(), names.iter().map(String::as_str), 1);
-    let hint = near.first().map(|near| format!("; did you mean {near}?")).unwrap_or_default();
-    Some(format!("{pattern}, which Home Assistant does not have{hint}"))
+    Some(format!("{pattern}, which Home Assistant does not have{}", suggestion(pattern.as_str(), names)))
 }

@@ -25,6 +25,16 @@ pub(super) async fn run() -> Findings {
         Err(_) => findings.ok("database", format!("{path} will be created at the first start")),
     }
     services(&settings, &mut findings).await;
+    if let Some(Ok(inventory)) = OptionFuture::from(settings.home.as_ref().map(caesar_home::inventory)).await
+    {
+        house::compare(&settings, &inventory, &mut findings);
+    }
+    if let Some(outcome) = caesar_memory::probe_embedder(&settings).await {
+        findings.tried("embedder", outcome);
+    }
+    if let Some(tracing) = &settings.tracing {
+        findings.tried("traces", crate::traces::probe(tracing).await);
+    }
     plugins_by_url(&settings, &mut findings).await;
     if let Err(error) = daemon(&Client::new(&settings), &mut findings).await {
         findings.warn("daemon", error);
@@ -65,6 +75,7 @@ async fn daemon(client: &Client, findings: &mut Findings) -> anyhow::Result<()> 
     Ok(())
 }
 
+/// Those that can be tried quickly and at no cost, which `up` does too.
 pub(super) async fn services(settings: &Settings, findings: &mut Findings) {
     let gateway = Gateway::new(settings.llm.clone());
     let mut routes = Vec::new();
@@ -87,12 +98,6 @@ pub(super) async fn services(settings: &Settings, findings: &mut Findings) {
             }
         }
     }
-    if let Some(outcome) = caesar_memory::probe_embedder(settings).await {
-        findings.tried("embedder", outcome);
-    }
-    if let Some(tracing) = &settings.tracing {
-        findings.tried("traces", crate::traces::probe(tracing).await);
-    }
     for (subject, outcome) in caesar_legion::probe(settings).await {
         findings.tried(subject, outcome);
     }
@@ -101,11 +106,9 @@ pub(super) async fn services(settings: &Settings, findings: &mut Findings) {
             .tried("nats", caesar_legion::bus::probe(bus).await.map(|version| format!("version {version}")));
     }
     match home {
-        Some(Ok(inventory)) => {
-            findings.ok("home assistant", format!("version {}", inventory.version));
-            house::compare(settings, &inventory, findings);
+        Some(version) => {
+            findings.tried("home assistant", version.map(|version| format!("version {version}")))
         }
-        Some(Err(error)) => findings.fail("home assistant", error),
         None => {
             findings.warn("home assistant", "not set up; set CAESAR_HA__URL and CAESAR_HA__TOKEN in .env")
         }

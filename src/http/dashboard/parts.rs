@@ -5,9 +5,9 @@ use chrono::{DateTime, NaiveDateTime, SecondsFormat, Utc};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-/// More than anyone reads in a list. The decision's own page has the rest.
 use crate::gist::gist;
 
+/// More than anyone reads in a list. The decision's own page has the rest.
 const MAX_DETAIL_CHARS: usize = 3000;
 
 /// For a list with nothing in it: what to do next.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
 use super::table::{self, MarkAnnounced, Pending, Settle, State};
-use crate::{Failure, Gate, GateError};
+use crate::{Failure, Gate, GateError, Owner};
 
 /// Timers do not follow the wall clock, so it is read at least this often while anything is pending.
 const GLANCE: Duration = Duration::from_secs(5);
@@ -70,8 +70,10 @@ impl Gate {
         let asker = approval.asker();
         let message = format!("{summary}\nAsked by {asker}. Answer with: caesar approvals approve {id}");
         let mut notice = json!({"title": "CAESAR asks for approval", "message": message, "priority": 4});
-        // No buttons for a call that the notification cannot show in full.
-        if let Some(url) = self.approval_settings.public_url.as_ref().filter(|_| is_whole) {
+        // No buttons for a call that the notification cannot show in full, and no secret for another machine.
+        let is_remote =
+            self.catalogue().get("notify").is_some_and(|tool| matches!(tool.owner, Owner::Remote(_)));
+        if let Some(url) = self.approval_settings.public_url.as_ref().filter(|_| is_whole && !is_remote) {
             let button = |(label, verb)| {
                 let (url, headers) = (
                     format!("{url}/v1/approvals/{id}/{verb}"),

@@ -1,4 +1,4 @@
-//! A short visit, for `doctor`.
+//! Short visits, for `up` and `doctor`.
 
 use std::collections::HashMap;
 
@@ -9,11 +9,10 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::connection::Connection;
-use super::socket;
+use super::{load, socket};
 
 /// What a house has. A list is empty if it would not say.
 pub struct Inventory {
-    pub version: String,
     pub services: Vec<String>,
     pub entities: Vec<String>,
 }
@@ -23,17 +22,23 @@ struct Entity {
     entity_id: String,
 }
 
-pub async fn probe(settings: &HomeAssistant) -> Result<Inventory, Fault> {
-    let (socket, version) = socket::open(settings).await?;
+/// Signs in and leaves again. Gives Home Assistant's version.
+pub async fn probe(settings: &HomeAssistant) -> Result<String, Fault> {
+    Ok(socket::open(settings).await?.1)
+}
+
+pub async fn inventory(settings: &HomeAssistant) -> Result<Inventory, Fault> {
+    let (socket, _) = socket::open(settings).await?;
     let (connection, stream) = Connection::new(socket, settings.timeout);
     let asking = async {
-        tokio::join!(
+        load::until_running(&connection).await.map_err(Fault::waiting)?;
+        Ok::<_, Fault>(tokio::join!(
             connection.ask::<HashMap<String, HashMap<String, IgnoredAny>>>(json!({"type": "get_services"})),
             connection.ask::<Vec<Entity>>(json!({"type": "get_states"})),
-        )
+        ))
     };
     let (domains, entities) = tokio::select! {
-        answers = asking => answers,
+        answers = asking => answers?,
         why = connection.read(stream, |_| ()) => return Err(Fault::waiting(format!("lost Home Assistant: {why}"))),
     };
     let services = domains
@@ -41,5 +46,5 @@ pub async fn probe(settings: &HomeAssistant) -> Result<Inventory, Fault> {
         .flatten()
         .flat_map(|(domain, names)| names.keys().map(move |name| format!("{domain}.{name}")));
     let entities = entities.into_iter().flatten().map(|entity| entity.entity_id);
-    Ok(Inventory { version, services: services.collect(), entities: entities.collect() })
+    Ok(Inventory { services: services.collect(), entities: entities.collect() })
 }

@@ -40,11 +40,14 @@ impl Plugin {
 
     /// The schema can say so with `writeOnly` or `format = "password"`; a telling name is enough too.
     pub(super) fn is_secret(&self, field: &str) -> bool {
-        let property =
-            self.manifest.settings.as_ref().map_or(&Value::Null, |schema| &schema["properties"][field]);
         let is_telling =
             ["password", "secret", "token", "key"].iter().any(|word| field.to_lowercase().contains(word));
-        property["writeOnly"].as_bool().unwrap_or(is_telling || property["format"] == "password")
+        self.declared_secrecy(field).unwrap_or(is_telling)
+    }
+
+    fn declared_secrecy(&self, field: &str) -> Option<bool> {
+        let property = &self.manifest.settings.as_ref()?["properties"][field];
+        property["writeOnly"].as_bool().or((property["format"] == "password").then_some(true))
     }
 
     /// In each form in which one might be printed: line by line, and escaped as JSON.
@@ -61,7 +64,12 @@ impl Plugin {
             }
         }
         let secret = self.settings.iter().filter(|(field, _)| self.is_secret(field));
-        secret.flat_map(|(_, value)| texts(value)).map(|text| text.as_str().into()).collect()
+        let printed = secret.flat_map(|(field, value)| {
+            // A name alone is too little for a short value: `max_tokens = 1024` is no PIN.
+            let is_declared = self.declared_secrecy(field).is_some();
+            texts(value).into_iter().filter(move |text| is_declared || text.len() >= 6)
+        });
+        printed.map(|text| text.as_str().into()).collect()
     }
 }
 

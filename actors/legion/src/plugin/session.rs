@@ -11,9 +11,9 @@ use futures_util::{FutureExt, StreamExt};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ClientJsonRpcMessage, ClientRequest, PingRequest,
 };
-use rmcp::service::{RunningService, ServiceError};
+use rmcp::service::{ClientInitializeError, RunningService, ServiceError};
 use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
 use rmcp::{Peer, RoleClient, ServiceExt};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -167,7 +167,17 @@ fn over_http(plugin: &Plugin, url: &str, more: Vec<(String, String)>) -> Result<
     let config = config.max_sse_event_size(MAX_MESSAGE_BYTES).max_json_response_size(MAX_MESSAGE_BYTES);
     let (url, serving) =
         (url.to_owned(), ().serve(StreamableHttpClientTransport::with_client(client, config)));
-    Ok(serving.map(move |served| served.map_err(|error| error.to_string().replace(&url, "its url"))).boxed())
+    Ok(serving.map(move |served| served.map_err(|error| explain(&error).replace(&url, "its url"))).boxed())
+}
+
+/// rmcp's own text for a transport's failure is mostly the names of its types.
+fn explain(error: &ClientInitializeError) -> String {
+    let ClientInitializeError::TransportError { error, .. } = error else { return error.to_string() };
+    let cause = match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(error)) if error.status().is_none() => caesar_net::explain(error),
+        _ => caesar_net::excerpt(&error.error.to_string()),
+    };
+    format!("{cause}; check that the server runs, and its url, which often ends in /mcp")
 }
 
 fn filled(table: &BTreeMap<String, Value>, plugin: &Plugin) -> impl Iterator<Item = (String, String)> {

@@ -58,6 +58,27 @@ impl Index {
     }
 
     pub(super) fn see(&mut self, state: &Arc<EntityState>, now: DateTime<Utc>, firings: &mut Vec<Firing>) {
+        self.look(state, None, now, firings);
+    }
+
+    /// For a state out of a snapshot, where changes may have been missed.
+    pub(super) fn see_after_gap(
+        &mut self,
+        state: &Arc<EntityState>,
+        now: DateTime<Utc>,
+        firings: &mut Vec<Firing>,
+    ) {
+        let last_changed = state.last_changed.parse().ok().map(|then| now.min(then));
+        self.look(state, last_changed, now, firings);
+    }
+
+    fn look(
+        &mut self,
+        state: &Arc<EntityState>,
+        last_changed: Option<DateTime<Utc>>,
+        now: DateTime<Utc>,
+        firings: &mut Vec<Firing>,
+    ) {
         let entity_id = &state.entity_id;
         let key = |trigger: &Trigger| format!("{} {entity_id}", trigger.id);
         if !self.by_entity.contains_key(entity_id) {
@@ -78,6 +99,7 @@ impl Index {
             let Some(filter) = filter_of(trigger) else { continue };
             let was_held_until = watch.held_until();
             let seen = watch.see(filter, &state.state, now);
+            last_changed.into_iter().for_each(|then| watch.count_from(filter, then));
             let seen = watch.ripen(&state.state, now).map_or(seen, |from| Seen::Fires { from });
             if let Some(until) = was_held_until.filter(|&until| Some(until) != watch.held_until()) {
                 self.holds.remove(&(until, key(trigger)));
@@ -115,5 +137,31 @@ impl Index {
 
     pub(super) fn take_unsaved(&mut self) -> Vec<Memo> {
         self.unsaved.drain().map(|(key, watch)| Memo::set(WATCHES, key, watch)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_state_that_went_and_came_back_in_a_gap_must_last_again() {
+        let file = "triggers: [{id: a, prompt: p, entity_id: a.b, to: on, for_seconds: 10}]";
+        let file = TriggerFile::parse("".as_ref(), file).unwrap();
+        let at = |second| DateTime::from_timestamp(second, 0).unwrap();
+        let state = |state: &str, since| {
+            let (entity_id, last_changed) = ("a.b".into(), at(since).to_rfc3339());
+            Arc::new(EntityState { entity_id, state: state.into(), last_changed, ..EntityState::default() })
+        };
+        // It came on at 1, and is next seen at 20. The last has a clock that is far ahead.
+        for (since, next_hold) in [(1, None), (19, Some(at(29))), (999, Some(at(30)))] {
+            let (mut index, mut firings) = (Index::new(&file, HashMap::new()), Vec::new());
+            index.see(&state("off", 0), at(0), &mut firings);
+            index.see(&state("on", 1), at(1), &mut firings);
+            index.see_after_gap(&state("on", since), at(20), &mut firings);
+            assert_eq!((index.next_hold(), firings.len()), (next_hold, usize::from(next_hold.is_none())));
+            index.ripen(at(30), &mut firings);
+            assert_eq!(firings.len(), 1);
+        }
     }
 }

@@ -154,7 +154,7 @@ impl Driver {
     }
 
     fn see_all(&mut self, states: &[Arc<EntityState>], firings: &mut Vec<Firing>) {
-        states.iter().for_each(|state| self.index.see(state, Utc::now(), firings));
+        states.iter().for_each(|state| self.index.see_after_gap(state, Utc::now(), firings));
         for (trigger, filter) in
             self.file.triggers.iter().filter_map(|trigger| Some((trigger, filter_of(trigger)?)))
         {

@@ -50,6 +50,14 @@ impl Watch {
         if is_broken || class(state) != class(&from) { Seen::Memorable } else { Seen::Nothing }
     }
 
+    /// After a gap in the record, the state may have gone and come back. Home Assistant says since when it has
+    /// stood, which settles it if that one state is all that the trigger waits for.
+    pub(super) fn count_from(&mut self, filter: &EventFilter, last_changed: DateTime<Utc>) {
+        if let Some(hold) = self.hold.as_mut().filter(|_| filter.to.len() == 1 && !has_range(filter)) {
+            hold.until = hold.until.max(last_changed + filter.hold);
+        }
+    }
+
     pub(super) fn held_until(&self) -> Option<DateTime<Utc>> {
         self.hold.as_ref().map(|hold| hold.until)
     }
