@@ -34,7 +34,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         0 => drop(dotenv::parse(&text)),
         1 => {
             let now = chrono::DateTime::from_timestamp(1_774_746_000, 0).unwrap();
-            let next = text.parse::<Crontab>().ok().and_then(|cron| cron.next_after(now, chrono_tz::Europe::Paris));
+            let next =
+                text.parse::<Crontab>().ok().and_then(|cron| cron.next_after(now, chrono_tz::Europe::Paris));
             assert!(next.is_none_or(|next| next > now));
         }
         2 => assert!(expression::evaluate(&text).map_or(true, f64::is_finite)),
