@@ -250,14 +250,15 @@ async fn a_remote_notify_announces_an_approval() {
     let port = free_port();
     let daemon =
         on_bus(port).await.policy("allowed_tools: [notify, {tool: calculator, require_confirm: true}]");
-    let daemon =
-        daemon.set("LEGION__INPROCESS_WORKERS", "calculator").set("SERVER__TOKEN", "the-owners-token");
+    let daemon = daemon.set("LEGION__INPROCESS_WORKERS", "calculator").callers(&[]);
     let daemon = daemon.set("SERVER__PUBLIC_URL", "http://caesar.home").start().await;
     let _nats = nats(port, &daemon, "").await;
     let outpost =
         on_bus(port).await.set("LEGION__INPROCESS_WORKERS", "notify").set("TOOLS__NOTIFY__TOPIC", "t");
     let _outpost = outpost.set("TOOLS__NOTIFY__BASE_URL", &daemon.model.url).host_workers();
-    daemon.call("calculator", json!({"expression": "1"})).await;
+    let cue = daemon.model.cue([Step::call("calculator", json!({"expression": "1"})), Step::Echo]);
+    let chat = daemon.by("owner", reqwest::Method::POST, "/v1/chat");
+    request(chat.json(&json!({"messages": [{"role": "user", "content": cue}]}))).await;
     let sent = until("it is announced", async || daemon.model.notifications().pop()).await;
     assert!(sent.contains("caesar approvals approve"), "{sent}");
 }
