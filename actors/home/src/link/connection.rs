@@ -1,6 +1,7 @@
 //! Commands and their answers over one socket. Ids must rise, and answers come in any order.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::time::Duration;
 
 use caesar_gate::{Failure, ToolError};
@@ -77,7 +78,6 @@ impl Connection {
             let _ =
                 reply.send(json.and_then(|json| serde_json::from_str(json).map_err(unreadable)).map(then));
         });
-        let lost = || Failure::Unknown.because("the link to Home Assistant dropped before it answered");
         let mut id = None;
         let exchange = async {
             let mut outgoing = self.outgoing.lock().await;
@@ -86,9 +86,9 @@ impl Connection {
             message["id"] = (*id.insert(*last_id)).into();
             let down = || Failure::Offline.because("the link to Home Assistant is down");
             self.awaited.lock().as_mut().ok_or_else(down)?.insert(*last_id, on_answer);
-            sink.send(Message::text(message.to_string())).await.map_err(|_| lost())?;
+            sink.send(Message::text(message.to_string())).await.map_err(lost)?;
             drop(outgoing);
-            answer.await.map_err(|_| lost())?
+            answer.await.map_err(lost)?
         };
         timeout(self.deadline, exchange).await.unwrap_or_else(|_| {
             id.and_then(|id| self.awaited.lock().as_mut()?.remove(&id));
@@ -112,7 +112,8 @@ impl Connection {
             // A burst arrives in one read, and subscribers need their turn before their queues fill.
             tokio::task::coop::consume_budget().await;
         };
-        *self.awaited.lock() = None;
+        let unanswered = self.awaited.lock().take().unwrap_or_default();
+        unanswered.into_values().for_each(|on_answer| on_answer(Err(lost(&why))));
         why
     }
 
@@ -134,4 +135,8 @@ impl Connection {
             }
         });
     }
+}
+
+fn lost(why: impl Display) -> ToolError {
+    Failure::Unknown.because(format!("the link to Home Assistant dropped before it answered: {why}"))
 }
