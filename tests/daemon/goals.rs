@@ -194,6 +194,11 @@ async fn one_goal_holds_a_zone_and_the_next_finds_what_it_left() {
         );
         goal(&quick, "attic", 60).await;
         assert!(!told().contains("smoke"));
+        for count in 2..=257 {
+            let signal = json!({"name": count.to_string(), "strength": 1, "half_life_seconds": 3600});
+            let status = context(Method::POST, format!("{id}/signals"), signal).await.status;
+            assert_eq!(status, if count <= 256 { 200 } else { 409 });
+        }
         daemon.model.release();
         id
     };

@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::support::{DASHBOARD_TOKEN, Daemon, House, Step, request, until};
+use crate::support::{DASHBOARD_TOKEN, Daemon, House, Step, request, serve, until};
 
 #[tokio::test]
 async fn too_large_or_too_deep_is_refused() {
@@ -104,6 +104,41 @@ async fn a_model_that_says_too_much_is_an_error() {
         assert_eq!(daemon.chat(&daemon.model.cue([step])).await.status, 502);
     }
     assert!(daemon.rows("tool").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_server_that_says_too_much_is_an_error() {
+    let endless = async || {
+        let chunk = axum::body::Bytes::from(vec![b' '; 1 << 20]);
+        axum::body::Body::from_stream(futures_util::stream::repeat(chunk).map(Ok::<_, std::io::Error>))
+    };
+    let url = serve(axum::Router::new().fallback(endless)).await;
+    let daemon = Daemon::new()
+        .await
+        .policy("allowed_tools: [web_search, semantic_recall]")
+        .set("TOOLS__WEB_SEARCH__SEARXNG_URL", &url)
+        .set("SEMANTIC__ENABLED", true)
+        .set("SEMANTIC__VOYAGE_API_KEY", "key")
+        .set("SEMANTIC__VOYAGE_BASE_URL", &url)
+        .start()
+        .await;
+    for (tool, limit) in [("web_search", 8 << 20), ("semantic_recall", 32 << 20)] {
+        let answer = daemon.call(tool, json!({"query": "anything"})).await.to_string();
+        assert!(answer.contains(&format!("larger than {limit} bytes")), "{answer}");
+    }
+}
+
+#[tokio::test]
+async fn a_message_too_large_from_the_house_drops_the_link_until_it_is_mended() {
+    let house = House::start().await;
+    house.put("sensor.huge", &"x".repeat(128 << 20));
+    let daemon = Daemon::new().await.at(&house).set("HA__TIMEOUT_SECONDS", 60).start().await;
+    let is_explained = async || {
+        daemon.actor("home.link", "waiting").await.to_string().contains("Message too long").then_some(())
+    };
+    until("the link says why it dropped", is_explained).await;
+    house.put("sensor.huge", "0");
+    daemon.actor("home.link", "running").await;
 }
 
 #[tokio::test]

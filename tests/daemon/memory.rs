@@ -4,7 +4,7 @@ use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Daemon, Reply, Step, request, until};
+use crate::support::{Daemon, Reply, Step, request, serve, until};
 
 async fn say(daemon: &Daemon, session_id: &str, text: &str) -> Reply {
     daemon
@@ -209,12 +209,7 @@ async fn a_change_of_embedder_indexes_again_and_a_text_that_is_refused_blocks_no
         let status = if asked.to_string().contains("poison") { 400 } else { 200 };
         (axum::http::StatusCode::from_u16(status).unwrap(), Json(json!({"data": data})))
     };
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(
-        axum::serve(listener, axum::Router::new().route("/embeddings", axum::routing::post(embed)))
-            .into_future(),
-    );
+    let url = serve(axum::Router::new().route("/embeddings", axum::routing::post(embed))).await;
 
     let daemon = Daemon::new()
         .await

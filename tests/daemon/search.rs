@@ -6,7 +6,7 @@ use axum::extract::Query;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::support::Daemon;
+use crate::support::{Daemon, serve};
 
 async fn searching(rule: &str) -> Daemon {
     let search = async |Query(query): Query<HashMap<String, String>>| {
@@ -26,11 +26,7 @@ async fn searching(rule: &str) -> Daemon {
         };
         (status, axum::Json(json!({"results": results})))
     };
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(
-        axum::serve(listener, axum::Router::new().route("/search", axum::routing::get(search))).into_future(),
-    );
+    let url = serve(axum::Router::new().route("/search", axum::routing::get(search))).await;
     Daemon::new()
         .await
         .set("TOOLS__WEB_SEARCH__SEARXNG_URL", url)

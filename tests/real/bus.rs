@@ -189,6 +189,32 @@ async fn a_worker_of_0_4_is_remembered_and_no_remote_worker_displaces_a_local_on
 }
 
 #[tokio::test]
+async fn too_many_workers_or_tools_are_refused_in_the_log() {
+    let port = free_port();
+    let daemon = on_bus(port).await;
+    let _nats = nats(port, &daemon, "").await;
+    let daemon = daemon.start().await;
+    daemon.actor("legion.bus", "running").await;
+    let client = async_nats::connect(format!("127.0.0.1:{port}")).await.unwrap();
+    let announce = async |worker_id: &str, tools: usize| {
+        let tools: Value = (1..=tools).map(|n| json!({"name": format!("tool{n}")})).collect();
+        let announcement = json!({"worker_id": worker_id, "tools": tools}).to_string();
+        client.publish("caesar.registry.hello", announcement.into()).await.unwrap();
+    };
+    for n in 1..=258 {
+        announce(&format!("worker{n}"), 0).await;
+    }
+    announce("worker1", 129).await;
+    let joined = daemon.await_rows("legion.worker.joined", 257).await;
+    assert_eq!(
+        (&joined[256]["worker_id"], &joined[256]["refused"]),
+        (&json!("worker1"), &json!(["tool129"]))
+    );
+    let refused = daemon.rows("legion.worker.refused").await;
+    assert!(matches!(&refused[..], [row] if row.to_string().contains("worker257 must wait")), "{refused:?}");
+}
+
+#[tokio::test]
 async fn one_trace_follows_a_request_through_the_model_and_across_the_bus() {
     const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
     let (port, collector_port, folder) = (free_port(), free_port(), tempfile::tempdir().unwrap());

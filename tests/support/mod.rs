@@ -39,6 +39,14 @@ pub(crate) async fn read_until(response: &mut reqwest::Response, wanted: &str) -
     String::from_utf8_lossy(&read).into_owned()
 }
 
+/// Serves a stand-in on loopback until the test ends, and gives its URL.
+pub(crate) async fn serve(routes: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    url
+}
+
 /// A port below the range that the kernel hands out, so that no connection takes it meanwhile.
 pub(crate) fn free_port() -> u16 {
     use std::sync::atomic::{AtomicU32, Ordering::Relaxed};

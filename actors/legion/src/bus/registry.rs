@@ -26,6 +26,8 @@ const MAX_WORKERS: usize = 256;
 const MAX_TOOLS: usize = 128;
 /// After a goodbye, how long another replica has to answer the roll call.
 const REPLICA_PATIENCE: Duration = Duration::from_secs(1);
+/// A worker that is turned away asks again with each heartbeat.
+const BETWEEN_REFUSAL_ROWS: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(crate) struct Registry {
@@ -34,6 +36,7 @@ pub(crate) struct Registry {
     store: Store,
     address: Address<Dispatch>,
     workers: Arc<Mutex<HashMap<String, Known>>>,
+    last_refusal_row: Arc<Mutex<Option<Instant>>>,
 }
 
 struct Known {
@@ -53,6 +56,7 @@ impl Registry {
             store: store.clone(),
             address,
             workers: Arc::default(),
+            last_refusal_row: Arc::default(),
         }
     }
 
@@ -73,8 +77,11 @@ impl Registry {
 
     pub(super) fn admit(&self, announcement: Announcement, is_old: bool) {
         let (id, mut workers) = (announcement.worker_id.clone(), self.workers.lock());
-        if check_worker_id(&id).is_err() || (workers.len() >= MAX_WORKERS && !workers.contains_key(&id)) {
-            return tracing::debug!("ignored an announcement");
+        if let Err(reason) = check_worker_id(&id) {
+            return self.turn_away(&reason);
+        }
+        if workers.len() >= MAX_WORKERS && !workers.contains_key(&id) {
+            return self.turn_away(&format!("{id} must wait until one of {MAX_WORKERS} workers leaves"));
         }
         let refused = self.offer_tools(&announcement, is_old, &workers);
         let before = workers.get(&id);
@@ -85,7 +92,7 @@ impl Registry {
                 tracing::warn!(
                     worker_id = id,
                     ?refused,
-                    "a remote worker cannot have an id or a tool that is taken"
+                    "a remote worker cannot have an id or a tool that is taken, or over {MAX_TOOLS} tools"
                 );
             }
             let row = json!({
@@ -103,6 +110,15 @@ impl Registry {
         }
         let gone_at = (!is_old).then(|| Instant::now() + HEARTBEAT_EVERY.mul_f64(3.2));
         workers.insert(id, Known { announcement, gone_at, refused });
+    }
+
+    fn turn_away(&self, reason: &str) {
+        let mut last_row = self.last_refusal_row.lock();
+        if last_row.is_none_or(|at| at.elapsed() >= BETWEEN_REFUSAL_ROWS) {
+            *last_row = Some(Instant::now());
+            tracing::warn!(reason, "turned a remote worker away");
+            self.camp.audit("legion.worker.refused", json!({"reason": reason}));
+        }
     }
 
     /// Gives the names of those that it may not have.
@@ -142,7 +158,8 @@ impl Registry {
         let refused = offers.iter().filter(|offer| !claim(offer)).map(|offer| &offer.spec.name);
         // Only Praetor knows who may recall what.
         let recall = announcement.capabilities.iter().filter(|capability| capability.starts_with("memory."));
-        refused.chain(recall).cloned().collect()
+        let surplus = announcement.tools.iter().flatten().skip(MAX_TOOLS).map(|tool| &tool.name);
+        refused.chain(recall).chain(surplus).cloned().collect()
     }
 
     /// Other replicas may still be there, so it is not dropped at once.
