@@ -32,26 +32,31 @@ impl Pool {
     }
 
     /// Runs `work`, and kills it if the caller stops waiting.
-    pub async fn run<T: Send + 'static>(
+    pub fn run<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
-    ) -> Result<T, CallError> {
-        let (cell, result) = self.spawn(work).await?;
-        let _kill_on_drop = KillOnDrop(cell);
-        result.await.map_err(|_| self.crashed())
+    ) -> impl Future<Output = Result<T, CallError>> {
+        let spawned = self.spawn(work.boxed());
+        async move {
+            let (cell, result) = spawned.await?;
+            let _kill_on_drop = KillOnDrop(cell);
+            result.await.map_err(|_| self.crashed())
+        }
     }
 
     /// Runs `work` to its end, whether or not the caller keeps waiting.
-    pub async fn run_to_end<T: Send + 'static>(
+    pub fn run_to_end<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
-    ) -> Result<T, CallError> {
-        self.spawn(work).await?.1.await.map_err(|_| self.crashed())
+    ) -> impl Future<Output = Result<T, CallError>> {
+        let spawned = self.spawn(work.boxed());
+        async move { spawned.await?.1.await.map_err(|_| self.crashed()) }
     }
 
+    /// The work comes boxed, since each `async fn` that it passed through would keep room for a copy of it.
     async fn spawn<T: Send + 'static>(
         &self,
-        work: impl Future<Output = T> + Send + 'static,
+        work: BoxFuture<'static, T>,
     ) -> Result<(ActorCell, oneshot::Receiver<T>), CallError> {
         self.node.ready(READY_DEADLINE).await?;
         let stopped = || self.node.not_sent(self.node.away(State::Stopped));

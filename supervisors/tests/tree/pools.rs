@@ -55,3 +55,13 @@ async fn a_stop_waits_for_running_work_and_takes_no_more() {
     let (running, (), late) = tokio::join!(pool.run(sleep(SECOND / 2)), stop, late);
     assert_eq!((running, late.unwrap_err().to_string().as_str()), (Ok(()), "pool is stopped"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_keeps_no_room_for_its_work() {
+    let (pool, _, _tree) = pool_of(1).await;
+    let large = [7_u8; 8192];
+    let work = || async move { large.into_iter().max() };
+    let (killable, whole) = (pool.run(work()), pool.run_to_end(work()));
+    assert!(size_of_val(&killable) + size_of_val(&whole) < large.len());
+    assert_eq!((killable.await, whole.await), (Ok(Some(7)), Ok(Some(7))));
+}
