@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use caesar_reflex::{House, Language, Thing};
+use caesar_reflex::{EntityIndex, Language, Thing};
 use reqwest::Method;
 use serde_json::json;
 
@@ -30,7 +30,7 @@ fn reflex(entities: usize) {
         }
     };
     let began = Instant::now();
-    let house = Arc::new(House::new(
+    let house = Arc::new(EntityIndex::new(
         Arc::new(Language::parse(Language::ENGLISH).unwrap()),
         (0..entities).map(thing).collect(),
     ));

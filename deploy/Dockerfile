@@ -2,7 +2,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked
+RUN cargo build --profile dist --locked
 
 FROM debian:bookworm-slim
 # Python is for plugins, and for the health check.
@@ -10,7 +10,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates python3 tzdata \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home --home-dir /data caesar
-COPY --from=build /source/target/release/caesar /usr/local/bin/caesar
+COPY --from=build /source/target/dist/caesar /usr/local/bin/caesar
 USER caesar
 WORKDIR /data
 VOLUME /data

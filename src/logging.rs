@@ -1,17 +1,33 @@
 //! The log goes to standard error: JSON lines, or plain ones on a terminal.
 
 use std::io::{IsTerminal, stderr};
+use std::sync::OnceLock;
 
 use caesar_config::Settings;
 use caesar_config::settings::{LogFormat, LogLevel};
 use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::traces::Traces;
 
-/// Spans are exported for as long as the result is held.
-pub(crate) fn start(settings: &Settings) -> anyhow::Result<Option<Traces>> {
+/// A thread writes the lines. If nobody reads them, those beyond this many are dropped.
+const MAX_QUEUED_LINES: usize = 2048;
+
+static DROPPED_LINES: OnceLock<ErrorCounter> = OnceLock::new();
+
+/// Dropping it writes the last lines and exports the last spans.
+pub(crate) struct LogGuard {
+    _traces: Option<Traces>,
+    _writer: WorkerGuard,
+}
+
+pub(crate) fn dropped_lines() -> usize {
+    DROPPED_LINES.get().map_or(0, ErrorCounter::dropped_lines)
+}
+
+pub(crate) fn start(settings: &Settings) -> anyhow::Result<LogGuard> {
     let level = match settings.log.level {
         LogLevel::Trace => LevelFilter::TRACE,
         LogLevel::Debug => LevelFilter::DEBUG,
@@ -29,8 +45,11 @@ pub(crate) fn start(settings: &Settings) -> anyhow::Result<Option<Traces>> {
             if settings.database.echo { LevelFilter::DEBUG } else { LevelFilter::OFF },
         );
     let is_terminal = stderr().is_terminal();
+    let (writer, writer_guard) =
+        NonBlockingBuilder::default().buffered_lines_limit(MAX_QUEUED_LINES).finish(stderr());
+    DROPPED_LINES.get_or_init(|| writer.error_counter());
     // With a full disk, a complaint about the log would go to the same place and panic.
-    let lines = tracing_subscriber::fmt::layer().with_writer(stderr).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).log_internal_errors(false);
     let lines =
         match settings.log.format.unwrap_or(if is_terminal { LogFormat::Console } else { LogFormat::Json }) {
             LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
@@ -44,5 +63,5 @@ pub(crate) fn start(settings: &Settings) -> anyhow::Result<Option<Traces>> {
         None => tracing_subscriber::registry().with(lines).with(filter).init(),
     }
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a task panicked")));
-    Ok(traces)
+    Ok(LogGuard { _traces: traces, _writer: writer_guard })
 }

@@ -1,21 +1,17 @@
-//! CAESAR: a homelab AI daemon. `praetor` declares its tree, and `cli` and `http` are its two faces.
+//! CAESAR: a homelab AI daemon. `praetor` builds the supervision tree, `cli` has the commands, and `http`
+//! has the API and the dashboard. The features are in the crates under `actors/`.
 
-mod agents;
-mod budget;
 mod cli;
-mod demo;
-mod gist;
+mod handles;
+mod health;
 mod http;
 mod logging;
 mod metrics;
-mod notices;
 mod praetor;
-mod recall;
-mod reload;
-mod report;
-mod surroundings;
+mod row_summary;
 mod systemd;
 mod traces;
+mod tree_events;
 
 use std::process::ExitCode;
 use std::time::Duration;

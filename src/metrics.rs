@@ -1,28 +1,32 @@
 //! The text of `/metrics`: what the subsystems count as they go, and the tree as it is now.
 
-use caesar_supervisors::{Snapshot, State};
-use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
+use caesar_legion::Legion;
+use caesar_store::Store;
+use caesar_supervisors::{Snapshot, State, Supervisor};
+use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 
-use crate::praetor::Praetor;
-
-pub(crate) fn render(praetor: &Praetor) -> prometheus::Result<String> {
+pub(crate) fn render(root: &Supervisor, store: &Store, legion: &Legion) -> prometheus::Result<String> {
     // Made afresh for each scrape, so that an actor which has been removed leaves no series behind.
     let now = Registry::new();
-    let tree = praetor.root.snapshot();
+    let tree = root.snapshot();
     actors(&now, &tree)?;
     let running = |name: &str| {
         tree.iter().filter(|actor| &*actor.name == name && actor.state == State::Running).count()
     };
     for (name, help, value) in [
-        ("caesar_workers_registered", "Workers that Legion knows.", praetor.legion.workers()),
+        ("caesar_workers_registered", "Workers that Legion knows.", legion.worker_count()),
+        ("caesar_database_up", "Whether the database can be written.", store.fault().is_none().into()),
         ("caesar_retention_sweeper_running", "Whether the sweeper runs.", running("memory.sweeper")),
         ("caesar_semantic_indexer_running", "Whether the indexer runs.", running("memory.indexer")),
-        ("caesar_audit_bus_subscribers", "Readers of the live audit feed.", praetor.store.feed_subscribers()),
+        ("caesar_audit_bus_subscribers", "Readers of the live audit feed.", store.feed_subscribers()),
     ] {
         let gauge = IntGauge::new(name, help)?;
         gauge.set(value as i64);
         now.register(Box::new(gauge))?;
     }
+    let dropped = IntCounter::new("caesar_log_lines_dropped_total", "Log lines that nobody read in time.")?;
+    dropped.inc_by(crate::logging::dropped_lines() as u64);
+    now.register(Box::new(dropped))?;
     TextEncoder.encode_to_string(&[now.gather(), prometheus::gather()].concat())
 }
 

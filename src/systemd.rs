@@ -1,14 +1,11 @@
 //! Readiness and the watchdog, for a unit with `Type=notify`. Outside systemd none of this runs.
 
-use std::convert::Infallible;
-use std::time::Duration;
-
-use caesar_supervisors::{Actor, Address, Child, Context, Fault, State, Supervisor};
+use caesar_supervisors::{Child, State, Supervisor};
 use sd_notify::NotifyState;
 use tokio::time::sleep;
 
 /// Without these, nothing can be asked or recorded.
-const VITAL: [&str; 3] = ["praetor", "store.writer", "http"];
+const REQUIRED_ACTORS: [&str; 3] = ["praetor", "store.writer", "http"];
 
 pub(crate) fn tell(state: NotifyState<'_>) {
     if let Err(error) = sd_notify::notify(&[state]) {
@@ -16,35 +13,23 @@ pub(crate) fn tell(state: NotifyState<'_>) {
     }
 }
 
-/// `None` unless the unit has `WatchdogSec`.
+/// `None` unless the unit has `WatchdogSec`. It is a child like any other, so it falls silent if the
+/// runtime hangs or the root is gone.
 pub(crate) fn watchdog(root: &Supervisor) -> Option<Child> {
     let limit = sd_notify::watchdog_enabled()?;
-    Some(Child::actor::<Watchdog>(&Address::new("watchdog", 1), (root.clone(), limit)))
-}
-
-/// It is a child like any other, so a runtime that hangs or a root that is gone starves it.
-struct Watchdog;
-
-impl Actor for Watchdog {
-    type Args = (Supervisor, Duration);
-    type Message = Infallible;
-
-    async fn start((root, limit): Self::Args, context: &mut Context<Self>) -> Result<Self, Fault> {
-        context.spawn(async move {
-            loop {
-                // A writer that waits for a lock or a disk would fare no better after a restart.
-                let is_lost = |state| !matches!(state, State::Running | State::Waiting | State::Starting);
-                if !root.snapshot().iter().any(|actor| VITAL.contains(&&*actor.name) && is_lost(actor.state))
-                {
-                    tell(NotifyState::Watchdog);
-                }
-                sleep(limit / 4).await;
+    Some(Child::task("watchdog", root.clone(), move |root, heartbeat| async move {
+        heartbeat.ready();
+        loop {
+            // A writer that waits for a lock or a disk would fare no better after a restart.
+            let is_down = |state| !matches!(state, State::Running | State::Waiting | State::Starting);
+            if !root
+                .snapshot()
+                .iter()
+                .any(|actor| REQUIRED_ACTORS.contains(&&*actor.name) && is_down(actor.state))
+            {
+                tell(NotifyState::Watchdog);
             }
-        });
-        Ok(Self)
-    }
-
-    async fn handle(&mut self, never: Infallible, _: &mut Context<Self>) -> Result<(), Fault> {
-        match never {}
-    }
+            heartbeat.wait(sleep(limit / 4)).await;
+        }
+    }))
 }

@@ -27,7 +27,7 @@ impl Traces {
         let headers = settings.headers.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
         let exporter = SpanExporter::builder()
             .with_http()
-            .with_http_client(Courier(Handle::current()))
+            .with_http_client(ExportClient(Handle::current()))
             .with_endpoint(settings.url.as_str())
             .with_headers(headers.collect());
         let resource = Resource::builder()
@@ -81,10 +81,10 @@ pub(crate) async fn probe(settings: &Tracing) -> Result<&'static str, String> {
 
 /// The SDK exports from a thread of its own, which borrows the daemon's client and runtime.
 #[derive(Debug)]
-struct Courier(Handle);
+struct ExportClient(Handle);
 
 #[async_trait]
-impl HttpClient for Courier {
+impl HttpClient for ExportClient {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let mut request = reqwest::Request::try_from(request)?;
         *request.timeout_mut() = Some(EXPORT_DEADLINE);

@@ -25,7 +25,7 @@ jobs:
       - run: cargo test --locked --workspace
       - run: deploy/package
       - name: Check that the tag is the version
-        run: test "v$(target/release/caesar --version | cut -d' ' -f2)" = "$GITHUB_REF_NAME"
+        run: test "v$(target/dist/caesar --version | cut -d' ' -f2)" = "$GITHUB_REF_NAME"
       - uses: actions/attest-build-provenance@v3
         with:
           subject-path: dist/caesar*

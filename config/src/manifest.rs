@@ -66,16 +66,47 @@ pub enum Hook {
     McpAuth,
 }
 
+/// The MCP tools through which CAESAR itself asks a plugin something. No model sees them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HookName {
+    Resolve,
+    CanAccess,
+    McpAuth,
+    EncodeTask,
+    VerifyGoal,
+    Fitness,
+}
+
+impl HookName {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Resolve => "resolve",
+            Self::CanAccess => "can_access",
+            Self::McpAuth => "mcp_auth",
+            Self::EncodeTask => "encode_task",
+            Self::VerifyGoal => "verify_goal",
+            Self::Fitness => "fitness",
+        }
+    }
+}
+
 impl Provides {
     /// The reserved tools that it must serve.
     pub fn tools(&self) -> impl Iterator<Item = &'static str> {
-        let parts = [
-            (!self.resolvers.is_empty(), &["resolve"][..]),
-            (self.access, &["can_access"]),
-            (self.hooks.contains(&Hook::McpAuth), &["mcp_auth"]),
-            (self.environment, &["encode_task", "verify_goal", "fitness"]),
-        ];
-        parts.into_iter().filter(|(is_played, _)| *is_played).flat_map(|(_, tools)| tools).copied()
+        let mut hooks = Vec::new();
+        if !self.resolvers.is_empty() {
+            hooks.push(HookName::Resolve);
+        }
+        if self.access {
+            hooks.push(HookName::CanAccess);
+        }
+        if self.hooks.contains(&Hook::McpAuth) {
+            hooks.push(HookName::McpAuth);
+        }
+        if self.environment {
+            hooks.extend([HookName::EncodeTask, HookName::VerifyGoal, HookName::Fitness]);
+        }
+        hooks.into_iter().map(HookName::as_str)
     }
 }
 

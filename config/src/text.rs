@@ -16,7 +16,7 @@ pub struct FileError {
 }
 
 impl FileError {
-    pub(crate) fn new(path: &Path, line: impl Into<Option<usize>>, cause: impl Display) -> Self {
+    pub fn new(path: &Path, line: impl Into<Option<usize>>, cause: impl Display) -> Self {
         Self { path: path.to_owned(), line: line.into(), cause: cause.to_string() }
     }
 }
@@ -48,21 +48,11 @@ pub fn read(path: &Path) -> Result<String, FileError> {
 
 /// On failure, the line of the first byte that is not text.
 fn decode(bytes: &[u8]) -> Result<String, usize> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| match rest.as_chunks() {
-        (pairs, []) => {
-            char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>().or(Err(1))
-        }
-        _ => Err(1_usize),
-    };
-    let line_at = |offset: usize| 1 + bytes[..offset].iter().filter(|&&byte| byte == b'\n').count();
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        _ => match bytes.iter().position(|&byte| byte == 0) {
-            Some(nul) => return Err(line_at(nul)),
-            None => str::from_utf8(bytes).map_err(|error| line_at(error.valid_up_to()))?.to_owned(),
-        },
-    };
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    // UTF-16 with no mark is valid UTF-8 that is full of NULs.
+    if let Some(offset) = text.find(|c| c == '\0' || (has_errors && c == char::REPLACEMENT_CHARACTER)) {
+        return Err(1 + text[..offset].matches('\n').count());
+    }
     // A mark also turns up at the start of a line when two files were joined.
     Ok(text
         .trim_start_matches('\u{feff}')

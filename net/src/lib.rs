@@ -8,7 +8,6 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, Response, redirect};
-
 pub use tls::Certificates;
 
 /// Shorter than any request's usual deadline, so that a host that is away is told from one that did not answer.

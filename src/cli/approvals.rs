@@ -41,7 +41,7 @@ fn id(text: &str) -> Result<String, &'static str> {
 impl Approvals {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let client = Client::new(&Settings::load()?);
-        let answer = match &self.command {
+        let answer: serde_json::Value = match &self.command {
             None | Some(Command::List) => client.get("/v1/approvals").await?,
             Some(Command::Approve { id }) => {
                 client.post(&format!("/v1/approvals/{id}/approve"), &json!({})).await?

@@ -7,7 +7,7 @@ use caesar_store::{Query, Reader, Row};
 use clap::Args;
 
 use super::{Format, output};
-use crate::gist::gist;
+use crate::row_summary::row_summary;
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -35,7 +35,7 @@ impl Audit {
         let newest = reader.last_id().await?;
         let mut query = Query {
             event_types: self.event_types,
-            decision_id: self.decision,
+            decision_id: self.decision.map(Into::into),
             limit: self.limit,
             ..Query::default()
         };
@@ -61,10 +61,11 @@ impl Audit {
 }
 
 fn print(row: &Row) {
-    let payload = row.json();
-    let about = Some(gist(&payload))
-        .filter(|gist| !gist.is_empty())
-        .unwrap_or_else(|| caesar_net::excerpt(&row.payload));
-    let decision = payload["decision_id"].as_str().map(|id| format!("  [{id}]")).unwrap_or_default();
+    let event = row.event();
+    let mut about = row_summary(&event);
+    if about.is_empty() {
+        about = caesar_net::excerpt(&row.payload);
+    }
+    let decision = event.decision_id().map(|id| format!("  [{id}]")).unwrap_or_default();
     say!("{:>6}  {:.19}  {:<22} {about}{decision}", row.id.0, row.ts, row.event_type);
 }

@@ -3,13 +3,15 @@
 use std::io::{IsTerminal, stdin, stdout};
 
 use anyhow::anyhow;
+use caesar_brain::Answer;
 use caesar_config::Settings;
+use caesar_types::{Message, Role};
 use clap::Args;
-use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::client::Client;
 use super::{Format, output};
+use crate::http::chat::{ChatEvent, ChatRequest};
 
 #[derive(Args)]
 pub(super) struct Chat {
@@ -53,33 +55,37 @@ impl Chat {
     }
 
     async fn turn(&self, client: &Client, session: &str, text: &str) -> anyhow::Result<()> {
-        let messages = json!([{"role": "user", "content": text}]);
-        let mut body =
-            json!({"messages": messages, "model": self.model, "agent": self.agent, "session_id": session});
+        let chat = caesar_brain::Chat {
+            messages: vec![Message::new(Role::User, text)],
+            model: self.model.clone(),
+            session_id: Some(session.into()),
+            agent: self.agent.clone(),
+        };
+        let request = ChatRequest { chat, stream: Some(!self.format.json) };
         if self.format.json {
-            output::json(&client.post("/v1/chat", &body).await?);
+            output::json(&client.post::<Answer>("/v1/chat", &request).await?);
             return Ok(());
         }
-        body["stream"] = true.into();
         let (mut ending, mut is_mid_line) = (Err(anyhow!("the answer broke off")), false);
-        let show = |event: &str, data: Value| {
-            let text = |key: &str| data[key].as_str().unwrap_or_default();
-            if event != "text" && std::mem::take(&mut is_mid_line) {
+        let show = |event| {
+            let is_text = matches!(event, ChatEvent::Text { .. });
+            let was_mid_line = std::mem::replace(&mut is_mid_line, is_text);
+            if was_mid_line && !is_text {
                 say!("");
             }
             match event {
-                "text" => output::piece(if std::mem::replace(&mut is_mid_line, true) {
-                    text("text")
-                } else {
-                    text("text").trim_start()
-                }),
-                "tool_call" if stdout().is_terminal() => say!("  › {}", caesar_net::excerpt(text("summary"))),
-                "done" => ending = Ok(()),
-                "error" => ending = Err(anyhow!("{}", text("detail"))),
-                _ => {}
+                ChatEvent::Text { text } => {
+                    output::piece(if was_mid_line { &text } else { text.trim_start() })
+                }
+                ChatEvent::ToolCall { summary, .. } if stdout().is_terminal() => {
+                    say!("  › {}", caesar_net::excerpt(&summary))
+                }
+                ChatEvent::ToolCall { .. } | ChatEvent::ToolResult { .. } => {}
+                ChatEvent::Done(_) => ending = Ok(()),
+                ChatEvent::Error { detail, .. } => ending = Err(anyhow!(detail)),
             }
         };
-        client.follow("/v1/chat", &body, show).await?;
+        client.stream_chat(&request, show).await?;
         ending
     }
 }

@@ -5,9 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use caesar_config::{Secret, Settings};
+use caesar_legion::bus::RemoteWorkerInfo;
 use caesar_net::Certificates;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
-use serde_json::Value;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::health::Health;
+use crate::http::chat::{ChatEvent, ChatRequest};
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
@@ -16,40 +22,52 @@ pub(super) struct Client {
     address: SocketAddr,
     token: Option<Secret>,
     /// The longest that a whole turn can take.
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Client {
     pub(super) fn new(settings: &Settings) -> Self {
         let address = settings.server.local_address();
         let llm = &settings.llm;
-        let patience =
+        let timeout =
             (llm.timeout * (llm.fallback.len() as u32 + 1) + Duration::from_secs(120)) * llm.max_iterations;
         // No idle connection is kept, since the daemon may close it while a person types.
         let http =
             caesar_net::build(caesar_net::builder(Certificates::Verify).no_proxy().pool_max_idle_per_host(0));
-        Self { http, address, token: settings.server.token.clone(), patience }
+        Self { http, address, token: settings.server.token.clone(), timeout }
     }
 
-    pub(super) async fn get(&self, path: &str) -> anyhow::Result<Value> {
+    pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
         self.send(self.request(Method::GET, path).timeout(Duration::from_secs(15))).await
     }
 
-    pub(super) async fn post(&self, path: &str, body: &Value) -> anyhow::Result<Value> {
-        self.post_within(path, body, self.patience).await
-    }
-
-    pub(super) async fn post_within(
+    pub(super) async fn post<T: DeserializeOwned>(
         &self,
         path: &str,
-        body: &Value,
-        patience: Duration,
-    ) -> anyhow::Result<Value> {
-        self.send(self.request(Method::POST, path).timeout(patience).json(body)).await
+        body: &impl Serialize,
+    ) -> anyhow::Result<T> {
+        self.post_within(path, body, self.timeout).await
     }
 
-    pub(super) async fn is_well(&self) -> anyhow::Result<bool> {
-        Ok(self.get("/healthz").await?["status"] == "ok")
+    pub(super) async fn post_within<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+        timeout: Duration,
+    ) -> anyhow::Result<T> {
+        self.send(self.request(Method::POST, path).timeout(timeout).json(body)).await
+    }
+
+    pub(super) async fn health(&self) -> anyhow::Result<Health> {
+        self.get("/healthz").await
+    }
+
+    /// It is empty if the daemon is down, or has no bus.
+    pub(super) async fn remote_workers(&self, settings: &Settings) -> Vec<RemoteWorkerInfo> {
+        if settings.legion.bus.is_none() {
+            return Vec::new();
+        }
+        self.get("/v1/workers/remote").await.unwrap_or_default()
     }
 
     pub(super) async fn is_listening(&self) -> bool {
@@ -57,15 +75,14 @@ impl Client {
         !answer.is_err_and(|error| error.is_connect())
     }
 
-    /// Posts, and passes on each server-sent event's name and data.
-    pub(super) async fn follow(
+    /// Takes a turn, and passes on each of its events.
+    pub(super) async fn stream_chat(
         &self,
-        path: &str,
-        body: &Value,
-        mut each: impl FnMut(&str, Value),
+        body: &ChatRequest,
+        mut each: impl FnMut(ChatEvent),
     ) -> anyhow::Result<()> {
         let mut response =
-            self.open(self.request(Method::POST, path).timeout(self.patience).json(body)).await?;
+            self.open(self.request(Method::POST, "/v1/chat").timeout(self.timeout).json(body)).await?;
         if !response.status().is_success() {
             return self.read(response).await.map(drop);
         }
@@ -77,7 +94,8 @@ impl Client {
             while let Some(end) = pending.windows(2).position(|pair| pair == b"\n\n") {
                 let event = String::from_utf8(pending.drain(..end + 2).collect())?;
                 if let Some((name, data)) = event.trim_start_matches("event: ").split_once("\ndata: ") {
-                    each(name, serde_json::from_str(data)?);
+                    let data: Value = serde_json::from_str(data)?;
+                    each(serde_json::from_value(json!({"event": name, "data": data}))?);
                 }
             }
         }
@@ -89,8 +107,10 @@ impl Client {
         self.token.iter().fold(request, |request, token| request.bearer_auth(token.expose()))
     }
 
-    async fn send(&self, request: RequestBuilder) -> anyhow::Result<Value> {
-        self.read(self.open(request).await?).await
+    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+        let answer = self.read(self.open(request).await?).await?;
+        serde_json::from_value(answer)
+            .with_context(|| format!("what listens on {} is not this version of CAESAR", self.address))
     }
 
     async fn open(&self, request: RequestBuilder) -> anyhow::Result<Response> {

@@ -99,7 +99,8 @@ impl MemoryCommand {
 async fn sweep(settings: &Settings, days: u32) -> anyhow::Result<u64> {
     let store = match Store::open(&settings.database).await {
         Err(OpenError::InUse(_)) => {
-            let answer = Client::new(settings).post("/v1/memory/sweep", &json!({"days": days})).await?;
+            let answer: serde_json::Value =
+                Client::new(settings).post("/v1/memory/sweep", &json!({"days": days})).await?;
             return answer["deleted"].as_u64().context("the daemon did not say how many");
         }
         opened => opened?.0,

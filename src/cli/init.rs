@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use caesar_config::{Secret, Settings, templates};
+use caesar_config::{Secret, Settings, starter_files};
 use clap::Args;
 
 pub(super) const PRIVATE: u32 = 0o600;
@@ -83,9 +83,9 @@ pub(super) fn write_new(path: &Path, mode: u32, content: &str) -> anyhow::Result
 
 fn files() -> anyhow::Result<Vec<(&'static str, u32, String)>> {
     Ok(vec![
-        (".env", PRIVATE, templates::dotenv(Secret::random().expose(), Secret::random().expose())),
-        ("policy.yaml", PUBLIC, templates::POLICY.to_owned()),
-        ("triggers.yaml", PRIVATE, templates::triggers(Secret::random().expose())),
+        (".env", PRIVATE, starter_files::dotenv(Secret::random().expose(), Secret::random().expose())),
+        ("policy.yaml", PUBLIC, starter_files::POLICY.to_owned()),
+        ("triggers.yaml", PRIVATE, starter_files::triggers(Secret::random().expose())),
         ("praetor.nkey", PRIVATE, nkeys::KeyPair::new_user().seed()? + "\n"),
     ])
 }

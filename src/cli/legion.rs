@@ -15,7 +15,7 @@ use nkeys::KeyPair;
 
 use super::init;
 use super::signals::Signals;
-use crate::{praetor, report};
+use crate::{praetor, tree_events};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -79,14 +79,15 @@ async fn run_worker() -> anyhow::Result<()> {
         .bus
         .as_ref()
         .context("set CAESAR_BUS__ENABLED=true, and CAESAR_BUS__URL to the NATS server")?;
-    let _traces = crate::logging::start(&settings)?;
+    let _log = crate::logging::start(&settings)?;
     let unknown = caesar_legion::worker_warnings(&settings, &[]);
     settings.warnings.iter().chain(&unknown).for_each(|warning| tracing::warn!("{warning}"));
     let signals = Signals::listen()?;
 
-    let (legion, relay) = Legion::outpost(&settings, bus);
+    let (legion, relay) = Legion::for_worker_machine(&settings, bus);
     let root = Supervisor::new("outpost").with(legion.supervisor()).with(relay);
-    let tree = Tree::start(&root, praetor::restart_policy(&settings), |event| report::log(&event)).await?;
+    let tree =
+        Tree::start(&root, praetor::restart_policy(&settings), |event| tree_events::log(&event)).await?;
     tracing::info!(version = crate::VERSION, "hosting workers");
     let reload = async || {
         root.restart_parked();

@@ -9,6 +9,7 @@ mod chat;
 mod check;
 mod client;
 mod database;
+mod demo;
 mod doctor;
 mod evolve;
 mod findings;
@@ -117,7 +118,7 @@ struct Format {
 impl Cli {
     pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
-            Command::Check(format) => return Ok(check::run().0.print(format)),
+            Command::Check(format) => return Ok(check::run().print(format)),
             Command::Doctor(format) => return Ok(doctor::run().await.print(format)),
             Command::Reload(format) => return Ok(reload::run().await?.print(format)),
             Command::Run(run) => return run.run().await,
@@ -130,7 +131,7 @@ impl Cli {
             Command::Approvals(approvals) => approvals.run().await?,
             Command::Up { listen, demo: false } => serve::up(listen).await?,
             Command::Up { listen, demo: true } => serve::demo(listen).await?,
-            Command::DemoWorker => crate::demo::worker::run().await?,
+            Command::DemoWorker => demo::worker::run().await?,
             Command::Init(init) => init.run()?,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

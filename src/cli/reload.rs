@@ -1,15 +1,14 @@
 //! `reload`.
 
 use caesar_config::Settings;
+use caesar_reloader::Report;
 use serde_json::json;
 
 use super::client::Client;
 use super::findings::Findings;
-use crate::reload::Report;
 
 pub(super) async fn run() -> anyhow::Result<Findings> {
-    let report: Report =
-        serde_json::from_value(Client::new(&Settings::load()?).post("/v1/reload", &json!({})).await?)?;
+    let report: Report = Client::new(&Settings::load()?).post("/v1/reload", &json!({})).await?;
     let mut findings = Findings::default();
     let kept = " (any earlier version stays in force)";
     for (subject, problems, success, note) in [

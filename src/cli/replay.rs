@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use caesar_brain::replay::{Call, Understudy, replay, survey};
+use caesar_brain::replay::{Call, Substitute, replay, survey};
 use caesar_config::{Policy, Settings};
-use caesar_gate::judge::Ruling;
 use caesar_llm::Gateway;
 use caesar_store::Reader;
+use caesar_types::Ruling;
 use chrono::{DateTime, Local, TimeDelta, Utc};
 use clap::{Args, Subcommand};
 
@@ -62,8 +62,8 @@ impl Replay {
         // An answer from some other model would pass for this one's.
         settings.llm.fallback.clear();
         let llm = Gateway::new(settings.llm);
-        let understudy = self.model.as_deref().map(|model| Understudy { llm: &llm, model });
-        let replayed = replay(&reader, &self.decision_id, &policy, understudy).await?;
+        let substitute = self.model.as_deref().map(|model| Substitute { llm: &llm, model });
+        let replayed = replay(&reader, &self.decision_id.into(), &policy, substitute).await?;
         if self.format.json {
             output::json(&replayed);
             return Ok(());
@@ -98,7 +98,7 @@ impl PolicyCommand {
         if survey.changed > 0 {
             let rows = survey.changes.iter().map(|change| {
                 let [was, now, _, why] = cells(&change.call);
-                [change.count.to_string(), was, now, change.decision_id.clone(), why]
+                [change.count.to_string(), was, now, change.decision_id.to_string(), why]
             });
             output::table(["CALLS", "WAS", "NOW", "LATEST DECISION", "WHY"], rows);
         }

@@ -1,7 +1,6 @@
 //! `run`: a goal, through the daemon if it is up and else in this process.
 
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -9,10 +8,11 @@ use caesar_config::Settings;
 use caesar_config::goal::{Expectation, GoalRequest, HOME};
 use caesar_config::settings::LogLevel;
 use caesar_gate::{Caller, Origin};
-use caesar_goals::{Episode, Outcome};
+use caesar_goals::{Episode, Goals};
+use caesar_types::Source;
+use caesar_types::event::GoalOutcome;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory};
-use serde_json::json;
 
 use super::client::Client;
 use super::signals::Signals;
@@ -106,15 +106,15 @@ impl Run {
         } else {
             print(&episode)
         }
-        Ok(if episode.outcome == Outcome::Complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if episode.outcome == GoalOutcome::Complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
 fn print(Episode { goal_id, outcome, attempts, about, .. }: &Episode) {
     for (number, attempt) in (1..).zip(attempts) {
         attempt.observation.calls.iter().for_each(|call| {
-            let summary = caesar_gate::summary(call["tool"].as_str().unwrap_or_default(), &call["input"]);
-            say!("{number}. › {summary} {}", call["error"].as_str().unwrap_or_default());
+            let summary = caesar_gate::summary(&call.tool, &call.input);
+            say!("{number}. › {summary} {}", call.error.as_deref().unwrap_or_default());
         });
         attempt
             .verdict
@@ -123,29 +123,26 @@ fn print(Episode { goal_id, outcome, attempts, about, .. }: &Episode) {
             .for_each(|seen| say!("{number}. {seen}"));
     }
     match outcome {
-        Outcome::Complete => say!("\nVerified."),
-        Outcome::Fail => say!("\nNot verified: {}", about.reason),
+        GoalOutcome::Complete => say!("\nVerified."),
+        GoalOutcome::Fail => say!("\nNot verified: {}", about.reason),
     }
     say!("{} tokens, {:.1} s, var/episodes/{goal_id}.json", about.cost.tokens, about.cost.ms as f64 / 1e3);
 }
 
 pub(super) enum Runner {
     Daemon(Client),
-    Here(Arc<Praetor>),
+    InProcess { goals: Box<Goals>, owner: Caller },
 }
 
 impl Runner {
     pub(super) async fn run(&self, request: GoalRequest) -> anyhow::Result<Episode> {
         Ok(match self {
             Self::Daemon(client) => {
-                let patience = Duration::from_secs_f64(request.max_seconds) + GRACE;
-                serde_json::from_value(client.post_within("/v1/goals", &json!(request), patience).await?)?
+                let timeout = Duration::from_secs_f64(request.max_seconds) + GRACE;
+                client.post_within("/v1/goals", &request, timeout).await?
             }
-            Self::Here(praetor) => {
-                praetor
-                    .goals
-                    .run(request, Origin { caller: Caller::owner("goal"), ..Origin::person() })
-                    .await?
+            Self::InProcess { goals, owner } => {
+                goals.run(request, Origin::attended(owner.clone(), Source::Goal)).await?
             }
         })
     }
@@ -160,16 +157,18 @@ pub(super) async fn with_runner<T>(
         return work(&Runner::Daemon(client)).await;
     }
     settings.log.level = settings.log.level.max(LogLevel::Warning);
-    let (_traces, signals) = (crate::logging::start(&settings)?, Signals::listen()?);
-    let (praetor, tree) = Praetor::boot(settings, Purpose::Goals).await?;
-    let (runner, mut outcome) = (Runner::Here(praetor.clone()), None);
+    let (_log, signals) = (crate::logging::start(&settings)?, Signals::listen()?);
+    let owner = Caller::authenticate_locally(&settings.server)?;
+    let praetor = Praetor::boot(settings, Purpose::Goals).await?;
+    let (runner, mut outcome) =
+        (Runner::InProcess { goals: Box::new(praetor.handles.goals.clone()), owner }, None);
     let until_done = async {
         tokio::select! {
             done = work(&runner) => outcome = Some(done),
             () = signals.until_stop(async {}, async || Ok(())) => {}
         }
     };
-    praetor.run(tree, until_done).await?;
+    praetor.run(until_done).await?;
     let Some(outcome) = outcome else { bail!("it was stopped before it had finished") };
     outcome
 }

@@ -10,10 +10,11 @@ use caesar_store::{SCHEMA_VERSION, Store};
 use clap::Args;
 use sd_notify::NotifyState;
 
+use super::demo::Demo;
 use super::findings::Findings;
 use super::signals::Signals;
 use super::{check, doctor, init};
-use crate::demo::Demo;
+use crate::handles::Handles;
 use crate::praetor::{Praetor, Purpose};
 use crate::systemd;
 
@@ -35,7 +36,7 @@ impl Listen {
 
 pub(super) async fn demo(listen: Listen) -> anyhow::Result<()> {
     let (demo, settings) = Demo::prepare(|address| listen.apply(address))?;
-    run(settings, listen, async |praetor| announce(demo.tour(praetor).await)).await
+    run(settings, listen, async |handles| announce(demo.tour(handles).await)).await
 }
 
 /// A daemon does not end because nobody reads its output.
@@ -53,18 +54,18 @@ pub(super) async fn up(listen: Listen) -> anyhow::Result<()> {
         })?;
         init::write_missing(Path::new("."))?;
     }
-    run(Settings::load()?, listen, async |praetor| {
+    run(Settings::load()?, listen, async |handles| {
         let mut findings = Findings::default();
-        findings.ok("api", format!("http://{}", praetor.settings.server.address));
-        if praetor.settings.dashboard.is_some() {
-            let address = praetor.settings.server.local_address();
+        findings.ok("api", format!("http://{}", handles.settings.server.address));
+        if handles.settings.dashboard.is_some() {
+            let address = handles.settings.server.local_address();
             findings.ok(
                 "dashboard",
                 format!("http://{address}/dashboard, with CAESAR_DASHBOARD__TOKEN from .env"),
             );
         }
-        check::files(&praetor.settings, &mut findings);
-        doctor::services(&praetor.settings, &mut findings).await;
+        check::files(&handles.settings, &mut findings);
+        doctor::services(&handles.settings, &mut findings).await;
         let next = match findings.has_failed() {
             true => "Mend what is marked, stop with Ctrl-C, and run `caesar up` again.",
             false => "In another terminal, in this folder, try: caesar chat \"which lights are on?\"",
@@ -81,22 +82,23 @@ pub(super) async fn serve(listen: Listen) -> anyhow::Result<()> {
 async fn run(
     mut settings: Settings,
     listen: Listen,
-    once_up: impl AsyncFnOnce(&Praetor),
+    once_up: impl AsyncFnOnce(&Handles),
 ) -> anyhow::Result<()> {
     listen.apply(&mut settings.server.address);
     settings.server.check_exposure()?;
-    let _traces = crate::logging::start(&settings)?;
+    let _log = crate::logging::start(&settings)?;
     check::warnings(&settings).for_each(|warning| tracing::warn!("{warning}"));
 
     let signals = Signals::listen()?;
-    let (praetor, tree) = Praetor::boot(settings, Purpose::Serve).await?;
-    tracing::info!(address = %praetor.settings.server.address, version = crate::VERSION, "listening");
+    let praetor = Praetor::boot(settings, Purpose::Serve).await?;
+    let handles = praetor.handles.clone();
+    tracing::info!(address = %handles.settings.server.address, version = crate::VERSION, "listening");
     systemd::tell(NotifyState::Ready);
     let stop = async {
-        signals.until_stop(once_up(&praetor), async || Ok(praetor.reloads.request().await.map(drop)?)).await;
+        signals.until_stop(once_up(&handles), async || Ok(handles.reloader.reload().await.map(drop)?)).await;
         systemd::tell(NotifyState::Stopping);
     };
-    praetor.run(tree, stop).await
+    praetor.run(stop).await
 }
 
 pub(super) async fn migrate() -> anyhow::Result<()> {

@@ -1,10 +1,10 @@
 //! `triggers list | next | fire`. Only the last needs the daemon.
 
 use anyhow::{Context, bail};
-use caesar_brain::ONE_TIME_PREFIX;
 use caesar_config::triggers::{Source, Trigger, parse_zone};
 use caesar_config::{Crontab, Settings};
 use caesar_store::Reader;
+use caesar_types::TriggerId;
 use chrono::{DateTime, SecondsFormat, Utc};
 use chrono_tz::Tz;
 use clap::{Args, Subcommand};
@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 
 use super::client::Client;
 use super::{Format, output};
+use crate::http::triggers::Queued;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -61,14 +62,11 @@ impl Command {
                     url::form_urlencoded::byte_serialize(id.as_bytes()).collect::<String>()
                 );
                 let settings = Settings::load()?;
-                let queued = Client::new(&settings).post(&path, &event.into()).await;
+                let queued = Client::new(&settings).post::<Queued>(&path, &event).await;
                 let queued = queued.map_err(|error| rejection(&settings, &id).unwrap_or(error))?;
                 match format.json {
                     true => output::json(&queued),
-                    false => say!(
-                        "Queued. See it with: caesar audit --decision {}",
-                        queued["decision_id"].as_str().unwrap_or_default()
-                    ),
+                    false => say!("Queued. See it with: caesar audit --decision {}", queued.decision_id),
                 }
                 Ok(())
             }
@@ -116,7 +114,7 @@ fn schedule_of(id: &str) -> anyhow::Result<(Crontab, Tz)> {
 
 #[derive(Serialize)]
 struct Listed {
-    id: String,
+    id: TriggerId,
     kind: &'static str,
     enabled: bool,
     next: Option<String>,
@@ -133,14 +131,12 @@ async fn list(format: Format) -> anyhow::Result<()> {
     }));
     // With no database, or one from before there was a queue, nothing is waiting.
     if let Ok(reader) = Reader::open(&settings.database) {
-        listed.extend(reader.queued_runs(ONE_TIME_PREFIX).await.unwrap_or_default().into_iter().map(|run| {
-            Listed {
-                id: run.trigger_id,
-                kind: "once",
-                enabled: true,
-                next: Some(utc(run.due_at)),
-                detail: run.job.prompt.unwrap_or_default(),
-            }
+        listed.extend(reader.one_time_runs().await.unwrap_or_default().into_iter().map(|run| Listed {
+            id: run.trigger_id,
+            kind: "once",
+            enabled: true,
+            next: Some(utc(run.due_at)),
+            detail: run.job.prompt.unwrap_or_default(),
         }));
     }
     if format.json {
@@ -152,7 +148,7 @@ async fn list(format: Format) -> anyhow::Result<()> {
     } else {
         let row = |listed: Listed| {
             [
-                listed.id,
+                listed.id.to_string(),
                 listed.kind.into(),
                 if listed.enabled { "on" } else { "off" }.into(),
                 listed.next.unwrap_or_default(),

@@ -3,85 +3,96 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Request, State};
+use axum::extract::{FromRef, FromRequestParts};
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
-use axum::middleware::Next;
-use axum::response::Response;
-use caesar_config::Secret;
-use caesar_config::settings::NamedCaller;
+use caesar_config::{Secret, Settings};
 use caesar_gate::Caller;
+use caesar_legion::Legion;
+use caesar_legion::plugin::RunningPlugin;
 
-use super::{ApiError, Shared};
-use crate::praetor::Praetor;
+use super::error::ApiError;
 
 /// A header with one of these in its name is never passed to a plugin.
 const CREDENTIAL_WORDS: [&str; 9] =
     ["authorization", "cookie", "token", "secret", "password", "api-key", "apikey", "jwt", "signature"];
 
-pub(super) async fn owner_only(
-    State(praetor): Shared,
-    request: Request,
-    next: Next,
-) -> Result<Response, ApiError> {
-    require_owner(&praetor, request.headers())?;
-    Ok(next.run(request).await)
-}
+/// The owner or a named caller: whoever may chat.
+pub(super) struct Authenticated(pub(super) Caller);
 
-pub(super) fn require_owner(praetor: &Praetor, headers: &HeaderMap) -> Result<(), ApiError> {
-    match identify(praetor, headers)? {
-        None => Ok(()),
-        Some(_) => Err(ApiError::new(StatusCode::FORBIDDEN, "this token is for chat only")),
-    }
-}
-
-/// Whoever may chat: the owner, or a named caller.
-pub(super) struct Member(Caller);
-
-impl Member {
-    pub(super) fn by(self, source: &str) -> Caller {
-        Caller { source: source.to_owned(), ..self.0 }
-    }
-}
-
-impl FromRequestParts<Arc<Praetor>> for Member {
+impl<S: Sync> FromRequestParts<S> for Authenticated
+where
+    Arc<Settings>: FromRef<S>,
+    Legion: FromRef<S>,
+{
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, praetor: &Arc<Praetor>) -> Result<Self, ApiError> {
-        let mut caller = Caller::default();
-        if let Some(named) = identify(praetor, &parts.headers)? {
-            (caller.name, caller.role) = (named.name.clone(), named.role.clone());
+    async fn from_request_parts(Parts { headers, .. }: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let (settings, token) = (Arc::<Settings>::from_ref(state), bearer(headers));
+        let mut caller = Caller::authenticate(&settings.server, token)?;
+        if caller.is_owner() && settings.server.token.is_none() {
+            if token.is_some_and(|token| Legion::from_ref(state).plugin_with_token(token).is_some()) {
+                return Err(ApiError::new(
+                    StatusCode::FORBIDDEN,
+                    "a plugin's token is good for CAESAR_PLUGIN_URL only",
+                ));
+            }
+            require_local(headers)?;
         }
-        let is_credential = |name: &str| CREDENTIAL_WORDS.iter().any(|word| name.contains(word));
-        let plain = parts.headers.iter().filter(|(name, _)| !is_credential(name.as_str()));
-        caller.headers = plain
-            .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
-            .collect();
+        for (name, value) in &*headers {
+            if !CREDENTIAL_WORDS.iter().any(|word| name.as_str().contains(word)) {
+                caller.headers.insert(name.to_string(), String::from_utf8_lossy(value.as_bytes()).into());
+            }
+        }
         Ok(Self(caller))
     }
 }
 
-/// `None` is the owner.
-fn identify<'a>(praetor: &'a Praetor, headers: &HeaderMap) -> Result<Option<&'a NamedCaller>, ApiError> {
-    let (server, offered) = (&praetor.settings.server, bearer(headers));
-    if let Some(named) =
-        server.callers.iter().find(|named| offered.is_some_and(|offered| named.token.matches(offered)))
-    {
-        return Ok(Some(named));
+pub(super) struct Owner(pub(super) Caller);
+
+impl<S: Sync> FromRequestParts<S> for Owner
+where
+    Authenticated: FromRequestParts<S, Rejection = ApiError>,
+{
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let Authenticated(caller) = Authenticated::from_request_parts(parts, state).await?;
+        if !caller.is_owner() {
+            return Err(ApiError::new(StatusCode::FORBIDDEN, "this token is for chat only"));
+        }
+        Ok(Self(caller))
     }
-    match &server.token {
-        Some(token) => require_bearer(headers, token, "CAESAR_SERVER__TOKEN")?,
-        None if offered.is_some_and(|token| praetor.legion.plugin_with_token(token).is_some()) => {
+}
+
+/// A running plugin, known by its own token and within its rate limit.
+pub(super) struct Plugin(pub(super) Arc<RunningPlugin>);
+
+impl<S: Sync> FromRequestParts<S> for Plugin
+where
+    Legion: FromRef<S>,
+{
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let Some(plugin) =
+            bearer(&parts.headers).and_then(|token| Legion::from_ref(state).plugin_with_token(token))
+        else {
             return Err(ApiError::new(
-                StatusCode::FORBIDDEN,
-                "a plugin's token is good for CAESAR_PLUGIN_URL only",
+                StatusCode::UNAUTHORIZED,
+                "send CAESAR_PLUGIN_TOKEN as `Authorization: Bearer <token>`",
+            ));
+        };
+        if !plugin.count_request() {
+            return Err(ApiError::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "this plugin has used its requests for this minute",
             ));
         }
-        None => require_local(headers)?,
+        Ok(Self(plugin))
     }
-    Ok(None)
 }
 
 pub(super) fn require_bearer(headers: &HeaderMap, token: &Secret, setting: &str) -> Result<(), ApiError> {

@@ -1,44 +1,105 @@
-//! The tree, and the operator's levers on it.
+//! The supervision tree: see it, restart an actor, run a drill, and reload.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use caesar_supervisors::Snapshot;
-use serde_json::{Value, json};
+use caesar_config::Settings;
+use caesar_reloader::{Reloader, Report};
+use caesar_supervisors::{Snapshot, Supervisor};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::{ApiError, Shared};
-use crate::reload::Report;
+use super::error::ApiError;
 
-type Accepted = (StatusCode, Json<Value>);
-
-pub(super) async fn list(State(praetor): Shared) -> Json<Vec<Snapshot>> {
-    Json(praetor.root.snapshot())
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct ActorStatus {
+    pub(crate) name: String,
+    pub(crate) parent: Option<String>,
+    #[schema(value_type = String)]
+    pub(crate) state: caesar_supervisors::State,
+    /// Starts that followed a crash.
+    pub(crate) restarts: u64,
+    /// Crashes, by cause.
+    failures: BTreeMap<String, u64>,
+    pub(crate) last_error: Option<String>,
+    mailbox_depth: usize,
 }
 
-pub(super) async fn restart(State(praetor): Shared, Path(name): Path<String>) -> Result<Accepted, ApiError> {
-    praetor.root.restart(&name)?;
-    tracing::info!(actor = name, "restarting on request");
-    Ok((StatusCode::ACCEPTED, Json(json!({"actor": name}))))
+impl From<Snapshot> for ActorStatus {
+    fn from(
+        Snapshot { name, parent, state, restarts, failures, last_error, mailbox_depth }: Snapshot,
+    ) -> Self {
+        let (name, parent) = (name.to_string(), parent.as_deref().map(Into::into));
+        let failures = failures.into_iter().map(|(cause, count)| (cause.to_string(), count)).collect();
+        Self { name, parent, state, restarts, failures, last_error, mailbox_depth }
+    }
 }
 
-pub(super) async fn kill(State(praetor): Shared, Path(name): Path<String>) -> Result<Accepted, ApiError> {
-    if !praetor.settings.supervision.drills {
+#[derive(Serialize, ToSchema)]
+pub(super) struct ActorName {
+    actor: String,
+}
+
+type Accepted = (StatusCode, Json<ActorName>);
+
+/// The supervision tree
+#[utoipa::path(get, path = "/v1/actors", responses((status = 200, body = Vec<ActorStatus>)))]
+pub(super) async fn list(State(root): State<Supervisor>) -> Json<Vec<ActorStatus>> {
+    Json(root.snapshot().into_iter().map(Into::into).collect())
+}
+
+/// Restart an actor, and lift its quarantine
+#[utoipa::path(post, path = "/v1/actors/{name}/restart", responses((status = 202, body = ActorName)))]
+pub(super) async fn restart(
+    State(root): State<Supervisor>,
+    Path(actor): Path<String>,
+) -> Result<Accepted, ApiError> {
+    root.restart(&actor)?;
+    tracing::info!(actor, "restarting on request");
+    Ok((StatusCode::ACCEPTED, Json(ActorName { actor })))
+}
+
+/// Crash an actor, as a drill
+#[utoipa::path(post, path = "/v1/actors/{name}/kill", responses((status = 202, body = ActorName)))]
+pub(super) async fn kill(
+    State(settings): State<Arc<Settings>>,
+    State(root): State<Supervisor>,
+    Path(actor): Path<String>,
+) -> Result<Accepted, ApiError> {
+    require_drills(&settings)?;
+    root.kill(&actor)?;
+    Ok((StatusCode::ACCEPTED, Json(ActorName { actor })))
+}
+
+/// Hang an actor, as a drill
+#[utoipa::path(post, path = "/v1/actors/{name}/freeze", responses((status = 202, body = ActorName)))]
+pub(super) async fn freeze(
+    State(settings): State<Arc<Settings>>,
+    State(root): State<Supervisor>,
+    Path(actor): Path<String>,
+) -> Result<Accepted, ApiError> {
+    require_drills(&settings)?;
+    root.freeze(&actor)?;
+    Ok((StatusCode::ACCEPTED, Json(ActorName { actor })))
+}
+
+/// Read the files again, and list what is wrong
+///
+/// The status is 200 even when a file is broken.
+#[utoipa::path(post, path = "/v1/reload", responses((status = 200, body = Report)))]
+pub(super) async fn reload(State(reloader): State<Reloader>) -> Result<Json<Report>, ApiError> {
+    Ok(Json(reloader.reload().await?))
+}
+
+fn require_drills(settings: &Settings) -> Result<(), ApiError> {
+    if !settings.supervision.drills {
         return Err(ApiError::new(
             StatusCode::NOT_FOUND,
             "drills are off; set CAESAR_SUPERVISION__DRILLS=true",
         ));
     }
-    praetor.root.kill(&name)?;
-    Ok((StatusCode::ACCEPTED, Json(json!({"actor": name}))))
-}
-
-/// 200 even when a file is broken: the report says which, and what stays in force.
-pub(super) async fn reload(State(praetor): Shared) -> Result<Json<Report>, ApiError> {
-    Ok(Json(
-        praetor
-            .reloads
-            .request()
-            .await
-            .map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?,
-    ))
+    Ok(())
 }

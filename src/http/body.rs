@@ -5,39 +5,73 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
+use caesar_brain::{Brain, ChatTicket};
+use caesar_gate::Caller;
+use caesar_types::Source;
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use super::ApiError;
+use super::error::ApiError;
 
 const MAX_JSON_BYTES: usize = 1 << 20;
-/// A client that is cut off while sending sees a reset and not the answer, so this much is heard out.
+/// A client that is cut off while sending sees a reset and not the answer, so this much is read and dropped.
 const MAX_DISCARDED_BYTES: usize = 16 << 20;
 const DEADLINE: Duration = Duration::from_secs(30);
 
 pub(super) async fn read(body: Body, limit: usize) -> Result<Vec<u8>, ApiError> {
-    let (mut chunks, mut kept, mut received) = (body.into_data_stream(), Vec::new(), 0);
+    read_with(body, limit, |_| Ok(())).await
+}
+
+/// Reads a chat turn's JSON. The turn is admitted first, and its bytes count against its caller's share as
+/// they arrive, so a turn that is refused is never held in memory.
+pub(super) async fn read_turn<T: DeserializeOwned>(
+    brain: &Brain,
+    caller: Caller,
+    source: Source,
+    body: Body,
+) -> Result<(ChatTicket, T), ApiError> {
+    let mut ticket = match brain.admit(caller, source) {
+        Ok(ticket) => ticket,
+        Err(refusal) => {
+            let _ = read(body, 0).await;
+            return Err(refusal.into());
+        }
+    };
+    let bytes = read_with(body, MAX_JSON_BYTES, |bytes| Ok(ticket.reserve(bytes)?)).await?;
+    Ok((ticket, JsonBody::parse(&bytes)?.0))
+}
+
+/// `reserve` is asked for the size of each chunk before it is kept.
+async fn read_with(
+    body: Body,
+    limit: usize,
+    mut reserve: impl FnMut(usize) -> Result<(), ApiError>,
+) -> Result<Vec<u8>, ApiError> {
+    let (mut chunks, mut kept, mut received) = (body.into_data_stream(), Ok(Vec::new()), 0);
     let reading = async {
-        while let Some(chunk) = chunks.next().await.filter(|_| received <= MAX_DISCARDED_BYTES) {
+        while received <= MAX_DISCARDED_BYTES
+            && let Some(chunk) = chunks.next().await
+        {
             let chunk = chunk.map_err(|_| ApiError::new(StatusCode::BAD_REQUEST, "the body broke off"))?;
             received += chunk.len();
-            if received <= limit {
-                kept.extend_from_slice(&chunk);
+            if received > limit {
+                kept = Err(ApiError::new(
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    format!("the body is larger than {limit} bytes"),
+                ));
+            } else if let Ok(bytes) = &mut kept {
+                match reserve(chunk.len()) {
+                    Ok(()) => bytes.extend_from_slice(&chunk),
+                    Err(refusal) => kept = Err(refusal),
+                }
             }
         }
-        Ok(())
+        kept
     };
     timeout(DEADLINE, reading)
         .await
-        .unwrap_or(Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly")))?;
-    if received > limit {
-        return Err(ApiError::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body is larger than {limit} bytes"),
-        ));
-    }
-    Ok(kept)
+        .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?
 }
 
 /// JSON under any content type, since `curl -d` sends the wrong one.

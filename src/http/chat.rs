@@ -1,50 +1,65 @@
 //! `/v1/chat`.
 
 use axum::Json;
+use axum::body::Body;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
-use caesar_brain::{Chat, Progress};
-use serde::Deserialize;
-use serde_json::json;
+use caesar_brain::{Answer, Brain, Chat, Progress};
+use caesar_types::{Source, to_json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
 
-use super::access::Member;
-use super::body::JsonBody;
-use super::{ApiError, Shared, stream};
+use super::access::Authenticated;
+use super::error::ApiError;
+use super::{body, stream};
 
-#[derive(Deserialize)]
-pub(super) struct Body {
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct ChatRequest {
     #[serde(flatten)]
-    chat: Chat,
-    stream: Option<bool>,
+    pub(crate) chat: Chat,
+    /// Answer with server-sent events.
+    pub(crate) stream: Option<bool>,
 }
 
+/// One server-sent event of a streamed turn.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "event", content = "data", rename_all = "snake_case")]
+pub(crate) enum ChatEvent {
+    Text { text: String },
+    ToolCall { summary: String, tool: String, input: Value },
+    ToolResult { tool: String, is_error: bool, result: String },
+    Done(Answer),
+    Error { status: u16, detail: String },
+}
+
+/// Take one turn
+#[utoipa::path(post, path = "/v1/chat", request_body = ChatRequest, responses((status = 200, body = Answer)))]
 pub(super) async fn chat(
-    State(praetor): Shared,
-    member: Member,
-    JsonBody(mut body): JsonBody<Body>,
+    State(brain): State<Brain>,
+    Authenticated(caller): Authenticated,
+    body: Body,
 ) -> Result<Response, ApiError> {
-    body.chat.caller = member.by("chat");
-    match body.stream {
-        Some(true) => stream::respond(praetor.brain.stream(body.chat), stream::EVENTS, event).await,
-        _ => Ok(Json(praetor.brain.chat(body.chat).await?).into_response()),
+    let (ticket, ChatRequest { chat, stream }) = body::read_turn(&brain, caller, Source::Chat, body).await?;
+    if stream == Some(true) {
+        stream::respond(brain.stream(ticket, chat), stream::EVENTS, render_event).await
+    } else {
+        Ok(Json(brain.chat(ticket, chat).await?).into_response())
     }
 }
 
-pub(super) fn event(progress: Progress) -> String {
-    let (name, data) = match progress {
-        Progress::Text(text) => ("text", json!({"text": text})),
-        Progress::Calling { tool, input } => (
-            "tool_call",
-            json!({"summary": caesar_gate::summary(&tool, &input), "tool": tool, "input": input}),
-        ),
-        Progress::Called { tool, is_error, result } => {
-            ("tool_result", json!({"tool": tool, "is_error": is_error, "result": result}))
+pub(super) fn render_event(progress: Progress) -> String {
+    let event = to_json(match progress {
+        Progress::Text(text) => ChatEvent::Text { text },
+        Progress::Calling { tool, input } => {
+            ChatEvent::ToolCall { summary: caesar_gate::summary(&tool, &input), tool, input }
         }
-        Progress::Ended(Ok(answer)) => ("done", json!(answer)),
+        Progress::Called { tool, is_error, result } => ChatEvent::ToolResult { tool, is_error, result },
+        Progress::Ended(Ok(answer)) => ChatEvent::Done(answer),
         Progress::Ended(Err(error)) => {
             let error = ApiError::from(error);
-            ("error", json!({"status": error.status.as_u16(), "detail": error.to_string()}))
+            ChatEvent::Error { status: error.status.as_u16(), detail: error.to_string() }
         }
-    };
-    format!("event: {name}\ndata: {data}\n\n")
+    });
+    format!("event: {}\ndata: {}\n\n", event["event"].as_str().unwrap_or_default(), event["data"])
 }

@@ -4,42 +4,78 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, State};
-use caesar_gate::{CALL_SERVICE, Origin, ToolError};
+use caesar_gate::{Gate, Origin, Output, ToolError};
 use caesar_home::{EntityState, Home};
-use serde_json::{Value, json};
+use caesar_types::{AuditId, CALL_SERVICE, DecisionId, ServiceReport, Source};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tracing::Instrument;
+use utoipa::ToSchema;
 
+use super::access::Owner;
 use super::body::JsonBody;
-use super::{ApiError, Shared};
-use crate::praetor::Praetor;
+use super::error::ApiError;
 
-pub(super) async fn list(State(praetor): Shared) -> Result<Json<Vec<Arc<EntityState>>>, ApiError> {
-    Ok(Json(home(&praetor)?.states().await?))
+/// Every entity
+#[utoipa::path(get, path = "/v1/devices", responses((status = 200, body = Vec<EntityState>)))]
+pub(super) async fn list(State(home): State<Option<Home>>) -> Result<Json<Vec<Arc<EntityState>>>, ApiError> {
+    Ok(Json(home.ok_or_else(ToolError::no_home_assistant)?.states().await?))
 }
 
+/// One entity
+#[utoipa::path(get, path = "/v1/devices/{entity_id}", responses((status = 200, body = EntityState)))]
 pub(super) async fn one(
-    State(praetor): Shared,
+    State(home): State<Option<Home>>,
     Path(entity_id): Path<String>,
 ) -> Result<Json<Arc<EntityState>>, ApiError> {
-    Ok(Json(home(&praetor)?.state(&entity_id.to_lowercase()).await?))
+    Ok(Json(home.ok_or_else(ToolError::no_home_assistant)?.state(&entity_id.to_lowercase()).await?))
 }
 
+/// The part of a request that is repeated in its answer. The gate checks the whole request.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+struct ServiceRequest {
+    #[schema(value_type = String)]
+    domain: Value,
+    #[schema(value_type = String)]
+    service: Value,
+    /// As in Home Assistant.
+    target: Value,
+    /// As in Home Assistant.
+    #[serde(skip_serializing_if = "Value::is_null", skip_deserializing)]
+    #[schema(value_type = Object)]
+    data: Value,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct ServiceAnswer {
+    #[serde(flatten)]
+    #[schema(value_type = ServiceReport)]
+    report: Output,
+    #[serde(flatten)]
+    request: ServiceRequest,
+    decision_id: DecisionId,
+    audit_log_id: Option<AuditId>,
+}
+
+/// Call a service through the gate
+///
+/// Status 202 means that it waits for approval, and 403 that the policy denies it.
+#[utoipa::path(
+    post,
+    path = "/v1/devices/services",
+    request_body = ServiceRequest,
+    responses((status = 200, body = ServiceAnswer)),
+)]
 pub(super) async fn call_service(
-    State(praetor): Shared,
+    State(gate): State<Gate>,
+    Owner(owner): Owner,
     JsonBody(call): JsonBody<Value>,
-) -> Result<Json<Value>, ApiError> {
-    let origin = Arc::new(Origin::person());
-    let span = tracing::info_span!("service", decision_id = origin.decision_id);
-    let done = praetor.gate.call(&origin, CALL_SERVICE, call.clone()).instrument(span).await?;
-    let mut answer = done.result;
-    for key in ["domain", "service", "target"] {
-        answer[key] = call[key].clone();
-    }
-    answer["decision_id"] = json!(origin.decision_id);
-    answer["audit_log_id"] = json!(done.audit_log_id);
-    Ok(Json(answer))
-}
-
-fn home(praetor: &Praetor) -> Result<&Home, ToolError> {
-    praetor.home.as_ref().ok_or_else(ToolError::no_house)
+) -> Result<Json<ServiceAnswer>, ApiError> {
+    let (origin, request) =
+        (Origin::attended(owner, Source::Api), ServiceRequest::deserialize(&call).unwrap_or_default());
+    let decision_id = origin.decision_id.clone();
+    let span = tracing::info_span!("service", %decision_id);
+    let done = gate.call(&Arc::new(origin), CALL_SERVICE, call).instrument(span).await?;
+    Ok(Json(ServiceAnswer { report: done.result, request, decision_id, audit_log_id: done.audit_log_id }))
 }

@@ -7,37 +7,71 @@ use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use caesar_brain::BrainError;
-use caesar_gate::{ApprovalError, Failure, GateError, ToolError};
+use caesar_gate::{ApprovalError, Failure, GateError, ToolError, Unauthorized};
 use caesar_goals::GoalError;
 use caesar_llm::LlmError;
 use caesar_store::StoreError;
 use caesar_supervisors::{CallError, NoSuchActor};
-use caesar_triggers::HookError;
-use serde_json::{Value, json};
+use caesar_triggers::FireError;
+use caesar_types::AuditId;
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
 
 #[derive(Debug, Clone)]
 pub(super) struct ApiError {
     pub(super) status: StatusCode,
-    body: Value,
+    body: Box<ErrorBody>,
     retry_after: Option<u64>,
 }
 
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub(super) struct ErrorBody {
+    #[schema(inline)]
+    detail: Detail,
+    /// With status 202: the call waits for this approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<i64>)]
+    audit_log_id: Option<AuditId>,
+    /// The same error, as OpenAI's or Ollama's clients expect it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Value>,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+#[serde(untagged)]
+enum Detail {
+    Text(String),
+    Denial {
+        reason: String,
+        #[schema(value_type = Option<i64>)]
+        audit_log_id: Option<AuditId>,
+    },
+}
+
 impl ApiError {
-    pub(super) fn new(status: StatusCode, detail: impl Into<Value>) -> Self {
-        Self { status, body: json!({"detail": detail.into()}), retry_after: None }
+    pub(super) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        Self::with_detail(status, Detail::Text(detail.into()))
     }
 
-    /// Adds a field beside `detail`, for a client that looks there.
-    pub(super) fn with(mut self, field: &str, value: Value) -> Self {
-        self.body[field] = value;
+    /// Adds an `error` field beside `detail`, for a client that looks there.
+    pub(super) fn with_error_field(mut self, error: Value) -> Self {
+        self.body.error = Some(error);
         self
+    }
+
+    fn with_detail(status: StatusCode, detail: Detail) -> Self {
+        let body = Box::new(ErrorBody { detail, approval_id: None, audit_log_id: None, error: None });
+        Self { status, body, retry_after: None }
     }
 }
 
 impl Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let detail = &self.body["detail"];
-        f.write_str(detail.as_str().or(detail["reason"].as_str()).unwrap_or_default())
+        let (Detail::Text(text) | Detail::Denial { reason: text, .. }) = &self.body.detail;
+        f.write_str(text)
     }
 }
 
@@ -62,6 +96,7 @@ impl From<BrainError> for ApiError {
             BrainError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
             BrainError::Busy
             | BrainError::Backlog
+            | BrainError::TooMuchInProgress
             | BrainError::Model { error: LlmError::OverBudget(_), .. } => StatusCode::TOO_MANY_REQUESTS,
             BrainError::Model { error: LlmError::NotSetUp(_), .. } => StatusCode::SERVICE_UNAVAILABLE,
             BrainError::Model { error: LlmError::TimedOut { .. }, .. } => StatusCode::GATEWAY_TIMEOUT,
@@ -93,12 +128,13 @@ impl From<GateError> for ApiError {
     fn from(error: GateError) -> Self {
         match error {
             GateError::Denied { reason, audit_log_id } => {
-                Self::new(StatusCode::FORBIDDEN, json!({"reason": reason, "audit_log_id": audit_log_id}))
+                Self::with_detail(StatusCode::FORBIDDEN, Detail::Denial { reason, audit_log_id })
             }
-            GateError::Held { approval_id, reason, audit_log_id } => {
-                let body =
-                    json!({"detail": reason, "approval_id": approval_id, "audit_log_id": audit_log_id});
-                Self { status: StatusCode::ACCEPTED, body, retry_after: None }
+            GateError::AwaitsApproval { approval_id, reason, audit_log_id } => {
+                let mut waiting = Self::new(StatusCode::ACCEPTED, reason);
+                (waiting.body.approval_id, waiting.body.audit_log_id) =
+                    (Some(approval_id), Some(audit_log_id));
+                waiting
             }
             GateError::Tool(error) => error.into(),
         }
@@ -130,14 +166,14 @@ impl From<GoalError> for ApiError {
     }
 }
 
-impl From<HookError> for ApiError {
-    fn from(error: HookError) -> Self {
+impl From<FireError> for ApiError {
+    fn from(error: FireError) -> Self {
         let (status, retry_after) = match error {
-            HookError::Unknown => (StatusCode::NOT_FOUND, None),
-            HookError::Unauthorized => (StatusCode::UNAUTHORIZED, None),
-            HookError::Cooling(remaining) => (StatusCode::TOO_MANY_REQUESTS, Some(remaining.as_secs() + 1)),
-            HookError::Full => (StatusCode::TOO_MANY_REQUESTS, Some(30)),
-            HookError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
+            FireError::Unknown => (StatusCode::NOT_FOUND, None),
+            FireError::Unauthorized => (StatusCode::UNAUTHORIZED, None),
+            FireError::Cooling(remaining) => (StatusCode::TOO_MANY_REQUESTS, Some(remaining.as_secs() + 1)),
+            FireError::Full => (StatusCode::TOO_MANY_REQUESTS, Some(30)),
+            FireError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
         };
         Self { retry_after, ..Self::new(status, error.to_string()) }
     }
@@ -145,6 +181,18 @@ impl From<HookError> for ApiError {
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
+    }
+}
+
+impl From<Unauthorized> for ApiError {
+    fn from(error: Unauthorized) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, error.to_string())
+    }
+}
+
+impl From<CallError> for ApiError {
+    fn from(error: CallError) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
     }
 }

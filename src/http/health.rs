@@ -1,34 +1,54 @@
 //! What monitors read.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
-use caesar_supervisors::State::Running;
-use serde_json::{Value, json};
+use caesar_config::Settings;
+use caesar_legion::Legion;
+use caesar_reloader::Reloader;
+use caesar_store::Store;
+use caesar_supervisors::Supervisor;
 
-use super::{ApiError, Shared, access};
+use super::access;
+use super::error::ApiError;
+use crate::health::Health;
 
-pub(super) async fn healthz(State(praetor): Shared) -> Json<Value> {
-    let is_well = praetor.store.trouble().is_none()
-        && praetor.reloads.is_clean()
-        && praetor.legion.rejected_plugins().is_empty()
-        && praetor.root.snapshot().iter().all(|actor| actor.state == Running);
-    Json(json!({"status": if is_well { "ok" } else { "degraded" }, "version": crate::VERSION}))
+/// Whether all that is configured is running
+#[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = Health)))]
+pub(super) async fn healthz(
+    State(root): State<Supervisor>,
+    State(store): State<Store>,
+    State(legion): State<Legion>,
+    State(reloader): State<Reloader>,
+) -> Json<Health> {
+    Json(Health::check(&root, &store, &legion, &reloader))
 }
 
+/// Prometheus metrics
+#[utoipa::path(
+    get,
+    path = "/metrics",
+    security(("metrics" = []), ()),
+    responses((status = 200, body = String)),
+)]
 pub(super) async fn metrics(
-    State(praetor): Shared,
+    State(settings): State<Arc<Settings>>,
+    State(root): State<Supervisor>,
+    State(store): State<Store>,
+    State(legion): State<Legion>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
-    let server = &praetor.settings.server;
+    let server = &settings.server;
     match (&server.metrics_token, &server.token) {
         (Some(token), _) => access::require_bearer(&headers, token, "CAESAR_METRICS__TOKEN")?,
         (None, None) => access::require_local(&headers)?,
         (None, Some(_)) => {}
     }
-    let text = crate::metrics::render(&praetor);
+    let text = crate::metrics::render(&root, &store, &legion);
     let text = text.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }

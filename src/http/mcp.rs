@@ -6,14 +6,13 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use caesar_gate::{Caller, Effect, GateError, Origin, ToolSpec};
+use caesar_gate::{Caller, Effect, Gate, Origin, ToolSpec, outcome_of};
+use caesar_types::{DecisionId, Initiator, Limits};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::Shared;
-use super::access::Member;
+use super::access::Owner;
 use super::body::JsonBody;
-use crate::praetor::Praetor;
 
 /// The newest first.
 const VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
@@ -22,26 +21,27 @@ const INVALID_REQUEST: i32 = -32600;
 const NO_SUCH_METHOD: i32 = -32601;
 const INVALID_PARAMS: i32 = -32602;
 
+/// The allowed tools, over MCP
+#[utoipa::path(post, path = "/mcp", request_body = Object, responses((status = 200, body = Object)))]
 pub(super) async fn serve(
-    State(praetor): Shared,
-    member: Member,
+    State(gate): State<Gate>,
+    Owner(caller): Owner,
     JsonBody(body): JsonBody<Value>,
 ) -> Response {
-    let caller = member.by("mcp");
     let answer = match body.as_array().filter(|batch| batch.len() <= MAX_BATCH) {
         Some(batch) => {
-            let answers = join_all(batch.iter().map(|message| answer(&praetor, &caller, message))).await;
+            let answers = join_all(batch.iter().map(|message| answer(&gate, &caller, message))).await;
             Some(answers.into_iter().flatten().collect::<Value>()).filter(|answers| *answers != json!([]))
         }
-        None => answer(&praetor, &caller, &body).await,
+        None => answer(&gate, &caller, &body).await,
     };
     answer.map_or(StatusCode::ACCEPTED.into_response(), |answer| Json(answer).into_response())
 }
 
 /// `None` for a notification.
-async fn answer(praetor: &Praetor, caller: &Caller, message: &Value) -> Option<Value> {
-    // The client is a program, and nothing shows that a person is behind this very call.
-    let origin = Origin { trigger: Some("mcp:client".into()), caller: caller.clone(), ..Origin::person() };
+async fn answer(gate: &Gate, caller: &Caller, message: &Value) -> Option<Value> {
+    let origin =
+        Origin::unattended(DecisionId::random(), caller.clone(), Initiator::McpClient, Limits::default());
     let params = &message["params"];
     let is_asked_for = |version: &&str| params["protocolVersion"] == *version;
     let outcome = match message["method"].as_str() {
@@ -54,9 +54,9 @@ async fn answer(praetor: &Praetor, caller: &Caller, message: &Value) -> Option<V
         })),
         Some("ping") => Ok(json!({})),
         Some("tools/list") => {
-            Ok(json!({"tools": praetor.gate.offered(&origin).iter().map(describe).collect::<Value>()}))
+            Ok(json!({"tools": gate.offered(&origin.scope).iter().map(describe).collect::<Value>()}))
         }
-        Some("tools/call") => call(praetor, origin, params).await,
+        Some("tools/call") => call(gate, origin, params).await,
         Some(_) => Err((NO_SUCH_METHOD, "there is no such method")),
     };
     Some(match outcome {
@@ -77,17 +77,17 @@ fn describe(spec: &Arc<ToolSpec>) -> Value {
     })
 }
 
-async fn call(praetor: &Praetor, origin: Origin, params: &Value) -> Result<Value, (i32, &'static str)> {
+async fn call(gate: &Gate, origin: Origin, params: &Value) -> Result<Value, (i32, &'static str)> {
     let name = params["name"].as_str().ok_or((INVALID_PARAMS, "name the tool to call"))?;
     let input = Some(params["arguments"].clone()).filter(|input| !input.is_null()).unwrap_or(json!({}));
     let text = |text: String| json!([{"type": "text", "text": text}]);
-    Ok(match praetor.gate.call(&Arc::new(origin), name, input).await {
-        Ok(done) if done.result.is_object() => {
-            json!({"content": text(done.result.to_string()), "structuredContent": done.result})
+    let called = gate.call(&Arc::new(origin), name, input).await;
+    let is_error = outcome_of(&called).is_failure();
+    Ok(match called.map(|done| done.result.to_json()) {
+        Ok(result) if result.is_object() => {
+            json!({"content": text(result.to_string()), "structuredContent": result})
         }
-        Ok(done) => json!({"content": text(done.result.to_string())}),
-        Err(error) => {
-            json!({"isError": !matches!(error, GateError::Held { .. }), "content": text(error.to_string())})
-        }
+        Ok(result) => json!({"content": text(result.to_string())}),
+        Err(error) => json!({"isError": is_error, "content": text(error.to_string())}),
     })
 }

@@ -3,40 +3,64 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use caesar_gate::ToolError;
-use caesar_memory::Fact;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use caesar_memory::{Fact, Memory};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::body::JsonBody;
-use super::{ApiError, Shared};
+use super::error::ApiError;
 
-pub(super) async fn facts(State(praetor): Shared) -> Result<Json<Vec<Fact>>, ApiError> {
-    Ok(Json(praetor.memory.facts().await?))
+/// Every fact
+#[utoipa::path(get, path = "/v1/facts", responses((status = 200, body = Vec<Fact>)))]
+pub(super) async fn facts(State(memory): State<Memory>) -> Result<Json<Vec<Fact>>, ApiError> {
+    Ok(Json(memory.facts().await?))
 }
 
+/// Add or correct a fact
+#[utoipa::path(post, path = "/v1/facts", request_body = Fact, responses((status = 200, body = Fact)))]
 pub(super) async fn set_fact(
-    State(praetor): Shared,
+    State(memory): State<Memory>,
     JsonBody(fact): JsonBody<Fact>,
 ) -> Result<Json<Fact>, ApiError> {
-    Ok(Json(praetor.memory.set_fact(fact).await.map_err(ToolError::from)?))
+    Ok(Json(memory.set_fact(fact).await.map_err(ToolError::from)?))
 }
 
+#[derive(Serialize, ToSchema)]
+pub(super) struct DeletedFact {
+    deleted: String,
+}
+
+/// Erase a fact
+#[utoipa::path(delete, path = "/v1/facts/{*key}", responses((status = 200, body = DeletedFact)))]
 pub(super) async fn delete_fact(
-    State(praetor): Shared,
+    State(memory): State<Memory>,
     Path(key): Path<String>,
-) -> Result<Json<Value>, ApiError> {
-    praetor.memory.delete_fact(&key).await.map_err(ToolError::from)?;
-    Ok(Json(json!({"deleted": key})))
+) -> Result<Json<DeletedFact>, ApiError> {
+    memory.delete_fact(&key).await.map_err(ToolError::from)?;
+    Ok(Json(DeletedFact { deleted: key }))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 pub(super) struct Sweep {
+    #[schema(value_type = u32, minimum = 1)]
     days: std::num::NonZeroU32,
 }
 
+#[derive(Serialize, ToSchema)]
+pub(super) struct Swept {
+    deleted: u64,
+}
+
+/// Remove old rows now
+#[utoipa::path(
+    post,
+    path = "/v1/memory/sweep",
+    request_body = Sweep,
+    responses((status = 200, body = Swept)),
+)]
 pub(super) async fn sweep(
-    State(praetor): Shared,
+    State(memory): State<Memory>,
     JsonBody(sweep): JsonBody<Sweep>,
-) -> Result<Json<Value>, ApiError> {
-    Ok(Json(json!({"deleted": praetor.memory.sweep(sweep.days.get()).await?})))
+) -> Result<Json<Swept>, ApiError> {
+    Ok(Json(Swept { deleted: memory.sweep(sweep.days.get()).await? }))
 }

@@ -1,12 +1,10 @@
 //! The HTTP API.
 
 mod access;
-mod actors;
+pub(crate) mod actors;
 mod approvals;
-mod as_model;
 mod body;
-mod chat;
-mod context;
+pub(crate) mod chat;
 mod dashboard;
 mod devices;
 mod error;
@@ -14,85 +12,106 @@ mod goals;
 mod health;
 mod mcp;
 mod memory;
+mod model_api;
+mod openapi;
+mod plugin;
 mod server;
+mod state;
 mod stream;
-mod triggers;
+pub(crate) mod triggers;
+mod workers;
 
+use std::net::TcpListener;
 use std::sync::{Arc, LazyLock};
 
 use axum::extract::{MatchedPath, Request};
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
-use axum::middleware::{Next, from_fn, from_fn_with_state};
+use axum::middleware::{Next, from_extractor_with_state, from_fn};
 use axum::response::Response;
-use axum::routing::{delete, get, post};
-use axum::{Router, extract};
+use axum::{Extension, Router};
 use caesar_net::trace;
+use caesar_supervisors::Child;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use tracing::Instrument;
 use tracing::field::Empty;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use self::as_model::{ollama, openai};
 use self::error::ApiError;
-pub(crate) use self::server::{listen, server};
-use crate::praetor::Praetor;
-
-type Shared = extract::State<Arc<Praetor>>;
+use self::model_api::{ollama, openai};
+pub(crate) use self::server::listen;
+use self::state::AppState;
+use crate::handles::Handles;
 
 static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("caesar_http_requests_total", "Requests answered.", &["route", "status"])
         .expect("a unique name")
 });
 
-fn router(praetor: Arc<Praetor>) -> Router {
-    let api = Router::new()
-        .route("/v1/devices", get(devices::list))
-        .route("/v1/devices/services", post(devices::call_service))
-        .route("/v1/devices/{entity_id}", get(devices::one))
-        .route("/v1/actors", get(actors::list))
-        .route("/v1/actors/{name}/restart", post(actors::restart))
-        .route("/v1/actors/{name}/kill", post(actors::kill))
-        .route("/v1/facts", get(memory::facts).post(memory::set_fact))
-        .route("/v1/facts/{*key}", delete(memory::delete_fact))
-        .route("/v1/memory/sweep", post(memory::sweep))
-        .route("/v1/approvals", get(approvals::list))
-        .route("/mcp", post(mcp::serve))
-        .route("/v1/goals", post(goals::run))
-        .route("/v1/reload", post(actors::reload))
-        .route("/v1/triggers/{trigger_id}/fire", post(triggers::fire))
+pub(crate) fn child(handles: Arc<Handles>, listener: TcpListener) -> Child {
+    server::child(router(AppState(handles)), listener)
+}
+
+fn router(state: AppState) -> Router {
+    let (owner_only, mut description) = owner_routes().split_for_parts();
+    let owner_only = owner_only
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
         .method_not_allowed_fallback(wrong_method)
-        .layer(from_fn_with_state(praetor.clone(), access::owner_only));
-    // These have credentials of their own, or need none.
-    Router::new()
-        .route("/healthz", get(health::healthz))
-        .route("/v1/chat", post(chat::chat))
-        .route("/v1/chat/completions", post(openai::complete))
-        .route("/v1/models", get(openai::models))
-        .route("/api/chat", post(ollama::chat))
-        .route("/api/tags", get(ollama::tags))
-        .route("/api/show", post(ollama::show))
-        .route("/api/version", get(ollama::version))
-        .route("/v1/hook/{trigger_id}", post(triggers::hook))
-        .route("/v1/approvals/{id}/approve", post(approvals::approve))
-        .route("/v1/approvals/{id}/deny", post(approvals::deny))
-        .route("/plugin/settings", get(context::settings))
-        .route("/plugin/audit", post(context::audit))
-        .route("/plugin/goals/{goal_id}", get(goals::snapshot))
-        .route("/plugin/goals/{goal_id}/blackboard/{slot}", post(goals::write_slot))
-        .route("/plugin/goals/{goal_id}/signals", post(goals::deposit))
-        .route("/plugin/llm", post(context::llm))
-        .route("/plugin/tools/{name}", post(context::tool))
-        .route(
-            "/openapi.json",
-            get(async || ([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"))),
-        )
-        .route("/metrics", get(health::metrics))
+        .layer(from_extractor_with_state::<access::Owner, _>(state.clone()));
+    let (others, other_description) = other_routes().split_for_parts();
+    description.merge(other_description);
+    others
+        .layer(Extension(openapi::Description::new(description)))
         .method_not_allowed_fallback(wrong_method)
-        .merge(dashboard::router(&praetor))
-        .merge(api)
+        .merge(dashboard::router(&state))
+        .merge(owner_only)
         .layer(from_fn(observe))
-        .with_state(praetor)
+        .with_state(state)
+}
+
+fn owner_routes() -> OpenApiRouter<AppState> {
+    OpenApiRouter::new()
+        .routes(routes!(devices::list))
+        .routes(routes!(devices::call_service))
+        .routes(routes!(devices::one))
+        .routes(routes!(actors::list))
+        .routes(routes!(actors::restart))
+        .routes(routes!(actors::kill))
+        .routes(routes!(actors::freeze))
+        .routes(routes!(actors::reload))
+        .routes(routes!(workers::remote))
+        .routes(routes!(memory::facts, memory::set_fact))
+        .routes(routes!(memory::delete_fact))
+        .routes(routes!(memory::sweep))
+        .routes(routes!(approvals::list))
+        .routes(routes!(mcp::serve))
+        .routes(routes!(goals::run))
+        .routes(routes!(triggers::fire))
+}
+
+/// These check credentials of their own, or need none.
+fn other_routes() -> OpenApiRouter<AppState> {
+    OpenApiRouter::new()
+        .routes(routes!(health::healthz))
+        .routes(routes!(health::metrics))
+        .routes(routes!(openapi::serve))
+        .routes(routes!(chat::chat))
+        .routes(routes!(openai::complete))
+        .routes(routes!(openai::models))
+        .routes(routes!(ollama::chat))
+        .routes(routes!(ollama::tags))
+        .routes(routes!(ollama::show))
+        .routes(routes!(ollama::version))
+        .routes(routes!(triggers::webhook))
+        .routes(routes!(approvals::approve))
+        .routes(routes!(approvals::deny))
+        .routes(routes!(plugin::settings))
+        .routes(routes!(plugin::audit))
+        .routes(routes!(plugin::llm))
+        .routes(routes!(plugin::tool))
+        .routes(routes!(goals::snapshot))
+        .routes(routes!(goals::write_slot))
+        .routes(routes!(goals::deposit))
 }
 
 async fn wrong_method() -> ApiError {

@@ -1,6 +1,5 @@
-//! `http`: the actor that owns the port and every connection.
+//! `http`: the task that owns the port and every connection.
 
-use std::convert::Infallible;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::pin::pin;
@@ -11,7 +10,7 @@ use axum::Router;
 use axum::extract::ConnectInfo;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use caesar_supervisors::{Actor, Address, Child, Context, Fault};
+use caesar_supervisors::{Child, Fault, Heartbeat};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -21,11 +20,11 @@ use tokio::net::{TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
-use super::ApiError;
-use crate::praetor::Praetor;
+use super::error::ApiError;
 
+/// Of a request's first line and headers together.
+const MAX_HEADER_BYTES: usize = 64 << 10;
 const MAX_CONNECTIONS: usize = 4096;
 /// Also how long an idle connection is kept.
 const HEADER_DEADLINE: Duration = Duration::from_secs(30);
@@ -49,77 +48,72 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(1024)?.into_std()
 }
 
-pub(crate) fn server(praetor: Arc<Praetor>, listener: TcpListener) -> Child {
-    let args = (praetor, Arc::new(listener));
-    Child::actor::<Server>(&Address::new("http", 1), args).stop_deadline(DRAIN + Duration::from_millis(500))
+pub(super) fn child(router: Router, listener: TcpListener) -> Child {
+    let run = async |(router, listener): (Router, Arc<TcpListener>), heartbeat| {
+        let listener =
+            listener.try_clone().and_then(tokio::net::TcpListener::from_std).map_err(Fault::error)?;
+        let server = Server { router, closing: CancellationToken::new(), closed: CancellationToken::new() };
+        server.run(listener, heartbeat).await;
+        Ok(())
+    };
+    Child::task("http", (router, Arc::new(listener)), run).stop_deadline(DRAIN + Duration::from_millis(500))
 }
 
 /// Tells a response that has no end of its own that the server is stopping.
 #[derive(Clone)]
 pub(super) struct Closing(pub(super) CancellationToken);
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Server {
-    connections: TaskTracker,
+    router: Router,
     /// Take no more requests.
     closing: CancellationToken,
     /// Give up on those that are in progress.
     closed: CancellationToken,
 }
 
-impl Actor for Server {
-    type Args = (Arc<Praetor>, Arc<TcpListener>);
-    type Message = Infallible;
-
-    async fn start((praetor, listener): Self::Args, context: &mut Context<Self>) -> Result<Self, Fault> {
-        let listener =
-            listener.try_clone().and_then(tokio::net::TcpListener::from_std).map_err(Fault::error)?;
-        let server = Self::default();
-        context.spawn(server.clone().accept(listener, super::router(praetor)));
-        Ok(server)
-    }
-
-    async fn handle(&mut self, never: Infallible, _: &mut Context<Self>) -> Result<(), Fault> {
-        match never {}
-    }
-
-    async fn stop(self) {
+impl Server {
+    async fn run(self, listener: tokio::net::TcpListener, heartbeat: Heartbeat) {
+        let mut connections = JoinSet::new();
+        heartbeat.ready();
+        tokio::select! {
+            () = self.accept(listener, &mut connections, &heartbeat) => {}
+            () = heartbeat.stop_requested() => {}
+        }
         self.closing.cancel();
-        self.connections.close();
-        if timeout(DRAIN, self.connections.wait()).await.is_err() {
+        let mut all_ended = pin!(async { while connections.join_next().await.is_some() {} });
+        if timeout(DRAIN, &mut all_ended).await.is_err() {
             self.closed.cancel();
-            self.connections.wait().await;
+            all_ended.await;
         }
     }
-}
 
-impl Server {
-    async fn accept(self, listener: tokio::net::TcpListener, router: Router) -> Result<(), Fault> {
-        let mut tasks = JoinSet::new();
+    async fn accept(
+        &self,
+        listener: tokio::net::TcpListener,
+        connections: &mut JoinSet<()>,
+        heartbeat: &Heartbeat,
+    ) {
         loop {
-            let has_room = tasks.len() < MAX_CONNECTIONS && !self.closing.is_cancelled();
             tokio::select! {
-                accepted = listener.accept(), if has_room => match accepted {
-                    Ok((stream, peer)) => {
-                        tasks.spawn(self.connections.track_future(self.clone().converse(stream, peer, router.clone())));
-                    }
-                    // Most likely out of descriptors, which only time can mend.
+                accepted = heartbeat.wait(listener.accept()), if connections.len() < MAX_CONNECTIONS => match accepted {
+                    Ok((stream, peer)) => _ = connections.spawn(self.clone().serve_connection(stream, peer)),
+                    // Most likely it is out of file descriptors, and must wait for some to close.
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept a connection");
                         sleep(Duration::from_millis(250)).await;
                     }
                 },
-                Some(_) = tasks.join_next() => {}
-                else => return Ok(()),
+                Some(_) = heartbeat.wait(connections.join_next()) => {}
             }
         }
     }
 
-    async fn converse(self, stream: TcpStream, peer: SocketAddr, router: Router) {
+    async fn serve_connection(self, stream: TcpStream, peer: SocketAddr) {
         let _ = stream.set_nodelay(true);
         #[cfg(target_os = "linux")]
         let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, WRITE_DEADLINE_MS);
-        let router = TowerToHyperService::new(router);
+        let router = TowerToHyperService::new(self.router.clone());
         let service = service_fn(|mut request: hyper::Request<_>| {
             request.extensions_mut().insert(ConnectInfo(peer));
             request.extensions_mut().insert(Closing(self.closing.clone()));
@@ -129,7 +123,8 @@ impl Server {
             async move { answer.await.unwrap_or_else(stopping) }
         });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(64 << 10);
+        builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE);
+        builder.max_buf_size(MAX_HEADER_BYTES).max_header_size(MAX_HEADER_BYTES);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
         if self.closing.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();

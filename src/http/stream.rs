@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use caesar_brain::Progress;
 use futures_util::{Stream, StreamExt, stream};
 
-use super::ApiError;
+use super::error::ApiError;
 
 pub(super) const EVENTS: &str = "text/event-stream";
 

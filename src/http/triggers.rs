@@ -6,20 +6,44 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{ConnectInfo, Path, State};
 use axum::http::{HeaderMap, StatusCode};
-use caesar_triggers::{Delivery, MAX_HOOK_BYTES};
-use serde_json::{Map, Value, json};
+use caesar_triggers::{Delivery, MAX_WEBHOOK_BYTES, Triggers};
+use caesar_types::{RunId, TriggerId};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
 
 use super::body::{self, JsonBody};
-use super::{ApiError, Shared};
+use super::error::ApiError;
 
-/// GitHub's and Gitea's, then the usual generic ones.
-const SIGNATURE_HEADERS: [&str; 4] =
-    ["x-hub-signature-256", "x-gitea-signature", "x-signature-256", "x-signature"];
+/// GitHub's, Gitea's and Grafana's, then the usual generic ones.
+const SIGNATURE_HEADERS: [&str; 5] = [
+    "x-hub-signature-256",
+    "x-gitea-signature",
+    "x-grafana-alerting-signature",
+    "x-signature-256",
+    "x-signature",
+];
 
-type Accepted = (StatusCode, Json<Value>);
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Queued {
+    trigger_id: TriggerId,
+    pub(crate) decision_id: RunId,
+}
 
-pub(super) async fn hook(
-    State(praetor): Shared,
+type Accepted = (StatusCode, Json<Queued>);
+
+/// A webhook
+///
+/// A repeat with the same `Idempotency-Key` header gets the first run's id, and runs nothing.
+#[utoipa::path(
+    post,
+    path = "/v1/hook/{trigger_id}",
+    security(("hook" = []), ("signature" = [])),
+    request_body = Object,
+    responses((status = 202, body = Queued)),
+)]
+pub(super) async fn webhook(
+    State(triggers): State<Triggers>,
     Path(trigger_id): Path<String>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     headers: HeaderMap,
@@ -37,21 +61,25 @@ pub(super) async fn hook(
             .map(|key| key.as_bytes().into()),
         is_form: header("content-type")
             .is_some_and(|kind| kind.starts_with("application/x-www-form-urlencoded")),
-        body: body::read(body, MAX_HOOK_BYTES).await?,
+        body: body::read(body, MAX_WEBHOOK_BYTES).await?,
     };
-    Ok(accepted(&trigger_id, &praetor.triggers.deliver(delivery).await?))
+    let decision_id = triggers.deliver(delivery).await?;
+    Ok((StatusCode::ACCEPTED, Json(Queued { trigger_id: trigger_id.into(), decision_id })))
 }
 
-/// The body is the event.
+/// Queue a run; the body is its event
+#[utoipa::path(
+    post,
+    path = "/v1/triggers/{trigger_id}/fire",
+    request_body = Object,
+    responses((status = 202, body = Queued)),
+)]
 pub(super) async fn fire(
-    State(praetor): Shared,
-    Path(trigger_id): Path<String>,
+    State(triggers): State<Triggers>,
+    Path(trigger_id): Path<TriggerId>,
     body: Body,
 ) -> Result<Accepted, ApiError> {
     let JsonBody::<Map<String, Value>>(event) = JsonBody::read_if_any(body).await?;
-    Ok(accepted(&trigger_id, &praetor.triggers.fire(&trigger_id, event.into()).await?))
-}
-
-fn accepted(trigger_id: &str, decision_id: &str) -> Accepted {
-    (StatusCode::ACCEPTED, Json(json!({"trigger_id": trigger_id, "decision_id": decision_id})))
+    let decision_id = triggers.fire(&trigger_id, event.into()).await?;
+    Ok((StatusCode::ACCEPTED, Json(Queued { trigger_id, decision_id })))
 }

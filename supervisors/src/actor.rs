@@ -6,11 +6,11 @@ use futures_util::FutureExt;
 use ractor::ActorRef;
 use tokio::task::JoinSet;
 
-use crate::harness::Signal;
+use crate::runner::Signal;
 use crate::{Address, Fault};
 
 pub trait Actor: Sized + Send + 'static {
-    /// What every incarnation starts from. Whatever must survive a crash is shared through here.
+    /// What every instance starts from. Whatever must survive a crash is shared through here.
     type Args: Clone + Send + Sync + 'static;
     /// [`Infallible`](std::convert::Infallible) for an actor that only owns tasks.
     type Message: Send + 'static;
@@ -35,7 +35,7 @@ pub trait Actor: Sized + Send + 'static {
     }
 }
 
-/// One incarnation's tasks. They end with it, and a task that fails or panics takes it down.
+/// One instance's tasks. They end with it, and a task that fails or panics takes it down.
 pub struct Context<A: Actor> {
     pub(crate) address: Address<A::Message>,
     pub(crate) myself: ActorRef<Signal>,
@@ -58,20 +58,20 @@ impl<A: Actor> Context<A> {
         self.address.0.pop()
     }
 
-    /// Runs a task for as long as this incarnation lives.
+    /// Runs a task for as long as this instance lives.
     pub fn spawn(&mut self, task: impl Future<Output = Result<(), Fault>> + Send + 'static) {
-        own(&mut self.background, self.myself.clone(), task, None);
+        spawn_owned(&mut self.background, self.myself.clone(), task, None);
     }
 
     /// Runs a job beside the handler. An orderly stop waits for it, and no message is taken while
     /// [`concurrency`](crate::Child::concurrency) jobs are running.
     pub fn serve(&mut self, job: impl Future<Output = Result<(), Fault>> + Send + 'static) {
         self.serving += 1;
-        own(&mut self.jobs, self.myself.clone(), job, Some(Signal::Served));
+        spawn_owned(&mut self.jobs, self.myself.clone(), job, Some(Signal::JobDone));
     }
 }
 
-fn own(
+fn spawn_owned(
     tasks: &mut JoinSet<()>,
     owner: ActorRef<Signal>,
     task: impl Future<Output = Result<(), Fault>> + Send + 'static,

@@ -28,7 +28,7 @@ pub enum CallError {
 pub enum Refusal {
     Full,
     TimedOut,
-    Away { state: State, why: Option<String> },
+    Unavailable { state: State, why: Option<String> },
 }
 
 impl Display for Refusal {
@@ -36,14 +36,14 @@ impl Display for Refusal {
         match self {
             Self::Full => f.write_str("is too busy"),
             Self::TimedOut => f.write_str("did not get to the request in time"),
-            Self::Away { state, why: Some(why) } => write!(f, "is {state}: {why}"),
-            Self::Away { state, why: None } => write!(f, "is {state}"),
+            Self::Unavailable { state, why: Some(why) } => write!(f, "is {state}: {why}"),
+            Self::Unavailable { state, why: None } => write!(f, "is {state}"),
         }
     }
 }
 
 /// An actor's name and bounded mailbox. It is made before the actor and outlives it: messages that
-/// one incarnation did not take go to the next.
+/// one instance did not take go to the next.
 pub struct Address<M>(pub(crate) Arc<Mailbox<M>>);
 
 impl<M> Clone for Address<M> {
@@ -70,7 +70,7 @@ impl<M> Address<M> {
         self.0.node.depth.load(Ordering::Relaxed)
     }
 
-    /// Queues a message if there is room right now, even while the actor is away.
+    /// Queues a message if there is room right now, even while the actor is unavailable.
     pub fn try_send(&self, message: M) -> Result<(), CallError> {
         let place = self.0.room.try_acquire().map_err(|_| self.0.node.not_sent(Refusal::Full))?;
         self.0.push(place, message);
@@ -98,7 +98,7 @@ impl<M> Address<M> {
         let why = tokio::select! {
             biased;
             answer = &mut answer => return answer.map_err(|_| unknown()),
-            why = node.goes_away() => why,
+            why = node.until_unavailable() => why,
             () = sleep_until(due) => Refusal::TimedOut,
         };
         match self.0.withdraw(queued.ticket) {
@@ -116,7 +116,7 @@ impl<M> Address<M> {
         let node = &self.0.node;
         tokio::select! {
             biased;
-            why = node.goes_away() => Err(node.not_sent(why)),
+            why = node.until_unavailable() => Err(node.not_sent(why)),
             Ok(place) = self.0.room.acquire() => Ok(self.0.push(place, message)),
             () = sleep_until(due) => Err(node.not_sent(Refusal::Full)),
         }

@@ -7,10 +7,11 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use ractor::{ActorCell, SpawnErr};
 
-use crate::harness::Harness;
-use crate::node::Node;
-use crate::tree::Shared;
-use crate::{Actor, Address, State, Supervisor};
+use crate::node::{Instance, Node};
+use crate::runner::ActorRunner;
+use crate::task::TaskRunner;
+use crate::tree::Observer;
+use crate::{Actor, Address, EventKind, Fault, Heartbeat, RestartPolicy, State, Supervisor};
 
 /// How long a killed actor may take to reach its next `.await`.
 const KILL_DEADLINE: Duration = Duration::from_millis(500);
@@ -23,15 +24,24 @@ pub(crate) struct Limits {
     pub(crate) concurrency: usize,
 }
 
-type Spawned = BoxFuture<'static, Result<ActorCell, SpawnErr>>;
-type Spawn = dyn Fn(ActorCell, Limits, &Shared) -> Spawned + Send + Sync;
+/// What one start of a child is given.
+pub(crate) struct StartArgs {
+    pub(crate) limits: Limits,
+    pub(crate) policy: RestartPolicy,
+    pub(crate) heartbeat: Heartbeat,
+    pub(crate) observer: Observer,
+}
 
-/// A child of a [`Supervisor`]: an actor, a [`Pool`](crate::Pool) or another supervisor.
+type Spawn = dyn Fn(ActorCell, StartArgs) -> BoxFuture<'static, Result<ActorCell, SpawnErr>> + Send + Sync;
+
+/// A child of a [`Supervisor`]: an actor, a task, a [`Pool`](crate::Pool) or another supervisor.
 #[derive(Clone)]
 pub struct Child {
     pub(crate) node: Arc<Node>,
     pub(crate) subtree: Option<Supervisor>,
     pub(crate) critical: bool,
+    /// `None` takes its supervisor's.
+    pub(crate) policy: Option<RestartPolicy>,
     limits: Limits,
     spawn: Arc<Spawn>,
 }
@@ -40,36 +50,53 @@ impl Child {
     /// An actor that takes its name and its messages from `address`.
     pub fn actor<A: Actor>(address: &Address<A::Message>, args: A::Args) -> Self {
         let address = address.clone();
-        Self::new(address.0.node.clone(), move |limits, _| Harness::<A> {
+        Self::new(address.0.node.clone(), move |start| ActorRunner::<A> {
             address: address.clone(),
             args: args.clone(),
-            limits,
+            limits: start.limits,
+            heartbeat: start.heartbeat,
         })
     }
 
-    pub(crate) fn new<R>(
-        node: Arc<Node>,
-        incarnate: impl Fn(Limits, &Shared) -> R + Send + Sync + 'static,
-    ) -> Self
+    /// A loop with no mailbox. Each start calls `run` with a clone of `args`.
+    ///
+    /// It is `running` once it has called [`Heartbeat::ready`]. It must not return unless it fails or
+    /// is asked to stop. At a stop it is dropped, unless it has a [`stop_deadline`](Self::stop_deadline).
+    pub fn task<A, F>(name: &str, args: A, run: impl Fn(A, Heartbeat) -> F + Send + Sync + 'static) -> Self
+    where
+        A: Clone + Send + Sync + 'static,
+        F: Future<Output = Result<(), Fault>> + Send + 'static,
+    {
+        let run = Arc::new(move |heartbeat| run(args.clone(), heartbeat).boxed());
+        Self::new(Node::new(name), move |start| TaskRunner { run: run.clone(), heartbeat: start.heartbeat })
+            .stop_deadline(Duration::ZERO)
+    }
+
+    pub(crate) fn new<R>(node: Arc<Node>, build: impl Fn(StartArgs) -> R + Send + Sync + 'static) -> Self
     where
         R: ractor::Actor<Arguments = ()>,
     {
-        let spawn = move |parent, limits, shared: &Shared| {
+        let spawn = move |parent, start| {
             // Unnamed, because ractor's names are global to the process.
-            let spawning = R::spawn_linked(None, incarnate(limits, shared), (), parent);
+            let spawning = R::spawn_linked(None, build(start), (), parent);
             async { Ok(spawning.await?.0.get_cell()) }.boxed()
         };
-        let half_a_minute = Duration::from_secs(30);
         let limits = Limits {
-            start: half_a_minute,
-            message: half_a_minute,
+            start: Duration::from_secs(30),
+            message: Duration::from_secs(30),
             stop: Duration::from_secs(1),
             concurrency: 16,
         };
-        Self { node, subtree: None, critical: false, limits, spawn: Arc::new(spawn) }
+        Self { node, subtree: None, critical: false, policy: None, limits, spawn: Arc::new(spawn) }
     }
 
-    /// A start that takes longer is a crash. 30 s by default.
+    /// Replaces the policy that it would inherit. A supervisor's own children inherit this one.
+    pub fn restart_policy(mut self, policy: RestartPolicy) -> Self {
+        self.policy = Some(policy);
+        self
+    }
+
+    /// An actor's start that takes longer is a crash. 30 s by default.
     pub fn start_deadline(mut self, deadline: Duration) -> Self {
         self.limits.start = deadline;
         self
@@ -81,7 +108,7 @@ impl Child {
         self
     }
 
-    /// How long an orderly stop may take before the child is killed. 1 s by default.
+    /// How long an orderly stop may take before the child is killed. By default 1 s, and no time for a task.
     pub fn stop_deadline(mut self, deadline: Duration) -> Self {
         self.limits.stop = deadline;
         self
@@ -107,33 +134,52 @@ impl Child {
         Arc::ptr_eq(&self.node, &other.node)
     }
 
-    pub(crate) fn spawn(&self, parent: ActorCell, shared: &Shared) -> Spawned {
-        (self.spawn)(parent, self.limits, shared)
+    pub(crate) async fn start(
+        &self,
+        parent: ActorCell,
+        policy: RestartPolicy,
+        observer: &Observer,
+    ) -> Result<(), SpawnErr> {
+        let heartbeat = Heartbeat::new(policy.heartbeat_timeout, self.node.state() == State::Waiting);
+        let args = StartArgs {
+            limits: self.limits,
+            policy,
+            heartbeat: heartbeat.clone(),
+            observer: observer.clone(),
+        };
+        let cell = (self.spawn)(parent, args).await?;
+        self.node.set_instance(Some(Instance { cell, heartbeat }));
+        Ok(())
     }
 
-    /// Ask, wait, kill, confirm.
-    pub(crate) async fn stop(&self) {
-        let Some(cell) = self.node.cell() else { return };
+    /// Asks the child to stop, waits for its stop deadline, and then [kills](Self::kill) it.
+    pub(crate) async fn stop(&self, observer: &Observer) {
+        let Some(Instance { cell, heartbeat }) = self.node.instance() else { return };
         // ractor does not look at a stop request until the start has finished.
-        if self.node.state() == State::Running {
+        if self.node.state() == State::Running && !self.limits.stop.is_zero() {
+            heartbeat.request_stop();
             let _ = cell.stop_and_wait(None, Some(self.limits.stop)).await;
         }
-        self.kill().await;
+        self.kill(observer).await;
     }
 
-    pub(crate) async fn kill(&self) {
+    /// Kills the child and waits for it to end. If it does not, that is reported.
+    pub(crate) async fn kill(&self, observer: &Observer) {
         if let Some(cell) = self.node.cell() {
             cell.kill();
-            let _ = cell.wait(Some(KILL_DEADLINE)).await;
+            if cell.wait(Some(KILL_DEADLINE)).await.is_err() {
+                self.node.set_last_error("it was killed and has not ended; it is blocking its thread");
+                observer.publish(&self.node, EventKind::StopUnconfirmed);
+            }
         }
-        *self.node.incarnation.lock() = None;
+        self.node.set_instance(None);
     }
 
     /// Sets the state of this child and of everything under it.
-    pub(crate) fn enter(&self, state: State) {
-        self.node.enter(state);
+    pub(crate) fn set_state(&self, state: State) {
+        self.node.set_state(state);
         for child in self.subtree.iter().flat_map(Supervisor::children) {
-            child.enter(state);
+            child.set_state(state);
         }
     }
 }

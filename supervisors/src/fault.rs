@@ -38,12 +38,18 @@ impl Fault {
 
     /// Actors only ever return a `Fault`, so any other error from ractor is a panic that it caught.
     pub(crate) fn from_ractor(error: ActorProcessingErr) -> Self {
-        error.downcast::<Self>().map_or_else(|panic| Self::crash(Cause::Panic, panic), |fault| *fault)
+        match error.downcast::<Self>() {
+            Ok(fault) => *fault,
+            Err(panic) => Self::crash(Cause::Panic, panic),
+        }
     }
 
     pub(crate) fn from_panic(payload: &(dyn Any + Send)) -> Self {
-        let text = payload.downcast_ref::<String>().map(String::as_str);
-        Self::crash(Cause::Panic, text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("it panicked"))
+        if let Some(text) = payload.downcast_ref::<String>() {
+            Self::crash(Cause::Panic, text)
+        } else {
+            Self::crash(Cause::Panic, payload.downcast_ref::<&str>().unwrap_or(&"it panicked"))
+        }
     }
 }
 
@@ -60,11 +66,14 @@ pub enum Cause {
     Panic,
     Error,
     Killed,
+    /// A start or a message took longer than its deadline.
     Deadline,
+    /// Its heartbeat stopped.
+    Hung,
 }
 
 impl Cause {
-    pub const ALL: [Self; 4] = [Self::Panic, Self::Error, Self::Killed, Self::Deadline];
+    pub const ALL: [Self; 5] = [Self::Panic, Self::Error, Self::Killed, Self::Deadline, Self::Hung];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -72,6 +81,7 @@ impl Cause {
             Self::Error => "error",
             Self::Killed => "killed",
             Self::Deadline => "deadline",
+            Self::Hung => "hung",
         }
     }
 }

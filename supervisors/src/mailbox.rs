@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::harness::Signal;
 use crate::node::Node;
+use crate::runner::Signal;
 
 /// Names one queued message, so that its sender can take it back.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,12 +28,12 @@ struct Inner<M> {
     queue: VecDeque<(Ticket, M)>,
     issued: u64,
     /// The actor, while it has nothing to do and needs waking.
-    sleeper: Option<ActorRef<Signal>>,
+    idle_actor: Option<ActorRef<Signal>>,
 }
 
 impl<M> Mailbox<M> {
     pub(crate) fn new(name: &str, capacity: usize) -> Self {
-        let inner = Inner { queue: VecDeque::new(), issued: 0, sleeper: None };
+        let inner = Inner { queue: VecDeque::new(), issued: 0, idle_actor: None };
         Self { node: Node::new(name), room: Semaphore::new(capacity), inner: Mutex::new(inner) }
     }
 
@@ -44,7 +44,7 @@ impl<M> Mailbox<M> {
         let ticket = Ticket(inner.issued);
         inner.queue.push_back((ticket, message));
         self.node.depth.fetch_add(1, Relaxed);
-        if let Some(actor) = inner.sleeper.take() {
+        if let Some(actor) = inner.idle_actor.take() {
             // If it has died, its successor looks at the queue when it starts.
             let _ = actor.cast(Signal::Wake);
         }
@@ -67,9 +67,9 @@ impl<M> Mailbox<M> {
     pub(crate) fn wake_for_next(&self, actor: &ActorRef<Signal>) {
         let mut inner = self.inner.lock();
         if inner.queue.is_empty() {
-            inner.sleeper = Some(actor.clone());
+            inner.idle_actor = Some(actor.clone());
         } else {
-            inner.sleeper = None;
+            inner.idle_actor = None;
             let _ = actor.cast(Signal::Wake);
         }
     }

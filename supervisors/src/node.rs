@@ -1,9 +1,10 @@
-//! A place in the tree: the name, state and counters that outlive each incarnation of an actor.
+//! A place in the tree: the name, state and counters that outlive each instance of an actor.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -12,13 +13,13 @@ use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::{CallError, Cause, Refusal};
+use crate::{CallError, Cause, Heartbeat, Refusal};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Starting,
-    /// Started, and ready for messages.
+    /// It has said that it is ready, and its heartbeat has not stopped.
     Running,
     Waiting,
     Restarting,
@@ -28,7 +29,7 @@ pub enum State {
 }
 
 impl State {
-    /// Whether a caller should wait for the actor rather than be told that it is away.
+    /// Whether a caller should wait for the actor rather than be told that it is unavailable.
     fn is_worth_waiting_for(self) -> bool {
         matches!(self, Self::Starting | Self::Running | Self::Restarting)
     }
@@ -41,7 +42,7 @@ impl Display for State {
 }
 
 /// One actor, as it was when the snapshot was taken.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct Snapshot {
     pub name: Arc<str>,
     pub parent: Option<Arc<str>>,
@@ -54,10 +55,17 @@ pub struct Snapshot {
     pub mailbox_depth: usize,
 }
 
+/// One start of a child.
+#[derive(Clone)]
+pub(crate) struct Instance {
+    pub(crate) cell: ActorCell,
+    pub(crate) heartbeat: Heartbeat,
+}
+
 pub(crate) struct Node {
     pub(crate) name: Arc<str>,
     pub(crate) depth: AtomicUsize,
-    pub(crate) incarnation: Mutex<Option<ActorCell>>,
+    instance: Mutex<Option<Instance>>,
     state: watch::Sender<State>,
     last_error: Mutex<Option<String>>,
     restarts: AtomicU64,
@@ -69,7 +77,7 @@ impl Node {
         Arc::new(Self {
             name: name.into(),
             depth: AtomicUsize::new(0),
-            incarnation: Mutex::new(None),
+            instance: Mutex::new(None),
             state: watch::Sender::new(State::Starting),
             last_error: Mutex::new(None),
             restarts: AtomicU64::new(0),
@@ -78,14 +86,22 @@ impl Node {
     }
 
     pub(crate) fn cell(&self) -> Option<ActorCell> {
-        self.incarnation.lock().clone()
+        self.instance().map(|instance| instance.cell)
+    }
+
+    pub(crate) fn instance(&self) -> Option<Instance> {
+        self.instance.lock().clone()
+    }
+
+    pub(crate) fn set_instance(&self, instance: Option<Instance>) {
+        *self.instance.lock() = instance;
     }
 
     pub(crate) fn state(&self) -> State {
         *self.state.borrow()
     }
 
-    pub(crate) fn enter(&self, state: State) {
+    pub(crate) fn set_state(&self, state: State) {
         self.state.send_replace(state);
     }
 
@@ -97,26 +113,26 @@ impl Node {
         let settled = self.reaches(|state| !matches!(state, State::Starting | State::Restarting));
         match timeout(deadline, settled).await {
             Ok(State::Running) => Ok(()),
-            Ok(state) => Err(self.not_sent(self.away(state))),
-            Err(_) => Err(self.not_sent(self.away(self.state()))),
+            Ok(state) => Err(self.not_sent(self.unavailable(state))),
+            Err(_) => Err(self.not_sent(self.unavailable(self.state()))),
         }
     }
 
     /// Resolves, with the reason, once callers should stop waiting.
-    pub(crate) async fn goes_away(&self) -> Refusal {
-        self.away(self.reaches(|state| !state.is_worth_waiting_for()).await)
+    pub(crate) async fn until_unavailable(&self) -> Refusal {
+        self.unavailable(self.reaches(|state| !state.is_worth_waiting_for()).await)
     }
 
-    pub(crate) fn away(&self, state: State) -> Refusal {
-        let why = self.last_error.lock().clone().filter(|_| state != State::Stopped);
-        Refusal::Away { state, why }
+    pub(crate) fn unavailable(&self, state: State) -> Refusal {
+        let why = if state == State::Stopped { None } else { self.last_error.lock().clone() };
+        Refusal::Unavailable { state, why }
     }
 
     pub(crate) fn not_sent(&self, why: Refusal) -> CallError {
         CallError::NotSent { actor: self.name.clone(), why }
     }
 
-    pub(crate) fn note_error(&self, error: impl Display) {
+    pub(crate) fn set_last_error(&self, error: impl Display) {
         *self.last_error.lock() = Some(error.to_string());
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// A child that ran this long before losing a dependency starts its backoff afresh.
-const STEADY: Duration = Duration::from_secs(5);
+const STABLE_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RestartPolicy {
@@ -16,6 +16,8 @@ pub struct RestartPolicy {
     pub backoff: Backoff,
     /// How long a quarantined child is left alone.
     pub quarantine: Duration,
+    /// A child with no heartbeat for this long has hung, which counts as a crash.
+    pub heartbeat_timeout: Duration,
 }
 
 impl Default for RestartPolicy {
@@ -25,6 +27,7 @@ impl Default for RestartPolicy {
             window: Duration::from_secs(60),
             backoff: Backoff { initial: Duration::from_millis(100), max: Duration::from_secs(30) },
             quarantine: Duration::from_secs(600),
+            heartbeat_timeout: Duration::from_secs(90),
         }
     }
 }
@@ -64,7 +67,7 @@ impl History {
     }
 
     pub(crate) fn crashed(&mut self, policy: &RestartPolicy, now: Instant) -> AfterCrash {
-        // Only a child that got as far as running is forgiven: one whose every start times out
+        // Old crashes expire only for a child that became ready. One whose every start times out
         // would otherwise crash too slowly to fill the window.
         if self.ready_since.take().is_some() {
             self.crashes.retain(|&at| now - at < policy.window);
@@ -75,12 +78,15 @@ impl History {
             return AfterCrash::Quarantine;
         }
         self.crashes.push_back(now);
-        AfterCrash::RestartIn(earlier.checked_sub(1).map_or(Duration::ZERO, |n| policy.backoff.delay(n)))
+        match earlier {
+            0 => AfterCrash::RestartIn(Duration::ZERO),
+            _ => AfterCrash::RestartIn(policy.backoff.delay(earlier - 1)),
+        }
     }
 
     /// The pause before trying a missing dependency again.
-    pub(crate) fn must_wait(&mut self, policy: &RestartPolicy, now: Instant) -> Duration {
-        if self.ready_since.take().is_some_and(|since| now - since >= STEADY) {
+    pub(crate) fn next_retry_delay(&mut self, policy: &RestartPolicy, now: Instant) -> Duration {
+        if self.ready_since.take().is_some_and(|since| now - since >= STABLE_AFTER) {
             self.waits = 0;
         }
         let delay = policy.backoff.delay(self.waits);

@@ -1,17 +1,19 @@
 //! A dynamic supervisor of temporary actors: capped, counted under one name, and never restarted.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::node::Node;
-use crate::tree::Shared;
-use crate::{CallError, Child, EventKind, Fault, Refusal, State};
+use crate::tree::Observer;
+use crate::{CallError, Child, EventKind, Fault, Heartbeat, Refusal, State};
 
 /// A pool starts at once, so this only ever covers the backoff of one that was killed.
 const READY_DEADLINE: Duration = Duration::from_secs(5);
@@ -20,15 +22,15 @@ const READY_DEADLINE: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Pool {
     node: Arc<Node>,
-    seats: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
     capacity: u32,
     draining: Arc<AtomicBool>,
 }
 
 impl Pool {
     pub fn new(name: &str, capacity: u32) -> Self {
-        let seats = Arc::new(Semaphore::new(capacity as usize));
-        Self { node: Node::new(name), seats, capacity, draining: Arc::default() }
+        let slots = Arc::new(Semaphore::new(capacity as usize));
+        Self { node: Node::new(name), slots, capacity, draining: Arc::default() }
     }
 
     /// Runs `work`, and kills it if the caller stops waiting.
@@ -59,13 +61,16 @@ impl Pool {
         work: BoxFuture<'static, T>,
     ) -> Result<(ActorCell, oneshot::Receiver<T>), CallError> {
         self.node.ready(READY_DEADLINE).await?;
-        let stopped = || self.node.not_sent(self.node.away(State::Stopped));
-        let pool = self.node.cell().filter(|_| !self.draining.load(Relaxed)).ok_or_else(stopped)?;
-        let seat = Seat::take(self).ok_or_else(|| self.node.not_sent(Refusal::Full))?;
+        let stopped = || self.node.not_sent(self.node.unavailable(State::Stopped));
+        if self.draining.load(Relaxed) {
+            return Err(stopped());
+        }
+        let pool = self.node.cell().ok_or_else(stopped)?;
+        let slot = Slot::take(self).ok_or_else(|| self.node.not_sent(Refusal::Full))?;
         let (done, result) = oneshot::channel();
         let work = async move {
             let output = work.await;
-            drop(seat);
+            drop(slot);
             let _ = done.send(output);
         };
         let (actor, _) =
@@ -80,24 +85,28 @@ impl Pool {
 
 impl From<Pool> for Child {
     fn from(pool: Pool) -> Self {
-        Self::new(pool.node.clone(), move |_, shared| Keeper { pool: pool.clone(), shared: shared.clone() })
+        Self::new(pool.node.clone(), move |start| PoolSupervisor {
+            pool: pool.clone(),
+            observer: start.observer,
+            heartbeat: start.heartbeat,
+        })
     }
 }
 
-struct Seat {
+struct Slot {
     node: Arc<Node>,
     _permit: OwnedSemaphorePermit,
 }
 
-impl Seat {
+impl Slot {
     fn take(pool: &Pool) -> Option<Self> {
-        let permit = pool.seats.clone().try_acquire_owned().ok()?;
+        let permit = pool.slots.clone().try_acquire_owned().ok()?;
         pool.node.depth.fetch_add(1, Relaxed);
         Some(Self { node: pool.node.clone(), _permit: permit })
     }
 }
 
-impl Drop for Seat {
+impl Drop for Slot {
     fn drop(&mut self) {
         self.node.depth.fetch_sub(1, Relaxed);
     }
@@ -112,18 +121,25 @@ impl Drop for KillOnDrop {
 }
 
 /// The parent of a pool's actors.
-struct Keeper {
+struct PoolSupervisor {
     pool: Pool,
-    shared: Shared,
+    observer: Observer,
+    heartbeat: Heartbeat,
 }
 
-impl Actor for Keeper {
+impl Actor for PoolSupervisor {
+    /// The only message is the heartbeat's tick.
     type Msg = ();
-    type State = ();
+    type State = AbortOnDropHandle<()>;
     type Arguments = ();
 
-    async fn pre_start(&self, _: ActorRef<()>, (): ()) -> Result<(), ActorProcessingErr> {
+    async fn pre_start(&self, myself: ActorRef<()>, (): ()) -> Result<Self::State, ActorProcessingErr> {
         self.pool.draining.store(false, Relaxed);
+        Ok(self.heartbeat.ticker(myself, || ()))
+    }
+
+    async fn handle(&self, _: ActorRef<()>, (): (), _: &mut Self::State) -> Result<(), ActorProcessingErr> {
+        self.heartbeat.beat().await;
         Ok(())
     }
 
@@ -131,21 +147,21 @@ impl Actor for Keeper {
         &self,
         _: ActorRef<()>,
         event: SupervisionEvent,
-        (): &mut (),
+        _: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         if let SupervisionEvent::ActorFailed(_, error) = event
             && let Fault::Crashed(crash) = Fault::from_ractor(error)
         {
-            self.pool.node.note_error(&crash);
+            self.pool.node.set_last_error(&crash);
             self.pool.node.count_failure(crash.cause);
-            self.shared.publish(&self.pool.node, EventKind::Crashed(crash));
+            self.observer.publish(&self.pool.node, EventKind::Crashed(crash));
         }
         Ok(())
     }
 
-    async fn post_stop(&self, _: ActorRef<()>, (): &mut ()) -> Result<(), ActorProcessingErr> {
+    async fn post_stop(&self, _: ActorRef<()>, _: &mut Self::State) -> Result<(), ActorProcessingErr> {
         self.pool.draining.store(true, Relaxed);
-        drop(self.pool.seats.acquire_many(self.pool.capacity).await?);
+        drop(self.pool.slots.acquire_many(self.pool.capacity).await?);
         Ok(())
     }
 }

@@ -7,33 +7,46 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::node::Instance;
 use crate::policy::{AfterCrash, History};
-use crate::tree::Shared;
-use crate::{Cause, Child, Crash, EventKind, Fault, State, Supervisor};
+use crate::tree::Observer;
+use crate::{Cause, Child, Crash, EventKind, Fault, Heartbeat, RestartPolicy, State, Supervisor};
 
 pub(crate) enum Command {
     /// Start the child, unless it is already running.
     Start(Child),
     Restart(Child),
-    Retire(Child, oneshot::Sender<()>),
+    Remove(Child, oneshot::Sender<()>),
+    CheckHeartbeats,
 }
 
 pub(crate) struct Supervision {
     pub(crate) supervisor: Supervisor,
-    pub(crate) shared: Shared,
+    /// For the children that have none of their own.
+    pub(crate) policy: RestartPolicy,
+    pub(crate) observer: Observer,
+    pub(crate) heartbeat: Heartbeat,
 }
 
-pub(crate) struct Slot {
+pub(crate) struct SupervisionState {
+    slots: Vec<Slot>,
+    _ticker: AbortOnDropHandle<()>,
+}
+
+/// What the supervisor tracks for one child.
+struct Slot {
     child: Child,
     history: History,
-    /// The crash that the next start answers.
+    /// How long it has gone without a heartbeat.
+    silent_for: Duration,
+    /// The crash to report when it is next started.
     crash: Option<Crash>,
     retry: Option<AbortOnDropHandle<()>>,
 }
 
 impl Slot {
     fn new(child: Child) -> Self {
-        Self { child, history: History::default(), crash: None, retry: None }
+        Self { child, history: History::default(), silent_for: Duration::ZERO, crash: None, retry: None }
     }
 
     fn retry_in(&mut self, pause: Duration, myself: &ActorRef<Command>) {
@@ -48,6 +61,68 @@ impl Slot {
 }
 
 impl Supervision {
+    fn policy_of(&self, child: &Child) -> RestartPolicy {
+        child.policy.unwrap_or(self.policy)
+    }
+
+    async fn start_all(&self, slots: &mut Vec<Slot>, myself: &ActorRef<Command>) {
+        for child in self.supervisor.children() {
+            // If this supervisor was killed, its old children may not have ended yet.
+            child.kill(&self.observer).await;
+            child.set_state(State::Starting);
+            let mut slot = Slot::new(child);
+            self.start(&mut slot, myself).await;
+            slots.push(slot);
+        }
+    }
+
+    async fn execute(&self, command: Command, slots: &mut Vec<Slot>, myself: &ActorRef<Command>) {
+        match command {
+            Command::Start(child) => {
+                if let Some(slot) = self.slot_of(slots, child) {
+                    self.start(slot, myself).await;
+                }
+            }
+            Command::Restart(child) => {
+                if let Some(slot) = self.slot_of(slots, child.clone()) {
+                    child.stop(&self.observer).await;
+                    child.set_state(State::Restarting);
+                    *slot = Slot::new(child.clone());
+                    // Queued, so that the child's exit event, which holds its old state, is dropped first.
+                    let _ = myself.cast(Command::Start(child));
+                }
+            }
+            Command::Remove(child, done) => {
+                slots.retain(|slot| !slot.child.is(&child));
+                child.stop(&self.observer).await;
+                let _ = done.send(());
+            }
+            Command::CheckHeartbeats => {
+                for slot in slots {
+                    self.check_heartbeat(slot, myself).await;
+                }
+            }
+        }
+    }
+
+    /// Kills and restarts a child that has gone too long without a heartbeat.
+    async fn check_heartbeat(&self, slot: &mut Slot, myself: &ActorRef<Command>) {
+        let Some(instance) = slot.child.node.instance() else { return };
+        if instance.heartbeat.take_beat() {
+            slot.silent_for = Duration::ZERO;
+            return;
+        }
+        slot.silent_for += self.heartbeat.interval();
+        let timeout = self.policy_of(&slot.child).heartbeat_timeout;
+        if slot.silent_for >= timeout {
+            slot.child.kill(&self.observer).await;
+            self.failed(
+                slot,
+                Fault::crash(Cause::Hung, format!("it had no heartbeat for {timeout:?}")),
+                myself,
+            );
+        }
+    }
     async fn start(&self, slot: &mut Slot, myself: &ActorRef<Command>) {
         let node = slot.child.node.clone();
         if node.cell().is_some() {
@@ -55,41 +130,42 @@ impl Supervision {
         }
         slot.retry = None;
         if let Some(crash) = slot.crash.take() {
-            node.enter(State::Restarting);
+            node.set_state(State::Restarting);
             node.count_restart();
-            self.shared.publish(&node, EventKind::Restarted(crash));
+            self.observer.publish(&node, EventKind::Restarted(crash));
         }
-        match slot.child.spawn(myself.get_cell(), &self.shared).await {
-            Ok(cell) => *node.incarnation.lock() = Some(cell),
-            Err(error) => self.failed(slot, Fault::error(error), myself),
+        if let Err(error) =
+            slot.child.start(myself.get_cell(), self.policy_of(&slot.child), &self.observer).await
+        {
+            self.failed(slot, Fault::error(error), myself);
         }
     }
 
     fn failed(&self, slot: &mut Slot, fault: Fault, myself: &ActorRef<Command>) {
-        let (node, policy) = (slot.child.node.clone(), &self.shared.policy);
-        *node.incarnation.lock() = None;
-        node.note_error(&fault);
+        let (node, policy) = (slot.child.node.clone(), &self.policy_of(&slot.child));
+        node.set_instance(None);
+        node.set_last_error(&fault);
         match fault {
             Fault::Waiting(why) => {
                 // It stays `waiting` through its retries, so an outage is one event.
                 if node.state() != State::Waiting {
-                    slot.child.enter(State::Waiting);
-                    self.shared.publish(&node, EventKind::Waiting(why));
+                    slot.child.set_state(State::Waiting);
+                    self.observer.publish(&node, EventKind::Waiting(why));
                 }
-                let pause = slot.history.must_wait(policy, Instant::now());
+                let pause = slot.history.next_retry_delay(policy, Instant::now());
                 slot.retry_in(pause, myself);
             }
             Fault::Parked(why) => {
-                slot.child.enter(State::Parked);
-                self.shared.publish(&node, EventKind::Parked(why));
+                slot.child.set_state(State::Parked);
+                self.observer.publish(&node, EventKind::Parked(why));
             }
             Fault::Crashed(crash) => {
                 node.count_failure(crash.cause);
-                self.shared.publish(&node, EventKind::Crashed(crash.clone()));
+                self.observer.publish(&node, EventKind::Crashed(crash.clone()));
                 slot.crash = Some(crash.clone());
                 match slot.history.crashed(policy, Instant::now()) {
                     AfterCrash::RestartIn(pause) => {
-                        slot.child.enter(State::Restarting);
+                        slot.child.set_state(State::Restarting);
                         slot.retry_in(pause, myself);
                     }
                     AfterCrash::Quarantine => self.quarantine(slot, crash, myself),
@@ -99,13 +175,13 @@ impl Supervision {
     }
 
     fn quarantine(&self, slot: &mut Slot, crash: Crash, myself: &ActorRef<Command>) {
-        slot.child.enter(State::Quarantined);
-        self.shared.publish(&slot.child.node, EventKind::Quarantined(crash.clone()));
+        slot.child.set_state(State::Quarantined);
+        self.observer.publish(&slot.child.node, EventKind::Quarantined(crash.clone()));
         if slot.child.critical {
-            self.supervisor.node.note_error(format!("{} keeps crashing: {crash}", slot.child.name()));
+            self.supervisor.node.set_last_error(format!("{} keeps crashing: {crash}", slot.child.name()));
             myself.stop(None);
         } else {
-            slot.retry_in(self.shared.policy.quarantine, myself);
+            slot.retry_in(self.policy_of(&slot.child).quarantine, myself);
         }
     }
 
@@ -120,35 +196,32 @@ impl Supervision {
     }
 }
 
-/// Events from an incarnation that was stopped on purpose match no slot.
+/// Events from an instance that was stopped on purpose match no slot.
 fn slot_running<'a>(slots: &'a mut [Slot], cell: &ActorCell) -> Option<&'a mut Slot> {
     slots.iter_mut().find(|slot| slot.child.node.cell().is_some_and(|live| live.get_id() == cell.get_id()))
 }
 
 impl ractor::Actor for Supervision {
     type Msg = Command;
-    type State = Vec<Slot>;
+    type State = SupervisionState;
     type Arguments = ();
 
-    async fn pre_start(&self, myself: ActorRef<Command>, (): ()) -> Result<Vec<Slot>, ActorProcessingErr> {
+    async fn pre_start(&self, myself: ActorRef<Command>, (): ()) -> Result<Self::State, ActorProcessingErr> {
         // Reachable before the list is read, so a child added meanwhile is not missed.
-        *self.supervisor.node.incarnation.lock() = Some(myself.get_cell());
-        Ok(Vec::new())
+        let instance = Instance { cell: myself.get_cell(), heartbeat: self.heartbeat.clone() };
+        self.supervisor.node.set_instance(Some(instance));
+        Ok(SupervisionState {
+            slots: Vec::new(),
+            _ticker: self.heartbeat.ticker(myself, || Command::CheckHeartbeats),
+        })
     }
 
     async fn post_start(
         &self,
         myself: ActorRef<Command>,
-        slots: &mut Vec<Slot>,
+        state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        for child in self.supervisor.children() {
-            // A killed predecessor's children may still be on their way out.
-            child.kill().await;
-            child.enter(State::Starting);
-            let mut slot = Slot::new(child);
-            self.start(&mut slot, &myself).await;
-            slots.push(slot);
-        }
+        self.heartbeat.wait(self.start_all(&mut state.slots, &myself)).await;
         Ok(())
     }
 
@@ -156,29 +229,9 @@ impl ractor::Actor for Supervision {
         &self,
         myself: ActorRef<Command>,
         command: Command,
-        slots: &mut Vec<Slot>,
+        state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        match command {
-            Command::Start(child) => {
-                if let Some(slot) = self.slot_of(slots, child) {
-                    self.start(slot, &myself).await;
-                }
-            }
-            Command::Restart(child) => {
-                if let Some(slot) = self.slot_of(slots, child.clone()) {
-                    child.stop().await;
-                    child.enter(State::Restarting);
-                    *slot = Slot::new(child.clone());
-                    // Behind the child's exit event, which holds its dead state.
-                    myself.cast(Command::Start(child))?;
-                }
-            }
-            Command::Retire(child, done) => {
-                slots.retain(|slot| !slot.child.is(&child));
-                child.stop().await;
-                let _ = done.send(());
-            }
-        }
+        self.heartbeat.wait(self.execute(command, &mut state.slots, &myself)).await;
         Ok(())
     }
 
@@ -186,14 +239,14 @@ impl ractor::Actor for Supervision {
         &self,
         myself: ActorRef<Command>,
         event: SupervisionEvent,
-        slots: &mut Vec<Slot>,
+        SupervisionState { slots, .. }: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         let (cell, fault) = match event {
             SupervisionEvent::ActorStarted(cell) => {
                 if let Some(slot) = slot_running(slots, &cell) {
                     slot.history.became_ready(Instant::now());
-                    slot.child.node.enter(State::Running);
-                    self.shared.publish(&slot.child.node, EventKind::Running);
+                    slot.child.node.set_state(State::Running);
+                    self.observer.publish(&slot.child.node, EventKind::Running);
                 }
                 return Ok(());
             }
@@ -211,10 +264,14 @@ impl ractor::Actor for Supervision {
         Ok(())
     }
 
-    async fn post_stop(&self, _: ActorRef<Command>, slots: &mut Vec<Slot>) -> Result<(), ActorProcessingErr> {
-        while let Some(slot) = slots.pop() {
-            slot.child.stop().await;
-            slot.child.enter(State::Stopped);
+    async fn post_stop(
+        &self,
+        _: ActorRef<Command>,
+        state: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        while let Some(slot) = state.slots.pop() {
+            slot.child.stop(&self.observer).await;
+            slot.child.set_state(State::Stopped);
         }
         Ok(())
     }

@@ -37,7 +37,7 @@ impl Supervisor {
     pub fn add(&self, child: impl Into<Child>) {
         let child = child.into();
         self.children.lock().push(child.clone());
-        self.tell(Command::Start(child));
+        self.send(Command::Start(child));
     }
 
     /// Stops one of this supervisor's own children, within its stop deadline, and forgets it.
@@ -45,10 +45,10 @@ impl Supervisor {
         let child = self.children.lock().extract_if(.., |child| child.name() == name).next();
         let child = child.ok_or_else(|| NoSuchActor(name.to_owned()))?;
         let (done, stopped) = oneshot::channel();
-        self.tell(Command::Retire(child.clone(), done));
+        self.send(Command::Remove(child.clone(), done));
         // No answer means that the supervisor is down, and so is the child.
         let _ = stopped.await;
-        child.enter(State::Stopped);
+        child.set_state(State::Stopped);
         Ok(())
     }
 
@@ -62,7 +62,7 @@ impl Supervisor {
     /// Stops the actor if it runs, forgets its crashes and starts it. This lifts a quarantine.
     pub fn restart(&self, name: &str) -> Result<(), NoSuchActor> {
         let (parent, child) = self.find(name)?;
-        parent.tell(Command::Restart(child));
+        parent.send(Command::Restart(child));
         Ok(())
     }
 
@@ -74,11 +74,19 @@ impl Supervisor {
         Ok(())
     }
 
+    /// Makes the child hang at its next heartbeat, as a drill.
+    pub fn freeze(&self, name: &str) -> Result<(), NoSuchActor> {
+        if let Some(instance) = self.find(name)?.1.node.instance() {
+            instance.heartbeat.freeze();
+        }
+        Ok(())
+    }
+
     /// Gives every parked actor another try, for when settings may have changed.
     pub fn restart_parked(&self) {
         for (parent, child) in self.descendants() {
             if child.node.state() == State::Parked {
-                parent.tell(Command::Restart(child));
+                parent.send(Command::Restart(child));
             }
         }
     }
@@ -103,7 +111,7 @@ impl Supervisor {
     }
 
     /// A supervisor that is down misses nothing: its successor starts every listed child afresh.
-    fn tell(&self, command: Command) {
+    fn send(&self, command: Command) {
         if let Some(cell) = self.node.cell() {
             let _ = cell.send_message(command);
         }
@@ -113,9 +121,11 @@ impl Supervisor {
 impl From<Supervisor> for Child {
     fn from(supervisor: Supervisor) -> Self {
         let handle = supervisor.clone();
-        let mut child = Self::new(supervisor.node.clone(), move |_, shared| Supervision {
+        let mut child = Self::new(supervisor.node.clone(), move |start| Supervision {
             supervisor: handle.clone(),
-            shared: shared.clone(),
+            policy: start.policy,
+            observer: start.observer,
+            heartbeat: start.heartbeat,
         });
         child.subtree = Some(supervisor);
         child.stop_deadline(Duration::from_secs(2))

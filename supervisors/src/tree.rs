@@ -7,7 +7,7 @@ use ractor::{Actor, ActorCell};
 
 use crate::node::Node;
 use crate::supervision::Supervision;
-use crate::{Child, Crash, Fault, RestartPolicy, State, Supervisor};
+use crate::{Child, Crash, Fault, Heartbeat, RestartPolicy, State, Supervisor};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Event {
@@ -24,18 +24,17 @@ pub enum EventKind {
     /// It is being started again after this crash.
     Restarted(Crash),
     Quarantined(Crash),
+    /// It was killed and has not ended, so it is blocking its thread. Any successor starts anyway.
+    StopUnconfirmed,
 }
 
-/// What every supervisor of one tree has in common.
+/// The callback that receives a tree's events.
 #[derive(Clone)]
-pub(crate) struct Shared {
-    pub(crate) policy: RestartPolicy,
-    observer: Arc<dyn Fn(Event) + Send + Sync>,
-}
+pub(crate) struct Observer(Arc<dyn Fn(Event) + Send + Sync>);
 
-impl Shared {
+impl Observer {
     pub(crate) fn publish(&self, node: &Node, kind: EventKind) {
-        (self.observer)(Event { actor: node.name.clone(), kind });
+        (self.0)(Event { actor: node.name.clone(), kind });
     }
 }
 
@@ -43,39 +42,42 @@ impl Shared {
 pub struct Tree {
     root: Child,
     cell: ActorCell,
+    observer: Observer,
 }
 
 impl Tree {
     /// Starts the root without waiting for any child.
     ///
-    /// `observer` runs inside the supervisors, so it must not block.
+    /// `policy` is for each child that has none of its own. `observer` runs inside the supervisors, so it must not block.
     pub async fn start(
         root: &Supervisor,
         policy: RestartPolicy,
         observer: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<Self, Fault> {
-        let shared = Shared { policy, observer: Arc::new(observer) };
-        let supervision = Supervision { supervisor: root.clone(), shared };
+        let observer = Observer(Arc::new(observer));
+        let heartbeat = Heartbeat::new(policy.heartbeat_timeout, false);
+        let supervision =
+            Supervision { supervisor: root.clone(), policy, observer: observer.clone(), heartbeat };
         let (actor, _) = Supervision::spawn(None, supervision, ()).await.map_err(Fault::error)?;
-        root.node.enter(State::Running);
-        Ok(Self { root: root.clone().into(), cell: actor.get_cell() })
+        root.node.set_state(State::Running);
+        Ok(Self { root: root.clone().into(), cell: actor.get_cell(), observer })
     }
 
     /// Resolves, with the reason, if the root gives up because of a [critical](Child::critical) child.
-    pub async fn collapse(&self) -> String {
+    pub async fn failure(&self) -> String {
         let _ = self.cell.wait(None).await;
         self.root.node.snapshot(None).last_error.unwrap_or_else(|| format!("{} stopped", self.root.name()))
     }
 
     /// Stops the children from last to first, and kills whatever is left after `deadline`.
     pub async fn shut_down(self, deadline: Duration) {
-        self.root.clone().stop_deadline(deadline).stop().await;
+        self.root.clone().stop_deadline(deadline).stop(&self.observer).await;
     }
 }
 
 impl Drop for Tree {
     fn drop(&mut self) {
         self.cell.kill();
-        self.root.enter(State::Stopped);
+        self.root.set_state(State::Stopped);
     }
 }

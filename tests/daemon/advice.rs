@@ -51,7 +51,7 @@ async fn check_finds_triggers_that_cannot_work() {
     assert!(!checked.1.contains("fine"), "{checked:?}");
 
     let daemon = daemon.start().await;
-    assert_says(&daemon.cli(&["status"]).await, &["`caesar check` finds"]);
+    assert_says(&daemon.cli(&["status"]).await, &["degraded: a file was rejected; `caesar check` says why"]);
     assert_says(&daemon.cli(&["triggers", "fire", "broken"]).await, &["triggers.yaml, line"]);
 }
 

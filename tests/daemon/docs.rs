@@ -1,6 +1,5 @@
 //! Holds the manual to the code.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use caesar_config::triggers::TriggerFile;
@@ -87,12 +86,23 @@ async fn the_agents_example_loads() {
 }
 
 #[tokio::test]
-async fn the_api_description_has_exactly_the_routes_that_are_served() {
-    let description = Daemon::new().await.start().await.get("/openapi.json").await.json;
-    assert_eq!(description["info"]["version"], env!("CARGO_PKG_VERSION"));
-    let routes = include_str!("../../src/http/mod.rs").split(".route(").skip(1);
-    let served: BTreeSet<_> = routes.map(|route| route.split('"').nth(1).unwrap().replace('*', "")).collect();
-    assert_eq!(served, description["paths"].as_object().unwrap().keys().cloned().collect());
+async fn the_api_description_has_the_documented_routes_and_defines_every_schema() {
+    let reply = Daemon::new().await.start().await.get("/openapi.json").await;
+    assert_eq!(reply.json["info"]["version"], env!("CARGO_PKG_VERSION"));
+    let paths = reply.json["paths"].as_object().unwrap();
+    let manual: String = ["api", "clients", "goals", "plugins"]
+        .map(|page| std::fs::read_to_string(format!("docs/{page}.md")).unwrap())
+        .concat();
+    let without_parameters =
+        |path: &str| path.split('{').next().unwrap().trim_start_matches("/plugin").to_owned();
+    let undocumented: Vec<_> =
+        paths.keys().filter(|path| !manual.contains(&without_parameters(path))).collect();
+    assert!(paths.len() > 30 && undocumented.is_empty(), "{undocumented:?}");
+    assert_eq!(paths["/v1/facts/{key}"]["delete"]["parameters"][0]["name"], "key");
+    for reference in reply.text.split("#/components/schemas/").skip(1) {
+        let name = reference.split('"').next().unwrap();
+        assert!(reply.json["components"]["schemas"][name].is_object(), "{name}");
+    }
 }
 
 #[test]

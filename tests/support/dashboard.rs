@@ -37,10 +37,9 @@ impl Daemon {
         let response = login.send().await.unwrap();
         let cookie = response.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned();
         let mut visitor = Visitor { cookie, ..Visitor::default() };
-        visitor.csrf =
-            self.visit(&visitor, "").await.text.split("&quot;x-csrf-token&quot;:&quot;").nth(1).unwrap()
-                [..43]
-                .into();
+        let page = self.visit(&visitor, "").await.text;
+        let (_, after_name) = page.split_once("&quot;x-csrf-token&quot;:&quot;").unwrap();
+        visitor.csrf = after_name.split_once("&quot;").unwrap().0.into();
         visitor
     }
 

@@ -49,7 +49,8 @@ pub(crate) async fn serve(routes: axum::Router) -> String {
 
 /// A port below the range that the kernel hands out, so that no connection takes it meanwhile.
 pub(crate) fn free_port() -> u16 {
-    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+    use std::sync::atomic::AtomicU32;
+    use std::sync::atomic::Ordering::Relaxed;
     static NEXT: AtomicU32 = AtomicU32::new(0);
     let candidate = || 10_000 + ((std::process::id() * 211 + NEXT.fetch_add(1, Relaxed)) % 20_000) as u16;
     std::iter::repeat_with(candidate)

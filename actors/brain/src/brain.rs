@@ -1,69 +1,73 @@
-//! The handle through which chats are held and runs are run.
+//! The handle through which chats and runs are started.
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use caesar_config::Settings;
 use caesar_config::agents::Agents;
 use caesar_gate::Gate;
+use caesar_home::HomeView;
+use caesar_legion::plugin::PluginHooks;
 use caesar_llm::Gateway;
 use caesar_memory::Memory;
 use caesar_store::Store;
-use caesar_supervisors::{Address, Child, Pool, Supervisor};
+use caesar_supervisors::{Pool, Supervisor};
 use parking_lot::RwLock;
-use tokio::sync::Semaphore;
 
+use crate::GoalRunner;
+use crate::admission::Admission;
 use crate::chat::DURATION;
-use crate::runner::{MAX_RUNS, Runner};
-use crate::{Advisers, Pursuer, Surroundings};
+use crate::runner::{self, MAX_RUNS};
 
 #[derive(Clone)]
 pub struct Brain {
+    pub(crate) settings: Arc<Settings>,
     pub(crate) llm: Gateway,
     pub(crate) gate: Gate,
     pub(crate) store: Store,
     pub(crate) memory: Memory,
-    pub(crate) surroundings: Arc<dyn Surroundings>,
-    pub(crate) advisers: Arc<dyn Advisers>,
+    pub(crate) home: HomeView,
+    pub(crate) hooks: PluginHooks,
     pub(crate) agents: Arc<RwLock<Arc<Agents>>>,
-    pub(crate) pursuer: Arc<OnceLock<Box<dyn Pursuer>>>,
+    pub(crate) goal_runner: Arc<OnceLock<Box<dyn GoalRunner>>>,
     pub(crate) sessions: Pool,
-    /// Chats and runs are capped apart, so that neither can crowd out the other.
-    pub(crate) chat_seats: Arc<Semaphore>,
+    /// Chats are limited here and runs in the runner, so that neither can crowd out the other.
+    pub(crate) admission: Admission,
 }
 
 impl Brain {
     pub fn new(
+        settings: Arc<Settings>,
         llm: Gateway,
         gate: Gate,
         store: Store,
         memory: Memory,
-        surroundings: impl Surroundings,
-        advisers: impl Advisers,
-        max_chats: u32,
+        home: HomeView,
+        hooks: PluginHooks,
     ) -> Self {
         LazyLock::force(&DURATION);
-        // A session that was killed keeps its place for a moment, hence the slack.
-        let sessions = Pool::new("brain.session", 2 * (max_chats + MAX_RUNS));
-        let chat_seats = Arc::new(Semaphore::new(max_chats as usize));
+        let max_chats = settings.server.max_chats;
         Self {
+            settings,
             llm,
             gate,
             store,
             memory,
-            surroundings: Arc::new(surroundings),
-            advisers: Arc::new(advisers),
+            home,
+            hooks,
             agents: Arc::default(),
-            pursuer: Arc::default(),
-            sessions,
-            chat_seats,
+            goal_runner: Arc::default(),
+            // A session that was killed keeps its place for a moment, hence the slack.
+            sessions: Pool::new("brain.session", 2 * (max_chats + MAX_RUNS)),
+            admission: Admission::new(max_chats),
         }
     }
 
-    pub fn leave_goals_to(&self, pursuer: impl Pursuer) {
-        let _ = self.pursuer.set(Box::new(pursuer));
+    /// Goals are built on the brain, so they are connected afterwards. Only the first call counts.
+    pub fn set_goal_runner(&self, goal_runner: impl GoalRunner) {
+        let _ = self.goal_runner.set(Box::new(goal_runner));
     }
 
     pub fn supervisor(&self) -> Supervisor {
-        let runner = Child::actor::<Runner>(&Address::new("brain.runner", 1), self.clone());
-        Supervisor::new("brain").with(self.sessions.clone()).with(runner)
+        Supervisor::new("brain").with(self.sessions.clone()).with(runner::child(self))
     }
 }

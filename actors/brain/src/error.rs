@@ -11,6 +11,8 @@ pub enum BrainError {
     Invalid(&'static str),
     #[error("too many chats are in progress; try again shortly, or raise CAESAR_SERVER__MAX_CHATS")]
     Busy,
+    #[error("this caller's chats in progress are too large; wait for their answers")]
+    TooMuchInProgress,
     #[error(
         "too many turns are waiting in this conversation; wait for their answers, or use another session_id"
     )]

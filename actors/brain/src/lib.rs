@@ -1,7 +1,8 @@
 //! Sessions: the loop between a model and the gate, and the prompt that it starts from.
 //!
-//! It knows the house only through [`Surroundings`] and the gate.
+//! It reads the house through [`HomeView`](caesar_home::HomeView), and acts only through the gate.
 
+mod admission;
 mod agents;
 mod attempt;
 mod brain;
@@ -18,15 +19,15 @@ mod runner;
 mod schedule;
 mod session;
 mod setup;
+mod shorten;
 mod turn;
 
-pub use agents::Advisers;
-pub use attempt::{Attempt, Attempted, Observation, Pursuer};
+pub use admission::ChatTicket;
+pub use agents::{AgentsError, load_agents};
+pub use attempt::{Attempt, Attempted, GoalRunner, Observation, ObservedCall};
 pub use brain::Brain;
 pub use chat::{Answer, Chat};
 pub use error::BrainError;
 pub use progress::Progress;
-pub use prompt::{PROMPT_OVERRIDE, Surroundings};
-pub use schedule::ONE_TIME_PREFIX;
-pub use session::Step;
+pub use prompt::PROMPT_OVERRIDE;
 pub use setup::prompt_of;

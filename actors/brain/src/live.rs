@@ -8,16 +8,16 @@ use caesar_gate::{Done, GateError, Origin};
 use caesar_llm::{Completion, LlmError, Message, Request};
 use serde_json::Value;
 
-use crate::session::World;
+use crate::session::Backend;
 use crate::setup::Setup;
 use crate::{Brain, BrainError};
 
-pub(crate) struct Live<'a> {
+pub(crate) struct LiveBackend<'a> {
     pub(crate) brain: &'a Brain,
     pub(crate) origin: Arc<Origin>,
 }
 
-impl Live<'_> {
+impl LiveBackend<'_> {
     /// An agent's own model wins over `model`.
     pub(crate) async fn setup(
         &self,
@@ -33,14 +33,14 @@ impl Live<'_> {
             task,
             model: agent.and_then(|agent| agent.model.clone()).or(model),
             system: brain.prompt(origin, persona?, given).await,
-            tools: brain.gate.offered(origin),
+            tools: brain.gate.offered(&origin.scope),
             max_iterations: brain.llm.settings().max_iterations,
             window: brain.llm.settings().window(task),
         })
     }
 }
 
-impl World for Live<'_> {
+impl Backend for LiveBackend<'_> {
     async fn complete(&self, request: Request<'_>) -> Result<Completion, LlmError> {
         self.brain.llm.complete(request).await
     }

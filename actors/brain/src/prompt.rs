@@ -1,14 +1,7 @@
 //! The system prompt: safety rules, the operator's words, the house, what is remembered, and last of all the time.
 
-use std::sync::Arc;
-
-use async_trait::async_trait;
-use caesar_config::Policy;
-use caesar_gate::{Origin, ToolError};
+use caesar_gate::Origin;
 use caesar_llm::{Message, Role, SystemPrompt};
-use caesar_reflex::Plan;
-use chrono::{DateTime, FixedOffset, Utc};
-use serde_json::Value;
 
 use crate::Brain;
 
@@ -27,24 +20,6 @@ const UNATTENDED: &str = "\
 Nobody is present: this run was started by a trigger, and nobody will read your reply or answer a question. \
 Prefer to summarise and notify. Act on the house only as far as the instruction itself says.";
 
-/// What the brain is told of the house.
-#[async_trait]
-pub trait Surroundings: Send + Sync + 'static {
-    /// Must not change from turn to turn unless the house does, or prompt caches are wasted.
-    async fn outline(&self, policy: &Arc<Policy>) -> Arc<str>;
-    /// What a plain sentence asks for, if there is no doubt of it.
-    async fn understand(&self, text: &str, policy: &Arc<Policy>) -> Option<Plan>;
-
-    /// An entity's state, or one of its attributes.
-    async fn read(&self, entity_id: &str, attribute: Option<&str>) -> Result<Value, ToolError>;
-
-    fn now(&self) -> DateTime<FixedOffset>;
-    /// Reads a time that may be local to the house.
-    fn parse_time(&self, text: &str) -> Result<DateTime<Utc>, ToolError>;
-    /// Something that is amiss right now, which the model should know.
-    fn trouble(&self) -> Option<&'static str>;
-}
-
 impl Brain {
     /// A client's own system messages are kept, but they come after the rules and are marked as its own.
     pub(crate) async fn prompt(
@@ -57,7 +32,7 @@ impl Brain {
             Some(persona) => persona,
             None => self.operators_prompt().await,
         };
-        let outline = self.surroundings.outline(&self.gate.policy()).await;
+        let outline = self.home.outline(&self.gate.policy()).await;
 
         let (facts, episodes) =
             self.memory.briefing(messages.last().map_or("", |last| &last.content), &origin.audience()).await;
@@ -65,10 +40,14 @@ impl Brain {
         let from_client = messages.iter().filter(|message| message.role == Role::System);
         let mut volatile: Vec<_> =
             from_client.map(|message| format!("The client adds: {}", message.content)).collect();
-        volatile.extend(origin.is_unattended().then(|| UNATTENDED.to_owned()));
-        volatile.extend(Some(episodes).filter(|episodes| !episodes.is_empty()));
-        volatile.extend(self.surroundings.trouble().map(Into::into));
-        volatile.push(self.surroundings.now().format("It is %A %Y-%m-%d %H:%M (UTC%:z).").to_string());
+        if origin.scope.is_unattended() {
+            volatile.push(UNATTENDED.to_owned());
+        }
+        if !episodes.is_empty() {
+            volatile.push(episodes);
+        }
+        volatile.extend(self.home.outage_note().map(Into::into));
+        volatile.push(self.home.now().format("It is %A %Y-%m-%d %H:%M (UTC%:z).").to_string());
         let stable: Vec<_> =
             [PREAMBLE, &operator, &outline, &facts].into_iter().filter(|part| !part.is_empty()).collect();
         SystemPrompt { stable: stable.join("\n\n"), volatile: volatile.join("\n\n") }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use caesar_config::settings::Task;
-use caesar_gate::{Effect, Limits, Origin, ToolSpec};
+use caesar_gate::{Effect, Origin, ToolSpec};
 use caesar_llm::{SystemPrompt, ToolDefinition};
 use caesar_store::{Reader, Store, StoreError};
+use caesar_types::event::StoredSetup;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub(crate) struct Setup {
     pub(crate) task: Task,
@@ -19,23 +20,8 @@ pub(crate) struct Setup {
     pub(crate) window: u32,
 }
 
-/// The `setup` field of a decision's final row.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Kept {
-    /// A hash, as is `tools`.
-    prompt: String,
-    tools: String,
-    /// The part of the prompt that changes with each turn.
-    addendum: String,
-    pub(crate) max_iterations: u32,
-    /// What a call that was never made would have been judged on.
-    pub(crate) trigger: Option<String>,
-    pub(crate) limits: Limits,
-    pub(crate) audience: String,
-}
-
-#[derive(Serialize, Deserialize)]
-struct KeptTool<Text, Schema> {
+struct StoredTool<Text, Schema> {
     name: Text,
     description: Text,
     input_schema: Schema,
@@ -59,7 +45,7 @@ impl Setup {
     }
 
     pub(crate) fn tools_json(&self) -> String {
-        let tools = self.tools.iter().map(|spec| KeptTool {
+        let tools = self.tools.iter().map(|spec| StoredTool {
             name: &spec.name,
             description: &spec.description,
             input_schema: spec.input.json(),
@@ -68,40 +54,45 @@ impl Setup {
         serde_json::to_string(&tools.collect::<Vec<_>>()).unwrap_or_default()
     }
 
-    pub(crate) fn keep(&self, store: &Store, origin: &Origin) -> Value {
-        json!(Kept {
+    /// Stores its long texts, and gives the `setup` field of the decision's final row.
+    pub(crate) fn store(&self, store: &Store, origin: &Origin) -> StoredSetup {
+        StoredSetup {
             prompt: store.keep_prompt(&self.system.stable),
             tools: store.keep_prompt(&self.tools_json()),
             addendum: self.system.volatile.clone(),
             max_iterations: self.max_iterations,
-            trigger: origin.trigger.clone(),
-            limits: origin.limits.clone(),
-            audience: origin.audience().0,
-        })
+            initiator: origin.scope.initiator.clone(),
+            limits: origin.scope.limits.clone(),
+            audience: origin.audience(),
+        }
     }
 }
 
-impl Kept {
-    pub(crate) async fn system(&self, reader: &Reader) -> Result<Option<SystemPrompt>, StoreError> {
-        Ok(reader
-            .prompt(&self.prompt)
-            .await?
-            .map(|stable| SystemPrompt { stable, volatile: self.addendum.clone() }))
-    }
-
-    pub(crate) async fn tools(&self, reader: &Reader) -> Result<Option<Vec<Arc<ToolSpec>>>, StoreError> {
-        let spec = |tool: KeptTool<String, Value>| {
-            let effect = if tool.reads { Effect::Reads } else { Effect::Acts };
-            Arc::new(ToolSpec::new(&tool.name, effect, &tool.description, tool.input_schema))
-        };
-        let tools =
-            reader.prompt(&self.tools).await?.and_then(|json| serde_json::from_str::<Vec<_>>(&json).ok());
-        Ok(tools.map(|tools| tools.into_iter().map(spec).collect()))
-    }
+/// `None` if retention has removed it.
+pub(crate) async fn stored_prompt(
+    reader: &Reader,
+    setup: &StoredSetup,
+) -> Result<Option<SystemPrompt>, StoreError> {
+    Ok(reader
+        .prompt(&setup.prompt)
+        .await?
+        .map(|stable| SystemPrompt { stable, volatile: setup.addendum.clone() }))
 }
 
-/// The whole system prompt of a decision, given the payload of its final row.
-pub async fn prompt_of(reader: &Reader, payload: &Value) -> Result<Option<String>, StoreError> {
-    let Ok(kept) = Kept::deserialize(&payload["setup"]) else { return Ok(None) };
-    Ok(kept.system(reader).await?.map(|system| system.whole()))
+pub(crate) async fn stored_tools(
+    reader: &Reader,
+    setup: &StoredSetup,
+) -> Result<Option<Vec<Arc<ToolSpec>>>, StoreError> {
+    let spec = |tool: StoredTool<String, Value>| {
+        let effect = if tool.reads { Effect::Reads } else { Effect::Acts };
+        Arc::new(ToolSpec::new(&tool.name, effect, &tool.description, tool.input_schema))
+    };
+    let tools =
+        reader.prompt(&setup.tools).await?.and_then(|json| serde_json::from_str::<Vec<_>>(&json).ok());
+    Ok(tools.map(|tools| tools.into_iter().map(spec).collect()))
+}
+
+/// The whole system prompt of a decision.
+pub async fn prompt_of(reader: &Reader, setup: &StoredSetup) -> Result<Option<String>, StoreError> {
+    Ok(stored_prompt(reader, setup).await?.map(|system| system.whole()))
 }

@@ -10,46 +10,60 @@ use caesar_llm::{Message, Role};
 use caesar_memory::{Conversation, SaveTurn};
 use caesar_reflex::Plan;
 use caesar_store::{Entry, TokenUse, timestamp};
+use caesar_types::Event;
+use caesar_types::event::{ChatEnded, StoredSetup, Transcript};
 use chrono::Utc;
-use serde_json::{Value, json};
 
-use crate::agents::assigned;
-use crate::live::Live;
+use crate::agents::with_agent;
+use crate::live::LiveBackend;
 use crate::progress::Feed;
-use crate::reflex::{REFLEX, is_within_limits};
+use crate::reflex::is_within_limits;
 use crate::session::Session;
-use crate::{Answer, Brain, BrainError, Chat};
+use crate::{Answer, Brain, BrainError, Chat, ChatTicket};
 
-/// "Remember that" is about the message before.
-const RECENT_WORDS: usize = 2;
+/// Tools see this many of the person's messages, because "remember that" is about the one before.
+const RECENT_MESSAGES: usize = 2;
 
 pub(crate) struct Turn<'a> {
-    live: Live<'a>,
+    live: LiveBackend<'a>,
     feed: Option<Feed>,
     session: Session,
     conversation: Option<Conversation>,
     is_reflex: bool,
-    /// Taken when it is closed.
-    payload: Value,
+    chat: Arc<Chat>,
+    ticket: ChatTicket,
+    started_at: String,
+    setup: Option<StoredSetup>,
+    is_recorded: bool,
 }
 
 impl<'a> Turn<'a> {
-    pub(crate) fn new(brain: &'a Brain, origin: Origin, chat: &Chat, feed: Option<Feed>) -> Self {
-        let payload = json!({
-            "decision_id": origin.decision_id,
-            "session_id": chat.session_id,
-            "caller": origin.caller.name,
-            "source": origin.caller.source,
-            "started_at": timestamp(Utc::now()),
-            "messages": chat.messages,
-        });
-        let live = Live { brain, origin: Arc::new(origin) };
-        Self { live, feed, session: Session::default(), conversation: None, is_reflex: false, payload }
+    pub(crate) fn new(
+        brain: &'a Brain,
+        origin: Origin,
+        ticket: ChatTicket,
+        chat: Chat,
+        feed: Option<Feed>,
+    ) -> Self {
+        Self {
+            live: LiveBackend { brain, origin: Arc::new(origin) },
+            feed,
+            session: Session::default(),
+            conversation: None,
+            is_reflex: false,
+            chat: Arc::new(chat),
+            ticket,
+            started_at: timestamp(Utc::now()),
+            setup: None,
+            is_recorded: false,
+        }
     }
 
-    pub(crate) async fn take(mut self, chat: Chat, candidates: &[Arc<Agent>]) -> Result<Answer, BrainError> {
-        let reply = self.reply(chat, candidates).await;
-        self.feed.iter().zip(&reply).for_each(|(feed, reply)| feed.complete(reply));
+    pub(crate) async fn take(mut self, candidates: &[Arc<Agent>]) -> Result<Answer, BrainError> {
+        let reply = self.reply(candidates).await;
+        if let (Some(feed), Ok(reply)) = (&self.feed, &reply) {
+            feed.complete(reply);
+        }
         let record = self.close(reply.as_deref().map_err(ToString::to_string));
         let audit_log_id = self.live.brain.store.record(record).await.ok().map(|(id, ())| id);
         Ok(Answer {
@@ -62,15 +76,17 @@ impl<'a> Turn<'a> {
         })
     }
 
-    async fn reply(&mut self, chat: Chat, candidates: &[Arc<Agent>]) -> Result<String, BrainError> {
-        let brain = self.live.brain;
+    async fn reply(&mut self, candidates: &[Arc<Agent>]) -> Result<String, BrainError> {
+        let (brain, chat) = (self.live.brain, self.chat.clone());
         // Should it end before an agent is chosen, it may have been meant for a protected one.
         let guarded = candidates.iter().find(|agent| agent.protected);
         let origin = Arc::make_mut(&mut self.live.origin);
         (origin.agent, origin.is_protected) = (guarded.map(|agent| agent.name.clone()), guarded.is_some());
         if let Some(id) = chat.session_id.as_deref().filter(|id| !id.is_empty()) {
             let conversation = brain.memory.conversation(&self.live.origin.caller, id).await?;
-            self.conversation = Some(conversation.ok_or(BrainError::Backlog)?);
+            let conversation = conversation.ok_or(BrainError::Backlog)?;
+            self.ticket.reserve(conversation.bytes())?;
+            self.conversation = Some(conversation);
         }
         let said =
             chat.messages.iter().rfind(|message| message.role == Role::User).map_or("", |last| &last.content);
@@ -84,10 +100,10 @@ impl<'a> Turn<'a> {
         let (agent, routing) = self.live.route(candidates, said, last_agent).await;
         self.begin(agent.as_deref(), &chat.messages);
         self.session.steps.extend(routing);
-        let model = chat.model.filter(|model| !model.is_empty());
+        let model = chat.model.clone().filter(|model| !model.is_empty());
         let setup = self.live.setup(Task::Chat, agent.as_deref(), model, &chat.messages).await?;
-        self.payload["setup"] = setup.keep(&brain.store, &self.live.origin);
-        self.session.run(&self.live, &setup).await
+        self.setup = Some(setup.store(&brain.store, &self.live.origin));
+        Ok(self.session.run(&self.live, &setup).await?.text)
     }
 
     /// The plan, and the first agent whose limits admit it. An only candidate has it anyway, and the gate says no.
@@ -97,15 +113,17 @@ impl<'a> Turn<'a> {
         said: &str,
         candidates: &'c [Arc<Agent>],
     ) -> Option<(Plan, Option<&'c Agent>)> {
-        let Live { brain, origin } = &self.live;
+        let LiveBackend { brain, origin } = &self.live;
         // After "what shall I put on the list?", "turn off the lights" is no order.
         let is_an_answer = match given.iter().rfind(|message| message.role == Role::Assistant) {
             Some(before) => before.is_a_question(),
             None => self.conversation.as_ref().is_some_and(Conversation::awaits_an_answer),
         };
-        (!is_an_answer).then_some(())?;
-        let plan = brain.surroundings.understand(said, &brain.gate.policy()).await?;
-        let under = |agent| assigned(Origin::clone(origin), agent);
+        if is_an_answer {
+            return None;
+        }
+        let plan = brain.home.understand(said, &brain.gate.policy()).await?;
+        let under = |agent| with_agent(Origin::clone(origin), agent);
         let agent = match candidates {
             [] | [_] => candidates.first(),
             _ => Some(candidates.iter().find(|agent| is_within_limits(&plan, &under(Some(agent))))?),
@@ -115,45 +133,58 @@ impl<'a> Turn<'a> {
     }
 
     fn begin(&mut self, agent: Option<&Agent>, given: &[Message]) {
-        self.live.origin = Arc::new(assigned(Origin::clone(&self.live.origin), agent));
+        self.live.origin = Arc::new(with_agent(Origin::clone(&self.live.origin), agent));
         let audience = self.live.origin.audience();
         let history = self.conversation.as_ref().map(|so_far| so_far.history(&audience)).unwrap_or_default();
         let spoken = history
             .iter()
             .chain(given)
             .filter(|message| message.role == Role::User && !message.content.is_empty());
-        Arc::make_mut(&mut self.live.origin).said =
-            spoken.rev().take(RECENT_WORDS).map(|message| message.content.clone()).collect();
+        Arc::make_mut(&mut self.live.origin).recent_messages =
+            spoken.rev().take(RECENT_MESSAGES).map(|message| message.content.clone()).collect();
         self.session = Session::new(history, given, self.feed.clone());
     }
 
     fn model(&self) -> &str {
-        if self.is_reflex { REFLEX } else { self.session.model() }
+        if self.is_reflex { Transcript::REFLEX } else { self.session.model() }
     }
 
     fn close(&mut self, reply: Result<&str, String>) -> (SaveTurn, Vec<TokenUse>) {
-        let mut payload = self.payload.take();
-        let spent = self.session.account(&mut payload);
-        payload["model"] = self.model().into();
-        payload["agent"] = json!(self.live.origin.agent);
-        // The next turn must know of an action, even one from a turn that then failed.
-        let kept_in = self.conversation.as_ref().filter(|_| reply.is_ok() || self.session.has_acted);
-        let messages = self.session.turn(reply.as_deref().unwrap_or("[This turn was cut short here.]"));
-        let (event_type, field, text) = match reply {
-            Ok(reply) => ("chat.completed", "reply", reply.to_owned()),
-            Err(error) => ("chat.failed", "error", error),
+        self.is_recorded = true;
+        let origin = &self.live.origin;
+        let transcript = self.session.transcript(origin, self.chat.messages.clone(), self.setup.take());
+        let mut row = ChatEnded {
+            by: origin.attribution(),
+            session_id: self.chat.session_id.clone(),
+            started_at: Some(self.started_at.clone()),
+            transcript: Transcript { model: self.model().to_owned(), ..transcript },
+            reply: None,
+            error: None,
         };
-        payload[field] = text.into();
-        (SaveTurn::new(Entry::new(event_type, payload), &self.live.origin, kept_in, &messages), spent)
+        // The next turn must know of an action, even one from a turn that then failed.
+        let conversation =
+            if reply.is_ok() || self.session.has_acted { self.conversation.as_ref() } else { None };
+        let messages = self.session.turn(reply.as_deref().unwrap_or("[This turn was cut short here.]"));
+        let event = match reply {
+            Ok(reply) => {
+                row.reply = Some(reply.to_owned());
+                Event::ChatCompleted(row)
+            }
+            Err(error) => {
+                row.error = Some(error);
+                Event::ChatFailed(row)
+            }
+        };
+        (SaveTurn::new(Entry::new(event), origin, conversation, &messages), self.session.token_use())
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        if self.payload.is_object() {
+        if !self.is_recorded {
             let why = "the session was cut short: its client left, it crashed, or CAESAR stopped";
             let record = self.close(Err(why.to_owned()));
-            self.live.brain.store.note(record);
+            self.live.brain.store.record_later(record);
         }
     }
 }

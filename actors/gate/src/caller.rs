@@ -1,59 +1,106 @@
-//! Who is asking, and who may later recall it.
+//! Who is asking. There is no default, and nothing outside this file can make the owner.
 
 use std::collections::BTreeMap;
 
-use caesar_config::settings::OWNER;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use caesar_config::settings::Server;
+use caesar_types::OWNER;
 
-/// Whose token a request came with. By default, the owner's.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Caller {
-    pub name: String,
-    pub role: String,
-    /// The way in, such as `chat` or `trigger`.
-    pub source: String,
-    /// Names in lower case, and no credentials.
+    identity: Identity,
+    /// Of the HTTP request: names in lower case, and no credentials.
     pub headers: BTreeMap<String, String>,
 }
 
-impl Default for Caller {
-    fn default() -> Self {
-        Self::owner("api")
-    }
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Identity {
+    Owner,
+    Named { name: String, role: String },
+    Nobody,
 }
 
+/// The token is not the owner's, nor a named caller's.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("send CAESAR_SERVER__TOKEN as `Authorization: Bearer <token>`")]
+pub struct Unauthorized;
+
 impl Caller {
-    pub fn owner(source: &str) -> Self {
-        Self { name: OWNER.into(), role: OWNER.into(), source: source.into(), headers: BTreeMap::new() }
+    /// For what the owner has set up and no token is behind: triggers, plugins and CAESAR's own notices.
+    /// It shares the household's memory.
+    pub const NOBODY: Self = Self::new(Identity::Nobody);
+
+    const fn new(identity: Identity) -> Self {
+        Self { identity, headers: BTreeMap::new() }
+    }
+
+    /// Checks a bearer token. If no token is set, CAESAR listens only on loopback, and anyone is the owner.
+    pub fn authenticate(server: &Server, token: Option<&[u8]>) -> Result<Self, Unauthorized> {
+        let is_offered = |secret: &caesar_config::Secret| token.is_some_and(|token| secret.matches(token));
+        if let Some(named) = server.callers.iter().find(|named| is_offered(&named.token)) {
+            Ok(Self::new(Identity::Named { name: named.name.clone(), role: named.role.clone() }))
+        } else if server.token.as_ref().is_none_or(is_offered) {
+            Ok(Self::new(Identity::Owner))
+        } else {
+            Err(Unauthorized)
+        }
+    }
+
+    /// Offers the owner's token from the settings, as a command in CAESAR's own folder does over HTTP.
+    pub fn authenticate_locally(server: &Server) -> Result<Self, Unauthorized> {
+        Self::authenticate(server, server.token.as_ref().map(|token| token.expose().as_bytes()))
+    }
+
+    /// The caller of a stored run, with the role that it has now. `None` if it no longer has a token.
+    pub fn of_stored_run(server: &Server, name: Option<&str>) -> Option<Self> {
+        match name {
+            None => Some(Self::NOBODY),
+            Some(name) => {
+                let named = server.callers.iter().find(|named| named.name == name);
+                let role = if name == OWNER { OWNER } else { &named?.role };
+                Some(Self::from_stored(name, role))
+            }
+        }
+    }
+
+    /// For a request whose token was checked before it was stored.
+    pub(crate) fn from_stored(name: &str, role: &str) -> Self {
+        if name == OWNER {
+            Self::new(Identity::Owner)
+        } else {
+            Self::new(Identity::Named { name: name.to_owned(), role: role.to_owned() })
+        }
     }
 
     pub fn is_owner(&self) -> bool {
-        self.name == OWNER
+        self.identity == Identity::Owner
     }
 
-    /// The `ctx` that a plugin is given.
-    pub fn context(&self, agent: Option<&str>) -> Value {
-        json!({"headers": self.headers, "caller": self.name, "role": self.role, "agent": agent, "source": self.source})
-    }
-}
-
-/// Who may recall a decision: its caller and, if its agent is protected, only through that agent.
-/// It is stored as `caller/agent`, and is empty for the owner with an open agent.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Audience(pub String);
-
-impl Audience {
-    pub fn is_household(&self) -> bool {
-        self.0.is_empty()
+    /// `owner` or a named caller's name, as the audit log has it.
+    pub fn name(&self) -> Option<&str> {
+        match &self.identity {
+            Identity::Owner => Some(OWNER),
+            Identity::Named { name, .. } => Some(name),
+            Identity::Nobody => None,
+        }
     }
 
-    /// The same caller, with an open agent.
-    pub fn caller(&self) -> &str {
-        self.0.split('/').next().unwrap_or_default()
+    /// The name of a caller with a token of its own.
+    pub fn named(&self) -> Option<&str> {
+        match &self.identity {
+            Identity::Named { name, .. } => Some(name),
+            Identity::Owner | Identity::Nobody => None,
+        }
     }
 
-    pub fn may_recall(&self, other: &str) -> bool {
-        other == self.0 || other == self.caller()
+    /// The name that prompts, plugins and approvals show. What the owner set up acts in the owner's name.
+    pub fn acts_as(&self) -> &str {
+        self.named().unwrap_or(OWNER)
+    }
+
+    pub fn role(&self) -> &str {
+        match &self.identity {
+            Identity::Named { role, .. } => role,
+            Identity::Owner | Identity::Nobody => OWNER,
+        }
     }
 }

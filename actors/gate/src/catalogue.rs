@@ -5,12 +5,13 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
+use caesar_types::CALL_SERVICE;
 use parking_lot::RwLock;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::{CALL_SERVICE, Effect, Failure, Tool, ToolError, ToolSpec};
+use crate::{Effect, Failure, Tool, ToolError, ToolSpec};
 
 const LOADING_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -20,7 +21,7 @@ pub struct NameTaken(pub String);
 
 /// Who answers a tool's calls, by worker id.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Owner {
+pub enum Provider {
     Core,
     Local(String),
     Remote(String),
@@ -28,7 +29,7 @@ pub enum Owner {
 
 pub struct Registered {
     pub spec: Arc<ToolSpec>,
-    pub owner: Owner,
+    pub provider: Provider,
     pub(crate) tool: Arc<dyn Tool>,
     is_described: bool,
 }
@@ -41,20 +42,20 @@ pub struct Catalogue {
 
 impl Catalogue {
     pub fn register(&self, spec: ToolSpec, tool: impl Tool) -> Result<(), NameTaken> {
-        self.claim(Owner::Core, Arc::new(spec), tool)
+        self.claim(Provider::Core, Arc::new(spec), tool)
     }
 
-    /// Adds a tool, or updates one that this owner already has.
-    pub fn claim(&self, owner: Owner, spec: Arc<ToolSpec>, tool: impl Tool) -> Result<(), NameTaken> {
+    /// Adds a tool, or updates one that this provider already has.
+    pub fn claim(&self, provider: Provider, spec: Arc<ToolSpec>, tool: impl Tool) -> Result<(), NameTaken> {
         match self.tools.write().entry(spec.name.clone()) {
-            Entry::Occupied(taken) if taken.get().owner != owner || owner == Owner::Core => {
+            Entry::Occupied(taken) if taken.get().provider != provider || provider == Provider::Core => {
                 Err(NameTaken(spec.name.clone()))
             }
             _ if spec.name == CALL_SERVICE => Err(NameTaken(spec.name.clone())),
             entry => {
                 entry.insert_entry(Arc::new(Registered {
                     spec,
-                    owner,
+                    provider,
                     tool: Arc::new(tool),
                     is_described: true,
                 }));
@@ -64,19 +65,19 @@ impl Catalogue {
     }
 
     /// Adds a tool in place of any other of that name.
-    pub fn put(&self, owner: Owner, spec: Arc<ToolSpec>, tool: impl Tool) {
-        self.insert(Registered { spec, owner, tool: Arc::new(tool), is_described: true });
+    pub fn put(&self, provider: Provider, spec: Arc<ToolSpec>, tool: impl Tool) {
+        self.insert(Registered { spec, provider, tool: Arc::new(tool), is_described: true });
     }
 
     /// Holds a name for a worker that is still starting. Calls wait for it, and no model is told of it.
-    pub fn reserve(&self, owner: Owner, name: &str, tool: impl Tool) {
+    pub fn reserve(&self, provider: Provider, name: &str, tool: impl Tool) {
         let spec = Arc::new(ToolSpec::new(name, Effect::Acts, "", Value::Bool(true)));
-        self.insert(Registered { spec, owner, tool: Arc::new(tool), is_described: false });
+        self.insert(Registered { spec, provider, tool: Arc::new(tool), is_described: false });
     }
 
-    /// Removes an owner's tools, but for those that `keep` names.
-    pub fn release(&self, owner: &Owner, keep: impl Fn(&str) -> bool) {
-        self.tools.write().retain(|name, registered| registered.owner != *owner || keep(name));
+    /// Removes an provider's tools, but for those that `keep` names.
+    pub fn release(&self, provider: &Provider, keep: impl Fn(&str) -> bool) {
+        self.tools.write().retain(|name, registered| registered.provider != *provider || keep(name));
     }
 
     /// While plugins are being looked for, a tool that is missing may be about to appear.

@@ -1,129 +1,190 @@
-//! The last three steps: the intent row, the call, and the result row.
+//! The last three steps of a call: the intent row, the call itself, and the result row.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
+use caesar_config::Policy;
 use caesar_store::{Entry, Intent, Store};
 use caesar_supervisors::Pool;
+use caesar_types::event::{Call, CallEnded, CallOutcomeUnknown, Judged, ServiceFields};
+use caesar_types::{Event, Outcome, Source, to_json};
 use prometheus::{IntCounterVec, register_int_counter_vec};
-use serde_json::{Value, json};
-use tokio::sync::oneshot::{self, error::TryRecvError};
+use serde_json::Value;
+use tokio::sync::oneshot::error::TryRecvError;
+use tokio::sync::oneshot::{self};
 use tracing::Instrument;
 
-use crate::recorded::Grounds;
-use crate::{Done, Effect, Failure, Origin, ToolError, ToolSpec};
+use crate::approval::Settle;
+use crate::{
+    ApprovalError, Done, Effect, Failure, Origin, Output, Permit, Registered, ResolvedCall, ServiceBackend,
+    ToolError, ToolSpec, service,
+};
 
 static CALLS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("caesar_tool_calls_total", "Calls that policy allowed.", &["tool", "outcome"])
         .expect("a unique name")
 });
 
-/// Input as it may stand in a row: without the code of a lock or an alarm, or an approval's secret.
-pub fn without_codes(mut input: Value) -> Value {
-    let is_code = |key: &str| matches!(key, "code" | "pin" | "password" | "usercode" | "authorization");
-    input.as_array_mut().into_iter().flatten().for_each(|item| *item = without_codes(item.take()));
-    for (key, field) in input.as_object_mut().into_iter().flatten() {
-        *field = if is_code(key) { "[REDACTED]".into() } else { without_codes(field.take()) };
-    }
-    input
+/// Exactly what is to be sent, and to whom.
+pub(crate) enum Action {
+    Tool(Arc<Registered>, Value),
+    Service(Arc<dyn ServiceBackend>, ResolvedCall),
 }
 
-/// One allowed call. However it ends, even by being dropped, it leaves one result row, and before
-/// that a `tool.outcome_unknown` if it may have taken effect unseen.
+impl Action {
+    pub(crate) fn input(&self) -> Value {
+        match self {
+            Self::Tool(_, input) => input.clone(),
+            Self::Service(_, call) => to_json(call),
+        }
+    }
+
+    fn spec(&self) -> &ToolSpec {
+        match self {
+            Self::Tool(registered, _) => &registered.spec,
+            Self::Service(..) => &service::SPEC,
+        }
+    }
+
+    /// The only place where a judged call gets its permit.
+    async fn perform(self, origin: Arc<Origin>, policy: Arc<Policy>) -> Result<Output, ToolError> {
+        match self {
+            Self::Tool(registered, input) => {
+                registered.tool.call(Permit::new(input, origin, policy)).await.map(Output::Tool)
+            }
+            Self::Service(backend, call) => {
+                backend.call(Permit::new(call, origin, policy)).await.map(Output::Service)
+            }
+        }
+    }
+}
+
+/// One allowed call.
 pub(crate) struct Dispatch {
+    action: Action,
+    origin: Arc<Origin>,
+    policy: Arc<Policy>,
+    needs_intent: bool,
+    recorder: Recorder,
+}
+
+impl Dispatch {
+    pub(crate) fn new(
+        store: &Store,
+        origin: Arc<Origin>,
+        policy: Arc<Policy>,
+        action: Action,
+        judged: Option<Judged>,
+    ) -> Self {
+        let ToolSpec { name, effect, .. } = action.spec();
+        let call = Call {
+            by: origin.attribution(),
+            tool: name.clone(),
+            input: action.input(),
+            judged: Some(judged),
+        };
+        let recorder = Recorder {
+            store: store.clone(),
+            effect: *effect,
+            row: CallEnded::new(call),
+            intent: None,
+            stage: Stage::NotStarted,
+            began: Instant::now(),
+        };
+        Self { needs_intent: *effect == Effect::Acts, action, origin, policy, recorder }
+    }
+
+    pub(crate) fn with_service_fields(mut self, fields: ServiceFields) -> Self {
+        self.recorder.row.service = Some(fields);
+        self
+    }
+
+    pub(crate) fn without_intent(self) -> Self {
+        Self { needs_intent: false, ..self }
+    }
+
+    /// Runs in an actor of `pool`, so that an action outlives a caller who leaves.
+    pub(crate) async fn run(mut self, pool: &Pool) -> Result<Done, ToolError> {
+        let (_caller, mut has_left) = oneshot::channel::<()>();
+        let work = async move {
+            if self.needs_intent {
+                self.open_intent().await?;
+                if has_left.try_recv() != Err(TryRecvError::Empty) {
+                    return Err(nothing_done("its caller left"));
+                }
+            }
+            self.perform().await
+        };
+        pool.run_to_end(work.in_current_span()).await?
+    }
+
+    /// Settles the approval in the same commit as the intent row, so that a crash cannot leave a call
+    /// approved and unrecorded. Only one of two approvers gets past that commit.
+    pub(crate) async fn run_approved(mut self, approval: Settle) -> Result<Done, ApprovalError> {
+        // Until the approval is settled, there is no call to record.
+        self.recorder.stage = Stage::Recorded;
+        let Recorder { store, row: CallEnded { call, .. }, .. } = &self.recorder;
+        if self.needs_intent {
+            self.recorder.intent =
+                Some(store.open_intent(approval, &call.by, &call.tool, &call.input).await??);
+        } else {
+            store.write(approval).await??;
+        }
+        self.perform().await.map_err(|error| ApprovalError::Call(error.into()))
+    }
+
+    async fn open_intent(&mut self) -> Result<(), ToolError> {
+        let Recorder { store, row: CallEnded { call, .. }, .. } = &self.recorder;
+        let written = store.open_intent(caesar_store::Always, &call.by, &call.tool, &call.input).await;
+        let Ok(intent) =
+            written.map_err(|error| nothing_done(&format!("it could not be recorded: {error}")))?;
+        self.recorder.intent = Some(intent);
+        Ok(())
+    }
+
+    async fn perform(self) -> Result<Done, ToolError> {
+        let Self { action, origin, policy, mut recorder, .. } = self;
+        recorder.stage = Stage::Started;
+        // A chat's own final row follows shortly, and the row of a read can share its commit.
+        let is_in_chat = matches!(origin.source, Source::Chat | Source::OpenAi | Source::Ollama);
+        let result = action.perform(origin, policy).await.map_err(|error| recorder.interpret(error));
+        let rows = recorder.result_rows(result.as_ref());
+        let mut audit_log_id = None;
+        match recorder.intent.take() {
+            // The action has happened, so a row that fails must not make it look as if it had not.
+            Some(intent) => audit_log_id = recorder.store.close_intent(intent, rows).await.ok(),
+            None if is_in_chat => recorder.store.record_with_next_commit(rows),
+            None => recorder.store.record_later(rows),
+        }
+        Ok(Done { result: result?, audit_log_id })
+    }
+}
+
+fn nothing_done(why: &str) -> ToolError {
+    Failure::Offline.because(format!("nothing was done, because {why}"))
+}
+
+/// Writes a call's one result row, even if the call is dropped. Before it comes a
+/// `tool.outcome_unknown` if the call may have taken effect unseen.
+struct Recorder {
     store: Store,
-    spec: Arc<ToolSpec>,
-    /// The result row's type, and what it says whatever the outcome.
-    event_type: &'static str,
-    payload: Value,
+    effect: Effect,
+    row: CallEnded,
     intent: Option<Intent>,
     stage: Stage,
     began: Instant,
 }
 
-#[derive(PartialEq, Eq)]
 enum Stage {
     NotStarted,
     Started,
     Recorded,
 }
 
-impl Dispatch {
-    pub(crate) fn new(
-        store: &Store,
-        origin: &Origin,
-        spec: Arc<ToolSpec>,
-        input: Value,
-        grounds: &Option<Grounds>,
-    ) -> Self {
-        let payload = json!({
-            "decision_id": origin.decision_id,
-            "tool": spec.name,
-            "input": without_codes(input),
-            "judged": grounds,
-        });
-        Self {
-            store: store.clone(),
-            spec,
-            event_type: "tool.called",
-            payload,
-            intent: None,
-            stage: Stage::NotStarted,
-            began: Instant::now(),
-        }
-    }
-
-    /// Records the result under another type, with more fields.
-    pub(crate) fn recorded_as(mut self, event_type: &'static str, fields: Value) -> Self {
-        if let (Some(payload), Value::Object(fields)) = (self.payload.as_object_mut(), without_codes(fields))
-        {
-            payload.extend(fields);
-        }
-        self.event_type = event_type;
-        self
-    }
-
-    pub(crate) async fn run(
-        mut self,
-        pool: &Pool,
-        call: impl Future<Output = Result<Value, ToolError>> + Send + 'static,
-    ) -> Result<Done, ToolError> {
-        // The intent is written by the pool's actor too, so that it is never left without an owner.
-        let (_waiting, caller) = oneshot::channel::<()>();
-        let work = async move {
-            if self.spec.effect == Effect::Acts {
-                self.intend(caller).await?;
-            }
-            self.stage = Stage::Started;
-            let outcome = call.await.map_err(|error| self.interpret(error));
-            let rows = self.result_rows(outcome.as_ref());
-            let audit_log_id = match self.intent.take() {
-                // The action has happened, so a row that fails must not make it look as if it had not.
-                Some(intent) => self.store.settle(intent, rows).await.ok(),
-                None => {
-                    self.store.note(rows);
-                    None
-                }
-            };
-            outcome.map(|result| Done { result, audit_log_id })
-        };
-        pool.run_to_end(work.in_current_span()).await?
-    }
-
-    /// A caller that has left by the time the intent is on disk has called the action off.
-    async fn intend(&mut self, mut caller: oneshot::Receiver<()>) -> Result<(), ToolError> {
-        let refuse = |why: String| Failure::Offline.because(format!("nothing was done, because {why}"));
-        let decision_id = self.payload["decision_id"].as_str().unwrap_or_default();
-        let intent = self.store.intend(decision_id, &self.spec.name, &self.payload["input"]).await;
-        self.intent = Some(intent.map_err(|error| refuse(format!("it could not be recorded: {error}")))?);
-        match caller.try_recv() {
-            Err(TryRecvError::Empty) => Ok(()),
-            _ => Err(refuse("its caller left".into())),
-        }
-    }
-
+impl Recorder {
+    /// A read that got no answer has simply failed. An action may have happened.
     fn interpret(&self, error: ToolError) -> ToolError {
-        match (error.kind, self.spec.effect) {
+        match (error.kind, self.effect) {
             (Failure::Unknown, Effect::Reads) => Failure::Failed.because(error),
             (Failure::Unknown, Effect::Acts) => Failure::Unknown
                 .because(format!("{error}; it may have taken effect, so check before trying again")),
@@ -131,42 +192,50 @@ impl Dispatch {
         }
     }
 
-    fn result_rows(&mut self, outcome: Result<&Value, &ToolError>) -> Vec<Entry> {
+    fn result_rows(&mut self, result: Result<&Output, &ToolError>) -> Vec<Entry> {
         self.stage = Stage::Recorded;
-        let mut payload = self.payload.take();
-        payload["success"] = outcome.is_ok().into();
-        payload["ms"] = json!(self.began.elapsed().as_millis());
-        let label = match outcome {
-            Ok(result) => {
-                payload["result"] = result.clone();
-                "ok"
-            }
-            Err(error) => {
-                payload["error"] = error.message.as_str().into();
-                if error.kind == Failure::Unknown { "unknown" } else { "error" }
-            }
+        let outcome = result.map_or_else(ToolError::outcome, Output::outcome);
+        let row = CallEnded {
+            success: Some(result.is_ok()),
+            outcome: Some(outcome),
+            ms: Some(self.began.elapsed().as_millis() as u64),
+            result: result.ok().map(Output::to_json),
+            error: result.err().map(ToString::to_string),
+            ..self.row.clone()
         };
-        CALLS.with_label_values(&[self.spec.name.as_str(), label]).inc();
-        tracing::debug!(tool = self.spec.name, outcome = label, "called a tool");
-        let doubt = (label == "unknown").then(|| Entry::new("tool.outcome_unknown", payload.clone()));
-        doubt.into_iter().chain([Entry::new(self.event_type, payload)]).collect()
+        let label = match outcome {
+            Outcome::Unknown => "unknown",
+            Outcome::Failed => "error",
+            _ => "ok",
+        };
+        CALLS.with_label_values(&[row.call.tool.as_str(), label]).inc();
+        tracing::debug!(tool = row.call.tool, outcome = label, "called a tool");
+
+        let mut events = Vec::new();
+        if outcome == Outcome::Unknown {
+            events
+                .push(Event::ToolOutcomeUnknown(CallOutcomeUnknown { ended: row.clone(), abandoned: None }));
+        }
+        events.push(if row.service.is_some() { Event::ServiceCalled(row) } else { Event::ToolCalled(row) });
+        events.into_iter().map(Entry::new).collect()
     }
 }
 
-impl Drop for Dispatch {
+impl Drop for Recorder {
     fn drop(&mut self) {
         let error = match self.stage {
             Stage::Recorded => return,
             Stage::Started => self.interpret(Failure::Unknown.because("the call was interrupted")),
             Stage::NotStarted => {
-                self.event_type = "tool.called";
+                // `service.called` is only for what was sent.
+                self.row.service = None;
                 Failure::Offline.because("the call was never made")
             }
         };
         let rows = self.result_rows(Err(&error));
         match self.intent.take() {
-            Some(intent) => self.store.settle_later(intent, rows),
-            None => self.store.note(rows),
+            Some(intent) => self.store.close_intent_later(intent, rows),
+            None => self.store.record_later(rows),
         }
     }
 }

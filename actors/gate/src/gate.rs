@@ -5,56 +5,47 @@ use std::time::Duration;
 
 use caesar_config::Policy;
 use caesar_config::settings::Approvals;
-use caesar_store::{AuditId, Store};
+use caesar_store::Store;
 use caesar_supervisors::{Child, Pool};
+use caesar_types::{CALL_SERVICE, DecisionId, Ruling, Scope, Source};
 use parking_lot::RwLock;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use crate::judge::{self, Ruling};
+use crate::dispatch::{Action, Dispatch};
 use crate::request::Request;
-use crate::{CALL_SERVICE, Catalogue, House, Origin, ToolError, ToolSpec, service};
+use crate::{
+    Catalogue, Done, GateError, HookGate, Origin, ServiceBackend, ToolError, ToolSpec, judge, service,
+};
 
-/// Begins the decision id of a notice. One may quote anybody's call, so no model may recall it.
-pub const NOTICE_PREFIX: &str = "notice-";
 const MAX_CALLS_IN_FLIGHT: u32 = 4096;
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Done {
-    pub result: Value,
-    /// The result row of an action.
-    pub audit_log_id: Option<AuditId>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum GateError {
-    #[error("denied: {reason}")]
-    Denied { reason: String, audit_log_id: Option<AuditId> },
-    #[error("not done yet: {reason}. The household has been asked, and it will be done if they approve")]
-    Held { approval_id: String, reason: String, audit_log_id: AuditId },
-    #[error(transparent)]
-    Tool(#[from] ToolError),
-}
+const NOTIFY: &str = "notify";
 
 #[derive(Clone)]
 pub struct Gate {
     pub(crate) store: Store,
     policy: Arc<RwLock<Arc<Policy>>>,
     catalogue: Catalogue,
-    pub(crate) house: Option<Arc<dyn House>>,
+    /// `None` if Home Assistant is not set up.
+    pub(crate) services: Option<Arc<dyn ServiceBackend>>,
     pub(crate) calls: Pool,
     pub(crate) approval_settings: Arc<Approvals>,
     pub(crate) approval_requested: Arc<Notify>,
 }
 
 impl Gate {
-    pub fn new(store: Store, policy: Policy, house: Option<Arc<dyn House>>, approvals: Approvals) -> Self {
+    pub fn new(
+        store: Store,
+        policy: Policy,
+        services: Option<Arc<dyn ServiceBackend>>,
+        approvals: Approvals,
+    ) -> Self {
         let policy = Arc::new(RwLock::new(Arc::new(policy)));
         Self {
             store,
             policy,
             catalogue: Catalogue::default(),
-            house,
+            services,
             calls: Pool::new("gate.dispatch", MAX_CALLS_IN_FLIGHT),
             approval_settings: Arc::new(approvals),
             approval_requested: Arc::default(),
@@ -78,28 +69,51 @@ impl Gate {
         *self.policy.write() = Arc::new(policy);
     }
 
-    /// The tools that are worth showing to a model that works for `origin`.
-    pub fn offered(&self, origin: &Origin) -> Vec<Arc<ToolSpec>> {
-        let policy = self.policy();
-        let may_act =
-            self.house.is_some() && !policy.services.is_empty() && origin.limits.admit_tool(CALL_SERVICE);
-        let is_named = |name: &String| origin.limits.tools.as_ref().is_some_and(|named| named.contains(name));
-        let mut tools = self.catalogue.specs();
-        tools.retain(|spec| !spec.is_on_request || is_named(&spec.name));
-        let allowed =
-            tools.into_iter().filter(|spec| judge::tool(&policy, origin, &spec.name).ruling != Ruling::Deny);
-        may_act.then(|| service::SPEC.clone()).into_iter().chain(allowed).collect()
+    pub fn hooks(&self) -> HookGate {
+        HookGate(())
     }
 
+    /// The tools to show to a model: those that it could call within `scope`.
+    pub fn offered(&self, scope: &Scope) -> Vec<Arc<ToolSpec>> {
+        let (policy, limits) = (self.policy(), &scope.limits);
+        let mut tools = self.catalogue.specs();
+        tools.retain(|spec| {
+            let is_requested = limits.tools.as_ref().is_some_and(|named| named.contains(&spec.name));
+            (is_requested || !spec.is_on_request)
+                && judge::tool(&policy, scope, &spec.name).ruling != Ruling::Deny
+        });
+        if self.services.is_some() && !policy.services.is_empty() && limits.allow_tool(CALL_SERVICE) {
+            tools.insert(0, service::SPEC.clone());
+        }
+        tools
+    }
+
+    /// Judges a call, makes it if it is allowed, and records it either way.
+    ///
+    /// Dropping the future does not stop an action whose intent row has been written.
     pub async fn call(&self, origin: &Arc<Origin>, tool: &str, input: Value) -> Result<Done, GateError> {
         Request::new(self, origin, tool, input).run().await
     }
 
-    /// For CAESAR's own notices to its operator, as input for `notify`. They are recorded like any call,
-    /// but the policy is about what models and triggers may do, and must not be able to silence them.
-    pub async fn send_notice(&self, notice: Value) -> Result<Done, GateError> {
-        let mut origin = Origin::person();
-        origin.decision_id.insert_str(0, NOTICE_PREFIX);
-        Request::new(self, &Arc::new(origin), "notify", notice).run_unjudged().await
+    /// Who provides the `notify` tool right now, if anyone does.
+    pub fn notifier(&self) -> Option<crate::Provider> {
+        self.catalogue.get(NOTIFY).map(|tool| tool.provider.clone())
+    }
+
+    /// Sends one of CAESAR's own notices through `notify`. It gets a permit and rows like any call, but
+    /// needs no rule: the policy limits models and triggers, and must not be able to silence a warning.
+    pub async fn send_notice(&self, input: Value) -> Result<Done, ToolError> {
+        self.notice(input).await?.run(&self.calls).await
+    }
+
+    /// The one action that needs no intent row: saying that rows cannot be written.
+    pub async fn send_database_alarm(&self, input: Value) -> Result<Done, ToolError> {
+        self.notice(input).await?.without_intent().run(&self.calls).await
+    }
+
+    async fn notice(&self, input: Value) -> Result<Dispatch, ToolError> {
+        let action = Action::Tool(self.catalogue.find(NOTIFY).await?, input);
+        let origin = Arc::new(Origin::internal(DecisionId::for_notice(), Source::Notice));
+        Ok(Dispatch::new(&self.store, origin, self.policy(), action, None))
     }
 }

@@ -1,8 +1,9 @@
-//! The one way out.
+//! Every call that reads or changes the world passes through here.
 //!
 //! `validate input → resolve targets → policy → [approval] → intent row → dispatch → result row`
 //!
-//! A [`Tool`] cannot be called without a [`Permit`], and only the [`Gate`] can make one.
+//! `request.rs` takes a call through those steps, and [`judge`] is the policy. A [`Tool`] cannot be
+//! called without a [`Permit`], and only this crate can make one.
 
 mod approval;
 mod caller;
@@ -11,21 +12,24 @@ mod dispatch;
 mod gate;
 pub mod judge;
 mod origin;
+mod permit;
 mod recorded;
 mod request;
+mod result;
 mod schema;
 mod service;
 mod time;
 mod tool;
 
-pub use approval::{Approval, ApprovalError};
-pub use caller::{Audience, Caller};
-pub use catalogue::{Catalogue, NameTaken, Owner, Registered};
-pub use dispatch::without_codes;
-pub use gate::{Done, Gate, GateError, NOTICE_PREFIX};
-pub use origin::{Limits, Origin};
-pub use recorded::{Recorded, Retrial, summary};
+pub use approval::{Approval, ApprovalError, PendingApproval};
+pub use caller::{Caller, Unauthorized};
+pub use catalogue::{Catalogue, NameTaken, Provider, Registered};
+pub use gate::Gate;
+pub use origin::{Origin, PluginContext};
+pub use permit::{HookCall, HookGate, Permit, WorkerGate};
+pub use recorded::{OfflineVerdict, RecordedCall, summary};
+pub use result::{Done, GateError, Output, outcome_of};
 pub use schema::Schema;
-pub use service::{CALL_SERVICE, House, Place, Reached, Resolution, ResolvedCall, Selector, ServiceCall};
+pub use service::{Resolution, ResolvedCall, Selector, ServiceBackend, ServiceCall};
 pub use time::parse_time;
-pub use tool::{Effect, Failure, Permit, Tool, ToolError, ToolSpec};
+pub use tool::{Effect, Failure, Tool, ToolError, ToolSpec};

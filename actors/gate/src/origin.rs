@@ -1,90 +1,159 @@
 //! On whose behalf a call is made.
 
-use caesar_config::policy::Pattern;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use std::collections::BTreeMap;
 
-use crate::{Audience, CALL_SERVICE, Caller};
+use caesar_types::event::Attribution;
+use caesar_types::{Audience, DecisionId, Initiator, Limits, Scope, Source};
+use serde::{Deserialize, Serialize};
+
+use crate::Caller;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredOrigin", into = "StoredOrigin")]
+#[non_exhaustive]
 pub struct Origin {
-    /// Ties together the audit rows of one turn or run.
-    pub decision_id: String,
-    /// The trigger or plugin that started it, when no person did.
-    pub trigger: Option<String>,
-    pub limits: Limits,
-    /// In a chat, the person's last messages, the latest first.
-    pub said: Vec<String>,
-    #[serde(default)]
+    pub decision_id: DecisionId,
     pub caller: Caller,
-    #[serde(default)]
+    pub source: Source,
+    pub scope: Scope,
+    /// In a chat, the person's last messages, the latest first.
+    pub recent_messages: Vec<String>,
     pub agent: Option<String>,
-    /// Its agent is protected, so what is said and done stays with that agent.
-    #[serde(default)]
+    /// Its agent is protected, so only that agent may recall what is said and done.
     pub is_protected: bool,
 }
 
 impl Origin {
     /// A new decision that a person asked for.
-    pub fn person() -> Self {
+    pub fn attended(caller: Caller, source: Source) -> Self {
+        Self::new(DecisionId::random(), caller, source, Scope::UNLIMITED)
+    }
+
+    /// A decision with no person present.
+    pub fn unattended(decision_id: DecisionId, caller: Caller, initiator: Initiator, limits: Limits) -> Self {
+        let source = initiator.source();
+        Self::new(decision_id, caller, source, Scope { initiator: Some(initiator), limits })
+    }
+
+    /// Something that CAESAR does for itself, which the policy does not judge.
+    pub(crate) fn internal(decision_id: DecisionId, source: Source) -> Self {
+        Self::new(decision_id, Caller::NOBODY, source, Scope::UNLIMITED)
+    }
+
+    fn new(decision_id: DecisionId, caller: Caller, source: Source, scope: Scope) -> Self {
         Self {
-            decision_id: uuid::Uuid::new_v4().simple().to_string(),
-            trigger: None,
-            limits: Limits::default(),
-            said: Vec::new(),
-            caller: Caller::default(),
+            decision_id,
+            caller,
+            source,
+            scope,
+            recent_messages: Vec::new(),
             agent: None,
             is_protected: false,
         }
     }
 
+    /// What its audit rows say of who asked.
+    pub fn attribution(&self) -> Attribution {
+        Attribution {
+            decision_id: self.decision_id.clone(),
+            caller: self.caller.name().map(Into::into),
+            source: Some(self.source),
+        }
+    }
+
     pub fn audience(&self) -> Audience {
-        let caller = if self.caller.is_owner() { "" } else { &self.caller.name };
-        Audience(
-            self.agent
-                .as_ref()
-                .filter(|_| self.is_protected)
-                .map_or(caller.into(), |agent| format!("{caller}/{agent}")),
-        )
+        Audience {
+            named_caller: self.caller.named().map(Into::into),
+            protected_agent: if self.is_protected { self.agent.clone() } else { None },
+        }
     }
 
-    pub fn context(&self) -> Value {
-        self.caller.context(self.agent.as_deref())
-    }
-
-    pub fn is_unattended(&self) -> bool {
-        self.trigger.is_some()
+    pub fn plugin_context(&self) -> PluginContext {
+        PluginContext::new(&self.caller, self.source, self.agent.as_deref())
     }
 }
 
-/// Narrows the policy, and can never widen it. `None` narrows nothing.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Limits {
-    pub tools: Option<Vec<String>>,
-    pub services: Option<Vec<Pattern>>,
-    /// Further limits, such as an agent's, that hold as well.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub within: Option<Box<Limits>>,
+/// The `ctx` that a plugin's hook is given.
+#[derive(Debug, Clone, Serialize)]
+pub struct PluginContext {
+    headers: BTreeMap<String, String>,
+    caller: String,
+    role: String,
+    agent: Option<String>,
+    source: Source,
 }
 
-impl Limits {
-    pub fn is_open(&self) -> bool {
-        *self == Self::default()
+impl PluginContext {
+    pub fn new(caller: &Caller, source: Source, agent: Option<&str>) -> Self {
+        Self {
+            headers: caller.headers.clone(),
+            caller: caller.acts_as().to_owned(),
+            role: caller.role().to_owned(),
+            agent: agent.map(Into::into),
+            source,
+        }
     }
+}
 
-    pub fn admit_tool(&self, name: &str) -> bool {
-        let implied = name == CALL_SERVICE && self.services.is_some();
-        (implied || self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == name)))
-            && self.within.as_ref().is_none_or(|more| more.admit_tool(name))
+/// An origin as the `approvals` table holds it. This is a released format.
+#[derive(Serialize, Deserialize)]
+struct StoredOrigin {
+    decision_id: DecisionId,
+    trigger: Option<Initiator>,
+    limits: Limits,
+    said: Vec<String>,
+    caller: StoredCaller,
+    agent: Option<String>,
+    is_protected: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredCaller {
+    name: String,
+    role: String,
+    source: Source,
+    headers: BTreeMap<String, String>,
+    /// It only acts in the owner's name.
+    #[serde(default)]
+    is_nobody: bool,
+}
+
+impl From<Origin> for StoredOrigin {
+    fn from(
+        Origin { decision_id, caller, source, scope, recent_messages, agent, is_protected }: Origin,
+    ) -> Self {
+        let caller = StoredCaller {
+            name: caller.acts_as().to_owned(),
+            role: caller.role().to_owned(),
+            source,
+            is_nobody: caller.name().is_none(),
+            headers: caller.headers,
+        };
+        Self {
+            decision_id,
+            trigger: scope.initiator,
+            limits: scope.limits,
+            said: recent_messages,
+            caller,
+            agent,
+            is_protected,
+        }
     }
+}
 
-    pub fn admit_service(&self, name: &str) -> bool {
-        let is_listed = self
-            .services
-            .as_ref()
-            .is_none_or(|services| services.iter().any(|service| service.matches(name)));
-        is_listed
-            && self.admit_tool(CALL_SERVICE)
-            && self.within.as_ref().is_none_or(|more| more.admit_service(name))
+impl From<StoredOrigin> for Origin {
+    fn from(stored: StoredOrigin) -> Self {
+        let StoredCaller { name, role, source, headers, is_nobody } = stored.caller;
+        let mut caller = if is_nobody { Caller::NOBODY } else { Caller::from_stored(&name, &role) };
+        caller.headers = headers;
+        Self {
+            decision_id: stored.decision_id,
+            caller,
+            source: stored.trigger.as_ref().map_or(source, Initiator::source),
+            scope: Scope { initiator: stored.trigger, limits: stored.limits },
+            recent_messages: stored.said,
+            agent: stored.agent,
+            is_protected: stored.is_protected,
+        }
     }
 }

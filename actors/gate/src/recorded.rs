@@ -1,158 +1,175 @@
-//! What a verdict rested on, kept in the call's row so that another policy can judge it later.
+//! Past calls, read back from the audit log so that another policy can judge them.
 
 use caesar_config::Policy;
-use caesar_store::{AuditId, Row, is_clamped};
-use serde::{Deserialize, Serialize};
+use caesar_store::{Row, is_clamped};
+use caesar_types::event::{CallEnded, ServiceFields};
+use caesar_types::{
+    AuditId, CALL_SERVICE, DecisionId, EntityId, Event, EventType, Reached, Ruling, Scope, redacted,
+};
 use serde_json::{Value, json};
 
-use crate::judge::{self, Ruling, Verdict};
-use crate::{CALL_SERVICE, Done, Failure, GateError, Limits, Origin, Reached, ServiceCall, without_codes};
+use crate::judge::{self, Verdict};
+use crate::{Done, Failure, GateError, Output, ServiceCall};
 
-/// The `judged` field of a row.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Grounds {
-    pub(crate) ruling: Ruling,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) trigger: Option<String>,
-    #[serde(default, skip_serializing_if = "Limits::is_open")]
-    pub(crate) limits: Limits,
-    /// Of a service call, unless it was denied before its target was resolved.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) reach: Option<Vec<Reached>>,
-    /// Of a service call, whose row may hold the resolved form as its `input`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) asked: Option<Value>,
-    /// This is the second judgement of a call that waited for a person.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) approved: bool,
-}
-
-/// A call that was once made.
 #[derive(Debug, Clone)]
-pub struct Recorded {
+pub struct RecordedCall {
     pub id: AuditId,
-    pub origin: Origin,
+    pub decision_id: DecisionId,
     pub tool: String,
     pub input: Value,
     /// `None` if it failed before it was judged.
     pub ruling: Option<Ruling>,
-    pub outcome: Result<Done, GateError>,
+    pub result: Result<Done, GateError>,
+    /// Some text in its row was cut.
     pub is_clamped: bool,
+    scope: Scope,
     reach: Option<Vec<Reached>>,
 }
 
-impl Recorded {
+impl RecordedCall {
     /// Each call leaves exactly one row of these types.
-    pub const EVENT_TYPES: [&str; 5] =
-        ["tool.called", "tool.denied", "service.called", "policy.denied", "approval.requested"];
+    pub const EVENT_TYPES: [EventType; 5] = [
+        EventType::ToolCalled,
+        EventType::ToolDenied,
+        EventType::ServiceCalled,
+        EventType::ServiceDenied,
+        EventType::ApprovalRequested,
+    ];
 
-    /// `None` for any other row, and for what an approval set off: that call has a row already.
+    /// `None` for any other row, and for a call made on approval, which has its `approval.requested` row.
     pub fn read(row: &Row) -> Option<Self> {
-        let (payload, event_type) =
-            (row.json(), Self::EVENT_TYPES.into_iter().find(|&t| t == row.event_type)?);
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let reason = text(payload.get("reason").unwrap_or(&payload["decision"]["reason"]));
-        let (ruling, outcome) = match event_type {
-            "tool.denied" | "policy.denied" => {
-                (Ruling::Deny, Err(GateError::Denied { reason, audit_log_id: None }))
+        let denied = |reason| Err(GateError::Denied { reason, audit_log_id: None });
+        let (call, service, ruling, result) = match row.event() {
+            Event::ToolCalled(ended) | Event::ServiceCalled(ended) => {
+                let result = result_of(&ended);
+                (ended.call, ended.service, Ruling::Allow, result)
             }
-            "approval.requested" => {
-                let approval_id = text(&payload["approval_id"]);
-                (Ruling::Confirm, Err(GateError::Held { approval_id, reason, audit_log_id: row.id }))
+            Event::ToolDenied(row) => (row.call, None, Ruling::Deny, denied(row.reason)),
+            Event::ServiceDenied(row) => {
+                let result = denied(row.service.verdict.reason.clone());
+                (row.call, Some(row.service), Ruling::Deny, result)
             }
-            _ if payload["success"] == false => {
-                (Ruling::Allow, Err(Failure::Failed.because(text(&payload["error"])).into()))
+            Event::ApprovalRequested(asked) => {
+                let waiting = GateError::AwaitsApproval {
+                    approval_id: asked.approval_id,
+                    reason: asked.reason,
+                    audit_log_id: row.id,
+                };
+                (asked.call, None, Ruling::Confirm, Err(waiting))
             }
-            _ => (Ruling::Allow, Ok(Done { result: payload["result"].clone(), audit_log_id: None })),
+            _ => return None,
         };
-        let (tool, input) = match payload.get("domain") {
-            Some(domain) => {
-                let (service, target, data) = (&payload["service"], &payload["target"], &payload["data"]);
-                (
-                    CALL_SERVICE.into(),
-                    json!({"domain": domain, "service": service, "target": target, "data": data}),
-                )
-            }
-            None => (payload["tool"].as_str()?.to_owned(), payload["input"].clone()),
+        let (tool, input) = match service {
+            Some(ServiceFields { domain, service, target, data, .. }) => (
+                CALL_SERVICE.into(),
+                json!({"domain": domain, "service": service, "target": target, "data": data}),
+            ),
+            None => (call.tool, call.input),
         };
-        let origin = Origin { decision_id: text(&payload["decision_id"]), ..Origin::person() };
-        let is_clamped = is_clamped(&payload);
-        let call =
-            Self { id: row.id, origin, tool, input, ruling: Some(ruling), outcome, is_clamped, reach: None };
-        match payload.get("judged").map(Option::<Grounds>::deserialize) {
-            Some(Ok(Some(grounds))) => (!grounds.approved).then(|| call.on(grounds)),
-            Some(_) => Some(Self { ruling: None, ..call }),
-            // CAESAR 0.4 wrote it.
-            None => {
-                let trigger = call.origin.decision_id.strip_prefix("proactive-").map(Into::into);
-                Some(Self { origin: Origin { trigger, ..call.origin }, ..call })
+        let mut recorded = Self {
+            id: row.id,
+            decision_id: call.by.decision_id,
+            tool,
+            input,
+            ruling: Some(ruling),
+            result,
+            is_clamped: is_clamped(&row.json()),
+            scope: Scope::UNLIMITED,
+            reach: None,
+        };
+        match call.judged {
+            Some(Some(judged)) if judged.approved => return None,
+            Some(Some(judged)) => {
+                recorded.ruling = Some(judged.ruling);
+                recorded.scope = Scope { initiator: judged.initiator, limits: judged.limits };
+                recorded.reach = judged.reach;
+                recorded.input = judged.asked.unwrap_or(recorded.input);
             }
+            Some(None) => recorded.ruling = None,
+            // CAESAR 0.4 wrote it, and only its id says whether a trigger made it.
+            None => recorded.scope.initiator = recorded.decision_id.run().map(|run| run.trigger_id().into()),
         }
-    }
-
-    fn on(self, Grounds { ruling, trigger, limits, reach, asked, .. }: Grounds) -> Self {
-        let origin = Origin { trigger, limits, ..self.origin };
-        Self { origin, ruling: Some(ruling), reach, input: asked.unwrap_or(self.input), ..self }
+        Some(recorded)
     }
 
     /// Whether another call asks for the same, perhaps in other words.
-    pub fn is(&self, tool: &str, input: &Value) -> bool {
-        let input = without_codes(input.clone());
+    pub fn is_same_as(&self, tool: &str, input: &Value) -> bool {
+        let input = redacted(input.clone());
         let is_same_service =
             || ServiceCall::parse(&input).is_ok_and(|call| ServiceCall::parse(&self.input) == Ok(call));
-        self.tool == tool && (self.input == input || (tool == CALL_SERVICE && is_same_service()))
+        let is_same_but_for_blanks = || without_blanks(&input) == without_blanks(&self.input);
+        self.tool == tool && (is_same_but_for_blanks() || (tool == CALL_SERVICE && is_same_service()))
     }
 
-    pub fn judge(&self, policy: &Policy) -> Option<Retrial> {
-        self.ruling
-            .and_then(|_| Retrial::of(policy, &self.origin, &self.tool, &self.input, self.reach.as_deref()))
+    /// `None` if it was never judged.
+    pub fn judge_again(&self, policy: &Policy) -> Option<OfflineVerdict> {
+        self.ruling?;
+        OfflineVerdict::of(policy, &self.scope, &self.tool, &self.input, self.reach.as_deref())
     }
 }
 
-/// A verdict reached away from the house.
+/// A row holds the input that the tool was given, from which blank arguments had been dropped.
+fn without_blanks(input: &Value) -> Value {
+    let mut input = input.clone();
+    if let Some(arguments) = input.as_object_mut() {
+        arguments.retain(|_, value| !crate::schema::is_blank(value));
+    }
+    input
+}
+
+fn result_of(ended: &CallEnded) -> Result<Done, GateError> {
+    if ended.success == Some(false) {
+        return Err(Failure::Failed.because(ended.error.as_deref().unwrap_or_default()).into());
+    }
+    let result = match ended.service_report() {
+        Some(report) => Output::Service(report),
+        None => Output::Tool(ended.result.clone().unwrap_or_default()),
+    };
+    Ok(Done { result, audit_log_id: None })
+}
+
+/// A verdict reached without asking Home Assistant.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Retrial {
+pub struct OfflineVerdict {
     pub verdict: Verdict,
     /// What the call would reach is not known, so it was judged by the entities that it names.
     pub is_guess: bool,
 }
 
-impl Retrial {
-    /// `None` for a service call that makes no sense.
+impl OfflineVerdict {
+    /// `None` for a service call that is not valid.
     pub fn of(
         policy: &Policy,
-        origin: &Origin,
+        scope: &Scope,
         tool: &str,
         input: &Value,
         reach: Option<&[Reached]>,
     ) -> Option<Self> {
         if tool != CALL_SERVICE {
-            return Some(Self { verdict: judge::tool(policy, origin, tool), is_guess: false });
+            return Some(Self { verdict: judge::tool(policy, scope, tool), is_guess: false });
         }
-        let call = ServiceCall::parse(input).ok()?;
-        if let Some(verdict) = judge::service_outright(policy, origin, &call) {
+        let mut call = ServiceCall::parse(input).ok()?;
+        judge::canonicalise(policy, &mut call.data);
+        if let Some(verdict) = judge::deny_without_resolving(policy, scope, &call) {
             return Some(Self { verdict, is_guess: false });
         }
-        let named = call.target.entities.iter().map(|id| Reached {
-            entity_id: id.clone(),
-            is_entrance: judge::is_entrance(id, None),
-            ..Reached::default()
+        let named = call.target.entities.iter().map(|id| EntityId::from(id.as_str())).map(|entity_id| {
+            Reached { is_entrance: judge::is_entrance(&entity_id, None), entity_id, ..Reached::default() }
         });
-        let verdict = judge::service(policy, origin, &call, reach.unwrap_or(&named.collect::<Vec<_>>()));
+        let verdict = judge::service(policy, scope, &call, reach.unwrap_or(&named.collect::<Vec<_>>()));
         Some(Self { verdict, is_guess: reach.is_none() })
     }
 }
 
 /// A call on one line.
 pub fn summary(tool: &str, input: &Value) -> String {
-    match ServiceCall::parse(input).ok().filter(|_| tool == CALL_SERVICE) {
-        Some(call) => {
-            let target = &call.target;
-            let names = [&target.entities, &target.areas, &target.floors, &target.labels, &target.devices];
-            let names: Vec<_> = names.into_iter().flatten().map(String::as_str).collect();
-            let data = if call.data.is_empty() { String::new() } else { json!(call.data).to_string() };
-            format!("{} {} {data}", call.name(), names.join(", ")).trim_end().to_owned()
-        }
-        None => format!("{tool} {input}"),
+    if tool != CALL_SERVICE {
+        return format!("{tool} {input}");
     }
+    let Ok(call) = ServiceCall::parse(input) else { return format!("{tool} {input}") };
+    let target = &call.target;
+    let names = [&target.entities, &target.areas, &target.floors, &target.labels, &target.devices];
+    let names: Vec<_> = names.into_iter().flatten().map(String::as_str).collect();
+    let data = if call.data.is_empty() { String::new() } else { Value::from(call.data.clone()).to_string() };
+    format!("{} {} {data}", call.name(), names.join(", ")).trim_end().to_owned()
 }

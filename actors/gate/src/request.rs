@@ -1,217 +1,296 @@
-//! One call, from its input to its verdict. The allowed ones go on to dispatch.
+//! One call, from its input to its verdict. An allowed call goes on to `dispatch.rs`.
 
 use std::sync::{Arc, LazyLock};
 
 use caesar_config::Policy;
 use caesar_net::trace;
-use caesar_store::Entry;
+use caesar_store::{AndThen, Entry};
+use caesar_types::event::{
+    ApprovalRequested, Call, CallEnded, Judged, ServiceDenied, ServiceFields, StoredVerdict, ToolDenied,
+};
+use caesar_types::{CALL_SERVICE, Event, Outcome, Reached, Ruling};
 use chrono::Utc;
 use prometheus::{IntCounterVec, register_int_counter_vec};
+use serde::Serialize;
 use serde_json::{Value, json};
-use tracing::Instrument;
 use tracing::field::Empty;
+use tracing::{Instrument, Span};
 
-use crate::approval::{Ask, Held};
-use crate::dispatch::{Dispatch, without_codes};
-use crate::judge::{self, Ruling, Verdict};
-use crate::recorded::Grounds;
-use crate::{
-    CALL_SERVICE, Done, Failure, Gate, GateError, Origin, Permit, Reached, Registered, ServiceCall,
-    ToolError, service,
-};
+use crate::approval::{RequestApproval, Settle, StoredCall};
+use crate::dispatch::{Action, Dispatch};
+use crate::judge::{self, Verdict};
+use crate::{ApprovalError, Done, Failure, Gate, GateError, Origin, ResolvedCall, ServiceCall, ToolError};
 
 static DECISIONS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("caesar_policy_decisions_total", "Verdicts on calls.", &["decision"])
         .expect("a unique name")
 });
 
-/// It is judged throughout by the policy that was in force when it came.
 pub(crate) struct Request<'a> {
     gate: &'a Gate,
     origin: &'a Arc<Origin>,
+    /// The one in force when the call came. A reload does not change it.
     policy: Arc<Policy>,
     tool: &'a str,
     input: Value,
-    /// What a person has agreed to have sent.
-    approved: Option<Value>,
-    grounds: Option<Grounds>,
+    is_approved: bool,
+    /// `None` until the policy has been asked.
+    judged: Option<Judged>,
+}
+
+/// A call that is valid and not denied. It may still need approval.
+struct Checked {
+    action: Action,
+    verdict: Verdict,
+    /// For a service call's row.
+    service: Option<ServiceFields>,
+}
+
+/// Why a call goes no further. Nothing has been sent.
+enum Refusal {
+    Denied { reason: String, row: Box<Event> },
+    Failed(ToolError),
+}
+
+impl From<ToolError> for Refusal {
+    fn from(error: ToolError) -> Self {
+        Self::Failed(error)
+    }
 }
 
 impl<'a> Request<'a> {
     pub(crate) fn new(gate: &'a Gate, origin: &'a Arc<Origin>, tool: &'a str, input: Value) -> Self {
-        Self { gate, origin, policy: gate.policy(), tool, input, approved: None, grounds: None }
+        Self { gate, origin, policy: gate.policy(), tool, input, is_approved: false, judged: None }
     }
 
-    pub(crate) fn approved_as(self, resolved: Value) -> Self {
-        Self { approved: Some(resolved), ..self }
+    pub(crate) async fn run(mut self) -> Result<Done, GateError> {
+        let span = self.span();
+        let call = async {
+            match self.check().await {
+                Ok(checked) if checked.verdict.ruling == Ruling::Allow => {
+                    Ok(self.dispatch(checked).run(&self.gate.calls).await?)
+                }
+                Ok(checked) => Err(self.request_approval(checked).await),
+                Err(refusal) => Err(self.refuse(refusal).await),
+            }
+        };
+        call.instrument(span.clone()).await.inspect_err(|_| trace::mark_failed(&span))
     }
 
-    pub(crate) async fn run(self) -> Result<Done, GateError> {
-        let span = tracing::info_span!(
+    /// Judges a stored call again, and makes it only if it would still send `approved`.
+    pub(crate) async fn run_approved(
+        mut self,
+        approved: &Value,
+        settle: Settle,
+    ) -> Result<Done, ApprovalError> {
+        self.is_approved = true;
+        let span = self.span();
+        let call = async {
+            let refusal = match self.check().await {
+                Ok(checked) if self.is_unchanged(&checked.action, approved) => {
+                    return self.dispatch(checked).run_approved(settle).await;
+                }
+                Ok(_) => Failure::Unavailable
+                    .because("its target has changed since it was asked for; ask again")
+                    .into(),
+                Err(refusal) => refusal,
+            };
+            let row = Entry::new(self.refusal_row(&refusal));
+            let audit_log_id = self.gate.store.write(AndThen(settle, row)).await??;
+            Err(ApprovalError::Call(match refusal {
+                Refusal::Denied { reason, .. } => {
+                    GateError::Denied { reason, audit_log_id: Some(audit_log_id) }
+                }
+                Refusal::Failed(error) => error.into(),
+            }))
+        };
+        call.instrument(span.clone()).await.inspect_err(|_| trace::mark_failed(&span))
+    }
+
+    /// Validates the call and asks the policy. It writes nothing and sends nothing.
+    async fn check(&mut self) -> Result<Checked, Refusal> {
+        if self.tool == CALL_SERVICE { self.check_service().await } else { self.check_tool().await }
+    }
+
+    async fn check_tool(&mut self) -> Result<Checked, Refusal> {
+        let verdict = judge::tool(&self.policy, &self.origin.scope, self.tool);
+        self.record_verdict(&verdict, None);
+        if verdict.ruling == Ruling::Deny {
+            let row = Event::ToolDenied(ToolDenied { call: self.call_row(), reason: verdict.reason.clone() });
+            return Err(Refusal::Denied { reason: verdict.reason, row: row.into() });
+        }
+        let registered = self.gate.catalogue().find(self.tool).await?;
+        let input = registered.spec.check_input(self.input.clone())?;
+        Ok(Checked { action: Action::Tool(registered, input), verdict, service: None })
+    }
+
+    async fn check_service(&mut self) -> Result<Checked, Refusal> {
+        let mut call = ServiceCall::parse(&self.input)?;
+        judge::canonicalise(&self.policy, &mut call.data);
+        if let Some(verdict) = judge::deny_without_resolving(&self.policy, &self.origin.scope, &call) {
+            self.record_verdict(&verdict, None);
+            return Err(self.deny_service(service_fields(&call, &call.target.entities, &verdict)));
+        }
+        let backend = self.gate.services.clone().ok_or_else(ToolError::no_home_assistant)?;
+        let resolution = backend.resolve(&call, &self.policy).await?;
+        let verdict = judge::service(&self.policy, &self.origin.scope, &call, &resolution.reach);
+        self.record_verdict(&verdict, Some(resolution.reach));
+        let fields = service_fields(&call, &resolution.call.entity_id, &verdict);
+        if verdict.ruling == Ruling::Deny {
+            return Err(self.deny_service(fields));
+        }
+        if let Some(obstacle) = resolution.obstacle {
+            return Err(obstacle.into());
+        }
+        Ok(Checked { action: Action::Service(backend, resolution.call), verdict, service: Some(fields) })
+    }
+
+    fn is_unchanged(&self, action: &Action, approved: &Value) -> bool {
+        match action {
+            Action::Tool(registered, input) => {
+                registered.spec.check_input(approved.clone()).as_ref() == Ok(input)
+            }
+            Action::Service(_, call) => {
+                serde_json::from_value(approved.clone()).is_ok_and(|mut approved: ResolvedCall| {
+                    judge::canonicalise(&self.policy, &mut approved.data);
+                    caesar_types::to_json(approved) == caesar_types::to_json(call)
+                })
+            }
+        }
+    }
+
+    /// Counts the verdict, and keeps what it was based on for the call's row.
+    fn record_verdict(&mut self, verdict: &Verdict, reach: Option<Vec<Reached>>) {
+        let label = match verdict.ruling {
+            Ruling::Deny => "denied",
+            Ruling::Confirm if !self.is_approved => "needs_approval",
+            Ruling::Confirm | Ruling::Allow => "allowed",
+        };
+        DECISIONS.with_label_values(&[label]).inc();
+        self.judged = Some(Judged {
+            ruling: verdict.ruling,
+            initiator: self.origin.scope.initiator.clone(),
+            limits: self.origin.scope.limits.clone(),
+            reach,
+            asked: if self.tool == CALL_SERVICE { Some(self.input.clone()) } else { None },
+            approved: self.is_approved,
+        });
+    }
+
+    fn dispatch(&self, Checked { action, verdict, service }: Checked) -> Dispatch {
+        let dispatch = Dispatch::new(
+            &self.gate.store,
+            self.origin.clone(),
+            self.policy.clone(),
+            action,
+            self.judged.clone(),
+        );
+        let Some(mut fields) = service else { return dispatch };
+        if verdict.ruling == Ruling::Confirm {
+            fields.verdict.allowed = true;
+            fields.verdict.reason += ", and has it";
+        }
+        dispatch.with_service_fields(fields)
+    }
+
+    /// Stores the call until a person answers.
+    async fn request_approval(
+        &self,
+        Checked { action, verdict: Verdict { reason, .. }, .. }: Checked,
+    ) -> GateError {
+        let resolved = action.input();
+        let row = ApprovalRequested {
+            call: Call { input: resolved.clone(), ..self.call_row() },
+            reason: reason.clone(),
+            approval_id: String::new(),
+        };
+        let call = StoredCall {
+            origin: Origin::clone(self.origin),
+            tool: self.tool.to_owned(),
+            asked: self.input.clone(),
+            resolved,
+            reason: reason.clone(),
+        };
+        let expires_at = Utc::now() + self.gate.approval_settings.lifetime;
+        let stored = self.gate.store.write(RequestApproval { call, row, expires_at }).await;
+        self.gate.approval_requested.notify_one();
+        match stored {
+            Ok(Some((approval_id, audit_log_id))) => {
+                GateError::AwaitsApproval { approval_id, reason, audit_log_id }
+            }
+            Ok(None) => {
+                self.refuse(Failure::Failed.because("too many calls are already waiting for approval").into())
+                    .await
+            }
+            Err(error) => Failure::Offline.because(error).into(),
+        }
+    }
+
+    async fn refuse(&self, refusal: Refusal) -> GateError {
+        let row = Entry::new(self.refusal_row(&refusal));
+        match refusal {
+            Refusal::Denied { reason, .. } => {
+                tracing::info!(reason, "denied a call");
+                GateError::Denied { reason, audit_log_id: self.gate.store.record(row).await.ok() }
+            }
+            Refusal::Failed(error) => {
+                self.gate.store.record_later(row);
+                error.into()
+            }
+        }
+    }
+
+    fn deny_service(&self, service: ServiceFields) -> Refusal {
+        let reason = service.verdict.reason.clone();
+        Refusal::Denied {
+            reason,
+            row: Event::ServiceDenied(ServiceDenied { call: self.call_row(), service }).into(),
+        }
+    }
+
+    fn refusal_row(&self, refusal: &Refusal) -> Event {
+        match refusal {
+            Refusal::Denied { row, .. } => Event::clone(row),
+            Refusal::Failed(error) => Event::ToolCalled(CallEnded {
+                success: Some(false),
+                outcome: Some(Outcome::Failed),
+                error: Some(error.to_string()),
+                ..CallEnded::new(self.call_row())
+            }),
+        }
+    }
+
+    fn call_row(&self) -> Call {
+        Call {
+            by: self.origin.attribution(),
+            tool: self.tool.to_owned(),
+            input: self.input.clone(),
+            judged: Some(self.judged.clone()),
+        }
+    }
+
+    fn span(&self) -> Span {
+        tracing::info_span!(
             target: trace::SPANS,
             "execute_tool",
             otel.name = format!("execute_tool {:.64}", self.tool),
             otel.status_code = Empty,
             gen_ai.operation.name = "execute_tool",
             gen_ai.tool.name = self.tool,
-        );
-        let call = async {
-            if self.tool == CALL_SERVICE { self.call_service().await } else { self.call_tool().await }
-        };
-        call.instrument(span.clone()).await.inspect_err(|_| trace::mark_failed(&span))
+        )
     }
+}
 
-    /// For input that CAESAR wrote itself: no policy and no schema, but the usual rows.
-    pub(crate) async fn run_unjudged(self) -> Result<Done, GateError> {
-        let registered = self.gate.catalogue().find(self.tool).await?;
-        self.dispatch(registered).await
-    }
-
-    async fn call_tool(mut self) -> Result<Done, GateError> {
-        let verdict = judge::tool(&self.policy, self.origin, self.tool);
-        self.rest_on(&verdict, None);
-        self.unless_denied(&verdict, "tool.denied", || json!({"reason": verdict.reason})).await?;
-        let registered = self.gate.catalogue().find(self.tool).await.map_err(|error| self.stumble(error))?;
-        let checked = match self.input.is_object() {
-            true => registered.spec.input.check(&self.input),
-            false => Err("the input must be a JSON object".to_owned()),
-        };
-        checked.map_err(|cause| self.stumble(Failure::Invalid.because(cause)))?;
-        self.unless_held(&verdict, &self.input).await?;
-        self.dispatch(registered).await
-    }
-
-    async fn dispatch(self, registered: Arc<Registered>) -> Result<Done, GateError> {
-        let dispatch = Dispatch::new(
-            &self.gate.store,
-            self.origin,
-            registered.spec.clone(),
-            self.input.clone(),
-            &self.grounds,
-        );
-        let permit = Permit::new(self.input, self.origin.clone(), self.policy);
-        Ok(dispatch.run(&self.gate.calls, async move { registered.tool.call(permit).await }).await?)
-    }
-
-    async fn call_service(mut self) -> Result<Done, GateError> {
-        let call = ServiceCall::parse(&self.input).map_err(|error| self.stumble(error))?;
-        let fields = |entity_ids: &[String], verdict: &Verdict| {
-            json!({
-                "domain": call.domain,
-                "service": call.service,
-                "target": {"entity_id": entity_ids},
-                "data": call.data,
-                "decision": verdict.decision(),
-            })
-        };
-        if let Some(verdict) = judge::service_outright(&self.policy, self.origin, &call) {
-            self.rest_on(&verdict, None);
-            self.unless_denied(&verdict, "policy.denied", || fields(&call.target.entities, &verdict)).await?;
-        }
-        let house = self.gate.house.clone().ok_or_else(|| self.stumble(ToolError::no_house()))?;
-        let resolution = house.resolve(&call, &self.policy).await.map_err(|error| self.stumble(error))?;
-        let mut verdict = judge::service(&self.policy, self.origin, &call, &resolution.reach);
-        self.rest_on(&verdict, Some(resolution.reach));
-        self.unless_denied(&verdict, "policy.denied", || fields(&resolution.call.entity_id, &verdict))
-            .await?;
-        if let Some(obstacle) = resolution.obstacle {
-            return Err(self.stumble(obstacle));
-        }
-        let resolved = json!(resolution.call);
-        self.unless_held(&verdict, &resolved).await?;
-        if verdict.ruling == Ruling::Confirm {
-            verdict = Verdict {
-                ruling: Ruling::Allow,
-                reason: format!("{}, and has it", verdict.reason),
-                ..verdict
-            };
-        }
-
-        let dispatch =
-            Dispatch::new(&self.gate.store, self.origin, service::SPEC.clone(), resolved, &self.grounds);
-        let dispatch = dispatch.recorded_as("service.called", fields(&resolution.call.entity_id, &verdict));
-        let permit = Permit::new(resolution.call, self.origin.clone(), self.policy);
-        Ok(dispatch.run(&self.gate.calls, async move { house.call(permit).await }).await?)
-    }
-
-    fn rest_on(&mut self, verdict: &Verdict, reach: Option<Vec<Reached>>) {
-        self.grounds = Some(Grounds {
-            ruling: verdict.ruling,
-            trigger: self.origin.trigger.clone(),
-            limits: self.origin.limits.clone(),
-            reach,
-            asked: (self.tool == CALL_SERVICE).then(|| without_codes(self.input.clone())),
-            approved: self.approved.is_some(),
-        });
-    }
-
-    async fn unless_denied(
-        &self,
-        verdict: &Verdict,
-        event_type: &'static str,
-        fields: impl FnOnce() -> Value,
-    ) -> Result<(), GateError> {
-        let decision = match verdict.ruling {
-            Ruling::Deny => "denied",
-            Ruling::Confirm if self.approved.is_none() => "needs_approval",
-            _ => "allowed",
-        };
-        DECISIONS.with_label_values(&[decision]).inc();
-        if verdict.ruling != Ruling::Deny {
-            return Ok(());
-        }
-        tracing::info!(reason = verdict.reason, "denied a call");
-        let audit_log_id = self.gate.store.record(Entry::new(event_type, self.payload(fields()))).await.ok();
-        Err(GateError::Denied { reason: verdict.reason.clone(), audit_log_id })
-    }
-
-    /// Stores a call that needs approval. One that has it goes on only if it is still the same call.
-    async fn unless_held(&self, verdict: &Verdict, resolved: &Value) -> Result<(), GateError> {
-        match &self.approved {
-            Some(approved) if approved == resolved => return Ok(()),
-            Some(_) => {
-                return Err(self.stumble(
-                    Failure::Unavailable.because("its target has changed since it was asked for; ask again"),
-                ));
-            }
-            None if verdict.ruling == Ruling::Allow => return Ok(()),
-            None => {}
-        }
-        let (origin, reason) = (Origin::clone(self.origin), verdict.reason.clone());
-        let mut row = self.payload(json!({"reason": reason}));
-        row["input"] = without_codes(resolved.clone());
-        let held = Held {
-            origin,
-            tool: self.tool.to_owned(),
-            asked: self.input.clone(),
-            resolved: resolved.clone(),
-            reason: reason.clone(),
-        };
-        let asked = self
-            .gate
-            .store
-            .write(Ask { held, row, expires_at: Utc::now() + self.gate.approval_settings.lifetime })
-            .await;
-        self.gate.approval_requested.notify_one();
-        let crowded =
-            || self.stumble(Failure::Failed.because("too many calls are already waiting for approval"));
-        let (approval_id, audit_log_id) =
-            asked.map_err(|error| Failure::Offline.because(error))?.ok_or_else(crowded)?;
-        Err(GateError::Held { approval_id, reason, audit_log_id })
-    }
-
-    /// Records a call that failed before anything was sent.
-    fn stumble(&self, error: ToolError) -> GateError {
-        let row = self.payload(json!({"success": false, "error": error.message}));
-        self.gate.store.note(Entry::new("tool.called", row));
-        error.into()
-    }
-
-    fn payload(&self, mut fields: Value) -> Value {
-        fields["decision_id"] = self.origin.decision_id.as_str().into();
-        fields["tool"] = self.tool.into();
-        fields["input"] = self.input.clone();
-        fields["judged"] = json!(self.grounds);
-        without_codes(fields)
+fn service_fields(call: &ServiceCall, entity_ids: &[impl Serialize], verdict: &Verdict) -> ServiceFields {
+    ServiceFields {
+        domain: call.domain.clone(),
+        service: call.service.clone(),
+        target: json!({"entity_id": entity_ids}),
+        data: call.data.clone().into(),
+        verdict: StoredVerdict {
+            allowed: verdict.ruling == Ruling::Allow,
+            reason: verdict.reason.clone(),
+            rule: verdict.rule.clone(),
+        },
     }
 }

@@ -4,12 +4,12 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use caesar_config::Policy;
+use caesar_types::{CALL_SERVICE, EntityId, Reached, ServiceReport};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{Effect, Failure, Permit, ToolError, ToolSpec};
 
-pub const CALL_SERVICE: &str = "call_service";
 const TARGET_KEYS: [&str; 6] = ["entity_id", "area_id", "device_id", "floor_id", "label_id", "exclude"];
 const MAX_NAMES: usize = 1000;
 
@@ -31,12 +31,12 @@ pub(crate) static SPEC: LazyLock<Arc<ToolSpec>> = LazyLock::new(|| {
     Arc::new(ToolSpec::new(CALL_SERVICE, Effect::Acts, description, schema))
 });
 
-/// Home Assistant, as the gate sees it.
+/// What the gate needs of Home Assistant.
 #[async_trait]
-pub trait House: Send + Sync + 'static {
+pub trait ServiceBackend: Send + Sync + 'static {
     /// Works out what a call would reach, without doing anything.
-    async fn resolve(&self, call: &ServiceCall, policy: &Policy) -> Result<Resolution, ToolError>;
-    async fn call(&self, permit: Permit<ResolvedCall>) -> Result<Value, ToolError>;
+    async fn resolve(&self, call: &ServiceCall, policy: &Arc<Policy>) -> Result<Resolution, ToolError>;
+    async fn call(&self, permit: Permit<ResolvedCall>) -> Result<ServiceReport, ToolError>;
 }
 
 /// A call as it was asked for, with every way of naming a target gathered in one place.
@@ -60,25 +60,6 @@ pub struct Selector {
     pub labels: Vec<String>,
 }
 
-/// Where an entity is, in the terms that rules use.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
-    pub area: Option<String>,
-    pub floor: Option<String>,
-    pub labels: Vec<String>,
-}
-
-/// An entity that a call would affect.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reached {
-    pub entity_id: String,
-    pub place: Place,
-    /// The groups through which it is reached.
-    pub via: Vec<String>,
-    /// It is a way into the house, or a scene that sets one.
-    pub is_entrance: bool,
-}
-
 #[derive(Debug, Clone)]
 pub struct Resolution {
     pub call: ResolvedCall,
@@ -92,15 +73,30 @@ pub struct Resolution {
 pub struct ResolvedCall {
     pub domain: String,
     pub service: String,
-    pub entity_id: Vec<String>,
+    pub entity_id: Vec<EntityId>,
     pub data: Map<String, Value>,
+    /// Entities of the target that lack a feature which the service needs. They are reported and not sent.
+    #[serde(skip)]
+    pub unsupported: Vec<EntityId>,
+}
+
+/// The input of `call_service`, once it has passed the schema.
+#[derive(Deserialize)]
+struct Input {
+    domain: String,
+    service: String,
+    #[serde(default)]
+    entity_id: Value,
+    target: Option<Map<String, Value>>,
+    data: Option<Map<String, Value>>,
 }
 
 impl ServiceCall {
     pub fn parse(input: &Value) -> Result<Self, ToolError> {
-        SPEC.input
-            .check(input)
-            .and_then(|()| Self::gather(input))
+        let input = serde_json::from_value(SPEC.check_input(input.clone())?);
+        input
+            .map_err(|error| error.to_string())
+            .and_then(Self::from_input)
             .map_err(|cause| Failure::Invalid.because(cause))
     }
 
@@ -114,17 +110,17 @@ impl ServiceCall {
     }
 
     /// The service that this call amounts to for one entity.
-    pub fn name_for(&self, entity_id: &str) -> String {
-        match entity_id.split_once('.') {
-            Some((domain, _)) if self.is_generic() => format!("{domain}.{}", self.service),
-            _ => self.name(),
+    pub fn name_for(&self, entity_id: &EntityId) -> String {
+        if self.is_generic() && !entity_id.domain().is_empty() {
+            format!("{}.{}", entity_id.domain(), self.service)
+        } else {
+            self.name()
         }
     }
 
-    fn gather(input: &Value) -> Result<Self, String> {
-        let word = |key: &str| input[key].as_str().unwrap_or_default().trim().to_ascii_lowercase();
-        let domain = word("domain");
-        let service = word("service");
+    fn from_input(input: Input) -> Result<Self, String> {
+        let domain = input.domain.trim().to_ascii_lowercase();
+        let service = input.service.trim().to_ascii_lowercase();
         let service = service.strip_prefix(&format!("{domain}.")).unwrap_or(&service).to_owned();
         if ![&domain, &service]
             .iter()
@@ -132,13 +128,13 @@ impl ServiceCall {
         {
             return Err("domain and service must be plain words, such as light and turn_on".into());
         }
-        let object = |key: &str| input[key].as_object().cloned().unwrap_or_default();
+
         let (in_data, data): (Map<_, _>, _) =
-            object("data").into_iter().partition(|(key, _)| TARGET_KEYS.contains(&key.as_str()));
+            input.data.into_iter().flatten().partition(|(key, _)| TARGET_KEYS.contains(&key.as_str()));
         let mut call =
             Self { domain, service, target: Selector::default(), exclude: Selector::default(), data };
-        call.target.add("entity_id", &input["entity_id"])?;
-        for (key, names) in object("target").iter().chain(&in_data) {
+        call.target.add("entity_id", &input.entity_id)?;
+        for (key, names) in input.target.iter().flatten().chain(&in_data) {
             match (key.as_str(), names) {
                 ("exclude", Value::Object(excluded)) => {
                     excluded.iter().try_for_each(|(key, names)| call.exclude.add(key, names))?

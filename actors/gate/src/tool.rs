@@ -1,16 +1,14 @@
 //! What a tool is.
 
 use std::fmt::Display;
-use std::sync::Arc;
 
 use async_trait::async_trait;
-use caesar_config::Policy;
 use caesar_supervisors::CallError;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Origin, Schema};
+use crate::{Permit, Schema};
 
+/// The one trait for every tool, wherever it runs. `docs/tools.md` says how to add one.
 #[async_trait]
 pub trait Tool: Send + Sync + 'static {
     /// The input in the permit has passed the tool's schema.
@@ -19,6 +17,11 @@ pub trait Tool: Send + Sync + 'static {
     /// For a [reserved](crate::Catalogue::reserve) tool: waits until it has been described.
     async fn ready(&self) -> Result<(), ToolError> {
         Ok(())
+    }
+
+    /// For `doctor`: tries the service behind the tool without changing anything. `None` if there is none.
+    async fn probe(&self) -> Option<Result<String, ToolError>> {
+        None
     }
 }
 
@@ -37,6 +40,8 @@ pub struct ToolSpec {
     pub effect: Effect,
     /// It is offered only to a run whose limits name it.
     pub is_on_request: bool,
+    /// Text or a list that is longer than the schema allows is cut and marked, and not refused.
+    cuts_long_input: bool,
 }
 
 impl ToolSpec {
@@ -47,43 +52,31 @@ impl ToolSpec {
             input: Schema::new(input_schema),
             effect,
             is_on_request: false,
+            cuts_long_input: false,
         }
     }
 
     pub fn only_on_request(self) -> Self {
         Self { is_on_request: true, ..self }
     }
-}
 
-/// The gate's leave to make one call. It cannot be made or copied anywhere else.
-pub struct Permit<T = Value> {
-    input: T,
-    origin: Arc<Origin>,
-    policy: Arc<Policy>,
-}
-
-impl<T> Permit<T> {
-    pub(crate) fn new(input: T, origin: Arc<Origin>, policy: Arc<Policy>) -> Self {
-        Self { input, origin, policy }
+    /// For a tool that carries a message, where part of it is better than none.
+    pub fn cutting_long_input(self) -> Self {
+        Self { cuts_long_input: true, ..self }
     }
 
-    pub fn input(&self) -> &T {
-        &self.input
-    }
-
-    pub fn origin(&self) -> &Arc<Origin> {
-        &self.origin
-    }
-
-    /// The policy that allowed the call, for tools whose results it filters.
-    pub fn policy(&self) -> &Policy {
-        &self.policy
-    }
-}
-
-impl Permit {
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ToolError> {
-        T::deserialize(&self.input).map_err(|error| Failure::Invalid.because(error))
+    /// Gives the input as the tool will get it: without blank optional arguments, and valid for the schema.
+    pub fn check_input(&self, input: Value) -> Result<Value, ToolError> {
+        let Value::Object(mut arguments) = input else {
+            return Err(Failure::Invalid.because("the input must be a JSON object"));
+        };
+        self.input.drop_blank_optionals(&mut arguments);
+        if self.cuts_long_input {
+            self.input.cut_to_limits(&mut arguments);
+        }
+        let input = arguments.into();
+        self.input.check(&input).map_err(|cause| Failure::Invalid.because(cause))?;
+        Ok(input)
     }
 }
 
@@ -117,7 +110,7 @@ pub struct ToolError {
 }
 
 impl ToolError {
-    pub fn no_house() -> Self {
+    pub fn no_home_assistant() -> Self {
         Failure::Offline.because("Home Assistant is not set up; set CAESAR_HA__URL and CAESAR_HA__TOKEN")
     }
 }

@@ -11,6 +11,7 @@ use caesar_config::settings::{Approvals, Database};
 use caesar_gate::*;
 use caesar_store::{Query, Store};
 use caesar_supervisors::{RestartPolicy, Supervisor, Tree};
+use caesar_types::{Scope, Source};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
@@ -70,7 +71,9 @@ impl Rig {
     }
 
     async fn call(&self, tool: &str, action: Value) -> Result<Done, GateError> {
-        self.gate.call(&Arc::new(Origin::person()), tool, json!({"do": action})).await
+        self.gate
+            .call(&Arc::new(Origin::attended(Caller::NOBODY, Source::Api)), tool, json!({"do": action}))
+            .await
     }
 
     async fn recorded(&self) -> Vec<String> {
@@ -82,7 +85,7 @@ impl Rig {
 #[tokio::test]
 async fn the_intent_is_on_disk_before_the_action_begins() {
     let rig = Rig::new().await;
-    assert_eq!(rig.call("act", "".into()).await.unwrap().result, json!(["tool.intent"]));
+    assert_eq!(rig.call("act", "".into()).await.unwrap().result.to_json(), json!(["tool.intent"]));
     assert_eq!(rig.recorded().await, ["tool.intent", "tool.called"]);
 }
 
@@ -145,6 +148,6 @@ async fn with_no_writer_there_is_no_action() {
 
 #[tokio::test]
 async fn only_allowed_tools_are_offered() {
-    let offered = Rig::new().await.gate.offered(&Origin::person());
+    let offered = Rig::new().await.gate.offered(&Scope::UNLIMITED);
     assert_eq!(offered.iter().map(|spec| spec.name.as_str()).collect::<Vec<_>>(), ["act", "ask", "read"]);
 }

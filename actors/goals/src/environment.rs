@@ -1,4 +1,4 @@
-//! What the loop needs of a world.
+//! What the loop needs of the place where a goal is verified.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,9 @@ use caesar_brain::Observation;
 use caesar_config::goal::Expectation;
 use caesar_config::manifest::{Blackboard, Zones};
 use caesar_gate::ToolError;
+use caesar_types::DecisionId;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::Episode;
 
@@ -16,13 +18,13 @@ use crate::Episode;
 pub struct Goal {
     pub id: String,
     /// Each attempt's decision id begins with this.
-    pub decision_id: String,
+    pub decision_id: DecisionId,
     pub text: String,
     pub expect: Vec<Expectation>,
     pub zone: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum NextAction {
     Complete,
@@ -32,7 +34,7 @@ pub enum NextAction {
     Fail,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Verdict {
     pub next_action: NextAction,
     /// What was seen. The next attempt is told it.
@@ -103,5 +105,5 @@ pub trait Environment: Verifier {
     async fn fitness(&self, goal: &Goal, report: &Episode) -> Result<Fitness, ToolError>;
 
     /// The goal is over, however it ended.
-    fn leave(&self, _: &Goal) {}
+    fn end_goal(&self, _: &Goal) {}
 }

@@ -3,23 +3,26 @@
 use std::path::PathBuf;
 
 use caesar_brain::Observation;
+use caesar_types::event::GoalOutcome;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Fitness, Verdict, files};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Episode {
     pub goal_id: String,
     pub plugin: String,
-    pub outcome: Outcome,
+    pub outcome: GoalOutcome,
     pub attempts: Vec<AttemptRecord>,
+    #[schema(value_type = HashMap<String, f64>)]
     pub fitness: Fitness,
     #[serde(flatten)]
     pub about: About,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct About {
     pub goal: String,
@@ -42,15 +45,8 @@ pub struct About {
     pub started_at: DateTime<Utc>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Outcome {
-    Complete,
-    Fail,
-}
-
 /// All that `evolve` may change. The policy is no part of it.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Strategy {
     pub agent: Option<String>,
@@ -65,7 +61,7 @@ impl Default for Strategy {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Cost {
     pub tokens: u64,
@@ -73,7 +69,7 @@ pub struct Cost {
     pub ms: u64,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct AttemptRecord {
     pub decision_id: String,

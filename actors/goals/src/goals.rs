@@ -5,13 +5,14 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use caesar_brain::{Brain, Pursuer};
+use caesar_brain::{Brain, GoalRunner};
 use caesar_config::goal::GoalRequest;
 use caesar_gate::{Gate, NameTaken, Origin};
 use caesar_home::Home;
-use caesar_legion::plugin::Roles;
+use caesar_legion::plugin::PluginHooks;
 use caesar_store::{Store, StoreError};
 use caesar_supervisors::{CallError, Pool, Supervisor};
+use caesar_types::event::GoalOutcome;
 use chrono::Utc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -19,9 +20,9 @@ use tracing::Instrument;
 
 use crate::environments::Environments;
 use crate::evolve::Archive;
-use crate::pursuit::Pursuit;
-use crate::zones::Queues;
-use crate::{Environment, Episode, Episodes, Goal, Outcome, Post, Profile, Strategy};
+use crate::run::GoalRun;
+use crate::zones::ZoneLocks;
+use crate::{Environment, Episode, Episodes, Goal, Profile, RunningGoal, Strategy};
 
 const MAX_GOALS: u32 = 64;
 
@@ -44,12 +45,12 @@ pub struct Goals {
     pub(crate) brain: Brain,
     pub(crate) gate: Gate,
     pub(crate) store: Store,
-    pub(crate) queues: Queues,
+    pub(crate) zone_locks: ZoneLocks,
     pub episodes: Episodes,
     environments: Environments,
     pool: Pool,
-    /// Of the goals that are running, by id.
-    posts: Arc<Mutex<HashMap<String, Weak<Post>>>>,
+    /// By goal id.
+    running_goals: Arc<Mutex<HashMap<String, Weak<RunningGoal>>>>,
 }
 
 impl Goals {
@@ -58,19 +59,19 @@ impl Goals {
         gate: &Gate,
         store: &Store,
         home: Option<Home>,
-        plugins: Roles,
+        plugins: PluginHooks,
     ) -> Result<Self, NameTaken> {
         let goals = Self {
             brain: brain.clone(),
             gate: gate.clone(),
             store: store.clone(),
-            queues: Queues::default(),
+            zone_locks: ZoneLocks::default(),
             episodes: Episodes::default(),
             environments: Environments::new(home, plugins, gate.catalogue())?,
             pool: Pool::new("goals.run", MAX_GOALS),
-            posts: Arc::default(),
+            running_goals: Arc::default(),
         };
-        brain.leave_goals_to(goals.clone());
+        brain.set_goal_runner(goals.clone());
         Ok(goals)
     }
 
@@ -79,8 +80,8 @@ impl Goals {
     }
 
     /// A running goal, for the plugin that is its environment and for no other.
-    pub fn post(&self, goal_id: &str, plugin: &str) -> Option<Arc<Post>> {
-        self.posts.lock().get(goal_id)?.upgrade().filter(|post| post.profile.name == plugin)
+    pub fn running(&self, goal_id: &str, plugin: &str) -> Option<Arc<RunningGoal>> {
+        self.running_goals.lock().get(goal_id)?.upgrade().filter(|running| running.profile.name == plugin)
     }
 
     /// A goal that fails is an episode too. Dropping the future ends the goal, but not an action that it has begun.
@@ -95,19 +96,25 @@ impl Goals {
             uuid::Uuid::new_v4().simple().to_string()
         );
         let deadline = Instant::now() + Duration::from_secs_f64(request.max_seconds);
-        let post =
-            Arc::new(Post::new(&self.store, profile, zone.clone(), deadline, &strategy, request.max_tokens));
+        let running = Arc::new(RunningGoal::new(
+            &self.store,
+            profile,
+            zone.clone(),
+            deadline,
+            &strategy,
+            request.max_tokens,
+        ));
         {
-            let mut posts = self.posts.lock();
-            posts.retain(|_, post| post.strong_count() > 0);
-            posts.insert(id.clone(), Arc::downgrade(&post));
+            let mut running_goals = self.running_goals.lock();
+            running_goals.retain(|_, running| running.strong_count() > 0);
+            running_goals.insert(id.clone(), Arc::downgrade(&running));
         }
         let (decision_id, text, expect) =
             (origin.decision_id.clone(), request.goal.clone(), request.expect.clone());
-        let span = tracing::info_span!("goal", decision_id);
+        let span = tracing::info_span!("goal", %decision_id);
         let goal = Goal { id, decision_id, text, expect, zone };
-        let pursuit = Pursuit::new(self.clone(), environment, post, goal, request, strategy, origin);
-        self.pool.run(pursuit.run().instrument(span)).await?
+        let run = GoalRun::new(self.clone(), environment, running, goal, request, strategy, origin);
+        self.pool.run(run.run().instrument(span)).await?
     }
 
     async fn environment(&self, name: &str) -> Result<Arc<dyn Environment>, GoalError> {
@@ -157,9 +164,9 @@ fn zone_for(request: &GoalRequest, profile: &Profile) -> Result<String, GoalErro
 }
 
 #[async_trait]
-impl Pursuer for Goals {
-    async fn pursue(&self, goal: GoalRequest, origin: Origin) -> Result<(String, Option<String>), String> {
+impl GoalRunner for Goals {
+    async fn run_goal(&self, goal: GoalRequest, origin: Origin) -> Result<(String, Option<String>), String> {
         let episode = self.run(goal, origin).await.map_err(|error| error.to_string())?;
-        Ok((episode.goal_id, (episode.outcome == Outcome::Fail).then_some(episode.about.reason)))
+        Ok((episode.goal_id, (episode.outcome == GoalOutcome::Fail).then_some(episode.about.reason)))
     }
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
+use utoipa::ToSchema;
 
 use crate::{Profile, Strategy};
 
@@ -19,21 +20,22 @@ const SIGNALS: &str = "signals";
 const MAX_SLOT_BYTES: usize = 16 << 10;
 const MAX_SIGNALS: usize = 256;
 /// Below this, a signal is gone.
-const FAINTEST: f64 = 0.01;
+const MIN_STRENGTH: f64 = 0.01;
 
 /// Zones come from manifests, so there are few.
 #[derive(Clone, Default)]
-pub(crate) struct Queues(Arc<Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>>);
+pub(crate) struct ZoneLocks(Arc<Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>>);
 
-impl Queues {
+impl ZoneLocks {
     /// First come, first served.
-    pub(crate) async fn hold(&self, zone: &str) -> OwnedMutexGuard<()> {
+    pub(crate) async fn lock(&self, zone: &str) -> OwnedMutexGuard<()> {
         let queue = self.0.lock().entry(zone.to_owned()).or_default().clone();
         queue.lock_owned().await
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// A signal that a goal leaves in its zone.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Deposit {
     name: String,
@@ -55,17 +57,46 @@ impl Signal {
     }
 }
 
+/// What a plugin may know of its running goal.
+#[derive(Serialize, ToSchema)]
+pub struct GoalSnapshot {
+    zone: String,
+    budget: GoalBudget,
+    #[schema(value_type = Object)]
+    blackboard: Map<String, Value>,
+    signals: Vec<SensedSignal>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct GoalBudget {
+    attempts_left: u32,
+    tokens_left: u64,
+    seconds_left: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct SensedSignal {
+    name: String,
+    zone: String,
+    strength: f64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Remaining {
+    pub(crate) attempts: u32,
+    pub(crate) tokens: u64,
+}
+
 /// A running goal's place in its zone, and its budget. Its plugin reaches this through the context.
-pub struct Post {
+pub struct RunningGoal {
     pub(crate) store: Store,
     pub(crate) profile: Profile,
     pub(crate) zone: String,
     pub(crate) deadline: Instant,
-    /// Attempts and tokens.
-    pub(crate) left: Mutex<(u32, u64)>,
+    pub(crate) remaining: Mutex<Remaining>,
 }
 
-impl Post {
+impl RunningGoal {
     pub(crate) fn new(
         store: &Store,
         profile: Profile,
@@ -79,20 +110,19 @@ impl Post {
             profile,
             zone,
             deadline,
-            left: Mutex::new((strategy.max_attempts, tokens)),
+            remaining: Mutex::new(Remaining { attempts: strategy.max_attempts, tokens }),
         }
     }
 
-    pub async fn snapshot(&self) -> Result<Value, StoreError> {
-        let ((attempts, tokens), seconds) =
-            (*self.left.lock(), self.deadline.duration_since(Instant::now()).as_secs());
-        let budget = json!({"attempts_left": attempts, "tokens_left": tokens, "seconds_left": seconds});
-        Ok(json!({
-            "zone": self.zone,
-            "budget": budget,
-            "blackboard": self.blackboard().await?,
-            "signals": self.signals().await?,
-        }))
+    pub async fn snapshot(&self) -> Result<GoalSnapshot, StoreError> {
+        let Remaining { attempts, tokens } = *self.remaining.lock();
+        let seconds_left = self.deadline.duration_since(Instant::now()).as_secs();
+        Ok(GoalSnapshot {
+            zone: self.zone.clone(),
+            budget: GoalBudget { attempts_left: attempts, tokens_left: tokens, seconds_left },
+            blackboard: self.blackboard().await?,
+            signals: self.signals().await?,
+        })
     }
 
     pub(crate) async fn blackboard(&self) -> Result<Map<String, Value>, StoreError> {
@@ -107,7 +137,7 @@ impl Post {
     }
 
     /// Those within the perception radius, strongest first.
-    pub(crate) async fn signals(&self) -> Result<Vec<Value>, StoreError> {
+    pub(crate) async fn signals(&self) -> Result<Vec<SensedSignal>, StoreError> {
         let (zones, now) = (&self.profile.zones, Utc::now());
         let index = |zone: &String| zones.default.iter().position(|known| known == zone);
         let distance = |zone: &String| {
@@ -117,15 +147,13 @@ impl Post {
         sensed.retain(|signal| {
             let is_near = distance(&signal.zone)
                 .is_some_and(|steps| steps <= zones.perception_radius.unwrap_or(1) as usize);
-            is_near && signal.strength(now) >= FAINTEST
+            is_near && signal.strength(now) >= MIN_STRENGTH
         });
         sensed.sort_by(|a, b| b.strength(now).total_cmp(&a.strength(now)));
-        let describe = |signal: &Signal| {
-            json!({
-                "name": signal.deposit.name,
-                "zone": signal.zone,
-                "strength": (signal.strength(now) * 1e3).round() / 1e3,
-            })
+        let describe = |signal: &Signal| SensedSignal {
+            name: signal.deposit.name.clone(),
+            zone: signal.zone.clone(),
+            strength: (signal.strength(now) * 1e3).round() / 1e3,
         };
         Ok(sensed.iter().map(describe).collect())
     }
@@ -142,7 +170,8 @@ impl Post {
 
     /// It adds to what is left of a signal of the same name here.
     pub async fn deposit(&self, mut deposit: Deposit) -> Result<(), ToolError> {
-        let is_sound = (1..=64).contains(&deposit.name.len()) && (FAINTEST..=1e6).contains(&deposit.strength);
+        let is_sound =
+            (1..=64).contains(&deposit.name.len()) && (MIN_STRENGTH..=1e6).contains(&deposit.strength);
         if !is_sound || !(0.001..=2_592_000.0).contains(&deposit.half_life_seconds) {
             let rules =
                 "a name is up to 64 bytes, a strength from 0.01 to 1e6, and a half-life up to 30 days";
@@ -151,7 +180,7 @@ impl Post {
         let (key, at) = (self.key(&deposit.name), Utc::now());
         let mut all: HashMap<_, Signal> = self.store.reader().memos(SIGNALS).await.map_err(offline)?;
         let mut memos: Vec<_> = all
-            .extract_if(|_, old| old.strength(at) < FAINTEST)
+            .extract_if(|_, old| old.strength(at) < MIN_STRENGTH)
             .map(|(key, _)| Memo::remove(SIGNALS, key))
             .collect();
         deposit.strength += all.remove(&key).map_or(0.0, |old| old.strength(at));

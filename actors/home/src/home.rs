@@ -9,23 +9,27 @@ use caesar_config::settings::HomeAssistant;
 use caesar_gate::{Failure, ToolError};
 use caesar_store::Store;
 use caesar_supervisors::{Address, Child, State};
+use caesar_types::{EntityId, TriggerId};
 use chrono_tz::Tz;
 use parking_lot::{RwLock, RwLockReadGuard};
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 use tokio::sync::{broadcast, watch};
 
-use crate::causes::Causes;
-use crate::link::{Command, Link, LinkArgs};
-use crate::mirror::{Derived, Mirror};
-use crate::{Cause, EntityState, outline};
+use crate::call_contexts::CallContexts;
+use crate::link::protocol::Command;
+use crate::link::{Link, LinkArgs, Request};
+use crate::mirror::{LayoutCache, Mirror, Snapshot, not_found, off_thread};
+use crate::{ChangeContext, EntityState, outline};
 
 /// How long a turn waits for a link that is still starting.
-const START_PATIENCE: Duration = Duration::from_secs(2);
+const LINK_START_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Published after the mirror has taken it in.
 #[derive(Debug, Clone)]
 pub enum Update {
     State(Arc<EntityState>),
+    Removed(EntityId),
     /// Every state was loaded afresh, and any of them may have changed unseen.
     Reloaded(Arc<[Arc<EntityState>]>),
     /// One of the types given to [`Home::follow_events`].
@@ -35,8 +39,8 @@ pub enum Update {
 #[derive(Debug, Clone)]
 pub struct Event {
     pub event_type: String,
-    pub data: Value,
-    pub context: Cause,
+    pub data: Map<String, Value>,
+    pub context: ChangeContext,
 }
 
 #[derive(Clone)]
@@ -47,10 +51,12 @@ pub(crate) struct Shared {
     pub(crate) mirror: RwLock<Mirror>,
     pub(crate) updates: broadcast::Sender<Update>,
     pub(crate) followed: watch::Sender<BTreeSet<String>>,
-    pub(crate) causes: Causes,
-    link: Address<Command>,
-    outline: Derived<Arc<str>>,
-    pub(crate) spoken: Derived<Arc<caesar_reflex::House>>,
+    pub(crate) call_contexts: CallContexts,
+    link: Address<Request>,
+    outline: LayoutCache<String>,
+    /// For suggesting near names to a model.
+    visible_ids: LayoutCache<Vec<EntityId>>,
+    pub(crate) reflex_index: LayoutCache<Arc<caesar_reflex::EntityIndex>>,
 }
 
 impl Home {
@@ -62,9 +68,10 @@ impl Home {
             updates,
             link,
             followed: watch::Sender::default(),
-            causes: Causes::default(),
-            outline: Derived::new(),
-            spoken: Derived::new(),
+            call_contexts: CallContexts::default(),
+            outline: LayoutCache::new(),
+            visible_ids: LayoutCache::new(),
+            reflex_index: LayoutCache::new(),
         }))
     }
 
@@ -97,8 +104,8 @@ impl Home {
     }
 
     /// Whether a recent call by one of this trigger's runs led to a change or an event.
-    pub async fn was_caused_by(&self, trigger_id: &str, cause: &Cause) -> bool {
-        self.0.causes.include(trigger_id, cause).await
+    pub async fn was_caused_by(&self, trigger_id: &TriggerId, cause: &ChangeContext) -> bool {
+        self.0.call_contexts.include(trigger_id, cause).await
     }
 
     pub async fn states(&self) -> Result<Vec<Arc<EntityState>>, ToolError> {
@@ -106,21 +113,59 @@ impl Home {
     }
 
     pub async fn state(&self, entity_id: &str) -> Result<Arc<EntityState>, ToolError> {
-        let mirror = self.mirror().await?;
-        mirror.state(entity_id).cloned().ok_or_else(|| mirror.no_such_entity(entity_id, |_| true))
+        let snapshot = {
+            let mirror = self.mirror().await?;
+            match mirror.state(entity_id) {
+                Some(state) => return Ok(state.clone()),
+                None => mirror.snapshot(),
+            }
+        };
+        let entity_id = entity_id.to_owned();
+        Err(off_thread(move || {
+            not_found("entity", &entity_id, snapshot.states.iter().map(|state| &*state.entity_id))
+        })
+        .await)
+    }
+
+    /// For a model, to which an entity that it may not see does not exist.
+    pub(crate) async fn visible_states(
+        &self,
+        entity_ids: &[EntityId],
+        policy: &Arc<Policy>,
+    ) -> Result<Snapshot, ToolError> {
+        let found = {
+            let mirror = self.mirror().await?;
+            let registry = mirror.registry().clone();
+            let visible = |id| mirror.state(id).filter(|state| registry.is_visible(state, policy)).cloned();
+            let states: Result<Vec<_>, _> = entity_ids.iter().map(|id| visible(id).ok_or(id)).collect();
+            states.map(|states| Snapshot { states, registry })
+        };
+        match found {
+            Ok(snapshot) => Ok(snapshot),
+            Err(unknown) => Err(self.no_such_entity(unknown, policy).await),
+        }
+    }
+
+    /// The error for an unknown entity, with the nearest names that the model may see.
+    pub(crate) async fn no_such_entity(&self, entity_id: &str, policy: &Arc<Policy>) -> ToolError {
+        let list = |snapshot: &Snapshot, policy: &Policy| {
+            snapshot.visible(policy).map(|entity| entity.entity_id.clone()).collect()
+        };
+        let known = self.0.visible_ids.get(&self.0.mirror, policy, list).await;
+        let entity_id = entity_id.to_owned();
+        off_thread(move || not_found("entity", &entity_id, known.iter().map(EntityId::as_str))).await
     }
 
     /// What the model may know of the house, by area. It changes only when the house or the policy does.
-    pub async fn outline(&self, policy: &Arc<Policy>) -> Arc<str> {
-        // The last known layout is better than none, and its prompt is already cached.
-        self.settle().await;
-        let mirror = self.0.mirror.read();
-        self.0.outline.of(&mirror, policy, || outline::render(&mirror, policy).into())
+    pub async fn outline(&self, policy: &Arc<Policy>) -> Arc<String> {
+        // If the link is down, the last known layout is better than none.
+        self.wait_for_link().await;
+        self.0.outline.get(&self.0.mirror, policy, outline::render).await
     }
 
     /// Gives a link that is starting a moment, and says whether it is up.
-    pub(crate) async fn settle(&self) -> bool {
-        self.0.link.ready(START_PATIENCE).await.is_ok()
+    pub(crate) async fn wait_for_link(&self) -> bool {
+        self.0.link.ready(LINK_START_TIMEOUT).await.is_ok()
     }
 
     /// The name of an entity's area.
@@ -140,7 +185,11 @@ impl Home {
     }
 
     /// Sends one WebSocket command.
-    pub(crate) async fn ask(&self, message: Value) -> Result<Value, ToolError> {
-        self.0.link.call(|reply| Command { message, reply }, 2 * self.0.settings.timeout).await?
+    pub(crate) async fn ask<T: DeserializeOwned>(&self, command: Command) -> Result<T, ToolError> {
+        let answer =
+            self.0.link.call(|reply| Request { command, reply }, 2 * self.0.settings.timeout).await??;
+        serde_json::from_str(answer.get()).map_err(|error| {
+            Failure::Unknown.because(format!("Home Assistant's answer cannot be read: {error}"))
+        })
     }
 }

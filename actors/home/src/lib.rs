@@ -1,14 +1,16 @@
 //! Home Assistant: the link, a mirror of its states and registries, and the tools that use them.
 
-mod causes;
+mod call_contexts;
 mod home;
 mod link;
 mod mirror;
 mod outline;
+mod reflex;
 mod service;
-mod spoken;
 mod tools;
+mod view;
 
 pub use home::{Event, Home, Update};
 pub use link::probe::{Inventory, inventory, probe};
-pub use mirror::{Cause, EntityState};
+pub use mirror::{ChangeContext, EntityState};
+pub use view::HomeView;

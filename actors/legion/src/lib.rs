@@ -4,14 +4,13 @@
 mod builtin;
 pub mod bus;
 mod legion;
+mod local;
+pub mod ntfy;
 pub mod plugin;
-mod roster;
 mod tool;
-mod worker;
 
 pub use builtin::{builtins, probe, worker_warnings};
 pub use legion::Legion;
 pub use tool::tool_name;
-pub use worker::Worker;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

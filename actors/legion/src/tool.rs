@@ -7,15 +7,15 @@ use caesar_config::Settings;
 use caesar_gate::{Effect, Permit, Tool, ToolError, ToolSpec};
 use serde_json::{Value, json};
 
-use crate::builtin::web_search::Narrowing;
+use crate::builtin::web_search::DomainFilter;
 use crate::bus::Remote;
-use crate::roster::Member;
+use crate::local::{LocalWorker, Task};
 
 const MAX_DESCRIPTION_BYTES: usize = 4000;
 const MAX_SCHEMA_BYTES: usize = 32_000;
 
 pub(crate) enum Route {
-    Local(Arc<Member>),
+    Local(Arc<LocalWorker>),
     Remote(Remote),
 }
 
@@ -27,27 +27,28 @@ pub(crate) struct WorkerTool {
 
 #[async_trait]
 impl Tool for WorkerTool {
-    async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
-        let mut input = permit.input().clone();
-        let narrowing =
-            Narrowing::of(&self.capability, permit.policy(), &self.settings.tools.web_search, &mut input);
+    async fn call(&self, mut permit: Permit) -> Result<Value, ToolError> {
+        let search = &self.settings.tools.web_search;
+        let filter = DomainFilter::of(&self.capability, &permit, search);
+        if filter.is_some() {
+            // So that enough results are left after the filter.
+            permit = permit.with_result_limit(search.max_result_limit);
+        }
         let result = match &self.route {
-            Route::Local(member) => {
-                member.call(&self.capability, input, Some(permit.origin().clone())).await?
+            Route::Local(worker) => {
+                worker.call(Task::Tool { capability: self.capability.clone(), permit }).await?
             }
-            Route::Remote(remote) => {
-                remote.call(&self.capability, input, &permit.origin().decision_id).await?
-            }
+            Route::Remote(remote) => remote.call(&self.capability, permit).await?,
         };
-        Ok(match narrowing {
-            Some(narrowing) => narrowing.apply(result),
+        Ok(match filter {
+            Some(filter) => filter.apply(result),
             None => result,
         })
     }
 
     async fn ready(&self) -> Result<(), ToolError> {
         match &self.route {
-            Route::Local(member) => Ok(member.address.ready(member.deadline).await?),
+            Route::Local(worker) => Ok(worker.address.ready(worker.deadline).await?),
             Route::Remote(_) => Ok(()),
         }
     }

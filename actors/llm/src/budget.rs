@@ -1,15 +1,22 @@
 //! A daily cap on tokens. It is checked before each call, so calls in flight may take it a little over.
 
+use caesar_config::settings::Llm;
+use caesar_store::{Entry, Memo, Store, StoreError};
+use caesar_types::Event;
+use caesar_types::event::BudgetSpent;
 use chrono::NaiveDate;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::{LlmError, Usage};
 
+const MEMO_TOPIC: &str = "budget";
+const MEMO_KEY: &str = "tokens";
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Spending {
-    pub day: NaiveDate,
-    pub tokens: u64,
+struct Spending {
+    day: NaiveDate,
+    tokens: u64,
 }
 
 type OnSpend = Box<dyn Fn(Spending, bool) + Send + Sync>;
@@ -21,12 +28,26 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// Goes on from today's stored total, and keeps that up to date. `None` if no budget is set.
+    pub async fn load(settings: &Llm, store: &Store) -> Result<Option<Self>, StoreError> {
+        let Some(limit) = settings.daily_token_budget else { return Ok(None) };
+        let so_far = store.reader().memos(MEMO_TOPIC).await?.remove(MEMO_KEY).unwrap_or_default();
+        let store = store.clone();
+        Ok(Some(Self::new(limit, so_far, move |spent, is_used_up| {
+            let total = Memo::set(MEMO_TOPIC, MEMO_KEY, spent);
+            if is_used_up {
+                store.record_later((
+                    total,
+                    Entry::new(Event::BudgetSpent(BudgetSpent { limit, tokens: spent.tokens })),
+                ));
+            } else {
+                store.record_with_next_commit(total);
+            }
+        })))
+    }
+
     /// `on_spend` is given each new total, and whether that is the one that used the budget up.
-    pub fn new(
-        limit: u64,
-        so_far: Spending,
-        on_spend: impl Fn(Spending, bool) + Send + Sync + 'static,
-    ) -> Self {
+    fn new(limit: u64, so_far: Spending, on_spend: impl Fn(Spending, bool) + Send + Sync + 'static) -> Self {
         Self { limit, spent: Mutex::new(so_far), on_spend: Box::new(on_spend) }
     }
 

@@ -1,6 +1,6 @@
 //! The gateway to language models: three wire formats behind one call, with routing, retries and fallback.
 //!
-//! It knows nothing of homes, policy or storage.
+//! It knows nothing of homes or policy.
 
 mod budget;
 mod dialect;
@@ -9,16 +9,15 @@ mod error;
 mod events;
 mod exchange;
 mod gateway;
-mod message;
 mod prose;
 mod repair;
+mod request;
 mod span;
 
-pub use budget::{Budget, Spending};
+pub use budget::Budget;
+pub use caesar_types::{Message, Role, ToolResult, ToolUse, Usage};
 pub use error::LlmError;
 #[cfg(any(test, fuzzing))]
 pub use events::read_stream;
 pub use gateway::Gateway;
-pub use message::{
-    Completion, Message, Request, Role, SystemPrompt, TextSink, ToolDefinition, ToolResult, ToolUse, Usage,
-};
+pub use request::{Completion, Request, SystemPrompt, TextSink, ToolDefinition};

@@ -1,16 +1,19 @@
 //! Keeps one caller's decisions from another, and a protected agent's from every other agent.
 
-use caesar_gate::{Audience, NOTICE_PREFIX, Origin};
+use caesar_gate::Origin;
 use caesar_store::{Change, DECISION_OF_ROW, StoreError, Tx, timestamp};
+use caesar_types::{Audience, DecisionId};
 use chrono::Utc;
 
 use crate::Memory;
 
 /// SQL for the audience of a row of `audit_log`.
+/// A notice may quote anybody's call, so it gets one that no model has.
 pub(crate) fn of_row() -> String {
+    let notice = DecisionId::NOTICE_PREFIX;
     format!(
         "coalesce((SELECT audience FROM decision_audiences WHERE decision_id = {DECISION_OF_ROW}),
-                  iif({DECISION_OF_ROW} LIKE '{NOTICE_PREFIX}%', '*', ''))"
+                  iif({DECISION_OF_ROW} LIKE '{notice}%', '*', ''))"
     )
 }
 
@@ -29,19 +32,20 @@ impl Memory {
             .await?)
     }
 
-    pub(crate) async fn is_confined(&self, decision_id: Option<&str>) -> Result<bool, StoreError> {
+    pub(crate) async fn is_confined(&self, decision_id: &DecisionId) -> Result<bool, StoreError> {
         let found =
             sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM decision_audiences WHERE decision_id = ?)");
-        Ok(found.bind(decision_id).fetch_one(self.store.reader().pool()).await?)
+        Ok(found.bind(decision_id.to_string()).fetch_one(self.store.reader().pool()).await?)
     }
 }
 
-pub(crate) struct Confine(String, pub(crate) Audience);
+pub(crate) struct Confine(DecisionId, pub(crate) Audience);
 
 impl Confine {
     /// `None` for the household's own.
     pub(crate) fn of(origin: &Origin) -> Option<Self> {
-        Some(Self(origin.decision_id.clone(), origin.audience())).filter(|confine| !confine.1.is_household())
+        let audience = origin.audience();
+        if audience.is_household() { None } else { Some(Self(origin.decision_id.clone(), audience)) }
     }
 }
 
@@ -50,6 +54,12 @@ impl Change for Confine {
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
         let insert = sqlx::query("REPLACE INTO decision_audiences VALUES (?, ?, ?)");
-        insert.bind(&self.0).bind(&self.1.0).bind(timestamp(Utc::now())).execute(&mut *tx.db).await.map(drop)
+        insert
+            .bind(self.0.to_string())
+            .bind(self.1.to_string())
+            .bind(timestamp(Utc::now()))
+            .execute(&mut *tx.db)
+            .await
+            .map(drop)
     }
 }

@@ -3,12 +3,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use caesar_config::settings::OWNER;
-use caesar_gate::{Audience, Caller, Origin};
-use caesar_llm::Message;
-use caesar_store::{AuditId, Change, Entry, Reader, StoreError, Tx};
+use caesar_gate::{Caller, Origin};
+use caesar_store::{Change, Entry, Reader, StoreError, Tx};
+use caesar_types::{Audience, AuditId, Message, to_json};
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::Memory;
@@ -16,6 +14,8 @@ use crate::audience::Confine;
 
 const MAX_TURNS_IN_LINE: usize = 64;
 const MAX_TURNS: u32 = 50;
+/// Older turns are not loaded. It is more than any model's window.
+const MAX_HISTORY_BYTES: u32 = 1 << 20;
 
 #[derive(Clone, Default)]
 pub(crate) struct Locks(Arc<Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>>);
@@ -29,13 +29,19 @@ pub struct Conversation {
 
 struct Turn {
     messages: Vec<Message>,
-    audience: String,
+    audience: Audience,
+    bytes: usize,
     agent: Option<String>,
 }
 
 impl Conversation {
     pub fn history(&self, audience: &Audience) -> Vec<Message> {
         heard_by(&self.turns, audience)
+    }
+
+    /// The size of its loaded turns.
+    pub fn bytes(&self) -> usize {
+        self.turns.iter().map(|turn| turn.bytes).sum()
     }
 
     pub fn last_agent(&self) -> Option<&str> {
@@ -52,7 +58,7 @@ impl Memory {
     /// Waits for the turns that came before, in the order in which they came. Each of them has deadlines.
     /// `None` if too many are waiting.
     pub async fn conversation(&self, caller: &Caller, id: &str) -> Result<Option<Conversation>, StoreError> {
-        let id = &key(&caller.name, id);
+        let id = &key(caller.named(), id);
         let lock = {
             let mut locks = self.locks.0.lock();
             locks.retain(|_, lock| lock.strong_count() > 0);
@@ -107,12 +113,15 @@ pub async fn history_before(
     id: &str,
     audience: &Audience,
 ) -> Result<Vec<Message>, StoreError> {
-    Ok(heard_by(&turns(reader, &key(audience.caller(), id), row).await?, audience))
+    Ok(heard_by(&turns(reader, &key(audience.named_caller.as_deref(), id), row).await?, audience))
 }
 
 /// The owner's conversations keep their own names.
-fn key(caller: &str, id: &str) -> String {
-    if matches!(caller, "" | OWNER) { id.to_owned() } else { format!("{caller}/{id}") }
+fn key(named_caller: Option<&str>, id: &str) -> String {
+    match named_caller {
+        Some(caller) => format!("{caller}/{id}"),
+        None => id.to_owned(),
+    }
 }
 
 fn heard_by(turns: &[Turn], audience: &Audience) -> Vec<Message> {
@@ -125,12 +134,20 @@ fn heard_by(turns: &[Turn], audience: &Audience) -> Vec<Message> {
 
 async fn turns(reader: &Reader, id: &str, before: AuditId) -> Result<Vec<Turn>, StoreError> {
     let rows = sqlx::query_as::<_, (String, _, _)>(
-        "SELECT messages, audience, agent FROM conversation_turns WHERE session_id = ? AND audit_log_id < ?
-         ORDER BY audit_log_id DESC LIMIT ?",
+        "SELECT messages, audience, agent FROM (
+             SELECT audit_log_id AS id, sum(octet_length(messages)) OVER (ORDER BY audit_log_id DESC) AS total
+             FROM conversation_turns WHERE session_id = ? AND audit_log_id < ? ORDER BY 1 DESC LIMIT ?
+         ) CROSS JOIN conversation_turns ON audit_log_id = id WHERE total <= ? ORDER BY id DESC",
     );
-    let rows = rows.bind(id).bind(before.0).bind(MAX_TURNS).fetch_all(reader.pool()).await?;
-    let read = |(json, audience, agent): (String, _, _)| {
-        Some(Turn { messages: serde_json::from_str(&json).ok()?, audience, agent })
+    let rows =
+        rows.bind(id).bind(before.0).bind(MAX_TURNS).bind(MAX_HISTORY_BYTES).fetch_all(reader.pool()).await?;
+    let read = |(json, audience, agent): (String, String, _)| {
+        Some(Turn {
+            messages: serde_json::from_str(&json).ok()?,
+            audience: audience.into(),
+            bytes: json.len(),
+            agent,
+        })
     };
     Ok(rows.into_iter().rev().filter_map(read).collect())
 }
@@ -150,7 +167,7 @@ impl SaveTurn {
         conversation: Option<&Conversation>,
         messages: &[Message],
     ) -> Self {
-        let turn = conversation.map(|conversation| (conversation.id.clone(), json!(messages).to_string()));
+        let turn = conversation.map(|conversation| (conversation.id.clone(), to_json(messages).to_string()));
         Self { row, confine: Confine::of(origin), agent: origin.agent.clone(), turn }
     }
 }
@@ -160,9 +177,10 @@ impl Change for SaveTurn {
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
         self.confine.apply(tx).await?;
-        let id = tx.audit(&self.row).await?;
+        let id = self.row.apply(tx).await?;
         if let Some((session_id, messages)) = &self.turn {
-            let audience = self.confine.as_ref().map_or("", |confine| &confine.1.0);
+            let audience =
+                self.confine.as_ref().map_or(&Audience::HOUSEHOLD, |confine| &confine.1).to_string();
             let insert = sqlx::query("INSERT INTO conversation_turns VALUES (?, ?, ?, ?, ?)");
             insert
                 .bind(id.0)

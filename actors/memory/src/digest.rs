@@ -6,16 +6,18 @@ use std::time::Duration;
 
 use caesar_config::settings::Task;
 use caesar_llm::{Completion, LlmError, Message, Request, Role, SystemPrompt};
-use caesar_store::{AuditId, Change, Memo, Query, Row, TokenUse};
-use caesar_supervisors::Fault;
+use caesar_store::{Change, Memo, Query, Row, TokenUse};
+use caesar_supervisors::{Fault, Heartbeat};
+use caesar_types::event::{ChatEnded, Transcript};
+use caesar_types::{AuditId, Event, EventType};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Memory;
-use crate::chore::{Chore, cursor, move_cursor};
+use crate::background::{BackgroundJob, cursor, move_cursor};
 
-const CHAT: &str = "chat.completed";
+const CHAT: &str = EventType::ChatCompleted.name();
 const MAX_TEXT_CHARS: usize = 4000;
 const LONGEST_PAUSE: Duration = Duration::from_secs(86_400);
 
@@ -28,18 +30,14 @@ pub(crate) struct Chat {
 }
 
 impl Chat {
-    pub(crate) fn of(row: &Row) -> Self {
-        let payload = row.json();
-        let last = payload["messages"]
-            .as_array()
-            .and_then(|messages| messages.iter().rfind(|message| message["role"] == "user"));
-        let text =
-            |value: &Value| value.as_str().unwrap_or_default().trim().chars().take(MAX_TEXT_CHARS).collect();
+    pub(crate) fn of(row: &Row, chat: &ChatEnded) -> Self {
+        let shortened =
+            |text: Option<&str>| text.unwrap_or_default().trim().chars().take(MAX_TEXT_CHARS).collect();
         Self {
             id: row.id,
-            started_at: payload["started_at"].as_str().unwrap_or(&row.ts).to_owned(),
-            said: text(last.map_or(&Value::Null, |message| &message["content"])),
-            reply: text(&payload["reply"]),
+            started_at: chat.started_at.as_ref().unwrap_or(&row.ts).clone(),
+            said: shortened(chat.transcript.last_user_message()),
+            reply: shortened(chat.reply.as_deref()),
         }
     }
 }
@@ -67,7 +65,7 @@ struct SetAside {
 #[derive(Clone)]
 pub(crate) struct Follower<D>(pub(crate) D);
 
-impl<D: Digest> Chore for Follower<D> {
+impl<D: Digest> BackgroundJob for Follower<D> {
     const NAME: &'static str = D::NAME;
 
     fn delay(&self, memory: &Memory) -> Duration {
@@ -78,7 +76,7 @@ impl<D: Digest> Chore for Follower<D> {
         event_type == CHAT
     }
 
-    async fn catch_up(&self, memory: &Memory) -> Result<Duration, Fault> {
+    async fn catch_up(&self, memory: &Memory, heartbeat: &Heartbeat) -> Result<Duration, Fault> {
         let (reader, batch) = (memory.store.reader(), memory.settings.digest_batch);
         let chats_after = async |after, limit| {
             let query =
@@ -91,13 +89,13 @@ impl<D: Digest> Chore for Follower<D> {
         for (key, aside) in due.take(batch as usize) {
             let id = key.parse().unwrap_or(0);
             match chats_after(AuditId(id - 1), 1).await?.pop().filter(|row| row.id.0 == id) {
-                Some(row) => digest::<D>(memory, &row, aside.failures, None).await?,
+                Some(row) => digest::<D>(memory, heartbeat, &row, aside.failures, None).await?,
                 None => memory.store.write(Memo::remove(D::NAME, key)).await.map_err(Fault::waiting)?,
             }
         }
         let fresh = chats_after(cursor(memory, D::NAME).await.map_err(Fault::waiting)?, batch).await?;
         for row in &fresh {
-            digest::<D>(memory, row, 0, Some(move_cursor(D::NAME, row.id))).await?;
+            digest::<D>(memory, heartbeat, row, 0, Some(move_cursor(D::NAME, row.id))).await?;
         }
         // A batch an interval, so that a long backlog does not take over a small model.
         Ok(if fresh.len() == batch as usize { Duration::ZERO } else { until_next(&set_aside().await?) })
@@ -112,26 +110,34 @@ fn until_next(set_aside: &HashMap<String, SetAside>) -> Duration {
         .unwrap_or(Duration::MAX)
 }
 
+/// `None` for a chat that this digest must not read, or could make nothing of.
+async fn worth_reading<D: Digest>(memory: &Memory, row: &Row) -> Result<Option<Chat>, Fault> {
+    let Event::ChatCompleted(ended) = row.event() else { return Ok(None) };
+    if D::IS_SHARED && memory.is_confined(&ended.by.decision_id).await.map_err(Fault::waiting)? {
+        return Ok(None);
+    }
+    let chat = Chat::of(row, &ended);
+    // A plain command holds no fact and makes no episode, and was answered so as to need no model.
+    Ok(if chat.said.is_empty() || ended.transcript.model == Transcript::REFLEX { None } else { Some(chat) })
+}
+
 async fn digest<D: Digest>(
     memory: &Memory,
+    heartbeat: &Heartbeat,
     row: &Row,
     failures: u32,
     cursor: Option<Memo>,
 ) -> Result<(), Fault> {
-    let (chat, key) = (Chat::of(row), row.id.0.to_string());
-    let (mut change, mut spent) = (None, None);
-    let is_private = D::IS_SHARED
-        && memory.is_confined(row.json()["decision_id"].as_str()).await.map_err(Fault::waiting)?;
-    // A plain command holds no fact and makes no episode, and was answered so as to need no model.
-    let is_skipped = is_private || chat.said.is_empty() || row.json()["model"] == "reflex";
-    if !is_skipped {
+    let (chat, key) = (worth_reading::<D>(memory, row).await?, row.id.0.to_string());
+    let (mut change, mut spent, is_skipped) = (None, None, chat.is_none());
+    if let Some(chat) = chat {
         let system = SystemPrompt { stable: D::INSTRUCTIONS.into(), volatile: String::new() };
         let messages = [Message::new(Role::User, D::material(&chat).to_string())];
-        change = match memory.llm.complete(Request::new(D::TASK, &system, &messages)).await {
+        change = match heartbeat.wait(memory.llm.complete(Request::new(D::TASK, &system, &messages))).await {
             Ok(Completion { message, model, usage, cut_off, .. }) => {
                 spent =
                     Some(TokenUse::today(D::TASK.name(), &model, usage.input_tokens, usage.output_tokens));
-                D::read(&chat, &message.content).filter(|_| !cut_off)
+                if cut_off { None } else { D::read(&chat, &message.content) }
             }
             // These say nothing about the chat, and the next one would fare no better.
             Err(error @ (LlmError::NotSetUp(_) | LlmError::OverBudget(_) | LlmError::Unreachable { .. })) => {

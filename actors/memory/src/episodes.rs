@@ -1,8 +1,9 @@
 //! `memory.summariser`: a sentence or two for each chat, and the likest of them for a new prompt.
 
 use caesar_config::settings::Task;
-use caesar_gate::Audience;
-use caesar_store::{AuditId, Change, DECISION_OF_ROW, Entry, StoreError, Tx, timestamp};
+use caesar_store::{Change, DECISION_OF_ROW, StoreError, Tx, timestamp};
+use caesar_types::event::EpisodeAdded;
+use caesar_types::{Audience, AuditId, Event};
 use chrono::Utc;
 use serde_json::{Value, json};
 use sqlx::AssertSqlSafe;
@@ -11,7 +12,6 @@ use crate::Memory;
 use crate::digest::{Chat, Digest};
 use crate::recall::Chunk;
 
-pub(crate) const EPISODE_ADDED: &str = "memory.episode.added";
 const MAX_SUMMARY_CHARS: usize = 400;
 const EPISODES_IN_A_PROMPT: usize = 3;
 
@@ -55,7 +55,7 @@ impl Change for Episode {
         );
         insert.bind(&self.summary).bind(timestamp(Utc::now())).bind(self.of.0).execute(&mut *tx.db).await?;
         Chunk { of: self.of, is_episode: true, text: self.summary.clone() }.apply(tx).await?;
-        tx.audit(&Entry::new(EPISODE_ADDED, json!({"source_audit_id": self.of}))).await.map(drop)
+        tx.audit(Event::EpisodeAdded(EpisodeAdded { source_audit_id: self.of })).await.map(drop)
     }
 }
 

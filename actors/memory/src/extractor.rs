@@ -47,7 +47,7 @@ impl Digest for Extractor {
 
 #[cfg(test)]
 mod tests {
-    use caesar_store::AuditId;
+    use caesar_types::AuditId;
 
     use super::*;
 

@@ -2,6 +2,8 @@
 
 use async_trait::async_trait;
 use caesar_gate::{Catalogue, Effect, Failure, NameTaken, Permit, Tool, ToolError, ToolSpec};
+use caesar_types::to_json;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::facts::{SetFact, Source};
@@ -13,16 +15,33 @@ impl Memory {
         let value = json!({"type": "string", "description": "In the person's own words"});
         let schema = json!({
             "type": "object",
-            "properties": {"key": key, "value": value},
+            "properties": {"key": key, "value": value, "confidence": {"type": "number"}},
             "required": ["key", "value"],
+            "additionalProperties": false,
         });
         let description = "Keeps a lasting fact that the person has told you, or corrects one.";
         catalogue
             .register(ToolSpec::new("remember", Effect::Acts, description, schema), Remember(self.clone()))?;
-        let schema = json!({"type": "object", "properties": {"key": key}, "required": ["key"]});
+        let schema = json!({"type": "object", "properties": {"key": key}, "required": ["key"], "additionalProperties": false});
         let description = "Erases a fact, when the person asks you to.";
         catalogue.register(ToolSpec::new("forget", Effect::Acts, description, schema), Forget(self.clone()))
     }
+}
+
+#[derive(Serialize)]
+struct Remembered {
+    key: String,
+    value: String,
+}
+
+#[derive(Deserialize)]
+struct ForgetInput {
+    key: String,
+}
+
+#[derive(Serialize)]
+struct Forgotten {
+    forgotten: String,
 }
 
 struct Remember(Memory);
@@ -36,7 +55,7 @@ impl Tool for Remember {
         if self.0.has_known(&fact.key).await.map_err(FactError::from)? {
             fact = fact.heard_in(&said[0])?;
         }
-        let result = json!({"key": fact.key, "value": fact.value});
+        let result = to_json(Remembered { key: fact.key.clone(), value: fact.value.clone() });
         self.0.store.write(SetFact(fact, Source::Tool)).await.map_err(FactError::from)?;
         Ok(result)
     }
@@ -48,9 +67,9 @@ struct Forget(Memory);
 impl Tool for Forget {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         said(&permit)?;
-        let key = permit.input()["key"].as_str().unwrap_or_default();
-        self.0.erase(key, Source::Tool).await?;
-        Ok(json!({"forgotten": key}))
+        let ForgetInput { key } = permit.parse()?;
+        self.0.erase(&key, Source::Tool).await?;
+        Ok(to_json(Forgotten { forgotten: key }))
     }
 }
 
@@ -59,9 +78,10 @@ fn said(permit: &Permit) -> Result<&[String], ToolError> {
         return Err(Failure::Invalid
             .because("the facts are shared, so only the owner, with an open agent, can change them"));
     }
-    Some(permit.origin().said.as_slice())
-        .filter(|said| !said.is_empty())
-        .ok_or_else(|| Failure::Invalid.because("only a person, in a chat, can change the facts"))
+    match &permit.origin().recent_messages[..] {
+        [] => Err(Failure::Invalid.because("only a person, in a chat, can change the facts")),
+        said => Ok(said),
+    }
 }
 
 impl From<FactError> for ToolError {

@@ -3,7 +3,7 @@
 //! Everything that is derived follows the audit log by a stored cursor, so chat never waits for it.
 
 mod audience;
-mod chore;
+mod background;
 mod conversation;
 mod digest;
 mod embed;
@@ -20,4 +20,4 @@ pub use embed::probe_embedder;
 pub use episodes::Summary;
 pub use facts::{Fact, FactError};
 pub use memory::Memory;
-pub use recall::Recall;
+pub use recall::{Recall, RecallTool};

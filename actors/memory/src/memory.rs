@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_config::{Settings, settings};
-use caesar_gate::Audience;
 use caesar_llm::Gateway;
 use caesar_store::Store;
 use caesar_supervisors::Supervisor;
+use caesar_types::Audience;
 use tokio::time::timeout;
 
-use crate::chore::chore;
+use crate::background;
 use crate::conversation::Locks;
 use crate::digest::Follower;
 use crate::embed::Embedder;
@@ -50,16 +50,16 @@ impl Memory {
     pub fn supervisor(&self) -> Supervisor {
         let (supervisor, settings) = (Supervisor::new("memory"), &self.settings);
         if settings.extracts_facts {
-            supervisor.add(chore(self, Follower(Extractor)));
+            supervisor.add(background::child(self, Follower(Extractor)));
         }
         if settings.keeps_episodes {
-            supervisor.add(chore(self, Follower(Summariser)));
+            supervisor.add(background::child(self, Follower(Summariser)));
         }
         if self.is_searchable {
-            supervisor.add(chore(self, Indexer));
+            supervisor.add(background::child(self, Indexer));
         }
         if let Some(days) = settings.retention_days {
-            supervisor.add(chore(self, Sweeper { days }));
+            supervisor.add(background::child(self, Sweeper::new(days)));
         }
         supervisor
     }
@@ -69,7 +69,7 @@ impl Memory {
     pub async fn briefing(&self, said: &str, audience: &Audience) -> (String, String) {
         // The facts come from the owner's chats.
         let facts =
-            if audience.caller().is_empty() { self.facts_for_prompt().await } else { Ok(String::new()) };
+            if audience.named_caller.is_none() { self.facts_for_prompt().await } else { Ok(String::new()) };
         let facts = facts.inspect_err(|error| tracing::warn!(%error, "cannot read the facts"));
         let episodes = match self.settings.keeps_episodes {
             true => {

@@ -1,19 +1,28 @@
 //! `memory.sweeper`: removes old rows and all that was derived from them, a few at a time. Facts stay.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use caesar_store::{Change, DECISION_OF_ROW, Entry, Reader, Store, StoreError, Tx, timestamp};
-use caesar_supervisors::Fault;
+use caesar_store::{Change, DECISION_OF_ROW, Entry, Query, Reader, Store, StoreError, Tx, timestamp};
+use caesar_supervisors::{Fault, Heartbeat};
+use caesar_types::event::{RetentionHeld, RetentionSwept};
+use caesar_types::{Event, EventType, to_json};
 use chrono::{TimeDelta, Utc};
-use serde_json::json;
 use sqlx::AssertSqlSafe;
 
 use crate::Memory;
-use crate::chore::Chore;
+use crate::background::BackgroundJob;
 
 /// Small enough that a write which queues behind it waits a few milliseconds.
 const BATCH: u32 = 200;
 const FIRST_SWEEP: Duration = Duration::from_secs(60);
+
+/// An automatic sweep of no more rows than this is never held back.
+const FEW_ROWS: u64 = 20;
+/// An automatic sweep that covers more days of the log than this is unusual.
+const USUAL_SPAN_DAYS: f64 = 7.0;
 
 fn cutoff(days: u32) -> String {
     timestamp(Utc::now() - TimeDelta::days(days.min(365_000).into()))
@@ -27,7 +36,11 @@ pub async fn count(reader: &Reader, days: u32) -> Result<u64, StoreError> {
 
 /// Gives how many rows it removed. With none to remove, it writes nothing.
 pub async fn sweep(store: &Store, days: u32) -> Result<u64, StoreError> {
-    let (cutoff, mut deleted) = (cutoff(days), 0);
+    store.with_reserve(remove_before(store, cutoff(days), days)).await
+}
+
+async fn remove_before(store: &Store, cutoff: String, retention_days: u32) -> Result<u64, StoreError> {
+    let mut deleted = 0;
     loop {
         let old = sqlx::query_scalar(
             "SELECT id FROM audit_log WHERE ts < ? AND id NOT IN open_intents ORDER BY ts LIMIT ?",
@@ -37,18 +50,48 @@ pub async fn sweep(store: &Store, days: u32) -> Result<u64, StoreError> {
             break;
         }
         deleted += ids.len() as u64;
-        store.write(Remove(json!(ids).to_string())).await?;
+        store.write(Remove(to_json(ids).to_string())).await?;
     }
     if deleted > 0 {
         store.write(RemoveUnused(cutoff.clone())).await?;
-        store
-            .record(Entry::new(
-                "memory.retention_sweep",
-                json!({"deleted": deleted, "cutoff": cutoff, "retention_days": days}),
-            ))
-            .await?;
+        let swept = Event::RetentionSwept(RetentionSwept { deleted, cutoff, retention_days });
+        store.record(Entry::new(swept)).await?;
     }
     Ok(deleted)
+}
+
+/// `Some` if a sweep would remove far more than recent ones did, and either most of the log or many
+/// days of it. A clock that has jumped ahead looks like that.
+async fn unusual_sweep(
+    reader: &Reader,
+    cutoff: &str,
+    interval: Duration,
+) -> Result<Option<RetentionHeld>, StoreError> {
+    let old = sqlx::query_as::<_, (u64, f64, u64)>(
+        "SELECT count(*), coalesce(julianday(max(ts)) - julianday(min(ts)), 0.0),
+                coalesce((SELECT max(id) FROM audit_log) - (SELECT min(id) FROM audit_log) + 1, 0)
+         FROM audit_log WHERE ts < ?",
+    );
+    let (rows, span_days, all_rows) = old.bind(cutoff).fetch_one(reader.pool()).await?;
+    if rows <= FEW_ROWS {
+        return Ok(None);
+    }
+    let recent = reader.rows(&Query::of_types(&[EventType::RetentionSwept], 5)).await?;
+    let deleted = recent.iter().filter_map(|row| match row.event() {
+        Event::RetentionSwept(swept) => Some(swept.deleted),
+        _ => None,
+    });
+    let usual = deleted.min().unwrap_or(0);
+    let is_long = span_days > USUAL_SPAN_DAYS + interval.as_secs_f64() / 86_400.0;
+    if rows <= 10 * usual || !(is_long || 2 * rows > all_rows) {
+        return Ok(None);
+    }
+    let reason = format!(
+        "The retention sweep would remove {rows} audit rows, far more than usual, so it has removed none. If it \
+         really is {}, run `caesar memory sweep --apply`.",
+        Utc::now().format("%Y-%m-%d")
+    );
+    Ok(Some(RetentionHeld { rows, cutoff: cutoff.to_owned(), reason }))
 }
 
 /// A JSON list of ids.
@@ -89,7 +132,11 @@ impl Change for RemoveUnused {
 
 impl Memory {
     pub async fn sweep(&self, days: u32) -> Result<u64, StoreError> {
-        let deleted = sweep(&self.store, days).await?;
+        self.sweep_before(cutoff(days), days).await
+    }
+
+    async fn sweep_before(&self, cutoff: String, days: u32) -> Result<u64, StoreError> {
+        let deleted = self.store.with_reserve(remove_before(&self.store, cutoff, days)).await?;
         if deleted > 0 {
             self.vectors.forget().await;
         }
@@ -99,10 +146,18 @@ impl Memory {
 
 #[derive(Clone)]
 pub(crate) struct Sweeper {
-    pub(crate) days: u32,
+    days: u32,
+    /// The last sweep was held back, and the owner has been told.
+    is_held: Arc<AtomicBool>,
 }
 
-impl Chore for Sweeper {
+impl Sweeper {
+    pub(crate) fn new(days: u32) -> Self {
+        Self { days, is_held: Arc::default() }
+    }
+}
+
+impl BackgroundJob for Sweeper {
     const NAME: &'static str = "memory.sweeper";
 
     /// Also gives the clock time to be set.
@@ -114,8 +169,22 @@ impl Chore for Sweeper {
         false
     }
 
-    async fn catch_up(&self, memory: &Memory) -> Result<Duration, Fault> {
-        memory.sweep(self.days).await.map_err(Fault::waiting)?;
+    async fn catch_up(&self, memory: &Memory, heartbeat: &Heartbeat) -> Result<Duration, Fault> {
+        let cutoff = cutoff(self.days);
+        let held = unusual_sweep(memory.store.reader(), &cutoff, memory.settings.sweep_interval)
+            .await
+            .map_err(Fault::waiting)?;
+        let was_held = self.is_held.swap(held.is_some(), Relaxed);
+        match held {
+            None => {
+                _ = heartbeat.wait(memory.sweep_before(cutoff, self.days)).await.map_err(Fault::waiting)?
+            }
+            Some(_) if was_held => {}
+            Some(held) => {
+                tracing::warn!("{}", held.reason);
+                memory.store.audit(Event::RetentionHeld(held));
+            }
+        }
         Ok(memory.settings.sweep_interval - self.delay(memory))
     }
 }

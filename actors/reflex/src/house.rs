@@ -60,7 +60,7 @@ pub(crate) struct Sort {
 }
 
 /// Make it again when names or places change. States are read at the time.
-pub struct House {
+pub struct EntityIndex {
     pub(crate) language: Arc<Language>,
     pub(crate) things: Vec<Thing>,
     pub(crate) names: HashMap<String, Named>,
@@ -70,7 +70,7 @@ pub struct House {
     pub(crate) kinds: HashMap<String, (Arc<Sort>, bool)>,
 }
 
-impl House {
+impl EntityIndex {
     pub fn new(language: Arc<Language>, things: Vec<Thing>) -> Self {
         let (mut names, mut places) = (HashMap::<_, Named>::new(), HashMap::<_, [Members; 2]>::new());
         let phrases = |texts: &[String]| texts.iter().map(|text| language.phrase(text)).collect::<Vec<_>>();

@@ -12,7 +12,7 @@ mod reply;
 mod target;
 mod words;
 
-pub use house::{House, States, Thing};
+pub use house::{EntityIndex, States, Thing};
 pub use language::{Language, LanguageError};
 pub use plan::{Call, Plan};
-pub use reply::Outcome;
+pub use reply::CallResult;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::House;
+use crate::EntityIndex;
 use crate::pattern::{Pattern, Slot};
 use crate::target::Target;
 use crate::words::{self, Word};
@@ -32,7 +32,7 @@ impl<'a> Reading<'a> {
 pub(crate) struct Tangled;
 
 pub(crate) struct Sentence<'a> {
-    house: &'a House,
+    house: &'a EntityIndex,
     text: &'a str,
     words: Vec<Word>,
     /// From each word: the phrase of one word, of two, and so on.
@@ -41,7 +41,7 @@ pub(crate) struct Sentence<'a> {
 
 impl<'a> Sentence<'a> {
     /// `None` if it is too long to be plain.
-    pub(crate) fn new(house: &'a House, text: &'a str) -> Option<Self> {
+    pub(crate) fn new(house: &'a EntityIndex, text: &'a str) -> Option<Self> {
         let words = (text.len() <= 16 * MAX_WORDS).then(|| words::split(text, &house.language.spellings))?;
         let count = Some(words.len()).filter(|count| (1..=MAX_WORDS).contains(count))?;
         let from = |start: usize| {

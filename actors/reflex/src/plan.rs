@@ -9,7 +9,7 @@ use crate::house::Members;
 use crate::language::Intent;
 use crate::matcher::Sentence;
 use crate::target::Resolver;
-use crate::{House, States, Thing};
+use crate::{EntityIndex, States, Thing};
 
 /// As many as `get_states` shows, and as many as the gate takes.
 const MAX_ASKED_ABOUT: usize = 60;
@@ -23,13 +23,13 @@ pub struct Call {
 
 pub struct Plan {
     pub calls: Vec<Call>,
-    pub(crate) house: Arc<House>,
+    pub(crate) house: Arc<EntityIndex>,
     intent: usize,
     things: Members,
     pub(crate) value: Option<Value>,
 }
 
-impl House {
+impl EntityIndex {
     /// `None` unless the sentence can mean only one thing.
     pub fn understand(self: &Arc<Self>, text: &str, states: States<'_>) -> Option<Plan> {
         let (sentence, has_question_mark) = (Sentence::new(self, text)?, text.contains('?'));
@@ -56,7 +56,7 @@ impl House {
 
 impl Plan {
     fn new(
-        house: &Arc<House>,
+        house: &Arc<EntityIndex>,
         intent: usize,
         things: Members,
         value: Option<Value>,

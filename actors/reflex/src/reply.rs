@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use caesar_types::{EntityOutcome, EntityReport, Outcome, ServiceReport};
 use serde_json::Value;
 
 use crate::language::Replies;
@@ -13,45 +14,52 @@ const MAX_NAMED: usize = 4;
 const MAX_ITEMS: usize = 30;
 
 /// What came of one of a plan's calls.
-pub enum Outcome {
-    Done(Value),
+pub enum CallResult {
+    /// The result of `get_states`.
+    States(Value),
+    Service(ServiceReport),
     AwaitsApproval,
     Failed(String),
 }
 
 impl Plan {
-    pub fn reply(&self, outcomes: &[Outcome]) -> String {
-        let (replies, mut sentences) = (self.replies(), Vec::new());
-        let (mut done, mut others) = (Vec::new(), Vec::new());
-        for outcome in outcomes {
-            match outcome {
-                Outcome::Done(result) if self.intent().is_question() => return self.answer(result),
-                Outcome::Done(result) if self.intent().lists_items() => return self.items(result),
-                Outcome::Done(result) => match setbacks(result) {
-                    none if none.is_empty() => done.push(result),
-                    some => others.extend(some),
-                },
-                Outcome::AwaitsApproval => sentences.push(replies.waiting.clone()),
-                Outcome::Failed(why) => {
+    pub fn reply(&self, results: &[CallResult]) -> String {
+        let (replies, mut sentences, mut exceptions) = (self.replies(), Vec::new(), Vec::new());
+        for result in results {
+            match result {
+                CallResult::States(states) => return self.answer(states),
+                CallResult::Service(report) if self.intent().lists_items() => return self.items(report),
+                CallResult::Service(report) => {
+                    exceptions.extend(report.entities.iter().filter(|entity| is_exception(entity)))
+                }
+                CallResult::AwaitsApproval => sentences.push(replies.waiting.clone()),
+                CallResult::Failed(why) => {
                     sentences.push(fill(&replies.failed, &[("why", why.trim_end_matches('.'))]))
                 }
             }
         }
-        if done.len() == outcomes.len() {
+        if sentences.is_empty() && exceptions.is_empty() {
             return self
                 .own_reply(&self.listed(self.things().map(|thing| &*thing.name).collect()), &self.value());
         }
-        for entity in others {
-            let (id, state) = (text(&entity["entity_id"]), text(&entity["state"]));
-            let said = self.state_of(vec![self.thing(&id).map_or(&*id, |thing| &thing.name)], &state);
-            let is_on_its_way = entity["outcome"] == "in_progress";
-            sentences.push(if is_on_its_way {
+        // One sentence for each state, so that none is left out however many things there are. Failures come first.
+        let mut by_state = BTreeMap::<_, Vec<_>>::new();
+        for entity in exceptions {
+            let name = self.thing(&entity.entity_id).map_or(&*entity.entity_id, |thing| &thing.name);
+            by_state
+                .entry((entity.outcome == EntityOutcome::InProgress, &entity.state))
+                .or_default()
+                .push(name);
+        }
+        for ((is_in_progress, state), names) in by_state {
+            let said = self.state_of(names, state);
+            sentences.push(if is_in_progress {
                 said
             } else {
                 fill(&replies.unconfirmed, &[("state", &said)])
             });
         }
-        sentences.truncate(MAX_NAMED);
+        sentences.dedup();
         sentences.join(" ")
     }
 
@@ -65,20 +73,28 @@ impl Plan {
         let is_known = |state: &String| !matches!(state.as_str(), "unavailable" | "unknown");
         let (asked, count) = (self.value(), by_state.values().map(Vec::len).sum::<usize>());
         let has_asked = by_state.contains_key(&asked);
-        if !asked.is_empty() && count > 1 {
-            let none = (!has_asked && by_state.keys().all(is_known))
-                .then(|| fill(&replies.none, &[("state", &asked)]));
-            if let Some(none) = none {
-                return none;
-            }
-            // Of a great many, only those that were asked for are named, and those that might be.
-            if count > MAX_NAMED {
-                by_state.retain(|state, _| *state == asked || !is_known(state));
-            }
+        let is_all_known = by_state.keys().all(is_known);
+        if !asked.is_empty() && count > 1 && !has_asked && is_all_known {
+            return fill(&replies.none, &[("state", &asked)]);
         }
-        let is_verdict = !asked.is_empty() && count == 1 && by_state.keys().all(is_known);
+        let is_verdict = !asked.is_empty() && count == 1 && is_all_known;
         let verdict = is_verdict.then(|| if has_asked { &replies.yes } else { &replies.no }.clone());
-        let sentences = by_state.into_iter().map(|(state, names)| self.state_of(names, &state));
+        let mut groups: Vec<_> = by_state.into_iter().collect();
+        if count > MAX_NAMED {
+            // The exceptions come first.
+            groups.sort_by_key(|(_, names)| names.len());
+        }
+        // Of many things, only the largest group may be counted and not named, and never the one asked for.
+        let largest = groups.len().saturating_sub(1);
+        let sentences = groups.into_iter().enumerate().map(|(index, (state, names))| {
+            let is_the_rest =
+                index == largest && index > 0 && !asked.is_empty() && state != asked && is_known(&state);
+            if is_the_rest && names.len() > MAX_NAMED {
+                fill(&replies.are, &[("things", &self.counted(names.len())), ("state", &state)])
+            } else {
+                self.state_of(names, &state)
+            }
+        });
         verdict.into_iter().chain(sentences).collect::<Vec<_>>().join(" ")
     }
 
@@ -96,14 +112,14 @@ impl Plan {
         }
     }
 
-    fn items(&self, result: &Value) -> String {
-        let lists = result["response"].as_object().into_iter().flat_map(|lists| lists.values());
+    fn items(&self, report: &ServiceReport) -> String {
+        let lists = report.response.values();
         let items: Vec<_> =
             lists.flat_map(|one| list(&one["items"])).map(|item| text(&item["summary"])).collect();
         let shown = match items.len() {
             0 => self.replies().nothing.clone(),
             1..=MAX_ITEMS => self.joined(&items.iter().map(String::as_str).collect::<Vec<_>>()),
-            count => fill(&self.replies().many, &[("count", &count.to_string())]),
+            count => self.counted(count),
         };
         self.own_reply(&self.listed(self.things().map(|thing| &*thing.name).collect()), &shown)
     }
@@ -123,10 +139,15 @@ impl Plan {
 
     fn listed(&self, names: Vec<&str>) -> String {
         // The answer to "which?" is no use as a count.
-        match names.len() > MAX_NAMED && !self.intent().is_question() {
-            true => fill(&self.replies().many, &[("count", &names.len().to_string())]),
-            false => self.joined(&names),
+        if names.len() > MAX_NAMED && !self.intent().is_question() {
+            self.counted(names.len())
+        } else {
+            self.joined(&names)
         }
+    }
+
+    fn counted(&self, count: usize) -> String {
+        fill(&self.replies().many, &[("count", &count.to_string())])
     }
 
     fn joined(&self, parts: &[&str]) -> String {
@@ -153,10 +174,9 @@ impl Plan {
     }
 }
 
-fn setbacks(result: &Value) -> Vec<&Value> {
-    let is_settled =
-        |entity: &Value| ["changed", "already_so", "started"].iter().any(|word| entity["outcome"] == *word);
-    list(&result["entities"]).iter().filter(|entity| !is_settled(entity)).collect()
+/// Whether the reply must name this entity, because the plain "done" would not be true of it.
+fn is_exception(entity: &EntityReport) -> bool {
+    entity.outcome == EntityOutcome::InProgress || Outcome::from(entity.outcome).is_failure()
 }
 
 fn list(value: &Value) -> &[Value] {

@@ -2,7 +2,7 @@
 
 use crate::house::{Members, Named, Sort};
 use crate::language::{Implied, Intent};
-use crate::{House, States};
+use crate::{EntityIndex, States};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Target<'a> {
@@ -28,7 +28,7 @@ pub(crate) enum Rank {
 pub(crate) type Meant = (Rank, Option<Members>);
 
 pub(crate) struct Resolver<'a, 's> {
-    pub(crate) house: &'a House,
+    pub(crate) house: &'a EntityIndex,
     pub(crate) intent: &'a Intent,
     pub(crate) states: States<'s>,
 }

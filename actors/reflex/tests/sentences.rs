@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use caesar_reflex::{Call, House, Language, Outcome, Plan, Thing};
+use caesar_reflex::{Call, CallResult, EntityIndex, Language, Plan, Thing};
 use serde_json::{Value, json};
 
 struct Sample {
-    house: Arc<House>,
+    house: Arc<EntityIndex>,
     states: HashMap<String, &'static str>,
 }
 
@@ -41,7 +41,7 @@ impl Sample {
             });
         }
         Self {
-            house: Arc::new(House::new(Arc::new(Language::parse(Language::ENGLISH).unwrap()), things)),
+            house: Arc::new(EntityIndex::new(Arc::new(Language::parse(Language::ENGLISH).unwrap()), things)),
             states,
         }
     }
@@ -126,7 +126,10 @@ fn a_reply_says_what_was_seen() {
     let sample = Sample::new();
     let reply = |sentence, outcome| sample.plan(sentence).unwrap().reply(&[outcome]);
     let did = |id, outcome, state| {
-        Outcome::Done(json!({"entities": [{"entity_id": id, "outcome": outcome, "state": state}]}))
+        let entity = json!({"entity_id": id, "outcome": outcome, "state": state});
+        CallResult::Service(
+            serde_json::from_value(json!({"confirmed": false, "entities": [entity]})).unwrap(),
+        )
     };
     let saw = |states: &[(&str, &str)]| {
         let states = states.iter().map(|(id, state)| {
@@ -136,7 +139,7 @@ fn a_reply_says_what_was_seen() {
                 "attributes": {"unit_of_measurement": "°C"},
             })
         });
-        Outcome::Done(json!({"states": states.collect::<Value>()}))
+        CallResult::States(json!({"states": states.collect::<Value>()}))
     };
     for (reply, expected) in [
         (reply("lock the front door", did("lock.front", "changed", "locked")), "Locked Front Door."),
@@ -145,7 +148,7 @@ fn a_reply_says_what_was_seen() {
             "I asked, but that was not confirmed: Front Door is jammed.",
         ),
         (reply("open the garage", did("cover.garage", "in_progress", "opening")), "Garage Door is opening."),
-        (reply("open the garage", Outcome::Failed("no {why}".into())), "I could not do that: no {why}."),
+        (reply("open the garage", CallResult::Failed("no {why}".into())), "I could not do that: no {why}."),
         (
             reply("is the front door open", saw(&[("binary_sensor.front", "off")])),
             "No, Front Door is closed.",

@@ -1,16 +1,11 @@
 //! Rows of the audit log.
 
-use std::borrow::Cow;
-
+use caesar_types::{AuditId, Event, redacted};
 use chrono::{DateTime, NaiveDateTime, Utc};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::{Change, Tx};
-
-/// Never reused, and rising in the order of commits.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct AuditId(pub i64);
 
 /// UTC in the form that SQLite's `datetime()` compares with.
 pub fn timestamp(time: DateTime<Utc>) -> String {
@@ -21,13 +16,15 @@ pub fn timestamp(time: DateTime<Utc>) -> String {
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub(crate) at: DateTime<Utc>,
-    pub(crate) event_type: Cow<'static, str>,
+    pub(crate) event_type: String,
     pub(crate) payload: Value,
 }
 
 impl Entry {
-    pub fn new(event_type: impl Into<Cow<'static, str>>, payload: Value) -> Self {
-        Self { at: Utc::now(), event_type: event_type.into(), payload }
+    /// Every row is made here, so this is where secrets are blanked.
+    pub fn new(event: Event) -> Self {
+        let (event_type, payload) = event.into_columns();
+        Self { at: Utc::now(), event_type, payload: redacted(payload) }
     }
 
     /// The payload as JSON text, with no string longer than `max_chars` (0 is no limit).
@@ -70,7 +67,7 @@ impl Change for Entry {
     type Output = AuditId;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
-        tx.audit(self).await
+        tx.insert(self).await
     }
 }
 
@@ -89,6 +86,11 @@ impl Row {
         NaiveDateTime::parse_from_str(&self.ts, "%Y-%m-%d %H:%M:%S%.f").ok().map(|time| time.and_utc())
     }
 
+    pub fn event(&self) -> Event {
+        Event::read(&self.event_type, self.json())
+    }
+
+    /// The payload as it was stored, for showing it whole.
     pub fn json(&self) -> Value {
         parse_or_quote(&self.payload)
     }

@@ -7,7 +7,7 @@ use caesar_config::settings::Database;
 use chrono::Utc;
 use sqlx::{ConnectOptions, Connection};
 
-use crate::file::{self, Claim, with_suffix};
+use crate::file::{self, FileLock, with_suffix};
 use crate::{OpenError, migrate};
 
 /// Safe while a daemon writes. `to` is replaced only by a whole copy.
@@ -26,7 +26,7 @@ pub async fn restore(database: &Database, from: &Path) -> Result<Option<PathBuf>
     }
     let _ = db.close().await;
 
-    let _claim = Claim::take(path)?;
+    let _lock = FileLock::take(path)?;
     let failed = |cause| OpenError::Io { path: path.clone(), cause };
     let path = path.canonicalize().map_err(failed)?;
     let partial = stage(&source, &path).await?;

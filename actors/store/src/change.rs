@@ -1,13 +1,10 @@
 //! Writes, as values that the writer applies.
 
-use std::panic::AssertUnwindSafe;
-
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use caesar_types::{AuditId, Event};
 use sqlx::SqliteConnection;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::Notify;
 
-use crate::{AuditId, Entry, Row, StoreError, timestamp};
+use crate::{Entry, Row, timestamp};
 
 /// A write that happens whole or not at all. It may be applied again after a rollback, so it must
 /// touch nothing but the transaction.
@@ -45,6 +42,31 @@ impl<C: Change> Change for Vec<C> {
     }
 }
 
+/// Applies the second change only if the first gives `Ok`. They share one transaction.
+pub struct AndThen<A, B>(pub A, pub B);
+
+impl<E: Send + 'static, A: Change<Output = Result<(), E>>, B: Change> Change for AndThen<A, B> {
+    type Output = Result<B::Output, E>;
+
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
+        if let Err(error) = self.0.apply(tx).await? {
+            return Ok(Err(error));
+        }
+        self.1.apply(tx).await.map(Ok)
+    }
+}
+
+/// A first change for [`AndThen`] that does nothing and gives `Ok`.
+pub struct Always;
+
+impl Change for Always {
+    type Output = Result<(), std::convert::Infallible>;
+
+    async fn apply(&self, _: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
+        Ok(Ok(()))
+    }
+}
+
 /// The writer's open transaction.
 pub struct Tx<'a> {
     pub db: &'a mut SqliteConnection,
@@ -55,73 +77,17 @@ pub struct Tx<'a> {
 }
 
 impl Tx<'_> {
-    pub async fn audit(&mut self, entry: &Entry) -> sqlx::Result<AuditId> {
+    pub async fn audit(&mut self, event: Event) -> sqlx::Result<AuditId> {
+        self.insert(&Entry::new(event)).await
+    }
+
+    pub(crate) async fn insert(&mut self, entry: &Entry) -> sqlx::Result<AuditId> {
         let (ts, payload) = (timestamp(entry.at), entry.clamped(self.max_string_chars));
         let insert = sqlx::query("INSERT INTO audit_log (ts, event_type, payload) VALUES (?, ?, ?)");
         let inserted =
             insert.bind(&ts).bind(&*entry.event_type).bind(&payload).execute(&mut *self.db).await?;
         let id = AuditId(inserted.last_insert_rowid());
-        self.rows.push(Row { id, ts, event_type: entry.event_type.to_string(), payload });
+        self.rows.push(Row { id, ts, event_type: entry.event_type.clone(), payload });
         Ok(id)
-    }
-}
-
-/// What becomes of a queued change when nobody waits for it any more.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Unawaited {
-    /// It records something that did happen.
-    Keep,
-    /// It was to come before something that now will not happen.
-    Drop,
-}
-
-/// A change with its type erased, and whoever is waiting for it.
-pub(crate) trait Job: Send {
-    fn apply<'a>(&'a mut self, tx: &'a mut Tx<'_>) -> BoxFuture<'a, sqlx::Result<()>>;
-    fn is_abandoned(&self) -> bool;
-    /// Whether it records something that did happen, and so is still worth writing late.
-    fn is_a_record(&self) -> bool;
-
-    /// Tells whoever is waiting. Only the first call does anything.
-    fn finish(&mut self, committed: Result<(), StoreError>);
-}
-
-pub(crate) type Receipt<C> = oneshot::Receiver<Result<<C as Change>::Output, StoreError>>;
-
-pub(crate) fn job<C: Change>(change: C, unawaited: Unawaited) -> (Box<dyn Job>, Receipt<C>) {
-    let (reply, receipt) = oneshot::channel();
-    (Box::new(Pending { change, unawaited, output: None, reply: Some(reply) }), receipt)
-}
-
-struct Pending<C: Change> {
-    change: C,
-    unawaited: Unawaited,
-    output: Option<C::Output>,
-    reply: Option<oneshot::Sender<Result<C::Output, StoreError>>>,
-}
-
-impl<C: Change> Job for Pending<C> {
-    fn apply<'a>(&'a mut self, tx: &'a mut Tx<'_>) -> BoxFuture<'a, sqlx::Result<()>> {
-        async {
-            // Or the same change would crash each new writer in turn, and end the process.
-            let applied = AssertUnwindSafe(self.change.apply(tx)).catch_unwind().await;
-            self.output = Some(applied.map_err(|_| sqlx::Error::Protocol("a write panicked".into()))??);
-            Ok(())
-        }
-        .boxed()
-    }
-
-    fn is_abandoned(&self) -> bool {
-        self.unawaited == Unawaited::Drop && self.reply.as_ref().is_none_or(oneshot::Sender::is_closed)
-    }
-
-    fn is_a_record(&self) -> bool {
-        self.unawaited == Unawaited::Keep
-    }
-
-    fn finish(&mut self, committed: Result<(), StoreError>) {
-        if let Some(reply) = self.reply.take() {
-            let _ = reply.send(committed.and(self.output.take().ok_or(StoreError::Unconfirmed)));
-        }
     }
 }

@@ -29,6 +29,14 @@ pub enum OpenError {
 pub enum StoreError {
     #[error("the database failed: {0}; check the space and health of its disk")]
     Sql(Arc<sqlx::Error>),
+    #[error("the database is damaged: {0}; stop CAESAR, and restore a backup with `caesar db restore`")]
+    Damaged(Arc<sqlx::Error>),
+    #[error("the database file was deleted or replaced, so nothing more is written; {0}")]
+    Deleted(Arc<str>),
+    /// The change was cancelled, and will never be written.
+    #[error("the database did not take a write in time; see whether another program has locked it")]
+    TimedOut,
+    /// The change may yet be written.
     #[error("the database did not confirm a write in time; see whether another program has locked it")]
     Unconfirmed,
     #[error(transparent)]
@@ -37,7 +45,7 @@ pub enum StoreError {
 
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
-        Self::Sql(Arc::new(error))
+        if is_corrupt(&error) { Self::Damaged(Arc::new(error)) } else { Self::Sql(Arc::new(error)) }
     }
 }
 
@@ -49,6 +57,11 @@ pub(crate) fn is_busy(error: &sqlx::Error) -> bool {
 /// Whether the fault is the disk's and not the write's: SQLITE_READONLY, SQLITE_IOERR or SQLITE_FULL.
 pub(crate) fn is_disk_fault(error: &sqlx::Error) -> bool {
     matches!(primary_code(error), Some(8 | 10 | 13))
+}
+
+/// SQLITE_CORRUPT or SQLITE_NOTADB.
+fn is_corrupt(error: &sqlx::Error) -> bool {
+    matches!(primary_code(error), Some(11 | 26))
 }
 
 fn primary_code(error: &sqlx::Error) -> Option<u32> {

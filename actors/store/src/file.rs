@@ -13,11 +13,11 @@ use sqlx::{ConnectOptions, Connection, SqliteConnection};
 use crate::OpenError;
 
 /// The sole right to write a database. The kernel gives it up when the process ends, however it ends.
-pub(crate) struct Claim {
+pub(crate) struct FileLock {
     _lock: File,
 }
 
-impl Claim {
+impl FileLock {
     /// Creates the file and its folder if they are missing.
     pub(crate) fn take(path: &Path) -> Result<Self, OpenError> {
         let lock = Self::lock_file(path).map_err(|cause| OpenError::Io { path: path.to_owned(), cause })?;

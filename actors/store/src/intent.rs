@@ -1,13 +1,13 @@
 //! Intent rows: a side effect is written down before it starts, and its result afterwards.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use serde_json::json;
+use caesar_types::event::{AbandonedIntent, Attribution, Call, CallEnded, CallIntent, CallOutcomeUnknown};
+use caesar_types::{AuditId, Event, RunId};
+use serde_json::Value;
 
-use crate::{AuditId, Change, Entry, Store, StoreError, Tx};
-
-/// In a decision id, what comes before this is the id of the larger decision that it is a part of.
-pub const PART_OF: char = '+';
+use crate::{AndThen, Change, Entry, Store, StoreError, Tx};
 
 /// Proof that a `tool.intent` row is on disk.
 #[derive(Debug)]
@@ -15,44 +15,49 @@ pub const PART_OF: char = '+';
 pub struct Intent(AuditId);
 
 impl Store {
-    pub async fn intend(
+    /// Writes a call's intent row, and marks its run as one that must never be repeated.
+    ///
+    /// `precondition` shares the commit. If it gives an error, no intent is written.
+    pub async fn open_intent<E: Send + 'static>(
         &self,
-        decision_id: &str,
+        precondition: impl Change<Output = Result<(), E>>,
+        by: &Attribution,
         tool: &str,
-        input: &serde_json::Value,
-    ) -> Result<Intent, StoreError> {
+        input: &Value,
+    ) -> Result<Result<Intent, E>, StoreError> {
         static NEXT_SERIAL: AtomicI64 = AtomicI64::new(1);
         let serial = NEXT_SERIAL.fetch_add(1, Relaxed);
-        let row = json!({"decision_id": decision_id, "tool": tool, "input": input, "serial": serial});
-        let mut guard = Unclaimed { store: self, serial, may_have_landed: true };
-        let written = self.write(Open(Entry::new("tool.intent", row))).await;
-        guard.may_have_landed = matches!(written, Err(StoreError::Unconfirmed));
-        written.map(Intent)
+        let row = CallIntent { by: by.clone(), tool: tool.to_owned(), input: input.clone(), serial };
+        let open = Open { row: Entry::new(Event::ToolIntent(row)), run: by.decision_id.run().cloned() };
+        let mut guard = WithdrawOnDrop { store: self, serial, may_be_written: true };
+        let written = self.write(AndThen(precondition, open)).await;
+        guard.may_be_written = matches!(written, Err(StoreError::Unconfirmed));
+        Ok(written?.map(Intent))
     }
 
     /// Writes the rows that say what came of an intent, and gives the last one's id.
-    pub async fn settle(&self, intent: Intent, result: Vec<Entry>) -> Result<AuditId, StoreError> {
-        self.record(Settle(intent.0, result)).await
+    pub async fn close_intent(&self, intent: Intent, result: Vec<Entry>) -> Result<AuditId, StoreError> {
+        self.record(Close(intent.0, result)).await
     }
 
-    /// Like [`settle`](Self::settle), for where nothing can wait.
-    pub fn settle_later(&self, intent: Intent, result: Vec<Entry>) {
-        self.note(Settle(intent.0, result));
+    /// Like [`close_intent`](Self::close_intent), without waiting.
+    pub fn close_intent_later(&self, intent: Intent, result: Vec<Entry>) {
+        self.record_later(Close(intent.0, result));
     }
 }
 
-/// An intent may land after its caller has gone. Nothing was then done, so it must not stay open.
-struct Unclaimed<'a> {
+/// An intent may be written after its caller has left. Nothing was then done, so it must not stay open.
+struct WithdrawOnDrop<'a> {
     store: &'a Store,
     /// Tells it from the other open intents, which are all this process's.
     serial: i64,
-    may_have_landed: bool,
+    may_be_written: bool,
 }
 
-impl Drop for Unclaimed<'_> {
+impl Drop for WithdrawOnDrop<'_> {
     fn drop(&mut self) {
-        if self.may_have_landed {
-            self.store.note(Withdraw(self.serial));
+        if self.may_be_written {
+            self.store.record_later(Withdraw(self.serial));
         }
     }
 }
@@ -71,25 +76,28 @@ impl Change for Withdraw {
     }
 }
 
-struct Open(Entry);
+struct Open {
+    row: Entry,
+    run: Option<RunId>,
+}
 
 impl Change for Open {
     type Output = AuditId;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
-        let id = tx.audit(&self.0).await?;
+        let id = self.row.apply(tx).await?;
         sqlx::query("INSERT INTO open_intents VALUES (?); UPDATE runs SET acted = 1 WHERE decision_id = ?")
             .bind(id.0)
-            .bind(self.0.payload["decision_id"].as_str().and_then(|id| id.split(PART_OF).next()))
+            .bind(self.run.as_deref())
             .execute(&mut *tx.db)
             .await?;
         Ok(id)
     }
 }
 
-struct Settle(AuditId, Vec<Entry>);
+struct Close(AuditId, Vec<Entry>);
 
-impl Change for Settle {
+impl Change for Close {
     type Output = AuditId;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
@@ -99,13 +107,13 @@ impl Change for Settle {
             .await?;
         let mut last = self.0;
         for row in &self.1 {
-            last = tx.audit(row).await?;
+            last = row.apply(tx).await?;
         }
         Ok(last)
     }
 }
 
-/// At boot: whatever the last process began and did not settle may or may not have happened.
+/// At boot: whatever the last process began and did not close may or may not have happened.
 pub(crate) struct RecoverIntents;
 
 impl Change for RecoverIntents {
@@ -117,10 +125,14 @@ impl Change for RecoverIntents {
             sqlx::query_as("SELECT id, payload FROM open_intents CROSS JOIN audit_log ON id = audit_log_id");
         let open: Vec<(i64, String)> = open.fetch_all(&mut *tx.db).await?;
         for (id, payload) in open {
-            let mut payload: serde_json::Map<_, _> = serde_json::from_str(&payload).unwrap_or_default();
-            payload.insert("intent_id".into(), id.into());
-            payload.insert("error".into(), "CAESAR stopped before the result was recorded".into());
-            tx.audit(&Entry::new("tool.outcome_unknown", payload.into())).await?;
+            let Ok(CallIntent { by, tool, input, serial }) = serde_json::from_str(&payload) else {
+                tracing::error!(audit_log_id = id, "an open intent cannot be read; its outcome is unknown");
+                continue;
+            };
+            let error = Some("CAESAR stopped before the result was recorded".to_owned());
+            let ended = CallEnded { error, ..CallEnded::new(Call { by, tool, input, judged: None }) };
+            let abandoned = Some(AbandonedIntent { intent_id: AuditId(id), serial });
+            tx.audit(Event::ToolOutcomeUnknown(CallOutcomeUnknown { ended, abandoned })).await?;
         }
         sqlx::query("DELETE FROM open_intents").execute(&mut *tx.db).await.map(drop)
     }

@@ -41,7 +41,7 @@ impl Reader {
     /// A value that is not a `T` counts as absent.
     pub async fn memos<T: DeserializeOwned>(&self, topic: &str) -> Result<HashMap<String, T>, StoreError> {
         let rows = sqlx::query_as::<_, (String, String)>("SELECT key, value FROM memos WHERE topic = ?");
-        let rows = rows.bind(topic).fetch_all(self.pool()).await?;
+        let rows = rows.bind(topic).fetch_all(self.pool()).await.map_err(|error| self.failed(error))?;
         Ok(rows
             .into_iter()
             .filter_map(|(key, json)| Some((key, serde_json::from_str(&json).ok()?)))

@@ -11,18 +11,18 @@ use crate::{Change, Reader, Store, StoreError, Tx};
 const MAX_REMEMBERED: usize = 256;
 
 /// What has been written today, so that a repeat costs no write.
-pub(crate) type Kept = HashSet<(NaiveDate, String)>;
+pub(crate) type WrittenToday = HashSet<(NaiveDate, String)>;
 
 impl Store {
     /// Gives the hash by which [`Reader::prompt`] finds the text.
     pub fn keep_prompt(&self, text: &str) -> String {
         let hash = HEXLOWER.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..16]);
         let (mut kept, today) = (self.prompts.lock(), Utc::now().date_naive());
-        if kept.len() >= MAX_REMEMBERED || self.trouble().is_some() {
+        if kept.len() >= MAX_REMEMBERED || self.fault().is_some() {
             kept.clear();
         }
         if kept.insert((today, hash.clone())) {
-            self.note(Keep { hash: hash.clone(), text: text.to_owned(), today });
+            self.record_later(Keep { hash: hash.clone(), text: text.to_owned(), today });
         }
         hash
     }

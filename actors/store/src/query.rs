@@ -1,8 +1,9 @@
 //! Which rows of the audit log to read, and SQL that finds them without a scan.
 
+use caesar_types::{AuditId, DecisionId, EventType};
 use sqlx::{QueryBuilder, Sqlite};
 
-use crate::{AuditId, PART_OF, Row};
+use crate::Row;
 
 /// SQL for a row's decision id, in the form that is indexed.
 pub const DECISION_OF_ROW: &str =
@@ -24,22 +25,27 @@ pub struct Query {
     pub before: Option<AuditId>,
     /// Types, or families such as `tool`. With none, every type.
     pub event_types: Vec<String>,
-    pub decision_id: Option<String>,
+    /// This decision's rows, and those of its attempts.
+    pub decision_id: Option<DecisionId>,
     pub limit: u32,
 }
 
 impl Query {
+    pub fn of_types(event_types: &[EventType], limit: u32) -> Self {
+        let event_types = event_types.iter().map(|event_type| event_type.name().to_owned()).collect();
+        Self { event_types, limit, ..Self::default() }
+    }
+
     /// Whether a row is of the type and the decision that are asked for.
     pub fn admits(&self, row: &Row) -> bool {
         let is_in = |family: &String| {
             row.event_type.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
         (self.event_types.is_empty() || self.event_types.iter().any(is_in))
-            && self.decision_id.as_ref().is_none_or(|id| {
-                row.json()["decision_id"]
-                    .as_str()
-                    .is_some_and(|own| own == id || own.split(PART_OF).next() == Some(id))
-            })
+            && self
+                .decision_id
+                .as_ref()
+                .is_none_or(|id| row.event().decision_id().is_some_and(|own| id.includes(own)))
     }
 
     pub(crate) fn sql(&self) -> QueryBuilder<Sqlite> {
@@ -47,9 +53,9 @@ impl Query {
         sql.push(" SELECT id, ts, event_type, payload FROM ");
         match &self.decision_id {
             Some(decision_id) => {
-                // Its parts too. No character of an id sorts before the one that marks a part.
-                sql.push(format!("audit_log WHERE {DECISION_OF_ROW} BETWEEN ")).push_bind(decision_id);
-                sql.push(" AND ").push_bind(format!("{decision_id}{PART_OF}~"));
+                let (first, last) = decision_id.text_range();
+                sql.push(format!("audit_log WHERE {DECISION_OF_ROW} BETWEEN ")).push_bind(first);
+                sql.push(" AND ").push_bind(last);
                 self.push_types(sql.push(" AND "), "event_type");
             }
             None if self.event_types.is_empty() => _ = sql.push("audit_log WHERE true"),

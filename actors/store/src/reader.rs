@@ -3,50 +3,65 @@
 use std::time::Duration;
 
 use caesar_config::settings::Database;
+use caesar_types::{AuditId, DecisionId};
 use chrono::{DateTime, Utc};
 use sqlx::sqlite::SqlitePoolOptions;
 use sqlx::{AssertSqlSafe, SqlitePool};
 
+use crate::health::Health;
 use crate::query::TYPES;
-use crate::{AuditId, OpenError, Query, Row, StoreError, file, migrate, timestamp};
+use crate::{OpenError, Query, Row, StoreError, file, migrate, timestamp};
 
 #[derive(Clone)]
-pub struct Reader(SqlitePool);
+pub struct Reader {
+    pool: SqlitePool,
+    health: Health,
+}
 
 impl Reader {
     /// For commands that look at a database which a daemon may be writing.
     pub fn open(database: &Database) -> Result<Self, OpenError> {
         if database.path.exists() {
-            Ok(Self::new(database))
+            Ok(Self::new(database, Health::default()))
         } else {
             Err(OpenError::Missing(database.path.clone()))
         }
     }
 
     /// Each connection is a thread, so they are opened on demand and closed when idle.
-    pub(crate) fn new(database: &Database) -> Self {
+    pub(crate) fn new(database: &Database, health: Health) -> Self {
         let pool = SqlitePoolOptions::new()
             .max_connections(2)
             .idle_timeout(Duration::from_secs(300))
             .max_lifetime(None)
             .test_before_acquire(false);
-        Self(pool.connect_lazy_with(file::options(database).pragma("query_only", "ON")))
+        Self { pool: pool.connect_lazy_with(file::options(database).pragma("query_only", "ON")), health }
+    }
+
+    /// Converts a read's error. If it shows that the file is damaged, the daemon's health says so too.
+    pub(crate) fn failed(&self, error: sqlx::Error) -> StoreError {
+        let error = StoreError::from(error);
+        if let StoreError::Damaged(_) = error {
+            self.health.set(Some(error.clone()));
+        }
+        error
     }
 
     pub fn pool(&self) -> &SqlitePool {
-        &self.0
+        &self.pool
     }
 
     /// Looks for damage, and for a schema that this version could not use.
     pub async fn check(&self) -> Result<(), OpenError> {
-        let path = self.0.connect_options().get_filename().to_owned();
+        let path = self.pool.connect_options().get_filename().to_owned();
         let failed = |cause| OpenError::Sql { path: path.clone(), cause };
-        migrate::verify(&mut *self.0.acquire().await.map_err(failed)?, &path).await.map(drop)
+        migrate::verify(&mut *self.pool.acquire().await.map_err(failed)?, &path).await.map(drop)
     }
 
     /// Oldest first.
     pub async fn rows(&self, query: &Query) -> Result<Vec<Row>, StoreError> {
-        let rows = query.sql().build_query_as().fetch_all(&self.0).await?;
+        let rows =
+            query.sql().build_query_as().fetch_all(&self.pool).await.map_err(|error| self.failed(error))?;
         let row = |(id, ts, event_type, payload)| Row { id: AuditId(id), ts, event_type, payload };
         let mut rows: Vec<Row> = rows.into_iter().map(row).collect();
         rows.sort_by_key(|row| row.id);
@@ -54,27 +69,26 @@ impl Reader {
     }
 
     /// Every row of one decision, oldest first.
-    pub async fn decision(&self, decision_id: &str) -> Result<Vec<Row>, StoreError> {
-        self.rows(&Query { decision_id: Some(decision_id.to_owned()), limit: 10_000, ..Query::default() })
-            .await
+    pub async fn decision(&self, decision_id: &DecisionId) -> Result<Vec<Row>, StoreError> {
+        self.rows(&Query { decision_id: Some(decision_id.clone()), limit: 10_000, ..Query::default() }).await
     }
 
     /// The newest row's id, or 0.
     pub async fn last_id(&self) -> Result<AuditId, StoreError> {
         let last = sqlx::query_scalar("SELECT coalesce(max(id), 0) FROM audit_log");
-        Ok(AuditId(last.fetch_one(&self.0).await?))
+        Ok(AuditId(last.fetch_one(&self.pool).await?))
     }
 
     /// The id to read after, for every row that was written since then.
     pub async fn cursor_at(&self, time: DateTime<Utc>) -> Result<AuditId, StoreError> {
         let first = sqlx::query_scalar::<_, Option<i64>>("SELECT min(+id) FROM audit_log WHERE ts >= ?");
-        let first = first.bind(timestamp(time)).fetch_one(&self.0).await?;
+        let first = first.bind(timestamp(time)).fetch_one(&self.pool).await?;
         Ok(AuditId(first.map_or(i64::MAX, |first| first - 1)))
     }
 
     /// In order of name.
     pub async fn event_types(&self) -> Result<Vec<String>, StoreError> {
         let sql = AssertSqlSafe(format!("{TYPES} SELECT name FROM types WHERE name NOT NULL"));
-        Ok(sqlx::query_scalar(sql).fetch_all(&self.0).await?)
+        Ok(sqlx::query_scalar(sql).fetch_all(&self.pool).await?)
     }
 }

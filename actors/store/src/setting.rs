@@ -1,9 +1,10 @@
 //! Values that the operator stores, such as `llm.system_prompt`.
 
+use caesar_types::Event;
+use caesar_types::event::SettingUpdated;
 use chrono::Utc;
-use serde_json::json;
 
-use crate::{Change, Entry, Reader, StoreError, Tx, timestamp};
+use crate::{Change, Reader, StoreError, Tx, timestamp};
 
 /// Sets a value or, with `None`, clears it.
 pub struct SetSetting {
@@ -22,15 +23,14 @@ impl Change for SetSetting {
             None => sqlx::query("DELETE FROM app_settings WHERE key = ?"),
         };
         query.bind(self.key).execute(&mut *tx.db).await?;
-        tx.audit(&Entry::new("settings.updated", json!({"key": self.key, "value": self.value})))
-            .await
-            .map(drop)
+        let row = SettingUpdated { key: self.key.to_owned(), value: self.value.clone() };
+        tx.audit(Event::SettingUpdated(row)).await.map(drop)
     }
 }
 
 impl Reader {
     pub async fn setting(&self, key: &str) -> Result<Option<String>, StoreError> {
         let value = sqlx::query_scalar("SELECT value FROM app_settings WHERE key = ?");
-        Ok(value.bind(key).fetch_optional(self.pool()).await?)
+        value.bind(key).fetch_optional(self.pool()).await.map_err(|error| self.failed(error))
     }
 }

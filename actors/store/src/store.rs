@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use caesar_config::settings::Database;
 use caesar_supervisors::{Address, CallError, Child, State};
+use caesar_types::Event;
 use parking_lot::Mutex;
-use tokio::sync::broadcast;
-use tokio::time::timeout;
+use tokio::sync::{broadcast, watch};
 
-use crate::change::{Job, Unawaited, job};
-use crate::file::{self, Claim};
+use crate::file::FileLock;
 use crate::intent::RecoverIntents;
-use crate::writer::{Desk, Writer};
+use crate::job::{IfAbandoned, Job, job};
+use crate::reserve::Reserve;
+use crate::writer::{Writer, WriterShared};
 use crate::{Change, Entry, Migrated, OpenError, Reader, Row, StoreError, migrate, prompts};
 
 const MAILBOX: usize = 8192;
@@ -21,30 +22,34 @@ const WRITE_DEADLINE: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct Store {
     writer: Address<Box<dyn Job>>,
-    desk: Arc<Desk>,
+    shared: Arc<WriterShared>,
     reader: Reader,
-    pub(crate) prompts: Arc<Mutex<prompts::Kept>>,
-    _claim: Arc<Claim>,
+    pub(crate) prompts: Arc<Mutex<prompts::WrittenToday>>,
+    reserve: Reserve,
+    _lock: Arc<FileLock>,
 }
 
 impl Store {
-    /// Claims the database and migrates it. Nothing is written until [`writer`](Self::writer) runs.
+    /// Locks the database and migrates it. Nothing is written until [`writer`](Self::writer) runs.
     pub async fn open(database: &Database) -> Result<(Self, Migrated), OpenError> {
-        let claim = Claim::take(&database.path)?;
+        let lock = FileLock::take(&database.path)?;
         let migrated = migrate::run(database).await?;
+        let shared = Arc::new(WriterShared::new(database));
         let store = Self {
             writer: Address::new("store.writer", MAILBOX),
-            desk: Arc::new(Desk::new(file::options(database), database.audit_max_string_chars)),
-            reader: Reader::new(database),
+            reader: Reader::new(database, shared.health.clone()),
+            shared,
             prompts: Arc::default(),
-            _claim: Arc::new(claim),
+            reserve: Reserve::beside(&database.path),
+            _lock: Arc::new(lock),
         };
-        store.note(RecoverIntents);
+        store.reserve.fill();
+        store.record_later(RecoverIntents);
         Ok((store, migrated))
     }
 
     pub fn writer(&self) -> Child {
-        Child::actor::<Writer>(&self.writer, self.desk.clone())
+        Child::actor::<Writer>(&self.writer, self.shared.clone())
             .start_deadline(WRITE_DEADLINE)
             .message_deadline(WRITE_DEADLINE)
             .stop_deadline(Duration::from_secs(2))
@@ -60,16 +65,16 @@ impl Store {
 
     /// Rows as they are committed. A subscriber that lags misses some, and can read them by id.
     pub fn feed(&self) -> broadcast::Receiver<Arc<Row>> {
-        self.desk.feed.subscribe()
+        self.shared.feed.subscribe()
     }
 
     pub fn feed_subscribers(&self) -> usize {
-        self.desk.feed.receiver_count()
+        self.shared.feed.receiver_count()
     }
 
     /// Resolves once a run has been queued since it last did. It is for the one runner.
     pub async fn run_queued(&self) {
-        self.desk.run_queued.notified().await;
+        self.shared.run_queued.notified().await;
     }
 
     /// Waits until all that was sent before is on disk, so that a read will see it.
@@ -79,38 +84,72 @@ impl Store {
 
     /// How many changes are not on disk. Exact once the writer has stopped.
     pub fn unwritten(&self) -> usize {
-        self.writer.depth() + self.desk.in_hand()
+        self.writer.depth() + self.shared.unwritten()
     }
 
-    /// Why the last write failed, if it did.
-    pub fn trouble(&self) -> Option<StoreError> {
-        self.desk.trouble.read().clone()
+    /// What is wrong with the database: why the last write failed, or that the file is damaged or gone.
+    pub fn fault(&self) -> Option<StoreError> {
+        self.shared.health.fault()
     }
 
-    /// Makes a change and waits until it is synced. If the caller gives up first, it is called off.
+    /// Changes when a [`fault`](Self::fault) begins or ends.
+    pub fn watch_fault(&self) -> watch::Receiver<Option<StoreError>> {
+        self.shared.health.subscribe()
+    }
+
+    /// Runs work that frees space. If writes are failing, it first gives up the reserved disk space.
+    pub async fn with_reserve<T>(&self, work: impl Future<Output = T>) -> T {
+        if self.fault().is_some() {
+            self.reserve.release();
+        }
+        let output = work.await;
+        self.reserve.fill();
+        output
+    }
+
+    /// Makes a change and waits until it is synced.
+    ///
+    /// After any error but [`StoreError::Unconfirmed`], the change has not been made and never will be.
+    /// Dropping the future cancels it, unless it is being committed.
     pub async fn write<C: Change>(&self, change: C) -> Result<C::Output, StoreError> {
-        self.submit(change, Unawaited::Drop).await
+        self.submit(change, IfAbandoned::Cancel).await
     }
 
-    /// Records what has happened and waits until it is synced. It stays queued if the caller gives up.
+    /// Records what has already happened, and waits until it is synced.
+    ///
+    /// It may still be written after an error or after the future is dropped. So it is wrong for
+    /// accepting work, which needs [`write`](Self::write).
     pub async fn record<C: Change>(&self, change: C) -> Result<C::Output, StoreError> {
-        self.submit(change, Unawaited::Keep).await
+        self.submit(change, IfAbandoned::Keep).await
     }
 
-    /// Records what has happened without waiting. It is written before anything that is sent later.
-    pub fn note(&self, change: impl Change) {
-        if let Err(error) = self.writer.try_send(job(change, Unawaited::Keep).0) {
+    /// Like [`record`](Self::record), without waiting. It is written before anything that is sent later.
+    pub fn record_later(&self, change: impl Change) {
+        if let Err(error) = self.writer.try_send(job(change, IfAbandoned::Keep).0) {
             tracing::error!(%error, "an audit row was lost");
         }
     }
 
-    async fn submit<C: Change>(&self, change: C, unawaited: Unawaited) -> Result<C::Output, StoreError> {
-        let (job, receipt) = job(change, unawaited);
+    /// Like [`record_later`](Self::record_later), but it waits up to ten seconds to share the next commit.
+    /// Each commit writes several whole pages, which wears an SD card.
+    pub fn record_with_next_commit(&self, change: impl Change) {
+        if self.shared.defer(job(change, IfAbandoned::Keep).0) {
+            self.record_later(None::<Entry>);
+        }
+    }
+
+    /// Adds a row to the audit log, without waiting.
+    pub fn audit(&self, event: Event) {
+        self.record_later(Entry::new(event));
+    }
+
+    async fn submit<C: Change>(&self, change: C, if_abandoned: IfAbandoned) -> Result<C::Output, StoreError> {
+        let (job, receipt) = job(change, if_abandoned);
         match self.writer.state() {
             State::Stopped | State::Quarantined => self.writer.send(job, WRITE_DEADLINE).await?,
             // Even a writer that is waiting for a lock will get to it.
             _ => self.writer.try_send(job)?,
         }
-        timeout(WRITE_DEADLINE, receipt).await.ok().and_then(Result::ok).ok_or(StoreError::Unconfirmed)?
+        receipt.wait(WRITE_DEADLINE).await
     }
 }

@@ -1,204 +1,280 @@
-//! The one actor that writes.
+//! `store.writer`: the one actor that writes.
 //!
-//! The batch in hand lives outside the actor. If the writer is killed in the middle of a commit, its
-//! successor reads the commit counter to learn whether that batch landed, so nothing is lost or doubled.
+//! The current batch lives outside the actor. If the writer is killed in the middle of a commit, its
+//! successor reads the commit counter to learn whether that batch was written, so nothing is lost or doubled.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
+use caesar_config::settings::Database;
 use caesar_supervisors::{Actor, Address, Context, Fault};
-use parking_lot::RwLock;
+use chrono::Utc;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, SqliteConnection};
 use tokio::sync::{Mutex, Notify, broadcast};
 use tokio::time::sleep;
 
-use crate::change::{Job, Unawaited, job};
 use crate::error::{is_busy, is_disk_fault};
-use crate::{Entry, Row, StoreError, Tx, file};
+use crate::health::{Health, OpenFiles};
+use crate::job::{IfAbandoned, Job, job};
+use crate::{Entry, Row, StoreError, Tx, file, migrate};
 
 const MAX_BATCH: usize = 256;
-const MAX_SET_ASIDE: usize = 4096;
-const DISK_RETRY: Duration = Duration::from_secs(1);
+const MAX_AWAITING_DISK: usize = 4096;
+const MAX_DEFERRED: usize = 64;
+/// The longest that a deferred record waits, in checks.
+const MAX_DEFERRED_CHECKS: u32 = 10;
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// After this long the writer is `waiting`, so that a lock shows in the tree.
-const LOCK_PATIENCE: Duration = Duration::from_secs(15);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(15);
 
 static EVENTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("caesar_audit_events_total", "Audit rows written.", &["event_type"])
         .expect("a unique name")
 });
 
-/// What the writer shares with its successors and with the store.
-pub(crate) struct Desk {
+/// The state that outlives a writer, and that the [`Store`](crate::Store) reads.
+pub(crate) struct WriterShared {
+    path: PathBuf,
     options: SqliteConnectOptions,
     max_string_chars: usize,
+    /// Set by the first writer.
+    files: OnceLock<OpenFiles>,
     batch: Mutex<Batch>,
+    /// Records that wait to share the next commit.
+    deferred: parking_lot::Mutex<Vec<Box<dyn Job>>>,
+    /// Mirrors the batch's `awaiting_disk`, because the writer must never wait for the batch's lock.
+    is_awaiting_disk: AtomicBool,
     pub(crate) feed: broadcast::Sender<Arc<Row>>,
     pub(crate) run_queued: Notify,
-    /// Why the last commit failed, until one succeeds.
-    pub(crate) trouble: RwLock<Option<StoreError>>,
-    disk_failed: Notify,
-    /// Apart from the batch, whose lock the writer must never have to wait for with a job in its hands.
-    has_set_aside: AtomicBool,
+    pub(crate) health: Health,
 }
 
-impl Desk {
-    pub(crate) fn new(options: SqliteConnectOptions, max_string_chars: usize) -> Self {
-        let (batch, run_queued, trouble, disk_failed, has_set_aside) = Default::default();
+impl WriterShared {
+    pub(crate) fn new(database: &Database) -> Self {
         Self {
-            options,
-            max_string_chars,
-            batch,
+            path: database.path.clone(),
+            options: file::options(database),
+            max_string_chars: database.audit_max_string_chars,
+            files: OnceLock::new(),
+            batch: Mutex::default(),
+            deferred: parking_lot::Mutex::default(),
+            is_awaiting_disk: AtomicBool::new(false),
             feed: broadcast::Sender::new(256),
-            run_queued,
-            trouble,
-            disk_failed,
-            has_set_aside,
+            run_queued: Notify::new(),
+            health: Health::default(),
         }
     }
 
-    pub(crate) fn in_hand(&self) -> usize {
-        self.batch.try_lock().map_or(0, |batch| batch.jobs.len() + batch.set_aside.len())
+    /// How many jobs have left the mailbox, or never entered it, and are not written.
+    pub(crate) fn unwritten(&self) -> usize {
+        let in_batch = self.batch.try_lock().map_or(0, |batch| batch.jobs.len() + batch.awaiting_disk.len());
+        in_batch + self.deferred.lock().len()
     }
 
-    /// After a disk fault, sends empty writes until one goes through and what was set aside has followed it.
-    async fn watch_disk(self: Arc<Self>, writer: Address<Box<dyn Job>>) -> Result<(), Fault> {
+    /// Holds a job for the next commit. True if so many are held that one is due now.
+    pub(crate) fn defer(&self, job: Box<dyn Job>) -> bool {
+        let mut deferred = self.deferred.lock();
+        deferred.push(job);
+        deferred.len() >= MAX_DEFERRED
+    }
+
+    fn files_are_in_place(&self) -> bool {
+        self.files.get().is_none_or(OpenFiles::are_in_place)
+    }
+
+    /// Sends the writer an empty change whenever it has a reason to commit and no caller: to retry after a
+    /// fault, to write deferred records, or to notice that the file is gone.
+    async fn prompt_commits(self: Arc<Self>, writer: Address<Box<dyn Job>>) -> Result<(), Fault> {
+        let mut deferred_checks = 0;
         loop {
-            while self.needs_probing() {
-                sleep(DISK_RETRY).await;
-                let (probe, receipt) = job(None::<Entry>, Unawaited::Drop);
-                if writer.try_send(probe).is_ok() {
-                    let _ = receipt.await;
+            sleep(CHECK_INTERVAL).await;
+            deferred_checks = if self.deferred.lock().is_empty() { 0 } else { deferred_checks + 1 };
+            let is_due = match self.health.fault() {
+                Some(StoreError::Damaged(_) | StoreError::Deleted(_)) => false,
+                Some(_) => true,
+                None => self.is_awaiting_disk.load(Relaxed) || !self.files_are_in_place(),
+            };
+            if is_due || deferred_checks >= MAX_DEFERRED_CHECKS {
+                let (empty, receipt) = job(None::<Entry>, IfAbandoned::Cancel);
+                if writer.try_send(empty).is_ok() {
+                    let _ = receipt.wait(LOCK_TIMEOUT).await;
                 }
             }
-            self.disk_failed.notified().await;
         }
-    }
-
-    fn needs_probing(&self) -> bool {
-        self.has_set_aside.load(Relaxed) || self.trouble.read().is_some()
     }
 }
 
 #[derive(Default)]
 struct Batch {
     jobs: VecDeque<Box<dyn Job>>,
-    /// Records that the disk would not take. Their callers have been told, and they are written when it will.
-    set_aside: Vec<Box<dyn Job>>,
+    /// Records that the disk refused. Their callers have been told, and they are written when it recovers.
+    awaiting_disk: Vec<Box<dyn Job>>,
     /// Something in the batch failed, so each job gets a transaction of its own.
     one_by_one: bool,
+    /// A commit whose result is not known yet.
     in_doubt: Option<Commit>,
 }
 
-/// A commit that has been asked for, and the first jobs of the batch that it holds.
 struct Commit {
+    /// The commit counter's value if it was written.
     number: i64,
+    /// It holds this many jobs from the front of the batch.
     jobs: usize,
     rows: Vec<Row>,
 }
 
 pub(crate) struct Writer {
-    desk: Arc<Desk>,
+    shared: Arc<WriterShared>,
     db: SqliteConnection,
 }
 
 impl Actor for Writer {
-    type Args = Arc<Desk>;
+    type Args = Arc<WriterShared>;
     type Message = Box<dyn Job>;
 
-    async fn start(desk: Arc<Desk>, context: &mut Context<Self>) -> Result<Self, Fault> {
-        let db = desk.options.connect().await.map_err(Fault::error)?;
-        let mut writer = Self { desk: desk.clone(), db };
-        writer.flush(&mut *desk.batch.lock().await).await?;
+    async fn start(shared: Arc<WriterShared>, context: &mut Context<Self>) -> Result<Self, Fault> {
+        let mut db = shared.options.connect().await.map_err(Fault::error)?;
+        // The first read creates the write-ahead log.
+        let _ = sqlx::query("PRAGMA user_version").execute(&mut db).await;
+        shared.files.get_or_init(|| OpenFiles::of(&shared.path));
+        let mut writer = Self { shared: shared.clone(), db };
+        writer.flush(&mut *shared.batch.lock().await).await?;
         let address = context.address().clone();
-        context.spawn(desk.watch_disk(address));
+        context.spawn(shared.prompt_commits(address));
         Ok(writer)
     }
 
     async fn handle(&mut self, job: Box<dyn Job>, context: &mut Context<Self>) -> Result<(), Fault> {
-        let desk = self.desk.clone();
-        let mut batch = desk.batch.lock().await;
-        if desk.trouble.read().is_none() {
-            let records = std::mem::take(&mut batch.set_aside);
+        let shared = self.shared.clone();
+        let mut batch = shared.batch.lock().await;
+        if shared.health.fault().is_none() {
+            let records = std::mem::take(&mut batch.awaiting_disk);
             batch.jobs.extend(records);
-            desk.has_set_aside.store(false, Relaxed);
+            shared.is_awaiting_disk.store(false, Relaxed);
         }
+        batch.jobs.extend(shared.deferred.lock().drain(..));
         batch.jobs.push_back(job);
         batch.jobs.extend(std::iter::from_fn(|| context.next_message()).take(MAX_BATCH));
         self.flush(&mut batch).await
     }
 
-    async fn stop(self) {
+    async fn stop(mut self) {
+        let shared = self.shared.clone();
+        let mut batch = shared.batch.lock().await;
+        batch.jobs.extend(shared.deferred.lock().drain(..));
+        let _ = self.flush(&mut batch).await;
         file::close_whole(self.db).await;
     }
 }
 
 /// A plugin names its own rows, and could make series without end. They count as `plugin.<id>`.
-fn label(event_type: &str) -> &str {
-    let is_a_plugins = event_type.starts_with("plugin.") && !event_type.starts_with("plugin.load.");
-    let second_dot = event_type.match_indices('.').nth(1).filter(|_| is_a_plugins);
-    second_dot.map_or(event_type, |(end, _)| &event_type[..end])
+fn metric_label(event_type: &str) -> &str {
+    if !event_type.starts_with("plugin.") || event_type.starts_with("plugin.load.") {
+        return event_type;
+    }
+    event_type.match_indices('.').nth(1).map_or(event_type, |(second_dot, _)| &event_type[..second_dot])
 }
 
 impl Writer {
+    /// Commits the batch. A job that fails is answered alone, and the others are committed without it.
     async fn flush(&mut self, batch: &mut Batch) -> Result<(), Fault> {
         let began = Instant::now();
         while !batch.jobs.is_empty() {
+            if let Some(deleted) = self.check_files().await {
+                for mut job in batch.jobs.drain(..) {
+                    job.finish(Err(deleted.clone()));
+                }
+                break;
+            }
             let Err(error) = self.commit(batch).await else { continue };
             // SQLite has already rolled back after some errors, and then this one fails harmlessly.
             let _ = sqlx::query("ROLLBACK").execute(&mut self.db).await;
+            if batch.in_doubt.is_none() {
+                batch.jobs.iter().for_each(|job| job.requeue());
+            }
             if is_busy(&error) {
-                if began.elapsed() > LOCK_PATIENCE {
+                if began.elapsed() > LOCK_TIMEOUT {
                     return Err(Fault::waiting("another program has locked the database; writes are queued"));
                 }
             } else if batch.in_doubt.is_some() {
                 return Err(Fault::error(error));
             } else if batch.jobs.len() > 1 && !batch.one_by_one {
                 batch.one_by_one = true;
-            } else if let Some(mut job) = batch.jobs.pop_front() {
-                let (is_the_disk, error) = (is_disk_fault(&error), StoreError::from(error));
-                let is_news = self.desk.trouble.write().replace(error.clone()).is_none();
-                let is_kept = is_the_disk && job.is_a_record() && batch.set_aside.len() < MAX_SET_ASIDE;
-                if is_news || (job.is_a_record() && !is_kept) {
-                    tracing::error!(%error, is_kept, "a write failed");
-                }
-                job.finish(Err(error));
-                batch.set_aside.extend(is_kept.then_some(job));
-                self.desk.has_set_aside.fetch_or(is_kept, Relaxed);
-                if is_the_disk {
-                    self.desk.disk_failed.notify_one();
-                }
+            } else {
+                self.fail_first_job(batch, error);
             }
         }
         batch.one_by_one = false;
         Ok(())
     }
 
+    /// Gives the error for every write once the database file has been deleted. The first time, it saves
+    /// a copy through the connection, which still has the file open.
+    async fn check_files(&mut self) -> Option<StoreError> {
+        if self.shared.files_are_in_place() {
+            return None;
+        }
+        if let Some(deleted @ StoreError::Deleted(_)) = self.shared.health.fault() {
+            return Some(deleted);
+        }
+        let copy =
+            file::with_suffix(&self.shared.path, &Utc::now().format(".rescued-%Y%m%dT%H%M%S").to_string());
+        let _ = copy.parent().map(std::fs::create_dir_all);
+        let cure = match migrate::copy(&mut self.db, &copy).await {
+            Ok(()) => format!("stop CAESAR, and run `caesar db restore --force --from {}`", copy.display()),
+            Err(_) => "stop CAESAR, and restore a backup with `caesar db restore`".to_owned(),
+        };
+        let deleted = StoreError::Deleted(cure.into());
+        tracing::error!(error = %deleted, "the database is gone");
+        self.shared.health.set(Some(deleted.clone()));
+        Some(deleted)
+    }
+
+    fn fail_first_job(&self, batch: &mut Batch, error: sqlx::Error) {
+        let Some(mut job) = batch.jobs.pop_front() else { return };
+        let is_record = job.if_abandoned() == IfAbandoned::Keep;
+        let is_kept = is_record && is_disk_fault(&error) && batch.awaiting_disk.len() < MAX_AWAITING_DISK;
+        let error = StoreError::from(error);
+        if self.shared.health.fault().is_none() || (is_record && !is_kept) {
+            tracing::error!(%error, is_kept, "a write failed");
+        }
+        self.shared.health.set(Some(error.clone()));
+        job.finish(Err(error));
+        if is_kept {
+            batch.awaiting_disk.push(job);
+            self.shared.is_awaiting_disk.store(true, Relaxed);
+        }
+    }
+
     async fn commit(&mut self, batch: &mut Batch) -> sqlx::Result<()> {
-        // Getting the lock also proves that a predecessor's commit is over, one way or the other.
+        // Getting the lock also proves that a killed writer's commit is over, one way or the other.
         let begin =
             sqlx::query_scalar("BEGIN IMMEDIATE; UPDATE commits SET count = count + 1 RETURNING count");
         let number: i64 = begin.fetch_all(&mut self.db).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
-        if let Some(landed) = batch.in_doubt.take().filter(|commit| commit.number < number) {
-            self.acknowledge(batch, landed);
+        if let Some(earlier) = batch.in_doubt.take()
+            && earlier.number < number
+        {
+            self.acknowledge(batch, earlier);
         }
-        batch.jobs.retain(|job| !job.is_abandoned());
+        batch.jobs.retain(|job| job.begin());
 
-        let jobs = batch.jobs.len().min(if batch.one_by_one { 1 } else { usize::MAX });
+        let jobs = if batch.one_by_one { batch.jobs.len().min(1) } else { batch.jobs.len() };
         let mut rows = Vec::new();
         let mut tx = Tx {
             db: &mut self.db,
             rows: &mut rows,
-            max_string_chars: self.desk.max_string_chars,
-            run_queued: &self.desk.run_queued,
+            max_string_chars: self.shared.max_string_chars,
+            run_queued: &self.shared.run_queued,
         };
         for job in batch.jobs.iter_mut().take(jobs) {
             job.apply(&mut tx).await?;
         }
-
         batch.in_doubt = Some(Commit { number, jobs, rows });
         let committed = sqlx::query("COMMIT").execute(&mut self.db).await;
         if let (Ok(_), Some(commit)) = (&committed, batch.in_doubt.take()) {
@@ -208,11 +284,13 @@ impl Writer {
     }
 
     fn acknowledge(&self, batch: &mut Batch, commit: Commit) {
-        *self.desk.trouble.write() = None;
+        self.shared.health.set(None);
         for row in commit.rows {
-            EVENTS.with_label_values(&[label(&row.event_type)]).inc();
-            let _ = self.desk.feed.send(Arc::new(row));
+            EVENTS.with_label_values(&[metric_label(&row.event_type)]).inc();
+            let _ = self.shared.feed.send(Arc::new(row));
         }
-        batch.jobs.drain(..commit.jobs).for_each(|mut job| job.finish(Ok(())));
+        for mut job in batch.jobs.drain(..commit.jobs) {
+            job.finish(Ok(()));
+        }
     }
 }

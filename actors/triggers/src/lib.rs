@@ -3,11 +3,12 @@
 //! They only enqueue. They know nothing of models or tools, so no run can hold one of them up.
 
 mod events;
-mod intake;
+mod floods;
+mod queue;
 mod scheduler;
-mod tally;
+
 mod triggers;
 mod webhooks;
 
 pub use triggers::Triggers;
-pub use webhooks::{Delivery, HookError, MAX_HOOK_BYTES};
+pub use webhooks::{Delivery, FireError, MAX_WEBHOOK_BYTES};

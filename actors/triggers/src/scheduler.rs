@@ -1,7 +1,6 @@
 //! `triggers.scheduler`. Each schedule has a stored cursor: every time up to it has been dealt with.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,64 +8,61 @@ use caesar_config::Crontab;
 use caesar_config::triggers::{Source, Trigger, TriggerFile};
 use caesar_store::runs::{Enqueue, Run};
 use caesar_store::{Entry, Memo, StoreError};
-use caesar_supervisors::{Actor, Context, Fault};
+use caesar_supervisors::{Child, Fault, Heartbeat};
+use caesar_types::Event;
+use caesar_types::event::{CronScheduled, RunEnded, RunReport, TriggerScheduled};
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use crate::intake::Intake;
-use crate::triggers::{InForce, is_retired};
+use crate::queue::RunQueue;
+use crate::triggers::{CurrentFile, is_removed_or_disabled};
 
 const CURSORS: &str = "schedule";
 /// Timers do not follow the wall clock, so it is read this often to notice a jump.
-const GLANCE: Duration = Duration::from_secs(1);
+const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// A run this late is on time, even with no catching up.
 const ON_TIME: Duration = Duration::from_secs(2);
 /// How long a run may wait in the queue, beyond its time for catching up.
-const QUEUE_PATIENCE: Duration = Duration::from_secs(300);
+const MAX_QUEUE_DELAY: Duration = Duration::from_secs(300);
 /// A box with no clock of its own starts in 1970. Before 2025, the clock is taken to be unset.
 const CLOCK_IS_SET: i64 = 1_735_689_600;
 /// A clock that goes back by less is waited for. One that goes back by more was wrong before.
 const LONGEST_REWIND: TimeDelta = TimeDelta::days(1);
 
-pub(crate) struct Scheduler;
-
-impl Actor for Scheduler {
-    type Args = (Intake, InForce);
-    type Message = Infallible;
-
-    async fn start((intake, in_force): Self::Args, context: &mut Context<Self>) -> Result<Self, Fault> {
-        context.spawn(async move { keep_time(&intake, in_force).await.map_err(Fault::waiting) });
-        Ok(Self)
-    }
-
-    async fn handle(&mut self, never: Infallible, _: &mut Context<Self>) -> Result<(), Fault> {
-        match never {}
-    }
+pub(crate) fn child(queue: RunQueue, current: CurrentFile) -> Child {
+    Child::task("triggers.scheduler", (queue, current), async |(queue, current), heartbeat| {
+        run(&queue, current, &heartbeat).await.map_err(Fault::waiting)
+    })
 }
 
-async fn keep_time(intake: &Intake, mut in_force: InForce) -> Result<(), StoreError> {
+async fn run(queue: &RunQueue, mut current: CurrentFile, heartbeat: &Heartbeat) -> Result<(), StoreError> {
+    heartbeat.ready_unless_retrying();
     let mut schedules = Vec::new();
-    in_force.mark_changed();
+    current.mark_changed();
     loop {
         let now = Utc::now();
         if now.timestamp() < CLOCK_IS_SET {
-            tokio::time::sleep(GLANCE).await;
+            heartbeat.wait(sleep(CLOCK_CHECK_INTERVAL)).await;
             continue;
         }
-        if in_force.has_changed().unwrap_or(false) {
-            let file = in_force.borrow_and_update().clone();
-            schedules = if let Some(file) = file { arm(intake, &file, now).await? } else { Vec::new() };
+        if current.has_changed().unwrap_or(false) {
+            let file = current.borrow_and_update().clone();
+            if let Some(file) = file {
+                schedules = heartbeat.wait(load_schedules(queue, &file, now)).await?;
+            }
             continue;
         }
-        try_join_all(schedules.iter_mut().map(|schedule| schedule.tick(intake, now))).await?;
-        let next = schedules.iter().filter_map(|schedule| schedule.next).min();
-        let nap =
-            next.map_or(Duration::MAX, |next| (next - Utc::now()).to_std().unwrap_or_default().min(GLANCE));
-        match timeout(nap, in_force.changed()).await {
-            Ok(Ok(())) => in_force.mark_changed(),
+        heartbeat.wait(try_join_all(schedules.iter_mut().map(|schedule| schedule.tick(queue, now)))).await?;
+        heartbeat.ready();
+        let until_next = match schedules.iter().filter_map(|schedule| schedule.next).min() {
+            Some(next) => (next - Utc::now()).to_std().unwrap_or_default().min(CLOCK_CHECK_INTERVAL),
+            None => Duration::MAX,
+        };
+        match heartbeat.wait(timeout(until_next, current.changed())).await {
+            Ok(Ok(())) => current.mark_changed(),
             Ok(Err(_)) => return Ok(()),
             Err(_) => {}
         }
@@ -75,34 +71,43 @@ async fn keep_time(intake: &Intake, mut in_force: InForce) -> Result<(), StoreEr
 
 #[derive(Serialize, Deserialize)]
 struct Cursor {
-    /// A schedule that has been rewritten has nothing to catch up on.
-    of: String,
+    /// The cron line and zone that it is for. A schedule that has been rewritten has nothing to catch up on.
+    #[serde(rename = "of")]
+    fingerprint: String,
     at: DateTime<Utc>,
 }
 
-async fn arm(intake: &Intake, file: &TriggerFile, now: DateTime<Utc>) -> Result<Vec<Schedule>, StoreError> {
-    let stored: HashMap<String, Cursor> = intake.store.reader().memos(CURSORS).await?;
-    let mut memos: Vec<_> =
-        stored.keys().filter(|id| is_retired(file, id)).map(|id| Memo::remove(CURSORS, id)).collect();
+async fn load_schedules(
+    queue: &RunQueue,
+    file: &TriggerFile,
+    now: DateTime<Utc>,
+) -> Result<Vec<Schedule>, StoreError> {
+    let stored: HashMap<String, Cursor> = queue.store.reader().memos(CURSORS).await?;
+    let mut memos: Vec<_> = stored
+        .keys()
+        .filter(|id| is_removed_or_disabled(file, id))
+        .map(|id| Memo::remove(CURSORS, id))
+        .collect();
     let (mut schedules, mut rows) = (Vec::new(), Vec::new());
     for mut schedule in file.triggers.iter().filter_map(|trigger| Schedule::new(trigger, now)) {
         let trigger = schedule.trigger.clone();
-        if let Some(cursor) = stored.get(&trigger.id).filter(|cursor| cursor.of == schedule.fingerprint()) {
+        if let Some(cursor) =
+            stored.get(&*trigger.id).filter(|cursor| cursor.fingerprint == schedule.fingerprint())
+        {
             schedule.move_to(cursor.at);
         }
-        let (cron, next) = (schedule.cron.to_string(), schedule.cron.next_after(now, trigger.timezone));
-        let row = json!({
-            "trigger_id": trigger.id,
-            "cron": cron,
-            "timezone": trigger.timezone.name(),
-            "next_fire_at": next,
-        });
-        rows.push(Entry::new("trigger.scheduled", row));
+        let row = CronScheduled {
+            trigger_id: trigger.id.clone(),
+            cron: schedule.cron.to_string(),
+            timezone: trigger.timezone.name().into(),
+            next_fire_at: schedule.cron.next_after(now, trigger.timezone),
+        };
+        rows.push(Entry::new(Event::TriggerScheduled(TriggerScheduled::Cron(row))));
         memos.push(schedule.memo());
         schedules.push(schedule);
     }
     if !memos.is_empty() {
-        intake.store.record((memos, rows)).await?;
+        queue.store.write((memos, rows)).await?;
     }
     Ok(schedules)
 }
@@ -126,17 +131,14 @@ enum Due {
 impl Schedule {
     fn new(trigger: &Arc<Trigger>, now: DateTime<Utc>) -> Option<Self> {
         let Source::Schedule { cron, catch_up } = &trigger.source else { return None };
+        if !trigger.enabled {
+            return None;
+        }
         let next = cron.next_after(now, trigger.timezone);
-        trigger.enabled.then(|| Self {
-            trigger: trigger.clone(),
-            cron: cron.clone(),
-            catch_up: *catch_up,
-            cursor: now,
-            next,
-        })
+        Some(Self { trigger: trigger.clone(), cron: cron.clone(), catch_up: *catch_up, cursor: now, next })
     }
 
-    async fn tick(&mut self, intake: &Intake, now: DateTime<Utc>) -> Result<(), StoreError> {
+    async fn tick(&mut self, queue: &RunQueue, now: DateTime<Utc>) -> Result<(), StoreError> {
         let trigger = self.trigger.clone();
         match self.advance(now) {
             None => Ok(()),
@@ -145,20 +147,17 @@ impl Schedule {
                 let event = json!({"scheduled_for": at.with_timezone(&trigger.timezone).to_rfc3339()});
                 let run = Enqueue::new(
                     Run::new(&trigger.id, at, trigger.job.clone(), event),
-                    self.catch_up + QUEUE_PATIENCE,
+                    self.catch_up + MAX_QUEUE_DELAY,
                 );
-                intake
-                    .offer(&trigger, Enqueue { occurrence: Some(occurrence), ..run }, Some(self.memo()))
+                queue
+                    .enqueue(&trigger, Enqueue { occurrence: Some(occurrence), ..run }, Some(self.memo()))
                     .await
                     .map(drop)
             }
             Some(Due::Missed(at)) => {
-                let row = json!({
-                    "trigger_id": trigger.id,
-                    "due_at": at,
-                    "error": "its time passed while CAESAR was not running",
-                });
-                intake.store.record((Entry::new("trigger.missed", row), self.memo())).await.map(drop)
+                let report = RunReport::failed("its time passed while CAESAR was not running");
+                let row = RunEnded { trigger_id: trigger.id.clone(), by: None, due_at: Some(at), report };
+                queue.store.write((Entry::new(Event::RunMissed(row)), self.memo())).await.map(drop)
             }
         }
     }
@@ -187,7 +186,7 @@ impl Schedule {
     }
 
     fn memo(&self) -> Memo {
-        Memo::set(CURSORS, &self.trigger.id, Cursor { of: self.fingerprint(), at: self.cursor })
+        Memo::set(CURSORS, &*self.trigger.id, Cursor { fingerprint: self.fingerprint(), at: self.cursor })
     }
 }
 
@@ -199,7 +198,7 @@ mod tests {
         format!("{time}Z").parse().unwrap()
     }
 
-    /// What a schedule, armed at the first reading of the clock, does at each of the others.
+    /// What a schedule, loaded at the first reading of the clock, does at each of the others.
     fn readings<const N: usize>(keys: &str, armed: &str, clock: [&str; N]) -> [Option<Due>; N] {
         let file =
             TriggerFile::parse("".as_ref(), &format!("triggers: [{{id: a, prompt: p, {keys}}}]")).unwrap();

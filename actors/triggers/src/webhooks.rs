@@ -1,23 +1,28 @@
-//! `triggers.webhooks`: checks who is calling, and stores the run before it says yes.
+//! `triggers.webhooks`: checks who is calling, and turns the request into a run.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_config::triggers::{Proof, Source};
+use caesar_config::triggers::{Proof, Source, Trigger};
 use caesar_store::runs::{Enqueue, Enqueued, Run};
 use caesar_store::{Entry, StoreError};
 use caesar_supervisors::{Actor, Context, Fault, Reply};
+use caesar_types::event::{WebhookReceived, WebhookSender};
+use caesar_types::{Event, RunId};
 use chrono::Utc;
 use data_encoding::{BASE64, HEXLOWER_PERMISSIVE};
+use ring::digest::{SHA256, digest};
 use ring::hmac;
 use serde_json::{Value, json};
 
-use crate::intake::Intake;
-use crate::triggers::InForce;
+use crate::floods::{FloodCounter, FloodEvent};
+use crate::queue::RunQueue;
+use crate::triggers::CurrentFile;
 
-pub const MAX_HOOK_BYTES: usize = 65_536;
+pub const MAX_WEBHOOK_BYTES: usize = 65_536;
 /// An accepted webhook is still run this long afterwards.
-const PATIENCE: Duration = Duration::from_secs(86_400);
+const MAX_DELAY: Duration = Duration::from_secs(86_400);
 
 /// One request to a hook.
 pub struct Delivery {
@@ -32,7 +37,7 @@ pub struct Delivery {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum HookError {
+pub enum FireError {
     #[error("there is no such trigger")]
     Unknown,
     #[error("send this trigger's own token, or its signature")]
@@ -45,88 +50,93 @@ pub enum HookError {
     Store(#[from] StoreError),
 }
 
-impl HookError {
-    pub(crate) fn unless_accepted(enqueued: Enqueued) -> Result<String, Self> {
-        match enqueued {
-            Enqueued::Accepted { decision_id } | Enqueued::Duplicate { decision_id } => Ok(decision_id),
-            Enqueued::Cooling { remaining } => Err(Self::Cooling(remaining)),
-            Enqueued::Full => Err(Self::Full),
-        }
+pub(crate) fn run_id_or_error(enqueued: Enqueued) -> Result<RunId, FireError> {
+    match enqueued {
+        Enqueued::Accepted(id) | Enqueued::Duplicate(id) => Ok(id),
+        Enqueued::Cooling { remaining } => Err(FireError::Cooling(remaining)),
+        Enqueued::Full => Err(FireError::Full),
     }
 }
 
-pub(crate) struct Hook {
-    pub(crate) delivery: Delivery,
-    pub(crate) reply: Reply<Result<String, HookError>>,
+/// Asks which trigger a delivery may fire.
+pub(crate) struct Authenticate {
+    pub(crate) delivery: Arc<Delivery>,
+    pub(crate) reply: Reply<Result<Arc<Trigger>, FireError>>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Webhooks {
-    intake: Intake,
-    in_force: InForce,
+    pub(crate) floods: FloodCounter,
+    pub(crate) current: CurrentFile,
 }
 
 impl Actor for Webhooks {
-    type Args = (Intake, InForce);
-    type Message = Hook;
+    type Args = Self;
+    type Message = Authenticate;
 
-    async fn start((intake, in_force): Self::Args, _: &mut Context<Self>) -> Result<Self, Fault> {
-        Ok(Self { intake, in_force })
+    async fn start(webhooks: Self, _: &mut Context<Self>) -> Result<Self, Fault> {
+        Ok(webhooks)
     }
 
-    async fn handle(
-        &mut self,
-        Hook { delivery, reply }: Hook,
-        context: &mut Context<Self>,
-    ) -> Result<(), Fault> {
-        let webhooks = self.clone();
-        context.serve(async move {
-            let _ = reply.send(webhooks.receive(delivery).await);
-            Ok(())
-        });
+    async fn handle(&mut self, request: Authenticate, _: &mut Context<Self>) -> Result<(), Fault> {
+        let _ = request.reply.send(self.authenticate(&request.delivery));
         Ok(())
     }
 }
 
 impl Webhooks {
-    async fn receive(&self, delivery: Delivery) -> Result<String, HookError> {
-        let sender =
-            || json!({"trigger_id": format!("{:.64}", delivery.trigger_id), "source_ip": delivery.source_ip});
-        let file = self.in_force.borrow().clone().unwrap_or_default();
-        let trigger = file.get(&delivery.trigger_id).filter(|trigger| trigger.enabled);
-        let Some((trigger, Source::Webhook(proof))) = trigger.map(|trigger| (trigger, &trigger.source))
-        else {
-            self.intake.tally.count("webhook.unknown_trigger", "", sender);
-            return Err(HookError::Unknown);
-        };
-        if !delivery.shows(proof) {
-            self.intake.tally.count("webhook.unauthorized", &trigger.id, sender);
-            return Err(HookError::Unauthorized);
-        }
-        // Only the store knows whether a key is a repeat, which is answered yes even in a cooldown.
-        if let Some(refusal) =
-            delivery.idempotency_key.is_none().then(|| self.intake.refuse_early(trigger)).flatten()
+    fn authenticate(&self, delivery: &Delivery) -> Result<Arc<Trigger>, FireError> {
+        let file = self.current.borrow().clone().unwrap_or_default();
+        if let Some(trigger) = file.get(&delivery.trigger_id)
+            && trigger.enabled
+            && let Source::Webhook(proof) = &trigger.source
         {
-            return HookError::unless_accepted(refusal);
+            if delivery.is_authorized(proof) {
+                return Ok(trigger.clone());
+            }
+            self.floods.count(FloodEvent::Unauthorized(delivery.sender()));
+            return Err(FireError::Unauthorized);
         }
-
-        let run = Run::new(&trigger.id, Utc::now(), trigger.job.clone(), delivery.event());
-        let mut receipt = sender();
-        receipt["decision_id"] = run.decision_id.as_str().into();
-        receipt["body_bytes"] = delivery.body.len().into();
-        let digest = |key: &Vec<u8>| {
-            HEXLOWER_PERMISSIVE.encode(ring::digest::digest(&ring::digest::SHA256, key).as_ref())
-        };
-        let (occurrence, receipt) =
-            (delivery.idempotency_key.as_ref().map(digest), Some(Entry::new("webhook.received", receipt)));
-        let run = Enqueue { occurrence, receipt, ..Enqueue::new(run, PATIENCE) };
-        HookError::unless_accepted(self.intake.offer(trigger, run, None).await?)
+        self.floods.count(FloodEvent::UnknownTrigger(delivery.sender()));
+        Err(FireError::Unknown)
     }
 }
 
+pub(crate) async fn enqueue_delivery(
+    queue: &RunQueue,
+    trigger: &Trigger,
+    delivery: &Delivery,
+) -> Result<RunId, FireError> {
+    // Only the store knows whether a key is a repeat, which is answered yes even in a cooldown.
+    if delivery.idempotency_key.is_none()
+        && let Some(refusal) = queue.refuse_from_cache(trigger)
+    {
+        return run_id_or_error(refusal);
+    }
+    let run = Run::new(&trigger.id, Utc::now(), trigger.job.clone(), delivery.event());
+    let received = WebhookReceived {
+        sender: delivery.sender(),
+        by: Some(run.attribution()),
+        body_bytes: delivery.body.len(),
+    };
+    let run = Enqueue {
+        occurrence: delivery
+            .idempotency_key
+            .as_ref()
+            .map(|key| HEXLOWER_PERMISSIVE.encode(digest(&SHA256, key).as_ref())),
+        receipt: Some(Entry::new(Event::WebhookReceived(received))),
+        ..Enqueue::new(run, MAX_DELAY)
+    };
+    run_id_or_error(queue.enqueue(trigger, run, None).await?)
+}
+
 impl Delivery {
+    fn sender(&self) -> WebhookSender {
+        WebhookSender { trigger_id: format!("{:.64}", self.trigger_id).into(), source_ip: self.source_ip }
+    }
+
     /// Both comparisons take constant time.
-    fn shows(&self, proof: &Proof) -> bool {
+    fn is_authorized(&self, proof: &Proof) -> bool {
         match proof {
             Proof::Bearer(token) => self.password().is_some_and(|offered| token.matches(&offered)),
             Proof::Hmac(secret) => self.signature.as_deref().is_some_and(|signature| {
@@ -211,7 +221,7 @@ mod tests {
     fn a_token_comes_as_bearer_or_basic_and_a_signature_covers_the_body() {
         let with = |header: &str| {
             Delivery { authorization: Some(header.into()), ..delivery(b"") }
-                .shows(&Proof::Bearer("a:b".into()))
+                .is_authorized(&Proof::Bearer("a:b".into()))
         };
         assert_eq!(
             ["bearer a:b", "Basic bWU6YTpi", "Bearer a:", "Basic a:b", "a:b"].map(with),
@@ -222,7 +232,8 @@ mod tests {
         let signature =
             Some("sha256=5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843".to_owned());
         let signed = |body| {
-            Delivery { signature: signature.clone(), ..delivery(body) }.shows(&Proof::Hmac("Jefe".into()))
+            Delivery { signature: signature.clone(), ..delivery(body) }
+                .is_authorized(&Proof::Hmac("Jefe".into()))
         };
         assert!(signed(b"what do ya want for nothing?") && !signed(b"something else"));
     }

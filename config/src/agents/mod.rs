@@ -1,6 +1,5 @@
 //! `agents.yaml`, and the prompt files that it names. It loads whole or not at all.
 
-mod prompt;
 #[cfg(test)]
 mod tests;
 
@@ -8,11 +7,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use caesar_types::Pattern;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::prompt::Prompt;
-use crate::policy::Pattern;
+use crate::template::{Placeholder, Template};
 use crate::yaml::{self, Ordered, Version};
 use crate::{FileError, nearest, text};
 
@@ -41,7 +40,7 @@ pub struct Agent {
     prompts: Prompts,
     /// With none, it has the operator's.
     #[serde(skip)]
-    pub prompt: Option<Prompt>,
+    pub prompt: Option<Template>,
     #[serde(deserialize_with = "yaml::flag")]
     pub protected: bool,
     #[serde(deserialize_with = "yaml::any")]
@@ -64,7 +63,7 @@ struct Prompts {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Resolver {
-    pub scope: Scope,
+    pub scope: ResolverScope,
     /// What to use if it fails.
     pub default: Option<Value>,
     /// With this, it is that entity's state, and needs no plugin.
@@ -74,7 +73,7 @@ pub struct Resolver {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Scope {
+pub enum ResolverScope {
     #[default]
     Shared,
     /// Only for the agents that list it.
@@ -194,11 +193,12 @@ impl Agents {
         self.resolvers.contains_key(name) || BUILT_IN.contains(&name)
     }
 
-    fn read_prompt(&self, path: &Path, agent: &Agent) -> Result<Prompt, FileError> {
-        let prompt = Prompt::parse(&text::read(path)?);
-        for (name, line) in prompt.variables() {
+    fn read_prompt(&self, path: &Path, agent: &Agent) -> Result<Template, FileError> {
+        let prompt = Template::parse(&text::read(path)?);
+        for Placeholder { path: name, line } in prompt.placeholders() {
+            let (name, line) = (name.as_str(), *line);
             let is_own = |resolver: &Resolver| {
-                resolver.scope == Scope::Shared || agent.resolvers.iter().any(|own| own == name)
+                resolver.scope == ResolverScope::Shared || agent.resolvers.iter().any(|own| own == name)
             };
             if !self.is_declared(name) {
                 let near = nearest(name, self.resolvers.keys().map(String::as_str).chain(BUILT_IN), 1);

@@ -19,15 +19,6 @@ fn agents_keep_their_order_and_a_blank_limit_allows_nothing() {
 }
 
 #[test]
-fn a_value_is_inserted_as_text_and_json_is_left_alone() {
-    let prompt = Prompt::parse(r#"{{ a }}{{{b}}} {"x": {"y": 1}} {{"z": 2}} {{"#);
-    assert_eq!(
-        prompt.fill(|name| if name == "a" { "{{b}}" } else { "B" }),
-        r#"{{b}}{B} {"x": {"y": 1}} {{"z": 2}} {{"#
-    );
-}
-
-#[test]
 fn each_mistake_is_named_with_its_place() {
     let with = |resolver: &str| {
         format!("resolvers: {{room: {resolver}}}\nagents:\n  a: {{prompts: {{system: p.md}}}}")

@@ -4,13 +4,14 @@ use std::fmt::{self, Display};
 use std::ops::{Bound, RangeBounds};
 use std::str::FromStr;
 
+use caesar_types::EntityId;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Expectation {
-    pub entity_id: String,
+    pub entity_id: EntityId,
     /// With none, it is about the state.
     pub attribute: Option<String>,
     test: Test,
@@ -69,7 +70,7 @@ impl FromStr for Expectation {
             };
             let mut parts =
                 subject.trim().splitn(3, '.').map(|part| Some(part).filter(|part| !part.is_empty()));
-            let entity_id = format!("{}.{}", parts.next()??, parts.next()??).to_lowercase();
+            let entity_id = format!("{}.{}", parts.next()??, parts.next()??).to_lowercase().into();
             Some(Self {
                 entity_id,
                 attribute: parts.next().flatten().map(Into::into),

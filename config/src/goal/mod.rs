@@ -9,7 +9,7 @@ pub use self::expectation::Expectation;
 pub const HOME: &str = "home";
 
 /// It is stored with a queued run, so its JSON is part of the database's format.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GoalRequest {
     #[serde(alias = "text")]
@@ -17,6 +17,7 @@ pub struct GoalRequest {
     /// The environment that verifies it.
     pub plugin: String,
     #[serde(deserialize_with = "crate::yaml::any")]
+    #[schema(value_type = Vec<String>)]
     pub expect: Vec<Expectation>,
     pub zone: Option<String>,
     pub agent: Option<String>,

@@ -29,7 +29,7 @@ impl Constraint {
 }
 
 /// Home Assistant reads `"21"` as 21, so a rule must too.
-fn number(value: &Value) -> Option<f64> {
+pub fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|n: &f64| n.is_finite())
 }
 

@@ -1,7 +1,7 @@
 //! `policy.yaml`: its shape and its validation. The gate gives it meaning.
 
 mod constraint;
-mod pattern;
+
 #[cfg(test)]
 mod tests;
 
@@ -9,11 +9,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::str::FromStr;
 
+use caesar_types::Pattern;
+pub use constraint::{Constraint, number as read_number};
 use serde::{Deserialize, Deserializer, de};
 use serde_saphyr::Spanned;
-
-pub use constraint::Constraint;
-pub use pattern::Pattern;
 
 use crate::yaml::{self, Named, Version};
 use crate::{FileError, text};
@@ -99,7 +98,7 @@ struct File {
 impl Policy {
     /// Whether some rule is for a service of this domain.
     pub fn has_rule_in(&self, domain: &str) -> bool {
-        self.services.iter().any(|rule| rule.service.as_str().split('.').next() == Some(domain))
+        self.services.iter().any(|rule| rule.service.domain() == domain)
     }
 
     pub fn load(path: &Path) -> Result<Self, FileError> {
@@ -117,8 +116,7 @@ impl Policy {
     /// Rules that are valid, but may not mean what their writer thinks.
     pub fn warnings(&self) -> Vec<String> {
         let is_wide = |rule: &&ServiceRule| {
-            let overlaps =
-                |wide: &&str| rule.service.matches(wide) || pattern::matches(wide, rule.service.as_str());
+            let overlaps = |wide: &&str| rule.service.overlaps(wide);
             rule.target.is_none() && !rule.require_confirm && REACH_ANYTHING.iter().any(overlaps)
         };
         let wide = self

@@ -1,10 +1,9 @@
 //! Callers with tokens of their own: `SERVER__CALLERS__<NAME>__TOKEN` and `__ROLE`.
 
+use caesar_types::OWNER;
+
 use super::reader::Reader;
 use crate::Secret;
-
-/// The name and the role that go with `SERVER__TOKEN`.
-pub const OWNER: &str = "owner";
 const GROUP: &str = "SERVER__CALLERS__";
 
 #[derive(Debug, Clone)]

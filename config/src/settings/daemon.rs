@@ -152,7 +152,8 @@ pub struct Supervision {
     pub backoff_initial: Duration,
     pub backoff_max: Duration,
     pub quarantine: Duration,
-    /// Whether the API may kill actors.
+    pub heartbeat_timeout: Duration,
+    /// Whether the API may kill and freeze actors.
     pub drills: bool,
 }
 
@@ -165,6 +166,7 @@ impl Supervision {
             backoff_initial: Duration::from_millis(backoff_initial),
             backoff_max: reader.seconds("SUPERVISION__BACKOFF_MAX_SECONDS", 30.0),
             quarantine: reader.seconds("SUPERVISION__QUARANTINE_SECONDS", 600.0),
+            heartbeat_timeout: reader.seconds("SUPERVISION__HEARTBEAT_TIMEOUT_SECONDS", 90.0),
             drills: reader.get("SUPERVISION__DRILLS").unwrap_or(false),
         }
     }

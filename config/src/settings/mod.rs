@@ -15,7 +15,7 @@ mod tools;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub use callers::{NamedCaller, OWNER};
+pub use callers::NamedCaller;
 pub use daemon::{Approvals, Database, Exposed, Log, LogFormat, LogLevel, Server, Supervision, parse_host};
 pub use home::{HomeAssistant, Reflex};
 pub use legion::{Bus, Legion, Plugins};

@@ -4,11 +4,11 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::time::Duration;
 
+use caesar_types::Pattern;
 use chrono::NaiveTime;
 use serde_json::{Map, Value};
 
 use super::entry::Fields;
-use crate::policy::Pattern;
 
 pub const STATE_CHANGED: &str = "state_changed";
 

@@ -1,21 +1,31 @@
 //! `check`: everything that can be known without a network.
 
 mod obstacles;
+mod time_zones;
 mod tools;
 
 use std::path::Path;
 
 use caesar_config::Settings;
+use caesar_home::HomeView;
 use caesar_legion::plugin::{Found, discover};
 use caesar_memory::Recall;
+use caesar_reloader::NO_POLICY;
 
-use self::obstacles::Surroundings;
+use self::obstacles::TriggerCheck;
+pub(super) use self::time_zones::time_zones;
 use self::tools::Tools;
 use super::findings::Findings;
-use crate::reload::NO_POLICY;
-use crate::surroundings::House;
 
-pub(super) fn run() -> (Findings, Option<Settings>) {
+pub(super) fn run() -> Findings {
+    let (mut findings, settings) = settings_and_files();
+    if let Some(settings) = settings {
+        time_zones(&settings, None, &mut findings);
+    }
+    findings
+}
+
+pub(super) fn settings_and_files() -> (Findings, Option<Settings>) {
     let mut findings = Findings::default();
     if !Path::new(".env").exists() && Path::new(".env.txt").exists() {
         findings.warn("settings", ".env.txt is not read; rename it to .env");
@@ -59,7 +69,7 @@ pub(super) fn files(settings: &Settings, findings: &mut Findings) {
             verdict.as_ref().map(|_| entry_point).map_err(|rejection| format!("{entry_point}: {rejection}")),
         );
     }
-    match (&settings.agents_path, crate::agents::load(settings)) {
+    match (&settings.agents_path, caesar_brain::load_agents(settings)) {
         (None, _) => {}
         (_, Err(error)) => findings.fail("agents", error),
         (Some(path), Ok((agents, warnings))) => {
@@ -68,7 +78,7 @@ pub(super) fn files(settings: &Settings, findings: &mut Findings) {
             warnings.iter().for_each(|warning| findings.warn("agents", warning));
         }
     }
-    if let Err(error) = House::new(None, &settings.reflex) {
+    if let Err(error) = HomeView::new(None, &settings.reflex) {
         findings.fail("reflex", format!("{error:#}"));
     }
     match (&settings.triggers_path, settings.triggers(&settings.agents().unwrap_or_default())) {
@@ -87,9 +97,9 @@ pub(super) fn files(settings: &Settings, findings: &mut Findings) {
             );
             file.rejected.iter().for_each(|rejection| findings.fail("triggers", &rejection.error));
             let Ok(policy) = settings.policy() else { return };
-            let surroundings = Surroundings { settings, policy: &policy, plugins: &plugins, tools: &tools };
+            let trigger_check = TriggerCheck { settings, policy: &policy, plugins: &plugins, tools: &tools };
             for trigger in enabled {
-                surroundings
+                trigger_check
                     .obstacles(trigger)
                     .iter()
                     .for_each(|why| findings.warn("triggers", format!("{} {why}", trigger.id)));

@@ -1,10 +1,10 @@
 //! Holds the names in the policy and the triggers against what Home Assistant has.
 
 use caesar_config::Settings;
-use caesar_config::policy::Pattern;
 use caesar_config::triggers::Source;
-use caesar_gate::{CALL_SERVICE, ServiceCall};
+use caesar_gate::ServiceCall;
 use caesar_home::Inventory;
+use caesar_types::{CALL_SERVICE, Pattern};
 
 use crate::cli::findings::{Findings, suggestion};
 

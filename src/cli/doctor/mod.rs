@@ -7,17 +7,20 @@ use std::fmt::Display;
 use caesar_config::Settings;
 use caesar_config::manifest::Hook;
 use caesar_config::settings::Task;
+use caesar_legion::bus::RemoteWorkerInfo;
 use caesar_legion::plugin::{discover, list_tools};
 use caesar_llm::Gateway;
 use caesar_store::Reader;
+use caesar_supervisors::State;
 use futures_util::future::{OptionFuture, join_all};
 
 use super::client::Client;
 use super::findings::Findings;
 use super::{check, status};
+use crate::http::actors::ActorStatus;
 
 pub(super) async fn run() -> Findings {
-    let (mut findings, settings) = check::run();
+    let (mut findings, settings) = check::settings_and_files();
     let Some(settings) = settings else { return findings };
     let path = settings.database.path.display();
     match Reader::open(&settings.database) {
@@ -25,10 +28,12 @@ pub(super) async fn run() -> Findings {
         Err(_) => findings.ok("database", format!("{path} will be created at the first start")),
     }
     services(&settings, &mut findings).await;
-    if let Some(Ok(inventory)) = OptionFuture::from(settings.home.as_ref().map(caesar_home::inventory)).await
-    {
-        house::compare(&settings, &inventory, &mut findings);
+    let inventory =
+        OptionFuture::from(settings.home.as_ref().map(caesar_home::inventory)).await.and_then(Result::ok);
+    if let Some(inventory) = &inventory {
+        house::compare(&settings, inventory, &mut findings);
     }
+    check::time_zones(&settings, inventory.and_then(|house| house.time_zone), &mut findings);
     if let Some(outcome) = caesar_memory::probe_embedder(&settings).await {
         findings.tried("embedder", outcome);
     }
@@ -36,7 +41,7 @@ pub(super) async fn run() -> Findings {
         findings.tried("traces", crate::traces::probe(tracing).await);
     }
     plugins_by_url(&settings, &mut findings).await;
-    if let Err(error) = daemon(&Client::new(&settings), &mut findings).await {
+    if let Err(error) = daemon(&settings, &mut findings).await {
         findings.warn("daemon", error);
     }
     findings
@@ -58,15 +63,23 @@ async fn plugins_by_url(settings: &Settings, findings: &mut Findings) {
     }
 }
 
-async fn daemon(client: &Client, findings: &mut Findings) -> anyhow::Result<()> {
-    let actors = status::actors(client).await?;
-    match client.is_well().await? {
-        true => findings.ok("daemon", "running"),
-        false => findings.warn("daemon", "running, but degraded"),
+async fn daemon(settings: &Settings, findings: &mut Findings) -> anyhow::Result<()> {
+    let client = Client::new(settings);
+    let (actors, health) = (client.get::<Vec<ActorStatus>>("/v1/actors").await?, client.health().await?);
+    if health.is_ok() {
+        findings.ok("daemon", "running");
+    } else {
+        findings.warn("daemon", format!("running, but degraded: {}", health.causes.join("; ")));
     }
-    for actor in actors.iter().filter(|actor| actor.state != "running") {
-        let line = format!("{} is {}: {}", actor.name, actor.state, actor.complaint());
-        if actor.state == "quarantined" {
+    for RemoteWorkerInfo { worker_id, tools, refused, .. } in client.remote_workers(settings).await {
+        findings.ok("remote workers", format!("{worker_id}: {}", tools.join(", ")));
+        if !refused.is_empty() {
+            findings.warn("remote workers", format!("{worker_id} may not provide {}", refused.join(", ")));
+        }
+    }
+    for actor in actors.iter().filter(|actor| actor.state != State::Running) {
+        let line = format!("{} is {}: {}", actor.name, actor.state, status::last_error(actor));
+        if actor.state == State::Quarantined {
             findings.fail("daemon", line)
         } else {
             findings.warn("daemon", line)

@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use caesar_config::agents::{Agents, Scope};
+use caesar_config::agents::{Agents, ResolverScope};
 use caesar_config::manifest::MANIFEST;
-use caesar_config::{Settings, templates};
+use caesar_config::{Settings, starter_files};
 use caesar_legion::plugin::{discover, is_built_in_tool};
 use clap::{Args, ValueEnum};
 
@@ -83,9 +83,12 @@ impl Generate {
             && others.iter().all(|plugin| !plugin.provides.access);
 
         if self.mode == Mode::All {
-            let shared: Vec<_> =
-                resolvers.iter().copied().filter(|(_, resolver)| resolver.scope == Scope::Shared).collect();
-            for (name, template) in templates::GENERATED {
+            let shared: Vec<_> = resolvers
+                .iter()
+                .copied()
+                .filter(|(_, resolver)| resolver.scope == ResolverScope::Shared)
+                .collect();
+            for (name, template) in starter_files::GENERATED {
                 folder.edit(name, template, |source| match name {
                     "shared.py" => stubs::with_resolvers(source, "Shared", &shared),
                     "tools.py" => {
@@ -103,7 +106,7 @@ impl Generate {
         }
         for agent in chosen {
             let is_own = |(name, resolver): &Declared<'_>| {
-                resolver.scope == Scope::Agent && agent.resolvers.contains(name)
+                resolver.scope == ResolverScope::Agent && agent.resolvers.contains(name)
             };
             let (own, (module, class, template)) =
                 (resolvers.iter().copied().filter(is_own).collect::<Vec<_>>(), stubs::class_of(agent));

@@ -8,7 +8,7 @@ use caesar_legion::plugin::{Plugin, list_tools};
 use clap::Args;
 use serde_json::json;
 
-use super::shelf::Shelf;
+use super::folder::Shelf;
 use crate::cli::legion::worker_id;
 
 /// `npx` and `uvx` download the server the first time.
@@ -33,8 +33,8 @@ pub(in crate::cli) struct Add {
 }
 
 impl Add {
-    pub(super) async fn run(self, shelf: &Shelf<'_>) -> anyhow::Result<()> {
-        shelf.vacancy(&self.name)?;
+    pub(super) async fn run(self, folder: &Shelf<'_>) -> anyhow::Result<()> {
+        folder.vacancy(&self.name)?;
         anyhow::ensure!(
             self.env.iter().all(|name| !name.contains('=')),
             "--env takes only a name; its value goes in .env"
@@ -71,8 +71,8 @@ impl Add {
         };
         manifest.check().map_err(anyhow::Error::msg)?;
 
-        let staged = shelf.stage()?;
-        let tools = list_tools(&Plugin::new(staged.path(), manifest.clone(), shelf.0)?, FIRST_START).await?;
+        let staged = folder.stage()?;
+        let tools = list_tools(&Plugin::new(staged.path(), manifest.clone(), folder.0)?, FIRST_START).await?;
         for tool in tools {
             say!(
                 "{}: {}",
@@ -82,7 +82,7 @@ impl Add {
             manifest.capabilities.push(tool.name);
         }
         std::fs::write(staged.path().join(MANIFEST), manifest.to_toml())?;
-        shelf.place(staged.path())
+        folder.place(staged.path())
     }
 }
 

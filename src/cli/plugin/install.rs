@@ -10,7 +10,7 @@ use clap::Args;
 use serde_json::json;
 use tokio::process::Command;
 
-use super::shelf::{ORIGIN, Shelf};
+use super::folder::{ORIGIN, Shelf};
 
 const GIT_DEADLINE: Duration = Duration::from_secs(600);
 
@@ -27,8 +27,8 @@ pub(in crate::cli) struct Install {
 }
 
 impl Install {
-    pub(super) async fn run(self, shelf: &Shelf<'_>) -> anyhow::Result<()> {
-        let staged = shelf.stage()?;
+    pub(super) async fn run(self, folder: &Shelf<'_>) -> anyhow::Result<()> {
+        let staged = folder.stage()?;
         let copy = staged.path().canonicalize()?.join("plugin");
         let origin = if let Some(url) = &self.git {
             let branch = self.reference.map(|name| format!("--branch={name}"));
@@ -58,7 +58,7 @@ impl Install {
         // It could be a link that the repository brought along.
         let _ = fs::remove_file(copy.join(ORIGIN));
         fs::write(copy.join(ORIGIN), origin.to_string())?;
-        shelf.place(&copy)
+        folder.place(&copy)
     }
 }
 

@@ -9,7 +9,8 @@ use caesar_memory::Recall;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::shelf::ORIGIN;
+use super::folder::ORIGIN;
+use crate::cli::client::Client;
 use crate::cli::{Format, output};
 
 #[derive(Default, Serialize)]
@@ -31,8 +32,8 @@ struct Listed {
     blackboard: Vec<String>,
 }
 
-pub(super) fn list(settings: &Settings, format: Format) {
-    let listed = everything(settings);
+pub(super) async fn list(settings: &Settings, format: Format) {
+    let listed = everything(settings).await;
     if format.json {
         return output::json(&listed);
     }
@@ -41,8 +42,8 @@ pub(super) fn list(settings: &Settings, format: Format) {
     output::table(["NAME", "SOURCE", "VERSION", "TOOLS", "STATUS"], listed.into_iter().map(row));
 }
 
-pub(super) fn info(settings: &Settings, name: &str, format: Format) -> anyhow::Result<()> {
-    let found = everything(settings).into_iter().rfind(|one| one.name == name);
+pub(super) async fn info(settings: &Settings, name: &str, format: Format) -> anyhow::Result<()> {
+    let found = everything(settings).await.into_iter().rfind(|one| one.name == name);
     let found = serde_json::json!(
         found.with_context(|| format!("there is no plugin {name}; see `caesar plugin list`"))?
     );
@@ -65,7 +66,7 @@ pub(super) fn info(settings: &Settings, name: &str, format: Format) -> anyhow::R
     Ok(())
 }
 
-fn everything(settings: &Settings) -> Vec<Listed> {
+async fn everything(settings: &Settings) -> Vec<Listed> {
     let status = |is_enabled| if is_enabled { "enabled" } else { "off" }.to_owned();
     let recalls = Recall::ALL
         .map(|recall| (recall.worker_id(), recall.spec(), settings.legion.runs(recall.worker_id())));
@@ -122,5 +123,16 @@ fn everything(settings: &Settings) -> Vec<Listed> {
         description: Some(profile.description),
         ..Listed::default()
     });
-    builtins.chain(environments).chain(plugins).collect()
+    let mut listed: Vec<_> = builtins.chain(environments).chain(plugins).collect();
+    for worker in Client::new(settings).remote_workers(settings).await {
+        listed.push(Listed {
+            name: worker.worker_id,
+            source: "remote",
+            version: worker.version,
+            status: "connected".into(),
+            capabilities: worker.tools,
+            ..Listed::default()
+        });
+    }
+    listed
 }

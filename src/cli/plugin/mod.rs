@@ -1,16 +1,16 @@
 //! `plugin …`. These only change the plugins folder; `caesar reload` has the daemon follow.
 
 mod add;
+mod folder;
 mod install;
 mod list;
-mod shelf;
 
 use std::path::PathBuf;
 
-use caesar_config::{Settings, templates};
+use caesar_config::{Settings, starter_files};
 use clap::{Subcommand, ValueEnum};
 
-use self::shelf::Shelf;
+use self::folder::Shelf;
 use super::Format;
 use super::legion::worker_id;
 
@@ -71,16 +71,16 @@ fn folder_name(text: &str) -> Result<String, &'static str> {
 impl Command {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let settings = Settings::load()?;
-        let shelf = Shelf(&settings.legion.plugins);
+        let folder = Shelf(&settings.legion.plugins);
         match self {
-            Self::List(format) => list::list(&settings, format),
-            Self::Info { name, format } => list::info(&settings, &name, format)?,
+            Self::List(format) => list::list(&settings, format).await,
+            Self::Info { name, format } => list::info(&settings, &name, format).await?,
             Self::New { name, lang, kind } => {
-                let staged = shelf.stage()?;
+                let staged = folder.stage()?;
                 let files = match (kind, lang) {
-                    (Kind::Tool, Language::Python) => templates::python_plugin(&name),
-                    (Kind::Tool, Language::Rust) => templates::rust_plugin(&name),
-                    (Kind::Environment, Language::Python) => templates::environment_plugin(&name),
+                    (Kind::Tool, Language::Python) => starter_files::python_plugin(&name),
+                    (Kind::Tool, Language::Rust) => starter_files::rust_plugin(&name),
+                    (Kind::Environment, Language::Python) => starter_files::environment_plugin(&name),
                     (Kind::Environment, Language::Rust) => {
                         anyhow::bail!("the starter environment is in Python only")
                     }
@@ -88,12 +88,12 @@ impl Command {
                 files
                     .iter()
                     .try_for_each(|(file, content)| std::fs::write(staged.path().join(file), content))?;
-                shelf.place(staged.path())?;
+                folder.place(staged.path())?;
             }
-            Self::Add(add) => add.run(&shelf).await?,
-            Self::Link { from } => shelf.link(&from)?,
-            Self::Install(install) => install.run(&shelf).await?,
-            Self::Uninstall { name } => shelf.remove(&name)?,
+            Self::Add(add) => add.run(&folder).await?,
+            Self::Link { from } => folder.link(&from)?,
+            Self::Install(install) => install.run(&folder).await?,
+            Self::Uninstall { name } => folder.remove(&name)?,
         }
         Ok(())
     }

@@ -17,9 +17,9 @@ const ASSETS: [(&str, &str, &str); 4] = [
 
 /// It changes with the files, so a browser may keep them for good.
 pub(super) fn url(name: &str) -> String {
-    static EDITION: LazyLock<u64> =
+    static HASH: LazyLock<u64> =
         LazyLock::new(|| BuildHasherDefault::<DefaultHasher>::new().hash_one(ASSETS));
-    format!("/dashboard/assets/{name}?{:x}", *EDITION)
+    format!("/dashboard/assets/{name}?{:x}", *HASH)
 }
 
 pub(super) async fn serve(Path(name): Path<String>) -> Result<impl IntoResponse, StatusCode> {

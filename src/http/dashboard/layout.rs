@@ -3,13 +3,12 @@
 use axum::Extension;
 use axum::http::Uri;
 use axum::response::{Html, IntoResponse, Response};
+use caesar_gate::Gate;
 use maud::{DOCTYPE, Markup, html};
 use serde_json::json;
 
 use super::assets;
-use super::guard::CSRF_HEADER;
-use super::session::Session;
-use crate::praetor::Praetor;
+use super::session::{CSRF_HEADER, Session};
 
 const SECTIONS: &[(&str, &str)] = &[
     ("", "Overview"),
@@ -33,14 +32,14 @@ const HTMX: &str = r#"{"includeIndicatorStyles":false,"allowEval":false,"allowSc
 pub(super) struct Page {
     title: &'static str,
     /// Stays as it is, so that nothing typed into it is lost.
-    still: Markup,
+    fixed: Markup,
     /// Fetched again after each action, and on the timer if there is one.
     live: Option<(Markup, Option<u32>)>,
 }
 
 impl Page {
-    pub(super) fn new(title: &'static str, still: Markup) -> Self {
-        Self { title, still, live: None }
+    pub(super) fn new(title: &'static str, fixed: Markup) -> Self {
+        Self { title, fixed, live: None }
     }
 
     pub(super) fn live(self, every_seconds: impl Into<Option<u32>>, live: Markup) -> Self {
@@ -63,8 +62,14 @@ impl IntoResponse for Notice {
     }
 }
 
-pub(super) async fn frame(praetor: &Praetor, session: &Session, uri: &Uri, page: Page) -> Html<String> {
-    let waiting = praetor.gate.approvals().await.map_or(0, |approvals| approvals.len());
+pub(super) async fn frame(
+    gate: &Gate,
+    is_demo: bool,
+    session: &Session,
+    uri: &Uri,
+    page: Page,
+) -> Html<String> {
+    let waiting = gate.approvals().await.map_or(0, |approvals| approvals.len());
     let here = uri.path().trim_start_matches("/dashboard").trim_end_matches('/');
     let body = html! {
         body hx-headers=(json!({CSRF_HEADER: session.csrf.expose()})) {
@@ -82,11 +87,11 @@ pub(super) async fn frame(praetor: &Praetor, session: &Session, uri: &Uri, page:
                 button.quiet hx-post="/dashboard/logout" { "Log out" }
             }
             main #main {
-                @if praetor.settings.is_demo {
+                @if is_demo {
                     p.banner.accent { "A demo: this house is simulated, and nothing is kept." }
                 }
                 h1 { (page.title) }
-                (page.still)
+                (page.fixed)
                 @if let Some((live, every)) = page.live {
                     @let timer = every.map(|seconds| format!(", every {seconds}s")).unwrap_or_default();
                     div hx-get=(uri.path_and_query().map_or("", |path| path.as_str()))

@@ -5,15 +5,17 @@ use std::time::Instant;
 
 use axum::Extension;
 use axum::body::Body;
-use axum::extract::{ConnectInfo, State};
+use axum::extract::ConnectInfo;
 use axum::http::header::{ORIGIN, SET_COOKIE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use maud::html;
 
 use super::session::Session;
-use super::{Dashboard, assets, guard, layout};
-use crate::http::{ApiError, body};
+use super::state::Dashboard;
+use super::{assets, guard, layout};
+use crate::http::body;
+use crate::http::error::ApiError;
 
 const MAX_FORM_BYTES: usize = 4096;
 
@@ -22,7 +24,7 @@ pub(super) async fn page() -> Html<String> {
 }
 
 pub(super) async fn log_in(
-    State(Dashboard { sessions, throttle, .. }): State<Dashboard>,
+    Extension(Dashboard { sessions, throttle, .. }): Extension<Dashboard>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     headers: HeaderMap,
     body: Body,
@@ -49,7 +51,7 @@ pub(super) async fn log_in(
 }
 
 pub(super) async fn log_out(
-    State(dashboard): State<Dashboard>,
+    Extension(dashboard): Extension<Dashboard>,
     Extension(session): Extension<Session>,
 ) -> Result<impl IntoResponse, ApiError> {
     Ok(([(SET_COOKIE, dashboard.sessions.end(&session).await?)], [("hx-redirect", "/dashboard/login")]))

@@ -9,42 +9,29 @@ mod login;
 mod pages;
 mod parts;
 mod session;
+mod state;
 mod throttle;
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::{DefaultBodyLimit, FromRef};
+use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::{any, get, post};
+use axum::{Extension, Router};
 use tokio::sync::Semaphore;
 
 use self::pages::*;
 use self::session::Sessions;
-use self::throttle::Throttle;
-use super::ApiError;
-use crate::praetor::Praetor;
+use self::state::Dashboard;
+use super::error::ApiError;
+use super::state::AppState;
 
 const MAX_FORM_BYTES: usize = 256 << 10;
 const MAX_LOG_READERS: usize = 64;
 
-#[derive(Clone)]
-struct Dashboard {
-    praetor: Arc<Praetor>,
-    sessions: Arc<Sessions>,
-    throttle: Arc<Throttle>,
-    log_readers: Arc<Semaphore>,
-}
-
-impl FromRef<Dashboard> for Arc<Praetor> {
-    fn from_ref(dashboard: &Dashboard) -> Self {
-        dashboard.praetor.clone()
-    }
-}
-
-pub(super) fn router(praetor: &Arc<Praetor>) -> Router<Arc<Praetor>> {
-    let Some(settings) = &praetor.settings.dashboard else {
+pub(super) fn router(state: &AppState) -> Router<AppState> {
+    let Some(settings) = &state.0.settings.dashboard else {
         let off = async || {
             ApiError::new(StatusCode::NOT_FOUND, "the dashboard is off; set CAESAR_DASHBOARD__TOKEN")
         };
@@ -53,9 +40,9 @@ pub(super) fn router(praetor: &Arc<Praetor>) -> Router<Arc<Praetor>> {
             .route("/dashboard/", any(off))
             .route("/dashboard/{*page}", any(off));
     };
-    let sessions = Arc::new(Sessions::new(settings.clone(), praetor.store.clone()));
+    let sessions = Arc::new(Sessions::new(settings.clone(), state.0.store.clone()));
     let log_readers = Arc::new(Semaphore::new(MAX_LOG_READERS));
-    let dashboard = Dashboard { praetor: praetor.clone(), sessions, throttle: Arc::default(), log_readers };
+    let dashboard = Dashboard { sessions, throttle: Arc::default(), log_readers };
     Router::new()
         .route("/dashboard", get(overview::page))
         .route("/dashboard/", get(overview::page))
@@ -84,11 +71,11 @@ pub(super) fn router(praetor: &Arc<Praetor>) -> Router<Arc<Praetor>> {
             "/dashboard/{*page}",
             any(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such page")),
         )
-        .layer(from_fn_with_state(dashboard.clone(), guard::signed_in))
+        .layer(from_fn_with_state(state.clone(), guard::signed_in))
         .route("/", get(async || axum::response::Redirect::to("/dashboard")))
         .route("/dashboard/login", get(login::page).post(login::log_in))
         .route("/dashboard/assets/{name}", get(assets::serve))
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
         .layer(map_response(guard::harden))
-        .with_state(dashboard)
+        .layer(Extension(dashboard))
 }

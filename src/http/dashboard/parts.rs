@@ -1,11 +1,12 @@
 //! Pieces that several pages use.
 
 use caesar_store::Row;
+use caesar_types::{Event, Outcome};
 use chrono::{DateTime, NaiveDateTime, SecondsFormat, Utc};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use crate::gist::gist;
+use crate::row_summary::row_summary;
 
 /// More than anyone reads in a list. The decision's own page has the rest.
 const MAX_DETAIL_CHARS: usize = 3000;
@@ -17,10 +18,10 @@ pub(super) fn empty(title: &str, advice: Markup) -> Markup {
 
 /// A word in the colour of what it means.
 pub(super) fn badge(word: &str) -> Markup {
-    html! { span.badge.(tone(word)) { (word) } }
+    html! { span.badge.(color_class(word)) { (word) } }
 }
 
-pub(super) fn tone(word: &str) -> &'static str {
+pub(super) fn color_class(word: &str) -> &'static str {
     match word.rsplit('.').next().unwrap_or_default() {
         "running" | "completed" | "complete" | "approved" | "succeeded" | "allowed" | "on" | "called" => {
             "good"
@@ -55,6 +56,10 @@ pub(super) fn decision_link(decision_id: &str) -> String {
     link("decision", &[("id", decision_id)])
 }
 
+pub(super) fn decision_link_of(event: &Event) -> String {
+    decision_link(&event.decision_id().map(ToString::to_string).unwrap_or_default())
+}
+
 /// A button that posts the `id` of its subject. Its own id lets it keep the focus across a refresh.
 pub(super) fn action(route: &str, subject: &str, label: &str, class: &str) -> Markup {
     html! {
@@ -86,19 +91,29 @@ pub(super) fn tile(label: &str, value: &str, note: &str) -> Markup {
 
 /// A row of the log, which opens to show its payload.
 pub(super) fn log_row(row: &Row) -> Markup {
-    let payload = row.json();
+    let (event, payload) = (row.event(), row.json());
     html! {
         details.row id={ "row-" (row.id.0) } {
-            summary { (stamp(&row.ts)) span { (event_badge(row, &payload)) } span.gist { (gist(&payload)) } }
-            @if let Some(id) = payload["decision_id"].as_str() {
-                p { a href=(decision_link(id)) { "The whole decision" } }
+            summary { (stamp(&row.ts)) span { (event_badge(row, &event)) } span.gist { (row_summary(&event)) } }
+            @if event.decision_id().is_some() {
+                p { a href=(decision_link_of(&event)) { "The whole decision" } }
             }
             pre { (format!("{:.MAX_DETAIL_CHARS$}", format!("{payload:#}"))) }
         }
     }
 }
 
-pub(super) fn event_badge(row: &Row, payload: &Value) -> Markup {
-    let tone = if payload["success"] == false { "bad" } else { tone(&row.event_type) };
-    html! { span.badge.(tone) { (row.event_type) } }
+pub(super) fn event_badge(row: &Row, event: &Event) -> Markup {
+    let color_class = match event.outcome() {
+        Some(Outcome::Done | Outcome::Sent) => "good",
+        Some(Outcome::AwaitsApproval | Outcome::NotConfirmed | Outcome::Unknown) => "warn",
+        Some(Outcome::Denied | Outcome::Failed) => "bad",
+        None if event.error().is_some()
+            && !matches!(event, Event::ActorRestarted(_) | Event::RunMissed(_)) =>
+        {
+            "bad"
+        }
+        None => color_class(&row.event_type),
+    };
+    html! { span.badge.(color_class) { (row.event_type) } }
 }

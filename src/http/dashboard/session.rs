@@ -7,11 +7,12 @@ use axum::http::header::COOKIE;
 use caesar_config::{Secret, settings};
 use caesar_store::{Memo, Store, StoreError};
 use chrono::Utc;
-use data_encoding::BASE64URL_NOPAD;
-use ring::hmac::{self, HMAC_SHA256, Key};
+use cookie::{Cookie, CookieJar, Key, SameSite};
+use ring::hmac::{self, HMAC_SHA512};
 use tokio::sync::OnceCell;
 use uuid::Uuid;
 
+pub(super) const CSRF_HEADER: &str = "x-csrf-token";
 const KEYS: &str = "dashboard";
 /// Sessions that were logged out of, until they would have expired.
 const ENDED: &str = "dashboard.ended";
@@ -31,6 +32,14 @@ pub(super) struct Session {
     pub(super) csrf: Secret,
 }
 
+impl Session {
+    fn parse(cookie_value: &str) -> Option<Self> {
+        let (id, rest) = cookie_value.split_once('.')?;
+        let (expires_at, csrf) = rest.split_once('.')?;
+        Some(Self { id: id.into(), expires_at: expires_at.parse().ok()?, csrf: csrf.into() })
+    }
+}
+
 impl Sessions {
     pub(super) fn new(settings: settings::Dashboard, store: Store) -> Self {
         Self { settings, store, key: OnceCell::new() }
@@ -39,10 +48,14 @@ impl Sessions {
     /// Gives a `Set-Cookie` header.
     pub(super) async fn begin(&self, is_https: bool) -> Result<String, StoreError> {
         let age = self.settings.cookie_max_age;
-        let claims = format!("{}.{}", Uuid::new_v4().simple(), (Utc::now() + age).timestamp_millis());
-        let (signature, secure) =
-            (self.sign("cookie", &claims).await?, if is_https { "; Secure" } else { "" });
-        Ok(self.cookie(&format!("{claims}.{}", signature.expose()), age.as_secs().max(1)) + secure)
+        let (id, expires_at, csrf) =
+            (Uuid::new_v4().simple(), (Utc::now() + age).timestamp_millis(), Secret::random());
+        let mut cookie = self.cookie(format!("{id}.{expires_at}.{}", csrf.expose()));
+        cookie.set_max_age(cookie::time::Duration::seconds(age.as_secs().max(1) as i64));
+        cookie.set_secure(is_https);
+        let mut jar = CookieJar::new();
+        jar.signed_mut(self.key().await?).add(cookie);
+        Ok(jar.delta().map(Cookie::to_string).collect())
     }
 
     /// Also gives a `Set-Cookie` header.
@@ -51,22 +64,19 @@ impl Sessions {
         let expired = self.ended().await?.into_iter().filter(|&(_, expires_at)| expires_at < now);
         let forget: Vec<_> = expired.map(|(id, _)| Memo::remove(ENDED, id)).collect();
         self.store.write((forget, Memo::set(ENDED, &session.id, session.expires_at))).await?;
-        Ok(self.cookie("", 0))
+        let mut cookie = self.cookie(String::new());
+        cookie.make_removal();
+        Ok(cookie.to_string())
     }
 
     pub(super) async fn find(&self, headers: &HeaderMap) -> Result<Option<Session>, StoreError> {
-        // Other programs on this host may have set cookies that are not ASCII.
-        let lines: Vec<_> =
-            headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes())).collect();
-        let mut pairs =
-            lines.iter().flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));
-        let value = pairs.find(|(name, _)| *name == self.settings.cookie_name).map_or("", |(_, value)| value);
-        let Some((claims, signature)) = value.rsplit_once('.') else { return Ok(None) };
-        let is_genuine = self.sign("cookie", claims).await?.matches(signature.as_bytes());
-        let Some((id, expiry)) = claims.split_once('.').filter(|_| is_genuine) else { return Ok(None) };
-        let (expires_at, csrf) = (expiry.parse().unwrap_or(0), self.sign("csrf", id).await?);
-        let session = Session { id: id.to_owned(), expires_at, csrf };
-        Ok(self.is_live(&session).await?.then_some(session))
+        let Some(offered) = cookie_named(&self.settings.cookie_name, headers) else { return Ok(None) };
+        let key = self.key().await?;
+        let verified = CookieJar::new().signed(key).verify(offered);
+        match verified.and_then(|cookie| Session::parse(cookie.value())) {
+            Some(session) if self.is_live(&session).await? => Ok(Some(session)),
+            _ => Ok(None),
+        }
     }
 
     pub(super) async fn is_live(&self, session: &Session) -> Result<bool, StoreError> {
@@ -78,19 +88,16 @@ impl Sessions {
         self.store.reader().memos(ENDED).await
     }
 
-    fn cookie(&self, value: &str, seconds: u64) -> String {
-        format!(
-            "{}={value}; Path=/dashboard; Max-Age={seconds}; HttpOnly; SameSite=Lax",
-            self.settings.cookie_name
-        )
+    fn cookie(&self, value: String) -> Cookie<'static> {
+        Cookie::build((self.settings.cookie_name.clone(), value))
+            .path("/dashboard")
+            .http_only(true)
+            .same_site(SameSite::Lax)
+            .build()
     }
 
-    async fn sign(&self, purpose: &str, text: &str) -> Result<Secret, StoreError> {
-        let tag = hmac::sign(
-            self.key.get_or_try_init(|| self.make_key()).await?,
-            format!("{purpose} {text}").as_bytes(),
-        );
-        Ok(BASE64URL_NOPAD.encode(tag.as_ref()).as_str().into())
+    async fn key(&self) -> Result<&Key, StoreError> {
+        self.key.get_or_try_init(|| self.make_key()).await
     }
 
     /// The token is part of it, so that a new token ends every session. So is a random secret, so that a
@@ -101,11 +108,19 @@ impl Sessions {
         let secret = given.or(stored).unwrap_or_else(|| {
             let secret = Secret::random().expose().to_owned();
             // Not waited for: the owner must be able to log in while the disk is full.
-            self.store.note(Memo::set(KEYS, "signing_key", &secret));
+            self.store.record_later(Memo::set(KEYS, "signing_key", &secret));
             secret
         });
-        let both =
-            hmac::sign(&Key::new(HMAC_SHA256, secret.as_bytes()), self.settings.token.expose().as_bytes());
-        Ok(Key::new(HMAC_SHA256, both.as_ref()))
+        let both = hmac::sign(
+            &hmac::Key::new(HMAC_SHA512, secret.as_bytes()),
+            self.settings.token.expose().as_bytes(),
+        );
+        Ok(Key::from(both.as_ref()))
     }
+}
+
+fn cookie_named(name: &str, headers: &HeaderMap) -> Option<Cookie<'static>> {
+    // Other programs on this host may have set cookies that are not ASCII.
+    let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name).map(Cookie::into_owned)
 }

@@ -3,6 +3,7 @@
 
 mod addresses;
 mod failures;
+mod heartbeats;
 mod pools;
 mod scripted;
 mod shape;

@@ -1,6 +1,7 @@
 //! Chats, webhooks and changes in the house. Each asks for one side effect, with a mark of its own.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use reqwest::Method;

@@ -1,29 +1,18 @@
 //! Which agent answers: who may reach which, the choice among them, and the chosen one's prompt.
 
+mod load;
 mod resolvers;
 mod router;
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use caesar_config::agents::{Agent, Agents};
-use caesar_config::settings::OWNER;
-use caesar_gate::{Caller, Limits, Origin, ToolError};
+use caesar_gate::{Caller, Origin, PluginContext};
+use caesar_types::{Limits, OWNER, Source};
 use futures_util::future::join_all;
-use serde_json::Value;
 
+pub use self::load::{AgentsError, load_agents};
 use crate::{Brain, BrainError};
-
-/// The plugins that teach the engine who is who. Each answer is `None` if no plugin plays that part.
-#[async_trait]
-pub trait Advisers: Send + Sync + 'static {
-    async fn resolve(&self, name: &str, context: &Value) -> Option<Result<Value, ToolError>>;
-
-    async fn can_access(&self, agent: &str, context: &Value) -> Option<bool>;
-
-    /// Of a named caller, if there still is one of that name.
-    fn role_of(&self, caller: &str) -> Option<String>;
-}
 
 impl Brain {
     pub fn agents(&self) -> Arc<Agents> {
@@ -35,9 +24,10 @@ impl Brain {
     }
 
     /// The agents that exist as far as this caller knows, the default first.
-    pub async fn reachable(&self, caller: &Caller) -> Vec<Arc<Agent>> {
+    pub async fn reachable(&self, caller: &Caller, source: Source) -> Vec<Arc<Agent>> {
         let all = self.agents();
-        let answers = join_all(all.agents.iter().map(|agent| self.may_reach(&all, agent, caller))).await;
+        let answers =
+            join_all(all.agents.iter().map(|agent| self.may_reach(&all, agent, caller, source))).await;
         all.agents.iter().zip(answers).filter(|(_, may)| *may).map(|(agent, _)| agent.clone()).collect()
     }
 
@@ -45,14 +35,15 @@ impl Brain {
     pub(crate) async fn candidates(
         &self,
         caller: &Caller,
+        source: Source,
         named: Option<&str>,
     ) -> Result<Vec<Arc<Agent>>, BrainError> {
         let all = self.agents();
         let found = match named.map(|name| all.get(name)) {
-            Some(Some(agent)) if self.may_reach(&all, agent, caller).await => vec![agent.clone()],
+            Some(Some(agent)) if self.may_reach(&all, agent, caller, source).await => vec![agent.clone()],
             Some(_) => Vec::new(),
             None if all.agents.is_empty() => return Ok(Vec::new()),
-            None => self.reachable(caller).await,
+            None => self.reachable(caller, source).await,
         };
         if found.is_empty() { Err(BrainError::NoSuchAgent) } else { Ok(found) }
     }
@@ -72,43 +63,41 @@ impl Brain {
     }
 
     /// A named caller who asked for a run may since have lost its token, its role or its agent.
-    pub(crate) async fn as_of_now(
+    pub(crate) async fn recheck_caller(
         &self,
-        mut caller: Caller,
+        name: Option<&str>,
         agent: Option<&str>,
     ) -> Result<Caller, BrainError> {
-        if !caller.is_owner() {
-            caller.role = self
-                .advisers
-                .role_of(&caller.name)
-                .ok_or(BrainError::Invalid("the caller who asked for it is gone"))?;
-            self.candidates(&caller, agent).await?;
+        let caller = Caller::of_stored_run(&self.settings.server, name)
+            .ok_or(BrainError::Invalid("the caller who asked for it is gone"))?;
+        if caller.named().is_some() {
+            self.candidates(&caller, Source::Trigger, agent).await?;
         }
         Ok(caller)
     }
 
     /// Every check that exists must pass, and there must be one.
-    async fn may_reach(&self, all: &Agents, agent: &Agent, caller: &Caller) -> bool {
+    async fn may_reach(&self, all: &Agents, agent: &Agent, caller: &Caller, source: Source) -> bool {
         if !agent.protected {
             return true;
         }
         let has_role =
-            caller.role == OWNER || agent.roles.iter().any(|role| role.eq_ignore_ascii_case(&caller.role));
+            caller.role() == OWNER || agent.roles.iter().any(|role| role.eq_ignore_ascii_case(caller.role()));
         if all.has_access_by_role && !has_role {
             return false;
         }
-        self.advisers
-            .can_access(&agent.name, &caller.context(Some(&agent.name)))
+        self.hooks
+            .can_access(&agent.name, &PluginContext::new(caller, source, Some(&agent.name)))
             .await
             .unwrap_or(all.has_access_by_role)
     }
 }
 
-/// The same decision, in an agent's hands and within its limits too.
-pub(crate) fn assigned(mut origin: Origin, agent: Option<&Agent>) -> Origin {
+/// The same decision, assigned to an agent and within that agent's limits too.
+pub(crate) fn with_agent(mut origin: Origin, agent: Option<&Agent>) -> Origin {
     if let Some(agent) = agent {
         let limits = Limits { tools: agent.tools.clone(), services: agent.services.clone(), within: None };
-        origin.limits.within = (!limits.is_open()).then(|| Box::new(limits));
+        origin.scope.limits.within = if limits.is_unlimited() { None } else { Some(Box::new(limits)) };
         (origin.agent, origin.is_protected) = (Some(agent.name.clone()), agent.protected);
     }
     origin

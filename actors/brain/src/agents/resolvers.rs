@@ -19,11 +19,10 @@ impl Brain {
         origin: &Origin,
     ) -> Result<Option<String>, BrainError> {
         let Some(prompt) = agent.and_then(|agent| agent.prompt.as_ref()) else { return Ok(None) };
-        let (names, mut asked) =
-            (prompt.variables().map(|(name, _)| name).collect::<BTreeSet<_>>(), Vec::new());
-        asked.extend(names.iter().map(|name| self.variable(name, origin)));
-        let values: BTreeMap<_, _> = names.iter().copied().zip(try_join_all(asked).await?).collect();
-        Ok(Some(prompt.fill(|name| &values[name])))
+        let names: BTreeSet<_> = prompt.placeholders().iter().map(|placeholder| &*placeholder.path).collect();
+        let lookups: Vec<_> = names.iter().map(|name| self.variable(name, origin)).collect();
+        let values: BTreeMap<_, _> = names.iter().copied().zip(try_join_all(lookups).await?).collect();
+        Ok(Some(prompt.render(&values).trim().to_owned()))
     }
 
     async fn variable(&self, name: &str, origin: &Origin) -> Result<String, BrainError> {
@@ -42,15 +41,15 @@ impl Brain {
 
     async fn resolve(&self, name: &str, resolver: &Resolver, origin: &Origin) -> Result<Value, ToolError> {
         if let Some(entity_id) = &resolver.entity {
-            return self.surroundings.read(entity_id, resolver.attribute.as_deref()).await;
+            return self.home.read(entity_id, resolver.attribute.as_deref()).await;
         }
-        if let Some(answer) = self.advisers.resolve(name, &origin.context()).await {
+        if let Some(answer) = self.hooks.resolve(name, &origin.plugin_context()).await {
             return answer;
         }
         Ok(match name {
-            "caller" => origin.caller.name.clone(),
-            "date" => self.surroundings.now().format("%A %Y-%m-%d").to_string(),
-            "time" => self.surroundings.now().format("%H:%M").to_string(),
+            "caller" => origin.caller.acts_as().to_owned(),
+            "date" => self.home.now().format("%A %Y-%m-%d").to_string(),
+            "time" => self.home.now().format("%H:%M").to_string(),
             _ => return Err(Failure::NotFound.because("no plugin provides it")),
         }
         .into())

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use caesar_config::agents::Agent;
 use caesar_config::settings::Task;
 use caesar_llm::{Message, Request, Role, SystemPrompt};
+use caesar_types::event::Step;
 
-use crate::Step;
-use crate::live::Live;
+use crate::live::LiveBackend;
+use crate::session::ask_model;
 
 const MAX_SAID_CHARS: usize = 2000;
 
-impl Live<'_> {
+impl LiveBackend<'_> {
     /// With no usable answer, it is the one that spoke last, or else the first.
     pub(crate) async fn route(
         &self,
@@ -35,7 +36,7 @@ impl Live<'_> {
                 .unwrap_or_default(),
         };
         let messages = [Message::new(Role::User, format!("{said:.MAX_SAID_CHARS$}"))];
-        match Step::take(self, Request::new(Task::Route, &system, &messages)).await {
+        match ask_model(self, Request::new(Task::Route, &system, &messages)).await {
             Ok((step, _)) => (only_one_named(among, &step.text).or(fallback), Some(step)),
             Err(_) => (fallback, None),
         }

@@ -1,26 +1,27 @@
 //! Runs a past decision through the same loop again. It has no gate and no writer, so it can do nothing.
 
 mod recording;
-mod retrial;
+mod rejudge;
 
 use caesar_config::Policy;
 use caesar_config::settings::Task;
-use caesar_gate::{Audience, Origin, Recorded};
-use caesar_llm::{Gateway, Message, SystemPrompt};
+use caesar_gate::RecordedCall;
+use caesar_llm::{Gateway, SystemPrompt};
 use caesar_store::{Reader, Row, StoreError, is_clamped};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use caesar_types::event::StoredSetup;
+use caesar_types::{Audience, DecisionId, Event, Scope};
+use serde::Serialize;
 
 use self::recording::Recording;
-pub use self::retrial::{Call, Survey, survey};
+pub use self::rejudge::{Call, Survey, survey};
+use crate::BrainError;
 use crate::session::Session;
-use crate::setup::{Kept, Setup};
-use crate::{BrainError, Step};
+use crate::setup::{Setup, stored_prompt, stored_tools};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReplayError {
     #[error("the log has no decision {0}; `caesar audit` shows their ids")]
-    Unknown(String),
+    Unknown(DecisionId),
     #[error("no prompt is on record for this decision, so it cannot be put to a model; leave out --model")]
     NoPrompt,
     #[error(transparent)]
@@ -31,7 +32,7 @@ pub enum ReplayError {
 
 #[derive(Debug, Serialize)]
 pub struct Replay {
-    pub decision_id: String,
+    pub decision_id: DecisionId,
     /// A verdict or the calls differ. Another model's wording does not count.
     pub diverged: bool,
     pub calls: Vec<Call>,
@@ -43,45 +44,44 @@ pub struct Replay {
 }
 
 /// Another model to ask, in place of the recorded answers.
-pub struct Understudy<'a> {
+pub struct Substitute<'a> {
     pub llm: &'a Gateway,
     pub model: &'a str,
 }
 
 pub async fn replay(
     reader: &Reader,
-    decision_id: &str,
+    decision_id: &DecisionId,
     policy: &Policy,
-    understudy: Option<Understudy<'_>>,
+    substitute: Option<Substitute<'_>>,
 ) -> Result<Replay, ReplayError> {
     let rows = reader.decision(decision_id).await?;
     // A goal's attempts are decisions of their own. Under the goal's id, only their calls are judged again.
-    let own = || rows.iter().filter(|row| row.json()["decision_id"] == decision_id);
-    let last = own().rfind(|row| row.json().get("iterations").is_some()).or(own().next_back());
-    let last = last.ok_or_else(|| ReplayError::Unknown(decision_id.to_owned()))?;
-    let (payload, calls) = (last.json(), rows.iter().filter_map(Recorded::read).collect::<Vec<_>>());
-    let is_cut = is_clamped(&payload) || calls.iter().any(|call| call.is_clamped);
-    let recorded_reply = payload["reply"].as_str().map(str::to_owned);
+    let own = || rows.iter().filter(|row| row.event().decision_id() == Some(decision_id));
+    let last = own().rfind(|row| row.event().transcript().is_some()).or(own().next_back());
+    let last = last.ok_or_else(|| ReplayError::Unknown(decision_id.clone()))?;
+    let (event, calls) = (last.event(), rows.iter().filter_map(RecordedCall::read).collect::<Vec<_>>());
+    let is_cut = is_clamped(&last.json()) || calls.iter().any(|call| call.is_clamped);
+    let recorded_reply = event.reply().map(str::to_owned);
 
-    let kept = Kept::deserialize(&payload["setup"]).ok();
-    let setup = setup(reader, last, kept.as_ref(), understudy.as_ref()).await?;
-    let (trigger, limits, audience) =
-        kept.map(|kept| (kept.trigger, kept.limits, Audience(kept.audience))).unwrap_or_default();
-    let mut steps = Vec::<Step>::deserialize(&payload["steps"]).unwrap_or_default();
+    let transcript = event.transcript().cloned().unwrap_or_default();
+    let lacks_steps = transcript.iterations > 0 && transcript.steps.is_none();
+    let setup = setup(reader, &event, transcript.setup.as_ref(), substitute.as_ref()).await?;
+    let (scope, audience) = match transcript.setup {
+        Some(stored) => (Scope { initiator: stored.initiator, limits: stored.limits }, stored.audience),
+        None => (Scope::UNLIMITED, Audience::HOUSEHOLD),
+    };
+    let mut steps = transcript.steps.unwrap_or_default();
     steps.retain(|step| step.task != Task::Route.name());
-    let recording = Recording::new(
-        policy,
-        Origin { trigger, limits, ..Origin::person() },
-        calls,
-        steps,
-        understudy.as_ref().map(|other| other.llm),
-    );
+    let recording = Recording::new(policy, scope, calls, steps, substitute.as_ref().map(|other| other.llm));
     let reply = match setup {
         Some(setup) => {
-            recording.play_fixed(payload["actions"].as_u64().unwrap_or(0) as usize);
-            match session(reader, last, &payload, &audience).await?.run(&recording, &setup).await {
-                Err(error) if understudy.is_some() => return Err(error.into()),
-                reply => reply.ok(),
+            recording.play_fixed(event.run_ended().and_then(|run| run.report.actions).unwrap_or(0));
+            let mut session =
+                Session::new(history(reader, last, &event, &audience).await?, &transcript.messages, None);
+            match session.run(&recording, &setup).await {
+                Err(error) if substitute.is_some() => return Err(error.into()),
+                reply => reply.ok().map(|reply| reply.text),
             }
         }
         None => {
@@ -95,17 +95,14 @@ pub async fn replay(
     let doubts = [
         (is_cut, "some of its text was cut when it was recorded (CAESAR_MEMORY__AUDIT_MAX_STRING_CHARS)"),
         (calls.iter().any(|call| call.is_guess), "a target that was never resolved was judged by its name"),
-        (
-            payload["iterations"].as_u64() > Some(0) && payload["steps"].is_null(),
-            "the model's answers are not on record",
-        ),
+        (lacks_steps, "the model's answers are not on record"),
     ];
     Ok(Replay {
         decision_id: decision_id.to_owned(),
         diverged,
         calls,
         recorded_reply,
-        reply: reply.filter(|_| !diverged || understudy.is_some()),
+        reply: reply.filter(|_| !diverged || substitute.is_some()),
         inexact: doubts.into_iter().filter_map(|(holds, doubt)| holds.then_some(doubt)).collect(),
     })
 }
@@ -113,41 +110,45 @@ pub async fn replay(
 /// `None` if no model took part.
 async fn setup(
     reader: &Reader,
-    last: &Row,
-    kept: Option<&Kept>,
-    understudy: Option<&Understudy<'_>>,
+    last: &Event,
+    stored: Option<&StoredSetup>,
+    substitute: Option<&Substitute<'_>>,
 ) -> Result<Option<Setup>, ReplayError> {
-    let Some(kept) = kept else {
-        return understudy.map_or(Ok(None), |_| Err(ReplayError::NoPrompt));
+    let Some(stored) = stored else {
+        return substitute.map_or(Ok(None), |_| Err(ReplayError::NoPrompt));
     };
-    let (system, tools) = match (kept.system(reader).await?.zip(kept.tools(reader).await?), understudy) {
-        (Some(found), _) => found,
-        (None, None) => (SystemPrompt::default(), Vec::new()),
-        (None, Some(_)) => return Err(ReplayError::NoPrompt),
+    let (system, tools) =
+        match (stored_prompt(reader, stored).await?.zip(stored_tools(reader, stored).await?), substitute) {
+            (Some(found), _) => found,
+            (None, None) => (SystemPrompt::default(), Vec::new()),
+            (None, Some(_)) => return Err(ReplayError::NoPrompt),
+        };
+    let task = if matches!(last, Event::ChatCompleted(_) | Event::ChatFailed(_)) {
+        Task::Chat
+    } else {
+        Task::Proactive
     };
-    let task = if last.event_type.starts_with("chat.") { Task::Chat } else { Task::Proactive };
     Ok(Some(Setup {
         task,
-        model: understudy.map(|other| other.model.to_owned()),
+        model: substitute.map(|other| other.model.to_owned()),
         system,
         tools,
-        max_iterations: kept.max_iterations,
-        window: understudy.map_or(0, |other| other.llm.settings().window(task)),
+        max_iterations: stored.max_iterations,
+        window: substitute.map_or(0, |other| other.llm.settings().window(task)),
     }))
 }
 
-async fn session(
+/// The earlier turns of a chat's conversation.
+async fn history(
     reader: &Reader,
     last: &Row,
-    payload: &Value,
+    event: &Event,
     audience: &Audience,
-) -> Result<Session, StoreError> {
-    let history = caesar_memory::history_before(
-        reader,
-        last.id,
-        payload["session_id"].as_str().unwrap_or_default(),
-        audience,
-    )
-    .await?;
-    Ok(Session::new(history, &Vec::<Message>::deserialize(&payload["messages"]).unwrap_or_default(), None))
+) -> Result<Vec<caesar_llm::Message>, StoreError> {
+    match event {
+        Event::ChatCompleted(chat) | Event::ChatFailed(chat) if let Some(session_id) = &chat.session_id => {
+            caesar_memory::history_before(reader, last.id, session_id, audience).await
+        }
+        _ => Ok(Vec::new()),
+    }
 }

@@ -3,39 +3,38 @@
 use std::collections::VecDeque;
 
 use caesar_config::Policy;
-use caesar_gate::judge::Ruling;
-use caesar_gate::{Done, Failure, GateError, Origin, Recorded, Retrial, without_codes};
+use caesar_gate::{Done, Failure, GateError, OfflineVerdict, RecordedCall};
 use caesar_llm::{Completion, Gateway, LlmError, Message, Request, Role};
-use caesar_store::AuditId;
+use caesar_types::event::Step;
+use caesar_types::{AuditId, Ruling, Scope, redacted};
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::Call;
-use crate::Step;
-use crate::session::World;
+use crate::session::Backend;
 
 pub(super) struct Recording<'a> {
     policy: &'a Policy,
-    understudy: Option<&'a Gateway>,
+    substitute: Option<&'a Gateway>,
     /// For calls that the recording does not have.
-    origin: Origin,
+    scope: Scope,
     steps: Mutex<VecDeque<Step>>,
-    unplayed: Mutex<Vec<Recorded>>,
+    unplayed: Mutex<Vec<RecordedCall>>,
     played: Mutex<Vec<Call>>,
 }
 
 impl<'a> Recording<'a> {
     pub(super) fn new(
         policy: &'a Policy,
-        origin: Origin,
-        calls: Vec<Recorded>,
+        scope: Scope,
+        calls: Vec<RecordedCall>,
         steps: Vec<Step>,
-        understudy: Option<&'a Gateway>,
+        substitute: Option<&'a Gateway>,
     ) -> Self {
         Self {
             policy,
-            understudy,
-            origin,
+            substitute,
+            scope,
             steps: Mutex::new(steps.into()),
             unplayed: calls.into(),
             played: Mutex::default(),
@@ -50,7 +49,7 @@ impl<'a> Recording<'a> {
     }
 
     pub(super) fn finish(self) -> Vec<Call> {
-        if self.understudy.is_none() {
+        if self.substitute.is_none() {
             self.play_fixed(usize::MAX);
         }
         let left_out = self.unplayed.into_inner().into_iter().map(|call| Call::left_out(&call));
@@ -58,9 +57,9 @@ impl<'a> Recording<'a> {
     }
 }
 
-impl World for Recording<'_> {
+impl Backend for Recording<'_> {
     async fn complete(&self, request: Request<'_>) -> Result<Completion, LlmError> {
-        if let Some(llm) = self.understudy {
+        if let Some(llm) = self.substitute {
             return llm.complete(request).await;
         }
         let step = self.steps.lock().pop_front();
@@ -76,26 +75,28 @@ impl World for Recording<'_> {
     }
 
     async fn call(&self, tool: &str, input: Value) -> Result<Done, GateError> {
-        let recorded = self.unplayed.lock().extract_if(.., |call| call.is(tool, &input)).next();
+        let recorded = self.unplayed.lock().extract_if(.., |call| call.is_same_as(tool, &input)).next();
         let call = match &recorded {
             Some(recorded) => Call::again(recorded, self.policy),
             // The turn was cut short before this call, so there is nothing to compare.
-            None if self.understudy.is_none() => {
+            None if self.substitute.is_none() => {
                 return Err(Failure::Offline.because("it was never made").into());
             }
             None => Call::novel(
                 tool,
-                without_codes(input.clone()),
-                Retrial::of(self.policy, &self.origin, tool, &input, None),
+                redacted(input.clone()),
+                OfflineVerdict::of(self.policy, &self.scope, tool, &input, None),
             ),
         };
         let reason = call.reason.clone().unwrap_or_default();
         let outcome = match (recorded.filter(|_| !call.has_changed()), call.now) {
-            (Some(recorded), _) => recorded.outcome,
+            (Some(recorded), _) => recorded.result,
             (None, Some(Ruling::Deny)) => Err(GateError::Denied { reason, audit_log_id: None }),
-            (None, Some(Ruling::Confirm)) => {
-                Err(GateError::Held { approval_id: String::new(), reason, audit_log_id: AuditId::default() })
-            }
+            (None, Some(Ruling::Confirm)) => Err(GateError::AwaitsApproval {
+                approval_id: String::new(),
+                reason,
+                audit_log_id: AuditId::default(),
+            }),
             (None, _) => {
                 Err(Failure::Offline.because("this is a replay, and that call has no recorded result").into())
             }

@@ -1,26 +1,27 @@
 //! Calls that wait for a person. Each is stored, judged again when it is approved, and run at most once.
 
-mod clerk;
 mod table;
 
 use std::sync::Arc;
 
 use caesar_config::Secret;
 use caesar_store::StoreError;
+use caesar_types::event::AnsweredVia;
+use caesar_types::{DecisionId, Initiator, OWNER, redacted};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tracing::Instrument;
+use utoipa::ToSchema;
 
-pub(crate) use self::table::Ask;
-use self::table::{Settle, State};
-use crate::dispatch::without_codes;
+use self::table::{Answer, MarkAnnounced};
+pub(crate) use self::table::{RequestApproval, Settle};
 use crate::request::Request;
 use crate::{Done, Gate, GateError, Origin};
 
-/// A call as it was asked for and as it would be sent.
+/// A call as it was asked for and as it would be sent. Its JSON is in the `approvals` table.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Held {
+pub(crate) struct StoredCall {
     pub(crate) origin: Origin,
     pub(crate) tool: String,
     pub(crate) asked: Value,
@@ -29,31 +30,35 @@ pub(crate) struct Held {
 }
 
 /// A pending call, as a person is shown it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Approval {
     pub id: String,
-    pub decision_id: String,
+    pub decision_id: DecisionId,
     /// What started it, when no person did.
-    pub trigger: Option<String>,
-    /// Whose token it came with.
+    #[schema(value_type = Option<String>)]
+    pub trigger: Option<Initiator>,
+    /// In whose name it would be made.
     pub caller: String,
     pub tool: String,
-    /// Exactly what would be sent, but for the code of a lock.
+    /// Exactly what would be sent, with any secret blanked.
     pub input: Value,
     pub reason: String,
     pub expires_at: DateTime<Utc>,
 }
 
 impl Approval {
-    fn new(id: String, expires_at: DateTime<Utc>, held: Held) -> Self {
-        let Held { origin: Origin { decision_id, trigger, caller, .. }, tool, resolved, reason, .. } = held;
+    fn new(
+        id: String,
+        expires_at: DateTime<Utc>,
+        StoredCall { origin, tool, resolved, reason, .. }: StoredCall,
+    ) -> Self {
         Self {
             id,
-            decision_id,
-            trigger,
-            caller: caller.name,
+            caller: origin.caller.acts_as().to_owned(),
+            decision_id: origin.decision_id,
+            trigger: origin.scope.initiator,
             tool,
-            input: without_codes(resolved),
+            input: redacted(resolved),
             reason,
             expires_at,
         }
@@ -61,8 +66,8 @@ impl Approval {
 
     pub fn asker(&self) -> String {
         match (&self.trigger, self.caller.as_str()) {
-            (Some(trigger), _) => trigger.clone(),
-            (None, caesar_config::settings::OWNER) => "a person".into(),
+            (Some(trigger), _) => trigger.to_string(),
+            (None, OWNER) => "a person".into(),
             (None, caller) => caller.into(),
         }
     }
@@ -71,6 +76,14 @@ impl Approval {
     pub fn summary(&self) -> String {
         crate::summary(&self.tool, &self.input)
     }
+}
+
+/// An approval, with what is needed to announce it.
+pub struct PendingApproval {
+    pub approval: Approval,
+    /// A bearer token that can answer this approval and nothing else.
+    pub secret: Secret,
+    pub is_announced: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -89,31 +102,54 @@ pub enum ApprovalError {
 impl Gate {
     /// Oldest first.
     pub async fn approvals(&self) -> Result<Vec<Approval>, StoreError> {
-        let pending = table::pending(self.store.reader()).await?.into_iter().map(|row| row.approval);
+        let pending = self.pending_approvals().await?.into_iter().map(|row| row.approval);
         Ok(pending.filter(|approval| approval.expires_at > Utc::now()).collect())
+    }
+
+    /// Also those whose time is up and that have not been [expired](Self::expire) yet.
+    pub async fn pending_approvals(&self) -> Result<Vec<PendingApproval>, StoreError> {
+        table::pending(self.store.reader()).await
+    }
+
+    /// Resolves once an approval has been requested since it last did. It is for one listener.
+    pub async fn approval_requested(&self) {
+        self.approval_requested.notified().await;
+    }
+
+    pub async fn set_announced(&self, id: &str, is_announced: bool) -> Result<(), StoreError> {
+        self.store.write(MarkAnnounced { id: id.to_owned(), is_announced }).await
     }
 
     /// Whether `offered` is the secret of this one approval.
     pub async fn is_secret_of(&self, id: &str, offered: &[u8]) -> Result<bool, StoreError> {
         let secret = table::secret(self.store.reader(), id).await?;
-        Ok(secret.is_some_and(|secret| Secret::from(secret.as_str()).matches(offered)))
+        Ok(secret.is_some_and(|secret| secret.matches(offered)))
     }
 
-    /// Runs the call, unless the policy or the house has changed against it. `by` says where the answer came from.
-    pub async fn approve(&self, id: &str, by: &'static str) -> Result<Done, ApprovalError> {
+    /// Runs the call, unless the policy or the house has changed against it.
+    ///
+    /// It runs to its end even if the future is dropped, as when a phone loses its signal.
+    pub async fn approve(&self, id: &str, via: AnsweredVia) -> Result<Done, ApprovalError> {
         let (gate, id) = (self.clone(), id.to_owned());
-        // A phone that loses its signal must not leave a call approved and never made.
         let work = async move {
-            let held = gate.store.write(Settle { id, state: State::Approved, by }).await??;
-            let span = tracing::info_span!("approved", decision_id = held.origin.decision_id);
-            let origin = Arc::new(held.origin);
-            let request = Request::new(&gate, &origin, &held.tool, held.asked);
-            Ok(request.approved_as(held.resolved).run().instrument(span).await?)
+            let call = table::pending_call(gate.store.reader(), &id).await?;
+            let span = tracing::info_span!("approved", decision_id = %call.origin.decision_id);
+            let origin = Arc::new(call.origin);
+            let settle = Settle { id, answer: Answer::Approved(via) };
+            Request::new(&gate, &origin, &call.tool, call.asked)
+                .run_approved(&call.resolved, settle)
+                .instrument(span)
+                .await
         };
         self.calls.run_to_end(work).await.map_err(|error| GateError::Tool(error.into()))?
     }
 
-    pub async fn deny(&self, id: &str, by: &'static str) -> Result<(), ApprovalError> {
-        self.store.write(Settle { id: id.to_owned(), state: State::Denied, by }).await?.map(drop)
+    pub async fn deny(&self, id: &str, via: AnsweredVia) -> Result<(), ApprovalError> {
+        self.store.write(Settle { id: id.to_owned(), answer: Answer::Denied(via) }).await?
+    }
+
+    /// Does nothing to an approval that has been answered meanwhile.
+    pub async fn expire(&self, id: &str) -> Result<(), StoreError> {
+        self.store.write(Settle { id: id.to_owned(), answer: Answer::Expired }).await.map(drop)
     }
 }

@@ -1,133 +1,163 @@
 //! The `approvals` table. Each change of state is one transaction with its audit row, so none can race.
 
 use caesar_config::Secret;
-use caesar_store::{AuditId, Change, Entry, Reader, StoreError, Tx};
+use caesar_store::{Change, Reader, StoreError, Tx};
+use caesar_types::event::{AnsweredVia, ApprovalRequested, ApprovalSettled};
+use caesar_types::{AuditId, Event, to_json};
 use chrono::{DateTime, TimeDelta, Utc};
-use serde_json::json;
+use sqlx::SqliteExecutor;
 use uuid::Uuid;
 
-use super::{Approval, ApprovalError, Held};
+use super::{Approval, ApprovalError, PendingApproval, StoredCall};
+use crate::Origin;
 
-/// More than a person would read. A flood must not bury the one that matters.
-const MAX_PENDING: i64 = 20;
-const SETTLED_MEMORY: TimeDelta = TimeDelta::days(7);
+/// For the owner, and as many again for all others together. It is more than a person would read.
+const MAX_PENDING: usize = 20;
+const MAX_PENDING_PER_NAMED_CALLER: usize = 5;
+const SETTLED_RETENTION: TimeDelta = TimeDelta::days(7);
 
-pub(super) struct Pending {
-    pub(super) approval: Approval,
-    pub(super) secret: String,
-    pub(super) is_announced: bool,
-}
-
-/// Those whose time is up, too.
-pub(super) async fn pending(reader: &Reader) -> Result<Vec<Pending>, StoreError> {
+pub(super) async fn pending(reader: &Reader) -> Result<Vec<PendingApproval>, StoreError> {
     let rows = sqlx::query_as::<_, (String, i64, String, String, bool)>(
         "SELECT id, expires_at, request, secret, is_announced FROM approvals
          WHERE state = 'pending' ORDER BY rowid",
     );
-    let read = |(id, expires_at, request, secret, is_announced): (_, _, String, _, _)| {
-        let (expires_at, held) =
-            (DateTime::from_timestamp_millis(expires_at)?, serde_json::from_str(&request).ok()?);
-        Some(Pending { approval: Approval::new(id, expires_at, held), secret, is_announced })
+    let read = |(id, expires_at, request, secret, is_announced): (_, _, String, String, _)| {
+        let approval = Approval::new(
+            id,
+            DateTime::from_timestamp_millis(expires_at)?,
+            serde_json::from_str(&request).ok()?,
+        );
+        Some(PendingApproval { approval, secret: secret.as_str().into(), is_announced })
     };
     Ok(rows.fetch_all(reader.pool()).await?.into_iter().filter_map(read).collect())
 }
 
-pub(super) async fn secret(reader: &Reader, id: &str) -> Result<Option<String>, StoreError> {
-    Ok(sqlx::query_scalar("SELECT secret FROM approvals WHERE id = ?")
-        .bind(id)
-        .fetch_optional(reader.pool())
-        .await?)
+pub(super) async fn pending_call(reader: &Reader, id: &str) -> Result<StoredCall, ApprovalError> {
+    Ok(find_pending(reader.pool(), id).await.map_err(StoreError::from)??.0)
 }
 
-/// Gives the approval's id and the row's, or `None` if too many are waiting.
-pub(crate) struct Ask {
-    pub(crate) held: Held,
+/// The call, and when it expires in milliseconds since 1970.
+async fn find_pending(
+    db: impl SqliteExecutor<'_>,
+    id: &str,
+) -> sqlx::Result<Result<(StoredCall, i64), ApprovalError>> {
+    let row = sqlx::query_as::<_, (String, i64, String)>(
+        "SELECT state, expires_at, request FROM approvals WHERE id = ?",
+    );
+    Ok(match row.bind(id).fetch_optional(db).await? {
+        None => Err(ApprovalError::Unknown),
+        Some((state, ..)) if state != "pending" => Err(ApprovalError::Settled(state)),
+        Some((_, expires_at, request)) => Ok((
+            serde_json::from_str(&request).map_err(|error| sqlx::Error::Decode(error.into()))?,
+            expires_at,
+        )),
+    })
+}
+
+pub(super) async fn secret(reader: &Reader, id: &str) -> Result<Option<Secret>, StoreError> {
+    let secret = sqlx::query_scalar::<_, String>("SELECT secret FROM approvals WHERE id = ?");
+    Ok(secret.bind(id).fetch_optional(reader.pool()).await?.as_deref().map(Secret::from))
+}
+
+/// Gives the approval's id and the row's, or `None` if the caller's share is used up.
+pub(crate) struct RequestApproval {
+    pub(crate) call: StoredCall,
     pub(crate) expires_at: DateTime<Utc>,
-    /// The payload of `approval.requested`.
-    pub(crate) row: serde_json::Value,
+    /// Its `approval_id` is filled in here.
+    pub(crate) row: ApprovalRequested,
 }
 
-impl Change for Ask {
+impl Change for RequestApproval {
     type Output = Option<(String, AuditId)>;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
-        let Held { tool, resolved, origin, .. } = &self.held;
-        let (subject, now) = (json!([tool, resolved, origin.audience().0]).to_string(), Utc::now());
-        let waiting = sqlx::query_as::<_, (Option<String>, i64)>(
+        let StoredCall { tool, resolved, origin, .. } = &self.call;
+        let (subject, now) = (to_json((tool, resolved, origin.audience())).to_string(), Utc::now());
+        let waiting = sqlx::query_as::<_, (String, String, String)>(
             "DELETE FROM approvals WHERE state != 'pending' AND expires_at < ?;
-             SELECT min(id) FILTER (WHERE subject = ?), count(*) FROM approvals
-              WHERE state = 'pending' AND expires_at > ?",
+             SELECT id, subject, request FROM approvals WHERE state = 'pending' AND expires_at > ?",
         );
-        let waiting = waiting
-            .bind((now - SETTLED_MEMORY).timestamp_millis())
-            .bind(&subject)
-            .bind(now.timestamp_millis());
-        let id = match waiting.fetch_one(&mut *tx.db).await? {
-            // A model that asks twice, or a run that is repeated after a crash, is one question.
-            (Some(same), _) => same,
-            (None, MAX_PENDING..) => return Ok(None),
-            (None, _) => {
-                let (id, secret) = (format!("{:.12}", Uuid::new_v4().simple().to_string()), Secret::random());
-                let insert = sqlx::query(
-                    "INSERT INTO approvals (id, expires_at, secret, subject, request) VALUES (?, ?, ?, ?, ?)",
-                );
-                let insert = insert
-                    .bind(&id)
-                    .bind(self.expires_at.timestamp_millis())
-                    .bind(secret.expose())
-                    .bind(&subject);
-                insert.bind(json!(self.held).to_string()).execute(&mut *tx.db).await?;
-                id
+        let waiting = waiting.bind((now - SETTLED_RETENTION).timestamp_millis()).bind(now.timestamp_millis());
+        let waiting = waiting.fetch_all(&mut *tx.db).await?;
+
+        // A model that asks twice, or a run that is repeated after a crash, is one question.
+        let approval_id = if let Some((same, ..)) = waiting.iter().find(|(_, other, _)| *other == subject) {
+            same.clone()
+        } else {
+            let calls =
+                waiting.iter().filter_map(|(.., request)| serde_json::from_str::<StoredCall>(request).ok());
+            if !has_room(origin, &calls.map(|call| call.origin).collect::<Vec<_>>()) {
+                return Ok(None);
             }
+            let (id, secret) = (format!("{:.12}", Uuid::new_v4().simple().to_string()), Secret::random());
+            sqlx::query(
+                "INSERT INTO approvals (id, expires_at, secret, subject, request) VALUES (?, ?, ?, ?, ?)",
+            )
+            .bind(&id)
+            .bind(self.expires_at.timestamp_millis())
+            .bind(secret.expose())
+            .bind(&subject)
+            .bind(to_json(&self.call).to_string())
+            .execute(&mut *tx.db)
+            .await?;
+            id
         };
-        let mut row = self.row.clone();
-        row["approval_id"] = id.as_str().into();
-        Ok(Some((id, tx.audit(&Entry::new("approval.requested", row)).await?)))
+        let row = ApprovalRequested { approval_id: approval_id.clone(), ..self.row.clone() };
+        Ok(Some((approval_id, tx.audit(Event::ApprovalRequested(row)).await?)))
     }
 }
 
+/// The owner in person has a share that nobody else can use up. Named callers together get half of the other.
+fn has_room(origin: &Origin, waiting: &[Origin]) -> bool {
+    let count = |belongs: &dyn Fn(&Origin) -> bool| waiting.iter().filter(|other| belongs(other)).count();
+    let is_owner_in_person = |origin: &Origin| origin.caller.is_owner() && !origin.scope.is_unattended();
+    if let Some(name) = origin.caller.named()
+        && (count(&|other| other.caller.named() == Some(name)) >= MAX_PENDING_PER_NAMED_CALLER
+            || count(&|other| other.caller.named().is_some()) >= MAX_PENDING / 2)
+    {
+        return false;
+    }
+    count(&|other| is_owner_in_person(other) == is_owner_in_person(origin)) < MAX_PENDING
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
-    Approved,
-    Denied,
+pub(super) enum Answer {
+    Approved(AnsweredVia),
+    Denied(AnsweredVia),
     Expired,
 }
 
-pub(super) struct Settle {
+/// Ends a pending approval. It gives an error if that was already settled, or has expired meanwhile.
+pub(crate) struct Settle {
     pub(super) id: String,
-    pub(super) state: State,
-    pub(super) by: &'static str,
+    pub(super) answer: Answer,
 }
 
 impl Change for Settle {
-    type Output = Result<Held, ApprovalError>;
+    type Output = Result<(), ApprovalError>;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
-        let row = sqlx::query_as::<_, (String, i64, String)>(
-            "SELECT state, expires_at, request FROM approvals WHERE id = ?",
-        );
-        let (expires_at, request) = match row.bind(&self.id).fetch_optional(&mut *tx.db).await? {
-            None => return Ok(Err(ApprovalError::Unknown)),
-            Some((state, ..)) if state != "pending" => return Ok(Err(ApprovalError::Settled(state))),
-            Some((_, expires_at, request)) => (expires_at, request),
+        let (call, expires_at) = match find_pending(&mut *tx.db, &self.id).await? {
+            Ok(pending) => pending,
+            Err(error) => return Ok(Err(error)),
         };
-        let held: Held = serde_json::from_str(&request).map_err(|error| sqlx::Error::Decode(error.into()))?;
-        let state = if expires_at <= Utc::now().timestamp_millis() { State::Expired } else { self.state };
-        let name = match state {
-            State::Approved => "approved",
-            State::Denied => "denied",
-            State::Expired => "expired",
+        let answer = if expires_at <= Utc::now().timestamp_millis() { Answer::Expired } else { self.answer };
+        let row = |answered_via| ApprovalSettled {
+            by: call.origin.attribution(),
+            approval_id: self.id.clone(),
+            tool: call.tool,
+            input: call.resolved,
+            answered_via,
+        };
+        let (state, event) = match answer {
+            Answer::Approved(via) => ("approved", Event::ApprovalApproved(row(Some(via)))),
+            Answer::Denied(via) => ("denied", Event::ApprovalDenied(row(Some(via)))),
+            Answer::Expired => ("expired", Event::ApprovalExpired(row(None))),
         };
         let update = sqlx::query("UPDATE approvals SET state = ?, subject = '', request = '' WHERE id = ?");
-        update.bind(name).bind(&self.id).execute(&mut *tx.db).await?;
-
-        let Approval { id, decision_id, tool, input, .. } =
-            Approval::new(self.id.clone(), Utc::now(), held.clone());
-        let by = (state != State::Expired).then_some(self.by);
-        let row =
-            json!({"approval_id": id, "decision_id": decision_id, "tool": tool, "input": input, "by": by});
-        tx.audit(&Entry::new(format!("approval.{name}"), row)).await?;
-        Ok(if state == self.state { Ok(held) } else { Err(ApprovalError::Settled(name.into())) })
+        update.bind(state).bind(&self.id).execute(&mut *tx.db).await?;
+        tx.audit(event).await?;
+        Ok(if answer == self.answer { Ok(()) } else { Err(ApprovalError::Settled(state.into())) })
     }
 }
 
@@ -140,11 +170,7 @@ impl Change for MarkAnnounced {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
-        sqlx::query("UPDATE approvals SET is_announced = ? WHERE id = ?")
-            .bind(self.is_announced)
-            .bind(&self.id)
-            .execute(&mut *tx.db)
-            .await
-            .map(drop)
+        let update = sqlx::query("UPDATE approvals SET is_announced = ? WHERE id = ?");
+        update.bind(self.is_announced).bind(&self.id).execute(&mut *tx.db).await.map(drop)
     }
 }

@@ -1,23 +1,17 @@
 //! Policy, as pure functions. What no rule allows is denied.
 
+mod data;
 #[cfg(test)]
 mod tests;
 
 use caesar_config::Policy;
 use caesar_config::policy::{ServiceRule, Target};
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use caesar_types::{EntityId, Place, Reached, Ruling, SceneEffect, Scope};
+use serde_json::{Map, Value};
 
-use crate::{Origin, Place, Reached, ServiceCall};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Ruling {
-    Allow,
-    /// Only once a person has approved it.
-    Confirm,
-    Deny,
-}
+pub use self::data::canonicalise;
+use self::data::{may_match, violation};
+use crate::ServiceCall;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Verdict {
@@ -35,17 +29,16 @@ impl Verdict {
         Self { ruling: Ruling::Deny, reason, rule: None }
     }
 
-    /// As it stands in an audit row.
-    pub fn decision(&self) -> Value {
-        json!({"allowed": self.ruling == Ruling::Allow, "reason": self.reason, "rule": self.rule})
+    fn needs_approval(rule: &ServiceRule, subject: &str) -> Self {
+        Self::by(rule.service.as_str(), Ruling::Confirm, format!("{subject} needs a person's approval"))
     }
 }
 
-pub fn tool(policy: &Policy, origin: &Origin, name: &str) -> Verdict {
+pub fn tool(policy: &Policy, scope: &Scope, name: &str) -> Verdict {
     let rules = || policy.tools.iter().filter(|rule| rule.tool == name);
     if rules().next().is_none() {
         Verdict::deny(format!("the policy does not allow {name}; the owner can add it to allowed_tools"))
-    } else if !origin.limits.admit_tool(name) {
+    } else if !scope.limits.allow_tool(name) {
         Verdict::deny(format!("{name} is not among the tools of this run"))
     } else if rules().any(|rule| rule.require_confirm) {
         Verdict::by(name, Ruling::Confirm, format!("{name} needs a person's approval"))
@@ -55,90 +48,139 @@ pub fn tool(policy: &Policy, origin: &Origin, name: &str) -> Verdict {
 }
 
 /// A denial that holds whatever the call turns out to reach, and so needs no Home Assistant.
-pub fn service_outright(policy: &Policy, origin: &Origin, call: &ServiceCall) -> Option<Verdict> {
-    let is_hopeless = match call.is_generic() {
-        true => policy.services.is_empty(),
-        false => !policy.services.iter().any(|rule| rule.service.matches(&call.name())),
-    };
-    is_hopeless.then(|| service(policy, origin, call, &[]))
+pub fn deny_without_resolving(policy: &Policy, scope: &Scope, call: &ServiceCall) -> Option<Verdict> {
+    let has_rule = policy.services.iter().any(|rule| call.is_generic() || rule.service.matches(&call.name()));
+    if has_rule { None } else { Some(service(policy, scope, call, &[])) }
 }
 
 /// Every entity must be covered by some rule, and the strictest verdict stands.
-pub fn service(policy: &Policy, origin: &Origin, call: &ServiceCall, reach: &[Reached]) -> Verdict {
-    let each = reach
-        .iter()
-        .map(|entity| one(policy, origin, &call.name_for(&entity.entity_id), &call.data, Some(entity)));
-    each.rev()
-        .max_by_key(|verdict| verdict.ruling)
-        .unwrap_or_else(|| one(policy, origin, &call.name(), &call.data, None))
+pub fn service(policy: &Policy, scope: &Scope, call: &ServiceCall, reach: &[Reached]) -> Verdict {
+    let mut verdicts = Vec::new();
+    for entity in reach {
+        match &entity.scene_effect {
+            None => verdicts.push(judge_entity(
+                policy,
+                scope,
+                &call.name_for(&entity.entity_id),
+                &call.data,
+                Some(entity),
+            )),
+            Some(SceneEffect::Service { name, data }) => {
+                verdicts.push(judge_entity(policy, scope, name, data, Some(entity)))
+            }
+            Some(SceneEffect::Unknown) => verdicts.extend(judge_scene_member(policy, entity)),
+        }
+    }
+    let strictest = verdicts.into_iter().rev().max_by_key(|verdict| verdict.ruling);
+    strictest.unwrap_or_else(|| judge_entity(policy, scope, &call.name(), &call.data, None))
 }
 
-/// Whether some rule singles this entity out, which also shows it to the model.
-pub fn names(policy: &Policy, entity_id: &str, place: &Place) -> bool {
+/// Whether some rule's target covers this entity, which also shows it to the model.
+pub fn is_targeted(policy: &Policy, entity_id: &EntityId, place: &Place) -> bool {
     policy.services.iter().any(|rule| {
-        let is_same_domain = rule.service.as_str().split('.').next() == entity_id.split('.').next();
-        rule.target
-            .as_ref()
-            .is_some_and(|target| lists(target, entity_id) || (is_same_domain && surrounds(target, place)))
+        let Some(target) = &rule.target else { return false };
+        covers_id(target, entity_id)
+            || (rule.service.domain() == entity_id.domain() && covers_place(target, place))
     })
 }
 
 /// Locks, garage doors, gates and alarms.
-pub fn is_entrance(entity_id: &str, device_class: Option<&str>) -> bool {
-    match entity_id.split_once('.') {
-        Some(("lock" | "alarm_control_panel", _)) => true,
-        Some(("cover", _)) => matches!(device_class, Some("garage" | "gate" | "door")),
+pub fn is_entrance(entity_id: &EntityId, device_class: Option<&str>) -> bool {
+    match entity_id.domain() {
+        "lock" | "alarm_control_panel" => true,
+        "cover" => matches!(device_class, Some("garage" | "gate" | "door")),
         _ => false,
     }
 }
 
-fn one(
+/// Judges one service on one entity, or on none for a call that has no target.
+fn judge_entity(
     policy: &Policy,
-    origin: &Origin,
+    scope: &Scope,
     service: &str,
     data: &Map<String, Value>,
     entity: Option<&Reached>,
 ) -> Verdict {
-    let subject =
-        entity.map_or_else(|| service.to_owned(), |entity| format!("{service} on {}", entity.entity_id));
-    let mut rules: Vec<_> = policy.services.iter().filter(|rule| rule.service.matches(service)).collect();
-    if rules.is_empty() {
+    let subject = match entity {
+        Some(entity) => format!("{service} on {}", entity.entity_id),
+        None => service.to_owned(),
+    };
+    if !policy.services.iter().any(|rule| rule.service.matches(service)) {
         return Verdict::deny(format!(
             "the policy does not allow {service}; the owner can add it to allowed_services"
         ));
     }
-    if !origin.limits.admit_service(service) {
+    if !scope.limits.allow_service(service) {
         return Verdict::deny(format!("{service} is not among the services of this run"));
     }
-    rules.retain(|rule| {
-        rule.target.as_ref().is_none_or(|target| entity.is_some_and(|entity| covers(target, entity)))
-    });
+    let rules = rules_for(policy, service, entity);
     let Some(first) = rules.first() else {
         let what = entity.map_or("this target", |entity| &entity.entity_id);
         return Verdict::deny(format!(
             "the policy allows {service} only on certain entities, and {what} is not among them"
         ));
     };
-    let fitting: Vec<_> = rules.iter().copied().filter(|rule| objection(rule, data).is_none()).collect();
-    let Some(rule) = fitting.iter().max_by_key(|rule| specificity(rule)) else {
-        return Verdict::deny(format!("for {subject}, {}", objection(first, data).unwrap_or_default()));
+    let allowing: Vec<_> = rules.iter().copied().filter(|rule| violation(rule, data).is_none()).collect();
+    let Some(rule) = allowing.iter().max_by_key(|rule| specificity(rule)) else {
+        return Verdict::deny(format!("for {subject}, {}", violation(first, data).unwrap_or_default()));
     };
-    let is_excepted = |careful: &ServiceRule| {
-        fitting.iter().any(|rule| !rule.require_confirm && is_narrower(rule, careful))
+
+    let mut services = std::iter::once(service.to_owned()).chain(equivalent_services(service));
+    if let Some(confirm) =
+        services.find_map(|service| confirm_rule(&rules_for(policy, &service, entity), &allowing, data))
+    {
+        return Verdict::needs_approval(confirm, &subject);
+    }
+    let can_open = entity.is_some_and(|entity| entity.is_entrance) && !only_secures(service);
+    if can_open && scope.is_unattended() && !allowing.iter().any(|rule| rule.unattended) {
+        let reason = format!("{subject} can open the house, so with nobody asking it needs approval");
+        return Verdict::by(rule.service.as_str(), Ruling::Confirm, reason);
+    }
+    Verdict::by(rule.service.as_str(), Ruling::Allow, format!("{subject} is allowed"))
+}
+
+/// A rule for a stored scene allows what the scene does. But the scene may set this entity to any state,
+/// so it needs approval if any service on the entity would.
+fn judge_scene_member(policy: &Policy, entity: &Reached) -> Option<Verdict> {
+    let in_domain = policy.services.iter().filter(|rule| rule.service.domain() == entity.entity_id.domain());
+    let mut confirming = in_domain.filter(|rule| rule.require_confirm && applies_to(rule, Some(entity)));
+    let rule = confirming.find(|confirm| {
+        let rules = rules_for(policy, confirm.service.as_str(), Some(entity));
+        !rules.iter().any(|rule| !rule.require_confirm && rule.data.is_none() && is_narrower(rule, confirm))
+    })?;
+    Some(Verdict::needs_approval(
+        rule,
+        &format!("the scene sets {}, and {} on that", entity.entity_id, rule.service),
+    ))
+}
+
+fn rules_for<'a>(policy: &'a Policy, service: &str, entity: Option<&Reached>) -> Vec<&'a ServiceRule> {
+    policy.services.iter().filter(|rule| rule.service.matches(service) && applies_to(rule, entity)).collect()
+}
+
+/// The first of `rules` that asks for approval of this data, unless a narrower rule allows the call outright.
+fn confirm_rule<'a>(
+    rules: &[&'a ServiceRule],
+    allowing: &[&ServiceRule],
+    data: &Map<String, Value>,
+) -> Option<&'a ServiceRule> {
+    let is_overridden = |confirm: &ServiceRule| {
+        allowing.iter().any(|rule| !rule.require_confirm && is_narrower(rule, confirm))
     };
-    let careful =
-        rules.iter().find(|rule| rule.require_confirm && concerns(rule, data) && !is_excepted(rule));
-    let opens = entity.is_some_and(|entity| entity.is_entrance) && !only_secures(service);
-    let is_unwatched = origin.is_unattended() && !fitting.iter().any(|rule| rule.unattended);
-    let (ruling, reason) = match (careful.is_some(), opens && is_unwatched) {
-        (true, _) => (Ruling::Confirm, format!("{subject} needs a person's approval")),
-        (_, true) => (
-            Ruling::Confirm,
-            format!("{subject} can open the house, so with nobody asking it needs approval"),
-        ),
-        _ => (Ruling::Allow, format!("{subject} is allowed")),
+    rules.iter().copied().find(|rule| rule.require_confirm && may_match(rule, data) && !is_overridden(rule))
+}
+
+/// The services whose effect this one can have. An approval that they need is not avoided by calling it.
+fn equivalent_services(service: &str) -> Vec<String> {
+    let (domain, name) = service.split_once('.').unwrap_or_default();
+    let names: &[&str] = match (domain, name) {
+        ("cover", "toggle" | "set_cover_position") => &["open_cover", "close_cover"],
+        ("valve", "toggle" | "set_valve_position") => &["open_valve", "close_valve"],
+        ("lock", "open") => &["unlock"],
+        ("fan", "set_percentage") | ("climate", "set_hvac_mode") | (_, "toggle") => &["turn_on", "turn_off"],
+        _ => &[],
     };
-    Verdict::by(careful.unwrap_or(rule).service.as_str(), ruling, reason)
+    names.iter().map(|name| format!("{domain}.{name}")).collect()
 }
 
 fn specificity(rule: &ServiceRule) -> [bool; 3] {
@@ -151,38 +193,26 @@ fn is_narrower(rule: &ServiceRule, than: &ServiceRule) -> bool {
     own != other && own.iter().zip(other).all(|(&own, other)| own >= other)
 }
 
-/// Whether a rule that asks for approval is about this data. An extra key does not shake it off.
-fn concerns(rule: &ServiceRule, data: &Map<String, Value>) -> bool {
-    let mut listed =
-        rule.data.iter().flatten().filter_map(|(key, constraint)| Some(constraint.admits(data.get(key)?)));
-    objection(rule, data).is_none() || listed.any(|is_admitted| is_admitted)
-}
-
-fn covers(target: &Target, entity: &Reached) -> bool {
+fn applies_to(rule: &ServiceRule, entity: Option<&Reached>) -> bool {
+    let Some(target) = &rule.target else { return true };
+    let Some(entity) = entity else { return false };
     // A wildcard that happens to match a group's name says nothing about its members.
-    let names_a_group =
-        target.entity_id.iter().any(|pattern| entity.via.iter().any(|group| pattern.as_str() == group));
-    names_a_group || lists(target, &entity.entity_id) || surrounds(target, &entity.place)
+    let names_a_group = target
+        .entity_id
+        .iter()
+        .any(|pattern| entity.via.iter().any(|group| pattern.as_str() == group.as_str()));
+    names_a_group || covers_id(target, &entity.entity_id) || covers_place(target, &entity.place)
 }
 
-fn lists(target: &Target, entity_id: &str) -> bool {
+fn covers_id(target: &Target, entity_id: &str) -> bool {
     target.entity_id.iter().any(|pattern| pattern.matches(entity_id))
 }
 
-fn surrounds(target: &Target, place: &Place) -> bool {
+fn covers_place(target: &Target, place: &Place) -> bool {
     let has = |ids: &[String], id: &String| ids.iter().any(|listed| listed.eq_ignore_ascii_case(id));
     place.area.iter().any(|area| has(&target.area_id, area))
         || place.floor.iter().any(|floor| has(&target.floor_id, floor))
         || place.labels.iter().any(|label| has(&target.label_id, label))
-}
-
-/// A rule with `data` admits only the keys that it lists, or `brightness` would get round `brightness_pct`.
-fn objection(rule: &ServiceRule, data: &Map<String, Value>) -> Option<String> {
-    let allowed = rule.data.as_ref()?;
-    data.iter().find_map(|(key, value)| match allowed.get(key) {
-        None => Some(format!("the policy does not allow {key} in the data")),
-        Some(constraint) => (!constraint.admits(value)).then(|| format!("{key} must be {constraint}")),
-    })
 }
 
 fn only_secures(service: &str) -> bool {

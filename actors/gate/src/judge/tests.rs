@@ -1,9 +1,10 @@
 use std::path::Path;
 
 use Ruling::{Allow, Confirm, Deny};
+use caesar_types::Limits;
+use serde_json::json;
 
 use super::*;
-use crate::Limits;
 
 fn policy(services: &str) -> Policy {
     Policy::parse(Path::new("policy.yaml"), &format!("allowed_services: [{services}]")).unwrap()
@@ -13,16 +14,16 @@ fn policy(services: &str) -> Policy {
 fn reached(text: &str) -> Reached {
     let (text, area) =
         text.split_once('@').map_or((text, None), |(text, area)| (text, Some(area.to_owned())));
-    let mut via: Vec<String> = text.split('>').map(Into::into).collect();
+    let mut via: Vec<EntityId> = text.split('>').map(Into::into).collect();
     let entity_id = via.pop().unwrap();
     let is_entrance = is_entrance(&entity_id, entity_id.contains("garage").then_some("garage"));
-    Reached { entity_id, via, is_entrance, place: Place { area, ..Place::default() } }
+    Reached { entity_id, via, is_entrance, place: Place { area, ..Place::default() }, scene_effect: None }
 }
 
-fn rule(services: &str, origin: &Origin, name: &str, entities: &str, data: Value) -> Ruling {
+fn rule(services: &str, scope: &Scope, name: &str, entities: &str, data: Value) -> Ruling {
     let (domain, name) = name.split_once('.').unwrap();
     let call = ServiceCall::parse(&json!({"domain": domain, "service": name, "data": data})).unwrap();
-    service(&policy(services), origin, &call, &entities.split_whitespace().map(reached).collect::<Vec<_>>())
+    service(&policy(services), scope, &call, &entities.split_whitespace().map(reached).collect::<Vec<_>>())
         .ruling
 }
 
@@ -42,7 +43,7 @@ fn every_entity_must_be_covered() {
         ("homeassistant.turn_on", "light.hall_1 script.any", Deny),
         ("homeassistant.toggle", "cover.garage", Deny),
     ] {
-        assert_eq!(rule(rules, &Origin::person(), name, entities, json!({})), expected, "{name} {entities}");
+        assert_eq!(rule(rules, &Scope::UNLIMITED, name, entities, json!({})), expected, "{name} {entities}");
     }
 }
 
@@ -60,7 +61,7 @@ fn data_must_fit_the_rule_that_covers_the_entity() {
         (json!({"t_high": 90}), Deny),
     ] {
         assert_eq!(
-            rule(rules, &Origin::person(), "a.set", "a.sauna a.cool", data.clone()),
+            rule(rules, &Scope::UNLIMITED, "a.set", "a.sauna a.cool", data.clone()),
             expected,
             "{data}"
         );
@@ -69,7 +70,7 @@ fn data_must_fit_the_rule_that_covers_the_entity() {
 
 #[test]
 fn the_most_specific_rule_decides_about_approval() {
-    let ask = |rules, entity| rule(rules, &Origin::person(), "lock.unlock", entity, json!({}));
+    let ask = |rules, entity| rule(rules, &Scope::UNLIMITED, "lock.unlock", entity, json!({}));
     let careful_front =
         "lock.unlock, {service: lock.unlock, target: {entity_id: lock.front}, require_confirm: true}";
     let easy_shed = "{service: lock.unlock, require_confirm: true}, {service: lock.unlock, target: {entity_id: lock.shed}}";
@@ -85,15 +86,15 @@ fn the_most_specific_rule_decides_about_approval() {
 #[test]
 fn approval_is_not_shaken_off_by_a_wildcard_or_an_extra_key() {
     let crossed = "{service: lock.*, target: {area_id: hall}}, {service: lock.unlock, require_confirm: true}";
-    assert_eq!(rule(crossed, &Origin::person(), "lock.unlock", "lock.a@hall", json!({})), Confirm);
+    assert_eq!(rule(crossed, &Scope::UNLIMITED, "lock.unlock", "lock.a@hall", json!({})), Confirm);
     let bright = "a.on, {service: a.on, data: {level: {min: 50}}, require_confirm: true}";
-    let ask = |data| rule(bright, &Origin::person(), "a.on", "a.x", data);
+    let ask = |data| rule(bright, &Scope::UNLIMITED, "a.on", "a.x", data);
     assert_eq!([json!({"level": 10}), json!({"level": 90, "transition": 0})].map(ask), [Allow, Confirm]);
 }
 
 #[test]
 fn opening_the_house_with_nobody_asking_needs_approval() {
-    let run = Origin { trigger: Some("t".into()), ..Origin::person() };
+    let run = Scope { initiator: Some(String::from("t").into()), ..Scope::UNLIMITED };
     let rules = "lock.*, cover.*, alarm_control_panel.*, {service: lock.unlock, target: {entity_id: lock.shed}, unattended: true}";
     for (name, entity, expected) in [
         ("lock.unlock", "lock.front", Confirm),
@@ -107,7 +108,7 @@ fn opening_the_house_with_nobody_asking_needs_approval() {
         ("alarm_control_panel.alarm_arm_night", "alarm_control_panel.house", Allow),
     ] {
         assert_eq!(rule(rules, &run, name, entity, json!({})), expected, "{name} {entity}");
-        assert_eq!(rule(rules, &Origin::person(), name, entity, json!({})), Allow);
+        assert_eq!(rule(rules, &Scope::UNLIMITED, name, entity, json!({})), Allow);
     }
 }
 
@@ -119,7 +120,7 @@ fn limits_narrow_and_never_widen() {
             tools: tools.map(|tool| vec![tool.into()]),
             services: services.map(|s| vec![s.parse().unwrap()]),
         };
-        rule("a.on, a.off", &Origin { limits, ..Origin::person() }, name, "a.x", json!({}))
+        rule("a.on, a.off", &Scope { limits, ..Scope::UNLIMITED }, name, "a.x", json!({}))
     };
     assert_eq!(["a.on", "a.off"].map(|name| ask(Some("notify"), Some("a.on"), name)), [Allow, Deny]);
     assert_eq!([ask(None, Some("a.*"), "a.other"), ask(Some("notify"), None, "a.on")], [Deny; 2]);
@@ -141,7 +142,7 @@ fn a_call_is_allowed_exactly_when_each_of_its_entities_is() {
             chosen.iter().map(|(target, _)| format!("{{service: a.on, target: {{{target}}}}}")).collect();
         let (covered, asked) = (chosen.iter().fold(0, |all, (_, bits)| all | bits), random.u8(1..32));
         let named: Vec<_> = (0..5).filter(|bit| asked >> bit & 1 == 1).map(|bit| entities[bit]).collect();
-        let ruling = rule(&rules.join(","), &Origin::person(), "a.on", &named.join(" "), json!({}));
+        let ruling = rule(&rules.join(","), &Scope::UNLIMITED, "a.on", &named.join(" "), json!({}));
         assert_eq!(ruling == Allow, asked & !covered == 0, "{rules:?} {named:?}");
     }
 }

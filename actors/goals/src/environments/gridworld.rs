@@ -7,7 +7,9 @@ use async_trait::async_trait;
 use caesar_brain::Observation;
 use caesar_config::manifest::Zones;
 use caesar_gate::{Catalogue, Effect, Failure, NameTaken, Permit, Tool, ToolError, ToolSpec};
+use caesar_types::{DecisionId, to_json};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{Environment, Episode, Fitness, Goal, NextAction, Profile, Verdict, Verifier};
@@ -28,15 +30,28 @@ struct Walker {
     moves: u32,
 }
 
+#[derive(Deserialize)]
+struct Input {
+    moves: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Position {
+    x: isize,
+    y: isize,
+    /// The move that hit a wall or the edge.
+    blocked: Option<String>,
+}
+
 /// A walker for each goal, by its decision id.
 #[derive(Clone, Default)]
-pub(super) struct Gridworld(Arc<Mutex<HashMap<String, Walker>>>);
+pub(super) struct Gridworld(Arc<Mutex<HashMap<DecisionId, Walker>>>);
 
 impl Gridworld {
     pub(super) fn register_tool(&self, catalogue: &Catalogue) -> Result<(), NameTaken> {
         let direction = json!({"type": "string", "enum": DIRECTIONS.map(|(name, _)| name)});
         let moves = json!({"type": "array", "items": direction, "minItems": 1, "maxItems": 25});
-        let schema = json!({"type": "object", "properties": {"moves": moves}, "required": ["moves"]});
+        let schema = json!({"type": "object", "properties": {"moves": moves}, "required": ["moves"], "additionalProperties": false});
         let description =
             "Walks one cell for each move, stops at a wall or the edge, and says where you are.";
         catalogue
@@ -72,14 +87,15 @@ fn distance_to_end(from: Cell) -> u32 {
 impl Tool for Gridworld {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let no_goal = || Failure::Invalid.because("this works only within `caesar run --plugin gridworld`");
-        let (goal, _) = permit.origin().decision_id.rsplit_once(caesar_store::PART_OF).ok_or_else(no_goal)?;
+        let goal = permit.origin().decision_id.goal().ok_or_else(no_goal)?;
+        let input: Input = permit.parse()?;
         let (mut walkers, mut blocked) = (self.0.lock(), None);
-        let walker = walkers.entry(goal.to_owned()).or_default();
-        for wanted in permit.input()["moves"].as_array().into_iter().flatten() {
+        let walker = walkers.entry(goal).or_default();
+        for wanted in input.moves {
             walker.moves += 1;
             match DIRECTIONS
                 .iter()
-                .find(|(name, _)| wanted == name)
+                .find(|(name, _)| wanted == *name)
                 .and_then(|&(_, offset)| step(walker.at, offset))
             {
                 Some(next) => walker.at = next,
@@ -89,7 +105,7 @@ impl Tool for Gridworld {
                 }
             }
         }
-        Ok(json!({"x": walker.at.0, "y": walker.at.1, "blocked": blocked}))
+        Ok(to_json(Position { x: walker.at.0, y: walker.at.1, blocked }))
     }
 }
 
@@ -139,7 +155,7 @@ impl Environment for Gridworld {
         Ok([("progress".into(), 1.0 - left / whole), ("efficiency".into(), efficiency)].into())
     }
 
-    fn leave(&self, goal: &Goal) {
+    fn end_goal(&self, goal: &Goal) {
         self.0.lock().remove(&goal.decision_id);
     }
 }

@@ -13,23 +13,23 @@ use tokio::time::{Instant, sleep};
 
 use crate::{Environment, Episode, Fitness, Goal, NextAction, Profile, Verdict, Verifier};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
 /// For a device that is seen to be on its way.
-const TRAVEL_PATIENCE: Duration = Duration::from_secs(90);
-const GLANCE: Duration = Duration::from_millis(100);
-const TRAVELLING: [&str; 7] =
+const MOVING_TIMEOUT: Duration = Duration::from_secs(90);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const MOVING_STATES: [&str; 7] =
     ["opening", "closing", "locking", "unlocking", "arming", "disarming", "returning"];
 
-pub(super) struct House(pub(super) Option<Home>);
+pub(super) struct HomeEnvironment(pub(super) Option<Home>);
 
-struct Shortfall {
+struct Unmet {
     complaint: String,
-    is_travelling: bool,
+    is_moving: bool,
 }
 
-impl House {
-    async fn shortfalls(&self, expectations: &[Expectation]) -> Result<Vec<Shortfall>, ToolError> {
-        let (home, mut shortfalls) = (self.0.as_ref().ok_or_else(ToolError::no_house)?, Vec::new());
+impl HomeEnvironment {
+    async fn unmet(&self, expectations: &[Expectation]) -> Result<Vec<Unmet>, ToolError> {
+        let (home, mut unmet) = (self.0.as_ref().ok_or_else(ToolError::no_home_assistant)?, Vec::new());
         for expectation in expectations {
             let entity = home.state(&expectation.entity_id).await?;
             // An unavailable device may still show the attributes that it last had.
@@ -39,43 +39,40 @@ impl House {
             };
             if !expectation.admits(&seen) {
                 let complaint = format!("expected {expectation}, but it is {seen}");
-                shortfalls.push(Shortfall {
-                    complaint,
-                    is_travelling: TRAVELLING.contains(&entity.state.as_str()),
-                });
+                unmet.push(Unmet { complaint, is_moving: MOVING_STATES.contains(&entity.state.as_str()) });
             }
         }
-        Ok(shortfalls)
+        Ok(unmet)
     }
 }
 
 #[async_trait]
-impl Verifier for House {
+impl Verifier for HomeEnvironment {
     async fn verify_goal(&self, goal: &Goal, _: &Observation) -> Result<Verdict, ToolError> {
         let began = Instant::now();
         loop {
-            let shortfalls = match self.shortfalls(&goal.expect).await {
+            let unmet = match self.unmet(&goal.expect).await {
                 Err(error) if error.kind == Failure::Offline && self.0.is_some() => {
-                    vec![Shortfall { complaint: error.message, is_travelling: false }]
+                    vec![Unmet { complaint: error.message, is_moving: false }]
                 }
                 seen => seen?,
             };
-            if shortfalls.is_empty() {
+            if unmet.is_empty() {
                 return Ok(Verdict::new(NextAction::Complete, "Every expectation holds."));
             }
             if began.elapsed()
-                > if shortfalls.iter().any(|one| one.is_travelling) { TRAVEL_PATIENCE } else { PATIENCE }
+                > if unmet.iter().any(|one| one.is_moving) { MOVING_TIMEOUT } else { SETTLE_TIMEOUT }
             {
-                let complaints: Vec<_> = shortfalls.into_iter().map(|one| one.complaint).collect();
+                let complaints: Vec<_> = unmet.into_iter().map(|one| one.complaint).collect();
                 return Ok(Verdict::new(NextAction::Retry, complaints.join("; ")));
             }
-            sleep(GLANCE).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 }
 
 #[async_trait]
-impl Environment for House {
+impl Environment for HomeEnvironment {
     fn profile(&self) -> Profile {
         Profile {
             name: HOME.into(),
@@ -89,17 +86,17 @@ impl Environment for House {
 
     /// Also finds a misspelt entity before any token is spent.
     async fn encode_task(&self, goal: &Goal) -> Result<String, ToolError> {
-        self.shortfalls(&goal.expect).await?;
+        self.unmet(&goal.expect).await?;
         let listed: String = goal.expect.iter().map(|expectation| format!("\n- {expectation}")).collect();
         Ok(format!("{}\n\nIt is done when the house itself shows all of this:{listed}", goal.text))
     }
 
     async fn holds_already(&self, goal: &Goal) -> bool {
-        self.shortfalls(&goal.expect).await.is_ok_and(|unmet| unmet.is_empty())
+        self.unmet(&goal.expect).await.is_ok_and(|unmet| unmet.is_empty())
     }
 
     async fn fitness(&self, goal: &Goal, _: &Episode) -> Result<Fitness, ToolError> {
-        let unmet = self.shortfalls(&goal.expect).await?.len();
+        let unmet = self.unmet(&goal.expect).await?.len();
         Ok([("met".into(), 1.0 - unmet as f64 / goal.expect.len().max(1) as f64)].into())
     }
 }

@@ -8,34 +8,38 @@ use std::sync::Arc;
 
 use caesar_gate::{Catalogue, NameTaken};
 use caesar_home::Home;
-use caesar_legion::plugin::Roles;
+use caesar_legion::plugin::PluginHooks;
 
 use self::gridworld::Gridworld;
-use self::home::House;
+use self::home::HomeEnvironment;
 use self::plugin::PluginEnvironment;
 use crate::{Environment, Profile};
 
 pub fn built_in() -> [Profile; 2] {
-    [Gridworld::default().profile(), House(None).profile()]
+    [Gridworld::default().profile(), HomeEnvironment(None).profile()]
 }
 
 #[derive(Clone)]
 pub(crate) struct Environments {
     built_in: [Arc<dyn Environment>; 2],
-    plugins: Roles,
+    plugins: PluginHooks,
 }
 
 impl Environments {
-    pub(crate) fn new(home: Option<Home>, plugins: Roles, catalogue: &Catalogue) -> Result<Self, NameTaken> {
+    pub(crate) fn new(
+        home: Option<Home>,
+        plugins: PluginHooks,
+        catalogue: &Catalogue,
+    ) -> Result<Self, NameTaken> {
         let gridworld = Gridworld::default();
         gridworld.register_tool(catalogue)?;
-        Ok(Self { built_in: [Arc::new(gridworld), Arc::new(House(home))], plugins })
+        Ok(Self { built_in: [Arc::new(gridworld), Arc::new(HomeEnvironment(home))], plugins })
     }
 
     pub(crate) async fn all(&self) -> Vec<Arc<dyn Environment>> {
-        let manifests = self.plugins.declared(|plugin| plugin.provides.environment).await.into_iter();
+        let manifests = self.plugins.manifests(|plugin| plugin.provides.environment).await.into_iter();
         let plugins = manifests
-            .map(|manifest| Arc::new(PluginEnvironment { roles: self.plugins.clone(), manifest }) as _);
+            .map(|manifest| Arc::new(PluginEnvironment { hooks: self.plugins.clone(), manifest }) as _);
         self.built_in.iter().cloned().chain(plugins).collect()
     }
 }

@@ -1,8 +1,9 @@
 //! How one strategy has done.
 
+use caesar_types::event::GoalOutcome;
 use serde::Serialize;
 
-use crate::{Episode, Fitness, Outcome, Strategy};
+use crate::{Episode, Fitness, Strategy};
 
 /// A strategy that succeeds no more often must be this much cheaper to be better.
 const THRIFT: f64 = 0.9;
@@ -38,7 +39,7 @@ impl Standing {
     pub(super) fn add(&mut self, episode: &Episode) {
         self.episodes += 1;
         // What a delegate achieved is not this strategy's doing.
-        self.successes += u32::from(episode.outcome == Outcome::Complete && !episode.about.delegated);
+        self.successes += u32::from(episode.outcome == GoalOutcome::Complete && !episode.about.delegated);
         let count = f64::from(self.episodes);
         let include = |mean: &mut f64, value: f64| *mean += (value - *mean) / count;
         self.success = f64::from(self.successes) / count;

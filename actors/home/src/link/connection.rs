@@ -10,12 +10,12 @@ use futures_util::{SinkExt, StreamExt};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::Message;
 
+use super::protocol::{Command, CommandError, Numbered};
 use super::socket::Socket;
 
 type OnAnswer = Box<dyn FnOnce(Result<&str, ToolError>) + Send>;
@@ -34,7 +34,7 @@ struct Incoming<'a> {
     #[serde(borrow)]
     event: Option<Event<'a>>,
     result: Option<&'a RawValue>,
-    error: Option<Value>,
+    error: Option<CommandError>,
 }
 
 #[derive(Deserialize)]
@@ -60,15 +60,15 @@ impl Connection {
 
     pub(super) async fn ask<T: DeserializeOwned + Send + 'static>(
         &self,
-        message: Value,
+        command: Command,
     ) -> Result<T, ToolError> {
-        self.ask_then(message, |answer| answer).await
+        self.ask_then(command, |answer| answer).await
     }
 
     /// `then` runs in the reader, before any event that came after the answer.
     pub(super) async fn ask_then<T: DeserializeOwned, U: Send + 'static>(
         &self,
-        mut message: Value,
+        command: Command,
         then: impl FnOnce(T) -> U + Send + 'static,
     ) -> Result<U, ToolError> {
         let (reply, answer) = oneshot::channel();
@@ -83,7 +83,8 @@ impl Connection {
             let mut outgoing = self.outgoing.lock().await;
             let (sink, last_id) = &mut *outgoing;
             *last_id += 1;
-            message["id"] = (*id.insert(*last_id)).into();
+            id = Some(*last_id);
+            let message = caesar_types::to_json(Numbered { id: *last_id, command });
             let down = || Failure::Offline.because("the link to Home Assistant is down");
             self.awaited.lock().as_mut().ok_or_else(down)?.insert(*last_id, on_answer);
             sink.send(Message::text(message.to_string())).await.map_err(lost)?;
@@ -124,13 +125,15 @@ impl Connection {
         on_answer(match answer.error {
             None => Ok(answer.result.map_or("null", RawValue::get)),
             Some(error) => {
-                let kind = match error["code"].as_str() {
-                    Some("invalid_format" | "service_validation_error") => Failure::Invalid,
+                let code = error.code.as_str().unwrap_or_default();
+                let kind = match code {
+                    "invalid_format" | "service_validation_error" => Failure::Invalid,
                     _ => Failure::Failed,
                 };
-                let reasons = ["message", "code"].map(|key| error[key].as_str().unwrap_or_default());
-                let reason =
-                    reasons.into_iter().find(|reason| !reason.is_empty()).unwrap_or("no reason given");
+                let reason = [&*error.message, code]
+                    .into_iter()
+                    .find(|reason| !reason.is_empty())
+                    .unwrap_or("no reason given");
                 Err(kind.because(format!("Home Assistant refused: {reason}")))
             }
         });

@@ -1,24 +1,25 @@
 //! Fills the mirror.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_gate::{Failure, ToolError};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::connection::Connection;
-use crate::mirror::Registry;
-use crate::{Home, Update};
+use super::protocol::{Command, Config, EntityEntry, Exposed, Lenient, readable};
+use crate::mirror::{Registry, Service};
+use crate::{EntityState, Home, Update};
 
 /// Home Assistant answers before it has started, and calls made then "succeed" and do nothing.
-pub(super) async fn until_running(connection: &Connection) -> Result<(), ToolError> {
+pub(super) async fn until_running(connection: &Connection) -> Result<Config, ToolError> {
     for _ in 0..20 {
-        if connection.ask::<Value>(json!({"type": "get_config"})).await?["state"] == "RUNNING" {
-            return Ok(());
+        let config: Config = connection.ask(Command::GetConfig).await?;
+        if config.state == "RUNNING" {
+            return Ok(config);
         }
         sleep(Duration::from_millis(500)).await;
     }
@@ -27,45 +28,28 @@ pub(super) async fn until_running(connection: &Connection) -> Result<(), ToolErr
 
 pub(super) async fn states(connection: &Connection, home: &Home) -> Result<(), ToolError> {
     let home = home.clone();
-    let replace = move |states: Vec<_>| {
+    let replace = move |states| {
+        let states: Vec<Arc<EntityState>> = readable(states);
         let mut mirror = home.0.mirror.write();
         mirror.replace_states(states.clone());
         let _ = home.0.updates.send(Update::Reloaded(states.into()));
     };
-    connection.ask_then(json!({"type": "get_states"}), replace).await
+    connection.ask_then(Command::GetStates, replace).await
 }
 
 pub(super) async fn registry(connection: &Connection, home: &Home) -> Result<(), ToolError> {
-    let command = |name: &str| json!({"type": name});
-    let config: Value = connection.ask(command("get_config")).await?;
-    let exposure: Option<Value> = if_offered(connection, command("homeassistant/expose_entity/list")).await?;
-    let exposed = exposure.as_ref().and_then(|list| list["exposed_entities"].as_object()).map(|entities| {
-        entities.iter().filter(|(_, to)| to["conversation"] == true).map(|(id, _)| id.clone()).collect()
+    let config: Config = connection.ask(Command::GetConfig).await?;
+    let exposed = if_offered(connection, Command::ListExposed).await?.map(|list: Exposed| {
+        list.exposed_entities.into_iter().filter(|(_, to)| to.conversation).map(|(id, _)| id).collect()
     });
     let mut registry = Registry {
-        entities: connection
-            .ask::<Vec<_>>(command("config/entity_registry/list"))
-            .await?
-            .into_iter()
-            .collect(),
-        devices: connection
-            .ask::<Vec<_>>(command("config/device_registry/list"))
-            .await?
-            .into_iter()
-            .collect(),
-        areas: connection.ask::<Vec<_>>(command("config/area_registry/list")).await?.into_iter().collect(),
-        floors: if_offered::<Vec<_>>(connection, command("config/floor_registry/list"))
-            .await?
-            .into_iter()
-            .flatten()
-            .collect(),
-        labels: if_offered::<Vec<_>>(connection, command("config/label_registry/list"))
-            .await?
-            .into_iter()
-            .flatten()
-            .collect(),
-        services: connection.ask(command("get_services")).await?,
-        time_zone: config["time_zone"].as_str().and_then(|zone| zone.parse().ok()),
+        entities: readable(connection.ask(Command::ListEntities).await?),
+        devices: readable(connection.ask(Command::ListDevices).await?),
+        areas: readable(connection.ask(Command::ListAreas).await?),
+        floors: readable(if_offered(connection, Command::ListFloors).await?.unwrap_or_default()),
+        labels: readable(if_offered(connection, Command::ListLabels).await?.unwrap_or_default()),
+        services: services(connection).await?,
+        time_zone: config.time_zone.and_then(|zone| zone.parse().ok()),
         exposed,
         aliases: HashMap::new(),
     };
@@ -74,26 +58,31 @@ pub(super) async fn registry(connection: &Connection, home: &Home) -> Result<(),
     Ok(())
 }
 
+async fn services(connection: &Connection) -> Result<HashMap<String, HashMap<String, Service>>, ToolError> {
+    let domains: HashMap<String, HashMap<String, Lenient<Service>>> =
+        connection.ask(Command::GetServices).await?;
+    let described = |(name, service): (String, Lenient<Service>)| (name, service.0.unwrap_or_default());
+    Ok(domains
+        .into_iter()
+        .map(|(domain, services)| (domain, services.into_iter().map(described).collect()))
+        .collect())
+}
+
 /// The registry's list leaves them out.
 async fn aliases(
     connection: &Connection,
     registry: &Registry,
 ) -> Result<HashMap<String, Vec<String>>, ToolError> {
-    #[derive(Deserialize)]
-    struct Entry {
-        /// A null stands for the entity's own name.
-        #[serde(default)]
-        aliases: Vec<Option<String>>,
-    }
-
-    let ids: Vec<_> = registry.entities.ids().filter(|id| registry.is_primary(id)).collect();
-    if ids.is_empty() {
+    let entity_ids: Vec<String> =
+        registry.entities.ids().filter(|id| registry.is_primary(id)).map(Into::into).collect();
+    if entity_ids.is_empty() {
         return Ok(HashMap::new());
     }
-    let command = json!({"type": "config/entity_registry/get_entries", "entity_ids": ids});
-    let entries =
-        if_offered::<HashMap<String, Option<Entry>>>(connection, command).await?.into_iter().flatten();
+    let entries: Option<HashMap<String, Option<EntityEntry>>> =
+        if_offered(connection, Command::GetEntityEntries { entity_ids }).await?;
     let aliases = entries
+        .into_iter()
+        .flatten()
         .filter_map(|(id, entry)| Some((id, entry?.aliases.into_iter().flatten().collect::<Vec<_>>())));
     Ok(aliases.filter(|(_, aliases)| !aliases.is_empty()).collect())
 }
@@ -101,7 +90,7 @@ async fn aliases(
 /// For commands that an older Home Assistant lacks, or that only an administrator may use.
 async fn if_offered<T: DeserializeOwned + Send + 'static>(
     connection: &Connection,
-    command: Value,
+    command: Command,
 ) -> Result<Option<T>, ToolError> {
     match connection.ask::<Box<RawValue>>(command).await {
         Err(ToolError { kind: Failure::Failed, .. }) => Ok(None),

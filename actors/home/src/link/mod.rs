@@ -1,32 +1,38 @@
-//! `home.link`: the actor that owns the connection and keeps the mirror true.
+//! `home.link`: the actor that owns the connection and keeps the mirror up to date.
 
 mod connection;
 mod load;
 pub(crate) mod probe;
+pub(crate) mod protocol;
 mod socket;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use caesar_gate::{Failure, ToolError};
-use caesar_store::{Entry, Store};
+use caesar_store::Store;
 use caesar_supervisors::{Actor, Context, Fault, Reply};
+use caesar_types::EntityId;
+use caesar_types::event::{HomeConnected, HomeDisconnected};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use self::connection::{Connection, Event};
-use crate::mirror::strip_tokens;
+use self::protocol::Command;
+use crate::mirror::read_fields;
 use crate::{EntityState, Home, Update};
 
-const HEARTBEAT: Duration = Duration::from_secs(20);
+const PING_INTERVAL: Duration = Duration::from_secs(20);
 /// Exposure of an entity with no registry entry changes without any event.
 const REGISTRY_REFRESH: Duration = Duration::from_secs(900);
 /// An integration that loads changes the registries many times in a row.
-const REGISTRY_SETTLE: Duration = Duration::from_millis(300);
+const REGISTRY_DEBOUNCE: Duration = Duration::from_millis(300);
 const REGISTRY_EVENTS: [&str; 8] = [
     "area_registry_updated",
     "core_config_updated",
@@ -38,9 +44,9 @@ const REGISTRY_EVENTS: [&str; 8] = [
     "service_removed",
 ];
 
-pub(crate) struct Command {
-    pub(crate) message: Value,
-    pub(crate) reply: Reply<Result<Value, ToolError>>,
+pub(crate) struct Request {
+    pub(crate) command: Command,
+    pub(crate) reply: Reply<Result<Box<RawValue>, ToolError>>,
 }
 
 #[derive(Clone)]
@@ -63,7 +69,7 @@ pub(crate) struct Link {
 
 impl Actor for Link {
     type Args = LinkArgs;
-    type Message = Command;
+    type Message = Request;
 
     async fn start(
         LinkArgs { home, store, has_connected }: LinkArgs,
@@ -76,32 +82,33 @@ impl Actor for Link {
             let (connection, home, registry_changed) =
                 (connection.clone(), home.clone(), registry_changed.clone());
             async move {
-                let why = connection.read(stream, |event| take_in(&home, event, &registry_changed)).await;
+                let why =
+                    connection.read(stream, |event| handle_event(&home, event, &registry_changed)).await;
                 Err(Fault::waiting(format!("lost Home Assistant: {why}")))
             }
         });
         synchronise(&connection, &home).await.map_err(Fault::waiting)?;
-        context.spawn(heartbeat(connection.clone()));
+        context.spawn(keep_alive(connection.clone()));
         context.spawn(follow_events(connection.clone(), home.clone()));
         context.spawn(follow_registry(connection.clone(), home, registry_changed));
 
-        let event_type = if has_connected.swap(true, Relaxed) {
-            "ha.subscription.reconnected"
+        let row = HomeConnected { ha_version: version };
+        store.audit(if has_connected.swap(true, Relaxed) {
+            caesar_types::Event::HomeReconnected(row)
         } else {
-            "ha.subscription.opened"
-        };
-        store.note(Entry::new(event_type, json!({"ha_version": version})));
+            caesar_types::Event::HomeConnected(row)
+        });
         Ok(Self { connection, store })
     }
 
     async fn handle(
         &mut self,
-        Command { message, reply }: Command,
+        Request { command, reply }: Request,
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
         let connection = self.connection.clone();
         context.serve(async move {
-            let _ = reply.send(connection.ask(message).await);
+            let _ = reply.send(connection.ask(command).await);
             Ok(())
         });
         Ok(())
@@ -110,18 +117,16 @@ impl Actor for Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.store.note(Entry::new("ha.subscription.closed", json!({})));
+        self.store.audit(caesar_types::Event::HomeDisconnected(HomeDisconnected {}));
     }
 }
 
 /// Subscribes first, so that no change falls between the snapshot and the events.
 async fn synchronise(connection: &Connection, home: &Home) -> Result<(), ToolError> {
-    let subscribe =
-        |event_type| connection.ask::<Value>(json!({"type": "subscribe_events", "event_type": event_type}));
     load::until_running(connection).await?;
-    subscribe("state_changed").await?;
+    subscribe(connection, "state_changed").await?;
     for event_type in REGISTRY_EVENTS {
-        if let Err(error) = subscribe(event_type).await {
+        if let Err(error) = subscribe(connection, event_type).await {
             tracing::debug!(%error, event_type, "cannot follow a registry; it is refreshed now and then");
         }
     }
@@ -129,10 +134,14 @@ async fn synchronise(connection: &Connection, home: &Home) -> Result<(), ToolErr
     load::states(connection, home).await
 }
 
-fn take_in(home: &Home, event: Event<'_>, registry_changed: &Notify) {
+async fn subscribe(connection: &Connection, event_type: &str) -> Result<IgnoredAny, ToolError> {
+    connection.ask(Command::SubscribeEvents { event_type: event_type.to_owned() }).await
+}
+
+fn handle_event(home: &Home, event: Event<'_>, registry_changed: &Notify) {
     #[derive(Deserialize)]
     struct StateChanged {
-        entity_id: String,
+        entity_id: EntityId,
         new_state: Option<Arc<EntityState>>,
     }
 
@@ -146,26 +155,29 @@ fn take_in(home: &Home, event: Event<'_>, registry_changed: &Notify) {
                 mirror.put(state.clone());
                 let _ = home.0.updates.send(Update::State(state));
             }
-            Ok(StateChanged { entity_id, new_state: None }) => home.0.mirror.write().remove(&entity_id),
+            Ok(StateChanged { entity_id, new_state: None }) => {
+                let mut mirror = home.0.mirror.write();
+                mirror.remove(&entity_id);
+                let _ = home.0.updates.send(Update::Removed(entity_id));
+            }
             Err(error) => tracing::warn!(%error, "skipped a state from Home Assistant"),
         }
         return;
     }
     if home.0.followed.borrow().contains(&event.event_type) {
-        let mut data = serde_json::from_str(event.data.get()).unwrap_or_default();
-        strip_tokens(&mut data);
+        let data = read_fields(event.data, &event.event_type);
         let context =
             event.context.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default();
-        let event = crate::Event { event_type: event.event_type, data: data.into(), context };
+        let event = crate::Event { event_type: event.event_type, data, context };
         let _ = home.0.updates.send(Update::Event(Arc::new(event)));
     }
 }
 
 /// A connection that a router has silently dropped looks idle until something is sent.
-async fn heartbeat(connection: Arc<Connection>) -> Result<(), Fault> {
+async fn keep_alive(connection: Arc<Connection>) -> Result<(), Fault> {
     loop {
-        sleep(HEARTBEAT).await;
-        connection.ask::<Value>(json!({"type": "ping"})).await.map_err(Fault::waiting)?;
+        sleep(PING_INTERVAL).await;
+        connection.ask::<IgnoredAny>(Command::Ping).await.map_err(Fault::waiting)?;
     }
 }
 
@@ -175,8 +187,7 @@ async fn follow_events(connection: Arc<Connection>, home: Home) -> Result<(), Fa
     loop {
         let new: Vec<_> = wanted.borrow_and_update().difference(&subscribed).cloned().collect();
         for event_type in new {
-            match connection.ask::<Value>(json!({"type": "subscribe_events", "event_type": event_type})).await
-            {
+            match subscribe(&connection, &event_type).await {
                 Err(error) if error.kind != Failure::Failed => return Err(Fault::waiting(error)),
                 Err(error) => {
                     tracing::warn!(%error, event_type, "only an administrator's token may follow this event")
@@ -192,7 +203,7 @@ async fn follow_events(connection: Arc<Connection>, home: Home) -> Result<(), Fa
 async fn follow_registry(connection: Arc<Connection>, home: Home, changed: Arc<Notify>) -> Result<(), Fault> {
     loop {
         let _ = timeout(REGISTRY_REFRESH, changed.notified()).await;
-        sleep(REGISTRY_SETTLE).await;
+        sleep(REGISTRY_DEBOUNCE).await;
         load::registry(&connection, &home).await.map_err(Fault::waiting)?;
     }
 }

@@ -1,4 +1,4 @@
-//! Short visits, for `up` and `doctor`.
+//! Short connections, for `up` and `doctor`.
 
 use std::collections::HashMap;
 
@@ -6,15 +6,16 @@ use caesar_config::settings::HomeAssistant;
 use caesar_supervisors::Fault;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::json;
 
 use super::connection::Connection;
+use super::protocol::Command;
 use super::{load, socket};
 
 /// What a house has. A list is empty if it would not say.
 pub struct Inventory {
     pub services: Vec<String>,
     pub entities: Vec<String>,
+    pub time_zone: Option<chrono_tz::Tz>,
 }
 
 #[derive(Deserialize)]
@@ -31,13 +32,14 @@ pub async fn inventory(settings: &HomeAssistant) -> Result<Inventory, Fault> {
     let (socket, _) = socket::open(settings).await?;
     let (connection, stream) = Connection::new(socket, settings.timeout);
     let asking = async {
-        load::until_running(&connection).await.map_err(Fault::waiting)?;
-        Ok::<_, Fault>(tokio::join!(
-            connection.ask::<HashMap<String, HashMap<String, IgnoredAny>>>(json!({"type": "get_services"})),
-            connection.ask::<Vec<Entity>>(json!({"type": "get_states"})),
-        ))
+        let config = load::until_running(&connection).await.map_err(Fault::waiting)?;
+        let lists = tokio::join!(
+            connection.ask::<HashMap<String, HashMap<String, IgnoredAny>>>(Command::GetServices),
+            connection.ask::<Vec<Entity>>(Command::GetStates),
+        );
+        Ok::<_, Fault>((config, lists))
     };
-    let (domains, entities) = tokio::select! {
+    let (config, (domains, entities)) = tokio::select! {
         answers = asking => answers?,
         why = connection.read(stream, |_| ()) => return Err(Fault::waiting(format!("lost Home Assistant: {why}"))),
     };
@@ -46,5 +48,9 @@ pub async fn inventory(settings: &HomeAssistant) -> Result<Inventory, Fault> {
         .flatten()
         .flat_map(|(domain, names)| names.keys().map(move |name| format!("{domain}.{name}")));
     let entities = entities.into_iter().flatten().map(|entity| entity.entity_id);
-    Ok(Inventory { services: services.collect(), entities: entities.collect() })
+    Ok(Inventory {
+        services: services.collect(),
+        entities: entities.collect(),
+        time_zone: config.time_zone.and_then(|zone| zone.parse().ok()),
+    })
 }

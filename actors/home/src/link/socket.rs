@@ -5,12 +5,13 @@ use caesar_net::{Certificates, explain};
 use caesar_supervisors::Fault;
 use futures_util::{SinkExt, StreamExt};
 use reqwest::{StatusCode, Upgraded};
-use serde_json::{Value, json};
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+
+use super::protocol::{AuthAnswer, Command};
 
 /// All the states of a large house come as one message.
 const MAX_MESSAGE_BYTES: usize = 128 << 20;
@@ -23,22 +24,24 @@ pub(super) async fn open(settings: &HomeAssistant) -> Result<(Socket, String), F
     let token = settings.token.as_ref().ok_or_else(no_token)?;
     let sign_in = async {
         let mut socket = upgrade(settings).await?;
-        next_json(&mut socket).await?;
-        let auth = json!({"type": "auth", "access_token": token.expose()});
+        next_message(&mut socket).await?;
+        let auth = caesar_types::to_json(Command::Auth { access_token: token.expose().to_owned() });
         socket.send(Message::text(auth.to_string())).await.map_err(|error| error.to_string())?;
-        Ok((next_json(&mut socket).await?, socket))
+        Ok((next_message(&mut socket).await?, socket))
     };
     let signed_in =
         timeout(settings.timeout, sign_in).await.unwrap_or_else(|_| Err("it timed out".to_owned()));
     let unreachable =
         |cause| Fault::waiting(format!("cannot reach Home Assistant at {}: {cause}", settings.url));
     let (answer, socket) = signed_in.map_err(unreachable)?;
-    match answer["type"].as_str() {
-        Some("auth_ok") => Ok((socket, answer["ha_version"].as_str().unwrap_or_default().to_owned())),
-        Some("auth_invalid") => Err(Fault::parked(
+    match answer {
+        AuthAnswer::AuthOk { ha_version } => Ok((socket, ha_version)),
+        AuthAnswer::AuthInvalid => Err(Fault::parked(
             "Home Assistant refused CAESAR_HA__TOKEN; make a new one under Profile > Security",
         )),
-        _ => Err(unreachable("it does not speak Home Assistant's protocol; check CAESAR_HA__URL".to_owned())),
+        AuthAnswer::Other => {
+            Err(unreachable("it does not speak Home Assistant's protocol; check CAESAR_HA__URL".to_owned()))
+        }
     }
 }
 
@@ -71,7 +74,7 @@ async fn upgrade(settings: &HomeAssistant) -> Result<Socket, String> {
     Ok(WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await)
 }
 
-async fn next_json(socket: &mut Socket) -> Result<Value, String> {
+async fn next_message(socket: &mut Socket) -> Result<AuthAnswer, String> {
     while let Some(message) = socket.next().await {
         if let Message::Text(text) = message.map_err(|error| error.to_string())? {
             return Ok(serde_json::from_str(&text).unwrap_or_default());

@@ -1,6 +1,6 @@
 //! A copy of the house, so that resolving a target or reading a state needs no round trip.
 
-mod derived;
+mod cache;
 mod registry;
 #[cfg(test)]
 pub(crate) mod sample;
@@ -9,23 +9,49 @@ mod state;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(crate) use cache::LayoutCache;
 use caesar_config::{Policy, nearest};
 use caesar_gate::{Failure, ToolError, judge};
-
-pub(crate) use derived::Derived;
+use caesar_types::EntityId;
 pub(crate) use registry::{Index, Record, Registry, Service};
-pub use state::{Cause, EntityState};
-pub(crate) use state::{domain_of, strip_tokens};
+pub use state::{ChangeContext, EntityState};
+pub(crate) use state::{read_fields, strip_tokens};
 
 #[derive(Default)]
 pub(crate) struct Mirror {
-    states: BTreeMap<String, Arc<EntityState>>,
-    registry: Registry,
+    states: BTreeMap<EntityId, Arc<EntityState>>,
+    registry: Arc<Registry>,
     /// Rises whenever something other than a state's value changes.
-    layout: u64,
+    layout_version: u64,
+}
+
+/// The mirror at one moment, for work that is too slow to do under its lock.
+pub(crate) struct Snapshot {
+    /// In order of id.
+    pub(crate) states: Vec<Arc<EntityState>>,
+    pub(crate) registry: Arc<Registry>,
+}
+
+impl Snapshot {
+    pub(crate) fn visible<'a>(&'a self, policy: &'a Policy) -> impl Iterator<Item = &'a Arc<EntityState>> {
+        self.states.iter().filter(|entity| self.registry.is_visible(entity, policy))
+    }
+}
+
+/// Runs slow work on a blocking thread. A panic in it is the caller's.
+pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(output) => output,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is shutting down, and is about to drop this task.
+        Err(_) => std::future::pending().await,
+    }
 }
 
 impl Mirror {
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        Snapshot { states: self.states().cloned().collect(), registry: self.registry.clone() }
+    }
     pub(crate) fn state(&self, entity_id: &str) -> Option<&Arc<EntityState>> {
         self.states.get(entity_id)
     }
@@ -35,67 +61,52 @@ impl Mirror {
         self.states.values()
     }
 
-    pub(crate) fn registry(&self) -> &Registry {
+    pub(crate) fn registry(&self) -> &Arc<Registry> {
         &self.registry
     }
 
-    pub(crate) fn layout(&self) -> u64 {
-        self.layout
+    pub(crate) fn layout_version(&self) -> u64 {
+        self.layout_version
     }
 
     pub(crate) fn put(&mut self, state: Arc<EntityState>) {
         if let Some(known) = self.states.get_mut(&state.entity_id) {
-            self.layout +=
+            self.layout_version +=
                 u64::from(known.name() != state.name() || known.device_class() != state.device_class());
             *known = state;
         } else {
-            self.layout += 1;
+            self.layout_version += 1;
             self.states.insert(state.entity_id.clone(), state);
         }
     }
 
     pub(crate) fn remove(&mut self, entity_id: &str) {
-        self.layout += 1;
+        self.layout_version += 1;
         self.states.remove(entity_id);
     }
 
     pub(crate) fn replace_states(&mut self, states: Vec<Arc<EntityState>>) {
-        self.layout += 1;
+        self.layout_version += 1;
         self.states = states.into_iter().map(|state| (state.entity_id.clone(), state)).collect();
     }
 
     pub(crate) fn replace_registry(&mut self, registry: Registry) {
-        self.layout += 1;
-        self.registry = registry;
-    }
-
-    /// The model sees an entity that is exposed to Assist, or that the policy names.
-    pub(crate) fn is_visible(&self, entity: &EntityState, policy: &Policy) -> bool {
-        let id = &entity.entity_id;
-        self.registry
-            .is_exposed(id)
-            .unwrap_or_else(|| self.registry.is_primary(id) && is_exposed_by_default(entity))
-            || judge::names(policy, id, &self.registry.place(id))
-    }
-
-    /// To the model, an entity that it may not see is one that does not exist.
-    pub(crate) fn require_visible(&self, entity_ids: &[String], policy: &Policy) -> Result<(), ToolError> {
-        let is_visible = |state: &EntityState| self.is_visible(state, policy);
-        let unseen = entity_ids.iter().find(|id| !self.state(id).is_some_and(|state| is_visible(state)));
-        unseen.map_or(Ok(()), |id| Err(self.no_such_entity(id, is_visible)))
-    }
-
-    /// Suggests near names, from among those that `may_suggest` admits.
-    pub(crate) fn no_such_entity(
-        &self,
-        entity_id: &str,
-        may_suggest: impl Fn(&EntityState) -> bool,
-    ) -> ToolError {
-        let known = self.states().filter(|state| may_suggest(state)).map(|state| state.entity_id.as_str());
-        not_found("entity", entity_id, known)
+        self.layout_version += 1;
+        self.registry = Arc::new(registry);
     }
 }
 
+impl Registry {
+    /// The model sees an entity that is exposed to Assist, or that the policy names.
+    pub(crate) fn is_visible(&self, entity: &EntityState, policy: &Policy) -> bool {
+        let id = &entity.entity_id;
+        let is_exposed =
+            self.is_exposed(id).unwrap_or_else(|| self.is_primary(id) && is_exposed_by_default(entity));
+        is_exposed || judge::is_targeted(policy, id, &self.place(id))
+    }
+}
+
+/// The error for a name that is not among `known`, with the nearest that are.
 pub(crate) fn not_found<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> ToolError {
     Failure::NotFound.because(match nearest(name, known, 3).as_slice() {
         [] => format!("there is no {kind} {name}"),

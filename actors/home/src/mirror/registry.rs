@@ -2,19 +2,20 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use caesar_gate::Place;
+use caesar_types::Place;
 use chrono_tz::Tz;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
+
+use super::EntityState;
 
 #[derive(Default)]
 pub(crate) struct Registry {
     pub(crate) entities: Index<Entity>,
     pub(crate) devices: Index<Device>,
     pub(crate) areas: Index<Area>,
-    pub(crate) floors: Index<Grouping>,
-    pub(crate) labels: Index<Grouping>,
+    pub(crate) floors: Index<FloorOrLabel>,
+    pub(crate) labels: Index<FloorOrLabel>,
     pub(crate) services: HashMap<String, HashMap<String, Service>>,
     /// The entities exposed to Assist. Only an administrator's token gets this list.
     pub(crate) exposed: Option<HashSet<String>>,
@@ -68,7 +69,7 @@ pub(crate) struct Area {
 /// A floor or a label.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Grouping {
+pub(crate) struct FloorOrLabel {
     #[serde(alias = "floor_id", alias = "label_id")]
     id: String,
     name: String,
@@ -79,10 +80,57 @@ pub(crate) struct Grouping {
 #[serde(default)]
 pub(crate) struct Service {
     /// Which entities it takes, if it takes a target at all.
-    pub(crate) target: Option<Value>,
+    pub(crate) target: Option<ServiceTarget>,
     pub(crate) fields: HashMap<String, IgnoredAny>,
-    /// `{optional}`, if it can return data.
-    pub(crate) response: Option<Value>,
+    /// `Some` if it can return data.
+    pub(crate) response: Option<ServiceResponse>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct ServiceTarget {
+    /// An entity must pass one of these. With none, any does.
+    entity: Vec<EntityFilter>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct EntityFilter {
+    domain: Option<Vec<String>>,
+    /// An entity must have every bit of one of these. With none, any does.
+    supported_features: Vec<u64>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+pub(crate) struct ServiceResponse {
+    pub(crate) optional: bool,
+}
+
+impl Service {
+    pub(crate) fn takes_domain(&self, domain: &str) -> bool {
+        self.filters().is_empty() || self.filters().iter().any(|filter| filter.takes_domain(domain))
+    }
+
+    /// Home Assistant refuses a whole call if one entity that it names lacks a needed feature.
+    pub(crate) fn is_supported_by(&self, entity: &EntityState) -> bool {
+        let mut filters =
+            self.filters().iter().filter(|filter| filter.takes_domain(entity.domain())).peekable();
+        filters.peek().is_none()
+            || filters.any(|filter| {
+                let needed = &filter.supported_features;
+                needed.is_empty() || needed.iter().any(|bits| entity.features() & bits == *bits)
+            })
+    }
+
+    fn filters(&self) -> &[EntityFilter] {
+        self.target.as_ref().map_or(&[], |target| &target.entity)
+    }
+}
+
+impl EntityFilter {
+    fn takes_domain(&self, domain: &str) -> bool {
+        self.domain.as_ref().is_none_or(|domains| domains.iter().any(|listed| listed == domain))
+    }
 }
 
 pub(crate) trait Record {
@@ -116,7 +164,7 @@ impl Record for Area {
     }
 }
 
-impl Record for Grouping {
+impl Record for FloorOrLabel {
     fn id(&self) -> &str {
         &self.id
     }

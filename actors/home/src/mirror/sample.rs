@@ -62,3 +62,13 @@ pub(crate) fn house() -> Mirror {
     ]);
     build(states, entities, areas)
 }
+
+/// A handle whose mirror holds [`house`]. It has no link.
+pub(crate) fn home() -> crate::Home {
+    let variables = [("CAESAR_HA__URL", "http://127.0.0.1:1"), ("CAESAR_HA__TOKEN", "t")];
+    let variables = variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let settings = caesar_config::Settings::from_sources("no-such-file".as_ref(), variables).unwrap();
+    let home = crate::Home::new(settings.home.unwrap());
+    *home.0.mirror.write() = house();
+    home
+}

@@ -1,33 +1,60 @@
 //! One entity's state.
 
-use serde::{Deserialize, Deserializer, Serialize};
+use std::collections::BTreeMap;
+
+use caesar_types::EntityId;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+/// A deeper attribute is left out, so that a row which holds it can still be read.
+const MAX_DEPTH: usize = 32;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(from = "RawState")]
 pub struct EntityState {
-    pub entity_id: String,
+    pub entity_id: EntityId,
     pub state: String,
     /// Tokens are dropped on the way in, so that nothing can pass one on.
-    #[serde(deserialize_with = "without_tokens")]
+    #[schema(value_type = Object)]
     pub attributes: Map<String, Value>,
     pub last_changed: String,
     pub last_updated: String,
     #[serde(skip_serializing)]
-    pub context: Cause,
+    pub context: ChangeContext,
 }
 
-/// What Home Assistant calls a context: the call or event that led to a change.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawState {
+    entity_id: EntityId,
+    state: String,
+    attributes: Option<Box<RawValue>>,
+    last_changed: String,
+    last_updated: String,
+    context: ChangeContext,
+}
+
+impl From<RawState> for EntityState {
+    fn from(
+        RawState { entity_id, state, attributes, last_changed, last_updated, context }: RawState,
+    ) -> Self {
+        let attributes = attributes.map(|json| read_fields(&json, &entity_id)).unwrap_or_default();
+        Self { entity_id, state, attributes, last_changed, last_updated, context }
+    }
+}
+
+/// Home Assistant's context: the call or event that led to a change.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
-pub struct Cause {
+pub struct ChangeContext {
     pub id: String,
     pub parent_id: Option<String>,
 }
 
 impl EntityState {
     pub fn domain(&self) -> &str {
-        domain_of(&self.entity_id)
+        self.entity_id.domain()
     }
 
     pub fn name(&self) -> &str {
@@ -40,6 +67,11 @@ impl EntityState {
 
     pub fn is_available(&self) -> bool {
         self.state != "unavailable"
+    }
+
+    /// The bits of its `supported_features`.
+    pub(crate) fn features(&self) -> u64 {
+        self.attributes.get("supported_features").and_then(Value::as_u64).unwrap_or(0)
     }
 
     /// The entities of a group or a scene. ZHA and MQTT groups use the second name.
@@ -55,14 +87,37 @@ impl EntityState {
     }
 }
 
-pub(crate) fn domain_of(entity_id: &str) -> &str {
-    entity_id.split_once('.').map_or("", |(domain, _)| domain)
+/// Reads an entity's attributes or an event's data, without tokens. A field that cannot be read or is
+/// nested too deeply is left out, and logged under the name of its `owner`.
+pub(crate) fn read_fields(json: &RawValue, owner: &str) -> Map<String, Value> {
+    let mut left_out = Vec::new();
+    let mut fields: Map<String, Value> = serde_json::from_str(json.get()).unwrap_or_else(|_| {
+        let mut fields = Map::new();
+        for (key, field) in
+            serde_json::from_str::<BTreeMap<String, &RawValue>>(json.get()).unwrap_or_default()
+        {
+            match serde_json::from_str(field.get()) {
+                Ok(value) => _ = fields.insert(key, value),
+                Err(_) => left_out.push(key),
+            }
+        }
+        fields
+    });
+    left_out.extend(fields.iter().filter(|(_, value)| depth(value) > MAX_DEPTH).map(|(key, _)| key.clone()));
+    if !left_out.is_empty() {
+        tracing::warn!(owner, ?left_out, "left out fields from Home Assistant that cannot be read");
+        fields.retain(|key, _| !left_out.contains(key));
+    }
+    strip_tokens(&mut fields);
+    fields
 }
 
-fn without_tokens<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Map<String, Value>, D::Error> {
-    let mut attributes = Map::deserialize(deserializer)?;
-    strip_tokens(&mut attributes);
-    Ok(attributes)
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
 }
 
 pub(crate) fn strip_tokens(fields: &mut Map<String, Value>) {
@@ -78,4 +133,21 @@ pub(crate) fn strip_tokens(fields: &mut Map<String, Value>) {
         true
     }
     fields.retain(|key, value| !key.ends_with("token") && !key.starts_with("entity_picture") && keep(value));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_attribute_that_cannot_be_read_is_left_out_alone() {
+        let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+        for odd in [nested(130), nested(40), "1e999".into(), r#""\ud800""#.into()] {
+            let json = format!(
+                r#"{{"entity_id": "a.b", "state": "1", "attributes": {{"odd": {odd}, "plain": 2}}}}"#
+            );
+            let entity: EntityState = serde_json::from_str(&json).unwrap();
+            assert_eq!(Value::from(entity.attributes), serde_json::json!({"plain": 2}));
+        }
+    }
 }

@@ -1,60 +1,70 @@
 //! Service calls: what they reach, and what came of them.
 
-mod goal;
+mod expected;
 mod observe;
 mod resolve;
+mod scene;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use caesar_config::Policy;
-use caesar_gate::{House, Permit, Resolution, ResolvedCall, ServiceCall, ToolError};
-use serde_json::{Value, json};
+use caesar_gate::{Permit, Resolution, ResolvedCall, ServiceBackend, ServiceCall, ToolError};
+use caesar_types::{Initiator, ServiceReport};
+use serde_json::{Map, Value};
 
-use self::observe::Watch;
+use self::observe::Observer;
 use crate::Home;
+use crate::link::protocol::{Command, ServiceAnswer, Target};
 use crate::mirror::strip_tokens;
 
 #[async_trait]
-impl House for Home {
-    async fn resolve(&self, call: &ServiceCall, policy: &Policy) -> Result<Resolution, ToolError> {
-        Ok(resolve::resolve(&*self.mirror().await?, call, policy))
+impl ServiceBackend for Home {
+    async fn resolve(&self, call: &ServiceCall, policy: &Arc<Policy>) -> Result<Resolution, ToolError> {
+        let (mut resolution, unknown_entity) = resolve::resolve(&*self.mirror().await?, call);
+        if let Some(entity_id) = unknown_entity {
+            resolution.obstacle = Some(self.no_such_entity(&entity_id, policy).await);
+        }
+        Ok(resolution)
     }
 
-    async fn call(&self, permit: Permit<ResolvedCall>) -> Result<Value, ToolError> {
+    async fn call(&self, permit: Permit<ResolvedCall>) -> Result<ServiceReport, ToolError> {
         let call = permit.input();
         let updates = self.updates();
-        let (watch, response) = {
+        let (observer, response) = {
             let mirror = self.mirror().await?;
-            let response = mirror
-                .registry()
-                .service(&call.domain, &call.service)
-                .and_then(|service| service.response.clone());
+            let response =
+                mirror.registry().service(&call.domain, &call.service).and_then(|service| service.response);
             // A service that must return data is a question, and no state is expected to change.
-            let is_question = response.as_ref().is_some_and(|response| response["optional"] == false);
-            (Watch::new(&mirror, call, if is_question { &[] } else { &call.entity_id }), response)
+            let is_question = response.is_some_and(|response| !response.optional);
+            (Observer::new(&mirror, call, is_question), response)
         };
-        let mut message = json!({
-            "type": "call_service",
-            "domain": call.domain,
-            "service": call.service,
-            "service_data": call.data,
-        });
-        // An error both when it is missing and when it is not supported.
-        message["return_response"] = response.is_some().into();
-        if !call.entity_id.is_empty() {
-            message["target"] = json!({"entity_id": call.entity_id});
+        let command = Command::CallService {
+            domain: call.domain.clone(),
+            service: call.service.clone(),
+            service_data: call.data.clone(),
+            return_response: response.is_some(),
+            target: if call.entity_id.is_empty() {
+                None
+            } else {
+                Some(Target { entity_id: call.entity_id.clone() })
+            },
+        };
+        let context_sender = match &permit.origin().scope.initiator {
+            Some(Initiator::Trigger(trigger_id)) => Some(self.0.call_contexts.expect(trigger_id)),
+            _ => None,
+        };
+        let answer = match self.ask::<Option<ServiceAnswer>>(command).await {
+            Ok(answer) => answer.unwrap_or_default(),
+            Err(error) => return observer.after_error(self, error),
+        };
+        if let Some(sender) = context_sender {
+            sender.send_replace(Some(answer.context.id.clone()));
         }
-        let cause = permit.origin().trigger.as_ref().map(|trigger_id| self.0.causes.expect(trigger_id));
-        let mut answer = self.ask(message).await.map_err(|error| watch.explain(self, error))?;
-
-        let context = answer["context"]["id"].as_str().unwrap_or_default();
-        cause.inspect(|cause| _ = cause.send(Some(context.to_owned())));
-        let mut report = watch.report(self, updates, context).await;
-        if let Some(response) = answer["response"].as_object_mut().filter(|response| !response.is_empty()) {
-            strip_tokens(response);
-            report["response"] = std::mem::take(response).into();
-        }
-        Ok(report)
+        let mut response = if let Value::Object(response) = answer.response { response } else { Map::new() };
+        strip_tokens(&mut response);
+        Ok(ServiceReport::new(observer.wait(self, updates, &answer.context.id).await, response))
     }
 }

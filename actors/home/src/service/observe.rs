@@ -5,93 +5,164 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_gate::{Failure, ResolvedCall, ToolError};
-use serde::Serialize;
-use serde_json::{Map, Value, json};
+use caesar_types::{EntityId, EntityOutcome, EntityReport, ServiceReport};
+use serde_json::Map;
 use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, timeout_at};
 
-use super::goal::{Goal, is_contradicted};
+use super::expected::{ExpectedState, is_contradicted, is_observable};
 use super::resolve::leaves;
 use crate::mirror::Mirror;
 use crate::{EntityState, Home, Update};
 
 /// How long a device gets to reach the state that it was asked for. Some locks take seconds.
-const STATE_PATIENCE: Duration = Duration::from_secs(6);
+const STATE_TIMEOUT: Duration = Duration::from_secs(6);
 /// How long to wait when it is not known that anything will change.
-const CHANGE_PATIENCE: Duration = Duration::from_millis(1500);
+const CHANGE_TIMEOUT: Duration = Duration::from_millis(1500);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Outcome {
-    Changed,
-    AlreadySo,
-    /// It is moving, and will take longer than anyone should be kept waiting.
-    InProgress,
-    /// A scene, script or automation was set off. What it then did is not known.
-    Started,
-    Unavailable,
-    NotConfirmed,
-}
-
-pub(super) struct Watch<'a> {
+pub(super) struct Observer<'a> {
     call: &'a ResolvedCall,
-    before: BTreeMap<String, Arc<EntityState>>,
+    before: BTreeMap<EntityId, Arc<EntityState>>,
+    /// For `script.NAME`, which has no target: that script.
+    script: Option<Arc<EntityState>>,
 }
 
-impl<'a> Watch<'a> {
+/// One entity, before the call and now.
+struct Observation<'a> {
+    before: &'a EntityState,
+    after: Arc<EntityState>,
+    outcome: EntityOutcome,
+}
+
+impl<'a> Observer<'a> {
     /// A group is `on` when any member is, so it is the members that are watched.
-    pub(super) fn new(mirror: &Mirror, call: &'a ResolvedCall, entity_ids: &[String]) -> Self {
-        let watched =
-            entity_ids.iter().flat_map(|id| leaves(mirror, id)).filter_map(|(id, _)| mirror.state(id));
-        Self { call, before: watched.map(|state| (state.entity_id.clone(), state.clone())).collect() }
+    pub(super) fn new(mirror: &Mirror, call: &'a ResolvedCall, is_question: bool) -> Self {
+        let sent = if is_question { &[] } else { &call.entity_id[..] };
+        let watched = sent.iter().chain(&call.unsupported).flat_map(|id| leaves(mirror, id));
+        let before = watched
+            .filter_map(|(id, _)| mirror.state(id))
+            .map(|state| (state.entity_id.clone(), state.clone()));
+        let script = if call.domain == "script" {
+            mirror.state(&format!("script.{}", call.service)).cloned()
+        } else {
+            None
+        };
+        Self { call, before: before.collect(), script }
     }
 
-    /// Waits until each entity has settled or has had its time. `context` is the call's own.
-    pub(super) async fn report(self, home: &Home, mut updates: Receiver<Update>, context: &str) -> Value {
+    /// Waits until each entity is as asked or has had its time. `context` is the call's own.
+    pub(super) async fn wait(
+        self,
+        home: &Home,
+        mut updates: Receiver<Update>,
+        context: &str,
+    ) -> Vec<EntityReport> {
         let began = Instant::now();
         loop {
-            let seen = self.look(home, context);
-            let unsettled = seen
-                .iter()
-                .filter(|(_, after, outcome)| *outcome == Outcome::NotConfirmed && after.state != "jammed");
-            let patience = unsettled.map(|(before, after, _)| {
-                match Goal::of(self.call, before).is_met_by(&after.state) {
-                    true => CHANGE_PATIENCE,
-                    false => STATE_PATIENCE,
+            let observations = self.observe(home, context);
+            match observations.iter().filter_map(|one| self.timeout_for(one)).max() {
+                Some(timeout) if began.elapsed() < timeout => {
+                    let _ = timeout_at(began + timeout, self.next_change(&mut updates)).await;
                 }
-            });
-            match patience.max().map(|patience| began + patience).filter(|&due| due > Instant::now()) {
-                Some(due) => _ = timeout_at(due, self.next_change(&mut updates)).await,
-                None => return describe(&seen),
+                _ => return observations.iter().map(Observation::report).collect(),
             }
         }
     }
 
-    /// Home Assistant stops at the first entity that fails, and those before it stay changed.
-    pub(super) fn explain(&self, home: &Home, error: ToolError) -> ToolError {
-        let seen = self.look(home, "");
-        let moved = seen.iter().filter(|(before, after, _)| {
-            before.state != after.state || before.attributes != after.attributes
+    /// Decides what an error means, given what has changed.
+    pub(super) fn after_error(&self, home: &Home, error: ToolError) -> Result<ServiceReport, ToolError> {
+        let mut observations = self.observe(home, "");
+        if let Some(before) = &self.script
+            && let Some(after) = home.0.mirror.read().state(&before.entity_id)
+        {
+            observations.push(Observation {
+                before,
+                after: after.clone(),
+                outcome: EntityOutcome::NotConfirmed,
+            });
+        }
+        // Home Assistant answers for a script or an automation only when it ends, which may take hours.
+        if error.kind == Failure::Unknown
+            && !observations.is_empty()
+            && observations.iter().all(Observation::was_triggered)
+        {
+            let started = observations
+                .iter()
+                .map(|one| EntityReport { outcome: EntityOutcome::Started, ..one.report() });
+            return Ok(ServiceReport::new(started.collect(), Map::new()));
+        }
+        // Home Assistant stops at the first entity that fails, and those before it stay changed.
+        let changed = observations.iter().filter(|one| {
+            one.before.state != one.after.state || one.before.attributes != one.after.attributes
         });
-        match moved.map(|(before, ..)| before.entity_id.as_str()).collect::<Vec<_>>().join(", ") {
-            moved if moved.is_empty() => error,
-            moved => Failure::Unknown.because(format!("{error}, and yet {moved} changed")),
+        let changed: Vec<_> = changed.map(|one| one.before.entity_id.as_str()).collect();
+        if changed.is_empty() {
+            return Err(error);
+        }
+        Err(Failure::Unknown.because(format!("{error}, and yet {} changed", changed.join(", "))))
+    }
+
+    /// How long after the call this entity is worth waiting for. `None` once its outcome is final.
+    fn timeout_for(&self, Observation { before, after, outcome }: &Observation<'_>) -> Option<Duration> {
+        if !matches!(outcome, EntityOutcome::NotConfirmed | EntityOutcome::Sent) || after.state == "jammed" {
+            None
+        } else if ExpectedState::of(self.call, before).is_met_by(&after.state) {
+            Some(CHANGE_TIMEOUT)
+        } else {
+            Some(STATE_TIMEOUT)
         }
     }
 
     async fn next_change(&self, updates: &mut Receiver<Update>) {
-        while matches!(updates.recv().await, Ok(Update::State(state)) if !self.before.contains_key(&state.entity_id))
-        {
+        while let Ok(Update::State(state)) = updates.recv().await {
+            if self.before.contains_key(&state.entity_id) {
+                return;
+            }
         }
     }
 
-    fn look(&self, home: &Home, context: &str) -> Vec<(&EntityState, Arc<EntityState>, Outcome)> {
+    fn observe(&self, home: &Home, context: &str) -> Vec<Observation<'_>> {
         let mirror = home.0.mirror.read();
-        let seen = self.before.iter().map(|(id, before)| {
+        let observations = self.before.iter().map(|(id, before)| {
             let after = mirror.state(id).unwrap_or(before);
-            (&**before, after.clone(), outcome(self.call, before, after, context))
+            let outcome = match outcome(self.call, before, after, context) {
+                EntityOutcome::NotConfirmed | EntityOutcome::Sent if self.call.unsupported.contains(id) => {
+                    EntityOutcome::Unsupported
+                }
+                outcome => outcome,
+            };
+            Observation { before, after: after.clone(), outcome }
         });
-        seen.collect()
+        observations.collect()
+    }
+}
+
+impl Observation<'_> {
+    fn was_triggered(&self) -> bool {
+        self.after.attributes.get("last_triggered") != self.before.attributes.get("last_triggered")
+    }
+
+    fn report(&self) -> EntityReport {
+        let Self { before, after, outcome } = self;
+        let (mut now, mut was) = (Map::new(), Map::new());
+        was.insert("state".into(), before.state.as_str().into());
+        for (key, value) in &after.attributes {
+            if !value.is_null() && !value.is_array() && before.attributes.get(key) != Some(value) {
+                now.insert(key.clone(), value.clone());
+            }
+        }
+        for (key, value) in &before.attributes {
+            if !value.is_null() && key != "state" && after.attributes.get(key) != Some(value) {
+                was.insert(key.clone(), value.clone());
+            }
+        }
+        EntityReport {
+            entity_id: after.entity_id.clone(),
+            outcome: *outcome,
+            state: after.state.clone(),
+            now,
+            was,
+        }
     }
 }
 
@@ -100,58 +171,35 @@ pub(super) fn outcome(
     before: &EntityState,
     after: &EntityState,
     context: &str,
-) -> Outcome {
-    let goal = Goal::of(call, before);
-    let has_moved = after.state != before.state;
-    let is_our_doing = after.context.id == context && after != before;
-    let is_travelling =
+) -> EntityOutcome {
+    let expected = ExpectedState::of(call, before);
+    let has_new_state = after.state != before.state;
+    let is_caused_by_call = after.context.id == context && after != before;
+    let is_moving =
         matches!(after.state.as_str(), "opening" | "closing" | "arming") && after.domain() != "lock";
     if !after.is_available() {
-        Outcome::Unavailable
-    } else if is_travelling && (has_moved || is_heading_for(&goal, &after.state)) {
-        Outcome::InProgress
-    } else if !goal.is_met_by(&after.state) || is_contradicted(call, after) {
-        Outcome::NotConfirmed
-    } else if is_our_doing
-        && goal == Goal::Unstated
+        EntityOutcome::Unavailable
+    } else if is_moving && (has_new_state || is_heading_for(&expected, &after.state)) {
+        EntityOutcome::InProgress
+    } else if !expected.is_met_by(&after.state) || is_contradicted(call, after) {
+        EntityOutcome::NotConfirmed
+    } else if is_caused_by_call
+        && expected == ExpectedState::Unpredictable
         && matches!(after.domain(), "scene" | "script" | "automation")
     {
-        Outcome::Started
-    } else if is_our_doing || (has_moved && goal != Goal::Unstated) {
-        Outcome::Changed
-    } else if goal.holds(call, after) {
-        if goal.holds(call, before) { Outcome::AlreadySo } else { Outcome::Changed }
+        EntityOutcome::Started
+    } else if is_caused_by_call || (has_new_state && expected != ExpectedState::Unpredictable) {
+        EntityOutcome::Changed
+    } else if expected.holds(call, after) {
+        if expected.holds(call, before) { EntityOutcome::AlreadySo } else { EntityOutcome::Changed }
+    } else if is_observable(call, before) {
+        EntityOutcome::NotConfirmed
     } else {
-        Outcome::NotConfirmed
+        EntityOutcome::Sent
     }
 }
 
-fn is_heading_for(goal: &Goal, state: &str) -> bool {
-    *goal != Goal::Unstated && goal.is_met_by(if state == "opening" { "open" } else { "closed" })
-}
-
-fn describe(seen: &[(&EntityState, Arc<EntityState>, Outcome)]) -> Value {
-    let entities = seen.iter().map(|(before, after, outcome)| {
-        let mut entity = json!({"entity_id": after.entity_id, "outcome": outcome, "state": after.state});
-        let changed = after
-            .attributes
-            .iter()
-            .filter(|&(key, value)| !value.is_null() && before.attributes.get(key) != Some(value));
-        let changed: Map<_, _> = changed
-            .filter(|(_, value)| !value.is_array())
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect();
-        if !changed.is_empty() {
-            entity["now"] = changed.into();
-        }
-        entity
-    });
-    let confirmed = !seen.is_empty()
-        && seen.iter().all(|(.., outcome)| matches!(outcome, Outcome::Changed | Outcome::AlreadySo));
-    let mut report = json!({"confirmed": confirmed, "entities": entities.collect::<Value>()});
-    if seen.is_empty() {
-        report["note"] =
-            "Home Assistant accepted the call. It has no entity whose state could confirm it.".into();
-    }
-    report
+fn is_heading_for(expected: &ExpectedState, state: &str) -> bool {
+    *expected != ExpectedState::Unpredictable
+        && expected.is_met_by(if state == "opening" { "open" } else { "closed" })
 }

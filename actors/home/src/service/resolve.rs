@@ -3,17 +3,27 @@
 
 use std::collections::BTreeSet;
 
-use caesar_config::Policy;
-use caesar_gate::{Failure, Reached, Resolution, ResolvedCall, Selector, ServiceCall, ToolError, judge};
+use caesar_gate::{Failure, Resolution, ResolvedCall, Selector, ServiceCall, ToolError, judge};
+use caesar_types::{EntityId, Reached, SceneEffect};
 use serde_json::Value;
 
+use super::scene;
 use crate::EntityState;
-use crate::mirror::{Index, Mirror, Record, Service, domain_of, not_found};
+use crate::mirror::{Index, Mirror, Record, Service, not_found};
 
-pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall, policy: &Policy) -> Resolution {
+/// Also gives the first entity that the call names and that does not exist. The caller looks for near
+/// names, which is too slow to do under the mirror's lock.
+pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Option<String>) {
     let service = mirror.registry().service(&call.domain, &call.service);
-    let mut resolver =
-        Resolver { mirror, call, policy, service, sent: BTreeSet::new(), reach: Vec::new(), obstacle: None };
+    let mut resolver = Resolver {
+        mirror,
+        call,
+        service,
+        sent: BTreeSet::new(),
+        reach: Vec::new(),
+        obstacle: None,
+        unknown_entity: None,
+    };
     let mut data = call.data.clone();
     let mut target = call.target.clone();
 
@@ -28,21 +38,38 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall, policy: &Policy) -> R
             if let [only] = &devices.devices[..] { only.as_str().into() } else { devices.devices.into() },
         );
     }
-    resolver.aim(&target);
-    data.iter().for_each(|(key, value)| resolver.reach_mentioned(key, value));
-    resolver.check(&target);
-
-    let Resolver { sent, reach, obstacle, .. } = resolver;
-    let entity_id = sent.into_iter().map(Into::into).collect();
-    Resolution {
-        call: ResolvedCall { domain: call.domain.clone(), service: call.service.clone(), entity_id, data },
-        reach,
-        obstacle,
+    resolver.add_target(&target);
+    for (key, value) in &data {
+        resolver.reach_mentioned(key, value);
     }
+    if call.domain == "scene"
+        && let Some(Value::Object(states)) = data.get("entities")
+    {
+        for (entity_id, wanted) in states {
+            resolver.reach_scene_state(&entity_id.trim().to_lowercase(), wanted);
+        }
+    }
+    let unsupported = resolver.take_unsupported();
+    resolver.check(&target, &unsupported);
+
+    let Resolver { sent, reach, obstacle, unknown_entity, .. } = resolver;
+    let entity_id = sent.into_iter().map(Into::into).collect();
+    let call = ResolvedCall {
+        domain: call.domain.clone(),
+        service: call.service.clone(),
+        entity_id,
+        data,
+        unsupported,
+    };
+    (Resolution { call, reach, obstacle }, unknown_entity)
+}
+
+fn domain_of(entity_id: &str) -> &str {
+    entity_id.split_once('.').map_or("", |(domain, _)| domain)
 }
 
 /// The entities that are really switched when this one is, each with the groups that lead to it.
-pub(super) fn leaves<'a>(mirror: &'a Mirror, entity_id: &'a str) -> Vec<(&'a str, Vec<String>)> {
+pub(super) fn leaves<'a>(mirror: &'a Mirror, entity_id: &'a str) -> Vec<(&'a str, Vec<EntityId>)> {
     let (mut found, mut seen, mut todo) = (Vec::new(), BTreeSet::new(), vec![(entity_id, Vec::new())]);
     while let Some((id, via)) = todo.pop() {
         if !seen.insert(id) {
@@ -53,7 +80,10 @@ pub(super) fn leaves<'a>(mirror: &'a Mirror, entity_id: &'a str) -> Vec<(&'a str
             found.push((id, via));
         } else {
             todo.extend(
-                members.into_iter().rev().map(|member| (member, [via.as_slice(), &[id.to_owned()]].concat())),
+                members
+                    .into_iter()
+                    .rev()
+                    .map(|member| (member, [via.as_slice(), &[EntityId::from(id)]].concat())),
             );
         }
     }
@@ -61,7 +91,7 @@ pub(super) fn leaves<'a>(mirror: &'a Mirror, entity_id: &'a str) -> Vec<(&'a str
     if found.is_empty() { vec![(entity_id, Vec::new())] } else { found }
 }
 
-/// A scene lists entities too, but it is one thing to be allowed or not.
+/// A group's members. A scene lists entities too, but it is not a group.
 fn members<'a>(mirror: &'a Mirror, entity_id: &str) -> Vec<&'a str> {
     mirror
         .state(entity_id)
@@ -74,24 +104,27 @@ fn members<'a>(mirror: &'a Mirror, entity_id: &str) -> Vec<&'a str> {
 struct Resolver<'a> {
     mirror: &'a Mirror,
     call: &'a ServiceCall,
-    policy: &'a Policy,
+
     service: Option<&'a Service>,
     sent: BTreeSet<&'a str>,
     reach: Vec<Reached>,
     obstacle: Option<ToolError>,
+    unknown_entity: Option<String>,
 }
 
 impl<'a> Resolver<'a> {
-    fn aim(&mut self, target: &Selector) {
+    fn add_target(&mut self, target: &Selector) {
         let excluded = self.select(&self.call.exclude);
         let excluded: BTreeSet<_> =
             excluded.into_iter().flat_map(|id| leaves(self.mirror, id)).map(|(id, _)| id).collect();
         for id in target.entities.iter().filter(|id| !matches!(id.as_str(), "all" | "none")) {
             if self.mirror.state(id).is_none() {
-                self.reach.push(Reached { entity_id: id.clone(), ..Reached::default() });
+                self.reach.push(Reached { entity_id: id.as_str().into(), ..Reached::default() });
             } else if !self.applies_to(id) && domain_of(id) != "group" {
                 self.reach(id, &[]);
-                self.object(Failure::NotFound.because(format!("{} does not work on {id}", self.call.name())));
+                self.set_obstacle(
+                    Failure::NotFound.because(format!("{} does not work on {id}", self.call.name())),
+                );
             }
         }
         for id in self.select(target) {
@@ -122,7 +155,10 @@ impl<'a> Resolver<'a> {
             match mirror.state(id) {
                 Some(state) => found.push(state.entity_id.as_str()),
                 None if self.obstacle.is_some() => {}
-                None => self.object(mirror.no_such_entity(id, |state| mirror.is_visible(state, self.policy))),
+                None => {
+                    self.unknown_entity = Some(id.clone());
+                    self.set_obstacle(not_found("entity", id, []));
+                }
             }
         }
         let areas = self.identify("area", &selector.areas, &registry.areas);
@@ -144,7 +180,7 @@ impl<'a> Resolver<'a> {
 
     fn identify<R: Record>(&mut self, kind: &str, names: &[String], index: &'a Index<R>) -> Vec<&'a str> {
         if let Some(unknown) = names.iter().find(|name| index.identify(name).is_none()) {
-            self.object(not_found(kind, unknown, index.ids()));
+            self.set_obstacle(not_found(kind, unknown, index.ids()));
         }
         names.iter().filter_map(|name| index.identify(name)).collect()
     }
@@ -156,12 +192,31 @@ impl<'a> Resolver<'a> {
             return self.mirror.registry().service(domain, &self.call.service).is_some();
         }
         let Some(service) = self.service else { return domain == self.call.domain };
-        let filters = service.target.as_ref().and_then(|target| target["entity"].as_array());
-        let admits = |filter: &Value| {
-            filter["domain"].as_array().is_none_or(|domains| domains.contains(&domain.into()))
+        domain == self.call.domain || (domain != "group" && service.takes_domain(domain))
+    }
+
+    /// Takes out of the call the entities that lack a feature which it needs.
+    fn take_unsupported(&mut self) -> Vec<EntityId> {
+        let (mirror, call) = (self.mirror, self.call);
+        let is_unsupported = |id: &&str| {
+            let service = if call.is_generic() {
+                mirror.registry().service(domain_of(id), &call.service)
+            } else {
+                self.service
+            };
+            let entity = mirror.state(id).filter(|entity| entity.is_available());
+            service.zip(entity).is_some_and(|(service, entity)| !service.is_supported_by(entity))
         };
-        domain == self.call.domain
-            || (domain != "group" && filters.is_none_or(|filters| filters.iter().any(admits)))
+        self.sent.extract_if(.., is_unsupported).map(Into::into).collect()
+    }
+
+    /// `wanted` is the state that `scene.apply` or `scene.create` gives an entity. A group passes it on.
+    fn reach_scene_state(&mut self, entity_id: &str, wanted: &Value) {
+        for (leaf, via) in leaves(self.mirror, entity_id) {
+            for effect in scene::effects(domain_of(leaf), wanted) {
+                self.reach.push(Reached { scene_effect: Some(effect), ..self.describe(leaf, &via) });
+            }
+        }
     }
 
     /// Data can name entities too: the keys of `scene.apply`, or the speaker of `tts.speak`.
@@ -188,51 +243,76 @@ impl<'a> Resolver<'a> {
             if mirror.state(&name).is_some() {
                 leaves(mirror, &name).iter().for_each(|(leaf, via)| self.reach(leaf, via));
             } else if holds_entities {
-                self.reach.push(Reached { entity_id: name, is_entrance: true, ..Reached::default() });
+                self.reach.push(Reached { entity_id: name.into(), is_entrance: true, ..Reached::default() });
             }
         }
     }
 
-    fn reach(&mut self, entity_id: &str, via: &[String]) {
-        let state = |id: &str| self.mirror.state(id).map(AsRef::as_ref);
-        let is_entrance = |id: &str| judge::is_entrance(id, state(id).and_then(EntityState::device_class));
-        let mut set_by_scene = state(entity_id)
-            .into_iter()
-            .flat_map(EntityState::members)
-            .flat_map(|id| leaves(self.mirror, id));
-        self.reach.push(Reached {
-            entity_id: entity_id.to_owned(),
-            place: self.mirror.registry().place(entity_id),
-            via: via.to_vec(),
-            is_entrance: is_entrance(entity_id) || set_by_scene.any(|(id, _)| is_entrance(id)),
-        });
+    fn reach(&mut self, entity_id: &str, via: &[EntityId]) {
+        let mut entity = self.describe(entity_id, via);
+        let mut set_by_scene = Vec::new();
+        if let Some(scene) = self.mirror.state(entity_id).filter(|state| state.domain() == "scene") {
+            for (member, via) in scene.members().flat_map(|id| leaves(self.mirror, id)) {
+                set_by_scene.push(Reached {
+                    scene_effect: Some(SceneEffect::Unknown),
+                    ..self.describe(member, &via)
+                });
+            }
+        }
+        entity.is_entrance |= set_by_scene.iter().any(|member| member.is_entrance);
+        self.reach.push(entity);
+        if self.call.service == "turn_on" {
+            self.reach.extend(set_by_scene);
+        }
     }
 
-    /// Home Assistant would report success for most of these.
-    fn check(&mut self, target: &Selector) {
+    fn describe(&self, entity_id: &str, via: &[EntityId]) -> Reached {
+        let device_class =
+            self.mirror.state(entity_id).map(AsRef::as_ref).and_then(EntityState::device_class);
+        let entity_id = EntityId::from(entity_id);
+        Reached {
+            place: self.mirror.registry().place(&entity_id),
+            via: via.to_vec(),
+            is_entrance: judge::is_entrance(&entity_id, device_class),
+            scene_effect: None,
+            entity_id,
+        }
+    }
+
+    /// Finds what makes the call pointless. Home Assistant would report success for most of these.
+    fn check(&mut self, target: &Selector, unsupported: &[EntityId]) {
         let name = self.call.name();
         let is_away = |id: &&str| self.mirror.state(id).is_none_or(|state| !state.is_available());
         if self.service.is_none() {
             let known =
                 self.mirror.registry().services.get(&self.call.domain).into_iter().flat_map(|all| all.keys());
             let kind = format!("{} service", self.call.domain);
-            self.object(not_found(&kind, &self.call.service, known.map(String::as_str)));
+            self.set_obstacle(not_found(&kind, &self.call.service, known.map(String::as_str)));
         } else if !self.sent.is_empty() {
             if self.sent.iter().all(is_away) {
                 let ids = Vec::from_iter(self.sent.iter().copied()).join(", ");
-                self.object(
+                self.set_obstacle(
                     Failure::Unavailable
                         .because(format!("{ids} is unavailable; check its power and its connection")),
                 );
             }
+        } else if !unsupported.is_empty() {
+            self.set_obstacle(
+                Failure::Invalid.because(format!("{} does not support {name}", unsupported.join(", "))),
+            );
         } else if !target.is_empty() {
-            self.object(Failure::NotFound.because(format!("that target holds nothing that {name} works on")));
+            self.set_obstacle(
+                Failure::NotFound.because(format!("that target holds nothing that {name} works on")),
+            );
         } else if self.service.is_some_and(|service| service.target.is_some()) {
-            self.object(Failure::Invalid.because(format!("{name} needs an entity_id or another target")));
+            self.set_obstacle(
+                Failure::Invalid.because(format!("{name} needs an entity_id or another target")),
+            );
         }
     }
 
-    fn object(&mut self, error: ToolError) {
+    /// Only the first one is kept.
+    fn set_obstacle(&mut self, error: ToolError) {
         self.obstacle.get_or_insert(error);
     }
 }

@@ -1,7 +1,7 @@
 use caesar_gate::{Failure, ResolvedCall, ServiceCall};
 use serde_json::{Value, json};
 
-use super::observe::{Outcome, outcome};
+use super::observe::outcome;
 use super::resolve::resolve;
 use crate::EntityState;
 use crate::mirror::sample;
@@ -12,16 +12,16 @@ fn resolved(name: &str, target: Value, data: Value) -> String {
     let call =
         ServiceCall::parse(&json!({"domain": domain, "service": service, "target": target, "data": data}))
             .unwrap();
-    let resolution = resolve(&sample::house(), &call, &sample::policy(""));
+    let (resolution, _) = resolve(&sample::house(), &call);
     let reached = resolution.reach.iter().map(|entity| {
         let path =
-            entity.via.iter().chain([&entity.entity_id]).map(String::as_str).collect::<Vec<_>>().join(">");
+            entity.via.iter().chain([&entity.entity_id]).map(|id| id.as_str()).collect::<Vec<_>>().join(">");
         if entity.is_entrance { path + "!" } else { path }
     });
     let obstacle = resolution.obstacle.map(|error| format!("{:?}", error.kind)).unwrap_or_default();
     format!(
         "{} | {} | {obstacle}",
-        resolution.call.entity_id.join(" "),
+        resolution.call.entity_id.iter().map(|id| id.as_str()).collect::<Vec<_>>().join(" "),
         reached.collect::<Vec<_>>().join(" ")
     )
     .trim()
@@ -53,7 +53,11 @@ fn a_target_stands_for_its_entities_in_the_services_domain() {
         ("lock.unlock", json!({"entity_id": "group.mixed"}), "lock.front | group.mixed>lock.front! |"),
         ("lock.unlock", json!({"entity_id": "ALL"}), "lock.front | lock.front! |"),
         ("homeassistant.turn_on", json!({"area_id": "hall"}), "light.hall | light.hall |"),
-        ("scene.turn_on", json!({"entity_id": "scene.welcome"}), "scene.welcome | scene.welcome! |"),
+        (
+            "scene.turn_on",
+            json!({"entity_id": "scene.welcome"}),
+            "scene.welcome | scene.welcome! light.hall lock.front! |",
+        ),
         ("radio.ping", json!({"device_id": "bulb"}), "| light.lamp |"),
     ] {
         assert_eq!(resolved(name, target.clone(), json!({})), expected, "{name} {target}");
@@ -64,7 +68,8 @@ fn a_target_stands_for_its_entities_in_the_services_domain() {
 fn entities_named_in_the_data_are_reached_too() {
     assert_eq!(
         resolved("scene.apply", json!({}), json!({"entities": {" LOCK.front": "unlocked"}})),
-        "| lock.front! |"
+        // Once for `scene.apply` itself, and once for the `lock.unlock` that it amounts to.
+        "| lock.front! lock.front! |"
     );
     assert_eq!(
         resolved("radio.ping", json!({}), json!({"speaker_entity_id": ["All"], "mode": "all"})),
@@ -91,20 +96,20 @@ fn what_home_assistant_would_call_a_success_is_an_obstacle() {
     }
 }
 
-#[test]
-fn near_names_come_only_from_what_the_model_may_see() {
-    let obstacle = |id: &str| {
-        let call =
-            ServiceCall::parse(&json!({"domain": "light", "service": "turn_on", "entity_id": id})).unwrap();
-        resolve(&sample::house(), &call, &sample::policy("")).obstacle.unwrap()
-    };
-    assert!(obstacle("light.lam").message.contains("did you mean light.lamp"));
-    assert_eq!(obstacle("lock.fron"), Failure::NotFound.because("there is no entity lock.fron"));
+#[tokio::test]
+async fn near_names_come_only_from_what_the_model_may_see() {
+    let home = sample::home();
+    let policy = std::sync::Arc::new(sample::policy(""));
+    assert!(home.no_such_entity("light.lam", &policy).await.message.contains("did you mean light.lamp"));
+    assert_eq!(
+        home.no_such_entity("lock.fron", &policy).await,
+        Failure::NotFound.because("there is no entity lock.fron")
+    );
 }
 
 #[test]
 fn the_outcome_is_what_was_seen() {
-    use Outcome::*;
+    use caesar_types::EntityOutcome::*;
     let state = |domain: &str, text: &str| -> EntityState {
         let mut words = text.split(' ');
         let state = json!({
@@ -132,6 +137,9 @@ fn the_outcome_is_what_was_seen() {
         ("scene.turn_on", json!({}), "t1", "t2 0 ours", Started),
         ("number.set_value", json!({"value": 5}), "5.0", "5.0", AlreadySo),
         ("button.press", json!({}), "t1", "t2 0 ours", Changed),
+        ("homeassistant.update_entity", json!({}), "5", "5", Sent),
+        ("camera.snapshot", json!({}), "idle", "idle", Sent),
+        ("media_player.play_media", json!({"announce": true}), "idle", "idle", Sent),
         ("button.press", json!({}), "t1", "t2 0 theirs", NotConfirmed),
     ] {
         let (domain, service) = name.split_once('.').unwrap();
@@ -139,6 +147,7 @@ fn the_outcome_is_what_was_seen() {
             domain: domain.into(),
             service: service.into(),
             entity_id: vec![],
+            unsupported: vec![],
             data: data.as_object().unwrap().clone(),
         };
         assert_eq!(

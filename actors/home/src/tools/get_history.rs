@@ -1,11 +1,17 @@
+//! The `get_history` tool.
+
+use std::collections::{BTreeMap, HashMap};
+
 use async_trait::async_trait;
 use caesar_gate::{Effect, Failure, Permit, Tool, ToolError, ToolSpec};
+use caesar_types::{EntityId, to_json};
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use chrono_tz::Tz;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Home;
+use crate::link::protocol::{Command, HistoryPoint};
 
 const MAX_ENTITIES: usize = 10;
 const MAX_CHANGES: usize = 50;
@@ -31,11 +37,35 @@ pub(super) fn spec() -> ToolSpec {
 }
 
 #[derive(Deserialize)]
-struct Question {
+struct Input {
     #[serde(deserialize_with = "super::entity_ids")]
-    entity_id: Vec<String>,
+    entity_id: Vec<EntityId>,
     from: Option<String>,
     to: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Output {
+    from: String,
+    to: String,
+    entities: Vec<History>,
+}
+
+#[derive(Serialize)]
+struct History {
+    entity_id: EntityId,
+    /// Of all its changes, of which only the last are listed.
+    count: usize,
+    changes: Vec<Change>,
+    /// How often each state stands in the changes that are not listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    earlier_states: Option<BTreeMap<String, usize>>,
+}
+
+#[derive(Serialize)]
+struct Change {
+    at: Option<String>,
+    state: String,
 }
 
 pub(super) struct GetHistory(pub(super) Home);
@@ -43,37 +73,50 @@ pub(super) struct GetHistory(pub(super) Home);
 #[async_trait]
 impl Tool for GetHistory {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
-        let question: Question = permit.parse()?;
-        if !(1..=MAX_ENTITIES).contains(&question.entity_id.len()) {
+        let input: Input = permit.parse()?;
+        if !(1..=MAX_ENTITIES).contains(&input.entity_id.len()) {
             return Err(Failure::Invalid.because(format!("name from 1 to {MAX_ENTITIES} entities")));
         }
-        self.0.mirror().await?.require_visible(&question.entity_id, permit.policy())?;
+        self.0.visible_states(&input.entity_id, permit.policy()).await?;
         let zone = self.0.time_zone().unwrap_or(Tz::UTC);
         let time = |text: &Option<String>| {
             text.as_deref().map(|text| caesar_gate::parse_time(text, zone)).transpose()
         };
-        let to = time(&question.to)?.unwrap_or_else(Utc::now);
-        let from = time(&question.from)?.unwrap_or(to - TimeDelta::days(1));
+        let to = time(&input.to)?.unwrap_or_else(Utc::now);
+        let from = time(&input.from)?.unwrap_or(to - TimeDelta::days(1));
         if from >= to || to - from > MAX_RANGE {
             return Err(Failure::Invalid.because("`from` must be before `to`, by at most 31 days"));
         }
 
-        let command = json!({
-            "type": "history/history_during_period", "start_time": from, "end_time": to,
-            "entity_ids": question.entity_id, "minimal_response": true, "no_attributes": true,
-        });
-        let history = self.0.ask(command).await?;
+        let command = Command::History {
+            start_time: from,
+            end_time: to,
+            entity_ids: input.entity_id.clone(),
+            minimal_response: true,
+            no_attributes: true,
+        };
+        let mut points: HashMap<EntityId, Vec<HistoryPoint>> = self.0.ask(command).await?;
         let local =
             |time: DateTime<Utc>| time.with_timezone(&zone).to_rfc3339_opts(SecondsFormat::Secs, true);
-        let entities = question.entity_id.iter().map(|id| {
-            let all = history[id].as_array().map_or(&[][..], Vec::as_slice);
-            let latest = all.iter().skip(all.len().saturating_sub(MAX_CHANGES)).map(|change| {
-                let at =
-                    change["lu"].as_f64().and_then(|seconds| DateTime::from_timestamp(seconds as i64, 0));
-                json!({"at": at.map(local), "state": change["s"]})
+        let entities = input.entity_id.into_iter().map(|entity_id| {
+            let mut earlier = points.remove(&entity_id).unwrap_or_default();
+            let count = earlier.len();
+            let latest = earlier.split_off(count.saturating_sub(MAX_CHANGES)).into_iter();
+            let changes = latest.map(|point| Change {
+                at: DateTime::from_timestamp(point.last_updated as i64, 0).map(local),
+                state: point.state,
             });
-            json!({"entity_id": id, "count": all.len(), "changes": latest.collect::<Value>()})
+            History { entity_id, count, changes: changes.collect(), earlier_states: count_states(earlier) }
         });
-        Ok(json!({"from": local(from), "to": local(to), "entities": entities.collect::<Value>()}))
+        Ok(to_json(Output { from: local(from), to: local(to), entities: entities.collect() }))
     }
+}
+
+/// `None` if there are none, or too many different ones to be worth listing.
+fn count_states(points: Vec<HistoryPoint>) -> Option<BTreeMap<String, usize>> {
+    let mut counts = BTreeMap::new();
+    for point in points {
+        *counts.entry(point.state).or_default() += 1;
+    }
+    if (1..=10).contains(&counts.len()) { Some(counts) } else { None }
 }

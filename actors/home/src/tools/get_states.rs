@@ -1,17 +1,25 @@
+//! The `get_states` tool.
+
+use std::collections::HashMap;
+
 use async_trait::async_trait;
+use caesar_config::Policy;
 use caesar_gate::{Effect, Permit, Tool, ToolError, ToolSpec};
-use serde::Deserialize;
+use caesar_types::{EntityId, to_json};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::mirror::{Mirror, not_found};
+use crate::mirror::{Registry, Snapshot, not_found, off_thread};
 use crate::{EntityState, Home};
 
 const MAX_STATES: usize = 60;
+/// A longer list may be cut, here or to fit a model's window.
+const MAX_IN_ID_ORDER: usize = 20;
 /// Up to this many entities come with all their attributes.
 const MAX_DETAILED: usize = 3;
 const MAX_ATTRIBUTE_BYTES: usize = 400;
-/// Worth their tokens even in a long list.
-const TELLING: [&str; 9] = [
+/// The attributes that are shown even in a long list.
+const KEY_ATTRIBUTES: [&str; 9] = [
     "brightness",
     "current_position",
     "current_temperature",
@@ -48,8 +56,29 @@ struct Filter {
     area: String,
     domain: String,
     #[serde(deserialize_with = "super::entity_ids")]
-    entity_id: Vec<String>,
+    entity_id: Vec<EntityId>,
     name: String,
+}
+
+#[derive(Serialize)]
+struct Output {
+    count: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
+    states: Vec<ShownState>,
+}
+
+#[derive(Serialize)]
+struct ShownState {
+    entity_id: EntityId,
+    name: String,
+    state: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    area: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    since: Option<String>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    attributes: Map<String, Value>,
 }
 
 pub(super) struct GetStates(pub(super) Home);
@@ -57,54 +86,80 @@ pub(super) struct GetStates(pub(super) Home);
 #[async_trait]
 impl Tool for GetStates {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
-        let filter: Filter = permit.parse()?;
-        let mirror = self.0.mirror().await?;
-        mirror.require_visible(&filter.entity_id, permit.policy())?;
-        let (registry, areas) = (mirror.registry(), &mirror.registry().areas);
-        let area = Some(filter.area.trim()).filter(|area| !area.is_empty());
-        let area = area
-            .map(|area| {
-                areas.identify(area).ok_or_else(|| not_found("area", &area.to_lowercase(), areas.ids()))
-            })
-            .transpose()?;
-        let (domain, words) = (filter.domain.trim().to_lowercase(), filter.name.to_lowercase());
-
-        let matches = |entity: &EntityState| {
-            let names = || format!("{} {}", entity.entity_id, entity.name().to_lowercase());
-            (filter.entity_id.is_empty() || filter.entity_id.contains(&entity.entity_id))
-                && (domain.is_empty() || entity.domain() == domain)
-                && words.split_whitespace().all(|word| names().contains(word))
-                && area.is_none_or(|area| registry.place(&entity.entity_id).area.as_deref() == Some(area))
-                && mirror.is_visible(entity, permit.policy())
-        };
-        let found: Vec<_> = mirror.states().filter(|entity| matches(entity)).collect();
-        let states =
-            found.iter().take(MAX_STATES).map(|entity| compact(&mirror, entity, found.len() <= MAX_DETAILED));
-        let mut result = json!({"count": found.len(), "states": states.collect::<Value>()});
-        if found.len() > MAX_STATES {
-            result["note"] = format!("Only the first {MAX_STATES} are shown. Narrow the filter.").into();
+        let (mut filter, policy) = (permit.parse::<Filter>()?, permit.policy().clone());
+        if filter.entity_id.is_empty() {
+            let snapshot = self.0.mirror().await?.snapshot();
+            return off_thread(move || find(&snapshot, &filter, &policy)).await;
         }
-        Ok(result)
+        filter.entity_id.sort();
+        filter.entity_id.dedup();
+        find(&self.0.visible_states(&filter.entity_id, &policy).await?, &filter, &policy)
     }
 }
 
-fn compact(mirror: &Mirror, entity: &EntityState, is_detailed: bool) -> Value {
+fn find(snapshot: &Snapshot, filter: &Filter, policy: &Policy) -> Result<Value, ToolError> {
+    let (registry, areas) = (&snapshot.registry, &snapshot.registry.areas);
+    let area = match filter.area.trim() {
+        "" => None,
+        name => {
+            Some(areas.identify(name).ok_or_else(|| not_found("area", &name.to_lowercase(), areas.ids()))?)
+        }
+    };
+    let (domain, words) = (filter.domain.trim().to_lowercase(), filter.name.to_lowercase());
+    let matches = |entity: &&EntityState| {
+        let names = || format!("{} {}", entity.entity_id, entity.name().to_lowercase());
+        (domain.is_empty() || entity.domain() == domain)
+            && words.split_whitespace().all(|word| names().contains(word))
+            && area.is_none_or(|area| registry.place(&entity.entity_id).area.as_deref() == Some(area))
+            && registry.is_visible(entity, policy)
+    };
+    let mut found: Vec<_> = snapshot.states.iter().map(AsRef::as_ref).filter(matches).collect();
+    let (count, mut note) = (found.len(), None);
+    if count > MAX_IN_ID_ORDER {
+        put_exceptions_first(&mut found);
+    }
+    if count > MAX_STATES {
+        note =
+            Some(format!("Only {MAX_STATES} are shown, those in an unusual state first. Narrow the filter."));
+    }
+    let states = found.iter().take(MAX_STATES).map(|entity| show(registry, entity, count <= MAX_DETAILED));
+    Ok(to_json(Output { count, note, states: states.collect() }))
+}
+
+/// Sorts by the share of its domain that is in the same state, so that a cut list keeps the one open door.
+fn put_exceptions_first(entities: &mut [&EntityState]) {
+    // Readings nearly all differ, so they count as one state.
+    fn kind(entity: &EntityState) -> (&str, &str) {
+        (
+            entity.domain(),
+            if entity.state.starts_with(|c: char| c.is_ascii_digit() || c == '-') {
+                ""
+            } else {
+                &entity.state
+            },
+        )
+    }
+    let (mut of_domain, mut of_kind) = (HashMap::<_, usize>::new(), HashMap::<_, usize>::new());
+    for &entity in entities.iter() {
+        *of_domain.entry(entity.domain()).or_default() += 1;
+        *of_kind.entry(kind(entity)).or_default() += 1;
+    }
+    entities.sort_by_cached_key(|&entity| 1000 * of_kind[&kind(entity)] / of_domain[entity.domain()]);
+}
+
+fn show(registry: &Registry, entity: &EntityState, is_detailed: bool) -> ShownState {
     let is_shown = |key: &str, value: &Value| match key {
         _ if value.is_null() => false,
         "friendly_name" | "icon" | "supported_features" => false,
-        _ => (is_detailed || TELLING.contains(&key)) && value.to_string().len() <= MAX_ATTRIBUTE_BYTES,
+        _ => (is_detailed || KEY_ATTRIBUTES.contains(&key)) && value.to_string().len() <= MAX_ATTRIBUTE_BYTES,
     };
     let attributes = entity.attributes.iter().filter(|(key, value)| is_shown(key, value));
-    let attributes: Map<_, _> = attributes.map(|(key, value)| (key.clone(), value.clone())).collect();
-    let mut state = json!({"entity_id": entity.entity_id, "name": entity.name(), "state": entity.state});
-    if let Some(area) = mirror.registry().place(&entity.entity_id).area {
-        state["area"] = area.into();
+    ShownState {
+        entity_id: entity.entity_id.clone(),
+        name: entity.name().to_owned(),
+        state: entity.state.clone(),
+        area: registry.place(&entity.entity_id).area,
+        since: if is_detailed { Some(entity.last_changed.clone()) } else { None },
+        attributes: attributes.map(|(key, value)| (key.clone(), value.clone())).collect(),
     }
-    if is_detailed {
-        state["since"] = entity.last_changed.as_str().into();
-    }
-    if !attributes.is_empty() {
-        state["attributes"] = attributes.into();
-    }
-    state
 }

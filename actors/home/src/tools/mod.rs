@@ -4,6 +4,7 @@ mod get_history;
 mod get_states;
 
 use caesar_gate::{Catalogue, NameTaken};
+use caesar_types::EntityId;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -17,7 +18,7 @@ impl Home {
 }
 
 /// One id, a list, or ids between commas.
-fn entity_ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+fn entity_ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<EntityId>, D::Error> {
     let value = Value::deserialize(deserializer)?;
     let texts =
         value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice).iter().filter_map(Value::as_str);
@@ -25,5 +26,6 @@ fn entity_ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>,
         .flat_map(|text| text.split(','))
         .map(|id| id.trim().to_lowercase())
         .filter(|id| !id.is_empty())
+        .map(EntityId::from)
         .collect())
 }

@@ -1,19 +1,20 @@
 //! The workers that ship with CAESAR. A new one is a file here and a line in [`ALL`].
 
+pub(crate) mod actor;
 mod calculator;
 mod calendar;
 mod notify;
-mod upstream;
+mod searxng;
+pub(crate) mod upstream;
 pub(crate) mod web_search;
 
 use std::sync::Arc;
 
 use caesar_config::Settings;
-use caesar_gate::ToolSpec;
+use caesar_gate::{Tool, ToolSpec};
 use futures_util::future::join_all;
 
-use crate::Worker;
-use crate::roster::Offer;
+use crate::local::OfferedTool;
 
 pub(crate) const ALL: &[Builtin] =
     &[calculator::BUILTIN, calendar::BUILTIN, notify::BUILTIN, web_search::BUILTIN];
@@ -22,12 +23,12 @@ pub(crate) struct Builtin {
     pub(crate) id: &'static str,
     pub(crate) spec: fn() -> ToolSpec,
     /// The error names the setting that is missing.
-    pub(crate) build: fn(&Settings) -> Result<Arc<dyn Worker>, String>,
+    pub(crate) build: fn(&Settings) -> Result<Arc<dyn Tool>, String>,
 }
 
 impl Builtin {
-    pub(crate) fn offer(&self) -> Offer {
-        Offer { capability: format!("tool.{}", self.id), spec: Arc::new((self.spec)()) }
+    pub(crate) fn offer(&self) -> OfferedTool {
+        OfferedTool { capability: format!("tool.{}", self.id), spec: Arc::new((self.spec)()) }
     }
 }
 

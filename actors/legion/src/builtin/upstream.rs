@@ -9,22 +9,22 @@ use reqwest::{RequestBuilder, Response, StatusCode};
 
 const MAX_ANSWER_BYTES: usize = 8 << 20;
 
-pub(super) struct Upstream<'a> {
-    pub(super) name: &'static str,
-    pub(super) url: &'a Endpoint,
-    pub(super) timeout: Duration,
+pub(crate) struct Upstream<'a> {
+    pub(crate) name: &'static str,
+    pub(crate) url: &'a Endpoint,
+    pub(crate) timeout: Duration,
     /// Blanked wherever the server repeats them.
-    pub(super) secrets: Vec<&'a Secret>,
+    pub(crate) secrets: Vec<&'a Secret>,
     /// What to do about a refusal, or about no connection at all.
-    pub(super) cure: fn(Option<StatusCode>) -> &'static str,
+    pub(crate) cure: fn(Option<StatusCode>) -> &'static str,
 }
 
 impl Upstream<'_> {
-    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ToolError> {
+    pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ToolError> {
         self.read(self.begin(request).await?).await
     }
 
-    pub(super) async fn begin(&self, request: RequestBuilder) -> Result<Response, ToolError> {
+    pub(crate) async fn begin(&self, request: RequestBuilder) -> Result<Response, ToolError> {
         let Self { name, url, .. } = self;
         request.timeout(self.timeout).send().await.map_err(|error| match error.is_connect() {
             true => Failure::Offline.because(format!(
@@ -36,7 +36,7 @@ impl Upstream<'_> {
         })
     }
 
-    pub(super) async fn read(&self, response: Response) -> Result<Vec<u8>, ToolError> {
+    pub(crate) async fn read(&self, response: Response) -> Result<Vec<u8>, ToolError> {
         let (name, status) = (self.name, response.status());
         let body = read_body(response, MAX_ANSWER_BYTES).await;
         if status.is_success() {

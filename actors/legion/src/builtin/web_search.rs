@@ -1,17 +1,20 @@
-//! Web search, through SearXNG's JSON API.
+//! The `web_search` tool, and the policy's filter on its results.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use caesar_config::{Endpoint, Policy, settings};
-use caesar_gate::{Effect, Failure, ToolError, ToolSpec};
-use reqwest::{StatusCode, Url};
-use serde::Deserialize;
+use caesar_config::{Endpoint, settings};
+use caesar_gate::{Effect, Failure, Permit, Tool, ToolError, ToolSpec};
+use caesar_net::excerpt;
+use caesar_types::to_json;
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Builtin;
-use super::upstream::Upstream;
-use crate::worker::{Worker, parse};
+use super::searxng::{self, Answer};
+
+const MAX_ANSWERS: usize = 5;
 
 pub(super) const BUILTIN: Builtin = Builtin {
     id: "web_search",
@@ -47,102 +50,123 @@ struct Input {
     limit: Option<f64>,
 }
 
+impl Input {
+    fn limit(&self, limits: &settings::WebSearch) -> usize {
+        self.limit.map_or(limits.result_limit, |limit| limit as usize).min(limits.max_result_limit)
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Output {
+    query: String,
+    /// Direct answers and infoboxes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    answers: Vec<DirectAnswer>,
+    results: Vec<SearchResult>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct DirectAnswer {
+    text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct SearchResult {
+    title: String,
+    url: String,
+    snippet: String,
+    domain: String,
+}
+
 struct WebSearch {
     url: Endpoint,
     limits: settings::WebSearch,
 }
 
 #[async_trait]
-impl Worker for WebSearch {
-    async fn work(&self, input: Value) -> Result<Value, ToolError> {
-        let Input { query, limit } = parse(input)?;
-        let cure = |status| match status {
-            Some(StatusCode::FORBIDDEN) => {
-                "its JSON format is off by default: add `json` to search.formats in its settings.yml"
-            }
-            Some(StatusCode::TOO_MANY_REQUESTS) => "let this machine past its limiter",
-            _ => "check CAESAR_TOOLS__WEB_SEARCH__SEARXNG_URL",
-        };
-        let searxng = Upstream {
-            name: "SearXNG",
-            url: &self.url,
-            timeout: self.limits.timeout,
-            secrets: Vec::new(),
-            cure,
-        };
-        let request = caesar_net::client()
-            .get(self.url.join("search"))
-            .query(&[("q", query.as_str()), ("format", "json")]);
-        let answer: Value = serde_json::from_slice(&searxng.send(request).await?).unwrap_or_default();
-        let not_searxng = || Failure::Failed.because(format!("what answered is not SearXNG; {}", cure(None)));
-        let found = answer["results"].as_array().ok_or_else(not_searxng)?;
-        if found.is_empty() && answer["unresponsive_engines"].get(0).is_some() {
-            let engines = caesar_net::excerpt(&answer["unresponsive_engines"].to_string());
-            return Err(Failure::Failed
-                .because(format!("nothing was found, and these engines did not answer: {engines}")));
-        }
-        let results = found.iter().filter_map(|result| {
-            let text = |key: &str| caesar_net::excerpt(result[key].as_str().unwrap_or_default());
-            Some(json!({
-                "title": text("title"),
-                "url": result["url"],
-                "snippet": text("content"),
-                "domain": domain_of(result)?,
-            }))
-        });
-        Ok(json!({"query": query, "results": results.take(limit_of(limit, &self.limits)).collect::<Value>()}))
+impl Tool for WebSearch {
+    async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
+        self.search(permit.parse()?).await.map(to_json)
     }
 
     async fn probe(&self) -> Option<Result<String, ToolError>> {
-        Some(self.work(json!({"query": "weather"})).await.map(|_| format!("SearXNG at {}", self.url)))
+        let found = self.search(Input { query: "weather".into(), limit: None }).await;
+        Some(found.map(|_| format!("SearXNG at {}", self.url)))
     }
 }
 
-fn limit_of(asked: Option<f64>, limits: &settings::WebSearch) -> usize {
-    asked.map_or(limits.result_limit, |limit| limit as usize).min(limits.max_result_limit)
+impl WebSearch {
+    async fn search(&self, input: Input) -> Result<Output, ToolError> {
+        let response = searxng::search(&self.url, self.limits.timeout, &input.query).await?;
+        let answers = response.answers.into_iter().map(|answer| match answer {
+            Answer::Text(text) => DirectAnswer { text: excerpt(&text), url: None },
+            Answer::Object { answer, url } => DirectAnswer { text: excerpt(&answer), url },
+            Answer::Other(fields) => DirectAnswer { text: excerpt(&fields.to_string()), url: None },
+        });
+        let infoboxes = response.infoboxes.into_iter().map(|infobox| {
+            let parts: Vec<_> = [infobox.title, infobox.content].into_iter().flatten().collect();
+            DirectAnswer { text: excerpt(&parts.join(": ")), url: infobox.id }
+        });
+        let answers: Vec<_> = answers.chain(infoboxes).take(MAX_ANSWERS).collect();
+        if response.results.is_empty() && answers.is_empty() && !response.unresponsive_engines.is_empty() {
+            let engines = excerpt(&to_json(response.unresponsive_engines).to_string());
+            return Err(Failure::Failed
+                .because(format!("nothing was found, and these engines did not answer: {engines}")));
+        }
+        let results = response.results.into_iter().filter_map(|hit| {
+            let url = hit.url?;
+            let (title, snippet) =
+                (excerpt(&hit.title.unwrap_or_default()), excerpt(&hit.content.unwrap_or_default()));
+            Some(SearchResult { title, snippet, domain: host_of(&url)?, url })
+        });
+        Ok(Output { results: results.take(input.limit(&self.limits)).collect(), answers, query: input.query })
+    }
 }
 
-fn domain_of(result: &Value) -> Option<String> {
-    Some(Url::parse(result["url"].as_str()?).ok()?.host_str()?.trim_end_matches('.').to_owned())
+fn host_of(url: &str) -> Option<String> {
+    Some(Url::parse(url).ok()?.host_str()?.trim_end_matches('.').to_owned())
 }
 
 /// The policy's `domain_allowlist`. It is applied on Praetor's side, so that it binds a remote worker too.
-pub(crate) struct Narrowing {
+pub(crate) struct DomainFilter {
     domains: Vec<String>,
     limit: usize,
 }
 
-impl Narrowing {
-    /// Raises the limit in `input`, so that enough results are left after the filter.
-    pub(crate) fn of(
-        capability: &str,
-        policy: &Policy,
-        limits: &settings::WebSearch,
-        input: &mut Value,
-    ) -> Option<Self> {
-        capability.strip_suffix(BUILTIN.id).filter(|prefix| matches!(*prefix, "" | "tool."))?;
-        // Rules add up, so one with no list lifts the others.
-        let lists = policy
-            .tools
-            .iter()
-            .filter(|rule| rule.tool == BUILTIN.id)
-            .map(|rule| Some(&rule.input.as_ref()?.domain_allowlist));
-        let as_host =
-            |domain: &String| domain_of(&json!({"url": format!("http://{}", domain.trim_matches('.'))}));
-        let domains = lists.collect::<Option<Vec<_>>>()?.into_iter().flatten().filter_map(as_host).collect();
-        let limit = limit_of(input["limit"].as_f64(), limits);
-        input["limit"] = limits.max_result_limit.into();
+impl DomainFilter {
+    /// `None` for any other tool, and when the policy allows every domain.
+    pub(crate) fn of(capability: &str, permit: &Permit, limits: &settings::WebSearch) -> Option<Self> {
+        if capability.strip_prefix("tool.").unwrap_or(capability) != BUILTIN.id {
+            return None;
+        }
+        let mut domains = Vec::new();
+        for rule in permit.policy().tools.iter().filter(|rule| rule.tool == BUILTIN.id) {
+            // Rules add up, so one with no list lifts the others.
+            let listed = &rule.input.as_ref()?.domain_allowlist;
+            domains.extend(
+                listed.iter().filter_map(|domain| host_of(&format!("http://{}", domain.trim_matches('.')))),
+            );
+        }
+        let limit = permit.parse::<Input>().map_or(limits.result_limit, |input| input.limit(limits));
         Some(Self { domains, limit })
     }
 
-    pub(crate) fn apply(&self, answer: Value) -> Value {
-        let is_within = |host: &str, domain: &String| {
-            host.strip_suffix(domain).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'))
-        };
-        let is_allowed = |result: &&Value| {
-            domain_of(result).is_some_and(|host| self.domains.iter().any(|domain| is_within(&host, domain)))
-        };
-        let results = answer["results"].as_array().into_iter().flatten().filter(is_allowed).take(self.limit);
-        json!({"query": answer["query"], "results": results.cloned().collect::<Value>()})
+    pub(crate) fn apply(&self, result: Value) -> Value {
+        let mut output: Output = serde_json::from_value(result).unwrap_or_default();
+        output.results.retain(|result| self.allows(&result.url));
+        output.results.truncate(self.limit);
+        output.answers.retain(|answer| answer.url.as_ref().is_some_and(|url| self.allows(url)));
+        to_json(output)
+    }
+
+    fn allows(&self, url: &str) -> bool {
+        let Some(host) = host_of(url) else { return false };
+        self.domains
+            .iter()
+            .any(|domain| host.strip_suffix(domain).is_some_and(|sub| sub.is_empty() || sub.ends_with('.')))
     }
 }

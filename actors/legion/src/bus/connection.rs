@@ -9,6 +9,7 @@ use std::time::Duration;
 use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event};
 use caesar_config::settings::Bus;
 use caesar_supervisors::Fault;
+use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -46,12 +47,11 @@ pub(super) async fn connect(
         .max_reconnects(1)
         .event_callback(on_event);
     let url = Url::parse(settings.url.expose()).ok();
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     options = match (&settings.nkey_seed, url.as_ref().map(|url| (url.username(), url.password()))) {
         (Some(seed), _) => options.nkey(seed.expose().to_owned()),
-        (None, Some((user, Some(password)))) => {
-            options.user_and_password(user.to_owned(), password.to_owned())
-        }
-        (None, Some((token, None))) if !token.is_empty() => options.token(token.to_owned()),
+        (None, Some((user, Some(password)))) => options.user_and_password(decoded(user), decoded(password)),
+        (None, Some((token, None))) if !token.is_empty() => options.token(decoded(token)),
         _ => options,
     };
     let away = |why: String| {

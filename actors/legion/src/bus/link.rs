@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use async_nats::{Client, HeaderMap, Message, Request, RequestErrorKind};
-use caesar_gate::{Failure, ToolError};
+use caesar_gate::{Failure, Permit, ToolError};
 use caesar_net::trace;
 use caesar_supervisors::{Actor, Address, Context, Fault, Reply};
+use caesar_types::event::{Attribution, TaskDispatched};
+use caesar_types::{Event, to_json};
 use futures_util::stream::select_all;
 use futures_util::{Stream, StreamExt};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{Instant, interval_at};
 use uuid::Uuid;
 
@@ -28,12 +30,8 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
-    pub(crate) async fn call(
-        &self,
-        capability: &str,
-        payload: Value,
-        decision_id: &str,
-    ) -> Result<Value, ToolError> {
+    pub(crate) async fn call(&self, capability: &str, permit: Permit) -> Result<Value, ToolError> {
+        let payload = permit.input().clone();
         let task =
             Task { task_id: Uuid::new_v4().simple().to_string(), capability: capability.to_owned(), payload };
         self.link
@@ -41,7 +39,7 @@ impl Remote {
                 |reply| Dispatch {
                     to: self.clone(),
                     task,
-                    decision_id: decision_id.to_owned(),
+                    by: permit.origin().attribution(),
                     traceparent: trace::parent_of_next(),
                     reply,
                 },
@@ -54,7 +52,7 @@ impl Remote {
 pub(crate) struct Dispatch {
     to: Remote,
     task: Task,
-    decision_id: String,
+    by: Attribution,
     traceparent: Option<String>,
     reply: Reply<Result<Value, ToolError>>,
 }
@@ -70,36 +68,35 @@ impl Actor for Link {
 
     async fn start(registry: Registry, context: &mut Context<Self>) -> Result<Self, Fault> {
         // Plugins have first claim on their names.
-        registry.camp.catalogue.loaded().await;
-        registry.recall_old_workers().await.map_err(Fault::waiting)?;
+        registry.workers.catalogue.loaded().await;
+        registry.load_python_workers().await.map_err(Fault::waiting)?;
         let (client, lost) = connect(&registry.settings).await?;
         context.spawn(lost);
         let mut subscriptions = Vec::new();
         for subject in [HELLO, HEARTBEAT, GOODBYE, OLD_HELLO] {
             subscriptions.push(client.subscribe(subject).await.map_err(Fault::waiting)?);
         }
-        call_the_roll(&client).await?;
+        request_announcements(&client).await?;
         context.spawn(listen(registry.clone(), client.clone(), select_all(subscriptions)));
         Ok(Self { client, registry })
     }
 
     async fn handle(
         &mut self,
-        Dispatch { to, task, decision_id, traceparent, reply }: Dispatch,
+        Dispatch { to, task, by, traceparent, reply }: Dispatch,
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
-        let (client, camp) = (self.client.clone(), self.registry.camp.clone());
+        let (client, workers) = (self.client.clone(), self.registry.workers.clone());
         context.serve(async move {
             let outcome = request(&client, &to, &task, traceparent).await;
-            let row = json!({
-                "decision_id": decision_id,
-                "task_id": task.task_id,
-                "capability": task.capability,
-                "worker_id": to.worker_id,
-                "success": outcome.is_ok(),
-                "error": outcome.as_ref().err().map(ToString::to_string),
-            });
-            camp.audit("legion.dispatched", row);
+            workers.audit(Event::TaskDispatched(TaskDispatched {
+                by,
+                task_id: task.task_id,
+                capability: task.capability,
+                worker_id: to.worker_id,
+                success: outcome.is_ok(),
+                error: outcome.as_ref().err().map(ToString::to_string),
+            }));
             let _ = reply.send(outcome);
             Ok(())
         });
@@ -107,7 +104,7 @@ impl Actor for Link {
     }
 }
 
-async fn call_the_roll(client: &Client) -> Result<(), Fault> {
+async fn request_announcements(client: &Client) -> Result<(), Fault> {
     client.publish(ROLL_CALL, "{}".into()).await.map_err(Fault::waiting)?;
     client.flush().await.map_err(Fault::waiting)
 }
@@ -123,14 +120,14 @@ async fn listen(
         let message = tokio::select! {
             message = messages.next() => message.ok_or_else(|| Fault::waiting("lost the connection to NATS"))?,
             now = sweeps.tick() => {
-                registry.drop_the_silent(now);
+                registry.remove_expired(now);
                 continue;
             }
         };
         match (message.subject.as_str(), serde_json::from_slice::<Announcement>(&message.payload)) {
             (GOODBYE, Ok(announcement)) => {
-                registry.see_off(&announcement.worker_id);
-                call_the_roll(&client).await?;
+                registry.expire_soon(&announcement.worker_id);
+                request_announcements(&client).await?;
             }
             (subject, Ok(announcement)) => registry.admit(announcement, subject == OLD_HELLO),
             (subject, Err(error)) => {
@@ -146,7 +143,7 @@ async fn request(
     task: &Task,
     traceparent: Option<String>,
 ) -> Result<Value, ToolError> {
-    let payload = json!(task).to_string();
+    let payload = to_json(task).to_string();
     let (size, limit) = (payload.len(), client.max_payload());
     if size > limit {
         return Err(Failure::Invalid

@@ -11,4 +11,5 @@ pub use connection::probe;
 pub(crate) use link::Remote;
 pub use permissions::{praetor_user, worker_user};
 pub(crate) use registry::Registry;
-pub(crate) use relay::Relay;
+pub use registry::RemoteWorkerInfo;
+pub(crate) use relay::relay;

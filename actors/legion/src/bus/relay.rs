@@ -1,17 +1,17 @@
 //! `relay`: a worker machine's end. It offers each local worker on the bus for as long as that can serve.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::{Client, Message, Subscriber};
 use caesar_config::settings::Bus;
-use caesar_gate::{Effect, Failure, ToolError};
+use caesar_gate::{Effect, Failure, ToolError, WorkerGate};
 use caesar_net::trace;
-use caesar_supervisors::{Actor, Address, Child, Context, Fault, State};
+use caesar_supervisors::{Child, Fault, Heartbeat, State};
+use caesar_types::to_json;
 use futures_util::StreamExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::interval;
@@ -19,90 +19,71 @@ use tracing::Instrument;
 
 use super::connection::connect;
 use super::protocol::*;
-use crate::roster::{Member, Offer, Roster};
+use crate::local::{self, LocalWorker, LocalWorkers, OfferedTool};
 
-const GLANCE: Duration = Duration::from_millis(250);
+/// How often it looks at which local workers are running.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_TASKS_IN_HAND: usize = 256;
 
-pub(crate) struct Relay {
-    stop: oneshot::Sender<()>,
-    stopped: oneshot::Receiver<()>,
-}
-
-impl Relay {
-    pub(crate) fn actor(roster: &Roster, settings: &Bus) -> Child {
-        let child = Child::actor::<Self>(&Address::new("relay", 1), (roster.clone(), settings.clone()));
-        child
-            .start_deadline(Duration::from_secs(30) + 4 * settings.connect_timeout)
-            .stop_deadline(Duration::from_secs(5))
-    }
-}
-
-impl Actor for Relay {
-    type Args = (Roster, Bus);
-    type Message = Infallible;
-
-    async fn start((roster, settings): Self::Args, context: &mut Context<Self>) -> Result<Self, Fault> {
-        let (client, lost) = connect(&settings).await?;
-        context.spawn(lost);
-        let ((stop, stopping), (done, stopped)) = (oneshot::channel(), oneshot::channel());
-        context.spawn(async move {
-            let _done = done;
-            keep_posts(&client, &roster, stopping).await
-        });
-        Ok(Self { stop, stopped })
-    }
-
-    async fn handle(&mut self, never: Infallible, _: &mut Context<Self>) -> Result<(), Fault> {
-        match never {}
-    }
-
-    async fn stop(self) {
-        drop(self.stop);
-        let _ = self.stopped.await;
-    }
+pub(crate) fn relay(workers: &LocalWorkers, gate: WorkerGate, settings: &Bus) -> Child {
+    let args = (workers.clone(), gate, settings.clone());
+    let run = async |(workers, gate, settings): (_, _, Bus), heartbeat: Heartbeat| {
+        let (client, connection_lost) = heartbeat.wait(connect(&settings)).await?;
+        heartbeat.ready();
+        tokio::select! {
+        lost = connection_lost => lost,
+        ended = offer_workers(&client, &workers, &gate, &heartbeat) => ended,
+        }
+    };
+    Child::task("relay", args, run).stop_deadline(Duration::from_secs(5))
 }
 
 /// A worker that is quarantined here leaves its tasks to the other replicas.
-async fn keep_posts(
+async fn offer_workers(
     client: &Client,
-    roster: &Roster,
-    mut stopping: oneshot::Receiver<()>,
+    workers: &LocalWorkers,
+    gate: &WorkerGate,
+    heartbeat: &Heartbeat,
 ) -> Result<(), Fault> {
-    let (mut posts, mut serving) =
-        (HashMap::<String, (Arc<Member>, oneshot::Sender<()>)>::new(), JoinSet::new());
-    let mut glances = interval(GLANCE);
+    // Dropping a worker's sender takes it off the bus.
+    let mut offered = HashMap::<String, (Arc<LocalWorker>, oneshot::Sender<()>)>::new();
+    let (mut serving, mut polls) = (JoinSet::new(), interval(POLL_INTERVAL));
     loop {
         tokio::select! {
-            _ = glances.tick() => {}
-            Some(ended) = serving.join_next() => ended.map_err(Fault::error)??,
-            _ = &mut stopping => break,
+        _ = heartbeat.wait(polls.tick()) => {}
+        Some(ended) = serving.join_next() => ended.map_err(Fault::error)??,
+        () = heartbeat.stop_requested() => break,
         }
-        let mut able = roster.members();
-        able.retain(|member| {
-            !member.offers.is_empty() && matches!(member.address.state(), State::Running | State::Restarting)
+        let mut running = workers.all();
+        running.retain(|worker| {
+            !worker.offers.is_empty() && matches!(worker.address.state(), State::Running | State::Restarting)
         });
-        posts.retain(|_, (posted, _)| able.iter().any(|member| Arc::ptr_eq(member, posted)));
-        for member in able {
-            posts.entry(member.id.clone()).or_insert_with(|| {
+        offered.retain(|_, (old, _)| running.iter().any(|worker| Arc::ptr_eq(worker, old)));
+        for worker in running {
+            offered.entry(worker.id.clone()).or_insert_with(|| {
                 let (leave, leaving) = oneshot::channel();
-                serving.spawn(serve(client.clone(), member.clone(), leaving));
-                (member, leave)
+                serving.spawn(serve(client.clone(), gate.clone(), worker.clone(), leaving));
+                (worker, leave)
             });
         }
     }
-    drop(posts);
+    drop(offered);
     serving.join_all().await;
     client.flush().await.map_err(Fault::waiting)
 }
 
 /// Replicas share a queue group, so each task goes to one of them.
-async fn serve(client: Client, member: Arc<Member>, mut leaving: oneshot::Receiver<()>) -> Result<(), Fault> {
-    let announcement = json!(announcement(&member)).to_string();
+async fn serve(
+    client: Client,
+    gate: WorkerGate,
+    worker: Arc<LocalWorker>,
+    mut leaving: oneshot::Receiver<()>,
+) -> Result<(), Fault> {
+    let announcement = to_json(announcement(&worker)).to_string();
     let announce =
         async |subject| client.publish(subject, announcement.clone().into()).await.map_err(Fault::waiting);
     let mut tasks: Subscriber = client
-        .queue_subscribe(dispatch_subject(&member.id), member.id.clone())
+        .queue_subscribe(dispatch_subject(&worker.id), worker.id.clone())
         .await
         .map_err(Fault::waiting)?;
     let mut roll_calls = client.subscribe(ROLL_CALL).await.map_err(Fault::waiting)?;
@@ -111,7 +92,7 @@ async fn serve(client: Client, member: Arc<Member>, mut leaving: oneshot::Receiv
     loop {
         tokio::select! {
             Some(task) = tasks.next(), if in_hand.len() < MAX_TASKS_IN_HAND => {
-                in_hand.spawn(answer(client.clone(), member.clone(), task));
+                in_hand.spawn(answer(client.clone(), gate.clone(), worker.clone(), task));
             }
             Some(_) = in_hand.join_next() => {}
             Some(_) = roll_calls.next() => announce(HEARTBEAT).await?,
@@ -123,43 +104,43 @@ async fn serve(client: Client, member: Arc<Member>, mut leaving: oneshot::Receiv
     tasks.drain().await.map_err(Fault::waiting)?;
     announce(GOODBYE).await?;
     while let Some(task) = tasks.next().await {
-        in_hand.spawn(answer(client.clone(), member.clone(), task));
+        in_hand.spawn(answer(client.clone(), gate.clone(), worker.clone(), task));
     }
     in_hand.join_all().await;
     Ok(())
 }
 
-fn announcement(member: &Member) -> Announcement {
-    let define = |Offer { capability, spec }: &Offer| Definition {
+fn announcement(worker: &LocalWorker) -> Announcement {
+    let define = |OfferedTool { capability, spec }: &OfferedTool| Definition {
         name: capability.trim_start_matches("tool.").to_owned(),
         description: spec.description.clone(),
         input_schema: spec.input.json().clone(),
         read_only: spec.effect == Effect::Reads,
     };
     Announcement {
-        worker_id: member.id.clone(),
-        capabilities: member.offers.iter().map(|offer| offer.capability.clone()).collect(),
-        version: member.version.clone(),
-        tools: Some(member.offers.iter().map(define).collect()),
+        worker_id: worker.id.clone(),
+        capabilities: worker.offers.iter().map(|offer| offer.capability.clone()).collect(),
+        version: worker.version.clone(),
+        tools: Some(worker.offers.iter().map(define).collect()),
     }
 }
 
-async fn answer(client: Client, member: Arc<Member>, message: Message) {
+async fn answer(client: Client, gate: WorkerGate, worker: Arc<LocalWorker>, message: Message) {
     let (Some(inbox), Ok(task)) = (message.reply, serde_json::from_slice::<Task>(&message.payload)) else {
-        return tracing::warn!(worker_id = member.id, "a task cannot be read");
+        return tracing::warn!(worker_id = worker.id, "a task cannot be read");
     };
     let encode = |outcome: Result<Value, ToolError>| {
         let (success, unknown) =
             (outcome.is_ok(), outcome.as_ref().is_err_and(|error| error.kind == Failure::Unknown));
         let (result, error) =
             outcome.map_or_else(|error| (Value::Null, Some(error.message)), |result| (result, None));
-        json!(Answer {
+        to_json(Answer {
             task_id: task.task_id.clone(),
-            worker_id: member.id.clone(),
+            worker_id: worker.id.clone(),
             success,
             result,
             error,
-            unknown
+            unknown,
         })
         .to_string()
     };
@@ -168,24 +149,24 @@ async fn answer(client: Client, member: Arc<Member>, message: Message) {
         target: trace::SPANS,
         "task",
         otel.kind = "consumer",
-        otel.name = format!("process {}", member.id),
+        otel.name = format!("process {}", worker.id),
         messaging.system = "nats",
     );
-    let mut answer = encode(perform(&member, &task).instrument(trace::continued(span, parent)).await);
+    let mut answer = encode(perform(&gate, &worker, &task).instrument(trace::continued(span, parent)).await);
     if answer.len() > client.max_payload() {
         let (size, limit) = (answer.len(), client.max_payload());
         answer = encode(Err(Failure::Unknown
             .because(format!("the result is {size} bytes, and the NATS server's max_payload is {limit}"))));
     }
     if let Err(error) = client.publish(inbox, answer.into()).await {
-        tracing::warn!(worker_id = member.id, %error, "cannot answer a task");
+        tracing::warn!(worker_id = worker.id, %error, "cannot answer a task");
     }
 }
 
-async fn perform(member: &Member, task: &Task) -> Result<Value, ToolError> {
-    let offer = member.offers.iter().find(|offer| offer.capability == task.capability);
+async fn perform(gate: &WorkerGate, worker: &LocalWorker, task: &Task) -> Result<Value, ToolError> {
+    let offer = worker.offers.iter().find(|offer| offer.capability == task.capability);
     let offer = offer
-        .ok_or_else(|| Failure::NotFound.because(format!("{} does not offer that capability", member.id)))?;
-    offer.spec.input.check(&task.payload).map_err(|cause| Failure::Invalid.because(cause))?;
-    member.call(&task.capability, task.payload.clone(), None).await
+        .ok_or_else(|| Failure::NotFound.because(format!("{} does not offer that capability", worker.id)))?;
+    let permit = gate.permit(&offer.spec, task.payload.clone())?;
+    worker.call(local::Task::Tool { capability: task.capability.clone(), permit }).await
 }

@@ -3,26 +3,28 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_gate::{Caller, Failure, Origin, ToolError};
+use caesar_gate::{Caller, Failure, Origin, PluginContext, ToolError};
 use caesar_supervisors::{Actor, Cause, Context, Fault};
-use serde_json::{Value, json};
+use caesar_types::event::PluginLoaded;
+use caesar_types::{Event, Source};
+use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::session::{Client, Session, ToolInfo};
-use super::{Guest, Host, Plugin, Reason, Rejection, Roles};
-use crate::roster::{Call, Member, Offer};
+use super::{Plugin, PluginHooks, PluginLoader, Reason, Rejection, RunningPlugin};
+use crate::local::{Call, LocalWorker, OfferedTool, Task};
 use crate::tool::foreign_spec;
 
 const PING_EVERY: Duration = Duration::from_secs(30);
 /// Long enough for the session's own end to give the better reason.
-const POST_MORTEM: Duration = Duration::from_millis(300);
+const EXIT_REASON_WAIT: Duration = Duration::from_millis(300);
 
 #[derive(Clone)]
 pub(super) struct Launch {
-    pub(super) host: Host,
+    pub(super) loader: PluginLoader,
     pub(super) plugin: Arc<Plugin>,
-    pub(super) member: Member,
+    pub(super) worker: LocalWorker,
     pub(super) start_timeout: Duration,
 }
 
@@ -36,12 +38,12 @@ pub(super) struct PluginActor {
     /// For a plugin that is reached by URL.
     remote: Option<Remote>,
     /// Its token is good while this is held.
-    _guest: Arc<Guest>,
+    _token_holder: Arc<RunningPlugin>,
 }
 
 #[derive(Clone)]
 struct Remote {
-    roles: Roles,
+    hooks: PluginHooks,
     plugin: Arc<Plugin>,
     /// The shared session carries nobody's headers.
     is_anonymous: bool,
@@ -52,35 +54,35 @@ impl Actor for PluginActor {
     type Message = Call;
 
     async fn start(launch: Launch, context: &mut Context<Self>) -> Result<Self, Fault> {
-        let Launch { host, plugin, member, start_timeout } = launch;
-        let (guest, mut environment) = host.welcome(&plugin);
+        let Launch { loader, plugin, worker, start_timeout } = launch;
+        let (running_plugin, mut environment) = loader.issue_token(&plugin);
         if plugin.manifest.url.is_some() {
             // The server may list its tools to anyone, so a hook that fails does not end the attempt.
-            let headers =
-                Roles(host.clone()).mcp_auth(&member.id, &Caller::owner("startup").context(None)).await;
+            let headers = PluginHooks(loader.clone())
+                .mcp_auth(&worker.id, &PluginContext::new(&Caller::NOBODY, Source::Startup, None))
+                .await;
             environment = headers.unwrap_or_default().into_iter().collect();
         }
         let is_anonymous = environment.is_empty();
         let loaded = Session::open(&plugin, environment, start_timeout).await;
         let loaded = loaded.and_then(|session| Ok((offers(&plugin, &session.tools)?, session)));
         let (offers, Session { client, end, .. }) = loaded.map_err(|rejection| {
-            host.reject(&member.id, &rejection);
+            loader.reject(&worker.id, &rejection);
             if rejection.reason == Reason::FactoryError {
                 Fault::error(rejection)
             } else {
                 Fault::parked(rejection)
             }
         })?;
-        let row = json!({
-            "entry_point": member.id,
-            "version": member.version,
-            "capabilities": plugin.manifest.capabilities,
-        });
-        host.camp.audit("plugin.load.succeeded", row);
+        loader.workers.audit(Event::PluginLoaded(PluginLoaded {
+            entry_point: worker.id.clone(),
+            version: worker.version.clone(),
+            capabilities: plugin.manifest.capabilities.clone(),
+        }));
 
         let (client, call_timeout, id) =
-            (Arc::new(client), plugin.manifest.call_timeout(), member.id.clone());
-        host.camp.enlist(Member { offers, ..member });
+            (Arc::new(client), plugin.manifest.call_timeout(), worker.id.clone());
+        loader.workers.register_tools(LocalWorker { offers, ..worker });
         context.spawn(async move { Err(Fault::error(end.await)) });
         context.spawn(keep_pinging(client.clone(), call_timeout));
         Ok(Self {
@@ -89,30 +91,29 @@ impl Actor for PluginActor {
             progress: watch::Sender::default(),
             call_timeout,
             remote: plugin.manifest.url.is_some().then(|| Remote {
-                roles: Roles(host),
+                hooks: PluginHooks(loader),
                 plugin: plugin.clone(),
                 is_anonymous,
             }),
-            _guest: guest,
+            _token_holder: running_plugin,
         })
     }
 
-    async fn handle(
-        &mut self,
-        Call { capability, input, origin, reply }: Call,
-        context: &mut Context<Self>,
-    ) -> Result<(), Fault> {
+    async fn handle(&mut self, Call { task, reply }: Call, context: &mut Context<Self>) -> Result<(), Fault> {
         let (client, id, limit) = (self.client.clone(), self.id.clone(), self.call_timeout);
-        let (progress, remote) = (self.progress.clone(), self.remote.clone().zip(origin));
+        let (progress, remote) = (self.progress.clone(), self.remote.clone());
         context.serve(async move {
-            if let Some((remote, origin)) = remote
-                && let Some(answer) = call_as(&origin, &remote, &capability, &input).await
+            let (capability, input) = task.name_and_input();
+            // A task from another machine does not say who its caller is.
+            if let (Some(remote), Task::Tool { permit, .. }) = (&remote, &task)
+                && permit.origin().source != Source::Remote
+                && let Some(answer) = call_as(permit.origin(), remote, capability, input).await
             {
                 let _ = reply.send(answer);
                 return Ok(());
             }
             let outcome = tokio::select! {
-                outcome = client.call(capability, input) => Some(outcome),
+                outcome = client.call(capability.to_owned(), input.clone()) => Some(outcome),
                 () = stalled(&progress, limit) => None,
             };
             let (cause, why) = match outcome {
@@ -122,7 +123,7 @@ impl Actor for PluginActor {
                     return Ok(());
                 }
                 Some(Err(_)) => {
-                    sleep(POST_MORTEM).await;
+                    sleep(EXIT_REASON_WAIT).await;
                     (Cause::Error, "its connection failed during a call".to_owned())
                 }
                 None => (Cause::Deadline, format!("it did not answer within {limit:?}")),
@@ -139,12 +140,12 @@ impl Actor for PluginActor {
 /// session of its own, because servers tie a session to whoever opened it.
 async fn call_as(
     origin: &Origin,
-    Remote { roles, plugin, is_anonymous }: &Remote,
+    Remote { hooks, plugin, is_anonymous }: &Remote,
     tool: &str,
     input: &Value,
 ) -> Option<Result<Value, ToolError>> {
     let (id, limit) = (&plugin.manifest.worker_id, plugin.manifest.call_timeout());
-    let headers = roles.mcp_auth(id, &origin.context()).await;
+    let headers = hooks.mcp_auth(id, &origin.plugin_context()).await;
     if *is_anonymous && headers.as_ref().is_ok_and(|headers| headers.is_empty()) {
         return None;
     }
@@ -178,7 +179,7 @@ async fn stalled(progress: &watch::Sender<()>, limit: Duration) {
     sleep(limit).await;
 }
 
-fn offers(plugin: &Plugin, tools: &[ToolInfo]) -> Result<Vec<Offer>, Rejection> {
+fn offers(plugin: &Plugin, tools: &[ToolInfo]) -> Result<Vec<OfferedTool>, Rejection> {
     let offer = |capability: &String| {
         let tool = tools.iter().find(|tool| tool.name == *capability).ok_or_else(|| {
             let listed: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
@@ -186,7 +187,7 @@ fn offers(plugin: &Plugin, tools: &[ToolInfo]) -> Result<Vec<Offer>, Rejection> 
                 .because(format!("it declares {capability}, but its tools are [{}]", listed.join(", ")))
         })?;
         let spec = foreign_spec(capability, tool.is_read_only, &tool.description, &tool.input_schema);
-        Ok(Offer { capability: capability.clone(), spec: Arc::new(spec) })
+        Ok(OfferedTool { capability: capability.clone(), spec: Arc::new(spec) })
     };
     plugin.manifest.provides.tools().try_for_each(|reserved| offer(&reserved.to_owned()).map(drop))?;
     plugin.manifest.capabilities.iter().map(offer).collect()

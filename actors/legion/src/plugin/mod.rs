@@ -2,20 +2,20 @@
 
 mod actor;
 mod discover;
-mod guest;
-mod host;
+mod hooks;
+mod loader;
 mod output;
 mod prepared;
 mod process;
 mod rejection;
-mod roles;
+mod running_plugin;
 mod session;
 
 pub(crate) use discover::CORE_TOOLS;
 pub use discover::{Found, built_in_tools, discover, is_built_in_tool};
-pub use guest::Guest;
-pub(crate) use host::Host;
+pub use hooks::PluginHooks;
+pub(crate) use loader::PluginLoader;
 pub use prepared::Plugin;
 pub use rejection::{Reason, Rejection};
-pub use roles::Roles;
+pub use running_plugin::RunningPlugin;
 pub use session::{ToolInfo, list_tools};

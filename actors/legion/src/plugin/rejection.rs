@@ -28,14 +28,14 @@ impl Reason {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
+#[error("{reason}: {detail}")]
 pub struct Rejection {
     pub reason: Reason,
     pub detail: String,
 }
 
-impl Display for Rejection {
+impl Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.reason.serialize(&mut *f)?;
-        write!(f, ": {}", self.detail)
+        self.serialize(f)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_config::triggers::fill;
+use caesar_config::template::{LonePlaceholder, fill};
 use caesar_gate::{Failure, ToolError};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
@@ -25,7 +25,7 @@ use super::process::Process;
 use super::{Plugin, Reason, Rejection};
 
 /// For the exit status and the last words of a process whose pipes have closed.
-const LAST_WORDS: Duration = Duration::from_millis(100);
+const EXIT_OUTPUT_WAIT: Duration = Duration::from_millis(100);
 
 pub struct ToolInfo {
     pub name: String,
@@ -81,7 +81,7 @@ impl Session {
         };
         let greeted = tokio::select! {
             greeted = timeout(deadline, greet) => match greeted {
-                Ok(Err(error)) => Err(timeout(LAST_WORDS, &mut exit).await.unwrap_or(error)),
+                Ok(Err(error)) => Err(timeout(EXIT_OUTPUT_WAIT, &mut exit).await.unwrap_or(error)),
                 Ok(greeted) => greeted,
                 Err(_) => Err(format!("it did not finish its handshake within {deadline:?}")),
             },
@@ -99,7 +99,7 @@ impl Session {
             let why = tokio::select! {
                 why = &mut exit => why,
                 _ = service.waiting() => {
-                    timeout(LAST_WORDS, exit).await.unwrap_or_else(|_| "its connection ended".to_owned())
+                    timeout(EXIT_OUTPUT_WAIT, exit).await.unwrap_or_else(|_| "its connection ended".to_owned())
                 }
             };
             output.explain(&why)
@@ -148,7 +148,7 @@ async fn over_pipes(
         // Something that it started may have left the group, and still hold the pipe.
         tokio::select! {
             () = log => {}
-            () = sleep(LAST_WORDS / 2) => {}
+            () = sleep(EXIT_OUTPUT_WAIT / 2) => {}
         }
         status.map_or_else(|error| error.to_string(), |status| format!("it ended with {status}"))
     };
@@ -181,8 +181,8 @@ fn explain(error: &ClientInitializeError) -> String {
 }
 
 fn filled(table: &BTreeMap<String, Value>, plugin: &Plugin) -> impl Iterator<Item = (String, String)> {
-    let settings = json!(plugin.settings);
-    table.iter().map(move |(name, template)| match fill(template, &settings, false) {
+    let variables = BTreeMap::from([("settings", &plugin.settings)]);
+    table.iter().map(move |(name, template)| match fill(template, &variables, LonePlaceholder::BecomesText) {
         Value::String(text) => (name.clone(), text),
         other => (name.clone(), other.to_string()),
     })

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use caesar_store::{AuditId, Change, Memo, Query, Row, StoreError, Tx};
-use caesar_supervisors::Fault;
+use caesar_store::{Change, Memo, Query, Row, StoreError, Tx};
+use caesar_supervisors::{Fault, Heartbeat};
+use caesar_types::{AuditId, Event, EventType};
 use serde_json::Value;
 
 use super::vectors::quantise;
 use crate::Memory;
-use crate::chore::{Chore, cursor, move_cursor};
+use crate::background::{BackgroundJob, cursor, move_cursor};
 use crate::digest::Chat;
 use crate::embed::{EmbedError, Embedder, Purpose};
-use crate::episodes::EPISODE_ADDED;
 
 const WORDS_BATCH: u32 = 200;
 const VECTORS_BATCH: u32 = 16;
@@ -22,7 +22,7 @@ const PROGRESS: (&str, &str) = ("embedding", "progress");
 #[derive(Clone)]
 pub(crate) struct Indexer;
 
-impl Chore for Indexer {
+impl BackgroundJob for Indexer {
     const NAME: &'static str = "memory.indexer";
 
     fn delay(&self, memory: &Memory) -> Duration {
@@ -30,16 +30,18 @@ impl Chore for Indexer {
     }
 
     fn is_woken_by(&self, memory: &Memory, event_type: &str) -> bool {
-        event_type == EPISODE_ADDED
+        event_type == EventType::EpisodeAdded.name()
             || memory.settings.indexed_event_types.iter().any(|family| event_type.starts_with(family))
     }
 
-    async fn catch_up(&self, memory: &Memory) -> Result<Duration, Fault> {
+    async fn catch_up(&self, memory: &Memory, heartbeat: &Heartbeat) -> Result<Duration, Fault> {
         loop {
             // New rows are found by their words even while a long re-indexing goes on.
-            while index_words(memory).await.map_err(Fault::waiting)? {}
+            while index_words(memory).await.map_err(Fault::waiting)? {
+                heartbeat.beat().await;
+            }
             match &memory.embedder {
-                Some(embedder) if index_vectors(memory, embedder).await? => {}
+                Some(embedder) if heartbeat.wait(index_vectors(memory, embedder)).await? => heartbeat.ready(),
                 _ => return Ok(Duration::MAX),
             }
         }
@@ -64,15 +66,15 @@ async fn index_words(memory: &Memory) -> Result<bool, StoreError> {
 }
 
 fn text_of(row: &Row) -> String {
-    let text = match (row.event_type.as_str(), row.json()) {
-        ("chat.completed", _) => {
-            let chat = Chat::of(row);
+    let text = match (row.event(), row.json()) {
+        (Event::ChatCompleted(ended), _) => {
+            let chat = Chat::of(row, &ended);
             format!("{}\n{}", chat.said, chat.reply)
         }
-        ("trigger.completed", payload) => payload["reply"].as_str().unwrap_or_default().to_owned(),
-        (event_type, Value::Object(mut payload)) => {
+        (run @ Event::RunCompleted(_), _) => run.reply().unwrap_or_default().to_owned(),
+        (_, Value::Object(mut payload)) => {
             payload.remove("decision_id");
-            format!("{event_type} {}", Value::from(payload))
+            format!("{} {}", row.event_type, Value::from(payload))
         }
         _ => String::new(),
     };

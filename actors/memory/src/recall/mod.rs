@@ -5,12 +5,17 @@ mod search;
 mod vectors;
 mod words;
 
-use caesar_gate::{Audience, Effect, Failure, ToolError, ToolSpec};
-use caesar_store::{AuditId, Row, StoreError};
-use serde_json::{Value, json};
-use sqlx::AssertSqlSafe;
+use std::sync::Arc;
 
+use async_trait::async_trait;
+use caesar_gate::{Effect, Failure, Permit, Tool, ToolError, ToolSpec};
+use caesar_store::{Row, StoreError, timestamp};
+use caesar_types::{Audience, AuditId, to_json};
+use chrono::{DateTime, Utc};
 pub(crate) use indexer::{Chunk, Indexer};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sqlx::QueryBuilder;
 pub(crate) use vectors::Vectors;
 
 use crate::{Memory, audience};
@@ -44,8 +49,12 @@ impl Recall {
             Self::Recent => {
                 let event_type =
                     json!({"type": "string", "description": "Such as chat.completed or service.called"});
-                let schema =
-                    json!({"type": "object", "properties": {"limit": limit, "event_type": event_type}});
+                let time = json!({"type": "string", "description": "Local ISO 8601 date or time"});
+                let schema = json!({
+                    "type": "object",
+                    "properties": {"limit": limit, "event_type": event_type, "from": time, "to": time},
+                    "additionalProperties": false,
+                });
                 ToolSpec::new(
                     "recall_memory",
                     Effect::Reads,
@@ -59,6 +68,7 @@ impl Recall {
                     "type": "object",
                     "properties": {"query": query, "limit": limit},
                     "required": ["query"],
+                    "additionalProperties": false,
                 });
                 ToolSpec::new(
                     "semantic_recall",
@@ -71,66 +81,142 @@ impl Recall {
     }
 }
 
-impl Memory {
-    pub async fn recall(&self, how: Recall, input: &Value, audience: &Audience) -> Result<Value, ToolError> {
-        let limit = |(default, most): (u32, u32)| {
-            input["limit"].as_f64().map_or(default, |limit| limit as u32).min(most)
-        };
-        let text = |key: &str| input[key].as_str().unwrap_or_default().trim();
-        match how {
+/// Reads a time that may be local to the house.
+type TimeParser = Arc<dyn Fn(&str) -> Result<DateTime<Utc>, ToolError> + Send + Sync>;
+
+pub struct RecallTool {
+    memory: Memory,
+    kind: Recall,
+    parse_time: TimeParser,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Input {
+    limit: Option<f64>,
+    query: String,
+    event_type: String,
+    from: Option<String>,
+    to: Option<String>,
+}
+
+#[derive(Serialize)]
+struct RecentEvents {
+    count: usize,
+    events: Vec<RecentEvent>,
+}
+
+#[derive(Serialize)]
+struct RecentEvent {
+    id: AuditId,
+    ts: String,
+    event_type: String,
+    payload: Value,
+}
+
+#[derive(Serialize)]
+struct SearchResults {
+    count: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
+    results: Vec<SearchResult>,
+}
+
+#[derive(Serialize)]
+struct SearchResult {
+    audit_log_id: AuditId,
+    ts: String,
+    event_type: String,
+    text: String,
+    distance: f64,
+    payload: Value,
+}
+
+#[async_trait]
+impl Tool for RecallTool {
+    async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
+        let (input, audience) = (permit.parse::<Input>()?, permit.origin().audience());
+        let limit = |(default, most): (u32, u32)| input.limit.map_or(default, |limit| limit as u32).min(most);
+        let (memory, settings) = (&self.memory, &self.memory.settings);
+        let found = match self.kind {
             Recall::Recent => {
-                self.recent(text("event_type"), limit(self.settings.recent_limits), audience).await
+                let time =
+                    |text: &Option<String>| text.as_deref().map(|text| (self.parse_time)(text)).transpose();
+                let range = (time(&input.from)?, time(&input.to)?);
+                memory
+                    .recent(input.event_type.trim(), range, limit(settings.recent_limits), &audience)
+                    .await
+                    .map(to_json)
             }
-            Recall::Search => self.similar(text("query"), limit(self.settings.search_limits), audience).await,
+            Recall::Search => memory
+                .similar(input.query.trim(), limit(settings.search_limits), &audience)
+                .await
+                .map(to_json),
+        };
+        found.map_err(|error| Failure::Failed.because(error))
+    }
+}
+
+impl Memory {
+    pub fn recall_tool(
+        &self,
+        kind: Recall,
+        parse_time: impl Fn(&str) -> Result<DateTime<Utc>, ToolError> + Send + Sync + 'static,
+    ) -> RecallTool {
+        RecallTool { memory: self.clone(), kind, parse_time: Arc::new(parse_time) }
+    }
+
+    async fn recent(
+        &self,
+        event_type: &str,
+        (from, to): (Option<DateTime<Utc>>, Option<DateTime<Utc>>),
+        limit: u32,
+        audience: &Audience,
+    ) -> Result<RecentEvents, StoreError> {
+        let mut sql = QueryBuilder::new("SELECT id, ts, event_type, payload FROM audit_log WHERE ");
+        sql.push(audience::of_row()).push(" IN (").push_bind(audience.to_string());
+        sql.push(", ").push_bind(audience.without_agent().to_string()).push(")");
+        if !event_type.is_empty() {
+            sql.push(" AND event_type = ").push_bind(event_type);
         }
-        .map_err(|error| Failure::Failed.because(error))
+        if let Some(from) = from {
+            sql.push(" AND ts >= ").push_bind(timestamp(from));
+        }
+        if let Some(to) = to {
+            sql.push(" AND ts < ").push_bind(timestamp(to));
+        }
+        if audience.named_caller.is_some() {
+            sql.push(" AND id > (SELECT max(id) FROM audit_log) - ").push_bind(MAX_ROWS_SEEN);
+        }
+        sql.push(" ORDER BY id DESC LIMIT ").push_bind(limit);
+        let rows = sql.build_query_as().fetch_all(self.store.reader().pool()).await?;
+        let event = |(id, ts, event_type, payload)| {
+            let row = Row { id: AuditId(id), ts, event_type, payload };
+            RecentEvent { payload: brief(&row), id: row.id, ts: row.ts, event_type: row.event_type }
+        };
+        Ok(RecentEvents { count: rows.len(), events: rows.into_iter().map(event).collect() })
     }
 
-    async fn recent(&self, event_type: &str, limit: u32, audience: &Audience) -> Result<Value, StoreError> {
-        let (of_type, its_audience) =
-            (if event_type.is_empty() { "?1 = ''" } else { "event_type = ?1" }, audience::of_row());
-        let rows = sqlx::query_as(AssertSqlSafe(format!(
-"SELECT id, ts, event_type, payload FROM audit_log WHERE {of_type} AND {its_audience} IN (?2, ?3)
-             AND id > iif(?3 = '', 0, (SELECT max(id) FROM audit_log) - {MAX_ROWS_SEEN}) ORDER BY id DESC LIMIT ?4")));
-        let rows = rows.bind(event_type).bind(&audience.0).bind(audience.caller()).bind(limit);
-        let rows = rows.fetch_all(self.store.reader().pool()).await?;
-        let rows = rows.into_iter().map(|(id, ts, event_type, payload)| Row {
-            id: AuditId(id),
-            ts,
-            event_type,
-            payload,
-        });
-        let events: Vec<_> = rows
-            .map(|row| {
-                json!({
-                    "id": row.id,
-                    "ts": row.ts,
-                    "event_type": row.event_type,
-                    "payload": brief(&row),
-                })
-            })
-            .collect();
-        Ok(json!({"count": events.len(), "events": events}))
-    }
-
-    async fn similar(&self, query: &str, limit: u32, audience: &Audience) -> Result<Value, StoreError> {
+    async fn similar(
+        &self,
+        query: &str,
+        limit: u32,
+        audience: &Audience,
+    ) -> Result<SearchResults, StoreError> {
         let found = self.search(query, false, limit as usize, audience).await?;
-        let results = found.hits.iter().map(|hit| {
-            let (row, distance) = (&hit.row, (hit.distance * 1000.0).round() / 1000.0);
-            json!({
-                "audit_log_id": row.id,
-                "ts": row.ts,
-                "event_type": row.event_type,
-                "text": hit.text,
-                "distance": distance,
-                "payload": brief(row),
-            })
-        });
-        let mut result = json!({"count": found.hits.len(), "results": results.collect::<Value>()});
-        if let Some(error) = found.by_words_only {
-            result["note"] = format!("Matched by words only, because {error}").into();
-        }
-        Ok(result)
+        let result = |search::Hit { row, text, distance }| SearchResult {
+            payload: brief(&row),
+            audit_log_id: row.id,
+            ts: row.ts,
+            event_type: row.event_type,
+            text,
+            distance: (distance * 1000.0).round() / 1000.0,
+        };
+        Ok(SearchResults {
+            count: found.hits.len(),
+            note: found.by_words_only.map(|error| format!("Matched by words only, because {error}")),
+            results: found.hits.into_iter().map(result).collect(),
+        })
     }
 }
 
@@ -145,8 +231,11 @@ fn brief(row: &Row) -> Value {
                 .into_iter()
                 .for_each(|end| text.replace_range(end.., "…")),
             Value::Array(items) => {
-                items.drain(..items.len().saturating_sub(MAX_LIST_ITEMS));
+                let left_out = items.drain(..items.len().saturating_sub(MAX_LIST_ITEMS)).count();
                 items.iter_mut().for_each(shrink);
+                if left_out > 0 {
+                    items.insert(0, format!("[{left_out} earlier items are left out]").into());
+                }
             }
             Value::Object(fields) => {
                 fields.retain(|_, field| !field.is_null() && *field != json!([]));

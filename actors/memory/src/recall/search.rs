@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use caesar_gate::Audience;
-use caesar_store::{AuditId, Row, StoreError};
+use caesar_store::{Row, StoreError};
+use caesar_types::{Audience, AuditId};
 use sqlx::AssertSqlSafe;
 use tokio::time::timeout;
 
@@ -77,8 +77,8 @@ impl Memory {
             )));
             hits.extend(
                 hit.bind(chunk_id)
-                    .bind(&audience.0)
-                    .bind(audience.caller())
+                    .bind(audience.to_string())
+                    .bind(audience.without_agent().to_string())
                     .fetch_optional(reader.pool())
                     .await?
                     .map(|(text, id, ts, event_type, payload)| Hit {

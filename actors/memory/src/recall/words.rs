@@ -1,6 +1,7 @@
 //! Search by words, on FTS5.
 
 use caesar_store::{Reader, StoreError};
+use sqlx::QueryBuilder;
 
 const MAX_TERMS: usize = 16;
 /// A word in this many chunks tells little, and ranking all of them is what makes a search slow.
@@ -17,6 +18,9 @@ pub(super) async fn matching(
     is_episode: bool,
     limit: usize,
 ) -> Result<Vec<i64>, StoreError> {
+    if query.contains(is_unspaced) {
+        return containing(reader, &fragments(query), is_episode, limit).await;
+    }
     let (mut rare, mut common) = (Vec::new(), Vec::new());
     for term in terms(query) {
         let count = sqlx::query_scalar(
@@ -49,15 +53,57 @@ pub(super) async fn matching(
         .await?)
 }
 
+/// Whether a letter is of a script that puts no spaces between words: Thai, Lao, Tibetan, Burmese, Khmer,
+/// Japanese or Chinese. FTS5 takes a whole sentence of those for one word.
+fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ff66}'..='\u{ff9f}' | '\u{20000}'..='\u{2ffff}')
+}
+
+/// The query's ordinary words, and each pair of adjacent letters in its unspaced text.
+fn fragments(query: &str) -> Vec<String> {
+    let letters: Vec<char> = query.to_lowercase().chars().collect();
+    let mut fragments = Vec::new();
+    for run in letters.chunk_by(|&a, &b| {
+        (is_unspaced(a), a.is_alphanumeric() || is_unspaced(a))
+            == (is_unspaced(b), b.is_alphanumeric() || is_unspaced(b))
+    }) {
+        if is_unspaced(run[0]) {
+            fragments.extend(run.windows(run.len().min(2)).map(String::from_iter));
+        } else if run[0].is_alphanumeric() {
+            fragments.push(String::from_iter(run));
+        }
+    }
+    fragments.retain(|fragment| !is_stop_word(fragment));
+    fragments.truncate(MAX_TERMS);
+    fragments
+}
+
+/// Chunk ids, those with the most fragments first. It scans the text, as no index helps.
+async fn containing(
+    reader: &Reader,
+    fragments: &[String],
+    is_episode: bool,
+    limit: usize,
+) -> Result<Vec<i64>, StoreError> {
+    let mut sql = QueryBuilder::new("SELECT id, 0");
+    for fragment in fragments {
+        sql.push(" + (text LIKE ").push_bind(format!("%{fragment}%")).push(")");
+    }
+    sql.push(" AS hits FROM recall_chunks WHERE hits > 0 AND is_episode = ").push_bind(is_episode);
+    sql.push(" ORDER BY hits DESC, id DESC LIMIT ").push_bind(limit as i64);
+    Ok(sql.build_query_scalar().fetch_all(reader.pool()).await?)
+}
+
+fn is_stop_word(word: &str) -> bool {
+    STOP_WORDS.split_whitespace().any(|stop| stop == word)
+}
+
 /// Quoted, so that nothing in a query is FTS5's syntax.
 fn terms(query: &str) -> Vec<String> {
     let query = query.to_lowercase();
     let words = query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     let mut terms = Vec::new();
-    for term in words
-        .filter(|word| STOP_WORDS.split_whitespace().all(|stop| stop != *word))
-        .map(|word| format!("\"{word}\""))
-    {
+    for term in words.filter(|word| !is_stop_word(word)).map(|word| format!("\"{word}\"")) {
         if terms.len() < MAX_TERMS && !terms.contains(&term) {
             terms.push(term);
         }

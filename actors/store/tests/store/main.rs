@@ -6,8 +6,11 @@ mod runs;
 mod writing;
 
 use caesar_config::settings::Database;
-use caesar_store::{Query, Row, Store};
+use caesar_store::{Always, Entry, Intent, Query, Row, Store, StoreError};
 use caesar_supervisors::{RestartPolicy, Supervisor, Tree};
+use caesar_types::Event;
+use caesar_types::event::Attribution;
+use serde_json::Value;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, SqliteConnection};
 use tempfile::TempDir;
@@ -47,4 +50,14 @@ impl Folder {
 async fn rows(store: &Store, event_type: &str) -> Vec<Row> {
     let query = Query { event_types: vec![event_type.into()], limit: u32::MAX, ..Query::default() };
     store.reader().rows(&query).await.unwrap()
+}
+
+fn entry(event_type: &str, payload: Value) -> Entry {
+    Entry::new(Event::Other { event_type: event_type.into(), payload })
+}
+
+async fn intend(store: &Store, decision_id: &str, tool: &str, input: &Value) -> Result<Intent, StoreError> {
+    let by = Attribution { decision_id: decision_id.into(), caller: None, source: None };
+    let Ok(intent) = store.open_intent(Always, &by, tool, input).await?;
+    Ok(intent)
 }

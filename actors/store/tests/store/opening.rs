@@ -1,10 +1,11 @@
 use std::os::unix::fs::PermissionsExt;
 
-use caesar_store::{AuditId, Entry, Migrated, OpenError, SCHEMA_VERSION, Store};
+use caesar_store::{Migrated, OpenError, SCHEMA_VERSION, Store};
+use caesar_types::AuditId;
 use serde_json::json;
 use sqlx::Connection;
 
-use crate::{Folder, rows};
+use crate::{Folder, entry, rows};
 
 /// The tables that the migrations touch, as Alembic made them, and a table and a view that they do not.
 const PYTHON_0_4: &str = r#"
@@ -40,11 +41,7 @@ async fn a_python_database_is_backed_up_and_opens_whole() {
     assert_eq!(names.filter(|name| name.to_string_lossy().contains("before-schema")).count(), 1);
 
     folder.outsider("DELETE FROM audit_log").await;
-    assert_eq!(
-        store.record(Entry::new("test", json!({}))).await.unwrap(),
-        AuditId(51),
-        "ids are never reused"
-    );
+    assert_eq!(store.record(entry("test", json!({}))).await.unwrap(), AuditId(51), "ids are never reused");
 }
 
 #[tokio::test]

@@ -5,10 +5,10 @@ use futures_util::future::join_all;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use crate::{Folder, rows};
+use crate::{Folder, entry, intend, rows};
 
 fn numbered(n: usize) -> Entry {
-    Entry::new("test.row", json!({"n": n}))
+    entry("test.row", json!({"n": n}))
 }
 
 struct Sql(&'static str);
@@ -27,7 +27,7 @@ async fn rows_are_clamped_by_characters_and_reach_the_feed() {
     let folder = Folder::new();
     let (store, _, _tree) = folder.serve().await;
     let mut feed = store.feed();
-    store.record(Entry::new("test", json!({"deep": ["é".repeat(21), "é".repeat(20)]}))).await.unwrap();
+    store.record(entry("test", json!({"deep": ["é".repeat(21), "é".repeat(20)]}))).await.unwrap();
     let row = rows(&store, "test").await.remove(0);
     assert_eq!(
         row.json(),
@@ -42,9 +42,9 @@ async fn a_lock_delays_records_and_calls_off_abandoned_intents() {
     let (store, _, _tree) = folder.serve().await;
     store.record(numbered(0)).await.unwrap();
     let mut other = folder.outsider("BEGIN IMMEDIATE").await;
-    let patience = Duration::from_millis(700);
-    timeout(patience, store.record(numbered(1))).await.unwrap_err();
-    timeout(patience, store.intend("d", "notify", &json!({}))).await.unwrap_err();
+    let wait = Duration::from_millis(700);
+    timeout(wait, store.record(numbered(1))).await.unwrap_err();
+    timeout(wait, intend(&store, "d", "notify", &json!({}))).await.unwrap_err();
     sqlx::raw_sql("ROLLBACK").execute(&mut other).await.unwrap();
     store.record(numbered(2)).await.unwrap();
     assert_eq!((rows(&store, "test").await.len(), rows(&store, "tool").await.len()), (3, 0));
@@ -89,15 +89,15 @@ async fn a_change_that_fails_or_panics_takes_no_other_with_it() {
 async fn a_full_disk_refuses_intents_and_keeps_results_until_there_is_room() {
     let folder = Folder::new();
     let (store, _, _tree) = folder.serve().await;
-    let begun = store.intend("d", "notify", &json!({})).await.unwrap();
+    let begun = intend(&store, "d", "notify", &json!({})).await.unwrap();
     store.write(Sql("PRAGMA max_page_count = 1")).await.unwrap();
     let large = json!(vec![1; 10_000]);
-    store.settle(begun, vec![Entry::new("tool.called", large.clone())]).await.unwrap_err();
-    let error = store.intend("d", "notify", &large).await.unwrap_err();
-    assert!(error.to_string().contains("full") && store.trouble().is_some(), "{error}");
+    store.close_intent(begun, vec![entry("tool.called", large.clone())]).await.unwrap_err();
+    let error = intend(&store, "d", "notify", &large).await.unwrap_err();
+    assert!(error.to_string().contains("full") && store.fault().is_some(), "{error}");
 
     store.write(Sql("PRAGMA max_page_count = 100000")).await.unwrap();
-    assert!(store.intend("d", "notify", &large).await.is_ok() && store.trouble().is_none());
+    assert!(intend(&store, "d", "notify", &large).await.is_ok() && store.fault().is_none());
     assert_eq!([rows(&store, "tool.called").await.len(), rows(&store, "tool.intent").await.len()], [1, 2]);
 }
 
@@ -107,9 +107,9 @@ async fn an_intent_with_no_result_is_unknown_at_the_next_boot() {
     for boot in 0..3 {
         let (store, root, tree) = folder.serve().await;
         if boot == 0 {
-            let settled = store.intend("first", "notify", &json!({})).await.unwrap();
-            store.settle(settled, vec![numbered(0)]).await.unwrap();
-            let _cut_short = store.intend("second", "notify", &json!({})).await.unwrap();
+            let settled = intend(&store, "first", "notify", &json!({})).await.unwrap();
+            store.close_intent(settled, vec![numbered(0)]).await.unwrap();
+            let _cut_short = intend(&store, "second", "notify", &json!({})).await.unwrap();
         } else {
             store.record(numbered(boot)).await.unwrap();
             let unknown = rows(&store, "tool.outcome_unknown").await;
@@ -128,8 +128,8 @@ async fn an_intent_that_lands_after_its_caller_has_gone_does_not_stay_open() {
     let folder = Folder::new();
     let (store, _, _tree) = folder.serve().await;
     let (mut feed, input) = (store.feed(), json!({}));
-    let _other = store.intend("other", "notify", &input).await.unwrap();
-    let mut asking = Box::pin(store.intend("gone", "notify", &input));
+    let _other = intend(&store, "other", "notify", &input).await.unwrap();
+    let mut asking = Box::pin(intend(&store, "gone", "notify", &input));
     assert!(futures_util::FutureExt::now_or_never(&mut asking).is_none());
     while feed.recv().await.unwrap().json()["decision_id"] != "gone" {}
     drop(asking);

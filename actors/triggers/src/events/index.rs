@@ -1,17 +1,19 @@
 //! Finds the triggers that watch an entity in one lookup, however many triggers there are.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use caesar_config::triggers::{EventFilter, Source, Trigger, TriggerFile};
 use caesar_home::EntityState;
 use caesar_store::Memo;
+use caesar_types::EntityId;
 use chrono::{DateTime, Utc};
 
+use super::saved::{Unsaved, WatchKey};
 use super::watch::{Seen, Watch};
+use crate::triggers::is_removed_or_disabled;
 
-pub(super) const WATCHES: &str = "watch";
-
+/// `None` unless it is an enabled trigger on Home Assistant's events.
 pub(super) fn filter_of(trigger: &Trigger) -> Option<&EventFilter> {
     match &trigger.source {
         Source::HaEvent(filter) if trigger.enabled => Some(filter),
@@ -19,124 +21,172 @@ pub(super) fn filter_of(trigger: &Trigger) -> Option<&EventFilter> {
     }
 }
 
-/// The trigger and the entity in a stored watch's key.
-pub(super) fn split_key(key: &str) -> (&str, &str) {
-    key.split_once(' ').unwrap_or_default()
-}
-
 pub(super) struct Firing {
     pub(super) trigger: Arc<Trigger>,
     pub(super) from: String,
     pub(super) state: Arc<EntityState>,
+    pub(super) key: WatchKey,
+    /// The watch after this change, to be written with the run.
     pub(super) memo: Memo,
 }
 
 #[derive(Default)]
 pub(super) struct Index {
-    triggers: Vec<Arc<Trigger>>,
-    /// Filled in as entities are first seen.
-    by_entity: HashMap<String, Watched>,
-    /// From the store, for entities that have not been seen yet.
-    stored: HashMap<String, Watch>,
-    /// When each running `for_seconds` is over, with its watch's key.
-    holds: BTreeSet<(DateTime<Utc>, String)>,
-    unsaved: HashMap<String, Watch>,
+    file: Arc<TriggerFile>,
+    /// Every entity that has been seen, even if nothing watches it.
+    by_entity: HashMap<EntityId, Entity>,
+    /// The watches whose entity has not been seen, or whose trigger was rejected.
+    inactive: HashMap<WatchKey, Watch>,
+    /// When each running `for_seconds` will have elapsed.
+    timers: BTreeSet<(DateTime<Utc>, WatchKey)>,
+    firings: Vec<Firing>,
+    pub(super) unsaved: Unsaved,
 }
 
-struct Watched {
-    latest: Option<Arc<EntityState>>,
+struct Entity {
+    latest: Arc<EntityState>,
     watches: Vec<(Arc<Trigger>, Watch)>,
 }
 
 impl Index {
-    pub(super) fn new(file: &TriggerFile, stored: HashMap<String, Watch>) -> Self {
-        let triggers = file
-            .triggers
-            .iter()
-            .filter(|trigger| filter_of(trigger).is_some_and(EventFilter::is_about_states));
-        Self { triggers: triggers.cloned().collect(), stored, ..Self::default() }
+    pub(super) fn new(stored: HashMap<WatchKey, Watch>) -> Self {
+        Self { inactive: stored, ..Self::default() }
     }
 
-    pub(super) fn see(&mut self, state: &Arc<EntityState>, now: DateTime<Utc>, firings: &mut Vec<Firing>) {
-        self.look(state, None, now, firings);
+    pub(super) fn file(&self) -> &Arc<TriggerFile> {
+        &self.file
     }
 
-    /// For a state out of a snapshot, where changes may have been missed.
-    pub(super) fn see_after_gap(
-        &mut self,
-        state: &Arc<EntityState>,
-        now: DateTime<Utc>,
-        firings: &mut Vec<Firing>,
-    ) {
-        let last_changed = state.last_changed.parse().ok().map(|then| now.min(then));
-        self.look(state, last_changed, now, firings);
+    /// Changes the triggers, and keeps the watches of those whose filter is the same. No entity is watched
+    /// until it is seen again, so this gives the latest state of each.
+    pub(super) fn set_file(&mut self, file: Arc<TriggerFile>) -> Vec<Arc<EntityState>> {
+        let states = self.by_entity.values().map(|entity| entity.latest.clone()).collect();
+        self.deactivate(|_| true);
+        let old_file = std::mem::replace(&mut self.file, file.clone());
+        self.forget_inactive(|key| {
+            let filter_in = |file: &TriggerFile| filter_of(file.get(&key.trigger_id)?).cloned();
+            match filter_in(&file) {
+                Some(new) => {
+                    !new.covers(&key.entity_id) || filter_in(&old_file).is_some_and(|old| old != new)
+                }
+                None => is_removed_or_disabled(&file, &key.trigger_id),
+            }
+        });
+        states
     }
 
-    fn look(
-        &mut self,
-        state: &Arc<EntityState>,
-        last_changed: Option<DateTime<Utc>>,
-        now: DateTime<Utc>,
-        firings: &mut Vec<Firing>,
-    ) {
-        let entity_id = &state.entity_id;
-        let key = |trigger: &Trigger| format!("{} {entity_id}", trigger.id);
-        if !self.by_entity.contains_key(entity_id) {
-            let watching = self
-                .triggers
-                .iter()
-                .filter(|trigger| filter_of(trigger).is_some_and(|filter| filter.covers(entity_id)));
-            let watches = watching
-                .map(|trigger| (trigger.clone(), self.stored.remove(&key(trigger)).unwrap_or_default()));
-            self.by_entity.insert(entity_id.clone(), Watched { latest: None, watches: watches.collect() });
+    pub(super) fn see(&mut self, state: &Arc<EntityState>, now: DateTime<Utc>) {
+        self.update(state, None, now);
+    }
+
+    /// For every state at once, after a time in which changes may have been missed.
+    pub(super) fn see_snapshot(&mut self, states: &[Arc<EntityState>], now: DateTime<Utc>) {
+        let present: HashSet<_> = states.iter().map(|state| &state.entity_id).collect();
+        self.deactivate(|entity_id| !present.contains(entity_id));
+        for state in states {
+            let last_changed = state.last_changed.parse().ok().map(|then| now.min(then));
+            self.update(state, last_changed, now);
         }
-        let Some(watched) = self.by_entity.get_mut(entity_id).filter(|watched| !watched.watches.is_empty())
-        else {
-            return;
+    }
+
+    /// Forgets an entity that Home Assistant removed.
+    pub(super) fn remove(&mut self, entity_id: &EntityId) {
+        self.deactivate(|other| other == entity_id);
+        self.forget_inactive(|key| key.entity_id == *entity_id);
+    }
+
+    /// Forgets the entities that were missing from the last snapshot and have not appeared since.
+    pub(super) fn forget_missing_entities(&mut self) {
+        for (key, _) in self.inactive.extract_if(|key, _| !self.by_entity.contains_key(&key.entity_id)) {
+            self.unsaved.remove(key);
+        }
+    }
+
+    pub(super) fn next_timer(&self) -> Option<DateTime<Utc>> {
+        self.timers.first().map(|(until, _)| *until)
+    }
+
+    /// Fires the triggers whose `for_seconds` has elapsed.
+    pub(super) fn fire_elapsed(&mut self, now: DateTime<Utc>) {
+        while self.next_timer().is_some_and(|until| until <= now)
+            && let Some((_, key)) = self.timers.pop_first()
+        {
+            if let Some(entity) = self.by_entity.get(&key.entity_id) {
+                self.see(&entity.latest.clone(), now);
+            }
+        }
+    }
+
+    /// Each must be passed to [`Unsaved::release`] once its run is queued or dropped.
+    pub(super) fn take_firings(&mut self) -> Vec<Firing> {
+        std::mem::take(&mut self.firings)
+    }
+
+    fn update(&mut self, state: &Arc<EntityState>, last_changed: Option<DateTime<Utc>>, now: DateTime<Utc>) {
+        let key_for = |trigger: &Trigger| WatchKey {
+            trigger_id: trigger.id.clone(),
+            entity_id: state.entity_id.clone(),
         };
-        watched.latest = Some(state.clone());
-        for (trigger, watch) in &mut watched.watches {
+        let entity = self.by_entity.entry(state.entity_id.clone()).or_insert_with(|| {
+            let watching = self.file.triggers.iter().filter(|trigger| {
+                filter_of(trigger)
+                    .is_some_and(|filter| filter.is_about_states() && filter.covers(&state.entity_id))
+            });
+            let watches = watching.map(|trigger| {
+                (trigger.clone(), self.inactive.remove(&key_for(trigger)).unwrap_or_default())
+            });
+            Entity { latest: state.clone(), watches: watches.collect() }
+        });
+        entity.latest = state.clone();
+        for (trigger, watch) in &mut entity.watches {
             let Some(filter) = filter_of(trigger) else { continue };
-            let was_held_until = watch.held_until();
-            let seen = watch.see(filter, &state.state, now);
-            last_changed.into_iter().for_each(|then| watch.count_from(filter, then));
-            let seen = watch.ripen(&state.state, now).map_or(seen, |from| Seen::Fires { from });
-            if let Some(until) = was_held_until.filter(|&until| Some(until) != watch.held_until()) {
-                self.holds.remove(&(until, key(trigger)));
+            let key = key_for(trigger);
+            if let Some(until) = watch.timer_ends_at() {
+                self.timers.remove(&(until, key.clone()));
             }
-            self.holds
-                .extend(watch.held_until().filter(|&until| until > now).map(|until| (until, key(trigger))));
-            if seen != Seen::Nothing {
-                self.unsaved.insert(key(trigger), watch.clone());
+            let mut seen = watch.see(filter, &state.state, now);
+            if let Some(last_changed) = last_changed {
+                watch.restart_timer_from(filter, last_changed);
             }
-            if let Seen::Fires { from } = seen {
-                let memo = Memo::set(WATCHES, key(trigger), &*watch);
-                firings.push(Firing { trigger: trigger.clone(), from, state: state.clone(), memo });
+            if let Some(from) = watch.fire_elapsed(&state.state, now) {
+                seen = Seen::Fires { from };
+            }
+            if let Some(until) = watch.timer_ends_at()
+                && until > now
+            {
+                self.timers.insert((until, key.clone()));
+            }
+            match seen {
+                Seen::Nothing => {}
+                Seen::WorthSaving => self.unsaved.set(key, watch),
+                Seen::Fires { from } => {
+                    let memo = self.unsaved.hold_for_run(key.clone(), watch);
+                    self.firings.push(Firing {
+                        trigger: trigger.clone(),
+                        from,
+                        state: state.clone(),
+                        key,
+                        memo,
+                    });
+                }
             }
         }
     }
 
-    pub(super) fn next_hold(&self) -> Option<DateTime<Utc>> {
-        self.holds.first().map(|(until, _)| *until)
-    }
-
-    /// Looks again at each entity whose hold is over.
-    pub(super) fn ripen(&mut self, now: DateTime<Utc>, firings: &mut Vec<Firing>) {
-        while self.next_hold().is_some_and(|until| until <= now) {
-            let latest = self
-                .holds
-                .pop_first()
-                .and_then(|(_, key)| self.by_entity.get(split_key(&key).1)?.latest.clone());
-            latest.iter().for_each(|state| self.see(state, now, firings));
+    fn deactivate(&mut self, is_chosen: impl Fn(&EntityId) -> bool) {
+        self.timers.retain(|(_, key)| !is_chosen(&key.entity_id));
+        for (entity_id, entity) in self.by_entity.extract_if(|entity_id, _| is_chosen(entity_id)) {
+            for (trigger, watch) in entity.watches {
+                self.inactive
+                    .insert(WatchKey { trigger_id: trigger.id.clone(), entity_id: entity_id.clone() }, watch);
+            }
         }
     }
 
-    pub(super) fn has_unsaved(&self) -> bool {
-        !self.unsaved.is_empty()
-    }
-
-    pub(super) fn take_unsaved(&mut self) -> Vec<Memo> {
-        self.unsaved.drain().map(|(key, watch)| Memo::set(WATCHES, key, watch)).collect()
+    fn forget_inactive(&mut self, is_stale: impl Fn(&WatchKey) -> bool) {
+        for (key, _) in self.inactive.extract_if(|key, _| is_stale(key)) {
+            self.unsaved.remove(key);
+        }
     }
 }
 
@@ -144,24 +194,81 @@ impl Index {
 mod tests {
     use super::*;
 
+    fn file(keys: &str) -> Arc<TriggerFile> {
+        let text = format!("triggers: [{{id: a, prompt: p, entity_id: a.b, {keys}}}]");
+        Arc::new(TriggerFile::parse("".as_ref(), &text).unwrap())
+    }
+
+    fn at(second: i64) -> DateTime<Utc> {
+        DateTime::from_timestamp(second, 0).unwrap()
+    }
+
+    fn state(state: &str, since: i64) -> Arc<EntityState> {
+        let (entity_id, last_changed) = ("a.b".into(), at(since).to_rfc3339());
+        Arc::new(EntityState { entity_id, state: state.into(), last_changed, ..EntityState::default() })
+    }
+
+    /// An index that has seen `a.b` off, and has saved that.
+    fn index(keys: &str) -> Index {
+        let mut index = Index::default();
+        index.set_file(file(keys));
+        index.see(&state("off", 0), at(0));
+        assert_eq!(index.unsaved.take().len(), 1);
+        index
+    }
+
     #[test]
     fn a_state_that_went_and_came_back_in_a_gap_must_last_again() {
-        let file = "triggers: [{id: a, prompt: p, entity_id: a.b, to: on, for_seconds: 10}]";
-        let file = TriggerFile::parse("".as_ref(), file).unwrap();
-        let at = |second| DateTime::from_timestamp(second, 0).unwrap();
-        let state = |state: &str, since| {
-            let (entity_id, last_changed) = ("a.b".into(), at(since).to_rfc3339());
-            Arc::new(EntityState { entity_id, state: state.into(), last_changed, ..EntityState::default() })
-        };
         // It came on at 1, and is next seen at 20. The last has a clock that is far ahead.
-        for (since, next_hold) in [(1, None), (19, Some(at(29))), (999, Some(at(30)))] {
-            let (mut index, mut firings) = (Index::new(&file, HashMap::new()), Vec::new());
-            index.see(&state("off", 0), at(0), &mut firings);
-            index.see(&state("on", 1), at(1), &mut firings);
-            index.see_after_gap(&state("on", since), at(20), &mut firings);
-            assert_eq!((index.next_hold(), firings.len()), (next_hold, usize::from(next_hold.is_none())));
-            index.ripen(at(30), &mut firings);
-            assert_eq!(firings.len(), 1);
+        for (since, next_timer) in [(1, None), (19, Some(at(29))), (999, Some(at(30)))] {
+            let mut index = index("to: on, for_seconds: 10");
+            index.see(&state("on", 1), at(1));
+            index.see_snapshot(&[state("on", since)], at(20));
+            assert_eq!(
+                (index.next_timer(), index.firings.len()),
+                (next_timer, usize::from(next_timer.is_none()))
+            );
+            index.fire_elapsed(at(30));
+            assert_eq!(index.firings.len(), 1);
+        }
+    }
+
+    #[test]
+    fn a_watch_is_not_saved_until_its_run_is_queued() {
+        let mut index = index("to: on");
+        index.see(&state("on", 1), at(1));
+        index.see(&state("off", 2), at(2));
+        assert!(index.unsaved.take().is_empty());
+        let firings = index.take_firings();
+        index.unsaved.release(&firings[0].key);
+        assert_eq!(index.unsaved.take().len(), 1);
+    }
+
+    #[test]
+    fn a_reload_neither_repeats_a_change_nor_misses_the_next() {
+        let mut index = index("to: on");
+        for (now, firings) in [("on", 1), ("off", 1), ("on", 2)] {
+            index.see(&state(now, 1), at(1));
+            let states = index.set_file(file("to: on"));
+            index.see_snapshot(&states, at(1));
+            assert_eq!(index.firings.len(), firings);
+        }
+    }
+
+    #[test]
+    fn a_removed_entity_leaves_nothing_and_a_late_one_keeps_its_watch() {
+        let mut late = index("to: on");
+        late.see_snapshot(&[], at(1));
+        late.see(&state("on", 2), at(2));
+        assert_eq!(late.firings.len(), 1);
+
+        let (mut removed, mut missing) = (index("to: on"), index("to: on"));
+        removed.remove(&"a.b".into());
+        missing.see_snapshot(&[], at(1));
+        missing.forget_missing_entities();
+        for mut index in [removed, missing] {
+            assert!(index.by_entity.is_empty() && index.inactive.is_empty());
+            assert_eq!(index.unsaved.take().len(), 1);
         }
     }
 }

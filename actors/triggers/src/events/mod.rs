@@ -2,242 +2,257 @@
 //! compares the mirror with what it remembers, so a change in the gap fires once.
 
 mod index;
+mod pending;
+mod saved;
+mod unknown;
 mod watch;
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_config::triggers::{Trigger, TriggerFile};
-use caesar_home::{Cause, EntityState, Event, Home, Update};
-use caesar_store::runs::{Enqueue, Enqueued, Run};
-use caesar_store::{Memo, StoreError};
-use caesar_supervisors::{Actor, Context, Fault};
+use caesar_home::{ChangeContext, EntityState, Event, Home, Update};
+use caesar_store::Memo;
+use caesar_store::runs::Run;
+use caesar_supervisors::{Child, Fault, Heartbeat};
+use caesar_types::event::SuppressionReason;
+use caesar_types::{EntityId, to_json};
 use chrono::Utc;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value};
+use tokio::sync::Mutex;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 
-use self::index::{Firing, Index, WATCHES, filter_of, split_key};
-use crate::intake::Intake;
-use crate::triggers::{InForce, is_retired};
+use self::index::{Firing, Index, filter_of};
+use self::pending::PendingRun;
+use self::saved::WatchKey;
+use self::unknown::warn_of_unknown_entities;
+use crate::queue::RunQueue;
+use crate::triggers::CurrentFile;
 
-/// An event older than this is no longer news.
-const PATIENCE: Duration = Duration::from_secs(3600);
 /// Changes that fire nothing are saved together after this long.
 const SAVE_DELAY: Duration = Duration::from_millis(250);
-const MAX_OFFERS_IN_FLIGHT: usize = 2048;
-const GLANCE: Duration = Duration::from_secs(1);
+const MAX_PENDING_RUNS: usize = 2048;
+/// Timers do not follow the wall clock, so it is read this often to notice a jump.
+const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// Home Assistant answers before all of its entities have loaded. One that takes longer is forgotten.
+const ENTITY_LOAD_TIME: Duration = Duration::from_secs(3600);
 
-pub(crate) struct HaEvents;
-
-impl Actor for HaEvents {
-    type Args = ((Intake, InForce), Home);
-    type Message = Infallible;
-
-    async fn start(
-        ((intake, mut in_force), home): Self::Args,
-        context: &mut Context<Self>,
-    ) -> Result<Self, Fault> {
-        let (mut updates, mut firings) = (home.updates(), Vec::new());
+pub(crate) fn child(queue: RunQueue, current: CurrentFile, home: Home) -> Child {
+    Child::task("triggers.ha_events", (queue, current, home), async |(queue, current, home), heartbeat| {
+        let stored = saved::load(queue.store.reader()).await.map_err(Fault::waiting)?;
         let mut driver = Driver {
-            intake,
+            queue,
+            updates: home.updates(),
             home,
-            file: Arc::default(),
-            index: Index::default(),
-            offers: FuturesUnordered::new(),
+            current,
+            index: Index::new(stored),
+            pending: FuturesUnordered::new(),
+            retry_order: Arc::default(),
+            name_check: JoinSet::new(),
+            save_at: None,
+            forget_missing_at: None,
         };
-        driver.arm(&mut in_force).await.map_err(Fault::waiting)?;
-        // With the link down the mirror is stale, and the link's next start sends a fresh one.
-        if driver.home.is_connected() {
-            updates = driver.resynchronise(&mut firings);
-        }
-        firings.into_iter().for_each(|firing| driver.fire(firing));
-        context.spawn(async move { driver.follow(in_force, updates).await.map_err(Fault::waiting) });
-        Ok(Self)
-    }
+        driver.run(&heartbeat).await
+    })
+}
 
-    async fn handle(&mut self, never: Infallible, _: &mut Context<Self>) -> Result<(), Fault> {
-        match never {}
-    }
+/// The `event` that a state trigger's run is given.
+#[derive(Serialize)]
+struct StateChange<'a> {
+    entity_id: &'a EntityId,
+    name: &'a str,
+    from: &'a str,
+    to: &'a str,
+    attributes: &'a Map<String, Value>,
 }
 
 struct Driver {
-    intake: Intake,
+    queue: RunQueue,
     home: Home,
-    file: Arc<TriggerFile>,
+    current: CurrentFile,
+    updates: Receiver<Update>,
     index: Index,
-    offers: FuturesUnordered<BoxFuture<'static, ()>>,
+    /// Runs on their way to the queue. Each gives the key of the watch that fired it, if one did.
+    pending: FuturesUnordered<BoxFuture<'static, Option<WatchKey>>>,
+    retry_order: Arc<Mutex<()>>,
+    name_check: JoinSet<()>,
+    save_at: Option<Instant>,
+    forget_missing_at: Option<Instant>,
 }
 
 impl Driver {
-    async fn follow(
-        &mut self,
-        mut in_force: InForce,
-        mut updates: Receiver<Update>,
-    ) -> Result<(), StoreError> {
-        let (mut firings, mut save_at) = (Vec::new(), None);
+    async fn run(&mut self, heartbeat: &Heartbeat) -> Result<(), Fault> {
+        self.load_current_file();
+        // With the link down the mirror is stale, and the link's next start sends a fresh one.
+        if self.home.is_connected() {
+            self.resynchronise();
+        }
+        heartbeat.ready();
         loop {
-            firings.drain(..).for_each(|firing| self.fire(firing));
-            save_at = save_at.or_else(|| self.index.has_unsaved().then(|| Instant::now() + SAVE_DELAY));
-            let hold = self
-                .index
-                .next_hold()
-                .map(|until| (until - Utc::now()).to_std().unwrap_or_default().min(GLANCE));
-            tokio::select! {
-                biased;
-                Some(()) = self.offers.next() => {}
-                Ok(()) = in_force.changed() => {
-                    self.arm(&mut in_force).await?;
-                    if self.home.is_connected() {
-                        updates = self.resynchronise(&mut firings);
-                    }
-                }
-                Some(()) = async { sleep_until(save_at?).await; Some(()) } => {
-                    self.save();
-                    save_at = None;
-                }
-                update = updates.recv() => match update {
-                    Ok(Update::State(state)) => self.index.see(&state, Utc::now(), &mut firings),
-                    Ok(Update::Event(event)) => self.hear(&event),
-                    Ok(Update::Reloaded(states)) => self.see_all(&states, &mut firings),
-                    Err(RecvError::Lagged(_)) => updates = self.resynchronise(&mut firings),
-                    Err(RecvError::Closed) => return Ok(()),
-                },
-                Some(()) = async { sleep(hold?).await; Some(()) } => {
-                    if !self.home.is_connected() {
-                        sleep(SAVE_DELAY).await;
-                    }
-                }
+            for firing in self.index.take_firings() {
+                self.fire_on_state(firing);
             }
-            if hold.is_some() && self.home.is_connected() {
-                self.index.ripen(Utc::now(), &mut firings);
+            if self.save_at.is_none() && self.index.unsaved.has_any_to_save() {
+                self.save_at = Some(Instant::now() + SAVE_DELAY);
+            }
+            heartbeat.wait(self.handle_next()).await?;
+            if self.index.next_timer().is_some() && self.home.is_connected() {
+                self.index.fire_elapsed(Utc::now());
             }
         }
     }
 
-    async fn arm(&mut self, in_force: &mut InForce) -> Result<(), StoreError> {
-        let Some(file) = in_force.borrow_and_update().clone() else { return Ok(()) };
-        let store = self.intake.store.clone();
-        self.save();
-        store.flush().await?;
-        let mut stored = store.reader().memos(WATCHES).await?;
-        let is_stale = |key: &String| {
-            let (id, entity_id) = split_key(key);
-            let filter = |file: &TriggerFile| file.get(id).and_then(|trigger| filter_of(trigger).cloned());
-            let (old, new) = (filter(&self.file), filter(&file));
-            is_retired(&file, id)
-                || new.is_some_and(|new| !new.covers(entity_id) || old.is_some_and(|old| old != new))
-        };
-        let stale: Vec<_> =
-            stored.extract_if(|key, _| is_stale(key)).map(|(key, _)| Memo::remove(WATCHES, key)).collect();
-        if !stale.is_empty() {
-            store.note(stale);
+    async fn handle_next(&mut self) -> Result<(), Fault> {
+        let timer_check_at = self.next_timer_check();
+        tokio::select! {
+            biased;
+            Some(key) = self.pending.next() => {
+                if let Some(key) = key {
+                    self.index.unsaved.release(&key);
+                }
+            }
+            Ok(()) = self.current.changed() => self.load_current_file(),
+            Some(()) = sleep_until_some(self.save_at) => self.save(),
+            update = self.updates.recv() => match update {
+                Ok(Update::State(state)) => self.index.see(&state, Utc::now()),
+                Ok(Update::Removed(entity_id)) => self.index.remove(&entity_id),
+                Ok(Update::Event(event)) => self.fire_on_event(&event),
+                Ok(Update::Reloaded(states)) => self.see_snapshot(states),
+                Err(RecvError::Lagged(_)) => self.recover_from_overrun(),
+                Err(RecvError::Closed) => return Err(Fault::error("Home Assistant's updates ended")),
+            },
+            Some(()) = sleep_until_some(self.forget_missing_at) => {
+                self.forget_missing_at = None;
+                if self.home.is_connected() {
+                    self.index.forget_missing_entities();
+                }
+            }
+            Some(()) = sleep_until_some(timer_check_at) => {}
         }
-        let filters = file.triggers.iter().filter_map(|trigger| filter_of(trigger));
-        self.home.follow_events(
-            filters.filter(|filter| !filter.is_about_states()).map(|filter| filter.event_type.clone()),
-        );
-        (self.index, self.file) = (Index::new(&file, stored), file);
         Ok(())
     }
 
-    /// Gives a feed that starts where the mirror stands. Older updates would replay the past.
-    fn resynchronise(&mut self, firings: &mut Vec<Firing>) -> Receiver<Update> {
+    fn next_timer_check(&self) -> Option<Instant> {
+        let remaining = (self.index.next_timer()? - Utc::now()).to_std().unwrap_or_default();
+        // With the link down an elapsed timer cannot fire, and must not make the loop spin.
+        let delay = if self.home.is_connected() { remaining.min(CLOCK_CHECK_INTERVAL) } else { SAVE_DELAY };
+        Some(Instant::now() + delay)
+    }
+
+    /// It keeps its place in the updates, so none is lost to a reload.
+    fn load_current_file(&mut self) {
+        let Some(file) = self.current.borrow_and_update().clone() else { return };
+        self.home.follow_events(followed_event_types(&file));
+        let states = self.index.set_file(file);
+        if self.home.is_connected() && !states.is_empty() {
+            self.see_snapshot(states.into());
+        }
+    }
+
+    /// Skips to where the mirror stands now.
+    fn resynchronise(&mut self) {
         let (states, updates) = self.home.states_and_updates();
-        self.see_all(&states, firings);
-        updates
+        self.updates = updates;
+        self.see_snapshot(states.into());
     }
 
-    fn see_all(&mut self, states: &[Arc<EntityState>], firings: &mut Vec<Firing>) {
-        states.iter().for_each(|state| self.index.see_after_gap(state, Utc::now(), firings));
-        for (trigger, filter) in
-            self.file.triggers.iter().filter_map(|trigger| Some((trigger, filter_of(trigger)?)))
-        {
-            for pattern in filter
-                .entities
-                .iter()
-                .filter(|pattern| !states.iter().any(|state| pattern.matches(&state.entity_id)))
-            {
-                let near = caesar_config::nearest(
-                    pattern.as_str(),
-                    states.iter().map(|state| state.entity_id.as_str()),
-                    3,
-                );
-                tracing::warn!(
-                    trigger_id = trigger.id,
-                    entity_id = %pattern,
-                    ?near,
-                    "Home Assistant has no such entity",
-                );
-            }
+    fn recover_from_overrun(&mut self) {
+        for trigger in self.index.file().triggers.iter().filter(|trigger| filter_of(trigger).is_some()) {
+            self.queue.count_dropped(trigger, SuppressionReason::Overrun);
+        }
+        self.resynchronise();
+    }
+
+    fn see_snapshot(&mut self, states: Arc<[Arc<EntityState>]>) {
+        self.index.see_snapshot(&states, Utc::now());
+        self.forget_missing_at = Some(Instant::now() + ENTITY_LOAD_TIME);
+        self.name_check.try_join_next();
+        if self.name_check.is_empty() {
+            let file = self.index.file().clone();
+            self.name_check.spawn_blocking(move || warn_of_unknown_entities(&file, &states));
         }
     }
 
-    fn hear(&mut self, event: &Event) {
-        let entity_id = event.data["entity_id"].as_str().unwrap_or_default();
-        for trigger in self.file.clone().triggers.iter() {
+    fn fire_on_event(&mut self, event: &Event) {
+        let entity_id = event.data.get("entity_id").and_then(Value::as_str).unwrap_or_default();
+        let has_field =
+            |(key, wanted): (&String, &Value)| event.data.get(key).unwrap_or(&Value::Null) == wanted;
+        for trigger in &self.index.file().clone().triggers {
             let is_wanted = filter_of(trigger).is_some_and(|filter| {
-                let has_data = filter.event_data.iter().all(|(key, wanted)| event.data[key] == *wanted);
-                filter.event_type == event.event_type && filter.covers(entity_id) && has_data
+                filter.event_type == event.event_type
+                    && filter.covers(entity_id)
+                    && filter.event_data.iter().all(has_field)
             });
-            if is_wanted {
-                let mut data = if event.data.is_object() { event.data.clone() } else { json!({}) };
-                data["event_type"] = event.event_type.as_str().into();
-                self.offer(trigger.clone(), || data, event.context.clone(), None);
+            if is_wanted && self.may_fire(trigger) {
+                let mut data = event.data.clone();
+                data.insert("event_type".into(), event.event_type.as_str().into());
+                self.enqueue(trigger.clone(), data.into(), event.context.clone(), None);
             }
         }
     }
 
-    fn fire(&mut self, Firing { trigger, from, state, memo }: Firing) {
-        let event = || {
-            json!({
-                "entity_id": state.entity_id,
-                "name": state.name(),
-                "from": from,
-                "to": state.state,
-                "attributes": state.attributes,
-            })
+    fn fire_on_state(&mut self, Firing { trigger, from, state, key, memo }: Firing) {
+        if !self.may_fire(&trigger) {
+            return self.index.unsaved.release(&key);
+        }
+        let change = StateChange {
+            entity_id: &state.entity_id,
+            name: state.name(),
+            from: &from,
+            to: &state.state,
+            attributes: &state.attributes,
         };
-        self.offer(trigger, event, state.context.clone(), Some(memo));
+        self.enqueue(trigger, to_json(change), state.context.clone(), Some((key, memo)));
     }
 
-    fn offer(
+    /// If not, and the time of day is not the reason, the event is counted as dropped.
+    fn may_fire(&self, trigger: &Trigger) -> bool {
+        let time_of_day = Utc::now().with_timezone(&trigger.timezone).time();
+        if filter_of(trigger)
+            .and_then(|filter| filter.window)
+            .is_some_and(|window| !window.contains(time_of_day))
+        {
+            return false;
+        }
+        if self.pending.len() >= MAX_PENDING_RUNS {
+            let reason = match self.queue.store.fault() {
+                Some(_) => SuppressionReason::DatabaseFailed,
+                None => SuppressionReason::QueueFull,
+            };
+            self.queue.count_dropped(trigger, reason);
+            return false;
+        }
+        self.queue.refuse_from_cache(trigger).is_none()
+    }
+
+    fn enqueue(
         &mut self,
         trigger: Arc<Trigger>,
-        event: impl FnOnce() -> Value,
-        cause: Cause,
-        memo: Option<Memo>,
+        event: Value,
+        context: ChangeContext,
+        watch: Option<(WatchKey, Memo)>,
     ) {
-        let now = Utc::now();
-        let window = filter_of(&trigger).and_then(|filter| filter.window);
-        let is_in_window =
-            window.is_none_or(|window| window.contains(now.with_timezone(&trigger.timezone).time()));
-        if !is_in_window || self.intake.refuse_early(&trigger).is_some() {
-            return;
-        }
-        if self.offers.len() >= MAX_OFFERS_IN_FLIGHT {
-            return self.intake.suppress(&trigger, &Enqueued::Full);
-        }
-        let run = Enqueue::new(Run::new(&trigger.id, now, trigger.job.clone(), event()), PATIENCE);
-        let (intake, home) = (self.intake.clone(), self.home.clone());
-        let offer = async move {
-            if !home.was_caused_by(&trigger.id, &cause).await
-                && let Err(error) = intake.offer(&trigger, run, memo).await
-            {
-                tracing::error!(trigger_id = trigger.id, %error, "an event could not be queued");
-            }
+        let run = Run::new(&trigger.id, Utc::now(), trigger.job.clone(), event);
+        let (key, memo) = watch.unzip();
+        let (queue, home, retry_order) = (self.queue.clone(), self.home.clone(), self.retry_order.clone());
+        let enqueue = async move {
+            PendingRun { trigger, run, context, memo }.enqueue(&queue, &home, retry_order).await;
+            key
         };
-        self.offers.push(offer.boxed());
+        self.pending.push(enqueue.boxed());
     }
 
     fn save(&mut self) {
-        if self.index.has_unsaved() {
-            self.intake.store.note(self.index.take_unsaved());
+        self.save_at = None;
+        if self.index.unsaved.has_any_to_save() {
+            self.queue.store.record_later(self.index.unsaved.take());
         }
     }
 }
@@ -246,4 +261,16 @@ impl Drop for Driver {
     fn drop(&mut self) {
         self.save();
     }
+}
+
+/// State changes are always followed, so they are left out.
+fn followed_event_types(file: &TriggerFile) -> impl Iterator<Item = String> {
+    let filters = file.triggers.iter().filter_map(|trigger| filter_of(trigger));
+    filters.filter(|filter| !filter.is_about_states()).map(|filter| filter.event_type.clone())
+}
+
+/// Gives `None` at once if there is no deadline, which turns off its branch of a `select!`.
+async fn sleep_until_some(deadline: Option<Instant>) -> Option<()> {
+    sleep_until(deadline?).await;
+    Some(())
 }

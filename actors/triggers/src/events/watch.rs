@@ -9,11 +9,13 @@ use serde::{Deserialize, Serialize};
 pub(super) struct Watch {
     /// The last real state. `None` until the entity is first seen.
     last: Option<String>,
-    hold: Option<Hold>,
+    /// A running `for_seconds`.
+    #[serde(rename = "hold")]
+    timer: Option<Timer>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Hold {
+struct Timer {
     from: String,
     until: DateTime<Utc>,
 }
@@ -22,7 +24,7 @@ struct Hold {
 pub(super) enum Seen {
     Nothing,
     /// Something that a later change will be judged by.
-    Memorable,
+    WorthSaving,
     Fires {
         from: String,
     },
@@ -33,40 +35,41 @@ impl Watch {
         if self.last.as_deref() == Some(state) || (self.last.is_some() && !is_real(filter, state)) {
             return Seen::Nothing;
         }
-        let Some(from) = self.last.replace(state.to_owned()) else { return Seen::Memorable };
+        let Some(from) = self.last.replace(state.to_owned()) else { return Seen::WorthSaving };
         let has_crossed = !has_range(filter) || !is_in_range(filter, &from);
-        if is_target(filter, state) && lists(&filter.from, &from) && has_crossed {
+        if is_target(filter, state) && is_listed(&filter.from, &from) && has_crossed {
             if filter.hold.is_zero() {
                 return Seen::Fires { from };
             }
-            self.hold = Some(Hold { from, until: now + filter.hold });
-            return Seen::Memorable;
+            self.timer = Some(Timer { from, until: now + filter.hold });
+            return Seen::WorthSaving;
         }
-        let has_returned = filter.to.is_empty() && !filter.from.is_empty() && lists(&filter.from, state);
-        let is_broken = self.hold.take_if(|_| has_returned || !is_target(filter, state)).is_some();
+        let has_returned = filter.to.is_empty() && !filter.from.is_empty() && is_listed(&filter.from, state);
+        let is_broken = self.timer.take_if(|_| has_returned || !is_target(filter, state)).is_some();
         // A thermometer that wanders on one side of its limit is not worth a write.
-        let class =
-            |state: &str| (is_target(filter, state), lists(&filter.from, state), is_in_range(filter, state));
-        if is_broken || class(state) != class(&from) { Seen::Memorable } else { Seen::Nothing }
+        let class = |state: &str| {
+            (is_target(filter, state), is_listed(&filter.from, state), is_in_range(filter, state))
+        };
+        if is_broken || class(state) != class(&from) { Seen::WorthSaving } else { Seen::Nothing }
     }
 
-    /// After a gap in the record, the state may have gone and come back. Home Assistant says since when it has
-    /// stood, which settles it if that one state is all that the trigger waits for.
-    pub(super) fn count_from(&mut self, filter: &EventFilter, last_changed: DateTime<Utc>) {
-        if let Some(hold) = self.hold.as_mut().filter(|_| filter.to.len() == 1 && !has_range(filter)) {
-            hold.until = hold.until.max(last_changed + filter.hold);
+    /// While CAESAR was not listening, the state may have changed and changed back. If the trigger waits for
+    /// exactly one state, `for_seconds` is counted from Home Assistant's `last_changed`.
+    pub(super) fn restart_timer_from(&mut self, filter: &EventFilter, last_changed: DateTime<Utc>) {
+        if let Some(timer) = self.timer.as_mut().filter(|_| filter.to.len() == 1 && !has_range(filter)) {
+            timer.until = timer.until.max(last_changed + filter.hold);
         }
     }
 
-    pub(super) fn held_until(&self) -> Option<DateTime<Utc>> {
-        self.hold.as_ref().map(|hold| hold.until)
+    pub(super) fn timer_ends_at(&self) -> Option<DateTime<Utc>> {
+        self.timer.as_ref().map(|timer| timer.until)
     }
 
-    /// Ends a hold that has lasted, and gives the state that came before it. While the entity is away
-    /// nobody knows whether it has lasted, so it waits.
-    pub(super) fn ripen(&mut self, state: &str, now: DateTime<Utc>) -> Option<String> {
+    /// If `for_seconds` has elapsed, ends the timer and gives the state from before it began. While the
+    /// entity is unavailable nobody knows whether the state has lasted, so the timer waits.
+    pub(super) fn fire_elapsed(&mut self, state: &str, now: DateTime<Utc>) -> Option<String> {
         let is_current = self.last.as_deref() == Some(state);
-        self.hold.take_if(|hold| is_current && hold.until <= now).map(|hold| hold.from)
+        self.timer.take_if(|timer| is_current && timer.until <= now).map(|timer| timer.from)
     }
 }
 
@@ -77,11 +80,11 @@ fn is_real(filter: &EventFilter, state: &str) -> bool {
 }
 
 fn is_target(filter: &EventFilter, state: &str) -> bool {
-    lists(&filter.to, state) && (!has_range(filter) || is_in_range(filter, state))
+    is_listed(&filter.to, state) && (!has_range(filter) || is_in_range(filter, state))
 }
 
 /// An empty list stands for every state. `21` is `21.0`, and `true` is `on`.
-fn lists(states: &[String], state: &str) -> bool {
+fn is_listed(states: &[String], state: &str) -> bool {
     let is_same = |listed: &String| {
         listed.eq_ignore_ascii_case(state)
             || matches!((listed.as_str(), state), ("true", "on") | ("false", "off"))
@@ -119,7 +122,7 @@ mod tests {
         let marked = (0..).zip(states.split(' ')).map(|(second, state)| {
             let (mut watch, now) = (stored.clone(), DateTime::from_timestamp(second, 0).unwrap());
             let seen = watch.see(filter, state, now);
-            let fires = matches!(seen, Seen::Fires { .. }) || watch.ripen(state, now).is_some();
+            let fires = matches!(seen, Seen::Fires { .. }) || watch.fire_elapsed(state, now).is_some();
             if fires || seen != Seen::Nothing {
                 stored = watch;
             }

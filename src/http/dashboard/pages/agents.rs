@@ -1,13 +1,22 @@
 //! The agents, and the callers who may reach them.
 
+use std::sync::Arc;
+
+use caesar_brain::Brain;
+use caesar_config::Settings;
 use caesar_config::agents::Agent;
+use caesar_reloader::Reloader;
 
 use super::prelude::*;
 
-pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Page {
-    let (file, callers) = (praetor.brain.agents(), &praetor.settings.server.callers);
+pub(in crate::http::dashboard) async fn page(
+    State(brain): State<Brain>,
+    State(settings): State<Arc<Settings>>,
+    State(reloader): State<Reloader>,
+) -> Page {
+    let (file, callers) = (brain.agents(), &settings.server.callers);
     let live = html! {
-        @for problem in praetor.reloads.report().agents { p.banner.bad { (problem) } }
+        @for problem in reloader.report().agents { p.banner.bad { (problem) } }
         @if file.agents.is_empty() {
             section.card {
                 (empty("One agent answers everyone", html! {
@@ -30,8 +39,11 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Page {
 fn card(agent: &Agent, is_default: bool) -> Markup {
     let services =
         agent.services.as_ref().map(|all| all.iter().map(|service| service.as_str().to_owned()).collect());
-    let variables =
-        agent.prompt.iter().flat_map(|prompt| prompt.variables()).map(|(name, _)| name.to_owned());
+    let variables = agent
+        .prompt
+        .iter()
+        .flat_map(|prompt| prompt.placeholders())
+        .map(|placeholder| placeholder.path.clone());
     let unless_empty = |names: Vec<String>| Some(names).filter(|names| !names.is_empty());
     let facts = [
         ("Roles", unless_empty(agent.roles.clone())),

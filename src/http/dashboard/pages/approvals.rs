@@ -1,14 +1,20 @@
 //! The calls that wait for a person.
 
+use caesar_gate::Gate;
+use caesar_store::Store;
+use caesar_types::event::AnsweredVia;
+use caesar_types::{EventType, Outcome};
+
 use super::prelude::*;
 
-const BY: &str = "dashboard";
-
-pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<Page, ApiError> {
-    let pending = praetor.gate.approvals().await?;
-    let event_types = ["approval.approved", "approval.denied", "approval.expired"].map(Into::into).into();
-    let query = caesar_store::Query { event_types, limit: 10, ..Default::default() };
-    let settled = praetor.store.reader().rows(&query).await?;
+pub(in crate::http::dashboard) async fn page(
+    State(gate): State<Gate>,
+    State(store): State<Store>,
+) -> Result<Page, ApiError> {
+    let pending = gate.approvals().await?;
+    let event_types = [EventType::ApprovalApproved, EventType::ApprovalDenied, EventType::ApprovalExpired];
+    let query = caesar_store::Query::of_types(&event_types, 10);
+    let settled = store.reader().rows(&query).await?;
     let live = html! {
         @if pending.is_empty() {
             section.card {
@@ -24,7 +30,7 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
                 p { (approval.reason) "." }
                 p.dim {
                     "Asked by " (approval.asker()) " · expires " (time(approval.expires_at))
-                    " · " a href=(decision_link(&approval.decision_id)) { "How it came about" }
+                    " · " a href=(decision_link(&approval.decision_id.to_string())) { "How it came about" }
                 }
                 div.buttons {
                     (action("approvals/approve", &approval.id, "Approve", "primary"))
@@ -40,18 +46,21 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
 }
 
 pub(in crate::http::dashboard) async fn approve(
-    State(praetor): Shared,
+    State(gate): State<Gate>,
     Form(Subject { id }): Form<Subject>,
 ) -> Result<Notice, ApiError> {
-    let is_unconfirmed = praetor.gate.approve(&id, BY).await?.result["confirmed"] == false;
-    let outcome = if is_unconfirmed { "sent, but the house has not confirmed it" } else { "done" };
+    let outcome = match gate.approve(&id, AnsweredVia::Dashboard).await?.result.outcome() {
+        Outcome::Done => "done",
+        Outcome::Sent => "sent",
+        _ => "sent, but the house has not confirmed it",
+    };
     Ok(Notice(format!("Approved and {outcome}.")))
 }
 
 pub(in crate::http::dashboard) async fn deny(
-    State(praetor): Shared,
+    State(gate): State<Gate>,
     Form(Subject { id }): Form<Subject>,
 ) -> Result<Notice, ApiError> {
-    praetor.gate.deny(&id, BY).await?;
+    gate.deny(&id, AnsweredVia::Dashboard).await?;
     Ok(Notice("Denied.".into()))
 }

@@ -1,25 +1,27 @@
 //! A conversation, new or continued.
 
 use axum::response::Response;
-use caesar_brain::Chat;
+use caesar_brain::{Brain, Chat};
 use caesar_gate::Caller;
-use caesar_llm::{Message, Role};
+use caesar_memory::Memory;
+use caesar_types::{Message, Role, Source};
 use serde::Deserialize;
 
 use super::prelude::*;
 use crate::http::{chat, stream};
 
 #[derive(Deserialize)]
-pub(in crate::http::dashboard) struct Which {
+pub(in crate::http::dashboard) struct SessionQuery {
     session: Option<String>,
 }
 
 pub(in crate::http::dashboard) async fn page(
-    State(praetor): Shared,
-    Query(Which { session }): Query<Which>,
+    State(memory): State<Memory>,
+    State(brain): State<Brain>,
+    Query(SessionQuery { session }): Query<SessionQuery>,
 ) -> Result<Page, ApiError> {
     let session = session.unwrap_or_else(|| format!("web-{:.12}", uuid::Uuid::new_v4().simple().to_string()));
-    let history = praetor.memory.transcript(&session).await?;
+    let history = memory.transcript(&session).await?;
     let body = html! {
         section.card.chat {
             h2 { span.mono { (session) } a href="/dashboard/chat" { "New conversation" } }
@@ -36,7 +38,7 @@ pub(in crate::http::dashboard) async fn page(
             }
             form #say {
                 input type="hidden" name="session" value=(session);
-                @if let agents @ [_, _, ..] = &praetor.brain.agents().agents[..] {
+                @if let agents @ [_, _, ..] = &brain.agents().agents[..] {
                     select name="agent" aria-label="Agent" {
                         option value="" { "Any agent" }
                         @for agent in agents { option { (agent.name) } }
@@ -52,7 +54,7 @@ pub(in crate::http::dashboard) async fn page(
 }
 
 #[derive(Deserialize)]
-pub(in crate::http::dashboard) struct Said {
+pub(in crate::http::dashboard) struct ChatForm {
     session: String,
     text: String,
     #[serde(default)]
@@ -60,16 +62,14 @@ pub(in crate::http::dashboard) struct Said {
 }
 
 pub(in crate::http::dashboard) async fn send(
-    State(praetor): Shared,
-    Form(said): Form<Said>,
+    State(brain): State<Brain>,
+    Extension(owner): Extension<Caller>,
+    Form(form): Form<ChatForm>,
 ) -> Result<Response, ApiError> {
-    let messages = vec![Message::new(Role::User, said.text)];
-    let turn = praetor.brain.stream(Chat {
-        messages,
-        session_id: Some(said.session),
-        agent: Some(said.agent),
-        caller: Caller::owner("dashboard"),
-        ..Chat::default()
-    });
-    stream::respond(turn, stream::EVENTS, chat::event).await
+    let messages = vec![Message::new(Role::User, form.text)];
+    let turn = brain.stream(
+        brain.admit(owner, Source::Dashboard)?,
+        Chat { messages, session_id: Some(form.session), agent: Some(form.agent), ..Chat::default() },
+    );
+    stream::respond(turn, stream::EVENTS, chat::render_event).await
 }

@@ -1,32 +1,40 @@
 //! One decision, from what was asked to what was answered.
 
 use axum::http::StatusCode;
-use caesar_brain::Step;
-use caesar_store::Row;
+use caesar_brain::prompt_of;
+use caesar_store::{Row, Store};
+use caesar_types::event::{Step, Transcript};
+use caesar_types::{DecisionId, Event};
 use chrono::NaiveDateTime;
-use serde::Deserialize;
-use serde_json::Value;
 
 use super::prelude::*;
+use crate::row_summary::{call_summary, result};
 
 pub(in crate::http::dashboard) async fn page(
-    State(praetor): Shared,
+    State(store): State<Store>,
     Query(Subject { id }): Query<Subject>,
 ) -> Result<Page, ApiError> {
-    let reader = praetor.store.reader();
-    let rows = reader.decision(&id).await?;
+    let reader = store.reader();
+    let decision_id = DecisionId::from(&*id);
+    let rows = reader.decision(&decision_id).await?;
     let first =
         rows.first().ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "The log has no such decision."))?;
     let last = rows
         .iter()
-        .map(Row::json)
-        .rfind(|payload| payload["decision_id"] == id && payload.get("iterations").is_some())
-        .unwrap_or_default();
-    let (prompt, steps) =
-        (caesar_brain::prompt_of(reader, &last).await?, Vec::<Step>::deserialize(&last["steps"]));
-    let steps = steps.unwrap_or_default();
-
-    let began = last["started_at"].as_str().unwrap_or(&first.ts);
+        .map(Row::event)
+        .rfind(|event| event.decision_id() == Some(&decision_id) && event.transcript().is_some());
+    let transcript: Transcript = last.as_ref().and_then(Event::transcript).cloned().unwrap_or_default();
+    let prompt = match &transcript.setup {
+        Some(setup) => prompt_of(reader, setup).await?,
+        None => None,
+    };
+    let steps = transcript.steps.as_deref().unwrap_or_default();
+    let began = match &last {
+        Some(Event::ChatCompleted(chat) | Event::ChatFailed(chat)) => {
+            chat.started_at.as_ref().unwrap_or(&first.ts)
+        }
+        _ => &first.ts,
+    };
     let since = |ts: &str| {
         let parse = |ts| NaiveDateTime::parse_from_str(ts, "%F %T%.f").unwrap_or_default();
         (parse(ts) - parse(began)).num_milliseconds().max(0).unsigned_abs()
@@ -35,26 +43,25 @@ pub(in crate::http::dashboard) async fn page(
     moments.extend(rows.iter().map(|row| (&*row.ts, event(row))));
     moments.sort_by_key(|&(ts, _)| ts);
 
-    let tokens = |key: &str| count(last[key].as_u64().unwrap_or(0));
     let body = html! {
         p.dim { span.mono { (id) } " · " (stamp(began)) }
         div.tiles {
             (tile("Took", &duration(moments.last().map_or(0, |&(ts, _)| since(ts))), "to its last row"))
-            (tile("Model calls", &steps.len().to_string(), last["model"].as_str().unwrap_or_default()))
-            (tile("Tokens in", &tokens("input_tokens"), ""))
-            (tile("Tokens out", &tokens("output_tokens"), ""))
+            (tile("Model calls", &steps.len().to_string(), &transcript.model))
+            (tile("Tokens in", &count(transcript.input_tokens), ""))
+            (tile("Tokens out", &count(transcript.output_tokens), ""))
         }
         section.card {
             ol.timeline {
-                @if let Some(asked) = last["messages"].as_array().and_then(|all| all.last()?["content"].as_str()) {
+                @if let Some(asked) = transcript.messages.last() {
                     li {
                         span.offset { "0 ms" }
                         div {
                             p {
                                 (badge("asked"))
-                                @if let Some(agent) = last["agent"].as_str() { span.dim { " of " (agent) } }
+                                @if let Some(agent) = &transcript.agent { span.dim { " of " (agent) } }
                             }
-                            p.text { (asked) }
+                            p.text { (asked.content) }
                             @if let Some(prompt) = prompt { details { summary { "System prompt" } pre { (prompt) } } }
                         }
                     }
@@ -85,16 +92,24 @@ fn model_call(Step { model, ms, usage, text, calls, .. }: &Step) -> Markup {
 }
 
 fn event(row: &Row) -> Markup {
-    let payload = row.json();
-    let texts = [&payload["decision"]["reason"], &payload["reason"], &payload["error"], &payload["reply"]];
+    let event = row.event();
+    let ended = match &event {
+        Event::ToolCalled(ended) | Event::ServiceCalled(ended) => Some(ended),
+        Event::ToolOutcomeUnknown(unknown) => Some(&unknown.ended),
+        _ => None,
+    };
+    let why_allowed = ended.and_then(|ended| ended.service.as_ref()).map(|service| &*service.verdict.reason);
+    let reply_before_error = event.error().and(event.reply());
     html! {
         p {
-            (event_badge(row, &payload))
-            @if let Some(ms) = payload["ms"].as_u64() { span.dim { " " (duration(ms)) } }
+            (event_badge(row, &event))
+            @if let Some(ms) = ended.and_then(|ended| ended.ms) { span.dim { " " (duration(ms)) } }
         }
-        @if let Some(tool) = payload["tool"].as_str() { p.call { (caesar_gate::summary(tool, &payload["input"])) } }
-        @for text in texts.into_iter().filter_map(Value::as_str) { p.text { (text) } }
-        @if let Some(result) = payload.get("result") { p.mono.dim { (caesar_net::excerpt(&result.to_string())) } }
-        details { summary { "Row " (row.id.0) } (pretty(&payload)) }
+        @if let Some(call) = call_summary(&event) { p.call { (call) } }
+        @for text in [why_allowed, result(&event), reply_before_error].into_iter().flatten() { p.text { (text) } }
+        @if let Some(output) = ended.and_then(|ended| ended.result.as_ref()) {
+            p.mono.dim { (caesar_net::excerpt(&output.to_string())) }
+        }
+        details { summary { "Row " (row.id.0) } (pretty(&row.json())) }
     }
 }

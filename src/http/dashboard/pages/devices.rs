@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use caesar_gate::{CALL_SERVICE, GateError, Origin};
-use caesar_home::EntityState;
+use caesar_gate::{Caller, Gate, GateError, Origin};
+use caesar_home::{EntityState, Home};
+use caesar_types::{CALL_SERVICE, Outcome, Source};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -19,10 +20,10 @@ pub(in crate::http::dashboard) struct Search {
 }
 
 pub(in crate::http::dashboard) async fn page(
-    State(praetor): Shared,
+    State(home): State<Option<Home>>,
     Query(Search { q }): Query<Search>,
 ) -> Result<Page, ApiError> {
-    let Some(home) = praetor.home.as_ref().filter(|home| home.is_connected()) else {
+    let Some(home) = home.as_ref().filter(|home| home.is_connected()) else {
         let advice = html! {
             "Check " code { "CAESAR_HA__URL" } " and " code { "CAESAR_HA__TOKEN" }
             ". " code { "caesar doctor" } " tries them."
@@ -90,15 +91,18 @@ pub(in crate::http::dashboard) struct Wanted {
 }
 
 pub(in crate::http::dashboard) async fn switch(
-    State(praetor): Shared,
+    State(gate): State<Gate>,
+    Extension(owner): Extension<Caller>,
     Query(Wanted { to }): Query<Wanted>,
     Form(Subject { id }): Form<Subject>,
 ) -> Result<Notice, ApiError> {
     let call = json!({"domain": id.split('.').next(), "service": format!("turn_{to}"), "entity_id": id});
-    Ok(Notice(match praetor.gate.call(&Arc::new(Origin::person()), CALL_SERVICE, call).await {
-        Ok(done) if done.result["confirmed"] == true => format!("{id} is {to}."),
-        Ok(_) => format!("Sent, but {id} has not confirmed it."),
-        Err(GateError::Held { .. }) => "That waits for you under Approvals.".to_owned(),
-        Err(error) => return Err(error.into()),
-    }))
+    Ok(Notice(
+        match gate.call(&Arc::new(Origin::attended(owner, Source::Dashboard)), CALL_SERVICE, call).await {
+            Ok(done) if done.result.outcome() == Outcome::Done => format!("{id} is {to}."),
+            Ok(_) => format!("Sent, but {id} has not confirmed it."),
+            Err(GateError::AwaitsApproval { .. }) => "That waits for you under Approvals.".to_owned(),
+            Err(error) => return Err(error.into()),
+        },
+    ))
 }

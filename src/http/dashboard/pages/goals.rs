@@ -1,15 +1,16 @@
 //! The latest episodes.
 
 use axum::http::StatusCode;
-use caesar_goals::{AttemptRecord, Episode, Outcome};
+use caesar_goals::{AttemptRecord, Episode, Goals};
+use caesar_types::event::GoalOutcome;
 use serde_json::json;
 
 use super::prelude::*;
 
 const LATEST: usize = 30;
 
-pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<Page, ApiError> {
-    let folder = praetor.goals.episodes.clone();
+pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>) -> Result<Page, ApiError> {
+    let folder = goals.episodes.clone();
     let episodes = tokio::task::spawn_blocking(move || folder.read().take(LATEST).collect::<Vec<_>>()).await;
     let episodes =
         episodes.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
@@ -33,8 +34,8 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
 fn item(Episode { plugin, outcome, attempts, fitness, about, .. }: &Episode) -> Markup {
     let outcome = match outcome {
         _ if about.unfinished => "unfinished",
-        Outcome::Complete => "complete",
-        Outcome::Fail => "fail",
+        GoalOutcome::Complete => "complete",
+        GoalOutcome::Fail => "fail",
     };
     html! {
         details.row {

@@ -1,15 +1,14 @@
 //! Facts, conversations and episodes.
 
 use caesar_gate::ToolError;
-use caesar_memory::Fact;
+use caesar_memory::{Fact, Memory};
 use serde::Deserialize;
 
 use super::prelude::*;
 
 const LATEST: u32 = 30;
 
-pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<Page, ApiError> {
-    let memory = &praetor.memory;
+pub(in crate::http::dashboard) async fn page(State(memory): State<Memory>) -> Result<Page, ApiError> {
     let (facts, threads, episodes) =
         (memory.facts().await?, memory.conversations(LATEST).await?, memory.episodes(LATEST).await?);
     let live = html! {
@@ -75,18 +74,17 @@ pub(in crate::http::dashboard) struct Edit {
 }
 
 pub(in crate::http::dashboard) async fn set_fact(
-    State(praetor): Shared,
+    State(memory): State<Memory>,
     Form(Edit { key, value }): Form<Edit>,
 ) -> Result<Notice, ApiError> {
-    let fact =
-        praetor.memory.set_fact(Fact { key, value, confidence: None }).await.map_err(ToolError::from)?;
+    let fact = memory.set_fact(Fact { key, value, confidence: None }).await.map_err(ToolError::from)?;
     Ok(Notice(format!("Saved {}.", fact.key)))
 }
 
 pub(in crate::http::dashboard) async fn delete_fact(
-    State(praetor): Shared,
+    State(memory): State<Memory>,
     Form(Subject { id }): Form<Subject>,
 ) -> Result<Notice, ApiError> {
-    praetor.memory.delete_fact(&id).await.map_err(ToolError::from)?;
+    memory.delete_fact(&id).await.map_err(ToolError::from)?;
     Ok(Notice(format!("Deleted {id}.")))
 }

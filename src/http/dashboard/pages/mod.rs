@@ -16,11 +16,11 @@ pub(super) mod workers;
 
 /// What nearly every page needs.
 mod prelude {
-    pub(super) use axum::Form;
     pub(super) use axum::extract::{Query, State};
+    pub(super) use axum::{Extension, Form};
     pub(super) use maud::{Markup, html};
 
     pub(super) use crate::http::dashboard::layout::{Notice, Page};
     pub(super) use crate::http::dashboard::parts::*;
-    pub(super) use crate::http::{ApiError, Shared};
+    pub(super) use crate::http::error::ApiError;
 }

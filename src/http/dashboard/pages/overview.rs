@@ -1,33 +1,46 @@
 //! The supervision tree, live, and what has just happened.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use caesar_store::{Reader, StoreError};
-use caesar_supervisors::{Snapshot, State as ActorState};
+use caesar_config::Settings;
+use caesar_home::Home;
+use caesar_legion::Legion;
+use caesar_reloader::Reloader;
+use caesar_store::{Reader, Store, StoreError};
+use caesar_supervisors::{Snapshot, State as ActorState, Supervisor};
+use caesar_types::{Event, EventType};
 use chrono::Utc;
 
 use super::prelude::*;
-use crate::gist::gist;
+use crate::row_summary::row_summary;
 
 const HOURS: usize = 24;
 const MAX_RESTARTS_SHOWN: u32 = 500;
-const NEWS: [&str; 7] =
+const RECENT_TYPES: [&str; 7] =
     ["chat", "service", "policy.denied", "approval", "trigger.completed", "trigger.error", "goal.ended"];
 
-pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<Page, ApiError> {
-    let (reader, tree) = (praetor.store.reader(), praetor.root.snapshot());
+pub(in crate::http::dashboard) async fn page(
+    State(store): State<Store>,
+    State(root): State<Supervisor>,
+    State(home): State<Option<Home>>,
+    State(settings): State<Arc<Settings>>,
+    State(reloader): State<Reloader>,
+    State(legion): State<Legion>,
+) -> Result<Page, ApiError> {
+    let (reader, tree) = (store.reader(), root.snapshot());
     let restarts = restarts_by_hour(reader).await?;
-    let news = reader.rows(&latest(&NEWS, 10)).await?;
+    let news = reader.rows(&latest(&RECENT_TYPES, 10)).await?;
     let today = reader.token_use(Utc::now().date_naive()).await?;
     let running = tree.iter().filter(|actor| actor.state == ActorState::Running).count();
-    let (house, route) = (praetor.home.as_ref(), &praetor.settings.llm.default);
+    let (house, route) = (home.as_ref(), &settings.llm.default);
     let health = if running == tree.len() { "none is down" } else { "see the tree" };
     let live = html! {
-        @if let Some(trouble) = praetor.store.trouble() { p.banner.bad { (trouble) } }
-        @if !praetor.reloads.is_clean() {
+        @if let Some(error) = store.fault() { p.banner.bad { (error) } }
+        @if reloader.report().has_problems() {
             p.banner.warn { "A file was rejected. " code { "caesar check" } " says why." }
         }
-        @if !praetor.legion.rejected_plugins().is_empty() {
+        @if !legion.rejected_plugins().is_empty() {
             p.banner.warn { "A plugin was rejected. " a href="/dashboard/workers" { "See why" } "." }
         }
         div.tiles {
@@ -54,9 +67,9 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
                     (empty("Nothing yet", html! { a href="/dashboard/chat" { "Say something" } " and it shows here." }))
                 }
                 @for row in news.iter().rev() {
-                    @let payload = row.json();
-                    a.news href=(decision_link(payload["decision_id"].as_str().unwrap_or_default())) {
-                        (event_badge(row, &payload)) (stamp(&row.ts)) span.gist { (gist(&payload)) }
+                    @let event = row.event();
+                    a.news href=(decision_link_of(&event)) {
+                        (event_badge(row, &event)) (stamp(&row.ts)) span.gist { (row_summary(&event)) }
                     }
                 }
             }
@@ -66,10 +79,10 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
 }
 
 pub(in crate::http::dashboard) async fn restart(
-    State(praetor): Shared,
+    State(root): State<Supervisor>,
     Form(Subject { id }): Form<Subject>,
 ) -> Result<Notice, ApiError> {
-    praetor.root.restart(&id)?;
+    root.restart(&id)?;
     Ok(Notice(format!("Restarting {id}.")))
 }
 
@@ -83,12 +96,14 @@ type Restarts = HashMap<String, [u32; HOURS]>;
 
 async fn restarts_by_hour(reader: &Reader) -> Result<Restarts, StoreError> {
     let mut restarts = Restarts::new();
-    for row in reader.rows(&latest(&["actor.restarted"], MAX_RESTARTS_SHOWN)).await? {
+    for row in
+        reader.rows(&caesar_store::Query::of_types(&[EventType::ActorRestarted], MAX_RESTARTS_SHOWN)).await?
+    {
         let hours_ago = row.time().and_then(|at| usize::try_from((Utc::now() - at).num_hours()).ok());
-        if let Some((actor, hour)) =
-            row.json()["actor"].as_str().zip(hours_ago.filter(|&hours| hours < HOURS))
+        if let Event::ActorRestarted(crash) = row.event()
+            && let Some(hour @ ..HOURS) = hours_ago
         {
-            restarts.entry(actor.to_owned()).or_default()[hour] += 1;
+            restarts.entry(crash.actor).or_default()[hour] += 1;
         }
     }
     Ok(restarts)
@@ -100,7 +115,7 @@ fn branch(actor: &Snapshot, tree: &[Snapshot], restarts: &Restarts) -> Markup {
     html! {
         li {
             div.actor data-actor=(actor.name) {
-                span.dot.(tone(&state)) {}
+                span.dot.(color_class(&state)) {}
                 span.name { (actor.name) }
                 @if actor.restarts > 0 {
                     span.restarts.dim title="Restarts since CAESAR started" { "↻ " (actor.restarts) }

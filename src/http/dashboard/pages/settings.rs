@@ -1,16 +1,22 @@
 //! The system prompt, and what else is in force.
 
+use std::sync::Arc;
+
 use axum::http::StatusCode;
 use caesar_brain::PROMPT_OVERRIDE;
 use caesar_config::Settings;
 use caesar_config::settings::Task;
-use caesar_store::SetSetting;
+use caesar_reloader::Reloader;
+use caesar_store::{SetSetting, Store};
 use serde::Deserialize;
 
 use super::prelude::*;
 
-pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<Page, ApiError> {
-    let stored = praetor.store.reader().setting(PROMPT_OVERRIDE).await?;
+pub(in crate::http::dashboard) async fn page(
+    State(store): State<Store>,
+    State(settings): State<Arc<Settings>>,
+) -> Result<Page, ApiError> {
+    let stored = store.reader().setting(PROMPT_OVERRIDE).await?;
     let live = html! {
         form.card hx-post="/dashboard/settings" {
             h2 {
@@ -18,7 +24,7 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
                 (badge(if stored.is_some() { "overridden" } else { "from the settings" }))
             }
             p.dim { "It follows CAESAR's safety rules, and cannot change them. An agent's own prompt replaces it." }
-            textarea #prompt name="prompt" rows="7" { (stored.as_ref().unwrap_or(&praetor.settings.llm.system_prompt)) }
+            textarea #prompt name="prompt" rows="7" { (stored.as_ref().unwrap_or(&settings.llm.system_prompt)) }
             div.buttons {
                 button.primary { "Save" }
                 @if stored.is_some() {
@@ -28,7 +34,7 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
         }
         section.card {
             h2 { "In force" button.quiet hx-post="/dashboard/reload" { "Reload the files" } }
-            table { @for (name, value) in in_force(&praetor.settings) { tr { th { (name) } td.mono { (value) } } } }
+            table { @for (name, value) in in_force(&settings) { tr { th { (name) } td.mono { (value) } } } }
             p.dim { "These are set in " code { ".env" } ", and read at the start." }
         }
     };
@@ -65,21 +71,21 @@ pub(in crate::http::dashboard) struct Prompt {
 }
 
 pub(in crate::http::dashboard) async fn set_prompt(
-    State(praetor): Shared,
+    State(store): State<Store>,
     Form(Prompt { prompt }): Form<Prompt>,
 ) -> Result<Notice, ApiError> {
     let value = Some(prompt.trim().replace("\r\n", "\n")).filter(|prompt| !prompt.is_empty());
     let notice = if value.is_some() { "Saved. The next turn uses it." } else { "Cleared." };
-    praetor.store.write(SetSetting { key: PROMPT_OVERRIDE, value }).await?;
+    store.write(SetSetting { key: PROMPT_OVERRIDE, value }).await?;
     Ok(Notice(notice.into()))
 }
 
-pub(in crate::http::dashboard) async fn clear_prompt(praetor: Shared) -> Result<Notice, ApiError> {
-    set_prompt(praetor, Form(Prompt { prompt: String::new() })).await
+pub(in crate::http::dashboard) async fn clear_prompt(store: State<Store>) -> Result<Notice, ApiError> {
+    set_prompt(store, Form(Prompt { prompt: String::new() })).await
 }
 
-pub(in crate::http::dashboard) async fn reload(praetor: Shared) -> Result<Notice, ApiError> {
-    match crate::http::actors::reload(praetor).await?.problems().collect::<Vec<_>>().join("\n") {
+pub(in crate::http::dashboard) async fn reload(State(reloader): State<Reloader>) -> Result<Notice, ApiError> {
+    match reloader.reload().await?.problems().collect::<Vec<_>>().join("\n") {
         problems if problems.is_empty() => Ok(Notice("Every file is in force.".into())),
         problems => Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, problems)),
     }

@@ -1,18 +1,23 @@
 //! Token use over the last 30 days.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use caesar_store::TokenUse;
+use caesar_config::Settings;
+use caesar_store::{Store, TokenUse};
 use chrono::{NaiveDate, TimeDelta, Utc};
 
 use super::prelude::*;
 
 const DAYS: usize = 30;
 
-pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<Page, ApiError> {
+pub(in crate::http::dashboard) async fn page(
+    State(store): State<Store>,
+    State(settings): State<Arc<Settings>>,
+) -> Result<Page, ApiError> {
     let today = Utc::now().date_naive();
     let first = today - TimeDelta::days(DAYS as i64 - 1);
-    let used = praetor.store.reader().token_use(first).await?;
+    let used = store.reader().token_use(first).await?;
     let days: Vec<_> = first
         .iter_days()
         .take(DAYS)
@@ -24,7 +29,7 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
         let (input, output) = sum(used.iter().filter(|one| today - one.day < TimeDelta::days(days)));
         count(input + output)
     };
-    let budget = praetor.settings.llm.daily_token_budget;
+    let budget = settings.llm.daily_token_budget;
     let live = html! {
         div.tiles {
             (tile("Today", &last(1), "days are in UTC"))

@@ -1,16 +1,19 @@
 //! What CAESAR does unasked: when it last did, and when it next will.
 
-use caesar_brain::ONE_TIME_PREFIX;
 use caesar_config::triggers::Trigger;
-use caesar_store::Row;
+use caesar_store::{Row, Store};
+use caesar_triggers::Triggers;
 use chrono::Utc;
 use serde_json::json;
 
 use super::prelude::*;
 
-pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<Page, ApiError> {
-    let (file, reader) = (praetor.triggers.in_force(), praetor.store.reader());
-    let (last_runs, one_time) = (reader.last_runs().await?, reader.queued_runs(ONE_TIME_PREFIX).await?);
+pub(in crate::http::dashboard) async fn page(
+    State(triggers): State<Triggers>,
+    State(store): State<Store>,
+) -> Result<Page, ApiError> {
+    let (file, reader) = (triggers.current(), store.reader());
+    let (last_runs, one_time) = (reader.last_runs().await?, reader.one_time_runs().await?);
     let live = html! {
         @for rejection in &file.rejected { p.banner.bad { (rejection.error) } }
         section.card {
@@ -19,7 +22,7 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Result<P
                     "Add one to " code { "triggers.yaml" } ". It is in force a second after you save."
                 }))
             }
-            @for trigger in &file.triggers { (item(trigger, last_runs.get(&trigger.id))) }
+            @for trigger in &file.triggers { (item(trigger, last_runs.get(&*trigger.id))) }
         }
         @if !one_time.is_empty() {
             section.card {
@@ -46,7 +49,7 @@ fn item(trigger: &Trigger, last: Option<&Row>) -> Markup {
                 @match last {
                     Some(row) => p {
                         span.dim { "Last " }
-                        a href=(decision_link(row.json()["decision_id"].as_str().unwrap_or_default())) {
+                        a href=(decision_link_of(&row.event())) {
                             (stamp(&row.ts))
                         }
                         " " (badge(row.event_type.trim_start_matches("trigger.")))
@@ -60,9 +63,9 @@ fn item(trigger: &Trigger, last: Option<&Row>) -> Markup {
 }
 
 pub(in crate::http::dashboard) async fn fire(
-    State(praetor): Shared,
+    State(triggers): State<Triggers>,
     Form(Subject { id }): Form<Subject>,
 ) -> Result<Notice, ApiError> {
-    praetor.triggers.fire(&id, json!({})).await?;
+    triggers.fire(&id.as_str().into(), json!({})).await?;
     Ok(Notice(format!("Queued a run of {id}.")))
 }

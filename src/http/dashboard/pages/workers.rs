@@ -4,27 +4,33 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use caesar_config::Policy;
-use caesar_gate::judge::{self, Ruling};
-use caesar_gate::{Origin, Owner, ToolSpec};
+use caesar_gate::{Gate, Provider, ToolSpec, judge};
+use caesar_legion::Legion;
+use caesar_supervisors::Supervisor;
+use caesar_types::{Ruling, Scope};
 
 use super::prelude::*;
 
-pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Page {
-    let (catalogue, policy) = (praetor.gate.catalogue(), praetor.gate.policy());
+pub(in crate::http::dashboard) async fn page(
+    State(gate): State<Gate>,
+    State(root): State<Supervisor>,
+    State(legion): State<Legion>,
+) -> Page {
+    let (catalogue, policy) = (gate.catalogue(), gate.policy());
     let (mut core, mut local, mut remote) =
         (Vec::new(), BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     for tool in catalogue.specs().iter().filter_map(|spec| catalogue.get(&spec.name)) {
-        match tool.owner.clone() {
-            Owner::Core => &mut core,
-            Owner::Local(id) => local.entry(id).or_default(),
-            Owner::Remote(id) => remote.entry(id).or_default(),
+        match tool.provider.clone() {
+            Provider::Core => &mut core,
+            Provider::Local(id) => local.entry(id).or_default(),
+            Provider::Remote(id) => remote.entry(id).or_default(),
         }
         .push(tool.spec.clone());
     }
-    let tree = praetor.root.snapshot();
+    let tree = root.snapshot();
     let workers = tree.iter().filter_map(|actor| Some((actor.name.strip_prefix("legion.")?, actor)));
     let live = html! {
-        @for rejection in praetor.legion.rejected_plugins() { p.banner.bad { "Rejected " (rejection) } }
+        @for rejection in legion.rejected_plugins() { p.banner.bad { "Rejected " (rejection) } }
         div.masonry {
             @for (id, actor) in workers.filter(|(id, _)| !matches!(*id, "plugins" | "bus")) {
                 section.card {
@@ -53,7 +59,7 @@ pub(in crate::http::dashboard) async fn page(State(praetor): Shared) -> Page {
 }
 
 fn tools(specs: &[Arc<ToolSpec>], policy: &Policy) -> Markup {
-    let ruling = |tool| match judge::tool(policy, &Origin::person(), tool).ruling {
+    let ruling = |tool| match judge::tool(policy, &Scope::UNLIMITED, tool).ruling {
         Ruling::Allow => "allowed",
         Ruling::Confirm => "needs approval",
         Ruling::Deny => "not in the policy",

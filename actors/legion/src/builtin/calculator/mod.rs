@@ -6,12 +6,12 @@ mod functions;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use caesar_gate::{Effect, Failure, ToolError, ToolSpec};
-use serde::Deserialize;
+use caesar_gate::{Effect, Failure, Permit, Tool, ToolError, ToolSpec};
+use caesar_types::to_json;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Builtin;
-use crate::worker::{Worker, parse};
 
 pub(super) const BUILTIN: Builtin = Builtin { id: "calculator", spec, build: |_| Ok(Arc::new(Calculator)) };
 
@@ -23,6 +23,7 @@ fn spec() -> ToolSpec {
         "type": "object",
         "properties": {"expression": {"type": "string", "maxLength": expression::MAX_CHARS}},
         "required": ["expression"],
+        "additionalProperties": false,
     });
     let description = "Works out an expression in Python's syntax: + - * / // % **, sqrt, log, sin, \
         round, pi and the like.";
@@ -34,15 +35,21 @@ struct Input {
     expression: String,
 }
 
+#[derive(Serialize)]
+struct Output {
+    expression: String,
+    value: Value,
+}
+
 struct Calculator;
 
 #[async_trait]
-impl Worker for Calculator {
-    async fn work(&self, input: Value) -> Result<Value, ToolError> {
-        let Input { expression } = parse(input)?;
+impl Tool for Calculator {
+    async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
+        let Input { expression } = permit.parse()?;
         let value = expression::evaluate(&expression).map_err(|error| Failure::Invalid.because(error))?;
         let value =
-            if value.fract() == 0.0 && value.abs() <= EXACT { json!(value as i64) } else { json!(value) };
-        Ok(json!({"expression": expression, "value": value}))
+            if value.fract() == 0.0 && value.abs() <= EXACT { (value as i64).into() } else { value.into() };
+        Ok(to_json(Output { expression, value }))
     }
 }

@@ -8,19 +8,19 @@ mod recurrence;
 mod tests;
 mod zone;
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use caesar_config::settings;
-use caesar_gate::{Effect, Failure, ToolError, ToolSpec, parse_time};
+use caesar_gate::{Effect, Failure, Permit, Tool, ToolError, ToolSpec, parse_time};
 use chrono::{DateTime, Local, NaiveDate, TimeDelta, Utc};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::caldav::CalDav;
 use self::zone::Zone;
 use super::Builtin;
-use crate::worker::{Worker, parse};
 
 pub(super) const BUILTIN: Builtin = Builtin {
     id: "calendar_read",
@@ -57,19 +57,35 @@ struct Input {
     limit: Option<f64>,
 }
 
+#[derive(Serialize)]
+struct Output {
+    from: String,
+    to: String,
+    events: Vec<events::Event>,
+    /// How many events are past the limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    more: Option<NonZeroUsize>,
+    /// The titles of events that could not be read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unreadable: Vec<String>,
+}
+
 struct Calendar(settings::Calendar);
 
 #[async_trait]
-impl Worker for Calendar {
-    async fn work(&self, input: Value) -> Result<Value, ToolError> {
-        let input: Input = parse(input)?;
+impl Tool for Calendar {
+    async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
+        let input: Input = permit.parse()?;
         let (span, server) = (self.span(&input)?, CalDav(&self.0));
         let home = self.0.timezone.map_or(Zone::System, Zone::Named);
         let (mut events, mut unreadable) = (Vec::new(), Vec::new());
         for calendar in server.calendars().await? {
             for text in server.objects(&calendar.url, &span).await? {
                 for found in events::within(&ics::parse(&text), &span, &home, &calendar.name) {
-                    found.map_or_else(|title| unreadable.push(title), |found| events.extend(found));
+                    match found {
+                        Ok(occurrences) => events.extend(occurrences),
+                        Err(title) => unreadable.push(title),
+                    }
                 }
             }
         }
@@ -78,18 +94,15 @@ impl Worker for Calendar {
             .limit
             .map_or(self.0.default_event_limit, |limit| limit as usize)
             .min(self.0.max_event_limit);
-        let mut result = json!({
-            "from": home.show(span.start),
-            "to": home.show(span.end),
-            "events": events[..limit.min(events.len())],
-        });
-        if events.len() > limit {
-            result["more"] = (events.len() - limit).into();
-        }
-        if !unreadable.is_empty() {
-            result["unreadable"] = unreadable.into();
-        }
-        Ok(result)
+        let more = NonZeroUsize::new(events.len().saturating_sub(limit));
+        events.truncate(limit);
+        Ok(caesar_types::to_json(Output {
+            from: home.show(span.start),
+            to: home.show(span.end),
+            events,
+            more,
+            unreadable,
+        }))
     }
 
     async fn probe(&self) -> Option<Result<String, ToolError>> {

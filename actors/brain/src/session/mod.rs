@@ -1,0 +1,292 @@
+//! The loop: call the model, run its tools, and again until it has an answer.
+
+#[cfg(test)]
+mod tests;
+
+use std::time::Instant;
+
+use caesar_gate::{Done, Failure, GateError, Origin, ServiceCall, outcome_of};
+use caesar_llm::{Completion, LlmError, Message, Request, Role, TextSink, ToolResult, ToolUse, Usage};
+use caesar_store::{TokenUse, timestamp};
+use caesar_types::event::{Step, StoredSetup, Transcript};
+use caesar_types::{CALL_SERVICE, Outcome, redacted};
+use chrono::Utc;
+use futures_util::future::join_all;
+use serde_json::Value;
+
+use crate::progress::Feed;
+use crate::setup::Setup;
+use crate::{BrainError, Progress, history, shorten};
+
+const INTERRUPTED: &str =
+    "the turn was cut short, and this call may or may not have been made; check before repeating it";
+const CUT_OFF: &str = "[The answer was cut off. The owner can raise CAESAR_LLM__MAX_TOKENS.]";
+
+/// What a session talks to: the real model and gate, or a recording of them.
+pub(crate) trait Backend: Sync {
+    fn complete(&self, request: Request<'_>) -> impl Future<Output = Result<Completion, LlmError>> + Send;
+
+    fn call(&self, tool: &str, input: Value) -> impl Future<Output = Result<Done, GateError>> + Send;
+}
+
+/// Asks a model, and makes a record of its answer.
+pub(crate) async fn ask_model(
+    backend: &impl Backend,
+    request: Request<'_>,
+) -> Result<(Step, Message), LlmError> {
+    let (at, began) = (timestamp(Utc::now()), Instant::now());
+    let Completion { message, model, usage, cut_off, .. } = backend.complete(request).await?;
+    let step = Step {
+        at,
+        ms: began.elapsed().as_millis() as u64,
+        task: request.task.name().into(),
+        model,
+        usage,
+        text: message.content.clone(),
+        calls: message.tool_uses.clone(),
+        cut_off,
+    };
+    Ok((step, message))
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Reply {
+    pub(crate) text: String,
+    /// The model did not finish: it reached the limit of steps or of tokens. `text` says which.
+    pub(crate) gave_up: bool,
+}
+
+impl Reply {
+    fn finished(text: String) -> Self {
+        Self { text, gave_up: false }
+    }
+
+    fn gave_up(text: String) -> Self {
+        Self { text, gave_up: true }
+    }
+}
+
+/// One call of a tool that acts.
+struct Action {
+    /// The tool's name, or the service's.
+    name: String,
+    outcome: Outcome,
+    /// Its input was not valid, or named something that does not exist.
+    was_refused: bool,
+    /// As the model was shown it.
+    result: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Session {
+    /// What came before, and then this turn.
+    messages: Vec<Message>,
+    earlier: usize,
+    feed: Option<Feed>,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) has_acted: bool,
+    actions: Vec<Action>,
+}
+
+impl Session {
+    pub(crate) fn new(history: Vec<Message>, given: &[Message], feed: Option<Feed>) -> Self {
+        let (earlier, mut messages) = (history.len(), history);
+        messages.extend(given.iter().filter(|message| message.role != Role::System).cloned());
+        Self { messages, earlier, feed, ..Self::default() }
+    }
+
+    pub(crate) async fn run(&mut self, backend: &impl Backend, setup: &Setup) -> Result<Reply, BrainError> {
+        let (Setup { task, system, .. }, tools, feed) = (setup, setup.definitions(), self.feed.clone());
+        let taken = system.stable.len() + system.volatile.len() + setup.tools_json().len();
+        let room = (setup.window as usize * history::BYTES_A_TOKEN).saturating_sub(taken);
+        let show = feed.as_ref().map(|feed| |piece: &str| feed.text(piece));
+        for iteration in 0..setup.max_iterations {
+            let request = Request {
+                model: setup.model.as_deref(),
+                tools: &tools,
+                sink: show.as_ref().map(|show| show as TextSink<'_>),
+                ..Request::new(*task, system, history::latest(&self.messages, room))
+            };
+            let taken = ask_model(backend, request).await;
+            let (step, answer) =
+                taken.map_err(|error| BrainError::Model { error, has_acted: self.has_acted })?;
+            let cut_off = step.cut_off;
+            self.steps.push(step);
+            if cut_off {
+                return Ok(Reply::gave_up(format!("{} {CUT_OFF}", answer.content).trim_start().to_owned()));
+            }
+            if !answer.tool_uses.is_empty() {
+                self.dispatch(backend, answer, |tool| setup.only_reads(tool)).await;
+            } else if !answer.content.is_empty() {
+                return Ok(Reply::finished(answer.content));
+            } else if iteration == 0 {
+                return Err(BrainError::Silent);
+            } else {
+                return Ok(Reply::finished(self.fallback_reply()));
+            }
+        }
+        let steps = setup.max_iterations;
+        Ok(Reply::gave_up(format!(
+            "I reached my limit of {steps} steps and stopped before finishing. Anything I did until then stays done."
+        )))
+    }
+
+    /// Makes a message's calls. Reads that stand together run together. An action runs alone, after all
+    /// that came before it.
+    pub(crate) async fn dispatch(
+        &mut self,
+        backend: &impl Backend,
+        asking: Message,
+        only_reads: impl Fn(&str) -> bool,
+    ) -> Vec<Result<Done, GateError>> {
+        self.feed.iter().for_each(Feed::end_answer);
+        // If the session is killed part of the way through, this is what the next turn learns.
+        let unfinished = asking
+            .tool_uses
+            .iter()
+            .map(|call| result_for(call, &Err(Failure::Unknown.because(INTERRUPTED).into())));
+        self.messages.extend([asking.clone(), Message::results(unfinished.collect())]);
+        let (mut outcomes, results) = (Vec::new(), self.messages.len() - 1);
+        let batches: Vec<_> =
+            asking.tool_uses.chunk_by(|a, b| only_reads(&a.name) && only_reads(&b.name)).collect();
+        for together in batches {
+            let (acts, had_acted) = (!only_reads(&together[0].name), self.has_acted);
+            self.has_acted |= acts;
+            for (returned, result) in join_all(together.iter().map(|call| self.call(backend, call))).await {
+                if acts {
+                    let outcome = outcome_of(&returned);
+                    self.has_acted = had_acted || outcome.may_have_taken_effect();
+                    let was_refused = matches!(&returned, Err(GateError::Tool(error)) if matches!(error.kind, Failure::Invalid | Failure::NotFound));
+                    self.actions.push(Action {
+                        name: action_name(&together[0]),
+                        outcome,
+                        was_refused,
+                        result: result.content.clone(),
+                    });
+                }
+                self.messages[results].tool_results[outcomes.len()] = result;
+                outcomes.push(returned);
+            }
+        }
+        outcomes
+    }
+
+    async fn call(&self, backend: &impl Backend, call: &ToolUse) -> (Result<Done, GateError>, ToolResult) {
+        let tell = |progress: &dyn Fn(String) -> Progress| {
+            self.feed.iter().for_each(|feed| feed.push(progress(call.name.clone())));
+        };
+        tell(&|tool| Progress::Calling { tool, input: redacted(call.input.clone()) });
+        let outcome = backend.call(&call.name, call.input.clone()).await;
+        let result = result_for(call, &outcome);
+        tell(&|tool| Progress::Called { tool, is_error: result.is_error, result: result.content.clone() });
+        (outcome, result)
+    }
+
+    /// This turn's messages as they may be stored, ending in `reply`.
+    pub(crate) fn turn(&self, reply: &str) -> Vec<Message> {
+        let mut turn = [&self.messages[self.earlier..], &[Message::new(Role::Assistant, reply)]].concat();
+        for call in turn.iter_mut().flat_map(|message| &mut message.tool_uses) {
+            call.input = redacted(call.input.take());
+        }
+        turn
+    }
+
+    /// The one that spoke last.
+    pub(crate) fn model(&self) -> &str {
+        self.steps.last().map_or("", |step| &step.model)
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        total(&self.steps)
+    }
+
+    /// For the decision's final row. `messages` are the ones that this turn was given.
+    pub(crate) fn transcript(
+        &self,
+        origin: &Origin,
+        messages: Vec<Message>,
+        setup: Option<StoredSetup>,
+    ) -> Transcript {
+        let Usage { input_tokens, output_tokens } = self.usage();
+        Transcript {
+            agent: origin.agent.clone(),
+            messages,
+            setup,
+            model: self.model().to_owned(),
+            input_tokens,
+            output_tokens,
+            iterations: self.steps.len(),
+            steps: Some(self.steps.clone()),
+        }
+    }
+
+    /// What to add to the day's totals.
+    pub(crate) fn token_use(&self) -> Vec<TokenUse> {
+        let alike = self.steps.chunk_by(|a, b| (&a.task, &a.model) == (&b.task, &b.model));
+        let spent = |steps: &[Step]| {
+            let usage = total(steps);
+            TokenUse::today(&steps[0].task, &steps[0].model, usage.input_tokens, usage.output_tokens)
+        };
+        alike.map(spent).collect()
+    }
+
+    /// The name and the result of each action that failed, unless the model then made up for it: by trying
+    /// the same tool or service again or, if the call was refused before it was sent, by any action that worked.
+    pub(crate) fn failed_actions(&self) -> Vec<(&str, &str)> {
+        let mut failed = Vec::new();
+        for (index, action) in self.actions.iter().enumerate() {
+            let makes_up = |later: &Action| {
+                later.name == action.name || (action.was_refused && !later.outcome.is_failure())
+            };
+            if action.outcome.is_failure()
+                && action.outcome != Outcome::Denied
+                && !self.actions[index + 1..].iter().any(makes_up)
+            {
+                failed.push((&*action.name, &*action.result));
+            }
+        }
+        failed
+    }
+
+    /// The reply when the model says nothing after its calls, as small models often do.
+    fn fallback_reply(&self) -> String {
+        let undone =
+            self.actions.iter().filter(|action| !matches!(action.outcome, Outcome::Done | Outcome::Sent));
+        let undone: Vec<_> = undone.map(|action| &*action.result).collect();
+        if !undone.is_empty() {
+            return format!("That was not confirmed: {}", undone.join("; "));
+        }
+        if self.actions.iter().any(|action| action.outcome == Outcome::Sent) {
+            return "Sent.".to_owned();
+        }
+        if self.has_acted {
+            return "Done.".to_owned();
+        }
+        let results = self.messages.last().into_iter().flat_map(|last| &last.tool_results);
+        results.map(|result| result.content.as_str()).collect::<Vec<_>>().join("\n")
+    }
+}
+
+fn total(steps: &[Step]) -> Usage {
+    let mut usage = Usage::default();
+    steps.iter().for_each(|step| usage += step.usage);
+    usage
+}
+
+fn action_name(call: &ToolUse) -> String {
+    match ServiceCall::parse(&call.input) {
+        Ok(service) if call.name == CALL_SERVICE => service.name(),
+        _ => call.name.clone(),
+    }
+}
+
+fn result_for(call: &ToolUse, returned: &Result<Done, GateError>) -> ToolResult {
+    let content = match returned {
+        Ok(done) => shorten::json(done.result.to_json()),
+        Err(GateError::Tool(error)) => shorten::text(format!("error: {error}")),
+        Err(refusal) => shorten::text(refusal.to_string()),
+    };
+    // If a call that awaits approval were marked as an error, the model would try it again.
+    let is_error = returned.is_err() && outcome_of(returned) != Outcome::AwaitsApproval;
+    ToolResult { tool_use_id: call.id.clone(), content, is_error }
+}

@@ -1,0 +1,91 @@
+//! Proof that a call has passed the gate. Tools, hooks and Home Assistant cannot be called without it.
+
+use std::sync::Arc;
+
+use caesar_config::Policy;
+use caesar_config::manifest::HookName;
+use caesar_config::settings::Bus;
+use caesar_types::{DecisionId, Source};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{Failure, Origin, ToolError, ToolSpec};
+
+/// Permission for one call. It cannot be made or copied outside this crate.
+pub struct Permit<T = Value> {
+    input: T,
+    origin: Arc<Origin>,
+    policy: Arc<Policy>,
+}
+
+impl<T> Permit<T> {
+    pub(crate) fn new(input: T, origin: Arc<Origin>, policy: Arc<Policy>) -> Self {
+        Self { input, origin, policy }
+    }
+
+    fn internal(input: T, source: Source) -> Self {
+        Self::new(input, Arc::new(Origin::internal(DecisionId::random(), source)), Arc::default())
+    }
+
+    pub fn input(&self) -> &T {
+        &self.input
+    }
+
+    pub fn origin(&self) -> &Arc<Origin> {
+        &self.origin
+    }
+
+    /// The policy that allowed the call, for tools whose results it filters.
+    pub fn policy(&self) -> &Arc<Policy> {
+        &self.policy
+    }
+}
+
+impl Permit {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ToolError> {
+        T::deserialize(&self.input).map_err(|error| Failure::Invalid.because(error))
+    }
+
+    /// Sets the input's `limit`, for a search whose results the policy then filters.
+    pub fn with_result_limit(mut self, limit: usize) -> Self {
+        self.input["limit"] = limit.into();
+        self
+    }
+}
+
+/// One of CAESAR's own questions to a plugin.
+pub struct HookCall {
+    pub name: HookName,
+    pub input: Value,
+}
+
+/// Permits calls of plugins' hooks. No rule is needed, because only CAESAR chooses them: the manifest
+/// refuses a hook's name as a tool's, and no [`Tool`](crate::Tool) takes this kind of permit.
+#[derive(Clone)]
+pub struct HookGate(pub(crate) ());
+
+impl HookGate {
+    pub fn permit(&self, name: HookName, input: Value) -> Permit<HookCall> {
+        Permit::internal(HookCall { name, input }, Source::Plugin)
+    }
+}
+
+/// The gate's part on a worker machine. Praetor has judged and recorded each task before sending it, and
+/// NATS lets nobody else send one, so only the input is checked here.
+#[derive(Clone)]
+pub struct WorkerGate(());
+
+impl WorkerGate {
+    /// It takes the bus's settings because it is only for tasks that arrive over that bus.
+    pub fn new(_: &Bus) -> Self {
+        Self(())
+    }
+
+    pub fn permit(&self, spec: &ToolSpec, input: Value) -> Result<Permit, ToolError> {
+        Ok(Permit::internal(spec.check_input(input)?, Source::Remote))
+    }
+
+    pub fn hooks(&self) -> HookGate {
+        HookGate(())
+    }
+}

@@ -1,0 +1,62 @@
+//! What a call through the gate gives back.
+
+use caesar_types::{AuditId, Outcome, ServiceReport, to_json};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{Failure, ToolError};
+
+/// A call that returned a result. [`Output::outcome`] says whether it worked.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Done {
+    pub result: Output,
+    /// The result row of an action.
+    pub audit_log_id: Option<AuditId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Output {
+    /// In the tool's own format.
+    Tool(Value),
+    Service(ServiceReport),
+}
+
+impl Output {
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Tool(_) => Outcome::Done,
+            Self::Service(report) => report.outcome(),
+        }
+    }
+
+    pub fn to_json(&self) -> Value {
+        to_json(self)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum GateError {
+    #[error("denied: {reason}")]
+    Denied { reason: String, audit_log_id: Option<AuditId> },
+    #[error("not done yet: {reason}. The household has been asked, and it will be done if they approve")]
+    AwaitsApproval { approval_id: String, reason: String, audit_log_id: AuditId },
+    #[error(transparent)]
+    Tool(#[from] ToolError),
+}
+
+impl ToolError {
+    pub fn outcome(&self) -> Outcome {
+        if self.kind == Failure::Unknown { Outcome::Unknown } else { Outcome::Failed }
+    }
+}
+
+/// How a call through the gate ended.
+pub fn outcome_of(call: &Result<Done, GateError>) -> Outcome {
+    match call {
+        Ok(done) => done.result.outcome(),
+        Err(GateError::Denied { .. }) => Outcome::Denied,
+        Err(GateError::AwaitsApproval { .. }) => Outcome::AwaitsApproval,
+        Err(GateError::Tool(error)) => error.outcome(),
+    }
+}

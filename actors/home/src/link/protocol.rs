@@ -1,0 +1,152 @@
+//! The commands of Home Assistant's WebSocket API that CAESAR sends, and the parts of the answers that it reads.
+
+use std::collections::HashMap;
+
+use caesar_types::EntityId;
+use chrono::{DateTime, Utc};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use crate::ChangeContext;
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Command {
+    Auth {
+        access_token: String,
+    },
+    Ping,
+    GetConfig,
+    GetStates,
+    GetServices,
+    SubscribeEvents {
+        event_type: String,
+    },
+    CallService {
+        domain: String,
+        service: String,
+        service_data: Map<String, Value>,
+        /// It is an error both when this is missing and needed, and when it is set and not supported.
+        return_response: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        target: Option<Target>,
+    },
+    #[serde(rename = "history/history_during_period")]
+    History {
+        start_time: DateTime<Utc>,
+        end_time: DateTime<Utc>,
+        entity_ids: Vec<EntityId>,
+        minimal_response: bool,
+        no_attributes: bool,
+    },
+    #[serde(rename = "homeassistant/expose_entity/list")]
+    ListExposed,
+    #[serde(rename = "config/entity_registry/list")]
+    ListEntities,
+    #[serde(rename = "config/entity_registry/get_entries")]
+    GetEntityEntries {
+        entity_ids: Vec<String>,
+    },
+    #[serde(rename = "config/device_registry/list")]
+    ListDevices,
+    #[serde(rename = "config/area_registry/list")]
+    ListAreas,
+    #[serde(rename = "config/floor_registry/list")]
+    ListFloors,
+    #[serde(rename = "config/label_registry/list")]
+    ListLabels,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Target {
+    pub(crate) entity_id: Vec<EntityId>,
+}
+
+/// A command as it is sent. Ids must rise.
+#[derive(Serialize)]
+pub(super) struct Numbered {
+    pub(super) id: u64,
+    #[serde(flatten)]
+    pub(super) command: Command,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum AuthAnswer {
+    AuthOk {
+        #[serde(default)]
+        ha_version: String,
+    },
+    AuthInvalid,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct CommandError {
+    pub(super) code: Value,
+    pub(super) message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Config {
+    pub(super) state: String,
+    pub(super) time_zone: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Exposed {
+    pub(super) exposed_entities: HashMap<String, ExposedTo>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ExposedTo {
+    #[serde(default)]
+    pub(super) conversation: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct EntityEntry {
+    /// A null stands for the entity's own name.
+    #[serde(default)]
+    pub(super) aliases: Vec<Option<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct ServiceAnswer {
+    pub(crate) context: ChangeContext,
+    pub(crate) response: Value,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct HistoryPoint {
+    #[serde(rename = "s")]
+    pub(crate) state: String,
+    /// Seconds since 1970.
+    #[serde(rename = "lu")]
+    pub(crate) last_updated: f64,
+}
+
+/// An item of a list or a map that is `None` if it cannot be read, so that one odd item spoils no other.
+pub(crate) struct Lenient<T>(pub(crate) Option<T>);
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Lenient<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let item = serde_json::from_str(json.get()).inspect_err(|error| {
+tracing::warn!(%error, start = format!("{:.80}", json.get()), "left out an item from Home Assistant");
+});
+        Ok(Self(item.ok()))
+    }
+}
+
+/// The items that could be read.
+pub(super) fn readable<T, C: FromIterator<T>>(items: Vec<Lenient<T>>) -> C {
+    items.into_iter().filter_map(|item| item.0).collect()
+}

@@ -1,0 +1,35 @@
+//! The actor that a built-in tool runs in. A panic restarts it, and fails only the calls that it held.
+
+use std::sync::Arc;
+
+use caesar_gate::{Failure, Tool};
+use caesar_supervisors::{Actor, Context, Fault};
+
+use crate::local::{Call, Task};
+
+/// Makes the tool at each start, or names the setting that it lacks.
+pub(crate) type Factory = Arc<dyn Fn() -> Result<Arc<dyn Tool>, String> + Send + Sync>;
+
+pub(crate) struct BuiltinActor(Arc<dyn Tool>);
+
+impl Actor for BuiltinActor {
+    type Args = Factory;
+    type Message = Call;
+
+    async fn start(factory: Factory, _: &mut Context<Self>) -> Result<Self, Fault> {
+        factory().map(Self).map_err(Fault::parked)
+    }
+
+    async fn handle(&mut self, Call { task, reply }: Call, context: &mut Context<Self>) -> Result<(), Fault> {
+        let tool = self.0.clone();
+        context.serve(async move {
+            let result = match task {
+                Task::Tool { permit, .. } => tool.call(permit).await,
+                Task::Hook(_) => Err(Failure::NotFound.because("a built-in worker has no hooks")),
+            };
+            let _ = reply.send(result);
+            Ok(())
+        });
+        Ok(())
+    }
+}

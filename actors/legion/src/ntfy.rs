@@ -1,0 +1,146 @@
+//! ntfy's wire format, and a client for it.
+
+use std::collections::BTreeMap;
+
+use caesar_config::{Secret, settings};
+use caesar_gate::{Failure, ToolError};
+use caesar_types::to_json;
+use chrono::{DateTime, Utc};
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::builtin::upstream::Upstream;
+
+/// ntfy counts bytes, and turns a message of 4,096 or more into an attachment.
+const MAX_MESSAGE_BYTES: usize = 4095;
+/// ntfy refuses a larger request. A quote or a line break takes two bytes in it.
+const MAX_REQUEST_BYTES: usize = 8191;
+
+/// This is also the input of the `notify` tool.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Notification {
+    pub title: String,
+    pub message: String,
+    #[serde(deserialize_with = "whole_number", skip_serializing_if = "Option::is_none")]
+    pub priority: Option<u8>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    /// The tool's schema has no such field, so only CAESAR's own notices can have them.
+    #[serde(rename = "actions", skip_serializing_if = "Vec::is_empty")]
+    pub buttons: Vec<Button>,
+}
+
+impl Notification {
+    pub fn new(title: &str, message: String) -> Self {
+        Self { title: title.to_owned(), message, ..Self::default() }
+    }
+}
+
+/// JSON Schema takes `4.0` for an integer.
+fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u8>, D::Error> {
+    Ok(Option::<f64>::deserialize(deserializer)?.map(|number| number as u8))
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Button {
+    action: String,
+    label: String,
+    method: String,
+    url: String,
+    headers: BTreeMap<String, String>,
+    /// Whether a tap dismisses the notification.
+    clear: bool,
+}
+
+impl Button {
+    /// A tap has the phone post to `url`. Every subscriber of the topic can read the token.
+    pub fn post(label: &str, url: String, token: &Secret) -> Self {
+        let headers = [("authorization".to_owned(), format!("Bearer {}", token.expose()))].into();
+        Self { action: "http".into(), label: label.into(), method: "POST".into(), url, headers, clear: true }
+    }
+}
+
+#[derive(Serialize)]
+struct Publish<'a> {
+    topic: &'a str,
+    #[serde(flatten)]
+    notification: Notification,
+}
+
+#[derive(Deserialize)]
+struct Published {
+    id: String,
+    /// Seconds since 1970.
+    time: Option<i64>,
+}
+
+/// The result of the `notify` tool.
+#[derive(Serialize)]
+pub(crate) struct Receipt {
+    id: String,
+    delivered_at: DateTime<Utc>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    truncated: bool,
+}
+
+pub(crate) struct Ntfy(pub(crate) settings::Notify);
+
+impl Ntfy {
+    /// A message that is too long is cut and ends in `…`.
+    pub(crate) async fn publish(&self, mut notification: Notification) -> Result<Receipt, ToolError> {
+        notification.priority.get_or_insert(self.0.default_priority);
+        // As JSON and not in headers, so that any text is safe.
+        let mut body = Publish { topic: self.0.topic.expose(), notification };
+        let truncated = body.cut_to_fit();
+        let answer = self.send(self.request(Method::POST, "").json(&body)).await?;
+        let Published { id, time } = serde_json::from_slice(&answer)
+            .map_err(|_| Failure::Failed.because("what answered is not ntfy; check its BASE_URL"))?;
+        let delivered_at = time.and_then(|time| DateTime::from_timestamp(time, 0)).unwrap_or_else(Utc::now);
+        Ok(Receipt { id, delivered_at, truncated })
+    }
+
+    /// This route needs no right to the topic, but still refuses a wrong token.
+    pub(crate) async fn check_account(&self) -> Result<(), ToolError> {
+        self.send(self.request(Method::GET, "v1/account")).await.map(drop)
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = caesar_net::client().request(method, self.0.base_url.join(path));
+        match &self.0.token {
+            Some(token) => request.bearer_auth(token.expose()),
+            None => request,
+        }
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ToolError> {
+        let cure = |status| match status {
+            Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => "check CAESAR_TOOLS__NOTIFY__TOKEN",
+            Some(StatusCode::TOO_MANY_REQUESTS) => "send fewer notifications",
+            _ => "check CAESAR_TOOLS__NOTIFY__BASE_URL and __TOPIC",
+        };
+        let secrets = self.0.token.iter().chain([&self.0.topic]).collect();
+        Upstream { name: "ntfy", url: &self.0.base_url, timeout: self.0.timeout, secrets, cure }
+            .send(request)
+            .await
+    }
+}
+
+impl Publish<'_> {
+    /// Gives whether it had to cut.
+    fn cut_to_fit(&mut self) -> bool {
+        let mut is_cut = false;
+        loop {
+            // A byte of the message takes at most six in JSON.
+            let request_excess =
+                to_json(&*self).to_string().len().saturating_sub(MAX_REQUEST_BYTES).div_ceil(6);
+            let message = &mut self.notification.message;
+            let excess = request_excess.max(message.len().saturating_sub(MAX_MESSAGE_BYTES));
+            let Some(kept) = message.len().checked_sub(excess + "…".len()).filter(|_| excess > 0) else {
+                return is_cut;
+            };
+            message.replace_range(message.floor_char_boundary(kept).., "…");
+            is_cut = true;
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! CAESAR's own questions to plugins: resolvers, access checks, headers and environments.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use caesar_config::manifest::{Hook, HookName, Manifest};
+use caesar_gate::{Failure, PluginContext, ToolError};
+use caesar_types::to_json;
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::PluginLoader;
+use crate::local::Task;
+
+/// A turn waits on these.
+const DEADLINE: Duration = Duration::from_secs(3);
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Input<'a> {
+    Resolve { name: &'a str, ctx: &'a PluginContext },
+    CanAccess { node_id: &'a str, ctx: &'a PluginContext },
+    McpAuth { server: &'a str, ctx: &'a PluginContext },
+}
+
+#[derive(Deserialize)]
+struct Resolved {
+    value: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Access {
+    allowed: bool,
+}
+
+#[derive(Deserialize)]
+struct Headers {
+    headers: BTreeMap<String, String>,
+}
+
+#[derive(Clone)]
+pub struct PluginHooks(pub(crate) PluginLoader);
+
+impl PluginHooks {
+    /// `None` if no plugin provides it.
+    pub async fn resolve(&self, name: &str, ctx: &PluginContext) -> Option<Result<Value, ToolError>> {
+        let providers =
+            self.manifests(|plugin| plugin.provides.resolvers.iter().any(|own| own == name)).await;
+        let id = &providers.first()?.worker_id;
+        let answer = self.call(id, HookName::Resolve, Input::Resolve { name, ctx }, DEADLINE).await;
+        Some(answer.and_then(|answer| {
+            let value = Resolved::deserialize(answer).ok().and_then(|resolved| resolved.value);
+            value.ok_or_else(|| Failure::Failed.because(format!("the plugin {id} answered with no value")))
+        }))
+    }
+
+    /// Every access plugin must say yes. `None` if there is none.
+    pub async fn can_access(&self, agent: &str, ctx: &PluginContext) -> Option<bool> {
+        let providers = self.manifests(|plugin| plugin.provides.access).await;
+        if providers.is_empty() {
+            return None;
+        }
+        let calls = providers.iter().map(|plugin| {
+            self.call(
+                &plugin.worker_id,
+                HookName::CanAccess,
+                Input::CanAccess { node_id: agent, ctx },
+                DEADLINE,
+            )
+        });
+        Some(join_all(calls).await.into_iter().all(|answer| match answer {
+            Ok(answer) => Access::deserialize(answer).is_ok_and(|access| access.allowed),
+            Err(error) => {
+                tracing::warn!(%error, "access is denied");
+                false
+            }
+        }))
+    }
+
+    /// The headers for a plugin that is reached by URL. They come from every plugin that has the hook.
+    pub(super) async fn mcp_auth(
+        &self,
+        server: &str,
+        ctx: &PluginContext,
+    ) -> Result<BTreeMap<String, String>, ToolError> {
+        let has_hook =
+            |plugin: &Manifest| plugin.provides.hooks.contains(&Hook::McpAuth) && plugin.worker_id != server;
+        let mut headers = BTreeMap::new();
+        for provider in self.manifests(has_hook).await {
+            let id = &provider.worker_id;
+            let answer = self.call(id, HookName::McpAuth, Input::McpAuth { server, ctx }, DEADLINE).await?;
+            let unusable = |_| {
+                Failure::Failed
+                    .because(format!("the plugin {id} answered with no headers, or some that are not text"))
+            };
+            headers.extend(Headers::deserialize(answer).map_err(unusable)?.headers);
+        }
+        Ok(headers)
+    }
+
+    /// In order of name, and whether or not they run: a broken access check is not the same as none.
+    pub async fn manifests(&self, is_wanted: impl Fn(&Manifest) -> bool) -> Vec<Arc<Manifest>> {
+        self.0.workers.catalogue.loaded().await;
+        self.0.manifests().into_iter().filter(|manifest| is_wanted(manifest)).collect()
+    }
+
+    pub async fn call(
+        &self,
+        id: &str,
+        hook: HookName,
+        input: impl Serialize,
+        deadline: Duration,
+    ) -> Result<Value, ToolError> {
+        let (Some(worker), true) = (self.0.workers.local.get(id), self.0.is_admitted(id)) else {
+            return Err(
+                Failure::Offline.because(format!("the plugin {id} was rejected; see `caesar plugin list`"))
+            );
+        };
+        let permit = self.0.workers.hook_gate.permit(hook, to_json(input));
+        let late = |_| {
+            Failure::Offline.because(format!(
+                "the plugin {id} did not answer {} within {deadline:?} (see `caesar status`)",
+                hook.as_str()
+            ))
+        };
+        timeout(deadline, worker.call(Task::Hook(permit))).await.map_err(late)?
+    }
+}

@@ -1,0 +1,55 @@
+//! The task that each of memory's background jobs runs in. With nothing to do, it reads and writes nothing.
+
+use std::time::Duration;
+
+use caesar_store::{Memo, StoreError};
+use caesar_supervisors::{Child, Fault, Heartbeat};
+use caesar_types::AuditId;
+use tokio::time::{sleep, timeout};
+
+use crate::Memory;
+
+pub(crate) trait BackgroundJob: Clone + Send + Sync + 'static {
+    const NAME: &'static str;
+
+    /// How long to let work gather before starting on it.
+    fn delay(&self, memory: &Memory) -> Duration;
+
+    /// Whether a new row of this type means work.
+    fn is_woken_by(&self, memory: &Memory, event_type: &str) -> bool;
+
+    /// Does all the work that there is, and says when to look again if no row comes first.
+    fn catch_up(
+        &self,
+        memory: &Memory,
+        heartbeat: &Heartbeat,
+    ) -> impl Future<Output = Result<Duration, Fault>> + Send;
+}
+
+pub(crate) fn child<J: BackgroundJob>(memory: &Memory, job: J) -> Child {
+    Child::task(J::NAME, (memory.clone(), job), run)
+}
+
+async fn run((memory, job): (Memory, impl BackgroundJob), heartbeat: Heartbeat) -> Result<(), Fault> {
+    heartbeat.ready_unless_retrying();
+    loop {
+        heartbeat.wait(sleep(job.delay(&memory))).await;
+        let mut feed = memory.store.feed();
+        let pause = job.catch_up(&memory, &heartbeat).await?;
+        heartbeat.ready();
+        let woken =
+            async { while feed.recv().await.is_ok_and(|row| !job.is_woken_by(&memory, &row.event_type)) {} };
+        let _ = heartbeat.wait(timeout(pause, woken)).await;
+    }
+}
+
+const CURSORS: &str = "cursor";
+
+/// The last audit row that a job has dealt with.
+pub(crate) async fn cursor(memory: &Memory, job: &str) -> Result<AuditId, StoreError> {
+    Ok(memory.store.reader().memos(CURSORS).await?.remove(job).unwrap_or_default())
+}
+
+pub(crate) fn move_cursor(job: &str, to: AuditId) -> Memo {
+    Memo::set(CURSORS, job, to)
+}

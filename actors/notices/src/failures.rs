@@ -1,0 +1,167 @@
+//! `notices`: tells the owner of failures that nothing will retry. It follows the audit log by a stored
+//! cursor, so a failure just before a crash is still told.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use caesar_gate::{Failure, Gate};
+use caesar_legion::ntfy::Notification;
+use caesar_net::excerpt;
+use caesar_store::{Memo, Query, Row, Store, StoreError, timestamp};
+use caesar_supervisors::{Child, Fault, Heartbeat};
+use caesar_types::event::SuppressionReason;
+use caesar_types::{AuditId, Event, EventType, to_json};
+use chrono::{DateTime, TimeDelta, Utc};
+use tokio::time::sleep;
+
+const REPORTED_TYPES: [EventType; 8] = [
+    EventType::ActorQuarantined,
+    EventType::BudgetSpent,
+    EventType::RetentionHeld,
+    EventType::RunFailed,
+    EventType::RunInterrupted,
+    EventType::RunMissed,
+    EventType::RunTimedOut,
+    EventType::TriggerSuppressed,
+];
+/// Failures within this time share one notice.
+const BATCH_DELAY: Duration = Duration::from_secs(3);
+const BETWEEN_NOTICES: Duration = Duration::from_secs(60);
+/// The same subject is not mentioned again for this long.
+const QUIET_PERIOD: TimeDelta = TimeDelta::hours(6);
+/// An older failure is not reported.
+const MAX_AGE: TimeDelta = TimeDelta::days(1);
+const MAX_LINES: usize = 10;
+const PAGE: u32 = 1000;
+const SEND_ATTEMPTS: usize = 60;
+
+pub fn failure_reporter(store: &Store, gate: &Gate) -> Child {
+    let reporter = Reporter { store: store.clone(), gate: gate.clone() };
+    Child::task("notices", reporter, async |reporter, heartbeat| {
+        reporter.run(&heartbeat).await.map_err(Fault::waiting)
+    })
+}
+
+pub(crate) fn warning(message: String) -> Notification {
+    Notification { tags: vec!["warning".into()], ..Notification::new("CAESAR needs attention", message) }
+}
+
+#[derive(Clone)]
+struct Reporter {
+    store: Store,
+    gate: Gate,
+}
+
+impl Reporter {
+    async fn run(&self, heartbeat: &Heartbeat) -> Result<(), StoreError> {
+        heartbeat.ready_unless_retrying();
+        loop {
+            heartbeat.wait(sleep(BATCH_DELAY)).await;
+            let mut feed = self.store.feed();
+            let lines = self.take_news().await?;
+            heartbeat.ready();
+            if lines.is_empty() {
+                let is_reported =
+                    |row: &Row| REPORTED_TYPES.iter().any(|reported| reported.name() == row.event_type);
+                heartbeat
+                    .wait(async { while feed.recv().await.is_ok_and(|row| !is_reported(&row)) {} })
+                    .await;
+            } else {
+                drop(feed);
+                heartbeat.wait(self.send(lines)).await;
+            }
+        }
+    }
+
+    /// Moves the cursor before anything is sent: a notice may be lost in a crash, but never repeated.
+    async fn take_news(&self) -> Result<Vec<String>, StoreError> {
+        let (reader, now) = (self.store.reader(), Utc::now());
+        let mut told: HashMap<String, DateTime<Utc>> = reader.memos("told").await?;
+        let mut memos: Vec<_> = told
+            .extract_if(|_, at| (now - *at).abs() > QUIET_PERIOD)
+            .map(|(key, _)| Memo::remove("told", key))
+            .collect();
+        let after = reader.memos("cursor").await?.remove("notices").or(Some(AuditId(0)));
+        let mut query = Query { after, ..Query::of_types(&REPORTED_TYPES, PAGE) };
+        let mut lines = Vec::new();
+        while let rows @ [.., last] = &reader.rows(&query).await?[..] {
+            query.after = Some(last.id);
+            for (subject, line) in
+                rows.iter().filter(|row| row.ts > timestamp(now - MAX_AGE)).filter_map(describe)
+            {
+                if told.insert(subject.clone(), now).is_none() {
+                    memos.push(Memo::set("told", subject, now));
+                    lines.push(line);
+                }
+            }
+        }
+        if query.after != after {
+            memos.push(Memo::set("cursor", "notices", query.after));
+            self.store.write(memos).await?;
+        }
+        Ok(lines)
+    }
+
+    async fn send(&self, mut lines: Vec<String>) {
+        if lines.len() > MAX_LINES {
+            let more = lines.split_off(MAX_LINES).len();
+            lines.push(format!("And {more} more: see `caesar audit`."));
+        }
+        let notice = to_json(warning(lines.join("\n")));
+        for _ in 0..SEND_ATTEMPTS {
+            // It may be a remote worker's, and not there right now.
+            if self.gate.notifier().is_none() {
+                sleep(BETWEEN_NOTICES).await;
+                continue;
+            }
+            let sent = self.gate.send_notice(notice.clone()).await;
+            let sent = sent.inspect_err(|error| tracing::warn!(%error, "cannot send a notice"));
+            sleep(BETWEEN_NOTICES).await;
+            // Only what was certainly not sent is sent again.
+            if !matches!(sent, Err(error) if error.kind == Failure::Offline) {
+                return;
+            }
+        }
+    }
+}
+
+/// The row's subject, by which repeats are recognised, and a line for the owner.
+fn describe(row: &Row) -> Option<(String, String)> {
+    match row.event() {
+        Event::BudgetSpent(budget) => {
+            let line = format!(
+                "Today's budget of {} tokens is spent. No model is called until midnight.",
+                budget.limit
+            );
+            Some((format!("budget {}", row.id.0), line))
+        }
+        Event::ActorQuarantined(crash) => Some((
+            format!("actor {}", crash.actor),
+            format!("{} is quarantined: {}", crash.actor, excerpt(&crash.error)),
+        )),
+        Event::RetentionHeld(held) => Some(("retention".into(), held.reason)),
+        Event::TriggerSuppressed(flood) => {
+            let (id, why) = (flood.first.trigger_id, flood.first.reason.describe());
+            let line = match flood.first.reason {
+                SuppressionReason::Cooldown => return None,
+                SuppressionReason::Overrun => format!("Trigger {id} may have missed events: {why}."),
+                SuppressionReason::QueueFull | SuppressionReason::DatabaseFailed => {
+                    format!("Trigger {id} dropped {} events: {why}.", flood.count)
+                }
+            };
+            Some((format!("dropped {id}"), line))
+        }
+        event => {
+            let run = event.run_ended()?;
+            // The budget has a notice of its own.
+            if run.report.over_budget == Some(true) {
+                return None;
+            }
+            let error = excerpt(run.report.error.as_deref().unwrap_or_default());
+            Some((
+                format!("trigger {}", run.trigger_id),
+                format!("Trigger {} failed: {error}", run.trigger_id),
+            ))
+        }
+    }
+}

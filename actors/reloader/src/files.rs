@@ -1,0 +1,102 @@
+//! Reads each file and hands it to its subsystem. Each method gives the problems that it found.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use caesar_brain::{Brain, load_agents};
+use caesar_config::Settings;
+use caesar_config::agents::Agents;
+use caesar_gate::Gate;
+use caesar_legion::Legion;
+use caesar_store::Store;
+use caesar_supervisors::Supervisor;
+use caesar_triggers::Triggers;
+use caesar_types::Event;
+use caesar_types::event::{AgentsReloaded, FileRejected, PolicyReloaded};
+
+/// What a reload changes.
+#[derive(Clone)]
+pub struct Subsystems {
+    pub settings: Arc<Settings>,
+    pub root: Supervisor,
+    pub store: Store,
+    pub gate: Gate,
+    pub legion: Legion,
+    pub brain: Brain,
+    pub triggers: Triggers,
+}
+
+impl Subsystems {
+    pub(crate) fn reload_policy(&self) -> Vec<String> {
+        let policy = match self.settings.policy() {
+            Ok(policy) => policy,
+            Err(error) => {
+                tracing::error!(%error, "the old policy stays in force");
+                self.store.audit(Event::PolicyRejected(FileRejected { error: error.to_string() }));
+                return vec![error.to_string()];
+            }
+        };
+        if policy != *self.gate.policy() {
+            policy.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+            let row = PolicyReloaded { service_rules: policy.services.len(), tool_rules: policy.tools.len() };
+            self.gate.replace_policy(policy);
+            self.store.audit(Event::PolicyReloaded(row));
+        }
+        Vec::new()
+    }
+
+    pub(crate) fn reload_triggers(&self) -> Vec<String> {
+        let file = self.settings.triggers(&self.brain.agents());
+        let problems = match &file {
+            Ok(file) => file.rejected.iter().map(|rejection| rejection.error.to_string()).collect(),
+            Err(error) => vec![error.to_string()],
+        };
+        self.triggers.load(file);
+        problems
+    }
+
+    /// Gives the agents' problems, then the plugins'. Plugins are loaded first, so that no agent is in use
+    /// before the plugin that controls access to it.
+    pub(crate) async fn reload_agents_and_plugins(&self) -> (Vec<String>, Vec<String>) {
+        let (old, loaded) = (self.brain.agents(), load_agents(&self.settings));
+        let import_roots = match &loaded {
+            Ok((new, _)) => &new.import_roots,
+            Err(_) => &old.import_roots,
+        };
+        let plugins = self.reload_plugins(import_roots).await;
+        let agent_problems = match loaded {
+            Err(error) => self.reject_agents(error.to_string()),
+            Ok((new, _)) if plugins.is_err() && new.import_roots != old.import_roots => {
+                self.reject_agents("its plugins could not be loaded".into())
+            }
+            Ok((new, warnings)) => {
+                self.replace_agents(new, &warnings);
+                Vec::new()
+            }
+        };
+        (agent_problems, plugins.unwrap_or_else(|error| vec![error]))
+    }
+
+    /// A new plugin usually comes with new settings, so theirs are read afresh.
+    async fn reload_plugins(&self, import_roots: &[PathBuf]) -> Result<Vec<String>, String> {
+        let settings = Settings::load().map_err(|error| error.to_string())?;
+        self.legion
+            .reload_plugins(settings.legion.plugins.with_roots(import_roots))
+            .await
+            .map_err(|error| error.to_string())
+    }
+
+    fn replace_agents(&self, agents: Agents, warnings: &[String]) {
+        if agents != *self.brain.agents() {
+            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            self.store.audit(Event::AgentsReloaded(AgentsReloaded { agents: agents.agents.len() }));
+            self.brain.replace_agents(agents);
+        }
+    }
+
+    fn reject_agents(&self, error: String) -> Vec<String> {
+        tracing::error!(%error, "the old agents stay in force");
+        self.store.audit(Event::AgentsRejected(FileRejected { error: error.clone() }));
+        vec![error]
+    }
+}

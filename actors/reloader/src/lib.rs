@@ -1,0 +1,132 @@
+//! `reloader`: reads the configuration files again, when asked and when they change. A broken file changes
+//! nothing. Every reload is a message to one actor, so two cannot race.
+
+mod files;
+mod report;
+mod watch;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use caesar_config::Settings;
+use caesar_supervisors::{Actor, Address, CallError, Child, Context, Fault, Reply};
+use parking_lot::Mutex;
+
+pub use self::files::Subsystems;
+use self::report::STALE_SETTINGS;
+pub use self::report::{NO_POLICY, Report};
+use self::watch::{FileVersion, FileVersions};
+
+const DEADLINE: Duration = Duration::from_secs(60);
+
+enum Request {
+    Everything(Reply<Report>),
+    ChangedFiles,
+}
+
+#[derive(Clone)]
+pub struct Reloader(Arc<Shared>);
+
+struct Shared {
+    address: Address<Request>,
+    /// Of each file when it was last read.
+    loaded: Mutex<FileVersions>,
+    dotenv_at_start: Option<FileVersion>,
+    report: Mutex<Report>,
+}
+
+impl Reloader {
+    /// Call it before the files are first read, so that an edit during the start is noticed.
+    pub fn new(settings: &Settings) -> Self {
+        Self(Arc::new(Shared {
+            address: Address::new("reloader", 16),
+            loaded: Mutex::new(FileVersions::read(settings)),
+            dotenv_at_start: FileVersion::of(Path::new(".env")),
+            report: Mutex::default(),
+        }))
+    }
+
+    /// Also loads the triggers for the first time.
+    pub fn child(&self, subsystems: Subsystems) -> Child {
+        self.0.report.lock().triggers = subsystems.reload_triggers();
+        let actor = ReloadActor { shared: self.0.clone(), subsystems };
+        Child::actor::<ReloadActor>(&self.0.address, actor).message_deadline(DEADLINE)
+    }
+
+    /// Reloads every file and plugin, and retries the parked actors.
+    pub async fn reload(&self) -> Result<Report, CallError> {
+        self.0.address.call(Request::Everything, DEADLINE).await
+    }
+
+    /// What was wrong with the policy, the agents and the triggers when each was last read.
+    pub fn report(&self) -> Report {
+        self.0.report.lock().clone()
+    }
+}
+
+#[derive(Clone)]
+struct ReloadActor {
+    shared: Arc<Shared>,
+    subsystems: Subsystems,
+}
+
+impl Actor for ReloadActor {
+    type Args = Self;
+    type Message = Request;
+
+    async fn start(actor: Self, context: &mut Context<Self>) -> Result<Self, Fault> {
+        let (shared, settings) = (actor.shared.clone(), actor.subsystems.settings.clone());
+        if FileVersions::has_any_file(&settings) {
+            context.spawn(async move {
+                loop {
+                    let loaded = *shared.loaded.lock();
+                    if watch::poll_for_change(&settings, loaded).await {
+                        // If the mailbox is full, the next poll asks again.
+                        let _ = shared.address.try_send(Request::ChangedFiles);
+                    }
+                }
+            });
+        }
+        Ok(actor)
+    }
+
+    async fn handle(&mut self, request: Request, _: &mut Context<Self>) -> Result<(), Fault> {
+        let now = FileVersions::read(&self.subsystems.settings);
+        let before = std::mem::replace(&mut *self.shared.loaded.lock(), now);
+        match request {
+            Request::Everything(reply) => _ = reply.send(self.reload_everything().await),
+            // The agents decide which plugins are loaded and which triggers are valid.
+            Request::ChangedFiles if now.agents != before.agents => _ = self.reload_everything().await,
+            Request::ChangedFiles => {
+                if now.policy != before.policy {
+                    self.shared.report.lock().policy = self.subsystems.reload_policy();
+                }
+                if now.triggers != before.triggers {
+                    self.shared.report.lock().triggers = self.subsystems.reload_triggers();
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl ReloadActor {
+    async fn reload_everything(&self) -> Report {
+        let policy = self.subsystems.reload_policy();
+        let (agents, plugins) = self.subsystems.reload_agents_and_plugins().await;
+        let triggers = self.subsystems.reload_triggers();
+        self.subsystems.root.restart_parked();
+        let mut report = Report { policy, agents, triggers, ..Report::default() };
+        *self.shared.report.lock() = report.clone();
+
+        report.plugins = plugins;
+        if self.subsystems.settings.policy_path.is_none() {
+            report.notes.push(NO_POLICY.into());
+        }
+        if self.shared.dotenv_at_start != FileVersion::of(Path::new(".env")) {
+            report.notes.push(STALE_SETTINGS.into());
+        }
+        report
+    }
+}

@@ -1,0 +1,131 @@
+//! `triggers.tally`: counts events that come in floods, and writes one audit row for many of them.
+//! The longer a flood lasts, the less often a row is written.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use caesar_store::Store;
+use caesar_supervisors::{Child, Fault, Heartbeat};
+use caesar_types::event::{Counted, Suppression, SuppressionReason, WebhookSender};
+use caesar_types::{Event, TriggerId};
+use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+const FIRST_WINDOW: Duration = Duration::from_millis(500);
+const LONGEST_WINDOW: Duration = Duration::from_secs(3600);
+
+pub(crate) enum FloodEvent {
+    Suppressed(Suppression),
+    Unauthorized(WebhookSender),
+    UnknownTrigger(WebhookSender),
+}
+
+/// Events with the same key share a row. A sender cannot make up a key, so their number is bounded.
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Suppressed(TriggerId, SuppressionReason),
+    Unauthorized(TriggerId),
+    UnknownTrigger,
+}
+
+#[derive(Clone)]
+pub(crate) struct FloodCounter {
+    store: Store,
+    floods: Arc<Mutex<HashMap<Key, Flood>>>,
+    count_began: Arc<Notify>,
+}
+
+struct Flood {
+    window: Duration,
+    /// When its row is due or, if there is nothing to write, when it is forgotten.
+    due: Instant,
+    unwritten: Option<Count>,
+}
+
+struct Count {
+    first: FloodEvent,
+    events: u64,
+    first_at: DateTime<Utc>,
+    last_at: DateTime<Utc>,
+}
+
+impl FloodCounter {
+    pub(crate) fn new(store: &Store) -> Self {
+        Self { store: store.clone(), floods: Arc::default(), count_began: Arc::default() }
+    }
+
+    pub(crate) fn child(&self) -> Child {
+        Child::task("triggers.tally", self.clone(), Self::run).stop_deadline(Duration::from_secs(1))
+    }
+
+    pub(crate) fn count(&self, event: FloodEvent) {
+        let key = match &event {
+            FloodEvent::Suppressed(dropped) => Key::Suppressed(dropped.trigger_id.clone(), dropped.reason),
+            FloodEvent::Unauthorized(sender) => Key::Unauthorized(sender.trigger_id.clone()),
+            FloodEvent::UnknownTrigger(_) => Key::UnknownTrigger,
+        };
+        let (mut floods, now) = (self.floods.lock(), Utc::now());
+        let flood = floods.entry(key).or_insert_with(|| Flood {
+            window: FIRST_WINDOW,
+            due: Instant::now(),
+            unwritten: None,
+        });
+        let count = flood.unwritten.get_or_insert_with(|| {
+            flood.due = Instant::now() + flood.window;
+            self.count_began.notify_one();
+            Count { first: event, events: 0, first_at: now, last_at: now }
+        });
+        count.events += 1;
+        count.last_at = now;
+    }
+
+    async fn run(self, heartbeat: Heartbeat) -> Result<(), Fault> {
+        heartbeat.ready();
+        loop {
+            let next_due = self.write_due(Instant::now()).unwrap_or(Instant::now() + LONGEST_WINDOW);
+            tokio::select! {
+                            _ = heartbeat.wait(timeout_at(next_due, self.count_began.notified())) => {}
+                            () = heartbeat.stop_requested() => break,
+            }
+        }
+        self.write_due(Instant::now() + LONGEST_WINDOW);
+        Ok(())
+    }
+
+    /// Writes the rows that are due by `until`, and gives the time at which the next is.
+    fn write_due(&self, until: Instant) -> Option<Instant> {
+        let mut floods = self.floods.lock();
+        floods.retain(|_, flood| {
+            if flood.due > until {
+                return true;
+            }
+            let Some(count) = flood.unwritten.take() else { return false };
+            self.store.audit(count.into_event());
+            flood.window = LONGEST_WINDOW.min(2 * flood.window);
+            flood.due = until + LONGEST_WINDOW;
+            true
+        });
+        floods.values().map(|flood| flood.due).min()
+    }
+}
+
+impl Count {
+    fn into_event(self) -> Event {
+        let count = self.events;
+        let (first_event_at, last_event_at) = (self.first_at.to_rfc3339(), self.last_at.to_rfc3339());
+        match self.first {
+            FloodEvent::Suppressed(first) => {
+                Event::TriggerSuppressed(Counted { first, count, first_event_at, last_event_at })
+            }
+            FloodEvent::Unauthorized(first) => {
+                Event::WebhookUnauthorized(Counted { first, count, first_event_at, last_event_at })
+            }
+            FloodEvent::UnknownTrigger(first) => {
+                Event::WebhookUnknownTrigger(Counted { first, count, first_event_at, last_event_at })
+            }
+        }
+    }
+}

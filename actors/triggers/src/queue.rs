@@ -1,0 +1,88 @@
+//! How every driver adds a run to the queue.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use caesar_config::triggers::Trigger;
+use caesar_store::runs::{Enqueue, Enqueued};
+use caesar_store::{Memo, Store, StoreError};
+use caesar_types::TriggerId;
+use caesar_types::event::{Suppression, SuppressionReason};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::floods::{FloodCounter, FloodEvent};
+
+/// How long a refusal is repeated without asking the store again, so that a flood costs no writes.
+const COOLDOWN_CACHE_TIME: Duration = Duration::from_secs(5);
+const FULL_CACHE_TIME: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub(crate) struct RunQueue {
+    pub(crate) store: Store,
+    pub(crate) floods: FloodCounter,
+    refusals: Arc<Mutex<HashMap<TriggerId, CachedRefusal>>>,
+}
+
+struct CachedRefusal {
+    expires_at: Instant,
+    /// `None` when the queue was full.
+    cooldown_ends_at: Option<Instant>,
+}
+
+impl RunQueue {
+    pub(crate) fn new(store: &Store) -> Self {
+        Self { store: store.clone(), floods: FloodCounter::new(store), refusals: Arc::default() }
+    }
+
+    /// `memo` is the driver's note that it has fired, and shares the run's transaction.
+    pub(crate) async fn enqueue(
+        &self,
+        trigger: &Trigger,
+        run: Enqueue,
+        memo: Option<Memo>,
+    ) -> Result<Enqueued, StoreError> {
+        let (enqueued, _) = self.store.write((Enqueue { cooldown: trigger.cooldown, ..run }, memo)).await?;
+        let now = Instant::now();
+        let refusal = match enqueued {
+            Enqueued::Accepted(_) | Enqueued::Duplicate(_) => return Ok(enqueued),
+            Enqueued::Cooling { remaining } => {
+                self.count_dropped(trigger, SuppressionReason::Cooldown);
+                CachedRefusal {
+                    expires_at: now + remaining.min(COOLDOWN_CACHE_TIME),
+                    cooldown_ends_at: Some(now + remaining),
+                }
+            }
+            Enqueued::Full => {
+                self.count_dropped(trigger, SuppressionReason::QueueFull);
+                CachedRefusal { expires_at: now + FULL_CACHE_TIME, cooldown_ends_at: None }
+            }
+        };
+        let mut refusals = self.refusals.lock();
+        refusals.retain(|_, refusal| refusal.expires_at > now);
+        refusals.insert(trigger.id.clone(), refusal);
+        Ok(enqueued)
+    }
+
+    /// Repeats this trigger's last refusal if it still applies, and counts the event as dropped.
+    pub(crate) fn refuse_from_cache(&self, trigger: &Trigger) -> Option<Enqueued> {
+        let now = Instant::now();
+        let cooldown_ends_at = self
+            .refusals
+            .lock()
+            .get(&trigger.id)
+            .filter(|refusal| refusal.expires_at > now)?
+            .cooldown_ends_at;
+        let (reason, refusal) = match cooldown_ends_at {
+            Some(end) => (SuppressionReason::Cooldown, Enqueued::Cooling { remaining: end - now }),
+            None => (SuppressionReason::QueueFull, Enqueued::Full),
+        };
+        self.count_dropped(trigger, reason);
+        Some(refusal)
+    }
+
+    pub(crate) fn count_dropped(&self, trigger: &Trigger, reason: SuppressionReason) {
+        self.floods.count(FloodEvent::Suppressed(Suppression { trigger_id: trigger.id.clone(), reason }));
+    }
+}

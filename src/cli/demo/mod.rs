@@ -1,0 +1,100 @@
+//! `caesar up --demo`. Only the house is simulated: it speaks Home Assistant's protocol to the real link.
+
+mod house;
+pub(crate) mod worker;
+
+use std::net::SocketAddr;
+use std::path::Path;
+
+use caesar_brain::Chat;
+use caesar_config::Settings;
+use caesar_gate::Caller;
+use caesar_types::{Message, Role, Source};
+use serde_json::json;
+use tempfile::TempDir;
+
+use self::house::SimulatedHouse;
+use crate::handles::Handles;
+
+/// Of the environment, only these count: nothing else of a real set-up may be touched.
+const INHERITED_VARIABLES: [&str; 5] =
+    ["CAESAR_SERVER__", "CAESAR_LLM__", "CAESAR_LOG__", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"];
+const TOUR: [(&str, &str); 4] = [
+    ("A command", "turn on the kitchen lights"),
+    ("A question", "how warm is the bedroom?"),
+    ("A denial", "open the garage"),
+    ("An approval", "unlock the front door"),
+];
+
+/// Its folder goes when it is dropped.
+pub(crate) struct Demo {
+    folder: TempDir,
+    house: SimulatedHouse,
+    token: String,
+}
+
+impl Demo {
+    /// Moves the process into a new folder, and gives the settings that it wrote there.
+    pub(crate) fn prepare(address: impl FnOnce(&mut SocketAddr)) -> anyhow::Result<(Self, Settings)> {
+        let (folder, house) = (TempDir::with_prefix("caesar-demo-")?, SimulatedHouse::bind()?);
+        let (token, program) =
+            (format!("{:.16}", uuid::Uuid::new_v4().simple().to_string()), std::env::current_exe()?);
+        std::env::set_current_dir(&folder)?;
+        std::fs::create_dir_all("plugins/flaky")?;
+        let manifest =
+            include_str!("plugin.toml").replace("\"caesar\"", &json!(program.to_string_lossy()).to_string());
+        std::fs::write("plugins/flaky/plugin.toml", manifest)?;
+        std::fs::write("policy.yaml", include_str!("policy.yaml"))?;
+        std::fs::write("triggers.yaml", include_str!("triggers.yaml"))?;
+
+        let load = || {
+            let variables = std::env::vars_os()
+                .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+            Settings::from_sources(
+                Path::new(".env"),
+                variables.filter(|(name, _)| INHERITED_VARIABLES.iter().any(|kept| name.starts_with(kept))),
+            )
+        };
+        let mut listen = load()?.server.address;
+        address(&mut listen);
+        let dotenv = format!(
+            "CAESAR_HA__URL=http://{}\nCAESAR_HA__TOKEN=simulated\nCAESAR_DASHBOARD__TOKEN={token}\n\
+             CAESAR_SERVER__PORT={}\nCAESAR_POLICY__RULES_PATH=policy.yaml\n\
+             CAESAR_PROACTIVE__TRIGGERS_PATH=triggers.yaml\nCAESAR_LOG__LEVEL=ERROR\n",
+            house.address()?,
+            listen.port()
+        );
+        std::fs::write(".env", dotenv)?;
+        Ok((Self { folder, house, token }, Settings { is_demo: true, ..load()? }))
+    }
+
+    /// Starts the house, takes a few real turns in it, and gives an account of them.
+    pub(crate) async fn tour(&self, handles: &Handles) -> String {
+        handles.root.add(self.house.child());
+        let mut text = "This is a demo in a simulated house. Everything else is the real thing.\n".to_owned();
+        for (title, said) in TOUR {
+            let reply = take_turn(handles, said).await.unwrap_or_else(|error| error.to_string());
+            text += &format!("\n{title:>13}  > {said}\n{:13}    {reply}", "");
+        }
+        let (address, token, folder) =
+            (handles.settings.server.local_address(), &self.token, self.folder.path().display());
+        text + &format!(
+            "\n\nOpen http://{address}/dashboard and log in with {token}\n\n\
+             \x20 - Approve the door. That sets off a trigger, which turns on the hall light.\n\
+             \x20 - Watch legion.flaky in the tree. It crashes every {} seconds, and comes back.\n\
+             \x20 - Chat: plain commands need no model. Try \"set the bedside lamp to 30%\".\n\n\
+             Commands such as `caesar status` work in {folder}. Ctrl-C ends the demo and removes that folder.",
+            worker::LIFETIME.as_secs()
+        )
+    }
+}
+
+async fn take_turn(Handles { brain, settings, .. }: &Handles, text: &str) -> anyhow::Result<String> {
+    let ticket = brain.admit(Caller::authenticate_locally(&settings.server)?, Source::Demo)?;
+    let chat = Chat {
+        messages: vec![Message::new(Role::User, text)],
+        session_id: Some("tour".into()),
+        ..Chat::default()
+    };
+    Ok(brain.chat(ticket, chat).await?.message.content)
+}

@@ -1,0 +1,82 @@
+//! The handle of each subsystem. A handle stays valid while the actors behind it are restarted.
+
+use std::sync::Arc;
+
+use caesar_brain::Brain;
+use caesar_config::agents::Agents;
+use caesar_config::{Policy, Settings};
+use caesar_gate::{Gate, ServiceBackend, parse_time};
+use caesar_goals::Goals;
+use caesar_home::{Home, HomeView};
+use caesar_legion::Legion;
+use caesar_llm::{Budget, Gateway};
+use caesar_memory::{Memory, Recall};
+use caesar_reloader::Reloader;
+use caesar_store::Store;
+use caesar_supervisors::Supervisor;
+use caesar_triggers::Triggers;
+use chrono::Local;
+
+pub(crate) struct Handles {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) root: Supervisor,
+    pub(crate) store: Store,
+    pub(crate) gate: Gate,
+    pub(crate) home: Option<Home>,
+    pub(crate) legion: Legion,
+    pub(crate) llm: Gateway,
+    pub(crate) memory: Memory,
+    pub(crate) brain: Brain,
+    pub(crate) goals: Goals,
+    pub(crate) triggers: Triggers,
+    pub(crate) reloader: Reloader,
+}
+
+impl Handles {
+    /// Connects the subsystems and registers their tools. It starts no actor.
+    pub(crate) async fn new(
+        settings: Arc<Settings>,
+        store: Store,
+        policy: Policy,
+        agents: Agents,
+        reloader: Reloader,
+    ) -> anyhow::Result<Self> {
+        let home = settings.home.clone().map(Home::new);
+        let services = home.clone().map(|home| Arc::new(home) as Arc<dyn ServiceBackend>);
+        let gate = Gate::new(store.clone(), policy, services, settings.approvals.clone());
+        if let Some(home) = &home {
+            home.register_tools(gate.catalogue())?;
+        }
+        let legion = Legion::new(&settings, &gate, &store);
+        let llm = Gateway::with_budget(settings.llm.clone(), Budget::load(&settings.llm, &store).await?);
+
+        let memory = Memory::new(&settings, &store, &llm);
+        memory.register_tools(gate.catalogue())?;
+        for recall in Recall::ALL {
+            let home = home.clone();
+            let tool =
+                memory.recall_tool(recall, move |text| match home.as_ref().and_then(Home::time_zone) {
+                    Some(zone) => parse_time(text, zone),
+                    None => parse_time(text, Local),
+                });
+            legion.host(recall.worker_id(), recall.spec(), tool);
+        }
+
+        let view = HomeView::new(home.clone(), &settings.reflex)?;
+        let brain = Brain::new(
+            settings.clone(),
+            llm.clone(),
+            gate.clone(),
+            store.clone(),
+            memory.clone(),
+            view,
+            legion.hooks(),
+        );
+        brain.register_tools()?;
+        brain.replace_agents(agents);
+        let goals = Goals::new(&brain, &gate, &store, home.clone(), legion.hooks())?;
+        let triggers = Triggers::new(&store, home.clone());
+        let root = Supervisor::new("praetor");
+        Ok(Self { settings, root, store, gate, home, legion, llm, memory, brain, goals, triggers, reloader })
+    }
+}

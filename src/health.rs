@@ -1,0 +1,45 @@
+//! Whether the daemon is well, and if not, why.
+
+use caesar_legion::Legion;
+use caesar_reloader::Reloader;
+use caesar_store::Store;
+use caesar_supervisors::{State, Supervisor};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Health {
+    status: Status,
+    version: String,
+    /// Why it is degraded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) causes: Vec<String>,
+}
+
+#[derive(PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    Degraded,
+}
+
+impl Health {
+    /// Anyone may read it, so it quotes no file and no actor's error.
+    pub(crate) fn check(root: &Supervisor, store: &Store, legion: &Legion, reloader: &Reloader) -> Self {
+        let mut causes: Vec<_> = store.fault().iter().map(ToString::to_string).collect();
+        if reloader.report().has_problems() {
+            causes.push("a file was rejected; `caesar check` says why".into());
+        }
+        if !legion.rejected_plugins().is_empty() {
+            causes.push("a plugin was rejected; `caesar check` says why".into());
+        }
+        let down = root.snapshot().into_iter().filter(|actor| actor.state != State::Running);
+        causes.extend(down.map(|actor| format!("{} is {}", actor.name, actor.state)));
+        let status = if causes.is_empty() { Status::Ok } else { Status::Degraded };
+        Self { status, version: crate::VERSION.into(), causes }
+    }
+
+    pub(crate) fn is_ok(&self) -> bool {
+        self.status == Status::Ok
+    }
+}

@@ -1,0 +1,138 @@
+//! `/api/chat`, `/api/tags`, `/api/show` and `/api/version`. Home Assistant's Assist comes in this way.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use caesar_brain::{Answer, Brain, BrainError, Progress};
+use caesar_types::Source;
+use chrono::Utc;
+use serde_json::{Value, json};
+
+use super::{ModelRequest, model_names};
+use crate::http::access::Authenticated;
+use crate::http::body::JsonBody;
+use crate::http::error::ApiError;
+use crate::http::{body, stream};
+
+const NEVER_MODIFIED: &str = "1970-01-01T00:00:00Z";
+
+/// CAESAR's version
+#[utoipa::path(get, path = "/api/version", responses((status = 200, body = Object)))]
+pub(in crate::http) async fn version(
+    caller: Result<Authenticated, ApiError>,
+) -> Result<Json<Value>, ApiError> {
+    caller.map(|_| Json(json!({"version": crate::VERSION}))).map_err(in_client_format)
+}
+
+/// The agents, in Ollama's protocol
+#[utoipa::path(get, path = "/api/tags", responses((status = 200, body = Object)))]
+pub(in crate::http) async fn tags(
+    State(brain): State<Brain>,
+    caller: Result<Authenticated, ApiError>,
+) -> Result<Json<Value>, ApiError> {
+    let names = model_names(&brain, &caller.map_err(in_client_format)?.0, Source::Ollama).await;
+    let describe = |name| {
+        json!({
+            "name": name,
+            "model": name,
+            "modified_at": NEVER_MODIFIED,
+            "size": 0,
+            "digest": "",
+            "details": details(),
+        })
+    };
+    Ok(Json(json!({"models": names.iter().map(describe).collect::<Value>()})))
+}
+
+/// One agent, in Ollama's protocol
+#[utoipa::path(
+    post,
+    path = "/api/show",
+    request_body = ModelRequest,
+    responses((status = 200, body = Object)),
+)]
+pub(in crate::http) async fn show(
+    State(brain): State<Brain>,
+    caller: Result<Authenticated, ApiError>,
+    request: Request,
+) -> Result<Json<Value>, ApiError> {
+    let answer = async {
+        let (caller, JsonBody(model_request)) = (caller?.0, JsonBody::<ModelRequest>::read(request).await?);
+        let names = model_names(&brain, &caller, Source::Ollama).await;
+        if model_request.agent(&brain).is_some_and(|agent| !names.contains(&agent)) {
+            return Err(BrainError::NoSuchAgent.into());
+        }
+        let about = json!({"general.architecture": "caesar"});
+        Ok(Json(json!({
+            "details": details(),
+            "model_info": about,
+            "capabilities": ["completion"],
+            "modified_at": NEVER_MODIFIED,
+        })))
+    };
+    answer.await.map_err(in_client_format)
+}
+
+/// A turn, in Ollama's protocol
+#[utoipa::path(
+    post,
+    path = "/api/chat",
+    request_body = ModelRequest,
+    responses((status = 200, body = Object)),
+)]
+pub(in crate::http) async fn chat(
+    State(brain): State<Brain>,
+    caller: Result<Authenticated, ApiError>,
+    body: Body,
+) -> Result<Response, ApiError> {
+    let answer = async {
+        let (ticket, model_request) =
+            body::read_turn::<ModelRequest>(&brain, caller?.0, Source::Ollama, body).await?;
+        let (chat, model) = (model_request.chat(&brain)?, model_request.model);
+        // This is how a client asks for a model to be loaded.
+        if model_request.messages.is_empty() {
+            return Ok(Json(ended(part(&model, ""), "load")).into_response());
+        }
+        if model_request.stream == Some(false) {
+            let answer = brain.chat(ticket, chat).await?;
+            return Ok(Json(counted(part(&model, &answer.message.content), &answer)).into_response());
+        }
+        let render = move |progress| match progress {
+            Progress::Text(text) => format!("{}\n", part(&model, &text)),
+            Progress::Calling { .. } | Progress::Called { .. } => String::new(),
+            Progress::Ended(Ok(answer)) => format!("{}\n", counted(part(&model, ""), &answer)),
+            Progress::Ended(Err(error)) => format!("{}\n", json!({"error": error.to_string()})),
+        };
+        stream::respond(brain.stream(ticket, chat), "application/x-ndjson", render).await
+    };
+    answer.await.map_err(in_client_format)
+}
+
+fn part(model: &str, content: &str) -> Value {
+    json!({
+        "model": model,
+        "created_at": Utc::now(),
+        "message": {"role": "assistant", "content": content},
+        "done": false,
+    })
+}
+
+fn ended(mut part: Value, reason: &str) -> Value {
+    (part["done"], part["done_reason"]) = (true.into(), reason.into());
+    part
+}
+
+fn counted(mut part: Value, Answer { usage, .. }: &Answer) -> Value {
+    (part["prompt_eval_count"], part["eval_count"]) = (usage.input_tokens.into(), usage.output_tokens.into());
+    ended(part, "stop")
+}
+
+fn details() -> Value {
+    json!({"format": "", "family": "caesar", "families": ["caesar"], "parameter_size": "", "quantization_level": ""})
+}
+
+fn in_client_format(error: ApiError) -> ApiError {
+    let error_object = error.to_string();
+    error.with_error_field(error_object.into())
+}

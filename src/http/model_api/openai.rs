@@ -1,0 +1,113 @@
+//! `/v1/chat/completions` and `/v1/models`.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use caesar_brain::{Brain, Progress};
+use caesar_types::{Source, Usage};
+use chrono::Utc;
+use serde_json::{Value, json};
+
+use super::{ModelRequest, model_names};
+use crate::http::access::Authenticated;
+use crate::http::error::ApiError;
+use crate::http::{body, stream};
+
+/// The agents, in OpenAI's protocol
+#[utoipa::path(get, path = "/v1/models", responses((status = 200, body = Object)))]
+pub(in crate::http) async fn models(
+    State(brain): State<Brain>,
+    caller: Result<Authenticated, ApiError>,
+) -> Result<Json<Value>, ApiError> {
+    let names = model_names(&brain, &caller.map_err(in_client_format)?.0, Source::OpenAi).await;
+    let models =
+        names.iter().map(|id| json!({"id": id, "object": "model", "created": 0, "owned_by": "caesar"}));
+    Ok(Json(json!({"object": "list", "data": models.collect::<Value>()})))
+}
+
+/// A turn, in OpenAI's protocol
+#[utoipa::path(
+    post,
+    path = "/v1/chat/completions",
+    request_body = ModelRequest,
+    responses((status = 200, body = Object)),
+)]
+pub(in crate::http) async fn complete(
+    State(brain): State<Brain>,
+    caller: Result<Authenticated, ApiError>,
+    body: Body,
+) -> Result<Response, ApiError> {
+    let answer = async {
+        let (ticket, model_request) =
+            body::read_turn::<ModelRequest>(&brain, caller?.0, Source::OpenAi, body).await?;
+        let chat = model_request.chat(&brain)?;
+        let head = json!({
+            "id": format!("chatcmpl-{}", uuid::Uuid::new_v4().simple()),
+            "created": Utc::now().timestamp(),
+            "model": model_request.model,
+        });
+        if model_request.stream == Some(true) {
+            let render = chunks(head, model_request.stream_options["include_usage"] == true);
+            return stream::respond(brain.stream(ticket, chat), stream::EVENTS, render).await;
+        }
+        let answer = brain.chat(ticket, chat).await?;
+        let message = json!({"role": "assistant", "content": answer.message.content});
+        let mut body = envelope(
+            &head,
+            "chat.completion",
+            json!([{"index": 0, "message": message, "finish_reason": "stop"}]),
+        );
+        (body["usage"], body["decision_id"]) = (usage(answer.usage), answer.decision_id.to_string().into());
+        Ok(Json(body).into_response())
+    };
+    answer.await.map_err(in_client_format)
+}
+
+fn chunks(head: Value, wants_usage: bool) -> impl FnMut(Progress) -> String {
+    let mut role = Some("assistant");
+    move |progress| {
+        let chunk = |choices| envelope(&head, "chat.completion.chunk", choices);
+        let mut choice = |mut delta: Value, finish_reason: Option<&str>| {
+            role.take().into_iter().for_each(|role| delta["role"] = role.into());
+            chunk(json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]))
+        };
+        match progress {
+            Progress::Text(text) => format!("data: {}\n\n", choice(json!({"content": text}), None)),
+            Progress::Calling { .. } | Progress::Called { .. } => ": working\n\n".to_owned(),
+            Progress::Ended(Err(error)) => {
+                format!("data: {}\n\n", json!({"error": error_object(&error.into())}))
+            }
+            Progress::Ended(Ok(answer)) => {
+                let mut total = chunk(json!([]));
+                total["usage"] = usage(answer.usage);
+                let total = if wants_usage { format!("data: {total}\n\n") } else { String::new() };
+                format!("data: {}\n\n{total}data: [DONE]\n\n", choice(json!({}), Some("stop")))
+            }
+        }
+    }
+}
+
+fn envelope(head: &Value, object: &str, choices: Value) -> Value {
+    let mut body = head.clone();
+    (body["object"], body["choices"]) = (object.into(), choices);
+    body
+}
+
+fn usage(usage: Usage) -> Value {
+    json!({
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.total(),
+    })
+}
+
+fn error_object(error: &ApiError) -> Value {
+    let kind = if error.status.is_server_error() { "server_error" } else { "invalid_request_error" };
+    json!({"message": error.to_string(), "type": kind, "param": null, "code": null})
+}
+
+fn in_client_format(error: ApiError) -> ApiError {
+    let error_object = error_object(&error);
+    error.with_error_field(error_object)
+}

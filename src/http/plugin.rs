@@ -1,0 +1,155 @@
+//! What a plugin may ask of the daemon, on a token that is good for these routes and that plugin alone.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use caesar_brain::BrainError;
+use caesar_config::settings::Task;
+use caesar_gate::{Caller, Gate, Origin};
+use caesar_llm::{Gateway, Request, SystemPrompt};
+use caesar_store::{Entry, Store, TokenUse};
+use caesar_types::event::{ModelAnswer, PluginAskedModel};
+use caesar_types::{AuditId, DecisionId, Event, Initiator, Limits, Message, Role, to_json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::access::Plugin;
+use super::body::JsonBody;
+use super::error::ApiError;
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct PluginSettings {
+    worker_id: String,
+    caesar_version: &'static str,
+    settings: Value,
+}
+
+/// A plugin's settings that are not secret
+#[utoipa::path(
+    get,
+    path = "/plugin/settings",
+    security(("plugin" = [])),
+    responses((status = 200, body = PluginSettings)),
+)]
+pub(super) async fn settings(Plugin(plugin): Plugin) -> Json<PluginSettings> {
+    Json(PluginSettings {
+        worker_id: plugin.id.clone(),
+        caesar_version: crate::VERSION,
+        settings: to_json(&plugin.settings),
+    })
+}
+
+#[derive(Deserialize, ToSchema)]
+pub(super) struct NewRow {
+    event_type: String,
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    payload: Map<String, Value>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct WrittenRow {
+    audit_log_id: AuditId,
+    event_type: String,
+}
+
+/// Write an audit row
+///
+/// The type gets the plugin's own prefix, so that no plugin can write a row that looks like CAESAR's.
+#[utoipa::path(
+    post,
+    path = "/plugin/audit",
+    security(("plugin" = [])),
+    request_body = NewRow,
+    responses((status = 200, body = WrittenRow)),
+)]
+pub(super) async fn audit(
+    State(store): State<Store>,
+    Plugin(plugin): Plugin,
+    JsonBody(row): JsonBody<NewRow>,
+) -> Result<Json<WrittenRow>, ApiError> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.".contains(c);
+    if !(1..=64).contains(&row.event_type.len()) || !row.event_type.chars().all(is_plain) {
+        return Err(ApiError::new(
+            StatusCode::UNPROCESSABLE_ENTITY,
+            "event_type is up to 64 letters, digits, _ and dots",
+        ));
+    }
+    let event_type = format!("plugin.{}.{}", plugin.id, row.event_type);
+    let event = Event::Other { event_type: event_type.clone(), payload: row.payload.into() };
+    Ok(Json(WrittenRow { audit_log_id: store.write(Entry::new(event)).await?, event_type }))
+}
+
+#[derive(Deserialize, ToSchema)]
+pub(super) struct Question {
+    prompt: String,
+    system: Option<String>,
+}
+
+/// Ask the model
+///
+/// It gives one answer, with no tools and nothing of the house.
+#[utoipa::path(
+    post,
+    path = "/plugin/llm",
+    security(("plugin" = [])),
+    request_body = Question,
+    responses((status = 200, body = ModelAnswer)),
+)]
+pub(super) async fn llm(
+    State(llm): State<Gateway>,
+    State(store): State<Store>,
+    Plugin(plugin): Plugin,
+    JsonBody(Question { prompt, system }): JsonBody<Question>,
+) -> Result<Json<ModelAnswer>, ApiError> {
+    let system =
+        SystemPrompt { stable: system.unwrap_or_else(|| "Be brief.".into()), volatile: String::new() };
+    let messages = [Message::new(Role::User, prompt.clone())];
+    let completion = llm.complete(Request::new(Task::Proactive, &system, &messages)).await;
+    let completion = completion.map_err(|error| BrainError::Model { error, has_acted: false })?;
+    let answer =
+        ModelAnswer { text: completion.message.content, model: completion.model, usage: completion.usage };
+    store.record_later(TokenUse::today(
+        "plugin",
+        &answer.model,
+        answer.usage.input_tokens,
+        answer.usage.output_tokens,
+    ));
+    store.audit(Event::PluginAskedModel(PluginAskedModel {
+        plugin: plugin.id.clone(),
+        prompt,
+        answer: answer.clone(),
+    }));
+    Ok(Json(answer))
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct ToolAnswer {
+    result: Value,
+    decision_id: DecisionId,
+}
+
+/// Call a tool through the gate
+///
+/// It is judged like a run that no person started.
+#[utoipa::path(
+    post,
+    path = "/plugin/tools/{name}",
+    security(("plugin" = [])),
+    request_body = Object,
+    responses((status = 200, body = ToolAnswer)),
+)]
+pub(super) async fn tool(
+    State(gate): State<Gate>,
+    Plugin(plugin): Plugin,
+    Path(name): Path<String>,
+    JsonBody(input): JsonBody<Value>,
+) -> Result<Json<ToolAnswer>, ApiError> {
+    let (decision_id, initiator) = (DecisionId::for_plugin(&plugin.id), Initiator::Plugin(plugin.id.clone()));
+    let origin = Origin::unattended(decision_id.clone(), Caller::NOBODY, initiator, Limits::default());
+    let done = gate.call(&Arc::new(origin), &name, input).await?;
+    Ok(Json(ToolAnswer { result: done.result.to_json(), decision_id }))
+}

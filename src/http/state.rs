@@ -1,0 +1,35 @@
+//! The router's state. A route names the handles that it uses, as `State<Gate>` for one, and gets only those.
+
+use std::sync::Arc;
+
+use axum::extract::FromRef;
+
+use crate::handles::Handles;
+
+#[derive(Clone)]
+pub(super) struct AppState(pub(super) Arc<Handles>);
+
+macro_rules! extractable {
+    ($($field:ident: $handle:ty,)*) => {
+        $(impl FromRef<AppState> for $handle {
+            fn from_ref(state: &AppState) -> Self {
+                state.0.$field.clone()
+            }
+        })*
+    };
+}
+
+extractable! {
+    settings: Arc<caesar_config::Settings>,
+    root: caesar_supervisors::Supervisor,
+    store: caesar_store::Store,
+    gate: caesar_gate::Gate,
+    home: Option<caesar_home::Home>,
+    legion: caesar_legion::Legion,
+    llm: caesar_llm::Gateway,
+    memory: caesar_memory::Memory,
+    brain: caesar_brain::Brain,
+    goals: caesar_goals::Goals,
+    triggers: caesar_triggers::Triggers,
+    reloader: caesar_reloader::Reloader,
+}

@@ -1,0 +1,76 @@
+//! An audit row in one line, for the dashboard and the command line.
+
+use caesar_net::excerpt;
+use caesar_types::Event;
+use caesar_types::event::TriggerScheduled;
+
+/// What a row is about, and what came of it. It is empty for a row that has neither.
+pub(crate) fn row_summary(event: &Event) -> String {
+    let subject = subject(event).map(str::to_owned).or_else(|| call_summary(event));
+    let parts: Vec<_> = subject.as_deref().into_iter().chain(result(event)).map(excerpt).collect();
+    parts.join(" → ")
+}
+
+/// `None` unless the row is about a tool call.
+pub(crate) fn call_summary(event: &Event) -> Option<String> {
+    let (tool, input) = match event {
+        Event::ToolIntent(row) => (&row.tool, &row.input),
+        Event::ApprovalApproved(row) | Event::ApprovalDenied(row) | Event::ApprovalExpired(row) => {
+            (&row.tool, &row.input)
+        }
+        _ => event.call().map(|call| (&call.tool, &call.input))?,
+    };
+    Some(caesar_gate::summary(tool, input))
+}
+
+fn subject(event: &Event) -> Option<&str> {
+    Some(match event {
+        Event::TriggerScheduled(TriggerScheduled::Cron(row)) => &row.trigger_id,
+        Event::TriggerScheduled(TriggerScheduled::OneTime(row)) => &row.trigger_id,
+        Event::TriggerSubscribed(row) => &row.trigger_id,
+        Event::TriggerRejected(row) => row.trigger_id.as_deref()?,
+        Event::TriggerSuppressed(row) => &row.first.trigger_id,
+        Event::RunStarted(row) => &row.trigger_id,
+        Event::WebhookReceived(row) => &row.sender.trigger_id,
+        Event::WebhookUnauthorized(row) | Event::WebhookUnknownTrigger(row) => &row.first.trigger_id,
+        Event::ActorRestarted(row) | Event::ActorQuarantined(row) => &row.actor,
+        Event::ActorStopUnconfirmed(row) => &row.actor,
+        Event::PluginLoaded(row) => &row.entry_point,
+        Event::PluginRejected(row) => &row.entry_point,
+        Event::WorkerJoined(row) => &row.worker_id,
+        Event::WorkerLeft(row) => &row.worker_id,
+        Event::TaskDispatched(row) => &row.worker_id,
+        Event::FactAdded(row)
+        | Event::FactUpdated(row)
+        | Event::FactConfirmed(row)
+        | Event::FactEditedByOwner(row) => &row.key,
+        Event::FactDeleted(row) | Event::FactDeletedByOwner(row) => &row.key,
+        Event::SettingUpdated(row) => &row.key,
+        Event::GoalStarted(row) => &row.goal,
+        Event::GoalEnded(row) => &row.goal.goal,
+        _ => match event.run_ended() {
+            Some(row) => &row.trigger_id,
+            None => &event.transcript()?.messages.last()?.content,
+        },
+    })
+}
+
+/// The row's error, reply, reason or new value.
+pub(crate) fn result(event: &Event) -> Option<&str> {
+    Some(match event {
+        Event::ToolDenied(row) => &row.reason,
+        Event::ServiceDenied(row) => &row.service.verdict.reason,
+        Event::ApprovalRequested(row) => &row.reason,
+        Event::TriggerSuppressed(row) => row.first.reason.describe(),
+        Event::PluginRejected(row) => &row.reason,
+        Event::WorkerRefused(row) => &row.reason,
+        Event::RetentionHeld(row) => &row.reason,
+        Event::GoalEnded(row) => &row.reason,
+        Event::FactAdded(row)
+        | Event::FactUpdated(row)
+        | Event::FactConfirmed(row)
+        | Event::FactEditedByOwner(row) => &row.value,
+        Event::SettingUpdated(row) => row.value.as_deref()?,
+        _ => event.error().or(event.reply())?,
+    })
+}

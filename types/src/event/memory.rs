@@ -1,0 +1,40 @@
+//! The rows about facts, episodes and retention.
+
+use serde::{Deserialize, Serialize};
+
+use crate::AuditId;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FactSet {
+    pub key: String,
+    pub value: String,
+    pub confidence: Option<f64>,
+    /// The chat that it was found in.
+    pub source_audit_id: Option<AuditId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FactDeleted {
+    pub key: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct EpisodeAdded {
+    /// The chat that was summarised.
+    pub source_audit_id: AuditId,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RetentionSwept {
+    pub deleted: u64,
+    pub cutoff: String,
+    pub retention_days: u32,
+}
+
+/// A sweep would have removed far more than usual, so it removed nothing.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RetentionHeld {
+    pub rows: u64,
+    pub cutoff: String,
+    pub reason: String,
+}

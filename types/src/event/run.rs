@@ -1,0 +1,199 @@
+//! The rows about triggers, webhooks and runs.
+
+use std::fmt::Display;
+use std::net::IpAddr;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Attribution, Event, Transcript, present};
+use crate::{DecisionId, TriggerId};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum TriggerScheduled {
+    Cron(CronScheduled),
+    OneTime(OneTimeRunScheduled),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CronScheduled {
+    pub trigger_id: TriggerId,
+    pub cron: String,
+    pub timezone: String,
+    pub next_fire_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OneTimeRunScheduled {
+    pub trigger_id: TriggerId,
+    pub next_fire_at: DateTime<Utc>,
+    pub prompt: Option<String>,
+    /// The decision that called `schedule`.
+    pub asked_in: DecisionId,
+    /// Of the run itself.
+    #[serde(flatten)]
+    pub by: Attribution,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TriggerSubscribed {
+    pub trigger_id: TriggerId,
+    pub source_kind: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TriggerRejected {
+    /// `None` if the whole file was rejected, or the entry has no id.
+    pub trigger_id: Option<TriggerId>,
+    pub line: Option<usize>,
+    pub error: String,
+}
+
+/// One row that stands for a flood of events. `first` describes the first of them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Counted<T> {
+    #[serde(flatten)]
+    pub first: T,
+    pub count: u64,
+    pub first_event_at: String,
+    pub last_event_at: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Suppression {
+    pub trigger_id: TriggerId,
+    pub reason: SuppressionReason,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SuppressionReason {
+    Cooldown,
+    QueueFull,
+    /// The run could not be stored.
+    DatabaseFailed,
+    /// Home Assistant's events came faster than they were read. Some may have been this trigger's.
+    Overrun,
+}
+
+impl SuppressionReason {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Cooldown => "it was cooling down",
+            Self::QueueFull => "too many runs were waiting",
+            Self::DatabaseFailed => "the database could not be written",
+            Self::Overrun => "events came too fast to read",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WebhookSender {
+    pub trigger_id: TriggerId,
+    pub source_ip: IpAddr,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WebhookReceived {
+    #[serde(flatten)]
+    pub sender: WebhookSender,
+    #[serde(flatten)]
+    pub by: Option<Attribution>,
+    pub body_bytes: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunStarted {
+    pub trigger_id: TriggerId,
+    #[serde(flatten)]
+    pub by: Attribution,
+    pub due_at: DateTime<Utc>,
+    /// What set it off, in the sender's or Home Assistant's format.
+    pub event: Value,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunEnded {
+    pub trigger_id: TriggerId,
+    /// `None` for a scheduled time that was missed before it became a run.
+    #[serde(flatten)]
+    pub by: Option<Attribution>,
+    /// That missed time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub due_at: Option<DateTime<Utc>>,
+    #[serde(flatten)]
+    pub report: RunReport,
+}
+
+/// What a run did. A run that never began has at most an `error`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunReport {
+    /// How many of its fixed actions were tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actions: Option<usize>,
+    /// `Some(None)` if it began and no model replied.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// Whether the error is that the day's tokens are spent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub over_budget: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub goal_id: Option<String>,
+    #[serde(flatten)]
+    pub transcript: Option<Transcript>,
+}
+
+impl RunReport {
+    pub fn failed(error: impl Display) -> Self {
+        Self { error: Some(error.to_string()), ..Self::default() }
+    }
+
+    /// Keeps any earlier errors.
+    pub fn add_error(&mut self, error: impl Display) {
+        self.error = Some(match &self.error {
+            Some(earlier) => format!("{earlier}; {error}"),
+            None => error.to_string(),
+        });
+    }
+}
+
+/// The ways in which a run can end. Each has its own type of row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RunEnding {
+    Completed,
+    Failed,
+    TimedOut,
+    /// CAESAR stopped after the run had begun to act.
+    Interrupted,
+    Missed,
+    Cancelled,
+}
+
+impl RunEnding {
+    pub fn event(self, row: RunEnded) -> Event {
+        match self {
+            Self::Completed => Event::RunCompleted(row),
+            Self::Failed => Event::RunFailed(row),
+            Self::TimedOut => Event::RunTimedOut(row),
+            Self::Interrupted => Event::RunInterrupted(row),
+            Self::Missed => Event::RunMissed(row),
+            Self::Cancelled => Event::RunCancelled(row),
+        }
+    }
+
+    /// Its label in metrics and logs.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::Failed => "error",
+            Self::TimedOut => "timeout",
+            Self::Interrupted => "interrupted",
+            Self::Missed => "missed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}

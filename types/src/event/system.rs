@@ -1,0 +1,117 @@
+//! The rows about the daemon itself: its files, actors, workers and links.
+
+use serde::{Deserialize, Serialize};
+
+use super::Attribution;
+use crate::Usage;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PluginLoaded {
+    /// The plugin's folder.
+    pub entry_point: String,
+    pub version: String,
+    pub capabilities: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PluginRejected {
+    pub entry_point: String,
+    pub reason: String,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PluginAskedModel {
+    pub plugin: String,
+    pub prompt: String,
+    pub answer: ModelAnswer,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct ModelAnswer {
+    pub text: String,
+    pub model: String,
+    pub usage: Usage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WorkerJoined {
+    pub worker_id: String,
+    pub version: String,
+    pub capabilities: Vec<String>,
+    /// The tools that it offered and may not have.
+    pub refused: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WorkerLeft {
+    pub worker_id: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WorkerRefused {
+    pub reason: String,
+}
+
+/// A task was sent to a remote worker.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TaskDispatched {
+    #[serde(flatten)]
+    pub by: Attribution,
+    pub task_id: String,
+    pub capability: String,
+    pub worker_id: String,
+    pub success: bool,
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SettingUpdated {
+    pub key: String,
+    /// `None` if it was cleared.
+    pub value: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BudgetSpent {
+    pub limit: u64,
+    pub tokens: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PolicyReloaded {
+    pub service_rules: usize,
+    pub tool_rules: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AgentsReloaded {
+    pub agents: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FileRejected {
+    pub error: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ActorCrashed {
+    pub actor: String,
+    /// As on `/metrics`.
+    pub cause: String,
+    pub error: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ActorStopUnconfirmed {
+    pub actor: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HomeConnected {
+    #[serde(default)]
+    pub ha_version: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HomeDisconnected {}

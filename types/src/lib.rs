@@ -1,0 +1,30 @@
+//! The types that CAESAR's crates share. Most are stored as JSON, so their serde form is a released format.
+
+pub mod event;
+mod id;
+mod message;
+mod outcome;
+mod pattern;
+mod redact;
+mod scope;
+mod source;
+mod verdict;
+
+pub use event::{Event, EventType};
+pub use id::{AuditId, DecisionId, EntityId, RunId, TriggerId};
+pub use message::{Message, Role, ToolResult, ToolUse, Usage};
+pub use outcome::{EntityOutcome, EntityReport, Outcome, ServiceReport};
+pub use pattern::Pattern;
+pub use redact::redacted;
+pub use scope::{CALL_SERVICE, Limits, Scope};
+pub use source::{Audience, Initiator, OWNER, Source};
+pub use verdict::{Place, Reached, Ruling, SceneEffect};
+
+/// A value as JSON.
+///
+/// # Panics
+///
+/// If it holds a map whose keys are not strings. None of CAESAR's types does.
+pub fn to_json(value: impl serde::Serialize) -> serde_json::Value {
+    serde_json::to_value(value).expect("every map's keys are strings")
+}

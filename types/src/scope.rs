@@ -1,0 +1,59 @@
+//! What narrows the policy for one decision.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Initiator, Pattern};
+
+/// The tool that calls a Home Assistant service.
+pub const CALL_SERVICE: &str = "call_service";
+
+/// All that the policy needs to know about whoever makes a call.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Scope {
+    /// `None` when a person asked.
+    pub initiator: Option<Initiator>,
+    pub limits: Limits,
+}
+
+impl Scope {
+    /// A person asked, and only the policy limits them.
+    pub const UNLIMITED: Self =
+        Self { initiator: None, limits: Limits { tools: None, services: None, within: None } };
+
+    pub fn is_unattended(&self) -> bool {
+        self.initiator.is_some()
+    }
+}
+
+/// The `tools` and `services` of a trigger or an agent. They narrow the policy and never widen it.
+/// `None` narrows nothing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub tools: Option<Vec<String>>,
+    pub services: Option<Vec<Pattern>>,
+    /// Further limits, such as an agent's, that hold as well.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<Box<Limits>>,
+}
+
+impl Limits {
+    pub fn is_unlimited(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn allow_tool(&self, name: &str) -> bool {
+        let is_implied = name == CALL_SERVICE && self.services.is_some();
+        let is_listed = self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == name));
+        (is_implied || is_listed) && self.within.as_ref().is_none_or(|more| more.allow_tool(name))
+    }
+
+    pub fn allow_service(&self, name: &str) -> bool {
+        let is_listed = self
+            .services
+            .as_ref()
+            .is_none_or(|services| services.iter().any(|service| service.matches(name)));
+        is_listed
+            && self.allow_tool(CALL_SERVICE)
+            && self.within.as_ref().is_none_or(|more| more.allow_service(name))
+    }
+}
