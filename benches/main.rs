@@ -12,6 +12,7 @@ mod evolve;
 mod figures;
 mod memory;
 mod plugins;
+mod stress;
 mod triggers;
 mod voice;
 
@@ -21,7 +22,7 @@ use futures_util::future::LocalBoxFuture;
 /// It is given 1 for the usual size, or 10.
 type Bench = fn(usize) -> LocalBoxFuture<'static, ()>;
 
-const BENCHES: [(&str, Bench); 10] = [
+const BENCHES: [(&str, Bench); 11] = [
     ("chat", |scale| chat::run(scale).boxed_local()),
     ("baseline", |scale| chat::baseline(scale).boxed_local()),
     ("crowd", |scale| chat::crowd(scale).boxed_local()),
@@ -29,6 +30,7 @@ const BENCHES: [(&str, Bench); 10] = [
     ("agents", |scale| agents::run(scale).boxed_local()),
     ("plugins", |scale| plugins::run(scale).boxed_local()),
     ("triggers", |scale| triggers::run(scale).boxed_local()),
+    ("stress", |scale| stress::run(scale).boxed_local()),
     ("evolve", |scale| evolve::run(scale).boxed_local()),
     ("dashboard", |scale| dashboard::run(scale).boxed_local()),
     ("memory", |scale| memory::run(scale).boxed_local()),

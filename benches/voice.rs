@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use caesar_reflex::{EntityIndex, Language, Thing};
+use caesar_reflex::{Entity, EntityIndex, Language};
 use reqwest::Method;
 use serde_json::json;
 
@@ -21,12 +21,12 @@ fn reflex(entities: usize) {
         let (domain, room) =
             (["light", "switch", "sensor", "cover", "media_player"][n % 5], format!("Room {}", n / 50));
         let (entity_id, name) = (format!("{domain}.e{n}"), format!("{room} Device {n}"));
-        Thing {
+        Entity {
             entity_id,
             name,
             area: vec![room],
             floor: vec![format!("Floor {}", n / 1000)],
-            ..Thing::default()
+            ..Entity::default()
         }
     };
     let began = Instant::now();

@@ -8,6 +8,13 @@ groups:
         annotations:
           summary: CAESAR is not answering.
 
+      - alert: CaesarDatabaseDown
+        expr: caesar_database_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The database is full, damaged or deleted. See `caesar status`.
+
       - alert: CaesarActorRestarting
         expr: increase(caesar_actor_restarts_total[15m]) > 3
         labels: {severity: warning}

@@ -14,16 +14,16 @@ use std::sync::{Arc, LazyLock};
 use caesar_config::Crontab;
 use caesar_config::goal::Expectation;
 use caesar_config::settings::Provider;
-use caesar_reflex::{House, Language, Thing};
+use caesar_reflex::{EntityIndex, Language, Entity};
 
-static HOUSE: LazyLock<Arc<House>> = LazyLock::new(|| {
-    let things = ["light.lamp", "lock.door", "climate.heater", "todo.shopping_list"].map(|id| Thing {
+static HOUSE: LazyLock<Arc<EntityIndex>> = LazyLock::new(|| {
+    let things = ["light.lamp", "lock.door", "climate.heater", "todo.shopping_list"].map(|id| Entity {
         entity_id: id.into(),
         name: id.split('.').skip(1).collect(),
         area: vec!["Kitchen".into()],
-        ..Thing::default()
+        ..Entity::default()
     });
-    Arc::new(House::new(Arc::new(Language::parse(Language::ENGLISH).unwrap()), things.into()))
+    Arc::new(EntityIndex::new(Arc::new(Language::parse(Language::ENGLISH).unwrap()), things.into()))
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -19,9 +19,11 @@ use chrono::Local;
 
 pub(crate) struct Handles {
     pub(crate) settings: Arc<Settings>,
+    /// The root of the supervision tree.
     pub(crate) root: Supervisor,
     pub(crate) store: Store,
     pub(crate) gate: Gate,
+    /// `None` if Home Assistant is not set up.
     pub(crate) home: Option<Home>,
     pub(crate) legion: Legion,
     pub(crate) llm: Gateway,
@@ -42,8 +44,8 @@ impl Handles {
         reloader: Reloader,
     ) -> anyhow::Result<Self> {
         let home = settings.home.clone().map(Home::new);
-        let services = home.clone().map(|home| Arc::new(home) as Arc<dyn ServiceBackend>);
-        let gate = Gate::new(store.clone(), policy, services, settings.approvals.clone());
+        let service_backend = home.clone().map(|home| Arc::new(home) as Arc<dyn ServiceBackend>);
+        let gate = Gate::new(store.clone(), policy, service_backend, settings.approvals.clone());
         if let Some(home) = &home {
             home.register_tools(gate.catalogue())?;
         }
@@ -62,14 +64,14 @@ impl Handles {
             legion.host(recall.worker_id(), recall.spec(), tool);
         }
 
-        let view = HomeView::new(home.clone(), &settings.reflex)?;
+        let home_view = HomeView::new(home.clone(), &settings.reflex)?;
         let brain = Brain::new(
             settings.clone(),
             llm.clone(),
             gate.clone(),
             store.clone(),
             memory.clone(),
-            view,
+            home_view,
             legion.hooks(),
         );
         brain.register_tools()?;

@@ -1,4 +1,4 @@
-//! Whether the daemon is well, and if not, why.
+//! Whether the daemon is healthy, and if not, why.
 
 use caesar_legion::Legion;
 use caesar_reloader::Reloader;
@@ -24,7 +24,7 @@ enum Status {
 }
 
 impl Health {
-    /// Anyone may read it, so it quotes no file and no actor's error.
+    /// `/healthz` needs no token, so this quotes no file and no actor's error.
     pub(crate) fn check(root: &Supervisor, store: &Store, legion: &Legion, reloader: &Reloader) -> Self {
         let mut causes: Vec<_> = store.fault().iter().map(ToString::to_string).collect();
         if reloader.report().has_problems() {

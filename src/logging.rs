@@ -10,16 +10,16 @@ use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGua
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::traces::Traces;
+use crate::traces::TraceExporter;
 
-/// A thread writes the lines. If nobody reads them, those beyond this many are dropped.
+/// A thread writes the log. If standard error blocks, lines are dropped once this many are queued.
 const MAX_QUEUED_LINES: usize = 2048;
 
 static DROPPED_LINES: OnceLock<ErrorCounter> = OnceLock::new();
 
 /// Dropping it writes the last lines and exports the last spans.
 pub(crate) struct LogGuard {
-    _traces: Option<Traces>,
+    _traces: Option<TraceExporter>,
     _writer: WorkerGuard,
 }
 
@@ -35,7 +35,7 @@ pub(crate) fn start(settings: &Settings) -> anyhow::Result<LogGuard> {
         LogLevel::Warning => LevelFilter::WARN,
         LogLevel::Error => LevelFilter::ERROR,
     };
-    // Libraries never get to be verbose, because they would print requests and the tokens in them.
+    // Libraries log at most warnings, because they would print requests and the tokens in them.
     let filter = Targets::new()
         .with_default(level.min(LevelFilter::WARN))
         .with_target("caesar", level)
@@ -48,19 +48,19 @@ pub(crate) fn start(settings: &Settings) -> anyhow::Result<LogGuard> {
     let (writer, writer_guard) =
         NonBlockingBuilder::default().buffered_lines_limit(MAX_QUEUED_LINES).finish(stderr());
     DROPPED_LINES.get_or_init(|| writer.error_counter());
-    // With a full disk, a complaint about the log would go to the same place and panic.
-    let lines = tracing_subscriber::fmt::layer().with_writer(writer).log_internal_errors(false);
-    let lines =
+    // With a full disk, reporting a failed log write would fail too, and panic.
+    let log_layer = tracing_subscriber::fmt::layer().with_writer(writer).log_internal_errors(false);
+    let log_layer =
         match settings.log.format.unwrap_or(if is_terminal { LogFormat::Console } else { LogFormat::Json }) {
-            LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
-            LogFormat::Console => lines.with_ansi(is_terminal).with_target(false).boxed(),
+            LogFormat::Json => log_layer.json().flatten_event(true).with_span_list(false).boxed(),
+            LogFormat::Console => log_layer.with_ansi(is_terminal).with_target(false).boxed(),
         };
-    let traces = settings.tracing.as_ref().map(Traces::start).transpose()?;
+    let traces = settings.tracing.as_ref().map(TraceExporter::start).transpose()?;
     match &traces {
         Some(traces) => {
-            tracing_subscriber::registry().with(lines.with_filter(filter)).with(traces.layer()).init()
+            tracing_subscriber::registry().with(log_layer.with_filter(filter)).with(traces.layer()).init()
         }
-        None => tracing_subscriber::registry().with(lines).with(filter).init(),
+        None => tracing_subscriber::registry().with(log_layer).with(filter).init(),
     }
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a task panicked")));
     Ok(LogGuard { _traces: traces, _writer: writer_guard })

@@ -1,4 +1,4 @@
-//! The text of `/metrics`: what the subsystems count as they go, and the tree as it is now.
+//! The text of `/metrics`: the subsystems' counters, and the current state of the supervision tree.
 
 use caesar_legion::Legion;
 use caesar_store::Store;
@@ -7,30 +7,30 @@ use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registr
 
 pub(crate) fn render(root: &Supervisor, store: &Store, legion: &Legion) -> prometheus::Result<String> {
     // Made afresh for each scrape, so that an actor which has been removed leaves no series behind.
-    let now = Registry::new();
+    let registry = Registry::new();
     let tree = root.snapshot();
-    actors(&now, &tree)?;
-    let running = |name: &str| {
+    register_actor_metrics(&registry, &tree)?;
+    let count_running = |name: &str| {
         tree.iter().filter(|actor| &*actor.name == name && actor.state == State::Running).count()
     };
     for (name, help, value) in [
         ("caesar_workers_registered", "Workers that Legion knows.", legion.worker_count()),
         ("caesar_database_up", "Whether the database can be written.", store.fault().is_none().into()),
-        ("caesar_retention_sweeper_running", "Whether the sweeper runs.", running("memory.sweeper")),
-        ("caesar_semantic_indexer_running", "Whether the indexer runs.", running("memory.indexer")),
+        ("caesar_retention_sweeper_running", "Whether the sweeper runs.", count_running("memory.sweeper")),
+        ("caesar_semantic_indexer_running", "Whether the indexer runs.", count_running("memory.indexer")),
         ("caesar_audit_bus_subscribers", "Readers of the live audit feed.", store.feed_subscribers()),
     ] {
         let gauge = IntGauge::new(name, help)?;
         gauge.set(value as i64);
-        now.register(Box::new(gauge))?;
+        registry.register(Box::new(gauge))?;
     }
     let dropped = IntCounter::new("caesar_log_lines_dropped_total", "Log lines that nobody read in time.")?;
     dropped.inc_by(crate::logging::dropped_lines() as u64);
-    now.register(Box::new(dropped))?;
-    TextEncoder.encode_to_string(&[now.gather(), prometheus::gather()].concat())
+    registry.register(Box::new(dropped))?;
+    TextEncoder.encode_to_string(&[registry.gather(), prometheus::gather()].concat())
 }
 
-fn actors(registry: &Registry, tree: &[Snapshot]) -> prometheus::Result<()> {
+fn register_actor_metrics(registry: &Registry, tree: &[Snapshot]) -> prometheus::Result<()> {
     let counter = |name: &str, help: &str, labels: &[&str]| {
         let counter = IntCounterVec::new(Opts::new(name, help), labels)?;
         registry.register(Box::new(counter.clone())).map(|()| counter)
@@ -47,10 +47,9 @@ fn actors(registry: &Registry, tree: &[Snapshot]) -> prometheus::Result<()> {
     for actor in tree {
         let name = &*actor.name;
         restarts.with_label_values(&[name]).inc_by(actor.restarts);
-        actor
-            .failures
-            .iter()
-            .for_each(|(cause, &count)| failures.with_label_values(&[name, cause.as_str()]).inc_by(count));
+        for (cause, &count) in &actor.failures {
+            failures.with_label_values(&[name, cause.as_str()]).inc_by(count);
+        }
         up.with_label_values(&[name]).set((actor.state == State::Running).into());
         quarantined.with_label_values(&[name]).set((actor.state == State::Quarantined).into());
         depth.with_label_values(&[name]).set(actor.mailbox_depth as i64);

@@ -1,4 +1,4 @@
-//! The tree. Children start from the top down and stop from the bottom up.
+//! Builds the supervision tree. Children start from the top down and stop from the bottom up.
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
@@ -15,19 +15,19 @@ use caesar_supervisors::{Backoff, RestartPolicy, Tree};
 use crate::handles::Handles;
 use crate::{http, systemd, tree_events};
 
-/// The longest quarantine of `http`, which is the owner's only way to end another one.
+/// `http` is quarantined only briefly, because the owner needs it to restart other quarantined actors.
 const MAX_HTTP_QUARANTINE: Duration = Duration::from_secs(10);
-/// Leaves a second of the ten that a stop may take.
+/// The process must exit within 10 s of a stop signal. This leaves time to flush logs and traces.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(8500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
+pub(crate) enum BootMode {
     Serve,
-    /// One command's goals. Nothing runs unasked, and the port is only for plugins.
-    Goals,
+    /// Run one command's goals. No trigger or background job runs, and the port is only for plugins.
+    GoalsOnly,
 }
 
-fn add_children(handles: &Arc<Handles>, listener: TcpListener, purpose: Purpose) {
+fn add_children(handles: &Arc<Handles>, listener: TcpListener, mode: BootMode) {
     let Handles { settings, root, store, gate, .. } = &**handles;
     root.add(store.writer().critical());
     if let Some(home) = &handles.home {
@@ -37,7 +37,7 @@ fn add_children(handles: &Arc<Handles>, listener: TcpListener, purpose: Purpose)
     root.add(gate.dispatcher());
     root.add(approval_announcer(gate, settings.approvals.public_url.clone()));
     root.add(handles.goals.supervisor());
-    if purpose == Purpose::Serve {
+    if mode == BootMode::Serve {
         if gate.notifier().is_some() || settings.legion.bus.is_some() {
             root.add(failure_reporter(store, gate));
             root.add(database_alarm(store, gate));
@@ -63,7 +63,7 @@ fn add_children(handles: &Arc<Handles>, listener: TcpListener, purpose: Purpose)
     root.add(http::child(handles.clone(), listener).restart_policy(policy));
 }
 
-/// The running tree.
+/// The running daemon: its supervision tree and its handles.
 pub(crate) struct Praetor {
     pub(crate) handles: Arc<Handles>,
     tree: Tree,
@@ -71,7 +71,7 @@ pub(crate) struct Praetor {
 
 impl Praetor {
     /// Waits for four things only: the policy, the migrations, the port and the writer.
-    pub(crate) async fn boot(mut settings: Settings, purpose: Purpose) -> anyhow::Result<Self> {
+    pub(crate) async fn boot(mut settings: Settings, mode: BootMode) -> anyhow::Result<Self> {
         let reloader = Reloader::new(&settings);
         let policy = settings.policy()?;
         let (agents, warnings) = load_agents(&settings)?;
@@ -81,7 +81,7 @@ impl Praetor {
             tracing::info!(backup = %backup.display(), "migrated the database");
         }
         let address =
-            if purpose == Purpose::Serve { settings.server.address } else { (Ipv4Addr::LOCALHOST, 0).into() };
+            if mode == BootMode::Serve { settings.server.address } else { (Ipv4Addr::LOCALHOST, 0).into() };
         let listener = http::listen(address)
             .with_context(|| format!("cannot listen on {address} (CAESAR_SERVER__PORT)"))?;
 
@@ -89,7 +89,7 @@ impl Praetor {
 
         let handles =
             Arc::new(Handles::new(Arc::new(settings), store.clone(), policy, agents, reloader).await?);
-        add_children(&handles, listener, purpose);
+        add_children(&handles, listener, mode);
         let on_event = move |event| tree_events::record(&store, event);
         let tree = Tree::start(&handles.root, restart_policy(&handles.settings), on_event).await?;
         handles.store.ready().await?;

@@ -4,10 +4,10 @@ use caesar_net::excerpt;
 use caesar_types::Event;
 use caesar_types::event::TriggerScheduled;
 
-/// What a row is about, and what came of it. It is empty for a row that has neither.
+/// `subject → result`, with whichever of the two the row has.
 pub(crate) fn row_summary(event: &Event) -> String {
-    let subject = subject(event).map(str::to_owned).or_else(|| call_summary(event));
-    let parts: Vec<_> = subject.as_deref().into_iter().chain(result(event)).map(excerpt).collect();
+    let subject = subject_summary(event).map(str::to_owned).or_else(|| call_summary(event));
+    let parts: Vec<_> = subject.as_deref().into_iter().chain(result_summary(event)).map(excerpt).collect();
     parts.join(" → ")
 }
 
@@ -23,7 +23,8 @@ pub(crate) fn call_summary(event: &Event) -> Option<String> {
     Some(caesar_gate::summary(tool, input))
 }
 
-fn subject(event: &Event) -> Option<&str> {
+/// The trigger, actor, worker, key, goal or message that the row is about.
+fn subject_summary(event: &Event) -> Option<&str> {
     Some(match event {
         Event::TriggerScheduled(TriggerScheduled::Cron(row)) => &row.trigger_id,
         Event::TriggerScheduled(TriggerScheduled::OneTime(row)) => &row.trigger_id,
@@ -56,7 +57,7 @@ fn subject(event: &Event) -> Option<&str> {
 }
 
 /// The row's error, reply, reason or new value.
-pub(crate) fn result(event: &Event) -> Option<&str> {
+pub(crate) fn result_summary(event: &Event) -> Option<&str> {
     Some(match event {
         Event::ToolDenied(row) => &row.reason,
         Event::ServiceDenied(row) => &row.service.verdict.reason,

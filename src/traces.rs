@@ -17,12 +17,12 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::registry::LookupSpan;
 
-const EXPORT_DEADLINE: Duration = Duration::from_secs(10);
-const LAST_EXPORT_DEADLINE: Duration = Duration::from_secs(1);
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
+const SHUTDOWN_EXPORT_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(crate) struct Traces(SdkTracerProvider);
+pub(crate) struct TraceExporter(SdkTracerProvider);
 
-impl Traces {
+impl TraceExporter {
     pub(crate) fn start(settings: &Tracing) -> anyhow::Result<Self> {
         let headers = settings.headers.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
         let exporter = SpanExporter::builder()
@@ -42,12 +42,12 @@ impl Traces {
         ))
     }
 
-    /// Our own spans, and no log lines: those can hold what the household said.
+    /// Exports only CAESAR's own spans. Log lines are left out, because they can hold users' messages.
     pub(crate) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(&self) -> impl Layer<S> + use<S> {
-        let is_ours = |site: &Metadata<'_>| {
-            let target = site.target();
-            site.is_span()
-                && *site.level() <= Level::INFO
+        let is_ours = |metadata: &Metadata<'_>| {
+            let target = metadata.target();
+            metadata.is_span()
+                && *metadata.level() <= Level::INFO
                 && (target == caesar_net::trace::SPANS || target.starts_with("caesar"))
         };
         let layer = tracing_opentelemetry::layer().with_tracer(self.0.tracer("caesar"));
@@ -59,9 +59,9 @@ impl Traces {
     }
 }
 
-impl Drop for Traces {
+impl Drop for TraceExporter {
     fn drop(&mut self) {
-        let _ = self.0.shutdown_with_timeout(LAST_EXPORT_DEADLINE);
+        let _ = self.0.shutdown_with_timeout(SHUTDOWN_EXPORT_TIMEOUT);
     }
 }
 
@@ -71,7 +71,7 @@ pub(crate) async fn probe(settings: &Tracing) -> Result<&'static str, String> {
         caesar_net::client().post(settings.url.clone()).header("content-type", "application/x-protobuf");
     let request =
         settings.headers.iter().fold(request, |request, (name, value)| request.header(name, value.expose()));
-    let failure = match request.header("content-length", 0).timeout(EXPORT_DEADLINE).send().await {
+    let failure = match request.header("content-length", 0).timeout(EXPORT_TIMEOUT).send().await {
         Ok(response) if response.status().is_success() => return Ok("the collector accepts them"),
         Ok(response) => format!("the collector answered {}", response.status()),
         Err(error) => format!("the collector cannot be reached: {}", caesar_net::explain(&error)),
@@ -87,7 +87,7 @@ struct ExportClient(Handle);
 impl HttpClient for ExportClient {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let mut request = reqwest::Request::try_from(request)?;
-        *request.timeout_mut() = Some(EXPORT_DEADLINE);
+        *request.timeout_mut() = Some(EXPORT_TIMEOUT);
         let sent = self.0.spawn(async { caesar_net::client().execute(request).await }).await?;
         let sent = sent
             .inspect_err(|error| tracing::warn!(cause = caesar_net::explain(error), "cannot export traces"));

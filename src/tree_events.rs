@@ -5,7 +5,7 @@ use caesar_supervisors::{Crash, Event as TreeEvent, EventKind};
 use caesar_types::Event;
 use caesar_types::event::{ActorCrashed, ActorStopUnconfirmed};
 
-/// Runs inside a supervisor, so it never waits: not even on the writer, which may be the one that crashed.
+/// Runs inside a supervisor, so it must not wait for the database writer, which may be what crashed.
 pub(crate) fn record(store: &Store, event: TreeEvent) {
     log(&event);
     let actor = event.actor.to_string();

@@ -19,7 +19,7 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Assignment>, (usize, String)> {
         let (name, rest) = split_assignment(content).ok_or((line, "expected NAME=value".to_owned()))?;
         let value = match rest.trim_start().chars().next() {
             Some(quote @ ('"' | '\'')) => {
-                quoted(quote, &rest.trim_start()[1..], lines.by_ref().map(|(_, text)| text))
+                read_quoted(quote, &rest.trim_start()[1..], lines.by_ref().map(|(_, text)| text))
                     .map_err(|cause| (line, format!("the value of {name} {cause}")))?
             }
             _ => without_comment(rest).trim().to_owned(),
@@ -37,7 +37,7 @@ fn split_assignment(line: &str) -> Option<(&str, &str)> {
         .unwrap_or(name)
         .trim();
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
-    is_name.then_some((name, value))
+    if is_name { Some((name, value)) } else { None }
 }
 
 /// A `#` starts a comment only after white space, so `pa#word` is whole.
@@ -47,7 +47,7 @@ fn without_comment(value: &str) -> &str {
 }
 
 /// Reads up to the closing quote, which may be on a later line.
-fn quoted<'a>(
+fn read_quoted<'a>(
     quote: char,
     first: &'a str,
     more: impl Iterator<Item = &'a str>,
@@ -65,17 +65,20 @@ fn quoted<'a>(
         while let Some(c) = chars.next() {
             if c == quote {
                 let rest = chars.as_str().trim_start();
-                let is_over = rest.is_empty() || rest.starts_with('#');
-                return is_over
-                    .then_some(value)
-                    .ok_or("goes on after its closing quote; use the other kind of quote");
+                if rest.is_empty() || rest.starts_with('#') {
+                    return Ok(value);
+                }
+                return Err("goes on after its closing quote; use the other kind of quote");
             }
             let escaped = match (quote, c, chars.clone().next()) {
                 ('"', '\\', Some('n')) => Some('\n'),
                 ('"', '\\', Some(literal @ ('"' | '\\' | '$'))) => Some(literal),
                 _ => None,
             };
-            value.push(escaped.inspect(|_| _ = chars.next()).unwrap_or(c));
+            if escaped.is_some() {
+                chars.next();
+            }
+            value.push(escaped.unwrap_or(c));
         }
         value.push('\n');
     }

@@ -17,7 +17,7 @@ pub struct Manifest {
     pub worker_id: String,
     pub version: String,
     pub description: Option<String>,
-    /// A PEP 440 specifier.
+    /// The versions of CAESAR that it works with, as a PEP 440 specifier.
     pub requires_caesar: String,
     /// The MCP tools that it offers. Any others stay hidden.
     pub capabilities: Vec<String>,
@@ -27,17 +27,17 @@ pub struct Manifest {
     pub distribution: Option<String>,
     pub call_timeout_seconds: Option<f64>,
     pub memory_limit_mib: Option<u32>,
-    /// A JSON Schema.
+    /// The JSON Schema of the plugin's settings.
     pub settings: Option<Value>,
     /// For a command. Values may hold `{{ settings.name }}`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, Value>,
-    /// For a URL, likewise.
+    /// For a URL. Values may hold `{{ settings.name }}`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, Value>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub provides: Provides,
-    /// For an environment, as is `blackboard`.
+    /// `zones` and `blackboard` apply only to a plugin that provides an environment.
     #[serde(default, skip_serializing_if = "is_default")]
     pub zones: Zones,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -48,18 +48,22 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// The parts that it plays for the engine, through tools that no model sees.
+/// The hooks that a plugin implements, as MCP tools that only CAESAR calls and no model sees.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Provides {
+    /// The prompt variables whose values it supplies.
     pub resolvers: Vec<String>,
+    /// Whether it decides who may use a protected agent.
     pub access: bool,
     pub hooks: Vec<Hook>,
+    /// Whether it encodes, verifies and scores goals.
     pub environment: bool,
     /// Its environment touches nothing real, so strategies may be tried in it.
     pub simulated: bool,
 }
 
+/// A value of `provides.hooks`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Hook {
@@ -110,18 +114,20 @@ impl Provides {
     }
 }
 
+/// The named places of an environment, in which its goals queue. They are not Home Assistant zones.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Zones {
     /// Where its goals queue. With none, the first of `default`, or else the plugin's own name.
     pub primary: Option<String>,
-    /// The zones in which a goal may be put, in a row: neighbours in it are one step apart.
-    #[serde(deserialize_with = "crate::yaml::any")]
+    /// The zones in which a goal may be put. Neighbours in this list are one step apart.
+    #[serde(deserialize_with = "crate::yaml::list")]
     pub default: Vec<String>,
-    /// How many steps away a signal can be sensed.
+    /// From how many zones away a goal sees the signals that other goals leave.
     pub perception_radius: Option<u32>,
 }
 
+/// The named values (slots) that an environment's goals may write and share.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Blackboard {
@@ -178,7 +184,7 @@ impl Manifest {
     }
 }
 
-/// It becomes part of a folder's name, a variable's, an actor's and a NATS subject.
+/// A worker id must be safe in the name of a folder, a variable, an actor and a NATS subject.
 pub fn check_worker_id(id: &str) -> Result<(), String> {
     let is_plain = id.len() <= 64 && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     if is_plain && id.starts_with(|c: char| c.is_ascii_alphanumeric()) {

@@ -4,19 +4,19 @@ use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
-const BLANK: &str = "[REDACTED]";
+const REDACTED: &str = "[REDACTED]";
 
 #[derive(Debug, Clone)]
 pub struct Secret(SecretString);
 
 impl Secret {
-    /// 244 bits from the system, in hex.
+    /// 244 random bits from the operating system, in hex.
     pub fn random() -> Self {
         Self(format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple()).into())
     }
 
     /// Whether it was copied from the manual or an example, and so is no secret.
-    pub fn is_a_placeholder(&self) -> bool {
+    pub fn is_placeholder(&self) -> bool {
         self.expose().starts_with("replace-th")
     }
 
@@ -41,13 +41,13 @@ impl Secret {
                 for (start, _) in text.match_indices(secret) {
                     let end = start + secret.len();
                     if !text[..start].ends_with(is_word) && !text[end..].starts_with(is_word) {
-                        scrubbed.extend([&text[copied..start], BLANK]);
+                        scrubbed.extend([&text[copied..start], REDACTED]);
                         copied = end;
                     }
                 }
                 scrubbed + &text[copied..]
             }
-            _ => text.replace(secret, BLANK),
+            _ => text.replace(secret, REDACTED),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! "Did you mean …?"
 
 /// Edit distance is slow, so of more candidates than this only the likeliest are measured.
-const MAX_MEASURED: usize = 256;
+const MAX_CANDIDATES: usize = 256;
 
 /// The candidates that look most like `word`, best first.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>, limit: usize) -> Vec<&'a str> {
@@ -10,16 +10,16 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>, li
         return Vec::new();
     }
     let mut candidates: Vec<_> = candidates.into_iter().collect();
-    if candidates.len() > MAX_MEASURED {
+    if candidates.len() > MAX_CANDIDATES {
         candidates = most_pairs_in_common(word, candidates);
     }
-    let likeness = |candidate: &str| {
+    let similarity = |candidate: &str| {
         let bonus = if candidate.contains(word) { 0.4 } else { 0.0 };
         strsim::normalized_damerau_levenshtein(word, candidate) + bonus
     };
     let mut scored: Vec<_> = candidates
         .into_iter()
-        .map(|candidate| (likeness(candidate), candidate))
+        .map(|candidate| (similarity(candidate), candidate))
         .filter(|&(score, _)| score >= 0.6)
         .collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
@@ -39,8 +39,8 @@ fn most_pairs_in_common<'a>(word: &str, candidates: Vec<&'a str>) -> Vec<&'a str
     };
     let mut ranked: Vec<_> =
         candidates.into_iter().map(|candidate| (difference(candidate), candidate)).collect();
-    ranked.select_nth_unstable(MAX_MEASURED);
-    ranked.into_iter().take(MAX_MEASURED).map(|(_, candidate)| candidate).collect()
+    ranked.select_nth_unstable(MAX_CANDIDATES);
+    ranked.into_iter().take(MAX_CANDIDATES).map(|(_, candidate)| candidate).collect()
 }
 
 #[cfg(test)]

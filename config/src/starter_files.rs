@@ -21,7 +21,7 @@ pub fn python_plugin(name: &str) -> Vec<(&'static str, String)> {
         ("worker.py", include_str!("../templates/plugin/python/worker.py")),
         ("test_worker.py", include_str!("../templates/plugin/python/test_worker.py")),
     ];
-    named(&files, name)
+    with_plugin_name(&files, name)
 }
 
 pub fn environment_plugin(name: &str) -> Vec<(&'static str, String)> {
@@ -30,7 +30,7 @@ pub fn environment_plugin(name: &str) -> Vec<(&'static str, String)> {
         ("worker.py", include_str!("../templates/plugin/environment/worker.py")),
         ("test_worker.py", include_str!("../templates/plugin/environment/test_worker.py")),
     ];
-    named(&files, name)
+    with_plugin_name(&files, name)
 }
 
 pub fn rust_plugin(name: &str) -> Vec<(&'static str, String)> {
@@ -41,7 +41,7 @@ pub fn rust_plugin(name: &str) -> Vec<(&'static str, String)> {
         ("Cargo.toml", include_str!("../templates/plugin/rust/Cargo.toml.in")),
         ("main.rs", include_str!("../templates/plugin/rust/main.rs")),
     ];
-    named(&files, name)
+    with_plugin_name(&files, name)
 }
 
 /// The files that `caesar generate` starts from.
@@ -53,7 +53,7 @@ pub const GENERATED: [(&str, &str); 5] = [
     ("tools.py", include_str!("../templates/generated/tools.py")),
 ];
 
-fn named(files: &[(&'static str, &str)], name: &str) -> Vec<(&'static str, String)> {
+fn with_plugin_name(files: &[(&'static str, &str)], name: &str) -> Vec<(&'static str, String)> {
     files.iter().map(|&(file, content)| (file, content.replace("my_plugin", name))).collect()
 }
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut jinja = Environment::empty();
     jinja.set_undefined_behavior(UndefinedBehavior::Chainable);
-    jinja.add_filter("item", item);
+    jinja.add_filter("item", item_filter);
     jinja.set_formatter(|output, _, value| {
         match value.kind() {
             ValueKind::Undefined | ValueKind::None => {}
@@ -43,20 +43,20 @@ impl Template {
     /// Braces that hold a quote, a line break or more braces are literal, so JSON in a prompt stays as it is.
     pub fn parse(text: &str) -> Self {
         let mut template = Self { expressions: Vec::new(), placeholders: Vec::new() };
-        let (mut done, mut line) = (0, 1);
+        let (mut parsed_to, mut line) = (0, 1);
         for (start, _) in text.match_indices('{') {
             let Some(rest) = text[start..].strip_prefix("{{") else { continue };
             let (inside, after) = rest.split_at(rest.find(['{', '}', '"', '\n']).unwrap_or(rest.len()));
             if !after.starts_with("}}") {
                 continue;
             }
-            line += text[done..start].matches('\n').count();
-            template.push_literal(&text[done..start]);
-            template.expressions.push(lookup(inside.trim()));
+            line += text[parsed_to..start].matches('\n').count();
+            template.push_literal(&text[parsed_to..start]);
+            template.expressions.push(lookup_expression(inside.trim()));
             template.placeholders.push(Placeholder { path: inside.trim().to_owned(), line });
-            done = start + inside.len() + "{{}}".len();
+            parsed_to = start + inside.len() + "{{}}".len();
         }
-        template.push_literal(&text[done..]);
+        template.push_literal(&text[parsed_to..]);
         template
     }
 
@@ -96,7 +96,7 @@ fn context(variables: &impl Serialize) -> minijinja::Value {
 }
 
 /// A map's value for a key, or a list's for an index.
-fn item(container: minijinja::Value, key: &str) -> Result<minijinja::Value, minijinja::Error> {
+fn item_filter(container: minijinja::Value, key: &str) -> Result<minijinja::Value, minijinja::Error> {
     match (container.kind(), key.parse()) {
         (ValueKind::Map, _) => container.get_attr(key),
         (ValueKind::Seq, Ok(index)) => container.get_item_by_index(index),
@@ -105,7 +105,7 @@ fn item(container: minijinja::Value, key: &str) -> Result<minijinja::Value, mini
 }
 
 /// `a.b-c` becomes `variables|item("a")|item("b-c")`, so that a key may be any text.
-fn lookup(path: &str) -> String {
+fn lookup_expression(path: &str) -> String {
     let steps = path.split('.').map(|key| format!("|item({})", Value::from(key)));
     format!("variables{}", steps.collect::<String>())
 }

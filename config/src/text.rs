@@ -1,4 +1,4 @@
-//! Text files as editors really save them.
+//! Reads text files, whatever their byte order mark and line endings.
 
 use std::fmt::{self, Display};
 use std::fs::File;

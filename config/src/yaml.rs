@@ -1,4 +1,4 @@
-//! YAML as people mean it, and errors that give a line but never quote one.
+//! Lenient YAML parsing. Errors give a line number but never quote the line, which may hold a secret.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -53,7 +53,7 @@ impl<'de> Deserialize<'de> for Version {
     }
 }
 
-pub(crate) fn truth(word: &str) -> Option<bool> {
+pub(crate) fn parse_bool(word: &str) -> Option<bool> {
     match word.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Some(true),
         "false" | "no" | "off" | "0" => Some(false),
@@ -62,36 +62,36 @@ pub(crate) fn truth(word: &str) -> Option<bool> {
 }
 
 /// A boolean that may be written `yes` or `on`. Elsewhere those words stay text.
-pub(crate) fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+pub(crate) fn lenient_bool<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     let value = Value::deserialize(deserializer)?;
-    let flag = value.as_bool().or_else(|| truth(value.as_str()?));
+    let flag = value.as_bool().or_else(|| parse_bool(value.as_str()?));
     flag.ok_or_else(|| de::Error::custom("expected true or false"))
 }
 
 /// Text that may be left blank.
-pub(crate) fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+pub(crate) fn text_or_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
 /// A list, or its only item, and never empty: a limit left blank must not read as no limit.
-pub(crate) fn some<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub(crate) fn non_empty_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
     one_or_more(deserializer, false)
 }
 
 /// A list, its only item, or nothing.
-pub(crate) fn any<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub(crate) fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
     one_or_more(deserializer, true)
 }
 
 /// For a key that may be left out. Written but left blank, it allows nothing.
-pub(crate) fn limit<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub(crate) fn optional_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Option<Vec<T>>, D::Error> {
-    any(deserializer).map(Some)
+    list(deserializer).map(Some)
 }
 
 fn one_or_more<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
@@ -119,7 +119,7 @@ fn one_or_more<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         }
 
         fn visit_unit<E: de::Error>(self) -> Result<Vec<T>, E> {
-            self.may_be_empty.then(Vec::new).ok_or_else(|| E::invalid_type(de::Unexpected::Unit, &self))
+            if self.may_be_empty { Ok(Vec::new()) } else { Err(E::invalid_type(de::Unexpected::Unit, &self)) }
         }
 
         fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
@@ -136,9 +136,9 @@ fn one_or_more<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 }
 
 /// A mapping that may be shortened to its name. Unlike an untagged enum, it keeps error positions.
-pub(crate) struct Named<T>(pub(crate) T);
+pub(crate) struct NameOrMap<T>(pub(crate) T);
 
-impl<'de, T: Deserialize<'de> + std::str::FromStr<Err = String>> Deserialize<'de> for Named<T> {
+impl<'de, T: Deserialize<'de> + std::str::FromStr<Err = String>> Deserialize<'de> for NameOrMap<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct NameOrMapping<T>(PhantomData<T>);
 
@@ -163,26 +163,26 @@ impl<'de, T: Deserialize<'de> + std::str::FromStr<Err = String>> Deserialize<'de
 }
 
 /// A mapping in the order in which it was written: each key, its line and its value, which may be left blank.
-pub(crate) struct Ordered<T>(pub(crate) Vec<(String, usize, T)>);
+pub(crate) struct OrderedMap<T>(pub(crate) Vec<(String, usize, T)>);
 
-impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Ordered<T> {
+impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for OrderedMap<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Entries<T>(PhantomData<T>);
 
         impl<'de, T: Deserialize<'de> + Default> Visitor<'de> for Entries<T> {
-            type Value = Ordered<T>;
+            type Value = OrderedMap<T>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str("names, each with its keys under it")
             }
 
-            fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Ordered<T>, A::Error> {
+            fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<OrderedMap<T>, A::Error> {
                 let mut entries = Vec::new();
                 while let Some((key, value)) = fields.next_entry::<Spanned<String>, Option<T>>()? {
                     let line = usize::try_from(key.referenced.line()).unwrap_or_default();
                     entries.push((key.value, line, value.unwrap_or_default()));
                 }
-                Ok(Ordered(entries))
+                Ok(OrderedMap(entries))
             }
         }
 

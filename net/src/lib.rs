@@ -10,7 +10,8 @@ use std::time::Duration;
 use reqwest::{Client, ClientBuilder, Response, redirect};
 pub use tls::Certificates;
 
-/// Shorter than any request's usual deadline, so that a host that is away is told from one that did not answer.
+/// Shorter than the usual request deadlines, so that an unreachable host gives a connect error and not a
+/// request timeout.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(7);
 
 /// The process's client. It follows no redirects, so a credential goes only where it was sent.

@@ -9,9 +9,10 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is small and cross-compiles easily")]
-static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+static CRYPTO_PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
-static SYSTEM_ROOTS: LazyLock<Result<Verifier, Error>> = LazyLock::new(|| Verifier::new(PROVIDER.clone()));
+static SYSTEM_VERIFIER: LazyLock<Result<Verifier, Error>> =
+    LazyLock::new(|| Verifier::new(CRYPTO_PROVIDER.clone()));
 
 /// Whether a server's certificate must be trusted by the system.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,7 +22,7 @@ pub enum Certificates {
 }
 
 pub(crate) fn config(certificates: Certificates) -> ClientConfig {
-    ClientConfig::builder_with_provider(PROVIDER.clone())
+    ClientConfig::builder_with_provider(CRYPTO_PROVIDER.clone())
         .with_safe_default_protocol_versions()
         .expect("ring supports the default protocol versions")
         .dangerous()
@@ -40,8 +41,8 @@ impl ServerCertVerifier for Certificates {
     ) -> Result<ServerCertVerified, Error> {
         match self {
             Self::Verify => {
-                let roots = SYSTEM_ROOTS.as_ref().map_err(Clone::clone)?;
-                roots.verify_server_cert(certificate, intermediates, name, ocsp, now)
+                let verifier = SYSTEM_VERIFIER.as_ref().map_err(Clone::clone)?;
+                verifier.verify_server_cert(certificate, intermediates, name, ocsp, now)
             }
             Self::AcceptAny => Ok(ServerCertVerified::assertion()),
         }
@@ -53,7 +54,12 @@ impl ServerCertVerifier for Certificates {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &PROVIDER.signature_verification_algorithms)
+        verify_tls12_signature(
+            message,
+            certificate,
+            signature,
+            &CRYPTO_PROVIDER.signature_verification_algorithms,
+        )
     }
 
     fn verify_tls13_signature(
@@ -62,10 +68,15 @@ impl ServerCertVerifier for Certificates {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &PROVIDER.signature_verification_algorithms)
+        verify_tls13_signature(
+            message,
+            certificate,
+            signature,
+            &CRYPTO_PROVIDER.signature_verification_algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        PROVIDER.signature_verification_algorithms.supported_schemes()
+        CRYPTO_PROVIDER.signature_verification_algorithms.supported_schemes()
     }
 }

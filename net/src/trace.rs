@@ -7,27 +7,30 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-/// The target of spans that exist only to be exported. While nothing is, they are never even made.
+/// The `tracing` target of spans that are only for export. They are not created while tracing is off.
 pub const SPANS: &str = "spans";
+/// The HTTP header that carries the trace context.
 pub const HEADER: &str = "traceparent";
 
-/// `None` while tracing is off.
-pub fn parent_of_next() -> Option<String> {
+/// The `traceparent` of the current span, for an outgoing request. `None` while tracing is off.
+pub fn current_traceparent() -> Option<String> {
     let mut headers = HashMap::new();
     TraceContextPropagator::new().inject_context(&Span::current().context(), &mut headers);
     headers.remove(HEADER)
 }
 
 /// Makes a new span the child of one in another process.
-pub fn continued(span: Span, traceparent: Option<&str>) -> Span {
-    if let Some(parent) = traceparent.filter(|_| !span.is_disabled()) {
+pub fn with_remote_parent(span: Span, traceparent: Option<&str>) -> Span {
+    if let Some(parent) = traceparent
+        && !span.is_disabled()
+    {
         let headers = HashMap::from([(HEADER.to_owned(), parent.to_owned())]);
         let _ = span.set_parent(TraceContextPropagator::new().extract(&headers));
     }
     span
 }
 
-/// For a span that has an empty `otel.status_code`.
+/// Sets a span's status to error. The span must declare an empty `otel.status_code` field.
 pub fn mark_failed(span: &Span) {
     span.record("otel.status_code", "error");
 }

@@ -1,4 +1,4 @@
-//! `approvals`.
+//! `caesar approvals`: lists, approves and denies the calls that wait for a person.
 
 use caesar_config::Settings;
 use caesar_gate::Approval;
@@ -24,18 +24,18 @@ enum Command {
     List,
     /// Make a call, once
     Approve {
-        #[arg(value_parser = id)]
+        #[arg(value_parser = parse_approval_id)]
         id: String,
     },
     Deny {
-        #[arg(value_parser = id)]
+        #[arg(value_parser = parse_approval_id)]
         id: String,
     },
 }
 
-fn id(text: &str) -> Result<String, &'static str> {
+fn parse_approval_id(text: &str) -> Result<String, &'static str> {
     let is_id = !text.is_empty() && text.chars().all(|c| c.is_ascii_hexdigit());
-    is_id.then(|| text.to_owned()).ok_or("expected an id from `caesar approvals`")
+    if is_id { Ok(text.to_owned()) } else { Err("expected an id from `caesar approvals`") }
 }
 
 impl Approvals {
@@ -52,22 +52,22 @@ impl Approvals {
         };
         match self.command {
             _ if self.json => output::json(&answer),
-            Some(Command::Approve { .. }) => say!("Approved. The result: {}", answer["result"]),
-            Some(Command::Deny { .. }) => say!("Denied."),
-            None | Some(Command::List) => list(serde_json::from_value(answer)?),
+            Some(Command::Approve { .. }) => print_line!("Approved. The result: {}", answer["result"]),
+            Some(Command::Deny { .. }) => print_line!("Denied."),
+            None | Some(Command::List) => print_approvals(serde_json::from_value(answer)?),
         }
         Ok(())
     }
 }
 
-fn list(approvals: Vec<Approval>) {
+fn print_approvals(approvals: Vec<Approval>) {
     if approvals.is_empty() {
-        return say!("Nothing is waiting for approval.");
+        return print_line!("Nothing is waiting for approval.");
     }
     let row = |approval: Approval| {
-        let (call, left) =
+        let (call, expires_in) =
             (approval.summary(), format!("{} s", (approval.expires_at - Utc::now()).num_seconds()));
-        [approval.id.clone(), left, approval.asker(), call]
+        [approval.id.clone(), expires_in, approval.requester(), call]
     };
     output::table(["ID", "EXPIRES IN", "ASKED BY", "CALL"], approvals.into_iter().map(row));
 }

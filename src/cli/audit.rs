@@ -6,10 +6,10 @@ use caesar_config::Settings;
 use caesar_store::{Query, Reader, Row};
 use clap::Args;
 
-use super::{Format, output};
+use super::{OutputFormat, output};
 use crate::row_summary::row_summary;
 
-const POLL: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
 pub(super) struct Audit {
@@ -26,13 +26,13 @@ pub(super) struct Audit {
     #[arg(long, value_name = "ID")]
     decision: Option<String>,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 impl Audit {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let reader = Reader::open(&Settings::load()?.database)?;
-        let newest = reader.last_id().await?;
+        let newest_id = reader.last_id().await?;
         let mut query = Query {
             event_types: self.event_types,
             decision_id: self.decision.map(Into::into),
@@ -47,25 +47,27 @@ impl Audit {
         if rows.is_empty() && !self.follow {
             eprintln!("caesar: no row matches");
         }
-        query = Query { after: Some(newest), limit: 1000, ..query };
+        query = Query { after: Some(newest_id), limit: 1000, ..query };
         loop {
-            rows.iter().for_each(|row| if self.format.json { output::json(row) } else { print(row) });
+            for row in &rows {
+                if self.format.json { output::json(row) } else { print_row(row) }
+            }
             if !self.follow {
                 return Ok(());
             }
             query.after = query.after.max(rows.last().map(|row| row.id));
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             rows = reader.rows(&query).await?;
         }
     }
 }
 
-fn print(row: &Row) {
+fn print_row(row: &Row) {
     let event = row.event();
-    let mut about = row_summary(&event);
-    if about.is_empty() {
-        about = caesar_net::excerpt(&row.payload);
+    let mut summary = row_summary(&event);
+    if summary.is_empty() {
+        summary = caesar_net::excerpt(&row.payload);
     }
     let decision = event.decision_id().map(|id| format!("  [{id}]")).unwrap_or_default();
-    say!("{:>6}  {:.19}  {:<22} {about}{decision}", row.id.0, row.ts, row.event_type);
+    print_line!("{:>6}  {:.19}  {:<22} {summary}{decision}", row.id.0, row.ts, row.event_type);
 }

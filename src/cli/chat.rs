@@ -1,4 +1,4 @@
-//! `chat`.
+//! `caesar chat`: sends turns to the running daemon, and prints its answers.
 
 use std::io::{IsTerminal, stdin, stdout};
 
@@ -10,7 +10,7 @@ use clap::Args;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::client::Client;
-use super::{Format, output};
+use super::{OutputFormat, output};
 use crate::http::chat::{ChatEvent, ChatRequest};
 
 #[derive(Args)]
@@ -27,7 +27,7 @@ pub(super) struct Chat {
     #[arg(long)]
     model: Option<String>,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 impl Chat {
@@ -36,25 +36,25 @@ impl Chat {
         let session =
             self.session.clone().unwrap_or_else(|| format!("cli-{}", uuid::Uuid::new_v4().simple()));
         if !self.text.is_empty() {
-            return self.turn(&client, &session, &self.text.join(" ")).await;
+            return self.send_turn(&client, &session, &self.text.join(" ")).await;
         }
-        let is_person = stdin().is_terminal();
+        let is_interactive = stdin().is_terminal();
         let mut lines = BufReader::new(tokio::io::stdin()).lines();
         loop {
-            if is_person {
+            if is_interactive {
                 eprint!("> ");
             }
             let Some(line) = lines.next_line().await? else { return Ok(()) };
             if !line.trim().is_empty() {
-                match self.turn(&client, &session, &line).await {
-                    Err(error) if is_person => eprintln!("caesar: {error:#}"),
+                match self.send_turn(&client, &session, &line).await {
+                    Err(error) if is_interactive => eprintln!("caesar: {error:#}"),
                     outcome => outcome?,
                 }
             }
         }
     }
 
-    async fn turn(&self, client: &Client, session: &str, text: &str) -> anyhow::Result<()> {
+    async fn send_turn(&self, client: &Client, session: &str, text: &str) -> anyhow::Result<()> {
         let chat = caesar_brain::Chat {
             messages: vec![Message::new(Role::User, text)],
             model: self.model.clone(),
@@ -66,26 +66,26 @@ impl Chat {
             output::json(&client.post::<Answer>("/v1/chat", &request).await?);
             return Ok(());
         }
-        let (mut ending, mut is_mid_line) = (Err(anyhow!("the answer broke off")), false);
-        let show = |event| {
+        let (mut result, mut is_mid_line) = (Err(anyhow!("the answer broke off")), false);
+        let print_event = |event| {
             let is_text = matches!(event, ChatEvent::Text { .. });
             let was_mid_line = std::mem::replace(&mut is_mid_line, is_text);
             if was_mid_line && !is_text {
-                say!("");
+                print_line!("");
             }
             match event {
                 ChatEvent::Text { text } => {
-                    output::piece(if was_mid_line { &text } else { text.trim_start() })
+                    output::print(if was_mid_line { &text } else { text.trim_start() })
                 }
                 ChatEvent::ToolCall { summary, .. } if stdout().is_terminal() => {
-                    say!("  › {}", caesar_net::excerpt(&summary))
+                    print_line!("  › {}", caesar_net::excerpt(&summary))
                 }
                 ChatEvent::ToolCall { .. } | ChatEvent::ToolResult { .. } => {}
-                ChatEvent::Done(_) => ending = Ok(()),
-                ChatEvent::Error { detail, .. } => ending = Err(anyhow!(detail)),
+                ChatEvent::Done(_) => result = Ok(()),
+                ChatEvent::Error { detail, .. } => result = Err(anyhow!(detail)),
             }
         };
-        client.stream_chat(&request, show).await?;
-        ending
+        client.stream_chat(&request, print_event).await?;
+        result
     }
 }

@@ -38,7 +38,7 @@ impl Client {
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
-        self.send(self.request(Method::GET, path).timeout(Duration::from_secs(15))).await
+        self.send_and_parse(self.request(Method::GET, path).timeout(Duration::from_secs(15))).await
     }
 
     pub(super) async fn post<T: DeserializeOwned>(
@@ -46,23 +46,23 @@ impl Client {
         path: &str,
         body: &impl Serialize,
     ) -> anyhow::Result<T> {
-        self.post_within(path, body, self.timeout).await
+        self.post_with_timeout(path, body, self.timeout).await
     }
 
-    pub(super) async fn post_within<T: DeserializeOwned>(
+    pub(super) async fn post_with_timeout<T: DeserializeOwned>(
         &self,
         path: &str,
         body: &impl Serialize,
         timeout: Duration,
     ) -> anyhow::Result<T> {
-        self.send(self.request(Method::POST, path).timeout(timeout).json(body)).await
+        self.send_and_parse(self.request(Method::POST, path).timeout(timeout).json(body)).await
     }
 
     pub(super) async fn health(&self) -> anyhow::Result<Health> {
         self.get("/healthz").await
     }
 
-    /// It is empty if the daemon is down, or has no bus.
+    /// The list is empty if the daemon is down, or has no bus.
     pub(super) async fn remote_workers(&self, settings: &Settings) -> Vec<RemoteWorkerInfo> {
         if settings.legion.bus.is_none() {
             return Vec::new();
@@ -75,27 +75,28 @@ impl Client {
         !answer.is_err_and(|error| error.is_connect())
     }
 
-    /// Takes a turn, and passes on each of its events.
+    /// Sends one chat turn, and calls `on_event` for each event of the answer.
     pub(super) async fn stream_chat(
         &self,
         body: &ChatRequest,
-        mut each: impl FnMut(ChatEvent),
+        mut on_event: impl FnMut(ChatEvent),
     ) -> anyhow::Result<()> {
-        let mut response =
-            self.open(self.request(Method::POST, "/v1/chat").timeout(self.timeout).json(body)).await?;
+        let mut response = self
+            .send_request(self.request(Method::POST, "/v1/chat").timeout(self.timeout).json(body))
+            .await?;
         if !response.status().is_success() {
-            return self.read(response).await.map(drop);
+            return self.read_json(response).await.map(drop);
         }
-        let mut pending = Vec::new();
+        let mut unparsed = Vec::new();
         while let Some(chunk) =
             response.chunk().await.context("the daemon went away before it had answered")?
         {
-            pending.extend_from_slice(&chunk);
-            while let Some(end) = pending.windows(2).position(|pair| pair == b"\n\n") {
-                let event = String::from_utf8(pending.drain(..end + 2).collect())?;
+            unparsed.extend_from_slice(&chunk);
+            while let Some(end) = unparsed.windows(2).position(|pair| pair == b"\n\n") {
+                let event = String::from_utf8(unparsed.drain(..end + 2).collect())?;
                 if let Some((name, data)) = event.trim_start_matches("event: ").split_once("\ndata: ") {
                     let data: Value = serde_json::from_str(data)?;
-                    each(serde_json::from_value(json!({"event": name, "data": data}))?);
+                    on_event(serde_json::from_value(json!({"event": name, "data": data}))?);
                 }
             }
         }
@@ -104,26 +105,33 @@ impl Client {
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("http://{}{path}", self.address));
-        self.token.iter().fold(request, |request, token| request.bearer_auth(token.expose()))
+        match &self.token {
+            Some(token) => request.bearer_auth(token.expose()),
+            None => request,
+        }
     }
 
-    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
-        let answer = self.read(self.open(request).await?).await?;
+    async fn send_and_parse<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+        let answer = self.read_json(self.send_request(request).await?).await?;
         serde_json::from_value(answer)
             .with_context(|| format!("what listens on {} is not this version of CAESAR", self.address))
     }
 
-    async fn open(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+    async fn send_request(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let address = self.address;
-        request.send().await.map_err(|error| match error.is_connect() {
-            true => anyhow!(
-                "nothing is listening on {address}; start CAESAR with `caesar up`, or set CAESAR_SERVER__PORT"
-            ),
-            false => anyhow!("the daemon on {address} did not answer: {}", caesar_net::explain(&error)),
+        request.send().await.map_err(|error| {
+            if error.is_connect() {
+                anyhow!(
+                    "nothing is listening on {address}; \
+                     start CAESAR with `caesar up`, or set CAESAR_SERVER__PORT"
+                )
+            } else {
+                anyhow!("the daemon on {address} did not answer: {}", caesar_net::explain(&error))
+            }
         })
     }
 
-    async fn read(&self, response: Response) -> anyhow::Result<Value> {
+    async fn read_json(&self, response: Response) -> anyhow::Result<Value> {
         let (address, status) = (self.address, response.status());
         let body = caesar_net::read_body(response, MAX_ANSWER_BYTES).await?;
         let body: Value = serde_json::from_slice(&body)
@@ -134,7 +142,8 @@ impl Client {
             _ if status == StatusCode::UNAUTHORIZED => {
                 let problem = if self.token.is_some() { "has another" } else { "wants its" };
                 bail!(
-                    "the daemon on {address} {problem} CAESAR_SERVER__TOKEN; run this in the folder with its .env"
+                    "the daemon on {address} {problem} CAESAR_SERVER__TOKEN; \
+                     run this in the folder with its .env"
                 )
             }
             Value::String(detail) => bail!("{detail}"),

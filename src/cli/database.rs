@@ -12,7 +12,7 @@ use clap::{ArgGroup, Subcommand};
 use serde_json::json;
 
 use super::client::Client;
-use super::{Format, output};
+use super::{OutputFormat, output};
 
 #[derive(Subcommand)]
 pub(super) enum DbCommand {
@@ -41,7 +41,7 @@ impl DbCommand {
                 ensure!(!to.is_dir(), "{} is a folder; name the file to write", to.display());
                 ensure!(overwrite || !to.exists(), "{} exists; --overwrite replaces it", to.display());
                 caesar_store::back_up(&database, &to).await?;
-                say!("Copied {} to {}.", database.path.display(), to.display());
+                print_line!("Copied {} to {}.", database.path.display(), to.display());
             }
             Self::Restore { from, force } => {
                 ensure!(
@@ -49,9 +49,11 @@ impl DbCommand {
                     "{} exists; with CAESAR stopped, --force replaces it and keeps it",
                     database.path.display()
                 );
-                let kept = caesar_store::restore(&database, &from).await?;
-                say!("Restored {} from {}.", database.path.display(), from.display());
-                kept.iter().for_each(|kept| say!("What was there is kept as {}.", kept.display()));
+                let old_database = caesar_store::restore(&database, &from).await?;
+                print_line!("Restored {} from {}.", database.path.display(), from.display());
+                if let Some(old_database) = old_database {
+                    print_line!("What was there is kept as {}.", old_database.display());
+                }
             }
         }
         Ok(())
@@ -73,7 +75,7 @@ pub(super) enum MemoryCommand {
         #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
         days: Option<u32>,
         #[command(flatten)]
-        format: Format,
+        format: OutputFormat,
     },
 }
 
@@ -85,17 +87,19 @@ impl MemoryCommand {
         let reader = Reader::open(&settings.database)?;
         let rows =
             if apply { sweep(&settings, days).await? } else { retention::count(&reader, days).await? };
-        match format.json {
-            true => output::json(&json!({"rows": rows, "days": days, "applied": apply})),
-            false => {
-                say!("{} {rows} rows older than {days} days.", if apply { "Removed" } else { "Would remove" })
-            }
+        if format.json {
+            output::json(&json!({"rows": rows, "days": days, "applied": apply}));
+        } else {
+            print_line!(
+                "{} {rows} rows older than {days} days.",
+                if apply { "Removed" } else { "Would remove" }
+            );
         }
         Ok(())
     }
 }
 
-/// There is one writer: the daemon's if it runs, and otherwise one made for the purpose.
+/// The database allows one writer, so this asks the daemon if it is running, and otherwise starts a writer.
 async fn sweep(settings: &Settings, days: u32) -> anyhow::Result<u64> {
     let store = match Store::open(&settings.database).await {
         Err(OpenError::InUse(_)) => {

@@ -1,14 +1,14 @@
-//! `evolve`.
+//! `caesar evolve`: ranks the strategies in past episodes, and archives the best for each environment.
 
 use anyhow::{Context, anyhow};
 use caesar_config::Settings;
 use caesar_config::goal::GoalRequest;
-use caesar_goals::evolve::{Archive, League, Options, Standing, Survey, mutations};
-use caesar_goals::{Episodes, Strategy};
+use caesar_goals::evolve::{Archive, Evaluation, MutationOptions, Ranking, StrategyStats, mutations};
+use caesar_goals::{EpisodeStore, Strategy};
 use clap::Args;
 
-use super::run::{Runner, with_runner};
-use super::{Format, output};
+use super::run::{GoalExecutor, with_executor};
+use super::{OutputFormat, output};
 
 #[derive(Args)]
 pub(super) struct Evolve {
@@ -16,7 +16,8 @@ pub(super) struct Evolve {
     #[arg(long, value_name = "NAME")]
     plugin: Option<String>,
     /// How many episodes a strategy needs before it can be promoted
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1000))]
     min_episodes: u32,
     /// First try this many changes to the best strategy. It costs tokens, and needs a simulated environment
     #[arg(long, value_name = "N", default_value_t = 0, requires = "plugin")]
@@ -31,65 +32,69 @@ pub(super) struct Evolve {
     #[arg(long, value_name = "TEXT", requires = "mutations")]
     guidance: Vec<String>,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 impl Evolve {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let episodes = Episodes::default();
+        let episodes = EpisodeStore::default();
         let mut archive = Archive::load(&episodes).map_err(|error| anyhow!(error))?;
-        let mut survey = self.survey(&episodes);
+        let mut evaluation = self.evaluate(&episodes);
         if self.mutations > 0 {
-            with_runner(async |runner| self.experiment(runner, survey.environments.last(), &archive).await)
-                .await?;
-            survey = self.survey(&episodes);
+            with_executor(async |executor| {
+                self.try_mutations(executor, evaluation.environments.last(), &archive).await
+            })
+            .await?;
+            evaluation = self.evaluate(&episodes);
         }
-        survey.promote(&mut archive, self.min_episodes);
-        if survey.environments.iter().any(|league| league.promoted) {
+        evaluation.promote(&mut archive, self.min_episodes);
+        if evaluation.environments.iter().any(|ranking| ranking.promoted) {
             archive.save(&episodes).context("cannot write var/archive.json")?;
         }
-        survey.skipped.iter().for_each(|damage| eprintln!("caesar: skipped {}", damage.escape_debug()));
-        match &survey.environments[..] {
-            _ if self.format.json => output::json(&survey),
-            [] => say!("There are no such episodes to learn from. `caesar run` makes them."),
-            leagues => leagues.iter().for_each(|league| print(league, self.min_episodes)),
+        evaluation
+            .damaged_files
+            .iter()
+            .for_each(|error| eprintln!("caesar: skipped {}", error.escape_debug()));
+        match &evaluation.environments[..] {
+            _ if self.format.json => output::json(&evaluation),
+            [] => print_line!("There are no such episodes to learn from. `caesar run` makes them."),
+            rankings => rankings.iter().for_each(|ranking| print_ranking(ranking, self.min_episodes)),
         }
-        if survey.left_out > 0 && !self.format.json {
-            say!("{} episodes say nothing of their strategy, and were left out.", survey.left_out);
+        if evaluation.left_out > 0 && !self.format.json {
+            print_line!("{} episodes say nothing of their strategy, and were left out.", evaluation.left_out);
         }
         Ok(())
     }
 
-    fn survey(&self, episodes: &Episodes) -> Survey {
+    fn evaluate(&self, episodes: &EpisodeStore) -> Evaluation {
         let is_wanted = |plugin: &String| self.plugin.as_ref().is_none_or(|wanted| wanted == plugin);
-        Survey::of(
-            episodes
-                .read()
-                .filter(|episode| episode.as_ref().map_or(true, |episode| is_wanted(&episode.plugin))),
-        )
+        Evaluation::from_episodes(episodes.read_all().filter(|episode| match episode {
+            Ok(episode) => is_wanted(&episode.plugin),
+            Err(_) => true,
+        }))
     }
 
-    /// Gives the best strategy, and then each change to it that is still unproven, enough episodes to be judged.
-    async fn experiment(
+    /// Runs the best strategy, and then its mutations, until each has `min_episodes` episodes.
+    async fn try_mutations(
         &self,
-        runner: &Runner,
-        league: Option<&League>,
+        executor: &GoalExecutor,
+        ranking: Option<&Ranking>,
         archive: &Archive,
     ) -> anyhow::Result<()> {
-        let goal = self.goal.as_ref().or(league.map(|league| &league.last_goal));
+        let goal = self.goal.as_ref().or(ranking.map(|ranking| &ranking.last_goal));
         let goal = goal.context("there is no episode to take a goal from; give one with --goal")?;
-        let standings = || league.into_iter().flat_map(|league| &league.standings);
-        let lacking = |strategy: &Strategy| {
+        let strategies = || ranking.into_iter().flat_map(|ranking| &ranking.strategies);
+        let missing_episodes = |strategy: &Strategy| {
             self.min_episodes.saturating_sub(
-                standings().find(|one| one.strategy == *strategy).map_or(0, |one| one.episodes),
+                strategies().find(|stats| stats.strategy == *strategy).map_or(0, |stats| stats.episodes),
             )
         };
-        let try_out = async |mut strategy: Strategy| {
-            for _ in 0..lacking(&strategy) {
+        let run_trials = async |mut strategy: Strategy| {
+            for _ in 0..missing_episodes(&strategy) {
                 let Strategy { agent, model, guidance, max_attempts } = strategy;
                 let (goal, plugin, max_attempts) =
                     (goal.clone(), self.plugin.clone().unwrap_or_default(), Some(max_attempts));
-                let episode = runner
+                let episode = executor
                     .run(GoalRequest {
                         goal,
                         plugin,
@@ -102,51 +107,53 @@ impl Evolve {
                     })
                     .await?;
                 let is_answered = episode.attempts.iter().any(|attempt| !attempt.model.is_empty())
-                    || episode.about.timed_out;
-                if !is_answered || episode.about.had_fallback {
+                    || episode.details.timed_out;
+                if !is_answered || episode.details.had_fallback {
                     let (model, why) = (
-                        episode.about.strategy.model.as_deref().unwrap_or("the model"),
-                        &episode.about.reason,
+                        episode.details.strategy.model.as_deref().unwrap_or("the model"),
+                        &episode.details.reason,
                     );
                     eprintln!(
                         "caesar: {model} could not be tried: {}",
                         if is_answered { "a fallback stood in".into() } else { caesar_net::excerpt(why) }
                     );
-                    return Ok(episode.about.strategy);
+                    return Ok(episode.details.strategy);
                 }
-                strategy = episode.about.strategy;
+                strategy = episode.details.strategy;
             }
             anyhow::Ok(strategy)
         };
-        let best = league
-            .and_then(|league| archive.best.get(&league.fingerprint))
-            .or(standings().next().map(|one| &one.strategy));
-        let base = try_out(best.cloned().unwrap_or_default()).await?;
+        let best = ranking
+            .and_then(|ranking| archive.best_strategies.get(&ranking.fingerprint))
+            .or(strategies().next().map(|stats| &stats.strategy));
+        let base = run_trials(best.cloned().unwrap_or_default()).await?;
         let agents = Settings::load()?
             .agents()?
             .agents
             .into_iter()
             .filter(|agent| !agent.protected)
             .skip(usize::from(base.agent.is_none()));
-        let options = Options {
+        let options = MutationOptions {
             models: self.model.clone(),
             guidance: self.guidance.clone(),
             agents: agents.map(|agent| agent.name.clone()).collect(),
         };
-        for strategy in
-            mutations(&base, &options).into_iter().filter(|one| lacking(one) > 0).take(self.mutations)
+        for strategy in mutations(&base, &options)
+            .into_iter()
+            .filter(|strategy| missing_episodes(strategy) > 0)
+            .take(self.mutations)
         {
-            try_out(strategy).await?;
+            run_trials(strategy).await?;
         }
         Ok(())
     }
 }
 
-fn print(league: &League, min_episodes: u32) {
-    say!("{}", league.fingerprint);
-    let row = |Standing { strategy, episodes, success, tokens, seconds, .. }: &Standing| {
+fn print_ranking(ranking: &Ranking, min_episodes: u32) {
+    print_line!("{}", ranking.fingerprint);
+    let row = |StrategyStats { strategy, episodes, success, tokens, seconds, .. }: &StrategyStats| {
         [
-            if league.best.as_ref() == Some(strategy) { "*" } else { "" }.to_owned(),
+            if ranking.best.as_ref() == Some(strategy) { "*" } else { "" }.to_owned(),
             strategy.model.clone().unwrap_or_default(),
             episodes.to_string(),
             format!("{:.0}%", success * 100.0),
@@ -158,18 +165,21 @@ fn print(league: &League, min_episodes: u32) {
         ]
     };
     let heading = ["", "MODEL", "EPISODES", "SUCCESS", "TOKENS", "SECONDS", "ATTEMPTS", "AGENT", "GUIDANCE"];
-    output::table(heading, league.standings.iter().map(row));
-    match (&league.best, league.promoted) {
-        (_, true) => say!("* is promoted. `caesar run --seed-archive` begins with it."),
-        (Some(_), false) => say!("* stays the best: nothing has proved better on {min_episodes} episodes."),
+    output::table(heading, ranking.strategies.iter().map(row));
+    match (&ranking.best, ranking.promoted) {
+        (_, true) => print_line!("* is promoted. `caesar run --seed-archive` begins with it."),
+        (Some(_), false) => {
+            print_line!("* stays the best: nothing has proved better on {min_episodes} episodes.")
+        }
         (None, false) => {
-            say!("Nothing is promoted: a strategy needs {min_episodes} episodes, and a success.")
+            print_line!("Nothing is promoted: a strategy needs {min_episodes} episodes, and a success.")
         }
     }
-    if league.is_flat {
-        say!(
-            "Warning: fitness is flat. Every episode scored the same, so only cost tells the strategies apart."
+    if ranking.is_flat {
+        print_line!(
+            "Warning: fitness is flat. Every episode scored the same, \
+             so only cost tells the strategies apart."
         );
     }
-    say!("");
+    print_line!("");
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::{Format, output};
+use super::{OutputFormat, output};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -17,6 +17,7 @@ enum Level {
 
 #[derive(Serialize)]
 struct Finding {
+    /// The part that was checked, such as `policy` or `database`.
     subject: &'static str,
     level: Level,
     detail: String,
@@ -38,7 +39,7 @@ impl Findings {
         self.add(subject, Level::Error, detail);
     }
 
-    pub(super) fn tried(&mut self, subject: &'static str, outcome: Result<impl Display, impl Display>) {
+    pub(super) fn add_result(&mut self, subject: &'static str, outcome: Result<impl Display, impl Display>) {
         match outcome {
             Ok(detail) => self.ok(subject, detail),
             Err(error) => self.fail(subject, error),
@@ -49,10 +50,11 @@ impl Findings {
         self.0.iter().any(|finding| finding.level == Level::Error)
     }
 
-    pub(super) fn print(&self, format: Format) -> ExitCode {
-        match format.json {
-            true => output::json(&serde_json::json!({"ok": !self.has_failed(), "findings": self.0})),
-            false => say!("{self}"),
+    pub(super) fn print(&self, format: OutputFormat) -> ExitCode {
+        if format.json {
+            output::json(&serde_json::json!({"ok": !self.has_failed(), "findings": self.0}));
+        } else {
+            print_line!("{self}");
         }
         if self.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
     }
@@ -66,7 +68,7 @@ impl Findings {
     }
 }
 
-/// To put after a name that is not among `known`. It is empty if none is like it.
+/// A "did you mean" suffix for a name that is not in `known`. It is empty if no known name is similar.
 pub(super) fn suggestion(name: &str, known: &[String]) -> String {
     let near = caesar_config::nearest(name, known.iter().map(String::as_str), 1);
     near.first().map(|near| format!("; did you mean {near}?")).unwrap_or_default()

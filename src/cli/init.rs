@@ -1,4 +1,4 @@
-//! `init`.
+//! `caesar init`: writes the starter files.
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
@@ -9,8 +9,8 @@ use anyhow::{Context, ensure};
 use caesar_config::{Secret, Settings, starter_files};
 use clap::Args;
 
-pub(super) const PRIVATE: u32 = 0o600;
-const PUBLIC: u32 = 0o644;
+pub(super) const PRIVATE_MODE: u32 = 0o600;
+const PUBLIC_MODE: u32 = 0o644;
 
 #[derive(Args)]
 pub(super) struct Init {
@@ -24,18 +24,22 @@ pub(super) struct Init {
 
 impl Init {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let (existing, missing): (Vec<_>, Vec<_>) =
-            files()?.into_iter().map(|(name, ..)| name).partition(|name| self.dir.join(name).exists());
+        let (existing, missing): (Vec<_>, Vec<_>) = files_to_write()?
+            .into_iter()
+            .map(|(name, ..)| name)
+            .partition(|name| self.dir.join(name).exists());
         ensure!(
             self.force || !missing.is_empty(),
             "every file is already there; --force replaces them and keeps copies"
         );
-        for name in existing.into_iter().filter(|_| self.force) {
-            set_aside(&self.dir.join(name))?;
+        if self.force {
+            for name in existing {
+                rename_to_backup(&self.dir.join(name))?;
+            }
         }
-        write_missing(&self.dir)?;
+        write_missing_files(&self.dir)?;
         let Ok(settings) = Settings::load_with(&self.dir.join(".env")) else {
-            say!("Now run `caesar check` in that folder.");
+            print_line!("Now run `caesar check` in that folder.");
             return Ok(());
         };
         for (path, line) in [
@@ -43,49 +47,50 @@ impl Init {
             (&settings.triggers_path, "CAESAR_PROACTIVE__TRIGGERS_PATH=triggers.yaml"),
         ] {
             if path.is_none() {
-                say!("Add this line to your .env: {line}");
+                print_line!("Add this line to your .env: {line}");
             }
         }
         if settings.home.is_none() {
-            say!("Put Home Assistant's address and token in .env.");
+            print_line!("Put Home Assistant's address and token in .env.");
         }
-        say!("Then run `caesar up` in that folder.");
+        print_line!("Then run `caesar up` in that folder.");
         Ok(())
     }
 }
 
 /// Renames a file to the first free `NAME.oldN`.
-pub(super) fn set_aside(path: &Path) -> anyhow::Result<()> {
+pub(super) fn rename_to_backup(path: &Path) -> anyhow::Result<()> {
     let mut copies = (1..).map(|n| path.with_added_extension(format!("old{n}")));
     let copy = copies.find(|copy| !copy.exists()).context("no free name for a copy")?;
     fs::rename(path, &copy).with_context(|| format!("cannot move {} aside", path.display()))?;
-    say!("kept  {}", copy.display());
+    print_line!("kept  {}", copy.display());
     Ok(())
 }
 
-pub(super) fn write_missing(dir: &Path) -> anyhow::Result<()> {
+pub(super) fn write_missing_files(dir: &Path) -> anyhow::Result<()> {
     fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
-    for (name, mode, content) in files()? {
+    for (name, mode, content) in files_to_write()? {
         let path = dir.join(name);
         if !path.exists() {
-            write_new(&path, mode, &content)?;
-            say!("wrote {}", path.display());
+            write_new_file(&path, mode, &content)?;
+            print_line!("wrote {}", path.display());
         }
     }
     Ok(())
 }
 
-pub(super) fn write_new(path: &Path, mode: u32, content: &str) -> anyhow::Result<()> {
+pub(super) fn write_new_file(path: &Path, mode: u32, content: &str) -> anyhow::Result<()> {
     let file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
     file.and_then(|mut file| file.write_all(content.as_bytes()))
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn files() -> anyhow::Result<Vec<(&'static str, u32, String)>> {
+/// Each starter file's name, permissions and content.
+fn files_to_write() -> anyhow::Result<Vec<(&'static str, u32, String)>> {
     Ok(vec![
-        (".env", PRIVATE, starter_files::dotenv(Secret::random().expose(), Secret::random().expose())),
-        ("policy.yaml", PUBLIC, starter_files::POLICY.to_owned()),
-        ("triggers.yaml", PRIVATE, starter_files::triggers(Secret::random().expose())),
-        ("praetor.nkey", PRIVATE, nkeys::KeyPair::new_user().seed()? + "\n"),
+        (".env", PRIVATE_MODE, starter_files::dotenv(Secret::random().expose(), Secret::random().expose())),
+        ("policy.yaml", PUBLIC_MODE, starter_files::POLICY.to_owned()),
+        ("triggers.yaml", PRIVATE_MODE, starter_files::triggers(Secret::random().expose())),
+        ("praetor.nkey", PRIVATE_MODE, nkeys::KeyPair::new_user().seed()? + "\n"),
     ])
 }

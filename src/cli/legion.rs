@@ -21,10 +21,10 @@ use crate::{praetor, tree_events};
 pub(super) enum Command {
     /// Mint an NKEY for another machine, and print what nats-server needs to know of it
     NewWorker {
-        #[arg(long, value_parser = worker_id)]
+        #[arg(long, value_parser = parse_worker_id)]
         name: String,
         /// A worker that the machine will host. May be repeated [default: the name]
-        #[arg(long = "worker", value_name = "ID", value_parser = worker_id)]
+        #[arg(long = "worker", value_name = "ID", value_parser = parse_worker_id)]
         workers: Vec<String>,
         /// Where to write the seed [default: NAME.nkey]
         #[arg(long)]
@@ -34,7 +34,7 @@ pub(super) enum Command {
     RunWorker,
 }
 
-pub(super) fn worker_id(text: &str) -> Result<String, String> {
+pub(super) fn parse_worker_id(text: &str) -> Result<String, String> {
     check_worker_id(text).map(|()| text.to_owned())
 }
 
@@ -50,25 +50,28 @@ impl Command {
     }
 }
 
-/// All that it prints is valid in nats-server's configuration.
+/// Writes a new NKEY seed to `out`. What it prints can be pasted whole into nats-server's configuration.
 fn new_worker(worker_ids: &[String], out: &Path) -> anyhow::Result<()> {
     let key = KeyPair::new_user();
-    let configured = Settings::load()?.legion.bus.and_then(|bus| Some(bus.nkey_seed?.expose().to_owned()));
-    let praetor = configured.or_else(|| std::fs::read_to_string("praetor.nkey").ok());
-    let praetor = praetor
+    let configured_seed =
+        Settings::load()?.legion.bus.and_then(|bus| Some(bus.nkey_seed?.expose().to_owned()));
+    let praetor_seed = configured_seed.or_else(|| std::fs::read_to_string("praetor.nkey").ok());
+    let praetor_key = praetor_seed
         .map(|seed| KeyPair::from_seed(seed.trim()))
         .transpose()
         .context("Praetor's own seed is not an NKEY")?;
-    init::write_new(out, init::PRIVATE, &(key.seed()? + "\n"))?;
+    init::write_new_file(out, init::PRIVATE_MODE, &(key.seed()? + "\n"))?;
 
-    say!(
+    print_line!(
         "# Move {} to the other machine, and set CAESAR_BUS__AUTH__NKEY_SEED_PATH to it there.",
         out.display()
     );
-    say!("# If the server already has an authorization block, add only the last user to it.");
-    say!("authorization {{\n  users = [");
-    praetor.iter().for_each(|praetor| say!("    # Praetor\n{}", praetor_user(&praetor.public_key())));
-    say!("    # {}\n{}\n  ]\n}}", worker_ids.join(", "), worker_user(&key.public_key(), worker_ids));
+    print_line!("# If the server already has an authorization block, add only the last user to it.");
+    print_line!("authorization {{\n  users = [");
+    if let Some(praetor_key) = praetor_key {
+        print_line!("    # Praetor\n{}", praetor_user(&praetor_key.public_key()));
+    }
+    print_line!("    # {}\n{}\n  ]\n}}", worker_ids.join(", "), worker_user(&key.public_key(), worker_ids));
     Ok(())
 }
 
@@ -80,8 +83,8 @@ async fn run_worker() -> anyhow::Result<()> {
         .as_ref()
         .context("set CAESAR_BUS__ENABLED=true, and CAESAR_BUS__URL to the NATS server")?;
     let _log = crate::logging::start(&settings)?;
-    let unknown = caesar_legion::worker_warnings(&settings, &[]);
-    settings.warnings.iter().chain(&unknown).for_each(|warning| tracing::warn!("{warning}"));
+    let worker_warnings = caesar_legion::worker_warnings(&settings, &[]);
+    settings.warnings.iter().chain(&worker_warnings).for_each(|warning| tracing::warn!("{warning}"));
     let signals = Signals::listen()?;
 
     let (legion, relay) = Legion::for_worker_machine(&settings, bus);

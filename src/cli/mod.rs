@@ -44,7 +44,7 @@ enum Command {
     /// Set up this folder if need be, serve, and say what works and what to set next
     Up {
         #[command(flatten)]
-        listen: serve::Listen,
+        listen: serve::ListenArgs,
         /// Look round a simulated house instead, in a temporary folder
         #[arg(long)]
         demo: bool,
@@ -57,9 +57,9 @@ enum Command {
     #[command(subcommand)]
     Praetor(PraetorCommand),
     /// Validate the settings and every file, offline
-    Check(Format),
+    Check(OutputFormat),
     /// Try every configured service, and say how to mend it
-    Doctor(Format),
+    Doctor(OutputFormat),
     /// Talk to the running daemon
     Chat(chat::Chat),
     /// Pursue a goal until the world shows that it holds
@@ -67,7 +67,7 @@ enum Command {
     /// Rank the strategies that goals have used, and keep the best
     Evolve(evolve::Evolve),
     /// Show the supervision tree
-    Status(Format),
+    Status(OutputFormat),
     /// See and answer the calls that wait for a person
     Approvals(approvals::Approvals),
     /// Read the audit log
@@ -78,7 +78,7 @@ enum Command {
     #[command(subcommand)]
     Policy(replay::PolicyCommand),
     /// Have the running daemon read its files again, and retry parked actors
-    Reload(Format),
+    Reload(OutputFormat),
     /// What CAESAR does unasked
     #[command(subcommand)]
     Triggers(triggers::Command),
@@ -103,13 +103,13 @@ enum Command {
 #[derive(Subcommand)]
 enum PraetorCommand {
     /// Serve until SIGTERM or Ctrl-C
-    Serve(serve::Listen),
+    Serve(serve::ListenArgs),
     /// Back up and migrate the database, as serve would
     Migrate,
 }
 
 #[derive(Args, Clone, Copy)]
-struct Format {
+struct OutputFormat {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -136,7 +136,7 @@ impl Cli {
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "caesar", &mut script);
-                output::piece(&String::from_utf8(script)?);
+                output::print(&String::from_utf8(script)?);
             }
             Command::Generate(generate) => generate.run()?,
             Command::Praetor(PraetorCommand::Serve(listen)) => serve::serve(listen).await?,

@@ -2,18 +2,18 @@
 
 use std::io::{ErrorKind, Write, stdout};
 
-/// `println!` for text that others wrote: see [`piece`].
-macro_rules! say {
+/// Like `println!`, but safe for untrusted text: see [`print`].
+macro_rules! print_line {
     ($($format:tt)*) => { $crate::cli::output::line(&format!($($format)*)) };
 }
 
 pub(super) fn line(text: &str) {
-    piece(&format!("{text}\n"));
+    print(&format!("{text}\n"));
 }
 
-/// Control characters are escaped, so that a model or a device cannot drive the terminal.
+/// Prints with no newline. Control characters are escaped, so that no model or device can drive the terminal.
 /// A closed pipe ends the command quietly, as `| head` expects.
-pub(super) fn piece(text: &str) {
+pub(super) fn print(text: &str) {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         match c {

@@ -1,4 +1,4 @@
-//! `reload`.
+//! `caesar reload`: has the daemon read its files again, and reports their problems.
 
 use caesar_config::Settings;
 use caesar_reloader::Report;
@@ -10,11 +10,11 @@ use super::findings::Findings;
 pub(super) async fn run() -> anyhow::Result<Findings> {
     let report: Report = Client::new(&Settings::load()?).post("/v1/reload", &json!({})).await?;
     let mut findings = Findings::default();
-    let kept = " (any earlier version stays in force)";
+    let fallback_note = " (any earlier version stays in force)";
     for (subject, problems, success, note) in [
-        ("policy", report.policy, "reloaded", kept),
-        ("agents", report.agents, "reloaded", kept),
-        ("triggers", report.triggers, "reloaded", kept),
+        ("policy", report.policy, "reloaded", fallback_note),
+        ("agents", report.agents, "reloaded", fallback_note),
+        ("triggers", report.triggers, "reloaded", fallback_note),
         ("plugins", report.plugins, "reloaded (`caesar status` shows whether they start)", ""),
     ] {
         if problems.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use caesar_brain::replay::{Call, Substitute, replay, survey};
+use caesar_brain::replay::{Call, Substitute, policy_impact, replay};
 use caesar_config::{Policy, Settings};
 use caesar_llm::Gateway;
 use caesar_store::Reader;
@@ -10,7 +10,7 @@ use caesar_types::Ruling;
 use chrono::{DateTime, Local, TimeDelta, Utc};
 use clap::{Args, Subcommand};
 
-use super::{Format, output};
+use super::{OutputFormat, output};
 
 #[derive(Args)]
 pub(super) struct Replay {
@@ -22,7 +22,7 @@ pub(super) struct Replay {
     #[arg(long)]
     model: Option<String>,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 #[derive(Subcommand)]
@@ -33,14 +33,14 @@ pub(super) enum PolicyCommand {
         #[arg(long, value_name = "FILE")]
         policy: Option<PathBuf>,
         /// Such as 90m, 12h, 30d or 2w, or a date
-        #[arg(long, default_value = "30d", value_parser = since)]
+        #[arg(long, default_value = "30d", value_parser = parse_since)]
         since: DateTime<Utc>,
         #[command(flatten)]
-        format: Format,
+        format: OutputFormat,
     },
 }
 
-fn since(text: &str) -> Result<DateTime<Utc>, &'static str> {
+fn parse_since(text: &str) -> Result<DateTime<Utc>, &'static str> {
     let ago = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)].into_iter().find_map(
         |(unit, seconds)| {
             let count: u32 = text.strip_suffix(unit)?.trim().parse().ok()?;
@@ -50,16 +50,19 @@ fn since(text: &str) -> Result<DateTime<Utc>, &'static str> {
     ago.or_else(|| caesar_gate::parse_time(text, Local).ok()).ok_or("expected a span such as 30d, or a date")
 }
 
-fn open(policy: Option<&Path>) -> anyhow::Result<(Reader, Policy, Settings)> {
+fn load_inputs(policy: Option<&Path>) -> anyhow::Result<(Reader, Policy, Settings)> {
     let settings = Settings::load()?;
-    let policy = policy.map_or_else(|| settings.policy(), Policy::load)?;
+    let policy = match policy {
+        Some(path) => Policy::load(path)?,
+        None => settings.policy()?,
+    };
     Ok((Reader::open(&settings.database)?, policy, settings))
 }
 
 impl Replay {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let (reader, policy, mut settings) = open(self.policy.as_deref())?;
-        // An answer from some other model would pass for this one's.
+        let (reader, policy, mut settings) = load_inputs(self.policy.as_deref())?;
+        // A fallback's answer would be mistaken for that of the model under test.
         settings.llm.fallback.clear();
         let llm = Gateway::new(settings.llm);
         let substitute = self.model.as_deref().map(|model| Substitute { llm: &llm, model });
@@ -69,16 +72,20 @@ impl Replay {
             return Ok(());
         }
         if !replayed.calls.is_empty() {
-            output::table(["WAS", "NOW", "CALL", "WHY"], replayed.calls.iter().map(cells));
+            output::table(["WAS", "NOW", "CALL", "WHY"], replayed.calls.iter().map(table_cells));
         }
-        replayed.recorded_reply.iter().for_each(|reply| say!("Its reply was: {reply}"));
-        replayed
-            .reply
-            .iter()
-            .filter(|_| self.model.is_some())
-            .for_each(|reply| say!("Its reply now: {reply}"));
-        replayed.inexact.iter().for_each(|doubt| say!("This replay is inexact: {doubt}."));
-        say!(
+        if let Some(reply) = &replayed.recorded_reply {
+            print_line!("Its reply was: {reply}");
+        }
+        if let Some(reply) = &replayed.reply
+            && self.model.is_some()
+        {
+            print_line!("Its reply now: {reply}");
+        }
+        for caveat in &replayed.inexact {
+            print_line!("This replay is inexact: {caveat}.");
+        }
+        print_line!(
             "{} Nothing was done.",
             if replayed.diverged { "It diverged." } else { "It went the same way." }
         );
@@ -89,25 +96,25 @@ impl Replay {
 impl PolicyCommand {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let Self::Test { policy, since, format } = self;
-        let (reader, policy, _) = open(policy.as_deref())?;
-        let survey = survey(&reader, &policy, since).await?;
+        let (reader, policy, _) = load_inputs(policy.as_deref())?;
+        let impact = policy_impact(&reader, &policy, since).await?;
         if format.json {
-            output::json(&survey);
+            output::json(&impact);
             return Ok(());
         }
-        if survey.changed > 0 {
-            let rows = survey.changes.iter().map(|change| {
-                let [was, now, _, why] = cells(&change.call);
+        if impact.changed > 0 {
+            let rows = impact.changes.iter().map(|change| {
+                let [was, now, _, why] = table_cells(&change.call);
                 [change.count.to_string(), was, now, change.decision_id.to_string(), why]
             });
             output::table(["CALLS", "WAS", "NOW", "LATEST DECISION", "WHY"], rows);
         }
-        say!("{} of {} verdicts would change.", survey.changed, survey.calls);
+        print_line!("{} of {} verdicts would change.", impact.changed, impact.calls);
         Ok(())
     }
 }
 
-fn cells(call: &Call) -> [String; 4] {
+fn table_cells(call: &Call) -> [String; 4] {
     let word = |ruling| match ruling {
         Some(Ruling::Allow) => "allowed",
         Some(Ruling::Confirm) => "needs approval",
@@ -115,8 +122,8 @@ fn cells(call: &Call) -> [String; 4] {
         None if call.has_changed() => "not made",
         None => "not judged",
     };
-    let doubt = if call.is_guess { " (inexact: judged by its name)" } else { "" };
-    let why = format!("{}{doubt}", call.reason.as_deref().unwrap_or_default());
+    let caveat = if call.is_guess { " (inexact: judged by its name)" } else { "" };
+    let why = format!("{}{caveat}", call.reason.as_deref().unwrap_or_default());
     let summary = caesar_net::excerpt(&caesar_gate::summary(&call.tool, &call.input));
     [word(call.was).into(), word(call.now).into(), summary, why]
 }

@@ -1,4 +1,4 @@
-//! `run`: a goal, through the daemon if it is up and else in this process.
+//! `caesar run`: runs a goal, through the daemon if it is up, or else in this process.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -16,11 +16,11 @@ use clap::{Args, CommandFactory};
 
 use super::client::Client;
 use super::signals::Signals;
-use super::{Cli, Format, output};
-use crate::praetor::{Praetor, Purpose};
+use super::{Cli, OutputFormat, output};
+use crate::praetor::{BootMode, Praetor};
 
-/// Beyond the goal's own time, for its last look at the world.
-const GRACE: Duration = Duration::from_secs(60);
+/// Added to the goal's time limit, to allow for its final verification.
+const TIMEOUT_MARGIN: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 pub(super) struct Run {
@@ -60,7 +60,7 @@ pub(super) struct Run {
     #[arg(long)]
     rlm: bool,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 impl Run {
@@ -100,46 +100,50 @@ impl Run {
         if let Err(problem) = request.check() {
             Cli::command().error(ErrorKind::ValueValidation, problem).exit();
         }
-        let episode = with_runner(async |runner| runner.run(request).await).await?;
+        let episode = with_executor(async |executor| executor.run(request).await).await?;
         if format.json {
             output::json(&episode)
         } else {
-            print(&episode)
+            print_episode(&episode)
         }
         Ok(if episode.outcome == GoalOutcome::Complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-fn print(Episode { goal_id, outcome, attempts, about, .. }: &Episode) {
+fn print_episode(Episode { goal_id, outcome, attempts, details, .. }: &Episode) {
     for (number, attempt) in (1..).zip(attempts) {
-        attempt.observation.calls.iter().for_each(|call| {
+        for call in &attempt.observation.calls {
             let summary = caesar_gate::summary(&call.tool, &call.input);
-            say!("{number}. › {summary} {}", call.error.as_deref().unwrap_or_default());
-        });
-        attempt
-            .verdict
-            .iter()
-            .filter_map(|verdict| verdict.feedback.as_ref())
-            .for_each(|seen| say!("{number}. {seen}"));
+            print_line!("{number}. › {summary} {}", call.error.as_deref().unwrap_or_default());
+        }
+        if let Some(assessment) = &attempt.assessment
+            && let Some(feedback) = &assessment.feedback
+        {
+            print_line!("{number}. {feedback}");
+        }
     }
     match outcome {
-        GoalOutcome::Complete => say!("\nVerified."),
-        GoalOutcome::Fail => say!("\nNot verified: {}", about.reason),
+        GoalOutcome::Complete => print_line!("\nVerified."),
+        GoalOutcome::Fail => print_line!("\nNot verified: {}", details.reason),
     }
-    say!("{} tokens, {:.1} s, var/episodes/{goal_id}.json", about.cost.tokens, about.cost.ms as f64 / 1e3);
+    print_line!(
+        "{} tokens, {:.1} s, var/episodes/{goal_id}.json",
+        details.cost.tokens,
+        details.cost.ms as f64 / 1e3
+    );
 }
 
-pub(super) enum Runner {
+pub(super) enum GoalExecutor {
     Daemon(Client),
     InProcess { goals: Box<Goals>, owner: Caller },
 }
 
-impl Runner {
+impl GoalExecutor {
     pub(super) async fn run(&self, request: GoalRequest) -> anyhow::Result<Episode> {
         Ok(match self {
             Self::Daemon(client) => {
-                let timeout = Duration::from_secs_f64(request.max_seconds) + GRACE;
-                client.post_within("/v1/goals", &request, timeout).await?
+                let timeout = Duration::from_secs_f64(request.max_seconds) + TIMEOUT_MARGIN;
+                client.post_with_timeout("/v1/goals", &request, timeout).await?
             }
             Self::InProcess { goals, owner } => {
                 goals.run(request, Origin::attended(owner.clone(), Source::Goal)).await?
@@ -148,23 +152,24 @@ impl Runner {
     }
 }
 
-pub(super) async fn with_runner<T>(
-    work: impl AsyncFnOnce(&Runner) -> anyhow::Result<T>,
+/// Calls `work` with the running daemon, or else with one that is booted in this process and then stopped.
+pub(super) async fn with_executor<T>(
+    work: impl AsyncFnOnce(&GoalExecutor) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let mut settings = Settings::load()?;
     let client = Client::new(&settings);
     if client.is_listening().await {
-        return work(&Runner::Daemon(client)).await;
+        return work(&GoalExecutor::Daemon(client)).await;
     }
     settings.log.level = settings.log.level.max(LogLevel::Warning);
     let (_log, signals) = (crate::logging::start(&settings)?, Signals::listen()?);
     let owner = Caller::authenticate_locally(&settings.server)?;
-    let praetor = Praetor::boot(settings, Purpose::Goals).await?;
-    let (runner, mut outcome) =
-        (Runner::InProcess { goals: Box::new(praetor.handles.goals.clone()), owner }, None);
+    let praetor = Praetor::boot(settings, BootMode::GoalsOnly).await?;
+    let (executor, mut outcome) =
+        (GoalExecutor::InProcess { goals: Box::new(praetor.handles.goals.clone()), owner }, None);
     let until_done = async {
         tokio::select! {
-            done = work(&runner) => outcome = Some(done),
+            done = work(&executor) => outcome = Some(done),
             () = signals.until_stop(async {}, async || Ok(())) => {}
         }
     };

@@ -15,11 +15,11 @@ use super::findings::Findings;
 use super::signals::Signals;
 use super::{check, doctor, init};
 use crate::handles::Handles;
-use crate::praetor::{Praetor, Purpose};
+use crate::praetor::{BootMode, Praetor};
 use crate::systemd;
 
 #[derive(Args)]
-pub(super) struct Listen {
+pub(super) struct ListenArgs {
     /// The address to listen on [default: CAESAR_SERVER__HOST, or 127.0.0.1]
     #[arg(long, value_parser = caesar_config::settings::parse_host)]
     host: Option<IpAddr>,
@@ -28,33 +28,33 @@ pub(super) struct Listen {
     port: Option<u16>,
 }
 
-impl Listen {
-    fn apply(&self, address: &mut SocketAddr) {
+impl ListenArgs {
+    fn override_address(&self, address: &mut SocketAddr) {
         *address = (self.host.unwrap_or(address.ip()), self.port.unwrap_or(address.port())).into();
     }
 }
 
-pub(super) async fn demo(listen: Listen) -> anyhow::Result<()> {
-    let (demo, settings) = Demo::prepare(|address| listen.apply(address))?;
-    run(settings, listen, async |handles| announce(demo.tour(handles).await)).await
+pub(super) async fn demo(listen: ListenArgs) -> anyhow::Result<()> {
+    let (demo, settings) = Demo::prepare(|address| listen.override_address(address))?;
+    run_daemon(settings, listen, async |handles| print_banner(demo.tour(handles).await)).await
 }
 
-/// A daemon does not end because nobody reads its output.
-fn announce(text: String) {
+/// Ignores a write error, so that a closed standard output does not stop the daemon.
+fn print_banner(text: String) {
     let _ = writeln!(std::io::stdout(), "\nCAESAR {} is up.\n\n{text}\n", crate::VERSION);
 }
 
-pub(super) async fn up(listen: Listen) -> anyhow::Result<()> {
+pub(super) async fn up(listen: ListenArgs) -> anyhow::Result<()> {
     if !Path::new(".env").exists() && Settings::load()?.policy_path.is_none() {
-        // Most likely CAESAR runs already, from another folder, and this one is to be left clean.
+        // If the port is taken, CAESAR probably runs from another folder, so write no files in this one.
         let mut address = Settings::load()?.server.address;
-        listen.apply(&mut address);
+        listen.override_address(&mut address);
         TcpListener::bind(address).with_context(|| {
             format!("cannot listen on {address}; if CAESAR runs there, go to its folder, or else give --port")
         })?;
-        init::write_missing(Path::new("."))?;
+        init::write_missing_files(Path::new("."))?;
     }
-    run(Settings::load()?, listen, async |handles| {
+    run_daemon(Settings::load()?, listen, async |handles| {
         let mut findings = Findings::default();
         findings.ok("api", format!("http://{}", handles.settings.server.address));
         if handles.settings.dashboard.is_some() {
@@ -64,39 +64,40 @@ pub(super) async fn up(listen: Listen) -> anyhow::Result<()> {
                 format!("http://{address}/dashboard, with CAESAR_DASHBOARD__TOKEN from .env"),
             );
         }
-        check::files(&handles.settings, &mut findings);
-        doctor::services(&handles.settings, &mut findings).await;
-        let next = match findings.has_failed() {
-            true => "Mend what is marked, stop with Ctrl-C, and run `caesar up` again.",
-            false => "In another terminal, in this folder, try: caesar chat \"which lights are on?\"",
+        check::check_files(&handles.settings, &mut findings);
+        doctor::probe_services(&handles.settings, &mut findings).await;
+        let next_step = if findings.has_failed() {
+            "Mend what is marked, stop with Ctrl-C, and run `caesar up` again."
+        } else {
+            "In another terminal, in this folder, try: caesar chat \"which lights are on?\""
         };
-        announce(format!("{findings}\n\n{next}"));
+        print_banner(format!("{findings}\n\n{next_step}"));
     })
     .await
 }
 
-pub(super) async fn serve(listen: Listen) -> anyhow::Result<()> {
-    run(Settings::load()?, listen, async |_| ()).await
+pub(super) async fn serve(listen: ListenArgs) -> anyhow::Result<()> {
+    run_daemon(Settings::load()?, listen, async |_| ()).await
 }
 
-async fn run(
+async fn run_daemon(
     mut settings: Settings,
-    listen: Listen,
-    once_up: impl AsyncFnOnce(&Handles),
+    listen: ListenArgs,
+    on_ready: impl AsyncFnOnce(&Handles),
 ) -> anyhow::Result<()> {
-    listen.apply(&mut settings.server.address);
+    listen.override_address(&mut settings.server.address);
     settings.server.check_exposure()?;
     let _log = crate::logging::start(&settings)?;
-    check::warnings(&settings).for_each(|warning| tracing::warn!("{warning}"));
+    check::settings_warnings(&settings).for_each(|warning| tracing::warn!("{warning}"));
 
     let signals = Signals::listen()?;
-    let praetor = Praetor::boot(settings, Purpose::Serve).await?;
+    let praetor = Praetor::boot(settings, BootMode::Serve).await?;
     let handles = praetor.handles.clone();
     tracing::info!(address = %handles.settings.server.address, version = crate::VERSION, "listening");
-    systemd::tell(NotifyState::Ready);
+    systemd::notify(NotifyState::Ready);
     let stop = async {
-        signals.until_stop(once_up(&handles), async || Ok(handles.reloader.reload().await.map(drop)?)).await;
-        systemd::tell(NotifyState::Stopping);
+        signals.until_stop(on_ready(&handles), async || Ok(handles.reloader.reload().await.map(drop)?)).await;
+        systemd::notify(NotifyState::Stopping);
     };
     praetor.run(stop).await
 }
@@ -105,9 +106,9 @@ pub(super) async fn migrate() -> anyhow::Result<()> {
     let database = Settings::load()?.database;
     let (_, migrated) = Store::open(&database).await?;
     let state = if migrated.from == SCHEMA_VERSION { "already" } else { "now" };
-    say!("{} is {state} at schema {SCHEMA_VERSION}.", database.path.display());
+    print_line!("{} is {state} at schema {SCHEMA_VERSION}.", database.path.display());
     if let Some(backup) = migrated.backup {
-        say!("The old database is kept as {}.", backup.display());
+        print_line!("The old database is kept as {}.", backup.display());
     }
     Ok(())
 }

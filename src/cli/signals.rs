@@ -1,4 +1,4 @@
-//! What the commands that keep running do about signals.
+//! Unix signals for long-running commands: SIGTERM and Ctrl-C stop, and SIGHUP reloads.
 
 use std::io;
 
@@ -14,25 +14,25 @@ impl Signals {
     /// To be called before boot, so that a signal which comes early still gets an orderly stop.
     pub(super) fn listen() -> io::Result<Self> {
         let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        // A limit on file size is then a write that fails, like a full disk, and not the end of the process.
+        // With SIGXFSZ handled, exceeding the file size limit fails the write and does not kill the process.
         drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
         Ok(Self { terminate, interrupt, hang_up: signal(SignalKind::hangup())? })
     }
 
-    /// Does `first`, then reloads on each SIGHUP, until SIGTERM or Ctrl-C.
+    /// Does `on_start`, then reloads on each SIGHUP, until SIGTERM or Ctrl-C.
     pub(super) async fn until_stop(
         mut self,
-        first: impl Future<Output = ()>,
+        on_start: impl Future<Output = ()>,
         reload: impl AsyncFn() -> anyhow::Result<()>,
     ) {
-        let attend = async {
-            first.await;
+        let reload_on_hangup = async {
+            on_start.await;
             while self.hang_up.recv().await.is_some() {
                 let _ = reload().await.inspect_err(|error| tracing::error!(%error, "cannot reload"));
             }
         };
         tokio::select! {
-            () = attend => {}
+            () = reload_on_hangup => {}
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}
         }

@@ -1,4 +1,4 @@
-//! `triggers list | next | fire`. Only the last needs the daemon.
+//! `triggers list | next | fire`. Only `fire` needs the daemon.
 
 use anyhow::{Context, bail};
 use caesar_config::triggers::{Source, Trigger, parse_zone};
@@ -12,28 +12,28 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::client::Client;
-use super::{Format, output};
-use crate::http::triggers::Queued;
+use super::{OutputFormat, output};
+use crate::http::triggers::QueuedRun;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// The triggers in the file, and the one-time runs that are waiting
-    List(Format),
+    List(OutputFormat),
     /// When a schedule will run
-    Next(Next),
+    Next(NextArgs),
     /// Queue a run now, even if the trigger is off or cooling down
     Fire {
         id: String,
         /// The event, as a JSON object
-        #[arg(long, default_value = "{}", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
+        #[arg(long, default_value = "{}", value_parser = parse_event)]
         event: Map<String, Value>,
         #[command(flatten)]
-        format: Format,
+        format: OutputFormat,
     },
 }
 
 #[derive(Args)]
-pub(super) struct Next {
+pub(super) struct NextArgs {
     #[arg(required_unless_present = "cron", conflicts_with_all = ["cron", "timezone"])]
     id: Option<String>,
     /// An expression to try instead
@@ -48,7 +48,7 @@ pub(super) struct Next {
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     count: u16,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 impl Command {
@@ -62,11 +62,12 @@ impl Command {
                     url::form_urlencoded::byte_serialize(id.as_bytes()).collect::<String>()
                 );
                 let settings = Settings::load()?;
-                let queued = Client::new(&settings).post::<Queued>(&path, &event).await;
-                let queued = queued.map_err(|error| rejection(&settings, &id).unwrap_or(error))?;
-                match format.json {
-                    true => output::json(&queued),
-                    false => say!("Queued. See it with: caesar audit --decision {}", queued.decision_id),
+                let queued = Client::new(&settings).post::<QueuedRun>(&path, &event).await;
+                let queued = queued.map_err(|error| rejection_error(&settings, &id).unwrap_or(error))?;
+                if format.json {
+                    output::json(&queued);
+                } else {
+                    print_line!("Queued. See it with: caesar audit --decision {}", queued.decision_id);
                 }
                 Ok(())
             }
@@ -74,7 +75,7 @@ impl Command {
     }
 }
 
-impl Next {
+impl NextArgs {
     fn run(self) -> anyhow::Result<()> {
         let (cron, zone) = match (self.id, self.cron) {
             (Some(id), _) => schedule_of(&id)?,
@@ -83,26 +84,37 @@ impl Next {
                 self.timezone.unwrap_or(Tz::UTC),
             ),
         };
-        let after = self.after.map_or(Ok(Utc::now()), |text| caesar_gate::parse_time(&text, zone))?;
+        let after = match self.after {
+            Some(text) => caesar_gate::parse_time(&text, zone)?,
+            None => Utc::now(),
+        };
         let times = cron.times_after(after, zone).take(self.count.into());
-        match self.format.json {
-            true => output::json(&times.map(utc).collect::<Vec<_>>()),
-            false => {
-                times.for_each(|time| say!("{}", time.with_timezone(&zone).format("%a %Y-%m-%d %H:%M:%S %Z")))
+        if self.format.json {
+            output::json(&times.map(format_utc).collect::<Vec<_>>());
+        } else {
+            for time in times {
+                print_line!("{}", time.with_timezone(&zone).format("%a %Y-%m-%d %H:%M:%S %Z"));
             }
         }
         Ok(())
     }
 }
 
-fn rejection(settings: &Settings, id: &str) -> Option<anyhow::Error> {
+fn parse_event(text: &str) -> serde_json::Result<Map<String, Value>> {
+    serde_json::from_str(text)
+}
+
+/// Why the trigger of this id was rejected, if it was.
+fn rejection_error(settings: &Settings, id: &str) -> Option<anyhow::Error> {
     let mut rejected = settings.triggers(&settings.agents().ok()?).ok()?.rejected.into_iter();
     Some(rejected.find(|rejection| rejection.trigger_id.as_deref() == Some(id))?.error.into())
 }
 
 fn schedule_of(id: &str) -> anyhow::Result<(Crontab, Tz)> {
     let settings = Settings::load()?;
-    rejection(&settings, id).map_or(Ok(()), Err)?;
+    if let Some(error) = rejection_error(&settings, id) {
+        return Err(error);
+    }
     let file = settings.triggers(&settings.agents()?)?;
     let trigger =
         file.get(id).with_context(|| format!("there is no trigger {id}; see `caesar triggers list`"))?;
@@ -113,7 +125,7 @@ fn schedule_of(id: &str) -> anyhow::Result<(Crontab, Tz)> {
 }
 
 #[derive(Serialize)]
-struct Listed {
+struct TriggerSummary {
     id: TriggerId,
     kind: &'static str,
     enabled: bool,
@@ -121,32 +133,41 @@ struct Listed {
     detail: String,
 }
 
-async fn list(format: Format) -> anyhow::Result<()> {
+async fn list(format: OutputFormat) -> anyhow::Result<()> {
     let settings = Settings::load()?;
     let file = settings.triggers(&settings.agents()?)?;
-    let mut listed: Vec<_> = file.triggers.iter().map(|trigger| describe(trigger)).collect();
+    let mut listed: Vec<_> = file.triggers.iter().map(|trigger| summarise(trigger)).collect();
     listed.extend(file.rejected.into_iter().map(|rejection| {
         let id = rejection.trigger_id.unwrap_or_default();
-        Listed { id, kind: "rejected", enabled: false, next: None, detail: rejection.error.to_string() }
+        TriggerSummary {
+            id,
+            kind: "rejected",
+            enabled: false,
+            next: None,
+            detail: rejection.error.to_string(),
+        }
     }));
-    // With no database, or one from before there was a queue, nothing is waiting.
+    // With no database, or an old one that has no run queue, nothing is waiting.
     if let Ok(reader) = Reader::open(&settings.database) {
-        listed.extend(reader.one_time_runs().await.unwrap_or_default().into_iter().map(|run| Listed {
-            id: run.trigger_id,
-            kind: "once",
-            enabled: true,
-            next: Some(utc(run.due_at)),
-            detail: run.job.prompt.unwrap_or_default(),
+        listed.extend(reader.one_time_runs().await.unwrap_or_default().into_iter().map(|run| {
+            TriggerSummary {
+                id: run.trigger_id,
+                kind: "once",
+                enabled: true,
+                next: Some(format_utc(run.due_at)),
+                detail: run.job.prompt.unwrap_or_default(),
+            }
         }));
     }
     if format.json {
         output::json(&listed);
     } else if listed.is_empty() {
-        say!(
-            "No triggers. Write some in the file that CAESAR_PROACTIVE__TRIGGERS_PATH names; `caesar init` makes one."
+        print_line!(
+            "No triggers. Write some in the file that CAESAR_PROACTIVE__TRIGGERS_PATH names; \
+             `caesar init` makes one."
         );
     } else {
-        let row = |listed: Listed| {
+        let row = |listed: TriggerSummary| {
             [
                 listed.id.to_string(),
                 listed.kind.into(),
@@ -160,11 +181,17 @@ async fn list(format: Format) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn describe(trigger: &Trigger) -> Listed {
-    let (next, detail) = (trigger.next_after(Utc::now()).map(utc), trigger.cause());
-    Listed { id: trigger.id.clone(), kind: trigger.source.kind(), enabled: trigger.enabled, next, detail }
+fn summarise(trigger: &Trigger) -> TriggerSummary {
+    let (next, detail) = (trigger.next_after(Utc::now()).map(format_utc), trigger.describe_source());
+    TriggerSummary {
+        id: trigger.id.clone(),
+        kind: trigger.source.kind(),
+        enabled: trigger.enabled,
+        next,
+        detail,
+    }
 }
 
-fn utc(time: DateTime<Utc>) -> String {
+fn format_utc(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }

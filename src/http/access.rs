@@ -1,4 +1,4 @@
-//! Who may ask.
+//! Authentication: the extractors that identify a request's caller.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use super::error::ApiError;
 const CREDENTIAL_WORDS: [&str; 9] =
     ["authorization", "cookie", "token", "secret", "password", "api-key", "apikey", "jwt", "signature"];
 
-/// The owner or a named caller: whoever may chat.
+/// Accepts the owner or any named caller. The chat routes use it.
 pub(super) struct Authenticated(pub(super) Caller);
 
 impl<S: Sync> FromRequestParts<S> for Authenticated
@@ -30,7 +30,7 @@ where
     type Rejection = ApiError;
 
     async fn from_request_parts(Parts { headers, .. }: &mut Parts, state: &S) -> Result<Self, ApiError> {
-        let (settings, token) = (Arc::<Settings>::from_ref(state), bearer(headers));
+        let (settings, token) = (Arc::<Settings>::from_ref(state), bearer_token(headers));
         let mut caller = Caller::authenticate(&settings.server, token)?;
         if caller.is_owner() && settings.server.token.is_none() {
             if token.is_some_and(|token| Legion::from_ref(state).plugin_with_token(token).is_some()) {
@@ -50,6 +50,7 @@ where
     }
 }
 
+/// Accepts only the owner.
 pub(super) struct Owner(pub(super) Caller);
 
 impl<S: Sync> FromRequestParts<S> for Owner
@@ -68,9 +69,9 @@ where
 }
 
 /// A running plugin, known by its own token and within its rate limit.
-pub(super) struct Plugin(pub(super) Arc<RunningPlugin>);
+pub(super) struct AuthenticatedPlugin(pub(super) Arc<RunningPlugin>);
 
-impl<S: Sync> FromRequestParts<S> for Plugin
+impl<S: Sync> FromRequestParts<S> for AuthenticatedPlugin
 where
     Legion: FromRef<S>,
 {
@@ -78,7 +79,7 @@ where
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
         let Some(plugin) =
-            bearer(&parts.headers).and_then(|token| Legion::from_ref(state).plugin_with_token(token))
+            bearer_token(&parts.headers).and_then(|token| Legion::from_ref(state).plugin_with_token(token))
         else {
             return Err(ApiError::new(
                 StatusCode::UNAUTHORIZED,
@@ -96,7 +97,7 @@ where
 }
 
 pub(super) fn require_bearer(headers: &HeaderMap, token: &Secret, setting: &str) -> Result<(), ApiError> {
-    match bearer(headers) {
+    match bearer_token(headers) {
         Some(offered) if token.matches(offered) => Ok(()),
         _ => Err(ApiError::new(
             StatusCode::UNAUTHORIZED,
@@ -105,18 +106,18 @@ pub(super) fn require_bearer(headers: &HeaderMap, token: &Secret, setting: &str)
     }
 }
 
-pub(super) fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
-    let (given, rest) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("bearer ".len())?;
-    given.eq_ignore_ascii_case(b"bearer ").then(|| rest.trim_ascii())
+pub(super) fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, rest) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("bearer ".len())?;
+    if scheme.eq_ignore_ascii_case(b"bearer ") { Some(rest.trim_ascii()) } else { None }
 }
 
-/// With no token, any web page that the owner opens could otherwise post here, or rebind its name to here.
+/// Guards a server that has no token against cross-site requests and DNS rebinding.
 pub(super) fn require_local(headers: &HeaderMap) -> Result<(), ApiError> {
     let host = headers.get(HOST).map(|host| host.to_str().unwrap_or_default());
-    let is_own_page =
+    let is_same_origin =
         |origin: &str| origin.strip_prefix("http://").is_some_and(|origin| Some(origin) == host);
     if host.is_none_or(is_loopback)
-        && headers.get(ORIGIN).is_none_or(|origin| origin.to_str().is_ok_and(is_own_page))
+        && headers.get(ORIGIN).is_none_or(|origin| origin.to_str().is_ok_and(is_same_origin))
     {
         return Ok(());
     }

@@ -1,4 +1,4 @@
-//! The supervision tree: see it, restart an actor, run a drill, and reload.
+//! Lists and restarts actors, crashes or hangs one to test recovery (a drill), and reloads the files.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -69,7 +69,7 @@ pub(super) async fn kill(
     State(root): State<Supervisor>,
     Path(actor): Path<String>,
 ) -> Result<Accepted, ApiError> {
-    require_drills(&settings)?;
+    require_drills_enabled(&settings)?;
     root.kill(&actor)?;
     Ok((StatusCode::ACCEPTED, Json(ActorName { actor })))
 }
@@ -81,7 +81,7 @@ pub(super) async fn freeze(
     State(root): State<Supervisor>,
     Path(actor): Path<String>,
 ) -> Result<Accepted, ApiError> {
-    require_drills(&settings)?;
+    require_drills_enabled(&settings)?;
     root.freeze(&actor)?;
     Ok((StatusCode::ACCEPTED, Json(ActorName { actor })))
 }
@@ -94,7 +94,7 @@ pub(super) async fn reload(State(reloader): State<Reloader>) -> Result<Json<Repo
     Ok(Json(reloader.reload().await?))
 }
 
-fn require_drills(settings: &Settings) -> Result<(), ApiError> {
+fn require_drills_enabled(settings: &Settings) -> Result<(), ApiError> {
     if !settings.supervision.drills {
         return Err(ApiError::new(
             StatusCode::NOT_FOUND,

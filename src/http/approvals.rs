@@ -15,7 +15,8 @@ use super::error::ApiError;
 
 #[derive(Serialize, ToSchema)]
 #[serde(tag = "state", rename_all = "lowercase")]
-pub(super) enum Settled {
+#[schema(as = Settled)]
+pub(super) enum SettledApproval {
     Approved { id: String, result: Value, audit_log_id: Option<AuditId> },
     Denied { id: String },
 }
@@ -31,16 +32,16 @@ pub(super) async fn list(State(gate): State<Gate>) -> Result<Json<Vec<Approval>>
     post,
     path = "/v1/approvals/{id}/approve",
     security(("owner" = []), ("approval" = [])),
-    responses((status = 200, body = Settled)),
+    responses((status = 200, body = SettledApproval)),
 )]
 pub(super) async fn approve(
     State(gate): State<Gate>,
     Path(id): Path<String>,
     owner: Result<Owner, ApiError>,
     headers: HeaderMap,
-) -> Result<Json<Settled>, ApiError> {
+) -> Result<Json<SettledApproval>, ApiError> {
     let done = gate.approve(&id, authorize(&gate, &id, owner, &headers).await?).await?;
-    Ok(Json(Settled::Approved { id, result: done.result.to_json(), audit_log_id: done.audit_log_id }))
+    Ok(Json(SettledApproval::Approved { id, result: done.result.to_json(), audit_log_id: done.audit_log_id }))
 }
 
 /// Refuse a waiting call
@@ -48,26 +49,26 @@ pub(super) async fn approve(
     post,
     path = "/v1/approvals/{id}/deny",
     security(("owner" = []), ("approval" = [])),
-    responses((status = 200, body = Settled)),
+    responses((status = 200, body = SettledApproval)),
 )]
 pub(super) async fn deny(
     State(gate): State<Gate>,
     Path(id): Path<String>,
     owner: Result<Owner, ApiError>,
     headers: HeaderMap,
-) -> Result<Json<Settled>, ApiError> {
+) -> Result<Json<SettledApproval>, ApiError> {
     gate.deny(&id, authorize(&gate, &id, owner, &headers).await?).await?;
-    Ok(Json(Settled::Denied { id }))
+    Ok(Json(SettledApproval::Denied { id }))
 }
 
-/// A notification's button brings that approval's own secret. Anyone else must be the owner.
+/// Accepts the approval's own secret, which a notification's button sends, or else the owner's token.
 async fn authorize(
     gate: &Gate,
     id: &str,
     owner: Result<Owner, ApiError>,
     headers: &HeaderMap,
 ) -> Result<AnsweredVia, ApiError> {
-    match access::bearer(headers) {
+    match access::bearer_token(headers) {
         Some(offered) if gate.is_secret_of(id, offered).await? => Ok(AnsweredVia::Notification),
         _ => owner.map(|_| AnsweredVia::Api),
     }

@@ -1,4 +1,4 @@
-//! Request bodies, within a size and a deadline.
+//! Request bodies, with a size limit and a timeout.
 
 use std::time::Duration;
 
@@ -15,12 +15,13 @@ use tokio::time::timeout;
 use super::error::ApiError;
 
 const MAX_JSON_BYTES: usize = 1 << 20;
-/// A client that is cut off while sending sees a reset and not the answer, so this much is read and dropped.
+/// Up to this much of a refused body is read and dropped. Closing early would reset the connection, and the
+/// client would not see the error.
 const MAX_DISCARDED_BYTES: usize = 16 << 20;
-const DEADLINE: Duration = Duration::from_secs(30);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) async fn read(body: Body, limit: usize) -> Result<Vec<u8>, ApiError> {
-    read_with(body, limit, |_| Ok(())).await
+    read_reserving(body, limit, |_| Ok(())).await
 }
 
 /// Reads a chat turn's JSON. The turn is admitted first, and its bytes count against its caller's share as
@@ -38,17 +39,17 @@ pub(super) async fn read_turn<T: DeserializeOwned>(
             return Err(refusal.into());
         }
     };
-    let bytes = read_with(body, MAX_JSON_BYTES, |bytes| Ok(ticket.reserve(bytes)?)).await?;
+    let bytes = read_reserving(body, MAX_JSON_BYTES, |bytes| Ok(ticket.reserve(bytes)?)).await?;
     Ok((ticket, JsonBody::parse(&bytes)?.0))
 }
 
-/// `reserve` is asked for the size of each chunk before it is kept.
-async fn read_with(
+/// Calls `reserve` with the size of each chunk before keeping it. An error from it refuses the body.
+async fn read_reserving(
     body: Body,
     limit: usize,
     mut reserve: impl FnMut(usize) -> Result<(), ApiError>,
 ) -> Result<Vec<u8>, ApiError> {
-    let (mut chunks, mut kept, mut received) = (body.into_data_stream(), Ok(Vec::new()), 0);
+    let (mut chunks, mut buffer, mut received) = (body.into_data_stream(), Ok(Vec::new()), 0);
     let reading = async {
         while received <= MAX_DISCARDED_BYTES
             && let Some(chunk) = chunks.next().await
@@ -56,20 +57,20 @@ async fn read_with(
             let chunk = chunk.map_err(|_| ApiError::new(StatusCode::BAD_REQUEST, "the body broke off"))?;
             received += chunk.len();
             if received > limit {
-                kept = Err(ApiError::new(
+                buffer = Err(ApiError::new(
                     StatusCode::PAYLOAD_TOO_LARGE,
                     format!("the body is larger than {limit} bytes"),
                 ));
-            } else if let Ok(bytes) = &mut kept {
+            } else if let Ok(bytes) = &mut buffer {
                 match reserve(chunk.len()) {
                     Ok(()) => bytes.extend_from_slice(&chunk),
-                    Err(refusal) => kept = Err(refusal),
+                    Err(refusal) => buffer = Err(refusal),
                 }
             }
         }
-        kept
+        buffer
     };
-    timeout(DEADLINE, reading)
+    timeout(READ_TIMEOUT, reading)
         .await
         .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?
 }
@@ -90,8 +91,8 @@ impl<T: DeserializeOwned> JsonBody<T> {
         Self::parse(&read(request.into_body(), MAX_JSON_BYTES).await?)
     }
 
-    /// For where no body is as good as an empty object.
-    pub(super) async fn read_if_any(body: Body) -> Result<Self, ApiError> {
+    /// Treats an empty body as `{}`.
+    pub(super) async fn read_or_empty(body: Body) -> Result<Self, ApiError> {
         let bytes = read(body, MAX_JSON_BYTES).await?;
         Self::parse(if bytes.is_empty() { b"{}" } else { &bytes })
     }

@@ -42,7 +42,7 @@ pub(super) async fn chat(
 ) -> Result<Response, ApiError> {
     let (ticket, ChatRequest { chat, stream }) = body::read_turn(&brain, caller, Source::Chat, body).await?;
     if stream == Some(true) {
-        stream::respond(brain.stream(ticket, chat), stream::EVENTS, render_event).await
+        stream::respond(brain.stream(ticket, chat), stream::SSE_CONTENT_TYPE, render_event).await
     } else {
         Ok(Json(brain.chat(ticket, chat).await?).into_response())
     }

@@ -1,4 +1,4 @@
-//! The house with no model in between. Calls still pass the gate.
+//! Reads states and calls services directly, with no model. Calls still pass the gate.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub(super) async fn list(State(home): State<Option<Home>>) -> Result<Json<Vec<Ar
 
 /// One entity
 #[utoipa::path(get, path = "/v1/devices/{entity_id}", responses((status = 200, body = EntityState)))]
-pub(super) async fn one(
+pub(super) async fn get_one(
     State(home): State<Option<Home>>,
     Path(entity_id): Path<String>,
 ) -> Result<Json<Arc<EntityState>>, ApiError> {

@@ -1,4 +1,4 @@
-//! Everything but success, as a status and a `detail`.
+//! Turns errors into responses with a status and a `detail`.
 
 use std::fmt::{self, Display};
 
@@ -83,8 +83,10 @@ impl IntoResponse for ApiError {
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
-        response.headers_mut().extend(self.retry_after.map(|seconds| (RETRY_AFTER, seconds.into())));
-        // The dashboard shows it as a page instead.
+        if let Some(seconds) = self.retry_after {
+            response.headers_mut().insert(RETRY_AFTER, seconds.into());
+        }
+        // The dashboard's middleware takes the error from here, to show it as a page.
         response.extensions_mut().insert(self);
         response
     }
@@ -95,12 +97,12 @@ impl From<BrainError> for ApiError {
         let status = match &error {
             BrainError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
             BrainError::Busy
-            | BrainError::Backlog
+            | BrainError::TooManyWaitingTurns
             | BrainError::TooMuchInProgress
             | BrainError::Model { error: LlmError::OverBudget(_), .. } => StatusCode::TOO_MANY_REQUESTS,
             BrainError::Model { error: LlmError::NotSetUp(_), .. } => StatusCode::SERVICE_UNAVAILABLE,
             BrainError::Model { error: LlmError::TimedOut { .. }, .. } => StatusCode::GATEWAY_TIMEOUT,
-            BrainError::Model { .. } | BrainError::Silent => StatusCode::BAD_GATEWAY,
+            BrainError::Model { .. } | BrainError::EmptyAnswer => StatusCode::BAD_GATEWAY,
             BrainError::NoSuchAgent => StatusCode::NOT_FOUND,
             BrainError::Resolver { .. }
             | BrainError::Store(_)
@@ -144,7 +146,7 @@ impl From<GateError> for ApiError {
 impl From<ApprovalError> for ApiError {
     fn from(error: ApprovalError) -> Self {
         match error {
-            ApprovalError::Unknown => Self::new(StatusCode::NOT_FOUND, error.to_string()),
+            ApprovalError::NoSuchApproval => Self::new(StatusCode::NOT_FOUND, error.to_string()),
             ApprovalError::Settled(_) => Self::new(StatusCode::CONFLICT, error.to_string()),
             ApprovalError::Store(error) => error.into(),
             ApprovalError::Call(error) => error.into(),
@@ -158,7 +160,7 @@ impl From<GoalError> for ApiError {
             GoalError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
             GoalError::NoSuchEnvironment { .. } => StatusCode::NOT_FOUND,
             GoalError::Actor(CallError::Unknown { .. }) => StatusCode::INTERNAL_SERVER_ERROR,
-            GoalError::Unwritable(_) | GoalError::Store(_) | GoalError::Actor(_) => {
+            GoalError::EpisodeNotSaved(_) | GoalError::Store(_) | GoalError::Actor(_) => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
         };
@@ -169,9 +171,11 @@ impl From<GoalError> for ApiError {
 impl From<FireError> for ApiError {
     fn from(error: FireError) -> Self {
         let (status, retry_after) = match error {
-            FireError::Unknown => (StatusCode::NOT_FOUND, None),
+            FireError::NoSuchTrigger => (StatusCode::NOT_FOUND, None),
             FireError::Unauthorized => (StatusCode::UNAUTHORIZED, None),
-            FireError::Cooling(remaining) => (StatusCode::TOO_MANY_REQUESTS, Some(remaining.as_secs() + 1)),
+            FireError::InCooldown(remaining) => {
+                (StatusCode::TOO_MANY_REQUESTS, Some(remaining.as_secs() + 1))
+            }
             FireError::Full => (StatusCode::TOO_MANY_REQUESTS, Some(30)),
             FireError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
         };

@@ -1,4 +1,4 @@
-//! Goals, and what a goal's own plugin may reach of it.
+//! Runs goals, and lets a goal's plugin read and write the goal's zone.
 
 use std::sync::Arc;
 
@@ -7,13 +7,13 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use caesar_config::goal::GoalRequest;
 use caesar_gate::Origin;
-use caesar_goals::{Deposit, Episode, GoalSnapshot, Goals, RunningGoal};
+use caesar_goals::{Episode, GoalSnapshot, Goals, RunningGoal, SignalDeposit};
 use caesar_types::Source;
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::access::{Owner, Plugin};
+use super::access::{AuthenticatedPlugin, Owner};
 use super::body::JsonBody;
 use super::error::ApiError;
 
@@ -44,7 +44,7 @@ pub(super) async fn run(
 )]
 pub(super) async fn snapshot(
     State(goals): State<Goals>,
-    plugin: Plugin,
+    plugin: AuthenticatedPlugin,
     Path(id): Path<String>,
 ) -> Result<Json<GoalSnapshot>, ApiError> {
     Ok(Json(running_goal(&goals, &plugin, &id)?.snapshot().await?))
@@ -60,11 +60,11 @@ pub(super) async fn snapshot(
 )]
 pub(super) async fn write_slot(
     State(goals): State<Goals>,
-    plugin: Plugin,
+    plugin: AuthenticatedPlugin,
     Path((id, slot)): Path<(String, String)>,
     JsonBody(value): JsonBody<Value>,
 ) -> Result<Json<Empty>, ApiError> {
-    running_goal(&goals, &plugin, &id)?.write(&slot, value).await?;
+    running_goal(&goals, &plugin, &id)?.write_slot(&slot, value).await?;
     Ok(Json(Empty {}))
 }
 
@@ -73,20 +73,24 @@ pub(super) async fn write_slot(
     post,
     path = "/plugin/goals/{goal_id}/signals",
     security(("plugin" = [])),
-    request_body = Deposit,
+    request_body = SignalDeposit,
     responses((status = 200, body = Empty)),
 )]
-pub(super) async fn deposit(
+pub(super) async fn deposit_signal(
     State(goals): State<Goals>,
-    plugin: Plugin,
+    plugin: AuthenticatedPlugin,
     Path(id): Path<String>,
-    JsonBody(deposit): JsonBody<Deposit>,
+    JsonBody(deposit): JsonBody<SignalDeposit>,
 ) -> Result<Json<Empty>, ApiError> {
-    running_goal(&goals, &plugin, &id)?.deposit(deposit).await?;
+    running_goal(&goals, &plugin, &id)?.deposit_signal(deposit).await?;
     Ok(Json(Empty {}))
 }
 
-fn running_goal(goals: &Goals, Plugin(plugin): &Plugin, goal_id: &str) -> Result<Arc<RunningGoal>, ApiError> {
-    let missing = || ApiError::new(StatusCode::NOT_FOUND, "no goal with that id is running in this plugin");
-    goals.running(goal_id, &plugin.id).ok_or_else(missing)
+fn running_goal(
+    goals: &Goals,
+    AuthenticatedPlugin(plugin): &AuthenticatedPlugin,
+    goal_id: &str,
+) -> Result<Arc<RunningGoal>, ApiError> {
+    let not_found = || ApiError::new(StatusCode::NOT_FOUND, "no goal with that id is running in this plugin");
+    goals.running_goal(goal_id, &plugin.id).ok_or_else(not_found)
 }

@@ -1,4 +1,4 @@
-//! What monitors read.
+//! `/healthz` and `/metrics`.
 
 use std::sync::Arc;
 

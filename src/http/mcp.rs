@@ -15,8 +15,8 @@ use super::access::Owner;
 use super::body::JsonBody;
 
 /// The newest first.
-const VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
-const MAX_BATCH: usize = 32;
+const PROTOCOL_VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+const MAX_BATCH_MESSAGES: usize = 32;
 const INVALID_REQUEST: i32 = -32600;
 const NO_SUCH_METHOD: i32 = -32601;
 const INVALID_PARAMS: i32 = -32602;
@@ -28,18 +28,22 @@ pub(super) async fn serve(
     Owner(caller): Owner,
     JsonBody(body): JsonBody<Value>,
 ) -> Response {
-    let answer = match body.as_array().filter(|batch| batch.len() <= MAX_BATCH) {
+    let answer = match body.as_array().filter(|batch| batch.len() <= MAX_BATCH_MESSAGES) {
         Some(batch) => {
-            let answers = join_all(batch.iter().map(|message| answer(&gate, &caller, message))).await;
-            Some(answers.into_iter().flatten().collect::<Value>()).filter(|answers| *answers != json!([]))
+            let answers = join_all(batch.iter().map(|message| answer_message(&gate, &caller, message))).await;
+            let answers: Vec<_> = answers.into_iter().flatten().collect();
+            if answers.is_empty() { None } else { Some(Value::Array(answers)) }
         }
-        None => answer(&gate, &caller, &body).await,
+        None => answer_message(&gate, &caller, &body).await,
     };
-    answer.map_or(StatusCode::ACCEPTED.into_response(), |answer| Json(answer).into_response())
+    match answer {
+        Some(answer) => Json(answer).into_response(),
+        None => StatusCode::ACCEPTED.into_response(),
+    }
 }
 
 /// `None` for a notification.
-async fn answer(gate: &Gate, caller: &Caller, message: &Value) -> Option<Value> {
+async fn answer_message(gate: &Gate, caller: &Caller, message: &Value) -> Option<Value> {
     let origin =
         Origin::unattended(DecisionId::random(), caller.clone(), Initiator::McpClient, Limits::default());
     let params = &message["params"];
@@ -48,15 +52,16 @@ async fn answer(gate: &Gate, caller: &Caller, message: &Value) -> Option<Value> 
         None => Err((INVALID_REQUEST, "this is not a JSON-RPC request")),
         Some(_) if message["id"].is_null() => return None,
         Some("initialize") => Ok(json!({
-            "protocolVersion": VERSIONS.into_iter().find(is_asked_for).unwrap_or(VERSIONS[0]),
+            "protocolVersion":
+                PROTOCOL_VERSIONS.into_iter().find(is_asked_for).unwrap_or(PROTOCOL_VERSIONS[0]),
             "capabilities": {"tools": {}},
             "serverInfo": {"name": "caesar", "version": crate::VERSION},
         })),
         Some("ping") => Ok(json!({})),
-        Some("tools/list") => {
-            Ok(json!({"tools": gate.offered(&origin.scope).iter().map(describe).collect::<Value>()}))
-        }
-        Some("tools/call") => call(gate, origin, params).await,
+        Some("tools/list") => Ok(
+            json!({"tools": gate.offered_tools(&origin.scope).iter().map(describe_tool).collect::<Value>()}),
+        ),
+        Some("tools/call") => call_tool(gate, origin, params).await,
         Some(_) => Err((NO_SUCH_METHOD, "there is no such method")),
     };
     Some(match outcome {
@@ -67,7 +72,7 @@ async fn answer(gate: &Gate, caller: &Caller, message: &Value) -> Option<Value> 
     })
 }
 
-fn describe(spec: &Arc<ToolSpec>) -> Value {
+fn describe_tool(spec: &Arc<ToolSpec>) -> Value {
     let annotations = json!({"readOnlyHint": spec.effect == Effect::Reads});
     json!({
         "name": spec.name,
@@ -77,9 +82,12 @@ fn describe(spec: &Arc<ToolSpec>) -> Value {
     })
 }
 
-async fn call(gate: &Gate, origin: Origin, params: &Value) -> Result<Value, (i32, &'static str)> {
+async fn call_tool(gate: &Gate, origin: Origin, params: &Value) -> Result<Value, (i32, &'static str)> {
     let name = params["name"].as_str().ok_or((INVALID_PARAMS, "name the tool to call"))?;
-    let input = Some(params["arguments"].clone()).filter(|input| !input.is_null()).unwrap_or(json!({}));
+    let input = match &params["arguments"] {
+        Value::Null => json!({}),
+        arguments => arguments.clone(),
+    };
     let text = |text: String| json!([{"type": "text", "text": text}]);
     let called = gate.call(&Arc::new(origin), name, input).await;
     let is_error = outcome_of(&called).is_failure();

@@ -1,4 +1,4 @@
-//! The owner's view of the facts, and a sweep on request.
+//! Lists, sets and deletes facts, and deletes old audit rows on request (a sweep).
 
 use axum::Json;
 use axum::extract::{Path, State};
@@ -41,13 +41,15 @@ pub(super) async fn delete_fact(
 }
 
 #[derive(Deserialize, ToSchema)]
-pub(super) struct Sweep {
+#[schema(as = Sweep)]
+pub(super) struct SweepRequest {
     #[schema(value_type = u32, minimum = 1)]
     days: std::num::NonZeroU32,
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Swept {
+#[schema(as = Swept)]
+pub(super) struct SweepResult {
     deleted: u64,
 }
 
@@ -55,12 +57,12 @@ pub(super) struct Swept {
 #[utoipa::path(
     post,
     path = "/v1/memory/sweep",
-    request_body = Sweep,
-    responses((status = 200, body = Swept)),
+    request_body = SweepRequest,
+    responses((status = 200, body = SweepResult)),
 )]
 pub(super) async fn sweep(
     State(memory): State<Memory>,
-    JsonBody(sweep): JsonBody<Sweep>,
-) -> Result<Json<Swept>, ApiError> {
-    Ok(Json(Swept { deleted: memory.sweep(sweep.days.get()).await? }))
+    JsonBody(sweep): JsonBody<SweepRequest>,
+) -> Result<Json<SweepResult>, ApiError> {
+    Ok(Json(SweepResult { deleted: memory.sweep(sweep.days.get()).await? }))
 }

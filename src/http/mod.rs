@@ -43,7 +43,7 @@ pub(crate) use self::server::listen;
 use self::state::AppState;
 use crate::handles::Handles;
 
-static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+static REQUEST_COUNTER: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("caesar_http_requests_total", "Requests answered.", &["route", "status"])
         .expect("a unique name")
 });
@@ -53,19 +53,18 @@ pub(crate) fn child(handles: Arc<Handles>, listener: TcpListener) -> Child {
 }
 
 fn router(state: AppState) -> Router {
-    let (owner_only, mut description) = owner_routes().split_for_parts();
-    let owner_only = owner_only
+    let owner_only = Router::from(owner_routes())
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
         .method_not_allowed_fallback(wrong_method)
         .layer(from_extractor_with_state::<access::Owner, _>(state.clone()));
-    let (others, other_description) = other_routes().split_for_parts();
-    description.merge(other_description);
-    others
-        .layer(Extension(openapi::Description::new(description)))
+    Router::from(self_authenticating_routes())
+        .layer(Extension(openapi::DescribeRoutes(|| {
+            owner_routes().merge(self_authenticating_routes()).into_openapi()
+        })))
         .method_not_allowed_fallback(wrong_method)
         .merge(dashboard::router(&state))
         .merge(owner_only)
-        .layer(from_fn(observe))
+        .layer(from_fn(count_and_trace))
         .with_state(state)
 }
 
@@ -73,7 +72,7 @@ fn owner_routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
         .routes(routes!(devices::list))
         .routes(routes!(devices::call_service))
-        .routes(routes!(devices::one))
+        .routes(routes!(devices::get_one))
         .routes(routes!(actors::list))
         .routes(routes!(actors::restart))
         .routes(routes!(actors::kill))
@@ -90,7 +89,7 @@ fn owner_routes() -> OpenApiRouter<AppState> {
 }
 
 /// These check credentials of their own, or need none.
-fn other_routes() -> OpenApiRouter<AppState> {
+fn self_authenticating_routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
         .routes(routes!(health::healthz))
         .routes(routes!(health::metrics))
@@ -106,25 +105,26 @@ fn other_routes() -> OpenApiRouter<AppState> {
         .routes(routes!(approvals::approve))
         .routes(routes!(approvals::deny))
         .routes(routes!(plugin::settings))
-        .routes(routes!(plugin::audit))
-        .routes(routes!(plugin::llm))
-        .routes(routes!(plugin::tool))
+        .routes(routes!(plugin::write_audit_row))
+        .routes(routes!(plugin::ask_model))
+        .routes(routes!(plugin::call_tool))
         .routes(routes!(goals::snapshot))
         .routes(routes!(goals::write_slot))
-        .routes(routes!(goals::deposit))
+        .routes(routes!(goals::deposit_signal))
 }
 
 async fn wrong_method() -> ApiError {
     ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
 }
 
-/// Counts a request, and gives it a span unless it is a monitor's or a page's polling.
-async fn observe(request: Request, next: Next) -> Response {
+/// Counts a request, and gives it a span. Reads outside `/v1` get no span, since most of them are polling.
+async fn count_and_trace(request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>().cloned();
     let (route, method) = (route.as_ref().map_or("other", MatchedPath::as_str), request.method());
-    let span = match method.is_safe() && !route.starts_with("/v1") {
-        true => tracing::Span::none(),
-        false => tracing::info_span!(
+    let span = if method.is_safe() && !route.starts_with("/v1") {
+        tracing::Span::none()
+    } else {
+        tracing::info_span!(
             target: trace::SPANS,
             "request",
             otel.name = format!("{method} {route}"),
@@ -133,15 +133,17 @@ async fn observe(request: Request, next: Next) -> Response {
             http.request.method = method.as_str(),
             http.route = route,
             http.response.status_code = Empty,
-        ),
+        )
     };
-    let span =
-        trace::continued(span, request.headers().get(trace::HEADER).and_then(|value| value.to_str().ok()));
+    let span = trace::with_remote_parent(
+        span,
+        request.headers().get(trace::HEADER).and_then(|value| value.to_str().ok()),
+    );
     let response = next.run(request).instrument(span.clone()).await;
     span.record("http.response.status_code", i64::from(response.status().as_u16()));
     if response.status().is_server_error() {
         trace::mark_failed(&span);
     }
-    REQUESTS.with_label_values(&[route, response.status().as_str()]).inc();
+    REQUEST_COUNTER.with_label_values(&[route, response.status().as_str()]).inc();
     response
 }

@@ -1,4 +1,4 @@
-//! What a plugin may ask of the daemon, on a token that is good for these routes and that plugin alone.
+//! The routes that plugins call. Each plugin has its own token, which works only under `/plugin`.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::access::Plugin;
+use super::access::AuthenticatedPlugin;
 use super::body::JsonBody;
 use super::error::ApiError;
 
@@ -34,7 +34,7 @@ pub(super) struct PluginSettings {
     security(("plugin" = [])),
     responses((status = 200, body = PluginSettings)),
 )]
-pub(super) async fn settings(Plugin(plugin): Plugin) -> Json<PluginSettings> {
+pub(super) async fn settings(AuthenticatedPlugin(plugin): AuthenticatedPlugin) -> Json<PluginSettings> {
     Json(PluginSettings {
         worker_id: plugin.id.clone(),
         caesar_version: crate::VERSION,
@@ -66,9 +66,9 @@ pub(super) struct WrittenRow {
     request_body = NewRow,
     responses((status = 200, body = WrittenRow)),
 )]
-pub(super) async fn audit(
+pub(super) async fn write_audit_row(
     State(store): State<Store>,
-    Plugin(plugin): Plugin,
+    AuthenticatedPlugin(plugin): AuthenticatedPlugin,
     JsonBody(row): JsonBody<NewRow>,
 ) -> Result<Json<WrittenRow>, ApiError> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.".contains(c);
@@ -84,7 +84,8 @@ pub(super) async fn audit(
 }
 
 #[derive(Deserialize, ToSchema)]
-pub(super) struct Question {
+#[schema(as = Question)]
+pub(super) struct ModelQuestion {
     prompt: String,
     system: Option<String>,
 }
@@ -96,14 +97,14 @@ pub(super) struct Question {
     post,
     path = "/plugin/llm",
     security(("plugin" = [])),
-    request_body = Question,
+    request_body = ModelQuestion,
     responses((status = 200, body = ModelAnswer)),
 )]
-pub(super) async fn llm(
+pub(super) async fn ask_model(
     State(llm): State<Gateway>,
     State(store): State<Store>,
-    Plugin(plugin): Plugin,
-    JsonBody(Question { prompt, system }): JsonBody<Question>,
+    AuthenticatedPlugin(plugin): AuthenticatedPlugin,
+    JsonBody(ModelQuestion { prompt, system }): JsonBody<ModelQuestion>,
 ) -> Result<Json<ModelAnswer>, ApiError> {
     let system =
         SystemPrompt { stable: system.unwrap_or_else(|| "Be brief.".into()), volatile: String::new() };
@@ -142,9 +143,9 @@ pub(super) struct ToolAnswer {
     request_body = Object,
     responses((status = 200, body = ToolAnswer)),
 )]
-pub(super) async fn tool(
+pub(super) async fn call_tool(
     State(gate): State<Gate>,
-    Plugin(plugin): Plugin,
+    AuthenticatedPlugin(plugin): AuthenticatedPlugin,
     Path(name): Path<String>,
     JsonBody(input): JsonBody<Value>,
 ) -> Result<Json<ToolAnswer>, ApiError> {

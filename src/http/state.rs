@@ -1,4 +1,4 @@
-//! The router's state. A route names the handles that it uses, as `State<Gate>` for one, and gets only those.
+//! The router's state. A route names the handles that it uses, such as `State<Gate>`, and gets only those.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! A turn as a response that streams, in whichever format the client speaks.
+//! Streams a turn's progress as an HTTP response. Each route supplies its own format.
 
 use std::convert::Infallible;
 
@@ -10,9 +10,9 @@ use futures_util::{Stream, StreamExt, stream};
 
 use super::error::ApiError;
 
-pub(super) const EVENTS: &str = "text/event-stream";
+pub(super) const SSE_CONTENT_TYPE: &str = "text/event-stream";
 
-/// The headers wait for the first piece, so that a turn which fails at once still gets its own status.
+/// The headers wait for the first chunk, so that a turn which fails at once still gets its own status.
 pub(super) async fn respond(
     turn: impl Stream<Item = Progress> + Send + 'static,
     content_type: &'static str,
@@ -23,9 +23,9 @@ pub(super) async fn respond(
         Some(Progress::Ended(Err(error))) => return Err(error.into()),
         first => first,
     };
-    let pieces = stream::iter(first).chain(turn).map(move |progress| Ok::<_, Infallible>(render(progress)));
-    // Or nginx would hold the pieces back until it had them all.
+    let chunks = stream::iter(first).chain(turn).map(move |progress| Ok::<_, Infallible>(render(progress)));
+    // Without this header, nginx buffers the whole response.
     let unbuffered = (HeaderName::from_static("x-accel-buffering"), "no");
     let headers = [(CONTENT_TYPE, content_type), (CACHE_CONTROL, "no-store"), unbuffered];
-    Ok((headers, Body::from_stream(pieces)).into_response())
+    Ok((headers, Body::from_stream(chunks)).into_response())
 }

@@ -1,4 +1,4 @@
-//! Webhooks, which bring their own credentials, and firing by hand.
+//! Webhooks, which use their trigger's own secret, and the route that fires a trigger on request.
 
 use std::net::SocketAddr;
 
@@ -6,7 +6,7 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{ConnectInfo, Path, State};
 use axum::http::{HeaderMap, StatusCode};
-use caesar_triggers::{Delivery, MAX_WEBHOOK_BYTES, Triggers};
+use caesar_triggers::{MAX_WEBHOOK_BYTES, Triggers, WebhookRequest};
 use caesar_types::{RunId, TriggerId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -25,12 +25,13 @@ const SIGNATURE_HEADERS: [&str; 5] = [
 ];
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub(crate) struct Queued {
+#[schema(as = Queued)]
+pub(crate) struct QueuedRun {
     trigger_id: TriggerId,
     pub(crate) decision_id: RunId,
 }
 
-type Accepted = (StatusCode, Json<Queued>);
+type Accepted = (StatusCode, Json<QueuedRun>);
 
 /// A webhook
 ///
@@ -40,7 +41,7 @@ type Accepted = (StatusCode, Json<Queued>);
     path = "/v1/hook/{trigger_id}",
     security(("hook" = []), ("signature" = [])),
     request_body = Object,
-    responses((status = 202, body = Queued)),
+    responses((status = 202, body = QueuedRun)),
 )]
 pub(super) async fn webhook(
     State(triggers): State<Triggers>,
@@ -50,7 +51,7 @@ pub(super) async fn webhook(
     body: Body,
 ) -> Result<Accepted, ApiError> {
     let header = |name: &str| Some(String::from_utf8_lossy(headers.get(name)?.as_bytes()).into_owned());
-    let delivery = Delivery {
+    let delivery = WebhookRequest {
         trigger_id: trigger_id.clone(),
         source_ip: peer.ip(),
         authorization: header("authorization"),
@@ -64,7 +65,7 @@ pub(super) async fn webhook(
         body: body::read(body, MAX_WEBHOOK_BYTES).await?,
     };
     let decision_id = triggers.deliver(delivery).await?;
-    Ok((StatusCode::ACCEPTED, Json(Queued { trigger_id: trigger_id.into(), decision_id })))
+    Ok((StatusCode::ACCEPTED, Json(QueuedRun { trigger_id: trigger_id.into(), decision_id })))
 }
 
 /// Queue a run; the body is its event
@@ -72,14 +73,14 @@ pub(super) async fn webhook(
     post,
     path = "/v1/triggers/{trigger_id}/fire",
     request_body = Object,
-    responses((status = 202, body = Queued)),
+    responses((status = 202, body = QueuedRun)),
 )]
 pub(super) async fn fire(
     State(triggers): State<Triggers>,
     Path(trigger_id): Path<TriggerId>,
     body: Body,
 ) -> Result<Accepted, ApiError> {
-    let JsonBody::<Map<String, Value>>(event) = JsonBody::read_if_any(body).await?;
+    let JsonBody::<Map<String, Value>>(event) = JsonBody::read_or_empty(body).await?;
     let decision_id = triggers.fire(&trigger_id, event.into()).await?;
-    Ok((StatusCode::ACCEPTED, Json(Queued { trigger_id, decision_id })))
+    Ok((StatusCode::ACCEPTED, Json(QueuedRun { trigger_id, decision_id })))
 }

@@ -15,7 +15,7 @@ pub trait Actor: Sized + Send + 'static {
     /// [`Infallible`](std::convert::Infallible) for an actor that only owns tasks.
     type Message: Send + 'static;
 
-    /// Gets ready. Nobody waits on this but the actor's own callers, and it has a deadline.
+    /// Creates an instance, within the start deadline. Only the actor's own callers wait for it.
     fn start(
         args: Self::Args,
         context: &mut Context<Self>,
@@ -40,20 +40,20 @@ pub struct Context<A: Actor> {
     pub(crate) address: Address<A::Message>,
     pub(crate) myself: ActorRef<Signal>,
     pub(crate) jobs: JoinSet<()>,
-    pub(crate) serving: usize,
+    pub(crate) running_jobs: usize,
     background: JoinSet<()>,
 }
 
 impl<A: Actor> Context<A> {
     pub(crate) fn new(address: Address<A::Message>, myself: ActorRef<Signal>) -> Self {
-        Self { address, myself, jobs: JoinSet::new(), serving: 0, background: JoinSet::new() }
+        Self { address, myself, jobs: JoinSet::new(), running_jobs: 0, background: JoinSet::new() }
     }
 
     pub fn address(&self) -> &Address<A::Message> {
         &self.address
     }
 
-    /// Takes the next message ahead of its turn, for handling several together.
+    /// Takes the next queued message now, so that a handler can process a batch.
     pub fn next_message(&mut self) -> Option<A::Message> {
         self.address.0.pop()
     }
@@ -66,7 +66,7 @@ impl<A: Actor> Context<A> {
     /// Runs a job beside the handler. An orderly stop waits for it, and no message is taken while
     /// [`concurrency`](crate::Child::concurrency) jobs are running.
     pub fn serve(&mut self, job: impl Future<Output = Result<(), Fault>> + Send + 'static) {
-        self.serving += 1;
+        self.running_jobs += 1;
         spawn_owned(&mut self.jobs, self.myself.clone(), job, Some(Signal::JobDone));
     }
 }

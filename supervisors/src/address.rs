@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
 use crate::State;
-use crate::mailbox::{Mailbox, Ticket};
+use crate::mailbox::{Mailbox, MessageId};
 
 /// Where an actor puts its answer to a [`call`](Address::call).
 pub type Reply<T> = oneshot::Sender<T>;
@@ -24,6 +24,7 @@ pub enum CallError {
     Unknown { actor: Arc<str> },
 }
 
+/// Why a message did not reach its actor.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Refusal {
     Full,
@@ -67,13 +68,13 @@ impl<M> Address<M> {
 
     /// How many messages are waiting.
     pub fn depth(&self) -> usize {
-        self.0.node.depth.load(Ordering::Relaxed)
+        self.0.node.mailbox_depth.load(Ordering::Relaxed)
     }
 
     /// Queues a message if there is room right now, even while the actor is unavailable.
     pub fn try_send(&self, message: M) -> Result<(), CallError> {
-        let place = self.0.room.try_acquire().map_err(|_| self.0.node.not_sent(Refusal::Full))?;
-        self.0.push(place, message);
+        let permit = self.0.free_slots.try_acquire().map_err(|_| self.0.node.not_sent(Refusal::Full))?;
+        self.0.push(permit, message);
         Ok(())
     }
 
@@ -93,7 +94,7 @@ impl<M> Address<M> {
         let node = &self.0.node;
         let due = Instant::now() + deadline;
         let (reply, mut answer) = oneshot::channel();
-        let queued = Queued { mailbox: &self.0, ticket: self.enqueue(message(reply), due).await? };
+        let queued = WithdrawOnDrop { mailbox: &self.0, id: self.enqueue(message(reply), due).await? };
         let unknown = || CallError::Unknown { actor: node.name.clone() };
         let why = tokio::select! {
             biased;
@@ -101,36 +102,36 @@ impl<M> Address<M> {
             why = node.until_unavailable() => why,
             () = sleep_until(due) => Refusal::TimedOut,
         };
-        match self.0.withdraw(queued.ticket) {
+        match self.0.withdraw(queued.id) {
             Some(_) => Err(node.not_sent(why)),
             None => answer.try_recv().map_err(|_| unknown()),
         }
     }
 
-    /// Waits until the actor is running, on the same terms as a call.
+    /// Waits until the actor is running. Like a call, it waits through a start or a restart.
     pub async fn ready(&self, deadline: Duration) -> Result<(), CallError> {
         self.0.node.ready(deadline).await
     }
 
-    async fn enqueue(&self, message: M, due: Instant) -> Result<Ticket, CallError> {
+    async fn enqueue(&self, message: M, due: Instant) -> Result<MessageId, CallError> {
         let node = &self.0.node;
         tokio::select! {
             biased;
             why = node.until_unavailable() => Err(node.not_sent(why)),
-            Ok(place) = self.0.room.acquire() => Ok(self.0.push(place, message)),
+            Ok(permit) = self.0.free_slots.acquire() => Ok(self.0.push(permit, message)),
             () = sleep_until(due) => Err(node.not_sent(Refusal::Full)),
         }
     }
 }
 
 /// Withdraws a call's message when its caller stops waiting.
-struct Queued<'a, M> {
+struct WithdrawOnDrop<'a, M> {
     mailbox: &'a Mailbox<M>,
-    ticket: Ticket,
+    id: MessageId,
 }
 
-impl<M> Drop for Queued<'_, M> {
+impl<M> Drop for WithdrawOnDrop<'_, M> {
     fn drop(&mut self) {
-        self.mailbox.withdraw(self.ticket);
+        self.mailbox.withdraw(self.id);
     }
 }

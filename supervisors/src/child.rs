@@ -17,33 +17,34 @@ use crate::{Actor, Address, EventKind, Fault, Heartbeat, RestartPolicy, State, S
 const KILL_DEADLINE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
-pub(crate) struct Limits {
-    pub(crate) start: Duration,
-    pub(crate) message: Duration,
-    pub(crate) stop: Duration,
+pub(crate) struct ChildLimits {
+    pub(crate) start_deadline: Duration,
+    pub(crate) message_deadline: Duration,
+    pub(crate) stop_deadline: Duration,
     pub(crate) concurrency: usize,
 }
 
 /// What one start of a child is given.
 pub(crate) struct StartArgs {
-    pub(crate) limits: Limits,
+    pub(crate) limits: ChildLimits,
     pub(crate) policy: RestartPolicy,
     pub(crate) heartbeat: Heartbeat,
     pub(crate) observer: Observer,
 }
 
-type Spawn = dyn Fn(ActorCell, StartArgs) -> BoxFuture<'static, Result<ActorCell, SpawnErr>> + Send + Sync;
+type SpawnFn = dyn Fn(ActorCell, StartArgs) -> BoxFuture<'static, Result<ActorCell, SpawnErr>> + Send + Sync;
 
 /// A child of a [`Supervisor`]: an actor, a task, a [`Pool`](crate::Pool) or another supervisor.
 #[derive(Clone)]
 pub struct Child {
     pub(crate) node: Arc<Node>,
+    /// `Some` if this child is itself a supervisor.
     pub(crate) subtree: Option<Supervisor>,
     pub(crate) critical: bool,
-    /// `None` takes its supervisor's.
+    /// `None` inherits the supervisor's policy.
     pub(crate) policy: Option<RestartPolicy>,
-    limits: Limits,
-    spawn: Arc<Spawn>,
+    limits: ChildLimits,
+    spawn: Arc<SpawnFn>,
 }
 
 impl Child {
@@ -81,10 +82,10 @@ impl Child {
             let spawning = R::spawn_linked(None, build(start), (), parent);
             async { Ok(spawning.await?.0.get_cell()) }.boxed()
         };
-        let limits = Limits {
-            start: Duration::from_secs(30),
-            message: Duration::from_secs(30),
-            stop: Duration::from_secs(1),
+        let limits = ChildLimits {
+            start_deadline: Duration::from_secs(30),
+            message_deadline: Duration::from_secs(30),
+            stop_deadline: Duration::from_secs(1),
             concurrency: 16,
         };
         Self { node, subtree: None, critical: false, policy: None, limits, spawn: Arc::new(spawn) }
@@ -98,19 +99,19 @@ impl Child {
 
     /// An actor's start that takes longer is a crash. 30 s by default.
     pub fn start_deadline(mut self, deadline: Duration) -> Self {
-        self.limits.start = deadline;
+        self.limits.start_deadline = deadline;
         self
     }
 
     /// A handler that takes longer is a crash. 30 s by default.
     pub fn message_deadline(mut self, deadline: Duration) -> Self {
-        self.limits.message = deadline;
+        self.limits.message_deadline = deadline;
         self
     }
 
     /// How long an orderly stop may take before the child is killed. By default 1 s, and no time for a task.
     pub fn stop_deadline(mut self, deadline: Duration) -> Self {
-        self.limits.stop = deadline;
+        self.limits.stop_deadline = deadline;
         self
     }
 
@@ -130,7 +131,7 @@ impl Child {
         &self.node.name
     }
 
-    pub(crate) fn is(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_child(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.node, &other.node)
     }
 
@@ -156,9 +157,9 @@ impl Child {
     pub(crate) async fn stop(&self, observer: &Observer) {
         let Some(Instance { cell, heartbeat }) = self.node.instance() else { return };
         // ractor does not look at a stop request until the start has finished.
-        if self.node.state() == State::Running && !self.limits.stop.is_zero() {
+        if self.node.state() == State::Running && !self.limits.stop_deadline.is_zero() {
             heartbeat.request_stop();
-            let _ = cell.stop_and_wait(None, Some(self.limits.stop)).await;
+            let _ = cell.stop_and_wait(None, Some(self.limits.stop_deadline)).await;
         }
         self.kill(observer).await;
     }

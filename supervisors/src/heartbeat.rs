@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-/// So that one late beat is not taken for a hang.
+/// Several beats fit in one timeout, so that one late beat is not taken for a hang.
 const BEATS_PER_TIMEOUT: u32 = 4;
 
 /// A [task](crate::Child::task) uses this to say that it is ready, that it is making progress, and
@@ -115,7 +115,11 @@ impl Heartbeat {
     /// Sends an actor `tick` at each interval, so that it beats while its mailbox is empty.
     ///
     /// Missed ticks are not made up for: a process that was suspended must not look hung.
-    pub(crate) fn ticker<M: Message>(&self, actor: ActorRef<M>, tick: fn() -> M) -> AbortOnDropHandle<()> {
+    pub(crate) fn spawn_ticker<M: Message>(
+        &self,
+        actor: ActorRef<M>,
+        tick: fn() -> M,
+    ) -> AbortOnDropHandle<()> {
         let interval = self.0.interval;
         AbortOnDropHandle::new(tokio::spawn(async move {
             loop {

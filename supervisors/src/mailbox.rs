@@ -16,39 +16,39 @@ use crate::runner::Signal;
 
 /// Names one queued message, so that its sender can take it back.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Ticket(u64);
+pub(crate) struct MessageId(u64);
 
 pub(crate) struct Mailbox<M> {
     pub(crate) node: Arc<Node>,
-    pub(crate) room: Semaphore,
+    pub(crate) free_slots: Semaphore,
     inner: Mutex<Inner<M>>,
 }
 
 struct Inner<M> {
-    queue: VecDeque<(Ticket, M)>,
-    issued: u64,
+    queue: VecDeque<(MessageId, M)>,
+    last_id: u64,
     /// The actor, while it has nothing to do and needs waking.
     idle_actor: Option<ActorRef<Signal>>,
 }
 
 impl<M> Mailbox<M> {
     pub(crate) fn new(name: &str, capacity: usize) -> Self {
-        let inner = Inner { queue: VecDeque::new(), issued: 0, idle_actor: None };
-        Self { node: Node::new(name), room: Semaphore::new(capacity), inner: Mutex::new(inner) }
+        let inner = Inner { queue: VecDeque::new(), last_id: 0, idle_actor: None };
+        Self { node: Node::new(name), free_slots: Semaphore::new(capacity), inner: Mutex::new(inner) }
     }
 
-    pub(crate) fn push(&self, place: SemaphorePermit<'_>, message: M) -> Ticket {
-        place.forget();
+    pub(crate) fn push(&self, permit: SemaphorePermit<'_>, message: M) -> MessageId {
+        permit.forget();
         let mut inner = self.inner.lock();
-        inner.issued += 1;
-        let ticket = Ticket(inner.issued);
-        inner.queue.push_back((ticket, message));
-        self.node.depth.fetch_add(1, Relaxed);
+        inner.last_id += 1;
+        let id = MessageId(inner.last_id);
+        inner.queue.push_back((id, message));
+        self.node.mailbox_depth.fetch_add(1, Relaxed);
         if let Some(actor) = inner.idle_actor.take() {
             // If it has died, its successor looks at the queue when it starts.
             let _ = actor.cast(Signal::Wake);
         }
-        ticket
+        id
     }
 
     pub(crate) fn pop(&self) -> Option<M> {
@@ -57,9 +57,9 @@ impl<M> Mailbox<M> {
     }
 
     /// Takes a message back, unless the actor has already taken it.
-    pub(crate) fn withdraw(&self, ticket: Ticket) -> Option<M> {
+    pub(crate) fn withdraw(&self, id: MessageId) -> Option<M> {
         let mut inner = self.inner.lock();
-        let position = inner.queue.iter().position(|(queued, _)| *queued == ticket)?;
+        let position = inner.queue.iter().position(|(queued, _)| *queued == id)?;
         inner.queue.remove(position).map(|(_, message)| self.release(message))
     }
 
@@ -75,8 +75,8 @@ impl<M> Mailbox<M> {
     }
 
     fn release(&self, message: M) -> M {
-        self.node.depth.fetch_sub(1, Relaxed);
-        self.room.add_permits(1);
+        self.node.mailbox_depth.fetch_sub(1, Relaxed);
+        self.free_slots.add_permits(1);
         message
     }
 }

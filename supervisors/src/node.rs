@@ -64,7 +64,8 @@ pub(crate) struct Instance {
 
 pub(crate) struct Node {
     pub(crate) name: Arc<str>,
-    pub(crate) depth: AtomicUsize,
+    /// Messages not yet taken; for a pool, its live actors.
+    pub(crate) mailbox_depth: AtomicUsize,
     instance: Mutex<Option<Instance>>,
     state: watch::Sender<State>,
     last_error: Mutex<Option<String>>,
@@ -76,7 +77,7 @@ impl Node {
     pub(crate) fn new(name: &str) -> Arc<Self> {
         Arc::new(Self {
             name: name.into(),
-            depth: AtomicUsize::new(0),
+            mailbox_depth: AtomicUsize::new(0),
             instance: Mutex::new(None),
             state: watch::Sender::new(State::Starting),
             last_error: Mutex::new(None),
@@ -105,12 +106,12 @@ impl Node {
         self.state.send_replace(state);
     }
 
-    async fn reaches(&self, wanted: impl Fn(State) -> bool) -> State {
+    async fn wait_for_state(&self, wanted: impl Fn(State) -> bool) -> State {
         self.state.subscribe().wait_for(|&state| wanted(state)).await.map_or(State::Stopped, |state| *state)
     }
 
     pub(crate) async fn ready(&self, deadline: Duration) -> Result<(), CallError> {
-        let settled = self.reaches(|state| !matches!(state, State::Starting | State::Restarting));
+        let settled = self.wait_for_state(|state| !matches!(state, State::Starting | State::Restarting));
         match timeout(deadline, settled).await {
             Ok(State::Running) => Ok(()),
             Ok(state) => Err(self.not_sent(self.unavailable(state))),
@@ -120,7 +121,7 @@ impl Node {
 
     /// Resolves, with the reason, once callers should stop waiting.
     pub(crate) async fn until_unavailable(&self) -> Refusal {
-        self.unavailable(self.reaches(|state| !state.is_worth_waiting_for()).await)
+        self.unavailable(self.wait_for_state(|state| !state.is_worth_waiting_for()).await)
     }
 
     pub(crate) fn unavailable(&self, state: State) -> Refusal {
@@ -152,7 +153,7 @@ impl Node {
             restarts: self.restarts.load(Relaxed),
             failures: Cause::ALL.map(|cause| (cause, self.failures[cause as usize].load(Relaxed))).into(),
             last_error: self.last_error.lock().clone(),
-            mailbox_depth: self.depth.load(Relaxed),
+            mailbox_depth: self.mailbox_depth.load(Relaxed),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! When a failed child is tried again. Pure: the caller brings the clock.
+//! When a failed child is tried again. The caller passes in the current time.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -55,18 +55,18 @@ pub(crate) enum AfterCrash {
 
 /// One child's recent failures.
 #[derive(Debug, Default)]
-pub(crate) struct History {
+pub(crate) struct FailureHistory {
     crashes: VecDeque<Instant>,
-    waits: u32,
+    dependency_retries: u32,
     ready_since: Option<Instant>,
 }
 
-impl History {
-    pub(crate) fn became_ready(&mut self, now: Instant) {
+impl FailureHistory {
+    pub(crate) fn record_ready(&mut self, now: Instant) {
         self.ready_since = Some(now);
     }
 
-    pub(crate) fn crashed(&mut self, policy: &RestartPolicy, now: Instant) -> AfterCrash {
+    pub(crate) fn record_crash(&mut self, policy: &RestartPolicy, now: Instant) -> AfterCrash {
         // Old crashes expire only for a child that became ready. One whose every start times out
         // would otherwise crash too slowly to fill the window.
         if self.ready_since.take().is_some() {
@@ -87,10 +87,10 @@ impl History {
     /// The pause before trying a missing dependency again.
     pub(crate) fn next_retry_delay(&mut self, policy: &RestartPolicy, now: Instant) -> Duration {
         if self.ready_since.take().is_some_and(|since| now - since >= STABLE_AFTER) {
-            self.waits = 0;
+            self.dependency_retries = 0;
         }
-        let delay = policy.backoff.delay(self.waits);
-        self.waits = self.waits.saturating_add(1);
+        let delay = policy.backoff.delay(self.dependency_retries);
+        self.dependency_retries = self.dependency_retries.saturating_add(1);
         delay
     }
 }

@@ -15,7 +15,7 @@ use crate::node::Node;
 use crate::tree::Observer;
 use crate::{CallError, Child, EventKind, Fault, Heartbeat, Refusal, State};
 
-/// A pool starts at once, so this only ever covers the backoff of one that was killed.
+/// How long work waits for the pool to be running. Only a pool that is restarting makes it wait.
 const READY_DEADLINE: Duration = Duration::from_secs(5);
 
 /// Runs each piece of work as an actor of its own. An orderly stop waits for those that are running.
@@ -42,7 +42,7 @@ impl Pool {
         async move {
             let (cell, result) = spawned.await?;
             let _kill_on_drop = KillOnDrop(cell);
-            result.await.map_err(|_| self.crashed())
+            result.await.map_err(|_| self.unknown_outcome())
         }
     }
 
@@ -52,10 +52,10 @@ impl Pool {
         work: impl Future<Output = T> + Send + 'static,
     ) -> impl Future<Output = Result<T, CallError>> {
         let spawned = self.spawn(work.boxed());
-        async move { spawned.await?.1.await.map_err(|_| self.crashed()) }
+        async move { spawned.await?.1.await.map_err(|_| self.unknown_outcome()) }
     }
 
-    /// The work comes boxed, since each `async fn` that it passed through would keep room for a copy of it.
+    /// `work` is boxed, because each `async fn` that took it by value would grow by its size.
     async fn spawn<T: Send + 'static>(
         &self,
         work: BoxFuture<'static, T>,
@@ -66,19 +66,20 @@ impl Pool {
             return Err(stopped());
         }
         let pool = self.node.cell().ok_or_else(stopped)?;
-        let slot = Slot::take(self).ok_or_else(|| self.node.not_sent(Refusal::Full))?;
+        let slot = PoolSlot::take(self).ok_or_else(|| self.node.not_sent(Refusal::Full))?;
         let (done, result) = oneshot::channel();
         let work = async move {
             let output = work.await;
             drop(slot);
             let _ = done.send(output);
         };
-        let (actor, _) =
-            Temporary::spawn_linked(None, Temporary, work.boxed(), pool).await.map_err(|_| stopped())?;
+        let (actor, _) = TemporaryActor::spawn_linked(None, TemporaryActor, work.boxed(), pool)
+            .await
+            .map_err(|_| stopped())?;
         Ok((actor.get_cell(), result))
     }
 
-    fn crashed(&self) -> CallError {
+    fn unknown_outcome(&self) -> CallError {
         CallError::Unknown { actor: self.node.name.clone() }
     }
 }
@@ -93,22 +94,23 @@ impl From<Pool> for Child {
     }
 }
 
-struct Slot {
+/// One unit of the pool's capacity, held while a piece of work runs.
+struct PoolSlot {
     node: Arc<Node>,
     _permit: OwnedSemaphorePermit,
 }
 
-impl Slot {
+impl PoolSlot {
     fn take(pool: &Pool) -> Option<Self> {
         let permit = pool.slots.clone().try_acquire_owned().ok()?;
-        pool.node.depth.fetch_add(1, Relaxed);
+        pool.node.mailbox_depth.fetch_add(1, Relaxed);
         Some(Self { node: pool.node.clone(), _permit: permit })
     }
 }
 
-impl Drop for Slot {
+impl Drop for PoolSlot {
     fn drop(&mut self) {
-        self.node.depth.fetch_sub(1, Relaxed);
+        self.node.mailbox_depth.fetch_sub(1, Relaxed);
     }
 }
 
@@ -135,7 +137,7 @@ impl Actor for PoolSupervisor {
 
     async fn pre_start(&self, myself: ActorRef<()>, (): ()) -> Result<Self::State, ActorProcessingErr> {
         self.pool.draining.store(false, Relaxed);
-        Ok(self.heartbeat.ticker(myself, || ()))
+        Ok(self.heartbeat.spawn_ticker(myself, || ()))
     }
 
     async fn handle(&self, _: ActorRef<()>, (): (), _: &mut Self::State) -> Result<(), ActorProcessingErr> {
@@ -166,9 +168,9 @@ impl Actor for PoolSupervisor {
     }
 }
 
-struct Temporary;
+struct TemporaryActor;
 
-impl Actor for Temporary {
+impl Actor for TemporaryActor {
     type Msg = ();
     type State = Option<BoxFuture<'static, ()>>;
     type Arguments = BoxFuture<'static, ()>;

@@ -6,7 +6,7 @@ use ractor::{ActorProcessingErr, ActorRef};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::child::Limits;
+use crate::child::ChildLimits;
 use crate::{Actor, Address, Cause, Context, Fault, Heartbeat};
 
 pub(crate) enum Signal {
@@ -22,7 +22,7 @@ pub(crate) enum Signal {
 pub(crate) struct ActorRunner<A: Actor> {
     pub(crate) address: Address<A::Message>,
     pub(crate) args: A::Args,
-    pub(crate) limits: Limits,
+    pub(crate) limits: ChildLimits,
     pub(crate) heartbeat: Heartbeat,
 }
 
@@ -37,10 +37,15 @@ pub(crate) struct RunnerState<A: Actor> {
 
 impl<A: Actor> ActorRunner<A> {
     /// Handles the next message, and says whether there was one.
-    async fn step(&self, state: &mut RunnerState<A>) -> Result<bool, Fault> {
+    async fn handle_next_message(&self, state: &mut RunnerState<A>) -> Result<bool, Fault> {
         let Some(actor) = &mut state.actor else { return Ok(false) };
         let Some(message) = state.context.next_message() else { return Ok(false) };
-        within(self.limits.message, "handle a message", actor.handle(message, &mut state.context)).await?;
+        with_deadline(
+            self.limits.message_deadline,
+            "handle a message",
+            actor.handle(message, &mut state.context),
+        )
+        .await?;
         Ok(true)
     }
 }
@@ -53,7 +58,7 @@ impl<A: Actor> ractor::Actor for ActorRunner<A> {
     // This runs inside the supervisor's handler, so the real start is left to `post_start`.
     async fn pre_start(&self, myself: ActorRef<Signal>, (): ()) -> Result<Self::State, ActorProcessingErr> {
         Ok(RunnerState {
-            _ticker: self.heartbeat.ticker(myself.clone(), || Signal::Tick),
+            _ticker: self.heartbeat.spawn_ticker(myself.clone(), || Signal::Tick),
             context: Context::new(self.address.clone(), myself),
             actor: None,
             at_capacity: false,
@@ -66,7 +71,8 @@ impl<A: Actor> ractor::Actor for ActorRunner<A> {
         state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         let starting = A::start(self.args.clone(), &mut state.context);
-        state.actor = Some(self.heartbeat.wait(within(self.limits.start, "start", starting)).await?);
+        state.actor =
+            Some(self.heartbeat.wait(with_deadline(self.limits.start_deadline, "start", starting)).await?);
         self.address.0.wake_for_next(&myself);
         Ok(())
     }
@@ -79,14 +85,14 @@ impl<A: Actor> ractor::Actor for ActorRunner<A> {
     ) -> Result<(), ActorProcessingErr> {
         match signal {
             Signal::Failed(fault) => return Err(fault.into()),
-            Signal::Wake if state.context.serving >= self.limits.concurrency => state.at_capacity = true,
+            Signal::Wake if state.context.running_jobs >= self.limits.concurrency => state.at_capacity = true,
             Signal::Tick => self.heartbeat.beat().await,
             Signal::Wake => {
-                self.heartbeat.wait(self.step(state)).await?;
+                self.heartbeat.wait(self.handle_next_message(state)).await?;
                 self.address.0.wake_for_next(&myself);
             }
             Signal::JobDone => {
-                state.context.serving -= 1;
+                state.context.running_jobs -= 1;
                 if std::mem::take(&mut state.at_capacity) {
                     self.address.0.wake_for_next(&myself);
                 }
@@ -102,7 +108,7 @@ impl<A: Actor> ractor::Actor for ActorRunner<A> {
     ) -> Result<(), ActorProcessingErr> {
         loop {
             let has_room = state.context.jobs.len() < self.limits.concurrency;
-            let took_a_message = has_room && self.step(state).await?;
+            let took_a_message = has_room && self.handle_next_message(state).await?;
             if !took_a_message && state.context.jobs.join_next().await.is_none() {
                 break;
             }
@@ -114,7 +120,7 @@ impl<A: Actor> ractor::Actor for ActorRunner<A> {
     }
 }
 
-async fn within<T>(
+async fn with_deadline<T>(
     limit: Duration,
     what: &str,
     work: impl Future<Output = Result<T, Fault>>,

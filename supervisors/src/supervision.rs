@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::node::Instance;
-use crate::policy::{AfterCrash, History};
+use crate::policy::{AfterCrash, FailureHistory};
 use crate::tree::Observer;
 use crate::{Cause, Child, Crash, EventKind, Fault, Heartbeat, RestartPolicy, State, Supervisor};
 
@@ -20,7 +20,8 @@ pub(crate) enum Command {
     CheckHeartbeats,
 }
 
-pub(crate) struct Supervision {
+/// The ractor actor behind a [`Supervisor`] handle.
+pub(crate) struct SupervisorActor {
     pub(crate) supervisor: Supervisor,
     /// For the children that have none of their own.
     pub(crate) policy: RestartPolicy,
@@ -28,30 +29,36 @@ pub(crate) struct Supervision {
     pub(crate) heartbeat: Heartbeat,
 }
 
-pub(crate) struct SupervisionState {
-    slots: Vec<Slot>,
+pub(crate) struct SupervisorState {
+    slots: Vec<ChildSlot>,
     _ticker: AbortOnDropHandle<()>,
 }
 
 /// What the supervisor tracks for one child.
-struct Slot {
+struct ChildSlot {
     child: Child,
-    history: History,
+    history: FailureHistory,
     /// How long it has gone without a heartbeat.
     silent_for: Duration,
     /// The crash to report when it is next started.
     crash: Option<Crash>,
-    retry: Option<AbortOnDropHandle<()>>,
+    retry_timer: Option<AbortOnDropHandle<()>>,
 }
 
-impl Slot {
+impl ChildSlot {
     fn new(child: Child) -> Self {
-        Self { child, history: History::default(), silent_for: Duration::ZERO, crash: None, retry: None }
+        Self {
+            child,
+            history: FailureHistory::default(),
+            silent_for: Duration::ZERO,
+            crash: None,
+            retry_timer: None,
+        }
     }
 
     fn retry_in(&mut self, pause: Duration, myself: &ActorRef<Command>) {
         let (myself, start) = (myself.clone(), Command::Start(self.child.clone()));
-        self.retry = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+        self.retry_timer = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             if !pause.is_zero() {
                 tokio::time::sleep(pause).await;
             }
@@ -60,23 +67,23 @@ impl Slot {
     }
 }
 
-impl Supervision {
+impl SupervisorActor {
     fn policy_of(&self, child: &Child) -> RestartPolicy {
         child.policy.unwrap_or(self.policy)
     }
 
-    async fn start_all(&self, slots: &mut Vec<Slot>, myself: &ActorRef<Command>) {
+    async fn start_all(&self, slots: &mut Vec<ChildSlot>, myself: &ActorRef<Command>) {
         for child in self.supervisor.children() {
             // If this supervisor was killed, its old children may not have ended yet.
             child.kill(&self.observer).await;
             child.set_state(State::Starting);
-            let mut slot = Slot::new(child);
+            let mut slot = ChildSlot::new(child);
             self.start(&mut slot, myself).await;
             slots.push(slot);
         }
     }
 
-    async fn execute(&self, command: Command, slots: &mut Vec<Slot>, myself: &ActorRef<Command>) {
+    async fn execute(&self, command: Command, slots: &mut Vec<ChildSlot>, myself: &ActorRef<Command>) {
         match command {
             Command::Start(child) => {
                 if let Some(slot) = self.slot_of(slots, child) {
@@ -87,13 +94,13 @@ impl Supervision {
                 if let Some(slot) = self.slot_of(slots, child.clone()) {
                     child.stop(&self.observer).await;
                     child.set_state(State::Restarting);
-                    *slot = Slot::new(child.clone());
+                    *slot = ChildSlot::new(child.clone());
                     // Queued, so that the child's exit event, which holds its old state, is dropped first.
                     let _ = myself.cast(Command::Start(child));
                 }
             }
             Command::Remove(child, done) => {
-                slots.retain(|slot| !slot.child.is(&child));
+                slots.retain(|slot| !slot.child.is_same_child(&child));
                 child.stop(&self.observer).await;
                 let _ = done.send(());
             }
@@ -106,7 +113,7 @@ impl Supervision {
     }
 
     /// Kills and restarts a child that has gone too long without a heartbeat.
-    async fn check_heartbeat(&self, slot: &mut Slot, myself: &ActorRef<Command>) {
+    async fn check_heartbeat(&self, slot: &mut ChildSlot, myself: &ActorRef<Command>) {
         let Some(instance) = slot.child.node.instance() else { return };
         if instance.heartbeat.take_beat() {
             slot.silent_for = Duration::ZERO;
@@ -116,19 +123,19 @@ impl Supervision {
         let timeout = self.policy_of(&slot.child).heartbeat_timeout;
         if slot.silent_for >= timeout {
             slot.child.kill(&self.observer).await;
-            self.failed(
+            self.handle_fault(
                 slot,
                 Fault::crash(Cause::Hung, format!("it had no heartbeat for {timeout:?}")),
                 myself,
             );
         }
     }
-    async fn start(&self, slot: &mut Slot, myself: &ActorRef<Command>) {
+    async fn start(&self, slot: &mut ChildSlot, myself: &ActorRef<Command>) {
         let node = slot.child.node.clone();
         if node.cell().is_some() {
             return;
         }
-        slot.retry = None;
+        slot.retry_timer = None;
         if let Some(crash) = slot.crash.take() {
             node.set_state(State::Restarting);
             node.count_restart();
@@ -137,11 +144,11 @@ impl Supervision {
         if let Err(error) =
             slot.child.start(myself.get_cell(), self.policy_of(&slot.child), &self.observer).await
         {
-            self.failed(slot, Fault::error(error), myself);
+            self.handle_fault(slot, Fault::error(error), myself);
         }
     }
 
-    fn failed(&self, slot: &mut Slot, fault: Fault, myself: &ActorRef<Command>) {
+    fn handle_fault(&self, slot: &mut ChildSlot, fault: Fault, myself: &ActorRef<Command>) {
         let (node, policy) = (slot.child.node.clone(), &self.policy_of(&slot.child));
         node.set_instance(None);
         node.set_last_error(&fault);
@@ -163,7 +170,7 @@ impl Supervision {
                 node.count_failure(crash.cause);
                 self.observer.publish(&node, EventKind::Crashed(crash.clone()));
                 slot.crash = Some(crash.clone());
-                match slot.history.crashed(policy, Instant::now()) {
+                match slot.history.record_crash(policy, Instant::now()) {
                     AfterCrash::RestartIn(pause) => {
                         slot.child.set_state(State::Restarting);
                         slot.retry_in(pause, myself);
@@ -174,7 +181,7 @@ impl Supervision {
         }
     }
 
-    fn quarantine(&self, slot: &mut Slot, crash: Crash, myself: &ActorRef<Command>) {
+    fn quarantine(&self, slot: &mut ChildSlot, crash: Crash, myself: &ActorRef<Command>) {
         slot.child.set_state(State::Quarantined);
         self.observer.publish(&slot.child.node, EventKind::Quarantined(crash.clone()));
         if slot.child.critical {
@@ -186,33 +193,33 @@ impl Supervision {
     }
 
     /// The slot of a child that is still listed. A command may have been overtaken by a removal.
-    fn slot_of<'a>(&self, slots: &'a mut Vec<Slot>, child: Child) -> Option<&'a mut Slot> {
-        self.supervisor.children().iter().find(|listed| listed.is(&child))?;
-        let position = slots.iter().position(|slot| slot.child.is(&child)).unwrap_or_else(|| {
-            slots.push(Slot::new(child));
+    fn slot_of<'a>(&self, slots: &'a mut Vec<ChildSlot>, child: Child) -> Option<&'a mut ChildSlot> {
+        self.supervisor.children().iter().find(|listed| listed.is_same_child(&child))?;
+        let position = slots.iter().position(|slot| slot.child.is_same_child(&child)).unwrap_or_else(|| {
+            slots.push(ChildSlot::new(child));
             slots.len() - 1
         });
         slots.get_mut(position)
     }
 }
 
-/// Events from an instance that was stopped on purpose match no slot.
-fn slot_running<'a>(slots: &'a mut [Slot], cell: &ActorCell) -> Option<&'a mut Slot> {
+/// The slot whose running instance is `cell`. An instance that was stopped on purpose has none.
+fn slot_of_instance<'a>(slots: &'a mut [ChildSlot], cell: &ActorCell) -> Option<&'a mut ChildSlot> {
     slots.iter_mut().find(|slot| slot.child.node.cell().is_some_and(|live| live.get_id() == cell.get_id()))
 }
 
-impl ractor::Actor for Supervision {
+impl ractor::Actor for SupervisorActor {
     type Msg = Command;
-    type State = SupervisionState;
+    type State = SupervisorState;
     type Arguments = ();
 
     async fn pre_start(&self, myself: ActorRef<Command>, (): ()) -> Result<Self::State, ActorProcessingErr> {
         // Reachable before the list is read, so a child added meanwhile is not missed.
         let instance = Instance { cell: myself.get_cell(), heartbeat: self.heartbeat.clone() };
         self.supervisor.node.set_instance(Some(instance));
-        Ok(SupervisionState {
+        Ok(SupervisorState {
             slots: Vec::new(),
-            _ticker: self.heartbeat.ticker(myself, || Command::CheckHeartbeats),
+            _ticker: self.heartbeat.spawn_ticker(myself, || Command::CheckHeartbeats),
         })
     }
 
@@ -239,12 +246,12 @@ impl ractor::Actor for Supervision {
         &self,
         myself: ActorRef<Command>,
         event: SupervisionEvent,
-        SupervisionState { slots, .. }: &mut Self::State,
+        SupervisorState { slots, .. }: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         let (cell, fault) = match event {
             SupervisionEvent::ActorStarted(cell) => {
-                if let Some(slot) = slot_running(slots, &cell) {
-                    slot.history.became_ready(Instant::now());
+                if let Some(slot) = slot_of_instance(slots, &cell) {
+                    slot.history.record_ready(Instant::now());
                     slot.child.node.set_state(State::Running);
                     self.observer.publish(&slot.child.node, EventKind::Running);
                 }
@@ -258,8 +265,8 @@ impl ractor::Actor for Supervision {
             }
             _ => return Ok(()),
         };
-        if let Some(slot) = slot_running(slots, &cell) {
-            self.failed(slot, fault, &myself);
+        if let Some(slot) = slot_of_instance(slots, &cell) {
+            self.handle_fault(slot, fault, &myself);
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::node::Node;
-use crate::supervision::{Command, Supervision};
+use crate::supervision::{Command, SupervisorActor};
 use crate::{Child, Snapshot, State};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -121,7 +121,7 @@ impl Supervisor {
 impl From<Supervisor> for Child {
     fn from(supervisor: Supervisor) -> Self {
         let handle = supervisor.clone();
-        let mut child = Self::new(supervisor.node.clone(), move |start| Supervision {
+        let mut child = Self::new(supervisor.node.clone(), move |start| SupervisorActor {
             supervisor: handle.clone(),
             policy: start.policy,
             observer: start.observer,

@@ -15,7 +15,7 @@ pub(crate) struct TaskRunner {
 }
 
 impl TaskRunner {
-    fn ended(
+    fn handle_exit(
         &self,
         myself: &ActorRef<TaskFuture>,
         result: Result<(), Fault>,
@@ -42,9 +42,11 @@ impl Actor for TaskRunner {
     async fn post_start(&self, myself: ActorRef<TaskFuture>, (): &mut ()) -> Result<(), ActorProcessingErr> {
         let mut task = (self.run)(self.heartbeat.clone());
         tokio::select! {
-        biased;
-        result = &mut task => self.ended(&myself, result),
-        () = self.heartbeat.until_ready() => myself.cast(task).map_err(|_| Fault::error("it was stopped").into()),
+            biased;
+            result = &mut task => self.handle_exit(&myself, result),
+            () = self.heartbeat.until_ready() => {
+                myself.cast(task).map_err(|_| Fault::error("it was stopped").into())
+            }
         }
     }
 
@@ -55,6 +57,6 @@ impl Actor for TaskRunner {
         task: TaskFuture,
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
-        self.ended(&myself, task.await)
+        self.handle_exit(&myself, task.await)
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ractor::{Actor, ActorCell};
 
 use crate::node::Node;
-use crate::supervision::Supervision;
+use crate::supervision::SupervisorActor;
 use crate::{Child, Crash, Fault, Heartbeat, RestartPolicy, State, Supervisor};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,7 +48,8 @@ pub struct Tree {
 impl Tree {
     /// Starts the root without waiting for any child.
     ///
-    /// `policy` is for each child that has none of its own. `observer` runs inside the supervisors, so it must not block.
+    /// `policy` is for each child that has none of its own.
+    /// `observer` runs inside the supervisors, so it must not block.
     pub async fn start(
         root: &Supervisor,
         policy: RestartPolicy,
@@ -57,8 +58,8 @@ impl Tree {
         let observer = Observer(Arc::new(observer));
         let heartbeat = Heartbeat::new(policy.heartbeat_timeout, false);
         let supervision =
-            Supervision { supervisor: root.clone(), policy, observer: observer.clone(), heartbeat };
-        let (actor, _) = Supervision::spawn(None, supervision, ()).await.map_err(Fault::error)?;
+            SupervisorActor { supervisor: root.clone(), policy, observer: observer.clone(), heartbeat };
+        let (actor, _) = SupervisorActor::spawn(None, supervision, ()).await.map_err(Fault::error)?;
         root.node.set_state(State::Running);
         Ok(Self { root: root.clone().into(), cell: actor.get_cell(), observer })
     }

@@ -90,11 +90,9 @@ async fn the_api_description_has_the_documented_routes_and_defines_every_schema(
     let reply = Daemon::new().await.start().await.get("/openapi.json").await;
     assert_eq!(reply.json["info"]["version"], env!("CARGO_PKG_VERSION"));
     let paths = reply.json["paths"].as_object().unwrap();
-    let manual: String = ["api", "clients", "goals", "plugins"]
-        .map(|page| std::fs::read_to_string(format!("docs/{page}.md")).unwrap())
-        .concat();
-    let without_parameters =
-        |path: &str| path.split('{').next().unwrap().trim_start_matches("/plugin").to_owned();
+    let manual: String =
+        ["api", "clients"].map(|page| std::fs::read_to_string(format!("docs/{page}.md")).unwrap()).concat();
+    let without_parameters = |path: &str| path.split('{').next().unwrap().to_owned();
     let undocumented: Vec<_> =
         paths.keys().filter(|path| !manual.contains(&without_parameters(path))).collect();
     assert!(paths.len() > 30 && undocumented.is_empty(), "{undocumented:?}");
@@ -128,4 +126,12 @@ fn every_link_leads_to_a_file_and_a_heading() {
             );
         }
     }
+}
+
+#[test]
+fn every_file_that_the_architecture_names_exists() {
+    let page = std::fs::read_to_string("docs/architecture.md").unwrap();
+    let files: Vec<_> = page.split('`').filter(|code| code.ends_with(".rs")).collect();
+    let missing: Vec<_> = files.iter().filter(|file| !std::path::Path::new(file).exists()).collect();
+    assert!(files.len() > 20 && missing.is_empty(), "{missing:?}");
 }

@@ -169,3 +169,27 @@ async fn a_client_that_stalls_is_cut_off() {
     );
     assert!(in_headers.is_empty() && in_body.starts_with("HTTP/1.1 408"), "{in_headers}{in_body}");
 }
+
+#[tokio::test]
+async fn headers_may_have_64_kib_and_no_more() {
+    let daemon = Daemon::new().await.start().await;
+    for (bytes, status) in [(65_000, 200), (66_000, 431), (70_000, 431)] {
+        let sent = daemon.http(Method::GET, "/healthz").header("x-padding", "x".repeat(bytes)).send().await;
+        // The refusal may come as a closed connection.
+        assert_eq!(sent.map_or(431, |response| response.status().as_u16()), status, "{bytes}");
+    }
+}
+
+#[tokio::test]
+async fn a_log_that_nobody_reads_loses_lines_and_stops_nothing() {
+    let daemon = Daemon::new().await;
+    let mut command = tokio::process::Command::from(daemon.command(&["praetor", "serve"]));
+    let _process = command.stderr(std::process::Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    crate::support::until("it answers", async || daemon.http(Method::GET, "/healthz").send().await.ok())
+        .await;
+    // Each of these logs a line.
+    for _ in 0..3000 {
+        assert_eq!(daemon.post("/v1/actors/triggers.tally/restart", json!({})).await.status, 202);
+    }
+    assert!(daemon.metric("caesar_log_lines_dropped_total").await.unwrap() > 0.0);
+}

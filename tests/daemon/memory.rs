@@ -355,3 +355,22 @@ async fn a_turn_that_acted_is_kept_without_its_codes_when_its_client_leaves() {
     let history = json!(last_request(&daemon)).to_string();
     assert!(history.contains("REDACTED") && !history.contains("918273"), "{history}");
 }
+
+#[tokio::test]
+async fn a_word_is_found_inside_a_sentence_that_has_no_spaces() {
+    let daemon = Daemon::new()
+        .await
+        .policy("allowed_tools: [semantic_recall]")
+        .set("LEGION__INPROCESS_WORKERS", "semantic_recall")
+        .start()
+        .await;
+    for (sentence, word) in
+        [("傘は玄関の横にあります", "玄関"), ("钥匙在厨房的抽屉里", "厨房"), ("กุญแจอยู่ในครัว", "ครัว")]
+    {
+        daemon.chat(sentence).await;
+        let is_found = async || {
+            daemon.call("semantic_recall", json!({"query": word})).await.to_string().contains(sentence)
+        };
+        crate::support::until(sentence, async || is_found().await.then_some(())).await;
+    }
+}

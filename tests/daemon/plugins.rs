@@ -59,7 +59,14 @@ async fn a_plugin_serves_from_the_first_request_with_only_what_it_declared() {
     let names: Vec<_> = env.as_object().unwrap().keys().collect();
     assert_eq!(
         names,
-        ["BROKER", "CAESAR_PLUGIN_SETTINGS", "CAESAR_PLUGIN_TOKEN", "CAESAR_PLUGIN_URL", "PATH"]
+        [
+            "BROKER",
+            "CAESAR_PLUGIN_INSTANCE",
+            "CAESAR_PLUGIN_SETTINGS",
+            "CAESAR_PLUGIN_TOKEN",
+            "CAESAR_PLUGIN_URL",
+            "PATH"
+        ]
     );
     assert_eq!(env["CAESAR_PLUGIN_SETTINGS"], r#"{"port":1,"password":"hunter22"}"#);
     assert_eq!(daemon.rows("plugin.load").await.len(), 1);
@@ -88,9 +95,11 @@ async fn waiting_behind_other_calls_is_not_a_hang() {
 
 #[tokio::test]
 async fn no_process_outlives_the_daemon() {
-    for signal in [Signal::TERM, Signal::KILL] {
+    for (signal, how) in
+        [(Signal::TERM, "fork"), (Signal::KILL, "fork"), (Signal::TERM, "detach"), (Signal::KILL, "detach")]
+    {
         let daemon = with_plugin("", "").await.start().await;
-        let pids = ping(&daemon, "fork").await;
+        let pids = ping(&daemon, how).await;
         daemon.stop(signal).await;
         is_gone(&pids["pid"], false).await;
         is_gone(&pids["child"], false).await;
@@ -219,4 +228,21 @@ async fn a_new_plugin_cannot_put_out_one_that_works() {
     daemon.write("plugins/ping - Copy/plugin.toml", "");
     assert_eq!(daemon.cli(&["plugin", "uninstall", "ping - Copy"]).await.0, 0);
     assert_eq!(daemon.cli(&["check"]).await.0, 0);
+}
+
+#[tokio::test]
+async fn a_child_that_left_the_group_ends_when_its_plugin_is_restarted() {
+    let daemon = with_plugin("", "").await.start().await;
+    let pids = ping(&daemon, "detach").await;
+    daemon.kill("legion.ping").await;
+    is_gone(&pids["child"], false).await;
+}
+
+#[tokio::test]
+async fn a_server_without_initialize_works_and_a_refusal_is_shown() {
+    let daemon = with_plugin("stateless", "").await.plugin("unwilling", "refuses", "").start().await;
+    daemon.actor("legion.ping", "running").await;
+    assert!(ping(&daemon, "").await["pid"].is_number());
+    let rejected = daemon.await_rows("plugin.load.rejected", 1).await.remove(0);
+    assert!(rejected["detail"].as_str().unwrap().contains("the licence has run out"), "{rejected}");
 }

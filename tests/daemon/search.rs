@@ -64,3 +64,22 @@ async fn the_allowlist_filters_before_the_limit_and_counts_only_true_subdomains(
         found["results"].as_array().unwrap().iter().map(|result| result["domain"].clone()).collect();
     assert_eq!(domains, json!(["en.wikipedia.org", "wikipedia.org"]));
 }
+
+#[tokio::test]
+async fn answers_and_infoboxes_are_passed_on() {
+    let found = json!({
+        "results": [],
+        "answers": ["42", {"answer": "3 km"}],
+        "infoboxes": [{"infobox": "Oslo", "content": "A city.", "id": "https://example.org/oslo"}],
+    });
+    let url = serve(axum::Router::new().fallback(move || async move { axum::Json(found) })).await;
+    let daemon = Daemon::new()
+        .await
+        .set("TOOLS__WEB_SEARCH__SEARXNG_URL", url)
+        .policy("allowed_tools: [web_search]")
+        .start()
+        .await;
+    let found = daemon.call("web_search", json!({"query": "q"})).await;
+    let texts: Vec<_> = found["answers"].as_array().unwrap().iter().map(|answer| &answer["text"]).collect();
+    assert_eq!(texts, ["42", "3 km", "Oslo: A city."]);
+}

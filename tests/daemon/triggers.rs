@@ -7,19 +7,9 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::support::{Daemon, HOOK_TOKEN, House, Step, request, until};
+use crate::support::{Daemon, HOOK_TOKEN, House, Step, hook, notifying, request, until};
 
 const SAY: &str = "actions: [{tool: notify, input: {message: '{{ event.to }}{{ event.n }}'}}]";
-
-async fn notifying() -> Daemon {
-    let daemon = Daemon::new().await.policy("allowed_tools: [notify, calculator, schedule]");
-    let url = daemon.model.url.clone();
-    daemon.set("TOOLS__NOTIFY__BASE_URL", url).set("TOOLS__NOTIFY__TOPIC", "house")
-}
-
-fn hook(id: &str, keys: &str) -> String {
-    format!("{{id: {id}, bearer_token: {HOOK_TOKEN}, {keys}}}")
-}
 
 fn notify() -> Step {
     Step::call("notify", json!({"message": "from the model"}))
@@ -332,4 +322,20 @@ async fn a_time_window_is_in_the_triggers_own_zone() {
     daemon.await_rows("trigger.completed", 1).await;
     let fired = daemon.rows("trigger.fired").await;
     assert_eq!((fired.len(), &fired[0]["trigger_id"]), (1, &json!("Japan")));
+}
+
+#[tokio::test]
+async fn a_signature_is_taken_from_each_senders_own_header() {
+    let secret = "a-secret-of-sixteen-bytes";
+    let daemon =
+        notifying().await.triggers(&[&format!("{{id: alert, hmac_secret: {secret}, {SAY}}}")]).start().await;
+    let tag = ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, secret.as_bytes()), b"{}");
+    for (header, status) in
+        [("x-grafana-alerting-signature", 202), ("x-gitea-signature", 202), ("x-other", 401)]
+    {
+        let signed = daemon
+            .http(Method::POST, "/v1/hook/alert")
+            .header(header, data_encoding::HEXLOWER.encode(tag.as_ref()));
+        assert_eq!(request(signed.body("{}")).await.status, status, "{header}");
+    }
 }

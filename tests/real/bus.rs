@@ -288,3 +288,19 @@ async fn a_remote_notify_announces_an_approval() {
     let sent = until("it is announced", async || daemon.model.notifications().pop()).await;
     assert!(sent.contains("caesar approvals approve"), "{sent}");
 }
+
+#[tokio::test]
+async fn a_password_in_the_url_is_decoded_and_remote_workers_are_listed() {
+    let port = free_port();
+    let with_password =
+        async || on_bus(port).await.set("BUS__URL", format!("nats://me:p%40ss@127.0.0.1:{port}"));
+    let daemon = with_password().await;
+    let _nats = nats(port, &daemon, "authorization {user: me, password: 'p@ss'}").await;
+    let (daemon, _worker) =
+        (daemon.start().await, with_password().await.plugin("ping", "", "").host_workers());
+    answers(&daemon, "ping", json!({})).await;
+    for command in [&["status"][..], &["doctor"], &["plugin", "list"]] {
+        let (_, said) = daemon.cli(command).await;
+        assert!(said.to_lowercase().contains("remote") && said.contains("ping"), "{said}");
+    }
+}

@@ -19,6 +19,7 @@ mod models;
 mod monitoring;
 mod packages;
 mod plugins;
+mod properties;
 mod reflex;
 mod server;
 mod triggers;

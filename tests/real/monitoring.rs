@@ -11,13 +11,15 @@ fn succeeds(command: &mut Command) {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
 }
 
-#[test]
-fn the_api_description_and_the_alert_rules_are_valid() {
-    succeeds(Command::new(provided("PYTHON")).args([
-        "-m",
-        "openapi_spec_validator",
-        "src/http/openapi.json",
-    ]));
+#[tokio::test]
+async fn the_api_description_and_the_alert_rules_are_valid() {
+    let daemon = Daemon::new().await.start().await;
+    daemon.write("openapi.json", &daemon.get("/openapi.json").await.text);
+    succeeds(
+        Command::new(provided("PYTHON"))
+            .args(["-m", "openapi_spec_validator"])
+            .arg(daemon.path("openapi.json")),
+    );
     succeeds(Command::new("promtool").args(["test", "rules", "tests/fixtures/alerts.yml"]));
 }
 

@@ -107,7 +107,7 @@ async fn a_button_on_the_phone_approves_its_own_call_and_no_other() {
     let url = daemon.url.clone();
     let daemon = daemon.set("SERVER__PUBLIC_URL", url).set("SERVER__TOKEN", "owner").start().await;
     let mut buttons = Vec::new();
-    for service in ["unlock", "open"] {
+    for service in ["unlock", "lock"] {
         let call = json!({"domain": "lock", "service": service, "target": {"area_id": "kitchen"}});
         request(daemon.http(reqwest::Method::POST, "/v1/devices/services").bearer_auth("owner").json(&call))
             .await;

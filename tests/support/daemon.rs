@@ -7,7 +7,7 @@ use std::time::Duration;
 use caesar_config::settings::Database;
 use caesar_store::{Query, Reader};
 use reqwest::{Method, RequestBuilder};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use serde_json::{Value, json};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Row, SqliteConnection};
@@ -161,6 +161,24 @@ impl Daemon {
 
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(self.process.as_ref().unwrap()), signal).unwrap();
+    }
+
+    /// No file of the daemon's can be written meanwhile.
+    pub(crate) async fn with_full_disk<T>(&self, meanwhile: impl Future<Output = T>) -> T {
+        self.actor("store.writer", "running").await;
+        let (pid, usual) = (Pid::from_raw(self.pid() as i32), getrlimit(Resource::Fsize));
+        prlimit(pid, Resource::Fsize, Rlimit { current: Some(0), ..usual }).unwrap();
+        let output = meanwhile.await;
+        prlimit(pid, Resource::Fsize, usual).unwrap();
+        output
+    }
+
+    /// Waits for a notification that holds `text`.
+    pub(crate) async fn await_notification(&self, text: &str) -> String {
+        until(&format!("a notification says {text}"), async || {
+            self.model.notifications().into_iter().find(|message| message.contains(text))
+        })
+        .await
     }
 
     pub(crate) async fn exited(&mut self) -> ExitStatus {

@@ -54,10 +54,24 @@ impl House {
         let mut inner = self.inner.lock();
         let old = inner.states.insert(entity_id.to_owned(), new.clone());
         let data = json!({"entity_id": entity_id, "old_state": old, "new_state": new});
-        let _ = inner
-            .link
-            .as_ref()
-            .map(|link| link.send(json!({"event": {"event_type": "state_changed", "data": data}})));
+        drop(inner);
+        self.fire("state_changed", data);
+    }
+
+    pub(crate) fn remove(&self, entity_id: &str) {
+        let old = self.inner.lock().states.remove(entity_id);
+        self.fire("state_changed", json!({"entity_id": entity_id, "old_state": old, "new_state": null}));
+    }
+
+    pub(crate) fn fire(&self, event_type: &str, data: Value) {
+        if let Some(link) = &self.inner.lock().link {
+            let _ = link.send(json!({"event": {"event_type": event_type, "data": data}}));
+        }
+    }
+
+    /// Adds a state as it is, for the next link to load.
+    pub(crate) fn put_raw(&self, state: Value) {
+        self.inner.lock().states.insert(state["entity_id"].as_str().unwrap().into(), state);
     }
 
     pub(crate) fn set_down(&self, is_down: bool) {
@@ -96,7 +110,7 @@ impl House {
         let result = match command["type"].as_str().unwrap() {
             "get_config" => json!({"state": "RUNNING"}),
             "get_states" => inner.states.values().cloned().collect(),
-            "get_services" => json!({"siren": {"sound": {}}}),
+            "get_services" => json!({"siren": {"sound": {}}, "light": {"turn_on": {"target": {}}}}),
             "call_service" => {
                 let _ = self.calls.send(Instant::now());
                 json!({"context": {"id": "call"}})

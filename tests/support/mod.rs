@@ -15,6 +15,18 @@ pub(crate) use house::House;
 pub(crate) use model::{Model, Step};
 pub(crate) use plugin::PROGRAM;
 
+/// Its notifications go to [`Model::notifications`].
+pub(crate) async fn notifying() -> Daemon {
+    let daemon = Daemon::new().await.policy("allowed_tools: [notify, calculator, schedule]");
+    let url = daemon.model.url.clone();
+    daemon.set("TOOLS__NOTIFY__BASE_URL", url).set("TOOLS__NOTIFY__TOPIC", "house")
+}
+
+/// A webhook's entry for `triggers.yaml`.
+pub(crate) fn hook(id: &str, keys: &str) -> String {
+    format!("{{id: {id}, bearer_token: {HOOK_TOKEN}, {keys}}}")
+}
+
 /// Polls until `probe` finds something.
 pub(crate) async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + Duration::from_secs(60);

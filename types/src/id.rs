@@ -18,7 +18,8 @@ pub struct AuditId(pub i64);
 macro_rules! text_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+        #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize, ToSchema)]
         #[schema(value_type = String)]
         pub struct $name(Arc<str>);
 
@@ -110,7 +111,7 @@ impl RunId {
     }
 
     pub fn trigger_id(&self) -> TriggerId {
-        let rest = self.trim_start_matches(Self::PREFIX);
+        let rest = self.strip_prefix(Self::PREFIX).unwrap_or(self);
         rest.rsplit_once('-').map_or(rest, |(trigger_id, _)| trigger_id).into()
     }
 }
@@ -119,13 +120,14 @@ impl RunId {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct DecisionId {
-    root: Root,
+    base: BaseId,
     /// Which attempt at a goal this is, from 1. As text it follows a `+`.
     attempt: Option<u32>,
 }
 
+/// A decision's id without its attempt number.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-enum Root {
+enum BaseId {
     Run(RunId),
     Other(Arc<str>),
 }
@@ -147,19 +149,19 @@ impl DecisionId {
     }
 
     pub fn with_attempt(&self, attempt: u32) -> Self {
-        Self { root: self.root.clone(), attempt: Some(attempt) }
+        Self { base: self.base.clone(), attempt: Some(attempt) }
     }
 
     /// The goal's own id, if this is one of its attempts.
     pub fn goal(&self) -> Option<Self> {
-        self.attempt.map(|_| Self { root: self.root.clone(), attempt: None })
+        if self.attempt.is_some() { Some(Self { base: self.base.clone(), attempt: None }) } else { None }
     }
 
     /// The run that this decision is, or is an attempt within.
     pub fn run(&self) -> Option<&RunId> {
-        match &self.root {
-            Root::Run(run) => Some(run),
-            Root::Other(_) => None,
+        match &self.base {
+            BaseId::Run(run) => Some(run),
+            BaseId::Other(_) => None,
         }
     }
 
@@ -177,19 +179,22 @@ impl DecisionId {
 
 impl From<RunId> for DecisionId {
     fn from(run: RunId) -> Self {
-        Self { root: Root::Run(run), attempt: None }
+        Self { base: BaseId::Run(run), attempt: None }
     }
 }
 
 impl From<&str> for DecisionId {
     fn from(text: &str) -> Self {
-        let (root, attempt) = match text.rsplit_once('+').map(|(root, number)| (root, number.parse())) {
-            Some((root, Ok(attempt))) => (root, Some(attempt)),
+        let (base, attempt) = match text.rsplit_once('+').map(|(base, number)| (base, number.parse())) {
+            Some((base, Ok(attempt))) => (base, Some(attempt)),
             _ => (text, None),
         };
-        let root =
-            if root.starts_with(RunId::PREFIX) { Root::Run(root.into()) } else { Root::Other(root.into()) };
-        Self { root, attempt }
+        let base = if base.starts_with(RunId::PREFIX) {
+            BaseId::Run(base.into())
+        } else {
+            BaseId::Other(base.into())
+        };
+        Self { base, attempt }
     }
 }
 
@@ -207,9 +212,9 @@ impl From<DecisionId> for String {
 
 impl Display for DecisionId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.root {
-            Root::Run(run) => f.write_str(run)?,
-            Root::Other(text) => f.write_str(text)?,
+        match &self.base {
+            BaseId::Run(run) => f.write_str(run)?,
+            BaseId::Other(text) => f.write_str(text)?,
         }
         match self.attempt {
             Some(attempt) => write!(f, "+{attempt}"),

@@ -18,7 +18,7 @@ pub use pattern::Pattern;
 pub use redact::redacted;
 pub use scope::{CALL_SERVICE, Limits, Scope};
 pub use source::{Audience, Initiator, OWNER, Source};
-pub use verdict::{Place, Reached, Ruling, SceneEffect};
+pub use verdict::{Place, ReachedEntity, Ruling, SceneEffect};
 
 /// A value as JSON.
 ///

@@ -30,11 +30,12 @@ impl Message {
         Self { role, content: content.into(), tool_uses: Vec::new(), tool_results: Vec::new() }
     }
 
-    /// Whether the next thing that a person says may be only an answer to it.
+    /// Whether the assistant ended with a question, so that the next user message may be its answer.
     pub fn is_a_question(&self) -> bool {
         self.role == Role::Assistant && self.content.trim_end().ends_with('?')
     }
 
+    /// The message that carries tool results back to the model.
     pub fn results(tool_results: Vec<ToolResult>) -> Self {
         Self { tool_results, ..Self::new(Role::User, "") }
     }

@@ -95,7 +95,7 @@ pub struct ServiceReport {
 }
 
 impl ServiceReport {
-    /// In a long list, which a reader may get only the start of, the entities that failed come first.
+    /// In a long list the entities that failed come first, so that they survive truncation.
     pub fn new(mut entities: Vec<EntityReport>, response: Map<String, Value>) -> Self {
         if entities.len() > 20 {
             entities.sort_by_key(|entity| !Outcome::from(entity.outcome).is_failure());

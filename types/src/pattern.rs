@@ -24,16 +24,16 @@ impl Pattern {
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        matches(&self.0, name)
+        glob_matches(&self.0, name)
     }
 
     /// Whether either matches the other, taken as a name.
     pub fn overlaps(&self, other: &str) -> bool {
-        self.matches(other) || matches(other, &self.0)
+        self.matches(other) || glob_matches(other, &self.0)
     }
 }
 
-fn matches(pattern: &str, name: &str) -> bool {
+fn glob_matches(pattern: &str, name: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail));

@@ -41,19 +41,19 @@ impl Limits {
         *self == Self::default()
     }
 
-    pub fn allow_tool(&self, name: &str) -> bool {
+    pub fn allows_tool(&self, name: &str) -> bool {
         let is_implied = name == CALL_SERVICE && self.services.is_some();
         let is_listed = self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == name));
-        (is_implied || is_listed) && self.within.as_ref().is_none_or(|more| more.allow_tool(name))
+        (is_implied || is_listed) && self.within.as_ref().is_none_or(|more| more.allows_tool(name))
     }
 
-    pub fn allow_service(&self, name: &str) -> bool {
+    pub fn allows_service(&self, name: &str) -> bool {
         let is_listed = self
             .services
             .as_ref()
             .is_none_or(|services| services.iter().any(|service| service.matches(name)));
         is_listed
-            && self.allow_tool(CALL_SERVICE)
-            && self.within.as_ref().is_none_or(|more| more.allow_service(name))
+            && self.allows_tool(CALL_SERVICE)
+            && self.within.as_ref().is_none_or(|more| more.allows_service(name))
     }
 }

@@ -25,14 +25,14 @@ pub struct Place {
 
 /// An entity that a service call would affect.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reached {
+pub struct ReachedEntity {
     pub entity_id: EntityId,
     pub place: Place,
     /// The groups through which it is reached.
     pub via: Vec<EntityId>,
-    /// It is a way into the house, or a scene that sets one.
+    /// It is a lock, door, gate or alarm, or a scene that sets one.
     pub is_entrance: bool,
-    /// `Some` if it is a scene that the call reaches, and the scene sets this entity.
+    /// `Some` if the entity is reached through a scene that sets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scene_effect: Option<SceneEffect>,
 }

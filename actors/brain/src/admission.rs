@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::BrainError;
 
 /// This much of each chat is not counted, so that large chats cannot keep a small one out.
-const FREE_BYTES: usize = 16 << 10;
+const UNCOUNTED_BYTES: usize = 16 << 10;
 /// A turn takes about ten times its size in memory.
 const MAX_BYTES_PER_CALLER: usize = 4 << 20;
 /// The owner may have many long conversations at once, each with its history loaded.
@@ -21,11 +21,11 @@ const MAX_BYTES_OF_NAMED_CALLERS: usize = 6 << 20;
 pub(crate) struct Admission {
     max_chats: usize,
     /// By named caller. The owner is `None`.
-    loads: Arc<Mutex<HashMap<Option<String>, Load>>>,
+    loads: Arc<Mutex<HashMap<Option<String>, CallerLoad>>>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Load {
+struct CallerLoad {
     chats: usize,
     bytes: usize,
 }
@@ -37,28 +37,29 @@ impl Admission {
 
     /// A named caller may have half of the chats, and all of them together leave an eighth to the owner.
     pub(crate) fn admit(&self, caller: Caller, source: Source) -> Result<ChatTicket, BrainError> {
-        let (mut loads, key) = (self.loads.lock(), caller.named().map(str::to_owned));
+        let (mut loads, caller_name) = (self.loads.lock(), caller.named().map(str::to_owned));
         let all: usize = loads.values().map(|load| load.chats).sum();
         let named = all - loads.get(&None).map_or(0, |owner| owner.chats);
-        let own = loads.entry(key.clone()).or_default();
+        let caller_load = loads.entry(caller_name.clone()).or_default();
         let named_limit = (self.max_chats - self.max_chats.div_ceil(8)).max(1);
-        let is_over_share =
-            key.is_some() && (own.chats >= self.max_chats.div_ceil(2) || named >= named_limit);
+        let is_over_share = caller_name.is_some()
+            && (caller_load.chats >= self.max_chats.div_ceil(2) || named >= named_limit);
         if all >= self.max_chats || is_over_share {
             return Err(BrainError::Busy);
         }
-        own.chats += 1;
-        Ok(ChatTicket { caller, source, admission: self.clone(), key, size: 0 })
+        caller_load.chats += 1;
+        Ok(ChatTicket { caller, source, admission: self.clone(), caller_name, reserved_bytes: 0 })
     }
 }
 
-/// One caller's place among the chats in progress. Dropping it frees the place and its bytes.
+/// A slot among the chats in progress. Dropping it frees the slot and its reserved bytes.
 pub struct ChatTicket {
     pub(crate) caller: Caller,
     pub(crate) source: Source,
     admission: Admission,
-    key: Option<String>,
-    size: usize,
+    /// `None` for the owner.
+    caller_name: Option<String>,
+    reserved_bytes: usize,
 }
 
 impl ChatTicket {
@@ -68,35 +69,40 @@ impl ChatTicket {
 
     /// Counts more of the chat's request or history against the caller's share of memory.
     pub fn reserve(&mut self, bytes: usize) -> Result<(), BrainError> {
-        let more = (self.size + bytes).saturating_sub(FREE_BYTES) - self.counted_bytes();
-        if more > 0 {
+        let added_bytes =
+            (self.reserved_bytes + bytes).saturating_sub(UNCOUNTED_BYTES) - self.counted_bytes();
+        if added_bytes > 0 {
             let mut loads = self.admission.loads.lock();
-            let named: usize =
-                loads.iter().filter(|(key, _)| key.is_some()).map(|(_, load)| load.bytes).sum();
-            let own = loads.entry(self.key.clone()).or_default();
-            let is_over_share = match self.key {
+            let named: usize = loads
+                .iter()
+                .filter(|(caller_name, _)| caller_name.is_some())
+                .map(|(_, load)| load.bytes)
+                .sum();
+            let caller_load = loads.entry(self.caller_name.clone()).or_default();
+            let is_over_share = match self.caller_name {
                 Some(_) => {
-                    own.bytes + more > MAX_BYTES_PER_CALLER || named + more > MAX_BYTES_OF_NAMED_CALLERS
+                    caller_load.bytes + added_bytes > MAX_BYTES_PER_CALLER
+                        || named + added_bytes > MAX_BYTES_OF_NAMED_CALLERS
                 }
-                None => own.bytes + more > MAX_BYTES_OF_OWNER,
+                None => caller_load.bytes + added_bytes > MAX_BYTES_OF_OWNER,
             };
             if is_over_share {
                 return Err(BrainError::TooMuchInProgress);
             }
-            own.bytes += more;
+            caller_load.bytes += added_bytes;
         }
-        self.size += bytes;
+        self.reserved_bytes += bytes;
         Ok(())
     }
 
     fn counted_bytes(&self) -> usize {
-        self.size.saturating_sub(FREE_BYTES)
+        self.reserved_bytes.saturating_sub(UNCOUNTED_BYTES)
     }
 }
 
 impl Drop for ChatTicket {
     fn drop(&mut self) {
-        if let Some(load) = self.admission.loads.lock().get_mut(&self.key) {
+        if let Some(load) = self.admission.loads.lock().get_mut(&self.caller_name) {
             load.chats -= 1;
             load.bytes -= self.counted_bytes();
         }

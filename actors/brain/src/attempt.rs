@@ -1,4 +1,4 @@
-//! One attempt at a goal: the usual loop, within a budget, with a row of its own so that it can be replayed.
+//! One attempt at a goal: a session with a time and token budget, and its own audit row for replay.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use crate::live::LiveBackend;
 use crate::session::{Backend, Session};
 use crate::{Brain, BrainError};
 
-/// Takes a trigger's `goal:` to its end. The brain does not know how.
+/// Runs a trigger's `goal:`. The goals crate implements it.
 #[async_trait]
 pub trait GoalRunner: Send + Sync + 'static {
     /// Gives the goal's id, and why it failed if it did.
@@ -31,9 +31,10 @@ pub struct Attempt {
     pub origin: Origin,
     pub agent: Option<String>,
     pub model: Option<String>,
+    /// The instruction that the model is given as the user message.
     pub task: String,
     pub deadline: Instant,
-    /// No model is asked once this many have been used.
+    /// The token budget. No model request is made once it is used up.
     pub tokens: u64,
 }
 
@@ -62,78 +63,85 @@ pub struct ObservedCall {
 }
 
 impl Observation {
+    /// The id of the first approval that a call is waiting for.
     pub fn awaited_approval(&self) -> Option<&str> {
         self.calls.iter().find_map(|call| call.approval_id.as_deref())
     }
 }
 
 #[derive(Debug, Default)]
-pub struct Attempted {
+pub struct AttemptResult {
     pub observation: Observation,
     pub agent: Option<String>,
-    /// The one that answered last, if any did.
+    /// The model that answered last. Empty if none did.
     pub model: String,
-    /// By the attempt or by its agent, perhaps with a provider.
-    pub asked_for: Option<String>,
+    /// The model that the attempt or its agent requested, perhaps with a provider.
+    pub requested_model: Option<String>,
+    /// Whether a fallback model answered any request.
     pub had_fallback: bool,
     pub usage: Usage,
 }
 
 impl Brain {
-    /// For the rows that are written about a decision before any session has begun.
-    pub async fn confine(&self, origin: &Origin, agent: Option<&str>) -> Result<(), StoreError> {
+    /// Records a decision's audience, for audit rows that are written before its session starts.
+    pub async fn record_audience(&self, origin: &Origin, agent: Option<&str>) -> Result<(), StoreError> {
         let agents = self.agents();
         self.memory
-            .confine(&with_agent(origin.clone(), agent.and_then(|name| agents.get(name)).map(AsRef::as_ref)))
+            .record_audience(&with_agent(
+                origin.clone(),
+                agent.and_then(|name| agents.get(name)).map(AsRef::as_ref),
+            ))
             .await
     }
 
-    /// With no agent named, the first open one takes it: a strategy must mean the same each time.
-    pub async fn attempt(&self, attempt: Attempt) -> Result<Attempted, BrainError> {
+    /// With no agent named, the first unprotected one is used and not the router, so that a strategy always
+    /// gets the same agent.
+    pub async fn attempt(&self, attempt: Attempt) -> Result<AttemptResult, BrainError> {
         let agent = self.candidates_for_run(attempt.agent.as_deref())?.into_iter().next();
         let live =
             LiveBackend { brain: self, origin: Arc::new(with_agent(attempt.origin, agent.as_deref())) };
-        let given = [Message::new(Role::User, attempt.task)];
-        let mut setup = live.setup(Task::Proactive, agent.as_deref(), None, &given).await?;
+        let new_messages = [Message::new(Role::User, attempt.task)];
+        let mut setup = live.setup(Task::Proactive, agent.as_deref(), None, &new_messages).await?;
         setup.model = attempt.model.or(setup.model);
         let (origin, agent) = (live.origin.clone(), live.origin.agent.clone());
-        let mut record = Record {
+        let mut recorder = AttemptRecorder {
             store: &self.store,
-            session: Session::new(Vec::new(), &given, None),
+            session: Session::new(Vec::new(), &new_messages, None),
             setup: setup.store(&self.store, &origin),
             origin,
-            messages: given.into(),
+            messages: new_messages.into(),
             reply: None,
             error: Some("it was cut short".into()),
         };
 
-        let backend = Metered {
+        let backend = MeteredBackend {
             live,
-            tokens: attempt.tokens.into(),
+            tokens_left: attempt.tokens.into(),
             calls: Mutex::default(),
             had_fallback: false.into(),
         };
-        let (reply, error) = match timeout_at(attempt.deadline, record.session.run(&backend, &setup)).await {
+        let (reply, error) = match timeout_at(attempt.deadline, recorder.session.run(&backend, &setup)).await
+        {
             Ok(Ok(reply)) if reply.gave_up => (Some(reply.text.clone()), Some(reply.text)),
             Ok(Ok(reply)) => (Some(reply.text), None),
-            Ok(Err(_)) if *backend.tokens.lock() == 0 => (None, Some("its tokens ran out".to_owned())),
+            Ok(Err(_)) if *backend.tokens_left.lock() == 0 => (None, Some("its tokens ran out".to_owned())),
             Ok(Err(error)) => (None, Some(error.to_string())),
             Err(_) => (None, Some("its time ran out".to_owned())),
         };
-        (record.reply, record.error) = (reply.clone(), error.clone());
-        Ok(Attempted {
+        (recorder.reply, recorder.error) = (reply.clone(), error.clone());
+        Ok(AttemptResult {
             observation: Observation { reply, error, calls: backend.calls.into_inner() },
             agent,
-            model: record.session.model().to_owned(),
-            asked_for: setup.model,
+            model: recorder.session.model().to_owned(),
+            requested_model: setup.model,
             had_fallback: backend.had_fallback.into_inner(),
-            usage: record.session.usage(),
+            usage: recorder.session.usage(),
         })
     }
 }
 
-/// Writes the attempt's row, even if it is killed.
-struct Record<'a> {
+/// Writes the attempt's audit row when dropped, so also if the attempt is cancelled.
+struct AttemptRecorder<'a> {
     store: &'a Store,
     session: Session,
     origin: Arc<Origin>,
@@ -143,7 +151,7 @@ struct Record<'a> {
     error: Option<String>,
 }
 
-impl Drop for Record<'_> {
+impl Drop for AttemptRecorder<'_> {
     fn drop(&mut self) {
         let row = GoalAttempted {
             by: self.origin.attribution(),
@@ -159,21 +167,22 @@ impl Drop for Record<'_> {
     }
 }
 
-struct Metered<'a> {
+/// Wraps the live backend to enforce the token budget and collect the tool calls.
+struct MeteredBackend<'a> {
     live: LiveBackend<'a>,
-    tokens: Mutex<u64>,
+    tokens_left: Mutex<u64>,
     calls: Mutex<Vec<ObservedCall>>,
     had_fallback: Mutex<bool>,
 }
 
-impl Backend for Metered<'_> {
+impl Backend for MeteredBackend<'_> {
     async fn complete(&self, request: Request<'_>) -> Result<Completion, LlmError> {
-        if *self.tokens.lock() == 0 {
+        if *self.tokens_left.lock() == 0 {
             return Err(LlmError::OverBudget(0));
         }
         let completion = self.live.complete(request).await?;
         *self.had_fallback.lock() |= completion.is_fallback;
-        let mut left = self.tokens.lock();
+        let mut left = self.tokens_left.lock();
         *left = left.saturating_sub(completion.usage.total());
         Ok(completion)
     }

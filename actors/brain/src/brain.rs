@@ -15,7 +15,7 @@ use parking_lot::RwLock;
 
 use crate::GoalRunner;
 use crate::admission::Admission;
-use crate::chat::DURATION;
+use crate::chat::CHAT_DURATION;
 use crate::runner::{self, MAX_RUNS};
 
 #[derive(Clone)]
@@ -29,6 +29,7 @@ pub struct Brain {
     pub(crate) hooks: PluginHooks,
     pub(crate) agents: Arc<RwLock<Arc<Agents>>>,
     pub(crate) goal_runner: Arc<OnceLock<Box<dyn GoalRunner>>>,
+    /// The temporary actors that run turns and runs.
     pub(crate) sessions: Pool,
     /// Chats are limited here and runs in the runner, so that neither can crowd out the other.
     pub(crate) admission: Admission,
@@ -44,7 +45,7 @@ impl Brain {
         home: HomeView,
         hooks: PluginHooks,
     ) -> Self {
-        LazyLock::force(&DURATION);
+        LazyLock::force(&CHAT_DURATION);
         let max_chats = settings.server.max_chats;
         Self {
             settings,
@@ -56,7 +57,7 @@ impl Brain {
             hooks,
             agents: Arc::default(),
             goal_runner: Arc::default(),
-            // A session that was killed keeps its place for a moment, hence the slack.
+            // A cancelled session holds its pool slot for a moment, so the pool is twice the limit.
             sessions: Pool::new("brain.session", 2 * (max_chats + MAX_RUNS)),
             admission: Admission::new(max_chats),
         }

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 use tracing::Instrument;
 use utoipa::ToSchema;
 
-use crate::progress::Feed;
+use crate::progress::ProgressQueue;
 use crate::turn::Turn;
 use crate::{Brain, BrainError, ChatTicket, Progress, history};
 
 const MAX_SESSION_ID_BYTES: usize = 256;
 
-pub(crate) static DURATION: LazyLock<Histogram> = LazyLock::new(|| {
+pub(crate) static CHAT_DURATION: LazyLock<Histogram> = LazyLock::new(|| {
     let buckets = vec![0.01, 0.05, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0];
     register_histogram!("caesar_chat_duration_seconds", "Time from a chat's request to its reply.", buckets)
         .expect("a unique name")
@@ -47,7 +47,7 @@ pub struct Answer {
 }
 
 impl Brain {
-    /// Takes a place for one chat. It comes before the request is read, so that a refusal costs no memory.
+    /// Reserves a slot for one chat. Call it before reading the request, so that a refusal costs no memory.
     pub fn admit(&self, caller: Caller, source: Source) -> Result<ChatTicket, BrainError> {
         self.admission.admit(caller, source)
     }
@@ -57,22 +57,25 @@ impl Brain {
         self.start_session(ticket, chat, None).await
     }
 
-    /// The same turn, piece by piece. Dropping the stream ends the session in the same way.
+    /// Like [`chat`](Self::chat), but streams its progress. Dropping the stream ends the session.
     pub fn stream(&self, ticket: ChatTicket, chat: Chat) -> impl Stream<Item = Progress> + Send + use<> {
-        let (brain, feed) = (self.clone(), Feed::default());
+        let (brain, progress_queue) = (self.clone(), ProgressQueue::default());
         let turn = {
-            let feed = feed.clone();
-            async move { feed.push(Progress::Ended(brain.start_session(ticket, chat, Some(feed.clone())).await)) }
+            let progress_queue = progress_queue.clone();
+            async move {
+                let answer = brain.start_session(ticket, chat, Some(progress_queue.clone())).await;
+                progress_queue.push(Progress::Ended(answer));
+            }
         };
-        stream::unfold(Some((turn.in_current_span().boxed().fuse(), feed)), async |state| {
-            let (mut turn, feed) = state?;
+        stream::unfold(Some((turn.in_current_span().boxed().fuse(), progress_queue)), async |state| {
+            let (mut turn, progress_queue) = state?;
             let next = loop {
                 tokio::select! {
-                    next = feed.next() => break next,
+                    next = progress_queue.next() => break next,
                     () = &mut turn => {}
                 }
             };
-            let state = (!matches!(next, Progress::Ended(_))).then_some((turn, feed));
+            let state = if matches!(next, Progress::Ended(_)) { None } else { Some((turn, progress_queue)) };
             Some((next, state))
         })
     }
@@ -81,15 +84,17 @@ impl Brain {
         &self,
         ticket: ChatTicket,
         chat: Chat,
-        feed: Option<Feed>,
+        progress_queue: Option<ProgressQueue>,
     ) -> Result<Answer, BrainError> {
-        history::check(&chat.messages).map_err(BrainError::Invalid)?;
+        history::validate(&chat.messages).map_err(BrainError::Invalid)?;
         if chat.session_id.as_ref().is_some_and(|id| id.len() > MAX_SESSION_ID_BYTES) {
             return Err(BrainError::Invalid("session_id is longer than 256 bytes"));
         }
         let origin = Origin::attended(ticket.caller.clone(), ticket.source);
         let span = tracing::info_span!("chat", decision_id = %origin.decision_id);
-        self.sessions.run(self.clone().take_turn(origin, ticket, chat, feed).instrument(span)).await?
+        self.sessions
+            .run(self.clone().take_turn(origin, ticket, chat, progress_queue).instrument(span))
+            .await?
     }
 
     async fn take_turn(
@@ -97,13 +102,17 @@ impl Brain {
         origin: Origin,
         ticket: ChatTicket,
         chat: Chat,
-        feed: Option<Feed>,
+        progress_queue: Option<ProgressQueue>,
     ) -> Result<Answer, BrainError> {
-        let _timer = DURATION.start_timer();
+        let _timer = CHAT_DURATION.start_timer();
         let candidates = self
-            .candidates(&origin.caller, origin.source, chat.agent.as_deref().filter(|name| !name.is_empty()))
+            .candidates_for_chat(
+                &origin.caller,
+                origin.source,
+                chat.agent.as_deref().filter(|name| !name.is_empty()),
+            )
             .await?;
-        let answer = Turn::new(&self, origin, ticket, chat, feed).take(&candidates).await;
+        let answer = Turn::new(&self, origin, ticket, chat, progress_queue).run(&candidates).await;
         answer
             .inspect(|answer| tracing::info!(model = answer.model, "answered"))
             .inspect_err(|error| tracing::warn!(%error, "could not answer"))

@@ -3,7 +3,7 @@ use caesar_llm::LlmError;
 use caesar_store::StoreError;
 use caesar_supervisors::CallError;
 
-const HAS_ACTED: &str = ". An action had already been taken, so check before asking again";
+const HAS_ACTED_NOTE: &str = ". An action had already been taken, so check before asking again";
 
 #[derive(Debug, thiserror::Error)]
 pub enum BrainError {
@@ -16,12 +16,12 @@ pub enum BrainError {
     #[error(
         "too many turns are waiting in this conversation; wait for their answers, or use another session_id"
     )]
-    Backlog,
-    #[error("{error}{}", if *has_acted { HAS_ACTED } else { "" })]
+    TooManyWaitingTurns,
+    #[error("{error}{}", if *has_acted { HAS_ACTED_NOTE } else { "" })]
     Model { error: LlmError, has_acted: bool },
     #[error("the model answered with nothing; try again, or use a larger model")]
-    Silent,
-    /// Also for one that the caller may not reach, so it names none.
+    EmptyAnswer,
+    /// Also for an agent that the caller may not use, so that its existence is not revealed.
     #[error("there is no such agent; /v1/models lists those that you can use")]
     NoSuchAgent,
     #[error("the resolver {name} failed: {error}; mend it, or give it a default in agents.yaml")]

@@ -5,18 +5,18 @@ use std::collections::BTreeSet;
 use caesar_llm::{Message, Role};
 
 /// On the low side for English, since JSON and other languages take more tokens.
-pub(crate) const BYTES_A_TOKEN: usize = 3;
+pub(crate) const BYTES_PER_TOKEN: usize = 3;
 
-/// As many whole turns as fit in `room` bytes, and always the last. A turn begins when a person
-/// speaks, so a call is never parted from its results.
-pub(crate) fn latest(messages: &[Message], room: usize) -> &[Message] {
+/// The latest whole turns that fit in `max_bytes`, and always the last one. A turn begins with a person's
+/// message, so a tool call is never separated from its results.
+pub(crate) fn latest_turns(messages: &[Message], max_bytes: usize) -> &[Message] {
     let (mut start, mut size) = (None, 0);
     for (index, message) in messages.iter().enumerate().rev() {
         let calls = message.tool_uses.iter().map(|call| 64 + call.input.to_string().len());
         size += 16
             + message.content.len()
             + calls.chain(message.tool_results.iter().map(|result| 64 + result.content.len())).sum::<usize>();
-        if size > room && start.is_some() {
+        if size > max_bytes && start.is_some() {
             break;
         }
         if message.role == Role::User && message.tool_results.is_empty() {
@@ -27,14 +27,14 @@ pub(crate) fn latest(messages: &[Message], room: usize) -> &[Message] {
 }
 
 /// Refuses what a provider would refuse, with a better message and at no cost.
-pub(crate) fn check(messages: &[Message]) -> Result<(), &'static str> {
-    let mut spoken = messages.iter().filter(|message| message.role != Role::System);
-    let last = spoken.clone().next_back().filter(|last| last.role == Role::User);
+pub(crate) fn validate(messages: &[Message]) -> Result<(), &'static str> {
+    let mut non_system = messages.iter().filter(|message| message.role != Role::System);
+    let last = non_system.clone().next_back().filter(|last| last.role == Role::User);
     let last = last.ok_or("messages must end with one whose role is user")?;
     if last.content.trim().is_empty() && last.tool_results.is_empty() {
         return Err("the last message is empty");
     }
-    spoken.try_fold(BTreeSet::new(), |called, message| {
+    non_system.try_fold(BTreeSet::new(), |called, message| {
         let misplaced =
             if message.role == Role::User { message.tool_uses.len() } else { message.tool_results.len() };
         if misplaced > 0 {
@@ -62,7 +62,7 @@ mod tests {
             {"role": "user", "tool_results": [{"tool_use_id": "1", "content": "ok"}]},
         ]);
         let messages = vec![serde_json::from_value::<Vec<Message>>(turn).unwrap(); 3].concat();
-        let kept: BTreeSet<_> = (0..2000).map(|room| latest(&messages, room).len()).collect();
+        let kept: BTreeSet<_> = (0..2000).map(|max_bytes| latest_turns(&messages, max_bytes).len()).collect();
         assert_eq!(Vec::from_iter(kept), [3, 6, 9]);
     }
 
@@ -87,7 +87,7 @@ mod tests {
             (json!([user, result]), false),
         ] {
             assert_eq!(
-                check(&serde_json::from_value::<Vec<_>>(messages.clone()).unwrap()).is_ok(),
+                validate(&serde_json::from_value::<Vec<_>>(messages.clone()).unwrap()).is_ok(),
                 is_valid,
                 "{messages}"
             );

@@ -24,10 +24,10 @@ mod turn;
 
 pub use admission::ChatTicket;
 pub use agents::{AgentsError, load_agents};
-pub use attempt::{Attempt, Attempted, GoalRunner, Observation, ObservedCall};
+pub use attempt::{Attempt, AttemptResult, GoalRunner, Observation, ObservedCall};
 pub use brain::Brain;
 pub use chat::{Answer, Chat};
 pub use error::BrainError;
 pub use progress::Progress;
 pub use prompt::PROMPT_OVERRIDE;
-pub use setup::prompt_of;
+pub use setup::stored_system_prompt;

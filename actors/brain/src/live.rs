@@ -24,18 +24,19 @@ impl LiveBackend<'_> {
         task: Task,
         agent: Option<&Agent>,
         model: Option<String>,
-        given: &[Message],
+        new_messages: &[Message],
     ) -> Result<Setup, BrainError> {
         let Self { brain, origin } = self;
-        let (persona, confined) = tokio::join!(brain.persona(agent, origin), brain.memory.confine(origin));
-        confined?;
+        let (agent_prompt, audience_recorded) =
+            tokio::join!(brain.agent_prompt(agent, origin), brain.memory.record_audience(origin));
+        audience_recorded?;
         Ok(Setup {
             task,
             model: agent.and_then(|agent| agent.model.clone()).or(model),
-            system: brain.prompt(origin, persona?, given).await,
-            tools: brain.gate.offered(&origin.scope),
+            system: brain.prompt(origin, agent_prompt?, new_messages).await,
+            tools: brain.gate.offered_tools(&origin.scope),
             max_iterations: brain.llm.settings().max_iterations,
-            window: brain.llm.settings().window(task),
+            context_tokens: brain.llm.settings().window(task),
         })
     }
 }

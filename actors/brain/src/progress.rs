@@ -21,43 +21,46 @@ pub enum Progress {
         is_error: bool,
         result: String,
     },
-    /// Always the last.
+    /// The turn's result. It is always the last item.
     Ended(Result<Answer, BrainError>),
 }
 
-/// It never makes a session wait. Text that piles up is joined, so it holds no more than the turn itself.
+/// The queue of progress for a streaming client. Pushing never blocks. Adjacent text is merged, so the queue
+/// is never larger than the turn.
 #[derive(Clone, Default)]
-pub(crate) struct Feed(Arc<Shared>);
+pub(crate) struct ProgressQueue(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
     queue: Mutex<VecDeque<Progress>>,
-    /// What has been shown of the model's current answer, and whether anything was before it.
-    shown: Mutex<(String, bool)>,
-    news: Notify,
+    /// The text streamed so far of the model's current answer, and whether an earlier answer had text.
+    streamed_text: Mutex<(String, bool)>,
+    pushed: Notify,
 }
 
-impl Feed {
-    pub(crate) fn text(&self, piece: &str) {
-        let (current, follows_another) = &mut *self.0.shown.lock();
-        let gap = if current.is_empty() && *follows_another { "\n\n" } else { "" };
+impl ProgressQueue {
+    pub(crate) fn push_text(&self, piece: &str) {
+        let (current, follows_another) = &mut *self.0.streamed_text.lock();
+        let separator = if current.is_empty() && *follows_another { "\n\n" } else { "" };
         current.push_str(piece);
-        self.push(Progress::Text(format!("{gap}{piece}")));
+        self.push(Progress::Text(format!("{separator}{piece}")));
     }
 
     /// Shows whatever part of the reply the model did not stream.
-    pub(crate) fn complete(&self, reply: &str) {
-        let rest = reply.strip_prefix(&self.0.shown.lock().0).map(str::to_owned);
+    pub(crate) fn push_rest_of_reply(&self, reply: &str) {
+        let rest = reply.strip_prefix(&self.0.streamed_text.lock().0).map(str::to_owned);
         if rest.is_none() {
             self.end_answer();
         }
-        Some(rest.as_deref().unwrap_or(reply))
-            .filter(|rest| !rest.is_empty())
-            .inspect(|rest| self.text(rest));
+        let rest = rest.as_deref().unwrap_or(reply);
+        if !rest.is_empty() {
+            self.push_text(rest);
+        }
     }
 
+    /// Ends the model's current answer, so that any further text starts a new paragraph.
     pub(crate) fn end_answer(&self) {
-        let (current, follows_another) = &mut *self.0.shown.lock();
+        let (current, follows_another) = &mut *self.0.streamed_text.lock();
         *follows_another |= !std::mem::take(current).is_empty();
     }
 
@@ -67,7 +70,7 @@ impl Feed {
             (Some(Progress::Text(waiting)), Progress::Text(more)) => waiting.push_str(&more),
             (_, progress) => queue.push_back(progress),
         }
-        self.0.news.notify_one();
+        self.0.pushed.notify_one();
     }
 
     pub(crate) async fn next(&self) -> Progress {
@@ -75,7 +78,7 @@ impl Feed {
             if let Some(progress) = self.0.queue.lock().pop_front() {
                 return progress;
             }
-            self.0.news.notified().await;
+            self.0.pushed.notified().await;
         }
     }
 }

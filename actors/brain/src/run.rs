@@ -22,19 +22,20 @@ use crate::live::LiveBackend;
 use crate::session::Session;
 use crate::{Brain, BrainError, shorten};
 
-/// A goal gets this share of the run's time, so that it ends and writes its episode before the run is cut off.
-const GOAL_SHARE: f64 = 0.9;
+/// The share of a run's time that its goal gets, so that the goal can write its episode before the run times
+/// out.
+const GOAL_TIME_SHARE: f64 = 0.9;
 
 /// Sends the run's report to the runner when it is dropped, so also if the run is killed.
 struct Reporter {
     store: Store,
     report: RunReport,
-    model: Option<ModelPart>,
-    runner: Option<oneshot::Sender<RunReport>>,
+    prompt_step: Option<PromptStep>,
+    report_sender: Option<oneshot::Sender<RunReport>>,
 }
 
-/// The part of a run that a model takes.
-struct ModelPart {
+/// The state of a run's `prompt` step.
+struct PromptStep {
     session: Session,
     origin: Arc<Origin>,
     /// As it is recorded, with secrets blanked.
@@ -44,12 +45,12 @@ struct ModelPart {
 
 impl Drop for Reporter {
     fn drop(&mut self) {
-        if let Some(ModelPart { session, origin, message, setup }) = self.model.take() {
+        if let Some(PromptStep { session, origin, message, setup }) = self.prompt_step.take() {
             self.store.record_later(session.token_use());
             self.report.transcript = Some(session.transcript(&origin, vec![message], Some(setup)));
         }
-        if let Some(runner) = self.runner.take() {
-            let _ = runner.send(std::mem::take(&mut self.report));
+        if let Some(report_sender) = self.report_sender.take() {
+            let _ = report_sender.send(std::mem::take(&mut self.report));
         }
     }
 }
@@ -59,12 +60,12 @@ impl Drop for Reporter {
 struct ActionResult<'a> {
     tool: &'a str,
     #[serde(flatten)]
-    ending: ActionEnding,
+    output: ActionOutput,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
-enum ActionEnding {
+enum ActionOutput {
     Result(Value),
     Waiting(String),
     Error(String),
@@ -72,45 +73,50 @@ enum ActionEnding {
 
 impl Brain {
     /// The run has failed if its report has an error.
-    pub(crate) async fn perform(self, run: Arc<Run>, runner: oneshot::Sender<RunReport>) {
+    pub(crate) async fn execute_run(self, run: Arc<Run>, report_sender: oneshot::Sender<RunReport>) {
         let report = RunReport { actions: Some(0), reply: Some(None), ..RunReport::default() };
-        let mut reporter = Reporter { store: self.store.clone(), report, model: None, runner: Some(runner) };
-        if let Err(error) = self.perform_steps(&run, &mut reporter).await {
+        let mut reporter = Reporter {
+            store: self.store.clone(),
+            report,
+            prompt_step: None,
+            report_sender: Some(report_sender),
+        };
+        if let Err(error) = self.execute_steps(&run, &mut reporter).await {
             reporter.report.over_budget =
                 Some(matches!(error, BrainError::Model { error: LlmError::OverBudget(_), .. }));
             reporter.report.add_error(error);
         }
     }
 
-    async fn perform_steps(
+    async fn execute_steps(
         &self,
         run: &Run,
-        Reporter { report, model, .. }: &mut Reporter,
+        Reporter { report, prompt_step, .. }: &mut Reporter,
     ) -> Result<(), BrainError> {
         let job = &run.job;
         let caller = self.recheck_caller(job.caller.as_deref(), job.agent.as_deref()).await?;
         let without_agent =
             Origin::unattended(run.id.clone().into(), caller, run.trigger_id.clone().into(), job.limits());
-        let named =
+        let named_agent =
             if job.agent.is_some() { self.candidates_for_run(job.agent.as_deref())?.pop() } else { None };
-        let origin = Arc::new(with_agent(without_agent.clone(), named.as_deref()));
-        self.memory.confine(&origin).await?;
+        let origin = Arc::new(with_agent(without_agent.clone(), named_agent.as_deref()));
+        self.memory.record_audience(&origin).await?;
 
-        let results = self.fixed_actions(run, &origin, report).await;
+        let results = self.run_fixed_actions(run, &origin, report).await;
         self.run_goal(job, without_agent, report).await;
         let Some(prompt) = &job.prompt else { return Ok(()) };
 
         let candidates = self.candidates_for_run(job.agent.as_deref())?;
         let (agent, routing) =
-            LiveBackend { brain: self, origin: origin.clone() }.route(&candidates, prompt, None).await;
+            LiveBackend { brain: self, origin: origin.clone() }.choose_agent(&candidates, prompt, None).await;
         let live = LiveBackend {
             brain: self,
             origin: Arc::new(with_agent(Origin::clone(&origin), agent.as_deref())),
         };
-        let given = [first_message(prompt, run.event.clone(), to_json(&results))];
-        let setup = live.setup(Task::Proactive, agent.as_deref(), None, &given).await?;
-        let ModelPart { session, .. } = model.insert(ModelPart {
-            session: Session::new(Vec::new(), &given, None),
+        let new_messages = [first_message(prompt, run.event.clone(), to_json(&results))];
+        let setup = live.setup(Task::Proactive, agent.as_deref(), None, &new_messages).await?;
+        let PromptStep { session, .. } = prompt_step.insert(PromptStep {
+            session: Session::new(Vec::new(), &new_messages, None),
             origin: live.origin.clone(),
             message: first_message(prompt, redacted(run.event.clone()), redacted(to_json(results))),
             setup: setup.store(&self.store, &live.origin),
@@ -127,8 +133,9 @@ impl Brain {
         Ok(())
     }
 
-    /// One that fails does not stop the rest: if the valve will not close, the alert must still go.
-    async fn fixed_actions<'a>(
+    /// Calls the job's `actions` in order. One that fails does not stop the rest: if the valve will not
+    /// close, the alert must still go.
+    async fn run_fixed_actions<'a>(
         &self,
         run: &'a Run,
         origin: &Arc<Origin>,
@@ -138,21 +145,21 @@ impl Brain {
         for action @ Action { tool, .. } in &run.job.actions {
             let returned = self.gate.call(origin, tool, self.input_for(action, &run.event)).await;
             let outcome = outcome_of(&returned);
-            let ending = match returned {
-                Ok(done) => ActionEnding::Result(done.result.to_json()),
+            let output = match returned {
+                Ok(done) => ActionOutput::Result(done.result.to_json()),
                 Err(waiting) if outcome == Outcome::AwaitsApproval => {
-                    ActionEnding::Waiting(waiting.to_string())
+                    ActionOutput::Waiting(waiting.to_string())
                 }
-                Err(error) => ActionEnding::Error(error.to_string()),
+                Err(error) => ActionOutput::Error(error.to_string()),
             };
-            match &ending {
-                ActionEnding::Result(result) if outcome.is_failure() => {
+            match &output {
+                ActionOutput::Result(result) if outcome.is_failure() => {
                     report.add_error(format!("{tool} was not confirmed: {result}"))
                 }
-                ActionEnding::Error(error) => report.add_error(format!("{tool}: {error}")),
+                ActionOutput::Error(error) => report.add_error(format!("{tool}: {error}")),
                 _ => {}
             }
-            results.push(ActionResult { tool, ending });
+            results.push(ActionResult { tool, output });
             report.actions = Some(results.len());
         }
         results
@@ -160,7 +167,7 @@ impl Brain {
 
     async fn run_goal(&self, job: &Job, origin: Origin, report: &mut RunReport) {
         let (Some(goal), Some(goal_runner)) = (job.goal.clone(), self.goal_runner.get()) else { return };
-        let max_seconds = goal.max_seconds.min(GOAL_SHARE * job.max_runtime_seconds);
+        let max_seconds = goal.max_seconds.min(GOAL_TIME_SHARE * job.max_runtime_seconds);
         let goal = GoalRequest { agent: job.agent.clone().or(goal.agent.clone()), max_seconds, ..goal };
         match goal_runner.run_goal(goal, origin).await {
             Ok((goal_id, failure)) => {
@@ -173,11 +180,13 @@ impl Brain {
         }
     }
 
+    /// An action's input, with its placeholders filled from the event.
     fn input_for(&self, action: &Action, event: &Value) -> Value {
         let (tool, variables) = (self.gate.catalogue().get(&action.tool), BTreeMap::from([("event", event)]));
         let filled = action.input.iter().map(|(field, template)| {
-            let wants_text = tool.as_ref().is_some_and(|tool| tool.spec.input.wants_text(field));
-            let lone = if wants_text { LonePlaceholder::BecomesText } else { LonePlaceholder::KeepsType };
+            let is_string_field = tool.as_ref().is_some_and(|tool| tool.spec.input.is_string_field(field));
+            let lone =
+                if is_string_field { LonePlaceholder::BecomesText } else { LonePlaceholder::KeepsType };
             (field.clone(), fill(template, &variables, lone))
         });
         filled.collect()

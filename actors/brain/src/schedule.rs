@@ -15,19 +15,26 @@ use serde_json::{Value, json};
 
 use crate::Brain;
 
-/// For each caller.
-const MAX_PENDING: usize = 100;
+const MAX_PENDING_PER_CALLER: usize = 100;
 const MAX_AHEAD: TimeDelta = TimeDelta::days(366);
-/// After this long, "turn off the fan" is no longer what anybody wants.
-const PATIENCE: Duration = Duration::from_secs(3600);
+/// A run that is later than this is dropped: "turn off the fan" is no longer wanted by then.
+const MAX_LATENESS: Duration = Duration::from_secs(3600);
 
 impl Brain {
     pub fn register_tools(&self) -> Result<(), NameTaken> {
         let schema = json!({
             "type": "object",
             "properties": {
-                "action": {"type": "string", "enum": ["create", "list", "cancel"], "description": "Default: create"},
-                "prompt": {"type": "string", "maxLength": 2000, "description": "What to do then, complete in itself"},
+                "action": {
+                    "type": "string",
+                    "enum": ["create", "list", "cancel"],
+                    "description": "Default: create",
+                },
+                "prompt": {
+                    "type": "string",
+                    "maxLength": 2000,
+                    "description": "What to do then, complete in itself",
+                },
                 "in_seconds": {"type": "number", "minimum": 0, "maximum": MAX_AHEAD.num_seconds()},
                 "at": {"type": "string", "description": "Or a local ISO 8601 time"},
                 "id": {"type": "string", "description": "Which one to cancel"},
@@ -35,9 +42,10 @@ impl Brain {
             "additionalProperties": false,
         });
         let description = "Does something once at a later time, or lists or cancels what is waiting.";
-        self.gate
-            .catalogue()
-            .register(ToolSpec::new("schedule", Effect::Acts, description, schema), Schedule(self.clone()))
+        self.gate.catalogue().register(
+            ToolSpec::new("schedule", Effect::Acts, description, schema),
+            ScheduleTool(self.clone()),
+        )
     }
 }
 
@@ -63,14 +71,14 @@ enum Operation {
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Output {
-    Scheduled(Vec<Described>),
-    Cancelled(Described),
+    Scheduled(Vec<RunSummary>),
+    Cancelled(RunSummary),
     #[serde(untagged)]
-    Created(Described),
+    Created(RunSummary),
 }
 
 #[derive(Serialize)]
-struct Described {
+struct RunSummary {
     id: TriggerId,
     at: String,
     prompt: Option<String>,
@@ -84,23 +92,23 @@ struct OneTimeEvent {
     note: String,
 }
 
-struct Schedule(Brain);
+struct ScheduleTool(Brain);
 
 #[async_trait]
-impl Tool for Schedule {
+impl Tool for ScheduleTool {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let (input, origin): (Input, _) = (permit.parse()?, permit.origin());
-        let mut pending = self.0.store.reader().one_time_runs().await.map_err(failed)?;
-        let is_callers = |run: &&Run| run.job.caller.as_deref().unwrap_or(OWNER) == origin.caller.acts_as();
-        let is_full = pending.iter().filter(is_callers).count() >= MAX_PENDING;
+        let mut pending = self.0.store.reader().one_time_runs().await.map_err(to_tool_error)?;
+        let belongs_to_caller =
+            |run: &&Run| run.job.caller.as_deref().unwrap_or(OWNER) == origin.caller.acts_as();
+        let is_full = pending.iter().filter(belongs_to_caller).count() >= MAX_PENDING_PER_CALLER;
         pending.retain(|run| may_see(origin, run));
         let output = match input.action {
-            Operation::List => Output::Scheduled(pending.iter().map(|run| self.describe(run)).collect()),
+            Operation::List => Output::Scheduled(pending.iter().map(|run| self.summarise(run)).collect()),
             Operation::Cancel => Output::Cancelled(self.cancel(&pending, &input.id).await?),
             Operation::Create if is_full => {
-                return Err(
-                    Failure::Failed.because(format!("{MAX_PENDING} runs are already waiting; cancel some"))
-                );
+                return Err(Failure::Failed
+                    .because(format!("{MAX_PENDING_PER_CALLER} runs are already waiting; cancel some")));
             }
             Operation::Create => Output::Created(self.create(input, origin).await?),
         };
@@ -108,15 +116,15 @@ impl Tool for Schedule {
     }
 }
 
-/// A trigger sees only its own, so that a webhook cannot read or cancel the household's.
+/// A trigger sees only the runs that it scheduled, so that a webhook cannot read or cancel the household's.
 fn may_see(origin: &Origin, run: &Run) -> bool {
     let Ok(event) = OneTimeEvent::deserialize(&run.event) else { return false };
     let initiator = &origin.scope.initiator;
     (initiator.is_none() || *initiator == event.asked_by) && origin.audience().may_recall(&event.audience)
 }
 
-impl Schedule {
-    async fn create(&self, input: Input, origin: &Origin) -> Result<Described, ToolError> {
+impl ScheduleTool {
+    async fn create(&self, input: Input, origin: &Origin) -> Result<RunSummary, ToolError> {
         if let Some(Initiator::OneTimeRun(_)) = origin.scope.initiator {
             return Err(Failure::Invalid
                 .because("this is the scheduled run, so do it now; it cannot schedule another"));
@@ -149,12 +157,12 @@ impl Schedule {
             by: run.attribution(),
         }));
         // The run's audience must be known before its first row is written.
-        let mut of_run = origin.clone();
-        of_run.decision_id = run.id.clone().into();
-        self.0.memory.confine(&of_run).await.map_err(failed)?;
-        let description = self.describe(&run);
-        let run = Enqueue { receipt: Some(Entry::new(row)), ..Enqueue::new(run, PATIENCE) };
-        match self.0.store.write(run).await.map_err(failed)? {
+        let mut run_origin = origin.clone();
+        run_origin.decision_id = run.id.clone().into();
+        self.0.memory.record_audience(&run_origin).await.map_err(to_tool_error)?;
+        let description = self.summarise(&run);
+        let run = Enqueue { audit_row: Some(Entry::new(row)), ..Enqueue::new(run, MAX_LATENESS) };
+        match self.0.store.write(run).await.map_err(to_tool_error)? {
             Enqueued::Accepted(_) => Ok(description),
             _ => Err(Failure::Failed.because("too many runs are waiting; try again later")),
         }
@@ -167,27 +175,29 @@ impl Schedule {
             (None, Some(at)) => self.0.home.parse_time(at)?,
             _ => return Err(Failure::Invalid.because("give either in_seconds or at")),
         };
-        let is_ahead = (now..=now + MAX_AHEAD).contains(&due_at);
-        is_ahead
-            .then_some(due_at)
-            .ok_or_else(|| Failure::Invalid.because("the time must be within the coming year"))
+        if !(now..=now + MAX_AHEAD).contains(&due_at) {
+            return Err(Failure::Invalid.because("the time must be within the coming year"));
+        }
+        Ok(due_at)
     }
 
-    async fn cancel(&self, pending: &[Run], id: &str) -> Result<Described, ToolError> {
+    async fn cancel(&self, pending: &[Run], id: &str) -> Result<RunSummary, ToolError> {
         match pending.iter().find(|run| *run.trigger_id == *id) {
-            Some(run) if self.0.store.write(run.cancel()).await.map_err(failed)? => Ok(self.describe(run)),
+            Some(run) if self.0.store.write(run.cancel()).await.map_err(to_tool_error)? => {
+                Ok(self.summarise(run))
+            }
             _ => Err(Failure::NotFound.because("nothing with that id is waiting; list them to see")),
         }
     }
 
-    fn describe(&self, run: &Run) -> Described {
+    fn summarise(&self, run: &Run) -> RunSummary {
         let at =
             run.due_at.with_timezone(self.0.home.now().offset()).to_rfc3339_opts(SecondsFormat::Secs, true);
-        Described { id: run.trigger_id.clone(), at, prompt: run.job.prompt.clone() }
+        RunSummary { id: run.trigger_id.clone(), at, prompt: run.job.prompt.clone() }
     }
 }
 
-fn failed(error: StoreError) -> ToolError {
+fn to_tool_error(error: StoreError) -> ToolError {
     let kind = if let StoreError::Unconfirmed = error { Failure::Unknown } else { Failure::Failed };
     kind.because(error)
 }

@@ -11,13 +11,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) struct Setup {
+    /// The kind of model request, such as a chat. It selects the default model and labels the token use.
     pub(crate) task: Task,
+    /// Overrides the task's default model.
     pub(crate) model: Option<String>,
     pub(crate) system: SystemPrompt,
     pub(crate) tools: Vec<Arc<ToolSpec>>,
     pub(crate) max_iterations: u32,
-    /// In tokens.
-    pub(crate) window: u32,
+    /// The size of the model's context window.
+    pub(crate) context_tokens: u32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -25,11 +27,12 @@ struct StoredTool<Text, Schema> {
     name: Text,
     description: Text,
     input_schema: Schema,
+    /// Whether the tool is read-only.
     reads: bool,
 }
 
 impl Setup {
-    pub(crate) fn definitions(&self) -> Vec<ToolDefinition<'_>> {
+    pub(crate) fn tool_definitions(&self) -> Vec<ToolDefinition<'_>> {
         let specs = self.tools.iter();
         specs
             .map(|spec| ToolDefinition {
@@ -40,7 +43,7 @@ impl Setup {
             .collect()
     }
 
-    pub(crate) fn only_reads(&self, tool: &str) -> bool {
+    pub(crate) fn is_read_only(&self, tool: &str) -> bool {
         self.tools.iter().any(|spec| spec.name == tool && spec.effect == Effect::Reads)
     }
 
@@ -57,8 +60,9 @@ impl Setup {
     /// Stores its long texts, and gives the `setup` field of the decision's final row.
     pub(crate) fn store(&self, store: &Store, origin: &Origin) -> StoredSetup {
         StoredSetup {
-            prompt: store.keep_prompt(&self.system.stable),
-            tools: store.keep_prompt(&self.tools_json()),
+            prompt: store.store_prompt(&self.system.stable),
+            tools: store.store_prompt(&self.tools_json()),
+            // The part of the system prompt that changes each turn is stored in the row itself.
             addendum: self.system.volatile.clone(),
             max_iterations: self.max_iterations,
             initiator: origin.scope.initiator.clone(),
@@ -68,7 +72,7 @@ impl Setup {
     }
 }
 
-/// `None` if retention has removed it.
+/// A decision's system prompt. `None` if retention has removed it.
 pub(crate) async fn stored_prompt(
     reader: &Reader,
     setup: &StoredSetup,
@@ -93,6 +97,9 @@ pub(crate) async fn stored_tools(
 }
 
 /// The whole system prompt of a decision.
-pub async fn prompt_of(reader: &Reader, setup: &StoredSetup) -> Result<Option<String>, StoreError> {
-    Ok(stored_prompt(reader, setup).await?.map(|system| system.whole()))
+pub async fn stored_system_prompt(
+    reader: &Reader,
+    setup: &StoredSetup,
+) -> Result<Option<String>, StoreError> {
+    Ok(stored_prompt(reader, setup).await?.map(|system| system.full_text()))
 }

@@ -24,7 +24,7 @@ pub(crate) fn json(mut value: Value) -> String {
         const MARKER_CHARS: usize = 50;
         let (before, mut freed) = (items.len(), 0);
         while freed < excess + MARKER_CHARS && items.len() > 1 {
-            freed += items.pop().as_ref().map_or(0, chars) + ",".len();
+            freed += items.pop().as_ref().map_or(0, json_chars) + ",".len();
         }
         if items.len() < before {
             items.push(format!("[cut short: {} more items]", before - items.len()).into());
@@ -38,7 +38,7 @@ fn longest_list(value: &mut Value) -> Option<(usize, &mut Vec<Value>)> {
     match value {
         Value::Array(items) => {
             if items.len() > 1 {
-                Some((items.iter().map(chars).sum(), items))
+                Some((items.iter().map(json_chars).sum(), items))
             } else {
                 longest_list(items.first_mut()?)
             }
@@ -50,7 +50,7 @@ fn longest_list(value: &mut Value) -> Option<(usize, &mut Vec<Value>)> {
     }
 }
 
-fn chars(value: &Value) -> usize {
+fn json_chars(value: &Value) -> usize {
     value.to_string().chars().count()
 }
 

@@ -16,7 +16,7 @@ use chrono::Utc;
 
 use crate::agents::with_agent;
 use crate::live::LiveBackend;
-use crate::progress::Feed;
+use crate::progress::ProgressQueue;
 use crate::reflex::is_within_limits;
 use crate::session::Session;
 use crate::{Answer, Brain, BrainError, Chat, ChatTicket};
@@ -25,11 +25,13 @@ use crate::{Answer, Brain, BrainError, Chat, ChatTicket};
 const RECENT_MESSAGES: usize = 2;
 
 pub(crate) struct Turn<'a> {
+    /// The real model and gate, with this turn's origin.
     live: LiveBackend<'a>,
-    feed: Option<Feed>,
+    progress_queue: Option<ProgressQueue>,
     session: Session,
     conversation: Option<Conversation>,
     is_reflex: bool,
+    /// The request.
     chat: Arc<Chat>,
     ticket: ChatTicket,
     started_at: String,
@@ -43,11 +45,11 @@ impl<'a> Turn<'a> {
         origin: Origin,
         ticket: ChatTicket,
         chat: Chat,
-        feed: Option<Feed>,
+        progress_queue: Option<ProgressQueue>,
     ) -> Self {
         Self {
             live: LiveBackend { brain, origin: Arc::new(origin) },
-            feed,
+            progress_queue,
             session: Session::default(),
             conversation: None,
             is_reflex: false,
@@ -59,12 +61,12 @@ impl<'a> Turn<'a> {
         }
     }
 
-    pub(crate) async fn take(mut self, candidates: &[Arc<Agent>]) -> Result<Answer, BrainError> {
+    pub(crate) async fn run(mut self, candidates: &[Arc<Agent>]) -> Result<Answer, BrainError> {
         let reply = self.reply(candidates).await;
-        if let (Some(feed), Ok(reply)) = (&self.feed, &reply) {
-            feed.complete(reply);
+        if let (Some(progress_queue), Ok(reply)) = (&self.progress_queue, &reply) {
+            progress_queue.push_rest_of_reply(reply);
         }
-        let record = self.close(reply.as_deref().map_err(ToString::to_string));
+        let record = self.final_record(reply.as_deref().map_err(ToString::to_string));
         let audit_log_id = self.live.brain.store.record(record).await.ok().map(|(id, ())| id);
         Ok(Answer {
             message: Message::new(Role::Assistant, reply?),
@@ -78,27 +80,28 @@ impl<'a> Turn<'a> {
 
     async fn reply(&mut self, candidates: &[Arc<Agent>]) -> Result<String, BrainError> {
         let (brain, chat) = (self.live.brain, self.chat.clone());
-        // Should it end before an agent is chosen, it may have been meant for a protected one.
-        let guarded = candidates.iter().find(|agent| agent.protected);
+        // Until an agent is chosen, treat the turn as protected if any candidate is, in case it fails early.
+        let protected = candidates.iter().find(|agent| agent.protected);
         let origin = Arc::make_mut(&mut self.live.origin);
-        (origin.agent, origin.is_protected) = (guarded.map(|agent| agent.name.clone()), guarded.is_some());
+        (origin.agent, origin.is_protected) =
+            (protected.map(|agent| agent.name.clone()), protected.is_some());
         if let Some(id) = chat.session_id.as_deref().filter(|id| !id.is_empty()) {
             let conversation = brain.memory.conversation(&self.live.origin.caller, id).await?;
-            let conversation = conversation.ok_or(BrainError::Backlog)?;
+            let conversation = conversation.ok_or(BrainError::TooManyWaitingTurns)?;
             self.ticket.reserve(conversation.bytes())?;
             self.conversation = Some(conversation);
         }
-        let said =
+        let user_text =
             chat.messages.iter().rfind(|message| message.role == Role::User).map_or("", |last| &last.content);
-        if let Some((plan, agent)) = self.reflex(&chat.messages, said, candidates).await {
+        if let Some((plan, agent)) = self.reflex_plan(&chat.messages, user_text, candidates).await {
             self.is_reflex = true;
-            self.begin(agent, &chat.messages);
-            brain.memory.confine(&self.live.origin).await?;
-            return Ok(self.session.react(&self.live, &plan).await);
+            self.assign_agent_and_history(agent, &chat.messages);
+            brain.memory.record_audience(&self.live.origin).await?;
+            return Ok(self.session.run_plan(&self.live, &plan).await);
         }
         let last_agent = self.conversation.as_ref().and_then(Conversation::last_agent);
-        let (agent, routing) = self.live.route(candidates, said, last_agent).await;
-        self.begin(agent.as_deref(), &chat.messages);
+        let (agent, routing) = self.live.choose_agent(candidates, user_text, last_agent).await;
+        self.assign_agent_and_history(agent.as_deref(), &chat.messages);
         self.session.steps.extend(routing);
         let model = chat.model.clone().filter(|model| !model.is_empty());
         let setup = self.live.setup(Task::Chat, agent.as_deref(), model, &chat.messages).await?;
@@ -106,50 +109,56 @@ impl<'a> Turn<'a> {
         Ok(self.session.run(&self.live, &setup).await?.text)
     }
 
-    /// The plan, and the first agent whose limits admit it. An only candidate has it anyway, and the gate says no.
-    async fn reflex<'c>(
+    /// The reflex's plan, and the first agent whose limits allow it. A sole candidate is chosen regardless,
+    /// so that the gate denies the call.
+    async fn reflex_plan<'c>(
         &self,
-        given: &[Message],
-        said: &str,
+        new_messages: &[Message],
+        user_text: &str,
         candidates: &'c [Arc<Agent>],
     ) -> Option<(Plan, Option<&'c Agent>)> {
         let LiveBackend { brain, origin } = &self.live;
-        // After "what shall I put on the list?", "turn off the lights" is no order.
-        let is_an_answer = match given.iter().rfind(|message| message.role == Role::Assistant) {
+        // After "what shall I put on the list?", "turn off the lights" is an answer and not a command.
+        let answers_a_question = match new_messages.iter().rfind(|message| message.role == Role::Assistant) {
             Some(before) => before.is_a_question(),
             None => self.conversation.as_ref().is_some_and(Conversation::awaits_an_answer),
         };
-        if is_an_answer {
+        if answers_a_question {
             return None;
         }
-        let plan = brain.home.understand(said, &brain.gate.policy()).await?;
-        let under = |agent| with_agent(Origin::clone(origin), agent);
+        let plan = brain.home.understand(user_text, &brain.gate.policy()).await?;
+        let origin_for = |agent| with_agent(Origin::clone(origin), agent);
         let agent = match candidates {
             [] | [_] => candidates.first(),
-            _ => Some(candidates.iter().find(|agent| is_within_limits(&plan, &under(Some(agent))))?),
+            _ => Some(candidates.iter().find(|agent| is_within_limits(&plan, &origin_for(Some(agent))))?),
         };
         let agent = agent.map(AsRef::as_ref);
-        brain.can_look_up(&plan, &under(agent)).then_some((plan, agent))
+        if brain.offers_read_tools(&plan, &origin_for(agent)) { Some((plan, agent)) } else { None }
     }
 
-    fn begin(&mut self, agent: Option<&Agent>, given: &[Message]) {
+    fn assign_agent_and_history(&mut self, agent: Option<&Agent>, new_messages: &[Message]) {
         self.live.origin = Arc::new(with_agent(Origin::clone(&self.live.origin), agent));
         let audience = self.live.origin.audience();
-        let history = self.conversation.as_ref().map(|so_far| so_far.history(&audience)).unwrap_or_default();
-        let spoken = history
+        let history = self
+            .conversation
+            .as_ref()
+            .map(|conversation| conversation.history(&audience))
+            .unwrap_or_default();
+        let user_messages = history
             .iter()
-            .chain(given)
+            .chain(new_messages)
             .filter(|message| message.role == Role::User && !message.content.is_empty());
         Arc::make_mut(&mut self.live.origin).recent_messages =
-            spoken.rev().take(RECENT_MESSAGES).map(|message| message.content.clone()).collect();
-        self.session = Session::new(history, given, self.feed.clone());
+            user_messages.rev().take(RECENT_MESSAGES).map(|message| message.content.clone()).collect();
+        self.session = Session::new(history, new_messages, self.progress_queue.clone());
     }
 
     fn model(&self) -> &str {
         if self.is_reflex { Transcript::REFLEX } else { self.session.model() }
     }
 
-    fn close(&mut self, reply: Result<&str, String>) -> (SaveTurn, Vec<TokenUse>) {
+    /// Builds the turn's final audit row and token use, and marks the turn as recorded.
+    fn final_record(&mut self, reply: Result<&str, String>) -> (SaveTurn, Vec<TokenUse>) {
         self.is_recorded = true;
         let origin = &self.live.origin;
         let transcript = self.session.transcript(origin, self.chat.messages.clone(), self.setup.take());
@@ -164,7 +173,8 @@ impl<'a> Turn<'a> {
         // The next turn must know of an action, even one from a turn that then failed.
         let conversation =
             if reply.is_ok() || self.session.has_acted { self.conversation.as_ref() } else { None };
-        let messages = self.session.turn(reply.as_deref().unwrap_or("[This turn was cut short here.]"));
+        let messages =
+            self.session.turn_messages(reply.as_deref().unwrap_or("[This turn was cut short here.]"));
         let event = match reply {
             Ok(reply) => {
                 row.reply = Some(reply.to_owned());
@@ -183,7 +193,7 @@ impl Drop for Turn<'_> {
     fn drop(&mut self) {
         if !self.is_recorded {
             let why = "the session was cut short: its client left, it crashed, or CAESAR stopped";
-            let record = self.close(Err(why.to_owned()));
+            let record = self.final_record(Err(why.to_owned()));
             self.live.brain.store.record_later(record);
         }
     }

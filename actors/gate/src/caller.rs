@@ -8,7 +8,7 @@ use caesar_types::OWNER;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Caller {
     identity: Identity,
-    /// Of the HTTP request: names in lower case, and no credentials.
+    /// The HTTP request's headers, with names in lower case and without credentials.
     pub headers: BTreeMap<String, String>,
 }
 
@@ -25,7 +25,7 @@ enum Identity {
 pub struct Unauthorized;
 
 impl Caller {
-    /// For what the owner has set up and no token is behind: triggers, plugins and CAESAR's own notices.
+    /// The caller of requests that carry no token: triggers, plugins and CAESAR's own notices.
     /// It shares the household's memory.
     pub const NOBODY: Self = Self::new(Identity::Nobody);
 
@@ -45,7 +45,7 @@ impl Caller {
         }
     }
 
-    /// Offers the owner's token from the settings, as a command in CAESAR's own folder does over HTTP.
+    /// Authenticates with the owner's token from the settings, as a local CLI command does over HTTP.
     pub fn authenticate_locally(server: &Server) -> Result<Self, Unauthorized> {
         Self::authenticate(server, server.token.as_ref().map(|token| token.expose().as_bytes()))
     }
@@ -84,7 +84,7 @@ impl Caller {
         }
     }
 
-    /// The name of a caller with a token of its own.
+    /// Like [`name`](Self::name), but `None` for the owner.
     pub fn named(&self) -> Option<&str> {
         match &self.identity {
             Identity::Named { name, .. } => Some(name),

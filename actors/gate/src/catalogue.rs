@@ -1,4 +1,4 @@
-//! The tools that exist right now. Policy cannot tell where one came from.
+//! The tools that exist right now. The policy treats core, local and remote tools alike.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -22,25 +22,29 @@ pub struct NameTaken(pub String);
 /// Who answers a tool's calls, by worker id.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Provider {
+    /// The daemon itself, with no worker.
     Core,
     Local(String),
     Remote(String),
 }
 
-pub struct Registered {
+/// A tool in the catalogue.
+pub struct RegisteredTool {
     pub spec: Arc<ToolSpec>,
     pub provider: Provider,
     pub(crate) tool: Arc<dyn Tool>,
-    is_described: bool,
+    /// False while the name is only [reserved](Catalogue::reserve).
+    has_spec: bool,
 }
 
 #[derive(Clone, Default)]
 pub struct Catalogue {
-    tools: Arc<RwLock<BTreeMap<String, Arc<Registered>>>>,
+    tools: Arc<RwLock<BTreeMap<String, Arc<RegisteredTool>>>>,
     is_loading: watch::Sender<bool>,
 }
 
 impl Catalogue {
+    /// Adds one of the daemon's own tools. Fails if the name is taken.
     pub fn register(&self, spec: ToolSpec, tool: impl Tool) -> Result<(), NameTaken> {
         self.claim(Provider::Core, Arc::new(spec), tool)
     }
@@ -53,11 +57,11 @@ impl Catalogue {
             }
             _ if spec.name == CALL_SERVICE => Err(NameTaken(spec.name.clone())),
             entry => {
-                entry.insert_entry(Arc::new(Registered {
+                entry.insert_entry(Arc::new(RegisteredTool {
                     spec,
                     provider,
                     tool: Arc::new(tool),
-                    is_described: true,
+                    has_spec: true,
                 }));
                 Ok(())
             }
@@ -66,16 +70,16 @@ impl Catalogue {
 
     /// Adds a tool in place of any other of that name.
     pub fn put(&self, provider: Provider, spec: Arc<ToolSpec>, tool: impl Tool) {
-        self.insert(Registered { spec, provider, tool: Arc::new(tool), is_described: true });
+        self.insert(RegisteredTool { spec, provider, tool: Arc::new(tool), has_spec: true });
     }
 
     /// Holds a name for a worker that is still starting. Calls wait for it, and no model is told of it.
     pub fn reserve(&self, provider: Provider, name: &str, tool: impl Tool) {
         let spec = Arc::new(ToolSpec::new(name, Effect::Acts, "", Value::Bool(true)));
-        self.insert(Registered { spec, provider, tool: Arc::new(tool), is_described: false });
+        self.insert(RegisteredTool { spec, provider, tool: Arc::new(tool), has_spec: false });
     }
 
-    /// Removes an provider's tools, but for those that `keep` names.
+    /// Removes a provider's tools, except those that `keep` names.
     pub fn release(&self, provider: &Provider, keep: impl Fn(&str) -> bool) {
         self.tools.write().retain(|name, registered| registered.provider != *provider || keep(name));
     }
@@ -85,12 +89,13 @@ impl Catalogue {
         self.is_loading.send_replace(is_loading);
     }
 
-    pub async fn loaded(&self) {
+    /// Waits until plugins have been discovered, for at most `LOADING_DEADLINE`.
+    pub async fn wait_until_loaded(&self) {
         let _ =
             timeout(LOADING_DEADLINE, self.is_loading.subscribe().wait_for(|&is_loading| !is_loading)).await;
     }
 
-    pub fn get(&self, name: &str) -> Option<Arc<Registered>> {
+    pub fn get(&self, name: &str) -> Option<Arc<RegisteredTool>> {
         self.tools.read().get(name).cloned()
     }
 
@@ -99,24 +104,25 @@ impl Catalogue {
         self.tools
             .read()
             .values()
-            .filter(|registered| registered.is_described)
+            .filter(|registered| registered.has_spec)
             .map(|registered| registered.spec.clone())
             .collect()
     }
 
-    pub(crate) async fn find(&self, name: &str) -> Result<Arc<Registered>, ToolError> {
+    /// Like [`get`](Self::get), but waits for plugins to load and for a reserved tool's worker to start.
+    pub(crate) async fn find(&self, name: &str) -> Result<Arc<RegisteredTool>, ToolError> {
         if self.get(name).is_none() {
-            self.loaded().await;
+            self.wait_until_loaded().await;
         }
-        if let Some(reserved) = self.get(name).filter(|registered| !registered.is_described) {
+        if let Some(reserved) = self.get(name).filter(|registered| !registered.has_spec) {
             reserved.tool.ready().await?;
         }
         let missing =
             || Failure::Offline.because(format!("{name} is not set up, or its worker is not running"));
-        self.get(name).filter(|registered| registered.is_described).ok_or_else(missing)
+        self.get(name).filter(|registered| registered.has_spec).ok_or_else(missing)
     }
 
-    fn insert(&self, registered: Registered) {
+    fn insert(&self, registered: RegisteredTool) {
         self.tools.write().insert(registered.spec.name.clone(), Arc::new(registered));
     }
 }

@@ -14,20 +14,20 @@ use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::oneshot::{self};
 use tracing::Instrument;
 
-use crate::approval::Settle;
+use crate::approval::SettleApproval;
 use crate::{
-    ApprovalError, Done, Effect, Failure, Origin, Output, Permit, Registered, ResolvedCall, ServiceBackend,
-    ToolError, ToolSpec, service,
+    ApprovalError, Done, Effect, Failure, Origin, Output, Permit, RegisteredTool, ResolvedCall,
+    ServiceBackend, ToolError, ToolSpec, service,
 };
 
-static CALLS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+static TOOL_CALLS_METRIC: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("caesar_tool_calls_total", "Calls that policy allowed.", &["tool", "outcome"])
         .expect("a unique name")
 });
 
 /// Exactly what is to be sent, and to whom.
 pub(crate) enum Action {
-    Tool(Arc<Registered>, Value),
+    Tool(Arc<RegisteredTool>, Value),
     Service(Arc<dyn ServiceBackend>, ResolvedCall),
 }
 
@@ -42,7 +42,7 @@ impl Action {
     fn spec(&self) -> &ToolSpec {
         match self {
             Self::Tool(registered, _) => &registered.spec,
-            Self::Service(..) => &service::SPEC,
+            Self::Service(..) => &service::CALL_SERVICE_SPEC,
         }
     }
 
@@ -65,7 +65,7 @@ pub(crate) struct Dispatch {
     origin: Arc<Origin>,
     policy: Arc<Policy>,
     needs_intent: bool,
-    recorder: Recorder,
+    recorder: ResultRecorder,
 }
 
 impl Dispatch {
@@ -83,13 +83,13 @@ impl Dispatch {
             input: action.input(),
             judged: Some(judged),
         };
-        let recorder = Recorder {
+        let recorder = ResultRecorder {
             store: store.clone(),
             effect: *effect,
             row: CallEnded::new(call),
             intent: None,
             stage: Stage::NotStarted,
-            began: Instant::now(),
+            started_at: Instant::now(),
         };
         Self { needs_intent: *effect == Effect::Acts, action, origin, policy, recorder }
     }
@@ -103,14 +103,14 @@ impl Dispatch {
         Self { needs_intent: false, ..self }
     }
 
-    /// Runs in an actor of `pool`, so that an action outlives a caller who leaves.
+    /// Runs in an actor of `pool`, so that an action finishes even if its caller stops waiting.
     pub(crate) async fn run(mut self, pool: &Pool) -> Result<Done, ToolError> {
-        let (_caller, mut has_left) = oneshot::channel::<()>();
+        let (_caller_guard, mut caller_dropped) = oneshot::channel::<()>();
         let work = async move {
             if self.needs_intent {
                 self.open_intent().await?;
-                if has_left.try_recv() != Err(TryRecvError::Empty) {
-                    return Err(nothing_done("its caller left"));
+                if caller_dropped.try_recv() != Err(TryRecvError::Empty) {
+                    return Err(not_attempted("its caller left"));
                 }
             }
             self.perform().await
@@ -120,10 +120,10 @@ impl Dispatch {
 
     /// Settles the approval in the same commit as the intent row, so that a crash cannot leave a call
     /// approved and unrecorded. Only one of two approvers gets past that commit.
-    pub(crate) async fn run_approved(mut self, approval: Settle) -> Result<Done, ApprovalError> {
+    pub(crate) async fn run_approved(mut self, approval: SettleApproval) -> Result<Done, ApprovalError> {
         // Until the approval is settled, there is no call to record.
         self.recorder.stage = Stage::Recorded;
-        let Recorder { store, row: CallEnded { call, .. }, .. } = &self.recorder;
+        let ResultRecorder { store, row: CallEnded { call, .. }, .. } = &self.recorder;
         if self.needs_intent {
             self.recorder.intent =
                 Some(store.open_intent(approval, &call.by, &call.tool, &call.input).await??);
@@ -134,10 +134,10 @@ impl Dispatch {
     }
 
     async fn open_intent(&mut self) -> Result<(), ToolError> {
-        let Recorder { store, row: CallEnded { call, .. }, .. } = &self.recorder;
+        let ResultRecorder { store, row: CallEnded { call, .. }, .. } = &self.recorder;
         let written = store.open_intent(caesar_store::Always, &call.by, &call.tool, &call.input).await;
         let Ok(intent) =
-            written.map_err(|error| nothing_done(&format!("it could not be recorded: {error}")))?;
+            written.map_err(|error| not_attempted(&format!("it could not be recorded: {error}")))?;
         self.recorder.intent = Some(intent);
         Ok(())
     }
@@ -147,7 +147,8 @@ impl Dispatch {
         recorder.stage = Stage::Started;
         // A chat's own final row follows shortly, and the row of a read can share its commit.
         let is_in_chat = matches!(origin.source, Source::Chat | Source::OpenAi | Source::Ollama);
-        let result = action.perform(origin, policy).await.map_err(|error| recorder.interpret(error));
+        let result =
+            action.perform(origin, policy).await.map_err(|error| recorder.explain_unknown_outcome(error));
         let rows = recorder.result_rows(result.as_ref());
         let mut audit_log_id = None;
         match recorder.intent.take() {
@@ -160,30 +161,31 @@ impl Dispatch {
     }
 }
 
-fn nothing_done(why: &str) -> ToolError {
+fn not_attempted(why: &str) -> ToolError {
     Failure::Offline.because(format!("nothing was done, because {why}"))
 }
 
-/// Writes a call's one result row, even if the call is dropped. Before it comes a
-/// `tool.outcome_unknown` if the call may have taken effect unseen.
-struct Recorder {
+/// Writes a call's one result row, even if the call is dropped. If it is not known whether the call took
+/// effect, a `tool.outcome_unknown` row is written first.
+struct ResultRecorder {
     store: Store,
     effect: Effect,
     row: CallEnded,
     intent: Option<Intent>,
     stage: Stage,
-    began: Instant,
+    started_at: Instant,
 }
 
+/// How far the call has got, which decides the row that is written if it is dropped.
 enum Stage {
     NotStarted,
     Started,
     Recorded,
 }
 
-impl Recorder {
+impl ResultRecorder {
     /// A read that got no answer has simply failed. An action may have happened.
-    fn interpret(&self, error: ToolError) -> ToolError {
+    fn explain_unknown_outcome(&self, error: ToolError) -> ToolError {
         match (error.kind, self.effect) {
             (Failure::Unknown, Effect::Reads) => Failure::Failed.because(error),
             (Failure::Unknown, Effect::Acts) => Failure::Unknown
@@ -198,7 +200,7 @@ impl Recorder {
         let row = CallEnded {
             success: Some(result.is_ok()),
             outcome: Some(outcome),
-            ms: Some(self.began.elapsed().as_millis() as u64),
+            ms: Some(self.started_at.elapsed().as_millis() as u64),
             result: result.ok().map(Output::to_json),
             error: result.err().map(ToString::to_string),
             ..self.row.clone()
@@ -208,7 +210,7 @@ impl Recorder {
             Outcome::Failed => "error",
             _ => "ok",
         };
-        CALLS.with_label_values(&[row.call.tool.as_str(), label]).inc();
+        TOOL_CALLS_METRIC.with_label_values(&[row.call.tool.as_str(), label]).inc();
         tracing::debug!(tool = row.call.tool, outcome = label, "called a tool");
 
         let mut events = Vec::new();
@@ -221,11 +223,13 @@ impl Recorder {
     }
 }
 
-impl Drop for Recorder {
+impl Drop for ResultRecorder {
     fn drop(&mut self) {
         let error = match self.stage {
             Stage::Recorded => return,
-            Stage::Started => self.interpret(Failure::Unknown.because("the call was interrupted")),
+            Stage::Started => {
+                self.explain_unknown_outcome(Failure::Unknown.because("the call was interrupted"))
+            }
             Stage::NotStarted => {
                 // `service.called` is only for what was sent.
                 self.row.service = None;

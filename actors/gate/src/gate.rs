@@ -19,7 +19,7 @@ use crate::{
 };
 
 const MAX_CALLS_IN_FLIGHT: u32 = 4096;
-const NOTIFY: &str = "notify";
+const NOTIFY_TOOL: &str = "notify";
 
 #[derive(Clone)]
 pub struct Gate {
@@ -27,8 +27,8 @@ pub struct Gate {
     policy: Arc<RwLock<Arc<Policy>>>,
     catalogue: Catalogue,
     /// `None` if Home Assistant is not set up.
-    pub(crate) services: Option<Arc<dyn ServiceBackend>>,
-    pub(crate) calls: Pool,
+    pub(crate) service_backend: Option<Arc<dyn ServiceBackend>>,
+    pub(crate) dispatch_pool: Pool,
     pub(crate) approval_settings: Arc<Approvals>,
     pub(crate) approval_requested: Arc<Notify>,
 }
@@ -37,7 +37,7 @@ impl Gate {
     pub fn new(
         store: Store,
         policy: Policy,
-        services: Option<Arc<dyn ServiceBackend>>,
+        service_backend: Option<Arc<dyn ServiceBackend>>,
         approvals: Approvals,
     ) -> Self {
         let policy = Arc::new(RwLock::new(Arc::new(policy)));
@@ -45,16 +45,16 @@ impl Gate {
             store,
             policy,
             catalogue: Catalogue::default(),
-            services,
-            calls: Pool::new("gate.dispatch", MAX_CALLS_IN_FLIGHT),
+            service_backend,
+            dispatch_pool: Pool::new("gate.dispatch", MAX_CALLS_IN_FLIGHT),
             approval_settings: Arc::new(approvals),
             approval_requested: Arc::default(),
         }
     }
 
-    /// The owner of calls in flight, which outlive the sessions that asked for them.
+    /// The pool that runs calls in flight, so that they outlive the sessions that made them.
     pub fn dispatcher(&self) -> Child {
-        Child::from(self.calls.clone()).stop_deadline(Duration::from_secs(2))
+        Child::from(self.dispatch_pool.clone()).stop_deadline(Duration::from_secs(2))
     }
 
     pub fn catalogue(&self) -> &Catalogue {
@@ -69,12 +69,13 @@ impl Gate {
         *self.policy.write() = Arc::new(policy);
     }
 
+    /// What permits CAESAR's own calls to plugins' hooks.
     pub fn hooks(&self) -> HookGate {
         HookGate(())
     }
 
     /// The tools to show to a model: those that it could call within `scope`.
-    pub fn offered(&self, scope: &Scope) -> Vec<Arc<ToolSpec>> {
+    pub fn offered_tools(&self, scope: &Scope) -> Vec<Arc<ToolSpec>> {
         let (policy, limits) = (self.policy(), &scope.limits);
         let mut tools = self.catalogue.specs();
         tools.retain(|spec| {
@@ -82,8 +83,8 @@ impl Gate {
             (is_requested || !spec.is_on_request)
                 && judge::tool(&policy, scope, &spec.name).ruling != Ruling::Deny
         });
-        if self.services.is_some() && !policy.services.is_empty() && limits.allow_tool(CALL_SERVICE) {
-            tools.insert(0, service::SPEC.clone());
+        if self.service_backend.is_some() && !policy.services.is_empty() && limits.allows_tool(CALL_SERVICE) {
+            tools.insert(0, service::CALL_SERVICE_SPEC.clone());
         }
         tools
     }
@@ -97,22 +98,22 @@ impl Gate {
 
     /// Who provides the `notify` tool right now, if anyone does.
     pub fn notifier(&self) -> Option<crate::Provider> {
-        self.catalogue.get(NOTIFY).map(|tool| tool.provider.clone())
+        self.catalogue.get(NOTIFY_TOOL).map(|tool| tool.provider.clone())
     }
 
     /// Sends one of CAESAR's own notices through `notify`. It gets a permit and rows like any call, but
     /// needs no rule: the policy limits models and triggers, and must not be able to silence a warning.
     pub async fn send_notice(&self, input: Value) -> Result<Done, ToolError> {
-        self.notice(input).await?.run(&self.calls).await
+        self.prepare_notice(input).await?.run(&self.dispatch_pool).await
     }
 
-    /// The one action that needs no intent row: saying that rows cannot be written.
+    /// Sends the notice that the database cannot be written. No other action skips the intent row.
     pub async fn send_database_alarm(&self, input: Value) -> Result<Done, ToolError> {
-        self.notice(input).await?.without_intent().run(&self.calls).await
+        self.prepare_notice(input).await?.without_intent().run(&self.dispatch_pool).await
     }
 
-    async fn notice(&self, input: Value) -> Result<Dispatch, ToolError> {
-        let action = Action::Tool(self.catalogue.find(NOTIFY).await?, input);
+    async fn prepare_notice(&self, input: Value) -> Result<Dispatch, ToolError> {
+        let action = Action::Tool(self.catalogue.find(NOTIFY_TOOL).await?, input);
         let origin = Arc::new(Origin::internal(DecisionId::for_notice(), Source::Notice));
         Ok(Dispatch::new(&self.store, origin, self.policy(), action, None))
     }

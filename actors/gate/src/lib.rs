@@ -23,7 +23,7 @@ mod tool;
 
 pub use approval::{Approval, ApprovalError, PendingApproval};
 pub use caller::{Caller, Unauthorized};
-pub use catalogue::{Catalogue, NameTaken, Provider, Registered};
+pub use catalogue::{Catalogue, NameTaken, Provider, RegisteredTool};
 pub use gate::Gate;
 pub use origin::{Origin, PluginContext};
 pub use permit::{HookCall, HookGate, Permit, WorkerGate};

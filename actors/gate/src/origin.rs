@@ -15,6 +15,7 @@ pub struct Origin {
     pub decision_id: DecisionId,
     pub caller: Caller,
     pub source: Source,
+    /// What started the decision if no person did, and which tools and services it may use.
     pub scope: Scope,
     /// In a chat, the person's last messages, the latest first.
     pub recent_messages: Vec<String>,
@@ -61,6 +62,7 @@ impl Origin {
         }
     }
 
+    /// Who may later recall this decision.
     pub fn audience(&self) -> Audience {
         Audience {
             named_caller: self.caller.named().map(Into::into),
@@ -101,7 +103,8 @@ struct StoredOrigin {
     decision_id: DecisionId,
     trigger: Option<Initiator>,
     limits: Limits,
-    said: Vec<String>,
+    #[serde(rename = "said")]
+    recent_messages: Vec<String>,
     caller: StoredCaller,
     agent: Option<String>,
     is_protected: bool,
@@ -113,7 +116,7 @@ struct StoredCaller {
     role: String,
     source: Source,
     headers: BTreeMap<String, String>,
-    /// It only acts in the owner's name.
+    /// The caller is [`Caller::NOBODY`], although `name` is the owner's.
     #[serde(default)]
     is_nobody: bool,
 }
@@ -133,7 +136,7 @@ impl From<Origin> for StoredOrigin {
             decision_id,
             trigger: scope.initiator,
             limits: scope.limits,
-            said: recent_messages,
+            recent_messages,
             caller,
             agent,
             is_protected,
@@ -151,7 +154,7 @@ impl From<StoredOrigin> for Origin {
             caller,
             source: stored.trigger.as_ref().map_or(source, Initiator::source),
             scope: Scope { initiator: stored.trigger, limits: stored.limits },
-            recent_messages: stored.said,
+            recent_messages: stored.recent_messages,
             agent: stored.agent,
             is_protected: stored.is_protected,
         }

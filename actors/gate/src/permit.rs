@@ -53,7 +53,7 @@ impl Permit {
     }
 }
 
-/// One of CAESAR's own questions to a plugin.
+/// A call that CAESAR itself makes to a plugin's hook.
 pub struct HookCall {
     pub name: HookName,
     pub input: Value,
@@ -76,7 +76,7 @@ impl HookGate {
 pub struct WorkerGate(());
 
 impl WorkerGate {
-    /// It takes the bus's settings because it is only for tasks that arrive over that bus.
+    /// Requires the bus's settings, because this gate is only for tasks that arrive over that bus.
     pub fn new(_: &Bus) -> Self {
         Self(())
     }

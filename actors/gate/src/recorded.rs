@@ -1,16 +1,17 @@
 //! Past calls, read back from the audit log so that another policy can judge them.
 
 use caesar_config::Policy;
-use caesar_store::{Row, is_clamped};
+use caesar_store::{Row, is_truncated};
 use caesar_types::event::{CallEnded, ServiceFields};
 use caesar_types::{
-    AuditId, CALL_SERVICE, DecisionId, EntityId, Event, EventType, Reached, Ruling, Scope, redacted,
+    AuditId, CALL_SERVICE, DecisionId, EntityId, Event, EventType, ReachedEntity, Ruling, Scope, redacted,
 };
 use serde_json::{Value, json};
 
 use crate::judge::{self, Verdict};
 use crate::{Done, Failure, GateError, Output, ServiceCall};
 
+/// A past call and its result, as its audit row has them.
 #[derive(Debug, Clone)]
 pub struct RecordedCall {
     pub id: AuditId,
@@ -21,9 +22,9 @@ pub struct RecordedCall {
     pub ruling: Option<Ruling>,
     pub result: Result<Done, GateError>,
     /// Some text in its row was cut.
-    pub is_clamped: bool,
+    pub is_truncated: bool,
     scope: Scope,
-    reach: Option<Vec<Reached>>,
+    reach: Option<Vec<ReachedEntity>>,
 }
 
 impl RecordedCall {
@@ -73,7 +74,7 @@ impl RecordedCall {
             input,
             ruling: Some(ruling),
             result,
-            is_clamped: is_clamped(&row.json()),
+            is_truncated: is_truncated(&row.json()),
             scope: Scope::UNLIMITED,
             reach: None,
         };
@@ -86,13 +87,13 @@ impl RecordedCall {
                 recorded.input = judged.asked.unwrap_or(recorded.input);
             }
             Some(None) => recorded.ruling = None,
-            // CAESAR 0.4 wrote it, and only its id says whether a trigger made it.
+            // A row from CAESAR 0.4: only the decision id says whether a trigger made the call.
             None => recorded.scope.initiator = recorded.decision_id.run().map(|run| run.trigger_id().into()),
         }
         Some(recorded)
     }
 
-    /// Whether another call asks for the same, perhaps in other words.
+    /// Whether another call is equivalent, ignoring blank arguments and how a service's target is written.
     pub fn is_same_as(&self, tool: &str, input: &Value) -> bool {
         let input = redacted(input.clone());
         let is_same_service =
@@ -143,7 +144,7 @@ impl OfflineVerdict {
         scope: &Scope,
         tool: &str,
         input: &Value,
-        reach: Option<&[Reached]>,
+        reach: Option<&[ReachedEntity]>,
     ) -> Option<Self> {
         if tool != CALL_SERVICE {
             return Some(Self { verdict: judge::tool(policy, scope, tool), is_guess: false });
@@ -154,14 +155,18 @@ impl OfflineVerdict {
             return Some(Self { verdict, is_guess: false });
         }
         let named = call.target.entities.iter().map(|id| EntityId::from(id.as_str())).map(|entity_id| {
-            Reached { is_entrance: judge::is_entrance(&entity_id, None), entity_id, ..Reached::default() }
+            ReachedEntity {
+                is_entrance: judge::is_entrance(&entity_id, None),
+                entity_id,
+                ..ReachedEntity::default()
+            }
         });
         let verdict = judge::service(policy, scope, &call, reach.unwrap_or(&named.collect::<Vec<_>>()));
         Some(Self { verdict, is_guess: reach.is_none() })
     }
 }
 
-/// A call on one line.
+/// Describes a call on one line.
 pub fn summary(tool: &str, input: &Value) -> String {
     if tool != CALL_SERVICE {
         return format!("{tool} {input}");

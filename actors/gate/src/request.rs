@@ -8,7 +8,7 @@ use caesar_store::{AndThen, Entry};
 use caesar_types::event::{
     ApprovalRequested, Call, CallEnded, Judged, ServiceDenied, ServiceFields, StoredVerdict, ToolDenied,
 };
-use caesar_types::{CALL_SERVICE, Event, Outcome, Reached, Ruling};
+use caesar_types::{CALL_SERVICE, Event, Outcome, ReachedEntity, Ruling};
 use chrono::Utc;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use serde::Serialize;
@@ -16,20 +16,21 @@ use serde_json::{Value, json};
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
-use crate::approval::{RequestApproval, Settle, StoredCall};
+use crate::approval::{RequestApproval, SettleApproval, StoredCall};
 use crate::dispatch::{Action, Dispatch};
 use crate::judge::{self, Verdict};
 use crate::{ApprovalError, Done, Failure, Gate, GateError, Origin, ResolvedCall, ServiceCall, ToolError};
 
-static DECISIONS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+static VERDICTS_METRIC: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("caesar_policy_decisions_total", "Verdicts on calls.", &["decision"])
         .expect("a unique name")
 });
 
+/// One tool call on its way through the gate.
 pub(crate) struct Request<'a> {
     gate: &'a Gate,
     origin: &'a Arc<Origin>,
-    /// The one in force when the call came. A reload does not change it.
+    /// The policy in force when the call arrived. A reload does not affect this call.
     policy: Arc<Policy>,
     tool: &'a str,
     input: Value,
@@ -39,7 +40,7 @@ pub(crate) struct Request<'a> {
 }
 
 /// A call that is valid and not denied. It may still need approval.
-struct Checked {
+struct CheckedCall {
     action: Action,
     verdict: Verdict,
     /// For a service call's row.
@@ -68,7 +69,7 @@ impl<'a> Request<'a> {
         let call = async {
             match self.check().await {
                 Ok(checked) if checked.verdict.ruling == Ruling::Allow => {
-                    Ok(self.dispatch(checked).run(&self.gate.calls).await?)
+                    Ok(self.dispatch(checked).run(&self.gate.dispatch_pool).await?)
                 }
                 Ok(checked) => Err(self.request_approval(checked).await),
                 Err(refusal) => Err(self.refuse(refusal).await),
@@ -81,7 +82,7 @@ impl<'a> Request<'a> {
     pub(crate) async fn run_approved(
         mut self,
         approved: &Value,
-        settle: Settle,
+        settle: SettleApproval,
     ) -> Result<Done, ApprovalError> {
         self.is_approved = true;
         let span = self.span();
@@ -108,11 +109,11 @@ impl<'a> Request<'a> {
     }
 
     /// Validates the call and asks the policy. It writes nothing and sends nothing.
-    async fn check(&mut self) -> Result<Checked, Refusal> {
+    async fn check(&mut self) -> Result<CheckedCall, Refusal> {
         if self.tool == CALL_SERVICE { self.check_service().await } else { self.check_tool().await }
     }
 
-    async fn check_tool(&mut self) -> Result<Checked, Refusal> {
+    async fn check_tool(&mut self) -> Result<CheckedCall, Refusal> {
         let verdict = judge::tool(&self.policy, &self.origin.scope, self.tool);
         self.record_verdict(&verdict, None);
         if verdict.ruling == Ruling::Deny {
@@ -121,17 +122,17 @@ impl<'a> Request<'a> {
         }
         let registered = self.gate.catalogue().find(self.tool).await?;
         let input = registered.spec.check_input(self.input.clone())?;
-        Ok(Checked { action: Action::Tool(registered, input), verdict, service: None })
+        Ok(CheckedCall { action: Action::Tool(registered, input), verdict, service: None })
     }
 
-    async fn check_service(&mut self) -> Result<Checked, Refusal> {
+    async fn check_service(&mut self) -> Result<CheckedCall, Refusal> {
         let mut call = ServiceCall::parse(&self.input)?;
         judge::canonicalise(&self.policy, &mut call.data);
         if let Some(verdict) = judge::deny_without_resolving(&self.policy, &self.origin.scope, &call) {
             self.record_verdict(&verdict, None);
             return Err(self.deny_service(service_fields(&call, &call.target.entities, &verdict)));
         }
-        let backend = self.gate.services.clone().ok_or_else(ToolError::no_home_assistant)?;
+        let backend = self.gate.service_backend.clone().ok_or_else(ToolError::no_home_assistant)?;
         let resolution = backend.resolve(&call, &self.policy).await?;
         let verdict = judge::service(&self.policy, &self.origin.scope, &call, &resolution.reach);
         self.record_verdict(&verdict, Some(resolution.reach));
@@ -139,12 +140,13 @@ impl<'a> Request<'a> {
         if verdict.ruling == Ruling::Deny {
             return Err(self.deny_service(fields));
         }
-        if let Some(obstacle) = resolution.obstacle {
-            return Err(obstacle.into());
+        if let Some(error) = resolution.obstacle {
+            return Err(error.into());
         }
-        Ok(Checked { action: Action::Service(backend, resolution.call), verdict, service: Some(fields) })
+        Ok(CheckedCall { action: Action::Service(backend, resolution.call), verdict, service: Some(fields) })
     }
 
+    /// Whether the action would send exactly the input that was approved.
     fn is_unchanged(&self, action: &Action, approved: &Value) -> bool {
         match action {
             Action::Tool(registered, input) => {
@@ -160,13 +162,13 @@ impl<'a> Request<'a> {
     }
 
     /// Counts the verdict, and keeps what it was based on for the call's row.
-    fn record_verdict(&mut self, verdict: &Verdict, reach: Option<Vec<Reached>>) {
+    fn record_verdict(&mut self, verdict: &Verdict, reach: Option<Vec<ReachedEntity>>) {
         let label = match verdict.ruling {
             Ruling::Deny => "denied",
             Ruling::Confirm if !self.is_approved => "needs_approval",
             Ruling::Confirm | Ruling::Allow => "allowed",
         };
-        DECISIONS.with_label_values(&[label]).inc();
+        VERDICTS_METRIC.with_label_values(&[label]).inc();
         self.judged = Some(Judged {
             ruling: verdict.ruling,
             initiator: self.origin.scope.initiator.clone(),
@@ -177,7 +179,7 @@ impl<'a> Request<'a> {
         });
     }
 
-    fn dispatch(&self, Checked { action, verdict, service }: Checked) -> Dispatch {
+    fn dispatch(&self, CheckedCall { action, verdict, service }: CheckedCall) -> Dispatch {
         let dispatch = Dispatch::new(
             &self.gate.store,
             self.origin.clone(),
@@ -196,7 +198,7 @@ impl<'a> Request<'a> {
     /// Stores the call until a person answers.
     async fn request_approval(
         &self,
-        Checked { action, verdict: Verdict { reason, .. }, .. }: Checked,
+        CheckedCall { action, verdict: Verdict { reason, .. }, .. }: CheckedCall,
     ) -> GateError {
         let resolved = action.input();
         let row = ApprovalRequested {

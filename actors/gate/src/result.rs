@@ -10,7 +10,7 @@ use crate::{Failure, ToolError};
 #[derive(Debug, Clone, PartialEq)]
 pub struct Done {
     pub result: Output,
-    /// The result row of an action.
+    /// The id of the result row. `None` for a read, or if the row could not be written.
     pub audit_log_id: Option<AuditId>,
 }
 

@@ -24,7 +24,7 @@ impl Schema {
     }
 
     /// Whether a field of the object must be text and nothing else.
-    pub fn wants_text(&self, field: &str) -> bool {
+    pub fn is_string_field(&self, field: &str) -> bool {
         self.json["properties"][field]["type"] == "string"
     }
 
@@ -32,12 +32,12 @@ impl Schema {
     pub(crate) fn drop_blank_optionals(&self, arguments: &mut Map<String, Value>) {
         let required = self.json["required"].as_array().map_or(&[][..], Vec::as_slice);
         arguments.retain(|name, value| {
-            let is_meaningful_null = value.is_null() && !self.refuses_null(name);
+            let is_meaningful_null = value.is_null() && !self.forbids_null(name);
             !is_blank(value) || is_meaningful_null || required.iter().any(|required| required == name)
         });
     }
 
-    fn refuses_null(&self, field: &str) -> bool {
+    fn forbids_null(&self, field: &str) -> bool {
         match &self.json["properties"][field]["type"] {
             Value::String(only) => only != "null",
             Value::Array(types) => types.iter().all(|name| name != "null"),
@@ -45,9 +45,9 @@ impl Schema {
         }
     }
 
-    pub(crate) fn cut_to_limits(&self, arguments: &mut Map<String, Value>) {
+    pub(crate) fn truncate_to_limits(&self, arguments: &mut Map<String, Value>) {
         for (name, value) in arguments {
-            cut(value, &self.json["properties"][name]);
+            truncate(value, &self.json["properties"][name]);
         }
     }
 
@@ -83,7 +83,7 @@ pub(crate) fn is_blank(value: &Value) -> bool {
 }
 
 /// Shortens text to the schema's `maxLength` and a list to its `maxItems`. Cut text ends in `…`.
-fn cut(value: &mut Value, schema: &Value) {
+fn truncate(value: &mut Value, schema: &Value) {
     let limit = |keyword: &str| schema[keyword].as_u64().map_or(usize::MAX, |limit| limit as usize);
     match value {
         Value::String(text) if text.chars().count() > limit("maxLength") => {
@@ -91,7 +91,7 @@ fn cut(value: &mut Value, schema: &Value) {
         }
         Value::Array(items) => {
             items.truncate(limit("maxItems"));
-            items.iter_mut().for_each(|item| cut(item, &schema["items"]));
+            items.iter_mut().for_each(|item| truncate(item, &schema["items"]));
         }
         _ => {}
     }

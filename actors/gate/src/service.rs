@@ -4,16 +4,16 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use caesar_config::Policy;
-use caesar_types::{CALL_SERVICE, EntityId, Reached, ServiceReport};
+use caesar_types::{CALL_SERVICE, EntityId, ReachedEntity, ServiceReport};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{Effect, Failure, Permit, ToolError, ToolSpec};
 
 const TARGET_KEYS: [&str; 6] = ["entity_id", "area_id", "device_id", "floor_id", "label_id", "exclude"];
-const MAX_NAMES: usize = 1000;
+const MAX_TARGET_IDS: usize = 1000;
 
-pub(crate) static SPEC: LazyLock<Arc<ToolSpec>> = LazyLock::new(|| {
+pub(crate) static CALL_SERVICE_SPEC: LazyLock<Arc<ToolSpec>> = LazyLock::new(|| {
     let description =
         "Acts on the house through a Home Assistant service, and reports what was seen to change.";
     let schema = json!({
@@ -21,9 +21,16 @@ pub(crate) static SPEC: LazyLock<Arc<ToolSpec>> = LazyLock::new(|| {
         "properties": {
             "domain": {"type": "string", "description": "Such as light"},
             "service": {"type": "string", "description": "Such as turn_on"},
-            "entity_id": {"type": ["string", "array"], "items": {"type": "string"}, "description": "What to act on"},
+            "entity_id": {
+                "type": ["string", "array"],
+                "items": {"type": "string"},
+                "description": "What to act on",
+            },
             "target": {"type": ["object", "null"], "description": "Or a whole area_id, floor_id or label_id"},
-            "data": {"type": ["object", "null"], "description": "The service's fields, such as brightness_pct"},
+            "data": {
+                "type": ["object", "null"],
+                "description": "The service's fields, such as brightness_pct",
+            },
         },
         "required": ["domain", "service"],
         "additionalProperties": false,
@@ -50,7 +57,7 @@ pub struct ServiceCall {
     pub data: Map<String, Value>,
 }
 
-/// Trimmed and in lower case. The kinds add up.
+/// A target's ids, trimmed and in lower case. It selects the union of all five lists.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Selector {
     pub entities: Vec<String>,
@@ -60,11 +67,13 @@ pub struct Selector {
     pub labels: Vec<String>,
 }
 
+/// A service call with its target resolved to entities.
 #[derive(Debug, Clone)]
 pub struct Resolution {
     pub call: ResolvedCall,
-    pub reach: Vec<Reached>,
-    /// Why it cannot be sent. Policy speaks first, so that a refusal does not reveal what exists.
+    pub reach: Vec<ReachedEntity>,
+    /// Why the call cannot be sent. It is reported only if the policy does not deny the call, so that a
+    /// denial does not reveal which entities exist.
     pub obstacle: Option<ToolError>,
 }
 
@@ -93,18 +102,19 @@ struct Input {
 
 impl ServiceCall {
     pub fn parse(input: &Value) -> Result<Self, ToolError> {
-        let input = serde_json::from_value(SPEC.check_input(input.clone())?);
+        let input = serde_json::from_value(CALL_SERVICE_SPEC.check_input(input.clone())?);
         input
             .map_err(|error| error.to_string())
             .and_then(Self::from_input)
             .map_err(|cause| Failure::Invalid.because(cause))
     }
 
+    /// `domain.service`.
     pub fn name(&self) -> String {
         format!("{}.{}", self.domain, self.service)
     }
 
-    /// Whether it stands for each entity's own `turn_on`, `turn_off` or `toggle`.
+    /// Whether it is `homeassistant.turn_on`, `turn_off` or `toggle`, which act in each entity's own domain.
     pub fn is_generic(&self) -> bool {
         self.domain == "homeassistant" && matches!(self.service.as_str(), "turn_on" | "turn_off" | "toggle")
     }
@@ -175,7 +185,11 @@ impl Selector {
                 name.split(',').map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()),
             );
         }
-        if list.len() > MAX_NAMES { Err(format!("{key} names more than {MAX_NAMES} things")) } else { Ok(()) }
+        if list.len() > MAX_TARGET_IDS {
+            Err(format!("{key} names more than {MAX_TARGET_IDS} things"))
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -4,10 +4,10 @@ use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta,
 
 use crate::{Failure, ToolError};
 
-/// ISO 8601. A time with no offset is local to `zone`, and a date is the start of that day.
+/// Parses ISO 8601. A time with no offset is local to `zone`, and a date is the start of that day.
 pub fn parse_time(text: &str, zone: impl TimeZone) -> Result<DateTime<Utc>, ToolError> {
     let text = text.trim().replacen(' ', "T", 1);
-    let exact = ["%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M%#z"]
+    let with_offset = ["%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M%#z"]
         .iter()
         .find_map(|form| DateTime::parse_from_str(&text, form).ok());
     let local = || {
@@ -19,8 +19,10 @@ pub fn parse_time(text: &str, zone: impl TimeZone) -> Result<DateTime<Utc>, Tool
         let resolve = |naive| zone.from_local_datetime(&naive).earliest();
         Some(resolve(naive).or_else(|| resolve(naive.checked_add_signed(TimeDelta::hours(1))?))?.to_utc())
     };
-    let time =
-        exact.map(|time| time.to_utc()).or_else(local).filter(|time| (1970..=9999).contains(&time.year()));
+    let time = with_offset
+        .map(|time| time.to_utc())
+        .or_else(local)
+        .filter(|time| (1970..=9999).contains(&time.year()));
     time.ok_or_else(|| Failure::Invalid.because("write a time as 2030-01-31T18:30, or a date as 2030-01-31"))
 }
 

@@ -14,7 +14,7 @@ pub trait Tool: Send + Sync + 'static {
     /// The input in the permit has passed the tool's schema.
     async fn call(&self, permit: Permit) -> Result<Value, ToolError>;
 
-    /// For a [reserved](crate::Catalogue::reserve) tool: waits until it has been described.
+    /// For a [reserved](crate::Catalogue::reserve) tool: waits until its worker has started.
     async fn ready(&self) -> Result<(), ToolError> {
         Ok(())
     }
@@ -25,6 +25,7 @@ pub trait Tool: Send + Sync + 'static {
     }
 }
 
+/// Whether a tool can change anything.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     /// It changes nothing, so it needs no intent row and may run beside others.
@@ -32,6 +33,7 @@ pub enum Effect {
     Acts,
 }
 
+/// A tool's name, description and input schema.
 pub struct ToolSpec {
     pub name: String,
     /// Written for the model.
@@ -41,7 +43,7 @@ pub struct ToolSpec {
     /// It is offered only to a run whose limits name it.
     pub is_on_request: bool,
     /// Text or a list that is longer than the schema allows is cut and marked, and not refused.
-    cuts_long_input: bool,
+    truncates_long_input: bool,
 }
 
 impl ToolSpec {
@@ -52,7 +54,7 @@ impl ToolSpec {
             input: Schema::new(input_schema),
             effect,
             is_on_request: false,
-            cuts_long_input: false,
+            truncates_long_input: false,
         }
     }
 
@@ -61,8 +63,8 @@ impl ToolSpec {
     }
 
     /// For a tool that carries a message, where part of it is better than none.
-    pub fn cutting_long_input(self) -> Self {
-        Self { cuts_long_input: true, ..self }
+    pub fn truncating_long_input(self) -> Self {
+        Self { truncates_long_input: true, ..self }
     }
 
     /// Gives the input as the tool will get it: without blank optional arguments, and valid for the schema.
@@ -71,8 +73,8 @@ impl ToolSpec {
             return Err(Failure::Invalid.because("the input must be a JSON object"));
         };
         self.input.drop_blank_optionals(&mut arguments);
-        if self.cuts_long_input {
-            self.input.cut_to_limits(&mut arguments);
+        if self.truncates_long_input {
+            self.input.truncate_to_limits(&mut arguments);
         }
         let input = arguments.into();
         self.input.check(&input).map_err(|cause| Failure::Invalid.because(cause))?;
@@ -80,23 +82,25 @@ impl ToolSpec {
     }
 }
 
+/// The kind of a [`ToolError`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Failure {
-    /// The input makes no sense.
+    /// The input is not valid.
     Invalid,
     /// It names something that does not exist.
     NotFound,
     /// It names something that exists but is not responding.
     Unavailable,
-    /// The service behind the tool is not there. Nothing was sent.
+    /// The service behind the tool cannot be reached. Nothing was sent.
     Offline,
-    /// The service behind the tool said no.
+    /// The service behind the tool returned an error.
     Failed,
     /// The request went out, and no answer came back. It may have taken effect.
     Unknown,
 }
 
 impl Failure {
+    /// Makes an error of this kind.
     pub fn because(self, message: impl Display) -> ToolError {
         ToolError { kind: self, message: message.to_string() }
     }

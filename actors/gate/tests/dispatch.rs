@@ -148,6 +148,6 @@ async fn with_no_writer_there_is_no_action() {
 
 #[tokio::test]
 async fn only_allowed_tools_are_offered() {
-    let offered = Rig::new().await.gate.offered(&Scope::UNLIMITED);
+    let offered = Rig::new().await.gate.offered_tools(&Scope::UNLIMITED);
     assert_eq!(offered.iter().map(|spec| spec.name.as_str()).collect::<Vec<_>>(), ["act", "ask", "read"]);
 }

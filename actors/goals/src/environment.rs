@@ -1,4 +1,4 @@
-//! What the loop needs of the place where a goal is verified.
+//! The traits that an environment implements: it describes a goal to the model, and verifies the result.
 
 use std::collections::BTreeMap;
 
@@ -13,14 +13,17 @@ use utoipa::ToSchema;
 
 use crate::Episode;
 
-/// One goal that is being pursued.
+/// What an environment is told of a running goal.
 #[derive(Debug, Clone)]
 pub struct Goal {
     pub id: String,
     /// Each attempt's decision id begins with this.
     pub decision_id: DecisionId,
+    /// The goal, as the user worded it.
     pub text: String,
+    /// The entity states that must hold for the goal to be met.
     pub expect: Vec<Expectation>,
+    /// The part of the environment that the goal locks, so that no other goal runs there at the same time.
     pub zone: String,
 }
 
@@ -34,8 +37,10 @@ pub enum NextAction {
     Fail,
 }
 
+// A verifier's judgement of one attempt.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Verdict {
+#[schema(as = Verdict)]
+pub struct Assessment {
     pub next_action: NextAction,
     /// What was seen. The next attempt is told it.
     pub feedback: Option<String>,
@@ -44,35 +49,40 @@ pub struct Verdict {
     pub delegate_to: Option<String>,
 }
 
-impl Verdict {
+impl Assessment {
     pub fn new(next_action: NextAction, feedback: impl Into<String>) -> Self {
         Self { next_action, feedback: Some(feedback.into()), delegate_to: None }
     }
 }
 
+/// Named scores of how well a goal went, such as `success` or `progress`.
 pub type Fitness = BTreeMap<String, f64>;
 
-/// What is known of an environment without asking it.
+/// An environment's static description. Reading it starts no plugin.
 #[derive(Debug, Clone, Default)]
-pub struct Profile {
+pub struct EnvironmentInfo {
     pub name: String,
     /// Episodes of different versions are not compared.
     pub version: String,
     pub description: String,
-    /// It touches nothing real. Its goals get its own tools, and no others.
+    /// The environment touches nothing real. Its goals may use only `tools`.
     pub is_simulated: bool,
+    /// The names of the tools that the environment provides.
     pub tools: Vec<String>,
+    /// The parts of the environment. Only one goal runs in each at a time.
     pub zones: Zones,
+    /// The named slots in which a goal may store values for later goals in its zone.
     pub blackboard: Blackboard,
 }
 
-impl Profile {
+impl EnvironmentInfo {
+    /// `name@version`: the key by which `evolve` groups episodes.
     pub fn fingerprint(&self) -> String {
         format!("{}@{}", self.name, self.version)
     }
 
-    /// The primary one first.
-    pub fn zones(&self) -> Vec<String> {
+    /// The names of its zones, with the primary zone first.
+    pub fn zone_names(&self) -> Vec<String> {
         let primary = self.zones.primary.as_ref().or(self.zones.default.first()).unwrap_or(&self.name);
         [primary]
             .into_iter()
@@ -82,28 +92,31 @@ impl Profile {
     }
 }
 
-/// All that `run --rlm` needs.
+/// Judges an attempt. `caesar run --rlm` uses only this part of an environment: it repeats attempt and
+/// verify, with no `encode_task`, zone lock, delegation or `fitness`.
 #[async_trait]
 pub trait Verifier: Send + Sync {
     /// An error fails the goal.
-    async fn verify_goal(&self, goal: &Goal, observation: &Observation) -> Result<Verdict, ToolError>;
+    async fn verify_goal(&self, goal: &Goal, observation: &Observation) -> Result<Assessment, ToolError>;
 }
 
+/// What a goal acts on: the house, a simulation, or something that a plugin provides.
 #[async_trait]
 pub trait Environment: Verifier {
     /// Its name, its tools and its zones.
-    fn profile(&self) -> Profile;
+    fn info(&self) -> EnvironmentInfo;
 
     /// The task, as the model is to be given it.
     async fn encode_task(&self, goal: &Goal) -> Result<String, ToolError>;
 
-    /// Before any attempt. Such a goal is pursued all the same, but says nothing of a strategy.
-    async fn holds_already(&self, _: &Goal) -> bool {
+    /// Whether the goal is met before any attempt. The goal still runs, but `evolve` ignores its episode.
+    async fn is_already_met(&self, _: &Goal) -> bool {
         false
     }
 
-    async fn fitness(&self, goal: &Goal, report: &Episode) -> Result<Fitness, ToolError>;
+    /// Scores a goal that has ended.
+    async fn fitness(&self, goal: &Goal, episode: &Episode) -> Result<Fitness, ToolError>;
 
-    /// The goal is over, however it ended.
+    /// Called when the goal ends, for any reason, so that its state can be freed.
     fn end_goal(&self, _: &Goal) {}
 }

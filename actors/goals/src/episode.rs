@@ -1,4 +1,4 @@
-//! The record of one goal: `var/episodes/<goal_id>.json`. Fields may be added, and none is taken away.
+//! The record of one goal: `var/episodes/<goal_id>.json`. Fields may be added, but never removed.
 
 use std::path::PathBuf;
 
@@ -8,24 +8,27 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Fitness, Verdict, files};
+use crate::{Assessment, Fitness, files};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Episode {
     pub goal_id: String,
+    // The environment's name, even if it is built in.
     pub plugin: String,
     pub outcome: GoalOutcome,
     pub attempts: Vec<AttemptRecord>,
     #[schema(value_type = HashMap<String, f64>)]
     pub fitness: Fitness,
     #[serde(flatten)]
-    pub about: About,
+    pub details: EpisodeDetails,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
-pub struct About {
+#[schema(as = About)]
+pub struct EpisodeDetails {
     pub goal: String,
+    // The entity states that had to hold, such as `light.hall=on`.
     pub expect: Vec<String>,
     /// Why it ended as it did.
     pub reason: String,
@@ -35,10 +38,14 @@ pub struct About {
     pub held_already: bool,
     /// A model from the fallback chain stood in.
     pub had_fallback: bool,
+    // The verifier asked for another agent or model.
     pub delegated: bool,
     pub timed_out: bool,
+    // The environment's `name@version`.
     pub fingerprint: String,
+    // The part of the environment that the goal locked. `None` with `rlm`.
     pub zone: Option<String>,
+    // Run with `--rlm`: only attempt and verify, with no task encoding, zone, delegation or fitness.
     pub rlm: bool,
     pub strategy: Strategy,
     pub cost: Cost,
@@ -51,6 +58,7 @@ pub struct About {
 pub struct Strategy {
     pub agent: Option<String>,
     pub model: Option<String>,
+    // Advice that is added to the task.
     pub guidance: Option<String>,
     pub max_attempts: u32,
 }
@@ -75,36 +83,40 @@ pub struct AttemptRecord {
     pub decision_id: String,
     pub agent: Option<String>,
     pub model: String,
+    // The model's reply, its tool calls and any error.
     pub observation: Observation,
     /// `None` if the verifier gave none.
-    pub verdict: Option<Verdict>,
+    #[serde(rename = "verdict")]
+    pub assessment: Option<Assessment>,
     pub cost: Cost,
 }
 
-/// The folder. Its methods block.
+/// The folder of episode files. Its methods do blocking I/O.
 #[derive(Debug, Clone)]
-pub struct Episodes(pub PathBuf);
+pub struct EpisodeStore {
+    pub folder: PathBuf,
+}
 
-impl Default for Episodes {
+impl Default for EpisodeStore {
     fn default() -> Self {
-        Self("var/episodes".into())
+        Self { folder: "var/episodes".into() }
     }
 }
 
-impl Episodes {
+impl EpisodeStore {
     pub(crate) fn save(&self, episode: &Episode) -> std::io::Result<()> {
-        files::write(&self.0.join(format!("{}.json", episode.goal_id)), episode)
+        files::write_json(&self.folder.join(format!("{}.json", episode.goal_id)), episode)
     }
 
     /// Newest first, since an id begins with its time. An error names a damaged file.
-    pub fn read(&self) -> impl Iterator<Item = Result<Episode, String>> + use<> {
-        let entries = self.0.read_dir().into_iter().flatten().flatten();
+    pub fn read_all(&self) -> impl Iterator<Item = Result<Episode, String>> + use<> {
+        let entries = self.folder.read_dir().into_iter().flatten().flatten();
         let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
         names.retain(|name| {
             name.as_encoded_bytes().ends_with(b".json") && !name.as_encoded_bytes().starts_with(b".")
         });
         names.sort_unstable();
-        let folder = self.0.clone();
-        names.into_iter().rev().map(move |name| files::read(&folder.join(name)))
+        let folder = self.folder.clone();
+        names.into_iter().rev().map(move |name| files::read_json(&folder.join(name)))
     }
 }

@@ -1,4 +1,4 @@
-//! Checks what is asked for, and gives each goal an actor.
+//! Validates goal requests, and runs each goal in an actor of its own.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -22,9 +22,9 @@ use crate::environments::Environments;
 use crate::evolve::Archive;
 use crate::run::GoalRun;
 use crate::zones::ZoneLocks;
-use crate::{Environment, Episode, Episodes, Goal, Profile, RunningGoal, Strategy};
+use crate::{Environment, EnvironmentInfo, Episode, EpisodeStore, Goal, RunningGoal, Strategy};
 
-const MAX_GOALS: u32 = 64;
+const MAX_RUNNING_GOALS: u32 = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum GoalError {
@@ -33,20 +33,21 @@ pub enum GoalError {
     #[error("there is no environment named {name}; there are: {known}")]
     NoSuchEnvironment { name: String, known: String },
     #[error("the episode cannot be written to var/episodes: {0}")]
-    Unwritable(#[from] std::io::Error),
+    EpisodeNotSaved(#[from] std::io::Error),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
     Actor(#[from] CallError),
 }
 
+/// The handle through which goals are run.
 #[derive(Clone)]
 pub struct Goals {
     pub(crate) brain: Brain,
     pub(crate) gate: Gate,
     pub(crate) store: Store,
     pub(crate) zone_locks: ZoneLocks,
-    pub episodes: Episodes,
+    pub episodes: EpisodeStore,
     environments: Environments,
     pool: Pool,
     /// By goal id.
@@ -66,9 +67,9 @@ impl Goals {
             gate: gate.clone(),
             store: store.clone(),
             zone_locks: ZoneLocks::default(),
-            episodes: Episodes::default(),
+            episodes: EpisodeStore::default(),
             environments: Environments::new(home, plugins, gate.catalogue())?,
-            pool: Pool::new("goals.run", MAX_GOALS),
+            pool: Pool::new("goals.run", MAX_RUNNING_GOALS),
             running_goals: Arc::default(),
         };
         brain.set_goal_runner(goals.clone());
@@ -79,16 +80,21 @@ impl Goals {
         Supervisor::new("goals").with(self.pool.clone())
     }
 
-    /// A running goal, for the plugin that is its environment and for no other.
-    pub fn running(&self, goal_id: &str, plugin: &str) -> Option<Arc<RunningGoal>> {
-        self.running_goals.lock().get(goal_id)?.upgrade().filter(|running| running.profile.name == plugin)
+    /// `None` unless the goal is running and `plugin` is its environment.
+    pub fn running_goal(&self, goal_id: &str, plugin: &str) -> Option<Arc<RunningGoal>> {
+        self.running_goals
+            .lock()
+            .get(goal_id)?
+            .upgrade()
+            .filter(|running| running.environment_info.name == plugin)
     }
 
-    /// A goal that fails is an episode too. Dropping the future ends the goal, but not an action that it has begun.
+    /// A goal that fails gives an episode too.
+    /// Dropping the future ends the goal, but not an action that it has begun.
     pub async fn run(&self, request: GoalRequest, origin: Origin) -> Result<Episode, GoalError> {
         let environment = self.environment(&request.plugin).await?;
-        let profile = environment.profile();
-        let (zone, strategy) = (zone_for(&request, &profile)?, self.strategy_for(&request, &profile)?);
+        let info = environment.info();
+        let (zone, strategy) = (zone_for(&request, &info)?, self.strategy_for(&request, &info)?);
         request.check().map_err(|problem| GoalError::Invalid(problem.into()))?;
         let id = format!(
             "{}-{:.6}",
@@ -98,7 +104,7 @@ impl Goals {
         let deadline = Instant::now() + Duration::from_secs_f64(request.max_seconds);
         let running = Arc::new(RunningGoal::new(
             &self.store,
-            profile,
+            info,
             zone.clone(),
             deadline,
             &strategy,
@@ -119,54 +125,62 @@ impl Goals {
 
     async fn environment(&self, name: &str) -> Result<Arc<dyn Environment>, GoalError> {
         let all = self.environments.all().await;
-        all.iter().find(|one| one.profile().name == name).cloned().ok_or_else(|| {
-            let known: Vec<_> = all.iter().map(|one| one.profile().name).collect();
+        all.iter().find(|environment| environment.info().name == name).cloned().ok_or_else(|| {
+            let known: Vec<_> = all.iter().map(|environment| environment.info().name).collect();
             GoalError::NoSuchEnvironment { name: name.to_owned(), known: known.join(", ") }
         })
     }
 
-    fn strategy_for(&self, request: &GoalRequest, profile: &Profile) -> Result<Strategy, GoalError> {
-        if request.trial && !profile.is_simulated {
+    /// Fills in what the request leaves out: from the archive if `seed_archive` is set, or else the defaults.
+    fn strategy_for(&self, request: &GoalRequest, info: &EnvironmentInfo) -> Result<Strategy, GoalError> {
+        if request.trial && !info.is_simulated {
             return Err(GoalError::Invalid(format!(
                 "{} is not simulated, so nothing is tried in it",
-                profile.name
+                info.name
             )));
         }
-        let archive = request
-            .seed_archive
-            .then(|| Archive::load(&self.episodes))
-            .transpose()
-            .map_err(GoalError::Invalid)?;
-        let seed =
-            archive.and_then(|mut archive| archive.best.remove(&profile.fingerprint())).unwrap_or_default();
+        let defaults = if request.seed_archive {
+            let mut archive = Archive::load(&self.episodes).map_err(GoalError::Invalid)?;
+            archive.best_strategies.remove(&info.fingerprint()).unwrap_or_default()
+        } else {
+            Strategy::default()
+        };
         let strategy = Strategy {
-            agent: request.agent.clone().or(seed.agent),
-            model: request.model.clone().or(seed.model),
-            guidance: request.guidance.clone().or(seed.guidance),
+            agent: request.agent.clone().or(defaults.agent),
+            model: request.model.clone().or(defaults.model),
+            guidance: request.guidance.clone().or(defaults.guidance),
             max_attempts: request
                 .max_attempts
-                .unwrap_or(seed.max_attempts)
-                .clamp(1, GoalRequest::MOST_ATTEMPTS),
+                .unwrap_or(defaults.max_attempts)
+                .clamp(1, GoalRequest::MAX_ATTEMPTS),
         };
-        match strategy.agent.as_ref().filter(|agent| self.brain.agents().get(agent).is_none()) {
-            Some(agent) => Err(GoalError::Invalid(format!("there is no agent named {agent}"))),
-            None => Ok(strategy),
+        if let Some(agent) = &strategy.agent
+            && self.brain.agents().get(agent).is_none()
+        {
+            return Err(GoalError::Invalid(format!("there is no agent named {agent}")));
         }
+        Ok(strategy)
     }
 }
 
-fn zone_for(request: &GoalRequest, profile: &Profile) -> Result<String, GoalError> {
+/// The zone that the request names, or else the primary zone.
+fn zone_for(request: &GoalRequest, info: &EnvironmentInfo) -> Result<String, GoalError> {
     let found =
-        profile.zones().into_iter().find(|zone| request.zone.as_ref().is_none_or(|wanted| wanted == zone));
+        info.zone_names().into_iter().find(|zone| request.zone.as_ref().is_none_or(|wanted| wanted == zone));
     found.ok_or_else(|| {
-        GoalError::Invalid(format!("the zones of {} are: {}", profile.name, profile.zones().join(", ")))
+        GoalError::Invalid(format!("the zones of {} are: {}", info.name, info.zone_names().join(", ")))
     })
 }
 
 #[async_trait]
 impl GoalRunner for Goals {
+    /// Gives the goal's id and, if it failed, the reason.
     async fn run_goal(&self, goal: GoalRequest, origin: Origin) -> Result<(String, Option<String>), String> {
         let episode = self.run(goal, origin).await.map_err(|error| error.to_string())?;
-        Ok((episode.goal_id, (episode.outcome == GoalOutcome::Fail).then_some(episode.about.reason)))
+        let failure = match episode.outcome {
+            GoalOutcome::Complete => None,
+            GoalOutcome::Fail => Some(episode.details.reason),
+        };
+        Ok((episode.goal_id, failure))
     }
 }

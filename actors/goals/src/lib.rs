@@ -1,6 +1,6 @@
-//! Goals: a run is done only when an [`Environment`] has seen it so.
+//! Goals: a goal is done only when an [`Environment`] has verified the result.
 //!
-//! The loop in `run` knows the traits and no particular environment. Each goal leaves an [`Episode`],
+//! The loop in `run` uses only the traits, not any one environment. Each goal leaves an [`Episode`],
 //! and [`evolve`] learns from those which strategy to begin with.
 
 mod environment;
@@ -12,8 +12,8 @@ mod goals;
 mod run;
 mod zones;
 
-pub use environment::{Environment, Fitness, Goal, NextAction, Profile, Verdict, Verifier};
-pub use environments::built_in;
-pub use episode::{About, AttemptRecord, Cost, Episode, Episodes, Strategy};
+pub use environment::{Assessment, Environment, EnvironmentInfo, Fitness, Goal, NextAction, Verifier};
+pub use environments::built_in_environments;
+pub use episode::{AttemptRecord, Cost, Episode, EpisodeDetails, EpisodeStore, Strategy};
 pub use goals::{GoalError, Goals};
-pub use zones::{Deposit, GoalSnapshot, RunningGoal};
+pub use zones::{GoalSnapshot, RunningGoal, SignalDeposit};

@@ -1,4 +1,5 @@
-//! Zones. One goal at a time holds each, and what a goal leaves there is found by the next.
+//! A zone is a part of an environment in which only one goal runs at a time. A goal can leave two things
+//! there for later goals: values in named slots (the blackboard), and signals, whose strength decays.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,47 +14,49 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use crate::{Profile, Strategy};
+use crate::{EnvironmentInfo, Strategy};
 
-const SLOTS: &str = "blackboard";
-const SIGNALS: &str = "signals";
+const BLACKBOARD_TOPIC: &str = "blackboard";
+const SIGNALS_TOPIC: &str = "signals";
 const MAX_SLOT_BYTES: usize = 16 << 10;
 const MAX_SIGNALS: usize = 256;
-/// Below this, a signal is gone.
+/// A signal that has decayed below this is ignored, and later deleted.
 const MIN_STRENGTH: f64 = 0.01;
 
-/// Zones come from manifests, so there are few.
+/// A lock for each zone. None is ever removed: zones come from manifests, so there are few.
 #[derive(Clone, Default)]
 pub(crate) struct ZoneLocks(Arc<Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>>);
 
 impl ZoneLocks {
     /// First come, first served.
     pub(crate) async fn lock(&self, zone: &str) -> OwnedMutexGuard<()> {
-        let queue = self.0.lock().entry(zone.to_owned()).or_default().clone();
-        queue.lock_owned().await
+        let zone_lock = self.0.lock().entry(zone.to_owned()).or_default().clone();
+        zone_lock.lock_owned().await
     }
 }
 
 /// A signal that a goal leaves in its zone.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Deposit {
+#[schema(as = Deposit)]
+pub struct SignalDeposit {
     name: String,
     strength: f64,
     half_life_seconds: f64,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Signal {
+struct StoredSignal {
     zone: String,
-    at: DateTime<Utc>,
-    deposit: Deposit,
+    #[serde(rename = "at")]
+    deposited_at: DateTime<Utc>,
+    deposit: SignalDeposit,
 }
 
-impl Signal {
-    fn strength(&self, now: DateTime<Utc>) -> f64 {
+impl StoredSignal {
+    fn strength_at(&self, now: DateTime<Utc>) -> f64 {
         self.deposit.strength
-            * 0.5_f64.powf((now - self.at).abs().as_seconds_f64() / self.deposit.half_life_seconds)
+            * 0.5_f64.powf((now - self.deposited_at).abs().as_seconds_f64() / self.deposit.half_life_seconds)
     }
 }
 
@@ -74,6 +77,7 @@ struct GoalBudget {
     seconds_left: u64,
 }
 
+// A signal as a goal reads it, with its strength decayed to the present.
 #[derive(Serialize, ToSchema)]
 pub(crate) struct SensedSignal {
     name: String,
@@ -82,24 +86,24 @@ pub(crate) struct SensedSignal {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Remaining {
+pub(crate) struct RemainingBudget {
     pub(crate) attempts: u32,
     pub(crate) tokens: u64,
 }
 
-/// A running goal's place in its zone, and its budget. Its plugin reaches this through the context.
+/// A running goal's zone and budget. Its plugin reaches this through `/plugin/goals/{goal_id}`.
 pub struct RunningGoal {
     pub(crate) store: Store,
-    pub(crate) profile: Profile,
+    pub(crate) environment_info: EnvironmentInfo,
     pub(crate) zone: String,
     pub(crate) deadline: Instant,
-    pub(crate) remaining: Mutex<Remaining>,
+    pub(crate) remaining_budget: Mutex<RemainingBudget>,
 }
 
 impl RunningGoal {
     pub(crate) fn new(
         store: &Store,
-        profile: Profile,
+        environment_info: EnvironmentInfo,
         zone: String,
         deadline: Instant,
         strategy: &Strategy,
@@ -107,15 +111,15 @@ impl RunningGoal {
     ) -> Self {
         Self {
             store: store.clone(),
-            profile,
+            environment_info,
             zone,
             deadline,
-            remaining: Mutex::new(Remaining { attempts: strategy.max_attempts, tokens }),
+            remaining_budget: Mutex::new(RemainingBudget { attempts: strategy.max_attempts, tokens }),
         }
     }
 
     pub async fn snapshot(&self) -> Result<GoalSnapshot, StoreError> {
-        let Remaining { attempts, tokens } = *self.remaining.lock();
+        let RemainingBudget { attempts, tokens } = *self.remaining_budget.lock();
         let seconds_left = self.deadline.duration_since(Instant::now()).as_secs();
         Ok(GoalSnapshot {
             zone: self.zone.clone(),
@@ -125,77 +129,84 @@ impl RunningGoal {
         })
     }
 
+    /// The values stored in this zone, by slot name.
     pub(crate) async fn blackboard(&self) -> Result<Map<String, Value>, StoreError> {
-        let mut all = self.store.reader().memos(SLOTS).await?;
+        let mut all = self.store.reader().memos(BLACKBOARD_TOPIC).await?;
         Ok(self
-            .profile
+            .environment_info
             .blackboard
             .slots
             .iter()
-            .filter_map(|slot| Some((slot.clone(), all.remove(&self.key(slot))?)))
+            .filter_map(|slot| Some((slot.clone(), all.remove(&self.memo_key(slot))?)))
             .collect())
     }
 
-    /// Those within the perception radius, strongest first.
+    /// The signals within `perception_radius` steps along the manifest's list of zones, strongest first.
     pub(crate) async fn signals(&self) -> Result<Vec<SensedSignal>, StoreError> {
-        let (zones, now) = (&self.profile.zones, Utc::now());
+        let (zones, now) = (&self.environment_info.zones, Utc::now());
         let index = |zone: &String| zones.default.iter().position(|known| known == zone);
         let distance = |zone: &String| {
             if *zone == self.zone { Some(0) } else { Some(index(zone)?.abs_diff(index(&self.zone)?)) }
         };
-        let mut sensed: Vec<Signal> = self.store.reader().memos(SIGNALS).await?.into_values().collect();
-        sensed.retain(|signal| {
+        let mut nearby: Vec<StoredSignal> =
+            self.store.reader().memos(SIGNALS_TOPIC).await?.into_values().collect();
+        nearby.retain(|signal| {
             let is_near = distance(&signal.zone)
                 .is_some_and(|steps| steps <= zones.perception_radius.unwrap_or(1) as usize);
-            is_near && signal.strength(now) >= MIN_STRENGTH
+            is_near && signal.strength_at(now) >= MIN_STRENGTH
         });
-        sensed.sort_by(|a, b| b.strength(now).total_cmp(&a.strength(now)));
-        let describe = |signal: &Signal| SensedSignal {
+        nearby.sort_by(|a, b| b.strength_at(now).total_cmp(&a.strength_at(now)));
+        let describe = |signal: &StoredSignal| SensedSignal {
             name: signal.deposit.name.clone(),
             zone: signal.zone.clone(),
-            strength: (signal.strength(now) * 1e3).round() / 1e3,
+            strength: (signal.strength_at(now) * 1e3).round() / 1e3,
         };
-        Ok(sensed.iter().map(describe).collect())
+        Ok(nearby.iter().map(describe).collect())
     }
 
-    pub async fn write(&self, slot: &str, value: Value) -> Result<(), ToolError> {
-        if !self.profile.blackboard.slots.iter().any(|declared| declared == slot) {
+    pub async fn write_slot(&self, slot: &str, value: Value) -> Result<(), ToolError> {
+        if !self.environment_info.blackboard.slots.iter().any(|declared| declared == slot) {
             return Err(Failure::NotFound.because("that slot is not under [blackboard] in plugin.toml"));
         }
         if value.to_string().len() > MAX_SLOT_BYTES {
             return Err(Failure::Invalid.because(format!("a slot holds {MAX_SLOT_BYTES} bytes")));
         }
-        self.store.write(Memo::set(SLOTS, self.key(slot), value)).await.map_err(offline)
+        self.store.write(Memo::set(BLACKBOARD_TOPIC, self.memo_key(slot), value)).await.map_err(offline_error)
     }
 
-    /// It adds to what is left of a signal of the same name here.
-    pub async fn deposit(&self, mut deposit: Deposit) -> Result<(), ToolError> {
-        let is_sound =
+    /// If this zone has a signal of the same name, its remaining strength is added to the new one.
+    pub async fn deposit_signal(&self, mut deposit: SignalDeposit) -> Result<(), ToolError> {
+        let is_valid =
             (1..=64).contains(&deposit.name.len()) && (MIN_STRENGTH..=1e6).contains(&deposit.strength);
-        if !is_sound || !(0.001..=2_592_000.0).contains(&deposit.half_life_seconds) {
+        if !is_valid || !(0.001..=2_592_000.0).contains(&deposit.half_life_seconds) {
             let rules =
                 "a name is up to 64 bytes, a strength from 0.01 to 1e6, and a half-life up to 30 days";
             return Err(Failure::Invalid.because(rules));
         }
-        let (key, at) = (self.key(&deposit.name), Utc::now());
-        let mut all: HashMap<_, Signal> = self.store.reader().memos(SIGNALS).await.map_err(offline)?;
+        let (key, now) = (self.memo_key(&deposit.name), Utc::now());
+        let mut all: HashMap<_, StoredSignal> =
+            self.store.reader().memos(SIGNALS_TOPIC).await.map_err(offline_error)?;
         let mut memos: Vec<_> = all
-            .extract_if(|_, old| old.strength(at) < MIN_STRENGTH)
-            .map(|(key, _)| Memo::remove(SIGNALS, key))
+            .extract_if(|_, old| old.strength_at(now) < MIN_STRENGTH)
+            .map(|(key, _)| Memo::remove(SIGNALS_TOPIC, key))
             .collect();
-        deposit.strength += all.remove(&key).map_or(0.0, |old| old.strength(at));
+        deposit.strength += all.remove(&key).map_or(0.0, |old| old.strength_at(now));
         if all.len() >= MAX_SIGNALS {
             return Err(Failure::Unavailable.because(format!("{MAX_SIGNALS} signals have yet to fade")));
         }
-        memos.push(Memo::set(SIGNALS, key, Signal { zone: self.zone.clone(), at, deposit }));
-        self.store.write(memos).await.map_err(offline)
+        memos.push(Memo::set(
+            SIGNALS_TOPIC,
+            key,
+            StoredSignal { zone: self.zone.clone(), deposited_at: now, deposit },
+        ));
+        self.store.write(memos).await.map_err(offline_error)
     }
 
-    fn key(&self, name: &str) -> String {
+    fn memo_key(&self, name: &str) -> String {
         json!([self.zone, name]).to_string()
     }
 }
 
-fn offline(error: StoreError) -> ToolError {
+fn offline_error(error: StoreError) -> ToolError {
     Failure::Offline.because(error)
 }

@@ -19,13 +19,13 @@ use tokio::sync::{broadcast, watch};
 use crate::call_contexts::CallContexts;
 use crate::link::protocol::Command;
 use crate::link::{Link, LinkArgs, Request};
-use crate::mirror::{LayoutCache, Mirror, Snapshot, not_found, off_thread};
+use crate::mirror::{LayoutCache, Mirror, Snapshot, not_found, run_blocking};
 use crate::{ChangeContext, EntityState, outline};
 
 /// How long a turn waits for a link that is still starting.
 const LINK_START_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Published after the mirror has taken it in.
+/// Published after it has been applied to the mirror.
 #[derive(Debug, Clone)]
 pub enum Update {
     State(Arc<EntityState>),
@@ -50,7 +50,7 @@ pub(crate) struct Shared {
     pub(crate) settings: HomeAssistant,
     pub(crate) mirror: RwLock<Mirror>,
     pub(crate) updates: broadcast::Sender<Update>,
-    pub(crate) followed: watch::Sender<BTreeSet<String>>,
+    pub(crate) followed_event_types: watch::Sender<BTreeSet<String>>,
     pub(crate) call_contexts: CallContexts,
     link: Address<Request>,
     outline: LayoutCache<String>,
@@ -67,7 +67,7 @@ impl Home {
             mirror: RwLock::default(),
             updates,
             link,
-            followed: watch::Sender::default(),
+            followed_event_types: watch::Sender::default(),
             call_contexts: CallContexts::default(),
             outline: LayoutCache::new(),
             visible_ids: LayoutCache::new(),
@@ -75,6 +75,7 @@ impl Home {
         }))
     }
 
+    /// The `home.link` actor, to add to the supervision tree.
     pub fn link(&self, store: &Store) -> Child {
         // Every step of the start has its own deadline, and missing one means waiting, not a crash.
         let start_deadline = Duration::from_secs(60) + 30 * self.0.settings.timeout;
@@ -100,12 +101,12 @@ impl Home {
 
     /// Asks for events other than state changes. Most need an administrator's token.
     pub fn follow_events(&self, event_types: impl IntoIterator<Item = String>) {
-        self.0.followed.send_replace(event_types.into_iter().collect());
+        self.0.followed_event_types.send_replace(event_types.into_iter().collect());
     }
 
     /// Whether a recent call by one of this trigger's runs led to a change or an event.
     pub async fn was_caused_by(&self, trigger_id: &TriggerId, cause: &ChangeContext) -> bool {
-        self.0.call_contexts.include(trigger_id, cause).await
+        self.0.call_contexts.has_caused(trigger_id, cause).await
     }
 
     pub async fn states(&self) -> Result<Vec<Arc<EntityState>>, ToolError> {
@@ -121,13 +122,13 @@ impl Home {
             }
         };
         let entity_id = entity_id.to_owned();
-        Err(off_thread(move || {
+        Err(run_blocking(move || {
             not_found("entity", &entity_id, snapshot.states.iter().map(|state| &*state.entity_id))
         })
         .await)
     }
 
-    /// For a model, to which an entity that it may not see does not exist.
+    /// The states of these entities. One that the model may not see is reported as not found.
     pub(crate) async fn visible_states(
         &self,
         entity_ids: &[EntityId],
@@ -153,7 +154,7 @@ impl Home {
         };
         let known = self.0.visible_ids.get(&self.0.mirror, policy, list).await;
         let entity_id = entity_id.to_owned();
-        off_thread(move || not_found("entity", &entity_id, known.iter().map(EntityId::as_str))).await
+        run_blocking(move || not_found("entity", &entity_id, known.iter().map(EntityId::as_str))).await
     }
 
     /// What the model may know of the house, by area. It changes only when the house or the policy does.
@@ -163,7 +164,7 @@ impl Home {
         self.0.outline.get(&self.0.mirror, policy, outline::render).await
     }
 
-    /// Gives a link that is starting a moment, and says whether it is up.
+    /// Waits briefly for a link that is starting, and returns whether it is up.
     pub(crate) async fn wait_for_link(&self) -> bool {
         self.0.link.ready(LINK_START_TIMEOUT).await.is_ok()
     }

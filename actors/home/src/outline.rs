@@ -13,12 +13,12 @@ use crate::mirror::{Registry, Snapshot};
 const BUDGET_BYTES: usize = 6000;
 const MAX_NAME_CHARS: usize = 40;
 /// Room on each line for " and 1234 more".
-const TAIL_BYTES: usize = 16;
+const MORE_SUFFIX_BYTES: usize = 16;
 const HEADING: &str = "The house, by area_id:";
 const FOOTER: &str = "\nNot everything is listed. get_states finds the rest by area, domain or name.";
 
 #[derive(Default)]
-struct Line {
+struct AreaLine {
     listed: Vec<String>,
     left_out: usize,
 }
@@ -30,44 +30,52 @@ pub(crate) fn render(snapshot: &Snapshot, policy: &Policy) -> String {
     if entities.is_empty() {
         return String::new();
     }
-    entities.sort_by_cached_key(|entity| rank(entity, policy));
+    entities.sort_by_cached_key(|entity| listing_order(entity, policy));
 
     // Areas come first, since they are how the rest is found; entities fill what room is left.
-    let mut room = BUDGET_BYTES - HEADING.len() - FOOTER.len();
-    let mut take = |bytes: usize| room.checked_sub(bytes).map(|left| room = left).is_some();
-    let mut lines: BTreeMap<Option<String>, Line> =
-        entities.iter().map(|entity| (area_of(entity), Line::default())).collect();
-    lines.retain(|area, _| take(title(registry, area.as_deref()).len() + TAIL_BYTES));
-    let mut is_whole = true;
+    let mut bytes_left = BUDGET_BYTES - HEADING.len() - FOOTER.len();
+    let mut try_reserve = |bytes: usize| {
+        let fits = bytes <= bytes_left;
+        if fits {
+            bytes_left -= bytes;
+        }
+        fits
+    };
+    let mut lines: BTreeMap<Option<String>, AreaLine> =
+        entities.iter().map(|entity| (area_of(entity), AreaLine::default())).collect();
+    lines.retain(|area, _| try_reserve(area_heading(registry, area.as_deref()).len() + MORE_SUFFIX_BYTES));
+    let mut is_complete = true;
     for entity in entities {
-        let entry = entry(entity);
+        let entry = entity_label(entity);
         match lines.get_mut(&area_of(entity)) {
-            Some(line) if take(entry.len() + 2) => line.listed.push(entry),
+            Some(line) if try_reserve(entry.len() + 2) => line.listed.push(entry),
             line => {
-                is_whole = false;
-                line.into_iter().for_each(|line| line.left_out += 1);
+                is_complete = false;
+                if let Some(line) = line {
+                    line.left_out += 1;
+                }
             }
         }
     }
 
     let mut text = HEADING.to_owned();
-    for (area, Line { listed, left_out }) in lines {
-        let _ = write!(text, "{}{}", title(registry, area.as_deref()), listed.join(", "));
+    for (area, AreaLine { listed, left_out }) in lines {
+        let _ = write!(text, "{}{}", area_heading(registry, area.as_deref()), listed.join(", "));
         let _ = match (left_out, listed.is_empty()) {
             (0, _) => Ok(()),
             (_, true) => write!(text, "{left_out} entities"),
             (_, false) => write!(text, " and {left_out} more"),
         };
     }
-    if is_whole { text } else { text + FOOTER }
+    if is_complete { text } else { text + FOOTER }
 }
 
 /// What the model may act on matters most, and sensors least.
-fn rank(entity: &EntityState, policy: &Policy) -> impl Ord + use<> {
+fn listing_order(entity: &EntityState, policy: &Policy) -> impl Ord + use<> {
     (!policy.has_rule_in(entity.domain()), entity.domain().ends_with("sensor"))
 }
 
-fn title(registry: &Registry, area_id: Option<&str>) -> String {
+fn area_heading(registry: &Registry, area_id: Option<&str>) -> String {
     let Some((id, area)) = area_id.and_then(|id| Some((id, registry.areas.get(id)?))) else {
         return "\n(no area): ".to_owned();
     };
@@ -75,12 +83,12 @@ fn title(registry: &Registry, area_id: Option<&str>) -> String {
     format!("\n{}{floor}: ", with_name(id, id, &area.name))
 }
 
-fn entry(entity: &EntityState) -> String {
+fn entity_label(entity: &EntityState) -> String {
     let object_id = entity.entity_id.object_id();
-    with_name(&entity.entity_id, object_id, entity.text("friendly_name").unwrap_or(object_id))
+    with_name(&entity.entity_id, object_id, entity.text_attribute("friendly_name").unwrap_or(object_id))
 }
 
-/// A name is added only when the id does not give it away. It is quoted, since anyone may have written it.
+/// A name is added only if it differs from the id. It is quoted, since it is untrusted text.
 fn with_name(id: &str, slug: &str, name: &str) -> String {
     if name.to_lowercase().replace(' ', "_") == slug {
         return id.to_owned();

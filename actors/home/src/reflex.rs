@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use caesar_config::Policy;
-use caesar_reflex::{EntityIndex, Language, Plan, Thing};
+use caesar_reflex::{Entity, EntityIndex, Language, Plan};
 
 use crate::mirror::{Record, Snapshot};
 use crate::{EntityState, Home};
@@ -21,7 +21,7 @@ impl Home {
         }
         let language = language.clone();
         let build = move |snapshot: &Snapshot, policy: &Policy| {
-            Arc::new(EntityIndex::new(language, things(snapshot, policy)))
+            Arc::new(EntityIndex::new(language, reflex_entities(snapshot, policy)))
         };
         let index = self.0.reflex_index.get(&self.0.mirror, policy, build).await;
         let mirror = self.0.mirror.read();
@@ -30,11 +30,11 @@ impl Home {
     }
 }
 
-fn things(snapshot: &Snapshot, policy: &Policy) -> Vec<Thing> {
+fn reflex_entities(snapshot: &Snapshot, policy: &Policy) -> Vec<Entity> {
     let registry = &snapshot.registry;
-    let thing = |entity: &Arc<EntityState>| {
+    let to_reflex_entity = |entity: &Arc<EntityState>| {
         let (id, is_visible) = (&entity.entity_id, registry.is_visible(entity, policy));
-        // Home Assistant hides these until told otherwise, so a rule for them is the better sign of what is wanted.
+        // Home Assistant does not expose these by default, so a policy rule for their domain counts instead.
         let is_wanted = matches!(entity.domain(), "lock" | "valve") && policy.has_rule_in(entity.domain());
         if !(is_visible || (is_wanted && registry.is_primary(id))) {
             return None;
@@ -44,9 +44,9 @@ fn things(snapshot: &Snapshot, policy: &Policy) -> Vec<Thing> {
             place.area.and_then(|id| registry.areas.get(&id)),
             place.floor.and_then(|id| registry.floors.get(&id)),
         );
-        Some(Thing {
+        Some(Entity {
             entity_id: id.to_string(),
-            name: entity.text("friendly_name").unwrap_or(id.object_id()).to_owned(),
+            name: entity.text_attribute("friendly_name").unwrap_or(id.object_id()).to_owned(),
             aliases: registry.aliases.get(id.as_str()).cloned().unwrap_or_default(),
             device_class: entity.device_class().map(Into::into),
             area: area.into_iter().flat_map(Record::names).cloned().collect(),
@@ -55,5 +55,5 @@ fn things(snapshot: &Snapshot, policy: &Policy) -> Vec<Thing> {
             is_unreadable: !is_visible,
         })
     };
-    snapshot.states.iter().filter_map(thing).collect()
+    snapshot.states.iter().filter_map(to_reflex_entity).collect()
 }

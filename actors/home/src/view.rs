@@ -14,7 +14,7 @@ use crate::Home;
 #[derive(Clone)]
 pub struct HomeView {
     home: Option<Home>,
-    /// `None` if the reflex is off. English is read when it is first needed.
+    /// `None` if the reflex is off. The built-in English is parsed when it is first needed.
     language: Option<Arc<OnceLock<Arc<Language>>>>,
 }
 
@@ -56,7 +56,7 @@ impl HomeView {
         value.ok_or_else(|| Failure::Unavailable.because(format!("{entity_id} has no such attribute")))
     }
 
-    /// In the house's own zone, since the box is often left on UTC.
+    /// In Home Assistant's time zone, since the host is often left on UTC.
     pub fn now(&self) -> DateTime<FixedOffset> {
         match self.home.as_ref().and_then(Home::time_zone) {
             Some(zone) => Utc::now().with_timezone(&zone).fixed_offset(),

@@ -10,14 +10,14 @@ use caesar_store::Store;
 use caesar_supervisors::{CallError, Child, Supervisor};
 use caesar_types::Event;
 
-use crate::builtin::actor::{BuiltinActor, Factory};
+use crate::builtin::actor::{BuiltinActor, ToolFactory};
 use crate::bus::{Registry, RemoteWorkerInfo, relay};
 use crate::local::{LocalWorker, LocalWorkers, OfferedTool};
 use crate::plugin::{PluginHooks, PluginLoader, RunningPlugin};
 use crate::tool::{Route, WorkerTool};
 use crate::{VERSION, builtin};
 
-/// Beyond any built-in's own timeout, so that the worker is the one to explain a delay.
+/// Longer than any built-in's own timeout, so that the built-in's more specific error comes first.
 const BUILTIN_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What every kind of worker needs.
@@ -27,8 +27,8 @@ pub(crate) struct WorkerContext {
     pub(crate) supervisor: Supervisor,
     pub(crate) catalogue: Catalogue,
     pub(crate) hook_gate: HookGate,
-    pub(crate) local: LocalWorkers,
-    /// A machine that only hosts workers has none.
+    pub(crate) local_workers: LocalWorkers,
+    /// `None` on a machine that only hosts workers.
     pub(crate) store: Option<Store>,
 }
 
@@ -43,16 +43,17 @@ impl WorkerContext {
         WorkerTool { route, capability: capability.to_owned(), settings: self.settings.clone() }
     }
 
-    fn start_builtin(&self, id: &str, offer: OfferedTool, factory: Factory) {
-        let worker = LocalWorker { offers: vec![offer], ..LocalWorker::new(id, VERSION, BUILTIN_TIMEOUT) };
+    fn start_builtin(&self, id: &str, offer: OfferedTool, factory: ToolFactory) {
+        let worker =
+            LocalWorker { offered_tools: vec![offer], ..LocalWorker::new(id, VERSION, BUILTIN_TIMEOUT) };
         self.supervisor.add(Child::actor::<BuiltinActor>(&worker.address, factory));
         self.register_tools(worker);
     }
 
     /// A local worker displaces a remote one that has the same tool.
     pub(crate) fn register_tools(&self, worker: LocalWorker) {
-        let worker = self.local.put(worker);
-        for OfferedTool { capability, spec } in &worker.offers {
+        let worker = self.local_workers.put(worker);
+        for OfferedTool { capability, spec } in &worker.offered_tools {
             self.catalogue.put(
                 Provider::Local(worker.id.clone()),
                 spec.clone(),
@@ -64,19 +65,20 @@ impl WorkerContext {
 
 #[derive(Clone)]
 pub struct Legion {
-    workers: WorkerContext,
+    worker_context: WorkerContext,
     plugins: PluginLoader,
-    remote: Option<Registry>,
+    remote_registry: Option<Registry>,
 }
 
 impl Legion {
     /// Praetor's own workers, and those that join over the bus.
     pub fn new(settings: &Arc<Settings>, gate: &Gate, store: &Store) -> Self {
-        let mut legion = Self::local(settings, gate.catalogue().clone(), gate.hooks(), Some(store.clone()));
+        let mut legion =
+            Self::with_local_workers(settings, gate.catalogue().clone(), gate.hooks(), Some(store.clone()));
         if let Some(bus) = &settings.legion.bus {
-            let registry = Registry::new(&legion.workers, store, bus);
-            legion.workers.supervisor.add(registry.actor());
-            legion.remote = Some(registry);
+            let registry = Registry::new(&legion.worker_context, store, bus);
+            legion.worker_context.supervisor.add(registry.actor());
+            legion.remote_registry = Some(registry);
         }
         legion
     }
@@ -84,12 +86,12 @@ impl Legion {
     /// This machine's workers, offered over the bus to a Praetor elsewhere. The relay is to start after them.
     pub fn for_worker_machine(settings: &Arc<Settings>, bus: &Bus) -> (Self, Child) {
         let gate = WorkerGate::new(bus);
-        let legion = Self::local(settings, Catalogue::default(), gate.hooks(), None);
-        let relay = relay(&legion.workers.local, gate, bus);
+        let legion = Self::with_local_workers(settings, Catalogue::default(), gate.hooks(), None);
+        let relay = relay(&legion.worker_context.local_workers, gate, bus);
         (legion, relay)
     }
 
-    fn local(
+    fn with_local_workers(
         settings: &Arc<Settings>,
         catalogue: Catalogue,
         hook_gate: HookGate,
@@ -100,46 +102,50 @@ impl Legion {
             supervisor: Supervisor::new("legion"),
             catalogue,
             hook_gate,
-            local: LocalWorkers::default(),
+            local_workers: LocalWorkers::default(),
             store,
         };
         for builtin in builtin::enabled(settings) {
             let settings = settings.clone();
-            workers.start_builtin(builtin.id, builtin.offer(), Arc::new(move || (builtin.build)(&settings)));
+            workers.start_builtin(
+                builtin.id,
+                builtin.offered_tool(),
+                Arc::new(move || (builtin.build)(&settings)),
+            );
         }
         let plugins = PluginLoader::new(&workers);
         workers.supervisor.add(plugins.actor());
-        Self { workers, plugins, remote: None }
+        Self { worker_context: workers, plugins, remote_registry: None }
     }
 
     /// Runs a built-in that belongs to another subsystem, unless the operator's list leaves it out.
     pub fn host(&self, worker_id: &str, spec: ToolSpec, tool: impl Tool) {
         let tool: Arc<dyn Tool> = Arc::new(tool);
-        if self.workers.settings.legion.runs(worker_id) {
+        if self.worker_context.settings.legion.is_worker_enabled(worker_id) {
             let offer = OfferedTool { capability: spec.name.clone(), spec: Arc::new(spec) };
-            self.workers.start_builtin(worker_id, offer, Arc::new(move || Ok(tool.clone())));
+            self.worker_context.start_builtin(worker_id, offer, Arc::new(move || Ok(tool.clone())));
         }
     }
 
     pub fn supervisor(&self) -> Supervisor {
-        self.workers.supervisor.clone()
+        self.worker_context.supervisor.clone()
     }
 
     pub fn remote_workers(&self) -> Vec<RemoteWorkerInfo> {
-        self.remote.as_ref().map(Registry::list).unwrap_or_default()
+        self.remote_registry.as_ref().map(Registry::list).unwrap_or_default()
     }
 
-    /// Local and remote.
+    /// Counts both local and remote workers.
     pub fn worker_count(&self) -> usize {
-        self.workers.local.all().len() + self.remote.as_ref().map_or(0, Registry::len)
+        self.worker_context.local_workers.all().len() + self.remote_registry.as_ref().map_or(0, Registry::len)
     }
 
-    /// Starts, restarts and stops plugins to match their folder. Gives those that were rejected, and why.
+    /// Starts, restarts and stops plugins to match their folder. Returns the rejections.
     pub async fn reload_plugins(&self, settings: Plugins) -> Result<Vec<String>, CallError> {
         self.plugins.reload(settings).await
     }
 
-    /// Those that never got as far as being started, each as `name: reason: detail`.
+    /// The plugins rejected before they were started, each as `name: reason: detail`.
     pub fn rejected_plugins(&self) -> Vec<String> {
         self.plugins.rejections()
     }

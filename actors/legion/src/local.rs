@@ -9,11 +9,11 @@ use caesar_supervisors::{Address, Reply};
 use parking_lot::RwLock;
 use serde_json::Value;
 
-const MAILBOX: usize = 1024;
-/// On top of a worker's own timeout, for its start and its queue.
+const MAILBOX_CAPACITY: usize = 1024;
+/// Added to a worker's own timeout, to allow for its startup and for time spent queued.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(crate) struct Call {
+pub(crate) struct WorkerCall {
     pub(crate) task: Task,
     pub(crate) reply: Reply<Result<Value, ToolError>>,
 }
@@ -45,26 +45,26 @@ pub(crate) struct OfferedTool {
 pub(crate) struct LocalWorker {
     pub(crate) id: String,
     pub(crate) version: String,
-    pub(crate) address: Address<Call>,
+    pub(crate) address: Address<WorkerCall>,
     /// Empty until a plugin has listed its tools.
-    pub(crate) offers: Vec<OfferedTool>,
-    pub(crate) deadline: Duration,
+    pub(crate) offered_tools: Vec<OfferedTool>,
+    pub(crate) call_timeout: Duration,
 }
 
 impl LocalWorker {
     pub(crate) fn new(id: &str, version: &str, timeout: Duration) -> Self {
-        let address = Address::new(&format!("legion.{id}"), MAILBOX);
+        let address = Address::new(&format!("legion.{id}"), MAILBOX_CAPACITY);
         Self {
             id: id.to_owned(),
             version: version.to_owned(),
             address,
-            offers: Vec::new(),
-            deadline: timeout + QUEUE_TIMEOUT,
+            offered_tools: Vec::new(),
+            call_timeout: timeout + QUEUE_TIMEOUT,
         }
     }
 
     pub(crate) async fn call(&self, task: Task) -> Result<Value, ToolError> {
-        self.address.call(|reply| Call { task, reply }, self.deadline).await?
+        self.address.call(|reply| WorkerCall { task, reply }, self.call_timeout).await?
     }
 }
 

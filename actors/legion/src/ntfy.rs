@@ -26,7 +26,7 @@ pub struct Notification {
     pub priority: Option<u8>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
-    /// The tool's schema has no such field, so only CAESAR's own notices can have them.
+    /// The tool's schema has no such field, so only CAESAR's own notices can have buttons.
     #[serde(rename = "actions", skip_serializing_if = "Vec::is_empty")]
     pub buttons: Vec<Button>,
 }
@@ -62,14 +62,14 @@ impl Button {
 }
 
 #[derive(Serialize)]
-struct Publish<'a> {
+struct PublishRequest<'a> {
     topic: &'a str,
     #[serde(flatten)]
     notification: Notification,
 }
 
 #[derive(Deserialize)]
-struct Published {
+struct PublishResponse {
     id: String,
     /// Seconds since 1970.
     time: Option<i64>,
@@ -91,16 +91,16 @@ impl Ntfy {
     pub(crate) async fn publish(&self, mut notification: Notification) -> Result<Receipt, ToolError> {
         notification.priority.get_or_insert(self.0.default_priority);
         // As JSON and not in headers, so that any text is safe.
-        let mut body = Publish { topic: self.0.topic.expose(), notification };
-        let truncated = body.cut_to_fit();
+        let mut body = PublishRequest { topic: self.0.topic.expose(), notification };
+        let truncated = body.truncate_to_fit();
         let answer = self.send(self.request(Method::POST, "").json(&body)).await?;
-        let Published { id, time } = serde_json::from_slice(&answer)
+        let PublishResponse { id, time } = serde_json::from_slice(&answer)
             .map_err(|_| Failure::Failed.because("what answered is not ntfy; check its BASE_URL"))?;
         let delivered_at = time.and_then(|time| DateTime::from_timestamp(time, 0)).unwrap_or_else(Utc::now);
         Ok(Receipt { id, delivered_at, truncated })
     }
 
-    /// This route needs no right to the topic, but still refuses a wrong token.
+    /// Checks the token. `v1/account` needs no right to the topic, but still refuses a wrong token.
     pub(crate) async fn check_account(&self) -> Result<(), ToolError> {
         self.send(self.request(Method::GET, "v1/account")).await.map(drop)
     }
@@ -114,33 +114,36 @@ impl Ntfy {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ToolError> {
-        let cure = |status| match status {
+        let hint = |status| match status {
             Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => "check CAESAR_TOOLS__NOTIFY__TOKEN",
             Some(StatusCode::TOO_MANY_REQUESTS) => "send fewer notifications",
             _ => "check CAESAR_TOOLS__NOTIFY__BASE_URL and __TOPIC",
         };
         let secrets = self.0.token.iter().chain([&self.0.topic]).collect();
-        Upstream { name: "ntfy", url: &self.0.base_url, timeout: self.0.timeout, secrets, cure }
+        Upstream { name: "ntfy", url: &self.0.base_url, timeout: self.0.timeout, secrets, hint }
             .send(request)
             .await
     }
 }
 
-impl Publish<'_> {
-    /// Gives whether it had to cut.
-    fn cut_to_fit(&mut self) -> bool {
-        let mut is_cut = false;
+impl PublishRequest<'_> {
+    /// Returns whether the message was truncated.
+    fn truncate_to_fit(&mut self) -> bool {
+        let mut is_truncated = false;
         loop {
             // A byte of the message takes at most six in JSON.
             let request_excess =
                 to_json(&*self).to_string().len().saturating_sub(MAX_REQUEST_BYTES).div_ceil(6);
             let message = &mut self.notification.message;
             let excess = request_excess.max(message.len().saturating_sub(MAX_MESSAGE_BYTES));
-            let Some(kept) = message.len().checked_sub(excess + "…".len()).filter(|_| excess > 0) else {
-                return is_cut;
+            if excess == 0 {
+                return is_truncated;
+            }
+            let Some(kept) = message.len().checked_sub(excess + "…".len()) else {
+                return is_truncated;
             };
             message.replace_range(message.floor_char_boundary(kept).., "…");
-            is_cut = true;
+            is_truncated = true;
         }
     }
 }

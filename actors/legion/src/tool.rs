@@ -1,4 +1,4 @@
-//! A worker as the gate sees it: the same, wherever the worker is.
+//! Adapts a local or remote worker to the gate's `Tool` trait.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use caesar_gate::{Effect, Permit, Tool, ToolError, ToolSpec};
 use serde_json::{Value, json};
 
 use crate::builtin::web_search::DomainFilter;
-use crate::bus::Remote;
+use crate::bus::RemoteWorker;
 use crate::local::{LocalWorker, Task};
 
 const MAX_DESCRIPTION_BYTES: usize = 4000;
@@ -16,7 +16,7 @@ const MAX_SCHEMA_BYTES: usize = 32_000;
 
 pub(crate) enum Route {
     Local(Arc<LocalWorker>),
-    Remote(Remote),
+    Remote(RemoteWorker),
 }
 
 pub(crate) struct WorkerTool {
@@ -48,19 +48,19 @@ impl Tool for WorkerTool {
 
     async fn ready(&self) -> Result<(), ToolError> {
         match &self.route {
-            Route::Local(worker) => Ok(worker.address.ready(worker.deadline).await?),
+            Route::Local(worker) => Ok(worker.address.ready(worker.call_timeout).await?),
             Route::Remote(_) => Ok(()),
         }
     }
 }
 
-/// The name that a model and the policy see. Providers refuse a whole request over one odd name.
+/// The name that a model and the policy see. Providers reject a request if any name is invalid.
 pub fn tool_name(capability: &str) -> String {
     capability.chars().take(64).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
 }
 
-/// A worker's own account of a tool, made safe for every prompt that it will be in.
-pub(crate) fn foreign_spec(name: &str, is_read_only: bool, description: &str, schema: &Value) -> ToolSpec {
+/// Builds a spec from a worker's untrusted definition: limits its size and forces an object schema.
+pub(crate) fn sanitised_spec(name: &str, is_read_only: bool, description: &str, schema: &Value) -> ToolSpec {
     let is_usable = schema.is_object() && schema.to_string().len() <= MAX_SCHEMA_BYTES;
     let mut schema = if is_usable { schema.clone() } else { json!({}) };
     schema["type"] = "object".into();

@@ -19,6 +19,7 @@ struct Spending {
     tokens: u64,
 }
 
+/// Is given each new total, and whether that total used the budget up.
 type OnSpend = Box<dyn Fn(Spending, bool) + Send + Sync>;
 
 pub struct Budget {
@@ -28,12 +29,12 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// Goes on from today's stored total, and keeps that up to date. `None` if no budget is set.
+    /// Resumes from today's stored total, and keeps that up to date. `None` if no budget is set.
     pub async fn load(settings: &Llm, store: &Store) -> Result<Option<Self>, StoreError> {
         let Some(limit) = settings.daily_token_budget else { return Ok(None) };
-        let so_far = store.reader().memos(MEMO_TOPIC).await?.remove(MEMO_KEY).unwrap_or_default();
+        let stored_spending = store.reader().memos(MEMO_TOPIC).await?.remove(MEMO_KEY).unwrap_or_default();
         let store = store.clone();
-        Ok(Some(Self::new(limit, so_far, move |spent, is_used_up| {
+        Ok(Some(Self::new(limit, stored_spending, move |spent, is_used_up| {
             let total = Memo::set(MEMO_TOPIC, MEMO_KEY, spent);
             if is_used_up {
                 store.record_later((
@@ -47,8 +48,12 @@ impl Budget {
     }
 
     /// `on_spend` is given each new total, and whether that is the one that used the budget up.
-    fn new(limit: u64, so_far: Spending, on_spend: impl Fn(Spending, bool) + Send + Sync + 'static) -> Self {
-        Self { limit, spent: Mutex::new(so_far), on_spend: Box::new(on_spend) }
+    fn new(
+        limit: u64,
+        stored_spending: Spending,
+        on_spend: impl Fn(Spending, bool) + Send + Sync + 'static,
+    ) -> Self {
+        Self { limit, spent: Mutex::new(stored_spending), on_spend: Box::new(on_spend) }
     }
 
     pub(crate) fn check(&self, today: NaiveDate) -> Result<(), LlmError> {

@@ -8,12 +8,16 @@ pub enum LlmError {
     NotSetUp(String),
     #[error("today's {0} tokens are spent; wait until midnight, or raise CAESAR_LLM__DAILY_TOKEN_BUDGET")]
     OverBudget(u64),
-    #[error("{provider} cannot be reached at {url}: {cause}; check that it is running, and {}", provider.setting("BASE_URL"))]
+    #[error(
+        "{provider} cannot be reached at {url}: {cause}; check that it is running, and {}",
+        provider.setting("BASE_URL")
+    )]
     Unreachable { provider: Provider, url: String, cause: String },
-    #[error("{provider} answered {status}: {detail}{}", cure(*provider, *status))]
+    /// The provider answered with an HTTP error status.
+    #[error("{provider} answered {status}: {detail}{}", hint(*provider, *status))]
     Refused { provider: Provider, status: u16, detail: String, retry_after: Option<Duration> },
     #[error("{provider} gave no usable answer: {cause}")]
-    Garbled { provider: Provider, cause: String },
+    InvalidResponse { provider: Provider, cause: String },
     #[error(
         "{provider} did not answer within {limit:?}; try a smaller model, or raise CAESAR_LLM__TIMEOUT_SECONDS"
     )]
@@ -21,22 +25,22 @@ pub enum LlmError {
 }
 
 impl LlmError {
-    /// Whether the same request may well succeed in a moment.
-    pub(crate) fn is_passing(&self) -> bool {
+    /// Whether a retry of the same request may succeed.
+    pub(crate) fn is_transient(&self) -> bool {
         match self {
-            Self::Unreachable { .. } | Self::Garbled { .. } => true,
+            Self::Unreachable { .. } | Self::InvalidResponse { .. } => true,
             Self::Refused { status, .. } => matches!(status, 408 | 409 | 429 | 500..),
             _ => false,
         }
     }
 
-    /// Whether it says more about the provider than about this request.
+    /// Whether other requests to this provider are likely to fail too.
     pub(crate) fn is_outage(&self) -> bool {
-        self.is_passing() || matches!(self, Self::TimedOut { .. } | Self::Refused { status: 401..=403, .. })
+        self.is_transient() || matches!(self, Self::TimedOut { .. } | Self::Refused { status: 401..=403, .. })
     }
 }
 
-fn cure(provider: Provider, status: u16) -> String {
+fn hint(provider: Provider, status: u16) -> String {
     match (provider, status) {
         (Provider::Ollama, 400) => " (if the prompt is too long, raise CAESAR_LLM__OLLAMA__NUM_CTX)".into(),
         (Provider::Anthropic | Provider::OpenAi, 401 | 403) => {

@@ -1,48 +1,50 @@
 //! Splits a stream into events. In server-sent events and in JSON lines alike, a line of JSON is one.
 
 #[derive(Default)]
-pub(crate) struct Events {
-    pending: Vec<u8>,
+pub(crate) struct EventSplitter {
+    partial_line: Vec<u8>,
 }
 
-impl Events {
+impl EventSplitter {
     /// Passes on each event that these bytes complete. A newline completes the last.
     pub(crate) fn feed<E>(
         &mut self,
         bytes: &[u8],
-        mut each: impl FnMut(&[u8]) -> Result<(), E>,
+        mut on_event: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-            self.pending.extend_from_slice(piece);
+            self.partial_line.extend_from_slice(piece);
             if piece.ends_with(b"\n") {
-                let event = self.pending.strip_prefix(b"data:").unwrap_or(&self.pending).trim_ascii();
+                let event =
+                    self.partial_line.strip_prefix(b"data:").unwrap_or(&self.partial_line).trim_ascii();
                 if event.starts_with(b"{") {
-                    each(event)?;
+                    on_event(event)?;
                 }
-                self.pending.clear();
+                self.partial_line.clear();
             }
         }
         Ok(())
     }
 }
 
-/// All that is done with a stream, but for the network. It gives the text and each call's name and input.
+/// Parses a stream offline, for tests and fuzzing. Returns the text and each call's name and input.
 #[cfg(any(test, fuzzing))]
 pub fn read_stream<'a>(
     provider: caesar_config::settings::Provider,
     chunks: impl Iterator<Item = &'a [u8]>,
 ) -> Option<String> {
-    let (mut events, mut draft) = (Events::default(), crate::draft::Draft::default());
+    let (mut events, mut partial) = (EventSplitter::default(), crate::partial::PartialCompletion::default());
     for chunk in chunks.chain([&b"\n"[..]]) {
-        let absorb = |event: &[u8]| {
-            serde_json::from_slice(event).map(|event| crate::dialect::of(provider).absorb(&event, &mut draft))
+        let apply_event = |event: &[u8]| {
+            serde_json::from_slice(event)
+                .map(|event| crate::dialect::of(provider).apply_event(&event, &mut partial))
         };
-        events.feed(chunk, absorb).ok()?;
-        crate::prose::settled(&draft.text);
+        events.feed(chunk, apply_event).ok()?;
+        crate::model_text::streamable_text(&partial.text);
     }
     let schema = serde_json::json!({"properties": {"n": {"type": "number"}, "ids": {"type": "array"}}});
     let tools = [crate::ToolDefinition { name: "t", description: "", input_schema: &schema }];
-    let message = draft.finish(String::new(), &tools).ok()?.message;
+    let message = partial.finish(String::new(), &tools).ok()?.message;
     Some(
         message
             .tool_uses

@@ -4,12 +4,12 @@
 
 mod budget;
 mod dialect;
-mod draft;
 mod error;
 mod events;
 mod exchange;
 mod gateway;
-mod prose;
+mod model_text;
+mod partial;
 mod repair;
 mod request;
 mod span;

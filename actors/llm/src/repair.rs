@@ -1,4 +1,4 @@
-//! Mends tool arguments whose meaning is plain but whose types are wrong. It never invents a value.
+//! Coerces tool arguments to the types in their schema, where that is unambiguous. It never invents a value.
 
 use serde_json::{Map, Value};
 
@@ -10,11 +10,11 @@ pub(crate) fn arguments(text: &str, schema: &Value) -> Value {
         Err(_) if text.trim().is_empty() => Map::new().into(),
         Err(_) => return text.into(),
     };
-    mend(&mut value, schema);
+    coerce(&mut value, schema);
     value
 }
 
-fn mend(value: &mut Value, schema: &Value) {
+fn coerce(value: &mut Value, schema: &Value) {
     let allows = |name: &str| {
         schema["type"] == name || schema["type"].as_array().is_some_and(|all| all.contains(&name.into()))
     };
@@ -35,11 +35,11 @@ fn mend(value: &mut Value, schema: &Value) {
         _ => {}
     }
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| mend(item, &schema["items"])),
+        Value::Array(items) => items.iter_mut().for_each(|item| coerce(item, &schema["items"])),
         Value::Object(fields) => {
             // Models fill the optional fields that they have no use for with null.
             fields.retain(|name, field| !field.is_null() || !is_never_null(&schema["properties"][name]));
-            fields.iter_mut().for_each(|(name, field)| mend(field, &schema["properties"][name]));
+            fields.iter_mut().for_each(|(name, field)| coerce(field, &schema["properties"][name]));
         }
         _ => {}
     }
@@ -64,7 +64,7 @@ mod tests {
             "n": {"type": "integer"}, "on": {"type": "boolean"}, "text": {"type": "string"}, "data": {"type": "object"},
             "tags": {"type": "array", "items": {"type": "string"}}, "ids": {"type": ["string", "array"]},
         }});
-        for (text, mended) in [
+        for (text, coerced) in [
             (r#"{"n": "0", "on": "false"}"#, json!({"n": 0, "on": false})),
             (r#"{"n": 0, "on": false, "text": null}"#, json!({"n": 0, "on": false})),
             (r#"{"ids": "[\"light.a\"]", "tags": "x"}"#, json!({"ids": ["light.a"], "tags": ["x"]})),
@@ -78,7 +78,7 @@ mod tests {
             (r#"{"n": "#, json!(r#"{"n": "#)),
             ("", json!({})),
         ] {
-            assert_eq!(arguments(text, &schema), mended, "{text}");
+            assert_eq!(arguments(text, &schema), coerced, "{text}");
         }
     }
 }

@@ -11,15 +11,18 @@ pub struct ToolDefinition<'a> {
     pub input_schema: &'a Value,
 }
 
-/// In two parts, so that what changes from turn to turn does not spoil a provider's prompt cache.
+/// A system prompt in two parts, so that the part that changes does not spoil a provider's prompt cache.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct SystemPrompt {
+    /// The start, which is the same in every turn.
     pub stable: String,
+    /// The rest, such as the time.
     pub volatile: String,
 }
 
 impl SystemPrompt {
-    pub fn whole(&self) -> String {
+    /// Both parts as one text.
+    pub fn full_text(&self) -> String {
         format!("{}\n\n{}", self.stable, self.volatile).trim().to_owned()
     }
 }
@@ -29,6 +32,7 @@ pub type TextSink<'a> = &'a (dyn Fn(&str) + Send + Sync);
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
+    /// What the request is for, which selects the provider and the model.
     pub task: Task,
     /// Replaces the model of the task's route, but not those of the fallbacks.
     pub model: Option<&'a str>,
@@ -52,6 +56,6 @@ pub struct Completion {
     pub usage: Usage,
     /// It hit the token limit. Its tool calls, which may be incomplete, have been dropped.
     pub cut_off: bool,
-    /// The model that was asked for failed, and this one stood in.
+    /// The model that was asked for failed, and a fallback model answered.
     pub is_fallback: bool,
 }

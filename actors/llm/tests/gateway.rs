@@ -231,7 +231,7 @@ async fn junk_is_an_error_and_never_an_empty_reply() {
     {
         let server = serve([(); 3].map(|()| junk.to_owned().into_response())).await;
         let gateway = gateway("openai", &server, &[("CAESAR_LLM__TIMEOUT_SECONDS", "0.5")]);
-        assert!(matches!(hello(&gateway).await, Err(LlmError::Garbled { .. })), "{junk}");
+        assert!(matches!(hello(&gateway).await, Err(LlmError::InvalidResponse { .. })), "{junk}");
     }
 }
 
@@ -241,5 +241,19 @@ async fn a_stream_that_breaks_after_its_first_words_is_not_started_again() {
         serve([stream("data: ", &[json!({"choices": [{"delta": {"content": "Hel"}}]})]), says("Hello")])
             .await;
     let (completion, shown) = ask(&gateway("openai", &server, &[]), &[], true).await;
-    assert!(matches!(completion, Err(LlmError::Garbled { .. })) && shown == "Hel");
+    assert!(matches!(completion, Err(LlmError::InvalidResponse { .. })) && shown == "Hel");
+}
+
+#[tokio::test]
+async fn tool_calls_that_never_end_are_cut_off_at_the_limit() {
+    let call = |n: usize| json!({"choices": [{"delta": {"tool_calls": [{"index": n, "function": {"name": "count"}}]}}]});
+    let endless = || {
+        let events = (0..).map(move |n| Ok::<_, std::io::Error>(format!("data: {}\n\n", call(n))));
+        axum::body::Body::from_stream(futures_util::stream::iter(events)).into_response()
+    };
+    // One for each attempt.
+    let server = serve([endless(), endless(), endless()]).await;
+    let gateway = gateway("openai", &server, &[]);
+    let error = ask(&gateway, &[], true).await.0.unwrap_err().to_string();
+    assert!(error.contains("more than 64 tool calls"), "{error}");
 }

@@ -7,9 +7,9 @@ use chrono::Utc;
 
 use crate::Memory;
 
-/// SQL for the audience of a row of `audit_log`.
-/// A notice may quote anybody's call, so it gets one that no model has.
-pub(crate) fn of_row() -> String {
+/// SQL for the audience of a row of `audit_log`. A notice may quote any caller's call, so it gets the
+/// audience `*`, which no model can recall.
+pub(crate) fn sql_for_row() -> String {
     let notice = DecisionId::NOTICE_PREFIX;
     format!(
         "coalesce((SELECT audience FROM decision_audiences WHERE decision_id = {DECISION_OF_ROW}),
@@ -18,38 +18,40 @@ pub(crate) fn of_row() -> String {
 }
 
 impl Memory {
-    /// To be awaited before the decision writes anything else. It costs nothing for the household's own.
-    pub async fn confine(&self, origin: &Origin) -> Result<(), StoreError> {
-        match Confine::of(origin) {
-            Some(confine) => self.store.record(confine).await,
+    /// Records the decision's audience. Await it before the decision writes any other row. It writes nothing
+    /// if the audience is the household.
+    pub async fn record_audience(&self, origin: &Origin) -> Result<(), StoreError> {
+        match SetAudience::of(origin) {
+            Some(set_audience) => self.store.record(set_audience).await,
             None => Ok(()),
         }
     }
 
-    pub(crate) async fn has_audiences(&self) -> Result<bool, StoreError> {
+    pub(crate) async fn has_private_decisions(&self) -> Result<bool, StoreError> {
         Ok(sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM decision_audiences)")
             .fetch_one(self.store.reader().pool())
             .await?)
     }
 
-    pub(crate) async fn is_confined(&self, decision_id: &DecisionId) -> Result<bool, StoreError> {
+    /// Whether the decision has a narrower audience than the household.
+    pub(crate) async fn is_private(&self, decision_id: &DecisionId) -> Result<bool, StoreError> {
         let found =
             sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM decision_audiences WHERE decision_id = ?)");
         Ok(found.bind(decision_id.to_string()).fetch_one(self.store.reader().pool()).await?)
     }
 }
 
-pub(crate) struct Confine(DecisionId, pub(crate) Audience);
+pub(crate) struct SetAudience(DecisionId, pub(crate) Audience);
 
-impl Confine {
-    /// `None` for the household's own.
+impl SetAudience {
+    /// `None` if the audience is the household.
     pub(crate) fn of(origin: &Origin) -> Option<Self> {
         let audience = origin.audience();
         if audience.is_household() { None } else { Some(Self(origin.decision_id.clone(), audience)) }
     }
 }
 
-impl Change for Confine {
+impl Change for SetAudience {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {

@@ -12,13 +12,13 @@ use crate::Memory;
 pub(crate) trait BackgroundJob: Clone + Send + Sync + 'static {
     const NAME: &'static str;
 
-    /// How long to let work gather before starting on it.
+    /// How long to wait before each pass, so that work is batched.
     fn delay(&self, memory: &Memory) -> Duration;
 
     /// Whether a new row of this type means work.
     fn is_woken_by(&self, memory: &Memory, event_type: &str) -> bool;
 
-    /// Does all the work that there is, and says when to look again if no row comes first.
+    /// Does the pending work. Returns how long to sleep, unless a new row wakes the job first.
     fn catch_up(
         &self,
         memory: &Memory,
@@ -34,22 +34,23 @@ async fn run((memory, job): (Memory, impl BackgroundJob), heartbeat: Heartbeat) 
     heartbeat.ready_unless_retrying();
     loop {
         heartbeat.wait(sleep(job.delay(&memory))).await;
-        let mut feed = memory.store.feed();
+        let mut new_rows = memory.store.feed();
         let pause = job.catch_up(&memory, &heartbeat).await?;
         heartbeat.ready();
-        let woken =
-            async { while feed.recv().await.is_ok_and(|row| !job.is_woken_by(&memory, &row.event_type)) {} };
+        let woken = async {
+            while new_rows.recv().await.is_ok_and(|row| !job.is_woken_by(&memory, &row.event_type)) {}
+        };
         let _ = heartbeat.wait(timeout(pause, woken)).await;
     }
 }
 
-const CURSORS: &str = "cursor";
+const CURSOR_MEMO_TOPIC: &str = "cursor";
 
 /// The last audit row that a job has dealt with.
 pub(crate) async fn cursor(memory: &Memory, job: &str) -> Result<AuditId, StoreError> {
-    Ok(memory.store.reader().memos(CURSORS).await?.remove(job).unwrap_or_default())
+    Ok(memory.store.reader().memos(CURSOR_MEMO_TOPIC).await?.remove(job).unwrap_or_default())
 }
 
 pub(crate) fn move_cursor(job: &str, to: AuditId) -> Memo {
-    Memo::set(CURSORS, job, to)
+    Memo::set(CURSOR_MEMO_TOPIC, job, to)
 }

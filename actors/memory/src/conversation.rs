@@ -10,21 +10,21 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::Memory;
-use crate::audience::Confine;
+use crate::audience::SetAudience;
 
-const MAX_TURNS_IN_LINE: usize = 64;
-const MAX_TURNS: u32 = 50;
+const MAX_WAITING_TURNS: usize = 64;
+const MAX_LOADED_TURNS: u32 = 50;
 /// Older turns are not loaded. It is more than any model's window.
 const MAX_HISTORY_BYTES: u32 = 1 << 20;
 
 #[derive(Clone, Default)]
-pub(crate) struct Locks(Arc<Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>>);
+pub(crate) struct ConversationLocks(Arc<Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>>);
 
-/// The right to take a conversation's next turn.
+/// A conversation's loaded history. It holds the conversation's lock, so turns run one at a time.
 pub struct Conversation {
     id: String,
     turns: Vec<Turn>,
-    _turn: OwnedMutexGuard<()>,
+    _guard: OwnedMutexGuard<()>,
 }
 
 struct Turn {
@@ -36,7 +36,7 @@ struct Turn {
 
 impl Conversation {
     pub fn history(&self, audience: &Audience) -> Vec<Message> {
-        heard_by(&self.turns, audience)
+        visible_messages(&self.turns, audience)
     }
 
     /// The size of its loaded turns.
@@ -55,76 +55,86 @@ impl Conversation {
 }
 
 impl Memory {
-    /// Waits for the turns that came before, in the order in which they came. Each of them has deadlines.
-    /// `None` if too many are waiting.
+    /// Locks and loads a conversation. Turns get the lock in order of arrival, and each has a timeout, so the
+    /// wait is bounded. `None` if too many are waiting.
     pub async fn conversation(&self, caller: &Caller, id: &str) -> Result<Option<Conversation>, StoreError> {
-        let id = &key(caller.named(), id);
+        let id = &stored_id(caller.named(), id);
         let lock = {
-            let mut locks = self.locks.0.lock();
-            locks.retain(|_, lock| lock.strong_count() > 0);
-            let lock = locks.get(id).and_then(Weak::upgrade).unwrap_or_default();
-            locks.insert(id.to_owned(), Arc::downgrade(&lock));
+            let mut conversation_locks = self.conversation_locks.0.lock();
+            conversation_locks.retain(|_, lock| lock.strong_count() > 0);
+            let lock = conversation_locks.get(id).and_then(Weak::upgrade).unwrap_or_default();
+            conversation_locks.insert(id.to_owned(), Arc::downgrade(&lock));
             lock
         };
-        if Arc::strong_count(&lock) > MAX_TURNS_IN_LINE {
+        if Arc::strong_count(&lock) > MAX_WAITING_TURNS {
             return Ok(None);
         }
-        let turn = lock.lock_owned().await;
-        let turns = turns(self.store.reader(), id, AuditId(i64::MAX)).await?;
-        Ok(Some(Conversation { id: id.to_owned(), turns, _turn: turn }))
+        let guard = lock.lock_owned().await;
+        let turns = load_turns(self.store.reader(), id, AuditId(i64::MAX)).await?;
+        Ok(Some(Conversation { id: id.to_owned(), turns, _guard: guard }))
     }
 
-    /// Its latest turns, whoever they were with. This is for the owner's eyes, and not a model's.
+    /// A conversation's latest turns, of every audience. Show it only to the owner, never to a model.
     pub async fn transcript(&self, id: &str) -> Result<Vec<Message>, StoreError> {
-        Ok(turns(self.store.reader(), id, AuditId(i64::MAX))
+        Ok(load_turns(self.store.reader(), id, AuditId(i64::MAX))
             .await?
             .into_iter()
             .flat_map(|turn| turn.messages)
             .collect())
     }
 
-    /// Those with the latest turns first.
-    pub async fn conversations(&self, limit: u32) -> Result<Vec<Thread>, StoreError> {
-        let threads = sqlx::query_as(
+    /// Lists conversations, the most recently active first.
+    pub async fn conversations(&self, limit: u32) -> Result<Vec<ConversationSummary>, StoreError> {
+        let rows = sqlx::query_as(
             "SELECT session_id, turns, ts, coalesce(messages ->> '$[0].content', '') FROM (
                  SELECT max(audit_log_id) AS last, count(*) AS turns
                  FROM (SELECT audit_log_id, session_id FROM conversation_turns ORDER BY 1 DESC LIMIT 2000)
                  GROUP BY session_id ORDER BY last DESC LIMIT ?
              ) CROSS JOIN conversation_turns ON audit_log_id = last CROSS JOIN audit_log ON id = last",
         );
-        let threads = threads.bind(limit).fetch_all(self.store.reader().pool()).await?.into_iter();
-        Ok(threads.map(|(id, turns, last_at, last_said)| Thread { id, turns, last_at, last_said }).collect())
+        let rows = rows.bind(limit).fetch_all(self.store.reader().pool()).await?.into_iter();
+        Ok(rows
+            .map(|(id, turns, last_at, last_user_text)| ConversationSummary {
+                id,
+                turns,
+                last_at,
+                last_user_text,
+            })
+            .collect())
     }
 }
 
-/// A conversation at a glance.
-pub struct Thread {
+/// One entry in the list of conversations.
+pub struct ConversationSummary {
     pub id: String,
-    /// Counted among the latest 2,000 of all.
+    /// Only the latest 2,000 turns of all conversations are counted.
     pub turns: u32,
     pub last_at: String,
-    pub last_said: String,
+    pub last_user_text: String,
 }
 
-/// What the turn that ended in this row had to go on.
+/// The history that was given to the turn which ended in `row`.
 pub async fn history_before(
     reader: &Reader,
     row: AuditId,
     id: &str,
     audience: &Audience,
 ) -> Result<Vec<Message>, StoreError> {
-    Ok(heard_by(&turns(reader, &key(audience.named_caller.as_deref(), id), row).await?, audience))
+    Ok(visible_messages(
+        &load_turns(reader, &stored_id(audience.named_caller.as_deref(), id), row).await?,
+        audience,
+    ))
 }
 
-/// The owner's conversations keep their own names.
-fn key(named_caller: Option<&str>, id: &str) -> String {
+/// The stored id of a conversation. A named caller's is prefixed with its name, and the owner's is not.
+fn stored_id(named_caller: Option<&str>, id: &str) -> String {
     match named_caller {
         Some(caller) => format!("{caller}/{id}"),
         None => id.to_owned(),
     }
 }
 
-fn heard_by(turns: &[Turn], audience: &Audience) -> Vec<Message> {
+fn visible_messages(turns: &[Turn], audience: &Audience) -> Vec<Message> {
     turns
         .iter()
         .filter(|turn| audience.may_recall(&turn.audience))
@@ -132,15 +142,20 @@ fn heard_by(turns: &[Turn], audience: &Audience) -> Vec<Message> {
         .collect()
 }
 
-async fn turns(reader: &Reader, id: &str, before: AuditId) -> Result<Vec<Turn>, StoreError> {
+async fn load_turns(reader: &Reader, id: &str, before: AuditId) -> Result<Vec<Turn>, StoreError> {
     let rows = sqlx::query_as::<_, (String, _, _)>(
         "SELECT messages, audience, agent FROM (
              SELECT audit_log_id AS id, sum(octet_length(messages)) OVER (ORDER BY audit_log_id DESC) AS total
              FROM conversation_turns WHERE session_id = ? AND audit_log_id < ? ORDER BY 1 DESC LIMIT ?
          ) CROSS JOIN conversation_turns ON audit_log_id = id WHERE total <= ? ORDER BY id DESC",
     );
-    let rows =
-        rows.bind(id).bind(before.0).bind(MAX_TURNS).bind(MAX_HISTORY_BYTES).fetch_all(reader.pool()).await?;
+    let rows = rows
+        .bind(id)
+        .bind(before.0)
+        .bind(MAX_LOADED_TURNS)
+        .bind(MAX_HISTORY_BYTES)
+        .fetch_all(reader.pool())
+        .await?;
     let read = |(json, audience, agent): (String, String, _)| {
         Some(Turn {
             messages: serde_json::from_str(&json).ok()?,
@@ -155,8 +170,9 @@ async fn turns(reader: &Reader, id: &str, before: AuditId) -> Result<Vec<Turn>, 
 /// A chat's final row, its audience and, if it is part of a conversation, its messages.
 pub struct SaveTurn {
     row: Entry,
-    confine: Option<Confine>,
+    set_audience: Option<SetAudience>,
     agent: Option<String>,
+    /// The conversation's stored id, and the turn's messages as JSON.
     turn: Option<(String, String)>,
 }
 
@@ -168,7 +184,7 @@ impl SaveTurn {
         messages: &[Message],
     ) -> Self {
         let turn = conversation.map(|conversation| (conversation.id.clone(), to_json(messages).to_string()));
-        Self { row, confine: Confine::of(origin), agent: origin.agent.clone(), turn }
+        Self { row, set_audience: SetAudience::of(origin), agent: origin.agent.clone(), turn }
     }
 }
 
@@ -176,11 +192,14 @@ impl Change for SaveTurn {
     type Output = AuditId;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
-        self.confine.apply(tx).await?;
+        self.set_audience.apply(tx).await?;
         let id = self.row.apply(tx).await?;
         if let Some((session_id, messages)) = &self.turn {
-            let audience =
-                self.confine.as_ref().map_or(&Audience::HOUSEHOLD, |confine| &confine.1).to_string();
+            let audience = self
+                .set_audience
+                .as_ref()
+                .map_or(&Audience::HOUSEHOLD, |set_audience| &set_audience.1)
+                .to_string();
             let insert = sqlx::query("INSERT INTO conversation_turns VALUES (?, ?, ?, ?, ?)");
             insert
                 .bind(id.0)

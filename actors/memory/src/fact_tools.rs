@@ -1,4 +1,4 @@
-//! `remember` and `forget`. Only a person can have either done.
+//! The `remember` and `forget` tools. They work only in a chat with a person.
 
 use async_trait::async_trait;
 use caesar_gate::{Catalogue, Effect, Failure, NameTaken, Permit, Tool, ToolError, ToolSpec};
@@ -22,7 +22,12 @@ impl Memory {
         let description = "Keeps a lasting fact that the person has told you, or corrects one.";
         catalogue
             .register(ToolSpec::new("remember", Effect::Acts, description, schema), Remember(self.clone()))?;
-        let schema = json!({"type": "object", "properties": {"key": key}, "required": ["key"], "additionalProperties": false});
+        let schema = json!({
+            "type": "object",
+            "properties": {"key": key},
+            "required": ["key"],
+            "additionalProperties": false,
+        });
         let description = "Erases a fact, when the person asks you to.";
         catalogue.register(ToolSpec::new("forget", Effect::Acts, description, schema), Forget(self.clone()))
     }
@@ -49,11 +54,11 @@ struct Remember(Memory);
 #[async_trait]
 impl Tool for Remember {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
-        let said = said(&permit)?;
-        let mut fact = permit.parse::<Fact>()?.heard_in(&said.join("\n"))?;
+        let user_messages = user_messages(&permit)?;
+        let mut fact = permit.parse::<Fact>()?.validated_against(&user_messages.join("\n"))?;
         // The owner may have corrected it since the earlier message.
-        if self.0.has_known(&fact.key).await.map_err(FactError::from)? {
-            fact = fact.heard_in(&said[0])?;
+        if self.0.was_ever_set(&fact.key).await.map_err(FactError::from)? {
+            fact = fact.validated_against(&user_messages[0])?;
         }
         let result = to_json(Remembered { key: fact.key.clone(), value: fact.value.clone() });
         self.0.store.write(SetFact(fact, Source::Tool)).await.map_err(FactError::from)?;
@@ -66,29 +71,29 @@ struct Forget(Memory);
 #[async_trait]
 impl Tool for Forget {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
-        said(&permit)?;
+        user_messages(&permit)?;
         let ForgetInput { key } = permit.parse()?;
-        self.0.erase(&key, Source::Tool).await?;
+        self.0.erase_fact(&key, Source::Tool).await?;
         Ok(to_json(Forgotten { forgotten: key }))
     }
 }
 
-fn said(permit: &Permit) -> Result<&[String], ToolError> {
+fn user_messages(permit: &Permit) -> Result<&[String], ToolError> {
     if !permit.origin().audience().is_household() {
         return Err(Failure::Invalid
             .because("the facts are shared, so only the owner, with an open agent, can change them"));
     }
     match &permit.origin().recent_messages[..] {
         [] => Err(Failure::Invalid.because("only a person, in a chat, can change the facts")),
-        said => Ok(said),
+        user_messages => Ok(user_messages),
     }
 }
 
 impl From<FactError> for ToolError {
     fn from(error: FactError) -> Self {
         match error {
-            FactError::Malformed | FactError::NotSaid => Failure::Invalid,
-            FactError::Unknown => Failure::NotFound,
+            FactError::Malformed | FactError::NotInUserText => Failure::Invalid,
+            FactError::NoSuchFact => Failure::NotFound,
             FactError::Store(_) => Failure::Failed,
         }
         .because(error)

@@ -1,4 +1,4 @@
-//! Personal facts. The latest word wins, by when it was said and not by when it was digested.
+//! Personal facts. The latest statement wins, by when it was made and not by when it was extracted.
 
 use caesar_store::{Change, StoreError, Tx, timestamp};
 use caesar_types::event::{FactDeleted, FactSet};
@@ -12,18 +12,18 @@ use crate::Memory;
 const MAX_KEY_CHARS: usize = 128;
 const MAX_VALUE_CHARS: usize = 1000;
 /// About 1,000 tokens. The facts that were confirmed last go in first.
-const PROMPT_BYTES: usize = 3000;
-const PROMPT_FACTS: u32 = 200;
+const MAX_PROMPT_BYTES: usize = 3000;
+const MAX_PROMPT_FACTS: u32 = 200;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Fact {
     pub key: String,
-    #[serde(deserialize_with = "scalar")]
+    #[serde(deserialize_with = "scalar_as_string")]
     pub value: String,
     pub confidence: Option<f64>,
 }
 
-fn scalar<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+fn scalar_as_string<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     match Value::deserialize(deserializer)? {
         Value::String(text) => Ok(text),
         plain @ (Value::Number(_) | Value::Bool(_)) => Ok(plain.to_string()),
@@ -38,41 +38,42 @@ pub enum FactError {
     )]
     Malformed,
     #[error("a fact must be in the person's own words")]
-    NotSaid,
+    NotInUserText,
     #[error("there is no fact with that key")]
-    Unknown,
+    NoSuchFact,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
 impl Fact {
-    fn checked(self) -> Result<Self, FactError> {
+    fn validated(self) -> Result<Self, FactError> {
         let (key, value) = (self.key.trim().to_owned(), self.value.trim().to_owned());
-        let fits = |text: &str, most| (1..=most).contains(&text.chars().count());
-        let is_sound =
+        let fits = |text: &str, max| (1..=max).contains(&text.chars().count());
+        let is_valid =
             fits(&key, MAX_KEY_CHARS) && fits(&value, MAX_VALUE_CHARS) && !key.contains(char::is_control);
-        let is_sound = is_sound && self.confidence.is_none_or(|confidence| (0.0..=1.0).contains(&confidence));
-        is_sound.then_some(Self { key, value, ..self }).ok_or(FactError::Malformed)
+        let is_valid = is_valid && self.confidence.is_none_or(|confidence| (0.0..=1.0).contains(&confidence));
+        if is_valid { Ok(Self { key, value, ..self }) } else { Err(FactError::Malformed) }
     }
 
-    /// For a fact that a model has written. Each word of the value must be one that the person used,
-    /// so that neither a tool's result nor the model's fancy can become a fact.
-    pub(crate) fn heard_in(self, said: &str) -> Result<Self, FactError> {
+    /// Validates a fact that a model wrote. Each word of the value must be in `user_text`, so that neither a
+    /// tool's result nor a hallucination can become a fact.
+    pub(crate) fn validated_against(self, user_text: &str) -> Result<Self, FactError> {
         let key = self.key.trim().to_lowercase().replace(|c: char| !c.is_alphanumeric() && c != '.', "_");
-        let fact = Self { key, ..self }.checked()?;
-        let (said, value) = (said.to_lowercase(), fact.value.to_lowercase());
+        let fact = Self { key, ..self }.validated()?;
+        let (user_text, value) = (user_text.to_lowercase(), fact.value.to_lowercase());
         // Scripts without spaces have no word boundaries to respect.
         let is_boundary = |c: char| !c.is_alphanumeric() || c >= '\u{e00}';
-        let words: Vec<_> = said.split(is_boundary).collect();
-        let was_said = value.split(is_boundary).all(|word| word.is_empty() || words.contains(&word))
-            && value.chars().filter(|c| c.is_alphanumeric()).all(|c| said.contains(c));
-        was_said.then_some(fact).ok_or(FactError::NotSaid)
+        let words: Vec<_> = user_text.split(is_boundary).collect();
+        let is_quoted = value.split(is_boundary).all(|word| word.is_empty() || words.contains(&word))
+            && value.chars().filter(|c| c.is_alphanumeric()).all(|c| user_text.contains(c));
+        if is_quoted { Ok(fact) } else { Err(FactError::NotInUserText) }
     }
 }
 
+/// Where a change to a fact came from.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Source {
-    /// Found in this row, perhaps long afterwards.
+    /// Extracted from the chat in this audit row, perhaps long afterwards.
     Chat {
         id: AuditId,
         started_at: String,
@@ -90,15 +91,16 @@ impl Change for SetFact {
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
         let Self(Fact { key, value, confidence }, source) = self;
         let known = sqlx::query_as::<_, (Option<String>, i64, Option<String>)>(
-            "SELECT (SELECT value FROM personal_facts WHERE key = ?1), word, (SELECT ts FROM audit_log WHERE id = word)
+            "SELECT (SELECT value FROM personal_facts WHERE key = ?1), word,
+                    (SELECT ts FROM audit_log WHERE id = word)
              FROM (SELECT max(coalesce((SELECT source_audit_id FROM personal_facts WHERE key = ?1), 0),
                               coalesce((SELECT at_audit_id FROM fact_edits WHERE key = ?1), 0)) AS word)",
         );
-        let (old, last_word, last_word_at) = known.bind(key).fetch_one(&mut *tx.db).await?;
+        let (old, last_edit_id, last_edit_at) = known.bind(key).fetch_one(&mut *tx.db).await?;
         let chat = match source {
             // An edit during the chat, such as a `forget` in that very turn, is newer than the chat too.
             Source::Chat { id, started_at }
-                if id.0 < last_word || last_word_at.as_ref() >= Some(started_at) =>
+                if id.0 < last_edit_id || last_edit_at.as_ref() >= Some(started_at) =>
             {
                 return Ok(());
             }
@@ -120,9 +122,11 @@ impl Change for SetFact {
         };
         let row = tx.audit(event).await?;
         let upsert = sqlx::query(
-            "INSERT INTO personal_facts (key, value, confidence, first_seen_at, last_confirmed_at, source_audit_id)
+            "INSERT INTO personal_facts
+                 (key, value, confidence, first_seen_at, last_confirmed_at, source_audit_id)
              VALUES (?1, ?2, ?3, ?4, ?4, ?5)
-             ON CONFLICT (key) DO UPDATE SET value = ?2, confidence = ?3, last_confirmed_at = ?4, source_audit_id = ?5",
+             ON CONFLICT (key) DO UPDATE
+             SET value = ?2, confidence = ?3, last_confirmed_at = ?4, source_audit_id = ?5",
         );
         let upsert = upsert
             .bind(key)
@@ -135,9 +139,9 @@ impl Change for SetFact {
 }
 
 /// Gives whether there was such a fact.
-struct Erase(String, Source);
+struct EraseFact(String, Source);
 
-impl Change for Erase {
+impl Change for EraseFact {
     type Output = bool;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<bool> {
@@ -175,21 +179,22 @@ impl Memory {
     }
 
     pub async fn set_fact(&self, fact: Fact) -> Result<Fact, FactError> {
-        let fact = Fact { confidence: fact.confidence.or(Some(1.0)), ..fact }.checked()?;
+        let fact = Fact { confidence: fact.confidence.or(Some(1.0)), ..fact }.validated()?;
         self.store.write(SetFact(fact.clone(), Source::Owner)).await?;
         Ok(fact)
     }
 
     pub async fn delete_fact(&self, key: &str) -> Result<(), FactError> {
-        self.erase(key, Source::Owner).await
+        self.erase_fact(key, Source::Owner).await
     }
 
-    pub(crate) async fn erase(&self, key: &str, source: Source) -> Result<(), FactError> {
-        self.store.write(Erase(key.to_owned(), source)).await?.then_some(()).ok_or(FactError::Unknown)
+    pub(crate) async fn erase_fact(&self, key: &str, source: Source) -> Result<(), FactError> {
+        let existed = self.store.write(EraseFact(key.to_owned(), source)).await?;
+        if existed { Ok(()) } else { Err(FactError::NoSuchFact) }
     }
 
     /// Whether this key has, or has had, a value.
-    pub(crate) async fn has_known(&self, key: &str) -> Result<bool, StoreError> {
+    pub(crate) async fn was_ever_set(&self, key: &str) -> Result<bool, StoreError> {
         let known = sqlx::query_scalar(
             "SELECT ?1 IN (SELECT key FROM personal_facts UNION ALL SELECT key FROM fact_edits)",
         );
@@ -198,11 +203,14 @@ impl Memory {
 
     /// One line of JSON, in order of key, so that it stays the same from turn to turn.
     pub(crate) async fn facts_for_prompt(&self) -> Result<String, StoreError> {
-        let (mut facts, mut room) = (self.latest_facts(PROMPT_FACTS).await?, PROMPT_BYTES);
+        let (mut facts, mut bytes_left) = (self.latest_facts(MAX_PROMPT_FACTS).await?, MAX_PROMPT_BYTES);
         facts.retain(|fact| {
-            room.checked_sub(json!([fact.key, fact.value]).to_string().len())
-                .map(|left| room = left)
-                .is_some()
+            let bytes = json!([fact.key, fact.value]).to_string().len();
+            let fits = bytes <= bytes_left;
+            if fits {
+                bytes_left -= bytes;
+            }
+            fits
         });
         facts.sort_by(|a, b| a.key.cmp(&b.key));
         if facts.is_empty() {

@@ -14,8 +14,10 @@ mod facts;
 mod memory;
 mod recall;
 pub mod retention;
+#[cfg(test)]
+mod tests;
 
-pub use conversation::{Conversation, SaveTurn, Thread, history_before};
+pub use conversation::{Conversation, ConversationSummary, SaveTurn, history_before};
 pub use embed::probe_embedder;
 pub use episodes::Summary;
 pub use facts::{Fact, FactError};

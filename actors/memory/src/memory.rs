@@ -11,16 +11,16 @@ use caesar_types::Audience;
 use tokio::time::timeout;
 
 use crate::background;
-use crate::conversation::Locks;
-use crate::digest::Follower;
+use crate::conversation::ConversationLocks;
+use crate::digest::DigestJob;
 use crate::embed::Embedder;
 use crate::episodes::Summariser;
 use crate::extractor::Extractor;
-use crate::recall::{Indexer, Recall, Vectors};
+use crate::recall::{Indexer, Recall, VectorCache};
 use crate::retention::Sweeper;
 
-/// A reply is not kept waiting longer for the sake of episodes.
-const RECALL_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a reply waits for the search for similar episodes.
+const RECALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Memory {
@@ -28,8 +28,9 @@ pub struct Memory {
     pub(crate) store: Store,
     pub(crate) llm: Gateway,
     pub(crate) embedder: Option<Arc<Embedder>>,
-    pub(crate) vectors: Vectors,
-    pub(crate) locks: Locks,
+    pub(crate) vector_cache: VectorCache,
+    pub(crate) conversation_locks: ConversationLocks,
+    /// Whether anything uses the search index, so that the indexer must run.
     is_searchable: bool,
 }
 
@@ -41,19 +42,20 @@ impl Memory {
             store: store.clone(),
             llm: llm.clone(),
             embedder: memory.embedding.as_ref().map(|embedding| Arc::new(Embedder::new(embedding, settings))),
-            vectors: Vectors::default(),
-            locks: Locks::default(),
-            is_searchable: memory.embedding.is_some() || settings.legion.runs(Recall::Search.worker_id()),
+            vector_cache: VectorCache::default(),
+            conversation_locks: ConversationLocks::default(),
+            is_searchable: memory.embedding.is_some()
+                || settings.legion.is_worker_enabled(Recall::Search.worker_id()),
         }
     }
 
     pub fn supervisor(&self) -> Supervisor {
         let (supervisor, settings) = (Supervisor::new("memory"), &self.settings);
         if settings.extracts_facts {
-            supervisor.add(background::child(self, Follower(Extractor)));
+            supervisor.add(background::child(self, DigestJob(Extractor)));
         }
         if settings.keeps_episodes {
-            supervisor.add(background::child(self, Follower(Summariser)));
+            supervisor.add(background::child(self, DigestJob(Summariser)));
         }
         if self.is_searchable {
             supervisor.add(background::child(self, Indexer));
@@ -64,18 +66,20 @@ impl Memory {
         supervisor
     }
 
-    /// For a prompt: the facts, which seldom change, and the episodes that are like what was `said`.
-    /// A part that cannot be had is left empty, since a reply without it is better than none.
-    pub async fn briefing(&self, said: &str, audience: &Audience) -> (String, String) {
+    /// The facts, and the episodes that are similar to `user_text`, as text for a prompt. A part that fails
+    /// is left empty, so that the chat still gets a reply.
+    pub async fn prompt_context(&self, user_text: &str, audience: &Audience) -> (String, String) {
         // The facts come from the owner's chats.
         let facts =
             if audience.named_caller.is_none() { self.facts_for_prompt().await } else { Ok(String::new()) };
         let facts = facts.inspect_err(|error| tracing::warn!(%error, "cannot read the facts"));
-        let episodes = match self.settings.keeps_episodes {
-            true => {
-                timeout(RECALL_PATIENCE, self.episodes_like(said, audience)).await.ok().and_then(Result::ok)
-            }
-            false => None,
+        let episodes = if self.settings.keeps_episodes {
+            timeout(RECALL_TIMEOUT, self.similar_episodes(user_text, audience))
+                .await
+                .ok()
+                .and_then(Result::ok)
+        } else {
+            None
         };
         (facts.unwrap_or_default(), episodes.unwrap_or_default())
     }

@@ -16,14 +16,15 @@ use crate::Memory;
 use crate::background::BackgroundJob;
 
 /// Small enough that a write which queues behind it waits a few milliseconds.
-const BATCH: u32 = 200;
-const FIRST_SWEEP: Duration = Duration::from_secs(60);
+const ROWS_PER_DELETE: u32 = 200;
+const FIRST_SWEEP_DELAY: Duration = Duration::from_secs(60);
 
 /// An automatic sweep of no more rows than this is never held back.
-const FEW_ROWS: u64 = 20;
+const SMALL_SWEEP_ROWS: u64 = 20;
 /// An automatic sweep that covers more days of the log than this is unusual.
 const USUAL_SPAN_DAYS: f64 = 7.0;
 
+/// The timestamp before which rows are older than `days`.
 fn cutoff(days: u32) -> String {
     timestamp(Utc::now() - TimeDelta::days(days.min(365_000).into()))
 }
@@ -45,12 +46,12 @@ async fn remove_before(store: &Store, cutoff: String, retention_days: u32) -> Re
         let old = sqlx::query_scalar(
             "SELECT id FROM audit_log WHERE ts < ? AND id NOT IN open_intents ORDER BY ts LIMIT ?",
         );
-        let ids: Vec<i64> = old.bind(&cutoff).bind(BATCH).fetch_all(store.reader().pool()).await?;
+        let ids: Vec<i64> = old.bind(&cutoff).bind(ROWS_PER_DELETE).fetch_all(store.reader().pool()).await?;
         if ids.is_empty() {
             break;
         }
         deleted += ids.len() as u64;
-        store.write(Remove(to_json(ids).to_string())).await?;
+        store.write(RemoveRows(to_json(ids).to_string())).await?;
     }
     if deleted > 0 {
         store.write(RemoveUnused(cutoff.clone())).await?;
@@ -62,7 +63,7 @@ async fn remove_before(store: &Store, cutoff: String, retention_days: u32) -> Re
 
 /// `Some` if a sweep would remove far more than recent ones did, and either most of the log or many
 /// days of it. A clock that has jumped ahead looks like that.
-async fn unusual_sweep(
+pub(crate) async fn unusual_sweep(
     reader: &Reader,
     cutoff: &str,
     interval: Duration,
@@ -73,7 +74,7 @@ async fn unusual_sweep(
          FROM audit_log WHERE ts < ?",
     );
     let (rows, span_days, all_rows) = old.bind(cutoff).fetch_one(reader.pool()).await?;
-    if rows <= FEW_ROWS {
+    if rows <= SMALL_SWEEP_ROWS {
         return Ok(None);
     }
     let recent = reader.rows(&Query::of_types(&[EventType::RetentionSwept], 5)).await?;
@@ -87,17 +88,17 @@ async fn unusual_sweep(
         return Ok(None);
     }
     let reason = format!(
-        "The retention sweep would remove {rows} audit rows, far more than usual, so it has removed none. If it \
-         really is {}, run `caesar memory sweep --apply`.",
+        "The retention sweep would remove {rows} audit rows, far more than usual, so it has removed none. \
+         If it really is {}, run `caesar memory sweep --apply`.",
         Utc::now().format("%Y-%m-%d")
     );
     Ok(Some(RetentionHeld { rows, cutoff: cutoff.to_owned(), reason }))
 }
 
-/// A JSON list of ids.
-struct Remove(String);
+/// Deletes audit rows, given as a JSON list of ids, and all that was derived from them.
+struct RemoveRows(String);
 
-impl Change for Remove {
+impl Change for RemoveRows {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
@@ -114,7 +115,7 @@ impl Change for Remove {
     }
 }
 
-/// What no row from after this time refers to.
+/// Deletes the prompts and audiences that no row after this cutoff refers to.
 struct RemoveUnused(String);
 
 impl Change for RemoveUnused {
@@ -138,7 +139,7 @@ impl Memory {
     async fn sweep_before(&self, cutoff: String, days: u32) -> Result<u64, StoreError> {
         let deleted = self.store.with_reserve(remove_before(&self.store, cutoff, days)).await?;
         if deleted > 0 {
-            self.vectors.forget().await;
+            self.vector_cache.clear_cache().await;
         }
         Ok(deleted)
     }
@@ -160,9 +161,9 @@ impl Sweeper {
 impl BackgroundJob for Sweeper {
     const NAME: &'static str = "memory.sweeper";
 
-    /// Also gives the clock time to be set.
+    /// The delay also lets the system clock be set after a boot.
     fn delay(&self, memory: &Memory) -> Duration {
-        memory.settings.sweep_interval.min(FIRST_SWEEP)
+        memory.settings.sweep_interval.min(FIRST_SWEEP_DELAY)
     }
 
     fn is_woken_by(&self, _: &Memory, _: &str) -> bool {

@@ -11,9 +11,9 @@ use caesar_types::to_json;
 use chrono::Utc;
 use tokio::time::{Instant, timeout};
 
-/// Timers do not follow the wall clock, so it is read at least this often while anything is pending.
+/// Timers do not follow the wall clock, so the clock is read at least this often while anything is pending.
 const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(5);
-const RETRY: Backoff = Backoff { initial: Duration::from_secs(2), max: Duration::from_secs(60) };
+const RETRY_BACKOFF: Backoff = Backoff { initial: Duration::from_secs(2), max: Duration::from_secs(60) };
 const MAX_SUMMARY_CHARS: usize = 800;
 
 /// Without `public_url`, announcements have no buttons.
@@ -35,30 +35,30 @@ impl Announcer {
         heartbeat.ready_unless_retrying();
         let (mut failures, mut retry_at) = (0, Instant::now());
         loop {
-            let mut pause = Duration::MAX;
+            let mut max_wait = Duration::MAX;
             for pending in self.gate.pending_approvals().await? {
                 heartbeat.beat().await;
-                let Ok(left) = (pending.approval.expires_at - Utc::now()).to_std() else {
+                let Ok(time_left) = (pending.approval.expires_at - Utc::now()).to_std() else {
                     self.gate.expire(&pending.approval.id).await?;
                     continue;
                 };
-                pause = pause.min(left).min(CLOCK_CHECK_INTERVAL);
+                max_wait = max_wait.min(time_left).min(CLOCK_CHECK_INTERVAL);
                 if pending.is_announced || Instant::now() < retry_at || self.gate.notifier().is_none() {
                     continue;
                 }
                 if heartbeat.wait(self.announce(&pending)).await? {
                     failures = 0;
                 } else {
-                    retry_at = Instant::now() + RETRY.delay(failures);
+                    retry_at = Instant::now() + RETRY_BACKOFF.delay(failures);
                     failures += 1;
                 }
             }
             heartbeat.ready();
-            let _ = heartbeat.wait(timeout(pause, self.gate.approval_requested())).await;
+            let _ = heartbeat.wait(timeout(max_wait, self.gate.approval_requested())).await;
         }
     }
 
-    /// False if it was certainly not sent, and so is to be tried again.
+    /// Sends the notification. False if it was certainly not sent, and so is to be tried again.
     async fn announce(&self, pending: &PendingApproval) -> Result<bool, StoreError> {
         // Marked first: after a crash, no notification is better than two.
         self.gate.set_announced(&pending.approval.id, true).await?;
@@ -79,8 +79,10 @@ impl Announcer {
         if cut_chars > 0 {
             summary = format!("{summary:.MAX_SUMMARY_CHARS$}… and {cut_chars} more characters");
         }
-        let message =
-            format!("{summary}\nAsked by {}. Answer with: caesar approvals approve {id}", approval.asker());
+        let message = format!(
+            "{summary}\nAsked by {}. Answer with: caesar approvals approve {id}",
+            approval.requester()
+        );
         let mut notification =
             Notification { priority: Some(4), ..Notification::new("CAESAR asks for approval", message) };
         // No buttons for a call that the notification cannot show in full, and no secret for another machine.

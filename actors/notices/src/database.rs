@@ -8,10 +8,10 @@ use caesar_supervisors::{Child, Fault, Heartbeat};
 use caesar_types::to_json;
 use tokio::time::{Instant, sleep};
 
-use crate::failures::warning;
+use crate::failures::warning_notification;
 
-/// A fault that passes within this time is not worth a notice.
-const GRACE: Duration = Duration::from_secs(3);
+/// A fault that clears within this time is not reported.
+const GRACE_PERIOD: Duration = Duration::from_secs(3);
 const RETRY_INTERVAL: Duration = Duration::from_secs(60);
 /// A fault of the same kind is not mentioned again for this long.
 const QUIET_PERIOD: Duration = Duration::from_secs(6 * 3600);
@@ -23,21 +23,21 @@ pub fn database_alarm(store: &Store, gate: &Gate) -> Child {
 async fn run((store, gate): (Store, Gate), heartbeat: Heartbeat) -> Result<(), Fault> {
     heartbeat.ready();
     let mut faults = store.watch_fault();
-    let mut last_told = None::<(std::mem::Discriminant<StoreError>, Instant)>;
+    let mut last_reported = None::<(std::mem::Discriminant<StoreError>, Instant)>;
     loop {
         heartbeat.wait(faults.wait_for(Option::is_some)).await.map_err(Fault::error)?;
-        heartbeat.wait(sleep(GRACE)).await;
+        heartbeat.wait(sleep(GRACE_PERIOD)).await;
         let Some(fault) = store.fault() else { continue };
         let kind = std::mem::discriminant(&fault);
-        if last_told.is_some_and(|(told, at)| told == kind && at.elapsed() < QUIET_PERIOD) {
+        if last_reported.is_some_and(|(last_kind, at)| last_kind == kind && at.elapsed() < QUIET_PERIOD) {
             continue;
         }
-        let notice = warning(format!(
+        let notice = warning_notification(format!(
             "CAESAR cannot keep its records, and refuses actions that it cannot record: {fault}"
         ));
         match heartbeat.wait(gate.send_database_alarm(to_json(notice))).await {
             Err(error) if error.kind == Failure::Offline => heartbeat.wait(sleep(RETRY_INTERVAL)).await,
-            _ => last_told = Some((kind, Instant::now())),
+            _ => last_reported = Some((kind, Instant::now())),
         }
     }
 }

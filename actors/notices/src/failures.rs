@@ -1,5 +1,5 @@
 //! `notices`: tells the owner of failures that nothing will retry. It follows the audit log by a stored
-//! cursor, so a failure just before a crash is still told.
+//! cursor, so a failure just before a crash is still reported.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -26,13 +26,16 @@ const REPORTED_TYPES: [EventType; 8] = [
 ];
 /// Failures within this time share one notice.
 const BATCH_DELAY: Duration = Duration::from_secs(3);
-const BETWEEN_NOTICES: Duration = Duration::from_secs(60);
+/// The least time between two notices, or two attempts to send one.
+const NOTICE_INTERVAL: Duration = Duration::from_secs(60);
 /// The same subject is not mentioned again for this long.
 const QUIET_PERIOD: TimeDelta = TimeDelta::hours(6);
 /// An older failure is not reported.
-const MAX_AGE: TimeDelta = TimeDelta::days(1);
+const MAX_FAILURE_AGE: TimeDelta = TimeDelta::days(1);
+/// The memos that say when each subject was last reported.
+const REPORTED_TOPIC: &str = "told";
 const MAX_LINES: usize = 10;
-const PAGE: u32 = 1000;
+const PAGE_SIZE: u32 = 1000;
 const SEND_ATTEMPTS: usize = 60;
 
 pub fn failure_reporter(store: &Store, gate: &Gate) -> Child {
@@ -42,7 +45,7 @@ pub fn failure_reporter(store: &Store, gate: &Gate) -> Child {
     })
 }
 
-pub(crate) fn warning(message: String) -> Notification {
+pub(crate) fn warning_notification(message: String) -> Notification {
     Notification { tags: vec!["warning".into()], ..Notification::new("CAESAR needs attention", message) }
 }
 
@@ -57,40 +60,43 @@ impl Reporter {
         heartbeat.ready_unless_retrying();
         loop {
             heartbeat.wait(sleep(BATCH_DELAY)).await;
-            let mut feed = self.store.feed();
-            let lines = self.take_news().await?;
+            let mut new_rows = self.store.feed();
+            let lines = self.take_new_failures().await?;
             heartbeat.ready();
             if lines.is_empty() {
                 let is_reported =
                     |row: &Row| REPORTED_TYPES.iter().any(|reported| reported.name() == row.event_type);
                 heartbeat
-                    .wait(async { while feed.recv().await.is_ok_and(|row| !is_reported(&row)) {} })
+                    .wait(async { while new_rows.recv().await.is_ok_and(|row| !is_reported(&row)) {} })
                     .await;
             } else {
-                drop(feed);
+                drop(new_rows);
                 heartbeat.wait(self.send(lines)).await;
             }
         }
     }
 
-    /// Moves the cursor before anything is sent: a notice may be lost in a crash, but never repeated.
-    async fn take_news(&self) -> Result<Vec<String>, StoreError> {
+    /// Returns a line for each failure that has not been reported. The cursor is saved before anything is
+    /// sent, so a crash may lose a notice but never repeats one.
+    async fn take_new_failures(&self) -> Result<Vec<String>, StoreError> {
         let (reader, now) = (self.store.reader(), Utc::now());
-        let mut told: HashMap<String, DateTime<Utc>> = reader.memos("told").await?;
-        let mut memos: Vec<_> = told
+        let mut reported_at: HashMap<String, DateTime<Utc>> = reader.memos(REPORTED_TOPIC).await?;
+        let mut memos: Vec<_> = reported_at
             .extract_if(|_, at| (now - *at).abs() > QUIET_PERIOD)
-            .map(|(key, _)| Memo::remove("told", key))
+            .map(|(key, _)| Memo::remove(REPORTED_TOPIC, key))
             .collect();
         let after = reader.memos("cursor").await?.remove("notices").or(Some(AuditId(0)));
-        let mut query = Query { after, ..Query::of_types(&REPORTED_TYPES, PAGE) };
+        let mut query = Query { after, ..Query::of_types(&REPORTED_TYPES, PAGE_SIZE) };
         let mut lines = Vec::new();
         while let rows @ [.., last] = &reader.rows(&query).await?[..] {
             query.after = Some(last.id);
-            for (subject, line) in
-                rows.iter().filter(|row| row.ts > timestamp(now - MAX_AGE)).filter_map(describe)
+            for (subject, line) in rows
+                .iter()
+                .filter(|row| row.ts > timestamp(now - MAX_FAILURE_AGE))
+                .filter_map(subject_and_line)
             {
-                if told.insert(subject.clone(), now).is_none() {
-                    memos.push(Memo::set("told", subject, now));
+                if reported_at.insert(subject.clone(), now).is_none() {
+                    memos.push(Memo::set(REPORTED_TOPIC, subject, now));
                     lines.push(line);
                 }
             }
@@ -107,16 +113,16 @@ impl Reporter {
             let more = lines.split_off(MAX_LINES).len();
             lines.push(format!("And {more} more: see `caesar audit`."));
         }
-        let notice = to_json(warning(lines.join("\n")));
+        let notice = to_json(warning_notification(lines.join("\n")));
         for _ in 0..SEND_ATTEMPTS {
-            // It may be a remote worker's, and not there right now.
+            // The `notify` tool may belong to a remote worker that is offline.
             if self.gate.notifier().is_none() {
-                sleep(BETWEEN_NOTICES).await;
+                sleep(NOTICE_INTERVAL).await;
                 continue;
             }
             let sent = self.gate.send_notice(notice.clone()).await;
             let sent = sent.inspect_err(|error| tracing::warn!(%error, "cannot send a notice"));
-            sleep(BETWEEN_NOTICES).await;
+            sleep(NOTICE_INTERVAL).await;
             // Only what was certainly not sent is sent again.
             if !matches!(sent, Err(error) if error.kind == Failure::Offline) {
                 return;
@@ -126,7 +132,7 @@ impl Reporter {
 }
 
 /// The row's subject, by which repeats are recognised, and a line for the owner.
-fn describe(row: &Row) -> Option<(String, String)> {
+fn subject_and_line(row: &Row) -> Option<(String, String)> {
     match row.event() {
         Event::BudgetSpent(budget) => {
             let line = format!(
@@ -140,13 +146,13 @@ fn describe(row: &Row) -> Option<(String, String)> {
             format!("{} is quarantined: {}", crash.actor, excerpt(&crash.error)),
         )),
         Event::RetentionHeld(held) => Some(("retention".into(), held.reason)),
-        Event::TriggerSuppressed(flood) => {
-            let (id, why) = (flood.first.trigger_id, flood.first.reason.describe());
-            let line = match flood.first.reason {
+        Event::TriggerSuppressed(suppressed) => {
+            let (id, why) = (suppressed.first.trigger_id, suppressed.first.reason.describe());
+            let line = match suppressed.first.reason {
                 SuppressionReason::Cooldown => return None,
                 SuppressionReason::Overrun => format!("Trigger {id} may have missed events: {why}."),
                 SuppressionReason::QueueFull | SuppressionReason::DatabaseFailed => {
-                    format!("Trigger {id} dropped {} events: {why}.", flood.count)
+                    format!("Trigger {id} dropped {} events: {why}.", suppressed.count)
                 }
             };
             Some((format!("dropped {id}"), line))

@@ -1,4 +1,4 @@
-//! What CAESAR tells its owner unasked. Each notice goes through the gate to the `notify` tool.
+//! Notices that CAESAR sends to its owner. Each goes through the gate to the `notify` tool.
 
 mod approvals;
 mod database;

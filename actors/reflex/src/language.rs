@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::pattern::{Pattern, Scope};
-use crate::{Thing, words};
+use crate::pattern::{Definitions, Pattern};
+use crate::{Entity, words};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LanguageError {
@@ -20,24 +20,29 @@ pub enum LanguageError {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Language {
+    /// Maps a variant of a word to its usual spelling.
     pub(crate) spellings: HashMap<String, String>,
     pub(crate) numbers: HashMap<String, f64>,
     pub(crate) lists: HashMap<String, HashMap<String, Value>>,
     pub(crate) kinds: Vec<Kind>,
-    pub(crate) doubts: String,
+    /// Separated by spaces. An `{item}` with one of these words is left to the model.
+    #[serde(rename = "doubts")]
+    pub(crate) ambiguous_words: String,
     pub(crate) articles: Vec<String>,
     pub(crate) replies: Replies,
     rules: Map<String, Value>,
     pub(crate) intents: Vec<Intent>,
     #[serde(skip)]
-    compiled: HashMap<String, Arc<Pattern>>,
+    compiled_rules: HashMap<String, Arc<Pattern>>,
 }
 
 /// A common noun, such as "light".
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Kind {
+    /// Its singular forms.
     pub(crate) one: Vec<String>,
+    /// Its plural forms.
     #[serde(default)]
     pub(crate) many: Vec<String>,
     /// Each is a domain, or `domain.device_class`.
@@ -45,20 +50,22 @@ pub(crate) struct Kind {
     /// Names often end in this noun, and people leave it out: "Front Door Lock".
     #[serde(default)]
     pub(crate) may_be_dropped: bool,
-    /// Not all of those are one: a lock need not be on a door.
+    /// Not everything in `of` is such a thing: a lock need not be on a door.
     #[serde(default)]
     pub(crate) is_vague: bool,
 }
 
+/// One kind of command or question, and how it is carried out.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Intent {
+    /// The sentence patterns.
     say: Vec<String>,
     #[serde(skip)]
     pub(crate) pattern: Pattern,
     /// The service for each domain or `domain.device_class`. With none, it is a question.
     pub(crate) call: BTreeMap<String, String>,
-    /// Likewise, what a question reads: `state`, or an attribute.
+    /// For a question: what it reads for each domain or `domain.device_class`, `state` or an attribute.
     pub(crate) read: BTreeMap<String, String>,
     pub(crate) data: Map<String, Value>,
     /// Where in the data the sentence's value goes.
@@ -89,6 +96,7 @@ pub(crate) enum Implied {
     Place,
 }
 
+/// The words and templates that replies are built from.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Replies {
@@ -117,7 +125,7 @@ impl Language {
             let not_text =
                 || LanguageError::Pattern { text: name.clone(), cause: "a rule must be text".into() };
             let rule = language.compile(text.as_str().ok_or_else(not_text)?)?;
-            language.compiled.insert(name, Arc::new(rule));
+            language.compiled_rules.insert(name, Arc::new(rule));
         }
         let mut intents = std::mem::take(&mut language.intents);
         for intent in &mut intents {
@@ -131,21 +139,21 @@ impl Language {
         Pattern::parse(text, self).map_err(|cause| LanguageError::Pattern { text: text.to_owned(), cause })
     }
 
-    pub(crate) fn phrase(&self, text: &str) -> String {
+    pub(crate) fn normalise(&self, text: &str) -> String {
         words::join(&words::split(text, &self.spellings))
     }
 }
 
-impl Scope for Language {
+impl Definitions for Language {
     fn rule(&self, name: &str) -> Option<Arc<Pattern>> {
-        self.compiled.get(name).cloned()
+        self.compiled_rules.get(name).cloned()
     }
 
     fn has_list(&self, name: &str) -> bool {
         self.lists.contains_key(name)
     }
 
-    fn spell(&self, word: &str) -> Vec<String> {
+    fn normalised_words(&self, word: &str) -> Vec<String> {
         words::split(word, &self.spellings).into_iter().map(|word| word.text).collect()
     }
 }
@@ -160,9 +168,12 @@ impl Intent {
         self.call.values().all(|service| service == "get_items")
     }
 
-    /// The service to call on a thing, or what to read of it. `None` if the intent does not apply to it.
-    pub(crate) fn means_for(&self, thing: &Thing) -> Option<&str> {
+    /// The service to call on an entity, or what to read of it. `None` if the intent does not apply to it.
+    pub(crate) fn service_or_attribute(&self, entity: &Entity) -> Option<&str> {
         let table = if self.is_question() { &self.read } else { &self.call };
-        table.iter().rfind(|(selector, _)| thing.is(selector)).map(|(_, means)| means.as_str())
+        table
+            .iter()
+            .rfind(|(selector, _)| entity.matches_selector(selector))
+            .map(|(_, service_or_attribute)| service_or_attribute.as_str())
     }
 }

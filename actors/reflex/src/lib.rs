@@ -3,7 +3,7 @@
 //! A sentence must match a pattern with no word left over, and all its best readings must agree.
 //! The result is a [`Plan`] of ordinary tool calls: this crate can do nothing by itself.
 
-mod house;
+mod index;
 mod language;
 mod matcher;
 mod pattern;
@@ -12,7 +12,7 @@ mod reply;
 mod target;
 mod words;
 
-pub use house::{EntityIndex, States, Thing};
+pub use index::{Entity, EntityIndex, States};
 pub use language::{Language, LanguageError};
 pub use plan::{Call, Plan};
 pub use reply::CallResult;

@@ -23,83 +23,99 @@ impl Default for Pattern {
 pub(crate) enum Slot {
     Name,
     Place,
+    /// A common noun, such as "light".
     Kind,
     Number,
     /// A number above ten. With no unit, a smaller one may be a step on some dial.
-    Dozens,
+    NumberAboveTen,
     /// Free text, such as what to put on a list.
     Item,
     /// A phrase from one of the language's lists.
     Listed(String),
-    /// The rest take no words. This one says that every match is meant.
+    /// This slot and those below consume no words. This one selects every matching entity.
     All,
     /// No article follows.
-    Bare,
+    NoArticle,
     /// Another target begins.
     And,
-    /// A question mark on this sentence is only politeness.
+    /// The sentence is a command even if it ends in a question mark.
     Request,
 }
 
 type Tokens<'a> = Peekable<IntoIter<&'a str>>;
 
 /// What a pattern may refer to.
-pub(crate) trait Scope {
+pub(crate) trait Definitions {
     fn rule(&self, name: &str) -> Option<Arc<Pattern>>;
 
     fn has_list(&self, name: &str) -> bool;
 
-    fn spell(&self, word: &str) -> Vec<String>;
+    fn normalised_words(&self, word: &str) -> Vec<String>;
 }
 
 impl Pattern {
-    pub(crate) fn parse(text: &str, scope: &impl Scope) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str, definitions: &impl Definitions) -> Result<Self, String> {
         let spaced =
             "()[]|".chars().fold(text.to_owned(), |text, mark| text.replace(mark, &format!(" {mark} ")));
-        either(&mut spaced.split_whitespace().collect::<Vec<_>>().into_iter().peekable(), scope, None)
+        parse_alternatives(
+            &mut spaced.split_whitespace().collect::<Vec<_>>().into_iter().peekable(),
+            definitions,
+            None,
+        )
     }
 }
 
-fn either(tokens: &mut Tokens<'_>, scope: &impl Scope, closer: Option<&str>) -> Result<Pattern, String> {
+fn parse_alternatives(
+    tokens: &mut Tokens<'_>,
+    definitions: &impl Definitions,
+    closing_bracket: Option<&str>,
+) -> Result<Pattern, String> {
     let mut choices = Vec::new();
     loop {
         let mut parts = Vec::new();
         while let Some(token) = tokens.next_if(|token| !matches!(*token, "|" | ")" | "]")) {
-            parts.push(part(token, tokens, scope)?);
+            parts.push(parse_part(token, tokens, definitions)?);
         }
         choices.push(if parts.len() == 1 { parts.remove(0) } else { Pattern::Sequence(parts) });
         match tokens.next() {
             Some("|") => {}
-            end if end != closer => return Err("its brackets do not match".into()),
+            end if end != closing_bracket => return Err("its brackets do not match".into()),
             _ if choices.len() == 1 => return Ok(choices.remove(0)),
             _ => return Ok(Pattern::Either(choices)),
         }
     }
 }
 
-fn part(token: &str, tokens: &mut Tokens<'_>, scope: &impl Scope) -> Result<Pattern, String> {
+fn parse_part(
+    token: &str,
+    tokens: &mut Tokens<'_>,
+    definitions: &impl Definitions,
+) -> Result<Pattern, String> {
     let within = |open, close| token.strip_prefix(open)?.strip_suffix(close);
     Ok(match (token, within('<', '>'), within('{', '}')) {
-        ("(", ..) => either(tokens, scope, Some(")"))?,
-        ("[", ..) => Pattern::Either(vec![either(tokens, scope, Some("]"))?, Pattern::Sequence(Vec::new())]),
+        ("(", ..) => parse_alternatives(tokens, definitions, Some(")"))?,
+        ("[", ..) => Pattern::Either(vec![
+            parse_alternatives(tokens, definitions, Some("]"))?,
+            Pattern::Sequence(Vec::new()),
+        ]),
         (_, Some(rule), _) => {
-            Pattern::Rule(scope.rule(rule).ok_or(format!("no rule above it is named {rule}"))?)
+            Pattern::Rule(definitions.rule(rule).ok_or(format!("no rule above it is named {rule}"))?)
         }
         (.., Some(slot)) => Pattern::Slot(match slot {
             "name" => Slot::Name,
             "place" => Slot::Place,
             "kind" => Slot::Kind,
             "number" => Slot::Number,
-            "dozens" => Slot::Dozens,
-            "bare" => Slot::Bare,
+            "dozens" => Slot::NumberAboveTen,
+            "bare" => Slot::NoArticle,
             "item" => Slot::Item,
             "all" => Slot::All,
             "and" => Slot::And,
             "request" => Slot::Request,
-            list if scope.has_list(list) => Slot::Listed(list.to_owned()),
+            list if definitions.has_list(list) => Slot::Listed(list.to_owned()),
             other => return Err(format!("there is no slot or list named {other}")),
         }),
-        _ => match &scope.spell(token)[..] {
+        _ => match &definitions.normalised_words(token)[..] {
             [only] => Pattern::Word(only.clone()),
             words => Pattern::Sequence(words.iter().cloned().map(Pattern::Word).collect()),
         },

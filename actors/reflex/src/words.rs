@@ -6,29 +6,31 @@ use std::ops::Range;
 pub(crate) struct Word {
     /// In lower case, and in its usual spelling.
     pub(crate) text: String,
+    /// Its byte range in the original text.
     pub(crate) source: Range<usize>,
 }
 
 /// A symbol is a word of its own, so that it is never overlooked.
 pub(crate) fn split(text: &str, spellings: &HashMap<String, String>) -> Vec<Word> {
     let chars: Vec<_> = text.char_indices().collect();
-    let is = |index: usize, test: fn(char) -> bool| chars.get(index).is_some_and(|&(_, c)| test(c));
-    let is_inside = |index: usize| {
-        let is_between = |test| is(index.wrapping_sub(1), test) && is(index + 1, test);
+    let char_is = |index: usize, test: fn(char) -> bool| chars.get(index).is_some_and(|&(_, c)| test(c));
+    let is_word_char = |index: usize| {
+        let is_between = |test| char_is(index.wrapping_sub(1), test) && char_is(index + 1, test);
         match chars[index].1 {
-            '\'' | '’' => is(index.wrapping_sub(1), char::is_alphabetic),
+            '\'' | '’' => char_is(index.wrapping_sub(1), char::is_alphabetic),
             '.' => is_between(char::is_numeric),
             c => c.is_alphanumeric(),
         }
     };
     let (mut words, mut start) = (Vec::new(), 0);
     while let Some(&(offset, first)) = chars.get(start) {
-        let end = (start..chars.len()).find(|&index| !is_inside(index)).unwrap_or(chars.len()).max(start + 1);
+        let end =
+            (start..chars.len()).find(|&index| !is_word_char(index)).unwrap_or(chars.len()).max(start + 1);
         let source = offset..chars.get(end).map_or(text.len(), |&(offset, _)| offset);
         // "-5" and ".5" are not 5.
         let is_sign = "-.".contains(first)
-            && is(end, char::is_numeric)
-            && !is(start.wrapping_sub(1), char::is_alphanumeric);
+            && char_is(end, char::is_numeric)
+            && !char_is(start.wrapping_sub(1), char::is_alphanumeric);
         if is_sign || !(first.is_whitespace() || "-_,.!?;:".contains(first)) {
             let typed = text[source.clone()].to_lowercase().replace('’', "'");
             let plain = if first.is_alphanumeric() { typed.replace('\'', "") } else { typed.clone() };

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use caesar_reflex::{Call, CallResult, EntityIndex, Language, Plan, Thing};
+use caesar_reflex::{Call, CallResult, Entity, EntityIndex, Language, Plan};
 use serde_json::{Value, json};
 
 struct Sample {
@@ -30,14 +30,14 @@ impl Sample {
             let (entity_id, mut aliases) = (cells[0].to_owned(), names(1));
             states.insert(entity_id.clone(), cells.get(5).copied().unwrap_or("off"));
             let (name, device_class) = (aliases.remove(0), names(2).pop());
-            things.push(Thing {
+            things.push(Entity {
                 entity_id,
                 name,
                 aliases,
                 device_class,
                 area: names(3),
                 floor: names(4),
-                ..Thing::default()
+                ..Entity::default()
             });
         }
         Self {
@@ -165,5 +165,26 @@ fn a_reply_says_what_was_seen() {
         (reply("how warm is the bedroom", saw(&[("sensor.bedroom", "19.5")])), "Bedroom Sensor is 19.5 °C."),
     ] {
         assert_eq!(reply, expected);
+    }
+}
+
+#[test]
+fn a_long_answer_names_the_exception_first_and_counts_the_rest() {
+    let lock =
+        |n| Entity { entity_id: format!("lock.door_{n}"), name: format!("Door {n}"), ..Entity::default() };
+    let index = Arc::new(EntityIndex::new(
+        Arc::new(Language::parse(Language::ENGLISH).unwrap()),
+        (0..30).map(lock).collect(),
+    ));
+    let sample = Sample { house: index, ..Sample::new() };
+    for unlocked in 0..30 {
+        let state = |n| json!({"entity_id": format!("lock.door_{n}"), "state": if n == unlocked { "unlocked" } else { "locked" }});
+        let states = [CallResult::States(json!({"states": (0..30).map(state).collect::<Value>()}))];
+        let reply = |question| sample.plan(question).unwrap().reply(&states);
+        assert!(reply("are all the doors locked").starts_with(&format!("Door {unlocked} is unlocked.")));
+        assert_eq!(
+            reply("are the doors unlocked"),
+            format!("Door {unlocked} is unlocked. 29 things are locked.")
+        );
     }
 }

@@ -18,6 +18,7 @@ use caesar_types::event::{AgentsReloaded, FileRejected, PolicyReloaded};
 #[derive(Clone)]
 pub struct Subsystems {
     pub settings: Arc<Settings>,
+    /// The root supervisor, whose parked actors a reload restarts.
     pub root: Supervisor,
     pub store: Store,
     pub gate: Gate,
@@ -37,7 +38,9 @@ impl Subsystems {
             }
         };
         if policy != *self.gate.policy() {
-            policy.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+            for warning in policy.warnings() {
+                tracing::warn!("{warning}");
+            }
             let row = PolicyReloaded { service_rules: policy.services.len(), tool_rules: policy.tools.len() };
             self.gate.replace_policy(policy);
             self.store.audit(Event::PolicyReloaded(row));
@@ -77,7 +80,7 @@ impl Subsystems {
         (agent_problems, plugins.unwrap_or_else(|error| vec![error]))
     }
 
-    /// A new plugin usually comes with new settings, so theirs are read afresh.
+    /// A new plugin usually comes with new settings, so the plugins' settings are read again.
     async fn reload_plugins(&self, import_roots: &[PathBuf]) -> Result<Vec<String>, String> {
         let settings = Settings::load().map_err(|error| error.to_string())?;
         self.legion
@@ -88,7 +91,9 @@ impl Subsystems {
 
     fn replace_agents(&self, agents: Agents, warnings: &[String]) {
         if agents != *self.brain.agents() {
-            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            for warning in warnings {
+                tracing::warn!("{warning}");
+            }
             self.store.audit(Event::AgentsReloaded(AgentsReloaded { agents: agents.agents.len() }));
             self.brain.replace_agents(agents);
         }

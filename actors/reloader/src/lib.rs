@@ -18,20 +18,20 @@ use self::report::STALE_SETTINGS;
 pub use self::report::{NO_POLICY, Report};
 use self::watch::{FileVersion, FileVersions};
 
-const DEADLINE: Duration = Duration::from_secs(60);
+const RELOAD_DEADLINE: Duration = Duration::from_secs(60);
 
-enum Request {
+enum ReloadRequest {
     Everything(Reply<Report>),
     ChangedFiles,
 }
 
 #[derive(Clone)]
-pub struct Reloader(Arc<Shared>);
+pub struct Reloader(Arc<ReloaderState>);
 
-struct Shared {
-    address: Address<Request>,
-    /// Of each file when it was last read.
-    loaded: Mutex<FileVersions>,
+struct ReloaderState {
+    address: Address<ReloadRequest>,
+    /// The version of each file when it was last read.
+    loaded_versions: Mutex<FileVersions>,
     dotenv_at_start: Option<FileVersion>,
     report: Mutex<Report>,
 }
@@ -39,9 +39,9 @@ struct Shared {
 impl Reloader {
     /// Call it before the files are first read, so that an edit during the start is noticed.
     pub fn new(settings: &Settings) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(ReloaderState {
             address: Address::new("reloader", 16),
-            loaded: Mutex::new(FileVersions::read(settings)),
+            loaded_versions: Mutex::new(FileVersions::read(settings)),
             dotenv_at_start: FileVersion::of(Path::new(".env")),
             report: Mutex::default(),
         }))
@@ -50,13 +50,13 @@ impl Reloader {
     /// Also loads the triggers for the first time.
     pub fn child(&self, subsystems: Subsystems) -> Child {
         self.0.report.lock().triggers = subsystems.reload_triggers();
-        let actor = ReloadActor { shared: self.0.clone(), subsystems };
-        Child::actor::<ReloadActor>(&self.0.address, actor).message_deadline(DEADLINE)
+        let actor = ReloadActor { state: self.0.clone(), subsystems };
+        Child::actor::<ReloadActor>(&self.0.address, actor).message_deadline(RELOAD_DEADLINE)
     }
 
     /// Reloads every file and plugin, and retries the parked actors.
     pub async fn reload(&self) -> Result<Report, CallError> {
-        self.0.address.call(Request::Everything, DEADLINE).await
+        self.0.address.call(ReloadRequest::Everything, RELOAD_DEADLINE).await
     }
 
     /// What was wrong with the policy, the agents and the triggers when each was last read.
@@ -67,23 +67,23 @@ impl Reloader {
 
 #[derive(Clone)]
 struct ReloadActor {
-    shared: Arc<Shared>,
+    state: Arc<ReloaderState>,
     subsystems: Subsystems,
 }
 
 impl Actor for ReloadActor {
     type Args = Self;
-    type Message = Request;
+    type Message = ReloadRequest;
 
     async fn start(actor: Self, context: &mut Context<Self>) -> Result<Self, Fault> {
-        let (shared, settings) = (actor.shared.clone(), actor.subsystems.settings.clone());
+        let (state, settings) = (actor.state.clone(), actor.subsystems.settings.clone());
         if FileVersions::has_any_file(&settings) {
             context.spawn(async move {
                 loop {
-                    let loaded = *shared.loaded.lock();
-                    if watch::poll_for_change(&settings, loaded).await {
+                    let loaded_versions = *state.loaded_versions.lock();
+                    if watch::poll_for_change(&settings, loaded_versions).await {
                         // If the mailbox is full, the next poll asks again.
-                        let _ = shared.address.try_send(Request::ChangedFiles);
+                        let _ = state.address.try_send(ReloadRequest::ChangedFiles);
                     }
                 }
             });
@@ -91,19 +91,21 @@ impl Actor for ReloadActor {
         Ok(actor)
     }
 
-    async fn handle(&mut self, request: Request, _: &mut Context<Self>) -> Result<(), Fault> {
-        let now = FileVersions::read(&self.subsystems.settings);
-        let before = std::mem::replace(&mut *self.shared.loaded.lock(), now);
+    async fn handle(&mut self, request: ReloadRequest, _: &mut Context<Self>) -> Result<(), Fault> {
+        let current_versions = FileVersions::read(&self.subsystems.settings);
+        let previous_versions = std::mem::replace(&mut *self.state.loaded_versions.lock(), current_versions);
         match request {
-            Request::Everything(reply) => _ = reply.send(self.reload_everything().await),
+            ReloadRequest::Everything(reply) => _ = reply.send(self.reload_everything().await),
             // The agents decide which plugins are loaded and which triggers are valid.
-            Request::ChangedFiles if now.agents != before.agents => _ = self.reload_everything().await,
-            Request::ChangedFiles => {
-                if now.policy != before.policy {
-                    self.shared.report.lock().policy = self.subsystems.reload_policy();
+            ReloadRequest::ChangedFiles if current_versions.agents != previous_versions.agents => {
+                _ = self.reload_everything().await
+            }
+            ReloadRequest::ChangedFiles => {
+                if current_versions.policy != previous_versions.policy {
+                    self.state.report.lock().policy = self.subsystems.reload_policy();
                 }
-                if now.triggers != before.triggers {
-                    self.shared.report.lock().triggers = self.subsystems.reload_triggers();
+                if current_versions.triggers != previous_versions.triggers {
+                    self.state.report.lock().triggers = self.subsystems.reload_triggers();
                 }
             }
         }
@@ -118,13 +120,13 @@ impl ReloadActor {
         let triggers = self.subsystems.reload_triggers();
         self.subsystems.root.restart_parked();
         let mut report = Report { policy, agents, triggers, ..Report::default() };
-        *self.shared.report.lock() = report.clone();
+        *self.state.report.lock() = report.clone();
 
         report.plugins = plugins;
         if self.subsystems.settings.policy_path.is_none() {
             report.notes.push(NO_POLICY.into());
         }
-        if self.shared.dotenv_at_start != FileVersion::of(Path::new(".env")) {
+        if self.state.dotenv_at_start != FileVersion::of(Path::new(".env")) {
             report.notes.push(STALE_SETTINGS.into());
         }
         report

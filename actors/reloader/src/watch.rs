@@ -51,10 +51,10 @@ impl FileVersions {
 /// Waits for one interval. True if a file then differs from `loaded` and has stopped changing.
 pub(crate) async fn poll_for_change(settings: &Settings, loaded: FileVersions) -> bool {
     sleep(POLL_INTERVAL).await;
-    let now = FileVersions::read(settings);
-    if now == loaded {
+    let current_versions = FileVersions::read(settings);
+    if current_versions == loaded {
         return false;
     }
     sleep(SETTLE_TIME).await;
-    now == FileVersions::read(settings)
+    current_versions == FileVersions::read(settings)
 }

@@ -12,7 +12,7 @@ pub fn timestamp(time: DateTime<Utc>) -> String {
     time.format("%Y-%m-%d %H:%M:%S%.6f").to_string()
 }
 
-/// Something that happened just now, and is yet to be written.
+/// An audit row that is yet to be written, with the time at which its event happened.
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub(crate) at: DateTime<Utc>,
@@ -28,18 +28,18 @@ impl Entry {
     }
 
     /// The payload as JSON text, with no string longer than `max_chars` (0 is no limit).
-    pub(crate) fn clamped(&self, max_chars: usize) -> String {
+    pub(crate) fn truncated_payload(&self, max_chars: usize) -> String {
         let whole = self.payload.to_string();
         if max_chars == 0 || whole.len() <= max_chars {
             return whole;
         }
         let mut payload = self.payload.clone();
-        clamp(&mut payload, max_chars);
+        truncate_strings(&mut payload, max_chars);
         payload.to_string()
     }
 }
 
-fn clamp(value: &mut Value, max_chars: usize) {
+fn truncate_strings(value: &mut Value, max_chars: usize) {
     match value {
         Value::String(text) => {
             if let Some((end, _)) = text.char_indices().nth(max_chars) {
@@ -47,18 +47,18 @@ fn clamp(value: &mut Value, max_chars: usize) {
                 text.replace_range(end.., &marker);
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| clamp(item, max_chars)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| clamp(field, max_chars)),
+        Value::Array(items) => items.iter_mut().for_each(|item| truncate_strings(item, max_chars)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| truncate_strings(field, max_chars)),
         _ => {}
     }
 }
 
 /// Whether some string in it was cut when its row was written.
-pub fn is_clamped(value: &Value) -> bool {
+pub fn is_truncated(value: &Value) -> bool {
     match value {
         Value::String(text) => text.ends_with(" chars total]") && text.contains("… [truncated, "),
-        Value::Array(items) => items.iter().any(is_clamped),
-        Value::Object(fields) => fields.values().any(is_clamped),
+        Value::Array(items) => items.iter().any(is_truncated),
+        Value::Object(fields) => fields.values().any(is_truncated),
         _ => false,
     }
 }
@@ -71,9 +71,11 @@ impl Change for Entry {
     }
 }
 
+/// An audit row as it is stored.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Row {
     pub id: AuditId,
+    /// When the event happened, in the form of [`timestamp`].
     pub ts: String,
     pub event_type: String,
     /// JSON text.
@@ -96,7 +98,7 @@ impl Row {
     }
 }
 
-/// The table is public, so a row may have been put there by hand.
+/// A payload that is not JSON becomes a JSON string, because a row may have been inserted by hand.
 fn parse_or_quote(payload: &str) -> Value {
     serde_json::from_str(payload).unwrap_or_else(|_| payload.into())
 }

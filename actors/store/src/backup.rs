@@ -1,4 +1,4 @@
-//! Copies of the database, and putting one back.
+//! Backing up and restoring the database.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -10,15 +10,15 @@ use sqlx::{ConnectOptions, Connection};
 use crate::file::{self, FileLock, with_suffix};
 use crate::{OpenError, migrate};
 
-/// Safe while a daemon writes. `to` is replaced only by a whole copy.
+/// Copies the database to `to`, which is replaced atomically. It is safe while a daemon is writing.
 pub async fn back_up(database: &Database, to: &Path) -> Result<(), OpenError> {
-    let partial = stage(database, to).await?;
+    let partial = write_partial_copy(database, to).await?;
     fs::rename(partial, to).map_err(|cause| OpenError::Io { path: to.to_owned(), cause })
 }
 
-/// Gives the name under which the database that was there has been kept.
+/// Replaces the database with the backup at `from`. Returns where the old database was moved, if any.
 pub async fn restore(database: &Database, from: &Path) -> Result<Option<PathBuf>, OpenError> {
-    let (path, was_there) = (&database.path, database.path.exists());
+    let (path, existed) = (&database.path, database.path.exists());
     let source = Database { path: from.to_owned(), ..database.clone() };
     let mut db = connect(&source).await?;
     if !migrate::verify(&mut db, from).await? {
@@ -26,32 +26,35 @@ pub async fn restore(database: &Database, from: &Path) -> Result<Option<PathBuf>
     }
     let _ = db.close().await;
 
-    let _lock = FileLock::take(path)?;
-    let failed = |cause| OpenError::Io { path: path.clone(), cause };
-    let path = path.canonicalize().map_err(failed)?;
-    let partial = stage(&source, &path).await?;
+    let _lock = FileLock::acquire(path)?;
+    let to_open_error = |cause| OpenError::Io { path: path.clone(), cause };
+    let path = path.canonicalize().map_err(to_open_error)?;
+    let partial = write_partial_copy(&source, &path).await?;
     expire_approvals(&Database { path: partial.clone(), ..database.clone() }).await?;
     // It may be too damaged to open, which is no reason not to replace it.
-    if was_there && let Ok(old) = connect(database).await {
-        file::close_whole(old).await;
+    if existed && let Ok(old) = connect(database).await {
+        file::checkpoint_and_close(old).await;
     }
-    let kept =
-        was_there.then(|| with_suffix(&path, &Utc::now().format(".replaced-%Y%m%dT%H%M%S%.3f").to_string()));
-    // Any log goes with its database. Left behind, it would be replayed into the restored one.
-    let set_aside = |suffix: &str| match &kept {
-        Some(kept) => fs::rename(with_suffix(&path, suffix), with_suffix(kept, suffix)),
+    let old_copy = if existed {
+        Some(with_suffix(&path, &Utc::now().format(".replaced-%Y%m%dT%H%M%S%.3f").to_string()))
+    } else {
+        None
+    };
+    // The write-ahead log moves with the old database, or SQLite would replay it into the restored one.
+    let set_aside = |suffix: &str| match &old_copy {
+        Some(old_copy) => fs::rename(with_suffix(&path, suffix), with_suffix(old_copy, suffix)),
         None => fs::remove_file(with_suffix(&path, suffix)),
     };
     for suffix in ["", "-wal", "-shm"] {
         set_aside(suffix).or_else(|error| {
-            if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(failed(error)) }
+            if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(to_open_error(error)) }
         })?;
     }
-    fs::rename(partial, path).map_err(failed)?;
-    Ok(kept)
+    fs::rename(partial, path).map_err(to_open_error)?;
+    Ok(old_copy)
 }
 
-/// What was pending then may have been approved, and done, since.
+/// Expires a backup's pending approvals, which may have been approved and run since it was taken.
 async fn expire_approvals(copy: &Database) -> Result<(), OpenError> {
     let mut db = connect(copy).await?;
     let expire = async {
@@ -67,17 +70,17 @@ async fn expire_approvals(copy: &Database) -> Result<(), OpenError> {
 }
 
 /// Writes a synced copy beside `destination`.
-async fn stage(source: &Database, destination: &Path) -> Result<PathBuf, OpenError> {
-    let failed = |cause| OpenError::Io { path: destination.to_owned(), cause };
+async fn write_partial_copy(source: &Database, destination: &Path) -> Result<PathBuf, OpenError> {
+    let to_open_error = |cause| OpenError::Io { path: destination.to_owned(), cause };
     let mut db = connect(source).await?;
     if destination.canonicalize().ok() == source.path.canonicalize().ok() {
-        return Err(failed(io::Error::other("it is the file that is being copied")));
+        return Err(to_open_error(io::Error::other("it is the file that is being copied")));
     }
-    destination.parent().map(fs::create_dir_all).transpose().map_err(failed)?;
+    destination.parent().map(fs::create_dir_all).transpose().map_err(to_open_error)?;
     let partial = with_suffix(destination, &format!(".partial-{}", std::process::id()));
     migrate::copy(&mut db, &partial).await?;
     let _ = db.close().await;
-    fs::File::open(&partial).and_then(|file| file.sync_all()).map_err(failed)?;
+    fs::File::open(&partial).and_then(|file| file.sync_all()).map_err(to_open_error)?;
     Ok(partial)
 }
 
@@ -85,7 +88,7 @@ async fn connect(database: &Database) -> Result<sqlx::SqliteConnection, OpenErro
     if !database.path.is_file() {
         return Err(OpenError::Missing(database.path.clone()));
     }
-    file::options(database)
+    file::connect_options(database)
         .connect()
         .await
         .map_err(|cause| OpenError::Sql { path: database.path.clone(), cause })

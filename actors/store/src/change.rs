@@ -70,9 +70,10 @@ impl Change for Always {
 /// The writer's open transaction.
 pub struct Tx<'a> {
     pub db: &'a mut SqliteConnection,
-    /// Published once they are committed.
+    /// The audit rows inserted so far. They are published on `Store::feed` after the commit.
     pub(crate) rows: &'a mut Vec<Row>,
     pub(crate) max_string_chars: usize,
+    /// Wakes the runner when a run is queued.
     pub(crate) run_queued: &'a Notify,
 }
 
@@ -82,7 +83,7 @@ impl Tx<'_> {
     }
 
     pub(crate) async fn insert(&mut self, entry: &Entry) -> sqlx::Result<AuditId> {
-        let (ts, payload) = (timestamp(entry.at), entry.clamped(self.max_string_chars));
+        let (ts, payload) = (timestamp(entry.at), entry.truncated_payload(self.max_string_chars));
         let insert = sqlx::query("INSERT INTO audit_log (ts, event_type, payload) VALUES (?, ?, ?)");
         let inserted =
             insert.bind(&ts).bind(&*entry.event_type).bind(&payload).execute(&mut *self.db).await?;

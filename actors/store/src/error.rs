@@ -10,7 +10,8 @@ pub enum OpenError {
     #[error("{0} is in use by another CAESAR; stop that one, or give this one its own CAESAR_DB__URL")]
     InUse(PathBuf),
     #[error(
-        "{path} was written by a newer CAESAR (schema {schema}) and is untouched; upgrade, or restore a backup"
+        "{path} was written by a newer CAESAR (schema {schema}) and is untouched; \
+         upgrade, or restore a backup"
     )]
     Newer { path: PathBuf, schema: String },
     #[error("{0} is some other program's database and is untouched; set CAESAR_DB__URL to another file")]

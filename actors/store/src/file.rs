@@ -1,4 +1,4 @@
-//! The database file: claiming it, and connecting to it.
+//! The database file: locking it, and connecting to it.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;
@@ -12,15 +12,16 @@ use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
 use crate::OpenError;
 
-/// The sole right to write a database. The kernel gives it up when the process ends, however it ends.
+/// An exclusive lock on a database. The kernel releases it when the process ends, even in a crash.
 pub(crate) struct FileLock {
     _lock: File,
 }
 
 impl FileLock {
     /// Creates the file and its folder if they are missing.
-    pub(crate) fn take(path: &Path) -> Result<Self, OpenError> {
-        let lock = Self::lock_file(path).map_err(|cause| OpenError::Io { path: path.to_owned(), cause })?;
+    pub(crate) fn acquire(path: &Path) -> Result<Self, OpenError> {
+        let lock =
+            Self::open_lock_file(path).map_err(|cause| OpenError::Io { path: path.to_owned(), cause })?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { _lock: lock }),
             Err(TryLockError::WouldBlock) => Err(OpenError::InUse(path.to_owned())),
@@ -28,7 +29,7 @@ impl FileLock {
         }
     }
 
-    fn lock_file(path: &Path) -> io::Result<File> {
+    fn open_lock_file(path: &Path) -> io::Result<File> {
         path.parent().map(fs::create_dir_all).transpose()?;
         // Closing any descriptor of a database drops the locks that SQLite holds on it.
         if !path.exists() {
@@ -38,7 +39,7 @@ impl FileLock {
     }
 }
 
-/// The log holds what the household said, so only its owner may read it.
+/// Creates a file that only its owner can read, because the audit log holds private conversations.
 pub(crate) fn create_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().create(true).append(true).mode(0o600).open(path)
 }
@@ -49,7 +50,7 @@ pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-pub(crate) fn options(database: &Database) -> SqliteConnectOptions {
+pub(crate) fn connect_options(database: &Database) -> SqliteConnectOptions {
     let options = SqliteConnectOptions::new()
         .filename(&database.path)
         .synchronous(SqliteSynchronous::Full)
@@ -59,7 +60,7 @@ pub(crate) fn options(database: &Database) -> SqliteConnectOptions {
 }
 
 /// Moves the write-ahead log into the file first, so that a copy of that one file is whole.
-pub(crate) async fn close_whole(mut db: SqliteConnection) {
+pub(crate) async fn checkpoint_and_close(mut db: SqliteConnection) {
     let is_blocked =
         sqlx::query_scalar::<_, bool>("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut db).await;
     if is_blocked.unwrap_or(true) {

@@ -27,29 +27,35 @@ impl Health {
             if matches!(current, Some(StoreError::Damaged(_) | StoreError::Deleted(_))) {
                 return false;
             }
-            let is_news = current.is_some() != fault.is_some();
+            let should_notify = current.is_some() != fault.is_some();
             *current = fault;
-            is_news
+            should_notify
         });
     }
 }
 
-/// The database and its write-ahead log, as they were when the writer opened them.
+/// A file as it was when the writer opened it.
 ///
 /// SQLite goes on writing to a file that has been deleted, and all of that is lost at the next stop.
-pub(crate) struct OpenFiles([(PathBuf, Option<FileId>); 2]);
+pub(crate) struct OpenedFile {
+    path: PathBuf,
+    id: Option<FileId>,
+}
 
 /// Device and inode.
 type FileId = (u64, u64);
 
-impl OpenFiles {
-    pub(crate) fn of(database: &Path) -> Self {
-        let real = database.canonicalize().unwrap_or(database.to_owned());
-        Self([database.to_owned(), with_suffix(&real, "-wal")].map(|path| (path.clone(), file_id(&path))))
+impl OpenedFile {
+    pub(crate) fn at(path: PathBuf) -> Self {
+        Self { id: file_id(&path), path }
     }
 
-    pub(crate) fn are_in_place(&self) -> bool {
-        self.0.iter().all(|(path, opened)| opened.is_none() || file_id(path) == *opened)
+    pub(crate) fn write_ahead_log_of(database: &Path) -> Self {
+        Self::at(with_suffix(&database.canonicalize().unwrap_or(database.to_owned()), "-wal"))
+    }
+
+    pub(crate) fn is_still_at_path(&self) -> bool {
+        self.id.is_none() || file_id(&self.path) == self.id
     }
 }
 

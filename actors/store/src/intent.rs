@@ -28,7 +28,7 @@ impl Store {
         static NEXT_SERIAL: AtomicI64 = AtomicI64::new(1);
         let serial = NEXT_SERIAL.fetch_add(1, Relaxed);
         let row = CallIntent { by: by.clone(), tool: tool.to_owned(), input: input.clone(), serial };
-        let open = Open { row: Entry::new(Event::ToolIntent(row)), run: by.decision_id.run().cloned() };
+        let open = OpenIntent { row: Entry::new(Event::ToolIntent(row)), run: by.decision_id.run().cloned() };
         let mut guard = WithdrawOnDrop { store: self, serial, may_be_written: true };
         let written = self.write(AndThen(precondition, open)).await;
         guard.may_be_written = matches!(written, Err(StoreError::Unconfirmed));
@@ -37,19 +37,20 @@ impl Store {
 
     /// Writes the rows that say what came of an intent, and gives the last one's id.
     pub async fn close_intent(&self, intent: Intent, result: Vec<Entry>) -> Result<AuditId, StoreError> {
-        self.record(Close(intent.0, result)).await
+        self.record(CloseIntent(intent.0, result)).await
     }
 
     /// Like [`close_intent`](Self::close_intent), without waiting.
     pub fn close_intent_later(&self, intent: Intent, result: Vec<Entry>) {
-        self.record_later(Close(intent.0, result));
+        self.record_later(CloseIntent(intent.0, result));
     }
 }
 
-/// An intent may be written after its caller has left. Nothing was then done, so it must not stay open.
+/// Withdraws an intent that may be written after its caller stopped waiting. That action never starts, so
+/// its intent must not stay open.
 struct WithdrawOnDrop<'a> {
     store: &'a Store,
-    /// Tells it from the other open intents, which are all this process's.
+    /// Identifies the intent among the open ones, which all belong to this process.
     serial: i64,
     may_be_written: bool,
 }
@@ -57,14 +58,15 @@ struct WithdrawOnDrop<'a> {
 impl Drop for WithdrawOnDrop<'_> {
     fn drop(&mut self) {
         if self.may_be_written {
-            self.store.record_later(Withdraw(self.serial));
+            self.store.record_later(WithdrawIntent(self.serial));
         }
     }
 }
 
-struct Withdraw(i64);
+/// Removes the open intent that has this serial number.
+struct WithdrawIntent(i64);
 
-impl Change for Withdraw {
+impl Change for WithdrawIntent {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
@@ -76,12 +78,13 @@ impl Change for Withdraw {
     }
 }
 
-struct Open {
+/// Writes the intent row, lists it as open, and marks its run as having acted.
+struct OpenIntent {
     row: Entry,
     run: Option<RunId>,
 }
 
-impl Change for Open {
+impl Change for OpenIntent {
     type Output = AuditId;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
@@ -95,9 +98,10 @@ impl Change for Open {
     }
 }
 
-struct Close(AuditId, Vec<Entry>);
+/// Removes an intent from the open ones, and writes its result rows.
+struct CloseIntent(AuditId, Vec<Entry>);
 
-impl Change for Close {
+impl Change for CloseIntent {
     type Output = AuditId;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
@@ -113,7 +117,7 @@ impl Change for Close {
     }
 }
 
-/// At boot: whatever the last process began and did not close may or may not have happened.
+/// At boot, writes `tool.outcome_unknown` for each intent that the previous process left open.
 pub(crate) struct RecoverIntents;
 
 impl Change for RecoverIntents {

@@ -21,9 +21,9 @@ pub(crate) enum IfAbandoned {
     Cancel,
 }
 
-/// The caller and the writer each move this on under its lock, so exactly one of them wins.
+/// Changed only under its lock, so the caller's cancel and the writer's begin cannot both succeed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum JobState {
     Queued,
     InTransaction,
     Cancelled,
@@ -41,26 +41,28 @@ pub(crate) trait Job: Send {
 
     fn if_abandoned(&self) -> IfAbandoned;
 
-    /// Tells whoever is waiting. Only the first call does anything.
+    /// Sends the result to the caller. Only the first call does anything.
     fn finish(&mut self, committed: Result<(), StoreError>);
 }
 
-pub(crate) fn job<C: Change>(change: C, if_abandoned: IfAbandoned) -> (Box<dyn Job>, Receipt<C::Output>) {
+/// Wraps a change for the writer's queue, and gives the handle on which its caller waits.
+pub(crate) fn job<C: Change>(change: C, if_abandoned: IfAbandoned) -> (Box<dyn Job>, JobHandle<C::Output>) {
     let (reply, result) = oneshot::channel();
-    let stage = Arc::new(Mutex::new(Stage::Queued));
-    let job = ChangeJob { change, if_abandoned, stage: stage.clone(), output: None, reply: Some(reply) };
-    (Box::new(job), Receipt { result, stage, if_abandoned })
+    let state = Arc::new(Mutex::new(JobState::Queued));
+    let job = ChangeJob { change, if_abandoned, state: state.clone(), output: None, reply: Some(reply) };
+    (Box::new(job), JobHandle { result, state, if_abandoned })
 }
 
 /// The caller's end of a job. Dropping it abandons the job.
-pub(crate) struct Receipt<T> {
+pub(crate) struct JobHandle<T> {
     result: oneshot::Receiver<Result<T, StoreError>>,
-    stage: Arc<Mutex<Stage>>,
+    state: Arc<Mutex<JobState>>,
     if_abandoned: IfAbandoned,
 }
 
-impl<T> Receipt<T> {
-    /// After `deadline` the job is cancelled if it can be. One that is being committed gets as long again.
+impl<T> JobHandle<T> {
+    /// After `deadline` the job is cancelled if it can be. If it is being committed, this waits for a
+    /// second `deadline`.
     pub(crate) async fn wait(mut self, deadline: Duration) -> Result<T, StoreError> {
         let mut answer = timeout(deadline, &mut self.result).await;
         if answer.is_err() && self.if_abandoned == IfAbandoned::Cancel {
@@ -78,15 +80,15 @@ impl<T> Receipt<T> {
 
     /// True if the job will never be written.
     fn cancel(&self) -> bool {
-        let mut stage = self.stage.lock();
-        if self.if_abandoned == IfAbandoned::Cancel && *stage == Stage::Queued {
-            *stage = Stage::Cancelled;
+        let mut state = self.state.lock();
+        if self.if_abandoned == IfAbandoned::Cancel && *state == JobState::Queued {
+            *state = JobState::Cancelled;
         }
-        *stage == Stage::Cancelled
+        *state == JobState::Cancelled
     }
 }
 
-impl<T> Drop for Receipt<T> {
+impl<T> Drop for JobHandle<T> {
     fn drop(&mut self) {
         self.cancel();
     }
@@ -95,7 +97,7 @@ impl<T> Drop for Receipt<T> {
 struct ChangeJob<C: Change> {
     change: C,
     if_abandoned: IfAbandoned,
-    stage: Arc<Mutex<Stage>>,
+    state: Arc<Mutex<JobState>>,
     output: Option<C::Output>,
     reply: Option<oneshot::Sender<Result<C::Output, StoreError>>>,
 }
@@ -103,18 +105,18 @@ struct ChangeJob<C: Change> {
 impl<C: Change> Job for ChangeJob<C> {
     fn begin(&self) -> bool {
         let caller_has_left = self.reply.as_ref().is_none_or(oneshot::Sender::is_closed);
-        let mut stage = self.stage.lock();
-        if *stage == Stage::Cancelled || (caller_has_left && self.if_abandoned == IfAbandoned::Cancel) {
+        let mut state = self.state.lock();
+        if *state == JobState::Cancelled || (caller_has_left && self.if_abandoned == IfAbandoned::Cancel) {
             return false;
         }
-        *stage = Stage::InTransaction;
+        *state = JobState::InTransaction;
         true
     }
 
     fn requeue(&self) {
-        let mut stage = self.stage.lock();
-        if *stage == Stage::InTransaction {
-            *stage = Stage::Queued;
+        let mut state = self.state.lock();
+        if *state == JobState::InTransaction {
+            *state = JobState::Queued;
         }
     }
 

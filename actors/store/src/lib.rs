@@ -1,7 +1,7 @@
 //! SQLite: migrations, the one writer, the audit log and the run queue.
 //!
-//! Every write is a [`Change`] that the writer applies in a synced transaction, which changes that
-//! queue up share. Reads use connections of their own and never wait for it.
+//! Every write is a [`Change`] that the writer applies in a synced transaction. Queued changes share one
+//! transaction. Reads use connections of their own and never wait for the writer.
 
 mod audit;
 mod backup;
@@ -23,7 +23,7 @@ mod store;
 mod tokens;
 mod writer;
 
-pub use audit::{Entry, Row, is_clamped, timestamp};
+pub use audit::{Entry, Row, is_truncated, timestamp};
 pub use backup::{back_up, restore};
 pub use change::{Always, AndThen, Change, Tx};
 pub use error::{OpenError, StoreError};

@@ -24,25 +24,28 @@ pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 /// The last Alembic revision of CAESAR 0.4.
 const LAST_PYTHON_REVISION: &str = "0004";
 
+/// What opening the database did to its schema.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Migrated {
+    /// The schema version before the migrations.
     pub from: usize,
     /// A copy from before the migrations, unless there was nothing to do or nothing to lose.
     pub backup: Option<PathBuf>,
 }
 
-enum Contents {
+enum SchemaKind {
     Empty,
     Ours { version: usize },
     Newer(String),
     Foreign,
 }
 
+/// Backs the database up if it needs migrating, and then migrates it.
 pub(crate) async fn run(database: &Database) -> Result<Migrated, OpenError> {
-    let failed = |cause| OpenError::Sql { path: database.path.clone(), cause };
-    let options = file::options(database).busy_timeout(Duration::from_secs(30));
-    let mut db = options.connect().await.map_err(failed)?;
-    let migrated = match version(&mut db, &database.path).await? {
+    let to_open_error = |cause| OpenError::Sql { path: database.path.clone(), cause };
+    let options = file::connect_options(database).busy_timeout(Duration::from_secs(30));
+    let mut db = options.connect().await.map_err(to_open_error)?;
+    let migrated = match schema_version(&mut db, &database.path).await? {
         None => Migrated { from: 0, backup: None },
         Some(SCHEMA_VERSION) => Migrated { from: SCHEMA_VERSION, backup: None },
         Some(version) => {
@@ -52,14 +55,14 @@ pub(crate) async fn run(database: &Database) -> Result<Migrated, OpenError> {
             Migrated { from: version, backup: Some(backup) }
         }
     };
-    apply(&mut db, migrated.from).await.map_err(failed)?;
-    db.close().await.map_err(failed)?;
+    apply_migrations(&mut db, migrated.from).await.map_err(to_open_error)?;
+    db.close().await.map_err(to_open_error)?;
     Ok(migrated)
 }
 
 /// Fails unless the database is undamaged and this version can open it. Gives whether it holds anything.
 pub(crate) async fn verify(db: &mut SqliteConnection, path: &Path) -> Result<bool, OpenError> {
-    let version = version(db, path).await?;
+    let version = schema_version(db, path).await?;
     let report = sqlx::query_scalar::<_, String>("PRAGMA quick_check(1)").fetch_one(db).await;
     match report.map_err(|cause| OpenError::Sql { path: path.to_owned(), cause })? {
         report if report == "ok" => Ok(version.is_some()),
@@ -68,35 +71,35 @@ pub(crate) async fn verify(db: &mut SqliteConnection, path: &Path) -> Result<boo
 }
 
 /// `None` for a database with nothing in it.
-async fn version(db: &mut SqliteConnection, path: &Path) -> Result<Option<usize>, OpenError> {
+async fn schema_version(db: &mut SqliteConnection, path: &Path) -> Result<Option<usize>, OpenError> {
     let path = path.to_owned();
-    match inspect(db).await {
-        Ok(Contents::Empty) => Ok(None),
-        Ok(Contents::Ours { version }) => Ok(Some(version)),
-        Ok(Contents::Newer(schema)) => Err(OpenError::Newer { path, schema }),
-        Ok(Contents::Foreign) => Err(OpenError::Foreign(path)),
+    match detect_schema(db).await {
+        Ok(SchemaKind::Empty) => Ok(None),
+        Ok(SchemaKind::Ours { version }) => Ok(Some(version)),
+        Ok(SchemaKind::Newer(schema)) => Err(OpenError::Newer { path, schema }),
+        Ok(SchemaKind::Foreign) => Err(OpenError::Foreign(path)),
         Err(cause) => Err(OpenError::Sql { path, cause }),
     }
 }
 
-async fn inspect(db: &mut SqliteConnection) -> sqlx::Result<Contents> {
+async fn detect_schema(db: &mut SqliteConnection) -> sqlx::Result<SchemaKind> {
     let version: u32 = sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut *db).await?;
     let tables = sqlx::query_scalar("SELECT name FROM sqlite_schema WHERE type = 'table'");
     let tables: Vec<String> = tables.fetch_all(&mut *db).await?;
     let has = |table: &str| tables.iter().any(|name| name == table);
     if version as usize > SCHEMA_VERSION {
-        return Ok(Contents::Newer(version.to_string()));
+        return Ok(SchemaKind::Newer(version.to_string()));
     }
     if !has("audit_log") {
-        return Ok(if tables.is_empty() { Contents::Empty } else { Contents::Foreign });
+        return Ok(if tables.is_empty() { SchemaKind::Empty } else { SchemaKind::Foreign });
     }
     if version == 0 && has("alembic_version") {
         let newer = sqlx::query_scalar("SELECT version_num FROM alembic_version WHERE version_num > ?");
         if let Some(revision) = newer.bind(LAST_PYTHON_REVISION).fetch_optional(db).await? {
-            return Ok(Contents::Newer(revision));
+            return Ok(SchemaKind::Newer(revision));
         }
     }
-    Ok(Contents::Ours { version: version as usize })
+    Ok(SchemaKind::Ours { version: version as usize })
 }
 
 /// Writes a consistent copy of the database to a new file, or leaves none.
@@ -109,7 +112,7 @@ pub(crate) async fn copy(db: &mut SqliteConnection, to: &Path) -> Result<(), Ope
     })
 }
 
-async fn apply(db: &mut SqliteConnection, from: usize) -> sqlx::Result<()> {
+async fn apply_migrations(db: &mut SqliteConnection, from: usize) -> sqlx::Result<()> {
     sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&mut *db).await?;
     if from == SCHEMA_VERSION {
         return Ok(());

@@ -8,33 +8,33 @@ use ring::digest::{SHA256, digest};
 
 use crate::{Change, Reader, Store, StoreError, Tx};
 
-const MAX_REMEMBERED: usize = 256;
+const MAX_CACHED_HASHES: usize = 256;
 
 /// What has been written today, so that a repeat costs no write.
 pub(crate) type WrittenToday = HashSet<(NaiveDate, String)>;
 
 impl Store {
-    /// Gives the hash by which [`Reader::prompt`] finds the text.
-    pub fn keep_prompt(&self, text: &str) -> String {
+    /// Stores a text, and returns the hash by which [`Reader::prompt`] finds the text.
+    pub fn store_prompt(&self, text: &str) -> String {
         let hash = HEXLOWER.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..16]);
-        let (mut kept, today) = (self.prompts.lock(), Utc::now().date_naive());
-        if kept.len() >= MAX_REMEMBERED || self.fault().is_some() {
-            kept.clear();
+        let (mut cache, today) = (self.written_prompts.lock(), Utc::now().date_naive());
+        if cache.len() >= MAX_CACHED_HASHES || self.fault().is_some() {
+            cache.clear();
         }
-        if kept.insert((today, hash.clone())) {
-            self.record_later(Keep { hash: hash.clone(), text: text.to_owned(), today });
+        if cache.insert((today, hash.clone())) {
+            self.record_later(StorePrompt { hash: hash.clone(), text: text.to_owned(), today });
         }
         hash
     }
 }
 
-struct Keep {
+struct StorePrompt {
     hash: String,
     text: String,
     today: NaiveDate,
 }
 
-impl Change for Keep {
+impl Change for StorePrompt {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {

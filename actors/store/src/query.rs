@@ -9,14 +9,15 @@ use crate::Row;
 pub const DECISION_OF_ROW: &str =
     "CASE WHEN json_valid(payload) THEN json_extract(payload, '$.decision_id') END";
 
-/// SQL for the types in the log. It takes one step along the index for each, and not one for each row.
-pub(crate) const TYPES: &str = "
+/// SQL for the event types in the log. It takes one step along the index for each, and not one for each row.
+pub(crate) const EVENT_TYPES_CTE: &str = "
     WITH RECURSIVE types (name) AS (
         SELECT min(event_type) FROM audit_log
         UNION ALL
         SELECT (SELECT min(event_type) FROM audit_log WHERE event_type > name) FROM types WHERE name NOT NULL
     )";
 
+/// A filter and a page of the audit log.
 #[derive(Debug, Clone, Default)]
 pub struct Query {
     /// The first rows after this one. Without it, the last rows of all.
@@ -37,7 +38,7 @@ impl Query {
     }
 
     /// Whether a row is of the type and the decision that are asked for.
-    pub fn admits(&self, row: &Row) -> bool {
+    pub fn matches(&self, row: &Row) -> bool {
         let is_in = |family: &String| {
             row.event_type.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
@@ -49,7 +50,7 @@ impl Query {
     }
 
     pub(crate) fn sql(&self) -> QueryBuilder<Sqlite> {
-        let mut sql = QueryBuilder::new(TYPES);
+        let mut sql = QueryBuilder::new(EVENT_TYPES_CTE);
         sql.push(" SELECT id, ts, event_type, payload FROM ");
         match &self.decision_id {
             Some(decision_id) => {

@@ -9,9 +9,10 @@ use sqlx::sqlite::SqlitePoolOptions;
 use sqlx::{AssertSqlSafe, SqlitePool};
 
 use crate::health::Health;
-use crate::query::TYPES;
+use crate::query::EVENT_TYPES_CTE;
 use crate::{OpenError, Query, Row, StoreError, file, migrate, timestamp};
 
+/// A pool of read-only connections.
 #[derive(Clone)]
 pub struct Reader {
     pool: SqlitePool,
@@ -35,11 +36,14 @@ impl Reader {
             .idle_timeout(Duration::from_secs(300))
             .max_lifetime(None)
             .test_before_acquire(false);
-        Self { pool: pool.connect_lazy_with(file::options(database).pragma("query_only", "ON")), health }
+        Self {
+            pool: pool.connect_lazy_with(file::connect_options(database).pragma("query_only", "ON")),
+            health,
+        }
     }
 
     /// Converts a read's error. If it shows that the file is damaged, the daemon's health says so too.
-    pub(crate) fn failed(&self, error: sqlx::Error) -> StoreError {
+    pub(crate) fn convert_error(&self, error: sqlx::Error) -> StoreError {
         let error = StoreError::from(error);
         if let StoreError::Damaged(_) = error {
             self.health.set(Some(error.clone()));
@@ -54,14 +58,18 @@ impl Reader {
     /// Looks for damage, and for a schema that this version could not use.
     pub async fn check(&self) -> Result<(), OpenError> {
         let path = self.pool.connect_options().get_filename().to_owned();
-        let failed = |cause| OpenError::Sql { path: path.clone(), cause };
-        migrate::verify(&mut *self.pool.acquire().await.map_err(failed)?, &path).await.map(drop)
+        let to_open_error = |cause| OpenError::Sql { path: path.clone(), cause };
+        migrate::verify(&mut *self.pool.acquire().await.map_err(to_open_error)?, &path).await.map(drop)
     }
 
-    /// Oldest first.
+    /// The audit rows that match `query`, oldest first.
     pub async fn rows(&self, query: &Query) -> Result<Vec<Row>, StoreError> {
-        let rows =
-            query.sql().build_query_as().fetch_all(&self.pool).await.map_err(|error| self.failed(error))?;
+        let rows = query
+            .sql()
+            .build_query_as()
+            .fetch_all(&self.pool)
+            .await
+            .map_err(|error| self.convert_error(error))?;
         let row = |(id, ts, event_type, payload)| Row { id: AuditId(id), ts, event_type, payload };
         let mut rows: Vec<Row> = rows.into_iter().map(row).collect();
         rows.sort_by_key(|row| row.id);
@@ -79,16 +87,16 @@ impl Reader {
         Ok(AuditId(last.fetch_one(&self.pool).await?))
     }
 
-    /// The id to read after, for every row that was written since then.
+    /// The value of [`Query::after`] that selects every row written since `time`.
     pub async fn cursor_at(&self, time: DateTime<Utc>) -> Result<AuditId, StoreError> {
         let first = sqlx::query_scalar::<_, Option<i64>>("SELECT min(+id) FROM audit_log WHERE ts >= ?");
         let first = first.bind(timestamp(time)).fetch_one(&self.pool).await?;
         Ok(AuditId(first.map_or(i64::MAX, |first| first - 1)))
     }
 
-    /// In order of name.
+    /// The event types that occur in the log, in order of name.
     pub async fn event_types(&self) -> Result<Vec<String>, StoreError> {
-        let sql = AssertSqlSafe(format!("{TYPES} SELECT name FROM types WHERE name NOT NULL"));
+        let sql = AssertSqlSafe(format!("{EVENT_TYPES_CTE} SELECT name FROM types WHERE name NOT NULL"));
         Ok(sqlx::query_scalar(sql).fetch_all(&self.pool).await?)
     }
 }

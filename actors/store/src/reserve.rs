@@ -1,5 +1,5 @@
 //! A file of spare disk space beside the database. Deleting rows needs room too, so on a full disk the
-//! retention sweep gives this up to make some.
+//! retention sweep deletes this file first.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
 use crate::file::{create_private, with_suffix};
 
 /// Enough to checkpoint a full write-ahead log, and then to delete some rows.
-const BYTES: u64 = 16 << 20;
+const RESERVE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Reserve(PathBuf);
@@ -23,7 +23,7 @@ impl Reserve {
         let allocate = || {
             let file = create_private(&self.0)?;
             let (held, disk) = (file.metadata()?.len(), fstatvfs(&file)?);
-            let wanted = BYTES.min((held + disk.f_bavail * disk.f_frsize) / 2);
+            let wanted = RESERVE_BYTES.min((held + disk.f_bavail * disk.f_frsize) / 2);
             if wanted > held {
                 fallocate(&file, FallocateFlags::empty(), 0, wanted)?;
             }

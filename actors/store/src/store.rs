@@ -16,7 +16,7 @@ use crate::reserve::Reserve;
 use crate::writer::{Writer, WriterShared};
 use crate::{Change, Entry, Migrated, OpenError, Reader, Row, StoreError, migrate, prompts};
 
-const MAILBOX: usize = 8192;
+const MAILBOX_CAPACITY: usize = 8192;
 const WRITE_DEADLINE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub struct Store {
     writer: Address<Box<dyn Job>>,
     shared: Arc<WriterShared>,
     reader: Reader,
-    pub(crate) prompts: Arc<Mutex<prompts::WrittenToday>>,
+    pub(crate) written_prompts: Arc<Mutex<prompts::WrittenToday>>,
     reserve: Reserve,
     _lock: Arc<FileLock>,
 }
@@ -32,14 +32,14 @@ pub struct Store {
 impl Store {
     /// Locks the database and migrates it. Nothing is written until [`writer`](Self::writer) runs.
     pub async fn open(database: &Database) -> Result<(Self, Migrated), OpenError> {
-        let lock = FileLock::take(&database.path)?;
+        let lock = FileLock::acquire(&database.path)?;
         let migrated = migrate::run(database).await?;
         let shared = Arc::new(WriterShared::new(database));
         let store = Self {
-            writer: Address::new("store.writer", MAILBOX),
+            writer: Address::new("store.writer", MAILBOX_CAPACITY),
             reader: Reader::new(database, shared.health.clone()),
             shared,
-            prompts: Arc::default(),
+            written_prompts: Arc::default(),
             reserve: Reserve::beside(&database.path),
             _lock: Arc::new(lock),
         };
@@ -48,6 +48,7 @@ impl Store {
         Ok((store, migrated))
     }
 
+    /// The writer actor, for the supervision tree.
     pub fn writer(&self) -> Child {
         Child::actor::<Writer>(&self.writer, self.shared.clone())
             .start_deadline(WRITE_DEADLINE)
@@ -55,6 +56,7 @@ impl Store {
             .stop_deadline(Duration::from_secs(2))
     }
 
+    /// Waits until the writer is running.
     pub async fn ready(&self) -> Result<(), CallError> {
         self.writer.ready(WRITE_DEADLINE).await
     }
@@ -63,7 +65,8 @@ impl Store {
         &self.reader
     }
 
-    /// Rows as they are committed. A subscriber that lags misses some, and can read them by id.
+    /// Subscribes to audit rows as they are committed. A subscriber that lags misses some, and can read them
+    /// by id.
     pub fn feed(&self) -> broadcast::Receiver<Arc<Row>> {
         self.shared.feed.subscribe()
     }
@@ -72,7 +75,7 @@ impl Store {
         self.shared.feed.receiver_count()
     }
 
-    /// Resolves once a run has been queued since it last did. It is for the one runner.
+    /// Waits until a run is queued. Only the runner may wait on this.
     pub async fn run_queued(&self) {
         self.shared.run_queued.notified().await;
     }
@@ -144,12 +147,12 @@ impl Store {
     }
 
     async fn submit<C: Change>(&self, change: C, if_abandoned: IfAbandoned) -> Result<C::Output, StoreError> {
-        let (job, receipt) = job(change, if_abandoned);
+        let (job, handle) = job(change, if_abandoned);
         match self.writer.state() {
             State::Stopped | State::Quarantined => self.writer.send(job, WRITE_DEADLINE).await?,
             // Even a writer that is waiting for a lock will get to it.
             _ => self.writer.try_send(job)?,
         }
-        receipt.wait(WRITE_DEADLINE).await
+        handle.wait(WRITE_DEADLINE).await
     }
 }

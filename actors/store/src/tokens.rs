@@ -4,7 +4,7 @@ use chrono::{NaiveDate, Utc};
 
 use crate::{Change, Reader, StoreError, Tx};
 
-/// As a change, it adds to its day's total.
+/// One day's token counts for a task and a model. Written as a [`Change`], it adds to the stored counts.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TokenUse {
     /// In UTC.
@@ -37,7 +37,7 @@ impl Change for TokenUse {
 }
 
 impl Reader {
-    /// Oldest first.
+    /// The daily counts from `since` on, oldest first.
     pub async fn token_use(&self, since: NaiveDate) -> Result<Vec<TokenUse>, StoreError> {
         let rows = sqlx::query_as::<_, (String, _, _, _, _)>("SELECT * FROM token_use WHERE day >= ?");
         let rows = rows.bind(since.to_string()).fetch_all(self.pool()).await?;

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use caesar_config::settings::Database;
@@ -20,20 +20,20 @@ use tokio::sync::{Mutex, Notify, broadcast};
 use tokio::time::sleep;
 
 use crate::error::{is_busy, is_disk_fault};
-use crate::health::{Health, OpenFiles};
+use crate::health::{Health, OpenedFile};
 use crate::job::{IfAbandoned, Job, job};
 use crate::{Entry, Row, StoreError, Tx, file, migrate};
 
 const MAX_BATCH: usize = 256;
 const MAX_AWAITING_DISK: usize = 4096;
 const MAX_DEFERRED: usize = 64;
-/// The longest that a deferred record waits, in checks.
+/// A deferred record waits for at most this many `CHECK_INTERVAL`s.
 const MAX_DEFERRED_CHECKS: u32 = 10;
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// After this long the writer is `waiting`, so that a lock shows in the tree.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(15);
 
-static EVENTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+static AUDIT_EVENTS_TOTAL: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("caesar_audit_events_total", "Audit rows written.", &["event_type"])
         .expect("a unique name")
 });
@@ -43,14 +43,17 @@ pub(crate) struct WriterShared {
     path: PathBuf,
     options: SqliteConnectOptions,
     max_string_chars: usize,
-    /// Set by the first writer.
-    files: OnceLock<OpenFiles>,
+    database_file: OpenedFile,
+    /// The `-wal` file that the current writer opened. SQLite deletes it when its last connection closes.
+    write_ahead_log: parking_lot::Mutex<Option<OpenedFile>>,
     batch: Mutex<Batch>,
     /// Records that wait to share the next commit.
     deferred: parking_lot::Mutex<Vec<Box<dyn Job>>>,
     /// Mirrors the batch's `awaiting_disk`, because the writer must never wait for the batch's lock.
     is_awaiting_disk: AtomicBool,
+    /// Publishes each committed row to the subscribers of `Store::feed`.
     pub(crate) feed: broadcast::Sender<Arc<Row>>,
+    /// Wakes the runner when a run is queued.
     pub(crate) run_queued: Notify,
     pub(crate) health: Health,
 }
@@ -59,9 +62,10 @@ impl WriterShared {
     pub(crate) fn new(database: &Database) -> Self {
         Self {
             path: database.path.clone(),
-            options: file::options(database),
+            options: file::connect_options(database),
             max_string_chars: database.audit_max_string_chars,
-            files: OnceLock::new(),
+            database_file: OpenedFile::at(database.path.clone()),
+            write_ahead_log: parking_lot::Mutex::default(),
             batch: Mutex::default(),
             deferred: parking_lot::Mutex::default(),
             is_awaiting_disk: AtomicBool::new(false),
@@ -84,13 +88,14 @@ impl WriterShared {
         deferred.len() >= MAX_DEFERRED
     }
 
-    fn files_are_in_place(&self) -> bool {
-        self.files.get().is_none_or(OpenFiles::are_in_place)
+    fn files_are_still_at_paths(&self) -> bool {
+        self.database_file.is_still_at_path()
+            && self.write_ahead_log.lock().as_ref().is_none_or(OpenedFile::is_still_at_path)
     }
 
     /// Sends the writer an empty change whenever it has a reason to commit and no caller: to retry after a
     /// fault, to write deferred records, or to notice that the file is gone.
-    async fn prompt_commits(self: Arc<Self>, writer: Address<Box<dyn Job>>) -> Result<(), Fault> {
+    async fn request_commits(self: Arc<Self>, writer: Address<Box<dyn Job>>) -> Result<(), Fault> {
         let mut deferred_checks = 0;
         loop {
             sleep(CHECK_INTERVAL).await;
@@ -98,18 +103,19 @@ impl WriterShared {
             let is_due = match self.health.fault() {
                 Some(StoreError::Damaged(_) | StoreError::Deleted(_)) => false,
                 Some(_) => true,
-                None => self.is_awaiting_disk.load(Relaxed) || !self.files_are_in_place(),
+                None => self.is_awaiting_disk.load(Relaxed) || !self.files_are_still_at_paths(),
             };
             if is_due || deferred_checks >= MAX_DEFERRED_CHECKS {
-                let (empty, receipt) = job(None::<Entry>, IfAbandoned::Cancel);
+                let (empty, handle) = job(None::<Entry>, IfAbandoned::Cancel);
                 if writer.try_send(empty).is_ok() {
-                    let _ = receipt.wait(LOCK_TIMEOUT).await;
+                    let _ = handle.wait(LOCK_TIMEOUT).await;
                 }
             }
         }
     }
 }
 
+/// The jobs that the writer has taken from its mailbox and has not finished.
 #[derive(Default)]
 struct Batch {
     jobs: VecDeque<Box<dyn Job>>,
@@ -118,14 +124,14 @@ struct Batch {
     /// Something in the batch failed, so each job gets a transaction of its own.
     one_by_one: bool,
     /// A commit whose result is not known yet.
-    in_doubt: Option<Commit>,
+    unconfirmed_commit: Option<Commit>,
 }
 
 struct Commit {
     /// The commit counter's value if it was written.
     number: i64,
     /// It holds this many jobs from the front of the batch.
-    jobs: usize,
+    job_count: usize,
     rows: Vec<Row>,
 }
 
@@ -141,12 +147,13 @@ impl Actor for Writer {
     async fn start(shared: Arc<WriterShared>, context: &mut Context<Self>) -> Result<Self, Fault> {
         let mut db = shared.options.connect().await.map_err(Fault::error)?;
         // The first read creates the write-ahead log.
-        let _ = sqlx::query("PRAGMA user_version").execute(&mut db).await;
-        shared.files.get_or_init(|| OpenFiles::of(&shared.path));
+        let first_read = sqlx::query("PRAGMA user_version").execute(&mut db).await;
+        *shared.write_ahead_log.lock() =
+            first_read.ok().map(|_| OpenedFile::write_ahead_log_of(&shared.path));
         let mut writer = Self { shared: shared.clone(), db };
         writer.flush(&mut *shared.batch.lock().await).await?;
         let address = context.address().clone();
-        context.spawn(shared.prompt_commits(address));
+        context.spawn(shared.request_commits(address));
         Ok(writer)
     }
 
@@ -169,11 +176,11 @@ impl Actor for Writer {
         let mut batch = shared.batch.lock().await;
         batch.jobs.extend(shared.deferred.lock().drain(..));
         let _ = self.flush(&mut batch).await;
-        file::close_whole(self.db).await;
+        file::checkpoint_and_close(self.db).await;
     }
 }
 
-/// A plugin names its own rows, and could make series without end. They count as `plugin.<id>`.
+/// Labels a plugin's own event types as `plugin.<id>`, so that it cannot create unlimited metric series.
 fn metric_label(event_type: &str) -> &str {
     if !event_type.starts_with("plugin.") || event_type.starts_with("plugin.load.") {
         return event_type;
@@ -186,7 +193,7 @@ impl Writer {
     async fn flush(&mut self, batch: &mut Batch) -> Result<(), Fault> {
         let began = Instant::now();
         while !batch.jobs.is_empty() {
-            if let Some(deleted) = self.check_files().await {
+            if let Some(deleted) = self.error_if_deleted().await {
                 for mut job in batch.jobs.drain(..) {
                     job.finish(Err(deleted.clone()));
                 }
@@ -195,14 +202,16 @@ impl Writer {
             let Err(error) = self.commit(batch).await else { continue };
             // SQLite has already rolled back after some errors, and then this one fails harmlessly.
             let _ = sqlx::query("ROLLBACK").execute(&mut self.db).await;
-            if batch.in_doubt.is_none() {
-                batch.jobs.iter().for_each(|job| job.requeue());
+            if batch.unconfirmed_commit.is_none() {
+                for job in &batch.jobs {
+                    job.requeue();
+                }
             }
             if is_busy(&error) {
                 if began.elapsed() > LOCK_TIMEOUT {
                     return Err(Fault::waiting("another program has locked the database; writes are queued"));
                 }
-            } else if batch.in_doubt.is_some() {
+            } else if batch.unconfirmed_commit.is_some() {
                 return Err(Fault::error(error));
             } else if batch.jobs.len() > 1 && !batch.one_by_one {
                 batch.one_by_one = true;
@@ -216,8 +225,8 @@ impl Writer {
 
     /// Gives the error for every write once the database file has been deleted. The first time, it saves
     /// a copy through the connection, which still has the file open.
-    async fn check_files(&mut self) -> Option<StoreError> {
-        if self.shared.files_are_in_place() {
+    async fn error_if_deleted(&mut self) -> Option<StoreError> {
+        if self.shared.files_are_still_at_paths() {
             return None;
         }
         if let Some(deleted @ StoreError::Deleted(_)) = self.shared.health.fault() {
@@ -225,12 +234,14 @@ impl Writer {
         }
         let copy =
             file::with_suffix(&self.shared.path, &Utc::now().format(".rescued-%Y%m%dT%H%M%S").to_string());
-        let _ = copy.parent().map(std::fs::create_dir_all);
-        let cure = match migrate::copy(&mut self.db, &copy).await {
+        if let Some(folder) = copy.parent() {
+            let _ = std::fs::create_dir_all(folder);
+        }
+        let advice = match migrate::copy(&mut self.db, &copy).await {
             Ok(()) => format!("stop CAESAR, and run `caesar db restore --force --from {}`", copy.display()),
             Err(_) => "stop CAESAR, and restore a backup with `caesar db restore`".to_owned(),
         };
-        let deleted = StoreError::Deleted(cure.into());
+        let deleted = StoreError::Deleted(advice.into());
         tracing::error!(error = %deleted, "the database is gone");
         self.shared.health.set(Some(deleted.clone()));
         Some(deleted)
@@ -239,14 +250,14 @@ impl Writer {
     fn fail_first_job(&self, batch: &mut Batch, error: sqlx::Error) {
         let Some(mut job) = batch.jobs.pop_front() else { return };
         let is_record = job.if_abandoned() == IfAbandoned::Keep;
-        let is_kept = is_record && is_disk_fault(&error) && batch.awaiting_disk.len() < MAX_AWAITING_DISK;
+        let will_retry = is_record && is_disk_fault(&error) && batch.awaiting_disk.len() < MAX_AWAITING_DISK;
         let error = StoreError::from(error);
-        if self.shared.health.fault().is_none() || (is_record && !is_kept) {
-            tracing::error!(%error, is_kept, "a write failed");
+        if self.shared.health.fault().is_none() || (is_record && !will_retry) {
+            tracing::error!(%error, is_kept = will_retry, "a write failed");
         }
         self.shared.health.set(Some(error.clone()));
         job.finish(Err(error));
-        if is_kept {
+        if will_retry {
             batch.awaiting_disk.push(job);
             self.shared.is_awaiting_disk.store(true, Relaxed);
         }
@@ -257,14 +268,14 @@ impl Writer {
         let begin =
             sqlx::query_scalar("BEGIN IMMEDIATE; UPDATE commits SET count = count + 1 RETURNING count");
         let number: i64 = begin.fetch_all(&mut self.db).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
-        if let Some(earlier) = batch.in_doubt.take()
+        if let Some(earlier) = batch.unconfirmed_commit.take()
             && earlier.number < number
         {
             self.acknowledge(batch, earlier);
         }
         batch.jobs.retain(|job| job.begin());
 
-        let jobs = if batch.one_by_one { batch.jobs.len().min(1) } else { batch.jobs.len() };
+        let job_count = if batch.one_by_one { batch.jobs.len().min(1) } else { batch.jobs.len() };
         let mut rows = Vec::new();
         let mut tx = Tx {
             db: &mut self.db,
@@ -272,24 +283,25 @@ impl Writer {
             max_string_chars: self.shared.max_string_chars,
             run_queued: &self.shared.run_queued,
         };
-        for job in batch.jobs.iter_mut().take(jobs) {
+        for job in batch.jobs.iter_mut().take(job_count) {
             job.apply(&mut tx).await?;
         }
-        batch.in_doubt = Some(Commit { number, jobs, rows });
+        batch.unconfirmed_commit = Some(Commit { number, job_count, rows });
         let committed = sqlx::query("COMMIT").execute(&mut self.db).await;
-        if let (Ok(_), Some(commit)) = (&committed, batch.in_doubt.take()) {
+        if let (Ok(_), Some(commit)) = (&committed, batch.unconfirmed_commit.take()) {
             self.acknowledge(batch, commit);
         }
         committed.map(drop)
     }
 
+    /// After a commit: clears the fault, publishes the rows and answers the callers.
     fn acknowledge(&self, batch: &mut Batch, commit: Commit) {
         self.shared.health.set(None);
         for row in commit.rows {
-            EVENTS.with_label_values(&[metric_label(&row.event_type)]).inc();
+            AUDIT_EVENTS_TOTAL.with_label_values(&[metric_label(&row.event_type)]).inc();
             let _ = self.shared.feed.send(Arc::new(row));
         }
-        for mut job in batch.jobs.drain(..commit.jobs) {
+        for mut job in batch.jobs.drain(..commit.job_count) {
             job.finish(Ok(()));
         }
     }

@@ -25,7 +25,7 @@ pub(crate) enum FloodEvent {
 
 /// Events with the same key share a row. A sender cannot make up a key, so their number is bounded.
 #[derive(PartialEq, Eq, Hash)]
-enum Key {
+enum FloodKey {
     Suppressed(TriggerId, SuppressionReason),
     Unauthorized(TriggerId),
     UnknownTrigger,
@@ -34,20 +34,22 @@ enum Key {
 #[derive(Clone)]
 pub(crate) struct FloodCounter {
     store: Store,
-    floods: Arc<Mutex<HashMap<Key, Flood>>>,
+    floods: Arc<Mutex<HashMap<FloodKey, Flood>>>,
+    /// Wakes the task when a flood gets its first unwritten event.
     count_began: Arc<Notify>,
 }
 
 struct Flood {
+    /// How long events are counted before a row is written. It doubles after each row.
     window: Duration,
     /// When its row is due or, if there is nothing to write, when it is forgotten.
-    due: Instant,
-    unwritten: Option<Count>,
+    due_at: Instant,
+    unwritten: Option<PendingCount>,
 }
 
-struct Count {
+struct PendingCount {
     first: FloodEvent,
-    events: u64,
+    event_count: u64,
     first_at: DateTime<Utc>,
     last_at: DateTime<Utc>,
 }
@@ -63,22 +65,24 @@ impl FloodCounter {
 
     pub(crate) fn count(&self, event: FloodEvent) {
         let key = match &event {
-            FloodEvent::Suppressed(dropped) => Key::Suppressed(dropped.trigger_id.clone(), dropped.reason),
-            FloodEvent::Unauthorized(sender) => Key::Unauthorized(sender.trigger_id.clone()),
-            FloodEvent::UnknownTrigger(_) => Key::UnknownTrigger,
+            FloodEvent::Suppressed(dropped) => {
+                FloodKey::Suppressed(dropped.trigger_id.clone(), dropped.reason)
+            }
+            FloodEvent::Unauthorized(sender) => FloodKey::Unauthorized(sender.trigger_id.clone()),
+            FloodEvent::UnknownTrigger(_) => FloodKey::UnknownTrigger,
         };
         let (mut floods, now) = (self.floods.lock(), Utc::now());
         let flood = floods.entry(key).or_insert_with(|| Flood {
             window: FIRST_WINDOW,
-            due: Instant::now(),
+            due_at: Instant::now(),
             unwritten: None,
         });
         let count = flood.unwritten.get_or_insert_with(|| {
-            flood.due = Instant::now() + flood.window;
+            flood.due_at = Instant::now() + flood.window;
             self.count_began.notify_one();
-            Count { first: event, events: 0, first_at: now, last_at: now }
+            PendingCount { first: event, event_count: 0, first_at: now, last_at: now }
         });
-        count.events += 1;
+        count.event_count += 1;
         count.last_at = now;
     }
 
@@ -87,34 +91,34 @@ impl FloodCounter {
         loop {
             let next_due = self.write_due(Instant::now()).unwrap_or(Instant::now() + LONGEST_WINDOW);
             tokio::select! {
-                            _ = heartbeat.wait(timeout_at(next_due, self.count_began.notified())) => {}
-                            () = heartbeat.stop_requested() => break,
+                _ = heartbeat.wait(timeout_at(next_due, self.count_began.notified())) => {}
+                () = heartbeat.stop_requested() => break,
             }
         }
         self.write_due(Instant::now() + LONGEST_WINDOW);
         Ok(())
     }
 
-    /// Writes the rows that are due by `until`, and gives the time at which the next is.
+    /// Writes the rows that are due by `until`, and gives the time at which the next is due.
     fn write_due(&self, until: Instant) -> Option<Instant> {
         let mut floods = self.floods.lock();
         floods.retain(|_, flood| {
-            if flood.due > until {
+            if flood.due_at > until {
                 return true;
             }
             let Some(count) = flood.unwritten.take() else { return false };
             self.store.audit(count.into_event());
             flood.window = LONGEST_WINDOW.min(2 * flood.window);
-            flood.due = until + LONGEST_WINDOW;
+            flood.due_at = until + LONGEST_WINDOW;
             true
         });
-        floods.values().map(|flood| flood.due).min()
+        floods.values().map(|flood| flood.due_at).min()
     }
 }
 
-impl Count {
+impl PendingCount {
     fn into_event(self) -> Event {
-        let count = self.events;
+        let count = self.event_count;
         let (first_event_at, last_event_at) = (self.first_at.to_rfc3339(), self.last_at.to_rfc3339());
         match self.first {
             FloodEvent::Suppressed(first) => {

@@ -6,9 +6,8 @@ mod events;
 mod floods;
 mod queue;
 mod scheduler;
-
 mod triggers;
 mod webhooks;
 
 pub use triggers::Triggers;
-pub use webhooks::{Delivery, FireError, MAX_WEBHOOK_BYTES};
+pub use webhooks::{FireError, MAX_WEBHOOK_BYTES, WebhookRequest};

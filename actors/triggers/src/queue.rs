@@ -21,8 +21,8 @@ const FULL_CACHE_TIME: Duration = Duration::from_millis(100);
 #[derive(Clone)]
 pub(crate) struct RunQueue {
     pub(crate) store: Store,
-    pub(crate) floods: FloodCounter,
-    refusals: Arc<Mutex<HashMap<TriggerId, CachedRefusal>>>,
+    pub(crate) flood_counter: FloodCounter,
+    cached_refusals: Arc<Mutex<HashMap<TriggerId, CachedRefusal>>>,
 }
 
 struct CachedRefusal {
@@ -33,7 +33,11 @@ struct CachedRefusal {
 
 impl RunQueue {
     pub(crate) fn new(store: &Store) -> Self {
-        Self { store: store.clone(), floods: FloodCounter::new(store), refusals: Arc::default() }
+        Self {
+            store: store.clone(),
+            flood_counter: FloodCounter::new(store),
+            cached_refusals: Arc::default(),
+        }
     }
 
     /// `memo` is the driver's note that it has fired, and shares the run's transaction.
@@ -47,7 +51,7 @@ impl RunQueue {
         let now = Instant::now();
         let refusal = match enqueued {
             Enqueued::Accepted(_) | Enqueued::Duplicate(_) => return Ok(enqueued),
-            Enqueued::Cooling { remaining } => {
+            Enqueued::InCooldown { remaining } => {
                 self.count_dropped(trigger, SuppressionReason::Cooldown);
                 CachedRefusal {
                     expires_at: now + remaining.min(COOLDOWN_CACHE_TIME),
@@ -59,9 +63,9 @@ impl RunQueue {
                 CachedRefusal { expires_at: now + FULL_CACHE_TIME, cooldown_ends_at: None }
             }
         };
-        let mut refusals = self.refusals.lock();
-        refusals.retain(|_, refusal| refusal.expires_at > now);
-        refusals.insert(trigger.id.clone(), refusal);
+        let mut cached_refusals = self.cached_refusals.lock();
+        cached_refusals.retain(|_, refusal| refusal.expires_at > now);
+        cached_refusals.insert(trigger.id.clone(), refusal);
         Ok(enqueued)
     }
 
@@ -69,13 +73,13 @@ impl RunQueue {
     pub(crate) fn refuse_from_cache(&self, trigger: &Trigger) -> Option<Enqueued> {
         let now = Instant::now();
         let cooldown_ends_at = self
-            .refusals
+            .cached_refusals
             .lock()
             .get(&trigger.id)
             .filter(|refusal| refusal.expires_at > now)?
             .cooldown_ends_at;
         let (reason, refusal) = match cooldown_ends_at {
-            Some(end) => (SuppressionReason::Cooldown, Enqueued::Cooling { remaining: end - now }),
+            Some(end) => (SuppressionReason::Cooldown, Enqueued::InCooldown { remaining: end - now }),
             None => (SuppressionReason::QueueFull, Enqueued::Full),
         };
         self.count_dropped(trigger, reason);
@@ -83,6 +87,7 @@ impl RunQueue {
     }
 
     pub(crate) fn count_dropped(&self, trigger: &Trigger, reason: SuppressionReason) {
-        self.floods.count(FloodEvent::Suppressed(Suppression { trigger_id: trigger.id.clone(), reason }));
+        self.flood_counter
+            .count(FloodEvent::Suppressed(Suppression { trigger_id: trigger.id.clone(), reason }));
     }
 }

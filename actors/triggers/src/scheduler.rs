@@ -18,51 +18,57 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use crate::queue::RunQueue;
-use crate::triggers::{CurrentFile, is_removed_or_disabled};
+use crate::triggers::{TriggerFileReceiver, is_removed_or_disabled};
 
-const CURSORS: &str = "schedule";
+const CURSOR_TOPIC: &str = "schedule";
 /// Timers do not follow the wall clock, so it is read this often to notice a jump.
 const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// A run this late is on time, even with no catching up.
-const ON_TIME: Duration = Duration::from_secs(2);
+/// A run up to this late counts as on time, even if `catch_up_seconds` is 0.
+const LATENESS_TOLERANCE: Duration = Duration::from_secs(2);
 /// How long a run may wait in the queue, beyond its time for catching up.
 const MAX_QUEUE_DELAY: Duration = Duration::from_secs(300);
-/// A box with no clock of its own starts in 1970. Before 2025, the clock is taken to be unset.
-const CLOCK_IS_SET: i64 = 1_735_689_600;
-/// A clock that goes back by less is waited for. One that goes back by more was wrong before.
-const LONGEST_REWIND: TimeDelta = TimeDelta::days(1);
+/// A machine with no real-time clock starts in 1970. Before 2025, the clock is taken to be unset.
+const MIN_VALID_TIMESTAMP: i64 = 1_735_689_600;
+/// If the clock goes back by less, schedules wait for it to catch up. If by more, their cursors are reset.
+const MAX_CLOCK_REWIND: TimeDelta = TimeDelta::days(1);
 
-pub(crate) fn child(queue: RunQueue, current: CurrentFile) -> Child {
-    Child::task("triggers.scheduler", (queue, current), async |(queue, current), heartbeat| {
-        run(&queue, current, &heartbeat).await.map_err(Fault::waiting)
+pub(crate) fn child(queue: RunQueue, trigger_file: TriggerFileReceiver) -> Child {
+    Child::task("triggers.scheduler", (queue, trigger_file), async |(queue, trigger_file), heartbeat| {
+        run(&queue, trigger_file, &heartbeat).await.map_err(Fault::waiting)
     })
 }
 
-async fn run(queue: &RunQueue, mut current: CurrentFile, heartbeat: &Heartbeat) -> Result<(), StoreError> {
+async fn run(
+    queue: &RunQueue,
+    mut trigger_file: TriggerFileReceiver,
+    heartbeat: &Heartbeat,
+) -> Result<(), StoreError> {
     heartbeat.ready_unless_retrying();
     let mut schedules = Vec::new();
-    current.mark_changed();
+    trigger_file.mark_changed();
     loop {
         let now = Utc::now();
-        if now.timestamp() < CLOCK_IS_SET {
+        if now.timestamp() < MIN_VALID_TIMESTAMP {
             heartbeat.wait(sleep(CLOCK_CHECK_INTERVAL)).await;
             continue;
         }
-        if current.has_changed().unwrap_or(false) {
-            let file = current.borrow_and_update().clone();
+        if trigger_file.has_changed().unwrap_or(false) {
+            let file = trigger_file.borrow_and_update().clone();
             if let Some(file) = file {
                 schedules = heartbeat.wait(load_schedules(queue, &file, now)).await?;
             }
             continue;
         }
-        heartbeat.wait(try_join_all(schedules.iter_mut().map(|schedule| schedule.tick(queue, now)))).await?;
+        heartbeat
+            .wait(try_join_all(schedules.iter_mut().map(|schedule| schedule.fire_if_due(queue, now))))
+            .await?;
         heartbeat.ready();
-        let until_next = match schedules.iter().filter_map(|schedule| schedule.next).min() {
+        let until_next = match schedules.iter().filter_map(|schedule| schedule.next_due).min() {
             Some(next) => (next - Utc::now()).to_std().unwrap_or_default().min(CLOCK_CHECK_INTERVAL),
             None => Duration::MAX,
         };
-        match heartbeat.wait(timeout(until_next, current.changed())).await {
-            Ok(Ok(())) => current.mark_changed(),
+        match heartbeat.wait(timeout(until_next, trigger_file.changed())).await {
+            Ok(Ok(())) => trigger_file.mark_changed(),
             Ok(Err(_)) => return Ok(()),
             Err(_) => {}
         }
@@ -82,11 +88,11 @@ async fn load_schedules(
     file: &TriggerFile,
     now: DateTime<Utc>,
 ) -> Result<Vec<Schedule>, StoreError> {
-    let stored: HashMap<String, Cursor> = queue.store.reader().memos(CURSORS).await?;
+    let stored: HashMap<String, Cursor> = queue.store.reader().memos(CURSOR_TOPIC).await?;
     let mut memos: Vec<_> = stored
         .keys()
         .filter(|id| is_removed_or_disabled(file, id))
-        .map(|id| Memo::remove(CURSORS, id))
+        .map(|id| Memo::remove(CURSOR_TOPIC, id))
         .collect();
     let (mut schedules, mut rows) = (Vec::new(), Vec::new());
     for mut schedule in file.triggers.iter().filter_map(|trigger| Schedule::new(trigger, now)) {
@@ -94,7 +100,7 @@ async fn load_schedules(
         if let Some(cursor) =
             stored.get(&*trigger.id).filter(|cursor| cursor.fingerprint == schedule.fingerprint())
         {
-            schedule.move_to(cursor.at);
+            schedule.move_cursor_to(cursor.at);
         }
         let row = CronScheduled {
             trigger_id: trigger.id.clone(),
@@ -103,7 +109,7 @@ async fn load_schedules(
             next_fire_at: schedule.cron.next_after(now, trigger.timezone),
         };
         rows.push(Entry::new(Event::TriggerScheduled(TriggerScheduled::Cron(row))));
-        memos.push(schedule.memo());
+        memos.push(schedule.cursor_memo());
         schedules.push(schedule);
     }
     if !memos.is_empty() {
@@ -115,9 +121,10 @@ async fn load_schedules(
 struct Schedule {
     trigger: Arc<Trigger>,
     cron: Crontab,
+    /// How late a missed time may still be run: `catch_up_seconds`.
     catch_up: Duration,
     cursor: DateTime<Utc>,
-    next: Option<DateTime<Utc>>,
+    next_due: Option<DateTime<Utc>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -135,10 +142,16 @@ impl Schedule {
             return None;
         }
         let next = cron.next_after(now, trigger.timezone);
-        Some(Self { trigger: trigger.clone(), cron: cron.clone(), catch_up: *catch_up, cursor: now, next })
+        Some(Self {
+            trigger: trigger.clone(),
+            cron: cron.clone(),
+            catch_up: *catch_up,
+            cursor: now,
+            next_due: next,
+        })
     }
 
-    async fn tick(&mut self, queue: &RunQueue, now: DateTime<Utc>) -> Result<(), StoreError> {
+    async fn fire_if_due(&mut self, queue: &RunQueue, now: DateTime<Utc>) -> Result<(), StoreError> {
         let trigger = self.trigger.clone();
         match self.advance(now) {
             None => Ok(()),
@@ -150,43 +163,54 @@ impl Schedule {
                     self.catch_up + MAX_QUEUE_DELAY,
                 );
                 queue
-                    .enqueue(&trigger, Enqueue { occurrence: Some(occurrence), ..run }, Some(self.memo()))
+                    .enqueue(
+                        &trigger,
+                        Enqueue { occurrence: Some(occurrence), ..run },
+                        Some(self.cursor_memo()),
+                    )
                     .await
                     .map(drop)
             }
             Some(Due::Missed(at)) => {
                 let report = RunReport::failed("its time passed while CAESAR was not running");
                 let row = RunEnded { trigger_id: trigger.id.clone(), by: None, due_at: Some(at), report };
-                queue.store.write((Entry::new(Event::RunMissed(row)), self.memo())).await.map(drop)
+                queue.store.write((Entry::new(Event::RunMissed(row)), self.cursor_memo())).await.map(drop)
             }
         }
     }
 
+    /// If a scheduled time has passed, moves the cursor to `now` and says what is due.
     fn advance(&mut self, now: DateTime<Utc>) -> Option<Due> {
-        if self.cursor - now > LONGEST_REWIND {
-            self.move_to(now);
+        if self.cursor - now > MAX_CLOCK_REWIND {
+            self.move_cursor_to(now);
         }
-        let first = self.next.filter(|&next| next <= now)?;
+        let first = self.next_due.filter(|&next| next <= now)?;
         // Looks back over ever longer spans, so that a month of seconds is never walked through.
-        let reach = self.catch_up.max(ON_TIME);
-        let spans = std::iter::successors(Some(ON_TIME), |&span| (span < reach).then(|| reach.min(2 * span)));
+        let max_lookback = self.catch_up.max(LATENESS_TOLERANCE);
+        let spans = std::iter::successors(Some(LATENESS_TOLERANCE), |&span| {
+            if span < max_lookback { Some(max_lookback.min(2 * span)) } else { None }
+        });
         let latest = spans.map(|span| self.cursor.max(now - span)).find_map(|since| {
             self.cron.times_after(since, self.trigger.timezone).take_while(|&time| time <= now).last()
         });
-        self.move_to(now);
+        self.move_cursor_to(now);
         Some(latest.map_or(Due::Missed(first), Due::Run))
     }
 
-    fn move_to(&mut self, cursor: DateTime<Utc>) {
-        (self.cursor, self.next) = (cursor, self.cron.next_after(cursor, self.trigger.timezone));
+    fn move_cursor_to(&mut self, cursor: DateTime<Utc>) {
+        (self.cursor, self.next_due) = (cursor, self.cron.next_after(cursor, self.trigger.timezone));
     }
 
     fn fingerprint(&self) -> String {
         format!("{} {}", self.cron, self.trigger.timezone)
     }
 
-    fn memo(&self) -> Memo {
-        Memo::set(CURSORS, &*self.trigger.id, Cursor { fingerprint: self.fingerprint(), at: self.cursor })
+    fn cursor_memo(&self) -> Memo {
+        Memo::set(
+            CURSOR_TOPIC,
+            &*self.trigger.id,
+            Cursor { fingerprint: self.fingerprint(), at: self.cursor },
+        )
     }
 }
 

@@ -1,4 +1,4 @@
-//! The triggers in force, and the handle to their drivers.
+//! The loaded triggers, and the handle to their drivers.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,18 +17,18 @@ use tokio::sync::watch;
 
 use crate::queue::RunQueue;
 use crate::webhooks::{Authenticate, Webhooks, enqueue_delivery, run_id_or_error};
-use crate::{Delivery, FireError, events, scheduler};
+use crate::{FireError, WebhookRequest, events, scheduler};
 
-const AUTHENTICATION_DEADLINE: Duration = Duration::from_secs(30);
+const AUTHENTICATION_TIMEOUT: Duration = Duration::from_secs(30);
 /// How late a run that was fired by hand may still begin.
-const MAX_DELAY: Duration = Duration::from_secs(3600);
+const MAX_START_DELAY: Duration = Duration::from_secs(3600);
 
-/// `None` until a file has been read. Drivers forget nothing while it is.
-pub(crate) type CurrentFile = watch::Receiver<Option<Arc<TriggerFile>>>;
+/// `None` until a file has been read. Until then, drivers delete none of their saved state.
+pub(crate) type TriggerFileReceiver = watch::Receiver<Option<Arc<TriggerFile>>>;
 
 #[derive(Clone)]
 pub struct Triggers {
-    current: watch::Sender<Option<Arc<TriggerFile>>>,
+    trigger_file: watch::Sender<Option<Arc<TriggerFile>>>,
     queue: RunQueue,
     webhooks: Address<Authenticate>,
     home: Option<Home>,
@@ -36,26 +36,30 @@ pub struct Triggers {
 
 impl Triggers {
     pub fn new(store: &Store, home: Option<Home>) -> Self {
-        let (current, webhooks) = (watch::Sender::new(None), Address::new("triggers.webhooks", 1024));
-        Self { current, queue: RunQueue::new(store), webhooks, home }
+        let (trigger_file, webhooks) = (watch::Sender::new(None), Address::new("triggers.webhooks", 1024));
+        Self { trigger_file, queue: RunQueue::new(store), webhooks, home }
     }
 
     pub fn supervisor(&self) -> Supervisor {
         let supervisor = Supervisor::new("triggers")
-            .with(self.queue.floods.child())
-            .with(scheduler::child(self.queue.clone(), self.current.subscribe()));
+            .with(self.queue.flood_counter.child())
+            .with(scheduler::child(self.queue.clone(), self.trigger_file.subscribe()));
         if let Some(home) = &self.home {
-            supervisor.add(events::child(self.queue.clone(), self.current.subscribe(), home.clone()));
+            supervisor.add(events::child(self.queue.clone(), self.trigger_file.subscribe(), home.clone()));
         }
-        let webhooks = Webhooks { floods: self.queue.floods.clone(), current: self.current.subscribe() };
+        let webhooks = Webhooks {
+            flood_counter: self.queue.flood_counter.clone(),
+            trigger_file: self.trigger_file.subscribe(),
+        };
         supervisor.with(Child::actor::<Webhooks>(&self.webhooks, webhooks))
     }
 
+    /// The triggers in force.
     pub fn current(&self) -> Arc<TriggerFile> {
-        self.current.borrow().clone().unwrap_or_default()
+        self.trigger_file.borrow().clone().unwrap_or_default()
     }
 
-    /// Puts a file in force. A file that is broken, or an entry that is, leaves the old one as it was.
+    /// Replaces the current triggers. If the file or an entry is invalid, its previous version stays in use.
     pub fn load(&self, file: Result<TriggerFile, FileError>) {
         let mut file = match file {
             Ok(file) => file,
@@ -86,25 +90,25 @@ impl Triggers {
                 })),
             }
         }
-        self.current.send_replace(Some(Arc::new(file)));
+        self.trigger_file.send_replace(Some(Arc::new(file)));
     }
 
-    /// Gives the run's id once it is on disk.
+    /// Authenticates a webhook and queues its run. Gives the run's id once it is on disk.
     ///
     /// The run is written by this future and not by an actor, so it cannot be queued after an error.
-    pub async fn deliver(&self, delivery: Delivery) -> Result<RunId, FireError> {
+    pub async fn deliver(&self, delivery: WebhookRequest) -> Result<RunId, FireError> {
         let delivery = Arc::new(delivery);
         let request = |reply| Authenticate { delivery: delivery.clone(), reply };
         let trigger =
-            self.webhooks.call(request, AUTHENTICATION_DEADLINE).await.map_err(StoreError::from)??;
+            self.webhooks.call(request, AUTHENTICATION_TIMEOUT).await.map_err(StoreError::from)??;
         enqueue_delivery(&self.queue, &trigger, &delivery).await
     }
 
     /// Queues a run by hand, even of a trigger that is off or cooling down.
     pub async fn fire(&self, trigger_id: &TriggerId, event: Value) -> Result<RunId, FireError> {
-        let trigger = self.current().get(trigger_id).cloned().ok_or(FireError::Unknown)?;
+        let trigger = self.current().get(trigger_id).cloned().ok_or(FireError::NoSuchTrigger)?;
         let run = Run::new(&trigger.id, Utc::now(), trigger.job.clone(), event);
-        run_id_or_error(self.queue.store.write(Enqueue::new(run, MAX_DELAY)).await?)
+        run_id_or_error(self.queue.store.write(Enqueue::new(run, MAX_START_DELAY)).await?)
     }
 
     fn record_rejection(&self, trigger_id: Option<TriggerId>, error: &FileError) {

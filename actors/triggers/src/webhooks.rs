@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_config::triggers::{Proof, Source, Trigger};
+use caesar_config::triggers::{Source, Trigger, WebhookAuth};
 use caesar_store::runs::{Enqueue, Enqueued, Run};
 use caesar_store::{Entry, StoreError};
 use caesar_supervisors::{Actor, Context, Fault, Reply};
@@ -18,14 +18,14 @@ use serde_json::{Value, json};
 
 use crate::floods::{FloodCounter, FloodEvent};
 use crate::queue::RunQueue;
-use crate::triggers::CurrentFile;
+use crate::triggers::TriggerFileReceiver;
 
 pub const MAX_WEBHOOK_BYTES: usize = 65_536;
-/// An accepted webhook is still run this long afterwards.
-const MAX_DELAY: Duration = Duration::from_secs(86_400);
+/// How long after a webhook is accepted its run may still begin.
+const MAX_START_DELAY: Duration = Duration::from_secs(86_400);
 
-/// One request to a hook.
-pub struct Delivery {
+/// One HTTP request to a webhook trigger.
+pub struct WebhookRequest {
     pub trigger_id: String,
     pub source_ip: IpAddr,
     pub authorization: Option<String>,
@@ -39,11 +39,11 @@ pub struct Delivery {
 #[derive(Debug, thiserror::Error)]
 pub enum FireError {
     #[error("there is no such trigger")]
-    Unknown,
+    NoSuchTrigger,
     #[error("send this trigger's own token, or its signature")]
     Unauthorized,
     #[error("this trigger is cooling down for another {} s", .0.as_secs() + 1)]
-    Cooling(Duration),
+    InCooldown(Duration),
     #[error("too many runs are waiting; try again later")]
     Full,
     #[error(transparent)]
@@ -53,21 +53,21 @@ pub enum FireError {
 pub(crate) fn run_id_or_error(enqueued: Enqueued) -> Result<RunId, FireError> {
     match enqueued {
         Enqueued::Accepted(id) | Enqueued::Duplicate(id) => Ok(id),
-        Enqueued::Cooling { remaining } => Err(FireError::Cooling(remaining)),
+        Enqueued::InCooldown { remaining } => Err(FireError::InCooldown(remaining)),
         Enqueued::Full => Err(FireError::Full),
     }
 }
 
 /// Asks which trigger a delivery may fire.
 pub(crate) struct Authenticate {
-    pub(crate) delivery: Arc<Delivery>,
+    pub(crate) delivery: Arc<WebhookRequest>,
     pub(crate) reply: Reply<Result<Arc<Trigger>, FireError>>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Webhooks {
-    pub(crate) floods: FloodCounter,
-    pub(crate) current: CurrentFile,
+    pub(crate) flood_counter: FloodCounter,
+    pub(crate) trigger_file: TriggerFileReceiver,
 }
 
 impl Actor for Webhooks {
@@ -85,29 +85,29 @@ impl Actor for Webhooks {
 }
 
 impl Webhooks {
-    fn authenticate(&self, delivery: &Delivery) -> Result<Arc<Trigger>, FireError> {
-        let file = self.current.borrow().clone().unwrap_or_default();
+    fn authenticate(&self, delivery: &WebhookRequest) -> Result<Arc<Trigger>, FireError> {
+        let file = self.trigger_file.borrow().clone().unwrap_or_default();
         if let Some(trigger) = file.get(&delivery.trigger_id)
             && trigger.enabled
-            && let Source::Webhook(proof) = &trigger.source
+            && let Source::Webhook(auth) = &trigger.source
         {
-            if delivery.is_authorized(proof) {
+            if delivery.is_authorized(auth) {
                 return Ok(trigger.clone());
             }
-            self.floods.count(FloodEvent::Unauthorized(delivery.sender()));
+            self.flood_counter.count(FloodEvent::Unauthorized(delivery.sender()));
             return Err(FireError::Unauthorized);
         }
-        self.floods.count(FloodEvent::UnknownTrigger(delivery.sender()));
-        Err(FireError::Unknown)
+        self.flood_counter.count(FloodEvent::UnknownTrigger(delivery.sender()));
+        Err(FireError::NoSuchTrigger)
     }
 }
 
 pub(crate) async fn enqueue_delivery(
     queue: &RunQueue,
     trigger: &Trigger,
-    delivery: &Delivery,
+    delivery: &WebhookRequest,
 ) -> Result<RunId, FireError> {
-    // Only the store knows whether a key is a repeat, which is answered yes even in a cooldown.
+    // A repeated idempotency key succeeds even in a cooldown, and only the store can recognise one.
     if delivery.idempotency_key.is_none()
         && let Some(refusal) = queue.refuse_from_cache(trigger)
     {
@@ -120,26 +120,27 @@ pub(crate) async fn enqueue_delivery(
         body_bytes: delivery.body.len(),
     };
     let run = Enqueue {
+        // The store queues one run per occurrence, so a repeated idempotency key adds none.
         occurrence: delivery
             .idempotency_key
             .as_ref()
             .map(|key| HEXLOWER_PERMISSIVE.encode(digest(&SHA256, key).as_ref())),
-        receipt: Some(Entry::new(Event::WebhookReceived(received))),
-        ..Enqueue::new(run, MAX_DELAY)
+        audit_row: Some(Entry::new(Event::WebhookReceived(received))),
+        ..Enqueue::new(run, MAX_START_DELAY)
     };
     run_id_or_error(queue.enqueue(trigger, run, None).await?)
 }
 
-impl Delivery {
+impl WebhookRequest {
     fn sender(&self) -> WebhookSender {
         WebhookSender { trigger_id: format!("{:.64}", self.trigger_id).into(), source_ip: self.source_ip }
     }
 
-    /// Both comparisons take constant time.
-    fn is_authorized(&self, proof: &Proof) -> bool {
-        match proof {
-            Proof::Bearer(token) => self.password().is_some_and(|offered| token.matches(&offered)),
-            Proof::Hmac(secret) => self.signature.as_deref().is_some_and(|signature| {
+    /// Checks the token or the signature, in constant time.
+    fn is_authorized(&self, auth: &WebhookAuth) -> bool {
+        match auth {
+            WebhookAuth::Bearer(token) => self.password().is_some_and(|offered| token.matches(&offered)),
+            WebhookAuth::Hmac(secret) => self.signature.as_deref().is_some_and(|signature| {
                 let tag =
                     HEXLOWER_PERMISSIVE.decode(signature.trim().trim_start_matches("sha256=").as_bytes());
                 let key = hmac::Key::new(hmac::HMAC_SHA256, secret.expose().as_bytes());
@@ -169,7 +170,7 @@ impl Delivery {
     fn event(&self) -> Value {
         let text = String::from_utf8_lossy(&self.body);
         let text = text.trim_start_matches('\u{feff}').trim();
-        // One level is kept spare, so that what was parsed here can be parsed again from a row.
+        // The added brackets use up one level of the nesting limit, so the event still parses inside a row.
         match serde_json::from_str::<[Value; 1]>(&format!("[{text}]")) {
             Ok([object @ Value::Object(_)]) => object,
             _ if text.is_empty() => json!({}),
@@ -186,9 +187,9 @@ impl Delivery {
 mod tests {
     use super::*;
 
-    fn delivery(body: &[u8]) -> Delivery {
+    fn delivery(body: &[u8]) -> WebhookRequest {
         let (trigger_id, source_ip) = (String::new(), IpAddr::from([127, 0, 0, 1]));
-        Delivery {
+        WebhookRequest {
             trigger_id,
             source_ip,
             authorization: None,
@@ -220,8 +221,8 @@ mod tests {
     #[test]
     fn a_token_comes_as_bearer_or_basic_and_a_signature_covers_the_body() {
         let with = |header: &str| {
-            Delivery { authorization: Some(header.into()), ..delivery(b"") }
-                .is_authorized(&Proof::Bearer("a:b".into()))
+            WebhookRequest { authorization: Some(header.into()), ..delivery(b"") }
+                .is_authorized(&WebhookAuth::Bearer("a:b".into()))
         };
         assert_eq!(
             ["bearer a:b", "Basic bWU6YTpi", "Bearer a:", "Basic a:b", "a:b"].map(with),
@@ -232,8 +233,8 @@ mod tests {
         let signature =
             Some("sha256=5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843".to_owned());
         let signed = |body| {
-            Delivery { signature: signature.clone(), ..delivery(body) }
-                .is_authorized(&Proof::Hmac("Jefe".into()))
+            WebhookRequest { signature: signature.clone(), ..delivery(body) }
+                .is_authorized(&WebhookAuth::Hmac("Jefe".into()))
         };
         assert!(signed(b"what do ya want for nothing?") && !signed(b"something else"));
     }

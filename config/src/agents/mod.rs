@@ -12,12 +12,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::template::{Placeholder, Template};
-use crate::yaml::{self, Ordered, Version};
+use crate::yaml::{self, OrderedMap, Version};
 use crate::{FileError, nearest, text};
 
-/// The variables that need no declaring.
+/// The prompt variables that need no entry under `resolvers:`.
 pub const BUILT_IN: [&str; 3] = ["caller", "date", "time"];
-/// As a model's name, it leaves the choice of agent to the router.
+/// A request that gives this as its model name lets the router choose the agent.
 pub const ANY_AGENT: &str = "caesar";
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -25,8 +25,9 @@ pub struct Agents {
     /// The first is the default.
     pub agents: Vec<Arc<Agent>>,
     pub resolvers: BTreeMap<String, Resolver>,
-    /// The built-in access check is on.
+    /// Whether the file has `access: roles`, which turns on the built-in check of callers' roles.
     pub has_access_by_role: bool,
+    /// More folders in which to look for plugins.
     pub import_roots: Vec<PathBuf>,
 }
 
@@ -35,21 +36,23 @@ pub struct Agents {
 pub struct Agent {
     #[serde(skip)]
     pub name: String,
-    #[serde(deserialize_with = "yaml::text")]
+    #[serde(deserialize_with = "yaml::text_or_empty")]
     pub description: String,
     prompts: Prompts,
-    /// With none, it has the operator's.
+    /// `None` means the operator's system prompt.
     #[serde(skip)]
     pub prompt: Option<Template>,
-    #[serde(deserialize_with = "yaml::flag")]
+    /// Whether a caller must pass an access check to use it.
+    #[serde(deserialize_with = "yaml::lenient_bool")]
     pub protected: bool,
-    #[serde(deserialize_with = "yaml::any")]
+    /// The roles of the callers who may use it.
+    #[serde(deserialize_with = "yaml::list")]
     pub roles: Vec<String>,
-    #[serde(deserialize_with = "yaml::any")]
+    #[serde(deserialize_with = "yaml::list")]
     pub resolvers: Vec<String>,
-    #[serde(deserialize_with = "yaml::limit")]
+    #[serde(deserialize_with = "yaml::optional_list")]
     pub tools: Option<Vec<String>>,
-    #[serde(deserialize_with = "yaml::limit")]
+    #[serde(deserialize_with = "yaml::optional_list")]
     pub services: Option<Vec<Pattern>>,
     pub model: Option<String>,
 }
@@ -60,13 +63,14 @@ struct Prompts {
     system: Option<PathBuf>,
 }
 
+/// Where the value of one `{{ name }}` in a prompt comes from.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Resolver {
     pub scope: ResolverScope,
     /// What to use if it fails.
     pub default: Option<Value>,
-    /// With this, it is that entity's state, and needs no plugin.
+    /// If set, the value is this entity's state, and no plugin is needed.
     pub entity: Option<String>,
     pub attribute: Option<String>,
 }
@@ -80,6 +84,7 @@ pub enum ResolverScope {
     Agent,
 }
 
+/// The top level of `agents.yaml`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
@@ -87,7 +92,7 @@ struct File {
     _version: Version,
     access: Option<Access>,
     resolvers: Option<BTreeMap<String, Option<Resolver>>>,
-    agents: Option<Ordered<Agent>>,
+    agents: Option<OrderedMap<Agent>>,
     plugins: Option<PluginPlaces>,
 }
 
@@ -97,10 +102,11 @@ enum Access {
     Roles,
 }
 
+/// The `plugins:` section.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct PluginPlaces {
-    #[serde(deserialize_with = "yaml::any")]
+    #[serde(deserialize_with = "yaml::list")]
     import_roots: Vec<String>,
 }
 
@@ -110,16 +116,20 @@ impl File {
     }
 
     fn import_roots(&self, path: &Path) -> Vec<PathBuf> {
-        self.plugins.iter().flat_map(|places| &places.import_roots).map(|root| beside(path, root)).collect()
+        self.plugins
+            .iter()
+            .flat_map(|plugins| &plugins.import_roots)
+            .map(|root| resolve_beside(path, root))
+            .collect()
     }
 }
 
-/// None, if the file is broken. Loading it says why.
+/// Empty if the file is broken. [`Agents::load`] reports the error.
 pub(crate) fn import_roots(path: &Path) -> Vec<PathBuf> {
     File::read(path).map(|file| file.import_roots(path)).unwrap_or_default()
 }
 
-fn beside(file: &Path, relative: impl AsRef<Path>) -> PathBuf {
+fn resolve_beside(file: &Path, relative: impl AsRef<Path>) -> PathBuf {
     file.parent().unwrap_or(Path::new("")).join(relative)
 }
 
@@ -144,11 +154,11 @@ impl Agents {
                 .check(&agent)
                 .map_err(|cause| FileError::new(path, line, format!("agent {}: {cause}", agent.name)))?;
             if let Some(file) = &agent.prompts.system {
-                agent.prompt = Some(loaded.read_prompt(&beside(path, file), &agent)?);
+                agent.prompt = Some(loaded.read_prompt(&resolve_beside(path, file), &agent)?);
             }
             loaded.agents.push(Arc::new(agent));
         }
-        // Or a file that was emptied by mistake would lift every limit.
+        // An empty file is an error, because a file emptied by mistake would otherwise lift every limit.
         if loaded.agents.is_empty() {
             return Err(FileError::new(
                 path,
@@ -179,7 +189,7 @@ impl Agents {
         if let Some(unknown) = agent.resolvers.iter().find(|name| !self.is_declared(name)) {
             return Err(format!("{unknown} is not declared under `resolvers:`"));
         }
-        // Or the agent would look guarded, and be open.
+        // Without both settings, `roles` would be ignored and anyone could use the agent.
         if !(agent.roles.is_empty() || (agent.protected && self.has_access_by_role)) {
             return Err(
                 "roles need `protected: true` on the agent, and `access: roles` at the top of the file"
@@ -197,7 +207,7 @@ impl Agents {
         let prompt = Template::parse(&text::read(path)?);
         for Placeholder { path: name, line } in prompt.placeholders() {
             let (name, line) = (name.as_str(), *line);
-            let is_own = |resolver: &Resolver| {
+            let is_in_scope = |resolver: &Resolver| {
                 resolver.scope == ResolverScope::Shared || agent.resolvers.iter().any(|own| own == name)
             };
             if !self.is_declared(name) {
@@ -209,12 +219,12 @@ impl Agents {
                     format!("{{{{{name}}}}} is not declared under `resolvers:`{hint}"),
                 ));
             }
-            if !self.resolvers.get(name).is_none_or(is_own) {
-                let cure = format!("list it under the `resolvers:` of {}", agent.name);
+            if !self.resolvers.get(name).is_none_or(is_in_scope) {
+                let advice = format!("list it under the `resolvers:` of {}", agent.name);
                 return Err(FileError::new(
                     path,
                     line,
-                    format!("{{{{{name}}}}} has the scope `agent`; {cure}"),
+                    format!("{{{{{name}}}}} has the scope `agent`; {advice}"),
                 ));
             }
         }

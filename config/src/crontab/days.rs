@@ -1,4 +1,4 @@
-//! The two day fields. When both are given, either one will do.
+//! The two day fields. When both are given, a date that matches either one matches.
 
 use chrono::{Datelike, NaiveDate};
 
@@ -27,12 +27,9 @@ enum Day {
 
 impl Days {
     pub(super) fn parse(of_month: &str, of_week: &str) -> Result<Self, String> {
-        let items = |field| {
-            Some(field)
-                .filter(|field| !matches!(*field, "*" | "?"))
-                .into_iter()
-                .flat_map(|field: &str| field.split(','))
-        };
+        fn items(field: &str) -> Vec<&str> {
+            if matches!(field, "*" | "?") { Vec::new() } else { field.split(',').collect() }
+        }
         let mut days = Vec::new();
         for item in items(of_month) {
             match item {
@@ -44,14 +41,14 @@ impl Days {
             if let Some(weekday) =
                 item.strip_suffix("#l").or(item.strip_suffix('l')).or(item.strip_prefix('l'))
             {
-                days.push(Day::Last { weekday: WEEKDAY.value(weekday)? % 7 });
+                days.push(Day::Last { weekday: WEEKDAY.parse_value(weekday)? % 7 });
             } else if let Some((weekday, n)) = item.split_once('#') {
                 let n = n
                     .parse()
                     .ok()
                     .filter(|n| (1..=5).contains(n))
                     .ok_or("the number after # must be from 1 to 5")?;
-                days.push(Day::Nth { weekday: WEEKDAY.value(weekday)? % 7, n });
+                days.push(Day::Nth { weekday: WEEKDAY.parse_value(weekday)? % 7, n });
             } else {
                 days.extend(WEEKDAY.expand(item)?.into_iter().map(Day::OfWeek));
             }
@@ -59,7 +56,7 @@ impl Days {
         Ok(Self(days))
     }
 
-    pub(super) fn include(&self, date: NaiveDate) -> bool {
+    pub(super) fn matches(&self, date: NaiveDate) -> bool {
         let (today, days_left) =
             (date.weekday().num_days_from_sunday(), u32::from(date.num_days_in_month()) - date.day());
         self.0.is_empty()

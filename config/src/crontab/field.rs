@@ -7,7 +7,7 @@ pub(super) struct Field {
     name: &'static str,
     min: u32,
     max: u32,
-    words: &'static [&'static str],
+    value_names: &'static [&'static str],
 }
 
 const MONTHS: [&str; 12] = [
@@ -26,25 +26,31 @@ const MONTHS: [&str; 12] = [
 ];
 const WEEKDAYS: [&str; 7] = ["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"];
 
-pub(super) const SECOND: Field = Field { name: "second", min: 0, max: 59, words: &[] };
-pub(super) const MINUTE: Field = Field { name: "minute", min: 0, max: 59, words: &[] };
-pub(super) const HOUR: Field = Field { name: "hour", min: 0, max: 23, words: &[] };
-pub(super) const DAY: Field = Field { name: "day", min: 1, max: 31, words: &[] };
-pub(super) const MONTH: Field = Field { name: "month", min: 1, max: 12, words: &MONTHS };
+pub(super) const SECOND: Field = Field { name: "second", min: 0, max: 59, value_names: &[] };
+pub(super) const MINUTE: Field = Field { name: "minute", min: 0, max: 59, value_names: &[] };
+pub(super) const HOUR: Field = Field { name: "hour", min: 0, max: 23, value_names: &[] };
+pub(super) const DAY: Field = Field { name: "day", min: 1, max: 31, value_names: &[] };
+pub(super) const MONTH: Field = Field { name: "month", min: 1, max: 12, value_names: &MONTHS };
 /// 7 is Sunday again.
-pub(super) const WEEKDAY: Field = Field { name: "weekday", min: 0, max: 7, words: &WEEKDAYS };
+pub(super) const WEEKDAY: Field = Field { name: "weekday", min: 0, max: 7, value_names: &WEEKDAYS };
 
 impl Field {
+    /// Every value that `text` selects: `1-3,10` gives 1, 2, 3 and 10.
     pub(super) fn expand(self, text: &str) -> Result<BTreeSet<u32>, String> {
         let period = if self.name == WEEKDAY.name { 7 } else { self.max - self.min + 1 };
         let mut values = BTreeSet::new();
         for item in text.split(',') {
-            let (range, step) =
-                item.split_once('/').map_or((item, None), |(range, step)| (range, Some(step)));
+            let (range, step) = match item.split_once('/') {
+                Some((range, step)) => (range, Some(step)),
+                None => (item, None),
+            };
             let (first, last) = match range.split_once('-') {
-                Some((first, last)) => (self.value(first)?, self.value(last)?),
+                Some((first, last)) => (self.parse_value(first)?, self.parse_value(last)?),
                 None if range == "*" => (self.min, self.max),
-                None => (self.value(range)?, if step.is_some() { self.max } else { self.value(range)? }),
+                None => (
+                    self.parse_value(range)?,
+                    if step.is_some() { self.max } else { self.parse_value(range)? },
+                ),
             };
             let step = step.unwrap_or("1").parse().ok().filter(|&step| step > 0);
             let step = step.ok_or_else(|| format!("the step in {item:?} must be a whole number above 0"))?;
@@ -55,9 +61,9 @@ impl Field {
         Ok(values)
     }
 
-    pub(super) fn value(self, text: &str) -> Result<u32, String> {
+    pub(super) fn parse_value(self, text: &str) -> Result<u32, String> {
         let named =
-            || (self.min..).zip(self.words).find(|(_, word)| text.len() >= 3 && word.starts_with(text));
+            || (self.min..).zip(self.value_names).find(|(_, word)| text.len() >= 3 && word.starts_with(text));
         let value = text
             .parse()
             .ok()

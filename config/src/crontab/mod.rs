@@ -17,14 +17,15 @@ use self::days::Days;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Crontab {
     text: String,
+    /// The times of day and the months. `days` decides the dates.
     times: Box<cron::Schedule>,
     days: Days,
-    hours: Hours,
+    hour_syntax: HourSyntax,
 }
 
 /// How the hour is written, which decides what a clock change does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Hours {
+enum HourSyntax {
     Fixed,
     /// `*/n`
     Stepped,
@@ -45,7 +46,7 @@ impl Crontab {
         let mut repeated = None;
         loop {
             local = self.next_local(local)?;
-            let (first, second) = self.instants(local, zone);
+            let (first, second) = self.utc_run_times(local, zone);
             repeated = repeated.or(second.filter(|&second| second > after));
             if let Some(first) = first.filter(|&first| first > after) {
                 return Some(repeated.map_or(first, |repeated| first.min(repeated)));
@@ -60,7 +61,7 @@ impl Crontab {
     fn next_local(&self, mut after: NaiveDateTime) -> Option<NaiveDateTime> {
         loop {
             let candidate = self.times.after(&after.and_utc()).next()?.naive_utc();
-            if self.days.include(candidate.date()) {
+            if self.days.matches(candidate.date()) {
                 return Some(candidate);
             }
             after = candidate.date().and_hms_opt(23, 59, 59)?;
@@ -68,14 +69,19 @@ impl Crontab {
     }
 
     /// When a local time runs, and when it runs again if the clocks go back over it.
-    fn instants(&self, local: NaiveDateTime, zone: Tz) -> (Option<DateTime<Utc>>, Option<DateTime<Utc>>) {
+    fn utc_run_times(
+        &self,
+        local: NaiveDateTime,
+        zone: Tz,
+    ) -> (Option<DateTime<Utc>>, Option<DateTime<Utc>>) {
         match zone.from_local_datetime(&local) {
             MappedLocalTime::Single(only) => (Some(only.to_utc()), None),
-            MappedLocalTime::Ambiguous(first, second) => {
-                (Some(first.to_utc()), (self.hours != Hours::Fixed).then(|| second.to_utc()))
+            MappedLocalTime::Ambiguous(first, _) if self.hour_syntax == HourSyntax::Fixed => {
+                (Some(first.to_utc()), None)
             }
-            // An hourly job loses nothing to an hour that does not exist.
-            MappedLocalTime::None if self.hours == Hours::Every => (None, None),
+            MappedLocalTime::Ambiguous(first, second) => (Some(first.to_utc()), Some(second.to_utc())),
+            // When the clocks skip an hour, an hourly job skips it too. Any other job runs when the gap ends.
+            MappedLocalTime::None if self.hour_syntax == HourSyntax::Every => (None, None),
             MappedLocalTime::None => {
                 let mut later =
                     (1..=24 * 60).filter_map(|minutes| (local + TimeDelta::minutes(minutes)).with_second(0));
@@ -125,10 +131,10 @@ impl FromStr for Crontab {
             text: text.trim().to_owned(),
             times: Box::new(times.parse().map_err(|error| format!("cron cannot be read: {error}"))?),
             days: Days::parse(day, weekday)?,
-            hours: match hour {
-                "*" | "*/1" | "0-23" => Hours::Every,
-                _ if hour.starts_with('*') => Hours::Stepped,
-                _ => Hours::Fixed,
+            hour_syntax: match hour {
+                "*" | "*/1" | "0-23" => HourSyntax::Every,
+                _ if hour.starts_with('*') => HourSyntax::Stepped,
+                _ => HourSyntax::Fixed,
             },
         };
         match crontab.next_local(NaiveDateTime::default()) {

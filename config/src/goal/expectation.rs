@@ -12,37 +12,38 @@ use serde_json::Value;
 #[serde(try_from = "String", into = "String")]
 pub struct Expectation {
     pub entity_id: EntityId,
-    /// With none, it is about the state.
+    /// `None` tests the entity's state.
     pub attribute: Option<String>,
-    test: Test,
+    condition: Condition,
     text: String,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-enum Test {
+enum Condition {
     Is(String),
     IsNot(String),
     Within(Bound<f64>, Bound<f64>),
 }
 
 impl Expectation {
-    /// A device that does not say is not "anything but on".
-    pub fn admits(&self, value: &Value) -> bool {
+    /// Whether `value` meets the expectation. A null, `unavailable` or `unknown` value never meets `!=`.
+    pub fn matches(&self, value: &Value) -> bool {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let is = |wanted: &str| {
-            text.eq_ignore_ascii_case(wanted) || number(wanted).is_some_and(|n| number(&text) == Some(n))
+            text.eq_ignore_ascii_case(wanted)
+                || parse_number(wanted).is_some_and(|n| parse_number(&text) == Some(n))
         };
-        match &self.test {
-            Test::Is(wanted) => is(wanted),
-            Test::IsNot(unwanted) => {
+        match &self.condition {
+            Condition::Is(wanted) => is(wanted),
+            Condition::IsNot(unwanted) => {
                 !value.is_null() && !is(unwanted) && !is("unavailable") && !is("unknown")
             }
-            Test::Within(low, high) => number(&text).is_some_and(|n| (*low, *high).contains(&n)),
+            Condition::Within(low, high) => parse_number(&text).is_some_and(|n| (*low, *high).contains(&n)),
         }
     }
 }
 
-fn number(text: &str) -> Option<f64> {
+fn parse_number(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|number: &f64| number.is_finite())
 }
 
@@ -56,17 +57,18 @@ impl FromStr for Expectation {
             let sign =
                 ["==", "!=", "<=", ">=", "=", "<", ">"].into_iter().find(|sign| rest.starts_with(sign))?;
             let wanted = Some(rest[sign.len()..].trim()).filter(|wanted| !wanted.is_empty())?;
-            let test = match (sign, wanted.split_once("..")) {
+            let condition = match (sign, wanted.split_once("..")) {
                 ("=" | "==", Some((low, high))) => {
-                    let (low, high) = number(low).zip(number(high)).filter(|(low, high)| low <= high)?;
-                    Test::Within(Included(low), Included(high))
+                    let (low, high) =
+                        parse_number(low).zip(parse_number(high)).filter(|(low, high)| low <= high)?;
+                    Condition::Within(Included(low), Included(high))
                 }
-                ("=" | "==", None) => Test::Is(wanted.to_owned()),
-                ("!=", None) => Test::IsNot(wanted.to_owned()),
-                ("<", _) => Test::Within(Unbounded, Excluded(number(wanted)?)),
-                ("<=", _) => Test::Within(Unbounded, Included(number(wanted)?)),
-                (">", _) => Test::Within(Excluded(number(wanted)?), Unbounded),
-                (_, _) => Test::Within(Included(number(wanted)?), Unbounded),
+                ("=" | "==", None) => Condition::Is(wanted.to_owned()),
+                ("!=", None) => Condition::IsNot(wanted.to_owned()),
+                ("<", _) => Condition::Within(Unbounded, Excluded(parse_number(wanted)?)),
+                ("<=", _) => Condition::Within(Unbounded, Included(parse_number(wanted)?)),
+                (">", _) => Condition::Within(Excluded(parse_number(wanted)?), Unbounded),
+                (_, _) => Condition::Within(Included(parse_number(wanted)?), Unbounded),
             };
             let mut parts =
                 subject.trim().splitn(3, '.').map(|part| Some(part).filter(|part| !part.is_empty()));
@@ -74,7 +76,7 @@ impl FromStr for Expectation {
             Some(Self {
                 entity_id,
                 attribute: parts.next().flatten().map(Into::into),
-                test,
+                condition,
                 text: text.trim().to_owned(),
             })
         };
@@ -124,7 +126,7 @@ mod tests {
             ("a.b.muted=true", json!(true), json!(null)),
         ] {
             let expectation: Expectation = text.parse().unwrap();
-            assert!(expectation.admits(&admitted) && !expectation.admits(&refused), "{text}");
+            assert!(expectation.matches(&admitted) && !expectation.matches(&refused), "{text}");
         }
         for text in
             ["hall=on", "a.b", "a.b=", ".b=on", "a.b<warm", "a.b=5..1", "a.b=1..", "a.b!on", "a.b!=1..2"]

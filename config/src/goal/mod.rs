@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::expectation::Expectation;
 
+/// The name of the built-in environment, which is the real house.
 pub const HOME: &str = "home";
 
 /// It is stored with a queued run, so its JSON is part of the database's format.
@@ -14,26 +15,28 @@ pub const HOME: &str = "home";
 pub struct GoalRequest {
     #[serde(alias = "text")]
     pub goal: String,
-    /// The environment that verifies it.
+    /// The environment that verifies the goal: a plugin's worker id, or [`HOME`].
     pub plugin: String,
-    #[serde(deserialize_with = "crate::yaml::any")]
+    #[serde(deserialize_with = "crate::yaml::list")]
     #[schema(value_type = Vec<String>)]
     pub expect: Vec<Expectation>,
+    /// The zone of the environment in which the goal queues. It is not a Home Assistant zone.
     pub zone: Option<String>,
     pub agent: Option<String>,
     pub model: Option<String>,
     /// Advice that is added to the task.
     pub guidance: Option<String>,
-    /// An agent, or else a model, for when the verifier asks for another.
+    /// The agent, or else the model, that takes over when the verifier asks to delegate.
     pub delegate_to: Option<String>,
     pub max_attempts: Option<u32>,
     pub max_seconds: f64,
     pub max_tokens: u64,
-    /// Whatever of the strategy is not given here comes from the archive's best.
-    #[serde(deserialize_with = "crate::yaml::flag")]
+    /// Whether the parts of the strategy that are not given here come from the best one in `evolve`'s
+    /// archive.
+    #[serde(deserialize_with = "crate::yaml::lenient_bool")]
     pub seed_archive: bool,
-    /// Only loop attempt and verify.
-    #[serde(deserialize_with = "crate::yaml::flag")]
+    /// `--rlm`: only attempt and verify in a loop, with no task encoding, zone, delegation or fitness.
+    #[serde(deserialize_with = "crate::yaml::lenient_bool")]
     pub rlm: bool,
     /// It is one of `evolve`'s experiments, so only a simulated environment may take it.
     pub trial: bool,
@@ -61,7 +64,7 @@ impl Default for GoalRequest {
 }
 
 impl GoalRequest {
-    pub const MOST_ATTEMPTS: u32 = 20;
+    pub const MAX_ATTEMPTS: u32 = 20;
 
     pub fn check(&self) -> Result<(), &'static str> {
         let problems = [
@@ -76,11 +79,14 @@ impl GoalRequest {
             ),
             (self.expect.len() > 200, "a goal may have 200 expectations"),
             (
-                self.max_attempts.is_some_and(|most| !(1..=Self::MOST_ATTEMPTS).contains(&most)),
+                self.max_attempts.is_some_and(|most| !(1..=Self::MAX_ATTEMPTS).contains(&most)),
                 "max_attempts must be from 1 to 20",
             ),
             (!(0.001..=3600.0).contains(&self.max_seconds), "max_seconds must be above 0 and at most 3600"),
         ];
-        problems.into_iter().find(|(holds, _)| *holds).map_or(Ok(()), |(_, problem)| Err(problem))
+        match problems.into_iter().find(|(applies, _)| *applies) {
+            Some((_, problem)) => Err(problem),
+            None => Ok(()),
+        }
     }
 }

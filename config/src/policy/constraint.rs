@@ -17,7 +17,7 @@ pub enum Constraint {
 }
 
 impl Constraint {
-    pub fn admits(&self, value: &Value) -> bool {
+    pub fn matches(&self, value: &Value) -> bool {
         match self {
             Self::Any => true,
             Self::Range { min, max } => number(value).is_some_and(|n| (*min..=*max).contains(&n)),

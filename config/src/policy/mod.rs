@@ -14,11 +14,11 @@ pub use constraint::{Constraint, number as read_number};
 use serde::{Deserialize, Deserializer, de};
 use serde_saphyr::Spanned;
 
-use crate::yaml::{self, Named, Version};
+use crate::yaml::{self, NameOrMap, Version};
 use crate::{FileError, text};
 
 /// Services whose own input, or whose definition in Home Assistant, decides what they touch.
-const REACH_ANYTHING: [&str; 10] = [
+const UNBOUNDED_REACH_SERVICES: [&str; 10] = [
     "automation.trigger",
     "conversation.process",
     "mqtt.publish",
@@ -43,15 +43,15 @@ pub struct Policy {
 pub struct ServiceRule {
     pub service: Pattern,
     /// `None` is any target.
-    #[serde(default, deserialize_with = "stated")]
+    #[serde(default, deserialize_with = "not_null")]
     pub target: Option<Target>,
     /// `None` is any data. Otherwise only these keys may be sent.
-    #[serde(default, deserialize_with = "stated")]
+    #[serde(default, deserialize_with = "not_null")]
     pub data: Option<BTreeMap<String, Constraint>>,
-    #[serde(default, deserialize_with = "yaml::flag")]
+    #[serde(default, deserialize_with = "yaml::lenient_bool")]
     pub require_confirm: bool,
-    /// It may open the house in a run that no person started.
-    #[serde(default, deserialize_with = "yaml::flag")]
+    /// Whether the call may open an entrance without approval when no person asked for it.
+    #[serde(default, deserialize_with = "yaml::lenient_bool")]
     pub unattended: bool,
 }
 
@@ -59,13 +59,13 @@ pub struct ServiceRule {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Target {
-    #[serde(deserialize_with = "yaml::some")]
+    #[serde(deserialize_with = "yaml::non_empty_list")]
     pub entity_id: Vec<Pattern>,
-    #[serde(deserialize_with = "yaml::some")]
+    #[serde(deserialize_with = "yaml::non_empty_list")]
     pub area_id: Vec<String>,
-    #[serde(deserialize_with = "yaml::some")]
+    #[serde(deserialize_with = "yaml::non_empty_list")]
     pub floor_id: Vec<String>,
-    #[serde(deserialize_with = "yaml::some")]
+    #[serde(deserialize_with = "yaml::non_empty_list")]
     pub label_id: Vec<String>,
 }
 
@@ -73,26 +73,27 @@ pub struct Target {
 #[serde(deny_unknown_fields)]
 pub struct ToolRule {
     pub tool: String,
-    #[serde(default, deserialize_with = "stated")]
+    #[serde(default, deserialize_with = "not_null")]
     pub input: Option<ToolInput>,
-    #[serde(default, deserialize_with = "yaml::flag")]
+    #[serde(default, deserialize_with = "yaml::lenient_bool")]
     pub require_confirm: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ToolInput {
-    #[serde(deserialize_with = "yaml::some")]
+    #[serde(deserialize_with = "yaml::non_empty_list")]
     pub domain_allowlist: Vec<String>,
 }
 
+/// The top level of `policy.yaml`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
     #[serde(rename = "version")]
     _version: Version,
-    allowed_services: Option<Vec<Spanned<Named<ServiceRule>>>>,
-    allowed_tools: Option<Vec<Spanned<Named<ToolRule>>>>,
+    allowed_services: Option<Vec<Spanned<NameOrMap<ServiceRule>>>>,
+    allowed_tools: Option<Vec<Spanned<NameOrMap<ToolRule>>>>,
 }
 
 impl Policy {
@@ -108,8 +109,8 @@ impl Policy {
     pub fn parse(path: &Path, text: &str) -> Result<Self, FileError> {
         let file: File = yaml::parse(path, text)?.unwrap_or_default();
         Ok(Self {
-            services: checked(path, file.allowed_services, ServiceRule::check)?,
-            tools: checked(path, file.allowed_tools, ToolRule::check)?,
+            services: check_rules(path, file.allowed_services, ServiceRule::check)?,
+            tools: check_rules(path, file.allowed_tools, ToolRule::check)?,
         })
     }
 
@@ -117,7 +118,7 @@ impl Policy {
     pub fn warnings(&self) -> Vec<String> {
         let is_wide = |rule: &&ServiceRule| {
             let overlaps = |wide: &&str| rule.service.overlaps(wide);
-            rule.target.is_none() && !rule.require_confirm && REACH_ANYTHING.iter().any(overlaps)
+            rule.target.is_none() && !rule.require_confirm && UNBOUNDED_REACH_SERVICES.iter().any(overlaps)
         };
         let wide = self
             .services
@@ -140,12 +141,12 @@ impl Policy {
     }
 }
 
-fn checked<R>(
+fn check_rules<R>(
     path: &Path,
-    rules: Option<Vec<Spanned<Named<R>>>>,
+    rules: Option<Vec<Spanned<NameOrMap<R>>>>,
     check: impl Fn(&R) -> Result<(), String>,
 ) -> Result<Vec<R>, FileError> {
-    let check = |rule: Spanned<Named<R>>| match check(&rule.value.0) {
+    let check = |rule: Spanned<NameOrMap<R>>| match check(&rule.value.0) {
         Ok(()) => Ok(rule.value.0),
         Err(cause) => Err(FileError::new(path, usize::try_from(rule.referenced.line()).ok(), cause)),
     };
@@ -153,7 +154,7 @@ fn checked<R>(
 }
 
 /// An optional key that must have a value once it is written.
-fn stated<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
     let value = Option::deserialize(deserializer)?;
     value.map(Some).ok_or_else(|| de::Error::custom("this key has no value; fill it in or remove it"))
 }

@@ -4,7 +4,7 @@ use caesar_types::OWNER;
 
 use super::reader::Reader;
 use crate::Secret;
-const GROUP: &str = "SERVER__CALLERS__";
+const CALLERS_PREFIX: &str = "SERVER__CALLERS__";
 
 #[derive(Debug, Clone)]
 pub struct NamedCaller {
@@ -16,10 +16,10 @@ pub struct NamedCaller {
 
 pub(super) fn read(reader: &mut Reader, owner: Option<&Secret>) -> Vec<NamedCaller> {
     let mut callers: Vec<NamedCaller> = Vec::new();
-    for upper in reader.names_under(GROUP) {
-        let (name, setting) = (upper.to_lowercase(), format!("{GROUP}{upper}__TOKEN"));
+    for upper in reader.names_under(CALLERS_PREFIX) {
+        let (name, setting) = (upper.to_lowercase(), format!("{CALLERS_PREFIX}{upper}__TOKEN"));
         let role = reader
-            .get::<String>(&format!("{GROUP}{upper}__ROLE"))
+            .get::<String>(&format!("{CALLERS_PREFIX}{upper}__ROLE"))
             .map_or("guest".into(), |role| role.to_lowercase());
         let is_plain = name != OWNER && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         let is_taken = |token| owner == Some(token) || callers.iter().any(|other| other.token == *token);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::callers::{self, NamedCaller};
-use super::reader::{Reader, Setting, choice};
+use super::reader::{Reader, Setting, parse_choice};
 use crate::{Endpoint, Secret};
 
 #[derive(Debug, Clone)]
@@ -13,7 +13,7 @@ pub struct Database {
     pub path: PathBuf,
     /// Log every SQL statement.
     pub echo: bool,
-    /// Where a string in an audit row is cut; 0 is nowhere.
+    /// Longer strings in an audit row are truncated. 0 means no limit.
     pub audit_max_string_chars: usize,
 }
 
@@ -46,6 +46,7 @@ pub struct Server {
     pub max_chats: u32,
 }
 
+/// The error for a non-loopback address with no token.
 #[derive(Debug, thiserror::Error)]
 #[error("anyone who can reach {0} could act on the house; set CAESAR_SERVER__TOKEN, or listen on 127.0.0.1")]
 pub struct Exposed(SocketAddr);
@@ -65,7 +66,7 @@ impl Server {
         }
     }
 
-    /// Apart from loading, because a flag may change the address.
+    /// Refuses a non-loopback address with no token. It runs after loading, as a flag may change the address.
     pub fn check_exposure(&self) -> Result<(), Exposed> {
         if self.token.is_some() || self.address.ip().is_loopback() {
             Ok(())
@@ -89,6 +90,7 @@ impl Server {
 
 #[derive(Debug, Clone)]
 pub struct Approvals {
+    /// How long an approval waits for an answer.
     pub lifetime: Duration,
     /// Where a phone reaches CAESAR. Without it, notifications have no buttons.
     pub public_url: Option<Endpoint>,
@@ -139,8 +141,8 @@ impl Log {
         ];
         let formats = [("json", LogFormat::Json), ("console", LogFormat::Console)];
         Self {
-            level: reader.get_with("LOG__LEVEL", |text| choice(text, &levels)).unwrap_or(Info),
-            format: reader.get_with("LOG__FORMAT", |text| choice(text, &formats)),
+            level: reader.get_with("LOG__LEVEL", |text| parse_choice(text, &levels)).unwrap_or(Info),
+            format: reader.get_with("LOG__FORMAT", |text| parse_choice(text, &formats)),
         }
     }
 }
@@ -148,6 +150,7 @@ impl Log {
 #[derive(Debug, Clone, Copy)]
 pub struct Supervision {
     pub max_restarts: u32,
+    /// The period in which `max_restarts` are counted.
     pub window: Duration,
     pub backoff_initial: Duration,
     pub backoff_max: Duration,

@@ -9,7 +9,7 @@ use crate::{Endpoint, Secret};
 #[derive(Debug, Clone)]
 pub struct HomeAssistant {
     pub url: Endpoint,
-    /// Without one the link is parked, and says so.
+    /// Without a token, the actor that connects to Home Assistant is parked.
     pub token: Option<Secret>,
     pub timeout: Duration,
     pub verify_ssl: bool,
@@ -18,7 +18,7 @@ pub struct HomeAssistant {
 #[derive(Debug, Clone)]
 pub struct Reflex {
     pub enabled: bool,
-    /// In place of English.
+    /// A language file to use in place of the built-in English.
     pub language_path: Option<PathBuf>,
 }
 

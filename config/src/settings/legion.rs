@@ -11,7 +11,7 @@ use crate::{Secret, text};
 
 #[derive(Debug, Clone)]
 pub struct Legion {
-    /// `None` is every built-in that has its settings.
+    /// The built-in workers to run. `None` is every one that has its settings.
     pub inprocess_workers: Option<Vec<String>>,
     pub plugins: Plugins,
     pub bus: Option<Bus>,
@@ -19,7 +19,7 @@ pub struct Legion {
 
 impl Legion {
     /// Whether the operator's list, if there is one, lets this built-in run.
-    pub fn runs(&self, worker_id: &str) -> bool {
+    pub fn is_worker_enabled(&self, worker_id: &str) -> bool {
         self.inprocess_workers.as_ref().is_none_or(|listed| listed.iter().any(|id| id == worker_id))
     }
 
@@ -41,7 +41,7 @@ pub struct Plugins {
     pub allowlist: Option<Vec<String>>,
     pub start_timeout: Duration,
     /// By `<WORKER_ID>__<FIELD>`. Any of them may be a secret.
-    fields: BTreeMap<String, Secret>,
+    raw_settings: BTreeMap<String, Secret>,
 }
 
 impl Plugins {
@@ -56,24 +56,28 @@ impl Plugins {
             dir: reader.get("PLUGINS__DIR").unwrap_or_else(|| "plugins".into()),
             allowlist: reader.get("PLUGINS__ALLOWLIST"),
             start_timeout: reader.seconds("PLUGINS__START_TIMEOUT_SECONDS", 30.0),
-            fields: reader.nested_under("PLUGINS__"),
+            raw_settings: reader.nested_under("PLUGINS__"),
         }
     }
 
+    /// The environment variable for one of a plugin's settings.
     pub fn variable(worker_id: &str, field: &str) -> String {
-        format!("CAESAR_PLUGINS__{}", shout(&format!("{worker_id}__{field}")))
+        format!("CAESAR_PLUGINS__{}", to_env_case(&format!("{worker_id}__{field}")))
     }
 
     /// One plugin's settings, with the types and defaults of its schema. It is not yet checked against that.
     pub fn settings_of(&self, worker_id: &str, schema: &Value) -> Result<Map<String, Value>, String> {
         let properties = schema["properties"].as_object().cloned().unwrap_or_default();
-        let property = |field: &str| properties.keys().find(|name| shout(name) == field).cloned();
+        let property = |field: &str| properties.keys().find(|name| to_env_case(name) == field).cloned();
         let defaults = properties
             .iter()
             .filter_map(|(name, property)| Some((name.clone(), property.get("default")?.clone())));
-        let (mut settings, prefix): (Map<_, _>, _) = (defaults.collect(), format!("{}__", shout(worker_id)));
-        for (field, given) in
-            self.fields.iter().filter_map(|(name, given)| Some((name.strip_prefix(&prefix)?, given.expose())))
+        let (mut settings, prefix): (Map<_, _>, _) =
+            (defaults.collect(), format!("{}__", to_env_case(worker_id)));
+        for (field, given) in self
+            .raw_settings
+            .iter()
+            .filter_map(|(name, given)| Some((name.strip_prefix(&prefix)?, given.expose())))
         {
             let variable = Self::variable(worker_id, field);
             let (name, text) = match (property(field), field.strip_suffix("_FILE").and_then(property)) {
@@ -82,7 +86,7 @@ impl Plugins {
                 }
                 (name, _) => (name.unwrap_or_else(|| field.to_ascii_lowercase()), given.to_owned()),
             };
-            let value = typed(text.trim(), &schema["properties"][&name]);
+            let value = parse_by_schema(text.trim(), &schema["properties"][&name]);
             settings.insert(name, value.map_err(|expected| format!("{variable} must be {expected}"))?);
         }
         let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
@@ -93,11 +97,11 @@ impl Plugins {
     }
 }
 
-fn shout(name: &str) -> String {
+fn to_env_case(name: &str) -> String {
     name.to_ascii_uppercase().replace('-', "_")
 }
 
-fn typed(text: &str, schema: &Value) -> Result<Value, String> {
+fn parse_by_schema(text: &str, schema: &Value) -> Result<Value, String> {
     let json = |expected: &str, fits: fn(&Value) -> bool| {
         serde_json::from_str(text).ok().filter(fits).ok_or(expected.to_owned())
     };
@@ -107,7 +111,7 @@ fn typed(text: &str, schema: &Value) -> Result<Value, String> {
         Some("boolean") => bool::read(text).map(Into::into),
         Some("object") => json("a JSON object", Value::is_object),
         Some("array") => json("", Value::is_array).or_else(|_| {
-            Vec::<String>::read(text)?.iter().map(|item| typed(item, &schema["items"])).collect()
+            Vec::<String>::read(text)?.iter().map(|item| parse_by_schema(item, &schema["items"])).collect()
         }),
         _ => Ok(text.into()),
     }
@@ -134,12 +138,16 @@ impl Bus {
         let nkey_seed = match (seed, path) {
             _ if !has_auth => None,
             (Some(seed), _) => Some(seed),
-            (None, path) => text::read(&path.unwrap_or_else(|| "praetor.nkey".into()))
-                .map(|text| {
-                    text.lines().map(str::trim).find(|line| line.starts_with("SU")).unwrap_or_default().into()
-                })
-                .map_err(|error| reader.reject("BUS__AUTH__NKEY_SEED_PATH", format!("names {error}")))
-                .ok(),
+            (None, path) => match text::read(&path.unwrap_or_else(|| "praetor.nkey".into())) {
+                Ok(text) => {
+                    let seed = text.lines().map(str::trim).find(|line| line.starts_with("SU"));
+                    Some(seed.unwrap_or_default().into())
+                }
+                Err(error) => {
+                    reader.reject("BUS__AUTH__NKEY_SEED_PATH", format!("names {error}"));
+                    None
+                }
+            },
         };
         let bus = Self {
             url: reader.secret("BUS__URL").unwrap_or_else(|| "nats://127.0.0.1:4222".into()),
@@ -148,6 +156,6 @@ impl Bus {
             nkey_seed,
             name: reader.get("BUS__AUTH__USER"),
         };
-        is_enabled.then_some(bus)
+        if is_enabled { Some(bus) } else { None }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use super::reader::{Reader, Setting, choice};
+use super::reader::{Reader, Setting, parse_choice};
 use crate::{Endpoint, Secret};
 
 const DEFAULT_PROMPT: &str = "You are CAESAR, the assistant of this household. Be brief and plain.";
@@ -39,7 +39,7 @@ impl Display for Provider {
 
 impl Setting for Provider {
     fn read(text: &str) -> Result<Self, String> {
-        choice(
+        parse_choice(
             text,
             &[Self::Anthropic, Self::OpenAi, Self::Ollama].map(|provider| (provider.name(), provider)),
         )
@@ -50,7 +50,9 @@ impl Setting for Provider {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Task {
     Chat,
+    /// Work that no person attends: runs, goals and plugins' requests.
     Proactive,
+    /// Choosing the agent that answers a chat.
     Route,
     MemoryExtract,
     MemorySummarise,
@@ -71,6 +73,7 @@ impl Task {
     }
 }
 
+/// A provider and a model.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Route {
     pub provider: Provider,
@@ -96,6 +99,7 @@ impl Setting for Route {
     }
 }
 
+/// A provider's address and key.
 #[derive(Debug, Clone)]
 pub struct Connection {
     pub base_url: Endpoint,
@@ -107,8 +111,8 @@ pub struct Connection {
 #[derive(Debug, Clone)]
 pub struct Llm {
     pub default: Route,
-    /// Nothing names a provider, and a local Ollama is only a hope.
-    pub is_guess: bool,
+    /// No setting names a provider, so the default is a local Ollama that may not exist.
+    pub is_unconfigured: bool,
     pub fallback: Vec<Route>,
     pub system_prompt: String,
     pub max_tokens: u32,
@@ -126,12 +130,17 @@ impl Llm {
         self.routes.get(&task).unwrap_or(&self.default)
     }
 
-    /// How many tokens a request for this task may hold, whichever model of the chain gets it.
+    /// How many tokens a request for this task may hold: the smallest context window of its model and the
+    /// fallbacks, less `max_tokens` for the answer.
     pub fn window(&self, task: Task) -> u32 {
-        let of = |route: &Route| {
+        let context_of = |route: &Route| {
             if route.provider == Provider::Ollama { self.ollama_num_ctx } else { self.context_tokens }
         };
-        self.fallback.iter().map(of).fold(of(self.route(task)), u32::min).saturating_sub(self.max_tokens)
+        self.fallback
+            .iter()
+            .map(context_of)
+            .fold(context_of(self.route(task)), u32::min)
+            .saturating_sub(self.max_tokens)
     }
 
     pub fn connection(&self, provider: Provider) -> &Connection {
@@ -139,23 +148,23 @@ impl Llm {
     }
 
     pub(super) fn read(reader: &mut Reader) -> Self {
-        let old_key = reader.secret("LLM__API_KEY");
-        let mut anthropic = connection(reader, "ANTHROPIC", "https://api.anthropic.com", "/v1");
-        anthropic.api_key = reader.secret("LLM__ANTHROPIC__API_KEY").or(old_key);
-        let mut openai = connection(reader, "OPENAI", "https://api.openai.com/v1", "/chat/completions");
+        let legacy_key = reader.secret("LLM__API_KEY");
+        let mut anthropic = read_connection(reader, "ANTHROPIC", "https://api.anthropic.com", "/v1");
+        anthropic.api_key = reader.secret("LLM__ANTHROPIC__API_KEY").or(legacy_key);
+        let mut openai = read_connection(reader, "OPENAI", "https://api.openai.com/v1", "/chat/completions");
         openai.api_key = reader.secret("LLM__OPENAI__API_KEY");
-        let ollama = connection(reader, "OLLAMA", "http://127.0.0.1:11434", "/api");
+        let ollama = read_connection(reader, "OLLAMA", "http://127.0.0.1:11434", "/api");
 
         // CAESAR's own settings choose the provider before other programs' variables do.
-        let chosen = reader.get("LLM__PROVIDER").or(first_set_up([&anthropic, &openai, &ollama]));
+        let chosen = reader.get("LLM__PROVIDER").or(first_configured([&anthropic, &openai, &ollama]));
         for (connection, variable) in [(&mut anthropic, "ANTHROPIC_API_KEY"), (&mut openai, "OPENAI_API_KEY")]
         {
             // A key meant for the vendor is never sent to some other server.
             if connection.api_key.is_none() && !connection.is_custom {
-                connection.api_key = reader.foreign_secret(variable);
+                connection.api_key = reader.unprefixed_secret(variable);
             }
         }
-        let provider = chosen.or(first_set_up([&anthropic, &openai, &ollama]));
+        let provider = chosen.or(first_configured([&anthropic, &openai, &ollama]));
         let default =
             Route { provider: provider.unwrap_or(Provider::Ollama), model: reader.get("LLM__MODEL") };
         Self {
@@ -164,7 +173,7 @@ impl Llm {
                 .filter_map(|task| Some((task, task_route(reader, task, &default)?)))
                 .collect(),
             default,
-            is_guess: provider.is_none(),
+            is_unconfigured: provider.is_none(),
             fallback: reader.get("LLM__FALLBACK").unwrap_or_default(),
             system_prompt: reader.get("LLM__SYSTEM_PROMPT").unwrap_or_else(|| DEFAULT_PROMPT.to_owned()),
             max_tokens: reader.number("LLM__MAX_TOKENS", 1..=1_000_000).unwrap_or(1024),
@@ -178,7 +187,7 @@ impl Llm {
     }
 }
 
-fn connection(reader: &mut Reader, group: &str, default_url: &str, pasted_suffix: &str) -> Connection {
+fn read_connection(reader: &mut Reader, group: &str, default_url: &str, pasted_suffix: &str) -> Connection {
     let custom = reader
         .get::<Endpoint>(&format!("LLM__{group}__BASE_URL"))
         .map(|url| url.without_suffix(pasted_suffix));
@@ -188,7 +197,7 @@ fn connection(reader: &mut Reader, group: &str, default_url: &str, pasted_suffix
     Connection { base_url: custom.unwrap_or(default), api_key: None, is_custom }
 }
 
-fn first_set_up(connections: [&Connection; 3]) -> Option<Provider> {
+fn first_configured(connections: [&Connection; 3]) -> Option<Provider> {
     let mut providers =
         [Provider::Anthropic, Provider::OpenAi, Provider::Ollama].into_iter().zip(connections);
     providers

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::reader::{Reader, choice};
+use super::reader::{Reader, parse_choice};
 use crate::{Endpoint, Secret};
 
 #[derive(Debug, Clone)]
@@ -12,14 +12,16 @@ pub struct Memory {
     pub sweep_interval: Duration,
     pub extracts_facts: bool,
     pub keeps_episodes: bool,
-    /// How long chats gather before a model is asked about them, and how many are taken at a time.
+    /// How often a model extracts facts and episodes from new chats.
     pub digest_interval: Duration,
+    /// How many chats are read each time.
     pub digest_batch: u32,
     pub index_interval: Duration,
     pub indexed_event_types: Vec<String>,
     pub embedding: Option<Embedding>,
-    /// The default and the most, for `recall_memory` and for `semantic_recall`.
+    /// The default and maximum number of results of `recall_memory`.
     pub recent_limits: (u32, u32),
+    /// The default and maximum number of results of `semantic_recall`.
     pub search_limits: (u32, u32),
 }
 
@@ -43,13 +45,13 @@ pub struct Embedding {
 
 impl Memory {
     pub(super) fn read(reader: &mut Reader) -> Self {
-        let mut limits = |default: (&str, u32), most: (&str, u32)| {
+        let mut limits = |default: (&str, u32), max: (&str, u32)| {
             let mut limit = |(name, otherwise)| reader.number(name, 1..=1000).unwrap_or(otherwise);
-            (limit(default), limit(most))
+            (limit(default), limit(max))
         };
         let recent_limits = limits(("LEGION__RECALL_DEFAULT_LIMIT", 10), ("LEGION__RECALL_MAX_LIMIT", 100));
         let search_limits = limits(("SEMANTIC__TOP_K_DEFAULT", 5), ("SEMANTIC__TOP_K_MAX", 50));
-        let usual_types = || vec!["chat.completed".to_owned(), "trigger.completed".to_owned()];
+        let default_types = || vec!["chat.completed".to_owned(), "trigger.completed".to_owned()];
         Self {
             retention_days: Some(reader.number("MEMORY__RETENTION_DAYS", 0..=365_000).unwrap_or(90))
                 .filter(|&days| days > 0),
@@ -62,7 +64,7 @@ impl Memory {
             indexed_event_types: reader
                 .get("SEMANTIC__INDEXED_EVENT_TYPES")
                 .filter(|types: &Vec<_>| !types.is_empty())
-                .unwrap_or_else(usual_types),
+                .unwrap_or_else(default_types),
             embedding: Embedding::read(reader),
             recent_limits,
             search_limits,
@@ -80,7 +82,7 @@ impl Embedding {
             ("voyage", Embedder::Voyage),
         ];
         let (provider, model) = (
-            reader.get_with("SEMANTIC__PROVIDER", |text| choice(text, &providers)),
+            reader.get_with("SEMANTIC__PROVIDER", |text| parse_choice(text, &providers)),
             reader.get::<String>("SEMANTIC__MODEL"),
         );
         let voyage_api_key = reader.secret("SEMANTIC__VOYAGE_API_KEY");
@@ -96,6 +98,6 @@ impl Embedding {
                 .or_else(|| "https://api.voyageai.com/v1".parse().ok())?,
             voyage_api_key,
         };
-        is_enabled.then_some(embedding)
+        if is_enabled { Some(embedding) } else { None }
     }
 }

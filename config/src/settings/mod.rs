@@ -57,7 +57,7 @@ pub struct Settings {
     pub memory: Memory,
     /// The house is simulated. No variable sets this.
     pub is_demo: bool,
-    /// What was odd but not wrong, such as a misspelt name.
+    /// Problems that do not stop a start, such as a misspelt name.
     pub warnings: Vec<String>,
     /// The name of every setting.
     pub names: BTreeSet<String>,
@@ -109,7 +109,7 @@ impl Settings {
             is_demo: false,
             // Last, once every setting has been asked for.
             warnings: reader.warnings(),
-            names: reader.known.clone(),
+            names: reader.known_names.clone(),
         };
         settings.legion.plugins.import_roots =
             settings.agents_path.as_deref().map(agents::import_roots).unwrap_or_default();
@@ -125,7 +125,7 @@ impl Settings {
         Ok(TriggerFile::load(path)?.with_agents(path, agents))
     }
 
-    /// With no file set, there are none, and the one nameless agent answers.
+    /// Reads the agents file. With none set, the list is empty and an unnamed default agent answers.
     pub fn agents(&self) -> Result<Agents, FileError> {
         self.agents_path.as_deref().map_or_else(|| Ok(Agents::default()), Agents::load)
     }

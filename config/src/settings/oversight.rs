@@ -1,4 +1,4 @@
-//! How the owner watches: the dashboard, and traces.
+//! Settings for the dashboard and for tracing.
 
 use std::time::Duration;
 
@@ -19,14 +19,14 @@ impl Dashboard {
     pub(super) fn read(reader: &mut Reader) -> Option<Self> {
         let cookie_name = reader.get_with("DASHBOARD__COOKIE_NAME", |name| {
             let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-            is_plain.then(|| name.to_owned()).ok_or_else(|| "letters, digits, _, - and dots".to_owned())
+            if is_plain { Ok(name.to_owned()) } else { Err("letters, digits, _, - and dots".to_owned()) }
         });
         Some(Self {
             signing_key: reader.secret("DASHBOARD__SIGNING_KEY"),
             history_limit: reader.number("DASHBOARD__HISTORY_LIMIT", 1..=10_000).unwrap_or(100),
             cookie_name: cookie_name.unwrap_or_else(|| "caesar_dashboard".to_owned()),
             cookie_max_age: reader.seconds("DASHBOARD__COOKIE_MAX_AGE_SECONDS", 604_800.0),
-            // Last, so that the others are known names even without it.
+            // Read last, so that the other names count as known settings even if there is no token.
             token: reader.secret("DASHBOARD__TOKEN")?,
         })
     }
@@ -42,22 +42,27 @@ pub struct Tracing {
 
 impl Tracing {
     pub(super) fn read(reader: &mut Reader) -> Option<Self> {
-        let get =
-            |name: &str| reader.foreign_secret(&format!("OTEL_{name}")).map(|text| text.expose().to_owned());
+        let get = |name: &str| {
+            reader.unprefixed_secret(&format!("OTEL_{name}")).map(|text| text.expose().to_owned())
+        };
         let is = |name, value: &str| get(name).is_some_and(|text| text.eq_ignore_ascii_case(value));
-        let either =
+        let exporter_variable =
             |name| get(&format!("EXPORTER_OTLP_TRACES_{name}")).or(get(&format!("EXPORTER_OTLP_{name}")));
         if is("SDK_DISABLED", "true") || is("TRACES_EXPORTER", "none") {
             return None;
         }
-        let is_whole = get("EXPORTER_OTLP_TRACES_ENDPOINT").is_some();
-        let problem = match (either("ENDPOINT")?.parse::<Endpoint>(), either("PROTOCOL").as_deref()) {
+        let is_full_url = get("EXPORTER_OTLP_TRACES_ENDPOINT").is_some();
+        let problem = match (
+            exporter_variable("ENDPOINT")?.parse::<Endpoint>(),
+            exporter_variable("PROTOCOL").as_deref(),
+        ) {
             (Ok(endpoint), None | Some("http/protobuf")) => {
-                let headers = either("HEADERS").unwrap_or_default().replace('&', "%26").replace('+', "%2B");
+                let headers =
+                    exporter_variable("HEADERS").unwrap_or_default().replace('&', "%26").replace('+', "%2B");
                 let headers = headers.replace(',', "&");
                 let headers = url::form_urlencoded::parse(headers.as_bytes());
                 return Some(Self {
-                    url: if is_whole { endpoint.url().clone() } else { endpoint.join("v1/traces") },
+                    url: if is_full_url { endpoint.url().clone() } else { endpoint.join("v1/traces") },
                     headers: headers
                         .map(|(name, value)| (name.trim().to_owned(), value.trim().into()))
                         .collect(),

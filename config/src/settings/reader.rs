@@ -17,16 +17,16 @@ pub(crate) trait Setting: Sized {
     fn read(text: &str) -> Result<Self, String>;
 }
 
-struct Raw {
+struct RawValue {
     text: String,
     /// Its line in `.env`, if that is where it came from.
     line: Option<usize>,
 }
 
 pub(crate) struct Reader {
-    values: BTreeMap<String, Raw>,
+    values: BTreeMap<String, RawValue>,
     /// Every name that was asked for: the settings that exist.
-    pub(super) known: BTreeSet<String>,
+    pub(super) known_names: BTreeSet<String>,
     pub(super) errors: Vec<String>,
     pub(super) warnings: Vec<String>,
 }
@@ -43,7 +43,7 @@ impl Reader {
         let from_environment = environment.into_iter().map(|(name, value)| (name, value, None));
         let mut reader = Self {
             values: BTreeMap::new(),
-            known: BTreeSet::new(),
+            known_names: BTreeSet::new(),
             errors: Vec::new(),
             warnings: Vec::new(),
         };
@@ -51,12 +51,12 @@ impl Reader {
             from_file.chain(from_environment).filter(|(_, text, _)| !text.trim().is_empty())
         {
             let name = name.to_ascii_uppercase();
-            if let (Some(Raw { line: Some(first), .. }), Some(line)) = (reader.values.get(&name), line) {
+            if let (Some(RawValue { line: Some(first), .. }), Some(line)) = (reader.values.get(&name), line) {
                 reader
                     .warnings
                     .push(format!("{name} is set on lines {first} and {line} of .env; the later one counts"));
             }
-            reader.values.insert(name, Raw { text, line });
+            reader.values.insert(name, RawValue { text, line });
         }
         Ok(reader)
     }
@@ -70,7 +70,7 @@ impl Reader {
         name: &str,
         read: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<T> {
-        self.known.insert(format!("{PREFIX}{name}"));
+        self.known_names.insert(format!("{PREFIX}{name}"));
         let value = read(self.raw(name)?.text.trim());
         value.map_err(|expected| self.reject(name, format!("must be {expected}"))).ok()
     }
@@ -94,7 +94,7 @@ impl Reader {
     pub(super) fn secret(&mut self, name: &str) -> Option<Secret> {
         let file_name = format!("{name}_FILE");
         let (direct, file) = (self.get::<Secret>(name), self.get::<PathBuf>(&file_name));
-        if direct.as_ref().is_some_and(Secret::is_a_placeholder) {
+        if direct.as_ref().is_some_and(Secret::is_placeholder) {
             self.warn(name, "is an example's, which anyone can read; put in a random one");
         }
         let Some(file) = file else { return direct };
@@ -113,7 +113,7 @@ impl Reader {
     }
 
     /// A variable that other programs define, such as `ANTHROPIC_API_KEY`.
-    pub(super) fn foreign_secret(&self, name: &str) -> Option<Secret> {
+    pub(super) fn unprefixed_secret(&self, name: &str) -> Option<Secret> {
         Secret::read(self.values.get(name)?.text.trim()).ok()
     }
 
@@ -137,38 +137,40 @@ impl Reader {
     }
 
     pub(super) fn reject(&mut self, name: &str, cause: impl Display) {
-        self.errors.push(format!("{} {cause}", self.locate(&format!("{PREFIX}{name}"))));
+        self.errors.push(format!("{} {cause}", self.name_with_line(&format!("{PREFIX}{name}"))));
     }
 
     pub(super) fn warn(&mut self, name: &str, cause: impl Display) {
-        self.warnings.push(format!("{} {cause}", self.locate(&format!("{PREFIX}{name}"))));
+        self.warnings.push(format!("{} {cause}", self.name_with_line(&format!("{PREFIX}{name}"))));
     }
 
     /// The warnings so far, and one for each name that nothing asked for.
     pub(super) fn warnings(&self) -> Vec<String> {
         let unknown =
-            self.values.keys().filter(|name| name.starts_with(PREFIX) && !self.known.contains(*name));
+            self.values.keys().filter(|name| name.starts_with(PREFIX) && !self.known_names.contains(*name));
         let unknown = unknown.map(|name| {
-            let known = self.known.iter().map(|known| &known[PREFIX.len()..]);
+            let known = self.known_names.iter().map(|known| &known[PREFIX.len()..]);
             match nearest(&name[PREFIX.len()..], known, 1).first() {
-                Some(near) => format!("{} is not a setting; did you mean {PREFIX}{near}?", self.locate(name)),
-                None => format!("{} is not a setting", self.locate(name)),
+                Some(near) => {
+                    format!("{} is not a setting; did you mean {PREFIX}{near}?", self.name_with_line(name))
+                }
+                None => format!("{} is not a setting", self.name_with_line(name)),
             }
         });
-        let bare = self
-            .values
-            .iter()
-            .filter(|(name, raw)| raw.line.is_some() && self.known.contains(&format!("{PREFIX}{name}")));
-        let bare = bare
-            .map(|(name, _)| format!("{} is not a setting; did you mean {PREFIX}{name}?", self.locate(name)));
+        let bare = self.values.iter().filter(|(name, raw)| {
+            raw.line.is_some() && self.known_names.contains(&format!("{PREFIX}{name}"))
+        });
+        let bare = bare.map(|(name, _)| {
+            format!("{} is not a setting; did you mean {PREFIX}{name}?", self.name_with_line(name))
+        });
         self.warnings.iter().cloned().chain(unknown).chain(bare).collect()
     }
 
-    fn raw(&self, name: &str) -> Option<&Raw> {
+    fn raw(&self, name: &str) -> Option<&RawValue> {
         self.values.get(&format!("{PREFIX}{name}"))
     }
 
-    fn locate(&self, variable: &str) -> String {
+    fn name_with_line(&self, variable: &str) -> String {
         match self.values.get(variable).and_then(|raw| raw.line) {
             Some(line) => format!(".env, line {line}: {variable}"),
             None => variable.to_owned(),
@@ -193,14 +195,14 @@ impl Setting for PathBuf {
 
 impl Setting for bool {
     fn read(text: &str) -> Result<Self, String> {
-        yaml::truth(text).ok_or_else(|| "true or false".into())
+        yaml::parse_bool(text).ok_or_else(|| "true or false".into())
     }
 }
 
 impl Setting for Secret {
     fn read(text: &str) -> Result<Self, String> {
         let is_one_line = !text.is_empty() && !text.contains(char::is_control);
-        is_one_line.then(|| text.into()).ok_or_else(|| "one line of text".into())
+        if is_one_line { Ok(text.into()) } else { Err("one line of text".into()) }
     }
 }
 
@@ -223,7 +225,10 @@ impl Setting for IpAddr {
 impl<T: Setting> Setting for Vec<T> {
     fn read(text: &str) -> Result<Self, String> {
         let items = serde_json::from_str::<Vec<String>>(text).or_else(|_| {
-            let list = text.strip_prefix('[').map_or(Some(text), |rest| rest.strip_suffix(']'));
+            let list = match text.strip_prefix('[') {
+                Some(rest) => rest.strip_suffix(']'),
+                None => Some(text),
+            };
             let items = list.ok_or(r#"a list, such as ["a", "b"] or a,b"#)?.split(',');
             Ok::<_, String>(items.map(|item| item.trim().trim_matches(['"', '\'']).to_owned()).collect())
         })?;
@@ -233,7 +238,7 @@ impl<T: Setting> Setting for Vec<T> {
 }
 
 /// Reads one of a fixed set of words, in any case.
-pub(super) fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+pub(super) fn parse_choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let found = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|&(_, value)| value);
     found.ok_or_else(|| {
         format!("one of {}", choices.iter().map(|&(word, _)| word).collect::<Vec<_>>().join(", "))

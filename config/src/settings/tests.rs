@@ -62,7 +62,7 @@ fn the_provider_is_the_one_that_is_set_up() {
         ("OPENAI_API_KEY=k\nCAESAR_LLM__PROVIDER=Anthropic", Provider::Anthropic),
     ] {
         let llm = load(dotenv, &[]).unwrap().llm;
-        assert_eq!((llm.default.provider, llm.is_guess), (provider, dotenv.is_empty()), "{dotenv}");
+        assert_eq!((llm.default.provider, llm.is_unconfigured), (provider, dotenv.is_empty()), "{dotenv}");
     }
 }
 

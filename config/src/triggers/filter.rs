@@ -12,7 +12,7 @@ use super::entry::Fields;
 
 pub const STATE_CHANGED: &str = "state_changed";
 
-/// An empty list is no condition.
+/// The conditions of an `ha_event` trigger. An empty list matches anything.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct EventFilter {
     pub event_type: String,
@@ -23,16 +23,17 @@ pub struct EventFilter {
     pub from: Vec<String>,
     pub above: Option<f64>,
     pub below: Option<f64>,
-    /// How long the new state must last.
-    pub hold: Duration,
+    /// `for_seconds`: how long the new state must last.
+    pub for_duration: Duration,
     pub window: Option<TimeWindow>,
 }
 
 impl EventFilter {
-    pub fn is_about_states(&self) -> bool {
+    pub fn is_state_change(&self) -> bool {
         self.event_type == STATE_CHANGED
     }
 
+    /// Whether the entity matches `entities`.
     pub fn covers(&self, entity_id: &str) -> bool {
         self.entities.is_empty() || self.entities.iter().any(|pattern| pattern.matches(entity_id))
     }
@@ -56,7 +57,7 @@ impl EventFilter {
             from: fields.texts("from")?,
             above: fields.number("above")?,
             below: fields.number("below")?,
-            hold: fields.seconds("for_seconds", 31.0 * 86_400.0)?.unwrap_or_default(),
+            for_duration: fields.seconds("for_seconds", 31.0 * 86_400.0)?.unwrap_or_default(),
             window: fields.text("time_window")?.map(|text| text.parse()).transpose()?,
         };
         if event_type.is_none() && filter == Self::default() {
@@ -69,20 +70,20 @@ impl EventFilter {
     }
 
     fn check(&self) -> Result<(), &'static str> {
-        let judges_states = !self.to.is_empty()
+        let has_state_conditions = !self.to.is_empty()
             || !self.from.is_empty()
             || self.above.or(self.below).is_some()
-            || !self.hold.is_zero();
-        match self.is_about_states() {
-            true if !self.event_data.is_empty() => Err("event_data is for events other than state_changed"),
-            false if judges_states => {
-                Err("to, from, above, below and for_seconds are for state_changed only")
-            }
-            false if self.event_type == "*" => Err("event_type must name one event"),
-            _ if self.above.zip(self.below).is_some_and(|(above, below)| above >= below) => {
-                Err("above must be less than below")
-            }
-            _ => Ok(()),
+            || !self.for_duration.is_zero();
+        if self.is_state_change() && !self.event_data.is_empty() {
+            Err("event_data is for events other than state_changed")
+        } else if !self.is_state_change() && has_state_conditions {
+            Err("to, from, above, below and for_seconds are for state_changed only")
+        } else if self.event_type == "*" {
+            Err("event_type must name one event")
+        } else if self.above.zip(self.below).is_some_and(|(above, below)| above >= below) {
+            Err("above must be less than below")
+        } else {
+            Ok(())
         }
     }
 }
@@ -90,16 +91,16 @@ impl EventFilter {
 impl Display for EventFilter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let listed = |word: &str, states: &[String]| {
-            (!states.is_empty()).then(|| format!("{word} {}", states.join(" or ")))
+            if states.is_empty() { None } else { Some(format!("{word} {}", states.join(" or "))) }
         };
         let parts = [
-            (!self.is_about_states()).then(|| self.event_type.clone()),
+            if self.is_state_change() { None } else { Some(self.event_type.clone()) },
             self.entities.iter().map(ToString::to_string).reduce(|all, next| format!("{all}, {next}")),
             listed("from", &self.from),
             listed("to", &self.to),
             self.above.map(|above| format!("above {above}")),
             self.below.map(|below| format!("below {below}")),
-            (!self.hold.is_zero()).then(|| format!("for {:?}", self.hold)),
+            if self.for_duration.is_zero() { None } else { Some(format!("for {:?}", self.for_duration)) },
             self.window.map(|window| format!("between {} and {}", window.start, window.end)),
         ];
         f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(" "))

@@ -1,44 +1,44 @@
-//! `check`: everything that can be known without a network.
+//! `check`: validates the settings and every file, without using the network.
 
-mod obstacles;
 mod time_zones;
 mod tools;
+mod triggers;
 
 use std::path::Path;
 
 use caesar_config::Settings;
 use caesar_home::HomeView;
-use caesar_legion::plugin::{Found, discover};
+use caesar_legion::plugin::{DiscoveredPlugin, discover};
 use caesar_memory::Recall;
 use caesar_reloader::NO_POLICY;
 
-use self::obstacles::TriggerCheck;
-pub(super) use self::time_zones::time_zones;
-use self::tools::Tools;
+pub(super) use self::time_zones::check_time_zones;
+use self::tools::KnownTools;
+use self::triggers::TriggerCheck;
 use super::findings::Findings;
 
 pub(super) fn run() -> Findings {
-    let (mut findings, settings) = settings_and_files();
+    let (mut findings, settings) = check_settings_and_files();
     if let Some(settings) = settings {
-        time_zones(&settings, None, &mut findings);
+        check_time_zones(&settings, None, &mut findings);
     }
     findings
 }
 
-pub(super) fn settings_and_files() -> (Findings, Option<Settings>) {
+pub(super) fn check_settings_and_files() -> (Findings, Option<Settings>) {
     let mut findings = Findings::default();
     if !Path::new(".env").exists() && Path::new(".env.txt").exists() {
         findings.warn("settings", ".env.txt is not read; rename it to .env");
     }
     let settings = Settings::load().inspect_err(|error| findings.fail("settings", error)).ok();
     if let Some(settings) = &settings {
-        findings.tried("settings", settings.server.check_exposure().map(|()| "valid"));
-        files(settings, &mut findings);
+        findings.add_result("settings", settings.server.check_exposure().map(|()| "valid"));
+        check_files(settings, &mut findings);
     }
     (findings, settings)
 }
 
-pub(super) fn warnings(settings: &Settings) -> impl Iterator<Item = String> {
+pub(super) fn settings_warnings(settings: &Settings) -> impl Iterator<Item = String> {
     settings
         .warnings
         .iter()
@@ -46,27 +46,27 @@ pub(super) fn warnings(settings: &Settings) -> impl Iterator<Item = String> {
         .chain(caesar_legion::worker_warnings(settings, &Recall::ALL.map(Recall::worker_id)))
 }
 
-pub(super) fn files(settings: &Settings, findings: &mut Findings) {
-    warnings(settings).for_each(|warning| findings.warn("settings", warning));
+pub(super) fn check_files(settings: &Settings, findings: &mut Findings) {
+    settings_warnings(settings).for_each(|warning| findings.warn("settings", warning));
     let plugins = &settings.legion.plugins;
     let plugins = if plugins.enabled { discover(plugins) } else { Vec::new() };
-    let tools = Tools::new(settings, &plugins);
+    let tools = KnownTools::new(settings, &plugins);
     match (&settings.policy_path, settings.policy()) {
         (None, _) => findings.warn("policy", NO_POLICY),
         (_, Err(error)) => findings.fail("policy", error),
         (Some(path), Ok(policy)) => {
             let counts = format!("{} for services, {} for tools", policy.services.len(), policy.tools.len());
             findings.ok("policy", format!("{}: {counts}", path.display()));
-            for unknown in policy.tools.iter().filter_map(|rule| tools.unknown(&rule.tool)) {
+            for unknown in policy.tools.iter().filter_map(|rule| tools.describe_unknown(&rule.tool)) {
                 findings.warn("policy", format!("it allows {unknown}"));
             }
             policy.warnings().iter().for_each(|warning| findings.warn("policy", warning));
         }
     }
-    for Found { entry_point, verdict, .. } in &plugins {
-        findings.tried(
+    for DiscoveredPlugin { entry_point, prepared, .. } in &plugins {
+        findings.add_result(
             "plugins",
-            verdict.as_ref().map(|_| entry_point).map_err(|rejection| format!("{entry_point}: {rejection}")),
+            prepared.as_ref().map(|_| entry_point).map_err(|rejection| format!("{entry_point}: {rejection}")),
         );
     }
     match (&settings.agents_path, caesar_brain::load_agents(settings)) {
@@ -99,10 +99,9 @@ pub(super) fn files(settings: &Settings, findings: &mut Findings) {
             let Ok(policy) = settings.policy() else { return };
             let trigger_check = TriggerCheck { settings, policy: &policy, plugins: &plugins, tools: &tools };
             for trigger in enabled {
-                trigger_check
-                    .obstacles(trigger)
-                    .iter()
-                    .for_each(|why| findings.warn("triggers", format!("{} {why}", trigger.id)));
+                for problem in trigger_check.problems(trigger) {
+                    findings.warn("triggers", format!("{} {problem}", trigger.id));
+                }
             }
         }
     }

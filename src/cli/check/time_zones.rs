@@ -7,17 +7,18 @@ use chrono_tz::Tz;
 
 use crate::cli::findings::Findings;
 
-/// Stands in for a house whose zone is not known. It is a whole number of hours from UTC.
-const SOME_OTHER_ZONE: Tz = Tz::Etc__GMTMinus11;
+/// Used when the house's zone is not known. It is a whole number of hours from UTC, so that an hourly
+/// schedule gets no warning.
+const FALLBACK_ZONE: Tz = Tz::Etc__GMTMinus11;
 
-/// Warns of each such line whose times would differ in the house's zone.
-pub(in crate::cli) fn time_zones(settings: &Settings, house: Option<Tz>, findings: &mut Findings) {
+/// Warns of each schedule with no `timezone` whose times would differ in the house's zone.
+pub(in crate::cli) fn check_time_zones(settings: &Settings, house_zone: Option<Tz>, findings: &mut Findings) {
     let file = settings.triggers(&settings.agents().unwrap_or_default()).unwrap_or_default();
     for trigger in file.triggers.iter().filter(|trigger| trigger.enabled && !trigger.has_timezone) {
         if let Source::Schedule { cron, .. } = &trigger.source
-            && differs_from_utc(cron, house.unwrap_or(SOME_OTHER_ZONE))
+            && differs_from_utc(cron, house_zone.unwrap_or(FALLBACK_ZONE))
         {
-            let advice = match house {
+            let advice = match house_zone {
                 Some(zone) => format!("the house is on {zone}, so add `timezone: {zone}`"),
                 None => "add `timezone:` with the house's zone".into(),
             };

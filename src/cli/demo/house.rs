@@ -24,7 +24,7 @@ const DEVICES: [(&str, &str, &str, &str, Option<&str>); 8] = [
     ("lock.front_door", "Front Door", "Hall", "locked", None),
     ("cover.garage", "Garage Door", "Garage", "closed", Some("garage")),
 ];
-const MAX_LINKS: usize = 8;
+const MAX_CONNECTIONS: usize = 8;
 
 #[derive(Clone)]
 pub(super) struct SimulatedHouse {
@@ -37,7 +37,7 @@ impl SimulatedHouse {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let states = DEVICES.map(|(entity_id, name, _, state, class)| {
-            let unit = (class == Some("temperature")).then_some("°C");
+            let unit = if class == Some("temperature") { Some("°C") } else { None };
             let attributes =
                 json!({"friendly_name": name, "device_class": class, "unit_of_measurement": unit});
             json!({"entity_id": entity_id, "state": state, "attributes": attributes})
@@ -57,14 +57,14 @@ impl SimulatedHouse {
 
     async fn accept(self, heartbeat: Heartbeat) -> io::Result<()> {
         heartbeat.ready();
-        let (listener, mut links) =
+        let (listener, mut connections) =
             (tokio::net::TcpListener::from_std(self.listener.try_clone()?)?, JoinSet::new());
         loop {
             tokio::select! {
-                accepted = heartbeat.wait(listener.accept()), if links.len() < MAX_LINKS => {
-                    links.spawn(self.clone().serve_connection(accepted?.0));
+                accepted = heartbeat.wait(listener.accept()), if connections.len() < MAX_CONNECTIONS => {
+                    connections.spawn(self.clone().serve_connection(accepted?.0));
                 }
-                Some(_) = heartbeat.wait(links.join_next()) => {}
+                Some(_) = heartbeat.wait(connections.join_next()) => {}
             }
         }
     }
@@ -74,14 +74,14 @@ impl SimulatedHouse {
         let mut socket = tokio_tungstenite::accept_async(stream).await?;
         socket.send(Message::text(json!({"type": "auth_required"}).to_string())).await?;
         while let Some(Message::Text(command)) = socket.next().await.transpose()? {
-            for message in self.answer(&serde_json::from_str(&command).unwrap_or_default()) {
+            for message in self.answer_command(&serde_json::from_str(&command).unwrap_or_default()) {
                 socket.send(Message::text(message.to_string())).await?;
             }
         }
         Ok(())
     }
 
-    fn answer(&self, command: &Value) -> Vec<Value> {
+    fn answer_command(&self, command: &Value) -> Vec<Value> {
         let (area_id, mut messages) = (|area: &str| area.to_lowercase().replace(' ', "_"), Vec::new());
         let result = match command["type"].as_str().unwrap_or_default() {
             "auth" => return vec![json!({"type": "auth_ok", "ha_version": "simulated"})],
@@ -89,20 +89,25 @@ impl SimulatedHouse {
             "get_states" => json!(*self.states.lock()),
             "get_services" => {
                 let service = json!({"target": {}});
-let services = |names: &[&str]| names.iter().map(|&name| (name, service.clone())).collect::<Value>();
-                let switched = services(&["turn_on", "turn_off", "toggle"]);
+                let services =
+                    |names: &[&str]| names.iter().map(|&name| (name, service.clone())).collect::<Value>();
+                let on_off_services = services(&["turn_on", "turn_off", "toggle"]);
                 json!({
-                    "light": switched,
-                    "fan": switched,
+                    "light": on_off_services,
+                    "fan": on_off_services,
                     "lock": services(&["lock", "unlock"]),
                     "cover": services(&["open_cover", "close_cover"]),
                 })
             }
-            "config/area_registry/list" => { let names = DEVICES.map(|(_, _, area, ..)| area);
-names.map(|name| json!({"area_id": area_id(name), "name": name})).into() }
-            "config/entity_registry/list" => json!(DEVICES.map(|(id, _, area, ..)| {
-                json!({"entity_id": id, "area_id": area_id(area), "options": {"conversation": {"should_expose": true}}})
-            })),
+            "config/area_registry/list" => {
+                let names = DEVICES.map(|(_, _, area, ..)| area);
+                names.map(|name| json!({"area_id": area_id(name), "name": name})).into()
+            }
+            "config/entity_registry/list" => {
+                let options = json!({"conversation": {"should_expose": true}});
+                let entry = |id, area| json!({"entity_id": id, "area_id": area_id(area), "options": options});
+                DEVICES.map(|(id, _, area, ..)| entry(id, area)).into()
+            }
             "call_service" => {
                 let context = json!({"id": uuid::Uuid::new_v4().simple().to_string()});
                 messages = self.apply_call(command, &context);

@@ -1,4 +1,4 @@
-//! `caesar up --demo`. Only the house is simulated: it speaks Home Assistant's protocol to the real link.
+//! `caesar up --demo`. Only the house is simulated: it speaks Home Assistant's protocol to the real client.
 
 mod house;
 pub(crate) mod worker;
@@ -16,9 +16,10 @@ use tempfile::TempDir;
 use self::house::SimulatedHouse;
 use crate::handles::Handles;
 
-/// Of the environment, only these count: nothing else of a real set-up may be touched.
+/// The prefixes of the only environment variables that the demo reads, so that it touches no real set-up.
 const INHERITED_VARIABLES: [&str; 5] =
     ["CAESAR_SERVER__", "CAESAR_LLM__", "CAESAR_LOG__", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"];
+/// The messages that the demo sends at its start, each after its heading.
 const TOUR: [(&str, &str); 4] = [
     ("A command", "turn on the kitchen lights"),
     ("A question", "how warm is the bedroom?"),
@@ -26,16 +27,19 @@ const TOUR: [(&str, &str); 4] = [
     ("An approval", "unlock the front door"),
 ];
 
-/// Its folder goes when it is dropped.
+/// Dropping it deletes its folder.
 pub(crate) struct Demo {
     folder: TempDir,
     house: SimulatedHouse,
+    /// The dashboard's login token.
     token: String,
 }
 
 impl Demo {
     /// Moves the process into a new folder, and gives the settings that it wrote there.
-    pub(crate) fn prepare(address: impl FnOnce(&mut SocketAddr)) -> anyhow::Result<(Self, Settings)> {
+    pub(crate) fn prepare(
+        override_address: impl FnOnce(&mut SocketAddr),
+    ) -> anyhow::Result<(Self, Settings)> {
         let (folder, house) = (TempDir::with_prefix("caesar-demo-")?, SimulatedHouse::bind()?);
         let (token, program) =
             (format!("{:.16}", uuid::Uuid::new_v4().simple().to_string()), std::env::current_exe()?);
@@ -52,11 +56,12 @@ impl Demo {
                 .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
             Settings::from_sources(
                 Path::new(".env"),
-                variables.filter(|(name, _)| INHERITED_VARIABLES.iter().any(|kept| name.starts_with(kept))),
+                variables
+                    .filter(|(name, _)| INHERITED_VARIABLES.iter().any(|prefix| name.starts_with(prefix))),
             )
         };
         let mut listen = load()?.server.address;
-        address(&mut listen);
+        override_address(&mut listen);
         let dotenv = format!(
             "CAESAR_HA__URL=http://{}\nCAESAR_HA__TOKEN=simulated\nCAESAR_DASHBOARD__TOKEN={token}\n\
              CAESAR_SERVER__PORT={}\nCAESAR_POLICY__RULES_PATH=policy.yaml\n\
@@ -68,13 +73,13 @@ impl Demo {
         Ok((Self { folder, house, token }, Settings { is_demo: true, ..load()? }))
     }
 
-    /// Starts the house, takes a few real turns in it, and gives an account of them.
+    /// Starts the house, sends the messages in `TOUR`, and gives the transcript and what to try next.
     pub(crate) async fn tour(&self, handles: &Handles) -> String {
         handles.root.add(self.house.child());
         let mut text = "This is a demo in a simulated house. Everything else is the real thing.\n".to_owned();
-        for (title, said) in TOUR {
-            let reply = take_turn(handles, said).await.unwrap_or_else(|error| error.to_string());
-            text += &format!("\n{title:>13}  > {said}\n{:13}    {reply}", "");
+        for (title, message) in TOUR {
+            let reply = send_message(handles, message).await.unwrap_or_else(|error| error.to_string());
+            text += &format!("\n{title:>13}  > {message}\n{:13}    {reply}", "");
         }
         let (address, token, folder) =
             (handles.settings.server.local_address(), &self.token, self.folder.path().display());
@@ -83,13 +88,14 @@ impl Demo {
              \x20 - Approve the door. That sets off a trigger, which turns on the hall light.\n\
              \x20 - Watch legion.flaky in the tree. It crashes every {} seconds, and comes back.\n\
              \x20 - Chat: plain commands need no model. Try \"set the bedside lamp to 30%\".\n\n\
-             Commands such as `caesar status` work in {folder}. Ctrl-C ends the demo and removes that folder.",
-            worker::LIFETIME.as_secs()
+             Commands such as `caesar status` work in {folder}. \
+             Ctrl-C ends the demo and removes that folder.",
+            worker::TIME_UNTIL_CRASH.as_secs()
         )
     }
 }
 
-async fn take_turn(Handles { brain, settings, .. }: &Handles, text: &str) -> anyhow::Result<String> {
+async fn send_message(Handles { brain, settings, .. }: &Handles, text: &str) -> anyhow::Result<String> {
     let ticket = brain.admit(Caller::authenticate_locally(&settings.server)?, Source::Demo)?;
     let chat = Chat {
         messages: vec![Message::new(Role::User, text)],

@@ -1,4 +1,4 @@
-//! The demo's plugin: a real process that greets its host, and a while later dies.
+//! The demo's plugin: a real process that answers the MCP handshake, and later crashes on purpose.
 
 use std::time::Duration;
 
@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader, stdin};
 use tokio::time::timeout;
 
-/// Long enough that it is not quarantined.
-pub(super) const LIFETIME: Duration = Duration::from_secs(15);
+/// Long enough that the repeated crashes do not get the plugin quarantined.
+pub(super) const TIME_UNTIL_CRASH: Duration = Duration::from_secs(15);
 
 pub(crate) async fn run() -> anyhow::Result<()> {
     let serve = async {
@@ -27,5 +27,5 @@ pub(crate) async fn run() -> anyhow::Result<()> {
         }
         Ok(())
     };
-    timeout(LIFETIME, serve).await.unwrap_or_else(|_| bail!("crashing on purpose, for the demo"))
+    timeout(TIME_UNTIL_CRASH, serve).await.unwrap_or_else(|_| bail!("crashing on purpose, for the demo"))
 }

@@ -1,4 +1,4 @@
-//! Holds the names in the policy and the triggers against what Home Assistant has.
+//! Checks the names in the policy and the triggers against what Home Assistant has.
 
 use caesar_config::Settings;
 use caesar_config::triggers::Source;
@@ -8,12 +8,12 @@ use caesar_types::{CALL_SERVICE, Pattern};
 
 use crate::cli::findings::{Findings, suggestion};
 
-/// A file that cannot be read is `check`'s to report.
-pub(super) fn compare(settings: &Settings, house: &Inventory, findings: &mut Findings) {
+/// Skips a file that cannot be read, since `check` reports that.
+pub(super) fn check_names(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
     for rule in settings.policy().unwrap_or_default().services {
         let entities = rule.target.iter().flat_map(|target| &target.entity_id);
-        let entities = entities.filter_map(|entity| missing(entity, &house.entities));
-        for name in missing(&rule.service, &house.services).into_iter().chain(entities) {
+        let entities = entities.filter_map(|entity| describe_if_missing(entity, &inventory.entities));
+        for name in describe_if_missing(&rule.service, &inventory.services).into_iter().chain(entities) {
             findings.warn("policy", format!("it names {name}"));
         }
     }
@@ -22,7 +22,7 @@ pub(super) fn compare(settings: &Settings, house: &Inventory, findings: &mut Fin
         let actions = trigger.job.actions.iter().filter(|action| action.tool == CALL_SERVICE);
         let calls: Vec<_> =
             actions.filter_map(|action| ServiceCall::parse(&action.input.clone().into()).ok()).collect();
-        // What is filled in from the event does not parse.
+        // A name with a template in it does not parse, and is skipped.
         let services = calls.iter().filter_map(|call| call.name().parse().ok());
         let mut entities: Vec<Pattern> =
             calls.iter().flat_map(|call| &call.target.entities).filter_map(|id| id.parse().ok()).collect();
@@ -31,14 +31,17 @@ pub(super) fn compare(settings: &Settings, house: &Inventory, findings: &mut Fin
         if let Source::HaEvent(filter) = &trigger.source {
             entities.extend_from_slice(&filter.entities);
         }
-        let entities = entities.iter().filter_map(|entity| missing(entity, &house.entities));
-        for name in services.filter_map(|service| missing(&service, &house.services)).chain(entities) {
+        let entities = entities.iter().filter_map(|entity| describe_if_missing(entity, &inventory.entities));
+        for name in
+            services.filter_map(|service| describe_if_missing(&service, &inventory.services)).chain(entities)
+        {
             findings.warn("triggers", format!("{} names {name}", trigger.id));
         }
     }
 }
 
-fn missing(pattern: &Pattern, names: &[String]) -> Option<String> {
+/// If the pattern matches none of `names`, a phrase that says so. An empty `names` is not checked.
+fn describe_if_missing(pattern: &Pattern, names: &[String]) -> Option<String> {
     if names.is_empty() || names.iter().any(|name| pattern.matches(name)) {
         return None;
     }

@@ -1,4 +1,4 @@
-//! `doctor`: `check`, and then every configured service in earnest.
+//! `doctor`: runs `check`, and then connects to every configured service.
 
 mod house;
 
@@ -20,50 +20,55 @@ use super::{check, status};
 use crate::http::actors::ActorStatus;
 
 pub(super) async fn run() -> Findings {
-    let (mut findings, settings) = check::settings_and_files();
+    let (mut findings, settings) = check::check_settings_and_files();
     let Some(settings) = settings else { return findings };
     let path = settings.database.path.display();
     match Reader::open(&settings.database) {
-        Ok(reader) => findings.tried("database", reader.check().await.map(|()| &path)),
+        Ok(reader) => findings.add_result("database", reader.check().await.map(|()| &path)),
         Err(_) => findings.ok("database", format!("{path} will be created at the first start")),
     }
-    services(&settings, &mut findings).await;
+    probe_services(&settings, &mut findings).await;
     let inventory =
         OptionFuture::from(settings.home.as_ref().map(caesar_home::inventory)).await.and_then(Result::ok);
     if let Some(inventory) = &inventory {
-        house::compare(&settings, inventory, &mut findings);
+        house::check_names(&settings, inventory, &mut findings);
     }
-    check::time_zones(&settings, inventory.and_then(|house| house.time_zone), &mut findings);
+    check::check_time_zones(&settings, inventory.and_then(|house| house.time_zone), &mut findings);
     if let Some(outcome) = caesar_memory::probe_embedder(&settings).await {
-        findings.tried("embedder", outcome);
+        findings.add_result("embedder", outcome);
     }
     if let Some(tracing) = &settings.tracing {
-        findings.tried("traces", crate::traces::probe(tracing).await);
+        findings.add_result("traces", crate::traces::probe(tracing).await);
     }
-    plugins_by_url(&settings, &mut findings).await;
-    if let Err(error) = daemon(&settings, &mut findings).await {
+    probe_url_plugins(&settings, &mut findings).await;
+    if let Err(error) = check_daemon(&settings, &mut findings).await {
         findings.warn("daemon", error);
     }
     findings
 }
 
-/// Those with a process are left alone, since a second copy might disturb the daemon's.
-/// So are all, if a plugin's process supplies their headers.
-async fn plugins_by_url(settings: &Settings, findings: &mut Findings) {
+/// Probes the plugins that have a URL. Those with a process are skipped, since a second copy might disturb
+/// the daemon's. All are skipped if a plugin's process supplies their headers.
+async fn probe_url_plugins(settings: &Settings, findings: &mut Findings) {
     let plugins = &settings.legion.plugins;
     let all = discover(plugins);
-    if !plugins.enabled || all.iter().any(|found| found.declared().provides.hooks.contains(&Hook::McpAuth)) {
+    if !plugins.enabled
+        || all.iter().any(|found| found.manifest_or_fallback().provides.hooks.contains(&Hook::McpAuth))
+    {
         return;
     }
-    for found in all.iter().filter(|found| found.declared().url.is_some()) {
-        let Ok(plugin) = &found.verdict else { continue };
-        let named = |outcome: &dyn Display| format!("{}: {outcome}", found.entry_point);
+    for found in all.iter().filter(|found| found.manifest_or_fallback().url.is_some()) {
+        let Ok(plugin) = &found.prepared else { continue };
+        let with_plugin_name = |outcome: &dyn Display| format!("{}: {outcome}", found.entry_point);
         let listed = list_tools(plugin, plugins.start_timeout).await;
-        findings.tried("plugins", listed.map(|_| named(&"it answers")).map_err(|error| named(&error)));
+        findings.add_result(
+            "plugins",
+            listed.map(|_| with_plugin_name(&"it answers")).map_err(|error| with_plugin_name(&error)),
+        );
     }
 }
 
-async fn daemon(settings: &Settings, findings: &mut Findings) -> anyhow::Result<()> {
+async fn check_daemon(settings: &Settings, findings: &mut Findings) -> anyhow::Result<()> {
     let client = Client::new(settings);
     let (actors, health) = (client.get::<Vec<ActorStatus>>("/v1/actors").await?, client.health().await?);
     if health.is_ok() {
@@ -88,8 +93,8 @@ async fn daemon(settings: &Settings, findings: &mut Findings) -> anyhow::Result<
     Ok(())
 }
 
-/// Those that can be tried quickly and at no cost, which `up` does too.
-pub(super) async fn services(settings: &Settings, findings: &mut Findings) {
+/// Probes the services that answer quickly and at no cost. `up` calls this too.
+pub(super) async fn probe_services(settings: &Settings, findings: &mut Findings) {
     let gateway = Gateway::new(settings.llm.clone());
     let mut routes = Vec::new();
     for route in Task::ALL.map(|task| settings.llm.route(task)).into_iter().chain(&settings.llm.fallback) {
@@ -103,24 +108,27 @@ pub(super) async fn services(settings: &Settings, findings: &mut Findings) {
     );
     for (route, model) in routes.iter().zip(models) {
         match model {
+            // `true` means that the provider does not list the model.
             Ok((model, true)) => {
                 findings.warn("model", format!("{} does not list {model}; check its name", route.provider))
             }
             model => {
-                findings.tried("model", model.map(|(model, _)| format!("{model} on {}", route.provider)))
+                findings.add_result("model", model.map(|(model, _)| format!("{model} on {}", route.provider)))
             }
         }
     }
     for (subject, outcome) in caesar_legion::probe(settings).await {
-        findings.tried(subject, outcome);
+        findings.add_result(subject, outcome);
     }
     if let Some(bus) = &settings.legion.bus {
-        findings
-            .tried("nats", caesar_legion::bus::probe(bus).await.map(|version| format!("version {version}")));
+        findings.add_result(
+            "nats",
+            caesar_legion::bus::probe(bus).await.map(|version| format!("version {version}")),
+        );
     }
     match home {
         Some(version) => {
-            findings.tried("home assistant", version.map(|version| format!("version {version}")))
+            findings.add_result("home assistant", version.map(|version| format!("version {version}")))
         }
         None => {
             findings.warn("home assistant", "not set up; set CAESAR_HA__URL and CAESAR_HA__TOKEN in .env")

@@ -14,8 +14,8 @@ use caesar_config::{Settings, starter_files};
 use caesar_legion::plugin::{discover, is_built_in_tool};
 use clap::{Args, ValueEnum};
 
-use self::folder::Folder;
-use self::stubs::Declared;
+use self::folder::OutputFolder;
+use self::stubs::NamedResolver;
 
 #[derive(Args)]
 pub(super) struct Generate {
@@ -28,7 +28,7 @@ pub(super) struct Generate {
     #[arg(long)]
     agent: Option<String>,
     /// The plugin's name
-    #[arg(long, default_value = "household", value_parser = super::legion::worker_id)]
+    #[arg(long, default_value = "household", value_parser = super::legion::parse_worker_id)]
     name: String,
     /// Write the files afresh. Each old one is kept beside the new
     #[arg(long)]
@@ -48,39 +48,47 @@ impl Generate {
         let settings = Settings::load()?;
         let config =
             self.config.clone().or(settings.agents_path.clone()).unwrap_or_else(|| "agents.yaml".into());
-        let file = Agents::load(&config)?;
-        let chosen: Vec<_> = file
+        let agents_file = Agents::load(&config)?;
+        let chosen_agents: Vec<_> = agents_file
             .agents
             .iter()
             .filter(|agent| self.agent.as_ref().is_none_or(|name| agent.name == *name))
             .collect();
         ensure!(
-            !chosen.is_empty(),
+            !chosen_agents.is_empty(),
             "{} has no agent {}",
             config.display(),
             self.agent.as_deref().unwrap_or("at all")
         );
 
-        let plugins = settings.legion.plugins.with_roots(&file.import_roots);
-        let (own, others): (Vec<_>, Vec<_>) =
+        let plugins = settings.legion.plugins.with_roots(&agents_file.import_roots);
+        let (this_plugin, other_plugins): (Vec<_>, Vec<_>) =
             discover(&plugins).into_iter().partition(|found| found.entry_point == self.name);
-        let new_home =
-            || file.import_roots.first().unwrap_or(&plugins.dir).join(&self.name).components().collect();
-        let folder =
-            Folder { path: own.first().map_or_else(new_home, |found| found.path.clone()), force: self.force };
+        let path = match this_plugin.first() {
+            Some(found) => found.path.clone(),
+            None => agents_file
+                .import_roots
+                .first()
+                .unwrap_or(&plugins.dir)
+                .join(&self.name)
+                .components()
+                .collect(),
+        };
+        let folder = OutputFolder { path, force: self.force };
 
-        // What another plugin has is left to it.
-        let others: Vec<_> = others.into_iter().filter_map(|found| found.manifest).collect();
-        let is_taken = |name: &String| others.iter().any(|plugin| plugin.provides.resolvers.contains(name));
-        let resolvers: Vec<_> = file.custom_resolvers().filter(|(name, _)| !is_taken(name)).collect();
+        // Nothing is generated that another plugin already provides.
+        let other_plugins: Vec<_> = other_plugins.into_iter().filter_map(|found| found.manifest).collect();
+        let is_taken =
+            |name: &String| other_plugins.iter().any(|plugin| plugin.provides.resolvers.contains(name));
+        let resolvers: Vec<_> = agents_file.custom_resolvers().filter(|(name, _)| !is_taken(name)).collect();
         let is_new = |tool: &&String| {
-            !is_built_in_tool(tool) && others.iter().all(|plugin| !plugin.capabilities.contains(tool))
+            !is_built_in_tool(tool) && other_plugins.iter().all(|plugin| !plugin.capabilities.contains(tool))
         };
         let mut tools: BTreeSet<_> =
-            file.agents.iter().flat_map(|agent| agent.tools.iter().flatten()).filter(is_new).collect();
-        let guards = !file.has_access_by_role
-            && file.agents.iter().any(|agent| agent.protected)
-            && others.iter().all(|plugin| !plugin.provides.access);
+            agents_file.agents.iter().flat_map(|agent| agent.tools.iter().flatten()).filter(is_new).collect();
+        let provides_access = !agents_file.has_access_by_role
+            && agents_file.agents.iter().any(|agent| agent.protected)
+            && other_plugins.iter().all(|plugin| !plugin.provides.access);
 
         if self.mode == Mode::All {
             let shared: Vec<_> = resolvers
@@ -104,27 +112,32 @@ impl Generate {
             );
             tools.clear();
         }
-        for agent in chosen {
-            let is_own = |(name, resolver): &Declared<'_>| {
+        for agent in chosen_agents {
+            let is_own = |(name, resolver): &NamedResolver<'_>| {
                 resolver.scope == ResolverScope::Agent && agent.resolvers.contains(name)
             };
-            let (own, (module, class, template)) =
+            let (agent_resolvers, (module, class, template)) =
                 (resolvers.iter().copied().filter(is_own).collect::<Vec<_>>(), stubs::class_of(agent));
-            folder.edit(&module, &template, |source| stubs::with_resolvers(source, &class, &own))?;
+            folder
+                .edit(&module, &template, |source| stubs::with_resolvers(source, &class, &agent_resolvers))?;
         }
-        let folder = Folder { force: self.force && self.mode == Mode::All, ..folder };
+        let folder = OutputFolder { force: self.force && self.mode == Mode::All, ..folder };
         folder.edit(MANIFEST, &stubs::manifest(&self.name), |text| {
-            stubs::declared(&text, &tools, &resolvers, guards)
+            stubs::with_declarations(&text, &tools, &resolvers, provides_access)
         })?;
 
-        say!("The plugin is in {}. `caesar reload` or the next start loads it.", folder.path.display());
-        if !guards && file.agents.iter().any(|agent| agent.protected) {
-            say!(
-                "Your agents have a guard already, so access.py is asked only if plugin.toml has `access = true`."
+        print_line!(
+            "The plugin is in {}. `caesar reload` or the next start loads it.",
+            folder.path.display()
+        );
+        if !provides_access && agents_file.agents.iter().any(|agent| agent.protected) {
+            print_line!(
+                "Your agents have a guard already, \
+                 so access.py is asked only if plugin.toml has `access = true`."
             );
         }
         if settings.agents_path.is_none() {
-            say!("Add this to .env: CAESAR_AGENTS__PATH={}", config.display());
+            print_line!("Add this to .env: CAESAR_AGENTS__PATH={}", config.display());
         }
         Ok(())
     }

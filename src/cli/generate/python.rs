@@ -1,8 +1,9 @@
 //! Adds to Python source, and changes nothing that is there.
 
-/// Adds a method to the end of a class, unless the class has one of that name. `None` if there is no such class.
+/// Adds a method to the end of a class, unless the class has one of that name.
+/// `None` if there is no such class.
 pub(super) fn with_method(source: &str, class: &str, name: &str, body: &str) -> Option<String> {
-    let lines = code_lines(source);
+    let lines = scan_lines(source);
     let is_header = |line: &str| {
         line.strip_prefix("class ")
             .and_then(|rest| rest.strip_prefix(class))
@@ -12,27 +13,33 @@ pub(super) fn with_method(source: &str, class: &str, name: &str, body: &str) -> 
     let is_outside = |line: &&Line<'_>| {
         line.is_code && line.text.starts_with(|c: char| !c.is_whitespace() && !"#)]}".contains(c))
     };
-    let inside: Vec<_> = lines[start + 1..].iter().take_while(|line| !is_outside(line)).collect();
-    if inside.iter().any(|line| line.is_code && defines(line.text, name)) {
+    let class_lines: Vec<_> = lines[start + 1..].iter().take_while(|line| !is_outside(line)).collect();
+    if class_lines.iter().any(|line| line.is_code && defines(line.text, name)) {
         return Some(source.to_owned());
     }
     let is_body =
         |line: &&&Line<'_>| !line.is_code || (!line.text.trim().is_empty() && !line.text.starts_with('#'));
-    let first = inside.iter().find(is_body)?.text;
-    let (indent, end) = (&first[..first.len() - first.trim_start().len()], inside.iter().rfind(is_body)?.end);
+    let first = class_lines.iter().find(is_body)?.text;
+    let (indent, end) =
+        (&first[..first.len() - first.trim_start().len()], class_lines.iter().rfind(is_body)?.end);
     let method: String =
         body.lines().map(|line| format!("{indent}{}\n", line.replace("    ", indent))).collect();
-    let gap = if source[..end].ends_with('\n') { "\n" } else { "\n\n" };
-    Some(format!("{}{}{}", &source[..end], in_style_of(source, &format!("{gap}{method}")), &source[end..]))
+    let blank_lines = if source[..end].ends_with('\n') { "\n" } else { "\n\n" };
+    Some(format!(
+        "{}{}{}",
+        &source[..end],
+        with_line_endings_of(source, &format!("{blank_lines}{method}")),
+        &source[end..]
+    ))
 }
 
 /// Adds a function to the end of the file.
 pub(super) fn with_function(source: &str, function: &str) -> String {
-    let gap = if source.ends_with('\n') { "\n\n" } else { "\n\n\n" };
-    format!("{source}{}", in_style_of(source, &format!("{gap}{function}")))
+    let blank_lines = if source.ends_with('\n') { "\n\n" } else { "\n\n\n" };
+    format!("{source}{}", with_line_endings_of(source, &format!("{blank_lines}{function}")))
 }
 
-fn in_style_of(source: &str, addition: &str) -> String {
+fn with_line_endings_of(source: &str, addition: &str) -> String {
     if source.contains("\r\n") { addition.replace('\n', "\r\n") } else { addition.to_owned() }
 }
 
@@ -43,25 +50,26 @@ fn defines(line: &str, name: &str) -> bool {
 
 struct Line<'a> {
     text: &'a str,
+    /// The byte offset in the source at which the line ends.
     end: usize,
     /// It does not begin inside a string.
     is_code: bool,
 }
 
-fn code_lines(source: &str) -> Vec<Line<'_>> {
-    let (mut open, mut end) = (None::<&str>, 0);
-    let read = |text| {
-        let (is_code, mut rest): (_, &str) = (open.is_none(), text);
+fn scan_lines(source: &str) -> Vec<Line<'_>> {
+    let (mut open_quote, mut end) = (None::<&str>, 0);
+    let scan_line = |text| {
+        let (is_code, mut rest): (_, &str) = (open_quote.is_none(), text);
         while let Some(next) = rest.chars().next() {
-            let quote = ["\"\"\"", "'''", "\"", "'"]
-                .into_iter()
-                .find(|quote| rest.starts_with(quote) && open.is_none_or(|open| open == *quote));
+            let quote = ["\"\"\"", "'''", "\"", "'"].into_iter().find(|quote| {
+                rest.starts_with(quote) && open_quote.is_none_or(|open_quote| open_quote == *quote)
+            });
             let skipped = match (quote, next) {
                 (Some(quote), _) => {
-                    open = open.xor(Some(quote));
+                    open_quote = open_quote.xor(Some(quote));
                     quote.len()
                 }
-                (None, '#') if open.is_none() => rest.len(),
+                (None, '#') if open_quote.is_none() => rest.len(),
                 (None, '\\') => 1 + rest[1..].chars().next().map_or(0, char::len_utf8),
                 _ => next.len_utf8(),
             };
@@ -70,7 +78,7 @@ fn code_lines(source: &str) -> Vec<Line<'_>> {
         end += text.len();
         Line { text, end, is_code }
     };
-    source.split_inclusive('\n').map(read).collect()
+    source.split_inclusive('\n').map(scan_line).collect()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The text that is generated.
+//! The Python stubs and the manifest that `generate` writes.
 
 use std::collections::BTreeSet;
 
@@ -9,17 +9,17 @@ use toml_edit::{Array, DocumentMut, Item, table, value};
 
 use super::python;
 
-pub(super) type Declared<'a> = (&'a String, &'a Resolver);
+pub(super) type NamedResolver<'a> = (&'a String, &'a Resolver);
 
-/// Its file, its name, and its source while it has no resolver.
+/// The file name, class name and initial source of an agent's class.
 pub(super) fn class_of(agent: &Agent) -> (String, String, String) {
     let capitalised = agent
         .name
         .split(['_', '-'])
         .filter(|word| !word.is_empty())
         .map(|word| word[..1].to_uppercase() + &word[1..]);
-    let lead = if agent.name.starts_with(|c: char| c.is_ascii_digit()) { "_" } else { "" };
-    let (name, class) = (&agent.name, format!("{lead}{}Agent", capitalised.collect::<String>()));
+    let prefix = if agent.name.starts_with(|c: char| c.is_ascii_digit()) { "_" } else { "" };
+    let (name, class) = (&agent.name, format!("{prefix}{}Agent", capitalised.collect::<String>()));
     let source = format!(
         "\"\"\"The resolvers of {name}.\"\"\"\n\nimport shared\n\n\n\
          class {class}(shared.Shared):\n    name = \"{name}\"\n"
@@ -30,14 +30,14 @@ pub(super) fn class_of(agent: &Agent) -> (String, String, String) {
 pub(super) fn with_resolvers(
     source: String,
     class: &str,
-    resolvers: &[Declared<'_>],
+    resolvers: &[NamedResolver<'_>],
 ) -> anyhow::Result<String> {
     let context = if class == "Shared" { "Context" } else { "shared.Context" };
     resolvers.iter().try_fold(source, |source, (name, resolver)| {
-        let default = resolver
-            .default
-            .as_ref()
-            .map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
+        let default = resolver.default.as_ref().map(|value| match value.as_str() {
+            Some(text) => text.to_owned(),
+            None => value.to_string(),
+        });
         let (method, text) = (format!("resolve_{name}"), json!(default.as_deref().unwrap_or("unknown")));
         let body = format!("def {method}(self, ctx: {context}) -> str:\n    return {text}");
         python::with_method(&source, class, &method, &body)
@@ -47,8 +47,8 @@ pub(super) fn with_resolvers(
 
 pub(super) fn with_tool(source: String, tool: &str) -> String {
     let (name, function) = (json!(tool), tool.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
-    let packed = source.replace(char::is_whitespace, "").replace('\'', "\"");
-    if packed.contains(&format!("tool({name}")) {
+    let normalised = source.replace(char::is_whitespace, "").replace('\'', "\"");
+    if normalised.contains(&format!("tool({name}")) {
         return source;
     }
     let stub = format!(
@@ -65,27 +65,30 @@ pub(super) fn manifest(name: &str) -> String {
     )
 }
 
-/// The manifest with what it lacks, and with its comments as they were.
-pub(super) fn declared(
+/// Adds the missing tools and resolvers to a manifest, and keeps its comments.
+pub(super) fn with_declarations(
     text: &str,
     tools: &BTreeSet<&String>,
-    resolvers: &[Declared<'_>],
-    guards: bool,
+    resolvers: &[NamedResolver<'_>],
+    provides_access: bool,
 ) -> anyhow::Result<String> {
     let mut manifest: DocumentMut = text.parse()?;
     let before = manifest.to_string();
-    add(&mut manifest["capabilities"], tools.iter().copied()).context("capabilities must be a list")?;
+    add_missing(&mut manifest["capabilities"], tools.iter().copied())
+        .context("capabilities must be a list")?;
     let provides = manifest["provides"].or_insert(table());
     ensure!(provides.is_table_like(), "provides must be a table");
-    add(&mut provides["resolvers"], resolvers.iter().map(|(name, _)| *name))
+    add_missing(&mut provides["resolvers"], resolvers.iter().map(|(name, _)| *name))
         .context("resolvers must be a list")?;
-    if guards {
+    if provides_access {
         provides["access"].or_insert(value(true));
     }
-    Ok(Some(manifest.to_string()).filter(|after| *after != before).unwrap_or_else(|| text.to_owned()))
+    let after = manifest.to_string();
+    Ok(if after == before { text.to_owned() } else { after })
 }
 
-fn add<'a>(list: &mut Item, names: impl Iterator<Item = &'a String>) -> Option<()> {
+/// `None` if `list` is not an array.
+fn add_missing<'a>(list: &mut Item, names: impl Iterator<Item = &'a String>) -> Option<()> {
     let list = list.or_insert(value(Array::new())).as_array_mut()?;
     let missing: Vec<_> =
         names.filter(|name| list.iter().all(|known| known.as_str() != Some(name))).collect();

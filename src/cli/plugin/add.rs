@@ -8,15 +8,15 @@ use caesar_legion::plugin::{Plugin, list_tools};
 use clap::Args;
 use serde_json::json;
 
-use super::folder::Shelf;
-use crate::cli::legion::worker_id;
+use super::folder::PluginsFolder;
+use crate::cli::legion::parse_worker_id;
 
 /// `npx` and `uvx` download the server the first time.
-const FIRST_START: Duration = Duration::from_secs(180);
+const FIRST_START_TIMEOUT: Duration = Duration::from_secs(180);
 
 #[derive(Args)]
 pub(in crate::cli) struct Add {
-    #[arg(value_parser = worker_id)]
+    #[arg(value_parser = parse_worker_id)]
     name: String,
     /// The address of a server that speaks MCP over HTTP
     #[arg(long, conflicts_with = "command")]
@@ -33,19 +33,17 @@ pub(in crate::cli) struct Add {
 }
 
 impl Add {
-    pub(super) async fn run(self, folder: &Shelf<'_>) -> anyhow::Result<()> {
-        folder.vacancy(&self.name)?;
+    pub(super) async fn run(self, folder: &PluginsFolder<'_>) -> anyhow::Result<()> {
+        folder.unused_path(&self.name)?;
         anyhow::ensure!(
             self.env.iter().all(|name| !name.contains('=')),
             "--env takes only a name; its value goes in .env"
         );
-        let fields: Vec<_> = self
-            .env
-            .iter()
-            .map(|name| name.to_lowercase())
-            .chain(self.bearer.then(|| "token".into()))
-            .collect();
-        let properties: serde_json::Map<_, _> = fields
+        let mut secret_settings: Vec<_> = self.env.iter().map(|name| name.to_lowercase()).collect();
+        if self.bearer {
+            secret_settings.push("token".into());
+        }
+        let properties: serde_json::Map<_, _> = secret_settings
             .iter()
             .map(|field| (field.clone(), json!({"type": "string", "writeOnly": true})))
             .collect();
@@ -53,28 +51,34 @@ impl Add {
             worker_id: self.name,
             version: "0.1.0".into(),
             requires_caesar: ">=2.0,<3.0".into(),
-            command: self.url.is_none().then(|| self.command.iter().enumerate().map(anchor).collect()),
+            command: match self.url {
+                Some(_) => None,
+                None => Some(self.command.iter().enumerate().map(absolute_if_path).collect()),
+            },
             url: self.url,
-            settings: (!fields.is_empty())
-                .then(|| json!({"type": "object", "required": fields, "properties": properties})),
+            settings: if secret_settings.is_empty() {
+                None
+            } else {
+                Some(json!({"type": "object", "required": secret_settings, "properties": properties}))
+            },
             env: self
                 .env
                 .iter()
                 .map(|name| (name.clone(), format!("{{{{ settings.{} }}}}", name.to_lowercase()).into()))
                 .collect(),
-            headers: self
-                .bearer
-                .then(|| ("Authorization".into(), "Bearer {{ settings.token }}".into()))
-                .into_iter()
-                .collect(),
             ..Manifest::default()
         };
+        if self.bearer {
+            manifest.headers.insert("Authorization".into(), "Bearer {{ settings.token }}".into());
+        }
         manifest.check().map_err(anyhow::Error::msg)?;
 
-        let staged = folder.stage()?;
-        let tools = list_tools(&Plugin::new(staged.path(), manifest.clone(), folder.0)?, FIRST_START).await?;
+        let staged = folder.staging_dir()?;
+        let tools =
+            list_tools(&Plugin::new(staged.path(), manifest.clone(), folder.settings)?, FIRST_START_TIMEOUT)
+                .await?;
         for tool in tools {
-            say!(
+            print_line!(
                 "{}: {}",
                 tool.name,
                 caesar_net::excerpt(tool.description.trim().lines().next().unwrap_or_default())
@@ -82,17 +86,17 @@ impl Add {
             manifest.capabilities.push(tool.name);
         }
         std::fs::write(staged.path().join(MANIFEST), manifest.to_toml())?;
-        folder.place(staged.path())
+        folder.install_staged(staged.path())
     }
 }
 
-/// The command will run in the plugin's folder, so a path that means something here is made absolute.
-fn anchor((position, word): (usize, &String)) -> String {
+/// The command will run in the plugin's folder, so a word that names an existing path is made absolute.
+fn absolute_if_path((position, word): (usize, &String)) -> String {
     let is_path = if position == 0 { word.contains('/') } else { word.contains(['/', '.']) }
         && Path::new(word).exists();
     // Not canonical: a virtual environment's `python` is a link that must not be followed.
-    std::path::absolute(word)
-        .ok()
-        .filter(|_| is_path)
-        .map_or_else(|| word.clone(), |path| path.to_string_lossy().into_owned())
+    match std::path::absolute(word) {
+        Ok(path) if is_path => path.to_string_lossy().into_owned(),
+        _ => word.clone(),
+    }
 }

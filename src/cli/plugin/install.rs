@@ -10,9 +10,9 @@ use clap::Args;
 use serde_json::json;
 use tokio::process::Command;
 
-use super::folder::{ORIGIN, Shelf};
+use super::folder::{ORIGIN_FILE, PluginsFolder};
 
-const GIT_DEADLINE: Duration = Duration::from_secs(600);
+const GIT_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Args)]
 pub(in crate::cli) struct Install {
@@ -21,27 +21,29 @@ pub(in crate::cli) struct Install {
     git: Option<String>,
     /// A branch or a tag
     #[arg(long = "ref", value_name = "NAME", requires = "git")]
-    reference: Option<String>,
+    git_ref: Option<String>,
     #[arg(long, value_name = "FOLDER")]
     path: Option<PathBuf>,
 }
 
 impl Install {
-    pub(super) async fn run(self, folder: &Shelf<'_>) -> anyhow::Result<()> {
-        let staged = folder.stage()?;
+    pub(super) async fn run(self, folder: &PluginsFolder<'_>) -> anyhow::Result<()> {
+        let staged = folder.staging_dir()?;
         let copy = staged.path().canonicalize()?.join("plugin");
         let origin = if let Some(url) = &self.git {
-            let branch = self.reference.map(|name| format!("--branch={name}"));
-            git(Command::new("git")
-                .args(["clone", "--quiet", "--depth=1"])
-                .args(branch)
-                .arg("--")
-                .arg(url)
-                .arg(&copy))
+            let branch = self.git_ref.map(|name| format!("--branch={name}"));
+            run_git(
+                Command::new("git")
+                    .args(["clone", "--quiet", "--depth=1"])
+                    .args(branch)
+                    .arg("--")
+                    .arg(url)
+                    .arg(&copy),
+            )
             .await?;
-            let commit = git(Command::new("git").args(["rev-parse", "HEAD"]).current_dir(&copy)).await?;
+            let commit = run_git(Command::new("git").args(["rev-parse", "HEAD"]).current_dir(&copy)).await?;
             fs::remove_dir_all(copy.join(".git"))?;
-            say!("Fetched commit {commit}.");
+            print_line!("Fetched commit {commit}.");
             json!({"git": without_credentials(url), "commit": commit})
         } else {
             let source = self.path.unwrap_or_default();
@@ -55,22 +57,25 @@ impl Install {
             copy_folder(&source, &copy).with_context(|| format!("cannot copy {}", source.display()))?;
             json!({"path": source.to_string_lossy()})
         };
-        // It could be a link that the repository brought along.
-        let _ = fs::remove_file(copy.join(ORIGIN));
-        fs::write(copy.join(ORIGIN), origin.to_string())?;
-        folder.place(&copy)
+        // The plugin may have a symbolic link of this name, which the write would follow.
+        let _ = fs::remove_file(copy.join(ORIGIN_FILE));
+        fs::write(copy.join(ORIGIN_FILE), origin.to_string())?;
+        folder.install_staged(&copy)
     }
 }
 
-async fn git(command: &mut Command) -> anyhow::Result<String> {
-    let output = tokio::time::timeout(GIT_DEADLINE, command.kill_on_drop(true).output()).await;
+async fn run_git(command: &mut Command) -> anyhow::Result<String> {
+    let output = tokio::time::timeout(GIT_TIMEOUT, command.kill_on_drop(true).output()).await;
     let output = output.context("git did not finish in ten minutes")?.context("cannot run git")?;
     ensure!(output.status.success(), "git failed: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 fn without_credentials(url: &str) -> String {
-    url.parse::<caesar_config::Endpoint>().map_or_else(|_| url.to_owned(), |endpoint| endpoint.to_string())
+    match url.parse::<caesar_config::Endpoint>() {
+        Ok(endpoint) => endpoint.to_string(),
+        Err(_) => url.to_owned(),
+    }
 }
 
 fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {

@@ -3,47 +3,58 @@
 use anyhow::Context;
 use caesar_config::Settings;
 use caesar_config::settings::Plugins;
-use caesar_goals::Profile;
-use caesar_legion::plugin::{Found, discover};
+use caesar_goals::EnvironmentInfo;
+use caesar_legion::plugin::{DiscoveredPlugin, discover};
 use caesar_memory::Recall;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::folder::ORIGIN;
+use super::folder::ORIGIN_FILE;
 use crate::cli::client::Client;
-use crate::cli::{Format, output};
+use crate::cli::{OutputFormat, output};
 
 #[derive(Default, Serialize)]
-struct Listed {
+struct PluginSummary {
     name: String,
+    /// `builtin`, `link`, `install` or `remote`.
     source: &'static str,
     version: String,
     status: String,
+    /// The names of its tools.
     capabilities: Vec<String>,
     description: Option<String>,
     path: Option<String>,
+    /// Where it was installed from: the content of `ORIGIN_FILE`.
     origin: Option<Value>,
-    /// The variables that it reads.
+    /// The environment variables that hold its settings.
     settings: Vec<String>,
     /// The reserved tools that it serves.
     provides: Vec<&'static str>,
-    /// Of an environment, with the primary one first.
+    /// An environment's zones, with the primary one first.
     zones: Vec<String>,
+    /// The slots in which an environment's goals may store values.
     blackboard: Vec<String>,
 }
 
-pub(super) async fn list(settings: &Settings, format: Format) {
-    let listed = everything(settings).await;
+pub(super) async fn list(settings: &Settings, format: OutputFormat) {
+    let listed = summaries(settings).await;
     if format.json {
         return output::json(&listed);
     }
-    let row =
-        |one: Listed| [one.name, one.source.into(), one.version, one.capabilities.join(", "), one.status];
+    let row = |summary: PluginSummary| {
+        [
+            summary.name,
+            summary.source.into(),
+            summary.version,
+            summary.capabilities.join(", "),
+            summary.status,
+        ]
+    };
     output::table(["NAME", "SOURCE", "VERSION", "TOOLS", "STATUS"], listed.into_iter().map(row));
 }
 
-pub(super) async fn info(settings: &Settings, name: &str, format: Format) -> anyhow::Result<()> {
-    let found = everything(settings).await.into_iter().rfind(|one| one.name == name);
+pub(super) async fn info(settings: &Settings, name: &str, format: OutputFormat) -> anyhow::Result<()> {
+    let found = summaries(settings).await.into_iter().rfind(|summary| summary.name == name);
     let found = serde_json::json!(
         found.with_context(|| format!("there is no plugin {name}; see `caesar plugin list`"))?
     );
@@ -51,57 +62,64 @@ pub(super) async fn info(settings: &Settings, name: &str, format: Format) -> any
         output::json(&found);
         return Ok(());
     }
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    let unquoted = |value: &Value| match value.as_str() {
+        Some(text) => text.to_owned(),
+        None => value.to_string(),
+    };
     for (key, value) in found
         .as_object()
         .into_iter()
         .flatten()
         .filter(|(_, value)| !value.is_null() && **value != serde_json::json!([]))
     {
-        let text = value
-            .as_array()
-            .map_or_else(|| plain(value), |items| items.iter().map(plain).collect::<Vec<_>>().join(", "));
-        say!("{key:<13} {text}");
+        let text = match value.as_array() {
+            Some(items) => items.iter().map(unquoted).collect::<Vec<_>>().join(", "),
+            None => unquoted(value),
+        };
+        print_line!("{key:<13} {text}");
     }
     Ok(())
 }
 
-async fn everything(settings: &Settings) -> Vec<Listed> {
+async fn summaries(settings: &Settings) -> Vec<PluginSummary> {
     let status = |is_enabled| if is_enabled { "enabled" } else { "off" }.to_owned();
-    let recalls = Recall::ALL
-        .map(|recall| (recall.worker_id(), recall.spec(), settings.legion.runs(recall.worker_id())));
+    let recall_workers = Recall::ALL.map(|recall| {
+        (recall.worker_id(), recall.spec(), settings.legion.is_worker_enabled(recall.worker_id()))
+    });
     let builtins =
-        caesar_legion::builtins(settings).into_iter().chain(recalls).map(|(id, tool, is_enabled)| Listed {
-            name: id.into(),
-            source: "builtin",
-            version: crate::VERSION.into(),
-            status: status(is_enabled),
-            capabilities: vec![tool.name],
-            description: Some(tool.description),
-            ..Listed::default()
+        caesar_legion::builtins(settings).into_iter().chain(recall_workers).map(|(id, tool, is_enabled)| {
+            PluginSummary {
+                name: id.into(),
+                source: "builtin",
+                version: crate::VERSION.into(),
+                status: status(is_enabled),
+                capabilities: vec![tool.name],
+                description: Some(tool.description),
+                ..PluginSummary::default()
+            }
         });
     let plugins = discover(&settings.legion.plugins).into_iter().map(
-        |Found { entry_point, path, manifest, verdict }| {
+        |DiscoveredPlugin { entry_point, path, manifest, prepared }| {
             let manifest = manifest.unwrap_or_default();
             let fields = manifest
                 .settings
                 .iter()
                 .filter_map(|schema| schema["properties"].as_object())
                 .flat_map(|fields| fields.keys());
-            Listed {
+            PluginSummary {
                 source: if path.is_symlink() { "link" } else { "install" },
-                status: verdict.map_or_else(
-                    |rejection| rejection.to_string(),
-                    |_| status(settings.legion.plugins.enabled),
-                ),
+                status: match prepared {
+                    Ok(_) => status(settings.legion.plugins.enabled),
+                    Err(rejection) => rejection.to_string(),
+                },
                 settings: fields.map(|field| Plugins::variable(&entry_point, field)).collect(),
-                origin: std::fs::read(path.join(ORIGIN))
+                origin: std::fs::read(path.join(ORIGIN_FILE))
                     .ok()
                     .and_then(|json| serde_json::from_slice(&json).ok()),
                 path: Some(path.canonicalize().unwrap_or(path).to_string_lossy().into_owned()),
                 provides: manifest.provides.tools().collect(),
                 zones: if manifest.provides.environment {
-                    Profile::from(&manifest).zones()
+                    EnvironmentInfo::from(&manifest).zone_names()
                 } else {
                     Vec::new()
                 },
@@ -113,25 +131,25 @@ async fn everything(settings: &Settings) -> Vec<Listed> {
             }
         },
     );
-    let environments = caesar_goals::built_in().map(|profile| Listed {
+    let environments = caesar_goals::built_in_environments().map(|environment| PluginSummary {
         source: "builtin",
         version: crate::VERSION.into(),
         status: "environment".into(),
-        zones: profile.zones(),
-        name: profile.name,
-        capabilities: profile.tools,
-        description: Some(profile.description),
-        ..Listed::default()
+        zones: environment.zone_names(),
+        name: environment.name,
+        capabilities: environment.tools,
+        description: Some(environment.description),
+        ..PluginSummary::default()
     });
     let mut listed: Vec<_> = builtins.chain(environments).chain(plugins).collect();
     for worker in Client::new(settings).remote_workers(settings).await {
-        listed.push(Listed {
+        listed.push(PluginSummary {
             name: worker.worker_id,
             source: "remote",
             version: worker.version,
             status: "connected".into(),
             capabilities: worker.tools,
-            ..Listed::default()
+            ..PluginSummary::default()
         });
     }
     listed

@@ -1,4 +1,4 @@
-//! `plugin …`. These only change the plugins folder; `caesar reload` has the daemon follow.
+//! `plugin …`. These only change the plugins folder; `caesar reload` applies the change to the daemon.
 
 mod add;
 mod folder;
@@ -10,23 +10,23 @@ use std::path::PathBuf;
 use caesar_config::{Settings, starter_files};
 use clap::{Subcommand, ValueEnum};
 
-use self::folder::Shelf;
-use super::Format;
-use super::legion::worker_id;
+use self::folder::PluginsFolder;
+use super::OutputFormat;
+use super::legion::parse_worker_id;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// The built-in workers and the plugins
-    List(Format),
+    List(OutputFormat),
     /// One of them in detail
     Info {
         name: String,
         #[command(flatten)]
-        format: Format,
+        format: OutputFormat,
     },
     /// Write a small plugin that works as it is, with a test
     New {
-        #[arg(value_parser = worker_id)]
+        #[arg(value_parser = parse_worker_id)]
         name: String,
         #[arg(long, value_enum, default_value_t = Language::Python)]
         lang: Language,
@@ -44,7 +44,7 @@ pub(super) enum Command {
     Install(install::Install),
     /// Remove a plugin. The source of a link is never touched
     Uninstall {
-        #[arg(value_parser = folder_name)]
+        #[arg(value_parser = parse_folder_name)]
         name: String,
     },
 }
@@ -62,21 +62,21 @@ pub(super) enum Kind {
     Environment,
 }
 
-/// Not only a valid id: a folder whose name is not one must be removable too.
-fn folder_name(text: &str) -> Result<String, &'static str> {
+/// Accepts more than worker ids, so that a folder with an invalid name can be removed too.
+fn parse_folder_name(text: &str) -> Result<String, &'static str> {
     let is_plain = !text.is_empty() && !text.starts_with('.') && !text.contains('/');
-    is_plain.then(|| text.to_owned()).ok_or("give the name that `caesar plugin list` shows")
+    if is_plain { Ok(text.to_owned()) } else { Err("give the name that `caesar plugin list` shows") }
 }
 
 impl Command {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let settings = Settings::load()?;
-        let folder = Shelf(&settings.legion.plugins);
+        let folder = PluginsFolder { settings: &settings.legion.plugins };
         match self {
             Self::List(format) => list::list(&settings, format).await,
             Self::Info { name, format } => list::info(&settings, &name, format).await?,
             Self::New { name, lang, kind } => {
-                let staged = folder.stage()?;
+                let staged = folder.staging_dir()?;
                 let files = match (kind, lang) {
                     (Kind::Tool, Language::Python) => starter_files::python_plugin(&name),
                     (Kind::Tool, Language::Rust) => starter_files::rust_plugin(&name),
@@ -88,7 +88,7 @@ impl Command {
                 files
                     .iter()
                     .try_for_each(|(file, content)| std::fs::write(staged.path().join(file), content))?;
-                folder.place(staged.path())?;
+                folder.install_staged(staged.path())?;
             }
             Self::Add(add) => add.run(&folder).await?,
             Self::Link { from } => folder.link(&from)?,

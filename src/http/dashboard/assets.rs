@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::IntoResponse;
 
+/// Each file's name, content type and content.
 const ASSETS: [(&str, &str, &str); 4] = [
     ("style.css", "text/css; charset=utf-8", include_str!("assets/style.css")),
     ("app.js", "text/javascript; charset=utf-8", include_str!("assets/app.js")),
@@ -15,7 +16,7 @@ const ASSETS: [(&str, &str, &str); 4] = [
     ("icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
 
-/// It changes with the files, so a browser may keep them for good.
+/// The URL holds a hash of the assets, so a browser may cache them for ever.
 pub(super) fn url(name: &str) -> String {
     static HASH: LazyLock<u64> =
         LazyLock::new(|| BuildHasherDefault::<DefaultHasher>::new().hash_one(ASSETS));
@@ -23,6 +24,7 @@ pub(super) fn url(name: &str) -> String {
 }
 
 pub(super) async fn serve(Path(name): Path<String>) -> Result<impl IntoResponse, StatusCode> {
-    let (_, kind, content) = ASSETS.into_iter().find(|asset| asset.0 == name).ok_or(StatusCode::NOT_FOUND)?;
-    Ok(([(CONTENT_TYPE, kind), (CACHE_CONTROL, "max-age=31536000, immutable")], content))
+    let (_, content_type, content) =
+        ASSETS.into_iter().find(|asset| asset.0 == name).ok_or(StatusCode::NOT_FOUND)?;
+    Ok(([(CONTENT_TYPE, content_type), (CACHE_CONTROL, "max-age=31536000, immutable")], content))
 }

@@ -1,4 +1,4 @@
-//! What every request passes: the session, the CSRF check, and the headers that keep a page to itself.
+//! The dashboard's middleware: the session check, the CSRF check, and the security headers.
 
 use std::sync::Arc;
 
@@ -18,11 +18,11 @@ use super::session::CSRF_HEADER;
 use super::state::Dashboard;
 use crate::http::error::ApiError;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+const CSP: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-/// Also puts a [`Page`], or the error that came in its place, into the frame that all pages share.
-pub(super) async fn signed_in(
+/// Checks the session and the CSRF token. Then wraps the handler's [`Page`], or its error, in the layout.
+pub(super) async fn require_session(
     State(settings): State<Arc<Settings>>,
     State(gate): State<Gate>,
     Extension(dashboard): Extension<Dashboard>,
@@ -31,13 +31,14 @@ pub(super) async fn signed_in(
 ) -> Result<Response, ApiError> {
     let (headers, is_read) = (request.headers(), request.method().is_safe());
     let Some(session) = dashboard.sessions.find(headers).await? else {
-        return Ok(match is_read && !headers.contains_key("hx-request") {
-            true => Redirect::to("/dashboard/login").into_response(),
-            false => (StatusCode::UNAUTHORIZED, [("hx-redirect", "/dashboard/login")]).into_response(),
-        });
+        if is_read && !headers.contains_key("hx-request") {
+            return Ok(Redirect::to("/dashboard/login").into_response());
+        }
+        return Ok((StatusCode::UNAUTHORIZED, [("hx-redirect", "/dashboard/login")]).into_response());
     };
-    let has_proof = headers.get(CSRF_HEADER).is_some_and(|offered| session.csrf.matches(offered.as_bytes()));
-    if !is_read && (!has_proof || is_from_elsewhere(headers)) {
+    let has_csrf_token =
+        headers.get(CSRF_HEADER).is_some_and(|offered| session.csrf_token.matches(offered.as_bytes()));
+    if !is_read && (!has_csrf_token || is_cross_origin(headers)) {
         return Err(ApiError::new(StatusCode::FORBIDDEN, "this page is out of date; reload it"));
     }
     let uri = request.uri().clone();
@@ -45,18 +46,23 @@ pub(super) async fn signed_in(
     // Whoever has the dashboard's token is the owner.
     request.extensions_mut().insert(Caller::authenticate_locally(&settings.server)?);
     let mut response = next.run(request).await;
-    let error = response.extensions_mut().remove::<ApiError>().filter(|_| is_read);
-    let error =
-        error.map(|error| Page::new("Sorry", parts::empty("That cannot be shown", html! { (error) })));
-    Ok(match response.extensions_mut().remove().or(error) {
-        Some(page) => (response.status(), layout::frame(&gate, settings.is_demo, &session, &uri, page).await)
-            .into_response(),
+    let error_page = match response.extensions_mut().remove::<ApiError>() {
+        Some(error) if is_read => {
+            Some(Page::new("Sorry", parts::empty_state("That cannot be shown", html! { (error) })))
+        }
+        _ => None,
+    };
+    Ok(match response.extensions_mut().remove().or(error_page) {
+        Some(page) => {
+            (response.status(), layout::render_page(&gate, settings.is_demo, &session, &uri, page).await)
+                .into_response()
+        }
         None => response,
     })
 }
 
-/// As the browser itself reports it. Another port of this host is elsewhere too.
-pub(super) fn is_from_elsewhere(headers: &HeaderMap) -> bool {
+/// Judged by the headers that the browser sets. Another port of this host is another origin.
+pub(super) fn is_cross_origin(headers: &HeaderMap) -> bool {
     let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
     match (text("sec-fetch-site"), text("origin")) {
         (Some(site), _) => !matches!(site, "same-origin" | "none"),
@@ -65,9 +71,9 @@ pub(super) fn is_from_elsewhere(headers: &HeaderMap) -> bool {
     }
 }
 
-pub(super) async fn harden(mut response: Response) -> Response {
+pub(super) async fn add_security_headers(mut response: Response) -> Response {
     for (name, value) in [
-        (CONTENT_SECURITY_POLICY, POLICY),
+        (CONTENT_SECURITY_POLICY, CSP),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (REFERRER_POLICY, "same-origin"),
         (CACHE_CONTROL, "no-store"),

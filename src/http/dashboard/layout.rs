@@ -1,4 +1,4 @@
-//! The frame round every page.
+//! The layout that all pages share.
 
 use axum::Extension;
 use axum::http::Uri;
@@ -10,7 +10,8 @@ use serde_json::json;
 use super::assets;
 use super::session::{CSRF_HEADER, Session};
 
-const SECTIONS: &[(&str, &str)] = &[
+/// Each page's path under `/dashboard`, and its label.
+const NAV_LINKS: &[(&str, &str)] = &[
     ("", "Overview"),
     ("/chat", "Chat"),
     ("/approvals", "Approvals"),
@@ -24,26 +25,26 @@ const SECTIONS: &[(&str, &str)] = &[
     ("/tokens", "Tokens"),
     ("/settings", "Settings"),
 ];
-/// Each switch turns off something that the content security policy forbids, or a copy of a page in storage.
-const HTMX: &str = r#"{"includeIndicatorStyles":false,"allowEval":false,"allowScriptTags":false,
+/// Turns off the htmx features that the content security policy forbids, and its caching of pages.
+const HTMX_CONFIG: &str = r#"{"includeIndicatorStyles":false,"allowEval":false,"allowScriptTags":false,
     "historyEnabled":false,"attributesToSettle":[],"defaultSwapStyle":"none"}"#;
 
 #[derive(Clone)]
 pub(super) struct Page {
     title: &'static str,
-    /// Stays as it is, so that nothing typed into it is lost.
-    fixed: Markup,
-    /// Fetched again after each action, and on the timer if there is one.
-    live: Option<(Markup, Option<u32>)>,
+    /// Never refreshed, so that nothing typed into it is lost.
+    static_content: Markup,
+    /// Fetched again after each action, and also every so many seconds if a number is given.
+    live_content: Option<(Markup, Option<u32>)>,
 }
 
 impl Page {
-    pub(super) fn new(title: &'static str, fixed: Markup) -> Self {
-        Self { title, fixed, live: None }
+    pub(super) fn new(title: &'static str, static_content: Markup) -> Self {
+        Self { title, static_content, live_content: None }
     }
 
-    pub(super) fn live(self, every_seconds: impl Into<Option<u32>>, live: Markup) -> Self {
-        Self { live: Some((live, every_seconds.into())), ..self }
+    pub(super) fn with_live_content(self, every_seconds: impl Into<Option<u32>>, live: Markup) -> Self {
+        Self { live_content: Some((live, every_seconds.into())), ..self }
     }
 }
 
@@ -53,34 +54,40 @@ impl IntoResponse for Page {
     }
 }
 
-/// The answer to an action that worked: a line to show, and the cue to refresh the page.
-pub(super) struct Notice(pub(super) String);
+/// The answer to an action that worked: a line to show, and a header that refreshes the page.
+pub(super) struct ActionNotice(pub(super) String);
 
-impl IntoResponse for Notice {
+impl IntoResponse for ActionNotice {
     fn into_response(self) -> Response {
         ([("hx-trigger", "changed")], axum::Json(json!({"detail": self.0}))).into_response()
     }
 }
 
-pub(super) async fn frame(
+pub(super) async fn render_page(
     gate: &Gate,
     is_demo: bool,
     session: &Session,
     uri: &Uri,
     page: Page,
 ) -> Html<String> {
-    let waiting = gate.approvals().await.map_or(0, |approvals| approvals.len());
-    let here = uri.path().trim_start_matches("/dashboard").trim_end_matches('/');
+    let pending_approvals = gate.approvals().await.map_or(0, |approvals| approvals.len());
+    let current_path = uri.path().trim_start_matches("/dashboard").trim_end_matches('/');
     let body = html! {
-        body hx-headers=(json!({CSRF_HEADER: session.csrf.expose()})) {
+        body hx-headers=(json!({CSRF_HEADER: session.csrf_token.expose()})) {
             a.skip href="#main" { "Skip to the page" }
             header {
-                a.brand href="/dashboard" { img src=(assets::url("icon.svg")) alt="" width="28" height="28"; "CAESAR" }
+                a.brand href="/dashboard" {
+                    img src=(assets::url("icon.svg")) alt="" width="28" height="28";
+                    "CAESAR"
+                }
                 nav aria-label="Pages" {
-                    @for &(path, name) in SECTIONS {
-                        a href={ "/dashboard" (path) } aria-current=[(path == here).then_some("page")] {
+                    @for &(path, name) in NAV_LINKS {
+                        @let current = if path == current_path { Some("page") } else { None };
+                        a href={ "/dashboard" (path) } aria-current=[current] {
                             (name)
-                            @if path == "/approvals" { span #waiting .count { @if waiting > 0 { (waiting) } } }
+                            @if path == "/approvals" {
+                                span #waiting .count { @if pending_approvals > 0 { (pending_approvals) } }
+                            }
                         }
                     }
                 }
@@ -91,8 +98,8 @@ pub(super) async fn frame(
                     p.banner.accent { "A demo: this house is simulated, and nothing is kept." }
                 }
                 h1 { (page.title) }
-                (page.fixed)
-                @if let Some((live, every)) = page.live {
+                (page.static_content)
+                @if let Some((live, every)) = page.live_content {
                     @let timer = every.map(|seconds| format!(", every {seconds}s")).unwrap_or_default();
                     div hx-get=(uri.path_and_query().map_or("", |path| path.as_str()))
                         hx-trigger={ "changed from:body" (timer) } hx-swap="innerHTML" hx-select="#live"
@@ -114,7 +121,7 @@ pub(super) fn document(title: &str, body: Markup) -> Html<String> {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta name="htmx-config" content=(HTMX);
+                meta name="htmx-config" content=(HTMX_CONFIG);
                 title { (title) " · CAESAR" }
                 link rel="icon" href=(assets::url("icon.svg"));
                 link rel="stylesheet" href=(assets::url("style.css"));

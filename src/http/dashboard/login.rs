@@ -20,7 +20,7 @@ use crate::http::error::ApiError;
 const MAX_FORM_BYTES: usize = 4096;
 
 pub(super) async fn page() -> Html<String> {
-    form(None)
+    login_form(None)
 }
 
 pub(super) async fn log_in(
@@ -30,14 +30,15 @@ pub(super) async fn log_in(
     body: Body,
 ) -> Result<Response, ApiError> {
     let body = body::read(body, MAX_FORM_BYTES).await?;
-    let refuse = |status: StatusCode, why| Ok((status, form(Some(why))).into_response());
-    if guard::is_from_elsewhere(&headers) {
+    let refuse = |status: StatusCode, why| Ok((status, login_form(Some(why))).into_response());
+    if guard::is_cross_origin(&headers) {
         return refuse(StatusCode::FORBIDDEN, "Log in from this page.");
     }
-    let offered = url::form_urlencoded::parse(&body).find(|(name, _)| name == "token").unwrap_or_default().1;
-    match throttle
-        .attempt(peer.ip(), Instant::now(), || sessions.settings.token.matches(offered.trim().as_bytes()))
-    {
+    let offered_token =
+        url::form_urlencoded::parse(&body).find(|(name, _)| name == "token").unwrap_or_default().1;
+    match throttle.attempt(peer.ip(), Instant::now(), || {
+        sessions.settings.token.matches(offered_token.trim().as_bytes())
+    }) {
         None => refuse(StatusCode::TOO_MANY_REQUESTS, "Too many tries. Wait a minute."),
         Some(false) => {
             tracing::warn!(source_ip = %peer.ip(), "a dashboard login failed");
@@ -45,7 +46,7 @@ pub(super) async fn log_in(
         }
         Some(true) => {
             let is_https = headers.get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
-            Ok(([(SET_COOKIE, sessions.begin(is_https).await?)], Redirect::to("/dashboard")).into_response())
+            Ok(([(SET_COOKIE, sessions.create(is_https).await?)], Redirect::to("/dashboard")).into_response())
         }
     }
 }
@@ -54,10 +55,10 @@ pub(super) async fn log_out(
     Extension(dashboard): Extension<Dashboard>,
     Extension(session): Extension<Session>,
 ) -> Result<impl IntoResponse, ApiError> {
-    Ok(([(SET_COOKIE, dashboard.sessions.end(&session).await?)], [("hx-redirect", "/dashboard/login")]))
+    Ok(([(SET_COOKIE, dashboard.sessions.revoke(&session).await?)], [("hx-redirect", "/dashboard/login")]))
 }
 
-fn form(problem: Option<&str>) -> Html<String> {
+fn login_form(problem: Option<&str>) -> Html<String> {
     let body = html! {
         body.login {
             form.card method="post" action="/dashboard/login" {

@@ -41,8 +41,8 @@ pub(super) fn router(state: &AppState) -> Router<AppState> {
             .route("/dashboard/{*page}", any(off));
     };
     let sessions = Arc::new(Sessions::new(settings.clone(), state.0.store.clone()));
-    let log_readers = Arc::new(Semaphore::new(MAX_LOG_READERS));
-    let dashboard = Dashboard { sessions, throttle: Arc::default(), log_readers };
+    let log_reader_slots = Arc::new(Semaphore::new(MAX_LOG_READERS));
+    let dashboard = Dashboard { sessions, throttle: Arc::default(), log_reader_slots };
     Router::new()
         .route("/dashboard", get(overview::page))
         .route("/dashboard/", get(overview::page))
@@ -71,11 +71,11 @@ pub(super) fn router(state: &AppState) -> Router<AppState> {
             "/dashboard/{*page}",
             any(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such page")),
         )
-        .layer(from_fn_with_state(state.clone(), guard::signed_in))
+        .layer(from_fn_with_state(state.clone(), guard::require_session))
         .route("/", get(async || axum::response::Redirect::to("/dashboard")))
         .route("/dashboard/login", get(login::page).post(login::log_in))
         .route("/dashboard/assets/{name}", get(assets::serve))
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
-        .layer(map_response(guard::harden))
+        .layer(map_response(guard::add_security_headers))
         .layer(Extension(dashboard))
 }

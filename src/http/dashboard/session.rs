@@ -1,4 +1,4 @@
-//! The signed cookie. Its expiry is inside the signature, so the browser has no say in it.
+//! The signed cookie. Its expiry is inside the signature, so the browser cannot extend it.
 
 use std::collections::HashMap;
 
@@ -13,14 +13,14 @@ use tokio::sync::OnceCell;
 use uuid::Uuid;
 
 pub(super) const CSRF_HEADER: &str = "x-csrf-token";
-const KEYS: &str = "dashboard";
-/// Sessions that were logged out of, until they would have expired.
-const ENDED: &str = "dashboard.ended";
+const SIGNING_KEY_TOPIC: &str = "dashboard";
+/// The memo topic of logged-out sessions. Each is kept until its cookie expires.
+const REVOKED_TOPIC: &str = "dashboard.ended";
 
 pub(super) struct Sessions {
     pub(super) settings: settings::Dashboard,
     store: Store,
-    key: OnceCell<Key>,
+    signing_key: OnceCell<Key>,
 }
 
 #[derive(Clone)]
@@ -28,42 +28,42 @@ pub(super) struct Session {
     id: String,
     /// Milliseconds since 1970.
     expires_at: i64,
-    /// Goes into each page, and must come back with each change.
-    pub(super) csrf: Secret,
+    /// Put into each page. Every request that changes something must send it back.
+    pub(super) csrf_token: Secret,
 }
 
 impl Session {
     fn parse(cookie_value: &str) -> Option<Self> {
         let (id, rest) = cookie_value.split_once('.')?;
-        let (expires_at, csrf) = rest.split_once('.')?;
-        Some(Self { id: id.into(), expires_at: expires_at.parse().ok()?, csrf: csrf.into() })
+        let (expires_at, csrf_token) = rest.split_once('.')?;
+        Some(Self { id: id.into(), expires_at: expires_at.parse().ok()?, csrf_token: csrf_token.into() })
     }
 }
 
 impl Sessions {
     pub(super) fn new(settings: settings::Dashboard, store: Store) -> Self {
-        Self { settings, store, key: OnceCell::new() }
+        Self { settings, store, signing_key: OnceCell::new() }
     }
 
-    /// Gives a `Set-Cookie` header.
-    pub(super) async fn begin(&self, is_https: bool) -> Result<String, StoreError> {
-        let age = self.settings.cookie_max_age;
-        let (id, expires_at, csrf) =
-            (Uuid::new_v4().simple(), (Utc::now() + age).timestamp_millis(), Secret::random());
-        let mut cookie = self.cookie(format!("{id}.{expires_at}.{}", csrf.expose()));
-        cookie.set_max_age(cookie::time::Duration::seconds(age.as_secs().max(1) as i64));
+    /// Starts a session, and gives its `Set-Cookie` header.
+    pub(super) async fn create(&self, is_https: bool) -> Result<String, StoreError> {
+        let max_age = self.settings.cookie_max_age;
+        let (id, expires_at, csrf_token) =
+            (Uuid::new_v4().simple(), (Utc::now() + max_age).timestamp_millis(), Secret::random());
+        let mut cookie = self.cookie(format!("{id}.{expires_at}.{}", csrf_token.expose()));
+        cookie.set_max_age(cookie::time::Duration::seconds(max_age.as_secs().max(1) as i64));
         cookie.set_secure(is_https);
         let mut jar = CookieJar::new();
-        jar.signed_mut(self.key().await?).add(cookie);
+        jar.signed_mut(self.signing_key().await?).add(cookie);
         Ok(jar.delta().map(Cookie::to_string).collect())
     }
 
-    /// Also gives a `Set-Cookie` header.
-    pub(super) async fn end(&self, session: &Session) -> Result<String, StoreError> {
+    /// Revokes the session, and gives a `Set-Cookie` header that removes its cookie.
+    pub(super) async fn revoke(&self, session: &Session) -> Result<String, StoreError> {
         let now = Utc::now().timestamp_millis();
-        let expired = self.ended().await?.into_iter().filter(|&(_, expires_at)| expires_at < now);
-        let forget: Vec<_> = expired.map(|(id, _)| Memo::remove(ENDED, id)).collect();
-        self.store.write((forget, Memo::set(ENDED, &session.id, session.expires_at))).await?;
+        let expired = self.revoked().await?.into_iter().filter(|&(_, expires_at)| expires_at < now);
+        let removals: Vec<_> = expired.map(|(id, _)| Memo::remove(REVOKED_TOPIC, id)).collect();
+        self.store.write((removals, Memo::set(REVOKED_TOPIC, &session.id, session.expires_at))).await?;
         let mut cookie = self.cookie(String::new());
         cookie.make_removal();
         Ok(cookie.to_string())
@@ -71,21 +71,22 @@ impl Sessions {
 
     pub(super) async fn find(&self, headers: &HeaderMap) -> Result<Option<Session>, StoreError> {
         let Some(offered) = cookie_named(&self.settings.cookie_name, headers) else { return Ok(None) };
-        let key = self.key().await?;
+        let key = self.signing_key().await?;
         let verified = CookieJar::new().signed(key).verify(offered);
         match verified.and_then(|cookie| Session::parse(cookie.value())) {
-            Some(session) if self.is_live(&session).await? => Ok(Some(session)),
+            Some(session) if self.is_valid(&session).await? => Ok(Some(session)),
             _ => Ok(None),
         }
     }
 
-    pub(super) async fn is_live(&self, session: &Session) -> Result<bool, StoreError> {
+    pub(super) async fn is_valid(&self, session: &Session) -> Result<bool, StoreError> {
         Ok(session.expires_at > Utc::now().timestamp_millis()
-            && !self.ended().await?.contains_key(&session.id))
+            && !self.revoked().await?.contains_key(&session.id))
     }
 
-    async fn ended(&self) -> Result<HashMap<String, i64>, StoreError> {
-        self.store.reader().memos(ENDED).await
+    /// Each revoked session's `expires_at`, by its id.
+    async fn revoked(&self) -> Result<HashMap<String, i64>, StoreError> {
+        self.store.reader().memos(REVOKED_TOPIC).await
     }
 
     fn cookie(&self, value: String) -> Cookie<'static> {
@@ -96,26 +97,26 @@ impl Sessions {
             .build()
     }
 
-    async fn key(&self) -> Result<&Key, StoreError> {
-        self.key.get_or_try_init(|| self.make_key()).await
+    async fn signing_key(&self) -> Result<&Key, StoreError> {
+        self.signing_key.get_or_try_init(|| self.derive_signing_key()).await
     }
 
-    /// The token is part of it, so that a new token ends every session. So is a random secret, so that a
-    /// stolen cookie is no help in guessing the token.
-    async fn make_key(&self) -> Result<Key, StoreError> {
-        let stored = self.store.reader().memos::<String>(KEYS).await?.remove("signing_key");
-        let given = self.settings.signing_key.as_ref().map(|key| key.expose().to_owned());
-        let secret = given.or(stored).unwrap_or_else(|| {
+    /// The key depends on the token, so that a new token ends every session, and on a random secret, so that
+    /// a stolen cookie is no help in guessing the token.
+    async fn derive_signing_key(&self) -> Result<Key, StoreError> {
+        let stored = self.store.reader().memos::<String>(SIGNING_KEY_TOPIC).await?.remove("signing_key");
+        let configured = self.settings.signing_key.as_ref().map(|key| key.expose().to_owned());
+        let secret = configured.or(stored).unwrap_or_else(|| {
             let secret = Secret::random().expose().to_owned();
             // Not waited for: the owner must be able to log in while the disk is full.
-            self.store.record_later(Memo::set(KEYS, "signing_key", &secret));
+            self.store.record_later(Memo::set(SIGNING_KEY_TOPIC, "signing_key", &secret));
             secret
         });
-        let both = hmac::sign(
+        let derived = hmac::sign(
             &hmac::Key::new(HMAC_SHA512, secret.as_bytes()),
             self.settings.token.expose().as_bytes(),
         );
-        Ok(Key::from(both.as_ref()))
+        Ok(Key::from(derived.as_ref()))
     }
 }
 

@@ -10,7 +10,8 @@ use super::throttle::Throttle;
 #[derive(Clone)]
 pub(super) struct Dashboard {
     pub(super) sessions: Arc<Sessions>,
+    /// Limits failed logins.
     pub(super) throttle: Arc<Throttle>,
-    /// One permit for each page that follows the audit log.
-    pub(super) log_readers: Arc<Semaphore>,
+    /// Limits how many open pages may stream the audit log at once.
+    pub(super) log_reader_slots: Arc<Semaphore>,
 }

@@ -1,4 +1,4 @@
-//! Limits guesses at the token, for each address and for all together.
+//! Limits failed logins, for each address and for all together.
 
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 const WINDOW: Duration = Duration::from_secs(60);
-const FAILURES_EACH: usize = 5;
-/// One machine can have any number of IPv6 addresses.
-const FAILURES_IN_ALL: usize = 50;
+const MAX_FAILURES_PER_ADDRESS: usize = 5;
+/// The limit for each address is not enough, because one machine can have any number of IPv6 addresses.
+const MAX_TOTAL_FAILURES: usize = 50;
 
+/// The address and time of each failed login within `WINDOW`.
 #[derive(Default)]
 pub(super) struct Throttle(Mutex<Vec<(IpAddr, Instant)>>);
 
@@ -18,9 +19,14 @@ impl Throttle {
     pub(super) fn attempt(&self, from: IpAddr, now: Instant, check: impl FnOnce() -> bool) -> Option<bool> {
         let mut failures = self.0.lock();
         failures.retain(|&(_, at)| now.duration_since(at) < WINDOW);
-        let own = failures.iter().filter(|&&(address, _)| address == from).count();
-        let is_right = (own < FAILURES_EACH && failures.len() < FAILURES_IN_ALL).then(check)?;
-        failures.extend((!is_right).then_some((from, now)));
+        let address_failures = failures.iter().filter(|&&(address, _)| address == from).count();
+        if address_failures >= MAX_FAILURES_PER_ADDRESS || failures.len() >= MAX_TOTAL_FAILURES {
+            return None;
+        }
+        let is_right = check();
+        if !is_right {
+            failures.push((from, now));
+        }
         Some(is_right)
     }
 }

@@ -1,4 +1,4 @@
-//! `/api/chat`, `/api/tags`, `/api/show` and `/api/version`. Home Assistant's Assist comes in this way.
+//! `/api/chat`, `/api/tags`, `/api/show` and `/api/version`. Home Assistant's Assist uses these routes.
 
 use axum::Json;
 use axum::body::Body;
@@ -39,7 +39,7 @@ pub(in crate::http) async fn tags(
             "modified_at": NEVER_MODIFIED,
             "size": 0,
             "digest": "",
-            "details": details(),
+            "details": model_details(),
         })
     };
     Ok(Json(json!({"models": names.iter().map(describe).collect::<Value>()})))
@@ -63,10 +63,10 @@ pub(in crate::http) async fn show(
         if model_request.agent(&brain).is_some_and(|agent| !names.contains(&agent)) {
             return Err(BrainError::NoSuchAgent.into());
         }
-        let about = json!({"general.architecture": "caesar"});
+        let model_info = json!({"general.architecture": "caesar"});
         Ok(Json(json!({
-            "details": details(),
-            "model_info": about,
+            "details": model_details(),
+            "model_info": model_info,
             "capabilities": ["completion"],
             "modified_at": NEVER_MODIFIED,
         })))
@@ -89,19 +89,21 @@ pub(in crate::http) async fn chat(
     let answer = async {
         let (ticket, model_request) =
             body::read_turn::<ModelRequest>(&brain, caller?.0, Source::Ollama, body).await?;
-        let (chat, model) = (model_request.chat(&brain)?, model_request.model);
-        // This is how a client asks for a model to be loaded.
+        let (chat, model) = (model_request.to_chat(&brain)?, model_request.model);
+        // In Ollama's protocol, a chat with no messages asks for the model to be loaded.
         if model_request.messages.is_empty() {
-            return Ok(Json(ended(part(&model, ""), "load")).into_response());
+            return Ok(Json(mark_done(chunk(&model, ""), "load")).into_response());
         }
         if model_request.stream == Some(false) {
             let answer = brain.chat(ticket, chat).await?;
-            return Ok(Json(counted(part(&model, &answer.message.content), &answer)).into_response());
+            return Ok(
+                Json(mark_done_with_usage(chunk(&model, &answer.message.content), &answer)).into_response()
+            );
         }
         let render = move |progress| match progress {
-            Progress::Text(text) => format!("{}\n", part(&model, &text)),
+            Progress::Text(text) => format!("{}\n", chunk(&model, &text)),
             Progress::Calling { .. } | Progress::Called { .. } => String::new(),
-            Progress::Ended(Ok(answer)) => format!("{}\n", counted(part(&model, ""), &answer)),
+            Progress::Ended(Ok(answer)) => format!("{}\n", mark_done_with_usage(chunk(&model, ""), &answer)),
             Progress::Ended(Err(error)) => format!("{}\n", json!({"error": error.to_string()})),
         };
         stream::respond(brain.stream(ticket, chat), "application/x-ndjson", render).await
@@ -109,7 +111,7 @@ pub(in crate::http) async fn chat(
     answer.await.map_err(in_client_format)
 }
 
-fn part(model: &str, content: &str) -> Value {
+fn chunk(model: &str, content: &str) -> Value {
     json!({
         "model": model,
         "created_at": Utc::now(),
@@ -118,21 +120,28 @@ fn part(model: &str, content: &str) -> Value {
     })
 }
 
-fn ended(mut part: Value, reason: &str) -> Value {
-    (part["done"], part["done_reason"]) = (true.into(), reason.into());
-    part
+fn mark_done(mut chunk: Value, reason: &str) -> Value {
+    (chunk["done"], chunk["done_reason"]) = (true.into(), reason.into());
+    chunk
 }
 
-fn counted(mut part: Value, Answer { usage, .. }: &Answer) -> Value {
-    (part["prompt_eval_count"], part["eval_count"]) = (usage.input_tokens.into(), usage.output_tokens.into());
-    ended(part, "stop")
+fn mark_done_with_usage(mut chunk: Value, Answer { usage, .. }: &Answer) -> Value {
+    (chunk["prompt_eval_count"], chunk["eval_count"]) =
+        (usage.input_tokens.into(), usage.output_tokens.into());
+    mark_done(chunk, "stop")
 }
 
-fn details() -> Value {
-    json!({"format": "", "family": "caesar", "families": ["caesar"], "parameter_size": "", "quantization_level": ""})
+fn model_details() -> Value {
+    json!({
+        "format": "",
+        "family": "caesar",
+        "families": ["caesar"],
+        "parameter_size": "",
+        "quantization_level": "",
+    })
 }
 
 fn in_client_format(error: ApiError) -> ApiError {
-    let error_object = error.to_string();
-    error.with_error_field(error_object.into())
+    let message = error.to_string();
+    error.with_error_field(message.into())
 }

@@ -41,35 +41,38 @@ pub(in crate::http) async fn complete(
     let answer = async {
         let (ticket, model_request) =
             body::read_turn::<ModelRequest>(&brain, caller?.0, Source::OpenAi, body).await?;
-        let chat = model_request.chat(&brain)?;
-        let head = json!({
+        let chat = model_request.to_chat(&brain)?;
+        let common_fields = json!({
             "id": format!("chatcmpl-{}", uuid::Uuid::new_v4().simple()),
             "created": Utc::now().timestamp(),
             "model": model_request.model,
         });
         if model_request.stream == Some(true) {
-            let render = chunks(head, model_request.stream_options["include_usage"] == true);
-            return stream::respond(brain.stream(ticket, chat), stream::EVENTS, render).await;
+            let render = chunk_renderer(common_fields, model_request.stream_options["include_usage"] == true);
+            return stream::respond(brain.stream(ticket, chat), stream::SSE_CONTENT_TYPE, render).await;
         }
         let answer = brain.chat(ticket, chat).await?;
         let message = json!({"role": "assistant", "content": answer.message.content});
-        let mut body = envelope(
-            &head,
+        let mut body = completion_object(
+            &common_fields,
             "chat.completion",
             json!([{"index": 0, "message": message, "finish_reason": "stop"}]),
         );
-        (body["usage"], body["decision_id"]) = (usage(answer.usage), answer.decision_id.to_string().into());
+        (body["usage"], body["decision_id"]) =
+            (usage_object(answer.usage), answer.decision_id.to_string().into());
         Ok(Json(body).into_response())
     };
     answer.await.map_err(in_client_format)
 }
 
-fn chunks(head: Value, wants_usage: bool) -> impl FnMut(Progress) -> String {
+fn chunk_renderer(common_fields: Value, wants_usage: bool) -> impl FnMut(Progress) -> String {
     let mut role = Some("assistant");
     move |progress| {
-        let chunk = |choices| envelope(&head, "chat.completion.chunk", choices);
+        let chunk = |choices| completion_object(&common_fields, "chat.completion.chunk", choices);
         let mut choice = |mut delta: Value, finish_reason: Option<&str>| {
-            role.take().into_iter().for_each(|role| delta["role"] = role.into());
+            if let Some(role) = role.take() {
+                delta["role"] = role.into();
+            }
             chunk(json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]))
         };
         match progress {
@@ -79,22 +82,23 @@ fn chunks(head: Value, wants_usage: bool) -> impl FnMut(Progress) -> String {
                 format!("data: {}\n\n", json!({"error": error_object(&error.into())}))
             }
             Progress::Ended(Ok(answer)) => {
-                let mut total = chunk(json!([]));
-                total["usage"] = usage(answer.usage);
-                let total = if wants_usage { format!("data: {total}\n\n") } else { String::new() };
-                format!("data: {}\n\n{total}data: [DONE]\n\n", choice(json!({}), Some("stop")))
+                let mut usage_chunk = chunk(json!([]));
+                usage_chunk["usage"] = usage_object(answer.usage);
+                let usage_chunk =
+                    if wants_usage { format!("data: {usage_chunk}\n\n") } else { String::new() };
+                format!("data: {}\n\n{usage_chunk}data: [DONE]\n\n", choice(json!({}), Some("stop")))
             }
         }
     }
 }
 
-fn envelope(head: &Value, object: &str, choices: Value) -> Value {
-    let mut body = head.clone();
+fn completion_object(common_fields: &Value, object: &str, choices: Value) -> Value {
+    let mut body = common_fields.clone();
     (body["object"], body["choices"]) = (object.into(), choices);
     body
 }
 
-fn usage(usage: Usage) -> Value {
+fn usage_object(usage: Usage) -> Value {
     json!({
         "prompt_tokens": usage.input_tokens,
         "completion_tokens": usage.output_tokens,

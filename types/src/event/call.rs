@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Attribution, present};
-use crate::{Initiator, Limits, Outcome, Reached, Ruling, ServiceReport};
+use super::{Attribution, some_if_present};
+use crate::{Initiator, Limits, Outcome, ReachedEntity, Ruling, ServiceReport};
 
 /// What the rows about a verdict or a result have in common.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,7 +17,7 @@ pub struct Call {
     #[serde(default)]
     pub input: Value,
     /// `Some(None)` if the policy was never asked. `None` if the row does not say.
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "some_if_present", skip_serializing_if = "Option::is_none")]
     pub judged: Option<Option<Judged>>,
 }
 
@@ -29,9 +29,9 @@ pub struct Judged {
     pub initiator: Option<Initiator>,
     #[serde(default, skip_serializing_if = "Limits::is_unlimited")]
     pub limits: Limits,
-    /// Of a service call, unless it was denied before its target was resolved.
+    /// The entities that a service call affects. `None` if it was denied before its target was resolved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reach: Option<Vec<Reached>>,
+    pub reach: Option<Vec<ReachedEntity>>,
     /// A service call's original input. The row's `input` may be the resolved form.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asked: Option<Value>,
@@ -60,7 +60,7 @@ pub struct StoredVerdict {
     pub rule: Option<String>,
 }
 
-/// On disk before an action begins.
+/// The row that is written to disk before an action begins.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CallIntent {
     #[serde(flatten)]
@@ -72,6 +72,7 @@ pub struct CallIntent {
     pub serial: i64,
 }
 
+/// The row that holds a call's result.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CallEnded {
     #[serde(flatten)]
@@ -83,9 +84,10 @@ pub struct CallEnded {
     pub success: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
+    /// How long the call took, in milliseconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ms: Option<u64>,
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "some_if_present", skip_serializing_if = "Option::is_none")]
     pub result: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -121,6 +123,7 @@ pub struct CallOutcomeUnknown {
     pub abandoned: Option<AbandonedIntent>,
 }
 
+/// The intent row that a stopped process left open.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AbandonedIntent {
     pub intent_id: crate::AuditId,

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::AuditId;
 
+/// A fact was added, updated, confirmed or edited.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FactSet {
     pub key: String,
@@ -27,6 +28,7 @@ pub struct EpisodeAdded {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RetentionSwept {
     pub deleted: u64,
+    /// Rows older than this time were deleted.
     pub cutoff: String,
     pub retention_days: u32,
 }

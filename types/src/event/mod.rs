@@ -130,7 +130,7 @@ events! {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Attribution {
     pub decision_id: DecisionId,
-    /// `owner` or a named caller. `None` when nobody's token is behind it, as for a trigger.
+    /// `owner` or a named caller. `None` when the request had no token, as for a trigger.
     pub caller: Option<String>,
     pub source: Option<Source>,
 }
@@ -231,6 +231,8 @@ impl Event {
 }
 
 /// For a field where `null` differs from absent: with `#[serde(default)]`, only absent is `None`.
-fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+fn some_if_present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
 }

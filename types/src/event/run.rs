@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Attribution, Event, Transcript, present};
+use super::{Attribution, Event, Transcript, some_if_present};
 use crate::{DecisionId, TriggerId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub struct OneTimeRunScheduled {
     pub prompt: Option<String>,
     /// The decision that called `schedule`.
     pub asked_in: DecisionId,
-    /// Of the run itself.
+    /// The attribution of the scheduled run, not of the decision that asked for it.
     #[serde(flatten)]
     pub by: Attribution,
 }
@@ -51,7 +51,7 @@ pub struct TriggerRejected {
     pub error: String,
 }
 
-/// One row that stands for a flood of events. `first` describes the first of them.
+/// One row that summarises `count` similar events. `first` describes the first of them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Counted<T> {
     #[serde(flatten)]
@@ -120,7 +120,7 @@ pub struct RunEnded {
     /// `None` for a scheduled time that was missed before it became a run.
     #[serde(flatten)]
     pub by: Option<Attribution>,
-    /// That missed time.
+    /// The scheduled time that was missed, if `by` is `None`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub due_at: Option<DateTime<Utc>>,
     #[serde(flatten)]
@@ -134,7 +134,7 @@ pub struct RunReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actions: Option<usize>,
     /// `Some(None)` if it began and no model replied.
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "some_if_present", skip_serializing_if = "Option::is_none")]
     pub reply: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,

@@ -39,7 +39,7 @@ pub struct WorkerJoined {
     pub worker_id: String,
     pub version: String,
     pub capabilities: Vec<String>,
-    /// The tools that it offered and may not have.
+    /// The tools that it offered and was not allowed to register.
     pub refused: Vec<String>,
 }
 
@@ -72,6 +72,7 @@ pub struct SettingUpdated {
     pub value: Option<String>,
 }
 
+/// The daily token budget ran out.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BudgetSpent {
     pub limit: u64,
@@ -97,7 +98,7 @@ pub struct FileRejected {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ActorCrashed {
     pub actor: String,
-    /// As on `/metrics`.
+    /// The same word as in the `cause` label on `/metrics`.
     pub cause: String,
     pub error: String,
 }

@@ -15,13 +15,14 @@ pub struct Transcript {
     /// `None` if no prompt was made, as for a plain command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<StoredSetup>,
-    /// The one that answered last, or [`Transcript::REFLEX`].
+    /// The model that answered last, or [`Transcript::REFLEX`].
     #[serde(default)]
     pub model: String,
     #[serde(default)]
     pub input_tokens: u64,
     #[serde(default)]
     pub output_tokens: u64,
+    /// How many rounds of the session's loop ran.
     pub iterations: usize,
     /// `None` in the rows of CAESAR 0.4.
     pub steps: Option<Vec<Step>>,
@@ -41,7 +42,7 @@ impl Transcript {
 pub struct StoredSetup {
     /// The hash of the prompt's stable part, which is in the `prompts` table.
     pub prompt: String,
-    /// The hash of the list of tools, likewise.
+    /// The hash of the list of tools, which is in the `prompts` table too.
     pub tools: String,
     /// The part of the prompt that changes with each turn.
     pub addendum: String,
@@ -57,12 +58,15 @@ pub struct StoredSetup {
 pub struct Step {
     /// When it was asked for.
     pub at: String,
+    /// How long the model took, in milliseconds.
     pub ms: u64,
+    /// The name of the model task, such as `chat` or `route`.
     pub task: String,
     pub model: String,
     pub usage: Usage,
     pub text: String,
     pub calls: Vec<ToolUse>,
+    /// Whether the answer stopped at the token limit.
     pub cut_off: bool,
 }
 

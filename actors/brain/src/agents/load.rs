@@ -17,12 +17,14 @@ pub enum AgentsError {
     Unguarded(String),
 }
 
-/// Also gives warnings. It reads the plugins' manifests, and starts nothing.
+/// Returns the agents and any warnings. It reads the plugins' manifests, but starts no plugin.
 pub fn load_agents(settings: &Settings) -> Result<(Agents, Vec<String>), AgentsError> {
     let agents = settings.agents()?;
     let plugins = settings.legion.plugins.with_roots(&agents.import_roots);
-    let found = if plugins.enabled && !agents.agents.is_empty() { discover(&plugins) } else { Vec::new() };
-    let provided: Vec<Provides> = found.iter().map(|found| found.declared().provides).collect();
+    let discovered =
+        if plugins.enabled && !agents.agents.is_empty() { discover(&plugins) } else { Vec::new() };
+    let provided: Vec<Provides> =
+        discovered.iter().map(|discovered| discovered.manifest_or_fallback().provides).collect();
 
     let protected: Vec<_> =
         agents.agents.iter().filter(|agent| agent.protected).map(|agent| &*agent.name).collect();
@@ -43,18 +45,21 @@ pub fn load_agents(settings: &Settings) -> Result<(Agents, Vec<String>), AgentsE
 }
 
 fn likely_typos(agent: &Agent, settings: &Settings, policy: &Policy) -> Vec<String> {
-    let is_held = |role: &str| {
+    let has_caller = |role: &str| {
         role == OWNER || settings.server.callers.iter().any(|caller| caller.role.eq_ignore_ascii_case(role))
     };
     let is_allowed = |tool: &str| tool == CALL_SERVICE || policy.tools.iter().any(|rule| rule.tool == tool);
-    let is_ruled = |service: &str| {
+    let has_rule = |service: &str| {
         service.split('.').next().is_some_and(|domain| domain.contains('*') || policy.has_rule_in(domain))
     };
-    let roles =
-        agent.roles.iter().filter(|role| !is_held(role)).map(|role| format!("no caller has its role {role}"));
+    let roles = agent
+        .roles
+        .iter()
+        .filter(|role| !has_caller(role))
+        .map(|role| format!("no caller has its role {role}"));
     let tools = agent.tools.iter().flatten().map(String::as_str).filter(|tool| !is_allowed(tool));
     let services =
-        agent.services.iter().flatten().map(|service| service.as_str()).filter(|service| !is_ruled(service));
-    let unruled = tools.chain(services).map(|name| format!("the policy has no rule for its {name}"));
-    roles.chain(unruled).map(|problem| format!("{}: {problem}", agent.name)).collect()
+        agent.services.iter().flatten().map(|service| service.as_str()).filter(|service| !has_rule(service));
+    let without_rule = tools.chain(services).map(|name| format!("the policy has no rule for its {name}"));
+    roles.chain(without_rule).map(|problem| format!("{}: {problem}", agent.name)).collect()
 }

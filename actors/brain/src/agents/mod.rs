@@ -23,16 +23,16 @@ impl Brain {
         *self.agents.write() = Arc::new(agents);
     }
 
-    /// The agents that exist as far as this caller knows, the default first.
-    pub async fn reachable(&self, caller: &Caller, source: Source) -> Vec<Arc<Agent>> {
+    /// The agents that this caller may use, the default first.
+    pub async fn accessible_agents(&self, caller: &Caller, source: Source) -> Vec<Arc<Agent>> {
         let all = self.agents();
         let answers =
-            join_all(all.agents.iter().map(|agent| self.may_reach(&all, agent, caller, source))).await;
+            join_all(all.agents.iter().map(|agent| self.may_use_agent(&all, agent, caller, source))).await;
         all.agents.iter().zip(answers).filter(|(_, may)| *may).map(|(agent, _)| agent.clone()).collect()
     }
 
-    /// Those that may answer a chat. With none, there is no agents file.
-    pub(crate) async fn candidates(
+    /// The agents that may answer a chat. Empty if no agents are configured.
+    pub(crate) async fn candidates_for_chat(
         &self,
         caller: &Caller,
         source: Source,
@@ -40,15 +40,16 @@ impl Brain {
     ) -> Result<Vec<Arc<Agent>>, BrainError> {
         let all = self.agents();
         let found = match named.map(|name| all.get(name)) {
-            Some(Some(agent)) if self.may_reach(&all, agent, caller, source).await => vec![agent.clone()],
+            Some(Some(agent)) if self.may_use_agent(&all, agent, caller, source).await => vec![agent.clone()],
             Some(_) => Vec::new(),
             None if all.agents.is_empty() => return Ok(Vec::new()),
-            None => self.reachable(caller, source).await,
+            None => self.accessible_agents(caller, source).await,
         };
         if found.is_empty() { Err(BrainError::NoSuchAgent) } else { Ok(found) }
     }
 
-    /// Those that may take a run. Its agent was named by the owner, or by a caller who had reached it.
+    /// The agents that may handle a run. Access to a named agent is not checked here: the owner named it, or
+    /// a caller who had access.
     pub(crate) fn candidates_for_run(&self, named: Option<&str>) -> Result<Vec<Arc<Agent>>, BrainError> {
         let all = self.agents();
         let fits = |agent: &&Arc<Agent>| named.map_or(!agent.protected, |name| agent.name == name);
@@ -62,7 +63,7 @@ impl Brain {
         }
     }
 
-    /// A named caller who asked for a run may since have lost its token, its role or its agent.
+    /// Checks that the caller who scheduled a run still exists and still has access to its agent.
     pub(crate) async fn recheck_caller(
         &self,
         name: Option<&str>,
@@ -71,13 +72,13 @@ impl Brain {
         let caller = Caller::of_stored_run(&self.settings.server, name)
             .ok_or(BrainError::Invalid("the caller who asked for it is gone"))?;
         if caller.named().is_some() {
-            self.candidates(&caller, Source::Trigger, agent).await?;
+            self.candidates_for_chat(&caller, Source::Trigger, agent).await?;
         }
         Ok(caller)
     }
 
-    /// Every check that exists must pass, and there must be one.
-    async fn may_reach(&self, all: &Agents, agent: &Agent, caller: &Caller, source: Source) -> bool {
+    /// A protected agent needs at least one access check, by role or by plugin, and all of them must pass.
+    async fn may_use_agent(&self, all: &Agents, agent: &Agent, caller: &Caller, source: Source) -> bool {
         if !agent.protected {
             return true;
         }
@@ -93,7 +94,7 @@ impl Brain {
     }
 }
 
-/// The same decision, assigned to an agent and within that agent's limits too.
+/// Assigns `origin` to an agent, and adds the agent's limits to its own.
 pub(crate) fn with_agent(mut origin: Origin, agent: Option<&Agent>) -> Origin {
     if let Some(agent) = agent {
         let limits = Limits { tools: agent.tools.clone(), services: agent.services.clone(), within: None };

@@ -13,33 +13,37 @@ const MAX_VALUE_CHARS: usize = 4000;
 
 impl Brain {
     /// `None` if the agent has no prompt of its own.
-    pub(crate) async fn persona(
+    pub(crate) async fn agent_prompt(
         &self,
         agent: Option<&Agent>,
         origin: &Origin,
     ) -> Result<Option<String>, BrainError> {
         let Some(prompt) = agent.and_then(|agent| agent.prompt.as_ref()) else { return Ok(None) };
         let names: BTreeSet<_> = prompt.placeholders().iter().map(|placeholder| &*placeholder.path).collect();
-        let lookups: Vec<_> = names.iter().map(|name| self.variable(name, origin)).collect();
+        let lookups: Vec<_> = names.iter().map(|name| self.variable_text(name, origin)).collect();
         let values: BTreeMap<_, _> = names.iter().copied().zip(try_join_all(lookups).await?).collect();
         Ok(Some(prompt.render(&values).trim().to_owned()))
     }
 
-    async fn variable(&self, name: &str, origin: &Origin) -> Result<String, BrainError> {
+    async fn variable_text(&self, name: &str, origin: &Origin) -> Result<String, BrainError> {
         let resolver = self.agents().resolvers.get(name).cloned().unwrap_or_default();
-        let value = self.resolve(name, &resolver, origin).await.or_else(|error| {
+        let value = self.run_resolver(name, &resolver, origin).await.or_else(|error| {
             tracing::warn!(resolver = name, %error, "a resolver failed");
             resolver.default.ok_or_else(|| BrainError::Resolver { name: name.to_owned(), error })
         })?;
-        Ok(value
-            .as_str()
-            .map_or_else(|| value.to_string(), Into::into)
-            .chars()
-            .take(MAX_VALUE_CHARS)
-            .collect())
+        let text = match value {
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+        Ok(text.chars().take(MAX_VALUE_CHARS).collect())
     }
 
-    async fn resolve(&self, name: &str, resolver: &Resolver, origin: &Origin) -> Result<Value, ToolError> {
+    async fn run_resolver(
+        &self,
+        name: &str,
+        resolver: &Resolver,
+        origin: &Origin,
+    ) -> Result<Value, ToolError> {
         if let Some(entity_id) = &resolver.entity {
             return self.home.read(entity_id, resolver.attribute.as_deref()).await;
         }

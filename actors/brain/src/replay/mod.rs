@@ -1,4 +1,4 @@
-//! Runs a past decision through the same loop again. It has no gate and no writer, so it can do nothing.
+//! Replays a past decision through the session loop. It has no gate and no writer, so it has no side effects.
 
 mod recording;
 mod rejudge;
@@ -7,13 +7,13 @@ use caesar_config::Policy;
 use caesar_config::settings::Task;
 use caesar_gate::RecordedCall;
 use caesar_llm::{Gateway, SystemPrompt};
-use caesar_store::{Reader, Row, StoreError, is_clamped};
+use caesar_store::{Reader, Row, StoreError, is_truncated};
 use caesar_types::event::StoredSetup;
 use caesar_types::{Audience, DecisionId, Event, Scope};
 use serde::Serialize;
 
 use self::recording::Recording;
-pub use self::rejudge::{Call, Survey, survey};
+pub use self::rejudge::{Call, PolicyImpact, policy_impact};
 use crate::BrainError;
 use crate::session::Session;
 use crate::setup::{Setup, stored_prompt, stored_tools};
@@ -37,7 +37,7 @@ pub struct Replay {
     pub diverged: bool,
     pub calls: Vec<Call>,
     pub recorded_reply: Option<String>,
-    /// `None` where the recording has no answer to what happens now.
+    /// `None` if the replay diverged from the recorded answers, or ran out of them.
     pub reply: Option<String>,
     /// Why this replay may not be true to what would happen. Empty if it is exact.
     pub inexact: Vec<&'static str>,
@@ -57,16 +57,16 @@ pub async fn replay(
 ) -> Result<Replay, ReplayError> {
     let rows = reader.decision(decision_id).await?;
     // A goal's attempts are decisions of their own. Under the goal's id, only their calls are judged again.
-    let own = || rows.iter().filter(|row| row.event().decision_id() == Some(decision_id));
-    let last = own().rfind(|row| row.event().transcript().is_some()).or(own().next_back());
-    let last = last.ok_or_else(|| ReplayError::Unknown(decision_id.clone()))?;
-    let (event, calls) = (last.event(), rows.iter().filter_map(RecordedCall::read).collect::<Vec<_>>());
-    let is_cut = is_clamped(&last.json()) || calls.iter().any(|call| call.is_clamped);
+    let own_rows = || rows.iter().filter(|row| row.event().decision_id() == Some(decision_id));
+    let final_row = own_rows().rfind(|row| row.event().transcript().is_some()).or(own_rows().next_back());
+    let final_row = final_row.ok_or_else(|| ReplayError::Unknown(decision_id.clone()))?;
+    let (event, calls) = (final_row.event(), rows.iter().filter_map(RecordedCall::read).collect::<Vec<_>>());
+    let has_truncated_text = is_truncated(&final_row.json()) || calls.iter().any(|call| call.is_truncated);
     let recorded_reply = event.reply().map(str::to_owned);
 
     let transcript = event.transcript().cloned().unwrap_or_default();
     let lacks_steps = transcript.iterations > 0 && transcript.steps.is_none();
-    let setup = setup(reader, &event, transcript.setup.as_ref(), substitute.as_ref()).await?;
+    let setup = load_setup(reader, &event, transcript.setup.as_ref(), substitute.as_ref()).await?;
     let (scope, audience) = match transcript.setup {
         Some(stored) => (Scope { initiator: stored.initiator, limits: stored.limits }, stored.audience),
         None => (Scope::UNLIMITED, Audience::HOUSEHOLD),
@@ -76,46 +76,54 @@ pub async fn replay(
     let recording = Recording::new(policy, scope, calls, steps, substitute.as_ref().map(|other| other.llm));
     let reply = match setup {
         Some(setup) => {
-            recording.play_fixed(event.run_ended().and_then(|run| run.report.actions).unwrap_or(0));
-            let mut session =
-                Session::new(history(reader, last, &event, &audience).await?, &transcript.messages, None);
+            recording.rejudge_next_calls(event.run_ended().and_then(|run| run.report.actions).unwrap_or(0));
+            let mut session = Session::new(
+                load_history(reader, final_row, &event, &audience).await?,
+                &transcript.messages,
+                None,
+            );
             match session.run(&recording, &setup).await {
                 Err(error) if substitute.is_some() => return Err(error.into()),
                 reply => reply.ok().map(|reply| reply.text),
             }
         }
         None => {
-            recording.play_fixed(usize::MAX);
+            recording.rejudge_next_calls(usize::MAX);
             recorded_reply.clone()
         }
     };
 
     let calls = recording.finish();
     let diverged = calls.iter().any(Call::has_changed);
-    let doubts = [
-        (is_cut, "some of its text was cut when it was recorded (CAESAR_MEMORY__AUDIT_MAX_STRING_CHARS)"),
-        (calls.iter().any(|call| call.is_guess), "a target that was never resolved was judged by its name"),
-        (lacks_steps, "the model's answers are not on record"),
-    ];
+    let mut inexact = Vec::new();
+    if has_truncated_text {
+        inexact.push("some of its text was cut when it was recorded (CAESAR_MEMORY__AUDIT_MAX_STRING_CHARS)");
+    }
+    if calls.iter().any(|call| call.is_guess) {
+        inexact.push("a target that was never resolved was judged by its name");
+    }
+    if lacks_steps {
+        inexact.push("the model's answers are not on record");
+    }
     Ok(Replay {
         decision_id: decision_id.to_owned(),
         diverged,
         calls,
         recorded_reply,
-        reply: reply.filter(|_| !diverged || substitute.is_some()),
-        inexact: doubts.into_iter().filter_map(|(holds, doubt)| holds.then_some(doubt)).collect(),
+        reply: if diverged && substitute.is_none() { None } else { reply },
+        inexact,
     })
 }
 
 /// `None` if no model took part.
-async fn setup(
+async fn load_setup(
     reader: &Reader,
-    last: &Event,
+    final_event: &Event,
     stored: Option<&StoredSetup>,
     substitute: Option<&Substitute<'_>>,
 ) -> Result<Option<Setup>, ReplayError> {
     let Some(stored) = stored else {
-        return substitute.map_or(Ok(None), |_| Err(ReplayError::NoPrompt));
+        return if substitute.is_some() { Err(ReplayError::NoPrompt) } else { Ok(None) };
     };
     let (system, tools) =
         match (stored_prompt(reader, stored).await?.zip(stored_tools(reader, stored).await?), substitute) {
@@ -123,7 +131,7 @@ async fn setup(
             (None, None) => (SystemPrompt::default(), Vec::new()),
             (None, Some(_)) => return Err(ReplayError::NoPrompt),
         };
-    let task = if matches!(last, Event::ChatCompleted(_) | Event::ChatFailed(_)) {
+    let task = if matches!(final_event, Event::ChatCompleted(_) | Event::ChatFailed(_)) {
         Task::Chat
     } else {
         Task::Proactive
@@ -134,20 +142,20 @@ async fn setup(
         system,
         tools,
         max_iterations: stored.max_iterations,
-        window: substitute.map_or(0, |other| other.llm.settings().window(task)),
+        context_tokens: substitute.map_or(0, |other| other.llm.settings().window(task)),
     }))
 }
 
 /// The earlier turns of a chat's conversation.
-async fn history(
+async fn load_history(
     reader: &Reader,
-    last: &Row,
+    final_row: &Row,
     event: &Event,
     audience: &Audience,
 ) -> Result<Vec<caesar_llm::Message>, StoreError> {
     match event {
         Event::ChatCompleted(chat) | Event::ChatFailed(chat) if let Some(session_id) = &chat.session_id => {
-            caesar_memory::history_before(reader, last.id, session_id, audience).await
+            caesar_memory::history_before(reader, final_row.id, session_id, audience).await
         }
         _ => Ok(Vec::new()),
     }

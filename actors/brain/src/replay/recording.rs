@@ -1,4 +1,4 @@
-//! A decision's rows, playing the parts of the model and the gate.
+//! A backend that answers from a decision's audit rows, in place of the model and the gate.
 
 use std::collections::VecDeque;
 
@@ -15,12 +15,13 @@ use crate::session::Backend;
 
 pub(super) struct Recording<'a> {
     policy: &'a Policy,
-    substitute: Option<&'a Gateway>,
-    /// For calls that the recording does not have.
+    /// If set, it is asked in place of the recorded answers.
+    substitute_llm: Option<&'a Gateway>,
+    /// The limits under which a call that is not in the recording is judged.
     scope: Scope,
     steps: Mutex<VecDeque<Step>>,
-    unplayed: Mutex<Vec<RecordedCall>>,
-    played: Mutex<Vec<Call>>,
+    remaining_calls: Mutex<Vec<RecordedCall>>,
+    replayed_calls: Mutex<Vec<Call>>,
 }
 
 impl<'a> Recording<'a> {
@@ -29,37 +30,40 @@ impl<'a> Recording<'a> {
         scope: Scope,
         calls: Vec<RecordedCall>,
         steps: Vec<Step>,
-        substitute: Option<&'a Gateway>,
+        substitute_llm: Option<&'a Gateway>,
     ) -> Self {
         Self {
             policy,
-            substitute,
+            substitute_llm,
             scope,
             steps: Mutex::new(steps.into()),
-            unplayed: calls.into(),
-            played: Mutex::default(),
+            remaining_calls: calls.into(),
+            replayed_calls: Mutex::default(),
         }
     }
 
-    /// Plays the first calls, which no model chose.
-    pub(super) fn play_fixed(&self, count: usize) {
-        let mut unplayed = self.unplayed.lock();
-        let count = count.min(unplayed.len());
-        self.played.lock().extend(unplayed.drain(..count).map(|call| Call::again(&call, self.policy)));
+    /// Replays the first `count` calls without a session, as for a run's fixed actions.
+    pub(super) fn rejudge_next_calls(&self, count: usize) {
+        let mut remaining_calls = self.remaining_calls.lock();
+        let count = count.min(remaining_calls.len());
+        self.replayed_calls
+            .lock()
+            .extend(remaining_calls.drain(..count).map(|call| Call::rejudged(&call, self.policy)));
     }
 
     pub(super) fn finish(self) -> Vec<Call> {
-        if self.substitute.is_none() {
-            self.play_fixed(usize::MAX);
+        if self.substitute_llm.is_none() {
+            self.rejudge_next_calls(usize::MAX);
         }
-        let left_out = self.unplayed.into_inner().into_iter().map(|call| Call::left_out(&call));
-        self.played.into_inner().into_iter().chain(left_out).collect()
+        let not_repeated =
+            self.remaining_calls.into_inner().into_iter().map(|call| Call::not_repeated(&call));
+        self.replayed_calls.into_inner().into_iter().chain(not_repeated).collect()
     }
 }
 
 impl Backend for Recording<'_> {
     async fn complete(&self, request: Request<'_>) -> Result<Completion, LlmError> {
-        if let Some(llm) = self.substitute {
+        if let Some(llm) = self.substitute_llm {
             return llm.complete(request).await;
         }
         let step = self.steps.lock().pop_front();
@@ -75,33 +79,34 @@ impl Backend for Recording<'_> {
     }
 
     async fn call(&self, tool: &str, input: Value) -> Result<Done, GateError> {
-        let recorded = self.unplayed.lock().extract_if(.., |call| call.is_same_as(tool, &input)).next();
+        let recorded =
+            self.remaining_calls.lock().extract_if(.., |call| call.is_same_as(tool, &input)).next();
         let call = match &recorded {
-            Some(recorded) => Call::again(recorded, self.policy),
+            Some(recorded) => Call::rejudged(recorded, self.policy),
             // The turn was cut short before this call, so there is nothing to compare.
-            None if self.substitute.is_none() => {
+            None if self.substitute_llm.is_none() => {
                 return Err(Failure::Offline.because("it was never made").into());
             }
-            None => Call::novel(
+            None => Call::from_new_verdict(
                 tool,
                 redacted(input.clone()),
                 OfflineVerdict::of(self.policy, &self.scope, tool, &input, None),
             ),
         };
         let reason = call.reason.clone().unwrap_or_default();
-        let outcome = match (recorded.filter(|_| !call.has_changed()), call.now) {
-            (Some(recorded), _) => recorded.result,
-            (None, Some(Ruling::Deny)) => Err(GateError::Denied { reason, audit_log_id: None }),
-            (None, Some(Ruling::Confirm)) => Err(GateError::AwaitsApproval {
+        let outcome = match (recorded, call.now) {
+            (Some(recorded), _) if !call.has_changed() => recorded.result,
+            (_, Some(Ruling::Deny)) => Err(GateError::Denied { reason, audit_log_id: None }),
+            (_, Some(Ruling::Confirm)) => Err(GateError::AwaitsApproval {
                 approval_id: String::new(),
                 reason,
                 audit_log_id: AuditId::default(),
             }),
-            (None, _) => {
+            _ => {
                 Err(Failure::Offline.because("this is a replay, and that call has no recorded result").into())
             }
         };
-        self.played.lock().push(call);
+        self.replayed_calls.lock().push(call);
         outcome
     }
 }

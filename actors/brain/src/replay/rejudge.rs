@@ -1,4 +1,4 @@
-//! Past calls, judged again.
+//! Judges recorded calls again, under a given policy.
 
 use caesar_config::Policy;
 use caesar_gate::{OfflineVerdict, RecordedCall};
@@ -8,24 +8,27 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::Value;
 
-const PAGE: u32 = 1000;
+const ROWS_PER_PAGE: u32 = 1000;
 /// Past this many different changes, the rest are only counted.
-const MAX_LISTED: usize = 1000;
+const MAX_LISTED_CHANGES: usize = 1000;
 
-/// `was` is `None` for a call that is new, and `now` for one that is no longer made. Both are, for one
-/// that failed before it could be judged.
+/// One tool call, with its recorded ruling and its new one. Both rulings are `None` if the call failed before
+/// it could be judged.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Call {
     pub tool: String,
     pub input: Value,
+    /// The recorded ruling. `None` for a call that is new in the replay.
     pub was: Option<Ruling>,
+    /// The ruling under the given policy. `None` for a call that is no longer made.
     pub now: Option<Ruling>,
     pub reason: Option<String>,
+    /// The call's reach was never resolved, so its target was judged by name alone.
     pub is_guess: bool,
 }
 
 impl Call {
-    pub(super) fn novel(tool: &str, input: Value, verdict: Option<OfflineVerdict>) -> Self {
+    pub(super) fn from_new_verdict(tool: &str, input: Value, verdict: Option<OfflineVerdict>) -> Self {
         Self {
             tool: tool.to_owned(),
             input,
@@ -36,13 +39,13 @@ impl Call {
         }
     }
 
-    pub(super) fn again(call: &RecordedCall, policy: &Policy) -> Self {
-        let again = Self::novel(&call.tool, call.input.clone(), call.judge_again(policy));
-        Self { was: again.now.and(call.ruling), ..again }
+    pub(super) fn rejudged(call: &RecordedCall, policy: &Policy) -> Self {
+        let rejudged = Self::from_new_verdict(&call.tool, call.input.clone(), call.judge_again(policy));
+        Self { was: rejudged.now.and(call.ruling), ..rejudged }
     }
 
-    pub(super) fn left_out(call: &RecordedCall) -> Self {
-        Self { was: call.ruling, ..Self::novel(&call.tool, call.input.clone(), None) }
+    pub(super) fn not_repeated(call: &RecordedCall) -> Self {
+        Self { was: call.ruling, ..Self::from_new_verdict(&call.tool, call.input.clone(), None) }
     }
 
     pub fn has_changed(&self) -> bool {
@@ -52,16 +55,18 @@ impl Call {
 
 /// What a policy would have changed.
 #[derive(Debug, Default, Serialize)]
-pub struct Survey {
+pub struct PolicyImpact {
+    /// How many recorded calls were judged again.
     pub calls: u64,
+    /// How many of them got a different ruling.
     pub changed: u64,
-    /// Those that differ only in their input stand once.
+    /// Calls with the same old ruling and the same new reason share one entry.
     pub changes: Vec<Change>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Change {
-    /// The latest of them.
+    /// The latest of the calls in this entry.
     #[serde(flatten)]
     pub call: Call,
     pub decision_id: DecisionId,
@@ -69,29 +74,34 @@ pub struct Change {
     pub count: u64,
 }
 
-pub async fn survey(reader: &Reader, policy: &Policy, since: DateTime<Utc>) -> Result<Survey, StoreError> {
+pub async fn policy_impact(
+    reader: &Reader,
+    policy: &Policy,
+    since: DateTime<Utc>,
+) -> Result<PolicyImpact, StoreError> {
     let after = Some(reader.cursor_at(since).await?);
-    let mut query = Query { after, ..Query::of_types(&RecordedCall::EVENT_TYPES, PAGE) };
-    let mut survey = Survey::default();
+    let mut query = Query { after, ..Query::of_types(&RecordedCall::EVENT_TYPES, ROWS_PER_PAGE) };
+    let mut policy_impact = PolicyImpact::default();
     while let rows @ [.., last] = &reader.rows(&query).await?[..] {
         query.after = Some(last.id);
-        rows.iter()
-            .filter_map(RecordedCall::read)
-            .for_each(|recorded| survey.add(Call::again(&recorded, policy), recorded));
+        for recorded in rows.iter().filter_map(RecordedCall::read) {
+            policy_impact.add(Call::rejudged(&recorded, policy), recorded);
+        }
     }
-    Ok(survey)
+    Ok(policy_impact)
 }
 
-impl Survey {
+impl PolicyImpact {
     fn add(&mut self, call: Call, recorded: RecordedCall) {
         self.calls += u64::from(call.was.is_some());
         if !call.has_changed() {
             return;
         }
         self.changed += 1;
-        let is_alike = |known: &mut Change| (known.call.was, &known.call.reason) == (call.was, &call.reason);
-        let before = self.changes.extract_if(.., is_alike).next().map_or(0, |known| known.count);
-        if self.changes.len() < MAX_LISTED {
+        let is_same_change =
+            |known: &mut Change| (known.call.was, &known.call.reason) == (call.was, &call.reason);
+        let before = self.changes.extract_if(.., is_same_change).next().map_or(0, |known| known.count);
+        if self.changes.len() < MAX_LISTED_CHANGES {
             let (decision_id, audit_log_id) = (recorded.decision_id, recorded.id);
             self.changes.push(Change { call, decision_id, audit_log_id, count: before + 1 });
         }

@@ -14,13 +14,13 @@ use chrono::Utc;
 use futures_util::future::join_all;
 use serde_json::Value;
 
-use crate::progress::Feed;
+use crate::progress::ProgressQueue;
 use crate::setup::Setup;
 use crate::{BrainError, Progress, history, shorten};
 
-const INTERRUPTED: &str =
+const INTERRUPTED_ERROR: &str =
     "the turn was cut short, and this call may or may not have been made; check before repeating it";
-const CUT_OFF: &str = "[The answer was cut off. The owner can raise CAESAR_LLM__MAX_TOKENS.]";
+const CUT_OFF_NOTE: &str = "[The answer was cut off. The owner can raise CAESAR_LLM__MAX_TOKENS.]";
 
 /// What a session talks to: the real model and gate, or a recording of them.
 pub(crate) trait Backend: Sync {
@@ -72,99 +72,120 @@ struct Action {
     name: String,
     outcome: Outcome,
     /// Its input was not valid, or named something that does not exist.
-    was_refused: bool,
-    /// As the model was shown it.
+    was_invalid: bool,
+    /// The result text that the model was shown.
     result: String,
 }
 
 #[derive(Default)]
 pub(crate) struct Session {
-    /// What came before, and then this turn.
+    /// The conversation's history, followed by this turn's messages.
     messages: Vec<Message>,
-    earlier: usize,
-    feed: Option<Feed>,
+    history_len: usize,
+    progress_queue: Option<ProgressQueue>,
+    /// One for each answer from a model.
     pub(crate) steps: Vec<Step>,
+    /// Whether a call that acts may have taken effect.
     pub(crate) has_acted: bool,
     actions: Vec<Action>,
 }
 
 impl Session {
-    pub(crate) fn new(history: Vec<Message>, given: &[Message], feed: Option<Feed>) -> Self {
-        let (earlier, mut messages) = (history.len(), history);
-        messages.extend(given.iter().filter(|message| message.role != Role::System).cloned());
-        Self { messages, earlier, feed, ..Self::default() }
+    pub(crate) fn new(
+        history: Vec<Message>,
+        new_messages: &[Message],
+        progress_queue: Option<ProgressQueue>,
+    ) -> Self {
+        let (history_len, mut messages) = (history.len(), history);
+        messages.extend(new_messages.iter().filter(|message| message.role != Role::System).cloned());
+        Self { messages, history_len, progress_queue, ..Self::default() }
     }
 
     pub(crate) async fn run(&mut self, backend: &impl Backend, setup: &Setup) -> Result<Reply, BrainError> {
-        let (Setup { task, system, .. }, tools, feed) = (setup, setup.definitions(), self.feed.clone());
-        let taken = system.stable.len() + system.volatile.len() + setup.tools_json().len();
-        let room = (setup.window as usize * history::BYTES_A_TOKEN).saturating_sub(taken);
-        let show = feed.as_ref().map(|feed| |piece: &str| feed.text(piece));
+        let (Setup { task, system, .. }, tools, progress_queue) =
+            (setup, setup.tool_definitions(), self.progress_queue.clone());
+        let prompt_bytes = system.stable.len() + system.volatile.len() + setup.tools_json().len();
+        let history_bytes =
+            (setup.context_tokens as usize * history::BYTES_PER_TOKEN).saturating_sub(prompt_bytes);
+        let stream_text =
+            progress_queue.as_ref().map(|progress_queue| |piece: &str| progress_queue.push_text(piece));
         for iteration in 0..setup.max_iterations {
             let request = Request {
                 model: setup.model.as_deref(),
                 tools: &tools,
-                sink: show.as_ref().map(|show| show as TextSink<'_>),
-                ..Request::new(*task, system, history::latest(&self.messages, room))
+                sink: stream_text.as_ref().map(|stream_text| stream_text as TextSink<'_>),
+                ..Request::new(*task, system, history::latest_turns(&self.messages, history_bytes))
             };
-            let taken = ask_model(backend, request).await;
-            let (step, answer) =
-                taken.map_err(|error| BrainError::Model { error, has_acted: self.has_acted })?;
+            let (step, answer) = ask_model(backend, request)
+                .await
+                .map_err(|error| BrainError::Model { error, has_acted: self.has_acted })?;
             let cut_off = step.cut_off;
             self.steps.push(step);
             if cut_off {
-                return Ok(Reply::gave_up(format!("{} {CUT_OFF}", answer.content).trim_start().to_owned()));
+                return Ok(Reply::gave_up(
+                    format!("{} {CUT_OFF_NOTE}", answer.content).trim_start().to_owned(),
+                ));
             }
             if !answer.tool_uses.is_empty() {
-                self.dispatch(backend, answer, |tool| setup.only_reads(tool)).await;
+                self.call_tools(backend, answer, |tool| setup.is_read_only(tool)).await;
             } else if !answer.content.is_empty() {
                 return Ok(Reply::finished(answer.content));
             } else if iteration == 0 {
-                return Err(BrainError::Silent);
+                return Err(BrainError::EmptyAnswer);
             } else {
                 return Ok(Reply::finished(self.fallback_reply()));
             }
         }
         let steps = setup.max_iterations;
         Ok(Reply::gave_up(format!(
-            "I reached my limit of {steps} steps and stopped before finishing. Anything I did until then stays done."
+            "I reached my limit of {steps} steps and stopped before finishing. \
+             Anything I did until then stays done."
         )))
     }
 
-    /// Makes a message's calls. Reads that stand together run together. An action runs alone, after all
-    /// that came before it.
-    pub(crate) async fn dispatch(
+    /// Makes a message's tool calls. Consecutive reads run concurrently. An action runs alone, after all
+    /// earlier calls have finished.
+    pub(crate) async fn call_tools(
         &mut self,
         backend: &impl Backend,
-        asking: Message,
-        only_reads: impl Fn(&str) -> bool,
+        request_message: Message,
+        is_read_only: impl Fn(&str) -> bool,
     ) -> Vec<Result<Done, GateError>> {
-        self.feed.iter().for_each(Feed::end_answer);
-        // If the session is killed part of the way through, this is what the next turn learns.
-        let unfinished = asking
+        if let Some(progress_queue) = &self.progress_queue {
+            progress_queue.end_answer();
+        }
+        // Placeholder results, which the next turn sees if the session is cancelled before the calls finish.
+        let unfinished = request_message
             .tool_uses
             .iter()
-            .map(|call| result_for(call, &Err(Failure::Unknown.because(INTERRUPTED).into())));
-        self.messages.extend([asking.clone(), Message::results(unfinished.collect())]);
-        let (mut outcomes, results) = (Vec::new(), self.messages.len() - 1);
-        let batches: Vec<_> =
-            asking.tool_uses.chunk_by(|a, b| only_reads(&a.name) && only_reads(&b.name)).collect();
-        for together in batches {
-            let (acts, had_acted) = (!only_reads(&together[0].name), self.has_acted);
+            .map(|call| result_for(call, &Err(Failure::Unknown.because(INTERRUPTED_ERROR).into())));
+        self.messages.extend([request_message.clone(), Message::results(unfinished.collect())]);
+        let (mut outcomes, results_index) = (Vec::new(), self.messages.len() - 1);
+        let batches: Vec<_> = request_message
+            .tool_uses
+            .chunk_by(|a, b| is_read_only(&a.name) && is_read_only(&b.name))
+            .collect();
+        for batch in batches {
+            let (acts, had_acted) = (!is_read_only(&batch[0].name), self.has_acted);
             self.has_acted |= acts;
-            for (returned, result) in join_all(together.iter().map(|call| self.call(backend, call))).await {
+            for (returned, result) in join_all(batch.iter().map(|call| self.call(backend, call))).await {
                 if acts {
                     let outcome = outcome_of(&returned);
                     self.has_acted = had_acted || outcome.may_have_taken_effect();
-                    let was_refused = matches!(&returned, Err(GateError::Tool(error)) if matches!(error.kind, Failure::Invalid | Failure::NotFound));
+                    let was_invalid = match &returned {
+                        Err(GateError::Tool(error)) => {
+                            matches!(error.kind, Failure::Invalid | Failure::NotFound)
+                        }
+                        _ => false,
+                    };
                     self.actions.push(Action {
-                        name: action_name(&together[0]),
+                        name: action_name(&batch[0]),
                         outcome,
-                        was_refused,
+                        was_invalid,
                         result: result.content.clone(),
                     });
                 }
-                self.messages[results].tool_results[outcomes.len()] = result;
+                self.messages[results_index].tool_results[outcomes.len()] = result;
                 outcomes.push(returned);
             }
         }
@@ -172,32 +193,38 @@ impl Session {
     }
 
     async fn call(&self, backend: &impl Backend, call: &ToolUse) -> (Result<Done, GateError>, ToolResult) {
-        let tell = |progress: &dyn Fn(String) -> Progress| {
-            self.feed.iter().for_each(|feed| feed.push(progress(call.name.clone())));
-        };
-        tell(&|tool| Progress::Calling { tool, input: redacted(call.input.clone()) });
+        if let Some(progress_queue) = &self.progress_queue {
+            progress_queue
+                .push(Progress::Calling { tool: call.name.clone(), input: redacted(call.input.clone()) });
+        }
         let outcome = backend.call(&call.name, call.input.clone()).await;
         let result = result_for(call, &outcome);
-        tell(&|tool| Progress::Called { tool, is_error: result.is_error, result: result.content.clone() });
+        if let Some(progress_queue) = &self.progress_queue {
+            progress_queue.push(Progress::Called {
+                tool: call.name.clone(),
+                is_error: result.is_error,
+                result: result.content.clone(),
+            });
+        }
         (outcome, result)
     }
 
-    /// This turn's messages as they may be stored, ending in `reply`.
-    pub(crate) fn turn(&self, reply: &str) -> Vec<Message> {
-        let mut turn = [&self.messages[self.earlier..], &[Message::new(Role::Assistant, reply)]].concat();
+    /// This turn's messages with secrets redacted, ending in `reply`.
+    pub(crate) fn turn_messages(&self, reply: &str) -> Vec<Message> {
+        let mut turn = [&self.messages[self.history_len..], &[Message::new(Role::Assistant, reply)]].concat();
         for call in turn.iter_mut().flat_map(|message| &mut message.tool_uses) {
             call.input = redacted(call.input.take());
         }
         turn
     }
 
-    /// The one that spoke last.
+    /// The model that answered last.
     pub(crate) fn model(&self) -> &str {
         self.steps.last().map_or("", |step| &step.model)
     }
 
     pub(crate) fn usage(&self) -> Usage {
-        total(&self.steps)
+        total_usage(&self.steps)
     }
 
     /// For the decision's final row. `messages` are the ones that this turn was given.
@@ -220,27 +247,27 @@ impl Session {
         }
     }
 
-    /// What to add to the day's totals.
+    /// The tokens to add to the daily totals, by task and model.
     pub(crate) fn token_use(&self) -> Vec<TokenUse> {
-        let alike = self.steps.chunk_by(|a, b| (&a.task, &a.model) == (&b.task, &b.model));
+        let groups = self.steps.chunk_by(|a, b| (&a.task, &a.model) == (&b.task, &b.model));
         let spent = |steps: &[Step]| {
-            let usage = total(steps);
+            let usage = total_usage(steps);
             TokenUse::today(&steps[0].task, &steps[0].model, usage.input_tokens, usage.output_tokens)
         };
-        alike.map(spent).collect()
+        groups.map(spent).collect()
     }
 
-    /// The name and the result of each action that failed, unless the model then made up for it: by trying
-    /// the same tool or service again or, if the call was refused before it was sent, by any action that worked.
+    /// The name and result of each failed action that no later one supersedes. A retry of the same tool or
+    /// service supersedes it. So does any action that worked, if the call was refused before it was sent.
     pub(crate) fn failed_actions(&self) -> Vec<(&str, &str)> {
         let mut failed = Vec::new();
         for (index, action) in self.actions.iter().enumerate() {
-            let makes_up = |later: &Action| {
-                later.name == action.name || (action.was_refused && !later.outcome.is_failure())
+            let supersedes = |later: &Action| {
+                later.name == action.name || (action.was_invalid && !later.outcome.is_failure())
             };
             if action.outcome.is_failure()
                 && action.outcome != Outcome::Denied
-                && !self.actions[index + 1..].iter().any(makes_up)
+                && !self.actions[index + 1..].iter().any(supersedes)
             {
                 failed.push((&*action.name, &*action.result));
             }
@@ -250,11 +277,11 @@ impl Session {
 
     /// The reply when the model says nothing after its calls, as small models often do.
     fn fallback_reply(&self) -> String {
-        let undone =
+        let unconfirmed =
             self.actions.iter().filter(|action| !matches!(action.outcome, Outcome::Done | Outcome::Sent));
-        let undone: Vec<_> = undone.map(|action| &*action.result).collect();
-        if !undone.is_empty() {
-            return format!("That was not confirmed: {}", undone.join("; "));
+        let unconfirmed: Vec<_> = unconfirmed.map(|action| &*action.result).collect();
+        if !unconfirmed.is_empty() {
+            return format!("That was not confirmed: {}", unconfirmed.join("; "));
         }
         if self.actions.iter().any(|action| action.outcome == Outcome::Sent) {
             return "Sent.".to_owned();
@@ -267,9 +294,11 @@ impl Session {
     }
 }
 
-fn total(steps: &[Step]) -> Usage {
+fn total_usage(steps: &[Step]) -> Usage {
     let mut usage = Usage::default();
-    steps.iter().for_each(|step| usage += step.usage);
+    for step in steps {
+        usage += step.usage;
+    }
     usage
 }
 

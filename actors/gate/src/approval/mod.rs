@@ -14,8 +14,8 @@ use serde_json::Value;
 use tracing::Instrument;
 use utoipa::ToSchema;
 
-use self::table::{Answer, MarkAnnounced};
-pub(crate) use self::table::{RequestApproval, Settle};
+use self::table::{MarkAnnounced, Settlement};
+pub(crate) use self::table::{RequestApproval, SettleApproval};
 use crate::request::Request;
 use crate::{Done, Gate, GateError, Origin};
 
@@ -24,7 +24,9 @@ use crate::{Done, Gate, GateError, Origin};
 pub(crate) struct StoredCall {
     pub(crate) origin: Origin,
     pub(crate) tool: String,
+    /// The input as the caller wrote it.
     pub(crate) asked: Value,
+    /// The input as it would be sent: validated, and with any target resolved to entity ids.
     pub(crate) resolved: Value,
     pub(crate) reason: String,
 }
@@ -64,7 +66,8 @@ impl Approval {
         }
     }
 
-    pub fn asker(&self) -> String {
+    /// Who asked for the call, in words for a notification.
+    pub fn requester(&self) -> String {
         match (&self.trigger, self.caller.as_str()) {
             (Some(trigger), _) => trigger.to_string(),
             (None, OWNER) => "a person".into(),
@@ -83,13 +86,15 @@ pub struct PendingApproval {
     pub approval: Approval,
     /// A bearer token that can answer this approval and nothing else.
     pub secret: Secret,
+    /// Its notification has been sent, or is being sent.
     pub is_announced: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApprovalError {
     #[error("there is no such approval")]
-    Unknown,
+    NoSuchApproval,
+    /// It is no longer pending. Holds its state: `approved`, `denied` or `expired`.
     #[error("it is too late: that request is {0}")]
     Settled(String),
     #[error(transparent)]
@@ -100,18 +105,18 @@ pub enum ApprovalError {
 }
 
 impl Gate {
-    /// Oldest first.
+    /// The approvals that can still be answered, oldest first.
     pub async fn approvals(&self) -> Result<Vec<Approval>, StoreError> {
         let pending = self.pending_approvals().await?.into_iter().map(|row| row.approval);
         Ok(pending.filter(|approval| approval.expires_at > Utc::now()).collect())
     }
 
-    /// Also those whose time is up and that have not been [expired](Self::expire) yet.
+    /// Includes approvals that are past their deadline but not yet [expired](Self::expire).
     pub async fn pending_approvals(&self) -> Result<Vec<PendingApproval>, StoreError> {
         table::pending(self.store.reader()).await
     }
 
-    /// Resolves once an approval has been requested since it last did. It is for one listener.
+    /// Waits for the next approval request. Only one task may wait on this.
     pub async fn approval_requested(&self) {
         self.approval_requested.notified().await;
     }
@@ -126,7 +131,7 @@ impl Gate {
         Ok(secret.is_some_and(|secret| secret.matches(offered)))
     }
 
-    /// Runs the call, unless the policy or the house has changed against it.
+    /// Runs the call, unless the policy now denies it or its target now resolves differently.
     ///
     /// It runs to its end even if the future is dropped, as when a phone loses its signal.
     pub async fn approve(&self, id: &str, via: AnsweredVia) -> Result<Done, ApprovalError> {
@@ -135,21 +140,24 @@ impl Gate {
             let call = table::pending_call(gate.store.reader(), &id).await?;
             let span = tracing::info_span!("approved", decision_id = %call.origin.decision_id);
             let origin = Arc::new(call.origin);
-            let settle = Settle { id, answer: Answer::Approved(via) };
+            let settle = SettleApproval { id, settlement: Settlement::Approved(via) };
             Request::new(&gate, &origin, &call.tool, call.asked)
                 .run_approved(&call.resolved, settle)
                 .instrument(span)
                 .await
         };
-        self.calls.run_to_end(work).await.map_err(|error| GateError::Tool(error.into()))?
+        self.dispatch_pool.run_to_end(work).await.map_err(|error| GateError::Tool(error.into()))?
     }
 
     pub async fn deny(&self, id: &str, via: AnsweredVia) -> Result<(), ApprovalError> {
-        self.store.write(Settle { id: id.to_owned(), answer: Answer::Denied(via) }).await?
+        self.store.write(SettleApproval { id: id.to_owned(), settlement: Settlement::Denied(via) }).await?
     }
 
     /// Does nothing to an approval that has been answered meanwhile.
     pub async fn expire(&self, id: &str) -> Result<(), StoreError> {
-        self.store.write(Settle { id: id.to_owned(), answer: Answer::Expired }).await.map(drop)
+        self.store
+            .write(SettleApproval { id: id.to_owned(), settlement: Settlement::Expired })
+            .await
+            .map(drop)
     }
 }

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::{Approval, ApprovalError, PendingApproval, StoredCall};
 use crate::Origin;
 
-/// For the owner, and as many again for all others together. It is more than a person would read.
+/// The most approvals pending for the owner's own requests. All others share a second limit of this size.
 const MAX_PENDING: usize = 20;
 const MAX_PENDING_PER_NAMED_CALLER: usize = 5;
 const SETTLED_RETENTION: TimeDelta = TimeDelta::days(7);
@@ -45,7 +45,7 @@ async fn find_pending(
         "SELECT state, expires_at, request FROM approvals WHERE id = ?",
     );
     Ok(match row.bind(id).fetch_optional(db).await? {
-        None => Err(ApprovalError::Unknown),
+        None => Err(ApprovalError::NoSuchApproval),
         Some((state, ..)) if state != "pending" => Err(ApprovalError::Settled(state)),
         Some((_, expires_at, request)) => Ok((
             serde_json::from_str(&request).map_err(|error| sqlx::Error::Decode(error.into()))?,
@@ -59,7 +59,7 @@ pub(super) async fn secret(reader: &Reader, id: &str) -> Result<Option<Secret>, 
     Ok(secret.bind(id).fetch_optional(reader.pool()).await?.as_deref().map(Secret::from))
 }
 
-/// Gives the approval's id and the row's, or `None` if the caller's share is used up.
+/// Stores a pending approval. Returns its id and its audit row's, or `None` if too many are pending.
 pub(crate) struct RequestApproval {
     pub(crate) call: StoredCall,
     pub(crate) expires_at: DateTime<Utc>,
@@ -80,13 +80,13 @@ impl Change for RequestApproval {
         let waiting = waiting.bind((now - SETTLED_RETENTION).timestamp_millis()).bind(now.timestamp_millis());
         let waiting = waiting.fetch_all(&mut *tx.db).await?;
 
-        // A model that asks twice, or a run that is repeated after a crash, is one question.
+        // A model that asks twice, or a run that is repeated after a crash, reuses the approval.
         let approval_id = if let Some((same, ..)) = waiting.iter().find(|(_, other, _)| *other == subject) {
             same.clone()
         } else {
             let calls =
                 waiting.iter().filter_map(|(.., request)| serde_json::from_str::<StoredCall>(request).ok());
-            if !has_room(origin, &calls.map(|call| call.origin).collect::<Vec<_>>()) {
+            if !is_within_quota(origin, &calls.map(|call| call.origin).collect::<Vec<_>>()) {
                 return Ok(None);
             }
             let (id, secret) = (format!("{:.12}", Uuid::new_v4().simple().to_string()), Secret::random());
@@ -107,8 +107,9 @@ impl Change for RequestApproval {
     }
 }
 
-/// The owner in person has a share that nobody else can use up. Named callers together get half of the other.
-fn has_room(origin: &Origin, waiting: &[Origin]) -> bool {
+/// Whether `origin` may add a pending approval. The owner's attended requests have a quota of their own.
+/// All other requests share a second quota, of which named callers together may use half.
+fn is_within_quota(origin: &Origin, waiting: &[Origin]) -> bool {
     let count = |belongs: &dyn Fn(&Origin) -> bool| waiting.iter().filter(|other| belongs(other)).count();
     let is_owner_in_person = |origin: &Origin| origin.caller.is_owner() && !origin.scope.is_unattended();
     if let Some(name) = origin.caller.named()
@@ -121,19 +122,19 @@ fn has_room(origin: &Origin, waiting: &[Origin]) -> bool {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Answer {
+pub(super) enum Settlement {
     Approved(AnsweredVia),
     Denied(AnsweredVia),
     Expired,
 }
 
 /// Ends a pending approval. It gives an error if that was already settled, or has expired meanwhile.
-pub(crate) struct Settle {
+pub(crate) struct SettleApproval {
     pub(super) id: String,
-    pub(super) answer: Answer,
+    pub(super) settlement: Settlement,
 }
 
-impl Change for Settle {
+impl Change for SettleApproval {
     type Output = Result<(), ApprovalError>;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
@@ -141,7 +142,8 @@ impl Change for Settle {
             Ok(pending) => pending,
             Err(error) => return Ok(Err(error)),
         };
-        let answer = if expires_at <= Utc::now().timestamp_millis() { Answer::Expired } else { self.answer };
+        let answer =
+            if expires_at <= Utc::now().timestamp_millis() { Settlement::Expired } else { self.settlement };
         let row = |answered_via| ApprovalSettled {
             by: call.origin.attribution(),
             approval_id: self.id.clone(),
@@ -150,14 +152,14 @@ impl Change for Settle {
             answered_via,
         };
         let (state, event) = match answer {
-            Answer::Approved(via) => ("approved", Event::ApprovalApproved(row(Some(via)))),
-            Answer::Denied(via) => ("denied", Event::ApprovalDenied(row(Some(via)))),
-            Answer::Expired => ("expired", Event::ApprovalExpired(row(None))),
+            Settlement::Approved(via) => ("approved", Event::ApprovalApproved(row(Some(via)))),
+            Settlement::Denied(via) => ("denied", Event::ApprovalDenied(row(Some(via)))),
+            Settlement::Expired => ("expired", Event::ApprovalExpired(row(None))),
         };
         let update = sqlx::query("UPDATE approvals SET state = ?, subject = '', request = '' WHERE id = ?");
         update.bind(state).bind(&self.id).execute(&mut *tx.db).await?;
         tx.audit(event).await?;
-        Ok(if answer == self.answer { Ok(()) } else { Err(ApprovalError::Settled(state.into())) })
+        Ok(if answer == self.settlement { Ok(()) } else { Err(ApprovalError::Settled(state.into())) })
     }
 }
 

@@ -5,7 +5,7 @@ use caesar_config::policy::{Constraint, ServiceRule, read_number};
 use serde_json::{Map, Value};
 
 /// Fields that Home Assistant cuts to a whole number.
-const WHOLE_NUMBERS: [&str; 9] = [
+const TRUNCATED_FIELDS: [&str; 9] = [
     "brightness",
     "brightness_step",
     "color_temp",
@@ -17,8 +17,8 @@ const WHOLE_NUMBERS: [&str; 9] = [
     "white",
 ];
 
-/// Fields that Home Assistant brings into a range, and does not refuse.
-const CLAMPED: [(&str, f64, f64); 5] = [
+/// Fields that Home Assistant clamps to a range instead of rejecting.
+const CLAMPED_FIELDS: [(&str, f64, f64); 5] = [
     ("brightness", 0.0, 255.0),
     ("brightness_step", -255.0, 255.0),
     ("brightness_step_pct", -100.0, 100.0),
@@ -27,7 +27,7 @@ const CLAMPED: [(&str, f64, f64); 5] = [
 ];
 
 /// Each list holds fields that set the same thing.
-const SYNONYMS: [&[&str]; 3] = [
+const SYNONYMOUS_FIELDS: [&[&str]; 3] = [
     &["brightness", "brightness_pct", "brightness_step", "brightness_step_pct", "profile", "white"],
     &[
         "color_name",
@@ -49,7 +49,7 @@ pub fn canonicalise(policy: &Policy, data: &mut Map<String, Value>) {
     for (key, value) in data {
         let mut constraints = policy.services.iter().filter_map(|rule| rule.data.as_ref()?.get(key));
         if constraints.any(|constraint| matches!(constraint, Constraint::Range { .. }))
-            && let Some(number) = as_used(key, value)
+            && let Some(number) = effective_number(key, value)
             && value.as_f64() != Some(number)
         {
             *value = if number.fract() == 0.0 && number.abs() < 1e15 {
@@ -61,13 +61,13 @@ pub fn canonicalise(policy: &Policy, data: &mut Map<String, Value>) {
     }
 }
 
-/// `None` if it is not plainly a number.
-fn as_used(key: &str, value: &Value) -> Option<f64> {
+/// The number that Home Assistant would use, after truncating and clamping. `None` if it is not a number.
+fn effective_number(key: &str, value: &Value) -> Option<f64> {
     let mut number = read_number(value)?;
-    if WHOLE_NUMBERS.contains(&key) {
+    if TRUNCATED_FIELDS.contains(&key) {
         number = number.trunc();
     }
-    if let Some(&(_, min, max)) = CLAMPED.iter().find(|(field, ..)| *field == key) {
+    if let Some(&(_, min, max)) = CLAMPED_FIELDS.iter().find(|(field, ..)| *field == key) {
         number = number.clamp(min, max);
     }
     Some(number)
@@ -80,7 +80,7 @@ pub(super) fn violation(rule: &ServiceRule, data: &Map<String, Value>) -> Option
     for (key, value) in data {
         match allowed.get(key) {
             None => return Some(format!("the policy does not allow {key} in the data")),
-            Some(constraint) if !constraint.admits(value) => {
+            Some(constraint) if !constraint.matches(value) => {
                 return Some(format!("{key} must be {constraint}"));
             }
             Some(_) => {}
@@ -104,7 +104,7 @@ fn is_surely_outside(constraint: &Constraint, key: &str, value: &Value) -> bool 
     match constraint {
         Constraint::Any => false,
         Constraint::Range { min, max } => {
-            as_used(key, value).is_some_and(|number| !(*min..=*max).contains(&number))
+            effective_number(key, value).is_some_and(|number| !(*min..=*max).contains(&number))
         }
         Constraint::OneOf(listed) => listed.iter().all(|one| surely_differ(key, one, value)),
     }
@@ -122,14 +122,14 @@ fn surely_differ(key: &str, listed: &Value, value: &Value) -> bool {
         (_, Value::Array(items)) => items.iter().all(|item| surely_differ(key, listed, item)),
         (Value::Object(_), _) | (_, Value::Object(_) | Value::Null) => false,
         (Value::Number(listed), _) => {
-            as_used(key, value).is_some_and(|number| Some(number) != listed.as_f64())
+            effective_number(key, value).is_some_and(|number| Some(number) != listed.as_f64())
         }
         (Value::Bool(listed), _) => as_boolean(value) == Some(!listed),
         (Value::String(listed), _) => {
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            folded(listed) != folded(&text)
+            normalised(listed) != normalised(&text)
                 && read_number(&listed.as_str().into())
-                    .is_none_or(|number| as_used(key, value).is_some_and(|used| used != number))
+                    .is_none_or(|number| effective_number(key, value).is_some_and(|used| used != number))
         }
         (Value::Null, _) => true,
     }
@@ -139,7 +139,7 @@ fn as_boolean(value: &Value) -> Option<bool> {
     match value {
         Value::Bool(flag) => Some(*flag),
         Value::Number(number) => Some(number.as_f64() != Some(0.0)),
-        Value::String(text) => match folded(text).as_str() {
+        Value::String(text) => match normalised(text).as_str() {
             "1" | "true" | "yes" | "on" | "enable" => Some(true),
             "0" | "false" | "no" | "off" | "disable" => Some(false),
             _ => None,
@@ -148,11 +148,20 @@ fn as_boolean(value: &Value) -> Option<bool> {
     }
 }
 
-/// Without case and white space, as Home Assistant reads a colour's name.
-fn folded(text: &str) -> String {
+/// Lower-cases the text and removes white space, as Home Assistant reads a colour's name.
+fn normalised(text: &str) -> String {
     text.to_lowercase().replace(char::is_whitespace, "")
 }
 
 fn are_synonyms(a: &str, b: &str) -> bool {
-    SYNONYMS.iter().any(|fields| fields.contains(&a) && fields.contains(&b))
+    SYNONYMOUS_FIELDS.iter().any(|fields| fields.contains(&a) && fields.contains(&b))
+}
+
+/// Whether the data of a `turn_on` may set the level to zero, which Home Assistant takes for `turn_off`.
+pub(super) fn may_be_zero_level(data: &Map<String, Value>) -> bool {
+    const LEVELS: [&str; 6] =
+        ["brightness", "brightness_pct", "brightness_step", "brightness_step_pct", "percentage", "white"];
+    data.iter().any(|(key, value)| {
+        LEVELS.contains(&key.as_str()) && effective_number(key, value).is_none_or(|level| level < 1.0)
+    })
 }

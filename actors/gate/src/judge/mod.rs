@@ -6,7 +6,7 @@ mod tests;
 
 use caesar_config::Policy;
 use caesar_config::policy::{ServiceRule, Target};
-use caesar_types::{EntityId, Place, Reached, Ruling, SceneEffect, Scope};
+use caesar_types::{EntityId, Place, ReachedEntity, Ruling, SceneEffect, Scope};
 use serde_json::{Map, Value};
 
 pub use self::data::canonicalise;
@@ -17,11 +17,12 @@ use crate::ServiceCall;
 pub struct Verdict {
     pub ruling: Ruling,
     pub reason: String,
+    /// The service pattern or tool name of the rule that decided it, if one did.
     pub rule: Option<String>,
 }
 
 impl Verdict {
-    fn by(rule: &str, ruling: Ruling, reason: String) -> Self {
+    fn from_rule(rule: &str, ruling: Ruling, reason: String) -> Self {
         Self { ruling, reason, rule: Some(rule.to_owned()) }
     }
 
@@ -30,31 +31,36 @@ impl Verdict {
     }
 
     fn needs_approval(rule: &ServiceRule, subject: &str) -> Self {
-        Self::by(rule.service.as_str(), Ruling::Confirm, format!("{subject} needs a person's approval"))
+        Self::from_rule(
+            rule.service.as_str(),
+            Ruling::Confirm,
+            format!("{subject} needs a person's approval"),
+        )
     }
 }
 
+/// Judges a call of any tool but `call_service`.
 pub fn tool(policy: &Policy, scope: &Scope, name: &str) -> Verdict {
     let rules = || policy.tools.iter().filter(|rule| rule.tool == name);
     if rules().next().is_none() {
         Verdict::deny(format!("the policy does not allow {name}; the owner can add it to allowed_tools"))
-    } else if !scope.limits.allow_tool(name) {
+    } else if !scope.limits.allows_tool(name) {
         Verdict::deny(format!("{name} is not among the tools of this run"))
     } else if rules().any(|rule| rule.require_confirm) {
-        Verdict::by(name, Ruling::Confirm, format!("{name} needs a person's approval"))
+        Verdict::from_rule(name, Ruling::Confirm, format!("{name} needs a person's approval"))
     } else {
-        Verdict::by(name, Ruling::Allow, format!("{name} is allowed"))
+        Verdict::from_rule(name, Ruling::Allow, format!("{name} is allowed"))
     }
 }
 
-/// A denial that holds whatever the call turns out to reach, and so needs no Home Assistant.
+/// Denies a call whose service no rule matches, without asking Home Assistant to resolve its target.
 pub fn deny_without_resolving(policy: &Policy, scope: &Scope, call: &ServiceCall) -> Option<Verdict> {
     let has_rule = policy.services.iter().any(|rule| call.is_generic() || rule.service.matches(&call.name()));
     if has_rule { None } else { Some(service(policy, scope, call, &[])) }
 }
 
-/// Every entity must be covered by some rule, and the strictest verdict stands.
-pub fn service(policy: &Policy, scope: &Scope, call: &ServiceCall, reach: &[Reached]) -> Verdict {
+/// Judges a service call. Every entity must be covered by some rule, and the strictest verdict stands.
+pub fn service(policy: &Policy, scope: &Scope, call: &ServiceCall, reach: &[ReachedEntity]) -> Verdict {
     let mut verdicts = Vec::new();
     for entity in reach {
         match &entity.scene_effect {
@@ -75,7 +81,7 @@ pub fn service(policy: &Policy, scope: &Scope, call: &ServiceCall, reach: &[Reac
     strictest.unwrap_or_else(|| judge_entity(policy, scope, &call.name(), &call.data, None))
 }
 
-/// Whether some rule's target covers this entity, which also shows it to the model.
+/// Whether some rule's target covers this entity, in which case the model may also see it.
 pub fn is_targeted(policy: &Policy, entity_id: &EntityId, place: &Place) -> bool {
     policy.services.iter().any(|rule| {
         let Some(target) = &rule.target else { return false };
@@ -84,7 +90,7 @@ pub fn is_targeted(policy: &Policy, entity_id: &EntityId, place: &Place) -> bool
     })
 }
 
-/// Locks, garage doors, gates and alarms.
+/// Whether the entity controls a way into the house: a lock, door, garage door, gate or alarm.
 pub fn is_entrance(entity_id: &EntityId, device_class: Option<&str>) -> bool {
     match entity_id.domain() {
         "lock" | "alarm_control_panel" => true,
@@ -99,7 +105,7 @@ fn judge_entity(
     scope: &Scope,
     service: &str,
     data: &Map<String, Value>,
-    entity: Option<&Reached>,
+    entity: Option<&ReachedEntity>,
 ) -> Verdict {
     let subject = match entity {
         Some(entity) => format!("{service} on {}", entity.entity_id),
@@ -110,7 +116,7 @@ fn judge_entity(
             "the policy does not allow {service}; the owner can add it to allowed_services"
         ));
     }
-    if !scope.limits.allow_service(service) {
+    if !scope.limits.allows_service(service) {
         return Verdict::deny(format!("{service} is not among the services of this run"));
     }
     let rules = rules_for(policy, service, entity);
@@ -120,28 +126,29 @@ fn judge_entity(
             "the policy allows {service} only on certain entities, and {what} is not among them"
         ));
     };
-    let allowing: Vec<_> = rules.iter().copied().filter(|rule| violation(rule, data).is_none()).collect();
-    let Some(rule) = allowing.iter().max_by_key(|rule| specificity(rule)) else {
+    let allowing_rules: Vec<_> =
+        rules.iter().copied().filter(|rule| violation(rule, data).is_none()).collect();
+    let Some(rule) = allowing_rules.iter().max_by_key(|rule| specificity(rule)) else {
         return Verdict::deny(format!("for {subject}, {}", violation(first, data).unwrap_or_default()));
     };
 
-    let mut services = std::iter::once(service.to_owned()).chain(equivalent_services(service));
+    let mut services = std::iter::once(service.to_owned()).chain(equivalent_services(service, data));
     if let Some(confirm) =
-        services.find_map(|service| confirm_rule(&rules_for(policy, &service, entity), &allowing, data))
+        services.find_map(|service| confirm_rule(&rules_for(policy, &service, entity), &allowing_rules, data))
     {
         return Verdict::needs_approval(confirm, &subject);
     }
-    let can_open = entity.is_some_and(|entity| entity.is_entrance) && !only_secures(service);
-    if can_open && scope.is_unattended() && !allowing.iter().any(|rule| rule.unattended) {
+    let can_open_house = entity.is_some_and(|entity| entity.is_entrance) && !only_secures(service);
+    if can_open_house && scope.is_unattended() && !allowing_rules.iter().any(|rule| rule.unattended) {
         let reason = format!("{subject} can open the house, so with nobody asking it needs approval");
-        return Verdict::by(rule.service.as_str(), Ruling::Confirm, reason);
+        return Verdict::from_rule(rule.service.as_str(), Ruling::Confirm, reason);
     }
-    Verdict::by(rule.service.as_str(), Ruling::Allow, format!("{subject} is allowed"))
+    Verdict::from_rule(rule.service.as_str(), Ruling::Allow, format!("{subject} is allowed"))
 }
 
 /// A rule for a stored scene allows what the scene does. But the scene may set this entity to any state,
 /// so it needs approval if any service on the entity would.
-fn judge_scene_member(policy: &Policy, entity: &Reached) -> Option<Verdict> {
+fn judge_scene_member(policy: &Policy, entity: &ReachedEntity) -> Option<Verdict> {
     let in_domain = policy.services.iter().filter(|rule| rule.service.domain() == entity.entity_id.domain());
     let mut confirming = in_domain.filter(|rule| rule.require_confirm && applies_to(rule, Some(entity)));
     let rule = confirming.find(|confirm| {
@@ -154,46 +161,53 @@ fn judge_scene_member(policy: &Policy, entity: &Reached) -> Option<Verdict> {
     ))
 }
 
-fn rules_for<'a>(policy: &'a Policy, service: &str, entity: Option<&Reached>) -> Vec<&'a ServiceRule> {
+fn rules_for<'a>(policy: &'a Policy, service: &str, entity: Option<&ReachedEntity>) -> Vec<&'a ServiceRule> {
     policy.services.iter().filter(|rule| rule.service.matches(service) && applies_to(rule, entity)).collect()
 }
 
 /// The first of `rules` that asks for approval of this data, unless a narrower rule allows the call outright.
 fn confirm_rule<'a>(
     rules: &[&'a ServiceRule],
-    allowing: &[&ServiceRule],
+    allowing_rules: &[&ServiceRule],
     data: &Map<String, Value>,
 ) -> Option<&'a ServiceRule> {
     let is_overridden = |confirm: &ServiceRule| {
-        allowing.iter().any(|rule| !rule.require_confirm && is_narrower(rule, confirm))
+        allowing_rules.iter().any(|rule| !rule.require_confirm && is_narrower(rule, confirm))
     };
     rules.iter().copied().find(|rule| rule.require_confirm && may_match(rule, data) && !is_overridden(rule))
 }
 
 /// The services whose effect this one can have. An approval that they need is not avoided by calling it.
-fn equivalent_services(service: &str) -> Vec<String> {
+fn equivalent_services(service: &str, data: &Map<String, Value>) -> Vec<String> {
     let (domain, name) = service.split_once('.').unwrap_or_default();
     let names: &[&str] = match (domain, name) {
         ("cover", "toggle" | "set_cover_position") => &["open_cover", "close_cover"],
         ("valve", "toggle" | "set_valve_position") => &["open_valve", "close_valve"],
         ("lock", "open") => &["unlock"],
+        ("light" | "fan", "turn_on") if data::may_be_zero_level(data) => &["turn_off"],
+        ("fan", "decrease_speed") => &["turn_off"],
+        ("fan", "increase_speed" | "set_preset_mode") => &["turn_on"],
+        ("climate", "set_temperature") if data.contains_key("hvac_mode") => {
+            &["set_hvac_mode", "turn_on", "turn_off"]
+        }
         ("fan", "set_percentage") | ("climate", "set_hvac_mode") | (_, "toggle") => &["turn_on", "turn_off"],
         _ => &[],
     };
     names.iter().map(|name| format!("{domain}.{name}")).collect()
 }
 
+/// Whether the rule has a target, an exact service name, and constraints on data.
 fn specificity(rule: &ServiceRule) -> [bool; 3] {
     [rule.target.is_some(), rule.service.is_exact(), rule.data.is_some()]
 }
 
-/// More specific in some way, and less in none.
+/// Whether `rule` is more specific than `than` in some respect, and less specific in none.
 fn is_narrower(rule: &ServiceRule, than: &ServiceRule) -> bool {
     let (own, other) = (specificity(rule), specificity(than));
     own != other && own.iter().zip(other).all(|(&own, other)| own >= other)
 }
 
-fn applies_to(rule: &ServiceRule, entity: Option<&Reached>) -> bool {
+fn applies_to(rule: &ServiceRule, entity: Option<&ReachedEntity>) -> bool {
     let Some(target) = &rule.target else { return true };
     let Some(entity) = entity else { return false };
     // A wildcard that happens to match a group's name says nothing about its members.
@@ -215,6 +229,7 @@ fn covers_place(target: &Target, place: &Place) -> bool {
         || place.labels.iter().any(|label| has(&target.label_id, label))
 }
 
+/// Whether the service cannot unlock, open or disarm anything.
 fn only_secures(service: &str) -> bool {
     matches!(service, "lock.lock" | "cover.close_cover" | "cover.stop_cover" | "homeassistant.update_entity")
         || service.starts_with("alarm_control_panel.alarm_arm_")

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use Ruling::{Allow, Confirm, Deny};
-use caesar_types::Limits;
+use caesar_types::{Limits, SceneEffect};
 use serde_json::json;
 
 use super::*;
@@ -11,13 +11,19 @@ fn policy(services: &str) -> Policy {
 }
 
 /// `group>entity@area`, with the group and the area optional.
-fn reached(text: &str) -> Reached {
+fn reached(text: &str) -> ReachedEntity {
     let (text, area) =
         text.split_once('@').map_or((text, None), |(text, area)| (text, Some(area.to_owned())));
     let mut via: Vec<EntityId> = text.split('>').map(Into::into).collect();
     let entity_id = via.pop().unwrap();
     let is_entrance = is_entrance(&entity_id, entity_id.contains("garage").then_some("garage"));
-    Reached { entity_id, via, is_entrance, place: Place { area, ..Place::default() }, scene_effect: None }
+    ReachedEntity {
+        entity_id,
+        via,
+        is_entrance,
+        place: Place { area, ..Place::default() },
+        scene_effect: None,
+    }
 }
 
 fn rule(services: &str, scope: &Scope, name: &str, entities: &str, data: Value) -> Ruling {
@@ -145,4 +151,49 @@ fn a_call_is_allowed_exactly_when_each_of_its_entities_is() {
         let ruling = rule(&rules.join(","), &Scope::UNLIMITED, "a.on", &named.join(" "), json!({}));
         assert_eq!(ruling == Allow, asked & !covered == 0, "{rules:?} {named:?}");
     }
+}
+
+#[test]
+fn a_value_that_home_assistant_would_coerce_does_not_fall_to_the_laxer_rule() {
+    let rules = "a.set, {service: a.set, data: {temperature: {min: 25}}, require_confirm: true}";
+    let ask = |data| rule(rules, &Scope::UNLIMITED, "a.set", "a.x", data);
+    for hot in [
+        json!(27),
+        json!("2_7"),
+        json!(" 27 "),
+        json!("٢٧"),
+        json!("2.7e1"),
+        json!([27]),
+        json!("inf"),
+        json!(null),
+    ] {
+        assert_eq!(ask(json!({"temperature": hot})), Confirm, "{hot}");
+    }
+    assert_eq!([json!({"temperature": "21"}), json!({"target_temp_low": 27})].map(ask), [Allow, Confirm]);
+}
+
+#[test]
+fn a_scene_is_judged_by_what_it_sets() {
+    let policy = policy("scene.*, lock.lock, {service: lock.unlock, require_confirm: true}");
+    let call = ServiceCall::parse(&json!({"domain": "scene", "service": "apply"})).unwrap();
+    let ask = |effect| {
+        let door = ReachedEntity { scene_effect: Some(effect), ..reached("lock.front") };
+        service(&policy, &Scope::UNLIMITED, &call, &[door]).ruling
+    };
+    let sets = |name: &str| SceneEffect::Service { name: name.into(), data: Default::default() };
+    assert_eq!(
+        [sets("lock.lock"), sets("lock.unlock"), sets("lock.open"), SceneEffect::Unknown].map(ask),
+        [Allow, Confirm, Deny, Confirm]
+    );
+}
+
+#[test]
+fn turning_a_light_on_to_nothing_needs_the_approval_of_turning_it_off() {
+    let rules = "light.turn_on, {service: light.turn_off, require_confirm: true}";
+    let ask = |data| rule(rules, &Scope::UNLIMITED, "light.turn_on", "light.a", data);
+    assert_eq!(
+        [json!({"brightness": 0}), json!({"brightness_pct": "0"}), json!({"brightness_step": -9})].map(ask),
+        [Confirm; 3]
+    );
+    assert_eq!([json!({}), json!({"brightness_pct": 1})].map(ask), [Allow; 2]);
 }

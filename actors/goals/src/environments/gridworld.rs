@@ -12,9 +12,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Environment, Episode, Fitness, Goal, NextAction, Profile, Verdict, Verifier};
+use crate::{Assessment, Environment, EnvironmentInfo, Episode, Fitness, Goal, NextAction, Verifier};
 
-const TOOL: &str = "gridworld_move";
+const MOVE_TOOL: &str = "gridworld_move";
+/// `S` is the start, `G` is the end, and `#` is a wall.
 const MAP: [&str; 5] = ["S....", ".##..", "...#.", ".#...", "...#G"];
 const DIRECTIONS: [(&str, Cell); 4] =
     [("up", (0, -1)), ("down", (0, 1)), ("left", (-1, 0)), ("right", (1, 0))];
@@ -26,17 +27,17 @@ type Cell = (isize, isize);
 
 #[derive(Clone, Copy, Default)]
 struct Walker {
-    at: Cell,
-    moves: u32,
+    cell: Cell,
+    move_count: u32,
 }
 
 #[derive(Deserialize)]
-struct Input {
+struct MoveInput {
     moves: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Position {
+struct MoveResult {
     x: isize,
     y: isize,
     /// The move that hit a wall or the edge.
@@ -51,11 +52,18 @@ impl Gridworld {
     pub(super) fn register_tool(&self, catalogue: &Catalogue) -> Result<(), NameTaken> {
         let direction = json!({"type": "string", "enum": DIRECTIONS.map(|(name, _)| name)});
         let moves = json!({"type": "array", "items": direction, "minItems": 1, "maxItems": 25});
-        let schema = json!({"type": "object", "properties": {"moves": moves}, "required": ["moves"], "additionalProperties": false});
+        let schema = json!({
+            "type": "object",
+            "properties": {"moves": moves},
+            "required": ["moves"],
+            "additionalProperties": false,
+        });
         let description =
             "Walks one cell for each move, stops at a wall or the edge, and says where you are.";
-        catalogue
-            .register(ToolSpec::new(TOOL, Effect::Acts, description, schema).only_on_request(), self.clone())
+        catalogue.register(
+            ToolSpec::new(MOVE_TOOL, Effect::Acts, description, schema).only_on_request(),
+            self.clone(),
+        )
     }
 
     fn walker(&self, goal: &Goal) -> Walker {
@@ -63,24 +71,25 @@ impl Gridworld {
     }
 }
 
+/// The next cell in a direction, or `None` at a wall or the edge.
 fn step((x, y): Cell, (dx, dy): Cell) -> Option<Cell> {
     let (x, y) = (x + dx, y + dy);
-    let ground = MAP.get(usize::try_from(y).ok()?)?.as_bytes().get(usize::try_from(x).ok()?)?;
-    (*ground != b'#').then_some((x, y))
+    let tile = MAP.get(usize::try_from(y).ok()?)?.as_bytes().get(usize::try_from(x).ok()?)?;
+    if *tile == b'#' { None } else { Some((x, y)) }
 }
 
-/// In moves.
+/// The fewest moves that lead from `from` to the end.
 fn distance_to_end(from: Cell) -> u32 {
-    let (mut known, mut frontier) = (HashMap::from([(END, 0)]), VecDeque::from([END]));
+    let (mut distances, mut frontier) = (HashMap::from([(END, 0)]), VecDeque::from([END]));
     while let Some(cell) = frontier.pop_front() {
         for next in DIRECTIONS.iter().filter_map(|&(_, offset)| step(cell, offset)) {
-            if !known.contains_key(&next) {
-                known.insert(next, known[&cell] + 1);
+            if !distances.contains_key(&next) {
+                distances.insert(next, distances[&cell] + 1);
                 frontier.push_back(next);
             }
         }
     }
-    known[&from]
+    distances[&from]
 }
 
 #[async_trait]
@@ -88,39 +97,39 @@ impl Tool for Gridworld {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let no_goal = || Failure::Invalid.because("this works only within `caesar run --plugin gridworld`");
         let goal = permit.origin().decision_id.goal().ok_or_else(no_goal)?;
-        let input: Input = permit.parse()?;
+        let input: MoveInput = permit.parse()?;
         let (mut walkers, mut blocked) = (self.0.lock(), None);
         let walker = walkers.entry(goal).or_default();
-        for wanted in input.moves {
-            walker.moves += 1;
+        for direction in input.moves {
+            walker.move_count += 1;
             match DIRECTIONS
                 .iter()
-                .find(|(name, _)| wanted == *name)
-                .and_then(|&(_, offset)| step(walker.at, offset))
+                .find(|(name, _)| direction == *name)
+                .and_then(|&(_, offset)| step(walker.cell, offset))
             {
-                Some(next) => walker.at = next,
+                Some(next) => walker.cell = next,
                 None => {
-                    blocked = Some(wanted);
+                    blocked = Some(direction);
                     break;
                 }
             }
         }
-        Ok(to_json(Position { x: walker.at.0, y: walker.at.1, blocked }))
+        Ok(to_json(MoveResult { x: walker.cell.0, y: walker.cell.1, blocked }))
     }
 }
 
 #[async_trait]
 impl Verifier for Gridworld {
-    async fn verify_goal(&self, goal: &Goal, _: &Observation) -> Result<Verdict, ToolError> {
+    async fn verify_goal(&self, goal: &Goal, _: &Observation) -> Result<Assessment, ToolError> {
         if !goal.expect.is_empty() {
-            return Ok(Verdict::new(
+            return Ok(Assessment::new(
                 NextAction::Fail,
                 "gridworld cannot check expectations; they are for `home`",
             ));
         }
-        Ok(match self.walker(goal).at {
-            END => Verdict::new(NextAction::Complete, "You are on G."),
-            (x, y) => Verdict::new(
+        Ok(match self.walker(goal).cell {
+            END => Assessment::new(NextAction::Complete, "You are on G."),
+            (x, y) => Assessment::new(
                 NextAction::Retry,
                 format!("You are at x={x}, y={y}, which is not G. Go on from there."),
             ),
@@ -130,29 +139,29 @@ impl Verifier for Gridworld {
 
 #[async_trait]
 impl Environment for Gridworld {
-    fn profile(&self) -> Profile {
-        Profile {
+    fn info(&self) -> EnvironmentInfo {
+        EnvironmentInfo {
             name: "gridworld".into(),
             version: "1".into(),
             description: "A walk across a 5x5 map, for trying strategies at no risk.".into(),
             is_simulated: true,
-            tools: vec![TOOL.into()],
+            tools: vec![MOVE_TOOL.into()],
             zones: Zones { primary: Some("grid".into()), ..Zones::default() },
-            ..Profile::default()
+            ..EnvironmentInfo::default()
         }
     }
 
     async fn encode_task(&self, goal: &Goal) -> Result<String, ToolError> {
         let rules =
-            format!("Walk from S to G with {TOOL}. # is a wall. S is x=0, y=0, and y grows downward.");
+            format!("Walk from S to G with {MOVE_TOOL}. # is a wall. S is x=0, y=0, and y grows downward.");
         Ok(format!("{}\n\n{rules}\n{}", goal.text, MAP.join("\n")))
     }
 
     async fn fitness(&self, goal: &Goal, _: &Episode) -> Result<Fitness, ToolError> {
-        let Walker { at, moves } = self.walker(goal);
-        let (whole, left) = (f64::from(distance_to_end(START)), f64::from(distance_to_end(at)));
-        let efficiency = (whole - left) / f64::from(moves.max(1));
-        Ok([("progress".into(), 1.0 - left / whole), ("efficiency".into(), efficiency)].into())
+        let Walker { cell, move_count } = self.walker(goal);
+        let (total, remaining) = (f64::from(distance_to_end(START)), f64::from(distance_to_end(cell)));
+        let efficiency = (total - remaining) / f64::from(move_count.max(1));
+        Ok([("progress".into(), 1.0 - remaining / total), ("efficiency".into(), efficiency)].into())
     }
 
     fn end_goal(&self, goal: &Goal) {

@@ -1,4 +1,4 @@
-//! `home`: the goal holds when the real states say so, whatever the model says.
+//! `home`: verifies a goal against Home Assistant's states, and ignores the model's reply.
 
 use std::time::Duration;
 
@@ -11,35 +11,45 @@ use caesar_home::Home;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use crate::{Environment, Episode, Fitness, Goal, NextAction, Profile, Verdict, Verifier};
+use crate::{Assessment, Environment, EnvironmentInfo, Episode, Fitness, Goal, NextAction, Verifier};
 
+/// How long verification waits for the expected states after an attempt.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
-/// For a device that is seen to be on its way.
+/// Replaces `SETTLE_TIMEOUT` while a device is in one of the `MOVING_STATES`.
 const MOVING_TIMEOUT: Duration = Duration::from_secs(90);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const MOVING_STATES: [&str; 7] =
     ["opening", "closing", "locking", "unlocking", "arming", "disarming", "returning"];
 
+/// Holds `None` if Home Assistant is not set up.
 pub(super) struct HomeEnvironment(pub(super) Option<Home>);
 
-struct Unmet {
-    complaint: String,
+struct UnmetExpectation {
+    message: String,
     is_moving: bool,
 }
 
 impl HomeEnvironment {
-    async fn unmet(&self, expectations: &[Expectation]) -> Result<Vec<Unmet>, ToolError> {
+    async fn unmet_expectations(
+        &self,
+        expectations: &[Expectation],
+    ) -> Result<Vec<UnmetExpectation>, ToolError> {
         let (home, mut unmet) = (self.0.as_ref().ok_or_else(ToolError::no_home_assistant)?, Vec::new());
         for expectation in expectations {
             let entity = home.state(&expectation.entity_id).await?;
             // An unavailable device may still show the attributes that it last had.
-            let seen = match expectation.attribute.as_ref().filter(|_| entity.is_available()) {
-                Some(attribute) => entity.attributes.get(attribute).cloned().unwrap_or_default(),
-                None => Value::from(entity.state.as_str()),
+            let actual = match &expectation.attribute {
+                Some(attribute) if entity.is_available() => {
+                    entity.attributes.get(attribute).cloned().unwrap_or_default()
+                }
+                _ => Value::from(entity.state.as_str()),
             };
-            if !expectation.admits(&seen) {
-                let complaint = format!("expected {expectation}, but it is {seen}");
-                unmet.push(Unmet { complaint, is_moving: MOVING_STATES.contains(&entity.state.as_str()) });
+            if !expectation.matches(&actual) {
+                let message = format!("expected {expectation}, but it is {actual}");
+                unmet.push(UnmetExpectation {
+                    message,
+                    is_moving: MOVING_STATES.contains(&entity.state.as_str()),
+                });
             }
         }
         Ok(unmet)
@@ -48,23 +58,23 @@ impl HomeEnvironment {
 
 #[async_trait]
 impl Verifier for HomeEnvironment {
-    async fn verify_goal(&self, goal: &Goal, _: &Observation) -> Result<Verdict, ToolError> {
-        let began = Instant::now();
+    async fn verify_goal(&self, goal: &Goal, _: &Observation) -> Result<Assessment, ToolError> {
+        let started_at = Instant::now();
         loop {
-            let unmet = match self.unmet(&goal.expect).await {
+            let unmet = match self.unmet_expectations(&goal.expect).await {
                 Err(error) if error.kind == Failure::Offline && self.0.is_some() => {
-                    vec![Unmet { complaint: error.message, is_moving: false }]
+                    vec![UnmetExpectation { message: error.message, is_moving: false }]
                 }
-                seen => seen?,
+                result => result?,
             };
             if unmet.is_empty() {
-                return Ok(Verdict::new(NextAction::Complete, "Every expectation holds."));
+                return Ok(Assessment::new(NextAction::Complete, "Every expectation holds."));
             }
-            if began.elapsed()
-                > if unmet.iter().any(|one| one.is_moving) { MOVING_TIMEOUT } else { SETTLE_TIMEOUT }
-            {
-                let complaints: Vec<_> = unmet.into_iter().map(|one| one.complaint).collect();
-                return Ok(Verdict::new(NextAction::Retry, complaints.join("; ")));
+            let is_moving = unmet.iter().any(|expectation| expectation.is_moving);
+            let timeout = if is_moving { MOVING_TIMEOUT } else { SETTLE_TIMEOUT };
+            if started_at.elapsed() > timeout {
+                let messages: Vec<_> = unmet.into_iter().map(|expectation| expectation.message).collect();
+                return Ok(Assessment::new(NextAction::Retry, messages.join("; ")));
             }
             sleep(POLL_INTERVAL).await;
         }
@@ -73,30 +83,30 @@ impl Verifier for HomeEnvironment {
 
 #[async_trait]
 impl Environment for HomeEnvironment {
-    fn profile(&self) -> Profile {
-        Profile {
+    fn info(&self) -> EnvironmentInfo {
+        EnvironmentInfo {
             name: HOME.into(),
             version: "1".into(),
             description: "Verifies a goal on Home Assistant's real states.".into(),
-            // A model may reach into any room, so the house is one zone.
+            // A model may act on any room, so the house is one zone.
             zones: Zones { primary: Some("house".into()), ..Zones::default() },
-            ..Profile::default()
+            ..EnvironmentInfo::default()
         }
     }
 
     /// Also finds a misspelt entity before any token is spent.
     async fn encode_task(&self, goal: &Goal) -> Result<String, ToolError> {
-        self.unmet(&goal.expect).await?;
+        self.unmet_expectations(&goal.expect).await?;
         let listed: String = goal.expect.iter().map(|expectation| format!("\n- {expectation}")).collect();
         Ok(format!("{}\n\nIt is done when the house itself shows all of this:{listed}", goal.text))
     }
 
-    async fn holds_already(&self, goal: &Goal) -> bool {
-        self.unmet(&goal.expect).await.is_ok_and(|unmet| unmet.is_empty())
+    async fn is_already_met(&self, goal: &Goal) -> bool {
+        self.unmet_expectations(&goal.expect).await.is_ok_and(|unmet| unmet.is_empty())
     }
 
     async fn fitness(&self, goal: &Goal, _: &Episode) -> Result<Fitness, ToolError> {
-        let unmet = self.unmet(&goal.expect).await?.len();
+        let unmet = self.unmet_expectations(&goal.expect).await?.len();
         Ok([("met".into(), 1.0 - unmet as f64 / goal.expect.len().max(1) as f64)].into())
     }
 }

@@ -1,4 +1,4 @@
-//! The environments that there are.
+//! The built-in environments, and those that plugins provide.
 
 mod gridworld;
 mod home;
@@ -13,10 +13,10 @@ use caesar_legion::plugin::PluginHooks;
 use self::gridworld::Gridworld;
 use self::home::HomeEnvironment;
 use self::plugin::PluginEnvironment;
-use crate::{Environment, Profile};
+use crate::{Environment, EnvironmentInfo};
 
-pub fn built_in() -> [Profile; 2] {
-    [Gridworld::default().profile(), HomeEnvironment(None).profile()]
+pub fn built_in_environments() -> [EnvironmentInfo; 2] {
+    [Gridworld::default().info(), HomeEnvironment(None).info()]
 }
 
 #[derive(Clone)]

@@ -13,18 +13,20 @@ use caesar_types::to_json;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Environment, Episode, Fitness, Goal, Profile, Verdict, Verifier};
+use crate::{Assessment, Environment, EnvironmentInfo, Episode, Fitness, Goal, Verifier};
 
-/// On top of the plugin's own timeout, for its start.
+/// Added to the plugin's call timeout, in case its process has to start first.
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What each of the plugin's three hooks is called with.
 #[derive(Serialize)]
-struct Arguments<'a> {
+struct HookArguments<'a> {
     goal: &'a str,
     ctx: GoalContext<'a>,
+    /// What the attempt did, for the `verify_goal` hook.
     #[serde(skip_serializing_if = "Option::is_none")]
     observation: Option<&'a Observation>,
+    /// The finished episode, for the `fitness` hook.
     #[serde(skip_serializing_if = "Option::is_none")]
     report: Option<&'a Episode>,
 }
@@ -36,7 +38,7 @@ struct GoalContext<'a> {
     expect: &'a [Expectation],
 }
 
-impl<'a> Arguments<'a> {
+impl<'a> HookArguments<'a> {
     fn new(goal: &'a Goal) -> Self {
         let ctx = GoalContext { goal_id: &goal.id, zone: &goal.zone, expect: &goal.expect };
         Self { goal: &goal.text, ctx, observation: None, report: None }
@@ -49,47 +51,56 @@ pub(super) struct PluginEnvironment {
 }
 
 impl PluginEnvironment {
-    async fn call(&self, hook: HookName, arguments: Arguments<'_>) -> Result<Value, ToolError> {
-        let deadline = self.manifest.call_timeout() + START_TIMEOUT;
-        self.hooks.call(&self.manifest.worker_id, hook, to_json(arguments), deadline).await
+    async fn call_hook(&self, hook: HookName, arguments: HookArguments<'_>) -> Result<Value, ToolError> {
+        let timeout = self.manifest.call_timeout() + START_TIMEOUT;
+        self.hooks.call(&self.manifest.worker_id, hook, to_json(arguments), timeout).await
     }
 }
 
 #[async_trait]
 impl Verifier for PluginEnvironment {
-    async fn verify_goal(&self, goal: &Goal, observation: &Observation) -> Result<Verdict, ToolError> {
+    async fn verify_goal(&self, goal: &Goal, observation: &Observation) -> Result<Assessment, ToolError> {
         let answer = self
-            .call(HookName::VerifyGoal, Arguments { observation: Some(observation), ..Arguments::new(goal) })
+            .call_hook(
+                HookName::VerifyGoal,
+                HookArguments { observation: Some(observation), ..HookArguments::new(goal) },
+            )
             .await?;
-        let unclear =
+        let message =
             "its answer must have a next_action of complete, retry, delegate or fail, and text as feedback";
-        serde_json::from_value(answer).map_err(|_| Failure::Failed.because(unclear))
+        serde_json::from_value(answer).map_err(|_| Failure::Failed.because(message))
     }
 }
 
 #[async_trait]
 impl Environment for PluginEnvironment {
-    fn profile(&self) -> Profile {
-        Profile::from(&*self.manifest)
+    fn info(&self) -> EnvironmentInfo {
+        EnvironmentInfo::from(&*self.manifest)
     }
 
-    /// Plain text, an object that holds only text, or any other object as JSON.
+    /// The hook may answer with text, or an object whose one field is text. Anything else is used as JSON.
     async fn encode_task(&self, goal: &Goal) -> Result<String, ToolError> {
-        let task = self.call(HookName::EncodeTask, Arguments::new(goal)).await?;
-        let only =
-            task.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
-        Ok(only.unwrap_or(&task).as_str().map_or_else(|| task.to_string(), Into::into))
+        let task = self.call_hook(HookName::EncodeTask, HookArguments::new(goal)).await?;
+        let text = match task.as_object() {
+            Some(fields) if fields.len() == 1 => fields.values().next().and_then(Value::as_str),
+            _ => task.as_str(),
+        };
+        match text {
+            Some(text) => Ok(text.to_owned()),
+            None => Ok(task.to_string()),
+        }
     }
 
     async fn fitness(&self, goal: &Goal, report: &Episode) -> Result<Fitness, ToolError> {
-        let answer =
-            self.call(HookName::Fitness, Arguments { report: Some(report), ..Arguments::new(goal) }).await?;
+        let answer = self
+            .call_hook(HookName::Fitness, HookArguments { report: Some(report), ..HookArguments::new(goal) })
+            .await?;
         let fields = answer.as_object().into_iter().flatten();
         Ok(fields.filter_map(|(name, number)| Some((name.clone(), number.as_f64()?))).collect())
     }
 }
 
-impl From<&Manifest> for Profile {
+impl From<&Manifest> for EnvironmentInfo {
     fn from(manifest: &Manifest) -> Self {
         let manifest = manifest.clone();
         Self {

@@ -1,7 +1,7 @@
 //! Learns from episodes which strategy to begin with.
 
 mod mutation;
-mod standing;
+mod stats;
 #[cfg(test)]
 mod tests;
 
@@ -10,128 +10,145 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::mutation::{Options, mutations};
-pub use self::standing::Standing;
-use crate::{Episode, Episodes, Strategy, files};
+pub use self::mutation::{MutationOptions, mutations};
+pub use self::stats::StrategyStats;
+use crate::{Episode, EpisodeStore, Strategy, files};
 
-/// `var/archive.json`.
+/// The best strategy found for each environment, stored in `var/archive.json`.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Archive {
-    /// By the environment's fingerprint.
-    pub best: BTreeMap<String, Strategy>,
+    /// By the environment's fingerprint, `name@version`.
+    #[serde(rename = "best")]
+    pub best_strategies: BTreeMap<String, Strategy>,
 }
 
 impl Archive {
-    fn path(episodes: &Episodes) -> PathBuf {
-        episodes.0.with_file_name("archive.json")
+    fn path(episodes: &EpisodeStore) -> PathBuf {
+        episodes.folder.with_file_name("archive.json")
     }
 
-    pub fn load(episodes: &Episodes) -> Result<Self, String> {
+    pub fn load(episodes: &EpisodeStore) -> Result<Self, String> {
         let path = Self::path(episodes);
-        let read = || {
-            files::read(&path)
-                .map_err(|error| format!("{error}; delete it, and `caesar evolve` makes it again"))
-        };
-        if path.exists() { read() } else { Ok(Self::default()) }
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        files::read_json(&path)
+            .map_err(|error| format!("{error}; delete it, and `caesar evolve` makes it again"))
     }
 
-    pub fn save(&self, episodes: &Episodes) -> std::io::Result<()> {
-        files::write(&Self::path(episodes), self)
+    pub fn save(&self, episodes: &EpisodeStore) -> std::io::Result<()> {
+        files::write_json(&Self::path(episodes), self)
     }
 }
 
-/// One environment's strategies.
+/// One environment's strategies, ranked.
 #[derive(Debug, Default, Serialize)]
-pub struct League {
+pub struct Ranking {
+    /// The environment's `name@version`.
     pub fingerprint: String,
+    /// The environment's name.
     pub plugin: String,
     /// The most successful first, and of those the cheapest.
-    pub standings: Vec<Standing>,
+    #[serde(rename = "standings")]
+    pub strategies: Vec<StrategyStats>,
+    /// The strategy in the archive, after `Evaluation::promote`.
     pub best: Option<Strategy>,
+    /// `Evaluation::promote` has just put a new strategy in the archive.
     pub promoted: bool,
-    /// Every episode has the same fitness, so it tells nothing.
+    /// Every episode has the same fitness, so fitness cannot rank the strategies.
     pub is_flat: bool,
-    /// Of its latest episode.
+    /// The goal of its latest episode.
     pub last_goal: String,
 }
 
+/// The rankings of all environments.
 #[derive(Debug, Default, Serialize)]
-pub struct Survey {
+pub struct Evaluation {
+    /// How many episodes were ranked.
     pub episodes: usize,
-    /// Those that say nothing of their strategy.
+    /// How many episodes were ignored because their outcome does not measure their strategy.
     pub left_out: usize,
-    pub environments: Vec<League>,
+    pub environments: Vec<Ranking>,
     /// Each damaged file, and what is wrong with it.
-    pub skipped: Vec<String>,
+    #[serde(rename = "skipped")]
+    pub damaged_files: Vec<String>,
 }
 
-impl Survey {
+impl Evaluation {
     /// `episodes` come newest first.
-    pub fn of(episodes: impl Iterator<Item = Result<Episode, String>>) -> Self {
-        let (mut survey, mut leagues) = (Self::default(), BTreeMap::new());
+    pub fn from_episodes(episodes: impl Iterator<Item = Result<Episode, String>>) -> Self {
+        let (mut evaluation, mut rankings) = (Self::default(), BTreeMap::new());
         for episode in episodes {
             match episode {
-                Ok(episode) if says_nothing_of_its_strategy(&episode) => survey.left_out += 1,
+                Ok(episode) if is_uninformative(&episode) => evaluation.left_out += 1,
                 Ok(episode) => {
-                    let Episode { plugin, about, fitness, .. } = &episode;
-                    let fingerprint = if about.fingerprint.is_empty() { plugin } else { &about.fingerprint };
-                    let (league, first, standings) =
-                        leagues.entry(fingerprint.clone()).or_insert_with(|| {
+                    let Episode { plugin, details, fitness, .. } = &episode;
+                    let fingerprint =
+                        if details.fingerprint.is_empty() { plugin } else { &details.fingerprint };
+                    let (ranking, first_fitness, strategies) =
+                        rankings.entry(fingerprint.clone()).or_insert_with(|| {
                             let (fingerprint, plugin, last_goal) =
-                                (fingerprint.clone(), plugin.clone(), about.goal.clone());
+                                (fingerprint.clone(), plugin.clone(), details.goal.clone());
                             (
-                                League { fingerprint, plugin, last_goal, is_flat: true, ..League::default() },
+                                Ranking {
+                                    fingerprint,
+                                    plugin,
+                                    last_goal,
+                                    is_flat: true,
+                                    ..Ranking::default()
+                                },
                                 fitness.clone(),
                                 BTreeMap::new(),
                             )
                         });
-                    league.is_flat &= fitness == first;
-                    standings
-                        .entry(about.strategy.clone())
-                        .or_insert_with(|| Standing::new(about.strategy.clone()))
+                    ranking.is_flat &= fitness == first_fitness;
+                    strategies
+                        .entry(details.strategy.clone())
+                        .or_insert_with(|| StrategyStats::new(details.strategy.clone()))
                         .add(&episode);
-                    survey.episodes += 1;
+                    evaluation.episodes += 1;
                 }
-                Err(damage) => survey.skipped.push(damage),
+                Err(error) => evaluation.damaged_files.push(error),
             }
         }
-        for (mut league, _, standings) in leagues.into_values() {
-            league.standings = standings.into_values().collect();
-            league
-                .standings
+        for (mut ranking, _, strategies) in rankings.into_values() {
+            ranking.strategies = strategies.into_values().collect();
+            ranking
+                .strategies
                 .sort_by(|a, b| b.success.total_cmp(&a.success).then(a.tokens.total_cmp(&b.tokens)));
-            league.is_flat &= league.standings.iter().map(|standing| standing.episodes).sum::<u32>() > 1;
-            survey.environments.push(league);
+            ranking.is_flat &= ranking.strategies.iter().map(|stats| stats.episodes).sum::<u32>() > 1;
+            evaluation.environments.push(ranking);
         }
-        survey
+        evaluation
     }
 
     /// Puts into the archive each strategy that has proved better than the one there.
     pub fn promote(&mut self, archive: &mut Archive, min_episodes: u32) {
-        for league in &mut self.environments {
-            let held = archive.best.get(&league.fingerprint);
-            let holder = league.standings.iter().find(|standing| Some(&standing.strategy) == held);
-            let proven = league
-                .standings
+        for ranking in &mut self.environments {
+            let archived = archive.best_strategies.get(&ranking.fingerprint);
+            let current_best = ranking.strategies.iter().find(|stats| Some(&stats.strategy) == archived);
+            let eligible = ranking
+                .strategies
                 .iter()
-                .filter(|standing| standing.episodes >= min_episodes && standing.success > 0.0);
-            let mut challengers =
-                proven.filter(|standing| holder.is_none_or(|holder| standing.beats(holder)));
-            if let Some(winner) = challengers.next() {
-                league.promoted = true;
-                archive.best.insert(league.fingerprint.clone(), winner.strategy.clone());
+                .filter(|stats| stats.episodes >= min_episodes && stats.success > 0.0);
+            let mut better =
+                eligible.filter(|stats| current_best.is_none_or(|current_best| stats.beats(current_best)));
+            if let Some(winner) = better.next() {
+                ranking.promoted = true;
+                archive.best_strategies.insert(ranking.fingerprint.clone(), winner.strategy.clone());
             }
-            league.best = archive.best.get(&league.fingerprint).cloned();
+            ranking.best = archive.best_strategies.get(&ranking.fingerprint).cloned();
         }
     }
 }
 
-fn says_nothing_of_its_strategy(Episode { about, attempts, .. }: &Episode) -> bool {
+/// Whether the episode's outcome does not measure its strategy. An `--rlm` goal skips most of the loop.
+fn is_uninformative(Episode { details, attempts, .. }: &Episode) -> bool {
     let was_never_answered =
         attempts.iter().all(|attempt| attempt.model.is_empty() && attempt.observation.error.is_some());
-    about.unfinished
-        || about.rlm
-        || about.held_already
-        || about.had_fallback
-        || (was_never_answered && !about.timed_out)
+    details.unfinished
+        || details.rlm
+        || details.held_already
+        || details.had_fallback
+        || (was_never_answered && !details.timed_out)
 }

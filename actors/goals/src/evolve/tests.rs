@@ -5,18 +5,19 @@ use super::*;
 /// A model's name, its successes, its episodes, and the tokens of each.
 type Record = (&'static str, u32, u32, u64);
 
-fn survey(records: &[Record]) -> Survey {
+fn evaluation(records: &[Record]) -> Evaluation {
     let episodes = records.iter().flat_map(|&(model, successes, count, tokens)| {
         (0..count).map(move |number| {
             let episode = json!({
-                "goal_id": "", "plugin": "home", "attempts": [{}], "fitness": {"success": u8::from(number < successes)},
+                "goal_id": "", "plugin": "home", "attempts": [{}],
+                "fitness": {"success": u8::from(number < successes)},
                 "outcome": if number < successes { "complete" } else { "fail" },
                 "strategy": {"model": model}, "cost": {"tokens": tokens},
             });
             Ok(serde_json::from_value(episode).unwrap())
         })
     });
-    Survey::of(episodes)
+    Evaluation::from_episodes(episodes)
 }
 
 #[test]
@@ -31,23 +32,23 @@ fn a_challenger_must_be_better_on_enough_episodes() {
         (("new", 9, 10, 500), true),
     ] {
         let mut archive = Archive::default();
-        survey(&[holder]).promote(&mut archive, 5);
-        survey(&[holder, challenger]).promote(&mut archive, 5);
-        assert_eq!(archive.best["home"].model.as_deref() == Some("new"), wins, "{challenger:?}");
+        evaluation(&[holder]).promote(&mut archive, 5);
+        evaluation(&[holder, challenger]).promote(&mut archive, 5);
+        assert_eq!(archive.best_strategies["home"].model.as_deref() == Some("new"), wins, "{challenger:?}");
     }
 }
 
 #[test]
 fn nothing_that_always_fails_is_promoted_and_its_fitness_is_flat() {
-    let (mut survey, mut archive) = (survey(&[("a", 0, 9, 1), ("b", 0, 9, 2)]), Archive::default());
-    survey.promote(&mut archive, 5);
-    assert!(archive.best.is_empty() && survey.environments[0].is_flat);
+    let (mut evaluation, mut archive) = (evaluation(&[("a", 0, 9, 1), ("b", 0, 9, 2)]), Archive::default());
+    evaluation.promote(&mut archive, 5);
+    assert!(archive.best_strategies.is_empty() && evaluation.environments[0].is_flat);
 }
 
 #[test]
 fn only_what_a_strategy_did_itself_counts_for_it_and_a_timeout_counts_against() {
     let marks = ["plain", "held_already", "had_fallback", "unfinished", "rlm", "delegated", "timed_out"];
-    let survey = Survey::of(marks.into_iter().map(|mark| {
+    let evaluation = Evaluation::from_episodes(marks.into_iter().map(|mark| {
         let (outcome, error) = if mark == "timed_out" { ("fail", Some("")) } else { ("complete", None) };
         let attempt = json!({"observation": {"error": error}});
         let episode = json!({
@@ -60,5 +61,5 @@ fn only_what_a_strategy_did_itself_counts_for_it_and_a_timeout_counts_against() 
         });
         Ok(serde_json::from_value(episode).unwrap())
     }));
-    assert_eq!((survey.left_out, survey.environments[0].standings[0].success), (4, 1.0 / 3.0));
+    assert_eq!((evaluation.left_out, evaluation.environments[0].strategies[0].success), (4, 1.0 / 3.0));
 }

@@ -15,17 +15,17 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::Message;
 
-use super::protocol::{Command, CommandError, Numbered};
+use super::protocol::{Command, CommandError, NumberedCommand};
 use super::socket::Socket;
 
 type OnAnswer = Box<dyn FnOnce(Result<&str, ToolError>) + Send>;
 
 pub(super) struct Connection {
-    /// The last id is under the same lock, so ids go out in order.
+    /// The socket's write half and the last command id. They share a lock, so that ids go out in order.
     outgoing: tokio::sync::Mutex<(SplitSink<Socket, Message>, u64)>,
-    /// `None` once the socket has closed.
-    awaited: Mutex<Option<HashMap<u64, OnAnswer>>>,
-    deadline: Duration,
+    /// The callback of each unanswered command, by id. `None` once the socket has closed.
+    pending: Mutex<Option<HashMap<u64, OnAnswer>>>,
+    answer_timeout: Duration,
 }
 
 #[derive(Deserialize)]
@@ -46,13 +46,13 @@ pub(super) struct Event<'a> {
 }
 
 impl Connection {
-    pub(super) fn new(socket: Socket, deadline: Duration) -> (Self, SplitStream<Socket>) {
+    pub(super) fn new(socket: Socket, answer_timeout: Duration) -> (Self, SplitStream<Socket>) {
         let (sink, stream) = socket.split();
         (
             Self {
                 outgoing: tokio::sync::Mutex::new((sink, 0)),
-                awaited: Mutex::new(Some(HashMap::new())),
-                deadline,
+                pending: Mutex::new(Some(HashMap::new())),
+                answer_timeout,
             },
             stream,
         )
@@ -65,7 +65,8 @@ impl Connection {
         self.ask_then(command, |answer| answer).await
     }
 
-    /// `then` runs in the reader, before any event that came after the answer.
+    /// Sends a command, and applies `then` to its answer in the reading task, before any later event is
+    /// handled.
     pub(super) async fn ask_then<T: DeserializeOwned, U: Send + 'static>(
         &self,
         command: Command,
@@ -84,42 +85,47 @@ impl Connection {
             let (sink, last_id) = &mut *outgoing;
             *last_id += 1;
             id = Some(*last_id);
-            let message = caesar_types::to_json(Numbered { id: *last_id, command });
+            let message = caesar_types::to_json(NumberedCommand { id: *last_id, command });
             let down = || Failure::Offline.because("the link to Home Assistant is down");
-            self.awaited.lock().as_mut().ok_or_else(down)?.insert(*last_id, on_answer);
-            sink.send(Message::text(message.to_string())).await.map_err(lost)?;
+            self.pending.lock().as_mut().ok_or_else(down)?.insert(*last_id, on_answer);
+            sink.send(Message::text(message.to_string())).await.map_err(link_lost_error)?;
             drop(outgoing);
-            answer.await.map_err(lost)?
+            answer.await.map_err(link_lost_error)?
         };
-        timeout(self.deadline, exchange).await.unwrap_or_else(|_| {
-            id.and_then(|id| self.awaited.lock().as_mut()?.remove(&id));
-            Err(Failure::Unknown.because(format!("Home Assistant did not answer within {:?}", self.deadline)))
+        timeout(self.answer_timeout, exchange).await.unwrap_or_else(|_| {
+            if let Some(id) = id
+                && let Some(pending) = self.pending.lock().as_mut()
+            {
+                pending.remove(&id);
+            }
+            Err(Failure::Unknown
+                .because(format!("Home Assistant did not answer within {:?}", self.answer_timeout)))
         })
     }
 
-    /// Hands out answers and events until the socket closes, and says why it did.
+    /// Dispatches answers and events until the socket closes, and returns the reason.
     pub(super) async fn read(&self, mut stream: SplitStream<Socket>, on_event: impl Fn(Event<'_>)) -> String {
         let why = loop {
             match stream.next().await {
                 Some(Ok(Message::Text(text))) => match serde_json::from_str(&text) {
                     Ok(Incoming { event: Some(event), .. }) => on_event(event),
-                    Ok(answer) => self.answer(answer),
+                    Ok(answer) => self.deliver_answer(answer),
                     Err(error) => tracing::warn!(%error, "skipped a message from Home Assistant"),
                 },
                 Some(Ok(Message::Close(_))) | None => break "it closed the connection".to_owned(),
                 Some(Ok(_)) => {}
                 Some(Err(error)) => break error.to_string(),
             }
-            // A burst arrives in one read, and subscribers need their turn before their queues fill.
+            // A burst arrives in one read, so yield to let subscribers drain their queues.
             tokio::task::coop::consume_budget().await;
         };
-        let unanswered = self.awaited.lock().take().unwrap_or_default();
-        unanswered.into_values().for_each(|on_answer| on_answer(Err(lost(&why))));
+        let unanswered = self.pending.lock().take().unwrap_or_default();
+        unanswered.into_values().for_each(|on_answer| on_answer(Err(link_lost_error(&why))));
         why
     }
 
-    fn answer(&self, answer: Incoming<'_>) {
-        let Some(on_answer) = answer.id.and_then(|id| self.awaited.lock().as_mut()?.remove(&id)) else {
+    fn deliver_answer(&self, answer: Incoming<'_>) {
+        let Some(on_answer) = answer.id.and_then(|id| self.pending.lock().as_mut()?.remove(&id)) else {
             return;
         };
         on_answer(match answer.error {
@@ -140,6 +146,6 @@ impl Connection {
     }
 }
 
-fn lost(why: impl Display) -> ToolError {
+fn link_lost_error(why: impl Display) -> ToolError {
     Failure::Unknown.because(format!("the link to Home Assistant dropped before it answered: {why}"))
 }

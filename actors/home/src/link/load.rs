@@ -10,12 +10,12 @@ use serde_json::value::RawValue;
 use tokio::time::sleep;
 
 use super::connection::Connection;
-use super::protocol::{Command, Config, EntityEntry, Exposed, Lenient, readable};
+use super::protocol::{Command, Config, EntityEntry, Exposed, Lenient, parsed_items};
 use crate::mirror::{Registry, Service};
 use crate::{EntityState, Home, Update};
 
 /// Home Assistant answers before it has started, and calls made then "succeed" and do nothing.
-pub(super) async fn until_running(connection: &Connection) -> Result<Config, ToolError> {
+pub(super) async fn wait_until_running(connection: &Connection) -> Result<Config, ToolError> {
     for _ in 0..20 {
         let config: Config = connection.ask(Command::GetConfig).await?;
         if config.state == "RUNNING" {
@@ -29,7 +29,7 @@ pub(super) async fn until_running(connection: &Connection) -> Result<Config, Too
 pub(super) async fn states(connection: &Connection, home: &Home) -> Result<(), ToolError> {
     let home = home.clone();
     let replace = move |states| {
-        let states: Vec<Arc<EntityState>> = readable(states);
+        let states: Vec<Arc<EntityState>> = parsed_items(states);
         let mut mirror = home.0.mirror.write();
         mirror.replace_states(states.clone());
         let _ = home.0.updates.send(Update::Reloaded(states.into()));
@@ -39,15 +39,15 @@ pub(super) async fn states(connection: &Connection, home: &Home) -> Result<(), T
 
 pub(super) async fn registry(connection: &Connection, home: &Home) -> Result<(), ToolError> {
     let config: Config = connection.ask(Command::GetConfig).await?;
-    let exposed = if_offered(connection, Command::ListExposed).await?.map(|list: Exposed| {
+    let exposed = ask_optional(connection, Command::ListExposed).await?.map(|list: Exposed| {
         list.exposed_entities.into_iter().filter(|(_, to)| to.conversation).map(|(id, _)| id).collect()
     });
     let mut registry = Registry {
-        entities: readable(connection.ask(Command::ListEntities).await?),
-        devices: readable(connection.ask(Command::ListDevices).await?),
-        areas: readable(connection.ask(Command::ListAreas).await?),
-        floors: readable(if_offered(connection, Command::ListFloors).await?.unwrap_or_default()),
-        labels: readable(if_offered(connection, Command::ListLabels).await?.unwrap_or_default()),
+        entities: parsed_items(connection.ask(Command::ListEntities).await?),
+        devices: parsed_items(connection.ask(Command::ListDevices).await?),
+        areas: parsed_items(connection.ask(Command::ListAreas).await?),
+        floors: parsed_items(ask_optional(connection, Command::ListFloors).await?.unwrap_or_default()),
+        labels: parsed_items(ask_optional(connection, Command::ListLabels).await?.unwrap_or_default()),
         services: services(connection).await?,
         time_zone: config.time_zone.and_then(|zone| zone.parse().ok()),
         exposed,
@@ -68,7 +68,7 @@ async fn services(connection: &Connection) -> Result<HashMap<String, HashMap<Str
         .collect())
 }
 
-/// The registry's list leaves them out.
+/// Entity aliases need their own command, because the registry's list omits them.
 async fn aliases(
     connection: &Connection,
     registry: &Registry,
@@ -79,7 +79,7 @@ async fn aliases(
         return Ok(HashMap::new());
     }
     let entries: Option<HashMap<String, Option<EntityEntry>>> =
-        if_offered(connection, Command::GetEntityEntries { entity_ids }).await?;
+        ask_optional(connection, Command::GetEntityEntries { entity_ids }).await?;
     let aliases = entries
         .into_iter()
         .flatten()
@@ -88,13 +88,13 @@ async fn aliases(
 }
 
 /// For commands that an older Home Assistant lacks, or that only an administrator may use.
-async fn if_offered<T: DeserializeOwned + Send + 'static>(
+async fn ask_optional<T: DeserializeOwned + Send + 'static>(
     connection: &Connection,
     command: Command,
 ) -> Result<Option<T>, ToolError> {
     match connection.ask::<Box<RawValue>>(command).await {
         Err(ToolError { kind: Failure::Failed, .. }) => Ok(None),
-        // What is optional must not keep the link down, whatever shape it comes in.
+        // An optional answer that cannot be parsed is ignored, so that it does not keep the link down.
         answer => Ok(serde_json::from_str(answer?.get()).ok()),
     }
 }

@@ -30,7 +30,7 @@ use crate::{EntityState, Home, Update};
 
 const PING_INTERVAL: Duration = Duration::from_secs(20);
 /// Exposure of an entity with no registry entry changes without any event.
-const REGISTRY_REFRESH: Duration = Duration::from_secs(900);
+const REGISTRY_REFRESH_INTERVAL: Duration = Duration::from_secs(900);
 /// An integration that loads changes the registries many times in a row.
 const REGISTRY_DEBOUNCE: Duration = Duration::from_millis(300);
 const REGISTRY_EVENTS: [&str; 8] = [
@@ -53,6 +53,7 @@ pub(crate) struct Request {
 pub(crate) struct LinkArgs {
     home: Home,
     store: Store,
+    /// Outlives restarts, so that a later connection is audited as a reconnection.
     has_connected: Arc<AtomicBool>,
 }
 
@@ -123,7 +124,7 @@ impl Drop for Link {
 
 /// Subscribes first, so that no change falls between the snapshot and the events.
 async fn synchronise(connection: &Connection, home: &Home) -> Result<(), ToolError> {
-    load::until_running(connection).await?;
+    load::wait_until_running(connection).await?;
     subscribe(connection, "state_changed").await?;
     for event_type in REGISTRY_EVENTS {
         if let Err(error) = subscribe(connection, event_type).await {
@@ -150,7 +151,8 @@ fn handle_event(home: &Home, event: Event<'_>, registry_changed: &Notify) {
     } else if event.event_type == "state_changed" {
         match serde_json::from_str(event.data.get()) {
             Ok(StateChanged { new_state: Some(state), .. }) => {
-                // Published under the lock, so that a new subscriber gets the change once: here or in the mirror.
+                // Published under the lock, so that a new subscriber sees the change exactly once: as an
+                // update or in the mirror.
                 let mut mirror = home.0.mirror.write();
                 mirror.put(state.clone());
                 let _ = home.0.updates.send(Update::State(state));
@@ -164,7 +166,7 @@ fn handle_event(home: &Home, event: Event<'_>, registry_changed: &Notify) {
         }
         return;
     }
-    if home.0.followed.borrow().contains(&event.event_type) {
+    if home.0.followed_event_types.borrow().contains(&event.event_type) {
         let data = read_fields(event.data, &event.event_type);
         let context =
             event.context.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default();
@@ -182,7 +184,7 @@ async fn keep_alive(connection: Arc<Connection>) -> Result<(), Fault> {
 }
 
 async fn follow_events(connection: Arc<Connection>, home: Home) -> Result<(), Fault> {
-    let mut wanted = home.0.followed.subscribe();
+    let mut wanted = home.0.followed_event_types.subscribe();
     let mut subscribed: BTreeSet<_> = REGISTRY_EVENTS.map(String::from).into();
     loop {
         let new: Vec<_> = wanted.borrow_and_update().difference(&subscribed).cloned().collect();
@@ -202,7 +204,7 @@ async fn follow_events(connection: Arc<Connection>, home: Home) -> Result<(), Fa
 
 async fn follow_registry(connection: Arc<Connection>, home: Home, changed: Arc<Notify>) -> Result<(), Fault> {
     loop {
-        let _ = timeout(REGISTRY_REFRESH, changed.notified()).await;
+        let _ = timeout(REGISTRY_REFRESH_INTERVAL, changed.notified()).await;
         sleep(REGISTRY_DEBOUNCE).await;
         load::registry(&connection, &home).await.map_err(Fault::waiting)?;
     }

@@ -11,7 +11,7 @@ use super::connection::Connection;
 use super::protocol::Command;
 use super::{load, socket};
 
-/// What a house has. A list is empty if it would not say.
+/// Home Assistant's services and entities. A list is empty if its request failed.
 pub struct Inventory {
     pub services: Vec<String>,
     pub entities: Vec<String>,
@@ -32,7 +32,7 @@ pub async fn inventory(settings: &HomeAssistant) -> Result<Inventory, Fault> {
     let (socket, _) = socket::open(settings).await?;
     let (connection, stream) = Connection::new(socket, settings.timeout);
     let asking = async {
-        let config = load::until_running(&connection).await.map_err(Fault::waiting)?;
+        let config = load::wait_until_running(&connection).await.map_err(Fault::waiting)?;
         let lists = tokio::join!(
             connection.ask::<HashMap<String, HashMap<String, IgnoredAny>>>(Command::GetServices),
             connection.ask::<Vec<Entity>>(Command::GetStates),
@@ -41,7 +41,9 @@ pub async fn inventory(settings: &HomeAssistant) -> Result<Inventory, Fault> {
     };
     let (config, (domains, entities)) = tokio::select! {
         answers = asking => answers?,
-        why = connection.read(stream, |_| ()) => return Err(Fault::waiting(format!("lost Home Assistant: {why}"))),
+        why = connection.read(stream, |_| ()) => {
+            return Err(Fault::waiting(format!("lost Home Assistant: {why}")));
+        }
     };
     let services = domains
         .iter()

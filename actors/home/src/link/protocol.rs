@@ -1,4 +1,4 @@
-//! The commands of Home Assistant's WebSocket API that CAESAR sends, and the parts of the answers that it reads.
+//! The commands of Home Assistant's WebSocket API that CAESAR sends, and the answers that it reads.
 
 use std::collections::HashMap;
 
@@ -28,7 +28,7 @@ pub(crate) enum Command {
         domain: String,
         service: String,
         service_data: Map<String, Value>,
-        /// It is an error both when this is missing and needed, and when it is set and not supported.
+        /// Must be set if and only if the service can return data, or Home Assistant may refuse the call.
         return_response: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
         target: Option<Target>,
@@ -66,7 +66,7 @@ pub(crate) struct Target {
 
 /// A command as it is sent. Ids must rise.
 #[derive(Serialize)]
-pub(super) struct Numbered {
+pub(super) struct NumberedCommand {
     pub(super) id: u64,
     #[serde(flatten)]
     pub(super) command: Command,
@@ -106,6 +106,7 @@ pub(super) struct Exposed {
 
 #[derive(Deserialize)]
 pub(super) struct ExposedTo {
+    /// Whether it is exposed to Assist.
     #[serde(default)]
     pub(super) conversation: bool,
 }
@@ -140,13 +141,17 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Lenient<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = Box::<RawValue>::deserialize(deserializer)?;
         let item = serde_json::from_str(json.get()).inspect_err(|error| {
-tracing::warn!(%error, start = format!("{:.80}", json.get()), "left out an item from Home Assistant");
-});
+            tracing::warn!(
+                %error,
+                start = format!("{:.80}", json.get()),
+                "left out an item from Home Assistant"
+            );
+        });
         Ok(Self(item.ok()))
     }
 }
 
 /// The items that could be read.
-pub(super) fn readable<T, C: FromIterator<T>>(items: Vec<Lenient<T>>) -> C {
+pub(super) fn parsed_items<T, C: FromIterator<T>>(items: Vec<Lenient<T>>) -> C {
     items.into_iter().filter_map(|item| item.0).collect()
 }

@@ -24,10 +24,10 @@ pub(super) async fn open(settings: &HomeAssistant) -> Result<(Socket, String), F
     let token = settings.token.as_ref().ok_or_else(no_token)?;
     let sign_in = async {
         let mut socket = upgrade(settings).await?;
-        next_message(&mut socket).await?;
+        next_auth_answer(&mut socket).await?;
         let auth = caesar_types::to_json(Command::Auth { access_token: token.expose().to_owned() });
         socket.send(Message::text(auth.to_string())).await.map_err(|error| error.to_string())?;
-        Ok((next_message(&mut socket).await?, socket))
+        Ok((next_auth_answer(&mut socket).await?, socket))
     };
     let signed_in =
         timeout(settings.timeout, sign_in).await.unwrap_or_else(|_| Err("it timed out".to_owned()));
@@ -45,7 +45,7 @@ pub(super) async fn open(settings: &HomeAssistant) -> Result<(Socket, String), F
     }
 }
 
-/// Through the shared HTTP client, so that TLS is set up in one place.
+/// Opens the WebSocket through the shared HTTP client, so that TLS is set up in one place.
 async fn upgrade(settings: &HomeAssistant) -> Result<Socket, String> {
     let certificates = if settings.verify_ssl { Certificates::Verify } else { Certificates::AcceptAny };
     let request = caesar_net::build(caesar_net::builder(certificates))
@@ -74,7 +74,7 @@ async fn upgrade(settings: &HomeAssistant) -> Result<Socket, String> {
     Ok(WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await)
 }
 
-async fn next_message(socket: &mut Socket) -> Result<AuthAnswer, String> {
+async fn next_auth_answer(socket: &mut Socket) -> Result<AuthAnswer, String> {
     while let Some(message) = socket.next().await {
         if let Message::Text(text) = message.map_err(|error| error.to_string())? {
             return Ok(serde_json::from_str(&text).unwrap_or_default());

@@ -41,7 +41,7 @@ impl<T: Send + Sync + 'static> LayoutCache<T> {
             (mirror.layout_version(), mirror.snapshot())
         };
         let policy = policy.clone();
-        super::off_thread(move || {
+        super::run_blocking(move || {
             let value = Arc::new(compute(&snapshot, &policy));
             *cached = Some(Cached { layout_version, policy, value: value.clone() });
             value

@@ -38,8 +38,8 @@ impl Snapshot {
     }
 }
 
-/// Runs slow work on a blocking thread. A panic in it is the caller's.
-pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+/// Runs slow work on a blocking thread. If it panics, the panic resumes in the calling task.
+pub(crate) async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await {
         Ok(output) => output,
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
@@ -52,6 +52,7 @@ impl Mirror {
     pub(crate) fn snapshot(&self) -> Snapshot {
         Snapshot { states: self.states().cloned().collect(), registry: self.registry.clone() }
     }
+
     pub(crate) fn state(&self, entity_id: &str) -> Option<&Arc<EntityState>> {
         self.states.get(entity_id)
     }
@@ -69,10 +70,14 @@ impl Mirror {
         self.layout_version
     }
 
+    /// Inserts or replaces the state of one entity.
     pub(crate) fn put(&mut self, state: Arc<EntityState>) {
         if let Some(known) = self.states.get_mut(&state.entity_id) {
-            self.layout_version +=
-                u64::from(known.name() != state.name() || known.device_class() != state.device_class());
+            self.layout_version += u64::from(
+                known.name() != state.name()
+                    || known.device_class() != state.device_class()
+                    || known.members().ne(state.members()),
+            );
             *known = state;
         } else {
             self.layout_version += 1;

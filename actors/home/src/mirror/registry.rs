@@ -20,7 +20,7 @@ pub(crate) struct Registry {
     /// The entities exposed to Assist. Only an administrator's token gets this list.
     pub(crate) exposed: Option<HashSet<String>>,
     pub(crate) time_zone: Option<Tz>,
-    /// Of entities, by id.
+    /// Entities' aliases, by entity id.
     pub(crate) aliases: HashMap<String, Vec<String>>,
 }
 
@@ -118,7 +118,7 @@ impl Service {
         filters.peek().is_none()
             || filters.any(|filter| {
                 let needed = &filter.supported_features;
-                needed.is_empty() || needed.iter().any(|bits| entity.features() & bits == *bits)
+                needed.is_empty() || needed.iter().any(|bits| entity.supported_features() & bits == *bits)
             })
     }
 
@@ -133,6 +133,7 @@ impl EntityFilter {
     }
 }
 
+/// An entry of one of the registries.
 pub(crate) trait Record {
     fn id(&self) -> &str;
 
@@ -174,6 +175,7 @@ impl Record for FloorOrLabel {
     }
 }
 
+/// One registry's entries, by id.
 #[derive(Default)]
 pub(crate) struct Index<R>(BTreeMap<String, R>);
 
@@ -194,16 +196,23 @@ impl<R: Record> Index<R> {
 
     /// The id meant by an id, or by a name that only one record has. Home Assistant itself
     /// silently ignores a name.
-    pub(crate) fn identify(&self, id_or_name: &str) -> Option<&str> {
+    pub(crate) fn id_for_name(&self, id_or_name: &str) -> Option<&str> {
         let wanted = id_or_name.trim().to_lowercase();
+        if let Some(record) = self.0.get(&wanted) {
+            return Some(record.id());
+        }
         let mut named =
             self.0.values().filter(|record| record.names().any(|name| name.to_lowercase() == wanted));
-        self.0.get(&wanted).or_else(|| named.next().filter(|_| named.next().is_none())).map(Record::id)
+        match (named.next(), named.next()) {
+            (Some(only), None) => Some(only.id()),
+            _ => None,
+        }
     }
 }
 
 impl Registry {
-    /// An entity's area is its own, or else its device's, or else that device's parent's.
+    /// An entity's area, floor and labels. Its area is its own, or else its device's, or else that device's
+    /// parent's.
     pub(crate) fn place(&self, entity_id: &str) -> Place {
         let Some(entity) = self.entities.get(entity_id) else { return Place::default() };
         let area_id = entity
@@ -227,14 +236,15 @@ impl Registry {
         std::iter::successors(device, |device| self.devices.get(device.parent_device_id.as_ref()?)).take(2)
     }
 
-    /// Hidden entities and a device's own settings are not part of "everything in the kitchen".
+    /// Whether the entity is neither hidden nor a config or diagnostic one. Only these are part of
+    /// "everything in the kitchen".
     pub(crate) fn is_primary(&self, entity_id: &str) -> bool {
         self.entities
             .get(entity_id)
             .is_none_or(|entity| entity.entity_category.is_none() && entity.hidden_by.is_none())
     }
 
-    /// `None` when Home Assistant has not said.
+    /// Whether the entity is exposed to Assist. `None` when Home Assistant has not said.
     pub(crate) fn is_exposed(&self, entity_id: &str) -> Option<bool> {
         match self.entities.get(entity_id) {
             Some(entity) => entity.options.conversation.should_expose,

@@ -19,7 +19,9 @@ fn index<R: Record + DeserializeOwned>(records: Value) -> Index<R> {
 pub(crate) fn build(states: Value, entities: Value, areas: Value) -> Mirror {
     let only = |domain: &str| json!({"target": {"entity": [{"domain": [domain]}]}});
     let services = json!({
-        "light": {"turn_on": only("light")}, "switch": {"turn_on": only("switch")}, "lock": {"unlock": only("lock")},
+        "light": {"turn_on": only("light")},
+        "switch": {"turn_on": only("switch")},
+        "lock": {"unlock": only("lock")},
         "scene": {"turn_on": only("scene"), "apply": {"fields": {"entities": {}}}},
         "homeassistant": {"turn_on": {"target": {}}}, "radio": {"ping": {"fields": {"device_id": {}}}},
     });
@@ -27,7 +29,10 @@ pub(crate) fn build(states: Value, entities: Value, areas: Value) -> Mirror {
     mirror.replace_states(serde_json::from_value(states).unwrap());
     mirror.replace_registry(Registry {
         entities: index(entities),
-        devices: index(json!([{"id": "hub", "area_id": "den", "labels": ["night"]}, {"id": "bulb", "parent_device_id": "hub"}])),
+        devices: index(json!([
+            {"id": "hub", "area_id": "den", "labels": ["night"]},
+            {"id": "bulb", "parent_device_id": "hub"},
+        ])),
         areas: index(areas),
         floors: index(json!([{"floor_id": "ground", "name": "Ground"}])),
         labels: index(json!([{"label_id": "night", "name": "Night"}])),

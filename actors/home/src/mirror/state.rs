@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-/// A deeper attribute is left out, so that a row which holds it can still be read.
-const MAX_DEPTH: usize = 32;
+/// A more deeply nested attribute is left out, so that an audit row with this state can still be parsed.
+const MAX_ATTRIBUTE_DEPTH: usize = 32;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(from = "RawState")]
@@ -58,11 +58,11 @@ impl EntityState {
     }
 
     pub fn name(&self) -> &str {
-        self.text("friendly_name").unwrap_or(&self.entity_id)
+        self.text_attribute("friendly_name").unwrap_or(&self.entity_id)
     }
 
     pub fn device_class(&self) -> Option<&str> {
-        self.text("device_class")
+        self.text_attribute("device_class")
     }
 
     pub fn is_available(&self) -> bool {
@@ -70,11 +70,11 @@ impl EntityState {
     }
 
     /// The bits of its `supported_features`.
-    pub(crate) fn features(&self) -> u64 {
+    pub(crate) fn supported_features(&self) -> u64 {
         self.attributes.get("supported_features").and_then(Value::as_u64).unwrap_or(0)
     }
 
-    /// The entities of a group or a scene. ZHA and MQTT groups use the second name.
+    /// The entities of a group or a scene. ZHA and MQTT groups list them in `group_entities`.
     pub(crate) fn members(&self) -> impl Iterator<Item = &str> {
         let lists = ["entity_id", "group_entities"]
             .into_iter()
@@ -82,7 +82,7 @@ impl EntityState {
         lists.flatten().filter_map(Value::as_str)
     }
 
-    pub(crate) fn text(&self, attribute: &str) -> Option<&str> {
+    pub(crate) fn text_attribute(&self, attribute: &str) -> Option<&str> {
         self.attributes.get(attribute)?.as_str()
     }
 }
@@ -103,7 +103,9 @@ pub(crate) fn read_fields(json: &RawValue, owner: &str) -> Map<String, Value> {
         }
         fields
     });
-    left_out.extend(fields.iter().filter(|(_, value)| depth(value) > MAX_DEPTH).map(|(key, _)| key.clone()));
+    left_out.extend(
+        fields.iter().filter(|(_, value)| depth(value) > MAX_ATTRIBUTE_DEPTH).map(|(key, _)| key.clone()),
+    );
     if !left_out.is_empty() {
         tracing::warn!(owner, ?left_out, "left out fields from Home Assistant that cannot be read");
         fields.retain(|key, _| !left_out.contains(key));
@@ -120,19 +122,22 @@ fn depth(value: &Value) -> usize {
     }
 }
 
+/// Removes, at any depth, the fields and URLs that hold access tokens.
 pub(crate) fn strip_tokens(fields: &mut Map<String, Value>) {
-    fn keep(value: &mut Value) -> bool {
+    fn strip_and_keep(value: &mut Value) -> bool {
         match value {
             Value::String(text) => {
                 return !["token=", "Token=", "authSig=", "api_key="].iter().any(|mark| text.contains(mark));
             }
-            Value::Array(items) => items.retain_mut(keep),
+            Value::Array(items) => items.retain_mut(strip_and_keep),
             Value::Object(fields) => strip_tokens(fields),
             _ => {}
         }
         true
     }
-    fields.retain(|key, value| !key.ends_with("token") && !key.starts_with("entity_picture") && keep(value));
+    fields.retain(|key, value| {
+        !key.ends_with("token") && !key.starts_with("entity_picture") && strip_and_keep(value)
+    });
 }
 
 #[cfg(test)]

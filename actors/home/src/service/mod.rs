@@ -37,9 +37,9 @@ impl ServiceBackend for Home {
             let mirror = self.mirror().await?;
             let response =
                 mirror.registry().service(&call.domain, &call.service).and_then(|service| service.response);
-            // A service that must return data is a question, and no state is expected to change.
-            let is_question = response.is_some_and(|response| !response.optional);
-            (Observer::new(&mirror, call, is_question), response)
+            // A service that must return data is a query, and no state is expected to change.
+            let is_query = response.is_some_and(|response| !response.optional);
+            (Observer::new(&mirror, call, is_query), response)
         };
         let command = Command::CallService {
             domain: call.domain.clone(),
@@ -53,12 +53,12 @@ impl ServiceBackend for Home {
             },
         };
         let context_sender = match &permit.origin().scope.initiator {
-            Some(Initiator::Trigger(trigger_id)) => Some(self.0.call_contexts.expect(trigger_id)),
+            Some(Initiator::Trigger(trigger_id)) => Some(self.0.call_contexts.register(trigger_id)),
             _ => None,
         };
         let answer = match self.ask::<Option<ServiceAnswer>>(command).await {
             Ok(answer) => answer.unwrap_or_default(),
-            Err(error) => return observer.after_error(self, error),
+            Err(error) => return observer.interpret_error(self, error),
         };
         if let Some(sender) = context_sender {
             sender.send_replace(Some(answer.context.id.clone()));

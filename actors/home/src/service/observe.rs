@@ -11,7 +11,7 @@ use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, timeout_at};
 
 use super::expected::{ExpectedState, is_contradicted, is_observable};
-use super::resolve::leaves;
+use super::resolve::expand_groups;
 use crate::mirror::Mirror;
 use crate::{EntityState, Home, Update};
 
@@ -23,7 +23,7 @@ const CHANGE_TIMEOUT: Duration = Duration::from_millis(1500);
 pub(super) struct Observer<'a> {
     call: &'a ResolvedCall,
     before: BTreeMap<EntityId, Arc<EntityState>>,
-    /// For `script.NAME`, which has no target: that script.
+    /// The state, before the call, of the script that `script.NAME` runs. Such a call has no target.
     script: Option<Arc<EntityState>>,
 }
 
@@ -36,9 +36,9 @@ struct Observation<'a> {
 
 impl<'a> Observer<'a> {
     /// A group is `on` when any member is, so it is the members that are watched.
-    pub(super) fn new(mirror: &Mirror, call: &'a ResolvedCall, is_question: bool) -> Self {
-        let sent = if is_question { &[] } else { &call.entity_id[..] };
-        let watched = sent.iter().chain(&call.unsupported).flat_map(|id| leaves(mirror, id));
+    pub(super) fn new(mirror: &Mirror, call: &'a ResolvedCall, is_query: bool) -> Self {
+        let sent = if is_query { &[] } else { &call.entity_id[..] };
+        let watched = sent.iter().chain(&call.unsupported).flat_map(|id| expand_groups(mirror, id));
         let before = watched
             .filter_map(|(id, _)| mirror.state(id))
             .map(|state| (state.entity_id.clone(), state.clone()));
@@ -50,17 +50,17 @@ impl<'a> Observer<'a> {
         Self { call, before: before.collect(), script }
     }
 
-    /// Waits until each entity is as asked or has had its time. `context` is the call's own.
+    /// Waits until each entity reaches its expected state or times out. `context_id` identifies the call.
     pub(super) async fn wait(
         self,
         home: &Home,
         mut updates: Receiver<Update>,
-        context: &str,
+        context_id: &str,
     ) -> Vec<EntityReport> {
         let began = Instant::now();
         loop {
-            let observations = self.observe(home, context);
-            match observations.iter().filter_map(|one| self.timeout_for(one)).max() {
+            let observations = self.observe(home, context_id);
+            match observations.iter().filter_map(|observation| self.timeout_for(observation)).max() {
                 Some(timeout) if began.elapsed() < timeout => {
                     let _ = timeout_at(began + timeout, self.next_change(&mut updates)).await;
                 }
@@ -70,7 +70,7 @@ impl<'a> Observer<'a> {
     }
 
     /// Decides what an error means, given what has changed.
-    pub(super) fn after_error(&self, home: &Home, error: ToolError) -> Result<ServiceReport, ToolError> {
+    pub(super) fn interpret_error(&self, home: &Home, error: ToolError) -> Result<ServiceReport, ToolError> {
         let mut observations = self.observe(home, "");
         if let Some(before) = &self.script
             && let Some(after) = home.0.mirror.read().state(&before.entity_id)
@@ -88,14 +88,15 @@ impl<'a> Observer<'a> {
         {
             let started = observations
                 .iter()
-                .map(|one| EntityReport { outcome: EntityOutcome::Started, ..one.report() });
+                .map(|observation| EntityReport { outcome: EntityOutcome::Started, ..observation.report() });
             return Ok(ServiceReport::new(started.collect(), Map::new()));
         }
         // Home Assistant stops at the first entity that fails, and those before it stay changed.
-        let changed = observations.iter().filter(|one| {
-            one.before.state != one.after.state || one.before.attributes != one.after.attributes
+        let changed = observations.iter().filter(|observation| {
+            observation.before.state != observation.after.state
+                || observation.before.attributes != observation.after.attributes
         });
-        let changed: Vec<_> = changed.map(|one| one.before.entity_id.as_str()).collect();
+        let changed: Vec<_> = changed.map(|observation| observation.before.entity_id.as_str()).collect();
         if changed.is_empty() {
             return Err(error);
         }
@@ -121,11 +122,11 @@ impl<'a> Observer<'a> {
         }
     }
 
-    fn observe(&self, home: &Home, context: &str) -> Vec<Observation<'_>> {
+    fn observe(&self, home: &Home, context_id: &str) -> Vec<Observation<'_>> {
         let mirror = home.0.mirror.read();
         let observations = self.before.iter().map(|(id, before)| {
             let after = mirror.state(id).unwrap_or(before);
-            let outcome = match outcome(self.call, before, after, context) {
+            let outcome = match outcome(self.call, before, after, context_id) {
                 EntityOutcome::NotConfirmed | EntityOutcome::Sent if self.call.unsupported.contains(id) => {
                     EntityOutcome::Unsupported
                 }
@@ -170,11 +171,11 @@ pub(super) fn outcome(
     call: &ResolvedCall,
     before: &EntityState,
     after: &EntityState,
-    context: &str,
+    context_id: &str,
 ) -> EntityOutcome {
     let expected = ExpectedState::of(call, before);
     let has_new_state = after.state != before.state;
-    let is_caused_by_call = after.context.id == context && after != before;
+    let is_caused_by_call = after.context.id == context_id && after != before;
     let is_moving =
         matches!(after.state.as_str(), "opening" | "closing" | "arming") && after.domain() != "lock";
     if !after.is_available() {
@@ -190,8 +191,8 @@ pub(super) fn outcome(
         EntityOutcome::Started
     } else if is_caused_by_call || (has_new_state && expected != ExpectedState::Unpredictable) {
         EntityOutcome::Changed
-    } else if expected.holds(call, after) {
-        if expected.holds(call, before) { EntityOutcome::AlreadySo } else { EntityOutcome::Changed }
+    } else if expected.is_fully_met(call, after) {
+        if expected.is_fully_met(call, before) { EntityOutcome::AlreadySo } else { EntityOutcome::Changed }
     } else if is_observable(call, before) {
         EntityOutcome::NotConfirmed
     } else {
@@ -200,6 +201,10 @@ pub(super) fn outcome(
 }
 
 fn is_heading_for(expected: &ExpectedState, state: &str) -> bool {
-    *expected != ExpectedState::Unpredictable
-        && expected.is_met_by(if state == "opening" { "open" } else { "closed" })
+    let destinations: &[&str] = match state {
+        "opening" => &["open"],
+        "arming" => &["armed_away", "armed_home", "armed_night", "armed_vacation", "armed_custom_bypass"],
+        _ => &["closed"],
+    };
+    *expected != ExpectedState::Unpredictable && destinations.iter().any(|state| expected.is_met_by(state))
 }

@@ -4,22 +4,22 @@
 use std::collections::BTreeSet;
 
 use caesar_gate::{Failure, Resolution, ResolvedCall, Selector, ServiceCall, ToolError, judge};
-use caesar_types::{EntityId, Reached, SceneEffect};
+use caesar_types::{EntityId, ReachedEntity, SceneEffect};
 use serde_json::Value;
 
 use super::scene;
 use crate::EntityState;
 use crate::mirror::{Index, Mirror, Record, Service, not_found};
 
-/// Also gives the first entity that the call names and that does not exist. The caller looks for near
-/// names, which is too slow to do under the mirror's lock.
+/// Resolves a call's target. Also returns the first named entity that does not exist, so that similar names
+/// can be suggested once the mirror's lock is released.
 pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Option<String>) {
     let service = mirror.registry().service(&call.domain, &call.service);
     let mut resolver = Resolver {
         mirror,
         call,
         service,
-        sent: BTreeSet::new(),
+        ids_to_send: BTreeSet::new(),
         reach: Vec::new(),
         obstacle: None,
         unknown_entity: None,
@@ -32,7 +32,9 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
         && !target.devices.is_empty()
     {
         let devices = Selector { devices: std::mem::take(&mut target.devices), ..Selector::default() };
-        resolver.select(&devices).into_iter().for_each(|id| resolver.reach(id, &[]));
+        for id in resolver.select(&devices) {
+            resolver.add_to_reach(id, &[]);
+        }
         data.insert(
             "device_id".into(),
             if let [only] = &devices.devices[..] { only.as_str().into() } else { devices.devices.into() },
@@ -40,20 +42,20 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
     }
     resolver.add_target(&target);
     for (key, value) in &data {
-        resolver.reach_mentioned(key, value);
+        resolver.add_mentioned_to_reach(key, value);
     }
     if call.domain == "scene"
         && let Some(Value::Object(states)) = data.get("entities")
     {
         for (entity_id, wanted) in states {
-            resolver.reach_scene_state(&entity_id.trim().to_lowercase(), wanted);
+            resolver.add_scene_state_to_reach(&entity_id.trim().to_lowercase(), wanted);
         }
     }
     let unsupported = resolver.take_unsupported();
-    resolver.check(&target, &unsupported);
+    resolver.check_can_take_effect(&target, &unsupported);
 
-    let Resolver { sent, reach, obstacle, unknown_entity, .. } = resolver;
-    let entity_id = sent.into_iter().map(Into::into).collect();
+    let Resolver { ids_to_send, reach, obstacle, unknown_entity, .. } = resolver;
+    let entity_id = ids_to_send.into_iter().map(Into::into).collect();
     let call = ResolvedCall {
         domain: call.domain.clone(),
         service: call.service.clone(),
@@ -69,13 +71,13 @@ fn domain_of(entity_id: &str) -> &str {
 }
 
 /// The entities that are really switched when this one is, each with the groups that lead to it.
-pub(super) fn leaves<'a>(mirror: &'a Mirror, entity_id: &'a str) -> Vec<(&'a str, Vec<EntityId>)> {
+pub(super) fn expand_groups<'a>(mirror: &'a Mirror, entity_id: &'a str) -> Vec<(&'a str, Vec<EntityId>)> {
     let (mut found, mut seen, mut todo) = (Vec::new(), BTreeSet::new(), vec![(entity_id, Vec::new())]);
     while let Some((id, via)) = todo.pop() {
         if !seen.insert(id) {
             continue;
         }
-        let members = members(mirror, id);
+        let members = group_members(mirror, id);
         if members.is_empty() {
             found.push((id, via));
         } else {
@@ -87,27 +89,27 @@ pub(super) fn leaves<'a>(mirror: &'a Mirror, entity_id: &'a str) -> Vec<(&'a str
             );
         }
     }
-    // Groups that hold only each other still have to be judged as something.
+    // If groups contain only each other, return the group itself for the policy to judge.
     if found.is_empty() { vec![(entity_id, Vec::new())] } else { found }
 }
 
 /// A group's members. A scene lists entities too, but it is not a group.
-fn members<'a>(mirror: &'a Mirror, entity_id: &str) -> Vec<&'a str> {
-    mirror
-        .state(entity_id)
-        .filter(|state| state.domain() != "scene")
-        .into_iter()
-        .flat_map(|state| state.members())
-        .collect()
+fn group_members<'a>(mirror: &'a Mirror, entity_id: &str) -> Vec<&'a str> {
+    match mirror.state(entity_id) {
+        Some(state) if state.domain() != "scene" => state.members().collect(),
+        _ => Vec::new(),
+    }
 }
 
 struct Resolver<'a> {
     mirror: &'a Mirror,
     call: &'a ServiceCall,
-
     service: Option<&'a Service>,
-    sent: BTreeSet<&'a str>,
-    reach: Vec<Reached>,
+    /// The entity ids that Home Assistant will be sent.
+    ids_to_send: BTreeSet<&'a str>,
+    /// Every entity that the call affects, for the policy to judge.
+    reach: Vec<ReachedEntity>,
+    /// Why the call cannot work.
     obstacle: Option<ToolError>,
     unknown_entity: Option<String>,
 }
@@ -116,12 +118,12 @@ impl<'a> Resolver<'a> {
     fn add_target(&mut self, target: &Selector) {
         let excluded = self.select(&self.call.exclude);
         let excluded: BTreeSet<_> =
-            excluded.into_iter().flat_map(|id| leaves(self.mirror, id)).map(|(id, _)| id).collect();
+            excluded.into_iter().flat_map(|id| expand_groups(self.mirror, id)).map(|(id, _)| id).collect();
         for id in target.entities.iter().filter(|id| !matches!(id.as_str(), "all" | "none")) {
             if self.mirror.state(id).is_none() {
-                self.reach.push(Reached { entity_id: id.as_str().into(), ..Reached::default() });
+                self.reach.push(ReachedEntity { entity_id: id.as_str().into(), ..ReachedEntity::default() });
             } else if !self.applies_to(id) && domain_of(id) != "group" {
-                self.reach(id, &[]);
+                self.add_to_reach(id, &[]);
                 self.set_obstacle(
                     Failure::NotFound.because(format!("{} does not work on {id}", self.call.name())),
                 );
@@ -132,16 +134,16 @@ impl<'a> Resolver<'a> {
             if !is_named && (!self.applies_to(id) || !self.mirror.registry().is_primary(id)) {
                 continue;
             }
-            let all = leaves(self.mirror, id);
+            let all = expand_groups(self.mirror, id);
             let wanted: Vec<_> =
                 all.iter().filter(|(leaf, _)| !excluded.contains(leaf) && self.applies_to(leaf)).collect();
-            // A group of one kind goes as itself, so that its lights come on together.
+            // A group that the service applies to is sent as the group, so that its lights come on together.
             if self.applies_to(id) && all.iter().all(|(leaf, _)| !excluded.contains(leaf)) {
-                self.sent.insert(id);
-                all.iter().for_each(|(leaf, via)| self.reach(leaf, via));
+                self.ids_to_send.insert(id);
+                all.iter().for_each(|(leaf, via)| self.add_to_reach(leaf, via));
             } else {
-                self.sent.extend(wanted.iter().map(|(leaf, _)| leaf));
-                wanted.iter().for_each(|(leaf, via)| self.reach(leaf, via));
+                self.ids_to_send.extend(wanted.iter().map(|(leaf, _)| leaf));
+                wanted.iter().for_each(|(leaf, via)| self.add_to_reach(leaf, via));
             }
         }
     }
@@ -161,10 +163,10 @@ impl<'a> Resolver<'a> {
                 }
             }
         }
-        let areas = self.identify("area", &selector.areas, &registry.areas);
-        let floors = self.identify("floor", &selector.floors, &registry.floors);
-        let labels = self.identify("label", &selector.labels, &registry.labels);
-        let devices = self.identify("device", &selector.devices, &registry.devices);
+        let areas = self.ids_for_names("area", &selector.areas, &registry.areas);
+        let floors = self.ids_for_names("floor", &selector.floors, &registry.floors);
+        let labels = self.ids_for_names("label", &selector.labels, &registry.labels);
+        let devices = self.ids_for_names("device", &selector.devices, &registry.devices);
         if is_all || [&areas, &floors, &labels, &devices].iter().any(|ids| !ids.is_empty()) {
             found.extend(mirror.states().map(|state| state.entity_id.as_str()).filter(|id| {
                 let place = registry.place(id);
@@ -178,11 +180,16 @@ impl<'a> Resolver<'a> {
         found
     }
 
-    fn identify<R: Record>(&mut self, kind: &str, names: &[String], index: &'a Index<R>) -> Vec<&'a str> {
-        if let Some(unknown) = names.iter().find(|name| index.identify(name).is_none()) {
+    fn ids_for_names<R: Record>(
+        &mut self,
+        kind: &str,
+        names: &[String],
+        index: &'a Index<R>,
+    ) -> Vec<&'a str> {
+        if let Some(unknown) = names.iter().find(|name| index.id_for_name(name).is_none()) {
             self.set_obstacle(not_found(kind, unknown, index.ids()));
         }
-        names.iter().filter_map(|name| index.identify(name)).collect()
+        names.iter().filter_map(|name| index.id_for_name(name)).collect()
     }
 
     /// Whether the service acts on this entity itself. An old-style `group.` only stands for its members.
@@ -207,29 +214,30 @@ impl<'a> Resolver<'a> {
             let entity = mirror.state(id).filter(|entity| entity.is_available());
             service.zip(entity).is_some_and(|(service, entity)| !service.is_supported_by(entity))
         };
-        self.sent.extract_if(.., is_unsupported).map(Into::into).collect()
+        self.ids_to_send.extract_if(.., is_unsupported).map(Into::into).collect()
     }
 
     /// `wanted` is the state that `scene.apply` or `scene.create` gives an entity. A group passes it on.
-    fn reach_scene_state(&mut self, entity_id: &str, wanted: &Value) {
-        for (leaf, via) in leaves(self.mirror, entity_id) {
+    fn add_scene_state_to_reach(&mut self, entity_id: &str, wanted: &Value) {
+        for (leaf, via) in expand_groups(self.mirror, entity_id) {
             for effect in scene::effects(domain_of(leaf), wanted) {
-                self.reach.push(Reached { scene_effect: Some(effect), ..self.describe(leaf, &via) });
+                self.reach
+                    .push(ReachedEntity { scene_effect: Some(effect), ..self.reached_entity(leaf, &via) });
             }
         }
     }
 
     /// Data can name entities too: the keys of `scene.apply`, or the speaker of `tts.speak`.
-    fn reach_mentioned(&mut self, key: &str, value: &Value) {
+    fn add_mentioned_to_reach(&mut self, key: &str, value: &Value) {
         let holds_entities =
             key.ends_with("entity_id") || key.ends_with("entities") || key.ends_with("members");
         match value {
-            Value::String(text) => self.reach_names_in(text, holds_entities),
-            Value::Array(items) => items.iter().for_each(|item| self.reach_mentioned(key, item)),
+            Value::String(text) => self.add_names_to_reach(text, holds_entities),
+            Value::Array(items) => items.iter().for_each(|item| self.add_mentioned_to_reach(key, item)),
             Value::Object(fields) => {
                 for (key, field) in fields {
-                    self.reach_names_in(key, holds_entities);
-                    self.reach_mentioned(key, field);
+                    self.add_names_to_reach(key, holds_entities);
+                    self.add_mentioned_to_reach(key, field);
                 }
             }
             _ => {}
@@ -237,25 +245,32 @@ impl<'a> Resolver<'a> {
     }
 
     /// Where entities are expected, even an unknown name counts: it may be `all`, or a registry id.
-    fn reach_names_in(&mut self, text: &str, holds_entities: bool) {
+    fn add_names_to_reach(&mut self, text: &str, holds_entities: bool) {
         let mirror = self.mirror;
         for name in text.split(',').map(|name| name.trim().to_lowercase()) {
             if mirror.state(&name).is_some() {
-                leaves(mirror, &name).iter().for_each(|(leaf, via)| self.reach(leaf, via));
+                expand_groups(mirror, &name).iter().for_each(|(leaf, via)| self.add_to_reach(leaf, via));
             } else if holds_entities {
-                self.reach.push(Reached { entity_id: name.into(), is_entrance: true, ..Reached::default() });
+                self.reach.push(ReachedEntity {
+                    entity_id: name.into(),
+                    // An unknown name may be a door or a lock.
+                    is_entrance: true,
+                    ..ReachedEntity::default()
+                });
             }
         }
     }
 
-    fn reach(&mut self, entity_id: &str, via: &[EntityId]) {
-        let mut entity = self.describe(entity_id, via);
+    /// Adds an entity and, if it is a scene being turned on, its members. `via` is the groups that lead to
+    /// it.
+    fn add_to_reach(&mut self, entity_id: &str, via: &[EntityId]) {
+        let mut entity = self.reached_entity(entity_id, via);
         let mut set_by_scene = Vec::new();
         if let Some(scene) = self.mirror.state(entity_id).filter(|state| state.domain() == "scene") {
-            for (member, via) in scene.members().flat_map(|id| leaves(self.mirror, id)) {
-                set_by_scene.push(Reached {
+            for (member, via) in scene.members().flat_map(|id| expand_groups(self.mirror, id)) {
+                set_by_scene.push(ReachedEntity {
                     scene_effect: Some(SceneEffect::Unknown),
-                    ..self.describe(member, &via)
+                    ..self.reached_entity(member, &via)
                 });
             }
         }
@@ -266,11 +281,11 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn describe(&self, entity_id: &str, via: &[EntityId]) -> Reached {
+    fn reached_entity(&self, entity_id: &str, via: &[EntityId]) -> ReachedEntity {
         let device_class =
             self.mirror.state(entity_id).map(AsRef::as_ref).and_then(EntityState::device_class);
         let entity_id = EntityId::from(entity_id);
-        Reached {
+        ReachedEntity {
             place: self.mirror.registry().place(&entity_id),
             via: via.to_vec(),
             is_entrance: judge::is_entrance(&entity_id, device_class),
@@ -279,18 +294,19 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Finds what makes the call pointless. Home Assistant would report success for most of these.
-    fn check(&mut self, target: &Selector, unsupported: &[EntityId]) {
+    /// Sets an obstacle if the call can have no effect. Home Assistant would report success for most of
+    /// these.
+    fn check_can_take_effect(&mut self, target: &Selector, unsupported: &[EntityId]) {
         let name = self.call.name();
-        let is_away = |id: &&str| self.mirror.state(id).is_none_or(|state| !state.is_available());
+        let is_unavailable = |id: &&str| self.mirror.state(id).is_none_or(|state| !state.is_available());
         if self.service.is_none() {
             let known =
                 self.mirror.registry().services.get(&self.call.domain).into_iter().flat_map(|all| all.keys());
             let kind = format!("{} service", self.call.domain);
             self.set_obstacle(not_found(&kind, &self.call.service, known.map(String::as_str)));
-        } else if !self.sent.is_empty() {
-            if self.sent.iter().all(is_away) {
-                let ids = Vec::from_iter(self.sent.iter().copied()).join(", ");
+        } else if !self.ids_to_send.is_empty() {
+            if self.ids_to_send.iter().all(is_unavailable) {
+                let ids = Vec::from_iter(self.ids_to_send.iter().copied()).join(", ");
                 self.set_obstacle(
                     Failure::Unavailable
                         .because(format!("{ids} is unavailable; check its power and its connection")),
@@ -311,7 +327,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Only the first one is kept.
+    /// Records why the call cannot work. Only the first reason is kept.
     fn set_obstacle(&mut self, error: ToolError) {
         self.obstacle.get_or_insert(error);
     }

@@ -31,12 +31,12 @@ const ATTRIBUTE_SERVICES: [(&str, &str, &str, &str); 23] = [
 ];
 
 /// Stands for a service that is not known. Only a rule for the whole domain allows it.
-const ANY_SERVICE: &str = "reproduce_state";
+const UNKNOWN_SERVICE: &str = "reproduce_state";
 
-/// `wanted` is a state, or a map of `state` and attributes.
-pub(super) fn effects(domain: &str, wanted: &Value) -> Vec<SceneEffect> {
-    let mut attributes = wanted.as_object().cloned().unwrap_or_default();
-    let state = match attributes.remove("state").as_ref().unwrap_or(wanted) {
+/// `scene_state` is a state, or a map of `state` and attributes.
+pub(super) fn effects(domain: &str, scene_state: &Value) -> Vec<SceneEffect> {
+    let mut attributes = scene_state.as_object().cloned().unwrap_or_default();
+    let state = match attributes.remove("state").as_ref().unwrap_or(scene_state) {
         Value::String(state) => state.clone(),
         Value::Bool(is_on) => if *is_on { "on" } else { "off" }.to_owned(),
         other => other.to_string(),
@@ -53,7 +53,7 @@ pub(super) fn effects(domain: &str, wanted: &Value) -> Vec<SceneEffect> {
         Some((service, Some(field))) => effects.push(call(&service, one_field(field, state.into()))),
         Some((service, None)) => effects.push(call(&service, Map::new())),
         None => {
-            effects.push(call(ANY_SERVICE, Map::new()));
+            effects.push(call(UNKNOWN_SERVICE, Map::new()));
             is_fully_known = false;
         }
     }

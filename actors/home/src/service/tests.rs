@@ -131,6 +131,8 @@ fn the_outcome_is_what_was_seen() {
         ("lock.lock", json!({}), "unlocked", "jammed 0 ours", NotConfirmed),
         ("lock.lock", json!({}), "unlocked", "locking 0 ours", NotConfirmed),
         ("cover.close_cover", json!({}), "open", "closing", InProgress),
+        ("alarm_control_panel.alarm_arm_away", json!({}), "arming", "arming", InProgress),
+        ("alarm_control_panel.alarm_disarm", json!({}), "arming", "arming", NotConfirmed),
         ("cover.close_cover", json!({}), "opening", "opening", NotConfirmed),
         ("media_player.turn_on", json!({}), "standby", "standby", NotConfirmed),
         ("light.turn_on", json!({"effect": "disco"}), "off", "on 9 ours", NotConfirmed),

@@ -22,7 +22,10 @@ pub(super) fn spec() -> ToolSpec {
         "type": "object",
         "properties": {
             "entity_id": {"type": ["string", "array"], "items": {"type": "string"}},
-            "from": {"type": "string", "description": "Local ISO 8601 date or time. Default: 24 hours before `to`"},
+            "from": {
+                "type": "string",
+                "description": "Local ISO 8601 date or time. Default: 24 hours before `to`",
+            },
             "to": {"type": "string", "description": "Default: now"},
         },
         "required": ["entity_id"],
@@ -38,7 +41,7 @@ pub(super) fn spec() -> ToolSpec {
 
 #[derive(Deserialize)]
 struct Input {
-    #[serde(deserialize_with = "super::entity_ids")]
+    #[serde(deserialize_with = "super::deserialize_entity_ids")]
     entity_id: Vec<EntityId>,
     from: Option<String>,
     to: Option<String>,
@@ -54,10 +57,10 @@ struct Output {
 #[derive(Serialize)]
 struct History {
     entity_id: EntityId,
-    /// Of all its changes, of which only the last are listed.
+    /// The number of all changes. Only the latest are listed.
     count: usize,
     changes: Vec<Change>,
-    /// How often each state stands in the changes that are not listed.
+    /// How often each state occurs in the changes that are not listed.
     #[serde(skip_serializing_if = "Option::is_none")]
     earlier_states: Option<BTreeMap<String, usize>>,
 }

@@ -9,11 +9,11 @@ use caesar_types::{EntityId, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::mirror::{Registry, Snapshot, not_found, off_thread};
+use crate::mirror::{Registry, Snapshot, not_found, run_blocking};
 use crate::{EntityState, Home};
 
 const MAX_STATES: usize = 60;
-/// A longer list may be cut, here or to fit a model's window.
+/// A longer list may be truncated, here or to fit a model's window, so it is sorted by unusual state.
 const MAX_IN_ID_ORDER: usize = 20;
 /// Up to this many entities come with all their attributes.
 const MAX_DETAILED: usize = 3;
@@ -55,7 +55,7 @@ pub(super) fn spec() -> ToolSpec {
 struct Filter {
     area: String,
     domain: String,
-    #[serde(deserialize_with = "super::entity_ids")]
+    #[serde(deserialize_with = "super::deserialize_entity_ids")]
     entity_id: Vec<EntityId>,
     name: String,
 }
@@ -89,21 +89,21 @@ impl Tool for GetStates {
         let (mut filter, policy) = (permit.parse::<Filter>()?, permit.policy().clone());
         if filter.entity_id.is_empty() {
             let snapshot = self.0.mirror().await?.snapshot();
-            return off_thread(move || find(&snapshot, &filter, &policy)).await;
+            return run_blocking(move || matching_states(&snapshot, &filter, &policy)).await;
         }
         filter.entity_id.sort();
         filter.entity_id.dedup();
-        find(&self.0.visible_states(&filter.entity_id, &policy).await?, &filter, &policy)
+        matching_states(&self.0.visible_states(&filter.entity_id, &policy).await?, &filter, &policy)
     }
 }
 
-fn find(snapshot: &Snapshot, filter: &Filter, policy: &Policy) -> Result<Value, ToolError> {
+fn matching_states(snapshot: &Snapshot, filter: &Filter, policy: &Policy) -> Result<Value, ToolError> {
     let (registry, areas) = (&snapshot.registry, &snapshot.registry.areas);
     let area = match filter.area.trim() {
         "" => None,
-        name => {
-            Some(areas.identify(name).ok_or_else(|| not_found("area", &name.to_lowercase(), areas.ids()))?)
-        }
+        name => Some(
+            areas.id_for_name(name).ok_or_else(|| not_found("area", &name.to_lowercase(), areas.ids()))?,
+        ),
     };
     let (domain, words) = (filter.domain.trim().to_lowercase(), filter.name.to_lowercase());
     let matches = |entity: &&EntityState| {
@@ -116,20 +116,21 @@ fn find(snapshot: &Snapshot, filter: &Filter, policy: &Policy) -> Result<Value, 
     let mut found: Vec<_> = snapshot.states.iter().map(AsRef::as_ref).filter(matches).collect();
     let (count, mut note) = (found.len(), None);
     if count > MAX_IN_ID_ORDER {
-        put_exceptions_first(&mut found);
+        sort_unusual_first(&mut found);
     }
     if count > MAX_STATES {
         note =
             Some(format!("Only {MAX_STATES} are shown, those in an unusual state first. Narrow the filter."));
     }
-    let states = found.iter().take(MAX_STATES).map(|entity| show(registry, entity, count <= MAX_DETAILED));
+    let states =
+        found.iter().take(MAX_STATES).map(|entity| shown_state(registry, entity, count <= MAX_DETAILED));
     Ok(to_json(Output { count, note, states: states.collect() }))
 }
 
 /// Sorts by the share of its domain that is in the same state, so that a cut list keeps the one open door.
-fn put_exceptions_first(entities: &mut [&EntityState]) {
+fn sort_unusual_first(entities: &mut [&EntityState]) {
     // Readings nearly all differ, so they count as one state.
-    fn kind(entity: &EntityState) -> (&str, &str) {
+    fn state_group(entity: &EntityState) -> (&str, &str) {
         (
             entity.domain(),
             if entity.state.starts_with(|c: char| c.is_ascii_digit() || c == '-') {
@@ -139,15 +140,17 @@ fn put_exceptions_first(entities: &mut [&EntityState]) {
             },
         )
     }
-    let (mut of_domain, mut of_kind) = (HashMap::<_, usize>::new(), HashMap::<_, usize>::new());
+    let (mut count_by_domain, mut count_by_group) = (HashMap::<_, usize>::new(), HashMap::<_, usize>::new());
     for &entity in entities.iter() {
-        *of_domain.entry(entity.domain()).or_default() += 1;
-        *of_kind.entry(kind(entity)).or_default() += 1;
+        *count_by_domain.entry(entity.domain()).or_default() += 1;
+        *count_by_group.entry(state_group(entity)).or_default() += 1;
     }
-    entities.sort_by_cached_key(|&entity| 1000 * of_kind[&kind(entity)] / of_domain[entity.domain()]);
+    entities.sort_by_cached_key(|&entity| {
+        1000 * count_by_group[&state_group(entity)] / count_by_domain[entity.domain()]
+    });
 }
 
-fn show(registry: &Registry, entity: &EntityState, is_detailed: bool) -> ShownState {
+fn shown_state(registry: &Registry, entity: &EntityState, is_detailed: bool) -> ShownState {
     let is_shown = |key: &str, value: &Value| match key {
         _ if value.is_null() => false,
         "friendly_name" | "icon" | "supported_features" => false,

@@ -18,7 +18,7 @@ impl Home {
 }
 
 /// One id, a list, or ids between commas.
-fn entity_ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<EntityId>, D::Error> {
+fn deserialize_entity_ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<EntityId>, D::Error> {
     let value = Value::deserialize(deserializer)?;
     let texts =
         value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice).iter().filter_map(Value::as_str);

@@ -5,22 +5,26 @@ use std::sync::Arc;
 use caesar_gate::{Failure, Tool};
 use caesar_supervisors::{Actor, Context, Fault};
 
-use crate::local::{Call, Task};
+use crate::local::{Task, WorkerCall};
 
 /// Makes the tool at each start, or names the setting that it lacks.
-pub(crate) type Factory = Arc<dyn Fn() -> Result<Arc<dyn Tool>, String> + Send + Sync>;
+pub(crate) type ToolFactory = Arc<dyn Fn() -> Result<Arc<dyn Tool>, String> + Send + Sync>;
 
 pub(crate) struct BuiltinActor(Arc<dyn Tool>);
 
 impl Actor for BuiltinActor {
-    type Args = Factory;
-    type Message = Call;
+    type Args = ToolFactory;
+    type Message = WorkerCall;
 
-    async fn start(factory: Factory, _: &mut Context<Self>) -> Result<Self, Fault> {
+    async fn start(factory: ToolFactory, _: &mut Context<Self>) -> Result<Self, Fault> {
         factory().map(Self).map_err(Fault::parked)
     }
 
-    async fn handle(&mut self, Call { task, reply }: Call, context: &mut Context<Self>) -> Result<(), Fault> {
+    async fn handle(
+        &mut self,
+        WorkerCall { task, reply }: WorkerCall,
+        context: &mut Context<Self>,
+    ) -> Result<(), Fault> {
         let tool = self.0.clone();
         context.serve(async move {
             let result = match task {

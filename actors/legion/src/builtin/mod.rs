@@ -27,19 +27,19 @@ pub(crate) struct Builtin {
 }
 
 impl Builtin {
-    pub(crate) fn offer(&self) -> OfferedTool {
+    pub(crate) fn offered_tool(&self) -> OfferedTool {
         OfferedTool { capability: format!("tool.{}", self.id), spec: Arc::new((self.spec)()) }
     }
 }
 
-/// Each one's id and tool, and whether it is enabled.
+/// Each built-in's id and tool, and whether it is enabled.
 pub fn builtins(settings: &Settings) -> Vec<(&'static str, ToolSpec, bool)> {
     ALL.iter()
         .map(|builtin| (builtin.id, (builtin.spec)(), enabled(settings).any(|on| on.id == builtin.id)))
         .collect()
 }
 
-/// Those that the operator lists, or else all that have their settings.
+/// The built-ins that the operator lists or, without a list, all that are configured.
 pub(crate) fn enabled(settings: &Settings) -> impl Iterator<Item = &'static Builtin> {
     ALL.iter().filter(|builtin| match &settings.legion.inprocess_workers {
         Some(listed) => listed.iter().any(|id| id == builtin.id),
@@ -47,7 +47,7 @@ pub(crate) fn enabled(settings: &Settings) -> impl Iterator<Item = &'static Buil
     })
 }
 
-/// How each enabled worker's service answers.
+/// Checks the service behind each enabled built-in.
 pub async fn probe(settings: &Settings) -> Vec<(&'static str, Result<String, String>)> {
     let probes = enabled(settings).map(async |builtin| match (builtin.build)(settings) {
         Ok(worker) => Some((builtin.id, worker.probe().await?.map_err(|error| error.message))),
@@ -56,7 +56,7 @@ pub async fn probe(settings: &Settings) -> Vec<(&'static str, Result<String, Str
     join_all(probes).await.into_iter().flatten().collect()
 }
 
-/// One for each listed worker that does not exist.
+/// A warning for each listed worker that does not exist.
 pub fn worker_warnings(settings: &Settings, hosted: &[&'static str]) -> Vec<String> {
     let known: Vec<_> = ALL.iter().map(|builtin| builtin.id).chain(hosted.iter().copied()).collect();
     let unknown =

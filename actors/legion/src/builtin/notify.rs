@@ -24,14 +24,19 @@ fn spec() -> ToolSpec {
         "properties": {
             "title": {"type": "string", "maxLength": 200},
             "message": {"type": "string", "minLength": 1, "maxLength": 4096},
-            "priority": {"type": "integer", "minimum": 1, "maximum": 5, "description": "1 is lowest, 5 is urgent"},
+            "priority": {
+                "type": "integer",
+                "minimum": 1,
+                "maximum": 5,
+                "description": "1 is lowest, 5 is urgent",
+            },
             "tags": {"type": "array", "items": {"type": "string", "maxLength": 64}, "maxItems": 10},
         },
         "required": ["message"],
         "additionalProperties": false,
     });
     ToolSpec::new("notify", Effect::Acts, "Sends a push notification to the household's phones.", schema)
-        .cutting_long_input()
+        .truncating_long_input()
 }
 
 #[async_trait]

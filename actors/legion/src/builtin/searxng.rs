@@ -32,7 +32,7 @@ pub(super) struct Hit {
 #[derive(Deserialize)]
 #[serde(untagged)]
 pub(super) enum Answer {
-    /// Before 2025.
+    /// SearXNG releases before 2025 send an answer as plain text.
     Text(String),
     Object {
         answer: String,
@@ -52,15 +52,15 @@ pub(super) struct Infobox {
 }
 
 pub(super) async fn search(url: &Endpoint, timeout: Duration, query: &str) -> Result<Response, ToolError> {
-    let cure = |status| match status {
+    let hint = |status| match status {
         Some(StatusCode::FORBIDDEN) => {
             "its JSON format is off by default: add `json` to search.formats in its settings.yml"
         }
         Some(StatusCode::TOO_MANY_REQUESTS) => "let this machine past its limiter",
         _ => "check CAESAR_TOOLS__WEB_SEARCH__SEARXNG_URL",
     };
-    let searxng = Upstream { name: "SearXNG", url, timeout, secrets: Vec::new(), cure };
+    let searxng = Upstream { name: "SearXNG", url, timeout, secrets: Vec::new(), hint };
     let request = caesar_net::client().get(url.join("search")).query(&[("q", query), ("format", "json")]);
     serde_json::from_slice(&searxng.send(request).await?)
-        .map_err(|_| Failure::Failed.because(format!("what answered is not SearXNG; {}", cure(None))))
+        .map_err(|_| Failure::Failed.because(format!("what answered is not SearXNG; {}", hint(None))))
 }

@@ -7,47 +7,49 @@ use caesar_gate::{Failure, ToolError};
 use caesar_net::{excerpt, explain, read_body};
 use reqwest::{RequestBuilder, Response, StatusCode};
 
-const MAX_ANSWER_BYTES: usize = 8 << 20;
+const MAX_RESPONSE_BYTES: usize = 8 << 20;
 
 pub(crate) struct Upstream<'a> {
     pub(crate) name: &'static str,
     pub(crate) url: &'a Endpoint,
     pub(crate) timeout: Duration,
-    /// Blanked wherever the server repeats them.
+    /// Redacted from the server's error responses.
     pub(crate) secrets: Vec<&'a Secret>,
-    /// What to do about a refusal, or about no connection at all.
-    pub(crate) cure: fn(Option<StatusCode>) -> &'static str,
+    /// Advice for the user, given the HTTP error status, or `None` if the connection failed.
+    pub(crate) hint: fn(Option<StatusCode>) -> &'static str,
 }
 
 impl Upstream<'_> {
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ToolError> {
-        self.read(self.begin(request).await?).await
+        self.read_response(self.send_unchecked(request).await?).await
     }
 
-    pub(crate) async fn begin(&self, request: RequestBuilder) -> Result<Response, ToolError> {
+    /// Returns the response whatever its status, with its body unread.
+    pub(crate) async fn send_unchecked(&self, request: RequestBuilder) -> Result<Response, ToolError> {
         let Self { name, url, .. } = self;
-        request.timeout(self.timeout).send().await.map_err(|error| match error.is_connect() {
-            true => Failure::Offline.because(format!(
-                "cannot reach {name} at {url}: {}; {}",
-                explain(&error),
-                (self.cure)(None)
-            )),
-            false => Failure::Unknown.because(format!("{name} did not answer: {}", explain(&error))),
+        request.timeout(self.timeout).send().await.map_err(|error| {
+            if error.is_connect() {
+                let hint = (self.hint)(None);
+                Failure::Offline.because(format!("cannot reach {name} at {url}: {}; {hint}", explain(&error)))
+            } else {
+                Failure::Unknown.because(format!("{name} did not answer: {}", explain(&error)))
+            }
         })
     }
 
-    pub(crate) async fn read(&self, response: Response) -> Result<Vec<u8>, ToolError> {
+    pub(crate) async fn read_response(&self, response: Response) -> Result<Vec<u8>, ToolError> {
         let (name, status) = (self.name, response.status());
-        let body = read_body(response, MAX_ANSWER_BYTES).await;
+        let body = read_body(response, MAX_RESPONSE_BYTES).await;
         if status.is_success() {
             return body.map_err(|error| {
                 Failure::Unknown.because(format!("{name}'s answer cannot be read: {error}"))
             });
         }
-        let said = String::from_utf8_lossy(&body.unwrap_or_default()).into_owned();
-        let said = excerpt(&self.secrets.iter().fold(said, |said, secret| secret.scrub(&said)));
-        // With these two, the server has said that it did nothing and may be asked again.
+        let detail = String::from_utf8_lossy(&body.unwrap_or_default()).into_owned();
+        let detail = excerpt(&self.secrets.iter().fold(detail, |detail, secret| secret.scrub(&detail)));
+        // 429 and 503 mean that the server did nothing, so the request may be retried.
         let kind = if matches!(status.as_u16(), 429 | 503) { Failure::Offline } else { Failure::Failed };
-        Err(kind.because(format!("{name} answered {status}; {}. It said: {said}", (self.cure)(Some(status)))))
+        Err(kind
+            .because(format!("{name} answered {status}; {}. It said: {detail}", (self.hint)(Some(status)))))
     }
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::Builtin;
 use super::searxng::{self, Answer};
 
-const MAX_ANSWERS: usize = 5;
+const MAX_DIRECT_ANSWERS: usize = 5;
 
 pub(super) const BUILTIN: Builtin = Builtin {
     id: "web_search",
@@ -111,7 +111,7 @@ impl WebSearch {
             let parts: Vec<_> = [infobox.title, infobox.content].into_iter().flatten().collect();
             DirectAnswer { text: excerpt(&parts.join(": ")), url: infobox.id }
         });
-        let answers: Vec<_> = answers.chain(infoboxes).take(MAX_ANSWERS).collect();
+        let answers: Vec<_> = answers.chain(infoboxes).take(MAX_DIRECT_ANSWERS).collect();
         if response.results.is_empty() && answers.is_empty() && !response.unresponsive_engines.is_empty() {
             let engines = excerpt(&to_json(response.unresponsive_engines).to_string());
             return Err(Failure::Failed
@@ -145,7 +145,7 @@ impl DomainFilter {
         }
         let mut domains = Vec::new();
         for rule in permit.policy().tools.iter().filter(|rule| rule.tool == BUILTIN.id) {
-            // Rules add up, so one with no list lifts the others.
+            // Rules are additive, so one with no input constraints allows every domain.
             let listed = &rule.input.as_ref()?.domain_allowlist;
             domains.extend(
                 listed.iter().filter_map(|domain| host_of(&format!("http://{}", domain.trim_matches('.')))),

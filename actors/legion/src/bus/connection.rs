@@ -1,4 +1,4 @@
-//! A connection to NATS that is not mended behind its owner's back.
+//! A NATS connection that reports its loss to its owner instead of reconnecting.
 //!
 //! The client would reconnect by itself and then send what it had buffered, so a task could arrive
 //! long after its caller was told that it had failed. Instead the owner starts afresh.
@@ -14,9 +14,9 @@ use reqwest::Url;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::protocol::REPLIES;
+use super::protocol::REPLY_PREFIX;
 
-/// Connects and leaves again. Gives the server's version.
+/// Connects and disconnects. Returns the server's version.
 pub async fn probe(settings: &Bus) -> Result<String, Fault> {
     Ok(connect(settings).await?.0.server_info().version)
 }
@@ -42,7 +42,7 @@ pub(super) async fn connect(
         .connection_timeout(settings.connect_timeout)
         .request_timeout(Some(settings.request_timeout))
         .ping_interval(Duration::from_secs(10))
-        .custom_inbox_prefix(REPLIES)
+        .custom_inbox_prefix(REPLY_PREFIX)
         .subscription_capacity(1024)
         .max_reconnects(1)
         .event_callback(on_event);
@@ -54,19 +54,20 @@ pub(super) async fn connect(
         (None, Some((token, None))) if !token.is_empty() => options.token(decoded(token)),
         _ => options,
     };
-    let away = |why: String| {
+    let unreachable = |why: String| {
         Fault::waiting(format!("cannot reach NATS: {why}; check that it is running, and CAESAR_BUS__URL"))
     };
     let connected = timeout(2 * settings.connect_timeout, options.connect(settings.url.expose())).await;
-    let client = connected.map_err(|_| away("it timed out".into()))?.map_err(|error| match error.kind() {
-        ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => Fault::parked(
-            "NATS refused the credentials; check CAESAR_BUS__AUTH__NKEY_SEED_PATH and the server's users",
-        ),
-        ConnectErrorKind::ServerParse => {
-            Fault::parked("CAESAR_BUS__URL must be of the form nats://host:4222")
-        }
-        _ => away(settings.url.scrub(&error.to_string())),
-    })?;
+    let client =
+        connected.map_err(|_| unreachable("it timed out".into()))?.map_err(|error| match error.kind() {
+            ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => Fault::parked(
+                "NATS refused the credentials; check CAESAR_BUS__AUTH__NKEY_SEED_PATH and the server's users",
+            ),
+            ConnectErrorKind::ServerParse => {
+                Fault::parked("CAESAR_BUS__URL must be of the form nats://host:4222")
+            }
+            _ => unreachable(settings.url.scrub(&error.to_string())),
+        })?;
     Ok((client, async move {
         lost.notified().await;
         Err(Fault::waiting("lost the connection to NATS"))

@@ -1,4 +1,4 @@
-//! `legion.bus`: Praetor's end. It hears workers announce themselves, and sends them tasks.
+//! `legion.bus`: Praetor's side of the bus. It receives workers' announcements, and sends them tasks.
 
 use std::time::Duration;
 
@@ -18,29 +18,29 @@ use super::Registry;
 use super::connection::connect;
 use super::protocol::*;
 
-const SWEEP: Duration = Duration::from_secs(1);
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The way to one remote worker.
+/// A handle for calling one remote worker.
 #[derive(Clone)]
-pub(crate) struct Remote {
-    pub(super) link: Address<Dispatch>,
+pub(crate) struct RemoteWorker {
+    pub(super) bus_actor: Address<DispatchTask>,
     pub(super) worker_id: String,
     pub(super) subject: String,
     pub(super) deadline: Duration,
 }
 
-impl Remote {
+impl RemoteWorker {
     pub(crate) async fn call(&self, capability: &str, permit: Permit) -> Result<Value, ToolError> {
         let payload = permit.input().clone();
         let task =
             Task { task_id: Uuid::new_v4().simple().to_string(), capability: capability.to_owned(), payload };
-        self.link
+        self.bus_actor
             .call(
-                |reply| Dispatch {
-                    to: self.clone(),
+                |reply| DispatchTask {
+                    worker: self.clone(),
                     task,
                     by: permit.origin().attribution(),
-                    traceparent: trace::parent_of_next(),
+                    traceparent: trace::current_traceparent(),
                     reply,
                 },
                 self.deadline,
@@ -49,51 +49,51 @@ impl Remote {
     }
 }
 
-pub(crate) struct Dispatch {
-    to: Remote,
+pub(crate) struct DispatchTask {
+    worker: RemoteWorker,
     task: Task,
     by: Attribution,
     traceparent: Option<String>,
     reply: Reply<Result<Value, ToolError>>,
 }
 
-pub(super) struct Link {
+pub(super) struct BusActor {
     client: Client,
     registry: Registry,
 }
 
-impl Actor for Link {
+impl Actor for BusActor {
     type Args = Registry;
-    type Message = Dispatch;
+    type Message = DispatchTask;
 
     async fn start(registry: Registry, context: &mut Context<Self>) -> Result<Self, Fault> {
         // Plugins have first claim on their names.
-        registry.workers.catalogue.loaded().await;
-        registry.load_python_workers().await.map_err(Fault::waiting)?;
-        let (client, lost) = connect(&registry.settings).await?;
-        context.spawn(lost);
+        registry.worker_context.catalogue.wait_until_loaded().await;
+        registry.load_legacy_workers().await.map_err(Fault::waiting)?;
+        let (client, connection_lost) = connect(&registry.settings).await?;
+        context.spawn(connection_lost);
         let mut subscriptions = Vec::new();
-        for subject in [HELLO, HEARTBEAT, GOODBYE, OLD_HELLO] {
+        for subject in [HELLO, HEARTBEAT, GOODBYE, LEGACY_HELLO] {
             subscriptions.push(client.subscribe(subject).await.map_err(Fault::waiting)?);
         }
         request_announcements(&client).await?;
-        context.spawn(listen(registry.clone(), client.clone(), select_all(subscriptions)));
+        context.spawn(receive_announcements(registry.clone(), client.clone(), select_all(subscriptions)));
         Ok(Self { client, registry })
     }
 
     async fn handle(
         &mut self,
-        Dispatch { to, task, by, traceparent, reply }: Dispatch,
+        DispatchTask { worker, task, by, traceparent, reply }: DispatchTask,
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
-        let (client, workers) = (self.client.clone(), self.registry.workers.clone());
+        let (client, workers) = (self.client.clone(), self.registry.worker_context.clone());
         context.serve(async move {
-            let outcome = request(&client, &to, &task, traceparent).await;
+            let outcome = send_task(&client, &worker, &task, traceparent).await;
             workers.audit(Event::TaskDispatched(TaskDispatched {
                 by,
                 task_id: task.task_id,
                 capability: task.capability,
-                worker_id: to.worker_id,
+                worker_id: worker.worker_id,
                 success: outcome.is_ok(),
                 error: outcome.as_ref().err().map(ToString::to_string),
             }));
@@ -109,17 +109,19 @@ async fn request_announcements(client: &Client) -> Result<(), Fault> {
     client.flush().await.map_err(Fault::waiting)
 }
 
-async fn listen(
+async fn receive_announcements(
     registry: Registry,
     client: Client,
     mut messages: impl Stream<Item = Message> + Unpin,
 ) -> Result<(), Fault> {
-    // The first sweep is late, so that after an outage workers have time to answer the roll call.
-    let mut sweeps = interval_at(Instant::now() + 2 * SWEEP, SWEEP);
+    // The first check is delayed, so that after an outage workers have time to answer the roll call.
+    let mut expiry_checks = interval_at(Instant::now() + 2 * EXPIRY_INTERVAL, EXPIRY_INTERVAL);
     loop {
         let message = tokio::select! {
-            message = messages.next() => message.ok_or_else(|| Fault::waiting("lost the connection to NATS"))?,
-            now = sweeps.tick() => {
+            message = messages.next() => {
+                message.ok_or_else(|| Fault::waiting("lost the connection to NATS"))?
+            }
+            now = expiry_checks.tick() => {
                 registry.remove_expired(now);
                 continue;
             }
@@ -129,7 +131,7 @@ async fn listen(
                 registry.expire_soon(&announcement.worker_id);
                 request_announcements(&client).await?;
             }
-            (subject, Ok(announcement)) => registry.admit(announcement, subject == OLD_HELLO),
+            (subject, Ok(announcement)) => registry.admit(announcement, subject == LEGACY_HELLO),
             (subject, Err(error)) => {
                 tracing::warn!(subject, %error, "a worker's announcement cannot be read")
             }
@@ -137,9 +139,9 @@ async fn listen(
     }
 }
 
-async fn request(
+async fn send_task(
     client: &Client,
-    Remote { worker_id, subject, .. }: &Remote,
+    RemoteWorker { worker_id, subject, .. }: &RemoteWorker,
     task: &Task,
     traceparent: Option<String>,
 ) -> Result<Value, ToolError> {
@@ -164,12 +166,12 @@ async fn request(
                 .because(format!("{worker_id} did not answer within CAESAR_BUS__REQUEST_TIMEOUT")),
             _ => Failure::Unknown.because(format!("the task for {worker_id} was lost: {error}")),
         })?;
-    let answer = serde_json::from_slice::<Answer>(&message.payload)
+    let answer = serde_json::from_slice::<TaskResult>(&message.payload)
         .ok()
         .filter(|answer| answer.task_id == task.task_id);
     match answer.ok_or_else(|| Failure::Unknown.because(format!("{worker_id}'s answer cannot be read")))? {
-        Answer { success: true, result, .. } => Ok(result),
-        Answer { error, unknown, .. } => {
+        TaskResult { success: true, result, .. } => Ok(result),
+        TaskResult { error, unknown, .. } => {
             let kind = if unknown { Failure::Unknown } else { Failure::Failed };
             Err(kind.because(error.unwrap_or_else(|| format!("{worker_id} failed, and did not say why"))))
         }

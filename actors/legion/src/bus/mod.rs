@@ -8,7 +8,7 @@ mod registry;
 mod relay;
 
 pub use connection::probe;
-pub(crate) use link::Remote;
+pub(crate) use link::RemoteWorker;
 pub use permissions::{praetor_user, worker_user};
 pub(crate) use registry::Registry;
 pub use registry::RemoteWorkerInfo;

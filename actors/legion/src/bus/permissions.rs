@@ -6,33 +6,34 @@ use super::protocol::*;
 
 /// A worker may announce itself, take its own tasks, and answer each of them once.
 pub fn worker_user(public_key: &str, worker_ids: &[String]) -> String {
-    let reads: Vec<_> = worker_ids.iter().map(|id| dispatch_subject(id)).chain([ROLL_CALL.into()]).collect();
-    user(
+    let subscribe: Vec<_> =
+        worker_ids.iter().map(|id| dispatch_subject(id)).chain([ROLL_CALL.into()]).collect();
+    user_entry(
         public_key,
         &[HELLO, HEARTBEAT, GOODBYE].map(Into::into),
-        &reads,
+        &subscribe,
         "\n        allow_responses: {max: 1, expires: \"1h\"}",
     )
 }
 
 pub fn praetor_user(public_key: &str) -> String {
-    let writes = [dispatch_subject("*"), old_dispatch_subject("*"), ROLL_CALL.into()];
-    user(
+    let publish = [dispatch_subject("*"), legacy_dispatch_subject("*"), ROLL_CALL.into()];
+    user_entry(
         public_key,
-        &writes,
-        &[HELLO.into(), HEARTBEAT.into(), GOODBYE.into(), OLD_HELLO.into(), format!("{REPLIES}.>")],
+        &publish,
+        &[HELLO.into(), HEARTBEAT.into(), GOODBYE.into(), LEGACY_HELLO.into(), format!("{REPLY_PREFIX}.>")],
         "",
     )
 }
 
-fn user(public_key: &str, writes: &[String], reads: &[String], more: &str) -> String {
-    let (writes, reads) = (json!(writes), json!(reads));
+fn user_entry(public_key: &str, publish: &[String], subscribe: &[String], extra: &str) -> String {
+    let (publish, subscribe) = (json!(publish), json!(subscribe));
     format!(
         "    {{
       nkey: {public_key}
       permissions: {{
-        publish: {{allow: {writes}}}
-        subscribe: {{allow: {reads}}}{more}
+        publish: {{allow: {publish}}}
+        subscribe: {{allow: {subscribe}}}{extra}
       }}
     }}"
     )

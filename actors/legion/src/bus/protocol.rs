@@ -8,39 +8,43 @@ use serde_json::Value;
 pub(super) const HELLO: &str = "caesar.registry.hello";
 pub(super) const HEARTBEAT: &str = "caesar.registry.heartbeat";
 pub(super) const GOODBYE: &str = "caesar.registry.goodbye";
+/// Where Praetor asks every worker to announce itself at once.
 pub(super) const ROLL_CALL: &str = "caesar.registry.rollcall";
-pub(super) const REPLIES: &str = "caesar.reply";
+pub(super) const REPLY_PREFIX: &str = "caesar.reply";
 /// Where a worker of CAESAR 0.4 announces itself, once.
-pub(super) const OLD_HELLO: &str = "legion.registry.register";
+pub(super) const LEGACY_HELLO: &str = "legion.registry.register";
 
-pub(super) const HEARTBEAT_EVERY: Duration = Duration::from_secs(10);
+pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) fn dispatch_subject(worker_id: &str) -> String {
     format!("caesar.dispatch.{worker_id}")
 }
 
-pub(super) fn old_dispatch_subject(worker_id: &str) -> String {
+pub(super) fn legacy_dispatch_subject(worker_id: &str) -> String {
     format!("legion.{worker_id}.dispatch")
 }
 
+/// The body of a hello, a heartbeat or a goodbye.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Announcement {
     pub(super) worker_id: String,
+    /// The worker's own names for its tools, such as `tool.calculator`.
     pub(super) capabilities: Vec<String>,
     pub(super) version: String,
-    pub(super) tools: Option<Vec<Definition>>,
+    pub(super) tools: Option<Vec<ToolDefinition>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Definition {
+pub(super) struct ToolDefinition {
     pub(super) name: String,
     pub(super) description: String,
     pub(super) input_schema: Value,
     pub(super) read_only: bool,
 }
 
+/// One tool call, sent to a worker.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Task {
     pub(super) task_id: String,
@@ -49,7 +53,7 @@ pub(super) struct Task {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Answer {
+pub(super) struct TaskResult {
     pub(super) task_id: String,
     #[serde(default)]
     pub(super) worker_id: String,

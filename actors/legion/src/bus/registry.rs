@@ -15,30 +15,32 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::link::{Dispatch, Link, Remote};
-use super::protocol::{Announcement, Definition, HEARTBEAT_EVERY, dispatch_subject, old_dispatch_subject};
+use super::link::{BusActor, DispatchTask, RemoteWorker};
+use super::protocol::{
+    Announcement, HEARTBEAT_INTERVAL, ToolDefinition, dispatch_subject, legacy_dispatch_subject,
+};
 use crate::builtin;
 use crate::legion::WorkerContext;
 use crate::local::OfferedTool;
 use crate::plugin::CORE_TOOLS;
-use crate::tool::{Route, foreign_spec};
+use crate::tool::{Route, sanitised_spec};
 
-const OLD_WORKERS: &str = "old_worker";
+const LEGACY_WORKERS_TOPIC: &str = "old_worker";
 const MAX_WORKERS: usize = 256;
 const MAX_TOOLS: usize = 128;
 /// After a goodbye, how long another replica has to answer the roll call.
-const REPLICA_PATIENCE: Duration = Duration::from_secs(1);
-/// A worker that is turned away asks again with each heartbeat.
-const BETWEEN_REFUSAL_ROWS: Duration = Duration::from_secs(60);
+const REPLICA_GRACE_PERIOD: Duration = Duration::from_secs(1);
+/// Limits audit rows for refusals, because a refused worker retries with each heartbeat.
+const REFUSAL_AUDIT_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(crate) struct Registry {
-    pub(super) workers: WorkerContext,
+    pub(super) worker_context: WorkerContext,
     pub(super) settings: Bus,
     store: Store,
-    address: Address<Dispatch>,
-    remote: Arc<Mutex<HashMap<String, Known>>>,
-    last_refusal_row: Arc<Mutex<Option<Instant>>>,
+    address: Address<DispatchTask>,
+    registered: Arc<Mutex<HashMap<String, RegisteredWorker>>>,
+    last_refusal_audit: Arc<Mutex<Option<Instant>>>,
 }
 
 /// A worker on another machine.
@@ -51,11 +53,11 @@ pub struct RemoteWorkerInfo {
     pub refused: Vec<String>,
 }
 
-struct Known {
+struct RegisteredWorker {
     announcement: Announcement,
-    /// `None` for a worker of 0.4, which sends no heartbeat.
-    gone_at: Option<Instant>,
-    /// What it was last refused, so that each heartbeat does not say so again.
+    /// `None` for a worker of CAESAR 0.4, which sends no heartbeat.
+    expires_at: Option<Instant>,
+    /// The tools last refused, so that the same refusal is not logged at each heartbeat.
     refused: Vec<String>,
 }
 
@@ -63,60 +65,64 @@ impl Registry {
     pub(crate) fn new(workers: &WorkerContext, store: &Store, settings: &Bus) -> Self {
         let address = Address::new("legion.bus", 1024);
         Self {
-            workers: workers.clone(),
+            worker_context: workers.clone(),
             settings: settings.clone(),
             store: store.clone(),
             address,
-            remote: Arc::default(),
-            last_refusal_row: Arc::default(),
+            registered: Arc::default(),
+            last_refusal_audit: Arc::default(),
         }
     }
 
     pub(crate) fn actor(&self) -> Child {
         let start_deadline = Duration::from_secs(30) + 4 * self.settings.connect_timeout;
-        Child::actor::<Link>(&self.address, self.clone()).start_deadline(start_deadline).concurrency(256)
+        Child::actor::<BusActor>(&self.address, self.clone()).start_deadline(start_deadline).concurrency(256)
     }
 
     /// In order of id.
     pub(crate) fn list(&self) -> Vec<RemoteWorkerInfo> {
-        let describe = |Known { announcement, refused, .. }: &Known| RemoteWorkerInfo {
+        let describe = |RegisteredWorker { announcement, refused, .. }: &RegisteredWorker| RemoteWorkerInfo {
             worker_id: announcement.worker_id.clone(),
             version: announcement.version.clone(),
-            tools: offers(announcement)
+            tools: offered_tools(announcement)
                 .iter()
                 .map(|offer| offer.spec.name.clone())
                 .filter(|name| !refused.contains(name))
                 .collect(),
             refused: refused.clone(),
         };
-        let mut listed: Vec<_> = self.remote.lock().values().map(describe).collect();
+        let mut listed: Vec<_> = self.registered.lock().values().map(describe).collect();
         listed.sort_by(|a, b| a.worker_id.cmp(&b.worker_id));
         listed
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.remote.lock().len()
+        self.registered.lock().len()
     }
 
-    pub(super) async fn load_python_workers(&self) -> Result<(), StoreError> {
-        let remembered = self.store.reader().memos(OLD_WORKERS).await?;
-        remembered.into_values().for_each(|announcement| self.admit(announcement, true));
+    pub(super) async fn load_legacy_workers(&self) -> Result<(), StoreError> {
+        let stored = self.store.reader().memos(LEGACY_WORKERS_TOPIC).await?;
+        for announcement in stored.into_values() {
+            self.admit(announcement, true);
+        }
         Ok(())
     }
 
-    pub(super) fn admit(&self, announcement: Announcement, is_old: bool) {
-        let (id, mut workers) = (announcement.worker_id.clone(), self.remote.lock());
+    /// Registers or refreshes a worker and its tools. `is_legacy` means a worker of CAESAR 0.4.
+    pub(super) fn admit(&self, announcement: Announcement, is_legacy: bool) {
+        let (id, mut workers) = (announcement.worker_id.clone(), self.registered.lock());
         if let Err(reason) = check_worker_id(&id) {
-            return self.refuse(&reason);
+            return self.audit_refusal(&reason);
         }
         if workers.len() >= MAX_WORKERS && !workers.contains_key(&id) {
-            return self.refuse(&format!("{id} must wait until one of {MAX_WORKERS} workers leaves"));
+            return self.audit_refusal(&format!("{id} must wait until one of {MAX_WORKERS} workers leaves"));
         }
-        let refused = self.offer_tools(&announcement, is_old, &workers);
+        let refused = self.register_tools(&announcement, is_legacy, &workers);
         let before = workers.get(&id);
-        let is_news = before
-            .is_none_or(|known| known.announcement != announcement || known.gone_at.is_none() != is_old);
-        if is_news || before.is_some_and(|known| known.refused != refused) {
+        let has_changed = before.is_none_or(|worker| {
+            worker.announcement != announcement || worker.expires_at.is_none() != is_legacy
+        });
+        if has_changed || before.is_some_and(|worker| worker.refused != refused) {
             if !refused.is_empty() {
                 tracing::warn!(
                     worker_id = id,
@@ -124,105 +130,116 @@ impl Registry {
                     "a remote worker cannot have an id or a tool that is taken, or over {MAX_TOOLS} tools"
                 );
             }
-            self.workers.audit(Event::WorkerJoined(WorkerJoined {
+            self.worker_context.audit(Event::WorkerJoined(WorkerJoined {
                 worker_id: id.clone(),
                 version: announcement.version.clone(),
                 capabilities: announcement.capabilities.clone(),
                 refused: refused.clone(),
             }));
-            self.store.record_later(if is_old {
-                Memo::set(OLD_WORKERS, &id, &announcement)
+            self.store.record_later(if is_legacy {
+                Memo::set(LEGACY_WORKERS_TOPIC, &id, &announcement)
             } else {
-                Memo::remove(OLD_WORKERS, &id)
+                Memo::remove(LEGACY_WORKERS_TOPIC, &id)
             });
         }
-        let gone_at = (!is_old).then(|| Instant::now() + HEARTBEAT_EVERY.mul_f64(3.2));
-        workers.insert(id, Known { announcement, gone_at, refused });
+        let expires_at =
+            if is_legacy { None } else { Some(Instant::now() + HEARTBEAT_INTERVAL.mul_f64(3.2)) };
+        workers.insert(id, RegisteredWorker { announcement, expires_at, refused });
     }
 
-    fn refuse(&self, reason: &str) {
-        let mut last_row = self.last_refusal_row.lock();
-        if last_row.is_none_or(|at| at.elapsed() >= BETWEEN_REFUSAL_ROWS) {
-            *last_row = Some(Instant::now());
+    fn audit_refusal(&self, reason: &str) {
+        let mut last_audit = self.last_refusal_audit.lock();
+        if last_audit.is_none_or(|at| at.elapsed() >= REFUSAL_AUDIT_INTERVAL) {
+            *last_audit = Some(Instant::now());
             tracing::warn!(reason, "turned a remote worker away");
-            self.workers.audit(Event::WorkerRefused(WorkerRefused { reason: reason.to_owned() }));
+            self.worker_context.audit(Event::WorkerRefused(WorkerRefused { reason: reason.to_owned() }));
         }
     }
 
-    /// Gives the names of those that it may not have.
-    fn offer_tools(
+    /// Adds the worker's tools to the catalogue. Returns the names of the tools that were refused.
+    fn register_tools(
         &self,
         announcement: &Announcement,
-        is_old: bool,
-        workers: &HashMap<String, Known>,
+        is_legacy: bool,
+        workers: &HashMap<String, RegisteredWorker>,
     ) -> Vec<String> {
-        let (id, catalogue) = (&announcement.worker_id, &self.workers.catalogue);
-        let (owner, offers) = (Provider::Remote(id.clone()), offers(announcement));
-        let is_impostor = self.workers.local.get(id).is_some();
-        catalogue.release(&owner, |name| !is_impostor && offers.iter().any(|offer| offer.spec.name == name));
-        let subject = if is_old { old_dispatch_subject(id) } else { dispatch_subject(id) };
+        let (id, catalogue) = (&announcement.worker_id, &self.worker_context.catalogue);
+        let (owner, offered_tools) = (Provider::Remote(id.clone()), offered_tools(announcement));
+        let has_local_id = self.worker_context.local_workers.get(id).is_some();
+        catalogue.release(&owner, |name| {
+            !has_local_id && offered_tools.iter().any(|offer| offer.spec.name == name)
+        });
+        let subject = if is_legacy { legacy_dispatch_subject(id) } else { dispatch_subject(id) };
         let claim = |OfferedTool { capability, spec }: &OfferedTool| {
-            if is_impostor || CORE_TOOLS.contains(&spec.name.as_str()) {
+            if has_local_id || CORE_TOOLS.contains(&spec.name.as_str()) {
                 return false;
             }
-            // Nothing says when a worker of 0.4 has gone, so one that is alive may take its place.
+            // A 0.4 worker never expires, so a worker that sends heartbeats may take over its tool.
             if let Some(Provider::Remote(holder)) =
                 catalogue.get(&spec.name).map(|held| held.provider.clone())
-                && !is_old
-                && workers.get(&holder).is_some_and(|known| known.gone_at.is_none())
+                && !is_legacy
+                && workers.get(&holder).is_some_and(|worker| worker.expires_at.is_none())
             {
                 catalogue.release(&Provider::Remote(holder), |name| name != spec.name);
             }
             let deadline = 2 * self.settings.request_timeout;
-            let remote = Remote {
-                link: self.address.clone(),
+            let remote = RemoteWorker {
+                bus_actor: self.address.clone(),
                 worker_id: id.clone(),
                 subject: subject.clone(),
                 deadline,
             };
             catalogue
-                .claim(owner.clone(), spec.clone(), self.workers.tool(Route::Remote(remote), capability))
+                .claim(
+                    owner.clone(),
+                    spec.clone(),
+                    self.worker_context.tool(Route::Remote(remote), capability),
+                )
                 .is_ok()
         };
-        let refused = offers.iter().filter(|offer| !claim(offer)).map(|offer| &offer.spec.name);
-        // Only Praetor knows who may recall what.
-        let recall = announcement.capabilities.iter().filter(|capability| capability.starts_with("memory."));
+        let refused = offered_tools.iter().filter(|offer| !claim(offer)).map(|offer| &offer.spec.name);
+        // Memory tools are always refused: only Praetor can check access to memories.
+        let memory_tools =
+            announcement.capabilities.iter().filter(|capability| capability.starts_with("memory."));
         let surplus = announcement.tools.iter().flatten().skip(MAX_TOOLS).map(|tool| &tool.name);
-        refused.chain(recall).chain(surplus).cloned().collect()
+        refused.chain(memory_tools).chain(surplus).cloned().collect()
     }
 
-    /// Other replicas may still be there, so it is not dropped at once.
+    /// Expires a worker after a grace period, because other replicas of it may still be running.
     pub(super) fn expire_soon(&self, worker_id: &str) {
-        if let Some(known) = self.remote.lock().get_mut(worker_id) {
-            known.gone_at = Some(Instant::now() + REPLICA_PATIENCE);
+        if let Some(worker) = self.registered.lock().get_mut(worker_id) {
+            worker.expires_at = Some(Instant::now() + REPLICA_GRACE_PERIOD);
         }
     }
 
     pub(super) fn remove_expired(&self, now: Instant) {
-        for (id, _) in self.remote.lock().extract_if(|_, known| known.gone_at.is_some_and(|at| at <= now)) {
-            self.workers.catalogue.release(&Provider::Remote(id.clone()), |_| false);
-            self.store.record_later(Memo::remove(OLD_WORKERS, &id));
-            self.workers.audit(Event::WorkerLeft(WorkerLeft { worker_id: id }));
+        for (id, _) in
+            self.registered.lock().extract_if(|_, worker| worker.expires_at.is_some_and(|at| at <= now))
+        {
+            self.worker_context.catalogue.release(&Provider::Remote(id.clone()), |_| false);
+            self.store.record_later(Memo::remove(LEGACY_WORKERS_TOPIC, &id));
+            self.worker_context.audit(Event::WorkerLeft(WorkerLeft { worker_id: id }));
         }
     }
 }
 
-/// A built-in's capability brings the built-in's definition with it.
-fn offers(announcement: &Announcement) -> Vec<OfferedTool> {
-    let builtins = builtin::ALL.iter().map(|builtin| builtin.offer());
-    let mut offers: Vec<_> =
+/// The tools in an announcement. A built-in's capability uses the built-in's own spec.
+fn offered_tools(announcement: &Announcement) -> Vec<OfferedTool> {
+    let builtins = builtin::ALL.iter().map(|builtin| builtin.offered_tool());
+    let mut offered_tools: Vec<_> =
         builtins.filter(|offer| announcement.capabilities.contains(&offer.capability)).collect();
-    for Definition { name, description, input_schema, read_only } in
+    for ToolDefinition { name, description, input_schema, read_only } in
         announcement.tools.iter().flatten().take(MAX_TOOLS)
     {
-        let spec = foreign_spec(name, *read_only, description, input_schema);
-        if !name.is_empty() && offers.iter().all(|offer| offer.spec.name != spec.name) {
+        let spec = sanitised_spec(name, *read_only, description, input_schema);
+        if !name.is_empty() && offered_tools.iter().all(|offer| offer.spec.name != spec.name) {
             let prefixed = announcement
                 .capabilities
                 .iter()
                 .find(|capability| capability.strip_prefix("tool.") == Some(name));
-            offers.push(OfferedTool { capability: prefixed.unwrap_or(name).clone(), spec: Arc::new(spec) });
+            offered_tools
+                .push(OfferedTool { capability: prefixed.unwrap_or(name).clone(), spec: Arc::new(spec) });
         }
     }
-    offers
+    offered_tools
 }

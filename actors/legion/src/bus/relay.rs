@@ -1,4 +1,4 @@
-//! `relay`: a worker machine's end. It offers each local worker on the bus for as long as that can serve.
+//! `relay`: a worker machine's side of the bus. It offers each local worker while that worker is running.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,9 +21,9 @@ use super::connection::connect;
 use super::protocol::*;
 use crate::local::{self, LocalWorker, LocalWorkers, OfferedTool};
 
-/// How often it looks at which local workers are running.
+/// How often the relay checks which local workers are running.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-const MAX_TASKS_IN_HAND: usize = 256;
+const MAX_TASKS_IN_FLIGHT: usize = 256;
 
 pub(crate) fn relay(workers: &LocalWorkers, gate: WorkerGate, settings: &Bus) -> Child {
     let args = (workers.clone(), gate, settings.clone());
@@ -31,14 +31,14 @@ pub(crate) fn relay(workers: &LocalWorkers, gate: WorkerGate, settings: &Bus) ->
         let (client, connection_lost) = heartbeat.wait(connect(&settings)).await?;
         heartbeat.ready();
         tokio::select! {
-        lost = connection_lost => lost,
-        ended = offer_workers(&client, &workers, &gate, &heartbeat) => ended,
+            lost = connection_lost => lost,
+            ended = offer_workers(&client, &workers, &gate, &heartbeat) => ended,
         }
     };
     Child::task("relay", args, run).stop_deadline(Duration::from_secs(5))
 }
 
-/// A worker that is quarantined here leaves its tasks to the other replicas.
+/// Keeps each running worker on the bus. One that is quarantined here leaves its tasks to its replicas.
 async fn offer_workers(
     client: &Client,
     workers: &LocalWorkers,
@@ -50,20 +50,21 @@ async fn offer_workers(
     let (mut serving, mut polls) = (JoinSet::new(), interval(POLL_INTERVAL));
     loop {
         tokio::select! {
-        _ = heartbeat.wait(polls.tick()) => {}
-        Some(ended) = serving.join_next() => ended.map_err(Fault::error)??,
-        () = heartbeat.stop_requested() => break,
+            _ = heartbeat.wait(polls.tick()) => {}
+            Some(ended) = serving.join_next() => ended.map_err(Fault::error)??,
+            () = heartbeat.stop_requested() => break,
         }
         let mut running = workers.all();
         running.retain(|worker| {
-            !worker.offers.is_empty() && matches!(worker.address.state(), State::Running | State::Restarting)
+            !worker.offered_tools.is_empty()
+                && matches!(worker.address.state(), State::Running | State::Restarting)
         });
         offered.retain(|_, (old, _)| running.iter().any(|worker| Arc::ptr_eq(worker, old)));
         for worker in running {
             offered.entry(worker.id.clone()).or_insert_with(|| {
-                let (leave, leaving) = oneshot::channel();
-                serving.spawn(serve(client.clone(), gate.clone(), worker.clone(), leaving));
-                (worker, leave)
+                let (stop, stopped) = oneshot::channel();
+                serving.spawn(serve_worker(client.clone(), gate.clone(), worker.clone(), stopped));
+                (worker, stop)
             });
         }
     }
@@ -72,12 +73,13 @@ async fn offer_workers(
     client.flush().await.map_err(Fault::waiting)
 }
 
+/// Announces one worker and answers its tasks.
 /// Replicas share a queue group, so each task goes to one of them.
-async fn serve(
+async fn serve_worker(
     client: Client,
     gate: WorkerGate,
     worker: Arc<LocalWorker>,
-    mut leaving: oneshot::Receiver<()>,
+    mut stopped: oneshot::Receiver<()>,
 ) -> Result<(), Fault> {
     let announcement = to_json(announcement(&worker)).to_string();
     let announce =
@@ -88,30 +90,30 @@ async fn serve(
         .map_err(Fault::waiting)?;
     let mut roll_calls = client.subscribe(ROLL_CALL).await.map_err(Fault::waiting)?;
     announce(HELLO).await?;
-    let (mut heartbeats, mut in_hand) = (interval(HEARTBEAT_EVERY), JoinSet::new());
+    let (mut heartbeats, mut in_flight) = (interval(HEARTBEAT_INTERVAL), JoinSet::new());
     loop {
         tokio::select! {
-            Some(task) = tasks.next(), if in_hand.len() < MAX_TASKS_IN_HAND => {
-                in_hand.spawn(answer(client.clone(), gate.clone(), worker.clone(), task));
+            Some(task) = tasks.next(), if in_flight.len() < MAX_TASKS_IN_FLIGHT => {
+                in_flight.spawn(answer_task(client.clone(), gate.clone(), worker.clone(), task));
             }
-            Some(_) = in_hand.join_next() => {}
+            Some(_) = in_flight.join_next() => {}
             Some(_) = roll_calls.next() => announce(HEARTBEAT).await?,
             _ = heartbeats.tick() => announce(HEARTBEAT).await?,
-            _ = &mut leaving => break,
+            _ = &mut stopped => break,
         }
     }
     // Tasks that are already on their way here are still answered.
     tasks.drain().await.map_err(Fault::waiting)?;
     announce(GOODBYE).await?;
     while let Some(task) = tasks.next().await {
-        in_hand.spawn(answer(client.clone(), gate.clone(), worker.clone(), task));
+        in_flight.spawn(answer_task(client.clone(), gate.clone(), worker.clone(), task));
     }
-    in_hand.join_all().await;
+    in_flight.join_all().await;
     Ok(())
 }
 
 fn announcement(worker: &LocalWorker) -> Announcement {
-    let define = |OfferedTool { capability, spec }: &OfferedTool| Definition {
+    let define = |OfferedTool { capability, spec }: &OfferedTool| ToolDefinition {
         name: capability.trim_start_matches("tool.").to_owned(),
         description: spec.description.clone(),
         input_schema: spec.input.json().clone(),
@@ -119,22 +121,24 @@ fn announcement(worker: &LocalWorker) -> Announcement {
     };
     Announcement {
         worker_id: worker.id.clone(),
-        capabilities: worker.offers.iter().map(|offer| offer.capability.clone()).collect(),
+        capabilities: worker.offered_tools.iter().map(|offer| offer.capability.clone()).collect(),
         version: worker.version.clone(),
-        tools: Some(worker.offers.iter().map(define).collect()),
+        tools: Some(worker.offered_tools.iter().map(define).collect()),
     }
 }
 
-async fn answer(client: Client, gate: WorkerGate, worker: Arc<LocalWorker>, message: Message) {
+async fn answer_task(client: Client, gate: WorkerGate, worker: Arc<LocalWorker>, message: Message) {
     let (Some(inbox), Ok(task)) = (message.reply, serde_json::from_slice::<Task>(&message.payload)) else {
         return tracing::warn!(worker_id = worker.id, "a task cannot be read");
     };
     let encode = |outcome: Result<Value, ToolError>| {
         let (success, unknown) =
             (outcome.is_ok(), outcome.as_ref().is_err_and(|error| error.kind == Failure::Unknown));
-        let (result, error) =
-            outcome.map_or_else(|error| (Value::Null, Some(error.message)), |result| (result, None));
-        to_json(Answer {
+        let (result, error) = match outcome {
+            Ok(result) => (result, None),
+            Err(error) => (Value::Null, Some(error.message)),
+        };
+        to_json(TaskResult {
             task_id: task.task_id.clone(),
             worker_id: worker.id.clone(),
             success,
@@ -152,19 +156,20 @@ async fn answer(client: Client, gate: WorkerGate, worker: Arc<LocalWorker>, mess
         otel.name = format!("process {}", worker.id),
         messaging.system = "nats",
     );
-    let mut answer = encode(perform(&gate, &worker, &task).instrument(trace::continued(span, parent)).await);
-    if answer.len() > client.max_payload() {
-        let (size, limit) = (answer.len(), client.max_payload());
-        answer = encode(Err(Failure::Unknown
+    let mut reply =
+        encode(run_task(&gate, &worker, &task).instrument(trace::with_remote_parent(span, parent)).await);
+    if reply.len() > client.max_payload() {
+        let (size, limit) = (reply.len(), client.max_payload());
+        reply = encode(Err(Failure::Unknown
             .because(format!("the result is {size} bytes, and the NATS server's max_payload is {limit}"))));
     }
-    if let Err(error) = client.publish(inbox, answer.into()).await {
+    if let Err(error) = client.publish(inbox, reply.into()).await {
         tracing::warn!(worker_id = worker.id, %error, "cannot answer a task");
     }
 }
 
-async fn perform(gate: &WorkerGate, worker: &LocalWorker, task: &Task) -> Result<Value, ToolError> {
-    let offer = worker.offers.iter().find(|offer| offer.capability == task.capability);
+async fn run_task(gate: &WorkerGate, worker: &LocalWorker, task: &Task) -> Result<Value, ToolError> {
+    let offer = worker.offered_tools.iter().find(|offer| offer.capability == task.capability);
     let offer = offer
         .ok_or_else(|| Failure::NotFound.because(format!("{} does not offer that capability", worker.id)))?;
     let permit = gate.permit(&offer.spec, task.payload.clone())?;

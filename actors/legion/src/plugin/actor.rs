@@ -1,4 +1,4 @@
-//! `legion.<worker_id>` for a plugin. Each start is one load attempt, and writes one row.
+//! `legion.<worker_id>` for a plugin. Each start is one load attempt, and writes one audit row.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,17 +11,18 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::session::{Client, Session, ToolInfo};
+use super::client::{Client, SessionError};
+use super::session::{Session, ToolInfo};
 use super::{Plugin, PluginHooks, PluginLoader, Reason, Rejection, RunningPlugin};
-use crate::local::{Call, LocalWorker, OfferedTool, Task};
-use crate::tool::foreign_spec;
+use crate::local::{LocalWorker, OfferedTool, Task, WorkerCall};
+use crate::tool::sanitised_spec;
 
-const PING_EVERY: Duration = Duration::from_secs(30);
-/// Long enough for the session's own end to give the better reason.
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+/// After a call fails, how long to wait for the session to end with a more specific error.
 const EXIT_REASON_WAIT: Duration = Duration::from_millis(300);
 
 #[derive(Clone)]
-pub(super) struct Launch {
+pub(super) struct PluginArgs {
     pub(super) loader: PluginLoader,
     pub(super) plugin: Arc<Plugin>,
     pub(super) worker: LocalWorker,
@@ -29,32 +30,32 @@ pub(super) struct Launch {
 }
 
 pub(super) struct PluginActor {
-    /// Each call in flight holds a clone, which is how the pinger knows of them.
+    /// Each call in flight holds a clone, which is how `keep_pinging` detects them.
     client: Arc<Client>,
     id: String,
-    /// Marked at each answer.
-    progress: watch::Sender<()>,
+    /// Notified each time the plugin answers a call.
+    call_answered: watch::Sender<()>,
     call_timeout: Duration,
     /// For a plugin that is reached by URL.
-    remote: Option<Remote>,
-    /// Its token is good while this is held.
+    http_plugin: Option<HttpPlugin>,
+    /// The plugin's token is valid while this is held.
     _token_holder: Arc<RunningPlugin>,
 }
 
 #[derive(Clone)]
-struct Remote {
+struct HttpPlugin {
     hooks: PluginHooks,
     plugin: Arc<Plugin>,
-    /// The shared session carries nobody's headers.
-    is_anonymous: bool,
+    /// What the `mcp_auth` hook gave for the shared session.
+    shared_headers: Vec<(String, String)>,
 }
 
 impl Actor for PluginActor {
-    type Args = Launch;
-    type Message = Call;
+    type Args = PluginArgs;
+    type Message = WorkerCall;
 
-    async fn start(launch: Launch, context: &mut Context<Self>) -> Result<Self, Fault> {
-        let Launch { loader, plugin, worker, start_timeout } = launch;
+    async fn start(args: PluginArgs, context: &mut Context<Self>) -> Result<Self, Fault> {
+        let PluginArgs { loader, plugin, worker, start_timeout } = args;
         let (running_plugin, mut environment) = loader.issue_token(&plugin);
         if plugin.manifest.url.is_some() {
             // The server may list its tools to anyone, so a hook that fails does not end the attempt.
@@ -63,10 +64,9 @@ impl Actor for PluginActor {
                 .await;
             environment = headers.unwrap_or_default().into_iter().collect();
         }
-        let is_anonymous = environment.is_empty();
-        let loaded = Session::open(&plugin, environment, start_timeout).await;
-        let loaded = loaded.and_then(|session| Ok((offers(&plugin, &session.tools)?, session)));
-        let (offers, Session { client, end, .. }) = loaded.map_err(|rejection| {
+        let loaded = Session::open(&plugin, environment.clone(), start_timeout).await;
+        let loaded = loaded.and_then(|session| Ok((offered_tools(&plugin, &session.tools)?, session)));
+        let (offered_tools, Session { client, ended, .. }) = loaded.map_err(|rejection| {
             loader.reject(&worker.id, &rejection);
             if rejection.reason == Reason::FactoryError {
                 Fault::error(rejection)
@@ -74,7 +74,7 @@ impl Actor for PluginActor {
                 Fault::parked(rejection)
             }
         })?;
-        loader.workers.audit(Event::PluginLoaded(PluginLoaded {
+        loader.worker_context.audit(Event::PluginLoaded(PluginLoaded {
             entry_point: worker.id.clone(),
             version: worker.version.clone(),
             capabilities: plugin.manifest.capabilities.clone(),
@@ -82,51 +82,69 @@ impl Actor for PluginActor {
 
         let (client, call_timeout, id) =
             (Arc::new(client), plugin.manifest.call_timeout(), worker.id.clone());
-        loader.workers.register_tools(LocalWorker { offers, ..worker });
-        context.spawn(async move { Err(Fault::error(end.await)) });
+        loader.worker_context.register_tools(LocalWorker { offered_tools, ..worker });
+        context.spawn(async move { Err(Fault::error(ended.await)) });
         context.spawn(keep_pinging(client.clone(), call_timeout));
+        let http_plugin = if plugin.manifest.url.is_some() {
+            Some(HttpPlugin {
+                hooks: PluginHooks(loader),
+                plugin: plugin.clone(),
+                shared_headers: environment,
+            })
+        } else {
+            None
+        };
         Ok(Self {
             client,
             id,
-            progress: watch::Sender::default(),
+            call_answered: watch::Sender::default(),
             call_timeout,
-            remote: plugin.manifest.url.is_some().then(|| Remote {
-                hooks: PluginHooks(loader),
-                plugin: plugin.clone(),
-                is_anonymous,
-            }),
+            http_plugin,
             _token_holder: running_plugin,
         })
     }
 
-    async fn handle(&mut self, Call { task, reply }: Call, context: &mut Context<Self>) -> Result<(), Fault> {
-        let (client, id, limit) = (self.client.clone(), self.id.clone(), self.call_timeout);
-        let (progress, remote) = (self.progress.clone(), self.remote.clone());
+    async fn handle(
+        &mut self,
+        WorkerCall { task, reply }: WorkerCall,
+        context: &mut Context<Self>,
+    ) -> Result<(), Fault> {
+        let (client, id, time_limit) = (self.client.clone(), self.id.clone(), self.call_timeout);
+        let (call_answered, http_plugin) = (self.call_answered.clone(), self.http_plugin.clone());
         context.serve(async move {
             let (capability, input) = task.name_and_input();
             // A task from another machine does not say who its caller is.
-            if let (Some(remote), Task::Tool { permit, .. }) = (&remote, &task)
+            if let (Some(http_plugin), Task::Tool { permit, .. }) = (&http_plugin, &task)
                 && permit.origin().source != Source::Remote
-                && let Some(answer) = call_as(permit.origin(), remote, capability, input).await
+                && let Some(answer) =
+                    call_with_caller_headers(permit.origin(), http_plugin, capability, input).await
             {
                 let _ = reply.send(answer);
                 return Ok(());
             }
             let outcome = tokio::select! {
                 outcome = client.call(capability.to_owned(), input.clone()) => Some(outcome),
-                () = stalled(&progress, limit) => None,
+                () = wait_until_stalled(&call_answered, time_limit) => None,
             };
             let (cause, why) = match outcome {
                 Some(Ok(answer)) => {
-                    progress.send_replace(());
+                    call_answered.send_replace(());
                     let _ = reply.send(answer);
+                    return Ok(());
+                }
+                // Its server has restarted. The shared session is renewed when the next ping fails.
+                Some(Err(SessionError::NotDelivered))
+                    if let Some(HttpPlugin { plugin, shared_headers, .. }) = &http_plugin =>
+                {
+                    let _ = reply
+                        .send(call_in_new_session(plugin, shared_headers.clone(), capability, input).await);
                     return Ok(());
                 }
                 Some(Err(_)) => {
                     sleep(EXIT_REASON_WAIT).await;
                     (Cause::Error, "its connection failed during a call".to_owned())
                 }
-                None => (Cause::Deadline, format!("it did not answer within {limit:?}")),
+                None => (Cause::Deadline, format!("it did not answer within {time_limit:?}")),
             };
             let _ =
                 reply.send(Err(Failure::Unknown.because(format!("{id} is being restarted, because {why}"))));
@@ -138,68 +156,80 @@ impl Actor for PluginActor {
 
 /// Makes a call with its caller's own headers, or gives `None` if the shared session will do. It has a
 /// session of its own, because servers tie a session to whoever opened it.
-async fn call_as(
+async fn call_with_caller_headers(
     origin: &Origin,
-    Remote { hooks, plugin, is_anonymous }: &Remote,
+    HttpPlugin { hooks, plugin, shared_headers }: &HttpPlugin,
     tool: &str,
     input: &Value,
 ) -> Option<Result<Value, ToolError>> {
-    let (id, limit) = (&plugin.manifest.worker_id, plugin.manifest.call_timeout());
-    let headers = hooks.mcp_auth(id, &origin.plugin_context()).await;
-    if *is_anonymous && headers.as_ref().is_ok_and(|headers| headers.is_empty()) {
-        return None;
+    let id = &plugin.manifest.worker_id;
+    match hooks.mcp_auth(id, &origin.plugin_context()).await {
+        Ok(headers) if headers.is_empty() && shared_headers.is_empty() => None,
+        Ok(headers) => Some(call_in_new_session(plugin, headers.into_iter().collect(), tool, input).await),
+        Err(error) => Some(Err(Failure::Offline.because(format!("{id} was not called, because {error}")))),
     }
-    let call = async {
-        let headers = headers
-            .map_err(|error| Failure::Offline.because(format!("{id} was not called, because {error}")))?;
-        let session = Session::open(plugin, headers.into_iter().collect(), limit).await;
-        let Session { client, end, .. } =
-            session.map_err(|rejection| Failure::Offline.because(rejection.detail))?;
-        let answer = tokio::select! {
-            answer = timeout(limit, client.call(tool.to_owned(), input.clone())) => answer.ok().and_then(Result::ok),
-            _ = end => None,
-        };
-        answer.unwrap_or_else(|| Err(Failure::Unknown.because(format!("{id} did not answer"))))
-    };
-    Some(call.await)
+}
+
+async fn call_in_new_session(
+    plugin: &Plugin,
+    headers: Vec<(String, String)>,
+    tool: &str,
+    input: &Value,
+) -> Result<Value, ToolError> {
+    let (id, time_limit) = (&plugin.manifest.worker_id, plugin.manifest.call_timeout());
+    let session = Session::open(plugin, headers, time_limit).await;
+    let Session { client, ended, .. } =
+        session.map_err(|rejection| Failure::Offline.because(rejection.detail))?;
+    tokio::select! {
+        answer = timeout(time_limit, client.call(tool.to_owned(), input.clone())) => {
+            if let Ok(Ok(answer)) = answer {
+                return answer;
+            }
+        }
+        _ = ended => {}
+    }
+    Err(Failure::Unknown.because(format!("{id} did not answer")))
 }
 
 /// Many plugins do one thing at a time, so a call's clock starts again as each call ahead of it is answered.
 /// Calls can overtake each other on the way, so all that are in flight at the first answer count as ahead.
-async fn stalled(progress: &watch::Sender<()>, limit: Duration) {
-    let mut answers = progress.subscribe();
-    if timeout(limit, answers.changed()).await.is_err() {
+async fn wait_until_stalled(call_answered: &watch::Sender<()>, time_limit: Duration) {
+    let mut answers = call_answered.subscribe();
+    if timeout(time_limit, answers.changed()).await.is_err() {
         return;
     }
-    for _ in 1..progress.receiver_count() {
-        if timeout(limit, answers.changed()).await.is_err() {
+    for _ in 1..call_answered.receiver_count() {
+        if timeout(time_limit, answers.changed()).await.is_err() {
             return;
         }
     }
-    sleep(limit).await;
+    sleep(time_limit).await;
 }
 
-fn offers(plugin: &Plugin, tools: &[ToolInfo]) -> Result<Vec<OfferedTool>, Rejection> {
+fn offered_tools(plugin: &Plugin, tools: &[ToolInfo]) -> Result<Vec<OfferedTool>, Rejection> {
     let offer = |capability: &String| {
         let tool = tools.iter().find(|tool| tool.name == *capability).ok_or_else(|| {
             let listed: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
             Reason::IdentityMismatch
                 .because(format!("it declares {capability}, but its tools are [{}]", listed.join(", ")))
         })?;
-        let spec = foreign_spec(capability, tool.is_read_only, &tool.description, &tool.input_schema);
+        let spec = sanitised_spec(capability, tool.is_read_only, &tool.description, &tool.input_schema);
         Ok(OfferedTool { capability: capability.clone(), spec: Arc::new(spec) })
     };
     plugin.manifest.provides.tools().try_for_each(|reserved| offer(&reserved.to_owned()).map(drop))?;
     plugin.manifest.capabilities.iter().map(offer).collect()
 }
 
-/// A busy plugin is left alone: it may do one thing at a time, and its calls have deadlines of their own.
-async fn keep_pinging(client: Arc<Client>, limit: Duration) -> Result<(), Fault> {
+/// A busy plugin is not pinged: it may do one thing at a time, and its calls have deadlines of their own.
+async fn keep_pinging(client: Arc<Client>, time_limit: Duration) -> Result<(), Fault> {
     loop {
-        sleep(PING_EVERY.min(2 * limit)).await;
+        sleep(PING_INTERVAL.min(2 * time_limit)).await;
         let is_idle = Arc::strong_count(&client) <= 2;
-        if is_idle && timeout(limit, client.ping()).await != Ok(true) {
-            return Err(Fault::crash(Cause::Deadline, format!("it did not answer a ping within {limit:?}")));
+        if is_idle && timeout(time_limit, client.ping()).await != Ok(true) {
+            return Err(Fault::crash(
+                Cause::Deadline,
+                format!("it did not answer a ping within {time_limit:?}"),
+            ));
         }
     }
 }

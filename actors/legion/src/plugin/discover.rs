@@ -11,9 +11,10 @@ use super::{Plugin, Reason, Rejection};
 use crate::tool::tool_name;
 use crate::{VERSION, builtin};
 
-/// Taken whether or not they are in use today, so that a change of settings cannot break a plugin.
+/// Ids that no plugin may have, even while unused, so that a change of settings cannot break a plugin.
 const RESERVED_IDS: [&str; 7] =
     ["bus", "gridworld", "home", "load", "memory_recall", "plugins", "semantic_recall"];
+/// The daemon's own tools, whose names no plugin or remote worker may take.
 pub(crate) const CORE_TOOLS: [&str; 9] = [
     "call_service",
     "forget",
@@ -34,52 +35,54 @@ pub fn is_built_in_tool(name: &str) -> bool {
     built_in_tools().any(|tool| tool == name)
 }
 
-pub struct Found {
+pub struct DiscoveredPlugin {
     /// The folder's name.
     pub entry_point: String,
     pub path: PathBuf,
     pub manifest: Option<Manifest>,
-    pub verdict: Result<Plugin, Rejection>,
+    /// The plugin, ready to start, or why it may not be.
+    pub prepared: Result<Plugin, Rejection>,
 }
 
-impl Found {
-    /// What this plugin has that a newcomer wants too. Only one of the two could load.
-    pub fn clash_with(&self, newcomer: &Manifest) -> Option<String> {
-        let own = self.manifest.as_ref().filter(|_| self.verdict.is_ok())?;
+impl DiscoveredPlugin {
+    /// Describes the id or tool name that this plugin shares with `other`, if any. Only one could load.
+    pub fn conflict_with(&self, other: &Manifest) -> Option<String> {
+        let (Some(own), Ok(_)) = (&self.manifest, &self.prepared) else { return None };
+        if normalise(&own.worker_id) == normalise(&other.worker_id) {
+            return Some("that name, since case, - and _ do not count".to_owned());
+        }
         let is_own = |tool: &String| own.capabilities.iter().any(|capability| tool_name(capability) == *tool);
-        let tool = newcomer.capabilities.iter().map(|capability| tool_name(capability)).find(is_own);
-        let is_namesake = normalise(&own.worker_id) == normalise(&newcomer.worker_id);
-        is_namesake
-            .then(|| "that name, since case, - and _ do not count".to_owned())
-            .or(tool.map(|tool| format!("a tool named {tool}")))
+        let tool = other.capabilities.iter().map(|capability| tool_name(capability)).find(is_own);
+        tool.map(|tool| format!("a tool named {tool}"))
     }
 
-    /// Its manifest. One that cannot be read still declares the guards that it seems to, so that a typo denies.
-    pub fn declared(&self) -> Manifest {
+    /// Its manifest. If that is invalid, a stand-in with the `access` and `mcp_auth` hooks that its text
+    /// mentions, so that a typo denies access instead of removing the check.
+    pub fn manifest_or_fallback(&self) -> Manifest {
         self.manifest.clone().unwrap_or_else(|| {
             let text = std::fs::read(self.path.join(MANIFEST)).unwrap_or_default();
             let text = String::from_utf8_lossy(&text);
-            let says = |word| {
+            let mentions = |word| {
                 text.lines().any(|line| line.split('#').next().is_some_and(|code| code.contains(word)))
             };
-            let hooks = says("mcp_auth").then_some(Hook::McpAuth).into_iter().collect();
+            let hooks = if mentions("mcp_auth") { [Hook::McpAuth].into() } else { Default::default() };
             let provides =
-                Provides { access: says("access") && says("provides"), hooks, ..Provides::default() };
+                Provides { access: mentions("access") && mentions("provides"), hooks, ..Provides::default() };
             Manifest { worker_id: self.entry_point.clone(), provides, ..Manifest::default() }
         })
     }
 }
 
-/// In order of name, which decides a collision.
-pub fn discover(settings: &Plugins) -> Vec<Found> {
-    let inside = |dir: &Path| {
+/// Finds and checks the plugins, in order of name. Of two that collide, the first wins.
+pub fn discover(settings: &Plugins) -> Vec<DiscoveredPlugin> {
+    let entries_of = |dir: &Path| {
         dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect::<Vec<_>>()
     };
     let mut folders: Vec<_> =
-        inside(&settings.dir).into_iter().filter(|path| path.is_dir() || path.is_symlink()).collect();
+        entries_of(&settings.dir).into_iter().filter(|path| path.is_dir() || path.is_symlink()).collect();
     // An import root holds other things too, and may be the plugins folder or a plugin itself.
     for root in settings.import_roots.iter().filter_map(|root| root.canonicalize().ok()) {
-        for path in inside(&root).into_iter().chain([root]).filter(|path| path.join(MANIFEST).exists()) {
+        for path in entries_of(&root).into_iter().chain([root]).filter(|path| path.join(MANIFEST).exists()) {
             if folders.iter().all(|known| known.canonicalize().ok() != path.canonicalize().ok()) {
                 folders.push(path);
             }
@@ -87,7 +90,7 @@ pub fn discover(settings: &Plugins) -> Vec<Found> {
     }
     folders.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
     let builtins = builtin::ALL.iter().map(|builtin| builtin.id);
-    let mut taken = Taken {
+    let mut taken = TakenNames {
         ids: builtins.clone().chain(RESERVED_IDS).map(normalise).collect(),
         tools: builtins
             .flat_map(|id| [id.to_owned(), format!("tool_{id}")])
@@ -96,22 +99,24 @@ pub fn discover(settings: &Plugins) -> Vec<Found> {
     };
     let examine = |path: PathBuf| {
         let entry_point = path.file_name()?.to_string_lossy().into_owned();
-        (!entry_point.starts_with(['.', '_'])).then(|| {
-            let manifest = Manifest::load(&path).map_err(|error| Reason::MissingManifest.because(error));
-            let verdict =
-                manifest.clone().and_then(|manifest| taken.admit(&entry_point, &path, manifest, settings));
-            Found { entry_point, path, manifest: manifest.ok(), verdict }
-        })
+        if entry_point.starts_with(['.', '_']) {
+            return None;
+        }
+        let manifest = Manifest::load(&path).map_err(|error| Reason::MissingManifest.because(error));
+        let prepared =
+            manifest.clone().and_then(|manifest| taken.admit(&entry_point, &path, manifest, settings));
+        Some(DiscoveredPlugin { entry_point, path, manifest: manifest.ok(), prepared })
     };
     folders.into_iter().filter_map(examine).collect()
 }
 
-struct Taken {
+struct TakenNames {
     ids: BTreeSet<String>,
     tools: BTreeSet<String>,
 }
 
-impl Taken {
+impl TakenNames {
+    /// Checks a plugin and, if it passes, takes its id and its tools' names.
     fn admit(
         &mut self,
         entry_point: &str,
@@ -152,7 +157,7 @@ impl Taken {
     }
 }
 
-/// As Python's packaging does. Two ids that differ only so would also share their variables.
+/// Ignores case and separators, like Python's packaging. Such ids would share environment variables.
 fn normalise(name: &str) -> String {
     name.to_ascii_lowercase().replace(['_', '.'], "-")
 }
@@ -210,7 +215,7 @@ mod tests {
         let found = discover(&Settings::from_variables(variables).unwrap().legion.plugins);
         let reasons: Vec<_> = found
             .iter()
-            .map(|found| found.verdict.as_ref().err().map(|rejection| rejection.reason))
+            .map(|found| found.prepared.as_ref().err().map(|rejection| rejection.reason))
             .collect();
         assert_eq!(reasons, cases.map(|case| case.5));
         assert_eq!(check_version(">=2.0,<3.0", "2.0.0-rc.1"), Ok(()));

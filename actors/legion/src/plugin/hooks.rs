@@ -1,4 +1,4 @@
-//! CAESAR's own questions to plugins: resolvers, access checks, headers and environments.
+//! The hooks that CAESAR calls on plugins: resolvers, access checks, headers and environments.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,29 +15,29 @@ use tokio::time::timeout;
 use super::PluginLoader;
 use crate::local::Task;
 
-/// A turn waits on these.
-const DEADLINE: Duration = Duration::from_secs(3);
+/// Short, because a conversation turn waits for these hooks.
+const HOOK_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Input<'a> {
+enum HookInput<'a> {
     Resolve { name: &'a str, ctx: &'a PluginContext },
     CanAccess { node_id: &'a str, ctx: &'a PluginContext },
     McpAuth { server: &'a str, ctx: &'a PluginContext },
 }
 
 #[derive(Deserialize)]
-struct Resolved {
+struct ResolveResponse {
     value: Option<Value>,
 }
 
 #[derive(Deserialize)]
-struct Access {
+struct AccessResponse {
     allowed: bool,
 }
 
 #[derive(Deserialize)]
-struct Headers {
+struct McpAuthResponse {
     headers: BTreeMap<String, String>,
 }
 
@@ -45,14 +45,14 @@ struct Headers {
 pub struct PluginHooks(pub(crate) PluginLoader);
 
 impl PluginHooks {
-    /// `None` if no plugin provides it.
+    /// Asks the plugin that provides the resolver `name` for its value. `None` if no plugin provides it.
     pub async fn resolve(&self, name: &str, ctx: &PluginContext) -> Option<Result<Value, ToolError>> {
         let providers =
             self.manifests(|plugin| plugin.provides.resolvers.iter().any(|own| own == name)).await;
         let id = &providers.first()?.worker_id;
-        let answer = self.call(id, HookName::Resolve, Input::Resolve { name, ctx }, DEADLINE).await;
+        let answer = self.call(id, HookName::Resolve, HookInput::Resolve { name, ctx }, HOOK_TIMEOUT).await;
         Some(answer.and_then(|answer| {
-            let value = Resolved::deserialize(answer).ok().and_then(|resolved| resolved.value);
+            let value = ResolveResponse::deserialize(answer).ok().and_then(|resolved| resolved.value);
             value.ok_or_else(|| Failure::Failed.because(format!("the plugin {id} answered with no value")))
         }))
     }
@@ -67,12 +67,12 @@ impl PluginHooks {
             self.call(
                 &plugin.worker_id,
                 HookName::CanAccess,
-                Input::CanAccess { node_id: agent, ctx },
-                DEADLINE,
+                HookInput::CanAccess { node_id: agent, ctx },
+                HOOK_TIMEOUT,
             )
         });
         Some(join_all(calls).await.into_iter().all(|answer| match answer {
-            Ok(answer) => Access::deserialize(answer).is_ok_and(|access| access.allowed),
+            Ok(answer) => AccessResponse::deserialize(answer).is_ok_and(|access| access.allowed),
             Err(error) => {
                 tracing::warn!(%error, "access is denied");
                 false
@@ -91,19 +91,20 @@ impl PluginHooks {
         let mut headers = BTreeMap::new();
         for provider in self.manifests(has_hook).await {
             let id = &provider.worker_id;
-            let answer = self.call(id, HookName::McpAuth, Input::McpAuth { server, ctx }, DEADLINE).await?;
+            let answer =
+                self.call(id, HookName::McpAuth, HookInput::McpAuth { server, ctx }, HOOK_TIMEOUT).await?;
             let unusable = |_| {
                 Failure::Failed
                     .because(format!("the plugin {id} answered with no headers, or some that are not text"))
             };
-            headers.extend(Headers::deserialize(answer).map_err(unusable)?.headers);
+            headers.extend(McpAuthResponse::deserialize(answer).map_err(unusable)?.headers);
         }
         Ok(headers)
     }
 
-    /// In order of name, and whether or not they run: a broken access check is not the same as none.
+    /// The matching manifests, by name. Includes plugins that are not running, so a broken check denies.
     pub async fn manifests(&self, is_wanted: impl Fn(&Manifest) -> bool) -> Vec<Arc<Manifest>> {
-        self.0.workers.catalogue.loaded().await;
+        self.0.worker_context.catalogue.wait_until_loaded().await;
         self.0.manifests().into_iter().filter(|manifest| is_wanted(manifest)).collect()
     }
 
@@ -114,18 +115,19 @@ impl PluginHooks {
         input: impl Serialize,
         deadline: Duration,
     ) -> Result<Value, ToolError> {
-        let (Some(worker), true) = (self.0.workers.local.get(id), self.0.is_admitted(id)) else {
+        let (Some(worker), true) = (self.0.worker_context.local_workers.get(id), self.0.is_admitted(id))
+        else {
             return Err(
                 Failure::Offline.because(format!("the plugin {id} was rejected; see `caesar plugin list`"))
             );
         };
-        let permit = self.0.workers.hook_gate.permit(hook, to_json(input));
-        let late = |_| {
+        let permit = self.0.worker_context.hook_gate.permit(hook, to_json(input));
+        let timed_out = |_| {
             Failure::Offline.because(format!(
                 "the plugin {id} did not answer {} within {deadline:?} (see `caesar status`)",
                 hook.as_str()
             ))
         };
-        timeout(deadline, worker.call(Task::Hook(permit))).await.map_err(late)?
+        timeout(deadline, worker.call(Task::Hook(permit))).await.map_err(timed_out)?
     }
 }

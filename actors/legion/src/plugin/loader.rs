@@ -15,32 +15,33 @@ use caesar_types::event::PluginRejected;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::actor::{Launch, PluginActor};
+use super::actor::{PluginActor, PluginArgs};
 use super::{Plugin, Rejection, RunningPlugin, discover};
 use crate::legion::WorkerContext;
 use crate::local::LocalWorker;
 use crate::tool::{Route, tool_name};
 
-/// Starting many processes takes every core of a small box, so boot gets a head start.
-const HEAD_START: Duration = Duration::from_millis(25);
+/// Starting many processes takes every core of a small box, so plugins wait for the daemon to boot.
+const STARTUP_DELAY: Duration = Duration::from_millis(25);
 const RELOAD_DEADLINE: Duration = Duration::from_secs(50);
-const CALLS_AT_ONCE: usize = 8;
+const MAX_CONCURRENT_CALLS: usize = 8;
 
 type Reload = (Plugins, Reply<Vec<String>>);
 
 #[derive(Clone)]
 pub(crate) struct PluginLoader {
-    pub(super) workers: WorkerContext,
+    pub(super) worker_context: WorkerContext,
     address: Address<Reload>,
-    shared: Arc<Shared>,
+    state: Arc<LoaderState>,
 }
 
 #[derive(Default)]
-struct Shared {
+struct LoaderState {
     has_loaded: AtomicBool,
+    /// The plugins that passed discovery and were given an actor, by worker id.
     admitted: Mutex<BTreeMap<String, Arc<Plugin>>>,
     rejections: Mutex<Vec<String>>,
-    /// Of every plugin that was found, admitted or not.
+    /// The manifest of every plugin that was found, admitted or not.
     manifests: Mutex<Vec<Arc<Manifest>>>,
     running: Mutex<Vec<Weak<RunningPlugin>>>,
 }
@@ -48,7 +49,11 @@ struct Shared {
 impl PluginLoader {
     pub(crate) fn new(workers: &WorkerContext) -> Self {
         workers.catalogue.set_loading(true);
-        Self { workers: workers.clone(), address: Address::new("legion.plugins", 4), shared: Arc::default() }
+        Self {
+            worker_context: workers.clone(),
+            address: Address::new("legion.plugins", 4),
+            state: Arc::default(),
+        }
     }
 
     pub(crate) fn actor(&self) -> Child {
@@ -59,21 +64,21 @@ impl PluginLoader {
         self.address.call(|reply| (settings, reply), RELOAD_DEADLINE).await
     }
 
-    /// Those that never got as far as being started.
+    /// The plugins rejected before they were started.
     pub(crate) fn rejections(&self) -> Vec<String> {
-        self.shared.rejections.lock().clone()
+        self.state.rejections.lock().clone()
     }
 
     pub(super) fn manifests(&self) -> Vec<Arc<Manifest>> {
-        self.shared.manifests.lock().clone()
+        self.state.manifests.lock().clone()
     }
 
     pub(super) fn is_admitted(&self, id: &str) -> bool {
-        self.shared.admitted.lock().contains_key(id)
+        self.state.admitted.lock().contains_key(id)
     }
 
     pub(crate) fn running_plugin(&self, token: &[u8]) -> Option<Arc<RunningPlugin>> {
-        self.shared
+        self.state
             .running
             .lock()
             .iter()
@@ -81,20 +86,21 @@ impl PluginLoader {
             .find(|running_plugin| running_plugin.token.matches(token))
     }
 
-    /// A new token for a plugin, and the variables that tell it of its context.
+    /// A new token for a plugin, and the environment variables that give it the token and the API's URL.
     pub(super) fn issue_token(&self, plugin: &Plugin) -> (Arc<RunningPlugin>, Vec<(String, String)>) {
         let running_plugin = Arc::new(RunningPlugin::new(plugin));
-        let mut running = self.shared.running.lock();
+        let mut running = self.state.running.lock();
         running.retain(|running_plugin| running_plugin.strong_count() > 0);
         running.push(Arc::downgrade(&running_plugin));
-        let url = format!("http://{}/plugin", self.workers.settings.server.local_address());
+        let url = format!("http://{}/plugin", self.worker_context.settings.server.local_address());
         let variables = vec![
             ("CAESAR_PLUGIN_URL".into(), url),
             ("CAESAR_PLUGIN_TOKEN".into(), running_plugin.token.expose().into()),
         ];
-        (running_plugin, if self.workers.store.is_some() { variables } else { Vec::new() })
+        (running_plugin, if self.worker_context.store.is_some() { variables } else { Vec::new() })
     }
 
+    /// Logs and audits a rejection. `entry_point` is the name of the plugin's folder.
     pub(super) fn reject(&self, entry_point: &str, Rejection { reason, detail }: &Rejection) {
         tracing::warn!(plugin = entry_point, ?reason, detail, "rejected a plugin");
         let row = PluginRejected {
@@ -102,10 +108,10 @@ impl PluginLoader {
             reason: reason.to_string(),
             detail: detail.clone(),
         };
-        self.workers.audit(Event::PluginRejected(row));
+        self.worker_context.audit(Event::PluginRejected(row));
     }
 
-    async fn synchronise(&self, settings: Plugins) -> Result<(), Fault> {
+    async fn sync_with_folder(&self, settings: Plugins) -> Result<(), Fault> {
         let start_timeout = settings.start_timeout;
         let found =
             tokio::task::spawn_blocking(
@@ -113,9 +119,10 @@ impl PluginLoader {
             );
         let (mut wanted, mut rejections) = (BTreeMap::new(), Vec::new());
         let found = found.await.map_err(Fault::error)?;
-        *self.shared.manifests.lock() = found.iter().map(|found| Arc::new(found.declared())).collect();
+        *self.state.manifests.lock() =
+            found.iter().map(|found| Arc::new(found.manifest_or_fallback())).collect();
         for found in found {
-            match found.verdict {
+            match found.prepared {
                 Ok(plugin) => _ = wanted.insert(found.entry_point, Arc::new(plugin)),
                 Err(rejection) => {
                     self.reject(&found.entry_point, &rejection);
@@ -123,46 +130,49 @@ impl PluginLoader {
                 }
             }
         }
-        *self.shared.rejections.lock() = rejections;
+        *self.state.rejections.lock() = rejections;
 
-        let admitted = self.shared.admitted.lock().clone();
+        let admitted = self.state.admitted.lock().clone();
         for (id, plugin) in admitted {
             if wanted.get(&id) != Some(&plugin) {
                 self.unload(&id).await;
-            } else if let Some(worker) = wanted.remove(&id).and(self.workers.local.get(&id))
+            } else if let Some(worker) = wanted.remove(&id).and(self.worker_context.local_workers.get(&id))
                 && worker.address.state() == State::Quarantined
             {
-                let _ = self.workers.supervisor.restart(worker.address.name());
+                let _ = self.worker_context.supervisor.restart(worker.address.name());
             }
         }
-        wanted.into_values().for_each(|plugin| self.admit(plugin, start_timeout));
+        for plugin in wanted.into_values() {
+            self.admit(plugin, start_timeout);
+        }
         Ok(())
     }
 
+    /// Reserves the plugin's tool names and starts its actor.
     fn admit(&self, plugin: Arc<Plugin>, start_timeout: Duration) {
-        let (workers, manifest) = (&self.workers, &plugin.manifest);
+        let (workers, manifest) = (&self.worker_context, &plugin.manifest);
         let worker = LocalWorker::new(&manifest.worker_id, &manifest.version, manifest.call_timeout());
-        let listed = workers.local.put(worker.clone());
+        let listed = workers.local_workers.put(worker.clone());
         for capability in &manifest.capabilities {
             let tool = workers.tool(Route::Local(listed.clone()), capability);
             workers.catalogue.reserve(Provider::Local(worker.id.clone()), &tool_name(capability), tool);
         }
-        self.shared.admitted.lock().insert(worker.id.clone(), plugin.clone());
+        self.state.admitted.lock().insert(worker.id.clone(), plugin.clone());
         let child = Child::actor::<PluginActor>(
             &listed.address,
-            Launch { loader: self.clone(), plugin, worker, start_timeout },
+            PluginArgs { loader: self.clone(), plugin, worker, start_timeout },
         );
-        // The handshake has a deadline of its own, which can say more.
-        workers
-            .supervisor
-            .add(child.start_deadline(start_timeout + Duration::from_secs(5)).concurrency(CALLS_AT_ONCE));
+        // Longer than the handshake's own timeout, whose error is more specific.
+        workers.supervisor.add(
+            child.start_deadline(start_timeout + Duration::from_secs(5)).concurrency(MAX_CONCURRENT_CALLS),
+        );
     }
 
     async fn unload(&self, id: &str) {
-        let _ = self.workers.supervisor.remove(&format!("legion.{id}")).await;
-        self.workers.catalogue.release(&Provider::Local(id.to_owned()), |_| false);
-        self.workers.local.remove(id);
-        self.shared.admitted.lock().remove(id);
+        let _ = self.worker_context.supervisor.remove(&format!("legion.{id}")).await;
+        self.worker_context.catalogue.release(&Provider::Local(id.to_owned()), |_| false);
+        self.worker_context.local_workers.remove(id);
+        self.state.admitted.lock().remove(id);
     }
 }
 
@@ -171,20 +181,20 @@ impl Actor for PluginLoader {
     type Message = Reload;
 
     async fn start(loader: Self, _: &mut Context<Self>) -> Result<Self, Fault> {
-        let settings = &loader.workers.settings.legion.plugins;
-        if !loader.shared.has_loaded.load(Relaxed)
+        let settings = &loader.worker_context.settings.legion.plugins;
+        if !loader.state.has_loaded.load(Relaxed)
             && (settings.dir.exists() || !settings.import_roots.is_empty())
         {
-            sleep(HEAD_START).await;
-            loader.synchronise(settings.clone()).await?;
+            sleep(STARTUP_DELAY).await;
+            loader.sync_with_folder(settings.clone()).await?;
         }
-        loader.shared.has_loaded.store(true, Relaxed);
-        loader.workers.catalogue.set_loading(false);
+        loader.state.has_loaded.store(true, Relaxed);
+        loader.worker_context.catalogue.set_loading(false);
         Ok(loader)
     }
 
     async fn handle(&mut self, (settings, reply): Reload, _: &mut Context<Self>) -> Result<(), Fault> {
-        self.synchronise(settings).await?;
+        self.sync_with_folder(settings).await?;
         let _ = reply.send(self.rejections());
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Plugins: folders with a manifest and a program that speaks MCP. Each is a process, owned by one actor.
 
 mod actor;
+mod client;
 mod discover;
 mod hooks;
 mod loader;
@@ -12,7 +13,7 @@ mod running_plugin;
 mod session;
 
 pub(crate) use discover::CORE_TOOLS;
-pub use discover::{Found, built_in_tools, discover, is_built_in_tool};
+pub use discover::{DiscoveredPlugin, built_in_tools, discover, is_built_in_tool};
 pub use hooks::PluginHooks;
 pub(crate) use loader::PluginLoader;
 pub use prepared::Plugin;

@@ -14,42 +14,42 @@ use tokio::time::{Instant, sleep_until};
 pub(super) const MAX_MESSAGE_BYTES: usize = 4 << 20;
 const MAX_LOG_LINE_BYTES: usize = 16 << 10;
 const TAIL_LINES: usize = 8;
-const NOISE_BYTES_A_SECOND: usize = 1 << 20;
-/// What a line costs beyond its bytes, so that a flood of empty ones is slowed too.
-const LINE_COST: usize = 256;
-const LOGGED_LINES_A_MINUTE: usize = 200;
+const MAX_BYTES_PER_SECOND: usize = 1 << 20;
+/// Counted for each line on top of its length, so that a flood of empty lines is throttled too.
+const LINE_OVERHEAD_BYTES: usize = 256;
+const MAX_LOG_LINES_PER_MINUTE: usize = 200;
 
-/// What one process has said that was not an answer.
-pub(super) struct Output {
+/// Logs a plugin's output that is not MCP, and keeps the last lines for error messages.
+pub(super) struct OutputLog {
     plugin: String,
     secrets: Vec<Secret>,
-    tail: Mutex<VecDeque<String>>,
-    logged: Mutex<Allowance>,
+    recent_lines: Mutex<VecDeque<String>>,
+    log_limit: Mutex<RateLimit>,
 }
 
-impl Output {
+impl OutputLog {
     pub(super) fn new(plugin: &str, secrets: Vec<Secret>) -> Arc<Self> {
-        let logged = Mutex::new(Allowance::new(LOGGED_LINES_A_MINUTE, Duration::from_secs(60)));
-        Arc::new(Self { plugin: plugin.to_owned(), secrets, tail: Mutex::default(), logged })
+        let log_limit = Mutex::new(RateLimit::new(MAX_LOG_LINES_PER_MINUTE, Duration::from_secs(60)));
+        Arc::new(Self { plugin: plugin.to_owned(), secrets, recent_lines: Mutex::default(), log_limit })
     }
 
     pub(super) fn scrub(&self, text: &str) -> String {
         self.secrets.iter().fold(text.to_owned(), |text, secret| secret.scrub(&text))
     }
 
-    /// `what`, and its last words.
-    pub(super) fn explain(&self, what: &str) -> String {
-        match Vec::from(self.tail.lock().clone()).join(" | ") {
-            tail if tail.is_empty() => self.scrub(what),
-            tail => format!("{}; it said: {tail}", self.scrub(what)),
+    /// The error, followed by the plugin's last lines of output, with secrets removed.
+    pub(super) fn with_recent_output(&self, error: &str) -> String {
+        match Vec::from(self.recent_lines.lock().clone()).join(" | ") {
+            recent_lines if recent_lines.is_empty() => self.scrub(error),
+            recent_lines => format!("{}; it said: {recent_lines}", self.scrub(error)),
         }
     }
 
     pub(super) async fn log(self: Arc<Self>, stderr: impl AsyncRead + Unpin) {
-        let mut lines = Lines::new(stderr, MAX_LOG_LINE_BYTES);
+        let mut lines = ThrottledLines::new(stderr, MAX_LOG_LINE_BYTES);
         while let Some(line) = lines.next().await {
-            self.note(&line);
-            lines.pay_for(&line).await;
+            self.log_line(&line);
+            lines.throttle(&line).await;
         }
     }
 
@@ -59,104 +59,107 @@ impl Output {
         stdout: impl AsyncRead + Unpin,
     ) -> impl Stream<Item = ServerJsonRpcMessage> {
         futures_util::stream::unfold(
-            (self, Lines::new(stdout, MAX_MESSAGE_BYTES)),
+            (self, ThrottledLines::new(stdout, MAX_MESSAGE_BYTES)),
             async |(output, mut lines)| {
                 loop {
                     let line = lines.next().await?;
                     if line.len() >= MAX_MESSAGE_BYTES {
-                        output.note(b"(a line of more than 4 MiB)");
+                        output.log_line(b"(a line of more than 4 MiB)");
                         return None;
                     }
-                    match message_in(&line) {
+                    match parse_message(&line) {
                         Some(
                             answer @ (ServerJsonRpcMessage::Response(_) | ServerJsonRpcMessage::Error(_)),
                         ) => {
-                            // Whatever its size, so that only a flood of answers is slowed.
-                            lines.pay_for(&[]).await;
+                            // A response's size is not counted, so that only a flood of them is throttled.
+                            lines.throttle(&[]).await;
                             return Some((answer, (output, lines)));
                         }
                         Some(request @ ServerJsonRpcMessage::Request(_)) => {
-                            lines.pay_for(&line).await;
+                            lines.throttle(&line).await;
                             return Some((request, (output, lines)));
                         }
                         Some(ServerJsonRpcMessage::Notification(_)) => {}
-                        None => output.note(&line),
+                        None => output.log_line(&line),
                     }
-                    lines.pay_for(&line).await;
+                    lines.throttle(&line).await;
                 }
             },
         )
     }
 
-    fn note(&self, line: &[u8]) {
+    fn log_line(&self, line: &[u8]) {
         let line = caesar_net::excerpt(&self.scrub(&String::from_utf8_lossy(line)));
         if line.is_empty() {
             return;
         }
-        if self.logged.lock().spend(1).is_none() {
+        if self.log_limit.lock().consume(1).is_none() {
             tracing::info!(plugin = self.plugin, line, "a plugin said");
         }
-        let mut tail = self.tail.lock();
-        if tail.len() == TAIL_LINES {
-            tail.pop_front();
+        let mut recent_lines = self.recent_lines.lock();
+        if recent_lines.len() == TAIL_LINES {
+            recent_lines.pop_front();
         }
-        tail.push_back(line);
+        recent_lines.push_back(line);
     }
 }
 
-/// A stray `print` with no newline ends up in front of the next message.
-fn message_in(line: &[u8]) -> Option<ServerJsonRpcMessage> {
+/// Skips any text before the JSON, which a plugin's `print` with no newline would put there.
+fn parse_message(line: &[u8]) -> Option<ServerJsonRpcMessage> {
     let starts = line.iter().enumerate().filter(|&(_, &byte)| byte == b'{');
     starts.take(8).find_map(|(start, _)| serde_json::from_slice(&line[start..]).ok())
 }
 
-struct Lines<R> {
+struct ThrottledLines<R> {
     reader: BufReader<R>,
     limit: usize,
-    noise: Allowance,
+    read_limit: RateLimit,
 }
 
-impl<R: AsyncRead + Unpin> Lines<R> {
+impl<R: AsyncRead + Unpin> ThrottledLines<R> {
     fn new(reader: R, limit: usize) -> Self {
         Self {
             reader: BufReader::new(reader),
             limit,
-            noise: Allowance::new(NOISE_BYTES_A_SECOND, Duration::from_secs(1)),
+            read_limit: RateLimit::new(MAX_BYTES_PER_SECOND, Duration::from_secs(1)),
         }
     }
 
-    /// A longer line comes in pieces.
+    /// A line of more than `limit` bytes comes in pieces.
     async fn next(&mut self) -> Option<Vec<u8>> {
         let mut line = Vec::new();
         let read = (&mut self.reader).take(self.limit as u64).read_until(b'\n', &mut line).await;
-        read.is_ok_and(|bytes| bytes > 0).then_some(line)
+        match read {
+            Ok(0) | Err(_) => None,
+            Ok(_) => Some(line),
+        }
     }
 
-    async fn pay_for(&mut self, line: &[u8]) {
-        if let Some(refill) = self.noise.spend(line.len() + LINE_COST) {
-            sleep_until(refill).await;
+    async fn throttle(&mut self, line: &[u8]) {
+        if let Some(resets_at) = self.read_limit.consume(line.len() + LINE_OVERHEAD_BYTES) {
+            sleep_until(resets_at).await;
         }
     }
 }
 
-struct Allowance {
-    size: usize,
+struct RateLimit {
+    limit: usize,
     period: Duration,
-    spent: usize,
-    refill: Instant,
+    used: usize,
+    resets_at: Instant,
 }
 
-impl Allowance {
-    fn new(size: usize, period: Duration) -> Self {
-        Self { size, period, spent: 0, refill: Instant::now() }
+impl RateLimit {
+    fn new(limit: usize, period: Duration) -> Self {
+        Self { limit, period, used: 0, resets_at: Instant::now() }
     }
 
-    /// Once it is overspent, gives the time at which it is refilled.
-    fn spend(&mut self, amount: usize) -> Option<Instant> {
-        if Instant::now() >= self.refill {
-            (self.spent, self.refill) = (0, Instant::now() + self.period);
+    /// If the limit is now exceeded, returns the time at which it resets.
+    fn consume(&mut self, amount: usize) -> Option<Instant> {
+        if Instant::now() >= self.resets_at {
+            (self.used, self.resets_at) = (0, Instant::now() + self.period);
         }
-        self.spent += amount;
-        (self.spent > self.size).then_some(self.refill)
+        self.used += amount;
+        if self.used > self.limit { Some(self.resets_at) } else { None }
     }
 }

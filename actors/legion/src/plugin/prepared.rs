@@ -11,14 +11,14 @@ use serde_json::{Map, Value, json};
 
 use super::{Reason, Rejection};
 
-const MAX_DEPTH: u32 = 4;
+const MAX_FOLDER_DEPTH: u32 = 4;
 
 #[derive(Clone, PartialEq)]
 pub struct Plugin {
     pub(super) folder: PathBuf,
     pub(super) manifest: Manifest,
     pub(super) settings: Map<String, Value>,
-    /// Of its newest file, so that a reload restarts a plugin whose code has changed.
+    /// When its newest file was modified, so that a reload restarts a plugin whose code has changed.
     modified: Option<SystemTime>,
 }
 
@@ -33,24 +33,27 @@ impl Plugin {
                 .check(&values.clone().into())
                 .map_err(|cause| Reason::SettingsError.because(cause))?;
         }
-        let modified = newest_file(folder, MAX_DEPTH);
+        let modified = last_modified(folder, MAX_FOLDER_DEPTH);
         let folder = folder.canonicalize().map_err(|error| Reason::ImportError.because(error))?;
         Ok(Self { folder, manifest, settings: values, modified })
     }
 
-    /// The schema can say so with `writeOnly` or `format = "password"`; a telling name is enough too.
+    /// Decided by the schema's `writeOnly` or `format = "password"`, or else by the field's name.
     pub(super) fn is_secret(&self, field: &str) -> bool {
-        let is_telling =
+        let has_secret_name =
             ["password", "secret", "token", "key"].iter().any(|word| field.to_lowercase().contains(word));
-        self.declared_secrecy(field).unwrap_or(is_telling)
+        self.declared_secrecy(field).unwrap_or(has_secret_name)
     }
 
     fn declared_secrecy(&self, field: &str) -> Option<bool> {
         let property = &self.manifest.settings.as_ref()?["properties"][field];
-        property["writeOnly"].as_bool().or((property["format"] == "password").then_some(true))
+        match property["writeOnly"].as_bool() {
+            None if property["format"] == "password" => Some(true),
+            write_only => write_only,
+        }
     }
 
-    /// In each form in which one might be printed: line by line, and escaped as JSON.
+    /// The secret values, in each form in which they might be printed: line by line, and escaped as JSON.
     pub(super) fn secrets(&self) -> Vec<Secret> {
         fn texts(value: &Value) -> Vec<String> {
             match value {
@@ -65,7 +68,7 @@ impl Plugin {
         }
         let secret = self.settings.iter().filter(|(field, _)| self.is_secret(field));
         let printed = secret.flat_map(|(field, value)| {
-            // A name alone is too little for a short value: `max_tokens = 1024` is no PIN.
+            // A short value is secret only if the schema says so: `max_tokens = 1024` is not.
             let is_declared = self.declared_secrecy(field).is_some();
             texts(value).into_iter().filter(move |text| is_declared || text.len() >= 6)
         });
@@ -73,15 +76,15 @@ impl Plugin {
     }
 }
 
-/// Leaves out what tools generate, which is large and changes by itself.
-fn newest_file(folder: &Path, depth: u32) -> Option<SystemTime> {
+/// The newest modification time in a folder. Skips hidden and generated entries, such as `node_modules`.
+fn last_modified(folder: &Path, depth: u32) -> Option<SystemTime> {
     let is_generated = |name: &str| {
         name.starts_with('.') || matches!(name, "__pycache__" | "node_modules" | "target" | "venv")
     };
     let entries =
         folder.read_dir().ok()?.flatten().filter(|entry| !is_generated(&entry.file_name().to_string_lossy()));
     let times = entries.filter_map(|entry| match entry.metadata().ok()? {
-        inner if inner.is_dir() => newest_file(&entry.path(), depth.checked_sub(1)?),
+        inner if inner.is_dir() => last_modified(&entry.path(), depth.checked_sub(1)?),
         file => file.modified().ok(),
     });
     times.max()

@@ -9,14 +9,21 @@ use rustix::process::{
 };
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
-/// Leads the group and waits on a pipe that only CAESAR holds. The kernel closes that even after `kill -9`.
-const LIFELINE: &str = "trap '' HUP INT TERM; read -r _; kill -KILL 0";
-/// A plugin that spins, or that is restarted again and again, gives way to the daemon.
+/// Waits for its input to close, which the kernel does even after `kill -9` of CAESAR. Then it kills each
+/// process that has `$1` in its environment, which finds those that left the group, and then its own group.
+const CLEANUP_SCRIPT: &str = r#"trap '' HUP INT TERM; read -r _
+for file in $(grep -lsF "$1" /proc/[0-9]*/environ); do pid=${file#/proc/}; kill -KILL "${pid%/*}"; done
+kill -KILL 0"#;
+/// Set to a new id at each start of a plugin. What the plugin starts inherits it.
+const INSTANCE_VARIABLE: &str = "CAESAR_PLUGIN_INSTANCE";
+/// Lowers a plugin's CPU priority, so that a busy loop or a restart loop cannot starve the daemon.
 const NICENESS: i32 = 10;
 
 pub(super) struct Process {
     program: Child,
-    lifeline: Child,
+    /// Runs [`CLEANUP_SCRIPT`], and leads the group.
+    cleanup_shell: Child,
+    instance_id: String,
 }
 
 pub(super) struct Pipes {
@@ -28,14 +35,13 @@ pub(super) struct Pipes {
 impl Process {
     pub(super) fn spawn(
         folder: &Path,
-        words: &[String],
+        command_line: &[String],
         environment: Vec<(String, String)>,
         memory_limit_mib: Option<u32>,
     ) -> io::Result<(Self, Pipes)> {
-        let (name, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        let mut lifeline = Command::new("/bin/sh");
-        lifeline.args(["-c", LIFELINE]).env_clear().current_dir("/").process_group(0);
-        let lifeline = lifeline.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        let (name, arguments) = command_line.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let instance_id = uuid::Uuid::new_v4().simple().to_string();
+        let cleanup_shell = spawn_cleanup(&instance_id, Stdio::piped())?;
 
         let mut command =
             if name.contains('/') { Command::new(folder.join(name)) } else { Command::new(name) };
@@ -43,15 +49,16 @@ impl Process {
             .args(arguments)
             .current_dir(folder)
             .env_clear()
-            .envs(inherited())
+            .envs(inherited_variables())
             .envs(environment)
+            .env(INSTANCE_VARIABLE, &instance_id)
             .kill_on_drop(true);
         command
-            .process_group(pid_of(&lifeline)?.as_raw_pid())
+            .process_group(pid_of(&cleanup_shell)?.as_raw_pid())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let mut process = Self { program: command.spawn()?, lifeline };
+        let mut process = Self { program: command.spawn()?, cleanup_shell, instance_id };
 
         let pid = Some(pid_of(&process.program)?);
         let _ = getpriority_process(None).and_then(|own| setpriority_process(pid, own + NICENESS));
@@ -64,24 +71,36 @@ impl Process {
         Ok((process, Pipes { stdin, stdout, stderr }))
     }
 
-    pub(super) async fn exit(&mut self) -> io::Result<ExitStatus> {
+    pub(super) async fn wait_for_exit(&mut self) -> io::Result<ExitStatus> {
         self.program.wait().await
     }
 }
 
 impl Drop for Process {
-    /// The lifeline has not been waited for, so the group's id cannot have passed to another. Tokio reaps both.
     fn drop(&mut self) {
-        let _ = pid_of(&self.lifeline).map(|group| kill_process_group(group, Signal::KILL));
+        // The leader has not been waited for, so the group's id cannot have passed to another.
+        if let Ok(group) = pid_of(&self.cleanup_shell) {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+        // That killed the script too, so it is run again for the processes outside the group. Tokio reaps it.
+        if tokio::runtime::Handle::try_current().is_ok() {
+            let _ = spawn_cleanup(&self.instance_id, Stdio::null());
+        }
     }
+}
+
+fn spawn_cleanup(instance_id: &str, input: Stdio) -> io::Result<Child> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", CLEANUP_SCRIPT, "sh", instance_id]).env_clear().current_dir("/").process_group(0);
+    shell.stdin(input).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
 }
 
 fn pid_of(child: &Child) -> io::Result<Pid> {
     child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::NotFound.into())
 }
 
-fn inherited() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
-    let is_plain =
+fn inherited_variables() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
+    let is_inherited =
         |name: &str| matches!(name, "PATH" | "HOME" | "LANG" | "LANGUAGE" | "TZ") || name.starts_with("LC_");
-    std::env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_plain))
+    std::env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_inherited))
 }

@@ -10,14 +10,18 @@ use serde::Serialize;
 pub enum Reason {
     MissingManifest,
     NotInAllowlist,
+    /// The folder's name is not the manifest's `worker_id`.
     EntryPointNameMismatch,
     InvalidRequiresCaesar,
     VersionMismatch,
     WorkerIdCollision,
     CapabilityCollision,
     SettingsError,
+    /// Its folder cannot be read, or its program cannot be started.
     ImportError,
+    /// The MCP handshake failed.
     FactoryError,
+    /// It lacks a tool that its manifest declares.
     IdentityMismatch,
 }
 

@@ -1,4 +1,4 @@
-//! A running plugin, as the context routes see it.
+//! A running plugin, as the `/plugin` HTTP routes see it.
 
 use std::time::{Duration, Instant};
 
@@ -8,15 +8,16 @@ use serde_json::{Map, Value};
 
 use super::Plugin;
 
-const REQUESTS_A_MINUTE: u32 = 600;
+const MAX_REQUESTS_PER_MINUTE: u32 = 600;
 
 pub struct RunningPlugin {
     pub id: String,
-    /// Those that are not secret.
+    /// The plugin's settings, without the secret ones.
     pub settings: Map<String, Value>,
-    /// Good for one process's lifetime.
+    /// Valid until the plugin's process ends.
     pub(super) token: Secret,
-    minute: Mutex<(Instant, u32)>,
+    /// When the current minute began, and how many requests it has had.
+    rate_window: Mutex<(Instant, u32)>,
 }
 
 impl RunningPlugin {
@@ -27,17 +28,17 @@ impl RunningPlugin {
             id: plugin.manifest.worker_id.clone(),
             settings,
             token: Secret::random(),
-            minute: Mutex::new((Instant::now(), 0)),
+            rate_window: Mutex::new((Instant::now(), 0)),
         }
     }
 
-    /// Counts a request, and says whether it is within the plugin's share.
+    /// Counts a request, and says whether it is within the plugin's rate limit.
     pub fn count_request(&self) -> bool {
-        let mut minute = self.minute.lock();
-        if minute.0.elapsed() > Duration::from_secs(60) {
-            *minute = (Instant::now(), 0);
+        let mut rate_window = self.rate_window.lock();
+        if rate_window.0.elapsed() > Duration::from_secs(60) {
+            *rate_window = (Instant::now(), 0);
         }
-        minute.1 = minute.1.saturating_add(1);
-        minute.1 <= REQUESTS_A_MINUTE
+        rate_window.1 = rate_window.1.saturating_add(1);
+        rate_window.1 <= MAX_REQUESTS_PER_MINUTE
     }
 }

@@ -5,26 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_config::template::{LonePlaceholder, fill};
-use caesar_gate::{Failure, ToolError};
+
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ClientJsonRpcMessage, ClientRequest, PingRequest,
-};
-use rmcp::service::{ClientInitializeError, RunningService, ServiceError};
+use rmcp::RoleClient;
+use rmcp::model::{ClientJsonRpcMessage, ProtocolVersion};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
-use rmcp::{Peer, RoleClient, ServiceExt};
+
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::ChildStdin;
 use tokio::time::{sleep, timeout};
 
-use super::output::{MAX_MESSAGE_BYTES, Output};
+use super::client::Client;
+use super::output::{MAX_MESSAGE_BYTES, OutputLog};
 use super::process::Process;
 use super::{Plugin, Reason, Rejection};
 
-/// For the exit status and the last words of a process whose pipes have closed.
+/// How long to wait for the exit status and final output of a process whose pipes have closed.
 const EXIT_OUTPUT_WAIT: Duration = Duration::from_millis(100);
 
 pub struct ToolInfo {
@@ -43,86 +43,147 @@ pub(super) struct Session {
     pub(super) client: Client,
     pub(super) tools: Vec<ToolInfo>,
     /// Owns the process, and resolves with the reason when the session is over. It must be polled.
-    pub(super) end: BoxFuture<'static, String>,
+    pub(super) ended: BoxFuture<'static, String>,
 }
 
-type Service = RunningService<RoleClient, ()>;
-type Handshake = BoxFuture<'static, Result<Service, String>>;
+type McpService = RunningService<RoleClient, ()>;
+type Handshake = BoxFuture<'static, Result<McpService, HandshakeError>>;
+
+struct HandshakeError {
+    message: String,
+    /// The server answered, with an error.
+    is_refusal: bool,
+}
+
+/// Why one attempt to open a session failed.
+struct OpenError {
+    rejection: Rejection,
+    is_refusal: bool,
+}
+
+impl From<Rejection> for OpenError {
+    fn from(rejection: Rejection) -> Self {
+        Self { rejection, is_refusal: false }
+    }
+}
 
 impl Session {
-    /// `context` is added to a process's environment, or to a URL's headers.
+    /// `env_or_headers` is added to a process's environment, or to a URL's headers.
+    ///
+    /// It begins with `initialize`, because a simple server may ignore any other first request. Only if
+    /// that is refused does it try the 2026-07-28 protocol, which has no `initialize`.
     pub(super) async fn open(
         plugin: &Plugin,
-        context: Vec<(String, String)>,
+        env_or_headers: Vec<(String, String)>,
         deadline: Duration,
     ) -> Result<Self, Rejection> {
+        let first =
+            match Self::open_with(ClientLifecycleMode::Initialize, plugin, env_or_headers.clone(), deadline)
+                .await
+            {
+                Ok(session) => return Ok(session),
+                Err(OpenError { rejection, is_refusal: false }) => return Err(rejection),
+                Err(OpenError { rejection, is_refusal: true }) => rejection,
+            };
+        let discover =
+            ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
+        Self::open_with(discover, plugin, env_or_headers, deadline).await.map_err(|_| first)
+    }
+
+    async fn open_with(
+        mode: ClientLifecycleMode,
+        plugin: &Plugin,
+        env_or_headers: Vec<(String, String)>,
+        deadline: Duration,
+    ) -> Result<Self, OpenError> {
+        let has_ping = mode == ClientLifecycleMode::Initialize;
         let mut secrets = plugin.secrets();
         secrets.extend(
-            context
+            env_or_headers
                 .iter()
                 .filter(|(name, _)| name.ends_with("TOKEN") || plugin.manifest.url.is_some())
                 .flat_map(|(_, value)| [value.as_str(), value.rsplit(' ').next().unwrap_or_default()])
                 .map(Into::into),
         );
-        let output = Output::new(&plugin.manifest.worker_id, secrets);
+        let output = OutputLog::new(&plugin.manifest.worker_id, secrets);
         let (handshake, mut exit) = match &plugin.manifest.url {
-            Some(url) => (over_http(plugin, url, context)?, std::future::pending().boxed()),
-            None => over_pipes(plugin, context, &output).await?,
+            Some(url) => {
+                (connect_over_http(mode, plugin, url, env_or_headers)?, std::future::pending().boxed())
+            }
+            None => connect_over_pipes(mode, plugin, env_or_headers, &output).await?,
         };
-        let greet = async {
+        let initialise = async {
             let service = handshake.await?;
             let has_tools = service.peer_info().is_none_or(|server| server.capabilities.tools.is_some());
             let tools = if has_tools {
-                service.list_all_tools().await.map_err(|error| error.to_string())?
+                let listed = service.list_all_tools().await;
+                listed.map_err(|error| HandshakeError {
+                    is_refusal: matches!(error, rmcp::ServiceError::McpError(_)),
+                    message: error.to_string(),
+                })?
             } else {
                 Vec::new()
             };
-            Ok((service, tools))
+            Ok::<_, HandshakeError>((service, tools))
         };
-        let greeted = tokio::select! {
-            greeted = timeout(deadline, greet) => match greeted {
-                Ok(Err(error)) => Err(timeout(EXIT_OUTPUT_WAIT, &mut exit).await.unwrap_or(error)),
-                Ok(greeted) => greeted,
-                Err(_) => Err(format!("it did not finish its handshake within {deadline:?}")),
+        let failed = |why: String, is_refusal| OpenError {
+            rejection: Reason::FactoryError.because(output.with_recent_output(&why)),
+            is_refusal,
+        };
+        let (service, tools) = tokio::select! {
+            biased;
+            initialised = timeout(deadline, initialise) => match initialised {
+                Ok(Ok(initialised)) => initialised,
+                Ok(Err(error)) if error.is_refusal => return Err(failed(error.message, true)),
+                // The exit status says more than a closed pipe does.
+                Ok(Err(error)) => {
+                    let why = timeout(EXIT_OUTPUT_WAIT, &mut exit).await.unwrap_or(error.message);
+                    return Err(failed(why, false));
+                }
+                Err(_) => {
+                    let why = format!("it did not finish its handshake within {deadline:?}");
+                    return Err(failed(why, false));
+                }
             },
-            why = &mut exit => Err(why),
+            why = &mut exit => return Err(failed(why, false)),
         };
-        let (service, tools) = greeted.map_err(|why| Reason::FactoryError.because(output.explain(&why)))?;
         let tools = tools.into_iter().map(|tool| ToolInfo {
             is_read_only: tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true),
             name: tool.name.into(),
             description: tool.description.unwrap_or_default().into(),
             input_schema: Value::Object((*tool.input_schema).clone()),
         });
-        let client = Client { peer: service.peer().clone(), output: output.clone() };
-        let end = async move {
+        let client = Client { peer: service.peer().clone(), output: output.clone(), has_ping };
+        let ended = async move {
             let why = tokio::select! {
                 why = &mut exit => why,
                 _ = service.waiting() => {
-                    timeout(EXIT_OUTPUT_WAIT, exit).await.unwrap_or_else(|_| "its connection ended".to_owned())
+                    let why = timeout(EXIT_OUTPUT_WAIT, exit).await;
+                    why.unwrap_or_else(|_| "its connection ended".to_owned())
                 }
             };
-            output.explain(&why)
+            output.with_recent_output(&why)
         };
-        Ok(Self { client, tools: tools.collect(), end: end.boxed() })
+        Ok(Self { client, tools: tools.collect(), ended: ended.boxed() })
     }
 }
 
-async fn over_pipes(
+async fn connect_over_pipes(
+    mode: ClientLifecycleMode,
     plugin: &Plugin,
     mut environment: Vec<(String, String)>,
-    output: &Arc<Output>,
+    output: &Arc<OutputLog>,
 ) -> Result<(Handshake, BoxFuture<'static, String>), Rejection> {
-    environment.extend(filled(&plugin.manifest.env, plugin));
+    environment.extend(fill_templates(&plugin.manifest.env, plugin));
     environment.push(("CAESAR_PLUGIN_SETTINGS".into(), json!(plugin.settings).to_string()));
-    let (folder, words, limit) = (
+    let (folder, command_line, limit) = (
         plugin.folder.clone(),
         plugin.manifest.command.clone().unwrap_or_default(),
         plugin.manifest.memory_limit_mib,
     );
-    let program = words.first().cloned().unwrap_or_default();
+    let program = command_line.first().cloned().unwrap_or_default();
     let spawned =
-        tokio::task::spawn_blocking(move || Process::spawn(&folder, &words, environment, limit)).await;
+        tokio::task::spawn_blocking(move || Process::spawn(&folder, &command_line, environment, limit)).await;
     let spawned = spawned.unwrap_or_else(|error| Err(error.into()));
     let (mut process, pipes) =
         spawned.map_err(|error| Reason::ImportError.because(format!("cannot start {program}: {error}")))?;
@@ -140,7 +201,7 @@ async fn over_pipes(
     let exit = async move {
         let status = loop {
             tokio::select! {
-                status = process.exit() => break status,
+                status = process.wait_for_exit() => break status,
                 () = &mut log => {}
             }
         };
@@ -150,91 +211,65 @@ async fn over_pipes(
             () = log => {}
             () = sleep(EXIT_OUTPUT_WAIT / 2) => {}
         }
-        status.map_or_else(|error| error.to_string(), |status| format!("it ended with {status}"))
+        match status {
+            Ok(status) => format!("it ended with {status}"),
+            Err(error) => error.to_string(),
+        }
     };
-    Ok((().serve(transport).map(|served| served.map_err(|error| error.to_string())).boxed(), exit.boxed()))
+    let handshake = ().serve_with_lifecycle(transport, mode).map(|served| {
+        served.map_err(|error| HandshakeError {
+            is_refusal: matches!(error, ClientInitializeError::JsonRpcError(_)),
+            message: error.to_string(),
+        })
+    });
+    Ok((handshake.boxed(), exit.boxed()))
 }
 
-fn over_http(plugin: &Plugin, url: &str, more: Vec<(String, String)>) -> Result<Handshake, Rejection> {
+fn connect_over_http(
+    mode: ClientLifecycleMode,
+    plugin: &Plugin,
+    url: &str,
+    extra_headers: Vec<(String, String)>,
+) -> Result<Handshake, Rejection> {
     let header = |(name, value): (String, String)| Some((name.parse().ok()?, value.parse().ok()?));
-    let headers = filled(&plugin.manifest.headers, plugin).chain(more).map(header).collect::<Option<_>>();
+    let headers = fill_templates(&plugin.manifest.headers, plugin)
+        .chain(extra_headers)
+        .map(header)
+        .collect::<Option<_>>();
     let headers =
         headers.ok_or_else(|| Reason::SettingsError.because("one of its [headers] is not a valid header"))?;
     let client =
         caesar_net::build(caesar_net::builder(caesar_net::Certificates::Verify).default_headers(headers));
-    // A call must never be sent twice, so a session that has expired is a restart.
+    // The plugin's actor decides whether a call may be sent again.
     let config = StreamableHttpClientTransportConfig::with_uri(url).reinit_on_expired_session(false);
     let config = config.max_sse_event_size(MAX_MESSAGE_BYTES).max_json_response_size(MAX_MESSAGE_BYTES);
-    let (url, serving) =
-        (url.to_owned(), ().serve(StreamableHttpClientTransport::with_client(client, config)));
-    Ok(serving.map(move |served| served.map_err(|error| explain(&error).replace(&url, "its url"))).boxed())
+    let (url, transport) = (url.to_owned(), StreamableHttpClientTransport::with_client(client, config));
+    let handshake = ().serve_with_lifecycle(transport, mode);
+    Ok(handshake.map(move |served| served.map_err(|error| explain_http_error(&error, &url))).boxed())
 }
 
-/// rmcp's own text for a transport's failure is mostly the names of its types.
-fn explain(error: &ClientInitializeError) -> String {
-    let ClientInitializeError::TransportError { error, .. } = error else { return error.to_string() };
-    let cause = match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
-        Some(StreamableHttpError::Client(error)) if error.status().is_none() => caesar_net::explain(error),
-        _ => caesar_net::excerpt(&error.error.to_string()),
+/// rmcp's own text for a transport's failure is mostly the names of its types. The URL may hold a secret.
+fn explain_http_error(error: &ClientInitializeError, url: &str) -> HandshakeError {
+    let ClientInitializeError::TransportError { error, .. } = error else {
+        return HandshakeError { message: error.to_string().replace(url, "its url"), is_refusal: true };
     };
-    format!("{cause}; check that the server runs, and its url, which often ends in /mcp")
+    let (cause, is_refusal) = match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(error)) if error.status().is_none() => {
+            (caesar_net::explain(error), false)
+        }
+        _ => (caesar_net::excerpt(&error.error.to_string()), true),
+    };
+    let message = format!("{cause}; check that the server runs, and its url, which often ends in /mcp");
+    HandshakeError { message: message.replace(url, "its url"), is_refusal }
 }
 
-fn filled(table: &BTreeMap<String, Value>, plugin: &Plugin) -> impl Iterator<Item = (String, String)> {
+fn fill_templates(
+    table: &BTreeMap<String, Value>,
+    plugin: &Plugin,
+) -> impl Iterator<Item = (String, String)> {
     let variables = BTreeMap::from([("settings", &plugin.settings)]);
     table.iter().map(move |(name, template)| match fill(template, &variables, LonePlaceholder::BecomesText) {
         Value::String(text) => (name.clone(), text),
         other => (name.clone(), other.to_string()),
     })
-}
-
-#[derive(Clone)]
-pub(super) struct Client {
-    peer: Peer<RoleClient>,
-    output: Arc<Output>,
-}
-
-impl Client {
-    /// The outer error means that the session is broken.
-    pub(super) async fn call(
-        &self,
-        tool: String,
-        input: Value,
-    ) -> Result<Result<Value, ToolError>, ServiceError> {
-        let params =
-            CallToolRequestParams::new(tool).with_arguments(input.as_object().cloned().unwrap_or_default());
-        let failed = |why: &str| Ok(Err(Failure::Failed.because(self.output.scrub(why))));
-        let result = match self.peer.call_tool_once(params).await {
-            Ok(CallToolResponse::Complete(result)) => result,
-            Ok(_) => return failed("the tool wants a dialogue, which CAESAR does not offer"),
-            Err(ServiceError::McpError(error)) => return failed(&error.message),
-            Err(error) => return Err(error),
-        };
-        let texts =
-            result.content.iter().map(|block| block.as_text().map_or("[not text]", |block| &block.text));
-        let text = texts.collect::<Vec<_>>().join("\n");
-        if result.is_error == Some(true) {
-            return failed(&text);
-        }
-        let value =
-            result.structured_content.or_else(|| serde_json::from_str(&text).ok().filter(Value::is_object));
-        let mut value = value.unwrap_or_else(|| json!({"text": text}));
-        self.scrub(&mut value);
-        Ok(Ok(value))
-    }
-
-    /// Any answer shows that it is alive, even one that says it has no ping.
-    pub(super) async fn ping(&self) -> bool {
-        let answer = self.peer.send_request(ClientRequest::PingRequest(PingRequest::default())).await;
-        matches!(answer, Ok(_) | Err(ServiceError::McpError(_)))
-    }
-
-    fn scrub(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.output.scrub(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.scrub(field)),
-            _ => {}
-        }
-    }
 }

@@ -8,16 +8,16 @@ use caesar_config::settings::{Connection, Llm, Provider};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use crate::draft::Draft;
+use crate::partial::PartialCompletion;
 use crate::{Request, ToolDefinition, ToolUse};
 
 pub(crate) trait Dialect: Sync {
     /// `None` when the server must be asked which models it has.
     fn default_model(&self, connection: &Connection) -> Option<&'static str>;
-    fn list_models(&self, connection: &Connection) -> RequestBuilder;
-    fn complete(&self, settings: &Llm, model: &str, request: &Request<'_>) -> RequestBuilder;
+    fn list_models_request(&self, connection: &Connection) -> RequestBuilder;
+    fn completion_request(&self, settings: &Llm, model: &str, request: &Request<'_>) -> RequestBuilder;
     /// Takes one event of a stream, or a whole answer.
-    fn absorb(&self, event: &Value, draft: &mut Draft);
+    fn apply_event(&self, event: &Value, partial: &mut PartialCompletion);
 }
 
 pub(crate) fn of(provider: Provider) -> &'static dyn Dialect {
@@ -28,7 +28,7 @@ pub(crate) fn of(provider: Provider) -> &'static dyn Dialect {
     }
 }
 
-fn function(tool: &ToolDefinition<'_>) -> Value {
+fn function_tool(tool: &ToolDefinition<'_>) -> Value {
     json!({
         "type": "function",
         "function": {"name": tool.name, "description": tool.description, "parameters": tool.input_schema},
@@ -40,6 +40,6 @@ fn object_input(call: &ToolUse) -> Value {
     if call.input.is_object() { call.input.clone() } else { json!({}) }
 }
 
-fn items(list: &Value) -> &[Value] {
+fn array_items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }

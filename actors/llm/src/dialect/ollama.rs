@@ -4,8 +4,8 @@ use caesar_config::settings::{Connection, Llm, Provider};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::{Dialect, function, items, object_input};
-use crate::draft::{Draft, DraftCall, Ending};
+use super::{Dialect, array_items, function_tool, object_input};
+use crate::partial::{PartialCall, PartialCompletion, StopReason};
 use crate::{Message, Request};
 
 pub(super) struct Ollama;
@@ -15,41 +15,44 @@ impl Dialect for Ollama {
         None
     }
 
-    fn list_models(&self, connection: &Connection) -> RequestBuilder {
+    fn list_models_request(&self, connection: &Connection) -> RequestBuilder {
         caesar_net::client().get(connection.base_url.join("api/tags"))
     }
 
-    fn complete(&self, settings: &Llm, model: &str, request: &Request<'_>) -> RequestBuilder {
+    fn completion_request(&self, settings: &Llm, model: &str, request: &Request<'_>) -> RequestBuilder {
         let body = json!({
             "model": model,
-            "messages": encode(request.system.whole(), request.messages),
-            "tools": request.tools.iter().map(function).collect::<Value>(),
+            "messages": encode_messages(request.system.full_text(), request.messages),
+            "tools": request.tools.iter().map(function_tool).collect::<Value>(),
             "stream": request.sink.is_some(),
-            // Or it would silently drop the start of a long prompt, where the safety rules are.
+            // Otherwise Ollama would silently drop the start of a long prompt, where the safety rules are.
             "truncate": false,
             "options": {"num_ctx": settings.ollama_num_ctx, "num_predict": settings.max_tokens},
         });
         caesar_net::client().post(settings.connection(Provider::Ollama).base_url.join("api/chat")).json(&body)
     }
 
-    fn absorb(&self, event: &Value, draft: &mut Draft) {
-        draft.push_text(&event["message"]["content"]);
-        for call in items(&event["message"]["tool_calls"]) {
-            let mut whole = DraftCall::new(None, &call["id"], &call["function"]["name"]);
+    fn apply_event(&self, event: &Value, partial: &mut PartialCompletion) {
+        partial.push_text(&event["message"]["content"]);
+        for call in array_items(&event["message"]["tool_calls"]) {
+            let mut whole = PartialCall::new(None, &call["id"], &call["function"]["name"]);
             whole.push_arguments(&call["function"]["arguments"]);
-            draft.calls.push(whole);
+            partial.calls.push(whole);
         }
         if event["done"] == true {
-            draft.ending =
-                Some(if event["done_reason"] == "length" { Ending::CutOff } else { Ending::Complete });
-            draft.usage.input_tokens = event["prompt_eval_count"].as_u64().unwrap_or(0);
-            draft.usage.output_tokens = event["eval_count"].as_u64().unwrap_or(0);
+            partial.stop_reason = Some(if event["done_reason"] == "length" {
+                StopReason::CutOff
+            } else {
+                StopReason::Complete
+            });
+            partial.usage.input_tokens = event["prompt_eval_count"].as_u64().unwrap_or(0);
+            partial.usage.output_tokens = event["eval_count"].as_u64().unwrap_or(0);
         }
     }
 }
 
-fn encode(system: String, messages: &[Message]) -> Vec<Value> {
-    let mut wire = vec![json!({"role": "system", "content": system})];
+fn encode_messages(system: String, messages: &[Message]) -> Vec<Value> {
+    let mut encoded_messages = vec![json!({"role": "system", "content": system})];
     let mut calls = [].as_slice();
     for message in messages {
         for result in &message.tool_results {
@@ -57,7 +60,7 @@ fn encode(system: String, messages: &[Message]) -> Vec<Value> {
                 .iter()
                 .find(|call: &&crate::ToolUse| call.id == result.tool_use_id)
                 .map(|call| &call.name);
-            wire.push(json!({
+            encoded_messages.push(json!({
                 "role": "tool",
                 "tool_name": name,
                 "tool_call_id": result.tool_use_id,
@@ -72,12 +75,12 @@ fn encode(system: String, messages: &[Message]) -> Vec<Value> {
                     "function": {"name": call.name, "arguments": object_input(call)},
                 })
             });
-            wire.push(json!({
+            encoded_messages.push(json!({
                 "role": message.role,
                 "content": message.content,
                 "tool_calls": calls.collect::<Value>(),
             }));
         }
     }
-    wire
+    encoded_messages
 }

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use candle_core::{DType, Device, Module, Tensor};
-use candle_nn::{Embedding, LayerNorm, Linear, VarBuilder, embedding, layer_norm, linear};
+use ndarray::{Array2, Axis, s};
+use safetensors::SafeTensors;
 use serde::Deserialize;
 use tokenizers::{Tokenizer, TruncationParams};
 
-/// As the model was trained. Its tokenizer's own file says 128, and pads to that.
-const MAX_TOKENS: usize = 256;
+use super::layers::{Error, LayerNorm, Linear, Weights, gelu, softmax};
 
-type Error = Box<dyn std::error::Error + Send + Sync>;
+/// The input length that the model was trained with. It overrides the 128 in `tokenizer.json`.
+const MAX_TOKENS: usize = 256;
 
 #[derive(Deserialize)]
 struct Config {
@@ -21,14 +21,14 @@ struct Config {
     type_vocab_size: usize,
     num_attention_heads: usize,
     num_hidden_layers: usize,
-    layer_norm_eps: f64,
+    layer_norm_eps: f32,
 }
 
 pub(super) struct Bert {
     tokenizer: Tokenizer,
-    words: Embedding,
+    word_embeddings: Array2<f32>,
     /// Each position's embedding, with that of the first segment already added.
-    positions: Tensor,
+    position_embeddings: Array2<f32>,
     norm: LayerNorm,
     layers: Vec<Layer>,
 }
@@ -41,79 +41,89 @@ impl Bert {
         tokenizer
             .with_padding(None)
             .with_truncation(Some(TruncationParams { max_length, ..TruncationParams::default() }))?;
-        let weights = VarBuilder::from_buffered_safetensors(
-            std::fs::read(folder.join("model.safetensors"))?,
-            DType::F32,
-            &Device::Cpu,
-        )?;
-
-        let (size, tables) = (config.hidden_size, weights.pp("embeddings"));
-        let positions = tables.get((config.max_position_embeddings, size), "position_embeddings.weight")?;
-        let segment = tables.get((config.type_vocab_size, size), "token_type_embeddings.weight")?.get(0)?;
-        let layers = (0..config.num_hidden_layers)
-            .map(|index| Layer::load(&config, &weights.pp("encoder.layer").pp(index)));
+        let size = config.hidden_size;
+        if config.type_vocab_size == 0 || size.checked_rem(config.num_attention_heads) != Some(0) || size == 0
+        {
+            return Err("config.json does not describe a BERT model".into());
+        }
+        let file = std::fs::read(folder.join("model.safetensors"))?;
+        let weights = Weights(SafeTensors::deserialize(&file)?);
+        let table = |name: &str, rows: usize| {
+            weights.get(&format!("embeddings.{name}_embeddings.weight"), (rows, size))
+        };
+        let layers = (0..config.num_hidden_layers).map(|index| Layer::load(&config, &weights, index));
         Ok(Self {
             tokenizer,
-            words: embedding(config.vocab_size, size, tables.pp("word_embeddings"))?,
-            positions: positions.broadcast_add(&segment)?,
-            norm: layer_norm(size, config.layer_norm_eps, tables.pp("LayerNorm"))?,
+            word_embeddings: table("word", config.vocab_size)?,
+            position_embeddings: table("position", config.max_position_embeddings)?
+                + table("token_type", config.type_vocab_size)?.row(0),
+            norm: LayerNorm::load(&weights, "embeddings.LayerNorm", size, config.layer_norm_eps)?,
             layers: layers.collect::<Result<_, _>>()?,
         })
     }
 
     /// One text at a time has no padding, and so needs no mask.
     pub(super) fn embed(&self, text: &str) -> Result<Vec<f32>, Error> {
-        let tokens = Tensor::new(self.tokenizer.encode(text, true)?.get_ids(), &Device::Cpu)?;
-        let placed = (self.words.forward(&tokens)? + self.positions.narrow(0, 0, tokens.dim(0)?)?)?;
-        let encoded = self
-            .layers
-            .iter()
-            .try_fold(self.norm.forward(&placed)?, |hidden, layer| layer.forward(&hidden))?;
-        let mean = encoded.mean(0)?;
-        Ok(mean.broadcast_div(&mean.sqr()?.sum_all()?.sqrt()?)?.to_vec1()?)
+        let tokens: Vec<_> =
+            self.tokenizer.encode(text, true)?.get_ids().iter().map(|&id| id as usize).collect();
+        if tokens.len() > self.position_embeddings.nrows()
+            || tokens.iter().any(|&id| id >= self.word_embeddings.nrows())
+        {
+            return Err("tokenizer.json does not belong to this model".into());
+        }
+        let input = self.word_embeddings.select(Axis(0), &tokens)
+            + self.position_embeddings.slice(s![..tokens.len(), ..]);
+        let encoded =
+            self.layers.iter().fold(self.norm.forward(input), |hidden, layer| layer.forward(&hidden));
+        let mean = encoded.mean_axis(Axis(0)).ok_or("the text has no tokens")?;
+        Ok((&mean / mean.dot(&mean).sqrt()).to_vec())
     }
 }
 
 struct Layer {
-    heads: usize,
+    head_size: usize,
     query: Linear,
     key: Linear,
     value: Linear,
-    merge: Linear,
+    attention_output: Linear,
     attention_norm: LayerNorm,
-    widen: Linear,
-    narrow: Linear,
+    intermediate: Linear,
+    output: Linear,
     output_norm: LayerNorm,
 }
 
 impl Layer {
-    fn load(config: &Config, weights: &VarBuilder<'_>) -> candle_core::Result<Self> {
-        let (size, wide) = (config.hidden_size, config.intermediate_size);
-        let square = |name| linear(size, size, weights.pp(name));
-        let norm = |name| layer_norm(size, config.layer_norm_eps, weights.pp(name));
+    fn load(config: &Config, weights: &Weights<'_>, index: usize) -> Result<Self, Error> {
+        let (size, intermediate_size) = (config.hidden_size, config.intermediate_size);
+        let linear = |name, inputs, outputs| {
+            Linear::load(weights, &format!("encoder.layer.{index}.{name}"), inputs, outputs)
+        };
+        let norm = |name| {
+            LayerNorm::load(weights, &format!("encoder.layer.{index}.{name}"), size, config.layer_norm_eps)
+        };
         Ok(Self {
-            heads: config.num_attention_heads,
-            query: square("attention.self.query")?,
-            key: square("attention.self.key")?,
-            value: square("attention.self.value")?,
-            merge: square("attention.output.dense")?,
+            head_size: size / config.num_attention_heads,
+            query: linear("attention.self.query", size, size)?,
+            key: linear("attention.self.key", size, size)?,
+            value: linear("attention.self.value", size, size)?,
+            attention_output: linear("attention.output.dense", size, size)?,
             attention_norm: norm("attention.output.LayerNorm")?,
-            widen: linear(size, wide, weights.pp("intermediate.dense"))?,
-            narrow: linear(wide, size, weights.pp("output.dense"))?,
+            intermediate: linear("intermediate.dense", size, intermediate_size)?,
+            output: linear("output.dense", intermediate_size, size)?,
             output_norm: norm("output.LayerNorm")?,
         })
     }
 
-    fn forward(&self, hidden: &Tensor) -> candle_core::Result<Tensor> {
-        let (tokens, size) = hidden.dims2()?;
-        let by_head = |projection: &Linear| {
-            projection.forward(hidden)?.reshape((tokens, self.heads, ()))?.transpose(0, 1)?.contiguous()
-        };
-        let affinity =
-            (by_head(&self.query)?.matmul(&by_head(&self.key)?.t()?)? / ((size / self.heads) as f64).sqrt())?;
-        let attended = candle_nn::ops::softmax_last_dim(&affinity)?.matmul(&by_head(&self.value)?)?;
-        let attended = self.merge.forward(&attended.transpose(0, 1)?.reshape((tokens, size))?)?;
-        let hidden = self.attention_norm.forward(&(attended + hidden)?)?;
-        self.output_norm.forward(&(self.narrow.forward(&self.widen.forward(&hidden)?.gelu_erf()?)? + hidden)?)
+    fn forward(&self, hidden: &Array2<f32>) -> Array2<f32> {
+        let (query, key, value) =
+            (self.query.forward(hidden), self.key.forward(hidden), self.value.forward(hidden));
+        let mut attended = Array2::zeros(hidden.raw_dim());
+        for start in (0..hidden.ncols()).step_by(self.head_size) {
+            let head = s![.., start..start + self.head_size];
+            let scores = query.slice(head).dot(&key.slice(head).t()) / (self.head_size as f32).sqrt();
+            attended.slice_mut(head).assign(&softmax(scores).dot(&value.slice(head)));
+        }
+        let hidden = self.attention_norm.forward(self.attention_output.forward(&attended) + hidden);
+        self.output_norm.forward(self.output.forward(&gelu(self.intermediate.forward(&hidden))) + &hidden)
     }
 }

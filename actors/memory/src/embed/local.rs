@@ -12,40 +12,45 @@ use super::{EmbedError, download};
 pub(crate) struct Local {
     pub(super) name: String,
     folder: PathBuf,
-    is_default: bool,
+    is_default_model: bool,
     model: Arc<Mutex<Option<Bert>>>,
 }
 
 impl Local {
     pub(super) fn new(embedding: &Embedding, database: &Database) -> Self {
-        let own = embedding.model.as_deref().filter(|model| *model != download::MODEL);
-        let folder =
-            own.map_or_else(|| database.path.with_file_name("models").join(download::MODEL), PathBuf::from);
+        let custom = embedding.model.as_deref().filter(|model| *model != download::DEFAULT_MODEL);
+        let folder = match custom {
+            Some(path) => PathBuf::from(path),
+            None => database.path.with_file_name("models").join(download::DEFAULT_MODEL),
+        };
         Self {
-            name: format!("local:{}", own.unwrap_or(download::MODEL)),
+            name: format!("local:{}", custom.unwrap_or(download::DEFAULT_MODEL)),
             folder,
-            is_default: own.is_none(),
+            is_default_model: custom.is_none(),
             model: Arc::default(),
         }
     }
 
     pub(super) async fn prepare(&self) -> Result<(), EmbedError> {
-        if self.is_default { download::complete(&self.folder).await } else { Ok(()) }
+        if self.is_default_model { download::fetch_missing(&self.folder).await } else { Ok(()) }
     }
 
-    /// The model is taken for one text at a time, so a search never waits for a whole batch.
+    /// The model is locked for one text at a time, so a search never waits for a whole batch.
     pub(super) async fn embed(&self, texts: Vec<String>) -> Result<Vec<Vec<f32>>, EmbedError> {
         let mut vectors = Vec::new();
         for text in texts {
             let (mut model, folder) = (self.model.clone().lock_owned().await, self.folder.clone());
             let embed = move || {
                 let unusable = |error| {
-                    EmbedError::Away(format!(
+                    EmbedError::Unavailable(format!(
                         "cannot load the model in {} (CAESAR_SEMANTIC__MODEL): {error}",
                         folder.display()
                     ))
                 };
-                let loaded = model.take().map_or_else(|| Bert::load(&folder).map_err(unusable), Ok)?;
+                let loaded = match model.take() {
+                    Some(loaded) => loaded,
+                    None => Bert::load(&folder).map_err(unusable)?,
+                };
                 model.insert(loaded).embed(&text).map_err(|error| EmbedError::Refused(error.to_string()))
             };
             vectors.push(

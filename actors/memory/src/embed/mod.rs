@@ -2,6 +2,7 @@
 
 mod bert;
 mod download;
+mod layers;
 mod local;
 mod remote;
 
@@ -15,19 +16,20 @@ use self::remote::Remote;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum EmbedError {
     #[error("{0}")]
-    Away(String),
-    /// Perhaps because of the texts.
+    Unavailable(String),
+    /// The request was rejected, perhaps because of its texts.
     #[error("{0}")]
     Refused(String),
 }
 
-/// Even a wrong setting only waits, since the indexer must go on indexing words.
+/// Every error is retried, even a wrong setting, because the indexer must keep indexing words.
 impl From<EmbedError> for Fault {
     fn from(error: EmbedError) -> Self {
         Self::waiting(error)
     }
 }
 
+/// Whether a text is to be indexed or searched for. Voyage embeds the two differently.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Document,

@@ -20,19 +20,19 @@ pub(crate) struct Remote {
     api_key: Option<Secret>,
     /// All of a request but its texts.
     body: Value,
-    wants_purpose: bool,
+    sends_input_type: bool,
 }
 
-/// Ollama fills the first list, and the others the second.
+/// Ollama fills `embeddings`, and the other providers `data`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Answer {
     embeddings: Vec<Vec<f32>>,
-    data: Vec<Numbered>,
+    data: Vec<IndexedEmbedding>,
 }
 
 #[derive(Deserialize)]
-struct Numbered {
+struct IndexedEmbedding {
     #[serde(default)]
     index: usize,
     embedding: Vec<f32>,
@@ -69,7 +69,7 @@ impl Remote {
             url,
             api_key: api_key.clone(),
             body,
-            wants_purpose: embedding.provider == Embedder::Voyage,
+            sends_input_type: embedding.provider == Embedder::Voyage,
         }
     }
 
@@ -80,39 +80,43 @@ impl Remote {
     ) -> Result<Vec<Vec<f32>>, EmbedError> {
         let (name, count, mut body) = (&self.name, texts.len(), self.body.clone());
         body["input"] = texts.into();
-        if self.wants_purpose {
+        if self.sends_input_type {
             body["input_type"] = if purpose == Purpose::Query { "query" } else { "document" }.into();
         }
-        let request = caesar_net::client().post(self.url.clone()).timeout(TIMEOUT).json(&body);
-        let request = self.api_key.iter().fold(request, |request, key| request.bearer_auth(key.expose()));
-        let response = request
-            .send()
-            .await
-            .map_err(|error| EmbedError::Away(format!("{name} cannot be reached: {}", explain(&error))))?;
+        let mut request = caesar_net::client().post(self.url.clone()).timeout(TIMEOUT).json(&body);
+        if let Some(key) = &self.api_key {
+            request = request.bearer_auth(key.expose());
+        }
+        let response = request.send().await.map_err(|error| {
+            EmbedError::Unavailable(format!("{name} cannot be reached: {}", explain(&error)))
+        })?;
         let status = response.status();
         let answer = read_body(response, MAX_ANSWER_BYTES)
             .await
-            .map_err(|error| EmbedError::Away(format!("{name}: {error}")))?;
+            .map_err(|error| EmbedError::Unavailable(format!("{name}: {error}")))?;
         if !status.is_success() {
-            let said = self
-                .api_key
-                .iter()
-                .fold(String::from_utf8_lossy(&answer).into_owned(), |said, key| key.scrub(&said));
-            let complaint =
-                format!("{name} answered {status}: {}; check the CAESAR_SEMANTIC__ settings", excerpt(&said));
+            let mut text = String::from_utf8_lossy(&answer).into_owned();
+            if let Some(key) = &self.api_key {
+                text = key.scrub(&text);
+            }
+            let message =
+                format!("{name} answered {status}: {}; check the CAESAR_SEMANTIC__ settings", excerpt(&text));
             return Err(if matches!(status.as_u16(), 400 | 413 | 422 | 500) {
-                EmbedError::Refused(complaint)
+                EmbedError::Refused(message)
             } else {
-                EmbedError::Away(complaint)
+                EmbedError::Unavailable(message)
             });
         }
         let Answer { mut embeddings, mut data } = serde_json::from_slice(&answer).unwrap_or_default();
         data.sort_by_key(|numbered| numbered.index);
         embeddings.extend(data.into_iter().map(|numbered| numbered.embedding));
-        let is_whole =
+        let is_complete =
             embeddings.len() == count && embeddings.iter().all(|vector| (1..=16_384).contains(&vector.len()));
-        is_whole
-            .then_some(embeddings)
-            .ok_or_else(|| EmbedError::Away(format!("{name} did not answer with a vector for each text")))
+        if !is_complete {
+            return Err(EmbedError::Unavailable(format!(
+                "{name} did not answer with a vector for each text"
+            )));
+        }
+        Ok(embeddings)
     }
 }

@@ -1,4 +1,4 @@
-//! `memory.indexer`: words first, since they need nothing, and then vectors.
+//! `memory.indexer`: builds the full-text index first, since it needs no embedder, and then the vectors.
 
 use std::time::Duration;
 
@@ -16,8 +16,8 @@ use crate::embed::{EmbedError, Embedder, Purpose};
 const WORDS_BATCH: u32 = 200;
 const VECTORS_BATCH: u32 = 16;
 const MAX_CHUNK_CHARS: usize = 1500;
-/// Holds the model's name and the last chunk that it has embedded.
-const PROGRESS: (&str, &str) = ("embedding", "progress");
+/// The topic and key of the memo that holds the model's name and the last chunk that it has embedded.
+const PROGRESS_MEMO: (&str, &str) = ("embedding", "progress");
 
 #[derive(Clone)]
 pub(crate) struct Indexer;
@@ -48,7 +48,7 @@ impl BackgroundJob for Indexer {
     }
 }
 
-/// Gives whether there was anything to do.
+/// Adds one batch of audit rows to the full-text index. Returns whether there were any.
 async fn index_words(memory: &Memory) -> Result<bool, StoreError> {
     let (after, event_types) =
         (Some(cursor(memory, Indexer::NAME).await?), memory.settings.indexed_event_types.clone());
@@ -60,16 +60,16 @@ async fn index_words(memory: &Memory) -> Result<bool, StoreError> {
     let Some(last) = rows.last() else { return Ok(false) };
     let chunks = rows
         .iter()
-        .map(|row| Chunk { of: row.id, is_episode: false, text: text_of(row) })
+        .map(|row| Chunk { audit_log_id: row.id, is_episode: false, text: searchable_text(row) })
         .filter(|chunk| !chunk.text.is_empty());
     memory.store.write((chunks.collect::<Vec<_>>(), move_cursor(Indexer::NAME, last.id))).await.map(|_| true)
 }
 
-fn text_of(row: &Row) -> String {
+fn searchable_text(row: &Row) -> String {
     let text = match (row.event(), row.json()) {
         (Event::ChatCompleted(ended), _) => {
             let chat = Chat::of(row, &ended);
-            format!("{}\n{}", chat.said, chat.reply)
+            format!("{}\n{}", chat.user_text, chat.reply)
         }
         (run @ Event::RunCompleted(_), _) => run.reply().unwrap_or_default().to_owned(),
         (_, Value::Object(mut payload)) => {
@@ -84,31 +84,38 @@ fn text_of(row: &Row) -> String {
 async fn index_vectors(memory: &Memory, embedder: &Embedder) -> Result<bool, Fault> {
     let (reader, model) = (memory.store.reader(), embedder.name());
     let progress =
-        reader.memos::<(String, i64)>(PROGRESS.0).await.map_err(Fault::waiting)?.remove(PROGRESS.1);
-    let done = progress.filter(|(embedded_by, _)| embedded_by == model).map_or(0, |(_, chunk_id)| chunk_id);
+        reader.memos::<(String, i64)>(PROGRESS_MEMO.0).await.map_err(Fault::waiting)?.remove(PROGRESS_MEMO.1);
+    let last_embedded_id = match progress {
+        Some((embedded_by, chunk_id)) if embedded_by == model => chunk_id,
+        _ => 0,
+    };
     let chunks = sqlx::query_as("SELECT id, text FROM recall_chunks WHERE id > ? ORDER BY id LIMIT ?");
-    let chunks: Vec<(i64, String)> =
-        chunks.bind(done).bind(VECTORS_BATCH).fetch_all(reader.pool()).await.map_err(Fault::waiting)?;
+    let chunks: Vec<(i64, String)> = chunks
+        .bind(last_embedded_id)
+        .bind(VECTORS_BATCH)
+        .fetch_all(reader.pool())
+        .await
+        .map_err(Fault::waiting)?;
     let Some(&(last, _)) = chunks.last() else { return Ok(false) };
 
     embedder.prepare().await?;
     let (ids, texts): (Vec<_>, Vec<_>) = chunks.into_iter().unzip();
     let vectors = match embedder.embed(texts.clone(), Purpose::Document).await {
         Ok(vectors) => ids.into_iter().zip(vectors).collect(),
-        Err(EmbedError::Refused(_)) => one_by_one(embedder, ids.into_iter().zip(texts)).await?,
+        Err(EmbedError::Refused(_)) => embed_one_by_one(embedder, ids.into_iter().zip(texts)).await?,
         Err(error) => return Err(error.into()),
     };
-    let rows = vectors.into_iter().map(|(chunk_id, vector)| Embedded {
+    let rows = vectors.into_iter().map(|(chunk_id, vector)| SaveVector {
         chunk_id,
         model: model.to_owned(),
         vector: quantise(&vector),
     });
-    let progress = Memo::set(PROGRESS.0, PROGRESS.1, (model, last));
+    let progress = Memo::set(PROGRESS_MEMO.0, PROGRESS_MEMO.1, (model, last));
     memory.store.write((rows.collect::<Vec<_>>(), progress)).await.map(|_| true).map_err(Fault::waiting)
 }
 
-/// A text that the server will not take is left to be found by its words.
-async fn one_by_one(
+/// Embeds each text in its own request. One that is refused gets no vector, and is found only by its words.
+async fn embed_one_by_one(
     embedder: &Embedder,
     chunks: impl Iterator<Item = (i64, String)>,
 ) -> Result<Vec<(i64, Vec<f32>)>, EmbedError> {
@@ -127,13 +134,14 @@ async fn one_by_one(
     Ok(vectors)
 }
 
+/// The searchable text of one audit row or episode.
 pub(crate) struct Chunk {
-    pub(crate) of: AuditId,
+    pub(crate) audit_log_id: AuditId,
     pub(crate) is_episode: bool,
     pub(crate) text: String,
 }
 
-/// These select from their source, which retention may have removed meanwhile.
+/// It selects from `audit_log`, so that nothing is inserted if retention has removed the row meanwhile.
 impl Change for Chunk {
     type Output = ();
 
@@ -142,17 +150,23 @@ impl Change for Chunk {
             "INSERT OR IGNORE INTO recall_chunks (audit_log_id, is_episode, text) SELECT id, ?, ?
              FROM audit_log WHERE id = ?",
         );
-        insert.bind(self.is_episode).bind(&self.text).bind(self.of.0).execute(&mut *tx.db).await.map(drop)
+        insert
+            .bind(self.is_episode)
+            .bind(&self.text)
+            .bind(self.audit_log_id.0)
+            .execute(&mut *tx.db)
+            .await
+            .map(drop)
     }
 }
 
-struct Embedded {
+struct SaveVector {
     chunk_id: i64,
     model: String,
     vector: Vec<u8>,
 }
 
-impl Change for Embedded {
+impl Change for SaveVector {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {

@@ -16,17 +16,18 @@ pub(crate) use indexer::{Chunk, Indexer};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sqlx::QueryBuilder;
-pub(crate) use vectors::Vectors;
+pub(crate) use vectors::VectorCache;
 
 use crate::{Memory, audience};
 
 const MAX_STRING_CHARS: usize = 300;
 const MAX_LIST_ITEMS: usize = 4;
 const MAX_PAYLOAD_BYTES: usize = 2000;
-/// How many rows are looked through for those of a caller's own.
-const MAX_ROWS_SEEN: u32 = 20_000;
-const FOR_REPLAY: [&str; 3] = ["judged", "setup", "steps"];
+/// How many of the latest audit rows are searched for a named caller.
+const MAX_ROWS_SCANNED: u32 = 20_000;
+const REPLAY_ONLY_FIELDS: [&str; 3] = ["judged", "setup", "steps"];
 
+/// Which recall tool: the latest audit rows, or a search by subject.
 #[derive(Debug, Clone, Copy)]
 pub enum Recall {
     Recent,
@@ -136,7 +137,7 @@ struct SearchResult {
 impl Tool for RecallTool {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let (input, audience) = (permit.parse::<Input>()?, permit.origin().audience());
-        let limit = |(default, most): (u32, u32)| input.limit.map_or(default, |limit| limit as u32).min(most);
+        let limit = |(default, max): (u32, u32)| input.limit.map_or(default, |limit| limit as u32).min(max);
         let (memory, settings) = (&self.memory, &self.memory.settings);
         let found = match self.kind {
             Recall::Recent => {
@@ -144,12 +145,12 @@ impl Tool for RecallTool {
                     |text: &Option<String>| text.as_deref().map(|text| (self.parse_time)(text)).transpose();
                 let range = (time(&input.from)?, time(&input.to)?);
                 memory
-                    .recent(input.event_type.trim(), range, limit(settings.recent_limits), &audience)
+                    .recent_events(input.event_type.trim(), range, limit(settings.recent_limits), &audience)
                     .await
                     .map(to_json)
             }
             Recall::Search => memory
-                .similar(input.query.trim(), limit(settings.search_limits), &audience)
+                .search_results(input.query.trim(), limit(settings.search_limits), &audience)
                 .await
                 .map(to_json),
         };
@@ -166,7 +167,7 @@ impl Memory {
         RecallTool { memory: self.clone(), kind, parse_time: Arc::new(parse_time) }
     }
 
-    async fn recent(
+    async fn recent_events(
         &self,
         event_type: &str,
         (from, to): (Option<DateTime<Utc>>, Option<DateTime<Utc>>),
@@ -174,7 +175,7 @@ impl Memory {
         audience: &Audience,
     ) -> Result<RecentEvents, StoreError> {
         let mut sql = QueryBuilder::new("SELECT id, ts, event_type, payload FROM audit_log WHERE ");
-        sql.push(audience::of_row()).push(" IN (").push_bind(audience.to_string());
+        sql.push(audience::sql_for_row()).push(" IN (").push_bind(audience.to_string());
         sql.push(", ").push_bind(audience.without_agent().to_string()).push(")");
         if !event_type.is_empty() {
             sql.push(" AND event_type = ").push_bind(event_type);
@@ -186,18 +187,18 @@ impl Memory {
             sql.push(" AND ts < ").push_bind(timestamp(to));
         }
         if audience.named_caller.is_some() {
-            sql.push(" AND id > (SELECT max(id) FROM audit_log) - ").push_bind(MAX_ROWS_SEEN);
+            sql.push(" AND id > (SELECT max(id) FROM audit_log) - ").push_bind(MAX_ROWS_SCANNED);
         }
         sql.push(" ORDER BY id DESC LIMIT ").push_bind(limit);
         let rows = sql.build_query_as().fetch_all(self.store.reader().pool()).await?;
         let event = |(id, ts, event_type, payload)| {
             let row = Row { id: AuditId(id), ts, event_type, payload };
-            RecentEvent { payload: brief(&row), id: row.id, ts: row.ts, event_type: row.event_type }
+            RecentEvent { payload: short_payload(&row), id: row.id, ts: row.ts, event_type: row.event_type }
         };
         Ok(RecentEvents { count: rows.len(), events: rows.into_iter().map(event).collect() })
     }
 
-    async fn similar(
+    async fn search_results(
         &self,
         query: &str,
         limit: u32,
@@ -205,7 +206,7 @@ impl Memory {
     ) -> Result<SearchResults, StoreError> {
         let found = self.search(query, false, limit as usize, audience).await?;
         let result = |search::Hit { row, text, distance }| SearchResult {
-            payload: brief(&row),
+            payload: short_payload(&row),
             audit_log_id: row.id,
             ts: row.ts,
             event_type: row.event_type,
@@ -214,22 +215,21 @@ impl Memory {
         };
         Ok(SearchResults {
             count: found.hits.len(),
-            note: found.by_words_only.map(|error| format!("Matched by words only, because {error}")),
+            note: found.embed_error.map(|error| format!("Matched by words only, because {error}")),
             results: found.hits.into_iter().map(result).collect(),
         })
     }
 }
 
-/// Bounded, or a recall of earlier recalls would grow each time.
-fn brief(row: &Row) -> Value {
+/// A row's payload, shortened. Otherwise a recall of earlier recalls would grow each time.
+fn short_payload(row: &Row) -> Value {
     fn shrink(value: &mut Value) {
         match value {
-            Value::String(text) => text
-                .char_indices()
-                .nth(MAX_STRING_CHARS)
-                .map(|(end, _)| end)
-                .into_iter()
-                .for_each(|end| text.replace_range(end.., "…")),
+            Value::String(text) => {
+                if let Some((end, _)) = text.char_indices().nth(MAX_STRING_CHARS) {
+                    text.replace_range(end.., "…");
+                }
+            }
             Value::Array(items) => {
                 let left_out = items.drain(..items.len().saturating_sub(MAX_LIST_ITEMS)).count();
                 items.iter_mut().for_each(shrink);
@@ -245,10 +245,9 @@ fn brief(row: &Row) -> Value {
         }
     }
     let mut payload = row.json();
-    payload
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|key, _| !FOR_REPLAY.contains(&&**key)));
+    if let Some(fields) = payload.as_object_mut() {
+        fields.retain(|key, _| !REPLAY_ONLY_FIELDS.contains(&&**key));
+    }
     shrink(&mut payload);
     let text = payload.to_string();
     if text.len() <= MAX_PAYLOAD_BYTES {

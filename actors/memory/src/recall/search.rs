@@ -12,27 +12,27 @@ use super::words;
 use crate::embed::{EmbedError, Purpose};
 use crate::{Memory, audience};
 
-const CANDIDATES: usize = 100;
-/// Others' matches are dropped only afterwards, and must not crowd out the asker's own.
-const CANDIDATES_OF_ALL_AUDIENCES: usize = 2000;
+const MAX_CANDIDATES: usize = 100;
+/// Larger, because other audiences' matches are filtered out afterwards and must not crowd out the caller's.
+const MAX_CANDIDATES_OF_ALL_AUDIENCES: usize = 2000;
 /// What the best match by words is worth, as a cosine. It lifts an exact name or number over a vague
 /// likeness, but one shared word does not outrank a paraphrase.
 const WORDS_WEIGHT: f64 = 0.15;
-/// Episodes are offered unasked, so one that is barely alike is left out.
-const EPISODE_FLOOR: f32 = 0.25;
-const EMBED_PATIENCE: Duration = Duration::from_secs(20);
+/// Episodes are added to prompts automatically, so weak matches are left out.
+const MIN_EPISODE_COSINE: f32 = 0.25;
+const EMBED_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) struct Hit {
     pub(crate) row: Row,
     pub(crate) text: String,
-    /// From 0 for the best possible match.
+    /// 0 is the best possible match.
     pub(crate) distance: f64,
 }
 
-pub(crate) struct Found {
+pub(crate) struct SearchHits {
     pub(crate) hits: Vec<Hit>,
-    /// Why vectors, though switched on, played no part.
-    pub(crate) by_words_only: Option<EmbedError>,
+    /// Why the vector search failed, if it is enabled and did.
+    pub(crate) embed_error: Option<EmbedError>,
 }
 
 impl Memory {
@@ -42,16 +42,21 @@ impl Memory {
         is_episode: bool,
         limit: usize,
         audience: &Audience,
-    ) -> Result<Found, StoreError> {
-        let most = if self.has_audiences().await? { CANDIDATES_OF_ALL_AUDIENCES } else { CANDIDATES };
-        let (reader, candidates) = (self.store.reader(), most.max(limit));
+    ) -> Result<SearchHits, StoreError> {
+        let max = if self.has_private_decisions().await? {
+            MAX_CANDIDATES_OF_ALL_AUDIENCES
+        } else {
+            MAX_CANDIDATES
+        };
+        let (reader, candidates) = (self.store.reader(), max.max(limit));
         let by_meaning = async {
             let Some(embedder) = &self.embedder else { return Ok(Ok(Vec::new())) };
             let embedded =
-                timeout(EMBED_PATIENCE, embedder.embed(vec![query.to_owned()], Purpose::Query)).await;
-            match embedded.unwrap_or_else(|_| Err(EmbedError::Away("the embedder is too slow".into()))) {
+                timeout(EMBED_TIMEOUT, embedder.embed(vec![query.to_owned()], Purpose::Query)).await;
+            match embedded.unwrap_or_else(|_| Err(EmbedError::Unavailable("the embedder is too slow".into())))
+            {
                 Ok(vectors) => self
-                    .vectors
+                    .vector_cache
                     .nearest(reader, embedder.name(), &vectors.concat(), is_episode, candidates)
                     .await
                     .map(Ok),
@@ -59,13 +64,15 @@ impl Memory {
             }
         };
         let (by_words, by_meaning) =
-            tokio::try_join!(words::matching(reader, query, is_episode, candidates), by_meaning)?;
-        let (mut alike, by_words_only) =
-            by_meaning.map_or_else(|error| (Vec::new(), Some(error)), |alike| (alike, None));
-        alike.retain(|&(_, cosine)| !is_episode || cosine >= EPISODE_FLOOR);
+            tokio::try_join!(words::search(reader, query, is_episode, candidates), by_meaning)?;
+        let (mut similar, embed_error) = match by_meaning {
+            Ok(similar) => (similar, None),
+            Err(error) => (Vec::new(), Some(error)),
+        };
+        similar.retain(|&(_, cosine)| !is_episode || cosine >= MIN_EPISODE_COSINE);
 
         let mut hits = Vec::new();
-        for (chunk_id, score) in fuse(&by_words, &alike) {
+        for (chunk_id, score) in combine_scores(&by_words, &similar) {
             if hits.len() == limit {
                 break;
             }
@@ -73,7 +80,7 @@ impl Memory {
                 "SELECT text, audit_log.id, ts, event_type, payload FROM recall_chunks
                  JOIN audit_log ON audit_log.id = audit_log_id
                  WHERE recall_chunks.id = ? AND {} IN (?, ?)",
-                audience::of_row()
+                audience::sql_for_row()
             )));
             hits.extend(
                 hit.bind(chunk_id)
@@ -88,17 +95,17 @@ impl Memory {
                     }),
             );
         }
-        Ok(Found { hits, by_words_only })
+        Ok(SearchHits { hits, embed_error })
     }
 }
 
 /// Chunk ids and scores, best first.
-fn fuse(by_words: &[i64], alike: &[(i64, f32)]) -> Vec<(i64, f64)> {
-    let mut scores: HashMap<_, _> = alike.iter().map(|&(id, cosine)| (id, f64::from(cosine))).collect();
-    // A chunk with no cosine, perhaps because it is not embedded yet, is at most as alike as the last that has one.
-    let unknown = alike.last().map_or(0.5, |&(_, cosine)| f64::from(cosine));
+fn combine_scores(by_words: &[i64], similar: &[(i64, f32)]) -> Vec<(i64, f64)> {
+    let mut scores: HashMap<_, _> = similar.iter().map(|&(id, cosine)| (id, f64::from(cosine))).collect();
+    // A chunk with no cosine, perhaps because it is not embedded yet, gets the lowest one that was found.
+    let default_cosine = similar.last().map_or(0.5, |&(_, cosine)| f64::from(cosine));
     for (rank, &id) in (0..).zip(by_words) {
-        *scores.entry(id).or_insert(unknown) += WORDS_WEIGHT * 3.0 / f64::from(3 + rank);
+        *scores.entry(id).or_insert(default_cosine) += WORDS_WEIGHT * 3.0 / f64::from(3 + rank);
     }
     let mut ranked: Vec<_> = scores.into_iter().collect();
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));

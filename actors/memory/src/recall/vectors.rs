@@ -1,4 +1,4 @@
-//! Search by meaning: a scan of one byte a dimension, held in memory from the first search on.
+//! Search by meaning: a linear scan of 8-bit vectors, which are cached in memory at the first search.
 
 use std::sync::Arc;
 
@@ -6,15 +6,15 @@ use caesar_store::{Reader, StoreError};
 use tokio::sync::Mutex;
 use wide::{i8x16, i16x16, i32x8};
 
-const PAGE: u32 = 2000;
+const ROWS_PER_PAGE: u32 = 2000;
 
 #[derive(Clone, Default)]
-pub(crate) struct Vectors(Arc<Mutex<Vec<Stored>>>);
+pub(crate) struct VectorCache(Arc<Mutex<Vec<CachedVector>>>);
 
-struct Stored {
+struct CachedVector {
     chunk_id: i64,
     is_episode: bool,
-    length: f32,
+    norm: f32,
     bytes: Box<[u8]>,
 }
 
@@ -24,7 +24,7 @@ pub(super) fn quantise(vector: &[f32]) -> Vec<u8> {
     vector.iter().map(|x| ((x / largest * 127.0).round() as i8).cast_unsigned()).collect()
 }
 
-/// In explicit lanes, because a build for size does not vectorise by itself.
+/// Uses explicit SIMD, because a build that is optimised for size does not auto-vectorise.
 fn dot(a: &[u8], b: &[u8]) -> f32 {
     let ((a_lanes, a_rest), (b_lanes, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
     let widen = |bytes: [u8; 16]| i16x16::from(bytemuck::cast::<_, i8x16>(bytes));
@@ -37,7 +37,7 @@ fn dot(a: &[u8], b: &[u8]) -> f32 {
     (sums.reduce_add() + rest.sum::<i32>()) as f32
 }
 
-impl Vectors {
+impl VectorCache {
     /// Chunk ids and cosines, best first. Only vectors of `model` count, so a re-indexing never mixes two.
     pub(super) async fn nearest(
         &self,
@@ -47,34 +47,36 @@ impl Vectors {
         is_episode: bool,
         limit: usize,
     ) -> Result<Vec<(i64, f32)>, StoreError> {
-        let mut stored = self.0.clone().lock_owned().await;
+        let mut cached = self.0.clone().lock_owned().await;
         // The indexer goes in order of chunk, so what is new is at the end.
         loop {
             let page = sqlx::query_as(
-                "SELECT chunk_id, is_episode, vector FROM recall_vectors CROSS
-                 JOIN recall_chunks ON id = chunk_id
+                "SELECT chunk_id, is_episode, vector FROM recall_vectors
+                 CROSS JOIN recall_chunks ON id = chunk_id
                  WHERE chunk_id > ? AND model = ? ORDER BY chunk_id LIMIT ?",
             );
-            let page = page.bind(stored.last().map_or(0, |last| last.chunk_id)).bind(model).bind(PAGE);
+            let page =
+                page.bind(cached.last().map_or(0, |last| last.chunk_id)).bind(model).bind(ROWS_PER_PAGE);
             let page: Vec<(i64, bool, Vec<u8>)> = page.fetch_all(reader.pool()).await?;
             if page.is_empty() {
                 break;
             }
-            let keep = |(chunk_id, is_episode, bytes): (_, _, Vec<u8>)| Stored {
+            let to_cached = |(chunk_id, is_episode, bytes): (_, _, Vec<u8>)| CachedVector {
                 chunk_id,
                 is_episode,
-                length: dot(&bytes, &bytes).sqrt(),
+                norm: dot(&bytes, &bytes).sqrt(),
                 bytes: bytes.into(),
             };
-            stored.extend(page.into_iter().map(keep));
+            cached.extend(page.into_iter().map(to_cached));
         }
         let query = quantise(query);
         let scan = move || {
-            let length = dot(&query, &query).sqrt();
-            let comparable =
-                stored.iter().filter(|one| one.is_episode == is_episode && one.bytes.len() == query.len());
+            let norm = dot(&query, &query).sqrt();
+            let comparable = cached
+                .iter()
+                .filter(|vector| vector.is_episode == is_episode && vector.bytes.len() == query.len());
             let mut scored: Vec<_> = comparable
-                .map(|one| (one.chunk_id, dot(&one.bytes, &query) / (one.length * length).max(1.0)))
+                .map(|vector| (vector.chunk_id, dot(&vector.bytes, &query) / (vector.norm * norm).max(1.0)))
                 .collect();
             let better = |a: &(i64, f32), b: &(i64, f32)| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0));
             if scored.len() > limit {
@@ -87,8 +89,8 @@ impl Vectors {
         Ok(tokio::task::spawn_blocking(scan).await.unwrap_or_default())
     }
 
-    /// After rows have been removed. The next search loads what is left.
-    pub(crate) async fn forget(&self) {
+    /// Call it after rows have been deleted. The next search reloads the vectors.
+    pub(crate) async fn clear_cache(&self) {
         *self.0.lock().await = Vec::new();
     }
 }

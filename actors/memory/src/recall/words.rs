@@ -5,30 +5,30 @@ use sqlx::QueryBuilder;
 
 const MAX_TERMS: usize = 16;
 /// A word in this many chunks tells little, and ranking all of them is what makes a search slow.
-const COMMON: u32 = 1500;
+const COMMON_WORD_CHUNKS: u32 = 1500;
 const STOP_WORDS: &str = "\
     a about am an and any are as at be been but by can did do does for from get had has have he her him \
     his how i if in is it its me my of on or our s she should t that the their them there they this to \
     us was we were what when where which who why will with you your";
 
 /// Chunk ids, best first.
-pub(super) async fn matching(
+pub(super) async fn search(
     reader: &Reader,
     query: &str,
     is_episode: bool,
     limit: usize,
 ) -> Result<Vec<i64>, StoreError> {
     if query.contains(is_unspaced) {
-        return containing(reader, &fragments(query), is_episode, limit).await;
+        return search_by_substring(reader, &fragments(query), is_episode, limit).await;
     }
     let (mut rare, mut common) = (Vec::new(), Vec::new());
     for term in terms(query) {
         let count = sqlx::query_scalar(
             "SELECT count(*) FROM (SELECT 1 FROM recall_words WHERE recall_words MATCH ? LIMIT ?)",
         );
-        match count.bind(&term).bind(COMMON).fetch_one(reader.pool()).await? {
+        match count.bind(&term).bind(COMMON_WORD_CHUNKS).fetch_one(reader.pool()).await? {
             0 => {}
-            COMMON => common.push(term),
+            COMMON_WORD_CHUNKS => common.push(term),
             _ => rare.push(term),
         }
     }
@@ -56,7 +56,15 @@ pub(super) async fn matching(
 /// Whether a letter is of a script that puts no spaces between words: Thai, Lao, Tibetan, Burmese, Khmer,
 /// Japanese or Chinese. FTS5 takes a whole sentence of those for one word.
 fn is_unspaced(c: char) -> bool {
-    matches!(c, '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ff66}'..='\u{ff9f}' | '\u{20000}'..='\u{2ffff}')
+    matches!(
+        c,
+        '\u{e00}'..='\u{109f}'
+            | '\u{1780}'..='\u{17ff}'
+            | '\u{3040}'..='\u{30ff}'
+            | '\u{3400}'..='\u{9fff}'
+            | '\u{ff66}'..='\u{ff9f}'
+            | '\u{20000}'..='\u{2ffff}'
+    )
 }
 
 /// The query's ordinary words, and each pair of adjacent letters in its unspaced text.
@@ -79,7 +87,7 @@ fn fragments(query: &str) -> Vec<String> {
 }
 
 /// Chunk ids, those with the most fragments first. It scans the text, as no index helps.
-async fn containing(
+async fn search_by_substring(
     reader: &Reader,
     fragments: &[String],
     is_episode: bool,

@@ -65,7 +65,7 @@ async fn killing_the_writer_neither_loses_nor_doubles_a_row() {
         };
         let (ids, ()) =
             tokio::join!(join_all((written..written + 20).map(|n| store.record(numbered(n)))), kill);
-        assert!(ids.iter().all(Result::is_ok));
+        assert!(ids.iter().all(Result::is_ok), "{ids:?}");
         written += 20;
     }
     let seen: Vec<_> =

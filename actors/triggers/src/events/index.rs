@@ -9,20 +9,22 @@ use caesar_store::Memo;
 use caesar_types::EntityId;
 use chrono::{DateTime, Utc};
 
-use super::saved::{Unsaved, WatchKey};
-use super::watch::{Seen, Watch};
+use super::saved::{UnsavedWatches, WatchKey};
+use super::watch::{Watch, WatchOutcome};
 use crate::triggers::is_removed_or_disabled;
 
 /// `None` unless it is an enabled trigger on Home Assistant's events.
-pub(super) fn filter_of(trigger: &Trigger) -> Option<&EventFilter> {
+pub(super) fn event_filter_of(trigger: &Trigger) -> Option<&EventFilter> {
     match &trigger.source {
         Source::HaEvent(filter) if trigger.enabled => Some(filter),
         _ => None,
     }
 }
 
+/// A state change that fired a trigger, and whose run is not queued yet.
 pub(super) struct Firing {
     pub(super) trigger: Arc<Trigger>,
+    /// The entity's state before the change.
     pub(super) from: String,
     pub(super) state: Arc<EntityState>,
     pub(super) key: WatchKey,
@@ -34,23 +36,23 @@ pub(super) struct Firing {
 pub(super) struct Index {
     file: Arc<TriggerFile>,
     /// Every entity that has been seen, even if nothing watches it.
-    by_entity: HashMap<EntityId, Entity>,
+    by_entity: HashMap<EntityId, WatchedEntity>,
     /// The watches whose entity has not been seen, or whose trigger was rejected.
-    inactive: HashMap<WatchKey, Watch>,
+    inactive_watches: HashMap<WatchKey, Watch>,
     /// When each running `for_seconds` will have elapsed.
     timers: BTreeSet<(DateTime<Utc>, WatchKey)>,
     firings: Vec<Firing>,
-    pub(super) unsaved: Unsaved,
+    pub(super) unsaved: UnsavedWatches,
 }
 
-struct Entity {
-    latest: Arc<EntityState>,
+struct WatchedEntity {
+    latest_state: Arc<EntityState>,
     watches: Vec<(Arc<Trigger>, Watch)>,
 }
 
 impl Index {
     pub(super) fn new(stored: HashMap<WatchKey, Watch>) -> Self {
-        Self { inactive: stored, ..Self::default() }
+        Self { inactive_watches: stored, ..Self::default() }
     }
 
     pub(super) fn file(&self) -> &Arc<TriggerFile> {
@@ -58,13 +60,13 @@ impl Index {
     }
 
     /// Changes the triggers, and keeps the watches of those whose filter is the same. No entity is watched
-    /// until it is seen again, so this gives the latest state of each.
+    /// until it is seen again, so this gives the latest states for the caller to pass back in.
     pub(super) fn set_file(&mut self, file: Arc<TriggerFile>) -> Vec<Arc<EntityState>> {
-        let states = self.by_entity.values().map(|entity| entity.latest.clone()).collect();
+        let states = self.by_entity.values().map(|entity| entity.latest_state.clone()).collect();
         self.deactivate(|_| true);
         let old_file = std::mem::replace(&mut self.file, file.clone());
         self.forget_inactive(|key| {
-            let filter_in = |file: &TriggerFile| filter_of(file.get(&key.trigger_id)?).cloned();
+            let filter_in = |file: &TriggerFile| event_filter_of(file.get(&key.trigger_id)?).cloned();
             match filter_in(&file) {
                 Some(new) => {
                     !new.covers(&key.entity_id) || filter_in(&old_file).is_some_and(|old| old != new)
@@ -75,12 +77,12 @@ impl Index {
         states
     }
 
-    pub(super) fn see(&mut self, state: &Arc<EntityState>, now: DateTime<Utc>) {
+    pub(super) fn observe(&mut self, state: &Arc<EntityState>, now: DateTime<Utc>) {
         self.update(state, None, now);
     }
 
-    /// For every state at once, after a time in which changes may have been missed.
-    pub(super) fn see_snapshot(&mut self, states: &[Arc<EntityState>], now: DateTime<Utc>) {
+    /// Takes the states of all entities, after a gap in which changes may have been missed.
+    pub(super) fn observe_snapshot(&mut self, states: &[Arc<EntityState>], now: DateTime<Utc>) {
         let present: HashSet<_> = states.iter().map(|state| &state.entity_id).collect();
         self.deactivate(|entity_id| !present.contains(entity_id));
         for state in states {
@@ -97,7 +99,9 @@ impl Index {
 
     /// Forgets the entities that were missing from the last snapshot and have not appeared since.
     pub(super) fn forget_missing_entities(&mut self) {
-        for (key, _) in self.inactive.extract_if(|key, _| !self.by_entity.contains_key(&key.entity_id)) {
+        for (key, _) in
+            self.inactive_watches.extract_if(|key, _| !self.by_entity.contains_key(&key.entity_id))
+        {
             self.unsaved.remove(key);
         }
     }
@@ -112,12 +116,12 @@ impl Index {
             && let Some((_, key)) = self.timers.pop_first()
         {
             if let Some(entity) = self.by_entity.get(&key.entity_id) {
-                self.see(&entity.latest.clone(), now);
+                self.observe(&entity.latest_state.clone(), now);
             }
         }
     }
 
-    /// Each must be passed to [`Unsaved::release`] once its run is queued or dropped.
+    /// Each must be passed to [`UnsavedWatches::release`] once its run is queued or dropped.
     pub(super) fn take_firings(&mut self) -> Vec<Firing> {
         std::mem::take(&mut self.firings)
     }
@@ -129,37 +133,37 @@ impl Index {
         };
         let entity = self.by_entity.entry(state.entity_id.clone()).or_insert_with(|| {
             let watching = self.file.triggers.iter().filter(|trigger| {
-                filter_of(trigger)
-                    .is_some_and(|filter| filter.is_about_states() && filter.covers(&state.entity_id))
+                event_filter_of(trigger)
+                    .is_some_and(|filter| filter.is_state_change() && filter.covers(&state.entity_id))
             });
             let watches = watching.map(|trigger| {
-                (trigger.clone(), self.inactive.remove(&key_for(trigger)).unwrap_or_default())
+                (trigger.clone(), self.inactive_watches.remove(&key_for(trigger)).unwrap_or_default())
             });
-            Entity { latest: state.clone(), watches: watches.collect() }
+            WatchedEntity { latest_state: state.clone(), watches: watches.collect() }
         });
-        entity.latest = state.clone();
+        entity.latest_state = state.clone();
         for (trigger, watch) in &mut entity.watches {
-            let Some(filter) = filter_of(trigger) else { continue };
+            let Some(filter) = event_filter_of(trigger) else { continue };
             let key = key_for(trigger);
             if let Some(until) = watch.timer_ends_at() {
                 self.timers.remove(&(until, key.clone()));
             }
-            let mut seen = watch.see(filter, &state.state, now);
+            let mut outcome = watch.observe(filter, &state.state, now);
             if let Some(last_changed) = last_changed {
                 watch.restart_timer_from(filter, last_changed);
             }
             if let Some(from) = watch.fire_elapsed(&state.state, now) {
-                seen = Seen::Fires { from };
+                outcome = WatchOutcome::Fires { from };
             }
             if let Some(until) = watch.timer_ends_at()
                 && until > now
             {
                 self.timers.insert((until, key.clone()));
             }
-            match seen {
-                Seen::Nothing => {}
-                Seen::WorthSaving => self.unsaved.set(key, watch),
-                Seen::Fires { from } => {
+            match outcome {
+                WatchOutcome::NoAction => {}
+                WatchOutcome::NeedsSaving => self.unsaved.set(key, watch),
+                WatchOutcome::Fires { from } => {
                     let memo = self.unsaved.hold_for_run(key.clone(), watch);
                     self.firings.push(Firing {
                         trigger: trigger.clone(),
@@ -173,18 +177,19 @@ impl Index {
         }
     }
 
+    /// Stops watching the chosen entities, and moves their watches to `inactive_watches`.
     fn deactivate(&mut self, is_chosen: impl Fn(&EntityId) -> bool) {
         self.timers.retain(|(_, key)| !is_chosen(&key.entity_id));
         for (entity_id, entity) in self.by_entity.extract_if(|entity_id, _| is_chosen(entity_id)) {
             for (trigger, watch) in entity.watches {
-                self.inactive
+                self.inactive_watches
                     .insert(WatchKey { trigger_id: trigger.id.clone(), entity_id: entity_id.clone() }, watch);
             }
         }
     }
 
     fn forget_inactive(&mut self, is_stale: impl Fn(&WatchKey) -> bool) {
-        for (key, _) in self.inactive.extract_if(|key, _| is_stale(key)) {
+        for (key, _) in self.inactive_watches.extract_if(|key, _| is_stale(key)) {
             self.unsaved.remove(key);
         }
     }
@@ -212,7 +217,7 @@ mod tests {
     fn index(keys: &str) -> Index {
         let mut index = Index::default();
         index.set_file(file(keys));
-        index.see(&state("off", 0), at(0));
+        index.observe(&state("off", 0), at(0));
         assert_eq!(index.unsaved.take().len(), 1);
         index
     }
@@ -222,8 +227,8 @@ mod tests {
         // It came on at 1, and is next seen at 20. The last has a clock that is far ahead.
         for (since, next_timer) in [(1, None), (19, Some(at(29))), (999, Some(at(30)))] {
             let mut index = index("to: on, for_seconds: 10");
-            index.see(&state("on", 1), at(1));
-            index.see_snapshot(&[state("on", since)], at(20));
+            index.observe(&state("on", 1), at(1));
+            index.observe_snapshot(&[state("on", since)], at(20));
             assert_eq!(
                 (index.next_timer(), index.firings.len()),
                 (next_timer, usize::from(next_timer.is_none()))
@@ -236,8 +241,8 @@ mod tests {
     #[test]
     fn a_watch_is_not_saved_until_its_run_is_queued() {
         let mut index = index("to: on");
-        index.see(&state("on", 1), at(1));
-        index.see(&state("off", 2), at(2));
+        index.observe(&state("on", 1), at(1));
+        index.observe(&state("off", 2), at(2));
         assert!(index.unsaved.take().is_empty());
         let firings = index.take_firings();
         index.unsaved.release(&firings[0].key);
@@ -248,9 +253,9 @@ mod tests {
     fn a_reload_neither_repeats_a_change_nor_misses_the_next() {
         let mut index = index("to: on");
         for (now, firings) in [("on", 1), ("off", 1), ("on", 2)] {
-            index.see(&state(now, 1), at(1));
+            index.observe(&state(now, 1), at(1));
             let states = index.set_file(file("to: on"));
-            index.see_snapshot(&states, at(1));
+            index.observe_snapshot(&states, at(1));
             assert_eq!(index.firings.len(), firings);
         }
     }
@@ -258,16 +263,16 @@ mod tests {
     #[test]
     fn a_removed_entity_leaves_nothing_and_a_late_one_keeps_its_watch() {
         let mut late = index("to: on");
-        late.see_snapshot(&[], at(1));
-        late.see(&state("on", 2), at(2));
+        late.observe_snapshot(&[], at(1));
+        late.observe(&state("on", 2), at(2));
         assert_eq!(late.firings.len(), 1);
 
         let (mut removed, mut missing) = (index("to: on"), index("to: on"));
         removed.remove(&"a.b".into());
-        missing.see_snapshot(&[], at(1));
+        missing.observe_snapshot(&[], at(1));
         missing.forget_missing_entities();
         for mut index in [removed, missing] {
-            assert!(index.by_entity.is_empty() && index.inactive.is_empty());
+            assert!(index.by_entity.is_empty() && index.inactive_watches.is_empty());
             assert_eq!(index.unsaved.take().len(), 1);
         }
     }

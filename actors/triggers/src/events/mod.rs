@@ -1,5 +1,5 @@
 //! `triggers.ha_events`. After any gap (a dropped link, a restart, a burst too fast to follow) it
-//! compares the mirror with what it remembers, so a change in the gap fires once.
+//! compares Home Assistant's states with its saved ones, so a change in the gap fires once.
 
 mod index;
 mod pending;
@@ -29,12 +29,12 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use self::index::{Firing, Index, filter_of};
+use self::index::{Firing, Index, event_filter_of};
 use self::pending::PendingRun;
 use self::saved::WatchKey;
 use self::unknown::warn_of_unknown_entities;
 use crate::queue::RunQueue;
-use crate::triggers::CurrentFile;
+use crate::triggers::TriggerFileReceiver;
 
 /// Changes that fire nothing are saved together after this long.
 const SAVE_DELAY: Duration = Duration::from_millis(250);
@@ -44,23 +44,27 @@ const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// Home Assistant answers before all of its entities have loaded. One that takes longer is forgotten.
 const ENTITY_LOAD_TIME: Duration = Duration::from_secs(3600);
 
-pub(crate) fn child(queue: RunQueue, current: CurrentFile, home: Home) -> Child {
-    Child::task("triggers.ha_events", (queue, current, home), async |(queue, current, home), heartbeat| {
-        let stored = saved::load(queue.store.reader()).await.map_err(Fault::waiting)?;
-        let mut driver = Driver {
-            queue,
-            updates: home.updates(),
-            home,
-            current,
-            index: Index::new(stored),
-            pending: FuturesUnordered::new(),
-            retry_order: Arc::default(),
-            name_check: JoinSet::new(),
-            save_at: None,
-            forget_missing_at: None,
-        };
-        driver.run(&heartbeat).await
-    })
+pub(crate) fn child(queue: RunQueue, trigger_file: TriggerFileReceiver, home: Home) -> Child {
+    Child::task(
+        "triggers.ha_events",
+        (queue, trigger_file, home),
+        async |(queue, trigger_file, home), heartbeat| {
+            let stored = saved::load(queue.store.reader()).await.map_err(Fault::waiting)?;
+            let mut driver = EventDriver {
+                queue,
+                updates: home.updates(),
+                home,
+                trigger_file,
+                index: Index::new(stored),
+                pending_runs: FuturesUnordered::new(),
+                retry_lock: Arc::default(),
+                unknown_entity_check: JoinSet::new(),
+                save_at: None,
+                forget_missing_at: None,
+            };
+            driver.run(&heartbeat).await
+        },
+    )
 }
 
 /// The `event` that a state trigger's run is given.
@@ -73,24 +77,26 @@ struct StateChange<'a> {
     attributes: &'a Map<String, Value>,
 }
 
-struct Driver {
+struct EventDriver {
     queue: RunQueue,
     home: Home,
-    current: CurrentFile,
+    trigger_file: TriggerFileReceiver,
     updates: Receiver<Update>,
     index: Index,
     /// Runs on their way to the queue. Each gives the key of the watch that fired it, if one did.
-    pending: FuturesUnordered<BoxFuture<'static, Option<WatchKey>>>,
-    retry_order: Arc<Mutex<()>>,
-    name_check: JoinSet<()>,
+    pending_runs: FuturesUnordered<BoxFuture<'static, Option<WatchKey>>>,
+    /// Held by the run that is retrying a failed write, so that runs are queued in order.
+    retry_lock: Arc<Mutex<()>>,
+    unknown_entity_check: JoinSet<()>,
     save_at: Option<Instant>,
+    /// When to forget the watches of entities that are still missing since the last snapshot.
     forget_missing_at: Option<Instant>,
 }
 
-impl Driver {
+impl EventDriver {
     async fn run(&mut self, heartbeat: &Heartbeat) -> Result<(), Fault> {
         self.load_current_file();
-        // With the link down the mirror is stale, and the link's next start sends a fresh one.
+        // While disconnected the cached states are stale. A fresh snapshot arrives on reconnecting.
         if self.home.is_connected() {
             self.resynchronise();
         }
@@ -113,18 +119,18 @@ impl Driver {
         let timer_check_at = self.next_timer_check();
         tokio::select! {
             biased;
-            Some(key) = self.pending.next() => {
+            Some(key) = self.pending_runs.next() => {
                 if let Some(key) = key {
                     self.index.unsaved.release(&key);
                 }
             }
-            Ok(()) = self.current.changed() => self.load_current_file(),
+            Ok(()) = self.trigger_file.changed() => self.load_current_file(),
             Some(()) = sleep_until_some(self.save_at) => self.save(),
             update = self.updates.recv() => match update {
-                Ok(Update::State(state)) => self.index.see(&state, Utc::now()),
+                Ok(Update::State(state)) => self.index.observe(&state, Utc::now()),
                 Ok(Update::Removed(entity_id)) => self.index.remove(&entity_id),
                 Ok(Update::Event(event)) => self.fire_on_event(&event),
-                Ok(Update::Reloaded(states)) => self.see_snapshot(states),
+                Ok(Update::Reloaded(states)) => self.observe_snapshot(states),
                 Err(RecvError::Lagged(_)) => self.recover_from_overrun(),
                 Err(RecvError::Closed) => return Err(Fault::error("Home Assistant's updates ended")),
             },
@@ -146,37 +152,38 @@ impl Driver {
         Some(Instant::now() + delay)
     }
 
-    /// It keeps its place in the updates, so none is lost to a reload.
+    /// Keeps the same receiver of updates, so that a reload loses none.
     fn load_current_file(&mut self) {
-        let Some(file) = self.current.borrow_and_update().clone() else { return };
+        let Some(file) = self.trigger_file.borrow_and_update().clone() else { return };
         self.home.follow_events(followed_event_types(&file));
         let states = self.index.set_file(file);
         if self.home.is_connected() && !states.is_empty() {
-            self.see_snapshot(states.into());
+            self.observe_snapshot(states.into());
         }
     }
 
-    /// Skips to where the mirror stands now.
+    /// Discards the queued updates, and continues from a snapshot of the current states.
     fn resynchronise(&mut self) {
         let (states, updates) = self.home.states_and_updates();
         self.updates = updates;
-        self.see_snapshot(states.into());
+        self.observe_snapshot(states.into());
     }
 
     fn recover_from_overrun(&mut self) {
-        for trigger in self.index.file().triggers.iter().filter(|trigger| filter_of(trigger).is_some()) {
+        for trigger in self.index.file().triggers.iter().filter(|trigger| event_filter_of(trigger).is_some())
+        {
             self.queue.count_dropped(trigger, SuppressionReason::Overrun);
         }
         self.resynchronise();
     }
 
-    fn see_snapshot(&mut self, states: Arc<[Arc<EntityState>]>) {
-        self.index.see_snapshot(&states, Utc::now());
+    fn observe_snapshot(&mut self, states: Arc<[Arc<EntityState>]>) {
+        self.index.observe_snapshot(&states, Utc::now());
         self.forget_missing_at = Some(Instant::now() + ENTITY_LOAD_TIME);
-        self.name_check.try_join_next();
-        if self.name_check.is_empty() {
+        self.unknown_entity_check.try_join_next();
+        if self.unknown_entity_check.is_empty() {
             let file = self.index.file().clone();
-            self.name_check.spawn_blocking(move || warn_of_unknown_entities(&file, &states));
+            self.unknown_entity_check.spawn_blocking(move || warn_of_unknown_entities(&file, &states));
         }
     }
 
@@ -185,7 +192,7 @@ impl Driver {
         let has_field =
             |(key, wanted): (&String, &Value)| event.data.get(key).unwrap_or(&Value::Null) == wanted;
         for trigger in &self.index.file().clone().triggers {
-            let is_wanted = filter_of(trigger).is_some_and(|filter| {
+            let is_wanted = event_filter_of(trigger).is_some_and(|filter| {
                 filter.event_type == event.event_type
                     && filter.covers(entity_id)
                     && filter.event_data.iter().all(has_field)
@@ -212,16 +219,16 @@ impl Driver {
         self.enqueue(trigger, to_json(change), state.context.clone(), Some((key, memo)));
     }
 
-    /// If not, and the time of day is not the reason, the event is counted as dropped.
+    /// A refused event is counted as dropped, unless it is only outside the trigger's time window.
     fn may_fire(&self, trigger: &Trigger) -> bool {
         let time_of_day = Utc::now().with_timezone(&trigger.timezone).time();
-        if filter_of(trigger)
+        if event_filter_of(trigger)
             .and_then(|filter| filter.window)
             .is_some_and(|window| !window.contains(time_of_day))
         {
             return false;
         }
-        if self.pending.len() >= MAX_PENDING_RUNS {
+        if self.pending_runs.len() >= MAX_PENDING_RUNS {
             let reason = match self.queue.store.fault() {
                 Some(_) => SuppressionReason::DatabaseFailed,
                 None => SuppressionReason::QueueFull,
@@ -241,12 +248,12 @@ impl Driver {
     ) {
         let run = Run::new(&trigger.id, Utc::now(), trigger.job.clone(), event);
         let (key, memo) = watch.unzip();
-        let (queue, home, retry_order) = (self.queue.clone(), self.home.clone(), self.retry_order.clone());
+        let (queue, home, retry_lock) = (self.queue.clone(), self.home.clone(), self.retry_lock.clone());
         let enqueue = async move {
-            PendingRun { trigger, run, context, memo }.enqueue(&queue, &home, retry_order).await;
+            PendingRun { trigger, run, context, memo }.enqueue(&queue, &home, retry_lock).await;
             key
         };
-        self.pending.push(enqueue.boxed());
+        self.pending_runs.push(enqueue.boxed());
     }
 
     fn save(&mut self) {
@@ -257,7 +264,7 @@ impl Driver {
     }
 }
 
-impl Drop for Driver {
+impl Drop for EventDriver {
     fn drop(&mut self) {
         self.save();
     }
@@ -265,8 +272,8 @@ impl Drop for Driver {
 
 /// State changes are always followed, so they are left out.
 fn followed_event_types(file: &TriggerFile) -> impl Iterator<Item = String> {
-    let filters = file.triggers.iter().filter_map(|trigger| filter_of(trigger));
-    filters.filter(|filter| !filter.is_about_states()).map(|filter| filter.event_type.clone())
+    let filters = file.triggers.iter().filter_map(|trigger| event_filter_of(trigger));
+    filters.filter(|filter| !filter.is_state_change()).map(|filter| filter.event_type.clone())
 }
 
 /// Gives `None` at once if there is no deadline, which turns off its branch of a `select!`.

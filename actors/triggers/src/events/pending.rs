@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use crate::queue::RunQueue;
 
 /// How long after its event a run may still begin.
-const MAX_DELAY: Duration = Duration::from_secs(3600);
+const MAX_START_DELAY: Duration = Duration::from_secs(3600);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub(super) struct PendingRun {
@@ -26,18 +26,18 @@ pub(super) struct PendingRun {
 }
 
 impl PendingRun {
-    /// Runs that must wait for the database take `retry_order` in turn, so they are queued in order.
-    pub(super) async fn enqueue(self, queue: &RunQueue, home: &Home, retry_order: Arc<Mutex<()>>) {
+    /// Runs that must wait for the database take `retry_lock` in turn, so they are queued in order.
+    pub(super) async fn enqueue(self, queue: &RunQueue, home: &Home, retry_lock: Arc<Mutex<()>>) {
         // A trigger is not fired by its own action.
         if home.was_caused_by(&self.trigger.id, &self.context).await {
             return;
         }
-        let others_are_waiting = retry_order.try_lock().is_err();
+        let others_are_waiting = retry_lock.try_lock().is_err();
         if !others_are_waiting && self.try_enqueue(queue).await {
             return;
         }
-        let _turn = retry_order.lock().await;
-        while Utc::now() < self.run.due_at + MAX_DELAY {
+        let _turn = retry_lock.lock().await;
+        while Utc::now() < self.run.due_at + MAX_START_DELAY {
             if self.try_enqueue(queue).await {
                 return;
             }
@@ -48,7 +48,7 @@ impl PendingRun {
 
     /// False if the run is certainly not stored, and may be tried again.
     async fn try_enqueue(&self, queue: &RunQueue) -> bool {
-        let run = Enqueue::new(self.run.clone(), MAX_DELAY);
+        let run = Enqueue::new(self.run.clone(), MAX_START_DELAY);
         matches!(
             queue.enqueue(&self.trigger, run, self.memo.clone()).await,
             Ok(_) | Err(StoreError::Unconfirmed)

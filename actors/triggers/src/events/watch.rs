@@ -1,4 +1,4 @@
-//! One trigger's view of one entity. Pure: the caller brings the states and the clock.
+//! Decides when one trigger fires for one entity. It does no I/O: the caller passes the state and the time.
 
 use caesar_config::triggers::EventFilter;
 use chrono::{DateTime, Utc};
@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 /// Stored, so that a restart neither repeats a change nor misses one.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Watch {
-    /// The last real state. `None` until the entity is first seen.
-    last: Option<String>,
+    /// The last state, not counting gaps such as `unavailable`. `None` until the entity is first seen.
+    #[serde(rename = "last")]
+    last_state: Option<String>,
     /// A running `for_seconds`.
     #[serde(rename = "hold")]
     timer: Option<Timer>,
@@ -16,48 +17,61 @@ pub(super) struct Watch {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Timer {
+    /// The state before the change that started the timer.
     from: String,
     until: DateTime<Utc>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Seen {
-    Nothing,
-    /// Something that a later change will be judged by.
-    WorthSaving,
+pub(super) enum WatchOutcome {
+    NoAction,
+    /// The watch changed in a way that affects whether a later state fires.
+    NeedsSaving,
     Fires {
         from: String,
     },
 }
 
 impl Watch {
-    pub(super) fn see(&mut self, filter: &EventFilter, state: &str, now: DateTime<Utc>) -> Seen {
-        if self.last.as_deref() == Some(state) || (self.last.is_some() && !is_real(filter, state)) {
-            return Seen::Nothing;
+    pub(super) fn observe(&mut self, filter: &EventFilter, state: &str, now: DateTime<Utc>) -> WatchOutcome {
+        if self.last_state.as_deref() == Some(state)
+            || (self.last_state.is_some() && !is_known_state(filter, state))
+        {
+            return WatchOutcome::NoAction;
         }
-        let Some(from) = self.last.replace(state.to_owned()) else { return Seen::WorthSaving };
-        let has_crossed = !has_range(filter) || !is_in_range(filter, &from);
-        if is_target(filter, state) && is_listed(&filter.from, &from) && has_crossed {
-            if filter.hold.is_zero() {
-                return Seen::Fires { from };
+        let Some(from) = self.last_state.replace(state.to_owned()) else { return WatchOutcome::NeedsSaving };
+        let has_crossed = !has_threshold(filter) || !is_in_range(filter, &from);
+        if is_firing_state(filter, state) && is_listed(&filter.from, &from) && has_crossed {
+            if filter.for_duration.is_zero() {
+                return WatchOutcome::Fires { from };
             }
-            self.timer = Some(Timer { from, until: now + filter.hold });
-            return Seen::WorthSaving;
+            self.timer = Some(Timer { from, until: now + filter.for_duration });
+            return WatchOutcome::NeedsSaving;
         }
         let has_returned = filter.to.is_empty() && !filter.from.is_empty() && is_listed(&filter.from, state);
-        let is_broken = self.timer.take_if(|_| has_returned || !is_target(filter, state)).is_some();
-        // A thermometer that wanders on one side of its limit is not worth a write.
-        let class = |state: &str| {
-            (is_target(filter, state), is_listed(&filter.from, state), is_in_range(filter, state))
+        let is_cancelled = self.timer.is_some() && (has_returned || !is_firing_state(filter, state));
+        if is_cancelled {
+            self.timer = None;
+        }
+        // A value that changes but stays on the same side of its threshold need not be saved.
+        let filter_matches = |state: &str| {
+            (is_firing_state(filter, state), is_listed(&filter.from, state), is_in_range(filter, state))
         };
-        if is_broken || class(state) != class(&from) { Seen::WorthSaving } else { Seen::Nothing }
+        if is_cancelled || filter_matches(state) != filter_matches(&from) {
+            WatchOutcome::NeedsSaving
+        } else {
+            WatchOutcome::NoAction
+        }
     }
 
     /// While CAESAR was not listening, the state may have changed and changed back. If the trigger waits for
     /// exactly one state, `for_seconds` is counted from Home Assistant's `last_changed`.
     pub(super) fn restart_timer_from(&mut self, filter: &EventFilter, last_changed: DateTime<Utc>) {
-        if let Some(timer) = self.timer.as_mut().filter(|_| filter.to.len() == 1 && !has_range(filter)) {
-            timer.until = timer.until.max(last_changed + filter.hold);
+        if let Some(timer) = &mut self.timer
+            && filter.to.len() == 1
+            && !has_threshold(filter)
+        {
+            timer.until = timer.until.max(last_changed + filter.for_duration);
         }
     }
 
@@ -68,19 +82,19 @@ impl Watch {
     /// If `for_seconds` has elapsed, ends the timer and gives the state from before it began. While the
     /// entity is unavailable nobody knows whether the state has lasted, so the timer waits.
     pub(super) fn fire_elapsed(&mut self, state: &str, now: DateTime<Utc>) -> Option<String> {
-        let is_current = self.last.as_deref() == Some(state);
+        let is_current = self.last_state.as_deref() == Some(state);
         self.timer.take_if(|timer| is_current && timer.until <= now).map(|timer| timer.from)
     }
 }
 
 /// `unavailable` and `unknown` are gaps in the record, unless the trigger asks about them.
-fn is_real(filter: &EventFilter, state: &str) -> bool {
+fn is_known_state(filter: &EventFilter, state: &str) -> bool {
     !matches!(state, "unavailable" | "unknown")
         || filter.to.iter().chain(&filter.from).any(|named| named == state)
 }
 
-fn is_target(filter: &EventFilter, state: &str) -> bool {
-    is_listed(&filter.to, state) && (!has_range(filter) || is_in_range(filter, state))
+fn is_firing_state(filter: &EventFilter, state: &str) -> bool {
+    is_listed(&filter.to, state) && (!has_threshold(filter) || is_in_range(filter, state))
 }
 
 /// An empty list stands for every state. `21` is `21.0`, and `true` is `on`.
@@ -93,7 +107,7 @@ fn is_listed(states: &[String], state: &str) -> bool {
     states.is_empty() || states.iter().any(is_same)
 }
 
-fn has_range(filter: &EventFilter) -> bool {
+fn has_threshold(filter: &EventFilter) -> bool {
     filter.above.or(filter.below).is_some()
 }
 
@@ -121,9 +135,10 @@ mod tests {
         let states = states.replace('!', "");
         let marked = (0..).zip(states.split(' ')).map(|(second, state)| {
             let (mut watch, now) = (stored.clone(), DateTime::from_timestamp(second, 0).unwrap());
-            let seen = watch.see(filter, state, now);
-            let fires = matches!(seen, Seen::Fires { .. }) || watch.fire_elapsed(state, now).is_some();
-            if fires || seen != Seen::Nothing {
+            let outcome = watch.observe(filter, state, now);
+            let fires =
+                matches!(outcome, WatchOutcome::Fires { .. }) || watch.fire_elapsed(state, now).is_some();
+            if fires || outcome != WatchOutcome::NoAction {
                 stored = watch;
             }
             format!("{state}{}", if fires { "!" } else { "" })

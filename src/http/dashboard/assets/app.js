@@ -15,10 +15,10 @@ function localiseTimes(root) {
 }
 
 let noticeTimer;
-function notify(text, isBad) {
-  Object.assign($("#notice"), { textContent: text, className: isBad ? "bad" : "" });
+function notify(text, isError) {
+  Object.assign($("#notice"), { textContent: text, className: isError ? "bad" : "" });
   clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => ($("#notice").textContent = ""), isBad ? 10000 : 4000);
+  noticeTimer = setTimeout(() => ($("#notice").textContent = ""), isError ? 10000 : 4000);
 }
 
 function detailOf(body, status) {
@@ -30,19 +30,19 @@ function detailOf(body, status) {
   }
 }
 
-function keepFresh() {
-  let lastSeen;
+function setUpLiveRefresh() {
+  let lastResponse;
   const isLive = (event) => event.detail.elt.matches("[data-live]");
   const isBeingRead = () => $("#live details[open], #live button:active") || !getSelection().isCollapsed;
   document.addEventListener("htmx:beforeRequest", (event) => {
     if (isLive(event) && document.hidden) event.preventDefault();
   });
-  // A swap would close what the reader has opened, so it happens only when there is news.
+  // A swap would close what the reader has opened, so it happens only when the content has changed.
   document.addEventListener("htmx:beforeSwap", ({ detail }) => {
     if (!detail.target.matches("[data-live]")) return;
     const isAfterAction = detail.requestConfig.triggeringEvent?.type === "changed";
-    if (!isAfterAction && (detail.serverResponse === lastSeen || isBeingRead())) detail.shouldSwap = false;
-    else lastSeen = detail.serverResponse;
+    if (!isAfterAction && (detail.serverResponse === lastResponse || isBeingRead())) detail.shouldSwap = false;
+    else lastResponse = detail.serverResponse;
   });
   document.addEventListener("htmx:afterSwap", () => localiseTimes(document));
   document.addEventListener("htmx:sendError", () => notify("CAESAR cannot be reached.", true));
@@ -78,12 +78,12 @@ async function* eventsOf(response) {
   }
 }
 
-function holdChat(form, messages) {
+function setUpChat(form, messages) {
   const add = (tag, className, textContent) =>
     messages.appendChild(Object.assign(document.createElement(tag), { className, textContent }));
   const scroll = () => (messages.scrollTop = messages.scrollHeight);
 
-  async function take(body) {
+  async function sendMessage(body) {
     const headers = JSON.parse(document.body.getAttribute("hx-headers"));
     const response = await fetch("/dashboard/chat", { method: "POST", headers, body });
     if (response.status === 401) return location.assign("/dashboard/login");
@@ -114,7 +114,7 @@ function holdChat(form, messages) {
     form.elements.text.value = "";
     button.disabled = messages.ariaBusy = true;
     scroll();
-    await take(body).catch((error) => add("p", "said bad", error.message));
+    await sendMessage(body).catch((error) => add("p", "said bad", error.message));
     button.disabled = messages.ariaBusy = false;
     scroll();
   });
@@ -122,7 +122,7 @@ function holdChat(form, messages) {
 }
 
 localiseTimes(document);
-keepFresh();
+setUpLiveRefresh();
 $("nav [aria-current]")?.parentElement.scrollTo({ left: $("nav [aria-current]").offsetLeft - 120 });
 if ($("#rows[data-stream]")) followLog($("#rows"));
-if ($("#say")) holdChat($("#say"), $("#messages"));
+if ($("#say")) setUpChat($("#say"), $("#messages"));

@@ -14,29 +14,33 @@ pub(in crate::http::dashboard) async fn page(
     State(settings): State<Arc<Settings>>,
     State(reloader): State<Reloader>,
 ) -> Page {
-    let (file, callers) = (brain.agents(), &settings.server.callers);
+    let (agents_file, callers) = (brain.agents(), &settings.server.callers);
     let live = html! {
         @for problem in reloader.report().agents { p.banner.bad { (problem) } }
-        @if file.agents.is_empty() {
+        @if agents_file.agents.is_empty() {
             section.card {
-                (empty("One agent answers everyone", html! {
+                (empty_state("One agent answers everyone", html! {
                     "To give each part of the household its own, write " code { "agents.yaml" }
                     " and set " code { "CAESAR_AGENTS__PATH" } "."
                 }))
             }
         }
-        div.masonry { @for (index, agent) in file.agents.iter().enumerate() { (card(agent, index == 0)) } }
+        div.masonry {
+            @for (index, agent) in agents_file.agents.iter().enumerate() { (agent_card(agent, index == 0)) }
+        }
         @if !callers.is_empty() {
             section.card {
                 h2 { "Callers" }
-                table { @for caller in callers { tr { td.mono { (caller.name) } td { (badge(&caller.role)) } } } }
+                table {
+                    @for caller in callers { tr { td.mono { (caller.name) } td { (badge(&caller.role)) } } }
+                }
             }
         }
     };
-    Page::new("Agents", html! {}).live(5, live)
+    Page::new("Agents", html! {}).with_live_content(5, live)
 }
 
-fn card(agent: &Agent, is_default: bool) -> Markup {
+fn agent_card(agent: &Agent, is_default: bool) -> Markup {
     let services =
         agent.services.as_ref().map(|all| all.iter().map(|service| service.as_str().to_owned()).collect());
     let variables = agent
@@ -44,8 +48,8 @@ fn card(agent: &Agent, is_default: bool) -> Markup {
         .iter()
         .flat_map(|prompt| prompt.placeholders())
         .map(|placeholder| placeholder.path.clone());
-    let unless_empty = |names: Vec<String>| Some(names).filter(|names| !names.is_empty());
-    let facts = [
+    let unless_empty = |names: Vec<String>| if names.is_empty() { None } else { Some(names) };
+    let properties = [
         ("Roles", unless_empty(agent.roles.clone())),
         ("Model", agent.model.clone().map(|model| vec![model])),
         ("Tools", agent.tools.clone()),
@@ -57,12 +61,13 @@ fn card(agent: &Agent, is_default: bool) -> Markup {
             h2 {
                 (agent.name)
                 span {
-                    @if is_default { (badge("default")) " " } @if agent.protected { span.badge.warn { "protected" } }
+                    @if is_default { (badge("default")) " " }
+                    @if agent.protected { span.badge.warn { "protected" } }
                 }
             }
             p { (agent.description) }
             table {
-                @for (label, names) in facts {
+                @for (label, names) in properties {
                     @if let Some(names) = names {
                         tr { th { (label) } td.mono { @if names.is_empty() { "none" } (names.join(", ")) } }
                     }

@@ -18,7 +18,7 @@ pub(in crate::http::dashboard) async fn page(
     let live = html! {
         @if pending.is_empty() {
             section.card {
-                (empty("Nothing is waiting", html! {
+                (empty_state("Nothing is waiting", html! {
                     "Give a rule " code { "require_confirm: true" } " in "
                     code { "policy.yaml" } ", and its calls wait here for you."
                 }))
@@ -29,12 +29,12 @@ pub(in crate::http::dashboard) async fn page(
                 p.mono.big { (approval.summary()) }
                 p { (approval.reason) "." }
                 p.dim {
-                    "Asked by " (approval.asker()) " · expires " (time(approval.expires_at))
-                    " · " a href=(decision_link(&approval.decision_id.to_string())) { "How it came about" }
+                    "Asked by " (approval.requester()) " · expires " (time(approval.expires_at))
+                    " · " a href=(decision_url(&approval.decision_id.to_string())) { "How it came about" }
                 }
                 div.buttons {
-                    (action("approvals/approve", &approval.id, "Approve", "primary"))
-                    (action("approvals/deny", &approval.id, "Deny", ""))
+                    (action_button("approvals/approve", &approval.id, "Approve", "primary"))
+                    (action_button("approvals/deny", &approval.id, "Deny", ""))
                 }
             }
         }
@@ -42,25 +42,25 @@ pub(in crate::http::dashboard) async fn page(
             section.card { h2 { "Settled lately" } @for row in settled.iter().rev() { (log_row(row)) } }
         }
     };
-    Ok(Page::new("Approvals", html! {}).live(2, live))
+    Ok(Page::new("Approvals", html! {}).with_live_content(2, live))
 }
 
 pub(in crate::http::dashboard) async fn approve(
     State(gate): State<Gate>,
-    Form(Subject { id }): Form<Subject>,
-) -> Result<Notice, ApiError> {
+    Form(IdParam { id }): Form<IdParam>,
+) -> Result<ActionNotice, ApiError> {
     let outcome = match gate.approve(&id, AnsweredVia::Dashboard).await?.result.outcome() {
         Outcome::Done => "done",
         Outcome::Sent => "sent",
         _ => "sent, but the house has not confirmed it",
     };
-    Ok(Notice(format!("Approved and {outcome}.")))
+    Ok(ActionNotice(format!("Approved and {outcome}.")))
 }
 
 pub(in crate::http::dashboard) async fn deny(
     State(gate): State<Gate>,
-    Form(Subject { id }): Form<Subject>,
-) -> Result<Notice, ApiError> {
+    Form(IdParam { id }): Form<IdParam>,
+) -> Result<ActionNotice, ApiError> {
     gate.deny(&id, AnsweredVia::Dashboard).await?;
-    Ok(Notice("Denied.".into()))
+    Ok(ActionNotice("Denied.".into()))
 }

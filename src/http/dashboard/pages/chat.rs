@@ -27,13 +27,17 @@ pub(in crate::http::dashboard) async fn page(
             h2 { span.mono { (session) } a href="/dashboard/chat" { "New conversation" } }
             div #messages role="log" {
                 @if history.is_empty() {
-                    (empty("Ask, or tell it what to do", html! {
+                    (empty_state("Ask, or tell it what to do", html! {
                         "Try “turn on the kitchen lights” or “is the garage open?”"
                     }))
                 }
                 @for message in &history {
-                    @if !message.content.is_empty() { p.said.person[message.role == Role::User] { (message.content) } }
-                    @for call in &message.tool_uses { p.call { (caesar_gate::summary(&call.name, &call.input)) } }
+                    @if !message.content.is_empty() {
+                        p.said.person[message.role == Role::User] { (message.content) }
+                    }
+                    @for call in &message.tool_uses {
+                        p.call { (caesar_gate::summary(&call.name, &call.input)) }
+                    }
                 }
             }
             form #say {
@@ -71,5 +75,5 @@ pub(in crate::http::dashboard) async fn send(
         brain.admit(owner, Source::Dashboard)?,
         Chat { messages, session_id: Some(form.session), agent: Some(form.agent), ..Chat::default() },
     );
-    stream::respond(turn, stream::EVENTS, chat::render_event).await
+    stream::respond(turn, stream::SSE_CONTENT_TYPE, chat::render_event).await
 }

@@ -28,22 +28,23 @@ pub(in crate::http::dashboard) async fn page(
             "Check " code { "CAESAR_HA__URL" } " and " code { "CAESAR_HA__TOKEN" }
             ". " code { "caesar doctor" } " tries them."
         };
-        return Ok(Page::new("Devices", html! {})
-            .live(2, html! { section.card { (empty("Home Assistant is not connected", advice)) } }));
+        return Ok(Page::new("Devices", html! {}).with_live_content(
+            2,
+            html! { section.card { (empty_state("Home Assistant is not connected", advice)) } },
+        ));
     };
-    let wanted = q.to_lowercase();
-    let mut found: Vec<_> =
+    let search_text = q.to_lowercase();
+    let mut entities: Vec<_> =
         home.states().await?.into_iter().map(|state| (home.area_of(&state.entity_id), state)).collect();
-    found.retain(|(area, state)| {
+    entities.retain(|(area, state)| {
         let text = || format!("{} {} {}", state.entity_id, state.name(), area.as_deref().unwrap_or_default());
-        wanted.split_whitespace().all(|word| text().to_lowercase().contains(word))
+        search_text.split_whitespace().all(|word| text().to_lowercase().contains(word))
     });
-    found.sort_by_key(|(area, state)| (area.is_none(), state.domain().ends_with("sensor")));
+    entities.sort_by_key(|(area, state)| (area.is_none(), state.domain().ends_with("sensor")));
     let mut areas = BTreeMap::<_, Vec<_>>::new();
-    found
-        .iter()
-        .take(MAX_SHOWN)
-        .for_each(|(area, state)| areas.entry((area.is_none(), area)).or_default().push(state));
+    for (area, state) in entities.iter().take(MAX_SHOWN) {
+        areas.entry((area.is_none(), area)).or_default().push(state);
+    }
 
     let search = html! {
         form.filters action="/dashboard/devices" {
@@ -52,24 +53,29 @@ pub(in crate::http::dashboard) async fn page(
         }
     };
     let live = html! {
-        @if found.is_empty() { section.card { (empty("Nothing matches", html! { "Try fewer words." })) } }
-        @if found.len() > MAX_SHOWN {
-            p.dim { (MAX_SHOWN) " of " (found.len()) " are shown. Search to find the rest." }
+        @if entities.is_empty() {
+            section.card { (empty_state("Nothing matches", html! { "Try fewer words." })) }
+        }
+        @if entities.len() > MAX_SHOWN {
+            p.dim { (MAX_SHOWN) " of " (entities.len()) " are shown. Search to find the rest." }
         }
         div.masonry {
             @for ((_, area), states) in areas {
-                section.card { h2 { (area.as_deref().unwrap_or("No area")) } @for state in states { (item(state)) } }
+                section.card {
+                    h2 { (area.as_deref().unwrap_or("No area")) }
+                    @for state in states { (device_row(state)) }
+                }
             }
         }
     };
-    Ok(Page::new("Devices", search).live(2, live))
+    Ok(Page::new("Devices", search).with_live_content(2, live))
 }
 
-fn item(entity: &EntityState) -> Markup {
+fn device_row(entity: &EntityState) -> Markup {
     let unit =
         entity.attributes.get("unit_of_measurement").and_then(|unit| unit.as_str()).unwrap_or_default();
     let can_switch = matches!(entity.domain(), "light" | "switch" | "fan" | "input_boolean");
-    let other = match entity.state.as_str() {
+    let opposite = match entity.state.as_str() {
         "on" if can_switch => Some("off"),
         "off" if can_switch => Some("on"),
         _ => None,
@@ -77,8 +83,8 @@ fn item(entity: &EntityState) -> Markup {
     html! {
         div.item.tight {
             div.grow { p { (entity.name()) } p.mono.dim { (entity.entity_id) } }
-            @if let Some(other) = other {
-                (action(&format!("devices?to={other}"), &entity.entity_id, "Switch", "quiet"))
+            @if let Some(opposite) = opposite {
+                (action_button(&format!("devices?to={opposite}"), &entity.entity_id, "Switch", "quiet"))
             }
             (badge(format!("{:.40} {unit}", entity.state).trim_end()))
         }
@@ -86,18 +92,18 @@ fn item(entity: &EntityState) -> Markup {
 }
 
 #[derive(Deserialize)]
-pub(in crate::http::dashboard) struct Wanted {
+pub(in crate::http::dashboard) struct TargetState {
     to: String,
 }
 
 pub(in crate::http::dashboard) async fn switch(
     State(gate): State<Gate>,
     Extension(owner): Extension<Caller>,
-    Query(Wanted { to }): Query<Wanted>,
-    Form(Subject { id }): Form<Subject>,
-) -> Result<Notice, ApiError> {
+    Query(TargetState { to }): Query<TargetState>,
+    Form(IdParam { id }): Form<IdParam>,
+) -> Result<ActionNotice, ApiError> {
     let call = json!({"domain": id.split('.').next(), "service": format!("turn_{to}"), "entity_id": id});
-    Ok(Notice(
+    Ok(ActionNotice(
         match gate.call(&Arc::new(Origin::attended(owner, Source::Dashboard)), CALL_SERVICE, call).await {
             Ok(done) if done.result.outcome() == Outcome::Done => format!("{id} is {to}."),
             Ok(_) => format!("Sent, but {id} has not confirmed it."),

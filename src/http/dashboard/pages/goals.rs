@@ -7,44 +7,48 @@ use serde_json::json;
 
 use super::prelude::*;
 
-const LATEST: usize = 30;
+const MAX_SHOWN: usize = 30;
 
 pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>) -> Result<Page, ApiError> {
-    let folder = goals.episodes.clone();
-    let episodes = tokio::task::spawn_blocking(move || folder.read().take(LATEST).collect::<Vec<_>>()).await;
+    let episode_store = goals.episodes.clone();
+    let episodes =
+        tokio::task::spawn_blocking(move || episode_store.read_all().take(MAX_SHOWN).collect::<Vec<_>>())
+            .await;
     let episodes =
         episodes.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     let live = html! {
-        @for damage in episodes.iter().filter_map(|episode| episode.as_ref().err()) {
-            p.banner.warn { "Skipped " (damage) }
+        @for error in episodes.iter().filter_map(|episode| episode.as_ref().err()) {
+            p.banner.warn { "Skipped " (error) }
         }
         section.card {
             @if episodes.is_empty() {
-                (empty("No goals yet", html! {
+                (empty_state("No goals yet", html! {
                     "A goal is done only when the house shows it. Try "
                     code { "caesar run --goal \"light the hall\" --expect light.hall=on" }
                 }))
             }
-            @for episode in episodes.iter().flatten() { (item(episode)) }
+            @for episode in episodes.iter().flatten() { (episode_row(episode)) }
         }
     };
-    Ok(Page::new("Goals", html! {}).live(3, live))
+    Ok(Page::new("Goals", html! {}).with_live_content(3, live))
 }
 
-fn item(Episode { plugin, outcome, attempts, fitness, about, .. }: &Episode) -> Markup {
+fn episode_row(Episode { plugin, outcome, attempts, fitness, details, .. }: &Episode) -> Markup {
     let outcome = match outcome {
-        _ if about.unfinished => "unfinished",
+        _ if details.unfinished => "unfinished",
         GoalOutcome::Complete => "complete",
         GoalOutcome::Fail => "fail",
     };
     html! {
         details.row {
             summary {
-                (time(about.started_at)) span { (badge(outcome)) " " (badge(plugin)) } span.gist { (about.goal) }
+                (time(details.started_at)) span { (badge(outcome)) " " (badge(plugin)) }
+                span.gist { (details.goal) }
             }
-            p.text { (about.reason) }
+            p.text { (details.reason) }
             p.dim {
-                (count(about.cost.tokens)) " tokens · " (format!("{:.1} s", about.cost.ms as f64 / 1e3))
+                (with_commas(details.cost.tokens)) " tokens · "
+                (format!("{:.1} s", details.cost.ms as f64 / 1e3))
                 @for (name, value) in fitness { " · " (name) " " (format!("{value:.2}")) }
             }
             ol { @for attempt in attempts { li { (attempt_line(attempt)) } } }
@@ -52,13 +56,13 @@ fn item(Episode { plugin, outcome, attempts, fitness, about, .. }: &Episode) -> 
     }
 }
 
-fn attempt_line(AttemptRecord { decision_id, model, verdict, .. }: &AttemptRecord) -> Markup {
+fn attempt_line(AttemptRecord { decision_id, model, assessment, .. }: &AttemptRecord) -> Markup {
     html! {
         p {
-            a href=(decision_link(decision_id)) { @if model.is_empty() { "No answer" } (model) } " "
-            @if let Some(verdict) = verdict {
-                (badge(json!(verdict.next_action).as_str().unwrap_or_default()))
-                " " (verdict.feedback.as_deref().unwrap_or_default())
+            a href=(decision_url(decision_id)) { @if model.is_empty() { "No answer" } (model) } " "
+            @if let Some(assessment) = assessment {
+                (badge(json!(assessment.next_action).as_str().unwrap_or_default()))
+                " " (assessment.feedback.as_deref().unwrap_or_default())
             }
         }
     }

@@ -6,16 +6,16 @@ use serde::Deserialize;
 
 use super::prelude::*;
 
-const LATEST: u32 = 30;
+const MAX_SHOWN: u32 = 30;
 
 pub(in crate::http::dashboard) async fn page(State(memory): State<Memory>) -> Result<Page, ApiError> {
-    let (facts, threads, episodes) =
-        (memory.facts().await?, memory.conversations(LATEST).await?, memory.episodes(LATEST).await?);
+    let (facts, conversations, episodes) =
+        (memory.facts().await?, memory.conversations(MAX_SHOWN).await?, memory.episodes(MAX_SHOWN).await?);
     let live = html! {
         section.card {
             h2 { "Facts" }
             @if facts.is_empty() {
-                (empty("Nothing is known yet", html! {
+                (empty_state("Nothing is known yet", html! {
                     "Say “remember that the dog is called Rex”, or add a fact here."
                 }))
             }
@@ -25,7 +25,7 @@ pub(in crate::http::dashboard) async fn page(State(memory): State<Memory>) -> Re
                     span.mono { (key) }
                     input.grow name="value" value=(value) aria-label={ "The value of " (key) } required;
                     button { "Save" }
-                    (action("facts/delete", key, "Delete", "quiet"))
+                    (action_button("facts/delete", key, "Delete", "quiet"))
                 }
             }
             form.item.fact hx-post="/dashboard/facts" {
@@ -37,54 +37,60 @@ pub(in crate::http::dashboard) async fn page(State(memory): State<Memory>) -> Re
         div.columns {
             section.card {
                 h2 { "Conversations" }
-                @if threads.is_empty() { (empty("None yet", html! { a href="/dashboard/chat" { "Begin one" } "." })) }
-                @for thread in &threads {
-                    a.news href=(link("chat", &[("session", &thread.id)])) {
+                @if conversations.is_empty() {
+                    (empty_state("None yet", html! { a href="/dashboard/chat" { "Begin one" } "." }))
+                }
+                @for conversation in &conversations {
+                    a.news href=(page_url("chat", &[("session", &conversation.id)])) {
                         span {
-                            span.mono { (thread.id) }
-                            span.dim { " · " (thread.turns) @if thread.turns == 1 { " turn" } @else { " turns" } }
+                            span.mono { (conversation.id) }
+                            span.dim {
+                                " · " (conversation.turns)
+                                @if conversation.turns == 1 { " turn" } @else { " turns" }
+                            }
                         }
-                        (stamp(&thread.last_at))
-                        span.gist { (caesar_net::excerpt(&thread.last_said)) }
+                        (stored_time(&conversation.last_at))
+                        span.gist { (caesar_net::excerpt(&conversation.last_user_text)) }
                     }
                 }
             }
             section.card {
                 h2 { "Episodes" }
                 @if episodes.is_empty() {
-                    (empty("None yet", html! {
-                        "With " code { "CAESAR_MEMORY__EPISODES__ENABLED=true" } ", each chat gets a short summary."
+                    (empty_state("None yet", html! {
+                        "With " code { "CAESAR_MEMORY__EPISODES__ENABLED=true" }
+                        ", each chat gets a short summary."
                     }))
                 }
                 @for episode in &episodes {
-                    a.news href=(decision_link(episode.decision_id.as_deref().unwrap_or_default())) {
-                        (stamp(&episode.at)) span.text { (episode.text) }
+                    a.news href=(decision_url(episode.decision_id.as_deref().unwrap_or_default())) {
+                        (stored_time(&episode.at)) span.text { (episode.text) }
                     }
                 }
             }
         }
     };
-    Ok(Page::new("Memory", html! {}).live(None, live))
+    Ok(Page::new("Memory", html! {}).with_live_content(None, live))
 }
 
 #[derive(Deserialize)]
-pub(in crate::http::dashboard) struct Edit {
+pub(in crate::http::dashboard) struct FactForm {
     key: String,
     value: String,
 }
 
 pub(in crate::http::dashboard) async fn set_fact(
     State(memory): State<Memory>,
-    Form(Edit { key, value }): Form<Edit>,
-) -> Result<Notice, ApiError> {
+    Form(FactForm { key, value }): Form<FactForm>,
+) -> Result<ActionNotice, ApiError> {
     let fact = memory.set_fact(Fact { key, value, confidence: None }).await.map_err(ToolError::from)?;
-    Ok(Notice(format!("Saved {}.", fact.key)))
+    Ok(ActionNotice(format!("Saved {}.", fact.key)))
 }
 
 pub(in crate::http::dashboard) async fn delete_fact(
     State(memory): State<Memory>,
-    Form(Subject { id }): Form<Subject>,
-) -> Result<Notice, ApiError> {
+    Form(IdParam { id }): Form<IdParam>,
+) -> Result<ActionNotice, ApiError> {
     memory.delete_fact(&id).await.map_err(ToolError::from)?;
-    Ok(Notice(format!("Deleted {id}.")))
+    Ok(ActionNotice(format!("Deleted {id}.")))
 }

@@ -20,7 +20,7 @@ mod prelude {
     pub(super) use axum::{Extension, Form};
     pub(super) use maud::{Markup, html};
 
-    pub(super) use crate::http::dashboard::layout::{Notice, Page};
+    pub(super) use crate::http::dashboard::layout::{ActionNotice, Page};
     pub(super) use crate::http::dashboard::parts::*;
     pub(super) use crate::http::error::ApiError;
 }

@@ -1,4 +1,4 @@
-//! The system prompt, and what else is in force.
+//! The system prompt, and the main settings.
 
 use std::sync::Arc;
 
@@ -16,32 +16,38 @@ pub(in crate::http::dashboard) async fn page(
     State(store): State<Store>,
     State(settings): State<Arc<Settings>>,
 ) -> Result<Page, ApiError> {
-    let stored = store.reader().setting(PROMPT_OVERRIDE).await?;
+    let prompt_override = store.reader().setting(PROMPT_OVERRIDE).await?;
     let live = html! {
         form.card hx-post="/dashboard/settings" {
             h2 {
                 label for="prompt" { "System prompt" }
-                (badge(if stored.is_some() { "overridden" } else { "from the settings" }))
+                (badge(if prompt_override.is_some() { "overridden" } else { "from the settings" }))
             }
-            p.dim { "It follows CAESAR's safety rules, and cannot change them. An agent's own prompt replaces it." }
-            textarea #prompt name="prompt" rows="7" { (stored.as_ref().unwrap_or(&settings.llm.system_prompt)) }
+            p.dim {
+                "It follows CAESAR's safety rules, and cannot change them. An agent's own prompt replaces it."
+            }
+            textarea #prompt name="prompt" rows="7" {
+                (prompt_override.as_ref().unwrap_or(&settings.llm.system_prompt))
+            }
             div.buttons {
                 button.primary { "Save" }
-                @if stored.is_some() {
+                @if prompt_override.is_some() {
                     button type="button" hx-post="/dashboard/settings/clear" { "Clear the override" }
                 }
             }
         }
         section.card {
             h2 { "In force" button.quiet hx-post="/dashboard/reload" { "Reload the files" } }
-            table { @for (name, value) in in_force(&settings) { tr { th { (name) } td.mono { (value) } } } }
+            table {
+                @for (name, value) in settings_table(&settings) { tr { th { (name) } td.mono { (value) } } }
+            }
             p.dim { "These are set in " code { ".env" } ", and read at the start." }
         }
     };
-    Ok(Page::new("Settings", html! {}).live(None, live))
+    Ok(Page::new("Settings", html! {}).with_live_content(None, live))
 }
 
-fn in_force(settings: &Settings) -> Vec<(&'static str, String)> {
+fn settings_table(settings: &Settings) -> Vec<(&'static str, String)> {
     let or_none = |value: Option<String>| value.unwrap_or_else(|| "none".into());
     let path =
         |path: &Option<std::path::PathBuf>| or_none(path.as_ref().map(|path| path.display().to_string()));
@@ -66,27 +72,32 @@ fn in_force(settings: &Settings) -> Vec<(&'static str, String)> {
 }
 
 #[derive(Deserialize)]
-pub(in crate::http::dashboard) struct Prompt {
+pub(in crate::http::dashboard) struct PromptForm {
     prompt: String,
 }
 
 pub(in crate::http::dashboard) async fn set_prompt(
     State(store): State<Store>,
-    Form(Prompt { prompt }): Form<Prompt>,
-) -> Result<Notice, ApiError> {
-    let value = Some(prompt.trim().replace("\r\n", "\n")).filter(|prompt| !prompt.is_empty());
+    Form(PromptForm { prompt }): Form<PromptForm>,
+) -> Result<ActionNotice, ApiError> {
+    let value = match prompt.trim() {
+        "" => None,
+        prompt => Some(prompt.replace("\r\n", "\n")),
+    };
     let notice = if value.is_some() { "Saved. The next turn uses it." } else { "Cleared." };
     store.write(SetSetting { key: PROMPT_OVERRIDE, value }).await?;
-    Ok(Notice(notice.into()))
+    Ok(ActionNotice(notice.into()))
 }
 
-pub(in crate::http::dashboard) async fn clear_prompt(store: State<Store>) -> Result<Notice, ApiError> {
-    set_prompt(store, Form(Prompt { prompt: String::new() })).await
+pub(in crate::http::dashboard) async fn clear_prompt(store: State<Store>) -> Result<ActionNotice, ApiError> {
+    set_prompt(store, Form(PromptForm { prompt: String::new() })).await
 }
 
-pub(in crate::http::dashboard) async fn reload(State(reloader): State<Reloader>) -> Result<Notice, ApiError> {
+pub(in crate::http::dashboard) async fn reload(
+    State(reloader): State<Reloader>,
+) -> Result<ActionNotice, ApiError> {
     match reloader.reload().await?.problems().collect::<Vec<_>>().join("\n") {
-        problems if problems.is_empty() => Ok(Notice("Every file is in force.".into())),
+        problems if problems.is_empty() => Ok(ActionNotice("Every file is in force.".into())),
         problems => Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, problems)),
     }
 }

@@ -1,4 +1,4 @@
-//! Who offers which tool, and why a plugin does not.
+//! Each worker's tools, and the plugins that were rejected.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -38,15 +38,17 @@ pub(in crate::http::dashboard) async fn page(
                         (id)
                         span {
                             (badge(&actor.state.to_string()))
-                            (action("actors/restart", &actor.name, "Restart", "quiet"))
+                            (action_button("actors/restart", &actor.name, "Restart", "quiet"))
                         }
                     }
                     @if let Some(error) = &actor.last_error { p.last-error { (error) } }
-                    (tools(local.get(id).map_or(&[], Vec::as_slice), &policy))
+                    (tool_list(local.get(id).map_or(&[], Vec::as_slice), &policy))
                 }
             }
-            @for (id, specs) in &remote { section.card { h2 { (id) (badge("remote")) } (tools(specs, &policy)) } }
-            section.card { h2 { "Praetor's own" } (tools(&core, &policy)) }
+            @for (id, specs) in &remote {
+                section.card { h2 { (id) (badge("remote")) } (tool_list(specs, &policy)) }
+            }
+            section.card { h2 { "Praetor's own" } (tool_list(&core, &policy)) }
         }
     };
     let advice = html! {
@@ -55,10 +57,10 @@ pub(in crate::http::dashboard) async fn page(
             ", or write your own with " code { "caesar plugin new" } "."
         }
     };
-    Page::new("Workers and plugins", advice).live(2, live)
+    Page::new("Workers and plugins", advice).with_live_content(2, live)
 }
 
-fn tools(specs: &[Arc<ToolSpec>], policy: &Policy) -> Markup {
+fn tool_list(specs: &[Arc<ToolSpec>], policy: &Policy) -> Markup {
     let ruling = |tool| match judge::tool(policy, &Scope::UNLIMITED, tool).ruling {
         Ruling::Allow => "allowed",
         Ruling::Confirm => "needs approval",

@@ -26,7 +26,7 @@ pub(super) fn evaluate(text: &str) -> Result<f64, Error> {
     }
     let mut parser = Parser { rest: text };
     let value = parser.sum()?;
-    if parser.rest.trim().is_empty() { Ok(value) } else { Err(parser.stuck()) }
+    if parser.rest.trim().is_empty() { Ok(value) } else { Err(parser.syntax_error()) }
 }
 
 struct Parser<'a> {
@@ -74,18 +74,22 @@ impl<'a> Parser<'a> {
     fn atom(&mut self) -> Result<f64, Error> {
         if self.take(&["("]).is_some() {
             let value = self.sum()?;
-            return self.take(&[")"]).map(|_| value).ok_or_else(|| self.stuck());
+            return if self.take(&[")"]).is_some() { Ok(value) } else { Err(self.syntax_error()) };
         }
         self.take(&["math."]);
-        if self.rest.starts_with(|c: char| c.is_ascii_alphabetic()) { self.named() } else { self.number() }
+        if self.rest.starts_with(|c: char| c.is_ascii_alphabetic()) {
+            self.constant_or_call()
+        } else {
+            self.number()
+        }
     }
 
-    fn named(&mut self) -> Result<f64, Error> {
+    fn constant_or_call(&mut self) -> Result<f64, Error> {
         let name = self.take_while(|_, c| c.is_ascii_alphanumeric() || c == '_');
         let mut arguments = Vec::new();
         if self.take(&["("]).is_some() {
             arguments.push(self.sum()?);
-            while self.take(&[",", ")"]).ok_or_else(|| self.stuck())? == "," {
+            while self.take(&[",", ")"]).ok_or_else(|| self.syntax_error())? == "," {
                 arguments.push(self.sum()?);
             }
         }
@@ -93,11 +97,11 @@ impl<'a> Parser<'a> {
     }
 
     fn number(&mut self) -> Result<f64, Error> {
-        let stuck = self.stuck();
+        let syntax_error = self.syntax_error();
         let digits = self.take_while(|before, c| {
             c.is_ascii_digit() || "._eE".contains(c) || ("+-".contains(c) && before.ends_with(['e', 'E']))
         });
-        finite(digits.replace('_', "").parse().map_err(|_| stuck)?)
+        finite(digits.replace('_', "").parse().map_err(|_| syntax_error)?)
     }
 
     fn take(&mut self, tokens: &[&'static str]) -> Option<&'static str> {
@@ -114,7 +118,7 @@ impl<'a> Parser<'a> {
         taken
     }
 
-    fn stuck(&self) -> Error {
+    fn syntax_error(&self) -> Error {
         match self.rest.trim() {
             "" => Error::Unfinished,
             rest => Error::Unreadable(rest.to_owned()),

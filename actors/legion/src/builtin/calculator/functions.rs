@@ -2,7 +2,7 @@
 
 use std::f64::consts;
 
-/// A constant takes no arguments.
+/// Evaluates a function, or a constant if there are no arguments. `None` if it is unknown.
 pub(super) fn apply(name: &str, arguments: &[f64]) -> Option<f64> {
     Some(match (name, arguments) {
         ("pi", []) => consts::PI,

@@ -15,8 +15,8 @@ use super::Builtin;
 
 pub(super) const BUILTIN: Builtin = Builtin { id: "calculator", spec, build: |_| Ok(Arc::new(Calculator)) };
 
-/// Up to here every whole number is exact.
-const EXACT: f64 = (1_u64 << 53) as f64;
+/// An `f64` represents every integer up to this exactly.
+const MAX_EXACT_INTEGER: f64 = (1_u64 << 53) as f64;
 
 fn spec() -> ToolSpec {
     let schema = json!({
@@ -48,8 +48,11 @@ impl Tool for Calculator {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let Input { expression } = permit.parse()?;
         let value = expression::evaluate(&expression).map_err(|error| Failure::Invalid.because(error))?;
-        let value =
-            if value.fract() == 0.0 && value.abs() <= EXACT { (value as i64).into() } else { value.into() };
+        let value = if value.fract() == 0.0 && value.abs() <= MAX_EXACT_INTEGER {
+            (value as i64).into()
+        } else {
+            value.into()
+        };
         Ok(to_json(Output { expression, value }))
     }
 }

@@ -4,7 +4,7 @@ use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use serde::Serialize;
 
-use super::Span;
+use super::TimeRange;
 use super::ics::{Component, Property};
 use super::recurrence::{expand, wall_time};
 use super::zone::Zone;
@@ -12,7 +12,7 @@ use super::zone::Zone;
 #[derive(Debug, Serialize)]
 pub(super) struct Event {
     #[serde(skip)]
-    pub(super) begins: DateTime<Utc>,
+    pub(super) start_utc: DateTime<Utc>,
     pub(super) title: String,
     /// A date for an all-day event, which keeps its date in every zone.
     pub(super) start: String,
@@ -25,115 +25,177 @@ pub(super) struct Event {
 }
 
 /// For each event, its occurrences that overlap the span, or its title if it cannot be read.
-pub(super) fn within(
+pub(super) fn occurrences_in(
     calendar: &Component,
-    span: &Span,
-    home: &Zone,
-    name: &str,
+    span: &TimeRange,
+    local_zone: &Zone,
+    calendar_name: &str,
 ) -> Vec<Result<Vec<Event>, String>> {
-    let reader = Reader { calendar, span, home, name };
-    let events =
-        calendar.named("VEVENT").filter(|event| event.text("STATUS").as_deref() != Some("CANCELLED"));
+    let reader = OccurrenceReader { calendar, span, local_zone, calendar_name };
+    let events = calendar
+        .children_named("VEVENT")
+        .filter(|event| event.text("STATUS").as_deref() != Some("CANCELLED"));
     events
         .map(|event| reader.occurrences(event).ok_or_else(|| event.text("SUMMARY").unwrap_or_default()))
         .collect()
 }
 
-struct Reader<'a> {
+struct OccurrenceReader<'a> {
     calendar: &'a Component,
-    span: &'a Span,
-    home: &'a Zone,
-    name: &'a str,
+    span: &'a TimeRange,
+    local_zone: &'a Zone,
+    calendar_name: &'a str,
 }
 
-impl Reader<'_> {
+impl OccurrenceReader<'_> {
     fn occurrences(&self, event: &Component) -> Option<Vec<Event>> {
-        // "This and all later ones" is rare, and being named as unreadable beats showing the old times.
-        if event.get("RECURRENCE-ID").is_some_and(|id| id.has_range) {
-            return None;
-        }
         let start = event.get("DTSTART")?;
         let (all_day, zone, first) =
             (!start.value.contains('T'), self.zone_of(start)?, wall_time(&start.value)?);
         let length = match (event.get("DTEND"), event.get("DURATION")) {
             (Some(end), _) if all_day => wall_time(&end.value)? - first,
-            (Some(end), _) => *self.instants(end, &zone)?.first()? - zone.instant(first),
+            (Some(end), _) => *self.utc_times(end, &zone)?.first()? - zone.to_utc(first),
             (None, Some(duration)) => duration_of(&duration.value)?,
             (None, None) => TimeDelta::zero(),
         };
         let length = length.max(TimeDelta::days(all_day.into()));
 
-        let mut walls = vec![first];
-        if event.get("RECURRENCE-ID").is_none() {
-            for rule in event.all("RRULE") {
-                walls.extend(expand(&rule.value, first, self.horizon(), |utc| {
-                    if all_day { utc } else { zone.wall(utc) }
-                })?);
+        let starts = match event.get("RECURRENCE-ID") {
+            None => {
+                let (mut starts, ranges) = (
+                    self.series_starts(event, self.expand_until())?,
+                    self.this_and_future_starts(event, &zone)?,
+                );
+                starts.retain(|wall| ranges.iter().all(|range| wall < range));
+                starts
             }
-            for extra in event.all("RDATE") {
-                walls.extend(self.instants(extra, &zone)?.iter().map(|time| zone.wall(time.naive_utc())));
-            }
-            // An occurrence that was moved or cancelled is an event of its own, with the same UID.
-            let exceptions =
-                self.calendar.named("VEVENT").filter(|other| other.text("UID") == event.text("UID"));
-            for gone in event.all("EXDATE").chain(exceptions.filter_map(|other| other.get("RECURRENCE-ID"))) {
-                let is_day = !gone.value.contains('T');
-                for gone in self.instants(gone, &zone)?.iter().map(|time| zone.wall(time.naive_utc())) {
-                    walls.retain(|&wall| wall != gone && !(is_day && wall.date() == gone.date()));
-                }
-            }
-            walls.sort();
-            walls.dedup();
-        }
+            Some(id) if id.is_this_and_future => self.moved_starts(event, id, &zone, first)?,
+            Some(_) => vec![first],
+        };
 
         let occurrence = |wall: NaiveDateTime| {
-            let begins = zone.instant(wall);
-            let ends = if all_day { zone.instant(wall + length) } else { begins + length };
+            let start_utc = zone.to_utc(wall);
+            let end_utc = if all_day { zone.to_utc(wall + length) } else { start_utc + length };
             let overlaps =
-                self.span.contains(&begins) || (begins < self.span.start && ends > self.span.start);
-            let show = |time, wall: NaiveDateTime| {
-                if all_day { wall.date().to_string() } else { self.home.show(time) }
+                self.span.contains(&start_utc) || (start_utc < self.span.start && end_utc > self.span.start);
+            let format_time = |time, wall: NaiveDateTime| {
+                if all_day { wall.date().to_string() } else { self.local_zone.format(time) }
             };
-            overlaps.then(|| Event {
-                begins,
+            if !overlaps {
+                return None;
+            }
+            Some(Event {
+                start_utc,
                 title: event.text("SUMMARY").unwrap_or_default(),
-                start: show(begins, wall),
-                end: show(ends, wall + length),
+                start: format_time(start_utc, wall),
+                end: format_time(end_utc, wall + length),
                 all_day,
                 location: event.text("LOCATION"),
                 description: event.text("DESCRIPTION").map(|text| caesar_net::excerpt(&text)),
-                calendar: self.name.to_owned(),
+                calendar: self.calendar_name.to_owned(),
             })
         };
-        Some(walls.into_iter().filter_map(occurrence).collect())
+        Some(starts.into_iter().filter_map(occurrence).collect())
+    }
+
+    /// The wall times of an event's occurrences, without those that are excluded or overridden one by one.
+    fn series_starts(&self, event: &Component, expand_until: NaiveDateTime) -> Option<Vec<NaiveDateTime>> {
+        let start = event.get("DTSTART")?;
+        let (all_day, zone, first) =
+            (!start.value.contains('T'), self.zone_of(start)?, wall_time(&start.value)?);
+        let mut starts = vec![first];
+        for rule in event.all("RRULE") {
+            starts.extend(expand(&rule.value, first, expand_until, |utc| {
+                if all_day { utc } else { zone.to_wall_time(utc) }
+            })?);
+        }
+        for extra in event.all("RDATE") {
+            starts.extend(self.wall_times(extra, &zone)?);
+        }
+        let overrides = self.same_series(event).filter_map(|other| other.get("RECURRENCE-ID"));
+        for removed in event.all("EXDATE").chain(overrides) {
+            let is_day = !removed.value.contains('T');
+            for removed in self.wall_times(removed, &zone)? {
+                starts.retain(|&wall| wall != removed && !(is_day && wall.date() == removed.date()));
+            }
+        }
+        starts.sort();
+        starts.dedup();
+        Some(starts)
+    }
+
+    /// The wall times of an override with `RANGE=THISANDFUTURE`. It moves each occurrence from its own up to
+    /// the next such override, by as much as it moves its own.
+    fn moved_starts(
+        &self,
+        event: &Component,
+        id: &Property,
+        zone: &Zone,
+        first: NaiveDateTime,
+    ) -> Option<Vec<NaiveDateTime>> {
+        let Some(original) = self.same_series(event).find(|other| other.get("RECURRENCE-ID").is_none())
+        else {
+            return Some(vec![first]);
+        };
+        let original_zone = self.zone_of(original.get("DTSTART")?)?;
+        let from = *self.wall_times(id, &original_zone)?.first()?;
+        let until = self
+            .this_and_future_starts(event, &original_zone)?
+            .into_iter()
+            .filter(|&start| start > from)
+            .min();
+        let shift = original_zone.to_wall_time(zone.to_utc(first).naive_utc()) - from;
+        let later = self
+            .series_starts(original, self.expand_until() - shift)?
+            .into_iter()
+            .filter(|&wall| wall > from && until.is_none_or(|until| wall < until));
+        let moved = later.map(|wall| zone.to_wall_time(original_zone.to_utc(wall + shift).naive_utc()));
+        Some(std::iter::once(first).chain(moved).collect())
+    }
+
+    /// Where each `RANGE=THISANDFUTURE` override of this series begins.
+    fn this_and_future_starts(&self, event: &Component, zone: &Zone) -> Option<Vec<NaiveDateTime>> {
+        let ids = self
+            .same_series(event)
+            .filter_map(|other| other.get("RECURRENCE-ID"))
+            .filter(|id| id.is_this_and_future);
+        ids.map(|id| self.wall_times(id, zone)?.first().copied()).collect()
+    }
+
+    /// An occurrence that was moved or cancelled is an event of its own, with the same UID.
+    fn same_series(&self, event: &Component) -> impl Iterator<Item = &Component> {
+        let uid = event.text("UID");
+        self.calendar.children_named("VEVENT").filter(move |other| other.text("UID") == uid)
+    }
+
+    fn wall_times(&self, property: &Property, zone: &Zone) -> Option<Vec<NaiveDateTime>> {
+        Some(self.utc_times(property, zone)?.iter().map(|time| zone.to_wall_time(time.naive_utc())).collect())
     }
 
     fn zone_of(&self, property: &Property) -> Option<Zone> {
         match &property.zone {
             _ if property.value.ends_with('Z') => Some(Zone::Named(Tz::UTC)),
-            Some(name) if property.value.contains('T') => Zone::find(name, self.calendar, self.horizon()),
-            _ => Some(self.home.clone()),
+            Some(name) if property.value.contains('T') => {
+                Zone::find(name, self.calendar, self.expand_until())
+            }
+            _ => Some(self.local_zone.clone()),
         }
     }
 
     /// A list of times. One with no zone of its own is in the event's.
-    fn instants(&self, property: &Property, event_zone: &Zone) -> Option<Vec<DateTime<Utc>>> {
+    fn utc_times(&self, property: &Property, event_zone: &Zone) -> Option<Vec<DateTime<Utc>>> {
         let has_own =
             property.value.contains('T') && (property.zone.is_some() || property.value.ends_with('Z'));
         let zone = if has_own { &self.zone_of(property)? } else { event_zone };
-        property
-            .value
-            .split(',')
-            .map(|time| Some(zone.instant(wall_time(time.split('/').next()?)?)))
-            .collect()
+        property.value.split(',').map(|time| Some(zone.to_utc(wall_time(time.split('/').next()?)?))).collect()
     }
 
-    fn horizon(&self) -> NaiveDateTime {
+    fn expand_until(&self) -> NaiveDateTime {
         (self.span.end + TimeDelta::days(2)).naive_utc()
     }
 }
 
-/// `P1DT2H30M`
+/// Parses a duration such as `P1DT2H30M`.
 fn duration_of(text: &str) -> Option<TimeDelta> {
     let parts = text.trim_start_matches('+').strip_prefix('P')?.replace('T', "");
     let seconds = parts.split_inclusive(char::is_alphabetic).map(|part| {

@@ -1,8 +1,9 @@
-//! iCalendar's lines and nesting. A line that makes no sense is passed over.
+//! The parts of an iCalendar object that events are read from.
 
+use icalendar::parser;
+
+/// The parser recurses, so deeper nesting is refused before it runs.
 const MAX_DEPTH: usize = 8;
-
-#[derive(Default)]
 pub(super) struct Component {
     pub(super) name: String,
     properties: Vec<Property>,
@@ -11,8 +12,10 @@ pub(super) struct Component {
 
 pub(super) struct Property {
     name: String,
+    /// Its `TZID` parameter.
     pub(super) zone: Option<String>,
-    pub(super) has_range: bool,
+    /// It has a `RANGE` parameter, whose only value is `THISANDFUTURE`.
+    pub(super) is_this_and_future: bool,
     pub(super) value: String,
 }
 
@@ -26,51 +29,60 @@ impl Component {
     }
 
     pub(super) fn text(&self, name: &str) -> Option<String> {
-        let unescape = |part: &str| {
-            part.replace("\\n", "\n").replace("\\N", "\n").replace("\\,", ",").replace("\\;", ";")
-        };
-        Some(self.get(name)?.value.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\"))
+        Some(self.get(name)?.value.clone())
     }
 
-    pub(super) fn named(&self, name: &str) -> impl Iterator<Item = &Component> {
+    pub(super) fn children_named(&self, name: &str) -> impl Iterator<Item = &Component> {
         self.children.iter().filter(move |child| child.name == name)
     }
 }
 
-/// The first calendar in the text.
-pub(super) fn parse(text: &str) -> Component {
-    let unfolded = text.replace("\r\n", "\n").replace("\n ", "").replace("\n\t", "");
-    let mut open: Vec<Component> = Vec::new();
-    for property in unfolded.lines().filter_map(property) {
-        match property.name.as_str() {
-            "BEGIN" if open.len() < MAX_DEPTH => {
-                open.push(Component { name: property.value.to_ascii_uppercase(), ..Component::default() })
-            }
-            "END" => match (open.pop(), open.last_mut()) {
-                (Some(child), Some(parent)) => parent.children.push(child),
-                (calendar, _) => return calendar.unwrap_or_default(),
-            },
-            _ => open
-                .last_mut()
-                .into_iter()
-                .zip([property])
-                .for_each(|(current, property)| current.properties.push(property)),
+/// The first calendar in the text. A line that is no property is skipped, as some clients write such lines.
+pub(super) fn parse(text: &str) -> Option<Component> {
+    let (mut cleaned, mut depth) = (String::new(), 0_usize);
+    for line in parser::unfold(text).lines().map(str::trim) {
+        let Some((name, _)) = line.split_once([':', ';']) else { continue };
+        if !line.contains(':')
+            || name.is_empty()
+            || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+        {
+            continue;
         }
+        if name.eq_ignore_ascii_case("BEGIN") {
+            depth += 1;
+        } else if name.eq_ignore_ascii_case("END") {
+            depth = depth.saturating_sub(1);
+        }
+        if depth > MAX_DEPTH {
+            return None;
+        }
+        cleaned.extend([line, "\r\n"]);
     }
-    open.into_iter().next().unwrap_or_default()
+    parser::read_components(&cleaned).ok()?.first().map(Component::from)
 }
 
-fn property(line: &str) -> Option<Property> {
-    // A parameter in quotes may hold a colon.
-    let mut is_quoted = false;
-    let (head, value) = line.split_once(|c| {
-        is_quoted ^= c == '"';
-        c == ':' && !is_quoted
-    })?;
-    let mut parts = head.split(';');
-    let name = parts.next()?.trim().to_ascii_uppercase();
-    let zone = parts
-        .find_map(|parameter| parameter.strip_prefix("TZID="))
-        .map(|zone| zone.trim_matches('"').to_owned());
-    Some(Property { name, zone, has_range: head.contains(";RANGE="), value: value.trim_end().to_owned() })
+impl From<&parser::Component<'_>> for Component {
+    fn from(parsed: &parser::Component<'_>) -> Self {
+        Self {
+            name: parsed.name.as_str().to_ascii_uppercase(),
+            properties: parsed.properties.iter().map(Property::from).collect(),
+            children: parsed.components.iter().map(Self::from).collect(),
+        }
+    }
+}
+
+impl From<&parser::Property<'_>> for Property {
+    fn from(parsed: &parser::Property<'_>) -> Self {
+        let parameter = |key: &str| {
+            let found =
+                parsed.params.iter().find(|parameter| parameter.key.as_str().eq_ignore_ascii_case(key))?;
+            Some(found.val.as_ref()?.as_str().trim_matches('"').to_owned())
+        };
+        Self {
+            name: parsed.name.as_str().to_ascii_uppercase(),
+            zone: parameter("TZID"),
+            is_this_and_future: parameter("RANGE").is_some(),
+            value: parsed.val.as_str().to_owned(),
+        }
+    }
 }

@@ -77,11 +77,15 @@ impl Tool for Calendar {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let input: Input = permit.parse()?;
         let (span, server) = (self.span(&input)?, CalDav(&self.0));
-        let home = self.0.timezone.map_or(Zone::System, Zone::Named);
+        let local_zone = self.0.timezone.map_or(Zone::System, Zone::Named);
         let (mut events, mut unreadable) = (Vec::new(), Vec::new());
         for calendar in server.calendars().await? {
-            for text in server.objects(&calendar.url, &span).await? {
-                for found in events::within(&ics::parse(&text), &span, &home, &calendar.name) {
+            for text in server.fetch_ics(&calendar.url, &span).await? {
+                let Some(object) = ics::parse(&text) else {
+                    unreadable.push(format!("an item of {}", calendar.name));
+                    continue;
+                };
+                for found in events::occurrences_in(&object, &span, &local_zone, &calendar.name) {
                     match found {
                         Ok(occurrences) => events.extend(occurrences),
                         Err(title) => unreadable.push(title),
@@ -89,7 +93,7 @@ impl Tool for Calendar {
                 }
             }
         }
-        events.sort_by(|a, b| (a.begins, &a.title).cmp(&(b.begins, &b.title)));
+        events.sort_by(|a, b| (a.start_utc, &a.title).cmp(&(b.start_utc, &b.title)));
         let limit = input
             .limit
             .map_or(self.0.default_event_limit, |limit| limit as usize)
@@ -97,8 +101,8 @@ impl Tool for Calendar {
         let more = NonZeroUsize::new(events.len().saturating_sub(limit));
         events.truncate(limit);
         Ok(caesar_types::to_json(Output {
-            from: home.show(span.start),
-            to: home.show(span.end),
+            from: local_zone.format(span.start),
+            to: local_zone.format(span.end),
             events,
             more,
             unreadable,
@@ -114,21 +118,21 @@ impl Tool for Calendar {
     }
 }
 
-type Span = std::ops::Range<DateTime<Utc>>;
+type TimeRange = std::ops::Range<DateTime<Utc>>;
 
 impl Calendar {
-    fn span(&self, input: &Input) -> Result<Span, ToolError> {
-        let time = |text: &str| {
-            self.0.timezone.map_or_else(|| parse_time(text, Local), |zone| parse_time(text, zone))
+    fn span(&self, input: &Input) -> Result<TimeRange, ToolError> {
+        let time = |text: &str| match self.0.timezone {
+            Some(zone) => parse_time(text, zone),
+            None => parse_time(text, Local),
         };
         let from = input.from.as_deref().map_or(Ok(Utc::now()), time)?;
-        let to = match input
-            .to
-            .as_deref()
-            .map(|text| (text, text.trim().parse::<NaiveDate>().ok().and_then(|day| day.succ_opt())))
-        {
-            Some((_, Some(day_after))) => time(&day_after.to_string())?,
-            Some((text, None)) => time(text)?,
+        let to = match input.to.as_deref() {
+            // A date includes the whole of that day.
+            Some(text) => match text.trim().parse::<NaiveDate>().ok().and_then(|day| day.succ_opt()) {
+                Some(day_after) => time(&day_after.to_string())?,
+                None => time(text)?,
+            },
             None => from + TimeDelta::days(self.0.default_range_days.into()),
         };
         if from >= to || (to - from).num_days() > self.0.max_range_days.into() {

@@ -5,9 +5,9 @@ use super::*;
 /// From 20 March to 10 April 2030, as seen in Honolulu. Paris changes its clocks on 31 March.
 fn read(components: &str) -> Vec<String> {
     let calendar =
-        ics::parse(&format!("BEGIN:VCALENDAR\n{}\nEND:VCALENDAR", components.replace('|', "\r\n")));
+        ics::parse(&format!("BEGIN:VCALENDAR\n{}\nEND:VCALENDAR", components.replace('|', "\r\n"))).unwrap();
     let span = "2030-03-20T00:00:00Z".parse().unwrap().."2030-04-10T00:00:00Z".parse().unwrap();
-    let found = events::within(&calendar, &span, &Zone::Named(Tz::Pacific__Honolulu), "c");
+    let found = events::occurrences_in(&calendar, &span, &Zone::Named(Tz::Pacific__Honolulu), "c");
     let line = |event: events::Event| {
         format!("{} {} {}", event.title, event.start, event.end).replace(":00-10:00", "").replace("2030-", "")
     };
@@ -29,7 +29,9 @@ fn a_weekly_event_keeps_its_wall_time_in_a_named_or_a_defined_zone() {
         BEGIN:STANDARD|DTSTART:16010101T030000|TZOFFSETFROM:+0200|TZOFFSETTO:+0100|RRULE:FREQ=YEARLY;BYDAY=-1SU;BYMONTH=10|END:STANDARD|\
         BEGIN:DAYLIGHT|DTSTART:16010101T020000|TZOFFSETFROM:+0100|TZOFFSETTO:+0200|RRULE:FREQ=YEARLY;BYDAY=-1SU;BYMONTH=3|END:DAYLIGHT|\
         END:VTIMEZONE|";
-    for zone in ["Europe/Paris", "/vendor.example/2005/Europe/Paris", "\"Romance: Paris\""] {
+    for zone in
+        ["Europe/Paris", "/vendor.example/2005/Europe/Paris", "\"Romance: Paris\"", "Romance Standard Time"]
+    {
         let weekly = event(&format!(
             "DTSTART;TZID={zone}:20200107T200000|DURATION:PT1H30M|RRULE:FREQ=WEEKLY;UNTIL=20300402T180000Z"
         ));
@@ -68,4 +70,26 @@ fn an_event_that_cannot_be_read_is_named_and_spoils_no_other() {
     {
         assert_eq!(read(&format!("{}{folded}", event(bad))), ["? e", "Tea, cake 03-21T12:00 03-21T12:00"]);
     }
+}
+
+#[test]
+fn a_range_override_moves_or_cancels_every_later_occurrence() {
+    let series = event("DTSTART:20300321T200000Z|RRULE:FREQ=DAILY;COUNT=7|EXDATE:20300324T200000Z");
+    let moved =
+        event("RECURRENCE-ID;RANGE=THISANDFUTURE:20300323T200000Z|DTSTART:20300323T220000Z|DURATION:PT1H");
+    let cancelled =
+        event("RECURRENCE-ID;RANGE=THISANDFUTURE:20300326T200000Z|DTSTART:20300326T200000Z|STATUS:CANCELLED");
+    let expected = [
+        "e 03-21T10:00 03-21T10:00",
+        "e 03-22T10:00 03-22T10:00",
+        "e 03-23T12:00 03-23T13:00",
+        "e 03-25T12:00 03-25T13:00",
+    ];
+    assert_eq!(read(&[series, moved, cancelled].concat()), expected);
+}
+
+#[test]
+fn a_stray_line_is_skipped_and_deep_nesting_is_refused() {
+    assert_eq!(read(&event("the rest of a description: badly folded||DTSTART:20300321T120000")).len(), 1);
+    assert!(ics::parse(&"BEGIN:X\n".repeat(100_000)).is_none());
 }

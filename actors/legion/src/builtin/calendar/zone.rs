@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, FixedOffset, Local, NaiveDateTime, Offset, SecondsFormat, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
+use windows_timezones::WindowsTimezone;
 
 use super::ics::Component;
 use super::recurrence::{expand, wall_time};
@@ -15,14 +16,21 @@ pub(super) enum Zone {
 }
 
 impl Zone {
-    /// Outlook's names, such as `Romance Standard Time`, come with a definition.
-    pub(super) fn find(name: &str, calendar: &Component, horizon: NaiveDateTime) -> Option<Self> {
+    /// By its IANA name, else by the calendar's definition, else by its Windows name.
+    pub(super) fn find(name: &str, calendar: &Component, expand_until: NaiveDateTime) -> Option<Self> {
         let suffixes = std::iter::once(name).chain(name.match_indices('/').map(|(at, _)| &name[at + 1..]));
         if let Some(zone) = suffixes.into_iter().find_map(|name| name.parse().ok()) {
             return Some(Self::Named(zone));
         }
-        let definition =
-            calendar.named("VTIMEZONE").find(|zone| zone.text("TZID").is_some_and(|id| id == name))?;
+        let by_windows_name =
+            || Some(Self::Named(name.parse::<WindowsTimezone>().ok()?.tzdb_id().parse().ok()?));
+        Self::from_vtimezone(name, calendar, expand_until).or_else(by_windows_name)
+    }
+
+    fn from_vtimezone(name: &str, calendar: &Component, expand_until: NaiveDateTime) -> Option<Self> {
+        let definition = calendar
+            .children_named("VTIMEZONE")
+            .find(|zone| zone.text("TZID").is_some_and(|id| id == name))?;
         let mut changes = Vec::new();
         for observance in &definition.children {
             let offset = |key: &str| observance.get(key)?.value.get(..5)?.parse::<FixedOffset>().ok();
@@ -31,29 +39,30 @@ impl Zone {
                 offset("TZOFFSETTO")?,
                 wall_time(&observance.get("DTSTART")?.value)?,
             );
-            let mut onsets = observance
-                .get("RRULE")
-                .map_or(Some(vec![start]), |rule| expand(&rule.value, start, horizon, |utc| utc + from))?;
+            let mut onsets = match observance.get("RRULE") {
+                Some(rule) => expand(&rule.value, start, expand_until, |utc| utc + from)?,
+                None => vec![start],
+            };
             onsets.extend(
                 observance.all("RDATE").flat_map(|dates| dates.value.split(',')).filter_map(wall_time),
             );
             changes.extend(onsets.into_iter().map(|onset| (onset - from, to)));
         }
         changes.sort_by_key(|(at, _)| *at);
-        (!changes.is_empty()).then_some(Self::Defined(changes))
+        if changes.is_empty() { None } else { Some(Self::Defined(changes)) }
     }
 
-    pub(super) fn wall(&self, utc: NaiveDateTime) -> NaiveDateTime {
+    pub(super) fn to_wall_time(&self, utc: NaiveDateTime) -> NaiveDateTime {
         utc + self.offset(utc)
     }
 
     /// As RFC 5545 says: a time that is repeated or skipped is read with the offset from before the change.
-    pub(super) fn instant(&self, wall: NaiveDateTime) -> DateTime<Utc> {
+    pub(super) fn to_utc(&self, wall: NaiveDateTime) -> DateTime<Utc> {
         let [before, after] = [-1, 1].map(|days| wall - self.offset(wall + TimeDelta::days(days)));
-        [before, after].into_iter().find(|&utc| self.wall(utc) == wall).unwrap_or(before).and_utc()
+        [before, after].into_iter().find(|&utc| self.to_wall_time(utc) == wall).unwrap_or(before).and_utc()
     }
 
-    pub(super) fn show(&self, time: DateTime<Utc>) -> String {
+    pub(super) fn format(&self, time: DateTime<Utc>) -> String {
         time.with_timezone(&self.offset(time.naive_utc())).to_rfc3339_opts(SecondsFormat::Secs, false)
     }
 

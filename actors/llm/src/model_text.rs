@@ -1,24 +1,26 @@
-//! What small models put in their text that is not meant for the reader.
+//! Removes `<think>` blocks and printed tool calls from a model's text.
 
 use serde_json::Value;
 
 use crate::ToolDefinition;
-use crate::draft::DraftCall;
+use crate::partial::PartialCall;
 
-const THINK: (&str, &str) = ("<think>", "</think>");
-const CALL: (&str, &str) = ("<tool_call>", "</tool_call>");
+const THINK_TAGS: (&str, &str) = ("<think>", "</think>");
+const TOOL_CALL_TAGS: (&str, &str) = ("<tool_call>", "</tool_call>");
 
 pub(crate) fn without_thinking(text: &str) -> String {
     // Some chat templates write the opening tag themselves.
-    let opened_for_it = text.split_once(THINK.1).filter(|(before, _)| !before.contains(THINK.0));
-    split_blocks(opened_for_it.map_or(text, |(_, after)| after), THINK).0
+    let unopened_block = text.split_once(THINK_TAGS.1).filter(|(before, _)| !before.contains(THINK_TAGS.0));
+    split_blocks(unopened_block.map_or(text, |(_, after)| after), THINK_TAGS).0
 }
 
 /// The part of an unfinished answer that is sure to be in the reply.
-pub(crate) fn settled(text: &str) -> String {
+pub(crate) fn streamable_text(text: &str) -> String {
     let mut text = without_thinking(text);
-    let may_be_tag =
-        |rest: &str| rest.starts_with(CALL.0) || [CALL.0, THINK.0].iter().any(|tag| tag.starts_with(rest));
+    let may_be_tag = |rest: &str| {
+        rest.starts_with(TOOL_CALL_TAGS.0)
+            || [TOOL_CALL_TAGS.0, THINK_TAGS.0].iter().any(|tag| tag.starts_with(rest))
+    };
     if let Some((start, _)) = text.match_indices('<').find(|&(start, _)| may_be_tag(&text[start..])) {
         text.truncate(start);
     }
@@ -28,23 +30,26 @@ pub(crate) fn settled(text: &str) -> String {
 
 /// Finds calls that were printed instead of made: in `<tool_call>` tags, or as the whole answer.
 /// JSON in the middle of a sentence is a quotation, and is left alone.
-pub(crate) fn extract_calls(text: &str, tools: &[ToolDefinition<'_>]) -> (String, Vec<DraftCall>) {
-    let (mut rest, mut blocks) = split_blocks(text, CALL);
+pub(crate) fn extract_calls(text: &str, tools: &[ToolDefinition<'_>]) -> (String, Vec<PartialCall>) {
+    let (mut rest, mut blocks) = split_blocks(text, TOOL_CALL_TAGS);
     if blocks.is_empty() {
         rest.clear();
         blocks.push(text.trim().trim_start_matches("```json").trim_matches('`'));
     }
     let read = |call: &Value| {
         tools.iter().find(|tool| call["name"] == tool.name)?;
-        let mut draft = DraftCall::new(None, &Value::Null, &call["name"]);
-        draft.push_arguments(call.get("arguments").or(call.get("parameters"))?);
-        Some(draft)
+        let mut partial = PartialCall::new(None, &Value::Null, &call["name"]);
+        partial.push_arguments(call.get("arguments").or(call.get("parameters"))?);
+        Some(partial)
     };
     let calls = blocks.into_iter().flat_map(|block| match serde_json::from_str(block) {
         Ok(Value::Array(calls)) if !calls.is_empty() => calls.iter().map(read).collect(),
         other => vec![other.ok().as_ref().and_then(read)],
     });
-    calls.collect::<Option<Vec<_>>>().map_or_else(|| (text.to_owned(), Vec::new()), |calls| (rest, calls))
+    match calls.collect::<Option<Vec<_>>>() {
+        Some(calls) => (rest, calls),
+        None => (text.to_owned(), Vec::new()),
+    }
 }
 
 /// The text outside the tags, and each piece inside them. A block that is not closed runs to the end.
@@ -73,13 +78,13 @@ mod tests {
     #[test]
     fn what_is_settled_only_grows_and_holds_no_tag() {
         let text = "<think>é</think> If a < b, <tool_call>{}</tool_call>";
-        let mut shown = String::new();
+        let mut streamed = String::new();
         for (end, _) in text.char_indices() {
-            let now = settled(&text[..end]);
-            assert!(now.starts_with(&shown), "{shown:?} then {now:?}");
-            shown = now;
+            let now = streamable_text(&text[..end]);
+            assert!(now.starts_with(&streamed), "{streamed:?} then {now:?}");
+            streamed = now;
         }
-        assert_eq!(shown, "If a < b,");
+        assert_eq!(streamed, "If a < b,");
     }
 
     #[test]

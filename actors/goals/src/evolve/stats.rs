@@ -1,0 +1,68 @@
+//! One strategy's success rate and cost.
+
+use caesar_types::event::GoalOutcome;
+use serde::Serialize;
+
+use crate::{Episode, Fitness, Strategy};
+
+/// To win on cost alone, a strategy must use less than this fraction of the other's tokens.
+const MAX_COST_RATIO: f64 = 0.9;
+/// The z-score for one-sided 90% confidence.
+const Z_SCORE: f64 = 1.2816;
+
+/// `success`, `tokens`, `seconds` and `fitness` are means over the strategy's episodes.
+#[derive(Debug, Clone, Serialize)]
+pub struct StrategyStats {
+    pub strategy: Strategy,
+    pub episodes: u32,
+    /// The success rate, from 0 to 1.
+    pub success: f64,
+    pub tokens: f64,
+    pub seconds: f64,
+    pub fitness: Fitness,
+    #[serde(skip)]
+    successes: u32,
+}
+
+impl StrategyStats {
+    pub(super) fn new(strategy: Strategy) -> Self {
+        Self {
+            strategy,
+            episodes: 0,
+            success: 0.0,
+            tokens: 0.0,
+            seconds: 0.0,
+            fitness: Fitness::new(),
+            successes: 0,
+        }
+    }
+
+    pub(super) fn add(&mut self, episode: &Episode) {
+        self.episodes += 1;
+        // A success after delegation does not count for this strategy.
+        self.successes += u32::from(episode.outcome == GoalOutcome::Complete && !episode.details.delegated);
+        let count = f64::from(self.episodes);
+        let update_mean = |mean: &mut f64, value: f64| *mean += (value - *mean) / count;
+        self.success = f64::from(self.successes) / count;
+        update_mean(&mut self.tokens, episode.details.cost.tokens as f64);
+        update_mean(&mut self.seconds, episode.details.cost.ms as f64 / 1e3);
+        for (name, &value) in &episode.fitness {
+            update_mean(self.fitness.entry(name.clone()).or_insert(value), value);
+        }
+    }
+
+    /// Also compares lower confidence bounds, so that a few lucky episodes cannot beat many good ones.
+    pub(super) fn beats(&self, other: &Self) -> bool {
+        let is_more_reliable =
+            self.success > other.success && self.success_lower_bound() > other.success_lower_bound();
+        is_more_reliable || (self.success >= other.success && self.tokens < MAX_COST_RATIO * other.tokens)
+    }
+
+    /// The lower end of Wilson's interval.
+    fn success_lower_bound(&self) -> f64 {
+        let (p, n) = (self.success, f64::from(self.episodes));
+        (p + Z_SCORE * Z_SCORE / (2.0 * n)
+            - Z_SCORE * (p * (1.0 - p) / n + Z_SCORE * Z_SCORE / (4.0 * n * n)).sqrt())
+            / (1.0 + Z_SCORE * Z_SCORE / n)
+    }
+}
