@@ -57,8 +57,8 @@ pub(super) struct Run {
     #[arg(long)]
     seed_archive: bool,
     /// Only loop attempt and verify: no encoding, zone, delegation or fitness
-    #[arg(long)]
-    rlm: bool,
+    #[arg(long = "rlm")]
+    is_verify_only: bool,
     #[command(flatten)]
     format: OutputFormat,
 }
@@ -78,7 +78,7 @@ impl Run {
             delegate_to,
             zone,
             seed_archive,
-            rlm,
+            is_verify_only,
             format,
         } = self;
         let request = GoalRequest {
@@ -94,7 +94,7 @@ impl Run {
             max_seconds,
             max_tokens,
             seed_archive,
-            rlm,
+            is_verify_only,
             trial: false,
         };
         if let Err(problem) = request.check() {

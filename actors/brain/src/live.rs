@@ -9,7 +9,7 @@ use caesar_llm::{Completion, LlmError, Message, Request};
 use serde_json::Value;
 
 use crate::session::Backend;
-use crate::setup::Setup;
+use crate::setup::ModelSetup;
 use crate::{Brain, BrainError};
 
 pub(crate) struct LiveBackend<'a> {
@@ -25,12 +25,12 @@ impl LiveBackend<'_> {
         agent: Option<&Agent>,
         model: Option<String>,
         new_messages: &[Message],
-    ) -> Result<Setup, BrainError> {
+    ) -> Result<ModelSetup, BrainError> {
         let Self { brain, origin } = self;
         let (agent_prompt, audience_recorded) =
             tokio::join!(brain.agent_prompt(agent, origin), brain.memory.record_audience(origin));
         audience_recorded?;
-        Ok(Setup {
+        Ok(ModelSetup {
             task,
             model: agent.and_then(|agent| agent.model.clone()).or(model),
             system: brain.prompt(origin, agent_prompt?, new_messages).await,

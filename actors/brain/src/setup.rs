@@ -10,7 +10,8 @@ use caesar_types::event::StoredSetup;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) struct Setup {
+/// All that a model is given besides the conversation: its prompt, its tools and its limits.
+pub(crate) struct ModelSetup {
     /// The kind of model request, such as a chat. It selects the default model and labels the token use.
     pub(crate) task: Task,
     /// Overrides the task's default model.
@@ -31,7 +32,7 @@ struct StoredTool<Text, Schema> {
     reads: bool,
 }
 
-impl Setup {
+impl ModelSetup {
     pub(crate) fn tool_definitions(&self) -> Vec<ToolDefinition<'_>> {
         let specs = self.tools.iter();
         specs

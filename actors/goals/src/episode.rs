@@ -46,7 +46,8 @@ pub struct EpisodeDetails {
     // The part of the environment that the goal locked. `None` with `rlm`.
     pub zone: Option<String>,
     // Run with `--rlm`: only attempt and verify, with no task encoding, zone, delegation or fitness.
-    pub rlm: bool,
+    #[serde(rename = "rlm")]
+    pub is_verify_only: bool,
     pub strategy: Strategy,
     pub cost: Cost,
     pub started_at: DateTime<Utc>,

@@ -62,8 +62,8 @@ impl GoalRun {
             reason: "it is still running, or was cut short".into(),
             unfinished: true,
             fingerprint: info.fingerprint(),
-            zone: if request.rlm { None } else { Some(goal.zone.clone()) },
-            rlm: request.rlm,
+            zone: if request.is_verify_only { None } else { Some(goal.zone.clone()) },
+            is_verify_only: request.is_verify_only,
             strategy: strategy.clone(),
             started_at: Utc::now(),
             ..EpisodeDetails::default()
@@ -80,7 +80,11 @@ impl GoalRun {
         self.goals.brain.record_audience(&self.origin, self.strategy.agent.as_deref()).await?;
         self.save().await?;
         self.goals.store.write(Entry::new(Event::GoalStarted(self.started_event()))).await?;
-        let result = if self.request.rlm { self.run_without_zone().await } else { self.run_in_zone().await };
+        let result = if self.request.is_verify_only {
+            self.run_without_zone().await
+        } else {
+            self.run_in_zone().await
+        };
         self.record_outcome(result);
         self.episode
             .fitness
@@ -149,7 +153,9 @@ impl GoalRun {
                 (NextAction::Fail, _) => return Err(reason),
                 // A retry would only ask for approval again, and waiting would keep the zone locked.
                 (_, Some(id)) => return Err(format!("a call waits for the approval {id}: {reason}")),
-                (NextAction::Delegate, None) if !self.request.rlm => self.delegate(delegate_to, &reason)?,
+                (NextAction::Delegate, None) if !self.request.is_verify_only => {
+                    self.delegate(delegate_to, &reason)?
+                }
                 (NextAction::Delegate | NextAction::Retry, None) => {}
             }
             let error = self.episode.attempts.last().and_then(|last| last.observation.error.as_ref());

@@ -35,8 +35,9 @@ fn reflex_entities(snapshot: &Snapshot, policy: &Policy) -> Vec<Entity> {
     let to_reflex_entity = |entity: &Arc<EntityState>| {
         let (id, is_visible) = (&entity.entity_id, registry.is_visible(entity, policy));
         // Home Assistant does not expose these by default, so a policy rule for their domain counts instead.
-        let is_wanted = matches!(entity.domain(), "lock" | "valve") && policy.has_rule_in(entity.domain());
-        if !(is_visible || (is_wanted && registry.is_primary(id))) {
+        let is_lock_or_valve_with_rule =
+            matches!(entity.domain(), "lock" | "valve") && policy.has_rule_in(entity.domain());
+        if !(is_visible || (is_lock_or_valve_with_rule && registry.is_primary(id))) {
             return None;
         }
         let place = registry.place(id);

@@ -36,8 +36,8 @@ pub struct GoalRequest {
     #[serde(deserialize_with = "crate::yaml::lenient_bool")]
     pub seed_archive: bool,
     /// `--rlm`: only attempt and verify in a loop, with no task encoding, zone, delegation or fitness.
-    #[serde(deserialize_with = "crate::yaml::lenient_bool")]
-    pub rlm: bool,
+    #[serde(rename = "rlm", deserialize_with = "crate::yaml::lenient_bool")]
+    pub is_verify_only: bool,
     /// It is one of `evolve`'s experiments, so only a simulated environment may take it.
     pub trial: bool,
 }
@@ -57,7 +57,7 @@ impl Default for GoalRequest {
             max_seconds: 600.0,
             max_tokens: 100_000,
             seed_archive: false,
-            rlm: false,
+            is_verify_only: false,
             trial: false,
         }
     }

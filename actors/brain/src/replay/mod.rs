@@ -16,7 +16,7 @@ use self::recording::Recording;
 pub use self::rejudge::{Call, PolicyImpact, policy_impact};
 use crate::BrainError;
 use crate::session::Session;
-use crate::setup::{Setup, stored_prompt, stored_tools};
+use crate::setup::{ModelSetup, stored_prompt, stored_tools};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReplayError {
@@ -121,7 +121,7 @@ async fn load_setup(
     final_event: &Event,
     stored: Option<&StoredSetup>,
     substitute: Option<&Substitute<'_>>,
-) -> Result<Option<Setup>, ReplayError> {
+) -> Result<Option<ModelSetup>, ReplayError> {
     let Some(stored) = stored else {
         return if substitute.is_some() { Err(ReplayError::NoPrompt) } else { Ok(None) };
     };
@@ -136,7 +136,7 @@ async fn load_setup(
     } else {
         Task::Proactive
     };
-    Ok(Some(Setup {
+    Ok(Some(ModelSetup {
         task,
         model: substitute.map(|other| other.model.to_owned()),
         system,

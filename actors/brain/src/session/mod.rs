@@ -15,7 +15,7 @@ use futures_util::future::join_all;
 use serde_json::Value;
 
 use crate::progress::ProgressQueue;
-use crate::setup::Setup;
+use crate::setup::ModelSetup;
 use crate::{BrainError, Progress, history, shorten};
 
 const INTERRUPTED_ERROR: &str =
@@ -101,8 +101,12 @@ impl Session {
         Self { messages, history_len, progress_queue, ..Self::default() }
     }
 
-    pub(crate) async fn run(&mut self, backend: &impl Backend, setup: &Setup) -> Result<Reply, BrainError> {
-        let (Setup { task, system, .. }, tools, progress_queue) =
+    pub(crate) async fn run(
+        &mut self,
+        backend: &impl Backend,
+        setup: &ModelSetup,
+    ) -> Result<Reply, BrainError> {
+        let (ModelSetup { task, system, .. }, tools, progress_queue) =
             (setup, setup.tool_definitions(), self.progress_queue.clone());
         let prompt_bytes = system.stable.len() + system.volatile.len() + setup.tools_json().len();
         let history_bytes =

@@ -57,7 +57,7 @@ fn calls(words: &str) -> Message {
 async fn run(answers: impl IntoIterator<Item = Message>) -> (Result<Reply, BrainError>, Session, String) {
     let script = Script { answers: Mutex::new(answers.into_iter().collect()), calls: Mutex::default() };
     let tools = ["read1", "read2"].map(|name| Arc::new(ToolSpec::new(name, Effect::Reads, "", json!({}))));
-    let setup = Setup {
+    let setup = ModelSetup {
         task: Task::Chat,
         model: None,
         system: SystemPrompt::default(),

@@ -147,7 +147,7 @@ fn is_uninformative(Episode { details, attempts, .. }: &Episode) -> bool {
     let was_never_answered =
         attempts.iter().all(|attempt| attempt.model.is_empty() && attempt.observation.error.is_some());
     details.unfinished
-        || details.rlm
+        || details.is_verify_only
         || details.held_already
         || details.had_fallback
         || (was_never_answered && !details.timed_out)

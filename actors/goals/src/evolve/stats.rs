@@ -1,5 +1,7 @@
 //! One strategy's success rate and cost.
 
+use std::collections::BTreeMap;
+
 use caesar_types::event::GoalOutcome;
 use serde::Serialize;
 
@@ -22,6 +24,9 @@ pub struct StrategyStats {
     pub fitness: Fitness,
     #[serde(skip)]
     successes: u32,
+    /// How many episodes gave each fitness score. One whose `fitness` hook failed gives only `success`.
+    #[serde(skip)]
+    fitness_counts: BTreeMap<String, u32>,
 }
 
 impl StrategyStats {
@@ -34,6 +39,7 @@ impl StrategyStats {
             seconds: 0.0,
             fitness: Fitness::new(),
             successes: 0,
+            fitness_counts: BTreeMap::new(),
         }
     }
 
@@ -47,7 +53,10 @@ impl StrategyStats {
         update_mean(&mut self.tokens, episode.details.cost.tokens as f64);
         update_mean(&mut self.seconds, episode.details.cost.ms as f64 / 1e3);
         for (name, &value) in &episode.fitness {
-            update_mean(self.fitness.entry(name.clone()).or_insert(value), value);
+            let samples = self.fitness_counts.entry(name.clone()).or_default();
+            *samples += 1;
+            let mean = self.fitness.entry(name.clone()).or_default();
+            *mean += (value - *mean) / f64::from(*samples);
         }
     }
 

@@ -63,3 +63,15 @@ fn only_what_a_strategy_did_itself_counts_for_it_and_a_timeout_counts_against() 
     }));
     assert_eq!((evaluation.left_out, evaluation.environments[0].strategies[0].success), (4, 1.0 / 3.0));
 }
+
+#[test]
+fn a_score_is_averaged_over_the_episodes_that_have_it() {
+    let episodes = [json!({}), json!({"met": 1.0}), json!({}), json!({"met": 0.0})].map(|fitness| {
+        let episode =
+            json!({"goal_id": "", "plugin": "home", "attempts": [{}], "fitness": fitness, "outcome": "fail"});
+        serde_json::from_value::<crate::Episode>(episode).unwrap()
+    });
+    let mut stats = StrategyStats::new(Default::default());
+    episodes.iter().for_each(|episode| stats.add(episode));
+    assert_eq!(stats.fitness["met"], 0.5);
+}
