@@ -107,7 +107,7 @@ impl Brain {
         let Some(prompt) = &job.prompt else { return Ok(()) };
 
         let candidates = self.candidates_for_run(job.agent.as_deref())?;
-        let (agent, routing) =
+        let (agent, agent_choice_step) =
             LiveBackend { brain: self, origin: origin.clone() }.choose_agent(&candidates, prompt, None).await;
         let live = LiveBackend {
             brain: self,
@@ -121,7 +121,7 @@ impl Brain {
             message: first_message(prompt, redacted(run.event.clone()), redacted(to_json(results))),
             setup: setup.store(&self.store, &live.origin),
         });
-        session.steps.extend(routing);
+        session.steps.extend(agent_choice_step);
         let reply = session.run(&live, &setup).await?;
         if reply.gave_up {
             report.add_error(format!("the model did not finish: {}", reply.text));

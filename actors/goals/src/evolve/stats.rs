@@ -12,15 +12,18 @@ const MAX_COST_RATIO: f64 = 0.9;
 /// The z-score for one-sided 90% confidence.
 const Z_SCORE: f64 = 1.2816;
 
-/// `success`, `tokens`, `seconds` and `fitness` are means over the strategy's episodes.
+/// How one strategy has done over its episodes.
 #[derive(Debug, Clone, Serialize)]
 pub struct StrategyStats {
     pub strategy: Strategy,
     pub episodes: u32,
     /// The success rate, from 0 to 1.
     pub success: f64,
+    /// The mean for an episode.
     pub tokens: f64,
+    /// The mean for an episode.
     pub seconds: f64,
+    /// The mean of each score.
     pub fitness: Fitness,
     #[serde(skip)]
     successes: u32,
