@@ -67,9 +67,10 @@ impl Evolve {
     }
 
     fn evaluate(&self, episodes: &EpisodeStore) -> Evaluation {
-        let is_wanted = |plugin: &String| self.plugin.as_ref().is_none_or(|wanted| wanted == plugin);
+        let matches_plugin_flag =
+            |plugin: &String| self.plugin.as_ref().is_none_or(|wanted| wanted == plugin);
         Evaluation::from_episodes(episodes.read_all().filter(|episode| match episode {
-            Ok(episode) => is_wanted(&episode.plugin),
+            Ok(episode) => matches_plugin_flag(&episode.plugin),
             Err(_) => true,
         }))
     }

@@ -129,7 +129,9 @@ struct TriggerSummary {
     id: TriggerId,
     kind: &'static str,
     enabled: bool,
+    /// When it next runs, in UTC.
     next: Option<String>,
+    /// What sets the trigger off, why it was rejected, or a one-time run's prompt.
     detail: String,
 }
 

@@ -22,6 +22,7 @@ use utoipa::ToSchema;
 pub(super) struct ApiError {
     pub(super) status: StatusCode,
     body: Box<ErrorBody>,
+    /// Seconds, for the `Retry-After` header.
     retry_after: Option<u64>,
 }
 

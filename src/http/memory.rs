@@ -43,6 +43,7 @@ pub(super) async fn delete_fact(
 #[derive(Deserialize, ToSchema)]
 #[schema(as = Sweep)]
 pub(super) struct SweepRequest {
+    // Audit rows older than this many days are deleted.
     #[schema(value_type = u32, minimum = 1)]
     days: std::num::NonZeroU32,
 }
@@ -50,6 +51,7 @@ pub(super) struct SweepRequest {
 #[derive(Serialize, ToSchema)]
 #[schema(as = Swept)]
 pub(super) struct SweepResult {
+    // How many audit rows were deleted.
     deleted: u64,
 }
 

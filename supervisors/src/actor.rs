@@ -41,6 +41,7 @@ pub struct Context<A: Actor> {
     pub(crate) myself: ActorRef<Signal>,
     pub(crate) jobs: JoinSet<()>,
     pub(crate) running_jobs: usize,
+    /// The tasks from [`Self::spawn`]. `jobs` holds those from [`Self::serve`].
     background: JoinSet<()>,
 }
 

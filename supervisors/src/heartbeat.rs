@@ -27,6 +27,7 @@ struct Inner {
     is_retry: bool,
     has_beaten: AtomicBool,
     is_frozen: AtomicBool,
+    /// A latch: cancelling it means that the task has become ready.
     ready: CancellationToken,
     stop: CancellationToken,
 }

@@ -72,15 +72,15 @@ impl FailureHistory {
         if self.ready_since.take().is_some() {
             self.crashes.retain(|&at| now - at < policy.window);
         }
-        let earlier = u32::try_from(self.crashes.len()).unwrap_or(u32::MAX);
-        if earlier >= policy.max_restarts {
+        let earlier_crashes = u32::try_from(self.crashes.len()).unwrap_or(u32::MAX);
+        if earlier_crashes >= policy.max_restarts {
             self.crashes.clear();
             return AfterCrash::Quarantine;
         }
         self.crashes.push_back(now);
-        match earlier {
+        match earlier_crashes {
             0 => AfterCrash::RestartIn(Duration::ZERO),
-            _ => AfterCrash::RestartIn(policy.backoff.delay(earlier - 1)),
+            _ => AfterCrash::RestartIn(policy.backoff.delay(earlier_crashes - 1)),
         }
     }
 

@@ -24,6 +24,7 @@ pub struct Pool {
     node: Arc<Node>,
     slots: Arc<Semaphore>,
     capacity: u32,
+    /// Set while the pool stops: running work may finish, and new work is refused.
     draining: Arc<AtomicBool>,
 }
 

@@ -9,6 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::child::ChildLimits;
 use crate::{Actor, Address, Cause, Context, Fault, Heartbeat};
 
+/// What the ractor actor receives. The messages of the [`Actor`] itself wait in its mailbox.
 pub(crate) enum Signal {
     /// The mailbox has a message.
     Wake,

@@ -86,6 +86,7 @@ pub struct ServiceReport {
     /// Whether every entity is `changed` or `already_so`.
     confirmed: bool,
     pub entities: Vec<EntityReport>,
+    // Says why nothing could be confirmed, when the call has no entities.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     note: Option<String>,
     /// What the service returned.

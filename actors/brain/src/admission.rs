@@ -39,11 +39,11 @@ impl Admission {
     pub(crate) fn admit(&self, caller: Caller, source: Source) -> Result<ChatTicket, BrainError> {
         let (mut loads, caller_name) = (self.loads.lock(), caller.named().map(str::to_owned));
         let all: usize = loads.values().map(|load| load.chats).sum();
-        let named = all - loads.get(&None).map_or(0, |owner| owner.chats);
+        let named_callers_chats = all - loads.get(&None).map_or(0, |owner| owner.chats);
         let caller_load = loads.entry(caller_name.clone()).or_default();
         let named_limit = (self.max_chats - self.max_chats.div_ceil(8)).max(1);
         let is_over_share = caller_name.is_some()
-            && (caller_load.chats >= self.max_chats.div_ceil(2) || named >= named_limit);
+            && (caller_load.chats >= self.max_chats.div_ceil(2) || named_callers_chats >= named_limit);
         if all >= self.max_chats || is_over_share {
             return Err(BrainError::Busy);
         }
@@ -73,7 +73,7 @@ impl ChatTicket {
             (self.reserved_bytes + bytes).saturating_sub(UNCOUNTED_BYTES) - self.counted_bytes();
         if added_bytes > 0 {
             let mut loads = self.admission.loads.lock();
-            let named: usize = loads
+            let named_callers_bytes: usize = loads
                 .iter()
                 .filter(|(caller_name, _)| caller_name.is_some())
                 .map(|(_, load)| load.bytes)
@@ -82,7 +82,7 @@ impl ChatTicket {
             let is_over_share = match self.caller_name {
                 Some(_) => {
                     caller_load.bytes + added_bytes > MAX_BYTES_PER_CALLER
-                        || named + added_bytes > MAX_BYTES_OF_NAMED_CALLERS
+                        || named_callers_bytes + added_bytes > MAX_BYTES_OF_NAMED_CALLERS
                 }
                 None => caller_load.bytes + added_bytes > MAX_BYTES_OF_OWNER,
             };

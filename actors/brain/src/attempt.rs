@@ -27,6 +27,7 @@ pub trait GoalRunner: Send + Sync + 'static {
     async fn run_goal(&self, goal: GoalRequest, origin: Origin) -> Result<(String, Option<String>), String>;
 }
 
+/// What one attempt at a goal is to do, and within what budget.
 pub struct Attempt {
     pub origin: Origin,
     pub agent: Option<String>,

@@ -17,6 +17,7 @@ pub enum BrainError {
         "too many turns are waiting in this conversation; wait for their answers, or use another session_id"
     )]
     TooManyWaitingTurns,
+    /// A model request failed. `has_acted` is whether an earlier tool call may have taken effect.
     #[error("{error}{}", if *has_acted { HAS_ACTED_NOTE } else { "" })]
     Model { error: LlmError, has_acted: bool },
     #[error("the model answered with nothing; try again, or use a larger model")]

@@ -34,13 +34,13 @@ pub(crate) fn validate(messages: &[Message]) -> Result<(), &'static str> {
     if last.content.trim().is_empty() && last.tool_results.is_empty() {
         return Err("the last message is empty");
     }
-    non_system.try_fold(BTreeSet::new(), |called, message| {
+    non_system.try_fold(BTreeSet::new(), |unanswered_call_ids, message| {
         let misplaced =
             if message.role == Role::User { message.tool_uses.len() } else { message.tool_results.len() };
         if misplaced > 0 {
             return Err("tool_uses belong to the assistant, and tool_results to the user");
         }
-        if called != message.tool_results.iter().map(|result| &result.tool_use_id).collect() {
+        if unanswered_call_ids != message.tool_results.iter().map(|result| &result.tool_use_id).collect() {
             return Err("each tool use needs its result in the very next message, and each result its use");
         }
         Ok(message.tool_uses.iter().map(|call| &call.id).collect())

@@ -67,6 +67,7 @@ struct ActionResult<'a> {
 #[serde(rename_all = "lowercase")]
 enum ActionOutput {
     Result(Value),
+    /// The call awaits a person's approval. Holds the message that says so.
     Waiting(String),
     Error(String),
 }

@@ -71,6 +71,7 @@ enum Operation {
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Output {
+    /// The answer to `list`: the runs that are still waiting.
     Scheduled(Vec<RunSummary>),
     Cancelled(RunSummary),
     #[serde(untagged)]
@@ -87,8 +88,10 @@ struct RunSummary {
 /// The `event` of a one-time run. It is stored with the run.
 #[derive(Serialize, Deserialize)]
 struct OneTimeEvent {
+    /// What started the decision that scheduled this run. `None` if a person asked.
     asked_by: Option<Initiator>,
     audience: Audience,
+    /// Tells the model why the run has started.
     note: String,
 }
 

@@ -100,9 +100,9 @@ impl<'a> Turn<'a> {
             return Ok(self.session.run_plan(&self.live, &plan).await);
         }
         let last_agent = self.conversation.as_ref().and_then(Conversation::last_agent);
-        let (agent, routing) = self.live.choose_agent(candidates, user_text, last_agent).await;
+        let (agent, agent_choice_step) = self.live.choose_agent(candidates, user_text, last_agent).await;
         self.assign_agent_and_history(agent.as_deref(), &chat.messages);
-        self.session.steps.extend(routing);
+        self.session.steps.extend(agent_choice_step);
         let model = chat.model.clone().filter(|model| !model.is_empty());
         let setup = self.live.setup(Task::Chat, agent.as_deref(), model, &chat.messages).await?;
         self.setup = Some(setup.store(&brain.store, &self.live.origin));

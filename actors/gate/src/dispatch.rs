@@ -180,6 +180,7 @@ struct ResultRecorder {
 enum Stage {
     NotStarted,
     Started,
+    /// No row is to be written on drop: the result rows are made, or the approval is not yet settled.
     Recorded,
 }
 

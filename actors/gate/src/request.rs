@@ -36,6 +36,7 @@ pub(crate) struct Request<'a> {
     input: Value,
     is_approved: bool,
     /// `None` until the policy has been asked.
+    /// Then the ruling and what it was based on, for the call's audit row.
     judged: Option<Judged>,
 }
 

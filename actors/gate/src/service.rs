@@ -52,6 +52,7 @@ pub struct ServiceCall {
     pub domain: String,
     pub service: String,
     pub target: Selector,
+    /// The entities to leave out of `target`.
     pub exclude: Selector,
     /// Holds no target keys.
     pub data: Map<String, Value>,

@@ -35,6 +35,7 @@ pub struct EpisodeDetails {
     /// It is still running, or was cut short.
     pub unfinished: bool,
     /// Nothing needed doing.
+    // The goal was already met before the first attempt.
     pub held_already: bool,
     /// A model from the fallback chain stood in.
     pub had_fallback: bool,

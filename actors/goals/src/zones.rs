@@ -50,6 +50,7 @@ struct StoredSignal {
     zone: String,
     #[serde(rename = "at")]
     deposited_at: DateTime<Utc>,
+    /// The signal as it was at `deposited_at`, before any decay.
     deposit: SignalDeposit,
 }
 

@@ -36,6 +36,7 @@ pub enum Update {
     Event(Arc<Event>),
 }
 
+/// An event from Home Assistant's event bus, other than a state change.
 #[derive(Debug, Clone)]
 pub struct Event {
     pub event_type: String,

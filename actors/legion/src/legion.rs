@@ -26,6 +26,7 @@ pub(crate) struct WorkerContext {
     pub(crate) settings: Arc<Settings>,
     pub(crate) supervisor: Supervisor,
     pub(crate) catalogue: Catalogue,
+    /// Makes the permits for calls of plugins' hooks.
     pub(crate) hook_gate: HookGate,
     pub(crate) local_workers: LocalWorkers,
     /// `None` on a machine that only hosts workers.

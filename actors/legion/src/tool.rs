@@ -14,6 +14,7 @@ use crate::local::{LocalWorker, Task};
 const MAX_DESCRIPTION_BYTES: usize = 4000;
 const MAX_SCHEMA_BYTES: usize = 32_000;
 
+/// The worker that a tool's calls are sent to.
 pub(crate) enum Route {
     Local(Arc<LocalWorker>),
     Remote(RemoteWorker),

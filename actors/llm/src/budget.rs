@@ -82,7 +82,8 @@ mod tests {
     #[test]
     fn it_runs_out_once_a_day() {
         let (sender, used_up) = mpsc::channel();
-        let budget = Budget::new(10, Spending::default(), move |_, is_last| sender.send(is_last).unwrap());
+        let budget =
+            Budget::new(10, Spending::default(), move |_, is_used_up| sender.send(is_used_up).unwrap());
         let (monday, tuesday) = ("2030-01-07".parse().unwrap(), "2030-01-08".parse().unwrap());
         for day in [monday, monday, monday, tuesday] {
             assert!(day == monday || (budget.check(monday).is_err() && budget.check(tuesday).is_ok()));

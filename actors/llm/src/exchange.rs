@@ -17,6 +17,7 @@ const MAX_RESPONSE_BYTES: usize = 16 << 20;
 /// Each update of the sink scans the whole text. Past this size, updates get rarer to keep the cost linear.
 const STREAM_EVERY_CHUNK_BYTES: usize = 16 << 10;
 
+/// The HTTP client for one provider. It makes single requests, with no retry or fallback.
 #[derive(Clone, Copy)]
 pub(crate) struct Exchange<'a> {
     pub(crate) settings: &'a Llm,
@@ -105,7 +106,7 @@ impl Exchange<'_> {
         partial: &mut PartialCompletion,
         mut on_progress: impl FnMut(&PartialCompletion),
     ) -> Result<(), LlmError> {
-        let (mut events, mut received, mut next_stream_at) = (EventSplitter::default(), 0, 1);
+        let (mut events, mut received, mut next_update_length) = (EventSplitter::default(), 0, 1);
         loop {
             // A server that is never slow would otherwise keep the timeout from being checked.
             tokio::task::yield_now().await;
@@ -117,9 +118,9 @@ impl Exchange<'_> {
             }
             events.feed(bytes, |event| self.apply_event(event, partial))?;
             let length = partial.text.len();
-            if length >= next_stream_at {
+            if length >= next_update_length {
                 on_progress(partial);
-                next_stream_at =
+                next_update_length =
                     if length < STREAM_EVERY_CHUNK_BYTES { length + 1 } else { length + length / 8 };
             }
             if chunk.is_none() {

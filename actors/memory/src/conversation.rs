@@ -109,6 +109,7 @@ pub struct ConversationSummary {
     pub id: String,
     /// Only the latest 2,000 turns of all conversations are counted.
     pub turns: u32,
+    /// The timestamp of its latest turn.
     pub last_at: String,
     pub last_user_text: String,
 }

@@ -91,13 +91,14 @@ impl Change for SetFact {
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
         let Self(Fact { key, value, confidence }, source) = self;
         let known = sqlx::query_as::<_, (Option<String>, i64, Option<String>)>(
-            "SELECT (SELECT value FROM personal_facts WHERE key = ?1), word,
-                    (SELECT ts FROM audit_log WHERE id = word)
+            "SELECT (SELECT value FROM personal_facts WHERE key = ?1), last_edit_id,
+                    (SELECT ts FROM audit_log WHERE id = last_edit_id)
              FROM (SELECT max(coalesce((SELECT source_audit_id FROM personal_facts WHERE key = ?1), 0),
-                              coalesce((SELECT at_audit_id FROM fact_edits WHERE key = ?1), 0)) AS word)",
+                              coalesce((SELECT at_audit_id FROM fact_edits WHERE key = ?1), 0))
+                          AS last_edit_id)",
         );
         let (old, last_edit_id, last_edit_at) = known.bind(key).fetch_one(&mut *tx.db).await?;
-        let chat = match source {
+        let chat_row_id = match source {
             // An edit during the chat, such as a `forget` in that very turn, is newer than the chat too.
             Source::Chat { id, started_at }
                 if id.0 < last_edit_id || last_edit_at.as_ref() >= Some(started_at) =>
@@ -112,7 +113,7 @@ impl Change for SetFact {
             key: key.clone(),
             value: value.clone(),
             confidence: Some(confidence),
-            source_audit_id: chat,
+            source_audit_id: chat_row_id,
         };
         let event = match old {
             _ if *source == Source::Owner => Event::FactEditedByOwner(set),
@@ -133,7 +134,7 @@ impl Change for SetFact {
             .bind(value)
             .bind(confidence)
             .bind(timestamp(Utc::now()))
-            .bind(chat.unwrap_or(row).0);
+            .bind(chat_row_id.unwrap_or(row).0);
         upsert.execute(&mut *tx.db).await.map(drop)
     }
 }

@@ -82,9 +82,9 @@ pub(crate) async fn unusual_sweep(
         Event::RetentionSwept(swept) => Some(swept.deleted),
         _ => None,
     });
-    let usual = deleted.min().unwrap_or(0);
+    let usual_rows = deleted.min().unwrap_or(0);
     let is_long = span_days > USUAL_SPAN_DAYS + interval.as_secs_f64() / 86_400.0;
-    if rows <= 10 * usual || !(is_long || 2 * rows > all_rows) {
+    if rows <= 10 * usual_rows || !(is_long || 2 * rows > all_rows) {
         return Ok(None);
     }
     let reason = format!(
@@ -147,6 +147,7 @@ impl Memory {
 
 #[derive(Clone)]
 pub(crate) struct Sweeper {
+    /// How many days of the audit log are kept.
     days: u32,
     /// The last sweep was held back, and the owner has been told.
     is_held: Arc<AtomicBool>,

@@ -82,7 +82,7 @@ impl EntityIndex {
             let stem = phrase.strip_suffix(plural).unwrap_or(phrase);
             [stem.to_owned(), format!("{stem}{plural}")]
         };
-        let mut endings = Vec::new();
+        let mut full_names = Vec::new();
         for (index, entity) in entities.iter().enumerate() {
             let areas = phrases(&entity.area);
             for (level, phrases) in [&areas, &phrases(&entity.floor)].into_iter().enumerate() {
@@ -91,23 +91,28 @@ impl EntityIndex {
                 }
             }
             for name in [language.normalise(&entity.name)].into_iter().chain(phrases(&entity.aliases)) {
-                let short = areas.iter().filter_map(|area| name.strip_prefix(area)?.strip_prefix(' '));
-                let tails =
+                let without_area = areas.iter().filter_map(|area| name.strip_prefix(area)?.strip_prefix(' '));
+                let without_first_words =
                     name.match_indices(' ').map(|(at, _)| &name[at + 1..]).filter(|tail| tail.contains(' '));
                 let nouns = language.kinds.iter().filter(|kind| {
                     kind.may_be_dropped && kind.of.iter().any(|of| entity.matches_selector(of))
                 });
-                let heads = nouns
+                let without_noun = nouns
                     .flat_map(|kind| &kind.one)
                     .filter_map(|noun| name.strip_suffix(noun)?.strip_suffix(' '));
-                for form in short.chain(tails).chain(heads).chain([name.as_str()]).flat_map(forms) {
+                for form in without_area
+                    .chain(without_first_words)
+                    .chain(without_noun)
+                    .chain([name.as_str()])
+                    .flat_map(forms)
+                {
                     add_member(&mut names.entry(form).or_default().loose_matches, index);
                 }
                 add_member(&mut names.entry(name.clone()).or_default().exact_matches, index);
-                endings.push((name, index));
+                full_names.push((name, index));
             }
         }
-        for (name, index) in endings {
+        for (name, index) in full_names {
             for form in name.match_indices(' ').flat_map(|(at, _)| forms(&name[at + 1..])) {
                 if let Some(named) = names.get_mut(&form) {
                     add_member(&mut named.suffix_matches, index);

@@ -23,6 +23,7 @@ pub struct Language {
     /// Maps a variant of a word to its usual spelling.
     pub(crate) spellings: HashMap<String, String>,
     pub(crate) numbers: HashMap<String, f64>,
+    /// By list name: the value that each phrase stands for, in a `{list}` slot.
     pub(crate) lists: HashMap<String, HashMap<String, Value>>,
     pub(crate) kinds: Vec<Kind>,
     /// Separated by spaces. An `{item}` with one of these words is left to the model.
@@ -101,17 +102,22 @@ pub(crate) enum Implied {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Replies {
     pub(crate) and: String,
+    /// The template for entities or items that are counted instead of named.
     pub(crate) many: String,
     pub(crate) plural_ending: String,
     pub(crate) is: String,
     pub(crate) are: String,
     pub(crate) yes: String,
     pub(crate) no: String,
+    /// The answer when none of several entities is in the state that was asked about.
     pub(crate) none: String,
+    /// What stands for the items of an empty list.
     pub(crate) nothing: String,
     pub(crate) unconfirmed: String,
     pub(crate) failed: String,
+    /// The reply when a call awaits approval.
     pub(crate) waiting: String,
+    /// By attribute: the unit that follows its number.
     pub(crate) units: HashMap<String, String>,
 }
 

@@ -120,7 +120,7 @@ impl Resolver<'_, '_> {
             self.intent.plural_is_all,
             entities.iter().any(|&index| is_within(Some(&kind.named_by_noun), index)),
         );
-        let is_enough =
+        let number_fits_noun =
             entities.len() == 1 || (target.is_plural && (target.place.is_some() || plural_is_all));
         let is_alternative = |&index: &usize| {
             is_within(target.place, index) && !is_within(Some(&kind.members), index) && self.applies_to(index)
@@ -131,7 +131,7 @@ impl Resolver<'_, '_> {
         let is_guess = kind.is_vague
             && !plural_is_all
             && (!is_named_by_noun || (target.place.is_none() && kind.members.len() > entities.len()));
-        (Rank::Kind, entities, target.is_all || (is_enough && !has_alternative && !is_guess))
+        (Rank::Kind, entities, target.is_all || (number_fits_noun && !has_alternative && !is_guess))
     }
 
     fn implied(&self, target: &Target<'_>) -> Option<(Rank, EntityPositions, bool)> {
@@ -171,9 +171,9 @@ impl Resolver<'_, '_> {
     }
 
     fn without_groups(&self, mut entities: EntityPositions) -> EntityPositions {
-        let is_single = |index: &usize| !self.entity_index.entities[*index].is_group;
-        if entities.iter().any(is_single) {
-            entities.retain(is_single);
+        let is_not_group = |index: &usize| !self.entity_index.entities[*index].is_group;
+        if entities.iter().any(is_not_group) {
+            entities.retain(is_not_group);
         }
         entities
     }

@@ -35,8 +35,9 @@ pub(crate) fn split(text: &str, spellings: &HashMap<String, String>) -> Vec<Word
             let typed = text[source.clone()].to_lowercase().replace('’', "'");
             let plain = if first.is_alphanumeric() { typed.replace('\'', "") } else { typed.clone() };
             // "The oven's on" must not read as "the ovens on".
-            let parted = typed.strip_suffix("'s").map(|stem| format!("{stem} 's"));
-            let usual = spellings.get(&plain).or(parted.as_ref()).unwrap_or(&plain).split_whitespace();
+            let with_s_split_off = typed.strip_suffix("'s").map(|stem| format!("{stem} 's"));
+            let usual =
+                spellings.get(&plain).or(with_s_split_off.as_ref()).unwrap_or(&plain).split_whitespace();
             words.extend(usual.map(|text| Word { text: text.to_owned(), source: source.clone() }));
         }
         start = end;

@@ -16,6 +16,7 @@ use crate::floods::{FloodCounter, FloodEvent};
 
 /// How long a refusal is repeated without asking the store again, so that a flood costs no writes.
 const COOLDOWN_CACHE_TIME: Duration = Duration::from_secs(5);
+/// The same, when the refusal was for a full queue.
 const FULL_CACHE_TIME: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]

@@ -223,10 +223,10 @@ mod tests {
     }
 
     /// What a schedule, loaded at the first reading of the clock, does at each of the others.
-    fn readings<const N: usize>(keys: &str, armed: &str, clock: [&str; N]) -> [Option<Due>; N] {
+    fn readings<const N: usize>(keys: &str, loaded_at: &str, clock: [&str; N]) -> [Option<Due>; N] {
         let file =
             TriggerFile::parse("".as_ref(), &format!("triggers: [{{id: a, prompt: p, {keys}}}]")).unwrap();
-        let mut schedule = Schedule::new(&file.triggers[0], at(armed)).unwrap();
+        let mut schedule = Schedule::new(&file.triggers[0], at(loaded_at)).unwrap();
         clock.map(|now| schedule.advance(at(now)))
     }
 

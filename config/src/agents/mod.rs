@@ -50,8 +50,10 @@ pub struct Agent {
     pub roles: Vec<String>,
     #[serde(deserialize_with = "yaml::list")]
     pub resolvers: Vec<String>,
+    /// The only tools that it may use. `None` adds no limit to the policy.
     #[serde(deserialize_with = "yaml::optional_list")]
     pub tools: Option<Vec<String>>,
+    /// The only Home Assistant services that it may call. `None` adds no limit to the policy.
     #[serde(deserialize_with = "yaml::optional_list")]
     pub services: Option<Vec<Pattern>>,
     pub model: Option<String>,

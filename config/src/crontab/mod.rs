@@ -43,13 +43,14 @@ impl Crontab {
             .naive_utc()
             .with_nanosecond(0)?
             .checked_add_signed(TimeDelta::seconds(least_offset.into()))?;
-        let mut repeated = None;
+        // The first run in the second pass through an hour that the clocks repeat.
+        let mut second_pass_run = None;
         loop {
             local = self.next_local(local)?;
             let (first, second) = self.utc_run_times(local, zone);
-            repeated = repeated.or(second.filter(|&second| second > after));
+            second_pass_run = second_pass_run.or(second.filter(|&second| second > after));
             if let Some(first) = first.filter(|&first| first > after) {
-                return Some(repeated.map_or(first, |repeated| first.min(repeated)));
+                return Some(second_pass_run.map_or(first, |second| first.min(second)));
             }
         }
     }

@@ -116,14 +116,14 @@ impl Policy {
 
     /// Rules that are valid, but may not mean what their writer thinks.
     pub fn warnings(&self) -> Vec<String> {
-        let is_wide = |rule: &&ServiceRule| {
-            let overlaps = |wide: &&str| rule.service.overlaps(wide);
+        let has_unbounded_reach = |rule: &&ServiceRule| {
+            let overlaps = |unbounded: &&str| rule.service.overlaps(unbounded);
             rule.target.is_none() && !rule.require_confirm && UNBOUNDED_REACH_SERVICES.iter().any(overlaps)
         };
-        let wide = self
+        let unbounded = self
             .services
             .iter()
-            .filter(is_wide)
+            .filter(has_unbounded_reach)
             .map(|rule| format!("{} can reach any entity, whatever the other rules say", rule.service));
         let is_generic = |name| {
             matches!(name, "homeassistant.turn_on" | "homeassistant.turn_off" | "homeassistant.toggle")
@@ -137,7 +137,7 @@ impl Policy {
         let misplaced = self.tools.iter().filter(|rule| rule.tool == "call_service");
         let misplaced = misplaced
             .map(|_| "call_service under allowed_tools allows nothing; use allowed_services".to_owned());
-        wide.chain(generic).chain(misplaced).collect()
+        unbounded.chain(generic).chain(misplaced).collect()
     }
 }
 

@@ -14,18 +14,20 @@ pub struct NamedCaller {
     pub token: Secret,
 }
 
-pub(super) fn read(reader: &mut Reader, owner: Option<&Secret>) -> Vec<NamedCaller> {
+pub(super) fn read(reader: &mut Reader, owner_token: Option<&Secret>) -> Vec<NamedCaller> {
     let mut callers: Vec<NamedCaller> = Vec::new();
-    for upper in reader.names_under(CALLERS_PREFIX) {
-        let (name, setting) = (upper.to_lowercase(), format!("{CALLERS_PREFIX}{upper}__TOKEN"));
+    for upper_case_name in reader.names_under(CALLERS_PREFIX) {
+        let (name, setting) =
+            (upper_case_name.to_lowercase(), format!("{CALLERS_PREFIX}{upper_case_name}__TOKEN"));
         let role = reader
-            .get::<String>(&format!("{CALLERS_PREFIX}{upper}__ROLE"))
+            .get::<String>(&format!("{CALLERS_PREFIX}{upper_case_name}__ROLE"))
             .map_or("guest".into(), |role| role.to_lowercase());
         let is_plain = name != OWNER && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        let is_taken = |token| owner == Some(token) || callers.iter().any(|other| other.token == *token);
+        let is_taken =
+            |token| owner_token == Some(token) || callers.iter().any(|other| other.token == *token);
         match &reader.secret(&setting) {
             None => reader.reject(&setting, "must be set"),
-            _ if owner.is_none() => {
+            _ if owner_token.is_none() => {
                 reader.reject(&setting, "needs CAESAR_SERVER__TOKEN too, or anyone could be the owner")
             }
             _ if !is_plain => {

@@ -38,6 +38,7 @@ pub struct Plugins {
     pub dir: PathBuf,
     /// More places to look, from `agents.yaml`.
     pub import_roots: Vec<PathBuf>,
+    /// The only plugins that may load, by their manifest's `distribution` or else their folder's name.
     pub allowlist: Option<Vec<String>>,
     pub start_timeout: Duration,
     /// By `<WORKER_ID>__<FIELD>`. Any of them may be a secret.

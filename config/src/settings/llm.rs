@@ -84,8 +84,8 @@ pub struct Route {
 impl Route {
     /// With another model in place of its own. One written as `provider:model` brings its provider.
     pub fn with_model(&self, model: &str) -> Self {
-        let whole = Self::read(model).ok().filter(|route| route.model.is_some());
-        whole.unwrap_or_else(|| Self { provider: self.provider, model: Some(model.to_owned()) })
+        let with_own_provider = Self::read(model).ok().filter(|route| route.model.is_some());
+        with_own_provider.unwrap_or_else(|| Self { provider: self.provider, model: Some(model.to_owned()) })
     }
 }
 
@@ -115,10 +115,13 @@ pub struct Llm {
     pub is_unconfigured: bool,
     pub fallback: Vec<Route>,
     pub system_prompt: String,
+    /// The most tokens in one answer from a model.
     pub max_tokens: u32,
+    /// The most model calls in one session.
     pub max_iterations: u32,
     pub timeout: Duration,
     pub ollama_num_ctx: u32,
+    /// The context window of every provider's models but Ollama's.
     context_tokens: u32,
     pub daily_token_budget: Option<u64>,
     routes: BTreeMap<Task, Route>,

@@ -8,6 +8,7 @@ use crate::{Endpoint, Secret};
 #[derive(Debug, Clone)]
 pub struct Dashboard {
     pub token: Secret,
+    /// The key that signs the dashboard's login cookie.
     pub signing_key: Option<Secret>,
     /// Rows on one page of the log.
     pub history_limit: u32,

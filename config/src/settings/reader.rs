@@ -92,24 +92,24 @@ impl Reader {
 
     /// The value of `name`, or the contents of the file that `name_FILE` points to.
     pub(super) fn secret(&mut self, name: &str) -> Option<Secret> {
-        let file_name = format!("{name}_FILE");
-        let (direct, file) = (self.get::<Secret>(name), self.get::<PathBuf>(&file_name));
-        if direct.as_ref().is_some_and(Secret::is_placeholder) {
+        let path_setting = format!("{name}_FILE");
+        let (inline_secret, secret_path) = (self.get::<Secret>(name), self.get::<PathBuf>(&path_setting));
+        if inline_secret.as_ref().is_some_and(Secret::is_placeholder) {
             self.warn(name, "is an example's, which anyone can read; put in a random one");
         }
-        let Some(file) = file else { return direct };
+        let Some(secret_path) = secret_path else { return inline_secret };
         let in_dotenv = |name| self.raw(name).map(|raw| raw.line.is_some());
-        match (in_dotenv(name), in_dotenv(&file_name)) {
-            (Some(false), Some(true)) => return direct,
-            (direct, file) if direct == file => {
-                self.reject(name, format!("and {PREFIX}{file_name} are both set; keep one"))
+        match (in_dotenv(name), in_dotenv(&path_setting)) {
+            (Some(false), Some(true)) => return inline_secret,
+            (value_in_dotenv, path_in_dotenv) if value_in_dotenv == path_in_dotenv => {
+                self.reject(name, format!("and {PREFIX}{path_setting} are both set; keep one"))
             }
             _ => {}
         }
-        let secret = text::read(&file).map_err(|error| format!("names {error}")).and_then(|text| {
+        let secret = text::read(&secret_path).map_err(|error| format!("names {error}")).and_then(|text| {
             Secret::read(text.trim()).map_err(|expected| format!("must name a file that holds {expected}"))
         });
-        secret.map_err(|cause| self.reject(&file_name, cause)).ok()
+        secret.map_err(|cause| self.reject(&path_setting, cause)).ok()
     }
 
     /// A variable that other programs define, such as `ANTHROPIC_API_KEY`.
@@ -157,13 +157,13 @@ impl Reader {
                 None => format!("{} is not a setting", self.name_with_line(name)),
             }
         });
-        let bare = self.values.iter().filter(|(name, raw)| {
+        let unprefixed = self.values.iter().filter(|(name, raw)| {
             raw.line.is_some() && self.known_names.contains(&format!("{PREFIX}{name}"))
         });
-        let bare = bare.map(|(name, _)| {
+        let unprefixed = unprefixed.map(|(name, _)| {
             format!("{} is not a setting; did you mean {PREFIX}{name}?", self.name_with_line(name))
         });
-        self.warnings.iter().cloned().chain(unknown).chain(bare).collect()
+        self.warnings.iter().cloned().chain(unknown).chain(unprefixed).collect()
     }
 
     fn raw(&self, name: &str) -> Option<&RawValue> {

@@ -78,14 +78,19 @@ impl Generate {
 
         // Nothing is generated that another plugin already provides.
         let other_plugins: Vec<_> = other_plugins.into_iter().filter_map(|found| found.manifest).collect();
-        let is_taken =
+        let is_provided_elsewhere =
             |name: &String| other_plugins.iter().any(|plugin| plugin.provides.resolvers.contains(name));
-        let resolvers: Vec<_> = agents_file.custom_resolvers().filter(|(name, _)| !is_taken(name)).collect();
-        let is_new = |tool: &&String| {
+        let resolvers: Vec<_> =
+            agents_file.custom_resolvers().filter(|(name, _)| !is_provided_elsewhere(name)).collect();
+        let needs_stub = |tool: &&String| {
             !is_built_in_tool(tool) && other_plugins.iter().all(|plugin| !plugin.capabilities.contains(tool))
         };
-        let mut tools: BTreeSet<_> =
-            agents_file.agents.iter().flat_map(|agent| agent.tools.iter().flatten()).filter(is_new).collect();
+        let mut tools: BTreeSet<_> = agents_file
+            .agents
+            .iter()
+            .flat_map(|agent| agent.tools.iter().flatten())
+            .filter(needs_stub)
+            .collect();
         let provides_access = !agents_file.has_access_by_role
             && agents_file.agents.iter().any(|agent| agent.protected)
             && other_plugins.iter().all(|plugin| !plugin.provides.access);
@@ -113,11 +118,13 @@ impl Generate {
             tools.clear();
         }
         for agent in chosen_agents {
-            let is_own = |(name, resolver): &NamedResolver<'_>| {
+            let belongs_to_agent = |(name, resolver): &NamedResolver<'_>| {
                 resolver.scope == ResolverScope::Agent && agent.resolvers.contains(name)
             };
-            let (agent_resolvers, (module, class, template)) =
-                (resolvers.iter().copied().filter(is_own).collect::<Vec<_>>(), stubs::class_of(agent));
+            let (agent_resolvers, (module, class, template)) = (
+                resolvers.iter().copied().filter(belongs_to_agent).collect::<Vec<_>>(),
+                stubs::class_of(agent),
+            );
             folder
                 .edit(&module, &template, |source| stubs::with_resolvers(source, &class, &agent_resolvers))?;
         }

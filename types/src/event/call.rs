@@ -57,6 +57,7 @@ pub struct ServiceFields {
 pub struct StoredVerdict {
     pub allowed: bool,
     pub reason: String,
+    /// The policy rule that decided it, if one did.
     pub rule: Option<String>,
 }
 
@@ -127,6 +128,7 @@ pub struct CallOutcomeUnknown {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AbandonedIntent {
     pub intent_id: crate::AuditId,
+    /// The intent's [`serial`](CallIntent::serial).
     #[serde(default)]
     pub serial: i64,
 }

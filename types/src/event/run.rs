@@ -37,6 +37,7 @@ pub struct OneTimeRunScheduled {
     pub by: Attribution,
 }
 
+/// A trigger with no schedule began to listen for its events.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TriggerSubscribed {
     pub trigger_id: TriggerId,
@@ -61,6 +62,7 @@ pub struct Counted<T> {
     pub last_event_at: String,
 }
 
+/// A firing of a trigger that was dropped, and so queued no run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Suppression {
     pub trigger_id: TriggerId,

@@ -15,6 +15,7 @@ pub struct PluginLoaded {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PluginRejected {
+    /// The name of the plugin's folder.
     pub entry_point: String,
     pub reason: String,
     pub detail: String,
@@ -76,6 +77,7 @@ pub struct SettingUpdated {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BudgetSpent {
     pub limit: u64,
+    /// How many tokens had been used that day.
     pub tokens: u64,
 }
 

@@ -14,6 +14,7 @@ const MAX_MESSAGE_CHARS: usize = 2000;
 
 impl LiveBackend<'_> {
     /// Chooses an agent. If the model names none, it falls back to `last_agent`, or else the first.
+    /// The `Step` is the record of the model call that chose, if one was answered.
     pub(crate) async fn choose_agent(
         &self,
         candidates: &[Arc<Agent>],

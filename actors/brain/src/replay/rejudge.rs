@@ -100,10 +100,10 @@ impl PolicyImpact {
         self.changed += 1;
         let is_same_change =
             |known: &mut Change| (known.call.was, &known.call.reason) == (call.was, &call.reason);
-        let before = self.changes.extract_if(.., is_same_change).next().map_or(0, |known| known.count);
+        let earlier_count = self.changes.extract_if(.., is_same_change).next().map_or(0, |known| known.count);
         if self.changes.len() < MAX_LISTED_CHANGES {
             let (decision_id, audit_log_id) = (recorded.decision_id, recorded.id);
-            self.changes.push(Change { call, decision_id, audit_log_id, count: before + 1 });
+            self.changes.push(Change { call, decision_id, audit_log_id, count: earlier_count + 1 });
         }
     }
 }

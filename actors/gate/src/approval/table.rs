@@ -72,7 +72,7 @@ impl Change for RequestApproval {
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
         let StoredCall { tool, resolved, origin, .. } = &self.call;
-        let (subject, now) = (to_json((tool, resolved, origin.audience())).to_string(), Utc::now());
+        let (duplicate_key, now) = (to_json((tool, resolved, origin.audience())).to_string(), Utc::now());
         let waiting = sqlx::query_as::<_, (String, String, String)>(
             "DELETE FROM approvals WHERE state != 'pending' AND expires_at < ?;
              SELECT id, subject, request FROM approvals WHERE state = 'pending' AND expires_at > ?",
@@ -81,7 +81,9 @@ impl Change for RequestApproval {
         let waiting = waiting.fetch_all(&mut *tx.db).await?;
 
         // A model that asks twice, or a run that is repeated after a crash, reuses the approval.
-        let approval_id = if let Some((same, ..)) = waiting.iter().find(|(_, other, _)| *other == subject) {
+        let approval_id = if let Some((same, ..)) =
+            waiting.iter().find(|(_, other, _)| *other == duplicate_key)
+        {
             same.clone()
         } else {
             let calls =
@@ -96,7 +98,7 @@ impl Change for RequestApproval {
             .bind(&id)
             .bind(self.expires_at.timestamp_millis())
             .bind(secret.expose())
-            .bind(&subject)
+            .bind(&duplicate_key)
             .bind(to_json(&self.call).to_string())
             .execute(&mut *tx.db)
             .await?;

@@ -19,9 +19,9 @@ pub struct StrategyStats {
     pub episodes: u32,
     /// The success rate, from 0 to 1.
     pub success: f64,
-    /// The mean for an episode.
+    /// The mean number of tokens that an episode used.
     pub tokens: f64,
-    /// The mean for an episode.
+    /// The mean duration of an episode.
     pub seconds: f64,
     /// The mean of each score.
     pub fitness: Fitness,

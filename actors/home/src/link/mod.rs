@@ -44,6 +44,7 @@ const REGISTRY_EVENTS: [&str; 8] = [
     "service_removed",
 ];
 
+/// A WebSocket command for the link to send, and where its answer goes.
 pub(crate) struct Request {
     pub(crate) command: Command,
     pub(crate) reply: Reply<Result<Box<RawValue>, ToolError>>,

@@ -66,6 +66,7 @@ impl Mirror {
         &self.registry
     }
 
+    /// Rises when entities, their names, classes or members, or the registries change.
     pub(crate) fn layout_version(&self) -> u64 {
         self.layout_version
     }

@@ -16,6 +16,7 @@ pub(crate) struct Registry {
     pub(crate) areas: Index<Area>,
     pub(crate) floors: Index<FloorOrLabel>,
     pub(crate) labels: Index<FloorOrLabel>,
+    /// By domain, then by service name.
     pub(crate) services: HashMap<String, HashMap<String, Service>>,
     /// The entities exposed to Assist. Only an administrator's token gets this list.
     pub(crate) exposed: Option<HashSet<String>>,

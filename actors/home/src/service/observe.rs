@@ -139,6 +139,7 @@ impl<'a> Observer<'a> {
 }
 
 impl Observation<'_> {
+    /// Whether this script or automation has started since the call was sent.
     fn was_triggered(&self) -> bool {
         self.after.attributes.get("last_triggered") != self.before.attributes.get("last_triggered")
     }

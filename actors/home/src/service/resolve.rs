@@ -134,13 +134,13 @@ impl<'a> Resolver<'a> {
             if !is_named && (!self.applies_to(id) || !self.mirror.registry().is_primary(id)) {
                 continue;
             }
-            let all = expand_groups(self.mirror, id);
+            let leaves = expand_groups(self.mirror, id);
             let wanted: Vec<_> =
-                all.iter().filter(|(leaf, _)| !excluded.contains(leaf) && self.applies_to(leaf)).collect();
+                leaves.iter().filter(|(leaf, _)| !excluded.contains(leaf) && self.applies_to(leaf)).collect();
             // A group that the service applies to is sent as the group, so that its lights come on together.
-            if self.applies_to(id) && all.iter().all(|(leaf, _)| !excluded.contains(leaf)) {
+            if self.applies_to(id) && leaves.iter().all(|(leaf, _)| !excluded.contains(leaf)) {
                 self.ids_to_send.insert(id);
-                all.iter().for_each(|(leaf, via)| self.add_to_reach(leaf, via));
+                leaves.iter().for_each(|(leaf, via)| self.add_to_reach(leaf, via));
             } else {
                 self.ids_to_send.extend(wanted.iter().map(|(leaf, _)| leaf));
                 wanted.iter().for_each(|(leaf, via)| self.add_to_reach(leaf, via));

@@ -75,6 +75,7 @@ struct ShownState {
     state: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     area: Option<String>,
+    /// The entity's `last_changed`. Given only when few entities match.
     #[serde(skip_serializing_if = "Option::is_none")]
     since: Option<String>,
     #[serde(skip_serializing_if = "Map::is_empty")]

@@ -52,6 +52,7 @@ impl RemoteWorker {
 pub(crate) struct DispatchTask {
     worker: RemoteWorker,
     task: Task,
+    /// The decision that made the call, for the audit row.
     by: Attribution,
     traceparent: Option<String>,
     reply: Reply<Result<Value, ToolError>>,
@@ -86,10 +87,10 @@ impl Actor for BusActor {
         DispatchTask { worker, task, by, traceparent, reply }: DispatchTask,
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
-        let (client, workers) = (self.client.clone(), self.registry.worker_context.clone());
+        let (client, worker_context) = (self.client.clone(), self.registry.worker_context.clone());
         context.serve(async move {
             let outcome = send_task(&client, &worker, &task, traceparent).await;
-            workers.audit(Event::TaskDispatched(TaskDispatched {
+            worker_context.audit(Event::TaskDispatched(TaskDispatched {
                 by,
                 task_id: task.task_id,
                 capability: task.capability,

@@ -25,6 +25,7 @@ use crate::local::OfferedTool;
 use crate::plugin::CORE_TOOLS;
 use crate::tool::{Route, sanitised_spec};
 
+/// The topic of the memos that hold the announcements of CAESAR 0.4's workers. It is not a NATS subject.
 const LEGACY_WORKERS_TOPIC: &str = "old_worker";
 const MAX_WORKERS: usize = 256;
 const MAX_TOOLS: usize = 128;

@@ -26,6 +26,7 @@ pub(super) struct PluginArgs {
     pub(super) loader: PluginLoader,
     pub(super) plugin: Arc<Plugin>,
     pub(super) worker: LocalWorker,
+    /// How long the plugin has to finish its MCP handshake and list its tools.
     pub(super) start_timeout: Duration,
 }
 
@@ -56,15 +57,15 @@ impl Actor for PluginActor {
 
     async fn start(args: PluginArgs, context: &mut Context<Self>) -> Result<Self, Fault> {
         let PluginArgs { loader, plugin, worker, start_timeout } = args;
-        let (running_plugin, mut environment) = loader.issue_token(&plugin);
+        let (running_plugin, mut env_or_headers) = loader.issue_token(&plugin);
         if plugin.manifest.url.is_some() {
             // The server may list its tools to anyone, so a hook that fails does not end the attempt.
             let headers = PluginHooks(loader.clone())
                 .mcp_auth(&worker.id, &PluginContext::new(&Caller::NOBODY, Source::Startup, None))
                 .await;
-            environment = headers.unwrap_or_default().into_iter().collect();
+            env_or_headers = headers.unwrap_or_default().into_iter().collect();
         }
-        let loaded = Session::open(&plugin, environment.clone(), start_timeout).await;
+        let loaded = Session::open(&plugin, env_or_headers.clone(), start_timeout).await;
         let loaded = loaded.and_then(|session| Ok((offered_tools(&plugin, &session.tools)?, session)));
         let (offered_tools, Session { client, ended, .. }) = loaded.map_err(|rejection| {
             loader.reject(&worker.id, &rejection);
@@ -89,7 +90,7 @@ impl Actor for PluginActor {
             Some(HttpPlugin {
                 hooks: PluginHooks(loader),
                 plugin: plugin.clone(),
-                shared_headers: environment,
+                shared_headers: env_or_headers,
             })
         } else {
             None
@@ -216,7 +217,7 @@ fn offered_tools(plugin: &Plugin, tools: &[ToolInfo]) -> Result<Vec<OfferedTool>
         let spec = sanitised_spec(capability, tool.is_read_only, &tool.description, &tool.input_schema);
         Ok(OfferedTool { capability: capability.clone(), spec: Arc::new(spec) })
     };
-    plugin.manifest.provides.tools().try_for_each(|reserved| offer(&reserved.to_owned()).map(drop))?;
+    plugin.manifest.provides.tools().try_for_each(|hook_name| offer(&hook_name.to_owned()).map(drop))?;
     plugin.manifest.capabilities.iter().map(offer).collect()
 }
 

@@ -25,6 +25,7 @@ pub(super) struct Client {
 pub(super) enum SessionError {
     /// The server is down or has forgotten the session, so the tool did not run.
     NotDelivered,
+    /// The connection failed during the call, so the tool may have run.
     Broken,
 }
 

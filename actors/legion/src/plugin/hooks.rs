@@ -103,9 +103,9 @@ impl PluginHooks {
     }
 
     /// The matching manifests, by name. Includes plugins that are not running, so a broken check denies.
-    pub async fn manifests(&self, is_wanted: impl Fn(&Manifest) -> bool) -> Vec<Arc<Manifest>> {
+    pub async fn manifests(&self, predicate: impl Fn(&Manifest) -> bool) -> Vec<Arc<Manifest>> {
         self.0.worker_context.catalogue.wait_until_loaded().await;
-        self.0.manifests().into_iter().filter(|manifest| is_wanted(manifest)).collect()
+        self.0.manifests().into_iter().filter(|manifest| predicate(manifest)).collect()
     }
 
     pub async fn call(

@@ -26,6 +26,7 @@ const STARTUP_DELAY: Duration = Duration::from_millis(25);
 const RELOAD_DEADLINE: Duration = Duration::from_secs(50);
 const MAX_CONCURRENT_CALLS: usize = 8;
 
+/// A request to reload with these settings. The reply lists the rejected plugins.
 type Reload = (Plugins, Reply<Vec<String>>);
 
 #[derive(Clone)]
@@ -152,14 +153,14 @@ impl PluginLoader {
     fn admit(&self, plugin: Arc<Plugin>, start_timeout: Duration) {
         let (workers, manifest) = (&self.worker_context, &plugin.manifest);
         let worker = LocalWorker::new(&manifest.worker_id, &manifest.version, manifest.call_timeout());
-        let listed = workers.local_workers.put(worker.clone());
+        let shared_worker = workers.local_workers.put(worker.clone());
         for capability in &manifest.capabilities {
-            let tool = workers.tool(Route::Local(listed.clone()), capability);
+            let tool = workers.tool(Route::Local(shared_worker.clone()), capability);
             workers.catalogue.reserve(Provider::Local(worker.id.clone()), &tool_name(capability), tool);
         }
         self.state.admitted.lock().insert(worker.id.clone(), plugin.clone());
         let child = Child::actor::<PluginActor>(
-            &listed.address,
+            &shared_worker.address,
             PluginArgs { loader: self.clone(), plugin, worker, start_timeout },
         );
         // Longer than the handshake's own timeout, whose error is more specific.

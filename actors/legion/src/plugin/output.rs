@@ -112,23 +112,23 @@ fn parse_message(line: &[u8]) -> Option<ServerJsonRpcMessage> {
 
 struct ThrottledLines<R> {
     reader: BufReader<R>,
-    limit: usize,
+    max_line_bytes: usize,
     read_limit: RateLimit,
 }
 
 impl<R: AsyncRead + Unpin> ThrottledLines<R> {
-    fn new(reader: R, limit: usize) -> Self {
+    fn new(reader: R, max_line_bytes: usize) -> Self {
         Self {
             reader: BufReader::new(reader),
-            limit,
+            max_line_bytes,
             read_limit: RateLimit::new(MAX_BYTES_PER_SECOND, Duration::from_secs(1)),
         }
     }
 
-    /// A line of more than `limit` bytes comes in pieces.
+    /// A line of more than `max_line_bytes` comes in pieces.
     async fn next(&mut self) -> Option<Vec<u8>> {
         let mut line = Vec::new();
-        let read = (&mut self.reader).take(self.limit as u64).read_until(b'\n', &mut line).await;
+        let read = (&mut self.reader).take(self.max_line_bytes as u64).read_until(b'\n', &mut line).await;
         match read {
             Ok(0) | Err(_) => None,
             Ok(_) => Some(line),

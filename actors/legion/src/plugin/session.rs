@@ -77,7 +77,7 @@ impl Session {
         env_or_headers: Vec<(String, String)>,
         deadline: Duration,
     ) -> Result<Self, Rejection> {
-        let first =
+        let first_rejection =
             match Self::open_with(ClientLifecycleMode::Initialize, plugin, env_or_headers.clone(), deadline)
                 .await
             {
@@ -87,7 +87,7 @@ impl Session {
             };
         let discover =
             ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
-        Self::open_with(discover, plugin, env_or_headers, deadline).await.map_err(|_| first)
+        Self::open_with(discover, plugin, env_or_headers, deadline).await.map_err(|_| first_rejection)
     }
 
     async fn open_with(

@@ -15,6 +15,7 @@ use self::remote::Remote;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum EmbedError {
+    /// The server or the model cannot be used, whatever the texts.
     #[error("{0}")]
     Unavailable(String),
     /// The request was rejected, perhaps because of its texts.

@@ -13,7 +13,9 @@ use crate::background::{BackgroundJob, cursor, move_cursor};
 use crate::digest::Chat;
 use crate::embed::{EmbedError, Embedder, Purpose};
 
+/// How many audit rows are added to the full-text index at a time.
 const WORDS_BATCH: u32 = 200;
+/// How many chunks are embedded at a time.
 const VECTORS_BATCH: u32 = 16;
 const MAX_CHUNK_CHARS: usize = 1500;
 /// The topic and key of the memo that holds the model's name and the last chunk that it has embedded.

@@ -25,6 +25,7 @@ const MAX_LIST_ITEMS: usize = 4;
 const MAX_PAYLOAD_BYTES: usize = 2000;
 /// How many of the latest audit rows are searched for a named caller.
 const MAX_ROWS_SCANNED: u32 = 20_000;
+/// Fields of an audit row's payload that are kept only to replay a decision. A recall leaves them out.
 const REPLAY_ONLY_FIELDS: [&str; 3] = ["judged", "setup", "steps"];
 
 /// Which recall tool: the latest audit rows, or a search by subject.

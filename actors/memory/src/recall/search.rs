@@ -36,6 +36,7 @@ pub(crate) struct SearchHits {
 }
 
 impl Memory {
+    /// Searches only the episodes if `is_episode`, and otherwise only the audit rows.
     pub(crate) async fn search(
         &self,
         query: &str,

@@ -192,12 +192,12 @@ impl EventDriver {
         let has_field =
             |(key, wanted): (&String, &Value)| event.data.get(key).unwrap_or(&Value::Null) == wanted;
         for trigger in &self.index.file().clone().triggers {
-            let is_wanted = event_filter_of(trigger).is_some_and(|filter| {
+            let matches_filter = event_filter_of(trigger).is_some_and(|filter| {
                 filter.event_type == event.event_type
                     && filter.covers(entity_id)
                     && filter.event_data.iter().all(has_field)
             });
-            if is_wanted && self.may_fire(trigger) {
+            if matches_filter && self.may_fire(trigger) {
                 let mut data = event.data.clone();
                 data.insert("event_type".into(), event.event_type.as_str().into());
                 self.enqueue(trigger.clone(), data.into(), event.context.clone(), None);

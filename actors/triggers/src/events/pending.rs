@@ -21,7 +21,9 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 pub(super) struct PendingRun {
     pub(super) trigger: Arc<Trigger>,
     pub(super) run: Run,
+    /// Home Assistant's context for the event, which shows whether the trigger's own action caused it.
     pub(super) context: ChangeContext,
+    /// The watch that fired, to be saved with the run.
     pub(super) memo: Option<Memo>,
 }
 

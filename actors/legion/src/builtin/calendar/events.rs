@@ -62,11 +62,11 @@ impl OccurrenceReader<'_> {
 
         let starts = match event.get("RECURRENCE-ID") {
             None => {
-                let (mut starts, ranges) = (
+                let (mut starts, override_starts) = (
                     self.series_starts(event, self.expand_until())?,
                     self.this_and_future_starts(event, &zone)?,
                 );
-                starts.retain(|wall| ranges.iter().all(|range| wall < range));
+                starts.retain(|wall| override_starts.iter().all(|override_start| wall < override_start));
                 starts
             }
             Some(id) if id.is_this_and_future => self.moved_starts(event, id, &zone, first)?,
@@ -184,9 +184,9 @@ impl OccurrenceReader<'_> {
 
     /// A list of times. One with no zone of its own is in the event's.
     fn utc_times(&self, property: &Property, event_zone: &Zone) -> Option<Vec<DateTime<Utc>>> {
-        let has_own =
+        let has_own_zone =
             property.value.contains('T') && (property.zone.is_some() || property.value.ends_with('Z'));
-        let zone = if has_own { &self.zone_of(property)? } else { event_zone };
+        let zone = if has_own_zone { &self.zone_of(property)? } else { event_zone };
         property.value.split(',').map(|time| Some(zone.to_utc(wall_time(time.split('/').next()?)?))).collect()
     }
 
@@ -199,10 +199,10 @@ impl OccurrenceReader<'_> {
 fn duration_of(text: &str) -> Option<TimeDelta> {
     let parts = text.trim_start_matches('+').strip_prefix('P')?.replace('T', "");
     let seconds = parts.split_inclusive(char::is_alphabetic).map(|part| {
-        let (unit, size) = [('W', 604_800), ('D', 86_400), ('H', 3600), ('M', 60), ('S', 1)]
+        let (unit, unit_seconds) = [('W', 604_800), ('D', 86_400), ('H', 3600), ('M', 60), ('S', 1)]
             .into_iter()
             .find(|(unit, _)| part.ends_with(*unit))?;
-        Some(i64::from(part.trim_end_matches(unit).parse::<u32>().ok()?) * size)
+        Some(i64::from(part.trim_end_matches(unit).parse::<u32>().ok()?) * unit_seconds)
     });
     TimeDelta::try_seconds(seconds.sum::<Option<i64>>()?).filter(|length| length.num_days() < 36_600)
 }
