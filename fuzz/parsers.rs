@@ -14,7 +14,7 @@ use std::sync::{Arc, LazyLock};
 use caesar_config::Crontab;
 use caesar_config::goal::Expectation;
 use caesar_config::settings::Provider;
-use caesar_reflex::{EntityIndex, Language, Entity};
+use caesar_reflex::{Entity, EntityIndex, Language};
 
 static HOUSE: LazyLock<Arc<EntityIndex>> = LazyLock::new(|| {
     let things = ["light.lamp", "lock.door", "climate.heater", "todo.shopping_list"].map(|id| Entity {

@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use crate::agents::with_agent;
-use crate::live::LiveBackend;
+use crate::live_backend::LiveBackend;
 use crate::session::{Backend, Session};
 use crate::{Brain, BrainError};
 

@@ -9,7 +9,7 @@ mod brain;
 mod chat;
 mod error;
 mod history;
-mod live;
+mod live_backend;
 mod progress;
 mod prompt;
 mod reflex;

@@ -6,7 +6,7 @@ use caesar_reflex::{Call, CallResult, Plan};
 use caesar_types::CALL_SERVICE;
 
 use crate::Brain;
-use crate::live::LiveBackend;
+use crate::live_backend::LiveBackend;
 use crate::session::Session;
 
 impl Brain {

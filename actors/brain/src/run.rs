@@ -18,7 +18,7 @@ use serde_json::{Map, Value};
 use tokio::sync::oneshot;
 
 use crate::agents::with_agent;
-use crate::live::LiveBackend;
+use crate::live_backend::LiveBackend;
 use crate::session::Session;
 use crate::{Brain, BrainError, shorten};
 

@@ -15,7 +15,7 @@ use caesar_types::event::{ChatEnded, StoredSetup, Transcript};
 use chrono::Utc;
 
 use crate::agents::with_agent;
-use crate::live::LiveBackend;
+use crate::live_backend::LiveBackend;
 use crate::progress::ProgressQueue;
 use crate::reflex::is_within_limits;
 use crate::session::Session;

@@ -106,7 +106,7 @@ impl<'a> Sentence<'a> {
         let (entity_index, target) = (self.entity_index, from.target);
         match slot {
             Slot::All => {
-                return found.push(Reading { target: Target { is_all: true, ..target }, ..from.clone() });
+                return found.push(Reading { target: Target { says_all: true, ..target }, ..from.clone() });
             }
             Slot::NoArticle => {
                 let is_article = |word: &Word| entity_index.language.articles.contains(&word.text);

@@ -13,7 +13,7 @@ pub(crate) struct Target<'a> {
     pub(crate) place: Option<&'a EntityPositions>,
     pub(crate) kind: Option<&'a KindMembers>,
     pub(crate) is_plural: bool,
-    pub(crate) is_all: bool,
+    pub(crate) says_all: bool,
 }
 
 /// How directly the words point at their entities. Only the most direct readings of a sentence count.
@@ -47,7 +47,7 @@ impl Resolver<'_, '_> {
         }
         // In "the bedroom lamp and fan", the place may or may not be the fan's too.
         let may_share_place = |target: &Target<'_>| {
-            target.place.is_none() && !target.is_all && (target.name.is_none() || target.is_noun)
+            target.place.is_none() && !target.says_all && (target.name.is_none() || target.is_noun)
         };
         let mut is_unambiguous = targets.len() == 1 || !targets.iter().any(may_share_place);
         let (mut worst_rank, mut all) = (Rank::Name, EntityPositions::new());
@@ -131,7 +131,7 @@ impl Resolver<'_, '_> {
         let is_guess = kind.is_vague
             && !plural_is_all
             && (!is_named_by_noun || (target.place.is_none() && kind.members.len() > entities.len()));
-        (Rank::Kind, entities, target.is_all || (number_fits_noun && !has_alternative && !is_guess))
+        (Rank::Kind, entities, target.says_all || (number_fits_noun && !has_alternative && !is_guess))
     }
 
     fn implied(&self, target: &Target<'_>) -> Option<(Rank, EntityPositions, bool)> {

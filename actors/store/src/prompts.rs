@@ -17,7 +17,7 @@ impl Store {
     /// Stores a text, and returns the hash by which [`Reader::prompt`] finds the text.
     pub fn store_prompt(&self, text: &str) -> String {
         let hash = HEXLOWER.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..16]);
-        let (mut cache, today) = (self.written_prompts.lock(), Utc::now().date_naive());
+        let (mut cache, today) = (self.prompts_stored_today.lock(), Utc::now().date_naive());
         if cache.len() >= MAX_CACHED_HASHES || self.fault().is_some() {
             cache.clear();
         }

@@ -24,7 +24,7 @@ pub struct Store {
     writer: Address<Box<dyn Job>>,
     shared: Arc<WriterShared>,
     reader: Reader,
-    pub(crate) written_prompts: Arc<Mutex<prompts::WrittenToday>>,
+    pub(crate) prompts_stored_today: Arc<Mutex<prompts::WrittenToday>>,
     reserve: Reserve,
     _lock: Arc<FileLock>,
 }
@@ -39,7 +39,7 @@ impl Store {
             writer: Address::new("store.writer", MAILBOX_CAPACITY),
             reader: Reader::new(database, shared.health.clone()),
             shared,
-            written_prompts: Arc::default(),
+            prompts_stored_today: Arc::default(),
             reserve: Reserve::beside(&database.path),
             _lock: Arc::new(lock),
         };

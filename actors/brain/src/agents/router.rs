@@ -7,7 +7,7 @@ use caesar_config::settings::Task;
 use caesar_llm::{Message, Request, Role, SystemPrompt};
 use caesar_types::event::Step;
 
-use crate::live::LiveBackend;
+use crate::live_backend::LiveBackend;
 use crate::session::ask_model;
 
 const MAX_MESSAGE_CHARS: usize = 2000;

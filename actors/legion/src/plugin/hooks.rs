@@ -21,9 +21,19 @@ const HOOK_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Serialize)]
 #[serde(untagged)]
 enum HookInput<'a> {
-    Resolve { name: &'a str, ctx: &'a PluginContext },
-    CanAccess { node_id: &'a str, ctx: &'a PluginContext },
-    McpAuth { server: &'a str, ctx: &'a PluginContext },
+    Resolve {
+        name: &'a str,
+        ctx: &'a PluginContext,
+    },
+    /// The name of the agent that the caller wants. Released plugins know the field by this name.
+    CanAccess {
+        node_id: &'a str,
+        ctx: &'a PluginContext,
+    },
+    McpAuth {
+        server: &'a str,
+        ctx: &'a PluginContext,
+    },
 }
 
 #[derive(Deserialize)]
@@ -115,7 +125,7 @@ impl PluginHooks {
         input: impl Serialize,
         deadline: Duration,
     ) -> Result<Value, ToolError> {
-        let (Some(worker), true) = (self.0.worker_context.local_workers.get(id), self.0.is_admitted(id))
+        let (Some(worker), true) = (self.0.worker_context.local_workers.get(id), self.0.is_accepted(id))
         else {
             return Err(
                 Failure::Offline.because(format!("the plugin {id} was rejected; see `caesar plugin list`"))

@@ -74,7 +74,7 @@ impl PluginLoader {
         self.state.manifests.lock().clone()
     }
 
-    pub(super) fn is_admitted(&self, id: &str) -> bool {
+    pub(super) fn is_accepted(&self, id: &str) -> bool {
         self.state.admitted.lock().contains_key(id)
     }
 
