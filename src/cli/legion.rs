@@ -87,8 +87,8 @@ async fn run_worker() -> anyhow::Result<()> {
     settings.warnings.iter().chain(&worker_warnings).for_each(|warning| tracing::warn!("{warning}"));
     let signals = Signals::listen()?;
 
-    let (legion, relay) = Legion::for_worker_machine(&settings, bus);
-    let root = Supervisor::new("outpost").with(legion.supervisor()).with(relay);
+    let (legion, bus_task_receiver) = Legion::for_worker_machine(&settings, bus);
+    let root = Supervisor::new("outpost").with(legion.supervisor()).with(bus_task_receiver);
     let tree =
         Tree::start(&root, praetor::restart_policy(&settings), |event| tree_events::log(&event)).await?;
     tracing::info!(version = crate::VERSION, "hosting workers");

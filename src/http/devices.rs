@@ -31,20 +31,14 @@ pub(super) async fn get_one(
     Ok(Json(home.ok_or_else(ToolError::no_home_assistant)?.state(&entity_id.to_lowercase()).await?))
 }
 
-/// The part of a request that is repeated in its answer. The gate checks the whole request.
+/// The fields of a request that its answer repeats. It may also have `entity_id` and `data`, as `call_service` does.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
-#[serde(default)]
 struct ServiceRequest {
-    #[schema(value_type = String)]
-    domain: Value,
-    #[schema(value_type = String)]
-    service: Value,
+    domain: String,
+    service: String,
     /// As in Home Assistant.
+    #[serde(default)]
     target: Value,
-    /// As in Home Assistant.
-    #[serde(skip_serializing_if = "Value::is_null", skip_deserializing)]
-    #[schema(value_type = Object)]
-    data: Value,
 }
 
 #[derive(Serialize, ToSchema)]
