@@ -61,7 +61,7 @@ impl Handles {
                     Some(zone) => parse_time(text, zone),
                     None => parse_time(text, Local),
                 });
-            legion.host(recall.worker_id(), recall.spec(), tool);
+            legion.add_in_process_worker(recall.worker_id(), recall.spec(), tool);
         }
 
         let home_view = HomeView::new(home.clone(), &settings.reflex)?;

@@ -18,7 +18,7 @@ pub(crate) fn render(root: &Supervisor, store: &Store, legion: &Legion) -> prome
         ("caesar_database_up", "Whether the database can be written.", store.fault().is_none().into()),
         ("caesar_retention_sweeper_running", "Whether the sweeper runs.", count_running("memory.sweeper")),
         ("caesar_semantic_indexer_running", "Whether the indexer runs.", count_running("memory.indexer")),
-        ("caesar_audit_bus_subscribers", "Readers of the live audit feed.", store.feed_subscribers()),
+        ("caesar_audit_bus_subscribers", "Readers of the live audit feed.", store.row_subscribers()),
     ] {
         let gauge = IntGauge::new(name, help)?;
         gauge.set(value as i64);

@@ -74,7 +74,7 @@ pub(crate) async fn probe(settings: &Tracing) -> Result<&'static str, String> {
     let failure = match request.header("content-length", 0).timeout(EXPORT_TIMEOUT).send().await {
         Ok(response) if response.status().is_success() => return Ok("the collector accepts them"),
         Ok(response) => format!("the collector answered {}", response.status()),
-        Err(error) => format!("the collector cannot be reached: {}", caesar_net::explain(&error)),
+        Err(error) => format!("the collector cannot be reached: {}", caesar_net::describe_error(&error)),
     };
     Err(format!("{failure}; check the OTEL_* variables"))
 }
@@ -89,8 +89,9 @@ impl HttpClient for ExportClient {
         let mut request = reqwest::Request::try_from(request)?;
         *request.timeout_mut() = Some(EXPORT_TIMEOUT);
         let sent = self.0.spawn(async { caesar_net::client().execute(request).await }).await?;
-        let sent = sent
-            .inspect_err(|error| tracing::warn!(cause = caesar_net::explain(error), "cannot export traces"));
+        let sent = sent.inspect_err(|error| {
+            tracing::warn!(cause = caesar_net::describe_error(error), "cannot export traces")
+        });
         let status = sent?.status();
         if !status.is_success() {
             tracing::warn!(%status, "the collector refused traces");

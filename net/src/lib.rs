@@ -38,7 +38,7 @@ pub fn build(builder: ClientBuilder) -> Client {
 pub enum BodyError {
     #[error("the answer is larger than {0} bytes")]
     TooLarge(usize),
-    #[error("{}", explain(.0))]
+    #[error("{}", describe_error(.0))]
     Transport(#[from] reqwest::Error),
 }
 
@@ -55,7 +55,7 @@ pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, 
 }
 
 /// The root cause of a failed request. It leaves out the URL, which may hold a password.
-pub fn explain(error: &reqwest::Error) -> String {
+pub fn describe_error(error: &reqwest::Error) -> String {
     if error.is_timeout() {
         return "it timed out".to_owned();
     }

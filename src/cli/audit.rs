@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use caesar_config::Settings;
-use caesar_store::{Query, Reader, Row};
+use caesar_store::{AuditRow, Query, Reader};
 use clap::Args;
 
 use super::{OutputFormat, output};
@@ -62,7 +62,7 @@ impl Audit {
     }
 }
 
-fn print_row(row: &Row) {
+fn print_row(row: &AuditRow) {
     let event = row.event();
     let mut summary = row_summary(&event);
     if summary.is_empty() {

@@ -126,7 +126,7 @@ impl Client {
                      start CAESAR with `caesar up`, or set CAESAR_SERVER__PORT"
                 )
             } else {
-                anyhow!("the daemon on {address} did not answer: {}", caesar_net::explain(&error))
+                anyhow!("the daemon on {address} did not answer: {}", caesar_net::describe_error(&error))
             }
         })
     }

@@ -88,6 +88,7 @@ async fn run_worker() -> anyhow::Result<()> {
     let signals = Signals::listen()?;
 
     let (legion, bus_task_receiver) = Legion::for_worker_machine(&settings, bus);
+    // "outpost" is the root supervisor of a worker machine, as "praetor" is the daemon's.
     let root = Supervisor::new("outpost").with(legion.supervisor()).with(bus_task_receiver);
     let tree =
         Tree::start(&root, praetor::restart_policy(&settings), |event| tree_events::log(&event)).await?;

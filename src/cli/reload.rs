@@ -1,14 +1,14 @@
 //! `caesar reload`: has the daemon read its files again, and reports their problems.
 
 use caesar_config::Settings;
-use caesar_reloader::Report;
+use caesar_reloader::ReloadReport;
 use serde_json::json;
 
 use super::client::Client;
 use super::findings::Findings;
 
 pub(super) async fn run() -> anyhow::Result<Findings> {
-    let report: Report = Client::new(&Settings::load()?).post("/v1/reload", &json!({})).await?;
+    let report: ReloadReport = Client::new(&Settings::load()?).post("/v1/reload", &json!({})).await?;
     let mut findings = Findings::default();
     let fallback_note = " (any earlier version stays in force)";
     for (subject, problems, success, note) in [

@@ -122,7 +122,7 @@ fn table_cells(call: &Call) -> [String; 4] {
         None if call.has_changed() => "not made",
         None => "not judged",
     };
-    let caveat = if call.is_guess { " (inexact: judged by its name)" } else { "" };
+    let caveat = if call.is_reach_unknown { " (inexact: judged by its name)" } else { "" };
     let why = format!("{}{caveat}", call.reason.as_deref().unwrap_or_default());
     let summary = caesar_net::excerpt(&caesar_gate::summary(&call.tool, &call.input));
     [word(call.was).into(), word(call.now).into(), summary, why]

@@ -1,7 +1,7 @@
 //! `triggers list | next | fire`. Only `fire` needs the daemon.
 
 use anyhow::{Context, bail};
-use caesar_config::triggers::{Source, Trigger, parse_zone};
+use caesar_config::triggers::{Trigger, TriggerSource, parse_zone};
 use caesar_config::{Crontab, Settings};
 use caesar_store::Reader;
 use caesar_types::TriggerId;
@@ -119,7 +119,7 @@ fn schedule_of(id: &str) -> anyhow::Result<(Crontab, Tz)> {
     let trigger =
         file.get(id).with_context(|| format!("there is no trigger {id}; see `caesar triggers list`"))?;
     match &trigger.source {
-        Source::Schedule { cron, .. } => Ok((cron.clone(), trigger.timezone)),
+        TriggerSource::Schedule { cron, .. } => Ok((cron.clone(), trigger.timezone)),
         _ => bail!("{id} has no schedule"),
     }
 }

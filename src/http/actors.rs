@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use caesar_config::Settings;
-use caesar_reloader::{Reloader, Report};
+use caesar_reloader::{ReloadReport, Reloader};
 use caesar_supervisors::{Snapshot, Supervisor};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -89,8 +89,8 @@ pub(super) async fn freeze(
 /// Read the files again, and list what is wrong
 ///
 /// The status is 200 even when a file is broken.
-#[utoipa::path(post, path = "/v1/reload", responses((status = 200, body = Report)))]
-pub(super) async fn reload(State(reloader): State<Reloader>) -> Result<Json<Report>, ApiError> {
+#[utoipa::path(post, path = "/v1/reload", responses((status = 200, body = ReloadReport)))]
+pub(super) async fn reload(State(reloader): State<Reloader>) -> Result<Json<ReloadReport>, ApiError> {
     Ok(Json(reloader.reload().await?))
 }
 

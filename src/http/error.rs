@@ -7,7 +7,7 @@ use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use caesar_brain::BrainError;
-use caesar_gate::{ApprovalError, Failure, GateError, ToolError, Unauthorized};
+use caesar_gate::{ApprovalError, GateError, ToolError, ToolErrorKind, Unauthorized};
 use caesar_goals::GoalError;
 use caesar_llm::LlmError;
 use caesar_store::StoreError;
@@ -117,11 +117,11 @@ impl From<BrainError> for ApiError {
 impl From<ToolError> for ApiError {
     fn from(error: ToolError) -> Self {
         let status = match error.kind {
-            Failure::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
-            Failure::NotFound => StatusCode::NOT_FOUND,
-            Failure::Unavailable => StatusCode::CONFLICT,
-            Failure::Offline => StatusCode::SERVICE_UNAVAILABLE,
-            Failure::Failed | Failure::Unknown => StatusCode::BAD_GATEWAY,
+            ToolErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            ToolErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ToolErrorKind::Unavailable => StatusCode::CONFLICT,
+            ToolErrorKind::Offline => StatusCode::SERVICE_UNAVAILABLE,
+            ToolErrorKind::Failed | ToolErrorKind::Unknown => StatusCode::BAD_GATEWAY,
         };
         Self::new(status, error.message)
     }

@@ -9,7 +9,7 @@ use caesar_brain::BrainError;
 use caesar_config::settings::Task;
 use caesar_gate::{Caller, Gate, Origin};
 use caesar_llm::{Gateway, Request, SystemPrompt};
-use caesar_store::{Entry, Store, TokenUse};
+use caesar_store::{NewAuditRow, Store, TokenUse};
 use caesar_types::event::{ModelAnswer, PluginAskedModel};
 use caesar_types::{AuditId, DecisionId, Event, Initiator, Limits, Message, Role, to_json};
 use serde::{Deserialize, Serialize};
@@ -80,7 +80,7 @@ pub(super) async fn write_audit_row(
     }
     let event_type = format!("plugin.{}.{}", plugin.id, row.event_type);
     let event = Event::Other { event_type: event_type.clone(), payload: row.payload.into() };
-    Ok(Json(WrittenRow { audit_log_id: store.write(Entry::new(event)).await?, event_type }))
+    Ok(Json(WrittenRow { audit_log_id: store.write(NewAuditRow::new(event)).await?, event_type }))
 }
 
 #[derive(Deserialize, ToSchema)]

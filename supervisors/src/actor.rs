@@ -21,7 +21,7 @@ pub trait Actor: Sized + Send + 'static {
         context: &mut Context<Self>,
     ) -> impl Future<Output = Result<Self, Fault>> + Send;
 
-    /// Handles one message while the others wait, so slow work belongs in [`Context::serve`].
+    /// Handles one message while the others wait, so slow work belongs in [`Context::spawn_job`].
     fn handle(
         &mut self,
         message: Self::Message,
@@ -66,7 +66,7 @@ impl<A: Actor> Context<A> {
 
     /// Runs a job beside the handler. An orderly stop waits for it, and no message is taken while
     /// [`concurrency`](crate::Child::concurrency) jobs are running.
-    pub fn serve(&mut self, job: impl Future<Output = Result<(), Fault>> + Send + 'static) {
+    pub fn spawn_job(&mut self, job: impl Future<Output = Result<(), Fault>> + Send + 'static) {
         self.running_jobs += 1;
         spawn_owned(&mut self.jobs, self.myself.clone(), job, Some(Signal::JobDone));
     }

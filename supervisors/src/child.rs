@@ -115,7 +115,7 @@ impl Child {
         self
     }
 
-    /// How many [jobs](crate::Context::serve) may run at once. 16 by default.
+    /// How many [jobs](crate::Context::spawn_job) may run at once. 16 by default.
     pub fn concurrency(mut self, jobs: usize) -> Self {
         self.limits.concurrency = jobs.max(1);
         self

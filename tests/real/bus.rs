@@ -32,7 +32,7 @@ async fn answers(daemon: &Daemon, tool: &str, input: Value) -> Value {
 #[tokio::test]
 async fn nats_may_be_absent_at_boot_and_go_away_later() {
     let port = free_port();
-    let outpost = on_bus(port)
+    let worker_machine = on_bus(port)
         .await
         .plugin("ping", "", "")
         .set("LEGION__INPROCESS_WORKERS", "calculator")
@@ -53,7 +53,7 @@ async fn nats_may_be_absent_at_boot_and_go_away_later() {
     let _nats = nats(port, &daemon, "").await;
     answers(&daemon, "ping", json!({})).await;
     let left_before = daemon.rows("legion.worker.left").await.len();
-    assert!(outpost.stop(Signal::TERM).await.exited().await.success());
+    assert!(worker_machine.stop(Signal::TERM).await.exited().await.success());
     daemon.await_rows("legion.worker.left", left_before + 2).await;
 }
 
@@ -104,7 +104,7 @@ async fn the_printed_block_lets_a_worker_work_and_no_more() {
     let _nats = nats(port, &daemon, &block).await;
     let (url, seed) = (format!("nats://127.0.0.1:{port}"), daemon.path("shed.nkey"));
     let daemon = daemon.set("BUS__AUTH__ENABLED", true).start().await;
-    let _outpost = on_bus(port)
+    let _worker_machine = on_bus(port)
         .await
         .plugin("ping", "", "")
         .set("BUS__AUTH__NKEY_SEED_PATH", seed.display())
@@ -231,7 +231,7 @@ async fn one_trace_follows_a_request_through_the_model_and_across_the_bus() {
     };
     let daemon = traced(on_bus(port).await, "praetor").start().await;
     let _nats = nats(port, &daemon, "").await;
-    let outpost =
+    let worker_machine =
         traced(on_bus(port).await, "outpost").set("LEGION__INPROCESS_WORKERS", "calculator").host_workers();
     answers(&daemon, "calculator", json!({"expression": "1"})).await;
     let cue = daemon.model.cue([Step::call("calculator", json!({"expression": "6 * 7"})), Step::Echo]);
@@ -239,7 +239,7 @@ async fn one_trace_follows_a_request_through_the_model_and_across_the_bus() {
         .http(reqwest::Method::POST, "/v1/chat")
         .json(&json!({"messages": [{"role": "user", "content": cue}]}));
     request(chat.header("traceparent", format!("00-{TRACE}-b7ad6b7169203331-01"))).await;
-    let _ = (outpost.stop(Signal::TERM).await, daemon.stop(Signal::TERM).await);
+    let _ = (worker_machine.stop(Signal::TERM).await, daemon.stop(Signal::TERM).await);
 
     let text = std::fs::read_to_string(file).unwrap();
     let spans: Vec<Value> =
@@ -264,9 +264,9 @@ async fn a_worker_that_falls_silent_is_dropped() {
     let port = free_port();
     let daemon = on_bus(port).await.start().await;
     let _nats = nats(port, &daemon, "").await;
-    let outpost = on_bus(port).await.set("LEGION__INPROCESS_WORKERS", "calculator").host_workers();
+    let worker_machine = on_bus(port).await.set("LEGION__INPROCESS_WORKERS", "calculator").host_workers();
     answers(&daemon, "calculator", json!({"expression": "1"})).await;
-    outpost.stop(Signal::KILL).await;
+    worker_machine.stop(Signal::KILL).await;
     assert_eq!(daemon.await_rows("legion.worker.left", 1).await[0]["worker_id"], "calculator");
     assert!(daemon.call("calculator", json!({"expression": "1"})).await.to_string().contains("not set up"));
 }
@@ -279,9 +279,9 @@ async fn a_remote_notify_announces_an_approval() {
     let daemon = daemon.set("LEGION__INPROCESS_WORKERS", "calculator").callers(&[]);
     let daemon = daemon.set("SERVER__PUBLIC_URL", "http://caesar.home").start().await;
     let _nats = nats(port, &daemon, "").await;
-    let outpost =
+    let worker_machine =
         on_bus(port).await.set("LEGION__INPROCESS_WORKERS", "notify").set("TOOLS__NOTIFY__TOPIC", "t");
-    let _outpost = outpost.set("TOOLS__NOTIFY__BASE_URL", &daemon.model.url).host_workers();
+    let _worker_machine = worker_machine.set("TOOLS__NOTIFY__BASE_URL", &daemon.model.url).host_workers();
     let cue = daemon.model.cue([Step::call("calculator", json!({"expression": "1"})), Step::Echo]);
     let chat = daemon.by("owner", reqwest::Method::POST, "/v1/chat");
     request(chat.json(&json!({"messages": [{"role": "user", "content": cue}]}))).await;

@@ -37,7 +37,7 @@ impl Admission {
 
     /// A named caller may have half of the chats, and all of them together leave an eighth to the owner.
     pub(crate) fn admit(&self, caller: Caller, source: Source) -> Result<ChatTicket, BrainError> {
-        let (mut loads, caller_name) = (self.loads.lock(), caller.named().map(str::to_owned));
+        let (mut loads, caller_name) = (self.loads.lock(), caller.name_unless_owner().map(str::to_owned));
         let all: usize = loads.values().map(|load| load.chats).sum();
         let named_callers_chats = all - loads.get(&None).map_or(0, |owner| owner.chats);
         let caller_load = loads.entry(caller_name.clone()).or_default();

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use caesar_config::goal::GoalRequest;
 use caesar_config::settings::Task;
-use caesar_gate::{Done, GateError, Origin};
+use caesar_gate::{CallResult, GateError, Origin};
 use caesar_llm::{Completion, LlmError, Message, Request, Role, Usage};
-use caesar_store::{Entry, Store, StoreError};
+use caesar_store::{NewAuditRow, Store, StoreError};
 use caesar_types::event::{GoalAttempted, StoredSetup};
 use caesar_types::{Event, redacted};
 use parking_lot::Mutex;
@@ -164,7 +164,7 @@ impl Drop for AttemptRecorder<'_> {
             reply: self.reply.take(),
             error: self.error.take(),
         };
-        self.store.record_later((Entry::new(Event::GoalAttempted(row)), self.session.token_use()));
+        self.store.record_later((NewAuditRow::new(Event::GoalAttempted(row)), self.session.token_use()));
     }
 }
 
@@ -188,7 +188,7 @@ impl Backend for MeteredBackend<'_> {
         Ok(completion)
     }
 
-    async fn call(&self, tool: &str, input: Value) -> Result<Done, GateError> {
+    async fn call(&self, tool: &str, input: Value) -> Result<CallResult, GateError> {
         let mut call =
             ObservedCall { tool: tool.to_owned(), input: redacted(input.clone()), ..ObservedCall::default() };
         let outcome = self.live.call(tool, input).await;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use caesar_config::agents::Agent;
 use caesar_config::settings::Task;
-use caesar_gate::{Done, GateError, Origin};
+use caesar_gate::{CallResult, GateError, Origin};
 use caesar_llm::{Completion, LlmError, Message, Request};
 use serde_json::Value;
 
@@ -36,7 +36,7 @@ impl LiveBackend<'_> {
             system: brain.prompt(origin, agent_prompt?, new_messages).await,
             tools: brain.gate.offered_tools(&origin.scope),
             max_iterations: brain.llm.settings().max_iterations,
-            context_tokens: brain.llm.settings().window(task),
+            context_tokens: brain.llm.settings().context_tokens(task),
         })
     }
 }
@@ -46,7 +46,7 @@ impl Backend for LiveBackend<'_> {
         self.brain.llm.complete(request).await
     }
 
-    async fn call(&self, tool: &str, input: Value) -> Result<Done, GateError> {
+    async fn call(&self, tool: &str, input: Value) -> Result<CallResult, GateError> {
         self.brain.gate.call(&self.origin, tool, input).await
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use caesar_store::StoreError;
-use caesar_store::runs::{Claim, Finish, RecoverRuns, Run};
+use caesar_store::runs::{Claim, FinishRun, RecoverRuns, Run};
 use caesar_supervisors::{Child, Fault, Heartbeat};
 use caesar_types::event::RunEnding;
 use chrono::{DateTime, Utc};
@@ -108,7 +108,7 @@ async fn run_and_record(brain: Brain, run: Arc<Run>) {
     };
     tracing::info!(outcome = ending.label(), error = report.error, "a run ended");
     RUNS_ENDED.with_label_values(&[ending.label()]).inc();
-    let finish = Finish::new(&run.id, ending, report);
+    let finish = FinishRun::new(&run.id, ending, report);
     // Until this is written the trigger can run nothing else.
     while brain.store.record(finish.clone()).await.is_err() {
         sleep(WRITE_RETRY_INTERVAL).await;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use caesar_config::triggers::Job;
-use caesar_gate::{Effect, Failure, NameTaken, Origin, Permit, Tool, ToolError, ToolSpec};
+use caesar_gate::{Effect, NameTaken, Origin, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
 use caesar_store::runs::{Enqueue, Enqueued, Run};
-use caesar_store::{Entry, StoreError};
+use caesar_store::{NewAuditRow, StoreError};
 use caesar_types::event::{OneTimeRunScheduled, TriggerScheduled};
 use caesar_types::{Audience, Event, Initiator, OWNER, TriggerId, to_json};
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
@@ -110,7 +110,7 @@ impl Tool for ScheduleTool {
             Operation::List => Output::Scheduled(pending.iter().map(|run| self.summarise(run)).collect()),
             Operation::Cancel => Output::Cancelled(self.cancel(&pending, &input.id).await?),
             Operation::Create if is_full => {
-                return Err(Failure::Failed
+                return Err(ToolErrorKind::Failed
                     .because(format!("{MAX_PENDING_PER_CALLER} runs are already waiting; cancel some")));
             }
             Operation::Create => Output::Created(self.create(input, origin).await?),
@@ -129,11 +129,11 @@ fn may_see(origin: &Origin, run: &Run) -> bool {
 impl ScheduleTool {
     async fn create(&self, input: Input, origin: &Origin) -> Result<RunSummary, ToolError> {
         if let Some(Initiator::OneTimeRun(_)) = origin.scope.initiator {
-            return Err(Failure::Invalid
+            return Err(ToolErrorKind::Invalid
                 .because("this is the scheduled run, so do it now; it cannot schedule another"));
         }
         if input.prompt.trim().is_empty() {
-            return Err(Failure::Invalid.because("say in `prompt` what to do then"));
+            return Err(ToolErrorKind::Invalid.because("say in `prompt` what to do then"));
         }
         let due_at = self.due_at(&input)?;
         let (tools, services) = (origin.scope.limits.tools.clone(), origin.scope.limits.services.clone());
@@ -164,10 +164,10 @@ impl ScheduleTool {
         run_origin.decision_id = run.id.clone().into();
         self.0.memory.record_audience(&run_origin).await.map_err(to_tool_error)?;
         let description = self.summarise(&run);
-        let run = Enqueue { audit_row: Some(Entry::new(row)), ..Enqueue::new(run, MAX_LATENESS) };
+        let run = Enqueue { audit_row: Some(NewAuditRow::new(row)), ..Enqueue::new(run, MAX_LATENESS) };
         match self.0.store.write(run).await.map_err(to_tool_error)? {
             Enqueued::Accepted(_) => Ok(description),
-            _ => Err(Failure::Failed.because("too many runs are waiting; try again later")),
+            _ => Err(ToolErrorKind::Failed.because("too many runs are waiting; try again later")),
         }
     }
 
@@ -176,10 +176,10 @@ impl ScheduleTool {
         let due_at = match (input.in_seconds, &input.at) {
             (Some(seconds), None) => now + Duration::from_secs_f64(seconds.abs()),
             (None, Some(at)) => self.0.home.parse_time(at)?,
-            _ => return Err(Failure::Invalid.because("give either in_seconds or at")),
+            _ => return Err(ToolErrorKind::Invalid.because("give either in_seconds or at")),
         };
         if !(now..=now + MAX_AHEAD).contains(&due_at) {
-            return Err(Failure::Invalid.because("the time must be within the coming year"));
+            return Err(ToolErrorKind::Invalid.because("the time must be within the coming year"));
         }
         Ok(due_at)
     }
@@ -189,7 +189,7 @@ impl ScheduleTool {
             Some(run) if self.0.store.write(run.cancel()).await.map_err(to_tool_error)? => {
                 Ok(self.summarise(run))
             }
-            _ => Err(Failure::NotFound.because("nothing with that id is waiting; list them to see")),
+            _ => Err(ToolErrorKind::NotFound.because("nothing with that id is waiting; list them to see")),
         }
     }
 
@@ -201,6 +201,7 @@ impl ScheduleTool {
 }
 
 fn to_tool_error(error: StoreError) -> ToolError {
-    let kind = if let StoreError::Unconfirmed = error { Failure::Unknown } else { Failure::Failed };
+    let kind =
+        if let StoreError::Unconfirmed = error { ToolErrorKind::Unknown } else { ToolErrorKind::Failed };
     kind.because(error)
 }

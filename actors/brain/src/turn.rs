@@ -9,7 +9,7 @@ use caesar_gate::Origin;
 use caesar_llm::{Message, Role};
 use caesar_memory::{Conversation, SaveTurn};
 use caesar_reflex::Plan;
-use caesar_store::{Entry, TokenUse, timestamp};
+use caesar_store::{NewAuditRow, TokenUse, timestamp};
 use caesar_types::Event;
 use caesar_types::event::{ChatEnded, StoredSetup, Transcript};
 use chrono::Utc;
@@ -185,7 +185,7 @@ impl<'a> Turn<'a> {
                 Event::ChatFailed(row)
             }
         };
-        (SaveTurn::new(Entry::new(event), origin, conversation, &messages), self.session.token_use())
+        (SaveTurn::new(NewAuditRow::new(event), origin, conversation, &messages), self.session.token_use())
     }
 }
 

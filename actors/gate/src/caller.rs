@@ -85,7 +85,7 @@ impl Caller {
     }
 
     /// Like [`name`](Self::name), but `None` for the owner.
-    pub fn named(&self) -> Option<&str> {
+    pub fn name_unless_owner(&self) -> Option<&str> {
         match &self.identity {
             Identity::Named { name, .. } => Some(name),
             Identity::Owner | Identity::Nobody => None,
@@ -94,7 +94,7 @@ impl Caller {
 
     /// The name that prompts, plugins and approvals show. What the owner set up acts in the owner's name.
     pub fn acts_as(&self) -> &str {
-        self.named().unwrap_or(OWNER)
+        self.name_unless_owner().unwrap_or(OWNER)
     }
 
     pub fn role(&self) -> &str {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::{Effect, Failure, Tool, ToolError, ToolSpec};
+use crate::{Effect, Tool, ToolError, ToolErrorKind, ToolSpec};
 
 const LOADING_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -118,7 +118,7 @@ impl Catalogue {
             reserved.tool.ready().await?;
         }
         let missing =
-            || Failure::Offline.because(format!("{name} is not set up, or its worker is not running"));
+            || ToolErrorKind::Offline.because(format!("{name} is not set up, or its worker is not running"));
         self.get(name).filter(|registered| registered.has_spec).ok_or_else(missing)
     }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use caesar_config::Policy;
-use caesar_store::{Entry, Intent, Store};
+use caesar_store::{Intent, NewAuditRow, Store};
 use caesar_supervisors::Pool;
 use caesar_types::event::{Call, CallEnded, CallOutcomeUnknown, Judged, ServiceFields};
 use caesar_types::{Event, Outcome, Source, to_json};
@@ -16,8 +16,8 @@ use tracing::Instrument;
 
 use crate::approval::SettleApproval;
 use crate::{
-    ApprovalError, Done, Effect, Failure, Origin, Output, Permit, RegisteredTool, ResolvedCall,
-    ServiceBackend, ToolError, ToolSpec, service,
+    ApprovalError, CallResult, Effect, Origin, Output, Permit, RegisteredTool, ResolvedCall, ServiceBackend,
+    ToolError, ToolErrorKind, ToolSpec, service,
 };
 
 static TOOL_CALLS_METRIC: LazyLock<IntCounterVec> = LazyLock::new(|| {
@@ -104,7 +104,7 @@ impl Dispatch {
     }
 
     /// Runs in an actor of `pool`, so that an action finishes even if its caller stops waiting.
-    pub(crate) async fn run(mut self, pool: &Pool) -> Result<Done, ToolError> {
+    pub(crate) async fn run(mut self, pool: &Pool) -> Result<CallResult, ToolError> {
         let (_caller_guard, mut caller_dropped) = oneshot::channel::<()>();
         let work = async move {
             if self.needs_intent {
@@ -120,7 +120,10 @@ impl Dispatch {
 
     /// Settles the approval in the same commit as the intent row, so that a crash cannot leave a call
     /// approved and unrecorded. Only one of two approvers gets past that commit.
-    pub(crate) async fn run_approved(mut self, approval: SettleApproval) -> Result<Done, ApprovalError> {
+    pub(crate) async fn run_approved(
+        mut self,
+        approval: SettleApproval,
+    ) -> Result<CallResult, ApprovalError> {
         // Until the approval is settled, there is no call to record.
         self.recorder.stage = Stage::Recorded;
         let ResultRecorder { store, row: CallEnded { call, .. }, .. } = &self.recorder;
@@ -142,7 +145,7 @@ impl Dispatch {
         Ok(())
     }
 
-    async fn perform(self) -> Result<Done, ToolError> {
+    async fn perform(self) -> Result<CallResult, ToolError> {
         let Self { action, origin, policy, mut recorder, .. } = self;
         recorder.stage = Stage::Started;
         // A chat's own final row follows shortly, and the row of a read can share its commit.
@@ -157,12 +160,12 @@ impl Dispatch {
             None if is_in_chat => recorder.store.record_with_next_commit(rows),
             None => recorder.store.record_later(rows),
         }
-        Ok(Done { result: result?, audit_log_id })
+        Ok(CallResult { result: result?, audit_log_id })
     }
 }
 
 fn not_attempted(why: &str) -> ToolError {
-    Failure::Offline.because(format!("nothing was done, because {why}"))
+    ToolErrorKind::Offline.because(format!("nothing was done, because {why}"))
 }
 
 /// Writes a call's one result row, even if the call is dropped. If it is not known whether the call took
@@ -188,14 +191,14 @@ impl ResultRecorder {
     /// A read that got no answer has simply failed. An action may have happened.
     fn explain_unknown_outcome(&self, error: ToolError) -> ToolError {
         match (error.kind, self.effect) {
-            (Failure::Unknown, Effect::Reads) => Failure::Failed.because(error),
-            (Failure::Unknown, Effect::Acts) => Failure::Unknown
+            (ToolErrorKind::Unknown, Effect::Reads) => ToolErrorKind::Failed.because(error),
+            (ToolErrorKind::Unknown, Effect::Acts) => ToolErrorKind::Unknown
                 .because(format!("{error}; it may have taken effect, so check before trying again")),
             _ => error,
         }
     }
 
-    fn result_rows(&mut self, result: Result<&Output, &ToolError>) -> Vec<Entry> {
+    fn result_rows(&mut self, result: Result<&Output, &ToolError>) -> Vec<NewAuditRow> {
         self.stage = Stage::Recorded;
         let outcome = result.map_or_else(ToolError::outcome, Output::outcome);
         let row = CallEnded {
@@ -220,7 +223,7 @@ impl ResultRecorder {
                 .push(Event::ToolOutcomeUnknown(CallOutcomeUnknown { ended: row.clone(), abandoned: None }));
         }
         events.push(if row.service.is_some() { Event::ServiceCalled(row) } else { Event::ToolCalled(row) });
-        events.into_iter().map(Entry::new).collect()
+        events.into_iter().map(NewAuditRow::new).collect()
     }
 }
 
@@ -229,12 +232,12 @@ impl Drop for ResultRecorder {
         let error = match self.stage {
             Stage::Recorded => return,
             Stage::Started => {
-                self.explain_unknown_outcome(Failure::Unknown.because("the call was interrupted"))
+                self.explain_unknown_outcome(ToolErrorKind::Unknown.because("the call was interrupted"))
             }
             Stage::NotStarted => {
                 // `service.called` is only for what was sent.
                 self.row.service = None;
-                Failure::Offline.because("the call was never made")
+                ToolErrorKind::Offline.because("the call was never made")
             }
         };
         let rows = self.result_rows(Err(&error));

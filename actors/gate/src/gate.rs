@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use crate::dispatch::{Action, Dispatch};
 use crate::request::Request;
 use crate::{
-    Catalogue, Done, GateError, HookGate, Origin, ServiceBackend, ToolError, ToolSpec, judge, service,
+    CallResult, Catalogue, GateError, HookGate, Origin, ServiceBackend, ToolError, ToolSpec, judge, service,
 };
 
 const MAX_CALLS_IN_FLIGHT: u32 = 4096;
@@ -92,7 +92,12 @@ impl Gate {
     /// Judges a call, makes it if it is allowed, and records it either way.
     ///
     /// Dropping the future does not stop an action whose intent row has been written.
-    pub async fn call(&self, origin: &Arc<Origin>, tool: &str, input: Value) -> Result<Done, GateError> {
+    pub async fn call(
+        &self,
+        origin: &Arc<Origin>,
+        tool: &str,
+        input: Value,
+    ) -> Result<CallResult, GateError> {
         Request::new(self, origin, tool, input).run().await
     }
 
@@ -103,12 +108,12 @@ impl Gate {
 
     /// Sends one of CAESAR's own notices through `notify`. It gets a permit and rows like any call, but
     /// needs no rule: the policy limits models and triggers, and must not be able to silence a warning.
-    pub async fn send_notice(&self, input: Value) -> Result<Done, ToolError> {
+    pub async fn send_notice(&self, input: Value) -> Result<CallResult, ToolError> {
         self.prepare_notice(input).await?.run(&self.dispatch_pool).await
     }
 
     /// Sends the notice that the database cannot be written. No other action skips the intent row.
-    pub async fn send_database_alarm(&self, input: Value) -> Result<Done, ToolError> {
+    pub async fn send_database_alarm(&self, input: Value) -> Result<CallResult, ToolError> {
         self.prepare_notice(input).await?.without_intent().run(&self.dispatch_pool).await
     }
 

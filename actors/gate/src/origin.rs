@@ -65,7 +65,7 @@ impl Origin {
     /// Who may later recall this decision.
     pub fn audience(&self) -> Audience {
         Audience {
-            named_caller: self.caller.named().map(Into::into),
+            named_caller: self.caller.name_unless_owner().map(Into::into),
             protected_agent: if self.is_protected { self.agent.clone() } else { None },
         }
     }

@@ -9,7 +9,7 @@ use caesar_types::{DecisionId, Source};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Failure, Origin, ToolError, ToolSpec};
+use crate::{Origin, ToolError, ToolErrorKind, ToolSpec};
 
 /// Permission for one call. It cannot be made or copied outside this crate.
 pub struct Permit<T = Value> {
@@ -43,7 +43,7 @@ impl<T> Permit<T> {
 
 impl Permit {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ToolError> {
-        T::deserialize(&self.input).map_err(|error| Failure::Invalid.because(error))
+        T::deserialize(&self.input).map_err(|error| ToolErrorKind::Invalid.because(error))
     }
 
     /// Sets the input's `limit`, for a search whose results the policy then filters.

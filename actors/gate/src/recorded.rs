@@ -1,7 +1,7 @@
 //! Past calls, read back from the audit log so that another policy can judge them.
 
 use caesar_config::Policy;
-use caesar_store::{Row, is_truncated};
+use caesar_store::{AuditRow, is_truncated};
 use caesar_types::event::{CallEnded, ServiceFields};
 use caesar_types::{
     AuditId, CALL_SERVICE, DecisionId, EntityId, Event, EventType, ReachedEntity, Ruling, Scope, redacted,
@@ -9,7 +9,7 @@ use caesar_types::{
 use serde_json::{Value, json};
 
 use crate::judge::{self, Verdict};
-use crate::{Done, Failure, GateError, Output, ServiceCall};
+use crate::{CallResult, GateError, Output, ServiceCall, ToolErrorKind};
 
 /// A past call and its result, as its audit row has them.
 #[derive(Debug, Clone)]
@@ -20,7 +20,7 @@ pub struct RecordedCall {
     pub input: Value,
     /// `None` if it failed before it was judged.
     pub ruling: Option<Ruling>,
-    pub result: Result<Done, GateError>,
+    pub result: Result<CallResult, GateError>,
     /// Some text in its row was cut.
     pub is_truncated: bool,
     scope: Scope,
@@ -38,7 +38,7 @@ impl RecordedCall {
     ];
 
     /// `None` for any other row, and for a call made on approval, which has its `approval.requested` row.
-    pub fn read(row: &Row) -> Option<Self> {
+    pub fn read(row: &AuditRow) -> Option<Self> {
         let denied = |reason| Err(GateError::Denied { reason, audit_log_id: None });
         let (call, service, ruling, result) = match row.event() {
             Event::ToolCalled(ended) | Event::ServiceCalled(ended) => {
@@ -118,15 +118,15 @@ fn without_blanks(input: &Value) -> Value {
     input
 }
 
-fn result_of(ended: &CallEnded) -> Result<Done, GateError> {
+fn result_of(ended: &CallEnded) -> Result<CallResult, GateError> {
     if ended.success == Some(false) {
-        return Err(Failure::Failed.because(ended.error.as_deref().unwrap_or_default()).into());
+        return Err(ToolErrorKind::Failed.because(ended.error.as_deref().unwrap_or_default()).into());
     }
     let result = match ended.service_report() {
         Some(report) => Output::Service(report),
         None => Output::Tool(ended.result.clone().unwrap_or_default()),
     };
-    Ok(Done { result, audit_log_id: None })
+    Ok(CallResult { result, audit_log_id: None })
 }
 
 /// A verdict reached without asking Home Assistant.
@@ -134,7 +134,7 @@ fn result_of(ended: &CallEnded) -> Result<Done, GateError> {
 pub struct OfflineVerdict {
     pub verdict: Verdict,
     /// What the call would reach is not known, so it was judged by the entities that it names.
-    pub is_guess: bool,
+    pub is_reach_unknown: bool,
 }
 
 impl OfflineVerdict {
@@ -147,12 +147,12 @@ impl OfflineVerdict {
         reach: Option<&[ReachedEntity]>,
     ) -> Option<Self> {
         if tool != CALL_SERVICE {
-            return Some(Self { verdict: judge::tool(policy, scope, tool), is_guess: false });
+            return Some(Self { verdict: judge::tool(policy, scope, tool), is_reach_unknown: false });
         }
         let mut call = ServiceCall::parse(input).ok()?;
         judge::canonicalise(policy, &mut call.data);
         if let Some(verdict) = judge::deny_without_resolving(policy, scope, &call) {
-            return Some(Self { verdict, is_guess: false });
+            return Some(Self { verdict, is_reach_unknown: false });
         }
         let named = call.target.entities.iter().map(|id| EntityId::from(id.as_str())).map(|entity_id| {
             ReachedEntity {
@@ -162,7 +162,7 @@ impl OfflineVerdict {
             }
         });
         let verdict = judge::service(policy, scope, &call, reach.unwrap_or(&named.collect::<Vec<_>>()));
-        Some(Self { verdict, is_guess: reach.is_none() })
+        Some(Self { verdict, is_reach_unknown: reach.is_none() })
     }
 }
 

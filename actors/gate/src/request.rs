@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use caesar_config::Policy;
 use caesar_net::trace;
-use caesar_store::{AndThen, Entry};
+use caesar_store::{AndThen, NewAuditRow};
 use caesar_types::event::{
     ApprovalRequested, Call, CallEnded, Judged, ServiceDenied, ServiceFields, StoredVerdict, ToolDenied,
 };
@@ -19,7 +19,9 @@ use tracing::{Instrument, Span};
 use crate::approval::{RequestApproval, SettleApproval, StoredCall};
 use crate::dispatch::{Action, Dispatch};
 use crate::judge::{self, Verdict};
-use crate::{ApprovalError, Done, Failure, Gate, GateError, Origin, ResolvedCall, ServiceCall, ToolError};
+use crate::{
+    ApprovalError, CallResult, Gate, GateError, Origin, ResolvedCall, ServiceCall, ToolError, ToolErrorKind,
+};
 
 static VERDICTS_METRIC: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("caesar_policy_decisions_total", "Verdicts on calls.", &["decision"])
@@ -65,7 +67,7 @@ impl<'a> Request<'a> {
         Self { gate, origin, policy: gate.policy(), tool, input, is_approved: false, judged: None }
     }
 
-    pub(crate) async fn run(mut self) -> Result<Done, GateError> {
+    pub(crate) async fn run(mut self) -> Result<CallResult, GateError> {
         let span = self.span();
         let call = async {
             match self.check().await {
@@ -84,7 +86,7 @@ impl<'a> Request<'a> {
         mut self,
         approved: &Value,
         settle: SettleApproval,
-    ) -> Result<Done, ApprovalError> {
+    ) -> Result<CallResult, ApprovalError> {
         self.is_approved = true;
         let span = self.span();
         let call = async {
@@ -92,12 +94,12 @@ impl<'a> Request<'a> {
                 Ok(checked) if self.is_unchanged(&checked.action, approved) => {
                     return self.dispatch(checked).run_approved(settle).await;
                 }
-                Ok(_) => Failure::Unavailable
+                Ok(_) => ToolErrorKind::Unavailable
                     .because("its target has changed since it was asked for; ask again")
                     .into(),
                 Err(refusal) => refusal,
             };
-            let row = Entry::new(self.refusal_row(&refusal));
+            let row = NewAuditRow::new(self.refusal_row(&refusal));
             let audit_log_id = self.gate.store.write(AndThen(settle, row)).await??;
             Err(ApprovalError::Call(match refusal {
                 Refusal::Denied { reason, .. } => {
@@ -141,7 +143,7 @@ impl<'a> Request<'a> {
         if verdict.ruling == Ruling::Deny {
             return Err(self.deny_service(fields));
         }
-        if let Some(error) = resolution.obstacle {
+        if let Some(error) = resolution.send_error {
             return Err(error.into());
         }
         Ok(CheckedCall { action: Action::Service(backend, resolution.call), verdict, service: Some(fields) })
@@ -222,15 +224,17 @@ impl<'a> Request<'a> {
                 GateError::AwaitsApproval { approval_id, reason, audit_log_id }
             }
             Ok(None) => {
-                self.refuse(Failure::Failed.because("too many calls are already waiting for approval").into())
-                    .await
+                self.refuse(
+                    ToolErrorKind::Failed.because("too many calls are already waiting for approval").into(),
+                )
+                .await
             }
-            Err(error) => Failure::Offline.because(error).into(),
+            Err(error) => ToolErrorKind::Offline.because(error).into(),
         }
     }
 
     async fn refuse(&self, refusal: Refusal) -> GateError {
-        let row = Entry::new(self.refusal_row(&refusal));
+        let row = NewAuditRow::new(self.refusal_row(&refusal));
         match refusal {
             Refusal::Denied { reason, .. } => {
                 tracing::info!(reason, "denied a call");

@@ -4,11 +4,11 @@ use caesar_types::{AuditId, Outcome, ServiceReport, to_json};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Failure, ToolError};
+use crate::{ToolError, ToolErrorKind};
 
 /// A call that returned a result. [`Output::outcome`] says whether it worked.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Done {
+pub struct CallResult {
     pub result: Output,
     /// The id of the result row. `None` for a read, or if the row could not be written.
     pub audit_log_id: Option<AuditId>,
@@ -47,12 +47,12 @@ pub enum GateError {
 
 impl ToolError {
     pub fn outcome(&self) -> Outcome {
-        if self.kind == Failure::Unknown { Outcome::Unknown } else { Outcome::Failed }
+        if self.kind == ToolErrorKind::Unknown { Outcome::Unknown } else { Outcome::Failed }
     }
 }
 
 /// How a call through the gate ended.
-pub fn outcome_of(call: &Result<Done, GateError>) -> Outcome {
+pub fn outcome_of(call: &Result<CallResult, GateError>) -> Outcome {
     match call {
         Ok(done) => done.result.outcome(),
         Err(GateError::Denied { .. }) => Outcome::Denied,

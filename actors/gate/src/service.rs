@@ -8,7 +8,7 @@ use caesar_types::{CALL_SERVICE, EntityId, ReachedEntity, ServiceReport};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::{Effect, Failure, Permit, ToolError, ToolSpec};
+use crate::{Effect, Permit, ToolError, ToolErrorKind, ToolSpec};
 
 const TARGET_KEYS: [&str; 6] = ["entity_id", "area_id", "device_id", "floor_id", "label_id", "exclude"];
 const MAX_TARGET_IDS: usize = 1000;
@@ -75,7 +75,7 @@ pub struct Resolution {
     pub reach: Vec<ReachedEntity>,
     /// Why the call cannot be sent. It is reported only if the policy does not deny the call, so that a
     /// denial does not reveal which entities exist.
-    pub obstacle: Option<ToolError>,
+    pub send_error: Option<ToolError>,
 }
 
 /// Exactly what goes to Home Assistant.
@@ -107,7 +107,7 @@ impl ServiceCall {
         input
             .map_err(|error| error.to_string())
             .and_then(Self::from_input)
-            .map_err(|cause| Failure::Invalid.because(cause))
+            .map_err(|cause| ToolErrorKind::Invalid.because(cause))
     }
 
     /// `domain.service`.
@@ -230,7 +230,7 @@ mod tests {
         ] {
             let mut input = json!({"domain": "light", "service": "turn_on"});
             input[key] = value;
-            assert_eq!(ServiceCall::parse(&input).unwrap_err().kind, Failure::Invalid, "{input}");
+            assert_eq!(ServiceCall::parse(&input).unwrap_err().kind, ToolErrorKind::Invalid, "{input}");
         }
     }
 }

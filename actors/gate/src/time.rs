@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, TimeZone, Utc};
 
-use crate::{Failure, ToolError};
+use crate::{ToolError, ToolErrorKind};
 
 /// Parses ISO 8601. A time with no offset is local to `zone`, and a date is the start of that day.
 pub fn parse_time(text: &str, zone: impl TimeZone) -> Result<DateTime<Utc>, ToolError> {
@@ -23,7 +23,9 @@ pub fn parse_time(text: &str, zone: impl TimeZone) -> Result<DateTime<Utc>, Tool
         .map(|time| time.to_utc())
         .or_else(local)
         .filter(|time| (1970..=9999).contains(&time.year()));
-    time.ok_or_else(|| Failure::Invalid.because("write a time as 2030-01-31T18:30, or a date as 2030-01-31"))
+    time.ok_or_else(|| {
+        ToolErrorKind::Invalid.because("write a time as 2030-01-31T18:30, or a date as 2030-01-31")
+    })
 }
 
 #[cfg(test)]

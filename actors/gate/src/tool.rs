@@ -70,21 +70,21 @@ impl ToolSpec {
     /// Gives the input as the tool will get it: without blank optional arguments, and valid for the schema.
     pub fn check_input(&self, input: Value) -> Result<Value, ToolError> {
         let Value::Object(mut arguments) = input else {
-            return Err(Failure::Invalid.because("the input must be a JSON object"));
+            return Err(ToolErrorKind::Invalid.because("the input must be a JSON object"));
         };
         self.input.drop_blank_optionals(&mut arguments);
         if self.truncates_long_input {
             self.input.truncate_to_limits(&mut arguments);
         }
         let input = arguments.into();
-        self.input.check(&input).map_err(|cause| Failure::Invalid.because(cause))?;
+        self.input.check(&input).map_err(|cause| ToolErrorKind::Invalid.because(cause))?;
         Ok(input)
     }
 }
 
 /// The kind of a [`ToolError`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Failure {
+pub enum ToolErrorKind {
     /// The input is not valid.
     Invalid,
     /// It names something that does not exist.
@@ -99,7 +99,7 @@ pub enum Failure {
     Unknown,
 }
 
-impl Failure {
+impl ToolErrorKind {
     /// Makes an error of this kind.
     pub fn because(self, message: impl Display) -> ToolError {
         ToolError { kind: self, message: message.to_string() }
@@ -109,21 +109,22 @@ impl Failure {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct ToolError {
-    pub kind: Failure,
+    pub kind: ToolErrorKind,
     pub message: String,
 }
 
 impl ToolError {
     pub fn no_home_assistant() -> Self {
-        Failure::Offline.because("Home Assistant is not set up; set CAESAR_HA__URL and CAESAR_HA__TOKEN")
+        ToolErrorKind::Offline
+            .because("Home Assistant is not set up; set CAESAR_HA__URL and CAESAR_HA__TOKEN")
     }
 }
 
 impl From<CallError> for ToolError {
     fn from(error: CallError) -> Self {
         match error {
-            CallError::NotSent { .. } => Failure::Offline.because(error),
-            CallError::Unknown { .. } => Failure::Unknown.because(error),
+            CallError::NotSent { .. } => ToolErrorKind::Offline.because(error),
+            CallError::Unknown { .. } => ToolErrorKind::Unknown.because(error),
         }
     }
 }

@@ -30,7 +30,7 @@ impl Tool for Probe {
         self.began.notify_one();
         match permit.input()["do"].as_str() {
             Some("panic") => panic!("scripted"),
-            Some("lose") => return Err(Failure::Unknown.because("no answer")),
+            Some("lose") => return Err(ToolErrorKind::Unknown.because("no answer")),
             Some("wait") => self.release.notified().await,
             _ => {}
         }
@@ -70,7 +70,7 @@ impl Rig {
         Self { gate, probe, root, _keep: (tree, dir) }
     }
 
-    async fn call(&self, tool: &str, action: Value) -> Result<Done, GateError> {
+    async fn call(&self, tool: &str, action: Value) -> Result<CallResult, GateError> {
         self.gate
             .call(&Arc::new(Origin::attended(Caller::NOBODY, Source::Api)), tool, json!({"do": action}))
             .await
@@ -109,7 +109,7 @@ async fn every_ending_leaves_its_row() {
 #[tokio::test]
 async fn an_action_outlives_its_caller() {
     let rig = Rig::new().await;
-    let mut feed = rig.probe.store.feed();
+    let mut feed = rig.probe.store.subscribe_rows();
     tokio::select! {
         _ = rig.call("act", "wait".into()) => unreachable!(),
         () = rig.probe.began.notified() => rig.probe.release.notify_one(),

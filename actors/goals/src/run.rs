@@ -6,7 +6,7 @@ use std::time::Duration;
 use caesar_brain::{Attempt, AttemptResult};
 use caesar_config::goal::GoalRequest;
 use caesar_gate::{Origin, ToolError, judge};
-use caesar_store::Entry;
+use caesar_store::NewAuditRow;
 use caesar_types::event::{GoalEnded, GoalOutcome, GoalStarted};
 use caesar_types::{Event, Ruling};
 use chrono::Utc;
@@ -79,7 +79,7 @@ impl GoalRun {
     pub(crate) async fn run(mut self) -> Result<Episode, GoalError> {
         self.goals.brain.record_audience(&self.origin, self.strategy.agent.as_deref()).await?;
         self.save().await?;
-        self.goals.store.write(Entry::new(Event::GoalStarted(self.started_event()))).await?;
+        self.goals.store.write(NewAuditRow::new(Event::GoalStarted(self.started_event()))).await?;
         let result = if self.request.is_verify_only {
             self.run_without_zone().await
         } else {

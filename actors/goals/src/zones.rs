@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use caesar_gate::{Failure, ToolError};
+use caesar_gate::{ToolError, ToolErrorKind};
 use caesar_store::{Memo, Store, StoreError};
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
@@ -167,10 +167,10 @@ impl RunningGoal {
 
     pub async fn write_slot(&self, slot: &str, value: Value) -> Result<(), ToolError> {
         if !self.environment_info.blackboard.slots.iter().any(|declared| declared == slot) {
-            return Err(Failure::NotFound.because("that slot is not under [blackboard] in plugin.toml"));
+            return Err(ToolErrorKind::NotFound.because("that slot is not under [blackboard] in plugin.toml"));
         }
         if value.to_string().len() > MAX_SLOT_BYTES {
-            return Err(Failure::Invalid.because(format!("a slot holds {MAX_SLOT_BYTES} bytes")));
+            return Err(ToolErrorKind::Invalid.because(format!("a slot holds {MAX_SLOT_BYTES} bytes")));
         }
         self.store.write(Memo::set(BLACKBOARD_TOPIC, self.memo_key(slot), value)).await.map_err(offline_error)
     }
@@ -182,7 +182,7 @@ impl RunningGoal {
         if !is_valid || !(0.001..=2_592_000.0).contains(&deposit.half_life_seconds) {
             let rules =
                 "a name is up to 64 bytes, a strength from 0.01 to 1e6, and a half-life up to 30 days";
-            return Err(Failure::Invalid.because(rules));
+            return Err(ToolErrorKind::Invalid.because(rules));
         }
         let (key, now) = (self.memo_key(&deposit.name), Utc::now());
         let mut all: HashMap<_, StoredSignal> =
@@ -193,7 +193,7 @@ impl RunningGoal {
             .collect();
         deposit.strength += all.remove(&key).map_or(0.0, |old| old.strength_at(now));
         if all.len() >= MAX_SIGNALS {
-            return Err(Failure::Unavailable.because(format!("{MAX_SIGNALS} signals have yet to fade")));
+            return Err(ToolErrorKind::Unavailable.because(format!("{MAX_SIGNALS} signals have yet to fade")));
         }
         memos.push(Memo::set(
             SIGNALS_TOPIC,
@@ -209,5 +209,5 @@ impl RunningGoal {
 }
 
 fn offline_error(error: StoreError) -> ToolError {
-    Failure::Offline.because(error)
+    ToolErrorKind::Offline.because(error)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use caesar_config::Policy;
 use caesar_config::settings::HomeAssistant;
-use caesar_gate::{Failure, ToolError};
+use caesar_gate::{ToolError, ToolErrorKind};
 use caesar_store::Store;
 use caesar_supervisors::{Address, Child, State};
 use caesar_types::{EntityId, TriggerId};
@@ -182,7 +182,11 @@ impl Home {
 
     /// The mirror, provided that it is live.
     pub(crate) async fn mirror(&self) -> Result<RwLockReadGuard<'_, Mirror>, ToolError> {
-        self.0.link.ready(self.0.settings.timeout).await.map_err(|error| Failure::Offline.because(error))?;
+        self.0
+            .link
+            .ready(self.0.settings.timeout)
+            .await
+            .map_err(|error| ToolErrorKind::Offline.because(error))?;
         Ok(self.0.mirror.read())
     }
 
@@ -191,7 +195,7 @@ impl Home {
         let answer =
             self.0.link.call(|reply| Request { command, reply }, 2 * self.0.settings.timeout).await??;
         serde_json::from_str(answer.get()).map_err(|error| {
-            Failure::Unknown.because(format!("Home Assistant's answer cannot be read: {error}"))
+            ToolErrorKind::Unknown.because(format!("Home Assistant's answer cannot be read: {error}"))
         })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use caesar_config::settings::Reflex;
 use caesar_config::{FileError, Policy};
-use caesar_gate::{Failure, ToolError, parse_time};
+use caesar_gate::{ToolError, ToolErrorKind, parse_time};
 use caesar_reflex::{Language, Plan};
 use chrono::{DateTime, FixedOffset, Local, Utc};
 use serde_json::Value;
@@ -49,11 +49,11 @@ impl HomeView {
     pub async fn read(&self, entity_id: &str, attribute: Option<&str>) -> Result<Value, ToolError> {
         let entity = self.home.as_ref().ok_or_else(ToolError::no_home_assistant)?.state(entity_id).await?;
         if !entity.is_available() {
-            return Err(Failure::Unavailable.because(format!("{entity_id} is unavailable")));
+            return Err(ToolErrorKind::Unavailable.because(format!("{entity_id} is unavailable")));
         }
         let Some(attribute) = attribute else { return Ok(entity.state.as_str().into()) };
         let value = entity.attributes.get(attribute).cloned();
-        value.ok_or_else(|| Failure::Unavailable.because(format!("{entity_id} has no such attribute")))
+        value.ok_or_else(|| ToolErrorKind::Unavailable.because(format!("{entity_id} has no such attribute")))
     }
 
     /// In Home Assistant's time zone, since the host is often left on UTC.

@@ -14,7 +14,7 @@ use crate::builtin::actor::{BuiltinActor, ToolFactory};
 use crate::bus::{Registry, RemoteWorkerInfo, relay};
 use crate::local::{LocalWorker, LocalWorkers, OfferedTool};
 use crate::plugin::{PluginHooks, PluginLoader, RunningPlugin};
-use crate::tool::{Route, WorkerTool};
+use crate::tool::{ToolLocation, WorkerTool};
 use crate::{VERSION, builtin};
 
 /// Longer than any built-in's own timeout, so that the built-in's more specific error comes first.
@@ -40,7 +40,7 @@ impl WorkerContext {
         }
     }
 
-    pub(crate) fn tool(&self, route: Route, capability: &str) -> WorkerTool {
+    pub(crate) fn tool(&self, route: ToolLocation, capability: &str) -> WorkerTool {
         WorkerTool { route, capability: capability.to_owned(), settings: self.settings.clone() }
     }
 
@@ -58,7 +58,7 @@ impl WorkerContext {
             self.catalogue.put(
                 Provider::Local(worker.id.clone()),
                 spec.clone(),
-                self.tool(Route::Local(worker.clone()), capability),
+                self.tool(ToolLocation::Local(worker.clone()), capability),
             );
         }
     }
@@ -120,7 +120,7 @@ impl Legion {
     }
 
     /// Runs a built-in that belongs to another subsystem, unless the operator's list leaves it out.
-    pub fn host(&self, worker_id: &str, spec: ToolSpec, tool: impl Tool) {
+    pub fn add_in_process_worker(&self, worker_id: &str, spec: ToolSpec, tool: impl Tool) {
         let tool: Arc<dyn Tool> = Arc::new(tool);
         if self.worker_context.settings.legion.is_worker_enabled(worker_id) {
             let offer = OfferedTool { capability: spec.name.clone(), spec: Arc::new(spec) };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use caesar_config::{Secret, settings};
-use caesar_gate::{Failure, ToolError};
+use caesar_gate::{ToolError, ToolErrorKind};
 use caesar_types::to_json;
 use chrono::{DateTime, Utc};
 use reqwest::{Method, RequestBuilder, StatusCode};
@@ -95,7 +95,7 @@ impl Ntfy {
         let truncated = body.truncate_to_fit();
         let answer = self.send(self.request(Method::POST, "").json(&body)).await?;
         let PublishResponse { id, time } = serde_json::from_slice(&answer)
-            .map_err(|_| Failure::Failed.because("what answered is not ntfy; check its BASE_URL"))?;
+            .map_err(|_| ToolErrorKind::Failed.because("what answered is not ntfy; check its BASE_URL"))?;
         let delivered_at = time.and_then(|time| DateTime::from_timestamp(time, 0)).unwrap_or_else(Utc::now);
         Ok(Receipt { id, delivered_at, truncated })
     }

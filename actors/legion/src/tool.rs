@@ -15,13 +15,13 @@ const MAX_DESCRIPTION_BYTES: usize = 4000;
 const MAX_SCHEMA_BYTES: usize = 32_000;
 
 /// The worker that a tool's calls are sent to.
-pub(crate) enum Route {
+pub(crate) enum ToolLocation {
     Local(Arc<LocalWorker>),
     Remote(RemoteWorker),
 }
 
 pub(crate) struct WorkerTool {
-    pub(crate) route: Route,
+    pub(crate) route: ToolLocation,
     pub(crate) capability: String,
     pub(crate) settings: Arc<Settings>,
 }
@@ -36,10 +36,10 @@ impl Tool for WorkerTool {
             permit = permit.with_result_limit(search.max_result_limit);
         }
         let result = match &self.route {
-            Route::Local(worker) => {
+            ToolLocation::Local(worker) => {
                 worker.call(Task::Tool { capability: self.capability.clone(), permit }).await?
             }
-            Route::Remote(remote) => remote.call(&self.capability, permit).await?,
+            ToolLocation::Remote(remote) => remote.call(&self.capability, permit).await?,
         };
         Ok(match filter {
             Some(filter) => filter.apply(result),
@@ -49,8 +49,8 @@ impl Tool for WorkerTool {
 
     async fn ready(&self) -> Result<(), ToolError> {
         match &self.route {
-            Route::Local(worker) => Ok(worker.address.ready(worker.call_timeout).await?),
-            Route::Remote(_) => Ok(()),
+            ToolLocation::Local(worker) => Ok(worker.address.ready(worker.call_timeout).await?),
+            ToolLocation::Remote(_) => Ok(()),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A daily cap on tokens. It is checked before each call, so calls in flight may take it a little over.
 
 use caesar_config::settings::Llm;
-use caesar_store::{Entry, Memo, Store, StoreError};
+use caesar_store::{Memo, NewAuditRow, Store, StoreError};
 use caesar_types::Event;
 use caesar_types::event::BudgetSpent;
 use chrono::NaiveDate;
@@ -39,7 +39,7 @@ impl Budget {
             if is_used_up {
                 store.record_later((
                     total,
-                    Entry::new(Event::BudgetSpent(BudgetSpent { limit, tokens: spent.tokens })),
+                    NewAuditRow::new(Event::BudgetSpent(BudgetSpent { limit, tokens: spent.tokens })),
                 ));
             } else {
                 store.record_with_next_commit(total);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use caesar_config::settings::{Connection, Llm, Provider};
-use caesar_net::{excerpt, explain, read_body};
+use caesar_net::{describe_error, excerpt, read_body};
 use chrono::{DateTime, Utc};
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{RequestBuilder, Response};
@@ -80,11 +80,11 @@ impl Exchange<'_> {
                 LlmError::Unreachable {
                     provider: self.provider,
                     url: self.connection().base_url.to_string(),
-                    cause: explain(&error),
+                    cause: describe_error(&error),
                 }
             } else {
                 // The server was reachable, and this request may have caused the failure.
-                self.invalid_response(&explain(&error))
+                self.invalid_response(&describe_error(&error))
             }
         })?;
         if response.status().is_success() {
@@ -110,7 +110,8 @@ impl Exchange<'_> {
         loop {
             // A server that is never slow would otherwise keep the timeout from being checked.
             tokio::task::yield_now().await;
-            let chunk = response.chunk().await.map_err(|error| self.invalid_response(&explain(&error)))?;
+            let chunk =
+                response.chunk().await.map_err(|error| self.invalid_response(&describe_error(&error)))?;
             let bytes = chunk.as_deref().unwrap_or(b"\n");
             received += bytes.len();
             if received > MAX_RESPONSE_BYTES {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use caesar_config::settings::{Llm, Provider, Route};
+use caesar_config::settings::{Llm, ModelChoice, Provider};
 use caesar_supervisors::Backoff;
 use chrono::Local;
 use parking_lot::Mutex;
@@ -39,9 +39,16 @@ struct Inner {
     settings: Llm,
     budget: Option<Budget>,
     /// When each route's `OUTAGE_COOLDOWN` ends.
-    down_until: Mutex<HashMap<Route, Instant>>,
+    down_until: Mutex<HashMap<ModelChoice, Instant>>,
     /// The model that each server turned out to have, where the settings name none.
     discovered_models: Mutex<HashMap<Provider, String>>,
+}
+
+/// The model that [`Gateway::probe`] found.
+pub struct ProbedModel {
+    pub name: String,
+    /// The server's list of models lacks it. That is no error, as some servers accept any name.
+    pub is_unlisted: bool,
 }
 
 impl Gateway {
@@ -70,7 +77,7 @@ impl Gateway {
         let configured = self.settings().route(request.task);
         let primary = request.model.map_or_else(|| configured.clone(), |model| configured.with_model(model));
         // Outages are keyed by the configured model, so that clients' model names cannot grow the map.
-        let primary_key = Route { provider: primary.provider, model: configured.model.clone() };
+        let primary_key = ModelChoice { provider: primary.provider, model: configured.model.clone() };
         let fallback = self.settings().fallback.iter().filter(|route| *route != configured);
         let mut chain: Vec<_> = std::iter::once((&primary_key, primary.model.as_deref()))
             .chain(fallback.map(|route| (route, None)))
@@ -113,9 +120,8 @@ impl Gateway {
         Err(first_error.expect("the chain holds the primary route"))
     }
 
-    /// Checks that a route's server is there and accepts the key, at no cost in tokens. Gives its model.
-    /// Also returns whether the server's list lacks the model. That is no error: some accept any name.
-    pub async fn probe(&self, route: &Route) -> Result<(String, bool), LlmError> {
+    /// Checks that a route's server is there and accepts the key, at no cost in tokens.
+    pub async fn probe(&self, route: &ModelChoice) -> Result<ProbedModel, LlmError> {
         let model = self.resolve_model(route).await?;
         let listed = self.list_models(route.provider).await?;
         let is_model = |listed: &Value| {
@@ -129,13 +135,13 @@ impl Gateway {
         // Anthropic's list leaves out the aliases.
         let is_unlisted =
             route.provider == Provider::OpenAi && !listed.is_empty() && !listed.iter().any(is_model);
-        Ok((model, is_unlisted))
+        Ok(ProbedModel { name: model, is_unlisted })
     }
 
     /// Tries one route, and retries transient failures, all within the timeout.
     async fn complete_with_retries(
         &self,
-        route: &Route,
+        route: &ModelChoice,
         model: Option<&str>,
         request: &Request<'_>,
         streamed_text: &mut String,
@@ -143,7 +149,7 @@ impl Gateway {
         let (provider, limit) = (route.provider, self.settings().timeout);
         let deadline = Instant::now() + limit;
         let model = self
-            .resolve_model(&Route { provider, model: model.map(Into::into).or(route.model.clone()) })
+            .resolve_model(&ModelChoice { provider, model: model.map(Into::into).or(route.model.clone()) })
             .await?;
         let mut retries = 0;
         loop {
@@ -171,7 +177,7 @@ impl Gateway {
     }
 
     /// The route's model, else the provider's default, else the first chat model that the server lists.
-    async fn resolve_model(&self, route: &Route) -> Result<String, LlmError> {
+    async fn resolve_model(&self, route: &ModelChoice) -> Result<String, LlmError> {
         let provider = route.provider;
         let connection = self.settings().connection(provider);
         if provider != Provider::Ollama && connection.api_key.is_none() && !connection.is_custom {

@@ -19,5 +19,5 @@ pub use caesar_types::{Message, Role, ToolResult, ToolUse, Usage};
 pub use error::LlmError;
 #[cfg(any(test, fuzzing))]
 pub use events::read_stream;
-pub use gateway::Gateway;
+pub use gateway::{Gateway, ProbedModel};
 pub use request::{Completion, Request, SystemPrompt, TextSink, ToolDefinition};

@@ -34,7 +34,7 @@ async fn run((memory, job): (Memory, impl BackgroundJob), heartbeat: Heartbeat) 
     heartbeat.ready_unless_retrying();
     loop {
         heartbeat.wait(sleep(job.delay(&memory))).await;
-        let mut new_rows = memory.store.feed();
+        let mut new_rows = memory.store.subscribe_rows();
         let pause = job.catch_up(&memory, &heartbeat).await?;
         heartbeat.ready();
         let woken = async {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use caesar_gate::{Caller, Origin};
-use caesar_store::{Change, Entry, Reader, StoreError, Tx};
+use caesar_store::{Change, NewAuditRow, Reader, StoreError, Tx};
 use caesar_types::{Audience, AuditId, Message, to_json};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
@@ -58,7 +58,7 @@ impl Memory {
     /// Locks and loads a conversation. Turns get the lock in order of arrival, and each has a timeout, so the
     /// wait is bounded. `None` if too many are waiting.
     pub async fn conversation(&self, caller: &Caller, id: &str) -> Result<Option<Conversation>, StoreError> {
-        let id = &stored_id(caller.named(), id);
+        let id = &stored_id(caller.name_unless_owner(), id);
         let lock = {
             let mut conversation_locks = self.conversation_locks.0.lock();
             conversation_locks.retain(|_, lock| lock.strong_count() > 0);
@@ -170,7 +170,7 @@ async fn load_turns(reader: &Reader, id: &str, before: AuditId) -> Result<Vec<Tu
 
 /// A chat's final row, its audience and, if it is part of a conversation, its messages.
 pub struct SaveTurn {
-    row: Entry,
+    row: NewAuditRow,
     set_audience: Option<SetAudience>,
     agent: Option<String>,
     /// The conversation's stored id, and the turn's messages as JSON.
@@ -179,7 +179,7 @@ pub struct SaveTurn {
 
 impl SaveTurn {
     pub fn new(
-        row: Entry,
+        row: NewAuditRow,
         origin: &Origin,
         conversation: Option<&Conversation>,
         messages: &[Message],

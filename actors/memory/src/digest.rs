@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use caesar_config::settings::Task;
 use caesar_llm::{Completion, LlmError, Message, Request, Role, SystemPrompt};
-use caesar_store::{Change, Memo, Query, Row, TokenUse};
+use caesar_store::{AuditRow, Change, Memo, Query, TokenUse};
 use caesar_supervisors::{Fault, Heartbeat};
 use caesar_types::event::{ChatEnded, Transcript};
 use caesar_types::{AuditId, Event, EventType};
@@ -30,7 +30,7 @@ pub(crate) struct Chat {
 }
 
 impl Chat {
-    pub(crate) fn of(row: &Row, chat: &ChatEnded) -> Self {
+    pub(crate) fn of(row: &AuditRow, chat: &ChatEnded) -> Self {
         let shortened =
             |text: Option<&str>| text.unwrap_or_default().trim().chars().take(MAX_TEXT_CHARS).collect();
         Self {
@@ -122,7 +122,7 @@ fn until_next_retry(retries: &HashMap<String, Retry>) -> Duration {
 }
 
 /// `None` for a chat that this digest must not read, or could make nothing of.
-async fn eligible_chat<D: Digest>(memory: &Memory, row: &Row) -> Result<Option<Chat>, Fault> {
+async fn eligible_chat<D: Digest>(memory: &Memory, row: &AuditRow) -> Result<Option<Chat>, Fault> {
     let Event::ChatCompleted(ended) = row.event() else { return Ok(None) };
     if D::IS_OUTPUT_SHARED && memory.is_private(&ended.by.decision_id).await.map_err(Fault::waiting)? {
         return Ok(None);
@@ -139,7 +139,7 @@ async fn eligible_chat<D: Digest>(memory: &Memory, row: &Row) -> Result<Option<C
 async fn digest<D: Digest>(
     memory: &Memory,
     heartbeat: &Heartbeat,
-    row: &Row,
+    row: &AuditRow,
     failures: u32,
     cursor: Option<Memo>,
 ) -> Result<(), Fault> {

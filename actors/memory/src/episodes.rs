@@ -73,7 +73,7 @@ impl Change for Episode {
 }
 
 /// An episode as it is listed: one chat's summary.
-pub struct Summary {
+pub struct ChatSummary {
     pub at: String,
     pub decision_id: Option<String>,
     pub text: String,
@@ -81,13 +81,13 @@ pub struct Summary {
 
 impl Memory {
     /// Newest first.
-    pub async fn episodes(&self, limit: u32) -> Result<Vec<Summary>, StoreError> {
+    pub async fn episodes(&self, limit: u32) -> Result<Vec<ChatSummary>, StoreError> {
         let rows = sqlx::query_as(AssertSqlSafe(format!(
             "SELECT ts, CAST({DECISION_OF_ROW} AS TEXT), summary FROM episode_summaries
              CROSS JOIN audit_log ON audit_log.id = audit_log_id ORDER BY audit_log_id DESC LIMIT ?"
         )));
         let rows = rows.bind(limit).fetch_all(self.store.reader().pool()).await?;
-        Ok(rows.into_iter().map(|(at, decision_id, text)| Summary { at, decision_id, text }).collect())
+        Ok(rows.into_iter().map(|(at, decision_id, text)| ChatSummary { at, decision_id, text }).collect())
     }
 
     pub(crate) async fn similar_episodes(

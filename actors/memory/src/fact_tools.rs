@@ -1,7 +1,7 @@
 //! The `remember` and `forget` tools. They work only in a chat with a person.
 
 use async_trait::async_trait;
-use caesar_gate::{Catalogue, Effect, Failure, NameTaken, Permit, Tool, ToolError, ToolSpec};
+use caesar_gate::{Catalogue, Effect, NameTaken, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
 use caesar_types::to_json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -80,11 +80,11 @@ impl Tool for Forget {
 
 fn user_messages(permit: &Permit) -> Result<&[String], ToolError> {
     if !permit.origin().audience().is_household() {
-        return Err(Failure::Invalid
+        return Err(ToolErrorKind::Invalid
             .because("the facts are shared, so only the owner, with an open agent, can change them"));
     }
     match &permit.origin().recent_messages[..] {
-        [] => Err(Failure::Invalid.because("only a person, in a chat, can change the facts")),
+        [] => Err(ToolErrorKind::Invalid.because("only a person, in a chat, can change the facts")),
         user_messages => Ok(user_messages),
     }
 }
@@ -92,9 +92,9 @@ fn user_messages(permit: &Permit) -> Result<&[String], ToolError> {
 impl From<FactError> for ToolError {
     fn from(error: FactError) -> Self {
         match error {
-            FactError::Malformed | FactError::NotInUserText => Failure::Invalid,
-            FactError::NoSuchFact => Failure::NotFound,
-            FactError::Store(_) => Failure::Failed,
+            FactError::Malformed | FactError::NotInUserText => ToolErrorKind::Invalid,
+            FactError::NoSuchFact => ToolErrorKind::NotFound,
+            FactError::Store(_) => ToolErrorKind::Failed,
         }
         .because(error)
     }

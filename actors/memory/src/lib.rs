@@ -19,7 +19,7 @@ mod tests;
 
 pub use conversation::{Conversation, ConversationSummary, SaveTurn, history_before};
 pub use embed::probe_embedder;
-pub use episodes::Summary;
+pub use episodes::ChatSummary;
 pub use facts::{Fact, FactError};
 pub use memory::Memory;
 pub use recall::{Recall, RecallTool};

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use caesar_store::{Change, DECISION_OF_ROW, Entry, Query, Reader, Store, StoreError, Tx, timestamp};
+use caesar_store::{Change, DECISION_OF_ROW, NewAuditRow, Query, Reader, Store, StoreError, Tx, timestamp};
 use caesar_supervisors::{Fault, Heartbeat};
 use caesar_types::event::{RetentionHeld, RetentionSwept};
 use caesar_types::{Event, EventType, to_json};
@@ -56,7 +56,7 @@ async fn remove_before(store: &Store, cutoff: String, retention_days: u32) -> Re
     if deleted > 0 {
         store.write(RemoveUnused(cutoff.clone())).await?;
         let swept = Event::RetentionSwept(RetentionSwept { deleted, cutoff, retention_days });
-        store.record(Entry::new(swept)).await?;
+        store.record(NewAuditRow::new(swept)).await?;
     }
     Ok(deleted)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use caesar_config::Settings;
 use caesar_gate::{Caller, Origin};
 use caesar_llm::Gateway;
-use caesar_store::{Change, Entry, Store, Tx, timestamp};
+use caesar_store::{Change, NewAuditRow, Store, Tx, timestamp};
 use caesar_supervisors::{RestartPolicy, Supervisor, Tree};
 use caesar_types::{Audience, AuditId, Event, Message, Role, Source};
 use chrono::{TimeDelta, Utc};
@@ -87,7 +87,7 @@ async fn a_protected_turn_is_heard_only_by_its_agent() {
     (protected.agent, protected.is_protected) = (Some("bank".into()), true);
     for (origin, text) in [(&open_origin, "hello"), (&protected, "my balance")] {
         let conversation = memory.conversation(&origin.caller, "s").await.unwrap();
-        let row = Entry::new(Event::Other { event_type: "test".into(), payload: Default::default() });
+        let row = NewAuditRow::new(Event::Other { event_type: "test".into(), payload: Default::default() });
         let turn = SaveTurn::new(row, origin, conversation.as_ref(), &[Message::new(Role::User, text)]);
         memory.store.write(turn).await.unwrap();
     }

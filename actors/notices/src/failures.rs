@@ -4,10 +4,10 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use caesar_gate::{Failure, Gate};
+use caesar_gate::{Gate, ToolErrorKind};
 use caesar_legion::ntfy::Notification;
 use caesar_net::excerpt;
-use caesar_store::{Memo, Query, Row, Store, StoreError, timestamp};
+use caesar_store::{AuditRow, Memo, Query, Store, StoreError, timestamp};
 use caesar_supervisors::{Child, Fault, Heartbeat};
 use caesar_types::event::SuppressionReason;
 use caesar_types::{AuditId, Event, EventType, to_json};
@@ -60,12 +60,12 @@ impl Reporter {
         heartbeat.ready_unless_retrying();
         loop {
             heartbeat.wait(sleep(BATCH_DELAY)).await;
-            let mut new_rows = self.store.feed();
+            let mut new_rows = self.store.subscribe_rows();
             let lines = self.take_new_failures().await?;
             heartbeat.ready();
             if lines.is_empty() {
                 let is_reported =
-                    |row: &Row| REPORTED_TYPES.iter().any(|reported| reported.name() == row.event_type);
+                    |row: &AuditRow| REPORTED_TYPES.iter().any(|reported| reported.name() == row.event_type);
                 heartbeat
                     .wait(async { while new_rows.recv().await.is_ok_and(|row| !is_reported(&row)) {} })
                     .await;
@@ -124,7 +124,7 @@ impl Reporter {
             let sent = sent.inspect_err(|error| tracing::warn!(%error, "cannot send a notice"));
             sleep(NOTICE_INTERVAL).await;
             // Only what was certainly not sent is sent again.
-            if !matches!(sent, Err(error) if error.kind == Failure::Offline) {
+            if !matches!(sent, Err(error) if error.kind == ToolErrorKind::Offline) {
                 return;
             }
         }
@@ -132,7 +132,7 @@ impl Reporter {
 }
 
 /// The row's subject, by which repeats are recognised, and a line for the owner.
-fn subject_and_line(row: &Row) -> Option<(String, String)> {
+fn subject_and_line(row: &AuditRow) -> Option<(String, String)> {
     match row.event() {
         Event::BudgetSpent(budget) => {
             let line = format!(

@@ -15,13 +15,13 @@ use parking_lot::Mutex;
 
 pub use self::files::Subsystems;
 use self::report::STALE_SETTINGS;
-pub use self::report::{NO_POLICY, Report};
+pub use self::report::{NO_POLICY, ReloadReport};
 use self::watch::{FileVersion, FileVersions};
 
 const RELOAD_DEADLINE: Duration = Duration::from_secs(60);
 
 enum ReloadRequest {
-    Everything(Reply<Report>),
+    Everything(Reply<ReloadReport>),
     ChangedFiles,
 }
 
@@ -33,7 +33,7 @@ struct ReloaderState {
     /// The version of each file when it was last read.
     loaded_versions: Mutex<FileVersions>,
     dotenv_at_start: Option<FileVersion>,
-    report: Mutex<Report>,
+    report: Mutex<ReloadReport>,
 }
 
 impl Reloader {
@@ -55,12 +55,12 @@ impl Reloader {
     }
 
     /// Reloads every file and plugin, and retries the parked actors.
-    pub async fn reload(&self) -> Result<Report, CallError> {
+    pub async fn reload(&self) -> Result<ReloadReport, CallError> {
         self.0.address.call(ReloadRequest::Everything, RELOAD_DEADLINE).await
     }
 
     /// What was wrong with the policy, the agents and the triggers when each was last read.
-    pub fn report(&self) -> Report {
+    pub fn report(&self) -> ReloadReport {
         self.0.report.lock().clone()
     }
 }
@@ -114,12 +114,12 @@ impl Actor for ReloadActor {
 }
 
 impl ReloadActor {
-    async fn reload_everything(&self) -> Report {
+    async fn reload_everything(&self) -> ReloadReport {
         let policy = self.subsystems.reload_policy();
         let (agents, plugins) = self.subsystems.reload_agents_and_plugins().await;
         let triggers = self.subsystems.reload_triggers();
         self.subsystems.root.restart_parked();
-        let mut report = Report { policy, agents, triggers, ..Report::default() };
+        let mut report = ReloadReport { policy, agents, triggers, ..ReloadReport::default() };
         *self.state.report.lock() = report.clone();
 
         report.plugins = plugins;

@@ -10,7 +10,8 @@ pub(crate) const STALE_SETTINGS: &str =
 
 /// What is wrong with each file. An empty list means that all of it is in force.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
-pub struct Report {
+#[schema(as = Report)]
+pub struct ReloadReport {
     pub policy: Vec<String>,
     pub agents: Vec<String>,
     pub triggers: Vec<String>,
@@ -20,7 +21,7 @@ pub struct Report {
     pub notes: Vec<String>,
 }
 
-impl Report {
+impl ReloadReport {
     pub fn problems(&self) -> impl Iterator<Item = &str> {
         [&self.policy, &self.agents, &self.triggers, &self.plugins].into_iter().flatten().map(String::as_str)
     }

@@ -14,13 +14,13 @@ pub fn timestamp(time: DateTime<Utc>) -> String {
 
 /// An audit row that is yet to be written, with the time at which its event happened.
 #[derive(Debug, Clone)]
-pub struct Entry {
+pub struct NewAuditRow {
     pub(crate) at: DateTime<Utc>,
     pub(crate) event_type: String,
     pub(crate) payload: Value,
 }
 
-impl Entry {
+impl NewAuditRow {
     /// Every row is made here, so this is where secrets are blanked.
     pub fn new(event: Event) -> Self {
         let (event_type, payload) = event.into_columns();
@@ -63,7 +63,7 @@ pub fn is_truncated(value: &Value) -> bool {
     }
 }
 
-impl Change for Entry {
+impl Change for NewAuditRow {
     type Output = AuditId;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
@@ -73,7 +73,7 @@ impl Change for Entry {
 
 /// An audit row as it is stored.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Row {
+pub struct AuditRow {
     pub id: AuditId,
     /// When the event happened, in the form of [`timestamp`].
     pub ts: String,
@@ -83,7 +83,7 @@ pub struct Row {
     pub payload: String,
 }
 
-impl Row {
+impl AuditRow {
     pub fn time(&self) -> Option<DateTime<Utc>> {
         NaiveDateTime::parse_from_str(&self.ts, "%Y-%m-%d %H:%M:%S%.f").ok().map(|time| time.and_utc())
     }

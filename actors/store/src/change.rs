@@ -4,7 +4,7 @@ use caesar_types::{AuditId, Event};
 use sqlx::SqliteConnection;
 use tokio::sync::Notify;
 
-use crate::{Entry, Row, timestamp};
+use crate::{AuditRow, NewAuditRow, timestamp};
 
 /// A write that happens whole or not at all. It may be applied again after a rollback, so it must
 /// touch nothing but the transaction.
@@ -70,8 +70,8 @@ impl Change for Always {
 /// The writer's open transaction.
 pub struct Tx<'a> {
     pub db: &'a mut SqliteConnection,
-    /// The audit rows inserted so far. They are published on `Store::feed` after the commit.
-    pub(crate) rows: &'a mut Vec<Row>,
+    /// The audit rows inserted so far. They are published on `Store::subscribe_rows` after the commit.
+    pub(crate) rows: &'a mut Vec<AuditRow>,
     pub(crate) max_string_chars: usize,
     /// Wakes the runner when a run is queued.
     pub(crate) run_queued: &'a Notify,
@@ -79,16 +79,16 @@ pub struct Tx<'a> {
 
 impl Tx<'_> {
     pub async fn audit(&mut self, event: Event) -> sqlx::Result<AuditId> {
-        self.insert(&Entry::new(event)).await
+        self.insert(&NewAuditRow::new(event)).await
     }
 
-    pub(crate) async fn insert(&mut self, entry: &Entry) -> sqlx::Result<AuditId> {
+    pub(crate) async fn insert(&mut self, entry: &NewAuditRow) -> sqlx::Result<AuditId> {
         let (ts, payload) = (timestamp(entry.at), entry.truncated_payload(self.max_string_chars));
         let insert = sqlx::query("INSERT INTO audit_log (ts, event_type, payload) VALUES (?, ?, ?)");
         let inserted =
             insert.bind(&ts).bind(&*entry.event_type).bind(&payload).execute(&mut *self.db).await?;
         let id = AuditId(inserted.last_insert_rowid());
-        self.rows.push(Row { id, ts, event_type: entry.event_type.clone(), payload });
+        self.rows.push(AuditRow { id, ts, event_type: entry.event_type.clone(), payload });
         Ok(id)
     }
 }

@@ -7,7 +7,7 @@ use caesar_types::event::{AbandonedIntent, Attribution, Call, CallEnded, CallInt
 use caesar_types::{AuditId, Event, RunId};
 use serde_json::Value;
 
-use crate::{AndThen, Change, Entry, Store, StoreError, Tx};
+use crate::{AndThen, Change, NewAuditRow, Store, StoreError, Tx};
 
 /// Proof that a `tool.intent` row is on disk.
 #[derive(Debug)]
@@ -28,7 +28,8 @@ impl Store {
         static NEXT_SERIAL: AtomicI64 = AtomicI64::new(1);
         let serial = NEXT_SERIAL.fetch_add(1, Relaxed);
         let row = CallIntent { by: by.clone(), tool: tool.to_owned(), input: input.clone(), serial };
-        let open = OpenIntent { row: Entry::new(Event::ToolIntent(row)), run: by.decision_id.run().cloned() };
+        let open =
+            OpenIntent { row: NewAuditRow::new(Event::ToolIntent(row)), run: by.decision_id.run().cloned() };
         let mut guard = WithdrawOnDrop { store: self, serial, may_be_written: true };
         let written = self.write(AndThen(precondition, open)).await;
         guard.may_be_written = matches!(written, Err(StoreError::Unconfirmed));
@@ -36,12 +37,16 @@ impl Store {
     }
 
     /// Writes the rows that say what came of an intent, and gives the last one's id.
-    pub async fn close_intent(&self, intent: Intent, result: Vec<Entry>) -> Result<AuditId, StoreError> {
+    pub async fn close_intent(
+        &self,
+        intent: Intent,
+        result: Vec<NewAuditRow>,
+    ) -> Result<AuditId, StoreError> {
         self.record(CloseIntent(intent.0, result)).await
     }
 
     /// Like [`close_intent`](Self::close_intent), without waiting.
-    pub fn close_intent_later(&self, intent: Intent, result: Vec<Entry>) {
+    pub fn close_intent_later(&self, intent: Intent, result: Vec<NewAuditRow>) {
         self.record_later(CloseIntent(intent.0, result));
     }
 }
@@ -80,7 +85,7 @@ impl Change for WithdrawIntent {
 
 /// Writes the intent row, lists it as open, and marks its run as having acted.
 struct OpenIntent {
-    row: Entry,
+    row: NewAuditRow,
     run: Option<RunId>,
 }
 
@@ -99,7 +104,7 @@ impl Change for OpenIntent {
 }
 
 /// Removes an intent from the open ones, and writes its result rows.
-struct CloseIntent(AuditId, Vec<Entry>);
+struct CloseIntent(AuditId, Vec<NewAuditRow>);
 
 impl Change for CloseIntent {
     type Output = AuditId;

@@ -23,7 +23,7 @@ mod store;
 mod tokens;
 mod writer;
 
-pub use audit::{Entry, Row, is_truncated, timestamp};
+pub use audit::{AuditRow, NewAuditRow, is_truncated, timestamp};
 pub use backup::{back_up, restore};
 pub use change::{Always, AndThen, Change, Tx};
 pub use error::{OpenError, StoreError};

@@ -3,7 +3,7 @@
 use caesar_types::{AuditId, DecisionId, EventType};
 use sqlx::{QueryBuilder, Sqlite};
 
-use crate::Row;
+use crate::AuditRow;
 
 /// SQL for a row's decision id, in the form that is indexed.
 pub const DECISION_OF_ROW: &str =
@@ -38,7 +38,7 @@ impl Query {
     }
 
     /// Whether a row is of the type and the decision that are asked for.
-    pub fn matches(&self, row: &Row) -> bool {
+    pub fn matches(&self, row: &AuditRow) -> bool {
         let is_in = |family: &String| {
             row.event_type.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };

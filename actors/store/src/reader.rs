@@ -10,7 +10,7 @@ use sqlx::{AssertSqlSafe, SqlitePool};
 
 use crate::health::Health;
 use crate::query::EVENT_TYPES_CTE;
-use crate::{OpenError, Query, Row, StoreError, file, migrate, timestamp};
+use crate::{AuditRow, OpenError, Query, StoreError, file, migrate, timestamp};
 
 /// A pool of read-only connections.
 #[derive(Clone)]
@@ -63,21 +63,21 @@ impl Reader {
     }
 
     /// The audit rows that match `query`, oldest first.
-    pub async fn rows(&self, query: &Query) -> Result<Vec<Row>, StoreError> {
+    pub async fn rows(&self, query: &Query) -> Result<Vec<AuditRow>, StoreError> {
         let rows = query
             .sql()
             .build_query_as()
             .fetch_all(&self.pool)
             .await
             .map_err(|error| self.convert_error(error))?;
-        let row = |(id, ts, event_type, payload)| Row { id: AuditId(id), ts, event_type, payload };
-        let mut rows: Vec<Row> = rows.into_iter().map(row).collect();
+        let row = |(id, ts, event_type, payload)| AuditRow { id: AuditId(id), ts, event_type, payload };
+        let mut rows: Vec<AuditRow> = rows.into_iter().map(row).collect();
         rows.sort_by_key(|row| row.id);
         Ok(rows)
     }
 
     /// Every row of one decision, oldest first.
-    pub async fn decision(&self, decision_id: &DecisionId) -> Result<Vec<Row>, StoreError> {
+    pub async fn decision(&self, decision_id: &DecisionId) -> Result<Vec<AuditRow>, StoreError> {
         self.rows(&Query { decision_id: Some(decision_id.clone()), limit: 10_000, ..Query::default() }).await
     }
 

@@ -14,7 +14,7 @@ use crate::intent::RecoverIntents;
 use crate::job::{IfAbandoned, Job, job};
 use crate::reserve::Reserve;
 use crate::writer::{Writer, WriterShared};
-use crate::{Change, Entry, Migrated, OpenError, Reader, Row, StoreError, migrate, prompts};
+use crate::{AuditRow, Change, Migrated, NewAuditRow, OpenError, Reader, StoreError, migrate, prompts};
 
 const MAILBOX_CAPACITY: usize = 8192;
 const WRITE_DEADLINE: Duration = Duration::from_secs(60);
@@ -67,11 +67,11 @@ impl Store {
 
     /// Subscribes to audit rows as they are committed. A subscriber that lags misses some, and can read them
     /// by id.
-    pub fn feed(&self) -> broadcast::Receiver<Arc<Row>> {
+    pub fn subscribe_rows(&self) -> broadcast::Receiver<Arc<AuditRow>> {
         self.shared.feed.subscribe()
     }
 
-    pub fn feed_subscribers(&self) -> usize {
+    pub fn row_subscribers(&self) -> usize {
         self.shared.feed.receiver_count()
     }
 
@@ -82,7 +82,7 @@ impl Store {
 
     /// Waits until all that was sent before is on disk, so that a read will see it.
     pub async fn flush(&self) -> Result<(), StoreError> {
-        self.write(None::<Entry>).await.map(drop)
+        self.write(None::<NewAuditRow>).await.map(drop)
     }
 
     /// How many changes are not on disk. Exact once the writer has stopped.
@@ -137,13 +137,13 @@ impl Store {
     /// Each commit writes several whole pages, which wears an SD card.
     pub fn record_with_next_commit(&self, change: impl Change) {
         if self.shared.defer(job(change, IfAbandoned::Keep).0) {
-            self.record_later(None::<Entry>);
+            self.record_later(None::<NewAuditRow>);
         }
     }
 
     /// Adds a row to the audit log, without waiting.
     pub fn audit(&self, event: Event) {
-        self.record_later(Entry::new(event));
+        self.record_later(NewAuditRow::new(event));
     }
 
     async fn submit<C: Change>(&self, change: C, if_abandoned: IfAbandoned) -> Result<C::Output, StoreError> {

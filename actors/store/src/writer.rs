@@ -22,7 +22,7 @@ use tokio::time::sleep;
 use crate::error::{is_busy, is_disk_fault};
 use crate::health::{Health, OpenedFile};
 use crate::job::{IfAbandoned, Job, job};
-use crate::{Entry, Row, StoreError, Tx, file, migrate};
+use crate::{AuditRow, NewAuditRow, StoreError, Tx, file, migrate};
 
 const MAX_BATCH: usize = 256;
 const MAX_AWAITING_DISK: usize = 4096;
@@ -51,8 +51,8 @@ pub(crate) struct WriterShared {
     deferred: parking_lot::Mutex<Vec<Box<dyn Job>>>,
     /// Mirrors the batch's `awaiting_disk`, because the writer must never wait for the batch's lock.
     is_awaiting_disk: AtomicBool,
-    /// Publishes each committed row to the subscribers of `Store::feed`.
-    pub(crate) feed: broadcast::Sender<Arc<Row>>,
+    /// Publishes each committed row to the subscribers of `Store::subscribe_rows`.
+    pub(crate) feed: broadcast::Sender<Arc<AuditRow>>,
     /// Wakes the runner when a run is queued.
     pub(crate) run_queued: Notify,
     pub(crate) health: Health,
@@ -106,7 +106,7 @@ impl WriterShared {
                 None => self.is_awaiting_disk.load(Relaxed) || !self.files_are_still_at_paths(),
             };
             if is_due || deferred_checks >= MAX_DEFERRED_CHECKS {
-                let (empty, handle) = job(None::<Entry>, IfAbandoned::Cancel);
+                let (empty, handle) = job(None::<NewAuditRow>, IfAbandoned::Cancel);
                 if writer.try_send(empty).is_ok() {
                     let _ = handle.wait(LOCK_TIMEOUT).await;
                 }
@@ -132,7 +132,7 @@ struct Commit {
     number: i64,
     /// It holds this many jobs from the front of the batch.
     job_count: usize,
-    rows: Vec<Row>,
+    rows: Vec<AuditRow>,
 }
 
 pub(crate) struct Writer {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_config::Crontab;
-use caesar_config::triggers::{Source, Trigger, TriggerFile};
+use caesar_config::triggers::{Trigger, TriggerFile, TriggerSource};
 use caesar_store::runs::{Enqueue, Run};
-use caesar_store::{Entry, Memo, StoreError};
+use caesar_store::{Memo, NewAuditRow, StoreError};
 use caesar_supervisors::{Child, Fault, Heartbeat};
 use caesar_types::Event;
 use caesar_types::event::{CronScheduled, RunEnded, RunReport, TriggerScheduled};
@@ -108,7 +108,7 @@ async fn load_schedules(
             timezone: trigger.timezone.name().into(),
             next_fire_at: schedule.cron.next_after(now, trigger.timezone),
         };
-        rows.push(Entry::new(Event::TriggerScheduled(TriggerScheduled::Cron(row))));
+        rows.push(NewAuditRow::new(Event::TriggerScheduled(TriggerScheduled::Cron(row))));
         memos.push(schedule.cursor_memo());
         schedules.push(schedule);
     }
@@ -137,7 +137,7 @@ enum Due {
 
 impl Schedule {
     fn new(trigger: &Arc<Trigger>, now: DateTime<Utc>) -> Option<Self> {
-        let Source::Schedule { cron, catch_up } = &trigger.source else { return None };
+        let TriggerSource::Schedule { cron, catch_up } = &trigger.source else { return None };
         if !trigger.enabled {
             return None;
         }
@@ -174,7 +174,11 @@ impl Schedule {
             Some(Due::Missed(at)) => {
                 let report = RunReport::failed("its time passed while CAESAR was not running");
                 let row = RunEnded { trigger_id: trigger.id.clone(), by: None, due_at: Some(at), report };
-                queue.store.write((Entry::new(Event::RunMissed(row)), self.cursor_memo())).await.map(drop)
+                queue
+                    .store
+                    .write((NewAuditRow::new(Event::RunMissed(row)), self.cursor_memo()))
+                    .await
+                    .map(drop)
             }
         }
     }
@@ -223,9 +227,9 @@ mod tests {
     }
 
     /// What a schedule, loaded at the first reading of the clock, does at each of the others.
-    fn readings<const N: usize>(keys: &str, loaded_at: &str, clock: [&str; N]) -> [Option<Due>; N] {
-        let file =
-            TriggerFile::parse("".as_ref(), &format!("triggers: [{{id: a, prompt: p, {keys}}}]")).unwrap();
+    fn readings<const N: usize>(yaml_keys: &str, loaded_at: &str, clock: [&str; N]) -> [Option<Due>; N] {
+        let file = TriggerFile::parse("".as_ref(), &format!("triggers: [{{id: a, prompt: p, {yaml_keys}}}]"))
+            .unwrap();
         let mut schedule = Schedule::new(&file.triggers[0], at(loaded_at)).unwrap();
         clock.map(|now| schedule.advance(at(now)))
     }

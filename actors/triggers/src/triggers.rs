@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_config::FileError;
-use caesar_config::triggers::{Source, Trigger, TriggerFile};
+use caesar_config::triggers::{Trigger, TriggerFile, TriggerSource};
 use caesar_home::Home;
 use caesar_store::runs::{Enqueue, Run};
 use caesar_store::{Store, StoreError};
@@ -55,7 +55,7 @@ impl Triggers {
     }
 
     /// The triggers in force.
-    pub fn current(&self) -> Arc<TriggerFile> {
+    pub fn in_force(&self) -> Arc<TriggerFile> {
         self.trigger_file.borrow().clone().unwrap_or_default()
     }
 
@@ -65,7 +65,7 @@ impl Triggers {
             Ok(file) => file,
             Err(error) => return self.record_rejection(None, &error),
         };
-        let old = self.current();
+        let old = self.in_force();
         for rejection in file.rejected.clone() {
             self.record_rejection(rejection.trigger_id.clone(), &rejection.error);
             if let Some(id) = rejection.trigger_id
@@ -77,8 +77,8 @@ impl Triggers {
         let is_new = |trigger: &&Arc<Trigger>| trigger.enabled && old.get(&trigger.id) != Some(trigger);
         for trigger in file.triggers.iter().filter(is_new) {
             match trigger.source {
-                Source::Schedule { .. } => {}
-                Source::HaEvent(_) if self.home.is_none() => {
+                TriggerSource::Schedule { .. } => {}
+                TriggerSource::HaEvent(_) if self.home.is_none() => {
                     tracing::warn!(
                         trigger_id = &*trigger.id,
                         "this trigger cannot fire until CAESAR_HA__URL is set"
@@ -106,7 +106,7 @@ impl Triggers {
 
     /// Queues a run by hand, even of a trigger that is off or cooling down.
     pub async fn fire(&self, trigger_id: &TriggerId, event: Value) -> Result<RunId, FireError> {
-        let trigger = self.current().get(trigger_id).cloned().ok_or(FireError::NoSuchTrigger)?;
+        let trigger = self.in_force().get(trigger_id).cloned().ok_or(FireError::NoSuchTrigger)?;
         let run = Run::new(&trigger.id, Utc::now(), trigger.job.clone(), event);
         run_id_or_error(self.queue.store.write(Enqueue::new(run, MAX_START_DELAY)).await?)
     }

@@ -4,9 +4,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_config::triggers::{Source, Trigger, WebhookAuth};
+use caesar_config::triggers::{Trigger, TriggerSource, WebhookAuth};
 use caesar_store::runs::{Enqueue, Enqueued, Run};
-use caesar_store::{Entry, StoreError};
+use caesar_store::{NewAuditRow, StoreError};
 use caesar_supervisors::{Actor, Context, Fault, Reply};
 use caesar_types::event::{WebhookReceived, WebhookSender};
 use caesar_types::{Event, RunId};
@@ -89,7 +89,7 @@ impl Webhooks {
         let file = self.trigger_file.borrow().clone().unwrap_or_default();
         if let Some(trigger) = file.get(&delivery.trigger_id)
             && trigger.enabled
-            && let Source::Webhook(auth) = &trigger.source
+            && let TriggerSource::Webhook(auth) = &trigger.source
         {
             if delivery.is_authorized(auth) {
                 return Ok(trigger.clone());
@@ -125,7 +125,7 @@ pub(crate) async fn enqueue_delivery(
             .idempotency_key
             .as_ref()
             .map(|key| HEXLOWER_PERMISSIVE.encode(digest(&SHA256, key).as_ref())),
-        audit_row: Some(Entry::new(Event::WebhookReceived(received))),
+        audit_row: Some(NewAuditRow::new(Event::WebhookReceived(received))),
         ..Enqueue::new(run, MAX_START_DELAY)
     };
     run_id_or_error(queue.enqueue(trigger, run, None).await?)

@@ -75,13 +75,13 @@ impl Task {
 
 /// A provider and a model.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Route {
+pub struct ModelChoice {
     pub provider: Provider,
     /// `None` is the provider's default.
     pub model: Option<String>,
 }
 
-impl Route {
+impl ModelChoice {
     /// With another model in place of its own. One written as `provider:model` brings its provider.
     pub fn with_model(&self, model: &str) -> Self {
         let with_own_provider = Self::read(model).ok().filter(|route| route.model.is_some());
@@ -90,7 +90,7 @@ impl Route {
 }
 
 /// `provider` or `provider:model`. The model may hold colons of its own, as Ollama's do.
-impl Setting for Route {
+impl Setting for ModelChoice {
     fn read(text: &str) -> Result<Self, String> {
         let (provider, model) = text.split_once(':').unwrap_or((text, ""));
         let provider =
@@ -110,10 +110,10 @@ pub struct Connection {
 
 #[derive(Debug, Clone)]
 pub struct Llm {
-    pub default: Route,
+    pub default: ModelChoice,
     /// No setting names a provider, so the default is a local Ollama that may not exist.
     pub is_unconfigured: bool,
-    pub fallback: Vec<Route>,
+    pub fallback: Vec<ModelChoice>,
     pub system_prompt: String,
     /// The most tokens in one answer from a model.
     pub max_tokens: u32,
@@ -124,19 +124,19 @@ pub struct Llm {
     /// The context window of every provider's models but Ollama's.
     context_tokens: u32,
     pub daily_token_budget: Option<u64>,
-    routes: BTreeMap<Task, Route>,
+    routes: BTreeMap<Task, ModelChoice>,
     connections: [Connection; 3],
 }
 
 impl Llm {
-    pub fn route(&self, task: Task) -> &Route {
+    pub fn route(&self, task: Task) -> &ModelChoice {
         self.routes.get(&task).unwrap_or(&self.default)
     }
 
     /// How many tokens a request for this task may hold: the smallest context window of its model and the
     /// fallbacks, less `max_tokens` for the answer.
-    pub fn window(&self, task: Task) -> u32 {
-        let context_of = |route: &Route| {
+    pub fn context_tokens(&self, task: Task) -> u32 {
+        let context_of = |route: &ModelChoice| {
             if route.provider == Provider::Ollama { self.ollama_num_ctx } else { self.context_tokens }
         };
         self.fallback
@@ -169,7 +169,7 @@ impl Llm {
         }
         let provider = chosen.or(first_configured([&anthropic, &openai, &ollama]));
         let default =
-            Route { provider: provider.unwrap_or(Provider::Ollama), model: reader.get("LLM__MODEL") };
+            ModelChoice { provider: provider.unwrap_or(Provider::Ollama), model: reader.get("LLM__MODEL") };
         Self {
             routes: Task::ALL
                 .into_iter()
@@ -208,10 +208,10 @@ fn first_configured(connections: [&Connection; 3]) -> Option<Provider> {
         .map(|(provider, _)| provider)
 }
 
-fn task_route(reader: &mut Reader, task: Task, default: &Route) -> Option<Route> {
+fn task_route(reader: &mut Reader, task: Task, default: &ModelChoice) -> Option<ModelChoice> {
     let group = format!("LLM__TASK_ROUTING__{}", task.name().to_ascii_uppercase());
     match (reader.get::<Provider>(&format!("{group}__PROVIDER")), reader.get(&format!("{group}__MODEL"))) {
         (provider, None) if provider.is_none_or(|provider| provider == default.provider) => None,
-        (provider, model) => Some(Route { provider: provider.unwrap_or(default.provider), model }),
+        (provider, model) => Some(ModelChoice { provider: provider.unwrap_or(default.provider), model }),
     }
 }

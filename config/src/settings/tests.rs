@@ -77,7 +77,7 @@ fn tasks_and_fallbacks_have_routes() {
     let dotenv = "CAESAR_LLM__PROVIDER=openai\nCAESAR_LLM__MODEL=big\nCAESAR_LLM__FALLBACK=ollama:qwen3:4b,anthropic\n\
                   CAESAR_LLM__TASK_ROUTING__ROUTE__MODEL=small\nCAESAR_LLM__TASK_ROUTING__PROACTIVE__PROVIDER=ollama";
     let llm = load(dotenv, &[]).unwrap().llm;
-    let route = |provider, model: Option<&str>| Route { provider, model: model.map(Into::into) };
+    let route = |provider, model: Option<&str>| ModelChoice { provider, model: model.map(Into::into) };
     assert_eq!(llm.route(Task::Chat), &route(Provider::OpenAi, Some("big")));
     assert_eq!(llm.route(Task::Route), &route(Provider::OpenAi, Some("small")));
     assert_eq!(llm.route(Task::Proactive), &route(Provider::Ollama, None));

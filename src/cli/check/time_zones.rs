@@ -1,6 +1,6 @@
 //! A cron line with no `timezone` runs in UTC, which is seldom what was meant.
 
-use caesar_config::triggers::Source;
+use caesar_config::triggers::TriggerSource;
 use caesar_config::{Crontab, Settings};
 use chrono::{TimeDelta, Utc};
 use chrono_tz::Tz;
@@ -15,7 +15,7 @@ const FALLBACK_ZONE: Tz = Tz::Etc__GMTMinus11;
 pub(in crate::cli) fn check_time_zones(settings: &Settings, house_zone: Option<Tz>, findings: &mut Findings) {
     let file = settings.triggers(&settings.agents().unwrap_or_default()).unwrap_or_default();
     for trigger in file.triggers.iter().filter(|trigger| trigger.enabled && !trigger.has_timezone) {
-        if let Source::Schedule { cron, .. } = &trigger.source
+        if let TriggerSource::Schedule { cron, .. } = &trigger.source
             && differs_from_utc(cron, house_zone.unwrap_or(FALLBACK_ZONE))
         {
             let advice = match house_zone {

@@ -1,6 +1,6 @@
 //! Finds triggers that are valid but could never fire, or whose actions would be refused.
 
-use caesar_config::triggers::{Action, EventFilter, Source, Trigger, WebhookAuth};
+use caesar_config::triggers::{Action, EventFilter, Trigger, TriggerSource, WebhookAuth};
 use caesar_config::{Policy, Settings};
 use caesar_gate::{ServiceCall, judge};
 use caesar_legion::plugin::DiscoveredPlugin;
@@ -37,20 +37,20 @@ impl TriggerCheck<'_> {
             .collect()
     }
 
-    fn source_problem(&self, source: &Source) -> Option<String> {
+    fn source_problem(&self, source: &TriggerSource) -> Option<String> {
         match source {
-            Source::HaEvent(filter) => match impossible_state_problem(filter) {
+            TriggerSource::HaEvent(filter) => match impossible_state_problem(filter) {
                 None if self.settings.home.is_none() => {
                     Some("cannot fire until CAESAR_HA__URL is set".into())
                 }
                 problem => problem,
             },
-            Source::Webhook(WebhookAuth::Bearer(secret) | WebhookAuth::Hmac(secret))
+            TriggerSource::Webhook(WebhookAuth::Bearer(secret) | WebhookAuth::Hmac(secret))
                 if secret.is_placeholder() =>
             {
                 Some("has the manual's own secret; put in a random one".into())
             }
-            Source::Webhook(_) | Source::Schedule { .. } => None,
+            TriggerSource::Webhook(_) | TriggerSource::Schedule { .. } => None,
         }
     }
 

@@ -1,7 +1,7 @@
 //! Checks the names in the policy and the triggers against what Home Assistant has.
 
 use caesar_config::Settings;
-use caesar_config::triggers::Source;
+use caesar_config::triggers::TriggerSource;
 use caesar_gate::ServiceCall;
 use caesar_home::Inventory;
 use caesar_types::{CALL_SERVICE, Pattern};
@@ -28,7 +28,7 @@ pub(super) fn check_names(settings: &Settings, inventory: &Inventory, findings: 
             calls.iter().flat_map(|call| &call.target.entities).filter_map(|id| id.parse().ok()).collect();
         let expected = trigger.job.goal.iter().flat_map(|goal| &goal.expect);
         entities.extend(expected.filter_map(|expectation| expectation.entity_id.parse().ok()));
-        if let Source::HaEvent(filter) = &trigger.source {
+        if let TriggerSource::HaEvent(filter) = &trigger.source {
             entities.extend_from_slice(&filter.entities);
         }
         let entities = entities.iter().filter_map(|entity| describe_if_missing(entity, &inventory.entities));

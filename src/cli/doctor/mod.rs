@@ -9,7 +9,7 @@ use caesar_config::manifest::Hook;
 use caesar_config::settings::Task;
 use caesar_legion::bus::RemoteWorkerInfo;
 use caesar_legion::plugin::{discover, list_tools};
-use caesar_llm::Gateway;
+use caesar_llm::{Gateway, ProbedModel};
 use caesar_store::Reader;
 use caesar_supervisors::State;
 use futures_util::future::{OptionFuture, join_all};
@@ -108,13 +108,11 @@ pub(super) async fn probe_services(settings: &Settings, findings: &mut Findings)
     );
     for (route, model) in routes.iter().zip(models) {
         match model {
-            // `true` means that the provider does not list the model.
-            Ok((model, true)) => {
+            Ok(ProbedModel { name: model, is_unlisted: true }) => {
                 findings.warn("model", format!("{} does not list {model}; check its name", route.provider))
             }
-            model => {
-                findings.add_result("model", model.map(|(model, _)| format!("{model} on {}", route.provider)))
-            }
+            model => findings
+                .add_result("model", model.map(|model| format!("{} on {}", model.name, route.provider))),
         }
     }
     for (subject, outcome) in caesar_legion::probe(settings).await {

@@ -1,6 +1,6 @@
 //! Markup components that several pages use.
 
-use caesar_store::Row;
+use caesar_store::AuditRow;
 use caesar_types::{Event, Outcome};
 use chrono::{DateTime, NaiveDateTime, SecondsFormat, Utc};
 use maud::{Markup, html};
@@ -95,7 +95,7 @@ pub(super) fn stat_tile(label: &str, value: &str, note: &str) -> Markup {
 }
 
 /// A row of the log, which opens to show its payload.
-pub(super) fn log_row(row: &Row) -> Markup {
+pub(super) fn log_row(row: &AuditRow) -> Markup {
     let (event, payload) = (row.event(), row.json());
     html! {
         details.row id={ "row-" (row.id.0) } {
@@ -110,7 +110,7 @@ pub(super) fn log_row(row: &Row) -> Markup {
     }
 }
 
-pub(super) fn event_badge(row: &Row, event: &Event) -> Markup {
+pub(super) fn event_badge(row: &AuditRow, event: &Event) -> Markup {
     let color_class = match event.outcome() {
         Some(Outcome::Done | Outcome::Sent) => "good",
         Some(Outcome::AwaitsApproval | Outcome::NotConfirmed | Outcome::Unknown) => "warn",

@@ -117,7 +117,7 @@ impl Actor for Scripted {
             async |act: Act, reply: Reply<()>| act.play().await.map(|()| reply.send(()).unwrap_or(()));
         match cue {
             Cue::InHandler(act, reply) => perform(act, reply).await?,
-            Cue::InJob(act, reply) => context.serve(async move { perform(act, reply).await }),
+            Cue::InJob(act, reply) => context.spawn_job(async move { perform(act, reply).await }),
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ pub(super) struct Stage {
     pub(super) list_entry: String,
     /// A small file system that holds the database, and may be filled.
     pub(super) disk: Option<tempfile::TempDir>,
-    _outpost: Daemon,
+    _worker_machine: Daemon,
 }
 
 impl Stage {
@@ -55,12 +55,12 @@ impl Stage {
             std::env::var_os("CAMPAIGN_DISK").map(|path| tempfile::tempdir_in(PathBuf::from(path)).unwrap());
         disk.iter().for_each(|disk| std::os::unix::fs::symlink(disk, daemon.path("var")).unwrap());
 
-        let outpost = on_bus(Daemon::new().await)
+        let worker_machine = on_bus(Daemon::new().await)
             .set("LEGION__INPROCESS_WORKERS", "notify")
             .set("TOOLS__NOTIFY__TOPIC", "t");
-        let _outpost = outpost.set("TOOLS__NOTIFY__BASE_URL", &daemon.model.url).host_workers();
+        let _worker_machine = worker_machine.set("TOOLS__NOTIFY__BASE_URL", &daemon.model.url).host_workers();
         let mut stage =
-            Self { daemon: daemon.start().await, nats: None, nats_port, list_entry, disk, _outpost };
+            Self { daemon: daemon.start().await, nats: None, nats_port, list_entry, disk, _worker_machine };
         stage.start_nats().await;
         stage.until_well().await;
         stage

@@ -71,7 +71,7 @@ impl Brain {
     ) -> Result<Caller, BrainError> {
         let caller = Caller::of_stored_run(&self.settings.server, name)
             .ok_or(BrainError::Invalid("the caller who asked for it is gone"))?;
-        if caller.named().is_some() {
+        if caller.name_unless_owner().is_some() {
             self.candidates_for_chat(&caller, Source::Trigger, agent).await?;
         }
         Ok(caller)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use caesar_config::agents::{Agent, Resolver};
-use caesar_gate::{Failure, Origin, ToolError};
+use caesar_gate::{Origin, ToolError, ToolErrorKind};
 use futures_util::future::try_join_all;
 use serde_json::Value;
 
@@ -54,7 +54,7 @@ impl Brain {
             "caller" => origin.caller.acts_as().to_owned(),
             "date" => self.home.now().format("%A %Y-%m-%d").to_string(),
             "time" => self.home.now().format("%H:%M").to_string(),
-            _ => return Err(Failure::NotFound.because("no plugin provides it")),
+            _ => return Err(ToolErrorKind::NotFound.because("no plugin provides it")),
         }
         .into())
     }

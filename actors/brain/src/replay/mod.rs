@@ -7,7 +7,7 @@ use caesar_config::Policy;
 use caesar_config::settings::Task;
 use caesar_gate::RecordedCall;
 use caesar_llm::{Gateway, SystemPrompt};
-use caesar_store::{Reader, Row, StoreError, is_truncated};
+use caesar_store::{AuditRow, Reader, StoreError, is_truncated};
 use caesar_types::event::StoredSetup;
 use caesar_types::{Audience, DecisionId, Event, Scope};
 use serde::Serialize;
@@ -99,7 +99,7 @@ pub async fn replay(
     if has_truncated_text {
         inexact.push("some of its text was cut when it was recorded (CAESAR_MEMORY__AUDIT_MAX_STRING_CHARS)");
     }
-    if calls.iter().any(|call| call.is_guess) {
+    if calls.iter().any(|call| call.is_reach_unknown) {
         inexact.push("a target that was never resolved was judged by its name");
     }
     if lacks_steps {
@@ -142,14 +142,14 @@ async fn load_setup(
         system,
         tools,
         max_iterations: stored.max_iterations,
-        context_tokens: substitute.map_or(0, |other| other.llm.settings().window(task)),
+        context_tokens: substitute.map_or(0, |other| other.llm.settings().context_tokens(task)),
     }))
 }
 
 /// The earlier turns of a chat's conversation.
 async fn load_history(
     reader: &Reader,
-    final_row: &Row,
+    final_row: &AuditRow,
     event: &Event,
     audience: &Audience,
 ) -> Result<Vec<caesar_llm::Message>, StoreError> {

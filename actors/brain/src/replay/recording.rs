@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use caesar_config::Policy;
-use caesar_gate::{Done, Failure, GateError, OfflineVerdict, RecordedCall};
+use caesar_gate::{CallResult, GateError, OfflineVerdict, RecordedCall, ToolErrorKind};
 use caesar_llm::{Completion, Gateway, LlmError, Message, Request, Role};
 use caesar_types::event::Step;
 use caesar_types::{AuditId, Ruling, Scope, redacted};
@@ -78,14 +78,14 @@ impl Backend for Recording<'_> {
         })
     }
 
-    async fn call(&self, tool: &str, input: Value) -> Result<Done, GateError> {
+    async fn call(&self, tool: &str, input: Value) -> Result<CallResult, GateError> {
         let recorded =
             self.remaining_calls.lock().extract_if(.., |call| call.is_same_as(tool, &input)).next();
         let call = match &recorded {
             Some(recorded) => Call::rejudged(recorded, self.policy),
             // The turn was cut short before this call, so there is nothing to compare.
             None if self.substitute_llm.is_none() => {
-                return Err(Failure::Offline.because("it was never made").into());
+                return Err(ToolErrorKind::Offline.because("it was never made").into());
             }
             None => Call::from_new_verdict(
                 tool,
@@ -102,9 +102,9 @@ impl Backend for Recording<'_> {
                 reason,
                 audit_log_id: AuditId::default(),
             }),
-            _ => {
-                Err(Failure::Offline.because("this is a replay, and that call has no recorded result").into())
-            }
+            _ => Err(ToolErrorKind::Offline
+                .because("this is a replay, and that call has no recorded result")
+                .into()),
         };
         self.replayed_calls.lock().push(call);
         outcome

@@ -24,7 +24,8 @@ pub struct Call {
     pub now: Option<Ruling>,
     pub reason: Option<String>,
     /// The call's reach was never resolved, so its target was judged by name alone.
-    pub is_guess: bool,
+    #[serde(rename = "is_guess")]
+    pub is_reach_unknown: bool,
 }
 
 impl Call {
@@ -34,7 +35,7 @@ impl Call {
             input,
             was: None,
             now: verdict.as_ref().map(|verdict| verdict.verdict.ruling),
-            is_guess: verdict.as_ref().is_some_and(|verdict| verdict.is_guess),
+            is_reach_unknown: verdict.as_ref().is_some_and(|verdict| verdict.is_reach_unknown),
             reason: verdict.map(|verdict| verdict.verdict.reason),
         }
     }

@@ -5,7 +5,7 @@ mod tests;
 
 use std::time::Instant;
 
-use caesar_gate::{Done, Failure, GateError, Origin, ServiceCall, outcome_of};
+use caesar_gate::{CallResult, GateError, Origin, ServiceCall, ToolErrorKind, outcome_of};
 use caesar_llm::{Completion, LlmError, Message, Request, Role, TextSink, ToolResult, ToolUse, Usage};
 use caesar_store::{TokenUse, timestamp};
 use caesar_types::event::{Step, StoredSetup, Transcript};
@@ -26,7 +26,7 @@ const CUT_OFF_NOTE: &str = "[The answer was cut off. The owner can raise CAESAR_
 pub(crate) trait Backend: Sync {
     fn complete(&self, request: Request<'_>) -> impl Future<Output = Result<Completion, LlmError>> + Send;
 
-    fn call(&self, tool: &str, input: Value) -> impl Future<Output = Result<Done, GateError>> + Send;
+    fn call(&self, tool: &str, input: Value) -> impl Future<Output = Result<CallResult, GateError>> + Send;
 }
 
 /// Asks a model, and makes a record of its answer.
@@ -154,7 +154,7 @@ impl Session {
         backend: &impl Backend,
         request_message: Message,
         is_read_only: impl Fn(&str) -> bool,
-    ) -> Vec<Result<Done, GateError>> {
+    ) -> Vec<Result<CallResult, GateError>> {
         if let Some(progress_queue) = &self.progress_queue {
             progress_queue.end_answer();
         }
@@ -162,7 +162,7 @@ impl Session {
         let unfinished = request_message
             .tool_uses
             .iter()
-            .map(|call| result_for(call, &Err(Failure::Unknown.because(INTERRUPTED_ERROR).into())));
+            .map(|call| result_for(call, &Err(ToolErrorKind::Unknown.because(INTERRUPTED_ERROR).into())));
         self.messages.extend([request_message.clone(), Message::results(unfinished.collect())]);
         let (mut outcomes, results_index) = (Vec::new(), self.messages.len() - 1);
         let batches: Vec<_> = request_message
@@ -178,7 +178,7 @@ impl Session {
                     self.has_acted = had_acted || outcome.may_have_taken_effect();
                     let was_invalid = match &returned {
                         Err(GateError::Tool(error)) => {
-                            matches!(error.kind, Failure::Invalid | Failure::NotFound)
+                            matches!(error.kind, ToolErrorKind::Invalid | ToolErrorKind::NotFound)
                         }
                         _ => false,
                     };
@@ -196,7 +196,11 @@ impl Session {
         outcomes
     }
 
-    async fn call(&self, backend: &impl Backend, call: &ToolUse) -> (Result<Done, GateError>, ToolResult) {
+    async fn call(
+        &self,
+        backend: &impl Backend,
+        call: &ToolUse,
+    ) -> (Result<CallResult, GateError>, ToolResult) {
         if let Some(progress_queue) = &self.progress_queue {
             progress_queue
                 .push(Progress::Calling { tool: call.name.clone(), input: redacted(call.input.clone()) });
@@ -313,7 +317,7 @@ fn action_name(call: &ToolUse) -> String {
     }
 }
 
-fn result_for(call: &ToolUse, returned: &Result<Done, GateError>) -> ToolResult {
+fn result_for(call: &ToolUse, returned: &Result<CallResult, GateError>) -> ToolResult {
     let content = match returned {
         Ok(done) => shorten::json(done.result.to_json()),
         Err(GateError::Tool(error)) => shorten::text(format!("error: {error}")),

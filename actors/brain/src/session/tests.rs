@@ -23,20 +23,20 @@ impl Backend for Script {
         Ok(Completion { message, model: "m".into(), usage, cut_off, is_fallback: false })
     }
 
-    async fn call(&self, tool: &str, input: Value) -> Result<Done, GateError> {
+    async fn call(&self, tool: &str, input: Value) -> Result<CallResult, GateError> {
         self.calls.lock().push(format!("+{tool}"));
         tokio::task::yield_now().await;
         self.calls.lock().push(format!("-{tool}"));
         match input["do"].as_str().unwrap() {
-            "work" => Ok(Done { result: Output::Tool(json!("ok")), audit_log_id: None }),
+            "work" => Ok(CallResult { result: Output::Tool(json!("ok")), audit_log_id: None }),
             "deny" => Err(GateError::Denied { reason: "no rule".into(), audit_log_id: None }),
             "wait" => Err(GateError::AwaitsApproval {
                 approval_id: "a".into(),
                 reason: "it is a door".into(),
                 audit_log_id: Default::default(),
             }),
-            "mistype" => Err(Failure::Invalid.because("bad input").into()),
-            _ => Err(Failure::Failed.because("it jammed").into()),
+            "mistype" => Err(ToolErrorKind::Invalid.because("bad input").into()),
+            _ => Err(ToolErrorKind::Failed.because("it jammed").into()),
         }
     }
 }

@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 use self::table::{MarkAnnounced, Settlement};
 pub(crate) use self::table::{RequestApproval, SettleApproval};
 use crate::request::Request;
-use crate::{Done, Gate, GateError, Origin};
+use crate::{CallResult, Gate, GateError, Origin};
 
 /// A call as it was asked for and as it would be sent. Its JSON is in the `approvals` table.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -134,7 +134,7 @@ impl Gate {
     /// Runs the call, unless the policy now denies it or its target now resolves differently.
     ///
     /// It runs to its end even if the future is dropped, as when a phone loses its signal.
-    pub async fn approve(&self, id: &str, via: AnsweredVia) -> Result<Done, ApprovalError> {
+    pub async fn approve(&self, id: &str, via: AnsweredVia) -> Result<CallResult, ApprovalError> {
         let (gate, id) = (self.clone(), id.to_owned());
         let work = async move {
             let call = table::pending_call(gate.store.reader(), &id).await?;

@@ -114,9 +114,9 @@ impl Change for RequestApproval {
 fn is_within_quota(origin: &Origin, waiting: &[Origin]) -> bool {
     let count = |belongs: &dyn Fn(&Origin) -> bool| waiting.iter().filter(|other| belongs(other)).count();
     let is_owner_in_person = |origin: &Origin| origin.caller.is_owner() && !origin.scope.is_unattended();
-    if let Some(name) = origin.caller.named()
-        && (count(&|other| other.caller.named() == Some(name)) >= MAX_PENDING_PER_NAMED_CALLER
-            || count(&|other| other.caller.named().is_some()) >= MAX_PENDING / 2)
+    if let Some(name) = origin.caller.name_unless_owner()
+        && (count(&|other| other.caller.name_unless_owner() == Some(name)) >= MAX_PENDING_PER_NAMED_CALLER
+            || count(&|other| other.caller.name_unless_owner().is_some()) >= MAX_PENDING / 2)
     {
         return false;
     }

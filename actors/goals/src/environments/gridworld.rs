@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use caesar_brain::Observation;
 use caesar_config::manifest::Zones;
-use caesar_gate::{Catalogue, Effect, Failure, NameTaken, Permit, Tool, ToolError, ToolSpec};
+use caesar_gate::{Catalogue, Effect, NameTaken, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
 use caesar_types::{DecisionId, to_json};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -95,7 +95,8 @@ fn distance_to_end(from: Cell) -> u32 {
 #[async_trait]
 impl Tool for Gridworld {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
-        let no_goal = || Failure::Invalid.because("this works only within `caesar run --plugin gridworld`");
+        let no_goal =
+            || ToolErrorKind::Invalid.because("this works only within `caesar run --plugin gridworld`");
         let goal = permit.origin().decision_id.goal().ok_or_else(no_goal)?;
         let input: MoveInput = permit.parse()?;
         let (mut walkers, mut blocked) = (self.0.lock(), None);

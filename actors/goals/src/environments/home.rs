@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use caesar_brain::Observation;
 use caesar_config::goal::{Expectation, HOME};
 use caesar_config::manifest::Zones;
-use caesar_gate::{Failure, ToolError};
+use caesar_gate::{ToolError, ToolErrorKind};
 use caesar_home::Home;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
@@ -62,7 +62,7 @@ impl Verifier for HomeEnvironment {
         let started_at = Instant::now();
         loop {
             let unmet = match self.unmet_expectations(&goal.expect).await {
-                Err(error) if error.kind == Failure::Offline && self.0.is_some() => {
+                Err(error) if error.kind == ToolErrorKind::Offline && self.0.is_some() => {
                     vec![UnmetExpectation { message: error.message, is_moving: false }]
                 }
                 result => result?,

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use caesar_brain::Observation;
 use caesar_config::goal::Expectation;
 use caesar_config::manifest::{HookName, Manifest};
-use caesar_gate::{Failure, ToolError};
+use caesar_gate::{ToolError, ToolErrorKind};
 use caesar_legion::plugin::PluginHooks;
 use caesar_types::to_json;
 use serde::Serialize;
@@ -68,7 +68,7 @@ impl Verifier for PluginEnvironment {
             .await?;
         let message =
             "its answer must have a next_action of complete, retry, delegate or fail, and text as feedback";
-        serde_json::from_value(answer).map_err(|_| Failure::Failed.because(message))
+        serde_json::from_value(answer).map_err(|_| ToolErrorKind::Failed.because(message))
     }
 }
 

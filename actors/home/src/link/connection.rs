@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::time::Duration;
 
-use caesar_gate::{Failure, ToolError};
+use caesar_gate::{ToolError, ToolErrorKind};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use parking_lot::Mutex;
@@ -74,8 +74,9 @@ impl Connection {
     ) -> Result<U, ToolError> {
         let (reply, answer) = oneshot::channel();
         let on_answer: OnAnswer = Box::new(|json| {
-            let unreadable =
-                |error| Failure::Unknown.because(format!("Home Assistant's answer cannot be read: {error}"));
+            let unreadable = |error| {
+                ToolErrorKind::Unknown.because(format!("Home Assistant's answer cannot be read: {error}"))
+            };
             let _ =
                 reply.send(json.and_then(|json| serde_json::from_str(json).map_err(unreadable)).map(then));
         });
@@ -86,7 +87,7 @@ impl Connection {
             *last_id += 1;
             id = Some(*last_id);
             let message = caesar_types::to_json(NumberedCommand { id: *last_id, command });
-            let down = || Failure::Offline.because("the link to Home Assistant is down");
+            let down = || ToolErrorKind::Offline.because("the link to Home Assistant is down");
             self.pending.lock().as_mut().ok_or_else(down)?.insert(*last_id, on_answer);
             sink.send(Message::text(message.to_string())).await.map_err(link_lost_error)?;
             drop(outgoing);
@@ -98,7 +99,7 @@ impl Connection {
             {
                 pending.remove(&id);
             }
-            Err(Failure::Unknown
+            Err(ToolErrorKind::Unknown
                 .because(format!("Home Assistant did not answer within {:?}", self.answer_timeout)))
         })
     }
@@ -133,8 +134,8 @@ impl Connection {
             Some(error) => {
                 let code = error.code.as_str().unwrap_or_default();
                 let kind = match code {
-                    "invalid_format" | "service_validation_error" => Failure::Invalid,
-                    _ => Failure::Failed,
+                    "invalid_format" | "service_validation_error" => ToolErrorKind::Invalid,
+                    _ => ToolErrorKind::Failed,
                 };
                 let reason = [&*error.message, code]
                     .into_iter()
@@ -147,5 +148,5 @@ impl Connection {
 }
 
 fn link_lost_error(why: impl Display) -> ToolError {
-    Failure::Unknown.because(format!("the link to Home Assistant dropped before it answered: {why}"))
+    ToolErrorKind::Unknown.because(format!("the link to Home Assistant dropped before it answered: {why}"))
 }

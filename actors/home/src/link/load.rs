@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_gate::{Failure, ToolError};
+use caesar_gate::{ToolError, ToolErrorKind};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::time::sleep;
@@ -23,7 +23,7 @@ pub(super) async fn wait_until_running(connection: &Connection) -> Result<Config
         }
         sleep(Duration::from_millis(500)).await;
     }
-    Err(Failure::Offline.because("Home Assistant is still starting"))
+    Err(ToolErrorKind::Offline.because("Home Assistant is still starting"))
 }
 
 pub(super) async fn states(connection: &Connection, home: &Home) -> Result<(), ToolError> {
@@ -93,7 +93,7 @@ async fn ask_optional<T: DeserializeOwned + Send + 'static>(
     command: Command,
 ) -> Result<Option<T>, ToolError> {
     match connection.ask::<Box<RawValue>>(command).await {
-        Err(ToolError { kind: Failure::Failed, .. }) => Ok(None),
+        Err(ToolError { kind: ToolErrorKind::Failed, .. }) => Ok(None),
         // An optional answer that cannot be parsed is ignored, so that it does not keep the link down.
         answer => Ok(serde_json::from_str(answer?.get()).ok()),
     }

@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use caesar_gate::{Failure, ToolError};
+use caesar_gate::{ToolError, ToolErrorKind};
 use caesar_store::Store;
 use caesar_supervisors::{Actor, Context, Fault, Reply};
 use caesar_types::EntityId;
@@ -109,7 +109,7 @@ impl Actor for Link {
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
         let connection = self.connection.clone();
-        context.serve(async move {
+        context.spawn_job(async move {
             let _ = reply.send(connection.ask(command).await);
             Ok(())
         });
@@ -191,7 +191,7 @@ async fn follow_events(connection: Arc<Connection>, home: Home) -> Result<(), Fa
         let new: Vec<_> = wanted.borrow_and_update().difference(&subscribed).cloned().collect();
         for event_type in new {
             match subscribe(&connection, &event_type).await {
-                Err(error) if error.kind != Failure::Failed => return Err(Fault::waiting(error)),
+                Err(error) if error.kind != ToolErrorKind::Failed => return Err(Fault::waiting(error)),
                 Err(error) => {
                     tracing::warn!(%error, event_type, "only an administrator's token may follow this event")
                 }

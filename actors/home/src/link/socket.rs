@@ -1,7 +1,7 @@
 //! Opens the WebSocket and signs in.
 
 use caesar_config::settings::HomeAssistant;
-use caesar_net::{Certificates, explain};
+use caesar_net::{Certificates, describe_error};
 use caesar_supervisors::Fault;
 use futures_util::{SinkExt, StreamExt};
 use reqwest::{StatusCode, Upgraded};
@@ -54,7 +54,7 @@ async fn upgrade(settings: &HomeAssistant) -> Result<Socket, String> {
         .header("upgrade", "websocket")
         .header("sec-websocket-version", "13")
         .header("sec-websocket-key", generate_key());
-    let response = request.send().await.map_err(|error| match explain(&error) {
+    let response = request.send().await.map_err(|error| match describe_error(&error) {
         cause if cause.contains("certificate") => {
             format!("{cause}; trust its issuer, or set CAESAR_HA__VERIFY_SSL=false")
         }
@@ -70,7 +70,7 @@ async fn upgrade(settings: &HomeAssistant) -> Result<Socket, String> {
         .read_buffer_size(16 << 10)
         .max_message_size(Some(MAX_MESSAGE_BYTES))
         .max_frame_size(Some(MAX_MESSAGE_BYTES));
-    let stream = response.upgrade().await.map_err(|error| explain(&error))?;
+    let stream = response.upgrade().await.map_err(|error| describe_error(&error))?;
     Ok(WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await)
 }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use cache::LayoutCache;
 use caesar_config::{Policy, nearest};
-use caesar_gate::{Failure, ToolError, judge};
+use caesar_gate::{ToolError, ToolErrorKind, judge};
 use caesar_types::EntityId;
 pub(crate) use registry::{Index, Record, Registry, Service};
 pub use state::{ChangeContext, EntityState};
@@ -114,7 +114,7 @@ impl Registry {
 
 /// The error for a name that is not among `known`, with the nearest that are.
 pub(crate) fn not_found<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> ToolError {
-    Failure::NotFound.because(match nearest(name, known, 3).as_slice() {
+    ToolErrorKind::NotFound.because(match nearest(name, known, 3).as_slice() {
         [] => format!("there is no {kind} {name}"),
         near => format!("there is no {kind} {name}; did you mean {}?", near.join(" or ")),
     })

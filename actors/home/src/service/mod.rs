@@ -25,7 +25,7 @@ impl ServiceBackend for Home {
     async fn resolve(&self, call: &ServiceCall, policy: &Arc<Policy>) -> Result<Resolution, ToolError> {
         let (mut resolution, unknown_entity) = resolve::resolve(&*self.mirror().await?, call);
         if let Some(entity_id) = unknown_entity {
-            resolution.obstacle = Some(self.no_such_entity(&entity_id, policy).await);
+            resolution.send_error = Some(self.no_such_entity(&entity_id, policy).await);
         }
         Ok(resolution)
     }
@@ -33,19 +33,19 @@ impl ServiceBackend for Home {
     async fn call(&self, permit: Permit<ResolvedCall>) -> Result<ServiceReport, ToolError> {
         let call = permit.input();
         let updates = self.updates();
-        let (observer, response) = {
+        let (observer, response_support) = {
             let mirror = self.mirror().await?;
-            let response =
+            let response_support =
                 mirror.registry().service(&call.domain, &call.service).and_then(|service| service.response);
             // A service that must return data is a query, and no state is expected to change.
-            let is_query = response.is_some_and(|response| !response.optional);
-            (Observer::new(&mirror, call, is_query), response)
+            let is_query = response_support.is_some_and(|response| !response.optional);
+            (Observer::new(&mirror, call, is_query), response_support)
         };
         let command = Command::CallService {
             domain: call.domain.clone(),
             service: call.service.clone(),
             service_data: call.data.clone(),
-            return_response: response.is_some(),
+            return_response: response_support.is_some(),
             target: if call.entity_id.is_empty() {
                 None
             } else {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_gate::{Failure, ResolvedCall, ToolError};
+use caesar_gate::{ResolvedCall, ToolError, ToolErrorKind};
 use caesar_types::{EntityId, EntityOutcome, EntityReport, ServiceReport};
 use serde_json::Map;
 use tokio::sync::broadcast::Receiver;
@@ -82,7 +82,7 @@ impl<'a> Observer<'a> {
             });
         }
         // Home Assistant answers for a script or an automation only when it ends, which may take hours.
-        if error.kind == Failure::Unknown
+        if error.kind == ToolErrorKind::Unknown
             && !observations.is_empty()
             && observations.iter().all(Observation::was_triggered)
         {
@@ -100,7 +100,7 @@ impl<'a> Observer<'a> {
         if changed.is_empty() {
             return Err(error);
         }
-        Err(Failure::Unknown.because(format!("{error}, and yet {} changed", changed.join(", "))))
+        Err(ToolErrorKind::Unknown.because(format!("{error}, and yet {} changed", changed.join(", "))))
     }
 
     /// How long after the call this entity is worth waiting for. `None` once its outcome is final.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use caesar_gate::{Failure, Resolution, ResolvedCall, Selector, ServiceCall, ToolError, judge};
+use caesar_gate::{Resolution, ResolvedCall, Selector, ServiceCall, ToolError, ToolErrorKind, judge};
 use caesar_types::{EntityId, ReachedEntity, SceneEffect};
 use serde_json::Value;
 
@@ -21,7 +21,7 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
         service,
         ids_to_send: BTreeSet::new(),
         reach: Vec::new(),
-        obstacle: None,
+        send_error: None,
         unknown_entity: None,
     };
     let mut data = call.data.clone();
@@ -54,7 +54,7 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
     let unsupported = resolver.take_unsupported();
     resolver.check_can_take_effect(&target, &unsupported);
 
-    let Resolver { ids_to_send, reach, obstacle, unknown_entity, .. } = resolver;
+    let Resolver { ids_to_send, reach, send_error, unknown_entity, .. } = resolver;
     let entity_id = ids_to_send.into_iter().map(Into::into).collect();
     let call = ResolvedCall {
         domain: call.domain.clone(),
@@ -63,7 +63,7 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
         data,
         unsupported,
     };
-    (Resolution { call, reach, obstacle }, unknown_entity)
+    (Resolution { call, reach, send_error }, unknown_entity)
 }
 
 fn domain_of(entity_id: &str) -> &str {
@@ -110,7 +110,7 @@ struct Resolver<'a> {
     /// Every entity that the call affects, for the policy to judge.
     reach: Vec<ReachedEntity>,
     /// Why the call cannot work.
-    obstacle: Option<ToolError>,
+    send_error: Option<ToolError>,
     unknown_entity: Option<String>,
 }
 
@@ -124,8 +124,8 @@ impl<'a> Resolver<'a> {
                 self.reach.push(ReachedEntity { entity_id: id.as_str().into(), ..ReachedEntity::default() });
             } else if !self.applies_to(id) && domain_of(id) != "group" {
                 self.add_to_reach(id, &[]);
-                self.set_obstacle(
-                    Failure::NotFound.because(format!("{} does not work on {id}", self.call.name())),
+                self.set_send_error(
+                    ToolErrorKind::NotFound.because(format!("{} does not work on {id}", self.call.name())),
                 );
             }
         }
@@ -156,10 +156,10 @@ impl<'a> Resolver<'a> {
         for id in selector.entities.iter().filter(|id| !matches!(id.as_str(), "all" | "none")) {
             match mirror.state(id) {
                 Some(state) => found.push(state.entity_id.as_str()),
-                None if self.obstacle.is_some() => {}
+                None if self.send_error.is_some() => {}
                 None => {
                     self.unknown_entity = Some(id.clone());
-                    self.set_obstacle(not_found("entity", id, []));
+                    self.set_send_error(not_found("entity", id, []));
                 }
             }
         }
@@ -187,7 +187,7 @@ impl<'a> Resolver<'a> {
         index: &'a Index<R>,
     ) -> Vec<&'a str> {
         if let Some(unknown) = names.iter().find(|name| index.id_for_name(name).is_none()) {
-            self.set_obstacle(not_found(kind, unknown, index.ids()));
+            self.set_send_error(not_found(kind, unknown, index.ids()));
         }
         names.iter().filter_map(|name| index.id_for_name(name)).collect()
     }
@@ -294,7 +294,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Sets an obstacle if the call can have no effect. Home Assistant would report success for most of
+    /// Sets `send_error` if the call can have no effect. Home Assistant would report success for most of
     /// these.
     fn check_can_take_effect(&mut self, target: &Selector, unsupported: &[EntityId]) {
         let name = self.call.name();
@@ -303,32 +303,32 @@ impl<'a> Resolver<'a> {
             let known =
                 self.mirror.registry().services.get(&self.call.domain).into_iter().flat_map(|all| all.keys());
             let kind = format!("{} service", self.call.domain);
-            self.set_obstacle(not_found(&kind, &self.call.service, known.map(String::as_str)));
+            self.set_send_error(not_found(&kind, &self.call.service, known.map(String::as_str)));
         } else if !self.ids_to_send.is_empty() {
             if self.ids_to_send.iter().all(is_unavailable) {
                 let ids = Vec::from_iter(self.ids_to_send.iter().copied()).join(", ");
-                self.set_obstacle(
-                    Failure::Unavailable
+                self.set_send_error(
+                    ToolErrorKind::Unavailable
                         .because(format!("{ids} is unavailable; check its power and its connection")),
                 );
             }
         } else if !unsupported.is_empty() {
-            self.set_obstacle(
-                Failure::Invalid.because(format!("{} does not support {name}", unsupported.join(", "))),
+            self.set_send_error(
+                ToolErrorKind::Invalid.because(format!("{} does not support {name}", unsupported.join(", "))),
             );
         } else if !target.is_empty() {
-            self.set_obstacle(
-                Failure::NotFound.because(format!("that target holds nothing that {name} works on")),
+            self.set_send_error(
+                ToolErrorKind::NotFound.because(format!("that target holds nothing that {name} works on")),
             );
         } else if self.service.is_some_and(|service| service.target.is_some()) {
-            self.set_obstacle(
-                Failure::Invalid.because(format!("{name} needs an entity_id or another target")),
+            self.set_send_error(
+                ToolErrorKind::Invalid.because(format!("{name} needs an entity_id or another target")),
             );
         }
     }
 
     /// Records why the call cannot work. Only the first reason is kept.
-    fn set_obstacle(&mut self, error: ToolError) {
-        self.obstacle.get_or_insert(error);
+    fn set_send_error(&mut self, error: ToolError) {
+        self.send_error.get_or_insert(error);
     }
 }

@@ -1,4 +1,4 @@
-use caesar_gate::{Failure, ResolvedCall, ServiceCall};
+use caesar_gate::{ResolvedCall, ServiceCall, ToolErrorKind};
 use serde_json::{Value, json};
 
 use super::observe::outcome;
@@ -6,7 +6,7 @@ use super::resolve::resolve;
 use crate::EntityState;
 use crate::mirror::sample;
 
-/// `sent | reached | obstacle`, with `!` after an entrance.
+/// `sent | reached | send_error`, with `!` after an entrance.
 fn resolved(name: &str, target: Value, data: Value) -> String {
     let (domain, service) = name.split_once('.').unwrap();
     let call =
@@ -18,9 +18,9 @@ fn resolved(name: &str, target: Value, data: Value) -> String {
             entity.via.iter().chain([&entity.entity_id]).map(|id| id.as_str()).collect::<Vec<_>>().join(">");
         if entity.is_entrance { path + "!" } else { path }
     });
-    let obstacle = resolution.obstacle.map(|error| format!("{:?}", error.kind)).unwrap_or_default();
+    let send_error = resolution.send_error.map(|error| format!("{:?}", error.kind)).unwrap_or_default();
     format!(
-        "{} | {} | {obstacle}",
+        "{} | {} | {send_error}",
         resolution.call.entity_id.iter().map(|id| id.as_str()).collect::<Vec<_>>().join(" "),
         reached.collect::<Vec<_>>().join(" ")
     )
@@ -103,7 +103,7 @@ async fn near_names_come_only_from_what_the_model_may_see() {
     assert!(home.no_such_entity("light.lam", &policy).await.message.contains("did you mean light.lamp"));
     assert_eq!(
         home.no_such_entity("lock.fron", &policy).await,
-        Failure::NotFound.because("there is no entity lock.fron")
+        ToolErrorKind::NotFound.because("there is no entity lock.fron")
     );
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use async_trait::async_trait;
-use caesar_gate::{Effect, Failure, Permit, Tool, ToolError, ToolSpec};
+use caesar_gate::{Effect, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
 use caesar_types::{EntityId, to_json};
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use chrono_tz::Tz;
@@ -78,7 +78,7 @@ impl Tool for GetHistory {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let input: Input = permit.parse()?;
         if !(1..=MAX_ENTITIES).contains(&input.entity_id.len()) {
-            return Err(Failure::Invalid.because(format!("name from 1 to {MAX_ENTITIES} entities")));
+            return Err(ToolErrorKind::Invalid.because(format!("name from 1 to {MAX_ENTITIES} entities")));
         }
         self.0.visible_states(&input.entity_id, permit.policy()).await?;
         let zone = self.0.time_zone().unwrap_or(Tz::UTC);
@@ -88,7 +88,7 @@ impl Tool for GetHistory {
         let to = time(&input.to)?.unwrap_or_else(Utc::now);
         let from = time(&input.from)?.unwrap_or(to - TimeDelta::days(1));
         if from >= to || to - from > MAX_RANGE {
-            return Err(Failure::Invalid.because("`from` must be before `to`, by at most 31 days"));
+            return Err(ToolErrorKind::Invalid.because("`from` must be before `to`, by at most 31 days"));
         }
 
         let command = Command::History {

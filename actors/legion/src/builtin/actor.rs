@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use caesar_gate::{Failure, Tool};
+use caesar_gate::{Tool, ToolErrorKind};
 use caesar_supervisors::{Actor, Context, Fault};
 
 use crate::local::{Task, WorkerCall};
@@ -26,10 +26,10 @@ impl Actor for BuiltinActor {
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
         let tool = self.0.clone();
-        context.serve(async move {
+        context.spawn_job(async move {
             let result = match task {
                 Task::Tool { permit, .. } => tool.call(permit).await,
-                Task::Hook(_) => Err(Failure::NotFound.because("a built-in worker has no hooks")),
+                Task::Hook(_) => Err(ToolErrorKind::NotFound.because("a built-in worker has no hooks")),
             };
             let _ = reply.send(result);
             Ok(())

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use caesar_config::Endpoint;
-use caesar_gate::{Failure, ToolError};
+use caesar_gate::{ToolError, ToolErrorKind};
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::Value;
@@ -62,5 +62,5 @@ pub(super) async fn search(url: &Endpoint, timeout: Duration, query: &str) -> Re
     let searxng = Upstream { name: "SearXNG", url, timeout, secrets: Vec::new(), hint };
     let request = caesar_net::client().get(url.join("search")).query(&[("q", query), ("format", "json")]);
     serde_json::from_slice(&searxng.send(request).await?)
-        .map_err(|_| Failure::Failed.because(format!("what answered is not SearXNG; {}", hint(None))))
+        .map_err(|_| ToolErrorKind::Failed.because(format!("what answered is not SearXNG; {}", hint(None))))
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use caesar_config::{Endpoint, Secret};
-use caesar_gate::{Failure, ToolError};
-use caesar_net::{excerpt, explain, read_body};
+use caesar_gate::{ToolError, ToolErrorKind};
+use caesar_net::{describe_error, excerpt, read_body};
 use reqwest::{RequestBuilder, Response, StatusCode};
 
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
@@ -30,9 +30,10 @@ impl Upstream<'_> {
         request.timeout(self.timeout).send().await.map_err(|error| {
             if error.is_connect() {
                 let hint = (self.hint)(None);
-                Failure::Offline.because(format!("cannot reach {name} at {url}: {}; {hint}", explain(&error)))
+                ToolErrorKind::Offline
+                    .because(format!("cannot reach {name} at {url}: {}; {hint}", describe_error(&error)))
             } else {
-                Failure::Unknown.because(format!("{name} did not answer: {}", explain(&error)))
+                ToolErrorKind::Unknown.because(format!("{name} did not answer: {}", describe_error(&error)))
             }
         })
     }
@@ -42,13 +43,14 @@ impl Upstream<'_> {
         let body = read_body(response, MAX_RESPONSE_BYTES).await;
         if status.is_success() {
             return body.map_err(|error| {
-                Failure::Unknown.because(format!("{name}'s answer cannot be read: {error}"))
+                ToolErrorKind::Unknown.because(format!("{name}'s answer cannot be read: {error}"))
             });
         }
         let detail = String::from_utf8_lossy(&body.unwrap_or_default()).into_owned();
         let detail = excerpt(&self.secrets.iter().fold(detail, |detail, secret| secret.scrub(&detail)));
         // 429 and 503 mean that the server did nothing, so the request may be retried.
-        let kind = if matches!(status.as_u16(), 429 | 503) { Failure::Offline } else { Failure::Failed };
+        let kind =
+            if matches!(status.as_u16(), 429 | 503) { ToolErrorKind::Offline } else { ToolErrorKind::Failed };
         Err(kind
             .because(format!("{name} answered {status}; {}. It said: {detail}", (self.hint)(Some(status)))))
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use caesar_config::{Endpoint, settings};
-use caesar_gate::{Effect, Failure, Permit, Tool, ToolError, ToolSpec};
+use caesar_gate::{Effect, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
 use caesar_net::excerpt;
 use caesar_types::to_json;
 use reqwest::Url;
@@ -114,7 +114,7 @@ impl WebSearch {
         let answers: Vec<_> = answers.chain(infoboxes).take(MAX_DIRECT_ANSWERS).collect();
         if response.results.is_empty() && answers.is_empty() && !response.unresponsive_engines.is_empty() {
             let engines = excerpt(&to_json(response.unresponsive_engines).to_string());
-            return Err(Failure::Failed
+            return Err(ToolErrorKind::Failed
                 .because(format!("nothing was found, and these engines did not answer: {engines}")));
         }
         let results = response.results.into_iter().filter_map(|hit| {

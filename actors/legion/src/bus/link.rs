@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_nats::{Client, HeaderMap, Message, Request, RequestErrorKind};
-use caesar_gate::{Failure, Permit, ToolError};
+use caesar_gate::{Permit, ToolError, ToolErrorKind};
 use caesar_net::trace;
 use caesar_supervisors::{Actor, Address, Context, Fault, Reply};
 use caesar_types::event::{Attribution, TaskDispatched};
@@ -88,7 +88,7 @@ impl Actor for BusActor {
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
         let (client, worker_context) = (self.client.clone(), self.registry.worker_context.clone());
-        context.serve(async move {
+        context.spawn_job(async move {
             let outcome = send_task(&client, &worker, &task, traceparent).await;
             worker_context.audit(Event::TaskDispatched(TaskDispatched {
                 by,
@@ -149,7 +149,7 @@ async fn send_task(
     let payload = to_json(task).to_string();
     let (size, limit) = (payload.len(), client.max_payload());
     if size > limit {
-        return Err(Failure::Invalid
+        return Err(ToolErrorKind::Invalid
             .because(format!("the input is {size} bytes, and the NATS server's max_payload is {limit}")));
     }
     let mut request = Request::new().payload(payload.into());
@@ -161,19 +161,21 @@ async fn send_task(
     let message =
         client.send_request(subject.clone(), request).await.map_err(|error| match error.kind() {
             RequestErrorKind::NoResponders => {
-                Failure::Offline.because(format!("the worker {worker_id} is not connected"))
+                ToolErrorKind::Offline.because(format!("the worker {worker_id} is not connected"))
             }
-            RequestErrorKind::TimedOut => Failure::Unknown
+            RequestErrorKind::TimedOut => ToolErrorKind::Unknown
                 .because(format!("{worker_id} did not answer within CAESAR_BUS__REQUEST_TIMEOUT")),
-            _ => Failure::Unknown.because(format!("the task for {worker_id} was lost: {error}")),
+            _ => ToolErrorKind::Unknown.because(format!("the task for {worker_id} was lost: {error}")),
         })?;
     let answer = serde_json::from_slice::<TaskResult>(&message.payload)
         .ok()
         .filter(|answer| answer.task_id == task.task_id);
-    match answer.ok_or_else(|| Failure::Unknown.because(format!("{worker_id}'s answer cannot be read")))? {
+    match answer
+        .ok_or_else(|| ToolErrorKind::Unknown.because(format!("{worker_id}'s answer cannot be read")))?
+    {
         TaskResult { success: true, result, .. } => Ok(result),
         TaskResult { error, unknown, .. } => {
-            let kind = if unknown { Failure::Unknown } else { Failure::Failed };
+            let kind = if unknown { ToolErrorKind::Unknown } else { ToolErrorKind::Failed };
             Err(kind.because(error.unwrap_or_else(|| format!("{worker_id} failed, and did not say why"))))
         }
     }

@@ -23,7 +23,7 @@ use crate::builtin;
 use crate::legion::WorkerContext;
 use crate::local::OfferedTool;
 use crate::plugin::CORE_TOOLS;
-use crate::tool::{Route, sanitised_spec};
+use crate::tool::{ToolLocation, sanitised_spec};
 
 /// The topic of the memos that hold the announcements of CAESAR 0.4's workers. It is not a NATS subject.
 const LEGACY_WORKERS_TOPIC: &str = "old_worker";
@@ -194,7 +194,7 @@ impl Registry {
                 .claim(
                     owner.clone(),
                     spec.clone(),
-                    self.worker_context.tool(Route::Remote(remote), capability),
+                    self.worker_context.tool(ToolLocation::Remote(remote), capability),
                 )
                 .is_ok()
         };

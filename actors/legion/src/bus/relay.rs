@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_nats::{Client, Message, Subscriber};
 use caesar_config::settings::Bus;
-use caesar_gate::{Effect, Failure, ToolError, WorkerGate};
+use caesar_gate::{Effect, ToolError, ToolErrorKind, WorkerGate};
 use caesar_net::trace;
 use caesar_supervisors::{Child, Fault, Heartbeat, State};
 use caesar_types::to_json;
@@ -133,7 +133,7 @@ async fn answer_task(client: Client, gate: WorkerGate, worker: Arc<LocalWorker>,
     };
     let encode = |outcome: Result<Value, ToolError>| {
         let (success, unknown) =
-            (outcome.is_ok(), outcome.as_ref().is_err_and(|error| error.kind == Failure::Unknown));
+            (outcome.is_ok(), outcome.as_ref().is_err_and(|error| error.kind == ToolErrorKind::Unknown));
         let (result, error) = match outcome {
             Ok(result) => (result, None),
             Err(error) => (Value::Null, Some(error.message)),
@@ -160,7 +160,7 @@ async fn answer_task(client: Client, gate: WorkerGate, worker: Arc<LocalWorker>,
         encode(run_task(&gate, &worker, &task).instrument(trace::with_remote_parent(span, parent)).await);
     if reply.len() > client.max_payload() {
         let (size, limit) = (reply.len(), client.max_payload());
-        reply = encode(Err(Failure::Unknown
+        reply = encode(Err(ToolErrorKind::Unknown
             .because(format!("the result is {size} bytes, and the NATS server's max_payload is {limit}"))));
     }
     if let Err(error) = client.publish(inbox, reply.into()).await {
@@ -170,8 +170,9 @@ async fn answer_task(client: Client, gate: WorkerGate, worker: Arc<LocalWorker>,
 
 async fn run_task(gate: &WorkerGate, worker: &LocalWorker, task: &Task) -> Result<Value, ToolError> {
     let offer = worker.offered_tools.iter().find(|offer| offer.capability == task.capability);
-    let offer = offer
-        .ok_or_else(|| Failure::NotFound.because(format!("{} does not offer that capability", worker.id)))?;
+    let offer = offer.ok_or_else(|| {
+        ToolErrorKind::NotFound.because(format!("{} does not offer that capability", worker.id))
+    })?;
     let permit = gate.permit(&offer.spec, task.payload.clone())?;
     worker.call(local::Task::Tool { capability: task.capability.clone(), permit }).await
 }

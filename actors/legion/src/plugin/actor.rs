@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_gate::{Caller, Failure, Origin, PluginContext, ToolError};
+use caesar_gate::{Caller, Origin, PluginContext, ToolError, ToolErrorKind};
 use caesar_supervisors::{Actor, Cause, Context, Fault};
 use caesar_types::event::PluginLoaded;
 use caesar_types::{Event, Source};
@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::client::{Client, SessionError};
 use super::session::{Session, ToolInfo};
-use super::{Plugin, PluginHooks, PluginLoader, Reason, Rejection, RunningPlugin};
+use super::{Plugin, PluginHooks, PluginLoader, Rejection, RejectionReason, RunningPlugin};
 use crate::local::{LocalWorker, OfferedTool, Task, WorkerCall};
 use crate::tool::sanitised_spec;
 
@@ -69,7 +69,7 @@ impl Actor for PluginActor {
         let loaded = loaded.and_then(|session| Ok((offered_tools(&plugin, &session.tools)?, session)));
         let (offered_tools, Session { client, ended, .. }) = loaded.map_err(|rejection| {
             loader.reject(&worker.id, &rejection);
-            if rejection.reason == Reason::FactoryError {
+            if rejection.reason == RejectionReason::FactoryError {
                 Fault::error(rejection)
             } else {
                 Fault::parked(rejection)
@@ -112,7 +112,7 @@ impl Actor for PluginActor {
     ) -> Result<(), Fault> {
         let (client, id, time_limit) = (self.client.clone(), self.id.clone(), self.call_timeout);
         let (call_answered, http_plugin) = (self.call_answered.clone(), self.http_plugin.clone());
-        context.serve(async move {
+        context.spawn_job(async move {
             let (capability, input) = task.name_and_input();
             // A task from another machine does not say who its caller is.
             if let (Some(http_plugin), Task::Tool { permit, .. }) = (&http_plugin, &task)
@@ -147,8 +147,8 @@ impl Actor for PluginActor {
                 }
                 None => (Cause::Deadline, format!("it did not answer within {time_limit:?}")),
             };
-            let _ =
-                reply.send(Err(Failure::Unknown.because(format!("{id} is being restarted, because {why}"))));
+            let _ = reply
+                .send(Err(ToolErrorKind::Unknown.because(format!("{id} is being restarted, because {why}"))));
             Err(Fault::crash(cause, why))
         });
         Ok(())
@@ -167,7 +167,9 @@ async fn call_with_caller_headers(
     match hooks.mcp_auth(id, &origin.plugin_context()).await {
         Ok(headers) if headers.is_empty() && shared_headers.is_empty() => None,
         Ok(headers) => Some(call_in_new_session(plugin, headers.into_iter().collect(), tool, input).await),
-        Err(error) => Some(Err(Failure::Offline.because(format!("{id} was not called, because {error}")))),
+        Err(error) => {
+            Some(Err(ToolErrorKind::Offline.because(format!("{id} was not called, because {error}"))))
+        }
     }
 }
 
@@ -180,7 +182,7 @@ async fn call_in_new_session(
     let (id, time_limit) = (&plugin.manifest.worker_id, plugin.manifest.call_timeout());
     let session = Session::open(plugin, headers, time_limit).await;
     let Session { client, ended, .. } =
-        session.map_err(|rejection| Failure::Offline.because(rejection.detail))?;
+        session.map_err(|rejection| ToolErrorKind::Offline.because(rejection.detail))?;
     tokio::select! {
         answer = timeout(time_limit, client.call(tool.to_owned(), input.clone())) => {
             if let Ok(Ok(answer)) = answer {
@@ -189,7 +191,7 @@ async fn call_in_new_session(
         }
         _ = ended => {}
     }
-    Err(Failure::Unknown.because(format!("{id} did not answer")))
+    Err(ToolErrorKind::Unknown.because(format!("{id} did not answer")))
 }
 
 /// Many plugins do one thing at a time, so a call's clock starts again as each call ahead of it is answered.
@@ -211,7 +213,7 @@ fn offered_tools(plugin: &Plugin, tools: &[ToolInfo]) -> Result<Vec<OfferedTool>
     let offer = |capability: &String| {
         let tool = tools.iter().find(|tool| tool.name == *capability).ok_or_else(|| {
             let listed: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
-            Reason::IdentityMismatch
+            RejectionReason::IdentityMismatch
                 .because(format!("it declares {capability}, but its tools are [{}]", listed.join(", ")))
         })?;
         let spec = sanitised_spec(capability, tool.is_read_only, &tool.description, &tool.input_schema);

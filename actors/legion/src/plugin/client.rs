@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use caesar_gate::{Failure, ToolError};
+use caesar_gate::{ToolError, ToolErrorKind};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ClientRequest, ContentBlock, PingRequest, ResourceContents,
 };
@@ -37,7 +37,7 @@ impl Client {
     ) -> Result<Result<Value, ToolError>, SessionError> {
         let params =
             CallToolRequestParams::new(tool).with_arguments(input.as_object().cloned().unwrap_or_default());
-        let failed = |why: &str| Ok(Err(Failure::Failed.because(self.output.scrub(why))));
+        let failed = |why: &str| Ok(Err(ToolErrorKind::Failed.because(self.output.scrub(why))));
         let result = match self.peer.call_tool_once(params).await {
             Ok(CallToolResponse::Complete(result)) => result,
             Ok(_) => return failed("the tool wants a dialogue, which CAESAR does not offer"),

@@ -7,7 +7,7 @@ use caesar_config::manifest::{Hook, MANIFEST, Manifest, Provides};
 use caesar_config::settings::Plugins;
 use pep440_rs::{Version, VersionSpecifiers};
 
-use super::{Plugin, Reason, Rejection};
+use super::{Plugin, Rejection, RejectionReason};
 use crate::tool::tool_name;
 use crate::{VERSION, builtin};
 
@@ -102,7 +102,7 @@ pub fn discover(settings: &Plugins) -> Vec<DiscoveredPlugin> {
         if entry_point.starts_with(['.', '_']) {
             return None;
         }
-        let manifest = Manifest::load(&path).map_err(|error| Reason::MissingManifest.because(error));
+        let manifest = Manifest::load(&path).map_err(|error| RejectionReason::MissingManifest.because(error));
         let prepared =
             manifest.clone().and_then(|manifest| taken.admit(&entry_point, &path, manifest, settings));
         Some(DiscoveredPlugin { entry_point, path, manifest: manifest.ok(), prepared })
@@ -131,23 +131,24 @@ impl TakenNames {
             .as_ref()
             .is_some_and(|allowed| allowed.iter().all(|name| normalise(name) != normalise(distribution)))
         {
-            return Err(
-                Reason::NotInAllowlist.because(format!("add {distribution} to CAESAR_PLUGINS__ALLOWLIST"))
-            );
+            return Err(RejectionReason::NotInAllowlist
+                .because(format!("add {distribution} to CAESAR_PLUGINS__ALLOWLIST")));
         }
         if id != entry_point {
-            return Err(Reason::EntryPointNameMismatch
+            return Err(RejectionReason::EntryPointNameMismatch
                 .because(format!("its worker_id is {id}; give the folder that name")));
         }
         check_version(&manifest.requires_caesar, VERSION)?;
         if self.ids.contains(&normalise(id)) {
-            return Err(Reason::WorkerIdCollision.because(format!("another worker is named {id}")));
+            return Err(RejectionReason::WorkerIdCollision.because(format!("another worker is named {id}")));
         }
         let mut tools = self.tools.clone();
         if let Some(tool) =
             manifest.capabilities.iter().find(|capability| !tools.insert(tool_name(capability)))
         {
-            return Err(Reason::CapabilityCollision.because(format!("there is already a tool named {tool}")));
+            return Err(
+                RejectionReason::CapabilityCollision.because(format!("there is already a tool named {tool}"))
+            );
         }
         let id = normalise(id);
         let plugin = Plugin::new(folder, manifest, settings)?;
@@ -164,7 +165,7 @@ fn normalise(name: &str) -> String {
 
 fn check_version(specifier: &str, version: &str) -> Result<(), Rejection> {
     let invalid = |_| {
-        Reason::InvalidRequiresCaesar
+        RejectionReason::InvalidRequiresCaesar
             .because(format!("{specifier:?} is not a specifier such as \">=2.0,<3.0\""))
     };
     let specifiers: VersionSpecifiers = specifier.parse().map_err(invalid)?;
@@ -172,7 +173,8 @@ fn check_version(specifier: &str, version: &str) -> Result<(), Rejection> {
     if version.parse::<Version>().is_ok_and(|version| specifiers.contains(&version.only_release())) {
         return Ok(());
     }
-    Err(Reason::VersionMismatch.because(format!("it needs CAESAR {specifier}, and this is {version}")))
+    Err(RejectionReason::VersionMismatch
+        .because(format!("it needs CAESAR {specifier}, and this is {version}")))
 }
 
 #[cfg(test)]
@@ -187,16 +189,16 @@ mod tests {
         let port = "[settings]\nproperties.port = {type = 'integer', maximum = 9}\nrequired = ['port']";
         let cases = [
             ("a", "a", ">=2.0,<3.0", "one", "", None),
-            ("b", "b", "?", "one", "comand = []", Some(Reason::MissingManifest)),
-            ("c", "other", "?", "one", "distribution = 'stranger'", Some(Reason::NotInAllowlist)),
-            ("calculator", "calculator", "~=2.0", "one", "", Some(Reason::WorkerIdCollision)),
-            ("d", "other", "?", "one", "", Some(Reason::EntryPointNameMismatch)),
-            ("e", "e", "two", "one", "", Some(Reason::InvalidRequiresCaesar)),
-            ("f", "f", "<2", "one", "", Some(Reason::VersionMismatch)),
-            ("g", "g", ">=2", "one", port, Some(Reason::CapabilityCollision)),
-            ("h", "h", ">=2", "tool.notify", "", Some(Reason::CapabilityCollision)),
-            ("i", "i", ">=2", "two", port, Some(Reason::SettingsError)),
-            ("j", "j", ">=2", "two", port, Some(Reason::SettingsError)),
+            ("b", "b", "?", "one", "comand = []", Some(RejectionReason::MissingManifest)),
+            ("c", "other", "?", "one", "distribution = 'stranger'", Some(RejectionReason::NotInAllowlist)),
+            ("calculator", "calculator", "~=2.0", "one", "", Some(RejectionReason::WorkerIdCollision)),
+            ("d", "other", "?", "one", "", Some(RejectionReason::EntryPointNameMismatch)),
+            ("e", "e", "two", "one", "", Some(RejectionReason::InvalidRequiresCaesar)),
+            ("f", "f", "<2", "one", "", Some(RejectionReason::VersionMismatch)),
+            ("g", "g", ">=2", "one", port, Some(RejectionReason::CapabilityCollision)),
+            ("h", "h", ">=2", "tool.notify", "", Some(RejectionReason::CapabilityCollision)),
+            ("i", "i", ">=2", "two", port, Some(RejectionReason::SettingsError)),
+            ("j", "j", ">=2", "two", port, Some(RejectionReason::SettingsError)),
             ("k", "k", ">=2", "two", port, None),
         ];
         for (folder, id, requires, tool, more, _) in cases {

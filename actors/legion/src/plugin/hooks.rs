@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_config::manifest::{Hook, HookName, Manifest};
-use caesar_gate::{Failure, PluginContext, ToolError};
+use caesar_gate::{PluginContext, ToolError, ToolErrorKind};
 use caesar_types::to_json;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
@@ -63,7 +63,9 @@ impl PluginHooks {
         let answer = self.call(id, HookName::Resolve, HookInput::Resolve { name, ctx }, HOOK_TIMEOUT).await;
         Some(answer.and_then(|answer| {
             let value = ResolveResponse::deserialize(answer).ok().and_then(|resolved| resolved.value);
-            value.ok_or_else(|| Failure::Failed.because(format!("the plugin {id} answered with no value")))
+            value.ok_or_else(|| {
+                ToolErrorKind::Failed.because(format!("the plugin {id} answered with no value"))
+            })
         }))
     }
 
@@ -104,7 +106,7 @@ impl PluginHooks {
             let answer =
                 self.call(id, HookName::McpAuth, HookInput::McpAuth { server, ctx }, HOOK_TIMEOUT).await?;
             let unusable = |_| {
-                Failure::Failed
+                ToolErrorKind::Failed
                     .because(format!("the plugin {id} answered with no headers, or some that are not text"))
             };
             headers.extend(McpAuthResponse::deserialize(answer).map_err(unusable)?.headers);
@@ -127,13 +129,12 @@ impl PluginHooks {
     ) -> Result<Value, ToolError> {
         let (Some(worker), true) = (self.0.worker_context.local_workers.get(id), self.0.is_accepted(id))
         else {
-            return Err(
-                Failure::Offline.because(format!("the plugin {id} was rejected; see `caesar plugin list`"))
-            );
+            return Err(ToolErrorKind::Offline
+                .because(format!("the plugin {id} was rejected; see `caesar plugin list`")));
         };
         let permit = self.0.worker_context.hook_gate.permit(hook, to_json(input));
         let timed_out = |_| {
-            Failure::Offline.because(format!(
+            ToolErrorKind::Offline.because(format!(
                 "the plugin {id} did not answer {} within {deadline:?} (see `caesar status`)",
                 hook.as_str()
             ))

@@ -19,7 +19,7 @@ use super::actor::{PluginActor, PluginArgs};
 use super::{Plugin, Rejection, RunningPlugin, discover};
 use crate::legion::WorkerContext;
 use crate::local::LocalWorker;
-use crate::tool::{Route, tool_name};
+use crate::tool::{ToolLocation, tool_name};
 
 /// Starting many processes takes every core of a small box, so plugins wait for the daemon to boot.
 const STARTUP_DELAY: Duration = Duration::from_millis(25);
@@ -155,7 +155,7 @@ impl PluginLoader {
         let worker = LocalWorker::new(&manifest.worker_id, &manifest.version, manifest.call_timeout());
         let shared_worker = workers.local_workers.put(worker.clone());
         for capability in &manifest.capabilities {
-            let tool = workers.tool(Route::Local(shared_worker.clone()), capability);
+            let tool = workers.tool(ToolLocation::Local(shared_worker.clone()), capability);
             workers.catalogue.reserve(Provider::Local(worker.id.clone()), &tool_name(capability), tool);
         }
         self.state.admitted.lock().insert(worker.id.clone(), plugin.clone());

@@ -17,6 +17,6 @@ pub use discover::{DiscoveredPlugin, built_in_tools, discover, is_built_in_tool}
 pub use hooks::PluginHooks;
 pub(crate) use loader::PluginLoader;
 pub use prepared::Plugin;
-pub use rejection::{Reason, Rejection};
+pub use rejection::{Rejection, RejectionReason};
 pub use running_plugin::RunningPlugin;
 pub use session::{ToolInfo, list_tools};

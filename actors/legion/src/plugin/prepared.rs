@@ -9,7 +9,7 @@ use caesar_config::settings::Plugins;
 use caesar_gate::Schema;
 use serde_json::{Map, Value, json};
 
-use super::{Reason, Rejection};
+use super::{Rejection, RejectionReason};
 
 const MAX_FOLDER_DEPTH: u32 = 4;
 
@@ -27,14 +27,14 @@ impl Plugin {
         let schema = manifest.settings.clone().unwrap_or_else(|| json!({}));
         let values = settings
             .settings_of(&manifest.worker_id, &schema)
-            .map_err(|cause| Reason::SettingsError.because(cause))?;
+            .map_err(|cause| RejectionReason::SettingsError.because(cause))?;
         if manifest.settings.is_some() {
             Schema::new(schema)
                 .check(&values.clone().into())
-                .map_err(|cause| Reason::SettingsError.because(cause))?;
+                .map_err(|cause| RejectionReason::SettingsError.because(cause))?;
         }
         let modified = last_modified(folder, MAX_FOLDER_DEPTH);
-        let folder = folder.canonicalize().map_err(|error| Reason::ImportError.because(error))?;
+        let folder = folder.canonicalize().map_err(|error| RejectionReason::ImportError.because(error))?;
         Ok(Self { folder, manifest, settings: values, modified })
     }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 /// In the order in which they are checked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reason {
+pub enum RejectionReason {
     MissingManifest,
     NotInAllowlist,
     /// The folder's name is not the manifest's `worker_id`.
@@ -25,7 +25,7 @@ pub enum Reason {
     IdentityMismatch,
 }
 
-impl Reason {
+impl RejectionReason {
     pub(super) fn because(self, detail: impl Display) -> Rejection {
         Rejection { reason: self, detail: detail.to_string() }
     }
@@ -34,11 +34,11 @@ impl Reason {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
 #[error("{reason}: {detail}")]
 pub struct Rejection {
-    pub reason: Reason,
+    pub reason: RejectionReason,
     pub detail: String,
 }
 
-impl Display for Reason {
+impl Display for RejectionReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

@@ -22,7 +22,7 @@ use tokio::time::{sleep, timeout};
 use super::client::Client;
 use super::output::{MAX_MESSAGE_BYTES, OutputLog};
 use super::process::Process;
-use super::{Plugin, Reason, Rejection};
+use super::{Plugin, Rejection, RejectionReason};
 
 /// How long to wait for the exit status and final output of a process whose pipes have closed.
 const EXIT_OUTPUT_WAIT: Duration = Duration::from_millis(100);
@@ -127,7 +127,7 @@ impl Session {
             Ok::<_, HandshakeError>((service, tools))
         };
         let failed = |why: String, is_refusal| OpenError {
-            rejection: Reason::FactoryError.because(output.with_recent_output(&why)),
+            rejection: RejectionReason::FactoryError.because(output.with_recent_output(&why)),
             is_refusal,
         };
         let (service, tools) = tokio::select! {
@@ -185,8 +185,8 @@ async fn connect_over_pipes(
     let spawned =
         tokio::task::spawn_blocking(move || Process::spawn(&folder, &command_line, environment, limit)).await;
     let spawned = spawned.unwrap_or_else(|error| Err(error.into()));
-    let (mut process, pipes) =
-        spawned.map_err(|error| Reason::ImportError.because(format!("cannot start {program}: {error}")))?;
+    let (mut process, pipes) = spawned
+        .map_err(|error| RejectionReason::ImportError.because(format!("cannot start {program}: {error}")))?;
 
     let sink = futures_util::sink::unfold(
         pipes.stdin,
@@ -236,8 +236,9 @@ fn connect_over_http(
         .chain(extra_headers)
         .map(header)
         .collect::<Option<_>>();
-    let headers =
-        headers.ok_or_else(|| Reason::SettingsError.because("one of its [headers] is not a valid header"))?;
+    let headers = headers.ok_or_else(|| {
+        RejectionReason::SettingsError.because("one of its [headers] is not a valid header")
+    })?;
     let client =
         caesar_net::build(caesar_net::builder(caesar_net::Certificates::Verify).default_headers(headers));
     // The plugin's actor decides whether a call may be sent again.
@@ -255,7 +256,7 @@ fn explain_http_error(error: &ClientInitializeError, url: &str) -> HandshakeErro
     };
     let (cause, is_refusal) = match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
         Some(StreamableHttpError::Client(error)) if error.status().is_none() => {
-            (caesar_net::explain(error), false)
+            (caesar_net::describe_error(error), false)
         }
         _ => (caesar_net::excerpt(&error.error.to_string()), true),
     };

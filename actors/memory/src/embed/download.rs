@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use caesar_net::{Certificates, explain};
+use caesar_net::{Certificates, describe_error};
 use data_encoding::HEXLOWER;
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::redirect::Policy;
@@ -49,7 +49,7 @@ async fn fetch(
         .get(format!("{BASE_URL}/{name}"))
         .send()
         .await
-        .map_err(|error| explain(&error))?
+        .map_err(|error| describe_error(&error))?
         .error_for_status()?;
     fs::create_dir_all(folder).await?;
     let partial = folder.join(format!("{name}.partial"));
@@ -58,7 +58,7 @@ async fn fetch(
     let bar = ProgressBar::new(size)
         .with_style(ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")?)
         .with_message(name.to_owned());
-    while let Some(chunk) = response.chunk().await.map_err(|error| explain(&error))? {
+    while let Some(chunk) = response.chunk().await.map_err(|error| describe_error(&error))? {
         if bar.position() > size {
             break;
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use caesar_config::Secret;
 use caesar_config::settings::{Embedder, Embedding, Llm, Provider};
-use caesar_net::{excerpt, explain, read_body};
+use caesar_net::{describe_error, excerpt, read_body};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -88,7 +88,7 @@ impl Remote {
             request = request.bearer_auth(key.expose());
         }
         let response = request.send().await.map_err(|error| {
-            EmbedError::Unavailable(format!("{name} cannot be reached: {}", explain(&error)))
+            EmbedError::Unavailable(format!("{name} cannot be reached: {}", describe_error(&error)))
         })?;
         let status = response.status();
         let answer = read_body(response, MAX_ANSWER_BYTES)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use caesar_store::{Change, Memo, Query, Row, StoreError, Tx};
+use caesar_store::{AuditRow, Change, Memo, Query, StoreError, Tx};
 use caesar_supervisors::{Fault, Heartbeat};
 use caesar_types::{AuditId, Event, EventType};
 use serde_json::Value;
@@ -67,7 +67,7 @@ async fn index_words(memory: &Memory) -> Result<bool, StoreError> {
     memory.store.write((chunks.collect::<Vec<_>>(), move_cursor(Indexer::NAME, last.id))).await.map(|_| true)
 }
 
-fn searchable_text(row: &Row) -> String {
+fn searchable_text(row: &AuditRow) -> String {
     let text = match (row.event(), row.json()) {
         (Event::ChatCompleted(ended), _) => {
             let chat = Chat::of(row, &ended);

@@ -8,8 +8,8 @@ mod words;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use caesar_gate::{Effect, Failure, Permit, Tool, ToolError, ToolSpec};
-use caesar_store::{Row, StoreError, timestamp};
+use caesar_gate::{Effect, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
+use caesar_store::{AuditRow, StoreError, timestamp};
 use caesar_types::{Audience, AuditId, to_json};
 use chrono::{DateTime, Utc};
 pub(crate) use indexer::{Chunk, Indexer};
@@ -155,7 +155,7 @@ impl Tool for RecallTool {
                 .await
                 .map(to_json),
         };
-        found.map_err(|error| Failure::Failed.because(error))
+        found.map_err(|error| ToolErrorKind::Failed.because(error))
     }
 }
 
@@ -193,7 +193,7 @@ impl Memory {
         sql.push(" ORDER BY id DESC LIMIT ").push_bind(limit);
         let rows = sql.build_query_as().fetch_all(self.store.reader().pool()).await?;
         let event = |(id, ts, event_type, payload)| {
-            let row = Row { id: AuditId(id), ts, event_type, payload };
+            let row = AuditRow { id: AuditId(id), ts, event_type, payload };
             RecentEvent { payload: short_payload(&row), id: row.id, ts: row.ts, event_type: row.event_type }
         };
         Ok(RecentEvents { count: rows.len(), events: rows.into_iter().map(event).collect() })
@@ -223,7 +223,7 @@ impl Memory {
 }
 
 /// A row's payload, shortened. Otherwise a recall of earlier recalls would grow each time.
-fn short_payload(row: &Row) -> Value {
+fn short_payload(row: &AuditRow) -> Value {
     fn shrink(value: &mut Value) {
         match value {
             Value::String(text) => {

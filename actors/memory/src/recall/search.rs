@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use caesar_store::{Row, StoreError};
+use caesar_store::{AuditRow, StoreError};
 use caesar_types::{Audience, AuditId};
 use sqlx::AssertSqlSafe;
 use tokio::time::timeout;
@@ -23,7 +23,7 @@ const MIN_EPISODE_COSINE: f32 = 0.25;
 const EMBED_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) struct Hit {
-    pub(crate) row: Row,
+    pub(crate) row: AuditRow,
     pub(crate) text: String,
     /// 0 is the best possible match.
     pub(crate) distance: f64,
@@ -90,7 +90,7 @@ impl Memory {
                     .fetch_optional(reader.pool())
                     .await?
                     .map(|(text, id, ts, event_type, payload)| Hit {
-                        row: Row { id: AuditId(id), ts, event_type, payload },
+                        row: AuditRow { id: AuditId(id), ts, event_type, payload },
                         text,
                         distance: 1.0 - score / (1.0 + WORDS_WEIGHT),
                     }),

@@ -6,7 +6,7 @@ mod runs;
 mod writing;
 
 use caesar_config::settings::Database;
-use caesar_store::{Always, Entry, Intent, Query, Row, Store, StoreError};
+use caesar_store::{Always, AuditRow, Intent, NewAuditRow, Query, Store, StoreError};
 use caesar_supervisors::{RestartPolicy, Supervisor, Tree};
 use caesar_types::Event;
 use caesar_types::event::Attribution;
@@ -47,13 +47,13 @@ impl Folder {
     }
 }
 
-async fn rows(store: &Store, event_type: &str) -> Vec<Row> {
+async fn rows(store: &Store, event_type: &str) -> Vec<AuditRow> {
     let query = Query { event_types: vec![event_type.into()], limit: u32::MAX, ..Query::default() };
     store.reader().rows(&query).await.unwrap()
 }
 
-fn entry(event_type: &str, payload: Value) -> Entry {
-    Entry::new(Event::Other { event_type: event_type.into(), payload })
+fn entry(event_type: &str, payload: Value) -> NewAuditRow {
+    NewAuditRow::new(Event::Other { event_type: event_type.into(), payload })
 }
 
 async fn intend(store: &Store, decision_id: &str, tool: &str, input: &Value) -> Result<Intent, StoreError> {

@@ -1,13 +1,13 @@
 use std::time::Duration;
 
-use caesar_store::{Change, Entry, Tx};
+use caesar_store::{Change, NewAuditRow, Tx};
 use futures_util::future::join_all;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use crate::{Folder, entry, intend, rows};
 
-fn numbered(n: usize) -> Entry {
+fn numbered(n: usize) -> NewAuditRow {
     entry("test.row", json!({"n": n}))
 }
 
@@ -26,7 +26,7 @@ impl Change for Sql {
 async fn rows_are_clamped_by_characters_and_reach_the_feed() {
     let folder = Folder::new();
     let (store, _, _tree) = folder.serve().await;
-    let mut feed = store.feed();
+    let mut feed = store.subscribe_rows();
     store.record(entry("test", json!({"deep": ["é".repeat(21), "é".repeat(20)]}))).await.unwrap();
     let row = rows(&store, "test").await.remove(0);
     assert_eq!(
@@ -127,7 +127,7 @@ async fn an_intent_with_no_result_is_unknown_at_the_next_boot() {
 async fn an_intent_that_lands_after_its_caller_has_gone_does_not_stay_open() {
     let folder = Folder::new();
     let (store, _, _tree) = folder.serve().await;
-    let (mut feed, input) = (store.feed(), json!({}));
+    let (mut feed, input) = (store.subscribe_rows(), json!({}));
     let _other = intend(&store, "other", "notify", &input).await.unwrap();
     let mut asking = Box::pin(intend(&store, "gone", "notify", &input));
     assert!(futures_util::FutureExt::now_or_never(&mut asking).is_none());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use caesar_config::triggers::{EventFilter, Source, Trigger, TriggerFile};
+use caesar_config::triggers::{EventFilter, Trigger, TriggerFile, TriggerSource};
 use caesar_home::EntityState;
 use caesar_store::Memo;
 use caesar_types::EntityId;
@@ -16,7 +16,7 @@ use crate::triggers::is_removed_or_disabled;
 /// `None` unless it is an enabled trigger on Home Assistant's events.
 pub(super) fn event_filter_of(trigger: &Trigger) -> Option<&EventFilter> {
     match &trigger.source {
-        Source::HaEvent(filter) if trigger.enabled => Some(filter),
+        TriggerSource::HaEvent(filter) if trigger.enabled => Some(filter),
         _ => None,
     }
 }

@@ -119,7 +119,7 @@ fn is_in_range(filter: &EventFilter, state: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use caesar_config::triggers::{Source, TriggerFile};
+    use caesar_config::triggers::{TriggerFile, TriggerSource};
 
     use super::*;
 
@@ -130,7 +130,7 @@ mod tests {
             &format!("triggers: [{{id: a, prompt: p, entity_id: a.b, {keys}}}]"),
         )
         .unwrap();
-        let Source::HaEvent(filter) = &file.triggers[0].source else { panic!() };
+        let TriggerSource::HaEvent(filter) = &file.triggers[0].source else { panic!() };
         let mut stored = Watch::default();
         let states = states.replace('!', "");
         let marked = (0..).zip(states.split(' ')).map(|(second, state)| {

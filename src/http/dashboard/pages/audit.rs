@@ -99,7 +99,7 @@ pub(in crate::http::dashboard) async fn page(
     Ok(Page::new("Audit log", body))
 }
 
-/// Streams new rows as server-sent events. `Store::feed` only wakes the stream, which then queries the rows
+/// Streams new rows as server-sent events. `Store::subscribe_rows` only wakes the stream, which then queries the rows
 /// after the last that it sent. So a slow client misses nothing, and nothing is queued for it.
 pub(in crate::http::dashboard) async fn stream(
     State(store): State<Store>,
@@ -118,7 +118,7 @@ pub(in crate::http::dashboard) async fn stream(
     let after = resume_after.or(filter.after).unwrap_or(store.reader().last_id().await?);
     let query = caesar_store::Query { after: Some(after), ..filter.query(BATCH_SIZE) };
     let batches = stream::unfold(
-        (store.feed(), store, dashboard, session, query, reader_slot),
+        (store.subscribe_rows(), store, dashboard, session, query, reader_slot),
         async |(mut feed, store, dashboard, session, mut query, reader_slot)| {
             sleep(MIN_QUERY_INTERVAL).await;
             if !dashboard.sessions.is_valid(&session).await.ok()? {
@@ -127,7 +127,7 @@ pub(in crate::http::dashboard) async fn stream(
             feed = feed.resubscribe();
             let rows = store.reader().rows(&query).await.ok()?;
             query.after = rows.last().map(|row| row.id).or(query.after);
-            let event = |row: &caesar_store::Row| {
+            let event = |row: &caesar_store::AuditRow| {
                 Event::default().id(row.id.0.to_string()).data(log_row(row).into_string())
             };
             let mut events: Vec<_> = rows.iter().map(event).collect();

@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use caesar_brain::stored_system_prompt;
-use caesar_store::{Row, Store};
+use caesar_store::{AuditRow, Store};
 use caesar_types::event::{Step, Transcript};
 use caesar_types::{DecisionId, Event};
 use chrono::NaiveDateTime;
@@ -21,7 +21,7 @@ pub(in crate::http::dashboard) async fn page(
         rows.first().ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "The log has no such decision."))?;
     let final_event = rows
         .iter()
-        .map(Row::event)
+        .map(AuditRow::event)
         .rfind(|event| event.decision_id() == Some(&decision_id) && event.transcript().is_some());
     let transcript: Transcript =
         final_event.as_ref().and_then(Event::transcript).cloned().unwrap_or_default();
@@ -98,7 +98,7 @@ fn model_call_entry(Step { model, ms, usage, text, calls, .. }: &Step) -> Markup
     }
 }
 
-fn row_entry(row: &Row) -> Markup {
+fn row_entry(row: &AuditRow) -> Markup {
     let event = row.event();
     let ended = match &event {
         Event::ToolCalled(ended) | Event::ServiceCalled(ended) => Some(ended),

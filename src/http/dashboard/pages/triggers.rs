@@ -1,7 +1,7 @@
 //! The triggers, with the last and the next run of each.
 
 use caesar_config::triggers::Trigger;
-use caesar_store::{Row, Store};
+use caesar_store::{AuditRow, Store};
 use caesar_triggers::Triggers;
 use chrono::Utc;
 use serde_json::json;
@@ -12,7 +12,7 @@ pub(in crate::http::dashboard) async fn page(
     State(triggers): State<Triggers>,
     State(store): State<Store>,
 ) -> Result<Page, ApiError> {
-    let (trigger_file, reader) = (triggers.current(), store.reader());
+    let (trigger_file, reader) = (triggers.in_force(), store.reader());
     let (last_runs, one_time) = (reader.last_runs().await?, reader.one_time_runs().await?);
     let live = html! {
         @for rejection in &trigger_file.rejected { p.banner.bad { (rejection.error) } }
@@ -36,7 +36,7 @@ pub(in crate::http::dashboard) async fn page(
     Ok(Page::new("Triggers", html! {}).with_live_content(2, live))
 }
 
-fn trigger_row(trigger: &Trigger, last_run: Option<&Row>) -> Markup {
+fn trigger_row(trigger: &Trigger, last_run: Option<&AuditRow>) -> Markup {
     html! {
         div.item {
             div.grow {

@@ -6,7 +6,7 @@ mod functions;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use caesar_gate::{Effect, Failure, Permit, Tool, ToolError, ToolSpec};
+use caesar_gate::{Effect, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
 use caesar_types::to_json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -47,7 +47,8 @@ struct Calculator;
 impl Tool for Calculator {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let Input { expression } = permit.parse()?;
-        let value = expression::evaluate(&expression).map_err(|error| Failure::Invalid.because(error))?;
+        let value =
+            expression::evaluate(&expression).map_err(|error| ToolErrorKind::Invalid.because(error))?;
         let value = if value.fract() == 0.0 && value.abs() <= MAX_EXACT_INTEGER {
             (value as i64).into()
         } else {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use caesar_config::settings;
-use caesar_gate::{Failure, ToolError};
+use caesar_gate::{ToolError, ToolErrorKind};
 use chrono::TimeDelta;
 use http_auth::{PasswordClient, PasswordParams};
 use reqwest::header::{AUTHORIZATION, WWW_AUTHENTICATE};
@@ -41,7 +41,7 @@ impl CalDav<'_> {
         {
             let all: Vec<_> = calendars.iter().map(|calendar| calendar.name.as_str()).collect();
             let hint = format!("CAESAR_TOOLS__CALENDAR__CALENDAR_NAMES can name {}", all.join(", "));
-            return Err(Failure::Failed.because(format!("there is no calendar {missing}; {hint}")));
+            return Err(ToolErrorKind::Failed.because(format!("there is no calendar {missing}; {hint}")));
         }
         calendars.retain(|calendar| {
             self.0.names.is_empty() || self.0.names.iter().any(|name| is_named(calendar, name))
@@ -73,7 +73,7 @@ impl CalDav<'_> {
                 None => break,
             }
         }
-        Err(Failure::Failed
+        Err(ToolErrorKind::Failed
             .because("no calendar was found; check CAESAR_TOOLS__CALENDAR__CALDAV_URL and __USERNAME"))
     }
 
@@ -108,11 +108,12 @@ impl CalDav<'_> {
             secrets: self.0.password.iter().collect(),
             hint,
         };
-        let method = Method::from_bytes(method.as_bytes()).map_err(|error| Failure::Failed.because(error))?;
+        let method =
+            Method::from_bytes(method.as_bytes()).map_err(|error| ToolErrorKind::Failed.because(error))?;
         for _ in 0..=MAX_REDIRECTS {
             if !may_send_password(self.0.url.url(), &url) {
                 let elsewhere = url.origin().ascii_serialization();
-                return Err(Failure::Failed.because(format!(
+                return Err(ToolErrorKind::Failed.because(format!(
                     "the calendar points to {elsewhere}; if you trust it, make that its URL"
                 )));
             }
@@ -140,7 +141,7 @@ impl CalDav<'_> {
                 }
             }
         }
-        Err(Failure::Failed.because(format!("the calendar redirects in circles; {}", hint(None))))
+        Err(ToolErrorKind::Failed.because(format!("the calendar redirects in circles; {}", hint(None))))
     }
 
     /// The `Authorization` header to try again with. `None` unless the response asks for Digest.
@@ -180,7 +181,7 @@ fn parse_calendar(response: Node<'_, '_>, base: &Url) -> Option<Collection> {
 
 fn parse(xml: &str) -> Result<Document<'_>, ToolError> {
     Document::parse(xml).map_err(|_| {
-        Failure::Failed.because("what answered is not CalDAV; check CAESAR_TOOLS__CALENDAR__CALDAV_URL")
+        ToolErrorKind::Failed.because("what answered is not CalDAV; check CAESAR_TOOLS__CALENDAR__CALDAV_URL")
     })
 }
 

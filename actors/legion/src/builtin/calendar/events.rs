@@ -129,7 +129,7 @@ impl OccurrenceReader<'_> {
     fn moved_starts(
         &self,
         event: &Component,
-        id: &Property,
+        recurrence_id: &Property,
         zone: &Zone,
         first: NaiveDateTime,
     ) -> Option<Vec<NaiveDateTime>> {
@@ -138,7 +138,7 @@ impl OccurrenceReader<'_> {
             return Some(vec![first]);
         };
         let original_zone = self.zone_of(original.get("DTSTART")?)?;
-        let from = *self.wall_times(id, &original_zone)?.first()?;
+        let from = *self.wall_times(recurrence_id, &original_zone)?.first()?;
         let until = self
             .this_and_future_starts(event, &original_zone)?
             .into_iter()

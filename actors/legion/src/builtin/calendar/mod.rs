@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use caesar_config::settings;
-use caesar_gate::{Effect, Failure, Permit, Tool, ToolError, ToolSpec, parse_time};
+use caesar_gate::{Effect, Permit, Tool, ToolError, ToolErrorKind, ToolSpec, parse_time};
 use chrono::{DateTime, Local, NaiveDate, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -136,7 +136,7 @@ impl Calendar {
             None => from + TimeDelta::days(self.0.default_range_days.into()),
         };
         if from >= to || (to - from).num_days() > self.0.max_range_days.into() {
-            return Err(Failure::Invalid
+            return Err(ToolErrorKind::Invalid
                 .because(format!("`from` must be before `to`, by at most {} days", self.0.max_range_days)));
         }
         Ok(from..to)
