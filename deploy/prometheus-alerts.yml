@@ -46,3 +46,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A run did not happen. See `caesar audit --type {{ $labels.event_type }}`."
+
+
+      - alert: CaesarAutomationFailing
+        expr: increase(caesar_automation_runs_total{outcome=~"error|timeout"}[1h]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.automation }} keeps failing. See `caesar audit --type trigger.{{ $labels.outcome }}`."
+
+      - alert: CaesarAutomationQuarantined
+        expr: caesar_automation_quarantined == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.automation }} is stopped, because it is in a loop. See `caesar automations list`."
+
+      - alert: CaesarRunsPilingUp
+        expr: sum(caesar_automation_runs_waiting) > 10000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Half of the runs that can wait are waiting. See `caesar automations list`.

@@ -14,7 +14,7 @@ use caesar_memory::{Memory, Recall};
 use caesar_reloader::Reloader;
 use caesar_store::Store;
 use caesar_supervisors::Supervisor;
-use caesar_triggers::Triggers;
+use caesar_triggers::{Automations, OwnServices, Triggers};
 use chrono::Local;
 
 pub(crate) struct Handles {
@@ -31,6 +31,7 @@ pub(crate) struct Handles {
     pub(crate) brain: Brain,
     pub(crate) goals: Goals,
     pub(crate) triggers: Triggers,
+    pub(crate) automations: Automations,
     pub(crate) reloader: Reloader,
 }
 
@@ -44,7 +45,10 @@ impl Handles {
         reloader: Reloader,
     ) -> anyhow::Result<Self> {
         let home = settings.home.clone().map(Home::new);
-        let service_backend = home.clone().map(|home| Arc::new(home) as Arc<dyn ServiceBackend>);
+        let automations = Automations::new(&store);
+        let service_backend = home.clone().map(|home| {
+            Arc::new(OwnServices { home, automations: automations.clone() }) as Arc<dyn ServiceBackend>
+        });
         let gate = Gate::new(store.clone(), policy, service_backend, settings.approvals.clone());
         if let Some(home) = &home {
             home.register_tools(gate.catalogue())?;
@@ -77,8 +81,22 @@ impl Handles {
         brain.register_tools()?;
         brain.replace_agents(agents);
         let goals = Goals::new(&brain, &gate, &store, home.clone(), legion.hooks())?;
-        let triggers = Triggers::new(&store, home.clone());
+        let triggers = Triggers::new(&store, home.clone(), automations.clone());
         let root = Supervisor::new("praetor");
-        Ok(Self { settings, root, store, gate, home, legion, llm, memory, brain, goals, triggers, reloader })
+        Ok(Self {
+            settings,
+            root,
+            store,
+            gate,
+            home,
+            legion,
+            llm,
+            memory,
+            brain,
+            goals,
+            triggers,
+            automations,
+            reloader,
+        })
     }
 }

@@ -14,6 +14,7 @@ use caesar_supervisors::{Backoff, RestartPolicy, Tree};
 
 use crate::handles::Handles;
 use crate::{http, systemd, tree_events};
+use caesar_triggers::Performers;
 
 /// `http` is quarantined only briefly, because the owner needs it to restart other quarantined actors.
 const MAX_HTTP_QUARANTINE: Duration = Duration::from_secs(10);
@@ -44,7 +45,9 @@ fn add_children(handles: &Arc<Handles>, listener: TcpListener, mode: BootMode) {
         }
         root.add(handles.memory.supervisor());
         root.add(handles.brain.supervisor());
-        root.add(handles.triggers.supervisor());
+        let performers =
+            Performers { gate: gate.clone(), brain: handles.brain.clone(), goals: handles.goals.clone() };
+        root.add(handles.triggers.supervisor(performers));
         root.add(handles.reloader.child(Subsystems {
             settings: settings.clone(),
             root: root.clone(),
@@ -53,6 +56,7 @@ fn add_children(handles: &Arc<Handles>, listener: TcpListener, mode: BootMode) {
             legion: handles.legion.clone(),
             brain: handles.brain.clone(),
             triggers: handles.triggers.clone(),
+            automations: handles.automations.clone(),
         }));
         if let Some(watchdog) = systemd::watchdog(root) {
             root.add(watchdog);

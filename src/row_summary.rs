@@ -32,6 +32,9 @@ fn subject_summary(event: &Event) -> Option<&str> {
         Event::TriggerRejected(row) => row.trigger_id.as_deref()?,
         Event::TriggerSuppressed(row) => &row.first.trigger_id,
         Event::RunStarted(row) => &row.trigger_id,
+        Event::RunWarning(row) => &row.trigger_id,
+        Event::TriggerQuarantined(row) => &row.trigger_id,
+        Event::TriggerSwitched(row) => &row.trigger_id,
         Event::WebhookReceived(row) => &row.sender.trigger_id,
         Event::WebhookUnauthorized(row) | Event::WebhookUnknownTrigger(row) => &row.first.trigger_id,
         Event::ActorRestarted(row) | Event::ActorQuarantined(row) => &row.actor,
@@ -63,6 +66,15 @@ pub(crate) fn result_summary(event: &Event) -> Option<&str> {
         Event::ServiceDenied(row) => &row.service.verdict.reason,
         Event::ApprovalRequested(row) => &row.reason,
         Event::TriggerSuppressed(row) => row.first.reason.describe(),
+        Event::RunWarning(row) => &row.warning,
+        Event::TriggerQuarantined(_) => "it is in a loop",
+        Event::TriggerSwitched(row) => {
+            if row.is_on {
+                "on"
+            } else {
+                "off"
+            }
+        }
         Event::PluginRejected(row) => &row.reason,
         Event::WorkerRefused(row) => &row.reason,
         Event::RetentionHeld(row) => &row.reason,

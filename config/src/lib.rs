@@ -5,6 +5,7 @@ mod crontab;
 mod dotenv;
 mod endpoint;
 pub mod goal;
+pub mod ha_yaml;
 pub mod manifest;
 pub mod policy;
 mod secret;

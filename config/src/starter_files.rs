@@ -2,6 +2,8 @@
 
 pub const POLICY: &str = include_str!("../templates/policy.yaml");
 
+pub const AUTOMATIONS: &str = include_str!("../templates/automations.yaml");
+
 pub fn dotenv(server_token: &str, dashboard_token: &str) -> String {
     include_str!("../templates/env")
         .replace("{{server_token}}", server_token)

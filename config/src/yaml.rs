@@ -24,20 +24,23 @@ pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<Opti
         let line = error.location().and_then(|at| usize::try_from(at.line()).ok());
         let message = error.render_with_formatter(&UserMessageFormatter);
         let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-        // The parser notices bad indentation on that line or on the one before.
-        let nearby = (1..).zip(text.lines()).skip(line.unwrap_or(1).saturating_sub(1)).take(2);
-        let mut badly_indented =
-            nearby.filter(|(_, text)| text.trim_start_matches(' ').starts_with(char::is_whitespace));
-        match badly_indented.find(|(_, text)| !text.trim().is_empty()) {
-            Some((line, _)) => {
-                FileError::new(path, line, "indent with plain spaces, not tabs or other blanks")
-            }
-            None if text.contains('\u{a0}') => {
-                FileError::new(path, line, format!("{cause} (the file holds no-break spaces)"))
-            }
-            None => FileError::new(path, line, cause),
-        }
+        syntax_error(path, text, line, cause)
     })
+}
+
+/// Names the likely cause where the parser's own message would mislead.
+pub(crate) fn syntax_error(path: &Path, text: &str, line: Option<usize>, cause: &str) -> FileError {
+    // The parser notices bad indentation on that line or on the one before.
+    let nearby = (1..).zip(text.lines()).skip(line.unwrap_or(1).saturating_sub(1)).take(2);
+    let mut badly_indented =
+        nearby.filter(|(_, text)| text.trim_start_matches(' ').starts_with(char::is_whitespace));
+    match badly_indented.find(|(_, text)| !text.trim().is_empty()) {
+        Some((line, _)) => FileError::new(path, line, "indent with plain spaces, not tabs or other blanks"),
+        None if text.contains('\u{a0}') => {
+            FileError::new(path, line, format!("{cause} (the file holds no-break spaces)"))
+        }
+        None => FileError::new(path, line, cause),
+    }
 }
 
 /// The `version` key, which can only be 1.

@@ -45,6 +45,7 @@ impl Init {
         for (path, line) in [
             (&settings.policy_path, "CAESAR_POLICY__RULES_PATH=policy.yaml"),
             (&settings.triggers_path, "CAESAR_PROACTIVE__TRIGGERS_PATH=triggers.yaml"),
+            (&settings.automations_path, "CAESAR_PROACTIVE__AUTOMATIONS_PATH=automations.yaml"),
         ] {
             if path.is_none() {
                 print_line!("Add this line to your .env: {line}");
@@ -91,6 +92,7 @@ fn files_to_write() -> anyhow::Result<Vec<(&'static str, u32, String)>> {
         (".env", PRIVATE_MODE, starter_files::dotenv(Secret::random().expose(), Secret::random().expose())),
         ("policy.yaml", PUBLIC_MODE, starter_files::POLICY.to_owned()),
         ("triggers.yaml", PRIVATE_MODE, starter_files::triggers(Secret::random().expose())),
+        ("automations.yaml", PRIVATE_MODE, starter_files::AUTOMATIONS.to_owned()),
         ("praetor.nkey", PRIVATE_MODE, nkeys::KeyPair::new_user().seed()? + "\n"),
     ])
 }

@@ -5,6 +5,7 @@ mod output;
 
 mod approvals;
 mod audit;
+mod automations;
 mod chat;
 mod check;
 mod client;
@@ -79,6 +80,9 @@ enum Command {
     Policy(replay::PolicyCommand),
     /// Have the running daemon read its files again, and retry parked actors
     Reload(OutputFormat),
+    /// Automations in Home Assistant's syntax
+    #[command(subcommand)]
+    Automations(automations::Command),
     /// What CAESAR does unasked
     #[command(subcommand)]
     Triggers(triggers::Command),
@@ -122,6 +126,7 @@ impl Cli {
             Command::Doctor(format) => return Ok(doctor::run().await.print(format)),
             Command::Reload(format) => return Ok(reload::run().await?.print(format)),
             Command::Run(run) => return run.run().await,
+            Command::Automations(command) => return command.run().await,
             Command::Evolve(evolve) => evolve.run().await?,
             Command::Triggers(command) => command.run().await?,
             Command::Plugin(command) => command.run().await?,

@@ -15,6 +15,7 @@ pub(super) async fn run() -> anyhow::Result<Findings> {
         ("policy", report.policy, "reloaded", fallback_note),
         ("agents", report.agents, "reloaded", fallback_note),
         ("triggers", report.triggers, "reloaded", fallback_note),
+        ("automations", report.automations, "reloaded", fallback_note),
         ("plugins", report.plugins, "reloaded (`caesar status` shows whether they start)", ""),
     ] {
         if problems.is_empty() {

@@ -6,13 +6,14 @@ use axum::Json;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use caesar_automation::SwitchError;
 use caesar_brain::BrainError;
 use caesar_gate::{ApprovalError, GateError, ToolError, ToolErrorKind, Unauthorized};
 use caesar_goals::GoalError;
 use caesar_llm::LlmError;
 use caesar_store::StoreError;
 use caesar_supervisors::{CallError, NoSuchActor};
-use caesar_triggers::FireError;
+use caesar_triggers::{AutomationError, FireError};
 use caesar_types::AuditId;
 use serde::Serialize;
 use serde_json::Value;
@@ -120,7 +121,7 @@ impl From<ToolError> for ApiError {
             ToolErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
             ToolErrorKind::NotFound => StatusCode::NOT_FOUND,
             ToolErrorKind::Unavailable => StatusCode::CONFLICT,
-            ToolErrorKind::Offline => StatusCode::SERVICE_UNAVAILABLE,
+            ToolErrorKind::Offline | ToolErrorKind::Unrecorded => StatusCode::SERVICE_UNAVAILABLE,
             ToolErrorKind::Failed | ToolErrorKind::Unknown => StatusCode::BAD_GATEWAY,
         };
         Self::new(status, error.message)
@@ -181,6 +182,20 @@ impl From<FireError> for ApiError {
             FireError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
         };
         Self { retry_after, ..Self::new(status, error.to_string()) }
+    }
+}
+
+impl From<AutomationError> for ApiError {
+    fn from(error: AutomationError) -> Self {
+        let status = match error {
+            AutomationError::Switch(SwitchError::NoSuchAutomation) | AutomationError::NoSuchRun => {
+                StatusCode::NOT_FOUND
+            }
+            AutomationError::Switch(SwitchError::DisabledInFile) => StatusCode::CONFLICT,
+            AutomationError::RunnerDown | AutomationError::NotSaved => StatusCode::SERVICE_UNAVAILABLE,
+            AutomationError::Fire(error) => return error.into(),
+        };
+        Self::new(status, error.to_string())
     }
 }
 

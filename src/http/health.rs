@@ -12,6 +12,7 @@ use caesar_legion::Legion;
 use caesar_reloader::Reloader;
 use caesar_store::Store;
 use caesar_supervisors::Supervisor;
+use caesar_triggers::Automations;
 
 use super::access;
 use super::error::ApiError;
@@ -24,8 +25,9 @@ pub(super) async fn healthz(
     State(store): State<Store>,
     State(legion): State<Legion>,
     State(reloader): State<Reloader>,
+    State(automations): State<Automations>,
 ) -> Json<Health> {
-    Json(Health::check(&root, &store, &legion, &reloader))
+    Json(Health::check(&root, &store, &legion, &reloader, &automations))
 }
 
 /// Prometheus metrics

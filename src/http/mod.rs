@@ -3,6 +3,7 @@
 mod access;
 pub(crate) mod actors;
 mod approvals;
+pub(crate) mod automations;
 mod body;
 pub(crate) mod chat;
 mod dashboard;
@@ -86,6 +87,14 @@ fn owner_routes() -> OpenApiRouter<AppState> {
         .routes(routes!(mcp::serve))
         .routes(routes!(goals::run))
         .routes(routes!(triggers::fire))
+        .routes(routes!(automations::list))
+        .routes(routes!(automations::show))
+        .routes(routes!(automations::switch_on))
+        .routes(routes!(automations::switch_off))
+        .routes(routes!(automations::run))
+        .routes(routes!(automations::runs))
+        .routes(routes!(automations::cancel))
+        .routes(routes!(automations::all_runs))
 }
 
 /// These check credentials of their own, or need none.

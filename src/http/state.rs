@@ -31,5 +31,6 @@ extractable! {
     brain: caesar_brain::Brain,
     goals: caesar_goals::Goals,
     triggers: caesar_triggers::Triggers,
+    automations: caesar_triggers::Automations,
     reloader: caesar_reloader::Reloader,
 }

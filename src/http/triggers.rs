@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::{ConnectInfo, Path, State};
+use axum::extract::{ConnectInfo, Path, RawQuery, State};
 use axum::http::{HeaderMap, StatusCode};
 use caesar_triggers::{MAX_WEBHOOK_BYTES, Triggers, WebhookRequest};
 use caesar_types::{RunId, TriggerId};
@@ -27,11 +27,11 @@ const SIGNATURE_HEADERS: [&str; 5] = [
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Queued)]
 pub(crate) struct QueuedRun {
-    trigger_id: TriggerId,
+    pub(super) trigger_id: TriggerId,
     pub(crate) decision_id: RunId,
 }
 
-type Accepted = (StatusCode, Json<QueuedRun>);
+pub(super) type Accepted = (StatusCode, Json<QueuedRun>);
 
 /// A webhook
 ///
@@ -47,6 +47,7 @@ pub(super) async fn webhook(
     State(triggers): State<Triggers>,
     Path(trigger_id): Path<String>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    RawQuery(query): RawQuery,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Accepted, ApiError> {
@@ -54,6 +55,7 @@ pub(super) async fn webhook(
     let delivery = WebhookRequest {
         trigger_id: trigger_id.clone(),
         source_ip: peer.ip(),
+        query: query.unwrap_or_default(),
         authorization: header("authorization"),
         signature: SIGNATURE_HEADERS.into_iter().find_map(header),
         idempotency_key: headers

@@ -71,6 +71,15 @@ fn the_policy_examples_load() {
 }
 
 #[test]
+fn the_automation_examples_load() {
+    let pages = [include_str!("../../README.md"), include_str!("../../docs/automations.md")];
+    for example in pages.into_iter().flat_map(|page| examples(page, "yaml")) {
+        let files = caesar_automation::AutomationFiles::parse(Path::new("automations.md"), example);
+        assert_eq!((files.definitions().count(), files.errors().next()), (1, None));
+    }
+}
+
+#[test]
 fn the_trigger_examples_load() {
     let pages = [include_str!("../../docs/triggers.md"), include_str!("../../docs/goals.md")];
     for example in pages.into_iter().flat_map(|page| examples(page, "yaml")) {

@@ -8,6 +8,7 @@ mod advice;
 mod agents;
 mod api;
 mod approvals;
+mod automations;
 mod calendar;
 mod chat;
 mod clients;

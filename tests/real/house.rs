@@ -2,6 +2,8 @@
 
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio_tungstenite::WebSocketStream;
 
 use crate::provided;
 use crate::support::{Daemon, Reply, request, until};
@@ -52,20 +54,30 @@ pub(crate) async fn set_up(flow: &str, handler: Value, fields: Value) -> String 
     ended.json["result"]["entry_id"].as_str().unwrap_or_default().to_owned()
 }
 
-/// Sends one WebSocket command, and gives its result and, for a pipeline, the events of its run.
-pub(crate) async fn command(mut command: Value) -> Vec<Value> {
+/// Opens a WebSocket, and sends one command on it.
+pub(crate) async fn send(mut command: Value) -> WebSocketStream<TcpStream> {
     let address = provided("HA_URL").replace("http://", "");
-    let stream = tokio::net::TcpStream::connect(&address).await.unwrap();
+    let stream = TcpStream::connect(&address).await.unwrap();
     let (mut socket, _) =
         tokio_tungstenite::client_async(format!("ws://{address}/api/websocket"), stream).await.unwrap();
     command["id"] = 1.into();
-    for message in [json!({"type": "auth", "access_token": provided("HA_TOKEN")}), command.clone()] {
+    for message in [json!({"type": "auth", "access_token": provided("HA_TOKEN")}), command] {
         socket.next().await;
         socket.send(message.to_string().into()).await.unwrap();
     }
+    socket
+}
+
+pub(crate) async fn receive(socket: &mut WebSocketStream<TcpStream>) -> Value {
+    socket.next().await.unwrap().unwrap().to_text().unwrap().parse().unwrap()
+}
+
+/// Sends one WebSocket command, and gives its result and, for a pipeline, the events of its run.
+pub(crate) async fn command(command: Value) -> Vec<Value> {
+    let mut socket = send(command.clone()).await;
     let mut answers = Vec::new();
     loop {
-        let answer: Value = socket.next().await.unwrap().unwrap().to_text().unwrap().parse().unwrap();
+        let answer = receive(&mut socket).await;
         assert_ne!(answer["success"], false, "{answer}");
         let is_last = command["type"] != "assist_pipeline/run" || answer["event"]["type"] == "run-end";
         answers.push(answer);

@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod automations;
 mod browser;
 mod bus;
 mod calendar;

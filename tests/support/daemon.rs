@@ -74,6 +74,11 @@ impl Daemon {
         self.set("PROACTIVE__TRIGGERS_PATH", "triggers.yaml")
     }
 
+    pub(crate) fn automations(self, file: &str) -> Self {
+        self.write("automations.yaml", file);
+        self.set("PROACTIVE__AUTOMATIONS_PATH", "automations.yaml")
+    }
+
     pub(crate) fn agents(self, file: &str) -> Self {
         self.write("agents.yaml", file);
         self.set("AGENTS__PATH", "agents.yaml")

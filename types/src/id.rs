@@ -81,7 +81,7 @@ impl EntityId {
 }
 
 text_id! {
-    /// An entry of `triggers.yaml`, or a one-time run that the `schedule` tool made.
+    /// An automation, an entry of `triggers.yaml`, or a one-time run that the `schedule` tool made.
     TriggerId
 }
 

@@ -1,5 +1,6 @@
 //! The types that CAESAR's crates share. Most are stored as JSON, so their serde form is a released format.
 
+mod entity;
 pub mod event;
 mod id;
 mod message;
@@ -10,13 +11,14 @@ mod scope;
 mod source;
 mod verdict;
 
+pub use entity::{ChangeContext, EntityState, HomeEvent};
 pub use event::{Event, EventType};
 pub use id::{AuditId, DecisionId, EntityId, RunId, TriggerId};
-pub use message::{Message, Role, ToolResult, ToolUse, Usage};
+pub use message::{Image, Message, Role, ToolResult, ToolUse, Usage};
 pub use outcome::{EntityOutcome, EntityReport, Outcome, ServiceReport};
-pub use pattern::Pattern;
+pub use pattern::{Pattern, glob_matches};
 pub use redact::redacted;
-pub use scope::{CALL_SERVICE, Limits, Scope};
+pub use scope::{CALL_SERVICE, FIRE_EVENT, Limits, Scope};
 pub use source::{Audience, Initiator, OWNER, Source};
 pub use verdict::{Place, ReachedEntity, Ruling, SceneEffect};
 

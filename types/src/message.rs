@@ -23,11 +23,27 @@ pub struct Message {
     pub tool_uses: Vec<ToolUse>,
     #[serde(default, deserialize_with = "null_as_empty")]
     pub tool_results: Vec<ToolResult>,
+    /// They go to the model, and are never stored.
+    #[serde(skip)]
+    pub images: Vec<Image>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Image {
+    /// Such as `image/jpeg`.
+    pub media_type: String,
+    pub base64: std::sync::Arc<str>,
 }
 
 impl Message {
     pub fn new(role: Role, content: impl Into<String>) -> Self {
-        Self { role, content: content.into(), tool_uses: Vec::new(), tool_results: Vec::new() }
+        Self {
+            role,
+            content: content.into(),
+            tool_uses: Vec::new(),
+            tool_results: Vec::new(),
+            images: Vec::new(),
+        }
     }
 
     /// Whether the assistant ended with a question, so that the next user message may be its answer.

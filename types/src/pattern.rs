@@ -33,7 +33,8 @@ impl Pattern {
     }
 }
 
-fn glob_matches(pattern: &str, name: &str) -> bool {
+/// Whether `name` matches a pattern in which `*` stands for any text.
+pub fn glob_matches(pattern: &str, name: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail));

@@ -6,6 +6,8 @@ use crate::{Initiator, Pattern};
 
 /// The tool that calls a Home Assistant service.
 pub const CALL_SERVICE: &str = "call_service";
+/// The tool that fires an event in Home Assistant. No plugin's tool can have a dot in its name.
+pub const FIRE_EVENT: &str = "event.fire";
 
 /// All that the policy needs to know about whoever makes a call.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,6 +41,15 @@ pub struct Limits {
 impl Limits {
     pub fn is_unlimited(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// Makes further limits hold as well.
+    pub fn add(&mut self, more: Self) {
+        match &mut self.within {
+            Some(within) if **within == more => {}
+            Some(within) => within.add(more),
+            None => self.within = Some(more.into()),
+        }
     }
 
     pub fn allows_tool(&self, name: &str) -> bool {

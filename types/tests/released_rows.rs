@@ -5,7 +5,14 @@ use caesar_types::{Event, EventType};
 use serde_json::Value;
 
 const ROWS: &str = include_str!("schema-6-rows.tsv");
-const ADDED_SINCE: [EventType; 2] = [EventType::ActorStopUnconfirmed, EventType::RetentionHeld];
+const ADDED_SINCE: [EventType; 6] = [
+    EventType::RunWarning,
+    EventType::RunAskedModel,
+    EventType::TriggerQuarantined,
+    EventType::TriggerSwitched,
+    EventType::ActorStopUnconfirmed,
+    EventType::RetentionHeld,
+];
 
 /// Whether `new` has every field of `old`, at any depth, with the same value.
 fn keeps(old: &Value, new: &Value) -> bool {

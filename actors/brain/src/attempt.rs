@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use caesar_config::goal::GoalRequest;
 use caesar_config::settings::Task;
 use caesar_gate::{CallResult, GateError, Origin};
 use caesar_llm::{Completion, LlmError, Message, Request, Role, Usage};
@@ -19,13 +17,6 @@ use crate::agents::with_agent;
 use crate::live_backend::LiveBackend;
 use crate::session::{Backend, Session};
 use crate::{Brain, BrainError};
-
-/// Runs a trigger's `goal:`. The goals crate implements it.
-#[async_trait]
-pub trait GoalRunner: Send + Sync + 'static {
-    /// Gives the goal's id, and why it failed if it did.
-    async fn run_goal(&self, goal: GoalRequest, origin: Origin) -> Result<(String, Option<String>), String>;
-}
 
 /// What one attempt at a goal is to do, and within what budget.
 pub struct Attempt {

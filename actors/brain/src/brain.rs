@@ -1,6 +1,6 @@
 //! The handle through which chats and runs are started.
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock};
 
 use caesar_config::Settings;
 use caesar_config::agents::Agents;
@@ -13,10 +13,11 @@ use caesar_store::Store;
 use caesar_supervisors::{Pool, Supervisor};
 use parking_lot::RwLock;
 
-use crate::GoalRunner;
 use crate::admission::Admission;
 use crate::chat::CHAT_DURATION;
-use crate::runner::{self, MAX_RUNS};
+
+/// Sessions beyond those of chats. Runs use far fewer.
+const SESSIONS_FOR_RUNS: u32 = 64;
 
 #[derive(Clone)]
 pub struct Brain {
@@ -28,7 +29,7 @@ pub struct Brain {
     pub(crate) home: HomeView,
     pub(crate) hooks: PluginHooks,
     pub(crate) agents: Arc<RwLock<Arc<Agents>>>,
-    pub(crate) goal_runner: Arc<OnceLock<Box<dyn GoalRunner>>>,
+
     /// The temporary actors that run turns and runs.
     pub(crate) sessions: Pool,
     /// Chats are limited here and runs in the runner, so that neither can crowd out the other.
@@ -56,19 +57,14 @@ impl Brain {
             home,
             hooks,
             agents: Arc::default(),
-            goal_runner: Arc::default(),
+
             // A cancelled session holds its pool slot for a moment, so the pool is twice the limit.
-            sessions: Pool::new("brain.session", 2 * (max_chats + MAX_RUNS)),
+            sessions: Pool::new("brain.session", 2 * (max_chats + SESSIONS_FOR_RUNS)),
             admission: Admission::new(max_chats),
         }
     }
 
-    /// Goals are built on the brain, so they are connected afterwards. Only the first call counts.
-    pub fn set_goal_runner(&self, goal_runner: impl GoalRunner) {
-        let _ = self.goal_runner.set(Box::new(goal_runner));
-    }
-
     pub fn supervisor(&self) -> Supervisor {
-        Supervisor::new("brain").with(self.sessions.clone()).with(runner::child(self))
+        Supervisor::new("brain").with(self.sessions.clone())
     }
 }

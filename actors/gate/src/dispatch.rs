@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use caesar_config::Policy;
+use caesar_store::runs::MarkCallSent;
 use caesar_store::{Intent, NewAuditRow, Store};
 use caesar_supervisors::Pool;
 use caesar_types::event::{Call, CallEnded, CallOutcomeUnknown, Judged, ServiceFields};
@@ -16,8 +17,8 @@ use tracing::Instrument;
 
 use crate::approval::SettleApproval;
 use crate::{
-    ApprovalError, CallResult, Effect, Origin, Output, Permit, RegisteredTool, ResolvedCall, ServiceBackend,
-    ToolError, ToolErrorKind, ToolSpec, service,
+    ApprovalError, CallResult, Effect, OnAccepted, Origin, Output, Permit, RegisteredTool, ResolvedCall,
+    ServiceBackend, ToolError, ToolErrorKind, ToolSpec, service,
 };
 
 static TOOL_CALLS_METRIC: LazyLock<IntCounterVec> = LazyLock::new(|| {
@@ -47,13 +48,18 @@ impl Action {
     }
 
     /// The only place where a judged call gets its permit.
-    async fn perform(self, origin: Arc<Origin>, policy: Arc<Policy>) -> Result<Output, ToolError> {
+    async fn perform(
+        self,
+        origin: Arc<Origin>,
+        policy: Arc<Policy>,
+        on_accepted: Option<OnAccepted>,
+    ) -> Result<Output, ToolError> {
         match self {
             Self::Tool(registered, input) => {
                 registered.tool.call(Permit::new(input, origin, policy)).await.map(Output::Tool)
             }
             Self::Service(backend, call) => {
-                backend.call(Permit::new(call, origin, policy)).await.map(Output::Service)
+                backend.call(Permit::new(call, origin, policy), on_accepted).await.map(Output::Service)
             }
         }
     }
@@ -65,6 +71,8 @@ pub(crate) struct Dispatch {
     origin: Arc<Origin>,
     policy: Arc<Policy>,
     needs_intent: bool,
+    /// `Some` for a run's own step.
+    on_accepted: Option<OnAccepted>,
     recorder: ResultRecorder,
 }
 
@@ -91,12 +99,16 @@ impl Dispatch {
             stage: Stage::NotStarted,
             started_at: Instant::now(),
         };
-        Self { needs_intent: *effect == Effect::Acts, action, origin, policy, recorder }
+        Self { needs_intent: *effect == Effect::Acts, action, origin, policy, on_accepted: None, recorder }
     }
 
     pub(crate) fn with_service_fields(mut self, fields: ServiceFields) -> Self {
         self.recorder.row.service = Some(fields);
         self
+    }
+
+    pub(crate) fn for_step(self, on_accepted: Option<OnAccepted>) -> Self {
+        Self { on_accepted, ..self }
     }
 
     pub(crate) fn without_intent(self) -> Self {
@@ -110,7 +122,7 @@ impl Dispatch {
             if self.needs_intent {
                 self.open_intent().await?;
                 if caller_dropped.try_recv() != Err(TryRecvError::Empty) {
-                    return Err(not_attempted("its caller left"));
+                    return Err(ToolErrorKind::Offline.because("nothing was done, because its caller left"));
                 }
             }
             self.perform().await
@@ -138,34 +150,37 @@ impl Dispatch {
 
     async fn open_intent(&mut self) -> Result<(), ToolError> {
         let ResultRecorder { store, row: CallEnded { call, .. }, .. } = &self.recorder;
-        let written = store.open_intent(caesar_store::Always, &call.by, &call.tool, &call.input).await;
-        let Ok(intent) =
-            written.map_err(|error| not_attempted(&format!("it could not be recorded: {error}")))?;
-        self.recorder.intent = Some(intent);
+        let mark = MarkCallSent(self.origin.decision_id.run().cloned().zip(self.origin.call_number));
+        let written = store.open_intent(mark, &call.by, &call.tool, &call.input).await;
+        self.recorder.intent = Some(written.map_err(unrecorded)?.map_err(unrecorded)?);
         Ok(())
     }
 
     async fn perform(self) -> Result<CallResult, ToolError> {
-        let Self { action, origin, policy, mut recorder, .. } = self;
+        let Self { action, origin, policy, on_accepted, mut recorder, .. } = self;
+        let is_step = on_accepted.is_some();
         recorder.stage = Stage::Started;
         // A chat's own final row follows shortly, and the row of a read can share its commit.
         let is_in_chat = matches!(origin.source, Source::Chat | Source::OpenAi | Source::Ollama);
-        let result =
-            action.perform(origin, policy).await.map_err(|error| recorder.explain_unknown_outcome(error));
+        let result = action
+            .perform(origin, policy, on_accepted)
+            .await
+            .map_err(|error| recorder.explain_unknown_outcome(error));
         let rows = recorder.result_rows(result.as_ref());
         let mut audit_log_id = None;
         match recorder.intent.take() {
+            Some(intent) if is_step => recorder.store.close_intent_with_next_commit(intent, rows),
             // The action has happened, so a row that fails must not make it look as if it had not.
             Some(intent) => audit_log_id = recorder.store.close_intent(intent, rows).await.ok(),
-            None if is_in_chat => recorder.store.record_with_next_commit(rows),
+            None if is_in_chat || is_step => recorder.store.record_with_next_commit(rows),
             None => recorder.store.record_later(rows),
         }
         Ok(CallResult { result: result?, audit_log_id })
     }
 }
 
-fn not_attempted(why: &str) -> ToolError {
-    ToolErrorKind::Offline.because(format!("nothing was done, because {why}"))
+fn unrecorded(error: impl std::fmt::Display) -> ToolError {
+    ToolErrorKind::Unrecorded.because(format!("nothing was done, because it could not be recorded: {error}"))
 }
 
 /// Writes a call's one result row, even if the call is dropped. If it is not known whether the call took

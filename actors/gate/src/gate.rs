@@ -10,12 +10,13 @@ use caesar_supervisors::{Child, Pool};
 use caesar_types::{CALL_SERVICE, DecisionId, Ruling, Scope, Source};
 use parking_lot::RwLock;
 use serde_json::Value;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, broadcast};
 
 use crate::dispatch::{Action, Dispatch};
 use crate::request::Request;
 use crate::{
-    CallResult, Catalogue, GateError, HookGate, Origin, ServiceBackend, ToolError, ToolSpec, judge, service,
+    CallResult, Catalogue, GateError, HookGate, OnAccepted, Origin, ServiceBackend, ToolError, ToolSpec,
+    judge, service,
 };
 
 const MAX_CALLS_IN_FLIGHT: u32 = 4096;
@@ -31,6 +32,8 @@ pub struct Gate {
     pub(crate) dispatch_pool: Pool,
     pub(crate) approval_settings: Arc<Approvals>,
     pub(crate) approval_requested: Arc<Notify>,
+    /// Each approval's id and what came of its call, once it is settled.
+    pub(crate) approval_answers: broadcast::Sender<(String, Result<CallResult, GateError>)>,
 }
 
 impl Gate {
@@ -49,6 +52,7 @@ impl Gate {
             dispatch_pool: Pool::new("gate.dispatch", MAX_CALLS_IN_FLIGHT),
             approval_settings: Arc::new(approvals),
             approval_requested: Arc::default(),
+            approval_answers: broadcast::Sender::new(64),
         }
     }
 
@@ -99,6 +103,18 @@ impl Gate {
         input: Value,
     ) -> Result<CallResult, GateError> {
         Request::new(self, origin, tool, input).run().await
+    }
+
+    /// Like [`call`](Self::call), for a run's own step. The result row waits to share the commit of the
+    /// run's next state, which the caller must then make.
+    pub async fn call_for_step(
+        &self,
+        origin: &Arc<Origin>,
+        tool: &str,
+        input: Value,
+        on_accepted: OnAccepted,
+    ) -> Result<CallResult, GateError> {
+        Request::new(self, origin, tool, input).for_step(on_accepted).run().await
     }
 
     /// Who provides the `notify` tool right now, if anyone does.

@@ -21,7 +21,7 @@ mod service;
 mod time;
 mod tool;
 
-pub use approval::{Approval, ApprovalError, PendingApproval};
+pub use approval::{Approval, ApprovalAnswers, ApprovalError, PendingApproval};
 pub use caller::{Caller, Unauthorized};
 pub use catalogue::{Catalogue, NameTaken, Provider, RegisteredTool};
 pub use gate::Gate;
@@ -30,6 +30,6 @@ pub use permit::{HookCall, HookGate, Permit, WorkerGate};
 pub use recorded::{OfflineVerdict, RecordedCall, summary};
 pub use result::{CallResult, GateError, Output, outcome_of};
 pub use schema::Schema;
-pub use service::{Resolution, ResolvedCall, Selector, ServiceBackend, ServiceCall};
+pub use service::{OnAccepted, Resolution, ResolvedCall, Selector, ServiceBackend, ServiceCall};
 pub use time::parse_time;
 pub use tool::{Effect, Tool, ToolError, ToolErrorKind, ToolSpec};

@@ -22,6 +22,11 @@ pub struct Origin {
     pub agent: Option<String>,
     /// Its agent is protected, so only that agent may recall what is said and done.
     pub is_protected: bool,
+    /// For a run: the number under which its saved state knows this call, or the step that makes it.
+    pub call_number: Option<u32>,
+    /// The call is an automation's own step. Its targets are treated as Home Assistant treats them, and an
+    /// approval is for its run alone.
+    pub is_automation_step: bool,
 }
 
 impl Origin {
@@ -50,6 +55,8 @@ impl Origin {
             recent_messages: Vec::new(),
             agent: None,
             is_protected: false,
+            call_number: None,
+            is_automation_step: false,
         }
     }
 
@@ -108,6 +115,8 @@ struct StoredOrigin {
     caller: StoredCaller,
     agent: Option<String>,
     is_protected: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_automation_step: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -123,7 +132,17 @@ struct StoredCaller {
 
 impl From<Origin> for StoredOrigin {
     fn from(
-        Origin { decision_id, caller, source, scope, recent_messages, agent, is_protected }: Origin,
+        Origin {
+            decision_id,
+            caller,
+            source,
+            scope,
+            recent_messages,
+            agent,
+            is_protected,
+            is_automation_step,
+            ..
+        }: Origin,
     ) -> Self {
         let caller = StoredCaller {
             name: caller.acts_as().to_owned(),
@@ -140,6 +159,7 @@ impl From<Origin> for StoredOrigin {
             caller,
             agent,
             is_protected,
+            is_automation_step,
         }
     }
 }
@@ -157,6 +177,10 @@ impl From<StoredOrigin> for Origin {
             recent_messages: stored.recent_messages,
             agent: stored.agent,
             is_protected: stored.is_protected,
+            // An approved call is made once because its approval is settled once, even after its run
+            // has ended.
+            call_number: None,
+            is_automation_step: stored.is_automation_step,
         }
     }
 }

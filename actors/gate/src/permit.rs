@@ -5,11 +5,11 @@ use std::sync::Arc;
 use caesar_config::Policy;
 use caesar_config::manifest::HookName;
 use caesar_config::settings::Bus;
-use caesar_types::{DecisionId, Source};
+use caesar_types::{DecisionId, EntityId, Source};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Origin, ToolError, ToolErrorKind, ToolSpec};
+use crate::{Origin, ResolvedCall, ToolError, ToolErrorKind, ToolSpec};
 
 /// Permission for one call. It cannot be made or copied outside this crate.
 pub struct Permit<T = Value> {
@@ -50,6 +50,13 @@ impl Permit {
     pub fn with_result_limit(mut self, limit: usize) -> Self {
         self.input["limit"] = limit.into();
         self
+    }
+}
+
+impl Permit<ResolvedCall> {
+    /// Takes entities out of the call, for a backend that acts on those itself and passes on the rest.
+    pub fn take_entities(&mut self, is_taken: impl Fn(&EntityId) -> bool) -> Vec<EntityId> {
+        self.input.entity_id.extract_if(.., |entity_id| is_taken(entity_id)).collect()
     }
 }
 

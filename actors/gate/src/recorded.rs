@@ -147,7 +147,10 @@ impl OfflineVerdict {
         reach: Option<&[ReachedEntity]>,
     ) -> Option<Self> {
         if tool != CALL_SERVICE {
-            return Some(Self { verdict: judge::tool(policy, scope, tool), is_reach_unknown: false });
+            return Some(Self {
+                verdict: judge::tool_call(policy, scope, tool, input),
+                is_reach_unknown: false,
+            });
         }
         let mut call = ServiceCall::parse(input).ok()?;
         judge::canonicalise(policy, &mut call.data);

@@ -20,7 +20,8 @@ use crate::approval::{RequestApproval, SettleApproval, StoredCall};
 use crate::dispatch::{Action, Dispatch};
 use crate::judge::{self, Verdict};
 use crate::{
-    ApprovalError, CallResult, Gate, GateError, Origin, ResolvedCall, ServiceCall, ToolError, ToolErrorKind,
+    ApprovalError, CallResult, Gate, GateError, OnAccepted, Origin, ResolvedCall, ServiceCall, ToolError,
+    ToolErrorKind,
 };
 
 static VERDICTS_METRIC: LazyLock<IntCounterVec> = LazyLock::new(|| {
@@ -40,6 +41,8 @@ pub(crate) struct Request<'a> {
     /// `None` until the policy has been asked.
     /// Then the ruling and what it was based on, for the call's audit row.
     judged: Option<Judged>,
+    /// `Some` for a run's own step.
+    on_accepted: Option<OnAccepted>,
 }
 
 /// A call that is valid and not denied. It may still need approval.
@@ -64,7 +67,20 @@ impl From<ToolError> for Refusal {
 
 impl<'a> Request<'a> {
     pub(crate) fn new(gate: &'a Gate, origin: &'a Arc<Origin>, tool: &'a str, input: Value) -> Self {
-        Self { gate, origin, policy: gate.policy(), tool, input, is_approved: false, judged: None }
+        Self {
+            gate,
+            origin,
+            policy: gate.policy(),
+            tool,
+            input,
+            is_approved: false,
+            judged: None,
+            on_accepted: None,
+        }
+    }
+
+    pub(crate) fn for_step(self, on_accepted: OnAccepted) -> Self {
+        Self { on_accepted: Some(on_accepted), ..self }
     }
 
     pub(crate) async fn run(mut self) -> Result<CallResult, GateError> {
@@ -117,7 +133,7 @@ impl<'a> Request<'a> {
     }
 
     async fn check_tool(&mut self) -> Result<CheckedCall, Refusal> {
-        let verdict = judge::tool(&self.policy, &self.origin.scope, self.tool);
+        let verdict = judge::tool_call(&self.policy, &self.origin.scope, self.tool, &self.input);
         self.record_verdict(&verdict, None);
         if verdict.ruling == Ruling::Deny {
             let row = Event::ToolDenied(ToolDenied { call: self.call_row(), reason: verdict.reason.clone() });
@@ -130,6 +146,7 @@ impl<'a> Request<'a> {
 
     async fn check_service(&mut self) -> Result<CheckedCall, Refusal> {
         let mut call = ServiceCall::parse(&self.input)?;
+        call.skips_missing_targets = self.origin.is_automation_step;
         judge::canonicalise(&self.policy, &mut call.data);
         if let Some(verdict) = judge::deny_without_resolving(&self.policy, &self.origin.scope, &call) {
             self.record_verdict(&verdict, None);
@@ -182,14 +199,15 @@ impl<'a> Request<'a> {
         });
     }
 
-    fn dispatch(&self, CheckedCall { action, verdict, service }: CheckedCall) -> Dispatch {
+    fn dispatch(&mut self, CheckedCall { action, verdict, service }: CheckedCall) -> Dispatch {
         let dispatch = Dispatch::new(
             &self.gate.store,
             self.origin.clone(),
             self.policy.clone(),
             action,
             self.judged.clone(),
-        );
+        )
+        .for_step(self.on_accepted.take());
         let Some(mut fields) = service else { return dispatch };
         if verdict.ruling == Ruling::Confirm {
             fields.verdict.allowed = true;

@@ -43,8 +43,15 @@ pub(crate) static CALL_SERVICE_SPEC: LazyLock<Arc<ToolSpec>> = LazyLock::new(|| 
 pub trait ServiceBackend: Send + Sync + 'static {
     /// Works out what a call would reach, without doing anything.
     async fn resolve(&self, call: &ServiceCall, policy: &Arc<Policy>) -> Result<Resolution, ToolError>;
-    async fn call(&self, permit: Permit<ResolvedCall>) -> Result<ServiceReport, ToolError>;
+    async fn call(
+        &self,
+        permit: Permit<ResolvedCall>,
+        on_accepted: Option<OnAccepted>,
+    ) -> Result<ServiceReport, ToolError>;
 }
+
+/// Is sent Home Assistant's response to a call whose effect must still be waited for.
+pub type OnAccepted = tokio::sync::oneshot::Sender<Map<String, Value>>;
 
 /// A call as it was asked for, with every way of naming a target gathered in one place.
 #[derive(Debug, Clone, PartialEq)]
@@ -56,6 +63,8 @@ pub struct ServiceCall {
     pub exclude: Selector,
     /// Holds no target keys.
     pub data: Map<String, Value>,
+    /// As in Home Assistant, a name in the target that stands for nothing is passed over.
+    pub skips_missing_targets: bool,
 }
 
 /// A target's ids, trimmed and in lower case. It selects the union of all five lists.
@@ -142,8 +151,14 @@ impl ServiceCall {
 
         let (in_data, data): (Map<_, _>, _) =
             input.data.into_iter().flatten().partition(|(key, _)| TARGET_KEYS.contains(&key.as_str()));
-        let mut call =
-            Self { domain, service, target: Selector::default(), exclude: Selector::default(), data };
+        let mut call = Self {
+            domain,
+            service,
+            target: Selector::default(),
+            exclude: Selector::default(),
+            data,
+            skips_missing_targets: false,
+        };
         call.target.add("entity_id", &input.entity_id)?;
         for (key, names) in input.target.iter().flatten().chain(&in_data) {
             match (key.as_str(), names) {

@@ -93,6 +93,8 @@ pub enum ToolErrorKind {
     Unavailable,
     /// The service behind the tool cannot be reached. Nothing was sent.
     Offline,
+    /// Its intent row could not be written. Nothing was sent.
+    Unrecorded,
     /// The service behind the tool returned an error.
     Failed,
     /// The request went out, and no answer came back. It may have taken effect.
@@ -114,6 +116,11 @@ pub struct ToolError {
 }
 
 impl ToolError {
+    /// Whether nothing was sent, for a reason that may pass. Such a call is safe to make again.
+    pub fn was_not_sent(&self) -> bool {
+        matches!(self.kind, ToolErrorKind::Offline | ToolErrorKind::Unrecorded)
+    }
+
     pub fn no_home_assistant() -> Self {
         ToolErrorKind::Offline
             .because("Home Assistant is not set up; set CAESAR_HA__URL and CAESAR_HA__TOKEN")

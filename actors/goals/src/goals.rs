@@ -4,15 +4,13 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use async_trait::async_trait;
-use caesar_brain::{Brain, GoalRunner};
+use caesar_brain::Brain;
 use caesar_config::goal::GoalRequest;
 use caesar_gate::{Gate, NameTaken, Origin};
 use caesar_home::Home;
 use caesar_legion::plugin::PluginHooks;
 use caesar_store::{Store, StoreError};
 use caesar_supervisors::{CallError, Pool, Supervisor};
-use caesar_types::event::GoalOutcome;
 use chrono::Utc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -72,7 +70,7 @@ impl Goals {
             pool: Pool::new("goals.run", MAX_RUNNING_GOALS),
             running_goals: Arc::default(),
         };
-        brain.set_goal_runner(goals.clone());
+
         Ok(goals)
     }
 
@@ -170,17 +168,4 @@ fn zone_for(request: &GoalRequest, info: &EnvironmentInfo) -> Result<String, Goa
     found.ok_or_else(|| {
         GoalError::Invalid(format!("the zones of {} are: {}", info.name, info.zone_names().join(", ")))
     })
-}
-
-#[async_trait]
-impl GoalRunner for Goals {
-    /// Gives the goal's id and, if it failed, the reason.
-    async fn run_goal(&self, goal: GoalRequest, origin: Origin) -> Result<(String, Option<String>), String> {
-        let episode = self.run(goal, origin).await.map_err(|error| error.to_string())?;
-        let failure = match episode.outcome {
-            GoalOutcome::Complete => None,
-            GoalOutcome::Fail => Some(episode.details.reason),
-        };
-        Ok((episode.goal_id, failure))
-    }
 }

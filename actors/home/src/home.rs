@@ -1,47 +1,63 @@
 //! The handle through which the rest of CAESAR sees the house.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use caesar_automation::{Registries, Subscription};
 use caesar_config::Policy;
 use caesar_config::settings::HomeAssistant;
 use caesar_gate::{ToolError, ToolErrorKind};
 use caesar_store::Store;
 use caesar_supervisors::{Address, Child, State};
-use caesar_types::{EntityId, TriggerId};
+use caesar_types::{EntityId, HomeEvent, RunId};
 use chrono_tz::Tz;
 use parking_lot::{RwLock, RwLockReadGuard};
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tokio::sync::{broadcast, watch};
 
-use crate::call_contexts::CallContexts;
-use crate::link::protocol::Command;
-use crate::link::{Link, LinkArgs, Request};
+use crate::link::protocol::{Command, ServiceAnswer};
+use crate::link::{Link, LinkArgs, Listener, Request};
 use crate::mirror::{LayoutCache, Mirror, Snapshot, not_found, run_blocking};
-use crate::{ChangeContext, EntityState, outline};
+use crate::{ChangeContext, EntityState, SubscriptionId, outline};
 
 /// How long a turn waits for a link that is still starting.
 const LINK_START_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Published after it has been applied to the mirror.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub enum Update {
     State(Arc<EntityState>),
     Removed(EntityId),
     /// Every state was loaded afresh, and any of them may have changed unseen.
-    Reloaded(Arc<[Arc<EntityState>]>),
-    /// One of the types given to [`Home::follow_events`].
-    Event(Arc<Event>),
+    Reloaded(Arc<[Arc<EntityState>]>, Arc<dyn Registries>),
+    RegistriesChanged(Arc<dyn Registries>),
+    Disconnected,
+    /// An event other than a state change, of a type that is [subscribed](Home::subscribe) to.
+    Event(Arc<HomeEvent>),
+    /// A trigger that is subscribed to has fired, with this `trigger` variable.
+    Triggered {
+        subscription: Subscription,
+        trigger: Arc<Value>,
+        context: ChangeContext,
+    },
+    /// A call is on its way for this run. A change that it causes may be published before its answer.
+    CallSent(RunId),
+    /// That call is over. With the id of its context, if Home Assistant answered.
+    CallAnswered(RunId, Option<String>),
 }
 
-/// An event from Home Assistant's event bus, other than a state change.
-#[derive(Debug, Clone)]
-pub struct Event {
-    pub event_type: String,
-    pub data: Map<String, Value>,
-    pub context: ChangeContext,
+/// Publishes the start of a run's call, and its end when it is dropped.
+struct CallInFlight<'a> {
+    home: &'a Home,
+    run: RunId,
+    context_id: Option<String>,
+}
+
+impl Drop for CallInFlight<'_> {
+    fn drop(&mut self) {
+        let _ = self.home.0.updates.send(Update::CallAnswered(self.run.clone(), self.context_id.take()));
+    }
 }
 
 #[derive(Clone)]
@@ -51,8 +67,8 @@ pub(crate) struct Shared {
     pub(crate) settings: HomeAssistant,
     pub(crate) mirror: RwLock<Mirror>,
     pub(crate) updates: broadcast::Sender<Update>,
-    pub(crate) followed_event_types: watch::Sender<BTreeSet<String>>,
-    pub(crate) call_contexts: CallContexts,
+    /// Counts the connections that have been made, and is `None` between two.
+    pub(crate) connection: watch::Sender<Option<u64>>,
     link: Address<Request>,
     outline: LayoutCache<String>,
     /// For suggesting near names to a model.
@@ -68,8 +84,7 @@ impl Home {
             mirror: RwLock::default(),
             updates,
             link,
-            followed_event_types: watch::Sender::default(),
-            call_contexts: CallContexts::default(),
+            connection: watch::Sender::default(),
             outline: LayoutCache::new(),
             visible_ids: LayoutCache::new(),
             reflex_index: LayoutCache::new(),
@@ -89,25 +104,58 @@ impl Home {
         self.0.link.state() == State::Running
     }
 
-    /// A subscriber that lags can start again from [`states_and_updates`](Self::states_and_updates).
+    /// A subscriber that lags can start again from [`snapshot_and_updates`](Self::snapshot_and_updates).
     pub fn updates(&self) -> broadcast::Receiver<Update> {
         self.0.updates.subscribe()
     }
 
-    /// Every state, and the updates from exactly that moment on.
-    pub fn states_and_updates(&self) -> (Vec<Arc<EntityState>>, broadcast::Receiver<Update>) {
+    /// The house as an [`Update::Reloaded`] if the link is up, and the updates from exactly that moment on.
+    pub fn snapshot_and_updates(&self) -> (Option<Update>, broadcast::Receiver<Update>) {
         let mirror = self.0.mirror.read();
-        (mirror.states().cloned().collect(), self.updates())
+        let snapshot = Update::Reloaded(mirror.states().cloned().collect(), mirror.registry().clone());
+        (self.0.connection.borrow().and(Some(snapshot)), self.updates())
     }
 
-    /// Asks for events other than state changes. Most need an administrator's token.
-    pub fn follow_events(&self, event_types: impl IntoIterator<Item = String>) {
-        self.0.followed_event_types.send_replace(event_types.into_iter().collect());
+    /// Which connection is up, if one is. Subscriptions end with their connection.
+    pub fn watch_connection(&self) -> watch::Receiver<Option<u64>> {
+        self.0.connection.subscribe()
     }
 
-    /// Whether a recent call by one of this trigger's runs led to a change or an event.
-    pub async fn was_caused_by(&self, trigger_id: &TriggerId, cause: &ChangeContext) -> bool {
-        self.0.call_contexts.has_caused(trigger_id, cause).await
+    /// A connection is announced a moment before the link takes commands. This waits out that moment.
+    pub async fn until_ready_if_connected(&self) {
+        while self.0.connection.borrow().is_some() && !self.is_connected() {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    }
+
+    /// Sends a command that changes the house. If it is a run's, the engine is told which changes are
+    /// its doing.
+    pub(crate) async fn act(
+        &self,
+        command: Command,
+        origin: &caesar_gate::Origin,
+    ) -> Result<ServiceAnswer, ToolError> {
+        let mut in_flight = origin.decision_id.run().map(|run| {
+            let _ = self.0.updates.send(Update::CallSent(run.clone()));
+            CallInFlight { home: self, run: run.clone(), context_id: None }
+        });
+        let answer = self.ask::<Option<ServiceAnswer>>(command).await?.unwrap_or_default();
+        if let Some(call) = &mut in_flight {
+            call.context_id = Some(answer.context.id.clone());
+        }
+        Ok(answer)
+    }
+
+    /// Sends a command that starts a subscription. Without a `listener`, its events are published as updates.
+    pub(crate) async fn listen(
+        &self,
+        command: Command,
+        listener: Option<Listener>,
+    ) -> Result<SubscriptionId, ToolError> {
+        self.0
+            .link
+            .call(|reply| Request::Subscribe { command, listener, reply }, 2 * self.0.settings.timeout)
+            .await?
     }
 
     pub async fn states(&self) -> Result<Vec<Arc<EntityState>>, ToolError> {
@@ -193,7 +241,7 @@ impl Home {
     /// Sends one WebSocket command.
     pub(crate) async fn ask<T: DeserializeOwned>(&self, command: Command) -> Result<T, ToolError> {
         let answer =
-            self.0.link.call(|reply| Request { command, reply }, 2 * self.0.settings.timeout).await??;
+            self.0.link.call(|reply| Request::Ask { command, reply }, 2 * self.0.settings.timeout).await??;
         serde_json::from_str(answer.get()).map_err(|error| {
             ToolErrorKind::Unknown.because(format!("Home Assistant's answer cannot be read: {error}"))
         })

@@ -1,6 +1,7 @@
 //! Home Assistant: the link, a mirror of its states and registries, and the tools that use them.
 
-mod call_contexts;
+mod camera;
+mod delegated;
 mod home;
 mod link;
 mod mirror;
@@ -10,7 +11,9 @@ mod service;
 mod tools;
 mod view;
 
-pub use home::{Event, Home, Update};
+pub use caesar_types::{ChangeContext, EntityState};
+pub use delegated::SubscriptionId;
+pub use home::{Home, Update};
 pub use link::probe::{Inventory, inventory, probe};
-pub use mirror::{ChangeContext, EntityState};
+
 pub use view::HomeView;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use caesar_config::Endpoint;
-use caesar_gate::{Gate, PendingApproval, Provider, ToolErrorKind};
+use caesar_gate::{Gate, PendingApproval, Provider};
 use caesar_legion::ntfy::{Button, Notification};
 use caesar_store::StoreError;
 use caesar_supervisors::{Backoff, Child, Fault, Heartbeat};
@@ -66,7 +66,7 @@ impl Announcer {
             return Ok(true);
         };
         tracing::warn!(%error, "cannot announce an approval");
-        if error.kind != ToolErrorKind::Offline {
+        if !error.was_not_sent() {
             return Ok(true);
         }
         self.gate.set_announced(&pending.approval.id, false).await?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use caesar_gate::{Gate, ToolErrorKind};
+use caesar_gate::Gate;
 use caesar_store::{Store, StoreError};
 use caesar_supervisors::{Child, Fault, Heartbeat};
 use caesar_types::to_json;
@@ -36,7 +36,7 @@ async fn run((store, gate): (Store, Gate), heartbeat: Heartbeat) -> Result<(), F
             "CAESAR cannot keep its records, and refuses actions that it cannot record: {fault}"
         ));
         match heartbeat.wait(gate.send_database_alarm(to_json(notice))).await {
-            Err(error) if error.kind == ToolErrorKind::Offline => heartbeat.wait(sleep(RETRY_INTERVAL)).await,
+            Err(error) if error.was_not_sent() => heartbeat.wait(sleep(RETRY_INTERVAL)).await,
             _ => last_reported = Some((kind, Instant::now())),
         }
     }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use caesar_gate::{Gate, ToolErrorKind};
+use caesar_gate::Gate;
 use caesar_legion::ntfy::Notification;
 use caesar_net::excerpt;
 use caesar_store::{AuditRow, Memo, Query, Store, StoreError, timestamp};
@@ -14,7 +14,9 @@ use caesar_types::{AuditId, Event, EventType, to_json};
 use chrono::{DateTime, TimeDelta, Utc};
 use tokio::time::sleep;
 
-const REPORTED_TYPES: [EventType; 8] = [
+const REPORTED_TYPES: [EventType; 10] = [
+    EventType::RunWarning,
+    EventType::TriggerQuarantined,
     EventType::ActorQuarantined,
     EventType::BudgetSpent,
     EventType::RetentionHeld,
@@ -124,7 +126,7 @@ impl Reporter {
             let sent = sent.inspect_err(|error| tracing::warn!(%error, "cannot send a notice"));
             sleep(NOTICE_INTERVAL).await;
             // Only what was certainly not sent is sent again.
-            if !matches!(sent, Err(error) if error.kind == ToolErrorKind::Offline) {
+            if !matches!(sent, Err(error) if error.was_not_sent()) {
                 return;
             }
         }
@@ -145,13 +147,28 @@ fn subject_and_line(row: &AuditRow) -> Option<(String, String)> {
             format!("actor {}", crash.actor),
             format!("{} is quarantined: {}", crash.actor, excerpt(&crash.error)),
         )),
+        Event::RunWarning(run) => Some((
+            format!("warning {}", run.trigger_id),
+            format!("In automation {}, {}", run.trigger_id, excerpt(&run.warning)),
+        )),
+        Event::TriggerQuarantined(row) => {
+            let (id, chain) = (&row.trigger_id, row.chain.join(" → "));
+            let cure = "Edit it, or switch it on again with `caesar automations on`";
+            Some((
+                format!("loop {id}"),
+                format!("{id} is quarantined, because it is in a loop: {chain}. {cure}."),
+            ))
+        }
         Event::RetentionHeld(held) => Some(("retention".into(), held.reason)),
         Event::TriggerSuppressed(suppressed) => {
             let (id, why) = (suppressed.first.trigger_id, suppressed.first.reason.describe());
             let line = match suppressed.first.reason {
-                SuppressionReason::Cooldown => return None,
+                // These are how a trigger or an automation is meant to behave.
+                SuppressionReason::Cooldown | SuppressionReason::AlreadyRunning => return None,
                 SuppressionReason::Overrun => format!("Trigger {id} may have missed events: {why}."),
-                SuppressionReason::QueueFull | SuppressionReason::DatabaseFailed => {
+                SuppressionReason::QueueFull
+                | SuppressionReason::MaxRuns
+                | SuppressionReason::DatabaseFailed => {
                     format!("Trigger {id} dropped {} events: {why}.", suppressed.count)
                 }
             };

@@ -1,8 +1,10 @@
 //! Reads each file and hands it to its subsystem. Each method gives the problems that it found.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use caesar_automation::AutomationFiles;
 use caesar_brain::{Brain, load_agents};
 use caesar_config::Settings;
 use caesar_config::agents::Agents;
@@ -10,7 +12,7 @@ use caesar_gate::Gate;
 use caesar_legion::Legion;
 use caesar_store::Store;
 use caesar_supervisors::Supervisor;
-use caesar_triggers::Triggers;
+use caesar_triggers::{Automations, Triggers};
 use caesar_types::Event;
 use caesar_types::event::{AgentsReloaded, FileRejected, PolicyReloaded};
 
@@ -25,6 +27,7 @@ pub struct Subsystems {
     pub legion: Legion,
     pub brain: Brain,
     pub triggers: Triggers,
+    pub automations: Automations,
 }
 
 impl Subsystems {
@@ -56,6 +59,14 @@ impl Subsystems {
         };
         self.triggers.load(file);
         problems
+    }
+
+    /// Also gives the files and folders that were read, which may include each other.
+    pub(crate) fn reload_automations(&self) -> (Vec<String>, BTreeSet<PathBuf>) {
+        let files = AutomationFiles::load(&self.settings, &self.brain.agents(), &self.triggers.in_force());
+        let outcome = (files.errors().map(ToString::to_string).collect(), files.paths_read.clone());
+        self.automations.load(files);
+        outcome
     }
 
     /// Gives the agents' problems, then the plugins'. Plugins are loaded first, so that no agent is in use

@@ -5,7 +5,8 @@ mod files;
 mod report;
 mod watch;
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,24 +33,43 @@ struct ReloaderState {
     address: Address<ReloadRequest>,
     /// The version of each file when it was last read.
     loaded_versions: Mutex<FileVersions>,
+    /// The files and folders that the automations were last read from.
+    automation_paths: Mutex<BTreeSet<PathBuf>>,
     dotenv_at_start: Option<FileVersion>,
     report: Mutex<ReloadReport>,
+}
+
+impl ReloaderState {
+    fn current_versions(&self, settings: &Settings) -> FileVersions {
+        FileVersions::read(settings, &self.automation_paths.lock())
+    }
+
+    fn reload_automations(&self, subsystems: &Subsystems) -> Vec<String> {
+        let (problems, paths) = subsystems.reload_automations();
+        // If they include other files now, the next poll finds other versions and reads them once more.
+        *self.automation_paths.lock() = paths;
+        problems
+    }
 }
 
 impl Reloader {
     /// Call it before the files are first read, so that an edit during the start is noticed.
     pub fn new(settings: &Settings) -> Self {
+        let automation_paths =
+            settings.automations_path.iter().cloned().chain([settings.own_automations_folder()]).collect();
         Self(Arc::new(ReloaderState {
             address: Address::new("reloader", 16),
-            loaded_versions: Mutex::new(FileVersions::read(settings)),
+            loaded_versions: Mutex::new(FileVersions::read(settings, &automation_paths)),
+            automation_paths: Mutex::new(automation_paths),
             dotenv_at_start: FileVersion::of(Path::new(".env")),
             report: Mutex::default(),
         }))
     }
 
-    /// Also loads the triggers for the first time.
+    /// Also loads the triggers and the automations for the first time.
     pub fn child(&self, subsystems: Subsystems) -> Child {
         self.0.report.lock().triggers = subsystems.reload_triggers();
+        self.0.report.lock().automations = self.0.reload_automations(&subsystems);
         let actor = ReloadActor { state: self.0.clone(), subsystems };
         Child::actor::<ReloadActor>(&self.0.address, actor).message_deadline(RELOAD_DEADLINE)
     }
@@ -77,22 +97,24 @@ impl Actor for ReloadActor {
 
     async fn start(actor: Self, context: &mut Context<Self>) -> Result<Self, Fault> {
         let (state, settings) = (actor.state.clone(), actor.subsystems.settings.clone());
-        if FileVersions::has_any_file(&settings) {
-            context.spawn(async move {
-                loop {
-                    let loaded_versions = *state.loaded_versions.lock();
-                    if watch::poll_for_change(&settings, loaded_versions).await {
-                        // If the mailbox is full, the next poll asks again.
-                        let _ = state.address.try_send(ReloadRequest::ChangedFiles);
-                    }
+        context.spawn(async move {
+            loop {
+                if watch::poll_for_change(
+                    || state.current_versions(&settings),
+                    || *state.loaded_versions.lock(),
+                )
+                .await
+                {
+                    // If the mailbox is full, the next poll asks again.
+                    let _ = state.address.try_send(ReloadRequest::ChangedFiles);
                 }
-            });
-        }
+            }
+        });
         Ok(actor)
     }
 
     async fn handle(&mut self, request: ReloadRequest, _: &mut Context<Self>) -> Result<(), Fault> {
-        let current_versions = FileVersions::read(&self.subsystems.settings);
+        let current_versions = self.state.current_versions(&self.subsystems.settings);
         let previous_versions = std::mem::replace(&mut *self.state.loaded_versions.lock(), current_versions);
         match request {
             ReloadRequest::Everything(reply) => _ = reply.send(self.reload_everything().await),
@@ -107,6 +129,13 @@ impl Actor for ReloadActor {
                 if current_versions.triggers != previous_versions.triggers {
                     self.state.report.lock().triggers = self.subsystems.reload_triggers();
                 }
+                // An automation may not have a trigger's id.
+                if (current_versions.automations, current_versions.triggers)
+                    != (previous_versions.automations, previous_versions.triggers)
+                {
+                    let problems = self.state.reload_automations(&self.subsystems);
+                    self.state.report.lock().automations = problems;
+                }
             }
         }
         Ok(())
@@ -118,8 +147,9 @@ impl ReloadActor {
         let policy = self.subsystems.reload_policy();
         let (agents, plugins) = self.subsystems.reload_agents_and_plugins().await;
         let triggers = self.subsystems.reload_triggers();
+        let automations = self.state.reload_automations(&self.subsystems);
         self.subsystems.root.restart_parked();
-        let mut report = ReloadReport { policy, agents, triggers, ..ReloadReport::default() };
+        let mut report = ReloadReport { policy, agents, triggers, automations, ..ReloadReport::default() };
         *self.state.report.lock() = report.clone();
 
         report.plugins = plugins;

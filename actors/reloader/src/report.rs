@@ -15,6 +15,8 @@ pub struct ReloadReport {
     pub policy: Vec<String>,
     pub agents: Vec<String>,
     pub triggers: Vec<String>,
+    #[serde(default)]
+    pub automations: Vec<String>,
     pub plugins: Vec<String>,
     /// Not faults, but what the owner might wrongly take to have been reloaded.
     #[serde(default)]
@@ -23,7 +25,10 @@ pub struct ReloadReport {
 
 impl ReloadReport {
     pub fn problems(&self) -> impl Iterator<Item = &str> {
-        [&self.policy, &self.agents, &self.triggers, &self.plugins].into_iter().flatten().map(String::as_str)
+        [&self.policy, &self.agents, &self.triggers, &self.automations, &self.plugins]
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
     }
 
     pub fn has_problems(&self) -> bool {

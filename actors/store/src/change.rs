@@ -56,14 +56,11 @@ impl<E: Send + 'static, A: Change<Output = Result<(), E>>, B: Change> Change for
     }
 }
 
-/// A first change for [`AndThen`] that does nothing and gives `Ok`.
-pub struct Always;
+impl<C: Change> Change for std::sync::Arc<C> {
+    type Output = C::Output;
 
-impl Change for Always {
-    type Output = Result<(), std::convert::Infallible>;
-
-    async fn apply(&self, _: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
-        Ok(Ok(()))
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<C::Output> {
+        C::apply(self, tx).await
     }
 }
 

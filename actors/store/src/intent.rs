@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use caesar_types::event::{AbandonedIntent, Attribution, Call, CallEnded, CallIntent, CallOutcomeUnknown};
-use caesar_types::{AuditId, Event, RunId};
+use caesar_types::{AuditId, Event};
 use serde_json::Value;
 
 use crate::{AndThen, Change, NewAuditRow, Store, StoreError, Tx};
@@ -15,7 +15,7 @@ use crate::{AndThen, Change, NewAuditRow, Store, StoreError, Tx};
 pub struct Intent(AuditId);
 
 impl Store {
-    /// Writes a call's intent row, and marks its run as one that must never be repeated.
+    /// Writes a call's intent row.
     ///
     /// `precondition` shares the commit. If it gives an error, no intent is written.
     pub async fn open_intent<E: Send + 'static>(
@@ -28,8 +28,7 @@ impl Store {
         static NEXT_SERIAL: AtomicI64 = AtomicI64::new(1);
         let serial = NEXT_SERIAL.fetch_add(1, Relaxed);
         let row = CallIntent { by: by.clone(), tool: tool.to_owned(), input: input.clone(), serial };
-        let open =
-            OpenIntent { row: NewAuditRow::new(Event::ToolIntent(row)), run: by.decision_id.run().cloned() };
+        let open = OpenIntent(NewAuditRow::new(Event::ToolIntent(row)));
         let mut guard = WithdrawOnDrop { store: self, serial, may_be_written: true };
         let written = self.write(AndThen(precondition, open)).await;
         guard.may_be_written = matches!(written, Err(StoreError::Unconfirmed));
@@ -43,6 +42,11 @@ impl Store {
         result: Vec<NewAuditRow>,
     ) -> Result<AuditId, StoreError> {
         self.record(CloseIntent(intent.0, result)).await
+    }
+
+    /// Like [`close_intent`](Self::close_intent), for a caller that is about to commit something of its own.
+    pub fn close_intent_with_next_commit(&self, intent: Intent, result: Vec<NewAuditRow>) {
+        self.record_with_next_commit(CloseIntent(intent.0, result));
     }
 
     /// Like [`close_intent`](Self::close_intent), without waiting.
@@ -83,22 +87,15 @@ impl Change for WithdrawIntent {
     }
 }
 
-/// Writes the intent row, lists it as open, and marks its run as having acted.
-struct OpenIntent {
-    row: NewAuditRow,
-    run: Option<RunId>,
-}
+/// Writes the intent row, and lists it as open.
+struct OpenIntent(NewAuditRow);
 
 impl Change for OpenIntent {
     type Output = AuditId;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
-        let id = self.row.apply(tx).await?;
-        sqlx::query("INSERT INTO open_intents VALUES (?); UPDATE runs SET acted = 1 WHERE decision_id = ?")
-            .bind(id.0)
-            .bind(self.run.as_deref())
-            .execute(&mut *tx.db)
-            .await?;
+        let id = self.0.apply(tx).await?;
+        sqlx::query("INSERT INTO open_intents VALUES (?)").bind(id.0).execute(&mut *tx.db).await?;
         Ok(id)
     }
 }

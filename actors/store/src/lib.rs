@@ -25,7 +25,7 @@ mod writer;
 
 pub use audit::{AuditRow, NewAuditRow, is_truncated, timestamp};
 pub use backup::{back_up, restore};
-pub use change::{Always, AndThen, Change, Tx};
+pub use change::{AndThen, Change, Tx};
 pub use error::{OpenError, StoreError};
 pub use intent::Intent;
 pub use memo::Memo;

@@ -118,6 +118,22 @@ impl Store {
         self.submit(change, IfAbandoned::Cancel).await
     }
 
+    /// Like [`write`](Self::write), but it shares the next commit and asks for none. It takes its
+    /// place in line at once, so it is written before anything that is sent later.
+    pub fn write_with_next_commit<C: Change>(
+        &self,
+        change: C,
+    ) -> impl Future<Output = Result<C::Output, StoreError>> + use<C> {
+        let (job, handle) = job(change, IfAbandoned::Cancel);
+        self.shared.defer(job);
+        handle.wait(WRITE_DEADLINE)
+    }
+
+    /// Asks for a commit of whatever is waiting for the next one.
+    pub fn commit_now(&self) {
+        self.record_later(None::<NewAuditRow>);
+    }
+
     /// Records what has already happened, and waits until it is synced.
     ///
     /// It may still be written after an error or after the future is dropped. So it is wrong for
@@ -137,7 +153,7 @@ impl Store {
     /// Each commit writes several whole pages, which wears an SD card.
     pub fn record_with_next_commit(&self, change: impl Change) {
         if self.shared.defer(job(change, IfAbandoned::Keep).0) {
-            self.record_later(None::<NewAuditRow>);
+            self.commit_now();
         }
     }
 

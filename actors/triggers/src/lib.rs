@@ -1,13 +1,21 @@
-//! The drivers that turn times, Home Assistant's events and webhooks into queued runs.
+//! Carries out automations and `triggers.yaml`.
 //!
-//! They only enqueue. They know nothing of models or tools, so no run can hold one of them up.
+//! The runner feeds the engine of `caesar-automation`, stores what it says to store, and makes its calls. The
+//! other drivers only put runs in the queue, so no run can hold one of them up.
 
-mod events;
+mod automations;
 mod floods;
+mod own_services;
 mod queue;
+mod runner;
 mod scheduler;
+mod subscriptions;
 mod triggers;
+mod unknown_entities;
 mod webhooks;
 
+pub use automations::{AutomationError, Automations};
+pub use own_services::OwnServices;
+pub use runner::Performers;
 pub use triggers::Triggers;
 pub use webhooks::{FireError, MAX_WEBHOOK_BYTES, WebhookRequest};

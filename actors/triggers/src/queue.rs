@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_config::triggers::Trigger;
 use caesar_store::runs::{Enqueue, Enqueued};
 use caesar_store::{Memo, Store, StoreError};
 use caesar_types::TriggerId;
@@ -42,16 +41,18 @@ impl RunQueue {
     }
 
     /// `memo` is the driver's note that it has fired, and shares the run's transaction.
-    pub(crate) async fn enqueue(
-        &self,
-        trigger: &Trigger,
-        run: Enqueue,
-        memo: Option<Memo>,
-    ) -> Result<Enqueued, StoreError> {
-        let (enqueued, _) = self.store.write((Enqueue { cooldown: trigger.cooldown, ..run }, memo)).await?;
+    pub(crate) async fn enqueue(&self, run: Enqueue, memo: Option<Memo>) -> Result<Enqueued, StoreError> {
+        let trigger = run.run.trigger_id.clone();
+        let (enqueued, _) = self.store.write((run, memo)).await?;
+        self.note_result(&trigger, &enqueued);
+        Ok(enqueued)
+    }
+
+    /// Counts a run that the queue refused, and remembers the refusal.
+    pub(crate) fn note_result(&self, trigger: &TriggerId, enqueued: &Enqueued) {
         let now = Instant::now();
-        let refusal = match enqueued {
-            Enqueued::Accepted(_) | Enqueued::Duplicate(_) => return Ok(enqueued),
+        let refusal = match *enqueued {
+            Enqueued::Accepted(_) | Enqueued::Duplicate(_) => return,
             Enqueued::InCooldown { remaining } => {
                 self.count_dropped(trigger, SuppressionReason::Cooldown);
                 CachedRefusal {
@@ -66,17 +67,16 @@ impl RunQueue {
         };
         let mut cached_refusals = self.cached_refusals.lock();
         cached_refusals.retain(|_, refusal| refusal.expires_at > now);
-        cached_refusals.insert(trigger.id.clone(), refusal);
-        Ok(enqueued)
+        cached_refusals.insert(trigger.clone(), refusal);
     }
 
     /// Repeats this trigger's last refusal if it still applies, and counts the event as dropped.
-    pub(crate) fn refuse_from_cache(&self, trigger: &Trigger) -> Option<Enqueued> {
+    pub(crate) fn refuse_from_cache(&self, trigger: &TriggerId) -> Option<Enqueued> {
         let now = Instant::now();
         let cooldown_ends_at = self
             .cached_refusals
             .lock()
-            .get(&trigger.id)
+            .get(trigger)
             .filter(|refusal| refusal.expires_at > now)?
             .cooldown_ends_at;
         let (reason, refusal) = match cooldown_ends_at {
@@ -87,8 +87,8 @@ impl RunQueue {
         Some(refusal)
     }
 
-    pub(crate) fn count_dropped(&self, trigger: &Trigger, reason: SuppressionReason) {
-        self.flood_counter
-            .count(FloodEvent::Suppressed(Suppression { trigger_id: trigger.id.clone(), reason }));
+    pub(crate) fn count_dropped(&self, trigger: &TriggerId, reason: SuppressionReason) {
+        crate::runner::count_dropped(trigger, reason);
+        self.flood_counter.count(FloodEvent::Suppressed(Suppression { trigger_id: trigger.clone(), reason }));
     }
 }

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
+use crate::Automations;
 use crate::queue::RunQueue;
 use crate::triggers::{TriggerFileReceiver, is_removed_or_disabled};
 
@@ -32,14 +33,16 @@ const MIN_VALID_TIMESTAMP: i64 = 1_735_689_600;
 /// If the clock goes back by less, schedules wait for it to catch up. If by more, their cursors are reset.
 const MAX_CLOCK_REWIND: TimeDelta = TimeDelta::days(1);
 
-pub(crate) fn child(queue: RunQueue, trigger_file: TriggerFileReceiver) -> Child {
-    Child::task("triggers.scheduler", (queue, trigger_file), async |(queue, trigger_file), heartbeat| {
-        run(&queue, trigger_file, &heartbeat).await.map_err(Fault::waiting)
-    })
+pub(crate) fn child(queue: RunQueue, automations: Automations, trigger_file: TriggerFileReceiver) -> Child {
+    let run = async |(queue, automations, trigger_file), heartbeat| {
+        run(&queue, &automations, trigger_file, &heartbeat).await.map_err(Fault::waiting)
+    };
+    Child::task("triggers.scheduler", (queue, automations, trigger_file), run)
 }
 
 async fn run(
     queue: &RunQueue,
+    automations: &Automations,
     mut trigger_file: TriggerFileReceiver,
     heartbeat: &Heartbeat,
 ) -> Result<(), StoreError> {
@@ -60,7 +63,9 @@ async fn run(
             continue;
         }
         heartbeat
-            .wait(try_join_all(schedules.iter_mut().map(|schedule| schedule.fire_if_due(queue, now))))
+            .wait(try_join_all(
+                schedules.iter_mut().map(|schedule| schedule.fire_if_due(queue, automations, now)),
+            ))
             .await?;
         heartbeat.ready();
         let until_next = match schedules.iter().filter_map(|schedule| schedule.next_due).min() {
@@ -151,10 +156,16 @@ impl Schedule {
         })
     }
 
-    async fn fire_if_due(&mut self, queue: &RunQueue, now: DateTime<Utc>) -> Result<(), StoreError> {
+    async fn fire_if_due(
+        &mut self,
+        queue: &RunQueue,
+        automations: &Automations,
+        now: DateTime<Utc>,
+    ) -> Result<(), StoreError> {
         let trigger = self.trigger.clone();
         match self.advance(now) {
             None => Ok(()),
+            Some(_) if automations.is_stopped(&trigger.id) => queue.store.write(self.cursor_memo()).await,
             Some(Due::Run(at)) => {
                 let occurrence = at.to_rfc3339_opts(SecondsFormat::Secs, true);
                 let event = json!({"scheduled_for": at.with_timezone(&trigger.timezone).to_rfc3339()});
@@ -164,8 +175,7 @@ impl Schedule {
                 );
                 queue
                     .enqueue(
-                        &trigger,
-                        Enqueue { occurrence: Some(occurrence), ..run },
+                        Enqueue { occurrence: Some(occurrence), cooldown: trigger.cooldown, ..run },
                         Some(self.cursor_memo()),
                     )
                     .await

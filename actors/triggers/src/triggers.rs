@@ -16,12 +16,14 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::queue::RunQueue;
+use crate::runner::{self, RunnerArgs};
+use crate::subscriptions::Subscriptions;
 use crate::webhooks::{Authenticate, Webhooks, enqueue_delivery, run_id_or_error};
-use crate::{FireError, WebhookRequest, events, scheduler};
+use crate::{Automations, FireError, Performers, WebhookRequest, scheduler};
 
 const AUTHENTICATION_TIMEOUT: Duration = Duration::from_secs(30);
 /// How late a run that was fired by hand may still begin.
-const MAX_START_DELAY: Duration = Duration::from_secs(3600);
+pub(crate) const MAX_START_DELAY: Duration = Duration::from_secs(3600);
 
 /// `None` until a file has been read. Until then, drivers delete none of their saved state.
 pub(crate) type TriggerFileReceiver = watch::Receiver<Option<Arc<TriggerFile>>>;
@@ -32,22 +34,34 @@ pub struct Triggers {
     queue: RunQueue,
     webhooks: Address<Authenticate>,
     home: Option<Home>,
+    automations: Automations,
 }
 
 impl Triggers {
-    pub fn new(store: &Store, home: Option<Home>) -> Self {
+    pub fn new(store: &Store, home: Option<Home>, automations: Automations) -> Self {
         let (trigger_file, webhooks) = (watch::Sender::new(None), Address::new("triggers.webhooks", 1024));
-        Self { trigger_file, queue: RunQueue::new(store), webhooks, home }
+        Self { trigger_file, queue: RunQueue::new(store), webhooks, home, automations }
     }
 
-    pub fn supervisor(&self) -> Supervisor {
+    pub fn supervisor(&self, performers: Performers) -> Supervisor {
+        let (queue, automations, subscriptions) = (&self.queue, &self.automations, Subscriptions::default());
+        let runner = RunnerArgs {
+            queue: queue.clone(),
+            home: self.home.clone(),
+            performers,
+            automations: automations.clone(),
+            trigger_file: self.trigger_file.subscribe(),
+            subscriptions: subscriptions.clone(),
+        };
         let supervisor = Supervisor::new("triggers")
-            .with(self.queue.flood_counter.child())
-            .with(scheduler::child(self.queue.clone(), self.trigger_file.subscribe()));
+            .with(queue.flood_counter.child())
+            .with(runner::child(runner))
+            .with(scheduler::child(queue.clone(), automations.clone(), self.trigger_file.subscribe()));
         if let Some(home) = &self.home {
-            supervisor.add(events::child(self.queue.clone(), self.trigger_file.subscribe(), home.clone()));
+            supervisor.add(subscriptions.child(home.clone()));
         }
         let webhooks = Webhooks {
+            automations: automations.clone(),
             flood_counter: self.queue.flood_counter.clone(),
             trigger_file: self.trigger_file.subscribe(),
         };
@@ -86,7 +100,7 @@ impl Triggers {
                 }
                 _ => self.queue.store.audit(Event::TriggerSubscribed(TriggerSubscribed {
                     trigger_id: trigger.id.clone(),
-                    source_kind: trigger.source.kind().into(),
+                    trigger_kind: trigger.source.kind().into(),
                 })),
             }
         }

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_config::triggers::{Trigger, TriggerSource, WebhookAuth};
+use caesar_automation::Definition;
+use caesar_config::triggers::{AutomationStart, Job, Trigger, TriggerSource, WebhookAuth};
 use caesar_store::runs::{Enqueue, Enqueued, Run};
 use caesar_store::{NewAuditRow, StoreError};
 use caesar_supervisors::{Actor, Context, Fault, Reply};
@@ -16,6 +17,7 @@ use ring::digest::{SHA256, digest};
 use ring::hmac;
 use serde_json::{Value, json};
 
+use crate::Automations;
 use crate::floods::{FloodCounter, FloodEvent};
 use crate::queue::RunQueue;
 use crate::triggers::TriggerFileReceiver;
@@ -32,6 +34,8 @@ pub struct WebhookRequest {
     /// An HMAC-SHA256 of the body in hex, with or without `sha256=` before it.
     pub signature: Option<String>,
     pub idempotency_key: Option<Vec<u8>>,
+    /// What follows the `?` in its URL.
+    pub query: String,
     pub is_form: bool,
     pub body: Vec<u8>,
 }
@@ -58,14 +62,21 @@ pub(crate) fn run_id_or_error(enqueued: Enqueued) -> Result<RunId, FireError> {
     }
 }
 
+/// What a webhook starts.
+pub(crate) enum Hook {
+    Trigger(Arc<Trigger>),
+    Automation(Arc<Definition>),
+}
+
 /// Asks which trigger a delivery may fire.
 pub(crate) struct Authenticate {
     pub(crate) delivery: Arc<WebhookRequest>,
-    pub(crate) reply: Reply<Result<Arc<Trigger>, FireError>>,
+    pub(crate) reply: Reply<Result<Hook, FireError>>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Webhooks {
+    pub(crate) automations: Automations,
     pub(crate) flood_counter: FloodCounter,
     pub(crate) trigger_file: TriggerFileReceiver,
 }
@@ -85,35 +96,58 @@ impl Actor for Webhooks {
 }
 
 impl Webhooks {
-    fn authenticate(&self, delivery: &WebhookRequest) -> Result<Arc<Trigger>, FireError> {
-        let file = self.trigger_file.borrow().clone().unwrap_or_default();
-        if let Some(trigger) = file.get(&delivery.trigger_id)
-            && trigger.enabled
-            && let TriggerSource::Webhook(auth) = &trigger.source
-        {
-            if delivery.is_authorized(auth) {
-                return Ok(trigger.clone());
-            }
+    fn authenticate(&self, delivery: &WebhookRequest) -> Result<Hook, FireError> {
+        let Some((hook, auth)) = self.find(&delivery.trigger_id) else {
+            self.flood_counter.count(FloodEvent::UnknownTrigger(delivery.sender()));
+            return Err(FireError::NoSuchTrigger);
+        };
+        if !delivery.is_authorized(&auth) {
             self.flood_counter.count(FloodEvent::Unauthorized(delivery.sender()));
             return Err(FireError::Unauthorized);
         }
-        self.flood_counter.count(FloodEvent::UnknownTrigger(delivery.sender()));
-        Err(FireError::NoSuchTrigger)
+        Ok(hook)
+    }
+
+    /// The webhook with this id, if it is switched on.
+    fn find(&self, id: &str) -> Option<(Hook, WebhookAuth)> {
+        let file = self.trigger_file.borrow().clone().unwrap_or_default();
+        let (hook, auth, id) = match file.get(id).map(|trigger| (trigger, &trigger.source)) {
+            Some((trigger, TriggerSource::Webhook(auth))) if trigger.enabled => {
+                (Hook::Trigger(trigger.clone()), auth.clone(), trigger.id.clone())
+            }
+            _ => {
+                let definition = self.automations.loaded.borrow().by_webhook.get(id)?.clone();
+                (
+                    Hook::Automation(definition.clone()),
+                    definition.options.webhook_auth.clone()?,
+                    definition.id.clone(),
+                )
+            }
+        };
+        if self.automations.is_stopped(&id) { None } else { Some((hook, auth)) }
     }
 }
 
 pub(crate) async fn enqueue_delivery(
     queue: &RunQueue,
-    trigger: &Trigger,
+    hook: &Hook,
     delivery: &WebhookRequest,
 ) -> Result<RunId, FireError> {
+    let (id, cooldown) = match hook {
+        Hook::Trigger(trigger) => (&trigger.id, trigger.cooldown),
+        Hook::Automation(definition) => (&definition.id, Duration::ZERO),
+    };
     // A repeated idempotency key succeeds even in a cooldown, and only the store can recognise one.
     if delivery.idempotency_key.is_none()
-        && let Some(refusal) = queue.refuse_from_cache(trigger)
+        && let Some(refusal) = queue.refuse_from_cache(id)
     {
         return run_id_or_error(refusal);
     }
-    let run = Run::new(&trigger.id, Utc::now(), trigger.job.clone(), delivery.event());
+    let (job, event) = match hook {
+        Hook::Trigger(trigger) => (trigger.job.clone(), delivery.event()),
+        Hook::Automation(_) => (Job::of_automation(AutomationStart::Webhook), delivery.trigger_variable()),
+    };
+    let run = Run::new(id, Utc::now(), job, event);
     let received = WebhookReceived {
         sender: delivery.sender(),
         by: Some(run.attribution()),
@@ -126,9 +160,10 @@ pub(crate) async fn enqueue_delivery(
             .as_ref()
             .map(|key| HEXLOWER_PERMISSIVE.encode(digest(&SHA256, key).as_ref())),
         audit_row: Some(NewAuditRow::new(Event::WebhookReceived(received))),
+        cooldown,
         ..Enqueue::new(run, MAX_START_DELAY)
     };
-    run_id_or_error(queue.enqueue(trigger, run, None).await?)
+    run_id_or_error(queue.enqueue(run, None).await?)
 }
 
 impl WebhookRequest {
@@ -166,6 +201,17 @@ impl WebhookRequest {
         }
     }
 
+    /// The fields of an automation's `trigger` variable, as Home Assistant names them.
+    fn trigger_variable(&self) -> Value {
+        let form = |text: &[u8]| url::form_urlencoded::parse(text).collect::<Value>();
+        let mut fields = json!({"webhook_id": self.trigger_id, "query": form(self.query.as_bytes())});
+        match serde_json::from_slice::<Value>(&self.body) {
+            Ok(json) => fields["json"] = json,
+            Err(_) => fields["data"] = form(if self.is_form { &self.body } else { b"" }),
+        }
+        fields
+    }
+
     /// A JSON object or a form is the event itself. Anything else is its `body`.
     fn event(&self) -> Value {
         let text = String::from_utf8_lossy(&self.body);
@@ -196,6 +242,7 @@ mod tests {
             signature: None,
             idempotency_key: None,
             is_form: true,
+            query: String::new(),
             body: body.into(),
         }
     }

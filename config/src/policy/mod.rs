@@ -36,6 +36,8 @@ const UNBOUNDED_REACH_SERVICES: [&str; 10] = [
 pub struct Policy {
     pub services: Vec<ServiceRule>,
     pub tools: Vec<ToolRule>,
+    /// The types of event that an automation may fire.
+    pub events: Vec<EventRule>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -86,6 +88,15 @@ pub struct ToolInput {
     pub domain_allowlist: Vec<String>,
 }
 
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EventRule {
+    /// An event type, in which `*` stands for any text.
+    pub event: String,
+    #[serde(default, deserialize_with = "yaml::lenient_bool")]
+    pub require_confirm: bool,
+}
+
 /// The top level of `policy.yaml`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -94,6 +105,7 @@ struct File {
     _version: Version,
     allowed_services: Option<Vec<Spanned<NameOrMap<ServiceRule>>>>,
     allowed_tools: Option<Vec<Spanned<NameOrMap<ToolRule>>>>,
+    allowed_events: Option<Vec<Spanned<NameOrMap<EventRule>>>>,
 }
 
 impl Policy {
@@ -111,6 +123,7 @@ impl Policy {
         Ok(Self {
             services: check_rules(path, file.allowed_services, ServiceRule::check)?,
             tools: check_rules(path, file.allowed_tools, ToolRule::check)?,
+            events: check_rules(path, file.allowed_events, EventRule::check)?,
         })
     }
 
@@ -193,6 +206,9 @@ impl ToolRule {
                 "call_service is judged by allowed_services; put require_confirm on the rules there".into()
             );
         }
+        if tool == caesar_types::FIRE_EVENT {
+            return Err("event.fire is judged by allowed_events; list the types of event there".into());
+        }
         let Some(input) = &self.input else { return Ok(()) };
         if tool != "web_search" {
             return Err(format!("domain_allowlist limits web_search only, and would not limit {tool}"));
@@ -211,5 +227,28 @@ impl FromStr for ToolRule {
 
     fn from_str(tool: &str) -> Result<Self, String> {
         Ok(Self { tool: tool.trim().to_owned(), input: None, require_confirm: false })
+    }
+}
+
+impl EventRule {
+    pub fn matches(&self, event_type: &str) -> bool {
+        caesar_types::glob_matches(&self.event, event_type)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.event.trim_matches('*').is_empty() {
+            return Err(
+                "name an event type; any event could pose as a change of state, so * is refused".into()
+            );
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for EventRule {
+    type Err = String;
+
+    fn from_str(event: &str) -> Result<Self, String> {
+        Ok(Self { event: event.trim().to_owned(), require_confirm: false })
     }
 }

@@ -52,6 +52,8 @@ pub struct Settings {
     pub agents_path: Option<PathBuf>,
     pub policy_path: Option<PathBuf>,
     pub triggers_path: Option<PathBuf>,
+    /// A file of automations, or a folder of such files.
+    pub automations_path: Option<PathBuf>,
     pub legion: Legion,
     pub tools: Tools,
     pub memory: Memory,
@@ -103,6 +105,7 @@ impl Settings {
             agents_path: reader.get("AGENTS__PATH"),
             policy_path: reader.get("POLICY__RULES_PATH"),
             triggers_path: reader.get("PROACTIVE__TRIGGERS_PATH").or(reader.get("PROACTIVE__SCHEDULES_PATH")),
+            automations_path: reader.get("PROACTIVE__AUTOMATIONS_PATH"),
             legion: Legion::read(reader),
             tools: Tools::read(reader),
             memory: Memory::read(reader),
@@ -123,6 +126,11 @@ impl Settings {
     pub fn triggers(&self, agents: &Agents) -> Result<TriggerFile, FileError> {
         let Some(path) = &self.triggers_path else { return Ok(TriggerFile::default()) };
         Ok(TriggerFile::load(path)?.with_agents(path, agents))
+    }
+
+    /// Where CAESAR keeps the automations that it writes itself: beside the database.
+    pub fn own_automations_folder(&self) -> PathBuf {
+        self.database.path.with_file_name("automations")
     }
 
     /// Reads the agents file. With none set, the list is empty and an unnamed default agent answers.

@@ -1,5 +1,6 @@
 //! `check`: validates the settings and every file, without using the network.
 
+mod automations;
 mod time_zones;
 mod tools;
 mod triggers;
@@ -12,6 +13,7 @@ use caesar_legion::plugin::{DiscoveredPlugin, discover};
 use caesar_memory::Recall;
 use caesar_reloader::NO_POLICY;
 
+pub(super) use self::automations::load_automations;
 pub(super) use self::time_zones::check_time_zones;
 use self::tools::KnownTools;
 use self::triggers::TriggerCheck;
@@ -81,6 +83,7 @@ pub(super) fn check_files(settings: &Settings, findings: &mut Findings) {
     if let Err(error) = HomeView::new(None, &settings.reflex) {
         findings.fail("reflex", format!("{error:#}"));
     }
+    automations::check_automations(settings, &tools, findings);
     match (&settings.triggers_path, settings.triggers(&settings.agents().unwrap_or_default())) {
         (None, _) => {}
         (_, Err(error)) => findings.fail("triggers", error),

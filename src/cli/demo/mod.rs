@@ -49,6 +49,7 @@ impl Demo {
             include_str!("plugin.toml").replace("\"caesar\"", &json!(program.to_string_lossy()).to_string());
         std::fs::write("plugins/flaky/plugin.toml", manifest)?;
         std::fs::write("policy.yaml", include_str!("policy.yaml"))?;
+        std::fs::write("automations.yaml", include_str!("automations.yaml"))?;
         std::fs::write("triggers.yaml", include_str!("triggers.yaml"))?;
 
         let load = || {
@@ -65,6 +66,7 @@ impl Demo {
         let dotenv = format!(
             "CAESAR_HA__URL=http://{}\nCAESAR_HA__TOKEN=simulated\nCAESAR_DASHBOARD__TOKEN={token}\n\
              CAESAR_SERVER__PORT={}\nCAESAR_POLICY__RULES_PATH=policy.yaml\n\
+             CAESAR_PROACTIVE__AUTOMATIONS_PATH=automations.yaml\n\
              CAESAR_PROACTIVE__TRIGGERS_PATH=triggers.yaml\nCAESAR_LOG__LEVEL=ERROR\n",
             house.address()?,
             listen.port()
@@ -85,7 +87,7 @@ impl Demo {
             (handles.settings.server.local_address(), &self.token, self.folder.path().display());
         text + &format!(
             "\n\nOpen http://{address}/dashboard and log in with {token}\n\n\
-             \x20 - Approve the door. That sets off a trigger, which turns on the hall light.\n\
+             \x20 - Approve the door. An automation then lights the hall for half a minute, and locks up.\n\
              \x20 - Watch legion.flaky in the tree. It crashes every {} seconds, and comes back.\n\
              \x20 - Chat: plain commands need no model. Try \"set the bedside lamp to 30%\".\n\n\
              Commands such as `caesar status` work in {folder}. \

@@ -1,4 +1,6 @@
-//! Checks the names in the policy and the triggers against what Home Assistant has.
+//! Checks the names in the policy, the automations and the triggers against what Home Assistant has.
+
+use std::collections::BTreeSet;
 
 use caesar_config::Settings;
 use caesar_config::triggers::TriggerSource;
@@ -17,6 +19,7 @@ pub(super) fn check_names(settings: &Settings, inventory: &Inventory, findings: 
             findings.warn("policy", format!("it names {name}"));
         }
     }
+    check_automations(settings, inventory, findings);
     let file = settings.triggers(&settings.agents().unwrap_or_default()).unwrap_or_default();
     for trigger in file.triggers.iter().filter(|trigger| trigger.enabled) {
         let actions = trigger.job.actions.iter().filter(|action| action.tool == CALL_SERVICE);
@@ -36,6 +39,27 @@ pub(super) fn check_names(settings: &Settings, inventory: &Inventory, findings: 
             services.filter_map(|service| describe_if_missing(&service, &inventory.services)).chain(entities)
         {
             findings.warn("triggers", format!("{} names {name}", trigger.id));
+        }
+    }
+}
+
+fn check_automations(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
+    let files = crate::cli::check::load_automations(settings);
+    let is_own =
+        |name: &str| files.definitions().any(|definition| definition.entity_id.as_deref() == Some(name));
+    for definition in files.definitions() {
+        let calls = definition.planned_calls().into_iter().filter(|call| call.tool == CALL_SERVICE);
+        let services: BTreeSet<_> =
+            calls.filter_map(|call| Some(ServiceCall::parse(&call.input).ok()?.name())).collect();
+        let services =
+            services.iter().filter_map(|name| describe_if_missing(&name.parse().ok()?, &inventory.services));
+        let entities = definition
+            .entities()
+            .into_iter()
+            .filter(|name| !is_own(name))
+            .filter_map(|name| describe_if_missing(&name.parse().ok()?, &inventory.entities));
+        for name in services.chain(entities) {
+            findings.warn("automations", format!("{} names {name}", definition.id));
         }
     }
 }

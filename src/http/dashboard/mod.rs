@@ -55,6 +55,7 @@ pub(super) fn router(state: &AppState) -> Router<AppState> {
         .route("/dashboard/audit/stream", get(audit::stream))
         .route("/dashboard/decision", get(decision::page))
         .route("/dashboard/triggers", get(triggers::page).post(triggers::fire))
+        .route("/dashboard/automations", post(triggers::run_automation))
         .route("/dashboard/goals", get(goals::page))
         .route("/dashboard/devices", get(devices::page).post(devices::switch))
         .route("/dashboard/workers", get(workers::page))

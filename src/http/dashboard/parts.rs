@@ -23,9 +23,8 @@ pub(super) fn badge(word: &str) -> Markup {
 
 pub(super) fn color_class(word: &str) -> &'static str {
     match word.rsplit('.').next().unwrap_or_default() {
-        "running" | "completed" | "complete" | "approved" | "succeeded" | "allowed" | "on" | "called" => {
-            "good"
-        }
+        "running" | "armed" | "completed" | "complete" | "approved" | "succeeded" | "allowed" | "on"
+        | "called" => "good",
         "starting" | "waiting" | "restarting" | "restarted" | "requested" | "needs approval" | "expired"
         | "missed" | "suppressed" | "outcome_unknown" | "unavailable" | "retry" | "delegate" => "warn",
         "parked" | "quarantined" | "denied" | "failed" | "fail" | "error" | "timeout" | "interrupted"

@@ -25,8 +25,10 @@ pub(super) async fn judge(stage: &Stage, accepted: Vec<String>) {
     daemon.write("triggers.yaml", "");
     daemon.post("/v1/reload", json!({})).await;
     // A long queue takes its time, so only one that has stopped moving is a failure.
-    let (runs, intents) =
-        ("SELECT count(*) FROM runs WHERE state != 'done'", "SELECT count(*) FROM open_intents");
+    let (runs, intents) = (
+        "SELECT count(*) + (SELECT count(*) FROM run_states) FROM runs WHERE state != 'done'",
+        "SELECT count(*) FROM open_intents",
+    );
     while let waiting @ 1.. = daemon.sql(runs).await {
         until(&format!("fewer than {waiting} runs wait"), async || {
             (daemon.sql(runs).await < waiting).then_some(())

@@ -16,7 +16,7 @@ pub use self::memory::*;
 pub use self::run::*;
 pub use self::system::*;
 pub use self::turn::*;
-use crate::{DecisionId, Outcome, Source, to_json};
+use crate::{DecisionId, Outcome, RunId, Source, to_json};
 
 /// Declares [`Event`] and [`EventType`] from one table of names, variants and payloads.
 macro_rules! events {
@@ -90,6 +90,10 @@ events! {
     "trigger.interrupted" => RunInterrupted(RunEnded),
     "trigger.missed" => RunMissed(RunEnded),
     "trigger.cancelled" => RunCancelled(RunEnded),
+    "trigger.warning" => RunWarning(RunWarning),
+    "trigger.asked" => RunAskedModel(RunAskedModel),
+    "trigger.quarantined" => TriggerQuarantined(TriggerQuarantined),
+    "trigger.switched" => TriggerSwitched(TriggerSwitched),
     "webhook.received" => WebhookReceived(WebhookReceived),
     "webhook.unauthorized" => WebhookUnauthorized(Counted<WebhookSender>),
     "webhook.unknown_trigger" => WebhookUnknownTrigger(Counted<WebhookSender>),
@@ -135,6 +139,12 @@ pub struct Attribution {
     pub source: Option<Source>,
 }
 
+impl Attribution {
+    pub fn of_run(run: &RunId, caller: Option<String>) -> Self {
+        Self { decision_id: run.clone().into(), caller, source: Some(Source::Trigger) }
+    }
+}
+
 impl Event {
     /// `None` for a row that is no part of a decision.
     pub fn attribution(&self) -> Option<&Attribution> {
@@ -146,6 +156,8 @@ impl Event {
             Self::ToolIntent(row) => Some(&row.by),
             Self::TriggerScheduled(TriggerScheduled::OneTime(row)) => Some(&row.by),
             Self::RunStarted(row) => Some(&row.by),
+            Self::RunWarning(row) => Some(&row.by),
+            Self::RunAskedModel(row) => Some(&row.by),
             Self::WebhookReceived(row) => row.by.as_ref(),
             Self::GoalStarted(row) => Some(&row.by),
             Self::GoalAttempted(row) => Some(&row.by),
@@ -203,6 +215,7 @@ impl Event {
         match self {
             Self::ChatCompleted(row) | Self::ChatFailed(row) => Some(&row.transcript),
             Self::GoalAttempted(row) => Some(&row.transcript),
+            Self::RunAskedModel(row) => Some(&row.transcript),
             _ => self.run_ended()?.report.transcript.as_ref(),
         }
     }
@@ -211,6 +224,7 @@ impl Event {
         match self {
             Self::ChatCompleted(row) => row.reply.as_deref(),
             Self::GoalAttempted(row) => row.reply.as_deref(),
+            Self::RunAskedModel(row) => row.reply.as_deref(),
             _ => self.run_ended()?.report.reply.as_ref()?.as_deref(),
         }
     }

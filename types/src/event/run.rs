@@ -41,7 +41,9 @@ pub struct OneTimeRunScheduled {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TriggerSubscribed {
     pub trigger_id: TriggerId,
-    pub source_kind: String,
+    /// `ha_event` or `webhook` for an entry of `triggers.yaml`, and otherwise `automation`.
+    #[serde(rename = "source_kind")]
+    pub trigger_kind: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -78,15 +80,32 @@ pub enum SuppressionReason {
     DatabaseFailed,
     /// Home Assistant's events came faster than they were read. Some may have been this trigger's.
     Overrun,
+    /// Its `mode` is `single`, and a run was in progress.
+    AlreadyRunning,
+    /// It had as many runs as its `max`.
+    MaxRuns,
 }
 
 impl SuppressionReason {
+    /// Its label in metrics.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Cooldown => "cooldown",
+            Self::QueueFull => "queue_full",
+            Self::DatabaseFailed => "database_failed",
+            Self::Overrun => "overrun",
+            Self::AlreadyRunning => "already_running",
+            Self::MaxRuns => "max_runs",
+        }
+    }
     pub fn describe(self) -> &'static str {
         match self {
             Self::Cooldown => "it was cooling down",
             Self::QueueFull => "too many runs were waiting",
             Self::DatabaseFailed => "the database could not be written",
             Self::Overrun => "events came too fast to read",
+            Self::AlreadyRunning => "it was already running",
+            Self::MaxRuns => "it had as many runs as its max",
         }
     }
 }
@@ -129,10 +148,45 @@ pub struct RunEnded {
     pub report: RunReport,
 }
 
+/// Something that the owner should know of a run which goes on, such as a step whose outcome is unknown.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunWarning {
+    pub trigger_id: TriggerId,
+    #[serde(flatten)]
+    pub by: Attribution,
+    pub warning: String,
+}
+
+/// An automation's `caesar.ask` step ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunAskedModel {
+    pub trigger_id: TriggerId,
+    #[serde(flatten)]
+    pub by: Attribution,
+    #[serde(flatten)]
+    pub transcript: Transcript,
+    pub reply: Option<String>,
+}
+
+/// Automations or triggers kept setting each other off, and were stopped.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TriggerQuarantined {
+    pub trigger_id: TriggerId,
+    /// One lap of the loop. Each set off the next, and the last is the first again.
+    pub chain: Vec<TriggerId>,
+}
+
+/// An automation or a trigger was switched on or off.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TriggerSwitched {
+    pub trigger_id: TriggerId,
+    pub is_on: bool,
+}
+
 /// What a run did. A run that never began has at most an `error`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunReport {
-    /// How many of its fixed actions were tried.
+    /// How many calls its own steps made, apart from those of a model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actions: Option<usize>,
     /// `Some(None)` if it began and no model replied.
@@ -145,6 +199,9 @@ pub struct RunReport {
     pub over_budget: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub goal_id: Option<String>,
+    /// What was not confirmed, was late, or failed under `continue_on_error`. None of it stopped the run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     #[serde(flatten)]
     pub transcript: Option<Transcript>,
 }
@@ -152,6 +209,18 @@ pub struct RunReport {
 impl RunReport {
     pub fn failed(error: impl Display) -> Self {
         Self { error: Some(error.to_string()), ..Self::default() }
+    }
+
+    /// Adds what a later step has to report.
+    pub fn merge(&mut self, later: Self) {
+        if let Some(error) = later.error {
+            self.add_error(error);
+        }
+        self.warnings.extend(later.warnings);
+        self.reply = later.reply.or(self.reply.take());
+        self.over_budget = later.over_budget.or(self.over_budget);
+        self.goal_id = later.goal_id.or(self.goal_id.take());
+        self.transcript = later.transcript.or(self.transcript.take());
     }
 
     /// Keeps any earlier errors.
@@ -164,7 +233,8 @@ impl RunReport {
 }
 
 /// The ways in which a run can end. Each has its own type of row.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum RunEnding {
     Completed,
     Failed,

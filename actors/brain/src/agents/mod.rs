@@ -98,7 +98,9 @@ impl Brain {
 pub(crate) fn with_agent(mut origin: Origin, agent: Option<&Agent>) -> Origin {
     if let Some(agent) = agent {
         let limits = Limits { tools: agent.tools.clone(), services: agent.services.clone(), within: None };
-        origin.scope.limits.within = if limits.is_unlimited() { None } else { Some(Box::new(limits)) };
+        if !limits.is_unlimited() {
+            origin.scope.limits.add(limits);
+        }
         (origin.agent, origin.is_protected) = (Some(agent.name.clone()), agent.protected);
     }
     origin

@@ -147,6 +147,11 @@ impl Session {
         )))
     }
 
+    /// Adds a reply and a message that answers it, so that the session can be run again.
+    pub(crate) fn follow_up(&mut self, reply: &Reply, message: String) {
+        self.messages.extend([Message::new(Role::Assistant, &reply.text), Message::new(Role::User, message)]);
+    }
+
     /// Makes a message's tool calls. Consecutive reads run concurrently. An action runs alone, after all
     /// earlier calls have finished.
     pub(crate) async fn call_tools(

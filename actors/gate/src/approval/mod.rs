@@ -11,13 +11,16 @@ use caesar_types::{DecisionId, Initiator, OWNER, redacted};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::broadcast;
 use tracing::Instrument;
 use utoipa::ToSchema;
 
 use self::table::{MarkAnnounced, Settlement};
 pub(crate) use self::table::{RequestApproval, SettleApproval};
 use crate::request::Request;
-use crate::{CallResult, Gate, GateError, Origin};
+use crate::{CallResult, Gate, GateError, Origin, ToolErrorKind};
+
+const APPROVED: &str = "approved";
 
 /// A call as it was asked for and as it would be sent. Its JSON is in the `approvals` table.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -138,26 +141,102 @@ impl Gate {
         let (gate, id) = (self.clone(), id.to_owned());
         let work = async move {
             let call = table::pending_call(gate.store.reader(), &id).await?;
+            // A run that was cancelled just as it asked could not withdraw its request.
+            if let Some(run) = call.origin.decision_id.run().filter(|_| call.origin.is_automation_step)
+                && !gate.store.reader().has_run_state(run).await?
+            {
+                gate.expire(&id).await?;
+                return Err(ApprovalError::Settled("expired".into()));
+            }
             let span = tracing::info_span!("approved", decision_id = %call.origin.decision_id);
             let origin = Arc::new(call.origin);
-            let settle = SettleApproval { id, settlement: Settlement::Approved(via) };
-            Request::new(&gate, &origin, &call.tool, call.asked)
-                .run_approved(&call.resolved, settle)
-                .instrument(span)
-                .await
+            let settle = SettleApproval { id: id.clone(), settlement: Settlement::Approved(via) };
+            let request = Request::new(&gate, &origin, &call.tool, call.asked);
+            let result = request.run_approved(&call.resolved, settle).instrument(span).await;
+            match &result {
+                Ok(done) => gate.publish_answer(&id, Ok(done.clone())),
+                Err(ApprovalError::Call(error)) => gate.publish_answer(&id, Err(error.clone())),
+                Err(ApprovalError::Settled(state)) if state != APPROVED => {
+                    gate.publish_answer(&id, Err(refusal(state)))
+                }
+                Err(_) => {}
+            }
+            result
         };
         self.dispatch_pool.run_to_end(work).await.map_err(|error| GateError::Tool(error.into()))?
     }
 
     pub async fn deny(&self, id: &str, via: AnsweredVia) -> Result<(), ApprovalError> {
-        self.store.write(SettleApproval { id: id.to_owned(), settlement: Settlement::Denied(via) }).await?
+        self.refuse(id, Settlement::Denied(via), "denied").await?
+    }
+
+    async fn refuse(
+        &self,
+        id: &str,
+        settlement: Settlement,
+        state: &str,
+    ) -> Result<Result<(), ApprovalError>, StoreError> {
+        let settled = self.store.write(SettleApproval { id: id.to_owned(), settlement }).await?;
+        match &settled {
+            Ok(()) => self.publish_answer(id, Err(refusal(state))),
+            Err(ApprovalError::Settled(state)) if state != APPROVED => {
+                self.publish_answer(id, Err(refusal(state)))
+            }
+            Err(_) => {}
+        }
+        Ok(settled)
+    }
+
+    fn publish_answer(&self, id: &str, answer: Result<CallResult, GateError>) {
+        let _ = self.approval_answers.send((id.to_owned(), answer));
+    }
+
+    /// Ends an approval that nobody waits for any more, without waiting for the write.
+    pub fn withdraw(&self, id: String) {
+        self.store.record_later(SettleApproval { id, settlement: Settlement::Expired });
+    }
+
+    /// Call it before the call that may need approval, so that no answer can be missed.
+    pub fn approval_answers(&self) -> ApprovalAnswers {
+        ApprovalAnswers { answers: self.approval_answers.subscribe(), gate: self.clone() }
     }
 
     /// Does nothing to an approval that has been answered meanwhile.
     pub async fn expire(&self, id: &str) -> Result<(), StoreError> {
-        self.store
-            .write(SettleApproval { id: id.to_owned(), settlement: Settlement::Expired })
-            .await
-            .map(drop)
+        self.refuse(id, Settlement::Expired, "expired").await.map(drop)
     }
+}
+
+/// The approvals that are settled from some moment on.
+pub struct ApprovalAnswers {
+    answers: broadcast::Receiver<(String, Result<CallResult, GateError>)>,
+    gate: Gate,
+}
+
+impl ApprovalAnswers {
+    /// What came of an approval's call. The wait ends when the approval expires, at the latest.
+    pub async fn wait_for(mut self, id: &str) -> Result<CallResult, GateError> {
+        loop {
+            match table::pending_call(self.gate.store.reader(), id).await {
+                Ok(_) | Err(ApprovalError::Store(_)) => {}
+                Err(ApprovalError::Settled(state)) if state != APPROVED => return Err(refusal(&state)),
+                Err(_) => {
+                    return Err(ToolErrorKind::Unknown
+                        .because("it was approved, and its result was not seen")
+                        .into());
+                }
+            }
+            // After a lag, the table says whether this one was among those that were missed.
+            while let Ok((answered, result)) = self.answers.recv().await {
+                if answered == id {
+                    return result;
+                }
+            }
+        }
+    }
+}
+
+/// `state` is `denied` or `expired`.
+fn refusal(state: &str) -> GateError {
+    GateError::Denied { reason: format!("its approval was {state}"), audit_log_id: None }
 }

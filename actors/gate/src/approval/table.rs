@@ -72,7 +72,12 @@ impl Change for RequestApproval {
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
         let StoredCall { tool, resolved, origin, .. } = &self.call;
-        let (duplicate_key, now) = (to_json((tool, resolved, origin.audience())).to_string(), Utc::now());
+        let asker = if origin.is_automation_step {
+            origin.decision_id.to_string()
+        } else {
+            origin.audience().to_string()
+        };
+        let (duplicate_key, now) = (to_json((tool, resolved, asker)).to_string(), Utc::now());
         let waiting = sqlx::query_as::<_, (String, String, String)>(
             "DELETE FROM approvals WHERE state != 'pending' AND expires_at < ?;
              SELECT id, subject, request FROM approvals WHERE state = 'pending' AND expires_at > ?",

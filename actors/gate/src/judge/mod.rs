@@ -6,7 +6,7 @@ mod tests;
 
 use caesar_config::Policy;
 use caesar_config::policy::{ServiceRule, Target};
-use caesar_types::{EntityId, Place, ReachedEntity, Ruling, SceneEffect, Scope};
+use caesar_types::{EntityId, FIRE_EVENT, Place, ReachedEntity, Ruling, SceneEffect, Scope};
 use serde_json::{Map, Value};
 
 pub use self::data::canonicalise;
@@ -39,7 +39,32 @@ impl Verdict {
     }
 }
 
-/// Judges a call of any tool but `call_service`.
+/// Judges a call of any tool but `call_service`. Only an event is judged by more than its tool's name.
+pub fn tool_call(policy: &Policy, scope: &Scope, name: &str, input: &Value) -> Verdict {
+    if name != FIRE_EVENT {
+        return tool(policy, scope, name);
+    }
+    let event_type = input["event_type"].as_str().unwrap_or_default();
+    match policy.events.iter().filter(|rule| rule.matches(event_type)).max_by_key(|rule| rule.require_confirm)
+    {
+        None => Verdict::deny(format!(
+            "the policy does not allow the event {event_type}; the owner can add it to allowed_events"
+        )),
+        Some(_) if !scope.limits.allows_tool(name) => {
+            Verdict::deny(format!("{name} is not among the tools of this run"))
+        }
+        Some(rule) if rule.require_confirm => Verdict::from_rule(
+            &rule.event,
+            Ruling::Confirm,
+            format!("the event {event_type} needs a person's approval"),
+        ),
+        Some(rule) => {
+            Verdict::from_rule(&rule.event, Ruling::Allow, format!("the event {event_type} is allowed"))
+        }
+    }
+}
+
+/// Judges a tool by its name.
 pub fn tool(policy: &Policy, scope: &Scope, name: &str) -> Verdict {
     let rules = || policy.tools.iter().filter(|rule| rule.tool == name);
     if rules().next().is_none() {

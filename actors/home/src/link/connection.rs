@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use caesar_gate::{ToolError, ToolErrorKind};
@@ -9,20 +11,28 @@ use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::Message;
 
-use super::protocol::{Command, CommandError, NumberedCommand};
+use super::protocol::{self, Command, CommandError, NumberedCommand};
 use super::socket::Socket;
 
 type OnAnswer = Box<dyn FnOnce(Result<&str, ToolError>) + Send>;
 
+/// Is given each message of one subscription, in the reading task.
+pub(crate) type Listener = Box<dyn Fn(&protocol::Message<'_>) + Send>;
+
+/// The last command's id. It is shared by all connections, so that an old subscription's id is never reused.
+static LAST_ID: AtomicU64 = AtomicU64::new(0);
+
 pub(super) struct Connection {
-    /// The socket's write half and the last command id. They share a lock, so that ids go out in order.
-    outgoing: tokio::sync::Mutex<(SplitSink<Socket, Message>, u64)>,
+    /// The socket's write half. An id is taken under its lock, so that ids go out in order.
+    outgoing: tokio::sync::Mutex<SplitSink<Socket, Message>>,
+    /// By the id of the command that subscribed.
+    listeners: Mutex<HashMap<u64, Listener>>,
     /// The callback of each unanswered command, by id. `None` once the socket has closed.
     pending: Mutex<Option<HashMap<u64, OnAnswer>>>,
     answer_timeout: Duration,
@@ -32,17 +42,9 @@ pub(super) struct Connection {
 struct Incoming<'a> {
     id: Option<u64>,
     #[serde(borrow)]
-    event: Option<Event<'a>>,
+    event: Option<protocol::Message<'a>>,
     result: Option<&'a RawValue>,
     error: Option<CommandError>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Event<'a> {
-    pub(super) event_type: String,
-    #[serde(borrow)]
-    pub(super) data: &'a RawValue,
-    pub(super) context: Option<&'a RawValue>,
 }
 
 impl Connection {
@@ -50,7 +52,8 @@ impl Connection {
         let (sink, stream) = socket.split();
         (
             Self {
-                outgoing: tokio::sync::Mutex::new((sink, 0)),
+                outgoing: tokio::sync::Mutex::new(sink),
+                listeners: Mutex::default(),
                 pending: Mutex::new(Some(HashMap::new())),
                 answer_timeout,
             },
@@ -72,6 +75,34 @@ impl Connection {
         command: Command,
         then: impl FnOnce(T) -> U + Send + 'static,
     ) -> Result<U, ToolError> {
+        self.send(command, |_| (), then).await
+    }
+
+    /// Starts a subscription, and gives its id.
+    pub(super) async fn subscribe(
+        &self,
+        command: Command,
+        listener: Option<Listener>,
+    ) -> Result<u64, ToolError> {
+        let mut id = 0;
+        let register = |taken| {
+            id = taken;
+            self.listeners.lock().extend(listener.map(|listener| (taken, listener)));
+        };
+        let answer = self.send(command, register, |_: IgnoredAny| ()).await;
+        answer.map(|()| id).inspect_err(|_| _ = self.listeners.lock().remove(&id))
+    }
+
+    /// `on_id` is told the command's id before it is sent.
+    async fn send<T: DeserializeOwned, U: Send + 'static>(
+        &self,
+        command: Command,
+        on_id: impl FnOnce(u64),
+        then: impl FnOnce(T) -> U + Send + 'static,
+    ) -> Result<U, ToolError> {
+        if let Command::UnsubscribeEvents { subscription } = &command {
+            self.listeners.lock().remove(subscription);
+        }
         let (reply, answer) = oneshot::channel();
         let on_answer: OnAnswer = Box::new(|json| {
             let unreadable = |error| {
@@ -82,15 +113,14 @@ impl Connection {
         });
         let mut id = None;
         let exchange = async {
-            let mut outgoing = self.outgoing.lock().await;
-            let (sink, last_id) = &mut *outgoing;
-            *last_id += 1;
-            id = Some(*last_id);
-            let message = caesar_types::to_json(NumberedCommand { id: *last_id, command });
+            let mut sink = self.outgoing.lock().await;
+            let taken = *id.insert(LAST_ID.fetch_add(1, Relaxed) + 1);
+            on_id(taken);
+            let message = caesar_types::to_json(NumberedCommand { id: taken, command });
             let down = || ToolErrorKind::Offline.because("the link to Home Assistant is down");
-            self.pending.lock().as_mut().ok_or_else(down)?.insert(*last_id, on_answer);
+            self.pending.lock().as_mut().ok_or_else(down)?.insert(taken, on_answer);
             sink.send(Message::text(message.to_string())).await.map_err(link_lost_error)?;
-            drop(outgoing);
+            drop(sink);
             answer.await.map_err(link_lost_error)?
         };
         timeout(self.answer_timeout, exchange).await.unwrap_or_else(|_| {
@@ -105,11 +135,20 @@ impl Connection {
     }
 
     /// Dispatches answers and events until the socket closes, and returns the reason.
-    pub(super) async fn read(&self, mut stream: SplitStream<Socket>, on_event: impl Fn(Event<'_>)) -> String {
+    pub(super) async fn read(
+        &self,
+        mut stream: SplitStream<Socket>,
+        on_event: impl Fn(protocol::Message<'_>),
+    ) -> String {
         let why = loop {
             match stream.next().await {
                 Some(Ok(Message::Text(text))) => match serde_json::from_str(&text) {
-                    Ok(Incoming { event: Some(event), .. }) => on_event(event),
+                    Ok(Incoming { event: Some(event), .. }) if event.event_type.is_some() => on_event(event),
+                    Ok(Incoming { event: Some(message), id: Some(id), .. }) => {
+                        if let Some(listener) = self.listeners.lock().get(&id) {
+                            listener(&message);
+                        }
+                    }
                     Ok(answer) => self.deliver_answer(answer),
                     Err(error) => tracing::warn!(%error, "skipped a message from Home Assistant"),
                 },

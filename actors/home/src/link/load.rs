@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use caesar_automation::Location;
 use caesar_gate::{ToolError, ToolErrorKind};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -11,7 +12,7 @@ use tokio::time::sleep;
 
 use super::connection::Connection;
 use super::protocol::{Command, Config, EntityEntry, Exposed, Lenient, parsed_items};
-use crate::mirror::{Registry, Service};
+use crate::mirror::{RawState, Registry, Service};
 use crate::{EntityState, Home, Update};
 
 /// Home Assistant answers before it has started, and calls made then "succeed" and do nothing.
@@ -26,13 +27,16 @@ pub(super) async fn wait_until_running(connection: &Connection) -> Result<Config
     Err(ToolErrorKind::Offline.because("Home Assistant is still starting"))
 }
 
-pub(super) async fn states(connection: &Connection, home: &Home) -> Result<(), ToolError> {
+/// The last step of connecting. `number` tells this connection from earlier ones.
+pub(super) async fn states(connection: &Connection, home: &Home, number: u64) -> Result<(), ToolError> {
     let home = home.clone();
     let replace = move |states| {
-        let states: Vec<Arc<EntityState>> = parsed_items(states);
+        let states: Vec<RawState> = parsed_items(states);
+        let states: Vec<Arc<EntityState>> = states.into_iter().map(|state| Arc::new(state.into())).collect();
         let mut mirror = home.0.mirror.write();
         mirror.replace_states(states.clone());
-        let _ = home.0.updates.send(Update::Reloaded(states.into()));
+        home.0.connection.send_replace(Some(number));
+        let _ = home.0.updates.send(Update::Reloaded(states.into(), mirror.registry().clone()));
     };
     connection.ask_then(Command::GetStates, replace).await
 }
@@ -50,11 +54,18 @@ pub(super) async fn registry(connection: &Connection, home: &Home) -> Result<(),
         labels: parsed_items(ask_optional(connection, Command::ListLabels).await?.unwrap_or_default()),
         services: services(connection).await?,
         time_zone: config.time_zone.and_then(|zone| zone.parse().ok()),
+        location: config.latitude.zip(config.longitude).map(|(latitude, longitude)| Location {
+            latitude,
+            longitude,
+            elevation: config.elevation.unwrap_or(0.0),
+        }),
         exposed,
         aliases: HashMap::new(),
     };
     registry.aliases = aliases(connection, &registry).await?;
-    home.0.mirror.write().replace_registry(registry);
+    let mut mirror = home.0.mirror.write();
+    mirror.replace_registry(registry);
+    let _ = home.0.updates.send(Update::RegistriesChanged(mirror.registry().clone()));
     Ok(())
 }
 

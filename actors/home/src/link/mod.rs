@@ -6,27 +6,28 @@ pub(crate) mod probe;
 pub(crate) mod protocol;
 mod socket;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use caesar_gate::{ToolError, ToolErrorKind};
+use caesar_gate::ToolError;
 use caesar_store::Store;
 use caesar_supervisors::{Actor, Context, Fault, Reply};
-use caesar_types::EntityId;
 use caesar_types::event::{HomeConnected, HomeDisconnected};
+use caesar_types::{EntityId, HomeEvent};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use self::connection::{Connection, Event};
+use self::connection::Connection;
+pub(crate) use self::connection::Listener;
 use self::protocol::Command;
-use crate::mirror::read_fields;
-use crate::{EntityState, Home, Update};
+pub(crate) use self::protocol::Message;
+use crate::mirror::{RawState, read_fields};
+use crate::{EntityState, Home, SubscriptionId, Update};
 
 const PING_INTERVAL: Duration = Duration::from_secs(20);
 /// Exposure of an entity with no registry entry changes without any event.
@@ -45,9 +46,33 @@ const REGISTRY_EVENTS: [&str; 8] = [
 ];
 
 /// A WebSocket command for the link to send, and where its answer goes.
-pub(crate) struct Request {
-    pub(crate) command: Command,
-    pub(crate) reply: Reply<Result<Box<RawValue>, ToolError>>,
+pub(crate) enum Request {
+    Ask {
+        command: Command,
+        reply: Reply<Result<Box<RawValue>, ToolError>>,
+    },
+    Subscribe {
+        command: Command,
+        listener: Option<Listener>,
+        reply: Reply<Result<SubscriptionId, ToolError>>,
+    },
+}
+
+pub(crate) fn is_always_followed(event_type: &str) -> bool {
+    event_type == "state_changed" || REGISTRY_EVENTS.contains(&event_type)
+}
+
+/// Announces the end of a connection when it is dropped, even if the link never finished starting.
+struct DisconnectOnDrop(Home);
+
+impl Drop for DisconnectOnDrop {
+    fn drop(&mut self) {
+        // Under the lock, so that a new subscriber learns of it either here or from its snapshot.
+        let _mirror = self.0.0.mirror.write();
+        if self.0.0.connection.send_if_modified(|connection| connection.take().is_some()) {
+            let _ = self.0.0.updates.send(Update::Disconnected);
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -67,6 +92,7 @@ impl LinkArgs {
 pub(crate) struct Link {
     connection: Arc<Connection>,
     store: Store,
+    _announcer: DisconnectOnDrop,
 }
 
 impl Actor for Link {
@@ -89,9 +115,10 @@ impl Actor for Link {
                 Err(Fault::waiting(format!("lost Home Assistant: {why}")))
             }
         });
+        let _announcer = DisconnectOnDrop(home.clone());
         synchronise(&connection, &home).await.map_err(Fault::waiting)?;
         context.spawn(keep_alive(connection.clone()));
-        context.spawn(follow_events(connection.clone(), home.clone()));
+
         context.spawn(follow_registry(connection.clone(), home, registry_changed));
 
         let row = HomeConnected { ha_version: version };
@@ -100,17 +127,18 @@ impl Actor for Link {
         } else {
             caesar_types::Event::HomeConnected(row)
         });
-        Ok(Self { connection, store })
+        Ok(Self { connection, store, _announcer })
     }
 
-    async fn handle(
-        &mut self,
-        Request { command, reply }: Request,
-        context: &mut Context<Self>,
-    ) -> Result<(), Fault> {
+    async fn handle(&mut self, request: Request, context: &mut Context<Self>) -> Result<(), Fault> {
         let connection = self.connection.clone();
         context.spawn_job(async move {
-            let _ = reply.send(connection.ask(command).await);
+            match request {
+                Request::Ask { command, reply } => _ = reply.send(connection.ask(command).await),
+                Request::Subscribe { command, listener, reply } => {
+                    _ = reply.send(connection.subscribe(command, listener).await.map(SubscriptionId))
+                }
+            }
             Ok(())
         });
         Ok(())
@@ -133,25 +161,28 @@ async fn synchronise(connection: &Connection, home: &Home) -> Result<(), ToolErr
         }
     }
     load::registry(connection, home).await?;
-    load::states(connection, home).await
+    static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
+    load::states(connection, home, CONNECTIONS.fetch_add(1, Relaxed)).await
 }
 
 async fn subscribe(connection: &Connection, event_type: &str) -> Result<IgnoredAny, ToolError> {
     connection.ask(Command::SubscribeEvents { event_type: event_type.to_owned() }).await
 }
 
-fn handle_event(home: &Home, event: Event<'_>, registry_changed: &Notify) {
+fn handle_event(home: &Home, event: Message<'_>, registry_changed: &Notify) {
     #[derive(Deserialize)]
     struct StateChanged {
         entity_id: EntityId,
-        new_state: Option<Arc<EntityState>>,
+        new_state: Option<RawState>,
     }
 
-    if REGISTRY_EVENTS.contains(&event.event_type.as_str()) {
+    let (Some(event_type), Some(data)) = (event.event_type.as_deref(), event.data) else { return };
+    if REGISTRY_EVENTS.contains(&event_type) {
         registry_changed.notify_one();
-    } else if event.event_type == "state_changed" {
-        match serde_json::from_str(event.data.get()) {
+    } else if event_type == "state_changed" {
+        match serde_json::from_str(data.get()) {
             Ok(StateChanged { new_state: Some(state), .. }) => {
+                let state = Arc::new(EntityState::from(state));
                 // Published under the lock, so that a new subscriber sees the change exactly once: as an
                 // update or in the mirror.
                 let mut mirror = home.0.mirror.write();
@@ -167,13 +198,12 @@ fn handle_event(home: &Home, event: Event<'_>, registry_changed: &Notify) {
         }
         return;
     }
-    if home.0.followed_event_types.borrow().contains(&event.event_type) {
-        let data = read_fields(event.data, &event.event_type);
-        let context =
-            event.context.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default();
-        let event = crate::Event { event_type: event.event_type, data, context };
-        let _ = home.0.updates.send(Update::Event(Arc::new(event)));
-    }
+    let event = HomeEvent {
+        event_type: event_type.to_owned(),
+        data: read_fields(data, event_type),
+        context: event.context(),
+    };
+    let _ = home.0.updates.send(Update::Event(Arc::new(event)));
 }
 
 /// A connection that a router has silently dropped looks idle until something is sent.
@@ -181,25 +211,6 @@ async fn keep_alive(connection: Arc<Connection>) -> Result<(), Fault> {
     loop {
         sleep(PING_INTERVAL).await;
         connection.ask::<IgnoredAny>(Command::Ping).await.map_err(Fault::waiting)?;
-    }
-}
-
-async fn follow_events(connection: Arc<Connection>, home: Home) -> Result<(), Fault> {
-    let mut wanted = home.0.followed_event_types.subscribe();
-    let mut subscribed: BTreeSet<_> = REGISTRY_EVENTS.map(String::from).into();
-    loop {
-        let new: Vec<_> = wanted.borrow_and_update().difference(&subscribed).cloned().collect();
-        for event_type in new {
-            match subscribe(&connection, &event_type).await {
-                Err(error) if error.kind != ToolErrorKind::Failed => return Err(Fault::waiting(error)),
-                Err(error) => {
-                    tracing::warn!(%error, event_type, "only an administrator's token may follow this event")
-                }
-                Ok(_) => {}
-            }
-            subscribed.insert(event_type);
-        }
-        wanted.changed().await.map_err(Fault::error)?;
     }
 }
 

@@ -24,6 +24,27 @@ pub(crate) enum Command {
     SubscribeEvents {
         event_type: String,
     },
+    SubscribeTrigger {
+        trigger: Value,
+        variables: Value,
+    },
+    UnsubscribeEvents {
+        subscription: u64,
+    },
+    TestCondition {
+        condition: Value,
+        variables: Value,
+    },
+    RenderTemplate {
+        template: String,
+        variables: Value,
+        timeout: f64,
+        report_errors: bool,
+    },
+    FireEvent {
+        event_type: String,
+        event_data: Map<String, Value>,
+    },
     CallService {
         domain: String,
         service: String,
@@ -72,6 +93,44 @@ pub(super) struct NumberedCommand {
     pub(super) command: Command,
 }
 
+/// What a subscription sends: an event from the bus, a trigger's firing, or a template's result.
+#[derive(Deserialize)]
+pub(crate) struct Message<'a> {
+    pub(super) event_type: Option<String>,
+    #[serde(borrow)]
+    pub(super) data: Option<&'a RawValue>,
+    context: Option<&'a RawValue>,
+    variables: Option<&'a RawValue>,
+    result: Option<&'a RawValue>,
+    error: Option<String>,
+    level: Option<String>,
+}
+
+impl Message<'_> {
+    pub(crate) fn context(&self) -> ChangeContext {
+        self.context.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
+    }
+
+    /// A firing's `trigger` variable.
+    pub(crate) fn trigger(&self) -> Value {
+        self.variables
+            .and_then(|json| crate::mirror::read_fields(json, "a trigger").remove("trigger"))
+            .unwrap_or_default()
+    }
+
+    /// A template's result or error. `None` for a warning, after which one of those follows.
+    pub(crate) fn rendering(&self) -> Option<Result<Value, String>> {
+        match &self.error {
+            Some(_) if self.level.as_deref() == Some("WARNING") => None,
+            Some(error) => Some(Err(error.clone())),
+            None => Some(
+                serde_json::from_str(self.result.map_or("null", RawValue::get))
+                    .map_err(|error| error.to_string()),
+            ),
+        }
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum AuthAnswer {
@@ -97,6 +156,9 @@ pub(super) struct CommandError {
 pub(super) struct Config {
     pub(super) state: String,
     pub(super) time_zone: Option<String>,
+    pub(super) latitude: Option<f64>,
+    pub(super) longitude: Option<f64>,
+    pub(super) elevation: Option<f64>,
 }
 
 #[derive(Deserialize)]

@@ -1,6 +1,7 @@
 //! A copy of the house, so that resolving a target or reading a state needs no round trip.
 
 mod cache;
+mod lookups;
 mod registry;
 #[cfg(test)]
 pub(crate) mod sample;
@@ -12,10 +13,9 @@ use std::sync::Arc;
 pub(crate) use cache::LayoutCache;
 use caesar_config::{Policy, nearest};
 use caesar_gate::{ToolError, ToolErrorKind, judge};
-use caesar_types::EntityId;
+use caesar_types::{EntityId, EntityState};
 pub(crate) use registry::{Index, Record, Registry, Service};
-pub use state::{ChangeContext, EntityState};
-pub(crate) use state::{read_fields, strip_tokens};
+pub(crate) use state::{RawState, read_fields, strip_tokens};
 
 #[derive(Default)]
 pub(crate) struct Mirror {

@@ -21,6 +21,7 @@ pub(crate) struct Registry {
     /// The entities exposed to Assist. Only an administrator's token gets this list.
     pub(crate) exposed: Option<HashSet<String>>,
     pub(crate) time_zone: Option<Tz>,
+    pub(crate) location: Option<caesar_automation::Location>,
     /// Entities' aliases, by entity id.
     pub(crate) aliases: HashMap<String, Vec<String>>,
 }
@@ -29,9 +30,11 @@ pub(crate) struct Registry {
 #[serde(default)]
 pub(crate) struct Entity {
     entity_id: String,
-    area_id: Option<String>,
-    device_id: Option<String>,
-    labels: Vec<String>,
+    #[serde(rename = "id")]
+    pub(super) registry_id: String,
+    pub(super) area_id: Option<String>,
+    pub(super) device_id: Option<String>,
+    pub(super) labels: Vec<String>,
     entity_category: Option<IgnoredAny>,
     hidden_by: Option<IgnoredAny>,
     options: Options,
@@ -52,7 +55,9 @@ struct Exposure {
 #[serde(default)]
 pub(crate) struct Device {
     id: String,
-    area_id: Option<String>,
+    pub(super) name: Option<String>,
+    pub(super) name_by_user: Option<String>,
+    pub(super) area_id: Option<String>,
     parent_device_id: Option<String>,
     labels: Vec<String>,
 }
@@ -82,9 +87,26 @@ pub(crate) struct FloorOrLabel {
 pub(crate) struct Service {
     /// Which entities it takes, if it takes a target at all.
     pub(crate) target: Option<ServiceTarget>,
-    pub(crate) fields: HashMap<String, IgnoredAny>,
+    pub(crate) fields: HashMap<String, ServiceField>,
     /// `Some` if it can return data.
     pub(crate) response: Option<ServiceResponse>,
+}
+
+#[derive(Deserialize)]
+#[serde(from = "serde_json::Value")]
+pub(crate) struct ServiceField {
+    /// Whether it takes one piece of text, going by its selector.
+    pub(super) is_text: bool,
+}
+
+impl From<serde_json::Value> for ServiceField {
+    fn from(field: serde_json::Value) -> Self {
+        let selector = &field["selector"];
+        Self {
+            is_text: selector.get("template").is_some()
+                || selector.get("text").is_some_and(|text| text["multiple"] != true),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -189,6 +211,10 @@ impl<R: Record> FromIterator<R> for Index<R> {
 impl<R: Record> Index<R> {
     pub(crate) fn get(&self, id: &str) -> Option<&R> {
         self.0.get(id)
+    }
+
+    pub(super) fn records(&self) -> impl Iterator<Item = &R> {
+        self.0.values()
     }
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = &str> {

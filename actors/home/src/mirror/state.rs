@@ -1,32 +1,19 @@
-//! One entity's state.
+//! Reads states and events' data from Home Assistant, without the tokens that they may hold.
 
 use std::collections::BTreeMap;
 
-use caesar_types::EntityId;
-use serde::{Deserialize, Serialize};
+use caesar_types::{ChangeContext, EntityId, EntityState};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 /// A more deeply nested attribute is left out, so that an audit row with this state can still be parsed.
 const MAX_ATTRIBUTE_DEPTH: usize = 32;
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
-#[serde(from = "RawState")]
-pub struct EntityState {
-    pub entity_id: EntityId,
-    pub state: String,
-    /// Tokens are dropped on the way in, so that nothing can pass one on.
-    #[schema(value_type = Object)]
-    pub attributes: Map<String, Value>,
-    pub last_changed: String,
-    pub last_updated: String,
-    #[serde(skip_serializing)]
-    pub context: ChangeContext,
-}
-
+/// A state as Home Assistant sends it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct RawState {
+pub(crate) struct RawState {
     entity_id: EntityId,
     state: String,
     attributes: Option<Box<RawValue>>,
@@ -41,49 +28,6 @@ impl From<RawState> for EntityState {
     ) -> Self {
         let attributes = attributes.map(|json| read_fields(&json, &entity_id)).unwrap_or_default();
         Self { entity_id, state, attributes, last_changed, last_updated, context }
-    }
-}
-
-/// Home Assistant's context: the call or event that led to a change.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-pub struct ChangeContext {
-    pub id: String,
-    pub parent_id: Option<String>,
-}
-
-impl EntityState {
-    pub fn domain(&self) -> &str {
-        self.entity_id.domain()
-    }
-
-    pub fn name(&self) -> &str {
-        self.text_attribute("friendly_name").unwrap_or(&self.entity_id)
-    }
-
-    pub fn device_class(&self) -> Option<&str> {
-        self.text_attribute("device_class")
-    }
-
-    pub fn is_available(&self) -> bool {
-        self.state != "unavailable"
-    }
-
-    /// The bits of its `supported_features`.
-    pub(crate) fn supported_features(&self) -> u64 {
-        self.attributes.get("supported_features").and_then(Value::as_u64).unwrap_or(0)
-    }
-
-    /// The entities of a group or a scene. ZHA and MQTT groups list them in `group_entities`.
-    pub(crate) fn members(&self) -> impl Iterator<Item = &str> {
-        let lists = ["entity_id", "group_entities"]
-            .into_iter()
-            .filter_map(|key| self.attributes.get(key)?.as_array());
-        lists.flatten().filter_map(Value::as_str)
-    }
-
-    pub(crate) fn text_attribute(&self, attribute: &str) -> Option<&str> {
-        self.attributes.get(attribute)?.as_str()
     }
 }
 
@@ -151,7 +95,7 @@ mod tests {
             let json = format!(
                 r#"{{"entity_id": "a.b", "state": "1", "attributes": {{"odd": {odd}, "plain": 2}}}}"#
             );
-            let entity: EntityState = serde_json::from_str(&json).unwrap();
+            let entity = EntityState::from(serde_json::from_str::<RawState>(&json).unwrap());
             assert_eq!(Value::from(entity.attributes), serde_json::json!({"plain": 2}));
         }
     }

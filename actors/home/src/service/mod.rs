@@ -11,13 +11,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use caesar_config::Policy;
-use caesar_gate::{Permit, Resolution, ResolvedCall, ServiceBackend, ServiceCall, ToolError};
-use caesar_types::{Initiator, ServiceReport};
+use caesar_gate::{
+    OnAccepted, Permit, Resolution, ResolvedCall, ServiceBackend, ServiceCall, ToolError, ToolErrorKind,
+};
+use caesar_types::ServiceReport;
 use serde_json::{Map, Value};
 
 use self::observe::Observer;
 use crate::Home;
-use crate::link::protocol::{Command, ServiceAnswer, Target};
+use crate::link::protocol::{Command, Target};
 use crate::mirror::strip_tokens;
 
 #[async_trait]
@@ -27,10 +29,22 @@ impl ServiceBackend for Home {
         if let Some(entity_id) = unknown_entity {
             resolution.send_error = Some(self.no_such_entity(&entity_id, policy).await);
         }
+        // Home Assistant passes over a target that it lacks, and fails only on a service that it lacks.
+        if call.skips_missing_targets
+            && let Some(error) =
+                resolution.send_error.as_mut().filter(|error| error.kind == ToolErrorKind::NotFound)
+            && self.0.mirror.read().registry().service(&call.domain, &call.service).is_some()
+        {
+            error.kind = ToolErrorKind::Unavailable;
+        }
         Ok(resolution)
     }
 
-    async fn call(&self, permit: Permit<ResolvedCall>) -> Result<ServiceReport, ToolError> {
+    async fn call(
+        &self,
+        permit: Permit<ResolvedCall>,
+        on_accepted: Option<OnAccepted>,
+    ) -> Result<ServiceReport, ToolError> {
         let call = permit.input();
         let updates = self.updates();
         let (observer, response_support) = {
@@ -38,8 +52,8 @@ impl ServiceBackend for Home {
             let response_support =
                 mirror.registry().service(&call.domain, &call.service).and_then(|service| service.response);
             // A service that must return data is a query, and no state is expected to change.
-            let is_query = response_support.is_some_and(|response| !response.optional);
-            (Observer::new(&mirror, call, is_query), response_support)
+            let only_returns_data = response_support.is_some_and(|response| !response.optional);
+            (Observer::new(&mirror, call, only_returns_data), response_support)
         };
         let command = Command::CallService {
             domain: call.domain.clone(),
@@ -52,19 +66,18 @@ impl ServiceBackend for Home {
                 Some(Target { entity_id: call.entity_id.clone() })
             },
         };
-        let context_sender = match &permit.origin().scope.initiator {
-            Some(Initiator::Trigger(trigger_id)) => Some(self.0.call_contexts.register(trigger_id)),
-            _ => None,
-        };
-        let answer = match self.ask::<Option<ServiceAnswer>>(command).await {
-            Ok(answer) => answer.unwrap_or_default(),
+        let answer = match self.act(command, permit.origin()).await {
+            Ok(answer) => answer,
             Err(error) => return observer.interpret_error(self, error),
         };
-        if let Some(sender) = context_sender {
-            sender.send_replace(Some(answer.context.id.clone()));
-        }
+
         let mut response = if let Value::Object(response) = answer.response { response } else { Map::new() };
         strip_tokens(&mut response);
+        if let Some(on_accepted) = on_accepted
+            && observer.must_wait(self, &answer.context.id)
+        {
+            let _ = on_accepted.send(response.clone());
+        }
         Ok(ServiceReport::new(observer.wait(self, updates, &answer.context.id).await, response))
     }
 }

@@ -36,8 +36,8 @@ struct Observation<'a> {
 
 impl<'a> Observer<'a> {
     /// A group is `on` when any member is, so it is the members that are watched.
-    pub(super) fn new(mirror: &Mirror, call: &'a ResolvedCall, is_query: bool) -> Self {
-        let sent = if is_query { &[] } else { &call.entity_id[..] };
+    pub(super) fn new(mirror: &Mirror, call: &'a ResolvedCall, only_returns_data: bool) -> Self {
+        let sent = if only_returns_data { &[] } else { &call.entity_id[..] };
         let watched = sent.iter().chain(&call.unsupported).flat_map(|id| expand_groups(mirror, id));
         let before = watched
             .filter_map(|(id, _)| mirror.state(id))
@@ -67,6 +67,11 @@ impl<'a> Observer<'a> {
                 _ => return observations.iter().map(Observation::report).collect(),
             }
         }
+    }
+
+    /// Whether some entity's outcome is not final yet.
+    pub(super) fn must_wait(&self, home: &Home, context_id: &str) -> bool {
+        self.observe(home, context_id).iter().any(|observation| self.timeout_for(observation).is_some())
     }
 
     /// Decides what an error means, given what has changed.

@@ -40,6 +40,9 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
             if let [only] = &devices.devices[..] { only.as_str().into() } else { devices.devices.into() },
         );
     }
+    if call.skips_missing_targets {
+        target = resolver.without_missing(target);
+    }
     resolver.add_target(&target);
     for (key, value) in &data {
         resolver.add_mentioned_to_reach(key, value);
@@ -115,6 +118,20 @@ struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
+    /// Leaves out the names that stand for nothing which the service works on, unless that is all of them.
+    fn without_missing(&self, target: Selector) -> Selector {
+        let (registry, mut known) = (self.mirror.registry(), target.clone());
+        known.entities.retain(|id| {
+            id == "all"
+                || (self.mirror.state(id).is_some() && (self.applies_to(id) || domain_of(id) == "group"))
+        });
+        known.areas.retain(|name| registry.areas.id_for_name(name).is_some());
+        known.floors.retain(|name| registry.floors.id_for_name(name).is_some());
+        known.labels.retain(|name| registry.labels.id_for_name(name).is_some());
+        known.devices.retain(|name| registry.devices.id_for_name(name).is_some());
+        if known.is_empty() { target } else { known }
+    }
+
     fn add_target(&mut self, target: &Selector) {
         let excluded = self.select(&self.call.exclude);
         let excluded: BTreeSet<_> =

@@ -1,5 +1,6 @@
-//! The tools that read the house. They show only what the model may see.
+//! The house's tools, apart from `call_service`. Those that read show only what the model may see.
 
+mod fire_event;
 mod get_history;
 mod get_states;
 
@@ -12,6 +13,7 @@ use crate::Home;
 
 impl Home {
     pub fn register_tools(&self, catalogue: &Catalogue) -> Result<(), NameTaken> {
+        catalogue.register(fire_event::spec(), fire_event::FireEvent(self.clone()))?;
         catalogue.register(get_states::spec(), get_states::GetStates(self.clone()))?;
         catalogue.register(get_history::spec(), get_history::GetHistory(self.clone()))
     }

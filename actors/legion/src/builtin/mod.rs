@@ -57,7 +57,7 @@ pub async fn probe(settings: &Settings) -> Vec<(&'static str, Result<String, Str
 }
 
 /// A warning for each listed worker that does not exist.
-/// `hosted` is the ids of other subsystems' built-ins, which are run through `Legion::host`.
+/// `hosted` is the ids of other subsystems' built-ins, which are run through `Legion::add_in_process_worker`.
 pub fn worker_warnings(settings: &Settings, hosted: &[&'static str]) -> Vec<String> {
     let known: Vec<_> = ALL.iter().map(|builtin| builtin.id).chain(hosted.iter().copied()).collect();
     let unknown =

@@ -90,7 +90,11 @@ fn encode_messages(messages: &[Message]) -> Vec<Value> {
                 "input": object_input(call),
             })
         });
-        let blocks: Vec<_> = results.chain(text_block(&message.content)).chain(calls).collect();
+        let images = message.images.iter().map(|image| {
+            let source = json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
+            json!({"type": "image", "source": source})
+        });
+        let blocks: Vec<_> = results.chain(images).chain(text_block(&message.content)).chain(calls).collect();
         let role = if message.role == Role::Assistant { Role::Assistant } else { Role::User };
         match turns.last_mut() {
             Some((last, earlier)) if *last == role => earlier.extend(blocks),

@@ -79,6 +79,7 @@ fn encode_messages(system: String, messages: &[Message]) -> Vec<Value> {
                 "role": message.role,
                 "content": message.content,
                 "tool_calls": calls.collect::<Value>(),
+                "images": message.images.iter().map(|image| &*image.base64).collect::<Value>(),
             }));
         }
     }

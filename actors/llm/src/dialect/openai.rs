@@ -91,6 +91,14 @@ fn encode_message(message: &Message, encoded_messages: &mut Vec<Value>) {
             .push(json!({"role": "tool", "tool_call_id": result.tool_use_id, "content": result.content}));
     }
     let mut encoded = json!({"role": message.role, "content": message.content});
+    if !message.images.is_empty() {
+        let images = message.images.iter().map(|image| {
+            let url = format!("data:{};base64,{}", image.media_type, image.base64);
+            json!({"type": "image_url", "image_url": {"url": url}})
+        });
+        encoded["content"] =
+            [json!({"type": "text", "text": message.content})].into_iter().chain(images).collect();
+    }
     if !message.tool_uses.is_empty() {
         let calls = message.tool_uses.iter().map(|call| {
             let function = json!({"name": call.name, "arguments": object_input(call).to_string()});

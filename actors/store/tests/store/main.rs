@@ -6,7 +6,7 @@ mod runs;
 mod writing;
 
 use caesar_config::settings::Database;
-use caesar_store::{Always, AuditRow, Intent, NewAuditRow, Query, Store, StoreError};
+use caesar_store::{AuditRow, Intent, NewAuditRow, Query, Store, StoreError};
 use caesar_supervisors::{RestartPolicy, Supervisor, Tree};
 use caesar_types::Event;
 use caesar_types::event::Attribution;
@@ -58,6 +58,6 @@ fn entry(event_type: &str, payload: Value) -> NewAuditRow {
 
 async fn intend(store: &Store, decision_id: &str, tool: &str, input: &Value) -> Result<Intent, StoreError> {
     let by = Attribution { decision_id: decision_id.into(), caller: None, source: None };
-    let Ok(intent) = store.open_intent(Always, &by, tool, input).await?;
+    let intent = store.open_intent(caesar_store::runs::MarkCallSent(None), &by, tool, input).await?.unwrap();
     Ok(intent)
 }

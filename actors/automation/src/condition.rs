@@ -1,0 +1,330 @@
+//! Tests conditions, and says why each holds or does not.
+
+use std::sync::Arc;
+
+use caesar_types::{EntityId, EntityState};
+use chrono::{DateTime, Datelike, NaiveTime, TimeDelta, Utc, WeekdaySet};
+use serde_json::Value as Json;
+
+use crate::LinkState;
+use crate::definition::{Condition, ConditionKind, NumericTest, StateCondition, Threshold, TimeBound};
+use crate::duration::parse_time_of_day;
+use crate::evaluate::{Evaluator, Interrupt, Subject};
+use crate::sun::SunEvent;
+use crate::value::literal::parse_output;
+use crate::value::{self, Variables, from_state, to_float};
+
+const EARTH_RADIUS_METRES: f64 = 6_371_000.0;
+
+/// Whether a condition holds, and the facts that decide it, such as `sensor.lux is 345`.
+#[derive(Debug)]
+pub(crate) struct Verdict {
+    pub(crate) holds: bool,
+    pub(crate) facts: String,
+}
+
+type Tested = Result<Verdict, Interrupt>;
+
+fn verdict(holds: bool, facts: String) -> Tested {
+    Ok(Verdict { holds, facts })
+}
+
+/// Gives the first verdict whose `holds` is `decisive`, or else the opposite. As in Home Assistant, an
+/// error counts only if nothing is decisive.
+fn first_with(decisive: bool, verdicts: impl Iterator<Item = Tested>) -> Tested {
+    let (mut facts, mut error) = (Vec::new(), None);
+    for tested in verdicts {
+        match tested {
+            Ok(verdict) if verdict.holds == decisive => return Ok(verdict),
+            Ok(verdict) => facts.push(verdict.facts),
+            Err(Interrupt::Error(cause)) => _ = error.get_or_insert(cause),
+            Err(interrupt) => return Err(interrupt),
+        }
+    }
+    match error {
+        Some(cause) => Err(cause.into()),
+        None => verdict(!decisive, facts.join(", and ")),
+    }
+}
+
+impl Evaluator<'_> {
+    /// Whether all the enabled ones hold.
+    pub(crate) fn test_all(&mut self, conditions: &[Condition], variables: &Variables) -> Tested {
+        self.test_until(false, conditions, variables)
+    }
+
+    /// Like [`test_all`](Self::test_all), but one that cannot be tested does not hold.
+    pub(crate) fn holds(&mut self, conditions: &[Condition], variables: &Variables) -> Tested {
+        match self.test_all(conditions, variables) {
+            Err(Interrupt::Error(cause)) => verdict(false, cause),
+            tested => tested,
+        }
+    }
+
+    fn test_until(&mut self, decisive: bool, conditions: &[Condition], variables: &Variables) -> Tested {
+        let test = |condition: &Condition| match self.is_enabled(condition.enabled.as_ref(), variables) {
+            Ok(true) => Some(self.test(&condition.kind, variables)),
+            Ok(false) => None,
+            Err(interrupt) => Some(Err(interrupt)),
+        };
+        first_with(decisive, conditions.iter().filter_map(test))
+    }
+
+    fn test(&mut self, condition: &ConditionKind, variables: &Variables) -> Tested {
+        match condition {
+            ConditionKind::And(all) => self.test_until(false, all, variables),
+            ConditionKind::Or(any) => self.test_until(true, any, variables),
+            ConditionKind::Not(none) => {
+                let any = self.test_until(true, none, variables)?;
+                verdict(!any.holds, any.facts)
+            }
+            ConditionKind::State(condition) => first_with(
+                condition.any_will_do,
+                condition.entities.iter().map(|entity_id| self.test_state(condition, entity_id, variables)),
+            ),
+            ConditionKind::NumericState(test) => first_with(
+                false,
+                test.entities
+                    .iter()
+                    .map(|entity_id| self.test_number(test, self.state(entity_id)?, variables)),
+            ),
+            ConditionKind::Template(template) => {
+                let output = self.text(template, variables)?;
+                verdict(
+                    output.eq_ignore_ascii_case("true"),
+                    format!("{:.120} gave {output:.60}{}", template.source.trim(), self.describe_reads()),
+                )
+            }
+            ConditionKind::Time { after, before, weekdays } => {
+                self.test_time(after.as_ref(), before.as_ref(), *weekdays)
+            }
+            ConditionKind::Sun { after, before } => self.test_sun(*after, *before),
+            ConditionKind::Zone { entities, zones } => first_with(
+                false,
+                entities.iter().map(|entity_id| {
+                    first_with(
+                        true,
+                        zones.iter().map(|zone| test_zone(self.state(entity_id)?, self.state(zone)?)),
+                    )
+                }),
+            ),
+            ConditionKind::Trigger(ids) => {
+                let id = value::field(&variables.get("trigger").cloned().unwrap_or_default(), "id");
+                verdict(
+                    id.as_str().is_some_and(|id| ids.iter().any(|wanted| wanted == id)),
+                    format!("the trigger's id is {id}"),
+                )
+            }
+            ConditionKind::Delegated(configuration) => {
+                let holds = self.ask(Subject::Condition(configuration.clone()), variables)? == true;
+                verdict(holds, format!("Home Assistant found {:.200} {holds}", configuration.to_string()))
+            }
+        }
+    }
+
+    /// The states of the first few entities that the last template read.
+    fn describe_reads(&self) -> String {
+        let describe = |entity_id: &EntityId| {
+            format!(
+                "{entity_id} is {:.60}",
+                self.house.states.get(entity_id).map_or("missing", |entity| &entity.state)
+            )
+        };
+        let states: Vec<_> = self.reads.entities.iter().take(4).map(describe).collect();
+        if states.is_empty() { String::new() } else { format!(" ({})", states.join(", ")) }
+    }
+
+    fn test_state(
+        &mut self,
+        condition: &StateCondition,
+        entity_id: &EntityId,
+        variables: &Variables,
+    ) -> Tested {
+        let entity = self.state(entity_id)?;
+        let (name, Some(actual)) = state_or_attribute(entity, condition.attribute.as_deref()) else {
+            return verdict(false, format!("{} has no such attribute", entity.entity_id));
+        };
+        let facts = format!("{name} is {:.100}", value::from_json(&actual).to_string());
+        for wanted in &condition.states {
+            let is_match = match helper_named(wanted) {
+                Some(helper) => actual == self.state(&helper)?.state,
+                None => is_equal(&actual, wanted),
+            };
+            match &condition.duration {
+                _ if !is_match => {}
+                None => return verdict(true, facts),
+                Some(duration) => {
+                    let age = self.now - entity.last_changed.parse::<DateTime<Utc>>().unwrap_or(self.now);
+                    return verdict(
+                        age > self.duration(duration, variables)?,
+                        format!("{facts} since {} s ago", age.num_seconds()),
+                    );
+                }
+            }
+        }
+        verdict(false, facts)
+    }
+
+    /// An entity that has no value is in no range. One whose value is no number is an error.
+    pub(crate) fn test_number(
+        &mut self,
+        test: &NumericTest,
+        entity: &Arc<EntityState>,
+        variables: &Variables,
+    ) -> Tested {
+        let (name, Some(actual)) = state_or_attribute(entity, test.attribute.as_deref()) else {
+            return verdict(false, format!("{} has no such attribute", entity.entity_id));
+        };
+        let actual = match &test.value_template {
+            Some(template) => parse_output(
+                &self.text(template, &variables.clone().with("state", from_state(Some(entity))))?,
+            ),
+            None => value::from_json(&actual),
+        };
+        let facts = format!("{name} is {:.100}", actual.to_string());
+        if actual.is_none() || matches!(actual.as_str(), Some("unavailable" | "unknown")) {
+            return verdict(false, facts);
+        }
+        let number = to_float(&actual).ok_or_else(|| format!("{facts}, which is no number"))?;
+        for (word, threshold, is_within) in
+            [("below", &test.below, f64::lt as fn(&f64, &f64) -> bool), ("above", &test.above, f64::gt)]
+        {
+            let limit = match threshold {
+                None => continue,
+                Some(Threshold::Number(limit)) => *limit,
+                Some(Threshold::Entity(entity_id)) => match self.state(entity_id)? {
+                    limit if !limit.has_value() => {
+                        return verdict(false, format!("{entity_id} is {}", limit.state));
+                    }
+                    limit => limit.state.trim().parse().map_err(|_| format!("{entity_id} is no number"))?,
+                },
+            };
+            if !is_within(&number, &limit) {
+                return verdict(false, format!("{facts}, which is not {word} {limit}"));
+            }
+        }
+        verdict(true, facts)
+    }
+
+    fn require_time_zone(&self) -> Result<(), Interrupt> {
+        if self.house.link == LinkState::NotYetConnected { Err(Interrupt::HouseAway) } else { Ok(()) }
+    }
+
+    fn test_time(
+        &self,
+        after: Option<&TimeBound>,
+        before: Option<&TimeBound>,
+        weekdays: WeekdaySet,
+    ) -> Tested {
+        self.require_time_zone()?;
+        let now = self.now.with_timezone(&self.house.zone());
+        let facts = format!("it is {}", now.format("%A %H:%M:%S"));
+        let mut bounds = [None; 2];
+        for (time, bound) in bounds.iter_mut().zip([after, before]) {
+            *time = match bound {
+                None => None,
+                Some(TimeBound::Time(time)) => Some(*time),
+                Some(TimeBound::Entity(entity_id)) => match self.time_in(self.state(entity_id)?) {
+                    None => return verdict(false, format!("{entity_id} holds no time")),
+                    time => time,
+                },
+            };
+        }
+        let is_within = match bounds {
+            [Some(after), Some(before)] if after >= before => now.time() >= after || now.time() < before,
+            [None, Some(NaiveTime::MIN)] => true,
+            [after, before] => {
+                after.is_none_or(|after| now.time() >= after)
+                    && before.is_none_or(|before| now.time() < before)
+            }
+        };
+        verdict(is_within && weekdays.contains(now.weekday()), facts)
+    }
+
+    fn time_in(&self, entity: &EntityState) -> Option<NaiveTime> {
+        match entity.domain() {
+            "sensor" => {
+                Some(entity.state.parse::<DateTime<Utc>>().ok()?.with_timezone(&self.house.zone()).time())
+            }
+            // A date with no time stands for its last second.
+            _ if entity.attributes.get("has_time") == Some(&false.into()) => {
+                NaiveTime::from_hms_opt(23, 59, 59)
+            }
+            _ => parse_time_of_day(entity.state.rsplit(' ').next()?),
+        }
+    }
+
+    fn test_sun(
+        &self,
+        after: Option<(SunEvent, TimeDelta)>,
+        before: Option<(SunEvent, TimeDelta)>,
+    ) -> Tested {
+        self.require_time_zone()?;
+        let zone = self.house.zone();
+        let test = |bound: Option<(SunEvent, TimeDelta)>, is_after: bool| {
+            let (event, offset) = bound?;
+            Some(match event.on(self.now.with_timezone(&zone).date_naive(), self.house) {
+                Some(time) => verdict(
+                    (self.now >= time + offset) == is_after,
+                    format!("{} is at {}", event.name(), time.with_timezone(&zone).format("%H:%M")),
+                ),
+                None => verdict(false, format!("there is no {} today", event.name())),
+            })
+        };
+        // "After sunset and before sunrise" means the night, although no time of one day is both.
+        let is_night = matches!((after, before), (Some((SunEvent::Sunset, _)), Some((SunEvent::Sunrise, _))));
+        first_with(is_night, test(after, true).into_iter().chain(test(before, false)))
+    }
+}
+
+/// What to call it, and its value. The value is `None` if the entity lacks the attribute.
+fn state_or_attribute(entity: &EntityState, attribute: Option<&str>) -> (String, Option<Json>) {
+    match attribute {
+        Some(attribute) => {
+            (format!("{attribute} of {}", entity.entity_id), entity.attributes.get(attribute).cloned())
+        }
+        None => (entity.entity_id.to_string(), Some(entity.state.as_str().into())),
+    }
+}
+
+/// Equality as in Python, where 1, 1.0 and true are the same.
+pub(crate) fn is_equal(left: &Json, right: &Json) -> bool {
+    left == right || (!left.is_string() && value::from_json(left) == value::from_json(right))
+}
+
+/// The helper whose state a state condition is to compare with, if it names one.
+pub(crate) fn helper_named(state: &Json) -> Option<EntityId> {
+    let entity_id = crate::parse::entity_id(state.as_str().filter(|state| state.starts_with("input_"))?)?;
+    Some(entity_id).filter(|id| {
+        matches!(
+            id.domain(),
+            "input_select" | "input_text" | "input_number" | "input_boolean" | "input_datetime"
+        )
+    })
+}
+
+/// An entity that lists its zones is taken at its word. Any other is in a zone that its accuracy overlaps.
+pub(crate) fn test_zone(entity: &EntityState, zone: &EntityState) -> Tested {
+    let number =
+        |state: &EntityState, attribute: &str| state.attributes.get(attribute).and_then(Json::as_f64);
+    let position =
+        |state| Some((number(state, "latitude")?.to_radians(), number(state, "longitude")?.to_radians()));
+    let is_inside = match entity.attributes.get("in_zones").and_then(Json::as_array) {
+        _ if !entity.has_value() => false,
+        Some(zones) => zones.iter().any(|listed| listed == zone.entity_id.as_str()),
+        None => {
+            let (here, centre) = position(entity)
+                .zip(position(zone))
+                .ok_or_else(|| format!("{} has no position", entity.entity_id))?;
+            let haversine = |angle: f64| (angle / 2.0).sin().powi(2);
+            let share =
+                haversine(here.0 - centre.0) + here.0.cos() * centre.0.cos() * haversine(here.1 - centre.1);
+            let distance = 2.0 * EARTH_RADIUS_METRES * share.sqrt().asin();
+            distance - number(entity, "gps_accuracy").unwrap_or(0.0) < number(zone, "radius").unwrap_or(0.0)
+        }
+    };
+    verdict(
+        is_inside,
+        format!("{} is {} {}", entity.entity_id, if is_inside { "in" } else { "outside" }, zone.entity_id),
+    )
+}

@@ -1,0 +1,130 @@
+//! What an automation names, for checking it against the house and the policy before it runs.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
+
+use caesar_config::ha_yaml::{Kind, Node};
+use caesar_types::{CALL_SERVICE, EntityId, FIRE_EVENT};
+use fancy_regex::Regex;
+use serde_json::{Value as Json, json};
+
+use super::{Action, CallStep, Callee, Data, Definition, Source, all_steps};
+use crate::call::OwnStep;
+use crate::template::is_template;
+use crate::value::{self, Value};
+
+/// The keys whose values name entities.
+const ENTITY_KEYS: [&str; 8] = ["entity_id", "scene", "zone", "at", "above", "below", "after", "before"];
+
+/// A call that a step will make, without the parts that come from templates.
+#[derive(Debug)]
+pub struct PlannedCall {
+    pub path: Arc<str>,
+    pub tool: String,
+    pub input: Json,
+    /// Some of its input is left out, because it is not known until the step runs.
+    pub has_templates: bool,
+}
+
+impl Definition {
+    /// The entities that it names outright, in its keys or in its templates.
+    pub fn entities(&self) -> BTreeSet<EntityId> {
+        let mut found = BTreeSet::new();
+        if let Ok(Source::Automation(node)) = serde_json::from_str(&self.source) {
+            collect_entities(&node, false, &mut found);
+        }
+        found
+    }
+
+    /// The calls of its enabled steps, apart from those whose service or tool comes from a template.
+    pub fn planned_calls(&self) -> Vec<PlannedCall> {
+        let steps = all_steps(&self.steps)
+            .into_iter()
+            .filter(|step| !matches!(&step.enabled, Some(Data::Constant(enabled)) if !enabled.is_true()));
+        steps
+            .filter_map(|step| match &step.action {
+                Action::Call(call) => plan(call, step.path.clone()),
+                _ => None,
+            })
+            .collect()
+    }
+
+    /// The agents that it names outright.
+    pub fn agents(&self) -> Vec<String> {
+        let of_steps = all_steps(&self.steps).into_iter().filter_map(|step| match &step.action {
+            Action::Call(call) if matches!(own_step(call), Some(OwnStep::Ask | OwnStep::Goal)) => {
+                Some(known_fields(&call.data, &mut false)["agent"].as_str()?.to_owned())
+            }
+            _ => None,
+        });
+        of_steps.chain(self.options.agent.clone()).collect()
+    }
+}
+
+fn service_name(call: &CallStep) -> Option<&str> {
+    match &call.callee {
+        Callee::Service { name: Data::Constant(name), .. } => name.as_str(),
+        _ => None,
+    }
+}
+
+fn own_step(call: &CallStep) -> Option<OwnStep> {
+    OwnStep::named(service_name(call)?)
+}
+
+fn plan(call: &CallStep, path: Arc<str>) -> Option<PlannedCall> {
+    let mut has_templates = false;
+    let data = known_fields(&call.data, &mut has_templates);
+    let (tool, input) = match (&call.callee, own_step(call)) {
+        (_, Some(OwnStep::Notify)) => ("notify", data),
+        (_, Some(OwnStep::Tool)) => (data["tool"].as_str()?, data.get("input").cloned().unwrap_or(json!({}))),
+        (Callee::Event(event_type), _) => (FIRE_EVENT, json!({"event_type": event_type})),
+        (Callee::Service { targets, .. }, None) => {
+            let (domain, service) = service_name(call)?.split_once('.')?;
+            let target = known_fields(targets, &mut has_templates);
+            (CALL_SERVICE, json!({"domain": domain, "service": service, "target": target, "data": data}))
+        }
+        _ => return None,
+    };
+    Some(PlannedCall { path, tool: tool.to_owned(), input, has_templates })
+}
+
+/// Merges maps, without the entries that hold a template.
+fn known_fields(maps: &[Data], has_templates: &mut bool) -> Json {
+    let mut known = Vec::new();
+    for map in maps {
+        *has_templates |= !matches!(map, Data::Constant(_));
+        match map {
+            Data::Constant(map) => known.extend(value::pairs(map)),
+            Data::Map(entries) => known.extend(entries.iter().filter_map(|entry| match entry {
+                (Data::Constant(key), Data::Constant(value)) => Some((key.clone(), value.clone())),
+                _ => None,
+            })),
+            Data::Template(_) | Data::List(_) => {}
+        }
+    }
+    value::to_json(&Value::from_pairs(known))
+}
+
+fn collect_entities(node: &Node, holds_entities: bool, found: &mut BTreeSet<EntityId>) {
+    static IN_TEMPLATE: LazyLock<Regex> = LazyLock::new(|| {
+        let call = r#"(?:states|is_state|state_attr|is_state_attr)\(\s*['"]([a-z_]+\.\w+)['"]\s*[,)]"#;
+        Regex::new(&format!(r"{call}|states\.([a-z_]+\.\w+)")).expect("a valid pattern")
+    });
+    match &node.kind {
+        Kind::Text(text) if is_template(text) => {
+            let matches = IN_TEMPLATE.captures_iter(&**text).flatten();
+            found.extend(matches.filter_map(|groups| Some(groups.get(1).or(groups.get(2))?.as_str().into())));
+        }
+        Kind::Text(text) if holds_entities => {
+            found.extend(text.split(',').filter_map(crate::parse::entity_id))
+        }
+        Kind::List(items) => items.iter().for_each(|item| collect_entities(item, holds_entities, found)),
+        Kind::Map(entries) => {
+            for (key, value) in entries.iter() {
+                collect_entities(value, key.as_str().is_some_and(|key| ENTITY_KEYS.contains(&key)), found);
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,160 @@
+//! An automation, checked and ready to run.
+
+mod condition;
+mod job;
+mod mentions;
+mod step;
+mod trigger;
+
+use std::sync::Arc;
+
+use caesar_config::ha_yaml::Node;
+use caesar_config::triggers::{Job, WebhookAuth};
+use caesar_types::{EntityId, Limits, TriggerId};
+use chrono::TimeDelta;
+use data_encoding::HEXLOWER;
+use ring::digest::{SHA256, digest};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::condition::*;
+pub use self::mentions::PlannedCall;
+pub(crate) use self::step::*;
+pub(crate) use self::trigger::*;
+use crate::template::Template;
+use crate::value::Value;
+
+#[derive(Debug, Default)]
+pub struct Definition {
+    pub id: TriggerId,
+    pub alias: Option<String>,
+    /// Its name in `automation.turn_off` and in templates. An entry of `triggers.yaml` has none.
+    pub entity_id: Option<EntityId>,
+    /// The JSON of its [`Source`], which is stored with its runs.
+    pub source: Arc<str>,
+    /// Of `source`.
+    pub hash: Arc<str>,
+    pub mode: Mode,
+    pub options: Options,
+    /// The parts that Home Assistant must evaluate, each as its path and what it is.
+    pub delegated: Vec<String>,
+    /// `Some` if it was compiled from `triggers.yaml` or is a one-time run. Those have rules of their own.
+    pub job: Option<Box<Job>>,
+    /// A job's `cooldown_seconds`, which the queue applies.
+    pub cooldown: std::time::Duration,
+    pub(crate) reads: VariablesRead,
+    /// `max_exceeded: silent`.
+    pub(crate) drops_silently: bool,
+    pub(crate) initial_state: Option<bool>,
+    pub(crate) trigger_variables: Assignments,
+    pub(crate) variables: Assignments,
+    pub(crate) triggers: Vec<Trigger>,
+    pub(crate) conditions: Vec<Condition>,
+    pub(crate) steps: Vec<Step>,
+}
+
+/// Which of the built-in variables an automation may read. A run keeps only those.
+#[derive(Debug, Default)]
+pub(crate) struct VariablesRead {
+    pub(crate) trigger: bool,
+    pub(crate) this: bool,
+    pub(crate) context: bool,
+}
+
+impl VariablesRead {
+    pub(crate) fn add_those_in(&mut self, text: &str) {
+        self.trigger |= text.contains("trigger");
+        self.this |= text.contains("this");
+        self.context |= text.contains("context");
+    }
+}
+
+/// What a definition is compiled from. Its JSON is part of the database's format.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Source {
+    Automation(Node),
+    /// With a description of what fires it, so that any edit changes the hash.
+    Job(Box<Job>, String),
+}
+
+/// What a firing does while a run is in progress. The numbers are `max`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Single,
+    Restart,
+    Queued(usize),
+    Parallel(usize),
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Single => "single",
+            Self::Restart => "restart",
+            Self::Queued(_) => "queued",
+            Self::Parallel(_) => "parallel",
+        }
+    }
+}
+
+/// The keys under `caesar:`.
+#[derive(Debug, Default)]
+pub struct Options {
+    pub limits: Limits,
+    pub agent: Option<String>,
+    /// The named caller whose rights it has. `None` for the household's.
+    pub caller: Option<String>,
+    pub webhook_auth: Option<WebhookAuth>,
+    /// A step that is later than this ends the run.
+    pub(crate) max_late: Option<TimeDelta>,
+    /// It is meant to set itself off, and is never quarantined.
+    pub(crate) allow_loop: bool,
+}
+
+/// A value that may hold templates at any depth.
+#[derive(Debug, Clone)]
+pub(crate) enum Data {
+    Constant(Value),
+    Template(Template),
+    List(Vec<Data>),
+    Map(Vec<(Data, Data)>),
+}
+
+/// Variables with their values, in the order in which they are set.
+pub(crate) type Assignments = Vec<(Arc<str>, Data)>;
+
+impl Definition {
+    /// Compiles a stored [`source`](Self::source) again, for a run that began with it.
+    pub fn from_stored(id: &TriggerId, source: &str) -> Result<Self, String> {
+        match serde_json::from_str(source).map_err(|error| error.to_string())? {
+            Source::Automation(node) => {
+                crate::parse::automation(&node, id.clone(), None).map_err(|error| error.cause)
+            }
+            Source::Job(job, fired_by) => Ok(Self::compile_job(id, &job, fired_by)),
+        }
+    }
+
+    /// A definition that does nothing yet, with its source and hash.
+    pub(crate) fn empty(id: TriggerId, source: &Source) -> Self {
+        let source = serde_json::to_string(source).expect("its keys are strings");
+        Self { id, hash: short_hash(&source), source: source.into(), ..Self::default() }
+    }
+
+    /// Whether it is an entry of `triggers.yaml` that has `enabled: false`.
+    pub(crate) fn is_disabled_entry(&self) -> bool {
+        self.job.is_some() && self.initial_state == Some(false)
+    }
+
+    /// The ids of the webhooks that CAESAR serves for it.
+    pub fn webhook_ids(&self) -> impl Iterator<Item = &str> {
+        self.triggers.iter().filter_map(|trigger| match &trigger.kind {
+            TriggerKind::Webhook(id) => Some(id.as_str()),
+            _ => None,
+        })
+    }
+}
+
+pub(crate) fn short_hash(text: &str) -> Arc<str> {
+    HEXLOWER.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..12]).into()
+}

@@ -1,0 +1,367 @@
+//! The automations in force: loading them, arming their triggers, and switching them on and off.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use caesar_types::event::TriggerSwitched;
+use caesar_types::{ChangeContext, EntityState, Event, TriggerId};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::index::Listener;
+use super::watch_writes::WatchKey;
+use super::{Effect, Engine, FollowUp, Slot};
+use crate::definition::{Action, TriggerKind, all_steps};
+use crate::evaluate::Evaluator;
+use crate::trigger::{Happening, Interest, TriggerState, Watcher};
+use crate::value::{Variables, from_state};
+use crate::{Definition, Mode};
+
+pub(super) struct Automation {
+    pub(super) definition: Arc<Definition>,
+    /// `this` and the `trigger_variables`, for the triggers' templates.
+    variables: Variables,
+    /// One for each trigger. Empty while the automation is off.
+    states: Vec<TriggerState>,
+}
+
+/// What is remembered of an automation apart from its triggers. Its JSON is part of the database's format.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Status {
+    pub(super) switched_off_by: Option<SwitchedBy>,
+    pub(super) quarantine: Option<Quarantine>,
+    pub(super) last_triggered: Option<DateTime<Utc>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Quarantine {
+    /// Of the definition that looped. An edit lifts the quarantine.
+    pub(super) hash: Arc<str>,
+    pub(super) chain: Vec<TriggerId>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SwitchedBy {
+    /// With `caesar automations off`. This outlasts `initial_state: true`.
+    Owner,
+    /// With `automation.turn_off`, or with `initial_state: false`.
+    Automation,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum SwitchError {
+    #[error("no automation with that id is in force; see `caesar automations list`")]
+    NoSuchAutomation,
+    #[error("it has `enabled: false` in triggers.yaml; change that instead")]
+    DisabledInFile,
+}
+
+impl Status {
+    pub(super) fn is_on(&self) -> bool {
+        self.switched_off_by.is_none() && self.quarantine.is_none()
+    }
+}
+
+impl Engine {
+    /// Puts these automations in force, in place of all others. One that is unchanged is not disturbed, and
+    /// runs go on with the definition that they began with.
+    ///
+    /// What is stored for any other id is deleted, unless `may_return` says that it was only rejected.
+    pub fn load(&mut self, definitions: Vec<Arc<Definition>>, may_return: impl Fn(&str) -> bool) {
+        let mut old: HashMap<TriggerId, Automation> = HashMap::new();
+        for slot in self.automations.keys().copied().collect::<Vec<_>>() {
+            self.stop_listening(slot);
+        }
+        old.extend(
+            std::mem::take(&mut self.automations)
+                .into_values()
+                .map(|automation| (automation.definition.id.clone(), automation)),
+        );
+        let old_entities = std::mem::take(&mut self.own_entities);
+        self.slots.clear();
+
+        for (slot, definition) in (0..).zip(definitions) {
+            let (id, previous) = (definition.id.clone(), old.remove(&definition.id));
+            let is_changed =
+                previous.as_ref().is_none_or(|previous| previous.definition.hash != definition.hash);
+            self.update_status(&id, |status| {
+                if is_changed {
+                    apply_definition(status, &definition);
+                }
+            });
+            self.own_entities.extend(definition.entity_id.clone().map(|entity_id| (entity_id, id.clone())));
+            self.slots.insert(id.clone(), slot);
+            self.automations
+                .insert(slot, Automation { definition, variables: Variables::default(), states: Vec::new() });
+            self.publish_state(&id, None);
+            self.prepare_triggers(slot, previous);
+        }
+        for entity_id in old_entities
+            .into_keys()
+            .filter(|entity_id| !self.own_entities.contains_key(entity_id))
+            .collect::<Vec<_>>()
+        {
+            self.put_state(entity_id, None);
+        }
+        old.into_values().for_each(|automation| self.forget_watches(automation));
+        self.watch_writes.forget_unclaimed(|id| !self.slots.contains_key(id) && may_return(id));
+        let gone: Vec<_> = self
+            .statuses
+            .keys()
+            .filter(|id| !self.slots.contains_key(*id) && !may_return(id))
+            .cloned()
+            .collect();
+        gone.iter().for_each(|id| self.update_status(id, |status| *status = Status::default()));
+        // Only now is every automation's entity there for the triggers to read.
+        for slot in self.automations.keys().copied().collect::<Vec<_>>() {
+            self.start_listening(slot);
+        }
+        self.follow_up();
+    }
+
+    /// Switching off also cancels its runs, if `stops_runs`. Switching on lifts a quarantine.
+    pub fn switch(
+        &mut self,
+        id: &TriggerId,
+        is_on: bool,
+        by: SwitchedBy,
+        stops_runs: bool,
+    ) -> Result<(), SwitchError> {
+        let definition = self.definition(id).ok_or(SwitchError::NoSuchAutomation)?;
+        if definition.is_disabled_entry() {
+            return Err(SwitchError::DisabledInFile);
+        }
+        let was_on = self.is_on(id);
+        self.update_status(id, |status| {
+            status.switched_off_by = if is_on {
+                None
+            } else {
+                status.switched_off_by.filter(|&by| by == SwitchedBy::Owner).or(Some(by))
+            };
+            // Or two automations that switch each other on would undo their own quarantine.
+            if is_on && by == SwitchedBy::Owner {
+                status.quarantine = None;
+            }
+        });
+        if self.is_on(id) != was_on {
+            self.effects.push(Effect::Audit(Event::TriggerSwitched(TriggerSwitched {
+                trigger_id: id.clone(),
+                is_on,
+            })));
+            self.apply_status(id);
+        }
+        if !is_on && stops_runs {
+            self.cancel_runs_of(id, "its automation was switched off");
+        }
+        self.follow_up();
+        Ok(())
+    }
+
+    /// Arms or disarms an automation whose status has changed.
+    pub(super) fn apply_status(&mut self, id: &TriggerId) {
+        let Some(&slot) = self.slots.get(id) else { return };
+        self.stop_listening(slot);
+        self.publish_state(id, None);
+        if let Some(automation) = self.automations.get_mut(&slot) {
+            let previous = Automation {
+                definition: automation.definition.clone(),
+                variables: Variables::default(),
+                states: std::mem::take(&mut automation.states),
+            };
+            self.prepare_triggers(slot, Some(previous));
+        }
+        self.start_listening(slot);
+    }
+
+    pub fn definition(&self, id: &str) -> Option<&Arc<Definition>> {
+        Some(&self.automations.get(self.slots.get(id)?)?.definition)
+    }
+
+    /// Whether it is neither switched off nor quarantined.
+    pub fn is_on(&self, id: &str) -> bool {
+        self.statuses.get(id).is_none_or(Status::is_on)
+    }
+
+    /// Gives each trigger of an automation that is on the state that it had, in memory or on disk.
+    fn prepare_triggers(&mut self, slot: Slot, mut previous: Option<Automation>) {
+        let definition = self.automations[&slot].definition.clone();
+        let mut states = Vec::new();
+        for trigger in
+            definition.triggers.iter().filter(|_| self.statuses.get(&definition.id).is_none_or(Status::is_on))
+        {
+            let kept = previous.as_mut().and_then(|previous| {
+                let index = previous
+                    .definition
+                    .triggers
+                    .iter()
+                    .position(|old| old.fingerprint == trigger.fingerprint)?;
+                previous.states.get_mut(index)
+            });
+            states.push(match kept {
+                Some(state) => std::mem::take(state).rearmed(),
+                None => self.watch_writes.claim(&definition, trigger),
+            });
+        }
+        if let Some(previous) = previous {
+            self.forget_watches(previous);
+        }
+        if let Some(automation) = self.automations.get_mut(&slot) {
+            automation.states = states;
+        }
+    }
+
+    fn forget_watches(&mut self, automation: Automation) {
+        for (trigger, state) in automation.definition.triggers.iter().zip(automation.states) {
+            for entity_id in state.watches.keys() {
+                self.watch_writes.record(
+                    WatchKey::new(&automation.definition, trigger, entity_id),
+                    None,
+                    self.now,
+                );
+            }
+        }
+    }
+
+    fn start_listening(&mut self, slot: Slot) {
+        let definition = self.automations[&slot].definition.clone();
+        if !self.is_on(&definition.id) {
+            return;
+        }
+        let this = if definition.reads.this {
+            Variables::default().with("this", self.this(&definition))
+        } else {
+            Variables::default()
+        };
+        let variables = Evaluator::new(&self.house, self.now, &[])
+            .assign_defaults(&definition.trigger_variables, this.clone())
+            .unwrap_or(this);
+
+        let mut events = Interest::default();
+        let waits = all_steps(&definition.steps).into_iter().filter_map(|step| match &step.action {
+            Action::Wait(wait) => Some(&wait.triggers),
+            _ => None,
+        });
+        for trigger in waits.flatten().filter(|trigger| matches!(trigger.kind, TriggerKind::Event(_))) {
+            Watcher {
+                trigger,
+                index: 0,
+                state: &mut TriggerState::default(),
+                variables: &variables,
+                evaluator: Evaluator::new(&self.house, self.now, &[]),
+            }
+            .add_interest(&mut events);
+        }
+        self.index.set(Listener::Waits(slot), events);
+
+        if let Some(automation) = self.automations.get_mut(&slot) {
+            automation.variables = variables;
+        }
+        for index in 0..definition.triggers.len() {
+            self.show_to_trigger(slot, index, &Happening::Resync { home_assistant_restarted: false });
+        }
+    }
+
+    fn stop_listening(&mut self, slot: Slot) {
+        for listener in self.listeners_of(slot) {
+            self.index.remove(listener);
+        }
+    }
+
+    pub(super) fn listeners_of(&self, slot: Slot) -> Vec<Listener> {
+        let count = self.automations.get(&slot).map_or(0, |automation| automation.definition.triggers.len());
+        (0..count).map(|index| Listener::Trigger(slot, index)).chain([Listener::Waits(slot)]).collect()
+    }
+
+    pub(super) fn show_to_trigger(&mut self, slot: Slot, index: usize, happening: &Happening<'_>) {
+        let Some(Automation { definition, variables, states }) = self.automations.get_mut(&slot) else {
+            return;
+        };
+        let (Some(trigger), Some(state)) = (definition.triggers.get(index), states.get_mut(index)) else {
+            return;
+        };
+        let mut watcher = Watcher {
+            trigger,
+            index,
+            state,
+            variables,
+            evaluator: Evaluator::new(&self.house, self.now, &[]),
+        };
+        let observed = watcher.observe(happening);
+        // Most changes and events leave a trigger listening for what it did.
+        let is_interest_same =
+            matches!(happening, Happening::Change(_) | Happening::Event(_) | Happening::Triggered { .. })
+                && !matches!(trigger.kind, TriggerKind::Template { .. } | TriggerKind::Time(_))
+                && (observed.changed.is_empty() || !trigger.has_duration());
+        if !is_interest_same {
+            let mut interest = Interest::default();
+            watcher.add_interest(&mut interest);
+            self.index.set(Listener::Trigger(slot, index), interest);
+        }
+        for entity_id in &observed.changed {
+            self.watch_writes.record(
+                WatchKey::new(definition, trigger, entity_id),
+                state.watches.get(entity_id),
+                self.now,
+            );
+        }
+        for firing in observed.firings {
+            self.fire(slot, index, firing);
+        }
+    }
+
+    pub(super) fn this(&self, definition: &Definition) -> crate::value::Value {
+        from_state(definition.entity_id.as_ref().and_then(|entity_id| self.house.states.get(entity_id)))
+    }
+
+    /// Brings an automation's own entity up to date. `context_id` names the run that changed it, if one did.
+    pub(super) fn publish_state(&mut self, id: &TriggerId, context_id: Option<&str>) {
+        let Some((definition, entity_id)) =
+            self.definition(id).and_then(|definition| Some((definition, definition.entity_id.clone()?)))
+        else {
+            return;
+        };
+        let last_triggered = self
+            .statuses
+            .get(id)
+            .and_then(|status| status.last_triggered)
+            .map(|time| time.to_rfc3339_opts(chrono::SecondsFormat::Micros, false));
+        let mut attributes = json!({"id": id, "last_triggered": last_triggered,
+            "mode": definition.mode.name(), "current": self.run_count(id)});
+        if let Mode::Queued(max) | Mode::Parallel(max) = definition.mode {
+            attributes["max"] = max.into();
+        }
+        attributes["friendly_name"] = definition.alias.as_deref().unwrap_or(id).into();
+        let serde_json::Value::Object(attributes) = attributes else { return };
+
+        let (state, now) = (if self.is_on(id) { "on" } else { "off" }, self.now.to_rfc3339());
+        let old = self.house.states.get(&entity_id).filter(|old| old.state == state);
+        if old.is_some_and(|old| old.attributes == attributes) {
+            return;
+        }
+        let new = EntityState {
+            entity_id: entity_id.clone(),
+            state: state.into(),
+            attributes,
+            last_changed: old.map_or_else(|| now.clone(), |old| old.last_changed.clone()),
+            last_updated: now,
+            context: ChangeContext { id: context_id.unwrap_or_default().into(), ..ChangeContext::default() },
+        };
+        let change = self.put_state(entity_id, Some(new.into()));
+        if !self.index.listeners_of_entity(&change.entity_id).is_empty() {
+            self.follow_ups.push_back(FollowUp::Change(change));
+        }
+    }
+}
+
+/// At the start, and after an edit.
+fn apply_definition(status: &mut Status, definition: &Definition) {
+    status.quarantine.take_if(|quarantine| quarantine.hash != definition.hash);
+    match definition.initial_state.filter(|_| definition.job.is_none()) {
+        Some(false) => _ = status.switched_off_by.get_or_insert(SwitchedBy::Automation),
+        Some(true) => _ = status.switched_off_by.take_if(|by| *by == SwitchedBy::Automation),
+        None => {}
+    }
+}

@@ -1,0 +1,90 @@
+//! Cancels and finishes runs.
+
+use caesar_types::event::RunEnding;
+use caesar_types::{RunId, TriggerId};
+
+use super::index::Listener;
+use super::{Effect, Engine, FinishedRun, FollowUp, RunKey};
+use crate::run::{Phase, Run};
+
+impl Engine {
+    /// False if no such run is in progress.
+    pub fn cancel(&mut self, run: &RunId) -> bool {
+        let Some(&key) = self.run_keys.get(run) else { return false };
+        self.cancel_run(key, "it was cancelled");
+        self.follow_up();
+        true
+    }
+
+    pub(super) fn cancel_runs_of(&mut self, id: &TriggerId, why: &str) {
+        let keys: Vec<_> = self
+            .run_lists
+            .get(id)
+            .into_iter()
+            .flat_map(|list| list.unchecked.iter().chain(&list.active))
+            .copied()
+            .collect();
+        keys.into_iter().for_each(|key| self.cancel_run(key, why));
+    }
+
+    fn cancel_run(&mut self, key: RunKey, why: &str) {
+        match self.runs.get(&key).map(|run| run.state.phase) {
+            Some(Phase::Checking { .. }) => self.discard(key, why),
+            Some(Phase::Queued | Phase::Running) => self.end(key, RunEnding::Cancelled, why.to_owned()),
+            Some(Phase::Ending(_)) | None => {}
+        }
+    }
+
+    pub(super) fn end(&mut self, key: RunKey, ending: RunEnding, error: String) {
+        if let Some(run) = self.runs.get_mut(&key) {
+            run.end(ending, Some(error));
+        }
+        self.finish(key);
+    }
+
+    pub(super) fn finish(&mut self, key: RunKey) {
+        let Some(run) = self.remove_run(key) else { return };
+        let Phase::Ending(ending) = run.state.phase else { return };
+        let (id, definition, approval_ids, is_from_queue) =
+            (run.id.clone(), run.definition.clone(), run.approval_ids(), run.state.is_from_queue);
+        self.causes.forget_run(&id);
+        self.effects.push(Effect::Finished(FinishedRun {
+            id,
+            trigger_id: definition.id.clone(),
+            caller: definition.options.caller.clone(),
+            ending,
+            report: run.into_report(),
+            is_from_queue,
+            approval_ids,
+        }));
+    }
+
+    pub(super) fn remove_run(&mut self, key: RunKey) -> Option<Run> {
+        self.leave_lists(key);
+        let run = self.runs.remove(&key)?;
+        self.run_keys.remove(&run.id);
+        self.index.remove(Listener::Run(key));
+        self.unsaved_runs.remove(&key);
+        if run.is_saved {
+            self.unsaved.removed_runs.push(run.id.clone());
+        }
+        Some(*run)
+    }
+
+    /// From now on the run does not count towards its automation's mode.
+    pub(super) fn leave_lists(&mut self, key: RunKey) {
+        let Some(run) = self.runs.get(&key) else { return };
+        let (id, run_id) = (run.definition.id.clone(), run.id.clone());
+        let Some(list) = self.run_lists.get_mut(&id) else { return };
+        list.unchecked.retain(|other| *other != key);
+        let was_active = list.active.remove(&key);
+        if list.unchecked.is_empty() && list.active.is_empty() {
+            self.run_lists.remove(&id);
+        } else {
+            self.follow_ups.push_back(FollowUp::NextRun(id.clone()));
+        }
+        if was_active {
+            self.publish_state(&id, Some(&run_id));
+        }
+    }
+}

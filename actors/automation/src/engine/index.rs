@@ -1,0 +1,111 @@
+//! Finds who is listening for a happening in one lookup, however many triggers and runs there are.
+
+use std::collections::{BTreeSet, HashMap};
+
+use caesar_types::EntityId;
+use chrono::{DateTime, Utc};
+
+use super::{RunKey, Slot};
+use crate::Subscription;
+use crate::trigger::{Interest, Topic};
+
+/// In the order in which they hear of a happening: triggers as they were written, then runs as they began.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Listener {
+    /// An automation's trigger, by its position.
+    Trigger(Slot, usize),
+    /// Keeps up the subscriptions to the events that an automation's runs may wait for, so that none is
+    /// missed at the start of a wait.
+    Waits(Slot),
+    Run(RunKey),
+}
+
+#[derive(Default)]
+pub(super) struct Index {
+    listeners: HashMap<Topic, BTreeSet<Listener>>,
+    timers: BTreeSet<(DateTime<Utc>, Listener)>,
+    interests: HashMap<Listener, Interest>,
+    /// Whether [`subscriptions`](Self::subscriptions) has changed since this was last cleared.
+    pub(super) has_new_subscriptions: bool,
+}
+
+impl Index {
+    /// Replaces a listener's interest. An empty one removes the listener.
+    pub(super) fn set(&mut self, listener: Listener, interest: Interest) {
+        let old = self.interests.remove(&listener).unwrap_or_default();
+        if old.wake_at != interest.wake_at {
+            if let Some(time) = old.wake_at {
+                self.timers.remove(&(time, listener));
+            }
+            self.timers.extend(interest.wake_at.map(|time| (time, listener)));
+        }
+        if old.topics != interest.topics {
+            for topic in old.topics {
+                let is_last = self
+                    .listeners
+                    .get_mut(&topic)
+                    .is_some_and(|listeners| listeners.remove(&listener) && listeners.is_empty());
+                if is_last {
+                    self.has_new_subscriptions |= matches!(topic, Topic::Subscription(_));
+                    self.listeners.remove(&topic);
+                }
+            }
+            for topic in &interest.topics {
+                let listeners = self.listeners.entry(topic.clone()).or_default();
+                self.has_new_subscriptions |= listeners.is_empty() && matches!(topic, Topic::Subscription(_));
+                listeners.insert(listener);
+            }
+        }
+        if interest != Interest::default() {
+            self.interests.insert(listener, interest);
+        }
+    }
+
+    pub(super) fn remove(&mut self, listener: Listener) {
+        self.set(listener, Interest::default());
+    }
+
+    pub(super) fn listeners_of(&self, topic: &Topic) -> Vec<Listener> {
+        self.listeners.get(topic).into_iter().flatten().copied().collect()
+    }
+
+    pub(super) fn listeners_of_entity(&self, entity_id: &EntityId) -> Vec<Listener> {
+        let topics =
+            [Topic::Entity(entity_id.clone()), Topic::Domain(entity_id.domain().into()), Topic::AllEntities];
+        let mut listeners: Vec<_> =
+            topics.iter().filter_map(|topic| self.listeners.get(topic)).flatten().copied().collect();
+        listeners.sort_unstable();
+        listeners.dedup();
+        listeners
+    }
+
+    pub(super) fn next_timer(&self) -> Option<DateTime<Utc>> {
+        self.timers.first().map(|(time, _)| *time)
+    }
+
+    pub(super) fn timer_of(&self, listener: Listener) -> Option<DateTime<Utc>> {
+        self.interests.get(&listener)?.wake_at
+    }
+
+    /// Those whose time has come, the earliest first. Each keeps its timer until its interest is set again.
+    pub(super) fn due(&self, now: DateTime<Utc>) -> Vec<Listener> {
+        self.timers.iter().take_while(|(time, _)| *time <= now).map(|(_, listener)| *listener).collect()
+    }
+
+    pub(super) fn subscriptions(&self) -> impl Iterator<Item = &Subscription> {
+        subscriptions_among(self.listeners.keys())
+    }
+
+    pub(super) fn subscriptions_of(&self, listener: Listener) -> impl Iterator<Item = &Subscription> {
+        subscriptions_among(self.interests.get(&listener).into_iter().flat_map(|interest| &interest.topics))
+    }
+}
+
+fn subscriptions_among<'a>(
+    topics: impl Iterator<Item = &'a Topic>,
+) -> impl Iterator<Item = &'a Subscription> {
+    topics.filter_map(|topic| match topic {
+        Topic::Subscription(subscription) => Some(subscription),
+        _ => None,
+    })
+}

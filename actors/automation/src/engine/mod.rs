@@ -1,0 +1,259 @@
+//! All the automations and their runs, as one state machine.
+
+mod automations;
+mod ending;
+mod index;
+mod loops;
+mod messages;
+mod runs;
+mod saving;
+mod starting;
+mod summary;
+mod watch_writes;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use caesar_types::{EntityId, EntityState, RunId, TriggerId};
+use chrono::{DateTime, Utc};
+
+use self::automations::{Automation, Status};
+pub use self::automations::{SwitchError, SwitchedBy};
+use self::index::{Index, Listener};
+use self::loops::Causes;
+pub use self::messages::{CallId, CallRequest, Effect, FinishedRun, Input, QueuedRun};
+use self::runs::RunList;
+pub use self::saving::{Memos, SavedRun, Unsaved};
+pub use self::starting::MAX_EVENT_DELAY;
+pub use self::summary::{AutomationState, AutomationSummary};
+use self::watch_writes::WatchWrites;
+use crate::run::{Run, RunInput};
+use crate::trigger::{Change, Happening, Topic};
+use crate::{House, LinkState, Registries, Subscription};
+
+/// What one call may do of the work that it sets off. The rest is left for the next.
+const MAX_FOLLOW_UPS_AT_ONCE: usize = 1000;
+
+/// An automation's place among those in force.
+type Slot = u32;
+/// Rises with each run.
+type RunKey = u64;
+
+pub struct Engine {
+    now: DateTime<Utc>,
+    house: Arc<House>,
+    automations: BTreeMap<Slot, Automation>,
+    slots: HashMap<TriggerId, Slot>,
+    /// The entities that stand for CAESAR's automations. They hide Home Assistant's of the same name.
+    own_entities: HashMap<EntityId, TriggerId>,
+    statuses: HashMap<TriggerId, Status>,
+    runs: BTreeMap<RunKey, Box<Run>>,
+    run_keys: HashMap<RunId, RunKey>,
+    last_run_key: RunKey,
+    run_lists: HashMap<TriggerId, RunList>,
+    /// The entries of `triggers.yaml` that have runs waiting in the queue.
+    backlog: HashSet<TriggerId>,
+    index: Index,
+    subscriptions: HashMap<Subscription, Result<(), String>>,
+    causes: Causes,
+    /// The latest `last_updated` in the house at the last connection, by Home Assistant's clock.
+    newest_state_at: Option<DateTime<Utc>>,
+    follow_ups: VecDeque<FollowUp>,
+    effects: Vec<Effect>,
+    watch_writes: WatchWrites,
+    unsaved_runs: BTreeSet<RunKey>,
+    unsaved: Unsaved,
+    /// While this is set, firings are dropped for this reason.
+    pub refuses_firings: Option<caesar_types::event::SuppressionReason>,
+}
+
+/// Work that is put off until the current piece is over, so that no run is advanced from inside itself.
+enum FollowUp {
+    /// One of the automations' own entities changed.
+    Change(Change),
+    /// The automation's next firing may be checked, and its next queued run begun.
+    NextRun(TriggerId),
+    /// A run waits for a subscription that Home Assistant has already refused.
+    Refused(RunKey, Subscription),
+}
+
+impl Engine {
+    /// Call [`load`](Self::load) next, and then [`recover`](Self::recover).
+    pub fn new(link: LinkState, now: DateTime<Utc>, memos: Memos) -> Self {
+        let mut engine = Self {
+            now,
+            house: House::new(link).into(),
+            automations: BTreeMap::new(),
+            slots: HashMap::new(),
+            own_entities: HashMap::new(),
+            statuses: HashMap::new(),
+            runs: BTreeMap::new(),
+            run_keys: HashMap::new(),
+            last_run_key: 0,
+            run_lists: HashMap::new(),
+            backlog: HashSet::new(),
+            index: Index::default(),
+            subscriptions: HashMap::new(),
+            causes: Causes::default(),
+            newest_state_at: None,
+            follow_ups: VecDeque::new(),
+            effects: Vec::new(),
+            watch_writes: WatchWrites::default(),
+            unsaved_runs: BTreeSet::new(),
+            unsaved: Unsaved::default(),
+            refuses_firings: None,
+        };
+        engine.restore_memos(memos);
+        engine
+    }
+
+    /// First does whatever has fallen due by `now`.
+    pub fn handle(&mut self, now: DateTime<Utc>, input: Input) {
+        self.now = now;
+        self.notify(self.index.due(now), &Happening::Tick);
+        match input {
+            Input::Tick => {}
+            Input::Connected { states, registries } => self.connect(states, registries),
+            Input::Disconnected => {
+                if self.house.link == LinkState::Connected {
+                    Arc::make_mut(&mut self.house).link = LinkState::Disconnected;
+                }
+            }
+            Input::RegistriesChanged(registries) => {
+                let old =
+                    std::mem::replace(&mut Arc::make_mut(&mut self.house).registries, registries.clone());
+                if (old.time_zone(), old.location()) != (registries.time_zone(), registries.location())
+                    && !self.house.is_away()
+                {
+                    self.resync(false);
+                }
+            }
+            Input::State(state) => self.change(state.entity_id.clone(), Some(state)),
+            Input::Removed(entity_id) => self.change(entity_id, None),
+            Input::Event(event) => self.notify_subscribers(
+                Subscription::Events(event.event_type.as_str().into()),
+                &Happening::Event(&event),
+            ),
+            Input::Triggered { subscription, trigger, context } => self.notify_subscribers(
+                subscription.clone(),
+                &Happening::Triggered { subscription: &subscription, trigger: &trigger, context: &context },
+            ),
+            Input::Subscriptions(subscriptions) => {
+                let old = std::mem::replace(&mut self.subscriptions, subscriptions.clone());
+                for (subscription, result) in subscriptions
+                    .iter()
+                    .filter(|(subscription, result)| old.get(subscription) != Some(result))
+                {
+                    self.notify_subscribers(
+                        subscription.clone(),
+                        &Happening::Subscribed(subscription, result),
+                    );
+                }
+            }
+            Input::CallSent(run) => self.causes.call_sent(run.trigger_id()),
+            Input::CallAnswered(run, context_id) => self.call_answered(&run, context_id),
+            Input::Answer(call, answer) => {
+                self.deliver_by_id(&call.run, &RunInput::Answer(call.number, &answer))
+            }
+            Input::HomeAnswer(call, answer) => {
+                self.deliver_by_id(&call.run, &RunInput::HomeAnswer(call.number, answer.as_ref()))
+            }
+            Input::FromQueue { runs, backlog } => self.take_from_queue(runs, backlog),
+        }
+        self.follow_up();
+    }
+
+    /// When [`handle`](Self::handle) must next be called, even with nothing but a tick.
+    pub fn next_wake(&self) -> Option<DateTime<Utc>> {
+        if self.follow_ups.is_empty() { self.index.next_timer() } else { Some(self.now) }
+    }
+
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+
+    /// All that Home Assistant must be subscribed to, if that has changed since the last call.
+    pub fn take_new_subscriptions(&mut self) -> Option<HashSet<Subscription>> {
+        if std::mem::take(&mut self.index.has_new_subscriptions) {
+            Some(self.index.subscriptions().cloned().collect())
+        } else {
+            None
+        }
+    }
+
+    fn follow_up(&mut self) {
+        for _ in 0..MAX_FOLLOW_UPS_AT_ONCE {
+            match self.follow_ups.pop_front() {
+                None => return,
+                Some(FollowUp::Change(change)) => self
+                    .notify(self.index.listeners_of_entity(&change.entity_id), &Happening::Change(&change)),
+                Some(FollowUp::NextRun(id)) => self.next_run(&id),
+                Some(FollowUp::Refused(key, subscription)) => {
+                    if let Some(refusal) = self.subscriptions.get(&subscription).cloned() {
+                        self.deliver(
+                            key,
+                            &RunInput::Happening(&Happening::Subscribed(&subscription, &refusal)),
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    fn connect(&mut self, states: Vec<Arc<EntityState>>, registries: Arc<dyn Registries>) {
+        // Every state is new after a restart, and otherwise some have not been touched.
+        let times = || states.iter().filter_map(|state| state.last_updated.parse::<DateTime<Utc>>().ok());
+        let home_assistant_restarted = self
+            .newest_state_at
+            .zip(times().min())
+            .is_some_and(|(newest_then, oldest_now)| oldest_now > newest_then);
+        self.remember_newest_state(times().max());
+        let own = self.own_entities.keys().filter_map(|entity_id| self.house.states.get(entity_id).cloned());
+        let states = states.into_iter().chain(own).map(|state| (state.entity_id.clone(), state)).collect();
+        self.house = House { states, registries, link: LinkState::Connected }.into();
+        self.causes.forget_calls_in_flight();
+        self.resync(home_assistant_restarted);
+        self.follow_ups.extend(self.run_lists.keys().cloned().map(FollowUp::NextRun));
+    }
+
+    fn resync(&mut self, home_assistant_restarted: bool) {
+        let triggers = self.automations.iter().flat_map(|(&slot, automation)| {
+            (0..automation.definition.triggers.len()).map(move |index| Listener::Trigger(slot, index))
+        });
+        // Runs go first here, because they began before whatever a trigger finds.
+        let listeners = self.index.listeners_of(&Topic::Link).into_iter().chain(triggers).collect();
+        self.notify(listeners, &Happening::Resync { home_assistant_restarted });
+    }
+
+    fn change(&mut self, entity_id: EntityId, new: Option<Arc<EntityState>>) {
+        // Until the house has been loaded afresh, a change could be compared with a state from before a gap.
+        if self.house.is_away() || self.own_entities.contains_key(&entity_id) {
+            return;
+        }
+        let change = self.put_state(entity_id, new);
+        self.notify(self.index.listeners_of_entity(&change.entity_id), &Happening::Change(&change));
+    }
+
+    fn put_state(&mut self, entity_id: EntityId, new: Option<Arc<EntityState>>) -> Change {
+        let states = &mut Arc::make_mut(&mut self.house).states;
+        let old = match &new {
+            Some(state) => states.insert(entity_id.clone(), state.clone()),
+            None => states.remove(&entity_id),
+        };
+        Change { entity_id, old, new }
+    }
+
+    fn notify_subscribers(&mut self, subscription: Subscription, happening: &Happening<'_>) {
+        self.notify(self.index.listeners_of(&Topic::Subscription(subscription)), happening);
+    }
+
+    fn notify(&mut self, listeners: Vec<Listener>, happening: &Happening<'_>) {
+        for listener in listeners {
+            match listener {
+                Listener::Trigger(slot, index) => self.show_to_trigger(slot, index, happening),
+                Listener::Waits(_) => {}
+                Listener::Run(key) => self.deliver(key, &RunInput::Happening(happening)),
+            }
+        }
+    }
+}

@@ -1,0 +1,312 @@
+//! Admits a run by its conditions and its mode, and gives it its inputs.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::task::Poll;
+
+use caesar_types::event::{Attribution, RunEnding, RunStarted, RunWarning, SuppressionReason};
+use caesar_types::{Event, RunId, TriggerId};
+use serde_json::Value as Json;
+
+use super::index::Listener;
+use super::{CallId, CallRequest, Effect, Engine, FollowUp, RunKey};
+use crate::definition::TriggerKind;
+use crate::run::{Advance, Phase, Run, RunEffect, RunInput};
+use crate::value::{self, Value};
+use crate::{Definition, Mode};
+
+/// One automation's runs, each list in the order in which they fired.
+#[derive(Default)]
+pub(super) struct RunList {
+    pub(super) unchecked: VecDeque<RunKey>,
+    /// Running or queued.
+    pub(super) active: BTreeSet<RunKey>,
+}
+
+impl Engine {
+    pub(super) fn insert_run(&mut self, run: Run) -> RunKey {
+        self.last_run_key += 1;
+        let (key, list) = (self.last_run_key, self.run_lists.entry(run.definition.id.clone()).or_default());
+        match run.state.phase {
+            Phase::Checking { .. } => list.unchecked.push_back(key),
+            Phase::Queued | Phase::Running => _ = list.active.insert(key),
+            Phase::Ending(_) => {}
+        }
+        self.run_keys.insert(run.id.clone(), key);
+        self.runs.insert(key, run.into());
+        key
+    }
+
+    pub(super) fn begin_checking(&mut self, run: Run) {
+        // A wait for an answer from Home Assistant is too short to be worth a write. These can be long.
+        let may_wait_long = self.house.is_away() || run.definition.job.is_some();
+        let key = self.insert_run(run);
+        self.deliver(key, &RunInput::TICK);
+        if may_wait_long && self.runs.contains_key(&key) {
+            self.unsaved_runs.insert(key);
+        }
+    }
+
+    pub(super) fn deliver_by_id(&mut self, run: &RunId, input: &RunInput<'_>) {
+        if let Some(&key) = self.run_keys.get(run) {
+            self.deliver(key, input);
+        }
+    }
+
+    pub(super) fn deliver(&mut self, key: RunKey, input: &RunInput<'_>) {
+        let Some(run) = self.runs.get_mut(&key) else { return };
+        if let Phase::Checking { .. } = run.state.phase {
+            return self.check(key, input);
+        }
+        let advance = run.advance(input, &self.house, self.now);
+        let (is_ending, is_over) =
+            (matches!(run.state.phase, Phase::Ending(_)), !run.has_unconfirmed_calls());
+        self.apply(key, advance);
+        if is_ending {
+            self.leave_lists(key);
+        }
+        if is_ending && is_over {
+            self.finish(key);
+        }
+    }
+
+    /// Firings are checked one at a time, so that runs begin in the order of their causes.
+    fn check(&mut self, key: RunKey, input: &RunInput<'_>) {
+        let Some(run) = self.runs.get_mut(&key) else { return };
+        let id = run.definition.id.clone();
+        if self.run_lists.get(&id).and_then(|list| list.unchecked.front()) != Some(&key) {
+            return;
+        }
+        if run.definition.job.is_some()
+            && !run.state.is_from_queue
+            && let Some(cause) = &run.cause
+        {
+            // An entry of `triggers.yaml` is not fired by its own action, whose change can come before
+            // its answer.
+            if self.causes.has_call_in_flight(&id) {
+                return;
+            }
+            if self.causes.is_caused_by(cause, &id) {
+                return self.discard(key, "");
+            }
+        }
+        let (checked, advance) = run.check(input, &self.house, self.now);
+        self.apply(key, advance);
+        match checked {
+            Poll::Pending => {}
+            Poll::Ready(Ok(verdict)) if verdict.holds => self.admit(key),
+            Poll::Ready(Ok(verdict)) => {
+                self.discard(key, &format!("its conditions do not hold: {}", verdict.facts))
+            }
+            Poll::Ready(Err(error)) => {
+                self.announce(key);
+                self.end(key, RunEnding::Failed, format!("its variables cannot be set: {error}"));
+            }
+        }
+    }
+
+    /// Applies the mode to a firing whose conditions hold.
+    fn admit(&mut self, key: RunKey) {
+        let Some(run) = self.runs.get_mut(&key) else { return };
+        let (definition, run_id, is_from_queue) =
+            (run.definition.clone(), run.id.clone(), run.state.is_from_queue);
+        let (id, running) = (&definition.id, self.run_count(&definition.id));
+        if definition.job.is_some()
+            && !is_from_queue
+            && (!definition.cooldown.is_zero() || running > 0 || self.backlog.contains(id))
+        {
+            return self.send_to_queue(key);
+        }
+        let refusal = match definition.mode {
+            Mode::Single if running > 0 => Some(SuppressionReason::AlreadyRunning),
+            Mode::Queued(max) | Mode::Parallel(max) if running >= max => Some(SuppressionReason::MaxRuns),
+            _ => None,
+        };
+        if let Some(reason) = refusal {
+            self.count_dropped(&definition, reason);
+            return self.discard(key, reason.describe());
+        }
+
+        let list = self.run_lists.entry(id.clone()).or_default();
+        list.unchecked.retain(|other| *other != key);
+        let others = if definition.mode == Mode::Restart { list.active.clone() } else { BTreeSet::new() };
+        list.active.insert(key);
+        if !list.unchecked.is_empty() {
+            self.follow_ups.push_back(FollowUp::NextRun(id.clone()));
+        }
+        for other in others {
+            self.end(
+                other,
+                RunEnding::Cancelled,
+                "its automation was triggered again, and its mode is restart".into(),
+            );
+        }
+        self.announce(key);
+        if let Some(run) = self.runs.get_mut(&key) {
+            run.admit(if matches!(definition.mode, Mode::Queued(_)) && running > 0 {
+                Phase::Queued
+            } else {
+                Phase::Running
+            });
+        }
+        self.unsaved_runs.insert(key);
+        if let Some(entity_id) = &definition.entity_id {
+            let now = self.now;
+            self.update_status(id, |status| status.last_triggered = Some(now));
+            self.publish_state(id, Some(&run_id));
+            // An automation can be triggered by another's entity, and so be in a loop that makes no call.
+            if !self.index.listeners_of_entity(entity_id).is_empty() {
+                self.record_cause(&run_id, run_id.to_string());
+            }
+        }
+        self.deliver(key, &RunInput::TICK);
+    }
+
+    fn send_to_queue(&mut self, key: RunKey) {
+        let Some(run) = self.remove_run(key) else { return };
+        let event = run.variables().get("event").map(value::to_json).unwrap_or_default();
+        self.causes.remember_queued(run.id.clone(), run.cause.unwrap_or_default());
+        self.backlog.insert(run.definition.id.clone());
+        self.effects.push(Effect::Enqueue {
+            id: run.id,
+            definition: run.definition,
+            due_at: run.state.due_at,
+            event,
+        });
+    }
+
+    /// Writes `trigger.fired`, unless the queue has.
+    fn announce(&mut self, key: RunKey) {
+        let Some(run) = self.runs.get(&key).filter(|run| !run.state.is_from_queue) else { return };
+        let event = match (&run.definition.job, run.variables().get("trigger")) {
+            (None, Some(trigger)) => describe_trigger(trigger),
+            _ => run.variables().get("event").map(value::to_json).unwrap_or_default(),
+        };
+        self.effects.push(Effect::Audit(Event::RunStarted(RunStarted {
+            trigger_id: run.definition.id.clone(),
+            by: attribution(run),
+            due_at: run.state.due_at,
+            event,
+        })));
+    }
+
+    /// Forgets a firing that is not to run. One from the queue has been announced, and so gets a final row.
+    pub(super) fn discard(&mut self, key: RunKey, why: &str) {
+        if self.runs.get(&key).is_some_and(|run| run.state.is_from_queue) {
+            self.end(key, RunEnding::Cancelled, why.to_owned());
+        } else {
+            self.remove_run(key);
+        }
+    }
+
+    pub(super) fn count_dropped(&mut self, definition: &Definition, reason: SuppressionReason) {
+        let is_silent = definition.drops_silently
+            && matches!(reason, SuppressionReason::AlreadyRunning | SuppressionReason::MaxRuns);
+        self.effects.push(Effect::Dropped { id: definition.id.clone(), reason, is_silent });
+    }
+
+    /// Counts a possible loss for each automation that listens to Home Assistant, after changes were missed.
+    pub fn count_overrun(&mut self) {
+        let listens = |definition: &&Arc<Definition>| {
+            definition
+                .triggers
+                .iter()
+                .any(|trigger| !matches!(trigger.kind, TriggerKind::Time(_) | TriggerKind::Webhook(_)))
+        };
+        for definition in self
+            .automations
+            .values()
+            .map(|automation| &automation.definition)
+            .filter(listens)
+            .cloned()
+            .collect::<Vec<_>>()
+        {
+            self.count_dropped(&definition, SuppressionReason::Overrun);
+        }
+    }
+
+    pub(super) fn next_run(&mut self, id: &TriggerId) {
+        let Some(list) = self.run_lists.get(id) else { return };
+        let (first_active, first_unchecked) = (list.active.first().copied(), list.unchecked.front().copied());
+        if let Some(key) = first_active
+            && let Some(run) = self.runs.get_mut(&key).filter(|run| run.state.phase == Phase::Queued)
+        {
+            run.state.phase = Phase::Running;
+            self.unsaved_runs.insert(key);
+            self.deliver(key, &RunInput::TICK);
+        }
+        if let Some(key) = first_unchecked {
+            self.deliver(key, &RunInput::TICK);
+        }
+    }
+
+    /// How many of its runs are running or queued.
+    pub fn run_count(&self, id: &str) -> usize {
+        self.run_lists.get(id).map_or(0, |list| list.active.len())
+    }
+
+    pub fn has_run(&self, run: &RunId) -> bool {
+        self.run_keys.contains_key(run)
+    }
+
+    /// The entries of `triggers.yaml` whose next run must stay in the queue, because one is in progress.
+    pub fn busy_triggers(&self) -> Vec<TriggerId> {
+        let is_job =
+            |list: &RunList| list.active.first().is_some_and(|key| self.runs[key].definition.job.is_some());
+        self.run_lists.iter().filter(|(_, list)| is_job(list)).map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Whether the queue holds a run that could begin now.
+    pub fn can_take_from_queue(&self) -> bool {
+        self.backlog.iter().any(|id| {
+            self.run_count(id) == 0 || self.definition(id).is_some_and(|definition| definition.job.is_none())
+        })
+    }
+
+    fn apply(&mut self, key: RunKey, Advance { effects, interest, has_changed }: Advance) {
+        let Some(run) = self.runs.get(&key) else { return };
+        if has_changed {
+            self.unsaved_runs.insert(key);
+        }
+        self.index.set(Listener::Run(key), interest);
+        let refused = self
+            .index
+            .subscriptions_of(Listener::Run(key))
+            .find(|subscription| matches!(self.subscriptions.get(subscription), Some(Err(_))));
+        self.follow_ups.extend(refused.map(|subscription| FollowUp::Refused(key, subscription.clone())));
+        let call_id = |number| CallId { run: run.id.clone(), number };
+        self.effects.extend(effects.into_iter().map(|effect| match effect {
+            RunEffect::Call { number, call, time_limit } => Effect::Call(CallRequest {
+                id: call_id(number),
+                definition: run.definition.clone(),
+                call,
+                time_limit,
+            }),
+            RunEffect::Ask { number, question } => Effect::Ask(call_id(number), question),
+            RunEffect::AwaitApproval { number, approval_id } => {
+                Effect::AwaitApproval(call_id(number), approval_id)
+            }
+            RunEffect::TellOwner(warning) => Effect::Audit(Event::RunWarning(RunWarning {
+                trigger_id: run.definition.id.clone(),
+                by: attribution(run),
+                warning,
+            })),
+        }));
+    }
+}
+
+fn attribution(run: &Run) -> Attribution {
+    Attribution::of_run(&run.id, run.definition.options.caller.clone())
+}
+
+/// The `event` of a `trigger.fired` row: the `trigger` variable, with each state cut down to its value.
+fn describe_trigger(trigger: &Value) -> Json {
+    let fields = value::pairs(trigger).filter(|(key, field)| !field.is_none() && key.as_str() != Some("idx"));
+    fields
+        .map(|(key, field)| {
+            let state =
+                field.downcast_object_ref::<value::StateObject>().map(|state| state.0.state.as_str().into());
+            (key.to_string(), state.unwrap_or_else(|| value::to_json(&field)))
+        })
+        .collect()
+}

@@ -1,0 +1,234 @@
+//! Makes a run from a firing, a request or an entry of the queue.
+
+use caesar_config::triggers::AutomationStart;
+use caesar_types::event::{RunEnded, RunEnding, RunReport, SuppressionReason};
+use caesar_types::{ChangeContext, Event, RunId, TriggerId};
+use chrono::TimeDelta;
+use serde_json::{Map, Value as Json};
+
+use super::watch_writes::WatchKey;
+use super::{Effect, Engine, FinishedRun, QueuedRun, Slot, SwitchError};
+use crate::definition::{Trigger, TriggerKind};
+use crate::run::{Phase, Run};
+use crate::trigger::{Firing, trigger_variable};
+use crate::value::{self, Value, Variables, from_json};
+use crate::{Definition, Mode};
+
+const MAX_RUNS: usize = 20_000;
+/// Of one automation, waiting for their conditions to be tested.
+const MAX_UNCHECKED: usize = 256;
+/// How long after its event a run of `triggers.yaml` may still begin.
+pub const MAX_EVENT_DELAY: TimeDelta = TimeDelta::hours(1);
+
+impl Engine {
+    pub(super) fn fire(&mut self, slot: Slot, index: usize, firing: Firing) {
+        let definition = self.automations[&slot].definition.clone();
+        let id = &definition.id;
+        if definition.job.is_none() && self.refusal_of(slot).is_some() {
+            return;
+        }
+        if firing.is_stale {
+            let report =
+                RunReport::failed("its trigger fired while CAESAR was not watching, too long ago to run now");
+            return self.effects.push(Effect::Audit(Event::RunMissed(RunEnded {
+                trigger_id: id.clone(),
+                by: None,
+                due_at: Some(firing.at),
+                report,
+            })));
+        }
+        let phase = Phase::Checking { trigger: Some(index), skips_conditions: false };
+        if let Some(reason) = self.reason_not_to_check(id, phase) {
+            return self.count_dropped(&definition, reason);
+        }
+
+        let mut run = match definition.job {
+            Some(_) => Run::new(
+                RunId::new(id),
+                &definition,
+                firing.at,
+                phase,
+                Variables::default().with("event", firing.data),
+            )
+            .with_job_expiring(firing.at + MAX_EVENT_DELAY),
+            None => Run::new(
+                RunId::new(id),
+                &definition,
+                firing.at,
+                phase,
+                self.first_variables(&definition, firing.data, &firing.context),
+            ),
+        };
+        run.cause = Some(firing.context.into());
+        let effects_before = self.effects.len();
+        self.begin_checking(run);
+        // A firing that does something is written anyway, and its watch with it.
+        if self.effects[effects_before..]
+            .iter()
+            .any(|effect| matches!(effect, Effect::Audit(_) | Effect::Enqueue { .. }))
+        {
+            self.watch_writes.write_now(WatchKey::new(
+                &definition,
+                &definition.triggers[index],
+                &firing.entity_id,
+            ));
+        }
+    }
+
+    fn reason_not_to_check(&self, id: &TriggerId, phase: Phase) -> Option<SuppressionReason> {
+        let unchecked = self.run_lists.get(id).map(|list| &list.unchecked).into_iter().flatten();
+        if self.runs.len() >= MAX_RUNS || unchecked.clone().count() >= MAX_UNCHECKED {
+            return Some(SuppressionReason::QueueFull);
+        }
+        // Or a trigger that fires each minute would pile up runs for as long as Home Assistant is away.
+        let max = match self.definition(id).map(|definition| (definition.mode, &definition.job)) {
+            Some((Mode::Queued(max) | Mode::Parallel(max), None)) => max,
+            _ => 1,
+        };
+        if self.house.is_away() && unchecked.filter(|key| self.runs[key].state.phase == phase).count() >= max
+        {
+            return Some(SuppressionReason::AlreadyRunning);
+        }
+        self.refuses_firings
+    }
+
+    fn first_variables(&self, definition: &Definition, trigger: Value, cause: &ChangeContext) -> Variables {
+        let mut variables = Variables::default().with("trigger", trigger);
+        if definition.reads.this {
+            variables.set("this", self.this(definition));
+        }
+        if definition.reads.context {
+            variables.set(
+                "context",
+                from_json(&ChangeContext {
+                    parent_id: Some(cause.id.clone()).filter(|id| !id.is_empty()),
+                    ..ChangeContext::default()
+                }),
+            );
+        }
+        variables
+    }
+
+    /// Starts a run as `automation.trigger` does, even if the automation is off. `by` is the run that asks.
+    pub fn trigger(
+        &mut self,
+        id: &TriggerId,
+        variables: &Map<String, Json>,
+        skips_conditions: bool,
+        by: Option<&RunId>,
+    ) -> Result<RunId, SwitchError> {
+        let definition = self.definition(id).ok_or(SwitchError::NoSuchAutomation)?.clone();
+        let cause =
+            ChangeContext { id: by.map(ToString::to_string).unwrap_or_default(), ..ChangeContext::default() };
+        if let Some(by) = by {
+            self.record_cause(by, cause.id.clone());
+        }
+        let first = self.first_variables(&definition, by_hand(), &cause);
+        let variables = variables.iter().fold(first, |all, (name, json)| all.with(name, from_json(json)));
+        let (run_id, phase) = (RunId::new(id), Phase::Checking { trigger: None, skips_conditions });
+        let is_quarantined = self.statuses.get(id).is_some_and(|status| status.quarantine.is_some());
+        match self.reason_not_to_check(id, phase) {
+            Some(reason) => self.count_dropped(&definition, reason),
+            None if is_quarantined => {}
+            None => self.begin_checking(Run {
+                cause: Some(cause.into()),
+                ..Run::new(run_id.clone(), &definition, self.now, phase, variables)
+            }),
+        }
+        self.follow_up();
+        Ok(run_id)
+    }
+
+    pub(super) fn take_from_queue(&mut self, runs: Vec<QueuedRun>, backlog: Vec<TriggerId>) {
+        let not_yet_queued = self.effects.iter().filter_map(|effect| match effect {
+            Effect::Enqueue { definition, .. } => Some(definition.id.clone()),
+            _ => None,
+        });
+        self.backlog = backlog.into_iter().chain(not_yet_queued).collect();
+        for queued in runs {
+            match self.run_from_queue(&queued) {
+                Ok(mut run) => {
+                    run.state.is_from_queue = true;
+                    self.begin_checking(run);
+                }
+                Err(why) => self.effects.push(Effect::Finished(FinishedRun {
+                    id: queued.id,
+                    trigger_id: queued.trigger_id,
+                    caller: queued.job.caller,
+                    ending: RunEnding::Cancelled,
+                    report: RunReport::failed(why),
+                    is_from_queue: true,
+                    approval_ids: Vec::new(),
+                })),
+            }
+        }
+    }
+
+    fn run_from_queue(
+        &mut self,
+        QueuedRun { id, trigger_id, due_at, expires_at, job, event }: &QueuedRun,
+    ) -> Result<Run, &'static str> {
+        let in_force = self.definition(trigger_id).cloned();
+        let Some(start) = job.automation else {
+            let cause = self.causes.take_queued(id);
+            if cause.is_some() && !self.is_on(trigger_id) {
+                return Err("its trigger was switched off or quarantined");
+            }
+            let definition = in_force
+                .filter(|definition| definition.job.as_deref() == Some(job))
+                .unwrap_or_else(|| Definition::of_job(trigger_id, job).into());
+            let phase = Phase::Checking { trigger: None, skips_conditions: true };
+            return Ok(Run {
+                cause,
+                ..Run::new(
+                    id.clone(),
+                    &definition,
+                    *due_at,
+                    phase,
+                    Variables::default().with("event", from_json(event)),
+                )
+                .with_job_expiring(*expires_at)
+            });
+        };
+        let definition = in_force
+            .filter(|definition| definition.job.is_none())
+            .ok_or("its automation is no longer in force")?;
+        let (trigger, data) = match start {
+            AutomationStart::ByHand => (None, by_hand()),
+            AutomationStart::Webhook => {
+                let is_called = |trigger: &Trigger| match &trigger.kind {
+                    TriggerKind::Webhook(id) => event["webhook_id"] == **id,
+                    _ => false,
+                };
+                let index = definition
+                    .triggers
+                    .iter()
+                    .position(is_called)
+                    .filter(|_| self.is_on(trigger_id))
+                    .ok_or("its webhook is no longer in force")?;
+                let fields = event
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .map(|(key, field)| (key.clone(), from_json(field)));
+                (
+                    Some(index),
+                    trigger_variable(&definition.triggers[index], index, "webhook", "webhook".into(), fields),
+                )
+            }
+        };
+        let phase = Phase::Checking { trigger, skips_conditions: trigger.is_none() };
+        Ok(Run::new(
+            id.clone(),
+            &definition,
+            *due_at,
+            phase,
+            self.first_variables(&definition, data, &ChangeContext::default()),
+        ))
+    }
+}
+
+/// The `trigger` variable of a run that no trigger started.
+fn by_hand() -> Value {
+    Value::from_pairs([("platform", value::none())])
+}

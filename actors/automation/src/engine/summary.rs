@@ -1,0 +1,127 @@
+//! The automations and their runs, as a person is shown them.
+
+use caesar_types::{EntityId, TriggerId};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Engine, Slot};
+use crate::definition::TriggerKind;
+use crate::{LinkState, RunSummary};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AutomationState {
+    Armed,
+    /// Home Assistant is not connected, or has not yet taken one of its triggers.
+    Waiting,
+    Off,
+    Quarantined,
+    #[default]
+    Rejected,
+}
+
+impl AutomationState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Armed => "armed",
+            Self::Waiting => "waiting",
+            Self::Off => "off",
+            Self::Quarantined => "quarantined",
+            Self::Rejected => "rejected",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct AutomationSummary {
+    pub id: TriggerId,
+    pub alias: Option<String>,
+    pub state: AutomationState,
+    /// Why it is rejected or quarantined.
+    pub error: Option<String>,
+    /// Its name in `automation.turn_off` and in templates. `None` for an entry of `triggers.yaml`.
+    pub entity_id: Option<EntityId>,
+    /// How many of its runs are in progress.
+    pub runs: usize,
+    pub last_triggered: Option<DateTime<Utc>>,
+    /// When one of its time or sun triggers next fires.
+    pub next_fire_at: Option<DateTime<Utc>>,
+    /// The parts that Home Assistant evaluates.
+    pub delegated: Vec<String>,
+}
+
+impl Engine {
+    /// In the order in which they were loaded.
+    pub fn automations(&self) -> Vec<AutomationSummary> {
+        self.automations.keys().map(|&slot| self.summary(slot)).collect()
+    }
+
+    fn summary(&self, slot: Slot) -> AutomationSummary {
+        let definition = &self.automations[&slot].definition;
+        let status = self.statuses.get(&definition.id).cloned().unwrap_or_default();
+        let listeners = self.listeners_of(slot);
+        let is_subscribed = listeners
+            .iter()
+            .flat_map(|&listener| self.index.subscriptions_of(listener))
+            .all(|subscription| self.subscriptions.contains_key(subscription));
+        let needs_house = definition.triggers.iter().any(|trigger| match trigger.kind {
+            TriggerKind::Webhook(_) => false,
+            TriggerKind::Time(_) => self.house.link != LinkState::NotSetUp,
+            _ => true,
+        });
+        let (state, error) = if let Some(quarantine) = &status.quarantine {
+            (
+                AutomationState::Quarantined,
+                Some(format!("it is part of a loop: {}", quarantine.chain.join(" → "))),
+            )
+        } else if !status.is_on() || definition.is_disabled_entry() {
+            (AutomationState::Off, None)
+        } else if let Some(refusal) = self.refusal_of(slot) {
+            (AutomationState::Rejected, Some(refusal.to_owned()))
+        } else if needs_house && !(self.house.link == LinkState::Connected && is_subscribed) {
+            (AutomationState::Waiting, None)
+        } else {
+            (AutomationState::Armed, None)
+        };
+        let clocks = definition
+            .triggers
+            .iter()
+            .zip(&listeners)
+            .filter(|(trigger, _)| matches!(trigger.kind, TriggerKind::Time(_)));
+        AutomationSummary {
+            id: definition.id.clone(),
+            alias: definition.alias.clone(),
+            state,
+            error,
+            entity_id: definition.entity_id.clone(),
+            runs: self.run_count(&definition.id),
+            last_triggered: status.last_triggered,
+            next_fire_at: clocks.filter_map(|(_, &listener)| self.index.timer_of(listener)).min(),
+            delegated: definition.delegated.clone(),
+        }
+    }
+
+    /// Why Home Assistant refused one of the automation's triggers. Its others then start no run either,
+    /// because half of an automation may switch on what it would never switch off.
+    pub(super) fn refusal_of(&self, slot: Slot) -> Option<&str> {
+        if self.subscriptions.values().all(Result::is_ok) {
+            return None;
+        }
+        let subscriptions =
+            self.listeners_of(slot).into_iter().flat_map(|listener| self.index.subscriptions_of(listener));
+        subscriptions
+            .filter_map(|subscription| self.subscriptions.get(subscription)?.as_ref().err())
+            .map(String::as_str)
+            .next()
+    }
+
+    /// The runs in progress, of one automation or of all, the oldest first.
+    pub fn runs(&self, id: Option<&str>) -> Vec<RunSummary> {
+        self.runs
+            .values()
+            .filter(|run| id.is_none_or(|id| *run.definition.id == *id))
+            .map(|run| run.summary())
+            .collect()
+    }
+}

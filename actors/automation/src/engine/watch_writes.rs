@@ -1,0 +1,158 @@
+//! Decides when watches are written, so that a sensor which changes each second does not wear out the disk.
+//!
+//! A watch that keeps changing and starts no run is deleted from the database until it has calmed down. A
+//! crash meanwhile then finds nothing to compare with, which is safer than finding an old value.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use caesar_types::{EntityId, TriggerId};
+use chrono::{DateTime, TimeDelta, Utc};
+
+use crate::Definition;
+use crate::definition::Trigger;
+use crate::trigger::{TriggerState, Watch};
+
+/// Changes that start no run are written together after this long.
+const WRITE_DELAY: TimeDelta = TimeDelta::milliseconds(250);
+/// How many changes in a row are written before the watch is held back.
+const MAX_BURST: u32 = 8;
+/// A watch has calmed down when it has not changed for this long.
+const CALM_TIME: TimeDelta = TimeDelta::minutes(10);
+/// The same for a watch that may hold a timer, or is of `triggers.yaml`. A crash would lose more of those.
+const SHORT_CALM_TIME: TimeDelta = TimeDelta::seconds(5);
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct WatchKey {
+    id: TriggerId,
+    /// The trigger's. An entry of `triggers.yaml` has one trigger, and its keys have none.
+    fingerprint: Option<Arc<str>>,
+    entity_id: EntityId,
+    calm_time: TimeDelta,
+}
+
+impl WatchKey {
+    pub(super) fn new(definition: &Definition, trigger: &Trigger, entity_id: &EntityId) -> Self {
+        let is_job = definition.job.is_some();
+        Self {
+            id: definition.id.clone(),
+            fingerprint: if is_job { None } else { Some(trigger.fingerprint.clone()) },
+            entity_id: entity_id.clone(),
+            calm_time: if is_job || trigger.has_duration() { SHORT_CALM_TIME } else { CALM_TIME },
+        }
+    }
+
+    /// `id#fingerprint`, which is the part of the stored key before the space and the entity.
+    fn trigger_name(&self) -> String {
+        match &self.fingerprint {
+            Some(fingerprint) => format!("{}#{fingerprint}", self.id),
+            None => self.id.to_string(),
+        }
+    }
+
+    fn stored(&self) -> String {
+        format!("{} {}", self.trigger_name(), self.entity_id)
+    }
+}
+
+/// A watch's recent changes.
+struct Burst {
+    count: u32,
+    last_at: DateTime<Utc>,
+    held_back: Option<Watch>,
+}
+
+#[derive(Default)]
+pub(super) struct WatchWrites {
+    /// What is on disk for triggers that are not armed yet, by trigger name.
+    unclaimed: HashMap<String, BTreeMap<EntityId, Watch>>,
+    /// By stored key. `None` deletes.
+    pending: BTreeMap<String, Option<Watch>>,
+    bursts: HashMap<WatchKey, Burst>,
+    pending_since: Option<DateTime<Utc>>,
+    /// When the first watch that is held back may have calmed down.
+    next_review: Option<DateTime<Utc>>,
+}
+
+impl WatchWrites {
+    pub(super) fn restore(&mut self, stored_key: &str, watch: Watch) {
+        if let Some((trigger_name, entity_id)) = stored_key.rsplit_once(' ') {
+            self.unclaimed.entry(trigger_name.into()).or_default().insert(entity_id.into(), watch);
+        }
+    }
+
+    /// A trigger's state as it was stored.
+    pub(super) fn claim(&mut self, definition: &Definition, trigger: &Trigger) -> TriggerState {
+        let name = WatchKey::new(definition, trigger, &EntityId::default()).trigger_name();
+        TriggerState::with_watches(self.unclaimed.remove(&name).unwrap_or_default())
+    }
+
+    pub(super) fn forget_unclaimed(&mut self, is_kept: impl Fn(&str) -> bool) {
+        for (name, watches) in
+            self.unclaimed.extract_if(|name, _| !is_kept(name.rsplit_once('#').map_or(name, |(id, _)| id)))
+        {
+            self.pending.extend(watches.keys().map(|entity_id| (format!("{name} {entity_id}"), None)));
+        }
+    }
+
+    /// `None` for a watch that is gone.
+    pub(super) fn record(&mut self, key: WatchKey, watch: Option<&Watch>, now: DateTime<Utc>) {
+        let Some(watch) = watch else {
+            self.bursts.remove(&key);
+            return self.write(&key, None, now);
+        };
+        let burst =
+            self.bursts.entry(key.clone()).or_insert(Burst { count: 0, last_at: now, held_back: None });
+        if now - burst.last_at > key.calm_time {
+            (burst.count, burst.held_back) = (0, None);
+        }
+        (burst.count, burst.last_at) = (burst.count.saturating_add(1), now);
+        if burst.count <= MAX_BURST {
+            return self.write(&key, Some(watch.clone()), now);
+        }
+        if burst.held_back.replace(watch.clone()).is_none() {
+            self.write(&key, None, now);
+            self.next_review =
+                Some(self.next_review.map_or(now + key.calm_time, |time| time.min(now + key.calm_time)));
+        }
+    }
+
+    /// Ends a watch's burst, and writes it if it was held back.
+    pub(super) fn write_now(&mut self, key: WatchKey) {
+        if let Some(Burst { held_back: Some(watch), last_at, .. }) = self.bursts.remove(&key) {
+            self.write(&key, Some(watch), last_at);
+        }
+    }
+
+    fn write(&mut self, key: &WatchKey, watch: Option<Watch>, now: DateTime<Utc>) {
+        self.pending.insert(key.stored(), watch);
+        self.pending_since.get_or_insert(now);
+    }
+
+    /// When [`take`](Self::take) should next be called.
+    pub(super) fn due_at(&self) -> Option<DateTime<Utc>> {
+        let pending = if self.pending.is_empty() {
+            None
+        } else {
+            Some(self.pending_since.unwrap_or_default() + WRITE_DELAY)
+        };
+        pending.into_iter().chain(self.next_review).min()
+    }
+
+    /// What is to be written, with the watches that have calmed down by `calm_by`.
+    pub(super) fn take(&mut self, calm_by: DateTime<Utc>) -> BTreeMap<String, Option<Watch>> {
+        if self.next_review.is_some_and(|time| time <= calm_by) {
+            for (key, burst) in self.bursts.extract_if(|key, burst| burst.last_at + key.calm_time <= calm_by)
+            {
+                self.pending.extend(burst.held_back.map(|watch| (key.stored(), Some(watch))));
+            }
+            let held_back = self.bursts.iter().filter(|(_, burst)| burst.held_back.is_some());
+            // Reviews are at least a second apart, because each looks at every watch.
+            self.next_review = held_back
+                .map(|(key, burst)| (burst.last_at + key.calm_time).max(calm_by + TimeDelta::seconds(1)))
+                .min();
+        }
+        self.pending_since = None;
+        std::mem::take(&mut self.pending)
+    }
+}

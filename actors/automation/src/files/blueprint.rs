@@ -1,0 +1,66 @@
+//! Turns an automation that uses a blueprint into one that stands alone.
+
+use std::collections::HashMap;
+use std::path::{Component, Path};
+
+use caesar_config::FileError;
+use caesar_config::ha_yaml::{Kind, Loader, Node};
+
+/// Any other automation is returned as it is.
+pub(super) fn expand(automation: &Node, loader: &mut Loader) -> Result<Node, FileError> {
+    let Some(usage) = automation.get("use_blueprint") else { return Ok(automation.clone()) };
+    let name = usage
+        .get("path")
+        .and_then(Node::as_str)
+        .map(Path::new)
+        .filter(|name| name.components().all(|part| matches!(part, Component::Normal(_))));
+    let name = name.ok_or_else(|| usage.error("use_blueprint needs a path, such as me/motion.yaml"))?;
+    let folders = usage.file.iter().flat_map(|file| file.ancestors().skip(1));
+    let candidates: Vec<_> = folders.map(|folder| folder.join("blueprints/automation").join(name)).collect();
+    loader.paths_read.extend(candidates.iter().cloned());
+    let missing = || {
+        usage
+            .error(format!("copy the blueprint to blueprints/automation/{} beside this file", name.display()))
+    };
+    let blueprint = loader.load(candidates.iter().find(|path| path.is_file()).ok_or_else(missing)?)?;
+
+    let mut inputs = HashMap::new();
+    if let Some(declared) = blueprint.get("blueprint").and_then(|about| about.get("input")) {
+        collect_defaults(declared, &mut inputs);
+    }
+    for (key, value) in usage.get("input").into_iter().flat_map(Node::entries) {
+        inputs.extend(key.as_str().map(|name| (name, value)));
+    }
+
+    let is_kept = |(key, _): &&(Node, Node)| !matches!(key.as_str(), Some("blueprint" | "use_blueprint"));
+    let inherited = blueprint
+        .entries()
+        .iter()
+        .filter(|(key, _)| key.as_str().is_none_or(|key| automation.get(key).is_none()));
+    let entries = automation.entries().iter().chain(inherited).filter(is_kept);
+    Ok(automation
+        .with_kind(Kind::Map(entries.map(|(key, value)| (key.clone(), fill(value, &inputs))).collect())))
+}
+
+/// An input with inputs of its own is a section.
+fn collect_defaults<'a>(declared: &'a Node, defaults: &mut HashMap<&'a str, &'a Node>) {
+    for (name, input) in declared.entries() {
+        match input.get("input") {
+            Some(section) => collect_defaults(section, defaults),
+            None => defaults.extend(name.as_str().zip(input.get("default"))),
+        }
+    }
+}
+
+fn fill(node: &Node, inputs: &HashMap<&str, &Node>) -> Node {
+    match &node.kind {
+        Kind::Input(name) => inputs.get(&**name).copied().unwrap_or(node).clone(),
+        Kind::List(items) => {
+            node.with_kind(Kind::List(items.iter().map(|item| fill(item, inputs)).collect()))
+        }
+        Kind::Map(entries) => node.with_kind(Kind::Map(
+            entries.iter().map(|(key, value)| (key.clone(), fill(value, inputs))).collect(),
+        )),
+        _ => node.clone(),
+    }
+}

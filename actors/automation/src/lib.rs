@@ -1,0 +1,32 @@
+//! Home Assistant's automation language, and an engine that runs it.
+//!
+//! [`AutomationFiles`] turns YAML into [`Definition`]s. The [`Engine`] takes [`Input`]s with the time, and
+//! gives [`Effect`]s and what is to be saved. It has no clock, socket or database, so the same code runs
+//! live, after a crash and in a test on fast time.
+
+mod call;
+mod condition;
+mod definition;
+mod duration;
+mod engine;
+mod evaluate;
+mod files;
+mod house;
+mod parse;
+mod run;
+mod sun;
+mod template;
+mod trigger;
+mod value;
+
+pub use call::{Answer, AskModel, Call, CallEnd, CallOutcome};
+pub use definition::{Definition, Mode, Options, PlannedCall};
+pub use engine::{
+    AutomationState, AutomationSummary, CallId, CallRequest, Effect, Engine, FinishedRun, Input,
+    MAX_EVENT_DELAY, Memos, QueuedRun, SavedRun, SwitchError, SwitchedBy, Unsaved,
+};
+pub use evaluate::{Question, Subject};
+pub use files::{AutomationFiles, Entry};
+pub use house::{House, LinkState, Location, Registries, slug};
+pub use run::{RunSummary, WaitingStep};
+pub use trigger::Subscription;

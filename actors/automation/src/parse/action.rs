@@ -1,0 +1,195 @@
+//! Reads actions.
+
+use caesar_config::ha_yaml::Kind;
+use serde_json::json;
+
+use super::Parser;
+use super::item::{Fields, Item, Result};
+use crate::definition::{Action, Choice, Data, Repetition, Step, Trigger, TriggerKind, WaitStep, short_hash};
+use crate::value::to_float;
+
+pub(super) const COMMON_KEYS: [&str; 4] = ["alias", "note", "enabled", "continue_on_error"];
+/// The keys that say what kind of action it is. If it has several, the first counts.
+const KINDS: [&str; 21] = [
+    "delay",
+    "wait_template",
+    "condition",
+    "and",
+    "or",
+    "not",
+    "event",
+    "device_id",
+    "scene",
+    "repeat",
+    "choose",
+    "wait_for_trigger",
+    "variables",
+    "if",
+    "action",
+    "service",
+    "service_template",
+    "stop",
+    "parallel",
+    "sequence",
+    "set_conversation_response",
+];
+const WAIT_KEYS: [&str; 2] = ["timeout", "continue_on_timeout"];
+
+impl Parser {
+    pub(super) fn steps(&mut self, list: &Item<'_>) -> Result<Vec<Step>> {
+        list.items().map(|item| self.step(&item)).collect()
+    }
+
+    fn step(&mut self, item: &Item<'_>) -> Result<Step> {
+        let fields =
+            item.fields().map_err(|_| item.error("expected an action, such as `action: light.turn_on`"))?;
+        let Some((kind, value)) = KINDS.iter().find_map(|&kind| Some((kind, fields.get(kind)?))) else {
+            fields.allow(&[
+                &KINDS,
+                &COMMON_KEYS,
+                &WAIT_KEYS,
+                &super::call::SERVICE_KEYS,
+                &["then", "else", "default"],
+            ])?;
+            return Err(item.error("it does not say what to do; add a key such as action, delay or if"));
+        };
+        let action = self.action(&fields, kind, &value)?;
+        Ok(Step {
+            path: item.path.as_str().into(),
+            alias: fields.optional("alias", Item::text)?.map(Into::into),
+            enabled: match &action {
+                Action::Condition(condition) => condition.enabled.clone(),
+                _ => self.enabled(&fields)?,
+            },
+            continue_on_error: fields.optional("continue_on_error", Item::boolean)?.unwrap_or(false),
+            action,
+        })
+    }
+
+    fn action(&mut self, fields: &Fields<'_>, kind: &str, value: &Item<'_>) -> Result<Action> {
+        let allow = |keys: &[&str]| fields.allow(&[&[kind], keys, &COMMON_KEYS]);
+        Ok(match kind {
+            "action" | "service" | "service_template" => Action::Call(self.service_call(fields)?),
+            "device_id" => Action::Call(self.device_action(fields)?),
+            "event" => Action::Call(self.event(fields, value)?),
+            "scene" => {
+                allow(&["metadata"])?;
+                Action::Call(super::call::scene(value)?)
+            }
+            "condition" | "and" | "or" | "not" => Action::Condition(self.condition(&fields.0)?),
+            "delay" => {
+                allow(&[])?;
+                Action::Delay(self.duration(value)?)
+            }
+            "wait_template" | "wait_for_trigger" => {
+                allow(&WAIT_KEYS)?;
+                Action::Wait(self.wait(fields, value)?)
+            }
+            "variables" => {
+                allow(&[])?;
+                Action::Variables(self.assignments(value)?)
+            }
+            "repeat" => {
+                allow(&[])?;
+                self.repeat(&value.fields()?)?
+            }
+            "choose" => {
+                allow(&["default"])?;
+                let mut choices =
+                    value.items().map(|choice| self.choice(&choice.fields()?)).collect::<Result<Vec<_>>>()?;
+                choices.extend(fields.optional("default", |steps| self.unconditional(steps))?);
+                Action::Choose(choices)
+            }
+            "if" => {
+                allow(&["then", "else"])?;
+                let then = Choice {
+                    conditions: self.conditions(value)?,
+                    steps: self.steps(&fields.require("then")?)?,
+                };
+                Action::Choose(
+                    [then]
+                        .into_iter()
+                        .chain(fields.optional("else", |steps| self.unconditional(steps))?)
+                        .collect(),
+                )
+            }
+            "sequence" => {
+                allow(&["metadata"])?;
+                Action::Choose(vec![self.unconditional(value)?])
+            }
+            "parallel" => {
+                allow(&[])?;
+                Action::Parallel(value.items().map(|branch| self.steps(&branch)).collect::<Result<_>>()?)
+            }
+            "stop" => {
+                allow(&["error", "response_variable"])?;
+                let is_error = fields.optional("error", Item::boolean)?.unwrap_or(false);
+                if is_error && fields.has("response_variable") {
+                    return Err(fields.0.error("a stop with an error has no response"));
+                }
+                Action::Stop { reason: if value.is_null() { String::new() } else { value.text()? }, is_error }
+            }
+            _ => {
+                return Err(value.error("Assist takes a response only from Home Assistant's own automations"));
+            }
+        })
+    }
+
+    fn unconditional(&mut self, steps: &Item<'_>) -> Result<Choice> {
+        Ok(Choice { conditions: Vec::new(), steps: self.steps(steps)? })
+    }
+
+    fn choice(&mut self, fields: &Fields<'_>) -> Result<Choice> {
+        fields.allow(&[&["conditions", "sequence", "alias", "note"]])?;
+        Ok(Choice {
+            conditions: self.conditions(&fields.require("conditions")?)?,
+            steps: self.steps(&fields.require("sequence")?)?,
+        })
+    }
+
+    fn wait(&mut self, fields: &Fields<'_>, value: &Item<'_>) -> Result<WaitStep> {
+        let template = fields.optional("wait_template", |item| self.template(item))?;
+        let triggers = match template.clone() {
+            None => self.triggers(value)?,
+            Some(template) => {
+                let fingerprint = short_hash(&template.source);
+                let kind = match template.delegated_for {
+                    Some(_) => TriggerKind::Delegated(
+                        json!({"trigger": "template", "value_template": &*template.source}).into(),
+                    ),
+                    None => TriggerKind::Template { template, duration: None },
+                };
+                vec![Trigger::plain(kind, fingerprint)]
+            }
+        };
+        Ok(WaitStep {
+            triggers,
+            template,
+            timeout: fields.optional("timeout", |item| self.duration(item))?,
+            continue_on_timeout: fields.optional("continue_on_timeout", Item::boolean)?.unwrap_or(true),
+        })
+    }
+
+    fn repeat(&mut self, fields: &Fields<'_>) -> Result<Action> {
+        const WAYS: [&str; 4] = ["count", "for_each", "while", "until"];
+        fields.allow(&[&WAYS, &["sequence"]])?;
+        let Some((way, item)) = fields.one_of(&WAYS)? else {
+            return Err(fields.0.error("it needs count, for_each, while or until"));
+        };
+        let repetition = match way {
+            "count" if item.is_template() => Repetition::Count(self.data(&item)?),
+            "count" => Repetition::Count(Data::Constant(
+                to_float(&item.constant())
+                    .ok_or_else(|| item.error("expected a number or a template"))?
+                    .into(),
+            )),
+            "for_each" if item.is_template() || matches!(item.node.kind, Kind::List(_)) => {
+                Repetition::ForEach(self.data(&item)?)
+            }
+            "for_each" => return Err(item.error("expected a list or a template")),
+            "while" => Repetition::While(self.conditions(&item)?),
+            _ => Repetition::Until(self.conditions(&item)?),
+        };
+        Ok(Action::Repeat(repetition, self.steps(&fields.require("sequence")?)?))
+    }
+}

@@ -1,0 +1,119 @@
+//! Reads the actions that call something: services, scenes, events and CAESAR's own steps.
+
+use super::Parser;
+use super::action::COMMON_KEYS;
+use super::item::{Fields, Item, Result, suggestion};
+use crate::call::OwnStep;
+use crate::definition::{CallStep, Callee, Data};
+use crate::value::Value;
+
+const NAME_KEYS: [&str; 3] = ["action", "service", "service_template"];
+const DATA_KEYS: [&str; 2] = ["data", "data_template"];
+pub(super) const SERVICE_KEYS: [&str; 6] =
+    ["data", "data_template", "target", "entity_id", "response_variable", "metadata"];
+const TARGET_KEYS: [&str; 5] = ["entity_id", "device_id", "area_id", "floor_id", "label_id"];
+
+impl Parser {
+    pub(super) fn service_call(&mut self, fields: &Fields<'_>) -> Result<CallStep> {
+        fields.allow(&[&NAME_KEYS, &SERVICE_KEYS, &COMMON_KEYS])?;
+        let (_, item) = fields.one_of(&NAME_KEYS)?.ok_or_else(|| fields.0.error("it needs action"))?;
+        let name = if item.is_template() {
+            self.data(&item)?
+        } else {
+            let name = super::entity_id(&item.text()?)
+                .ok_or_else(|| item.error("expected a service, such as light.turn_on"))?;
+            if name.domain() == OwnStep::DOMAIN {
+                check_own_step(fields, &item, &name)?;
+            }
+            Data::Constant(name.as_str().into())
+        };
+
+        let mut targets = Vec::from_iter(fields.optional("target", |target| self.target(target))?);
+        if let Some(entities) = fields.get("entity_id") {
+            if entities.is_template() {
+                return Err(entities.error("a template cannot stand here; put entity_id under target"));
+            }
+            check_target_entities(&entities)?;
+            targets.push(entity_target(entities.constant()));
+        }
+        let data = DATA_KEYS
+            .iter()
+            .filter_map(|key| fields.get(key))
+            .map(|data| if data.is_template() { self.data(&data) } else { self.map(&data) });
+        Ok(CallStep {
+            data: data.collect::<Result<_>>()?,
+            callee: Callee::Service { name, targets },
+            response_variable: fields.optional("response_variable", Item::quoted_text)?.map(Into::into),
+        })
+    }
+
+    fn target(&mut self, item: &Item<'_>) -> Result<Data> {
+        if !item.is_template() {
+            let fields = item.fields()?;
+            fields.allow(&[&TARGET_KEYS, &["exclude"]])?;
+            fields.optional("entity_id", check_target_entities)?;
+            fields.optional("exclude", |exclude| exclude.fields()?.allow(&[&TARGET_KEYS]))?;
+        }
+        self.data(item)
+    }
+
+    pub(super) fn event(&mut self, fields: &Fields<'_>, event_type: &Item<'_>) -> Result<CallStep> {
+        const EVENT_DATA_KEYS: [&str; 2] = ["event_data", "event_data_template"];
+        fields.allow(&[&["event"], &EVENT_DATA_KEYS, &COMMON_KEYS])?;
+        let data = EVENT_DATA_KEYS.iter().filter_map(|key| fields.get(key)).map(|data| self.map(&data));
+        Ok(CallStep {
+            data: data.collect::<Result<_>>()?,
+            callee: Callee::Event(event_type.text()?),
+            response_variable: None,
+        })
+    }
+}
+
+pub(super) fn scene(item: &Item<'_>) -> Result<CallStep> {
+    let scene =
+        item.entity_in(&["scene"]).ok_or_else(|| item.error("expected a scene, such as scene.evening"))?;
+    Ok(entity_call("scene.turn_on", &scene, Vec::new()))
+}
+
+/// A call of a service on one entity.
+pub(super) fn entity_call(service: &str, entity_id: &str, data: Vec<Data>) -> CallStep {
+    let callee = Callee::Service {
+        name: Data::Constant(service.into()),
+        targets: vec![entity_target(entity_id.into())],
+    };
+    CallStep { callee, data, response_variable: None }
+}
+
+fn entity_target(entities: Value) -> Data {
+    Data::Constant(Value::from_pairs([("entity_id", entities)]))
+}
+
+fn check_target_entities(list: &Item<'_>) -> Result<()> {
+    if list.is_null() {
+        return Err(list.error("name an entity"));
+    }
+    let is_keyword = |item: &Item<'_>| {
+        item.node.as_str().is_some_and(|word| matches!(&*word.to_lowercase(), "all" | "none"))
+    };
+    list.items()
+        .filter(|item| !item.is_template() && !is_keyword(item))
+        .try_for_each(|item| item.entity_ids().map(drop))
+}
+
+fn check_own_step(fields: &Fields<'_>, item: &Item<'_>, name: &str) -> Result<()> {
+    let step = OwnStep::named(name).ok_or_else(|| {
+        item.error(format!("there is no step {name}{}", suggestion(name, &OwnStep::ALL.map(OwnStep::name))))
+    })?;
+    if fields.has("target") || fields.has("entity_id") {
+        return Err(item.error(format!("{name} takes no target")));
+    }
+    let (required, optional) = step.keys();
+    let (_, data) = fields
+        .one_of(&DATA_KEYS)?
+        .ok_or_else(|| item.error(format!("{name} needs data, with {required}")))?;
+    if data.is_template() {
+        return Ok(());
+    }
+    data.fields()?.allow(&[&[required], optional])?;
+    data.fields()?.require(required).map(drop)
+}

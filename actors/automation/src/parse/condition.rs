@@ -1,0 +1,177 @@
+//! Reads conditions, with their shorthands.
+
+use super::Parser;
+use super::item::{Fields, Item, Result, suggestion};
+use crate::condition::helper_named;
+use crate::definition::{Condition, ConditionKind, NumericTest, StateCondition, Threshold, TimeBound};
+use crate::sun::SunEvent;
+use crate::value::to_float;
+
+const COMMON_KEYS: [&str; 4] = ["condition", "alias", "note", "enabled"];
+pub(super) const NUMERIC_KEYS: [&str; 5] = ["entity_id", "attribute", "value_template", "above", "below"];
+pub(super) const ZONE_KEYS: [&str; 2] = ["entity_id", "zone"];
+const KINDS: [&str; 11] =
+    ["and", "or", "not", "state", "numeric_state", "template", "time", "sun", "zone", "trigger", "device"];
+
+impl Parser {
+    pub(super) fn conditions(&mut self, list: &Item<'_>) -> Result<Vec<Condition>> {
+        list.items().map(|item| self.condition(&item)).collect()
+    }
+
+    pub(super) fn condition(&mut self, item: &Item<'_>) -> Result<Condition> {
+        if item.is_template() {
+            return Ok(Condition { enabled: None, kind: ConditionKind::Template(self.template(item)?) });
+        }
+        let fields =
+            item.fields().map_err(|_| item.error("expected a condition, or a template in quotes"))?;
+        fields.optional("alias", Item::text)?;
+        Ok(Condition { enabled: self.enabled(&fields)?, kind: self.condition_kind(&fields)? })
+    }
+
+    fn condition_kind(&mut self, fields: &Fields<'_>) -> Result<ConditionKind> {
+        let allow = |keys: &[&str]| fields.allow(&[&COMMON_KEYS, keys]);
+        let Some((key, item)) = fields.one_of(&["condition", "and", "or", "not"])? else {
+            allow(&["and", "or", "not"])?;
+            return Err(fields.0.error("it needs condition, with the kind of condition"));
+        };
+        if item.is_template() && key == "condition" {
+            allow(&[])?;
+            return Ok(ConditionKind::Template(self.template(&item)?));
+        }
+        if key != "condition" || item.node.as_str().is_none() {
+            allow(&[key])?;
+            return Ok(logical(key, self.conditions(&item)?));
+        }
+        Ok(match item.quoted_text()? {
+            word @ ("and" | "or" | "not") => {
+                allow(&["conditions"])?;
+                logical(word, self.conditions(&fields.require("conditions")?)?)
+            }
+            "state" => {
+                allow(&["entity_id", "attribute", "state", "match", "for"])?;
+                ConditionKind::State(self.state_condition(fields)?)
+            }
+            "numeric_state" => {
+                allow(&NUMERIC_KEYS)?;
+                ConditionKind::NumericState(self.numeric_test(fields)?)
+            }
+            "template" => {
+                allow(&["value_template"])?;
+                ConditionKind::Template(self.template(&fields.require("value_template")?)?)
+            }
+            "time" => {
+                allow(&["after", "before", "weekday"])?;
+                fields.require_any(&["after", "before", "weekday"])?;
+                ConditionKind::Time {
+                    after: fields.optional("after", time_bound)?,
+                    before: fields.optional("before", time_bound)?,
+                    weekdays: fields.weekdays()?,
+                }
+            }
+            "sun" => sun(&fields
+                .own_or_options(&COMMON_KEYS, &["after", "before", "after_offset", "before_offset"])?)?,
+            "zone" => {
+                let fields = fields.own_or_options(&COMMON_KEYS, &ZONE_KEYS)?;
+                ConditionKind::Zone {
+                    entities: fields.require("entity_id")?.entity_ids()?,
+                    zones: fields.require("zone")?.entity_ids()?,
+                }
+            }
+            "trigger" => {
+                allow(&["id"])?;
+                self.reads.trigger = true;
+                ConditionKind::Trigger(
+                    fields.require("id")?.items().map(|id| id.text()).collect::<Result<_>>()?,
+                )
+            }
+            kind => {
+                if kind == "device" {
+                    fields.require("device_id").and(fields.require("domain"))?;
+                } else if super::entity_id(kind).is_some() {
+                    allow(&["target", "options"])?;
+                } else {
+                    return Err(
+                        item.error(format!("there is no condition {kind:.40}{}", suggestion(kind, &KINDS)))
+                    );
+                }
+                self.delegate(&fields.0, &format!("a {kind} condition"));
+                self.reads.add_those_in(&fields.0.json().to_string());
+                ConditionKind::Delegated(fields.json_without(&["enabled"]).into())
+            }
+        })
+    }
+
+    fn state_condition(&mut self, fields: &Fields<'_>) -> Result<StateCondition> {
+        let state = fields.require("state")?;
+        if state.is_null() && !fields.has("attribute") {
+            return Err(state.error("name a state"));
+        }
+        let condition = StateCondition {
+            entities: fields.require("entity_id")?.entity_ids()?,
+            attribute: fields.optional("attribute", Item::quoted_text)?.map(Into::into),
+            states: super::trigger::states(&state, fields.has("attribute"))?,
+            any_will_do: fields
+                .optional("match", |word| word.word(&[("any", true), ("all", false)]))?
+                .unwrap_or(false),
+            duration: fields.optional("for", |item| self.duration(item))?,
+        };
+        if condition.duration.is_some()
+            && (condition.attribute.is_some()
+                || condition.states.iter().any(|state| helper_named(state).is_some()))
+        {
+            return Err(fields
+                .0
+                .error("for cannot be used with an attribute, or with a state that names a helper"));
+        }
+        Ok(condition)
+    }
+
+    pub(super) fn numeric_test(&mut self, fields: &Fields<'_>) -> Result<NumericTest> {
+        fields.require_any(&["above", "below"])?;
+        Ok(NumericTest {
+            entities: fields.require("entity_id")?.entity_ids()?,
+            attribute: fields.optional("attribute", Item::text)?,
+            value_template: fields.optional("value_template", |item| self.template(item))?,
+            above: fields.optional("above", threshold)?,
+            below: fields.optional("below", threshold)?,
+        })
+    }
+}
+
+/// A list directly under `condition` means `and`.
+fn logical(word: &str, conditions: Vec<Condition>) -> ConditionKind {
+    match word {
+        "or" => ConditionKind::Or(conditions),
+        "not" => ConditionKind::Not(conditions),
+        _ => ConditionKind::And(conditions),
+    }
+}
+
+fn threshold(item: &Item<'_>) -> Result<Threshold> {
+    let entity = || item.entity_in(&["input_number", "number", "sensor", "zone"]).map(Threshold::Entity);
+    to_float(&item.constant())
+        .map(Threshold::Number)
+        .or_else(entity)
+        .ok_or_else(|| item.error("expected a number, or an input_number, number, sensor or zone"))
+}
+
+fn time_bound(item: &Item<'_>) -> Result<TimeBound> {
+    match item.entity_in(&["input_datetime", "time", "sensor"]) {
+        Some(entity_id) => Ok(TimeBound::Entity(entity_id)),
+        None => item.time_of_day().map(TimeBound::Time),
+    }
+}
+
+fn sun(fields: &Fields<'_>) -> Result<ConditionKind> {
+    fields.require_any(&["after", "before"])?;
+    let bound = |key: &str, offset_key: &str| {
+        let offset = fields.optional(offset_key, Item::offset)?.unwrap_or_default();
+        Ok::<_, caesar_config::FileError>(
+            fields.optional(key, |event| event.word(&SunEvent::NAMES))?.map(|event| (event, offset)),
+        )
+    };
+    Ok(ConditionKind::Sun {
+        after: bound("after", "after_offset")?,
+        before: bound("before", "before_offset")?,
+    })
+}

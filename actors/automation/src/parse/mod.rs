@@ -1,0 +1,162 @@
+//! Reads an automation in Home Assistant's syntax, old spelling or new. What would be ignored is refused.
+
+mod action;
+mod call;
+mod condition;
+mod data;
+mod device;
+mod item;
+mod schedule;
+mod trigger;
+
+use caesar_config::ha_yaml::{Kind, Node};
+use caesar_config::triggers::WebhookAuth;
+use caesar_types::{EntityId, Limits, TriggerId};
+
+pub(crate) use self::item::entity_id;
+use self::item::{Fields, Item, Result};
+use crate::definition::{Source, VariablesRead};
+use crate::{Definition, Mode, Options};
+
+const KEYS: [&str; 19] = [
+    "id",
+    "alias",
+    "description",
+    "triggers",
+    "trigger",
+    "conditions",
+    "condition",
+    "actions",
+    "action",
+    "mode",
+    "max",
+    "max_exceeded",
+    "variables",
+    "trigger_variables",
+    "initial_state",
+    "trace",
+    "hide_entity",
+    "note",
+    "caesar",
+];
+const SECRET_KEYS: [&str; 2] = ["bearer_token", "hmac_secret"];
+const DEFAULT_MAX_RUNS: usize = 10;
+
+/// What is gathered while one automation is read.
+#[derive(Default)]
+struct Parser {
+    /// For [`Definition::delegated`].
+    delegated: Vec<String>,
+    /// Whether a webhook trigger is CAESAR's to serve.
+    serves_webhooks: bool,
+    /// Any trigger that is read from now on is that of a wait.
+    is_in_steps: bool,
+    reads: VariablesRead,
+}
+
+pub(crate) fn automation(node: &Node, id: TriggerId, entity_id: Option<EntityId>) -> Result<Definition> {
+    let item = Item { node, path: String::new() };
+    item.check_readable()?;
+    let fields = item
+        .fields()
+        .map_err(|_| item.error("an automation is a set of keys, such as triggers and actions"))?;
+    fields.allow(&[&KEYS])?;
+    fields.optional("description", Item::text)?;
+    fields.optional("trace", |trace| trace.fields()?.allow(&[&["stored_traces"]]))?;
+    let part = |new: &'static str, old| Ok(fields.one_of(&[new, old])?.map(|(_, part)| part));
+    let required = |new, old| part(new, old)?.ok_or_else(|| item.error(format!("it needs {new}")));
+
+    let options = fields.optional("caesar", options)?.unwrap_or_default();
+    let mut parser = Parser { serves_webhooks: options.webhook_auth.is_some(), ..Parser::default() };
+    let trigger_variables =
+        fields.optional("trigger_variables", |item| parser.native(item, Parser::assignments))?;
+    let triggers = parser.triggers(&required("triggers", "trigger")?)?;
+    (parser.serves_webhooks, parser.is_in_steps) = (false, true);
+    let definition = Definition {
+        alias: fields.optional("alias", Item::text)?,
+        entity_id,
+        mode: mode(&fields)?,
+        drops_silently: fields.optional("max_exceeded", is_silent)?.unwrap_or(false),
+        initial_state: fields.optional("initial_state", Item::boolean)?,
+        trigger_variables: trigger_variables.unwrap_or_default(),
+        variables: fields.optional("variables", |item| parser.assignments(item))?.unwrap_or_default(),
+        triggers,
+        conditions: part("conditions", "condition")?
+            .map(|item| parser.conditions(&item))
+            .transpose()?
+            .unwrap_or_default(),
+        steps: parser.steps(&required("actions", "action")?)?,
+        delegated: parser.delegated,
+        reads: parser.reads,
+        options,
+        ..Definition::empty(id, &Source::Automation(without_secrets(node)))
+    };
+    if definition.options.webhook_auth.is_some() && definition.webhook_ids().next().is_none() {
+        return Err(item.error("it has a webhook's secret under caesar, and no webhook trigger"));
+    }
+    Ok(definition)
+}
+
+fn mode(fields: &Fields<'_>) -> Result<Mode> {
+    let max = fields.optional("max", |max| {
+        max.text()?
+            .parse()
+            .ok()
+            .filter(|&max| max >= 2)
+            .ok_or_else(|| max.error("expected a whole number, at least 2"))
+    })?;
+    let max = max.unwrap_or(DEFAULT_MAX_RUNS);
+    let modes =
+        [Mode::Single, Mode::Restart, Mode::Queued(max), Mode::Parallel(max)].map(|mode| (mode.name(), mode));
+    Ok(fields.optional("mode", |mode| mode.word(&modes))?.unwrap_or_default())
+}
+
+/// Home Assistant's levels for the log line about a dropped firing. Below `info`, nobody sees it.
+fn is_silent(level: &Item<'_>) -> Result<bool> {
+    level.word(&[
+        ("silent", true),
+        ("notset", true),
+        ("debug", true),
+        ("info", false),
+        ("warn", false),
+        ("warning", false),
+        ("error", false),
+        ("fatal", false),
+        ("critical", false),
+    ])
+}
+
+fn options(item: &Item<'_>) -> Result<Options> {
+    let fields = item.fields()?;
+    fields.allow(&[&["tools", "services", "agent", "max_late", "allow_loop"], &SECRET_KEYS])?;
+    let [token, secret] = SECRET_KEYS.map(|key| fields.optional(key, Item::text));
+    let service = |item: Item<'_>| item.text()?.parse().map_err(|cause| item.error(cause));
+    Ok(Options {
+        limits: Limits {
+            tools: fields.optional("tools", |tools| tools.items().map(|tool| tool.text()).collect())?,
+            services: fields.optional("services", |services| services.items().map(service).collect())?,
+            within: None,
+        },
+        agent: fields.optional("agent", Item::text)?,
+        caller: None,
+        webhook_auth: WebhookAuth::new(token?.as_deref(), secret?.as_deref())
+            .map_err(|cause| item.error(cause))?,
+        max_late: fields.optional("max_late", |late| Ok(late.offset()?.abs()))?,
+        allow_loop: fields.optional("allow_loop", Item::boolean)?.unwrap_or(false),
+    })
+}
+
+/// The automation as it is stored. A run has no use for the secret of the webhook that started it.
+fn without_secrets(automation: &Node) -> Node {
+    let is_secret = |key: &Node| key.as_str().is_some_and(|key| SECRET_KEYS.contains(&key));
+    let strip = |(key, value): &(Node, Node)| match key.as_str() {
+        Some("caesar") => (
+            key.clone(),
+            value.with_kind(Kind::Map(
+                value.entries().iter().filter(|(key, _)| !is_secret(key)).cloned().collect(),
+            )),
+        ),
+        _ => (key.clone(), value.clone()),
+    };
+    automation.with_kind(Kind::Map(automation.entries().iter().map(strip).collect()))
+}

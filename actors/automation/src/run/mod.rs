@@ -1,0 +1,310 @@
+//! A run is data, and [`Run::advance`] is the one function that moves it on: live, and after a crash.
+
+mod calling;
+mod position;
+mod stepper;
+mod summary;
+mod waiting;
+
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use caesar_types::event::{RunEnding, RunReport};
+use caesar_types::{ChangeContext, RunId};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use self::position::{Exit, Position, Progress};
+use self::stepper::Stepper;
+pub use self::summary::{RunSummary, WaitingStep};
+use crate::condition::Verdict;
+use crate::trigger::{Happening, Interest};
+use crate::value::Variables;
+use crate::{Answer, Call, Definition, House, Question};
+
+const MAX_WARNINGS: usize = 20;
+
+pub(crate) struct Run {
+    pub(crate) id: RunId,
+    pub(crate) definition: Arc<Definition>,
+    pub(crate) state: RunState,
+    /// Home Assistant's context for what set it off.
+    pub(crate) cause: Option<Box<ChangeContext>>,
+    /// Whether the database has a row for it, or is about to.
+    pub(crate) is_saved: bool,
+}
+
+/// All of a run that is stored. Its JSON is part of the database's format.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct RunState {
+    pub(crate) due_at: DateTime<Utc>,
+    pub(crate) phase: Phase,
+    /// It came through the queue, which wrote its `trigger.fired` row and still holds it.
+    pub(crate) is_from_queue: bool,
+    position: Position,
+    data: RunData,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    /// Its variables are being set and its conditions tested. It may yet turn out to be no run at all.
+    Checking {
+        trigger: Option<usize>,
+        skips_conditions: bool,
+    },
+    /// Behind another run, in the mode `queued`.
+    #[default]
+    Queued,
+    Running,
+    /// Its steps are over. Its final row waits for the effects of its calls to be seen.
+    Ending(RunEnding),
+}
+
+/// What all the branches of a run share.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct RunData {
+    variables: Variables,
+    /// Calls and questions are numbered from 1.
+    last_number: u32,
+    /// How many calls its steps have made.
+    call_count: usize,
+    /// The calls that Home Assistant has accepted, and whose effects have not been seen yet.
+    unconfirmed: Vec<u32>,
+    /// When the next step should have begun, if it has not.
+    due_since: Option<DateTime<Utc>>,
+    /// How often CAESAR has stopped in the middle of its current call.
+    interruptions: u8,
+    report: Option<Box<RunReport>>,
+    job: Option<Box<JobProgress>>,
+}
+
+/// What only a job's run has.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct JobProgress {
+    /// It is missed if it has not acted by then.
+    expires_at: DateTime<Utc>,
+    /// What each of its actions gave, for its prompt.
+    results: Vec<Json>,
+    time_used: Duration,
+}
+
+pub(crate) enum RunInput<'a> {
+    Happening(&'a Happening<'a>),
+    /// News of the call with this number.
+    Answer(u32, &'a Answer),
+    /// The answer to the question with this number. `None` if it must be asked again.
+    HomeAnswer(u32, Option<&'a Result<Json, String>>),
+    /// CAESAR has restarted. The calls with these numbers had got as far as their intent rows.
+    Recovered {
+        sent: &'a [u32],
+    },
+}
+
+impl RunInput<'_> {
+    pub(crate) const TICK: Self = Self::Happening(&Happening::Tick);
+}
+
+pub(crate) enum RunEffect {
+    /// `time_limit` is what is left of a job's `max_runtime_seconds`.
+    Call {
+        number: u32,
+        call: Call,
+        time_limit: Option<Duration>,
+    },
+    Ask {
+        number: u32,
+        question: Question,
+    },
+    /// After a restart: the answer to this approval is to be reported as the end of this call.
+    AwaitApproval {
+        number: u32,
+        approval_id: String,
+    },
+    TellOwner(String),
+}
+
+/// What one call of [`Run::advance`] or [`Run::check`] asks for.
+#[derive(Default)]
+pub(crate) struct Advance {
+    pub(crate) effects: Vec<RunEffect>,
+    pub(crate) interest: Interest,
+    /// Whether the run must be saved again.
+    pub(crate) has_changed: bool,
+}
+
+impl Run {
+    /// `variables` holds `trigger` or, for a job, `event`.
+    pub(crate) fn new(
+        id: RunId,
+        definition: &Arc<Definition>,
+        due_at: DateTime<Utc>,
+        phase: Phase,
+        variables: Variables,
+    ) -> Self {
+        let data = RunData { variables, due_since: Some(due_at), ..RunData::default() };
+        Self {
+            id,
+            definition: definition.clone(),
+            state: RunState { due_at, phase, data, ..RunState::default() },
+            cause: None,
+            is_saved: false,
+        }
+    }
+
+    pub(crate) fn with_job_expiring(mut self, expires_at: DateTime<Utc>) -> Self {
+        self.state.data.job = Some(JobProgress { expires_at, ..JobProgress::default() }.into());
+        self
+    }
+
+    pub(crate) fn variables(&self) -> &Variables {
+        &self.state.data.variables
+    }
+
+    /// Sets the automation's variables and tests its conditions. An error counts as a condition that fails.
+    pub(crate) fn check(
+        &mut self,
+        input: &RunInput<'_>,
+        house: &Arc<House>,
+        now: DateTime<Utc>,
+    ) -> (Poll<Result<Verdict, String>>, Advance) {
+        let Phase::Checking { trigger, skips_conditions } = self.state.phase else {
+            return (Poll::Pending, Advance::default());
+        };
+        let (definition, RunState { position, data, .. }) = (&*self.definition, &mut self.state);
+        let mut stepper = Stepper::new(definition, data, input, house, now);
+        let checked = stepper.evaluate(&mut position.questions, |evaluator, variables| {
+            let mut variables =
+                evaluator.assign_defaults(&definition.trigger_variables, variables.clone())?;
+            if let Some(trigger) = trigger.and_then(|index| definition.triggers.get(index)) {
+                variables = evaluator.assign(&trigger.variables, variables)?;
+            }
+            let variables = evaluator.assign_defaults(&definition.variables, variables)?;
+            if !definition.variables.is_empty() {
+                variables.check_size()?;
+            }
+            Ok((
+                evaluator.holds(if skips_conditions { &[] } else { &definition.conditions }, &variables)?,
+                variables,
+            ))
+        });
+        let advance = stepper.advance;
+        (
+            checked.map_ok(|(verdict, variables)| {
+                data.variables = variables;
+                verdict
+            }),
+            advance,
+        )
+    }
+
+    /// Leaves the checking phase. What no step reads is let go, as a run may wait for days.
+    pub(crate) fn admit(&mut self, phase: Phase) {
+        self.state.phase = phase;
+        if !self.definition.reads.trigger && self.definition.job.is_none() {
+            self.state.data.variables.replace("trigger", None);
+        }
+        // Waiting in line is not being late.
+        if phase == Phase::Queued {
+            self.state.data.due_since = None;
+        }
+    }
+
+    /// Takes the run as far as it can go.
+    pub(crate) fn advance(
+        &mut self,
+        input: &RunInput<'_>,
+        house: &Arc<House>,
+        now: DateTime<Utc>,
+    ) -> Advance {
+        let (definition, RunState { position, data, phase, .. }) = (&*self.definition, &mut self.state);
+        let mut stepper = Stepper::new(definition, data, input, house, now);
+        stepper.settle_unconfirmed();
+        if *phase != Phase::Running {
+            return stepper.advance;
+        }
+        let exit = match stepper.job_cut_short() {
+            Some(exit) => Poll::Ready(exit),
+            None => stepper.sequence(&definition.steps, position),
+        };
+        let mut advance = stepper.advance;
+        if let Poll::Ready(exit) = exit {
+            let (ending, error) = match exit {
+                Exit::Done | Exit::ConditionFailed => (RunEnding::Completed, None),
+                Exit::CallFailed(error) => (RunEnding::Failed, Some(error)),
+                Exit::EndRun(ending, error) => (ending, error),
+            };
+            self.end(ending, error);
+            (advance.interest, advance.has_changed) = (Interest::default(), true);
+        }
+        advance
+    }
+
+    pub(crate) fn end(&mut self, mut ending: RunEnding, error: Option<String>) {
+        let report = self.state.data.report();
+        if let Some(error) = error {
+            report.add_error(error);
+        }
+        if ending == RunEnding::Completed && report.error.is_some() {
+            ending = RunEnding::Failed;
+        }
+        self.state.phase = Phase::Ending(ending);
+    }
+
+    pub(crate) fn has_unconfirmed_calls(&self) -> bool {
+        !self.state.data.unconfirmed.is_empty()
+    }
+
+    /// The approvals that its steps are waiting for.
+    pub(crate) fn approval_ids(&self) -> Vec<String> {
+        self.state
+            .position
+            .all()
+            .into_iter()
+            .filter_map(|position| match &position.progress {
+                Progress::Calling { approval_id, .. } => approval_id.clone(),
+                _ => None,
+            })
+            .collect()
+    }
+
+    /// The numbers of the calls for which it matters, after a crash, whether they were sent.
+    pub(crate) fn calls_to_track(&self) -> std::ops::RangeInclusive<u32> {
+        let (last, positions) = (self.state.data.last_number, self.state.position.all());
+        let open = positions.iter().filter_map(|position| match position.progress {
+            Progress::Calling { number, .. } => Some(number),
+            _ => None,
+        });
+        // A job is cut short if it has acted at all.
+        let first = if self.definition.job.is_some() { 0 } else { open.min().unwrap_or(last + 1) };
+        first..=last
+    }
+
+    pub(crate) fn into_report(self) -> RunReport {
+        let RunData { report, call_count, .. } = self.state.data;
+        let report = report.map(|report| *report).unwrap_or_default();
+        RunReport { actions: Some(call_count), reply: report.reply.or(Some(None)), ..report }
+    }
+}
+
+impl RunData {
+    fn report(&mut self) -> &mut RunReport {
+        self.report.get_or_insert_default()
+    }
+
+    fn add_warning(&mut self, warning: String) {
+        let warnings = &mut self.report().warnings;
+        if warnings.len() < MAX_WARNINGS {
+            warnings.push(warning);
+        }
+    }
+
+    fn next_number(&mut self) -> u32 {
+        self.last_number += 1;
+        self.last_number
+    }
+}

@@ -1,0 +1,170 @@
+//! `wait_for_trigger` and `wait_template`.
+
+use std::task::Poll;
+
+use caesar_types::event::RunEnding;
+use chrono::TimeDelta;
+
+use super::RunInput;
+use super::position::{Exit, Progress, Questions, Wait};
+use super::stepper::{Stepper, failure};
+use crate::definition::{Step, WaitStep};
+use crate::evaluate::Evaluator;
+use crate::trigger::{Firing, Happening, Subscription, Topic, TriggerState, Watcher};
+use crate::value::Value;
+use crate::value::temporal::seconds_of;
+
+/// The `wait` variable. `trigger` is the one that ended a `wait_for_trigger`.
+pub(super) fn variable(
+    step: &WaitStep,
+    is_completed: bool,
+    remaining: Option<TimeDelta>,
+    trigger: Option<Value>,
+) -> Value {
+    let fields = [
+        ("completed", is_completed.into()),
+        ("remaining", remaining.map(seconds_of).into()),
+        ("trigger", Value::from(trigger)),
+    ];
+    Value::from_pairs(fields.into_iter().take(if step.template.is_some() { 2 } else { 3 }))
+}
+
+impl Stepper<'_> {
+    pub(super) fn begin_wait(
+        &mut self,
+        step: &WaitStep,
+        timeout: Option<TimeDelta>,
+        progress: &mut Progress,
+    ) -> Poll<Exit> {
+        let triggers = step.triggers.iter().map(|_| TriggerState::default()).collect();
+        let mut wait =
+            Wait { deadline: timeout.map(|timeout| self.now + timeout), triggers, needs_render: false };
+        self.observe(step, &mut wait, &Happening::Resync { home_assistant_restarted: false });
+        let exit = self.time_out_or_go_on_waiting(step, &mut wait);
+        *progress = Progress::Waiting(wait);
+        exit
+    }
+
+    pub(super) fn follow_wait(
+        &mut self,
+        step: &Step,
+        wait_step: &WaitStep,
+        wait: &mut Wait,
+        questions: &mut Questions,
+    ) -> Poll<Exit> {
+        if let RunInput::Happening(happening) = self.input {
+            match happening {
+                Happening::Subscribed(subscription, Err(why))
+                    if self.is_for(wait_step, wait, subscription) =>
+                {
+                    return Poll::Ready(failure(step, why));
+                }
+                Happening::Subscribed(..) => wait.needs_render = wait_step.template.is_some(),
+                _ => {}
+            }
+            // A change that is found after a gap counts only if it came in time.
+            let firing = self
+                .observe(wait_step, wait, happening)
+                .filter(|(_, firing)| wait.deadline.is_none_or(|deadline| firing.at <= deadline));
+            if let Some((index, firing)) = firing {
+                return Poll::Ready(self.complete(step, wait_step, wait, index, firing));
+            }
+        }
+        if wait.needs_render
+            && let Some(template) = &wait_step.template
+            && let Poll::Ready(output) =
+                self.evaluate(questions, |evaluator, variables| evaluator.text(template, variables))
+        {
+            wait.needs_render = false;
+            if output.is_ok_and(|output| output.eq_ignore_ascii_case("true")) {
+                self.data.variables.set(
+                    "wait",
+                    variable(wait_step, true, wait.deadline.map(|deadline| deadline - self.now), None),
+                );
+                return Poll::Ready(Exit::Done);
+            }
+        }
+        self.time_out_or_go_on_waiting(wait_step, wait)
+    }
+
+    /// Shows a happening to each trigger, and gives the earliest firing with its trigger's position.
+    fn observe(
+        &mut self,
+        step: &WaitStep,
+        wait: &mut Wait,
+        happening: &Happening<'_>,
+    ) -> Option<(usize, Firing)> {
+        let (mut firings, mut has_changed) = (Vec::new(), false);
+        for mut watcher in self.watchers(step, wait) {
+            let observed = watcher.observe(happening);
+            has_changed |= !observed.changed.is_empty();
+            firings.extend(observed.firings.into_iter().map(|firing| (watcher.index, firing)));
+        }
+        self.advance.has_changed |= has_changed;
+        firings.into_iter().min_by_key(|(_, firing)| firing.at)
+    }
+
+    fn is_for(&self, step: &WaitStep, wait: &mut Wait, subscription: &Subscription) -> bool {
+        let mut interest = Default::default();
+        self.watchers(step, wait).for_each(|mut watcher| watcher.add_interest(&mut interest));
+        interest.topics.contains(&Topic::Subscription(subscription.clone()))
+    }
+
+    fn watchers<'w>(&'w self, step: &'w WaitStep, wait: &'w mut Wait) -> impl Iterator<Item = Watcher<'w>> {
+        let (variables, house, now) = (&self.data.variables, self.house, self.now);
+        let triggers = step.triggers.iter().zip(&mut wait.triggers).enumerate();
+        triggers.map(move |(index, (trigger, state))| Watcher {
+            trigger,
+            index,
+            state,
+            variables,
+            evaluator: Evaluator::new(house, now, &[]),
+        })
+    }
+
+    fn complete(
+        &mut self,
+        step: &Step,
+        wait_step: &WaitStep,
+        wait: &Wait,
+        index: usize,
+        firing: Firing,
+    ) -> Exit {
+        self.data.due_since = Some(firing.at);
+        let mut variables = self.data.variables.clone();
+        // The trigger's own variables see it as `trigger`.
+        let outer_trigger = variables.replace("trigger", Some(firing.data.clone()));
+        let Ok(mut variables) =
+            Evaluator::new(self.house, self.now, &[]).assign(&wait_step.triggers[index].variables, variables)
+        else {
+            return failure(step, "its trigger's variables cannot be set");
+        };
+        variables.replace("trigger", outer_trigger);
+        let remaining = wait.deadline.map(|deadline| deadline - firing.at);
+        self.set_variables(
+            step,
+            variables.with("wait", variable(wait_step, true, remaining, Some(firing.data))),
+        )
+    }
+
+    fn time_out_or_go_on_waiting(&mut self, step: &WaitStep, wait: &mut Wait) -> Poll<Exit> {
+        // While Home Assistant is away, nobody knows whether what is awaited came in time.
+        if let Some(deadline) = wait.deadline
+            && self.sleep_until(deadline).is_ready()
+            && !self.house.is_away()
+        {
+            self.data.due_since = Some(deadline);
+            self.data.variables.set("wait", variable(step, false, Some(TimeDelta::zero()), None));
+            return Poll::Ready(if step.continue_on_timeout {
+                Exit::Done
+            } else {
+                Exit::EndRun(RunEnding::Completed, None)
+            });
+        }
+        let mut interest = std::mem::take(&mut self.advance.interest);
+        interest.topics.push(Topic::Link);
+        self.watchers(step, wait).for_each(|mut watcher| watcher.add_interest(&mut interest));
+        self.advance.interest = interest;
+        Poll::Pending
+    }
+}

@@ -1,0 +1,107 @@
+//! Compiles a template, and finds out whether it can be rendered here.
+
+use caesar_config::nearest;
+use minijinja::Error;
+use minijinja::machinery::{self, CodeGenerator, Instruction, Instructions};
+
+use super::operators::Operator;
+use super::{library, syntax};
+
+const MAX_SOURCE_BYTES: usize = 64 << 10;
+
+pub(super) enum Support {
+    Native,
+    /// With the name of what it needs.
+    OnlyHomeAssistant(String),
+}
+
+fn compile(source: &str) -> Result<Instructions<'_>, Error> {
+    let mut generator = CodeGenerator::new("template", source);
+    generator.compile_stmt(&machinery::parse(source, "template", Default::default())?);
+    Ok(generator.finish().0)
+}
+
+/// minijinja's operators know nothing of datetimes, and compare text with numbers. So each is replaced by
+/// a call of a function that does as Python does.
+pub(super) fn with_python_operators(source: &str) -> Result<Instructions<'_>, Error> {
+    let (mut instructions, mut index) = (compile(source)?, 0);
+    while let Some(instruction) = instructions.get_mut(index) {
+        if let Some(operator) = Operator::of(instruction) {
+            *instruction = Instruction::CallFunction(operator.symbol(), Some(2));
+        }
+        index += 1;
+    }
+    Ok(instructions)
+}
+
+/// Fails for a template that Home Assistant would refuse too.
+pub(super) fn support(source: &str) -> Result<Support, String> {
+    if source.len() > MAX_SOURCE_BYTES {
+        return Err("a template may be 64 KiB long".into());
+    }
+    if syntax::has_long_chain(source) {
+        return Ok(Support::OnlyHomeAssistant("a very long expression".into()));
+    }
+    let instructions = match compile(source) {
+        Ok(instructions) => instructions,
+        Err(error) => {
+            let detail = error.detail().unwrap_or("it is not valid");
+            return match syntax::form_that_only_jinja_has(source) {
+                Some(form) => Ok(Support::OnlyHomeAssistant(form.into())),
+                None => Err(format!("line {} of the template: {detail}", error.line().unwrap_or(1))),
+            };
+        }
+    };
+    let instructions: Vec<_> = (0..).map_while(|index| instructions.get(index)).collect();
+    let is_local = |name: &str| {
+        name == "caller"
+            || name == "loop"
+            || instructions
+                .iter()
+                .any(|other| matches!(other, Instruction::StoreLocal(local) if *local == name))
+    };
+    let mut support = Support::Native;
+    for instruction in &instructions {
+        let missing = match instruction {
+            Instruction::ApplyFilter(name, ..) => {
+                missing("filter", name, library::filters(), library::HOME_ASSISTANT_FILTERS)?
+            }
+            Instruction::PerformTest(name, ..) => {
+                missing("test", name, library::tests(), library::HOME_ASSISTANT_TESTS)?
+            }
+            Instruction::CallFunction(name, _) if !library::has_function(name) && !is_local(name) => {
+                Some(*name)
+            }
+            Instruction::CallMethod(name, _) if !library::has_method(name) => Some(*name),
+            Instruction::GetAttr(name) if library::HOME_ASSISTANT_FIELDS.contains(name) => Some(*name),
+            Instruction::LoadConst(constant) => {
+                constant.as_str().filter(|text| library::names_what_only_home_assistant_has(text, source))
+            }
+            _ => None,
+        };
+        if let Some(name) = missing {
+            support = Support::OnlyHomeAssistant(name.to_owned());
+        }
+    }
+    Ok(support)
+}
+
+/// `Some` if only Home Assistant has this filter or test, and an error if neither has.
+fn missing<'a>(
+    kind: &str,
+    name: &'a str,
+    native: impl Iterator<Item = &'static str>,
+    others: &'static str,
+) -> Result<Option<&'a str>, String> {
+    let native: Vec<_> = native.collect();
+    if native.contains(&name) {
+        return Ok(None);
+    }
+    if others.split_whitespace().any(|other| other == name) {
+        return Ok(Some(name));
+    }
+    Err(match nearest(name, native.into_iter().chain(others.split_whitespace()), 1)[..] {
+        [near] => format!("there is no {kind} {name}; did you mean {near}?"),
+        _ => format!("there is no {kind} {name}"),
+    })
+}

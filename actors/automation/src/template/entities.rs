@@ -1,0 +1,178 @@
+//! The template functions that read states and registries. Each notes what it read.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use caesar_types::{EntityId, EntityState};
+use minijinja::value::{Enumerator, Object, ObjectRepr};
+use minijinja::{Error, State};
+
+use super::Rendering;
+use super::library::Uses::{All, Filter, FunctionOrFilter, FunctionOrTest};
+use super::library::{Builtin, bind, invalid, only, required};
+use crate::Registries;
+use crate::value::python::Str;
+use crate::value::{self, StateObject, Value, from_state, none};
+
+pub(super) const BUILTINS: &[Builtin] = &[
+    ("states", Filter, states),
+    ("is_state", FunctionOrTest, is_state),
+    ("state_attr", FunctionOrFilter, state_attr),
+    ("is_state_attr", FunctionOrTest, is_state_attr),
+    ("has_value", All, has_value),
+    ("expand", FunctionOrFilter, expand),
+    ("area_id", FunctionOrFilter, |state, arguments| {
+        look_up(state, arguments, |known, text| known.area_id(text).into())
+    }),
+    ("area_name", FunctionOrFilter, |state, arguments| look_up(state, arguments, area_name)),
+    ("area_entities", FunctionOrFilter, |state, arguments| {
+        look_up(state, arguments, |known, text| {
+            Value::from_iter(known.area_entities(known.area_id(text).unwrap_or(text)))
+        })
+    }),
+    ("device_id", FunctionOrFilter, |state, arguments| {
+        look_up(state, arguments, |known, text| known.device_id(text).into())
+    }),
+    ("device_entities", FunctionOrFilter, |state, arguments| {
+        look_up(state, arguments, |known, text| Value::from_iter(known.device_entities(text)))
+    }),
+    ("label_entities", FunctionOrFilter, |state, arguments| {
+        look_up(state, arguments, |known, text| Value::from_iter(known.label_entities(text)))
+    }),
+];
+
+/// `states`, or `states.light` if it has a domain.
+#[derive(Debug)]
+pub(super) struct States {
+    pub(super) rendering: Arc<Rendering>,
+    pub(super) domain: Option<String>,
+}
+
+impl Object for States {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Iterable
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let key = key.as_str()?;
+        Some(match &self.domain {
+            Some(domain) => from_state(self.rendering.state(&format!("{domain}.{key}"))),
+            None if key.contains('.') => from_state(self.rendering.state(key)),
+            None => {
+                Value::from_object(Self { rendering: self.rendering.clone(), domain: Some(key.to_owned()) })
+            }
+        })
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        let (house, mut reads) = (&self.rendering.house, self.rendering.reads.lock());
+        let object = |state| from_state(Some(state));
+        Enumerator::Values(match &self.domain {
+            Some(domain) => {
+                reads.domains.insert(domain.clone());
+                house.states_in(domain).map(object).collect()
+            }
+            None => {
+                reads.all_entities = true;
+                house.states.values().map(object).collect()
+            }
+        })
+    }
+
+    fn call(self: &Arc<Self>, state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
+        states(state, arguments)
+    }
+}
+
+impl Rendering {
+    fn state(&self, entity_id: &str) -> Option<&Arc<EntityState>> {
+        let entity_id = EntityId::from(entity_id.to_lowercase());
+        let state = self.house.states.get(&entity_id);
+        self.reads.lock().entities.insert(entity_id);
+        state
+    }
+}
+
+fn entity(state: &State<'_, '_>, entity_id: Option<Value>) -> Result<Option<Arc<EntityState>>, Error> {
+    let entity_id = required(entity_id)?;
+    Ok(Rendering::of(state)
+        .state(entity_id.as_str().ok_or_else(|| invalid("an entity id must be text"))?)
+        .cloned())
+}
+
+fn states(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
+    let [entity_id] = bind(arguments, ["entity_id"])?;
+    Ok(entity(state, entity_id)?.as_ref().map_or("unknown", |entity| &entity.state).into())
+}
+
+fn is_state(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
+    let [entity_id, wanted] = bind(arguments, ["entity_id", "state"])?;
+    let wanted = value::one_or_many(&wanted.unwrap_or_default());
+    Ok(entity(state, entity_id)?.is_some_and(|entity| wanted.contains(&entity.state.as_str().into())).into())
+}
+
+fn state_attr(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
+    let [entity_id, name] = bind(arguments, ["entity_id", "name"])?;
+    let name = Str(&required(name)?).to_string();
+    Ok(entity(state, entity_id)?.and_then(|entity| value::attribute(&entity, &name)).unwrap_or_else(none))
+}
+
+fn is_state_attr(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
+    let [entity_id, name, wanted] = bind(arguments, ["entity_id", "name", "value"])?;
+    let name = Str(&required(name)?).to_string();
+    let found = entity(state, entity_id)?.and_then(|entity| value::attribute(&entity, &name));
+    Ok((found.is_some() && found == wanted).into())
+}
+
+fn has_value(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
+    let [entity_id] = bind(arguments, ["entity_id"])?;
+    Ok(entity(state, entity_id)?.is_some_and(|entity| entity.has_value()).into())
+}
+
+/// The states that the arguments stand for, with each group and zone replaced by its members. As in Home
+/// Assistant, the last comes first.
+fn expand(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
+    let rendering = Rendering::of(state);
+    let (mut pending, mut seen, mut found) = (arguments.to_vec(), BTreeSet::new(), Vec::new());
+    while let Some(next) = pending.pop() {
+        state.consume_fuel(1)?;
+        let entity = match (next.as_str(), next.downcast_object_ref::<StateObject>()) {
+            (Some(entity_id), _) => rendering.state(entity_id),
+            (_, Some(StateObject(entity))) => Some(entity),
+            _ => {
+                state.consume_fuel(next.len().unwrap_or(0) as u64)?;
+                pending.extend(value::items(&next));
+                None
+            }
+        };
+        let Some(entity) = entity.filter(|entity| seen.insert(entity.entity_id.clone())) else { continue };
+        let members = match entity.domain() {
+            "zone" => value::attribute(entity, "persons"),
+            "scene" => None,
+            _ => value::attribute(entity, "entity_id").filter(value::is_list),
+        };
+        match members {
+            Some(members) => pending.push(members),
+            None => found.push(from_state(Some(entity))),
+        }
+    }
+    Ok(found.into())
+}
+
+fn area_name(known: &dyn Registries, lookup: &str) -> Value {
+    let by_id = known.area_name(lookup);
+    // An area's own name finds nothing here, although it does in `area_id`.
+    let of_member =
+        || known.area_name(known.area_id(lookup)?).filter(|name| !name.eq_ignore_ascii_case(lookup));
+    by_id.or_else(of_member).into()
+}
+
+fn look_up(
+    state: &State<'_, '_>,
+    arguments: &[Value],
+    find: fn(&dyn Registries, &str) -> Value,
+) -> Result<Value, Error> {
+    let rendering = Rendering::of(state);
+    rendering.reads.lock().registries = true;
+    Ok(find(&*rendering.house.registries, &Str(&only(arguments)?).to_string()))
+}

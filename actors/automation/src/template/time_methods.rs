@@ -1,0 +1,176 @@
+//! The fields and methods of Python's times.
+
+use std::cmp::Ordering;
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+use chrono::{Datelike, NaiveDate, NaiveDateTime, TimeDelta, Timelike};
+use chrono_tz::Tz;
+use minijinja::value::{DynObject, Object, ObjectRepr};
+use minijinja::{Error, State};
+
+use super::library::{bind, invalid, not_native, only};
+use super::time_functions::{timestamp, zone};
+use crate::value::python::Str;
+use crate::value::temporal::{Temporal, seconds_of, whole_days};
+use crate::value::{Value, none};
+
+pub(super) const METHODS: &str = "astimezone date isocalendar isoformat isoweekday strftime time timestamp \
+    toordinal total_seconds weekday";
+
+/// A datetime's `tzinfo`.
+#[derive(Debug)]
+struct Zone(Tz);
+
+impl Object for Zone {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.name())
+    }
+}
+
+/// What `isocalendar()` gives: the year, week and weekday, by position or by name.
+#[derive(Debug)]
+struct IsoCalendar(NaiveDate);
+
+impl Object for IsoCalendar {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let index = key
+            .as_usize()
+            .or_else(|| ["year", "week", "weekday"].iter().position(|name| key.as_str() == Some(name)))?;
+        let week = self.0.iso_week();
+        [week.year().into(), week.week().into(), self.0.weekday().number_from_monday().into()]
+            .get(index)
+            .cloned()
+    }
+}
+
+impl Object for Temporal {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn is_true(self: &Arc<Self>) -> bool {
+        **self != Self::Delta(TimeDelta::zero())
+    }
+
+    fn custom_cmp(self: &Arc<Self>, other: &DynObject) -> Option<Ordering> {
+        self.compare(*other.downcast_ref()?)
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self}")
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        if let Self::Delta(delta) = **self {
+            let rest = delta - TimeDelta::days(whole_days(delta));
+            return match key.as_str()? {
+                "days" => Some(whole_days(delta).into()),
+                "seconds" => Some(rest.num_seconds().into()),
+                "microseconds" => Some(rest.subsec_micros().into()),
+                _ => None,
+            };
+        }
+        let wall = self.wall()?;
+        Some(match (key.as_str()?, **self) {
+            ("year", _) => wall.year().into(),
+            ("month", _) => wall.month().into(),
+            ("day", _) => wall.day().into(),
+            ("hour", _) => wall.hour().into(),
+            ("minute", _) => wall.minute().into(),
+            ("second", _) => wall.second().into(),
+            ("microsecond", _) => (wall.nanosecond() / 1000).into(),
+            ("tzinfo", Self::Aware(_, Some(zone))) => Value::from_object(Zone(zone)),
+            ("tzinfo", Self::Aware(time, None)) if time.offset().local_minus_utc() == 0 => {
+                Value::from_object(Zone(Tz::UTC))
+            }
+            ("tzinfo", Self::Aware(time, None)) => format!("UTC{}", time.offset()).into(),
+            ("tzinfo", _) => none(),
+            _ => return None,
+        })
+    }
+
+    fn call_method(
+        self: &Arc<Self>,
+        state: &mut State<'_, '_>,
+        method: &str,
+        arguments: &[Value],
+    ) -> Result<Value, Error> {
+        let time = **self;
+        let Some(wall) = time.wall() else {
+            return match (time, method) {
+                (Self::Delta(delta), "total_seconds") => Ok(seconds_of(delta).into()),
+                _ => Err(not_native(method)),
+            };
+        };
+        let instant = || time.instant(zone(state)).ok_or_else(|| not_native(method));
+        Ok(match (method, arguments) {
+            ("strftime", _) => strftime(time, &Str(&only(arguments)?).to_string())?,
+            ("replace", _) => replace(time, wall, arguments)?.into(),
+            ("isoformat", []) => time.iso_format("T").into(),
+            ("timestamp", []) => timestamp(instant()?).into(),
+            ("weekday", []) => wall.weekday().num_days_from_monday().into(),
+            ("isoweekday", []) => wall.weekday().number_from_monday().into(),
+            ("isocalendar", []) => Value::from_object(IsoCalendar(wall.date())),
+            ("toordinal", []) => wall.num_days_from_ce().into(),
+            ("date", []) => Self::Date(wall.date()).into(),
+            ("time", []) => Self::Time(wall.time()).into(),
+            ("astimezone", []) => Self::in_zone(instant()?, zone(state)).into(),
+            ("astimezone", [zone]) if let Some(&Zone(zone)) = zone.downcast_object_ref() => {
+                Self::in_zone(instant()?, zone).into()
+            }
+            _ => return Err(not_native(method)),
+        })
+    }
+}
+
+pub(super) fn strftime(time: Temporal, format: &str) -> Result<Value, Error> {
+    // Python's `%f` is microseconds, and chrono's is nanoseconds.
+    let (format, mut text) = (format.replace("%f", "%6f"), String::new());
+    let written = match (time, time.wall()) {
+        (Temporal::Aware(time, Some(zone)), _) if format.contains("%Z") => {
+            write!(text, "{}", time.with_timezone(&zone).format(&format))
+        }
+        (Temporal::Aware(time, _), _) if !format.contains("%Z") => write!(text, "{}", time.format(&format)),
+        (_, Some(wall)) => write!(text, "{}", wall.format(&format)),
+        (_, None) => Err(fmt::Error),
+    };
+    written.map(|()| text.into()).map_err(|_| not_native("strftime with that format"))
+}
+
+fn replace(time: Temporal, wall: NaiveDateTime, arguments: &[Value]) -> Result<Temporal, Error> {
+    let [year, month, day, hour, minute, second, microsecond, zone] =
+        bind(arguments, ["year", "month", "day", "hour", "minute", "second", "microsecond", "tzinfo"])?;
+    let or = |new: Option<Value>, old: u32| new.map_or(Some(old), |new| u32::try_from(new).ok());
+    let replaced = (|| {
+        let date = NaiveDate::from_ymd_opt(
+            or(year, wall.year() as u32)? as i32,
+            or(month, wall.month())?,
+            or(day, wall.day())?,
+        )?;
+        date.and_hms_micro_opt(
+            or(hour, wall.hour())?,
+            or(minute, wall.minute())?,
+            or(second, wall.second())?,
+            or(microsecond, wall.nanosecond() / 1000)?,
+        )
+    })();
+    let out_of_range = || invalid("replace takes whole numbers that make a real time");
+    let wall = replaced.ok_or_else(out_of_range)?;
+    match zone {
+        None => time.with_wall(wall).ok_or_else(out_of_range),
+        Some(zone) if zone.is_none() => Ok(Temporal::Naive(wall)),
+        Some(zone) => zone
+            .downcast_object_ref()
+            .and_then(|&Zone(zone)| Temporal::on_clock(wall, zone))
+            .ok_or_else(|| not_native("replace with that tzinfo")),
+    }
+}

@@ -1,0 +1,485 @@
+//! The triggers that follow states: `state`, `numeric_state`, `zone` and `template`.
+
+use std::sync::Arc;
+
+use caesar_types::{EntityId, EntityState};
+use chrono::{DateTime, DurationRound, TimeDelta, Utc};
+use serde_json::Value as Json;
+
+use super::{Change, Firing, ForTimer, Happening, Observed, Topic, Watch, Watcher};
+use crate::Subscription;
+use crate::condition::{is_equal, test_zone};
+use crate::definition::{Data, StateMatch, StateTrigger, Threshold, TriggerKind};
+use crate::evaluate::Interrupt;
+use crate::template::Template;
+use crate::value::delegated::variables_for;
+use crate::value::literal::parse_output;
+use crate::value::stored::StoredValue;
+use crate::value::temporal::{Temporal, delta_of_seconds, seconds_of};
+use crate::value::{self, Value, from_state, none};
+use serde_json::json;
+
+/// A change that is found after a gap starts no run if it is older than this.
+const MAX_GAP_CHANGE_AGE: TimeDelta = TimeDelta::hours(1);
+/// The period of a [`RenderLimit`].
+const WIDE_TEMPLATE_INTERVAL: TimeDelta = TimeDelta::seconds(1);
+
+/// How a state came to be seen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Seen {
+    Live,
+    AfterGap,
+    AfterRestart,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reaction {
+    Nothing,
+    Save,
+    /// The trigger fires, or its `for` starts.
+    Match,
+}
+
+impl Watcher<'_> {
+    pub(super) fn entities(&self) -> Vec<EntityId> {
+        self.written_entities().iter().map(|id| self.evaluator.house.entity_id(id)).collect()
+    }
+
+    fn written_entities(&self) -> &[EntityId] {
+        match &self.trigger.kind {
+            TriggerKind::State(StateTrigger { entities, .. }) | TriggerKind::Zone { entities, .. } => {
+                entities
+            }
+            TriggerKind::NumericState { test, .. } => &test.entities,
+            _ => &[],
+        }
+    }
+
+    pub(super) fn observe_entities(&mut self, happening: &Happening<'_>, observed: &mut Observed) {
+        let house = self.evaluator.house;
+        if house.is_away() {
+            return;
+        }
+        let seen = match happening {
+            Happening::Resync { home_assistant_restarted: true } => Seen::AfterRestart,
+            Happening::Resync { .. } => Seen::AfterGap,
+            _ => Seen::Live,
+        };
+        match (&self.trigger.kind, happening) {
+            (TriggerKind::Template { template, .. }, _) => {
+                self.observe_template(template, happening, seen, observed)
+            }
+            (_, Happening::Change(change))
+                if self.written_entities().iter().any(|id| house.entity_id(id) == change.entity_id) =>
+            {
+                self.observe_entity(change, seen, observed);
+            }
+            (_, Happening::Resync { .. }) => {
+                for entity_id in self.entities() {
+                    let new = house.states.get(&entity_id).cloned();
+                    self.observe_entity(&Change { entity_id, old: None, new }, seen, observed);
+                }
+            }
+            _ => {}
+        }
+        if self.trigger.has_duration() {
+            self.fire_elapsed(observed);
+        }
+    }
+
+    fn observe_entity(&mut self, change: &Change, seen: Seen, observed: &mut Observed) {
+        let mut watch = self.state.watches.remove(&change.entity_id).unwrap_or_default();
+        let last = watch.last.clone();
+        // After a gap, an entity with no value has probably not loaded yet, which says nothing about it.
+        let says_nothing =
+            seen != Seen::Live && last.is_some() && !change.new.as_ref().is_some_and(|new| new.has_value());
+        let reaction = match (&self.trigger.kind, &change.new) {
+            _ if says_nothing => Reaction::Nothing,
+            (TriggerKind::State(trigger), _) => watch.follow_state(trigger, change, seen),
+            (TriggerKind::NumericState { test, .. }, Some(new)) => {
+                let variables = self
+                    .variables
+                    .clone()
+                    .with("trigger", Value::from_pairs([("entity_id", change.entity_id.as_str())]));
+                match self.evaluator.test_number(test, new, &variables) {
+                    Ok(verdict) => watch.follow_test(verdict.holds),
+                    Err(_) => watch.cancel_timer(),
+                }
+            }
+            (TriggerKind::Zone { zone, on_enter, .. }, Some(new)) => {
+                match self.evaluator.state(zone).and_then(|zone| test_zone(new, zone)) {
+                    Ok(inside) if new.has_value() => watch.follow_test(inside.holds == *on_enter),
+                    _ => {
+                        if watch.last.take().is_some() {
+                            Reaction::Save
+                        } else {
+                            Reaction::Nothing
+                        }
+                    }
+                }
+            }
+            _ => watch.cancel_timer(),
+        };
+        if reaction == Reaction::Match && seen != Seen::Live {
+            let old =
+                change.new.as_deref().map(|new| self.state_before_gap(new, last.unwrap_or_default()).into());
+            self.react(
+                reaction,
+                &change.entity_id,
+                watch,
+                Some(&Change { entity_id: change.entity_id.clone(), old, new: change.new.clone() }),
+                seen,
+                observed,
+            );
+        } else {
+            self.react(reaction, &change.entity_id, watch, Some(change), seen, observed);
+        }
+    }
+
+    /// As much of the state before a gap as is known: the one value that the trigger watches.
+    fn state_before_gap(&self, current: &EntityState, last: Json) -> EntityState {
+        let mut before = current.clone();
+        match (&self.trigger.kind, last) {
+            (TriggerKind::State(StateTrigger { attribute: Some(name), .. }), last) => {
+                _ = before.attributes.insert(name.clone(), last)
+            }
+            (_, Json::String(state)) => before.state = state,
+            _ => before.state = "unknown".into(),
+        }
+        before
+    }
+
+    fn observe_template(
+        &mut self,
+        template: &Template,
+        happening: &Happening<'_>,
+        seen: Seen,
+        observed: &mut Observed,
+    ) {
+        if self.state.subscription.is_some() {
+            return observed.firings.extend(self.observe_event(happening));
+        }
+        let now = self.evaluator.now;
+        let change = match (happening, self.state.reads.as_deref()) {
+            (Happening::Change(change), Some(reads)) if reads.entities.contains(&change.entity_id) => {
+                Some(*change)
+            }
+            (Happening::Change(change), Some(reads))
+                if reads.all_entities || reads.domains.contains(change.entity_id.domain()) =>
+            {
+                if self.state.wide_renders.must_wait(now) {
+                    return self.state.look_again_at = self.state.wide_renders.next_allowed;
+                }
+                Some(*change)
+            }
+            (Happening::Resync { .. }, _) => None,
+            (Happening::Tick, _) if self.state.look_again_at.is_some_and(|time| time <= now) => None,
+            _ => return,
+        };
+        let output = self.evaluator.text(template, self.variables);
+        let reads = std::mem::take(&mut self.evaluator.reads);
+        self.state.look_again_at = if reads.clock {
+            now.duration_trunc(TimeDelta::minutes(1)).ok().map(|minute| minute + TimeDelta::minutes(1))
+        } else {
+            None
+        };
+        self.state.reads = Some(reads.into());
+
+        let mut watch = self.state.watches.remove("").unwrap_or_default();
+        let reaction = match output {
+            Ok(output) => watch.follow_test(value::to_bool(&parse_output(&output)).unwrap_or(false)),
+            Err(Interrupt::Ask(_)) => return self.delegate_template(template),
+            Err(_) => Reaction::Nothing,
+        };
+        self.react(reaction, &EntityId::default(), watch, change, seen, observed);
+    }
+
+    /// Has Home Assistant watch a template that has turned out to use something that is not built here.
+    fn delegate_template(&mut self, template: &Template) {
+        let mut configuration = json!({"trigger": "template", "value_template": template.source});
+        if let TriggerKind::Template { duration: Some(duration), .. } = &self.trigger.kind
+            && let Ok(duration) = self.evaluator.duration(duration, self.variables)
+        {
+            configuration["for"] = duration.as_seconds_f64().into();
+        }
+        let variables = variables_for(&template.source, self.variables).into();
+        self.state.subscription =
+            Some(Subscription::Trigger { configuration: configuration.into(), variables });
+    }
+
+    pub(super) fn template_topics(&self) -> Vec<Topic> {
+        if let Some(subscription) = &self.state.subscription {
+            return vec![Topic::Subscription(subscription.clone())];
+        }
+        let Some(reads) = &self.state.reads else { return Vec::new() };
+        let (entities, domains) = (
+            reads.entities.iter().cloned().map(Topic::Entity),
+            reads.domains.iter().cloned().map(Topic::Domain),
+        );
+        if reads.all_entities { vec![Topic::AllEntities] } else { entities.chain(domains).collect() }
+    }
+
+    /// Puts the watch back under `key`, after firing or starting its `for` if it has matched.
+    fn react(
+        &mut self,
+        reaction: Reaction,
+        key: &EntityId,
+        mut watch: Watch,
+        change: Option<&Change>,
+        seen: Seen,
+        observed: &mut Observed,
+    ) {
+        if reaction != Reaction::Nothing {
+            observed.changed.push(key.clone());
+        }
+        if reaction == Reaction::Match {
+            let new = change.and_then(|change| change.new.as_deref());
+            let at = if seen == Seen::Live { self.evaluator.now } else { self.time_of_gap_change(new) };
+            let context = new.map(|new| new.context.clone()).unwrap_or_default();
+            match self.duration(change) {
+                Ok(None) => observed.firings.push(Firing {
+                    data: self.entity_variable(change, None),
+                    at,
+                    is_stale: self.evaluator.now - at > MAX_GAP_CHANGE_AGE,
+                    context,
+                    entity_id: key.clone(),
+                }),
+                Ok(Some(duration)) if watch.timer.is_none() => {
+                    let [from, to] = [change.and_then(|change| change.old.as_deref()), new]
+                        .map(|state| self.watched_value(state));
+                    watch.timer = Some(Box::new(ForTimer {
+                        from,
+                        to,
+                        until: at + duration,
+                        seconds: seconds_of(duration),
+                        last_changed: new.map(|new| new.last_changed.clone()).unwrap_or_default(),
+                        trigger: Some(StoredValue(self.entity_variable(change, Some(duration)))),
+                        context,
+                    }));
+                }
+                // As in Home Assistant, a `for` whose template fails is a trigger that does not fire.
+                Ok(Some(_)) | Err(_) => {}
+            }
+        }
+        self.state.watches.insert(key.clone(), watch);
+    }
+
+    /// For a template, the latest change of anything that it read.
+    fn time_of_gap_change(&self, new: Option<&EntityState>) -> DateTime<Utc> {
+        let read = self
+            .state
+            .reads
+            .iter()
+            .filter(|reads| !reads.clock)
+            .flat_map(|reads| &reads.entities)
+            .filter_map(|id| self.evaluator.house.states.get(id).map(Arc::as_ref));
+        let is_about_state =
+            matches!(self.trigger.kind, TriggerKind::State(StateTrigger { attribute: None, .. }));
+        let times = new
+            .into_iter()
+            .chain(read)
+            .map(|state| if is_about_state { &state.last_changed } else { &state.last_updated });
+        times
+            .filter_map(|time| time.parse().ok())
+            .max()
+            .map_or(self.evaluator.now, |latest| self.evaluator.now.min(latest))
+    }
+
+    /// `None` if the trigger has no `for`, or one of no length.
+    fn duration(&mut self, change: Option<&Change>) -> Result<Option<TimeDelta>, Interrupt> {
+        let (TriggerKind::State(StateTrigger { duration: Some(data), .. })
+        | TriggerKind::NumericState { duration: Some(data), .. }
+        | TriggerKind::Template { duration: Some(data), .. }) = &self.trigger.kind
+        else {
+            return Ok(None);
+        };
+        let variables = match data {
+            Data::Constant(_) => self.variables.clone(),
+            _ => self.variables.clone().with("trigger", self.entity_variable(change, None)),
+        };
+        Ok(Some(self.evaluator.duration(data, &variables)?).filter(|duration| !duration.is_zero()))
+    }
+
+    fn watched_value(&self, state: Option<&EntityState>) -> Json {
+        match &self.trigger.kind {
+            TriggerKind::State(trigger) => trigger.value_of(state),
+            _ => Json::Null,
+        }
+    }
+
+    fn fire_elapsed(&mut self, observed: &mut Observed) {
+        let (now, house, kind) = (self.evaluator.now, self.evaluator.house, &self.trigger.kind);
+        for (entity_id, watch) in &mut self.state.watches {
+            // A timer outlives a gap that ends with its entity unavailable. It then waits to see the entity.
+            let is_confirmed = |timer: &ForTimer| match (kind, house.states.get(entity_id)) {
+                (TriggerKind::State(trigger), Some(state)) => {
+                    trigger.keeps(timer, state)
+                        && (state.has_value() || watch.last == Some(trigger.value_of(Some(state))))
+                }
+                (TriggerKind::Template { .. }, _) => true,
+                (_, state) => state.is_some_and(|state| state.has_value()),
+            };
+            let Some(timer) = watch.timer.take_if(|timer| timer.until <= now && is_confirmed(timer)) else {
+                continue;
+            };
+            observed.changed.push(entity_id.clone());
+            let ForTimer { trigger: Some(StoredValue(data)), until, context, .. } = *timer else { continue };
+            observed.firings.push(Firing {
+                data,
+                at: until,
+                is_stale: false,
+                context,
+                entity_id: entity_id.clone(),
+            });
+        }
+    }
+
+    fn entity_variable(&self, change: Option<&Change>, duration: Option<TimeDelta>) -> Value {
+        let entity_id = change.map(|change| change.entity_id.as_str());
+        let mut fields = vec![
+            ("entity_id", entity_id.into()),
+            ("from_state", from_state(change.and_then(|change| change.old.as_ref()))),
+            ("to_state", from_state(change.and_then(|change| change.new.as_ref()))),
+            ("for", duration.map(Temporal::Delta).into()),
+        ];
+        let name = entity_id.unwrap_or("time change");
+        let limit = |threshold: &Option<Threshold>| match threshold {
+            Some(Threshold::Number(number)) => Value::from(*number),
+            Some(Threshold::Entity(entity_id)) => entity_id.as_str().into(),
+            None => none(),
+        };
+        let (platform, description) = match &self.trigger.kind {
+            TriggerKind::State(trigger) => {
+                fields.push(("attribute", trigger.attribute.clone().into()));
+                ("state", format!("state of {name}"))
+            }
+            TriggerKind::NumericState { test, .. } => {
+                fields.extend([("above", limit(&test.above)), ("below", limit(&test.below))]);
+                ("numeric_state", format!("numeric state of {name}"))
+            }
+            TriggerKind::Zone { zone, on_enter, .. } => {
+                let (zone, (event, verb)) = (
+                    self.evaluator.house.state(zone),
+                    if *on_enter { ("enter", "entering") } else { ("leave", "leaving") },
+                );
+                fields.extend([("zone", from_state(zone)), ("event", event.into())]);
+                ("zone", format!("{name} {verb} {}", zone.map_or("", |zone| zone.name())))
+            }
+            _ => ("template", format!("{name} via template")),
+        };
+        self.variable(platform, description, fields)
+    }
+}
+
+/// Limits how often a template that reads many entities is rendered. A short burst is let through, so that
+/// two changes in a row are both seen at once.
+#[derive(Debug, Default)]
+pub(super) struct RenderLimit {
+    count: u8,
+    next_allowed: Option<DateTime<Utc>>,
+}
+
+impl RenderLimit {
+    const BURST: u8 = 10;
+
+    fn must_wait(&mut self, now: DateTime<Utc>) -> bool {
+        if self.next_allowed.is_none_or(|time| time <= now) {
+            *self = Self { count: 0, next_allowed: Some(now + WIDE_TEMPLATE_INTERVAL) };
+        }
+        self.count = self.count.saturating_add(1);
+        self.count > Self::BURST
+    }
+}
+
+impl Watch {
+    fn follow_state(&mut self, trigger: &StateTrigger, change: &Change, seen: Seen) -> Reaction {
+        let new = trigger.value_of(change.new.as_deref());
+        let old = match self.last.replace(new.clone()) {
+            _ if seen == Seen::Live => trigger.value_of(change.old.as_deref()),
+            // Entities are unavailable while Home Assistant stops, and its own automations see no return.
+            Some(last) if seen == Seen::AfterGap || (last != "unavailable" && last != "unknown") => last,
+            _ => return Reaction::Save,
+        };
+        let mut reaction = Reaction::Nothing;
+        match (&mut self.timer, &change.new) {
+            (None, _) => {}
+            (Some(timer), Some(state)) if trigger.keeps(timer, state) => {
+                // It changed and changed back in the gap, so its `for` begins again.
+                if seen == Seen::AfterGap
+                    && trigger.attribute.is_none()
+                    && !trigger.is_about_leaving
+                    && state.last_changed != timer.last_changed
+                    && let (Ok(changed), Some(length)) =
+                        (state.last_changed.parse::<DateTime<Utc>>(), delta_of_seconds(timer.seconds))
+                {
+                    (timer.until, timer.last_changed, reaction) =
+                        (changed + length, state.last_changed.clone(), Reaction::Save);
+                }
+                // After a restart every `last_changed` is new, and shows nothing.
+                if seen != Seen::AfterGap {
+                    timer.last_changed.clone_from(&state.last_changed);
+                }
+            }
+            (Some(_), _) => reaction = self.cancel_timer(),
+        }
+
+        let fires_on_attributes = trigger.is_bare && trigger.attribute.is_none() && seen == Seen::Live;
+        let sides = |value: &Json| (trigger.from.matches(value), trigger.to.matches(value));
+        if (fires_on_attributes || !is_equal(&old, &new))
+            && trigger.from.matches(&old)
+            && trigger.to.matches(&new)
+        {
+            Reaction::Match
+        }
+        // A change between values that the trigger treats alike cannot alter what fires after a gap.
+        else if sides(&old) != sides(&new) {
+            Reaction::Save
+        } else {
+            reaction
+        }
+    }
+
+    /// For a trigger that fires when a test turns true.
+    fn follow_test(&mut self, holds: bool) -> Reaction {
+        let held = self.last.replace(holds.into()).and_then(|last| last.as_bool());
+        if !holds {
+            self.timer = None;
+        }
+        match held {
+            Some(false) if holds => Reaction::Match,
+            Some(held) if held == holds => Reaction::Nothing,
+            _ => Reaction::Save,
+        }
+    }
+
+    fn cancel_timer(&mut self) -> Reaction {
+        if self.timer.take().is_some() { Reaction::Save } else { Reaction::Nothing }
+    }
+}
+
+impl StateTrigger {
+    /// Null if there is no such entity or attribute.
+    fn value_of(&self, state: Option<&EntityState>) -> Json {
+        match (state, &self.attribute) {
+            (None, _) => Json::Null,
+            (Some(state), None) => state.state.as_str().into(),
+            (Some(state), Some(name)) => state.attributes.get(name).cloned().unwrap_or_default(),
+        }
+    }
+
+    /// Whether a running `for` goes on in this state.
+    fn keeps(&self, timer: &ForTimer, state: &EntityState) -> bool {
+        let value = self.value_of(Some(state));
+        if self.is_about_leaving { !is_equal(&value, &timer.from) } else { is_equal(&value, &timer.to) }
+    }
+}
+
+impl StateMatch {
+    fn matches(&self, value: &Json) -> bool {
+        match self {
+            Self::Any => true,
+            Self::OneOf(values) => values.iter().any(|listed| is_equal(listed, value)),
+            Self::NoneOf(values) => !values.iter().any(|listed| is_equal(listed, value)),
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! The triggers that follow the clock: `time`, `time_pattern` and `sun`.
+
+use caesar_types::{ChangeContext, EntityId, EntityState};
+use chrono::{
+    DateTime, Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, SubsecRound, TimeDelta, Timelike, Utc,
+};
+use chrono_tz::Tz;
+
+use super::{Firing, Happening, Observed, Watcher};
+use crate::LinkState;
+use crate::definition::{Data, Schedule};
+use crate::duration::parse_time_of_day;
+use crate::value::Value;
+use crate::value::temporal::Temporal;
+
+/// A time that passed while CAESAR was down or the clock jumped still starts a run, up to this late.
+const CATCH_UP: TimeDelta = TimeDelta::minutes(10);
+/// If the clock goes back by less, no time of day fires a second time.
+const MAX_CLOCK_REWIND: TimeDelta = TimeDelta::days(1);
+
+/// A time at which a schedule fires, with the entity that gave the time, if one did.
+type Occurrence = (DateTime<Utc>, Option<EntityId>);
+
+/// One entry of `at`, with its template rendered and its entity read.
+enum At {
+    Daily(NaiveTime),
+    Once(DateTime<Utc>),
+}
+
+impl Watcher<'_> {
+    pub(super) fn observe_clock(
+        &mut self,
+        schedule: &Schedule,
+        happening: &Happening<'_>,
+        observed: &mut Observed,
+    ) {
+        let now = self.evaluator.now;
+        let has_new_time = match happening {
+            Happening::Change(change) => self.time_entities(schedule).contains(&change.entity_id),
+            _ => false,
+        };
+        if self.evaluator.house.link == LinkState::NotYetConnected
+            || !(has_new_time || matches!(happening, Happening::Tick | Happening::Resync { .. }))
+        {
+            return;
+        }
+        // A pattern comes round again soon, so its progress is not worth a write.
+        let is_pattern = matches!(schedule, Schedule::Pattern { .. });
+        let rewind = if is_pattern { TimeDelta::zero() } else { MAX_CLOCK_REWIND };
+        let stored = self
+            .state
+            .watches
+            .get("")
+            .and_then(|watch| watch.last.as_ref()?.as_str()?.parse::<DateTime<Utc>>().ok());
+        let done_until = stored.filter(|&time| !has_new_time && time - now <= rewind);
+
+        let due =
+            done_until.and_then(|since| self.next_after(schedule, since)).filter(|(time, _)| *time <= now);
+        let has_progress = due.is_some() || done_until.is_none();
+        if let (Some(first), Some(since)) = (due, done_until) {
+            let recent =
+                std::iter::successors(self.next_after(schedule, since.max(now - CATCH_UP)), |(time, _)| {
+                    self.next_after(schedule, *time)
+                });
+            let latest = recent.take_while(|(time, _)| *time <= now).last();
+            let is_stale = latest.is_none();
+            let (at, entity_id) = latest.unwrap_or(first);
+            observed.firings.push(Firing {
+                at,
+                is_stale,
+                ..self.firing(self.time_variable(schedule, entity_id), &ChangeContext::default())
+            });
+        }
+        if has_progress {
+            self.state.watches.entry(EntityId::default()).or_default().last = Some(now.to_rfc3339().into());
+            if !is_pattern {
+                observed.changed.push(EntityId::default());
+            }
+        }
+        self.state.look_again_at =
+            self.next_after(schedule, done_until.map_or(now, |time| time.max(now))).map(|(time, _)| time);
+    }
+
+    pub(super) fn time_entities(&mut self, schedule: &Schedule) -> Vec<EntityId> {
+        let Schedule::At { times, .. } = schedule else { return Vec::new() };
+        times.iter().filter_map(|(at, _)| crate::parse::entity_id(&self.at_text(at)?)).collect()
+    }
+
+    fn at_text(&mut self, at: &Data) -> Option<String> {
+        Some(self.evaluator.value(at, self.variables).ok()?.to_string())
+    }
+
+    fn next_after(&mut self, schedule: &Schedule, after: DateTime<Utc>) -> Option<Occurrence> {
+        let (house, zone) = (self.evaluator.house, self.evaluator.house.zone());
+        match schedule {
+            Schedule::Sun { event, offset } => {
+                Some((event.next_after(after - *offset, house)? + *offset, None))
+            }
+            Schedule::Pattern { hours, minutes, seconds } => {
+                Some((next_in_pattern([*hours, *minutes, *seconds], after, zone)?, None))
+            }
+            Schedule::At { times, weekdays } => {
+                let next = |(at, offset): &(Data, TimeDelta)| {
+                    let text = self.at_text(at)?;
+                    let entity_id = crate::parse::entity_id(&text);
+                    let at = match &entity_id {
+                        Some(entity_id) => time_in(house.states.get(entity_id)?, zone)?,
+                        None => At::Daily(parse_time_of_day(&text)?),
+                    };
+                    let candidates: Vec<_> = match at {
+                        At::Once(time) => vec![time + *offset],
+                        At::Daily(time) => (after.date_naive() - Days::new(1))
+                            .iter_days()
+                            .take(17)
+                            .flat_map(|date| instants(date.and_time(time + *offset), zone))
+                            .collect(),
+                    };
+                    let first = candidates.into_iter().find(|time| {
+                        *time > after && weekdays.contains(time.with_timezone(&zone).weekday())
+                    })?;
+                    Some((first, entity_id))
+                };
+                times.iter().filter_map(next).min()
+            }
+        }
+    }
+
+    fn time_variable(&self, schedule: &Schedule, entity_id: Option<EntityId>) -> Value {
+        let now = ("now", Temporal::in_zone(self.evaluator.now, self.evaluator.house.zone()).into());
+        match schedule {
+            Schedule::At { .. } => self.variable(
+                "time",
+                entity_id.as_ref().map_or("time".into(), |id| format!("time set in {id}")),
+                [now, ("entity_id", entity_id.as_deref().into())],
+            ),
+            Schedule::Pattern { .. } => self.variable("time_pattern", "time pattern".into(), [now]),
+            Schedule::Sun { event, offset } => {
+                let description =
+                    format!("{}{}", event.name(), if offset.is_zero() { "" } else { " with offset" });
+                self.variable(
+                    "sun",
+                    description,
+                    [("event", event.name().into()), ("offset", Temporal::Delta(*offset).into())],
+                )
+            }
+        }
+    }
+}
+
+/// When the zone's clocks show this. As in Home Assistant, that is never if they skip it, and twice if they
+/// go back over it.
+fn instants(wall: NaiveDateTime, zone: Tz) -> impl Iterator<Item = DateTime<Utc>> {
+    let mapped = wall.and_local_timezone(zone);
+    [mapped.earliest(), mapped.latest()].into_iter().flatten().map(|time| time.to_utc())
+}
+
+/// The time that an `input_datetime` or a timestamp sensor holds.
+fn time_in(entity: &EntityState, zone: Tz) -> Option<At> {
+    if entity.domain() == "sensor" {
+        return entity
+            .device_class()
+            .filter(|class| matches!(*class, "timestamp" | "uptime"))
+            .and(entity.state.parse().ok())
+            .map(At::Once);
+    }
+    if entity.state.parse::<NaiveDate>().is_err()
+        && let Some(time) = parse_time_of_day(&entity.state)
+    {
+        return Some(At::Daily(time));
+    }
+    Temporal::parse(&entity.state)?.instant(zone).map(At::Once)
+}
+
+fn next_in_pattern(
+    [hours, minutes, seconds]: [u64; 3],
+    after: DateTime<Utc>,
+    zone: Tz,
+) -> Option<DateTime<Utc>> {
+    let mut time = after.trunc_subsecs(0) + TimeDelta::seconds(1);
+    while time - after < TimeDelta::days(3) {
+        let clock = time.with_timezone(&zone);
+        let (minute, second) = (clock.minute(), clock.second());
+        // Every zone's hours begin on a quarter of an hour.
+        let skipped = if hours >> clock.hour() & 1 == 0 {
+            900 - (60 * minute + second) % 900
+        } else if minutes >> minute & 1 == 0 {
+            60 - second
+        } else if seconds >> second & 1 == 0 {
+            1
+        } else {
+            return Some(time);
+        };
+        time += TimeDelta::seconds(skipped.into());
+    }
+    None
+}

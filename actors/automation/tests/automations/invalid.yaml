@@ -1,0 +1,65 @@
+# Home Assistant rejects each of these too. An alias is a piece of the error that CAESAR must give.
+- {alias: triggers, actions: []}
+- {alias: actions, triggers: []}
+- {alias: keep one, trigger: [], triggers: [], actions: []}
+- {alias: did you mean conditions, triggers: [], conditons: [], actions: []}
+- {alias: single, mode: singel, triggers: [], actions: []}
+- {alias: max, mode: queued, max: 0, triggers: [], actions: []}
+- {alias: max_exceeded, max_exceeded: quiet, triggers: [], actions: []}
+- {alias: initial_state, initial_state: perhaps, triggers: [], actions: []}
+- {alias: entity_id, triggers: {trigger: state}, actions: []}
+- {alias: an entity id, triggers: {trigger: state, entity_id: hall light}, actions: []}
+- {alias: quotes, triggers: {trigger: state, entity_id: light.hall, to: on}, actions: []}
+- {alias: quotes, triggers: {trigger: state, entity_id: sensor.level, to: 5}, actions: []}
+- {alias: not_to, triggers: {trigger: state, entity_id: light.hall, to: "on", not_to: "off"}, actions: []}
+- {alias: did you mean for, triggers: {trigger: state, entity_id: light.hall, fore: 5}, actions: []}
+- {alias: for, triggers: {trigger: state, entity_id: light.hall, for: five minutes}, actions: []}
+- {alias: minute, triggers: {trigger: state, entity_id: light.hall, for: {minute: 5}}, actions: []}
+- {alias: negative, triggers: {trigger: state, entity_id: light.hall, for: -5}, actions: []}
+- {alias: above, triggers: {trigger: numeric_state, entity_id: sensor.level}, actions: []}
+- {alias: below, triggers: {trigger: numeric_state, entity_id: sensor.level, above: 9, below: 1}, actions: []}
+- {alias: above, triggers: {trigger: numeric_state, entity_id: sensor.level, above: "{{ 1 }}"}, actions: []}
+- {alias: above, triggers: {trigger: numeric_state, entity_id: sensor.level, above: light.hall}, actions: []}
+- {alias: a time, triggers: {trigger: time, at: "25:00"}, actions: []}
+- {alias: quotes, triggers: {trigger: time, at: 17:30}, actions: []}
+- {alias: mon, triggers: {trigger: time, at: "07:00", weekday: monday}, actions: []}
+- {alias: minutes, triggers: {trigger: time_pattern}, actions: []}
+- {alias: minutes, triggers: {trigger: time_pattern, minutes: 60}, actions: []}
+- {alias: minutes, triggers: {trigger: time_pattern, minutes: /0}, actions: []}
+- {alias: sunset, triggers: {trigger: sun, event: dusk}, actions: []}
+- {alias: zone, triggers: {trigger: zone, entity_id: person.owner, event: enter}, actions: []}
+- {alias: event_type, triggers: {trigger: event}, actions: []}
+- {alias: start, triggers: {trigger: homeassistant, event: started}, actions: []}
+- {alias: webhook_id, triggers: {trigger: webhook}, actions: []}
+- {alias: did you mean state, triggers: {trigger: staet, entity_id: light.hall}, actions: []}
+- {alias: value_template, triggers: {trigger: template, value_template: "{{ 1 + }}"}, actions: []}
+- {alias: did you mean float, triggers: {trigger: template, value_template: "{{ 1 | flaot }}"}, actions: []}
+- {alias: template, triggers: {trigger: template, value_template: "{% if true %}"}, actions: []}
+- {alias: template, triggers: {trigger: template, value_template: "{% elseif true %}"}, actions: []}
+- {alias: state, triggers: [], conditions: {condition: state, entity_id: light.hall}, actions: []}
+- {alias: quotes, triggers: [], conditions: {condition: state, entity_id: light.hall, state: off}, actions: []}
+- {alias: match, triggers: [], conditions: {condition: state, entity_id: light.hall, state: "on", match: one}, actions: []}
+- {alias: conditions, triggers: [], conditions: {condition: or}, actions: []}
+- {alias: after, triggers: [], conditions: {condition: time}, actions: []}
+- {alias: before, triggers: [], conditions: {condition: sun}, actions: []}
+- {alias: id, triggers: [], conditions: {condition: trigger}, actions: []}
+- {alias: template, triggers: [], conditions: it is dark, actions: []}
+- {alias: did you mean numeric_state, triggers: [], conditions: {condition: numeric_sate}, actions: []}
+- {alias: turn_on, triggers: [], actions: {action: turn_on}}
+- {alias: keep one, triggers: [], actions: {action: light.turn_on, service: light.turn_on}}
+- {alias: brightness, triggers: [], actions: {action: light.turn_on, brightness: 5}}
+- {alias: did you mean entity_id, triggers: [], actions: {action: light.turn_on, target: {entity: light.hall}}}
+- {alias: an entity id, triggers: [], actions: {action: light.turn_on, target: {entity_id: hall light}}}
+- {alias: data, triggers: [], actions: {action: light.turn_on, data: [1]}}
+- {alias: delay, triggers: [], actions: {delay: a while}}
+- {alias: did you mean delay, triggers: [], actions: {dealy: 5}}
+- {alias: timeout, triggers: [], actions: {delay: 5, timeout: 5}}
+- {alias: scene, triggers: [], actions: {scene: light.hall}}
+- {alias: then, triggers: [], actions: {if: "{{ true }}"}}
+- {alias: sequence, triggers: [], actions: {choose: {conditions: []}}}
+- {alias: count, triggers: [], actions: {repeat: {sequence: []}}}
+- {alias: while, triggers: [], actions: {repeat: {count: 2, while: [], sequence: []}}}
+- {alias: variables, triggers: [], actions: {variables: [a]}}
+- {alias: continue_on_error, triggers: [], actions: {action: light.turn_on, continue_on_error: perhaps}}
+- {alias: no response, triggers: [], actions: {stop: done, error: true, response_variable: result}}
+- {alias: an action, triggers: [], actions: [light.turn_on]}

@@ -1,0 +1,32 @@
+# The options of triggers and conditions.
+- {alias: An attribute, triggers: {trigger: state, entity_id: climate.lounge, attribute: hvac_action, to: heating}, actions: &note {action: logbook.log, data: {name: Test, message: Fired}}}
+- {alias: An attribute that is no text, triggers: {trigger: state, entity_id: media_player.tv, attribute: is_volume_muted, from: false, to: true}, actions: *note}
+- {alias: Several states, triggers: {trigger: state, entity_id: vacuum.downstairs, from: [cleaning, returning], to: [error, idle]}, actions: *note}
+- {alias: Not from unknown, triggers: {trigger: state, entity_id: sensor.bin, not_from: [unknown, unavailable], to: full}, actions: *note}
+- {alias: Unchanged for an hour, triggers: {trigger: state, entity_id: sensor.outside, for: {hours: 1}}, actions: *note}
+- {alias: A for from a helper, triggers: {trigger: state, entity_id: light.shed, to: "on", for: {minutes: "{{ states('input_number.shed') | int(5) }}"}}, actions: *note}
+- {alias: A range, triggers: {trigger: numeric_state, entity_id: [sensor.study, sensor.lounge], above: 17.5, below: 25}, actions: *note}
+- {alias: A limit from an entity, triggers: {trigger: numeric_state, entity_id: sensor.inside, above: sensor.outside}, actions: *note}
+- {alias: A number in an attribute, triggers: {trigger: numeric_state, entity_id: sun.sun, attribute: azimuth, above: input_number.shade}, actions: *note}
+- {alias: A number from a template, triggers: {trigger: numeric_state, entity_id: sensor.tank, value_template: "{{ state.state | float * 9 / 5 + 32 }}", above: 140}, actions: *note}
+- {alias: A template that holds, triggers: {trigger: template, value_template: "{{ states('sensor.solar') | float(0) > 2 * states('sensor.load') | float(0) }}", for: "00:10:00"}, actions: *note}
+- {alias: Before the alarm, triggers: {trigger: time, at: {entity_id: sensor.phone_next_alarm, offset: -00:20:00}}, actions: *note}
+- {alias: Times of each kind, triggers: {trigger: time, at: ["05:00", input_datetime.wake, sensor.next_dawn]}, actions: *note}
+- {alias: Twice a minute, triggers: {trigger: time_pattern, seconds: /30}, actions: *note}
+- {alias: Leaves school, triggers: {trigger: zone, entity_id: person.child, zone: zone.school, event: leave}, actions: *note}
+- {alias: Nested event data, triggers: {trigger: event, event_type: call_service, event_data: {domain: scene, service_data: {entity_id: scene.dark}}}, actions: *note}
+- {alias: An id that is a number, triggers: {trigger: sun, event: sunset, id: "1"}, conditions: {condition: trigger, id: 1}, actions: *note}
+- {alias: Any of them, triggers: &noon {trigger: time, at: "12:00"}, conditions: {condition: state, entity_id: [light.a, light.b], match: any, state: "on"}, actions: *note}
+- {alias: One of some states, triggers: *noon, conditions: {condition: state, entity_id: alarm_control_panel.house, state: [armed_away, armed_night]}, actions: *note}
+- {alias: For some time, triggers: *noon, conditions: {condition: state, entity_id: binary_sensor.hall_motion, state: "off", for: {minutes: 30}}, actions: *note}
+- {alias: A state from a helper, triggers: *noon, conditions: {condition: state, entity_id: sensor.tariff, state: input_select.cheap_tariff}, actions: *note}
+- {alias: An attribute is so, triggers: *noon, conditions: {condition: state, entity_id: cover.study, attribute: current_position, state: 100}, actions: *note}
+- {alias: Between helpers, triggers: *noon, conditions: {condition: time, after: input_datetime.quiet_ends, before: input_datetime.quiet_begins}, actions: *note}
+- {alias: By day, triggers: *noon, conditions: {condition: sun, after: sunrise, after_offset: "00:30:00", before: sunset, before_offset: -3600}, actions: *note}
+- {alias: Sun with options, triggers: *noon, conditions: {condition: sun, options: {after: sunset}}, actions: *note}
+- {alias: In either zone, triggers: *noon, conditions: {condition: zone, entity_id: [person.owner], zone: [zone.home, zone.garden]}, actions: *note}
+- alias: Merged keys
+  triggers:
+    - &opened {trigger: state, entity_id: binary_sensor.front_door, to: "on", for: 60}
+    - {<<: *opened, entity_id: binary_sensor.back_door}
+  actions: *note

@@ -1,0 +1,190 @@
+//! The step of a run that asks a model: a trigger's `prompt`, or an automation's `caesar.ask`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use caesar_config::settings::Task;
+use caesar_gate::{Origin, Schema};
+use caesar_llm::{LlmError, Message, Role};
+use caesar_store::Store;
+use caesar_types::event::{RunReport, StoredSetup};
+use caesar_types::{Image, Limits, RunId, redacted};
+use serde_json::Value;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+use tracing::Instrument;
+
+use crate::agents::with_agent;
+use crate::live_backend::LiveBackend;
+use crate::session::{Reply, Session};
+use crate::{Brain, BrainError, shorten};
+
+/// How long a step that was cut off has to send its report.
+const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct PromptStep {
+    pub origin: Origin,
+    /// With none, one is chosen.
+    pub agent: Option<String>,
+    pub prompt: String,
+    /// What the model is given as data, each after a line that says what it is.
+    pub data: Vec<(&'static str, Value)>,
+    pub images: Vec<Image>,
+    /// A JSON Schema that the answer must fit.
+    pub structure: Option<Value>,
+    pub time_limit: Duration,
+}
+
+#[derive(Default)]
+pub struct PromptResult {
+    /// The step has failed if this has an error.
+    pub report: RunReport,
+    /// The answer as JSON, if a structure was asked for.
+    pub data: Option<Value>,
+    pub is_timed_out: bool,
+}
+
+/// Sends the step's result when it is dropped, so also if the step is killed.
+struct Reporter {
+    store: Store,
+    result: PromptResult,
+    started: Option<StartedSession>,
+    sender: Option<oneshot::Sender<PromptResult>>,
+}
+
+struct StartedSession {
+    session: Session,
+    origin: Arc<Origin>,
+    /// As it is recorded, with secrets blanked.
+    message: Message,
+    setup: StoredSetup,
+}
+
+impl Drop for Reporter {
+    fn drop(&mut self) {
+        if let Some(StartedSession { session, origin, message, setup }) = self.started.take() {
+            self.store.record_with_next_commit(session.token_use());
+            self.result.report.transcript = Some(session.transcript(&origin, vec![message], Some(setup)));
+        }
+        if let Some(sender) = self.sender.take() {
+            let _ = sender.send(std::mem::take(&mut self.result));
+        }
+    }
+}
+
+impl Brain {
+    /// On whose behalf a run acts. Fails if its caller is gone, or has lost access to its agent.
+    pub async fn origin_of_run(
+        &self,
+        run: &RunId,
+        limits: Limits,
+        caller: Option<&str>,
+        agent: Option<&str>,
+    ) -> Result<Origin, BrainError> {
+        let caller = self.recheck_caller(caller, agent).await?;
+        let named_agent = if agent.is_some() { self.candidates_for_run(agent)?.pop() } else { None };
+        let origin = with_agent(
+            Origin::unattended(run.clone().into(), caller, run.trigger_id().into(), limits),
+            named_agent.as_deref(),
+        );
+        self.memory.record_audience(&origin).await?;
+        Ok(origin)
+    }
+
+    /// Runs the step in a session of its own.
+    pub async fn run_prompt(&self, step: PromptStep) -> PromptResult {
+        let (brain, time_limit, (sender, result)) = (self.clone(), step.time_limit, oneshot::channel());
+        let work = async move {
+            let mut reporter = Reporter {
+                store: brain.store.clone(),
+                result: PromptResult::default(),
+                started: None,
+                sender: Some(sender),
+            };
+            if let Err(error) = brain.converse(step, &mut reporter).await {
+                reporter.result.report.over_budget =
+                    Some(matches!(error, BrainError::Model { error: LlmError::OverBudget(_), .. }));
+                reporter.result.report.add_error(error);
+            }
+        };
+        let ended = timeout(time_limit, self.sessions.run(work.in_current_span())).await;
+        let mut result = timeout(REPORT_TIMEOUT, result).await.ok().and_then(Result::ok).unwrap_or_default();
+        match ended {
+            Ok(Ok(())) => {}
+            Ok(Err(crash)) => result.report.add_error(crash),
+            Err(_) => result.is_timed_out = true,
+        }
+        result
+    }
+
+    async fn converse(
+        &self,
+        step: PromptStep,
+        Reporter { result, started, .. }: &mut Reporter,
+    ) -> Result<(), BrainError> {
+        let candidates = self.candidates_for_run(step.agent.as_deref())?;
+        let chooser = LiveBackend { brain: self, origin: Arc::new(step.origin.clone()) };
+        let (agent, agent_choice_step) = chooser.choose_agent(&candidates, &step.prompt, None).await;
+        let live =
+            LiveBackend { brain: self, origin: Arc::new(with_agent(step.origin.clone(), agent.as_deref())) };
+        let new_messages = [Message { images: step.images.clone(), ..step.first_message(|data| data) }];
+        let setup = live.setup(Task::Proactive, agent.as_deref(), None, &new_messages).await?;
+        let StartedSession { session, .. } = started.insert(StartedSession {
+            session: Session::new(Vec::new(), &new_messages, None),
+            origin: live.origin.clone(),
+            message: step.first_message(redacted),
+            setup: setup.store(&self.store, &live.origin),
+        });
+        session.steps.extend(agent_choice_step);
+        let mut reply = session.run(&live, &setup).await?;
+
+        if let Some(schema) = step.structure.map(Schema::new)
+            && !reply.gave_up
+        {
+            if let Err(problem) = structured(&reply, &schema) {
+                session.follow_up(&reply, format!("That does not fit: {problem}. Give only the JSON."));
+                reply = session.run(&live, &setup).await?;
+            }
+            match structured(&reply, &schema) {
+                Ok(data) => result.data = Some(data),
+                Err(problem) => {
+                    result.report.add_error(format!("the answer does not fit its structure: {problem}"))
+                }
+            }
+        }
+        if reply.gave_up {
+            result.report.add_error(format!("the model did not finish: {}", reply.text));
+        }
+        for (action, error) in session.failed_actions() {
+            result.report.add_error(format!("{action} failed: {error}"));
+        }
+        result.report.reply = Some(Some(reply.text));
+        Ok(())
+    }
+}
+
+impl PromptStep {
+    /// Each piece of data goes in as one line of JSON, so nothing in it can pose as the end of the data.
+    fn first_message(&self, prepare: impl Fn(Value) -> Value) -> Message {
+        let mut text = self.prompt.clone();
+        let is_empty = |data: &Value| {
+            data.as_object().is_some_and(|fields| fields.is_empty())
+                || data.as_array().is_some_and(Vec::is_empty)
+        };
+        for (heading, data) in self.data.iter().filter(|(_, data)| !is_empty(data)) {
+            text += &format!("\n\n{heading}\n{}", shorten::json(prepare(data.clone())));
+        }
+        if let Some(structure) = &self.structure {
+            text += &format!("\n\nAnswer with JSON that fits this schema, and nothing else:\n{structure}");
+        }
+        Message::new(Role::User, text)
+    }
+}
+
+/// Models often put their JSON in a Markdown fence.
+fn structured(reply: &Reply, schema: &Schema) -> Result<Value, String> {
+    let json =
+        reply.text.split("```").nth(1).map_or(&*reply.text, |fenced| fenced.trim_start_matches("json"));
+    let data = serde_json::from_str(json).map_err(|error| format!("it is not JSON: {error}"))?;
+    schema.check(&data).map(|()| data)
+}

@@ -1,0 +1,262 @@
+//! The handle through which automations are loaded, listed and operated.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use caesar_automation::{
+    AutomationFiles, AutomationState, AutomationSummary, Definition, Engine, Entry, RunSummary, SwitchError,
+    SwitchedBy,
+};
+use caesar_config::triggers::{AutomationStart, Job};
+use caesar_store::runs::{Enqueue, Run};
+use caesar_store::{NewAuditRow, Store};
+use caesar_types::event::{TriggerRejected, TriggerSubscribed};
+use caesar_types::{EntityId, Event, RunId, TriggerId};
+use chrono::Utc;
+use serde_json::json;
+use tokio::sync::{Mutex, mpsc, oneshot, watch};
+use tokio::time::timeout;
+
+use crate::FireError;
+use crate::triggers::MAX_START_DELAY;
+use crate::webhooks::run_id_or_error;
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum AutomationError {
+    #[error(transparent)]
+    Switch(#[from] SwitchError),
+    #[error("no such run is in progress; see `caesar automations runs`")]
+    NoSuchRun,
+    #[error("brain.runner is not answering; see `caesar status`")]
+    RunnerDown,
+    #[error("it is done, but not saved yet, and a restart would undo it; see `caesar status`")]
+    NotSaved,
+    #[error(transparent)]
+    Fire(#[from] FireError),
+}
+
+/// What the files say, and what is in force.
+#[derive(Default)]
+pub(crate) struct Loaded {
+    pub(crate) files: AutomationFiles,
+    /// With the earlier version of each that the files now have wrong.
+    pub(crate) in_force: Vec<Entry>,
+    pub(crate) by_entity: HashMap<EntityId, TriggerId>,
+    pub(crate) by_webhook: HashMap<String, Arc<Definition>>,
+}
+
+/// Work for the runner to do on the engine.
+pub(crate) struct Request {
+    pub(crate) work: Box<dyn FnOnce(&mut Engine) + Send>,
+    /// Is told once what the work changed is on disk.
+    pub(crate) on_saved: Option<oneshot::Sender<()>>,
+}
+
+#[derive(Clone)]
+pub struct Automations {
+    store: Store,
+    pub(crate) loaded: watch::Sender<Arc<Loaded>>,
+    /// The automations and triggers that are off, quarantined, or refused by Home Assistant.
+    pub(crate) stopped: watch::Sender<HashMap<TriggerId, AutomationState>>,
+    requests: mpsc::Sender<Request>,
+    /// The runner holds the lock while it runs. Requests wait through its restart.
+    pub(crate) inbox: Arc<Mutex<mpsc::Receiver<Request>>>,
+}
+
+impl Automations {
+    pub fn new(store: &Store) -> Self {
+        let (requests, inbox) = mpsc::channel(256);
+        Self {
+            store: store.clone(),
+            loaded: watch::Sender::default(),
+            stopped: watch::Sender::default(),
+            requests,
+            inbox: Arc::new(inbox.into()),
+        }
+    }
+
+    /// Replaces the automations in force. If a file or an automation is invalid, its earlier version stays.
+    pub fn load(&self, files: AutomationFiles) {
+        let old = self.loaded.borrow().clone();
+        let mut in_force: Vec<_> =
+            files.entries.iter().filter(|entry| entry.definition.is_ok()).cloned().collect();
+        let valid: HashSet<_> = in_force.iter().map(|entry| entry.id.clone()).collect();
+        let rejected: HashSet<_> =
+            files.entries.iter().map(|entry| &entry.id).filter(|id| !valid.contains(*id)).collect();
+        let is_in_broken_file =
+            |entry: &Entry| files.broken_files.iter().any(|error| entry.file.starts_with(&error.path));
+        let stays = |entry: &&Entry| {
+            !valid.contains(&entry.id) && (rejected.contains(&entry.id) || is_in_broken_file(entry))
+        };
+        in_force.extend(old.in_force.iter().filter(stays).cloned());
+
+        let mut loaded = Loaded { files, in_force, ..Loaded::default() };
+        for definition in loaded.in_force.iter().flat_map(|entry| &entry.definition) {
+            loaded
+                .by_entity
+                .extend(definition.entity_id.clone().map(|entity_id| (entity_id, definition.id.clone())));
+            loaded.by_webhook.extend(definition.webhook_ids().map(|id| (id.to_owned(), definition.clone())));
+        }
+        let rows = load_rows(&old, &loaded);
+        if !rows.is_empty() {
+            self.store.record_later(rows);
+        }
+        self.loaded.send_replace(loaded.into());
+    }
+
+    /// The automations in the order of their files, and then the entries of `triggers.yaml`.
+    pub async fn list(&self) -> Result<Vec<AutomationSummary>, AutomationError> {
+        let (mut listed, loaded) =
+            (self.read(|engine| engine.automations()).await?, self.loaded.borrow().clone());
+        let in_force: HashMap<_, _> =
+            listed.iter().enumerate().map(|(index, summary)| (summary.id.clone(), index)).collect();
+        let valid: HashSet<_> = loaded.files.definitions().map(|definition| &definition.id).collect();
+        for Entry { id, alias, definition, .. } in &loaded.files.entries {
+            let Err(error) = definition else { continue };
+            match in_force.get(id).map(|&index| &mut listed[index]) {
+                Some(earlier) if !valid.contains(id) && earlier.entity_id.is_some() => {
+                    (earlier.state, earlier.error) = (
+                        AutomationState::Rejected,
+                        Some(format!("{error}. Its earlier version stays in force")),
+                    )
+                }
+                _ => listed.push(AutomationSummary {
+                    id: id.clone(),
+                    alias: alias.clone(),
+                    error: Some(error.to_string()),
+                    ..AutomationSummary::default()
+                }),
+            }
+        }
+        let positions: HashMap<_, _> =
+            loaded.files.entries.iter().enumerate().map(|(index, entry)| (&entry.id, index)).collect();
+        listed.sort_by_key(|summary| positions.get(&summary.id).copied().unwrap_or(usize::MAX));
+        Ok(listed)
+    }
+
+    /// The runs in progress, of one automation or of all.
+    pub async fn runs(&self, id: Option<TriggerId>) -> Result<Vec<RunSummary>, AutomationError> {
+        self.read(move |engine| {
+            let runs = engine.runs(id.as_deref());
+            match id {
+                Some(id) if runs.is_empty() && engine.definition(&id).is_none() => {
+                    Err(SwitchError::NoSuchAutomation.into())
+                }
+                _ => Ok(runs),
+            }
+        })
+        .await?
+    }
+
+    pub async fn cancel(&self, run: RunId) -> Result<(), AutomationError> {
+        if self.change(move |engine| engine.cancel(&run)).await? {
+            Ok(())
+        } else {
+            Err(AutomationError::NoSuchRun)
+        }
+    }
+
+    /// Switching off cancels its runs. Switching on lifts a quarantine.
+    pub async fn switch(&self, id: TriggerId, is_on: bool) -> Result<(), AutomationError> {
+        Ok(self.change(move |engine| engine.switch(&id, is_on, SwitchedBy::Owner, true)).await??)
+    }
+
+    /// Queues a run that skips the conditions, even if the automation is off.
+    pub async fn run(&self, id: TriggerId) -> Result<RunId, AutomationError> {
+        let wanted = id.clone();
+        let job = self
+            .read(move |engine| engine.definition(&wanted).map(|definition| definition.job.clone()))
+            .await?
+            .ok_or(SwitchError::NoSuchAutomation)?;
+        let run = Run::new(
+            &id,
+            Utc::now(),
+            job.map_or(Job::of_automation(AutomationStart::ByHand), |job| *job),
+            json!({}),
+        );
+        Ok(run_id_or_error(
+            self.store.write(Enqueue::new(run, MAX_START_DELAY)).await.map_err(FireError::from)?,
+        )?)
+    }
+
+    /// Whether some automation or trigger is in this state. It is known for all but `armed` and `waiting`.
+    pub fn has_any(&self, state: AutomationState) -> bool {
+        self.stopped.borrow().values().any(|own| *own == state)
+    }
+
+    pub(crate) fn is_stopped(&self, id: &str) -> bool {
+        self.stopped.borrow().contains_key(id)
+    }
+
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Engine) -> T + Send + 'static,
+    ) -> Result<T, AutomationError> {
+        self.send(work, None).await
+    }
+
+    /// Like [`read`](Self::read), but it also waits until the change is on disk.
+    pub(crate) async fn change<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Engine) -> T + Send + 'static,
+    ) -> Result<T, AutomationError> {
+        let (on_saved, saved) = oneshot::channel();
+        let output = self.send(work, Some(on_saved)).await?;
+        match timeout(ANSWER_TIMEOUT, saved).await {
+            Ok(Ok(())) => Ok(output),
+            _ => Err(AutomationError::NotSaved),
+        }
+    }
+
+    async fn send<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Engine) -> T + Send + 'static,
+        on_saved: Option<oneshot::Sender<()>>,
+    ) -> Result<T, AutomationError> {
+        let (reply, answer) = oneshot::channel();
+        // Work whose caller has been told that the runner is down must not be done later.
+        let work = Box::new(move |engine: &mut Engine| {
+            if !reply.is_closed() {
+                let _ = reply.send(work(engine));
+            }
+        });
+        let exchange = async {
+            self.requests.send(Request { work, on_saved }).await.ok()?;
+            answer.await.ok()
+        };
+        timeout(ANSWER_TIMEOUT, exchange).await.ok().flatten().ok_or(AutomationError::RunnerDown)
+    }
+}
+
+/// A row for each rejection, and for each automation that is new or changed.
+fn load_rows(old: &Loaded, new: &Loaded) -> Vec<NewAuditRow> {
+    let rejected = new
+        .files
+        .entries
+        .iter()
+        .filter_map(|entry| Some((Some(entry.id.clone()), entry.definition.as_ref().err()?)));
+    let rejections = new.files.broken_files.iter().map(|error| (None, error)).chain(rejected).map(
+        |(trigger_id, error)| {
+            tracing::warn!(%error, "rejected");
+            Event::TriggerRejected(TriggerRejected { trigger_id, line: error.line, error: error.to_string() })
+        },
+    );
+    let known: HashSet<_> = old
+        .in_force
+        .iter()
+        .flat_map(|entry| &entry.definition)
+        .map(|definition| (&definition.id, &definition.hash))
+        .collect();
+    let changed =
+        new.files.definitions().filter(|definition| !known.contains(&(&definition.id, &definition.hash)));
+    let subscriptions = changed.map(|definition| {
+        Event::TriggerSubscribed(TriggerSubscribed {
+            trigger_id: definition.id.clone(),
+            trigger_kind: "automation".into(),
+        })
+    });
+    rejections.chain(subscriptions).map(NewAuditRow::new).collect()
+}

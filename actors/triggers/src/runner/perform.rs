@@ -1,0 +1,305 @@
+//! Makes a step's call through the gate, and tells the engine what came of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use caesar_automation::{Answer, Call, CallEnd, CallId, CallOutcome, CallRequest, Input, Question};
+use caesar_brain::{Brain, BrainError};
+use caesar_config::template::{LonePlaceholder, fill};
+use caesar_config::triggers::Action;
+use caesar_gate::{CallResult, Gate, GateError, Origin, Output, ToolErrorKind, outcome_of};
+use caesar_goals::Goals;
+use caesar_home::Home;
+use caesar_store::Store;
+use caesar_types::event::RunReport;
+use caesar_types::{CALL_SERVICE, EntityOutcome, FIRE_EVENT, Outcome, ServiceReport, to_json};
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::time::timeout;
+use tracing::Instrument;
+
+/// Each kind of step has seats of its own, so that a slow model or plugin holds up no light.
+const SERVICE_SEATS: usize = 128;
+const TOOL_SEATS: usize = 128;
+const MODEL_SEATS: usize = 16;
+const QUESTION_SEATS: usize = 16;
+
+/// The subsystems that carry out steps.
+#[derive(Clone)]
+pub struct Performers {
+    pub gate: Gate,
+    pub brain: Brain,
+    pub goals: Goals,
+}
+
+#[derive(Clone)]
+pub(super) struct Performer(Arc<Shared>);
+
+pub(super) struct Shared {
+    pub(super) performers: Performers,
+    pub(super) store: Store,
+    pub(super) home: Option<Home>,
+    reports: mpsc::Sender<Input>,
+    service_seats: Semaphore,
+    tool_seats: Semaphore,
+    pub(super) model_seats: Semaphore,
+    question_seats: Semaphore,
+}
+
+/// What a job's action gave, for the model that comes after it.
+#[derive(Serialize)]
+struct ActionResult<'a> {
+    tool: &'a str,
+    #[serde(flatten)]
+    output: ActionOutput,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum ActionOutput {
+    Result(Value),
+    /// The call awaits a person's approval. Holds the message that says so.
+    Waiting(String),
+    Error(String),
+}
+
+/// Whether a call will probably ask for a commit straight away.
+pub(super) fn writes_intent_at_once(request: &CallRequest) -> bool {
+    match &request.call {
+        Call::Service(_) => true,
+        Call::JobAction { action, .. } => action.tool == CALL_SERVICE,
+        _ => false,
+    }
+}
+
+impl Performer {
+    pub(super) fn new(
+        performers: Performers,
+        store: Store,
+        home: Option<Home>,
+        reports: mpsc::Sender<Input>,
+    ) -> Self {
+        Self(Arc::new(Shared {
+            performers,
+            store,
+            home,
+            reports,
+            service_seats: Semaphore::new(SERVICE_SEATS),
+            tool_seats: Semaphore::new(TOOL_SEATS),
+            model_seats: Semaphore::new(MODEL_SEATS),
+            question_seats: Semaphore::new(QUESTION_SEATS),
+        }))
+    }
+
+    pub(super) async fn perform(self, request: CallRequest) {
+        let (id, span) = (request.id.clone(), tracing::info_span!("run", decision_id = %request.id.run));
+        // Boxed, because thousands of calls may be waiting for a seat.
+        let end = Box::pin(self.0.call(request)).instrument(span).await;
+        self.0.report(&id, Answer::Ended(end.into())).await;
+    }
+
+    pub(super) async fn resume_approval(self, id: CallId, approval_id: String) {
+        let result = self.0.performers.gate.approval_answers().wait_for(&approval_id).await;
+        self.0.report(&id, outcome_of_approval(result, false).into()).await;
+    }
+
+    pub(super) async fn ask_home(self, id: CallId, question: Question) {
+        let answer = match &self.0.home {
+            None => Some(Err("it needs Home Assistant, which is not set up".into())),
+            Some(home) => {
+                let _seat = self.0.question_seats.acquire().await;
+                home.until_ready_if_connected().await;
+                match home.answer(question).await {
+                    Err(error) if error.was_not_sent() || !home.is_connected() => None,
+                    answer => Some(answer.map_err(|error| error.message)),
+                }
+            }
+        };
+        let _ = self.0.reports.send(Input::HomeAnswer(id, answer)).await;
+    }
+}
+
+impl Shared {
+    async fn report(&self, id: &CallId, answer: Answer) {
+        let _ = self.reports.send(Input::Answer(id.clone(), answer)).await;
+    }
+
+    async fn call(&self, CallRequest { id, definition, call, time_limit }: CallRequest) -> CallEnd {
+        let options = &definition.options;
+        let mut origin = match self
+            .performers
+            .brain
+            .origin_of_run(
+                &id.run,
+                options.limits.clone(),
+                options.caller.as_deref(),
+                options.agent.as_deref(),
+            )
+            .await
+        {
+            Ok(origin) => origin,
+            Err(BrainError::Store(_)) => return CallOutcome::NotSent.into(),
+            Err(error) => return CallOutcome::Misconfigured(error.to_string()).into(),
+        };
+        origin.call_number = Some(id.number);
+        let time_limit = time_limit.unwrap_or(super::model_steps::TIME_LIMIT);
+        match call {
+            Call::Service(input) => self.step(&id, origin, CALL_SERVICE, input).await.into(),
+            Call::Tool { tool, input } => self.step(&id, origin, &tool, input).await.into(),
+            Call::JobAction { action, event } => self.job_action(origin, &action, &event, time_limit).await,
+            Call::AskModel(ask) => Box::pin(self.ask_model(origin, *ask, &definition)).await,
+            Call::Goal(goal) => Box::pin(self.goal(origin, *goal)).await,
+            Call::JobGoal(goal) => Box::pin(self.job_goal(origin, *goal, time_limit)).await,
+            Call::JobPrompt { prompt, event, results } => {
+                Box::pin(self.job_prompt(origin, prompt, event, results, time_limit)).await
+            }
+        }
+    }
+
+    fn seats_for(&self, tool: &str) -> &Semaphore {
+        if tool == CALL_SERVICE { &self.service_seats } else { &self.tool_seats }
+    }
+
+    /// An automation's own call. It waits for an approval, and is tried again if Home Assistant was away.
+    async fn step(&self, id: &CallId, mut origin: Origin, tool: &str, input: Value) -> CallOutcome {
+        origin.is_automation_step = true;
+        let (gate, origin, seat) =
+            (&self.performers.gate, Arc::new(origin), self.seats_for(tool).acquire().await);
+        let home = self.home.as_ref().filter(|_| tool == CALL_SERVICE || tool == FIRE_EVENT);
+        if let Some(home) = home {
+            home.until_ready_if_connected().await;
+        }
+        let waits_for_script = tool == CALL_SERVICE
+            && input["domain"] == "script"
+            && !matches!(input["service"].as_str(), Some("turn_on" | "toggle"));
+        let (approvals, (on_accepted, accepted)) = (gate.approval_answers(), oneshot::channel());
+        let mut call = Box::pin(gate.call_for_step(&origin, tool, input, on_accepted));
+        let result = tokio::select! {
+            biased;
+            Ok(response) = accepted => {
+                drop(seat);
+                self.report(id, Answer::Accepted(response.into())).await;
+                call.await
+            }
+            result = &mut call => {
+                drop(seat);
+                result
+            }
+        };
+        match result {
+            Err(GateError::AwaitsApproval { approval_id, .. }) => {
+                self.report(id, Answer::AwaitsApproval(approval_id.clone())).await;
+                outcome_of_approval(approvals.wait_for(&approval_id).await, waits_for_script)
+            }
+            Err(GateError::Tool(error))
+                if error.kind == ToolErrorKind::Unrecorded || (error.was_not_sent() && home.is_some()) =>
+            {
+                CallOutcome::NotSent
+            }
+            result => outcome(result, waits_for_script),
+        }
+    }
+
+    /// One that fails does not stop the rest: if the valve will not close, the alert must still go.
+    async fn job_action(
+        &self,
+        origin: Origin,
+        action: &Action,
+        event: &Value,
+        time_limit: Duration,
+    ) -> CallEnd {
+        let (tool, _seat) = (&action.tool, self.seats_for(&action.tool).acquire().await);
+        if let Some(home) = &self.home {
+            home.until_ready_if_connected().await;
+        }
+        let (origin, began) = (Arc::new(origin), Instant::now());
+        let call = self.performers.gate.call_for_step(
+            &origin,
+            tool,
+            self.input_for(action, event),
+            oneshot::channel().0,
+        );
+        let Ok(returned) = timeout(time_limit, Box::pin(call)).await else {
+            return CallOutcome::TimedOut.into();
+        };
+        let (outcome, mut report) = (outcome_of(&returned), RunReport::default());
+        let output = match returned {
+            Err(GateError::Tool(error)) if error.kind == ToolErrorKind::Unrecorded => {
+                return CallOutcome::NotSent.into();
+            }
+            Ok(done) => ActionOutput::Result(done.result.to_json()),
+            Err(waiting) if outcome == Outcome::AwaitsApproval => ActionOutput::Waiting(waiting.to_string()),
+            Err(error) => ActionOutput::Error(error.to_string()),
+        };
+        match &output {
+            ActionOutput::Result(result) if outcome.is_failure() => {
+                report.add_error(format!("{tool} was not confirmed: {result}"))
+            }
+            ActionOutput::Error(error) => report.add_error(format!("{tool}: {error}")),
+            _ => {}
+        }
+        CallEnd {
+            outcome: CallOutcome::Done(to_json(ActionResult { tool, output })),
+            report,
+            took: began.elapsed(),
+        }
+    }
+
+    /// An action's input, with its placeholders filled from the event.
+    fn input_for(&self, action: &Action, event: &Value) -> Value {
+        let (tool, variables) =
+            (self.performers.gate.catalogue().get(&action.tool), BTreeMap::from([("event", event)]));
+        let filled = action.input.iter().map(|(field, template)| {
+            let is_string_field = tool.as_ref().is_some_and(|tool| tool.spec.input.is_string_field(field));
+            let lone =
+                if is_string_field { LonePlaceholder::BecomesText } else { LonePlaceholder::KeepsType };
+            (field.clone(), fill(template, &variables, lone))
+        });
+        filled.collect()
+    }
+}
+
+/// If Home Assistant was away when the call was approved, the step waits for it and then asks again.
+fn outcome_of_approval(result: Result<CallResult, GateError>, waits_for_script: bool) -> CallOutcome {
+    match result {
+        Err(GateError::Tool(error)) if error.was_not_sent() => CallOutcome::NotSent,
+        result => outcome(result, waits_for_script),
+    }
+}
+
+/// What a call's result means for an automation. `waits_for_script` is true for `script.NAME`.
+fn outcome(result: Result<CallResult, GateError>, waits_for_script: bool) -> CallOutcome {
+    match result {
+        Ok(CallResult { result: Output::Tool(result), .. }) => CallOutcome::Done(result),
+        Ok(CallResult { result: Output::Service(report), .. }) => service_outcome(report, waits_for_script),
+        Err(GateError::Tool(error)) => match error.kind {
+            ToolErrorKind::Unavailable => CallOutcome::NoTarget(error.message),
+            ToolErrorKind::NotFound => CallOutcome::Misconfigured(error.message),
+            ToolErrorKind::Unknown => CallOutcome::Unknown(error.message),
+            _ => CallOutcome::Failed(error.message),
+        },
+        Err(refusal) => CallOutcome::Failed(refusal.to_string()),
+    }
+}
+
+fn service_outcome(report: ServiceReport, waits_for_script: bool) -> CallOutcome {
+    let list = |wanted: &[EntityOutcome]| {
+        let entities = report.entities.iter().filter(|entity| wanted.contains(&entity.outcome)).take(5);
+        entities
+            .map(|entity| format!("{} is {}", entity.entity_id, entity.state))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let (stuck, absent) = (
+        list(&[EntityOutcome::NotConfirmed]),
+        list(&[EntityOutcome::Unavailable, EntityOutcome::Unsupported]),
+    );
+    match report.entities.iter().find(|entity| entity.outcome == EntityOutcome::Started) {
+        Some(script) if waits_for_script => CallOutcome::ScriptRunning(script.entity_id.clone()),
+        _ if !stuck.is_empty() => CallOutcome::NotConfirmed { response: report.response.into(), why: stuck },
+        _ if !absent.is_empty() && report.response.is_empty() => CallOutcome::NoTarget(absent),
+        _ => CallOutcome::Done(report.response.into()),
+    }
+}
