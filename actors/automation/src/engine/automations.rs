@@ -39,6 +39,7 @@ pub(super) struct Status {
 pub(super) struct Quarantine {
     /// Of the definition that looped. An edit lifts the quarantine.
     pub(super) hash: Arc<str>,
+    /// One lap of the loop. Each set off the next, and the last is the first again.
     pub(super) chain: Vec<TriggerId>,
 }
 

@@ -91,16 +91,16 @@ fn missing<'a>(
     kind: &str,
     name: &'a str,
     native: impl Iterator<Item = &'static str>,
-    others: &'static str,
+    home_assistant_names: &'static str,
 ) -> Result<Option<&'a str>, String> {
     let native: Vec<_> = native.collect();
     if native.contains(&name) {
         return Ok(None);
     }
-    if others.split_whitespace().any(|other| other == name) {
+    if home_assistant_names.split_whitespace().any(|known| known == name) {
         return Ok(Some(name));
     }
-    Err(match nearest(name, native.into_iter().chain(others.split_whitespace()), 1)[..] {
+    Err(match nearest(name, native.into_iter().chain(home_assistant_names.split_whitespace()), 1)[..] {
         [near] => format!("there is no {kind} {name}; did you mean {near}?"),
         _ => format!("there is no {kind} {name}"),
     })
