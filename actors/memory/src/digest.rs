@@ -170,7 +170,7 @@ async fn digest<D: Digest>(
             .saturating_mul(2_u32.saturating_pow(failures))
             .min(MAX_RETRY_DELAY);
         tracing::warn!(
-            chore = D::NAME,
+            actor = D::NAME,
             audit_log_id = row.id.0,
             ?pause,
             "the model gave nothing usable for a chat"

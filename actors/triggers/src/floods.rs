@@ -31,6 +31,7 @@ enum FloodKey {
     UnknownTrigger,
 }
 
+/// Counts events that may come in floods, and writes one audit row for many.
 #[derive(Clone)]
 pub(crate) struct FloodCounter {
     store: Store,

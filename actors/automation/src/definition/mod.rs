@@ -61,7 +61,7 @@ pub(crate) struct VariablesRead {
 }
 
 impl VariablesRead {
-    pub(crate) fn add_those_in(&mut self, text: &str) {
+    pub(crate) fn add_variables_named_in(&mut self, text: &str) {
         self.trigger |= text.contains("trigger");
         self.this |= text.contains("this");
         self.context |= text.contains("context");

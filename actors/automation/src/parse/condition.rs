@@ -95,7 +95,7 @@ impl Parser {
                     );
                 }
                 self.delegate(&fields.0, &format!("a {kind} condition"));
-                self.reads.add_those_in(&fields.0.json().to_string());
+                self.reads.add_variables_named_in(&fields.0.json().to_string());
                 ConditionKind::Delegated(fields.json_without(&["enabled"]).into())
             }
         })

@@ -35,7 +35,7 @@ impl Parser {
             return Err(item.error("YAML reads {{ as the start of a map; put the template in quotes"));
         }
         let template = Template::new(&item.text()?).map_err(|cause| item.error(cause))?;
-        self.reads.add_those_in(&template.source);
+        self.reads.add_variables_named_in(&template.source);
         if let Some(what) = &template.delegated_for {
             self.delegate(item, &format!("a template that uses {what}"));
         }

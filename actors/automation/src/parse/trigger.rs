@@ -74,7 +74,7 @@ impl Parser {
             None => {
                 check_delegated(fields, &name)?;
                 if self.is_in_steps {
-                    self.reads.add_those_in(&configuration.to_string());
+                    self.reads.add_variables_named_in(&configuration.to_string());
                 }
                 self.delegate(&fields.0, &format!("a {} trigger", name.text()?));
                 TriggerKind::Delegated(configuration.into())
