@@ -189,10 +189,9 @@ impl Engine {
     /// Gives each trigger of an automation that is on the state that it had, in memory or on disk.
     fn prepare_triggers(&mut self, slot: Slot, mut previous: Option<Automation>) {
         let definition = self.automations[&slot].definition.clone();
+        let triggers = if self.is_on(&definition.id) { &definition.triggers[..] } else { &[] };
         let mut states = Vec::new();
-        for trigger in
-            definition.triggers.iter().filter(|_| self.statuses.get(&definition.id).is_none_or(Status::is_on))
-        {
+        for trigger in triggers {
             let kept = previous.as_mut().and_then(|previous| {
                 let index = previous
                     .definition

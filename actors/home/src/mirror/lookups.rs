@@ -3,9 +3,16 @@
 use caesar_automation::{Location, Registries};
 use chrono_tz::Tz;
 
+use super::registry::Service;
 use super::{Record, Registry};
 
 impl Registry {
+    /// `name` is `domain.service`.
+    fn service_named(&self, name: &str) -> Option<&Service> {
+        let (domain, service) = name.split_once('.')?;
+        self.service(domain, service)
+    }
+
     fn area_of_entity(&self, entity_id: &str) -> Option<&str> {
         let of_device = || self.devices_of(entity_id).find_map(|device| device.area_id.as_deref());
         self.entities.get(entity_id)?.area_id.as_deref().or_else(of_device)
@@ -70,12 +77,12 @@ impl Registries for Registry {
     }
 
     fn takes_target(&self, service: &str) -> bool {
-        let service = service.split_once('.').and_then(|(domain, service)| self.service(domain, service));
-        service.is_none_or(|service| service.target.is_some())
+        self.service_named(service).is_none_or(|service| service.target.is_some())
     }
 
     fn is_text_field(&self, service: &str, field: &str) -> bool {
-        let service = service.split_once('.').and_then(|(domain, service)| self.service(domain, service));
-        service.and_then(|service| service.fields.get(field)).is_some_and(|field| field.is_text)
+        self.service_named(service)
+            .and_then(|service| service.fields.get(field))
+            .is_some_and(|field| field.is_text)
     }
 }
