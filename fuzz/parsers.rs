@@ -13,7 +13,7 @@ use std::sync::{Arc, LazyLock};
 
 use caesar_config::Crontab;
 use caesar_config::goal::Expectation;
-use caesar_config::settings::Provider;
+
 use caesar_reflex::{Entity, EntityIndex, Language};
 
 static HOUSE: LazyLock<Arc<EntityIndex>> = LazyLock::new(|| {
@@ -29,8 +29,7 @@ static HOUSE: LazyLock<Arc<EntityIndex>> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((which, bytes)) = input.split_first() else { return };
     let text = String::from_utf8_lossy(bytes);
-    let stream = |provider| drop(caesar_llm::read_stream(provider, bytes.chunks(64)));
-    match which % 8 {
+    match which % 9 {
         0 => drop(dotenv::parse(&text)),
         1 => {
             let now = chrono::DateTime::from_timestamp(1_774_746_000, 0).unwrap();
@@ -41,8 +40,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         2 => assert!(expression::evaluate(&text).map_or(true, f64::is_finite)),
         3 => drop(HOUSE.understand(&text, &|_| None).map(|plan| plan.reply(&[]))),
         4 => drop(text.parse::<Expectation>()),
-        5 => stream(Provider::Anthropic),
-        6 => stream(Provider::OpenAi),
-        _ => stream(Provider::Ollama),
+        n => drop(caesar_llm::read_stream(caesar_llm::WIRE_FORMATS[usize::from(n - 5)], bytes.chunks(64))),
     }
 });

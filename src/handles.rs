@@ -5,7 +5,7 @@ use std::sync::Arc;
 use caesar_brain::Brain;
 use caesar_config::agents::Agents;
 use caesar_config::{Policy, Settings};
-use caesar_gate::{Gate, ServiceBackend, parse_time};
+use caesar_gate::{Gate, ServiceBackend};
 use caesar_goals::Goals;
 use caesar_home::{Home, HomeView};
 use caesar_legion::Legion;
@@ -15,7 +15,6 @@ use caesar_reloader::Reloader;
 use caesar_store::Store;
 use caesar_supervisors::Supervisor;
 use caesar_triggers::{Automations, OwnServices, Triggers};
-use chrono::Local;
 
 pub(crate) struct Handles {
     pub(crate) settings: Arc<Settings>,
@@ -60,11 +59,7 @@ impl Handles {
         memory.register_tools(gate.catalogue())?;
         for recall in Recall::ALL {
             let home = home.clone();
-            let tool =
-                memory.recall_tool(recall, move |text| match home.as_ref().and_then(Home::time_zone) {
-                    Some(zone) => parse_time(text, zone),
-                    None => parse_time(text, Local),
-                });
+            let tool = memory.recall_tool(recall, move || home.as_ref().map(Home::zone).unwrap_or_default());
             legion.add_in_process_worker(recall.worker_id(), recall.spec(), tool);
         }
 

@@ -12,9 +12,26 @@ allowed_services:
   # - service: lock.unlock
   #   require_confirm: true
 
+# What the model sees besides the entities that are exposed to Assist. It allows no action.
+readable:
+  - sensor.*battery*
+  - sensor.*energy*
+  - sensor.*power*
+  - weather.*
+  - calendar.*
+  - lock.*
+  - camera.* # When the model looks at a camera, the picture goes to the model's provider.
+
 allowed_tools:
   - get_states
   - get_history
+  - get_services
+  - get_statistics
+  - get_forecast
+  - get_events
+  - get_image
+  - get_activity
+  - undo
   - calculator
   - notify
   - schedule

@@ -60,6 +60,7 @@ impl Chat {
             model: self.model.clone(),
             session_id: Some(session.into()),
             agent: self.agent.clone(),
+            ..Default::default()
         };
         let request = ChatRequest { chat, stream: Some(!self.format.json) };
         if self.format.json {

@@ -29,8 +29,8 @@ impl Client {
     pub(super) fn new(settings: &Settings) -> Self {
         let address = settings.server.local_address();
         let llm = &settings.llm;
-        let timeout =
-            (llm.timeout * (llm.fallback.len() as u32 + 1) + Duration::from_secs(120)) * llm.max_iterations;
+        let timeout = (llm.answer_timeout() * (llm.fallback.len() as u32 + 1) + Duration::from_secs(120))
+            * llm.max_iterations;
         // No idle connection is kept, since the daemon may close it while a person types.
         let http =
             caesar_net::build(caesar_net::builder(Certificates::Verify).no_proxy().pool_max_idle_per_host(0));

@@ -7,7 +7,7 @@ use caesar_config::{Policy, Settings};
 use caesar_llm::Gateway;
 use caesar_store::Reader;
 use caesar_types::Ruling;
-use chrono::{DateTime, Local, TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use clap::{Args, Subcommand};
 
 use super::{OutputFormat, output};
@@ -47,7 +47,8 @@ fn parse_since(text: &str) -> Result<DateTime<Utc>, &'static str> {
             Utc::now().checked_sub_signed(TimeDelta::try_seconds(i64::from(count) * seconds)?)
         },
     );
-    ago.or_else(|| caesar_gate::parse_time(text, Local).ok()).ok_or("expected a span such as 30d, or a date")
+    ago.or_else(|| caesar_gate::HouseZone::default().parse(text).ok())
+        .ok_or("expected a span such as 30d, or a date")
 }
 
 fn load_inputs(policy: Option<&Path>) -> anyhow::Result<(Reader, Policy, Settings)> {

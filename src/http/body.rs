@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::error::ApiError;
 
-const MAX_JSON_BYTES: usize = 1 << 20;
+pub(super) const MAX_JSON_BYTES: usize = 1 << 20;
 /// Up to this much of a refused body is read and dropped. Closing early would reset the connection, and the
 /// client would not see the error.
 const MAX_DISCARDED_BYTES: usize = 16 << 20;
@@ -39,8 +39,15 @@ pub(super) async fn read_turn<T: DeserializeOwned>(
             return Err(refusal.into());
         }
     };
-    let bytes = read_reserving(body, MAX_JSON_BYTES, |bytes| Ok(ticket.reserve(bytes)?)).await?;
-    Ok((ticket, JsonBody::parse(&bytes)?.0))
+    let may_hold_images = matches!(source, Source::OpenAi | Source::Ollama);
+    let limit = if may_hold_images { ticket.max_bytes() } else { MAX_JSON_BYTES };
+    let bytes = read_reserving(body, limit, |bytes| Ok(ticket.reserve(bytes)?)).await?;
+    match JsonBody::parse(&bytes) {
+        Ok(JsonBody(turn)) => Ok((ticket, turn)),
+        // Only pictures may take a body past the usual limit.
+        Err(_) if bytes.len() > MAX_JSON_BYTES => Err(too_large(MAX_JSON_BYTES)),
+        Err(error) => Err(error),
+    }
 }
 
 /// Calls `reserve` with the size of each chunk before keeping it. An error from it refuses the body.
@@ -57,10 +64,7 @@ async fn read_reserving(
             let chunk = chunk.map_err(|_| ApiError::new(StatusCode::BAD_REQUEST, "the body broke off"))?;
             received += chunk.len();
             if received > limit {
-                buffer = Err(ApiError::new(
-                    StatusCode::PAYLOAD_TOO_LARGE,
-                    format!("the body is larger than {limit} bytes"),
-                ));
+                buffer = Err(too_large(limit));
             } else if let Ok(bytes) = &mut buffer {
                 match reserve(chunk.len()) {
                     Ok(()) => bytes.extend_from_slice(&chunk),
@@ -73,6 +77,10 @@ async fn read_reserving(
     timeout(READ_TIMEOUT, reading)
         .await
         .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?
+}
+
+pub(super) fn too_large(limit: usize) -> ApiError {
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {limit} bytes"))
 }
 
 /// JSON under any content type, since `curl -d` sends the wrong one.

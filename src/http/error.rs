@@ -10,6 +10,7 @@ use caesar_automation::SwitchError;
 use caesar_brain::BrainError;
 use caesar_gate::{ApprovalError, GateError, ToolError, ToolErrorKind, Unauthorized};
 use caesar_goals::GoalError;
+use caesar_images::ImageError;
 use caesar_llm::LlmError;
 use caesar_store::StoreError;
 use caesar_supervisors::{CallError, NoSuchActor};
@@ -25,6 +26,8 @@ pub(super) struct ApiError {
     body: Box<ErrorBody>,
     /// Seconds, for the `Retry-After` header.
     retry_after: Option<u64>,
+    /// A shorter message, for a client that shows or speaks it to the household.
+    for_person: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -58,6 +61,10 @@ impl ApiError {
         Self::with_detail(status, Detail::Text(detail.into()))
     }
 
+    pub(super) fn for_person(&self) -> String {
+        self.for_person.clone().unwrap_or_else(|| self.to_string())
+    }
+
     /// Adds an `error` field beside `detail`, for a client that looks there.
     pub(super) fn with_error_field(mut self, error: Value) -> Self {
         self.body.error = Some(error);
@@ -66,7 +73,7 @@ impl ApiError {
 
     fn with_detail(status: StatusCode, detail: Detail) -> Self {
         let body = Box::new(ErrorBody { detail, approval_id: None, audit_log_id: None, error: None });
-        Self { status, body, retry_after: None }
+        Self { status, body, retry_after: None, for_person: None }
     }
 }
 
@@ -97,19 +104,33 @@ impl IntoResponse for ApiError {
 impl From<BrainError> for ApiError {
     fn from(error: BrainError) -> Self {
         let status = match &error {
-            BrainError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            BrainError::Invalid(_) | BrainError::Model { error: LlmError::NoVision { .. }, .. } => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
             BrainError::Busy
             | BrainError::TooManyWaitingTurns
             | BrainError::TooMuchInProgress
             | BrainError::Model { error: LlmError::OverBudget(_), .. } => StatusCode::TOO_MANY_REQUESTS,
             BrainError::Model { error: LlmError::NotSetUp(_), .. } => StatusCode::SERVICE_UNAVAILABLE,
             BrainError::Model { error: LlmError::TimedOut { .. }, .. } => StatusCode::GATEWAY_TIMEOUT,
-            BrainError::Model { .. } | BrainError::EmptyAnswer => StatusCode::BAD_GATEWAY,
+            BrainError::Model { .. } | BrainError::EmptyAnswer | BrainError::UnfitAnswer(_) => {
+                StatusCode::BAD_GATEWAY
+            }
             BrainError::NoSuchAgent => StatusCode::NOT_FOUND,
             BrainError::Resolver { .. }
             | BrainError::Store(_)
             | BrainError::Session(CallError::NotSent { .. }) => StatusCode::SERVICE_UNAVAILABLE,
             BrainError::Session(CallError::Unknown { .. }) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self { for_person: Some(error.for_person()), ..Self::new(status, error.to_string()) }
+    }
+}
+
+impl From<ImageError> for ApiError {
+    fn from(error: ImageError) -> Self {
+        let status = match error {
+            ImageError::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            ImageError::Unreadable(_) => StatusCode::UNPROCESSABLE_ENTITY,
         };
         Self::new(status, error.to_string())
     }

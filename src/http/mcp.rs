@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use caesar_gate::{Caller, Effect, Gate, Origin, ToolSpec, outcome_of};
+use caesar_gate::{Caller, Effect, Gate, Origin, Output, ToolSpec, outcome_of};
 use caesar_types::{DecisionId, Initiator, Limits};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
@@ -88,14 +88,21 @@ async fn call_tool(gate: &Gate, origin: Origin, params: &Value) -> Result<Value,
         Value::Null => json!({}),
         arguments => arguments.clone(),
     };
-    let text = |text: String| json!([{"type": "text", "text": text}]);
+    let text = |text: String| json!({"type": "text", "text": text});
     let called = gate.call(&Arc::new(origin), name, input).await;
     let is_error = outcome_of(&called).is_failure();
-    Ok(match called.map(|done| done.result.to_json()) {
-        Ok(result) if result.is_object() => {
-            json!({"content": text(result.to_string()), "structuredContent": result})
-        }
-        Ok(result) => json!({"content": text(result.to_string())}),
-        Err(error) => json!({"isError": is_error, "content": text(error.to_string())}),
+    let output = match called {
+        Ok(done) => done.result,
+        Err(error) => return Ok(json!({"isError": is_error, "content": [text(error.to_string())]})),
+    };
+    let result = output.to_json();
+    let mut content = vec![text(result.to_string())];
+    if let Output::Picture { image, .. } = output {
+        content.push(json!({"type": "image", "mimeType": image.media_type, "data": image.base64}));
+    }
+    Ok(if result.is_object() {
+        json!({"content": content, "structuredContent": result})
+    } else {
+        json!({"content": content})
     })
 }

@@ -1,7 +1,7 @@
 use reqwest::Method;
 use serde_json::json;
 
-use crate::support::{Daemon, Step, request};
+use crate::support::{Daemon, House, PIXEL, Step, request};
 
 #[tokio::test]
 async fn a_clients_prompt_comes_after_the_rules_and_its_tools_go_nowhere() {
@@ -46,4 +46,80 @@ async fn each_protocol_gets_errors_in_its_own_shape() {
     for path in ["/api/tags", "/api/version", "/v1/models", "/mcp"] {
         assert_eq!(daemon.get(path).await.status, 401);
     }
+}
+
+#[tokio::test]
+async fn a_request_for_a_title_gets_no_tools_and_can_use_none() {
+    let house = House::start().await;
+    let daemon = Daemon::new()
+        .await
+        .at(&house)
+        .policy("{allowed_tools: [calculator], allowed_services: [siren.sound]}");
+    let daemon = daemon.start().await;
+    let sound = Step::call("call_service", json!({"domain": "siren", "service": "sound"}));
+    let cue = daemon.model.cue([sound, Step::Echo]);
+    for (opening, has_tools) in [
+        ("### Task:\nGenerate 1-3 broad tags", false),
+        ("Provide a concise, 5-word-or-less title", false),
+        ("### Task:\nRespond to the user query using the provided context", true),
+    ] {
+        let body = json!({"messages": [{"role": "user", "content": format!("{opening} {cue}")}]});
+        let reply = daemon.post("/v1/chat/completions", body).await;
+        let offered = daemon.model.requests().pop().unwrap().get("tools").is_some();
+        assert_eq!((offered, !reply.text.contains("denied")), (has_tools, has_tools), "{opening}: {reply:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_picture_reaches_the_model_and_not_the_log_and_a_bad_one_is_refused() {
+    let daemon = Daemon::new().await.start().await;
+    let ask = async |images: Vec<String>| {
+        daemon
+            .post("/api/chat", json!({"stream": false, "messages": [{"role": "user", "images": images}]}))
+            .await
+    };
+    assert_eq!(ask(vec![PIXEL.into()]).await.status, 200);
+    let url = format!("data:image/png;base64,{PIXEL}");
+    let part = |url: &str| json!({"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}]});
+    assert_eq!(daemon.post("/v1/chat/completions", part(&url)).await.status, 200);
+    for request in daemon.model.requests() {
+        assert_eq!(request["messages"][1]["content"][0]["image_url"]["url"], url);
+    }
+    assert!(!json!(daemon.rows("chat").await).to_string().contains(PIXEL));
+
+    for (images, status, cause) in [
+        (vec!["aGVsbG8=".into()], 422, "JPEG, PNG or WebP"),
+        (vec![PIXEL.into(); 5], 422, "4 pictures at most"),
+        (vec!["A".repeat(9 << 20)], 413, "larger than"),
+    ] {
+        let reply = ask(images).await;
+        assert!(reply.status == status && reply.text.contains(cause), "{reply:?}");
+    }
+    assert_eq!(daemon.post("/v1/chat/completions", part(&daemon.model.url)).await.status, 422);
+    assert_eq!(daemon.model.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn an_answer_in_a_format_is_bare_json_or_an_error() {
+    let daemon = Daemon::new().await.policy("allowed_tools: [calculator]").start().await;
+    let schema = json!({"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]});
+    let ask = async |said: &str| {
+        let messages = json!([{"role": "user", "content": daemon.model.cue([Step::say(said)])}]);
+        daemon.post("/api/chat", json!({"format": schema, "messages": messages})).await
+    };
+    let first_chunk: serde_json::Value =
+        ask("```json\n{\"n\": 2}\n```").await.text.lines().next().unwrap().parse().unwrap();
+    assert_eq!(first_chunk["message"]["content"], r#"{"n":2}"#);
+    assert_eq!(ask("Two.").await.status, 502);
+    let retry = daemon.model.requests().pop().unwrap();
+    assert_eq!((&retry["response_format"]["json_schema"]["schema"], retry.get("tools")), (&schema, None));
+}
+
+#[tokio::test]
+async fn a_person_gets_one_sentence_when_the_model_is_down_and_the_log_gets_the_detail() {
+    let daemon = Daemon::new().await.start().await;
+    let messages = json!([{"role": "user", "content": daemon.model.cue([Step::Fail(401)])}]);
+    let reply = daemon.post("/api/chat", json!({"messages": messages})).await;
+    assert_eq!(reply.json["error"], "The language model is not answering right now.");
+    assert!(daemon.rows("chat.failed").await[0]["error"].as_str().unwrap().contains("API_KEY"));
 }

@@ -17,6 +17,7 @@ mod dashboard;
 mod database;
 mod demo;
 mod docs;
+mod doctor;
 mod events;
 mod goals;
 mod heartbeats;

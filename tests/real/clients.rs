@@ -80,3 +80,33 @@ async fn a_sentence_typed_into_assist_switches_a_light() {
     );
     request(house::rest(Method::DELETE, &format!("config/config_entries/entry/{entry}"))).await;
 }
+
+#[tokio::test]
+async fn an_ai_task_gets_structured_data_about_a_cameras_picture() {
+    let daemon = house::daemon("{}").await.start().await;
+    let entry = house::set_up("flow", json!("ollama"), json!({"url": daemon.url})).await;
+    house::set_up(
+        "subentries/flow",
+        json!([entry, "ai_task_data"]),
+        json!({"name": "Tasks", "model": "caesar"}),
+    )
+    .await;
+    until("the entity exists", async || {
+        house::state("ai_task.tasks").await.as_str().filter(|&state| state != "unavailable").map(drop)
+    })
+    .await;
+    let task = json!({
+        "entity_id": "ai_task.tasks",
+        "task_name": "count",
+        "instructions": daemon.model.cue([Step::say("```json\n{\"cars\": 2}\n```")]),
+        "structure": {"cars": {"selector": {"number": {}}, "required": true}},
+        "attachments": [{"media_content_id": "media-source://camera/camera.demo_camera", "media_content_type": "image/jpeg"}],
+    });
+    let answer =
+        request(house::rest(Method::POST, "services/ai_task/generate_data?return_response").json(&task))
+            .await;
+    request(house::rest(Method::DELETE, &format!("config/config_entries/entry/{entry}"))).await;
+    assert_eq!(answer.json["service_response"]["data"], json!({"cars": 2}), "{answer:?}");
+    let asked = daemon.model.requests()[0].to_string();
+    assert!(asked.contains("data:image/jpeg;base64,/9j/") && asked.contains("cars"));
+}

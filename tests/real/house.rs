@@ -10,6 +10,9 @@ use crate::support::{Daemon, Reply, request, until};
 
 pub(crate) const BED: &str = "light.bed_light";
 
+/// The policy that `caesar init` writes.
+pub(crate) const STARTER_POLICY: &str = include_str!("../../config/templates/policy.yaml");
+
 pub(crate) async fn daemon(policy: &str) -> Daemon {
     Daemon::new()
         .await

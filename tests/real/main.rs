@@ -21,9 +21,11 @@ mod monitoring;
 mod packages;
 mod plugins;
 mod properties;
+mod questions;
 mod reflex;
 mod server;
 mod triggers;
+mod undo;
 
 /// A new one each time: each test has a runtime of its own, so connections cannot be shared.
 fn client() -> reqwest::Client {

@@ -15,6 +15,10 @@ pub(crate) use house::House;
 pub(crate) use model::{Model, Step};
 pub(crate) use plugin::PROGRAM;
 
+/// A PNG file of one pixel, in base64.
+pub(crate) const PIXEL: &str =
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
+
 /// Its notifications go to [`Model::notifications`].
 pub(crate) async fn notifying() -> Daemon {
     let daemon = Daemon::new().await.policy("allowed_tools: [notify, calculator, schedule]");

@@ -134,9 +134,12 @@ fn trickle(model: Model, first: &str, rest: &'static str) -> Response {
 async fn complete(State(model): State<Model>, Json(request): Json<Value>) -> Response {
     model.requests.lock().push(request.to_string());
     let messages = request["messages"].as_array().unwrap();
-    let asked = messages.iter().rposition(|message| message["role"] == "user").unwrap();
+    // A tool's picture comes in a user message of its own, which is not the person's.
+    let is_persons =
+        |n: &usize| messages[*n]["role"] == "user" && messages[n.saturating_sub(1)]["role"] != "tool";
+    let asked = (0..messages.len()).rfind(is_persons).unwrap();
     let round = messages[asked..].iter().filter(|message| message["role"] == "assistant").count();
-    let text = messages[asked]["content"].as_str().unwrap();
+    let text = messages[asked]["content"].to_string();
     let script = text.find("cue").and_then(|at| model.cues.lock().get(text.get(at..at + 8)?).cloned());
     let mut step = script.map_or(Step::say("Hello."), |steps| steps[round.min(steps.len() - 1)].clone());
     step = model.misdeed.lock().clone().unwrap_or(step);

@@ -14,7 +14,7 @@ mod verdict;
 pub use entity::{ChangeContext, EntityState, HomeEvent};
 pub use event::{Event, EventType};
 pub use id::{AuditId, DecisionId, EntityId, RunId, TriggerId};
-pub use message::{Image, Message, Role, ToolResult, ToolUse, Usage};
+pub use message::{Image, Message, Reasoning, Role, ToolResult, ToolUse, Usage};
 pub use outcome::{EntityOutcome, EntityReport, Outcome, ServiceReport};
 pub use pattern::{Pattern, glob_matches};
 pub use redact::redacted;

@@ -1,9 +1,10 @@
 //! Conversations, in no provider's format.
 
+use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -26,6 +27,30 @@ pub struct Message {
     /// They go to the model, and are never stored.
     #[serde(skip)]
     pub images: Vec<Image>,
+    /// It is stored with the conversation, and never shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub reasoning: Option<Box<Reasoning>>,
+}
+
+/// What a model thought before it wrote a message, in its provider's format. Servers want it back unchanged.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Reasoning {
+    /// The model that it came from, as `provider:model`. No other model can read it.
+    pub model: String,
+    /// Items that come before the message, such as Anthropic's thinking blocks.
+    pub blocks: Vec<Value>,
+    /// Fields of the message, such as DeepSeek's `reasoning_content`.
+    pub fields: Map<String, Value>,
+    /// Gemini's `extra_content`, by the id of its tool call.
+    pub call_signatures: BTreeMap<String, Value>,
+}
+
+impl Reasoning {
+    pub fn is_empty(&self) -> bool {
+        self.blocks.is_empty() && self.fields.is_empty() && self.call_signatures.is_empty()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -43,6 +68,7 @@ impl Message {
             tool_uses: Vec::new(),
             tool_results: Vec::new(),
             images: Vec::new(),
+            reasoning: None,
         }
     }
 

@@ -67,6 +67,16 @@ impl ChatTicket {
         &self.caller
     }
 
+    /// How much has been [reserved](Self::reserve).
+    pub fn reserved_bytes(&self) -> usize {
+        self.reserved_bytes
+    }
+
+    /// The caller's whole share of memory.
+    pub fn max_bytes(&self) -> usize {
+        if self.caller_name.is_some() { MAX_BYTES_PER_CALLER } else { MAX_BYTES_OF_OWNER }
+    }
+
     /// Counts more of the chat's request or history against the caller's share of memory.
     pub fn reserve(&mut self, bytes: usize) -> Result<(), BrainError> {
         let added_bytes =

@@ -31,6 +31,20 @@ pub struct Chat {
     pub session_id: Option<String>,
     /// With none, the router chooses.
     pub agent: Option<String>,
+    /// A JSON Schema that the reply must fit.
+    #[serde(skip)]
+    pub answer_schema: Option<serde_json::Value>,
+    /// The client wants a title or tags for a chat that it quotes. Its orders must not run again.
+    #[serde(skip)]
+    pub is_housekeeping: bool,
+}
+
+impl Chat {
+    /// Whether the reflex may answer it, if its words are a plain command.
+    pub(crate) fn is_plain_text(&self) -> bool {
+        let has_images = self.messages.last().is_some_and(|last| !last.images.is_empty());
+        !has_images && !self.is_housekeeping && self.answer_schema.is_none()
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -90,7 +104,10 @@ impl Brain {
         if chat.session_id.as_ref().is_some_and(|id| id.len() > MAX_SESSION_ID_BYTES) {
             return Err(BrainError::Invalid("session_id is longer than 256 bytes"));
         }
-        let origin = Origin::attended(ticket.caller.clone(), ticket.source);
+        let mut origin = Origin::attended(ticket.caller.clone(), ticket.source);
+        if chat.is_housekeeping {
+            origin.scope.limits.tools = Some(Vec::new());
+        }
         let span = tracing::info_span!("chat", decision_id = %origin.decision_id);
         self.sessions
             .run(self.clone().take_turn(origin, ticket, chat, progress_queue).instrument(span))

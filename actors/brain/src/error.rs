@@ -22,6 +22,8 @@ pub enum BrainError {
     Model { error: LlmError, has_acted: bool },
     #[error("the model answered with nothing; try again, or use a larger model")]
     EmptyAnswer,
+    #[error("the answer does not fit its structure: {0}")]
+    UnfitAnswer(String),
     /// Also for an agent that the caller may not use, so that its existence is not revealed.
     #[error("there is no such agent; /v1/models lists those that you can use")]
     NoSuchAgent,
@@ -31,4 +33,17 @@ pub enum BrainError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Session(#[from] CallError),
+}
+
+impl BrainError {
+    /// For a person who may be listening to it. A model's failure is one short sentence, without the detail.
+    pub fn for_person(&self) -> String {
+        match self {
+            Self::Model { error, has_acted: false } => error.for_person().to_owned(),
+            Self::Model { error, has_acted: true } => {
+                format!("{} Part of what you asked may have been done.", error.for_person())
+            }
+            other => other.to_string(),
+        }
+    }
 }

@@ -6,24 +6,44 @@ use caesar_llm::{Message, Role};
 
 /// On the low side for English, since JSON and other languages take more tokens.
 pub(crate) const BYTES_PER_TOKEN: usize = 3;
+/// About what providers count for a picture that has been scaled down.
+const TOKENS_PER_IMAGE: usize = 1200;
+/// How many pictures a model is shown at once.
+pub const MAX_IMAGES: usize = 4;
+
+/// Keeps the latest [`MAX_IMAGES`] pictures.
+pub(crate) fn drop_older_images(messages: &mut [Message]) {
+    let mut room = MAX_IMAGES;
+    for Message { images, .. } in messages.iter_mut().rev() {
+        images.drain(..images.len().saturating_sub(room));
+        room -= images.len();
+    }
+}
 
 /// The latest whole turns that fit in `max_bytes`, and always the last one. A turn begins with a person's
 /// message, so a tool call is never separated from its results.
 pub(crate) fn latest_turns(messages: &[Message], max_bytes: usize) -> &[Message] {
     let (mut start, mut size) = (None, 0);
     for (index, message) in messages.iter().enumerate().rev() {
-        let calls = message.tool_uses.iter().map(|call| 64 + call.input.to_string().len());
-        size += 16
-            + message.content.len()
-            + calls.chain(message.tool_results.iter().map(|result| 64 + result.content.len())).sum::<usize>();
+        size += size_in_bytes(message);
         if size > max_bytes && start.is_some() {
             break;
         }
-        if message.role == Role::User && message.tool_results.is_empty() {
+        // A conversation may begin with the assistant, as when it answers a notification.
+        if index == 0 || (message.role == Role::User && message.tool_results.is_empty()) {
             start = Some(index);
         }
     }
     &messages[start.unwrap_or(0)..]
+}
+
+fn size_in_bytes(message: &Message) -> usize {
+    let calls = message.tool_uses.iter().map(|call| 64 + call.input.to_string().len());
+    let results = message.tool_results.iter().map(|result| 64 + result.content.len());
+    let reasoning = message.reasoning.iter().flat_map(|reasoning| reasoning.fields.values());
+    let reasoning = reasoning.filter_map(|field| field.as_str()).map(str::len);
+    let images = message.images.len() * TOKENS_PER_IMAGE * BYTES_PER_TOKEN;
+    16 + message.content.len() + images + calls.chain(results).chain(reasoning).sum::<usize>()
 }
 
 /// Refuses what a provider would refuse, with a better message and at no cost.
@@ -31,7 +51,7 @@ pub(crate) fn validate(messages: &[Message]) -> Result<(), &'static str> {
     let mut non_system = messages.iter().filter(|message| message.role != Role::System);
     let last = non_system.clone().next_back().filter(|last| last.role == Role::User);
     let last = last.ok_or("messages must end with one whose role is user")?;
-    if last.content.trim().is_empty() && last.tool_results.is_empty() {
+    if last.content.trim().is_empty() && last.tool_results.is_empty() && last.images.is_empty() {
         return Err("the last message is empty");
     }
     non_system.try_fold(BTreeSet::new(), |unanswered_call_ids, message| {

@@ -15,10 +15,11 @@ mod prompt;
 mod prompt_step;
 mod reflex;
 pub mod replay;
-mod schedule;
+
 mod session;
 mod setup;
 mod shorten;
+mod tools;
 mod turn;
 
 pub use admission::ChatTicket;
@@ -27,6 +28,7 @@ pub use attempt::{Attempt, AttemptResult, Observation, ObservedCall};
 pub use brain::Brain;
 pub use chat::{Answer, Chat};
 pub use error::BrainError;
+pub use history::MAX_IMAGES;
 pub use progress::Progress;
 pub use prompt::PROMPT_OVERRIDE;
 pub use prompt_step::{PromptResult, PromptStep};

@@ -32,7 +32,7 @@ impl Brain {
             Some(agent_prompt) => agent_prompt,
             None => self.operators_prompt().await,
         };
-        let outline = self.home.outline(&self.gate.policy()).await;
+        let outline = self.home.outline(&self.gate.policy(), &origin.scope.limits).await;
 
         let (facts, episodes) = self
             .memory
@@ -49,7 +49,7 @@ impl Brain {
             volatile.push(episodes);
         }
         volatile.extend(self.home.outage_note().map(Into::into));
-        volatile.push(self.home.now().format("It is %A %Y-%m-%d %H:%M (UTC%:z).").to_string());
+        volatile.push(self.home.zone().now().format("It is %A %Y-%m-%d %H:%M (UTC%:z).").to_string());
         let stable: Vec<_> =
             [SAFETY_RULES, &operator, &outline, &facts].into_iter().filter(|part| !part.is_empty()).collect();
         SystemPrompt { stable: stable.join("\n\n"), volatile: volatile.join("\n\n") }

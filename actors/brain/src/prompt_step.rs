@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_config::settings::Task;
-use caesar_gate::{Origin, Schema};
+use caesar_gate::Origin;
 use caesar_llm::{LlmError, Message, Role};
 use caesar_store::Store;
 use caesar_types::event::{RunReport, StoredSetup};
@@ -16,7 +16,7 @@ use tracing::Instrument;
 
 use crate::agents::with_agent;
 use crate::live_backend::LiveBackend;
-use crate::session::{Reply, Session};
+use crate::session::{Session, answer_instruction};
 use crate::{Brain, BrainError, shorten};
 
 /// How long a step that was cut off has to send its report.
@@ -136,22 +136,18 @@ impl Brain {
             setup: setup.store(&self.store, &live.origin),
         });
         session.steps.extend(agent_choice_step);
-        let mut reply = session.run(&live, &setup).await?;
-
-        if let Some(schema) = step.structure.map(Schema::new)
-            && !reply.gave_up
-        {
-            if let Err(problem) = structured(&reply, &schema) {
-                session.follow_up(&reply, format!("That does not fit: {problem}. Give only the JSON."));
-                reply = session.run(&live, &setup).await?;
-            }
-            match structured(&reply, &schema) {
-                Ok(data) => result.data = Some(data),
-                Err(problem) => {
-                    result.report.add_error(format!("the answer does not fit its structure: {problem}"))
+        let reply = match step.structure {
+            None => session.run(&live, &setup).await?,
+            Some(schema) => {
+                let (reply, data) = session.run_structured(&live, setup, schema).await?;
+                match data {
+                    Ok(data) => result.data = Some(data),
+                    Err(_) if reply.gave_up => {}
+                    Err(problem) => result.report.add_error(BrainError::UnfitAnswer(problem)),
                 }
+                reply
             }
-        }
+        };
         if reply.gave_up {
             result.report.add_error(format!("the model did not finish: {}", reply.text));
         }
@@ -175,16 +171,8 @@ impl PromptStep {
             text += &format!("\n\n{heading}\n{}", shorten::json(prepare(data.clone())));
         }
         if let Some(structure) = &self.structure {
-            text += &format!("\n\nAnswer with JSON that fits this schema, and nothing else:\n{structure}");
+            text += &format!("\n\n{}", answer_instruction(structure));
         }
         Message::new(Role::User, text)
     }
-}
-
-/// Models often put their JSON in a Markdown fence.
-fn structured(reply: &Reply, schema: &Schema) -> Result<Value, String> {
-    let json =
-        reply.text.split("```").nth(1).map_or(&*reply.text, |fenced| fenced.trim_start_matches("json"));
-    let data = serde_json::from_str(json).map_err(|error| format!("it is not JSON: {error}"))?;
-    schema.check(&data).map(|()| data)
 }

@@ -38,7 +38,7 @@ impl Session {
         let outcomes = outcomes.into_iter().map(|outcome| match outcome {
             Ok(done) => match done.result {
                 Output::Service(report) => CallResult::Service(report),
-                Output::Tool(states) => CallResult::States(states),
+                states => CallResult::States(states.into()),
             },
             Err(GateError::AwaitsApproval { .. }) => CallResult::AwaitsApproval,
             Err(GateError::Denied { reason, .. }) => CallResult::Failed(reason),

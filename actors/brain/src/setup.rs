@@ -21,6 +21,8 @@ pub(crate) struct ModelSetup {
     pub(crate) max_iterations: u32,
     /// The size of the model's context window.
     pub(crate) context_tokens: u32,
+    /// A JSON Schema that the reply must fit.
+    pub(crate) answer_schema: Option<Value>,
 }
 
 #[derive(Serialize, Deserialize)]

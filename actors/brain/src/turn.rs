@@ -18,7 +18,7 @@ use crate::agents::with_agent;
 use crate::live_backend::LiveBackend;
 use crate::progress::ProgressQueue;
 use crate::reflex::is_within_limits;
-use crate::session::Session;
+use crate::session::{Session, answer_instruction};
 use crate::{Answer, Brain, BrainError, Chat, ChatTicket};
 
 /// Tools see this many of the person's messages, because "remember that" is about the one before.
@@ -104,9 +104,18 @@ impl<'a> Turn<'a> {
         self.assign_agent_and_history(agent.as_deref(), &chat.messages);
         self.session.steps.extend(agent_choice_step);
         let model = chat.model.clone().filter(|model| !model.is_empty());
-        let setup = self.live.setup(Task::Chat, agent.as_deref(), model, &chat.messages).await?;
+        let mut setup = self.live.setup(Task::Chat, agent.as_deref(), model, &chat.messages).await?;
+        if let Some(schema) = &chat.answer_schema {
+            setup.system.volatile += &format!("\n\n{}", answer_instruction(schema));
+        }
         self.setup = Some(setup.store(&brain.store, &self.live.origin));
-        Ok(self.session.run(&self.live, &setup).await?.text)
+        match chat.answer_schema.clone() {
+            None => Ok(self.session.run(&self.live, &setup).await?.text),
+            Some(schema) => {
+                let (_, data) = self.session.run_structured(&self.live, setup, schema).await?;
+                Ok(data.map_err(BrainError::UnfitAnswer)?.to_string())
+            }
+        }
     }
 
     /// The reflex's plan, and the first agent whose limits allow it. A sole candidate is chosen regardless,
@@ -123,7 +132,7 @@ impl<'a> Turn<'a> {
             Some(before) => before.is_a_question(),
             None => self.conversation.as_ref().is_some_and(Conversation::awaits_an_answer),
         };
-        if answers_a_question {
+        if answers_a_question || !self.chat.is_plain_text() {
             return None;
         }
         let plan = brain.home.understand(user_text, &brain.gate.policy()).await?;
@@ -150,7 +159,10 @@ impl<'a> Turn<'a> {
             .filter(|message| message.role == Role::User && !message.content.is_empty());
         Arc::make_mut(&mut self.live.origin).recent_messages =
             user_messages.rev().take(RECENT_MESSAGES).map(|message| message.content.clone()).collect();
-        self.session = Session::new(history, new_messages, self.progress_queue.clone());
+        // A structured answer is not streamed, because it may have to be asked for again.
+        let progress_queue =
+            if self.chat.answer_schema.is_some() { None } else { self.progress_queue.clone() };
+        self.session = Session::new(history, new_messages, progress_queue);
     }
 
     fn model(&self) -> &str {

@@ -40,6 +40,8 @@ pub struct RegisteredTool {
 #[derive(Clone, Default)]
 pub struct Catalogue {
     tools: Arc<RwLock<BTreeMap<String, Arc<RegisteredTool>>>>,
+    /// Each is used only while `tools` lacks its name.
+    replaceable_tools: Arc<RwLock<BTreeMap<String, Arc<RegisteredTool>>>>,
     is_loading: watch::Sender<bool>,
 }
 
@@ -47,6 +49,17 @@ impl Catalogue {
     /// Adds one of the daemon's own tools. Fails if the name is taken.
     pub fn register(&self, spec: ToolSpec, tool: impl Tool) -> Result<(), NameTaken> {
         self.claim(Provider::Core, Arc::new(spec), tool)
+    }
+
+    /// Adds one of the daemon's own tools that gives way to a plugin's or a worker's tool of the same name.
+    pub fn register_replaceable(&self, spec: ToolSpec, tool: impl Tool) {
+        let registered = RegisteredTool {
+            spec: spec.into(),
+            provider: Provider::Core,
+            tool: Arc::new(tool),
+            has_spec: true,
+        };
+        self.replaceable_tools.write().insert(registered.spec.name.clone(), registered.into());
     }
 
     /// Adds a tool, or updates one that this provider already has.
@@ -96,13 +109,15 @@ impl Catalogue {
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<RegisteredTool>> {
-        self.tools.read().get(name).cloned()
+        let tool = self.tools.read().get(name).cloned();
+        tool.or_else(|| self.replaceable_tools.read().get(name).cloned())
     }
 
     /// In order of name, so that prompts stay the same from turn to turn.
     pub fn specs(&self) -> Vec<Arc<ToolSpec>> {
-        self.tools
-            .read()
+        let (replaceable_tools, tools) = (self.replaceable_tools.read(), self.tools.read());
+        let by_name: BTreeMap<_, _> = replaceable_tools.iter().chain(tools.iter()).collect();
+        by_name
             .values()
             .filter(|registered| registered.has_spec)
             .map(|registered| registered.spec.clone())
@@ -111,7 +126,7 @@ impl Catalogue {
 
     /// Like [`get`](Self::get), but waits for plugins to load and for a reserved tool's worker to start.
     pub(crate) async fn find(&self, name: &str) -> Result<Arc<RegisteredTool>, ToolError> {
-        if self.get(name).is_none() {
+        if !self.tools.read().contains_key(name) {
             self.wait_until_loaded().await;
         }
         if let Some(reserved) = self.get(name).filter(|registered| !registered.has_spec) {

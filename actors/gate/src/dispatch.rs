@@ -56,7 +56,7 @@ impl Action {
     ) -> Result<Output, ToolError> {
         match self {
             Self::Tool(registered, input) => {
-                registered.tool.call(Permit::new(input, origin, policy)).await.map(Output::Tool)
+                registered.tool.call_for_output(Permit::new(input, origin, policy)).await
             }
             Self::Service(backend, call) => {
                 backend.call(Permit::new(call, origin, policy), on_accepted).await.map(Output::Service)

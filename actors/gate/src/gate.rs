@@ -78,7 +78,19 @@ impl Gate {
         HookGate(())
     }
 
-    /// The tools to show to a model: those that it could call within `scope`.
+    /// The offered tools that the house has a use for. A small model does better with fewer.
+    pub async fn useful_tools(&self, scope: &Scope) -> Vec<Arc<ToolSpec>> {
+        let (policy, mut useful) = (self.policy(), Vec::new());
+        for spec in self.offered_tools(scope) {
+            match self.catalogue.get(&spec.name) {
+                Some(registered) if !registered.tool.is_useful(&policy).await => {}
+                _ => useful.push(spec),
+            }
+        }
+        useful
+    }
+
+    /// The tools that could be called within `scope`.
     pub fn offered_tools(&self, scope: &Scope) -> Vec<Arc<ToolSpec>> {
         let (policy, limits) = (self.policy(), &scope.limits);
         let mut tools = self.catalogue.specs();

@@ -31,5 +31,5 @@ pub use recorded::{OfflineVerdict, RecordedCall, summary};
 pub use result::{CallResult, GateError, Output, outcome_of};
 pub use schema::Schema;
 pub use service::{OnAccepted, Resolution, ResolvedCall, Selector, ServiceBackend, ServiceCall};
-pub use time::parse_time;
+pub use time::HouseZone;
 pub use tool::{Effect, Tool, ToolError, ToolErrorKind, ToolSpec};

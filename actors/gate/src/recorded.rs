@@ -4,7 +4,8 @@ use caesar_config::Policy;
 use caesar_store::{AuditRow, is_truncated};
 use caesar_types::event::{CallEnded, ServiceFields};
 use caesar_types::{
-    AuditId, CALL_SERVICE, DecisionId, EntityId, Event, EventType, ReachedEntity, Ruling, Scope, redacted,
+    AuditId, CALL_SERVICE, DecisionId, EntityId, Event, EventType, Outcome, ReachedEntity, Ruling, Scope,
+    redacted,
 };
 use serde_json::{Value, json};
 
@@ -124,6 +125,9 @@ fn result_of(ended: &CallEnded) -> Result<CallResult, GateError> {
     }
     let result = match ended.service_report() {
         Some(report) => Output::Service(report),
+        None if ended.outcome() == Outcome::NotConfirmed => {
+            Output::Partial(ended.result.clone().unwrap_or_default())
+        }
         None => Output::Tool(ended.result.clone().unwrap_or_default()),
     };
     Ok(CallResult { result, audit_log_id: None })

@@ -1,6 +1,7 @@
 //! What a call through the gate gives back.
 
-use caesar_types::{AuditId, Outcome, ServiceReport, to_json};
+use caesar_types::{AuditId, Image, Outcome, ServiceReport, to_json};
+
 use serde::Serialize;
 use serde_json::Value;
 
@@ -15,23 +16,43 @@ pub struct CallResult {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[serde(untagged)]
+#[serde(into = "Value")]
 pub enum Output {
     /// In the tool's own format.
     Tool(Value),
+    /// A tool did only part of what was asked, and says which part.
+    Partial(Value),
+    /// The model is shown `image`. The audit log gets only `description`.
+    Picture {
+        description: Value,
+        image: Image,
+    },
     Service(ServiceReport),
 }
 
 impl Output {
     pub fn outcome(&self) -> Outcome {
         match self {
-            Self::Tool(_) => Outcome::Done,
+            Self::Tool(_) | Self::Picture { .. } => Outcome::Done,
+            Self::Partial(_) => Outcome::NotConfirmed,
             Self::Service(report) => report.outcome(),
         }
     }
 
     pub fn to_json(&self) -> Value {
-        to_json(self)
+        match self {
+            Self::Tool(json) | Self::Partial(json) | Self::Picture { description: json, .. } => json.clone(),
+            Self::Service(report) => to_json(report),
+        }
+    }
+}
+
+impl From<Output> for Value {
+    fn from(output: Output) -> Self {
+        match output {
+            Output::Tool(json) => json,
+            other => other.to_json(),
+        }
     }
 }
 

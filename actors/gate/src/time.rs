@@ -1,11 +1,103 @@
-//! Times in tool input.
+//! Times in tools' input and results, which are local to the house.
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, TimeZone, Utc};
+use std::ops::Range;
+
+use chrono::{
+    DateTime, Datelike, FixedOffset, Local, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat, TimeDelta,
+    TimeZone, Utc,
+};
+use chrono_tz::Tz;
+use serde_json::Value;
 
 use crate::{ToolError, ToolErrorKind};
 
-/// Parses ISO 8601. A time with no offset is local to `zone`, and a date is the start of that day.
-pub fn parse_time(text: &str, zone: impl TimeZone) -> Result<DateTime<Utc>, ToolError> {
+/// Home Assistant's time zone, since the host is often left on UTC. `None` is the host's.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct HouseZone(pub Option<Tz>);
+
+impl HouseZone {
+    /// Parses ISO 8601. A time with no offset is local, and a date is the start of that day.
+    pub fn parse(self, text: &str) -> Result<DateTime<Utc>, ToolError> {
+        match self.0 {
+            Some(zone) => parse_time(text, zone),
+            None => parse_time(text, Local),
+        }
+    }
+
+    /// A tool's `from` and `to`. `to` defaults to now, and `from` to a day before `to`.
+    pub fn parse_past_range(
+        self,
+        from: Option<&str>,
+        to: Option<&str>,
+        max_days: i64,
+    ) -> Result<Range<DateTime<Utc>>, ToolError> {
+        let to = to.map_or(Ok(Utc::now()), |to| self.parse(to))?;
+        let from = from.map_or(Ok(to - TimeDelta::days(1)), |from| self.parse(from))?;
+        Self::checked_range(from, to, max_days)
+    }
+
+    /// A tool's `from` and `to`. `from` defaults to now, and `to` to a week after `from`.
+    pub fn parse_future_range(
+        self,
+        from: Option<&str>,
+        to: Option<&str>,
+        max_days: i64,
+    ) -> Result<Range<DateTime<Utc>>, ToolError> {
+        let from = from.map_or(Ok(Utc::now()), |from| self.parse(from))?;
+        let to = to.map_or(Ok(from + TimeDelta::weeks(1)), |to| self.parse(to))?;
+        Self::checked_range(from, to, max_days)
+    }
+
+    pub fn now(self) -> DateTime<FixedOffset> {
+        self.local(Utc::now())
+    }
+
+    fn local(self, time: DateTime<Utc>) -> DateTime<FixedOffset> {
+        match self.0 {
+            Some(zone) => time.with_timezone(&zone).fixed_offset(),
+            None => time.with_timezone(&Local).fixed_offset(),
+        }
+    }
+
+    /// Local ISO 8601, to the second.
+    pub fn format(self, time: DateTime<Utc>) -> String {
+        self.local(time).to_rfc3339_opts(SecondsFormat::Secs, true)
+    }
+
+    /// Rewrites an ISO 8601 time in this zone. Any other text is unchanged.
+    pub fn localise(self, text: &str) -> String {
+        match DateTime::parse_from_rfc3339(text) {
+            Ok(time) => self.format(time.to_utc()),
+            Err(_) => text.to_owned(),
+        }
+    }
+
+    /// Does [`localise`](Self::localise) at any depth.
+    pub fn localise_json(self, value: &Value) -> Value {
+        match value {
+            Value::String(text) => self.localise(text).into(),
+            Value::Array(items) => items.iter().map(|item| self.localise_json(item)).collect(),
+            Value::Object(fields) => {
+                fields.iter().map(|(key, field)| (key.clone(), self.localise_json(field))).collect()
+            }
+            other => other.clone(),
+        }
+    }
+
+    fn checked_range(
+        from: DateTime<Utc>,
+        to: DateTime<Utc>,
+        max_days: i64,
+    ) -> Result<Range<DateTime<Utc>>, ToolError> {
+        if from >= to || to - from > TimeDelta::days(max_days) {
+            return Err(ToolErrorKind::Invalid
+                .because(format!("`from` must be before `to`, by at most {max_days} days")));
+        }
+        Ok(from..to)
+    }
+}
+
+fn parse_time(text: &str, zone: impl TimeZone) -> Result<DateTime<Utc>, ToolError> {
     let text = text.trim().replacen(' ', "T", 1);
     let with_offset = ["%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M%#z"]
         .iter()

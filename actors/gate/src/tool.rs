@@ -1,18 +1,30 @@
 //! What a tool is.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use caesar_config::Policy;
 use caesar_supervisors::CallError;
 use serde_json::Value;
 
-use crate::{Permit, Schema};
+use crate::{Output, Permit, Schema};
 
 /// The one trait for every tool, wherever it runs. `docs/tools.md` says how to add one.
 #[async_trait]
 pub trait Tool: Send + Sync + 'static {
     /// The input in the permit has passed the tool's schema.
     async fn call(&self, permit: Permit) -> Result<Value, ToolError>;
+
+    /// What the gate calls. Override it if the result is more than JSON, as a picture is.
+    async fn call_for_output(&self, permit: Permit) -> Result<Output, ToolError> {
+        self.call(permit).await.map(Output::Tool)
+    }
+
+    /// False if the house has nothing for it to work on. A model is then not told of it.
+    async fn is_useful(&self, _policy: &Arc<Policy>) -> bool {
+        true
+    }
 
     /// For a [reserved](crate::Catalogue::reserve) tool: waits until its worker has started.
     async fn ready(&self) -> Result<(), ToolError> {

@@ -1,15 +1,14 @@
 //! Pictures from cameras and image entities.
 
 use caesar_gate::{ToolError, ToolErrorKind};
+use caesar_images::{MAX_FILE_BYTES, Picture};
 use caesar_net::{Certificates, describe_error, read_body};
-use caesar_types::{EntityId, Image};
+use caesar_types::EntityId;
 
 use crate::Home;
 
-const MAX_IMAGE_BYTES: usize = 5 << 20;
-
 impl Home {
-    pub async fn image(&self, entity_id: &EntityId) -> Result<Image, ToolError> {
+    pub async fn image(&self, entity_id: &EntityId) -> Result<Picture, ToolError> {
         // It is looked up first, so that only the id of a real entity goes into the path.
         let (entity, settings) = (self.state(entity_id).await?, &self.0.settings);
         if !matches!(entity.domain(), "camera" | "image") {
@@ -28,12 +27,7 @@ impl Home {
             .await
             .and_then(reqwest::Response::error_for_status)
             .map_err(|error| failed(describe_error(&error)))?;
-        let media_type = match response.headers().get("content-type").and_then(|value| value.to_str().ok()) {
-            // Home Assistant's `image/jpg` is not a registered type, and models' servers refuse it.
-            None | Some("image/jpg") => "image/jpeg".to_owned(),
-            Some(other) => other.to_owned(),
-        };
-        let bytes = read_body(response, MAX_IMAGE_BYTES).await.map_err(|error| failed(error.to_string()))?;
-        Ok(Image { media_type, base64: data_encoding::BASE64.encode(&bytes).into() })
+        let bytes = read_body(response, MAX_FILE_BYTES).await.map_err(|error| failed(error.to_string()))?;
+        Picture::from_file(bytes).await.map_err(|error| failed(error.to_string()))
     }
 }

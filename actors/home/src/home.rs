@@ -1,25 +1,29 @@
 //! The handle through which the rest of CAESAR sees the house.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_automation::{Registries, Subscription};
 use caesar_config::Policy;
 use caesar_config::settings::HomeAssistant;
-use caesar_gate::{ToolError, ToolErrorKind};
+use caesar_gate::{HouseZone, ToolError, ToolErrorKind};
 use caesar_store::Store;
 use caesar_supervisors::{Address, Child, State};
-use caesar_types::{EntityId, HomeEvent, RunId};
+use caesar_types::{EntityId, HomeEvent, Limits, RunId};
 use chrono_tz::Tz;
 use parking_lot::{RwLock, RwLockReadGuard};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{broadcast, watch};
 
+use crate::hidden::hidden_error;
 use crate::link::protocol::{Command, ServiceAnswer};
 use crate::link::{Link, LinkArgs, Listener, Request};
 use crate::mirror::{LayoutCache, Mirror, Snapshot, not_found, run_blocking};
-use crate::{ChangeContext, EntityState, SubscriptionId, outline};
+use crate::outline::Outline;
+use crate::tools::Subject;
+use crate::{ChangeContext, EntityState, SubscriptionId};
 
 /// How long a turn waits for a link that is still starting.
 const LINK_START_TIMEOUT: Duration = Duration::from_secs(2);
@@ -70,7 +74,8 @@ pub(crate) struct Shared {
     /// Counts the connections that have been made, and is `None` between two.
     pub(crate) connection: watch::Sender<Option<u64>>,
     link: Address<Request>,
-    outline: LayoutCache<String>,
+    outline: LayoutCache<Outline>,
+    pub(crate) subjects: LayoutCache<BTreeSet<Subject>>,
     /// For suggesting near names to a model.
     visible_ids: LayoutCache<Vec<EntityId>>,
     pub(crate) reflex_index: LayoutCache<Arc<caesar_reflex::EntityIndex>>,
@@ -86,6 +91,7 @@ impl Home {
             link,
             connection: watch::Sender::default(),
             outline: LayoutCache::new(),
+            subjects: LayoutCache::new(),
             visible_ids: LayoutCache::new(),
             reflex_index: LayoutCache::new(),
         }))
@@ -177,7 +183,7 @@ impl Home {
         .await)
     }
 
-    /// The states of these entities. One that the model may not see is reported as not found.
+    /// The states of these entities. Fails if one does not exist, or is hidden from the model.
     pub(crate) async fn visible_states(
         &self,
         entity_ids: &[EntityId],
@@ -192,6 +198,7 @@ impl Home {
         };
         match found {
             Ok(snapshot) => Ok(snapshot),
+            Err(hidden) if self.0.mirror.read().state(hidden).is_some() => Err(hidden_error(hidden)),
             Err(unknown) => Err(self.no_such_entity(unknown, policy).await),
         }
     }
@@ -207,10 +214,10 @@ impl Home {
     }
 
     /// What the model may know of the house, by area. It changes only when the house or the policy does.
-    pub async fn outline(&self, policy: &Arc<Policy>) -> Arc<String> {
+    pub async fn outline(&self, policy: &Arc<Policy>, limits: &Limits) -> String {
         // If the link is down, the last known layout is better than none.
         self.wait_for_link().await;
-        self.0.outline.get(&self.0.mirror, policy, outline::render).await
+        self.0.outline.get(&self.0.mirror, policy, Outline::new).await.text(limits)
     }
 
     /// Waits briefly for a link that is starting, and returns whether it is up.
@@ -226,6 +233,16 @@ impl Home {
 
     pub fn time_zone(&self) -> Option<Tz> {
         self.0.mirror.read().registry().time_zone
+    }
+
+    pub fn zone(&self) -> HouseZone {
+        HouseZone(self.time_zone())
+    }
+
+    /// Whether the model may see this entity. One that is gone counts as hidden.
+    pub fn is_visible(&self, entity_id: &str, policy: &Policy) -> bool {
+        let mirror = self.0.mirror.read();
+        mirror.state(entity_id).is_some_and(|entity| mirror.registry().is_visible(entity, policy))
     }
 
     /// The mirror, provided that it is live.

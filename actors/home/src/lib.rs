@@ -1,9 +1,12 @@
 //! Home Assistant: the link, a mirror of its states and registries, and the tools that use them.
 
+mod allowed_services;
 mod camera;
 mod delegated;
+mod hidden;
 mod home;
 mod link;
+mod logbook;
 mod mirror;
 mod outline;
 mod reflex;
@@ -16,4 +19,7 @@ pub use delegated::SubscriptionId;
 pub use home::{Home, Update};
 pub use link::probe::{Inventory, inventory, probe};
 
+pub use hidden::{OFTEN_ASKED_KINDS, kind_of};
+pub use logbook::LogbookLine;
+pub use service::{Restore, restore};
 pub use view::HomeView;

@@ -48,7 +48,7 @@ fn reflex_entities(snapshot: &Snapshot, policy: &Policy) -> Vec<Entity> {
         Some(Entity {
             entity_id: id.to_string(),
             name: entity.text_attribute("friendly_name").unwrap_or(id.object_id()).to_owned(),
-            aliases: registry.aliases.get(id.as_str()).cloned().unwrap_or_default(),
+            aliases: registry.aliases_of(id).to_vec(),
             device_class: entity.device_class().map(Into::into),
             area: area.into_iter().flat_map(Record::names).cloned().collect(),
             floor: floor.into_iter().flat_map(Record::names).cloned().collect(),

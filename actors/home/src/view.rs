@@ -1,15 +1,17 @@
-//! What a prompt or a plain command needs of the house. It also works with no Home Assistant set up.
+//! What a session reads of the house. It also works with no Home Assistant set up.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use caesar_config::settings::Reflex;
 use caesar_config::{FileError, Policy};
-use caesar_gate::{ToolError, ToolErrorKind, parse_time};
+use caesar_gate::{HouseZone, Permit, ToolError, ToolErrorKind};
 use caesar_reflex::{Language, Plan};
-use chrono::{DateTime, FixedOffset, Local, Utc};
+use caesar_types::{EntityId, EntityState, Limits};
+use chrono::{DateTime, Utc};
 use serde_json::Value;
 
-use crate::Home;
+use crate::{Home, LogbookLine};
 
 #[derive(Clone)]
 pub struct HomeView {
@@ -31,10 +33,10 @@ impl HomeView {
     }
 
     /// It changes only when the house or the policy does, so that prompt caches stay warm.
-    pub async fn outline(&self, policy: &Arc<Policy>) -> Arc<String> {
+    pub async fn outline(&self, policy: &Arc<Policy>, limits: &Limits) -> String {
         match &self.home {
-            Some(home) => home.outline(policy).await,
-            None => Arc::default(),
+            Some(home) => home.outline(policy, limits).await,
+            None => String::new(),
         }
     }
 
@@ -47,7 +49,7 @@ impl HomeView {
 
     /// An entity's state, or one of its attributes.
     pub async fn read(&self, entity_id: &str, attribute: Option<&str>) -> Result<Value, ToolError> {
-        let entity = self.home.as_ref().ok_or_else(ToolError::no_home_assistant)?.state(entity_id).await?;
+        let entity = self.state(entity_id).await?;
         if !entity.is_available() {
             return Err(ToolErrorKind::Unavailable.because(format!("{entity_id} is unavailable")));
         }
@@ -56,20 +58,35 @@ impl HomeView {
         value.ok_or_else(|| ToolErrorKind::Unavailable.because(format!("{entity_id} has no such attribute")))
     }
 
-    /// In Home Assistant's time zone, since the host is often left on UTC.
-    pub fn now(&self) -> DateTime<FixedOffset> {
-        match self.home.as_ref().and_then(Home::time_zone) {
-            Some(zone) => Utc::now().with_timezone(&zone).fixed_offset(),
-            None => Local::now().fixed_offset(),
-        }
+    pub fn zone(&self) -> HouseZone {
+        self.home.as_ref().map(Home::zone).unwrap_or_default()
     }
 
-    /// A time with no offset is local to the house.
-    pub fn parse_time(&self, text: &str) -> Result<DateTime<Utc>, ToolError> {
-        match self.home.as_ref().and_then(Home::time_zone) {
-            Some(zone) => parse_time(text, zone),
-            None => parse_time(text, Local),
-        }
+    /// Whether the model may see this entity.
+    pub fn is_visible(&self, entity_id: &str, policy: &Policy) -> bool {
+        self.home.as_ref().is_some_and(|home| home.is_visible(entity_id, policy))
+    }
+
+    pub async fn state(&self, entity_id: &str) -> Result<Arc<EntityState>, ToolError> {
+        self.home()?.state(entity_id).await
+    }
+
+    /// See [`Home::logbook`].
+    pub async fn logbook(
+        &self,
+        entity_id: Option<&EntityId>,
+        range: Range<DateTime<Utc>>,
+        permit: &Permit,
+    ) -> Result<Vec<LogbookLine>, ToolError> {
+        self.home()?.logbook(entity_id, range, permit).await
+    }
+
+    pub fn is_set_up(&self) -> bool {
+        self.home.is_some()
+    }
+
+    fn home(&self) -> Result<&Home, ToolError> {
+        self.home.as_ref().ok_or_else(ToolError::no_home_assistant)
     }
 
     /// A line for the prompt when the house cannot be reached.

@@ -14,7 +14,7 @@ pub enum LlmError {
     )]
     Unreachable { provider: Provider, url: String, cause: String },
     /// The provider answered with an HTTP error status.
-    #[error("{provider} answered {status}: {detail}{}", hint(*provider, *status))]
+    #[error("{provider} answered {status}: {detail}{}", hint(*provider, *status, detail))]
     Refused { provider: Provider, status: u16, detail: String, retry_after: Option<Duration> },
     #[error("{provider} gave no usable answer: {cause}")]
     InvalidResponse { provider: Provider, cause: String },
@@ -22,9 +22,33 @@ pub enum LlmError {
         "{provider} did not answer within {limit:?}; try a smaller model, or raise CAESAR_LLM__TIMEOUT_SECONDS"
     )]
     TimedOut { provider: Provider, limit: Duration },
+    #[error("{model} cannot see pictures; set CAESAR_LLM__MODEL to a model with vision")]
+    NoVision { model: String },
 }
 
 impl LlmError {
+    /// One short sentence for a person, who may be listening to it. The error's own text has the detail.
+    pub fn for_person(&self) -> &'static str {
+        match self {
+            Self::NotSetUp(_) => "No language model is set up yet.",
+            Self::OverBudget(_) => "Today's budget for the language model is spent.",
+            Self::TimedOut { .. } => "The language model is taking too long to answer.",
+            Self::NoVision { .. } => "This language model cannot see pictures.",
+            Self::Unreachable { .. } | Self::Refused { .. } | Self::InvalidResponse { .. } => {
+                "The language model is not answering right now."
+            }
+        }
+    }
+
+    /// Whether a server refused because its model takes no images.
+    pub(crate) fn blames_images(&self) -> bool {
+        let Self::Refused { status: 400 | 404 | 422 | 500, detail, .. } = self else { return false };
+        let detail = detail.to_lowercase();
+        let says = |words: &[&str]| words.iter().any(|word| detail.contains(word));
+        says(&["multimodal", "vision", "image input", "image_url", "support image"])
+            && says(&["support", "not a", "not enabled", "missing", "unknown variant"])
+    }
+
     /// Whether a retry of the same request may succeed.
     pub(crate) fn is_transient(&self) -> bool {
         match self {
@@ -40,8 +64,9 @@ impl LlmError {
     }
 }
 
-fn hint(provider: Provider, status: u16) -> String {
+fn hint(provider: Provider, status: u16, detail: &str) -> String {
     match (provider, status) {
+        _ if detail.contains("not support tool") => "; choose a model that can call tools".into(),
         (Provider::Ollama, 400) => " (if the prompt is too long, raise CAESAR_LLM__OLLAMA__NUM_CTX)".into(),
         (Provider::Anthropic | Provider::OpenAi, 401 | 403) => {
             format!("; check {}", provider.setting("API_KEY"))

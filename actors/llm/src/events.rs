@@ -27,17 +27,23 @@ impl EventSplitter {
     }
 }
 
+/// The wire formats that [`read_stream`] knows.
+#[cfg(any(test, fuzzing))]
+pub const WIRE_FORMATS: [&str; 4] = ["anthropic", "openai", "ollama", "responses"];
+
 /// Parses a stream offline, for tests and fuzzing. Returns the text and each call's name and input.
 #[cfg(any(test, fuzzing))]
-pub fn read_stream<'a>(
-    provider: caesar_config::settings::Provider,
-    chunks: impl Iterator<Item = &'a [u8]>,
-) -> Option<String> {
+pub fn read_stream<'a>(wire_format: &str, chunks: impl Iterator<Item = &'a [u8]>) -> Option<String> {
+    let dialect: &dyn crate::dialect::Dialect = match wire_format {
+        "anthropic" => &crate::dialect::Anthropic,
+        "ollama" => &crate::dialect::Ollama,
+        "responses" => &crate::dialect::Responses,
+        _ => &crate::dialect::ChatCompletions,
+    };
     let (mut events, mut partial) = (EventSplitter::default(), crate::partial::PartialCompletion::default());
     for chunk in chunks.chain([&b"\n"[..]]) {
         let apply_event = |event: &[u8]| {
-            serde_json::from_slice(event)
-                .map(|event| crate::dialect::of(provider).apply_event(&event, &mut partial))
+            serde_json::from_slice(event).map(|event| dialect.apply_event(&event, &mut partial))
         };
         events.feed(chunk, apply_event).ok()?;
         crate::model_text::streamable_text(&partial.text);
@@ -55,20 +61,19 @@ pub fn read_stream<'a>(
 
 #[cfg(test)]
 mod tests {
-    use caesar_config::settings::Provider;
-
     use super::*;
 
-    const STREAMS: [(Provider, &[u8]); 3] = [
-        (Provider::Anthropic, include_bytes!("../tests/streams/anthropic")),
-        (Provider::OpenAi, include_bytes!("../tests/streams/openai")),
-        (Provider::Ollama, include_bytes!("../tests/streams/ollama")),
+    const STREAMS: [&[u8]; 4] = [
+        include_bytes!("../tests/streams/anthropic"),
+        include_bytes!("../tests/streams/openai"),
+        include_bytes!("../tests/streams/ollama"),
+        include_bytes!("../tests/streams/responses"),
     ];
 
     #[test]
     fn a_stream_reads_the_same_however_it_is_cut_and_no_damage_panics() {
         let mut random = fastrand::Rng::with_seed(5);
-        for (provider, stream) in STREAMS {
+        for (provider, stream) in WIRE_FORMATS.into_iter().zip(STREAMS) {
             for size in 1..=stream.len() {
                 assert_eq!(
                     read_stream(provider, stream.chunks(size)).unwrap(),

@@ -3,15 +3,19 @@
 use std::time::Duration;
 
 use caesar_config::settings::{Connection, Llm, Provider};
-use caesar_net::{describe_error, excerpt, read_body};
+use caesar_net::{describe_error, excerpt};
 use chrono::{DateTime, Utc};
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use reqwest::{RequestBuilder, Response};
+use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
+use tokio::time::timeout;
 
+use crate::attempt::Attempt;
+use crate::dialect::Dialect;
 use crate::events::EventSplitter;
 use crate::partial::PartialCompletion;
-use crate::{Completion, LlmError, Request, dialect, model_text};
+use crate::workaround::Workaround;
+use crate::{Completion, LlmError, model_text};
 
 const MAX_RESPONSE_BYTES: usize = 16 << 20;
 /// Each update of the sink scans the whole text. Past this size, updates get rarer to keep the cost linear.
@@ -25,13 +29,14 @@ pub(crate) struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
-    /// `streamed_text` is the text that the sink has been given.
+    /// `streamed_text` is the text that the sink has been given. What the answer shows about the model's
+    /// habits is added to the attempt's workarounds.
     pub(crate) async fn complete(
         self,
-        model: &str,
-        request: &Request<'_>,
+        attempt: &mut Attempt<'_>,
         streamed_text: &mut String,
     ) -> Result<Completion, LlmError> {
+        let (request, dialect) = (attempt.request, attempt.dialect());
         let mut send_to_sink = |text: &str| {
             let more = text.strip_prefix(streamed_text.as_str()).filter(|more| !more.is_empty());
             if let (Some(sink), Some(more)) = (request.sink, more) {
@@ -39,23 +44,40 @@ impl Exchange<'_> {
                 streamed_text.push_str(more);
             }
         };
-        let response =
-            self.send(dialect::of(self.provider).completion_request(self.settings, model, request)).await?;
+        let response = self.send(self.request(Method::POST, dialect.path()).json(&attempt.body())).await?;
         let is_json = response
             .headers()
             .get(CONTENT_TYPE)
             .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
         let mut partial = PartialCompletion::default();
-        if request.sink.is_none() || is_json {
-            self.apply_event(&self.body(response).await?, &mut partial)?;
+        if is_json {
+            let body = self.body(response).await?;
+            for event in serde_json::Deserializer::from_slice(&body).into_iter() {
+                self.apply_event(dialect, &event.map_err(|_| self.not_json(&body))?, &mut partial)?;
+            }
         } else {
-            self.read_events(response, &mut partial, |partial| {
-                send_to_sink(&model_text::streamable_text(&partial.text))
+            let awaits_closing_tag = attempt.needs(Workaround::NoOpeningTag);
+            self.read_events(dialect, response, &mut partial, |text| {
+                let may_be_thinking =
+                    || awaits_closing_tag && model_text::after_unopened_block(text).is_none();
+                if request.sink.is_some() && !may_be_thinking() {
+                    send_to_sink(&model_text::streamable_text(text));
+                }
             })
             .await?;
         }
-        let completion =
-            partial.finish(model.to_owned(), request.tools).map_err(|cause| self.invalid_response(&cause))?;
+        if model_text::after_unopened_block(&partial.text).is_some() {
+            attempt.workarounds.insert(Workaround::NoOpeningTag);
+        }
+        if partial.ran_out_while_thinking() && attempt.thinking_tokens() == 0 {
+            attempt.workarounds.insert(Workaround::RoomToThink);
+        }
+        let mut completion = partial
+            .finish(attempt.model.to_owned(), request.tools)
+            .map_err(|cause| self.invalid_response(&cause))?;
+        if let Some(reasoning) = &mut completion.message.reasoning {
+            reasoning.model = attempt.qualified_model();
+        }
         send_to_sink(&completion.message.content);
         // What was streamed turned out to be reasoning whose opening tag the server had left out.
         if let Some(sink) = request.sink
@@ -66,16 +88,23 @@ impl Exchange<'_> {
         Ok(completion)
     }
 
-    /// The server's models, in its own order.
-    pub(crate) async fn list_models(self) -> Result<Vec<Value>, LlmError> {
-        let response = self.send(dialect::of(self.provider).list_models_request(self.connection())).await?;
-        let mut list = self.parse(&self.body(response).await?)?;
-        let key = if self.provider == Provider::Ollama { "models" } else { "data" };
-        Ok(list.get_mut(key).and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default())
+    pub(crate) fn request(self, method: Method, path: &str) -> RequestBuilder {
+        let request = caesar_net::client().request(method, self.connection().base_url.join(path));
+        match (self.provider, self.connection().api_key.as_ref().map(|key| key.expose())) {
+            (Provider::Anthropic, key) => {
+                request.header("anthropic-version", "2023-06-01").header("x-api-key", key.unwrap_or_default())
+            }
+            (_, Some(key)) => request.bearer_auth(key),
+            (_, None) => request,
+        }
+    }
+
+    pub(crate) async fn fetch_json(self, request: RequestBuilder) -> Result<Value, LlmError> {
+        self.parse(&self.body(self.send(request).await?).await?)
     }
 
     async fn send(self, request: RequestBuilder) -> Result<Response, LlmError> {
-        let response = request.send().await.map_err(|error| {
+        let response = self.with_silence_timeout(request.send()).await?.map_err(|error| {
             if error.is_connect() {
                 LlmError::Unreachable {
                     provider: self.provider,
@@ -100,27 +129,23 @@ impl Exchange<'_> {
         Err(LlmError::Refused { provider: self.provider, status, detail, retry_after })
     }
 
+    /// `on_text` gets the text so far, each time that it has grown.
     async fn read_events(
         self,
+        dialect: &dyn Dialect,
         mut response: Response,
         partial: &mut PartialCompletion,
-        mut on_progress: impl FnMut(&PartialCompletion),
+        mut on_text: impl FnMut(&str),
     ) -> Result<(), LlmError> {
         let (mut events, mut received, mut next_update_length) = (EventSplitter::default(), 0, 1);
         loop {
-            // A server that is never slow would otherwise keep the timeout from being checked.
-            tokio::task::yield_now().await;
-            let chunk =
-                response.chunk().await.map_err(|error| self.invalid_response(&describe_error(&error)))?;
-            let bytes = chunk.as_deref().unwrap_or(b"\n");
+            let chunk = self.next_chunk(&mut response, received).await?;
+            let bytes = chunk.as_ref().map_or(&b"\n"[..], AsRef::as_ref);
             received += bytes.len();
-            if received > MAX_RESPONSE_BYTES {
-                return Err(self.invalid_response("the stream is too long"));
-            }
-            events.feed(bytes, |event| self.apply_event(event, partial))?;
+            events.feed(bytes, |event| self.apply_event(dialect, &self.parse(event)?, partial))?;
             let length = partial.text.len();
             if length >= next_update_length {
-                on_progress(partial);
+                on_text(&partial.text);
                 next_update_length =
                     if length < STREAM_EVERY_CHUNK_BYTES { length + 1 } else { length + length / 8 };
             }
@@ -130,25 +155,54 @@ impl Exchange<'_> {
         }
     }
 
-    fn apply_event(self, event: &[u8], partial: &mut PartialCompletion) -> Result<(), LlmError> {
-        let event = self.parse(event)?;
-        dialect::of(self.provider).apply_event(&event, partial);
-        if let Some(message) = error_message(&event) {
+    fn apply_event(
+        self,
+        dialect: &dyn Dialect,
+        event: &Value,
+        partial: &mut PartialCompletion,
+    ) -> Result<(), LlmError> {
+        dialect.apply_event(event, partial);
+        if let Some(message) = error_message(event) {
             return Err(self.invalid_response(&message));
         }
         partial.check_call_count().map_err(|cause| self.invalid_response(&cause))
     }
 
-    async fn body(self, response: Response) -> Result<Vec<u8>, LlmError> {
-        read_body(response, MAX_RESPONSE_BYTES)
-            .await
-            .map_err(|error| self.invalid_response(&error.to_string()))
+    async fn body(self, mut response: Response) -> Result<Vec<u8>, LlmError> {
+        let mut body = Vec::new();
+        while let Some(chunk) = self.next_chunk(&mut response, body.len()).await? {
+            body.extend_from_slice(chunk.as_ref());
+        }
+        Ok(body)
+    }
+
+    /// `received` is the number of bytes before it.
+    async fn next_chunk(
+        self,
+        response: &mut Response,
+        received: usize,
+    ) -> Result<Option<impl AsRef<[u8]> + use<>>, LlmError> {
+        if received > MAX_RESPONSE_BYTES {
+            return Err(self.invalid_response("the answer is too long"));
+        }
+        // A server that is never slow would otherwise keep the limit on the whole answer from being checked.
+        tokio::task::consume_budget().await;
+        self.with_silence_timeout(response.chunk())
+            .await?
+            .map_err(|error| self.invalid_response(&describe_error(&error)))
+    }
+
+    async fn with_silence_timeout<T>(self, next: impl Future<Output = T>) -> Result<T, LlmError> {
+        let limit = self.settings.timeout;
+        timeout(limit, next).await.map_err(|_| LlmError::TimedOut { provider: self.provider, limit })
     }
 
     fn parse(self, json: &[u8]) -> Result<Value, LlmError> {
-        serde_json::from_slice(json).map_err(|_| {
-            self.invalid_response(&format!("this is not JSON: {}", String::from_utf8_lossy(json)))
-        })
+        serde_json::from_slice(json).map_err(|_| self.not_json(json))
+    }
+
+    fn not_json(self, bytes: &[u8]) -> LlmError {
+        self.invalid_response(&format!("this is not JSON: {}", String::from_utf8_lossy(bytes)))
     }
 
     fn invalid_response(self, cause: &str) -> LlmError {
@@ -168,8 +222,11 @@ impl Exchange<'_> {
 }
 
 fn error_message(body: &Value) -> Option<String> {
-    let error = body.get("error").filter(|error| !error.is_null())?;
-    Some(error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), str::to_owned))
+    // Gemini puts its error in a list.
+    let error = body.get(0).unwrap_or(body).get("error").filter(|error| !error.is_null())?;
+    // OpenRouter's own message says only that the provider behind it failed.
+    let message = [&error["metadata"]["raw"], &error["message"], error].into_iter().find_map(Value::as_str);
+    Some(message.map_or_else(|| error.to_string(), str::to_owned))
 }
 
 /// Seconds, or an HTTP date.

@@ -9,12 +9,15 @@ use caesar_supervisors::Backoff;
 use chrono::Local;
 use parking_lot::Mutex;
 use prometheus::{IntCounterVec, register_int_counter_vec};
-use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;
 
+use crate::attempt::Attempt;
 use crate::exchange::Exchange;
-use crate::{Budget, Completion, LlmError, Request, Usage, dialect, span};
+use crate::model_list::ListedModel;
+use crate::workaround::{self, Workaround, Workarounds};
+use crate::{Budget, Completion, LlmError, Request, Usage, span};
 
 const BYTES_PER_TOKEN: usize = 4;
 const MAX_RETRIES: u32 = 2;
@@ -22,6 +25,8 @@ const BACKOFF: Backoff = Backoff { initial: Duration::from_millis(250), max: Dur
 /// How long a route is tried last after an outage.
 const OUTAGE_COOLDOWN: Duration = Duration::from_secs(60);
 const LIST_MODELS_TIMEOUT: Duration = Duration::from_secs(10);
+/// Clients can name models, so the number whose workarounds are remembered needs a limit.
+const MAX_REMEMBERED_MODELS: usize = 64;
 
 static CALLS_METRIC: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("caesar_llm_calls_total", "Requests to models.", &["provider", "outcome"])
@@ -42,6 +47,8 @@ struct Inner {
     down_until: Mutex<HashMap<ModelChoice, Instant>>,
     /// The model that each server turned out to have, where the settings name none.
     discovered_models: Mutex<HashMap<Provider, String>>,
+    /// The workarounds with which each `provider:model` last answered.
+    workarounds: Mutex<HashMap<String, Workarounds>>,
 }
 
 /// The model that [`Gateway::probe`] found.
@@ -62,6 +69,7 @@ impl Gateway {
             budget,
             down_until: Mutex::default(),
             discovered_models: Mutex::default(),
+            workarounds: Mutex::default(),
         }))
     }
 
@@ -123,9 +131,10 @@ impl Gateway {
     /// Checks that a route's server is there and accepts the key, at no cost in tokens.
     pub async fn probe(&self, route: &ModelChoice) -> Result<ProbedModel, LlmError> {
         let model = self.resolve_model(route).await?;
-        let listed = self.list_models(route.provider).await?;
-        let is_model = |listed: &Value| {
-            model_name(listed).is_some_and(|name| [&model, &format!("{model}:latest")].contains(&&name))
+        let listed =
+            self.with_listing_timeout(route.provider, self.exchange(route.provider).list_models()).await?;
+        let is_model = |listed: &ListedModel| {
+            [&model, &format!("{model}:latest"), &format!("models/{model}")].contains(&&listed.name)
         };
         if route.provider == Provider::Ollama && !listed.iter().any(is_model) {
             return Err(LlmError::NotSetUp(format!(
@@ -138,7 +147,7 @@ impl Gateway {
         Ok(ProbedModel { name: model, is_unlisted })
     }
 
-    /// Tries one route, and retries transient failures, all within the timeout.
+    /// Tries one route. Transient failures are retried until one timeout has passed.
     async fn complete_with_retries(
         &self,
         route: &ModelChoice,
@@ -146,28 +155,50 @@ impl Gateway {
         request: &Request<'_>,
         streamed_text: &mut String,
     ) -> Result<Completion, LlmError> {
-        let (provider, limit) = (route.provider, self.settings().timeout);
-        let deadline = Instant::now() + limit;
+        let (provider, settings) = (route.provider, self.settings());
+        let retry_until = Instant::now() + settings.timeout;
         let model = self
             .resolve_model(&ModelChoice { provider, model: model.map(Into::into).or(route.model.clone()) })
             .await?;
-        let mut retries = 0;
+        // Ollama drops the pictures that a model cannot see, and says nothing.
+        if request.has_images() && self.exchange(provider).ollama_can(&model, "vision").await == Some(false) {
+            return Err(LlmError::NoVision { model });
+        }
+        let mut attempt =
+            Attempt { settings, provider, model: &model, request: *request, workarounds: Workarounds::new() };
+        let remembered = self.0.workarounds.lock().get(&attempt.qualified_model()).cloned();
+        attempt.workarounds = remembered.unwrap_or_else(|| workaround::known_for(attempt.connection()));
+        let (mut retries, mut wasted) = (0, Usage::default());
         loop {
-            let span = span::open(provider, &model, self.settings().max_tokens);
-            let answer =
-                timeout_at(deadline, self.exchange(provider).complete(&model, request, streamed_text));
-            let answer = answer.instrument(span.clone()).await;
-            let answer = answer.unwrap_or(Err(LlmError::TimedOut { provider, limit }));
-            span::close(span, &answer);
-            CALLS_METRIC
-                .with_label_values(&[provider.name(), if answer.is_ok() { "ok" } else { "error" }])
-                .inc();
-            let Err(error) = answer else { return answer };
+            let had_room_to_think = attempt.needs(Workaround::RoomToThink);
+            let error = match self.complete_once(&mut attempt, streamed_text).await {
+                Ok(completion) if attempt.needs(Workaround::RoomToThink) && !had_room_to_think => {
+                    wasted = completion.usage;
+                    continue;
+                }
+                Ok(mut completion) => {
+                    completion.usage += wasted;
+                    self.remember_workarounds(attempt);
+                    return Ok(completion);
+                }
+                Err(error) => error,
+            };
+            if request.has_images() && error.blames_images() {
+                return Err(LlmError::NoVision { model });
+            }
+            // llama-server answers 500 to a bad request.
+            if let LlmError::Refused { status: 400 | 404 | 422 | 500, detail, .. } = &error
+                && let Some(workaround) = attempt.workaround_for(detail)
+            {
+                tracing::info!(%error, ?workaround, "asking the model again in another way");
+                attempt.workarounds.insert(workaround);
+                continue;
+            }
             let retry_delay = match error {
                 LlmError::Refused { retry_after: Some(retry_delay), .. } => retry_delay,
                 _ => BACKOFF.delay(retries),
             };
-            let has_time = retry_delay < deadline.saturating_duration_since(Instant::now());
+            let has_time = retry_delay < retry_until.saturating_duration_since(Instant::now());
             if !error.is_transient() || retries == MAX_RETRIES || !has_time || !streamed_text.is_empty() {
                 return Err(self.explain_if_unconfigured(error));
             }
@@ -176,14 +207,46 @@ impl Gateway {
         }
     }
 
-    /// The route's model, else the provider's default, else the first chat model that the server lists.
+    async fn complete_once(
+        &self,
+        attempt: &mut Attempt<'_>,
+        streamed_text: &mut String,
+    ) -> Result<Completion, LlmError> {
+        let (provider, limit) = (attempt.provider, self.settings().answer_timeout());
+        let span = span::open(provider, attempt.model, attempt.max_tokens());
+        let answer = timeout(limit, self.exchange(provider).complete(attempt, streamed_text))
+            .instrument(span.clone())
+            .await;
+        let answer = answer.unwrap_or(Err(LlmError::TimedOut { provider, limit }));
+        span::close(span, &answer);
+        CALLS_METRIC.with_label_values(&[provider.name(), if answer.is_ok() { "ok" } else { "error" }]).inc();
+        answer
+    }
+
+    fn remember_workarounds(&self, mut attempt: Attempt<'_>) {
+        attempt.workarounds.remove(&Workaround::NoStaleReasoning);
+        if attempt.workarounds.is_empty() {
+            return;
+        }
+        let mut remembered = self.0.workarounds.lock();
+        if remembered.len() >= MAX_REMEMBERED_MODELS {
+            remembered.clear();
+        }
+        remembered.insert(attempt.qualified_model(), attempt.workarounds);
+    }
+
+    /// The route's model, else the vendor's default, else one that the server lists.
     async fn resolve_model(&self, route: &ModelChoice) -> Result<String, LlmError> {
         let provider = route.provider;
         let connection = self.settings().connection(provider);
         if provider != Provider::Ollama && connection.api_key.is_none() && !connection.is_custom {
             return Err(LlmError::NotSetUp(format!("set {}", provider.setting("API_KEY"))));
         }
-        let default = || dialect::of(provider).default_model(connection).map(Into::into);
+        let default = || match provider {
+            Provider::Anthropic if !connection.is_custom => Some("claude-haiku-5-5".to_owned()),
+            Provider::OpenAi if !connection.is_custom => Some("gpt-6-luna".to_owned()),
+            _ => None,
+        };
         if let Some(model) = route
             .model
             .clone()
@@ -192,8 +255,7 @@ impl Gateway {
         {
             return Ok(model);
         }
-        let Some(model) =
-            self.list_models(provider).await?.iter().filter(|model| can_chat(model)).find_map(model_name)
+        let Some(model) = self.with_listing_timeout(provider, self.exchange(provider).choose_model()).await?
         else {
             let url = &connection.base_url;
             return Err(LlmError::NotSetUp(format!(
@@ -204,8 +266,13 @@ impl Gateway {
         Ok(model)
     }
 
-    async fn list_models(&self, provider: Provider) -> Result<Vec<Value>, LlmError> {
-        let listed = timeout(LIST_MODELS_TIMEOUT, self.exchange(provider).list_models()).await;
+    /// Gives a question about a server's models its deadline.
+    async fn with_listing_timeout<T>(
+        &self,
+        provider: Provider,
+        question: impl Future<Output = Result<T, LlmError>>,
+    ) -> Result<T, LlmError> {
+        let listed = timeout(LIST_MODELS_TIMEOUT, question).await;
         listed
             .unwrap_or(Err(LlmError::TimedOut { provider, limit: LIST_MODELS_TIMEOUT }))
             .map_err(|error| self.explain_if_unconfigured(error))
@@ -237,13 +304,4 @@ fn estimate_usage(request: &Request<'_>, completion: &Completion) -> Usage {
     let input_tokens =
         tokens(request.system.full_text()) + tokens(json!(request.messages).to_string()) + tools.sum::<u64>();
     Usage { input_tokens, output_tokens: tokens(json!(completion.message).to_string()) }
-}
-
-fn model_name(model: &Value) -> Option<String> {
-    model["id"].as_str().or(model["name"].as_str()).map(Into::into)
-}
-
-fn can_chat(model: &Value) -> bool {
-    let is_encoder = model["details"]["family"].as_str().is_some_and(|family| family.contains("bert"));
-    !is_encoder && model_name(model).is_some_and(|name| !name.contains("embed"))
 }

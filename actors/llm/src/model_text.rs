@@ -1,67 +1,65 @@
-//! Removes `<think>` blocks and printed tool calls from a model's text.
+//! Removes reasoning from a model's text, whole or while it is being streamed.
 
-use serde_json::Value;
+use crate::printed_calls;
 
-use crate::ToolDefinition;
-use crate::partial::PartialCall;
+/// The opening and closing tag of each family of models.
+const THINKING_TAGS: [(&str, &str); 11] = [
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("<thought>", "</thought>"),
+    ("<reasoning>", "</reasoning>"),
+    ("<seed:think>", "</seed:think>"),
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+    ("<|channel>thought", "<channel|>"),
+    ("<|channel|>analysis", "<|channel|>final<|message|>"),
+    ("<|START_THINKING|>", "<|END_THINKING|>"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),
+];
+/// The characters that a tag of reasoning, or of a printed call, can start with.
+const TAG_STARTS: [char; 3] = ['<', '[', '◁'];
 
-const THINK_TAGS: (&str, &str) = ("<think>", "</think>");
-const TOOL_CALL_TAGS: (&str, &str) = ("<tool_call>", "</tool_call>");
-
+/// A block that is not closed runs to the end.
 pub(crate) fn without_thinking(text: &str) -> String {
-    // Some chat templates write the opening tag themselves.
-    let unopened_block = text.split_once(THINK_TAGS.1).filter(|(before, _)| !before.contains(THINK_TAGS.0));
-    split_blocks(unopened_block.map_or(text, |(_, after)| after), THINK_TAGS).0
+    let mut rest = after_unopened_block(text).unwrap_or(text);
+    let mut reply = String::new();
+    while let Some(start) = rest.find(TAG_STARTS) {
+        reply.push_str(&rest[..start]);
+        rest = &rest[start..];
+        rest = match THINKING_TAGS.iter().find(|(open, _)| rest.starts_with(open)) {
+            Some((_, close)) => rest.split_once(close).map_or("", |(_, after)| after),
+            None => {
+                let (first, after) = rest.split_at(rest.ceil_char_boundary(1));
+                reply.push_str(first);
+                after
+            }
+        };
+    }
+    reply + rest
+}
+
+/// What follows a closing tag that has no opening tag. Some chat templates write the opening one themselves.
+pub(crate) fn after_unopened_block(text: &str) -> Option<&str> {
+    if !text.contains(TAG_STARTS) {
+        return None;
+    }
+    THINKING_TAGS.iter().find_map(|(open, close)| {
+        let (before, after) = text.split_once(close)?;
+        if before.contains(open) { None } else { Some(after) }
+    })
 }
 
 /// The part of an unfinished answer that is sure to be in the reply.
 pub(crate) fn streamable_text(text: &str) -> String {
     let mut text = without_thinking(text);
-    let may_be_tag = |rest: &str| {
-        rest.starts_with(TOOL_CALL_TAGS.0)
-            || [TOOL_CALL_TAGS.0, THINK_TAGS.0].iter().any(|tag| tag.starts_with(rest))
-    };
-    if let Some((start, _)) = text.match_indices('<').find(|&(start, _)| may_be_tag(&text[start..])) {
+    let thinking_tags = THINKING_TAGS.iter().flat_map(|(open, close)| [open, close]);
+    let tags = thinking_tags.chain(&printed_calls::OPENING_TAGS);
+    let may_be_tag = |rest: &str| tags.clone().any(|tag| tag.starts_with(rest) || rest.starts_with(tag));
+    if let Some((start, _)) = text.match_indices(TAG_STARTS).find(|&(start, _)| may_be_tag(&text[start..])) {
         text.truncate(start);
     }
     let text = text.trim();
     if text.starts_with(['{', '[', '`']) { String::new() } else { text.to_owned() }
-}
-
-/// Finds calls that were printed instead of made: in `<tool_call>` tags, or as the whole answer.
-/// JSON in the middle of a sentence is a quotation, and is left alone.
-pub(crate) fn extract_calls(text: &str, tools: &[ToolDefinition<'_>]) -> (String, Vec<PartialCall>) {
-    let (mut rest, mut blocks) = split_blocks(text, TOOL_CALL_TAGS);
-    if blocks.is_empty() {
-        rest.clear();
-        blocks.push(text.trim().trim_start_matches("```json").trim_matches('`'));
-    }
-    let read = |call: &Value| {
-        tools.iter().find(|tool| call["name"] == tool.name)?;
-        let mut partial = PartialCall::new(None, &Value::Null, &call["name"]);
-        partial.push_arguments(call.get("arguments").or(call.get("parameters"))?);
-        Some(partial)
-    };
-    let calls = blocks.into_iter().flat_map(|block| match serde_json::from_str(block) {
-        Ok(Value::Array(calls)) if !calls.is_empty() => calls.iter().map(read).collect(),
-        other => vec![other.ok().as_ref().and_then(read)],
-    });
-    match calls.collect::<Option<Vec<_>>>() {
-        Some(calls) => (rest, calls),
-        None => (text.to_owned(), Vec::new()),
-    }
-}
-
-/// The text outside the tags, and each piece inside them. A block that is not closed runs to the end.
-fn split_blocks<'a>(mut text: &'a str, (open, close): (&str, &str)) -> (String, Vec<&'a str>) {
-    let (mut outside, mut inside) = (String::new(), Vec::new());
-    while let Some((before, rest)) = text.split_once(open) {
-        let (block, after) = rest.split_once(close).unwrap_or((rest, ""));
-        outside.push_str(before);
-        inside.push(block);
-        text = after;
-    }
-    (outside + text, inside)
 }
 
 #[cfg(test)]
@@ -70,38 +68,29 @@ mod tests {
 
     #[test]
     fn thinking_never_reaches_the_reply() {
-        for text in ["<think>hm</think>Yes", "hm</think>Yes", "Y<think>a</think>es<think>unclosed"] {
-            assert_eq!(without_thinking(text), "Yes");
+        for (open, close) in THINKING_TAGS {
+            for text in [
+                format!("{open}hm{close}Yes"),
+                format!("hm{close}Yes"),
+                format!("Y{open}a{close}es{open}unclosed"),
+            ] {
+                assert_eq!(without_thinking(&text), "Yes", "{text}");
+            }
         }
+        assert_eq!(without_thinking("◁ [a] <b>"), "◁ [a] <b>");
     }
 
     #[test]
-    fn what_is_settled_only_grows_and_holds_no_tag() {
-        let text = "<think>é</think> If a < b, <tool_call>{}</tool_call>";
-        let mut streamed = String::new();
-        for (end, _) in text.char_indices() {
-            let now = streamable_text(&text[..end]);
-            assert!(now.starts_with(&streamed), "{streamed:?} then {now:?}");
-            streamed = now;
-        }
-        assert_eq!(streamed, "If a < b,");
-    }
-
-    #[test]
-    fn only_a_printed_call_of_an_offered_tool_becomes_a_call() {
-        let tools = [ToolDefinition { name: "calc", description: "", input_schema: &Value::Null }];
-        let call = r#"{"name": "calc", "arguments": {"x": 1}}"#;
-        for (text, rest, count) in [
-            (call.to_owned(), Some(""), 1),
-            (format!("```json\n[{call}, {call}]\n```"), Some(""), 2),
-            (format!("Sure.<tool_call>{call}</tool_call><tool_call>{call}"), Some("Sure."), 2),
-            (format!("The page says {call}"), None, 0),
-            (call.replace("calc", "other"), None, 0),
-            (r#"{"name": "calc"}"#.to_owned(), None, 0),
-            ("[]".to_owned(), None, 0),
-        ] {
-            let (left, calls) = extract_calls(&text, &tools);
-            assert_eq!((left.as_str(), calls.len()), (rest.unwrap_or(&text), count), "{text}");
+    fn what_is_streamed_only_grows_and_holds_no_tag() {
+        for ((open, close), call) in THINKING_TAGS.iter().zip(printed_calls::OPENING_TAGS.iter().cycle()) {
+            let text = format!("{open}é{close} If a < b, {call}{{}}");
+            let mut streamed = String::new();
+            for (end, _) in text.char_indices() {
+                let now = streamable_text(&text[..end]);
+                assert!(now.starts_with(&streamed), "{streamed:?} then {now:?}");
+                streamed = now;
+            }
+            assert_eq!(streamed, "If a < b,");
         }
     }
 }

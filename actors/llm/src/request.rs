@@ -39,14 +39,30 @@ pub struct Request<'a> {
     pub system: &'a SystemPrompt,
     pub messages: &'a [Message],
     pub tools: &'a [ToolDefinition<'a>],
-    /// With a sink, the answer is streamed.
+    /// A JSON Schema that the server is asked to hold the answer to. Not every server can.
+    pub answer_schema: Option<&'a Value>,
+    /// Receives the reply while it is being written.
     pub sink: Option<TextSink<'a>>,
 }
 
 impl<'a> Request<'a> {
     pub fn new(task: Task, system: &'a SystemPrompt, messages: &'a [Message]) -> Self {
-        Self { task, model: None, system, messages, tools: &[], sink: None }
+        Self { task, model: None, system, messages, tools: &[], answer_schema: None, sink: None }
     }
+
+    pub(crate) fn has_images(&self) -> bool {
+        self.messages.iter().any(|message| !message.images.is_empty())
+    }
+}
+
+/// Why a model stopped writing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StopReason {
+    Complete,
+    /// It hit the token limit.
+    CutOff,
+    /// The model declined, or the provider's filter stopped it.
+    Refused,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -54,8 +70,8 @@ pub struct Completion {
     pub message: Message,
     pub model: String,
     pub usage: Usage,
-    /// It hit the token limit. Its tool calls, which may be incomplete, have been dropped.
-    pub cut_off: bool,
+    /// Only a complete answer has tool calls. Those of any other have been dropped.
+    pub stop_reason: StopReason,
     /// The model that was asked for failed, and a fallback model answered.
     pub is_fallback: bool,
 }

@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use caesar_config::Settings;
 use caesar_config::settings::Task;
 use caesar_llm::*;
+use futures_util::StreamExt;
 use parking_lot::Mutex;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
@@ -134,9 +135,10 @@ async fn every_dialect_streams_the_same_answer_and_drops_calls_that_were_cut_off
                 ..Message::new(Role::Assistant, "Zoë")
             };
             let usage = Usage { input_tokens: 7, output_tokens: 2 };
+            let stop_reason = if cut_off { StopReason::CutOff } else { StopReason::Complete };
             assert_eq!(
                 completion,
-                Ok(Completion { is_fallback: false, message, model: "m".into(), usage, cut_off }),
+                Ok(Completion { is_fallback: false, message, model: "m".into(), usage, stop_reason }),
                 "{provider}"
             );
             assert_eq!(shown, "Zoë");
@@ -256,4 +258,95 @@ async fn tool_calls_that_never_end_are_cut_off_at_the_limit() {
     let gateway = gateway("openai", &server, &[]);
     let error = ask(&gateway, &[], true).await.0.unwrap_err().to_string();
     assert!(error.contains("more than 64 tool calls"), "{error}");
+}
+
+#[tokio::test]
+async fn a_refused_or_filtered_answer_has_no_calls() {
+    let call = json!({"id": "a", "function": {"name": "count", "arguments": "{}"}});
+    let item = json!({"type": "function_call", "call_id": "a", "name": "count", "arguments": "{}"});
+    let block = json!({"type": "tool_use", "id": "a", "name": "count", "input": {}});
+    let answers = [
+        (
+            "openai",
+            "chat",
+            json!({"choices": [{"message": {"tool_calls": [call]}, "finish_reason": "content_filter"}]}),
+        ),
+        ("openai", "chat", json!({"choices": [{"message": {"tool_calls": [call], "refusal": "No."}}]})),
+        (
+            "openai",
+            "responses",
+            json!({"output": [item], "status": "incomplete", "incomplete_details": {"reason": "content_filter"}}),
+        ),
+        ("anthropic", "chat", json!({"type": "message", "content": [block], "stop_reason": "refusal"})),
+    ];
+    for (provider, api, answer) in answers {
+        let server = serve([axum::Json(&answer).into_response()]).await;
+        let completion =
+            hello(&gateway(provider, &server, &[("CAESAR_LLM__OPENAI__API", api)])).await.unwrap();
+        assert_eq!(
+            (completion.stop_reason, completion.message.tool_uses),
+            (StopReason::Refused, vec![]),
+            "{answer}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn calls_with_no_index_or_id_stay_apart() {
+    let call = |n: u8| {
+        let function = json!({"name": "count", "arguments": json!({"n": n}).to_string()});
+        json!({"choices": [{"delta": {"tool_calls": [{"function": function}]}}]})
+    };
+    let server =
+        serve([stream("data: ", &[call(1), call(2), json!({"choices": [{"finish_reason": "stop"}]})])]).await;
+    let calls = hello(&gateway("openai", &server, &[])).await.unwrap().message.tool_uses;
+    assert_eq!(calls.iter().map(|call| &call.input["n"]).collect::<Vec<_>>(), [1, 2]);
+    assert_ne!(calls[0].id, calls[1].id);
+}
+
+#[tokio::test]
+async fn a_slow_model_that_keeps_writing_outlasts_the_timeout() {
+    let pieces = futures_util::stream::iter(1..=15).then(async |n| {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        let choice = json!({"delta": {"content": "a"}, "finish_reason": (n == 15).then_some("stop")});
+        Ok::<_, std::io::Error>(format!("data: {}\n\n", json!({"choices": [choice]})))
+    });
+    let server = serve([axum::body::Body::from_stream(pieces).into_response()]).await;
+    let completion = hello(&gateway("openai", &server, &[("CAESAR_LLM__TIMEOUT_SECONDS", "1")])).await;
+    assert_eq!(completion.unwrap().message.content.len(), 15);
+}
+
+#[tokio::test]
+async fn a_model_that_spends_its_tokens_on_thinking_is_asked_again_with_more() {
+    let thought = json!({"choices": [{"message": {"reasoning_content": "Hm."}, "finish_reason": "length"}]});
+    let server = serve([axum::Json(thought).into_response(), says("Hello.")]).await;
+    assert_eq!(hello(&gateway("openai", &server, &[])).await.unwrap().message.content, "Hello.");
+    let limits: Vec<_> =
+        server.requests.lock().iter().map(|request| request["max_tokens"].as_u64()).collect();
+    assert!(limits[1] > limits[0], "{limits:?}");
+}
+
+#[tokio::test]
+async fn extra_json_adds_changes_and_removes_fields() {
+    let server = serve([axum::Json(json!({"done": true})).into_response()]).await;
+    let extra = [("CAESAR_LLM__OLLAMA__EXTRA", r#"{"options": {"temperature": 0}, "think": null}"#)];
+    hello(&gateway("ollama", &server, &extra)).await.unwrap();
+    let sent = server.requests.lock().remove(0);
+    assert_eq!(
+        (&sent["options"]["temperature"], &sent["options"]["num_ctx"], sent.get("think")),
+        (&json!(0), &json!(8192), None)
+    );
+}
+
+#[tokio::test]
+async fn the_automatic_choice_is_a_model_that_can_call_tools() {
+    let answers = [
+        json!({"models": [{"name": "nomic-embed-text"}, {"name": "gemma"}, {"name": "qwen"}]}),
+        json!({"capabilities": ["completion"]}),
+        json!({"capabilities": ["completion", "tools"]}),
+        json!({"done": true}),
+    ];
+    let server = serve(answers.map(|body| axum::Json(body).into_response())).await;
+    let settings = Settings::from_variables([("CAESAR_LLM__OLLAMA__BASE_URL", server.url.as_str())]).unwrap();
+    assert_eq!(hello(&Gateway::new(settings.llm)).await.unwrap().model, "qwen");
 }

@@ -1,11 +1,27 @@
 //! Keeps one caller's decisions from another, and a protected agent's from every other agent.
 
 use caesar_gate::Origin;
-use caesar_store::{Change, DECISION_OF_ROW, StoreError, Tx, timestamp};
-use caesar_types::{Audience, DecisionId};
-use chrono::Utc;
+use caesar_store::{AuditRow, Change, DECISION_OF_ROW, StoreError, Tx, timestamp};
+use caesar_types::{Audience, AuditId, DecisionId};
+use chrono::{DateTime, Utc};
+use sqlx::QueryBuilder;
 
 use crate::Memory;
+
+/// How many of the latest audit rows are searched for a named caller.
+const MAX_ROWS_SCANNED: u32 = 20_000;
+
+/// Which audit rows to recall. A part that is empty or `None` matches every row.
+#[derive(Default)]
+pub struct RowFilter<'a> {
+    pub event_types: Vec<&'a str>,
+    pub decision_id: Option<DecisionId>,
+    pub from: Option<DateTime<Utc>>,
+    pub to: Option<DateTime<Utc>>,
+    /// Text that the row's JSON must hold.
+    pub containing: Option<String>,
+    pub limit: u32,
+}
 
 /// SQL for the audience of a row of `audit_log`. A notice may quote any caller's call, so it gets the
 /// audience `*`, which no model can recall.
@@ -25,6 +41,45 @@ impl Memory {
             Some(set_audience) => self.store.record(set_audience).await,
             None => Ok(()),
         }
+    }
+
+    /// The latest rows that `audience` may recall, newest first.
+    pub async fn recallable_rows(
+        &self,
+        filter: &RowFilter<'_>,
+        audience: &Audience,
+    ) -> Result<Vec<AuditRow>, StoreError> {
+        let mut sql = QueryBuilder::new("SELECT id, ts, event_type, payload FROM audit_log WHERE ");
+        sql.push(sql_for_row()).push(" IN (").push_bind(audience.to_string());
+        sql.push(", ").push_bind(audience.without_agent().to_string()).push(")");
+        if !filter.event_types.is_empty() {
+            let mut types = sql.push(" AND event_type IN (").separated(", ");
+            for &event_type in &filter.event_types {
+                types.push_bind(event_type);
+            }
+            sql.push(")");
+        }
+        if let Some(decision_id) = &filter.decision_id {
+            sql.push(format!(" AND {DECISION_OF_ROW} = ")).push_bind(decision_id.to_string());
+        }
+        if let Some(from) = filter.from {
+            sql.push(" AND ts >= ").push_bind(timestamp(from));
+        }
+        if let Some(to) = filter.to {
+            sql.push(" AND ts < ").push_bind(timestamp(to));
+        }
+        if let Some(text) = &filter.containing {
+            sql.push(" AND instr(payload, ").push_bind(text).push(")");
+        }
+        if audience.named_caller.is_some() {
+            sql.push(" AND id > (SELECT max(id) FROM audit_log) - ").push_bind(MAX_ROWS_SCANNED);
+        }
+        sql.push(" ORDER BY id DESC LIMIT ").push_bind(filter.limit);
+        let rows = sql.build_query_as().fetch_all(self.store.reader().pool()).await?;
+        Ok(rows
+            .into_iter()
+            .map(|(id, ts, event_type, payload)| AuditRow { id: AuditId(id), ts, event_type, payload })
+            .collect())
     }
 
     pub(crate) async fn has_private_decisions(&self) -> Result<bool, StoreError> {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use caesar_config::settings::Task;
-use caesar_llm::{Completion, LlmError, Message, Request, Role, SystemPrompt};
+use caesar_llm::{Completion, LlmError, Message, Request, Role, StopReason, SystemPrompt};
 use caesar_store::{AuditRow, Change, Memo, Query, TokenUse};
 use caesar_supervisors::{Fault, Heartbeat};
 use caesar_types::event::{ChatEnded, Transcript};
@@ -149,10 +149,13 @@ async fn digest<D: Digest>(
         let system = SystemPrompt { stable: D::INSTRUCTIONS.into(), volatile: String::new() };
         let messages = [Message::new(Role::User, D::model_input(&chat).to_string())];
         change = match heartbeat.wait(memory.llm.complete(Request::new(D::TASK, &system, &messages))).await {
-            Ok(Completion { message, model, usage, cut_off, .. }) => {
+            Ok(Completion { message, model, usage, stop_reason, .. }) => {
                 token_use =
                     Some(TokenUse::today(D::TASK.name(), &model, usage.input_tokens, usage.output_tokens));
-                if cut_off { None } else { D::parse_answer(&chat, &message.content) }
+                match stop_reason {
+                    StopReason::Complete => D::parse_answer(&chat, &message.content),
+                    StopReason::CutOff | StopReason::Refused => None,
+                }
             }
             // These errors are not caused by this chat, so the whole job waits and retries.
             Err(error @ (LlmError::NotSetUp(_) | LlmError::OverBudget(_) | LlmError::Unreachable { .. })) => {

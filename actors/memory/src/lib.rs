@@ -17,6 +17,7 @@ pub mod retention;
 #[cfg(test)]
 mod tests;
 
+pub use audience::RowFilter;
 pub use conversation::{Conversation, ConversationSummary, SaveTurn, history_before};
 pub use embed::probe_embedder;
 pub use episodes::ChatSummary;

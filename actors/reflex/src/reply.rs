@@ -118,6 +118,10 @@ impl Plan {
             (None, Ok(_)) => {
                 format!("{state} {}", as_text(&attributes["unit_of_measurement"])).trim_end().to_owned()
             }
+            // The result has it in local time already. This keeps the date and the minute.
+            (None, Err(_)) if attributes["device_class"] == "timestamp" => {
+                format!("{:.16}", state.replacen('T', " ", 1))
+            }
             (None, Err(_)) => self.intent().states.get(&state).cloned().unwrap_or(state.replace('_', " ")),
         }
     }

@@ -38,6 +38,8 @@ pub struct Policy {
     pub tools: Vec<ToolRule>,
     /// The types of event that an automation may fire.
     pub events: Vec<EventRule>,
+    /// Entities that the model sees although they are not exposed to Assist. It allows no action.
+    pub readable: Vec<Pattern>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -106,6 +108,7 @@ struct File {
     allowed_services: Option<Vec<Spanned<NameOrMap<ServiceRule>>>>,
     allowed_tools: Option<Vec<Spanned<NameOrMap<ToolRule>>>>,
     allowed_events: Option<Vec<Spanned<NameOrMap<EventRule>>>>,
+    readable: Option<Vec<Pattern>>,
 }
 
 impl Policy {
@@ -124,6 +127,7 @@ impl Policy {
             services: check_rules(path, file.allowed_services, ServiceRule::check)?,
             tools: check_rules(path, file.allowed_tools, ToolRule::check)?,
             events: check_rules(path, file.allowed_events, EventRule::check)?,
+            readable: file.readable.unwrap_or_default(),
         })
     }
 

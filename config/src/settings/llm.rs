@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
+use serde_json::{Map, Value};
+
 use super::reader::{Reader, Setting, parse_choice};
 use crate::{Endpoint, Secret};
 
@@ -43,6 +45,48 @@ impl Setting for Provider {
             text,
             &[Self::Anthropic, Self::OpenAi, Self::Ollama].map(|provider| (provider.name(), provider)),
         )
+    }
+}
+
+/// How much a model thinks before it answers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Thinking {
+    Off,
+    Low,
+    Medium,
+    High,
+}
+
+impl Thinking {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+        }
+    }
+}
+
+impl Setting for Thinking {
+    fn read(text: &str) -> Result<Self, String> {
+        parse_choice(
+            text,
+            &[Self::Off, Self::Low, Self::Medium, Self::High].map(|level| (level.name(), level)),
+        )
+    }
+}
+
+/// Which of OpenAI's two APIs is spoken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OpenAiApi {
+    ChatCompletions,
+    Responses,
+}
+
+impl Setting for OpenAiApi {
+    fn read(text: &str) -> Result<Self, String> {
+        parse_choice(text, &[("chat", Self::ChatCompletions), ("responses", Self::Responses)])
     }
 }
 
@@ -106,6 +150,8 @@ pub struct Connection {
     pub api_key: Option<Secret>,
     /// The operator gave the address, so the server may well need no key.
     pub is_custom: bool,
+    /// Merged into each request's body. A null removes a field.
+    pub extra: Map<String, Value>,
 }
 
 #[derive(Debug, Clone)]
@@ -119,7 +165,11 @@ pub struct Llm {
     pub max_tokens: u32,
     /// The most model calls in one session.
     pub max_iterations: u32,
+    /// The longest that a model may be silent.
     pub timeout: Duration,
+    /// `None` leaves the choice to the gateway, which knows the servers.
+    pub thinking: Option<Thinking>,
+    pub openai_api: OpenAiApi,
     pub ollama_num_ctx: u32,
     /// The context window of every provider's models but Ollama's.
     context_tokens: u32,
@@ -133,17 +183,19 @@ impl Llm {
         self.routes.get(&task).unwrap_or(&self.default)
     }
 
+    /// The longest that one answer may take, even if the model is never silent.
+    pub fn answer_timeout(&self) -> Duration {
+        self.timeout * 10
+    }
+
     /// How many tokens a request for this task may hold: the smallest context window of its model and the
-    /// fallbacks, less `max_tokens` for the answer.
+    /// fallbacks, less room for the answer. That room is `max_tokens`, and at most a quarter of the window.
     pub fn context_tokens(&self, task: Task) -> u32 {
         let context_of = |route: &ModelChoice| {
             if route.provider == Provider::Ollama { self.ollama_num_ctx } else { self.context_tokens }
         };
-        self.fallback
-            .iter()
-            .map(context_of)
-            .fold(context_of(self.route(task)), u32::min)
-            .saturating_sub(self.max_tokens)
+        let window = self.fallback.iter().map(context_of).fold(context_of(self.route(task)), u32::min);
+        window - self.max_tokens.min(window / 4)
     }
 
     pub fn connection(&self, provider: Provider) -> &Connection {
@@ -152,11 +204,17 @@ impl Llm {
 
     pub(super) fn read(reader: &mut Reader) -> Self {
         let legacy_key = reader.secret("LLM__API_KEY");
-        let mut anthropic = read_connection(reader, "ANTHROPIC", "https://api.anthropic.com", "/v1");
+        let mut anthropic =
+            read_connection(reader, "ANTHROPIC", "https://api.anthropic.com", &["/messages", "/v1"]);
         anthropic.api_key = reader.secret("LLM__ANTHROPIC__API_KEY").or(legacy_key);
-        let mut openai = read_connection(reader, "OPENAI", "https://api.openai.com/v1", "/chat/completions");
+        let mut openai = read_connection(
+            reader,
+            "OPENAI",
+            "https://api.openai.com/v1",
+            &["/chat/completions", "/responses"],
+        );
         openai.api_key = reader.secret("LLM__OPENAI__API_KEY");
-        let ollama = read_connection(reader, "OLLAMA", "http://127.0.0.1:11434", "/api");
+        let ollama = read_connection(reader, "OLLAMA", "http://127.0.0.1:11434", &["/api"]);
 
         // CAESAR's own settings choose the provider before other programs' variables do.
         let chosen = reader.get("LLM__PROVIDER").or(first_configured([&anthropic, &openai, &ollama]));
@@ -170,6 +228,7 @@ impl Llm {
         let provider = chosen.or(first_configured([&anthropic, &openai, &ollama]));
         let default =
             ModelChoice { provider: provider.unwrap_or(Provider::Ollama), model: reader.get("LLM__MODEL") };
+        let default_api = if openai.is_custom { OpenAiApi::ChatCompletions } else { OpenAiApi::Responses };
         Self {
             routes: Task::ALL
                 .into_iter()
@@ -182,6 +241,8 @@ impl Llm {
             max_tokens: reader.number("LLM__MAX_TOKENS", 1..=1_000_000).unwrap_or(1024),
             max_iterations: reader.number("LLM__MAX_ITERATIONS", 1..=100).unwrap_or(8),
             timeout: reader.seconds("LLM__TIMEOUT_SECONDS", 120.0),
+            thinking: reader.get("LLM__THINKING"),
+            openai_api: reader.get("LLM__OPENAI__API").unwrap_or(default_api),
             ollama_num_ctx: reader.number("LLM__OLLAMA__NUM_CTX", 256..=10_000_000).unwrap_or(8192),
             context_tokens: reader.number("LLM__CONTEXT_TOKENS", 256..=10_000_000).unwrap_or(16_384),
             daily_token_budget: reader.number("LLM__DAILY_TOKEN_BUDGET", 1..=1 << 50),
@@ -190,14 +251,30 @@ impl Llm {
     }
 }
 
-fn read_connection(reader: &mut Reader, group: &str, default_url: &str, pasted_suffix: &str) -> Connection {
+fn read_connection(
+    reader: &mut Reader,
+    group: &str,
+    default_url: &str,
+    pasted_suffixes: &[&str],
+) -> Connection {
     let custom = reader
         .get::<Endpoint>(&format!("LLM__{group}__BASE_URL"))
-        .map(|url| url.without_suffix(pasted_suffix));
+        .map(|url| pasted_suffixes.iter().fold(url, |url, suffix| url.without_suffix(suffix)));
     let default: Endpoint = default_url.parse().expect("the default addresses are URLs");
     let is_custom =
         custom.as_ref().is_some_and(|url| group == "OLLAMA" || url.to_string() != default.to_string());
-    Connection { base_url: custom.unwrap_or(default), api_key: None, is_custom }
+    let extra = reader.get_with(&format!("LLM__{group}__EXTRA"), read_extra).unwrap_or_default();
+    Connection { base_url: custom.unwrap_or(default), api_key: None, is_custom, extra }
+}
+
+fn read_extra(text: &str) -> Result<Map<String, Value>, String> {
+    const RESERVED: [&str; 6] = ["messages", "input", "system", "instructions", "tools", "stream"];
+    let extra: Map<_, _> = serde_json::from_str(text)
+        .map_err(|error| format!(r#"a JSON object, such as {{"temperature": 0.2}}: {error}"#))?;
+    match RESERVED.iter().find(|field| extra.contains_key(**field)) {
+        Some(field) => Err(format!("a JSON object without `{field}`, which CAESAR writes itself")),
+        None => Ok(extra),
+    }
 }
 
 fn first_configured(connections: [&Connection; 3]) -> Option<Provider> {

@@ -19,7 +19,7 @@ pub use callers::NamedCaller;
 pub use daemon::{Approvals, Database, Exposed, Log, LogFormat, LogLevel, Server, Supervision, parse_host};
 pub use home::{HomeAssistant, Reflex};
 pub use legion::{Bus, Legion, Plugins};
-pub use llm::{Connection, Llm, ModelChoice, Provider, Task};
+pub use llm::{Connection, Llm, ModelChoice, OpenAiApi, Provider, Task, Thinking};
 pub use memory::{Embedder, Embedding, Memory};
 pub use oversight::{Dashboard, Tracing};
 use reader::Reader;

@@ -1,6 +1,6 @@
-//! Checks the names in the policy, the automations and the triggers against what Home Assistant has.
+//! Checks the policy, the automations and the triggers against what Home Assistant has.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use caesar_config::Settings;
 use caesar_config::triggers::TriggerSource;
@@ -40,6 +40,29 @@ pub(super) fn check_names(settings: &Settings, inventory: &Inventory, findings: 
         {
             findings.warn("triggers", format!("{} names {name}", trigger.id));
         }
+    }
+}
+
+/// Names what the model cannot see although households often ask about it.
+pub(super) fn check_hidden(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
+    let policy = settings.policy().unwrap_or_default();
+    let mut by_kind = BTreeMap::<_, Vec<_>>::new();
+    for entity in inventory.hidden(&policy) {
+        by_kind.entry(caesar_home::kind_of(entity)).or_default().push(entity.entity_id.as_str());
+    }
+    let hidden: Vec<_> = caesar_home::OFTEN_ASKED_KINDS
+        .iter()
+        .filter_map(|kind| {
+            let ids = by_kind.get(kind)?;
+            Some(format!("{kind} ({}, such as {})", ids.len(), ids[0]))
+        })
+        .collect();
+    if !hidden.is_empty() {
+        let hidden = hidden.join(", ");
+        findings.ok(
+            "hidden",
+            format!("the model cannot see: {hidden}; to show any, add it to readable in policy.yaml"),
+        );
     }
 }
 

@@ -1,6 +1,7 @@
 //! `doctor`: runs `check`, and then connects to every configured service.
 
 mod house;
+mod model;
 
 use std::fmt::Display;
 
@@ -28,10 +29,12 @@ pub(super) async fn run() -> Findings {
         Err(_) => findings.ok("database", format!("{path} will be created at the first start")),
     }
     probe_services(&settings, &mut findings).await;
+    model::check_tool_turn(&settings.llm, &mut findings).await;
     let inventory =
         OptionFuture::from(settings.home.as_ref().map(caesar_home::inventory)).await.and_then(Result::ok);
     if let Some(inventory) = &inventory {
         house::check_names(&settings, inventory, &mut findings);
+        house::check_hidden(&settings, inventory, &mut findings);
     }
     check::check_time_zones(&settings, inventory.and_then(|house| house.time_zone), &mut findings);
     if let Some(outcome) = caesar_memory::probe_embedder(&settings).await {

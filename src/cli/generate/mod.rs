@@ -11,7 +11,7 @@ use anyhow::ensure;
 use caesar_config::agents::{Agents, ResolverScope};
 use caesar_config::manifest::MANIFEST;
 use caesar_config::{Settings, starter_files};
-use caesar_legion::plugin::{discover, is_built_in_tool};
+use caesar_legion::plugin::{discover, is_reserved_tool};
 use clap::{Args, ValueEnum};
 
 use self::folder::OutputFolder;
@@ -83,7 +83,7 @@ impl Generate {
         let resolvers: Vec<_> =
             agents_file.custom_resolvers().filter(|(name, _)| !is_provided_elsewhere(name)).collect();
         let needs_stub = |tool: &&String| {
-            !is_built_in_tool(tool) && other_plugins.iter().all(|plugin| !plugin.capabilities.contains(tool))
+            !is_reserved_tool(tool) && other_plugins.iter().all(|plugin| !plugin.capabilities.contains(tool))
         };
         let mut tools: BTreeSet<_> = agents_file
             .agents

@@ -67,7 +67,7 @@ pub(in crate::http) async fn show(
         Ok(Json(json!({
             "details": model_details(),
             "model_info": model_info,
-            "capabilities": ["completion"],
+            "capabilities": ["completion", "vision"],
             "modified_at": NEVER_MODIFIED,
         })))
     };
@@ -89,7 +89,8 @@ pub(in crate::http) async fn chat(
     let answer = async {
         let (ticket, model_request) =
             body::read_turn::<ModelRequest>(&brain, caller?.0, Source::Ollama, body).await?;
-        let (chat, model) = (model_request.to_chat(&brain)?, model_request.model);
+        let (chat, model) =
+            (model_request.to_chat(&brain, ticket.reserved_bytes()).await?, model_request.model);
         // In Ollama's protocol, a chat with no messages asks for the model to be loaded.
         if model_request.messages.is_empty() {
             return Ok(Json(mark_done(chunk(&model, ""), "load")).into_response());
@@ -104,7 +105,7 @@ pub(in crate::http) async fn chat(
             Progress::Text(text) => format!("{}\n", chunk(&model, &text)),
             Progress::Calling { .. } | Progress::Called { .. } => String::new(),
             Progress::Ended(Ok(answer)) => format!("{}\n", mark_done_with_usage(chunk(&model, ""), &answer)),
-            Progress::Ended(Err(error)) => format!("{}\n", json!({"error": error.to_string()})),
+            Progress::Ended(Err(error)) => format!("{}\n", json!({"error": error.for_person()})),
         };
         stream::respond(brain.stream(ticket, chat), "application/x-ndjson", render).await
     };
@@ -142,6 +143,6 @@ fn model_details() -> Value {
 }
 
 fn in_client_format(error: ApiError) -> ApiError {
-    let message = error.to_string();
+    let message = error.for_person();
     error.with_error_field(message.into())
 }

@@ -41,7 +41,7 @@ pub(in crate::http) async fn complete(
     let answer = async {
         let (ticket, model_request) =
             body::read_turn::<ModelRequest>(&brain, caller?.0, Source::OpenAi, body).await?;
-        let chat = model_request.to_chat(&brain)?;
+        let chat = model_request.to_chat(&brain, ticket.reserved_bytes()).await?;
         let common_fields = json!({
             "id": format!("chatcmpl-{}", uuid::Uuid::new_v4().simple()),
             "created": Utc::now().timestamp(),
@@ -108,7 +108,7 @@ fn usage_object(usage: Usage) -> Value {
 
 fn error_object(error: &ApiError) -> Value {
     let kind = if error.status.is_server_error() { "server_error" } else { "invalid_request_error" };
-    json!({"message": error.to_string(), "type": kind, "param": null, "code": null})
+    json!({"message": error.for_person(), "type": kind, "param": null, "code": null})
 }
 
 fn in_client_format(error: ApiError) -> ApiError {

@@ -68,6 +68,9 @@ pub struct Step {
     pub calls: Vec<ToolUse>,
     /// Whether the answer stopped at the token limit.
     pub cut_off: bool,
+    /// Whether the model declined to answer, or its provider's filter stopped it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refused: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -52,8 +52,8 @@ impl Brain {
         }
         Ok(match name {
             "caller" => origin.caller.acts_as().to_owned(),
-            "date" => self.home.now().format("%A %Y-%m-%d").to_string(),
-            "time" => self.home.now().format("%H:%M").to_string(),
+            "date" => self.home.zone().now().format("%A %Y-%m-%d").to_string(),
+            "time" => self.home.zone().now().format("%H:%M").to_string(),
             _ => return Err(ToolErrorKind::NotFound.because("no plugin provides it")),
         }
         .into())

@@ -143,6 +143,7 @@ async fn load_setup(
         tools,
         max_iterations: stored.max_iterations,
         context_tokens: substitute.map_or(0, |other| other.llm.settings().context_tokens(task)),
+        answer_schema: None,
     }))
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use caesar_config::Policy;
 use caesar_gate::{CallResult, GateError, OfflineVerdict, RecordedCall, ToolErrorKind};
-use caesar_llm::{Completion, Gateway, LlmError, Message, Request, Role};
+use caesar_llm::{Completion, Gateway, LlmError, Message, Request, Role, StopReason};
 use caesar_types::event::Step;
 use caesar_types::{AuditId, Ruling, Scope, redacted};
 use parking_lot::Mutex;
@@ -73,7 +73,11 @@ impl Backend for Recording<'_> {
             message,
             model: step.model,
             usage: step.usage,
-            cut_off: step.cut_off,
+            stop_reason: match (step.refused, step.cut_off) {
+                (true, _) => StopReason::Refused,
+                (_, true) => StopReason::CutOff,
+                _ => StopReason::Complete,
+            },
             is_fallback: false,
         })
     }

@@ -1,19 +1,23 @@
 //! The loop: call the model, run its tools, and again until it has an answer.
 
+mod structured;
 #[cfg(test)]
 mod tests;
 
 use std::time::Instant;
 
-use caesar_gate::{CallResult, GateError, Origin, ServiceCall, ToolErrorKind, outcome_of};
-use caesar_llm::{Completion, LlmError, Message, Request, Role, TextSink, ToolResult, ToolUse, Usage};
+use caesar_gate::{CallResult, GateError, Origin, Output, ServiceCall, ToolErrorKind, outcome_of};
+use caesar_llm::{
+    Completion, LlmError, Message, Request, Role, StopReason, TextSink, ToolResult, ToolUse, Usage,
+};
 use caesar_store::{TokenUse, timestamp};
 use caesar_types::event::{Step, StoredSetup, Transcript};
-use caesar_types::{CALL_SERVICE, Outcome, redacted};
+use caesar_types::{CALL_SERVICE, Outcome, Reasoning, redacted};
 use chrono::Utc;
 use futures_util::future::join_all;
 use serde_json::Value;
 
+pub(crate) use self::structured::answer_instruction;
 use crate::progress::ProgressQueue;
 use crate::setup::ModelSetup;
 use crate::{BrainError, Progress, history, shorten};
@@ -21,6 +25,7 @@ use crate::{BrainError, Progress, history, shorten};
 const INTERRUPTED_ERROR: &str =
     "the turn was cut short, and this call may or may not have been made; check before repeating it";
 const CUT_OFF_NOTE: &str = "[The answer was cut off. The owner can raise CAESAR_LLM__MAX_TOKENS.]";
+const REFUSED_NOTE: &str = "[The model declined to answer.]";
 
 /// What a session talks to: the real model and gate, or a recording of them.
 pub(crate) trait Backend: Sync {
@@ -35,7 +40,7 @@ pub(crate) async fn ask_model(
     request: Request<'_>,
 ) -> Result<(Step, Message), LlmError> {
     let (at, began) = (timestamp(Utc::now()), Instant::now());
-    let Completion { message, model, usage, cut_off, .. } = backend.complete(request).await?;
+    let Completion { message, model, usage, stop_reason, .. } = backend.complete(request).await?;
     let step = Step {
         at,
         ms: began.elapsed().as_millis() as u64,
@@ -44,7 +49,8 @@ pub(crate) async fn ask_model(
         usage,
         text: message.content.clone(),
         calls: message.tool_uses.clone(),
-        cut_off,
+        cut_off: stop_reason == StopReason::CutOff,
+        refused: stop_reason == StopReason::Refused,
     };
     Ok((step, message))
 }
@@ -52,7 +58,7 @@ pub(crate) async fn ask_model(
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Reply {
     pub(crate) text: String,
-    /// The model did not finish: it reached the limit of steps or of tokens. `text` says which.
+    /// The model did not finish: it declined, or reached the limit of steps or of tokens. `text` says which.
     pub(crate) gave_up: bool,
 }
 
@@ -88,6 +94,8 @@ pub(crate) struct Session {
     /// Whether a call that acts may have taken effect.
     pub(crate) has_acted: bool,
     actions: Vec<Action>,
+    /// What the model thought before its reply.
+    reply_reasoning: Option<Box<Reasoning>>,
 }
 
 impl Session {
@@ -97,7 +105,9 @@ impl Session {
         progress_queue: Option<ProgressQueue>,
     ) -> Self {
         let (history_len, mut messages) = (history.len(), history);
-        messages.extend(new_messages.iter().filter(|message| message.role != Role::System).cloned());
+        let new_messages = new_messages.iter().filter(|message| message.role != Role::System);
+        // Reasoning goes into a provider's request as it is, so a client may not supply any.
+        messages.extend(new_messages.map(|message| Message { reasoning: None, ..message.clone() }));
         Self { messages, history_len, progress_queue, ..Self::default() }
     }
 
@@ -114,25 +124,31 @@ impl Session {
         let stream_text =
             progress_queue.as_ref().map(|progress_queue| |piece: &str| progress_queue.push_text(piece));
         for iteration in 0..setup.max_iterations {
+            history::drop_older_images(&mut self.messages);
             let request = Request {
                 model: setup.model.as_deref(),
                 tools: &tools,
+                // A server that holds the answer to a schema leaves the model no way to call a tool.
+                answer_schema: if tools.is_empty() { setup.answer_schema.as_ref() } else { None },
                 sink: stream_text.as_ref().map(|stream_text| stream_text as TextSink<'_>),
                 ..Request::new(*task, system, history::latest_turns(&self.messages, history_bytes))
             };
             let (step, answer) = ask_model(backend, request)
                 .await
                 .map_err(|error| BrainError::Model { error, has_acted: self.has_acted })?;
-            let cut_off = step.cut_off;
+            let unfinished_note = match step {
+                Step { refused: true, .. } => Some(REFUSED_NOTE),
+                Step { cut_off: true, .. } => Some(CUT_OFF_NOTE),
+                _ => None,
+            };
             self.steps.push(step);
-            if cut_off {
-                return Ok(Reply::gave_up(
-                    format!("{} {CUT_OFF_NOTE}", answer.content).trim_start().to_owned(),
-                ));
+            if let Some(note) = unfinished_note {
+                return Ok(Reply::gave_up(format!("{} {note}", answer.content).trim_start().to_owned()));
             }
             if !answer.tool_uses.is_empty() {
                 self.call_tools(backend, answer, |tool| setup.is_read_only(tool)).await;
             } else if !answer.content.is_empty() {
+                self.reply_reasoning = answer.reasoning;
                 return Ok(Reply::finished(answer.content));
             } else if iteration == 0 {
                 return Err(BrainError::EmptyAnswer);
@@ -145,11 +161,6 @@ impl Session {
             "I reached my limit of {steps} steps and stopped before finishing. \
              Anything I did until then stays done."
         )))
-    }
-
-    /// Adds a reply and a message that answers it, so that the session can be run again.
-    pub(crate) fn follow_up(&mut self, reply: &Reply, message: String) {
-        self.messages.extend([Message::new(Role::Assistant, &reply.text), Message::new(Role::User, message)]);
     }
 
     /// Makes a message's tool calls. Consecutive reads run concurrently. An action runs alone, after all
@@ -194,6 +205,9 @@ impl Session {
                         result: result.content.clone(),
                     });
                 }
+                if let Ok(CallResult { result: Output::Picture { image, .. }, .. }) = &returned {
+                    self.messages[results_index].images.push(image.clone());
+                }
                 self.messages[results_index].tool_results[outcomes.len()] = result;
                 outcomes.push(returned);
             }
@@ -224,7 +238,9 @@ impl Session {
 
     /// This turn's messages with secrets redacted, ending in `reply`.
     pub(crate) fn turn_messages(&self, reply: &str) -> Vec<Message> {
-        let mut turn = [&self.messages[self.history_len..], &[Message::new(Role::Assistant, reply)]].concat();
+        let reply =
+            Message { reasoning: self.reply_reasoning.clone(), ..Message::new(Role::Assistant, reply) };
+        let mut turn = [&self.messages[self.history_len..], &[reply]].concat();
         for call in turn.iter_mut().flat_map(|message| &mut message.tool_uses) {
             call.input = redacted(call.input.take());
         }

@@ -20,7 +20,8 @@ impl Backend for Script {
     async fn complete(&self, _: Request<'_>) -> Result<Completion, LlmError> {
         let message = self.answers.lock().pop_front().ok_or(LlmError::OverBudget(0))?;
         let (usage, cut_off) = (Usage { input_tokens: 10, output_tokens: 1 }, message.content.ends_with('…'));
-        Ok(Completion { message, model: "m".into(), usage, cut_off, is_fallback: false })
+        let stop_reason = if cut_off { StopReason::CutOff } else { StopReason::Complete };
+        Ok(Completion { message, model: "m".into(), usage, stop_reason, is_fallback: false })
     }
 
     async fn call(&self, tool: &str, input: Value) -> Result<CallResult, GateError> {
@@ -64,6 +65,7 @@ async fn run(answers: impl IntoIterator<Item = Message>) -> (Result<Reply, Brain
         tools: tools.into(),
         max_iterations: 3,
         context_tokens: 100_000,
+        answer_schema: None,
     };
     let mut session = Session::new(Vec::new(), &[Message::new(Role::User, "go")], None);
     let reply = session.run(&script, &setup).await;

@@ -42,6 +42,14 @@ pub(super) async fn states(connection: &Connection, home: &Home, number: u64) ->
 }
 
 pub(super) async fn registry(connection: &Connection, home: &Home) -> Result<(), ToolError> {
+    let registry = read_registry(connection).await?;
+    let mut mirror = home.0.mirror.write();
+    mirror.replace_registry(registry);
+    let _ = home.0.updates.send(Update::RegistriesChanged(mirror.registry().clone()));
+    Ok(())
+}
+
+pub(super) async fn read_registry(connection: &Connection) -> Result<Registry, ToolError> {
     let config: Config = connection.ask(Command::GetConfig).await?;
     let exposed = ask_optional(connection, Command::ListExposed).await?.map(|list: Exposed| {
         list.exposed_entities.into_iter().filter(|(_, to)| to.conversation).map(|(id, _)| id).collect()
@@ -59,14 +67,12 @@ pub(super) async fn registry(connection: &Connection, home: &Home) -> Result<(),
             longitude,
             elevation: config.elevation.unwrap_or(0.0),
         }),
+        temperature_unit: config.unit_system.temperature,
         exposed,
         aliases: HashMap::new(),
     };
     registry.aliases = aliases(connection, &registry).await?;
-    let mut mirror = home.0.mirror.write();
-    mirror.replace_registry(registry);
-    let _ = home.0.updates.send(Update::RegistriesChanged(mirror.registry().clone()));
-    Ok(())
+    Ok(registry)
 }
 
 async fn services(connection: &Connection) -> Result<HashMap<String, HashMap<String, Service>>, ToolError> {

@@ -1,26 +1,30 @@
 //! Short connections, for `up` and `doctor`.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
+use caesar_config::Policy;
 use caesar_config::settings::HomeAssistant;
 use caesar_supervisors::Fault;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::connection::Connection;
-use super::protocol::Command;
+use super::protocol::{Command, parsed_items};
 use super::{load, socket};
+use crate::EntityState;
+use crate::mirror::{RawState, Snapshot};
 
 /// Home Assistant's services and entities. A list is empty if its request failed.
 pub struct Inventory {
     pub services: Vec<String>,
     pub entities: Vec<String>,
     pub time_zone: Option<chrono_tz::Tz>,
+    snapshot: Snapshot,
 }
 
-#[derive(Deserialize)]
-struct Entity {
-    entity_id: String,
+impl Inventory {
+    /// The entities that the model may not see.
+    pub fn hidden<'a>(&'a self, policy: &'a Policy) -> impl Iterator<Item = &'a Arc<EntityState>> {
+        self.snapshot.hidden(policy)
+    }
 }
 
 /// Signs in and leaves again. Gives Home Assistant's version.
@@ -32,27 +36,26 @@ pub async fn inventory(settings: &HomeAssistant) -> Result<Inventory, Fault> {
     let (socket, _) = socket::open(settings).await?;
     let (connection, stream) = Connection::new(socket, settings.timeout);
     let asking = async {
-        let config = load::wait_until_running(&connection).await.map_err(Fault::waiting)?;
-        let lists = tokio::join!(
-            connection.ask::<HashMap<String, HashMap<String, IgnoredAny>>>(Command::GetServices),
-            connection.ask::<Vec<Entity>>(Command::GetStates),
-        );
-        Ok::<_, Fault>((config, lists))
+        load::wait_until_running(&connection).await.map_err(Fault::waiting)?;
+        Ok::<_, Fault>(tokio::join!(load::read_registry(&connection), connection.ask(Command::GetStates)))
     };
-    let (config, (domains, entities)) = tokio::select! {
+    let (registry, states) = tokio::select! {
         answers = asking => answers?,
         why = connection.read(stream, |_| ()) => {
             return Err(Fault::waiting(format!("lost Home Assistant: {why}")));
         }
     };
-    let services = domains
+    let (registry, states): (_, Vec<RawState>) =
+        (registry.unwrap_or_default(), parsed_items(states.unwrap_or_default()));
+    let states: Vec<Arc<EntityState>> = states.into_iter().map(|state| Arc::new(state.into())).collect();
+    let services = registry
+        .services
         .iter()
-        .flatten()
         .flat_map(|(domain, names)| names.keys().map(move |name| format!("{domain}.{name}")));
-    let entities = entities.into_iter().flatten().map(|entity| entity.entity_id);
     Ok(Inventory {
         services: services.collect(),
-        entities: entities.collect(),
-        time_zone: config.time_zone.and_then(|zone| zone.parse().ok()),
+        entities: states.iter().map(|entity| entity.entity_id.to_string()).collect(),
+        time_zone: registry.time_zone,
+        snapshot: Snapshot { states, registry: registry.into() },
     })
 }

@@ -62,6 +62,20 @@ pub(crate) enum Command {
         minimal_response: bool,
         no_attributes: bool,
     },
+    #[serde(rename = "recorder/statistics_during_period")]
+    Statistics {
+        start_time: DateTime<Utc>,
+        end_time: DateTime<Utc>,
+        statistic_ids: Vec<EntityId>,
+        period: StatisticsPeriod,
+        types: [&'static str; 4],
+    },
+    #[serde(rename = "logbook/get_events")]
+    Logbook {
+        start_time: DateTime<Utc>,
+        end_time: DateTime<Utc>,
+        entity_ids: Vec<EntityId>,
+    },
     #[serde(rename = "homeassistant/expose_entity/list")]
     ListExposed,
     #[serde(rename = "config/entity_registry/list")]
@@ -78,6 +92,15 @@ pub(crate) enum Command {
     ListFloors,
     #[serde(rename = "config/label_registry/list")]
     ListLabels,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum StatisticsPeriod {
+    Hour,
+    Day,
+    Week,
+    Month,
 }
 
 #[derive(Serialize)]
@@ -159,6 +182,12 @@ pub(super) struct Config {
     pub(super) latitude: Option<f64>,
     pub(super) longitude: Option<f64>,
     pub(super) elevation: Option<f64>,
+    pub(super) unit_system: UnitSystem,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct UnitSystem {
+    pub(super) temperature: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -194,6 +223,31 @@ pub(crate) struct HistoryPoint {
     /// Seconds since 1970.
     #[serde(rename = "lu")]
     pub(crate) last_updated: f64,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct StatisticsRow {
+    /// Milliseconds since 1970.
+    pub(crate) start: f64,
+    pub(crate) mean: Option<f64>,
+    pub(crate) min: Option<f64>,
+    pub(crate) max: Option<f64>,
+    pub(crate) change: Option<f64>,
+}
+
+/// The `context_` fields say what led to the entry.
+#[derive(Deserialize)]
+pub(crate) struct LogbookEntry {
+    /// Seconds since 1970.
+    pub(crate) when: f64,
+    pub(crate) entity_id: Option<EntityId>,
+    pub(crate) state: Option<String>,
+    pub(crate) context_event_type: Option<String>,
+    pub(crate) context_entity_id: Option<EntityId>,
+    pub(crate) context_name: Option<String>,
+    pub(crate) context_domain: Option<String>,
+    pub(crate) context_service: Option<String>,
+    pub(crate) context_user_id: Option<String>,
 }
 
 /// An item of a list or a map that is `None` if it cannot be read, so that one odd item spoils no other.

@@ -5,6 +5,7 @@ mod lookups;
 mod registry;
 #[cfg(test)]
 pub(crate) mod sample;
+mod service_field;
 mod state;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use caesar_config::{Policy, nearest};
 use caesar_gate::{ToolError, ToolErrorKind, judge};
 use caesar_types::{EntityId, EntityState};
 pub(crate) use registry::{Index, Record, Registry, Service};
+pub(crate) use service_field::ServiceField;
 pub(crate) use state::{RawState, read_fields, strip_tokens};
 
 #[derive(Default)]
@@ -35,6 +37,10 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     pub(crate) fn visible<'a>(&'a self, policy: &'a Policy) -> impl Iterator<Item = &'a Arc<EntityState>> {
         self.states.iter().filter(|entity| self.registry.is_visible(entity, policy))
+    }
+
+    pub(crate) fn hidden<'a>(&'a self, policy: &'a Policy) -> impl Iterator<Item = &'a Arc<EntityState>> {
+        self.states.iter().filter(|entity| !self.registry.is_visible(entity, policy))
     }
 }
 
@@ -108,7 +114,9 @@ impl Registry {
         let id = &entity.entity_id;
         let is_exposed =
             self.is_exposed(id).unwrap_or_else(|| self.is_primary(id) && is_exposed_by_default(entity));
-        is_exposed || judge::is_targeted(policy, id, &self.place(id))
+        is_exposed
+            || policy.readable.iter().any(|pattern| pattern.matches(id))
+            || judge::is_targeted(policy, id, &self.place(id))
     }
 }
 

@@ -7,7 +7,7 @@ use chrono_tz::Tz;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::EntityState;
+use super::{EntityState, ServiceField};
 
 #[derive(Default)]
 pub(crate) struct Registry {
@@ -21,6 +21,8 @@ pub(crate) struct Registry {
     /// The entities exposed to Assist. Only an administrator's token gets this list.
     pub(crate) exposed: Option<HashSet<String>>,
     pub(crate) time_zone: Option<Tz>,
+    /// `°C` or `°F`.
+    pub(crate) temperature_unit: Option<String>,
     pub(crate) location: Option<caesar_automation::Location>,
     /// Entities' aliases, by entity id.
     pub(crate) aliases: HashMap<String, Vec<String>>,
@@ -67,7 +69,7 @@ pub(crate) struct Device {
 pub(crate) struct Area {
     area_id: String,
     pub(crate) name: String,
-    aliases: Vec<String>,
+    pub(crate) aliases: Vec<String>,
     pub(crate) floor_id: Option<String>,
     labels: Vec<String>,
 }
@@ -87,26 +89,9 @@ pub(crate) struct FloorOrLabel {
 pub(crate) struct Service {
     /// Which entities it takes, if it takes a target at all.
     pub(crate) target: Option<ServiceTarget>,
-    pub(crate) fields: HashMap<String, ServiceField>,
+    pub(crate) fields: BTreeMap<String, ServiceField>,
     /// `Some` if it can return data.
     pub(crate) response: Option<ServiceResponse>,
-}
-
-#[derive(Deserialize)]
-#[serde(from = "serde_json::Value")]
-pub(crate) struct ServiceField {
-    /// Whether it takes one piece of text, going by its selector.
-    pub(super) is_text: bool,
-}
-
-impl From<serde_json::Value> for ServiceField {
-    fn from(field: serde_json::Value) -> Self {
-        let selector = &field["selector"];
-        Self {
-            is_text: selector.get("template").is_some()
-                || selector.get("text").is_some_and(|text| text["multiple"] != true),
-        }
-    }
 }
 
 #[derive(Default, Deserialize)]
@@ -277,6 +262,10 @@ impl Registry {
             Some(entity) => entity.options.conversation.should_expose,
             None => self.exposed.as_ref().map(|exposed| exposed.contains(entity_id)),
         }
+    }
+
+    pub(crate) fn aliases_of(&self, entity_id: &str) -> &[String] {
+        self.aliases.get(entity_id).map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn service(&self, domain: &str, service: &str) -> Option<&Service> {

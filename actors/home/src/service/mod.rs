@@ -3,6 +3,7 @@
 mod expected;
 mod observe;
 mod resolve;
+mod restore;
 mod scene;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,8 @@ use caesar_types::ServiceReport;
 use serde_json::{Map, Value};
 
 use self::observe::Observer;
+pub(crate) use self::observe::add_brightness_pct;
+pub use self::restore::{Restore, restore};
 use crate::Home;
 use crate::link::protocol::{Command, Target};
 use crate::mirror::strip_tokens;

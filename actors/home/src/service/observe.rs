@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use caesar_gate::{ResolvedCall, ToolError, ToolErrorKind};
 use caesar_types::{EntityId, EntityOutcome, EntityReport, ServiceReport};
-use serde_json::Map;
+use serde_json::{Map, Value};
 use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, timeout_at};
 
@@ -158,8 +158,14 @@ impl Observation<'_> {
                 now.insert(key.clone(), value.clone());
             }
         }
+        add_brightness_pct(&mut now);
         for (key, value) in &before.attributes {
-            if !value.is_null() && key != "state" && after.attributes.get(key) != Some(value) {
+            // A cover that has only begun to move still has its old position.
+            let is_about_to_change = *outcome == EntityOutcome::InProgress && key == "current_position";
+            if !value.is_null()
+                && key != "state"
+                && (is_about_to_change || after.attributes.get(key) != Some(value))
+            {
                 was.insert(key.clone(), value.clone());
             }
         }
@@ -170,6 +176,13 @@ impl Observation<'_> {
             now,
             was,
         }
+    }
+}
+
+/// A light reports its brightness from 0 to 255, but people and models set it in percent.
+pub(crate) fn add_brightness_pct(attributes: &mut Map<String, Value>) {
+    if let Some(brightness) = attributes.get("brightness").and_then(Value::as_f64) {
+        attributes.insert("brightness_pct".into(), ((brightness / 2.55).round() as u64).into());
     }
 }
 

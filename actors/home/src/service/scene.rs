@@ -4,7 +4,7 @@ use caesar_types::SceneEffect;
 use serde_json::{Map, Value};
 
 /// A domain, an attribute, the service that sets it, and that service's field.
-const ATTRIBUTE_SERVICES: [(&str, &str, &str, &str); 23] = [
+pub(super) const ATTRIBUTE_SERVICES: [(&str, &str, &str, &str); 23] = [
     ("climate", "temperature", "set_temperature", "temperature"),
     ("climate", "target_temp_high", "set_temperature", "target_temp_high"),
     ("climate", "target_temp_low", "set_temperature", "target_temp_low"),
@@ -70,7 +70,7 @@ pub(super) fn effects(domain: &str, scene_state: &Value) -> Vec<SceneEffect> {
 }
 
 /// The service, and the field that takes the state if it has one.
-fn service_for_state(domain: &str, state: &str) -> Option<(String, Option<&'static str>)> {
+pub(super) fn service_for_state(domain: &str, state: &str) -> Option<(String, Option<&'static str>)> {
     let (service, field) = match (domain, state) {
         ("lock", "locked" | "locking") => ("lock", None),
         ("lock", "unlocked" | "unlocking") => ("unlock", None),

@@ -1,12 +1,12 @@
 //! The `get_history` tool.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 use async_trait::async_trait;
 use caesar_gate::{Effect, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
 use caesar_types::{EntityId, to_json};
-use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
-use chrono_tz::Tz;
+use chrono::DateTime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ use crate::link::protocol::{Command, HistoryPoint};
 
 const MAX_ENTITIES: usize = 10;
 const MAX_CHANGES: usize = 50;
-const MAX_RANGE: TimeDelta = TimeDelta::days(31);
+const MAX_DAYS: i64 = 31;
 
 pub(super) fn spec() -> ToolSpec {
     let schema = json!({
@@ -57,6 +57,8 @@ struct Output {
 #[derive(Serialize)]
 struct History {
     entity_id: EntityId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unit: Option<String>,
     /// The number of all changes. Only the latest are listed.
     count: usize,
     changes: Vec<Change>,
@@ -80,36 +82,36 @@ impl Tool for GetHistory {
         if !(1..=MAX_ENTITIES).contains(&input.entity_id.len()) {
             return Err(ToolErrorKind::Invalid.because(format!("name from 1 to {MAX_ENTITIES} entities")));
         }
-        self.0.visible_states(&input.entity_id, permit.policy()).await?;
-        let zone = self.0.time_zone().unwrap_or(Tz::UTC);
-        let time = |text: &Option<String>| {
-            text.as_deref().map(|text| caesar_gate::parse_time(text, zone)).transpose()
-        };
-        let to = time(&input.to)?.unwrap_or_else(Utc::now);
-        let from = time(&input.from)?.unwrap_or(to - TimeDelta::days(1));
-        if from >= to || to - from > MAX_RANGE {
-            return Err(ToolErrorKind::Invalid.because("`from` must be before `to`, by at most 31 days"));
-        }
-
+        let states = self.0.visible_states(&input.entity_id, permit.policy()).await?.states;
+        let zone = self.0.zone();
+        let Range { start: from, end: to } =
+            zone.parse_past_range(input.from.as_deref(), input.to.as_deref(), MAX_DAYS)?;
         let command = Command::History {
             start_time: from,
             end_time: to,
-            entity_ids: input.entity_id.clone(),
+            entity_ids: input.entity_id,
             minimal_response: true,
             no_attributes: true,
         };
         let mut points: HashMap<EntityId, Vec<HistoryPoint>> = self.0.ask(command).await?;
-        let local =
-            |time: DateTime<Utc>| time.with_timezone(&zone).to_rfc3339_opts(SecondsFormat::Secs, true);
-        let entities = input.entity_id.into_iter().map(|entity_id| {
+        let local = |time| zone.format(time);
+        let entities = states.iter().map(|entity| {
+            let (entity_id, unit) =
+                (entity.entity_id.clone(), entity.text_attribute("unit_of_measurement").map(Into::into));
             let mut earlier = points.remove(&entity_id).unwrap_or_default();
             let count = earlier.len();
             let latest = earlier.split_off(count.saturating_sub(MAX_CHANGES)).into_iter();
             let changes = latest.map(|point| Change {
                 at: DateTime::from_timestamp(point.last_updated as i64, 0).map(local),
-                state: point.state,
+                state: zone.localise(&point.state),
             });
-            History { entity_id, count, changes: changes.collect(), earlier_states: count_states(earlier) }
+            History {
+                entity_id,
+                unit,
+                count,
+                changes: changes.collect(),
+                earlier_states: count_states(earlier),
+            }
         });
         Ok(to_json(Output { from: local(from), to: local(to), entities: entities.collect() }))
     }

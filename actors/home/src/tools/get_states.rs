@@ -4,12 +4,14 @@ use std::collections::HashMap;
 
 use async_trait::async_trait;
 use caesar_config::Policy;
-use caesar_gate::{Effect, Permit, Tool, ToolError, ToolSpec};
+use caesar_gate::{Effect, HouseZone, Permit, Tool, ToolError, ToolSpec};
 use caesar_types::{EntityId, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::hidden::HiddenMatches;
 use crate::mirror::{Registry, Snapshot, not_found, run_blocking};
+use crate::service::add_brightness_pct;
 use crate::{EntityState, Home};
 
 const MAX_STATES: usize = 60;
@@ -19,7 +21,7 @@ const MAX_IN_ID_ORDER: usize = 20;
 const MAX_DETAILED: usize = 3;
 const MAX_ATTRIBUTE_BYTES: usize = 400;
 /// The attributes that are shown even in a long list.
-const KEY_ATTRIBUTES: [&str; 9] = [
+const KEY_ATTRIBUTES: [&str; 11] = [
     "brightness",
     "current_position",
     "current_temperature",
@@ -28,7 +30,9 @@ const KEY_ATTRIBUTES: [&str; 9] = [
     "media_title",
     "percentage",
     "temperature",
+    "temperature_unit",
     "unit_of_measurement",
+    "volume_level",
 ];
 
 pub(super) fn spec() -> ToolSpec {
@@ -38,7 +42,11 @@ pub(super) fn spec() -> ToolSpec {
             "area": {"type": "string", "description": "An area's id or name"},
             "domain": {"type": "string", "description": "Such as light or sensor"},
             "entity_id": {"type": ["string", "array"], "items": {"type": "string"}},
-            "name": {"type": "string", "description": "Words from the entity's name"},
+            "name": {"type": "string", "description": "Words from a name or an alias"},
+            "device_class": {"type": "string", "description": "Such as battery or door"},
+            "state": {"type": "string"},
+            "below": {"type": "number"},
+            "above": {"type": "number"},
         },
         "additionalProperties": false,
     });
@@ -58,6 +66,21 @@ struct Filter {
     #[serde(deserialize_with = "super::deserialize_entity_ids")]
     entity_id: Vec<EntityId>,
     name: String,
+    device_class: String,
+    state: String,
+    below: Option<f64>,
+    above: Option<f64>,
+}
+
+impl Filter {
+    fn matches_state(&self, entity: &EntityState) -> bool {
+        let (state, number) = (self.state.trim(), || entity.state.parse::<f64>().ok());
+        // Some devices say only whether their battery is low, with a binary sensor that is then on.
+        let is_low_battery = entity.device_class() == Some("battery") && entity.state == "on";
+        (state.is_empty() || entity.state.eq_ignore_ascii_case(state))
+            && self.below.is_none_or(|limit| is_low_battery || number().is_some_and(|number| number < limit))
+            && self.above.is_none_or(|limit| number().is_some_and(|number| number > limit))
+    }
 }
 
 #[derive(Serialize)]
@@ -65,6 +88,8 @@ struct Output {
     count: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<String>,
+    #[serde(flatten)]
+    hidden: Option<HiddenMatches>,
     states: Vec<ShownState>,
 }
 
@@ -72,6 +97,8 @@ struct Output {
 struct ShownState {
     entity_id: EntityId,
     name: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    aliases: Vec<String>,
     state: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     area: Option<String>,
@@ -107,14 +134,23 @@ fn matching_states(snapshot: &Snapshot, filter: &Filter, policy: &Policy) -> Res
         ),
     };
     let (domain, words) = (filter.domain.trim().to_lowercase(), filter.name.to_lowercase());
+    let device_class = filter.device_class.trim().to_lowercase();
     let matches = |entity: &&EntityState| {
-        let names = || format!("{} {}", entity.entity_id, entity.name().to_lowercase());
+        let aliases = registry.aliases_of(&entity.entity_id);
+        let names = || format!("{} {} {}", entity.entity_id, entity.name(), aliases.join(" ")).to_lowercase();
         (domain.is_empty() || entity.domain() == domain)
+            && (device_class.is_empty() || entity.device_class() == Some(&device_class))
             && words.split_whitespace().all(|word| names().contains(word))
             && area.is_none_or(|area| registry.place(&entity.entity_id).area.as_deref() == Some(area))
-            && registry.is_visible(entity, policy)
     };
-    let mut found: Vec<_> = snapshot.states.iter().map(AsRef::as_ref).filter(matches).collect();
+    // The hidden ones are counted whatever their state, or the count would reveal it.
+    let (mut found, hidden): (Vec<_>, Vec<_>) = snapshot
+        .states
+        .iter()
+        .map(AsRef::as_ref)
+        .filter(matches)
+        .partition(|entity| registry.is_visible(entity, policy));
+    found.retain(|entity| filter.matches_state(entity));
     let (count, mut note) = (found.len(), None);
     if count > MAX_IN_ID_ORDER {
         sort_unusual_first(&mut found);
@@ -125,7 +161,7 @@ fn matching_states(snapshot: &Snapshot, filter: &Filter, policy: &Policy) -> Res
     }
     let states =
         found.iter().take(MAX_STATES).map(|entity| shown_state(registry, entity, count <= MAX_DETAILED));
-    Ok(to_json(Output { count, note, states: states.collect() }))
+    Ok(to_json(Output { count, note, hidden: HiddenMatches::new(hidden.len()), states: states.collect() }))
 }
 
 /// Sorts by the share of its domain that is in the same state, so that a cut list keeps the one open door.
@@ -157,13 +193,21 @@ fn shown_state(registry: &Registry, entity: &EntityState, is_detailed: bool) -> 
         "friendly_name" | "icon" | "supported_features" => false,
         _ => (is_detailed || KEY_ATTRIBUTES.contains(&key)) && value.to_string().len() <= MAX_ATTRIBUTE_BYTES,
     };
-    let attributes = entity.attributes.iter().filter(|(key, value)| is_shown(key, value));
+    let zone = HouseZone(registry.time_zone);
+    let shown = entity.attributes.iter().filter(|(key, value)| is_shown(key, value));
+    let mut attributes: Map<_, _> =
+        shown.map(|(key, value)| (key.clone(), zone.localise_json(value))).collect();
+    add_brightness_pct(&mut attributes);
+    if let ("climate" | "water_heater", Some(unit)) = (entity.domain(), &registry.temperature_unit) {
+        attributes.insert("temperature_unit".into(), unit.as_str().into());
+    }
     ShownState {
         entity_id: entity.entity_id.clone(),
         name: entity.name().to_owned(),
-        state: entity.state.clone(),
+        aliases: registry.aliases_of(&entity.entity_id).to_vec(),
+        state: zone.localise(&entity.state),
         area: registry.place(&entity.entity_id).area,
-        since: if is_detailed { Some(entity.last_changed.clone()) } else { None },
-        attributes: attributes.map(|(key, value)| (key.clone(), value.clone())).collect(),
+        since: if is_detailed { Some(zone.localise(&entity.last_changed)) } else { None },
+        attributes,
     }
 }

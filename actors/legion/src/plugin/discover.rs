@@ -27,12 +27,17 @@ pub(crate) const CORE_TOOLS: [&str; 9] = [
     "semantic_recall",
 ];
 
+/// The daemon's own tools that give way to a plugin's or a remote worker's of the same name.
+const REPLACEABLE_TOOLS: [&str; 7] =
+    ["get_activity", "get_events", "get_forecast", "get_image", "get_services", "get_statistics", "undo"];
+
 pub fn built_in_tools() -> impl Iterator<Item = &'static str> {
-    CORE_TOOLS.into_iter().chain(builtin::ALL.iter().map(|builtin| builtin.id))
+    CORE_TOOLS.into_iter().chain(REPLACEABLE_TOOLS).chain(builtin::ALL.iter().map(|builtin| builtin.id))
 }
 
-pub fn is_built_in_tool(name: &str) -> bool {
-    built_in_tools().any(|tool| tool == name)
+/// Whether a plugin may not give a tool this name.
+pub fn is_reserved_tool(name: &str) -> bool {
+    built_in_tools().any(|tool| tool == name) && !REPLACEABLE_TOOLS.contains(&name)
 }
 
 pub struct DiscoveredPlugin {

@@ -13,7 +13,7 @@ mod running_plugin;
 mod session;
 
 pub(crate) use discover::CORE_TOOLS;
-pub use discover::{DiscoveredPlugin, built_in_tools, discover, is_built_in_tool};
+pub use discover::{DiscoveredPlugin, built_in_tools, discover, is_reserved_tool};
 pub use hooks::PluginHooks;
 pub(crate) use loader::PluginLoader;
 pub use prepared::Plugin;

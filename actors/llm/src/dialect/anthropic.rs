@@ -1,46 +1,49 @@
 //! Anthropic's `POST /v1/messages`.
 
-use caesar_config::settings::{Connection, Llm, Provider};
-use reqwest::{Method, RequestBuilder};
+use caesar_config::settings::Thinking;
 use serde_json::{Value, json};
 
-use super::{Dialect, array_items, object_input};
-use crate::partial::{PartialCall, PartialCompletion, StopReason};
-use crate::{Message, Request, Role, ToolDefinition};
+use super::{Dialect, PLACEHOLDER_TEXT, array_items, object_input};
+use crate::attempt::Attempt;
+use crate::partial::{PartialCall, PartialCompletion, append_text};
+use crate::tool_schema::{WireTool, wire_name};
+use crate::workaround::Workaround;
+use crate::{Message, Role, StopReason};
 
-pub(super) struct Anthropic;
+pub(crate) struct Anthropic;
 
 impl Dialect for Anthropic {
-    fn default_model(&self, connection: &Connection) -> Option<&'static str> {
-        if connection.is_custom { None } else { Some("claude-haiku-4-5") }
+    fn path(&self) -> &'static str {
+        "v1/messages"
     }
 
-    fn list_models_request(&self, connection: &Connection) -> RequestBuilder {
-        authorised_request(connection, Method::GET, "v1/models")
-    }
-
-    fn completion_request(&self, settings: &Llm, model: &str, request: &Request<'_>) -> RequestBuilder {
+    fn request_body(&self, attempt: &Attempt<'_>) -> Value {
+        let request = &attempt.request;
         let mut system: Vec<_> = text_block(&request.system.stable).into_iter().collect();
         set_cache_breakpoint(system.last_mut());
         system.extend(text_block(&request.system.volatile));
-        let mut body = json!({
-            "model": model,
-            "max_tokens": settings.max_tokens,
-            "system": system,
-            "messages": encode_messages(request.messages),
-            "stream": request.sink.is_some(),
-        });
+        let mut body = json!({"max_tokens": attempt.max_tokens(), "system": system});
+        body["messages"] = encode_messages(attempt).into();
         if !request.tools.is_empty() {
-            let tool = |tool: &ToolDefinition<'_>| {
-                json!({
-                    "name": tool.name,
-                    "description": tool.description,
-                    "input_schema": tool.input_schema,
-                })
-            };
-            body["tools"] = request.tools.iter().map(tool).collect();
+            body["tools"] = attempt.tools().map(encode_tool).collect();
         }
-        authorised_request(settings.connection(Provider::Anthropic), Method::POST, "v1/messages").json(&body)
+        match attempt.thinking() {
+            None => {}
+            Some(Thinking::Off) => body["thinking"] = json!({"type": "disabled"}),
+            Some(level) if !attempt.needs(Workaround::NoThinkingLevels) => {
+                body["thinking"] = json!({"type": "adaptive"});
+                body["output_config"]["effort"] = level.name().into();
+            }
+            // With a budget, a turn that another model began cannot go on with thinking.
+            Some(_) if turn_began_without_thinking(attempt) => {}
+            Some(_) => {
+                body["thinking"] = json!({"type": "enabled", "budget_tokens": attempt.thinking_tokens()})
+            }
+        }
+        if let Some(schema) = attempt.answer_schema() {
+            body["output_config"]["format"] = json!({"type": "json_schema", "schema": schema});
+        }
+        body
     }
 
     fn apply_event(&self, event: &Value, partial: &mut PartialCompletion) {
@@ -54,7 +57,7 @@ impl Dialect for Anthropic {
             Some("content_block_start") => begin_block(&event["content_block"], index, partial),
             Some("content_block_delta") => match partial.call_with_index(index) {
                 Some(call) => call.push_arguments(&delta["partial_json"]),
-                None => partial.push_text(&delta["text"]),
+                None => extend_block(delta, partial),
             },
             Some("message_delta") => record_stop(&delta["stop_reason"], &event["usage"], partial),
             _ => {}
@@ -62,16 +65,37 @@ impl Dialect for Anthropic {
     }
 }
 
-fn authorised_request(connection: &Connection, method: Method, path: &str) -> RequestBuilder {
-    let request = caesar_net::client().request(method, connection.base_url.join(path));
-    let key = connection.api_key.as_ref().map_or("", |key| key.expose());
-    request.header("anthropic-version", "2023-06-01").header("x-api-key", key)
+fn encode_tool(tool: WireTool<'_>) -> Value {
+    let mut encoded = json!({"name": tool.name, "description": tool.description});
+    encoded["input_schema"] = tool.schema;
+    encoded
 }
 
-/// The API wants turns to alternate, tool results to come first in a turn, and no empty text.
-fn encode_messages(messages: &[Message]) -> Vec<Value> {
+/// The position of the first message after the user's last.
+fn start_of_answer(messages: &[Message]) -> usize {
+    let is_question = |message: &Message| message.role == Role::User && message.tool_results.is_empty();
+    messages.iter().rposition(is_question).map_or(0, |position| position + 1)
+}
+
+fn turn_began_without_thinking(attempt: &Attempt<'_>) -> bool {
+    let messages = attempt.request.messages;
+    messages.get(start_of_answer(messages)).is_some_and(|first| attempt.own_reasoning(first).is_none())
+}
+
+/// The API wants turns to alternate from the user's, tool results to come first in a turn, and no empty text.
+fn encode_messages(attempt: &Attempt<'_>) -> Vec<Value> {
+    let messages = attempt.request.messages;
+    let start_of_answer = start_of_answer(messages);
     let mut turns: Vec<(Role, Vec<Value>)> = Vec::new();
-    for message in messages {
+    if messages.first().is_some_and(|first| first.role == Role::Assistant) {
+        turns.push((Role::User, text_block(PLACEHOLDER_TEXT).into_iter().collect()));
+    }
+    for (position, message) in messages.iter().enumerate() {
+        // A thinking block is valid only under the prompt that it was written for, and ours changes each turn.
+        let thinking = match attempt.own_reasoning(message) {
+            Some(reasoning) if position >= start_of_answer => reasoning.blocks.as_slice(),
+            _ => &[],
+        };
         let results = message.tool_results.iter().map(|result| {
             let id = sanitised_id(&result.tool_use_id);
             json!({
@@ -86,7 +110,7 @@ fn encode_messages(messages: &[Message]) -> Vec<Value> {
             json!({
                 "type": "tool_use",
                 "id": sanitised_id(&call.id),
-                "name": call.name,
+                "name": wire_name(&call.name),
                 "input": object_input(call),
             })
         });
@@ -94,7 +118,14 @@ fn encode_messages(messages: &[Message]) -> Vec<Value> {
             let source = json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
             json!({"type": "image", "source": source})
         });
-        let blocks: Vec<_> = results.chain(images).chain(text_block(&message.content)).chain(calls).collect();
+        let blocks: Vec<_> = thinking
+            .iter()
+            .cloned()
+            .chain(results)
+            .chain(images)
+            .chain(text_block(&message.content))
+            .chain(calls)
+            .collect();
         let role = if message.role == Role::Assistant { Role::Assistant } else { Role::User };
         match turns.last_mut() {
             Some((last, earlier)) if *last == role => earlier.extend(blocks),
@@ -129,14 +160,28 @@ fn begin_block(block: &Value, index: Option<u64>, partial: &mut PartialCompletio
             call.push_arguments(&block["input"]);
         }
         partial.calls.push(call);
+    } else if block["type"] == "thinking" || block["type"] == "redacted_thinking" {
+        partial.has_thought = true;
+        partial.reasoning.blocks.push(block.clone());
     } else {
         partial.push_text(&block["text"]);
     }
 }
 
+fn extend_block(delta: &Value, partial: &mut PartialCompletion) {
+    match (delta["type"].as_str(), partial.reasoning.blocks.last_mut()) {
+        (Some("thinking_delta"), Some(block)) => append_text(&mut block["thinking"], &delta["thinking"]),
+        (Some("signature_delta"), Some(block)) => append_text(&mut block["signature"], &delta["signature"]),
+        _ => partial.push_text(&delta["text"]),
+    }
+}
+
 fn record_stop(reason: &Value, usage: &Value, partial: &mut PartialCompletion) {
-    let is_cut_off = reason == "max_tokens" || reason == "model_context_window_exceeded";
-    partial.stop_reason = Some(if is_cut_off { StopReason::CutOff } else { StopReason::Complete });
+    partial.stop(match reason.as_str() {
+        Some("max_tokens" | "model_context_window_exceeded" | "pause_turn") => StopReason::CutOff,
+        Some("refusal") => StopReason::Refused,
+        _ => StopReason::Complete,
+    });
     record_usage(usage, partial);
 }
 

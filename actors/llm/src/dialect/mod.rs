@@ -1,38 +1,40 @@
 //! The providers' wire formats. Each turns a request into JSON, and JSON into part of an answer.
 
 mod anthropic;
+mod chat_completions;
 mod ollama;
-mod openai;
+mod responses;
 
-use caesar_config::settings::{Connection, Llm, Provider};
-use reqwest::RequestBuilder;
+use caesar_config::settings::Thinking;
+use caesar_types::Image;
 use serde_json::{Value, json};
 
+pub(crate) use self::anthropic::Anthropic;
+pub(crate) use self::chat_completions::ChatCompletions;
+pub(crate) use self::ollama::Ollama;
+pub(crate) use self::responses::Responses;
+use crate::ToolUse;
+use crate::attempt::Attempt;
 use crate::partial::PartialCompletion;
-use crate::{Request, ToolDefinition, ToolUse};
+use crate::tool_schema::WireTool;
+
+/// Said for whoever a server wants to hear from, where the conversation has nothing of theirs.
+const PLACEHOLDER_TEXT: &str = "…";
 
 pub(crate) trait Dialect: Sync {
-    /// `None` when the server must be asked which models it has.
-    fn default_model(&self, connection: &Connection) -> Option<&'static str>;
-    fn list_models_request(&self, connection: &Connection) -> RequestBuilder;
-    fn completion_request(&self, settings: &Llm, model: &str, request: &Request<'_>) -> RequestBuilder;
+    /// Where requests go, under the provider's address.
+    fn path(&self) -> &'static str;
+    /// The request, but for its `model` and `stream`.
+    fn request_body(&self, attempt: &Attempt<'_>) -> Value;
     /// Takes one event of a stream, or a whole answer.
     fn apply_event(&self, event: &Value, partial: &mut PartialCompletion);
 }
 
-pub(crate) fn of(provider: Provider) -> &'static dyn Dialect {
-    match provider {
-        Provider::Anthropic => &anthropic::Anthropic,
-        Provider::OpenAi => &openai::OpenAi,
-        Provider::Ollama => &ollama::Ollama,
-    }
-}
-
-fn function_tool(tool: &ToolDefinition<'_>) -> Value {
-    json!({
-        "type": "function",
-        "function": {"name": tool.name, "description": tool.description, "parameters": tool.input_schema},
-    })
+fn function_tool(tool: WireTool<'_>) -> Value {
+    let mut encoded =
+        json!({"type": "function", "function": {"name": tool.name, "description": tool.description}});
+    encoded["function"]["parameters"] = tool.schema;
+    encoded
 }
 
 /// Servers refuse a history whose arguments are not an object, even if their own model wrote it.
@@ -40,6 +42,14 @@ fn object_input(call: &ToolUse) -> Value {
     if call.input.is_object() { call.input.clone() } else { json!({}) }
 }
 
-fn array_items(list: &Value) -> &[Value] {
+fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.media_type, image.base64)
+}
+
+fn openai_effort(level: Thinking) -> &'static str {
+    if level == Thinking::Off { "none" } else { level.name() }
+}
+
+pub(crate) fn array_items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -1,46 +1,52 @@
 //! Ollama's own `POST /api/chat`, the only one of its routes that can set the context size.
 
-use caesar_config::settings::{Connection, Llm, Provider};
-use reqwest::RequestBuilder;
+use caesar_config::settings::Thinking;
 use serde_json::{Value, json};
 
 use super::{Dialect, array_items, function_tool, object_input};
-use crate::partial::{PartialCall, PartialCompletion, StopReason};
-use crate::{Message, Request};
+use crate::attempt::Attempt;
+use crate::partial::{PartialCall, PartialCompletion};
+use crate::tool_schema::wire_name;
+use crate::workaround::Workaround;
+use crate::{StopReason, ToolUse};
 
-pub(super) struct Ollama;
+pub(crate) struct Ollama;
 
 impl Dialect for Ollama {
-    fn default_model(&self, _: &Connection) -> Option<&'static str> {
-        None
+    fn path(&self) -> &'static str {
+        "api/chat"
     }
 
-    fn list_models_request(&self, connection: &Connection) -> RequestBuilder {
-        caesar_net::client().get(connection.base_url.join("api/tags"))
-    }
-
-    fn completion_request(&self, settings: &Llm, model: &str, request: &Request<'_>) -> RequestBuilder {
-        let body = json!({
-            "model": model,
-            "messages": encode_messages(request.system.full_text(), request.messages),
-            "tools": request.tools.iter().map(function_tool).collect::<Value>(),
-            "stream": request.sink.is_some(),
+    fn request_body(&self, attempt: &Attempt<'_>) -> Value {
+        let mut body = json!({
             // Otherwise Ollama would silently drop the start of a long prompt, where the safety rules are.
             "truncate": false,
-            "options": {"num_ctx": settings.ollama_num_ctx, "num_predict": settings.max_tokens},
+            "options": {"num_ctx": attempt.settings.ollama_num_ctx, "num_predict": attempt.max_tokens()},
         });
-        caesar_net::client().post(settings.connection(Provider::Ollama).base_url.join("api/chat")).json(&body)
+        body["messages"] = encode_messages(attempt).into();
+        body["tools"] = attempt.tools().map(function_tool).collect();
+        match attempt.thinking() {
+            None => {}
+            Some(Thinking::Off) => body["think"] = false.into(),
+            Some(_) if attempt.needs(Workaround::NoThinkingLevels) => body["think"] = true.into(),
+            Some(level) => body["think"] = level.name().into(),
+        }
+        if let Some(schema) = attempt.answer_schema() {
+            body["format"] = schema.clone();
+        }
+        body
     }
 
     fn apply_event(&self, event: &Value, partial: &mut PartialCompletion) {
         partial.push_text(&event["message"]["content"]);
+        partial.push_reasoning("thinking", &event["message"]["thinking"]);
         for call in array_items(&event["message"]["tool_calls"]) {
-            let mut whole = PartialCall::new(None, &call["id"], &call["function"]["name"]);
+            let whole =
+                partial.calls.push_mut(PartialCall::new(None, &call["id"], &call["function"]["name"]));
             whole.push_arguments(&call["function"]["arguments"]);
-            partial.calls.push(whole);
         }
         if event["done"] == true {
-            partial.stop_reason = Some(if event["done_reason"] == "length" {
+            partial.stop(if event["done_reason"] == "length" {
                 StopReason::CutOff
             } else {
                 StopReason::Complete
@@ -51,15 +57,13 @@ impl Dialect for Ollama {
     }
 }
 
-fn encode_messages(system: String, messages: &[Message]) -> Vec<Value> {
-    let mut encoded_messages = vec![json!({"role": "system", "content": system})];
-    let mut calls = [].as_slice();
-    for message in messages {
+fn encode_messages(attempt: &Attempt<'_>) -> Vec<Value> {
+    let mut encoded_messages = vec![json!({"role": "system", "content": attempt.request.system.full_text()})];
+    let mut calls: &[ToolUse] = &[];
+    for message in attempt.request.messages {
         for result in &message.tool_results {
-            let name = calls
-                .iter()
-                .find(|call: &&crate::ToolUse| call.id == result.tool_use_id)
-                .map(|call| &call.name);
+            let name =
+                calls.iter().find(|call| call.id == result.tool_use_id).map(|call| wire_name(&call.name));
             encoded_messages.push(json!({
                 "role": "tool",
                 "tool_name": name,
@@ -68,20 +72,22 @@ fn encode_messages(system: String, messages: &[Message]) -> Vec<Value> {
             }));
         }
         calls = &message.tool_uses;
-        if !message.content.is_empty() || !calls.is_empty() {
-            let calls = calls.iter().map(|call| {
-                json!({
-                    "id": call.id,
-                    "function": {"name": call.name, "arguments": object_input(call)},
-                })
-            });
-            encoded_messages.push(json!({
-                "role": message.role,
-                "content": message.content,
-                "tool_calls": calls.collect::<Value>(),
-                "images": message.images.iter().map(|image| &*image.base64).collect::<Value>(),
-            }));
+        if message.content.is_empty() && message.images.is_empty() && calls.is_empty() {
+            continue;
         }
+        let calls = calls.iter().map(|call| {
+            json!({"id": call.id, "function": {"name": wire_name(&call.name), "arguments": object_input(call)}})
+        });
+        let mut encoded = json!({
+            "role": message.role,
+            "content": message.content,
+            "tool_calls": calls.collect::<Value>(),
+            "images": message.images.iter().map(|image| &*image.base64).collect::<Value>(),
+        });
+        for (name, value) in attempt.own_reasoning(message).iter().flat_map(|reasoning| &reasoning.fields) {
+            encoded[name] = value.clone();
+        }
+        encoded_messages.push(encoded);
     }
     encoded_messages
 }

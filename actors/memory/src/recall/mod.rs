@@ -5,26 +5,23 @@ mod search;
 mod vectors;
 mod words;
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
-use caesar_gate::{Effect, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
-use caesar_store::{AuditRow, StoreError, timestamp};
+use caesar_gate::{Effect, HouseZone, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
+use caesar_store::{AuditRow, StoreError};
 use caesar_types::{Audience, AuditId, to_json};
-use chrono::{DateTime, Utc};
+
 pub(crate) use indexer::{Chunk, Indexer};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sqlx::QueryBuilder;
+
 pub(crate) use vectors::VectorCache;
 
-use crate::{Memory, audience};
+use crate::{Memory, RowFilter};
 
 const MAX_STRING_CHARS: usize = 300;
 const MAX_LIST_ITEMS: usize = 4;
 const MAX_PAYLOAD_BYTES: usize = 2000;
-/// How many of the latest audit rows are searched for a named caller.
-const MAX_ROWS_SCANNED: u32 = 20_000;
+
 /// Fields of an audit row's payload that are kept only to replay a decision. A recall leaves them out.
 const REPLAY_ONLY_FIELDS: [&str; 3] = ["judged", "setup", "steps"];
 
@@ -83,13 +80,11 @@ impl Recall {
     }
 }
 
-/// Reads a time that may be local to the house.
-type TimeParser = Arc<dyn Fn(&str) -> Result<DateTime<Utc>, ToolError> + Send + Sync>;
-
 pub struct RecallTool {
     memory: Memory,
     kind: Recall,
-    parse_time: TimeParser,
+    /// The house's time zone, which is not known until its link is up.
+    zone: Box<dyn Fn() -> HouseZone + Send + Sync>,
 }
 
 #[derive(Default, Deserialize)]
@@ -139,19 +134,21 @@ impl Tool for RecallTool {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let (input, audience) = (permit.parse::<Input>()?, permit.origin().audience());
         let limit = |(default, max): (u32, u32)| input.limit.map_or(default, |limit| limit as u32).min(max);
-        let (memory, settings) = (&self.memory, &self.memory.settings);
+        let (memory, settings, zone) = (&self.memory, &self.memory.settings, (self.zone)());
         let found = match self.kind {
             Recall::Recent => {
-                let time =
-                    |text: &Option<String>| text.as_deref().map(|text| (self.parse_time)(text)).transpose();
-                let range = (time(&input.from)?, time(&input.to)?);
-                memory
-                    .recent_events(input.event_type.trim(), range, limit(settings.recent_limits), &audience)
-                    .await
-                    .map(to_json)
+                let time = |text: &Option<String>| text.as_deref().map(|text| zone.parse(text)).transpose();
+                let filter = RowFilter {
+                    event_types: input.event_type.split_whitespace().collect(),
+                    from: time(&input.from)?,
+                    to: time(&input.to)?,
+                    limit: limit(settings.recent_limits),
+                    ..RowFilter::default()
+                };
+                memory.recent_events(&filter, &audience, zone).await.map(to_json)
             }
             Recall::Search => memory
-                .search_results(input.query.trim(), limit(settings.search_limits), &audience)
+                .search_results(input.query.trim(), limit(settings.search_limits), &audience, zone)
                 .await
                 .map(to_json),
         };
@@ -163,38 +160,23 @@ impl Memory {
     pub fn recall_tool(
         &self,
         kind: Recall,
-        parse_time: impl Fn(&str) -> Result<DateTime<Utc>, ToolError> + Send + Sync + 'static,
+        zone: impl Fn() -> HouseZone + Send + Sync + 'static,
     ) -> RecallTool {
-        RecallTool { memory: self.clone(), kind, parse_time: Arc::new(parse_time) }
+        RecallTool { memory: self.clone(), kind, zone: Box::new(zone) }
     }
 
     async fn recent_events(
         &self,
-        event_type: &str,
-        (from, to): (Option<DateTime<Utc>>, Option<DateTime<Utc>>),
-        limit: u32,
+        filter: &RowFilter<'_>,
         audience: &Audience,
+        zone: HouseZone,
     ) -> Result<RecentEvents, StoreError> {
-        let mut sql = QueryBuilder::new("SELECT id, ts, event_type, payload FROM audit_log WHERE ");
-        sql.push(audience::sql_for_row()).push(" IN (").push_bind(audience.to_string());
-        sql.push(", ").push_bind(audience.without_agent().to_string()).push(")");
-        if !event_type.is_empty() {
-            sql.push(" AND event_type = ").push_bind(event_type);
-        }
-        if let Some(from) = from {
-            sql.push(" AND ts >= ").push_bind(timestamp(from));
-        }
-        if let Some(to) = to {
-            sql.push(" AND ts < ").push_bind(timestamp(to));
-        }
-        if audience.named_caller.is_some() {
-            sql.push(" AND id > (SELECT max(id) FROM audit_log) - ").push_bind(MAX_ROWS_SCANNED);
-        }
-        sql.push(" ORDER BY id DESC LIMIT ").push_bind(limit);
-        let rows = sql.build_query_as().fetch_all(self.store.reader().pool()).await?;
-        let event = |(id, ts, event_type, payload)| {
-            let row = AuditRow { id: AuditId(id), ts, event_type, payload };
-            RecentEvent { payload: short_payload(&row), id: row.id, ts: row.ts, event_type: row.event_type }
+        let rows = self.recallable_rows(filter, audience).await?;
+        let event = |row: AuditRow| RecentEvent {
+            payload: short_payload(&row),
+            id: row.id,
+            ts: local_time(&row, zone),
+            event_type: row.event_type,
         };
         Ok(RecentEvents { count: rows.len(), events: rows.into_iter().map(event).collect() })
     }
@@ -204,12 +186,13 @@ impl Memory {
         query: &str,
         limit: u32,
         audience: &Audience,
+        zone: HouseZone,
     ) -> Result<SearchResults, StoreError> {
         let found = self.search(query, false, limit as usize, audience).await?;
         let result = |search::Hit { row, text, distance }| SearchResult {
             payload: short_payload(&row),
             audit_log_id: row.id,
-            ts: row.ts,
+            ts: local_time(&row, zone),
             event_type: row.event_type,
             text,
             distance: (distance * 1000.0).round() / 1000.0,
@@ -220,6 +203,10 @@ impl Memory {
             results: found.hits.into_iter().map(result).collect(),
         })
     }
+}
+
+fn local_time(row: &AuditRow, zone: HouseZone) -> String {
+    row.time().map_or_else(|| row.ts.clone(), |time| zone.format(time))
 }
 
 /// A row's payload, shortened. Otherwise a recall of earlier recalls would grow each time.

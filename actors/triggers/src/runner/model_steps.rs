@@ -152,7 +152,9 @@ impl Shared {
                 .because(format!("a step may show {MAX_IMAGES} images at most")));
         }
         for camera in cameras {
-            images.push(self.home.as_ref().ok_or_else(ToolError::no_home_assistant)?.image(camera).await?);
+            images.push(
+                self.home.as_ref().ok_or_else(ToolError::no_home_assistant)?.image(camera).await?.for_model(),
+            );
         }
         Ok(images)
     }

@@ -272,8 +272,8 @@ fn outcome_of_approval(result: Result<CallResult, GateError>, waits_for_script: 
 /// What a call's result means for an automation. `waits_for_script` is true for `script.NAME`.
 fn outcome(result: Result<CallResult, GateError>, waits_for_script: bool) -> CallOutcome {
     match result {
-        Ok(CallResult { result: Output::Tool(result), .. }) => CallOutcome::Done(result),
         Ok(CallResult { result: Output::Service(report), .. }) => service_outcome(report, waits_for_script),
+        Ok(CallResult { result, .. }) => CallOutcome::Done(result.into()),
         Err(GateError::Tool(error)) => match error.kind {
             ToolErrorKind::Unavailable => CallOutcome::NoTarget(error.message),
             ToolErrorKind::NotFound => CallOutcome::Misconfigured(error.message),

@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use caesar_config::triggers::Job;
-use caesar_gate::{Effect, NameTaken, Origin, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
+use caesar_gate::{Effect, Origin, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
+use caesar_store::NewAuditRow;
 use caesar_store::runs::{Enqueue, Enqueued, Run};
-use caesar_store::{NewAuditRow, StoreError};
 use caesar_types::event::{OneTimeRunScheduled, TriggerScheduled};
 use caesar_types::{Audience, Event, Initiator, OWNER, TriggerId, to_json};
-use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::to_tool_error;
 use crate::Brain;
 
 const MAX_PENDING_PER_CALLER: usize = 100;
@@ -20,33 +21,28 @@ const MAX_AHEAD: TimeDelta = TimeDelta::days(366);
 /// A run that is later than this is dropped: "turn off the fan" is no longer wanted by then.
 const MAX_LATENESS: Duration = Duration::from_secs(3600);
 
-impl Brain {
-    pub fn register_tools(&self) -> Result<(), NameTaken> {
-        let schema = json!({
-            "type": "object",
-            "properties": {
-                "action": {
-                    "type": "string",
-                    "enum": ["create", "list", "cancel"],
-                    "description": "Default: create",
-                },
-                "prompt": {
-                    "type": "string",
-                    "maxLength": 2000,
-                    "description": "What to do then, complete in itself",
-                },
-                "in_seconds": {"type": "number", "minimum": 0, "maximum": MAX_AHEAD.num_seconds()},
-                "at": {"type": "string", "description": "Or a local ISO 8601 time"},
-                "id": {"type": "string", "description": "Which one to cancel"},
+pub(super) fn spec() -> ToolSpec {
+    let schema = json!({
+        "type": "object",
+        "properties": {
+            "action": {
+                "type": "string",
+                "enum": ["create", "list", "cancel"],
+                "description": "Default: create",
             },
-            "additionalProperties": false,
-        });
-        let description = "Does something once at a later time, or lists or cancels what is waiting.";
-        self.gate.catalogue().register(
-            ToolSpec::new("schedule", Effect::Acts, description, schema),
-            ScheduleTool(self.clone()),
-        )
-    }
+            "prompt": {
+                "type": "string",
+                "maxLength": 2000,
+                "description": "What to do then, complete in itself",
+            },
+            "in_seconds": {"type": "number", "minimum": 0, "maximum": MAX_AHEAD.num_seconds()},
+            "at": {"type": "string", "description": "Or a local ISO 8601 time"},
+            "id": {"type": "string", "description": "Which one to cancel"},
+        },
+        "additionalProperties": false,
+    });
+    let description = "Does something once at a later time, or lists or cancels what is waiting.";
+    ToolSpec::new("schedule", Effect::Acts, description, schema)
 }
 
 #[derive(Default, Deserialize)]
@@ -95,7 +91,7 @@ struct OneTimeEvent {
     note: String,
 }
 
-struct ScheduleTool(Brain);
+pub(super) struct ScheduleTool(pub(super) Brain);
 
 #[async_trait]
 impl Tool for ScheduleTool {
@@ -175,7 +171,7 @@ impl ScheduleTool {
         let now = Utc::now();
         let due_at = match (input.in_seconds, &input.at) {
             (Some(seconds), None) => now + Duration::from_secs_f64(seconds.abs()),
-            (None, Some(at)) => self.0.home.parse_time(at)?,
+            (None, Some(at)) => self.0.home.zone().parse(at)?,
             _ => return Err(ToolErrorKind::Invalid.because("give either in_seconds or at")),
         };
         if !(now..=now + MAX_AHEAD).contains(&due_at) {
@@ -194,14 +190,7 @@ impl ScheduleTool {
     }
 
     fn summarise(&self, run: &Run) -> RunSummary {
-        let at =
-            run.due_at.with_timezone(self.0.home.now().offset()).to_rfc3339_opts(SecondsFormat::Secs, true);
+        let at = self.0.home.zone().format(run.due_at);
         RunSummary { id: run.trigger_id.clone(), at, prompt: run.job.prompt.clone() }
     }
-}
-
-fn to_tool_error(error: StoreError) -> ToolError {
-    let kind =
-        if let StoreError::Unconfirmed = error { ToolErrorKind::Unknown } else { ToolErrorKind::Failed };
-    kind.because(error)
 }
