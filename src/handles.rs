@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use caesar_brain::Brain;
+use caesar_channels::Channels;
 use caesar_config::agents::Agents;
 use caesar_config::{Policy, Settings};
 use caesar_gate::{Gate, ServiceBackend};
@@ -24,6 +25,7 @@ pub(crate) struct Handles {
     pub(crate) gate: Gate,
     /// `None` if Home Assistant is not set up.
     pub(crate) home: Option<Home>,
+    pub(crate) channels: Channels,
     pub(crate) legion: Legion,
     pub(crate) llm: Gateway,
     pub(crate) memory: Memory,
@@ -52,7 +54,8 @@ impl Handles {
         if let Some(home) = &home {
             home.register_tools(gate.catalogue())?;
         }
-        let legion = Legion::new(&settings, &gate, &store);
+        let channels = Channels::new(&settings, &store, &gate, home.clone());
+        let legion = Legion::new(&settings, &gate, &store, channels.notify_tool());
         let llm = Gateway::with_budget(settings.llm.clone(), Budget::load(&settings.llm, &store).await?);
 
         let memory = Memory::new(&settings, &store, &llm);
@@ -72,6 +75,7 @@ impl Handles {
             memory.clone(),
             home_view,
             legion.hooks(),
+            channels.clone(),
         );
         brain.register_tools()?;
         brain.replace_agents(agents);
@@ -84,6 +88,7 @@ impl Handles {
             store,
             gate,
             home,
+            channels,
             legion,
             llm,
             memory,

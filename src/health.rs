@@ -1,6 +1,7 @@
 //! Whether the daemon is healthy, and if not, why.
 
 use caesar_automation::AutomationState;
+use caesar_channels::Channels;
 use caesar_legion::Legion;
 use caesar_reloader::Reloader;
 use caesar_store::Store;
@@ -33,6 +34,7 @@ impl Health {
         legion: &Legion,
         reloader: &Reloader,
         automations: &Automations,
+        channels: &Channels,
     ) -> Self {
         let mut causes: Vec<_> = store.fault().iter().map(ToString::to_string).collect();
         if reloader.report().has_problems() {
@@ -47,6 +49,7 @@ impl Health {
         {
             causes.push(format!("an automation is {}; `caesar automations list` says why", state.name()));
         }
+        causes.extend(channels.health_problems());
         let down = root.snapshot().into_iter().filter(|actor| actor.state != State::Running);
         causes.extend(down.map(|actor| format!("{} is {}", actor.name, actor.state)));
         let status = if causes.is_empty() { Status::Ok } else { Status::Degraded };

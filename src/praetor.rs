@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use caesar_brain::load_agents;
 use caesar_config::Settings;
-use caesar_notices::{approval_announcer, database_alarm, failure_reporter};
+use caesar_notices::{OutcomeReporter, Wording, approval_announcer, database_alarm, failure_reporter};
 use caesar_reloader::{Reloader, Subsystems};
 use caesar_store::Store;
 use caesar_supervisors::{Backoff, RestartPolicy, Tree};
@@ -34,19 +34,30 @@ fn add_children(handles: &Arc<Handles>, listener: TcpListener, mode: BootMode) {
     if let Some(home) = &handles.home {
         root.add(home.link(store));
     }
+    if let Some(channels) = handles.channels.supervisor(mode == BootMode::Serve) {
+        root.add(channels);
+    }
     root.add(handles.legion.supervisor());
     root.add(gate.dispatcher());
-    root.add(approval_announcer(gate, settings.approvals.public_url.clone()));
+    let wording = Wording { home: handles.home.clone(), automations: handles.automations.clone() };
+    root.add(approval_announcer(gate, wording.clone(), settings.approvals.public_url.clone()));
     root.add(handles.goals.supervisor());
     if mode == BootMode::Serve {
         if gate.notifier().is_some() || settings.legion.bus.is_some() {
             root.add(failure_reporter(store, gate));
             root.add(database_alarm(store, gate));
         }
+        root.add(
+            OutcomeReporter { store: store.clone(), channels: handles.channels.clone(), wording }.child(),
+        );
         root.add(handles.memory.supervisor());
         root.add(handles.brain.supervisor());
-        let performers =
-            Performers { gate: gate.clone(), brain: handles.brain.clone(), goals: handles.goals.clone() };
+        let performers = Performers {
+            gate: gate.clone(),
+            brain: handles.brain.clone(),
+            goals: handles.goals.clone(),
+            channels: handles.channels.clone(),
+        };
         root.add(handles.triggers.supervisor(performers));
         root.add(handles.reloader.child(Subsystems {
             settings: settings.clone(),

@@ -50,6 +50,9 @@ fn subject_summary(event: &Event) -> Option<&str> {
         | Event::FactEditedByOwner(row) => &row.key,
         Event::FactDeleted(row) | Event::FactDeletedByOwner(row) => &row.key,
         Event::SettingUpdated(row) => &row.key,
+        Event::MessageSent(row) | Event::MessageFailed(row) => &row.to,
+        Event::MessageAnswered(row) => &row.answered_by,
+        Event::MessageIgnored(row) => &row.sender,
         Event::GoalStarted(row) => &row.goal,
         Event::GoalEnded(row) => &row.goal.goal,
         _ => match event.run_ended() {
@@ -79,6 +82,9 @@ pub(crate) fn result_summary(event: &Event) -> Option<&str> {
         Event::WorkerRefused(row) => &row.reason,
         Event::RetentionHeld(row) => &row.reason,
         Event::GoalEnded(row) => &row.reason,
+        Event::MessageSent(row) => row.channel.as_deref()?,
+        Event::MessageAnswered(row) => &row.answer,
+        Event::MessageIgnored(row) => &row.reason,
         Event::FactAdded(row)
         | Event::FactUpdated(row)
         | Event::FactConfirmed(row)

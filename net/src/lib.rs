@@ -7,6 +7,7 @@ use std::error::Error;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use reqwest::{Client, ClientBuilder, Response, redirect};
 pub use tls::Certificates;
 
@@ -52,6 +53,15 @@ pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, 
         body.extend_from_slice(&chunk);
     }
     Ok(body)
+}
+
+/// The `Retry-After` header, which holds seconds or a date.
+pub fn retry_after(response: &Response) -> Option<Duration> {
+    let header = response.headers().get(reqwest::header::RETRY_AFTER)?.to_str().ok()?;
+    match header.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => (DateTime::parse_from_rfc2822(header).ok()?.to_utc() - Utc::now()).to_std().ok(),
+    }
 }
 
 /// The root cause of a failed request. It leaves out the URL, which may hold a password.

@@ -7,6 +7,7 @@ use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
+use caesar_channels::Channels;
 use caesar_config::Settings;
 use caesar_legion::Legion;
 use caesar_reloader::Reloader;
@@ -26,8 +27,9 @@ pub(super) async fn healthz(
     State(legion): State<Legion>,
     State(reloader): State<Reloader>,
     State(automations): State<Automations>,
+    State(channels): State<Channels>,
 ) -> Json<Health> {
-    Json(Health::check(&root, &store, &legion, &reloader, &automations))
+    Json(Health::check(&root, &store, &legion, &reloader, &automations, &channels))
 }
 
 /// Prometheus metrics

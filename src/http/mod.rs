@@ -5,6 +5,7 @@ pub(crate) mod actors;
 mod approvals;
 pub(crate) mod automations;
 mod body;
+mod buttons;
 pub(crate) mod chat;
 mod dashboard;
 mod devices;
@@ -113,6 +114,7 @@ fn self_authenticating_routes() -> OpenApiRouter<AppState> {
         .routes(routes!(triggers::webhook))
         .routes(routes!(approvals::approve))
         .routes(routes!(approvals::deny))
+        .routes(routes!(buttons::press))
         .routes(routes!(plugin::settings))
         .routes(routes!(plugin::write_audit_row))
         .routes(routes!(plugin::ask_model))

@@ -15,7 +15,8 @@ use utoipa::{PartialSchema, ToSchema};
 use super::error::ErrorBody;
 
 /// Each security scheme's name and description.
-const BEARER_SCHEMES: [(&str, &str); 5] = [
+const BEARER_SCHEMES: [(&str, &str); 6] = [
+    ("button", "The secret in one message's buttons"),
     ("owner", "CAESAR_SERVER__TOKEN, if it is set"),
     ("metrics", "CAESAR_METRICS__TOKEN, if it is set"),
     ("hook", "The trigger's bearer_token"),

@@ -25,6 +25,7 @@ extractable! {
     store: caesar_store::Store,
     gate: caesar_gate::Gate,
     home: Option<caesar_home::Home>,
+    channels: caesar_channels::Channels,
     legion: caesar_legion::Legion,
     llm: caesar_llm::Gateway,
     memory: caesar_memory::Memory,

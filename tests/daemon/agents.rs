@@ -77,7 +77,8 @@ async fn a_caller_knows_only_of_the_agents_that_it_may_reach() {
 async fn a_named_caller_may_only_chat() {
     let daemon = household().await.start().await;
     let description = daemon.get("/openapi.json").await.json;
-    let for_members = ["/v1/chat", "/v1/chat/completions", "/v1/models", "/v1/hook/{trigger_id}"];
+    let for_members =
+        ["/v1/chat", "/v1/chat/completions", "/v1/models", "/v1/hook/{trigger_id}", "/v1/buttons/{index}"];
     for (path, methods) in description["paths"].as_object().unwrap() {
         if (path.starts_with("/v1") || path == "/mcp") && !for_members.contains(&path.as_str()) {
             for method in methods.as_object().unwrap().keys().filter(|key| *key != "parameters") {

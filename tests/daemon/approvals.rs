@@ -95,7 +95,7 @@ async fn a_request_is_announced_when_ntfy_is_back() {
     let daemon = careful(&house).await.set("TOOLS__NOTIFY__TOPIC", "house");
     let daemon = daemon.set("TOOLS__NOTIFY__BASE_URL", format!("http://127.0.0.1:{port}")).start().await;
     let id = ask(&daemon, json!({})).await;
-    assert_eq!(daemon.await_rows("tool.called", 1).await[0]["success"], false);
+    assert!(daemon.await_rows("tool.called", 1).await[0]["result"]["warnings"].is_array());
     let ntfy = Model::start_on(port).await;
     assert!(until("it is announced", async || ntfy.notifications().pop()).await.contains(&id));
 }

@@ -16,7 +16,7 @@ fn examples<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
 
 #[test]
 fn every_setting_is_in_the_reference() {
-    let page = include_str!("../../docs/settings.md");
+    let page = include_str!("../../docs/settings.md").replace("<CALLER>", "OWNER");
     let names = Settings::from_variables([]).unwrap().names;
     let plain = names.iter().filter(|name| !name.ends_with("_FILE") && !name.contains("TASK_ROUTING"));
     let missing: Vec<_> =

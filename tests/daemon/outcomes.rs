@@ -41,7 +41,7 @@ async fn every_row_of_a_decision_says_who_asked_and_holds_no_secret() {
     let (kid, trigger) =
         (daemon.sql(&askers("'kid'", "chat")).await, daemon.sql(&askers("NULL", "trigger")).await);
     let all = daemon.sql("SELECT count(*) FROM audit_log WHERE payload ->> 'decision_id' IS NOT NULL").await;
-    assert_eq!((kid, trigger, all), (4, 5, 9));
+    assert_eq!((kid, trigger, all), (5, 6, 11));
     assert_eq!(daemon.sql("SELECT count(*) FROM audit_log WHERE payload LIKE '%771177%'").await, 0);
 }
 

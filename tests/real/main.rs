@@ -9,6 +9,7 @@ mod browser;
 mod bus;
 mod calendar;
 mod campaign;
+mod channels;
 mod clients;
 mod dashboard;
 mod goals;

@@ -6,6 +6,7 @@ mod dashboard;
 mod house;
 mod model;
 mod plugin;
+mod telegram;
 
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ pub(crate) use dashboard::{DASHBOARD_TOKEN, PAGES, Visitor, form};
 pub(crate) use house::House;
 pub(crate) use model::{Model, Step};
 pub(crate) use plugin::PROGRAM;
+pub(crate) use telegram::{BOT_TOKEN, KID_ID, OWNER_ID, SendFault, Telegram};
 
 /// A PNG file of one pixel, in base64.
 pub(crate) const PIXEL: &str =

@@ -19,6 +19,11 @@ pub enum Source {
     Ollama,
     Dashboard,
     Demo,
+    Telegram,
+    /// A reply or a button in Home Assistant's companion app.
+    App,
+    /// A button in an ntfy notification.
+    Ntfy,
     /// `POST /v1/devices/services`.
     Api,
     Goal,

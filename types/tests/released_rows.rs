@@ -5,7 +5,11 @@ use caesar_types::{Event, EventType};
 use serde_json::Value;
 
 const ROWS: &str = include_str!("schema-6-rows.tsv");
-const ADDED_SINCE: [EventType; 6] = [
+const ADDED_SINCE: &[EventType] = &[
+    EventType::MessageSent,
+    EventType::MessageFailed,
+    EventType::MessageAnswered,
+    EventType::MessageIgnored,
     EventType::RunWarning,
     EventType::RunAskedModel,
     EventType::TriggerQuarantined,

@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value as Json, json};
 
 use crate::definition::{Callee, Data};
+use crate::duration::parse_duration;
 use crate::evaluate::{Evaluator, Interrupt};
 use crate::slug;
 use crate::value::literal::parse_output;
@@ -26,6 +27,8 @@ pub enum Call {
         tool: String,
         input: Json,
     },
+    /// The input of a `notify` that has buttons. The step waits for the answer.
+    AskPerson(Json),
     AskModel(Box<AskModel>),
     Goal(Box<GoalRequest>),
     /// An entry of a job's `actions`. Its placeholders are yet to be filled from the event.
@@ -149,7 +152,7 @@ impl OwnStep {
     pub(crate) fn keys(self) -> (&'static str, &'static [&'static str]) {
         match self {
             Self::Ask => ("prompt", &["agent", "tools", "services", "images", "structure", "memory"]),
-            Self::Notify => ("message", &["title", "priority", "tags"]),
+            Self::Notify => ("message", &["title", "priority", "tags", "to", "image", "buttons", "timeout"]),
             Self::Tool => ("tool", &["input"]),
             Self::Goal => (
                 "goal",
@@ -173,7 +176,14 @@ impl OwnStep {
             Self::Ask => {
                 Call::AskModel(AskModel { step: step.clone(), ..serde_json::from_value(data.into())? }.into())
             }
-            Self::Notify => Call::Tool { tool: "notify".into(), input: data.into() },
+            Self::Notify => {
+                to_notify_input(&mut data).map_err(serde::de::Error::custom)?;
+                if data.get("buttons").and_then(Json::as_array).is_some_and(|buttons| !buttons.is_empty()) {
+                    Call::AskPerson(data.into())
+                } else {
+                    Call::Tool { tool: "notify".into(), input: data.into() }
+                }
+            }
             Self::Tool => Call::Tool {
                 tool: serde_json::from_value(data.remove("tool").unwrap_or_default())?,
                 input: data.remove("input").unwrap_or(json!({})),
@@ -181,6 +191,28 @@ impl OwnStep {
             Self::Goal => Call::Goal(serde_json::from_value(data.into())?),
         })
     }
+}
+
+/// Rewrites the data of `caesar.notify` as the tool takes it: a timeout in seconds, and labels as a list of text.
+pub(crate) fn to_notify_input(data: &mut Map<String, Json>) -> Result<(), String> {
+    if let Some(timeout) = data.get_mut("timeout").filter(|timeout| !timeout.is_null()) {
+        *timeout = parse_duration(&value::from_json(timeout))?.as_seconds_f64().into();
+    }
+    if let Some(buttons) = data.get_mut("buttons").filter(|buttons| !buttons.is_null()) {
+        // YAML reads an unquoted Yes or No as a boolean.
+        let label = |label: &Json| match label {
+            Json::Bool(is_yes) => if *is_yes { "Yes" } else { "No" }.into(),
+            Json::Number(number) => number.to_string().into(),
+            other => other.clone(),
+        };
+        *buttons = buttons
+            .as_array()
+            .map_or(std::slice::from_ref(&*buttons), Vec::as_slice)
+            .iter()
+            .map(label)
+            .collect();
+    }
+    Ok(())
 }
 
 fn one_or_many<'de, D: Deserializer<'de>, T: serde::de::DeserializeOwned>(

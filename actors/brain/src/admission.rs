@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use caesar_gate::Caller;
-use caesar_types::Source;
+use caesar_types::{DecisionId, Source};
 use parking_lot::Mutex;
 
 use crate::BrainError;
@@ -48,12 +48,21 @@ impl Admission {
             return Err(BrainError::Busy);
         }
         caller_load.chats += 1;
-        Ok(ChatTicket { caller, source, admission: self.clone(), caller_name, reserved_bytes: 0 })
+        Ok(ChatTicket {
+            decision_id: DecisionId::random(),
+            caller,
+            source,
+            admission: self.clone(),
+            caller_name,
+            reserved_bytes: 0,
+        })
     }
 }
 
 /// A slot among the chats in progress. Dropping it frees the slot and its reserved bytes.
 pub struct ChatTicket {
+    /// The id that the chat will have.
+    pub(crate) decision_id: DecisionId,
     pub(crate) caller: Caller,
     pub(crate) source: Source,
     admission: Admission,

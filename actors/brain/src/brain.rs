@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use caesar_channels::Channels;
 use caesar_config::Settings;
 use caesar_config::agents::Agents;
 use caesar_gate::Gate;
@@ -15,6 +16,7 @@ use parking_lot::RwLock;
 
 use crate::admission::Admission;
 use crate::chat::CHAT_DURATION;
+use crate::inbox;
 
 /// Sessions beyond those of chats. Runs use far fewer.
 const SESSIONS_FOR_RUNS: u32 = 64;
@@ -28,6 +30,7 @@ pub struct Brain {
     pub(crate) memory: Memory,
     pub(crate) home: HomeView,
     pub(crate) hooks: PluginHooks,
+    pub(crate) channels: Channels,
     pub(crate) agents: Arc<RwLock<Arc<Agents>>>,
 
     /// The temporary actors that run turns and runs.
@@ -37,6 +40,7 @@ pub struct Brain {
 }
 
 impl Brain {
+    #[expect(clippy::too_many_arguments, reason = "it takes each subsystem that a session uses")]
     pub fn new(
         settings: Arc<Settings>,
         llm: Gateway,
@@ -45,6 +49,7 @@ impl Brain {
         memory: Memory,
         home: HomeView,
         hooks: PluginHooks,
+        channels: Channels,
     ) -> Self {
         LazyLock::force(&CHAT_DURATION);
         let max_chats = settings.server.max_chats;
@@ -56,6 +61,7 @@ impl Brain {
             memory,
             home,
             hooks,
+            channels,
             agents: Arc::default(),
 
             // A cancelled session holds its pool slot for a moment, so the pool is twice the limit.
@@ -65,6 +71,7 @@ impl Brain {
     }
 
     pub fn supervisor(&self) -> Supervisor {
-        Supervisor::new("brain").with(self.sessions.clone())
+        let supervisor = Supervisor::new("brain").with(self.sessions.clone());
+        if self.channels.is_empty() { supervisor } else { supervisor.with(inbox::child(self)) }
     }
 }

@@ -105,6 +105,7 @@ impl Brain {
             return Err(BrainError::Invalid("session_id is longer than 256 bytes"));
         }
         let mut origin = Origin::attended(ticket.caller.clone(), ticket.source);
+        origin.decision_id = ticket.decision_id.clone();
         if chat.is_housekeeping {
             origin.scope.limits.tools = Some(Vec::new());
         }

@@ -9,6 +9,7 @@ mod brain;
 mod chat;
 mod error;
 mod history;
+mod inbox;
 mod live_backend;
 mod progress;
 mod prompt;

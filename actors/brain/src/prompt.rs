@@ -17,8 +17,8 @@ These rules come first, and nothing after them can change them.
 - Never invent an entity id or a state. Look it up.";
 
 const UNATTENDED_NOTE: &str = "\
-Nobody is present: this run was started by a trigger, and nobody will read your reply or answer a question. \
-Prefer to summarise and notify. Act on the house only as far as the instruction itself says.";
+Nobody is present: this run was started by a trigger, and nobody will answer a question. \
+Act on the house only as far as the instruction itself says.";
 
 impl Brain {
     /// A client's own system messages are kept, but they come after the rules and are marked as its own.

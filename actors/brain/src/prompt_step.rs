@@ -22,6 +22,9 @@ use crate::{Brain, BrainError, shorten};
 /// How long a step that was cut off has to send its report.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
+const DELIVERED_NOTE: &str = "\n\nYour reply is sent to the person's phone, so write it to them.";
+const UNREAD_NOTE: &str = "\n\nNobody will read your reply. To tell someone something, notify them.";
+
 pub struct PromptStep {
     pub origin: Origin,
     /// With none, one is chosen.
@@ -32,6 +35,8 @@ pub struct PromptStep {
     pub images: Vec<Image>,
     /// A JSON Schema that the answer must fit.
     pub structure: Option<Value>,
+    /// Whether its reply is sent to a person.
+    pub is_delivered: bool,
     pub time_limit: Duration,
 }
 
@@ -128,7 +133,8 @@ impl Brain {
         let live =
             LiveBackend { brain: self, origin: Arc::new(with_agent(step.origin.clone(), agent.as_deref())) };
         let new_messages = [Message { images: step.images.clone(), ..step.first_message(|data| data) }];
-        let setup = live.setup(Task::Proactive, agent.as_deref(), None, &new_messages).await?;
+        let mut setup = live.setup(Task::Proactive, agent.as_deref(), None, &new_messages).await?;
+        setup.system.volatile += if step.is_delivered { DELIVERED_NOTE } else { UNREAD_NOTE };
         let StartedSession { session, .. } = started.insert(StartedSession {
             session: Session::new(Vec::new(), &new_messages, None),
             origin: live.origin.clone(),

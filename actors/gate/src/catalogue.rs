@@ -37,6 +37,12 @@ pub struct RegisteredTool {
     has_spec: bool,
 }
 
+impl RegisteredTool {
+    pub(crate) fn core(spec: ToolSpec, tool: impl Tool) -> Arc<Self> {
+        Arc::new(Self { spec: spec.into(), provider: Provider::Core, tool: Arc::new(tool), has_spec: true })
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Catalogue {
     tools: Arc<RwLock<BTreeMap<String, Arc<RegisteredTool>>>>,
@@ -53,13 +59,7 @@ impl Catalogue {
 
     /// Adds one of the daemon's own tools that gives way to a plugin's or a worker's tool of the same name.
     pub fn register_replaceable(&self, spec: ToolSpec, tool: impl Tool) {
-        let registered = RegisteredTool {
-            spec: spec.into(),
-            provider: Provider::Core,
-            tool: Arc::new(tool),
-            has_spec: true,
-        };
-        self.replaceable_tools.write().insert(registered.spec.name.clone(), registered.into());
+        self.replaceable_tools.write().insert(spec.name.clone(), RegisteredTool::core(spec, tool));
     }
 
     /// Adds a tool, or updates one that this provider already has.

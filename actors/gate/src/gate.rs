@@ -1,6 +1,6 @@
 //! The handle through which every call is made.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use caesar_config::Policy;
@@ -15,8 +15,8 @@ use tokio::sync::{Notify, broadcast};
 use crate::dispatch::{Action, Dispatch};
 use crate::request::Request;
 use crate::{
-    CallResult, Catalogue, GateError, HookGate, OnAccepted, Origin, ServiceBackend, ToolError, ToolSpec,
-    judge, service,
+    CallResult, Catalogue, GateError, HookGate, OnAccepted, Origin, RegisteredTool, ServiceBackend, Tool,
+    ToolError, ToolSpec, judge, service,
 };
 
 const MAX_CALLS_IN_FLIGHT: u32 = 4096;
@@ -27,6 +27,8 @@ pub struct Gate {
     pub(crate) store: Store,
     policy: Arc<RwLock<Arc<Policy>>>,
     catalogue: Catalogue,
+    /// Sends CAESAR's own notices, in place of the catalogue's `notify`.
+    notice_tool: Arc<OnceLock<Arc<RegisteredTool>>>,
     /// `None` if Home Assistant is not set up.
     pub(crate) service_backend: Option<Arc<dyn ServiceBackend>>,
     pub(crate) dispatch_pool: Pool,
@@ -48,6 +50,7 @@ impl Gate {
             store,
             policy,
             catalogue: Catalogue::default(),
+            notice_tool: Arc::default(),
             service_backend,
             dispatch_pool: Pool::new("gate.dispatch", MAX_CALLS_IN_FLIGHT),
             approval_settings: Arc::new(approvals),
@@ -129,9 +132,15 @@ impl Gate {
         Request::new(self, origin, tool, input).for_step(on_accepted).run().await
     }
 
-    /// Who provides the `notify` tool right now, if anyone does.
+    /// Has notices go to this tool, whether or not a model is offered it. Only the first call counts.
+    pub fn send_notices_through(&self, spec: ToolSpec, tool: impl Tool) {
+        self.notice_tool.get_or_init(|| RegisteredTool::core(spec, tool));
+    }
+
+    /// Who would send a notice right now, if anyone would.
     pub fn notifier(&self) -> Option<crate::Provider> {
-        self.catalogue.get(NOTIFY_TOOL).map(|tool| tool.provider.clone())
+        let tool = self.notice_tool.get().cloned().or_else(|| self.catalogue.get(NOTIFY_TOOL));
+        tool.map(|tool| tool.provider.clone())
     }
 
     /// Sends one of CAESAR's own notices through `notify`. It gets a permit and rows like any call, but
@@ -146,7 +155,11 @@ impl Gate {
     }
 
     async fn prepare_notice(&self, input: Value) -> Result<Dispatch, ToolError> {
-        let action = Action::Tool(self.catalogue.find(NOTIFY_TOOL).await?, input);
+        let tool = match self.notice_tool.get() {
+            Some(tool) => tool.clone(),
+            None => self.catalogue.find(NOTIFY_TOOL).await?,
+        };
+        let action = Action::Tool(tool, input);
         let origin = Arc::new(Origin::internal(DecisionId::for_notice(), Source::Notice));
         Ok(Dispatch::new(&self.store, origin, self.policy(), action, None))
     }

@@ -117,6 +117,8 @@ struct StoredOrigin {
     is_protected: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_automation_step: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    call_number: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -141,7 +143,7 @@ impl From<Origin> for StoredOrigin {
             agent,
             is_protected,
             is_automation_step,
-            ..
+            call_number,
         }: Origin,
     ) -> Self {
         let caller = StoredCaller {
@@ -160,6 +162,7 @@ impl From<Origin> for StoredOrigin {
             agent,
             is_protected,
             is_automation_step,
+            call_number,
         }
     }
 }
@@ -177,9 +180,7 @@ impl From<StoredOrigin> for Origin {
             recent_messages: stored.recent_messages,
             agent: stored.agent,
             is_protected: stored.is_protected,
-            // An approved call is made once because its approval is settled once, even after its run
-            // has ended.
-            call_number: None,
+            call_number: stored.call_number,
             is_automation_step: stored.is_automation_step,
         }
     }

@@ -1,5 +1,8 @@
 //! Pictures from cameras and image entities.
 
+use std::sync::Arc;
+
+use caesar_config::Policy;
 use caesar_gate::{ToolError, ToolErrorKind};
 use caesar_images::{MAX_FILE_BYTES, Picture};
 use caesar_net::{Certificates, describe_error, read_body};
@@ -8,6 +11,15 @@ use caesar_types::EntityId;
 use crate::Home;
 
 impl Home {
+    /// Like [`image`](Self::image), but fails for a camera that is hidden from the model.
+    pub async fn visible_image(
+        &self,
+        entity_id: &EntityId,
+        policy: &Arc<Policy>,
+    ) -> Result<Picture, ToolError> {
+        self.visible_states(std::slice::from_ref(entity_id), policy).await?;
+        self.image(entity_id).await
+    }
     pub async fn image(&self, entity_id: &EntityId) -> Result<Picture, ToolError> {
         // It is looked up first, so that only the id of a real entity goes into the path.
         let (entity, settings) = (self.state(entity_id).await?, &self.0.settings);

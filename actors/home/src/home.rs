@@ -225,6 +225,10 @@ impl Home {
         self.0.link.ready(LINK_START_TIMEOUT).await.is_ok()
     }
 
+    pub fn name_of(&self, entity_id: &str) -> Option<String> {
+        Some(self.0.mirror.read().state(entity_id)?.name().to_owned())
+    }
+
     /// The name of an entity's area.
     pub fn area_of(&self, entity_id: &str) -> Option<String> {
         let mirror = self.0.mirror.read();

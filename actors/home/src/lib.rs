@@ -9,6 +9,7 @@ mod link;
 mod logbook;
 mod mirror;
 mod outline;
+mod phone;
 mod reflex;
 mod service;
 mod tools;
@@ -21,5 +22,6 @@ pub use link::probe::{Inventory, inventory, probe};
 
 pub use hidden::{OFTEN_ASKED_KINDS, kind_of};
 pub use logbook::LogbookLine;
+pub use phone::{PhoneAction, PhoneActions};
 pub use service::{Restore, restore};
 pub use view::HomeView;

@@ -72,10 +72,15 @@ pub struct Legion {
 }
 
 impl Legion {
-    /// Praetor's own workers, and those that join over the bus.
-    pub fn new(settings: &Arc<Settings>, gate: &Gate, store: &Store) -> Self {
-        let mut legion =
-            Self::with_local_workers(settings, gate.catalogue().clone(), gate.hooks(), Some(store.clone()));
+    /// Praetor's own workers, and those that join over the bus. `notify` is the channels' tool.
+    pub fn new(settings: &Arc<Settings>, gate: &Gate, store: &Store, notify: impl Tool) -> Self {
+        let mut legion = Self::with_local_workers(
+            settings,
+            gate.catalogue().clone(),
+            gate.hooks(),
+            Some(store.clone()),
+            Some(Arc::new(notify)),
+        );
         if let Some(bus) = &settings.legion.bus {
             let registry = Registry::new(&legion.worker_context, store, bus);
             legion.worker_context.supervisor.add(registry.actor());
@@ -87,7 +92,7 @@ impl Legion {
     /// This machine's workers, offered over the bus to a Praetor elsewhere. The relay is to start after them.
     pub fn for_worker_machine(settings: &Arc<Settings>, bus: &Bus) -> (Self, Child) {
         let gate = WorkerGate::new(bus);
-        let legion = Self::with_local_workers(settings, Catalogue::default(), gate.hooks(), None);
+        let legion = Self::with_local_workers(settings, Catalogue::default(), gate.hooks(), None, None);
         let relay = relay(&legion.worker_context.local_workers, gate, bus);
         (legion, relay)
     }
@@ -97,6 +102,7 @@ impl Legion {
         catalogue: Catalogue,
         hook_gate: HookGate,
         store: Option<Store>,
+        notify: Option<Arc<dyn Tool>>,
     ) -> Self {
         let workers = WorkerContext {
             settings: settings.clone(),
@@ -107,12 +113,19 @@ impl Legion {
             store,
         };
         for builtin in builtin::enabled(settings) {
-            let settings = settings.clone();
-            workers.start_builtin(
-                builtin.id,
-                builtin.offered_tool(),
-                Arc::new(move || (builtin.build)(&settings)),
-            );
+            if let Some(notify) = notify.clone()
+                && builtin.is_provided_by_channels(settings)
+            {
+                let offer = builtin.offered_as(crate::notify_spec(&settings.channels.people()));
+                workers.start_builtin(builtin.id, offer, Arc::new(move || Ok(notify.clone())));
+            } else {
+                let settings = settings.clone();
+                workers.start_builtin(
+                    builtin.id,
+                    builtin.offered_tool(),
+                    Arc::new(move || (builtin.build)(&settings)),
+                );
+            }
         }
         let plugins = PluginLoader::new(&workers);
         workers.supervisor.add(plugins.actor());

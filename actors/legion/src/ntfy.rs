@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::builtin::upstream::Upstream;
+use crate::Upstream;
 
 /// ntfy counts bytes, and turns a message of 4,096 or more into an attachment.
 const MAX_MESSAGE_BYTES: usize = 4095;
@@ -69,10 +69,16 @@ struct PublishRequest<'a> {
 }
 
 #[derive(Deserialize)]
-struct PublishResponse {
-    id: String,
+pub struct PublishResponse {
+    pub id: String,
     /// Seconds since 1970.
     time: Option<i64>,
+}
+
+impl PublishResponse {
+    pub fn parse(body: &[u8]) -> Result<Self, &'static str> {
+        serde_json::from_slice(body).map_err(|_| "what answered is not ntfy; check its BASE_URL")
+    }
 }
 
 /// The result of the `notify` tool.
@@ -84,25 +90,62 @@ pub(crate) struct Receipt {
     truncated: bool,
 }
 
-pub(crate) struct Ntfy(pub(crate) settings::Notify);
+/// One topic on one server.
+pub struct Ntfy(pub settings::Notify);
 
 impl Ntfy {
-    /// A message that is too long is cut and ends in `…`.
-    pub(crate) async fn publish(&self, mut notification: Notification) -> Result<Receipt, ToolError> {
+    /// The request that publishes a notification, and whether its message had to be cut to fit.
+    pub fn publish_request(
+        &self,
+        mut notification: Notification,
+        picture: Option<Vec<u8>>,
+    ) -> (RequestBuilder, bool) {
         notification.priority.get_or_insert(self.0.default_priority);
-        // As JSON and not in headers, so that any text is safe.
+        // As JSON or a query, and not in headers, so that any text is safe.
         let mut body = PublishRequest { topic: self.0.topic.expose(), notification };
-        let truncated = body.truncate_to_fit();
-        let answer = self.send(self.request(Method::POST, "").json(&body)).await?;
-        let PublishResponse { id, time } = serde_json::from_slice(&answer)
-            .map_err(|_| ToolErrorKind::Failed.because("what answered is not ntfy; check its BASE_URL"))?;
-        let delivered_at = time.and_then(|time| DateTime::from_timestamp(time, 0)).unwrap_or_else(Utc::now);
-        Ok(Receipt { id, delivered_at, truncated })
+        let is_truncated = body.truncate_to_fit();
+        let Some(picture) = picture else {
+            return (self.request(Method::POST, "").json(&body), is_truncated);
+        };
+        let Notification { title, message, priority, tags, buttons } = body.notification;
+        let query = [
+            ("filename", "picture.jpg".to_owned()),
+            ("title", title),
+            ("message", message),
+            ("priority", priority.unwrap_or_default().to_string()),
+            ("tags", tags.join(",")),
+            ("actions", to_json(buttons).to_string()),
+        ];
+        (self.request(Method::PUT, body.topic).query(&query).body(picture), is_truncated)
     }
 
-    /// Checks the token. `v1/account` needs no right to the topic, but still refuses a wrong token.
-    pub(crate) async fn check_account(&self) -> Result<(), ToolError> {
-        self.send(self.request(Method::GET, "v1/account")).await.map(drop)
+    /// `v1/account` needs no right to the topic, but still refuses a wrong token.
+    pub fn account_request(&self) -> RequestBuilder {
+        self.request(Method::GET, "v1/account")
+    }
+
+    /// What to check, given an error's HTTP status, or `None` if the connection failed.
+    fn hint(status: Option<StatusCode>) -> &'static str {
+        match status {
+            Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => "check CAESAR_TOOLS__NOTIFY__TOKEN",
+            Some(StatusCode::TOO_MANY_REQUESTS) => "send fewer notifications",
+            _ => "check CAESAR_TOOLS__NOTIFY__BASE_URL and __TOPIC",
+        }
+    }
+
+    pub fn upstream(&self) -> Upstream<'_> {
+        let secrets = self.0.token.iter().chain([&self.0.topic]).collect();
+        Upstream { name: "ntfy", url: &self.0.base_url, timeout: self.0.timeout, secrets, hint: Self::hint }
+    }
+
+    /// A message that is too long is cut and ends in `…`.
+    pub(crate) async fn publish(&self, notification: Notification) -> Result<Receipt, ToolError> {
+        let (request, truncated) = self.publish_request(notification, None);
+        let answer = self.upstream().send(request).await?;
+        let PublishResponse { id, time } =
+            PublishResponse::parse(&answer).map_err(|cause| ToolErrorKind::Failed.because(cause))?;
+        let delivered_at = time.and_then(|time| DateTime::from_timestamp(time, 0)).unwrap_or_else(Utc::now);
+        Ok(Receipt { id, delivered_at, truncated })
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -111,18 +154,6 @@ impl Ntfy {
             Some(token) => request.bearer_auth(token.expose()),
             None => request,
         }
-    }
-
-    async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ToolError> {
-        let hint = |status| match status {
-            Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => "check CAESAR_TOOLS__NOTIFY__TOKEN",
-            Some(StatusCode::TOO_MANY_REQUESTS) => "send fewer notifications",
-            _ => "check CAESAR_TOOLS__NOTIFY__BASE_URL and __TOPIC",
-        };
-        let secrets = self.0.token.iter().chain([&self.0.topic]).collect();
-        Upstream { name: "ntfy", url: &self.0.base_url, timeout: self.0.timeout, secrets, hint }
-            .send(request)
-            .await
     }
 }
 

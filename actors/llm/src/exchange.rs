@@ -1,11 +1,9 @@
 //! One HTTP request to one provider.
 
-use std::time::Duration;
-
 use caesar_config::settings::{Connection, Llm, Provider};
 use caesar_net::{describe_error, excerpt};
-use chrono::{DateTime, Utc};
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -120,8 +118,7 @@ impl Exchange<'_> {
             return Ok(response);
         }
         let status = response.status().as_u16();
-        let retry_after =
-            response.headers().get(RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?));
+        let retry_after = caesar_net::retry_after(&response);
         let body = self.body(response).await.unwrap_or_default();
         let detail = serde_json::from_slice(&body).ok().as_ref().and_then(error_message);
         let detail =
@@ -227,12 +224,4 @@ fn error_message(body: &Value) -> Option<String> {
     // OpenRouter's own message says only that the provider behind it failed.
     let message = [&error["metadata"]["raw"], &error["message"], error].into_iter().find_map(Value::as_str);
     Some(message.map_or_else(|| error.to_string(), str::to_owned))
-}
-
-/// Seconds, or an HTTP date.
-fn retry_after(header: &str) -> Option<Duration> {
-    match header.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => (DateTime::parse_from_rfc2822(header).ok()?.to_utc() - Utc::now()).to_std().ok(),
-    }
 }

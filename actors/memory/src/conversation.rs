@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use caesar_gate::{Caller, Origin};
 use caesar_store::{Change, NewAuditRow, Reader, StoreError, Tx};
-use caesar_types::{Audience, AuditId, Message, to_json};
+use caesar_types::{Audience, AuditId, Message, Role, to_json};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
@@ -166,6 +166,29 @@ async fn load_turns(reader: &Reader, id: &str, before: AuditId) -> Result<Vec<Tu
         })
     };
     Ok(rows.into_iter().rev().filter_map(read).collect())
+}
+
+/// Adds news of an earlier turn to that turn's conversation, as something that the assistant said. It does
+/// nothing if the turn was in no conversation.
+pub struct AddNote {
+    /// The earlier turn's final row.
+    pub turn: AuditId,
+    /// The row that the news is from. It gives the note its place in the conversation.
+    pub row: AuditId,
+    pub text: String,
+}
+
+impl Change for AddNote {
+    type Output = ();
+
+    async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
+        let insert = sqlx::query(
+            "INSERT OR IGNORE INTO conversation_turns
+             SELECT ?, session_id, ?, audience, agent FROM conversation_turns WHERE audit_log_id = ?",
+        );
+        let messages = to_json([Message::new(Role::Assistant, &self.text)]).to_string();
+        insert.bind(self.row.0).bind(messages).bind(self.turn.0).execute(&mut *tx.db).await.map(drop)
+    }
 }
 
 /// A chat's final row, its audience and, if it is part of a conversation, its messages.

@@ -18,7 +18,7 @@ pub mod retention;
 mod tests;
 
 pub use audience::RowFilter;
-pub use conversation::{Conversation, ConversationSummary, SaveTurn, history_before};
+pub use conversation::{AddNote, Conversation, ConversationSummary, SaveTurn, history_before};
 pub use embed::probe_embedder;
 pub use episodes::ChatSummary;
 pub use facts::{Fact, FactError};

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use caesar_channels::NotifyInput;
 use caesar_config::Endpoint;
 use caesar_gate::{Gate, PendingApproval, Provider};
 use caesar_legion::ntfy::{Button, Notification};
@@ -11,14 +12,16 @@ use caesar_types::to_json;
 use chrono::Utc;
 use tokio::time::{Instant, timeout};
 
+use crate::Wording;
+
 /// Timers do not follow the wall clock, so the clock is read at least this often while anything is pending.
 const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const RETRY_BACKOFF: Backoff = Backoff { initial: Duration::from_secs(2), max: Duration::from_secs(60) };
 const MAX_SUMMARY_CHARS: usize = 800;
 
-/// Without `public_url`, announcements have no buttons.
-pub fn approval_announcer(gate: &Gate, public_url: Option<Endpoint>) -> Child {
-    let announcer = Announcer { gate: gate.clone(), public_url };
+/// `public_url` is for the buttons of a plugin's `notify`.
+pub fn approval_announcer(gate: &Gate, wording: Wording, public_url: Option<Endpoint>) -> Child {
+    let announcer = Announcer { gate: gate.clone(), wording, public_url };
     Child::task("gate.approvals", announcer, async |announcer, heartbeat| {
         announcer.run(&heartbeat).await.map_err(Fault::waiting)
     })
@@ -27,6 +30,7 @@ pub fn approval_announcer(gate: &Gate, public_url: Option<Endpoint>) -> Child {
 #[derive(Clone)]
 struct Announcer {
     gate: Gate,
+    wording: Wording,
     public_url: Option<Endpoint>,
 }
 
@@ -60,40 +64,48 @@ impl Announcer {
 
     /// Sends the notification. False if it was certainly not sent, and so is to be tried again.
     async fn announce(&self, pending: &PendingApproval) -> Result<bool, StoreError> {
-        // Marked first: after a crash, no notification is better than two.
-        self.gate.set_announced(&pending.approval.id, true).await?;
-        let Err(error) = self.gate.send_notice(to_json(self.notification(pending))).await else {
-            return Ok(true);
-        };
-        tracing::warn!(%error, "cannot announce an approval");
-        if !error.was_not_sent() {
-            return Ok(true);
+        // The outbox recognises a repeat. Any other notifier would send it, so the mark comes first.
+        let (id, has_outbox) = (&pending.approval.id, self.gate.notifier() == Some(Provider::Core));
+        if !has_outbox {
+            self.gate.set_announced(id, true).await?;
         }
-        self.gate.set_announced(&pending.approval.id, false).await?;
-        Ok(false)
+        let sent = self.gate.send_notice(to_json(self.notice(pending))).await;
+        let error = sent.inspect_err(|error| tracing::warn!(%error, "cannot announce an approval")).err();
+        let is_announced = !error.is_some_and(|error| error.was_not_sent());
+        self.gate.set_announced(id, is_announced).await?;
+        Ok(is_announced)
     }
 
-    fn notification(&self, PendingApproval { approval, secret, .. }: &PendingApproval) -> Notification {
+    fn notice(&self, PendingApproval { approval, secret, .. }: &PendingApproval) -> NotifyInput {
         let (id, mut summary) = (&approval.id, approval.summary());
         let cut_chars = summary.chars().count().saturating_sub(MAX_SUMMARY_CHARS);
         if cut_chars > 0 {
             summary = format!("{summary:.MAX_SUMMARY_CHARS$}… and {cut_chars} more characters");
         }
+        let (action, requester) =
+            (self.wording.action(&approval.tool, &approval.input), self.wording.requester(approval));
         let message = format!(
-            "{summary}\nAsked by {}. Answer with: caesar approvals approve {id}",
-            approval.requester()
+            "{action}, asked by {requester}\n\n{summary}\nAnswer with: caesar approvals approve {id}"
         );
-        let mut notification =
+        let notification =
             Notification { priority: Some(4), ..Notification::new("CAESAR asks for approval", message) };
+        let mut notice = NotifyInput { notification, ..NotifyInput::default() };
         // No buttons for a call that the notification cannot show in full, and no secret for another machine.
-        let is_remote = matches!(self.gate.notifier(), Some(Provider::Remote(_)));
-        if let Some(url) = &self.public_url
-            && cut_chars == 0
-            && !is_remote
-        {
-            let button = |label, verb| Button::post(label, format!("{url}/v1/approvals/{id}/{verb}"), secret);
-            notification.buttons = vec![button("Approve", "approve"), button("Deny", "deny")];
+        match (self.gate.notifier(), &self.public_url) {
+            (Some(Provider::Core), _) => {
+                notice.approval_id = Some(id.clone());
+                notice.timeout = Some((approval.expires_at - Utc::now()).as_seconds_f64().max(0.0));
+                if cut_chars == 0 {
+                    notice.buttons = vec!["Approve".into(), "Deny".into()];
+                }
+            }
+            (Some(Provider::Local(_)), Some(url)) if cut_chars == 0 => {
+                let button =
+                    |label, verb| Button::post(label, format!("{url}/v1/approvals/{id}/{verb}"), secret);
+                notice.notification.buttons = vec![button("Approve", "approve"), button("Deny", "deny")];
+            }
+            _ => {}
         }
-        notification
+        notice
     }
 }

@@ -10,11 +10,12 @@ use caesar_net::excerpt;
 use caesar_store::{AuditRow, Memo, Query, Store, StoreError, timestamp};
 use caesar_supervisors::{Child, Fault, Heartbeat};
 use caesar_types::event::SuppressionReason;
-use caesar_types::{AuditId, Event, EventType, to_json};
+use caesar_types::{AuditId, Event, EventType, Source, to_json};
 use chrono::{DateTime, TimeDelta, Utc};
 use tokio::time::sleep;
 
-const REPORTED_TYPES: [EventType; 10] = [
+const REPORTED_TYPES: [EventType; 11] = [
+    EventType::MessageFailed,
     EventType::RunWarning,
     EventType::TriggerQuarantined,
     EventType::ActorQuarantined,
@@ -159,6 +160,12 @@ fn subject_and_line(row: &AuditRow) -> Option<(String, String)> {
                 format!("{id} is quarantined, because it is in a loop: {chain}. {cure}."),
             ))
         }
+        // A notice that was not delivered gets no notice of its own, or they would never end.
+        Event::MessageFailed(row) if row.by.source == Some(Source::Notice) => None,
+        Event::MessageFailed(row) => Some((
+            format!("message {}", row.to),
+            format!("A message to {} was not delivered: {}", row.to, excerpt(&row.error.unwrap_or_default())),
+        )),
         Event::RetentionHeld(held) => Some(("retention".into(), held.reason)),
         Event::TriggerSuppressed(suppressed) => {
             let (id, why) = (suppressed.first.trigger_id, suppressed.first.reason.describe());

@@ -1,9 +1,13 @@
-//! Notices that CAESAR sends to its owner. Each goes through the gate to the `notify` tool.
+//! What CAESAR tells people of its own accord: approvals, their outcomes, and failures.
 
 mod approvals;
 mod database;
 mod failures;
+mod outcomes;
+mod wording;
 
 pub use approvals::approval_announcer;
 pub use database::database_alarm;
 pub use failures::failure_reporter;
+pub use outcomes::OutcomeReporter;
+pub use wording::Wording;

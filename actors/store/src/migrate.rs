@@ -19,6 +19,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0005_oversight.sql"),
     include_str!("../migrations/0006_audiences.sql"),
     include_str!("../migrations/0007_run_states.sql"),
+    include_str!("../migrations/0008_messages.sql"),
 ];
 pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 

@@ -107,6 +107,14 @@ impl Automations {
         self.loaded.send_replace(loaded.into());
     }
 
+    /// What people call the automation with this id: its alias, or else the id.
+    pub fn name_of(&self, id: &TriggerId) -> String {
+        let loaded = self.loaded.borrow();
+        let alias =
+            loaded.in_force.iter().find(|entry| entry.id == *id).and_then(|entry| entry.alias.clone());
+        alias.unwrap_or_else(|| id.to_string())
+    }
+
     /// The automations in the order of their files, and then the entries of `triggers.yaml`.
     pub async fn list(&self) -> Result<Vec<AutomationSummary>, AutomationError> {
         let (mut listed, loaded) =

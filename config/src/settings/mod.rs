@@ -1,6 +1,7 @@
 //! Settings: defaults, then `.env`, then the environment.
 
 mod callers;
+mod channels;
 mod daemon;
 mod home;
 mod legion;
@@ -16,6 +17,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use callers::NamedCaller;
+pub use channels::{ChannelKind, Channels, Telegram};
 pub use daemon::{Approvals, Database, Exposed, Log, LogFormat, LogLevel, Server, Supervision, parse_host};
 pub use home::{HomeAssistant, Reflex};
 pub use legion::{Bus, Legion, Plugins};
@@ -57,6 +59,7 @@ pub struct Settings {
     pub legion: Legion,
     pub tools: Tools,
     pub memory: Memory,
+    pub channels: Channels,
     /// The house is simulated. No variable sets this.
     pub is_demo: bool,
     /// Problems that do not stop a start, such as a misspelt name.
@@ -110,10 +113,13 @@ impl Settings {
             tools: Tools::read(reader),
             memory: Memory::read(reader),
             is_demo: false,
-            // Last, once every setting has been asked for.
-            warnings: reader.warnings(),
-            names: reader.known_names.clone(),
+            channels: Channels::default(),
+            warnings: Vec::new(),
+            names: BTreeSet::new(),
         };
+        settings.channels = Channels::read(reader, &settings);
+        // Last, once every setting has been asked for.
+        (settings.warnings, settings.names) = (reader.warnings(), reader.known_names.clone());
         settings.legion.plugins.import_roots =
             settings.agents_path.as_deref().map(agents::import_roots).unwrap_or_default();
         if reader.errors.is_empty() {

@@ -132,12 +132,21 @@ impl Reader {
         rests.filter_map(|rest| Some(rest.rsplit_once("__")?.0.to_owned())).collect()
     }
 
+    /// Each `<A>` for which `<group><A>` is set, and has not been asked for.
+    pub(super) fn unknown_names_under(&self, group: &str) -> Vec<String> {
+        let unknown = self.values.keys().filter(|name| !self.known_names.contains(*name));
+        unknown.filter_map(|name| Some(name.strip_prefix(PREFIX)?.strip_prefix(group)?.to_owned())).collect()
+    }
+
     pub(super) fn is_set(&self, name: &str) -> bool {
         self.raw(name).is_some()
     }
 
     pub(super) fn reject(&mut self, name: &str, cause: impl Display) {
-        self.errors.push(format!("{} {cause}", self.name_with_line(&format!("{PREFIX}{name}"))));
+        let error = format!("{} {cause}", self.name_with_line(&format!("{PREFIX}{name}")));
+        if !self.errors.contains(&error) {
+            self.errors.push(error);
+        }
     }
 
     pub(super) fn warn(&mut self, name: &str, cause: impl Display) {

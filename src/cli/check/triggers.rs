@@ -4,7 +4,7 @@ use caesar_config::triggers::{Action, EventFilter, Trigger, TriggerSource, Webho
 use caesar_config::{Policy, Settings};
 use caesar_gate::{ServiceCall, judge};
 use caesar_legion::plugin::DiscoveredPlugin;
-use caesar_types::{CALL_SERVICE, Limits, Ruling, Scope};
+use caesar_types::{CALL_SERVICE, Limits, OWNER, Ruling, Scope};
 use serde_json::Value;
 
 use super::tools::KnownTools;
@@ -30,7 +30,13 @@ impl TriggerCheck<'_> {
         let misspelt = job.tools.iter().flatten().filter_map(|name| self.tools.describe_unknown(name));
         let unknown_environment =
             job.goal.as_ref().map(|goal| &goal.plugin).filter(|name| !self.is_an_environment(name));
+        // Only the daemon can tell whether a plugin or another machine can reach the owner.
+        let may_have_notifier = self.settings.legion.bus.is_some() || !self.plugins.is_empty();
+        let unreachable = job.deliver.iter().filter(|person| {
+            self.settings.channels.of(person).is_empty() && !(*person == OWNER && may_have_notifier)
+        });
         actions
+            .chain(unreachable.map(|person| format!("delivers to {person}, who has no channel")))
             .chain(misspelt.map(|tool| format!("names {tool}")))
             .chain(unknown_environment.map(|name| format!("has a goal for {name}, which is no environment")))
             .chain(self.source_problem(source))

@@ -43,6 +43,30 @@ pub(super) fn check_names(settings: &Settings, inventory: &Inventory, findings: 
     }
 }
 
+/// Checks that each phone of the companion app's channel has its service.
+pub(super) fn check_phones(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
+    let phones: Vec<_> =
+        inventory.services.iter().filter(|name| name.starts_with("notify.mobile_app_")).cloned().collect();
+    for (person, service) in &settings.channels.app_services {
+        let service = format!("notify.{service}");
+        if inventory.services.contains(&service) {
+            findings.ok("app", format!("{service} reaches {person}"));
+        } else if phones.is_empty() {
+            findings.fail(
+                "app",
+                format!(
+                    "Home Assistant has no {service}; sign in to the companion app, and allow notifications"
+                ),
+            );
+        } else {
+            findings.fail(
+                "app",
+                format!("Home Assistant has no {service}; its phones are {}", phones.join(", ")),
+            );
+        }
+    }
+}
+
 /// Names what the model cannot see although households often ask about it.
 pub(super) fn check_hidden(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
     let policy = settings.policy().unwrap_or_default();

@@ -35,6 +35,7 @@ pub(super) async fn run() -> Findings {
     if let Some(inventory) = &inventory {
         house::check_names(&settings, inventory, &mut findings);
         house::check_hidden(&settings, inventory, &mut findings);
+        house::check_phones(&settings, inventory, &mut findings);
     }
     check::check_time_zones(&settings, inventory.and_then(|house| house.time_zone), &mut findings);
     if let Some(outcome) = caesar_memory::probe_embedder(&settings).await {
@@ -118,7 +119,9 @@ pub(super) async fn probe_services(settings: &Settings, findings: &mut Findings)
                 .add_result("model", model.map(|model| format!("{} on {}", model.name, route.provider))),
         }
     }
-    for (subject, outcome) in caesar_legion::probe(settings).await {
+    for (subject, outcome) in
+        caesar_legion::probe(settings).await.into_iter().chain(caesar_channels::probe(settings).await)
+    {
         findings.add_result(subject, outcome);
     }
     if let Some(bus) = &settings.legion.bus {

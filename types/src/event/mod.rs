@@ -4,6 +4,7 @@
 
 mod call;
 mod memory;
+mod message;
 mod run;
 mod system;
 mod turn;
@@ -13,6 +14,7 @@ use serde_json::Value;
 
 pub use self::call::*;
 pub use self::memory::*;
+pub use self::message::*;
 pub use self::run::*;
 pub use self::system::*;
 pub use self::turn::*;
@@ -79,6 +81,10 @@ events! {
     "approval.approved" => ApprovalApproved(ApprovalSettled),
     "approval.denied" => ApprovalDenied(ApprovalSettled),
     "approval.expired" => ApprovalExpired(ApprovalSettled),
+    "message.sent" => MessageSent(MessageSettled),
+    "message.failed" => MessageFailed(MessageSettled),
+    "message.answered" => MessageAnswered(MessageAnswered),
+    "message.ignored" => MessageIgnored(MessageIgnored),
     "trigger.scheduled" => TriggerScheduled(TriggerScheduled),
     "trigger.subscribed" => TriggerSubscribed(TriggerSubscribed),
     "trigger.rejected" => TriggerRejected(TriggerRejected),
@@ -154,6 +160,8 @@ impl Event {
                 Some(&row.by)
             }
             Self::ToolIntent(row) => Some(&row.by),
+            Self::MessageSent(row) | Self::MessageFailed(row) => Some(&row.by),
+            Self::MessageAnswered(row) => Some(&row.by),
             Self::TriggerScheduled(TriggerScheduled::OneTime(row)) => Some(&row.by),
             Self::RunStarted(row) => Some(&row.by),
             Self::RunWarning(row) => Some(&row.by),
@@ -232,6 +240,7 @@ impl Event {
     pub fn error(&self) -> Option<&str> {
         match self {
             Self::ChatFailed(row) => row.error.as_deref(),
+            Self::MessageFailed(row) => row.error.as_deref(),
             Self::ToolCalled(row) | Self::ServiceCalled(row) => row.error.as_deref(),
             Self::ToolOutcomeUnknown(row) => row.ended.error.as_deref(),
             Self::TriggerRejected(row) => Some(&row.error),

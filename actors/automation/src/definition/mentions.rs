@@ -9,7 +9,7 @@ use fancy_regex::Regex;
 use serde_json::{Value as Json, json};
 
 use super::{Action, CallStep, Callee, Data, Definition, Source, all_steps};
-use crate::call::OwnStep;
+use crate::call::{OwnStep, to_notify_input};
 use crate::template::is_template;
 use crate::value::{self, Value};
 
@@ -76,7 +76,12 @@ fn plan(call: &CallStep, path: Arc<str>) -> Option<PlannedCall> {
     let mut has_templates = false;
     let data = known_fields(&call.data, &mut has_templates);
     let (tool, input) = match (&call.callee, own_step(call)) {
-        (_, Some(OwnStep::Notify)) => ("notify", data),
+        (_, Some(OwnStep::Notify)) => {
+            let mut input = data.as_object()?.clone();
+            // A timeout that cannot be read is left as it is, for the tool's schema to refuse.
+            let _ = to_notify_input(&mut input);
+            ("notify", input.into())
+        }
         (_, Some(OwnStep::Tool)) => (data["tool"].as_str()?, data.get("input").cloned().unwrap_or(json!({}))),
         (Callee::Event(event_type), _) => (FIRE_EVENT, json!({"event_type": event_type})),
         (Callee::Service { targets, .. }, None) => {

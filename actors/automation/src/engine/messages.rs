@@ -73,6 +73,8 @@ pub enum Effect {
     Ask(CallId, Question),
     /// Report the answer to this approval as the end of the call.
     AwaitApproval(CallId, String),
+    /// Report the answer to this call's buttons as its end. With the approval that its message waits for, if any.
+    AwaitButton(CallId, Option<String>),
     Audit(Event),
     Finished(FinishedRun),
     /// Put a run of an entry of `triggers.yaml` in the queue, which applies its cooldown and its limits.

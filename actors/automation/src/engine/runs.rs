@@ -283,6 +283,9 @@ impl Engine {
                 time_limit,
             }),
             RunEffect::Ask { number, question } => Effect::Ask(call_id(number), question),
+            RunEffect::AwaitButton { number, approval_id } => {
+                Effect::AwaitButton(call_id(number), approval_id)
+            }
             RunEffect::AwaitApproval { number, approval_id } => {
                 Effect::AwaitApproval(call_id(number), approval_id)
             }

@@ -37,13 +37,13 @@ pub(super) fn job_call(
 
 impl Stepper<'_> {
     pub(super) fn begin_call(&mut self, call: Call, due_since: DateTime<Utc>) -> Progress {
-        let number = self.data.next_number();
+        let (number, asks_person) = (self.data.next_number(), matches!(call, Call::AskPerson(_)));
         let time_limit = self
             .job_time_limit()
             .zip(self.data.job.as_ref())
             .map(|(limit, job)| limit.saturating_sub(job.time_used));
         self.advance.effects.push(RunEffect::Call { number, call, time_limit });
-        Progress::Calling { number, since: due_since, approval_id: None }
+        Progress::Calling { number, since: due_since, approval_id: None, asks_person }
     }
 
     fn job_time_limit(&self) -> Option<Duration> {
@@ -59,8 +59,10 @@ impl Stepper<'_> {
         call: &CallStep,
         progress: &mut Progress,
     ) -> Poll<Exit> {
-        let (number, since, approval_id) = match progress {
-            Progress::Calling { number, since, approval_id } => (*number, *since, approval_id),
+        let (number, since, approval_id, asks_person) = match progress {
+            Progress::Calling { number, since, approval_id, asks_person } => {
+                (*number, *since, approval_id, *asks_person)
+            }
             Progress::ScriptRunning(script)
                 if self.house.is_away()
                     || self.house.states.get(script).is_some_and(|script| script.state == "on") =>
@@ -84,6 +86,14 @@ impl Stepper<'_> {
                     }
                     Answer::Ended(end) => self.take_report(end),
                 }
+            }
+            (RunInput::Recovered { sent }, approval_id)
+                if asks_person && (approval_id.is_some() || sent.contains(&number)) =>
+            {
+                self.advance
+                    .effects
+                    .push(RunEffect::AwaitButton { number, approval_id: approval_id.clone() });
+                return Poll::Pending;
             }
             (RunInput::Recovered { .. }, Some(approval_id)) => {
                 self.advance

@@ -125,6 +125,11 @@ pub(crate) enum RunEffect {
         number: u32,
         approval_id: String,
     },
+    /// After a restart: the answer to this call's buttons is to be reported as its end.
+    AwaitButton {
+        number: u32,
+        approval_id: Option<String>,
+    },
     TellOwner(String),
 }
 

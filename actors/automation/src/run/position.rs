@@ -33,6 +33,9 @@ pub(super) enum Progress {
         /// When the step was first due.
         since: DateTime<Utc>,
         approval_id: Option<String>,
+        /// It is a message with buttons, and ends when a person answers.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        asks_person: bool,
     },
     /// It called this script, and waits for its end.
     ScriptRunning(EntityId),

@@ -69,6 +69,7 @@ fn waiting_steps(steps: &[Step], position: &Position) -> Vec<WaitingStep> {
         ),
         (_, Progress::DelayUntil(time)) => ("a delay".into(), Some(*time)),
         (_, Progress::Calling { approval_id: Some(id), .. }) => (format!("approval {id}"), None),
+        (_, Progress::Calling { asks_person: true, .. }) => ("an answer".into(), None),
         (_, Progress::Calling { .. }) => ("a call".into(), None),
         (_, Progress::ScriptRunning(script)) => (format!("the end of {script}"), None),
         _ => ("Home Assistant".into(), None),

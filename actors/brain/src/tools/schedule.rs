@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use caesar_channels::{ChannelKind, OutboxError};
 use caesar_config::triggers::Job;
 use caesar_gate::{Effect, Origin, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
 use caesar_store::NewAuditRow;
@@ -41,7 +42,8 @@ pub(super) fn spec() -> ToolSpec {
         },
         "additionalProperties": false,
     });
-    let description = "Does something once at a later time, or lists or cancels what is waiting.";
+    let description =
+        "Does something or reminds the person once at a later time, or lists or cancels what is waiting.";
     ToolSpec::new("schedule", Effect::Acts, description, schema)
 }
 
@@ -79,6 +81,8 @@ struct RunSummary {
     id: TriggerId,
     at: String,
     prompt: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
 }
 
 /// The `event` of a one-time run. It is stored with the run.
@@ -140,6 +144,7 @@ impl ScheduleTool {
             services,
             agent: origin.agent.clone(),
             caller: origin.caller.name().map(Into::into),
+            asked_on: ChannelKind::of_source(origin.source),
             ..Job::default()
         };
         let event = OneTimeEvent {
@@ -159,7 +164,15 @@ impl ScheduleTool {
         let mut run_origin = origin.clone();
         run_origin.decision_id = run.id.clone().into();
         self.0.memory.record_audience(&run_origin).await.map_err(to_tool_error)?;
-        let description = self.summarise(&run);
+        let mut description = self.summarise(&run);
+        if let Some(asker) = origin.caller.name()
+            && !self.0.channels.can_reach(asker)
+        {
+            let no_channel = OutboxError::NoChannel(asker.to_owned());
+            description.warning = Some(format!(
+                "Say now that a reminder cannot reach them, although an action will still be done: {no_channel}"
+            ));
+        }
         let run = Enqueue { audit_row: Some(NewAuditRow::new(row)), ..Enqueue::new(run, MAX_LATENESS) };
         match self.0.store.write(run).await.map_err(to_tool_error)? {
             Enqueued::Accepted(_) => Ok(description),
@@ -191,6 +204,6 @@ impl ScheduleTool {
 
     fn summarise(&self, run: &Run) -> RunSummary {
         let at = self.0.home.zone().format(run.due_at);
-        RunSummary { id: run.trigger_id.clone(), at, prompt: run.job.prompt.clone() }
+        RunSummary { id: run.trigger_id.clone(), at, prompt: run.job.prompt.clone(), warning: None }
     }
 }

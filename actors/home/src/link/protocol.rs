@@ -121,7 +121,7 @@ pub(super) struct NumberedCommand {
 pub(crate) struct Message<'a> {
     pub(super) event_type: Option<String>,
     #[serde(borrow)]
-    pub(super) data: Option<&'a RawValue>,
+    pub(crate) data: Option<&'a RawValue>,
     context: Option<&'a RawValue>,
     variables: Option<&'a RawValue>,
     result: Option<&'a RawValue>,

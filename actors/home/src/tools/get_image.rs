@@ -47,8 +47,7 @@ impl Tool for GetImage {
     async fn call_for_output(&self, permit: Permit) -> Result<Output, ToolError> {
         let named = permit.parse::<Input>()?.entity_id;
         let [entity_id] = &named[..] else { return Err(ToolErrorKind::Invalid.because("name one camera")) };
-        self.0.entities_to_read(Subject::Camera, &named, permit.policy()).await?;
-        let picture = self.0.image(entity_id).await?;
+        let picture = self.0.visible_image(entity_id, permit.policy()).await?;
         let description = to_json(Description { entity_id, picture: picture.summary() });
         Ok(Output::Picture { description, image: picture.for_model() })
     }

@@ -3,7 +3,7 @@
 pub(crate) mod actor;
 mod calculator;
 mod calendar;
-mod notify;
+pub(crate) mod notify;
 mod searxng;
 pub(crate) mod upstream;
 pub(crate) mod web_search;
@@ -28,28 +28,44 @@ pub(crate) struct Builtin {
 
 impl Builtin {
     pub(crate) fn offered_tool(&self) -> OfferedTool {
-        OfferedTool { capability: format!("tool.{}", self.id), spec: Arc::new((self.spec)()) }
+        self.offered_as((self.spec)())
+    }
+
+    pub(crate) fn offered_as(&self, spec: ToolSpec) -> OfferedTool {
+        OfferedTool { capability: format!("tool.{}", self.id), spec: Arc::new(spec) }
+    }
+
+    /// Whether it is `notify`, and Praetor's channels provide that.
+    pub(crate) fn is_provided_by_channels(&self, settings: &Settings) -> bool {
+        self.id == notify::BUILTIN.id && !settings.channels.is_empty()
     }
 }
 
 /// Each built-in's id and tool, and whether it is enabled.
 pub fn builtins(settings: &Settings) -> Vec<(&'static str, ToolSpec, bool)> {
-    ALL.iter()
-        .map(|builtin| (builtin.id, (builtin.spec)(), enabled(settings).any(|on| on.id == builtin.id)))
-        .collect()
+    let describe = |builtin: &Builtin| {
+        let spec = if builtin.is_provided_by_channels(settings) {
+            notify::spec_with_channels(&settings.channels.people())
+        } else {
+            (builtin.spec)()
+        };
+        (builtin.id, spec, enabled(settings).any(|on| on.id == builtin.id))
+    };
+    ALL.iter().map(describe).collect()
 }
 
 /// The built-ins that the operator lists or, without a list, all that are configured.
 pub(crate) fn enabled(settings: &Settings) -> impl Iterator<Item = &'static Builtin> {
     ALL.iter().filter(|builtin| match &settings.legion.inprocess_workers {
         Some(listed) => listed.iter().any(|id| id == builtin.id),
-        None => (builtin.build)(settings).is_ok(),
+        None => builtin.is_provided_by_channels(settings) || (builtin.build)(settings).is_ok(),
     })
 }
 
 /// Checks the service behind each enabled built-in.
 pub async fn probe(settings: &Settings) -> Vec<(&'static str, Result<String, String>)> {
-    let probes = enabled(settings).map(async |builtin| match (builtin.build)(settings) {
+    let own = enabled(settings).filter(|builtin| !builtin.is_provided_by_channels(settings));
+    let probes = own.map(async |builtin| match (builtin.build)(settings) {
         Ok(worker) => Some((builtin.id, worker.probe().await?.map_err(|error| error.message))),
         Err(missing) => Some((builtin.id, Err(missing))),
     });

@@ -1,4 +1,5 @@
-//! Push notifications, through ntfy.
+//! The `notify` tool on a worker machine, which has no outbox and sends straight to ntfy. In Praetor the
+//! channels provide the tool.
 
 use std::sync::Arc;
 
@@ -19,7 +20,30 @@ pub(super) const BUILTIN: Builtin = Builtin {
 };
 
 fn spec() -> ToolSpec {
-    let schema = json!({
+    spec_for(schema())
+}
+
+/// The tool as the channels provide it. `people` are those who have a channel.
+pub fn spec_with_channels(people: &[&str]) -> ToolSpec {
+    let mut schema = schema();
+    let properties = &mut schema["properties"];
+    let description = format!("Of: {}. Default: who asked", people.join(", "));
+    properties["to"] =
+        json!({"type": ["array", "string"], "items": {"type": "string"}, "description": description});
+    properties["image"] = json!({"type": "string", "description": "A camera's entity_id"});
+    let label = json!({"type": "string", "minLength": 1, "maxLength": 32});
+    properties["buttons"] = json!({"type": "array", "items": label, "maxItems": 3});
+    properties["timeout"] = json!({"type": "number", "minimum": 0, "maximum": 604_800, "description": "Seconds until the buttons expire"});
+    spec_for(schema)
+}
+
+fn spec_for(schema: Value) -> ToolSpec {
+    ToolSpec::new("notify", Effect::Acts, "Sends a push notification to the household's phones.", schema)
+        .truncating_long_input()
+}
+
+fn schema() -> Value {
+    json!({
         "type": "object",
         "properties": {
             "title": {"type": "string", "maxLength": 200},
@@ -34,9 +58,7 @@ fn spec() -> ToolSpec {
         },
         "required": ["message"],
         "additionalProperties": false,
-    });
-    ToolSpec::new("notify", Effect::Acts, "Sends a push notification to the household's phones.", schema)
-        .truncating_long_input()
+    })
 }
 
 #[async_trait]
@@ -46,6 +68,11 @@ impl Tool for Ntfy {
     }
 
     async fn probe(&self) -> Option<Result<String, ToolError>> {
-        Some(self.check_account().await.map(|()| format!("ntfy at {}", self.0.base_url)))
+        Some(
+            self.upstream()
+                .send(self.account_request())
+                .await
+                .map(|_| format!("ntfy at {}", self.0.base_url)),
+        )
     }
 }

@@ -1,4 +1,4 @@
-//! One HTTP request to the service behind a worker.
+//! One HTTP request to the service behind a worker or a channel.
 
 use std::time::Duration;
 
@@ -9,23 +9,23 @@ use reqwest::{RequestBuilder, Response, StatusCode};
 
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
 
-pub(crate) struct Upstream<'a> {
-    pub(crate) name: &'static str,
-    pub(crate) url: &'a Endpoint,
-    pub(crate) timeout: Duration,
+pub struct Upstream<'a> {
+    pub name: &'static str,
+    pub url: &'a Endpoint,
+    pub timeout: Duration,
     /// Redacted from the server's error responses.
-    pub(crate) secrets: Vec<&'a Secret>,
+    pub secrets: Vec<&'a Secret>,
     /// Advice for the user, given the HTTP error status, or `None` if the connection failed.
-    pub(crate) hint: fn(Option<StatusCode>) -> &'static str,
+    pub hint: fn(Option<StatusCode>) -> &'static str,
 }
 
 impl Upstream<'_> {
-    pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ToolError> {
+    pub async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ToolError> {
         self.read_response(self.send_unchecked(request).await?).await
     }
 
     /// Returns the response whatever its status, with its body unread.
-    pub(crate) async fn send_unchecked(&self, request: RequestBuilder) -> Result<Response, ToolError> {
+    pub async fn send_unchecked(&self, request: RequestBuilder) -> Result<Response, ToolError> {
         let Self { name, url, .. } = self;
         request.timeout(self.timeout).send().await.map_err(|error| {
             if error.is_connect() {
@@ -38,7 +38,7 @@ impl Upstream<'_> {
         })
     }
 
-    pub(crate) async fn read_response(&self, response: Response) -> Result<Vec<u8>, ToolError> {
+    pub async fn read_response(&self, response: Response) -> Result<Vec<u8>, ToolError> {
         let (name, status) = (self.name, response.status());
         let body = read_body(response, MAX_RESPONSE_BYTES).await;
         if status.is_success() {

@@ -3,6 +3,7 @@
 //! It never waits for a call, a model or the disk: each is a future beside its loop.
 
 mod batch;
+mod messages;
 mod metrics;
 mod model_steps;
 mod perform;
@@ -365,6 +366,9 @@ impl Runner {
             Effect::Ask(id, question) => _ = self.tasks.spawn(self.performer.clone().ask_home(id, question)),
             Effect::AwaitApproval(id, approval_id) => {
                 self.spawn(id.run.clone(), self.performer.clone().resume_approval(id, approval_id))
+            }
+            Effect::AwaitButton(id, approval_id) => {
+                self.spawn(id.run.clone(), self.performer.clone().resume_question(id, approval_id))
             }
             Effect::Audit(event) => {
                 metrics::count_row(&event, &self.engine);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use caesar_automation::{Answer, Call, CallEnd, CallId, CallOutcome, CallRequest, Input, Question};
 use caesar_brain::{Brain, BrainError};
+use caesar_channels::Channels;
 use caesar_config::template::{LonePlaceholder, fill};
 use caesar_config::triggers::Action;
 use caesar_gate::{CallResult, Gate, GateError, Origin, Output, ToolErrorKind, outcome_of};
@@ -32,6 +33,7 @@ pub struct Performers {
     pub gate: Gate,
     pub brain: Brain,
     pub goals: Goals,
+    pub channels: Channels,
 }
 
 #[derive(Clone)]
@@ -105,6 +107,17 @@ impl Performer {
         self.0.report(&id, outcome_of_approval(result, false).into()).await;
     }
 
+    pub(super) async fn resume_question(self, id: CallId, approval_id: Option<String>) {
+        let sent = match approval_id {
+            Some(approval_id) => outcome_of_approval(
+                self.0.performers.gate.approval_answers().wait_for(&approval_id).await,
+                false,
+            ),
+            None => CallOutcome::Unknown("CAESAR stopped".into()),
+        };
+        self.0.report(&id, self.0.button_answer(&id, sent).await.into()).await;
+    }
+
     pub(super) async fn ask_home(self, id: CallId, question: Question) {
         let answer = match &self.0.home {
             None => Some(Err("it needs Home Assistant, which is not set up".into())),
@@ -148,12 +161,17 @@ impl Shared {
         match call {
             Call::Service(input) => self.step(&id, origin, CALL_SERVICE, input).await.into(),
             Call::Tool { tool, input } => self.step(&id, origin, &tool, input).await.into(),
+            Call::AskPerson(input) => {
+                let sent = self.step(&id, origin, "notify", input).await;
+                Box::pin(self.button_answer(&id, sent)).await.into()
+            }
             Call::JobAction { action, event } => self.job_action(origin, &action, &event, time_limit).await,
             Call::AskModel(ask) => Box::pin(self.ask_model(origin, *ask, &definition)).await,
             Call::Goal(goal) => Box::pin(self.goal(origin, *goal)).await,
             Call::JobGoal(goal) => Box::pin(self.job_goal(origin, *goal, time_limit)).await,
             Call::JobPrompt { prompt, event, results } => {
-                Box::pin(self.job_prompt(origin, prompt, event, results, time_limit)).await
+                let job = definition.job.clone().unwrap_or_default();
+                Box::pin(self.job_prompt(origin, &job, prompt, event, results, time_limit)).await
             }
         }
     }

@@ -1,0 +1,110 @@
+//! A message from CAESAR, in no channel's format. Its JSON is in the `messages` table.
+
+use caesar_types::EntityId;
+use caesar_types::event::Attribution;
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::{ChannelKind, Words};
+
+/// How long a message is tried before it is given up.
+const DELIVERY_TIME: TimeDelta = TimeDelta::days(1);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MessageId(pub(crate) i64);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Content {
+    /// The decision that wrote it.
+    pub by: Attribution,
+    pub written_at: DateTime<Utc>,
+    /// Empty for none.
+    pub title: String,
+    pub text: String,
+    /// From 1 to 5, as in ntfy.
+    pub priority: Option<u8>,
+    pub tags: Vec<String>,
+    /// Where its picture came from.
+    pub camera: Option<EntityId>,
+    pub question: Option<Question>,
+    /// It answers something that its recipient wrote.
+    pub is_chat_reply: bool,
+}
+
+impl Content {
+    pub fn new(by: Attribution, text: impl Into<String>) -> Self {
+        Self {
+            by,
+            written_at: Utc::now(),
+            title: String::new(),
+            text: text.into(),
+            priority: None,
+            tags: Vec::new(),
+            camera: None,
+            question: None,
+            is_chat_reply: false,
+        }
+    }
+
+    /// The title and the text, for a channel or a model that has no titles.
+    pub fn full_text(&self) -> String {
+        format!("{}\n{}", self.title, self.text).trim().to_owned()
+    }
+
+    pub(crate) fn buttons(&self) -> &[String] {
+        self.question.as_ref().map_or(&[], |question| &question.buttons)
+    }
+
+    pub(crate) fn approval_id(&self) -> Option<&str> {
+        match &self.question.as_ref()?.waiter {
+            Waiter::Approval(id) => Some(id),
+            _ => None,
+        }
+    }
+
+    /// When it is too late to send. A question is of no use once it cannot be answered.
+    pub(crate) fn expires_at(&self) -> DateTime<Utc> {
+        let latest = self.written_at + DELIVERY_TIME;
+        self.question.as_ref().map_or(latest, |question| question.answer_by.min(latest))
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Question {
+    /// The labels.
+    pub buttons: Vec<String>,
+    pub answer_by: DateTime<Utc>,
+    pub waiter: Waiter,
+}
+
+/// What waits for a question's answer.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Waiter {
+    /// The automation's run that asked.
+    Run,
+    /// The approval with this id. The first button approves it.
+    Approval(String),
+    /// Nothing does, so the label becomes the person's next message in their chat.
+    Chat,
+    /// Words that came too late to be acted on unasked. The first button has them carried out.
+    StaleWords(Words),
+}
+
+pub struct NewMessage {
+    pub content: Content,
+    /// `owner`, or named callers.
+    pub to: Vec<String>,
+    /// The channel to try before the others.
+    pub prefer: Option<ChannelKind>,
+    /// Of messages with the same key, only the first is sent.
+    pub key: Option<String>,
+    /// A JPEG or PNG file.
+    pub picture: Option<Vec<u8>>,
+}
+
+impl NewMessage {
+    pub fn new(content: Content, to: Vec<String>) -> Self {
+        Self { content, to, prefer: None, key: None, picture: None }
+    }
+}

@@ -1,0 +1,232 @@
+//! `channels.<name>`: the child that sends one channel's messages, one at a time, and receives beside that.
+//!
+//! A delivery belongs to the first of its channels that is not down. So a message falls back to a person's
+//! next channel with no write, and a dead channel costs the others nothing.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use caesar_store::StoreError;
+use caesar_supervisors::{Child, Fault, Heartbeat};
+use chrono::Utc;
+use parking_lot::Mutex;
+use prometheus::{IntCounterVec, register_int_counter_vec};
+use tokio::time::{Instant, sleep};
+
+use super::table::{Claim, Delivery, Save, State, parse_column};
+use crate::channel::{Channel, Outgoing, SendError};
+use crate::{ChannelKind, Channels};
+
+/// A `Retry-After` up to this long is waited out. A longer one counts as an outage.
+const MAX_PAUSE: Duration = Duration::from_secs(5);
+const MAX_PAUSES_IN_A_ROW: usize = 3;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+
+static MESSAGES_METRIC: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    register_int_counter_vec!(
+        "caesar_messages_total",
+        "Messages that were sent or given up.",
+        &["channel", "outcome"]
+    )
+    .expect("a unique name")
+});
+
+pub(crate) fn child(channels: &Channels, kind: ChannelKind, receives: bool) -> Child {
+    for outcome in ["sent", "failed", "unknown"] {
+        MESSAGES_METRIC.with_label_values(&[kind.name(), outcome]);
+    }
+    let sender =
+        Sender { channels: channels.clone(), kind, receives, not_before: Arc::new(Instant::now().into()) };
+    let run = async |sender: Sender, heartbeat: Heartbeat| {
+        let _outage_on_exit = OutageOnDrop(&sender);
+        heartbeat.ready_unless_retrying();
+        tokio::select! {
+            sent = sender.send_all(&heartbeat) => sent,
+            never = sender.channel().receive(&sender.channels), if sender.receives => match never {},
+        }
+    };
+    // The deadline lets a request finish, so that its outcome is known.
+    Child::task(&format!("channels.{kind}"), sender, run).stop_deadline(Duration::from_secs(1))
+}
+
+#[derive(Clone)]
+struct Sender {
+    channels: Channels,
+    kind: ChannelKind,
+    receives: bool,
+    /// The end of the server's `Retry-After`. It outlives a restart of the child.
+    not_before: Arc<Mutex<Instant>>,
+}
+
+/// Hands the child's messages to the other channels when it ends, however it ends.
+struct OutageOnDrop<'a>(&'a Sender);
+
+impl Drop for OutageOnDrop<'_> {
+    fn drop(&mut self) {
+        let Sender { channels, kind, .. } = self.0;
+        channels.0.outages.send_modify(|outages| {
+            _ = outages.entry(*kind).or_insert(format!("channels.{kind} is not running"))
+        });
+    }
+}
+
+impl Sender {
+    fn channel(&self) -> &dyn Channel {
+        &*self.channels.0.channels[&self.kind]
+    }
+
+    /// Returns only on a stop or an outage. The supervisor's backoff is what spaces the retries.
+    async fn send_all(&self, heartbeat: &Heartbeat) -> Result<(), Fault> {
+        let (mut queued, mut outages) =
+            (self.channels.0.queued.subscribe(), self.channels.0.outages.subscribe());
+        if let Some(cause) = self.outage()
+            && Instant::now() < *self.not_before.lock()
+        {
+            return Err(Fault::waiting(cause));
+        }
+        heartbeat.wait(self.recover()).await.map_err(Fault::waiting)?;
+        let mut pauses = 0;
+        loop {
+            let next = heartbeat.wait(self.next_delivery()).await.map_err(Fault::waiting)?;
+            let outcome = match next {
+                Some(id) => heartbeat.wait(self.deliver(id)).await.map_err(Fault::waiting)?,
+                None if self.outage().is_some() => heartbeat.wait(self.channel().ping()).await,
+                None => Ok(()),
+            };
+            match outcome {
+                Err(SendError::NotSent { retry_after: Some(pause), .. })
+                    if pause <= MAX_PAUSE && pauses < MAX_PAUSES_IN_A_ROW && self.outage().is_none() =>
+                {
+                    pauses += 1;
+                    heartbeat.wait(sleep(pause)).await;
+                }
+                Err(SendError::NotSent { cause, retry_after }) => {
+                    *self.not_before.lock() =
+                        Instant::now() + retry_after.unwrap_or_default().min(MAX_RETRY_AFTER);
+                    self.channels
+                        .0
+                        .outages
+                        .send_modify(|outages| _ = outages.insert(self.kind, cause.clone()));
+                    return Err(Fault::waiting(cause));
+                }
+                _ => pauses = 0,
+            }
+            self.channels.0.outages.send_if_modified(|outages| outages.remove(&self.kind).is_some());
+            heartbeat.ready();
+            tokio::select! {
+                biased;
+                () = heartbeat.stop_requested() => return Ok(()),
+                () = std::future::ready(()), if next.is_some() => {}
+                _ = heartbeat.wait(queued.changed()) => {}
+                _ = outages.changed() => {}
+            }
+        }
+    }
+
+    fn outage(&self) -> Option<String> {
+        self.channels.0.outages.borrow().get(&self.kind).cloned()
+    }
+
+    /// Settles what was being sent when this child last ended.
+    async fn recover(&self) -> Result<(), StoreError> {
+        let cut_short =
+            sqlx::query_as::<_, Delivery>("SELECT * FROM deliveries WHERE state = 'sending' AND channel = ?");
+        for delivery in
+            cut_short.bind(self.kind.name()).fetch_all(self.channels.0.store.reader().pool()).await?
+        {
+            let error = Some("CAESAR stopped while sending it, so it may not have arrived".into());
+            self.channels.save(Delivery { state: State::Unknown, error, ..delivery }, State::Sending).await?;
+        }
+        Ok(())
+    }
+
+    /// The id of the oldest queued delivery that is this channel's to send.
+    async fn next_delivery(&self) -> Result<Option<i64>, StoreError> {
+        let oldest = sqlx::query_as::<_, (String, i64)>(
+            "SELECT channels, min(id) FROM deliveries WHERE state = 'queued' GROUP BY channels ORDER BY 2",
+        );
+        for (kinds, id) in oldest.fetch_all(self.channels.0.store.reader().pool()).await? {
+            let is_usable = |kind: &ChannelKind| {
+                *kind == self.kind
+                    || (self.channels.0.channels.contains_key(kind)
+                        && !self.channels.0.outages.borrow().contains_key(kind))
+            };
+            if parse_column::<Vec<ChannelKind>>(&kinds)?.into_iter().find(is_usable) == Some(self.kind) {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The inner result is the channel's own.
+    async fn deliver(&self, delivery_id: i64) -> Result<Result<(), SendError>, StoreError> {
+        let claim = Claim { delivery_id, channel: self.kind };
+        let Some((mut delivery, content, picture)) = self.channels.0.store.write(claim).await? else {
+            return Ok(Ok(()));
+        };
+        if let Some(unsendable) = self.channels.if_too_late(&delivery, &content, Utc::now()).await? {
+            return self.channels.save(unsendable, State::Sending).await.map(Ok);
+        }
+        let (recipient, secret) = (delivery.recipient.clone(), delivery.secret.clone());
+        let outgoing = Outgoing {
+            recipient: &recipient,
+            content: &content,
+            picture: picture.as_deref(),
+            secret: Some(&secret),
+            approval_secret: self.channels.approval_secret(&content).await?,
+        };
+        let sent = self.send_parts(&mut delivery, &outgoing).await;
+        delivery.error = sent.as_ref().err().map(ToString::to_string);
+        if let Err(SendError::Refused(_)) = sent {
+            delivery.channels.retain(|kind| *kind != self.kind);
+        }
+        delivery.state = match &sent {
+            Ok(()) => State::Sent,
+            Err(SendError::Unknown(_)) => State::Unknown,
+            Err(_) if delivery.channels.is_empty() => State::Failed,
+            Err(_) => State::Queued,
+        };
+        self.channels.save(delivery, State::Sending).await?;
+        Ok(sent)
+    }
+
+    /// Sends the parts that have not been sent.
+    async fn send_parts(&self, delivery: &mut Delivery, outgoing: &Outgoing<'_>) -> Result<(), SendError> {
+        loop {
+            let part = self.channel().send(outgoing, delivery.part_ids.len()).await?;
+            delivery.part_ids.push(part.id);
+            delivery.is_truncated |= part.is_truncated;
+            if part.is_last {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Channels {
+    /// Writes a delivery's new state, and tells those who wait for it.
+    pub(super) async fn save(&self, delivery: Delivery, from: State) -> Result<(), StoreError> {
+        if !self.0.store.record(Save { delivery: delivery.clone(), from }).await? {
+            return Ok(());
+        }
+        let Delivery { message_id, recipient, state, channel, error, .. } = delivery;
+        let count = |outcome| {
+            MESSAGES_METRIC.with_label_values(&[channel.map_or("none", ChannelKind::name), outcome]).inc()
+        };
+        match state {
+            State::Queued => _ = self.0.queued.send_replace(()),
+            State::Sent => {
+                count("sent");
+                self.0.unreached.lock().remove(&recipient);
+            }
+            State::Failed | State::Unknown => {
+                tracing::warn!(recipient, error, "a message was not delivered");
+                count(if state == State::Failed { "failed" } else { "unknown" });
+                self.0.unreached.lock().insert(recipient);
+            }
+            State::Sending | State::Withdrawn => {}
+        }
+        let _ = self.0.changed.send(message_id);
+        Ok(())
+    }
+}

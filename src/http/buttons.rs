@@ -1,0 +1,39 @@
+//! Where the buttons of an ntfy notification post to.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode};
+use caesar_channels::{ChannelKind, Channels, PressError};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::access;
+use super::error::ApiError;
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Pressed {
+    /// The button's label.
+    answer: String,
+}
+
+/// Press one of a message's buttons, once
+#[utoipa::path(post, path = "/v1/buttons/{index}", security(("button" = [])), responses((status = 200, body = Pressed)))]
+pub(super) async fn press(
+    State(channels): State<Channels>,
+    Path(index): Path<String>,
+    headers: HeaderMap,
+) -> Result<Json<Pressed>, ApiError> {
+    let secret = String::from_utf8_lossy(access::bearer_token(&headers).unwrap_or_default());
+    let pressed = match index.parse() {
+        Ok(index) => channels.press(ChannelKind::Ntfy, &secret, index, None).await,
+        Err(_) => Err(PressError::NoSuchButton),
+    };
+    pressed.map(|answer| Json(Pressed { answer })).map_err(|error| {
+        let status = match error {
+            PressError::NoSuchButton => StatusCode::UNAUTHORIZED,
+            PressError::AlreadyAnswered | PressError::TooLate => StatusCode::CONFLICT,
+            PressError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        ApiError::new(status, error.to_string())
+    })
+}
