@@ -71,7 +71,7 @@ async fn the_garage_is_closed_by_ntfy() {
     let close = &question["actions"][0];
     for status in [200, 409] {
         let press = client().post(close["url"].as_str().unwrap());
-        let secret = close["headers"]["Authorization"].as_str().unwrap();
+        let secret = close["headers"]["authorization"].as_str().unwrap();
         assert_eq!(request(press.header("Authorization", secret)).await.status, status);
     }
     assert_closed_once(&daemon).await;
@@ -95,7 +95,8 @@ impl Phone {
         });
         let registration = json!({
             "device_id": name, "device_name": name, "app_id": "test", "app_name": "Test", "app_version": "1",
-            "manufacturer": "Test", "model": "Test", "os_name": "Android", "supports_encryption": false,
+            "manufacturer": "Test", "model": "Test", "os_name": "Android", "os_version": "16",
+            "supports_encryption": false,
             "app_data": {"push_token": name, "push_url": serve(Router::new().route("/", push)).await},
         });
         let registered =
