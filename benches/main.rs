@@ -6,6 +6,7 @@
 mod support;
 
 mod agents;
+mod authoring;
 mod automations;
 mod channels;
 mod chat;
@@ -24,7 +25,7 @@ use futures_util::future::LocalBoxFuture;
 /// It is given 1 for the usual size, or 10.
 type Bench = fn(usize) -> LocalBoxFuture<'static, ()>;
 
-const BENCHES: [(&str, Bench); 13] = [
+const BENCHES: [(&str, Bench); 14] = [
     ("chat", |scale| chat::run(scale).boxed_local()),
     ("baseline", |scale| chat::baseline(scale).boxed_local()),
     ("crowd", |scale| chat::crowd(scale).boxed_local()),
@@ -33,6 +34,7 @@ const BENCHES: [(&str, Bench); 13] = [
     ("plugins", |scale| plugins::run(scale).boxed_local()),
     ("triggers", |scale| triggers::run(scale).boxed_local()),
     ("automations", |scale| automations::run(scale).boxed_local()),
+    ("authoring", |scale| authoring::run(scale).boxed_local()),
     ("channels", |scale| channels::run(scale).boxed_local()),
     ("stress", |scale| stress::run(scale).boxed_local()),
     ("evolve", |scale| evolve::run(scale).boxed_local()),

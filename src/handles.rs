@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use caesar_authoring::Authoring;
 use caesar_brain::Brain;
 use caesar_channels::Channels;
 use caesar_config::agents::Agents;
@@ -33,6 +34,7 @@ pub(crate) struct Handles {
     pub(crate) goals: Goals,
     pub(crate) triggers: Triggers,
     pub(crate) automations: Automations,
+    pub(crate) authoring: Authoring,
     pub(crate) reloader: Reloader,
 }
 
@@ -81,6 +83,17 @@ impl Handles {
         brain.replace_agents(agents);
         let goals = Goals::new(&brain, &gate, &store, home.clone(), legion.hooks())?;
         let triggers = Triggers::new(&store, home.clone(), automations.clone());
+        let authoring = Authoring {
+            settings: settings.clone(),
+            store: store.clone(),
+            gate: gate.clone(),
+            home: home.clone(),
+            brain: brain.clone(),
+            automations: automations.clone(),
+            triggers: triggers.clone(),
+            reloader: reloader.clone(),
+        };
+        authoring.register_tool();
         let root = Supervisor::new("praetor");
         Ok(Self {
             settings,
@@ -96,6 +109,7 @@ impl Handles {
             goals,
             triggers,
             automations,
+            authoring,
             reloader,
         })
     }

@@ -35,6 +35,7 @@ fn subject_summary(event: &Event) -> Option<&str> {
         Event::RunWarning(row) => &row.trigger_id,
         Event::TriggerQuarantined(row) => &row.trigger_id,
         Event::TriggerSwitched(row) => &row.trigger_id,
+        Event::TriggerHandedOver(row) => &row.trigger_id,
         Event::WebhookReceived(row) => &row.sender.trigger_id,
         Event::WebhookUnauthorized(row) | Event::WebhookUnknownTrigger(row) => &row.first.trigger_id,
         Event::ActorRestarted(row) | Event::ActorQuarantined(row) => &row.actor,
@@ -71,6 +72,10 @@ pub(crate) fn result_summary(event: &Event) -> Option<&str> {
         Event::TriggerSuppressed(row) => row.first.reason.describe(),
         Event::RunWarning(row) => &row.warning,
         Event::TriggerQuarantined(_) => "it is in a loop",
+        Event::TriggerHandedOver(row) => match row.run_by {
+            caesar_types::event::RunBy::Caesar => "CAESAR runs it",
+            caesar_types::event::RunBy::HomeAssistant => "Home Assistant runs it",
+        },
         Event::TriggerSwitched(row) => {
             if row.is_on {
                 "on"

@@ -23,4 +23,4 @@ pub use policy::Policy;
 pub use secret::Secret;
 pub use settings::Settings;
 pub use spelling::nearest;
-pub use text::{FileError, read as read_text};
+pub use text::{FileError, read as read_text, write_whole};

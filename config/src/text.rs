@@ -1,4 +1,4 @@
-//! Reads text files, whatever their byte order mark and line endings.
+//! Reads text files, whatever their byte order mark and line endings, and writes files whole.
 
 use std::fmt::{self, Display};
 use std::fs::File;
@@ -44,6 +44,17 @@ pub fn read(path: &Path) -> Result<String, FileError> {
     }
     decode(&bytes)
         .map_err(|line| FileError::new(path, line, "this is not UTF-8 text; save the file as UTF-8"))
+}
+
+/// Replaces a file, and makes its folder if need be. A crash leaves the old content or the new.
+pub fn write_whole(path: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
+    io::Write::write_all(&mut temporary, content)?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(path)?;
+    File::open(folder)?.sync_all()
 }
 
 /// On failure, the line of the first byte that is not text.

@@ -35,6 +35,7 @@ allowed_tools:
   - calculator
   - notify
   - schedule
+  - automation # Each change that it asks for waits for your approval.
   - remember
   - forget
   - recall_memory

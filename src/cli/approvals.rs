@@ -64,10 +64,15 @@ fn print_approvals(approvals: Vec<Approval>) {
     if approvals.is_empty() {
         return print_line!("Nothing is waiting for approval.");
     }
-    let row = |approval: Approval| {
+    let row = |approval: &Approval| {
         let (call, expires_in) =
             (approval.summary(), format!("{} s", (approval.expires_at - Utc::now()).num_seconds()));
         [approval.id.clone(), expires_in, approval.requester(), call]
     };
-    output::table(["ID", "EXPIRES IN", "ASKED BY", "CALL"], approvals.into_iter().map(row));
+    output::table(["ID", "EXPIRES IN", "ASKED BY", "CALL"], approvals.iter().map(row));
+    for (id, preview) in
+        approvals.iter().filter_map(|approval| Some((&approval.id, approval.preview.as_ref()?)))
+    {
+        print_line!("\n{id}: {}\n{}", preview.title, preview.text());
+    }
 }

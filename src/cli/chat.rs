@@ -86,7 +86,7 @@ impl Chat {
                 ChatEvent::Error { detail, .. } => result = Err(anyhow!(detail)),
             }
         };
-        client.stream_chat(&request, print_event).await?;
+        client.post_for_events("/v1/chat", &request, print_event).await?;
         result
     }
 }

@@ -13,7 +13,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::health::Health;
-use crate::http::chat::{ChatEvent, ChatRequest};
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
@@ -75,15 +74,15 @@ impl Client {
         !answer.is_err_and(|error| error.is_connect())
     }
 
-    /// Sends one chat turn, and calls `on_event` for each event of the answer.
-    pub(super) async fn stream_chat(
+    /// Posts a request whose answer is server-sent events, and calls `on_event` for each.
+    pub(super) async fn post_for_events<T: DeserializeOwned>(
         &self,
-        body: &ChatRequest,
-        mut on_event: impl FnMut(ChatEvent),
+        path: &str,
+        body: &impl Serialize,
+        mut on_event: impl FnMut(T),
     ) -> anyhow::Result<()> {
-        let mut response = self
-            .send_request(self.request(Method::POST, "/v1/chat").timeout(self.timeout).json(body))
-            .await?;
+        let mut response =
+            self.send_request(self.request(Method::POST, path).timeout(self.timeout).json(body)).await?;
         if !response.status().is_success() {
             return self.read_json(response).await.map(drop);
         }

@@ -40,7 +40,7 @@ pub(super) enum PolicyCommand {
     },
 }
 
-fn parse_since(text: &str) -> Result<DateTime<Utc>, &'static str> {
+pub(super) fn parse_since(text: &str) -> Result<DateTime<Utc>, &'static str> {
     let ago = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)].into_iter().find_map(
         |(unit, seconds)| {
             let count: u32 = text.strip_suffix(unit)?.trim().parse().ok()?;

@@ -1,16 +1,29 @@
 //! Listing and operating automations.
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use caesar_automation::{AutomationSummary, RunSummary, SwitchError};
+use axum::response::{IntoResponse, Response};
+use caesar_authoring::{Authoring, DryRunReport};
+use caesar_automation::{AutomationSummary, RunSummary};
 use caesar_triggers::{AutomationError, Automations};
 use caesar_types::{RunId, TriggerId};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::body;
 use super::error::ApiError;
-use super::triggers::{Accepted, QueuedRun};
+use super::triggers::QueuedRun;
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub(crate) struct RunRequest {
+    /// Only show the steps and the policy's verdicts.
+    pub(crate) dry_run: bool,
+    /// For a dry run: an automation that is not in force, in place of the one with this id.
+    pub(crate) yaml: Option<String>,
+}
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct CancelledRun {
@@ -31,8 +44,7 @@ pub(super) async fn show(
     State(automations): State<Automations>,
     Path(id): Path<TriggerId>,
 ) -> Result<Json<AutomationSummary>, ApiError> {
-    let found = automations.list().await?.into_iter().find(|automation| automation.id == id);
-    Ok(Json(found.ok_or(AutomationError::Switch(SwitchError::NoSuchAutomation))?))
+    Ok(Json(automations.summary(&id).await?))
 }
 
 /// Switch an automation on, and lift its quarantine
@@ -55,14 +67,32 @@ pub(super) async fn switch_off(
     show(State(automations), Path(id)).await
 }
 
-/// Queue a run that skips the conditions
-#[utoipa::path(post, path = "/v1/automations/{id}/run", responses((status = 202, body = QueuedRun)))]
+/// Queue a run that skips the conditions, or make a dry run
+#[utoipa::path(
+    post,
+    path = "/v1/automations/{id}/run",
+    request_body = Option<RunRequest>,
+    responses((status = 202, body = QueuedRun), (status = 200, body = DryRunReport)),
+)]
 pub(super) async fn run(
-    State(automations): State<Automations>,
+    State(authoring): State<Authoring>,
     Path(id): Path<TriggerId>,
-) -> Result<Accepted, ApiError> {
-    let decision_id = automations.run(id.clone()).await?;
-    Ok((StatusCode::ACCEPTED, Json(QueuedRun { trigger_id: id, decision_id })))
+    Query(query): Query<RunRequest>,
+    body: Body,
+) -> Result<Response, ApiError> {
+    // Any body is accepted, but one that speaks of a dry run must never start a real one.
+    let body = body::read(body, body::MAX_JSON_BYTES).await?;
+    let request = if String::from_utf8_lossy(&body).contains("dry") {
+        body::JsonBody::<RunRequest>::parse(&body)?.0
+    } else {
+        RunRequest::default()
+    };
+    if request.dry_run || query.dry_run {
+        let definition = authoring.definition_to_try(&id, request.yaml.as_deref()).await?;
+        return Ok(Json(authoring.dry_run(&definition).await?).into_response());
+    }
+    let decision_id = authoring.automations.run(id.clone()).await?;
+    Ok((StatusCode::ACCEPTED, Json(QueuedRun { trigger_id: id, decision_id })).into_response())
 }
 
 /// An automation's runs in progress

@@ -105,7 +105,7 @@ impl<T: DeserializeOwned> JsonBody<T> {
         Self::parse(if bytes.is_empty() { b"{}" } else { &bytes })
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self, ApiError> {
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, ApiError> {
         let parsed = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
         let invalid = |error: serde_json::Error| {
             format!("the body is not valid: {}", caesar_net::excerpt(&error.to_string()))

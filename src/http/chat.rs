@@ -5,7 +5,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use caesar_brain::{Answer, Brain, Chat, Progress};
-use caesar_types::{Source, to_json};
+use caesar_types::Source;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -49,7 +49,7 @@ pub(super) async fn chat(
 }
 
 pub(super) fn render_event(progress: Progress) -> String {
-    let event = to_json(match progress {
+    stream::server_sent_event(match progress {
         Progress::Text(text) => ChatEvent::Text { text },
         Progress::Calling { tool, input } => {
             ChatEvent::ToolCall { summary: caesar_gate::summary(&tool, &input), tool, input }
@@ -60,6 +60,5 @@ pub(super) fn render_event(progress: Progress) -> String {
             let error = ApiError::from(error);
             ChatEvent::Error { status: error.status.as_u16(), detail: error.to_string() }
         }
-    });
-    format!("event: {}\ndata: {}\n\n", event["event"].as_str().unwrap_or_default(), event["data"])
+    })
 }

@@ -212,11 +212,21 @@ impl From<AutomationError> for ApiError {
             AutomationError::Switch(SwitchError::NoSuchAutomation) | AutomationError::NoSuchRun => {
                 StatusCode::NOT_FOUND
             }
-            AutomationError::Switch(SwitchError::DisabledInFile) => StatusCode::CONFLICT,
+            AutomationError::Switch(_) => StatusCode::CONFLICT,
             AutomationError::RunnerDown | AutomationError::NotSaved => StatusCode::SERVICE_UNAVAILABLE,
             AutomationError::Fire(error) => return error.into(),
         };
         Self::new(status, error.to_string())
+    }
+}
+
+impl From<caesar_authoring::AuthoringError> for ApiError {
+    fn from(error: caesar_authoring::AuthoringError) -> Self {
+        match error {
+            caesar_authoring::AuthoringError::Automation(error) => error.into(),
+            caesar_authoring::AuthoringError::Store(error) => error.into(),
+            error => ToolError::from(error).into(),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod access;
 pub(crate) mod actors;
 mod approvals;
+pub(crate) mod authoring;
 pub(crate) mod automations;
 mod body;
 mod buttons;
@@ -96,6 +97,10 @@ fn owner_routes() -> OpenApiRouter<AppState> {
         .routes(routes!(automations::runs))
         .routes(routes!(automations::cancel))
         .routes(routes!(automations::all_runs))
+        .routes(routes!(authoring::why))
+        .routes(routes!(authoring::backtest))
+        .routes(routes!(authoring::adopt))
+        .routes(routes!(authoring::release))
 }
 
 /// These check credentials of their own, or need none.

@@ -33,5 +33,6 @@ extractable! {
     goals: caesar_goals::Goals,
     triggers: caesar_triggers::Triggers,
     automations: caesar_triggers::Automations,
+    authoring: caesar_authoring::Authoring,
     reloader: caesar_reloader::Reloader,
 }

@@ -24,8 +24,17 @@ pub(super) async fn respond(
         first => first,
     };
     let chunks = stream::iter(first).chain(turn).map(move |progress| Ok::<_, Infallible>(render(progress)));
+    Ok(unbuffered(content_type, Body::from_stream(chunks)))
+}
+
+pub(super) fn unbuffered(content_type: &'static str, body: Body) -> Response {
     // Without this header, nginx buffers the whole response.
-    let unbuffered = (HeaderName::from_static("x-accel-buffering"), "no");
-    let headers = [(CONTENT_TYPE, content_type), (CACHE_CONTROL, "no-store"), unbuffered];
-    Ok((headers, Body::from_stream(chunks)).into_response())
+    let no_buffering = (HeaderName::from_static("x-accel-buffering"), "no");
+    ([(CONTENT_TYPE, content_type), (CACHE_CONTROL, "no-store"), no_buffering], body).into_response()
+}
+
+/// `event` must serialise to an object with `event` and `data`.
+pub(super) fn server_sent_event(event: impl serde::Serialize) -> String {
+    let event = caesar_types::to_json(event);
+    format!("event: {}\ndata: {}\n\n", event["event"].as_str().unwrap_or_default(), event["data"])
 }

@@ -8,6 +8,7 @@ mod advice;
 mod agents;
 mod api;
 mod approvals;
+mod authoring;
 mod automations;
 mod buttons;
 mod calendar;

@@ -24,6 +24,10 @@ struct Inner {
     states: BTreeMap<String, Value>,
     link: Option<mpsc::UnboundedSender<Value>>,
     is_down: bool,
+    /// By entity, each as seconds since 1970 and a state.
+    history: BTreeMap<String, Vec<(f64, String)>>,
+    /// By entity.
+    automations: BTreeMap<String, Value>,
 }
 
 impl House {
@@ -74,6 +78,18 @@ impl House {
         self.inner.lock().states.insert(state["entity_id"].as_str().unwrap().into(), state);
     }
 
+    /// Adds to what its recorder has. An entity's states must come in order of time.
+    pub(crate) fn record(&self, entity_id: &str, at: chrono::DateTime<chrono::Utc>, state: &str) {
+        let point = (at.timestamp_micros() as f64 / 1e6, state.to_owned());
+        self.inner.lock().history.entry(entity_id.into()).or_default().push(point);
+    }
+
+    /// Adds or replaces one of its own automations, which it never runs.
+    pub(crate) fn put_automation(&self, entity_id: &str, config: Value) {
+        self.put_raw(json!({"entity_id": entity_id, "state": "on", "attributes": {"id": config["id"]}}));
+        self.inner.lock().automations.insert(entity_id.into(), config);
+    }
+
     pub(crate) fn set_down(&self, is_down: bool) {
         let mut inner = self.inner.lock();
         (inner.is_down, inner.link) = (is_down, None);
@@ -115,8 +131,33 @@ impl House {
                 let _ = self.calls.send(Instant::now());
                 json!({"context": {"id": "call"}})
             }
+            "automation/config" => {
+                json!({"config": inner.automations[command["entity_id"].as_str().unwrap()]})
+            }
+            "history/history_during_period" => recorded(&inner.history, command),
             _ => json!([]),
         };
         let _ = inner.link.as_ref().map(|link| link.send(json!({"id": command["id"], "result": result})));
     }
+}
+
+fn recorded(history: &BTreeMap<String, Vec<(f64, String)>>, command: &Value) -> Value {
+    let [start, end] = ["start_time", "end_time"].map(|key| {
+        let time: chrono::DateTime<chrono::Utc> = command[key].as_str().unwrap().parse().unwrap();
+        time.timestamp_micros() as f64 / 1e6
+    });
+    let of_entity = |(entity_id, points): (&String, &Vec<(f64, String)>)| {
+        let [first, last] = [start, end].map(|time| points.partition_point(|(at, _)| *at < time));
+        let at_start = points[..first].last().filter(|_| command["include_start_time_state"] == true);
+        let states = at_start.into_iter().chain(&points[first..last]);
+        (
+            entity_id.clone(),
+            states.map(|(at, state)| json!({"s": state, "a": {}, "lu": at.max(start)})).collect::<Value>(),
+        )
+    };
+    history
+        .iter()
+        .filter(|(id, _)| command["entity_ids"].as_array().unwrap().contains(&json!(id)))
+        .map(of_entity)
+        .collect()
 }

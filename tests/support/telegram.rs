@@ -223,7 +223,9 @@ fn read_form(body: &[u8]) -> Value {
         let (headers, value) = part.strip_suffix("\r\n")?.split_once("\r\n\r\n")?;
         Some(match headers.split('"').nth(1)? {
             "caption" => ("text".to_owned(), json!(value)),
-            "photo" => ("photo".to_owned(), json!(["JFIF", "Exif", "PNG"].iter().any(|mark| value.contains(mark)))),
+            "photo" => {
+                ("photo".to_owned(), json!(["JFIF", "Exif", "PNG"].iter().any(|mark| value.contains(mark))))
+            }
             name => (name.to_owned(), value.parse().unwrap()),
         })
     };

@@ -110,6 +110,11 @@ impl RunId {
         format!("{}{trigger_id}-{:.12}", Self::PREFIX, random_hex()).into()
     }
 
+    /// The first and last text, in byte order, that the id of one of this trigger's runs can have.
+    pub fn text_range(trigger_id: &TriggerId) -> (String, String) {
+        (format!("{}{trigger_id}-0", Self::PREFIX), format!("{}{trigger_id}-g", Self::PREFIX))
+    }
+
     pub fn trigger_id(&self) -> TriggerId {
         let rest = self.strip_prefix(Self::PREFIX).unwrap_or(self);
         rest.rsplit_once('-').map_or(rest, |(trigger_id, _)| trigger_id).into()

@@ -32,6 +32,8 @@ pub enum Source {
     Trigger,
     /// One of CAESAR's own notices to the owner.
     Notice,
+    /// The owner adopts or releases an automation, which switches its original in Home Assistant.
+    Adoption,
     /// CAESAR is listing a plugin's tools.
     Startup,
     /// On a worker machine: a task that Praetor sent over NATS.

@@ -14,6 +14,7 @@ const ADDED_SINCE: &[EventType] = &[
     EventType::RunAskedModel,
     EventType::TriggerQuarantined,
     EventType::TriggerSwitched,
+    EventType::TriggerHandedOver,
     EventType::ActorStopUnconfirmed,
     EventType::RetentionHeld,
 ];

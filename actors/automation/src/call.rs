@@ -45,6 +45,18 @@ pub enum Call {
     },
 }
 
+impl Call {
+    /// The cameras whose pictures it would send or show to a model.
+    fn cameras(&self) -> Vec<&str> {
+        match self {
+            Self::AskModel(ask) => ask.images.iter().flatten().map(EntityId::as_str).collect(),
+            Self::AskPerson(input) => input["image"].as_str().into_iter().collect(),
+            Self::Tool { tool, input } if tool == "notify" => input["image"].as_str().into_iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
 /// The data of `caesar.ask`.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -273,10 +285,15 @@ impl Evaluator<'_> {
                     None
                 }
             };
-            return Ok(Some(
-                own.call(self.merge(data, variables, is_text)?, step)
-                    .map_err(|error| format!("{name}: {error}"))?,
-            ));
+            let call = own
+                .call(self.merge(data, variables, is_text)?, step)
+                .map_err(|error| format!("{name}: {error}"))?;
+            if let Some(camera) = call.cameras().into_iter().find(|camera| self.house.hides(camera)) {
+                return Err(
+                    format!("{name}: {camera:.60} is hidden from whoever asked for this automation").into()
+                );
+            }
+            return Ok(Some(call));
         }
         self.require_house()?;
         let (domain, service) = name

@@ -83,6 +83,12 @@ impl<'a> Evaluator<'a> {
         if let Some(index) = self.unused_answers.iter().position(|(asked, _)| *asked == subject) {
             return Ok(self.unused_answers.remove(index).1.clone()?);
         }
+        if self.house.is_filtered {
+            return Err(String::from(
+                "Home Assistant may not evaluate this for it, as that would show hidden entities",
+            )
+            .into());
+        }
         self.require_house()?;
         let text = match &subject {
             Subject::Template(source) => source.to_string(),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use caesar_config::Policy;
 use caesar_types::{EntityId, EntityState};
 use chrono_tz::Tz;
 
@@ -13,6 +14,8 @@ pub struct House {
     pub states: BTreeMap<EntityId, Arc<EntityState>>,
     pub registries: Arc<dyn Registries>,
     pub link: LinkState,
+    /// It holds only the entities that the model may see.
+    pub(crate) is_filtered: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,6 +84,11 @@ pub trait Registries: Send + Sync {
         Vec::new()
     }
 
+    /// Whether the model may see an entity.
+    fn is_visible(&self, entity: &EntityState, policy: &Policy) -> bool {
+        policy.readable.iter().any(|pattern| pattern.matches(&entity.entity_id))
+    }
+
     /// Whether a service acts on entities. For one that does not, `entity_id` is a field like any other.
     fn takes_target(&self, _service: &str) -> bool {
         true
@@ -98,7 +106,27 @@ impl Registries for NoRegistries {}
 
 impl House {
     pub fn new(link: LinkState) -> Self {
-        Self { states: BTreeMap::new(), registries: Arc::new(NoRegistries), link }
+        Self { states: BTreeMap::new(), registries: Arc::new(NoRegistries), link, is_filtered: false }
+    }
+
+    pub fn connected(
+        states: impl IntoIterator<Item = Arc<EntityState>>,
+        registries: Arc<dyn Registries>,
+    ) -> Self {
+        let states = states.into_iter().map(|state| (state.entity_id.clone(), state)).collect();
+        Self { states, registries, link: LinkState::Connected, is_filtered: false }
+    }
+
+    /// A copy without the entities that are hidden from the model.
+    pub(crate) fn visible_part(&self, policy: &Policy) -> Self {
+        let visible = self.states.iter().filter(|(_, state)| self.registries.is_visible(state, policy));
+        let states = visible.map(|(entity_id, state)| (entity_id.clone(), state.clone())).collect();
+        Self { states, registries: self.registries.clone(), link: self.link, is_filtered: true }
+    }
+
+    /// Whether this is the [visible part](Self::visible_part) of the house, and the entity is not in it.
+    pub(crate) fn hides(&self, entity_id: &str) -> bool {
+        self.is_filtered && !self.states.contains_key(entity_id)
     }
 
     /// Whether work that needs Home Assistant must wait for it.

@@ -7,6 +7,7 @@
 mod call;
 mod condition;
 mod definition;
+mod describe;
 mod duration;
 mod engine;
 mod evaluate;
@@ -16,17 +17,21 @@ mod parse;
 mod run;
 mod sun;
 mod template;
+mod trace;
 mod trigger;
 mod value;
 
 pub use call::{Answer, AskModel, Call, CallEnd, CallOutcome};
-pub use definition::{Definition, Mode, Options, PlannedCall};
+pub use definition::{Definition, Mode, Options, PlannedCall, entity_ids_in};
+pub use describe::{describe_duration, service_verb};
 pub use engine::{
-    AutomationState, AutomationSummary, CallId, CallRequest, Effect, Engine, FinishedRun, Input,
-    MAX_EVENT_DELAY, Memos, QueuedRun, SavedRun, SwitchError, SwitchedBy, Unsaved,
+    Agreement, AutomationState, AutomationSummary, Backtest, BacktestReport, CallId, CallRequest, DryRun,
+    Effect, Engine, FinishedRun, Input, MAX_EVENT_DELAY, Memos, QueuedRun, SavedRun, ShadowSummary,
+    SwitchError, SwitchedBy, Unsaved,
 };
 pub use evaluate::{Question, Subject};
 pub use files::{AutomationFiles, Entry};
 pub use house::{House, LinkState, Location, Registries, slug};
 pub use run::{RunSummary, WaitingStep};
+pub use trace::{Trace, TraceOutcome, TracedCall, TracedStep, describe_firing};
 pub use trigger::Subscription;

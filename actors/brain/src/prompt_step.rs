@@ -86,14 +86,23 @@ impl Brain {
         caller: Option<&str>,
         agent: Option<&str>,
     ) -> Result<Origin, BrainError> {
-        let caller = self.recheck_caller(caller, agent).await?;
-        let named_agent = if agent.is_some() { self.candidates_for_run(agent)?.pop() } else { None };
-        let origin = with_agent(
-            Origin::unattended(run.clone().into(), caller, run.trigger_id().into(), limits),
-            named_agent.as_deref(),
-        );
+        let origin = self.origin_of_dry_run(run, limits, caller, agent).await?;
         self.memory.record_audience(&origin).await?;
         Ok(origin)
+    }
+
+    /// Like [`origin_of_run`](Self::origin_of_run), but it stores nothing.
+    pub async fn origin_of_dry_run(
+        &self,
+        run: &RunId,
+        limits: Limits,
+        caller: Option<&str>,
+        agent: Option<&str>,
+    ) -> Result<Origin, BrainError> {
+        let caller = self.recheck_caller(caller, agent).await?;
+        let named_agent = if agent.is_some() { self.candidates_for_run(agent)?.pop() } else { None };
+        let origin = Origin::unattended(run.clone().into(), caller, run.trigger_id().into(), limits);
+        Ok(with_agent(origin, named_agent.as_deref()))
     }
 
     /// Runs the step in a session of its own.

@@ -7,16 +7,16 @@ use caesar_config::Policy;
 use caesar_config::settings::Approvals;
 use caesar_store::Store;
 use caesar_supervisors::{Child, Pool};
-use caesar_types::{CALL_SERVICE, DecisionId, Ruling, Scope, Source};
-use parking_lot::RwLock;
+use caesar_types::{CALL_SERVICE, DecisionId, EntityId, Ruling, Scope, Source};
+
 use serde_json::Value;
-use tokio::sync::{Notify, broadcast};
+use tokio::sync::{Notify, broadcast, watch};
 
 use crate::dispatch::{Action, Dispatch};
 use crate::request::Request;
 use crate::{
-    CallResult, Catalogue, GateError, HookGate, OnAccepted, Origin, RegisteredTool, ServiceBackend, Tool,
-    ToolError, ToolSpec, judge, service,
+    CallResult, Caller, Catalogue, GateError, HookGate, OnAccepted, Origin, RegisteredTool, ResolvedCall,
+    ServiceBackend, Tool, ToolError, ToolErrorKind, ToolSpec, judge, service,
 };
 
 const MAX_CALLS_IN_FLIGHT: u32 = 4096;
@@ -25,7 +25,7 @@ const NOTIFY_TOOL: &str = "notify";
 #[derive(Clone)]
 pub struct Gate {
     pub(crate) store: Store,
-    policy: Arc<RwLock<Arc<Policy>>>,
+    policy: watch::Sender<Arc<Policy>>,
     catalogue: Catalogue,
     /// Sends CAESAR's own notices, in place of the catalogue's `notify`.
     notice_tool: Arc<OnceLock<Arc<RegisteredTool>>>,
@@ -45,7 +45,7 @@ impl Gate {
         service_backend: Option<Arc<dyn ServiceBackend>>,
         approvals: Approvals,
     ) -> Self {
-        let policy = Arc::new(RwLock::new(Arc::new(policy)));
+        let policy = watch::Sender::new(Arc::new(policy));
         Self {
             store,
             policy,
@@ -69,11 +69,15 @@ impl Gate {
     }
 
     pub fn policy(&self) -> Arc<Policy> {
-        self.policy.read().clone()
+        self.policy.borrow().clone()
+    }
+
+    pub fn watch_policy(&self) -> watch::Receiver<Arc<Policy>> {
+        self.policy.subscribe()
     }
 
     pub fn replace_policy(&self, policy: Policy) {
-        *self.policy.write() = Arc::new(policy);
+        self.policy.send_replace(Arc::new(policy));
     }
 
     /// What permits CAESAR's own calls to plugins' hooks.
@@ -130,6 +134,48 @@ impl Gate {
         on_accepted: OnAccepted,
     ) -> Result<CallResult, GateError> {
         Request::new(self, origin, tool, input).for_step(on_accepted).run().await
+    }
+
+    /// The verdict that a call would get. Nothing is sent, recorded or counted.
+    pub async fn dry_run(
+        &self,
+        origin: &Arc<Origin>,
+        tool: &str,
+        input: Value,
+    ) -> Result<judge::Verdict, ToolError> {
+        Request::new(self, origin, tool, input).dry_run().await
+    }
+
+    /// Switches one of Home Assistant's own automations, as the owner adopts or releases its copy. It gets a
+    /// permit and rows like any call, but needs no rule, since such a rule would let the model do it too.
+    pub async fn switch_original(
+        &self,
+        owner: Caller,
+        entity_id: EntityId,
+        is_on: bool,
+    ) -> Result<CallResult, ToolError> {
+        if !owner.is_owner() || entity_id.domain() != "automation" {
+            return Err(
+                ToolErrorKind::Invalid.because("only the owner can switch an automation of Home Assistant's")
+            );
+        }
+        let backend = self.service_backend.clone().ok_or_else(ToolError::no_home_assistant)?;
+        let call = ResolvedCall {
+            domain: "automation".into(),
+            service: if is_on { "turn_on" } else { "turn_off" }.into(),
+            entity_id: vec![entity_id],
+            // A run that is under way goes on to its end.
+            data: if is_on {
+                Default::default()
+            } else {
+                [("stop_actions".into(), false.into())].into_iter().collect()
+            },
+            unsupported: Vec::new(),
+        };
+        let origin = Arc::new(Origin::attended(owner, Source::Adoption));
+        Dispatch::new(&self.store, origin, self.policy(), Action::Service(backend, call), None)
+            .run(&self.dispatch_pool)
+            .await
     }
 
     /// Has notices go to this tool, whether or not a model is offered it. Only the first call counts.

@@ -21,7 +21,7 @@ mod service;
 mod time;
 mod tool;
 
-pub use approval::{Approval, ApprovalAnswers, ApprovalError, PendingApproval};
+pub use approval::{Approval, ApprovalAnswers, ApprovalError, PendingApproval, Preview};
 pub use caller::{Caller, Unauthorized};
 pub use catalogue::{Catalogue, NameTaken, Provider, RegisteredTool};
 pub use gate::Gate;

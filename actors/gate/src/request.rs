@@ -20,8 +20,8 @@ use crate::approval::{RequestApproval, SettleApproval, StoredCall};
 use crate::dispatch::{Action, Dispatch};
 use crate::judge::{self, Verdict};
 use crate::{
-    ApprovalError, CallResult, Gate, GateError, OnAccepted, Origin, ResolvedCall, ServiceCall, ToolError,
-    ToolErrorKind,
+    ApprovalError, CallResult, Gate, GateError, OnAccepted, Origin, Preview, ResolvedCall, ServiceCall,
+    ToolError, ToolErrorKind,
 };
 
 static VERDICTS_METRIC: LazyLock<IntCounterVec> = LazyLock::new(|| {
@@ -38,6 +38,8 @@ pub(crate) struct Request<'a> {
     tool: &'a str,
     input: Value,
     is_approved: bool,
+    /// Only its verdict is wanted, so it is not counted.
+    is_dry_run: bool,
     /// `None` until the policy has been asked.
     /// Then the ruling and what it was based on, for the call's audit row.
     judged: Option<Judged>,
@@ -51,6 +53,7 @@ struct CheckedCall {
     verdict: Verdict,
     /// For a service call's row.
     service: Option<ServiceFields>,
+    preview: Option<Preview>,
 }
 
 /// Why a call goes no further. Nothing has been sent.
@@ -74,6 +77,7 @@ impl<'a> Request<'a> {
             tool,
             input,
             is_approved: false,
+            is_dry_run: false,
             judged: None,
             on_accepted: None,
         }
@@ -95,6 +99,15 @@ impl<'a> Request<'a> {
             }
         };
         call.instrument(span.clone()).await.inspect_err(|_| trace::mark_failed(&span))
+    }
+
+    pub(crate) async fn dry_run(mut self) -> Result<Verdict, ToolError> {
+        self.is_dry_run = true;
+        match self.check().await {
+            Ok(checked) => Ok(checked.verdict),
+            Err(Refusal::Denied { reason, .. }) => Ok(Verdict { ruling: Ruling::Deny, reason, rule: None }),
+            Err(Refusal::Failed(error)) => Err(error),
+        }
     }
 
     /// Judges a stored call again, and makes it only if it would still send `approved`.
@@ -133,7 +146,7 @@ impl<'a> Request<'a> {
     }
 
     async fn check_tool(&mut self) -> Result<CheckedCall, Refusal> {
-        let verdict = judge::tool_call(&self.policy, &self.origin.scope, self.tool, &self.input);
+        let mut verdict = judge::tool_call(&self.policy, &self.origin.scope, self.tool, &self.input);
         self.record_verdict(&verdict, None);
         if verdict.ruling == Ruling::Deny {
             let row = Event::ToolDenied(ToolDenied { call: self.call_row(), reason: verdict.reason.clone() });
@@ -141,7 +154,13 @@ impl<'a> Request<'a> {
         }
         let registered = self.gate.catalogue().find(self.tool).await?;
         let input = registered.spec.check_input(self.input.clone())?;
-        Ok(CheckedCall { action: Action::Tool(registered, input), verdict, service: None })
+        let preview =
+            if self.is_approved { None } else { registered.tool.preview(&input, self.origin).await? };
+        if preview.is_some() {
+            (verdict.ruling, verdict.reason) =
+                (Ruling::Confirm, "this change needs a person's approval".into());
+        }
+        Ok(CheckedCall { action: Action::Tool(registered, input), verdict, service: None, preview })
     }
 
     async fn check_service(&mut self) -> Result<CheckedCall, Refusal> {
@@ -163,7 +182,12 @@ impl<'a> Request<'a> {
         if let Some(error) = resolution.send_error {
             return Err(error.into());
         }
-        Ok(CheckedCall { action: Action::Service(backend, resolution.call), verdict, service: Some(fields) })
+        Ok(CheckedCall {
+            action: Action::Service(backend, resolution.call),
+            verdict,
+            service: Some(fields),
+            preview: None,
+        })
     }
 
     /// Whether the action would send exactly the input that was approved.
@@ -188,7 +212,9 @@ impl<'a> Request<'a> {
             Ruling::Confirm if !self.is_approved => "needs_approval",
             Ruling::Confirm | Ruling::Allow => "allowed",
         };
-        VERDICTS_METRIC.with_label_values(&[label]).inc();
+        if !self.is_dry_run {
+            VERDICTS_METRIC.with_label_values(&[label]).inc();
+        }
         self.judged = Some(Judged {
             ruling: verdict.ruling,
             initiator: self.origin.scope.initiator.clone(),
@@ -199,7 +225,7 @@ impl<'a> Request<'a> {
         });
     }
 
-    fn dispatch(&mut self, CheckedCall { action, verdict, service }: CheckedCall) -> Dispatch {
+    fn dispatch(&mut self, CheckedCall { action, verdict, service, .. }: CheckedCall) -> Dispatch {
         let dispatch = Dispatch::new(
             &self.gate.store,
             self.origin.clone(),
@@ -219,7 +245,7 @@ impl<'a> Request<'a> {
     /// Stores the call until a person answers.
     async fn request_approval(
         &self,
-        CheckedCall { action, verdict: Verdict { reason, .. }, .. }: CheckedCall,
+        CheckedCall { action, verdict: Verdict { reason, .. }, preview, .. }: CheckedCall,
     ) -> GateError {
         let resolved = action.input();
         let row = ApprovalRequested {
@@ -233,6 +259,7 @@ impl<'a> Request<'a> {
             asked: self.input.clone(),
             resolved,
             reason: reason.clone(),
+            preview,
         };
         let expires_at = Utc::now() + self.gate.approval_settings.lifetime;
         let stored = self.gate.store.write(RequestApproval { call, row, expires_at }).await;

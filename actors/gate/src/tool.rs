@@ -8,7 +8,7 @@ use caesar_config::Policy;
 use caesar_supervisors::CallError;
 use serde_json::Value;
 
-use crate::{Output, Permit, Schema};
+use crate::{Origin, Output, Permit, Preview, Schema};
 
 /// The one trait for every tool, wherever it runs. `docs/tools.md` says how to add one.
 #[async_trait]
@@ -19,6 +19,12 @@ pub trait Tool: Send + Sync + 'static {
     /// What the gate calls. Override it if the result is more than JSON, as a picture is.
     async fn call_for_output(&self, permit: Permit) -> Result<Output, ToolError> {
         self.call(permit).await.map(Output::Tool)
+    }
+
+    /// Asked before a call that the policy allows. With a preview, the call waits for approval whatever the
+    /// policy says. An error refuses it at once. It must change nothing.
+    async fn preview(&self, _input: &Value, _origin: &Origin) -> Result<Option<Preview>, ToolError> {
+        Ok(None)
     }
 
     /// False if the house has nothing for it to work on. A model is then not told of it.

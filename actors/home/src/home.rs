@@ -168,6 +168,12 @@ impl Home {
         Ok(self.mirror().await?.states().cloned().collect())
     }
 
+    /// The house as automations see it.
+    pub async fn house(&self) -> Result<caesar_automation::House, ToolError> {
+        let mirror = self.mirror().await?;
+        Ok(caesar_automation::House::connected(mirror.states().cloned(), mirror.registry().clone()))
+    }
+
     pub async fn state(&self, entity_id: &str) -> Result<Arc<EntityState>, ToolError> {
         let snapshot = {
             let mirror = self.mirror().await?;
@@ -181,6 +187,11 @@ impl Home {
             not_found("entity", &entity_id, snapshot.states.iter().map(|state| &*state.entity_id))
         })
         .await)
+    }
+
+    /// Fails if the entity does not exist, or is hidden from the model.
+    pub async fn check_visible(&self, entity_id: &EntityId, policy: &Arc<Policy>) -> Result<(), ToolError> {
+        self.visible_states(std::slice::from_ref(entity_id), policy).await.map(drop)
     }
 
     /// The states of these entities. Fails if one does not exist, or is hidden from the model.

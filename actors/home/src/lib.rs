@@ -4,6 +4,7 @@ mod allowed_services;
 mod camera;
 mod delegated;
 mod hidden;
+mod history;
 mod home;
 mod link;
 mod logbook;
@@ -17,11 +18,13 @@ mod view;
 
 pub use caesar_types::{ChangeContext, EntityState};
 pub use delegated::SubscriptionId;
+pub use history::RecordedState;
 pub use home::{Home, Update};
-pub use link::probe::{Inventory, inventory, probe};
+pub use link::probe::{HomeAutomation, Inventory, automations, inventory, probe};
 
 pub use hidden::{OFTEN_ASKED_KINDS, kind_of};
 pub use logbook::LogbookLine;
+pub use mirror::run_blocking;
 pub use phone::{PhoneAction, PhoneActions};
 pub use service::{Restore, restore};
 pub use view::HomeView;

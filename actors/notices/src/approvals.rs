@@ -17,7 +17,7 @@ use crate::Wording;
 /// Timers do not follow the wall clock, so the clock is read at least this often while anything is pending.
 const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const RETRY_BACKOFF: Backoff = Backoff { initial: Duration::from_secs(2), max: Duration::from_secs(60) };
-const MAX_SUMMARY_CHARS: usize = 800;
+const MAX_SUMMARY_CHARS: usize = 1200;
 
 /// `public_url` is for the buttons of a plugin's `notify`.
 pub fn approval_announcer(gate: &Gate, wording: Wording, public_url: Option<Endpoint>) -> Child {
@@ -77,13 +77,16 @@ impl Announcer {
     }
 
     fn notice(&self, PendingApproval { approval, secret, .. }: &PendingApproval) -> NotifyInput {
-        let (id, mut summary) = (&approval.id, approval.summary());
+        let id = &approval.id;
+        let (action, mut summary) = match &approval.preview {
+            Some(preview) => (preview.title.clone(), preview.text()),
+            None => (self.wording.action(&approval.tool, &approval.input), approval.summary()),
+        };
         let cut_chars = summary.chars().count().saturating_sub(MAX_SUMMARY_CHARS);
         if cut_chars > 0 {
             summary = format!("{summary:.MAX_SUMMARY_CHARS$}… and {cut_chars} more characters");
         }
-        let (action, requester) =
-            (self.wording.action(&approval.tool, &approval.input), self.wording.requester(approval));
+        let requester = self.wording.requester(approval);
         let message = format!(
             "{action}, asked by {requester}\n\n{summary}\nAnswer with: caesar approvals approve {id}"
         );

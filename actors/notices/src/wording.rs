@@ -1,5 +1,6 @@
 //! A call in plain words. They are made of the call itself, and of nothing that a model says about it.
 
+use caesar_automation::service_verb;
 use caesar_gate::{Approval, ResolvedCall};
 use caesar_home::Home;
 use caesar_net::excerpt;
@@ -23,6 +24,7 @@ impl Wording {
     pub(crate) fn action(&self, tool: &str, input: &Value) -> String {
         let call = match ResolvedCall::deserialize(input) {
             Ok(call) if tool == CALL_SERVICE => call,
+            _ if tool == "automation" => return "The change to the automations".into(),
             _ => return format!("Use {tool}"),
         };
         let name = |entity_id: &str| {
@@ -32,8 +34,13 @@ impl Wording {
             call.entity_id.iter().take(MAX_NAMES).map(|id| format!("{:.40}", name(id))).collect();
         let mut text = match call.entity_id.len() {
             0 => format!("Call {}.{}", call.domain, call.service),
-            1..=MAX_NAMES => format!("{} {}", verb(&call), names.join(", ")),
-            count => format!("{} {} and {} more", verb(&call), names.join(", "), count - MAX_NAMES),
+            1..=MAX_NAMES => format!("{} {}", service_verb(&call.domain, &call.service), names.join(", ")),
+            count => format!(
+                "{} {} and {} more",
+                service_verb(&call.domain, &call.service),
+                names.join(", "),
+                count - MAX_NAMES
+            ),
         };
         let fields: Vec<_> =
             call.data.iter().map(|(key, value)| format!("{} {value}", key.replace('_', " "))).collect();
@@ -57,20 +64,6 @@ impl Wording {
     }
 }
 
-/// `close_cover` gives `Close`, and `set_temperature` gives `Set temperature of`.
-fn verb(ResolvedCall { domain, service, .. }: &ResolvedCall) -> String {
-    let mut words: Vec<_> = service.split('_').collect();
-    if words.len() > 1 {
-        words.retain(|word| Some(*word) != domain.split('_').next());
-    }
-    if words.first() == Some(&"set") {
-        words.push("of");
-    }
-    let text = words.join(" ");
-    let (first, rest) = text.split_at_checked(1).unwrap_or_default();
-    first.to_uppercase() + rest
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -91,7 +84,7 @@ mod tests {
                 data: Default::default(),
                 unsupported: Vec::new(),
             };
-            assert_eq!(verb(&call), expected);
+            assert_eq!(service_verb(&call.domain, &call.service), expected);
         }
     }
 }

@@ -23,6 +23,7 @@ const RELOAD_DEADLINE: Duration = Duration::from_secs(60);
 
 enum ReloadRequest {
     Everything(Reply<ReloadReport>),
+    Automations(Reply<()>),
     ChangedFiles,
 }
 
@@ -79,6 +80,11 @@ impl Reloader {
         self.0.address.call(ReloadRequest::Everything, RELOAD_DEADLINE).await
     }
 
+    /// Reloads only the automations.
+    pub async fn reload_automations(&self) -> Result<(), CallError> {
+        self.0.address.call(ReloadRequest::Automations, RELOAD_DEADLINE).await
+    }
+
     /// What was wrong with the policy, the agents and the triggers when each was last read.
     pub fn report(&self) -> ReloadReport {
         self.0.report.lock().clone()
@@ -114,35 +120,54 @@ impl Actor for ReloadActor {
     }
 
     async fn handle(&mut self, request: ReloadRequest, _: &mut Context<Self>) -> Result<(), Fault> {
-        let current_versions = self.state.current_versions(&self.subsystems.settings);
-        let previous_versions = std::mem::replace(&mut *self.state.loaded_versions.lock(), current_versions);
         match request {
-            ReloadRequest::Everything(reply) => _ = reply.send(self.reload_everything().await),
-            // The agents decide which plugins are loaded and which triggers are valid.
-            ReloadRequest::ChangedFiles if current_versions.agents != previous_versions.agents => {
-                _ = self.reload_everything().await
+            ReloadRequest::Everything(reply) => {
+                self.note_versions();
+                let _ = reply.send(self.reload_everything().await);
             }
-            ReloadRequest::ChangedFiles => {
-                if current_versions.policy != previous_versions.policy {
-                    self.state.report.lock().policy = self.subsystems.reload_policy();
-                }
-                if current_versions.triggers != previous_versions.triggers {
-                    self.state.report.lock().triggers = self.subsystems.reload_triggers();
-                }
-                // An automation may not have a trigger's id.
-                if (current_versions.automations, current_versions.triggers)
-                    != (previous_versions.automations, previous_versions.triggers)
-                {
-                    let problems = self.state.reload_automations(&self.subsystems);
-                    self.state.report.lock().automations = problems;
-                }
+            ReloadRequest::Automations(reply) => {
+                let version = self.state.current_versions(&self.subsystems.settings).automations;
+                self.state.loaded_versions.lock().automations = version;
+                self.reload_automations();
+                let _ = reply.send(());
             }
+            ReloadRequest::ChangedFiles => self.reload_changed_files().await,
         }
         Ok(())
     }
 }
 
 impl ReloadActor {
+    /// Takes the files' current versions as the loaded ones. Gives the previous versions, and then the current.
+    fn note_versions(&self) -> (FileVersions, FileVersions) {
+        let current = self.state.current_versions(&self.subsystems.settings);
+        (std::mem::replace(&mut *self.state.loaded_versions.lock(), current), current)
+    }
+
+    async fn reload_changed_files(&self) {
+        let (previous, current) = self.note_versions();
+        // The agents decide which plugins are loaded and which triggers are valid.
+        if current.agents != previous.agents {
+            self.reload_everything().await;
+            return;
+        }
+        if current.policy != previous.policy {
+            self.state.report.lock().policy = self.subsystems.reload_policy();
+        }
+        if current.triggers != previous.triggers {
+            self.state.report.lock().triggers = self.subsystems.reload_triggers();
+        }
+        // An automation may not have a trigger's id.
+        if (current.automations, current.triggers) != (previous.automations, previous.triggers) {
+            self.reload_automations();
+        }
+    }
+
+    fn reload_automations(&self) {
+        let problems = self.state.reload_automations(&self.subsystems);
+        self.state.report.lock().automations = problems;
+    }
+
     async fn reload_everything(&self) -> ReloadReport {
         let policy = self.subsystems.reload_policy();
         let (agents, plugins) = self.subsystems.reload_agents_and_plugins().await;

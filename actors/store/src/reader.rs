@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use crate::DECISION_OF_ROW;
 use caesar_config::settings::Database;
-use caesar_types::{AuditId, DecisionId};
+use caesar_types::{AuditId, DecisionId, RunId, TriggerId};
 use chrono::{DateTime, Utc};
 use sqlx::sqlite::SqlitePoolOptions;
 use sqlx::{AssertSqlSafe, SqlitePool};
+use sqlx::{QueryBuilder, Sqlite};
 
 use crate::health::Health;
 use crate::query::EVENT_TYPES_CTE;
@@ -64,16 +66,36 @@ impl Reader {
 
     /// The audit rows that match `query`, oldest first.
     pub async fn rows(&self, query: &Query) -> Result<Vec<AuditRow>, StoreError> {
-        let rows = query
-            .sql()
-            .build_query_as()
-            .fetch_all(&self.pool)
-            .await
-            .map_err(|error| self.convert_error(error))?;
+        self.fetch_rows(query.sql()).await
+    }
+
+    async fn fetch_rows(&self, mut sql: QueryBuilder<Sqlite>) -> Result<Vec<AuditRow>, StoreError> {
+        let rows =
+            sql.build_query_as().fetch_all(&self.pool).await.map_err(|error| self.convert_error(error))?;
         let row = |(id, ts, event_type, payload)| AuditRow { id: AuditId(id), ts, event_type, payload };
         let mut rows: Vec<AuditRow> = rows.into_iter().map(row).collect();
         rows.sort_by_key(|row| row.id);
         Ok(rows)
+    }
+
+    /// The last rows of one trigger's runs, oldest first. Some may be of a trigger whose id begins the same.
+    pub async fn rows_of_runs(
+        &self,
+        trigger_id: &TriggerId,
+        limit: u32,
+    ) -> Result<Vec<AuditRow>, StoreError> {
+        let (first, last) = RunId::text_range(trigger_id);
+        let mut sql = QueryBuilder::new(format!(
+            "SELECT id, ts, event_type, payload FROM audit_log WHERE id IN
+                (SELECT id FROM audit_log WHERE {DECISION_OF_ROW} BETWEEN "
+        ));
+        sql.push_bind(first)
+            .push(" AND ")
+            .push_bind(last)
+            .push(" ORDER BY +id DESC LIMIT ")
+            .push_bind(limit)
+            .push(")");
+        self.fetch_rows(sql).await
     }
 
     /// Every row of one decision, oldest first.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use caesar_automation::{
     AutomationFiles, AutomationState, AutomationSummary, Definition, Engine, Entry, RunSummary, SwitchError,
-    SwitchedBy,
+    SwitchedBy, Trace,
 };
 use caesar_config::triggers::{AutomationStart, Job};
 use caesar_store::runs::{Enqueue, Run};
@@ -61,6 +61,8 @@ pub struct Automations {
     pub(crate) loaded: watch::Sender<Arc<Loaded>>,
     /// The automations and triggers that are off, quarantined, or refused by Home Assistant.
     pub(crate) stopped: watch::Sender<HashMap<TriggerId, AutomationState>>,
+    /// The automations in shadow, whose entities are still Home Assistant's.
+    pub(crate) shadows: watch::Sender<HashSet<TriggerId>>,
     requests: mpsc::Sender<Request>,
     /// The runner holds the lock while it runs. Requests wait through its restart.
     pub(crate) inbox: Arc<Mutex<mpsc::Receiver<Request>>>,
@@ -73,6 +75,7 @@ impl Automations {
             store: store.clone(),
             loaded: watch::Sender::default(),
             stopped: watch::Sender::default(),
+            shadows: watch::Sender::default(),
             requests,
             inbox: Arc::new(inbox.into()),
         }
@@ -113,6 +116,54 @@ impl Automations {
         let alias =
             loaded.in_force.iter().find(|entry| entry.id == *id).and_then(|entry| entry.alias.clone());
         alias.unwrap_or_else(|| id.to_string())
+    }
+
+    /// Where an automation is written, whether or not it is valid.
+    pub fn entry(&self, id: &str) -> Option<Entry> {
+        let loaded = self.loaded.borrow();
+        loaded.in_force.iter().chain(&loaded.files.entries).find(|entry| *entry.id == *id).cloned()
+    }
+
+    /// Whether this file holds several automations.
+    pub fn is_shared_file(&self, file: &std::path::Path) -> bool {
+        self.loaded.borrow().files.entries.iter().filter(|entry| *entry.file == *file).count() > 1
+    }
+
+    /// The definition in force, of an automation or of an entry of `triggers.yaml`.
+    pub async fn definition(&self, id: &TriggerId) -> Result<Arc<Definition>, AutomationError> {
+        let id = id.clone();
+        Ok(self
+            .read(move |engine| engine.definition(&id).cloned())
+            .await?
+            .ok_or(SwitchError::NoSuchAutomation)?)
+    }
+
+    /// One automation as [`list`](Self::list) has it.
+    pub async fn summary(&self, id: &TriggerId) -> Result<AutomationSummary, AutomationError> {
+        let is_rejected = self
+            .loaded
+            .borrow()
+            .files
+            .entries
+            .iter()
+            .any(|entry| entry.id == *id && entry.definition.is_err());
+        let found = if is_rejected {
+            self.list().await?.into_iter().find(|automation| automation.id == *id)
+        } else {
+            let id = id.clone();
+            self.read(move |engine| engine.automation(&id)).await?
+        };
+        Ok(found.ok_or(SwitchError::NoSuchAutomation)?)
+    }
+
+    /// An automation's latest firings since CAESAR started, the oldest first.
+    pub async fn traces(&self, id: TriggerId) -> Result<Vec<Trace>, AutomationError> {
+        self.read(move |engine| engine.traces(&id)).await
+    }
+
+    /// Marks an imported automation as CAESAR's to run once its original is off, or removes the mark.
+    pub async fn set_adopted(&self, id: TriggerId, is_adopted: bool) -> Result<(), AutomationError> {
+        Ok(self.change(move |engine| engine.set_adopted(&id, is_adopted)).await??)
     }
 
     /// The automations in the order of their files, and then the entries of `triggers.yaml`.
@@ -174,11 +225,10 @@ impl Automations {
 
     /// Queues a run that skips the conditions, even if the automation is off.
     pub async fn run(&self, id: TriggerId) -> Result<RunId, AutomationError> {
-        let wanted = id.clone();
-        let job = self
-            .read(move |engine| engine.definition(&wanted).map(|definition| definition.job.clone()))
-            .await?
-            .ok_or(SwitchError::NoSuchAutomation)?;
+        let job = self.definition(&id).await?.job.clone();
+        if self.shadows.borrow().contains(&id) {
+            return Err(SwitchError::InShadow.into());
+        }
         let run = Run::new(
             &id,
             Utc::now(),

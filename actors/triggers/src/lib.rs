@@ -16,6 +16,6 @@ mod webhooks;
 
 pub use automations::{AutomationError, Automations};
 pub use own_services::OwnServices;
-pub use runner::Performers;
+pub use runner::{Performers, read_memos};
 pub use triggers::Triggers;
 pub use webhooks::{FireError, MAX_WEBHOOK_BYTES, WebhookRequest};

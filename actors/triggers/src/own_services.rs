@@ -35,7 +35,8 @@ impl OwnServices {
         ) {
             return None;
         }
-        self.automations.loaded.borrow().by_entity.get(entity_id).cloned()
+        let id = self.automations.loaded.borrow().by_entity.get(entity_id).cloned()?;
+        if self.automations.shadows.borrow().contains(&id) { None } else { Some(id) }
     }
 
     async fn call_own(
@@ -143,6 +144,9 @@ impl ServiceBackend for OwnServices {
         mut permit: Permit<ResolvedCall>,
         on_accepted: Option<OnAccepted>,
     ) -> Result<ServiceReport, ToolError> {
+        if permit.origin().source == caesar_types::Source::Adoption {
+            return self.home.call(permit, on_accepted).await;
+        }
         let (domain, service) = (permit.input().domain.clone(), permit.input().service.clone());
         let own = permit.take_entities(|entity_id| self.automation(&domain, &service, entity_id).is_some());
         if own.is_empty() {

@@ -24,6 +24,7 @@ pub struct Loader {
     /// Each `secrets.yaml` that has been read.
     secrets: HashMap<PathBuf, Node>,
     node_count: usize,
+    refuses_files: bool,
 }
 
 /// One file that is being parsed.
@@ -48,6 +49,11 @@ impl<'a> Document<'a> {
 }
 
 impl Loader {
+    /// For text from a model or a request, which must not be able to read a file or a secret.
+    pub fn without_files() -> Self {
+        Self { refuses_files: true, ..Self::default() }
+    }
+
     pub fn load(&mut self, path: &Path) -> Result<Node, FileError> {
         self.load_at_depth(path, 0)
     }
@@ -58,6 +64,9 @@ impl Loader {
     }
 
     fn load_at_depth(&mut self, path: &Path, depth: usize) -> Result<Node, FileError> {
+        if self.refuses_files {
+            return Err(FileError::new(path, None, "no other file can be used here; write it out"));
+        }
         self.paths_read.insert(path.to_owned());
         if self.open_files.iter().any(|open| **open == *path) {
             return Err(FileError::new(path, None, "it includes itself"));
@@ -162,6 +171,9 @@ impl Loader {
     }
 
     fn tagged(&mut self, file: &Arc<Path>, tag: &str, argument: &str, depth: usize) -> Result<Node, String> {
+        if self.refuses_files {
+            return Err(format!("!{tag} cannot be used here; write the value out"));
+        }
         let path = file.with_file_name(argument);
         let kind = match tag {
             "include" => return self.load_at_depth(&path, depth).map_err(|error| error.to_string()),

@@ -4,6 +4,7 @@ mod load;
 mod scalar;
 #[cfg(test)]
 mod tests;
+mod write;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -64,6 +65,16 @@ impl Node {
     /// Another value at this one's place in the file.
     pub fn with_kind(&self, kind: Kind) -> Self {
         Self { kind, file: self.file.clone(), line: self.line }
+    }
+
+    /// This map with a key set. A new key comes last.
+    pub fn with_entry(&self, key: &str, value: Self) -> Self {
+        let mut entries = self.entries().to_vec();
+        match entries.iter_mut().find(|(name, _)| name.as_str() == Some(key)) {
+            Some((_, old)) => *old = value,
+            None => entries.push((self.with_kind(Kind::Text(key.into())), value)),
+        }
+        self.with_kind(Kind::Map(entries.into()))
     }
 
     pub fn as_str(&self) -> Option<&str> {

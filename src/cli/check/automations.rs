@@ -1,10 +1,10 @@
 //! Finds automations that are valid, but whose steps would be refused.
 
+use caesar_authoring::missing_rule;
 use caesar_automation::{AutomationFiles, Definition, PlannedCall};
 use caesar_config::triggers::WebhookAuth;
 use caesar_config::{Policy, Settings};
-use caesar_gate::{OfflineVerdict, ServiceCall, judge};
-use caesar_types::{CALL_SERVICE, FIRE_EVENT, Ruling, Scope};
+use caesar_types::FIRE_EVENT;
 
 use super::tools::KnownTools;
 use crate::cli::findings::Findings;
@@ -44,61 +44,26 @@ pub(super) fn check_automations(settings: &Settings, tools: &KnownTools, finding
 
 fn call_problem(
     definition: &Definition,
-    PlannedCall { tool, input, has_templates, .. }: &PlannedCall,
+    call: &PlannedCall,
     policy: &Policy,
     tools: &KnownTools,
 ) -> Option<String> {
+    let tool = &call.tool;
     if tool != FIRE_EVENT
         && let Some(unknown) = tools.describe_unknown(tool)
     {
         return Some(format!("it uses {unknown}"));
     }
-    let scope =
-        Scope { initiator: Some(definition.id.clone().into()), limits: definition.options.limits.clone() };
-    let service = ServiceCall::parse(input).ok().filter(|_| tool == CALL_SERVICE);
-    // Without the house, only a rule that lists entities can be applied to a call that lists entities.
-    let has_place_rule = policy.services.iter().flat_map(|rule| &rule.target).any(|target| {
-        !(target.area_id.is_empty() && target.floor_id.is_empty() && target.label_id.is_empty())
-    });
-    let verdict = match &service {
-        Some(call) if *has_templates || has_place_rule || !names_only_entities(call) => {
-            judge::deny_without_resolving(policy, &scope, call).filter(|_| !call.is_generic())?
-        }
-        _ => OfflineVerdict::of(policy, &scope, tool, input, None)?.verdict,
-    };
-    if verdict.ruling != Ruling::Deny {
+    let Some((reason, rules)) = missing_rule(definition, call, policy) else {
         return if tools.is_not_set_up(tool) {
             Some(format!("it uses {tool}, which is not set up"))
         } else {
             None
         };
-    }
-    let reason = verdict.reason.split(';').next().unwrap_or_default();
-    if reason.contains("of this run") {
-        return Some(format!("{reason}; see its `caesar:` keys"));
-    }
-    let (list, rule) = match &service {
-        Some(call) => ("allowed_services", service_rule(call, *has_templates)),
-        None if tool == FIRE_EVENT => ("allowed_events", input["event_type"].as_str()?.to_owned()),
-        None => ("allowed_tools", tool.clone()),
     };
-    Some(format!("{reason}. This under {list} would allow it: - {rule}"))
-}
-
-fn names_only_entities(call: &ServiceCall) -> bool {
-    let target = &call.target;
-    [&target.areas, &target.devices, &target.floors, &target.labels].iter().all(|ids| ids.is_empty())
-        && target.entities.iter().all(|id| id.contains('.') && !id.starts_with("group."))
-}
-
-/// The narrowest rule that is sure to cover the call.
-fn service_rule(call: &ServiceCall, has_templates: bool) -> String {
-    match &call.target.entities[..] {
-        entities @ [first, ..] if names_only_entities(call) && !has_templates => format!(
-            "{{service: {}, target: {{entity_id: [{}]}}}}",
-            call.name_for(&first.as_str().into()),
-            entities.join(", ")
-        ),
-        _ => call.name(),
-    }
+    let lines: Vec<_> = rules.iter().map(|rule| format!("- {rule}")).collect();
+    Some(match rules.first() {
+        Some(first) => format!("{reason}. This under {} would allow it: {}", first.list(), lines.join(" ")),
+        None => format!("{reason}; see its `caesar:` keys"),
+    })
 }

@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use caesar_automation::{Engine, Input, LinkState};
 use caesar_config::Settings;
 use caesar_config::triggers::TriggerSource;
 use caesar_gate::ServiceCall;
 use caesar_home::Inventory;
+use caesar_store::Reader;
+use caesar_triggers::read_memos;
 use caesar_types::{CALL_SERVICE, Pattern};
+use chrono::Utc;
 
 use crate::cli::findings::{Findings, suggestion};
 
@@ -39,6 +43,23 @@ pub(super) fn check_names(settings: &Settings, inventory: &Inventory, findings: 
             services.filter_map(|service| describe_if_missing(&service, &inventory.services)).chain(entities)
         {
             findings.warn("triggers", format!("{} names {name}", trigger.id));
+        }
+    }
+}
+
+/// Finds adopted automations whose originals are on again. It needs no daemon.
+pub(super) async fn check_adopted(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
+    let Ok(reader) = Reader::open(&settings.database) else { return };
+    let (memos, house, now) = (read_memos(&reader).await.unwrap_or_default(), inventory.house(), Utc::now());
+    let mut engine = Engine::new(LinkState::NotYetConnected, now, memos);
+    engine.load(crate::cli::check::load_automations(settings).definitions().cloned().collect(), |_| true);
+    engine.handle(
+        now,
+        Input::Connected { states: house.states.into_values().collect(), registries: house.registries },
+    );
+    for automation in engine.automations() {
+        if let Some(problem) = automation.shadow.and_then(|shadow| shadow.problem()) {
+            findings.warn("automations", format!("{}: {problem}", automation.id));
         }
     }
 }

@@ -36,6 +36,7 @@ pub(super) async fn run() -> Findings {
         house::check_names(&settings, inventory, &mut findings);
         house::check_hidden(&settings, inventory, &mut findings);
         house::check_phones(&settings, inventory, &mut findings);
+        house::check_adopted(&settings, inventory, &mut findings).await;
     }
     check::check_time_zones(&settings, inventory.and_then(|house| house.time_zone), &mut findings);
     if let Some(outcome) = caesar_memory::probe_embedder(&settings).await {

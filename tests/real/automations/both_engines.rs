@@ -20,17 +20,51 @@ const STAGGER: Duration = Duration::from_millis(60);
 const POLICY: &str = "{allowed_services: [logbook.log, 'light.*', 'scene.*', 'script.*', 'weather.*', \
     'nowhere.*'], allowed_events: ['*_said']}";
 
+pub(super) fn name(index: usize) -> String {
+    format!("case_{index:03}")
+}
+
+fn entities(count: usize) -> impl Iterator<Item = String> {
+    (0..count).flat_map(|index| ["a", "b"].map(|letter| format!("sensor.{}_{letter}", name(index))))
+}
+
+pub(super) fn written_cases() -> Vec<String> {
+    let cases = include_str!("cases.yaml").split("\n\n").filter(|case| case.contains("description: "));
+    cases.map(|case| format!("{}\n", case.trim_end())).collect()
+}
+
+/// Gives each case its name, and sets its entities to 0.
+pub(super) async fn prepare(cases: &[String]) -> Vec<String> {
+    for entity_id in entities(cases.len()) {
+        put_state(&entity_id, &json!({"state": "0"})).await;
+    }
+    cases.iter().enumerate().map(|(index, case)| case.replace("CASE", &name(index))).collect()
+}
+
+/// Plays every case's script, and gives the events that Home Assistant fired meanwhile.
+pub(super) async fn play_all(cases: &[String]) -> Vec<Value> {
+    let mut socket = send(json!({"type": "subscribe_events"})).await;
+    receive(&mut socket).await;
+    let (start, mut events) = (Instant::now() + TICK, Vec::new());
+    let scripts =
+        cases.iter().enumerate().map(|(index, case)| play(name(index), case, start + STAGGER * index as u32));
+    tokio::select! {
+        _ = join_all(scripts) => {}
+        () = async { loop { events.push(receive(&mut socket).await["event"].take()) } } => {}
+    }
+    events
+}
+
+pub(super) async fn clean_up(cases: &[String]) {
+    load_into_home_assistant("[]").await;
+    for entity_id in entities(cases.len()) {
+        request(rest(Method::DELETE, &format!("states/{entity_id}"))).await;
+    }
+}
+
 /// Runs each case in both engines. Gives what they did, if they agree.
 async fn compare(cases: &[String]) -> Vec<Vec<Value>> {
-    let name = |index: usize| format!("case_{index:03}");
-    let cases: Vec<_> =
-        cases.iter().enumerate().map(|(index, case)| case.replace("CASE", &name(index))).collect();
-    let entities: Vec<_> = (0..cases.len())
-        .flat_map(|index| ["a", "b"].map(|letter| format!("sensor.{}_{letter}", name(index))))
-        .collect();
-    for entity_id in &entities {
-        put_state(entity_id, &json!({"state": "0"})).await;
-    }
+    let cases = prepare(cases).await;
     let caesar = linked(daemon(POLICY).await.automations(&cases.concat())).await;
     assert_eq!(
         caesar
@@ -43,20 +77,8 @@ async fn compare(cases: &[String]) -> Vec<Vec<Value>> {
         [""; 0]
     );
     load_into_home_assistant(&cases.concat()).await;
-    let mut socket = send(json!({"type": "subscribe_events"})).await;
-    receive(&mut socket).await;
-
-    let (start, mut events) = (Instant::now() + TICK, Vec::new());
-    let scripts =
-        cases.iter().enumerate().map(|(index, case)| play(name(index), case, start + STAGGER * index as u32));
-    tokio::select! {
-        _ = join_all(scripts) => {}
-        () = async { loop { events.push(receive(&mut socket).await["event"].take()) } } => {}
-    }
-    load_into_home_assistant("[]").await;
-    for entity_id in &entities {
-        request(rest(Method::DELETE, &format!("states/{entity_id}"))).await;
-    }
+    let events = play_all(&cases).await;
+    clean_up(&cases).await;
 
     let (mut agreed, mut differences) = (Vec::new(), Vec::new());
     for (index, case) in cases.iter().enumerate() {
@@ -92,7 +114,7 @@ async fn play(name: String, case: &str, start: Instant) {
 }
 
 /// The events and calls of one case in one engine. Only CAESAR's come from a user.
-fn done_by(events: &[Value], name: &str, by_caesar: bool) -> Vec<Value> {
+pub(super) fn done_by(events: &[Value], name: &str, by_caesar: bool) -> Vec<Value> {
     let is_of_case = |event: &&Value| {
         event["event_type"] == format!("{name}_said")
             || (event["event_type"] == "call_service" && event["data"].to_string().contains(name))
@@ -103,11 +125,7 @@ fn done_by(events: &[Value], name: &str, by_caesar: bool) -> Vec<Value> {
 
 #[tokio::test]
 async fn each_construct_does_the_same_in_both_engines() {
-    let cases: Vec<_> = include_str!("cases.yaml")
-        .split("\n\n")
-        .filter(|case| case.contains("description: "))
-        .map(|case| format!("{}\n", case.trim_end()))
-        .collect();
+    let cases = written_cases();
     for (case, done) in cases.iter().zip(compare(&cases).await) {
         assert!(!done.is_empty(), "neither engine did anything for\n{case}");
     }

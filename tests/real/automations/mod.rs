@@ -2,6 +2,7 @@
 
 mod both_engines;
 mod generator;
+mod moving;
 mod restarts;
 #[path = "../../../actors/automation/tests/engine/template_table.rs"]
 mod template_table;

@@ -100,6 +100,7 @@ events! {
     "trigger.asked" => RunAskedModel(RunAskedModel),
     "trigger.quarantined" => TriggerQuarantined(TriggerQuarantined),
     "trigger.switched" => TriggerSwitched(TriggerSwitched),
+    "trigger.handed_over" => TriggerHandedOver(TriggerHandedOver),
     "webhook.received" => WebhookReceived(WebhookReceived),
     "webhook.unauthorized" => WebhookUnauthorized(Counted<WebhookSender>),
     "webhook.unknown_trigger" => WebhookUnknownTrigger(Counted<WebhookSender>),

@@ -183,6 +183,20 @@ pub struct TriggerSwitched {
     pub is_on: bool,
 }
 
+/// An imported automation went from Home Assistant to CAESAR, or back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TriggerHandedOver {
+    pub trigger_id: TriggerId,
+    pub run_by: RunBy,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunBy {
+    Caesar,
+    HomeAssistant,
+}
+
 /// What a run did. A run that never began has at most an `error`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunReport {

@@ -8,7 +8,9 @@ use caesar_types::{CALL_SERVICE, EntityId, FIRE_EVENT};
 use fancy_regex::Regex;
 use serde_json::{Value as Json, json};
 
-use super::{Action, CallStep, Callee, Data, Definition, Source, all_steps};
+use super::{
+    Action, CallStep, Callee, ConditionKind, Data, Definition, Source, StateMatch, TriggerKind, all_steps,
+};
 use crate::call::{OwnStep, to_notify_input};
 use crate::template::is_template;
 use crate::value::{self, Value};
@@ -24,6 +26,8 @@ pub struct PlannedCall {
     pub input: Json,
     /// Some of its input is left out, because it is not known until the step runs.
     pub has_templates: bool,
+    /// What it acts on is not known until the step runs.
+    pub has_templated_target: bool,
 }
 
 impl Definition {
@@ -47,6 +51,36 @@ impl Definition {
                 _ => None,
             })
             .collect()
+    }
+
+    /// Each state that one of its state triggers or of its own conditions looks for, with the entity.
+    pub fn awaited_states(&self) -> Vec<(&EntityId, &Json)> {
+        let mut lists = Vec::new();
+        for trigger in self.all_triggers() {
+            if let TriggerKind::State(trigger) = &trigger.kind
+                && trigger.attribute.is_none()
+            {
+                for side in [&trigger.from, &trigger.to] {
+                    if let StateMatch::OneOf(states) = side {
+                        lists.push((&trigger.entities, states));
+                    }
+                }
+            }
+        }
+        for condition in &self.conditions {
+            if let ConditionKind::State(condition) = &condition.kind
+                && condition.attribute.is_none()
+            {
+                lists.push((&condition.entities, &condition.states));
+            }
+        }
+        let mut pairs = Vec::new();
+        for (entities, states) in lists {
+            pairs.extend(
+                entities.iter().flat_map(|entity_id| states.iter().map(move |state| (entity_id, state))),
+            );
+        }
+        pairs
     }
 
     /// The agents that it names outright.
@@ -73,7 +107,7 @@ fn own_step(call: &CallStep) -> Option<OwnStep> {
 }
 
 fn plan(call: &CallStep, path: Arc<str>) -> Option<PlannedCall> {
-    let mut has_templates = false;
+    let (mut has_templates, mut has_templated_target) = (false, false);
     let data = known_fields(&call.data, &mut has_templates);
     let (tool, input) = match (&call.callee, own_step(call)) {
         (_, Some(OwnStep::Notify)) => {
@@ -86,12 +120,36 @@ fn plan(call: &CallStep, path: Arc<str>) -> Option<PlannedCall> {
         (Callee::Event(event_type), _) => (FIRE_EVENT, json!({"event_type": event_type})),
         (Callee::Service { targets, .. }, None) => {
             let (domain, service) = service_name(call)?.split_once('.')?;
-            let target = known_fields(targets, &mut has_templates);
+            let target = known_fields(targets, &mut has_templated_target);
+            has_templated_target |= call.data.iter().any(may_hold_target);
             (CALL_SERVICE, json!({"domain": domain, "service": service, "target": target, "data": data}))
         }
         _ => return None,
     };
-    Some(PlannedCall { path, tool: tool.to_owned(), input, has_templates })
+    let has_templates = has_templates || has_templated_target;
+    Some(PlannedCall { path, tool: tool.to_owned(), input, has_templates, has_templated_target })
+}
+
+/// Whether a template in a call's data may give a key such as `entity_id`, or that key's value.
+fn may_hold_target(data: &Data) -> bool {
+    match data {
+        Data::Constant(_) => false,
+        Data::Map(entries) => entries.iter().any(|entry| match entry {
+            (Data::Constant(_), Data::Constant(_)) => false,
+            (Data::Constant(key), _) => key.as_str().is_some_and(|key| key.ends_with("_id")),
+            _ => true,
+        }),
+        Data::Template(_) | Data::List(_) => true,
+    }
+}
+
+/// Each word in a text that has the form of an entity id.
+pub fn entity_ids_in(text: &str) -> impl Iterator<Item = EntityId> {
+    let words = text.split(|c: char| !(c.is_ascii_alphanumeric() || c == '_' || c == '.'));
+    words.filter_map(|word| {
+        let mut parts = word.strip_prefix("states.").unwrap_or(word).split('.');
+        crate::parse::entity_id(&format!("{}.{}", parts.next()?, parts.next()?))
+    })
 }
 
 /// Merges maps, without the entries that hold a template.

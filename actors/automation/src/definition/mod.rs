@@ -17,7 +17,7 @@ use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::condition::*;
-pub use self::mentions::PlannedCall;
+pub use self::mentions::{PlannedCall, entity_ids_in};
 pub(crate) use self::step::*;
 pub(crate) use self::trigger::*;
 use crate::template::Template;
@@ -106,6 +106,12 @@ pub struct Options {
     /// The named caller whose rights it has. `None` for the household's.
     pub caller: Option<String>,
     pub webhook_auth: Option<WebhookAuth>,
+    /// It was made in a chat, so it sees only the entities that the model may see.
+    pub is_asked_for: bool,
+    /// It makes no calls until it is adopted.
+    pub shadow: bool,
+    /// The automation in Home Assistant that it was imported from, whose entity id it has.
+    pub copy_of: Option<EntityId>,
     /// A step that is later than this ends the run.
     pub(crate) max_late: Option<TimeDelta>,
     /// It is meant to set itself off, and is never quarantined.
@@ -133,6 +139,35 @@ impl Definition {
             }
             Source::Job(job, fired_by) => Ok(Self::compile_job(id, &job, fired_by)),
         }
+    }
+
+    /// The automation as one piece of YAML, with its includes and its blueprint filled in. `None` for a job.
+    pub fn to_yaml(&self) -> Option<String> {
+        match serde_json::from_str(&self.source).ok()? {
+            Source::Automation(node) => Some(node.to_yaml()),
+            Source::Job(..) => None,
+        }
+    }
+
+    /// Whether it has `initial_state: true`.
+    pub fn is_on_at_each_start(&self) -> bool {
+        self.initial_state == Some(true)
+    }
+
+    /// Whether Home Assistant would serve a webhook for it.
+    pub fn has_delegated_webhook(&self) -> bool {
+        self.triggers.iter().any(|trigger| {
+            matches!(&trigger.kind, TriggerKind::Delegated(configuration) if configuration.get("webhook_id").is_some())
+        })
+    }
+
+    /// Its triggers, and those of its waits.
+    pub(crate) fn all_triggers(&self) -> impl Iterator<Item = &Trigger> {
+        let waits = all_steps(&self.steps).into_iter().filter_map(|step| match &step.action {
+            Action::Wait(wait) => Some(&wait.triggers),
+            _ => None,
+        });
+        self.triggers.iter().chain(waits.flatten())
     }
 
     /// A definition that does nothing yet, with its source and hash.

@@ -10,20 +10,21 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::index::Listener;
+use super::visibility::is_hidden;
 use super::watch_writes::WatchKey;
-use super::{Effect, Engine, FollowUp, Slot};
-use crate::definition::{Action, TriggerKind, all_steps};
+use super::{Agreement, Effect, Engine, FollowUp, Slot};
+use crate::definition::TriggerKind;
 use crate::evaluate::Evaluator;
 use crate::trigger::{Happening, Interest, TriggerState, Watcher};
-use crate::value::{Variables, from_state};
-use crate::{Definition, Mode};
+use crate::value::{self, Variables, from_state};
+use crate::{Definition, Mode, Trace, describe_firing};
 
 pub(super) struct Automation {
     pub(super) definition: Arc<Definition>,
     /// `this` and the `trigger_variables`, for the triggers' templates.
     variables: Variables,
     /// One for each trigger. Empty while the automation is off.
-    states: Vec<TriggerState>,
+    pub(super) states: Vec<TriggerState>,
 }
 
 /// What is remembered of an automation apart from its triggers. Its JSON is part of the database's format.
@@ -33,6 +34,11 @@ pub(super) struct Status {
     pub(super) switched_off_by: Option<SwitchedBy>,
     pub(super) quarantine: Option<Quarantine>,
     pub(super) last_triggered: Option<DateTime<Utc>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_adopted: bool,
+    /// With the hash of the definition that was compared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) agreement: Option<(Arc<str>, Agreement)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,6 +64,10 @@ pub enum SwitchError {
     NoSuchAutomation,
     #[error("it has `enabled: false` in triggers.yaml; change that instead")]
     DisabledInFile,
+    #[error("it has no `shadow: true` under `caesar:`, so CAESAR runs it already")]
+    NotImported,
+    #[error("it is in shadow, where it calls nothing; adopt it first, or add --dry-run")]
+    InShadow,
 }
 
 impl Status {
@@ -83,6 +93,7 @@ impl Engine {
         );
         let old_entities = std::mem::take(&mut self.own_entities);
         self.slots.clear();
+        self.shadows.clear();
 
         for (slot, definition) in (0..).zip(definitions) {
             let (id, previous) = (definition.id.clone(), old.remove(&definition.id));
@@ -93,7 +104,10 @@ impl Engine {
                     apply_definition(status, &definition);
                 }
             });
-            self.own_entities.extend(definition.entity_id.clone().map(|entity_id| (entity_id, id.clone())));
+            if self.belongs_in_shadow(&definition) {
+                self.shadows.insert(id.clone());
+            }
+            self.own_entities.extend(self.own_entity(&definition).map(|entity_id| (entity_id, id.clone())));
             self.slots.insert(id.clone(), slot);
             self.automations
                 .insert(slot, Automation { definition, variables: Variables::default(), states: Vec::new() });
@@ -105,8 +119,10 @@ impl Engine {
             .filter(|entity_id| !self.own_entities.contains_key(entity_id))
             .collect::<Vec<_>>()
         {
-            self.put_state(entity_id, None);
+            self.give_up_entity(&entity_id);
         }
+        self.traces.retain(|id| self.slots.contains_key(id));
+        self.update_comparison_interest();
         old.into_values().for_each(|automation| self.forget_watches(automation));
         self.watch_writes.forget_unclaimed(|id| !self.slots.contains_key(id) && may_return(id));
         let gone: Vec<_> = self
@@ -235,25 +251,24 @@ impl Engine {
         } else {
             Variables::default()
         };
-        let variables = Evaluator::new(&self.house, self.now, &[])
+        let house = self.house_for(&definition);
+        let variables = Evaluator::new(&house, self.now, &[])
             .assign_defaults(&definition.trigger_variables, this.clone())
             .unwrap_or(this);
 
         let mut events = Interest::default();
-        let waits = all_steps(&definition.steps).into_iter().filter_map(|step| match &step.action {
-            Action::Wait(wait) => Some(&wait.triggers),
-            _ => None,
-        });
-        for trigger in waits.flatten().filter(|trigger| matches!(trigger.kind, TriggerKind::Event(_))) {
+        let of_waits = definition.all_triggers().skip(definition.triggers.len());
+        for trigger in of_waits.filter(|trigger| matches!(trigger.kind, TriggerKind::Event(_))) {
             Watcher {
                 trigger,
                 index: 0,
                 state: &mut TriggerState::default(),
                 variables: &variables,
-                evaluator: Evaluator::new(&self.house, self.now, &[]),
+                evaluator: Evaluator::new(&house, self.now, &[]),
             }
             .add_interest(&mut events);
         }
+        drop(house);
         self.index.set(Listener::Waits(slot), events);
 
         if let Some(automation) = self.automations.get_mut(&slot) {
@@ -276,19 +291,20 @@ impl Engine {
     }
 
     pub(super) fn show_to_trigger(&mut self, slot: Slot, index: usize, happening: &Happening<'_>) {
-        let Some(Automation { definition, variables, states }) = self.automations.get_mut(&slot) else {
+        let Some(definition) = self.automations.get(&slot).map(|automation| automation.definition.clone())
+        else {
             return;
         };
+        let house = self.house_for(&definition);
+        if is_hidden(happening, &house) {
+            return;
+        }
+        let Some(Automation { variables, states, .. }) = self.automations.get_mut(&slot) else { return };
         let (Some(trigger), Some(state)) = (definition.triggers.get(index), states.get_mut(index)) else {
             return;
         };
-        let mut watcher = Watcher {
-            trigger,
-            index,
-            state,
-            variables,
-            evaluator: Evaluator::new(&self.house, self.now, &[]),
-        };
+        let mut watcher =
+            Watcher { trigger, index, state, variables, evaluator: Evaluator::new(&house, self.now, &[]) };
         let observed = watcher.observe(happening);
         // Most changes and events leave a trigger listening for what it did.
         let is_interest_same =
@@ -302,9 +318,18 @@ impl Engine {
         }
         for entity_id in &observed.changed {
             self.watch_writes.record(
-                WatchKey::new(definition, trigger, entity_id),
+                WatchKey::new(&definition, trigger, entity_id),
                 state.watches.get(entity_id),
                 self.now,
+            );
+        }
+        // While it is held, a change to the house would copy all of it.
+        drop(house);
+        for firing in observed.outside_window {
+            let trigger = describe_firing(&value::to_json(&firing.data));
+            self.add_trace(
+                &definition.id,
+                Trace::not_run(firing.at, trigger, "it was outside its time_window"),
             );
         }
         for firing in observed.firings {
@@ -319,7 +344,7 @@ impl Engine {
     /// Brings an automation's own entity up to date. `context_id` names the run that changed it, if one did.
     pub(super) fn publish_state(&mut self, id: &TriggerId, context_id: Option<&str>) {
         let Some((definition, entity_id)) =
-            self.definition(id).and_then(|definition| Some((definition, definition.entity_id.clone()?)))
+            self.definition(id).and_then(|definition| Some((definition, self.own_entity(definition)?)))
         else {
             return;
         };
@@ -359,6 +384,7 @@ impl Engine {
 /// At the start, and after an edit.
 fn apply_definition(status: &mut Status, definition: &Definition) {
     status.quarantine.take_if(|quarantine| quarantine.hash != definition.hash);
+    status.agreement.take_if(|(hash, _)| *hash != definition.hash);
     match definition.initial_state.filter(|_| definition.job.is_none()) {
         Some(false) => _ = status.switched_off_by.get_or_insert(SwitchedBy::Automation),
         Some(true) => _ = status.switched_off_by.take_if(|by| *by == SwitchedBy::Automation),

@@ -5,7 +5,7 @@ use caesar_types::{RunId, TriggerId};
 
 use super::index::Listener;
 use super::{Effect, Engine, FinishedRun, FollowUp, RunKey};
-use crate::run::{Phase, Run};
+use crate::run::{Phase, Run, RunKind};
 
 impl Engine {
     /// False if no such run is in progress.
@@ -48,12 +48,17 @@ impl Engine {
         let (id, definition, approval_ids, is_from_queue) =
             (run.id.clone(), run.definition.clone(), run.approval_ids(), run.state.is_from_queue);
         self.causes.forget_run(&id);
+        let (kind, report) = (run.kind(), run.into_report());
+        self.trace_end(&definition.id, &id, ending, report.error.clone());
+        if kind != RunKind::Real {
+            return;
+        }
         self.effects.push(Effect::Finished(FinishedRun {
             id,
             trigger_id: definition.id.clone(),
             caller: definition.options.caller.clone(),
             ending,
-            report: run.into_report(),
+            report,
             is_from_queue,
             approval_ids,
         }));

@@ -18,6 +18,8 @@ pub(super) enum Listener {
     /// missed at the start of a wait.
     Waits(Slot),
     Run(RunKey),
+    /// Follows Home Assistant's own runs, to compare shadow runs with them.
+    Comparison,
 }
 
 #[derive(Default)]

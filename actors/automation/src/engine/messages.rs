@@ -21,6 +21,8 @@ pub enum Input {
         registries: Arc<dyn Registries>,
     },
     Disconnected,
+    /// It decides what the automations that were asked for in a chat can see.
+    Policy(Arc<caesar_config::Policy>),
     RegistriesChanged(Arc<dyn Registries>),
     State(Arc<EntityState>),
     Removed(EntityId),

@@ -1,6 +1,10 @@
 //! All the automations and their runs, as one state machine.
 
+mod adoption;
 mod automations;
+mod backtest;
+mod comparison;
+mod dry_run;
 mod ending;
 mod index;
 mod loops;
@@ -9,16 +13,25 @@ mod runs;
 mod saving;
 mod starting;
 mod summary;
+mod tracing;
+mod visibility;
 mod watch_writes;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
+use caesar_config::Policy;
 use caesar_types::{EntityId, EntityState, RunId, TriggerId};
 use chrono::{DateTime, Utc};
 
+use self::adoption::Originals;
+pub use self::adoption::ShadowSummary;
 use self::automations::{Automation, Status};
 pub use self::automations::{SwitchError, SwitchedBy};
+pub use self::backtest::{Backtest, BacktestReport};
+pub use self::comparison::Agreement;
+use self::comparison::Pair;
+pub use self::dry_run::DryRun;
 use self::index::{Index, Listener};
 use self::loops::Causes;
 pub use self::messages::{CallId, CallRequest, Effect, FinishedRun, Input, QueuedRun};
@@ -27,7 +40,8 @@ pub use self::saving::{Memos, SavedRun, Unsaved};
 pub use self::starting::MAX_EVENT_DELAY;
 pub use self::summary::{AutomationState, AutomationSummary};
 use self::watch_writes::WatchWrites;
-use crate::run::{Run, RunInput};
+use crate::run::{Run, RunInput, RunKind};
+use crate::trace::{TraceLimits, TraceLog};
 use crate::trigger::{Change, Happening, Topic};
 use crate::{House, LinkState, Registries, Subscription};
 
@@ -42,6 +56,17 @@ type RunKey = u64;
 pub struct Engine {
     now: DateTime<Utc>,
     house: Arc<House>,
+    /// The part of the house that the model may see. It is made when an automation first needs it.
+    visible_house: Option<Arc<House>>,
+    policy: Arc<Policy>,
+    originals: Originals,
+    /// The automations whose runs make no calls, because they are not adopted or Home Assistant runs them.
+    shadows: HashSet<TriggerId>,
+    /// Shadow runs and Home Assistant's own runs that are yet to be compared, the oldest first.
+    pairs: VecDeque<Pair>,
+    traces: TraceLog,
+    /// In a dry run or a backtest, the kind of every run.
+    trial: Option<RunKind>,
     automations: BTreeMap<Slot, Automation>,
     slots: HashMap<TriggerId, Slot>,
     /// The entities that stand for CAESAR's automations. They hide Home Assistant's of the same name.
@@ -83,6 +108,13 @@ impl Engine {
         let mut engine = Self {
             now,
             house: House::new(link).into(),
+            visible_house: None,
+            policy: Arc::default(),
+            originals: Originals::default(),
+            shadows: HashSet::new(),
+            pairs: VecDeque::new(),
+            traces: TraceLog::new(TraceLimits::LIVE),
+            trial: None,
             automations: BTreeMap::new(),
             slots: HashMap::new(),
             own_entities: HashMap::new(),
@@ -117,11 +149,20 @@ impl Engine {
             Input::Disconnected => {
                 if self.house.link == LinkState::Connected {
                     Arc::make_mut(&mut self.house).link = LinkState::Disconnected;
+                    self.visible_house = None;
+                    self.pairs.clear();
+                }
+            }
+            Input::Policy(policy) => {
+                self.policy = policy;
+                if self.visible_house.take().is_some() && !self.house.is_away() {
+                    self.resync(false);
                 }
             }
             Input::RegistriesChanged(registries) => {
                 let old =
                     std::mem::replace(&mut Arc::make_mut(&mut self.house).registries, registries.clone());
+                self.visible_house = None;
                 if (old.time_zone(), old.location()) != (registries.time_zone(), registries.location())
                     && !self.house.is_away()
                 {
@@ -208,9 +249,12 @@ impl Engine {
             .zip(times().min())
             .is_some_and(|(newest_then, oldest_now)| oldest_now > newest_then);
         self.remember_newest_state(times().max());
+        self.originals = Originals::among(&states);
         let own = self.own_entities.keys().filter_map(|entity_id| self.house.states.get(entity_id).cloned());
-        let states = states.into_iter().chain(own).map(|state| (state.entity_id.clone(), state)).collect();
-        self.house = House { states, registries, link: LinkState::Connected }.into();
+        self.house = House::connected(states.into_iter().chain(own), registries).into();
+        self.visible_house = None;
+        self.pairs.clear();
+        self.update_shadows();
         self.causes.forget_calls_in_flight();
         self.resync(home_assistant_restarted);
         self.follow_ups.extend(self.run_lists.keys().cloned().map(FollowUp::NextRun));
@@ -227,7 +271,13 @@ impl Engine {
 
     fn change(&mut self, entity_id: EntityId, new: Option<Arc<EntityState>>) {
         // Until the house has been loaded afresh, a change could be compared with a state from before a gap.
-        if self.house.is_away() || self.own_entities.contains_key(&entity_id) {
+        if self.house.is_away() {
+            return;
+        }
+        if self.originals.follow(&entity_id, new.as_ref()) {
+            self.update_shadows();
+        }
+        if self.own_entities.contains_key(&entity_id) {
             return;
         }
         let change = self.put_state(entity_id, new);
@@ -235,6 +285,7 @@ impl Engine {
     }
 
     fn put_state(&mut self, entity_id: EntityId, new: Option<Arc<EntityState>>) -> Change {
+        self.put_visible_state(&entity_id, new.as_ref());
         let states = &mut Arc::make_mut(&mut self.house).states;
         let old = match &new {
             Some(state) => states.insert(entity_id.clone(), state.clone()),
@@ -252,6 +303,7 @@ impl Engine {
             match listener {
                 Listener::Trigger(slot, index) => self.show_to_trigger(slot, index, happening),
                 Listener::Waits(_) => {}
+                Listener::Comparison => self.compare(happening),
                 Listener::Run(key) => self.deliver(key, &RunInput::Happening(happening)),
             }
         }

@@ -6,14 +6,15 @@ use std::task::Poll;
 
 use caesar_types::event::{Attribution, RunEnding, RunStarted, RunWarning, SuppressionReason};
 use caesar_types::{Event, RunId, TriggerId};
-use serde_json::Value as Json;
 
 use super::index::Listener;
+use super::tracing::firing_event;
+use super::visibility::is_hidden;
 use super::{CallId, CallRequest, Effect, Engine, FollowUp, RunKey};
 use crate::definition::TriggerKind;
-use crate::run::{Advance, Phase, Run, RunEffect, RunInput};
-use crate::value::{self, Value};
-use crate::{Definition, Mode};
+use crate::run::{Advance, Phase, Run, RunEffect, RunInput, RunKind};
+use crate::value;
+use crate::{Definition, House, Mode};
 
 /// One automation's runs, each list in the order in which they fired.
 #[derive(Default)]
@@ -37,7 +38,8 @@ impl Engine {
         key
     }
 
-    pub(super) fn begin_checking(&mut self, run: Run) {
+    pub(super) fn begin_checking(&mut self, mut run: Run) {
+        run.set_kind(self.kind_of_next_run(&run.definition.id));
         // A wait for an answer from Home Assistant is too short to be worth a write. These can be long.
         let may_wait_long = self.house.is_away() || run.definition.job.is_some();
         let key = self.insert_run(run);
@@ -54,11 +56,18 @@ impl Engine {
     }
 
     pub(super) fn deliver(&mut self, key: RunKey, input: &RunInput<'_>) {
+        let Some(definition) = self.runs.get(&key).map(|run| run.definition.clone()) else { return };
+        let house = self.house_for(&definition);
+        if matches!(input, RunInput::Happening(happening) if is_hidden(happening, &house)) {
+            return;
+        }
         let Some(run) = self.runs.get_mut(&key) else { return };
         if let Phase::Checking { .. } = run.state.phase {
-            return self.check(key, input);
+            return self.check(key, input, house);
         }
-        let advance = run.advance(input, &self.house, self.now);
+        let advance = run.advance(input, &house, self.now);
+        // While it is held, a change to the house would copy all of it.
+        drop(house);
         let (is_ending, is_over) =
             (matches!(run.state.phase, Phase::Ending(_)), !run.has_unconfirmed_calls());
         self.apply(key, advance);
@@ -71,7 +80,7 @@ impl Engine {
     }
 
     /// Firings are checked one at a time, so that runs begin in the order of their causes.
-    fn check(&mut self, key: RunKey, input: &RunInput<'_>) {
+    fn check(&mut self, key: RunKey, input: &RunInput<'_>, house: Arc<House>) {
         let Some(run) = self.runs.get_mut(&key) else { return };
         let id = run.definition.id.clone();
         if self.run_lists.get(&id).and_then(|list| list.unchecked.front()) != Some(&key) {
@@ -87,10 +96,11 @@ impl Engine {
                 return;
             }
             if self.causes.is_caused_by(cause, &id) {
-                return self.discard(key, "");
+                return self.discard(key, "its own action caused the change");
             }
         }
-        let (checked, advance) = run.check(input, &self.house, self.now);
+        let (checked, advance) = run.check(input, &house, self.now);
+        drop(house);
         self.apply(key, advance);
         match checked {
             Poll::Pending => {}
@@ -175,13 +185,14 @@ impl Engine {
         });
     }
 
-    /// Writes `trigger.fired`, unless the queue has.
+    /// Begins its trace, and writes `trigger.fired` unless the queue has.
     fn announce(&mut self, key: RunKey) {
-        let Some(run) = self.runs.get(&key).filter(|run| !run.state.is_from_queue) else { return };
-        let event = match (&run.definition.job, run.variables().get("trigger")) {
-            (None, Some(trigger)) => describe_trigger(trigger),
-            _ => run.variables().get("event").map(value::to_json).unwrap_or_default(),
-        };
+        let Some(event) = self.runs.get(&key).map(|run| firing_event(run)) else { return };
+        self.trace_start(key, &event);
+        let run = &self.runs[&key];
+        if run.state.is_from_queue || run.kind() != RunKind::Real {
+            return;
+        }
         self.effects.push(Effect::Audit(Event::RunStarted(RunStarted {
             trigger_id: run.definition.id.clone(),
             by: attribution(run),
@@ -192,6 +203,7 @@ impl Engine {
 
     /// Forgets a firing that is not to run. One from the queue has been announced, and so gets a final row.
     pub(super) fn discard(&mut self, key: RunKey, why: &str) {
+        self.trace_not_run(key, why);
         if self.runs.get(&key).is_some_and(|run| run.state.is_from_queue) {
             self.end(key, RunEnding::Cancelled, why.to_owned());
         } else {
@@ -200,6 +212,9 @@ impl Engine {
     }
 
     pub(super) fn count_dropped(&mut self, definition: &Definition, reason: SuppressionReason) {
+        if self.kind_of_next_run(&definition.id) != RunKind::Real {
+            return;
+        }
         let is_silent = definition.drops_silently
             && matches!(reason, SuppressionReason::AlreadyRunning | SuppressionReason::MaxRuns);
         self.effects.push(Effect::Dropped { id: definition.id.clone(), reason, is_silent });
@@ -274,42 +289,39 @@ impl Engine {
             .subscriptions_of(Listener::Run(key))
             .find(|subscription| matches!(self.subscriptions.get(subscription), Some(Err(_))));
         self.follow_ups.extend(refused.map(|subscription| FollowUp::Refused(key, subscription.clone())));
-        let call_id = |number| CallId { run: run.id.clone(), number };
-        self.effects.extend(effects.into_iter().map(|effect| match effect {
-            RunEffect::Call { number, call, time_limit } => Effect::Call(CallRequest {
-                id: call_id(number),
-                definition: run.definition.clone(),
-                call,
-                time_limit,
-            }),
-            RunEffect::Ask { number, question } => Effect::Ask(call_id(number), question),
-            RunEffect::AwaitButton { number, approval_id } => {
-                Effect::AwaitButton(call_id(number), approval_id)
-            }
-            RunEffect::AwaitApproval { number, approval_id } => {
-                Effect::AwaitApproval(call_id(number), approval_id)
-            }
-            RunEffect::TellOwner(warning) => Effect::Audit(Event::RunWarning(RunWarning {
-                trigger_id: run.definition.id.clone(),
-                by: attribution(run),
-                warning,
-            })),
-        }));
+        let (run_id, definition, kind) = (run.id.clone(), run.definition.clone(), run.kind());
+        let call_id = |number| CallId { run: run_id.clone(), number };
+        for effect in effects {
+            let effect = match effect {
+                RunEffect::Call { number, call, time_limit } => Effect::Call(CallRequest {
+                    id: call_id(number),
+                    definition: definition.clone(),
+                    call,
+                    time_limit,
+                }),
+                RunEffect::Ask { number, question } => Effect::Ask(call_id(number), question),
+                RunEffect::AwaitButton { number, approval_id } => {
+                    Effect::AwaitButton(call_id(number), approval_id)
+                }
+                RunEffect::AwaitApproval { number, approval_id } => {
+                    Effect::AwaitApproval(call_id(number), approval_id)
+                }
+                RunEffect::TellOwner(_) if kind != RunKind::Real => continue,
+                RunEffect::TellOwner(warning) => Effect::Audit(Event::RunWarning(RunWarning {
+                    trigger_id: definition.id.clone(),
+                    by: attribution(&self.runs[&key]),
+                    warning,
+                })),
+                RunEffect::Trace(step) => {
+                    self.trace_step(&definition.id, &run_id, step);
+                    continue;
+                }
+            };
+            self.effects.push(effect);
+        }
     }
 }
 
 fn attribution(run: &Run) -> Attribution {
     Attribution::of_run(&run.id, run.definition.options.caller.clone())
-}
-
-/// The `event` of a `trigger.fired` row: the `trigger` variable, with each state cut down to its value.
-fn describe_trigger(trigger: &Value) -> Json {
-    let fields = value::pairs(trigger).filter(|(key, field)| !field.is_none() && key.as_str() != Some("idx"));
-    fields
-        .map(|(key, field)| {
-            let state =
-                field.downcast_object_ref::<value::StateObject>().map(|state| state.0.state.as_str().into());
-            (key.to_string(), state.unwrap_or_else(|| value::to_json(&field)))
-        })
-        .collect()
 }

@@ -132,7 +132,10 @@ impl Engine {
     pub fn take_unsaved(&mut self, is_stopping: bool) -> Unsaved {
         let mut unsaved = std::mem::take(&mut self.unsaved);
         for key in std::mem::take(&mut self.unsaved_runs) {
-            let Some(run) = self.runs.get_mut(&key) else { continue };
+            let Some(run) = self.runs.get_mut(&key).filter(|run| run.kind() == crate::run::RunKind::Real)
+            else {
+                continue;
+            };
             let state = serde_json::to_string(&run.state).expect("its keys are strings");
             unsaved.runs.push(SavedRun {
                 id: run.id.clone(),

@@ -9,7 +9,7 @@ use serde_json::{Map, Value as Json};
 use super::watch_writes::WatchKey;
 use super::{Effect, Engine, FinishedRun, QueuedRun, Slot, SwitchError};
 use crate::definition::{Trigger, TriggerKind};
-use crate::run::{Phase, Run};
+use crate::run::{Phase, Run, RunKind};
 use crate::trigger::{Firing, trigger_variable};
 use crate::value::{self, Value, Variables, from_json};
 use crate::{Definition, Mode};
@@ -22,9 +22,18 @@ pub const MAX_EVENT_DELAY: TimeDelta = TimeDelta::hours(1);
 
 impl Engine {
     pub(super) fn fire(&mut self, slot: Slot, index: usize, firing: Firing) {
+        // In a dry run, no trigger fires.
+        if self.trial == Some(RunKind::Dry) {
+            return;
+        }
         let definition = self.automations[&slot].definition.clone();
         let id = &definition.id;
         if definition.job.is_none() && self.refusal_of(slot).is_some() {
+            return;
+        }
+        if self.is_left_to_original(&definition, &firing)
+            || (firing.is_stale && self.kind_of_next_run(id) != RunKind::Real)
+        {
             return;
         }
         if firing.is_stale {
@@ -92,7 +101,12 @@ impl Engine {
         self.refuses_firings
     }
 
-    fn first_variables(&self, definition: &Definition, trigger: Value, cause: &ChangeContext) -> Variables {
+    pub(super) fn first_variables(
+        &self,
+        definition: &Definition,
+        trigger: Value,
+        cause: &ChangeContext,
+    ) -> Variables {
         let mut variables = Variables::default().with("trigger", trigger);
         if definition.reads.this {
             variables.set("this", self.this(definition));
@@ -193,6 +207,9 @@ impl Engine {
         let definition = in_force
             .filter(|definition| definition.job.is_none())
             .ok_or("its automation is no longer in force")?;
+        if self.shadows.contains(trigger_id) {
+            return Err("its automation is in shadow");
+        }
         let (trigger, data) = match start {
             AutomationStart::ByHand => (None, by_hand()),
             AutomationStart::Webhook => {
@@ -229,6 +246,6 @@ impl Engine {
 }
 
 /// The `trigger` variable of a run that no trigger started.
-fn by_hand() -> Value {
+pub(super) fn by_hand() -> Value {
     Value::from_pairs([("platform", value::none())])
 }

@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Engine, Slot};
+use super::{Engine, ShadowSummary, Slot};
 use crate::definition::TriggerKind;
 use crate::{LinkState, RunSummary};
 
@@ -16,6 +16,8 @@ pub enum AutomationState {
     /// Home Assistant is not connected, or has not yet taken one of its triggers.
     Waiting,
     Off,
+    /// It is evaluated and compared with Home Assistant's own runs, and calls nothing.
+    Shadow,
     Quarantined,
     #[default]
     Rejected,
@@ -27,6 +29,7 @@ impl AutomationState {
             Self::Armed => "armed",
             Self::Waiting => "waiting",
             Self::Off => "off",
+            Self::Shadow => "shadow",
             Self::Quarantined => "quarantined",
             Self::Rejected => "rejected",
         }
@@ -49,12 +52,19 @@ pub struct AutomationSummary {
     pub next_fire_at: Option<DateTime<Utc>>,
     /// The parts that Home Assistant evaluates.
     pub delegated: Vec<String>,
+    /// `Some` if it has `shadow: true`, as an imported one does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shadow: Option<ShadowSummary>,
 }
 
 impl Engine {
     /// In the order in which they were loaded.
     pub fn automations(&self) -> Vec<AutomationSummary> {
         self.automations.keys().map(|&slot| self.summary(slot)).collect()
+    }
+
+    pub fn automation(&self, id: &str) -> Option<AutomationSummary> {
+        Some(self.summary(*self.slots.get(id)?))
     }
 
     fn summary(&self, slot: Slot) -> AutomationSummary {
@@ -81,6 +91,9 @@ impl Engine {
             (AutomationState::Rejected, Some(refusal.to_owned()))
         } else if needs_house && !(self.house.link == LinkState::Connected && is_subscribed) {
             (AutomationState::Waiting, None)
+        } else if self.shadows.contains(&definition.id) {
+            let is_pending = self.house.link != LinkState::NotSetUp && self.is_comparison_pending();
+            (if is_pending { AutomationState::Waiting } else { AutomationState::Shadow }, None)
         } else {
             (AutomationState::Armed, None)
         };
@@ -99,6 +112,7 @@ impl Engine {
             last_triggered: status.last_triggered,
             next_fire_at: clocks.filter_map(|(_, &listener)| self.index.timer_of(listener)).min(),
             delegated: definition.delegated.clone(),
+            shadow: self.shadow_summary(definition),
         }
     }
 

@@ -94,6 +94,15 @@ impl AutomationFiles {
         reader.finish()
     }
 
+    /// From text that may not refer to any file or secret, because a model or a request gave it.
+    pub fn parse_standalone(text: &str) -> Self {
+        let (mut reader, path) =
+            (Reader { loader: Loader::without_files(), ..Reader::default() }, Path::new("yaml"));
+        let root = reader.loader.parse(path, text);
+        reader.add_file(path, root);
+        reader.finish()
+    }
+
     pub fn definitions(&self) -> impl Iterator<Item = &Arc<Definition>> {
         self.entries.iter().flat_map(|entry| &entry.definition)
     }
@@ -160,7 +169,10 @@ impl Reader {
             || format!("automation_{:.8}", short_hash(&content())),
             |name| format!("{:.200}", slug(name)),
         );
-        let entity_id = first_free(&format!("automation.{name}"), |id| self.entity_ids.contains(id));
+        let original =
+            node.get("caesar").and_then(|options| parse::entity_id(options.get("copy_of")?.as_str()?));
+        let wanted = original.map_or_else(|| format!("automation.{name}"), |original| original.to_string());
+        let entity_id = first_free(&wanted, |id| self.entity_ids.contains(id));
         let id: TriggerId =
             given_id.unwrap_or_else(|| first_free(&name, |id| self.places.contains_key(id))).into();
         self.entity_ids.insert(entity_id.as_str().into());

@@ -15,7 +15,7 @@ use caesar_types::{EntityId, Limits, TriggerId};
 
 pub(crate) use self::item::entity_id;
 use self::item::{Fields, Item, Result};
-use crate::definition::{Source, VariablesRead};
+use crate::definition::{Source, TriggerKind, VariablesRead};
 use crate::{Definition, Mode, Options};
 
 const KEYS: [&str; 19] = [
@@ -94,7 +94,25 @@ pub(crate) fn automation(node: &Node, id: TriggerId, entity_id: Option<EntityId>
     if definition.options.webhook_auth.is_some() && definition.webhook_ids().next().is_none() {
         return Err(item.error("it has a webhook's secret under caesar, and no webhook trigger"));
     }
+    if definition.options.is_asked_for {
+        check_sees_nothing_hidden(&definition).map_err(|cause| item.error(cause))?;
+    }
     Ok(definition)
+}
+
+/// Events, and whatever Home Assistant evaluates, cannot be limited to the entities that the model may see.
+fn check_sees_nothing_hidden(definition: &Definition) -> std::result::Result<(), String> {
+    let has_event_trigger =
+        definition.all_triggers().any(|trigger| matches!(trigger.kind, TriggerKind::Event(_)));
+    let part = match definition.delegated.first() {
+        Some(part) => part.as_str(),
+        None if has_event_trigger => "an event trigger",
+        None => return Ok(()),
+    };
+    Err(format!(
+        "one that is asked for in a chat cannot have {part}; use state, numeric_state, time, time_pattern, sun, \
+         zone or plain templates"
+    ))
 }
 
 fn mode(fields: &Fields<'_>) -> Result<Mode> {
@@ -128,7 +146,15 @@ fn is_silent(level: &Item<'_>) -> Result<bool> {
 
 fn options(item: &Item<'_>) -> Result<Options> {
     let fields = item.fields()?;
-    fields.allow(&[&["tools", "services", "agent", "max_late", "allow_loop"], &SECRET_KEYS])?;
+    fields.allow(&[
+        &["tools", "services", "agent", "max_late", "allow_loop"],
+        &["asked_by", "shadow", "copy_of"],
+        &SECRET_KEYS,
+    ])?;
+    let automation = |item: &Item<'_>| {
+        item.entity_in(&["automation"])
+            .ok_or_else(|| item.error("expected an entity such as automation.hall"))
+    };
     let [token, secret] = SECRET_KEYS.map(|key| fields.optional(key, Item::text));
     let service = |item: Item<'_>| item.text()?.parse().map_err(|cause| item.error(cause));
     Ok(Options {
@@ -138,7 +164,10 @@ fn options(item: &Item<'_>) -> Result<Options> {
             within: None,
         },
         agent: fields.optional("agent", Item::text)?,
-        caller: None,
+        caller: fields.optional("asked_by", Item::text)?,
+        is_asked_for: fields.has("asked_by"),
+        shadow: fields.optional("shadow", Item::boolean)?.unwrap_or(false),
+        copy_of: fields.optional("copy_of", automation)?,
         webhook_auth: WebhookAuth::new(token?.as_deref(), secret?.as_deref())
             .map_err(|cause| item.error(cause))?,
         max_late: fields.optional("max_late", |late| Ok(late.offset()?.abs()))?,

@@ -4,6 +4,7 @@ mod calling;
 mod position;
 mod stepper;
 mod summary;
+mod tracing;
 mod waiting;
 
 use std::sync::Arc;
@@ -22,7 +23,7 @@ pub use self::summary::{RunSummary, WaitingStep};
 use crate::condition::Verdict;
 use crate::trigger::{Happening, Interest};
 use crate::value::Variables;
-use crate::{Answer, Call, Definition, House, Question};
+use crate::{Answer, Call, Definition, House, Question, TracedStep};
 
 const MAX_WARNINGS: usize = 20;
 
@@ -64,6 +65,17 @@ pub(crate) enum Phase {
     Ending(RunEnding),
 }
 
+/// Whether a run's steps take effect. Only a real run is stored or recorded in the audit log.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum RunKind {
+    #[default]
+    Real,
+    /// It makes no calls.
+    Shadow,
+    /// It makes no calls, and skips its waits.
+    Dry,
+}
+
 /// What all the branches of a run share.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -81,6 +93,8 @@ struct RunData {
     interruptions: u8,
     report: Option<Box<RunReport>>,
     job: Option<Box<JobProgress>>,
+    #[serde(skip)]
+    kind: RunKind,
 }
 
 /// What only a job's run has.
@@ -131,6 +145,7 @@ pub(crate) enum RunEffect {
         approval_id: Option<String>,
     },
     TellOwner(String),
+    Trace(TracedStep),
 }
 
 /// What one call of [`Run::advance`] or [`Run::check`] asks for.
@@ -164,6 +179,14 @@ impl Run {
     pub(crate) fn with_job_expiring(mut self, expires_at: DateTime<Utc>) -> Self {
         self.state.data.job = Some(JobProgress { expires_at, ..JobProgress::default() }.into());
         self
+    }
+
+    pub(crate) fn kind(&self) -> RunKind {
+        self.state.data.kind
+    }
+
+    pub(crate) fn set_kind(&mut self, kind: RunKind) {
+        self.state.data.kind = kind;
     }
 
     pub(crate) fn variables(&self) -> &Variables {

@@ -9,6 +9,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use super::position::{Branch, Exit, Loop, Position, Progress, Questions};
 use super::{Advance, RunData, RunEffect, RunInput};
+use crate::condition::Verdict;
 use crate::definition::{Action, Choice, Repetition, Step, Trigger, WaitStep};
 use crate::evaluate::{Evaluator, Interrupt};
 use crate::trigger::Topic;
@@ -34,8 +35,14 @@ pub(super) struct Stepper<'a> {
 }
 
 /// What a step turns out to be, once its templates are filled and its conditions tested.
-enum Start<'a> {
+pub(super) enum Start<'a> {
     Over(Exit),
+    /// With the reason.
+    Skipped(&'static str),
+    /// A condition step.
+    Tested(Verdict),
+    /// The choice that is taken, if any is, and the facts that decided it.
+    Chose(Option<usize>, String),
     Call(Call),
     SetVariables(Variables),
     /// With its timeout.
@@ -85,7 +92,18 @@ impl<'a> Stepper<'a> {
                 Exit::Done
             }),
             (Action::Wait(wait_step), Progress::Waiting(wait)) => {
-                self.follow_wait(step, wait_step, wait, questions)
+                let exit = ready!(self.follow_wait(step, wait_step, wait, questions));
+                let is_completed = self
+                    .data
+                    .variables
+                    .get("wait")
+                    .is_some_and(|wait| value::field(wait, "completed").is_true());
+                self.trace(
+                    step,
+                    if is_completed { "what it waited for came" } else { "its wait ran out" },
+                    None,
+                );
+                Poll::Ready(exit)
             }
             (Action::Choose(choices), Progress::Chose { choice, position }) if *choice < choices.len() => {
                 self.sequence(&choices[*choice].steps, position)
@@ -122,13 +140,23 @@ impl<'a> Stepper<'a> {
             ));
         }
         self.advance.has_changed = true;
-        match start {
+        match &start {
+            Ok(start) => self.trace_start(step, start),
+            Err(error) => self.trace(step, error, None),
+        }
+        match start.map(|start| self.without_effects(step, start)) {
             // As in Home Assistant, `continue_on_error` excuses a template in a call, and no other.
             Err(error) if matches!(step.action, Action::Call(_)) => {
                 Poll::Ready(Exit::CallFailed(format!("{}: {error}", name(step))))
             }
             Err(error) => Poll::Ready(failure(step, error)),
             Ok(Start::Over(exit)) => Poll::Ready(exit),
+            Ok(Start::Tested(Verdict { holds: false, .. })) => Poll::Ready(Exit::ConditionFailed),
+            Ok(Start::Skipped(_) | Start::Tested(_) | Start::Chose(None, _)) => Poll::Ready(Exit::Done),
+            Ok(Start::Chose(Some(choice), _)) => {
+                position.progress = Progress::Chose { choice, position: Box::default() };
+                self.step(step, position)
+            }
             Ok(Start::SetVariables(variables)) => Poll::Ready(self.set_variables(step, variables)),
             Ok(Start::Call(call)) => {
                 position.progress = self.begin_call(call, due_since);
@@ -321,12 +349,12 @@ fn plan<'a>(
     variables: &Variables,
 ) -> Result<Start<'a>, Interrupt> {
     if !evaluator.is_enabled(step.enabled.as_ref(), variables)? {
-        return Ok(Start::Over(Exit::Done));
+        return Ok(Start::Skipped("it is disabled"));
     }
     Ok(match &step.action {
         Action::Call(call) => match evaluator.call(&call.callee, &call.data, &step.path, variables)? {
             Some(filled) => Start::Call(filled),
-            None => Start::Over(Exit::Done),
+            None => Start::Skipped("its target is empty"),
         },
         Action::Delay(duration) => {
             Start::Begun(Progress::DelayUntil(evaluator.now + evaluator.duration(duration, variables)?))
@@ -348,16 +376,9 @@ fn plan<'a>(
             }
         }
         Action::Condition(condition) => {
-            Start::Over(if evaluator.holds(std::slice::from_ref(condition), variables)?.holds {
-                Exit::Done
-            } else {
-                Exit::ConditionFailed
-            })
+            Start::Tested(evaluator.holds(std::slice::from_ref(condition), variables)?)
         }
-        Action::Choose(choices) => match choose(choices, evaluator, variables)? {
-            Some(choice) => Start::Begun(Progress::Chose { choice, position: Box::default() }),
-            None => Start::Over(Exit::Done),
-        },
+        Action::Choose(choices) => choose(choices, evaluator, variables)?,
         Action::Repeat(repetition, _) => {
             Start::Begun(Progress::Repeating(Loop::new(repetition, evaluator, variables)?.into()))
         }
@@ -378,13 +399,18 @@ fn choose(
     choices: &[Choice],
     evaluator: &mut Evaluator<'_>,
     variables: &Variables,
-) -> Result<Option<usize>, Interrupt> {
+) -> Result<Start<'static>, Interrupt> {
+    let mut facts = Vec::new();
     for (index, choice) in choices.iter().enumerate() {
-        if evaluator.holds(&choice.conditions, variables)?.holds {
-            return Ok(Some(index));
+        let verdict = evaluator.holds(&choice.conditions, variables)?;
+        if !verdict.facts.is_empty() {
+            facts.push(verdict.facts);
+        }
+        if verdict.holds {
+            return Ok(Start::Chose(Some(index), facts.join("; ")));
         }
     }
-    Ok(None)
+    Ok(Start::Chose(None, facts.join("; ")))
 }
 
 impl Loop {

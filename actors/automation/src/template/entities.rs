@@ -26,18 +26,18 @@ pub(super) const BUILTINS: &[Builtin] = &[
     }),
     ("area_name", FunctionOrFilter, |state, arguments| look_up(state, arguments, area_name)),
     ("area_entities", FunctionOrFilter, |state, arguments| {
-        look_up(state, arguments, |known, text| {
-            Value::from_iter(known.area_entities(known.area_id(text).unwrap_or(text)))
+        list_entities(state, arguments, |known, text| {
+            known.area_entities(known.area_id(text).unwrap_or(text))
         })
     }),
     ("device_id", FunctionOrFilter, |state, arguments| {
         look_up(state, arguments, |known, text| known.device_id(text).into())
     }),
     ("device_entities", FunctionOrFilter, |state, arguments| {
-        look_up(state, arguments, |known, text| Value::from_iter(known.device_entities(text)))
+        list_entities(state, arguments, |known, text| known.device_entities(text))
     }),
     ("label_entities", FunctionOrFilter, |state, arguments| {
-        look_up(state, arguments, |known, text| Value::from_iter(known.label_entities(text)))
+        list_entities(state, arguments, |known, text| known.label_entities(text))
     }),
 ];
 
@@ -165,6 +165,17 @@ fn area_name(known: &dyn Registries, lookup: &str) -> Value {
     let of_member =
         || known.area_name(known.area_id(lookup)?).filter(|name| !name.eq_ignore_ascii_case(lookup));
     by_id.or_else(of_member).into()
+}
+
+fn list_entities(
+    state: &State<'_, '_>,
+    arguments: &[Value],
+    find: for<'a> fn(&'a dyn Registries, &str) -> Vec<&'a str>,
+) -> Result<Value, Error> {
+    let rendering = Rendering::of(state);
+    rendering.reads.lock().registries = true;
+    let found = find(&*rendering.house.registries, &Str(&only(arguments)?).to_string());
+    Ok(found.into_iter().filter(|entity_id| !rendering.house.hides(entity_id)).collect())
 }
 
 fn look_up(

@@ -99,7 +99,7 @@ impl Watcher<'_> {
             _ => {}
         }
         if filter.window.is_some_and(|window| !window.contains(now.with_timezone(&zone).time())) {
-            observed.firings.clear();
+            observed.outside_window = std::mem::take(&mut observed.firings);
         }
     }
 

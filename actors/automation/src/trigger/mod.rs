@@ -157,6 +157,8 @@ pub(crate) struct Firing {
 #[derive(Default)]
 pub(crate) struct Observed {
     pub(crate) firings: Vec<Firing>,
+    /// Firings of an entry of `triggers.yaml` that fell outside its `time_window`.
+    pub(crate) outside_window: Vec<Firing>,
     /// The keys of the watches that changed in a way that must be saved, or were removed.
     pub(crate) changed: Vec<EntityId>,
 }

@@ -12,7 +12,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use serde_json::{Value, json};
 
-struct Amsterdam;
+pub(crate) struct Amsterdam;
 
 impl Registries for Amsterdam {
     fn time_zone(&self) -> Tz {

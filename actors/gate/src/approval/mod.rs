@@ -32,6 +32,26 @@ pub(crate) struct StoredCall {
     /// The input as it would be sent: validated, and with any target resolved to entity ids.
     pub(crate) resolved: Value,
     pub(crate) reason: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) preview: Option<Preview>,
+}
+
+/// What a call would change, as its tool works it out. No model writes any of it.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Preview {
+    /// Such as `Create the automation Freezer`.
+    pub title: String,
+    /// In plain words.
+    pub description: String,
+    /// The exact change, such as a file or a diff. It may be empty.
+    pub change: String,
+}
+
+impl Preview {
+    /// All but the title.
+    pub fn text(&self) -> String {
+        format!("{}\n\n{}", self.description, self.change).trim_end().to_owned()
+    }
 }
 
 /// A pending call, as a person is shown it.
@@ -49,13 +69,15 @@ pub struct Approval {
     pub input: Value,
     pub reason: String,
     pub expires_at: DateTime<Utc>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<Preview>,
 }
 
 impl Approval {
     fn new(
         id: String,
         expires_at: DateTime<Utc>,
-        StoredCall { origin, tool, resolved, reason, .. }: StoredCall,
+        StoredCall { origin, tool, resolved, reason, preview, .. }: StoredCall,
     ) -> Self {
         Self {
             id,
@@ -66,6 +88,7 @@ impl Approval {
             input: redacted(resolved),
             reason,
             expires_at,
+            preview,
         }
     }
 
@@ -80,7 +103,10 @@ impl Approval {
 
     /// The call on one line. It is made of the call itself, and of nothing that a model says about it.
     pub fn summary(&self) -> String {
-        crate::summary(&self.tool, &self.input)
+        match &self.preview {
+            Some(preview) => preview.title.clone(),
+            None => crate::summary(&self.tool, &self.input),
+        }
     }
 }
 

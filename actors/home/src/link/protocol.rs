@@ -61,6 +61,13 @@ pub(crate) enum Command {
         entity_ids: Vec<EntityId>,
         minimal_response: bool,
         no_attributes: bool,
+        /// Whether to leave out changes of attributes alone.
+        significant_changes_only: bool,
+        include_start_time_state: bool,
+    },
+    #[serde(rename = "automation/config")]
+    AutomationConfig {
+        entity_id: EntityId,
     },
     #[serde(rename = "recorder/statistics_during_period")]
     Statistics {

@@ -76,6 +76,10 @@ impl Registries for Registry {
             .collect()
     }
 
+    fn is_visible(&self, entity: &caesar_types::EntityState, policy: &caesar_config::Policy) -> bool {
+        Registry::is_visible(self, entity, policy)
+    }
+
     fn takes_target(&self, service: &str) -> bool {
         self.service_named(service).is_none_or(|service| service.target.is_some())
     }

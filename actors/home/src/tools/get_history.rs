@@ -92,6 +92,8 @@ impl Tool for GetHistory {
             entity_ids: input.entity_id,
             minimal_response: true,
             no_attributes: true,
+            significant_changes_only: true,
+            include_start_time_state: true,
         };
         let mut points: HashMap<EntityId, Vec<HistoryPoint>> = self.0.ask(command).await?;
         let local = |time| zone.format(time);

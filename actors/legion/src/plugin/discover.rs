@@ -28,8 +28,16 @@ pub(crate) const CORE_TOOLS: [&str; 9] = [
 ];
 
 /// The daemon's own tools that give way to a plugin's or a remote worker's of the same name.
-const REPLACEABLE_TOOLS: [&str; 7] =
-    ["get_activity", "get_events", "get_forecast", "get_image", "get_services", "get_statistics", "undo"];
+const REPLACEABLE_TOOLS: [&str; 8] = [
+    "automation",
+    "get_activity",
+    "get_events",
+    "get_forecast",
+    "get_image",
+    "get_services",
+    "get_statistics",
+    "undo",
+];
 
 pub fn built_in_tools() -> impl Iterator<Item = &'static str> {
     CORE_TOOLS.into_iter().chain(REPLACEABLE_TOOLS).chain(builtin::ALL.iter().map(|builtin| builtin.id))

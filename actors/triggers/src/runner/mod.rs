@@ -17,7 +17,7 @@ use caesar_automation::{
 };
 use caesar_home::{Home, Update};
 use caesar_store::runs::{Claim, Claimed, RecoverRuns, StoredRunState};
-use caesar_store::{Store, StoreError};
+use caesar_store::{Reader, StoreError};
 use caesar_supervisors::{Child, Fault, Heartbeat};
 use caesar_types::event::SuppressionReason;
 use caesar_types::{Event, RunId};
@@ -91,7 +91,7 @@ impl Runner {
         let store = args.queue.store.clone();
         let (snapshot, updates) = args.home.as_ref().map(Home::snapshot_and_updates).unzip();
         store.write(RecoverRuns).await?;
-        let (memos, saved_runs) = (read_memos(&store).await?, store.reader().run_states().await?);
+        let (memos, saved_runs) = (read_memos(store.reader()).await?, store.reader().run_states().await?);
         let link = if args.home.is_some() { LinkState::NotYetConnected } else { LinkState::NotSetUp };
         let (reports, answers) = mpsc::channel(1024);
         let mut runner = Self {
@@ -107,6 +107,7 @@ impl Runner {
             claim_at: Some(Utc::now()),
             args,
         };
+        runner.engine.handle(Utc::now(), Input::Policy(runner.args.performers.gate.policy()));
         runner.load();
         runner.engine.recover(saved_runs.into_iter().map(
             |StoredRunState { id, definition_hash, definition_source, state, sent_calls }| {
@@ -142,6 +143,8 @@ impl Runner {
     ) -> Result<(), Fault> {
         let mut subscription_results = self.args.subscriptions.results.subscribe();
         subscription_results.mark_changed();
+        let mut policy = self.args.performers.gate.watch_policy();
+        policy.mark_changed();
         let store = self.args.queue.store.clone();
         loop {
             self.carry_out_effects(false);
@@ -152,6 +155,10 @@ impl Runner {
                 Some(committed) = OptionFuture::from(self.commit.as_mut()) => self.take_commit(committed)?,
                 Ok(()) = self.args.trigger_file.changed() => self.load(),
                 Ok(()) = self.loaded.changed() => self.load(),
+                Ok(()) = policy.changed() => {
+                    let policy = policy.borrow_and_update().clone();
+                    self.handle_in_order(Input::Policy(policy));
+                }
                 Ok(()) = subscription_results.changed() => {
                     let results = subscription_results.borrow_and_update().clone();
                     self.handle_in_order(Input::Subscriptions(results));
@@ -243,6 +250,7 @@ impl Runner {
     fn publish_states(&self) {
         let automations = self.engine.automations();
         metrics::set_quarantined(&automations);
+        self.args.automations.shadows.send_replace(self.engine.shadows().clone());
         let stopped = automations
             .into_iter()
             .filter(|summary| !matches!(summary.state, AutomationState::Armed | AutomationState::Waiting));
@@ -338,8 +346,12 @@ impl Runner {
     fn carry_out_effects(&mut self, is_stopping: bool) {
         let mut has_new_states = false;
         for effect in self.engine.take_effects() {
-            has_new_states |=
-                matches!(effect, Effect::Audit(Event::TriggerSwitched(_) | Event::TriggerQuarantined(_)));
+            has_new_states |= matches!(
+                effect,
+                Effect::Audit(
+                    Event::TriggerSwitched(_) | Event::TriggerQuarantined(_) | Event::TriggerHandedOver(_)
+                )
+            );
             self.take_effect(effect);
         }
         if has_new_states {
@@ -430,10 +442,11 @@ impl Runner {
     }
 }
 
-async fn read_memos(store: &Store) -> Result<Memos, StoreError> {
+/// What an [`Engine`] starts from.
+pub async fn read_memos(reader: &Reader) -> Result<Memos, StoreError> {
     let mut memos = Memos::new();
     for topic in Engine::MEMO_TOPICS {
-        memos.extend(store.reader().memos(topic).await?.into_iter().map(|(key, json)| ((topic, key), json)));
+        memos.extend(reader.memos(topic).await?.into_iter().map(|(key, json)| ((topic, key), json)));
     }
     Ok(memos)
 }

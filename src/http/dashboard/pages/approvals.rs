@@ -27,6 +27,7 @@ pub(in crate::http::dashboard) async fn page(
         @for approval in &pending {
             section.card.approval {
                 p.mono.big { (approval.summary()) }
+                @if let Some(preview) = &approval.preview { pre { (preview.text()) } }
                 p { (approval.reason) "." }
                 p.dim {
                     "Asked by " (approval.requester()) " · expires " (time(approval.expires_at))

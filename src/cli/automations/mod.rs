@@ -1,4 +1,7 @@
-//! `automations list | check | runs | cancel | on | off | run`. Only `check` needs no daemon.
+//! `caesar automations`. Only `check` and `import` need no daemon.
+
+mod moving;
+mod traces;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,7 +19,6 @@ use serde_json::json;
 use super::client::Client;
 use super::{OutputFormat, output};
 use crate::http::automations::CancelledRun;
-use crate::http::triggers::QueuedRun;
 
 const HOW_TO_BEGIN: &str =
     "Set CAESAR_PROACTIVE__AUTOMATIONS_PATH to a file or a folder; `caesar init` makes one";
@@ -49,7 +51,23 @@ pub(super) enum Command {
     /// Switch one off, and cancel its runs. This lasts through a restart
     Off(OneAutomation),
     /// Run one now, without its conditions
-    Run(OneAutomation),
+    Run(traces::Run),
+    /// Its last firings, each with the steps that it took or the condition that failed
+    Why(OneAutomation),
+    /// When it would have run on Home Assistant's history, and what it would have called
+    Backtest(traces::Backtest),
+    /// Copy Home Assistant's automations. They run in shadow, and call nothing
+    Import(moving::Selection),
+    /// Switch the originals off in Home Assistant, and have CAESAR run them
+    Adopt {
+        #[command(flatten)]
+        selection: moving::Selection,
+        /// Even if the policy would deny some of their steps
+        #[arg(long)]
+        force: bool,
+    },
+    /// Switch the originals on again, and put CAESAR's copies back in shadow
+    Release(moving::Selection),
 }
 
 #[derive(Args)]
@@ -90,14 +108,12 @@ impl Command {
             }
             Self::On(automation) => automation.switch(client()?, "on").await?,
             Self::Off(automation) => automation.switch(client()?, "off").await?,
-            Self::Run(OneAutomation { id, format }) => {
-                let queued: QueuedRun = client()?.post(&path(&[&id, "run"]), &json!({})).await?;
-                print_result(
-                    &queued,
-                    format,
-                    &format!("Queued. See it with: caesar audit --decision {}", queued.decision_id),
-                );
-            }
+            Self::Run(run) => run.run(&client()?).await?,
+            Self::Why(OneAutomation { id, format }) => traces::why(&client()?, &id, format).await?,
+            Self::Backtest(backtest) => backtest.run(&client()?).await?,
+            Self::Import(selection) => return selection.import().await,
+            Self::Adopt { selection, force } => return selection.adopt(&client()?, force).await,
+            Self::Release(selection) => return selection.release(&client()?).await,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -140,10 +156,17 @@ fn print_automations(automations: Vec<AutomationSummary>, format: OutputFormat) 
             automation.runs.to_string(),
             local_time(automation.last_triggered),
             local_time(automation.next_fire_at),
-            automation.error.or(automation.alias).unwrap_or_default(),
+            detail(automation),
         ]
     };
     output::table(["ID", "STATE", "RUNS", "LAST", "NEXT", "DETAIL"], automations.into_iter().map(row));
+}
+
+/// What is wrong with it, or else its alias, and in shadow how it compares.
+fn detail(AutomationSummary { error, alias, shadow, .. }: AutomationSummary) -> String {
+    let problem = error.or_else(|| shadow.as_ref()?.problem());
+    let agreement = shadow.filter(|shadow| !shadow.is_adopted).map(|shadow| shadow.agreement.to_string());
+    problem.unwrap_or_else(|| alias.into_iter().chain(agreement).collect::<Vec<_>>().join(": "))
 }
 
 fn print_runs(runs: Vec<RunSummary>, format: OutputFormat) {

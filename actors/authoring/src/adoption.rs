@@ -1,0 +1,82 @@
+//! Hands an imported automation from Home Assistant to CAESAR, and back. The engine's `adoption.rs` says why
+//! the steps come in this order.
+
+use caesar_automation::{AutomationState, AutomationSummary, ShadowSummary, SwitchError};
+use caesar_gate::{Caller, ToolErrorKind};
+use caesar_triggers::AutomationError;
+use caesar_types::{Outcome, Ruling, TriggerId};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Authoring, AuthoringError};
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct HandOver {
+    #[serde(flatten)]
+    pub automation: AutomationSummary,
+    /// The steps that the policy will refuse, or hold for approval.
+    pub notes: Vec<String>,
+}
+
+impl Authoring {
+    /// Fails if the policy would deny one of its steps, unless it is forced.
+    pub async fn adopt(
+        &self,
+        owner: Caller,
+        id: &TriggerId,
+        is_forced: bool,
+    ) -> Result<HandOver, AuthoringError> {
+        let (summary, shadow) = self.shadow_of(id).await?;
+        if let (AutomationState::Rejected, Some(error)) = (summary.state, summary.error) {
+            return Err(AuthoringError::Invalid(format!("it is rejected: {error}")));
+        }
+        let mut objections = self.judge_steps(&*self.automations.definition(id).await?).await?;
+        objections.retain(|objection| objection.ruling.is_some());
+        let denials: Vec<_> =
+            objections.iter().filter(|objection| objection.ruling == Some(Ruling::Deny)).collect();
+        if !is_forced && !denials.is_empty() {
+            return Err(AuthoringError::Denied(
+                denials.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "),
+            ));
+        }
+        self.automations.switch(id.clone(), true).await?;
+        self.automations.set_adopted(id.clone(), true).await?;
+        self.switch_original(owner, shadow, false).await?;
+        let notes = objections.iter().map(ToString::to_string).collect();
+        Ok(HandOver { automation: self.automations.summary(id).await?, notes })
+    }
+
+    pub async fn release(&self, owner: Caller, id: &TriggerId) -> Result<HandOver, AuthoringError> {
+        let (_, shadow) = self.shadow_of(id).await?;
+        if shadow.original.is_none() && self.automations.definition(id).await?.options.copy_of.is_some() {
+            let cure = "Home Assistant no longer has its original; `caesar automations off` stops it";
+            return Err(ToolErrorKind::Unavailable.because(cure).into());
+        }
+        self.switch_original(owner, shadow, true).await?;
+        self.automations.set_adopted(id.clone(), false).await?;
+        Ok(HandOver { automation: self.automations.summary(id).await?, notes: Vec::new() })
+    }
+
+    async fn shadow_of(&self, id: &TriggerId) -> Result<(AutomationSummary, ShadowSummary), AuthoringError> {
+        // Without the link, nobody knows whether there is an original.
+        self.house().await?;
+        let mut summary = self.automations.summary(id).await?;
+        let shadow = summary.shadow.take().ok_or(AutomationError::Switch(SwitchError::NotImported))?;
+        Ok((summary, shadow))
+    }
+
+    async fn switch_original(
+        &self,
+        owner: Caller,
+        shadow: ShadowSummary,
+        is_on: bool,
+    ) -> Result<(), AuthoringError> {
+        let Some(original) = shadow.original.filter(|_| shadow.is_original_on != is_on) else {
+            return Ok(());
+        };
+        match self.gate.switch_original(owner, original.clone(), is_on).await?.result.outcome() {
+            Outcome::Done => Ok(()),
+            _ => Err(AuthoringError::NotSwitched(original)),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! What can go wrong in making, adopting or trying an automation.
+
+use std::path::PathBuf;
+
+use caesar_brain::BrainError;
+use caesar_gate::{ToolError, ToolErrorKind};
+use caesar_store::StoreError;
+use caesar_supervisors::CallError;
+use caesar_triggers::AutomationError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum AuthoringError {
+    /// The YAML or a range of time is not valid.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("this is an entry of triggers.yaml, and only an automation can be tried")]
+    NotAnAutomation,
+    #[error("it is written in {0}, and CAESAR changes only its own files; edit that file")]
+    NotOwnFile(PathBuf),
+    #[error("cannot write {0}: {1}")]
+    NotWritten(PathBuf, std::io::Error),
+    #[error(
+        "Home Assistant has no history of {0} in that time; choose a later start, or check what its recorder keeps"
+    )]
+    NoHistory(String),
+    #[error(
+        "the policy would refuse its steps: {0}. Add the rules that `caesar check` shows, or use --force"
+    )]
+    Denied(String),
+    #[error("Home Assistant did not switch {0}; try again")]
+    NotSwitched(caesar_types::EntityId),
+    #[error(transparent)]
+    Automation(#[from] AutomationError),
+    #[error(transparent)]
+    Home(#[from] ToolError),
+    #[error(transparent)]
+    Caller(#[from] BrainError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("it is saved, but not in force yet: {0}")]
+    NotReloaded(#[from] CallError),
+}
+
+impl From<AuthoringError> for ToolError {
+    fn from(error: AuthoringError) -> Self {
+        let kind = match error {
+            AuthoringError::Home(error) => return error,
+            AuthoringError::Invalid(_) | AuthoringError::NotAnAutomation | AuthoringError::NoHistory(_) => {
+                ToolErrorKind::Invalid
+            }
+            AuthoringError::NotOwnFile(_) | AuthoringError::Denied(_) => ToolErrorKind::Unavailable,
+            _ => ToolErrorKind::Failed,
+        };
+        kind.because(error)
+    }
+}

@@ -1,0 +1,202 @@
+//! Copies Home Assistant's automations into CAESAR's folder, in shadow. It needs no daemon.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use caesar_automation::{AutomationFiles, Definition, Entry};
+use caesar_config::ha_yaml::Node;
+use caesar_config::{Policy, Settings, read_text};
+use caesar_gate::{ToolError, ToolErrorKind};
+use caesar_home::HomeAutomation;
+use caesar_types::{EntityId, EntityState, TriggerId};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::own_files::{self, checksum};
+use crate::rules::needed_rules;
+use crate::{AuthoringError, Rule, only_definition};
+
+/// It is followed by the checksum of the YAML below it, as that was imported.
+const HEADER: &str = "# Imported from Home Assistant. Importing again keeps any edits. Checksum: ";
+
+pub struct ImportReport {
+    pub automations: Vec<ImportedAutomation>,
+    /// What they need and the policy lacks.
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Serialize)]
+pub struct ImportedAutomation {
+    pub id: TriggerId,
+    pub entity_id: EntityId,
+    pub alias: String,
+    pub outcome: ImportOutcome,
+    /// Why it was refused, or what the owner should know about it.
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ImportOutcome {
+    New,
+    Updated,
+    Unchanged,
+    /// Both the original and the copy have changed, and the copy stays as it is.
+    Kept,
+    Refused,
+}
+
+impl ImportOutcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::New => "new",
+            Self::Updated => "updated",
+            Self::Unchanged => "unchanged",
+            Self::Kept => "kept",
+            Self::Refused => "refused",
+        }
+    }
+}
+
+/// Imports the automations with these ids or entity ids, or all of them if `wanted` is empty. `existing` is
+/// what CAESAR's files hold now.
+pub async fn import(
+    settings: &Settings,
+    existing: &AutomationFiles,
+    policy: &Policy,
+    wanted: &[String],
+) -> Result<ImportReport, AuthoringError> {
+    let is_named = |state: &EntityState, name: &String| *state.entity_id == **name || *id_of(state) == **name;
+    let is_wanted =
+        |state: &EntityState| wanted.is_empty() || wanted.iter().any(|name| is_named(state, name));
+    let home = settings.home.as_ref().ok_or_else(ToolError::no_home_assistant)?;
+    let (house, originals) = caesar_home::automations(home, is_wanted)
+        .await
+        .map_err(|fault| ToolErrorKind::Offline.because(fault))?;
+
+    if let Some(name) =
+        wanted.iter().find(|name| !originals.iter().any(|original| is_named(&original.state, name)))
+    {
+        let names = house.states.keys().filter(|id| id.domain() == "automation").map(EntityId::as_str);
+        let near =
+            caesar_config::nearest(name, names, 1).first().map(|near| format!("; did you mean {near}?"));
+        return Err(AuthoringError::Invalid(format!(
+            "Home Assistant has no automation {name}{}",
+            near.unwrap_or_default()
+        )));
+    }
+    if originals
+        .iter()
+        .any(|original| original.config.as_ref().is_err_and(|error| error.message.contains("Unauthorized")))
+    {
+        let cure =
+            "only an administrator may read automations; put an administrator's token in CAESAR_HA__TOKEN";
+        return Err(ToolErrorKind::Failed.because(cure).into());
+    }
+
+    let existing: HashMap<_, _> = existing.entries.iter().map(|entry| (&entry.id, entry)).collect();
+    let (mut automations, mut definitions) = (Vec::new(), Vec::new());
+    for original in &originals {
+        let id = id_of(&original.state);
+        let (outcome, note) = match copy_of(original, &id) {
+            Err(why) => (ImportOutcome::Refused, Some(why)),
+            Ok((yaml, definition)) => {
+                let (outcome, note) = store(settings, existing.get(&id).copied(), &id, &yaml)?;
+                let note = note.or_else(|| advice(&original.state, &definition));
+                if outcome != ImportOutcome::Refused {
+                    definitions.push(definition);
+                }
+                (outcome, note)
+            }
+        };
+        let (entity_id, alias) = (original.state.entity_id.clone(), original.state.name().to_owned());
+        automations.push(ImportedAutomation { id, entity_id, alias, outcome, note });
+    }
+    Ok(ImportReport { automations, rules: needed_rules(definitions.iter().map(Arc::as_ref), policy, &house) })
+}
+
+fn id_of(original: &EntityState) -> TriggerId {
+    original.text_attribute("id").unwrap_or(original.entity_id.object_id()).into()
+}
+
+/// The YAML of an automation's copy, and what that compiles to. The error says why it cannot be taken.
+fn copy_of(original: &HomeAutomation, id: &TriggerId) -> Result<(String, Arc<Definition>), String> {
+    if !original.state.is_available() {
+        return Err("it is unavailable in Home Assistant; mend it or delete it there".into());
+    }
+    let config = Node::from(original.config.as_ref().map_err(ToString::to_string)?);
+    let options = json!({"shadow": true, "copy_of": original.state.entity_id});
+    let yaml =
+        config.with_entry("id", Node::from(&json!(id))).with_entry("caesar", Node::from(&options)).to_yaml();
+    let files = AutomationFiles::parse_standalone(&yaml);
+    if let Some(error) = files.errors().next() {
+        return Err(error
+            .cause
+            .strip_prefix(&format!("automation {id}: "))
+            .unwrap_or(&error.cause)
+            .to_owned());
+    }
+    let definition = only_definition(&files).map_err(|error| error.to_string())?;
+    if definition.has_delegated_webhook() {
+        return Err(
+            "only one automation can listen to a webhook, so it cannot run in shadow; copy it by hand".into(),
+        );
+    }
+    Ok((yaml, definition))
+}
+
+/// Writes a copy, unless that would undo an edit.
+fn store(
+    settings: &Settings,
+    existing: Option<&Entry>,
+    id: &TriggerId,
+    yaml: &str,
+) -> Result<(ImportOutcome, Option<String>), AuthoringError> {
+    let path = match existing {
+        Some(entry) if !own_files::is_own(settings, entry) => {
+            return Ok((
+                ImportOutcome::Refused,
+                Some(format!("{} has an automation with this id", entry.file.display())),
+            ));
+        }
+        Some(entry) => entry.file.to_path_buf(),
+        None => own_files::path_for(settings, id),
+    };
+    let outcome = compare_with_file(&path, yaml);
+    match outcome {
+        ImportOutcome::New | ImportOutcome::Updated => {
+            own_files::write(&path, &format!("{HEADER}{}\n{yaml}", checksum(yaml)))?
+        }
+        ImportOutcome::Kept => {
+            return Ok((
+                outcome,
+                Some(format!("it differs from your edited {}; delete that to import it", path.display())),
+            ));
+        }
+        ImportOutcome::Unchanged | ImportOutcome::Refused => {}
+    }
+    Ok((outcome, None))
+}
+
+fn compare_with_file(path: &Path, yaml: &str) -> ImportOutcome {
+    if !path.exists() {
+        return ImportOutcome::New;
+    }
+    let text = read_text(path).unwrap_or_default();
+    match text.strip_prefix(HEADER).and_then(|rest| rest.split_once('\n')) {
+        Some((imported, _)) if imported == checksum(yaml) => ImportOutcome::Unchanged,
+        Some((imported, current)) if imported == checksum(current) => ImportOutcome::Updated,
+        _ => ImportOutcome::Kept,
+    }
+}
+
+fn advice(original: &EntityState, definition: &Definition) -> Option<String> {
+    if definition.is_on_at_each_start() {
+        Some("remove its initial_state in Home Assistant, which would take it back at each restart".into())
+    } else if original.state == "off" {
+        Some("it is off in Home Assistant, so it does not run in shadow".into())
+    } else {
+        None
+    }
+}

@@ -1,0 +1,153 @@
+//! Why an automation ran, or did not.
+
+use caesar_automation::{AutomationSummary, Trace, TracedStep, describe_firing};
+use caesar_config::triggers::TriggerSource;
+use caesar_store::{AuditRow, Query};
+use caesar_types::event::{RunEnding, SuppressionReason};
+use caesar_types::{EntityId, Event, EventType, TriggerId};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Authoring, AuthoringError};
+
+const MAX_FIRINGS: usize = 10;
+const MAX_ENTITIES: usize = 30;
+/// How many rows of the audit log are searched for firings that are not in memory.
+const MAX_ROWS: u32 = 100;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Why {
+    pub automation: AutomationSummary,
+    /// In plain words. `None` for an entry of `triggers.yaml`.
+    pub description: Option<String>,
+    /// The latest, the oldest first. Those that started no run are forgotten at a restart.
+    pub firings: Vec<Trace>,
+    /// The entities that it names.
+    pub entities: Vec<EntityNow>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct EntityNow {
+    pub entity_id: EntityId,
+    /// `None` if Home Assistant has no such entity.
+    pub state: Option<String>,
+    pub since: Option<DateTime<Utc>>,
+}
+
+impl Authoring {
+    pub async fn why(&self, id: &TriggerId) -> Result<Why, AuthoringError> {
+        let automation = self.automations.summary(id).await?;
+        let definition = self.automations.definition(id).await.ok();
+        let mut firings = self.automations.traces(id.clone()).await?;
+        let recorded = runs_in(&self.store.reader().rows_of_runs(id, MAX_ROWS).await?, id);
+        let is_known = |run: &Trace, known: &[Trace]| known.iter().any(|trace| trace.run == run.run);
+        firings.extend(recorded.into_iter().filter(|run| !is_known(run, &firings)).collect::<Vec<_>>());
+        firings.extend(self.dropped_by_queue(id).await?);
+        firings.sort_by_key(|trace| trace.at);
+        // The last run stays, however many later firings started none.
+        let last_run = firings.iter().rposition(|trace| trace.run.is_some());
+        let first_kept = firings.len().saturating_sub(MAX_FIRINGS);
+        let kept = firings
+            .into_iter()
+            .enumerate()
+            .filter(|(index, _)| *index >= first_kept || Some(*index) == last_run);
+        Ok(Why {
+            description: definition.as_ref().and_then(|definition| self.describe(definition)),
+            firings: kept.map(|(_, trace)| trace).collect(),
+            entities: self
+                .entities_now(id, definition.map(|definition| definition.entities()).unwrap_or_default())
+                .await,
+            automation,
+        })
+    }
+
+    /// The firings that the queue refused, such as those in a cooldown.
+    async fn dropped_by_queue(&self, id: &TriggerId) -> Result<Vec<Trace>, AuthoringError> {
+        let rows =
+            self.store.reader().rows(&Query::of_types(&[EventType::TriggerSuppressed], MAX_ROWS)).await?;
+        let to_trace = |row: &AuditRow| match row.event() {
+            Event::TriggerSuppressed(dropped) if dropped.first.trigger_id == *id => {
+                match dropped.first.reason {
+                    // The engine has traces of these.
+                    SuppressionReason::AlreadyRunning | SuppressionReason::MaxRuns => None,
+                    reason => {
+                        let trigger = if dropped.count == 1 {
+                            "a firing".into()
+                        } else {
+                            format!("{} firings", dropped.count)
+                        };
+                        Some(Trace::not_run(dropped.last_event_at.parse().ok()?, trigger, reason.describe()))
+                    }
+                }
+            }
+            _ => None,
+        };
+        Ok(rows.iter().filter_map(to_trace).collect())
+    }
+
+    /// Empty while Home Assistant is away.
+    async fn entities_now(
+        &self,
+        id: &TriggerId,
+        mut named: std::collections::BTreeSet<EntityId>,
+    ) -> Vec<EntityNow> {
+        let Some(home) = self.home.as_ref().filter(|home| home.is_connected()) else { return Vec::new() };
+        let Ok(house) = home.house().await else { return Vec::new() };
+        if let Some(TriggerSource::HaEvent(filter)) =
+            self.triggers.in_force().get(id).map(|entry| &entry.source)
+        {
+            named.extend(
+                filter.entities.iter().filter(|pattern| pattern.is_exact()).map(|id| id.as_str().into()),
+            );
+            named.extend(
+                house
+                    .states
+                    .keys()
+                    .filter(|id| filter.entities.iter().any(|pattern| pattern.matches(id)))
+                    .cloned(),
+            );
+        }
+        let now = |entity_id: EntityId| {
+            let state = house.states.get(&entity_id);
+            let since = state.and_then(|state| state.last_changed.parse().ok());
+            EntityNow { state: state.map(|state| state.state.clone()), since, entity_id }
+        };
+        named.into_iter().take(MAX_ENTITIES).map(now).collect()
+    }
+}
+
+/// The runs that began among these rows. The audit log has their calls, and not their other steps.
+fn runs_in(rows: &[AuditRow], id: &TriggerId) -> Vec<Trace> {
+    let mut runs: Vec<Trace> = Vec::new();
+    for row in rows {
+        let event = row.event();
+        let Some(run) =
+            event.decision_id().and_then(|decision| decision.run()).filter(|run| run.trigger_id() == *id)
+        else {
+            continue;
+        };
+        if let Event::RunStarted(started) = &event {
+            runs.push(Trace::started(run.clone(), started.due_at, describe_firing(&started.event)));
+        }
+        let Some(trace) = runs.iter_mut().rfind(|trace| trace.run.as_ref() == Some(run)) else { continue };
+        if let Some(call) = event.call() {
+            let (at, detail) =
+                (row.time().unwrap_or(trace.at), caesar_gate::summary(&call.tool, &call.input));
+            trace.steps.push(TracedStep {
+                at,
+                step: "".into(),
+                detail: format!("{detail:.300}"),
+                call: None,
+            });
+        } else if let Some(ended) = event.run_ended() {
+            let ending = match event {
+                Event::RunCompleted(_) => RunEnding::Completed,
+                Event::RunCancelled(_) => RunEnding::Cancelled,
+                _ => RunEnding::Failed,
+            };
+            trace.end(ending, ended.report.error.clone());
+        }
+    }
+    runs
+}

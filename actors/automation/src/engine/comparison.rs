@@ -1,0 +1,307 @@
+//! Compares each shadow run with the run of its original, by the services that they call.
+//!
+//! Home Assistant announces a run with `automation_triggered`, and each `call_service` event of that run has
+//! the same context id.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use caesar_types::{HomeEvent, RunId, TriggerId, redacted, to_json};
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
+use utoipa::ToSchema;
+
+use super::Engine;
+use super::index::Listener;
+use crate::condition::is_equal;
+use crate::trigger::{Happening, Interest, Topic};
+use crate::{Definition, Subscription, TracedCall};
+
+const RUN_EVENT: &str = "automation_triggered";
+const CALL_EVENT: &str = "call_service";
+/// Two runs are for the same firing if they begin within this time. A pair is judged this long after its end.
+pub(super) const MAX_START_DIFFERENCE: TimeDelta = TimeDelta::seconds(3);
+const MAX_PAIRS: usize = 2000;
+/// Only a shadow run's first calls are compared.
+const MAX_OWN_CALLS: usize = 50;
+/// More are kept of the original's, since those include the calls of its scripts and groups.
+const MAX_ORIGINAL_CALLS: usize = 500;
+const TARGET_KEYS: [&str; 5] = ["entity_id", "area_id", "device_id", "floor_id", "label_id"];
+
+/// How an automation's shadow runs compare with Home Assistant's. Its JSON is part of the database's format.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Agreement {
+    pub runs: usize,
+    pub same: usize,
+    pub first_difference: Option<Difference>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Difference {
+    pub at: DateTime<Utc>,
+    pub what: String,
+}
+
+impl Display for Agreement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.runs {
+            0 => f.write_str("no runs yet")?,
+            1 => write!(f, "1 run, {} the same", self.same)?,
+            runs => write!(f, "{runs} runs, {} the same", self.same)?,
+        }
+        match &self.first_difference {
+            Some(difference) => write!(f, "; the first difference: {}", difference.what),
+            None => Ok(()),
+        }
+    }
+}
+
+/// One firing, as each engine took it. A side is `None` until that engine starts a run.
+pub(super) struct Pair {
+    id: TriggerId,
+    began_at: DateTime<Utc>,
+    own: Option<OwnSide>,
+    original: Option<OriginalSide>,
+    /// `None` while the shadow run goes on.
+    judge_at: Option<DateTime<Utc>>,
+}
+
+struct OwnSide {
+    run: RunId,
+    calls: Vec<ServiceUse>,
+    /// Its later calls are unknown: they depend on a response, or there are too many.
+    is_partial: bool,
+}
+
+struct OriginalSide {
+    context_id: String,
+    calls: Vec<ServiceUse>,
+}
+
+/// A service call in a form that both engines' calls can be put in.
+struct ServiceUse {
+    name: String,
+    fields: BTreeMap<String, Json>,
+}
+
+impl ServiceUse {
+    fn new(name: String, fields: Map<String, Json>) -> Self {
+        let normalise = |(key, field): (String, Json)| {
+            let field = if TARGET_KEYS.contains(&key.as_str()) { sorted_ids(&field) } else { field };
+            (key, field)
+        };
+        Self { name, fields: fields.into_iter().map(normalise).collect() }
+    }
+
+    fn of(call: &TracedCall) -> Option<Self> {
+        call.as_service().map(|(name, fields)| Self::new(name, fields))
+    }
+
+    /// Whether it calls the same service as `part`, with at least the fields of that.
+    fn includes(&self, part: &Self) -> bool {
+        let has =
+            |(key, wanted): (&String, &Json)| self.fields.get(key).is_some_and(|own| is_equal(own, wanted));
+        self.name == part.name && part.fields.iter().all(has)
+    }
+
+    fn is_same_as(&self, other: &Self) -> bool {
+        self.fields.len() == other.fields.len() && self.includes(other)
+    }
+
+    /// Whether one of the automation's own steps may have made it. Scripts, scenes and groups make further
+    /// calls in the same context.
+    fn may_be_step_of(&self, definition: &Definition) -> bool {
+        let has_empty_target = self.fields.get("entity_id").is_some_and(|ids| *ids == to_json([""; 0]));
+        let steps = definition.planned_calls().into_iter().filter(|step| !step.has_templated_target);
+        let mut planned = steps.filter_map(|step| {
+            Self::of(&TracedCall { tool: step.tool, input: step.input, is_response_used: false })
+        });
+        !has_empty_target && planned.any(|step| self.includes(&step))
+    }
+}
+
+impl Display for ServiceUse {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:.200}", self.name, redacted(to_json(&self.fields)).to_string())
+    }
+}
+
+/// One id, a list, or ids between commas, as a sorted list.
+fn sorted_ids(ids: &Json) -> Json {
+    let texts =
+        ids.as_array().map_or(std::slice::from_ref(ids), Vec::as_slice).iter().filter_map(Json::as_str);
+    let ids = texts.flat_map(|text| text.split(',')).map(|id| id.trim().to_lowercase());
+    let mut ids: Vec<_> = ids.filter(|id| !id.is_empty() && id != "none").collect();
+    ids.sort();
+    ids.dedup();
+    ids.into()
+}
+
+impl Pair {
+    /// The order of calls does not count, because parallel branches have none.
+    fn difference(&self, definition: &Definition) -> Option<String> {
+        let (own, original) = match (&self.own, &self.original) {
+            (Some(own), Some(original)) => (own, original),
+            (Some(_), None) => return Some("CAESAR would have run it, and Home Assistant did not".into()),
+            (None, _) => return Some("Home Assistant ran it, and CAESAR would not have".into()),
+        };
+        let mut unmatched: Vec<_> = original.calls.iter().collect();
+        let mut own_only = Vec::new();
+        for call in &own.calls {
+            match unmatched.iter().position(|other| other.is_same_as(call)) {
+                Some(index) => _ = unmatched.remove(index),
+                None => own_only.push(call),
+            }
+        }
+        if let Some(call) = own_only.first() {
+            return Some(match unmatched.iter().find(|other| other.name == call.name) {
+                Some(other) => format!("CAESAR would have called {call}, and Home Assistant called {other}"),
+                None => format!("CAESAR would have called {call}, and Home Assistant did not"),
+            });
+        }
+        let extra = unmatched.iter().find(|call| !own.is_partial && call.may_be_step_of(definition))?;
+        Some(format!("Home Assistant called {extra}, and CAESAR would not have"))
+    }
+}
+
+fn subscriptions() -> [Subscription; 2] {
+    [RUN_EVENT, CALL_EVENT].map(|event_type| Subscription::Events(event_type.into()))
+}
+
+impl Engine {
+    pub(super) fn compare(&mut self, happening: &Happening<'_>) {
+        match happening {
+            Happening::Event(event) if event.event_type == RUN_EVENT => self.begin_original_side(event),
+            Happening::Event(event) => return self.add_original_call(event),
+            Happening::Tick => self.judge_due_pairs(),
+            _ => {}
+        }
+        self.update_comparison_interest();
+    }
+
+    pub(super) fn update_comparison_interest(&mut self) {
+        let mut interest = Interest::default();
+        if !(self.shadows.is_empty() && self.pairs.is_empty()) {
+            interest.topics = subscriptions().map(Topic::Subscription).into();
+            interest.wake_at = self.pairs.iter().filter_map(|pair| pair.judge_at).min();
+        }
+        self.index.set(Listener::Comparison, interest);
+    }
+
+    /// Whether Home Assistant has yet to answer the subscriptions that a comparison needs.
+    pub(super) fn is_comparison_pending(&self) -> bool {
+        !subscriptions().iter().all(|subscription| self.subscriptions.contains_key(subscription))
+    }
+
+    fn can_compare(&self, id: &TriggerId) -> bool {
+        self.shadows.contains(id)
+            && self.is_on(id)
+            && !self.house.is_away()
+            && self.definition(id).is_some_and(|definition| self.originals.of(definition).is_some())
+            && subscriptions()
+                .iter()
+                .all(|subscription| self.subscriptions.get(subscription) == Some(&Ok(())))
+    }
+
+    /// The earliest pair of this automation that has just begun and that `lacks_side`, or else a new one.
+    fn open_pair(&mut self, id: &TriggerId, lacks_side: fn(&Pair) -> bool) -> &mut Pair {
+        let now = self.now;
+        let is_open =
+            |pair: &Pair| pair.id == *id && now - pair.began_at < MAX_START_DIFFERENCE && lacks_side(pair);
+        let index = self.pairs.iter().position(is_open).unwrap_or_else(|| {
+            if self.pairs.len() == MAX_PAIRS {
+                self.pairs.pop_front();
+            }
+            let judge_at = Some(now + MAX_START_DIFFERENCE);
+            self.pairs.push_back(Pair { id: id.clone(), began_at: now, own: None, original: None, judge_at });
+            self.pairs.len() - 1
+        });
+        &mut self.pairs[index]
+    }
+
+    pub(super) fn begin_own_side(&mut self, id: &TriggerId, run: RunId) {
+        if self.can_compare(id) {
+            let pair = self.open_pair(id, |pair| pair.own.is_none());
+            (pair.own, pair.judge_at) = (Some(OwnSide { run, calls: Vec::new(), is_partial: false }), None);
+        }
+    }
+
+    fn pair_of_run(&mut self, run: &RunId) -> Option<&mut Pair> {
+        self.pairs.iter_mut().rfind(|pair| pair.own.as_ref().is_some_and(|own| own.run == *run))
+    }
+
+    pub(super) fn add_own_call(&mut self, run: &RunId, call: &TracedCall) {
+        if let Some(own) = self.pair_of_run(run).and_then(|pair| pair.own.as_mut())
+            && !own.is_partial
+        {
+            own.calls.extend(ServiceUse::of(call));
+            own.is_partial = call.is_response_used || own.calls.len() == MAX_OWN_CALLS;
+        }
+    }
+
+    pub(super) fn end_own_side(&mut self, run: &RunId) {
+        let judge_at = self.now + MAX_START_DIFFERENCE;
+        if let Some(pair) = self.pair_of_run(run) {
+            pair.judge_at = Some(judge_at);
+            self.update_comparison_interest();
+        }
+    }
+
+    fn begin_original_side(&mut self, event: &HomeEvent) {
+        // A run that somebody started by hand has no source.
+        let (Some(entity_id), Some(_)) = (event.data.get("entity_id"), event.data.get("source")) else {
+            return;
+        };
+        let is_copy = |id: &&TriggerId| {
+            let original = self.definition(id).and_then(|definition| self.originals.of(definition));
+            original.is_some_and(|original| *entity_id == *original.entity_id)
+        };
+        if let Some(id) = self.shadows.iter().find(is_copy).filter(|id| self.can_compare(id)).cloned() {
+            let side = OriginalSide { context_id: event.context.id.clone(), calls: Vec::new() };
+            self.open_pair(&id, |pair| pair.original.is_none()).original = Some(side);
+        }
+    }
+
+    fn add_original_call(&mut self, event: &HomeEvent) {
+        let mut sides = self.pairs.iter_mut().filter_map(|pair| pair.original.as_mut());
+        let text = |key| event.data.get(key).and_then(Json::as_str).unwrap_or_default();
+        if let Some(side) = sides.rfind(|side| side.context_id == event.context.id)
+            && side.calls.len() < MAX_ORIGINAL_CALLS
+        {
+            let fields =
+                event.data.get("service_data").and_then(Json::as_object).cloned().unwrap_or_default();
+            side.calls.push(ServiceUse::new(format!("{}.{}", text("domain"), text("service")), fields));
+        }
+    }
+
+    fn judge_due_pairs(&mut self) {
+        for mut pair in std::mem::take(&mut self.pairs) {
+            if pair.judge_at.is_none_or(|time| time > self.now) {
+                self.pairs.push_back(pair);
+                continue;
+            }
+            let Some(definition) = self.definition(&pair.id).cloned() else { continue };
+            let difference = pair.difference(&definition);
+            let is_original_running = (self.originals.of(&definition))
+                .is_some_and(|original| original.attributes.get("current").is_some_and(|count| *count != 0));
+            // The original waits for its calls, so it may be far behind.
+            if difference.is_some() && is_original_running && pair.own.is_some() && pair.original.is_some() {
+                pair.judge_at = Some(self.now + MAX_START_DIFFERENCE);
+                self.pairs.push_back(pair);
+                continue;
+            }
+            self.update_status(&pair.id, |status| {
+                let (_, agreement) =
+                    status.agreement.get_or_insert_with(|| (definition.hash.clone(), Agreement::default()));
+                agreement.runs += 1;
+                match difference {
+                    None => agreement.same += 1,
+                    Some(what) => {
+                        _ = agreement.first_difference.get_or_insert(Difference { at: pair.began_at, what })
+                    }
+                }
+            });
+        }
+    }
+}

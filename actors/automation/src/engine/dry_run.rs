@@ -1,0 +1,130 @@
+//! Runs one automation's steps on a copy of the house, with no calls and no waits.
+
+use std::sync::Arc;
+
+use caesar_config::Policy;
+use caesar_types::{ChangeContext, EntityState, RunId};
+use chrono::{DateTime, Utc};
+use serde_json::Value as Json;
+
+use super::{CallId, Effect, Engine, Input, Memos, SwitchedBy};
+use crate::definition::{StateMatch, StateTrigger, TriggerKind};
+use crate::run::{Phase, Run, RunKind};
+use crate::trace::{TraceLimits, TraceLog};
+use crate::trigger::trigger_variable;
+use crate::value::{Value, from_state};
+use crate::{Definition, House, Question, Trace};
+
+const LIMITS: TraceLimits = TraceLimits { traces: 1, steps: 200, keeps_calls: true };
+
+pub struct DryRun {
+    engine: Engine,
+    definition: Arc<Definition>,
+    questions: Vec<(CallId, Question)>,
+}
+
+impl Engine {
+    /// An engine of its own for one automation, whose runs are all of this kind.
+    pub(super) fn for_trial(
+        definition: &Arc<Definition>,
+        kind: RunKind,
+        limits: TraceLimits,
+        house: House,
+        policy: Arc<Policy>,
+        now: DateTime<Utc>,
+    ) -> Self {
+        let mut engine = Self::new(house.link, now, Memos::new());
+        (engine.house, engine.policy) = (house.into(), policy);
+        (engine.trial, engine.traces) = (Some(kind), TraceLog::new(limits));
+        engine.load(vec![definition.clone()], |_| false);
+        // It fails only for an entry of `triggers.yaml`, which is never tried.
+        let _ = engine.switch(&definition.id, true, SwitchedBy::Owner, false);
+        engine
+    }
+}
+
+impl DryRun {
+    /// Begins a run as if the automation's first trigger had just fired.
+    pub fn new(definition: &Arc<Definition>, house: House, policy: Arc<Policy>, now: DateTime<Utc>) -> Self {
+        let engine = Engine::for_trial(definition, RunKind::Dry, LIMITS, house, policy, now);
+        let mut dry_run = Self { engine, definition: definition.clone(), questions: Vec::new() };
+        dry_run.begin(false);
+        dry_run
+    }
+
+    /// Goes on until Home Assistant must [answer](Self::answer) something. `None` once the run is over.
+    pub fn next_question(&mut self) -> Option<(CallId, Question)> {
+        loop {
+            for effect in self.engine.take_effects() {
+                if let Effect::Ask(id, question) = effect {
+                    self.questions.push((id, question));
+                }
+            }
+            let firings = self.engine.traces.firings(&self.definition.id);
+            let (has_begun, is_refused) =
+                firings.map_or((false, false), |all| (all.run_count > 0, all.not_run_count > 0));
+            if firings.is_some_and(|all| all.runs.iter().any(|trace| trace.more_steps > 0)) {
+                return None;
+            } else if let Some(question) = self.questions.pop() {
+                return Some(question);
+            } else if is_refused && !has_begun && self.engine.runs.is_empty() {
+                self.begin(true);
+            } else if self.engine.next_wake().is_some_and(|time| time <= self.engine.now) {
+                self.engine.handle(self.engine.now, Input::Tick);
+            } else {
+                return None;
+            }
+        }
+    }
+
+    pub fn answer(&mut self, id: CallId, answer: Result<Json, String>) {
+        self.engine.handle(self.engine.now, Input::HomeAnswer(id, Some(answer)));
+    }
+
+    /// The run's trace, and why the automation's conditions would not let it run now, if they would not.
+    pub fn finish(mut self) -> (Option<Trace>, Option<String>) {
+        let mut firings = self.engine.traces.take(&self.definition.id);
+        (firings.runs.pop_back(), firings.not_run.pop_back().and_then(|trace| trace.reason))
+    }
+
+    fn begin(&mut self, skips_conditions: bool) {
+        let (definition, trigger) = (self.definition.clone(), self.made_up_trigger());
+        let variables = self.engine.first_variables(&definition, trigger, &ChangeContext::default());
+        let phase = Phase::Checking { trigger: Some(0), skips_conditions };
+        self.engine.begin_checking(Run::new(
+            RunId::new(&definition.id),
+            &definition,
+            self.engine.now,
+            phase,
+            variables,
+        ));
+    }
+
+    /// The `trigger` variable of the first trigger, for its first entity and the first state that it awaits.
+    fn made_up_trigger(&mut self) -> Value {
+        let house = self.engine.house_for(&self.definition);
+        let Some(trigger) = self.definition.triggers.first() else { return super::starting::by_hand() };
+        let (platform, entities, awaited) = match &trigger.kind {
+            TriggerKind::State(StateTrigger {
+                entities,
+                to: StateMatch::OneOf(states),
+                attribute: None,
+                ..
+            }) => ("state", &entities[..], states.first().and_then(Json::as_str)),
+            TriggerKind::State(StateTrigger { entities, .. }) => ("state", &entities[..], None),
+            TriggerKind::NumericState { test, .. } => ("numeric_state", &test.entities[..], None),
+            TriggerKind::Zone { entities, .. } => ("zone", &entities[..], None),
+            _ => ("dry_run", &[][..], None),
+        };
+        let mut fields = Vec::new();
+        if let Some(old) = entities.first().and_then(|entity_id| house.state(entity_id)) {
+            let new = Arc::new(EntityState {
+                state: awaited.unwrap_or(&old.state).to_owned(),
+                ..EntityState::clone(old)
+            });
+            fields.push(("entity_id", old.entity_id.as_str().into()));
+            fields.extend([("from_state", from_state(Some(old))), ("to_state", from_state(Some(&new)))]);
+        }
+        trigger_variable(trigger, 0, platform, "a dry run".into(), fields)
+    }
+}

@@ -1,0 +1,124 @@
+//! Says what each step did, and stands in for the calls and waits that a shadow or a dry run does not make.
+
+use caesar_types::{CALL_SERVICE, redacted};
+use chrono::TimeDelta;
+use serde_json::{Map, Value as Json, json};
+
+use super::position::{Exit, Progress};
+use super::stepper::{Start, Stepper};
+use super::{RunEffect, RunKind};
+use crate::definition::{Action, Step};
+use crate::describe::describe_duration;
+use crate::value::{Value, from_json};
+use crate::{Call, TracedCall, TracedStep};
+
+/// How long a call that is not made takes. The next step then sees what Home Assistant's own call changed.
+const SHADOW_CALL_TIME: TimeDelta = TimeDelta::milliseconds(100);
+
+impl Stepper<'_> {
+    pub(super) fn trace(&mut self, step: &Step, detail: &str, call: Option<TracedCall>) {
+        let detail = match &step.alias {
+            Some(alias) => format!("{alias:.60}: {detail:.300}"),
+            None => format!("{detail:.300}"),
+        };
+        self.advance.effects.push(RunEffect::Trace(TracedStep {
+            at: self.now,
+            step: step.path.clone(),
+            detail,
+            call,
+        }));
+    }
+
+    pub(super) fn trace_start(&mut self, step: &Step, start: &Start<'_>) {
+        let detail = match start {
+            Start::Call(call) => {
+                let (tool, input) = tool_and_input(call);
+                let is_response_used = response_variable(step).is_some();
+                let call = TracedCall { tool, input, is_response_used };
+                return self.trace(step, &describe_call(&call), Some(call));
+            }
+            Start::Skipped(why) => format!("skipped, because {why}"),
+            Start::Tested(verdict) if verdict.holds => format!("the condition holds: {}", verdict.facts),
+            Start::Tested(verdict) => format!("the condition does not hold: {}", verdict.facts),
+            Start::Chose(_, facts) if facts.is_empty() => return,
+            Start::Chose(Some(choice), facts) => format!("took branch {}: {facts}", choice + 1),
+            Start::Chose(None, facts) => format!("took no branch: {facts}"),
+            Start::Begun(Progress::DelayUntil(time)) => {
+                format!("waits {}", describe_duration(*time - self.now))
+            }
+            Start::Wait(_, Some(timeout)) => format!("waits for up to {}", describe_duration(*timeout)),
+            Start::Wait(_, None) => "waits".into(),
+            Start::SetVariables(_) if matches!(step.action, Action::Wait(_)) => {
+                "has nothing to wait for".into()
+            }
+            Start::Over(_) => "stops the run".into(),
+            Start::SetVariables(_) | Start::Begun(_) => return,
+        };
+        self.trace(step, &detail, None);
+    }
+
+    /// What this run does in place of `start`, if it is a shadow or a dry run.
+    pub(super) fn without_effects<'s>(&mut self, step: &Step, start: Start<'s>) -> Start<'s> {
+        let kind = self.data.kind;
+        match start {
+            Start::Call(_) if kind != RunKind::Real => {
+                if let Some(name) = response_variable(step) {
+                    self.data.variables.set(name, from_json(&json!({})));
+                }
+                match kind {
+                    RunKind::Shadow => Start::Begun(Progress::DelayUntil(self.now + SHADOW_CALL_TIME)),
+                    _ => Start::Over(Exit::Done),
+                }
+            }
+            Start::Begun(Progress::DelayUntil(_)) if kind == RunKind::Dry => Start::Over(Exit::Done),
+            Start::Wait(wait, timeout) if kind == RunKind::Dry => {
+                let completed =
+                    super::waiting::variable(wait, true, timeout, Some(Value::from_pairs([("id", "0")])));
+                Start::SetVariables(self.data.variables.clone().with("wait", completed))
+            }
+            start => start,
+        }
+    }
+}
+
+fn response_variable(step: &Step) -> Option<&str> {
+    match &step.action {
+        Action::Call(call) => call.response_variable.as_deref(),
+        _ => None,
+    }
+}
+
+fn tool_and_input(call: &Call) -> (String, Json) {
+    let (tool, input) = match call {
+        Call::Service(input) => (CALL_SERVICE, input.clone()),
+        Call::Tool { tool, input } => (tool.as_str(), input.clone()),
+        Call::AskPerson(input) => ("notify", input.clone()),
+        Call::JobAction { action, .. } => (action.tool.as_str(), action.input.clone().into()),
+        Call::AskModel(ask) => ("caesar.ask", json!({"prompt": ask.prompt})),
+        Call::JobPrompt { prompt, .. } => ("caesar.ask", json!({"prompt": prompt})),
+        Call::Goal(goal) | Call::JobGoal(goal) => ("caesar.goal", json!({"goal": goal.goal})),
+    };
+    (tool.to_owned(), input)
+}
+
+impl TracedCall {
+    /// A service's name, with its target and its data in one map. `None` for a call of any other tool.
+    pub(crate) fn as_service(&self) -> Option<(String, Map<String, Json>)> {
+        if self.tool != CALL_SERVICE {
+            return None;
+        }
+        let name = format!("{}.{}", self.input["domain"].as_str()?, self.input["service"].as_str()?);
+        let maps = ["target", "data"].into_iter().filter_map(|key| self.input[key].as_object());
+        let mut fields: Map<_, _> = maps.flatten().map(|(key, field)| (key.clone(), field.clone())).collect();
+        fields.extend(self.input.get("entity_id").map(|ids| ("entity_id".to_owned(), ids.clone())));
+        Some((name, fields))
+    }
+}
+
+fn describe_call(call: &TracedCall) -> String {
+    match call.as_service() {
+        Some((name, fields)) if fields.is_empty() => name,
+        Some((name, fields)) => format!("{name} {}", redacted(fields.into())),
+        None => format!("{} {}", call.tool, redacted(call.input.clone())),
+    }
+}
