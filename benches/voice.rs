@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use caesar_reflex::{Entity, EntityIndex, Language};
+use caesar_reflex::{Entity, EntityIndex, Language, Situation};
 use reqwest::Method;
 use serde_json::json;
 
@@ -24,6 +24,7 @@ fn reflex(entities: usize) {
         Entity {
             entity_id,
             name,
+            area_id: Some(room.clone()),
             area: vec![room],
             floor: vec![format!("Floor {}", n / 1000)],
             ..Entity::default()
@@ -39,16 +40,21 @@ fn reflex(entities: usize) {
         began.elapsed().as_secs_f64() * 1e3,
         "ms",
     );
+    let situation = Situation { area_id: Some("Room 7"), ..Situation::default() };
     let times = (0..1000).map(|n| {
         let (room, device) = (n % 100, 5 * n);
-        let (sentence, is_plain) = match n % 4 {
+        let (sentence, is_plain) = match n % 8 {
             0 => (format!("please turn off the lights in room {room}"), true),
             1 => (format!("set room {} device {device} to 40%", device / 50), true),
             2 => (format!("are the room {room} lights on?"), true),
+            3 => ("turn on the lights".to_owned(), true),
+            4 => ("set a pasta timer for an hour and a half".to_owned(), true),
+            5 => (format!("dim the room {room} lights and close the covers in room {room}"), true),
+            6 => ("could you turn the volume up a bit?".to_owned(), false),
             _ => ("turn on the attic lights at six".to_owned(), false),
         };
         let began = Instant::now();
-        assert_eq!(house.understand(&sentence, &|_| None).is_some(), is_plain, "{sentence}");
+        assert_eq!(house.understand(&sentence, &situation).is_some(), is_plain, "{sentence}");
         began.elapsed()
     });
     report("understanding a sentence, median of 1,000", milliseconds(times.collect(), 50), "ms");

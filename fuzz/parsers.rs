@@ -38,7 +38,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             assert!(next.is_none_or(|next| next > now));
         }
         2 => assert!(expression::evaluate(&text).map_or(true, f64::is_finite)),
-        3 => drop(HOUSE.understand(&text, &|_| None).map(|plan| plan.reply(&[]))),
+        3 => drop(HOUSE.understand(&text, &Default::default()).map(|plan| plan.reply(&[]))),
         4 => drop(text.parse::<Expectation>()),
         n => drop(caesar_llm::read_stream(caesar_llm::WIRE_FORMATS[usize::from(n - 5)], bytes.chunks(64))),
     }

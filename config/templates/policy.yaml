@@ -5,6 +5,7 @@ allowed_services:
   - light.turn_on
   - light.turn_off
   - light.toggle
+  - assist_satellite.announce # A timer rings this way on the satellite that set it.
   # - service: switch.turn_off
   #   target: {entity_id: [switch.coffee_maker], area_id: [garage]}
   # - service: climate.set_temperature
@@ -20,6 +21,7 @@ readable:
   - weather.*
   - calendar.*
   - lock.*
+  - person.* # "Who is home?" A model that asks is told where each person is.
   - camera.* # When the model looks at a camera, the picture goes to the model's provider.
 
 allowed_tools:

@@ -26,6 +26,12 @@ pub(super) struct Chat {
     /// Another model: NAME, or PROVIDER:NAME
     #[arg(long)]
     model: Option<String>,
+    /// The area that you are in, for a command that names no room
+    #[arg(long)]
+    area: Option<String>,
+    /// The language that you speak, such as de
+    #[arg(long, value_name = "CODE")]
+    language: Option<String>,
     #[command(flatten)]
     format: OutputFormat,
 }
@@ -60,6 +66,8 @@ impl Chat {
             model: self.model.clone(),
             session_id: Some(session.into()),
             agent: self.agent.clone(),
+            area: self.area.clone(),
+            language: self.language.clone(),
             ..Default::default()
         };
         let request = ChatRequest { chat, stream: Some(!self.format.json) };

@@ -157,7 +157,7 @@ async fn list(format: OutputFormat) -> anyhow::Result<()> {
                 kind: "once",
                 enabled: true,
                 next: Some(format_utc(run.due_at)),
-                detail: run.job.prompt.unwrap_or_default(),
+                detail: run.job.summary(),
             }
         }));
     }

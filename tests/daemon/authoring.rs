@@ -109,7 +109,7 @@ async fn a_models_mistake_is_named_at_once_and_asks_nobody() {
 async fn nothing_unattended_can_make_one_and_a_named_caller_has_only_their_own() {
     let make =
         json!({"action": "create", "id": "../../x", "yaml": format!("{FREEZER}caesar: {{asked_by: owner}}")});
-    let daemon = Daemon::new().await.callers(&[("kid", "child")]);
+    let daemon = notifying().await.callers(&[("kid", "child")]);
     let daemon = daemon.triggers(&[&hook(
         "in",
         &format!("actions: [{{tool: automation, input: {{action: 'off', id: in}}}}]"),
@@ -125,7 +125,8 @@ async fn nothing_unattended_can_make_one_and_a_named_caller_has_only_their_own()
         let chat = json!({"messages": [{"role": "user", "content": cue}]});
         request(daemon.by("kid", Method::POST, "/v1/chat").json(&chat)).await.text
     };
-    as_kid(make).await;
+    let shown = as_kid(make).await;
+    assert!(shown.contains("approval"), "{shown}");
     let id = request(daemon.by("owner", Method::GET, "/v1/approvals")).await.json[0]["id"].take();
     request(daemon.by("owner", Method::POST, &format!("/v1/approvals/{}/approve", id.as_str().unwrap())))
         .await;

@@ -9,6 +9,7 @@ mod pattern;
 mod redact;
 mod scope;
 mod source;
+mod timer;
 mod verdict;
 
 pub use entity::{ChangeContext, EntityState, HomeEvent};
@@ -20,6 +21,7 @@ pub use pattern::{Pattern, glob_matches};
 pub use redact::redacted;
 pub use scope::{CALL_SERVICE, FIRE_EVENT, Limits, Scope};
 pub use source::{Audience, Initiator, OWNER, Source};
+pub use timer::{TimerAction, TimerReport, TimerRequest, TimerSummary};
 pub use verdict::{Place, ReachedEntity, Ruling, SceneEffect};
 
 /// A value as JSON.

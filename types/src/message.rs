@@ -72,11 +72,6 @@ impl Message {
         }
     }
 
-    /// Whether the assistant ended with a question, so that the next user message may be its answer.
-    pub fn is_a_question(&self) -> bool {
-        self.role == Role::Assistant && self.content.trim_end().ends_with('?')
-    }
-
     /// The message that carries tool results back to the model.
     pub fn results(tool_results: Vec<ToolResult>) -> Self {
         Self { tool_results, ..Self::new(Role::User, "") }

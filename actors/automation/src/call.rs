@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_config::goal::GoalRequest;
-use caesar_config::triggers::Action;
+use caesar_config::triggers::{Action, Ring};
 use caesar_types::event::RunReport;
 use caesar_types::{EntityId, FIRE_EVENT, Pattern};
 use minijinja::value::ValueKind;
@@ -37,6 +37,8 @@ pub enum Call {
         event: Json,
     },
     JobGoal(Box<GoalRequest>),
+    /// A timer's time is up.
+    JobRing(Ring),
     /// A job's prompt, with what its actions gave.
     JobPrompt {
         prompt: String,
@@ -274,7 +276,7 @@ impl Evaluator<'_> {
                 let input = json!({"event_type": event_type, "event_data": event_data});
                 return Ok(Some(Call::Tool { tool: FIRE_EVENT.into(), input }));
             }
-            Callee::JobAction(_) | Callee::JobGoal | Callee::JobPrompt => return Ok(None),
+            Callee::JobAction(_) | Callee::JobGoal | Callee::JobPrompt | Callee::JobRing => return Ok(None),
         };
 
         if let Some(own) = OwnStep::named(&name) {

@@ -16,6 +16,7 @@ use crate::turn::Turn;
 use crate::{Brain, BrainError, ChatTicket, Progress, history};
 
 const MAX_SESSION_ID_BYTES: usize = 256;
+const MAX_LANGUAGE_BYTES: usize = 35;
 
 pub(crate) static CHAT_DURATION: LazyLock<Histogram> = LazyLock::new(|| {
     let buckets = vec![0.01, 0.05, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0];
@@ -31,6 +32,12 @@ pub struct Chat {
     pub session_id: Option<String>,
     /// With none, the router chooses.
     pub agent: Option<String>,
+    /// The name or id of the area that the speaker is in. Like the two below, it grants nothing.
+    pub area: Option<String>,
+    /// The Home Assistant device that is spoken to. Its area stands in for `area`.
+    pub device_id: Option<String>,
+    /// Such as `de` or `en-GB`.
+    pub language: Option<String>,
     /// A JSON Schema that the reply must fit.
     #[serde(skip)]
     pub answer_schema: Option<serde_json::Value>,
@@ -40,6 +47,9 @@ pub struct Chat {
 }
 
 impl Chat {
+    pub(crate) fn language(&self) -> Option<&str> {
+        self.language.as_deref().filter(|code| !code.is_empty())
+    }
     /// Whether the reflex may answer it, if its words are a plain command.
     pub(crate) fn is_plain_text(&self) -> bool {
         let has_images = self.messages.last().is_some_and(|last| !last.images.is_empty());
@@ -104,6 +114,9 @@ impl Brain {
         if chat.session_id.as_ref().is_some_and(|id| id.len() > MAX_SESSION_ID_BYTES) {
             return Err(BrainError::Invalid("session_id is longer than 256 bytes"));
         }
+        if chat.language().is_some_and(|code| !is_language_code(code)) {
+            return Err(BrainError::Invalid("language must be a code, such as de or en-GB"));
+        }
         let mut origin = Origin::attended(ticket.caller.clone(), ticket.source);
         origin.decision_id = ticket.decision_id.clone();
         if chat.is_housekeeping {
@@ -135,4 +148,9 @@ impl Brain {
             .inspect(|answer| tracing::info!(model = answer.model, "answered"))
             .inspect_err(|error| tracing::warn!(%error, "could not answer"))
     }
+}
+
+fn is_language_code(text: &str) -> bool {
+    text.len() <= MAX_LANGUAGE_BYTES
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }

@@ -1,6 +1,7 @@
 //! The system prompt: safety rules, the operator's prompt, the house, memories, and last the time.
 
 use caesar_gate::Origin;
+use caesar_home::Speaker;
 use caesar_llm::{Message, Role, SystemPrompt};
 
 use crate::Brain;
@@ -65,4 +66,12 @@ impl Brain {
             .filter(|text| !text.trim().is_empty())
             .unwrap_or_else(|| self.llm.settings().system_prompt.clone())
     }
+}
+
+/// What the model is told of the speaker, to be put at the end of the prompt. It may be empty.
+pub(crate) fn speaker_note(speaker: &Speaker, language: Option<&str>) -> String {
+    let area = speaker.area_id.as_ref().zip(speaker.area_name.as_ref()).map(|(id, name)| {
+        format!("\nThe person is in {name} (area_id {id}). A request that names no room is about that one.")
+    });
+    area.into_iter().chain(language.map(|code| format!("\nThe person's language is {code}."))).collect()
 }

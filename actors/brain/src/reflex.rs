@@ -3,16 +3,16 @@
 use caesar_gate::{GateError, Origin, Output, ServiceCall};
 use caesar_llm::{Message, Role, ToolUse};
 use caesar_reflex::{Call, CallResult, Plan};
-use caesar_types::CALL_SERVICE;
+use caesar_types::{CALL_SERVICE, Ruling};
 
 use crate::Brain;
 use crate::live_backend::LiveBackend;
 use crate::session::Session;
 
 impl Brain {
-    /// Whether every read tool in the plan is offered. If not, the model takes the question. Service calls
-    /// are not checked, so that a forbidden one gets the gate's denial.
-    pub(crate) fn offers_read_tools(&self, plan: &Plan, origin: &Origin) -> bool {
+    /// Whether every tool in the plan is offered. If not, the model takes the sentence. Service calls are
+    /// not checked, so that a forbidden one gets the gate's denial.
+    pub(crate) fn offers_tools_of(&self, plan: &Plan, origin: &Origin) -> bool {
         let is_offered = |tool| self.gate.offered_tools(&origin.scope).iter().any(|spec| spec.name == tool);
         plan.calls.iter().all(|call| call.tool == CALL_SERVICE || is_offered(call.tool))
     }
@@ -28,22 +28,63 @@ pub(crate) fn is_within_limits(plan: &Plan, origin: &Origin) -> bool {
 impl Session {
     /// Makes the plan's calls, and returns the reply.
     pub(crate) async fn run_plan(&mut self, live: &LiveBackend<'_>, plan: &Plan) -> String {
-        let calls = plan.calls.iter().enumerate().map(|(number, call)| ToolUse {
+        if plan.has_several_commands()
+            && let Some(refusal) = self.first_refusal(live, &plan.calls).await
+        {
+            return plan.refusal(&refusal);
+        }
+        let mut results = self.make_calls(live, &plan.calls, 0).await;
+        if let Some(call) = plan.follow_up(&results) {
+            results.extend(self.make_calls(live, &[call], results.len()).await);
+        }
+        plan.reply(&results)
+    }
+
+    /// What stops the first call that the gate would not carry out at once.
+    async fn first_refusal(&mut self, live: &LiveBackend<'_>, calls: &[Call]) -> Option<CallResult> {
+        for call in calls {
+            match live
+                .brain
+                .gate
+                .dry_run(&live.origin, call.tool, call.input.clone())
+                .await
+                .map(|verdict| verdict.ruling)
+            {
+                Ok(Ruling::Allow) => {}
+                Ok(Ruling::Confirm) => return Some(CallResult::AwaitsApproval),
+                // It is made alone, so that its denial is in the log.
+                Ok(Ruling::Deny) => return self.make_calls(live, std::slice::from_ref(call), 0).await.pop(),
+                Err(error) => return Some(CallResult::Failed(error.message)),
+            }
+        }
+        None
+    }
+
+    async fn make_calls(
+        &mut self,
+        live: &LiveBackend<'_>,
+        calls: &[Call],
+        first_number: usize,
+    ) -> Vec<CallResult> {
+        if calls.is_empty() {
+            return Vec::new();
+        }
+        let tool_uses = (first_number..).zip(calls).map(|(number, call)| ToolUse {
             id: format!("reflex_{:.12}_{number}", live.origin.decision_id.to_string()),
             name: call.tool.to_owned(),
             input: call.input.clone(),
         });
-        let request_message = Message { tool_uses: calls.collect(), ..Message::new(Role::Assistant, "") };
-        let outcomes = self.call_tools(live, request_message, |tool| tool != CALL_SERVICE).await;
-        let outcomes = outcomes.into_iter().map(|outcome| match outcome {
+        let request_message = Message { tool_uses: tool_uses.collect(), ..Message::new(Role::Assistant, "") };
+        let outcomes = self.call_tools(live, request_message, |tool| tool == "get_states").await;
+        let results = outcomes.into_iter().map(|outcome| match outcome {
             Ok(done) => match done.result {
                 Output::Service(report) => CallResult::Service(report),
-                states => CallResult::States(states.into()),
+                result => CallResult::Tool(result.into()),
             },
             Err(GateError::AwaitsApproval { .. }) => CallResult::AwaitsApproval,
             Err(GateError::Denied { reason, .. }) => CallResult::Failed(reason),
             Err(GateError::Tool(error)) => CallResult::Failed(error.message),
         });
-        plan.reply(&outcomes.collect::<Vec<_>>())
+        results.collect()
     }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use caesar_config::agents::Agent;
 use caesar_config::settings::Task;
 use caesar_gate::Origin;
+use caesar_home::{Speaker, Utterance};
 use caesar_llm::{Message, Role};
 use caesar_memory::{Conversation, SaveTurn};
-use caesar_reflex::Plan;
+use caesar_reflex::{Exchange, Plan};
 use caesar_store::{NewAuditRow, TokenUse, timestamp};
 use caesar_types::Event;
 use caesar_types::event::{ChatEnded, StoredSetup, Transcript};
@@ -17,6 +18,7 @@ use chrono::Utc;
 use crate::agents::with_agent;
 use crate::live_backend::LiveBackend;
 use crate::progress::ProgressQueue;
+use crate::prompt::speaker_note;
 use crate::reflex::is_within_limits;
 use crate::session::{Session, answer_instruction};
 use crate::{Answer, Brain, BrainError, Chat, ChatTicket};
@@ -93,7 +95,9 @@ impl<'a> Turn<'a> {
         }
         let user_text =
             chat.messages.iter().rfind(|message| message.role == Role::User).map_or("", |last| &last.content);
-        if let Some((plan, agent)) = self.reflex_plan(&chat.messages, user_text, candidates).await {
+        let speaker = brain.home.speaker(chat.area.as_deref(), chat.device_id.as_deref()).await;
+        Arc::make_mut(&mut self.live.origin).satellite.clone_from(&speaker.satellite);
+        if let Some((plan, agent)) = self.reflex_plan(user_text, &speaker, candidates).await {
             self.is_reflex = true;
             self.assign_agent_and_history(agent, &chat.messages);
             brain.memory.record_audience(&self.live.origin).await?;
@@ -105,6 +109,7 @@ impl<'a> Turn<'a> {
         self.session.steps.extend(agent_choice_step);
         let model = chat.model.clone().filter(|model| !model.is_empty());
         let mut setup = self.live.setup(Task::Chat, agent.as_deref(), model, &chat.messages).await?;
+        setup.system.volatile += &speaker_note(&speaker, chat.language());
         if let Some(schema) = &chat.answer_schema {
             setup.system.volatile += &format!("\n\n{}", answer_instruction(schema));
         }
@@ -122,27 +127,25 @@ impl<'a> Turn<'a> {
     /// so that the gate denies the call.
     async fn reflex_plan<'c>(
         &self,
-        new_messages: &[Message],
-        user_text: &str,
+        text: &str,
+        speaker: &Speaker,
         candidates: &'c [Arc<Agent>],
     ) -> Option<(Plan, Option<&'c Agent>)> {
         let LiveBackend { brain, origin } = &self.live;
-        // After "what shall I put on the list?", "turn off the lights" is an answer and not a command.
-        let answers_a_question = match new_messages.iter().rfind(|message| message.role == Role::Assistant) {
-            Some(before) => before.is_a_question(),
-            None => self.conversation.as_ref().is_some_and(Conversation::awaits_an_answer),
-        };
-        if answers_a_question || !self.chat.is_plain_text() {
+        if !self.chat.is_plain_text() {
             return None;
         }
-        let plan = brain.home.understand(user_text, &brain.gate.policy()).await?;
+        let stored = self.conversation.iter().flat_map(Conversation::messages);
+        let earlier = Exchange::latest(stored.chain(&self.chat.messages));
+        let utterance = Utterance { text, language: self.chat.language(), speaker, earlier: &earlier };
+        let plan = brain.home.understand(&utterance, &brain.gate.policy()).await?;
         let origin_for = |agent| with_agent(Origin::clone(origin), agent);
         let agent = match candidates {
             [] | [_] => candidates.first(),
             _ => Some(candidates.iter().find(|agent| is_within_limits(&plan, &origin_for(Some(agent))))?),
         };
         let agent = agent.map(AsRef::as_ref);
-        if brain.offers_read_tools(&plan, &origin_for(agent)) { Some((plan, agent)) } else { None }
+        if brain.offers_tools_of(&plan, &origin_for(agent)) { Some((plan, agent)) } else { None }
     }
 
     fn assign_agent_and_history(&mut self, agent: Option<&Agent>, new_messages: &[Message]) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use caesar_types::event::Attribution;
-use caesar_types::{Audience, DecisionId, Initiator, Limits, Scope, Source};
+use caesar_types::{Audience, DecisionId, EntityId, Initiator, Limits, Scope, Source};
 use serde::{Deserialize, Serialize};
 
 use crate::Caller;
@@ -19,6 +19,8 @@ pub struct Origin {
     pub scope: Scope,
     /// In a chat, the person's last messages, the latest first.
     pub recent_messages: Vec<String>,
+    /// In a chat, the Assist satellite that the person speaks to. It is not stored with an approval.
+    pub satellite: Option<EntityId>,
     pub agent: Option<String>,
     /// Its agent is protected, so only that agent may recall what is said and done.
     pub is_protected: bool,
@@ -53,6 +55,7 @@ impl Origin {
             source,
             scope,
             recent_messages: Vec::new(),
+            satellite: None,
             agent: None,
             is_protected: false,
             call_number: None,
@@ -144,6 +147,7 @@ impl From<Origin> for StoredOrigin {
             is_protected,
             is_automation_step,
             call_number,
+            satellite: _,
         }: Origin,
     ) -> Self {
         let caller = StoredCaller {
@@ -178,6 +182,7 @@ impl From<StoredOrigin> for Origin {
             source: stored.trigger.as_ref().map_or(source, Initiator::source),
             scope: Scope { initiator: stored.trigger, limits: stored.limits },
             recent_messages: stored.recent_messages,
+            satellite: None,
             agent: stored.agent,
             is_protected: stored.is_protected,
             call_number: stored.call_number,

@@ -78,7 +78,6 @@ pub(crate) struct Shared {
     pub(crate) subjects: LayoutCache<BTreeSet<Subject>>,
     /// For suggesting near names to a model.
     visible_ids: LayoutCache<Vec<EntityId>>,
-    pub(crate) reflex_index: LayoutCache<Arc<caesar_reflex::EntityIndex>>,
 }
 
 impl Home {
@@ -93,7 +92,6 @@ impl Home {
             outline: LayoutCache::new(),
             subjects: LayoutCache::new(),
             visible_ids: LayoutCache::new(),
-            reflex_index: LayoutCache::new(),
         }))
     }
 

@@ -26,5 +26,6 @@ pub use hidden::{OFTEN_ASKED_KINDS, kind_of};
 pub use logbook::LogbookLine;
 pub use mirror::run_blocking;
 pub use phone::{PhoneAction, PhoneActions};
+pub use reflex::{Speaker, Utterance};
 pub use service::{Restore, restore};
 pub use view::HomeView;

@@ -1,35 +1,30 @@
 //! What a session reads of the house. It also works with no Home Assistant set up.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use caesar_config::settings::Reflex;
-use caesar_config::{FileError, Policy};
+use caesar_config::{FileError, Policy, settings};
 use caesar_gate::{HouseZone, Permit, ToolError, ToolErrorKind};
-use caesar_reflex::{Language, Plan};
+use caesar_reflex::Plan;
 use caesar_types::{EntityId, EntityState, Limits};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 
-use crate::{Home, LogbookLine};
+use crate::reflex::Reflex;
+use crate::{Home, LogbookLine, Speaker, Utterance};
 
 #[derive(Clone)]
 pub struct HomeView {
     home: Option<Home>,
-    /// `None` if the reflex is off. The built-in English is parsed when it is first needed.
-    language: Option<Arc<OnceLock<Arc<Language>>>>,
+    /// `None` if it is switched off.
+    reflex: Option<Arc<Reflex>>,
 }
 
 impl HomeView {
     /// Fails if the settings name a language file that cannot be used.
-    pub fn new(home: Option<Home>, reflex: &Reflex) -> Result<Self, FileError> {
-        let mut language = OnceLock::new();
-        if let Some(path) = &reflex.language_path {
-            let parsed = Language::parse(&caesar_config::read_text(path)?)
-                .map_err(|error| FileError::new(path, None, error))?;
-            language = Arc::new(parsed).into();
-        }
-        Ok(Self { home, language: if reflex.enabled { Some(Arc::new(language)) } else { None } })
+    pub fn new(home: Option<Home>, settings: &settings::Reflex) -> Result<Self, FileError> {
+        let reflex = Arc::new(Reflex::new(settings)?);
+        Ok(Self { home, reflex: if settings.enabled { Some(reflex) } else { None } })
     }
 
     /// It changes only when the house or the policy does, so that prompt caches stay warm.
@@ -41,10 +36,16 @@ impl HomeView {
     }
 
     /// The calls that a plain sentence asks for, if there is no doubt of them.
-    pub async fn understand(&self, text: &str, policy: &Arc<Policy>) -> Option<Plan> {
-        let english =
-            || Arc::new(Language::parse(Language::ENGLISH).expect("the built-in language is tested"));
-        self.home.as_ref()?.understand(text, self.language.as_ref()?.get_or_init(english), policy).await
+    pub async fn understand(&self, utterance: &Utterance<'_>, policy: &Arc<Policy>) -> Option<Plan> {
+        self.reflex.as_ref()?.understand(self.home.as_ref(), utterance, policy).await
+    }
+
+    /// Looks up the area and the device that a client named. One that the house lacks is ignored.
+    pub async fn speaker(&self, area: Option<&str>, device_id: Option<&str>) -> Speaker {
+        match &self.home {
+            Some(home) => home.speaker(area, device_id).await,
+            None => Speaker::default(),
+        }
     }
 
     /// An entity's state, or one of its attributes.

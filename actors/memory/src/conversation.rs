@@ -48,9 +48,9 @@ impl Conversation {
         self.turns.last()?.agent.as_deref()
     }
 
-    /// Whether the last turn ended by asking something.
-    pub fn awaits_an_answer(&self) -> bool {
-        self.turns.last().and_then(|turn| turn.messages.last()).is_some_and(Message::is_a_question)
+    /// Those of every audience, so they are not to be shown to a model.
+    pub fn messages(&self) -> impl DoubleEndedIterator<Item = &Message> {
+        self.turns.iter().flat_map(|turn| &turn.messages)
     }
 }
 

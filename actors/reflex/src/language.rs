@@ -1,13 +1,17 @@
 //! A language file. `languages/en.yaml` explains each part.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use chrono::format::StrftimeItems;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::intent::Intent;
 use crate::pattern::{Definitions, Pattern};
-use crate::{Entity, words};
+use crate::wording::{Dialogue, Replies, Timers, WordList};
+use crate::words;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LanguageError {
@@ -15,26 +19,49 @@ pub enum LanguageError {
     Yaml(#[from] Box<serde_saphyr::Error>),
     #[error("the pattern {text:?} cannot be read: {cause}")]
     Pattern { text: String, cause: String },
+    #[error("the clock {0:?} is not a strftime format, such as %H:%M")]
+    Clock(String),
+    #[error("a unit of time needs at least 1 for its `seconds`")]
+    EmptyUnit,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Language {
+    /// Such as `en`.
+    code: Option<String>,
     /// Maps a variant of a word to its usual spelling.
     pub(crate) spellings: HashMap<String, String>,
     pub(crate) numbers: HashMap<String, f64>,
     /// By list name: the value that each phrase stands for, in a `{list}` slot.
     pub(crate) lists: HashMap<String, HashMap<String, Value>>,
     pub(crate) kinds: Vec<Kind>,
-    /// Separated by spaces. An `{item}` with one of these words is left to the model.
+    /// An `{item}` with one of these words is left to the model.
     #[serde(rename = "doubts")]
-    pub(crate) ambiguous_words: String,
+    pub(crate) ambiguous_words: WordList,
+    /// A part of a name that has only these words names nothing.
+    #[serde(default)]
+    vague_words: WordList,
+    /// People leave these off the end of a place's name.
+    #[serde(default)]
+    pub(crate) place_nouns: Vec<String>,
+    /// The verb that each gerund stands for, after a `{gerund}` slot.
+    #[serde(default)]
+    pub(crate) gerunds: HashMap<String, String>,
     pub(crate) articles: Vec<String>,
     pub(crate) replies: Replies,
+    pub(crate) dialogue: Option<Dialogue>,
+    pub(crate) timers: Option<Timers>,
     rules: Map<String, Value>,
-    pub(crate) intents: Vec<Intent>,
+    #[serde(rename = "intents")]
+    uncompiled_intents: Vec<Intent>,
     #[serde(skip)]
     compiled_rules: HashMap<String, Arc<Pattern>>,
+    #[serde(skip)]
+    pub(crate) opening: Pattern,
+    /// Their patterns begin after the opening.
+    #[serde(skip)]
+    pub(crate) intents: Vec<Arc<Intent>>,
 }
 
 /// A common noun, such as "light".
@@ -54,91 +81,45 @@ pub(crate) struct Kind {
     /// Not everything in `of` is such a thing: a lock need not be on a door.
     #[serde(default)]
     pub(crate) is_vague: bool,
-}
-
-/// One kind of command or question, and how it is carried out.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Intent {
-    /// The sentence patterns.
-    say: Vec<String>,
-    #[serde(skip)]
-    pub(crate) pattern: Pattern,
-    /// The service for each domain or `domain.device_class`. With none, it is a question.
-    pub(crate) call: BTreeMap<String, String>,
-    /// For a question: what it reads for each domain or `domain.device_class`, `state` or an attribute.
-    pub(crate) read: BTreeMap<String, String>,
-    pub(crate) data: Map<String, Value>,
-    /// Where in the data the sentence's value goes.
-    pub(crate) field: Option<String>,
-    pub(crate) range: Option<(f64, f64)>,
-    /// Attributes in which a device states its own range.
-    pub(crate) limits: Option<(String, String)>,
-    pub(crate) divide_by: Option<f64>,
-    pub(crate) implied: Implied,
-    /// Among several that are implied, those in this state are meant.
-    pub(crate) prefer: Option<String>,
-    /// "The doors", with no place, is all of them.
-    pub(crate) plural_is_all: bool,
-    /// For a question: what to call each state.
-    pub(crate) states: HashMap<String, String>,
-    pub(crate) reply: String,
-}
-
-/// What is meant when a sentence has neither a name nor a kind.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Implied {
-    #[default]
-    Nothing,
-    /// The only one that fits, in the place or else in the house.
-    One,
-    /// All that fit in the place.
-    Place,
-}
-
-/// The words and templates that replies are built from.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Replies {
-    pub(crate) and: String,
-    /// The template for entities or items that are counted instead of named.
-    pub(crate) many: String,
-    pub(crate) plural_ending: String,
-    pub(crate) is: String,
-    pub(crate) are: String,
-    pub(crate) yes: String,
-    pub(crate) no: String,
-    /// The answer when none of several entities is in the state that was asked about.
-    pub(crate) none: String,
-    /// What stands for the items of an empty list.
-    pub(crate) nothing: String,
-    pub(crate) unconfirmed: String,
-    pub(crate) failed: String,
-    /// The reply when a call awaits approval.
-    pub(crate) waiting: String,
-    /// By attribute: the unit that follows its number.
-    pub(crate) units: HashMap<String, String>,
+    /// The noun counts only beside a name.
+    #[serde(default)]
+    pub(crate) needs_name: bool,
 }
 
 impl Language {
     pub const ENGLISH: &str = include_str!("../languages/en.yaml");
 
     pub fn parse(text: &str) -> Result<Self, LanguageError> {
-        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-        let mut language: Self = serde_saphyr::from_str_with_options(text, options).map_err(Box::new)?;
+        let mut language: Self = parse_yaml(text)?;
         for (name, text) in std::mem::take(&mut language.rules) {
             let not_text =
                 || LanguageError::Pattern { text: name.clone(), cause: "a rule must be text".into() };
             let rule = language.compile(text.as_str().ok_or_else(not_text)?)?;
             language.compiled_rules.insert(name, Arc::new(rule));
         }
-        let mut intents = std::mem::take(&mut language.intents);
-        for intent in &mut intents {
+        language.opening = language.compile("<opening>")?;
+        for mut intent in std::mem::take(&mut language.uncompiled_intents) {
             let any = std::mem::take(&mut intent.say).join(" | ");
-            intent.pattern = language.compile(&format!("<opening> ({any}) <closing>"))?;
+            intent.pattern = language.compile(&format!("({any}) <closing>"))?;
+            if let Some(format) =
+                intent.clock.as_ref().filter(|format| StrftimeItems::new(format).parse().is_err())
+            {
+                return Err(LanguageError::Clock(format.clone()));
+            }
+            language.intents.push(Arc::new(intent));
         }
-        Ok(Self { intents, ..language })
+        if language.timers.iter().flat_map(|timers| &timers.units).any(|unit| unit.seconds == 0) {
+            return Err(LanguageError::EmptyUnit);
+        }
+        Ok(language)
+    }
+
+    /// Whether it is for a code such as `en-GB`. A file with no code of its own is for every one.
+    pub fn is_for(&self, code: &str) -> bool {
+        fn without_region(code: &str) -> &str {
+            code.split(['-', '_']).next().unwrap_or_default()
+        }
+        self.code.as_ref().is_none_or(|own| without_region(own).eq_ignore_ascii_case(without_region(code)))
     }
 
     fn compile(&self, text: &str) -> Result<Pattern, LanguageError> {
@@ -148,6 +129,16 @@ impl Language {
     pub(crate) fn normalise(&self, text: &str) -> String {
         words::join(&words::split(text, &self.spellings))
     }
+
+    /// Whether a part of a name says too little to name anything.
+    pub(crate) fn is_vague(&self, phrase: &str) -> bool {
+        phrase.split(' ').all(|word| self.vague_words.contains(word) || self.parse_number(word).is_some())
+    }
+}
+
+pub(crate) fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<T, LanguageError> {
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    Ok(serde_saphyr::from_str_with_options(text, options).map_err(Box::new)?)
 }
 
 impl Definitions for Language {
@@ -161,25 +152,5 @@ impl Definitions for Language {
 
     fn normalised_words(&self, word: &str) -> Vec<String> {
         words::split(word, &self.spellings).into_iter().map(|word| word.text).collect()
-    }
-}
-
-impl Intent {
-    pub(crate) fn is_question(&self) -> bool {
-        self.call.is_empty()
-    }
-
-    /// A list can be read only through a service, which changes nothing.
-    pub(crate) fn lists_items(&self) -> bool {
-        self.call.values().all(|service| service == "get_items")
-    }
-
-    /// The service to call on an entity, or what to read of it. `None` if the intent does not apply to it.
-    pub(crate) fn service_or_attribute(&self, entity: &Entity) -> Option<&str> {
-        let table = if self.is_question() { &self.read } else { &self.call };
-        table
-            .iter()
-            .rfind(|(selector, _)| entity.matches_selector(selector))
-            .map(|(_, service_or_attribute)| service_or_attribute.as_str())
     }
 }

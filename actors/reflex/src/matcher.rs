@@ -1,28 +1,33 @@
 //! Finds every way in which a pattern covers a sentence.
 
+use std::ops::Range;
+
 use serde_json::Value;
 
 use crate::EntityIndex;
-use crate::pattern::{Pattern, Slot};
+use crate::pattern::{Marker, Pattern, Slot};
+use crate::request::Values;
 use crate::target::Target;
 use crate::words::{self, Word};
 
 const MAX_WORDS: usize = 32;
 const MAX_PHRASE_WORDS: usize = 8;
 const MAX_ITEM_WORDS: usize = 6;
+const MAX_LABEL_WORDS: usize = 3;
 /// A sentence with more readings than this is not plain.
-const MAX_READINGS: usize = 256;
+const MAX_READINGS: usize = 512;
 
-/// One way to parse the start of a sentence, with the slots that it has filled.
+/// One way to parse the start of a clause, with the slots that it has filled.
 #[derive(Clone, Default)]
 pub(crate) struct Reading<'a> {
     /// The index of the next word to match.
     position: usize,
     earlier_targets: Vec<Target<'a>>,
     target: Target<'a>,
-    pub(crate) value: Option<Value>,
+    pub(crate) values: Values,
     /// It is a command even if it ends in a question mark: "can you…?"
     pub(crate) is_request: bool,
+    expects_gerund: bool,
 }
 
 impl<'a> Reading<'a> {
@@ -35,20 +40,20 @@ impl<'a> Reading<'a> {
 pub(crate) struct TooManyReadings;
 
 pub(crate) struct Sentence<'a> {
-    entity_index: &'a EntityIndex,
-    text: &'a str,
-    words: Vec<Word>,
+    index: &'a EntityIndex,
+    pub(crate) text: &'a str,
+    pub(crate) words: Vec<Word>,
     /// From each word: the phrase of one word, of two, and so on.
     phrases: Vec<Vec<String>>,
 }
 
 impl<'a> Sentence<'a> {
     /// `None` if it is too long to be plain.
-    pub(crate) fn new(entity_index: &'a EntityIndex, text: &'a str) -> Option<Self> {
+    pub(crate) fn new(index: &'a EntityIndex, text: &'a str) -> Option<Self> {
         if text.len() > 16 * MAX_WORDS {
             return None;
         }
-        let words = words::split(text, &entity_index.language.spellings);
+        let words = words::split(text, &index.language.spellings);
         let count = words.len();
         if !(1..=MAX_WORDS).contains(&count) {
             return None;
@@ -58,13 +63,37 @@ impl<'a> Sentence<'a> {
                 .map(|end| words::join(&words[start..end]))
                 .collect()
         };
-        Some(Self { entity_index, text, phrases: (0..=count).map(from).collect(), words })
+        Some(Self { index, text, phrases: (0..=count).map(from).collect(), words })
     }
 
-    pub(crate) fn readings(&self, pattern: &Pattern) -> Result<Vec<Reading<'a>>, TooManyReadings> {
+    /// The phrases that begin at a word, each with the position after it.
+    pub(crate) fn phrases_at(&self, start: usize) -> impl Iterator<Item = (usize, &String)> {
+        (start + 1..).zip(&self.phrases[start])
+    }
+
+    /// The readings of the language's opening, such as "could you", from the word at `start`.
+    pub(crate) fn openings(&self, start: usize) -> Result<Vec<Reading<'a>>, TooManyReadings> {
         let mut found = Vec::new();
-        self.match_pattern(pattern, &Reading::default(), &mut found)?;
-        found.retain(|reading| reading.position == self.words.len());
+        self.match_pattern(
+            &self.index.language.opening,
+            &Reading { position: start, ..Reading::default() },
+            &mut found,
+        )?;
+        Ok(found)
+    }
+
+    /// The readings that follow one of `openings`, and end just before the word at `end`.
+    pub(crate) fn readings(
+        &self,
+        pattern: &Pattern,
+        openings: &[Reading<'a>],
+        end: usize,
+    ) -> Result<Vec<Reading<'a>>, TooManyReadings> {
+        let mut found = Vec::new();
+        for opening in openings {
+            self.match_pattern(pattern, opening, &mut found)?;
+        }
+        found.retain(|reading| reading.position == end && !reading.expects_gerund);
         Ok(found)
     }
 
@@ -75,15 +104,20 @@ impl<'a> Sentence<'a> {
         found: &mut Vec<Reading<'a>>,
     ) -> Result<(), TooManyReadings> {
         match pattern {
-            Pattern::Word(word) if self.words.get(from.position).is_some_and(|next| next.text == *word) => {
-                found.push(Reading { position: from.position + 1, ..from.clone() });
+            Pattern::Word(word) if self.next_word(from) == Some(word) => {
+                found.push(Reading { position: from.position + 1, expects_gerund: false, ..from.clone() });
             }
             Pattern::Word(_) => {}
             Pattern::Either(choices) => {
                 choices.iter().try_for_each(|choice| self.match_pattern(choice, from, found))?
             }
             Pattern::Rule(rule) => self.match_pattern(rule, from, found)?,
-            Pattern::Slot(slot) => self.match_slot(slot, from, found),
+            Pattern::Slot(Slot::Marker(marker)) => found.extend(self.match_marker(*marker, from)),
+            Pattern::Slot(_) if from.expects_gerund => {}
+            Pattern::Slot(slot @ (Slot::Name | Slot::Place | Slot::Kind)) => {
+                self.match_target(slot, from, found)
+            }
+            Pattern::Slot(slot) => self.match_value(slot, from, found),
             Pattern::Sequence(parts) => {
                 let Some((first, rest)) = parts.split_first() else {
                     found.push(from.clone());
@@ -102,105 +136,153 @@ impl<'a> Sentence<'a> {
         if found.len() > MAX_READINGS { Err(TooManyReadings) } else { Ok(()) }
     }
 
-    fn match_slot(&self, slot: &Slot, from: &Reading<'a>, found: &mut Vec<Reading<'a>>) {
-        let (entity_index, target) = (self.entity_index, from.target);
-        match slot {
-            Slot::All => {
-                return found.push(Reading { target: Target { says_all: true, ..target }, ..from.clone() });
+    fn next_word(&self, from: &Reading<'a>) -> Option<&String> {
+        let word = &self.words.get(from.position)?.text;
+        if from.expects_gerund { self.index.language.gerunds.get(word) } else { Some(word) }
+    }
+
+    fn match_marker(&self, marker: Marker, from: &Reading<'a>) -> Option<Reading<'a>> {
+        let mut reading = from.clone();
+        match marker {
+            Marker::All => reading.target.says_all = true,
+            Marker::Quantifier(quantifier) => {
+                (reading.target.says_all, reading.values.quantifier) = (true, Some(quantifier))
             }
-            Slot::NoArticle => {
-                let is_article = |word: &Word| entity_index.language.articles.contains(&word.text);
-                if !self.words.get(from.position).is_some_and(is_article) {
-                    found.push(from.clone());
+            Marker::NoArticle => {
+                let language = &self.index.language;
+                let has_article = self.next_word(from).is_some_and(|word| language.articles.contains(word));
+                // The second command in "turn the fan on and the lamp off" shares the first one's verb.
+                let follows_and =
+                    self.words[..from.position].last().is_some_and(|word| word.text == language.replies.and);
+                if has_article && !follows_and {
+                    return None;
                 }
-                return;
             }
-            Slot::And => {
-                return found.push(Reading {
-                    earlier_targets: from.targets(),
-                    target: Target::default(),
-                    ..from.clone()
-                });
-            }
-            Slot::Request => return found.push(Reading { is_request: true, ..from.clone() }),
-            _ => {}
+            Marker::And => reading.earlier_targets.push(std::mem::take(&mut reading.target)),
+            Marker::Request => reading.is_request = true,
+            Marker::Here if from.target.place.is_some() => return None,
+            Marker::Here => reading.target.is_here = true,
+            Marker::Pronoun => reading.target.is_pronoun = true,
+            Marker::Gerund => reading.expects_gerund = true,
         }
-        for (position, phrase) in (from.position + 1..).zip(&self.phrases[from.position]) {
+        Some(reading)
+    }
+
+    fn match_target(&self, slot: &Slot, from: &Reading<'a>, found: &mut Vec<Reading<'a>>) {
+        let (index, target) = (self.index, from.target);
+        for (position, phrase) in self.phrases_at(from.position) {
             let with_target = |target| Reading { position, target, ..from.clone() };
-            let with_value = |value| Reading { position, value: Some(value), ..from.clone() };
             match slot {
-                Slot::Name if target.name.is_none() => {
-                    let (is_noun, is_place) =
-                        (entity_index.kinds.contains_key(phrase), entity_index.places.contains_key(phrase));
-                    found.extend(
-                        entity_index.names.get(phrase).map(|name| {
-                            with_target(Target { name: Some(name), is_noun, is_place, ..target })
-                        }),
-                    );
-                }
-                Slot::Place if target.place.is_none() => {
-                    let places = entity_index
-                        .places
-                        .get(phrase)
-                        .into_iter()
-                        .flatten()
-                        .filter(|members| !members.is_empty());
+                Slot::Name if target.name.is_none() => found.extend(index.names.get(phrase).map(|name| {
+                    with_target(Target {
+                        name: Some(name),
+                        is_noun: index.is_noun(phrase),
+                        is_place: index.places.contains_key(phrase),
+                        is_plural: target.is_plural
+                            || phrase.ends_with(&index.language.replies.plural_ending),
+                        ..target
+                    })
+                })),
+                Slot::Place if target.place.is_none() && !target.is_here => {
+                    let places =
+                        index.places.get(phrase).into_iter().flat_map(|place| [&place.area, &place.floor]);
+                    let places = places.filter(|members| !members.is_empty());
                     found.extend(places.map(|place| with_target(Target { place: Some(place), ..target })));
                 }
                 Slot::Kind if target.kind.is_none() => {
-                    let kind = entity_index.kinds.get(phrase);
+                    let kind = index.kinds.get(phrase);
                     found.extend(kind.map(|(kind, is_plural)| {
                         with_target(Target { kind: Some(kind), is_plural: *is_plural, ..target })
                     }));
-                }
-                _ if from.value.is_some() => {}
-                Slot::Number => found.extend(self.parse_number(phrase).map(Value::from).map(with_value)),
-                Slot::NumberAboveTen => found
-                    .extend(self.parse_number(phrase).filter(|&n| n > 10.0).map(Value::from).map(with_value)),
-                Slot::Item => found.extend(
-                    self.parse_item(&self.words[from.position..position]).map(Value::from).map(with_value),
-                ),
-                Slot::Listed(list) => {
-                    found.extend(entity_index.language.lists[list].get(phrase).cloned().map(with_value))
                 }
                 _ => {}
             }
         }
     }
 
-    /// Digits, a number's word, or tens and then units.
-    fn parse_number(&self, phrase: &str) -> Option<f64> {
-        let word = |text: &str| self.entity_index.language.numbers.get(text).copied();
-        if phrase.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
-            && let Ok(number) = phrase.parse()
-        {
-            return Some(number);
+    fn match_value(&self, slot: &Slot, from: &Reading<'a>, found: &mut Vec<Reading<'a>>) {
+        let last_end = if let Slot::Text = slot {
+            self.words.len()
+        } else {
+            from.position + self.phrases[from.position].len()
+        };
+        for position in from.position + 1..=last_end {
+            if let Some(values) = self.with_value(slot, from.position..position, &from.values) {
+                found.push(Reading { position, values, ..from.clone() });
+            }
         }
-        if let Some(number) = word(phrase) {
-            return Some(number);
-        }
-        let (tens, units) = phrase.split_once(' ')?;
-        let (tens, units) = (word(tens)?, word(units)?);
-        if (20.0..100.0).contains(&tens) && (1.0..10.0).contains(&units) { Some(tens + units) } else { None }
     }
 
-    /// The item as it was typed. `None` if it may be several items, or may refer to an earlier message.
-    fn parse_item(&self, words: &[Word]) -> Option<&'a str> {
+    /// `values`, with the slot filled from these words. `None` if they do not fit it, or it is filled already.
+    fn with_value(&self, slot: &Slot, range: Range<usize>, values: &Values) -> Option<Values> {
+        let (language, words) = (&self.index.language, &self.words[range.clone()]);
+        let phrase = || &self.phrases[range.start][range.len() - 1];
+        let with = |value: Value| Values { value: Some(value), ..values.clone() };
+        Some(match slot {
+            Slot::Duration if values.duration.is_none() => {
+                Values { duration: Some(language.parse_duration(phrase())?), ..values.clone() }
+            }
+            Slot::Length if values.length.is_none() => {
+                Values { length: Some(language.parse_duration(phrase())?), ..values.clone() }
+            }
+            Slot::Delay if values.delay.is_none() => {
+                Values { delay: Some(language.parse_duration(phrase())?), ..values.clone() }
+            }
+            _ if values.value.is_some() => return None,
+            Slot::Number => with(language.parse_number(phrase())?.into()),
+            Slot::NumberAboveTen => {
+                with(language.parse_number(phrase()).filter(|&number| number > 10.0)?.into())
+            }
+            Slot::Item => with(self.parse_item(words)?.into()),
+            Slot::Text => with(self.parse_text(words)?.into()),
+            Slot::Label => with(self.parse_label(words)?.into()),
+            Slot::Listed(list) => with(language.lists[list].get(phrase())?.clone()),
+            Slot::Area => {
+                let member = &self.index.entities[*self.index.places.get(phrase())?.area.first()?];
+                Values {
+                    area_id: Some(member.area_id.clone()?),
+                    ..with(member.area.first()?.as_str().into())
+                }
+            }
+            _ => return None,
+        })
+    }
+
+    /// The words as they were typed. `None` if they hold a mark that may make them several things.
+    fn plain_source(&self, words: &[Word]) -> Option<&'a str> {
         let text = self.text.get(words.first()?.source.start..words.last()?.source.end)?;
-        let is_ambiguous = |word: &Word| {
-            self.entity_index
-                .language
-                .ambiguous_words
-                .split_whitespace()
-                .any(|ambiguous| ambiguous == word.text)
-        };
-        let is_plain = text.chars().all(|c| c.is_alphanumeric() || " -'’%".contains(c));
+        if text.chars().all(|c| c.is_alphanumeric() || " -'’%".contains(c)) { Some(text) } else { None }
+    }
+
+    /// `None` if it may be several items, or may refer to an earlier message.
+    fn parse_item(&self, words: &[Word]) -> Option<&'a str> {
+        let language = &self.index.language;
         // The pattern matches both with and without the article, so reject one of the two readings.
-        let has_article = self.entity_index.language.articles.contains(&words[0].text);
-        if is_plain && !has_article && words.len() <= MAX_ITEM_WORDS && !words.iter().any(is_ambiguous) {
-            Some(text)
-        } else {
+        let has_article = language.articles.contains(&words.first()?.text);
+        let is_ambiguous = words.iter().any(|word| language.ambiguous_words.contains(&word.text));
+        if has_article || is_ambiguous || words.len() > MAX_ITEM_WORDS {
             None
+        } else {
+            self.plain_source(words)
         }
+    }
+
+    pub(crate) fn parse_label(&self, words: &[Word]) -> Option<&'a str> {
+        let (language, timers) = (&self.index.language, self.index.language.timers.as_ref()?);
+        let is_other_word = |Word { text, .. }: &Word| {
+            timers.not_labels.contains(text)
+                || language.parse_number(text).is_some()
+                || timers.units.iter().any(|unit| unit.one == *text || unit.many == *text)
+        };
+        if words.len() > MAX_LABEL_WORDS || words.iter().any(is_other_word) {
+            None
+        } else {
+            self.parse_item(words)
+        }
+    }
+
+    fn parse_text(&self, words: &[Word]) -> Option<&'a str> {
+        let doubts = &self.index.language.timers.as_ref()?.text_doubts;
+        if words.iter().any(|word| doubts.contains(&word.text)) { None } else { self.plain_source(words) }
     }
 }

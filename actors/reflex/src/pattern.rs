@@ -25,21 +25,54 @@ pub(crate) enum Slot {
     Place,
     /// A common noun, such as "light".
     Kind,
+    /// An area that is a value and not where the target is: the room that a vacuum is to clean.
+    Area,
     Number,
     /// A number above ten. With no unit, a smaller one may be a step on some dial.
     NumberAboveTen,
-    /// Free text, such as what to put on a list.
+    /// A few free words, such as what to put on a list.
     Item,
+    /// Any number of free words, such as what to be reminded of.
+    Text,
+    /// A timer's name.
+    Label,
+    /// A timer's length, or the time to add to it or take from it.
+    Duration,
+    /// The length by which a running timer is known: "the five minute timer".
+    Length,
+    /// How long to wait before a command is carried out.
+    Delay,
     /// A phrase from one of the language's lists.
     Listed(String),
-    /// This slot and those below consume no words. This one selects every matching entity.
+    Marker(Marker),
+}
+
+/// A slot that consumes no words.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Marker {
+    /// Every matching entity is meant.
     All,
+    /// The same, in a question that wants this kind of answer.
+    Quantifier(Quantifier),
     /// No article follows.
     NoArticle,
     /// Another target begins.
     And,
     /// The sentence is a command even if it ends in a question mark.
     Request,
+    /// The target is in the speaker's room.
+    Here,
+    /// The target is what was last named.
+    Pronoun,
+    /// The next word is a verb's gerund.
+    Gerund,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Quantifier {
+    Any,
+    Which,
+    HowMany,
 }
 
 type Tokens<'a> = Peekable<IntoIter<&'a str>>;
@@ -107,12 +140,25 @@ fn parse_part(
             "kind" => Slot::Kind,
             "number" => Slot::Number,
             "dozens" => Slot::NumberAboveTen,
-            "bare" => Slot::NoArticle,
             "item" => Slot::Item,
-            "all" => Slot::All,
-            "and" => Slot::And,
-            "request" => Slot::Request,
+            "bare" => Slot::Marker(Marker::NoArticle),
+            "all" => Slot::Marker(Marker::All),
+            "and" => Slot::Marker(Marker::And),
+            "request" => Slot::Marker(Marker::Request),
+            // A file's own list keeps its meaning, even if a slot below has the same name.
             list if definitions.has_list(list) => Slot::Listed(list.to_owned()),
+            "area" => Slot::Area,
+            "text" => Slot::Text,
+            "label" => Slot::Label,
+            "duration" => Slot::Duration,
+            "length" => Slot::Length,
+            "delay" => Slot::Delay,
+            "any" => Slot::Marker(Marker::Quantifier(Quantifier::Any)),
+            "which" => Slot::Marker(Marker::Quantifier(Quantifier::Which)),
+            "count" => Slot::Marker(Marker::Quantifier(Quantifier::HowMany)),
+            "here" => Slot::Marker(Marker::Here),
+            "it" => Slot::Marker(Marker::Pronoun),
+            "gerund" => Slot::Marker(Marker::Gerund),
             other => return Err(format!("there is no slot or list named {other}")),
         }),
         _ => match &definitions.normalised_words(token)[..] {

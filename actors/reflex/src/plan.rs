@@ -1,146 +1,114 @@
-//! From a sentence to the calls that it asks for.
+//! The calls that a sentence asks for, and the reply that their results make.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use caesar_types::{CALL_SERVICE, ServiceReport};
 use serde_json::{Value, json};
 
-use crate::index::EntityPositions;
-use crate::language::Intent;
-use crate::matcher::Sentence;
-use crate::target::Resolver;
-use crate::{Entity, EntityIndex, States};
-
-/// As many entities as `get_states` shows.
-const MAX_ASKED_ABOUT: usize = 60;
-/// As many entities as the gate takes in one call.
-const MAX_ACTED_ON: usize = 1000;
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Call {
-    pub tool: &'static str,
-    pub input: Value,
-}
+use crate::meaning::Meaning;
+use crate::request::Request;
+use crate::wording::fill_template;
+use crate::{Call, EntityIndex, Situation, StateNames};
 
 pub struct Plan {
+    /// Empty if the reply is all there is to it.
     pub calls: Vec<Call>,
-    pub(crate) entity_index: Arc<EntityIndex>,
-    intent_index: usize,
-    target_positions: EntityPositions,
-    /// The number, item or state that the sentence gave.
-    pub(crate) value: Option<Value>,
+    pub(crate) content: Content,
+}
+
+pub(crate) enum Content {
+    /// Each with how many of the calls are its own.
+    Requests(Vec<(Request, usize)>),
+    /// A request in a language that has no file. The reply is each entity's name and state.
+    Translated(Request, StateNames),
+    Reply(String),
+}
+
+/// What came of one of a plan's calls.
+pub enum CallResult {
+    /// The result of any tool but `call_service`.
+    Tool(Value),
+    Service(ServiceReport),
+    AwaitsApproval,
+    Failed(String),
 }
 
 impl EntityIndex {
     /// `None` unless the sentence can mean only one thing.
-    pub fn understand(self: &Arc<Self>, text: &str, states: States<'_>) -> Option<Plan> {
-        let (sentence, has_question_mark) = (Sentence::new(self, text)?, text.contains('?'));
-        let mut meanings = Vec::new();
-        for (index, intent) in self.language.intents.iter().enumerate() {
-            let resolver = Resolver { entity_index: self, intent, states };
-            for reading in sentence.readings(&intent.pattern).ok()? {
-                let Some((rank, target_positions)) = resolver.resolve_all(reading.targets()) else {
-                    continue;
-                };
-                // "Kitchen lights on?" is a question, not a command.
-                let may_act =
-                    !has_question_mark || reading.is_request || intent.is_question() || intent.lists_items();
-                let plan = match target_positions {
-                    Some(target_positions) if may_act => {
-                        Plan::new(self, index, target_positions, reading.value, states)
-                    }
-                    _ => None,
-                };
-                meanings.push((rank, plan));
-            }
-        }
-        let best = meanings.iter().map(|(rank, _)| *rank).min()?;
-        let mut plans = meanings.into_iter().filter(|(rank, _)| *rank == best).map(|(_, plan)| plan);
-        let first = plans.next()??;
-        let all_agree = plans.all(|other| other.is_some_and(|other| other.calls == first.calls));
-        if all_agree { Some(first) } else { None }
+    pub fn understand(self: &Arc<Self>, text: &str, situation: &Situation<'_>) -> Option<Plan> {
+        self.plan(self.meaning(text, situation)?, situation)
+    }
+
+    pub(crate) fn plan(&self, meaning: Meaning, situation: &Situation<'_>) -> Option<Plan> {
+        let dialogue = self.language.dialogue.as_ref();
+        let reply = match meaning {
+            Meaning::Requests(requests) => match requests.first()?.intent.clock.as_ref() {
+                Some(format) => situation.now.format(format).to_string(),
+                None => return Plan::of_requests(requests, situation),
+            },
+            Meaning::Cancelled => dialogue?.cancelled.clone(),
+            question => question.question(dialogue?)?,
+        };
+        Some(Plan { calls: Vec::new(), content: Content::Reply(reply) })
     }
 }
 
 impl Plan {
-    fn new(
-        entity_index: &Arc<EntityIndex>,
-        intent_index: usize,
-        target_positions: EntityPositions,
-        value: Option<Value>,
-        states: States<'_>,
-    ) -> Option<Self> {
-        let mut plan = Self {
-            calls: Vec::new(),
-            entity_index: entity_index.clone(),
-            intent_index,
-            target_positions,
-            value,
-        };
-        plan.calls =
-            if plan.intent().is_question() { vec![plan.read_call()?] } else { plan.service_calls(states)? };
-        Some(plan)
+    fn of_requests(requests: Vec<Request>, situation: &Situation<'_>) -> Option<Self> {
+        let (mut calls, mut counted) = (Vec::new(), Vec::new());
+        for request in requests {
+            let own = request.calls(situation.states)?;
+            counted.push((request, own.len()));
+            calls.extend(own);
+        }
+        Some(Self { calls, content: Content::Requests(counted) })
     }
 
-    pub(crate) fn intent(&self) -> &Intent {
-        &self.entity_index.language.intents[self.intent_index]
+    /// If so, no call may be made unless the gate would allow them all.
+    pub fn has_several_commands(&self) -> bool {
+        matches!(&self.content, Content::Requests(requests) if requests.len() > 1)
     }
 
-    pub(crate) fn target_entities(&self) -> impl Iterator<Item = &Entity> {
-        self.target_positions.iter().map(|&index| &self.entity_index.entities[index])
+    /// The reply when several commands are given up because of this result of one call.
+    pub fn refusal(&self, result: &CallResult) -> String {
+        let Content::Requests(requests) = &self.content else { return String::new() };
+        match (requests.first().and_then(|(first, _)| first.language().dialogue.as_ref()), result) {
+            (None, _) => String::new(),
+            (Some(dialogue), CallResult::Failed(why)) => {
+                fill_template(&dialogue.one_refused, &[("why", why.trim_end_matches('.'))])
+            }
+            (Some(dialogue), _) => dialogue.one_needs_approval.clone(),
+        }
     }
 
-    fn read_call(&self) -> Option<Call> {
-        if self.target_positions.len() > MAX_ASKED_ABOUT
-            || self.target_entities().any(|entity| entity.is_unreadable)
-        {
+    /// The call that plays what a search of media found first. Its result goes after the others.
+    pub fn follow_up(&self, results: &[CallResult]) -> Option<Call> {
+        let (Content::Requests(requests), [CallResult::Service(search)]) = (&self.content, results) else {
             return None;
-        }
-        let ids: Vec<_> = self.target_entities().map(|entity| &entity.entity_id).collect();
-        Some(Call { tool: "get_states", input: json!({"entity_id": ids}) })
-    }
-
-    /// One call for each domain.
-    fn service_calls(&self, states: States<'_>) -> Option<Vec<Call>> {
-        let (intent, mut services) = (self.intent(), BTreeMap::<_, Vec<_>>::new());
-        let mut data = intent.data.clone();
-        if let Some((field, value)) = intent.field.clone().zip(self.value.as_ref()) {
-            let value = match value.as_f64() {
-                Some(number) => self.scaled_amount(number, states)?,
-                None => value.clone(),
-            };
-            data.insert(field, value);
-        }
-        for entity in self.target_entities() {
-            services
-                .entry((entity.domain(), intent.service_or_attribute(entity)?))
-                .or_default()
-                .push(&entity.entity_id);
-        }
-        let calls = services.into_iter().map(|((domain, service), ids)| Call {
-            tool: "call_service",
-            input: json!({"domain": domain, "service": service, "entity_id": ids, "data": data}),
-        });
-        if self.target_positions.len() <= MAX_ACTED_ON { Some(calls.collect()) } else { None }
-    }
-
-    /// `None` if it is out of range, and so may mean something else.
-    fn scaled_amount(&self, number: f64, states: States<'_>) -> Option<Value> {
-        let intent = self.intent();
-        let own_range = |entity: &Entity| {
-            let ((low, high), (_, attributes)) = (intent.limits.as_ref()?, states(&entity.entity_id)?);
-            attributes.get(low)?.as_f64().zip(attributes.get(high)?.as_f64())
         };
-        let mut ranges =
-            self.target_entities().map(|entity| own_range(entity).or(intent.range).unwrap_or((0.0, 100.0)));
-        if !ranges.all(|(low, high)| (low..=high).contains(&number)) {
-            return None;
-        }
-        Some(json_number(number / intent.divide_by.unwrap_or(1.0)))
+        let (request, _) = requests.first().filter(|(request, _)| request.intent.searches_media())?;
+        let player = &request.entities().next()?.entity_id;
+        let found = search.response.get(player)?["result"]
+            .as_array()?
+            .iter()
+            .find(|media| media["can_play"] == true)?;
+        let data = json!({"media_content_id": found["media_content_id"], "media_content_type": found["media_content_type"]});
+        let input =
+            json!({"domain": "media_player", "service": "play_media", "entity_id": [player], "data": data});
+        Some(Call { tool: CALL_SERVICE, input })
     }
-}
 
-/// A whole number has no `.0`.
-pub(crate) fn json_number(number: f64) -> Value {
-    if number.fract() == 0.0 { (number as i64).into() } else { number.into() }
+    pub fn reply(&self, mut results: &[CallResult]) -> String {
+        match &self.content {
+            Content::Reply(reply) => reply.clone(),
+            Content::Translated(request, state_names) => request.translated_reply(results, state_names),
+            Content::Requests(requests) if requests.len() == 1 => requests[0].0.reply(results),
+            Content::Requests(requests) => {
+                let replies = requests
+                    .iter()
+                    .map(|(request, count)| request.reply(results.split_off(..*count).unwrap_or_default()));
+                replies.collect::<Vec<_>>().join(" ")
+            }
+        }
+    }
 }

@@ -1,8 +1,12 @@
 //! From the words that name a target to the entities that they mean.
 
-use crate::index::{EntityPositions, KindMembers, NameMatches};
-use crate::language::{Implied, Intent};
+use crate::index::{EntityPositions, KindMembers};
+use crate::intent::{Implied, Intent};
+use crate::names::NameMatches;
 use crate::{EntityIndex, States};
+
+/// A person is asked to choose between this many entities at most.
+const MAX_OPTIONS: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Target<'a> {
@@ -14,6 +18,10 @@ pub(crate) struct Target<'a> {
     pub(crate) kind: Option<&'a KindMembers>,
     pub(crate) is_plural: bool,
     pub(crate) says_all: bool,
+    /// "In here"
+    pub(crate) is_here: bool,
+    /// "It" or "them"
+    pub(crate) is_pronoun: bool,
 }
 
 /// How directly the words point at their entities. Only the most direct readings of a sentence count.
@@ -22,26 +30,51 @@ pub(crate) enum Rank {
     Name,
     Kind,
     Loose,
+    Partial,
+    /// The rank of every reading of an intent that has `is_fallback`.
+    Fallback,
 }
 
-/// A target's rank and its entities, which are `None` if it is ambiguous.
-pub(crate) type Resolved = (Rank, Option<EntityPositions>);
+/// What a target's words turned out to mean.
+pub(crate) enum Found {
+    Entities(EntityPositions),
+    /// One of these few.
+    OneOf(EntityPositions),
+    Unclear,
+}
 
 pub(crate) struct Resolver<'a, 's> {
-    pub(crate) entity_index: &'a EntityIndex,
+    pub(crate) index: &'a EntityIndex,
     pub(crate) intent: &'a Intent,
     pub(crate) states: States<'s>,
+    /// The entities in the speaker's room.
+    pub(crate) room: Option<&'a EntityPositions>,
+    /// What "it" stands for.
+    pub(crate) last_named: &'a dyn Fn() -> Option<EntityPositions>,
+}
+
+/// The entities that fit a target, and whether all of them are meant.
+struct Candidates {
+    rank: Rank,
+    entities: EntityPositions,
+    is_unambiguous: bool,
 }
 
 impl Resolver<'_, '_> {
     /// `None` if any target matches nothing that the intent applies to.
-    pub(crate) fn resolve_all(&self, mut targets: Vec<Target<'_>>) -> Option<Resolved> {
+    pub(crate) fn resolve_all(&self, mut targets: Vec<Target<'_>>) -> Option<(Rank, Found)> {
+        if let [only] = &targets[..] {
+            return self.resolve_alone(only);
+        }
         // "The kitchen and bedroom lights" is the lights of both, even if a speaker is named Kitchen.
-        if targets.len() > 1 && targets.iter().any(|target| target.is_place && target.kind.is_none()) {
+        if targets.iter().any(|target| target.is_place && target.kind.is_none()) {
             return None;
         }
         if let [earlier @ .., last] = &mut targets[..] {
-            for target in earlier.iter_mut().filter(|target| target.name.is_none() && target.kind.is_none()) {
+            for target in earlier
+                .iter_mut()
+                .filter(|target| target.name.is_none() && target.kind.is_none() && !target.is_pronoun)
+            {
                 *target = Target { place: target.place, ..*last };
             }
         }
@@ -49,81 +82,143 @@ impl Resolver<'_, '_> {
         let may_share_place = |target: &Target<'_>| {
             target.place.is_none() && !target.says_all && (target.name.is_none() || target.is_noun)
         };
-        let mut is_unambiguous = targets.len() == 1 || !targets.iter().any(may_share_place);
+        let is_bare = |target: &Target<'_>| may_share_place(target) && target.name.is_none();
+        let mut is_unambiguous = !targets.iter().any(may_share_place);
+        // "The lights and the fan" are both in the speaker's room.
+        if self.room.is_some() && targets.iter().all(is_bare) {
+            targets.iter_mut().for_each(|target| target.is_here = true);
+            is_unambiguous = true;
+        }
         let (mut worst_rank, mut all) = (Rank::Name, EntityPositions::new());
         for target in &targets {
-            let (rank, entities) = self.resolve(target)?;
-            worst_rank = worst_rank.max(rank);
-            match entities {
-                Some(entities) => all.extend(entities),
-                None => is_unambiguous = false,
-            }
+            let candidates = self.candidates(target)?;
+            worst_rank = worst_rank.max(candidates.rank);
+            is_unambiguous &= candidates.is_unambiguous;
+            all.extend(candidates.entities);
         }
         all.sort_unstable();
         all.dedup();
-        Some((worst_rank, if is_unambiguous { Some(all) } else { None }))
+        Some((worst_rank, if is_unambiguous { Found::Entities(all) } else { Found::Unclear }))
     }
 
-    fn resolve(&self, target: &Target<'_>) -> Option<Resolved> {
-        let (rank, entities, is_unambiguous) = match (target.name, target.kind) {
+    /// The speaker's room stands in for a missing place, if the target is ambiguous without one.
+    fn resolve_alone(&self, target: &Target<'_>) -> Option<(Rank, Found)> {
+        let mut found = self.candidates(target)?;
+        let has_scope = target.place.is_some() || target.is_here || target.says_all || target.is_pronoun;
+        let wants_room = !found.is_unambiguous || (self.intent.prefers_room && target.name.is_none());
+        if wants_room
+            && !has_scope
+            && let Some(in_room) = self.candidates(&Target { is_here: true, ..*target })
+            // The room narrows the candidates. It must not bring in one that has a worse claim.
+            && (in_room.rank == found.rank || target.is_noun)
+        {
+            found = Candidates { rank: found.rank, ..in_room };
+        }
+        let Candidates { rank, entities, is_unambiguous } = found;
+        let is_few = (2..=MAX_OPTIONS).contains(&entities.len()) && !self.may_be_room(target);
+        Some(if is_unambiguous || (is_few && self.intent.is_question()) {
+            (rank, Found::Entities(entities))
+        } else if is_few && (!target.is_plural || rank == Rank::Name) {
+            (rank, Found::OneOf(entities))
+        } else {
+            (rank, Found::Unclear)
+        })
+    }
+
+    fn candidates(&self, target: &Target<'_>) -> Option<Candidates> {
+        let target =
+            &Target { place: if target.is_here { Some(self.room?) } else { target.place }, ..*target };
+        let candidates = match (target.name, target.kind) {
+            _ if target.is_pronoun => self.by_pronoun(target)?,
             (Some(name), _) => self.by_name(target, name),
+            (None, Some(kind)) if kind.needs_name => return None,
             (None, Some(kind)) => self.by_kind(target, kind),
             (None, None) => self.implied(target)?,
         };
-        if entities.is_empty() {
-            return None;
-        }
-        Some((rank, if is_unambiguous { Some(entities) } else { None }))
+        if candidates.entities.is_empty() { None } else { Some(candidates) }
     }
 
-    /// Returns the rank, the entities, and whether they are unambiguous. So do `by_kind` and `implied`.
-    fn by_name(&self, target: &Target<'_>, name: &NameMatches) -> (Rank, EntityPositions, bool) {
-        let exact = self.matching(target, name.exact_matches.iter().copied());
-        // "Turn off the kitchen" is not about a speaker named Kitchen.
-        let may_be_room = target.is_place && target.kind.is_none() && self.intent.call.contains_key("light");
+    fn by_pronoun(&self, target: &Target<'_>) -> Option<Candidates> {
+        let entities = (self.last_named)()?;
+        let all_fit = self.matching(target, &entities).len() == entities.len();
+        if all_fit { Some(Candidates { rank: Rank::Name, entities, is_unambiguous: true }) } else { None }
+    }
+
+    /// "Turn off the kitchen" is not about a speaker named Kitchen.
+    fn may_be_room(&self, target: &Target<'_>) -> bool {
+        target.is_place && target.kind.is_none() && self.intent.call.contains_key("light")
+    }
+
+    fn by_name(&self, target: &Target<'_>, name: &NameMatches) -> Candidates {
+        let exact = self.matching(target, &name.exact_matches);
         if !exact.is_empty() {
-            // Nor is "the lights" about one of them that happens to be named Lights.
+            // "The lights" is not about one of them that happens to be named Lights.
+            // Nor is "all the office lights" about the one named Office Lights.
             let rank = match (target.kind, target.is_noun) {
+                _ if target.says_all => Rank::Loose,
                 (Some(_), _) => Rank::Loose,
                 (None, true) if target.place.is_none() => Rank::Kind,
                 _ => Rank::Name,
             };
-            let is_unambiguous = exact.len() == 1 && !may_be_room;
-            return (rank, exact, is_unambiguous);
+            return Candidates {
+                rank,
+                is_unambiguous: self.is_one_or_a_set(target, &exact),
+                entities: exact,
+            };
         }
-        let loose = if target.is_noun {
-            EntityPositions::new()
-        } else {
-            self.matching(target, name.loose_matches.iter().copied())
-        };
+        let loose =
+            if target.is_noun { EntityPositions::new() } else { self.matching(target, &name.loose_matches) };
+        if loose.is_empty() {
+            return self.by_part_of_name(target, name);
+        }
         let alternatives = name.suffix_matches.iter().chain(&name.exact_matches).chain(&name.loose_matches);
-        let mut alternatives = alternatives.filter(|&&index| {
-            is_within(target.place, index) && is_within(target.kind.map(|kind| &kind.members), index)
-        });
-        let is_same_named_sensor = |index: &usize| {
-            name.exact_matches.contains(index)
-                && self.entity_index.entities[*index].domain().ends_with("sensor")
+        let mut alternatives = alternatives.filter(|&&position| is_in_place_and_kind(target, position));
+        // With no place given, even an entity that does not support the intent may be the one that was meant,
+        // unless it is a sensor, which takes no command.
+        let is_alternative = |&position: &usize| {
+            let is_sensor = self.index.entities[position].domain().ends_with("sensor");
+            !loose.contains(&position)
+                && (self.applies_to(position)
+                    || (target.place.is_none() && !is_sensor && !self.intent.is_question()))
         };
-        // With no place given, even an entity that does not support the intent may be the one that was meant.
-        let is_alternative = |index: &usize| {
-            !loose.contains(index)
-                && (self.applies_to(*index) || (target.place.is_none() && !is_same_named_sensor(index)))
-        };
-        let is_unambiguous = loose.len() == 1 && !may_be_room && !alternatives.any(is_alternative);
-        (Rank::Loose, loose, is_unambiguous)
+        let is_unambiguous = self.is_one_or_a_set(target, &loose) && !alternatives.any(is_alternative);
+        Candidates { rank: Rank::Loose, entities: loose, is_unambiguous }
     }
 
-    fn by_kind(&self, target: &Target<'_>, kind: &KindMembers) -> (Rank, EntityPositions, bool) {
-        let entities =
-            self.without_groups(self.matching(target, target.place.unwrap_or(&kind.members).iter().copied()));
-        let (plural_is_all, is_named_by_noun) = (
-            self.intent.plural_is_all,
-            entities.iter().any(|&index| is_within(Some(&kind.named_by_noun), index)),
-        );
+    fn by_part_of_name(&self, target: &Target<'_>, name: &NameMatches) -> Candidates {
+        let names_another_thing =
+            target.is_noun || !name.exact_matches.is_empty() || !name.loose_matches.is_empty();
+        let is_kind_known = target.kind.is_some()
+            || (self.intent.implies_kind() && (!names_another_thing || self.intent.is_question()));
+        let entities = if is_kind_known { self.matching(target, &name.partial_matches) } else { Vec::new() };
+        Candidates { rank: Rank::Partial, is_unambiguous: self.is_one_or_a_set(target, &entities), entities }
+    }
+
+    /// Whether a name means all of these: there is one, or it is a plural such as "the bedside lamps".
+    fn is_one_or_a_set(&self, target: &Target<'_>, entities: &[usize]) -> bool {
+        let area = |&position: &usize| &self.index.entities[position].area;
+        let share_an_area =
+            entities.windows(2).all(|pair| !area(&pair[0]).is_empty() && area(&pair[0]) == area(&pair[1]));
+        let is_set = target.says_all || (target.is_plural && (share_an_area || target.place.is_some()));
+        (entities.len() == 1 || is_set) && !self.may_be_room(target)
+    }
+
+    fn by_kind(&self, target: &Target<'_>, kind: &KindMembers) -> Candidates {
+        let entities = self.without_groups(self.matching(target, target.place.unwrap_or(&kind.members)));
+        if entities.is_empty() && !kind.is_vague && (target.place.is_some() || kind.members.is_empty()) {
+            // "The fan" is a switch named Extractor Fan, where there is no other.
+            let entities = self.matching(&Target { kind: None, ..*target }, &kind.named_by_noun);
+            return Candidates { rank: Rank::Loose, is_unambiguous: entities.len() == 1, entities };
+        }
+        let plural_is_all = self.intent.plural_is_all;
+        let is_named_by_noun =
+            entities.iter().any(|&position| is_within(Some(&kind.named_by_noun), position));
         let number_fits_noun =
             entities.len() == 1 || (target.is_plural && (target.place.is_some() || plural_is_all));
-        let is_alternative = |&index: &usize| {
-            is_within(target.place, index) && !is_within(Some(&kind.members), index) && self.applies_to(index)
+        let is_alternative = |&position: &usize| {
+            is_within(target.place, position)
+                && !is_within(Some(&kind.members), position)
+                && self.applies_to(position)
         };
         let has_alternative =
             kind.named_by_noun.iter().any(is_alternative) && !(target.is_plural && is_named_by_noun);
@@ -131,47 +226,47 @@ impl Resolver<'_, '_> {
         let is_guess = kind.is_vague
             && !plural_is_all
             && (!is_named_by_noun || (target.place.is_none() && kind.members.len() > entities.len()));
-        (Rank::Kind, entities, target.says_all || (number_fits_noun && !has_alternative && !is_guess))
+        let is_unambiguous = target.says_all || (number_fits_noun && !has_alternative && !is_guess);
+        Candidates { rank: Rank::Kind, entities, is_unambiguous }
     }
 
-    fn implied(&self, target: &Target<'_>) -> Option<(Rank, EntityPositions, bool)> {
-        let mut entities = self.without_groups(match (self.intent.implied, target.place) {
+    fn implied(&self, target: &Target<'_>) -> Option<Candidates> {
+        let entities = self.without_groups(match (self.intent.implied, target.place) {
             (Implied::Nothing, _) => return None,
-            (_, Some(place)) => self.matching(target, place.iter().copied()),
-            (_, None) => self.matching(target, 0..self.entity_index.entities.len()),
-        });
-        if let Some(preferred) = self.intent.prefer.as_deref()
-            && entities.len() > 1
-        {
-            let is_preferred = |&index: &usize| {
-                (self.states)(&self.entity_index.entities[index].entity_id)
-                    .is_some_and(|(state, _)| state == preferred)
-            };
-            if entities.iter().any(is_preferred) {
-                entities.retain(is_preferred);
+            (_, Some(place)) => self.matching(target, place),
+            (_, None) => {
+                (0..self.index.entities.len()).filter(|&position| self.applies_to(position)).collect()
             }
+        });
+        let entities = self.preferred(entities);
+        let is_whole_place = self.intent.implied == Implied::Place && target.place.is_some();
+        let is_unambiguous = entities.len() == 1 || is_whole_place || target.says_all;
+        Some(Candidates { rank: Rank::Kind, entities, is_unambiguous })
+    }
+
+    /// Those in the intent's preferred state, or all of them if none is.
+    pub(crate) fn preferred(&self, mut entities: EntityPositions) -> EntityPositions {
+        let is_preferred = |&position: &usize| {
+            let state = (self.states)(&self.index.entities[position].entity_id);
+            state.is_some_and(|(state, _)| Some(state) == self.intent.prefer.as_deref())
+        };
+        if self.intent.prefer.is_some() && entities.iter().any(is_preferred) {
+            entities.retain(is_preferred);
         }
-        let is_unambiguous =
-            entities.len() == 1 || (self.intent.implied == Implied::Place && target.place.is_some());
-        Some((Rank::Kind, entities, is_unambiguous))
+        entities
     }
 
-    fn matching(&self, target: &Target<'_>, candidates: impl Iterator<Item = usize>) -> EntityPositions {
-        candidates
-            .filter(|&index| {
-                is_within(target.place, index)
-                    && is_within(target.kind.map(|kind| &kind.members), index)
-                    && self.applies_to(index)
-            })
-            .collect()
+    fn matching(&self, target: &Target<'_>, candidates: &[usize]) -> EntityPositions {
+        let fits = |&position: &usize| is_in_place_and_kind(target, position) && self.applies_to(position);
+        candidates.iter().copied().filter(fits).collect()
     }
 
-    fn applies_to(&self, index: usize) -> bool {
-        self.intent.service_or_attribute(&self.entity_index.entities[index]).is_some()
+    pub(crate) fn applies_to(&self, position: usize) -> bool {
+        self.intent.service_or_attribute(&self.index.entities[position]).is_some()
     }
 
-    fn without_groups(&self, mut entities: EntityPositions) -> EntityPositions {
-        let is_not_group = |index: &usize| !self.entity_index.entities[*index].is_group;
+    pub(crate) fn without_groups(&self, mut entities: EntityPositions) -> EntityPositions {
+        let is_not_group = |position: &usize| !self.index.entities[*position].is_group;
         if entities.iter().any(is_not_group) {
             entities.retain(is_not_group);
         }
@@ -179,7 +274,11 @@ impl Resolver<'_, '_> {
     }
 }
 
-/// Whether the entity at `index` is one of `members`. `None` means no restriction.
-fn is_within(members: Option<&EntityPositions>, index: usize) -> bool {
-    members.is_none_or(|members| members.binary_search(&index).is_ok())
+fn is_in_place_and_kind(target: &Target<'_>, position: usize) -> bool {
+    is_within(target.place, position) && is_within(target.kind.map(|kind| &kind.members), position)
+}
+
+/// Whether the entity at `position` is one of `members`. `None` means no restriction.
+pub(crate) fn is_within(members: Option<&EntityPositions>, position: usize) -> bool {
+    members.is_none_or(|members| members.binary_search(&position).is_ok())
 }

@@ -6,6 +6,7 @@ mod housekeeping;
 pub(super) mod ollama;
 pub(super) mod openai;
 mod request;
+mod speaker_line;
 
 use caesar_brain::Brain;
 use caesar_config::agents::ANY_AGENT;

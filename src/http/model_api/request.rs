@@ -63,7 +63,10 @@ impl ModelRequest {
         }
         let (messages, answer_schema) = (self.read_messages().await?, self.answer_schema());
         let is_housekeeping = is_housekeeping(&messages);
-        Ok(Chat { messages, agent: self.agent(brain), answer_schema, is_housekeeping, ..Chat::default() })
+        let mut chat =
+            Chat { messages, agent: self.agent(brain), answer_schema, is_housekeeping, ..Chat::default() };
+        super::speaker_line::apply(&mut chat);
+        Ok(chat)
     }
 
     /// Only the latest pictures are read. A fault in an earlier message's is passed over, because the client

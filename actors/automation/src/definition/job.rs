@@ -36,6 +36,7 @@ impl Definition {
             (0..job.actions.len()).map(|index| step(&format!("actions[{index}]"), Callee::JobAction(index)));
         let goal = job.goal.iter().map(|_| step("goal", Callee::JobGoal));
         let prompt = job.prompt.iter().map(|_| step("prompt", Callee::JobPrompt));
+        let ring = job.ring.iter().map(|_| step("ring", Callee::JobRing));
         Self {
             mode: Mode::Queued(usize::MAX),
             options: Options {
@@ -45,7 +46,7 @@ impl Definition {
                 ..Options::default()
             },
             job: Some(job.clone().into()),
-            steps: actions.chain(goal).chain(prompt).collect(),
+            steps: actions.chain(goal).chain(prompt).chain(ring).collect(),
             ..Self::empty(id.clone(), &Source::Job(job.clone().into(), fired_by))
         }
     }

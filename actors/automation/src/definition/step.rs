@@ -56,6 +56,7 @@ pub(crate) enum Callee {
     JobAction(usize),
     JobGoal,
     JobPrompt,
+    JobRing,
 }
 
 /// `wait_for_trigger`, or `wait_template` as a wait for a template trigger.

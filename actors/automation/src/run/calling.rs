@@ -31,6 +31,7 @@ pub(super) fn job_call(
     Some(match step.callee {
         Callee::JobAction(index) => Call::JobAction { action: job.actions.get(index)?.clone(), event },
         Callee::JobGoal => Call::JobGoal(job.goal.clone()?.into()),
+        Callee::JobRing => Call::JobRing(job.ring.clone()?),
         _ => Call::JobPrompt { prompt: job.prompt.clone()?, event, results },
     })
 }

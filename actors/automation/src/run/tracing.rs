@@ -93,6 +93,7 @@ fn tool_and_input(call: &Call) -> (String, Json) {
         Call::Service(input) => (CALL_SERVICE, input.clone()),
         Call::Tool { tool, input } => (tool.as_str(), input.clone()),
         Call::AskPerson(input) => ("notify", input.clone()),
+        Call::JobRing(ring) => ("notify", json!({"message": ring.message})),
         Call::JobAction { action, .. } => (action.tool.as_str(), action.input.clone().into()),
         Call::AskModel(ask) => ("caesar.ask", json!({"prompt": ask.prompt})),
         Call::JobPrompt { prompt, .. } => ("caesar.ask", json!({"prompt": prompt})),

@@ -83,6 +83,18 @@ pub(crate) enum Command {
         end_time: DateTime<Utc>,
         entity_ids: Vec<EntityId>,
     },
+    #[serde(rename = "conversation/agent/homeassistant/debug")]
+    Recognise {
+        sentences: [String; 1],
+        language: String,
+        device_id: Option<String>,
+    },
+    #[serde(rename = "frontend/get_translations")]
+    Translations {
+        language: String,
+        category: &'static str,
+        integration: Vec<String>,
+    },
     #[serde(rename = "homeassistant/expose_entity/list")]
     ListExposed,
     #[serde(rename = "config/entity_registry/list")]

@@ -8,6 +8,14 @@ use super::{Record, Registry};
 
 impl Registry {
     /// `name` is `domain.service`.
+    pub(crate) fn area_of_device(&self, device_id: &str) -> Option<&str> {
+        self.devices.get(device_id)?.area_id.as_deref()
+    }
+
+    pub(crate) fn device_in_area(&self, area_id: &str) -> Option<&str> {
+        self.devices.records().find(|device| device.area_id.as_deref() == Some(area_id)).map(Record::id)
+    }
+
     fn service_named(&self, name: &str) -> Option<&Service> {
         let (domain, service) = name.split_once('.')?;
         self.service(domain, service)
@@ -33,8 +41,9 @@ impl Registries for Registry {
     }
 
     fn area_id(&self, lookup: &str) -> Option<&str> {
-        let of_device = || self.devices.get(lookup)?.area_id.as_deref();
-        self.area_of_entity(lookup).or_else(of_device).or_else(|| self.areas.id_for_name(lookup))
+        self.area_of_entity(lookup)
+            .or_else(|| self.area_of_device(lookup))
+            .or_else(|| self.areas.id_for_name(lookup))
     }
 
     fn area_name(&self, area_id: &str) -> Option<&str> {

@@ -1,12 +1,16 @@
-//! The parts of a run that write to a person: a question with buttons, and the delivery of a job's reply.
+//! The parts of a run that write to a person: a question with buttons, a timer's ring, and a job's reply.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_automation::{CallId, CallOutcome};
+use caesar_automation::{CallEnd, CallId, CallOutcome};
 use caesar_channels::{ButtonAnswer, Content, NewMessage, OutboxError, question_key};
-use caesar_config::triggers::Job;
+use caesar_config::triggers::{Job, Ring};
+use caesar_gate::Origin;
 use caesar_types::event::{Attribution, RunReport};
-use caesar_types::to_json;
+use caesar_types::{CALL_SERVICE, to_json};
+use serde_json::Value;
+use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::perform::Shared;
@@ -31,6 +35,31 @@ impl Shared {
                 Err(_) => sleep(STORE_RETRY_INTERVAL).await,
             }
         }
+    }
+
+    /// Rings on the timer's satellite. If there is none, or that fails, it writes to whoever set the timer.
+    pub(super) async fn ring(&self, origin: Origin, job: &Job, ring: &Ring) -> CallEnd {
+        let (origin, mut report) = (Arc::new(origin), RunReport::default());
+        if let Some(call) = ring.announcement() {
+            if let Some(home) = &self.home {
+                home.until_ready_if_connected().await;
+            }
+            match self.performers.gate.call_for_step(&origin, CALL_SERVICE, call, oneshot::channel().0).await
+            {
+                Ok(done) if !done.result.outcome().is_failure() => {
+                    return CallOutcome::Done(Value::Null).into();
+                }
+                Ok(_) => report.warnings.push("its satellite did not confirm the ring".into()),
+                Err(error) => report.warnings.push(format!("it did not ring on its satellite: {error}")),
+            }
+        }
+        let content = Content::new(origin.attribution(), &ring.message);
+        let message = NewMessage { prefer: job.asked_on, ..NewMessage::new(content, Vec::new()) };
+        match self.performers.channels.send_reply(origin.caller.acts_as(), message).await {
+            Ok(warnings) => report.warnings.extend(warnings),
+            Err(error) => report.add_error(format!("the timer could not ring: {error}")),
+        }
+        CallEnd { report, ..CallOutcome::Done(Value::Null).into() }
     }
 
     /// Sends the model's reply to the job's recipients. What goes wrong is added to the report.

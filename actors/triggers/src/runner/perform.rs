@@ -169,6 +169,9 @@ impl Shared {
             Call::AskModel(ask) => Box::pin(self.ask_model(origin, *ask, &definition)).await,
             Call::Goal(goal) => Box::pin(self.goal(origin, *goal)).await,
             Call::JobGoal(goal) => Box::pin(self.job_goal(origin, *goal, time_limit)).await,
+            Call::JobRing(ring) => {
+                Box::pin(self.ring(origin, &definition.job.clone().unwrap_or_default(), &ring)).await
+            }
             Call::JobPrompt { prompt, event, results } => {
                 let job = definition.job.clone().unwrap_or_default();
                 Box::pin(self.job_prompt(origin, &job, prompt, event, results, time_limit)).await

@@ -35,7 +35,7 @@ pub(in crate::http::dashboard) async fn page(
             section.card {
                 h2 { "Asked for later" }
                 @for run in one_time {
-                    div.item { p.grow { (run.job.prompt.unwrap_or_default()) } (time(run.due_at)) }
+                    div.item { p.grow { (run.job.summary()) } (time(run.due_at)) }
                 }
             }
         }

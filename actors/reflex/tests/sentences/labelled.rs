@@ -1,72 +1,9 @@
-#![allow(clippy::unwrap_used)]
+//! The sentences of `sentences.txt`, and the replies to some of them.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use caesar_reflex::{Call, CallResult, Entity, EntityIndex, Language, Plan};
+use caesar_reflex::{CallResult, Entity};
 use serde_json::{Value, json};
 
-struct Sample {
-    house: Arc<EntityIndex>,
-    states: HashMap<String, &'static str>,
-}
-
-fn lines(text: &'static str) -> impl Iterator<Item = &'static str> {
-    text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
-}
-
-impl Sample {
-    fn new() -> Self {
-        let (mut things, mut states) = (Vec::new(), HashMap::new());
-        for line in lines(include_str!("house.txt")) {
-            let cells: Vec<_> = line.split('|').map(str::trim).collect();
-            let names = |cell: usize| {
-                cells[cell]
-                    .split(", ")
-                    .filter(|name| !name.is_empty())
-                    .map(Into::into)
-                    .collect::<Vec<String>>()
-            };
-            let (entity_id, mut aliases) = (cells[0].to_owned(), names(1));
-            states.insert(entity_id.clone(), cells.get(5).copied().unwrap_or("off"));
-            let (name, device_class) = (aliases.remove(0), names(2).pop());
-            things.push(Entity {
-                entity_id,
-                name,
-                aliases,
-                device_class,
-                area: names(3),
-                floor: names(4),
-                ..Entity::default()
-            });
-        }
-        Self {
-            house: Arc::new(EntityIndex::new(Arc::new(Language::parse(Language::ENGLISH).unwrap()), things)),
-            states,
-        }
-    }
-
-    fn plan(&self, sentence: &str) -> Option<Plan> {
-        let attributes = json!({"min_temp": 7, "max_temp": 35});
-        self.house.understand(sentence, &|id| Some((*self.states.get(id)?, attributes.as_object()?)))
-    }
-
-    fn meaning(&self, sentence: &str) -> String {
-        let describe = |Call { tool, input }: &Call| {
-            let ids: Vec<_> =
-                input["entity_id"].as_array().unwrap().iter().filter_map(Value::as_str).collect();
-            let name = input["domain"]
-                .as_str()
-                .map_or((*tool).into(), |domain| format!("{domain}.{}", input["service"].as_str().unwrap()));
-            format!("{name} {} {}", ids.join(","), input["data"])
-                .trim_end_matches(" {}")
-                .trim_end_matches(" null")
-                .to_owned()
-        };
-        self.plan(sentence)
-            .map_or("nothing".into(), |plan| plan.calls.iter().map(describe).collect::<Vec<_>>().join("; "))
-    }
-}
+use crate::house::{House, lines};
 
 /// Each sentence, with what it must come to.
 fn labelled() -> Vec<(&'static str, &'static str)> {
@@ -80,7 +17,7 @@ fn labelled() -> Vec<(&'static str, &'static str)> {
 
 #[test]
 fn each_sentence_comes_to_its_label() {
-    let sample = Sample::new();
+    let sample = House::sample();
     let meanings =
         labelled().into_iter().map(|(sentence, label)| (sentence, label, sample.meaning(sentence)));
     let wrong: Vec<_> = meanings.filter(|(_, label, meaning)| label != meaning).collect();
@@ -89,17 +26,20 @@ fn each_sentence_comes_to_its_label() {
 
 #[test]
 fn a_negation_a_condition_a_time_or_a_question_anywhere_stops_an_action() {
-    let sample = Sample::new();
-    for (sentence, _) in labelled().into_iter().filter(|(_, label)| *label != "nothing") {
+    let sample = House::sample();
+    for (sentence, _) in
+        labelled().into_iter().filter(|(_, label)| *label != "nothing" && !label.starts_with("say"))
+    {
+        let (room, sentence) = sentence.split_at(sentence.find("> ").map_or(0, |at| at + 2));
         let words: Vec<_> = sentence.split(' ').collect();
         for (at, doubt) in (0..=words.len())
             .zip(["don't", "not", "if", "tomorrow", "unless", "later", "never"].iter().cycle())
         {
             let spoilt = [&words[..at], &[doubt], &words[at..]].concat().join(" ");
-            assert_eq!(sample.meaning(&spoilt), "nothing", "{spoilt}");
+            assert_eq!(sample.meaning(&format!("{room}{spoilt}")), "nothing", "{spoilt}");
         }
         for asking in ["did you", "should I", "is", "why"] {
-            let meaning = sample.meaning(&format!("{asking} {sentence}"));
+            let meaning = sample.meaning(&format!("{room}{asking} {sentence}"));
             assert!(meaning == "nothing" || meaning.starts_with("get_states"), "{asking} {sentence}");
         }
     }
@@ -107,23 +47,26 @@ fn a_negation_a_condition_a_time_or_a_question_anywhere_stops_an_action() {
 
 #[test]
 fn no_jumble_of_words_panics_and_no_question_mark_acts_unasked() {
-    let (sample, mut random) = (Sample::new(), fastrand::Rng::with_seed(7));
+    let (sample, mut random) = (House::sample(), fastrand::Rng::with_seed(7));
     let mut words: Vec<_> = labelled()
         .into_iter()
         .flat_map(|(sentence, _)| sentence.split(' '))
-        .filter(|&word| word != "you")
+        .filter(|word| !matches!(*word, "you" | "we" | "I"))
         .collect();
     words.extend(["İ", "ß’", "'", "٣", "1.2.3", "\u{0}", "1e999", "😀", "-", "."]);
     for _ in 0..3000 {
         let jumble: Vec<_> = (0..random.usize(..7)).map(|_| words[random.usize(..words.len())]).collect();
         let meaning = sample.meaning(&format!("{}?", jumble.join(" ")));
-        assert!(meaning == "nothing" || meaning.contains("get_"), "{jumble:?}");
+        assert!(
+            ["nothing", "get_", "list_", "say "].iter().any(|harmless| meaning.contains(harmless)),
+            "{jumble:?}"
+        );
     }
 }
 
 #[test]
 fn a_reply_says_what_was_seen() {
-    let sample = Sample::new();
+    let sample = House::sample();
     let reply = |sentence, outcome| sample.plan(sentence).unwrap().reply(&[outcome]);
     let did = |id, outcome, state| {
         let entity = json!({"entity_id": id, "outcome": outcome, "state": state});
@@ -139,7 +82,7 @@ fn a_reply_says_what_was_seen() {
                 "attributes": {"unit_of_measurement": "°C"},
             })
         });
-        CallResult::States(json!({"states": states.collect::<Value>()}))
+        CallResult::Tool(json!({"states": states.collect::<Value>()}))
     };
     for (reply, expected) in [
         (reply("lock the front door", did("lock.front", "changed", "locked")), "Locked Front Door."),
@@ -162,6 +105,31 @@ fn a_reply_says_what_was_seen() {
             reply("are the doors locked", saw(&[("lock.front", "locked"), ("lock.back", "jammed")])),
             "Back Door Deadbolt is jammed. Front Door is locked.",
         ),
+        (
+            reply(
+                "which lights are on upstairs",
+                saw(&[("light.desk", "on"), ("light.office", "off"), ("light.bed_lamp", "unavailable")]),
+            ),
+            "Sam's Desk-Light 2 is on. Bedside Lamp is unavailable.",
+        ),
+        (
+            reply("how many lights are on", saw(&[("light.desk", "on"), ("light.office", "off")])),
+            "1. Sam's Desk-Light 2 is on.",
+        ),
+        (
+            reply("are any blinds open", saw(&[("cover.left", "open"), ("cover.right", "closed")])),
+            "Yes, Left Blind is open.",
+        ),
+        (
+            reply("are all the doors locked", saw(&[("lock.front", "locked"), ("lock.back", "locked")])),
+            "Yes, Front Door and Back Door Deadbolt are locked.",
+        ),
+        (
+            reply("who is home", saw(&[("person.james", "home"), ("person.ada", "not_home")])),
+            "James is home.",
+        ),
+        (reply("where is Ada", saw(&[("person.ada", "Work")])), "Ada Example is at Work."),
+        (reply("what's the weather like", saw(&[("weather.home", "partlycloudy")])), "It is partly cloudy."),
         (reply("how warm is the bedroom", saw(&[("sensor.bedroom", "19.5")])), "Bedroom Sensor is 19.5 °C."),
     ] {
         assert_eq!(reply, expected);
@@ -172,14 +140,10 @@ fn a_reply_says_what_was_seen() {
 fn a_long_answer_names_the_exception_first_and_counts_the_rest() {
     let lock =
         |n| Entity { entity_id: format!("lock.door_{n}"), name: format!("Door {n}"), ..Entity::default() };
-    let index = Arc::new(EntityIndex::new(
-        Arc::new(Language::parse(Language::ENGLISH).unwrap()),
-        (0..30).map(lock).collect(),
-    ));
-    let sample = Sample { house: index, ..Sample::new() };
+    let sample = House::of((0..30).map(lock).collect());
     for unlocked in 0..30 {
         let state = |n| json!({"entity_id": format!("lock.door_{n}"), "state": if n == unlocked { "unlocked" } else { "locked" }});
-        let states = [CallResult::States(json!({"states": (0..30).map(state).collect::<Value>()}))];
+        let states = [CallResult::Tool(json!({"states": (0..30).map(state).collect::<Value>()}))];
         let reply = |question| sample.plan(question).unwrap().reply(&states);
         assert!(reply("are all the doors locked").starts_with(&format!("Door {unlocked} is unlocked.")));
         assert_eq!(

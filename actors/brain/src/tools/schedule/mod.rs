@@ -1,18 +1,24 @@
 //! The `schedule` tool: a stored, one-time run with no more rights than its asker had.
 
+mod timers;
+
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use caesar_channels::{ChannelKind, OutboxError};
-use caesar_config::triggers::Job;
+use caesar_config::triggers::{Action, Job};
 use caesar_gate::{Effect, Origin, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
 use caesar_store::NewAuditRow;
 use caesar_store::runs::{Enqueue, Enqueued, Run};
 use caesar_types::event::{OneTimeRunScheduled, TriggerScheduled};
-use caesar_types::{Audience, Event, Initiator, OWNER, TriggerId, to_json};
+use caesar_types::{
+    Audience, CALL_SERVICE, Event, Initiator, OWNER, Ruling, RunId, TimerAction, TriggerId, to_json,
+};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
+use timers::TimerState;
 
 use super::to_tool_error;
 use crate::Brain;
@@ -28,7 +34,10 @@ pub(super) fn spec() -> ToolSpec {
         "properties": {
             "action": {
                 "type": "string",
-                "enum": ["create", "list", "cancel"],
+                "enum": [
+                    "create", "list", "cancel", "start_timer", "list_timers", "cancel_timer", "cancel_all_timers",
+                    "pause_timer", "resume_timer", "extend_timer", "shorten_timer",
+                ],
                 "description": "Default: create",
             },
             "prompt": {
@@ -36,14 +45,23 @@ pub(super) fn spec() -> ToolSpec {
                 "maxLength": 2000,
                 "description": "What to do then, complete in itself",
             },
+            "calls": {
+                "type": "array",
+                "maxItems": 16,
+                "items": {"type": "object"},
+                "description": "Or inputs of call_service, to make then",
+            },
             "in_seconds": {"type": "number", "minimum": 0, "maximum": MAX_AHEAD.num_seconds()},
             "at": {"type": "string", "description": "Or a local ISO 8601 time"},
             "id": {"type": "string", "description": "Which one to cancel"},
+            "name": {"type": "string", "maxLength": 500, "description": "A timer's name"},
+            "length_seconds": {"type": "integer", "minimum": 0, "description": "Or the length it was started with"},
+            "message": {"type": "string", "maxLength": 2000, "description": "What a timer says when it rings"},
+            "is_reminder": {"type": "boolean"},
         },
         "additionalProperties": false,
     });
-    let description =
-        "Does something or reminds the person once at a later time, or lists or cancels what is waiting.";
+    let description = "Does something or reminds the person once at a later time, or lists or cancels what is waiting. Also keeps timers.";
     ToolSpec::new("schedule", Effect::Acts, description, schema)
 }
 
@@ -52,6 +70,7 @@ pub(super) fn spec() -> ToolSpec {
 struct Input {
     action: Operation,
     prompt: String,
+    calls: Vec<Map<String, Value>>,
     in_seconds: Option<f64>,
     at: Option<String>,
     id: String,
@@ -64,6 +83,8 @@ enum Operation {
     Create,
     List,
     Cancel,
+    #[serde(untagged)]
+    Timer(TimerAction),
 }
 
 #[derive(Serialize)]
@@ -80,7 +101,7 @@ enum Output {
 struct RunSummary {
     id: TriggerId,
     at: String,
-    prompt: Option<String>,
+    prompt: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,
 }
@@ -93,6 +114,8 @@ struct OneTimeEvent {
     audience: Audience,
     /// Tells the model why the run has started.
     note: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    timer: Option<TimerState>,
 }
 
 pub(super) struct ScheduleTool(pub(super) Brain);
@@ -109,11 +132,14 @@ impl Tool for ScheduleTool {
         let output = match input.action {
             Operation::List => Output::Scheduled(pending.iter().map(|run| self.summarise(run)).collect()),
             Operation::Cancel => Output::Cancelled(self.cancel(&pending, &input.id).await?),
-            Operation::Create if is_full => {
+            Operation::Create | Operation::Timer(TimerAction::StartTimer) if is_full => {
                 return Err(ToolErrorKind::Failed
                     .because(format!("{MAX_PENDING_PER_CALLER} runs are already waiting; cancel some")));
             }
             Operation::Create => Output::Created(self.create(input, origin).await?),
+            Operation::Timer(_) => {
+                return self.handle_timers(permit.parse()?, pending, origin).await.map(to_json);
+            }
         };
         Ok(to_json(output))
     }
@@ -128,35 +154,77 @@ fn may_see(origin: &Origin, run: &Run) -> bool {
 
 impl ScheduleTool {
     async fn create(&self, input: Input, origin: &Origin) -> Result<RunSummary, ToolError> {
+        if input.prompt.trim().is_empty() == input.calls.is_empty() {
+            return Err(
+                ToolErrorKind::Invalid.because("say in `prompt` what to do then, or else give `calls`")
+            );
+        }
+        let due_at = self.due_at(&input)?;
+        for call in &input.calls {
+            self.check_unattended(origin, call.clone().into()).await?;
+        }
+        let actions: Vec<_> =
+            input.calls.into_iter().map(|input| Action { tool: CALL_SERVICE.into(), input }).collect();
+        let has_reply = actions.is_empty();
+        let job =
+            Job { prompt: if has_reply { Some(input.prompt) } else { None }, actions, ..Job::default() };
+        let mut summary = self.summarise(&self.enqueue(job, due_at, None, origin).await?);
+        if let Some(asker) = origin.caller.name()
+            && has_reply
+            && !self.0.channels.can_reach(asker)
+        {
+            let no_channel = OutboxError::NoChannel(asker.to_owned());
+            summary.warning = Some(format!(
+                "Say now that a reminder cannot reach them, although an action will still be done: {no_channel}"
+            ));
+        }
+        Ok(summary)
+    }
+
+    /// Fails if the policy would deny this service call to a run, so that the asker learns of it now.
+    async fn check_unattended(&self, origin: &Origin, call: Value) -> Result<(), ToolError> {
+        let (mut as_run, trigger_id) = (origin.clone(), TriggerId::one_time());
+        (as_run.decision_id, as_run.scope.initiator) =
+            (RunId::new(&trigger_id).into(), Some(trigger_id.into()));
+        let verdict = self.0.gate.dry_run(&Arc::new(as_run), CALL_SERVICE, call).await?;
+        match verdict.ruling {
+            Ruling::Deny => Err(ToolErrorKind::Invalid.because(verdict.reason)),
+            Ruling::Allow | Ruling::Confirm => Ok(()),
+        }
+    }
+
+    /// Stores a run of `work`, with the asker's name and limits.
+    async fn enqueue(
+        &self,
+        work: Job,
+        due_at: DateTime<Utc>,
+        timer: Option<TimerState>,
+        origin: &Origin,
+    ) -> Result<Run, ToolError> {
         if let Some(Initiator::OneTimeRun(_)) = origin.scope.initiator {
             return Err(ToolErrorKind::Invalid
                 .because("this is the scheduled run, so do it now; it cannot schedule another"));
         }
-        if input.prompt.trim().is_empty() {
-            return Err(ToolErrorKind::Invalid.because("say in `prompt` what to do then"));
-        }
-        let due_at = self.due_at(&input)?;
-        let (tools, services) = (origin.scope.limits.tools.clone(), origin.scope.limits.services.clone());
         let job = Job {
-            prompt: Some(input.prompt),
             max_runtime_seconds: Job::DEFAULT_RUNTIME_SECONDS,
-            tools,
-            services,
+            tools: origin.scope.limits.tools.clone(),
+            services: origin.scope.limits.services.clone(),
             agent: origin.agent.clone(),
             caller: origin.caller.name().map(Into::into),
             asked_on: ChannelKind::of_source(origin.source),
-            ..Job::default()
+            ..work
         };
         let event = OneTimeEvent {
             asked_by: origin.scope.initiator.clone(),
             audience: origin.audience(),
             note: "This was asked for earlier, and its time has come.".into(),
+            timer,
         };
         let run = Run::new(&TriggerId::one_time(), due_at, job, to_json(event));
         let row = Event::TriggerScheduled(TriggerScheduled::OneTime(OneTimeRunScheduled {
             trigger_id: run.trigger_id.clone(),
             next_fire_at: due_at,
-            prompt: run.job.prompt.clone(),
+            prompt: Some(run.job.summary()),
             asked_in: origin.decision_id.clone(),
             by: run.attribution(),
         }));
@@ -164,18 +232,10 @@ impl ScheduleTool {
         let mut run_origin = origin.clone();
         run_origin.decision_id = run.id.clone().into();
         self.0.memory.record_audience(&run_origin).await.map_err(to_tool_error)?;
-        let mut description = self.summarise(&run);
-        if let Some(asker) = origin.caller.name()
-            && !self.0.channels.can_reach(asker)
-        {
-            let no_channel = OutboxError::NoChannel(asker.to_owned());
-            description.warning = Some(format!(
-                "Say now that a reminder cannot reach them, although an action will still be done: {no_channel}"
-            ));
-        }
-        let run = Enqueue { audit_row: Some(NewAuditRow::new(row)), ..Enqueue::new(run, MAX_LATENESS) };
-        match self.0.store.write(run).await.map_err(to_tool_error)? {
-            Enqueued::Accepted(_) => Ok(description),
+        let enqueue =
+            Enqueue { audit_row: Some(NewAuditRow::new(row)), ..Enqueue::new(run.clone(), MAX_LATENESS) };
+        match self.0.store.write(enqueue).await.map_err(to_tool_error)? {
+            Enqueued::Accepted(_) => Ok(run),
             _ => Err(ToolErrorKind::Failed.because("too many runs are waiting; try again later")),
         }
     }
@@ -204,6 +264,6 @@ impl ScheduleTool {
 
     fn summarise(&self, run: &Run) -> RunSummary {
         let at = self.0.home.zone().format(run.due_at);
-        RunSummary { id: run.trigger_id.clone(), at, prompt: run.job.prompt.clone(), warning: None }
+        RunSummary { id: run.trigger_id.clone(), at, prompt: run.job.summary(), warning: None }
     }
 }

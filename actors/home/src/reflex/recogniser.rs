@@ -1,0 +1,91 @@
+//! Asks Home Assistant what a sentence means. It uses the debug command, which carries nothing out.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use caesar_reflex::{EntityIndex, Exchange, Plan, Recognised, StateNames};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Utterance;
+use crate::Home;
+use crate::link::protocol::Command;
+
+/// A longer text is no plain command, and the recogniser is slow on it.
+const MAX_SENTENCE_BYTES: usize = 256;
+
+#[derive(Deserialize)]
+struct Recognitions {
+    results: Vec<Option<Recognition>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Recognition {
+    #[serde(rename = "match")]
+    is_match: bool,
+    /// `builtin`, or else `custom` or `trigger` for the owner's own sentences.
+    source: String,
+    intent: IntentName,
+    details: BTreeMap<String, SlotDetail>,
+}
+
+#[derive(Default, Deserialize)]
+struct IntentName {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct SlotDetail {
+    value: Value,
+}
+
+#[derive(Deserialize)]
+struct Translations {
+    resources: HashMap<String, String>,
+}
+
+impl Home {
+    pub(super) async fn recognise(
+        &self,
+        index: &Arc<EntityIndex>,
+        utterance: &Utterance<'_>,
+    ) -> Option<Plan> {
+        let (text, language) = (utterance.text, utterance.language?.to_owned());
+        if text.len() > MAX_SENTENCE_BYTES
+            || utterance.earlier.first().is_some_and(Exchange::ends_in_a_question)
+        {
+            return None;
+        }
+        // The recogniser takes the room only from a device. Any device in it will do.
+        let area_id = utterance.speaker.area_id.as_deref();
+        let device_id =
+            area_id.and_then(|id| self.0.mirror.read().registry().device_in_area(id).map(Into::into));
+        let command =
+            Command::Recognise { sentences: [text.to_owned()], language: language.clone(), device_id };
+        let answer = self
+            .ask::<Recognitions>(command)
+            .await
+            .inspect_err(|error| tracing::debug!(%error, "cannot use the recogniser"));
+        let found =
+            answer.ok()?.results.pop()?.filter(|found| found.is_match && found.source == "builtin")?;
+        let recognised = Recognised {
+            intent: found.intent.name,
+            slots: found.details.into_iter().map(|(slot, detail)| (slot, detail.value)).collect(),
+            has_question_mark: text.contains(['?', '？', '؟']),
+        };
+        let mut plan =
+            self.in_situation(utterance, |situation| index.plan_recognised(&recognised, situation))?;
+        let command = Command::Translations {
+            language,
+            category: "entity_component",
+            integration: plan.domains_to_translate(),
+        };
+        if !plan.calls.is_empty()
+            && let Ok(Translations { resources }) = self.ask(command).await
+        {
+            plan.set_state_names(StateNames(resources));
+        }
+        Some(plan)
+    }
+}

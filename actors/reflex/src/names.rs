@@ -1,0 +1,106 @@
+//! The phrases by which people call an entity or a place: its whole name, and parts of it.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::index::{EntityPositions, PlaceMembers, add_member};
+use crate::{Entity, Language};
+
+/// A longer part of a name is indexed only if it is the name's end.
+const MAX_PART_WORDS: usize = 3;
+
+/// The entities that one phrase may name.
+#[derive(Default)]
+pub(crate) struct NameMatches {
+    pub(crate) exact_matches: EntityPositions,
+    /// Names that match if their first words, a final noun or a plural ending is ignored.
+    pub(crate) loose_matches: EntityPositions,
+    /// Names that end in the phrase. They make a loose match ambiguous.
+    pub(crate) suffix_matches: EntityPositions,
+    /// Names that hold the phrase anywhere. They count only if the sentence says what kind of thing is meant.
+    pub(crate) partial_matches: EntityPositions,
+}
+
+pub(crate) fn of_entities(
+    language: &Language,
+    entities: &[Entity],
+    places: &HashMap<String, PlaceMembers>,
+) -> HashMap<String, NameMatches> {
+    let plural = &language.replies.plural_ending;
+    let singular_and_plural = |phrase: &str| {
+        let stem = phrase.strip_suffix(plural).unwrap_or(phrase);
+        [stem.to_owned(), format!("{stem}{plural}")]
+    };
+    // With two bedrooms, "the bedroom lights" must not be the one light that has the word in its name.
+    let place_parts: HashSet<_> = places.keys().flat_map(|place| parts(place)).collect();
+    let is_telling = |part: &&str| !place_parts.contains(part) && !language.is_vague(part);
+
+    let (mut names, mut whole_names) = (HashMap::<_, NameMatches>::new(), Vec::new());
+    for (position, entity) in entities.iter().enumerate() {
+        for name in [&entity.name].into_iter().chain(&entity.aliases).map(|name| language.normalise(name)) {
+            let is_routine = matches!(entity.domain(), "scene" | "script");
+            let ends = endings(&name).filter(|end| end.contains(' ') || (!is_routine && is_telling(end)));
+            let shortened = without_area_or_noun(language, entity, &name);
+            for phrase in ends.chain(shortened).chain([name.as_str()]).flat_map(singular_and_plural) {
+                add_member(&mut names.entry(phrase).or_default().loose_matches, position);
+            }
+            for part in parts(&name).filter(is_telling) {
+                add_member(&mut names.entry(part.to_owned()).or_default().partial_matches, position);
+            }
+            add_member(&mut names.entry(name.clone()).or_default().exact_matches, position);
+            whole_names.push((name, position));
+        }
+    }
+    for (name, position) in whole_names {
+        for phrase in endings(&name).flat_map(singular_and_plural) {
+            if let Some(matches) = names.get_mut(&phrase) {
+                add_member(&mut matches.suffix_matches, position);
+            }
+        }
+    }
+    names
+}
+
+/// "Lamp" for Bedroom Lamp in the bedroom, and "Front Door" for Front Door Lock.
+fn without_area_or_noun<'a>(language: &Language, entity: &Entity, name: &'a str) -> Vec<&'a str> {
+    let areas = entity.area.iter().map(|area| language.normalise(area));
+    let without_area = areas.filter_map(|area| name.strip_prefix(&area)?.strip_prefix(' '));
+    let kinds = language
+        .kinds
+        .iter()
+        .filter(|kind| kind.may_be_dropped && kind.of.iter().any(|of| entity.matches_selector(of)));
+    let without_noun =
+        kinds.flat_map(|kind| &kind.one).filter_map(|noun| name.strip_suffix(noun)?.strip_suffix(' '));
+    without_area.chain(without_noun).collect()
+}
+
+/// "Office" for Home Office and "dining" for Dining Room, if no other place has those words in its name.
+pub(crate) fn short_for_places(
+    language: &Language,
+    places: &HashMap<String, PlaceMembers>,
+) -> Vec<(String, PlaceMembers)> {
+    let mut short = Vec::new();
+    for (name, members) in places {
+        let is_unique = |phrase: &&str| {
+            !places.keys().any(|other| other != name && parts(other).any(|part| part == *phrase))
+        };
+        let without_noun =
+            language.place_nouns.iter().filter_map(|noun| name.strip_suffix(noun)?.strip_suffix(' '));
+        let phrases =
+            endings(name).chain(without_noun).filter(|phrase| !language.is_vague(phrase)).filter(is_unique);
+        short.extend(phrases.map(|phrase| (phrase.to_owned(), members.clone())));
+    }
+    short
+}
+
+/// The name without its first word, without its first two, and so on.
+fn endings(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices(' ').map(|(at, _)| &name[at + 1..])
+}
+
+/// Every short run of the name's words.
+fn parts(name: &str) -> impl Iterator<Item = &str> {
+    [name].into_iter().chain(endings(name)).flat_map(|rest| {
+        let ends = rest.match_indices(' ').map(|(at, _)| at).chain([rest.len()]);
+        ends.take(MAX_PART_WORDS).map(|end| &rest[..end])
+    })
+}

@@ -1,0 +1,172 @@
+//! Plans a sentence that Home Assistant's recogniser has read, for a language that has no file here.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::index::EntityPositions;
+use crate::intent::{Implied, Intent};
+use crate::language::parse_yaml;
+use crate::meaning::Meaning;
+use crate::plan::Content;
+use crate::request::{Request, Values};
+use crate::target::{Resolver, is_within};
+use crate::{Entity, EntityIndex, Plan, Situation};
+
+/// The slots that say what the target is.
+const TARGET_SLOTS: [&str; 5] = ["name", "area", "floor", "domain", "device_class"];
+
+static MAPPINGS: LazyLock<Vec<Mapping>> = LazyLock::new(|| {
+    parse_yaml(include_str!("../languages/recognised.yaml")).expect("the built-in file is tested")
+});
+
+/// One of Home Assistant's intents, with its slots.
+pub struct Recognised {
+    pub intent: String,
+    pub slots: BTreeMap<String, Value>,
+    pub has_question_mark: bool,
+}
+
+/// Home Assistant's translations of states, by their keys.
+#[derive(Default)]
+pub struct StateNames(pub HashMap<String, String>);
+
+/// An entry of `languages/recognised.yaml`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Mapping {
+    intent: String,
+    /// The slot that holds the value.
+    slot: Option<String>,
+    /// The value that the slot must have.
+    equals: Option<Value>,
+    #[serde(deserialize_with = "shared")]
+    does: Arc<Intent>,
+}
+
+fn shared<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Arc<Intent>, D::Error> {
+    Intent::deserialize(deserializer).map(Arc::new)
+}
+
+impl StateNames {
+    pub(crate) fn get(&self, entity: &Entity, state: &str) -> Option<&str> {
+        let of_class = |class| {
+            self.0.get(&format!("component.{}.entity_component.{class}.state.{state}", entity.domain()))
+        };
+        entity.device_class.as_deref().and_then(of_class).or_else(|| of_class("_")).map(String::as_str)
+    }
+}
+
+impl Mapping {
+    /// A slot that nothing reads may change the meaning, so there must be none.
+    fn fits(&self, recognised: &Recognised) -> bool {
+        let mut value_slots =
+            recognised.slots.iter().filter(|(slot, _)| !TARGET_SLOTS.contains(&slot.as_str()));
+        let (slot, value) = value_slots.next().unzip();
+        self.intent == recognised.intent
+            && self.slot.as_ref() == slot
+            && (self.equals.is_none() || self.equals.as_ref() == value)
+            && value_slots.next().is_none()
+    }
+}
+
+impl EntityIndex {
+    /// `None` unless it is one clear request for entities that are in this index.
+    pub fn plan_recognised(
+        self: &Arc<Self>,
+        recognised: &Recognised,
+        situation: &Situation<'_>,
+    ) -> Option<Plan> {
+        let request = MAPPINGS.iter().filter(|mapping| mapping.fits(recognised)).find_map(|mapping| {
+            let value =
+                mapping.slot.as_ref().and_then(|slot| recognised.slots.get(slot)).map(|value| match value {
+                    Value::String(text) => text.trim().into(),
+                    other => other.clone(),
+                });
+            let targets = self.recognised_targets(recognised, &mapping.does, situation)?;
+            Some(Request {
+                index: self.clone(),
+                intent: mapping.does.clone(),
+                targets,
+                values: Values { value, ..Values::default() },
+            })
+        })?;
+        if recognised.has_question_mark && request.intent.acts() {
+            return None;
+        }
+        match Meaning::of(vec![request.clone()]) {
+            Meaning::Requests(_) => Some(Plan {
+                calls: request.calls(situation.states)?,
+                content: Content::Translated(request, StateNames::default()),
+            }),
+            question => self.plan(question, situation),
+        }
+    }
+
+    fn recognised_targets(
+        &self,
+        recognised: &Recognised,
+        intent: &Intent,
+        situation: &Situation<'_>,
+    ) -> Option<EntityPositions> {
+        let slots = &recognised.slots;
+        let phrase =
+            |slot: &str| Some(self.language.normalise(slots.get(slot)?.as_str().unwrap_or_default()));
+        let place = match (phrase("area"), phrase("floor")) {
+            (Some(area), _) => Some(&self.places.get(&area)?.area),
+            (None, Some(floor)) => Some(&self.places.get(&floor)?.floor),
+            (None, None) => None,
+        };
+        // A slot holds one value or a list of them.
+        let allows = |slot: &str, own: Option<&str>| match slots.get(slot) {
+            Some(Value::Array(values)) => values.iter().any(|value| value.as_str() == own),
+            Some(value) => value.as_str() == own,
+            None => true,
+        };
+        let room = situation.area_id.and_then(|area_id| self.areas.get(area_id));
+        let resolver = Resolver { index: self, intent, states: situation.states, room, last_named: &|| None };
+        let fits = |&position: &usize| {
+            let entity = &self.entities[position];
+            is_within(place, position)
+                && allows("domain", Some(entity.domain()))
+                && allows("device_class", entity.device_class.as_deref())
+        };
+        let candidates = |positions: &mut dyn Iterator<Item = usize>| -> EntityPositions {
+            positions.filter(|position| fits(position) && resolver.applies_to(*position)).collect()
+        };
+        let mut found = match phrase("name") {
+            Some(name) => candidates(&mut self.names.get(&name)?.exact_matches.iter().copied()),
+            None => {
+                let all = resolver.without_groups(candidates(&mut (0..self.entities.len())));
+                if slots.contains_key("domain") && !all.is_empty() {
+                    return Some(all);
+                } else if intent.implied == Implied::Nothing {
+                    return None;
+                }
+                resolver.preferred(all)
+            }
+        };
+        if found.len() > 1 {
+            found.retain(|&position| room.is_some() && is_within(room, position));
+        }
+        if found.len() == 1 { Some(found) } else { None }
+    }
+}
+
+impl Plan {
+    /// The domains whose states its reply needs translations of.
+    pub fn domains_to_translate(&self) -> Vec<String> {
+        let Content::Translated(request, _) = &self.content else { return Vec::new() };
+        let mut domains: Vec<_> = request.entities().map(|entity| entity.domain().to_owned()).collect();
+        domains.dedup();
+        domains
+    }
+
+    pub fn set_state_names(&mut self, names: StateNames) {
+        if let Content::Translated(_, own) = &mut self.content {
+            *own = names;
+        }
+    }
+}

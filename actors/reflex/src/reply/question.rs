@@ -1,0 +1,105 @@
+//! The answer to a question, from the states that `get_states` gave.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{MAX_NAMED_ENTITIES, as_text};
+use crate::Entity;
+use crate::pattern::Quantifier;
+use crate::request::Request;
+use crate::wording::fill_template;
+
+impl Request {
+    pub(super) fn answer(&self, states: &[Value]) -> String {
+        let (replies, asked, mut by_state) =
+            (self.replies(), self.value_text(), BTreeMap::<_, Vec<_>>::new());
+        for shown in states {
+            if let Some(entity) = self.entity(&as_text(&shown["entity_id"])) {
+                by_state.entry(self.displayed_value(entity, shown)).or_default().push(&*entity.name);
+            }
+        }
+        let (count, is_all_known) =
+            (by_state.values().map(Vec::len).sum::<usize>(), by_state.keys().all(|state| is_known(state)));
+        let in_asked_state = by_state.get(&asked).map_or(0, Vec::len);
+        match by_state.keys().next() {
+            Some(value) if count == 1 && is_all_known && !self.intent.reply.is_empty() => {
+                return self.fill(&self.intent.reply, value);
+            }
+            _ if !asked.is_empty() && count > 1 && in_asked_state == 0 && is_all_known => {
+                return fill_template(&replies.none, &[("state", &asked)]);
+            }
+            _ => {}
+        }
+        let lead = match self.values.quantifier {
+            _ if asked.is_empty() || !is_all_known => None,
+            Some(Quantifier::HowMany) => Some(format!("{in_asked_state}.")),
+            Some(Quantifier::Any) if in_asked_state > 0 => Some(replies.yes.clone()),
+            Some(Quantifier::Which) => None,
+            _ if in_asked_state == count => Some(replies.yes.clone()),
+            _ if count == 1 => Some(replies.no.clone()),
+            _ => None,
+        };
+        if self.values.quantifier.is_some() && in_asked_state > 0 {
+            by_state.retain(|state, _| !replies.are_opposites(state, &asked));
+        }
+        lead.into_iter().chain(self.sentences(by_state, &asked, count)).collect::<Vec<_>>().join(" ")
+    }
+
+    /// One for each state. Of many entities, the exceptions come first, and the rest may be only counted.
+    fn sentences(&self, by_state: BTreeMap<String, Vec<&str>>, asked: &str, count: usize) -> Vec<String> {
+        let (replies, mut groups) = (self.replies(), Vec::from_iter(by_state));
+        if count > MAX_NAMED_ENTITIES {
+            groups.sort_by_key(|(_, names)| names.len());
+        }
+        let largest = groups.len().saturating_sub(1);
+        let sentences = groups.into_iter().enumerate().map(|(position, (state, names))| {
+            let is_the_rest = position == largest
+                && position > 0
+                && !asked.is_empty()
+                && state != asked
+                && is_known(&state);
+            if is_the_rest && names.len() > MAX_NAMED_ENTITIES {
+                fill_template(&replies.are, &[("things", &replies.count(names.len())), ("state", &state)])
+            } else {
+                self.state_sentence(&names, &state)
+            }
+        });
+        sentences.collect()
+    }
+
+    pub(super) fn displayed_value(&self, entity: &Entity, shown: &Value) -> String {
+        let (intent, state, attributes) = (&self.intent, as_text(&shown["state"]), &shown["attributes"]);
+        let attribute = |name: &str| {
+            let (value, unit) =
+                (attributes.get(name)?, self.replies().units.get(name).map_or("", String::as_str));
+            // Home Assistant's volume is a fraction, and people say a percentage.
+            let percent =
+                value.as_f64().filter(|_| name == "volume_level").map(|level| (level * 100.0).round().into());
+            Some(format!("{}{unit}", as_text(percent.as_ref().unwrap_or(value))))
+        };
+        let value = if let Some(value) = intent.service_or_attribute(entity).and_then(attribute) {
+            value
+        } else if state.parse::<f64>().is_ok() {
+            format!("{state} {}", as_text(&attributes["unit_of_measurement"])).trim_end().to_owned()
+        } else if attributes["device_class"] == "timestamp" {
+            // The result has it in local time already. This keeps the date and the minute.
+            format!("{:.16}", state.replacen('T', " ", 1))
+        } else {
+            match (intent.states.get(&state), &intent.other_state) {
+                (Some(name), _) => name.clone(),
+                (None, Some(template)) if is_known(&state) => fill_template(template, &[("state", &state)]),
+                (None, _) => state.replace('_', " "),
+            }
+        };
+        [value]
+            .into_iter()
+            .chain(intent.details.iter().filter_map(|name| attribute(name)))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+}
+
+fn is_known(state: &str) -> bool {
+    !matches!(state, "unavailable" | "unknown")
+}

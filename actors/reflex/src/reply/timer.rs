@@ -1,0 +1,67 @@
+//! What is said about timers, reminders and delayed commands.
+
+use caesar_types::{TimerAction, TimerReport, TimerSummary};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::request::Request;
+use crate::wording::{Timers, fill_template};
+
+impl Request {
+    /// What a new timer will say when it rings.
+    pub(crate) fn ring_message(&self, timers: &Timers, name: Option<&str>, length: u32) -> String {
+        match name {
+            Some(text) if self.intent.is_reminder => fill_template(&timers.ring_reminder, &[("value", text)]),
+            _ => capitalised(&fill_template(
+                &timers.ring,
+                &[("things", &self.timer_name(timers, name, length))],
+            )),
+        }
+    }
+
+    pub(super) fn schedule_reply(&self, result: &Value) -> String {
+        let (language, values) = (self.language(), &self.values);
+        let Some(timers) = &language.timers else { return String::new() };
+        if let Some(delay) = values.delay {
+            return self.fill(&timers.delayed, &language.say_duration(delay));
+        }
+        let report = TimerReport::deserialize(result).unwrap_or_default();
+        let name = |timer: &TimerSummary| match &timer.name {
+            Some(text) if timer.is_reminder => fill_template(&timers.reminder, &[("value", text)]),
+            name => self.timer_name(timers, name.as_deref(), timer.length_seconds),
+        };
+        let sentence = |template: &str, timer: &TimerSummary| {
+            let [duration, left] = [values.duration.unwrap_or_default(), timer.seconds_left]
+                .map(|time| language.say_duration(time));
+            capitalised(&fill_template(
+                template,
+                &[("things", &name(timer)), ("duration", &duration), ("left", &left)],
+            ))
+        };
+        let names: Vec<_> = report.timers.iter().map(name).collect();
+        match (&report.timers[..], &language.dialogue) {
+            ([], _) => timers.none.clone(),
+            (_, Some(dialogue)) if report.is_ambiguous => dialogue.ask_which(&names),
+            (listed, _) if report.is_ambiguous || self.intent.timer == Some(TimerAction::ListTimers) => {
+                let sentences = listed.iter().map(|timer| {
+                    sentence(if timer.is_paused { &timers.paused } else { &timers.running }, timer)
+                });
+                sentences.collect::<Vec<_>>().join(" ")
+            }
+            ([only], _) => sentence(&self.intent.reply, only),
+            _ => fill_template(&self.intent.reply, &[("things", &language.replies.join(&names))]),
+        }
+    }
+
+    fn timer_name(&self, timers: &Timers, name: Option<&str>, length: u32) -> String {
+        match name {
+            Some(name) => fill_template(&timers.named, &[("value", name)]),
+            None => fill_template(&timers.unnamed, &[("value", &self.language().say_duration(length))]),
+        }
+    }
+}
+
+fn capitalised(text: &str) -> String {
+    let mut chars = text.chars();
+    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
+}
