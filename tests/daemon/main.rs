@@ -38,4 +38,5 @@ mod shares;
 mod streaming;
 mod systemd;
 mod telegram;
+mod timers;
 mod triggers;

@@ -27,6 +27,7 @@ mod reflex;
 mod server;
 mod triggers;
 mod undo;
+mod voice;
 
 /// A new one each time: each test has a runtime of its own, so connections cannot be shared.
 fn client() -> reqwest::Client {

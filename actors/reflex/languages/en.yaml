@@ -121,7 +121,7 @@ doubts: >-
   and or but plus also it that this these those them they one ones same everything anything something nothing all
   what whatever ingredients not no dont never except without if unless when whenever once until before after then
   at on in from tomorrow today tonight later every some more another back again instead few item items
-  thing things stuff him her me us last first completed duplicates
+  thing things stuff him her me us last first completed duplicates as
 # A part of a name that has only these words names nothing.
 vague_words: >-
   's the my our a an of and on off in up down to for left right main big small front back top bottom room floor house
@@ -197,7 +197,7 @@ timers:
 # A rule may use those above it. Every sentence may have an `opening` and a `closing`.
 rules:
   opening: >-
-    [(hey|hi|ok|okay|oh|right|alright|so|yeah|well|actually) [so|caesar]|caesar] [now] [in {delay} [time]]
+    [(hey|hi|ok|okay|oh|right|alright|so|yeah|well|actually) [so|caesar]|caesar] [now] [in {delay} [time]|wait {delay} [and] then]
     [(can|could|would|will) (you|we) {request} [possibly|maybe|go ahead and]|(would|do) you mind {request} {gerund}
      |(i would like|i want|i need) (you to|to)|(do you think|i wonder if) you could {request}|go ahead and|lets
      |do me a (favor|favour) and] [just|quickly]
@@ -252,14 +252,14 @@ intents:
   - say:
       - "[<turn>] on <target>|(<turn>|<want>|{bare}) <target> [back] on [<where>]|<turn> back on <target>"
       - "(activate|enable|power up|fire up) <target>|<want> <target> (turned|switched) on"
-      - "<in> [<the>] {place} <turn> (on <named>|<named> on)"
+      - "<in> [<the>] {place} <turn> (on (<named>|<every> {kind})|<named> on)"
     call: {light: turn_on, switch: turn_on, fan: turn_on, input_boolean: turn_on, media_player: turn_on,
            climate: turn_on, humidifier: turn_on, water_heater: turn_on, group: turn_on}
     reply: Turned on {things}.
   - say:
       - "[<turn>|shut] off <target>|(<turn>|shut|<want>|{bare}) <target> [back] off [<where>]"
       - "(deactivate|disable|power down|shut down) <target>|<want> <target> (turned|switched) off"
-      - "<in> [<the>] {place} <turn> (off <named>|<named> off)"
+      - "<in> [<the>] {place} <turn> (off (<named>|<every> {kind})|<named> off)"
     call: {light: turn_off, switch: turn_off, fan: turn_off, input_boolean: turn_off, media_player: turn_off,
            climate: turn_off, humidifier: turn_off, water_heater: turn_off, group: turn_off}
     reply: Turned off {things}.
@@ -390,7 +390,7 @@ intents:
     call: {cover: set_cover_position, valve: set_valve_position}
     field: position
     reply: Set {things} to {value}% open.
-  - say: ["lock [up] <spot> [up]|<want> <target> locked|lock up [<house>] {all}|lock <house> {all}"]
+  - say: ["lock [up] <spot> [up]|<want> <target> locked|make sure <target> (is|are) locked|lock up [<house>] {all}|lock <house> {all}"]
     call: {lock: lock}
     implied: one
     plural_is_all: true
@@ -501,7 +501,7 @@ intents:
     prefer: playing
     reply: Went back on {things}.
   - say:
-      - "[set] <volume> [at] <amount> <via>|(<set>|<want>) <target> (to|at|on) (volume (<amount>|{number})|<amount> volume)"
+      - "[set] <volume> [at] <amount> <via>|<set> <volume> (at|on) <amount>|(<set>|<want>) <target> (to|at|on) (volume (<amount>|{number})|<amount> volume)"
       - "[<set>|increase|decrease|raise|lower|bring] [up|down] <volume> [up|down] to (<amount>|{number}) <via>"
       - "turn ((up|down) (<target>|<media>)|(<target>|<media>) (up|down)) to <amount>"
     call: {media_player: volume_set}
@@ -667,8 +667,8 @@ intents:
     timer: shorten_timer
     reply: "{things} now has {left} left."
   - say:
-      - "<tell> how (long|much (time|longer)|many minutes) [is|are|is there|do (i|we) have|have (i|we) got] [left|remaining|to go] (on|for) <the_timer>"
-      - "<tell> how (long|much time) (is|do (i|we) have) (left|remaining)|how (long|much time) [is] left (on|for) <the> {label}"
+      - "<tell> how (long|much (time|longer)|many minutes) [is|'s|are|is there|do (i|we) have|have (i|we) got] [left|remaining|to go] (on|for) <the_timer>"
+      - "<tell> how (long|much time) (is|do (i|we) have|have (i|we) got) (left|remaining)|how long until <the_timer> (goes off|is done|rings)|how (long|much time) [is] left (on|for) <the> {label}"
       - "how (long|much (time|longer)) (has|does) <the_timer> (got|have) [left|to go]|what is left on <the_timer>"
       - "[what is the] time (left|remaining) on <the_timer>|(check [on]|how is) <the_timer> [doing]|<the_timer> status"
       - "(what|which) timers (are (running|set|there)|do (i|we) have [running])|(list|check) [<the>] timers"
@@ -683,7 +683,7 @@ intents:
     reply: Okay.
   - say: ["<tell> (what time is it|what time it is|what the time is)|<ask> time|(do you have|have you got) the time"]
     clock: It is %H:%M.
-  - say: ["<tell> what (day|date) (is it|it is|is) [today]|<ask> [today 's] (date|day) [today]|what day of the week is it [today]"]
+  - say: ["<tell> (what|which) (day|date) (is it|it is|is) [today]|<ask> [today 's] (date|day) [today]|what day of the week is it [today]"]
     clock: It is %A, %-d %B %Y.
 
   # Questions. Where several fit, the first is taken.
@@ -715,7 +715,7 @@ intents:
     prefers_room: true
   - say:
       - "(is|are) <target> <still> {locked} [<where>] <moment>|(did|have) (i|we) (leave|left) <target> {locked}|did (i|we) lock <target>"
-      - "<whether> <target> (is|are) <still> {locked}|is (everything|<house>) {all} {locked} [up]"
+      - "<whether> <target> (is|are) <still> {locked}|is (everything {all}|<house> {all}|anything {any}) {locked} [up]"
       - "<tell> ((is|are) [there] any [of the] {any}|any {any}|(which|what) [of the] {which}|how many [of the] {count}) [{place}] {kind} [<where>]
          [is|are] <still> {locked} [<where>] <moment>"
     read: {lock: state}
@@ -764,7 +764,7 @@ intents:
     states: {home: home, not_home: away}
     other_state: at {state}
     implied: place
-  - say: ["(<ask>|how is the) weather [like|doing] [outside|out there] [now|at the moment]|what is it like (outside|out there)|weather|is it raining [outside]"]
+  - say: ["(<ask>|how is the) weather [like|doing] [outside|out there] <moment>|what is it like (outside|out there)|weather|is it (raining|sunny|snowing) [outside|out]"]
     read: {weather: state}
     states: {partlycloudy: partly cloudy, clear-night: clear, lightning: stormy, lightning-rainy: stormy, fog: foggy,
              hail: hailing, snowy-rainy: sleeting, windy-variant: windy}

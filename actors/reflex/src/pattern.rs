@@ -131,6 +131,8 @@ fn parse_part(
             parse_alternatives(tokens, definitions, Some("]"))?,
             Pattern::Sequence(Vec::new()),
         ]),
+        // In a sentence it is split off the word before it.
+        ("'s", ..) => Pattern::Word(token.to_owned()),
         (_, Some(rule), _) => {
             Pattern::Rule(definitions.rule(rule).ok_or(format!("no rule above it is named {rule}"))?)
         }

@@ -45,6 +45,7 @@ fn label_of_call(Call { tool, input }: &Call) -> String {
     let seconds = field("seconds", &input["in_seconds"]);
     match (*tool, input["action"].as_str()) {
         ("get_states", _) => format!("read {ids}"),
+        _ if input["service"] == "get_items" => format!("read {ids}"),
         (_, Some("list_timers")) => "timer status".into(),
         (_, Some("start_timer")) if input["is_reminder"] == true => format!("timer remind{seconds}"),
         (_, Some(action)) => {
