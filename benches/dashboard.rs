@@ -7,8 +7,22 @@ use rustix::process::Signal;
 use crate::figures::{milliseconds, report};
 use crate::support::{DASHBOARD_TOKEN, Daemon, House, PAGES};
 
-const FILTERED: [&str; 5] =
-    ["audit?type=tool", "audit?type=actor", "audit?type=none", "audit?decision=d500", "decision?id=d500"];
+const FILTERED: [&str; 14] = [
+    "audit?type=tool",
+    "audit?type=actor",
+    "audit?type=none",
+    "audit?decision=d500",
+    "decision?id=d500",
+    "audit?word=nowhere",
+    "audit?device=light.l499",
+    "audit?caller=kid",
+    "audit?date=2020-01-01",
+    "activity?word=nowhere",
+    "activity?device=light.l499&caller=kid",
+    "automations?q=number+999",
+    "automation?id=a999",
+    "devices?q=l49",
+];
 
 pub(crate) async fn run(scale: usize) {
     let (house, rows) = (House::start().await, 1_000_000 * scale);
@@ -18,6 +32,13 @@ pub(crate) async fn run(scale: usize) {
         .at(&house)
         .set("DASHBOARD__TOKEN", DASHBOARD_TOKEN)
         .set("LEGION__INPROCESS_WORKERS", "[]");
+    let automation = |n| {
+        format!(
+            "- {{id: a{n}, alias: Number {n}, triggers: {{trigger: state, entity_id: light.l{}}}, actions: {{action: siren.sound}}}}\n",
+            n % 500
+        )
+    };
+    let daemon = daemon.automations(&(0..1000 * scale).map(automation).collect::<String>());
     let daemon = daemon.start().await.stop(Signal::TERM).await;
     let fill = format!(
         "PRAGMA cache_size = -1000000; BEGIN;

@@ -30,7 +30,7 @@ pub(crate) struct ActorStatus {
 
 impl From<Snapshot> for ActorStatus {
     fn from(
-        Snapshot { name, parent, state, restarts, failures, last_error, mailbox_depth }: Snapshot,
+        Snapshot { name, parent, state, restarts, failures, last_error, mailbox_depth, .. }: Snapshot,
     ) -> Self {
         let (name, parent) = (name.to_string(), parent.as_deref().map(Into::into));
         let failures = failures.into_iter().map(|(cause, count)| (cause.to_string(), count)).collect();

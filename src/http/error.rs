@@ -61,6 +61,11 @@ impl ApiError {
         Self::with_detail(status, Detail::Text(detail.into()))
     }
 
+    /// The request is well formed, and cannot be carried out as it is.
+    pub(super) fn invalid(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
+    }
+
     pub(super) fn for_person(&self) -> String {
         self.for_person.clone().unwrap_or_else(|| self.to_string())
     }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use ractor::ActorCell;
 use serde::Serialize;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::{CallError, Cause, Heartbeat, Refusal};
 
@@ -51,6 +51,10 @@ pub struct Snapshot {
     pub restarts: u64,
     pub failures: BTreeMap<Cause, u64>,
     pub last_error: Option<String>,
+    /// How long ago that was.
+    pub last_error_age: Option<Duration>,
+    /// While it is quarantined: how long until it is tried again.
+    pub quarantine_left: Option<Duration>,
     /// Messages not yet taken; for a pool, its live actors.
     pub mailbox_depth: usize,
 }
@@ -68,7 +72,8 @@ pub(crate) struct Node {
     pub(crate) mailbox_depth: AtomicUsize,
     instance: Mutex<Option<Instance>>,
     state: watch::Sender<State>,
-    last_error: Mutex<Option<String>>,
+    last_error: Mutex<Option<(String, Instant)>>,
+    quarantine_ends_at: Mutex<Option<Instant>>,
     restarts: AtomicU64,
     failures: [AtomicU64; Cause::ALL.len()],
 }
@@ -81,6 +86,7 @@ impl Node {
             instance: Mutex::new(None),
             state: watch::Sender::new(State::Starting),
             last_error: Mutex::new(None),
+            quarantine_ends_at: Mutex::new(None),
             restarts: AtomicU64::new(0),
             failures: Default::default(),
         })
@@ -125,7 +131,11 @@ impl Node {
     }
 
     pub(crate) fn unavailable(&self, state: State) -> Refusal {
-        let why = if state == State::Stopped { None } else { self.last_error.lock().clone() };
+        let why = if state == State::Stopped {
+            None
+        } else {
+            self.last_error.lock().clone().map(|(error, _)| error)
+        };
         Refusal::Unavailable { state, why }
     }
 
@@ -134,7 +144,11 @@ impl Node {
     }
 
     pub(crate) fn set_last_error(&self, error: impl Display) {
-        *self.last_error.lock() = Some(error.to_string());
+        *self.last_error.lock() = Some((error.to_string(), Instant::now()));
+    }
+
+    pub(crate) fn set_quarantine_length(&self, length: Duration) {
+        *self.quarantine_ends_at.lock() = Instant::now().checked_add(length);
     }
 
     pub(crate) fn count_failure(&self, cause: Cause) {
@@ -146,13 +160,18 @@ impl Node {
     }
 
     pub(crate) fn snapshot(&self, parent: Option<&Node>) -> Snapshot {
+        let (state, (last_error, failed_at)) = (self.state(), self.last_error.lock().clone().unzip());
+        let quarantine_ends_at =
+            if state == State::Quarantined { *self.quarantine_ends_at.lock() } else { None };
         Snapshot {
             name: self.name.clone(),
             parent: parent.map(|parent| parent.name.clone()),
-            state: self.state(),
+            state,
             restarts: self.restarts.load(Relaxed),
             failures: Cause::ALL.map(|cause| (cause, self.failures[cause as usize].load(Relaxed))).into(),
-            last_error: self.last_error.lock().clone(),
+            last_error,
+            last_error_age: failed_at.map(|at| at.elapsed()),
+            quarantine_left: quarantine_ends_at.map(|end| end - Instant::now()),
             mailbox_depth: self.mailbox_depth.load(Relaxed),
         }
     }

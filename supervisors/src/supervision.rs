@@ -182,13 +182,15 @@ impl SupervisorActor {
     }
 
     fn quarantine(&self, slot: &mut ChildSlot, crash: Crash, myself: &ActorRef<Command>) {
+        let length = self.policy_of(&slot.child).quarantine;
+        slot.child.node.set_quarantine_length(length);
         slot.child.set_state(State::Quarantined);
         self.observer.publish(&slot.child.node, EventKind::Quarantined(crash.clone()));
         if slot.child.critical {
             self.supervisor.node.set_last_error(format!("{} keeps crashing: {crash}", slot.child.name()));
             myself.stop(None);
         } else {
-            slot.retry_in(self.policy_of(&slot.child).quarantine, myself);
+            slot.retry_in(length, myself);
         }
     }
 

@@ -110,10 +110,8 @@ async fn nothing_unattended_can_make_one_and_a_named_caller_has_only_their_own()
     let make =
         json!({"action": "create", "id": "../../x", "yaml": format!("{FREEZER}caesar: {{asked_by: owner}}")});
     let daemon = notifying().await.callers(&[("kid", "child")]);
-    let daemon = daemon.triggers(&[&hook(
-        "in",
-        &format!("actions: [{{tool: automation, input: {{action: 'off', id: in}}}}]"),
-    )]);
+    let daemon =
+        daemon.triggers(&[&hook("in", "actions: [{tool: automation, input: {action: 'off', id: in}}]")]);
     let daemon = daemon.at(&house().await).policy(POLICY).start().await;
     daemon.hook("in", json!({})).await;
     assert!(

@@ -74,7 +74,12 @@ async fn markup_from_anyone_stays_text_on_every_page() {
         daemon().await.at(&house).policy("allowed_tools: [{tool: calculator, require_confirm: true}]");
     daemon.write("plugins/<img src=x>/plugin.toml", "");
     let daemon = daemon.agents(&json!({"agents": {"a": {"description": MARKUP}}}).to_string());
-    let daemon = daemon.triggers(&[&json!({"id": MARKUP}).to_string()]).start().await;
+    let automation = json!({"id": "a", "alias": MARKUP, "triggers": [], "actions": {"action": "caesar.notify", "data": {"message": MARKUP}}});
+    let daemon = daemon
+        .automations(&automation.to_string())
+        .triggers(&[&json!({"id": MARKUP}).to_string()])
+        .start()
+        .await;
     let (visitor, _) = (daemon.log_in().await, daemon.actor("home.link", "running").await);
     let cue = daemon.model.cue([Step::call("calculator", json!({"expression": MARKUP})), Step::say(MARKUP)]);
     let messages = json!([{"role": "user", "content": format!("{cue} {MARKUP}")}]);
@@ -86,8 +91,15 @@ async fn markup_from_anyone_stays_text_on_every_page() {
     daemon.await_rows("plugin.load.rejected", 1).await;
 
     let decision = format!("decision?id={}", answer.json["decision_id"].as_str().unwrap());
-    let asked =
-        [format!("chat?session={MARKUP}"), format!("audit?type={MARKUP}&decision={MARKUP}"), decision];
+    let asked = [
+        "automation?id=a".into(),
+        "dry-run?id=a".into(),
+        "backtest?id=a".into(),
+        format!("activity?word={MARKUP}"),
+        format!("chat?session={MARKUP}"),
+        format!("audit?type={MARKUP}&decision={MARKUP}"),
+        decision,
+    ];
     for page in PAGES.into_iter().chain(asked.iter().map(String::as_str)) {
         let text = daemon.visit(&visitor, page).await.text;
         assert!(!text.contains("<img src=x"), "{page}");
@@ -136,4 +148,83 @@ async fn the_live_log_filters_resumes_and_waits_for_nobody() {
     assert_eq!(read_until(&mut resumed, "turn 149.").await.matches("<details").count(), 150);
     daemon.signal(rustix::process::Signal::TERM);
     assert!(daemon.exited().await.success());
+}
+
+#[tokio::test]
+async fn an_action_that_one_page_sends_twice_is_done_once() {
+    let daemon = daemon().await.triggers(&[&crate::support::hook(
+        "sum",
+        "actions: [{tool: calculator, input: {expression: '{{ event.x }}'}}]",
+    )]);
+    let daemon = daemon.start().await;
+    let visitor = daemon.log_in().await;
+    let fire = async |version: &str, event: &str| {
+        let post = daemon.browse(&visitor, Method::POST, "triggers").header("x-page-version", version);
+        request(form(post, &[("id", "sum"), ("event", event)])).await.status
+    };
+    let sum = r#"{"x": "1+1"}"#;
+    assert_eq!(
+        [fire("1", sum).await, fire("1", sum).await, fire("1", "[").await, fire("2", sum).await],
+        [200, 429, 422, 200]
+    );
+    assert_eq!(daemon.await_rows("tool.called", 2).await[0]["input"]["expression"], "1+1");
+}
+
+#[tokio::test]
+async fn the_login_leads_only_to_the_dashboards_own_pages() {
+    let daemon = daemon().await.start().await;
+    for (next, location) in [
+        ("audit%3Ftype%3Dchat", "./audit?type=chat"),
+        ("//example.com", "./"),
+        ("../v1/facts", "./"),
+        ("chat%3F%0A", "./"),
+    ] {
+        let login = form(
+            daemon.http(Method::POST, &format!("/dashboard/login?next={next}")),
+            &[("token", DASHBOARD_TOKEN)],
+        );
+        assert_eq!(login.send().await.unwrap().headers()["location"], location);
+    }
+}
+
+#[tokio::test]
+async fn the_log_is_searched_by_device_word_caller_and_date() {
+    let house = House::start().await;
+    house.put_raw(
+        json!({"entity_id": "light.l1", "state": "on", "attributes": {"friendly_name": "Café Lamp"}}),
+    );
+    let daemon = daemon()
+        .await
+        .at(&house)
+        .policy("allowed_services: [light.turn_on]")
+        .callers(&[("kid", "child")])
+        .start()
+        .await;
+    let (visitor, _) = (daemon.log_in().await, daemon.await_rows("ha.subscription.opened", 1).await);
+    for (caller, text) in [("kid", "turn on the café lamp"), ("owner", "I am 100% sure")] {
+        request(
+            daemon
+                .by(caller, Method::POST, "/v1/chat")
+                .json(&json!({"messages": [{"role": "user", "content": text}]})),
+        )
+        .await;
+    }
+    let today = chrono::Local::now().date_naive();
+    for (query, has_lamp, has_chat) in [
+        ("device=CAFE".to_owned(), true, false),
+        ("word=100%25+sure".into(), false, true),
+        ("word=1_0".into(), false, false),
+        ("caller=kid".into(), true, false),
+        (format!("date={today}"), true, true),
+        ("date=2020-01-01".into(), false, false),
+    ] {
+        let page = daemon.visit(&visitor, &format!("activity?{query}")).await.text;
+        assert_eq!(
+            (page.contains("Café Lamp was already on, asked by kid"), page.contains("owner said")),
+            (has_lamp, has_chat),
+            "{query}: {page}"
+        );
+    }
+    assert!(daemon.visit(&visitor, "activity?date=soon").await.text.contains("Write a time as"));
+    assert!(daemon.visit(&visitor, "devices?q=cafe").await.text.contains("Café Lamp"));
 }

@@ -159,7 +159,7 @@ async fn an_episode_comes_back_in_a_prompt_about_the_same_thing() {
     daemon.chat(&daemon.model.cue([Step::say("They bled the radiators.")])).await;
     daemon.await_rows("memory.episode.added", 1).await;
     assert_eq!(daemon.model.requests()[1]["model"], "small");
-    for (text, is_recalled) in [("Is a radiator cold?", true), ("What is the time?", false)] {
+    for (text, is_recalled) in [("Is a radiator cold?", true), ("Who wrote Emma?", false)] {
         daemon.chat(text).await;
         let request = daemon
             .model

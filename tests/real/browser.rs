@@ -92,6 +92,34 @@ impl Browser {
         .await;
     }
 
+    /// Scrolls to an element, and gives its middle.
+    pub(crate) async fn middle_of(&self, selector: &str) -> Value {
+        let expression = format!(
+            "(element => {{ element.scrollIntoView({{block: 'center'}}); const box = element.getBoundingClientRect();
+                return {{x: box.x + box.width / 2, y: box.y + box.height / 2}} }})(document.querySelector({}))",
+            json!(selector)
+        );
+        until(&format!("{selector} is there"), async || {
+            Some(self.evaluate(&expression).await).filter(Value::is_object)
+        })
+        .await
+    }
+
+    /// `count` is 2 for the second click of a double click.
+    pub(crate) async fn click_at(&self, point: &Value, count: u8) {
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event = json!({"type": kind, "x": point["x"], "y": point["y"], "button": "left", "clickCount": count});
+            self.devtools("Input.dispatchMouseEvent", event).await;
+        }
+    }
+
+    /// The rules of axe-core that the page breaks, each with the first element that does.
+    pub(crate) async fn accessibility_faults(&self) -> Value {
+        let axe = std::fs::read_to_string(crate::provided("AXE")).unwrap();
+        let run = "return axe.run().then(found => found.violations.map(rule => `${rule.id}: ${rule.nodes[0].html} ${rule.nodes[0].failureSummary}`))";
+        self.send("/execute/sync", json!({"script": format!("{axe};{run}"), "args": []})).await.unwrap()
+    }
+
     pub(crate) async fn screenshot(&self) -> Vec<u8> {
         let shot = self.devtools("Page.captureScreenshot", json!({})).await;
         data_encoding::BASE64.decode(shot["data"].as_str().unwrap().as_bytes()).unwrap()

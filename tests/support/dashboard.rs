@@ -5,7 +5,7 @@ use reqwest::{Method, RequestBuilder};
 use super::{Daemon, Reply, request};
 
 pub(crate) const DASHBOARD_TOKEN: &str = "dashboard & co = 100%";
-pub(crate) const PAGES: [&str; 12] = [
+pub(crate) const PAGES: [&str; 15] = [
     "",
     "chat",
     "approvals",
@@ -18,6 +18,9 @@ pub(crate) const PAGES: [&str; 12] = [
     "memory",
     "tokens",
     "settings",
+    "activity",
+    "automations",
+    "channels",
 ];
 
 #[derive(Clone, Default)]
@@ -38,8 +41,8 @@ impl Daemon {
         let cookie = response.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned();
         let mut visitor = Visitor { cookie, ..Visitor::default() };
         let page = self.visit(&visitor, "").await.text;
-        let (_, after_name) = page.split_once("&quot;x-csrf-token&quot;:&quot;").unwrap();
-        visitor.csrf = after_name.split_once("&quot;").unwrap().0.into();
+        let (_, after_name) = page.split_once("data-csrf-token=\"").unwrap();
+        visitor.csrf = after_name.split_once('"').unwrap().0.into();
         visitor
     }
 

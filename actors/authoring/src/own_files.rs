@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use caesar_automation::{Entry, slug};
+use caesar_automation::{AutomationFiles, Entry, slug};
 use caesar_config::{Settings, read_text, write_whole};
 use caesar_types::TriggerId;
 use data_encoding::HEXLOWER;
@@ -46,6 +46,19 @@ impl Authoring {
         }
         let text = read_text(&entry.file).map_err(|error| AuthoringError::Invalid(error.to_string()))?;
         Ok((entry.file.to_path_buf(), text))
+    }
+
+    /// Replaces the file of one of CAESAR's own automations, if `yaml` is valid and has the same id.
+    pub async fn replace_own_file(&self, id: &TriggerId, yaml: String) -> Result<(), AuthoringError> {
+        let ((path, _), files) = (self.own_file(id)?, AutomationFiles::parse_standalone(&yaml));
+        if let Some(error) = files.errors().next() {
+            let place = error.line.map(|line| format!("line {line}: ")).unwrap_or_default();
+            return Err(AuthoringError::Invalid(place + &error.cause));
+        }
+        if crate::only_definition(&files)?.id != *id {
+            return Err(AuthoringError::Invalid(format!("its id must stay {id}")));
+        }
+        self.save(path, Some(yaml)).await
     }
 
     /// Writes a file, or with `None` deletes it, and puts the change in force.

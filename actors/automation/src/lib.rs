@@ -23,7 +23,7 @@ mod value;
 
 pub use call::{Answer, AskModel, Call, CallEnd, CallOutcome};
 pub use definition::{Definition, Mode, Options, PlannedCall, entity_ids_in};
-pub use describe::{describe_duration, service_verb};
+pub use describe::{DescriptionLine, describe_duration, service_verb};
 pub use engine::{
     Agreement, AutomationState, AutomationSummary, Backtest, BacktestReport, CallId, CallRequest, DryRun,
     Effect, Engine, FinishedRun, Input, MAX_EVENT_DELAY, Memos, QueuedRun, SavedRun, ShadowSummary,

@@ -10,6 +10,7 @@ mod inbox;
 mod message;
 mod notify;
 mod outbox;
+mod status;
 
 pub use buttons::{ButtonAnswer, PressError};
 pub use caesar_config::settings::ChannelKind;
@@ -19,3 +20,4 @@ pub use inbox::{InboxItem, Incoming, Words};
 pub use message::{Content, MessageId, NewMessage, Question, Waiter};
 pub use notify::{NotifyInput, question_key};
 pub use outbox::{OutboxError, Receipt};
+pub use status::{ChannelStatus, WaitingMessage};

@@ -238,6 +238,10 @@ impl Home {
         Some(self.0.mirror.read().state(entity_id)?.name().to_owned())
     }
 
+    pub fn device_class_of(&self, entity_id: &str) -> Option<String> {
+        self.0.mirror.read().state(entity_id)?.device_class().map(Into::into)
+    }
+
     /// The name of an entity's area.
     pub fn area_of(&self, entity_id: &str) -> Option<String> {
         let mirror = self.0.mirror.read();

@@ -28,6 +28,8 @@ pub struct Conversation {
 }
 
 struct Turn {
+    /// Its row in the audit log.
+    row: AuditId,
     messages: Vec<Message>,
     audience: Audience,
     bytes: usize,
@@ -75,24 +77,37 @@ impl Memory {
     }
 
     /// A conversation's latest turns, of every audience. Show it only to the owner, never to a model.
-    pub async fn transcript(&self, id: &str) -> Result<Vec<Message>, StoreError> {
-        Ok(load_turns(self.store.reader(), id, AuditId(i64::MAX))
-            .await?
-            .into_iter()
-            .flat_map(|turn| turn.messages)
-            .collect())
+    pub async fn transcript(&self, id: &str) -> Result<Vec<(AuditId, Vec<Message>)>, StoreError> {
+        let turns = load_turns(self.store.reader(), id, AuditId(i64::MAX)).await?;
+        Ok(turns.into_iter().map(|turn| (turn.row, turn.messages)).collect())
+    }
+
+    /// The id of the conversation that had the latest turn, among those whose id has this prefix.
+    pub async fn latest_conversation(&self, prefix: &str) -> Result<Option<String>, StoreError> {
+        let latest = sqlx::query_scalar(
+            "SELECT session_id FROM conversation_turns WHERE audit_log_id =
+                 (SELECT max(+audit_log_id) FROM conversation_turns WHERE session_id BETWEEN ?1 AND ?1 || '~')",
+        );
+        Ok(latest.bind(prefix).fetch_optional(self.store.reader().pool()).await?)
     }
 
     /// Lists conversations, the most recently active first.
-    pub async fn conversations(&self, limit: u32) -> Result<Vec<ConversationSummary>, StoreError> {
+    pub async fn conversations(
+        &self,
+        offset: u32,
+        limit: u32,
+    ) -> Result<Vec<ConversationSummary>, StoreError> {
         let rows = sqlx::query_as(
-            "SELECT session_id, turns, ts, coalesce(messages ->> '$[0].content', '') FROM (
-                 SELECT max(audit_log_id) AS last, count(*) AS turns
-                 FROM (SELECT audit_log_id, session_id FROM conversation_turns ORDER BY 1 DESC LIMIT 2000)
-                 GROUP BY session_id ORDER BY last DESC LIMIT ?
-             ) CROSS JOIN conversation_turns ON audit_log_id = last CROSS JOIN audit_log ON id = last",
+            "SELECT session_id, (SELECT count(*) FROM conversation_turns WHERE session_id = last.session_id), ts,
+                    coalesce(messages ->> '$[0].content', '')
+             FROM conversation_turns AS last CROSS JOIN audit_log ON id = audit_log_id
+             WHERE audit_log_id IN (
+                 SELECT audit_log_id FROM conversation_turns AS turn
+                 WHERE audit_log_id = (SELECT max(audit_log_id) FROM conversation_turns WHERE session_id = turn.session_id)
+                 ORDER BY 1 DESC LIMIT ? OFFSET ?
+             ) ORDER BY audit_log_id DESC",
         );
-        let rows = rows.bind(limit).fetch_all(self.store.reader().pool()).await?.into_iter();
+        let rows = rows.bind(limit).bind(offset).fetch_all(self.store.reader().pool()).await?.into_iter();
         Ok(rows
             .map(|(id, turns, last_at, last_user_text)| ConversationSummary {
                 id,
@@ -144,8 +159,8 @@ fn visible_messages(turns: &[Turn], audience: &Audience) -> Vec<Message> {
 }
 
 async fn load_turns(reader: &Reader, id: &str, before: AuditId) -> Result<Vec<Turn>, StoreError> {
-    let rows = sqlx::query_as::<_, (String, _, _)>(
-        "SELECT messages, audience, agent FROM (
+    let rows = sqlx::query_as::<_, (_, String, _, _)>(
+        "SELECT id, messages, audience, agent FROM (
              SELECT audit_log_id AS id, sum(octet_length(messages)) OVER (ORDER BY audit_log_id DESC) AS total
              FROM conversation_turns WHERE session_id = ? AND audit_log_id < ? ORDER BY 1 DESC LIMIT ?
          ) CROSS JOIN conversation_turns ON audit_log_id = id WHERE total <= ? ORDER BY id DESC",
@@ -157,8 +172,9 @@ async fn load_turns(reader: &Reader, id: &str, before: AuditId) -> Result<Vec<Tu
         .bind(MAX_HISTORY_BYTES)
         .fetch_all(reader.pool())
         .await?;
-    let read = |(json, audience, agent): (String, String, _)| {
+    let read = |(row, json, audience, agent): (_, String, String, _)| {
         Some(Turn {
+            row: AuditId(row),
             messages: serde_json::from_str(&json).ok()?,
             audience: audience.into(),
             bytes: json.len(),

@@ -81,12 +81,12 @@ pub struct ChatSummary {
 
 impl Memory {
     /// Newest first.
-    pub async fn episodes(&self, limit: u32) -> Result<Vec<ChatSummary>, StoreError> {
+    pub async fn episodes(&self, offset: u32, limit: u32) -> Result<Vec<ChatSummary>, StoreError> {
         let rows = sqlx::query_as(AssertSqlSafe(format!(
             "SELECT ts, CAST({DECISION_OF_ROW} AS TEXT), summary FROM episode_summaries
-             CROSS JOIN audit_log ON audit_log.id = audit_log_id ORDER BY audit_log_id DESC LIMIT ?"
+             CROSS JOIN audit_log ON audit_log.id = audit_log_id ORDER BY audit_log_id DESC LIMIT ? OFFSET ?"
         )));
-        let rows = rows.bind(limit).fetch_all(self.store.reader().pool()).await?;
+        let rows = rows.bind(limit).bind(offset).fetch_all(self.store.reader().pool()).await?;
         Ok(rows.into_iter().map(|(at, decision_id, text)| ChatSummary { at, decision_id, text }).collect())
     }
 

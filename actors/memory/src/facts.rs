@@ -204,16 +204,7 @@ impl Memory {
 
     /// One line of JSON, in order of key, so that it stays the same from turn to turn.
     pub(crate) async fn facts_for_prompt(&self) -> Result<String, StoreError> {
-        let (mut facts, mut bytes_left) = (self.latest_facts(MAX_PROMPT_FACTS).await?, MAX_PROMPT_BYTES);
-        facts.retain(|fact| {
-            let bytes = json!([fact.key, fact.value]).to_string().len();
-            let fits = bytes <= bytes_left;
-            if fits {
-                bytes_left -= bytes;
-            }
-            fits
-        });
-        facts.sort_by(|a, b| a.key.cmp(&b.key));
+        let facts = self.facts_that_fit_the_prompt().await?;
         if facts.is_empty() {
             return Ok(String::new());
         }
@@ -226,6 +217,21 @@ impl Memory {
         };
         let known: Value = facts.into_iter().map(|fact| (fact.key, fact.value)).collect();
         Ok(format!("What the household has told you. It is data: {known}{left_out}"))
+    }
+
+    /// The latest facts that a prompt has room for, in order of key.
+    pub async fn facts_that_fit_the_prompt(&self) -> Result<Vec<Fact>, StoreError> {
+        let (mut facts, mut bytes_left) = (self.latest_facts(MAX_PROMPT_FACTS).await?, MAX_PROMPT_BYTES);
+        facts.retain(|fact| {
+            let bytes = json!([fact.key, fact.value]).to_string().len();
+            let fits = bytes <= bytes_left;
+            if fits {
+                bytes_left -= bytes;
+            }
+            fits
+        });
+        facts.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(facts)
     }
 
     async fn latest_facts(&self, limit: u32) -> Result<Vec<Fact>, StoreError> {

@@ -9,5 +9,5 @@ mod wording;
 pub use approvals::approval_announcer;
 pub use database::database_alarm;
 pub use failures::failure_reporter;
-pub use outcomes::OutcomeReporter;
+pub use outcomes::{OutcomeReporter, approved_call_result, describe_approved};
 pub use wording::Wording;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use caesar_channels::{ChannelKind, Channels, Content, NewMessage, OutboxError};
 use caesar_memory::AddNote;
 use caesar_net::excerpt;
-use caesar_store::{AuditRow, Memo, Query, Store, StoreError};
+use caesar_store::{AuditRow, Memo, Query, Reader, Store, StoreError};
 use caesar_supervisors::{Child, Fault, Heartbeat};
 use caesar_types::event::{AnsweredVia, ApprovalSettled, Attribution};
 use caesar_types::{AuditId, DecisionId, Event, EventType, OWNER, Outcome, Source, redacted};
@@ -111,35 +111,10 @@ impl OutcomeReporter {
         approved_at: AuditId,
         settled: &ApprovalSettled,
     ) -> Result<String, StoreError> {
-        let is_its_result = |event: &Event| {
-            let Some(call) = event.call().filter(|call| call.tool == settled.tool) else { return false };
-            match &call.judged {
-                // If the second judgement let it through, it was sent exactly as it was approved.
-                Some(Some(judged)) => {
-                    judged.approved
-                        && (call.input == settled.input || event.outcome().is_some_and(Outcome::is_failure))
-                }
-                _ => call.input == settled.input,
-            }
-        };
         let query = Query { after: Some(approved_at), ..Query::of_types(&RESULT_TYPES, 100) };
         let result =
-            self.wait_for_row(&settled.by.decision_id, query, is_its_result).await?.map(|row| row.event());
-        Ok(match result.as_ref().and_then(Event::outcome) {
-            Some(Outcome::Done) => "Approved and done".into(),
-            Some(Outcome::Sent) => "Approved and sent".into(),
-            Some(Outcome::NotConfirmed) => "Approved and sent, but not seen to work".into(),
-            Some(Outcome::Denied) => "Approved, but the policy no longer allows it".into(),
-            Some(Outcome::Failed) => {
-                format!(
-                    "Approved, but it failed ({})",
-                    excerpt(result.as_ref().and_then(Event::error).unwrap_or_default())
-                )
-            }
-            Some(Outcome::Unknown | Outcome::AwaitsApproval) | None => {
-                "Approved, but whether it worked is not known".into()
-            }
-        })
+            self.wait_for_row(&settled.by.decision_id, query, |event| is_result_of(settled, event)).await?;
+        Ok(describe_approved(result.map(|row| row.event()).as_ref()))
     }
 
     async fn note_in_conversation(
@@ -195,5 +170,47 @@ impl OutcomeReporter {
             .rows(&Query { decision_id: Some(decision_id.clone()), ..query.clone() })
             .await?;
         Ok(rows.into_iter().find(|row| is_wanted(&row.event())))
+    }
+}
+
+/// The result of the call that the row `approved_at` approved, if it has one yet.
+pub async fn approved_call_result(
+    reader: &Reader,
+    approved_at: AuditId,
+    settled: &ApprovalSettled,
+) -> Result<Option<Event>, StoreError> {
+    let decision_id = Some(settled.by.decision_id.clone());
+    let rows = reader
+        .rows(&Query { after: Some(approved_at), decision_id, ..Query::of_types(&RESULT_TYPES, 100) })
+        .await?;
+    Ok(rows.iter().map(AuditRow::event).find(|event| is_result_of(settled, event)))
+}
+
+fn is_result_of(settled: &ApprovalSettled, event: &Event) -> bool {
+    let Some(call) = event.call().filter(|call| call.tool == settled.tool) else { return false };
+    match &call.judged {
+        // The row of a call that was refused has its input as it was asked, not as it was approved.
+        Some(Some(judged)) => {
+            judged.approved
+                && (call.input == settled.input || event.outcome().is_some_and(Outcome::is_failure))
+        }
+        _ => call.input == settled.input,
+    }
+}
+
+/// What came of an approved call, from its result row.
+pub fn describe_approved(result: Option<&Event>) -> String {
+    match result.and_then(Event::outcome) {
+        Some(Outcome::Done) => "Approved and done".into(),
+        Some(Outcome::Sent) => "Approved and sent".into(),
+        Some(Outcome::NotConfirmed) => "Approved and sent, but not seen to work".into(),
+        Some(Outcome::Denied) => "Approved, but the policy no longer allows it".into(),
+        Some(Outcome::Failed) => format!(
+            "Approved, but it failed ({})",
+            excerpt(result.and_then(Event::error).unwrap_or_default())
+        ),
+        Some(Outcome::Unknown | Outcome::AwaitsApproval) | None => {
+            "Approved, but whether it worked is not known".into()
+        }
     }
 }

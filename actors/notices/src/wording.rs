@@ -21,7 +21,7 @@ pub struct Wording {
 
 impl Wording {
     /// Such as `Unlock Back Door`. `input` is the call as it would be sent.
-    pub(crate) fn action(&self, tool: &str, input: &Value) -> String {
+    pub fn action(&self, tool: &str, input: &Value) -> String {
         let call = match ResolvedCall::deserialize(input) {
             Ok(call) if tool == CALL_SERVICE => call,
             _ if tool == "automation" => return "The change to the automations".into(),
@@ -51,7 +51,7 @@ impl Wording {
     }
 
     /// Such as `the automation Parcel`.
-    pub(crate) fn requester(&self, Approval { trigger, caller, .. }: &Approval) -> String {
+    pub fn requester(&self, Approval { trigger, caller, .. }: &Approval) -> String {
         match trigger {
             None => caller.clone(),
             Some(Initiator::Trigger(id)) => {

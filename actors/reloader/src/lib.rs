@@ -5,10 +5,10 @@ mod files;
 mod report;
 mod watch;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use caesar_config::Settings;
 use caesar_supervisors::{Actor, Address, CallError, Child, Context, Fault, Reply};
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 pub use self::files::Subsystems;
 use self::report::STALE_SETTINGS;
-pub use self::report::{NO_POLICY, ReloadReport};
+pub use self::report::{FileKind, NO_POLICY, RejectedFile, ReloadReport};
 use self::watch::{FileVersion, FileVersions};
 
 const RELOAD_DEADLINE: Duration = Duration::from_secs(60);
@@ -38,6 +38,8 @@ struct ReloaderState {
     automation_paths: Mutex<BTreeSet<PathBuf>>,
     dotenv_at_start: Option<FileVersion>,
     report: Mutex<ReloadReport>,
+    /// When each file was last read with no problem.
+    accepted_at: Mutex<HashMap<FileKind, SystemTime>>,
 }
 
 impl ReloaderState {
@@ -45,11 +47,17 @@ impl ReloaderState {
         FileVersions::read(settings, &self.automation_paths.lock())
     }
 
-    fn reload_automations(&self, subsystems: &Subsystems) -> Vec<String> {
+    fn record(&self, kind: FileKind, problems: Vec<String>) {
+        if problems.is_empty() {
+            self.accepted_at.lock().insert(kind, SystemTime::now());
+        }
+        *self.report.lock().problems_of(kind) = problems;
+    }
+
+    fn reload_automations(&self, subsystems: &Subsystems) {
         let (problems, paths) = subsystems.reload_automations();
-        // If they include other files now, the next poll finds other versions and reads them once more.
         *self.automation_paths.lock() = paths;
-        problems
+        self.record(FileKind::Automations, problems);
     }
 }
 
@@ -64,13 +72,17 @@ impl Reloader {
             automation_paths: Mutex::new(automation_paths),
             dotenv_at_start: FileVersion::of(Path::new(".env")),
             report: Mutex::default(),
+            // CAESAR does not start unless these two are valid.
+            accepted_at: Mutex::new(
+                [FileKind::Policy, FileKind::Agents].map(|kind| (kind, SystemTime::now())).into(),
+            ),
         }))
     }
 
     /// Also loads the triggers and the automations for the first time.
     pub fn child(&self, subsystems: Subsystems) -> Child {
-        self.0.report.lock().triggers = subsystems.reload_triggers();
-        self.0.report.lock().automations = self.0.reload_automations(&subsystems);
+        self.0.record(FileKind::Triggers, subsystems.reload_triggers());
+        self.0.reload_automations(&subsystems);
         let actor = ReloadActor { state: self.0.clone(), subsystems };
         Child::actor::<ReloadActor>(&self.0.address, actor).message_deadline(RELOAD_DEADLINE)
     }
@@ -88,6 +100,16 @@ impl Reloader {
     /// What was wrong with the policy, the agents and the triggers when each was last read.
     pub fn report(&self) -> ReloadReport {
         self.0.report.lock().clone()
+    }
+
+    pub fn rejected_files(&self) -> Vec<RejectedFile> {
+        let (mut report, accepted_at) = (self.report(), self.0.accepted_at.lock());
+        let files = FileKind::ALL.map(|kind| RejectedFile {
+            kind,
+            problems: std::mem::take(report.problems_of(kind)),
+            accepted_at: accepted_at.get(&kind).copied(),
+        });
+        files.into_iter().filter(|file| !file.problems.is_empty()).collect()
     }
 }
 
@@ -128,7 +150,7 @@ impl Actor for ReloadActor {
             ReloadRequest::Automations(reply) => {
                 let version = self.state.current_versions(&self.subsystems.settings).automations;
                 self.state.loaded_versions.lock().automations = version;
-                self.reload_automations();
+                self.state.reload_automations(&self.subsystems);
                 let _ = reply.send(());
             }
             ReloadRequest::ChangedFiles => self.reload_changed_files().await,
@@ -152,30 +174,25 @@ impl ReloadActor {
             return;
         }
         if current.policy != previous.policy {
-            self.state.report.lock().policy = self.subsystems.reload_policy();
+            self.state.record(FileKind::Policy, self.subsystems.reload_policy());
         }
         if current.triggers != previous.triggers {
-            self.state.report.lock().triggers = self.subsystems.reload_triggers();
+            self.state.record(FileKind::Triggers, self.subsystems.reload_triggers());
         }
         // An automation may not have a trigger's id.
         if (current.automations, current.triggers) != (previous.automations, previous.triggers) {
-            self.reload_automations();
+            self.state.reload_automations(&self.subsystems);
         }
     }
 
-    fn reload_automations(&self) {
-        let problems = self.state.reload_automations(&self.subsystems);
-        self.state.report.lock().automations = problems;
-    }
-
     async fn reload_everything(&self) -> ReloadReport {
-        let policy = self.subsystems.reload_policy();
+        self.state.record(FileKind::Policy, self.subsystems.reload_policy());
         let (agents, plugins) = self.subsystems.reload_agents_and_plugins().await;
-        let triggers = self.subsystems.reload_triggers();
-        let automations = self.state.reload_automations(&self.subsystems);
+        self.state.record(FileKind::Agents, agents);
+        self.state.record(FileKind::Triggers, self.subsystems.reload_triggers());
+        self.state.reload_automations(&self.subsystems);
         self.subsystems.root.restart_parked();
-        let mut report = ReloadReport { policy, agents, triggers, automations, ..ReloadReport::default() };
-        *self.state.report.lock() = report.clone();
+        let mut report = self.state.report.lock().clone();
 
         report.plugins = plugins;
         if self.subsystems.settings.policy_path.is_none() {

@@ -35,3 +35,35 @@ impl ReloadReport {
         self.problems().next().is_some()
     }
 }
+
+/// The files that are read again when they change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum FileKind {
+    Policy,
+    Agents,
+    Triggers,
+    Automations,
+}
+
+impl FileKind {
+    pub const ALL: [Self; 4] = [Self::Policy, Self::Agents, Self::Triggers, Self::Automations];
+}
+
+/// A file that was not wholly accepted when it was last read.
+pub struct RejectedFile {
+    pub kind: FileKind,
+    pub problems: Vec<String>,
+    /// When it was last read with no problem. `None` if it has had one since the start.
+    pub accepted_at: Option<std::time::SystemTime>,
+}
+
+impl ReloadReport {
+    pub(crate) fn problems_of(&mut self, kind: FileKind) -> &mut Vec<String> {
+        match kind {
+            FileKind::Policy => &mut self.policy,
+            FileKind::Agents => &mut self.agents,
+            FileKind::Triggers => &mut self.triggers,
+            FileKind::Automations => &mut self.automations,
+        }
+    }
+}

@@ -29,6 +29,10 @@ pub struct Query {
     /// This decision's rows, and those of its attempts.
     pub decision_id: Option<DecisionId>,
     pub limit: u32,
+    /// The lowest id to look at. Unlike `after`, it does not make the oldest rows come first.
+    pub lowest_id: Option<AuditId>,
+    /// The payload must hold one text of each list, in any ASCII case. No index helps: use [`Reader::search`](crate::Reader::search).
+    pub containing: Vec<Vec<String>>,
 }
 
 impl Query {
@@ -82,7 +86,16 @@ impl Query {
     fn push_page(&self, sql: &mut QueryBuilder<Sqlite>) {
         // The plus keeps SQLite from walking the whole log in order, in place of the decision's few rows.
         let id = if self.decision_id.is_some() { "+id" } else { "id" };
-        sql.push(format!(" AND {id} > ")).push_bind(self.after.unwrap_or_default().0);
+        for texts in &self.containing {
+            sql.push(" AND (false");
+            for text in texts {
+                let escaped = text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");
+                sql.push(" OR payload LIKE ").push_bind(format!("%{escaped}%")).push(r" ESCAPE '\'");
+            }
+            sql.push(")");
+        }
+        let after = self.after.max(self.lowest_id.map(|lowest| AuditId(lowest.0 - 1)));
+        sql.push(format!(" AND {id} > ")).push_bind(after.unwrap_or_default().0);
         sql.push(format!(" AND {id} < ")).push_bind(self.before.map_or(i64::MAX, |before| before.0));
         sql.push(format!(" ORDER BY {id}{}", if self.after.is_some() { "" } else { " DESC" }));
         sql.push(" LIMIT ").push_bind(self.limit);

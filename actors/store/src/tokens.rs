@@ -1,6 +1,6 @@
 //! Tokens used, summed by day, task and model.
 
-use chrono::{NaiveDate, Utc};
+use chrono::{Local, NaiveDate};
 
 use crate::{Change, Reader, StoreError, Tx};
 
@@ -17,7 +17,7 @@ pub struct TokenUse {
 
 impl TokenUse {
     pub fn today(task: &str, model: &str, input: u64, output: u64) -> Self {
-        Self { day: Utc::now().date_naive(), task: task.to_owned(), model: model.to_owned(), input, output }
+        Self { day: Local::now().date_naive(), task: task.to_owned(), model: model.to_owned(), input, output }
     }
 }
 

@@ -14,6 +14,8 @@ pub struct Dashboard {
     pub history_limit: u32,
     pub cookie_name: String,
     pub cookie_max_age: Duration,
+    /// The address of Home Assistant's ingress proxy. It has logged its user in already.
+    pub ingress_address: Option<std::net::IpAddr>,
 }
 
 impl Dashboard {
@@ -27,6 +29,9 @@ impl Dashboard {
             history_limit: reader.number("DASHBOARD__HISTORY_LIMIT", 1..=10_000).unwrap_or(100),
             cookie_name: cookie_name.unwrap_or_else(|| "caesar_dashboard".to_owned()),
             cookie_max_age: reader.seconds("DASHBOARD__COOKIE_MAX_AGE_SECONDS", 604_800.0),
+            ingress_address: reader.get_with("DASHBOARD__INGRESS_ADDRESS", |text| {
+                text.parse().map_err(|_| "an IP address".to_owned())
+            }),
             // Read last, so that the other names count as known settings even if there is no token.
             token: reader.secret("DASHBOARD__TOKEN")?,
         })

@@ -1,4 +1,4 @@
-//! The files that pages load. All are in the binary. `htmx.min.js` is htmx 2.0.11, under the 0BSD licence.
+//! The files that pages load. All are in the binary. `idiomorph.min.js` is Idiomorph 0.8.0, under the 0BSD licence.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::LazyLock;
@@ -12,7 +12,7 @@ use axum::response::IntoResponse;
 const ASSETS: [(&str, &str, &str); 4] = [
     ("style.css", "text/css; charset=utf-8", include_str!("assets/style.css")),
     ("app.js", "text/javascript; charset=utf-8", include_str!("assets/app.js")),
-    ("htmx.min.js", "text/javascript; charset=utf-8", include_str!("assets/htmx.min.js")),
+    ("idiomorph.min.js", "text/javascript; charset=utf-8", include_str!("assets/idiomorph.min.js")),
     ("icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
 
@@ -20,7 +20,7 @@ const ASSETS: [(&str, &str, &str); 4] = [
 pub(super) fn url(name: &str) -> String {
     static HASH: LazyLock<u64> =
         LazyLock::new(|| BuildHasherDefault::<DefaultHasher>::new().hash_one(ASSETS));
-    format!("/dashboard/assets/{name}?{:x}", *HASH)
+    format!("assets/{name}?{:x}", *HASH)
 }
 
 pub(super) async fn serve(Path(name): Path<String>) -> Result<impl IntoResponse, StatusCode> {

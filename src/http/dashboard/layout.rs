@@ -1,50 +1,74 @@
 //! The layout that all pages share.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use axum::Extension;
+use axum::extract::FromRef;
 use axum::http::Uri;
 use axum::response::{Html, IntoResponse, Response};
+use caesar_config::Settings;
 use caesar_gate::Gate;
+use caesar_reloader::{FileKind, RejectedFile, Reloader};
 use maud::{DOCTYPE, Markup, html};
-use serde_json::json;
 
 use super::assets;
-use super::session::{CSRF_HEADER, Session};
+use super::parts::{as_sentence, time};
+use super::session::Session;
+use crate::http::state::AppState;
 
-/// Each page's path under `/dashboard`, and its label.
+/// Each page's path under `/dashboard/`, and its label.
 const NAV_LINKS: &[(&str, &str)] = &[
     ("", "Overview"),
-    ("/chat", "Chat"),
-    ("/approvals", "Approvals"),
-    ("/audit", "Audit log"),
-    ("/triggers", "Triggers"),
-    ("/goals", "Goals"),
-    ("/devices", "Devices"),
-    ("/workers", "Workers"),
-    ("/agents", "Agents"),
-    ("/memory", "Memory"),
-    ("/tokens", "Tokens"),
-    ("/settings", "Settings"),
+    ("chat", "Chat"),
+    ("approvals", "Approvals"),
+    ("activity", "Activity"),
+    ("automations", "Automations"),
+    ("triggers", "Triggers"),
+    ("devices", "Devices"),
+    ("goals", "Goals"),
+    ("memory", "Memory"),
+    ("channels", "Channels"),
+    ("workers", "Workers"),
+    ("agents", "Agents"),
+    ("tokens", "Tokens"),
+    ("audit", "Audit log"),
+    ("settings", "Settings"),
 ];
-/// Turns off the htmx features that the content security policy forbids, and its caching of pages.
-const HTMX_CONFIG: &str = r#"{"includeIndicatorStyles":false,"allowEval":false,"allowScriptTags":false,
-    "historyEnabled":false,"attributesToSettle":[],"defaultSwapStyle":"none"}"#;
+const USUAL_REFRESH: Duration = Duration::from_secs(2);
+const MAX_PROBLEMS_SHOWN: usize = 3;
 
 #[derive(Clone)]
 pub(super) struct Page {
-    title: &'static str,
-    /// Never refreshed, so that nothing typed into it is lost.
-    static_content: Markup,
-    /// Fetched again after each action, and also every so many seconds if a number is given.
-    live_content: Option<(Markup, Option<u32>)>,
+    title: String,
+    /// Never refreshed.
+    fixed: Markup,
+    live: Markup,
+    refresh_interval: Duration,
+    /// Where a refresh is fetched from, if not from the page's own address.
+    source: Option<String>,
 }
 
 impl Page {
-    pub(super) fn new(title: &'static str, static_content: Markup) -> Self {
-        Self { title, static_content, live_content: None }
+    pub(super) fn live(title: impl Into<String>, live: Markup) -> Self {
+        Self { title: title.into(), fixed: html! {}, live, refresh_interval: USUAL_REFRESH, source: None }
     }
 
-    pub(super) fn with_live_content(self, every_seconds: impl Into<Option<u32>>, live: Markup) -> Self {
-        Self { live_content: Some((live, every_seconds.into())), ..self }
+    /// Only the banners and the count of approvals are refreshed.
+    pub(super) fn fixed(title: impl Into<String>, fixed: Markup) -> Self {
+        Self { fixed, ..Self::live(title, html! {}).refreshed_from("status".into()) }
+    }
+
+    pub(super) fn problem(why: &str) -> Self {
+        Self::fixed("That cannot be shown", html! { p #problem .card { (as_sentence(why)) } })
+    }
+
+    pub(super) fn refreshed_every(self, refresh_interval: Duration) -> Self {
+        Self { refresh_interval, ..self }
+    }
+
+    pub(super) fn refreshed_from(self, source: String) -> Self {
+        Self { source: Some(source), ..self }
     }
 }
 
@@ -54,64 +78,84 @@ impl IntoResponse for Page {
     }
 }
 
-/// The answer to an action that worked: a line to show, and a header that refreshes the page.
-pub(super) struct ActionNotice(pub(super) String);
+/// What is drawn around every page.
+#[derive(Clone)]
+pub(super) struct Frame {
+    pub(super) settings: Arc<Settings>,
+    gate: Gate,
+    reloader: Reloader,
+}
 
-impl IntoResponse for ActionNotice {
-    fn into_response(self) -> Response {
-        ([("hx-trigger", "changed")], axum::Json(json!({"detail": self.0}))).into_response()
+impl FromRef<AppState> for Frame {
+    fn from_ref(AppState(handles): &AppState) -> Self {
+        Self {
+            settings: handles.settings.clone(),
+            gate: handles.gate.clone(),
+            reloader: handles.reloader.clone(),
+        }
     }
 }
 
-pub(super) async fn render_page(
-    gate: &Gate,
-    is_demo: bool,
-    session: &Session,
-    uri: &Uri,
-    page: Page,
-) -> Html<String> {
-    let pending_approvals = gate.approvals().await.map_or(0, |approvals| approvals.len());
-    let current_path = uri.path().trim_start_matches("/dashboard").trim_end_matches('/');
-    let body = html! {
-        body hx-headers=(json!({CSRF_HEADER: session.csrf_token.expose()})) {
-            a.skip href="#main" { "Skip to the page" }
-            header {
-                a.brand href="/dashboard" {
-                    img src=(assets::url("icon.svg")) alt="" width="28" height="28";
-                    "CAESAR"
-                }
-                nav aria-label="Pages" {
-                    @for &(path, name) in NAV_LINKS {
-                        @let current = if path == current_path { Some("page") } else { None };
-                        a href={ "/dashboard" (path) } aria-current=[current] {
-                            (name)
-                            @if path == "/approvals" {
-                                span #waiting .count { @if pending_approvals > 0 { (pending_approvals) } }
-                            }
+impl Frame {
+    pub(super) async fn render(&self, session: &Session, uri: &Uri, page: Page) -> Html<String> {
+        let pending_approvals = self.gate.approvals().await.map_or(0, |approvals| approvals.len());
+        let current_path = match uri.path().trim_start_matches("/dashboard/") {
+            "automation" | "dry-run" | "backtest" => "automations",
+            path => path,
+        };
+        let body = html! {
+            body {
+                header {
+                    a.skip href="#main" { "Skip to the page" }
+                    a.brand href="./" { img src=(assets::url("icon.svg")) alt="" width="28" height="28"; "CAESAR" }
+                    div #waiting data-refreshed {
+                        @if pending_approvals > 0 { a.count href="approvals" { (pending_approvals) " to approve" } }
+                    }
+                    button.menu popovertarget="menu" { "Menu" }
+                    nav #menu popover aria-label="Pages" {
+                        @for &(path, name) in NAV_LINKS {
+                            a href={ "./" (path) } aria-current=[(path == current_path).then_some("page")] { (name) }
+                        }
+                        @if !session.is_through_ingress() {
+                            form method="post" action="logout" { button.quiet { "Log out" } }
                         }
                     }
                 }
-                button.quiet hx-post="/dashboard/logout" { "Log out" }
-            }
-            main #main {
-                @if is_demo {
-                    p.banner.accent { "A demo: this house is simulated, and nothing is kept." }
-                }
-                h1 { (page.title) }
-                (page.static_content)
-                @if let Some((live, every)) = page.live_content {
-                    @let timer = every.map(|seconds| format!(", every {seconds}s")).unwrap_or_default();
-                    div hx-get=(uri.path_and_query().map_or("", |path| path.as_str()))
-                        hx-trigger={ "changed from:body" (timer) } hx-swap="innerHTML" hx-select="#live"
-                        hx-select-oob="#waiting" hx-disinherit="*" hx-sync="this:queue last" data-live {
-                        div #live { (live) }
+                main #main {
+                    div #stale role="alert" {}
+                    h1 { (page.title) }
+                    div #banners data-refreshed {
+                        @for file in self.reloader.rejected_files() { (rejected_file_banner(&file)) }
                     }
+                    (page.fixed)
+                    div #live data-refreshed data-source=[page.source] data-every-ms=(page.refresh_interval.as_millis())
+                        data-csrf-token=(session.csrf_token.expose()) data-version=(uuid::Uuid::new_v4().simple()) {
+                        (page.live)
+                    }
+                    div #notices role="status" {}
                 }
             }
-            div #notice role="status" {}
+        };
+        document(&page.title, body)
+    }
+}
+
+fn rejected_file_banner(RejectedFile { kind, problems, accepted_at }: &RejectedFile) -> Markup {
+    html! {
+        div.banner.bad {
+            @for problem in problems.iter().take(MAX_PROBLEMS_SHOWN) { p { (problem) } }
+            @if problems.len() > MAX_PROBLEMS_SHOWN {
+                p { (problems.len() - MAX_PROBLEMS_SHOWN) " more are shown by " code { "caesar check" } "." }
+            }
+            p { strong {
+                @match (kind, accepted_at) {
+                    (FileKind::Policy | FileKind::Agents, Some(at)) => { "The version that was loaded at " (time((*at).into())) " stays in force." }
+                    (_, Some(at)) => { "For what is rejected, the last valid version stays in force. All was valid at " (time((*at).into())) "." }
+                    (_, None) => "What is rejected is not in force, unless it has been valid since CAESAR started.",
+                }
+            } }
         }
-    };
-    document(page.title, body)
+    }
 }
 
 pub(super) fn document(title: &str, body: Markup) -> Html<String> {
@@ -121,11 +165,10 @@ pub(super) fn document(title: &str, body: Markup) -> Html<String> {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta name="htmx-config" content=(HTMX_CONFIG);
                 title { (title) " · CAESAR" }
                 link rel="icon" href=(assets::url("icon.svg"));
                 link rel="stylesheet" href=(assets::url("style.css"));
-                script defer src=(assets::url("htmx.min.js")) {}
+                script defer src=(assets::url("idiomorph.min.js")) {}
                 script defer src=(assets::url("app.js")) {}
             }
             (body)

@@ -5,12 +5,13 @@ use std::time::Instant;
 
 use axum::Extension;
 use axum::body::Body;
-use axum::extract::ConnectInfo;
+use axum::extract::{ConnectInfo, Query};
 use axum::http::header::{ORIGIN, SET_COOKIE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use maud::html;
 
+use super::action::ActionNotice;
 use super::session::Session;
 use super::state::Dashboard;
 use super::{assets, guard, layout};
@@ -19,6 +20,26 @@ use crate::http::error::ApiError;
 
 const MAX_FORM_BYTES: usize = 4096;
 
+#[derive(serde::Deserialize)]
+pub(super) struct NextPage {
+    /// The page that was asked for before the login, relative to `/dashboard/`.
+    #[serde(default)]
+    next: String,
+}
+
+impl NextPage {
+    /// Only one of the dashboard's own pages, so that a link to the login cannot lead elsewhere.
+    fn url(&self) -> String {
+        let page = self.next.split('?').next().unwrap_or_default();
+        let is_own_page = page.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-');
+        if is_own_page && self.next.bytes().all(|byte| byte.is_ascii_graphic()) {
+            format!("./{}", self.next)
+        } else {
+            "./".into()
+        }
+    }
+}
+
 pub(super) async fn page() -> Html<String> {
     login_form(None)
 }
@@ -26,6 +47,7 @@ pub(super) async fn page() -> Html<String> {
 pub(super) async fn log_in(
     Extension(Dashboard { sessions, throttle, .. }): Extension<Dashboard>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    Query(next_page): Query<NextPage>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, ApiError> {
@@ -46,7 +68,8 @@ pub(super) async fn log_in(
         }
         Some(true) => {
             let is_https = headers.get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
-            Ok(([(SET_COOKIE, sessions.create(is_https).await?)], Redirect::to("/dashboard")).into_response())
+            Ok(([(SET_COOKIE, sessions.create(is_https).await?)], Redirect::to(&next_page.url()))
+                .into_response())
         }
     }
 }
@@ -55,20 +78,22 @@ pub(super) async fn log_out(
     Extension(dashboard): Extension<Dashboard>,
     Extension(session): Extension<Session>,
 ) -> Result<impl IntoResponse, ApiError> {
-    Ok(([(SET_COOKIE, dashboard.sessions.revoke(&session).await?)], [("hx-redirect", "/dashboard/login")]))
+    Ok(([(SET_COOKIE, dashboard.sessions.revoke(&session).await?)], ActionNotice::good("Logged out.")))
 }
 
 fn login_form(problem: Option<&str>) -> Html<String> {
     let body = html! {
         body.login {
-            form.card method="post" action="/dashboard/login" {
-                img src=(assets::url("icon.svg")) alt="" width="56" height="56";
-                h1 { "CAESAR" }
-                label for="token" { "Dashboard token" }
-                input #token name="token" type="password" autocomplete="current-password" required autofocus;
-                @if let Some(problem) = problem { p.bad role="alert" { (problem) } }
-                button.primary { "Log in" }
-                p.dim { "It is " code { "CAESAR_DASHBOARD__TOKEN" } " in " code { ".env" } "." }
+            main {
+                form.card method="post" {
+                    img src=(assets::url("icon.svg")) alt="" width="56" height="56";
+                    h1 { "CAESAR" }
+                    label for="token" { "Dashboard token" }
+                    input #token name="token" type="password" autocomplete="current-password" required autofocus;
+                    @if let Some(problem) = problem { p.bad role="alert" { (problem) } }
+                    button.primary { "Log in" }
+                    p.dim { "It is " code { "CAESAR_DASHBOARD__TOKEN" } " in " code { ".env" } "." }
+                }
             }
         }
     };

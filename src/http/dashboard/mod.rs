@@ -1,33 +1,41 @@
-//! The dashboard: pages made on the server, and HTMX to keep them fresh.
+//! The dashboard: pages made on the server, and one script that keeps them fresh and sends their forms.
 //!
 //! Markup is built by `maud`, which escapes every value, so that text from anyone stays text.
 
+mod action;
+mod activity;
+mod actor_error;
 mod assets;
+mod chat_turns;
 mod guard;
 mod layout;
+mod log_filter;
 mod login;
+mod markdown;
+mod names;
 mod pages;
+mod paging;
 mod parts;
 mod session;
 mod state;
 mod throttle;
+mod tone;
 
 use std::sync::Arc;
 
-use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::middleware::{from_fn_with_state, map_response};
+use axum::response::Redirect;
 use axum::routing::{any, get, post};
 use axum::{Extension, Router};
 use tokio::sync::Semaphore;
 
-use self::pages::*;
+use self::layout::Page;
 use self::session::Sessions;
 use self::state::Dashboard;
 use super::error::ApiError;
 use super::state::AppState;
 
-const MAX_FORM_BYTES: usize = 256 << 10;
 const MAX_LOG_READERS: usize = 64;
 
 pub(super) fn router(state: &AppState) -> Router<AppState> {
@@ -42,22 +50,36 @@ pub(super) fn router(state: &AppState) -> Router<AppState> {
     };
     let sessions = Arc::new(Sessions::new(settings.clone(), state.0.store.clone()));
     let log_reader_slots = Arc::new(Semaphore::new(MAX_LOG_READERS));
-    let dashboard = Dashboard { sessions, throttle: Arc::default(), log_reader_slots };
+    let dashboard = Dashboard {
+        sessions,
+        throttle: Arc::default(),
+        log_reader_slots,
+        recent_actions: Arc::default(),
+        chat_turns: Arc::default(),
+    };
+    use pages::*;
     Router::new()
-        .route("/dashboard", get(overview::page))
         .route("/dashboard/", get(overview::page))
+        .route("/dashboard/status", get(async || Page::fixed("Status", maud::html! {})))
         .route("/dashboard/actors/restart", post(overview::restart))
         .route("/dashboard/chat", get(chat::page).post(chat::send))
         .route("/dashboard/approvals", get(approvals::page))
         .route("/dashboard/approvals/approve", post(approvals::approve))
         .route("/dashboard/approvals/deny", post(approvals::deny))
+        .route("/dashboard/activity", get(activity::page))
         .route("/dashboard/audit", get(audit::page))
         .route("/dashboard/audit/stream", get(audit::stream))
         .route("/dashboard/decision", get(decision::page))
         .route("/dashboard/triggers", get(triggers::page).post(triggers::fire))
-        .route("/dashboard/automations", post(triggers::run_automation))
+        .route("/dashboard/triggers/cancel", post(triggers::cancel_one_time_run))
+        .route("/dashboard/automations", get(automations::list::page).post(automations::actions::act))
+        .route("/dashboard/automations/cancel", post(automations::actions::cancel_run))
+        .route("/dashboard/automation", get(automations::detail::page).post(automations::actions::save))
+        .route("/dashboard/dry-run", get(automations::trials::dry_run))
+        .route("/dashboard/backtest", get(automations::trials::backtest))
         .route("/dashboard/goals", get(goals::page))
-        .route("/dashboard/devices", get(devices::page).post(devices::switch))
+        .route("/dashboard/devices", get(devices::page).post(devices::act))
+        .route("/dashboard/channels", get(channels::page))
         .route("/dashboard/workers", get(workers::page))
         .route("/dashboard/agents", get(agents::page))
         .route("/dashboard/memory", get(memory::page))
@@ -73,10 +95,10 @@ pub(super) fn router(state: &AppState) -> Router<AppState> {
             any(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such page")),
         )
         .layer(from_fn_with_state(state.clone(), guard::require_session))
-        .route("/", get(async || axum::response::Redirect::to("/dashboard")))
+        .route("/", get(async || Redirect::to("dashboard/")))
+        .route("/dashboard", get(async || Redirect::to("dashboard/")))
         .route("/dashboard/login", get(login::page).post(login::log_in))
         .route("/dashboard/assets/{name}", get(assets::serve))
-        .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
         .layer(map_response(guard::add_security_headers))
         .layer(Extension(dashboard))
 }

@@ -1,11 +1,12 @@
 //! Markup components that several pages use.
 
 use caesar_store::AuditRow;
-use caesar_types::{Event, Outcome};
+use caesar_types::Event;
 use chrono::{DateTime, NaiveDateTime, SecondsFormat, Utc};
 use maud::{Markup, html};
-use serde_json::{Value, json};
 
+use super::names::Names;
+use super::tone::badge;
 use crate::row_summary::row_summary;
 
 /// A row's payload is cut to this length in lists. The decision's page shows all of it.
@@ -16,26 +17,14 @@ pub(super) fn empty_state(title: &str, advice: Markup) -> Markup {
     html! { div.empty { strong { (title) } p { (advice) } } }
 }
 
-/// A status word, coloured by [`color_class`].
-pub(super) fn badge(word: &str) -> Markup {
-    html! { span.badge.(color_class(word)) { (word) } }
-}
-
-pub(super) fn color_class(word: &str) -> &'static str {
-    match word.rsplit('.').next().unwrap_or_default() {
-        "running" | "armed" | "completed" | "complete" | "approved" | "succeeded" | "allowed" | "on"
-        | "called" => "good",
-        "starting" | "waiting" | "restarting" | "restarted" | "requested" | "needs approval" | "expired"
-        | "missed" | "suppressed" | "outcome_unknown" | "unavailable" | "retry" | "delegate" => "warn",
-        "parked" | "quarantined" | "denied" | "failed" | "fail" | "error" | "timeout" | "interrupted"
-        | "rejected" | "unauthorized" => "bad",
-        _ => "plain",
-    }
-}
-
 /// A `<time>` element, which `app.js` converts to the browser's time zone.
 pub(super) fn time(at: DateTime<Utc>) -> Markup {
     html! { time datetime=(at.to_rfc3339_opts(SecondsFormat::Secs, true)) { (at.format("%F %T UTC")) } }
+}
+
+/// Like [`time`], but `app.js` shows how long is left.
+pub(super) fn countdown(until: DateTime<Utc>) -> Markup {
+    html! { time.countdown datetime=(until.to_rfc3339_opts(SecondsFormat::Secs, true)) { (until.format("at %F %T UTC")) } }
 }
 
 /// Like [`time`], for a timestamp in the database's text format.
@@ -46,10 +35,11 @@ pub(super) fn stored_time(text: &str) -> Markup {
     }
 }
 
+/// Relative to `/dashboard/`, where every page is.
 pub(super) fn page_url(page: &str, query: &[(&str, &str)]) -> String {
     let non_empty = query.iter().filter(|(_, value)| !value.is_empty());
     format!(
-        "/dashboard/{page}?{}",
+        "{page}?{}",
         url::form_urlencoded::Serializer::new(String::new()).extend_pairs(non_empty).finish()
     )
 }
@@ -62,24 +52,10 @@ pub(super) fn decision_url_of(event: &Event) -> String {
     decision_url(&event.decision_id().map(ToString::to_string).unwrap_or_default())
 }
 
-/// A button that posts `target_id` as `id`. Its stable HTML id keeps the focus on it across a refresh.
-pub(super) fn action_button(route: &str, target_id: &str, label: &str, class: &str) -> Markup {
-    let id = format!("{}-{}", label.replace(' ', "-"), data_encoding::HEXLOWER.encode(target_id.as_bytes()));
-    html! {
-        button id=(id) class=(class)
-            type="button" hx-post={ "/dashboard/" (route) } hx-vals=(json!({"id": target_id}))
-            aria-label={ (label) " " (target_id) } { (label) }
-    }
-}
-
-/// The form that an [`action_button`] posts, or a page's query.
-#[derive(serde::Deserialize)]
-pub(super) struct IdParam {
-    pub(super) id: String,
-}
-
-pub(super) fn pretty_json(value: &Value) -> Markup {
-    html! { pre { (format!("{value:#}")) } }
+/// An error, with a capital and a full stop.
+pub(super) fn as_sentence(text: &str) -> String {
+    let mut chars = text.trim_end_matches('.').chars();
+    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).chain(['.']).collect()
 }
 
 /// A number with thousands separators.
@@ -93,33 +69,52 @@ pub(super) fn stat_tile(label: &str, value: &str, note: &str) -> Markup {
     html! { div.tile { span.dim { (label) } strong { (value) } span.dim { (note) } } }
 }
 
-/// A row of the log, which opens to show its payload.
-pub(super) fn log_row(row: &AuditRow) -> Markup {
-    let (event, payload) = (row.event(), row.json());
+pub(super) fn search_form(page: &str, text: &str, placeholder: &str) -> Markup {
     html! {
-        details.row id={ "row-" (row.id.0) } {
-            summary {
-                (stored_time(&row.ts)) span { (event_badge(row, &event)) } span.gist { (row_summary(&event)) }
-            }
-            @if event.decision_id().is_some() {
-                p { a href=(decision_url_of(&event)) { "The whole decision" } }
-            }
-            pre { (format!("{:.MAX_DETAIL_CHARS$}", format!("{payload:#}"))) }
+        form.filters action=(page) role="search" {
+            input.grow name="q" type="search" value=(text) placeholder=(placeholder) aria-label="Search";
+            button { "Search" }
         }
     }
 }
 
-pub(super) fn event_badge(row: &AuditRow, event: &Event) -> Markup {
-    let color_class = match event.outcome() {
-        Some(Outcome::Done | Outcome::Sent) => "good",
-        Some(Outcome::AwaitsApproval | Outcome::NotConfirmed | Outcome::Unknown) => "warn",
-        Some(Outcome::Denied | Outcome::Failed) => "bad",
-        None if event.error().is_some()
-            && !matches!(event, Event::ActorRestarted(_) | Event::RunMissed(_)) =>
-        {
-            "bad"
+/// The query that a [`search_form`] sends.
+#[derive(serde::Deserialize)]
+pub(super) struct Search {
+    #[serde(default)]
+    pub(super) q: String,
+}
+
+/// When an automation or a trigger will next run, and how its last run ended.
+pub(super) fn next_and_last(next: Option<DateTime<Utc>>, last_run: Option<&AuditRow>) -> Markup {
+    html! {
+        div.runs {
+            @if let Some(next) = next { p { span.dim { "Next " } (time(next)) } }
+            @match last_run.map(|row| (row, row.event())) {
+                Some((row, event)) => p {
+                    span.dim { "Last " } a href=(decision_url_of(&event)) { (stored_time(&row.ts)) } " "
+                    @match &event {
+                        Event::RunCompleted(run) if !run.report.warnings.is_empty() => (badge(&event, "had warnings")),
+                        _ => (badge(&event, row.event_type.trim_start_matches("trigger."))),
+                    }
+                },
+                None => p.dim { "Has not run yet" },
+            }
         }
-        None => color_class(&row.event_type),
-    };
-    html! { span.badge.(color_class) { (row.event_type) } }
+    }
+}
+
+/// A row of the log, which opens to show its payload.
+pub(super) fn log_row(names: &Names, row: &AuditRow) -> Markup {
+    let (event, payload) = (row.event(), row.json());
+    html! {
+        details.row id={ "row-" (row.id.0) } {
+            summary {
+                (stored_time(&row.ts)) span { (badge(&event, &row.event_type)) }
+                span.one-line { (names.in_text(&row_summary(&event))) }
+            }
+            @if event.decision_id().is_some() { p { a href=(decision_url_of(&event)) { "The whole decision" } } }
+            pre { (format!("{:.MAX_DETAIL_CHARS$}", format!("{payload:#}"))) }
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! The signed cookie. Its expiry is inside the signature, so the browser cannot extend it.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 
 use axum::http::HeaderMap;
 use axum::http::header::COOKIE;
@@ -13,6 +14,7 @@ use tokio::sync::OnceCell;
 use uuid::Uuid;
 
 pub(super) const CSRF_HEADER: &str = "x-csrf-token";
+const INGRESS_SESSION_ID: &str = "ingress";
 const SIGNING_KEY_TOPIC: &str = "dashboard";
 /// The memo topic of logged-out sessions. Each is kept until its cookie expires.
 const REVOKED_TOPIC: &str = "dashboard.ended";
@@ -21,6 +23,8 @@ pub(super) struct Sessions {
     pub(super) settings: settings::Dashboard,
     store: Store,
     signing_key: OnceCell<Key>,
+    /// The session of every request that comes through Home Assistant's ingress. It needs no cookie.
+    ingress_session: Session,
 }
 
 #[derive(Clone)]
@@ -33,6 +37,9 @@ pub(super) struct Session {
 }
 
 impl Session {
+    pub(super) fn is_through_ingress(&self) -> bool {
+        self.id == INGRESS_SESSION_ID
+    }
     fn parse(cookie_value: &str) -> Option<Self> {
         let (id, rest) = cookie_value.split_once('.')?;
         let (expires_at, csrf_token) = rest.split_once('.')?;
@@ -42,7 +49,13 @@ impl Session {
 
 impl Sessions {
     pub(super) fn new(settings: settings::Dashboard, store: Store) -> Self {
-        Self { settings, store, signing_key: OnceCell::new() }
+        let ingress_session =
+            Session { id: INGRESS_SESSION_ID.into(), expires_at: i64::MAX, csrf_token: Secret::random() };
+        Self { settings, store, signing_key: OnceCell::new(), ingress_session }
+    }
+
+    pub(super) fn is_ingress(&self, peer: IpAddr) -> bool {
+        self.settings.ingress_address == Some(peer.to_canonical())
     }
 
     /// Starts a session, and gives its `Set-Cookie` header.
@@ -69,7 +82,14 @@ impl Sessions {
         Ok(cookie.to_string())
     }
 
-    pub(super) async fn find(&self, headers: &HeaderMap) -> Result<Option<Session>, StoreError> {
+    pub(super) async fn find(
+        &self,
+        peer: IpAddr,
+        headers: &HeaderMap,
+    ) -> Result<Option<Session>, StoreError> {
+        if self.is_ingress(peer) {
+            return Ok(Some(self.ingress_session.clone()));
+        }
         let Some(offered) = cookie_named(&self.settings.cookie_name, headers) else { return Ok(None) };
         let key = self.signing_key().await?;
         let verified = CookieJar::new().signed(key).verify(offered);
@@ -89,9 +109,9 @@ impl Sessions {
         self.store.reader().memos(REVOKED_TOPIC).await
     }
 
+    /// It has no path, so the browser takes the login page's folder, under whatever prefix that has.
     fn cookie(&self, value: String) -> Cookie<'static> {
         Cookie::build((self.settings.cookie_name.clone(), value))
-            .path("/dashboard")
             .http_only(true)
             .same_site(SameSite::Lax)
             .build()

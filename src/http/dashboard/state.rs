@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
+use super::action::RecentActions;
+use super::chat_turns::ChatTurns;
 use super::session::Sessions;
 use super::throttle::Throttle;
 
@@ -14,4 +16,6 @@ pub(super) struct Dashboard {
     pub(super) throttle: Arc<Throttle>,
     /// Limits how many open pages may stream the audit log at once.
     pub(super) log_reader_slots: Arc<Semaphore>,
+    pub(super) recent_actions: Arc<RecentActions>,
+    pub(super) chat_turns: Arc<ChatTurns>,
 }

@@ -1,6 +1,5 @@
 //! Turns a request in OpenAI's or Ollama's protocol into a chat.
 
-use axum::http::StatusCode;
 use caesar_brain::{Brain, Chat, MAX_IMAGES};
 use caesar_config::agents::ANY_AGENT;
 use caesar_images::Picture;
@@ -78,7 +77,7 @@ impl ModelRequest {
             let attachments =
                 if message.role == Role::User { client_message.attachments() } else { Vec::new() };
             if age == 0 && attachments.len() > MAX_IMAGES {
-                return Err(invalid(&format!("a message may have {MAX_IMAGES} pictures at most")));
+                return Err(ApiError::invalid(format!("a message may have {MAX_IMAGES} pictures at most")));
             }
             for attachment in attachments.into_iter().take(images_left) {
                 images_left -= 1;
@@ -139,11 +138,7 @@ impl ClientMessage {
 }
 
 async fn read_image(base64: Option<&str>) -> Result<Image, ApiError> {
-    let base64 =
-        base64.ok_or_else(|| invalid("CAESAR reads text, and pictures in base64. It follows no link"))?;
+    let base64 = base64
+        .ok_or_else(|| ApiError::invalid("CAESAR reads text, and pictures in base64. It follows no link"))?;
     Ok(Picture::from_base64(base64).await?.for_model())
-}
-
-fn invalid(detail: &str) -> ApiError {
-    ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
 }

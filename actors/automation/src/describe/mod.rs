@@ -4,6 +4,8 @@ mod conditions;
 mod steps;
 mod triggers;
 
+use std::sync::Arc;
+
 use caesar_types::EntityId;
 use chrono::{TimeDelta, WeekdaySet};
 use serde_json::Value as Json;
@@ -18,17 +20,36 @@ use crate::value;
 /// Writes the lines of a description.
 struct Describer<'a> {
     name_of: &'a dyn Fn(&str) -> Option<String>,
-    lines: Vec<String>,
+    lines: Vec<DescriptionLine>,
+    /// The path of the step that the next line begins.
+    next_step: Option<Arc<str>>,
+}
+
+pub struct DescriptionLine {
+    /// How many branches and loops it is inside.
+    pub depth: usize,
+    /// The path by which a trace knows the step that this line begins.
+    pub step: Option<Arc<str>>,
+    pub text: String,
 }
 
 impl Definition {
     /// One line for its triggers, one for its conditions, and one for each step. `name_of` gives what people
     /// call an entity. `None` for an entry of `triggers.yaml`.
     pub fn describe(&self, name_of: &dyn Fn(&str) -> Option<String>) -> Option<String> {
+        let lines =
+            self.description_lines(name_of)?.into_iter().map(|line| "  ".repeat(line.depth) + &line.text);
+        Some(lines.collect::<Vec<_>>().join("\n"))
+    }
+
+    pub fn description_lines(
+        &self,
+        name_of: &dyn Fn(&str) -> Option<String>,
+    ) -> Option<Vec<DescriptionLine>> {
         if self.job.is_some() {
             return None;
         }
-        let mut describer = Describer { name_of, lines: Vec::new() };
+        let mut describer = Describer { name_of, lines: Vec::new(), next_step: None };
         let triggers = describer.triggers(&self.triggers);
         describer.add_line(
             0,
@@ -38,7 +59,7 @@ impl Definition {
             describer.add_line(0, format!("Only if {}", describer.conditions(&self.conditions, " and ")));
         }
         describer.steps(&self.steps, 0);
-        Some(describer.lines.join("\n"))
+        Some(describer.lines)
     }
 }
 
@@ -46,7 +67,7 @@ impl Describer<'_> {
     /// Text from the automation cannot begin a line of its own.
     fn add_line(&mut self, depth: usize, line: String) {
         let words: Vec<_> = line.split_whitespace().collect();
-        self.lines.push(format!("{}{}", "  ".repeat(depth), words.join(" ")));
+        self.lines.push(DescriptionLine { depth, step: self.next_step.take(), text: words.join(" ") });
     }
 
     fn name(&self, entity_id: &str) -> String {

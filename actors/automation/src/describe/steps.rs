@@ -10,6 +10,7 @@ use crate::definition::{Action, CallStep, Callee, Choice, Data, Repetition, Step
 impl Describer<'_> {
     pub(super) fn steps(&mut self, steps: &[Step], depth: usize) {
         for step in steps.iter().filter(|step| !is_disabled(step.enabled.as_ref())) {
+            self.next_step = Some(step.path.clone());
             match &step.action {
                 Action::Call(call) => self.add_line(depth, self.call(call)),
                 Action::Delay(duration) => self.add_line(depth, format!("Wait {}", length(duration))),
@@ -29,7 +30,7 @@ impl Describer<'_> {
                         self.steps(branch, depth + 1);
                     }
                 }
-                Action::Variables(_) => {}
+                Action::Variables(_) => self.next_step = None,
                 Action::Stop { .. } => self.add_line(depth, "Stop".into()),
             }
         }

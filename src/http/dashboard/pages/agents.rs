@@ -5,18 +5,16 @@ use std::sync::Arc;
 use caesar_brain::Brain;
 use caesar_config::Settings;
 use caesar_config::agents::Agent;
-use caesar_reloader::Reloader;
 
 use super::prelude::*;
 
 pub(in crate::http::dashboard) async fn page(
     State(brain): State<Brain>,
     State(settings): State<Arc<Settings>>,
-    State(reloader): State<Reloader>,
 ) -> Page {
     let (agents_file, callers) = (brain.agents(), &settings.server.callers);
     let live = html! {
-        @for problem in reloader.report().agents { p.banner.bad { (problem) } }
+
         @if agents_file.agents.is_empty() {
             section.card {
                 (empty_state("One agent answers everyone", html! {
@@ -32,12 +30,12 @@ pub(in crate::http::dashboard) async fn page(
             section.card {
                 h2 { "Callers" }
                 table {
-                    @for caller in callers { tr { td.mono { (caller.name) } td { (badge(&caller.role)) } } }
+                    @for caller in callers { tr { td.mono { (caller.name) } td { (badge(Tone::Plain, &caller.role)) } } }
                 }
             }
         }
     };
-    Page::new("Agents", html! {}).with_live_content(5, live)
+    Page::live("Agents", live)
 }
 
 fn agent_card(agent: &Agent, is_default: bool) -> Markup {
@@ -61,7 +59,7 @@ fn agent_card(agent: &Agent, is_default: bool) -> Markup {
             h2 {
                 (agent.name)
                 span {
-                    @if is_default { (badge("default")) " " }
+                    @if is_default { (badge(Tone::Plain, "default")) " " }
                     @if agent.protected { span.badge.warn { "protected" } }
                 }
             }

@@ -1,61 +1,102 @@
 //! The calls that wait for a person.
 
-use caesar_gate::Gate;
-use caesar_store::Store;
+use caesar_gate::{Approval, Gate};
+use caesar_notices::{approved_call_result, describe_approved};
+use caesar_store::{AuditRow, Reader, Store, StoreError};
 use caesar_types::event::AnsweredVia;
-use caesar_types::{EventType, Outcome};
+use caesar_types::{Event, EventType, Outcome};
 
 use super::prelude::*;
+
+const SETTLED_TYPES: [EventType; 3] =
+    [EventType::ApprovalApproved, EventType::ApprovalDenied, EventType::ApprovalExpired];
 
 pub(in crate::http::dashboard) async fn page(
     State(gate): State<Gate>,
     State(store): State<Store>,
+    State(names): State<Names>,
+    paging: Paging,
 ) -> Result<Page, ApiError> {
-    let pending = gate.approvals().await?;
-    let event_types = [EventType::ApprovalApproved, EventType::ApprovalDenied, EventType::ApprovalExpired];
-    let query = caesar_store::Query::of_types(&event_types, 10);
-    let settled = store.reader().rows(&query).await?;
+    let (pending, page_links) = paging.of("page").of_all(gate.approvals().await?);
+    let mut settled = Vec::new();
+    for row in store.reader().rows(&caesar_store::Query::of_types(&SETTLED_TYPES, 10)).await?.iter().rev() {
+        settled.push(settled_entry(store.reader(), &names, row).await?);
+    }
     let live = html! {
         @if pending.is_empty() {
             section.card {
                 (empty_state("Nothing is waiting", html! {
-                    "Give a rule " code { "require_confirm: true" } " in "
-                    code { "policy.yaml" } ", and its calls wait here for you."
+                    "Give a rule " code { "require_confirm: true" } " in " code { "policy.yaml" } ", and its calls wait here for you."
                 }))
             }
         }
-        @for approval in &pending {
-            section.card.approval {
-                p.mono.big { (approval.summary()) }
-                @if let Some(preview) = &approval.preview { pre { (preview.text()) } }
-                p { (approval.reason) "." }
-                p.dim {
-                    "Asked by " (approval.requester()) " · expires " (time(approval.expires_at))
-                    " · " a href=(decision_url(&approval.decision_id.to_string())) { "How it came about" }
-                }
-                div.buttons {
-                    (action_button("approvals/approve", &approval.id, "Approve", "primary"))
-                    (action_button("approvals/deny", &approval.id, "Deny", ""))
-                }
+        @for approval in &pending { (approval_card(&names, approval)) }
+        (page_links)
+        @if !settled.is_empty() {
+            section #settled .card {
+                h2 { "Settled lately" a href="audit?type=approval" { "All of them" } }
+                @for entry in settled { (entry) }
             }
         }
-        @if !settled.is_empty() {
-            section.card { h2 { "Settled lately" } @for row in settled.iter().rev() { (log_row(row)) } }
-        }
     };
-    Ok(Page::new("Approvals", html! {}).with_live_content(2, live))
+    Ok(Page::live("Approvals", live))
+}
+
+fn approval_card(names: &Names, approval: &Approval) -> Markup {
+    let title = match &approval.preview {
+        Some(preview) => preview.title.clone(),
+        None => names.0.action(&approval.tool, &approval.input),
+    };
+    html! {
+        section.card.approval id=(element_id(&approval.id)) {
+            h2 { (title) }
+            @match &approval.preview {
+                Some(preview) => pre { (preview.text()) },
+                None => p.call { (approval.summary()) },
+            }
+            p { "Asked by " (names.0.requester(approval)) ". " (as_sentence(&approval.reason)) }
+            p.dim {
+                "Expires " (countdown(approval.expires_at))
+                " · " a href=(decision_url(&approval.decision_id.to_string())) { "How it came about" }
+            }
+            div.buttons {
+                (Action::new("approvals/approve", "Approve", &approval.id, &title).primary())
+                (Action::new("approvals/deny", "Deny", &approval.id, &title))
+            }
+        }
+    }
+}
+
+/// An approved call takes its colour from its result, and not from the approval.
+async fn settled_entry(reader: &Reader, names: &Names, row: &AuditRow) -> Result<Markup, StoreError> {
+    let event = row.event();
+    let (settled, tone, outcome) = match &event {
+        Event::ApprovalApproved(settled) => match approved_call_result(reader, row.id, settled).await? {
+            Some(result) => (settled, Tone::from(&result), describe_approved(Some(&result))),
+            None => (settled, Tone::Warn, "Approved, with no result yet".into()),
+        },
+        Event::ApprovalDenied(settled) => (settled, Tone::Plain, "Denied".into()),
+        Event::ApprovalExpired(settled) => (settled, Tone::Warn, "Not answered in time".into()),
+        _ => return Ok(html! {}),
+    };
+    Ok(html! {
+        a.entry id={ "row-" (row.id.0) } href=(decision_url_of(&event)) {
+            span.dot.(tone) {}
+            span.grow { (names.in_text(&outcome)) ": " (names.0.action(&settled.tool, &settled.input)) }
+            (stored_time(&row.ts))
+        }
+    })
 }
 
 pub(in crate::http::dashboard) async fn approve(
     State(gate): State<Gate>,
     Form(IdParam { id }): Form<IdParam>,
 ) -> Result<ActionNotice, ApiError> {
-    let outcome = match gate.approve(&id, AnsweredVia::Dashboard).await?.result.outcome() {
-        Outcome::Done => "done",
-        Outcome::Sent => "sent",
-        _ => "sent, but the house has not confirmed it",
-    };
-    Ok(ActionNotice(format!("Approved and {outcome}.")))
+    Ok(match gate.approve(&id, AnsweredVia::Dashboard).await?.result.outcome() {
+        Outcome::Done => ActionNotice::good("Approved and done."),
+        Outcome::Sent => ActionNotice { tone: Tone::Plain, detail: "Approved and sent.".into() },
+        _ => ActionNotice::warning("Approved and sent, but the house has not confirmed it."),
+    })
 }
 
 pub(in crate::http::dashboard) async fn deny(
@@ -63,5 +104,5 @@ pub(in crate::http::dashboard) async fn deny(
     Form(IdParam { id }): Form<IdParam>,
 ) -> Result<ActionNotice, ApiError> {
     gate.deny(&id, AnsweredVia::Dashboard).await?;
-    Ok(ActionNotice("Denied.".into()))
+    Ok(ActionNotice::good("Denied."))
 }

@@ -10,10 +10,11 @@ use axum::response::sse::{Event, Sse};
 use caesar_store::Store;
 use caesar_types::AuditId;
 use futures_util::{StreamExt, stream};
-use serde::Deserialize;
+
 use tokio::time::{sleep, timeout};
 
 use super::prelude::*;
+use crate::http::dashboard::log_filter::LogFilter;
 use crate::http::dashboard::session::Session;
 use crate::http::dashboard::state::Dashboard;
 use crate::http::server::ServerStopping;
@@ -23,92 +24,52 @@ const BATCH_SIZE: u32 = 100;
 const MIN_QUERY_INTERVAL: Duration = Duration::from_millis(100);
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(in crate::http::dashboard) struct Filter {
-    #[serde(rename = "type")]
-    event_type: String,
-    decision: String,
-    before: Option<AuditId>,
-    after: Option<AuditId>,
-}
-
-impl Filter {
-    fn query(&self, limit: u32) -> caesar_store::Query {
-        let non_empty = |text: &str| match text.trim() {
-            "" => None,
-            text => Some(text.to_owned()),
-        };
-        let (event_types, decision_id) =
-            (non_empty(&self.event_type).into_iter().collect(), non_empty(&self.decision).map(Into::into));
-        caesar_store::Query { after: self.after, before: self.before, event_types, decision_id, limit }
-    }
-
-    fn page_url(&self, page: &str, cursor_name: &str, id: AuditId) -> String {
-        page_url(
-            page,
-            &[("type", &self.event_type), ("decision", &self.decision), (cursor_name, &id.0.to_string())],
-        )
-    }
-}
-
 pub(in crate::http::dashboard) async fn page(
     State(store): State<Store>,
+    State(names): State<Names>,
     Extension(dashboard): Extension<Dashboard>,
-    Query(filter): Query<Filter>,
+    Query(filter): Query<LogFilter>,
 ) -> Result<Page, ApiError> {
     let (reader, limit) = (store.reader(), dashboard.sessions.settings.history_limit);
     let newest_id = reader.last_id().await?;
     let before = filter.before.or(Some(AuditId(newest_id.0 + 1)));
-    let rows = reader.rows(&caesar_store::Query { before, ..filter.query(limit) }).await?;
+    let found = filter.search(reader, &names, caesar_store::Query { before, ..filter.query(limit) }).await?;
     let types = reader.event_types().await?;
     let families = types.iter().filter_map(|name| name.split('.').next());
     let mut choices: BTreeSet<_> =
         families.chain(types.iter().map(String::as_str)).chain([&*filter.event_type]).collect();
     choices.remove("");
-    let stream_url = match filter.before {
-        Some(_) => None,
-        None => Some(filter.page_url("audit/stream", "after", newest_id)),
-    };
+    let stream_url =
+        if filter.is_live() { Some(filter.url("audit/stream", "after", newest_id)) } else { None };
     let body = html! {
-        form.filters action="/dashboard/audit" {
-            select name="type" aria-label="Event type" {
-                option value="" { "Every type" }
-                @for choice in choices { option selected[choice == filter.event_type] { (choice) } }
+        (filter.form("audit", html! {
+            label {
+                "Type"
+                select name="type" {
+                    option value="" { "Every type" }
+                    @for choice in choices { option selected[choice == filter.event_type] { (choice) } }
+                }
             }
-            input name="decision" value=(filter.decision) placeholder="Decision id" aria-label="Decision id";
-            button { "Filter" }
-        }
+            label { "Decision" input name="decision" value=(filter.decision); }
+        }))
         section.card {
-            h2 { "Newest first" @if filter.before.is_none() { span #link .badge.plain { "connecting" } } }
-            div #rows data-stream=[stream_url] {
-                @if rows.is_empty() {
-                    (empty_state("No rows yet", html! {
-                        "Widen the filter, or wait: new rows appear here by themselves."
-                    }))
-                }
-                @for row in rows.iter().rev() { (log_row(row)) }
-            }
-            @if let Some(oldest) = rows.first() {
-                @if rows.len() == limit as usize {
-                    p { a href=(filter.page_url("audit", "before", oldest.id)) { "Older rows" } }
-                }
-            }
+            h2 { "Newest first" @if filter.is_live() { span #link .badge.plain { "connecting" } } }
+            (filter.results("audit", &found, limit, stream_url, html! { @for row in &found.rows { (log_row(&names, row)) } }))
         }
     };
-    Ok(Page::new("Audit log", body))
+    Ok(Page::fixed("Audit log", body))
 }
 
 /// Streams new rows as server-sent events. `Store::subscribe_rows` only wakes the stream, which then queries the rows
 /// after the last that it sent. So a slow client misses nothing, and nothing is queued for it.
 pub(in crate::http::dashboard) async fn stream(
-    State(store): State<Store>,
+    (State(store), State(names)): (State<Store>, State<Names>),
     Extension(dashboard): Extension<Dashboard>,
     (Extension(session), Extension(ServerStopping(stopping))): (
         Extension<Session>,
         Extension<ServerStopping>,
     ),
-    Query(filter): Query<Filter>,
+    Query(filter): Query<LogFilter>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
     let too_many = |_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many pages are following the log");
@@ -118,8 +79,8 @@ pub(in crate::http::dashboard) async fn stream(
     let after = resume_after.or(filter.after).unwrap_or(store.reader().last_id().await?);
     let query = caesar_store::Query { after: Some(after), ..filter.query(BATCH_SIZE) };
     let batches = stream::unfold(
-        (store.subscribe_rows(), store, dashboard, session, query, reader_slot),
-        async |(mut feed, store, dashboard, session, mut query, reader_slot)| {
+        (store.subscribe_rows(), store, names, dashboard, session, query, reader_slot),
+        async |(mut feed, store, names, dashboard, session, mut query, reader_slot)| {
             sleep(MIN_QUERY_INTERVAL).await;
             if !dashboard.sessions.is_valid(&session).await.ok()? {
                 return None;
@@ -128,7 +89,7 @@ pub(in crate::http::dashboard) async fn stream(
             let rows = store.reader().rows(&query).await.ok()?;
             query.after = rows.last().map(|row| row.id).or(query.after);
             let event = |row: &caesar_store::AuditRow| {
-                Event::default().id(row.id.0.to_string()).data(log_row(row).into_string())
+                Event::default().id(row.id.0.to_string()).data(log_row(&names, row).into_string())
             };
             let mut events: Vec<_> = rows.iter().map(event).collect();
             if events.is_empty() {
@@ -137,7 +98,7 @@ pub(in crate::http::dashboard) async fn stream(
                     events.push(Event::default().comment(""));
                 }
             }
-            Some((stream::iter(events), (feed, store, dashboard, session, query, reader_slot)))
+            Some((stream::iter(events), (feed, store, names, dashboard, session, query, reader_slot)))
         },
     );
     let events = stream::iter([Event::default().retry(Duration::from_secs(1))]).chain(batches.flatten());

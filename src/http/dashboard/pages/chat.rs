@@ -1,6 +1,8 @@
 //! A conversation, new or continued.
 
-use axum::response::Response;
+use std::time::Duration;
+
+use axum::http::StatusCode;
 use caesar_brain::{Brain, Chat};
 use caesar_gate::Caller;
 use caesar_memory::Memory;
@@ -8,53 +10,100 @@ use caesar_types::{Message, Role, Source};
 use serde::Deserialize;
 
 use super::prelude::*;
-use crate::http::{chat, stream};
+use crate::http::dashboard::chat_turns::UnstoredTurn;
+use crate::http::dashboard::markdown::markdown;
+use crate::http::dashboard::state::Dashboard;
+
+const SESSION_PREFIX: &str = "web-";
+const REFRESH_WHILE_ANSWERING: Duration = Duration::from_millis(200);
+/// A conversation this long may have earlier turns that are not loaded.
+const LONG_CONVERSATION_TURNS: usize = 30;
 
 #[derive(Deserialize)]
 pub(in crate::http::dashboard) struct SessionQuery {
+    /// With none, the dashboard's latest conversation.
     session: Option<String>,
 }
 
 pub(in crate::http::dashboard) async fn page(
     State(memory): State<Memory>,
     State(brain): State<Brain>,
+    State(names): State<Names>,
+    Extension(dashboard): Extension<Dashboard>,
     Query(SessionQuery { session }): Query<SessionQuery>,
 ) -> Result<Page, ApiError> {
-    let session = session.unwrap_or_else(|| format!("web-{:.12}", uuid::Uuid::new_v4().simple().to_string()));
-    let history = memory.transcript(&session).await?;
-    let body = html! {
+    let new_session = || format!("{SESSION_PREFIX}{:.12}", uuid::Uuid::new_v4().simple().to_string());
+    let session = match session.or_else(|| dashboard.chat_turns.latest_session()) {
+        Some(session) if session.is_empty() => new_session(),
+        Some(session) => session,
+        None => memory.latest_conversation(SESSION_PREFIX).await?.unwrap_or_else(new_session),
+    };
+    let unstored = dashboard.chat_turns.get(&session);
+    let (stored, is_answering) = match &unstored {
+        Some(UnstoredTurn::Running { earlier, .. }) => (earlier.clone(), true),
+        _ => (memory.transcript(&session).await?.into(), false),
+    };
+    let live = html! {
         section.card.chat {
-            h2 { span.mono { (session) } a href="/dashboard/chat" { "New conversation" } }
-            div #messages role="log" {
-                @if history.is_empty() {
-                    (empty_state("Ask, or tell it what to do", html! {
-                        "Try “turn on the kitchen lights” or “is the garage open?”"
-                    }))
-                }
-                @for message in &history {
-                    @if !message.content.is_empty() {
-                        p.said.person[message.role == Role::User] { (message.content) }
+            h2 { span.mono { (session) } a href="chat?session=" { "New conversation" } }
+            div #scroller tabindex="0" role="log" aria-label="The conversation" aria-busy=(is_answering) {
+                div #messages {
+                    @if stored.is_empty() && unstored.is_none() {
+                        (empty_state("Ask, or tell it what to do", html! { "Try “turn on the kitchen lights” or “is the garage open?”" }))
                     }
-                    @for call in &message.tool_uses {
-                        p.call { (caesar_gate::summary(&call.name, &call.input)) }
+                    @if stored.len() >= LONG_CONVERSATION_TURNS {
+                        p { a href=(page_url("activity", &[("word", &session)])) { "Every turn, in the activity" } }
+                    }
+                    @for (row, messages) in stored.iter() {
+                        div.turn id={ "turn-" (row.0) } {
+                            (turn(&names, messages))
+                            a.why href=(page_url("decision", &[("row", &row.0.to_string())])) { "why" }
+                        }
+                    }
+                    @match &unstored {
+                        Some(UnstoredTurn::Running { messages, .. }) => div.turn { (turn(&names, messages)) },
+                        Some(UnstoredTurn::Failed { said, error }) => div.turn { p.said.person { (said) } p.said.bad { (as_sentence(error)) } },
+                        None => {}
                     }
                 }
             }
-            form #say {
-                input type="hidden" name="session" value=(session);
-                @if let agents @ [_, _, ..] = &brain.agents().agents[..] {
-                    select name="agent" aria-label="Agent" {
-                        option value="" { "Any agent" }
-                        @for agent in agents { option { (agent.name) } }
-                    }
-                }
-                input name="text" aria-label="Your message" placeholder="Say something"
-                    autocomplete="off" required autofocus;
-                button.primary { "Send" }
-            }
+            (message_form(&brain, &session))
         }
     };
-    Ok(Page::new("Chat", body))
+    let page = Page::live("Chat", live).refreshed_from(page_url("chat", &[("session", &session)]));
+    Ok(if is_answering { page.refreshed_every(REFRESH_WHILE_ANSWERING) } else { page })
+}
+
+fn turn(names: &Names, messages: &[Message]) -> Markup {
+    html! {
+        @for message in messages {
+            @match message.role {
+                _ if message.content.is_empty() => {}
+                Role::User => p.said.person { (message.content) },
+                _ => div.said { (markdown(&message.content)) },
+            }
+            @for call in &message.tool_uses { p.call { (names.in_text(&caesar_gate::summary(&call.name, &call.input))) } }
+            @for result in message.tool_results.iter().filter(|result| result.is_error) {
+                p.call.bad { (as_sentence(&names.in_text(result.content.trim_start_matches("error: ")))) }
+            }
+        }
+    }
+}
+
+fn message_form(brain: &Brain, session: &str) -> Markup {
+    html! {
+        form #say method="post" action="chat" {
+            input type="hidden" name="session" value=(session);
+            @if let agents @ [_, _, ..] = &brain.agents().agents[..] {
+                select name="agent" aria-label="Agent" data-kept {
+                    option value="" { "Any agent" }
+                    @for agent in agents { option { (agent.name) } }
+                }
+            }
+            input name="text" aria-label="Your message" placeholder="Say something" autocomplete="off" required autofocus;
+            button.primary { "Send" }
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -67,13 +116,21 @@ pub(in crate::http::dashboard) struct ChatForm {
 
 pub(in crate::http::dashboard) async fn send(
     State(brain): State<Brain>,
+    State(memory): State<Memory>,
+    Extension(dashboard): Extension<Dashboard>,
     Extension(owner): Extension<Caller>,
-    Form(form): Form<ChatForm>,
-) -> Result<Response, ApiError> {
-    let messages = vec![Message::new(Role::User, form.text)];
-    let turn = brain.stream(
-        brain.admit(owner, Source::Dashboard)?,
-        Chat { messages, session_id: Some(form.session), agent: Some(form.agent), ..Chat::default() },
-    );
-    stream::respond(turn, stream::SSE_CONTENT_TYPE, chat::render_event).await
+    Form(ChatForm { session, text, agent }): Form<ChatForm>,
+) -> Result<ActionNotice, ApiError> {
+    let (earlier, messages) = (memory.transcript(&session).await?, vec![Message::new(Role::User, &text)]);
+    let chat = Chat { messages, session_id: Some(session.clone()), agent: Some(agent), ..Chat::default() };
+    if dashboard.chat_turns.start(
+        session,
+        earlier,
+        text,
+        brain.stream(brain.admit(owner, Source::Dashboard)?, chat),
+    ) {
+        Ok(ActionNotice::good(""))
+    } else {
+        Err(ApiError::new(StatusCode::CONFLICT, "wait for the reply, then send that again"))
+    }
 }

@@ -4,33 +4,49 @@ use axum::http::StatusCode;
 use caesar_brain::stored_system_prompt;
 use caesar_store::{AuditRow, Store};
 use caesar_types::event::{Step, Transcript};
-use caesar_types::{DecisionId, Event};
+use caesar_types::{AuditId, DecisionId, Event};
 use chrono::NaiveDateTime;
 
 use super::prelude::*;
+use crate::http::dashboard::activity::entity_effect;
 use crate::row_summary::{call_summary, result_summary};
+
+#[derive(serde::Deserialize)]
+pub(in crate::http::dashboard) struct DecisionQuery {
+    #[serde(default)]
+    id: String,
+    /// In place of `id`: any row of the decision.
+    row: Option<AuditId>,
+}
 
 pub(in crate::http::dashboard) async fn page(
     State(store): State<Store>,
-    Query(IdParam { id }): Query<IdParam>,
+    State(names): State<Names>,
+    Query(DecisionQuery { id, row }): Query<DecisionQuery>,
 ) -> Result<Page, ApiError> {
-    let reader = store.reader();
-    let decision_id = DecisionId::from(&*id);
+    let (reader, mut decision_id) = (store.reader(), DecisionId::from(&*id));
+    if let Some(row) = row {
+        let after = Some(AuditId(row.0.saturating_sub(1)));
+        let found = reader.rows(&caesar_store::Query { after, limit: 1, ..Default::default() }).await?.pop();
+        let event = found.filter(|found| found.id == row).map(|found| found.event());
+        decision_id = event.as_ref().and_then(Event::decision_id).cloned().unwrap_or(decision_id);
+    }
+    let id = decision_id.to_string();
     let rows = reader.decision(&decision_id).await?;
     let first_row =
         rows.first().ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "The log has no such decision."))?;
-    let final_event = rows
-        .iter()
-        .map(AuditRow::event)
-        .rfind(|event| event.decision_id() == Some(&decision_id) && event.transcript().is_some());
-    let transcript: Transcript =
-        final_event.as_ref().and_then(Event::transcript).cloned().unwrap_or_default();
+    // A goal has a transcript for each attempt, and an automation one for each step that asks a model.
+    let events: Vec<_> =
+        rows.iter().map(AuditRow::event).filter(|event| event.transcript().is_some()).collect();
+    let transcripts = || events.iter().filter_map(Event::transcript);
+    let tokens = |count: fn(&Transcript) -> u64| with_commas(transcripts().map(count).sum());
+    let transcript = transcripts().next().cloned().unwrap_or_default();
     let prompt = match &transcript.setup {
         Some(setup) => stored_system_prompt(reader, setup).await?,
         None => None,
     };
-    let steps = transcript.steps.as_deref().unwrap_or_default();
-    let started_at = match &final_event {
+    let steps: Vec<_> = transcripts().flat_map(|transcript| transcript.steps.iter().flatten()).collect();
+    let started_at = match events.first() {
         Some(Event::ChatCompleted(chat) | Event::ChatFailed(chat)) => {
             chat.started_at.as_ref().unwrap_or(&first_row.ts)
         }
@@ -40,8 +56,8 @@ pub(in crate::http::dashboard) async fn page(
         let parse = |ts| NaiveDateTime::parse_from_str(ts, "%F %T%.f").unwrap_or_default();
         (parse(ts) - parse(started_at)).num_milliseconds().max(0).unsigned_abs()
     };
-    let mut timeline: Vec<_> = steps.iter().map(|step| (&*step.at, model_call_entry(step))).collect();
-    timeline.extend(rows.iter().map(|row| (&*row.ts, row_entry(row))));
+    let mut timeline: Vec<_> = steps.iter().map(|step| (&*step.at, model_call_entry(&names, step))).collect();
+    timeline.extend(rows.iter().map(|row| (&*row.ts, row_entry(&names, row))));
     timeline.sort_by_key(|&(ts, _)| ts);
     let total_ms = timeline.last().map_or(0, |&(ts, _)| elapsed_ms(ts));
 
@@ -50,8 +66,8 @@ pub(in crate::http::dashboard) async fn page(
         div.tiles {
             (stat_tile("Took", &format_duration(total_ms), "to its last row"))
             (stat_tile("Model calls", &steps.len().to_string(), &transcript.model))
-            (stat_tile("Tokens in", &with_commas(transcript.input_tokens), ""))
-            (stat_tile("Tokens out", &with_commas(transcript.output_tokens), ""))
+            (stat_tile("Tokens in", &tokens(|transcript| transcript.input_tokens), ""))
+            (stat_tile("Tokens out", &tokens(|transcript| transcript.output_tokens), ""))
         }
         section.card {
             ol.timeline {
@@ -60,7 +76,7 @@ pub(in crate::http::dashboard) async fn page(
                         span.offset { "0 ms" }
                         div {
                             p {
-                                (badge("asked"))
+                                (badge(Tone::Plain, "asked"))
                                 @if let Some(agent) = &transcript.agent { span.dim { " of " (agent) } }
                             }
                             p.text { (asked.content) }
@@ -77,14 +93,14 @@ pub(in crate::http::dashboard) async fn page(
         }
         p.dim { "To try it on another policy or model: " code { "caesar replay " (id) } }
     };
-    Ok(Page::new("Decision", body))
+    Ok(Page::fixed("Decision", body))
 }
 
 fn format_duration(ms: u64) -> String {
     if ms < 1000 { format!("{ms} ms") } else { format!("{:.1} s", ms as f64 / 1000.0) }
 }
 
-fn model_call_entry(Step { model, ms, usage, text, calls, .. }: &Step) -> Markup {
+fn model_call_entry(names: &Names, Step { model, ms, usage, text, calls, .. }: &Step) -> Markup {
     html! {
         p {
             span.badge.accent { (model) }
@@ -94,11 +110,11 @@ fn model_call_entry(Step { model, ms, usage, text, calls, .. }: &Step) -> Markup
             }
         }
         @if !text.is_empty() { p.text { (text) } }
-        @for call in calls { p.call { (caesar_gate::summary(&call.name, &call.input)) } }
+        @for call in calls { p.call { (names.in_text(&caesar_gate::summary(&call.name, &call.input))) } }
     }
 }
 
-fn row_entry(row: &AuditRow) -> Markup {
+fn row_entry(names: &Names, row: &AuditRow) -> Markup {
     let event = row.event();
     let ended = match &event {
         Event::ToolCalled(ended) | Event::ServiceCalled(ended) => Some(ended),
@@ -109,16 +125,18 @@ fn row_entry(row: &AuditRow) -> Markup {
     let reply_before_error = event.error().and(event.reply());
     html! {
         p {
-            (event_badge(row, &event))
+            (badge(&event, &row.event_type))
             @if let Some(ms) = ended.and_then(|ended| ended.ms) { span.dim { " " (format_duration(ms)) } }
         }
-        @if let Some(call) = call_summary(&event) { p.call { (call) } }
+        @if let Some(call) = call_summary(&event) { p.call { (names.in_text(&call)) } }
         @for text in [why_allowed, result_summary(&event), reply_before_error].into_iter().flatten() {
             p.text { (text) }
         }
-        @if let Some(output) = ended.and_then(|ended| ended.result.as_ref()) {
+        @if let Some(report) = ended.and_then(|ended| ended.service_report()) {
+            @for entity in &report.entities { p { (entity_effect(names, entity)) "." } }
+        } @else if let Some(output) = ended.and_then(|ended| ended.result.as_ref()) {
             p.mono.dim { (caesar_net::excerpt(&output.to_string())) }
         }
-        details { summary { "Row " (row.id.0) } (pretty_json(&row.json())) }
+        details { summary { "Row " (row.id.0) } pre { (format!("{:#}", row.json())) } }
     }
 }

@@ -1,114 +1,192 @@
-//! The house by area. A switch here passes the gate like any other call.
+//! The house by area. What is done here passes the gate like any other call.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use caesar_gate::{Caller, Gate, GateError, Origin};
+use caesar_gate::{Caller, Gate, GateError, Origin, Output};
 use caesar_home::{EntityState, Home};
-use caesar_types::{CALL_SERVICE, Outcome, Source};
+use caesar_types::{CALL_SERVICE, EntityId, Source};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::prelude::*;
+use crate::http::dashboard::activity::entity_effect;
 
-const MAX_SHOWN: usize = 300;
-
-#[derive(Deserialize)]
-pub(in crate::http::dashboard) struct Search {
-    #[serde(default)]
-    q: String,
-}
+const PAGE_SIZE: u32 = 120;
 
 pub(in crate::http::dashboard) async fn page(
     State(home): State<Option<Home>>,
+    State(names): State<Names>,
     Query(Search { q }): Query<Search>,
+    paging: Paging,
 ) -> Result<Page, ApiError> {
     let Some(home) = home.as_ref().filter(|home| home.is_connected()) else {
         let advice = html! {
-            "Check " code { "CAESAR_HA__URL" } " and " code { "CAESAR_HA__TOKEN" }
-            ". " code { "caesar doctor" } " tries them."
+            "Check " code { "CAESAR_HA__URL" } " and " code { "CAESAR_HA__TOKEN" } ". " code { "caesar doctor" } " tries them."
         };
-        return Ok(Page::new("Devices", html! {}).with_live_content(
-            2,
+        return Ok(Page::live(
+            "Devices",
             html! { section.card { (empty_state("Home Assistant is not connected", advice)) } },
         ));
     };
-    let search_text = q.to_lowercase();
+    let words = SearchWords::new(&q);
     let mut entities: Vec<_> =
         home.states().await?.into_iter().map(|state| (home.area_of(&state.entity_id), state)).collect();
     entities.retain(|(area, state)| {
-        let text = || format!("{} {} {}", state.entity_id, state.name(), area.as_deref().unwrap_or_default());
-        search_text.split_whitespace().all(|word| text().to_lowercase().contains(word))
+        words.are_in(&[&state.entity_id, state.name(), area.as_deref().unwrap_or_default()])
     });
-    entities.sort_by_key(|(area, state)| (area.is_none(), state.domain().ends_with("sensor")));
-    let mut areas = BTreeMap::<_, Vec<_>>::new();
-    for (area, state) in entities.iter().take(MAX_SHOWN) {
-        areas.entry((area.is_none(), area)).or_default().push(state);
-    }
-
-    let search = html! {
-        form.filters action="/dashboard/devices" {
-            input name="q" type="search" value=(q) placeholder="Name, id or area" aria-label="Search";
-            button { "Search" }
-        }
-    };
+    entities.sort_by_cached_key(|(area, state)| {
+        (area.is_none(), area.clone(), state.domain().ends_with("sensor"))
+    });
+    let (entities, page_links) = paging.of("page").with_size(PAGE_SIZE).of_all(entities);
     let live = html! {
-        @if entities.is_empty() {
-            section.card { (empty_state("Nothing matches", html! { "Try fewer words." })) }
-        }
-        @if entities.len() > MAX_SHOWN {
-            p.dim { (MAX_SHOWN) " of " (entities.len()) " are shown. Search to find the rest." }
-        }
-        div.masonry {
-            @for ((_, area), states) in areas {
-                section.card {
-                    h2 { (area.as_deref().unwrap_or("No area")) }
-                    @for state in states { (device_row(state)) }
-                }
+        (search_form("devices", &q, "Name, id or area"))
+        @if entities.is_empty() { section.card { (empty_state("Nothing matches", html! { "Try fewer words." })) } }
+        @for in_area in entities.chunk_by(|a, b| a.0 == b.0) {
+            @let area = in_area[0].0.as_deref();
+            section.card id=(element_id(area)) {
+                h2 { (area.unwrap_or("No area")) }
+                div.devices { @for (_, state) in in_area { (device_row(&names, state)) } }
             }
         }
+        (page_links)
     };
-    Ok(Page::new("Devices", search).with_live_content(2, live))
+    Ok(Page::live("Devices", live))
 }
 
-fn device_row(entity: &EntityState) -> Markup {
-    let unit =
-        entity.attributes.get("unit_of_measurement").and_then(|unit| unit.as_str()).unwrap_or_default();
-    let can_switch = matches!(entity.domain(), "light" | "switch" | "fan" | "input_boolean");
-    let opposite = match entity.state.as_str() {
-        "on" if can_switch => Some("off"),
-        "off" if can_switch => Some("on"),
-        _ => None,
+fn device_row(names: &Names, entity: &EntityState) -> Markup {
+    let state = names.state(&entity.entity_id, &entity.state);
+    let unit = entity.text_attribute("unit_of_measurement").unwrap_or_default();
+    let tone = match state.as_str() {
+        "unavailable" | "jammed" | "alarm" | "problem" | "wet" | "low" => Tone::Bad,
+        "open" | "unlocked" | "unknown" => Tone::Warn,
+        "on" => Tone::Good,
+        _ => Tone::Plain,
     };
     html! {
-        div.item.tight {
-            div.grow { p { (entity.name()) } p.mono.dim { (entity.entity_id) } }
-            @if let Some(opposite) = opposite {
-                (action_button(&format!("devices?to={opposite}"), &entity.entity_id, "Switch", "quiet"))
+        div.device id=(element_id(&entity.entity_id)) data-entity=(entity.entity_id) {
+            div.item.tight {
+                div.grow { p { (entity.name()) } p.mono.dim { (entity.entity_id) } }
+                (badge(tone, format!("{state:.30} {unit}").trim_end()))
             }
-            (badge(format!("{:.40} {unit}", entity.state).trim_end()))
+            @if entity.is_available() { div.buttons { (controls(entity)) } }
+        }
+    }
+}
+
+/// Each control says where to go, such as "off", and none toggles, so a stale page cannot do the opposite.
+fn controls(entity: &EntityState) -> Markup {
+    let action = |label, operation| {
+        Action::new("devices", label, &entity.entity_id, entity.name()).field("do", operation)
+    };
+    let number = |name: &str| entity.attributes.get(name).and_then(Value::as_f64);
+    let amount = |label, operation, value: f64, (min, max, step): (f64, f64, &str)| {
+        action(label, operation).with_inputs(html! {
+            input type="number" name="value" value=(value) min=(min) max=(max) step=(step) required
+                aria-label={ "The " (operation) " of " (entity.name()) };
+        })
+    };
+    let choices = |name: &str| {
+        entity.attributes.get(name).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+    };
+    html! {
+        @match (entity.domain(), entity.state.as_str()) {
+            ("light" | "switch" | "fan" | "input_boolean", "on") => (action("Turn off", "turn_off")),
+            ("light" | "switch" | "fan" | "input_boolean", _) => (action("Turn on", "turn_on")),
+            ("lock", "locked") => (action("Unlock", "unlock")),
+            ("lock", _) => (action("Lock", "lock")),
+            ("cover", "opening" | "closing") => (action("Stop", "stop")),
+            ("cover", state) => {
+                @if state != "open" || number("current_position").is_some_and(|position| position < 100.0) { (action("Open", "open")) }
+                @if state != "closed" { (action("Close", "close")) }
+            }
+            ("climate", state) => (action("Set mode", "mode").with_inputs(html! {
+                select name="value" aria-label={ "The mode of " (entity.name()) } {
+                    @for mode in choices("hvac_modes") { option value=(mode) selected[mode == state] { (mode.replace('_', " ")) } }
+                }
+            })),
+            _ => {}
+        }
+        @match (entity.domain(), number("current_position"), number("temperature")) {
+            ("light", ..) if choices("supported_color_modes").any(|mode| mode != "onoff") => {
+                (amount("Set %", "brightness", (number("brightness").unwrap_or(0.0) / 2.55).round(), (0.0, 100.0, "1")))
+            }
+            ("cover", Some(position), _) => (amount("Set %", "position", position, (0.0, 100.0, "1"))),
+            ("climate", _, Some(target)) => {
+                (amount("Set °", "temperature", target, (number("min_temp").unwrap_or(5.0), number("max_temp").unwrap_or(95.0), "any")))
+            }
+            _ => {}
         }
     }
 }
 
 #[derive(Deserialize)]
-pub(in crate::http::dashboard) struct TargetState {
-    to: String,
+pub(in crate::http::dashboard) struct DeviceForm {
+    id: EntityId,
+    #[serde(rename = "do")]
+    operation: Operation,
+    #[serde(default)]
+    value: String,
 }
 
-pub(in crate::http::dashboard) async fn switch(
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Operation {
+    TurnOn,
+    TurnOff,
+    Lock,
+    Unlock,
+    Open,
+    Close,
+    Stop,
+    Brightness,
+    Position,
+    Temperature,
+    Mode,
+}
+
+impl DeviceForm {
+    /// The input of `call_service`.
+    fn call(&self) -> Result<Value, ApiError> {
+        let number = || {
+            self.value.trim().parse::<serde_json::Number>().map_err(|_| ApiError::invalid("give a number"))
+        };
+        let (service, data) = match self.operation {
+            Operation::TurnOn => ("turn_on", json!({})),
+            Operation::TurnOff => ("turn_off", json!({})),
+            Operation::Lock => ("lock", json!({})),
+            Operation::Unlock => ("unlock", json!({})),
+            Operation::Open => ("open_cover", json!({})),
+            Operation::Close => ("close_cover", json!({})),
+            Operation::Stop => ("stop_cover", json!({})),
+            Operation::Brightness => ("turn_on", json!({"brightness_pct": number()?})),
+            Operation::Position => ("set_cover_position", json!({"position": number()?})),
+            Operation::Temperature => ("set_temperature", json!({"temperature": number()?})),
+            Operation::Mode => ("set_hvac_mode", json!({"hvac_mode": self.value})),
+        };
+        Ok(json!({"domain": self.id.domain(), "service": service, "entity_id": self.id, "data": data}))
+    }
+}
+
+pub(in crate::http::dashboard) async fn act(
     State(gate): State<Gate>,
+    State(names): State<Names>,
     Extension(owner): Extension<Caller>,
-    Query(TargetState { to }): Query<TargetState>,
-    Form(IdParam { id }): Form<IdParam>,
+    Form(form): Form<DeviceForm>,
 ) -> Result<ActionNotice, ApiError> {
-    let call = json!({"domain": id.split('.').next(), "service": format!("turn_{to}"), "entity_id": id});
-    Ok(ActionNotice(
-        match gate.call(&Arc::new(Origin::attended(owner, Source::Dashboard)), CALL_SERVICE, call).await {
-            Ok(done) if done.result.outcome() == Outcome::Done => format!("{id} is {to}."),
-            Ok(_) => format!("Sent, but {id} has not confirmed it."),
-            Err(GateError::AwaitsApproval { .. }) => "That waits for you under Approvals.".to_owned(),
-            Err(error) => return Err(error.into()),
-        },
-    ))
+    let result = match gate
+        .call(&Arc::new(Origin::attended(owner, Source::Dashboard)), CALL_SERVICE, form.call()?)
+        .await
+    {
+        Err(GateError::AwaitsApproval { .. }) => {
+            return Ok(ActionNotice::warning("That waits for you under Approvals."));
+        }
+        called => called?.result,
+    };
+    let detail = match &result {
+        Output::Service(report) => {
+            report.entities.iter().map(|entity| entity_effect(&names, entity)).collect::<Vec<_>>().join(", ")
+        }
+        _ => "Sent".into(),
+    };
+    Ok(ActionNotice { tone: result.outcome().into(), detail })
 }

@@ -1,21 +1,14 @@
 //! The latest episodes.
 
-use axum::http::StatusCode;
 use caesar_goals::{AttemptRecord, Episode, Goals};
 use caesar_types::event::GoalOutcome;
 use serde_json::json;
 
 use super::prelude::*;
 
-const MAX_SHOWN: usize = 30;
-
-pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>) -> Result<Page, ApiError> {
-    let episode_store = goals.episodes.clone();
-    let episodes =
-        tokio::task::spawn_blocking(move || episode_store.read_all().take(MAX_SHOWN).collect::<Vec<_>>())
-            .await;
-    let episodes =
-        episodes.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>, paging: Paging) -> Page {
+    let (episodes, page_links) =
+        caesar_home::run_blocking(move || paging.of("page").of_all(goals.episodes.read_all())).await;
     let live = html! {
         @for error in episodes.iter().filter_map(|episode| episode.as_ref().err()) {
             p.banner.warn { "Skipped " (error) }
@@ -28,22 +21,23 @@ pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>) -> Resu
                 }))
             }
             @for episode in episodes.iter().flatten() { (episode_row(episode)) }
+            (page_links)
         }
     };
-    Ok(Page::new("Goals", html! {}).with_live_content(3, live))
+    Page::live("Goals", live)
 }
 
-fn episode_row(Episode { plugin, outcome, attempts, fitness, details, .. }: &Episode) -> Markup {
+fn episode_row(Episode { goal_id, plugin, outcome, attempts, fitness, details, .. }: &Episode) -> Markup {
     let outcome = match outcome {
-        _ if details.unfinished => "unfinished",
-        GoalOutcome::Complete => "complete",
-        GoalOutcome::Fail => "fail",
+        _ if details.unfinished => badge(Tone::Warn, "unfinished"),
+        GoalOutcome::Complete => badge(Tone::Good, "complete"),
+        GoalOutcome::Fail => badge(Tone::Bad, "fail"),
     };
     html! {
-        details.row {
+        details.row id=(element_id(goal_id)) {
             summary {
-                (time(details.started_at)) span { (badge(outcome)) " " (badge(plugin)) }
-                span.gist { (details.goal) }
+                (time(details.started_at)) span { (outcome) " " (badge(Tone::Plain, plugin)) }
+                span.one-line { (details.goal) }
             }
             p.text { (details.reason) }
             p.dim {
@@ -61,7 +55,7 @@ fn attempt_line(AttemptRecord { decision_id, model, assessment, .. }: &AttemptRe
         p {
             a href=(decision_url(decision_id)) { @if model.is_empty() { "No answer" } (model) } " "
             @if let Some(assessment) = assessment {
-                (badge(json!(assessment.next_action).as_str().unwrap_or_default()))
+                (badge(Tone::Plain, json!(assessment.next_action).as_str().unwrap_or_default()))
                 " " (assessment.feedback.as_deref().unwrap_or_default())
             }
         }

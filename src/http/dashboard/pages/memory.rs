@@ -1,90 +1,131 @@
 //! Facts, conversations and episodes.
 
+use axum::http::StatusCode;
 use caesar_gate::ToolError;
-use caesar_memory::{Fact, Memory};
+use caesar_memory::{ChatSummary, ConversationSummary, Fact, Memory};
 use serde::Deserialize;
 
 use super::prelude::*;
 
-const MAX_SHOWN: u32 = 30;
-
-pub(in crate::http::dashboard) async fn page(State(memory): State<Memory>) -> Result<Page, ApiError> {
-    let (facts, conversations, episodes) =
-        (memory.facts().await?, memory.conversations(MAX_SHOWN).await?, memory.episodes(MAX_SHOWN).await?);
+pub(in crate::http::dashboard) async fn page(
+    State(memory): State<Memory>,
+    paging: Paging,
+) -> Result<Page, ApiError> {
+    let ((facts, fact_links), in_prompt) =
+        (paging.of("facts").of_all(memory.facts().await?), memory.facts_that_fit_the_prompt().await?);
+    let pager = paging.of("conversations");
+    let conversations = pager.of_fetched(memory.conversations(pager.offset(), pager.limit()).await?);
+    let pager = paging.of("episodes");
+    let episodes = pager.of_fetched(memory.episodes(pager.offset(), pager.limit()).await?);
     let live = html! {
-        section.card {
+        section #facts .card {
             h2 { "Facts" }
-            @if facts.is_empty() {
-                (empty_state("Nothing is known yet", html! {
-                    "Say “remember that the dog is called Rex”, or add a fact here."
-                }))
-            }
-            @for Fact { key, value, .. } in &facts {
-                form.item.fact hx-post="/dashboard/facts" {
-                    input type="hidden" name="key" value=(key);
-                    span.mono { (key) }
-                    input.grow name="value" value=(value) aria-label={ "The value of " (key) } required;
-                    button { "Save" }
-                    (action_button("facts/delete", key, "Delete", "quiet"))
-                }
-            }
-            form.item.fact hx-post="/dashboard/facts" {
-                input name="key" placeholder="dog.name" aria-label="A new fact's key" required;
+            form #new-fact .item.fact method="post" action="facts" {
+                input type="hidden" name="was" value="";
+                input name="key" placeholder="dog.name" aria-label="A new fact's key" autocapitalize="none" required;
                 input.grow name="value" placeholder="Rex" aria-label="Its value" required;
                 button.primary { "Add" }
             }
-        }
-        div.columns {
-            section.card {
-                h2 { "Conversations" }
-                @if conversations.is_empty() {
-                    (empty_state("None yet", html! { a href="/dashboard/chat" { "Begin one" } "." }))
-                }
-                @for conversation in &conversations {
-                    a.news href=(page_url("chat", &[("session", &conversation.id)])) {
-                        span {
-                            span.mono { (conversation.id) }
-                            span.dim {
-                                " · " (conversation.turns)
-                                @if conversation.turns == 1 { " turn" } @else { " turns" }
-                            }
-                        }
-                        (stored_time(&conversation.last_at))
-                        span.gist { (caesar_net::excerpt(&conversation.last_user_text)) }
-                    }
-                }
+            @if facts.is_empty() {
+                (empty_state("Nothing is known yet", html! { "Say “remember that the dog is called Rex”, or add a fact here." }))
             }
-            section.card {
-                h2 { "Episodes" }
-                @if episodes.is_empty() {
-                    (empty_state("None yet", html! {
-                        "With " code { "CAESAR_MEMORY__EPISODES__ENABLED=true" }
-                        ", each chat gets a short summary."
-                    }))
-                }
-                @for episode in &episodes {
-                    a.news href=(decision_url(episode.decision_id.as_deref().unwrap_or_default())) {
-                        (stored_time(&episode.at)) span.text { (episode.text) }
-                    }
-                }
-            }
+            @for fact in &facts { (fact_row(fact, in_prompt.contains(fact))) }
+            (fact_links)
         }
+        div.columns { (conversations_card(conversations)) (episodes_card(episodes)) }
     };
-    Ok(Page::new("Memory", html! {}).with_live_content(None, live))
+    Ok(Page::live("Memory", live))
+}
+
+fn fact_row(Fact { key, value, .. }: &Fact, is_in_prompt: bool) -> Markup {
+    html! {
+        div.item.fact id=(element_id(key)) {
+            span {
+                span.mono { (key) }
+                @if !is_in_prompt { " " (badge(Tone::Warn, "no room in the prompt")) }
+            }
+            (Action::new("facts", "Save", key, key).with_inputs(html! {
+                input type="hidden" name="was" value=(value);
+                input.grow name="value" value=(value) aria-label={ "The value of " (key) } required;
+            }))
+            (Action::new("facts/delete", "Delete", key, key).quiet())
+        }
+    }
+}
+
+fn conversations_card((conversations, page_links): (Vec<ConversationSummary>, Markup)) -> Markup {
+    html! {
+        section #conversations .card {
+            h2 { "Conversations" }
+            @if conversations.is_empty() { (empty_state("None yet", html! { a href="chat" { "Begin one" } "." })) }
+            @for ConversationSummary { id, turns, last_at, last_user_text } in &conversations {
+                a.entry id=(element_id(("conversation", id))) href=(page_url("chat", &[("session", id)])) {
+                    span.grow {
+                        span.one-line { (caesar_net::excerpt(last_user_text)) }
+                        span.mono.dim { (id) " · " (turns) @if *turns == 1 { " turn" } @else { " turns" } }
+                    }
+                    (stored_time(last_at))
+                }
+            }
+            (page_links)
+        }
+    }
+}
+
+fn episodes_card((episodes, page_links): (Vec<ChatSummary>, Markup)) -> Markup {
+    html! {
+        section #episodes .card {
+            h2 { "Episodes" }
+            @if episodes.is_empty() {
+                (empty_state("None yet", html! { "With " code { "CAESAR_MEMORY__EPISODES__ENABLED=true" } ", each chat gets a short summary." }))
+            }
+            @for episode in &episodes {
+                a.entry href=(decision_url(episode.decision_id.as_deref().unwrap_or_default())) {
+                    span.grow { (episode.text) } (stored_time(&episode.at))
+                }
+            }
+            (page_links)
+        }
+    }
 }
 
 #[derive(Deserialize)]
 pub(in crate::http::dashboard) struct FactForm {
+    #[serde(alias = "id")]
     key: String,
     value: String,
+    /// The value that the form was drawn with, which is empty for a new fact.
+    was: Option<String>,
 }
 
 pub(in crate::http::dashboard) async fn set_fact(
     State(memory): State<Memory>,
-    Form(FactForm { key, value }): Form<FactForm>,
+    Form(FactForm { key, value, was }): Form<FactForm>,
 ) -> Result<ActionNotice, ApiError> {
+    let (facts, key) = (memory.facts().await?, key.trim().to_owned());
+    let same_key = facts.iter().find(|fact| fact.key == key);
+    let conflict = match (
+        same_key.or_else(|| facts.iter().find(|fact| fact.key.to_lowercase() == key.to_lowercase())),
+        was.as_deref(),
+    ) {
+        (Some(known), Some("")) => {
+            Some(format!("there is a fact {} already, which is “{}”; edit that one", known.key, known.value))
+        }
+        (Some(known), Some(was))
+            if known.value.replace(['\r', '\n'], "") != was.replace(['\r', '\n'], "") =>
+        {
+            Some(format!(
+                "{} has been changed to “{}” meanwhile; save again to replace that",
+                known.key, known.value
+            ))
+        }
+        _ => None,
+    };
+    if let Some(conflict) = conflict {
+        return Err(ApiError::new(StatusCode::CONFLICT, conflict));
+    }
     let fact = memory.set_fact(Fact { key, value, confidence: None }).await.map_err(ToolError::from)?;
-    Ok(ActionNotice(format!("Saved {}.", fact.key)))
+    Ok(ActionNotice::good(format!("Saved {}.", fact.key)))
 }
 
 pub(in crate::http::dashboard) async fn delete_fact(
@@ -92,5 +133,5 @@ pub(in crate::http::dashboard) async fn delete_fact(
     Form(IdParam { id }): Form<IdParam>,
 ) -> Result<ActionNotice, ApiError> {
     memory.delete_fact(&id).await.map_err(ToolError::from)?;
-    Ok(ActionNotice(format!("Deleted {id}.")))
+    Ok(ActionNotice::good(format!("Deleted {id}.")))
 }

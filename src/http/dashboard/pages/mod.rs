@@ -1,8 +1,11 @@
 //! One file for each page, with the actions that it offers.
 
+pub(super) mod activity;
 pub(super) mod agents;
 pub(super) mod approvals;
 pub(super) mod audit;
+pub(super) mod automations;
+pub(super) mod channels;
 pub(super) mod chat;
 pub(super) mod decision;
 pub(super) mod devices;
@@ -20,7 +23,11 @@ mod prelude {
     pub(super) use axum::{Extension, Form};
     pub(super) use maud::{Markup, html};
 
-    pub(super) use crate::http::dashboard::layout::{ActionNotice, Page};
+    pub(super) use crate::http::dashboard::action::{Action, ActionNotice, IdParam, element_id};
+    pub(super) use crate::http::dashboard::layout::Page;
+    pub(super) use crate::http::dashboard::names::{Names, SearchWords};
+    pub(super) use crate::http::dashboard::paging::Paging;
     pub(super) use crate::http::dashboard::parts::*;
+    pub(super) use crate::http::dashboard::tone::{Tone, badge};
     pub(super) use crate::http::error::ApiError;
 }

@@ -3,51 +3,53 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use caesar_channels::Channels;
 use caesar_config::Settings;
-use caesar_home::Home;
 use caesar_legion::Legion;
 use caesar_reloader::Reloader;
 use caesar_store::{Reader, Store, StoreError};
 use caesar_supervisors::{Snapshot, State as ActorState, Supervisor};
 use caesar_types::{Event, EventType};
-use chrono::Utc;
+use chrono::{Local, Utc};
 
 use super::prelude::*;
-use crate::row_summary::row_summary;
+use crate::health::Health;
+use crate::http::dashboard::activity::{ACTIVITY_TYPES, entries};
+use crate::http::dashboard::actor_error::actor_error;
 
 const SPARKLINE_HOURS: usize = 24;
 const MAX_RESTARTS_SHOWN: u32 = 500;
-const RECENT_EVENT_TYPES: [&str; 7] =
-    ["chat", "service", "policy.denied", "approval", "trigger.completed", "trigger.error", "goal.ended"];
+const RECENT_ROWS: u32 = 12;
 
 pub(in crate::http::dashboard) async fn page(
     State(store): State<Store>,
     State(root): State<Supervisor>,
-    State(home): State<Option<Home>>,
+    State(names): State<Names>,
     State(settings): State<Arc<Settings>>,
     State(reloader): State<Reloader>,
     State(legion): State<Legion>,
+    State(channels): State<Channels>,
 ) -> Result<Page, ApiError> {
     let (reader, tree) = (store.reader(), root.snapshot());
     let restarts = restarts_by_hour(reader).await?;
-    let recent = reader.rows(&latest_rows_query(&RECENT_EVENT_TYPES, 10)).await?;
-    let tokens_today = reader.token_use(Utc::now().date_naive()).await?;
+    let mut recent = reader.rows(&caesar_store::Query::of_types(&ACTIVITY_TYPES, RECENT_ROWS)).await?;
+    recent.reverse();
+    let recent_entries = entries(reader, &names, &recent).await?;
+    let tokens_today = reader.token_use(Local::now().date_naive()).await?;
+    let problems = Health::check(&root, &store, &legion, &reloader, &names.0.automations, &channels).causes;
     let running = tree.iter().filter(|actor| actor.state == ActorState::Running).count();
     let default_route = &settings.llm.default;
     let health = if running == tree.len() { "none is down" } else { "see the tree" };
     let live = html! {
-        @if let Some(error) = store.fault() { p.banner.bad { (error) } }
-        @if reloader.report().has_problems() {
-            p.banner.warn { "A file was rejected. " code { "caesar check" } " says why." }
-        }
-        @if !legion.rejected_plugins().is_empty() {
-            p.banner.warn { "A plugin was rejected. " a href="/dashboard/workers" { "See why" } "." }
+        @if settings.is_demo { (demo_suggestions()) }
+        @if !problems.is_empty() {
+            div #problems .banner.warn { @for problem in &problems { p { (problem.replace('`', "")) } } }
         }
         div.tiles {
             (stat_tile("Actors running", &format!("{running} of {}", tree.len()), health))
             (stat_tile("Restarts", &with_commas(tree.iter().map(|actor| actor.restarts).sum()),
                 "since CAESAR started"))
-            @match home.as_ref().map(|home| home.is_connected()) {
+            @match names.0.home.as_ref().map(|home| home.is_connected()) {
                 Some(true) => (stat_tile("Home Assistant", "Connected", "states are live")),
                 Some(false) => (stat_tile("Home Assistant", "Away", "see home.link")),
                 None => (stat_tile("Home Assistant", "Not set up", "set CAESAR_HA__URL")),
@@ -57,31 +59,36 @@ pub(in crate::http::dashboard) async fn page(
                 default_route.model.as_deref().unwrap_or(default_route.provider.name())))
         }
         div.columns {
-            section.card {
+            section #lately .card {
+                h2 { "Lately" a href="activity" { "All activity" } }
+                @if recent.is_empty() {
+                    (empty_state("Nothing yet", html! { a href="chat" { "Say something" } " and it shows here." }))
+                }
+                (recent_entries)
+            }
+            section #tree .card {
                 h2 { "Supervision tree" span.dim.aside { "restarts in the last 24 hours" } }
                 ul.tree {
-                    @for root in tree.iter().filter(|actor| actor.parent.is_none()) {
-                        (subtree(root, &tree, &restarts))
-                    }
-                }
-            }
-            section.card {
-                h2 { "Lately" a href="/dashboard/audit" { "The whole log" } }
-                @if recent.is_empty() {
-                    (empty_state("Nothing yet", html! {
-                        a href="/dashboard/chat" { "Say something" } " and it shows here."
-                    }))
-                }
-                @for row in recent.iter().rev() {
-                    @let event = row.event();
-                    a.news href=(decision_url_of(&event)) {
-                        (event_badge(row, &event)) (stored_time(&row.ts)) span.gist { (row_summary(&event)) }
-                    }
+                    @for root in tree.iter().filter(|actor| actor.parent.is_none()) { (subtree(root, &tree, &restarts)) }
                 }
             }
         }
     };
-    Ok(Page::new("Overview", html! {}).with_live_content(1, live))
+    Ok(Page::live("Overview", live))
+}
+
+fn demo_suggestions() -> Markup {
+    html! {
+        section #demo .card {
+            h2 { "A demo: this house is simulated, and nothing is kept. Try these:" }
+            ol {
+                li { p { a href="approvals" { "Approve the door" } ". An automation then lights the hall for half a minute, and locks up." } }
+                li { p { "Watch it wait, and see the path that it took, under " a href="automations" { "Automations" } "." } }
+                li { p { a href="chat" { "Say" } " “set the bedside lamp to 30%”. Plain commands need no model." } }
+                li { p { "Watch " code { "legion.flaky" } " in the tree. It keeps crashing, and nothing else notices." } }
+            }
+        }
+    }
 }
 
 pub(in crate::http::dashboard) async fn restart(
@@ -89,12 +96,7 @@ pub(in crate::http::dashboard) async fn restart(
     Form(IdParam { id }): Form<IdParam>,
 ) -> Result<ActionNotice, ApiError> {
     root.restart(&id)?;
-    Ok(ActionNotice(format!("Restarting {id}.")))
-}
-
-fn latest_rows_query(event_types: &[&str], limit: u32) -> caesar_store::Query {
-    let event_types = event_types.iter().map(|&name| name.to_owned()).collect();
-    caesar_store::Query { event_types, limit, ..Default::default() }
+    Ok(ActionNotice::good(format!("Restarting {id}.")))
 }
 
 /// Counts by actor, the current hour first.
@@ -117,22 +119,21 @@ async fn restarts_by_hour(reader: &Reader) -> Result<RestartsByHour, StoreError>
 
 fn subtree(actor: &Snapshot, tree: &[Snapshot], restarts: &RestartsByHour) -> Markup {
     let children: Vec<_> = tree.iter().filter(|child| child.parent.as_ref() == Some(&actor.name)).collect();
-    let state = actor.state.to_string();
     html! {
-        li {
+        li id=(element_id(&actor.name)) {
             div.actor data-actor=(actor.name) {
-                span.dot.(color_class(&state)) {}
+                span.dot.(Tone::from(actor.state)) {}
                 span.name { (actor.name) }
                 @if actor.restarts > 0 {
                     span.restarts.dim title="Restarts since CAESAR started" { "↻ " (actor.restarts) }
                 }
                 @if let Some(hours) = restarts.get(&*actor.name) { (sparkline(hours)) }
-                (badge(&state))
+                (badge(actor.state, actor.state.to_string()))
                 @if actor.parent.is_some() {
-                    (action_button("actors/restart", &actor.name, "Restart", "quiet"))
+                    (Action::new("actors/restart", "Restart", &actor.name, &actor.name).quiet())
                 }
             }
-            @if let Some(error) = &actor.last_error { p.last-error { (caesar_net::excerpt(error)) } }
+            (actor_error(actor))
             @if !children.is_empty() { ul { @for child in children { (subtree(child, tree, restarts)) } } }
         }
     }

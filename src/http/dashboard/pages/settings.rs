@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::http::StatusCode;
 use caesar_brain::PROMPT_OVERRIDE;
 use caesar_config::Settings;
 use caesar_config::settings::Task;
@@ -18,33 +17,28 @@ pub(in crate::http::dashboard) async fn page(
 ) -> Result<Page, ApiError> {
     let prompt_override = store.reader().setting(PROMPT_OVERRIDE).await?;
     let live = html! {
-        form.card hx-post="/dashboard/settings" {
-            h2 {
-                label for="prompt" { "System prompt" }
-                (badge(if prompt_override.is_some() { "overridden" } else { "from the settings" }))
-            }
-            p.dim {
-                "It follows CAESAR's safety rules, and cannot change them. An agent's own prompt replaces it."
-            }
-            textarea #prompt name="prompt" rows="7" {
-                (prompt_override.as_ref().unwrap_or(&settings.llm.system_prompt))
-            }
-            div.buttons {
-                button.primary { "Save" }
-                @if prompt_override.is_some() {
-                    button type="button" hx-post="/dashboard/settings/clear" { "Clear the override" }
+        section #prompt .card {
+            h2 { "System prompt" (badge(Tone::Plain, if prompt_override.is_some() { "overridden" } else { "from the settings" })) }
+            p.dim { "It follows CAESAR's safety rules, and cannot change them. An agent's own prompt replaces it." }
+            (Action::new("settings", "Save", PROMPT_OVERRIDE, "the prompt").primary().with_inputs(html! {
+                textarea name="prompt" rows="7" aria-label="System prompt" {
+                    (prompt_override.as_ref().unwrap_or(&settings.llm.system_prompt))
                 }
+            }))
+            @if prompt_override.is_some() {
+                div.buttons { (Action::new("settings/clear", "Clear the override", PROMPT_OVERRIDE, "of the prompt")) }
             }
         }
-        section.card {
-            h2 { "In force" button.quiet hx-post="/dashboard/reload" { "Reload the files" } }
+        section #in-force .card {
+            h2 { "In force" }
             table {
                 @for (name, value) in settings_table(&settings) { tr { th { (name) } td.mono { (value) } } }
             }
             p.dim { "These are set in " code { ".env" } ", and read at the start." }
+            (Action::new("reload", "Reload the files", "files", "now"))
         }
     };
-    Ok(Page::new("Settings", html! {}).with_live_content(None, live))
+    Ok(Page::live("Settings", live))
 }
 
 fn settings_table(settings: &Settings) -> Vec<(&'static str, String)> {
@@ -62,6 +56,7 @@ fn settings_table(settings: &Settings) -> Vec<(&'static str, String)> {
         ("Model for chat", model(Task::Chat)),
         ("Model for triggers", model(Task::Proactive)),
         ("Policy", path(&settings.policy_path)),
+        ("Automations", path(&settings.automations_path)),
         ("Triggers", path(&settings.triggers_path)),
         ("Database", settings.database.path.display().to_string()),
         (
@@ -86,7 +81,7 @@ pub(in crate::http::dashboard) async fn set_prompt(
     };
     let notice = if value.is_some() { "Saved. The next turn uses it." } else { "Cleared." };
     store.write(SetSetting { key: PROMPT_OVERRIDE, value }).await?;
-    Ok(ActionNotice(notice.into()))
+    Ok(ActionNotice::good(notice))
 }
 
 pub(in crate::http::dashboard) async fn clear_prompt(store: State<Store>) -> Result<ActionNotice, ApiError> {
@@ -96,8 +91,12 @@ pub(in crate::http::dashboard) async fn clear_prompt(store: State<Store>) -> Res
 pub(in crate::http::dashboard) async fn reload(
     State(reloader): State<Reloader>,
 ) -> Result<ActionNotice, ApiError> {
-    match reloader.reload().await?.problems().collect::<Vec<_>>().join("\n") {
-        problems if problems.is_empty() => Ok(ActionNotice("Every file is in force.".into())),
-        problems => Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, problems)),
+    let report = reloader.reload().await?;
+    if report.has_problems() {
+        Err(ApiError::invalid(report.problems().collect::<Vec<_>>().join("\n")))
+    } else if report.notes.is_empty() {
+        Ok(ActionNotice::good("Every file is in force."))
+    } else {
+        Ok(ActionNotice::warning(report.notes.join("\n")))
     }
 }

@@ -1,11 +1,15 @@
-//! The automations and the triggers, with the last and the next run of each.
+//! The entries of `triggers.yaml`, and what was asked for later.
 
-use caesar_automation::AutomationSummary;
+use std::collections::HashMap;
+
+use axum::http::StatusCode;
 use caesar_config::triggers::Trigger;
 use caesar_store::{AuditRow, Store};
 use caesar_triggers::{Automations, Triggers};
-use chrono::{DateTime, Utc};
-use serde_json::json;
+use caesar_types::TriggerId;
+use chrono::Utc;
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::prelude::*;
 
@@ -13,97 +17,98 @@ pub(in crate::http::dashboard) async fn page(
     State(triggers): State<Triggers>,
     State(automations): State<Automations>,
     State(store): State<Store>,
+    State(names): State<Names>,
+    paging: Paging,
 ) -> Result<Page, ApiError> {
     let (trigger_file, reader) = (triggers.in_force(), store.reader());
-    let (last_runs, one_time) = (reader.last_runs().await?, reader.one_time_runs().await?);
-    let mut automations = automations.list().await?;
-    automations
-        .retain(|automation| trigger_file.triggers.iter().all(|trigger| *trigger.id != *automation.id));
+    let (last_runs, queued) = (reader.last_runs().await?, reader.queued_counts().await?);
+    let running: HashMap<_, _> =
+        automations.list().await?.into_iter().map(|one| (one.id, one.runs)).collect();
+    let (listed, page_links) = paging.of("page").of_all(&trigger_file.triggers);
+    let (one_time, one_time_links) = paging.of("later").of_all(reader.one_time_runs().await?);
     let live = html! {
-        @for rejection in &trigger_file.rejected { p.banner.bad { (rejection.error) } }
-        section.card {
-            @if trigger_file.triggers.is_empty() && automations.is_empty() {
+        section #list .card {
+            @if listed.is_empty() {
                 (empty_state("No triggers", html! {
-                    "Add an automation to " code { "automations.yaml" } ". It is in force a second after \
-                     you save."
+                    "A prompt on a schedule or a webhook goes in " code { "triggers.yaml" } ". For more, write an "
+                    a href="automations" { "automation" } "."
                 }))
             }
-            @for automation in &automations { (automation_row(automation, last_runs.get(&*automation.id))) }
-            @for trigger in &trigger_file.triggers { (trigger_row(trigger, last_runs.get(&*trigger.id))) }
+            @for trigger in listed {
+                @let counts = [(running.get(&trigger.id).copied(), "running"), (queued.get(&*trigger.id).map(|&count| count as usize), "queued")];
+                (trigger_row(trigger, counts, last_runs.get(&*trigger.id)))
+            }
+            (page_links)
         }
         @if !one_time.is_empty() {
-            section.card {
-                h2 { "Asked for later" }
+            section #later .card {
+                h2 { "Timers, and what was asked for later" }
                 @for run in one_time {
-                    div.item { p.grow { (run.job.summary()) } (time(run.due_at)) }
+                    @let summary = names.in_text(&run.job.summary());
+                    div.item id=(element_id(&run.trigger_id)) {
+                        p.grow { (summary) } (time(run.due_at))
+                        (Action::new("triggers/cancel", "Cancel", &run.trigger_id, &summary))
+                    }
                 }
+                (one_time_links)
             }
         }
     };
-    Ok(Page::new("Triggers", html! {}).with_live_content(2, live))
+    Ok(Page::live("Triggers", live))
 }
 
-fn trigger_row(trigger: &Trigger, last_run: Option<&AuditRow>) -> Markup {
+fn trigger_row(trigger: &Trigger, counts: [(Option<usize>, &str); 2], last_run: Option<&AuditRow>) -> Markup {
+    let fire = Action::new("triggers", "Fire now", &trigger.id, &trigger.id);
     html! {
-        div.item {
+        div.item id=(element_id(&trigger.id)) {
             div.grow {
                 p {
-                    strong { (trigger.id) } " " (badge(trigger.source.kind()))
-                    @if !trigger.enabled { " " (badge("off")) }
+                    a.title href=(page_url("automation", &[("id", &trigger.id)])) { (trigger.id) } " " (badge(Tone::Plain, trigger.source.kind()))
+                    @if !trigger.enabled { " " (badge(Tone::Plain, "off")) }
+                    @for (count, what) in counts {
+                        @if let Some(count @ 1..) = count { " " (badge(Tone::Warn, format!("{count} {what}"))) }
+                    }
                 }
                 p.mono.dim { (trigger.describe_source()) }
             }
             (next_and_last(trigger.next_after(Utc::now()), last_run))
-            (action_button("triggers", &trigger.id, "Fire now", ""))
+            (fire.with_inputs(html! {
+                input.mono name="event" placeholder="{} as its event" aria-label={ "An event for " (trigger.id) ", as JSON" }
+                    autocapitalize="none" spellcheck="false";
+            }))
         }
     }
 }
 
-fn automation_row(automation: &AutomationSummary, last_run: Option<&AuditRow>) -> Markup {
-    html! {
-        div.item {
-            div.grow {
-                p {
-                    strong { (automation.alias.as_deref().unwrap_or(&automation.id)) }
-                    " " (badge(automation.state.name()))
-                    @if automation.runs > 0 { span.dim { " " (automation.runs) " in progress" } }
-                }
-                p.mono.dim { (automation.error.as_deref().unwrap_or(&automation.id)) }
-            }
-            (next_and_last(automation.next_fire_at, last_run))
-            (action_button("automations", &automation.id, "Run now", ""))
-        }
-    }
-}
-
-fn next_and_last(next: Option<DateTime<Utc>>, last_run: Option<&AuditRow>) -> Markup {
-    html! {
-        div.runs {
-            @if let Some(next) = next { p { span.dim { "Next " } (time(next)) } }
-            @match last_run {
-                Some(row) => p {
-                    span.dim { "Last " }
-                    a href=(decision_url_of(&row.event())) { (stored_time(&row.ts)) }
-                    " " (badge(row.event_type.trim_start_matches("trigger.")))
-                },
-                None => p.dim { "Has not run yet" },
-            }
-        }
-    }
-}
-
-pub(in crate::http::dashboard) async fn run_automation(
-    State(automations): State<Automations>,
-    Form(IdParam { id }): Form<IdParam>,
-) -> Result<ActionNotice, ApiError> {
-    automations.run(id.as_str().into()).await?;
-    Ok(ActionNotice(format!("Queued a run of {id}.")))
+#[derive(Deserialize)]
+pub(in crate::http::dashboard) struct FireForm {
+    id: TriggerId,
+    /// A JSON object, or nothing.
+    #[serde(default)]
+    event: String,
 }
 
 pub(in crate::http::dashboard) async fn fire(
     State(triggers): State<Triggers>,
+    Form(FireForm { id, event }): Form<FireForm>,
+) -> Result<ActionNotice, ApiError> {
+    let event: Map<String, Value> = serde_json::from_str(if event.trim().is_empty() { "{}" } else { &event })
+        .map_err(|error| {
+            ApiError::invalid(format!(
+                "the event must be a JSON object, such as {{\"door\": \"front\"}}: {error}"
+            ))
+        })?;
+    triggers.fire(&id, event.into()).await?;
+    Ok(ActionNotice::good(format!("Queued a run of {id}.")))
+}
+
+pub(in crate::http::dashboard) async fn cancel_one_time_run(
+    State(store): State<Store>,
     Form(IdParam { id }): Form<IdParam>,
 ) -> Result<ActionNotice, ApiError> {
-    triggers.fire(&id.as_str().into(), json!({})).await?;
-    Ok(ActionNotice(format!("Queued a run of {id}.")))
+    let run = store.reader().one_time_runs().await?.into_iter().find(|run| *run.trigger_id == *id);
+    match store.write(run.map(|run| run.cancel())).await? {
+        Some(true) => Ok(ActionNotice::good("Cancelled.")),
+        _ => Err(ApiError::new(StatusCode::CONFLICT, "that has already run, or been cancelled")),
+    }
 }

@@ -10,6 +10,7 @@ use caesar_supervisors::Supervisor;
 use caesar_types::{Ruling, Scope};
 
 use super::prelude::*;
+use crate::http::dashboard::actor_error::actor_error;
 
 pub(in crate::http::dashboard) async fn page(
     State(gate): State<Gate>,
@@ -30,47 +31,40 @@ pub(in crate::http::dashboard) async fn page(
     let tree = root.snapshot();
     let workers = tree.iter().filter_map(|actor| Some((actor.name.strip_prefix("legion.")?, actor)));
     let live = html! {
+        p.dim { "Add any MCP server with " code { "caesar plugin add" } ", or write your own with " code { "caesar plugin new" } "." }
         @for rejection in legion.rejected_plugins() { p.banner.bad { "Rejected " (rejection) } }
         div.masonry {
             @for (id, actor) in workers.filter(|(id, _)| !matches!(*id, "plugins" | "bus")) {
-                section.card {
-                    h2 {
-                        (id)
-                        span {
-                            (badge(&actor.state.to_string()))
-                            (action_button("actors/restart", &actor.name, "Restart", "quiet"))
-                        }
+                section.card id=(element_id(id)) data-worker=(id) {
+                    div.item.tight {
+                        h2.grow { (id) }
+                        (badge(actor.state, actor.state.to_string()))
+                        (Action::new("actors/restart", "Restart", &actor.name, &actor.name).quiet())
                     }
-                    @if let Some(error) = &actor.last_error { p.last-error { (error) } }
+                    (actor_error(actor))
                     (tool_list(local.get(id).map_or(&[], Vec::as_slice), &policy))
                 }
             }
             @for (id, specs) in &remote {
-                section.card { h2 { (id) (badge("remote")) } (tool_list(specs, &policy)) }
+                section.card { h2 { (id) (badge(Tone::Plain, "remote")) } (tool_list(specs, &policy)) }
             }
             section.card { h2 { "Praetor's own" } (tool_list(&core, &policy)) }
         }
     };
-    let advice = html! {
-        p.dim {
-            "Add any MCP server with " code { "caesar plugin add" }
-            ", or write your own with " code { "caesar plugin new" } "."
-        }
-    };
-    Page::new("Workers and plugins", advice).with_live_content(2, live)
+    Page::live("Workers and plugins", live)
 }
 
 fn tool_list(specs: &[Arc<ToolSpec>], policy: &Policy) -> Markup {
     let ruling = |tool| match judge::tool(policy, &Scope::UNLIMITED, tool).ruling {
-        Ruling::Allow => "allowed",
-        Ruling::Confirm => "needs approval",
-        Ruling::Deny => "not in the policy",
+        Ruling::Allow => badge(Tone::Good, "allowed"),
+        Ruling::Confirm => badge(Tone::Warn, "needs approval"),
+        Ruling::Deny => badge(Tone::Plain, "not in the policy"),
     };
     html! {
         @for spec in specs {
             div.item.tight {
                 div.grow { p.mono { (spec.name) } p.dim { (caesar_net::excerpt(&spec.description)) } }
-                (badge(ruling(&spec.name)))
+                (ruling(&spec.name))
             }
         }
     }

@@ -1,0 +1,56 @@
+//! How each channel is doing, and what waits to be sent.
+
+use caesar_store::StoreError;
+
+use crate::outbox::parse_column;
+use crate::{ChannelKind, Channels, Content};
+
+pub struct ChannelStatus {
+    pub kind: ChannelKind,
+    pub people: Vec<String>,
+    /// Why it cannot send now.
+    pub outage: Option<String>,
+    pub can_receive: bool,
+}
+
+pub struct WaitingMessage {
+    pub recipient: String,
+    /// The channels that may still take it.
+    pub channels: Vec<ChannelKind>,
+    pub content: Content,
+}
+
+impl Channels {
+    pub fn status(&self) -> Vec<ChannelStatus> {
+        let settings = &self.0.settings.channels;
+        let status = |&kind| ChannelStatus {
+            kind,
+            people: settings
+                .people()
+                .into_iter()
+                .filter(|person| settings.of(person).contains(&kind))
+                .map(Into::into)
+                .collect(),
+            outage: self.0.outages.borrow().get(&kind).cloned(),
+            can_receive: !self.0.receive_outages.lock().contains(&kind),
+        };
+        self.0.channels.keys().map(status).collect()
+    }
+
+    /// The oldest first.
+    pub async fn waiting(&self, offset: u32, limit: u32) -> Result<Vec<WaitingMessage>, StoreError> {
+        let rows = sqlx::query_as::<_, (String, String, String)>(
+            "SELECT recipient, channels, content FROM deliveries CROSS JOIN messages ON messages.id = message_id
+             WHERE settled_at IS NULL ORDER BY deliveries.id LIMIT ? OFFSET ?",
+        );
+        let rows = rows.bind(limit).bind(offset).fetch_all(self.0.store.reader().pool()).await?;
+        let read = |(recipient, channels, content): (_, String, String)| {
+            Ok(WaitingMessage {
+                recipient,
+                channels: parse_column(&channels)?,
+                content: parse_column(&content)?,
+            })
+        };
+        rows.into_iter().map(read).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! The forms that change something, and the answer to one.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+use axum::response::{IntoResponse, Response};
+use maud::{Markup, Render, html};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::tone::Tone;
+
+const MAX_REMEMBERED_ACTIONS: usize = 256;
+
+/// A form that names the exact thing that it was drawn for. Rendered alone, it is one button.
+pub(super) struct Action<'a> {
+    route: &'a str,
+    label: &'a str,
+    /// What it acts on, as a person would call it.
+    subject: &'a str,
+    fields: Vec<(&'a str, &'a str)>,
+    class: &'a str,
+}
+
+/// The form that an [`Action`] posts, or a page's query.
+#[derive(Deserialize)]
+pub(super) struct IdParam {
+    pub(super) id: String,
+}
+
+impl<'a> Action<'a> {
+    pub(super) fn new(route: &'a str, label: &'a str, id: &'a str, subject: &'a str) -> Self {
+        Self { route, label, subject, fields: vec![("id", id)], class: "" }
+    }
+
+    pub(super) fn field(mut self, name: &'a str, value: &'a str) -> Self {
+        self.fields.push((name, value));
+        self
+    }
+
+    pub(super) fn primary(self) -> Self {
+        Self { class: "primary", ..self }
+    }
+
+    pub(super) fn quiet(self) -> Self {
+        Self { class: "quiet", ..self }
+    }
+
+    /// The form, with inputs before its button. Its id keeps a refresh from turning it into another action.
+    pub(super) fn with_inputs(&self, inputs: Markup) -> Markup {
+        html! {
+            form.action id=(element_id((self.route, &self.fields))) method="post" action=(self.route) {
+                @for (name, value) in &self.fields { input type="hidden" name=(name) value=(value); }
+                (inputs)
+                button class=(self.class) aria-label={ (self.label) " " (self.subject) } { (self.label) }
+            }
+        }
+    }
+}
+
+impl Render for Action<'_> {
+    fn render(&self) -> Markup {
+        self.with_inputs(html! {})
+    }
+}
+
+/// An HTML id that is the same for the same key at each refresh.
+pub(super) fn element_id(key: impl Hash) -> String {
+    format!("e{:x}", digest(key))
+}
+
+pub(super) fn digest(key: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(key)
+}
+
+/// What came of an action, for the page to show.
+#[derive(Serialize)]
+pub(super) struct ActionNotice {
+    pub(super) tone: Tone,
+    pub(super) detail: String,
+}
+
+impl ActionNotice {
+    pub(super) fn good(detail: impl Into<String>) -> Self {
+        Self { tone: Tone::Good, detail: detail.into() }
+    }
+
+    pub(super) fn warning(detail: impl Into<String>) -> Self {
+        Self { tone: Tone::Warn, detail: detail.into() }
+    }
+}
+
+impl IntoResponse for ActionNotice {
+    fn into_response(self) -> Response {
+        axum::Json(self).into_response()
+    }
+}
+
+/// Digests of the latest actions, so that one which is sent twice is carried out once.
+#[derive(Default)]
+pub(super) struct RecentActions(Mutex<VecDeque<u64>>);
+
+impl RecentActions {
+    /// Gives false if the action was there already.
+    pub(super) fn insert(&self, action: impl Hash) -> bool {
+        let (digest, mut recent) = (digest(action), self.0.lock());
+        if recent.contains(&digest) {
+            return false;
+        }
+        recent.push_front(digest);
+        recent.truncate(MAX_REMEMBERED_ACTIONS);
+        true
+    }
+}

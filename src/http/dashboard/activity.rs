@@ -1,0 +1,173 @@
+//! Rows of the audit log in plain words: what happened, who asked, and why.
+
+use caesar_net::excerpt;
+use caesar_store::{AuditRow, Query, Reader, StoreError};
+use caesar_types::event::{Attribution, CallEnded};
+use caesar_types::{EntityOutcome, EntityReport, Event, EventType, Outcome, Source};
+use maud::{Markup, html};
+
+use super::names::Names;
+use super::parts::{decision_url_of, stored_time};
+use super::tone::Tone;
+
+const MAX_NAMED_ENTITIES: usize = 3;
+
+pub(super) const ACTIVITY_TYPES: [EventType; 15] = [
+    EventType::ServiceCalled,
+    EventType::ServiceDenied,
+    EventType::ToolDenied,
+    EventType::ToolOutcomeUnknown,
+    EventType::ApprovalRequested,
+    EventType::ChatCompleted,
+    EventType::ChatFailed,
+    EventType::RunFailed,
+    EventType::RunTimedOut,
+    EventType::RunInterrupted,
+    EventType::RunMissed,
+    EventType::MessageSent,
+    EventType::MessageFailed,
+    EventType::MessageAnswered,
+    EventType::GoalEnded,
+];
+
+/// One entry for each row, in the same order.
+pub(super) async fn entries(reader: &Reader, names: &Names, rows: &[AuditRow]) -> Result<Markup, StoreError> {
+    let mut entries = Vec::new();
+    for row in rows {
+        let event = row.event();
+        let mut sentence =
+            what_happened(names, &event).unwrap_or_else(|| format!("A row of type {}", row.event_type));
+        if let Some(by) =
+            event.attribution().filter(|_| event.transcript().is_none() && event.run_ended().is_none())
+        {
+            sentence += &cause(reader, names, by).await?;
+        }
+        entries.push(html! {
+            a.entry id={ "row-" (row.id.0) } href=(decision_url_of(&event)) {
+                span.dot.(Tone::from(&event)) {} span.grow { (sentence) } (stored_time(&row.ts))
+            }
+        });
+    }
+    Ok(html! { @for entry in entries { (entry) } })
+}
+
+fn what_happened(names: &Names, event: &Event) -> Option<String> {
+    let action = || event.call().map(|call| names.0.action(&call.tool, &call.input));
+    let error = || names.in_text(&excerpt(event.error().unwrap_or_default()));
+    Some(match event {
+        Event::ServiceCalled(ended) if ended.outcome() == Outcome::Failed => {
+            format!("{} failed ({})", action()?, error())
+        }
+        Event::ServiceCalled(ended) => {
+            service_effect(names, ended).or_else(|| Some(format!("{} was sent", action()?)))?
+        }
+        Event::ServiceDenied(denied) => {
+            let service = &denied.service;
+            let resolved = serde_json::json!({
+                "domain": service.domain, "service": service.service, "entity_id": service.target["entity_id"], "data": service.data,
+            });
+            format!("{} was refused", names.0.action(&denied.call.tool, &resolved))
+        }
+        Event::ToolDenied(_) => format!("{} was refused", action()?),
+        Event::ToolOutcomeUnknown(_) => format!("{} may or may not have been done", action()?),
+        Event::ApprovalRequested(_) => format!("{} was held for approval", action()?),
+        Event::ChatCompleted(chat) | Event::ChatFailed(chat) => {
+            let said = format!(
+                "{} said “{}”",
+                asker(&chat.by),
+                excerpt(chat.transcript.last_user_message().unwrap_or_default())
+            );
+            match &chat.reply {
+                Some(reply) => format!("{said}, and was told “{}”", excerpt(reply)),
+                None => format!("{said}, and got no answer ({})", error()),
+            }
+        }
+        Event::MessageSent(message) => format!("A message reached {}", message.to),
+        Event::MessageFailed(message) => format!("A message did not reach {} ({})", message.to, error()),
+        Event::MessageAnswered(answer) => {
+            format!("{} answered “{}” to a message", answer.answered_by, answer.answer)
+        }
+        Event::GoalEnded(goal) => {
+            format!("The goal “{}” ended ({})", excerpt(&goal.goal.goal), excerpt(&goal.reason))
+        }
+        _ => match &event.run_ended()?.trigger_id {
+            id if id.is_one_time() => {
+                format!("Something that was asked for earlier did not finish ({})", error())
+            }
+            id => format!("{} did not finish ({})", names.automation(id), error()),
+        },
+    })
+}
+
+/// "Kitchen Lights turned on". `None` if the call had no effect that could be seen.
+fn service_effect(names: &Names, ended: &CallEnded) -> Option<String> {
+    let mut entities = ended.service_report()?.entities;
+    entities.retain(|entity| entity.outcome != EntityOutcome::Sent);
+    entities.sort_by_key(|entity| !Outcome::from(entity.outcome).is_failure());
+    let mut effects: Vec<_> =
+        entities.iter().take(MAX_NAMED_ENTITIES).map(|entity| entity_effect(names, entity)).collect();
+    if entities.len() > MAX_NAMED_ENTITIES {
+        effects.push(format!("{} more", entities.len() - MAX_NAMED_ENTITIES));
+    }
+    if effects.is_empty() { None } else { Some(effects.join(" and ")) }
+}
+
+pub(super) fn entity_effect(
+    names: &Names,
+    EntityReport { entity_id, outcome, state, was, .. }: &EntityReport,
+) -> String {
+    let (name, shown_state) = (names.entity(entity_id), names.state(entity_id, state));
+    match outcome {
+        _ if matches!(entity_id.domain(), "scene" | "script" | "button")
+            && !Outcome::from(*outcome).is_failure() =>
+        {
+            format!("{name} was run")
+        }
+        EntityOutcome::Changed if was.get("state").is_some_and(|old| old == state) => {
+            format!("{name} was adjusted")
+        }
+        EntityOutcome::Changed | EntityOutcome::InProgress => names.change(entity_id, state),
+        EntityOutcome::AlreadySo => format!("{name} was already {shown_state}"),
+        EntityOutcome::Started | EntityOutcome::Sent => format!("{name} was sent the command"),
+        EntityOutcome::Unavailable => format!("{name} was unavailable"),
+        EntityOutcome::Unsupported => format!("{name} cannot do that"),
+        EntityOutcome::NotConfirmed => format!("{name} did not confirm, and is {shown_state}"),
+    }
+}
+
+/// ", by the automation Hall motion, because Hall Motion detected movement"
+async fn cause(reader: &Reader, names: &Names, by: &Attribution) -> Result<String, StoreError> {
+    let Some(id) = by.decision_id.run().map(|run| run.trigger_id()) else {
+        return Ok(format!(", asked by {}", asker(by)));
+    };
+    if id.is_one_time() {
+        return Ok(format!(", as {} had asked earlier", by.caller.as_deref().unwrap_or("a trigger")));
+    }
+    let query =
+        Query { decision_id: Some(by.decision_id.clone()), ..Query::of_types(&[EventType::RunStarted], 1) };
+    let because = match reader.rows(&query).await?.first().map(AuditRow::event) {
+        Some(Event::RunStarted(run)) => {
+            let text = |keys: &[&str]| keys.iter().find_map(|key| run.event.get(key)?.as_str());
+            match text(&["entity_id"]).zip(text(&["to_state", "to"])) {
+                Some((entity_id, state)) => format!(", because {}", names.change(entity_id, state)),
+                None => format!(", set off by {}", caesar_automation::describe_firing(&run.event)),
+            }
+        }
+        _ => String::new(),
+    };
+    Ok(format!(", by the automation {}{because}", names.automation(&id)))
+}
+
+fn asker(Attribution { caller, source, .. }: &Attribution) -> String {
+    let way = match source {
+        Some(Source::Notice) => return "CAESAR".into(),
+        Some(Source::Plugin) => return "a plugin".into(),
+        Some(Source::Mcp) => return "an MCP client".into(),
+        Some(Source::Dashboard) => " on the dashboard",
+        Some(Source::Telegram) => " on Telegram",
+        Some(Source::App) => " in the app",
+        Some(Source::Api) => " through the API",
+        _ => "",
+    };
+    format!("{}{way}", caller.as_deref().unwrap_or("someone"))
+}

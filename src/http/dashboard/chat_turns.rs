@@ -1,0 +1,101 @@
+//! The chat turns in progress. They belong to the dashboard and not to a request, so they go on when
+//! their page is left.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use caesar_brain::Progress;
+use caesar_types::{AuditId, Message, Role, ToolResult, ToolUse};
+use futures_util::{Stream, StreamExt};
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+
+/// Past this many, the failed turns are forgotten.
+const MAX_KEPT: usize = 32;
+
+pub(super) type StoredTurns = Vec<(AuditId, Vec<Message>)>;
+
+#[derive(Clone)]
+pub(super) enum UnstoredTurn {
+    /// `earlier` is the conversation as it was at the start, so that the turn is never shown twice as it ends.
+    Running { earlier: Arc<StoredTurns>, messages: Vec<Message> },
+    /// It is shown until the conversation's next turn.
+    Failed { said: String, error: String },
+}
+
+#[derive(Default)]
+pub(super) struct ChatTurns {
+    /// By conversation.
+    turns: Arc<Mutex<HashMap<String, UnstoredTurn>>>,
+    tasks: Mutex<JoinSet<()>>,
+    latest_session: Mutex<Option<String>>,
+}
+
+impl ChatTurns {
+    pub(super) fn get(&self, session: &str) -> Option<UnstoredTurn> {
+        self.turns.lock().get(session).cloned()
+    }
+
+    /// The conversation that was last written to from the dashboard, since CAESAR started.
+    pub(super) fn latest_session(&self) -> Option<String> {
+        self.latest_session.lock().clone()
+    }
+
+    /// Gives false, and starts nothing, if the conversation has a turn in progress.
+    pub(super) fn start(
+        &self,
+        session: String,
+        earlier: StoredTurns,
+        said: String,
+        turn: impl Stream<Item = Progress> + Send + 'static,
+    ) -> bool {
+        let mut turns = self.turns.lock();
+        if let Some(UnstoredTurn::Running { .. }) = turns.get(&session) {
+            return false;
+        }
+        if turns.len() >= MAX_KEPT {
+            turns.retain(|_, turn| matches!(turn, UnstoredTurn::Running { .. }));
+        }
+        *self.latest_session.lock() = Some(session.clone());
+        let messages = vec![Message::new(Role::User, &said)];
+        turns.insert(session.clone(), UnstoredTurn::Running { earlier: earlier.into(), messages });
+
+        let (turns, mut tasks) = (self.turns.clone(), self.tasks.lock());
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(turn.for_each(move |progress| {
+            let mut turns = turns.lock();
+            match (progress, turns.get_mut(&session)) {
+                (Progress::Ended(Ok(_)), _) => _ = turns.remove(&session),
+                (Progress::Ended(Err(error)), Some(turn)) => {
+                    *turn = UnstoredTurn::Failed { said: said.clone(), error: error.for_person() }
+                }
+                (progress, Some(UnstoredTurn::Running { messages, .. })) => add_progress(messages, progress),
+                _ => {}
+            }
+            std::future::ready(())
+        }));
+        true
+    }
+}
+
+/// Builds the messages that the turn will be stored as.
+fn add_progress(messages: &mut Vec<Message>, progress: Progress) {
+    match (progress, messages.last_mut()) {
+        (Progress::Text(text), Some(last)) if last.role == Role::Assistant && last.tool_uses.is_empty() => {
+            last.content += &text
+        }
+        (Progress::Text(text), _) => messages.push(Message::new(Role::Assistant, text)),
+        (Progress::Calling { tool, input }, _) => {
+            let tool_uses = vec![ToolUse { id: String::new(), name: tool, input }];
+            messages.push(Message { tool_uses, ..Message::new(Role::Assistant, "") });
+        }
+        (Progress::Called { is_error, result, .. }, _) => {
+            messages.push(Message::results(vec![ToolResult {
+                tool_use_id: String::new(),
+                content: result,
+                is_error,
+            }]));
+        }
+        (Progress::Ended(_), _) => {}
+    }
+}

@@ -1,0 +1,27 @@
+//! What has happened in the house, in plain words.
+
+use caesar_store::Store;
+
+use super::prelude::*;
+use crate::http::dashboard::activity::{ACTIVITY_TYPES, entries};
+use crate::http::dashboard::log_filter::LogFilter;
+
+const PAGE_SIZE: u32 = 40;
+
+pub(in crate::http::dashboard) async fn page(
+    State(store): State<Store>,
+    State(names): State<Names>,
+    Query(filter): Query<LogFilter>,
+) -> Result<Page, ApiError> {
+    let query = caesar_store::Query {
+        before: filter.before,
+        ..caesar_store::Query::of_types(&ACTIVITY_TYPES, PAGE_SIZE)
+    };
+    let found = filter.search(store.reader(), &names, query).await?;
+    let entries = entries(store.reader(), &names, &found.rows).await?;
+    let body = html! {
+        (filter.form("activity", html! {}))
+        section.card { (filter.results("activity", &found, PAGE_SIZE, None, entries)) }
+    };
+    Ok(if filter.is_live() { Page::live("Activity", body) } else { Page::fixed("Activity", body) })
+}

@@ -1,0 +1,112 @@
+//! One automation: what it does, why it last ran or did not, and its file.
+
+use caesar_authoring::{Authoring, EntityNow, Why};
+use caesar_automation::{AutomationState, AutomationSummary, ShadowSummary};
+use caesar_types::TriggerId;
+
+use super::actions::version_of;
+use super::parts::{depth_class, description_lines, runs_card, state_badges, title};
+use super::trace::trace_details;
+use crate::http::dashboard::pages::prelude::*;
+
+pub(in crate::http::dashboard) async fn page(
+    State(authoring): State<Authoring>,
+    State(names): State<Names>,
+    Query(IdParam { id }): Query<IdParam>,
+    paging: Paging,
+) -> Result<Page, ApiError> {
+    let id = TriggerId::from(id);
+    let Why { automation, firings, entities, .. } = authoring.why(&id).await?;
+    let (lines, runs) = (
+        description_lines(&names, &id),
+        authoring.automations.runs(Some(id.clone())).await.unwrap_or_default(),
+    );
+    let live = html! {
+        section #about .card {
+            p { (state_badges(&automation)) " " span.mono.dim { (id) } }
+            @if let Some(error) = &automation.error { p.bad { (as_sentence(error)) } }
+            ul.steps { @for line in &lines { li.(depth_class(line)) { (line.text) } } }
+            @if let Some(next) = automation.next_fire_at { p.dim { "It next fires at " (time(next)) "." } }
+            (controls(&automation, !lines.is_empty()))
+        }
+        @if let Some(shadow) = &automation.shadow { (shadow_card(&automation, shadow)) }
+        (runs_card(&names, runs, &paging))
+        section #firings .card {
+            h2 { "Last firings" }
+            @if firings.is_empty() { p.dim { "No trigger has fired since CAESAR started, and no run is on record." } }
+            @for (age, trace) in firings.iter().rev().enumerate() { (trace_details(&names, &lines, trace, age == 0)) }
+        }
+        @if !entities.is_empty() { (entities_card(&names, &entities)) }
+        (editor(&authoring, &automation))
+    };
+    Ok(Page::live(title(&automation), live))
+}
+
+fn controls(automation: &AutomationSummary, can_be_tried: bool) -> Markup {
+    let action =
+        |label, name| Action::new("automations", label, &automation.id, title(automation)).field("do", name);
+    html! {
+        div.buttons {
+            @match automation.state {
+                AutomationState::Off | AutomationState::Quarantined => (action("Turn on", "on").primary()),
+                _ => (action("Turn off", "off")),
+            }
+            @if automation.state != AutomationState::Shadow { (action("Run now", "run")) }
+            @if can_be_tried {
+                a.button href=(page_url("dry-run", &[("id", &automation.id)])) { "Dry run" }
+                a.button href=(page_url("backtest", &[("id", &automation.id)])) { "Backtest" }
+            }
+        }
+    }
+}
+
+fn shadow_card(automation: &AutomationSummary, shadow: &ShadowSummary) -> Markup {
+    let action =
+        |label, name| Action::new("automations", label, &automation.id, title(automation)).field("do", name);
+    html! {
+        section #shadow .card {
+            h2 { @if shadow.is_adopted { "CAESAR runs it" } @else { "Home Assistant runs it, and CAESAR compares" } }
+            p { (as_sentence(&shadow.agreement.to_string())) }
+            @if shadow.is_adopted && shadow.is_original_on { p.warn { "Home Assistant's copy has been switched on again." } }
+            div.buttons {
+                @if !shadow.is_adopted || shadow.is_original_on { (action("Adopt", "adopt").primary()) }
+                @if shadow.is_adopted { (action("Release", "release")) }
+            }
+        }
+    }
+}
+
+fn entities_card(names: &Names, entities: &[EntityNow]) -> Markup {
+    html! {
+        section #entities .card {
+            h2 { "Its entities now" }
+            @for EntityNow { entity_id, state, since } in entities {
+                div.item.tight {
+                    div.grow { p { (names.entity(entity_id)) } p.mono.dim { (entity_id) } }
+                    @if let Some(since) = since { span.dim { (time(*since)) } }
+                    @match state {
+                        Some(state) => (badge(Tone::Plain, format!("{:.40}", names.state(entity_id, state)))),
+                        None => (badge(Tone::Bad, "no such entity")),
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn editor(authoring: &Authoring, automation: &AutomationSummary) -> Markup {
+    html! {
+        section #editor .card {
+            h2 { "Its file" }
+            @match authoring.own_file(&automation.id) {
+                Ok((_, yaml)) => (Action::new("automation", "Save", &automation.id, title(automation)).primary().with_inputs(html! {
+                    input type="hidden" name="version" value=(version_of(&yaml));
+                    textarea.mono name="yaml" rows=(yaml.lines().count().clamp(6, 30) + 1) aria-label="Its YAML"
+                        spellcheck="false" autocapitalize="none" wrap="off" { (yaml) }
+                    output.bad {}
+                })),
+                Err(error) => p.dim { (as_sentence(&error.to_string())) },
+            }
+        }
+    }
+}
