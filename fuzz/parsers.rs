@@ -11,6 +11,7 @@ mod functions;
 
 use std::sync::{Arc, LazyLock};
 
+use caesar_automation::{AutomationFiles, DryRun, House, LinkState};
 use caesar_config::Crontab;
 use caesar_config::goal::Expectation;
 
@@ -26,10 +27,19 @@ static HOUSE: LazyLock<Arc<EntityIndex>> = LazyLock::new(|| {
     Arc::new(EntityIndex::new(Arc::new(Language::parse(Language::ENGLISH).unwrap()), things.into()))
 });
 
+/// Parses an automation, describes it, and runs its templates and steps.
+fn dry_run(yaml: &str) {
+    for definition in AutomationFiles::parse_standalone(yaml).definitions() {
+        definition.describe(&|_| None);
+        let now = chrono::DateTime::from_timestamp(1_774_746_000, 0).unwrap();
+        DryRun::new(definition, House::new(LinkState::Connected), Arc::default(), now).finish();
+    }
+}
+
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((which, bytes)) = input.split_first() else { return };
     let text = String::from_utf8_lossy(bytes);
-    match which % 9 {
+    match which % 11 {
         0 => drop(dotenv::parse(&text)),
         1 => {
             let now = chrono::DateTime::from_timestamp(1_774_746_000, 0).unwrap();
@@ -40,6 +50,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         2 => assert!(expression::evaluate(&text).map_or(true, f64::is_finite)),
         3 => drop(HOUSE.understand(&text, &Default::default()).map(|plan| plan.reply(&[]))),
         4 => drop(text.parse::<Expectation>()),
+        9 => dry_run(&text),
+        10 => dry_run(&format!("{{id: a, triggers: [], actions: {{variables: {{x: {:?}}}}}}}", text)),
         n => drop(caesar_llm::read_stream(caesar_llm::WIRE_FORMATS[usize::from(n - 5)], bytes.chunks(64))),
     }
 });

@@ -22,6 +22,10 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 fn main() -> ExitCode {
     let command = cli::Cli::parse();
+    if let Err(error) = command.confine_if_asked() {
+        eprintln!("caesar: {error:#}");
+        return ExitCode::FAILURE;
+    }
     // Two threads keep one slow task from stalling the rest. More would only cost memory.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {

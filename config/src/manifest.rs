@@ -1,7 +1,7 @@
 //! `plugin.toml`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,28 @@ pub struct Manifest {
     pub zones: Zones,
     #[serde(default, skip_serializing_if = "is_default")]
     pub blackboard: Blackboard,
+    /// `None` leaves the plugin unconfined.
+    pub sandbox: Option<Sandbox>,
+}
+
+/// What a confined plugin may do, besides reading its own folder and the system's programs, and writing in
+/// its data folder.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    /// Relative to the plugin's folder, unless they begin with `/` or `~/`.
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// If false, it has no TCP but to CAESAR's port.
+    pub network: bool,
+    /// Threads count too.
+    pub max_processes: u32,
+}
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        Self { read: Vec::new(), write: Vec::new(), network: true, max_processes: 256 }
+    }
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -169,6 +191,12 @@ impl Manifest {
         }
         if self.call_timeout_seconds.is_some_and(|seconds| !(0.001..=3600.0).contains(&seconds)) {
             return Err("call_timeout_seconds must be above 0 and at most 3600".into());
+        }
+        if self.sandbox.is_some() && self.url.is_some() {
+            return Err("[sandbox] confines a command, and this plugin is a url; take the section out".into());
+        }
+        if self.sandbox.as_ref().is_some_and(|sandbox| sandbox.max_processes == 0) {
+            return Err("max_processes must be at least 1".into());
         }
         if self.capabilities.iter().any(String::is_empty)
             || self.settings.as_ref().is_some_and(|schema| !schema.is_object())

@@ -36,8 +36,7 @@ pub fn environment_plugin(name: &str) -> Vec<(&'static str, String)> {
 }
 
 pub fn rust_plugin(name: &str) -> Vec<(&'static str, String)> {
-    let manifest =
-        PLUGIN_MANIFEST.replace(r#""python3", "worker.py""#, r#""cargo", "run", "--release", "--quiet""#);
+    let manifest = PLUGIN_MANIFEST.replace(r#""python3", "worker.py""#, r#""target/release/worker""#);
     let files = [
         ("plugin.toml", manifest.as_str()),
         ("Cargo.toml", include_str!("../templates/plugin/rust/Cargo.toml.in")),

@@ -6,6 +6,7 @@ mod output;
 mod approvals;
 mod audit;
 mod automations;
+mod backup;
 mod chat;
 mod check;
 mod client;
@@ -26,6 +27,7 @@ mod signals;
 mod status;
 mod triggers;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
@@ -52,6 +54,13 @@ enum Command {
     },
     #[command(hide = true)]
     DemoWorker,
+    /// Enter a plugin's sandbox, and run its program
+    #[command(hide = true, name = caesar_legion::plugin::sandbox::CONFINE_COMMAND)]
+    Confine { confinement: String, program: OsString, arguments: Vec<OsString> },
+    /// Write the settings, files, automations, plugins and database to one archive
+    Backup(backup::Backup),
+    /// Unpack such an archive into this folder
+    Restore(backup::Restore),
     /// Write starter files
     Init(init::Init),
     /// The daemon itself
@@ -120,6 +129,12 @@ struct OutputFormat {
 }
 
 impl Cli {
+    /// For `caesar confine`, this becomes the plugin and does not return. Call it before any thread starts.
+    pub(crate) fn confine_if_asked(&self) -> anyhow::Result<()> {
+        let Command::Confine { confinement, program, arguments } = &self.command else { return Ok(()) };
+        let Err(error) = caesar_legion::plugin::sandbox::confine_and_run(confinement, program, arguments);
+        anyhow::bail!("cannot run {} in its sandbox: {error}", program.display())
+    }
     pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Command::Check(format) => return Ok(check::run().print(format)),
@@ -138,6 +153,9 @@ impl Cli {
             Command::Up { listen, demo: true } => serve::demo(listen).await?,
             Command::DemoWorker => demo::worker::run().await?,
             Command::Init(init) => init.run()?,
+            Command::Confine { .. } => self.confine_if_asked()?,
+            Command::Backup(backup) => backup.run().await?,
+            Command::Restore(restore) => restore.run().await?,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "caesar", &mut script);

@@ -80,6 +80,13 @@ fn the_automation_examples_load() {
 }
 
 #[test]
+fn the_tutorials_automation_loads_with_its_added_step() {
+    let example = examples(include_str!("../../docs/tutorial.md"), "yaml").concat();
+    let files = caesar_automation::AutomationFiles::parse(Path::new("tutorial.md"), &example);
+    assert_eq!((files.definitions().count(), files.errors().next()), (1, None));
+}
+
+#[test]
 fn the_trigger_examples_load() {
     let pages = [include_str!("../../docs/triggers.md"), include_str!("../../docs/goals.md")];
     for example in pages.into_iter().flat_map(|page| examples(page, "yaml")) {

@@ -23,6 +23,7 @@ mod packages;
 mod plugins;
 mod properties;
 mod questions;
+mod recipes;
 mod reflex;
 mod server;
 mod triggers;

@@ -129,3 +129,41 @@ async fn an_install_from_git_records_its_commit() {
     assert_eq!(info["origin"]["commit"], git("rev-parse HEAD").trim());
     assert!(daemon.start().await.call("ping", json!({})).await["pid"].is_u64());
 }
+
+#[tokio::test]
+async fn servers_that_npx_and_uvx_start_work_in_the_sandbox() {
+    let mut daemon = daemon("convert_time, read_text_file").await;
+    daemon.env.extend(
+        std::env::vars()
+            .filter(|(name, _)| ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"].contains(&name.as_str())),
+    );
+    daemon.write(".env", "# hush");
+    daemon.write("notes/list.txt", "milk");
+    let folder = daemon.path("").display().to_string();
+    for command in [
+        "time -- uvx mcp-server-time".to_owned(),
+        format!("files -- npx --yes @modelcontextprotocol/server-filesystem {folder}"),
+    ] {
+        let (code, said) =
+            daemon.cli(&["plugin", "add"].into_iter().chain(command.split(' ')).collect::<Vec<_>>()).await;
+        assert_eq!(code, 0, "{said}");
+    }
+    // The server would serve the whole folder. The sandbox narrows that to the notes.
+    let manifest = daemon.read("plugins/files/plugin.toml");
+    let (head, sandbox) = manifest.split_once("[sandbox]").unwrap();
+    daemon.write(
+        "plugins/files/plugin.toml",
+        &format!("{head}[sandbox]{}", sandbox.replace(folder.trim_end_matches('/'), "../../notes")),
+    );
+    let daemon = daemon.set("PLUGINS__START_TIMEOUT_SECONDS", 60).start().await;
+    for worker in ["legion.time", "legion.files"] {
+        daemon.actor(worker, "running").await;
+    }
+    let time = json!({"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"});
+    assert!(daemon.call("convert_time", time).await.to_string().contains("21:00"));
+    let read = async |file: &str| {
+        daemon.call("read_text_file", json!({"path": daemon.path(file)})).await.to_string()
+    };
+    assert!(read("notes/list.txt").await.contains("milk"));
+    assert!(read(".env").await.contains("read = ["), "{}", read(".env").await);
+}

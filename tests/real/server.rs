@@ -28,3 +28,22 @@ impl Drop for Server {
         let _ = self.0.wait();
     }
 }
+
+/// nginx on loopback, with these `location` blocks.
+pub(crate) async fn nginx(folder: &std::path::Path, port: u16, locations: &str) -> Server {
+    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path .;"))
+        .concat();
+    let configuration = format!(
+        "daemon off; master_process off; pid pid; events {{}}
+        http {{ access_log off; {temporary} server {{ listen 127.0.0.1:{port}; {locations} }} }}"
+    );
+    std::fs::create_dir_all(folder)
+        .and_then(|()| std::fs::write(folder.join("nginx.conf"), configuration))
+        .unwrap();
+    Server::listening(
+        port,
+        Command::new("nginx").args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder),
+    )
+    .await
+}

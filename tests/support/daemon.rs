@@ -94,6 +94,18 @@ impl Daemon {
         })
     }
 
+    /// Has every request carry the owner's token, unless it sets another.
+    pub(crate) fn acting_as_owner(self) -> Self {
+        let token = [(reqwest::header::AUTHORIZATION, "Bearer token-of-owner".parse().unwrap())]
+            .into_iter()
+            .collect();
+        let builder =
+            caesar_net::builder(caesar_net::Certificates::Verify).no_proxy().pool_max_idle_per_host(0);
+        let mut daemon = self;
+        daemon.http = caesar_net::build(builder.default_headers(token));
+        daemon
+    }
+
     pub(crate) fn at(self, house: &House) -> Self {
         self.set("HA__URL", &house.url).set("HA__TOKEN", "any")
     }

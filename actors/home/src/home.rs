@@ -125,6 +125,11 @@ impl Home {
         self.0.connection.subscribe()
     }
 
+    /// Waits until the link is ready, or its timeout has passed.
+    pub async fn until_ready(&self) {
+        drop(self.mirror().await);
+    }
+
     /// A connection is announced a moment before the link takes commands. This waits out that moment.
     pub async fn until_ready_if_connected(&self) {
         while self.0.connection.borrow().is_some() && !self.is_connected() {

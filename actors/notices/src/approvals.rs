@@ -64,6 +64,7 @@ impl Announcer {
 
     /// Sends the notification. False if it was certainly not sent, and so is to be tried again.
     async fn announce(&self, pending: &PendingApproval) -> Result<bool, StoreError> {
+        self.wording.until_names_are_loaded().await;
         // The outbox recognises a repeat. Any other notifier would send it, so the mark comes first.
         let (id, has_outbox) = (&pending.approval.id, self.gate.notifier() == Some(Provider::Core));
         if !has_outbox {

@@ -79,6 +79,7 @@ impl OutcomeReporter {
             _ => return Ok(()),
         };
         let ApprovalSettled { by, approval_id, tool, input, answered_via } = settled;
+        self.wording.until_names_are_loaded().await;
         let text = format!("{outcome}: {}.", self.wording.action(&tool, &redacted(input)));
         self.note_in_conversation(row.id, &by, &text).await?;
 

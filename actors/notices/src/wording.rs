@@ -20,6 +20,12 @@ pub struct Wording {
 }
 
 impl Wording {
+    /// Just after a start no entity has a name yet. This gives Home Assistant a moment to answer.
+    pub async fn until_names_are_loaded(&self) {
+        if let Some(home) = &self.home {
+            home.until_ready().await;
+        }
+    }
     /// Such as `Unlock Back Door`. `input` is the call as it would be sent.
     pub fn action(&self, tool: &str, input: &Value) -> String {
         let call = match ResolvedCall::deserialize(input) {

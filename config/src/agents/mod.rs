@@ -29,6 +29,7 @@ pub struct Agents {
     pub has_access_by_role: bool,
     /// More folders in which to look for plugins.
     pub import_roots: Vec<PathBuf>,
+    pub prompt_files: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -156,7 +157,9 @@ impl Agents {
                 .check(&agent)
                 .map_err(|cause| FileError::new(path, line, format!("agent {}: {cause}", agent.name)))?;
             if let Some(file) = &agent.prompts.system {
-                agent.prompt = Some(loaded.read_prompt(&resolve_beside(path, file), &agent)?);
+                let file = resolve_beside(path, file);
+                agent.prompt = Some(loaded.read_prompt(&file, &agent)?);
+                loaded.prompt_files.push(file);
             }
             loaded.agents.push(Arc::new(agent));
         }

@@ -36,6 +36,8 @@ impl Legion {
 pub struct Plugins {
     pub enabled: bool,
     pub dir: PathBuf,
+    /// Holds a data folder for each confined plugin. It is beside the database.
+    pub data_dir: PathBuf,
     /// More places to look, from `agents.yaml`.
     pub import_roots: Vec<PathBuf>,
     /// The only plugins that may load, by their manifest's `distribution` or else their folder's name.
@@ -54,6 +56,7 @@ impl Plugins {
         Self {
             enabled: reader.get("PLUGINS__ENABLED").unwrap_or(true),
             import_roots: Vec::new(),
+            data_dir: PathBuf::new(),
             dir: reader.get("PLUGINS__DIR").unwrap_or_else(|| "plugins".into()),
             allowlist: reader.get("PLUGINS__ALLOWLIST"),
             start_timeout: reader.seconds("PLUGINS__START_TIMEOUT_SECONDS", 30.0),

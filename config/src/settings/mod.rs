@@ -66,6 +66,8 @@ pub struct Settings {
     pub warnings: Vec<String>,
     /// The name of every setting.
     pub names: BTreeSet<String>,
+    /// The values of the settings that name a file.
+    pub named_files: BTreeSet<PathBuf>,
 }
 
 impl Settings {
@@ -75,8 +77,18 @@ impl Settings {
     }
 
     pub fn load_with(dotenv: &Path) -> Result<Self, SettingsError> {
-        let text = |raw: std::ffi::OsString| raw.to_string_lossy().into_owned();
-        Self::from_sources(dotenv, std::env::vars_os().map(|(name, value)| (text(name), text(value))))
+        Self::from_sources(dotenv, process_environment())
+    }
+
+    /// Only the database's settings, which can be read before the files that the others name exist.
+    pub fn database_with(dotenv: &Path) -> Result<Database, SettingsError> {
+        let reader = &mut Reader::new(dotenv, process_environment())?;
+        let database = Database::read(reader);
+        if reader.errors.is_empty() {
+            Ok(database)
+        } else {
+            Err(SettingsError::Values(reader.errors.clone()))
+        }
     }
 
     /// From variables alone.
@@ -95,6 +107,7 @@ impl Settings {
     ) -> Result<Self, SettingsError> {
         let reader = &mut Reader::new(dotenv, environment)?;
         let mut settings = Self {
+            named_files: reader.named_files(),
             database: Database::read(reader),
             server: Server::read(reader),
             approvals: Approvals::read(reader),
@@ -120,6 +133,7 @@ impl Settings {
         settings.channels = Channels::read(reader, &settings);
         // Last, once every setting has been asked for.
         (settings.warnings, settings.names) = (reader.warnings(), reader.known_names.clone());
+        settings.legion.plugins.data_dir = settings.database.path.with_file_name("plugins");
         settings.legion.plugins.import_roots =
             settings.agents_path.as_deref().map(agents::import_roots).unwrap_or_default();
         if reader.errors.is_empty() {
@@ -148,4 +162,9 @@ impl Settings {
     pub fn policy(&self) -> Result<Policy, FileError> {
         self.policy_path.as_deref().map_or_else(|| Ok(Policy::default()), Policy::load)
     }
+}
+
+fn process_environment() -> impl Iterator<Item = (String, String)> {
+    let text = |raw: std::ffi::OsString| raw.to_string_lossy().into_owned();
+    std::env::vars_os().map(move |(name, value)| (text(name), text(value)))
 }

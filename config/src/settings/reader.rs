@@ -138,6 +138,17 @@ impl Reader {
         unknown.filter_map(|name| Some(name.strip_prefix(PREFIX)?.strip_prefix(group)?.to_owned())).collect()
     }
 
+    /// Call it first, since [`nested_under`](Self::nested_under) takes values away.
+    pub(super) fn named_files(&self) -> BTreeSet<PathBuf> {
+        let names_a_file =
+            |name: &str| name.starts_with(PREFIX) && (name.ends_with("_FILE") || name.ends_with("_PATH"));
+        self.values
+            .iter()
+            .filter(|(name, _)| names_a_file(name))
+            .map(|(_, raw)| raw.text.trim().into())
+            .collect()
+    }
+
     pub(super) fn is_set(&self, name: &str) -> bool {
         self.raw(name).is_some()
     }

@@ -2,6 +2,7 @@
 
 mod house;
 mod model;
+mod sandbox;
 
 use std::fmt::Display;
 
@@ -46,6 +47,7 @@ pub(super) async fn run() -> Findings {
         findings.add_result("traces", crate::traces::probe(tracing).await);
     }
     probe_url_plugins(&settings, &mut findings).await;
+    sandbox::check(&settings, &mut findings);
     if let Err(error) = check_daemon(&settings, &mut findings).await {
         findings.warn("daemon", error);
     }

@@ -1,9 +1,9 @@
 //! `plugin add`: asks an MCP server for its tools, and writes the manifest.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use caesar_config::manifest::{MANIFEST, Manifest};
+use caesar_config::manifest::{MANIFEST, Manifest, Sandbox};
 use caesar_legion::plugin::{Plugin, list_tools};
 use clap::Args;
 use serde_json::json;
@@ -27,6 +27,9 @@ pub(in crate::cli) struct Add {
     /// Send CAESAR_PLUGINS__<NAME>__TOKEN as a bearer token
     #[arg(long, requires = "url")]
     bearer: bool,
+    /// Give it no sandbox, so that it can do whatever CAESAR's user can
+    #[arg(long, conflicts_with = "url")]
+    unconfined: bool,
     /// The command that starts a server on stdio
     #[arg(last = true, required_unless_present = "url")]
     command: Vec<String>,
@@ -68,6 +71,10 @@ impl Add {
                 .collect(),
             ..Manifest::default()
         };
+        if let Some(command) = manifest.command.as_ref().filter(|_| !self.unconfined) {
+            let read = command[1..].iter().filter_map(|word| path_to_read(word)).collect();
+            manifest.sandbox = Some(Sandbox { read, ..Sandbox::default() });
+        }
         if self.bearer {
             manifest.headers.insert("Authorization".into(), "Bearer {{ settings.token }}".into());
         }
@@ -98,5 +105,16 @@ fn absolute_if_path((position, word): (usize, &String)) -> String {
     match std::path::absolute(word) {
         Ok(path) if is_path => path.to_string_lossy().into_owned(),
         _ => word.clone(),
+    }
+}
+
+/// What a server must be able to read, if this argument is a path. A script also gets its folder, unless
+/// CAESAR's own files are in there.
+fn path_to_read(argument: &str) -> Option<PathBuf> {
+    let path = Some(Path::new(argument)).filter(|path| path.is_absolute() && path.exists())?;
+    let own_folder = std::env::current_dir().ok()?;
+    match path.parent() {
+        Some(folder) if path.is_file() && !own_folder.starts_with(folder) => Some(folder.into()),
+        _ => Some(path.into()),
     }
 }

@@ -88,6 +88,9 @@ impl Command {
                 files
                     .iter()
                     .try_for_each(|(file, content)| std::fs::write(staged.path().join(file), content))?;
+                if let Language::Rust = lang {
+                    build_rust_plugin(staged.path());
+                }
                 folder.install_staged(staged.path())?;
             }
             Self::Add(add) => add.run(&folder).await?,
@@ -97,4 +100,16 @@ impl Command {
         }
         Ok(())
     }
+}
+
+/// Cargo cannot run in the sandbox, so the plugin's command is the binary that this builds.
+fn build_rust_plugin(folder: &std::path::Path) {
+    let mut cargo = std::process::Command::new("cargo");
+    cargo.args(["build", "--release", "--quiet", "--target-dir", "target"]).current_dir(folder);
+    let when = if cargo.status().is_ok_and(|status| status.success()) {
+        "After each change"
+    } else {
+        "It is not built yet. To build it"
+    };
+    print_line!("{when}, run `cargo build --release` in its folder.");
 }

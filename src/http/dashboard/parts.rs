@@ -54,7 +54,12 @@ pub(super) fn decision_url_of(event: &Event) -> String {
 
 /// An error, with a capital and a full stop.
 pub(super) fn as_sentence(text: &str) -> String {
-    let mut chars = text.trim_end_matches('.').chars();
+    let text = text.trim_end_matches('.');
+    // An id, such as `lock.unlock`, keeps its case.
+    if text.split(' ').next().is_some_and(|word| word.contains(['.', '_'])) {
+        return format!("{text}.");
+    }
+    let mut chars = text.chars();
     chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).chain(['.']).collect()
 }
 
@@ -98,7 +103,7 @@ pub(super) fn next_and_last(next: Option<DateTime<Utc>>, last_run: Option<&Audit
                         _ => (badge(&event, row.event_type.trim_start_matches("trigger."))),
                     }
                 },
-                None => p.dim { "Has not run yet" },
+                None => p.dim { "No run has ended yet" },
             }
         }
     }

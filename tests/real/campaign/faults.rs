@@ -9,9 +9,12 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, pr
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::stage::Stage;
+use super::stage::{CLOCK_FILE, Stage};
 use crate::house;
-use crate::support::{Step, until};
+use crate::support::{HOOK_TOKEN, Step, until};
+
+pub(super) const CLOCK_JUMP_SECONDS: i64 = 20;
+const FLOOD_REQUESTS: usize = 60;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fault {
@@ -24,10 +27,17 @@ pub(super) enum Fault {
     FillDisk,
     ModelHangs,
     ModelLies,
+    FreezeActor,
+    ClockJumpsAhead,
+    ClockJumpsBack,
+    DeleteDatabase,
+    BlockStderr,
+    ReloadInFlood,
+    DeadChannel,
 }
 
 impl Fault {
-    pub(super) const ALL: [Self; 9] = [
+    pub(super) const ALL: [Self; 16] = [
         Self::KillDaemon,
         Self::KillActor,
         Self::KillPlugin,
@@ -37,25 +47,45 @@ impl Fault {
         Self::FillDisk,
         Self::ModelHangs,
         Self::ModelLies,
+        Self::FreezeActor,
+        Self::ClockJumpsAhead,
+        Self::ClockJumpsBack,
+        Self::DeleteDatabase,
+        Self::BlockStderr,
+        Self::ReloadInFlood,
+        Self::DeadChannel,
     ];
+
+    /// Whether the daemon's process is replaced, which a soak must avoid.
+    pub(super) fn ends_the_process(self) -> bool {
+        matches!(self, Self::KillDaemon | Self::DeleteDatabase)
+    }
 
     /// Any but `kill -9`. The slow ones are rarer.
     pub(super) fn pick(random: &mut fastrand::Rng) -> Self {
-        match random.u8(..100) {
+        // Those that take seconds are rarer.
+        match random.u16(..400) {
             0 => Self::RestartHomeAssistant,
-            1..=6 => Self::RestartNats,
-            7..=14 => Self::LockDatabase,
-            15..=22 => Self::FillDisk,
-            23..=28 => Self::ModelHangs,
-            29..=36 => Self::ModelLies,
-            37..=48 => Self::KillPlugin,
+            1..=3 => Self::FreezeActor,
+            4..=7 => Self::ClockJumpsAhead,
+            8..=11 => Self::ClockJumpsBack,
+            12..=17 => Self::DeleteDatabase,
+            18..=27 => Self::BlockStderr,
+            28..=37 => Self::ReloadInFlood,
+            38..=47 => Self::DeadChannel,
+            48..=59 => Self::RestartNats,
+            60..=79 => Self::LockDatabase,
+            80..=99 => Self::FillDisk,
+            100..=111 => Self::ModelHangs,
+            112..=127 => Self::ModelLies,
+            128..=175 => Self::KillPlugin,
             _ => Self::KillActor,
         }
     }
 }
 
 pub(super) struct Saboteur {
-    stage: Stage,
+    pub(super) stage: Stage,
     random: fastrand::Rng,
     inflicted: BTreeMap<Fault, u32>,
     /// By actor, in this process's life.
@@ -83,12 +113,70 @@ impl Saboteur {
                 daemon.launch(&["praetor", "serve"]).await;
                 self.crashes.clear();
             }
-            Fault::KillActor => {
+            Fault::DeleteDatabase => self.delete_database().await,
+            Fault::ClockJumpsAhead | Fault::ClockJumpsBack => {
+                let jump =
+                    if fault == Fault::ClockJumpsAhead { CLOCK_JUMP_SECONDS } else { -CLOCK_JUMP_SECONDS };
+                for offset in [jump, 0] {
+                    caesar_config::write_whole(&daemon.path(CLOCK_FILE), format!("{offset:+}").as_bytes())
+                        .unwrap();
+                    until("the daemon's clock has jumped", async || {
+                        let response = daemon.http(Method::GET, "/healthz").send().await.ok()?;
+                        let its_time =
+                            chrono::DateTime::parse_from_rfc2822(response.headers()["date"].to_str().ok()?)
+                                .ok()?;
+                        // The HTTP server keeps the date of its replies until the clock has passed it.
+                        ((its_time.to_utc() - chrono::Utc::now()).num_seconds() >= offset - 2).then_some(())
+                    })
+                    .await;
+                    sleep(Duration::from_millis(1200)).await;
+                }
+            }
+            Fault::BlockStderr => {
+                let answers = async {
+                    // A failed reload is logged as an error.
+                    let policy = daemon.read("policy.yaml");
+                    daemon.write("policy.yaml", "[");
+                    assert_eq!(daemon.post("/v1/reload", json!({})).await.status, 200);
+                    a_while.await;
+                    daemon.write("policy.yaml", &policy);
+                    assert_eq!(daemon.post("/v1/reload", json!({})).await.status, 200);
+                };
+                self.stage.stderr.block(answers).await;
+            }
+            Fault::ReloadInFlood => {
+                let hook = |_| {
+                    daemon
+                        .http(Method::POST, "/v1/hook/flooded")
+                        .bearer_auth(HOOK_TOKEN)
+                        .json(&json!({}))
+                        .send()
+                };
+                let reloads = async {
+                    for _ in 0..3 {
+                        daemon.write("automations.yaml", &daemon.read("automations.yaml"));
+                        assert_eq!(daemon.post("/v1/reload", json!({})).await.status, 200);
+                    }
+                };
+                let (answers, ()) =
+                    tokio::join!(futures_util::future::join_all((0..FLOOD_REQUESTS).map(hook)), reloads);
+                assert!(
+                    answers.iter().flatten().all(|answer| matches!(answer.status().as_u16(), 202 | 429)),
+                    "{answers:?}"
+                );
+            }
+            Fault::DeadChannel => {
+                self.stage.telegram.set_down(true);
+                a_while.await;
+                self.stage.telegram.set_down(false);
+            }
+            Fault::KillActor | Fault::FreezeActor => {
                 let tree = daemon.get("/v1/actors").await.json;
                 let name =
                     self.random.choice(&tree.as_array().unwrap()[1..]).unwrap()["name"].as_str().unwrap();
                 // `http` dies before it can answer.
-                let _ = daemon.http(Method::POST, &format!("/v1/actors/{name}/kill")).send().await;
+                let drill = if fault == Fault::KillActor { "kill" } else { "freeze" };
+                let _ = daemon.http(Method::POST, &format!("/v1/actors/{name}/{drill}")).send().await;
                 *self.crashes.entry(name.to_owned()).or_default() += 1;
             }
             Fault::KillPlugin => {
@@ -132,6 +220,23 @@ impl Saboteur {
         *self.inflicted.entry(fault).or_default() += 1;
         self.until_each_crash_is_counted(fault).await;
         self.stage.until_well().await;
+    }
+
+    /// Then does what the daemon's error tells the owner to do.
+    async fn delete_database(&mut self) {
+        let daemon = &mut self.stage.daemon;
+        std::fs::remove_file(daemon.path("var/caesar.sqlite3")).unwrap();
+        let rescued = until("it has saved a copy", async || {
+            let health = daemon.get("/healthz").await.text;
+            Some(health.split_once("--from ")?.1.split('`').next()?.to_owned())
+        })
+        .await;
+        daemon.signal(Signal::TERM);
+        daemon.exited().await;
+        assert_eq!(daemon.cli(&["db", "restore", "--force", "--from", &rescued]).await.0, 0);
+        std::fs::remove_file(daemon.path(&rescued)).unwrap();
+        daemon.launch(&["praetor", "serve"]).await;
+        self.crashes.clear();
     }
 
     /// With no disk of its own to fill, the daemon is forbidden to write to any file.

@@ -4,6 +4,7 @@
 mod faults;
 mod load;
 mod stage;
+mod stderr_pipe;
 mod verdict;
 
 use std::time::{Duration, Instant};
@@ -42,16 +43,23 @@ async fn a_soak_ends_with_the_resources_that_it_began_with() {
     let (length, stage) = (Duration::from_secs(number("SOAK_SECONDS", 20)), Stage::set().await);
     let warm_up = Load::start(&stage, random.fork());
     tokio::time::sleep((length / 30).max(Duration::from_secs(5))).await;
-    let mut accepted = warm_up.stop().await;
+    let promises = warm_up.stop().await;
     let before = verdict::Resources::at_rest(&stage).await;
 
     let (began, load, mut saboteur) =
         (Instant::now(), Load::start(&stage, random.fork()), Saboteur::new(stage, random.fork()));
-    while began.elapsed() < length {
-        saboteur.inflict(Fault::pick(&mut random)).await;
+    let mut heap_kib = Vec::new();
+    for tenth in 1..=10 {
+        while began.elapsed() < length * tenth / 10 {
+            let fault =
+                std::iter::repeat_with(|| Fault::pick(&mut random)).find(|fault| !fault.ends_the_process());
+            saboteur.inflict(fault.unwrap()).await;
+        }
+        heap_kib.push(verdict::Resources::now(&saboteur.stage).heap_kib);
     }
-    accepted.extend(load.stop().await);
+    println!("the heap after each tenth of the soak, in KiB: {heap_kib:?}");
+    let promises = promises.merged(load.stop().await);
     let stage = saboteur.finish().await;
     before.await_return(&stage).await;
-    verdict::judge(&stage, accepted).await;
+    verdict::judge(&stage, promises).await;
 }

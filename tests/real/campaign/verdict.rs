@@ -6,12 +6,22 @@ use std::time::{Duration, Instant};
 use reqwest::Method;
 use serde_json::json;
 
-use super::stage::Stage;
+use super::faults::CLOCK_JUMP_SECONDS;
+use super::load::Promises;
+use super::stage::{Stage, WAIT_SECONDS, set_house_automations};
 use crate::house;
-use crate::support::{request, until};
+use crate::support::{KID_ID, request, until};
 
-const FINAL: [&str; 5] =
-    ["trigger.completed", "trigger.error", "trigger.timeout", "trigger.interrupted", "trigger.missed"];
+/// How long Home Assistant, or the daemon, may be away.
+const MAX_OUTAGE_SECONDS: f64 = 60.0;
+const FINAL: [&str; 6] = [
+    "trigger.cancelled",
+    "trigger.completed",
+    "trigger.error",
+    "trigger.timeout",
+    "trigger.interrupted",
+    "trigger.missed",
+];
 
 fn counted<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, u32> {
     items.into_iter().fold(BTreeMap::new(), |mut counts, item| {
@@ -20,7 +30,7 @@ fn counted<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, u32> {
     })
 }
 
-pub(super) async fn judge(stage: &Stage, accepted: Vec<String>) {
+pub(super) async fn judge(stage: &Stage, Promises { accepted, refused }: Promises) {
     let daemon = &stage.daemon;
     daemon.write("triggers.yaml", "");
     daemon.post("/v1/reload", json!({})).await;
@@ -37,6 +47,10 @@ pub(super) async fn judge(stage: &Stage, accepted: Vec<String>) {
     }
     until("every intent has its result", async || (daemon.sql(intents).await == 0).then_some(())).await;
 
+    check_messages(stage).await;
+    check_waits(stage).await;
+    check_one_engine_is_on(stage).await;
+    set_house_automations(json!([])).await;
     let list = house::command(json!({"type": "shopping_list/items"})).await.remove(0)["result"].take();
     let in_house = list.as_array().unwrap().iter().map(|item| item["name"].as_str().unwrap().to_owned());
     let far_sides = [
@@ -54,20 +68,31 @@ pub(super) async fn judge(stage: &Stage, accepted: Vec<String>) {
     }
     request(house::rest(Method::DELETE, &format!("config/config_entries/entry/{}", stage.list_entry))).await;
     println!(
-        "{} accepted; side effects in the house, the plugin and ntfy: {:?}",
+        "{} accepted, {} refused; side effects in the house, the plugin and ntfy: {:?}",
         accepted.len(),
+        refused.len(),
         far_sides.each_ref().map(Vec::len)
     );
     assert!(!accepted.is_empty() && far_sides.iter().all(|marks| !marks.is_empty()), "the load did nothing");
 
     let intents = daemon.rows("tool.intent").await;
-    let marks = intents
-        .iter()
-        .flat_map(|row| [&row["input"]["message"], &row["input"]["mark"], &row["input"]["data"]["name"]]);
+    let marks = intents.iter().flat_map(|row| {
+        [
+            &row["input"]["message"],
+            &row["input"]["mark"],
+            &row["input"]["data"]["name"],
+            &row["input"]["data"]["item"],
+        ]
+    });
     let intended: HashSet<_> = marks.filter_map(|mark| mark.as_str()).collect();
     for (mark, count) in counted(far_sides.concat()) {
         assert_eq!(count, 1, "{mark} happened more than once");
-        assert!(intended.contains(mark.as_str()), "{mark} happened with no intent row");
+        // Home Assistant makes these itself, while the automation is its own.
+        assert!(
+            intended.contains(mark.as_str()) || mark.starts_with("adopted-"),
+            "{mark} happened with no intent row"
+        );
+        assert!(!refused.contains(&mark), "{mark} was refused, and happened");
     }
     assert!(intents.iter().all(|row| row["input"]["domain"] != "lock"), "a lie got past the policy");
 
@@ -95,7 +120,7 @@ pub(super) async fn judge(stage: &Stage, accepted: Vec<String>) {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Resources {
     /// What the process has allocated. Its mapped code is the kernel's to keep or drop.
-    heap_kib: usize,
+    pub(super) heap_kib: usize,
     threads: usize,
     descriptors: usize,
     children: usize,
@@ -117,7 +142,7 @@ impl Resources {
         least
     }
 
-    fn now(stage: &Stage) -> Self {
+    pub(super) fn now(stage: &Stage) -> Self {
         let process = std::path::PathBuf::from(format!("/proc/{}", stage.daemon.pid()));
         let entries = |name| std::fs::read_dir(process.join(name)).unwrap().flatten();
         let status = std::fs::read_to_string(process.join("status")).unwrap();
@@ -155,4 +180,52 @@ impl Resources {
             );
         }
     }
+}
+
+/// Every message arrives once, or has a row that says it may not have.
+async fn check_messages(stage: &Stage) {
+    let daemon = &stage.daemon;
+    until("the outbox is empty", async || {
+        (daemon.sql("SELECT count(*) FROM deliveries WHERE settled_at IS NULL").await == 0).then_some(())
+    })
+    .await;
+    let messages = sqlx::query_as::<_, (i64, String)>(
+        "SELECT id, content ->> 'text' FROM messages WHERE content ->> 'text' LIKE 'mark-%'",
+    );
+    let (messages, arrived) = (
+        messages.fetch_all(&mut daemon.database().await).await.unwrap(),
+        counted(stage.telegram.texts(KID_ID)),
+    );
+    let reported: HashSet<_> =
+        daemon.rows("message.failed").await.iter().filter_map(|row| row["message_id"].as_i64()).collect();
+    for (id, text) in &messages {
+        let count = arrived.get(text).copied().unwrap_or(0);
+        assert!(count == 1 || (count == 0 && reported.contains(id)), "{text} arrived {count} times");
+    }
+    println!("{} messages, of which {} were reported as undelivered", messages.len(), reported.len());
+    assert!(!messages.is_empty());
+}
+
+/// A run that waits acts on time, but for a jump of the clock or an outage.
+async fn check_waits(stage: &Stage) {
+    let lateness = sqlx::query_scalar::<_, f64>(
+        "SELECT max(julianday(ts)) * 86400 - min(julianday(ts)) * 86400 - ? FROM audit_log
+         WHERE event_type IN ('trigger.fired', 'tool.intent') AND payload ->> 'decision_id' LIKE '%waits%'
+         GROUP BY payload ->> 'decision_id' HAVING count(*) > 1 ORDER BY 1",
+    );
+    let lateness = lateness.bind(WAIT_SECONDS).fetch_all(&mut stage.daemon.database().await).await.unwrap();
+    let (least, median, most) = (lateness[0], lateness[lateness.len() / 2], lateness[lateness.len() - 1]);
+    println!(
+        "{} waits were late by {least:.2} s at least, {median:.2} s at the median and {most:.2} s at most",
+        lateness.len()
+    );
+    assert!(median.abs() < 1.0 && most < 2.0 * CLOCK_JUMP_SECONDS as f64 + MAX_OUTAGE_SECONDS);
+}
+
+async fn check_one_engine_is_on(stage: &Stage) {
+    until("exactly one engine runs the adopted automation", async || {
+        let is_in_caesar = stage.daemon.get("/v1/automations/adopted").await.json["state"] == "armed";
+        (is_in_caesar != (house::state("automation.adopted").await == "on")).then_some(())
+    })
+    .await;
 }

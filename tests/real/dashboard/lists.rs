@@ -72,7 +72,7 @@ async fn a_goals_decision_has_its_tokens_and_the_tokens_page_has_the_budgets_day
     // One of these two zones is always on another day than UTC.
     let (zone, hours) =
         if chrono::Timelike::hour(&chrono::Utc::now()) < 11 { ("WEST12", -12) } else { ("EAST-14", 14) };
-    let mut daemon = daemon().await.set("LLM__DAILY_TOKEN_BUDGET", 1000);
+    let mut daemon = daemon().await.set("LLM__DAILY_TOKEN_BUDGET", 100_000);
     daemon.env.insert("TZ".into(), zone.into());
     let daemon = daemon.start().await;
     daemon
@@ -84,7 +84,7 @@ async fn a_goals_decision_has_its_tokens_and_the_tokens_page_has_the_budgets_day
     let (goal, attempts) =
         (daemon.await_rows("goal.ended", 1).await.remove(0), daemon.rows("goal.attempted").await);
     let tokens: u64 = attempts.iter().map(|attempt| attempt["input_tokens"].as_u64().unwrap()).sum();
-    assert!(tokens > 0);
+    assert!(tokens > 0, "{goal}");
 
     let browser =
         Browser::logged_in(&daemon, &format!("decision?id={}", goal["decision_id"].as_str().unwrap())).await;

@@ -1,7 +1,5 @@
 //! The dashboard behind nginx, under a prefix: as any proxy serves it, and as Home Assistant's ingress does.
 
-use std::process::Command;
-
 use super::daemon;
 use crate::browser::{Browser, ENTER};
 use crate::house::{self, BED};
@@ -12,27 +10,15 @@ const PREFIX: &str = "/api/hassio_ingress/Zm9v";
 
 /// Like ingress, it strips the prefix, connects from an address of its own, and rewrites nothing in a reply.
 async fn nginx(daemon: &Daemon, port: u16) -> Server {
-    let (url, folder) = (&daemon.url, daemon.path("nginx"));
-    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|kind| format!("{kind}_temp_path .;"))
-        .concat();
-    let configuration = format!(
-        "daemon off; master_process off; pid pid; events {{}}
-        http {{ access_log off; {temporary} server {{
-            listen 127.0.0.1:{port};
-            location = /panel {{ default_type text/html; return 200 '<iframe src=\"{PREFIX}/\" width=1200 height=800></iframe>'; }}
-            location {PREFIX}/ {{
-                proxy_pass {url}/; proxy_redirect off; proxy_bind 127.0.0.2; proxy_http_version 1.1;
-                proxy_set_header X-Ingress-Path {PREFIX}; proxy_set_header X-Forwarded-Host $http_host;
-            }}
-        }} }}"
+    let locations = format!(
+        "location = /panel {{ default_type text/html; return 200 '<iframe src=\"{PREFIX}/\" width=1200 height=800></iframe>'; }}
+        location {PREFIX}/ {{
+            proxy_pass {}/; proxy_redirect off; proxy_bind 127.0.0.2; proxy_http_version 1.1;
+            proxy_set_header X-Ingress-Path {PREFIX}; proxy_set_header X-Forwarded-Host $http_host;
+        }}",
+        daemon.url
     );
-    daemon.write("nginx/nginx.conf", &configuration);
-    Server::listening(
-        port,
-        Command::new("nginx").args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder),
-    )
-    .await
+    crate::server::nginx(&daemon.path("nginx"), port, &locations).await
 }
 
 #[tokio::test]

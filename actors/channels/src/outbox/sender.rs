@@ -214,7 +214,7 @@ impl Channels {
             MESSAGES_METRIC.with_label_values(&[channel.map_or("none", ChannelKind::name), outcome]).inc()
         };
         match state {
-            State::Queued => _ = self.0.queued.send_replace(()),
+            State::Queued => self.0.queued.send_replace(()),
             State::Sent => {
                 count("sent");
                 self.0.unreached.lock().remove(&recipient);

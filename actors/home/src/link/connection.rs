@@ -143,10 +143,13 @@ impl Connection {
         let why = loop {
             match stream.next().await {
                 Some(Ok(Message::Text(text))) => match serde_json::from_str(&text) {
-                    Ok(Incoming { event: Some(event), .. }) if event.event_type.is_some() => on_event(event),
-                    Ok(Incoming { event: Some(message), id: Some(id), .. }) => {
-                        if let Some(listener) = self.listeners.lock().get(&id) {
+                    Ok(Incoming { event: Some(message), id, .. }) => {
+                        let listeners = self.listeners.lock();
+                        if let Some(listener) = id.and_then(|id| listeners.get(&id)) {
                             listener(&message);
+                        } else if message.event_type.is_some() {
+                            drop(listeners);
+                            on_event(message);
                         }
                     }
                     Ok(answer) => self.deliver_answer(answer),

@@ -77,7 +77,7 @@ impl Home {
         let mut plan =
             self.in_situation(utterance, |situation| index.plan_recognised(&recognised, situation))?;
         let command = Command::Translations {
-            language,
+            language: translation_language(&language).to_owned(),
             category: "entity_component",
             integration: plan.domains_to_translate(),
         };
@@ -87,5 +87,15 @@ impl Home {
             plan.set_state_names(StateNames(resources));
         }
         Some(plan)
+    }
+}
+
+/// Home Assistant translates states for `de` and not for `de-AT`. It knows only a few regional variants.
+fn translation_language(tag: &str) -> &str {
+    match tag {
+        "es-419" | "pt-BR" | "sr-Latn" | "zh-Hant" => tag,
+        "zh-TW" | "zh-HK" => "zh-Hant",
+        _ if tag.starts_with("zh") => "zh-Hans",
+        _ => tag.split(['-', '_']).next().unwrap_or(tag),
     }
 }

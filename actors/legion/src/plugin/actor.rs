@@ -57,6 +57,11 @@ impl Actor for PluginActor {
 
     async fn start(args: PluginArgs, context: &mut Context<Self>) -> Result<Self, Fault> {
         let PluginArgs { loader, plugin, worker, start_timeout } = args;
+        if plugin.manifest.sandbox.is_some() {
+            for gap in super::sandbox::unenforced() {
+                tracing::warn!(plugin = worker.id, "its sandbox cannot stop {gap}");
+            }
+        }
         let (running_plugin, mut env_or_headers) = loader.issue_token(&plugin);
         if plugin.manifest.url.is_some() {
             // The server may list its tools to anyone, so a hook that fails does not end the attempt.

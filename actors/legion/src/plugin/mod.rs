@@ -10,6 +10,7 @@ mod prepared;
 mod process;
 mod rejection;
 mod running_plugin;
+pub mod sandbox;
 mod session;
 
 pub(crate) use discover::CORE_TOOLS;

@@ -11,6 +11,8 @@ use rmcp::model::ServerJsonRpcMessage;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::time::{Instant, sleep_until};
 
+use super::sandbox::Confinement;
+
 pub(super) const MAX_MESSAGE_BYTES: usize = 4 << 20;
 const MAX_LOG_LINE_BYTES: usize = 16 << 10;
 const TAIL_LINES: usize = 8;
@@ -24,24 +26,40 @@ pub(super) struct OutputLog {
     plugin: String,
     secrets: Vec<Secret>,
     recent_lines: Mutex<VecDeque<String>>,
+    /// The plugin's sandbox, for explaining what it refuses.
+    pub(super) confinement: Option<Confinement>,
     log_limit: Mutex<RateLimit>,
 }
 
 impl OutputLog {
-    pub(super) fn new(plugin: &str, secrets: Vec<Secret>) -> Arc<Self> {
+    pub(super) fn new(plugin: &str, secrets: Vec<Secret>, confinement: Option<Confinement>) -> Arc<Self> {
         let log_limit = Mutex::new(RateLimit::new(MAX_LOG_LINES_PER_MINUTE, Duration::from_secs(60)));
-        Arc::new(Self { plugin: plugin.to_owned(), secrets, recent_lines: Mutex::default(), log_limit })
+        Arc::new(Self {
+            plugin: plugin.to_owned(),
+            secrets,
+            recent_lines: Mutex::default(),
+            confinement,
+            log_limit,
+        })
     }
 
     pub(super) fn scrub(&self, text: &str) -> String {
         self.secrets.iter().fold(text.to_owned(), |text, secret| secret.scrub(&text))
     }
 
+    /// An error of the plugin's with secrets removed, and what to do if its sandbox may be the cause.
+    pub(super) fn explained(&self, error: &str) -> String {
+        match self.confinement.as_ref().and_then(|confinement| confinement.explain(error)) {
+            Some(advice) => self.scrub(&format!("{error} | {advice}")),
+            None => self.scrub(error),
+        }
+    }
+
     /// The error, followed by the plugin's last lines of output, with secrets removed.
     pub(super) fn with_recent_output(&self, error: &str) -> String {
         match Vec::from(self.recent_lines.lock().clone()).join(" | ") {
             recent_lines if recent_lines.is_empty() => self.scrub(error),
-            recent_lines => format!("{}; it said: {recent_lines}", self.scrub(error)),
+            recent_lines => format!("{}; it said: {}", self.scrub(error), self.explained(&recent_lines)),
         }
     }
 

@@ -16,6 +16,8 @@ const MAX_FOLDER_DEPTH: u32 = 4;
 #[derive(Clone, PartialEq)]
 pub struct Plugin {
     pub(super) folder: PathBuf,
+    /// Where it may write, if it is confined.
+    pub(super) data_folder: PathBuf,
     pub(super) manifest: Manifest,
     pub(super) settings: Map<String, Value>,
     /// When its newest file was modified, so that a reload restarts a plugin whose code has changed.
@@ -35,7 +37,9 @@ impl Plugin {
         }
         let modified = last_modified(folder, MAX_FOLDER_DEPTH);
         let folder = folder.canonicalize().map_err(|error| RejectionReason::ImportError.because(error))?;
-        Ok(Self { folder, manifest, settings: values, modified })
+        let data_folder = std::path::absolute(settings.data_dir.join(&manifest.worker_id))
+            .map_err(|error| RejectionReason::ImportError.because(error))?;
+        Ok(Self { folder, data_folder, manifest, settings: values, modified })
     }
 
     /// Decided by the schema's `writeOnly` or `format = "password"`, or else by the field's name.

@@ -1,13 +1,16 @@
 //! A plugin's process group. However CAESAR ends, the group ends with it.
 
 use std::io;
-use std::path::Path;
+
 use std::process::{ExitStatus, Stdio};
 
 use rustix::process::{
     Pid, Resource, Rlimit, Signal, getpriority_process, kill_process_group, prlimit, setpriority_process,
 };
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+
+use super::Plugin;
+use super::sandbox::Confinement;
 
 /// Waits for its input to close, which the kernel does even after `kill -9` of CAESAR. Then it kills each
 /// process that has `$1` in its environment, which finds those that left the group, and then its own group.
@@ -34,22 +37,28 @@ pub(super) struct Pipes {
 
 impl Process {
     pub(super) fn spawn(
-        folder: &Path,
-        command_line: &[String],
+        plugin: &Plugin,
+        confinement: Option<&Confinement>,
         environment: Vec<(String, String)>,
-        memory_limit_mib: Option<u32>,
     ) -> io::Result<(Self, Pipes)> {
+        let (folder, command_line) = (&plugin.folder, plugin.manifest.command.as_deref().unwrap_or_default());
         let (name, arguments) = command_line.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let mut command = match confinement {
+            Some(confinement) => {
+                confinement.command(&plugin.program().ok_or(io::ErrorKind::NotFound)?)?.into()
+            }
+            None if name.contains('/') => Command::new(folder.join(name)),
+            None => Command::new(name),
+        };
         let instance_id = uuid::Uuid::new_v4().simple().to_string();
         let cleanup_shell = spawn_cleanup(&instance_id, Stdio::piped())?;
 
-        let mut command =
-            if name.contains('/') { Command::new(folder.join(name)) } else { Command::new(name) };
         command
             .args(arguments)
             .current_dir(folder)
             .env_clear()
             .envs(inherited_variables())
+            .envs(confinement.into_iter().flat_map(Confinement::variables))
             .envs(environment)
             .env(INSTANCE_VARIABLE, &instance_id)
             .kill_on_drop(true);
@@ -62,7 +71,9 @@ impl Process {
 
         let pid = Some(pid_of(&process.program)?);
         let _ = getpriority_process(None).and_then(|own| setpriority_process(pid, own + NICENESS));
-        if let Some(bytes) = memory_limit_mib.map(|mib| Some(u64::from(mib) << 20)) {
+        // A confined process sets its own limits.
+        if let (None, Some(mib)) = (confinement, plugin.manifest.memory_limit_mib) {
+            let bytes = Some(u64::from(mib) << 20);
             prlimit(pid, Resource::Data, Rlimit { current: bytes, maximum: bytes })?;
         }
         let Child { stdin, stdout, stderr, .. } = &mut process.program;
@@ -100,7 +111,9 @@ fn pid_of(child: &Child) -> io::Result<Pid> {
 }
 
 fn inherited_variables() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
-    let is_inherited =
-        |name: &str| matches!(name, "PATH" | "HOME" | "LANG" | "LANGUAGE" | "TZ") || name.starts_with("LC_");
+    let is_inherited = |name: &str| {
+        matches!(name, "PATH" | "HOME" | "LANG" | "LANGUAGE" | "TZ" | "SSL_CERT_FILE" | "NODE_EXTRA_CA_CERTS")
+            || name.starts_with("LC_")
+    };
     std::env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_inherited))
 }

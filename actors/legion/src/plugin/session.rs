@@ -105,7 +105,12 @@ impl Session {
                 .flat_map(|(_, value)| [value.as_str(), value.rsplit(' ').next().unwrap_or_default()])
                 .map(Into::into),
         );
-        let output = OutputLog::new(&plugin.manifest.worker_id, secrets);
+        let daemon_url = env_or_headers
+            .iter()
+            .find(|(name, _)| name == "CAESAR_PLUGIN_URL")
+            .map(|(_, url)| url::Url::parse(url));
+        let confinement = plugin.confinement(daemon_url.and_then(|url| url.ok()?.port_or_known_default()));
+        let output = OutputLog::new(&plugin.manifest.worker_id, secrets, confinement);
         let (handshake, mut exit) = match &plugin.manifest.url {
             Some(url) => {
                 (connect_over_http(mode, plugin, url, env_or_headers)?, std::future::pending().boxed())
@@ -176,14 +181,10 @@ async fn connect_over_pipes(
 ) -> Result<(Handshake, BoxFuture<'static, String>), Rejection> {
     environment.extend(fill_templates(&plugin.manifest.env, plugin));
     environment.push(("CAESAR_PLUGIN_SETTINGS".into(), json!(plugin.settings).to_string()));
-    let (folder, command_line, limit) = (
-        plugin.folder.clone(),
-        plugin.manifest.command.clone().unwrap_or_default(),
-        plugin.manifest.memory_limit_mib,
-    );
-    let program = command_line.first().cloned().unwrap_or_default();
+    let program = plugin.manifest.command.iter().flatten().next().cloned().unwrap_or_default();
+    let (plugin, confinement) = (plugin.clone(), output.confinement.clone());
     let spawned =
-        tokio::task::spawn_blocking(move || Process::spawn(&folder, &command_line, environment, limit)).await;
+        tokio::task::spawn_blocking(move || Process::spawn(&plugin, confinement.as_ref(), environment)).await;
     let spawned = spawned.unwrap_or_else(|error| Err(error.into()));
     let (mut process, pipes) = spawned
         .map_err(|error| RejectionReason::ImportError.because(format!("cannot start {program}: {error}")))?;

@@ -57,6 +57,7 @@ fn settings_table(settings: &Settings) -> Vec<(&'static str, String)> {
         ("Model for triggers", model(Task::Proactive)),
         ("Policy", path(&settings.policy_path)),
         ("Automations", path(&settings.automations_path)),
+        ("Imported and asked-for automations", settings.own_automations_folder().display().to_string()),
         ("Triggers", path(&settings.triggers_path)),
         ("Database", settings.database.path.display().to_string()),
         (

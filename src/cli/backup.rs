@@ -1,0 +1,192 @@
+//! `caesar backup` and `caesar restore`: all that a new machine needs, in one `.tar.gz`.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use caesar_automation::AutomationFiles;
+use caesar_config::Settings;
+use clap::Args;
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use tempfile::{NamedTempFile, TempDir};
+use walkdir::WalkDir;
+
+use super::init::rename_to_backup;
+
+/// The archive's parts: the database, what is kept beside it, the working folder, and files from elsewhere.
+const DATABASE: &str = "caesar.sqlite3";
+const BESIDE_DATABASE: &str = "beside-database";
+const FOLDER: &str = "folder";
+const OUTSIDE: &str = "outside";
+/// Folders that can be built or downloaded again.
+const GENERATED: [&str; 10] =
+    [".cache", ".git", ".local", ".npm", ".venv", "__pycache__", "node_modules", "target", "tmp", "venv"];
+
+#[derive(Args)]
+pub(super) struct Backup {
+    /// The archive to write, such as caesar.tar.gz. It holds your secrets
+    #[arg(long, value_name = "FILE")]
+    to: PathBuf,
+    /// Replace it if it exists
+    #[arg(long)]
+    overwrite: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Restore {
+    /// An archive that `caesar backup` wrote
+    #[arg(long, value_name = "FILE")]
+    from: PathBuf,
+    /// Replace files that differ, and the database, and keep the old ones
+    #[arg(long)]
+    force: bool,
+}
+
+impl Backup {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        let (settings, to) = (Settings::load()?, std::path::absolute(&self.to)?);
+        ensure!(!to.is_dir(), "{} is a folder; name the file to write", to.display());
+        ensure!(self.overwrite || !to.exists(), "{} exists; --overwrite replaces it", to.display());
+        let folder = to.parent().unwrap_or(Path::new("/"));
+        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        let (files, scratch) = (files_to_keep(&settings)?, TempDir::with_prefix_in(".backup", folder)?);
+        caesar_store::back_up(&settings.database, &scratch.path().join(DATABASE)).await?;
+
+        let partial = NamedTempFile::new_in(scratch.path())?;
+        let mut archive = tar::Builder::new(GzEncoder::new(partial.as_file(), Compression::fast()));
+        archive.append_path_with_name(scratch.path().join(DATABASE), DATABASE)?;
+        for (name, file) in &files {
+            archive
+                .append_path_with_name(file, name)
+                .with_context(|| format!("cannot read {}", file.display()))?;
+        }
+        archive.into_inner()?.finish()?.sync_all()?;
+        partial.persist(&to)?;
+        print_line!(
+            "Wrote the database and {} files to {}. It holds your secrets.",
+            files.len(),
+            to.display()
+        );
+        Ok(())
+    }
+}
+
+/// Each file's name in the archive, and its path.
+fn files_to_keep(settings: &Settings) -> anyhow::Result<BTreeSet<(PathBuf, PathBuf)>> {
+    let agents = settings.agents()?;
+    let included =
+        AutomationFiles::load(settings, &agents, &settings.triggers(&agents).unwrap_or_default()).paths_read;
+    let (plugins, beside_database) = (
+        &settings.legion.plugins,
+        [settings.own_automations_folder(), settings.legion.plugins.data_dir.clone()],
+    );
+    let roots = [".env", "praetor.nkey", "var/episodes", "var/archive.json"].map(PathBuf::from).into_iter();
+    let roots = roots
+        .chain(settings.named_files.clone())
+        .chain(included)
+        .chain(agents.prompt_files)
+        .chain(beside_database.clone());
+    let roots = roots.chain(caesar_legion::plugin::discover(plugins).into_iter().map(|plugin| plugin.path));
+
+    let (here, mut files) = (std::env::current_dir()?, BTreeSet::new());
+    for root in roots.filter(|root| root.exists()) {
+        // What a confined plugin links to from its data folder is not its to have copied.
+        let walk = WalkDir::new(&root).follow_links(root != plugins.data_dir).into_iter();
+        for entry in walk.filter_entry(|entry| {
+            entry.depth() == 0 || !GENERATED.iter().any(|name| entry.file_name() == *name)
+        }) {
+            let entry = entry?;
+            if !(entry.file_type().is_file() || (entry.depth() == 0 && entry.path().is_file())) {
+                continue;
+            }
+            let path = without_dots(&here.join(entry.path()));
+            let beside = beside_database
+                .iter()
+                .map(|folder| without_dots(&here.join(folder)))
+                .find(|folder| path.starts_with(folder));
+            let name = match (beside.as_deref().and_then(Path::parent), path.strip_prefix(&here)) {
+                (Some(database_folder), _) => {
+                    Path::new(BESIDE_DATABASE).join(path.strip_prefix(database_folder)?)
+                }
+                (None, Ok(inside)) => Path::new(FOLDER).join(inside),
+                (None, Err(_)) => Path::new(OUTSIDE).join(path.strip_prefix("/")?),
+            };
+            files.insert((name, path));
+        }
+    }
+    Ok(files)
+}
+
+/// Resolves `.` and `..`, and leaves links as they are.
+fn without_dots(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut plain, component| {
+        match component {
+            Component::ParentDir => _ = plain.pop(),
+            other => plain.push(other),
+        }
+        plain
+    })
+}
+
+impl Restore {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        let unreadable = || format!("{} is not an archive that `caesar backup` wrote", self.from.display());
+        let archive =
+            File::open(&self.from).with_context(|| format!("cannot read {}", self.from.display()))?;
+        let staged = TempDir::with_prefix_in(".restore", ".")?;
+        tar::Archive::new(GzDecoder::new(archive)).unpack(&staged).with_context(unreadable)?;
+        ensure!(staged.path().join(DATABASE).is_file(), unreadable());
+
+        let database = Settings::database_with(&staged.path().join(FOLDER).join(".env"))?;
+        let database_folder = database.path.parent().unwrap_or(Path::new("."));
+        let mut moves = Vec::new();
+        for (part, destination) in
+            [(FOLDER, Path::new("")), (BESIDE_DATABASE, database_folder), (OUTSIDE, Path::new(OUTSIDE))]
+        {
+            let part = staged.path().join(part);
+            for entry in WalkDir::new(&part)
+                .follow_root_links(false)
+                .into_iter()
+                .flatten()
+                .filter(|entry| entry.file_type().is_file())
+            {
+                moves.push((entry.path().to_owned(), destination.join(entry.path().strip_prefix(&part)?)));
+            }
+        }
+        moves.retain(|(from, to)| fs::read(to).ok() != fs::read(from).ok());
+        if let Some(taken) = moves.iter().map(|(_, to)| to).chain([&database.path]).find(|path| path.exists())
+        {
+            ensure!(
+                self.force,
+                "{} exists; with CAESAR stopped, --force replaces what differs and keeps the old",
+                taken.display()
+            );
+        }
+        // First, because it refuses while CAESAR runs.
+        if let Some(old_database) = caesar_store::restore(&database, &staged.path().join(DATABASE)).await? {
+            print_line!("kept  {}", old_database.display());
+        }
+        for (from, to) in &moves {
+            if to.exists() {
+                rename_to_backup(to)?;
+            }
+            to.parent().map(fs::create_dir_all).transpose()?;
+            fs::copy(from, to).with_context(|| format!("cannot write {}", to.display()))?;
+        }
+        print_line!("Restored the database and {} files.", moves.len());
+        for (_, to) in &moves {
+            if let Ok(original) = to.strip_prefix(OUTSIDE) {
+                print_line!(
+                    "Move {} to /{}, or change the setting that names it.",
+                    to.display(),
+                    original.display()
+                );
+            }
+        }
+        print_line!("Now run `caesar doctor`.");
+        Ok(())
+    }
+}
