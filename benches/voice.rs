@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use caesar_reflex::{Entity, EntityIndex, Language, Situation};
+use caesar_reflex::{Entity, EntityIndex, Language, UtteranceContext};
 use reqwest::Method;
 use serde_json::json;
 
@@ -40,7 +40,7 @@ fn reflex(entities: usize) {
         began.elapsed().as_secs_f64() * 1e3,
         "ms",
     );
-    let situation = Situation { area_id: Some("Room 7"), ..Situation::default() };
+    let situation = UtteranceContext { area_id: Some("Room 7"), ..UtteranceContext::default() };
     let times = (0..1000).map(|n| {
         let (room, device) = (n % 100, 5 * n);
         let (sentence, is_plain) = match n % 8 {

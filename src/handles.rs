@@ -9,14 +9,14 @@ use caesar_config::agents::Agents;
 use caesar_config::{Policy, Settings};
 use caesar_gate::{Gate, ServiceBackend};
 use caesar_goals::Goals;
-use caesar_home::{Home, HomeView};
+use caesar_home::{Home, SessionHome};
 use caesar_legion::Legion;
 use caesar_llm::{Budget, Gateway};
-use caesar_memory::{Memory, Recall};
+use caesar_memory::{Memory, RecallKind};
 use caesar_reloader::Reloader;
 use caesar_store::Store;
 use caesar_supervisors::Supervisor;
-use caesar_triggers::{Automations, OwnServices, Triggers};
+use caesar_triggers::{AutomationServiceBackend, Automations, Triggers};
 
 pub(crate) struct Handles {
     pub(crate) settings: Arc<Settings>,
@@ -50,7 +50,8 @@ impl Handles {
         let home = settings.home.clone().map(Home::new);
         let automations = Automations::new(&store);
         let service_backend = home.clone().map(|home| {
-            Arc::new(OwnServices { home, automations: automations.clone() }) as Arc<dyn ServiceBackend>
+            Arc::new(AutomationServiceBackend { home, automations: automations.clone() })
+                as Arc<dyn ServiceBackend>
         });
         let gate = Gate::new(store.clone(), policy, service_backend, settings.approvals.clone());
         if let Some(home) = &home {
@@ -62,13 +63,14 @@ impl Handles {
 
         let memory = Memory::new(&settings, &store, &llm);
         memory.register_tools(gate.catalogue())?;
-        for recall in Recall::ALL {
+        for recall in RecallKind::ALL {
             let home = home.clone();
-            let tool = memory.recall_tool(recall, move || home.as_ref().map(Home::zone).unwrap_or_default());
+            let tool =
+                memory.recall_tool(recall, move || home.as_ref().map(Home::house_tz).unwrap_or_default());
             legion.add_in_process_worker(recall.worker_id(), recall.spec(), tool);
         }
 
-        let home_view = HomeView::new(home.clone(), &settings.reflex)?;
+        let home_view = SessionHome::new(home.clone(), &settings.reflex)?;
         let brain = Brain::new(
             settings.clone(),
             llm.clone(),

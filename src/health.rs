@@ -45,7 +45,7 @@ impl Health {
         }
         for state in [AutomationState::Quarantined, AutomationState::Rejected]
             .into_iter()
-            .filter(|&state| automations.has_any(state))
+            .filter(|&state| automations.has_any_in_state(state))
         {
             causes.push(format!("an automation is {}; `caesar automations list` says why", state.name()));
         }

@@ -10,7 +10,7 @@ use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGua
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::traces::TraceExporter;
+use crate::otlp::TraceExporter;
 
 /// A thread writes the log. If standard error blocks, lines are dropped once this many are queued.
 const MAX_QUEUED_LINES: usize = 2048;

@@ -7,10 +7,10 @@ mod health;
 mod http;
 mod logging;
 mod metrics;
+mod otlp;
 mod praetor;
 mod row_summary;
 mod systemd;
-mod traces;
 mod tree_events;
 
 use std::process::ExitCode;

@@ -2,7 +2,7 @@
 
 use caesar_legion::Legion;
 use caesar_store::Store;
-use caesar_supervisors::{Snapshot, State, Supervisor};
+use caesar_supervisors::{ActorSnapshot, State, Supervisor};
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 
 pub(crate) fn render(root: &Supervisor, store: &Store, legion: &Legion) -> prometheus::Result<String> {
@@ -18,7 +18,7 @@ pub(crate) fn render(root: &Supervisor, store: &Store, legion: &Legion) -> prome
         ("caesar_database_up", "Whether the database can be written.", store.fault().is_none().into()),
         ("caesar_retention_sweeper_running", "Whether the sweeper runs.", count_running("memory.sweeper")),
         ("caesar_semantic_indexer_running", "Whether the indexer runs.", count_running("memory.indexer")),
-        ("caesar_audit_bus_subscribers", "Readers of the live audit feed.", store.row_subscribers()),
+        ("caesar_audit_bus_subscribers", "Readers of the live audit feed.", store.row_subscriber_count()),
     ] {
         let gauge = IntGauge::new(name, help)?;
         gauge.set(value as i64);
@@ -30,7 +30,7 @@ pub(crate) fn render(root: &Supervisor, store: &Store, legion: &Legion) -> prome
     TextEncoder.encode_to_string(&[registry.gather(), prometheus::gather()].concat())
 }
 
-fn register_actor_metrics(registry: &Registry, tree: &[Snapshot]) -> prometheus::Result<()> {
+fn register_actor_metrics(registry: &Registry, tree: &[ActorSnapshot]) -> prometheus::Result<()> {
     let counter = |name: &str, help: &str, labels: &[&str]| {
         let counter = IntCounterVec::new(Opts::new(name, help), labels)?;
         registry.register(Box::new(counter.clone())).map(|()| counter)

@@ -7,14 +7,14 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use caesar_brain::load_agents;
 use caesar_config::Settings;
-use caesar_notices::{OutcomeReporter, Wording, approval_announcer, database_alarm, failure_reporter};
+use caesar_notices::{CallDescriber, OutcomeReporter, approval_announcer, database_alarm, failure_reporter};
 use caesar_reloader::{Reloader, Subsystems};
 use caesar_store::Store;
 use caesar_supervisors::{Backoff, RestartPolicy, Tree};
 
 use crate::handles::Handles;
 use crate::{http, systemd, tree_events};
-use caesar_triggers::Performers;
+use caesar_triggers::StepHandles;
 
 /// `http` is quarantined only briefly, because the owner needs it to restart other quarantined actors.
 const MAX_HTTP_QUARANTINE: Duration = Duration::from_secs(10);
@@ -32,33 +32,33 @@ fn add_children(handles: &Arc<Handles>, listener: TcpListener, mode: BootMode) {
     let Handles { settings, root, store, gate, .. } = &**handles;
     root.add(store.writer().critical());
     if let Some(home) = &handles.home {
-        root.add(home.link(store));
+        root.add(home.link_actor(store));
     }
     if let Some(channels) = handles.channels.supervisor(mode == BootMode::Serve) {
         root.add(channels);
     }
     root.add(handles.legion.supervisor());
     root.add(gate.dispatcher());
-    let wording = Wording { home: handles.home.clone(), automations: handles.automations.clone() };
-    root.add(approval_announcer(gate, wording.clone(), settings.approvals.public_url.clone()));
+    let describer = CallDescriber { home: handles.home.clone(), automations: handles.automations.clone() };
+    root.add(approval_announcer(gate, describer.clone(), settings.approvals.public_url.clone()));
     root.add(handles.goals.supervisor());
     if mode == BootMode::Serve {
-        if gate.notifier().is_some() || settings.legion.bus.is_some() {
+        if gate.notice_provider().is_some() || settings.legion.bus.is_some() {
             root.add(failure_reporter(store, gate));
             root.add(database_alarm(store, gate));
         }
         root.add(
-            OutcomeReporter { store: store.clone(), channels: handles.channels.clone(), wording }.child(),
+            OutcomeReporter { store: store.clone(), channels: handles.channels.clone(), describer }.child(),
         );
         root.add(handles.memory.supervisor());
         root.add(handles.brain.supervisor());
-        let performers = Performers {
+        let step_handles = StepHandles {
             gate: gate.clone(),
             brain: handles.brain.clone(),
             goals: handles.goals.clone(),
             channels: handles.channels.clone(),
         };
-        root.add(handles.triggers.supervisor(performers));
+        root.add(handles.triggers.supervisor(step_handles));
         root.add(handles.reloader.child(Subsystems {
             settings: settings.clone(),
             root: root.clone(),
@@ -119,10 +119,10 @@ impl Praetor {
             () = stop => tracing::info!("stopping"),
         }
         tree.shut_down(SHUTDOWN_DEADLINE).await;
-        let unwritten = handles.store.unwritten();
+        let unwritten_count = handles.store.unwritten_count();
         ensure!(
-            unwritten == 0,
-            "{unwritten} writes were lost, because the database was locked, full or too slow to wait for"
+            unwritten_count == 0,
+            "{unwritten_count} writes were lost, because the database was locked, full or too slow to wait for"
         );
         Ok(())
     }

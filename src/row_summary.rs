@@ -40,8 +40,8 @@ fn subject_summary(event: &Event) -> Option<&str> {
         Event::WebhookUnauthorized(row) | Event::WebhookUnknownTrigger(row) => &row.first.trigger_id,
         Event::ActorRestarted(row) | Event::ActorQuarantined(row) => &row.actor,
         Event::ActorStopUnconfirmed(row) => &row.actor,
-        Event::PluginLoaded(row) => &row.entry_point,
-        Event::PluginRejected(row) => &row.entry_point,
+        Event::PluginLoaded(row) => &row.folder_name,
+        Event::PluginRejected(row) => &row.folder_name,
         Event::WorkerJoined(row) => &row.worker_id,
         Event::WorkerLeft(row) => &row.worker_id,
         Event::TaskDispatched(row) => &row.worker_id,
@@ -73,8 +73,8 @@ pub(crate) fn result_summary(event: &Event) -> Option<&str> {
         Event::RunWarning(row) => &row.warning,
         Event::TriggerQuarantined(_) => "it is in a loop",
         Event::TriggerHandedOver(row) => match row.run_by {
-            caesar_types::event::RunBy::Caesar => "CAESAR runs it",
-            caesar_types::event::RunBy::HomeAssistant => "Home Assistant runs it",
+            caesar_types::event::AutomationHost::Caesar => "CAESAR runs it",
+            caesar_types::event::AutomationHost::HomeAssistant => "Home Assistant runs it",
         },
         Event::TriggerSwitched(row) => {
             if row.is_on {
@@ -85,7 +85,7 @@ pub(crate) fn result_summary(event: &Event) -> Option<&str> {
         }
         Event::PluginRejected(row) => &row.reason,
         Event::WorkerRefused(row) => &row.reason,
-        Event::RetentionHeld(row) => &row.reason,
+        Event::RetentionSweepSkipped(row) => &row.reason,
         Event::GoalEnded(row) => &row.reason,
         Event::MessageSent(row) => row.channel.as_deref()?,
         Event::MessageAnswered(row) => &row.answer,

@@ -22,5 +22,5 @@ pub use endpoint::Endpoint;
 pub use policy::Policy;
 pub use secret::Secret;
 pub use settings::Settings;
-pub use spelling::nearest;
-pub use text::{FileError, read as read_text, write_whole};
+pub use spelling::closest_spellings;
+pub use text::{FileError, read as read_text, write_atomically};

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{Endpoint, FileError, text};
 
-pub const MANIFEST: &str = "plugin.toml";
+pub const MANIFEST_FILE_NAME: &str = "plugin.toml";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -78,7 +78,7 @@ pub struct Provides {
     pub resolvers: Vec<String>,
     /// Whether it decides who may use a protected agent.
     pub access: bool,
-    pub hooks: Vec<Hook>,
+    pub hooks: Vec<DeclaredHook>,
     /// Whether it encodes, verifies and scores goals.
     pub environment: bool,
     /// Its environment touches nothing real, so strategies may be tried in it.
@@ -88,7 +88,7 @@ pub struct Provides {
 /// A value of `provides.hooks`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Hook {
+pub enum DeclaredHook {
     McpAuth,
 }
 
@@ -126,7 +126,7 @@ impl Provides {
         if self.access {
             hooks.push(HookName::CanAccess);
         }
-        if self.hooks.contains(&Hook::McpAuth) {
+        if self.hooks.contains(&DeclaredHook::McpAuth) {
             hooks.push(HookName::McpAuth);
         }
         if self.environment {
@@ -158,7 +158,7 @@ pub struct Blackboard {
 
 impl Manifest {
     pub fn load(folder: &Path) -> Result<Self, FileError> {
-        let path = folder.join(MANIFEST);
+        let path = folder.join(MANIFEST_FILE_NAME);
         let text = text::read(&path)?;
         // Only the message, since the whole error would quote the line.
         let manifest: Self = toml::from_str(&text).map_err(|error| {

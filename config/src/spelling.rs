@@ -4,14 +4,18 @@
 const MAX_CANDIDATES: usize = 256;
 
 /// The candidates that look most like `word`, best first.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>, limit: usize) -> Vec<&'a str> {
+pub fn closest_spellings<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+    limit: usize,
+) -> Vec<&'a str> {
     // Nothing this long is a near miss, and the comparison is quadratic.
     if word.is_empty() || word.len() > 256 {
         return Vec::new();
     }
     let mut candidates: Vec<_> = candidates.into_iter().collect();
     if candidates.len() > MAX_CANDIDATES {
-        candidates = most_pairs_in_common(word, candidates);
+        candidates = most_shared_bigrams(word, candidates);
     }
     let similarity = |candidate: &str| {
         let bonus = if candidate.contains(word) { 0.4 } else { 0.0 };
@@ -27,7 +31,7 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>, li
 }
 
 /// Keeps the candidates that differ least from `word` in their pairs of adjacent bytes. It takes linear time.
-fn most_pairs_in_common<'a>(word: &str, candidates: Vec<&'a str>) -> Vec<&'a str> {
+fn most_shared_bigrams<'a>(word: &str, candidates: Vec<&'a str>) -> Vec<&'a str> {
     let index = |pair: &[u8]| usize::from(pair[0]) << 8 | usize::from(pair[1]);
     let mut is_in_word = vec![false; 1 << 16];
     for pair in word.as_bytes().windows(2) {
@@ -49,6 +53,9 @@ mod tests {
     fn a_near_name_is_found_among_many() {
         let names: Vec<_> =
             (0..5000).map(|n| format!("light.room_{n}")).chain(["light.kitchen".into()]).collect();
-        assert_eq!(super::nearest("light.kitchn", names.iter().map(String::as_str), 1), ["light.kitchen"]);
+        assert_eq!(
+            super::closest_spellings("light.kitchn", names.iter().map(String::as_str), 1),
+            ["light.kitchen"]
+        );
     }
 }

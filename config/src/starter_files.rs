@@ -46,7 +46,7 @@ pub fn rust_plugin(name: &str) -> Vec<(&'static str, String)> {
 }
 
 /// The files that `caesar generate` starts from.
-pub const GENERATED: [(&str, &str); 5] = [
+pub const GENERATE_TEMPLATES: [(&str, &str); 5] = [
     ("worker.py", include_str!("../templates/generated/worker.py")),
     ("shared.py", include_str!("../templates/generated/shared.py")),
     ("access.py", include_str!("../templates/generated/access.py")),

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use reqwest::{Client, ClientBuilder, Response, redirect};
-pub use tls::Certificates;
+pub use tls::CertificateCheck;
 
 /// Shorter than the usual request deadlines, so that an unreachable host gives a connect error and not a
 /// request timeout.
@@ -18,11 +18,11 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(7);
 /// The process's client. It follows no redirects, so a credential goes only where it was sent.
 /// Each request brings its own deadline.
 pub fn client() -> &'static Client {
-    static CLIENT: LazyLock<Client> = LazyLock::new(|| build(builder(Certificates::Verify)));
+    static CLIENT: LazyLock<Client> = LazyLock::new(|| build(builder(CertificateCheck::Verify)));
     &CLIENT
 }
 
-pub fn builder(certificates: Certificates) -> ClientBuilder {
+pub fn builder(certificates: CertificateCheck) -> ClientBuilder {
     Client::builder()
         .tls_backend_preconfigured(tls::config(certificates))
         .user_agent(concat!("caesar/", env!("CARGO_PKG_VERSION")))

@@ -16,12 +16,12 @@ static SYSTEM_VERIFIER: LazyLock<Result<Verifier, Error>> =
 
 /// Whether a server's certificate must be trusted by the system.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Certificates {
+pub enum CertificateCheck {
     Verify,
     AcceptAny,
 }
 
-pub(crate) fn config(certificates: Certificates) -> ClientConfig {
+pub(crate) fn config(certificates: CertificateCheck) -> ClientConfig {
     ClientConfig::builder_with_provider(CRYPTO_PROVIDER.clone())
         .with_safe_default_protocol_versions()
         .expect("ring supports the default protocol versions")
@@ -30,7 +30,7 @@ pub(crate) fn config(certificates: Certificates) -> ClientConfig {
         .with_no_client_auth()
 }
 
-impl ServerCertVerifier for Certificates {
+impl ServerCertVerifier for CertificateCheck {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,

@@ -8,15 +8,15 @@ use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 /// The `tracing` target of spans that are only for export. They are not created while tracing is off.
-pub const SPANS: &str = "spans";
+pub const EXPORT_SPAN_TARGET: &str = "spans";
 /// The HTTP header that carries the trace context.
-pub const HEADER: &str = "traceparent";
+pub const TRACEPARENT_HEADER: &str = "traceparent";
 
 /// The `traceparent` of the current span, for an outgoing request. `None` while tracing is off.
 pub fn current_traceparent() -> Option<String> {
     let mut headers = HashMap::new();
     TraceContextPropagator::new().inject_context(&Span::current().context(), &mut headers);
-    headers.remove(HEADER)
+    headers.remove(TRACEPARENT_HEADER)
 }
 
 /// Makes a new span the child of one in another process.
@@ -24,7 +24,7 @@ pub fn with_remote_parent(span: Span, traceparent: Option<&str>) -> Span {
     if let Some(parent) = traceparent
         && !span.is_disabled()
     {
-        let headers = HashMap::from([(HEADER.to_owned(), parent.to_owned())]);
+        let headers = HashMap::from([(TRACEPARENT_HEADER.to_owned(), parent.to_owned())]);
         let _ = span.set_parent(TraceContextPropagator::new().extract(&headers));
     }
     span

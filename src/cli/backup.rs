@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -17,12 +18,12 @@ use walkdir::WalkDir;
 use super::init::rename_to_backup;
 
 /// The archive's parts: the database, what is kept beside it, the working folder, and files from elsewhere.
-const DATABASE: &str = "caesar.sqlite3";
-const BESIDE_DATABASE: &str = "beside-database";
-const FOLDER: &str = "folder";
-const OUTSIDE: &str = "outside";
+const ARCHIVE_DATABASE: &str = "caesar.sqlite3";
+const ARCHIVE_DATABASE_DIR: &str = "beside-database";
+const ARCHIVE_WORKING_DIR: &str = "folder";
+const ARCHIVE_EXTERNAL_DIR: &str = "outside";
 /// Folders that can be built or downloaded again.
-const GENERATED: [&str; 10] =
+const SKIPPED_FOLDERS: [&str; 10] =
     [".cache", ".git", ".local", ".npm", ".venv", "__pycache__", "node_modules", "target", "tmp", "venv"];
 
 #[derive(Args)]
@@ -52,12 +53,12 @@ impl Backup {
         ensure!(self.overwrite || !to.exists(), "{} exists; --overwrite replaces it", to.display());
         let folder = to.parent().unwrap_or(Path::new("/"));
         fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        let (files, scratch) = (files_to_keep(&settings)?, TempDir::with_prefix_in(".backup", folder)?);
-        caesar_store::back_up(&settings.database, &scratch.path().join(DATABASE)).await?;
+        let (files, scratch) = (files_to_back_up(&settings)?, TempDir::with_prefix_in(".backup", folder)?);
+        caesar_store::back_up(&settings.database, &scratch.path().join(ARCHIVE_DATABASE)).await?;
 
         let partial = NamedTempFile::new_in(scratch.path())?;
         let mut archive = tar::Builder::new(GzEncoder::new(partial.as_file(), Compression::fast()));
-        archive.append_path_with_name(scratch.path().join(DATABASE), DATABASE)?;
+        archive.append_path_with_name(scratch.path().join(ARCHIVE_DATABASE), ARCHIVE_DATABASE)?;
         for (name, file) in &files {
             archive
                 .append_path_with_name(file, name)
@@ -75,7 +76,7 @@ impl Backup {
 }
 
 /// Each file's name in the archive, and its path.
-fn files_to_keep(settings: &Settings) -> anyhow::Result<BTreeSet<(PathBuf, PathBuf)>> {
+fn files_to_back_up(settings: &Settings) -> anyhow::Result<BTreeSet<(PathBuf, PathBuf)>> {
     let agents = settings.agents()?;
     let included =
         AutomationFiles::load(settings, &agents, &settings.triggers(&agents).unwrap_or_default()).paths_read;
@@ -85,34 +86,40 @@ fn files_to_keep(settings: &Settings) -> anyhow::Result<BTreeSet<(PathBuf, PathB
     );
     let roots = [".env", "praetor.nkey", "var/episodes", "var/archive.json"].map(PathBuf::from).into_iter();
     let roots = roots
-        .chain(settings.named_files.clone())
+        .chain(settings.referenced_files.clone())
         .chain(included)
         .chain(agents.prompt_files)
         .chain(beside_database.clone());
     let roots = roots.chain(caesar_legion::plugin::discover(plugins).into_iter().map(|plugin| plugin.path));
 
-    let (here, mut files) = (std::env::current_dir()?, BTreeSet::new());
+    let (working_dir, mut files) = (std::env::current_dir()?, BTreeSet::new());
     for root in roots.filter(|root| root.exists()) {
-        // What a confined plugin links to from its data folder is not its to have copied.
+        // Links in the plugins' data folder are not followed: a plugin could link to files that it may not read.
         let walk = WalkDir::new(&root).follow_links(root != plugins.data_dir).into_iter();
         for entry in walk.filter_entry(|entry| {
-            entry.depth() == 0 || !GENERATED.iter().any(|name| entry.file_name() == *name)
+            entry.depth() == 0 || !SKIPPED_FOLDERS.iter().any(|name| entry.file_name() == *name)
         }) {
-            let entry = entry?;
+            let entry = match entry {
+                // A link that leads nowhere, or a file that has just been removed.
+                Err(error) if error.io_error().is_some_and(|error| error.kind() == ErrorKind::NotFound) => {
+                    continue;
+                }
+                entry => entry?,
+            };
             if !(entry.file_type().is_file() || (entry.depth() == 0 && entry.path().is_file())) {
                 continue;
             }
-            let path = without_dots(&here.join(entry.path()));
+            let path = normalise_path(&working_dir.join(entry.path()));
             let beside = beside_database
                 .iter()
-                .map(|folder| without_dots(&here.join(folder)))
+                .map(|folder| normalise_path(&working_dir.join(folder)))
                 .find(|folder| path.starts_with(folder));
-            let name = match (beside.as_deref().and_then(Path::parent), path.strip_prefix(&here)) {
+            let name = match (beside.as_deref().and_then(Path::parent), path.strip_prefix(&working_dir)) {
                 (Some(database_folder), _) => {
-                    Path::new(BESIDE_DATABASE).join(path.strip_prefix(database_folder)?)
+                    Path::new(ARCHIVE_DATABASE_DIR).join(path.strip_prefix(database_folder)?)
                 }
-                (None, Ok(inside)) => Path::new(FOLDER).join(inside),
-                (None, Err(_)) => Path::new(OUTSIDE).join(path.strip_prefix("/")?),
+                (None, Ok(inside)) => Path::new(ARCHIVE_WORKING_DIR).join(inside),
+                (None, Err(_)) => Path::new(ARCHIVE_EXTERNAL_DIR).join(path.strip_prefix("/")?),
             };
             files.insert((name, path));
         }
@@ -121,7 +128,7 @@ fn files_to_keep(settings: &Settings) -> anyhow::Result<BTreeSet<(PathBuf, PathB
 }
 
 /// Resolves `.` and `..`, and leaves links as they are.
-fn without_dots(path: &Path) -> PathBuf {
+fn normalise_path(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut plain, component| {
         match component {
             Component::ParentDir => _ = plain.pop(),
@@ -138,14 +145,17 @@ impl Restore {
             File::open(&self.from).with_context(|| format!("cannot read {}", self.from.display()))?;
         let staged = TempDir::with_prefix_in(".restore", ".")?;
         tar::Archive::new(GzDecoder::new(archive)).unpack(&staged).with_context(unreadable)?;
-        ensure!(staged.path().join(DATABASE).is_file(), unreadable());
+        ensure!(staged.path().join(ARCHIVE_DATABASE).is_file(), unreadable());
 
-        let database = Settings::database_with(&staged.path().join(FOLDER).join(".env"))?;
+        let database =
+            Settings::load_database_settings(&staged.path().join(ARCHIVE_WORKING_DIR).join(".env"))?;
         let database_folder = database.path.parent().unwrap_or(Path::new("."));
-        let mut moves = Vec::new();
-        for (part, destination) in
-            [(FOLDER, Path::new("")), (BESIDE_DATABASE, database_folder), (OUTSIDE, Path::new(OUTSIDE))]
-        {
+        let mut files_to_copy = Vec::new();
+        for (part, destination) in [
+            (ARCHIVE_WORKING_DIR, Path::new("")),
+            (ARCHIVE_DATABASE_DIR, database_folder),
+            (ARCHIVE_EXTERNAL_DIR, Path::new(ARCHIVE_EXTERNAL_DIR)),
+        ] {
             let part = staged.path().join(part);
             for entry in WalkDir::new(&part)
                 .follow_root_links(false)
@@ -153,32 +163,36 @@ impl Restore {
                 .flatten()
                 .filter(|entry| entry.file_type().is_file())
             {
-                moves.push((entry.path().to_owned(), destination.join(entry.path().strip_prefix(&part)?)));
+                files_to_copy
+                    .push((entry.path().to_owned(), destination.join(entry.path().strip_prefix(&part)?)));
             }
         }
-        moves.retain(|(from, to)| fs::read(to).ok() != fs::read(from).ok());
-        if let Some(taken) = moves.iter().map(|(_, to)| to).chain([&database.path]).find(|path| path.exists())
+        files_to_copy.retain(|(from, to)| fs::read(to).ok() != fs::read(from).ok());
+        if let Some(existing_path) =
+            files_to_copy.iter().map(|(_, to)| to).chain([&database.path]).find(|path| path.exists())
         {
             ensure!(
                 self.force,
                 "{} exists; with CAESAR stopped, --force replaces what differs and keeps the old",
-                taken.display()
+                existing_path.display()
             );
         }
         // First, because it refuses while CAESAR runs.
-        if let Some(old_database) = caesar_store::restore(&database, &staged.path().join(DATABASE)).await? {
+        if let Some(old_database) =
+            caesar_store::restore(&database, &staged.path().join(ARCHIVE_DATABASE)).await?
+        {
             print_line!("kept  {}", old_database.display());
         }
-        for (from, to) in &moves {
+        for (from, to) in &files_to_copy {
             if to.exists() {
                 rename_to_backup(to)?;
             }
             to.parent().map(fs::create_dir_all).transpose()?;
             fs::copy(from, to).with_context(|| format!("cannot write {}", to.display()))?;
         }
-        print_line!("Restored the database and {} files.", moves.len());
-        for (_, to) in &moves {
-            if let Ok(original) = to.strip_prefix(OUTSIDE) {
+        print_line!("Restored the database and {} files.", files_to_copy.len());
+        for (_, to) in &files_to_copy {
+            if let Ok(original) = to.strip_prefix(ARCHIVE_EXTERNAL_DIR) {
                 print_line!(
                     "Move {} to /{}, or change the setting that names it.",
                     to.display(),

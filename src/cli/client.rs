@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use caesar_config::{Secret, Settings};
 use caesar_legion::bus::RemoteWorkerInfo;
-use caesar_net::Certificates;
+use caesar_net::CertificateCheck;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -31,8 +31,9 @@ impl Client {
         let timeout = (llm.answer_timeout() * (llm.fallback.len() as u32 + 1) + Duration::from_secs(120))
             * llm.max_iterations;
         // No idle connection is kept, since the daemon may close it while a person types.
-        let http =
-            caesar_net::build(caesar_net::builder(Certificates::Verify).no_proxy().pool_max_idle_per_host(0));
+        let http = caesar_net::build(
+            caesar_net::builder(CertificateCheck::Verify).no_proxy().pool_max_idle_per_host(0),
+        );
         Self { http, address, token: settings.server.token.clone(), timeout }
     }
 

@@ -85,8 +85,11 @@ impl MemoryCommand {
         let settings = Settings::load()?;
         let days = days.or(settings.memory.retention_days).context("retention is off; give --days")?;
         let reader = Reader::open(&settings.database)?;
-        let rows =
-            if apply { sweep(&settings, days).await? } else { retention::count(&reader, days).await? };
+        let rows = if apply {
+            sweep(&settings, days).await?
+        } else {
+            retention::count_expired_rows(&reader, days).await?
+        };
         if format.json {
             output::json(&json!({"rows": rows, "days": days, "applied": apply}));
         } else {

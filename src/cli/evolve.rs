@@ -3,11 +3,11 @@
 use anyhow::{Context, anyhow};
 use caesar_config::Settings;
 use caesar_config::goal::GoalRequest;
-use caesar_goals::evolve::{Archive, Evaluation, MutationOptions, Ranking, StrategyStats, mutations};
+use caesar_goals::evolve::{Archive, MutationOptions, Ranking, Rankings, StrategyStats, mutations};
 use caesar_goals::{EpisodeStore, Strategy};
 use clap::Args;
 
-use super::run::{GoalExecutor, with_executor};
+use super::run::{GoalExecutor, with_goal_executor};
 use super::{OutputFormat, output};
 
 #[derive(Args)]
@@ -41,7 +41,7 @@ impl Evolve {
         let mut archive = Archive::load(&episodes).map_err(|error| anyhow!(error))?;
         let mut evaluation = self.evaluate(&episodes);
         if self.mutations > 0 {
-            with_executor(async |executor| {
+            with_goal_executor(async |executor| {
                 self.try_mutations(executor, evaluation.environments.last(), &archive).await
             })
             .await?;
@@ -66,10 +66,10 @@ impl Evolve {
         Ok(())
     }
 
-    fn evaluate(&self, episodes: &EpisodeStore) -> Evaluation {
+    fn evaluate(&self, episodes: &EpisodeStore) -> Rankings {
         let matches_plugin_flag =
             |plugin: &String| self.plugin.as_ref().is_none_or(|wanted| wanted == plugin);
-        Evaluation::from_episodes(episodes.read_all().filter(|episode| match episode {
+        Rankings::from_episodes(episodes.read_all().filter(|episode| match episode {
             Ok(episode) => matches_plugin_flag(&episode.plugin),
             Err(_) => true,
         }))
@@ -103,7 +103,7 @@ impl Evolve {
                         model,
                         guidance,
                         max_attempts,
-                        trial: true,
+                        is_evolve_trial: true,
                         ..GoalRequest::default()
                     })
                     .await?;
@@ -176,7 +176,7 @@ fn print_ranking(ranking: &Ranking, min_episodes: u32) {
             print_line!("Nothing is promoted: a strategy needs {min_episodes} episodes, and a success.")
         }
     }
-    if ranking.is_flat {
+    if ranking.is_fitness_constant {
         print_line!(
             "Warning: fitness is flat. Every episode scored the same, \
              so only cost tells the strategies apart."

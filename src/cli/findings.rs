@@ -69,8 +69,8 @@ impl Findings {
 }
 
 /// A "did you mean" suffix for a name that is not in `known`. It is empty if no known name is similar.
-pub(super) fn suggestion(name: &str, known: &[String]) -> String {
-    let near = caesar_config::nearest(name, known.iter().map(String::as_str), 1);
+pub(super) fn did_you_mean(name: &str, known: &[String]) -> String {
+    let near = caesar_config::closest_spellings(name, known.iter().map(String::as_str), 1);
     near.first().map(|near| format!("; did you mean {near}?")).unwrap_or_default()
 }
 

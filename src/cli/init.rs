@@ -38,7 +38,7 @@ impl Init {
             }
         }
         write_missing_files(&self.dir)?;
-        let Ok(settings) = Settings::load_with(&self.dir.join(".env")) else {
+        let Ok(settings) = Settings::load_from_dotenv(&self.dir.join(".env")) else {
             print_line!("Now run `caesar check` in that folder.");
             return Ok(());
         };

@@ -83,8 +83,8 @@ async fn run_worker() -> anyhow::Result<()> {
         .as_ref()
         .context("set CAESAR_BUS__ENABLED=true, and CAESAR_BUS__URL to the NATS server")?;
     let _log = crate::logging::start(&settings)?;
-    let worker_warnings = caesar_legion::worker_warnings(&settings, &[]);
-    settings.warnings.iter().chain(&worker_warnings).for_each(|warning| tracing::warn!("{warning}"));
+    let unknown_worker_warnings = caesar_legion::unknown_worker_warnings(&settings, &[]);
+    settings.warnings.iter().chain(&unknown_worker_warnings).for_each(|warning| tracing::warn!("{warning}"));
     let signals = Signals::listen()?;
 
     let (legion, bus_task_receiver) = Legion::for_worker_machine(&settings, bus);
@@ -97,7 +97,7 @@ async fn run_worker() -> anyhow::Result<()> {
         root.restart_parked();
         Ok(legion.reload_plugins(Settings::load()?.legion.plugins).await.map(drop)?)
     };
-    signals.until_stop(async {}, reload).await;
+    signals.handle_until_stop(async {}, reload).await;
     tree.shut_down(Duration::from_secs(8)).await;
     Ok(())
 }

@@ -129,7 +129,7 @@ struct OutputFormat {
 }
 
 impl Cli {
-    /// For `caesar confine`, this becomes the plugin and does not return. Call it before any thread starts.
+    /// For `caesar confine`, enters the sandbox and executes the plugin. Call it before any thread starts.
     pub(crate) fn confine_if_asked(&self) -> anyhow::Result<()> {
         let Command::Confine { confinement, program, arguments } = &self.command else { return Ok(()) };
         let Err(error) = caesar_legion::plugin::sandbox::confine_and_run(confinement, program, arguments);

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use caesar_brain::replay::{Call, Substitute, policy_impact, replay};
+use caesar_brain::replay::{ReplayedCall, SubstituteModel, policy_impact, replay};
 use caesar_config::{Policy, Settings};
 use caesar_llm::Gateway;
 use caesar_store::Reader;
@@ -33,21 +33,21 @@ pub(super) enum PolicyCommand {
         #[arg(long, value_name = "FILE")]
         policy: Option<PathBuf>,
         /// Such as 90m, 12h, 30d or 2w, or a date
-        #[arg(long, default_value = "30d", value_parser = parse_since)]
+        #[arg(long, default_value = "30d", value_parser = parse_age_or_date)]
         since: DateTime<Utc>,
         #[command(flatten)]
         format: OutputFormat,
     },
 }
 
-pub(super) fn parse_since(text: &str) -> Result<DateTime<Utc>, &'static str> {
+pub(super) fn parse_age_or_date(text: &str) -> Result<DateTime<Utc>, &'static str> {
     let ago = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)].into_iter().find_map(
         |(unit, seconds)| {
             let count: u32 = text.strip_suffix(unit)?.trim().parse().ok()?;
             Utc::now().checked_sub_signed(TimeDelta::try_seconds(i64::from(count) * seconds)?)
         },
     );
-    ago.or_else(|| caesar_gate::HouseZone::default().parse(text).ok())
+    ago.or_else(|| caesar_gate::HouseTimeZone::default().parse(text).ok())
         .ok_or("expected a span such as 30d, or a date")
 }
 
@@ -66,7 +66,7 @@ impl Replay {
         // A fallback's answer would be mistaken for that of the model under test.
         settings.llm.fallback.clear();
         let llm = Gateway::new(settings.llm);
-        let substitute = self.model.as_deref().map(|model| Substitute { llm: &llm, model });
+        let substitute = self.model.as_deref().map(|model| SubstituteModel { llm: &llm, model });
         let replayed = replay(&reader, &self.decision_id.into(), &policy, substitute).await?;
         if self.format.json {
             output::json(&replayed);
@@ -115,8 +115,8 @@ impl PolicyCommand {
     }
 }
 
-fn table_cells(call: &Call) -> [String; 4] {
-    let word = |ruling| match ruling {
+fn table_cells(call: &ReplayedCall) -> [String; 4] {
+    let ruling_label = |ruling| match ruling {
         Some(Ruling::Allow) => "allowed",
         Some(Ruling::Confirm) => "needs approval",
         Some(Ruling::Deny) => "denied",
@@ -126,5 +126,5 @@ fn table_cells(call: &Call) -> [String; 4] {
     let caveat = if call.is_reach_unknown { " (inexact: judged by its name)" } else { "" };
     let why = format!("{}{caveat}", call.reason.as_deref().unwrap_or_default());
     let summary = caesar_net::excerpt(&caesar_gate::summary(&call.tool, &call.input));
-    [word(call.was).into(), word(call.now).into(), summary, why]
+    [ruling_label(call.was).into(), ruling_label(call.now).into(), summary, why]
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use caesar_config::Settings;
-use caesar_config::goal::{Expectation, GoalRequest, HOME};
+use caesar_config::goal::{Expectation, GoalRequest, HOME_ENVIRONMENT};
 use caesar_config::settings::LogLevel;
 use caesar_gate::{Caller, Origin};
 use caesar_goals::{Episode, Goals};
@@ -28,7 +28,7 @@ pub(super) struct Run {
     #[arg(long, value_name = "TEXT")]
     goal: String,
     /// The environment that verifies it
-    #[arg(long, value_name = "NAME", default_value = HOME)]
+    #[arg(long, value_name = "NAME", default_value = HOME_ENVIRONMENT)]
     plugin: String,
     /// Such as light.hall=on, climate.hall.temperature=18..22 or 'sensor.power<50'. May be repeated
     #[arg(long, value_name = "ENTITY=STATE")]
@@ -95,12 +95,12 @@ impl Run {
             max_tokens,
             seed_archive,
             is_verify_only,
-            trial: false,
+            is_evolve_trial: false,
         };
         if let Err(problem) = request.check() {
             Cli::command().error(ErrorKind::ValueValidation, problem).exit();
         }
-        let episode = with_executor(async |executor| executor.run(request).await).await?;
+        let episode = with_goal_executor(async |executor| executor.run(request).await).await?;
         if format.json {
             output::json(&episode)
         } else {
@@ -153,7 +153,7 @@ impl GoalExecutor {
 }
 
 /// Calls `work` with the running daemon, or else with one that is booted in this process and then stopped.
-pub(super) async fn with_executor<T>(
+pub(super) async fn with_goal_executor<T>(
     work: impl AsyncFnOnce(&GoalExecutor) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let mut settings = Settings::load()?;
@@ -170,7 +170,7 @@ pub(super) async fn with_executor<T>(
     let until_done = async {
         tokio::select! {
             done = work(&executor) => outcome = Some(done),
-            () = signals.until_stop(async {}, async || Ok(())) => {}
+            () = signals.handle_until_stop(async {}, async || Ok(())) => {}
         }
     };
     praetor.run(until_done).await?;

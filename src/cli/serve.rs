@@ -36,7 +36,8 @@ impl ListenArgs {
 
 pub(super) async fn demo(listen: ListenArgs) -> anyhow::Result<()> {
     let (demo, settings) = Demo::prepare(|address| listen.override_address(address))?;
-    run_daemon(settings, listen, async |handles| print_banner(demo.tour(handles).await)).await
+    run_daemon(settings, listen, async |handles| print_banner(demo.start_and_send_samples(handles).await))
+        .await
 }
 
 /// Ignores a write error, so that a closed standard output does not stop the daemon.
@@ -86,7 +87,7 @@ async fn run_daemon(
     on_ready: impl AsyncFnOnce(&Handles),
 ) -> anyhow::Result<()> {
     listen.override_address(&mut settings.server.address);
-    settings.server.check_exposure()?;
+    settings.server.require_token_unless_loopback()?;
     let _log = crate::logging::start(&settings)?;
     check::settings_warnings(&settings).for_each(|warning| tracing::warn!("{warning}"));
 
@@ -96,7 +97,9 @@ async fn run_daemon(
     tracing::info!(address = %handles.settings.server.address, version = crate::VERSION, "listening");
     systemd::notify(NotifyState::Ready);
     let stop = async {
-        signals.until_stop(on_ready(&handles), async || Ok(handles.reloader.reload().await.map(drop)?)).await;
+        signals
+            .handle_until_stop(on_ready(&handles), async || Ok(handles.reloader.reload().await.map(drop)?))
+            .await;
         systemd::notify(NotifyState::Stopping);
     };
     praetor.run(stop).await

@@ -20,7 +20,7 @@ impl Signals {
     }
 
     /// Does `on_start`, then reloads on each SIGHUP, until SIGTERM or Ctrl-C.
-    pub(super) async fn until_stop(
+    pub(super) async fn handle_until_stop(
         mut self,
         on_start: impl Future<Output = ()>,
         reload: impl AsyncFn() -> anyhow::Result<()>,

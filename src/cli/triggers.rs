@@ -85,7 +85,7 @@ impl NextArgs {
             ),
         };
         let after = match self.after {
-            Some(text) => caesar_gate::HouseZone(Some(zone)).parse(&text)?,
+            Some(text) => caesar_gate::HouseTimeZone(Some(zone)).parse(&text)?,
             None => Utc::now(),
         };
         let times = cron.times_after(after, zone).take(self.count.into());

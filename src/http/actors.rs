@@ -8,7 +8,7 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use caesar_config::Settings;
 use caesar_reloader::{ReloadReport, Reloader};
-use caesar_supervisors::{Snapshot, Supervisor};
+use caesar_supervisors::{ActorSnapshot, Supervisor};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -28,9 +28,9 @@ pub(crate) struct ActorStatus {
     mailbox_depth: usize,
 }
 
-impl From<Snapshot> for ActorStatus {
+impl From<ActorSnapshot> for ActorStatus {
     fn from(
-        Snapshot { name, parent, state, restarts, failures, last_error, mailbox_depth, .. }: Snapshot,
+        ActorSnapshot { name, parent, state, restarts, failures, last_error, mailbox_depth, .. }: ActorSnapshot,
     ) -> Self {
         let (name, parent) = (name.to_string(), parent.as_deref().map(Into::into));
         let failures = failures.into_iter().map(|(cause, count)| (cause.to_string(), count)).collect();

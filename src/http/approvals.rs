@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::access::{self, Owner};
+use super::auth::{self, Owner};
 use super::error::ApiError;
 
 #[derive(Serialize, ToSchema)]
@@ -68,8 +68,8 @@ async fn authorize(
     owner: Result<Owner, ApiError>,
     headers: &HeaderMap,
 ) -> Result<AnsweredVia, ApiError> {
-    match access::bearer_token(headers) {
-        Some(offered) if gate.is_secret_of(id, offered).await? => Ok(AnsweredVia::Notification),
+    match auth::bearer_token(headers) {
+        Some(offered) if gate.is_approval_secret(id, offered).await? => Ok(AnsweredVia::Notification),
         _ => owner.map(|_| AnsweredVia::Api),
     }
 }

@@ -13,7 +13,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::access::Owner;
+use super::auth::Owner;
 use super::body::JsonBody;
 use super::error::ApiError;
 use super::stream;
@@ -72,7 +72,7 @@ pub(super) async fn backtest(
     Path(id): Path<TriggerId>,
     JsonBody(request): JsonBody<BacktestRequest>,
 ) -> Result<Response, ApiError> {
-    let definition = authoring.definition_to_try(&id, request.yaml.as_deref()).await?;
+    let definition = authoring.definition_from_yaml_or_id(&id, request.yaml.as_deref()).await?;
     let range = request.since..request.until.unwrap_or_else(Utc::now);
     if !request.stream {
         return Ok(Json(authoring.backtest(&definition, range).await?).into_response());
@@ -87,13 +87,13 @@ pub(super) async fn backtest(
             Some((Ok::<_, Infallible>(stream::server_sent_event(event)), rest))
         },
     );
-    Ok(stream::unbuffered(stream::SSE_CONTENT_TYPE, Body::from_stream(events)))
+    Ok(stream::streaming_response(stream::SSE_CONTENT_TYPE, Body::from_stream(events)))
 }
 
 async fn next_event(
     backtest: BacktestInProgress,
 ) -> Result<(BacktestEvent, Option<BacktestInProgress>), ApiError> {
-    if backtest.is_over() {
+    if backtest.is_finished() {
         return Ok((BacktestEvent::Done(backtest.finish()?), None));
     }
     let backtest = backtest.replay_next_span().await?;

@@ -17,7 +17,7 @@ use super::error::ApiError;
 use super::triggers::QueuedRun;
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct RunRequest {
     /// Only show the steps and the policy's verdicts.
     pub(crate) dry_run: bool,
@@ -77,18 +77,25 @@ pub(super) async fn switch_off(
 pub(super) async fn run(
     State(authoring): State<Authoring>,
     Path(id): Path<TriggerId>,
-    Query(query): Query<RunRequest>,
+    uri: axum::http::Uri,
     body: Body,
 ) -> Result<Response, ApiError> {
-    // Any body is accepted, but one that speaks of a dry run must never start a real one.
+    // Any query and body are accepted, but a misspelt request for a dry run must never start a real one.
+    let mentions_dry_run = |text: &str| text.to_lowercase().contains("dry");
+    let query = if uri.query().is_some_and(mentions_dry_run) {
+        Query::try_from_uri(&uri).map_err(|error| ApiError::invalid(error.body_text()))?.0
+    } else {
+        RunRequest::default()
+    };
     let body = body::read(body, body::MAX_JSON_BYTES).await?;
-    let request = if String::from_utf8_lossy(&body).contains("dry") {
+    let request = if mentions_dry_run(&String::from_utf8_lossy(&body)) || (query.dry_run && !body.is_empty())
+    {
         body::JsonBody::<RunRequest>::parse(&body)?.0
     } else {
         RunRequest::default()
     };
     if request.dry_run || query.dry_run {
-        let definition = authoring.definition_to_try(&id, request.yaml.as_deref()).await?;
+        let definition = authoring.definition_from_yaml_or_id(&id, request.yaml.as_deref()).await?;
         return Ok(Json(authoring.dry_run(&definition).await?).into_response());
     }
     let decision_id = authoring.automations.run(id.clone()).await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
-use caesar_brain::{Brain, ChatTicket};
+use caesar_brain::{Brain, ChatSlot};
 use caesar_gate::Caller;
 use caesar_types::Source;
 use futures_util::StreamExt;
@@ -21,17 +21,17 @@ const MAX_DISCARDED_BYTES: usize = 16 << 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) async fn read(body: Body, limit: usize) -> Result<Vec<u8>, ApiError> {
-    read_reserving(body, limit, |_| Ok(())).await
+    read_with_quota(body, limit, |_| Ok(())).await
 }
 
 /// Reads a chat turn's JSON. The turn is admitted first, and its bytes count against its caller's share as
 /// they arrive, so a turn that is refused is never held in memory.
-pub(super) async fn read_turn<T: DeserializeOwned>(
+pub(super) async fn admit_and_read_turn<T: DeserializeOwned>(
     brain: &Brain,
     caller: Caller,
     source: Source,
     body: Body,
-) -> Result<(ChatTicket, T), ApiError> {
+) -> Result<(ChatSlot, T), ApiError> {
     let mut ticket = match brain.admit(caller, source) {
         Ok(ticket) => ticket,
         Err(refusal) => {
@@ -41,7 +41,7 @@ pub(super) async fn read_turn<T: DeserializeOwned>(
     };
     let may_hold_images = matches!(source, Source::OpenAi | Source::Ollama);
     let limit = if may_hold_images { ticket.max_bytes() } else { MAX_JSON_BYTES };
-    let bytes = read_reserving(body, limit, |bytes| Ok(ticket.reserve(bytes)?)).await?;
+    let bytes = read_with_quota(body, limit, |bytes| Ok(ticket.reserve(bytes)?)).await?;
     match JsonBody::parse(&bytes) {
         Ok(JsonBody(turn)) => Ok((ticket, turn)),
         // Only pictures may take a body past the usual limit.
@@ -51,7 +51,7 @@ pub(super) async fn read_turn<T: DeserializeOwned>(
 }
 
 /// Calls `reserve` with the size of each chunk before keeping it. An error from it refuses the body.
-async fn read_reserving(
+async fn read_with_quota(
     body: Body,
     limit: usize,
     mut reserve: impl FnMut(usize) -> Result<(), ApiError>,

@@ -7,7 +7,7 @@ use caesar_channels::{ChannelKind, Channels, PressError};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::access;
+use super::auth;
 use super::error::ApiError;
 
 #[derive(Serialize, ToSchema)]
@@ -23,9 +23,9 @@ pub(super) async fn press(
     Path(index): Path<String>,
     headers: HeaderMap,
 ) -> Result<Json<Pressed>, ApiError> {
-    let secret = String::from_utf8_lossy(access::bearer_token(&headers).unwrap_or_default());
+    let secret = String::from_utf8_lossy(auth::bearer_token(&headers).unwrap_or_default());
     let pressed = match index.parse() {
-        Ok(index) => channels.press(ChannelKind::Ntfy, &secret, index, None).await,
+        Ok(index) => channels.press_button(ChannelKind::Ntfy, &secret, index, None).await,
         Err(_) => Err(PressError::NoSuchButton),
     };
     pressed.map(|answer| Json(Pressed { answer })).map_err(|error| {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::access::Authenticated;
+use super::auth::Authenticated;
 use super::error::ApiError;
 use super::{body, stream};
 
@@ -40,9 +40,10 @@ pub(super) async fn chat(
     Authenticated(caller): Authenticated,
     body: Body,
 ) -> Result<Response, ApiError> {
-    let (ticket, ChatRequest { chat, stream }) = body::read_turn(&brain, caller, Source::Chat, body).await?;
+    let (ticket, ChatRequest { chat, stream }) =
+        body::admit_and_read_turn(&brain, caller, Source::Chat, body).await?;
     if stream == Some(true) {
-        stream::respond(brain.stream(ticket, chat), stream::SSE_CONTENT_TYPE, render_event).await
+        stream::turn_response(brain.stream(ticket, chat), stream::SSE_CONTENT_TYPE, render_event).await
     } else {
         Ok(Json(brain.chat(ticket, chat).await?).into_response())
     }
@@ -51,10 +52,12 @@ pub(super) async fn chat(
 pub(super) fn render_event(progress: Progress) -> String {
     stream::server_sent_event(match progress {
         Progress::Text(text) => ChatEvent::Text { text },
-        Progress::Calling { tool, input } => {
+        Progress::ToolCallStarted { tool, input } => {
             ChatEvent::ToolCall { summary: caesar_gate::summary(&tool, &input), tool, input }
         }
-        Progress::Called { tool, is_error, result } => ChatEvent::ToolResult { tool, is_error, result },
+        Progress::ToolCallFinished { tool, is_error, result } => {
+            ChatEvent::ToolResult { tool, is_error, result }
+        }
         Progress::Ended(Ok(answer)) => ChatEvent::Done(answer),
         Progress::Ended(Err(error)) => {
             let error = ApiError::from(error);

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tracing::Instrument;
 use utoipa::ToSchema;
 
-use super::access::Owner;
+use super::auth::Owner;
 use super::body::JsonBody;
 use super::error::ApiError;
 

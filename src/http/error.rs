@@ -27,7 +27,7 @@ pub(super) struct ApiError {
     /// Seconds, for the `Retry-After` header.
     retry_after: Option<u64>,
     /// A shorter message, for a client that shows or speaks it to the household.
-    for_person: Option<String>,
+    user_facing_message: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -66,8 +66,8 @@ impl ApiError {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
     }
 
-    pub(super) fn for_person(&self) -> String {
-        self.for_person.clone().unwrap_or_else(|| self.to_string())
+    pub(super) fn user_facing_message(&self) -> String {
+        self.user_facing_message.clone().unwrap_or_else(|| self.to_string())
     }
 
     /// Adds an `error` field beside `detail`, for a client that looks there.
@@ -78,7 +78,7 @@ impl ApiError {
 
     fn with_detail(status: StatusCode, detail: Detail) -> Self {
         let body = Box::new(ErrorBody { detail, approval_id: None, audit_log_id: None, error: None });
-        Self { status, body, retry_after: None, for_person: None }
+        Self { status, body, retry_after: None, user_facing_message: None }
     }
 }
 
@@ -112,13 +112,13 @@ impl From<BrainError> for ApiError {
             BrainError::Invalid(_) | BrainError::Model { error: LlmError::NoVision { .. }, .. } => {
                 StatusCode::UNPROCESSABLE_ENTITY
             }
-            BrainError::Busy
+            BrainError::TooManyChats
             | BrainError::TooManyWaitingTurns
-            | BrainError::TooMuchInProgress
+            | BrainError::ChatsTooLarge
             | BrainError::Model { error: LlmError::OverBudget(_), .. } => StatusCode::TOO_MANY_REQUESTS,
             BrainError::Model { error: LlmError::NotSetUp(_), .. } => StatusCode::SERVICE_UNAVAILABLE,
             BrainError::Model { error: LlmError::TimedOut { .. }, .. } => StatusCode::GATEWAY_TIMEOUT,
-            BrainError::Model { .. } | BrainError::EmptyAnswer | BrainError::UnfitAnswer(_) => {
+            BrainError::Model { .. } | BrainError::EmptyAnswer | BrainError::SchemaMismatch(_) => {
                 StatusCode::BAD_GATEWAY
             }
             BrainError::NoSuchAgent => StatusCode::NOT_FOUND,
@@ -127,7 +127,10 @@ impl From<BrainError> for ApiError {
             | BrainError::Session(CallError::NotSent { .. }) => StatusCode::SERVICE_UNAVAILABLE,
             BrainError::Session(CallError::Unknown { .. }) => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Self { for_person: Some(error.for_person()), ..Self::new(status, error.to_string()) }
+        Self {
+            user_facing_message: Some(error.user_facing_message()),
+            ..Self::new(status, error.to_string())
+        }
     }
 }
 

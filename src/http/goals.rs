@@ -7,13 +7,13 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use caesar_config::goal::GoalRequest;
 use caesar_gate::Origin;
-use caesar_goals::{Episode, GoalSnapshot, Goals, RunningGoal, SignalDeposit};
+use caesar_goals::{Episode, GoalSnapshot, Goals, NewSignal, RunningGoal};
 use caesar_types::Source;
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::access::{AuthenticatedPlugin, Owner};
+use super::auth::{AuthenticatedPlugin, Owner};
 use super::body::JsonBody;
 use super::error::ApiError;
 
@@ -73,14 +73,14 @@ pub(super) async fn write_slot(
     post,
     path = "/plugin/goals/{goal_id}/signals",
     security(("plugin" = [])),
-    request_body = SignalDeposit,
+    request_body = NewSignal,
     responses((status = 200, body = Empty)),
 )]
 pub(super) async fn deposit_signal(
     State(goals): State<Goals>,
     plugin: AuthenticatedPlugin,
     Path(id): Path<String>,
-    JsonBody(deposit): JsonBody<SignalDeposit>,
+    JsonBody(deposit): JsonBody<NewSignal>,
 ) -> Result<Json<Empty>, ApiError> {
     running_goal(&goals, &plugin, &id)?.deposit_signal(deposit).await?;
     Ok(Json(Empty {}))

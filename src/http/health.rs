@@ -15,7 +15,7 @@ use caesar_store::Store;
 use caesar_supervisors::Supervisor;
 use caesar_triggers::Automations;
 
-use super::access;
+use super::auth;
 use super::error::ApiError;
 use crate::health::Health;
 
@@ -48,8 +48,8 @@ pub(super) async fn metrics(
 ) -> Result<impl IntoResponse, ApiError> {
     let server = &settings.server;
     match (&server.metrics_token, &server.token) {
-        (Some(token), _) => access::require_bearer(&headers, token, "CAESAR_METRICS__TOKEN")?,
-        (None, None) => access::require_local(&headers)?,
+        (Some(token), _) => auth::require_bearer(&headers, token, "CAESAR_METRICS__TOKEN")?,
+        (None, None) => auth::require_local_host_and_origin(&headers)?,
         (None, Some(_)) => {}
     }
     let text = crate::metrics::render(&root, &store, &legion);

@@ -11,7 +11,7 @@ use caesar_types::{DecisionId, Initiator, Limits};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::access::Owner;
+use super::auth::Owner;
 use super::body::JsonBody;
 
 /// The newest first.
@@ -100,9 +100,12 @@ async fn call_tool(gate: &Gate, origin: Origin, params: &Value) -> Result<Value,
     if let Output::Picture { image, .. } = output {
         content.push(json!({"type": "image", "mimeType": image.media_type, "data": image.base64}));
     }
-    Ok(if result.is_object() {
-        json!({"content": content, "structuredContent": result})
-    } else {
-        json!({"content": content})
-    })
+    let mut answer = json!({"content": content});
+    if result.is_object() {
+        answer["structuredContent"] = result;
+    }
+    if is_error {
+        answer["isError"] = true.into();
+    }
+    Ok(answer)
 }

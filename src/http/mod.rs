@@ -1,8 +1,8 @@
 //! The HTTP API.
 
-mod access;
 pub(crate) mod actors;
 mod approvals;
+mod auth;
 pub(crate) mod authoring;
 pub(crate) mod automations;
 mod body;
@@ -59,7 +59,7 @@ fn router(state: AppState) -> Router {
     let owner_only = Router::from(owner_routes())
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
         .method_not_allowed_fallback(wrong_method)
-        .layer(from_extractor_with_state::<access::Owner, _>(state.clone()));
+        .layer(from_extractor_with_state::<auth::Owner, _>(state.clone()));
     Router::from(self_authenticating_routes())
         .layer(Extension(openapi::DescribeRoutes(|| {
             owner_routes().merge(self_authenticating_routes()).into_openapi()
@@ -141,7 +141,7 @@ async fn count_and_trace(request: Request, next: Next) -> Response {
         tracing::Span::none()
     } else {
         tracing::info_span!(
-            target: trace::SPANS,
+            target: trace::EXPORT_SPAN_TARGET,
             "request",
             otel.name = format!("{method} {route}"),
             otel.kind = "server",
@@ -153,7 +153,7 @@ async fn count_and_trace(request: Request, next: Next) -> Response {
     };
     let span = trace::with_remote_parent(
         span,
-        request.headers().get(trace::HEADER).and_then(|value| value.to_str().ok()),
+        request.headers().get(trace::TRACEPARENT_HEADER).and_then(|value| value.to_str().ok()),
     );
     let response = next.run(request).instrument(span.clone()).await;
     span.record("http.response.status_code", i64::from(response.status().as_u16()));

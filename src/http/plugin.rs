@@ -9,14 +9,14 @@ use caesar_brain::BrainError;
 use caesar_config::settings::Task;
 use caesar_gate::{Caller, Gate, Origin};
 use caesar_llm::{Gateway, Request, SystemPrompt};
-use caesar_store::{NewAuditRow, Store, TokenUse};
+use caesar_store::{DailyTokenUsage, NewAuditRow, Store};
 use caesar_types::event::{ModelAnswer, PluginAskedModel};
 use caesar_types::{AuditId, DecisionId, Event, Initiator, Limits, Message, Role, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::access::AuthenticatedPlugin;
+use super::auth::AuthenticatedPlugin;
 use super::body::JsonBody;
 use super::error::ApiError;
 
@@ -71,8 +71,8 @@ pub(super) async fn write_audit_row(
     AuthenticatedPlugin(plugin): AuthenticatedPlugin,
     JsonBody(row): JsonBody<NewRow>,
 ) -> Result<Json<WrittenRow>, ApiError> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.".contains(c);
-    if !(1..=64).contains(&row.event_type.len()) || !row.event_type.chars().all(is_plain) {
+    let is_allowed_char = |c: char| c.is_ascii_alphanumeric() || "_.".contains(c);
+    if !(1..=64).contains(&row.event_type.len()) || !row.event_type.chars().all(is_allowed_char) {
         return Err(ApiError::new(
             StatusCode::UNPROCESSABLE_ENTITY,
             "event_type is up to 64 letters, digits, _ and dots",
@@ -113,7 +113,7 @@ pub(super) async fn ask_model(
     let completion = completion.map_err(|error| BrainError::Model { error, has_acted: false })?;
     let answer =
         ModelAnswer { text: completion.message.content, model: completion.model, usage: completion.usage };
-    store.record_later(TokenUse::today(
+    store.record_later(DailyTokenUsage::today(
         "plugin",
         &answer.model,
         answer.usage.input_tokens,
@@ -150,7 +150,7 @@ pub(super) async fn call_tool(
     JsonBody(input): JsonBody<Value>,
 ) -> Result<Json<ToolAnswer>, ApiError> {
     let (decision_id, initiator) = (DecisionId::for_plugin(&plugin.id), Initiator::Plugin(plugin.id.clone()));
-    let origin = Origin::unattended(decision_id.clone(), Caller::NOBODY, initiator, Limits::default());
+    let origin = Origin::unattended(decision_id.clone(), Caller::SYSTEM, initiator, Limits::default());
     let done = gate.call(&Arc::new(origin), &name, input).await?;
     Ok(Json(ToolAnswer { result: done.result.to_json(), decision_id }))
 }

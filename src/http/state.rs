@@ -9,7 +9,7 @@ use crate::handles::Handles;
 #[derive(Clone)]
 pub(super) struct AppState(pub(super) Arc<Handles>);
 
-macro_rules! extractable {
+macro_rules! impl_from_ref {
     ($($field:ident: $handle:ty,)*) => {
         $(impl FromRef<AppState> for $handle {
             fn from_ref(state: &AppState) -> Self {
@@ -19,7 +19,7 @@ macro_rules! extractable {
     };
 }
 
-extractable! {
+impl_from_ref! {
     settings: Arc<caesar_config::Settings>,
     root: caesar_supervisors::Supervisor,
     store: caesar_store::Store,

@@ -13,7 +13,7 @@ use super::error::ApiError;
 pub(super) const SSE_CONTENT_TYPE: &str = "text/event-stream";
 
 /// The headers wait for the first chunk, so that a turn which fails at once still gets its own status.
-pub(super) async fn respond(
+pub(super) async fn turn_response(
     turn: impl Stream<Item = Progress> + Send + 'static,
     content_type: &'static str,
     mut render: impl FnMut(Progress) -> String + Send + 'static,
@@ -24,10 +24,10 @@ pub(super) async fn respond(
         first => first,
     };
     let chunks = stream::iter(first).chain(turn).map(move |progress| Ok::<_, Infallible>(render(progress)));
-    Ok(unbuffered(content_type, Body::from_stream(chunks)))
+    Ok(streaming_response(content_type, Body::from_stream(chunks)))
 }
 
-pub(super) fn unbuffered(content_type: &'static str, body: Body) -> Response {
+pub(super) fn streaming_response(content_type: &'static str, body: Body) -> Response {
     // Without this header, nginx buffers the whole response.
     let no_buffering = (HeaderName::from_static("x-accel-buffering"), "no");
     ([(CONTENT_TYPE, content_type), (CACHE_CONTROL, "no-store"), no_buffering], body).into_response()

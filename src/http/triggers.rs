@@ -66,7 +66,7 @@ pub(super) async fn webhook(
             .is_some_and(|kind| kind.starts_with("application/x-www-form-urlencoded")),
         body: body::read(body, MAX_WEBHOOK_BYTES).await?,
     };
-    let decision_id = triggers.deliver(delivery).await?;
+    let decision_id = triggers.receive_webhook(delivery).await?;
     Ok((StatusCode::ACCEPTED, Json(QueuedRun { trigger_id: trigger_id.into(), decision_id })))
 }
 

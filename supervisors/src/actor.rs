@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use ractor::ActorRef;
 use tokio::task::JoinSet;
 
-use crate::runner::Signal;
+use crate::runner::RunnerMessage;
 use crate::{Address, Fault};
 
 pub trait Actor: Sized + Send + 'static {
@@ -38,15 +38,15 @@ pub trait Actor: Sized + Send + 'static {
 /// One instance's tasks. They end with it, and a task that fails or panics takes it down.
 pub struct Context<A: Actor> {
     pub(crate) address: Address<A::Message>,
-    pub(crate) myself: ActorRef<Signal>,
+    pub(crate) myself: ActorRef<RunnerMessage>,
     pub(crate) jobs: JoinSet<()>,
     pub(crate) running_jobs: usize,
-    /// The tasks from [`Self::spawn`]. `jobs` holds those from [`Self::serve`].
+    /// The tasks from [`Self::spawn`]. `jobs` holds those from [`Self::spawn_job`].
     background: JoinSet<()>,
 }
 
 impl<A: Actor> Context<A> {
-    pub(crate) fn new(address: Address<A::Message>, myself: ActorRef<Signal>) -> Self {
+    pub(crate) fn new(address: Address<A::Message>, myself: ActorRef<RunnerMessage>) -> Self {
         Self { address, myself, jobs: JoinSet::new(), running_jobs: 0, background: JoinSet::new() }
     }
 
@@ -68,22 +68,22 @@ impl<A: Actor> Context<A> {
     /// [`concurrency`](crate::Child::concurrency) jobs are running.
     pub fn spawn_job(&mut self, job: impl Future<Output = Result<(), Fault>> + Send + 'static) {
         self.running_jobs += 1;
-        spawn_owned(&mut self.jobs, self.myself.clone(), job, Some(Signal::JobDone));
+        spawn_owned(&mut self.jobs, self.myself.clone(), job, Some(RunnerMessage::JobDone));
     }
 }
 
 fn spawn_owned(
     tasks: &mut JoinSet<()>,
-    owner: ActorRef<Signal>,
+    owner: ActorRef<RunnerMessage>,
     task: impl Future<Output = Result<(), Fault>> + Send + 'static,
-    on_success: Option<Signal>,
+    on_success: Option<RunnerMessage>,
 ) {
     while tasks.try_join_next().is_some() {}
     tasks.spawn(async move {
         let signal = match AssertUnwindSafe(task).catch_unwind().await {
             Ok(Ok(())) => on_success,
-            Ok(Err(fault)) => Some(Signal::Failed(fault)),
-            Err(panic) => Some(Signal::Failed(Fault::from_panic(&*panic))),
+            Ok(Err(fault)) => Some(RunnerMessage::Failed(fault)),
+            Err(panic) => Some(RunnerMessage::Failed(Fault::from_panic(&*panic))),
         };
         if let Some(signal) = signal {
             let _ = owner.cast(signal);

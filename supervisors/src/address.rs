@@ -18,7 +18,7 @@ pub type Reply<T> = oneshot::Sender<T>;
 pub enum CallError {
     /// The actor never saw the message and never will, so it is safe to send again.
     #[error("{actor} {why}")]
-    NotSent { actor: Arc<str>, why: Refusal },
+    NotSent { actor: Arc<str>, why: NotSentReason },
     /// The actor took the message, then crashed or ran out of time. It may have acted on it.
     #[error("{actor} took the request but did not answer it")]
     Unknown { actor: Arc<str> },
@@ -26,13 +26,13 @@ pub enum CallError {
 
 /// Why a message did not reach its actor.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Refusal {
+pub enum NotSentReason {
     Full,
     TimedOut,
     Unavailable { state: State, why: Option<String> },
 }
 
-impl Display for Refusal {
+impl Display for NotSentReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Full => f.write_str("is too busy"),
@@ -73,7 +73,8 @@ impl<M> Address<M> {
 
     /// Queues a message if there is room right now, even while the actor is unavailable.
     pub fn try_send(&self, message: M) -> Result<(), CallError> {
-        let permit = self.0.free_slots.try_acquire().map_err(|_| self.0.node.not_sent(Refusal::Full))?;
+        let permit =
+            self.0.free_slots.try_acquire().map_err(|_| self.0.node.not_sent(NotSentReason::Full))?;
         self.0.push(permit, message);
         Ok(())
     }
@@ -100,7 +101,7 @@ impl<M> Address<M> {
             biased;
             answer = &mut answer => return answer.map_err(|_| unknown()),
             why = node.until_unavailable() => why,
-            () = sleep_until(due) => Refusal::TimedOut,
+            () = sleep_until(due) => NotSentReason::TimedOut,
         };
         match self.0.withdraw(queued.id) {
             Some(_) => Err(node.not_sent(why)),
@@ -119,7 +120,7 @@ impl<M> Address<M> {
             biased;
             why = node.until_unavailable() => Err(node.not_sent(why)),
             Ok(permit) = self.0.free_slots.acquire() => Ok(self.0.push(permit, message)),
-            () = sleep_until(due) => Err(node.not_sent(Refusal::Full)),
+            () = sleep_until(due) => Err(node.not_sent(NotSentReason::Full)),
         }
     }
 }

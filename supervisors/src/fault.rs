@@ -29,10 +29,10 @@ impl Fault {
     }
 
     pub fn error(what: impl Display) -> Self {
-        Self::crash(Cause::Error, what)
+        Self::crash(CrashCause::Error, what)
     }
 
-    pub fn crash(cause: Cause, what: impl Display) -> Self {
+    pub fn crash(cause: CrashCause, what: impl Display) -> Self {
         Self::Crashed(Crash { cause, detail: what.to_string() })
     }
 
@@ -40,15 +40,15 @@ impl Fault {
     pub(crate) fn from_ractor(error: ActorProcessingErr) -> Self {
         match error.downcast::<Self>() {
             Ok(fault) => *fault,
-            Err(panic) => Self::crash(Cause::Panic, panic),
+            Err(panic) => Self::crash(CrashCause::Panic, panic),
         }
     }
 
     pub(crate) fn from_panic(payload: &(dyn Any + Send)) -> Self {
         if let Some(text) = payload.downcast_ref::<String>() {
-            Self::crash(Cause::Panic, text)
+            Self::crash(CrashCause::Panic, text)
         } else {
-            Self::crash(Cause::Panic, payload.downcast_ref::<&str>().unwrap_or(&"it panicked"))
+            Self::crash(CrashCause::Panic, payload.downcast_ref::<&str>().unwrap_or(&"it panicked"))
         }
     }
 }
@@ -56,13 +56,13 @@ impl Fault {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{detail}")]
 pub struct Crash {
-    pub cause: Cause,
+    pub cause: CrashCause,
     pub detail: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Cause {
+pub enum CrashCause {
     Panic,
     Error,
     Killed,
@@ -72,7 +72,7 @@ pub enum Cause {
     Hung,
 }
 
-impl Cause {
+impl CrashCause {
     pub const ALL: [Self; 5] = [Self::Panic, Self::Error, Self::Killed, Self::Deadline, Self::Hung];
 
     pub fn as_str(self) -> &'static str {
@@ -86,7 +86,7 @@ impl Cause {
     }
 }
 
-impl Display for Cause {
+impl Display for CrashCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.as_str())
     }

@@ -12,7 +12,7 @@ use ractor::ActorRef;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::node::Node;
-use crate::runner::Signal;
+use crate::runner::RunnerMessage;
 
 /// Names one queued message, so that its sender can take it back.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,7 +28,7 @@ struct Inner<M> {
     queue: VecDeque<(MessageId, M)>,
     last_id: u64,
     /// The actor, while it has nothing to do and needs waking.
-    idle_actor: Option<ActorRef<Signal>>,
+    idle_actor: Option<ActorRef<RunnerMessage>>,
 }
 
 impl<M> Mailbox<M> {
@@ -46,7 +46,7 @@ impl<M> Mailbox<M> {
         self.node.mailbox_depth.fetch_add(1, Relaxed);
         if let Some(actor) = inner.idle_actor.take() {
             // If it has died, its successor looks at the queue when it starts.
-            let _ = actor.cast(Signal::Wake);
+            let _ = actor.cast(RunnerMessage::Wake);
         }
         id
     }
@@ -64,13 +64,13 @@ impl<M> Mailbox<M> {
     }
 
     /// Wakes `actor` as soon as there is a message, which may be now.
-    pub(crate) fn wake_for_next(&self, actor: &ActorRef<Signal>) {
+    pub(crate) fn wake_for_next(&self, actor: &ActorRef<RunnerMessage>) {
         let mut inner = self.inner.lock();
         if inner.queue.is_empty() {
             inner.idle_actor = Some(actor.clone());
         } else {
             inner.idle_actor = None;
-            let _ = actor.cast(Signal::Wake);
+            let _ = actor.cast(RunnerMessage::Wake);
         }
     }
 

@@ -13,7 +13,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
-use crate::{CallError, Cause, Heartbeat, Refusal};
+use crate::{CallError, CrashCause, Heartbeat, NotSentReason};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -43,13 +43,13 @@ impl Display for State {
 
 /// One actor, as it was when the snapshot was taken.
 #[derive(Debug, Clone)]
-pub struct Snapshot {
+pub struct ActorSnapshot {
     pub name: Arc<str>,
     pub parent: Option<Arc<str>>,
     pub state: State,
     /// Starts that followed a crash. Retries of a dependency and requested restarts do not count.
     pub restarts: u64,
-    pub failures: BTreeMap<Cause, u64>,
+    pub failures: BTreeMap<CrashCause, u64>,
     pub last_error: Option<String>,
     /// How long ago that was.
     pub last_error_age: Option<Duration>,
@@ -75,7 +75,7 @@ pub(crate) struct Node {
     last_error: Mutex<Option<(String, Instant)>>,
     quarantine_ends_at: Mutex<Option<Instant>>,
     restarts: AtomicU64,
-    failures: [AtomicU64; Cause::ALL.len()],
+    failures: [AtomicU64; CrashCause::ALL.len()],
 }
 
 impl Node {
@@ -126,20 +126,20 @@ impl Node {
     }
 
     /// Resolves, with the reason, once callers should stop waiting.
-    pub(crate) async fn until_unavailable(&self) -> Refusal {
+    pub(crate) async fn until_unavailable(&self) -> NotSentReason {
         self.unavailable(self.wait_for_state(|state| !state.is_worth_waiting_for()).await)
     }
 
-    pub(crate) fn unavailable(&self, state: State) -> Refusal {
+    pub(crate) fn unavailable(&self, state: State) -> NotSentReason {
         let why = if state == State::Stopped {
             None
         } else {
             self.last_error.lock().clone().map(|(error, _)| error)
         };
-        Refusal::Unavailable { state, why }
+        NotSentReason::Unavailable { state, why }
     }
 
-    pub(crate) fn not_sent(&self, why: Refusal) -> CallError {
+    pub(crate) fn not_sent(&self, why: NotSentReason) -> CallError {
         CallError::NotSent { actor: self.name.clone(), why }
     }
 
@@ -151,7 +151,7 @@ impl Node {
         *self.quarantine_ends_at.lock() = Instant::now().checked_add(length);
     }
 
-    pub(crate) fn count_failure(&self, cause: Cause) {
+    pub(crate) fn count_failure(&self, cause: CrashCause) {
         self.failures[cause as usize].fetch_add(1, Relaxed);
     }
 
@@ -159,16 +159,18 @@ impl Node {
         self.restarts.fetch_add(1, Relaxed);
     }
 
-    pub(crate) fn snapshot(&self, parent: Option<&Node>) -> Snapshot {
+    pub(crate) fn snapshot(&self, parent: Option<&Node>) -> ActorSnapshot {
         let (state, (last_error, failed_at)) = (self.state(), self.last_error.lock().clone().unzip());
         let quarantine_ends_at =
             if state == State::Quarantined { *self.quarantine_ends_at.lock() } else { None };
-        Snapshot {
+        ActorSnapshot {
             name: self.name.clone(),
             parent: parent.map(|parent| parent.name.clone()),
             state,
             restarts: self.restarts.load(Relaxed),
-            failures: Cause::ALL.map(|cause| (cause, self.failures[cause as usize].load(Relaxed))).into(),
+            failures: CrashCause::ALL
+                .map(|cause| (cause, self.failures[cause as usize].load(Relaxed)))
+                .into(),
             last_error,
             last_error_age: failed_at.map(|at| at.elapsed()),
             quarantine_left: quarantine_ends_at.map(|end| end - Instant::now()),

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::node::Node;
 use crate::tree::Observer;
-use crate::{CallError, Child, EventKind, Fault, Heartbeat, Refusal, State};
+use crate::{CallError, Child, EventKind, Fault, Heartbeat, NotSentReason, State};
 
 /// How long work waits for the pool to be running. Only a pool that is restarting makes it wait.
 const READY_DEADLINE: Duration = Duration::from_secs(5);
@@ -48,7 +48,7 @@ impl Pool {
     }
 
     /// Runs `work` to its end, whether or not the caller keeps waiting.
-    pub fn run_to_end<T: Send + 'static>(
+    pub fn run_detached<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> impl Future<Output = Result<T, CallError>> {
@@ -67,7 +67,7 @@ impl Pool {
             return Err(stopped());
         }
         let pool = self.node.cell().ok_or_else(stopped)?;
-        let slot = PoolSlot::take(self).ok_or_else(|| self.node.not_sent(Refusal::Full))?;
+        let slot = PoolSlot::take(self).ok_or_else(|| self.node.not_sent(NotSentReason::Full))?;
         let (done, result) = oneshot::channel();
         let work = async move {
             let output = work.await;

@@ -7,10 +7,10 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::child::ChildLimits;
-use crate::{Actor, Address, Cause, Context, Fault, Heartbeat};
+use crate::{Actor, Address, Context, CrashCause, Fault, Heartbeat};
 
 /// What the ractor actor receives. The messages of the [`Actor`] itself wait in its mailbox.
-pub(crate) enum Signal {
+pub(crate) enum RunnerMessage {
     /// The mailbox has a message.
     Wake,
     /// A job ended without a fault.
@@ -52,14 +52,18 @@ impl<A: Actor> ActorRunner<A> {
 }
 
 impl<A: Actor> ractor::Actor for ActorRunner<A> {
-    type Msg = Signal;
+    type Msg = RunnerMessage;
     type State = RunnerState<A>;
     type Arguments = ();
 
     // This runs inside the supervisor's handler, so the real start is left to `post_start`.
-    async fn pre_start(&self, myself: ActorRef<Signal>, (): ()) -> Result<Self::State, ActorProcessingErr> {
+    async fn pre_start(
+        &self,
+        myself: ActorRef<RunnerMessage>,
+        (): (),
+    ) -> Result<Self::State, ActorProcessingErr> {
         Ok(RunnerState {
-            _ticker: self.heartbeat.spawn_ticker(myself.clone(), || Signal::Tick),
+            _ticker: self.heartbeat.spawn_ticker(myself.clone(), || RunnerMessage::Tick),
             context: Context::new(self.address.clone(), myself),
             actor: None,
             at_capacity: false,
@@ -68,7 +72,7 @@ impl<A: Actor> ractor::Actor for ActorRunner<A> {
 
     async fn post_start(
         &self,
-        myself: ActorRef<Signal>,
+        myself: ActorRef<RunnerMessage>,
         state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         let starting = A::start(self.args.clone(), &mut state.context);
@@ -80,19 +84,21 @@ impl<A: Actor> ractor::Actor for ActorRunner<A> {
 
     async fn handle(
         &self,
-        myself: ActorRef<Signal>,
-        signal: Signal,
+        myself: ActorRef<RunnerMessage>,
+        signal: RunnerMessage,
         state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         match signal {
-            Signal::Failed(fault) => return Err(fault.into()),
-            Signal::Wake if state.context.running_jobs >= self.limits.concurrency => state.at_capacity = true,
-            Signal::Tick => self.heartbeat.beat().await,
-            Signal::Wake => {
+            RunnerMessage::Failed(fault) => return Err(fault.into()),
+            RunnerMessage::Wake if state.context.running_jobs >= self.limits.concurrency => {
+                state.at_capacity = true
+            }
+            RunnerMessage::Tick => self.heartbeat.beat().await,
+            RunnerMessage::Wake => {
                 self.heartbeat.wait(self.handle_next_message(state)).await?;
                 self.address.0.wake_for_next(&myself);
             }
-            Signal::JobDone => {
+            RunnerMessage::JobDone => {
                 state.context.running_jobs -= 1;
                 if std::mem::take(&mut state.at_capacity) {
                     self.address.0.wake_for_next(&myself);
@@ -104,7 +110,7 @@ impl<A: Actor> ractor::Actor for ActorRunner<A> {
 
     async fn post_stop(
         &self,
-        _: ActorRef<Signal>,
+        _: ActorRef<RunnerMessage>,
         state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         loop {
@@ -126,6 +132,6 @@ async fn with_deadline<T>(
     what: &str,
     work: impl Future<Output = Result<T, Fault>>,
 ) -> Result<T, Fault> {
-    let late = |_| Fault::crash(Cause::Deadline, format!("it did not {what} within {limit:?}"));
+    let late = |_| Fault::crash(CrashCause::Deadline, format!("it did not {what} within {limit:?}"));
     timeout(limit, work).await.map_err(late)?
 }

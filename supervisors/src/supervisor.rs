@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::node::Node;
-use crate::supervision::{Command, SupervisorActor};
-use crate::{Child, Snapshot, State};
+use crate::supervisor_actor::{Command, SupervisorActor};
+use crate::{ActorSnapshot, Child, State};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("there is no supervised actor named {0:?}")]
@@ -53,7 +53,7 @@ impl Supervisor {
     }
 
     /// This supervisor and everything under it, parents first.
-    pub fn snapshot(&self) -> Vec<Snapshot> {
+    pub fn snapshot(&self) -> Vec<ActorSnapshot> {
         let below =
             self.descendants().into_iter().map(|(parent, child)| child.node.snapshot(Some(&parent.node)));
         std::iter::once(self.node.snapshot(None)).chain(below).collect()

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ractor::{Actor, ActorCell};
 
 use crate::node::Node;
-use crate::supervision::SupervisorActor;
+use crate::supervisor_actor::SupervisorActor;
 use crate::{Child, Crash, Fault, Heartbeat, RestartPolicy, State, Supervisor};
 
 #[derive(Debug, Clone, PartialEq, Eq)]

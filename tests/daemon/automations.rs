@@ -237,7 +237,21 @@ async fn the_dashboard_lists_an_automation_as_text_and_runs_it() {
     let daemon = Daemon::new().await.set("DASHBOARD__TOKEN", crate::support::DASHBOARD_TOKEN);
     let daemon = daemon.automations("{id: a, alias: <b>Hall, triggers: [], actions: []}").start().await;
     let visitor = daemon.log_in().await;
-    assert!(daemon.visit(&visitor, "triggers").await.text.contains("&lt;b&gt;Hall"));
+    assert!(daemon.visit(&visitor, "automations").await.text.contains("&lt;b&gt;Hall"));
     daemon.submit(&visitor, "automations", &[("id", "a")]).await;
     daemon.await_rows("trigger.completed", 1).await;
+}
+
+#[tokio::test]
+async fn a_misspelt_dry_run_starts_no_run() {
+    let daemon = Daemon::new().await.automations("{id: a, triggers: [], actions: []}").start().await;
+    for (query, body) in [
+        ("", json!({"dryRun": true})),
+        ("", json!({"Dry-run": true})),
+        ("?dryrun=1", json!({})),
+        ("?dry_run=yes", json!({})),
+    ] {
+        assert_eq!(daemon.post(&format!("/v1/automations/a/run{query}"), body).await.status, 422, "{query}");
+    }
+    assert!(daemon.rows("trigger.fired").await.is_empty());
 }

@@ -35,10 +35,11 @@ async fn a_backup_of_a_running_daemon_is_restored_in_an_empty_folder() {
     ] {
         old.write(file, &text);
     }
+    std::os::unix::fs::symlink("nowhere", old.path("plugins/ping/link")).unwrap();
     let old = old.start().await;
     old.post("/v1/facts", json!({"key": "dog", "value": "Rex"})).await;
     old.chat("set a tea timer for an hour").await;
-    let (new, archive) = (Daemon::new().await, old.path("out/all.tar.gz").display().to_string());
+    let (new, archive) = (Daemon::new().await, old.path("copies/all.tar.gz").display().to_string());
     assert_eq!(old.cli(&["backup", "--to", &archive]).await.0, 0);
     assert_eq!(std::fs::metadata(&archive).unwrap().permissions().mode() & 0o077, 0);
     assert!(old.cli(&["backup", "--to", &archive]).await.1.contains("--overwrite"));

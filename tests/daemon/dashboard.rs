@@ -14,7 +14,7 @@ async fn every_route_but_the_login_needs_a_session_and_every_change_its_proof() 
     let daemon = daemon().await.start().await;
     let (visitor, other) = (daemon.log_in().await, daemon.log_in().await);
     let guarded =
-        include_str!("../../src/http/dashboard/mod.rs").split("guard::require_session").next().unwrap();
+        include_str!("../../src/http/dashboard/mod.rs").split("middleware::require_session").next().unwrap();
     let routes = guarded.rsplit("Router::new()").next().unwrap().split("\"/dashboard/").skip(1);
     let pages: Vec<_> = routes.map(|route| route.split('"').next().unwrap()).collect();
     assert!(pages.len() > 20);

@@ -6,9 +6,12 @@ use crate::support::{Daemon, PROGRAM};
 
 async fn confined(sandbox: &str) -> Daemon {
     let daemon = Daemon::new().await.policy("allowed_tools: [ping]").plugin("ping", "", sandbox);
-    for (file, text) in
-        [(".env", "# hush"), ("plugins/ping/notes", "own notes"), ("shared/list", "milk"), ("out/keep", "")]
-    {
+    for (file, text) in [
+        (".env", "# hush"),
+        ("plugins/ping/notes", "own notes"),
+        ("shared/list", "milk"),
+        ("written/keep", ""),
+    ] {
         daemon.write(file, text);
     }
     daemon
@@ -20,7 +23,7 @@ async fn attempt(daemon: &Daemon, what: &str) -> String {
 
 #[tokio::test]
 async fn it_reaches_only_what_its_manifest_names_and_each_denial_says_what_would_allow_it() {
-    let daemon = confined("[sandbox]\nread = ['../../shared']\nwrite = ['../../out']\nnetwork = false")
+    let daemon = confined("[sandbox]\nread = ['../../shared']\nwrite = ['../../written']\nnetwork = false")
         .await
         .start()
         .await;
@@ -29,7 +32,7 @@ async fn it_reaches_only_what_its_manifest_names_and_each_denial_says_what_would
     for (what, expected) in [
         ("read notes".to_owned(), "own notes".to_owned()),
         (format!("read {folder}shared/list"), "milk".into()),
-        (format!("write {folder}out/new"), "written".into()),
+        (format!("write {folder}written/new"), "written".into()),
         ("write $DATA/new".into(), "written".into()),
         ("write $DATA/tmp/new".into(), "written".into()),
         (format!("connect {}", port(&daemon.url)), "connected".into()),

@@ -32,7 +32,7 @@ mod voice;
 
 /// A new one each time: each test has a runtime of its own, so connections cannot be shared.
 fn client() -> reqwest::Client {
-    caesar_net::build(caesar_net::builder(caesar_net::Certificates::Verify).no_proxy())
+    caesar_net::build(caesar_net::builder(caesar_net::CertificateCheck::Verify).no_proxy())
 }
 
 /// Something that `tests/run` has set up.

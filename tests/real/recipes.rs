@@ -72,7 +72,8 @@ async fn every_recipe_does_what_it_says() {
     assert_eq!(telegram.await_message(OWNER_ID, "The bell rang. Hello.").await["photo"], true);
 
     set("binary_sensor.courier_button", "on", json!({})).await;
-    let approval = telegram.await_message(OWNER_ID, "Open Garage Door, asked by the automation Courier").await;
+    let approval =
+        telegram.await_message(OWNER_ID, "Open Garage Door, asked by the automation Courier").await;
     assert_eq!(house::state("cover.garage_door").await, "closed");
     telegram.press(OWNER_ID, &approval, "Approve").await;
     daemon.sees("cover.garage_door", "open").await;

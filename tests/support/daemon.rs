@@ -46,7 +46,7 @@ impl Daemon {
     pub(crate) async fn new() -> Self {
         let (port, model, folder) = (free_port(), Model::start().await, TempDir::new().unwrap());
         let http = caesar_net::build(
-            caesar_net::builder(caesar_net::Certificates::Verify).no_proxy().pool_max_idle_per_host(0),
+            caesar_net::builder(caesar_net::CertificateCheck::Verify).no_proxy().pool_max_idle_per_host(0),
         );
         let (model_url, url) = (model.url.clone(), format!("http://127.0.0.1:{port}"));
         let program =
@@ -100,7 +100,7 @@ impl Daemon {
             .into_iter()
             .collect();
         let builder =
-            caesar_net::builder(caesar_net::Certificates::Verify).no_proxy().pool_max_idle_per_host(0);
+            caesar_net::builder(caesar_net::CertificateCheck::Verify).no_proxy().pool_max_idle_per_host(0);
         let mut daemon = self;
         daemon.http = caesar_net::build(builder.default_headers(token));
         daemon

@@ -111,7 +111,7 @@ impl RunId {
     }
 
     /// The first and last text, in byte order, that the id of one of this trigger's runs can have.
-    pub fn text_range(trigger_id: &TriggerId) -> (String, String) {
+    pub fn sort_bounds(trigger_id: &TriggerId) -> (String, String) {
         (format!("{}{trigger_id}-0", Self::PREFIX), format!("{}{trigger_id}-g", Self::PREFIX))
     }
 
@@ -176,7 +176,7 @@ impl DecisionId {
     }
 
     /// The first and last text, in byte order, of the ids that this one [includes](Self::includes).
-    pub fn text_range(&self) -> (String, String) {
+    pub fn sort_bounds(&self) -> (String, String) {
         // No character of an id sorts before `+`.
         (self.to_string(), format!("{self}+~"))
     }

@@ -17,12 +17,12 @@ pub use event::{Event, EventType};
 pub use id::{AuditId, DecisionId, EntityId, RunId, TriggerId};
 pub use message::{Image, Message, Reasoning, Role, ToolResult, ToolUse, Usage};
 pub use outcome::{EntityOutcome, EntityReport, Outcome, ServiceReport};
-pub use pattern::{Pattern, glob_matches};
+pub use pattern::{DomainPattern, glob_matches};
 pub use redact::redacted;
-pub use scope::{CALL_SERVICE, FIRE_EVENT, Limits, Scope};
+pub use scope::{CALL_SERVICE, FIRE_EVENT, Limits, PolicyContext};
 pub use source::{Audience, Initiator, OWNER, Source};
 pub use timer::{TimerAction, TimerReport, TimerRequest, TimerSummary};
-pub use verdict::{Place, ReachedEntity, Ruling, SceneEffect};
+pub use verdict::{EntityLocation, ReachedEntity, Ruling, SceneEffect};
 
 /// A value as JSON.
 ///

@@ -71,13 +71,13 @@ pub struct EntityReport {
     pub outcome: EntityOutcome,
     pub state: String,
     /// The attributes that changed, with their new values.
-    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[serde(rename = "now", default, skip_serializing_if = "Map::is_empty")]
     #[schema(value_type = Object)]
-    pub now: Map<String, Value>,
+    pub new_values: Map<String, Value>,
     /// The state before the call, and the old values of the attributes that changed.
-    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[serde(rename = "was", default, skip_serializing_if = "Map::is_empty")]
     #[schema(value_type = Object)]
-    pub was: Map<String, Value>,
+    pub old_values: Map<String, Value>,
 }
 
 /// The result of `call_service`.

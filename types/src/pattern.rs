@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 /// `domain.name`, in lower case. Only the name may hold wildcards.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Pattern(String);
+pub struct DomainPattern(String);
 
-impl Pattern {
+impl DomainPattern {
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -43,7 +43,7 @@ pub fn glob_matches(pattern: &str, name: &str) -> bool {
         .is_some()
 }
 
-impl FromStr for Pattern {
+impl FromStr for DomainPattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -58,7 +58,7 @@ impl FromStr for Pattern {
     }
 }
 
-impl TryFrom<String> for Pattern {
+impl TryFrom<String> for DomainPattern {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -66,7 +66,7 @@ impl TryFrom<String> for Pattern {
     }
 }
 
-impl Display for Pattern {
+impl Display for DomainPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }

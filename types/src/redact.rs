@@ -3,8 +3,18 @@
 use serde_json::Value;
 
 /// A key that ends in one of these words holds a secret.
-const SECRET_WORDS: [&str; 7] =
-    ["apikey", "authorization", "passphrase", "passwd", "password", "secret", "token"];
+const SECRET_WORDS: [&str; 10] = [
+    "accesskey",
+    "apikey",
+    "authorization",
+    "passphrase",
+    "passwd",
+    "password",
+    "privatekey",
+    "secret",
+    "secretkey",
+    "token",
+];
 /// `code` and `pin` are secret alone or after one of these words. `status_code` and `gpio_pin` are not.
 const CODE_QUALIFIERS: [&str; 16] = [
     "access", "alarm", "arm", "auth", "disarm", "door", "entry", "keypad", "lock", "master", "new", "pass",
@@ -56,6 +66,7 @@ mod tests {
             "code",
             "PIN",
             "usercode",
+            "private_key",
             "user_code",
             "userCode",
             "pin_code",

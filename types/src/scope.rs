@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Initiator, Pattern};
+use crate::{DomainPattern, Initiator};
 
 /// The tool that calls a Home Assistant service.
 pub const CALL_SERVICE: &str = "call_service";
@@ -11,16 +11,16 @@ pub const FIRE_EVENT: &str = "event.fire";
 
 /// All that the policy needs to know about whoever makes a call.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Scope {
+pub struct PolicyContext {
     /// `None` when a person asked.
     pub initiator: Option<Initiator>,
     pub limits: Limits,
 }
 
-impl Scope {
+impl PolicyContext {
     /// A person asked, and only the policy limits them.
     pub const UNLIMITED: Self =
-        Self { initiator: None, limits: Limits { tools: None, services: None, within: None } };
+        Self { initiator: None, limits: Limits { tools: None, services: None, further_limits: None } };
 
     pub fn is_unattended(&self) -> bool {
         self.initiator.is_some()
@@ -32,10 +32,10 @@ impl Scope {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     pub tools: Option<Vec<String>>,
-    pub services: Option<Vec<Pattern>>,
+    pub services: Option<Vec<DomainPattern>>,
     /// Further limits, such as an agent's, that hold as well.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub within: Option<Box<Limits>>,
+    #[serde(rename = "within", default, skip_serializing_if = "Option::is_none")]
+    pub further_limits: Option<Box<Limits>>,
 }
 
 impl Limits {
@@ -45,17 +45,17 @@ impl Limits {
 
     /// Makes further limits hold as well.
     pub fn add(&mut self, more: Self) {
-        match &mut self.within {
+        match &mut self.further_limits {
             Some(within) if **within == more => {}
             Some(within) => within.add(more),
-            None => self.within = Some(more.into()),
+            None => self.further_limits = Some(more.into()),
         }
     }
 
     pub fn allows_tool(&self, name: &str) -> bool {
         let is_implied = name == CALL_SERVICE && self.services.is_some();
         let is_listed = self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == name));
-        (is_implied || is_listed) && self.within.as_ref().is_none_or(|more| more.allows_tool(name))
+        (is_implied || is_listed) && self.further_limits.as_ref().is_none_or(|more| more.allows_tool(name))
     }
 
     pub fn allows_service(&self, name: &str) -> bool {
@@ -65,6 +65,6 @@ impl Limits {
             .is_none_or(|services| services.iter().any(|service| service.matches(name)));
         is_listed
             && self.allows_tool(CALL_SERVICE)
-            && self.within.as_ref().is_none_or(|more| more.allows_service(name))
+            && self.further_limits.as_ref().is_none_or(|more| more.allows_service(name))
     }
 }

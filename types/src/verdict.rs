@@ -17,7 +17,7 @@ pub enum Ruling {
 
 /// Where an entity is, in the terms that rules use.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
+pub struct EntityLocation {
     pub area: Option<String>,
     pub floor: Option<String>,
     pub labels: Vec<String>,
@@ -27,9 +27,10 @@ pub struct Place {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReachedEntity {
     pub entity_id: EntityId,
-    pub place: Place,
+    pub place: EntityLocation,
     /// The groups through which it is reached.
-    pub via: Vec<EntityId>,
+    #[serde(rename = "via")]
+    pub via_groups: Vec<EntityId>,
     /// It is a lock, door, gate or alarm, or a scene that sets one.
     pub is_entrance: bool,
     /// `Some` if the entity is reached through a scene that sets it.

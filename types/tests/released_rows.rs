@@ -16,7 +16,7 @@ const ADDED_SINCE: &[EventType] = &[
     EventType::TriggerSwitched,
     EventType::TriggerHandedOver,
     EventType::ActorStopUnconfirmed,
-    EventType::RetentionHeld,
+    EventType::RetentionSweepSkipped,
 ];
 
 /// Whether `new` has every field of `old`, at any depth, with the same value.

@@ -30,10 +30,10 @@ impl Authoring {
         if let (AutomationState::Rejected, Some(error)) = (summary.state, summary.error) {
             return Err(AuthoringError::Invalid(format!("it is rejected: {error}")));
         }
-        let mut objections = self.judge_steps(&*self.automations.definition(id).await?).await?;
-        objections.retain(|objection| objection.ruling.is_some());
+        let mut step_problems = self.find_step_problems(&*self.automations.definition(id).await?).await?;
+        step_problems.retain(|step_problem| step_problem.ruling.is_some());
         let denials: Vec<_> =
-            objections.iter().filter(|objection| objection.ruling == Some(Ruling::Deny)).collect();
+            step_problems.iter().filter(|step_problem| step_problem.ruling == Some(Ruling::Deny)).collect();
         if !is_forced && !denials.is_empty() {
             return Err(AuthoringError::Denied(
                 denials.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "),
@@ -41,18 +41,18 @@ impl Authoring {
         }
         self.automations.switch(id.clone(), true).await?;
         self.automations.set_adopted(id.clone(), true).await?;
-        self.switch_original(owner, shadow, false).await?;
-        let notes = objections.iter().map(ToString::to_string).collect();
+        self.switch_home_assistant_automation(owner, shadow, false).await?;
+        let notes = step_problems.iter().map(ToString::to_string).collect();
         Ok(HandOver { automation: self.automations.summary(id).await?, notes })
     }
 
     pub async fn release(&self, owner: Caller, id: &TriggerId) -> Result<HandOver, AuthoringError> {
         let (_, shadow) = self.shadow_of(id).await?;
         if shadow.original.is_none() && self.automations.definition(id).await?.options.copy_of.is_some() {
-            let cure = "Home Assistant no longer has its original; `caesar automations off` stops it";
-            return Err(ToolErrorKind::Unavailable.because(cure).into());
+            let hint = "Home Assistant no longer has its original; `caesar automations off` stops it";
+            return Err(ToolErrorKind::Unavailable.because(hint).into());
         }
-        self.switch_original(owner, shadow, true).await?;
+        self.switch_home_assistant_automation(owner, shadow, true).await?;
         self.automations.set_adopted(id.clone(), false).await?;
         Ok(HandOver { automation: self.automations.summary(id).await?, notes: Vec::new() })
     }
@@ -65,7 +65,7 @@ impl Authoring {
         Ok((summary, shadow))
     }
 
-    async fn switch_original(
+    async fn switch_home_assistant_automation(
         &self,
         owner: Caller,
         shadow: ShadowSummary,
@@ -74,7 +74,13 @@ impl Authoring {
         let Some(original) = shadow.original.filter(|_| shadow.is_original_on != is_on) else {
             return Ok(());
         };
-        match self.gate.switch_original(owner, original.clone(), is_on).await?.result.outcome() {
+        match self
+            .gate
+            .switch_home_assistant_automation(owner, original.clone(), is_on)
+            .await?
+            .result
+            .outcome()
+        {
             Outcome::Done => Ok(()),
             _ => Err(AuthoringError::NotSwitched(original)),
         }

@@ -15,7 +15,7 @@ const MAX_RANGE: TimeDelta = TimeDelta::days(366);
 const FIRST_SPAN: TimeDelta = TimeDelta::minutes(30);
 const MAX_SPAN: TimeDelta = TimeDelta::days(2);
 /// The span is halved or doubled to hold about this many states, which bounds the memory.
-const STATES_IN_A_SPAN: usize = 10_000;
+const TARGET_STATES_PER_SPAN: usize = 10_000;
 
 /// A backtest that has been replayed up to some time.
 pub struct BacktestInProgress {
@@ -69,7 +69,7 @@ impl Authoring {
         range: Range<DateTime<Utc>>,
     ) -> Result<BacktestReport, AuthoringError> {
         let mut backtest = self.begin_backtest(definition, range).await?;
-        while !backtest.is_over() {
+        while !backtest.is_finished() {
             backtest = backtest.replay_next_span().await?;
         }
         backtest.finish()
@@ -83,7 +83,7 @@ impl BacktestInProgress {
             / (self.range.end - self.range.start).as_seconds_f64()
     }
 
-    pub fn is_over(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.done_until >= self.range.end || self.backtest.has_stopped()
     }
 
@@ -91,9 +91,9 @@ impl BacktestInProgress {
         let end = self.range.end.min(self.done_until + self.span);
         let states = fetch(self.home.as_ref(), &self.entities, self.done_until..end, false).await?;
         self.done_until = end;
-        if states.len() > STATES_IN_A_SPAN {
+        if states.len() > TARGET_STATES_PER_SPAN {
             self.span = (self.span / 2).max(TimeDelta::seconds(1));
-        } else if states.len() < STATES_IN_A_SPAN / 2 {
+        } else if states.len() < TARGET_STATES_PER_SPAN / 2 {
             self.span = MAX_SPAN.min(self.span * 2);
         }
         Ok(run_blocking(move || {

@@ -54,14 +54,14 @@ impl StepVerdict {
 }
 
 /// Why a step would not simply be made.
-pub(crate) struct Objection {
+pub(crate) struct StepProblem {
     step: Arc<str>,
     /// `None` if it is not valid, or names a service or a tool that does not exist.
     pub(crate) ruling: Option<Ruling>,
     reason: String,
 }
 
-impl Display for Objection {
+impl Display for StepProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.step, self.reason)
     }
@@ -102,11 +102,11 @@ impl Authoring {
     }
 
     /// Judges the steps as they are written. Of one with templates, only the known parts are judged.
-    pub(crate) async fn judge_steps(
+    pub(crate) async fn find_step_problems(
         &self,
         definition: &Definition,
-    ) -> Result<Vec<Objection>, AuthoringError> {
-        let (origin, house, mut objections) =
+    ) -> Result<Vec<StepProblem>, AuthoringError> {
+        let (origin, house, mut step_problems) =
             (self.origin_of_steps(definition).await?, self.house().await?, Vec::new());
         for mut step in definition.planned_calls() {
             resolve_registry_ids(&mut step.input, &house);
@@ -126,9 +126,9 @@ impl Authoring {
                 Err(error) if error.kind != ToolErrorKind::Unavailable => (None, error.message),
                 _ => continue,
             };
-            objections.push(Objection { step: step.path, ruling, reason });
+            step_problems.push(StepProblem { step: step.path, ruling, reason });
         }
-        Ok(objections)
+        Ok(step_problems)
     }
 
     async fn origin_of_steps(&self, definition: &Definition) -> Result<Arc<Origin>, AuthoringError> {

@@ -16,7 +16,7 @@ pub enum AuthoringError {
     #[error("this is an entry of triggers.yaml, and only an automation can be tried")]
     NotAnAutomation,
     #[error("it is written in {0}, and CAESAR changes only its own files; edit that file")]
-    NotOwnFile(PathBuf),
+    NotEditable(PathBuf),
     #[error("cannot write {0}: {1}")]
     NotWritten(PathBuf, std::io::Error),
     #[error(
@@ -32,9 +32,9 @@ pub enum AuthoringError {
     #[error(transparent)]
     Automation(#[from] AutomationError),
     #[error(transparent)]
-    Home(#[from] ToolError),
+    Tool(#[from] ToolError),
     #[error(transparent)]
-    Caller(#[from] BrainError),
+    Brain(#[from] BrainError),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("it is saved, but not in force yet: {0}")]
@@ -44,11 +44,12 @@ pub enum AuthoringError {
 impl From<AuthoringError> for ToolError {
     fn from(error: AuthoringError) -> Self {
         let kind = match error {
-            AuthoringError::Home(error) => return error,
+            AuthoringError::Tool(error) => return error,
             AuthoringError::Invalid(_) | AuthoringError::NotAnAutomation | AuthoringError::NoHistory(_) => {
                 ToolErrorKind::Invalid
             }
-            AuthoringError::NotOwnFile(_) | AuthoringError::Denied(_) => ToolErrorKind::Unavailable,
+            AuthoringError::NotEditable(_) | AuthoringError::Denied(_) => ToolErrorKind::Unavailable,
+            AuthoringError::NotReloaded(_) => ToolErrorKind::Unknown,
             _ => ToolErrorKind::Failed,
         };
         kind.because(error)

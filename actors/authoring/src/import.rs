@@ -4,21 +4,21 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use caesar_automation::{AutomationFiles, Definition, Entry};
+use caesar_automation::{AutomationEntry, AutomationFiles, Definition};
 use caesar_config::ha_yaml::Node;
 use caesar_config::{Policy, Settings, read_text};
 use caesar_gate::{ToolError, ToolErrorKind};
-use caesar_home::HomeAutomation;
+use caesar_home::HomeAssistantAutomation;
 use caesar_types::{EntityId, EntityState, TriggerId};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::own_files::{self, checksum};
+use crate::managed_files::{self, checksum};
 use crate::rules::needed_rules;
-use crate::{AuthoringError, Rule, only_definition};
+use crate::{AuthoringError, Rule, single_valid_definition};
 
 /// It is followed by the checksum of the YAML below it, as that was imported.
-const HEADER: &str = "# Imported from Home Assistant. Importing again keeps any edits. Checksum: ";
+const CHECKSUM_HEADER: &str = "# Imported from Home Assistant. Importing again keeps any edits. Checksum: ";
 
 pub struct ImportReport {
     pub automations: Vec<ImportedAutomation>,
@@ -79,8 +79,9 @@ pub async fn import(
         wanted.iter().find(|name| !originals.iter().any(|original| is_named(&original.state, name)))
     {
         let names = house.states.keys().filter(|id| id.domain() == "automation").map(EntityId::as_str);
-        let near =
-            caesar_config::nearest(name, names, 1).first().map(|near| format!("; did you mean {near}?"));
+        let near = caesar_config::closest_spellings(name, names, 1)
+            .first()
+            .map(|near| format!("; did you mean {near}?"));
         return Err(AuthoringError::Invalid(format!(
             "Home Assistant has no automation {name}{}",
             near.unwrap_or_default()
@@ -90,9 +91,9 @@ pub async fn import(
         .iter()
         .any(|original| original.config.as_ref().is_err_and(|error| error.message.contains("Unauthorized")))
     {
-        let cure =
+        let hint =
             "only an administrator may read automations; put an administrator's token in CAESAR_HA__TOKEN";
-        return Err(ToolErrorKind::Failed.because(cure).into());
+        return Err(ToolErrorKind::Failed.because(hint).into());
     }
 
     let existing: HashMap<_, _> = existing.entries.iter().map(|entry| (&entry.id, entry)).collect();
@@ -102,8 +103,8 @@ pub async fn import(
         let (outcome, note) = match copy_of(original, &id) {
             Err(why) => (ImportOutcome::Refused, Some(why)),
             Ok((yaml, definition)) => {
-                let (outcome, note) = store(settings, existing.get(&id).copied(), &id, &yaml)?;
-                let note = note.or_else(|| advice(&original.state, &definition));
+                let (outcome, note) = write_copy(settings, existing.get(&id).copied(), &id, &yaml)?;
+                let note = note.or_else(|| note_on_original(&original.state, &definition));
                 if outcome != ImportOutcome::Refused {
                     definitions.push(definition);
                 }
@@ -121,7 +122,7 @@ fn id_of(original: &EntityState) -> TriggerId {
 }
 
 /// The YAML of an automation's copy, and what that compiles to. The error says why it cannot be taken.
-fn copy_of(original: &HomeAutomation, id: &TriggerId) -> Result<(String, Arc<Definition>), String> {
+fn copy_of(original: &HomeAssistantAutomation, id: &TriggerId) -> Result<(String, Arc<Definition>), String> {
     if !original.state.is_available() {
         return Err("it is unavailable in Home Assistant; mend it or delete it there".into());
     }
@@ -137,7 +138,7 @@ fn copy_of(original: &HomeAutomation, id: &TriggerId) -> Result<(String, Arc<Def
             .unwrap_or(&error.cause)
             .to_owned());
     }
-    let definition = only_definition(&files).map_err(|error| error.to_string())?;
+    let definition = single_valid_definition(&files).map_err(|error| error.to_string())?;
     if definition.has_delegated_webhook() {
         return Err(
             "only one automation can listen to a webhook, so it cannot run in shadow; copy it by hand".into(),
@@ -147,26 +148,26 @@ fn copy_of(original: &HomeAutomation, id: &TriggerId) -> Result<(String, Arc<Def
 }
 
 /// Writes a copy, unless that would undo an edit.
-fn store(
+fn write_copy(
     settings: &Settings,
-    existing: Option<&Entry>,
+    existing: Option<&AutomationEntry>,
     id: &TriggerId,
     yaml: &str,
 ) -> Result<(ImportOutcome, Option<String>), AuthoringError> {
     let path = match existing {
-        Some(entry) if !own_files::is_own(settings, entry) => {
+        Some(entry) if !managed_files::is_in_managed_folder(settings, entry) => {
             return Ok((
                 ImportOutcome::Refused,
                 Some(format!("{} has an automation with this id", entry.file.display())),
             ));
         }
         Some(entry) => entry.file.to_path_buf(),
-        None => own_files::path_for(settings, id),
+        None => managed_files::path_for(settings, id),
     };
     let outcome = compare_with_file(&path, yaml);
     match outcome {
         ImportOutcome::New | ImportOutcome::Updated => {
-            own_files::write(&path, &format!("{HEADER}{}\n{yaml}", checksum(yaml)))?
+            managed_files::write(&path, &format!("{CHECKSUM_HEADER}{}\n{yaml}", checksum(yaml)))?
         }
         ImportOutcome::Kept => {
             return Ok((
@@ -184,14 +185,14 @@ fn compare_with_file(path: &Path, yaml: &str) -> ImportOutcome {
         return ImportOutcome::New;
     }
     let text = read_text(path).unwrap_or_default();
-    match text.strip_prefix(HEADER).and_then(|rest| rest.split_once('\n')) {
+    match text.strip_prefix(CHECKSUM_HEADER).and_then(|rest| rest.split_once('\n')) {
         Some((imported, _)) if imported == checksum(yaml) => ImportOutcome::Unchanged,
         Some((imported, current)) if imported == checksum(current) => ImportOutcome::Updated,
         _ => ImportOutcome::Kept,
     }
 }
 
-fn advice(original: &EntityState, definition: &Definition) -> Option<String> {
+fn note_on_original(original: &EntityState, definition: &Definition) -> Option<String> {
     if definition.is_on_at_each_start() {
         Some("remove its initial_state in Home Assistant, which would take it back at each restart".into())
     } else if original.state == "off" {

@@ -5,7 +5,7 @@ mod backtest;
 mod dry_run;
 mod error;
 mod import;
-mod own_files;
+mod managed_files;
 mod rules;
 mod tool;
 mod why;
@@ -27,7 +27,7 @@ pub use self::backtest::BacktestInProgress;
 pub use self::dry_run::{DryRunReport, DryStep, StepVerdict};
 pub use self::error::AuthoringError;
 pub use self::import::{ImportOutcome, ImportReport, ImportedAutomation, import};
-pub use self::rules::{Rule, missing_rule};
+pub use self::rules::{Rule, denial_and_missing_rules};
 pub use self::why::{EntityNow, Why};
 
 #[derive(Clone)]
@@ -49,13 +49,13 @@ impl Authoring {
     }
 
     /// The automation in `yaml`, or else the one in force with this id.
-    pub async fn definition_to_try(
+    pub async fn definition_from_yaml_or_id(
         &self,
         id: &TriggerId,
         yaml: Option<&str>,
     ) -> Result<Arc<Definition>, AuthoringError> {
         let definition = match yaml {
-            Some(yaml) => only_definition(&AutomationFiles::parse_standalone(yaml))?,
+            Some(yaml) => single_valid_definition(&AutomationFiles::parse_standalone(yaml))?,
             None => self.automations.definition(id).await?,
         };
         if definition.job.is_some() {
@@ -77,7 +77,7 @@ impl Authoring {
     }
 }
 
-fn only_definition(files: &AutomationFiles) -> Result<Arc<Definition>, AuthoringError> {
+fn single_valid_definition(files: &AutomationFiles) -> Result<Arc<Definition>, AuthoringError> {
     if let Some(error) = files.errors().next() {
         return Err(AuthoringError::Invalid(error.to_string()));
     }

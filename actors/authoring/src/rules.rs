@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use caesar_automation::{Definition, House, PlannedCall};
 use caesar_config::Policy;
 use caesar_gate::{OfflineVerdict, ServiceCall, judge};
-use caesar_types::{CALL_SERVICE, FIRE_EVENT, Ruling, Scope};
+use caesar_types::{CALL_SERVICE, FIRE_EVENT, PolicyContext, Ruling};
 
 /// Ids by their key in a rule's target, such as `entity_id`.
 type Target = BTreeMap<&'static str, BTreeSet<String>>;
@@ -21,7 +21,7 @@ pub enum Rule {
 
 impl Rule {
     /// The list in `policy.yaml` that it belongs in.
-    pub fn list(&self) -> &'static str {
+    pub fn policy_key(&self) -> &'static str {
         match self {
             Self::Service(..) => "allowed_services",
             Self::Event(_) => "allowed_events",
@@ -54,19 +54,21 @@ impl Display for Rule {
 
 /// Why the policy is sure to deny a step, judged without Home Assistant, and the rules that would allow it.
 /// There are none if the automation's own limits deny it.
-pub fn missing_rule(
+pub fn denial_and_missing_rules(
     definition: &Definition,
     step: &PlannedCall,
     policy: &Policy,
 ) -> Option<(String, Vec<Rule>)> {
-    let scope =
-        Scope { initiator: Some(definition.id.clone().into()), limits: definition.options.limits.clone() };
+    let scope = PolicyContext {
+        initiator: Some(definition.id.clone().into()),
+        limits: definition.options.limits.clone(),
+    };
     // Without the house, only a rule that lists entities can be applied to a call that lists entities.
-    let has_place_rule = policy.services.iter().flat_map(|rule| &rule.target).any(|target| {
+    let has_area_floor_or_label_rule = policy.services.iter().flat_map(|rule| &rule.target).any(|target| {
         !(target.area_id.is_empty() && target.floor_id.is_empty() && target.label_id.is_empty())
     });
     let verdict = match service_call(step) {
-        Some(call) if step.has_templates || has_place_rule || !names_only_entities(&call) => {
+        Some(call) if step.has_templates || has_area_floor_or_label_rule || !names_only_entities(&call) => {
             judge::deny_without_resolving(policy, &scope, &call).filter(|_| !call.is_generic())?
         }
         _ => OfflineVerdict::of(policy, &scope, &step.tool, &step.input, None)?.verdict,
@@ -157,7 +159,7 @@ fn rules_for(step: &PlannedCall, house: Option<&House>) -> Vec<Rule> {
     };
     let mut targets = BTreeMap::<String, Target>::new();
     for entity_id in entities {
-        let target = targets.entry(call.name_for(&entity_id.as_str().into())).or_default();
+        let target = targets.entry(call.service_for_entity(&entity_id.as_str().into())).or_default();
         target.entry("entity_id").or_default().insert(entity_id);
     }
     let places = [

@@ -40,7 +40,8 @@ impl Authoring {
         let automation = self.automations.summary(id).await?;
         let definition = self.automations.definition(id).await.ok();
         let mut firings = self.automations.traces(id.clone()).await?;
-        let recorded = runs_in(&self.store.reader().rows_of_runs(id, MAX_ROWS).await?, id);
+        let recorded =
+            traces_from_audit_rows(&self.store.reader().run_rows_of_trigger(id, MAX_ROWS).await?, id);
         let is_known = |run: &Trace, known: &[Trace]| known.iter().any(|trace| trace.run == run.run);
         firings.extend(recorded.into_iter().filter(|run| !is_known(run, &firings)).collect::<Vec<_>>());
         firings.extend(self.dropped_by_queue(id).await?);
@@ -64,8 +65,11 @@ impl Authoring {
 
     /// The firings that the queue refused, such as those in a cooldown.
     async fn dropped_by_queue(&self, id: &TriggerId) -> Result<Vec<Trace>, AuthoringError> {
-        let rows =
-            self.store.reader().rows(&Query::of_types(&[EventType::TriggerSuppressed], MAX_ROWS)).await?;
+        let query = Query {
+            payload_contains: vec![vec![serde_json::json!(id).to_string()]],
+            ..Query::of_types(&[EventType::TriggerSuppressed], MAX_ROWS)
+        };
+        let rows = self.store.reader().rows(&query).await?;
         let to_trace = |row: &AuditRow| match row.event() {
             Event::TriggerSuppressed(dropped) if dropped.first.trigger_id == *id => {
                 match dropped.first.reason {
@@ -118,7 +122,7 @@ impl Authoring {
 }
 
 /// The runs that began among these rows. The audit log has their calls, and not their other steps.
-fn runs_in(rows: &[AuditRow], id: &TriggerId) -> Vec<Trace> {
+fn traces_from_audit_rows(rows: &[AuditRow], id: &TriggerId) -> Vec<Trace> {
     let mut runs: Vec<Trace> = Vec::new();
     for row in rows {
         let event = row.event();

@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_config::goal::GoalRequest;
-use caesar_config::triggers::{Action, Ring};
+use caesar_config::triggers::{Action, TimerAlert};
 use caesar_types::event::RunReport;
-use caesar_types::{EntityId, FIRE_EVENT, Pattern};
+use caesar_types::{DomainPattern, EntityId, FIRE_EVENT};
 use minijinja::value::ValueKind;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value as Json, json};
 
-use crate::definition::{Callee, Data};
+use crate::definition::{Callee, TemplatedValue};
 use crate::duration::parse_duration;
-use crate::evaluate::{Evaluator, Interrupt};
+use crate::evaluate::{EvalError, Evaluator};
 use crate::slug;
 use crate::value::literal::parse_output;
 use crate::value::{self, Variables};
@@ -38,7 +38,7 @@ pub enum Call {
     },
     JobGoal(Box<GoalRequest>),
     /// A timer's time is up.
-    JobRing(Ring),
+    JobRing(TimerAlert),
     /// A job's prompt, with what its actions gave.
     JobPrompt {
         prompt: String,
@@ -68,7 +68,7 @@ pub struct AskModel {
     #[serde(default, deserialize_with = "one_or_many")]
     pub tools: Option<Vec<String>>,
     #[serde(default, deserialize_with = "one_or_many")]
-    pub services: Option<Vec<Pattern>>,
+    pub services: Option<Vec<DomainPattern>>,
     /// Cameras whose pictures the model is shown.
     #[serde(default, deserialize_with = "one_or_many")]
     pub images: Option<Vec<EntityId>>,
@@ -84,17 +84,17 @@ pub struct AskModel {
 
 /// News of a call.
 #[derive(Debug, Clone)]
-pub enum Answer {
+pub enum CallUpdate {
     /// Home Assistant has answered, with this response, and the effect has not been seen yet. The run goes
     /// on, and `Ended` follows.
     Accepted(Json),
     /// With the approval's id. `Ended` follows once a person has answered.
     AwaitsApproval(String),
-    Ended(Box<CallEnd>),
+    Ended(Box<FinishedCall>),
 }
 
 #[derive(Debug, Clone)]
-pub struct CallEnd {
+pub struct FinishedCall {
     pub outcome: CallOutcome,
     /// What it adds to the run's final row.
     pub report: RunReport,
@@ -124,13 +124,13 @@ pub enum CallOutcome {
     TimedOut,
 }
 
-impl From<CallOutcome> for CallEnd {
+impl From<CallOutcome> for FinishedCall {
     fn from(outcome: CallOutcome) -> Self {
         Self { outcome, report: RunReport::default(), took: Duration::ZERO }
     }
 }
 
-impl From<CallOutcome> for Answer {
+impl From<CallOutcome> for CallUpdate {
     fn from(outcome: CallOutcome) -> Self {
         Self::Ended(Box::new(outcome.into()))
     }
@@ -138,14 +138,14 @@ impl From<CallOutcome> for Answer {
 
 /// The steps that are CAESAR's own, and not Home Assistant's services.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum OwnStep {
+pub(crate) enum CaesarAction {
     Ask,
     Notify,
     Tool,
     Goal,
 }
 
-impl OwnStep {
+impl CaesarAction {
     pub(crate) const DOMAIN: &str = "caesar";
     pub(crate) const ALL: [Self; 4] = [Self::Ask, Self::Notify, Self::Tool, Self::Goal];
 
@@ -245,16 +245,16 @@ impl Evaluator<'_> {
     pub(crate) fn call(
         &mut self,
         callee: &Callee,
-        data: &[Data],
+        data: &[TemplatedValue],
         step: &Arc<str>,
         variables: &Variables,
-    ) -> Result<Option<Call>, Interrupt> {
+    ) -> Result<Option<Call>, EvalError> {
         let (name, targets) = match callee {
             Callee::Service { name, targets } => {
                 (self.value(name, variables)?.to_string().trim().to_lowercase(), &targets[..])
             }
             Callee::MobileApp(device_id) => {
-                self.require_house()?;
+                self.require_link()?;
                 let name = self
                     .house
                     .registries
@@ -263,10 +263,10 @@ impl Evaluator<'_> {
                 (format!("notify.mobile_app_{}", slug(name)), &[][..])
             }
             Callee::Event(event_type) => {
-                self.require_house()?;
+                self.require_link()?;
                 let event_data = match self.merge(data, variables, |_| None) {
                     // As in Home Assistant.
-                    Err(Interrupt::Error(error)) => {
+                    Err(EvalError::Error(error)) => {
                         self.warning =
                             Some(format!("{step}: the event was fired with no data, because {error}"));
                         Map::new()
@@ -279,7 +279,7 @@ impl Evaluator<'_> {
             Callee::JobAction(_) | Callee::JobGoal | Callee::JobPrompt | Callee::JobRing => return Ok(None),
         };
 
-        if let Some(own) = OwnStep::named(&name) {
+        if let Some(own) = CaesarAction::named(&name) {
             let is_text = |key: &str| {
                 if matches!(key, "prompt" | "message" | "title" | "goal") {
                     Some(TextRule::Always)
@@ -297,7 +297,7 @@ impl Evaluator<'_> {
             }
             return Ok(Some(call));
         }
-        self.require_house()?;
+        self.require_link()?;
         let (domain, service) = name
             .split_once('.')
             .ok_or_else(|| format!("{name:.60} is not a service, such as light.turn_on"))?;
@@ -325,13 +325,13 @@ impl Evaluator<'_> {
     /// Renders maps and merges their keys.
     fn merge(
         &mut self,
-        maps: &[Data],
+        maps: &[TemplatedValue],
         variables: &Variables,
         text_rule: impl Fn(&str) -> Option<TextRule>,
-    ) -> Result<Map<String, Json>, Interrupt> {
+    ) -> Result<Map<String, Json>, EvalError> {
         let mut merged = Map::new();
         for map in maps {
-            let Data::Map(entries) = map else {
+            let TemplatedValue::Map(entries) = map else {
                 let Json::Object(fields) = value::to_json(&self.value(map, variables)?) else {
                     return Err(String::from("a template for data or a target must give a map").into());
                 };
@@ -341,7 +341,7 @@ impl Evaluator<'_> {
             for (key, data) in entries {
                 let key = self.value(key, variables)?.to_string();
                 let value = match (data, text_rule(&key)) {
-                    (Data::Template(template), Some(rule)) => {
+                    (TemplatedValue::Template(template), Some(rule)) => {
                         let text = self.text(template, variables)?;
                         let typed = parse_output(&text);
                         if rule == TextRule::Always || matches!(typed.kind(), ValueKind::Seq | ValueKind::Map)

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use crate::LinkState;
 use crate::definition::{Condition, ConditionKind, NumericTest, StateCondition, Threshold, TimeBound};
 use crate::duration::parse_time_of_day;
-use crate::evaluate::{Evaluator, Interrupt, Subject};
+use crate::evaluate::{DelegatedExpression, EvalError, Evaluator};
 use crate::sun::SunEvent;
 use crate::value::literal::parse_output;
 use crate::value::{self, Variables, from_state, to_float};
@@ -18,71 +18,76 @@ const EARTH_RADIUS_METRES: f64 = 6_371_000.0;
 
 /// Whether a condition holds, and the facts that decide it, such as `sensor.lux is 345`.
 #[derive(Debug)]
-pub(crate) struct Verdict {
+pub(crate) struct ConditionOutcome {
     pub(crate) holds: bool,
-    pub(crate) facts: String,
+    pub(crate) explanation: String,
 }
 
-type Tested = Result<Verdict, Interrupt>;
+type ConditionResult = Result<ConditionOutcome, EvalError>;
 
-fn verdict(holds: bool, facts: String) -> Tested {
-    Ok(Verdict { holds, facts })
+fn verdict(holds: bool, explanation: String) -> ConditionResult {
+    Ok(ConditionOutcome { holds, explanation })
 }
 
 /// Gives the first verdict whose `holds` is `decisive`, or else the opposite. As in Home Assistant, an
 /// error counts only if nothing is decisive.
-fn first_with(decisive: bool, verdicts: impl Iterator<Item = Tested>) -> Tested {
-    let (mut facts, mut error) = (Vec::new(), None);
+fn short_circuit(stop_on: bool, verdicts: impl Iterator<Item = ConditionResult>) -> ConditionResult {
+    let (mut explanation, mut error) = (Vec::new(), None);
     for tested in verdicts {
         match tested {
-            Ok(verdict) if verdict.holds == decisive => return Ok(verdict),
-            Ok(verdict) => facts.push(verdict.facts),
-            Err(Interrupt::Error(cause)) => _ = error.get_or_insert(cause),
+            Ok(verdict) if verdict.holds == stop_on => return Ok(verdict),
+            Ok(verdict) => explanation.push(verdict.explanation),
+            Err(EvalError::Error(cause)) => _ = error.get_or_insert(cause),
             Err(interrupt) => return Err(interrupt),
         }
     }
     match error {
         Some(cause) => Err(cause.into()),
-        None => verdict(!decisive, facts.join(", and ")),
+        None => verdict(!stop_on, explanation.join(", and ")),
     }
 }
 
 impl Evaluator<'_> {
     /// Whether all the enabled ones hold.
-    pub(crate) fn test_all(&mut self, conditions: &[Condition], variables: &Variables) -> Tested {
-        self.test_until(false, conditions, variables)
+    pub(crate) fn test_all(&mut self, conditions: &[Condition], variables: &Variables) -> ConditionResult {
+        self.test_short_circuit(false, conditions, variables)
     }
 
     /// Like [`test_all`](Self::test_all), but one that cannot be tested does not hold.
-    pub(crate) fn holds(&mut self, conditions: &[Condition], variables: &Variables) -> Tested {
+    pub(crate) fn holds(&mut self, conditions: &[Condition], variables: &Variables) -> ConditionResult {
         match self.test_all(conditions, variables) {
-            Err(Interrupt::Error(cause)) => verdict(false, cause),
+            Err(EvalError::Error(cause)) => verdict(false, cause),
             tested => tested,
         }
     }
 
-    fn test_until(&mut self, decisive: bool, conditions: &[Condition], variables: &Variables) -> Tested {
+    fn test_short_circuit(
+        &mut self,
+        stop_on: bool,
+        conditions: &[Condition],
+        variables: &Variables,
+    ) -> ConditionResult {
         let test = |condition: &Condition| match self.is_enabled(condition.enabled.as_ref(), variables) {
             Ok(true) => Some(self.test(&condition.kind, variables)),
             Ok(false) => None,
             Err(interrupt) => Some(Err(interrupt)),
         };
-        first_with(decisive, conditions.iter().filter_map(test))
+        short_circuit(stop_on, conditions.iter().filter_map(test))
     }
 
-    fn test(&mut self, condition: &ConditionKind, variables: &Variables) -> Tested {
+    fn test(&mut self, condition: &ConditionKind, variables: &Variables) -> ConditionResult {
         match condition {
-            ConditionKind::And(all) => self.test_until(false, all, variables),
-            ConditionKind::Or(any) => self.test_until(true, any, variables),
+            ConditionKind::And(all) => self.test_short_circuit(false, all, variables),
+            ConditionKind::Or(any) => self.test_short_circuit(true, any, variables),
             ConditionKind::Not(none) => {
-                let any = self.test_until(true, none, variables)?;
-                verdict(!any.holds, any.facts)
+                let any = self.test_short_circuit(true, none, variables)?;
+                verdict(!any.holds, any.explanation)
             }
-            ConditionKind::State(condition) => first_with(
-                condition.any_will_do,
+            ConditionKind::State(condition) => short_circuit(
+                condition.match_any,
                 condition.entities.iter().map(|entity_id| self.test_state(condition, entity_id, variables)),
             ),
-            ConditionKind::NumericState(test) => first_with(
+            ConditionKind::NumericState(test) => short_circuit(
                 false,
                 test.entities
                     .iter()
@@ -99,10 +104,10 @@ impl Evaluator<'_> {
                 self.test_time(after.as_ref(), before.as_ref(), *weekdays)
             }
             ConditionKind::Sun { after, before } => self.test_sun(*after, *before),
-            ConditionKind::Zone { entities, zones } => first_with(
+            ConditionKind::Zone { entities, zones } => short_circuit(
                 false,
                 entities.iter().map(|entity_id| {
-                    first_with(
+                    short_circuit(
                         true,
                         zones.iter().map(|zone| test_zone(self.state(entity_id)?, self.state(zone)?)),
                     )
@@ -116,7 +121,8 @@ impl Evaluator<'_> {
                 )
             }
             ConditionKind::Delegated(configuration) => {
-                let holds = self.ask(Subject::Condition(configuration.clone()), variables)? == true;
+                let holds =
+                    self.delegate(DelegatedExpression::Condition(configuration.clone()), variables)? == true;
                 verdict(holds, format!("Home Assistant found {:.200} {holds}", configuration.to_string()))
             }
         }
@@ -139,12 +145,12 @@ impl Evaluator<'_> {
         condition: &StateCondition,
         entity_id: &EntityId,
         variables: &Variables,
-    ) -> Tested {
+    ) -> ConditionResult {
         let entity = self.state(entity_id)?;
         let (name, Some(actual)) = state_or_attribute(entity, condition.attribute.as_deref()) else {
             return verdict(false, format!("{} has no such attribute", entity.entity_id));
         };
-        let facts = format!("{name} is {:.100}", value::from_json(&actual).to_string());
+        let explanation = format!("{name} is {:.100}", value::from_json(&actual).to_string());
         for wanted in &condition.states {
             let is_match = match helper_named(wanted) {
                 Some(helper) => actual == self.state(&helper)?.state,
@@ -152,17 +158,17 @@ impl Evaluator<'_> {
             };
             match &condition.duration {
                 _ if !is_match => {}
-                None => return verdict(true, facts),
+                None => return verdict(true, explanation),
                 Some(duration) => {
                     let age = self.now - entity.last_changed.parse::<DateTime<Utc>>().unwrap_or(self.now);
                     return verdict(
                         age > self.duration(duration, variables)?,
-                        format!("{facts} since {} s ago", age.num_seconds()),
+                        format!("{explanation} since {} s ago", age.num_seconds()),
                     );
                 }
             }
         }
-        verdict(false, facts)
+        verdict(false, explanation)
     }
 
     /// An entity that has no value is in no range. One whose value is no number is an error.
@@ -171,7 +177,7 @@ impl Evaluator<'_> {
         test: &NumericTest,
         entity: &Arc<EntityState>,
         variables: &Variables,
-    ) -> Tested {
+    ) -> ConditionResult {
         let (name, Some(actual)) = state_or_attribute(entity, test.attribute.as_deref()) else {
             return verdict(false, format!("{} has no such attribute", entity.entity_id));
         };
@@ -181,11 +187,11 @@ impl Evaluator<'_> {
             ),
             None => value::from_json(&actual),
         };
-        let facts = format!("{name} is {:.100}", actual.to_string());
+        let explanation = format!("{name} is {:.100}", actual.to_string());
         if actual.is_none() || matches!(actual.as_str(), Some("unavailable" | "unknown")) {
-            return verdict(false, facts);
+            return verdict(false, explanation);
         }
-        let number = to_float(&actual).ok_or_else(|| format!("{facts}, which is no number"))?;
+        let number = to_float(&actual).ok_or_else(|| format!("{explanation}, which is no number"))?;
         for (word, threshold, is_within) in
             [("below", &test.below, f64::lt as fn(&f64, &f64) -> bool), ("above", &test.above, f64::gt)]
         {
@@ -200,14 +206,14 @@ impl Evaluator<'_> {
                 },
             };
             if !is_within(&number, &limit) {
-                return verdict(false, format!("{facts}, which is not {word} {limit}"));
+                return verdict(false, format!("{explanation}, which is not {word} {limit}"));
             }
         }
-        verdict(true, facts)
+        verdict(true, explanation)
     }
 
-    fn require_time_zone(&self) -> Result<(), Interrupt> {
-        if self.house.link == LinkState::NotYetConnected { Err(Interrupt::HouseAway) } else { Ok(()) }
+    fn require_time_zone(&self) -> Result<(), EvalError> {
+        if self.house.link == LinkState::NotYetConnected { Err(EvalError::LinkDown) } else { Ok(()) }
     }
 
     fn test_time(
@@ -215,10 +221,10 @@ impl Evaluator<'_> {
         after: Option<&TimeBound>,
         before: Option<&TimeBound>,
         weekdays: WeekdaySet,
-    ) -> Tested {
+    ) -> ConditionResult {
         self.require_time_zone()?;
         let now = self.now.with_timezone(&self.house.zone());
-        let facts = format!("it is {}", now.format("%A %H:%M:%S"));
+        let explanation = format!("it is {}", now.format("%A %H:%M:%S"));
         let mut bounds = [None; 2];
         for (time, bound) in bounds.iter_mut().zip([after, before]) {
             *time = match bound {
@@ -238,7 +244,7 @@ impl Evaluator<'_> {
                     && before.is_none_or(|before| now.time() < before)
             }
         };
-        verdict(is_within && weekdays.contains(now.weekday()), facts)
+        verdict(is_within && weekdays.contains(now.weekday()), explanation)
     }
 
     fn time_in(&self, entity: &EntityState) -> Option<NaiveTime> {
@@ -258,7 +264,7 @@ impl Evaluator<'_> {
         &self,
         after: Option<(SunEvent, TimeDelta)>,
         before: Option<(SunEvent, TimeDelta)>,
-    ) -> Tested {
+    ) -> ConditionResult {
         self.require_time_zone()?;
         let zone = self.house.zone();
         let test = |bound: Option<(SunEvent, TimeDelta)>, is_after: bool| {
@@ -273,7 +279,7 @@ impl Evaluator<'_> {
         };
         // "After sunset and before sunrise" means the night, although no time of one day is both.
         let is_night = matches!((after, before), (Some((SunEvent::Sunset, _)), Some((SunEvent::Sunrise, _))));
-        first_with(is_night, test(after, true).into_iter().chain(test(before, false)))
+        short_circuit(is_night, test(after, true).into_iter().chain(test(before, false)))
     }
 }
 
@@ -303,8 +309,8 @@ pub(crate) fn helper_named(state: &Json) -> Option<EntityId> {
     })
 }
 
-/// An entity that lists its zones is taken at its word. Any other is in a zone that its accuracy overlaps.
-pub(crate) fn test_zone(entity: &EntityState, zone: &EntityState) -> Tested {
+/// Uses `in_zones` if the entity has it, and otherwise its distance less its GPS accuracy.
+pub(crate) fn test_zone(entity: &EntityState, zone: &EntityState) -> ConditionResult {
     let number =
         |state: &EntityState, attribute: &str| state.attributes.get(attribute).and_then(Json::as_f64);
     let position =

@@ -1,6 +1,6 @@
 //! Fills in templates, here or by asking Home Assistant.
 //!
-//! Nothing here waits. Work that needs an answer stops with [`Interrupt::Ask`], and is done again from its
+//! Nothing here waits. Work that needs an answer stops with [`EvalError::Ask`], and is done again from its
 //! start once the answer is known.
 
 use std::sync::Arc;
@@ -10,9 +10,9 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value as Json;
 
 use crate::House;
-use crate::definition::{Assignments, Data};
+use crate::definition::{Assignments, TemplatedValue};
 use crate::duration::parse_duration;
-use crate::template::{Reads, RenderError, Template};
+use crate::template::{RenderError, Template, TemplateReads};
 use crate::value::delegated::{variables_for, with_times_restored};
 use crate::value::parsed::parse_and_keep_text;
 use crate::value::{Value, Variables};
@@ -22,14 +22,14 @@ const TEXT_MARK: char = '=';
 
 /// Why an evaluation has no result.
 #[derive(Debug)]
-pub(crate) enum Interrupt {
+pub(crate) enum EvalError {
     Error(String),
-    Ask(Question),
+    Delegate(DelegatedRequest),
     /// It needs the house's states, and the link is down.
-    HouseAway,
+    LinkDown,
 }
 
-impl From<String> for Interrupt {
+impl From<String> for EvalError {
     fn from(error: String) -> Self {
         Self::Error(error)
     }
@@ -37,13 +37,13 @@ impl From<String> for Interrupt {
 
 /// Something that only Home Assistant can work out.
 #[derive(Debug, Clone)]
-pub struct Question {
-    pub subject: Subject,
+pub struct DelegatedRequest {
+    pub subject: DelegatedExpression,
     pub variables: Json,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Subject {
+pub enum DelegatedExpression {
     /// A template to render.
     Template(Arc<str>),
     /// The configuration of a condition to test.
@@ -51,35 +51,45 @@ pub enum Subject {
 }
 
 /// The questions that one piece of work has asked so far, with Home Assistant's answers.
-pub(crate) type Answers = [(Subject, Result<Json, String>)];
+pub(crate) type DelegatedResults = [(DelegatedExpression, Result<Json, String>)];
 
 pub(crate) struct Evaluator<'a> {
     pub(crate) house: &'a Arc<House>,
     pub(crate) now: DateTime<Utc>,
     /// Each is used once, because the same template may be asked about again with other variables.
-    unused_answers: Vec<&'a (Subject, Result<Json, String>)>,
+    unused_answers: Vec<&'a (DelegatedExpression, Result<Json, String>)>,
     /// What the last template read.
-    pub(crate) reads: Reads,
+    pub(crate) reads: TemplateReads,
     /// A failure that does not stop the work.
     pub(crate) warning: Option<String>,
 }
 
 impl<'a> Evaluator<'a> {
-    pub(crate) fn new(house: &'a Arc<House>, now: DateTime<Utc>, answers: &'a Answers) -> Self {
-        Self { house, now, unused_answers: answers.iter().collect(), reads: Reads::default(), warning: None }
+    pub(crate) fn new(house: &'a Arc<House>, now: DateTime<Utc>, answers: &'a DelegatedResults) -> Self {
+        Self {
+            house,
+            now,
+            unused_answers: answers.iter().collect(),
+            reads: TemplateReads::default(),
+            warning: None,
+        }
     }
 
-    pub(crate) fn require_house(&self) -> Result<(), Interrupt> {
-        if self.house.is_away() { Err(Interrupt::HouseAway) } else { Ok(()) }
+    pub(crate) fn require_link(&self) -> Result<(), EvalError> {
+        if self.house.is_link_down() { Err(EvalError::LinkDown) } else { Ok(()) }
     }
 
     /// The state of an entity that must exist.
-    pub(crate) fn state(&self, entity_id: &EntityId) -> Result<&'a Arc<EntityState>, Interrupt> {
-        self.require_house()?;
+    pub(crate) fn state(&self, entity_id: &EntityId) -> Result<&'a Arc<EntityState>, EvalError> {
+        self.require_link()?;
         Ok(self.house.state(entity_id).ok_or_else(|| format!("there is no entity {entity_id}"))?)
     }
 
-    pub(crate) fn ask(&mut self, subject: Subject, variables: &Variables) -> Result<Json, Interrupt> {
+    pub(crate) fn delegate(
+        &mut self,
+        subject: DelegatedExpression,
+        variables: &Variables,
+    ) -> Result<Json, EvalError> {
         if let Some(index) = self.unused_answers.iter().position(|(asked, _)| *asked == subject) {
             return Ok(self.unused_answers.remove(index).1.clone()?);
         }
@@ -89,24 +99,25 @@ impl<'a> Evaluator<'a> {
             )
             .into());
         }
-        self.require_house()?;
+        self.require_link()?;
         let text = match &subject {
-            Subject::Template(source) => source.to_string(),
-            Subject::Condition(configuration) => configuration.to_string(),
+            DelegatedExpression::Template(source) => source.to_string(),
+            DelegatedExpression::Condition(configuration) => configuration.to_string(),
         };
-        Err(Interrupt::Ask(Question { variables: variables_for(&text, variables), subject }))
+        Err(EvalError::Delegate(DelegatedRequest { variables: variables_for(&text, variables), subject }))
     }
 
     /// A template's output, before it is given a type.
-    pub(crate) fn text(&mut self, template: &Template, variables: &Variables) -> Result<String, Interrupt> {
-        if template.delegated_for.is_none() {
+    pub(crate) fn text(&mut self, template: &Template, variables: &Variables) -> Result<String, EvalError> {
+        self.reads = TemplateReads::default();
+        if template.unsupported_feature.is_none() {
             let output;
             (output, self.reads) = template.render(variables, self.house, self.now);
             // Before the first connection, even the time zone is unknown.
             if self.reads.needs_house()
                 || (self.reads.clock && self.house.link == crate::LinkState::NotYetConnected)
             {
-                self.require_house()?;
+                self.require_link()?;
             }
             match output {
                 Ok(text) => return Ok(text),
@@ -115,34 +126,38 @@ impl<'a> Evaluator<'a> {
             }
         }
         let source = format!("{TEXT_MARK}{}", with_times_restored(&template.source, variables));
-        let rendered = self.ask(Subject::Template(source.into()), variables)?;
+        let rendered = self.delegate(DelegatedExpression::Template(source.into()), variables)?;
         let text = rendered.as_str().and_then(|text| text.strip_prefix(TEXT_MARK));
         Ok(text.unwrap_or_default().trim().to_owned())
     }
 
-    pub(crate) fn value(&mut self, data: &Data, variables: &Variables) -> Result<Value, Interrupt> {
+    pub(crate) fn value(&mut self, data: &TemplatedValue, variables: &Variables) -> Result<Value, EvalError> {
         match data {
-            Data::Constant(constant) => Ok(constant.clone()),
-            Data::Template(template) => Ok(parse_and_keep_text(&self.text(template, variables)?)),
-            Data::List(items) => items.iter().map(|item| self.value(item, variables)).collect(),
-            Data::Map(entries) => {
+            TemplatedValue::Constant(constant) => Ok(constant.clone()),
+            TemplatedValue::Template(template) => Ok(parse_and_keep_text(&self.text(template, variables)?)),
+            TemplatedValue::List(items) => items.iter().map(|item| self.value(item, variables)).collect(),
+            TemplatedValue::Map(entries) => {
                 let pairs = entries
                     .iter()
                     .map(|(key, item)| Ok((self.value(key, variables)?, self.value(item, variables)?)));
-                Ok(Value::from_pairs(pairs.collect::<Result<Vec<_>, Interrupt>>()?))
+                Ok(Value::from_pairs(pairs.collect::<Result<Vec<_>, EvalError>>()?))
             }
         }
     }
 
-    pub(crate) fn duration(&mut self, data: &Data, variables: &Variables) -> Result<TimeDelta, Interrupt> {
+    pub(crate) fn duration(
+        &mut self,
+        data: &TemplatedValue,
+        variables: &Variables,
+    ) -> Result<TimeDelta, EvalError> {
         Ok(parse_duration(&self.value(data, variables)?)?)
     }
 
     pub(crate) fn is_enabled(
         &mut self,
-        enabled: Option<&Data>,
+        enabled: Option<&TemplatedValue>,
         variables: &Variables,
-    ) -> Result<bool, Interrupt> {
+    ) -> Result<bool, EvalError> {
         match enabled {
             Some(enabled) => Ok(self.value(enabled, variables)?.is_true()),
             None => Ok(true),
@@ -154,7 +169,7 @@ impl<'a> Evaluator<'a> {
         &mut self,
         assignments: &Assignments,
         mut variables: Variables,
-    ) -> Result<Variables, Interrupt> {
+    ) -> Result<Variables, EvalError> {
         for (name, data) in assignments {
             let value = self.value(data, &variables)?;
             variables.set(name, value);
@@ -167,7 +182,7 @@ impl<'a> Evaluator<'a> {
         &mut self,
         assignments: &Assignments,
         mut variables: Variables,
-    ) -> Result<Variables, Interrupt> {
+    ) -> Result<Variables, EvalError> {
         for (name, data) in assignments {
             if variables.get(name).is_none() {
                 let value = self.value(data, &variables)?;

@@ -130,7 +130,7 @@ impl House {
     }
 
     /// Whether work that needs Home Assistant must wait for it.
-    pub(crate) fn is_away(&self) -> bool {
+    pub(crate) fn is_link_down(&self) -> bool {
         matches!(self.link, LinkState::NotYetConnected | LinkState::Disconnected)
     }
 

@@ -21,16 +21,16 @@ mod trace;
 mod trigger;
 mod value;
 
-pub use call::{Answer, AskModel, Call, CallEnd, CallOutcome};
+pub use call::{AskModel, Call, CallOutcome, CallUpdate, FinishedCall};
 pub use definition::{Definition, Mode, Options, PlannedCall, entity_ids_in};
 pub use describe::{DescriptionLine, describe_duration, service_verb};
 pub use engine::{
     Agreement, AutomationState, AutomationSummary, Backtest, BacktestReport, CallId, CallRequest, DryRun,
-    Effect, Engine, FinishedRun, Input, MAX_EVENT_DELAY, Memos, QueuedRun, SavedRun, ShadowSummary,
-    SwitchError, SwitchedBy, Unsaved,
+    Effect, Engine, FinishedRun, Input, MAX_EVENT_DELAY, Memos, PendingWrites, QueuedRun, SavedRun,
+    ShadowSummary, SwitchError, SwitchedBy,
 };
-pub use evaluate::{Question, Subject};
-pub use files::{AutomationFiles, Entry};
+pub use evaluate::{DelegatedExpression, DelegatedRequest};
+pub use files::{AutomationEntry, AutomationFiles};
 pub use house::{House, LinkState, Location, Registries, slug};
 pub use run::{RunSummary, WaitingStep};
 pub use trace::{Trace, TraceOutcome, TracedCall, TracedStep, describe_firing};

@@ -21,34 +21,35 @@ const MAX_BYTES_OF_NAMED_CALLERS: usize = 6 << 20;
 pub(crate) struct Admission {
     max_chats: usize,
     /// By named caller. The owner is `None`.
-    loads: Arc<Mutex<HashMap<Option<String>, CallerLoad>>>,
+    usage_by_caller: Arc<Mutex<HashMap<Option<String>, CallerUsage>>>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct CallerLoad {
+struct CallerUsage {
     chats: usize,
     bytes: usize,
 }
 
 impl Admission {
     pub(crate) fn new(max_chats: u32) -> Self {
-        Self { max_chats: max_chats as usize, loads: Arc::default() }
+        Self { max_chats: max_chats as usize, usage_by_caller: Arc::default() }
     }
 
     /// A named caller may have half of the chats, and all of them together leave an eighth to the owner.
-    pub(crate) fn admit(&self, caller: Caller, source: Source) -> Result<ChatTicket, BrainError> {
-        let (mut loads, caller_name) = (self.loads.lock(), caller.name_unless_owner().map(str::to_owned));
-        let all: usize = loads.values().map(|load| load.chats).sum();
-        let named_callers_chats = all - loads.get(&None).map_or(0, |owner| owner.chats);
-        let caller_load = loads.entry(caller_name.clone()).or_default();
+    pub(crate) fn admit(&self, caller: Caller, source: Source) -> Result<ChatSlot, BrainError> {
+        let (mut usage_by_caller, caller_name) =
+            (self.usage_by_caller.lock(), caller.name_unless_owner().map(str::to_owned));
+        let all: usize = usage_by_caller.values().map(|load| load.chats).sum();
+        let named_callers_chats = all - usage_by_caller.get(&None).map_or(0, |owner| owner.chats);
+        let caller_usage = usage_by_caller.entry(caller_name.clone()).or_default();
         let named_limit = (self.max_chats - self.max_chats.div_ceil(8)).max(1);
         let is_over_share = caller_name.is_some()
-            && (caller_load.chats >= self.max_chats.div_ceil(2) || named_callers_chats >= named_limit);
+            && (caller_usage.chats >= self.max_chats.div_ceil(2) || named_callers_chats >= named_limit);
         if all >= self.max_chats || is_over_share {
-            return Err(BrainError::Busy);
+            return Err(BrainError::TooManyChats);
         }
-        caller_load.chats += 1;
-        Ok(ChatTicket {
+        caller_usage.chats += 1;
+        Ok(ChatSlot {
             decision_id: DecisionId::random(),
             caller,
             source,
@@ -60,7 +61,7 @@ impl Admission {
 }
 
 /// A slot among the chats in progress. Dropping it frees the slot and its reserved bytes.
-pub struct ChatTicket {
+pub struct ChatSlot {
     /// The id that the chat will have.
     pub(crate) decision_id: DecisionId,
     pub(crate) caller: Caller,
@@ -71,7 +72,7 @@ pub struct ChatTicket {
     reserved_bytes: usize,
 }
 
-impl ChatTicket {
+impl ChatSlot {
     pub fn caller(&self) -> &Caller {
         &self.caller
     }
@@ -91,24 +92,24 @@ impl ChatTicket {
         let added_bytes =
             (self.reserved_bytes + bytes).saturating_sub(UNCOUNTED_BYTES) - self.counted_bytes();
         if added_bytes > 0 {
-            let mut loads = self.admission.loads.lock();
-            let named_callers_bytes: usize = loads
+            let mut usage_by_caller = self.admission.usage_by_caller.lock();
+            let named_callers_bytes: usize = usage_by_caller
                 .iter()
                 .filter(|(caller_name, _)| caller_name.is_some())
                 .map(|(_, load)| load.bytes)
                 .sum();
-            let caller_load = loads.entry(self.caller_name.clone()).or_default();
+            let caller_usage = usage_by_caller.entry(self.caller_name.clone()).or_default();
             let is_over_share = match self.caller_name {
                 Some(_) => {
-                    caller_load.bytes + added_bytes > MAX_BYTES_PER_CALLER
+                    caller_usage.bytes + added_bytes > MAX_BYTES_PER_CALLER
                         || named_callers_bytes + added_bytes > MAX_BYTES_OF_NAMED_CALLERS
                 }
-                None => caller_load.bytes + added_bytes > MAX_BYTES_OF_OWNER,
+                None => caller_usage.bytes + added_bytes > MAX_BYTES_OF_OWNER,
             };
             if is_over_share {
-                return Err(BrainError::TooMuchInProgress);
+                return Err(BrainError::ChatsTooLarge);
             }
-            caller_load.bytes += added_bytes;
+            caller_usage.bytes += added_bytes;
         }
         self.reserved_bytes += bytes;
         Ok(())
@@ -119,9 +120,9 @@ impl ChatTicket {
     }
 }
 
-impl Drop for ChatTicket {
+impl Drop for ChatSlot {
     fn drop(&mut self) {
-        if let Some(load) = self.admission.loads.lock().get_mut(&self.caller_name) {
+        if let Some(load) = self.admission.usage_by_caller.lock().get_mut(&self.caller_name) {
             load.chats -= 1;
             load.bytes -= self.counted_bytes();
         }

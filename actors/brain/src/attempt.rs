@@ -27,7 +27,7 @@ pub struct Attempt {
     pub task: String,
     pub deadline: Instant,
     /// The token budget. No model request is made once it is used up.
-    pub tokens: u64,
+    pub token_budget: u64,
 }
 
 /// What the model did. It is the model's own account, and proves nothing.
@@ -108,7 +108,7 @@ impl Brain {
 
         let backend = MeteredBackend {
             live,
-            tokens_left: attempt.tokens.into(),
+            tokens_left: attempt.token_budget.into(),
             calls: Mutex::default(),
             had_fallback: false.into(),
         };

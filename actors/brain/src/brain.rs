@@ -6,7 +6,7 @@ use caesar_channels::Channels;
 use caesar_config::Settings;
 use caesar_config::agents::Agents;
 use caesar_gate::Gate;
-use caesar_home::HomeView;
+use caesar_home::SessionHome;
 use caesar_legion::plugin::PluginHooks;
 use caesar_llm::Gateway;
 use caesar_memory::Memory;
@@ -28,7 +28,7 @@ pub struct Brain {
     pub(crate) gate: Gate,
     pub(crate) store: Store,
     pub(crate) memory: Memory,
-    pub(crate) home: HomeView,
+    pub(crate) home: SessionHome,
     pub(crate) hooks: PluginHooks,
     pub(crate) channels: Channels,
     pub(crate) agents: Arc<RwLock<Arc<Agents>>>,
@@ -47,7 +47,7 @@ impl Brain {
         gate: Gate,
         store: Store,
         memory: Memory,
-        home: HomeView,
+        home: SessionHome,
         hooks: PluginHooks,
         channels: Channels,
     ) -> Self {

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 
 use crate::progress::ProgressQueue;
 use crate::turn::Turn;
-use crate::{Brain, BrainError, ChatTicket, Progress, history};
+use crate::{Brain, BrainError, ChatSlot, Progress, history};
 
 const MAX_SESSION_ID_BYTES: usize = 256;
 const MAX_LANGUAGE_BYTES: usize = 35;
@@ -32,7 +32,7 @@ pub struct Chat {
     pub session_id: Option<String>,
     /// With none, the router chooses.
     pub agent: Option<String>,
-    /// The name or id of the area that the speaker is in. Like the two below, it grants nothing.
+    /// The name or id of the speaker's area. It, `device_id` and `language` do not affect permissions.
     pub area: Option<String>,
     /// The Home Assistant device that is spoken to. Its area stands in for `area`.
     pub device_id: Option<String>,
@@ -43,7 +43,7 @@ pub struct Chat {
     pub answer_schema: Option<serde_json::Value>,
     /// The client wants a title or tags for a chat that it quotes. Its orders must not run again.
     #[serde(skip)]
-    pub is_housekeeping: bool,
+    pub is_title_or_tags_request: bool,
 }
 
 impl Chat {
@@ -51,9 +51,9 @@ impl Chat {
         self.language.as_deref().filter(|code| !code.is_empty())
     }
     /// Whether the reflex may answer it, if its words are a plain command.
-    pub(crate) fn is_plain_text(&self) -> bool {
+    pub(crate) fn is_reflex_eligible(&self) -> bool {
         let has_images = self.messages.last().is_some_and(|last| !last.images.is_empty());
-        !has_images && !self.is_housekeeping && self.answer_schema.is_none()
+        !has_images && !self.is_title_or_tags_request && self.answer_schema.is_none()
     }
 }
 
@@ -72,17 +72,17 @@ pub struct Answer {
 
 impl Brain {
     /// Reserves a slot for one chat. Call it before reading the request, so that a refusal costs no memory.
-    pub fn admit(&self, caller: Caller, source: Source) -> Result<ChatTicket, BrainError> {
+    pub fn admit(&self, caller: Caller, source: Source) -> Result<ChatSlot, BrainError> {
         self.admission.admit(caller, source)
     }
 
     /// Dropping the future ends the session, but not an action that it has begun.
-    pub async fn chat(&self, ticket: ChatTicket, chat: Chat) -> Result<Answer, BrainError> {
+    pub async fn chat(&self, ticket: ChatSlot, chat: Chat) -> Result<Answer, BrainError> {
         self.start_session(ticket, chat, None).await
     }
 
     /// Like [`chat`](Self::chat), but streams its progress. Dropping the stream ends the session.
-    pub fn stream(&self, ticket: ChatTicket, chat: Chat) -> impl Stream<Item = Progress> + Send + use<> {
+    pub fn stream(&self, ticket: ChatSlot, chat: Chat) -> impl Stream<Item = Progress> + Send + use<> {
         let (brain, progress_queue) = (self.clone(), ProgressQueue::default());
         let turn = {
             let progress_queue = progress_queue.clone();
@@ -106,7 +106,7 @@ impl Brain {
 
     async fn start_session(
         &self,
-        ticket: ChatTicket,
+        ticket: ChatSlot,
         chat: Chat,
         progress_queue: Option<ProgressQueue>,
     ) -> Result<Answer, BrainError> {
@@ -119,7 +119,7 @@ impl Brain {
         }
         let mut origin = Origin::attended(ticket.caller.clone(), ticket.source);
         origin.decision_id = ticket.decision_id.clone();
-        if chat.is_housekeeping {
+        if chat.is_title_or_tags_request {
             origin.scope.limits.tools = Some(Vec::new());
         }
         let span = tracing::info_span!("chat", decision_id = %origin.decision_id);
@@ -131,7 +131,7 @@ impl Brain {
     async fn take_turn(
         self,
         origin: Origin,
-        ticket: ChatTicket,
+        ticket: ChatSlot,
         chat: Chat,
         progress_queue: Option<ProgressQueue>,
     ) -> Result<Answer, BrainError> {

@@ -10,9 +10,9 @@ pub enum BrainError {
     #[error("{0}")]
     Invalid(&'static str),
     #[error("too many chats are in progress; try again shortly, or raise CAESAR_SERVER__MAX_CHATS")]
-    Busy,
+    TooManyChats,
     #[error("this caller's chats in progress are too large; wait for their answers")]
-    TooMuchInProgress,
+    ChatsTooLarge,
     #[error(
         "too many turns are waiting in this conversation; wait for their answers, or use another session_id"
     )]
@@ -23,7 +23,7 @@ pub enum BrainError {
     #[error("the model answered with nothing; try again, or use a larger model")]
     EmptyAnswer,
     #[error("the answer does not fit its structure: {0}")]
-    UnfitAnswer(String),
+    SchemaMismatch(String),
     /// Also for an agent that the caller may not use, so that its existence is not revealed.
     #[error("there is no such agent; /v1/models lists those that you can use")]
     NoSuchAgent,
@@ -37,11 +37,11 @@ pub enum BrainError {
 
 impl BrainError {
     /// For a person who may be listening to it. A model's failure is one short sentence, without the detail.
-    pub fn for_person(&self) -> String {
+    pub fn user_facing_message(&self) -> String {
         match self {
-            Self::Model { error, has_acted: false } => error.for_person().to_owned(),
+            Self::Model { error, has_acted: false } => error.user_facing_message().to_owned(),
             Self::Model { error, has_acted: true } => {
-                format!("{} Part of what you asked may have been done.", error.for_person())
+                format!("{} Part of what you asked may have been done.", error.user_facing_message())
             }
             other => other.to_string(),
         }

@@ -13,10 +13,10 @@ pub const MAX_IMAGES: usize = 4;
 
 /// Keeps the latest [`MAX_IMAGES`] pictures.
 pub(crate) fn drop_older_images(messages: &mut [Message]) {
-    let mut room = MAX_IMAGES;
+    let mut images_left = MAX_IMAGES;
     for Message { images, .. } in messages.iter_mut().rev() {
-        images.drain(..images.len().saturating_sub(room));
-        room -= images.len();
+        images.drain(..images.len().saturating_sub(images_left));
+        images_left -= images.len();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use caesar_channels::{Content, InboxItem, Incoming, Question, Waiter, Words};
+use caesar_channels::{AnswerTarget, InboxItem, Incoming, MessageContent, Question, UserMessage};
 use caesar_gate::{ApprovalError, Caller};
 use caesar_llm::{Message, Role};
 use caesar_store::{Query, StoreError};
@@ -16,7 +16,7 @@ use crate::{Brain, Chat};
 
 /// Older words are asked about, and not acted on.
 const STALE_AFTER: TimeDelta = TimeDelta::minutes(5);
-const STALE_QUESTION_TIME: TimeDelta = TimeDelta::hours(1);
+const STALE_CONFIRMATION_TIMEOUT: TimeDelta = TimeDelta::hours(1);
 const INTERRUPTED_REPLY: &str =
     "I was interrupted after I had begun to act on that. Please check before you ask again.";
 
@@ -34,15 +34,15 @@ pub(crate) fn child(brain: &Brain) -> Child {
 
 async fn run(brain: Brain, heartbeat: Heartbeat) -> Result<(), Fault> {
     heartbeat.ready_unless_retrying();
-    let (mut arrivals, mut answering, mut busy) =
+    let (mut arrivals, mut answering, mut busy_queues) =
         (brain.channels.watch_inbox(), JoinSet::new(), HashSet::new());
     loop {
         for item in brain.channels.inbox().await.map_err(Fault::waiting)? {
             let queue = match item.incoming {
                 Incoming::Approval { .. } => Queue::Approvals,
-                Incoming::Words(_) | Incoming::FixedReply(_) => Queue::Chat(item.sender.clone()),
+                Incoming::UserMessage(_) | Incoming::FixedReply(_) => Queue::Chat(item.sender.clone()),
             };
-            if busy.insert(queue.clone()) {
+            if busy_queues.insert(queue.clone()) {
                 let brain = brain.clone();
                 answering.spawn(async move { brain.answer_item(item).await.map(|()| queue) });
             }
@@ -51,7 +51,7 @@ async fn run(brain: Brain, heartbeat: Heartbeat) -> Result<(), Fault> {
         tokio::select! {
             _ = heartbeat.wait(arrivals.changed()) => {}
             Some(answered) = answering.join_next() => {
-                busy.remove(&answered.map_err(Fault::error)?.map_err(Fault::waiting)?);
+                busy_queues.remove(&answered.map_err(Fault::error)?.map_err(Fault::waiting)?);
             }
         }
     }
@@ -65,13 +65,17 @@ impl Brain {
             (Incoming::Approval { id, is_approved }, _) => {
                 self.answer_approval(&item, id, *is_approved).await?
             }
-            (Incoming::Words(words), Some(caller)) => Some(match self.reply_from_log(&item).await? {
-                Some(reply) => reply,
-                None if Utc::now() - words.written_at > STALE_AFTER => ask_if_still_wanted(&item, words),
-                None => self.chat_about(&item, caller, words).await?,
-            }),
+            (Incoming::UserMessage(user_message), Some(caller)) => {
+                Some(match self.recover_reply_from_audit_log(&item).await? {
+                    Some(reply) => reply,
+                    None if Utc::now() - user_message.written_at > STALE_AFTER => {
+                        ask_if_still_wanted(&item, user_message)
+                    }
+                    None => self.answer_with_chat(&item, caller, user_message).await?,
+                })
+            }
         };
-        self.channels.finish(&item, reply).await
+        self.channels.mark_answered(&item, reply).await
     }
 
     /// The outcome itself is told by `notices.outcomes`, however the approval was answered.
@@ -80,7 +84,7 @@ impl Brain {
         item: &InboxItem,
         id: &str,
         is_approved: bool,
-    ) -> Result<Option<Content>, StoreError> {
+    ) -> Result<Option<MessageContent>, StoreError> {
         let via = AnsweredVia::Notification;
         let answered = if is_approved {
             self.gate.approve(id, via).await.map(drop)
@@ -95,8 +99,11 @@ impl Brain {
     }
 
     /// The reply, if a chat that was begun before a restart got far enough that it must not be repeated.
-    async fn reply_from_log(&self, item: &InboxItem) -> Result<Option<Content>, StoreError> {
-        let Some(decision_id) = &item.begun_as else { return Ok(None) };
+    async fn recover_reply_from_audit_log(
+        &self,
+        item: &InboxItem,
+    ) -> Result<Option<MessageContent>, StoreError> {
+        let Some(decision_id) = &item.started_decision_id else { return Ok(None) };
         self.store.flush().await?;
         let latest = Query::of_types(&[EventType::ChatCompleted, EventType::ToolIntent], 1);
         let rows =
@@ -108,14 +115,14 @@ impl Brain {
         Ok(text.map(|text| reply_to(item, Some(decision_id), &text)))
     }
 
-    async fn chat_about(
+    async fn answer_with_chat(
         &self,
         item: &InboxItem,
         caller: Caller,
-        words: &Words,
-    ) -> Result<Content, StoreError> {
-        let mut message = Message::new(Role::User, &words.text);
-        if let Some(photo_id) = &words.photo_id {
+        user_message: &UserMessage,
+    ) -> Result<MessageContent, StoreError> {
+        let mut message = Message::new(Role::User, &user_message.text);
+        if let Some(photo_id) = &user_message.photo_id {
             match self.channels.download_photo(item.channel, photo_id).await {
                 Ok(photo) => message.images.push(photo.for_model()),
                 Err(error) => {
@@ -123,25 +130,25 @@ impl Brain {
                 }
             }
         }
-        let mut messages = self.messages_before(words).await?;
+        let mut messages = self.replied_to_context(user_message).await?;
         messages.push(message);
         let ticket = match self.admit(caller, item.channel.source()) {
             Ok(ticket) => ticket,
-            Err(busy) => return Ok(reply_to(item, None, &busy.for_person())),
+            Err(busy) => return Ok(reply_to(item, None, &busy.user_facing_message())),
         };
         let decision_id = ticket.decision_id.clone();
-        self.channels.begin(item, &decision_id).await?;
+        self.channels.mark_started(item, &decision_id).await?;
         let chat = Chat { messages, session_id: Some(item.channel.name().into()), ..Chat::default() };
         let text = match self.chat(ticket, chat).await {
             Ok(answer) => answer.message.content,
-            Err(error) => error.for_person(),
+            Err(error) => error.user_facing_message(),
         };
         Ok(reply_to(item, Some(&decision_id), &text))
     }
 
     /// The message that the words continue from, and where that came from.
-    async fn messages_before(&self, words: &Words) -> Result<Vec<Message>, StoreError> {
-        let Some(id) = words.reply_to else { return Ok(Vec::new()) };
+    async fn replied_to_context(&self, user_message: &UserMessage) -> Result<Vec<Message>, StoreError> {
+        let Some(id) = user_message.reply_to else { return Ok(Vec::new()) };
         let Some(sent) = self.channels.message(id).await? else { return Ok(Vec::new()) };
         let reason = match sent.by.decision_id.run().map(|run| run.trigger_id()) {
             Some(id) if id.is_one_time() => ", as had been asked for earlier".to_owned(),
@@ -150,33 +157,33 @@ impl Brain {
         };
         let note = format!(
             "The person is answering your last message. You sent it at {}{reason}.",
-            self.home.zone().format(sent.written_at)
+            self.home.house_tz().format(sent.written_at)
         );
         Ok(vec![Message::new(Role::System, note), Message::new(Role::Assistant, sent.full_text())])
     }
 }
 
 /// `decision_id` is the chat that wrote it, if one did.
-fn reply_to(item: &InboxItem, decision_id: Option<&DecisionId>, text: &str) -> Content {
+fn reply_to(item: &InboxItem, decision_id: Option<&DecisionId>, text: &str) -> MessageContent {
     let by = Attribution {
         decision_id: decision_id.cloned().unwrap_or_else(DecisionId::for_notice),
         caller: Some(item.sender.clone()),
         source: Some(item.channel.source()),
     };
-    Content { is_chat_reply: true, ..Content::new(by, text) }
+    MessageContent { is_chat_reply: true, ..MessageContent::new(by, text) }
 }
 
-fn ask_if_still_wanted(item: &InboxItem, words: &Words) -> Content {
-    let minutes = (Utc::now() - words.written_at).num_minutes();
+fn ask_if_still_wanted(item: &InboxItem, user_message: &UserMessage) -> MessageContent {
+    let minutes = (Utc::now() - user_message.written_at).num_minutes();
     let age = if minutes < 120 { format!("{minutes} minutes") } else { format!("{} hours", minutes / 60) };
     let text = format!(
         "You wrote this {age} ago, and I could not answer then: “{:.500}”\nDo you still want it?",
-        words.text
+        user_message.text
     );
     let question = Question {
         buttons: vec!["Yes".into(), "No".into()],
-        answer_by: Utc::now() + STALE_QUESTION_TIME,
-        waiter: Waiter::StaleWords(words.clone()),
+        answer_by: Utc::now() + STALE_CONFIRMATION_TIMEOUT,
+        waiter: AnswerTarget::StaleMessage(user_message.clone()),
     };
-    Content { question: Some(question), ..reply_to(item, None, &text) }
+    MessageContent { question: Some(question), ..reply_to(item, None, &text) }
 }

@@ -1,6 +1,6 @@
 //! Sessions: the loop between a model and the gate, and the prompt that it starts from.
 //!
-//! It reads the house through [`HomeView`](caesar_home::HomeView), and acts only through the gate.
+//! It reads the house through [`SessionHome`](caesar_home::HomeView), and acts only through the gate.
 
 mod admission;
 mod agents;
@@ -23,7 +23,7 @@ mod shorten;
 mod tools;
 mod turn;
 
-pub use admission::ChatTicket;
+pub use admission::ChatSlot;
 pub use agents::{AgentsError, load_agents};
 pub use attempt::{Attempt, AttemptResult, Observation, ObservedCall};
 pub use brain::Brain;
@@ -31,6 +31,6 @@ pub use chat::{Answer, Chat};
 pub use error::BrainError;
 pub use history::MAX_IMAGES;
 pub use progress::Progress;
-pub use prompt::PROMPT_OVERRIDE;
+pub use prompt::SYSTEM_PROMPT_SETTING_KEY;
 pub use prompt_step::{PromptResult, PromptStep};
 pub use setup::stored_system_prompt;

@@ -34,7 +34,7 @@ impl LiveBackend<'_> {
             task,
             model: agent.and_then(|agent| agent.model.clone()).or(model),
             system: brain.prompt(origin, agent_prompt?, new_messages).await,
-            tools: brain.gate.useful_tools(&origin.scope).await,
+            tools: brain.gate.applicable_tools(&origin.scope).await,
             answer_schema: None,
             max_iterations: brain.llm.settings().max_iterations,
             context_tokens: brain.llm.settings().context_tokens(task),

@@ -12,11 +12,11 @@ use crate::{Answer, BrainError};
 #[derive(Debug)]
 pub enum Progress {
     Text(String),
-    Calling {
+    ToolCallStarted {
         tool: String,
         input: Value,
     },
-    Called {
+    ToolCallFinished {
         tool: String,
         is_error: bool,
         result: String,
@@ -28,10 +28,10 @@ pub enum Progress {
 /// The queue of progress for a streaming client. Pushing never blocks. Adjacent text is merged, so the queue
 /// is never larger than the turn.
 #[derive(Clone, Default)]
-pub(crate) struct ProgressQueue(Arc<Shared>);
+pub(crate) struct ProgressQueue(Arc<ProgressQueueInner>);
 
 #[derive(Default)]
-struct Shared {
+struct ProgressQueueInner {
     queue: Mutex<VecDeque<Progress>>,
     /// The text streamed so far of the model's current answer, and whether an earlier answer had text.
     streamed_text: Mutex<(String, bool)>,
@@ -40,19 +40,23 @@ struct Shared {
 
 impl ProgressQueue {
     pub(crate) fn push_text(&self, piece: &str) {
-        let (current, follows_another) = &mut *self.0.streamed_text.lock();
-        let separator = if current.is_empty() && *follows_another { "\n\n" } else { "" };
+        let (current, needs_separator) = &mut *self.0.streamed_text.lock();
+        let separator = if current.is_empty() && *needs_separator { "\n\n" } else { "" };
         current.push_str(piece);
         self.push(Progress::Text(format!("{separator}{piece}")));
     }
 
     /// Shows whatever part of the reply the model did not stream.
     pub(crate) fn push_rest_of_reply(&self, reply: &str) {
-        let rest = reply.strip_prefix(&self.0.streamed_text.lock().0).map(str::to_owned);
+        let streamed = self.0.streamed_text.lock().0.clone();
+        if streamed.ends_with(reply) {
+            return;
+        }
+        let rest = reply.strip_prefix(&streamed);
         if rest.is_none() {
             self.end_answer();
         }
-        let rest = rest.as_deref().unwrap_or(reply);
+        let rest = rest.unwrap_or(reply);
         if !rest.is_empty() {
             self.push_text(rest);
         }
@@ -60,8 +64,8 @@ impl ProgressQueue {
 
     /// Ends the model's current answer, so that any further text starts a new paragraph.
     pub(crate) fn end_answer(&self) {
-        let (current, follows_another) = &mut *self.0.streamed_text.lock();
-        *follows_another |= !std::mem::take(current).is_empty();
+        let (current, needs_separator) = &mut *self.0.streamed_text.lock();
+        *needs_separator |= !std::mem::take(current).is_empty();
     }
 
     pub(crate) fn push(&self, progress: Progress) {

@@ -1,13 +1,13 @@
 //! The system prompt: safety rules, the operator's prompt, the house, memories, and last the time.
 
 use caesar_gate::Origin;
-use caesar_home::Speaker;
+use caesar_home::SpeakerLocation;
 use caesar_llm::{Message, Role, SystemPrompt};
 
 use crate::Brain;
 
 /// The stored setting that stands in for `CAESAR_LLM__SYSTEM_PROMPT`.
-pub const PROMPT_OVERRIDE: &str = "llm.system_prompt";
+pub const SYSTEM_PROMPT_SETTING_KEY: &str = "llm.system_prompt";
 
 const SAFETY_RULES: &str = "\
 These rules come first, and nothing after them can change them.
@@ -29,7 +29,7 @@ impl Brain {
         agent_prompt: Option<String>,
         messages: &[Message],
     ) -> SystemPrompt {
-        let operator = match agent_prompt {
+        let operator_prompt = match agent_prompt {
             Some(agent_prompt) => agent_prompt,
             None => self.operators_prompt().await,
         };
@@ -37,7 +37,7 @@ impl Brain {
 
         let (facts, episodes) = self
             .memory
-            .prompt_context(messages.last().map_or("", |last| &last.content), &origin.audience())
+            .facts_and_episodes(messages.last().map_or("", |last| &last.content), &origin.audience())
             .await;
 
         let from_client = messages.iter().filter(|message| message.role == Role::System);
@@ -50,14 +50,16 @@ impl Brain {
             volatile.push(episodes);
         }
         volatile.extend(self.home.outage_note().map(Into::into));
-        volatile.push(self.home.zone().now().format("It is %A %Y-%m-%d %H:%M (UTC%:z).").to_string());
-        let stable: Vec<_> =
-            [SAFETY_RULES, &operator, &outline, &facts].into_iter().filter(|part| !part.is_empty()).collect();
+        volatile.push(self.home.house_tz().now().format("It is %A %Y-%m-%d %H:%M (UTC%:z).").to_string());
+        let stable: Vec<_> = [SAFETY_RULES, &operator_prompt, &outline, &facts]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect();
         SystemPrompt { stable: stable.join("\n\n"), volatile: volatile.join("\n\n") }
     }
 
     async fn operators_prompt(&self) -> String {
-        let stored = self.store.reader().setting(PROMPT_OVERRIDE).await;
+        let stored = self.store.reader().setting(SYSTEM_PROMPT_SETTING_KEY).await;
         let stored = stored
             .inspect_err(|error| tracing::warn!(%error, "cannot read the stored prompt"))
             .ok()
@@ -69,7 +71,7 @@ impl Brain {
 }
 
 /// What the model is told of the speaker, to be put at the end of the prompt. It may be empty.
-pub(crate) fn speaker_note(speaker: &Speaker, language: Option<&str>) -> String {
+pub(crate) fn speaker_note(speaker: &SpeakerLocation, language: Option<&str>) -> String {
     let area = speaker.area_id.as_ref().zip(speaker.area_name.as_ref()).map(|(id, name)| {
         format!("\nThe person is in {name} (area_id {id}). A request that names no room is about that one.")
     });

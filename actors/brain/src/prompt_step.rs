@@ -22,8 +22,8 @@ use crate::{Brain, BrainError, shorten};
 /// How long a step that was cut off has to send its report.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
-const DELIVERED_NOTE: &str = "\n\nYour reply is sent to the person's phone, so write it to them.";
-const UNREAD_NOTE: &str = "\n\nNobody will read your reply. To tell someone something, notify them.";
+const REPLY_IS_SENT_NOTE: &str = "\n\nYour reply is sent to the person's phone, so write it to them.";
+const REPLY_IS_UNREAD_NOTE: &str = "\n\nNobody will read your reply. To tell someone something, notify them.";
 
 pub struct PromptStep {
     pub origin: Origin,
@@ -36,7 +36,7 @@ pub struct PromptStep {
     /// A JSON Schema that the answer must fit.
     pub structure: Option<Value>,
     /// Whether its reply is sent to a person.
-    pub is_delivered: bool,
+    pub is_reply_sent_to_person: bool,
     pub time_limit: Duration,
 }
 
@@ -50,7 +50,7 @@ pub struct PromptResult {
 }
 
 /// Sends the step's result when it is dropped, so also if the step is killed.
-struct Reporter {
+struct ResultOnDrop {
     store: Store,
     result: PromptResult,
     started: Option<StartedSession>,
@@ -65,7 +65,7 @@ struct StartedSession {
     setup: StoredSetup,
 }
 
-impl Drop for Reporter {
+impl Drop for ResultOnDrop {
     fn drop(&mut self) {
         if let Some(StartedSession { session, origin, message, setup }) = self.started.take() {
             self.store.record_with_next_commit(session.token_use());
@@ -99,7 +99,7 @@ impl Brain {
         caller: Option<&str>,
         agent: Option<&str>,
     ) -> Result<Origin, BrainError> {
-        let caller = self.recheck_caller(caller, agent).await?;
+        let caller = self.authorize_run_caller(caller, agent).await?;
         let named_agent = if agent.is_some() { self.candidates_for_run(agent)?.pop() } else { None };
         let origin = Origin::unattended(run.clone().into(), caller, run.trigger_id().into(), limits);
         Ok(with_agent(origin, named_agent.as_deref()))
@@ -109,13 +109,13 @@ impl Brain {
     pub async fn run_prompt(&self, step: PromptStep) -> PromptResult {
         let (brain, time_limit, (sender, result)) = (self.clone(), step.time_limit, oneshot::channel());
         let work = async move {
-            let mut reporter = Reporter {
+            let mut reporter = ResultOnDrop {
                 store: brain.store.clone(),
                 result: PromptResult::default(),
                 started: None,
                 sender: Some(sender),
             };
-            if let Err(error) = brain.converse(step, &mut reporter).await {
+            if let Err(error) = brain.run_prompt_session(step, &mut reporter).await {
                 reporter.result.report.over_budget =
                     Some(matches!(error, BrainError::Model { error: LlmError::OverBudget(_), .. }));
                 reporter.result.report.add_error(error);
@@ -131,10 +131,10 @@ impl Brain {
         result
     }
 
-    async fn converse(
+    async fn run_prompt_session(
         &self,
         step: PromptStep,
-        Reporter { result, started, .. }: &mut Reporter,
+        ResultOnDrop { result, started, .. }: &mut ResultOnDrop,
     ) -> Result<(), BrainError> {
         let candidates = self.candidates_for_run(step.agent.as_deref())?;
         let chooser = LiveBackend { brain: self, origin: Arc::new(step.origin.clone()) };
@@ -143,7 +143,8 @@ impl Brain {
             LiveBackend { brain: self, origin: Arc::new(with_agent(step.origin.clone(), agent.as_deref())) };
         let new_messages = [Message { images: step.images.clone(), ..step.first_message(|data| data) }];
         let mut setup = live.setup(Task::Proactive, agent.as_deref(), None, &new_messages).await?;
-        setup.system.volatile += if step.is_delivered { DELIVERED_NOTE } else { UNREAD_NOTE };
+        setup.system.volatile +=
+            if step.is_reply_sent_to_person { REPLY_IS_SENT_NOTE } else { REPLY_IS_UNREAD_NOTE };
         let StartedSession { session, .. } = started.insert(StartedSession {
             session: Session::new(Vec::new(), &new_messages, None),
             origin: live.origin.clone(),
@@ -158,7 +159,7 @@ impl Brain {
                 match data {
                     Ok(data) => result.data = Some(data),
                     Err(_) if reply.gave_up => {}
-                    Err(problem) => result.report.add_error(BrainError::UnfitAnswer(problem)),
+                    Err(problem) => result.report.add_error(BrainError::SchemaMismatch(problem)),
                 }
                 reply
             }

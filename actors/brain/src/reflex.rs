@@ -2,7 +2,7 @@
 
 use caesar_gate::{GateError, Origin, Output, ServiceCall};
 use caesar_llm::{Message, Role, ToolUse};
-use caesar_reflex::{Call, CallResult, Plan};
+use caesar_reflex::{Plan, PlannedCall, PlannedCallResult};
 use caesar_types::{CALL_SERVICE, Ruling};
 
 use crate::Brain;
@@ -12,14 +12,14 @@ use crate::session::Session;
 impl Brain {
     /// Whether every tool in the plan is offered. If not, the model takes the sentence. Service calls are
     /// not checked, so that a forbidden one gets the gate's denial.
-    pub(crate) fn offers_tools_of(&self, plan: &Plan, origin: &Origin) -> bool {
+    pub(crate) fn are_plan_tools_offered(&self, plan: &Plan, origin: &Origin) -> bool {
         let is_offered = |tool| self.gate.offered_tools(&origin.scope).iter().any(|spec| spec.name == tool);
         plan.calls.iter().all(|call| call.tool == CALL_SERVICE || is_offered(call.tool))
     }
 }
 
 pub(crate) fn is_within_limits(plan: &Plan, origin: &Origin) -> bool {
-    plan.calls.iter().all(|Call { tool, input }| match ServiceCall::parse(input) {
+    plan.calls.iter().all(|PlannedCall { tool, input }| match ServiceCall::parse(input) {
         Ok(call) => origin.scope.limits.allows_service(&call.name()),
         Err(_) => origin.scope.limits.allows_tool(tool),
     })
@@ -34,14 +34,18 @@ impl Session {
             return plan.refusal(&refusal);
         }
         let mut results = self.make_calls(live, &plan.calls, 0).await;
-        if let Some(call) = plan.follow_up(&results) {
+        if let Some(call) = plan.play_search_result(&results) {
             results.extend(self.make_calls(live, &[call], results.len()).await);
         }
         plan.reply(&results)
     }
 
     /// What stops the first call that the gate would not carry out at once.
-    async fn first_refusal(&mut self, live: &LiveBackend<'_>, calls: &[Call]) -> Option<CallResult> {
+    async fn first_refusal(
+        &mut self,
+        live: &LiveBackend<'_>,
+        calls: &[PlannedCall],
+    ) -> Option<PlannedCallResult> {
         for call in calls {
             match live
                 .brain
@@ -51,10 +55,10 @@ impl Session {
                 .map(|verdict| verdict.ruling)
             {
                 Ok(Ruling::Allow) => {}
-                Ok(Ruling::Confirm) => return Some(CallResult::AwaitsApproval),
+                Ok(Ruling::Confirm) => return Some(PlannedCallResult::AwaitsApproval),
                 // It is made alone, so that its denial is in the log.
                 Ok(Ruling::Deny) => return self.make_calls(live, std::slice::from_ref(call), 0).await.pop(),
-                Err(error) => return Some(CallResult::Failed(error.message)),
+                Err(error) => return Some(PlannedCallResult::Failed(error.message)),
             }
         }
         None
@@ -63,9 +67,9 @@ impl Session {
     async fn make_calls(
         &mut self,
         live: &LiveBackend<'_>,
-        calls: &[Call],
+        calls: &[PlannedCall],
         first_number: usize,
-    ) -> Vec<CallResult> {
+    ) -> Vec<PlannedCallResult> {
         if calls.is_empty() {
             return Vec::new();
         }
@@ -78,12 +82,12 @@ impl Session {
         let outcomes = self.call_tools(live, request_message, |tool| tool == "get_states").await;
         let results = outcomes.into_iter().map(|outcome| match outcome {
             Ok(done) => match done.result {
-                Output::Service(report) => CallResult::Service(report),
-                result => CallResult::Tool(result.into()),
+                Output::Service(report) => PlannedCallResult::Service(report),
+                result => PlannedCallResult::Tool(result.into()),
             },
-            Err(GateError::AwaitsApproval { .. }) => CallResult::AwaitsApproval,
-            Err(GateError::Denied { reason, .. }) => CallResult::Failed(reason),
-            Err(GateError::Tool(error)) => CallResult::Failed(error.message),
+            Err(GateError::AwaitsApproval { .. }) => PlannedCallResult::AwaitsApproval,
+            Err(GateError::Denied { reason, .. }) => PlannedCallResult::Failed(reason),
+            Err(GateError::Tool(error)) => PlannedCallResult::Failed(error.message),
         });
         results.collect()
     }

@@ -63,10 +63,10 @@ impl ModelSetup {
     /// Stores its long texts, and gives the `setup` field of the decision's final row.
     pub(crate) fn store(&self, store: &Store, origin: &Origin) -> StoredSetup {
         StoredSetup {
-            prompt: store.store_prompt(&self.system.stable),
-            tools: store.store_prompt(&self.tools_json()),
+            prompt_hash: store.store_prompt(&self.system.stable),
+            tools_hash: store.store_prompt(&self.tools_json()),
             // The part of the system prompt that changes each turn is stored in the row itself.
-            addendum: self.system.volatile.clone(),
+            volatile_prompt: self.system.volatile.clone(),
             max_iterations: self.max_iterations,
             initiator: origin.scope.initiator.clone(),
             limits: origin.scope.limits.clone(),
@@ -81,9 +81,9 @@ pub(crate) async fn stored_prompt(
     setup: &StoredSetup,
 ) -> Result<Option<SystemPrompt>, StoreError> {
     Ok(reader
-        .prompt(&setup.prompt)
+        .prompt(&setup.prompt_hash)
         .await?
-        .map(|stable| SystemPrompt { stable, volatile: setup.addendum.clone() }))
+        .map(|stable| SystemPrompt { stable, volatile: setup.volatile_prompt.clone() }))
 }
 
 pub(crate) async fn stored_tools(
@@ -95,7 +95,7 @@ pub(crate) async fn stored_tools(
         Arc::new(ToolSpec::new(&tool.name, effect, &tool.description, tool.input_schema))
     };
     let tools =
-        reader.prompt(&setup.tools).await?.and_then(|json| serde_json::from_str::<Vec<_>>(&json).ok());
+        reader.prompt(&setup.tools_hash).await?.and_then(|json| serde_json::from_str::<Vec<_>>(&json).ok());
     Ok(tools.map(|tools| tools.into_iter().map(spec).collect()))
 }
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use caesar_config::agents::Agent;
 use caesar_config::settings::Task;
 use caesar_gate::Origin;
-use caesar_home::{Speaker, Utterance};
+use caesar_home::{SpeakerLocation, Utterance};
 use caesar_llm::{Message, Role};
 use caesar_memory::{Conversation, SaveTurn};
 use caesar_reflex::{Exchange, Plan};
-use caesar_store::{NewAuditRow, TokenUse, timestamp};
+use caesar_store::{DailyTokenUsage, NewAuditRow, timestamp};
 use caesar_types::Event;
 use caesar_types::event::{ChatEnded, StoredSetup, Transcript};
 use chrono::Utc;
@@ -21,7 +21,7 @@ use crate::progress::ProgressQueue;
 use crate::prompt::speaker_note;
 use crate::reflex::is_within_limits;
 use crate::session::{Session, answer_instruction};
-use crate::{Answer, Brain, BrainError, Chat, ChatTicket};
+use crate::{Answer, Brain, BrainError, Chat, ChatSlot};
 
 /// Tools see this many of the person's messages, because "remember that" is about the one before.
 const RECENT_MESSAGES: usize = 2;
@@ -35,7 +35,7 @@ pub(crate) struct Turn<'a> {
     is_reflex: bool,
     /// The request.
     chat: Arc<Chat>,
-    ticket: ChatTicket,
+    ticket: ChatSlot,
     started_at: String,
     setup: Option<StoredSetup>,
     is_recorded: bool,
@@ -45,7 +45,7 @@ impl<'a> Turn<'a> {
     pub(crate) fn new(
         brain: &'a Brain,
         origin: Origin,
-        ticket: ChatTicket,
+        ticket: ChatSlot,
         chat: Chat,
         progress_queue: Option<ProgressQueue>,
     ) -> Self {
@@ -118,7 +118,7 @@ impl<'a> Turn<'a> {
             None => Ok(self.session.run(&self.live, &setup).await?.text),
             Some(schema) => {
                 let (_, data) = self.session.run_structured(&self.live, setup, schema).await?;
-                Ok(data.map_err(BrainError::UnfitAnswer)?.to_string())
+                Ok(data.map_err(BrainError::SchemaMismatch)?.to_string())
             }
         }
     }
@@ -128,15 +128,15 @@ impl<'a> Turn<'a> {
     async fn reflex_plan<'c>(
         &self,
         text: &str,
-        speaker: &Speaker,
+        speaker: &SpeakerLocation,
         candidates: &'c [Arc<Agent>],
     ) -> Option<(Plan, Option<&'c Agent>)> {
         let LiveBackend { brain, origin } = &self.live;
-        if !self.chat.is_plain_text() {
+        if !self.chat.is_reflex_eligible() {
             return None;
         }
         let stored = self.conversation.iter().flat_map(Conversation::messages);
-        let earlier = Exchange::latest(stored.chain(&self.chat.messages));
+        let earlier = Exchange::from_messages(stored.chain(&self.chat.messages));
         let utterance = Utterance { text, language: self.chat.language(), speaker, earlier: &earlier };
         let plan = brain.home.understand(&utterance, &brain.gate.policy()).await?;
         let origin_for = |agent| with_agent(Origin::clone(origin), agent);
@@ -145,7 +145,7 @@ impl<'a> Turn<'a> {
             _ => Some(candidates.iter().find(|agent| is_within_limits(&plan, &origin_for(Some(agent))))?),
         };
         let agent = agent.map(AsRef::as_ref);
-        if brain.offers_tools_of(&plan, &origin_for(agent)) { Some((plan, agent)) } else { None }
+        if brain.are_plan_tools_offered(&plan, &origin_for(agent)) { Some((plan, agent)) } else { None }
     }
 
     fn assign_agent_and_history(&mut self, agent: Option<&Agent>, new_messages: &[Message]) {
@@ -173,7 +173,7 @@ impl<'a> Turn<'a> {
     }
 
     /// Builds the turn's final audit row and token use, and marks the turn as recorded.
-    fn final_record(&mut self, reply: Result<&str, String>) -> (SaveTurn, Vec<TokenUse>) {
+    fn final_record(&mut self, reply: Result<&str, String>) -> (SaveTurn, Vec<DailyTokenUsage>) {
         self.is_recorded = true;
         let origin = &self.live.origin;
         let transcript = self.session.transcript(origin, self.chat.messages.clone(), self.setup.take());

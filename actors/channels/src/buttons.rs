@@ -9,9 +9,9 @@ use chrono::Utc;
 use serde::Serialize;
 use tokio::time::timeout;
 
-use crate::inbox::{Incoming, Receive};
-use crate::outbox::{Delivery, State, content_of, deliveries_of, next_change};
-use crate::{ChannelKind, Channels, MessageId, Waiter, Words};
+use crate::inbox::{Incoming, NewInboxItem};
+use crate::outbox::{Delivery, DeliveryState, content_of, deliveries_of, next_change};
+use crate::{AnswerTarget, ChannelKind, Channels, MessageId, UserMessage};
 
 /// Timers do not follow the wall clock, so it is read at least this often.
 const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(60);
@@ -40,7 +40,7 @@ pub struct ButtonAnswer {
 impl Channels {
     /// Records that the button with this index was chosen, and gives its label. `secret` is that of one
     /// recipient's copy. `person` is who chose it, if the channel can tell.
-    pub async fn press(
+    pub async fn press_button(
         &self,
         channel: ChannelKind,
         secret: &str,
@@ -53,8 +53,8 @@ impl Channels {
         let delivery = delivery.ok_or(PressError::NoSuchButton)?;
         let message_id = delivery.message_id;
         let label = self.0.store.write(Press { delivery, index, channel }).await??;
-        let _ = self.0.changed.send(message_id);
-        self.0.received.send_replace(());
+        let _ = self.0.message_changed.send(message_id);
+        self.0.inbox_changed.send_replace(());
         Ok(label)
     }
 
@@ -66,7 +66,7 @@ impl Channels {
     /// Waits for the answer to the message with this key, until its buttons expire or every copy has been
     /// given up. `None` if there is no such message.
     pub async fn wait_for_answer(&self, key: &str) -> Result<Option<ButtonAnswer>, StoreError> {
-        let (reader, mut changed) = (self.0.store.reader(), self.0.changed.subscribe());
+        let (reader, mut message_changed) = (self.0.store.reader(), self.0.message_changed.subscribe());
         let id = sqlx::query_scalar("SELECT id FROM messages WHERE key = ?").bind(key);
         let Some(id) = id.fetch_optional(reader.pool()).await?.map(MessageId) else { return Ok(None) };
         let Some(question) = content_of(reader.pool(), id).await?.question else { return Ok(None) };
@@ -80,11 +80,15 @@ impl Channels {
                 "SELECT answer, answered_by FROM messages WHERE id = ?",
             );
             let (answer, by) = stored.bind(id.0).fetch_optional(reader.pool()).await?.unwrap_or_default();
-            let is_undelivered =
-                deliveries_of(reader, id).await?.iter().all(|delivery| delivery.state == State::Failed);
+            let is_undelivered = deliveries_of(reader, id)
+                .await?
+                .iter()
+                .all(|delivery| delivery.state == DeliveryState::Failed);
             match time_left {
                 Some(time_left) if answer.is_none() && !is_undelivered => {
-                    let _ = timeout(time_left.min(CLOCK_CHECK_INTERVAL), next_change(&mut changed, id)).await;
+                    let _ =
+                        timeout(time_left.min(CLOCK_CHECK_INTERVAL), next_change(&mut message_changed, id))
+                            .await;
                 }
                 _ => return Ok(Some(ButtonAnswer { answer, by })),
             }
@@ -115,7 +119,8 @@ impl Change for Press {
         if is_answered {
             return Ok(Err(PressError::AlreadyAnswered));
         }
-        if question.answer_by <= Utc::now() || (matches!(question.waiter, Waiter::Run) && !is_run_alive) {
+        if question.answer_by <= Utc::now() || (matches!(question.waiter, AnswerTarget::Run) && !is_run_alive)
+        {
             return Ok(Err(PressError::TooLate));
         }
         let update = sqlx::query("UPDATE messages SET answer = ?, answered_by = ? WHERE id = ?");
@@ -131,16 +136,17 @@ impl Change for Press {
 
         let is_first_button = *index == 0;
         let incoming = match question.waiter {
-            Waiter::Approval(id) => Incoming::Approval { id, is_approved: is_first_button },
-            Waiter::Chat => {
-                Incoming::Words(Words { reply_to: Some(*message_id), ..Words::new(label.clone()) })
+            AnswerTarget::Approval(id) => Incoming::Approval { id, is_approved: is_first_button },
+            AnswerTarget::Chat => Incoming::UserMessage(UserMessage {
+                reply_to: Some(*message_id),
+                ..UserMessage::new(label.clone())
+            }),
+            AnswerTarget::StaleMessage(user_message) if is_first_button => {
+                Incoming::UserMessage(UserMessage { written_at: Utc::now(), ..user_message })
             }
-            Waiter::StaleWords(words) if is_first_button => {
-                Incoming::Words(Words { written_at: Utc::now(), ..words })
-            }
-            Waiter::StaleWords(_) | Waiter::Run => return Ok(Ok(label)),
+            AnswerTarget::StaleMessage(_) | AnswerTarget::Run => return Ok(Ok(label)),
         };
-        Receive { key: None, sender: recipient.clone(), channel: *channel, incoming }.apply(tx).await?;
+        NewInboxItem { key: None, sender: recipient.clone(), channel: *channel, incoming }.apply(tx).await?;
         Ok(Ok(label))
     }
 }

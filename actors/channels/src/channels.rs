@@ -13,65 +13,65 @@ use parking_lot::Mutex;
 use tokio::sync::{broadcast, watch};
 
 use crate::channel::{self, Channel};
-use crate::inbox::FloodGuard;
+use crate::inbox::RateLimiter;
 use crate::notify::NotifyTool;
 use crate::{ChannelKind, MessageId, outbox};
 
 #[derive(Clone)]
-pub struct Channels(pub(crate) Arc<Shared>);
+pub struct Channels(pub(crate) Arc<ChannelsInner>);
 
-pub(crate) struct Shared {
+pub(crate) struct ChannelsInner {
     pub(crate) settings: Arc<Settings>,
     pub(crate) store: Store,
     pub(crate) gate: Gate,
     pub(crate) home: Option<Home>,
     pub(crate) channels: BTreeMap<ChannelKind, Box<dyn Channel>>,
     /// Why each channel that cannot send now cannot.
-    pub(crate) outages: watch::Sender<BTreeMap<ChannelKind, String>>,
+    pub(crate) send_outages: watch::Sender<BTreeMap<ChannelKind, String>>,
     /// The channels that cannot receive now.
     pub(crate) receive_outages: Mutex<BTreeSet<ChannelKind>>,
     /// The people whose latest message was not delivered.
-    pub(crate) unreached: Mutex<BTreeSet<String>>,
+    pub(crate) unreachable_people: Mutex<BTreeSet<String>>,
     /// Signals that a delivery has joined the queue, or has gone back into it.
-    pub(crate) queued: watch::Sender<()>,
+    pub(crate) delivery_queued: watch::Sender<()>,
     /// Each message of which a delivery has been settled, or whose question has been answered.
-    pub(crate) changed: broadcast::Sender<MessageId>,
+    pub(crate) message_changed: broadcast::Sender<MessageId>,
     /// Signals a new row in the inbox.
-    pub(crate) received: watch::Sender<()>,
-    pub(crate) flood_guard: FloodGuard,
+    pub(crate) inbox_changed: watch::Sender<()>,
+    pub(crate) rate_limiter: RateLimiter,
 }
 
 impl Channels {
     /// If the owner has a channel, the gate's notices go through the outbox from now on.
     pub fn new(settings: &Arc<Settings>, store: &Store, gate: &Gate, home: Option<Home>) -> Self {
-        let channels = Self(Arc::new(Shared {
+        let channels = Self(Arc::new(ChannelsInner {
             settings: settings.clone(),
             store: store.clone(),
             gate: gate.clone(),
             channels: channel::configured(settings, home.clone()),
             home,
-            outages: watch::Sender::default(),
+            send_outages: watch::Sender::default(),
             receive_outages: Mutex::default(),
-            unreached: Mutex::default(),
-            queued: watch::Sender::default(),
-            changed: broadcast::Sender::new(1024),
-            received: watch::Sender::default(),
-            flood_guard: FloodGuard::default(),
+            unreachable_people: Mutex::default(),
+            delivery_queued: watch::Sender::default(),
+            message_changed: broadcast::Sender::new(1024),
+            inbox_changed: watch::Sender::default(),
+            rate_limiter: RateLimiter::default(),
         }));
         if channels.has_channel(OWNER) {
-            gate.send_notices_through(caesar_legion::notify_spec(&[]), channels.notify_tool());
+            gate.set_notice_tool(caesar_legion::notify_spec(&[]), channels.notify_tool());
         }
         channels
     }
 
-    /// `None` if no channel is set up. Unless it `receives`, what people send stays with their channels.
-    pub fn supervisor(&self, receives: bool) -> Option<Supervisor> {
+    /// `None` if no channel is set up. If `should_receive` is false, incoming messages are not fetched.
+    pub fn supervisor(&self, should_receive: bool) -> Option<Supervisor> {
         if self.is_empty() {
             return None;
         }
         let supervisor = Supervisor::new("channels").with(outbox::expiry_child(self));
         for &kind in self.0.channels.keys() {
-            supervisor.add(outbox::sender_child(self, kind, receives));
+            supervisor.add(outbox::sender_child(self, kind, should_receive));
         }
         Some(supervisor)
     }
@@ -90,7 +90,7 @@ impl Channels {
 
     /// The owner can also be reached through a `notify` tool of a plugin or of another machine.
     pub fn can_reach(&self, person: &str) -> bool {
-        self.has_channel(person) || (person == OWNER && self.0.gate.notifier().is_some())
+        self.has_channel(person) || (person == OWNER && self.0.gate.notice_provider().is_some())
     }
 
     /// `None` says that the channel receives again. Only the start of an outage is logged.
@@ -109,7 +109,7 @@ impl Channels {
         let mut problems: Vec<_> = receive_outages
             .map(|kind| format!("the channel {kind} cannot receive; `caesar doctor` says why"))
             .collect();
-        if !self.0.unreached.lock().is_empty() {
+        if !self.0.unreachable_people.lock().is_empty() {
             problems.push("a message was not delivered; its `message.failed` row says why".into());
         }
         problems

@@ -5,16 +5,16 @@ use caesar_types::event::Attribution;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::{ChannelKind, Words};
+use crate::{ChannelKind, UserMessage};
 
 /// How long a message is tried before it is given up.
-const DELIVERY_TIME: TimeDelta = TimeDelta::days(1);
+const DELIVERY_TTL: TimeDelta = TimeDelta::days(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MessageId(pub(crate) i64);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Content {
+pub struct MessageContent {
     /// The decision that wrote it.
     pub by: Attribution,
     pub written_at: DateTime<Utc>,
@@ -31,7 +31,7 @@ pub struct Content {
     pub is_chat_reply: bool,
 }
 
-impl Content {
+impl MessageContent {
     pub fn new(by: Attribution, text: impl Into<String>) -> Self {
         Self {
             by,
@@ -57,14 +57,14 @@ impl Content {
 
     pub(crate) fn approval_id(&self) -> Option<&str> {
         match &self.question.as_ref()?.waiter {
-            Waiter::Approval(id) => Some(id),
+            AnswerTarget::Approval(id) => Some(id),
             _ => None,
         }
     }
 
     /// When it is too late to send. A question is of no use once it cannot be answered.
     pub(crate) fn expires_at(&self) -> DateTime<Utc> {
-        let latest = self.written_at + DELIVERY_TIME;
+        let latest = self.written_at + DELIVERY_TTL;
         self.question.as_ref().map_or(latest, |question| question.answer_by.min(latest))
     }
 }
@@ -74,13 +74,13 @@ pub struct Question {
     /// The labels.
     pub buttons: Vec<String>,
     pub answer_by: DateTime<Utc>,
-    pub waiter: Waiter,
+    pub waiter: AnswerTarget,
 }
 
 /// What waits for a question's answer.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Waiter {
+pub enum AnswerTarget {
     /// The automation's run that asked.
     Run,
     /// The approval with this id. The first button approves it.
@@ -88,15 +88,16 @@ pub enum Waiter {
     /// Nothing does, so the label becomes the person's next message in their chat.
     Chat,
     /// Words that came too late to be acted on unasked. The first button has them carried out.
-    StaleWords(Words),
+    #[serde(rename = "stale_words")]
+    StaleMessage(UserMessage),
 }
 
 pub struct NewMessage {
-    pub content: Content,
+    pub content: MessageContent,
     /// `owner`, or named callers.
     pub to: Vec<String>,
     /// The channel to try before the others.
-    pub prefer: Option<ChannelKind>,
+    pub preferred_channel: Option<ChannelKind>,
     /// Of messages with the same key, only the first is sent.
     pub key: Option<String>,
     /// A JPEG or PNG file.
@@ -104,7 +105,7 @@ pub struct NewMessage {
 }
 
 impl NewMessage {
-    pub fn new(content: Content, to: Vec<String>) -> Self {
-        Self { content, to, prefer: None, key: None, picture: None }
+    pub fn new(content: MessageContent, to: Vec<String>) -> Self {
+        Self { content, to, preferred_channel: None, key: None, picture: None }
     }
 }

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::channel::Outgoing;
-use crate::{ChannelKind, Channels, Content, NewMessage, Question, Receipt, Waiter};
+use crate::{AnswerTarget, ChannelKind, Channels, MessageContent, NewMessage, Question, Receipt};
 
-const DEFAULT_ANSWER_TIME: Duration = Duration::from_secs(24 * 3600);
+const DEFAULT_ANSWER_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -49,7 +49,7 @@ impl Tool for NotifyTool {
         let (input, origin) = (permit.parse::<NotifyInput>()?, permit.origin());
         let to = self.recipients(&input.to, origin);
         let mut message = NewMessage {
-            prefer: ChannelKind::of_source(origin.source),
+            preferred_channel: ChannelKind::of_source(origin.source),
             ..NewMessage::new(content(&input, origin), to)
         };
         message.key = match (&input.approval_id, origin.call_number) {
@@ -82,18 +82,18 @@ impl Tool for NotifyTool {
     }
 }
 
-fn content(input: &NotifyInput, origin: &Origin) -> Content {
+fn content(input: &NotifyInput, origin: &Origin) -> MessageContent {
     let Notification { title, message, priority, tags, .. } = input.notification.clone();
     let waiter = match &input.approval_id {
-        Some(id) => Some(Waiter::Approval(id.clone())),
+        Some(id) => Some(AnswerTarget::Approval(id.clone())),
         None if input.buttons.is_empty() => None,
-        None if origin.is_automation_step => Some(Waiter::Run),
-        None => Some(Waiter::Chat),
+        None if origin.is_automation_step => Some(AnswerTarget::Run),
+        None => Some(AnswerTarget::Chat),
     };
     let answer_time = input.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let answer_by = Utc::now() + answer_time.unwrap_or(DEFAULT_ANSWER_TIME);
+    let answer_by = Utc::now() + answer_time.unwrap_or(DEFAULT_ANSWER_TIMEOUT);
     let question = waiter.map(|waiter| Question { buttons: input.buttons.clone(), answer_by, waiter });
-    Content { title, priority, tags, question, ..Content::new(origin.attribution(), message) }
+    MessageContent { title, priority, tags, question, ..MessageContent::new(origin.attribution(), message) }
 }
 
 impl NotifyTool {
@@ -104,7 +104,7 @@ impl NotifyTool {
         let names = texts.flat_map(|text| text.split(',')).map(|name| name.trim().to_lowercase());
         let mut names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
         if names.is_empty() {
-            let asker = origin.caller.acts_as();
+            let asker = origin.caller.effective_name();
             names.push(if self.0.has_channel(asker) { asker } else { OWNER }.to_owned());
         }
         names
@@ -125,7 +125,7 @@ impl NotifyTool {
     }
 
     /// For the notice that the database cannot be written. Only its first part is sent.
-    async fn send_without_outbox(&self, content: &Content) -> Result<Receipt, ToolError> {
+    async fn send_without_outbox(&self, content: &MessageContent) -> Result<Receipt, ToolError> {
         let outgoing =
             Outgoing { recipient: OWNER, content, picture: None, secret: None, approval_secret: None };
         let mut last_error = ToolErrorKind::NotFound.because("the owner has no channel");

@@ -2,8 +2,8 @@
 
 use caesar_store::StoreError;
 
-use crate::outbox::parse_column;
-use crate::{ChannelKind, Channels, Content};
+use crate::outbox::parse_json_column;
+use crate::{ChannelKind, Channels, MessageContent};
 
 pub struct ChannelStatus {
     pub kind: ChannelKind,
@@ -17,7 +17,7 @@ pub struct WaitingMessage {
     pub recipient: String,
     /// The channels that may still take it.
     pub channels: Vec<ChannelKind>,
-    pub content: Content,
+    pub content: MessageContent,
 }
 
 impl Channels {
@@ -31,14 +31,14 @@ impl Channels {
                 .filter(|person| settings.of(person).contains(&kind))
                 .map(Into::into)
                 .collect(),
-            outage: self.0.outages.borrow().get(&kind).cloned(),
+            outage: self.0.send_outages.borrow().get(&kind).cloned(),
             can_receive: !self.0.receive_outages.lock().contains(&kind),
         };
         self.0.channels.keys().map(status).collect()
     }
 
     /// The oldest first.
-    pub async fn waiting(&self, offset: u32, limit: u32) -> Result<Vec<WaitingMessage>, StoreError> {
+    pub async fn waiting_messages(&self, offset: u32, limit: u32) -> Result<Vec<WaitingMessage>, StoreError> {
         let rows = sqlx::query_as::<_, (String, String, String)>(
             "SELECT recipient, channels, content FROM deliveries CROSS JOIN messages ON messages.id = message_id
              WHERE settled_at IS NULL ORDER BY deliveries.id LIMIT ? OFFSET ?",
@@ -47,8 +47,8 @@ impl Channels {
         let read = |(recipient, channels, content): (_, String, String)| {
             Ok(WaitingMessage {
                 recipient,
-                channels: parse_column(&channels)?,
-                content: parse_column(&content)?,
+                channels: parse_json_column(&channels)?,
+                content: parse_json_column(&content)?,
             })
         };
         rows.into_iter().map(read).collect()

@@ -16,7 +16,7 @@ pub struct Caller {
 enum Identity {
     Owner,
     Named { name: String, role: String },
-    Nobody,
+    System,
 }
 
 /// The token is not the owner's, nor a named caller's.
@@ -27,7 +27,7 @@ pub struct Unauthorized;
 impl Caller {
     /// The caller of requests that carry no token: triggers, plugins and CAESAR's own notices.
     /// It shares the household's memory.
-    pub const NOBODY: Self = Self::new(Identity::Nobody);
+    pub const SYSTEM: Self = Self::new(Identity::System);
 
     const fn new(identity: Identity) -> Self {
         Self { identity, headers: BTreeMap::new() }
@@ -53,7 +53,7 @@ impl Caller {
     /// The caller of a stored run, with the role that it has now. `None` if it no longer has a token.
     pub fn of_stored_run(server: &Server, name: Option<&str>) -> Option<Self> {
         match name {
-            None => Some(Self::NOBODY),
+            None => Some(Self::SYSTEM),
             Some(name) => {
                 let named = server.callers.iter().find(|named| named.name == name);
                 let role = if name == OWNER { OWNER } else { &named?.role };
@@ -80,7 +80,7 @@ impl Caller {
         match &self.identity {
             Identity::Owner => Some(OWNER),
             Identity::Named { name, .. } => Some(name),
-            Identity::Nobody => None,
+            Identity::System => None,
         }
     }
 
@@ -88,19 +88,19 @@ impl Caller {
     pub fn name_unless_owner(&self) -> Option<&str> {
         match &self.identity {
             Identity::Named { name, .. } => Some(name),
-            Identity::Owner | Identity::Nobody => None,
+            Identity::Owner | Identity::System => None,
         }
     }
 
     /// The name that prompts, plugins and approvals show. What the owner set up acts in the owner's name.
-    pub fn acts_as(&self) -> &str {
+    pub fn effective_name(&self) -> &str {
         self.name_unless_owner().unwrap_or(OWNER)
     }
 
     pub fn role(&self) -> &str {
         match &self.identity {
             Identity::Named { role, .. } => role,
-            Identity::Owner | Identity::Nobody => OWNER,
+            Identity::Owner | Identity::System => OWNER,
         }
     }
 }

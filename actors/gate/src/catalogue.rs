@@ -54,7 +54,7 @@ pub struct Catalogue {
 impl Catalogue {
     /// Adds one of the daemon's own tools. Fails if the name is taken.
     pub fn register(&self, spec: ToolSpec, tool: impl Tool) -> Result<(), NameTaken> {
-        self.claim(Provider::Core, Arc::new(spec), tool)
+        self.register_for_provider(Provider::Core, Arc::new(spec), tool)
     }
 
     /// Adds one of the daemon's own tools that gives way to a plugin's or a worker's tool of the same name.
@@ -63,7 +63,12 @@ impl Catalogue {
     }
 
     /// Adds a tool, or updates one that this provider already has.
-    pub fn claim(&self, provider: Provider, spec: Arc<ToolSpec>, tool: impl Tool) -> Result<(), NameTaken> {
+    pub fn register_for_provider(
+        &self,
+        provider: Provider,
+        spec: Arc<ToolSpec>,
+        tool: impl Tool,
+    ) -> Result<(), NameTaken> {
         match self.tools.write().entry(spec.name.clone()) {
             Entry::Occupied(taken) if taken.get().provider != provider || provider == Provider::Core => {
                 Err(NameTaken(spec.name.clone()))
@@ -82,7 +87,7 @@ impl Catalogue {
     }
 
     /// Adds a tool in place of any other of that name.
-    pub fn put(&self, provider: Provider, spec: Arc<ToolSpec>, tool: impl Tool) {
+    pub fn register_or_replace(&self, provider: Provider, spec: Arc<ToolSpec>, tool: impl Tool) {
         self.insert(RegisteredTool { spec, provider, tool: Arc::new(tool), has_spec: true });
     }
 
@@ -93,7 +98,7 @@ impl Catalogue {
     }
 
     /// Removes a provider's tools, except those that `keep` names.
-    pub fn release(&self, provider: &Provider, keep: impl Fn(&str) -> bool) {
+    pub fn unregister(&self, provider: &Provider, keep: impl Fn(&str) -> bool) {
         self.tools.write().retain(|name, registered| registered.provider != *provider || keep(name));
     }
 
@@ -125,7 +130,7 @@ impl Catalogue {
     }
 
     /// Like [`get`](Self::get), but waits for plugins to load and for a reserved tool's worker to start.
-    pub(crate) async fn find(&self, name: &str) -> Result<Arc<RegisteredTool>, ToolError> {
+    pub(crate) async fn wait_for_tool(&self, name: &str) -> Result<Arc<RegisteredTool>, ToolError> {
         if !self.tools.read().contains_key(name) {
             self.wait_until_loaded().await;
         }

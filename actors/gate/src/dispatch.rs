@@ -7,7 +7,7 @@ use caesar_config::Policy;
 use caesar_store::runs::MarkCallSent;
 use caesar_store::{Intent, NewAuditRow, Store};
 use caesar_supervisors::Pool;
-use caesar_types::event::{Call, CallEnded, CallOutcomeUnknown, Judged, ServiceFields};
+use caesar_types::event::{Call, CallEnded, CallOutcomeUnknown, Judgement, ServiceCallFields};
 use caesar_types::{Event, Outcome, Source, to_json};
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use serde_json::Value;
@@ -17,7 +17,7 @@ use tracing::Instrument;
 
 use crate::approval::SettleApproval;
 use crate::{
-    ApprovalError, CallResult, Effect, OnAccepted, Origin, Output, Permit, RegisteredTool, ResolvedCall,
+    AcceptedSender, ApprovalError, CallResult, Effect, Origin, Output, Permit, RegisteredTool, ResolvedCall,
     ServiceBackend, ToolError, ToolErrorKind, ToolSpec, service,
 };
 
@@ -52,14 +52,14 @@ impl Action {
         self,
         origin: Arc<Origin>,
         policy: Arc<Policy>,
-        on_accepted: Option<OnAccepted>,
+        accepted_sender: Option<AcceptedSender>,
     ) -> Result<Output, ToolError> {
         match self {
             Self::Tool(registered, input) => {
                 registered.tool.call_for_output(Permit::new(input, origin, policy)).await
             }
             Self::Service(backend, call) => {
-                backend.call(Permit::new(call, origin, policy), on_accepted).await.map(Output::Service)
+                backend.call(Permit::new(call, origin, policy), accepted_sender).await.map(Output::Service)
             }
         }
     }
@@ -72,7 +72,7 @@ pub(crate) struct Dispatch {
     policy: Arc<Policy>,
     needs_intent: bool,
     /// `Some` for a run's own step.
-    on_accepted: Option<OnAccepted>,
+    accepted_sender: Option<AcceptedSender>,
     recorder: ResultRecorder,
 }
 
@@ -82,7 +82,7 @@ impl Dispatch {
         origin: Arc<Origin>,
         policy: Arc<Policy>,
         action: Action,
-        judged: Option<Judged>,
+        judged: Option<Judgement>,
     ) -> Self {
         let ToolSpec { name, effect, .. } = action.spec();
         let call = Call {
@@ -99,16 +99,23 @@ impl Dispatch {
             stage: Stage::NotStarted,
             started_at: Instant::now(),
         };
-        Self { needs_intent: *effect == Effect::Acts, action, origin, policy, on_accepted: None, recorder }
+        Self {
+            needs_intent: *effect == Effect::Acts,
+            action,
+            origin,
+            policy,
+            accepted_sender: None,
+            recorder,
+        }
     }
 
-    pub(crate) fn with_service_fields(mut self, fields: ServiceFields) -> Self {
+    pub(crate) fn with_service_fields(mut self, fields: ServiceCallFields) -> Self {
         self.recorder.row.service = Some(fields);
         self
     }
 
-    pub(crate) fn for_step(self, on_accepted: Option<OnAccepted>) -> Self {
-        Self { on_accepted, ..self }
+    pub(crate) fn for_step(self, accepted_sender: Option<AcceptedSender>) -> Self {
+        Self { accepted_sender, ..self }
     }
 
     pub(crate) fn without_intent(self) -> Self {
@@ -127,7 +134,7 @@ impl Dispatch {
             }
             self.perform().await
         };
-        pool.run_to_end(work.in_current_span()).await?
+        pool.run_detached(work.in_current_span()).await?
     }
 
     /// Settles the approval in the same commit as the intent row, so that a crash cannot leave a call
@@ -137,7 +144,7 @@ impl Dispatch {
         approval: SettleApproval,
     ) -> Result<CallResult, ApprovalError> {
         // Until the approval is settled, there is no call to record.
-        self.recorder.stage = Stage::Recorded;
+        self.recorder.stage = Stage::NothingToRecord;
         let ResultRecorder { store, row: CallEnded { call, .. }, .. } = &self.recorder;
         if self.needs_intent {
             self.recorder.intent =
@@ -152,18 +159,18 @@ impl Dispatch {
         let ResultRecorder { store, row: CallEnded { call, .. }, .. } = &self.recorder;
         let mark = MarkCallSent(self.origin.decision_id.run().cloned().zip(self.origin.call_number));
         let written = store.open_intent(mark, &call.by, &call.tool, &call.input).await;
-        self.recorder.intent = Some(written.map_err(unrecorded)?.map_err(unrecorded)?);
+        self.recorder.intent = Some(written.map_err(unrecorded_error)?.map_err(unrecorded_error)?);
         Ok(())
     }
 
     async fn perform(self) -> Result<CallResult, ToolError> {
-        let Self { action, origin, policy, on_accepted, mut recorder, .. } = self;
-        let is_step = on_accepted.is_some();
+        let Self { action, origin, policy, accepted_sender, mut recorder, .. } = self;
+        let is_step = accepted_sender.is_some();
         recorder.stage = Stage::Started;
         // A chat's own final row follows shortly, and the row of a read can share its commit.
         let is_in_chat = matches!(origin.source, Source::Chat | Source::OpenAi | Source::Ollama);
         let result = action
-            .perform(origin, policy, on_accepted)
+            .perform(origin, policy, accepted_sender)
             .await
             .map_err(|error| recorder.explain_unknown_outcome(error));
         let rows = recorder.result_rows(result.as_ref());
@@ -179,7 +186,7 @@ impl Dispatch {
     }
 }
 
-fn unrecorded(error: impl std::fmt::Display) -> ToolError {
+fn unrecorded_error(error: impl std::fmt::Display) -> ToolError {
     ToolErrorKind::Unrecorded.because(format!("nothing was done, because it could not be recorded: {error}"))
 }
 
@@ -199,7 +206,7 @@ enum Stage {
     NotStarted,
     Started,
     /// No row is to be written on drop: the result rows are made, or the approval is not yet settled.
-    Recorded,
+    NothingToRecord,
 }
 
 impl ResultRecorder {
@@ -214,7 +221,7 @@ impl ResultRecorder {
     }
 
     fn result_rows(&mut self, result: Result<&Output, &ToolError>) -> Vec<NewAuditRow> {
-        self.stage = Stage::Recorded;
+        self.stage = Stage::NothingToRecord;
         let outcome = result.map_or_else(ToolError::outcome, Output::outcome);
         let row = CallEnded {
             success: Some(result.is_ok()),
@@ -245,7 +252,7 @@ impl ResultRecorder {
 impl Drop for ResultRecorder {
     fn drop(&mut self) {
         let error = match self.stage {
-            Stage::Recorded => return,
+            Stage::NothingToRecord => return,
             Stage::Started => {
                 self.explain_unknown_outcome(ToolErrorKind::Unknown.because("the call was interrupted"))
             }

@@ -7,7 +7,7 @@ use caesar_config::Policy;
 use caesar_config::settings::Approvals;
 use caesar_store::Store;
 use caesar_supervisors::{Child, Pool};
-use caesar_types::{CALL_SERVICE, DecisionId, EntityId, Ruling, Scope, Source};
+use caesar_types::{CALL_SERVICE, DecisionId, EntityId, PolicyContext, Ruling, Source};
 
 use serde_json::Value;
 use tokio::sync::{Notify, broadcast, watch};
@@ -15,7 +15,7 @@ use tokio::sync::{Notify, broadcast, watch};
 use crate::dispatch::{Action, Dispatch};
 use crate::request::Request;
 use crate::{
-    CallResult, Caller, Catalogue, GateError, HookGate, OnAccepted, Origin, RegisteredTool, ResolvedCall,
+    AcceptedSender, CallResult, Caller, Catalogue, GateError, HookGate, Origin, RegisteredTool, ResolvedCall,
     ServiceBackend, Tool, ToolError, ToolErrorKind, ToolSpec, judge, service,
 };
 
@@ -86,24 +86,24 @@ impl Gate {
     }
 
     /// The offered tools that the house has a use for. A small model does better with fewer.
-    pub async fn useful_tools(&self, scope: &Scope) -> Vec<Arc<ToolSpec>> {
-        let (policy, mut useful) = (self.policy(), Vec::new());
+    pub async fn applicable_tools(&self, scope: &PolicyContext) -> Vec<Arc<ToolSpec>> {
+        let (policy, mut applicable) = (self.policy(), Vec::new());
         for spec in self.offered_tools(scope) {
             match self.catalogue.get(&spec.name) {
-                Some(registered) if !registered.tool.is_useful(&policy).await => {}
-                _ => useful.push(spec),
+                Some(registered) if !registered.tool.is_applicable(&policy).await => {}
+                _ => applicable.push(spec),
             }
         }
-        useful
+        applicable
     }
 
     /// The tools that could be called within `scope`.
-    pub fn offered_tools(&self, scope: &Scope) -> Vec<Arc<ToolSpec>> {
+    pub fn offered_tools(&self, scope: &PolicyContext) -> Vec<Arc<ToolSpec>> {
         let (policy, limits) = (self.policy(), &scope.limits);
         let mut tools = self.catalogue.specs();
         tools.retain(|spec| {
             let is_requested = limits.tools.as_ref().is_some_and(|named| named.contains(&spec.name));
-            (is_requested || !spec.is_on_request)
+            (is_requested || !spec.is_opt_in)
                 && judge::tool(&policy, scope, &spec.name).ruling != Ruling::Deny
         });
         if self.service_backend.is_some() && !policy.services.is_empty() && limits.allows_tool(CALL_SERVICE) {
@@ -131,9 +131,9 @@ impl Gate {
         origin: &Arc<Origin>,
         tool: &str,
         input: Value,
-        on_accepted: OnAccepted,
+        accepted_sender: AcceptedSender,
     ) -> Result<CallResult, GateError> {
-        Request::new(self, origin, tool, input).for_step(on_accepted).run().await
+        Request::new(self, origin, tool, input).for_step(accepted_sender).run().await
     }
 
     /// The verdict that a call would get. Nothing is sent, recorded or counted.
@@ -148,7 +148,7 @@ impl Gate {
 
     /// Switches one of Home Assistant's own automations, as the owner adopts or releases its copy. It gets a
     /// permit and rows like any call, but needs no rule, since such a rule would let the model do it too.
-    pub async fn switch_original(
+    pub async fn switch_home_assistant_automation(
         &self,
         owner: Caller,
         entity_id: EntityId,
@@ -178,13 +178,13 @@ impl Gate {
             .await
     }
 
-    /// Has notices go to this tool, whether or not a model is offered it. Only the first call counts.
-    pub fn send_notices_through(&self, spec: ToolSpec, tool: impl Tool) {
+    /// Sets the tool that sends notices, whether or not a model is offered it. Later calls are ignored.
+    pub fn set_notice_tool(&self, spec: ToolSpec, tool: impl Tool) {
         self.notice_tool.get_or_init(|| RegisteredTool::core(spec, tool));
     }
 
     /// Who would send a notice right now, if anyone would.
-    pub fn notifier(&self) -> Option<crate::Provider> {
+    pub fn notice_provider(&self) -> Option<crate::Provider> {
         let tool = self.notice_tool.get().cloned().or_else(|| self.catalogue.get(NOTIFY_TOOL));
         tool.map(|tool| tool.provider.clone())
     }
@@ -203,7 +203,7 @@ impl Gate {
     async fn prepare_notice(&self, input: Value) -> Result<Dispatch, ToolError> {
         let tool = match self.notice_tool.get() {
             Some(tool) => tool.clone(),
-            None => self.catalogue.find(NOTIFY_TOOL).await?,
+            None => self.catalogue.wait_for_tool(NOTIFY_TOOL).await?,
         };
         let action = Action::Tool(tool, input);
         let origin = Arc::new(Origin::internal(DecisionId::for_notice(), Source::Notice));

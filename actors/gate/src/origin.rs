@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use caesar_types::event::Attribution;
-use caesar_types::{Audience, DecisionId, EntityId, Initiator, Limits, Scope, Source};
+use caesar_types::{Audience, DecisionId, EntityId, Initiator, Limits, PolicyContext, Source};
 use serde::{Deserialize, Serialize};
 
 use crate::Caller;
@@ -16,7 +16,7 @@ pub struct Origin {
     pub caller: Caller,
     pub source: Source,
     /// What started the decision if no person did, and which tools and services it may use.
-    pub scope: Scope,
+    pub scope: PolicyContext,
     /// In a chat, the person's last messages, the latest first.
     pub recent_messages: Vec<String>,
     /// In a chat, the Assist satellite that the person speaks to. It is not stored with an approval.
@@ -34,21 +34,21 @@ pub struct Origin {
 impl Origin {
     /// A new decision that a person asked for.
     pub fn attended(caller: Caller, source: Source) -> Self {
-        Self::new(DecisionId::random(), caller, source, Scope::UNLIMITED)
+        Self::new(DecisionId::random(), caller, source, PolicyContext::UNLIMITED)
     }
 
     /// A decision with no person present.
     pub fn unattended(decision_id: DecisionId, caller: Caller, initiator: Initiator, limits: Limits) -> Self {
         let source = initiator.source();
-        Self::new(decision_id, caller, source, Scope { initiator: Some(initiator), limits })
+        Self::new(decision_id, caller, source, PolicyContext { initiator: Some(initiator), limits })
     }
 
     /// Something that CAESAR does for itself, which the policy does not judge.
     pub(crate) fn internal(decision_id: DecisionId, source: Source) -> Self {
-        Self::new(decision_id, Caller::NOBODY, source, Scope::UNLIMITED)
+        Self::new(decision_id, Caller::SYSTEM, source, PolicyContext::UNLIMITED)
     }
 
-    fn new(decision_id: DecisionId, caller: Caller, source: Source, scope: Scope) -> Self {
+    fn new(decision_id: DecisionId, caller: Caller, source: Source, scope: PolicyContext) -> Self {
         Self {
             decision_id,
             caller,
@@ -99,7 +99,7 @@ impl PluginContext {
     pub fn new(caller: &Caller, source: Source, agent: Option<&str>) -> Self {
         Self {
             headers: caller.headers.clone(),
-            caller: caller.acts_as().to_owned(),
+            caller: caller.effective_name().to_owned(),
             role: caller.role().to_owned(),
             agent: agent.map(Into::into),
             source,
@@ -130,9 +130,9 @@ struct StoredCaller {
     role: String,
     source: Source,
     headers: BTreeMap<String, String>,
-    /// The caller is [`Caller::NOBODY`], although `name` is the owner's.
-    #[serde(default)]
-    is_nobody: bool,
+    /// The caller is [`Caller::SYSTEM`], although `name` is the owner's.
+    #[serde(rename = "is_nobody", default)]
+    is_system: bool,
 }
 
 impl From<Origin> for StoredOrigin {
@@ -151,10 +151,10 @@ impl From<Origin> for StoredOrigin {
         }: Origin,
     ) -> Self {
         let caller = StoredCaller {
-            name: caller.acts_as().to_owned(),
+            name: caller.effective_name().to_owned(),
             role: caller.role().to_owned(),
             source,
-            is_nobody: caller.name().is_none(),
+            is_system: caller.name().is_none(),
             headers: caller.headers,
         };
         Self {
@@ -173,14 +173,14 @@ impl From<Origin> for StoredOrigin {
 
 impl From<StoredOrigin> for Origin {
     fn from(stored: StoredOrigin) -> Self {
-        let StoredCaller { name, role, source, headers, is_nobody } = stored.caller;
-        let mut caller = if is_nobody { Caller::NOBODY } else { Caller::from_stored(&name, &role) };
+        let StoredCaller { name, role, source, headers, is_system: is_nobody } = stored.caller;
+        let mut caller = if is_nobody { Caller::SYSTEM } else { Caller::from_stored(&name, &role) };
         caller.headers = headers;
         Self {
             decision_id: stored.decision_id,
             caller,
             source: stored.trigger.as_ref().map_or(source, Initiator::source),
-            scope: Scope { initiator: stored.trigger, limits: stored.limits },
+            scope: PolicyContext { initiator: stored.trigger, limits: stored.limits },
             recent_messages: stored.recent_messages,
             satellite: None,
             agent: stored.agent,

@@ -2,10 +2,10 @@
 
 use caesar_config::Policy;
 use caesar_store::{AuditRow, is_truncated};
-use caesar_types::event::{CallEnded, ServiceFields};
+use caesar_types::event::{CallEnded, ServiceCallFields};
 use caesar_types::{
-    AuditId, CALL_SERVICE, DecisionId, EntityId, Event, EventType, Outcome, ReachedEntity, Ruling, Scope,
-    redacted,
+    AuditId, CALL_SERVICE, DecisionId, EntityId, Event, EventType, Outcome, PolicyContext, ReachedEntity,
+    Ruling, redacted,
 };
 use serde_json::{Value, json};
 
@@ -24,7 +24,7 @@ pub struct RecordedCall {
     pub result: Result<CallResult, GateError>,
     /// Some text in its row was cut.
     pub is_truncated: bool,
-    scope: Scope,
+    scope: PolicyContext,
     reach: Option<Vec<ReachedEntity>>,
 }
 
@@ -62,7 +62,7 @@ impl RecordedCall {
             _ => return None,
         };
         let (tool, input) = match service {
-            Some(ServiceFields { domain, service, target, data, .. }) => (
+            Some(ServiceCallFields { domain, service, target, data, .. }) => (
                 CALL_SERVICE.into(),
                 json!({"domain": domain, "service": service, "target": target, "data": data}),
             ),
@@ -76,16 +76,16 @@ impl RecordedCall {
             ruling: Some(ruling),
             result,
             is_truncated: is_truncated(&row.json()),
-            scope: Scope::UNLIMITED,
+            scope: PolicyContext::UNLIMITED,
             reach: None,
         };
         match call.judged {
             Some(Some(judged)) if judged.approved => return None,
             Some(Some(judged)) => {
                 recorded.ruling = Some(judged.ruling);
-                recorded.scope = Scope { initiator: judged.initiator, limits: judged.limits };
+                recorded.scope = PolicyContext { initiator: judged.initiator, limits: judged.limits };
                 recorded.reach = judged.reach;
-                recorded.input = judged.asked.unwrap_or(recorded.input);
+                recorded.input = judged.original_input.unwrap_or(recorded.input);
             }
             Some(None) => recorded.ruling = None,
             // A row from CAESAR 0.4: only the decision id says whether a trigger made the call.
@@ -145,7 +145,7 @@ impl OfflineVerdict {
     /// `None` for a service call that is not valid.
     pub fn of(
         policy: &Policy,
-        scope: &Scope,
+        scope: &PolicyContext,
         tool: &str,
         input: &Value,
         reach: Option<&[ReachedEntity]>,

@@ -6,7 +6,8 @@ use caesar_config::Policy;
 use caesar_net::trace;
 use caesar_store::{AndThen, NewAuditRow};
 use caesar_types::event::{
-    ApprovalRequested, Call, CallEnded, Judged, ServiceDenied, ServiceFields, StoredVerdict, ToolDenied,
+    ApprovalRequested, Call, CallEnded, Judgement, ServiceCallFields, ServiceDenied, StoredVerdict,
+    ToolDenied,
 };
 use caesar_types::{CALL_SERVICE, Event, Outcome, ReachedEntity, Ruling};
 use chrono::Utc;
@@ -20,7 +21,7 @@ use crate::approval::{RequestApproval, SettleApproval, StoredCall};
 use crate::dispatch::{Action, Dispatch};
 use crate::judge::{self, Verdict};
 use crate::{
-    ApprovalError, CallResult, Gate, GateError, OnAccepted, Origin, Preview, ResolvedCall, ServiceCall,
+    AcceptedSender, ApprovalError, CallResult, Gate, GateError, Origin, Preview, ResolvedCall, ServiceCall,
     ToolError, ToolErrorKind,
 };
 
@@ -40,11 +41,11 @@ pub(crate) struct Request<'a> {
     is_approved: bool,
     /// Only its verdict is wanted, so it is not counted.
     is_dry_run: bool,
-    /// `None` until the policy has been asked.
+    /// The ruling and its inputs, for the audit row. `None` until the call is judged.
     /// Then the ruling and what it was based on, for the call's audit row.
-    judged: Option<Judged>,
+    judged: Option<Judgement>,
     /// `Some` for a run's own step.
-    on_accepted: Option<OnAccepted>,
+    accepted_sender: Option<AcceptedSender>,
 }
 
 /// A call that is valid and not denied. It may still need approval.
@@ -52,7 +53,7 @@ struct CheckedCall {
     action: Action,
     verdict: Verdict,
     /// For a service call's row.
-    service: Option<ServiceFields>,
+    service: Option<ServiceCallFields>,
     preview: Option<Preview>,
 }
 
@@ -79,12 +80,12 @@ impl<'a> Request<'a> {
             is_approved: false,
             is_dry_run: false,
             judged: None,
-            on_accepted: None,
+            accepted_sender: None,
         }
     }
 
-    pub(crate) fn for_step(self, on_accepted: OnAccepted) -> Self {
-        Self { on_accepted: Some(on_accepted), ..self }
+    pub(crate) fn for_step(self, accepted_sender: AcceptedSender) -> Self {
+        Self { accepted_sender: Some(accepted_sender), ..self }
     }
 
     pub(crate) async fn run(mut self) -> Result<CallResult, GateError> {
@@ -147,12 +148,12 @@ impl<'a> Request<'a> {
 
     async fn check_tool(&mut self) -> Result<CheckedCall, Refusal> {
         let mut verdict = judge::tool_call(&self.policy, &self.origin.scope, self.tool, &self.input);
-        self.record_verdict(&verdict, None);
+        self.count_and_keep_verdict(&verdict, None);
         if verdict.ruling == Ruling::Deny {
             let row = Event::ToolDenied(ToolDenied { call: self.call_row(), reason: verdict.reason.clone() });
             return Err(Refusal::Denied { reason: verdict.reason, row: row.into() });
         }
-        let registered = self.gate.catalogue().find(self.tool).await?;
+        let registered = self.gate.catalogue().wait_for_tool(self.tool).await?;
         let input = registered.spec.check_input(self.input.clone())?;
         let preview =
             if self.is_approved { None } else { registered.tool.preview(&input, self.origin).await? };
@@ -168,13 +169,13 @@ impl<'a> Request<'a> {
         call.skips_missing_targets = self.origin.is_automation_step;
         judge::canonicalise(&self.policy, &mut call.data);
         if let Some(verdict) = judge::deny_without_resolving(&self.policy, &self.origin.scope, &call) {
-            self.record_verdict(&verdict, None);
+            self.count_and_keep_verdict(&verdict, None);
             return Err(self.deny_service(service_fields(&call, &call.target.entities, &verdict)));
         }
         let backend = self.gate.service_backend.clone().ok_or_else(ToolError::no_home_assistant)?;
         let resolution = backend.resolve(&call, &self.policy).await?;
         let verdict = judge::service(&self.policy, &self.origin.scope, &call, &resolution.reach);
-        self.record_verdict(&verdict, Some(resolution.reach));
+        self.count_and_keep_verdict(&verdict, Some(resolution.reach));
         let fields = service_fields(&call, &resolution.call.entity_id, &verdict);
         if verdict.ruling == Ruling::Deny {
             return Err(self.deny_service(fields));
@@ -206,7 +207,7 @@ impl<'a> Request<'a> {
     }
 
     /// Counts the verdict, and keeps what it was based on for the call's row.
-    fn record_verdict(&mut self, verdict: &Verdict, reach: Option<Vec<ReachedEntity>>) {
+    fn count_and_keep_verdict(&mut self, verdict: &Verdict, reach: Option<Vec<ReachedEntity>>) {
         let label = match verdict.ruling {
             Ruling::Deny => "denied",
             Ruling::Confirm if !self.is_approved => "needs_approval",
@@ -215,12 +216,12 @@ impl<'a> Request<'a> {
         if !self.is_dry_run {
             VERDICTS_METRIC.with_label_values(&[label]).inc();
         }
-        self.judged = Some(Judged {
+        self.judged = Some(Judgement {
             ruling: verdict.ruling,
             initiator: self.origin.scope.initiator.clone(),
             limits: self.origin.scope.limits.clone(),
             reach,
-            asked: if self.tool == CALL_SERVICE { Some(self.input.clone()) } else { None },
+            original_input: if self.tool == CALL_SERVICE { Some(self.input.clone()) } else { None },
             approved: self.is_approved,
         });
     }
@@ -233,7 +234,7 @@ impl<'a> Request<'a> {
             action,
             self.judged.clone(),
         )
-        .for_step(self.on_accepted.take());
+        .for_step(self.accepted_sender.take());
         let Some(mut fields) = service else { return dispatch };
         if verdict.ruling == Ruling::Confirm {
             fields.verdict.allowed = true;
@@ -256,8 +257,8 @@ impl<'a> Request<'a> {
         let call = StoredCall {
             origin: Origin::clone(self.origin),
             tool: self.tool.to_owned(),
-            asked: self.input.clone(),
-            resolved,
+            original_input: self.input.clone(),
+            resolved_input: resolved,
             reason: reason.clone(),
             preview,
         };
@@ -292,7 +293,7 @@ impl<'a> Request<'a> {
         }
     }
 
-    fn deny_service(&self, service: ServiceFields) -> Refusal {
+    fn deny_service(&self, service: ServiceCallFields) -> Refusal {
         let reason = service.verdict.reason.clone();
         Refusal::Denied {
             reason,
@@ -323,7 +324,7 @@ impl<'a> Request<'a> {
 
     fn span(&self) -> Span {
         tracing::info_span!(
-            target: trace::SPANS,
+            target: trace::EXPORT_SPAN_TARGET,
             "execute_tool",
             otel.name = format!("execute_tool {:.64}", self.tool),
             otel.status_code = Empty,
@@ -333,8 +334,8 @@ impl<'a> Request<'a> {
     }
 }
 
-fn service_fields(call: &ServiceCall, entity_ids: &[impl Serialize], verdict: &Verdict) -> ServiceFields {
-    ServiceFields {
+fn service_fields(call: &ServiceCall, entity_ids: &[impl Serialize], verdict: &Verdict) -> ServiceCallFields {
+    ServiceCallFields {
         domain: call.domain.clone(),
         service: call.service.clone(),
         target: json!({"entity_id": entity_ids}),

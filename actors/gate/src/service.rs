@@ -46,21 +46,21 @@ pub trait ServiceBackend: Send + Sync + 'static {
     async fn call(
         &self,
         permit: Permit<ResolvedCall>,
-        on_accepted: Option<OnAccepted>,
+        accepted_sender: Option<AcceptedSender>,
     ) -> Result<ServiceReport, ToolError>;
 }
 
-/// Is sent Home Assistant's response to a call whose effect must still be waited for.
-pub type OnAccepted = tokio::sync::oneshot::Sender<Map<String, Value>>;
+/// Receives Home Assistant's response once it has accepted a call whose effect is still pending.
+pub type AcceptedSender = tokio::sync::oneshot::Sender<Map<String, Value>>;
 
 /// A call as it was asked for, with every way of naming a target gathered in one place.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ServiceCall {
     pub domain: String,
     pub service: String,
-    pub target: Selector,
+    pub target: TargetIds,
     /// The entities to leave out of `target`.
-    pub exclude: Selector,
+    pub exclude: TargetIds,
     /// Holds no target keys.
     pub data: Map<String, Value>,
     /// As in Home Assistant, a name in the target that stands for nothing is passed over.
@@ -69,7 +69,7 @@ pub struct ServiceCall {
 
 /// A target's ids, trimmed and in lower case. It selects the union of all five lists.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Selector {
+pub struct TargetIds {
     pub entities: Vec<String>,
     pub areas: Vec<String>,
     pub devices: Vec<String>,
@@ -130,7 +130,7 @@ impl ServiceCall {
     }
 
     /// The service that this call amounts to for one entity.
-    pub fn name_for(&self, entity_id: &EntityId) -> String {
+    pub fn service_for_entity(&self, entity_id: &EntityId) -> String {
         if self.is_generic() && !entity_id.domain().is_empty() {
             format!("{}.{}", entity_id.domain(), self.service)
         } else {
@@ -154,8 +154,8 @@ impl ServiceCall {
         let mut call = Self {
             domain,
             service,
-            target: Selector::default(),
-            exclude: Selector::default(),
+            target: TargetIds::default(),
+            exclude: TargetIds::default(),
             data,
             skips_missing_targets: false,
         };
@@ -172,7 +172,7 @@ impl ServiceCall {
     }
 }
 
-impl Selector {
+impl TargetIds {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

@@ -13,9 +13,9 @@ use crate::{ToolError, ToolErrorKind};
 
 /// Home Assistant's time zone, since the host is often left on UTC. `None` is the host's.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct HouseZone(pub Option<Tz>);
+pub struct HouseTimeZone(pub Option<Tz>);
 
-impl HouseZone {
+impl HouseTimeZone {
     /// Parses ISO 8601. A time with no offset is local, and a date is the start of that day.
     pub fn parse(self, text: &str) -> Result<DateTime<Utc>, ToolError> {
         match self.0 {

@@ -28,7 +28,7 @@ pub trait Tool: Send + Sync + 'static {
     }
 
     /// False if the house has nothing for it to work on. A model is then not told of it.
-    async fn is_useful(&self, _policy: &Arc<Policy>) -> bool {
+    async fn is_applicable(&self, _policy: &Arc<Policy>) -> bool {
         true
     }
 
@@ -59,7 +59,7 @@ pub struct ToolSpec {
     pub input: Schema,
     pub effect: Effect,
     /// It is offered only to a run whose limits name it.
-    pub is_on_request: bool,
+    pub is_opt_in: bool,
     /// Text or a list that is longer than the schema allows is cut and marked, and not refused.
     truncates_long_input: bool,
 }
@@ -71,13 +71,13 @@ impl ToolSpec {
             description: description.to_owned(),
             input: Schema::new(input_schema),
             effect,
-            is_on_request: false,
+            is_opt_in: false,
             truncates_long_input: false,
         }
     }
 
-    pub fn only_on_request(self) -> Self {
-        Self { is_on_request: true, ..self }
+    pub fn opt_in(self) -> Self {
+        Self { is_opt_in: true, ..self }
     }
 
     /// For a tool that carries a message, where part of it is better than none.

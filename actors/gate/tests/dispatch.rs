@@ -11,7 +11,7 @@ use caesar_config::settings::{Approvals, Database};
 use caesar_gate::*;
 use caesar_store::{Query, Store};
 use caesar_supervisors::{RestartPolicy, Supervisor, Tree};
-use caesar_types::{Scope, Source};
+use caesar_types::{PolicyContext, Source};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
@@ -72,7 +72,7 @@ impl Rig {
 
     async fn call(&self, tool: &str, action: Value) -> Result<CallResult, GateError> {
         self.gate
-            .call(&Arc::new(Origin::attended(Caller::NOBODY, Source::Api)), tool, json!({"do": action}))
+            .call(&Arc::new(Origin::attended(Caller::SYSTEM, Source::Api)), tool, json!({"do": action}))
             .await
     }
 
@@ -148,6 +148,6 @@ async fn with_no_writer_there_is_no_action() {
 
 #[tokio::test]
 async fn only_allowed_tools_are_offered() {
-    let offered = Rig::new().await.gate.offered_tools(&Scope::UNLIMITED);
+    let offered = Rig::new().await.gate.offered_tools(&PolicyContext::UNLIMITED);
     assert_eq!(offered.iter().map(|spec| spec.name.as_str()).collect::<Vec<_>>(), ["act", "ask", "read"]);
 }

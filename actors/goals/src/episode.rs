@@ -36,7 +36,8 @@ pub struct EpisodeDetails {
     pub unfinished: bool,
     /// Nothing needed doing.
     // The goal was already met before the first attempt.
-    pub held_already: bool,
+    #[serde(rename = "held_already")]
+    pub was_already_met: bool,
     /// A model from the fallback chain stood in.
     pub had_fallback: bool,
     // The verifier asked for another agent or model.

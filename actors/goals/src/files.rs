@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
-    caesar_config::write_whole(path, &serde_json::to_vec_pretty(value)?)
+    caesar_config::write_atomically(path, &serde_json::to_vec_pretty(value)?)
 }
 
 /// The error names the file.

@@ -131,7 +131,7 @@ impl Goals {
 
     /// Fills in what the request leaves out: from the archive if `seed_archive` is set, or else the defaults.
     fn strategy_for(&self, request: &GoalRequest, info: &EnvironmentInfo) -> Result<Strategy, GoalError> {
-        if request.trial && !info.is_simulated {
+        if request.is_evolve_trial && !info.is_simulated {
             return Err(GoalError::Invalid(format!(
                 "{} is not simulated, so nothing is tried in it",
                 info.name

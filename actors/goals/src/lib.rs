@@ -16,4 +16,4 @@ pub use environment::{Assessment, Environment, EnvironmentInfo, Fitness, Goal, N
 pub use environments::built_in_environments;
 pub use episode::{AttemptRecord, Cost, Episode, EpisodeDetails, EpisodeStore, Strategy};
 pub use goals::{GoalError, Goals};
-pub use zones::{GoalSnapshot, RunningGoal, SignalDeposit};
+pub use zones::{GoalSnapshot, NewSignal, RunningGoal};

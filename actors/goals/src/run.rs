@@ -80,11 +80,8 @@ impl GoalRun {
         self.goals.brain.record_audience(&self.origin, self.strategy.agent.as_deref()).await?;
         self.save().await?;
         self.goals.store.write(NewAuditRow::new(Event::GoalStarted(self.started_event()))).await?;
-        let result = if self.request.is_verify_only {
-            self.run_without_zone().await
-        } else {
-            self.run_in_zone().await
-        };
+        let result =
+            if self.request.is_verify_only { self.run_verify_only().await } else { self.run_in_zone().await };
         self.record_outcome(result);
         self.episode
             .fitness
@@ -94,7 +91,7 @@ impl GoalRun {
     }
 
     /// For `--rlm`: only attempts and verifies, with no task encoding, zone lock, delegation or fitness.
-    async fn run_without_zone(&mut self) -> Result<String, FailureReason> {
+    async fn run_verify_only(&mut self) -> Result<String, FailureReason> {
         let environment = self.environment.clone();
         self.run_attempts(&*environment, &self.goal.text.clone()).await
     }
@@ -106,7 +103,7 @@ impl GoalRun {
         let _zone_lock = zone_lock
             .map_err(|_| format!("its time ran out while another goal held the zone {}", self.goal.zone))?;
         let task = with_deadline(deadline, "the environment", environment.encode_task(&self.goal)).await?;
-        self.episode.details.held_already = environment.is_already_met(&self.goal).await;
+        self.episode.details.was_already_met = environment.is_already_met(&self.goal).await;
         let task = task + &self.notes_from_earlier_goals().await.map_err(|error| error.to_string())?;
         let result = self.run_attempts(&*environment, &task).await;
         self.record_outcome(result.clone());
@@ -168,7 +165,7 @@ impl GoalRun {
     }
 
     async fn attempt(&mut self, verifier: &dyn Verifier, task: String) -> Result<Assessment, FailureReason> {
-        let (started_at, deadline, tokens) =
+        let (started_at, deadline, token_budget) =
             (Instant::now(), self.running.deadline, self.running.remaining_budget.lock().tokens);
         let number = self.episode.attempts.len() as u32 + 1;
         let decision_id = self.goal.decision_id.with_attempt(number);
@@ -176,12 +173,12 @@ impl GoalRun {
         origin.decision_id = decision_id.clone();
         let Strategy { agent, model, .. } = self.strategy.clone();
         let attempted =
-            self.goals.brain.attempt(Attempt { origin, agent, model, task, deadline, tokens }).await;
+            self.goals.brain.attempt(Attempt { origin, agent, model, task, deadline, token_budget }).await;
         let AttemptResult { observation, agent, model, requested_model, had_fallback, usage } =
             attempted.map_err(|error| error.to_string())?;
         *self.running.remaining_budget.lock() = RemainingBudget {
             attempts: self.strategy.max_attempts - number,
-            tokens: tokens.saturating_sub(usage.total()),
+            tokens: token_budget.saturating_sub(usage.total()),
         };
 
         let assessment = with_deadline(

@@ -39,7 +39,8 @@ impl ZoneLocks {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Deposit)]
-pub struct SignalDeposit {
+
+pub struct NewSignal {
     name: String,
     strength: f64,
     half_life_seconds: f64,
@@ -51,7 +52,7 @@ struct StoredSignal {
     #[serde(rename = "at")]
     deposited_at: DateTime<Utc>,
     /// The signal as it was at `deposited_at`, before any decay.
-    deposit: SignalDeposit,
+    deposit: NewSignal,
 }
 
 impl StoredSignal {
@@ -176,7 +177,7 @@ impl RunningGoal {
     }
 
     /// If this zone has a signal of the same name, its remaining strength is added to the new one.
-    pub async fn deposit_signal(&self, mut deposit: SignalDeposit) -> Result<(), ToolError> {
+    pub async fn deposit_signal(&self, mut deposit: NewSignal) -> Result<(), ToolError> {
         let is_valid =
             (1..=64).contains(&deposit.name.len()) && (MIN_STRENGTH..=1e6).contains(&deposit.strength);
         if !is_valid || !(0.001..=2_592_000.0).contains(&deposit.half_life_seconds) {

@@ -51,11 +51,14 @@ impl<'a> AllowedService<'a> {
     pub(crate) fn fields(&self) -> Vec<AllowedField<'a>> {
         let mut fields = Vec::new();
         for (name, field) in &self.service.fields {
-            if field.section.is_empty() {
+            if field.section_fields.is_empty() {
                 fields.extend(self.field_if_allowed(name, field, false));
             }
             fields.extend(
-                field.section.iter().filter_map(|(name, field)| self.field_if_allowed(name, field, true)),
+                field
+                    .section_fields
+                    .iter()
+                    .filter_map(|(name, field)| self.field_if_allowed(name, field, true)),
             );
         }
         fields.sort_by_key(|allowed| (!allowed.field.is_required, allowed.is_advanced));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use caesar_config::Policy;
 use caesar_gate::{ToolError, ToolErrorKind};
 use caesar_images::{MAX_FILE_BYTES, Picture};
-use caesar_net::{Certificates, describe_error, read_body};
+use caesar_net::{CertificateCheck, describe_error, read_body};
 use caesar_types::EntityId;
 
 use crate::Home;
@@ -28,7 +28,8 @@ impl Home {
         }
         let failed =
             |cause: String| ToolErrorKind::Failed.because(format!("no picture from {entity_id}: {cause}"));
-        let certificates = if settings.verify_ssl { Certificates::Verify } else { Certificates::AcceptAny };
+        let certificates =
+            if settings.verify_ssl { CertificateCheck::Verify } else { CertificateCheck::AcceptAny };
         let url = settings.url.join(&format!("api/{}_proxy/{}", entity.domain(), entity.entity_id));
         let request =
             caesar_net::build(caesar_net::builder(certificates)).get(url).timeout(2 * settings.timeout);

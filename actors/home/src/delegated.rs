@@ -1,7 +1,7 @@
 //! What automations leave to Home Assistant: following events, watching triggers, testing conditions and
 //! rendering templates. None of it changes the house.
 
-use caesar_automation::{Question, Subject, Subscription};
+use caesar_automation::{DelegatedExpression, DelegatedRequest, Subscription};
 use caesar_gate::{ToolError, ToolErrorKind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::link::protocol::Command;
-use crate::link::{Listener, Message, is_always_followed};
+use crate::link::{Listener, SubscriptionMessage, is_always_subscribed};
 use crate::{Home, Update};
 
 /// How long Home Assistant may spend on one template, in seconds.
@@ -25,9 +25,9 @@ impl Home {
     /// follows anyway.
     pub async fn subscribe(&self, subscription: &Subscription) -> Result<Option<SubscriptionId>, ToolError> {
         match subscription {
-            Subscription::Events(event_type) if is_always_followed(event_type) => Ok(None),
+            Subscription::Events(event_type) if is_always_subscribed(event_type) => Ok(None),
             Subscription::Events(event_type) => self
-                .listen(Command::SubscribeEvents { event_type: event_type.to_string() }, None)
+                .start_subscription(Command::SubscribeEvents { event_type: event_type.to_string() }, None)
                 .await
                 .map(Some),
             Subscription::Trigger { configuration, variables } => {
@@ -36,49 +36,55 @@ impl Home {
                     variables: Value::clone(variables),
                 };
                 let (updates, subscription) = (self.0.updates.clone(), subscription.clone());
-                let publish = move |message: &Message<'_>| {
+                let publish = move |message: &SubscriptionMessage<'_>| {
                     let _ = updates.send(Update::Triggered {
                         subscription: subscription.clone(),
                         trigger: message.trigger().into(),
                         context: message.context(),
                     });
                 };
-                self.listen(command, Some(Box::new(publish) as Listener)).await.map(Some)
+                self.start_subscription(command, Some(Box::new(publish) as Listener)).await.map(Some)
             }
         }
     }
 
     pub async fn unsubscribe(&self, SubscriptionId(subscription): SubscriptionId) {
         // If it fails, the link has dropped and taken the subscription with it.
-        let _ = self.ask::<IgnoredAny>(Command::UnsubscribeEvents { subscription }).await;
+        let _ = self.send_command::<IgnoredAny>(Command::UnsubscribeEvents { subscription }).await;
     }
 
     /// A template's result, or whether a condition holds.
-    pub async fn answer(&self, Question { subject, variables }: Question) -> Result<Value, ToolError> {
+    pub async fn answer(
+        &self,
+        DelegatedRequest { subject, variables }: DelegatedRequest,
+    ) -> Result<Value, ToolError> {
         #[derive(Deserialize)]
-        struct Tested {
+        struct ConditionResult {
             result: Value,
         }
         match subject {
-            Subject::Condition(condition) => Ok(self
-                .ask::<Tested>(Command::TestCondition { condition: Value::clone(&condition), variables })
+            DelegatedExpression::Condition(condition) => Ok(self
+                .send_command::<ConditionResult>(Command::TestCondition {
+                    condition: Value::clone(&condition),
+                    variables,
+                })
                 .await?
                 .result),
-            Subject::Template(template) => self.render(template.to_string(), variables).await,
+            DelegatedExpression::Template(template) => self.render(template.to_string(), variables).await,
         }
     }
 
     /// Home Assistant offers rendering only as a subscription, so this takes the first result and ends it.
     async fn render(&self, template: String, variables: Value) -> Result<Value, ToolError> {
         let (sender, mut results) = mpsc::channel(1);
-        let take_result = move |message: &Message<'_>| {
-            if let Some(result) = message.rendering() {
+        let take_result = move |message: &SubscriptionMessage<'_>| {
+            if let Some(result) = message.template_result() {
                 let _ = sender.try_send(result);
             }
         };
         let command =
             Command::RenderTemplate { template, variables, timeout: RENDER_SECONDS, report_errors: true };
-        let subscription = self.listen(command, Some(Box::new(take_result))).await?;
+        let subscription = self.start_subscription(command, Some(Box::new(take_result))).await?;
         let result = timeout(self.0.settings.timeout, results.recv()).await;
         self.unsubscribe(subscription).await;
         let result = result

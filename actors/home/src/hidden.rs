@@ -5,13 +5,13 @@ use serde::Serialize;
 
 use crate::EntityState;
 
-/// [Kinds](kind_of) that households ask about, and that Assist does not expose by default.
+/// [Kinds](domain_or_sensor_class) that households ask about, and that Assist does not expose by default.
 pub const OFTEN_ASKED_KINDS: [&str; 9] =
     ["battery", "lock", "weather", "calendar", "energy", "power", "camera", "person", "alarm_control_panel"];
-pub(crate) const HOW_TO_SHOW: &str = "The owner can show them with `readable` in policy.yaml.";
+pub(crate) const UNHIDE_HINT: &str = "The owner can show them with `readable` in policy.yaml.";
 
 /// A sensor's device class, and any other entity's domain.
-pub fn kind_of(entity: &EntityState) -> &str {
+pub fn domain_or_sensor_class(entity: &EntityState) -> &str {
     match entity.device_class() {
         Some(class) if entity.domain().ends_with("sensor") => class,
         _ => entity.domain(),
@@ -33,7 +33,7 @@ impl HiddenMatches {
         }
         Some(Self {
             hidden: count,
-            hidden_note: format!("These exist, but are hidden from you. {HOW_TO_SHOW}"),
+            hidden_note: format!("These exist, but are hidden from you. {UNHIDE_HINT}"),
         })
     }
 }

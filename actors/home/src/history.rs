@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use crate::Home;
 use crate::link::protocol::Command;
-use crate::mirror::read_fields;
+use crate::mirror::parse_fields_without_tokens;
 
 #[derive(Deserialize)]
 pub struct RecordedState {
@@ -44,7 +44,7 @@ impl RecordedState {
             attributes: self
                 .attributes
                 .as_ref()
-                .map(|json| read_fields(json, &self.entity_id))
+                .map(|json| parse_fields_without_tokens(json, &self.entity_id))
                 .unwrap_or_default(),
             last_changed: time_of(self.last_changed.unwrap_or(self.last_updated)).to_rfc3339(),
             last_updated: self.at().to_rfc3339(),
@@ -64,7 +64,7 @@ impl Home {
         &self,
         entity_ids: &[EntityId],
         range: Range<DateTime<Utc>>,
-        with_start: bool,
+        include_start_state: bool,
     ) -> Result<Vec<RecordedState>, ToolError> {
         let command = Command::History {
             start_time: range.start,
@@ -73,10 +73,11 @@ impl Home {
             minimal_response: false,
             no_attributes: false,
             significant_changes_only: false,
-            include_start_time_state: with_start,
+            include_start_time_state: include_start_state,
         };
         let mut all = Vec::new();
-        for (entity_id, states) in self.ask::<HashMap<EntityId, Vec<RecordedState>>>(command).await? {
+        for (entity_id, states) in self.send_command::<HashMap<EntityId, Vec<RecordedState>>>(command).await?
+        {
             all.extend(
                 states.into_iter().map(|state| RecordedState { entity_id: entity_id.clone(), ..state }),
             );

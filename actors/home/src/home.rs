@@ -7,7 +7,7 @@ use std::time::Duration;
 use caesar_automation::{Registries, Subscription};
 use caesar_config::Policy;
 use caesar_config::settings::HomeAssistant;
-use caesar_gate::{HouseZone, ToolError, ToolErrorKind};
+use caesar_gate::{HouseTimeZone, ToolError, ToolErrorKind};
 use caesar_store::Store;
 use caesar_supervisors::{Address, Child, State};
 use caesar_types::{EntityId, HomeEvent, Limits, RunId};
@@ -20,9 +20,9 @@ use tokio::sync::{broadcast, watch};
 use crate::hidden::hidden_error;
 use crate::link::protocol::{Command, ServiceAnswer};
 use crate::link::{Link, LinkArgs, Listener, Request};
-use crate::mirror::{LayoutCache, Mirror, Snapshot, not_found, run_blocking};
+use crate::mirror::{MetadataCache, Mirror, Snapshot, not_found, run_blocking};
 use crate::outline::Outline;
-use crate::tools::Subject;
+use crate::tools::ToolEntityKind;
 use crate::{ChangeContext, EntityState, SubscriptionId};
 
 /// How long a turn waits for a link that is still starting.
@@ -65,38 +65,38 @@ impl Drop for CallInFlight<'_> {
 }
 
 #[derive(Clone)]
-pub struct Home(pub(crate) Arc<Shared>);
+pub struct Home(pub(crate) Arc<HomeInner>);
 
-pub(crate) struct Shared {
+pub(crate) struct HomeInner {
     pub(crate) settings: HomeAssistant,
     pub(crate) mirror: RwLock<Mirror>,
     pub(crate) updates: broadcast::Sender<Update>,
     /// Counts the connections that have been made, and is `None` between two.
     pub(crate) connection: watch::Sender<Option<u64>>,
     link: Address<Request>,
-    outline: LayoutCache<Outline>,
-    pub(crate) subjects: LayoutCache<BTreeSet<Subject>>,
+    outline: MetadataCache<Outline>,
+    pub(crate) visible_entity_kinds: MetadataCache<BTreeSet<ToolEntityKind>>,
     /// For suggesting near names to a model.
-    visible_ids: LayoutCache<Vec<EntityId>>,
+    visible_ids: MetadataCache<Vec<EntityId>>,
 }
 
 impl Home {
     pub fn new(settings: HomeAssistant) -> Self {
         let (link, updates) = (Address::new("home.link", 256), broadcast::Sender::new(4096));
-        Self(Arc::new(Shared {
+        Self(Arc::new(HomeInner {
             settings,
             mirror: RwLock::default(),
             updates,
             link,
             connection: watch::Sender::default(),
-            outline: LayoutCache::new(),
-            subjects: LayoutCache::new(),
-            visible_ids: LayoutCache::new(),
+            outline: MetadataCache::new(),
+            visible_entity_kinds: MetadataCache::new(),
+            visible_ids: MetadataCache::new(),
         }))
     }
 
     /// The `home.link` actor, to add to the supervision tree.
-    pub fn link(&self, store: &Store) -> Child {
+    pub fn link_actor(&self, store: &Store) -> Child {
         // Every step of the start has its own deadline, and missing one means waiting, not a crash.
         let start_deadline = Duration::from_secs(60) + 30 * self.0.settings.timeout;
         Child::actor::<Link>(&self.0.link, LinkArgs::new(self, store))
@@ -139,7 +139,7 @@ impl Home {
 
     /// Sends a command that changes the house. If it is a run's, the engine is told which changes are
     /// its doing.
-    pub(crate) async fn act(
+    pub(crate) async fn send_action(
         &self,
         command: Command,
         origin: &caesar_gate::Origin,
@@ -148,7 +148,7 @@ impl Home {
             let _ = self.0.updates.send(Update::CallSent(run.clone()));
             CallInFlight { home: self, run: run.clone(), context_id: None }
         });
-        let answer = self.ask::<Option<ServiceAnswer>>(command).await?.unwrap_or_default();
+        let answer = self.send_command::<Option<ServiceAnswer>>(command).await?.unwrap_or_default();
         if let Some(call) = &mut in_flight {
             call.context_id = Some(answer.context.id.clone());
         }
@@ -156,7 +156,7 @@ impl Home {
     }
 
     /// Sends a command that starts a subscription. Without a `listener`, its events are published as updates.
-    pub(crate) async fn listen(
+    pub(crate) async fn start_subscription(
         &self,
         command: Command,
         listener: Option<Listener>,
@@ -248,7 +248,7 @@ impl Home {
     }
 
     /// The name of an entity's area.
-    pub fn area_of(&self, entity_id: &str) -> Option<String> {
+    pub fn area_name_of(&self, entity_id: &str) -> Option<String> {
         let mirror = self.0.mirror.read();
         Some(mirror.registry().areas.get(&mirror.registry().place(entity_id).area?)?.name.clone())
     }
@@ -257,8 +257,8 @@ impl Home {
         self.0.mirror.read().registry().time_zone
     }
 
-    pub fn zone(&self) -> HouseZone {
-        HouseZone(self.time_zone())
+    pub fn house_tz(&self) -> HouseTimeZone {
+        HouseTimeZone(self.time_zone())
     }
 
     /// Whether the model may see this entity. One that is gone counts as hidden.
@@ -278,9 +278,12 @@ impl Home {
     }
 
     /// Sends one WebSocket command.
-    pub(crate) async fn ask<T: DeserializeOwned>(&self, command: Command) -> Result<T, ToolError> {
-        let answer =
-            self.0.link.call(|reply| Request::Ask { command, reply }, 2 * self.0.settings.timeout).await??;
+    pub(crate) async fn send_command<T: DeserializeOwned>(&self, command: Command) -> Result<T, ToolError> {
+        let answer = self
+            .0
+            .link
+            .call(|reply| Request::SendCommand { command, reply }, 2 * self.0.settings.timeout)
+            .await??;
         serde_json::from_str(answer.get()).map_err(|error| {
             ToolErrorKind::Unknown.because(format!("Home Assistant's answer cannot be read: {error}"))
         })

@@ -13,19 +13,19 @@ mod outline;
 mod phone;
 mod reflex;
 mod service;
+mod session_home;
 mod tools;
-mod view;
 
 pub use caesar_types::{ChangeContext, EntityState};
 pub use delegated::SubscriptionId;
 pub use history::RecordedState;
 pub use home::{Home, Update};
-pub use link::probe::{HomeAutomation, Inventory, automations, inventory, probe};
+pub use link::probe::{HomeAssistantAutomation, Inventory, automations, inventory, probe};
 
-pub use hidden::{OFTEN_ASKED_KINDS, kind_of};
+pub use hidden::{OFTEN_ASKED_KINDS, domain_or_sensor_class};
 pub use logbook::LogbookLine;
 pub use mirror::run_blocking;
 pub use phone::{PhoneAction, PhoneActions};
-pub use reflex::{Speaker, Utterance};
-pub use service::{Restore, restore};
-pub use view::HomeView;
+pub use reflex::{SpeakerLocation, Utterance};
+pub use service::{RestorePlan, restore};
+pub use session_home::SessionHome;

@@ -40,15 +40,19 @@ impl Home {
             }
             None => {
                 let devices = snapshot.visible(policy).filter(|entity| !entity.domain().ends_with("sensor"));
-                devices.take(MAX_ENTITIES).map(|entity| entity.entity_id.clone()).collect()
+                // In a large house, the limit leaves out those that have been still the longest.
+                let mut devices: Vec<_> = devices.collect();
+                devices.sort_by(|a, b| b.last_changed.cmp(&a.last_changed));
+                devices.into_iter().take(MAX_ENTITIES).map(|entity| entity.entity_id.clone()).collect()
             }
         };
         // To Home Assistant, an empty list means every entity.
         if entity_ids.is_empty() {
             return Ok(Vec::new());
         }
-        let entries: Vec<LogbookEntry> =
-            self.ask(Command::Logbook { start_time: range.start, end_time: range.end, entity_ids }).await?;
+        let entries: Vec<LogbookEntry> = self
+            .send_command(Command::Logbook { start_time: range.start, end_time: range.end, entity_ids })
+            .await?;
         let is_owner = permit.origin().audience().named_caller.is_none();
         let may_name = |entity_id: &str| is_owner || self.is_visible(entity_id, policy);
         let lines = entries.into_iter().rev().filter_map(|entry| {
@@ -57,11 +61,11 @@ impl Home {
                 None if entity_id.is_some() => "the device itself, or not recorded".into(),
                 None => return None,
             };
-            let at = self.zone().format(DateTime::from_timestamp(entry.when as i64, 0)?);
+            let at = self.house_tz().format(DateTime::from_timestamp(entry.when as i64, 0)?);
             Some(LogbookLine {
                 at,
                 entity_id: entry.entity_id?,
-                state: self.zone().localise(&entry.state?),
+                state: self.house_tz().localise(&entry.state?),
                 cause,
             })
         });

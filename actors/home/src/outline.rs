@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::EntityState;
 use crate::allowed_services::{AllowedService, allowed_services};
-use crate::hidden::{HOW_TO_SHOW, OFTEN_ASKED_KINDS, kind_of};
+use crate::hidden::{OFTEN_ASKED_KINDS, UNHIDE_HINT, domain_or_sensor_class};
 use crate::mirror::{Registry, Snapshot};
 
 /// About 2,000 tokens.
@@ -82,14 +82,14 @@ fn service_label(service: &AllowedService<'_>) -> String {
 }
 
 fn render_hidden(snapshot: &Snapshot, policy: &Policy) -> String {
-    let kinds: BTreeSet<_> = snapshot.hidden(policy).map(|entity| kind_of(entity)).collect();
+    let kinds: BTreeSet<_> = snapshot.hidden(policy).map(|entity| domain_or_sensor_class(entity)).collect();
     if kinds.is_empty() {
         return String::new();
     }
     let often_asked: Vec<_> = OFTEN_ASKED_KINDS.into_iter().filter(|kind| kinds.contains(kind)).collect();
     let examples =
         if often_asked.is_empty() { String::new() } else { format!(", such as: {}", often_asked.join(", ")) };
-    format!("Other entities are hidden from you{examples}. Never say that the house has none. {HOW_TO_SHOW}")
+    format!("Other entities are hidden from you{examples}. Never say that the house has none. {UNHIDE_HINT}")
 }
 
 fn render_areas(snapshot: &Snapshot, policy: &Policy) -> String {
@@ -115,7 +115,7 @@ fn render_areas(snapshot: &Snapshot, policy: &Policy) -> String {
     lines.retain(|area, _| try_reserve(area_heading(registry, area.as_deref()).len() + MORE_SUFFIX_BYTES));
     let mut is_complete = true;
     for entity in entities {
-        let entry = entity_label(entity) + &also_called(registry.aliases_of(&entity.entity_id));
+        let entry = entity_label(entity) + &alias_suffix(registry.aliases_of(&entity.entity_id));
         match lines.get_mut(&area_of(entity)) {
             Some(line) if try_reserve(entry.len() + 2) => line.listed.push(entry),
             line => {
@@ -141,7 +141,7 @@ fn render_areas(snapshot: &Snapshot, policy: &Policy) -> String {
 
 /// What the model may act on matters most, and sensors least.
 fn listing_order(entity: &EntityState, policy: &Policy) -> impl Ord + use<> {
-    (!policy.has_rule_in(entity.domain()), entity.domain().ends_with("sensor"))
+    (!policy.has_rule_for_domain(entity.domain()), entity.domain().ends_with("sensor"))
 }
 
 fn area_heading(registry: &Registry, area_id: Option<&str>) -> String {
@@ -149,23 +149,23 @@ fn area_heading(registry: &Registry, area_id: Option<&str>) -> String {
         return "\n(no area): ".to_owned();
     };
     let floor = area.floor_id.as_ref().map(|floor| format!(" (floor_id {floor})")).unwrap_or_default();
-    format!("\n{}{}{floor}: ", with_name(id, id, &area.name), also_called(&area.aliases))
+    format!("\n{}{}{floor}: ", id_with_name(id, id, &area.name), alias_suffix(&area.aliases))
 }
 
 fn entity_label(entity: &EntityState) -> String {
     let object_id = entity.entity_id.object_id();
-    with_name(&entity.entity_id, object_id, entity.text_attribute("friendly_name").unwrap_or(object_id))
+    id_with_name(&entity.entity_id, object_id, entity.text_attribute("friendly_name").unwrap_or(object_id))
 }
 
 /// A name is added only if it differs from the id. It is quoted, since it is untrusted text.
-fn with_name(id: &str, slug: &str, name: &str) -> String {
+fn id_with_name(id: &str, slug: &str, name: &str) -> String {
     if name.to_lowercase().replace(' ', "_") == slug {
         return id.to_owned();
     }
     format!("{id} {}", quoted(name))
 }
 
-fn also_called(aliases: &[String]) -> String {
+fn alias_suffix(aliases: &[String]) -> String {
     aliases.iter().take(MAX_ALIASES).map(|alias| format!(" aka {}", quoted(alias))).collect()
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 
 use crate::Home;
-use crate::link::Message;
+use crate::link::SubscriptionMessage;
 use crate::link::protocol::{Command, ServiceAnswer};
 
 const ACTION_EVENT: &str = "mobile_app_notification_action";
@@ -35,13 +35,13 @@ impl Home {
         let (domain, service) = ("notify".to_owned(), service.to_owned());
         let command =
             Command::CallService { domain, service, service_data, return_response: false, target: None };
-        Ok(self.ask::<Option<ServiceAnswer>>(command).await?.unwrap_or_default().context.id)
+        Ok(self.send_command::<Option<ServiceAnswer>>(command).await?.unwrap_or_default().context.id)
     }
 
     /// The actions whose name starts with `prefix`. It needs an administrator's token.
     pub async fn subscribe_phone_actions(&self, prefix: &'static str) -> Result<PhoneActions, ToolError> {
         let (sender, actions) = mpsc::channel(MAX_WAITING_ACTIONS);
-        let forward = move |event: &Message<'_>| {
+        let forward = move |event: &SubscriptionMessage<'_>| {
             if let Some(Ok(action)) = event.data.map(|data| serde_json::from_str::<PhoneAction>(data.get()))
                 && action.action.starts_with(prefix)
                 && sender.try_send(action).is_err()
@@ -49,8 +49,11 @@ impl Home {
                 tracing::warn!("dropped an answer from a phone, because too many are waiting");
             }
         };
-        self.listen(Command::SubscribeEvents { event_type: ACTION_EVENT.into() }, Some(Box::new(forward)))
-            .await?;
+        self.start_subscription(
+            Command::SubscribeEvents { event_type: ACTION_EVENT.into() },
+            Some(Box::new(forward)),
+        )
+        .await?;
         Ok(actions)
     }
 }

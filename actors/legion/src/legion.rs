@@ -40,13 +40,15 @@ impl WorkerContext {
         }
     }
 
-    pub(crate) fn tool(&self, route: ToolLocation, capability: &str) -> WorkerTool {
-        WorkerTool { route, capability: capability.to_owned(), settings: self.settings.clone() }
+    pub(crate) fn tool(&self, location: ToolLocation, capability: &str) -> WorkerTool {
+        WorkerTool { location, capability: capability.to_owned(), settings: self.settings.clone() }
     }
 
-    fn start_builtin(&self, id: &str, offer: OfferedTool, factory: ToolFactory) {
-        let worker =
-            LocalWorker { offered_tools: vec![offer], ..LocalWorker::new(id, VERSION, BUILTIN_TIMEOUT) };
+    fn start_builtin(&self, id: &str, offered_tool: OfferedTool, factory: ToolFactory) {
+        let worker = LocalWorker {
+            offered_tools: vec![offered_tool],
+            ..LocalWorker::new(id, VERSION, BUILTIN_TIMEOUT)
+        };
         self.supervisor.add(Child::actor::<BuiltinActor>(&worker.address, factory));
         self.register_tools(worker);
     }
@@ -55,7 +57,7 @@ impl WorkerContext {
     pub(crate) fn register_tools(&self, worker: LocalWorker) {
         let worker = self.local_workers.put(worker);
         for OfferedTool { capability, spec } in &worker.offered_tools {
-            self.catalogue.put(
+            self.catalogue.register_or_replace(
                 Provider::Local(worker.id.clone()),
                 spec.clone(),
                 self.tool(ToolLocation::Local(worker.clone()), capability),
@@ -104,7 +106,7 @@ impl Legion {
         store: Option<Store>,
         notify: Option<Arc<dyn Tool>>,
     ) -> Self {
-        let workers = WorkerContext {
+        let worker_context = WorkerContext {
             settings: settings.clone(),
             supervisor: Supervisor::new("legion"),
             catalogue,
@@ -116,28 +118,29 @@ impl Legion {
             if let Some(notify) = notify.clone()
                 && builtin.is_provided_by_channels(settings)
             {
-                let offer = builtin.offered_as(crate::notify_spec(&settings.channels.people()));
-                workers.start_builtin(builtin.id, offer, Arc::new(move || Ok(notify.clone())));
+                let offered_tool =
+                    builtin.offered_tool_with_spec(crate::notify_spec(&settings.channels.people()));
+                worker_context.start_builtin(builtin.id, offered_tool, Arc::new(move || Ok(notify.clone())));
             } else {
                 let settings = settings.clone();
-                workers.start_builtin(
+                worker_context.start_builtin(
                     builtin.id,
                     builtin.offered_tool(),
                     Arc::new(move || (builtin.build)(&settings)),
                 );
             }
         }
-        let plugins = PluginLoader::new(&workers);
-        workers.supervisor.add(plugins.actor());
-        Self { worker_context: workers, plugins, remote_registry: None }
+        let plugins = PluginLoader::new(&worker_context);
+        worker_context.supervisor.add(plugins.actor());
+        Self { worker_context: worker_context, plugins, remote_registry: None }
     }
 
     /// Runs a built-in that belongs to another subsystem, unless the operator's list leaves it out.
     pub fn add_in_process_worker(&self, worker_id: &str, spec: ToolSpec, tool: impl Tool) {
         let tool: Arc<dyn Tool> = Arc::new(tool);
         if self.worker_context.settings.legion.is_worker_enabled(worker_id) {
-            let offer = OfferedTool { capability: spec.name.clone(), spec: Arc::new(spec) };
-            self.worker_context.start_builtin(worker_id, offer, Arc::new(move || Ok(tool.clone())));
+            let offered_tool = OfferedTool { capability: spec.name.clone(), spec: Arc::new(spec) };
+            self.worker_context.start_builtin(worker_id, offered_tool, Arc::new(move || Ok(tool.clone())));
         }
     }
 
@@ -170,6 +173,6 @@ impl Legion {
 
     /// The running plugin that was given this token.
     pub fn plugin_with_token(&self, token: &[u8]) -> Option<Arc<RunningPlugin>> {
-        self.plugins.running_plugin(token)
+        self.plugins.plugin_with_token(token)
     }
 }

@@ -9,7 +9,7 @@ pub mod ntfy;
 pub mod plugin;
 mod tool;
 
-pub use builtin::{builtins, probe, worker_warnings};
+pub use builtin::{builtins, probe, unknown_worker_warnings};
 pub use legion::Legion;
 pub use tool::tool_name;
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 const MAILBOX_CAPACITY: usize = 1024;
 /// Added to a worker's own timeout, to allow for its startup and for time spent queued.
-const QUEUE_TIMEOUT: Duration = Duration::from_secs(30);
+const QUEUE_ALLOWANCE: Duration = Duration::from_secs(30);
 
 pub(crate) struct WorkerCall {
     pub(crate) task: Task,
@@ -59,7 +59,7 @@ impl LocalWorker {
             version: version.to_owned(),
             address,
             offered_tools: Vec::new(),
-            call_timeout: timeout + QUEUE_TIMEOUT,
+            call_timeout: timeout + QUEUE_ALLOWANCE,
         }
     }
 

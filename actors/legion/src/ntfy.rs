@@ -83,7 +83,7 @@ impl PublishResponse {
 
 /// The result of the `notify` tool.
 #[derive(Serialize)]
-pub(crate) struct Receipt {
+pub(crate) struct NotifyOutput {
     id: String,
     delivered_at: DateTime<Utc>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -91,7 +91,7 @@ pub(crate) struct Receipt {
 }
 
 /// One topic on one server.
-pub struct Ntfy(pub settings::Notify);
+pub struct Ntfy(pub settings::NtfySettings);
 
 impl Ntfy {
     /// The request that publishes a notification, and whether its message had to be cut to fit.
@@ -139,13 +139,13 @@ impl Ntfy {
     }
 
     /// A message that is too long is cut and ends in `…`.
-    pub(crate) async fn publish(&self, notification: Notification) -> Result<Receipt, ToolError> {
+    pub(crate) async fn publish(&self, notification: Notification) -> Result<NotifyOutput, ToolError> {
         let (request, truncated) = self.publish_request(notification, None);
         let answer = self.upstream().send(request).await?;
         let PublishResponse { id, time } =
             PublishResponse::parse(&answer).map_err(|cause| ToolErrorKind::Failed.because(cause))?;
         let delivered_at = time.and_then(|time| DateTime::from_timestamp(time, 0)).unwrap_or_else(Utc::now);
-        Ok(Receipt { id, delivered_at, truncated })
+        Ok(NotifyOutput { id, delivered_at, truncated })
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {

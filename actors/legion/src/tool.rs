@@ -21,7 +21,7 @@ pub(crate) enum ToolLocation {
 }
 
 pub(crate) struct WorkerTool {
-    pub(crate) route: ToolLocation,
+    pub(crate) location: ToolLocation,
     pub(crate) capability: String,
     pub(crate) settings: Arc<Settings>,
 }
@@ -30,12 +30,12 @@ pub(crate) struct WorkerTool {
 impl Tool for WorkerTool {
     async fn call(&self, mut permit: Permit) -> Result<Value, ToolError> {
         let search = &self.settings.tools.web_search;
-        let filter = DomainFilter::of(&self.capability, &permit, search);
+        let filter = DomainFilter::for_call(&self.capability, &permit, search);
         if filter.is_some() {
             // So that enough results are left after the filter.
             permit = permit.with_result_limit(search.max_result_limit);
         }
-        let result = match &self.route {
+        let result = match &self.location {
             ToolLocation::Local(worker) => {
                 worker.call(Task::Tool { capability: self.capability.clone(), permit }).await?
             }
@@ -48,7 +48,7 @@ impl Tool for WorkerTool {
     }
 
     async fn ready(&self) -> Result<(), ToolError> {
-        match &self.route {
+        match &self.location {
             ToolLocation::Local(worker) => Ok(worker.address.ready(worker.call_timeout).await?),
             ToolLocation::Remote(_) => Ok(()),
         }

@@ -1,18 +1,18 @@
 //! A request as it is put to one model of one provider.
 
-use caesar_config::settings::{Connection, Llm, OpenAiApi, Provider, Thinking};
+use caesar_config::settings::{Llm, OpenAiApi, Provider, ProviderSettings, Thinking};
 use caesar_types::Reasoning;
 use serde_json::{Map, Value};
 
-use crate::dialect::{self, Dialect};
 use crate::tool_schema::WireTool;
+use crate::wire_format::{self, WireFormat};
 use crate::workaround::{self, Workaround, Workarounds};
 use crate::{Message, Request};
 
 const OPENAI_MAX_TOOLS: usize = 128;
 
 #[derive(Clone)]
-pub(crate) struct Attempt<'a> {
+pub(crate) struct RequestAttempt<'a> {
     pub(crate) settings: &'a Llm,
     pub(crate) provider: Provider,
     pub(crate) model: &'a str,
@@ -20,23 +20,23 @@ pub(crate) struct Attempt<'a> {
     pub(crate) workarounds: Workarounds,
 }
 
-impl<'a> Attempt<'a> {
-    pub(crate) fn needs(&self, workaround: Workaround) -> bool {
+impl<'a> RequestAttempt<'a> {
+    pub(crate) fn has_workaround(&self, workaround: Workaround) -> bool {
         self.workarounds.contains(&workaround)
     }
 
-    pub(crate) fn dialect(&self) -> &'static dyn Dialect {
+    pub(crate) fn dialect(&self) -> &'static dyn WireFormat {
         let wants_responses =
-            self.settings.openai_api == OpenAiApi::Responses || self.needs(Workaround::ResponsesApi);
+            self.settings.openai_api == OpenAiApi::Responses || self.has_workaround(Workaround::ResponsesApi);
         match self.provider {
-            Provider::Anthropic => &dialect::Anthropic,
-            Provider::OpenAi if wants_responses => &dialect::Responses,
-            Provider::OpenAi => &dialect::ChatCompletions,
-            Provider::Ollama => &dialect::Ollama,
+            Provider::Anthropic => &wire_format::Anthropic,
+            Provider::OpenAi if wants_responses => &wire_format::Responses,
+            Provider::OpenAi => &wire_format::ChatCompletions,
+            Provider::Ollama => &wire_format::Ollama,
         }
     }
 
-    pub(crate) fn connection(&self) -> &'a Connection {
+    pub(crate) fn connection(&self) -> &'a ProviderSettings {
         self.settings.connection(self.provider)
     }
 
@@ -44,8 +44,8 @@ impl<'a> Attempt<'a> {
         let mut body = self.dialect().request_body(self);
         body["model"] = self.model.into();
         // A stream is asked for even with no sink: only then can a slow model be told from a dead one.
-        body["stream"] = (!self.needs(Workaround::NoStreaming)).into();
-        merge(&mut body, &self.connection().extra);
+        body["stream"] = (!self.has_workaround(Workaround::NoStreaming)).into();
+        merge(&mut body, &self.connection().extra_body_fields);
         body
     }
 
@@ -60,17 +60,17 @@ impl<'a> Attempt<'a> {
 
     /// The level to ask for. `None` says nothing, and leaves it to the server.
     pub(crate) fn thinking(&self) -> Option<Thinking> {
-        if self.needs(Workaround::NoThinkingSetting) {
+        if self.has_workaround(Workaround::NoThinkingSetting) {
             return None;
         }
         let is_off_by_default =
-            self.provider == Provider::Ollama || self.needs(Workaround::ThinkingOffByDefault);
+            self.provider == Provider::Ollama || self.has_workaround(Workaround::ThinkingOffByDefault);
         let level = match self.settings.thinking {
             Some(level) => level,
             None if is_off_by_default => Thinking::Off,
             None => return None,
         };
-        if level == Thinking::Off && self.needs(Workaround::LeastThinking) {
+        if level == Thinking::Off && self.has_workaround(Workaround::LowThinkingInsteadOfOff) {
             Some(Thinking::Low)
         } else {
             Some(level)
@@ -82,7 +82,7 @@ impl<'a> Attempt<'a> {
         match self.thinking() {
             Some(Thinking::High) => 16_384,
             Some(Thinking::Medium) => 8192,
-            _ if self.needs(Workaround::RoomToThink) => 8192,
+            _ if self.has_workaround(Workaround::ExtraThinkingTokens) => 8192,
             Some(Thinking::Low) => 2048,
             Some(Thinking::Off) | None => 0,
         }
@@ -94,13 +94,14 @@ impl<'a> Attempt<'a> {
     }
 
     pub(crate) fn tools(&self) -> impl Iterator<Item = WireTool<'a>> {
-        let most = if self.needs(Workaround::FewerTools) { OPENAI_MAX_TOOLS } else { usize::MAX };
-        let is_plain = self.needs(Workaround::PlainSchemas);
-        self.request.tools.iter().take(most).map(move |tool| WireTool::new(tool, is_plain))
+        let max_tools =
+            if self.has_workaround(Workaround::CapToolCount) { OPENAI_MAX_TOOLS } else { usize::MAX };
+        let is_simplified = self.has_workaround(Workaround::SimplifiedSchemas);
+        self.request.tools.iter().take(max_tools).map(move |tool| WireTool::new(tool, is_simplified))
     }
 
     pub(crate) fn answer_schema(&self) -> Option<&'a Value> {
-        if self.needs(Workaround::NoAnswerSchema) { None } else { self.request.answer_schema }
+        if self.has_workaround(Workaround::NoAnswerSchema) { None } else { self.request.answer_schema }
     }
 
     /// `provider:model`.
@@ -109,8 +110,10 @@ impl<'a> Attempt<'a> {
     }
 
     /// A message's reasoning, if it is this model's and the server takes it back.
-    pub(crate) fn own_reasoning<'m>(&self, message: &'m Message) -> Option<&'m Reasoning> {
-        if self.needs(Workaround::NoReasoningState) || self.needs(Workaround::NoStaleReasoning) {
+    pub(crate) fn reasoning_to_send_back<'m>(&self, message: &'m Message) -> Option<&'m Reasoning> {
+        if self.has_workaround(Workaround::NeverSendReasoningBack)
+            || self.has_workaround(Workaround::OmitReasoningOnce)
+        {
             return None;
         }
         message.reasoning.as_deref().filter(|reasoning| reasoning.model == self.qualified_model())

@@ -15,7 +15,7 @@ pub enum LlmError {
     Unreachable { provider: Provider, url: String, cause: String },
     /// The provider answered with an HTTP error status.
     #[error("{provider} answered {status}: {detail}{}", hint(*provider, *status, detail))]
-    Refused { provider: Provider, status: u16, detail: String, retry_after: Option<Duration> },
+    HttpStatus { provider: Provider, status: u16, detail: String, retry_after: Option<Duration> },
     #[error("{provider} gave no usable answer: {cause}")]
     InvalidResponse { provider: Provider, cause: String },
     #[error(
@@ -28,21 +28,21 @@ pub enum LlmError {
 
 impl LlmError {
     /// One short sentence for a person, who may be listening to it. The error's own text has the detail.
-    pub fn for_person(&self) -> &'static str {
+    pub fn user_facing_message(&self) -> &'static str {
         match self {
             Self::NotSetUp(_) => "No language model is set up yet.",
             Self::OverBudget(_) => "Today's budget for the language model is spent.",
             Self::TimedOut { .. } => "The language model is taking too long to answer.",
             Self::NoVision { .. } => "This language model cannot see pictures.",
-            Self::Unreachable { .. } | Self::Refused { .. } | Self::InvalidResponse { .. } => {
+            Self::Unreachable { .. } | Self::HttpStatus { .. } | Self::InvalidResponse { .. } => {
                 "The language model is not answering right now."
             }
         }
     }
 
     /// Whether a server refused because its model takes no images.
-    pub(crate) fn blames_images(&self) -> bool {
-        let Self::Refused { status: 400 | 404 | 422 | 500, detail, .. } = self else { return false };
+    pub(crate) fn is_vision_unsupported(&self) -> bool {
+        let Self::HttpStatus { status: 400 | 404 | 422 | 500, detail, .. } = self else { return false };
         let detail = detail.to_lowercase();
         let says = |words: &[&str]| words.iter().any(|word| detail.contains(word));
         says(&["multimodal", "vision", "image input", "image_url", "support image"])
@@ -53,14 +53,15 @@ impl LlmError {
     pub(crate) fn is_transient(&self) -> bool {
         match self {
             Self::Unreachable { .. } | Self::InvalidResponse { .. } => true,
-            Self::Refused { status, .. } => matches!(status, 408 | 409 | 429 | 500..),
+            Self::HttpStatus { status, .. } => matches!(status, 408 | 409 | 429 | 500..),
             _ => false,
         }
     }
 
     /// Whether other requests to this provider are likely to fail too.
     pub(crate) fn is_outage(&self) -> bool {
-        self.is_transient() || matches!(self, Self::TimedOut { .. } | Self::Refused { status: 401..=403, .. })
+        self.is_transient()
+            || matches!(self, Self::TimedOut { .. } | Self::HttpStatus { status: 401..=403, .. })
     }
 }
 

@@ -13,9 +13,9 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;
 
-use crate::attempt::Attempt;
-use crate::exchange::Exchange;
+use crate::attempt::RequestAttempt;
 use crate::model_list::ListedModel;
+use crate::provider_client::ProviderClient;
 use crate::workaround::{self, Workaround, Workarounds};
 use crate::{Budget, Completion, LlmError, Request, Usage, span};
 
@@ -131,8 +131,9 @@ impl Gateway {
     /// Checks that a route's server is there and accepts the key, at no cost in tokens.
     pub async fn probe(&self, route: &ModelChoice) -> Result<ProbedModel, LlmError> {
         let model = self.resolve_model(route).await?;
-        let listed =
-            self.with_listing_timeout(route.provider, self.exchange(route.provider).list_models()).await?;
+        let listed = self
+            .with_listing_timeout(route.provider, self.provider_client(route.provider).list_models())
+            .await?;
         let is_model = |listed: &ListedModel| {
             [&model, &format!("{model}:latest"), &format!("models/{model}")].contains(&&listed.name)
         };
@@ -161,33 +162,44 @@ impl Gateway {
             .resolve_model(&ModelChoice { provider, model: model.map(Into::into).or(route.model.clone()) })
             .await?;
         // Ollama drops the pictures that a model cannot see, and says nothing.
-        if request.has_images() && self.exchange(provider).ollama_can(&model, "vision").await == Some(false) {
+        if request.has_images()
+            && self.provider_client(provider).ollama_has_capability(&model, "vision").await == Some(false)
+        {
             return Err(LlmError::NoVision { model });
         }
-        let mut attempt =
-            Attempt { settings, provider, model: &model, request: *request, workarounds: Workarounds::new() };
+        let mut attempt = RequestAttempt {
+            settings,
+            provider,
+            model: &model,
+            request: *request,
+            workarounds: Workarounds::new(),
+        };
         let remembered = self.0.workarounds.lock().get(&attempt.qualified_model()).cloned();
-        attempt.workarounds = remembered.unwrap_or_else(|| workaround::known_for(attempt.connection()));
-        let (mut retries, mut wasted) = (0, Usage::default());
+        attempt.workarounds =
+            remembered.unwrap_or_else(|| workaround::for_known_vendor(attempt.connection()));
+        let (mut retries, mut discarded_usage) = (0, Usage::default());
         loop {
-            let had_room_to_think = attempt.needs(Workaround::RoomToThink);
+            let had_extra_thinking_tokens = attempt.has_workaround(Workaround::ExtraThinkingTokens);
             let error = match self.complete_once(&mut attempt, streamed_text).await {
-                Ok(completion) if attempt.needs(Workaround::RoomToThink) && !had_room_to_think => {
-                    wasted = completion.usage;
+                Ok(completion)
+                    if attempt.has_workaround(Workaround::ExtraThinkingTokens)
+                        && !had_extra_thinking_tokens =>
+                {
+                    discarded_usage = completion.usage;
                     continue;
                 }
                 Ok(mut completion) => {
-                    completion.usage += wasted;
+                    completion.usage += discarded_usage;
                     self.remember_workarounds(attempt);
                     return Ok(completion);
                 }
                 Err(error) => error,
             };
-            if request.has_images() && error.blames_images() {
+            if request.has_images() && error.is_vision_unsupported() {
                 return Err(LlmError::NoVision { model });
             }
             // llama-server answers 500 to a bad request.
-            if let LlmError::Refused { status: 400 | 404 | 422 | 500, detail, .. } = &error
+            if let LlmError::HttpStatus { status: 400 | 404 | 422 | 500, detail, .. } = &error
                 && let Some(workaround) = attempt.workaround_for(detail)
             {
                 tracing::info!(%error, ?workaround, "asking the model again in another way");
@@ -195,7 +207,7 @@ impl Gateway {
                 continue;
             }
             let retry_delay = match error {
-                LlmError::Refused { retry_after: Some(retry_delay), .. } => retry_delay,
+                LlmError::HttpStatus { retry_after: Some(retry_delay), .. } => retry_delay,
                 _ => BACKOFF.delay(retries),
             };
             let has_time = retry_delay < retry_until.saturating_duration_since(Instant::now());
@@ -209,12 +221,12 @@ impl Gateway {
 
     async fn complete_once(
         &self,
-        attempt: &mut Attempt<'_>,
+        attempt: &mut RequestAttempt<'_>,
         streamed_text: &mut String,
     ) -> Result<Completion, LlmError> {
         let (provider, limit) = (attempt.provider, self.settings().answer_timeout());
         let span = span::open(provider, attempt.model, attempt.max_tokens());
-        let answer = timeout(limit, self.exchange(provider).complete(attempt, streamed_text))
+        let answer = timeout(limit, self.provider_client(provider).complete(attempt, streamed_text))
             .instrument(span.clone())
             .await;
         let answer = answer.unwrap_or(Err(LlmError::TimedOut { provider, limit }));
@@ -223,8 +235,8 @@ impl Gateway {
         answer
     }
 
-    fn remember_workarounds(&self, mut attempt: Attempt<'_>) {
-        attempt.workarounds.remove(&Workaround::NoStaleReasoning);
+    fn remember_workarounds(&self, mut attempt: RequestAttempt<'_>) {
+        attempt.workarounds.remove(&Workaround::OmitReasoningOnce);
         if attempt.workarounds.is_empty() {
             return;
         }
@@ -239,12 +251,12 @@ impl Gateway {
     async fn resolve_model(&self, route: &ModelChoice) -> Result<String, LlmError> {
         let provider = route.provider;
         let connection = self.settings().connection(provider);
-        if provider != Provider::Ollama && connection.api_key.is_none() && !connection.is_custom {
+        if provider != Provider::Ollama && connection.api_key.is_none() && !connection.has_custom_url {
             return Err(LlmError::NotSetUp(format!("set {}", provider.setting("API_KEY"))));
         }
         let default = || match provider {
-            Provider::Anthropic if !connection.is_custom => Some("claude-haiku-5-5".to_owned()),
-            Provider::OpenAi if !connection.is_custom => Some("gpt-6-luna".to_owned()),
+            Provider::Anthropic if !connection.has_custom_url => Some("claude-haiku-5-5".to_owned()),
+            Provider::OpenAi if !connection.has_custom_url => Some("gpt-6-luna".to_owned()),
             _ => None,
         };
         if let Some(model) = route
@@ -255,7 +267,8 @@ impl Gateway {
         {
             return Ok(model);
         }
-        let Some(model) = self.with_listing_timeout(provider, self.exchange(provider).choose_model()).await?
+        let Some(model) =
+            self.with_listing_timeout(provider, self.provider_client(provider).choose_model()).await?
         else {
             let url = &connection.base_url;
             return Err(LlmError::NotSetUp(format!(
@@ -270,9 +283,9 @@ impl Gateway {
     async fn with_listing_timeout<T>(
         &self,
         provider: Provider,
-        question: impl Future<Output = Result<T, LlmError>>,
+        listing: impl Future<Output = Result<T, LlmError>>,
     ) -> Result<T, LlmError> {
-        let listed = timeout(LIST_MODELS_TIMEOUT, question).await;
+        let listed = timeout(LIST_MODELS_TIMEOUT, listing).await;
         listed
             .unwrap_or(Err(LlmError::TimedOut { provider, limit: LIST_MODELS_TIMEOUT }))
             .map_err(|error| self.explain_if_unconfigured(error))
@@ -292,8 +305,8 @@ impl Gateway {
         }
     }
 
-    fn exchange(&self, provider: Provider) -> Exchange<'_> {
-        Exchange { settings: self.settings(), provider }
+    fn provider_client(&self, provider: Provider) -> ProviderClient<'_> {
+        ProviderClient { settings: self.settings(), provider }
     }
 }
 

@@ -4,27 +4,27 @@
 
 mod attempt;
 mod budget;
-mod dialect;
+mod coerce_arguments;
 mod error;
-mod events;
-mod exchange;
 mod gateway;
 mod model_list;
 mod model_text;
 mod partial;
 mod printed_calls;
-mod repair;
+mod provider_client;
 mod request;
 mod span;
+mod stream_events;
 mod tool_schema;
 #[cfg(test)]
 mod vendor_tests;
+mod wire_format;
 mod workaround;
 
 pub use budget::Budget;
 pub use caesar_types::{Message, Role, ToolResult, ToolUse, Usage};
 pub use error::LlmError;
-#[cfg(any(test, fuzzing))]
-pub use events::{WIRE_FORMATS, read_stream};
 pub use gateway::{Gateway, ProbedModel};
 pub use request::{Completion, Request, StopReason, SystemPrompt, TextSink, ToolDefinition};
+#[cfg(any(test, fuzzing))]
+pub use stream_events::{WIRE_FORMATS, read_stream};

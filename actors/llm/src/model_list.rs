@@ -5,8 +5,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::LlmError;
-use crate::dialect::array_items;
-use crate::exchange::Exchange;
+use crate::provider_client::ProviderClient;
+use crate::wire_format::array_items;
 
 /// Parts of the names of models that cannot chat.
 const NOT_FOR_CHAT: [&str; 7] = ["embed", "rerank", "whisper", "tts", "moderation", "guard", "ocr"];
@@ -37,7 +37,7 @@ impl ListedModel {
     }
 }
 
-impl Exchange<'_> {
+impl ProviderClient<'_> {
     /// The server's models, in its own order.
     pub(crate) async fn list_models(self) -> Result<Vec<ListedModel>, LlmError> {
         let (path, key) = match self.provider {
@@ -56,7 +56,7 @@ impl Exchange<'_> {
         for (position, model) in models.iter().enumerate() {
             let can_call_tools = match model.can_call_tools {
                 None if models.len() > 1 && position < MAX_MODELS_INSPECTED => {
-                    self.ollama_can(&model.name, "tools").await
+                    self.ollama_has_capability(&model.name, "tools").await
                 }
                 listed => listed,
             };
@@ -68,7 +68,7 @@ impl Exchange<'_> {
     }
 
     /// Whether a model has a capability. `None` if the provider is not Ollama, or does not say.
-    pub(crate) async fn ollama_can(self, model: &str, capability: &str) -> Option<bool> {
+    pub(crate) async fn ollama_has_capability(self, model: &str, capability: &str) -> Option<bool> {
         if self.provider != Provider::Ollama {
             return None;
         }

@@ -21,7 +21,7 @@ const TAG_STARTS: [char; 3] = ['<', '[', '◁'];
 
 /// A block that is not closed runs to the end.
 pub(crate) fn without_thinking(text: &str) -> String {
-    let mut rest = after_unopened_block(text).unwrap_or(text);
+    let mut rest = after_unmatched_closing_tag(text).unwrap_or(text);
     let mut reply = String::new();
     while let Some(start) = rest.find(TAG_STARTS) {
         reply.push_str(&rest[..start]);
@@ -39,7 +39,7 @@ pub(crate) fn without_thinking(text: &str) -> String {
 }
 
 /// What follows a closing tag that has no opening tag. Some chat templates write the opening one themselves.
-pub(crate) fn after_unopened_block(text: &str) -> Option<&str> {
+pub(crate) fn after_unmatched_closing_tag(text: &str) -> Option<&str> {
     if !text.contains(TAG_STARTS) {
         return None;
     }

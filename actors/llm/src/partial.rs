@@ -7,7 +7,8 @@ use uuid::Uuid;
 
 use crate::tool_schema::wire_name;
 use crate::{
-    Completion, Message, Role, StopReason, ToolDefinition, ToolUse, Usage, model_text, printed_calls, repair,
+    Completion, Message, Role, StopReason, ToolDefinition, ToolUse, Usage, coerce_arguments, model_text,
+    printed_calls,
 };
 
 /// More calls than this in one answer is a model stuck in a loop.
@@ -20,7 +21,7 @@ pub(crate) struct PartialCompletion {
     pub(crate) usage: Usage,
     pub(crate) reasoning: Reasoning,
     /// Whether the server sent reasoning apart from the text, even if none of it needs to go back.
-    pub(crate) has_thought: bool,
+    pub(crate) has_reasoning: bool,
     /// Why the server gave up, if it said so in the place of a stop reason.
     pub(crate) failure: Option<String>,
     stop_reason: Option<StopReason>,
@@ -44,7 +45,7 @@ impl PartialCall {
         Self { index, id: text(id), name: text(name), ..Self::default() }
     }
 
-    pub(crate) fn has_whole_arguments(&self) -> bool {
+    pub(crate) fn has_complete_arguments(&self) -> bool {
         self.arguments.ends_with('}') && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok()
     }
 
@@ -80,13 +81,13 @@ impl PartialCompletion {
     /// Adds to reasoning that comes as a text field of the message.
     pub(crate) fn push_reasoning(&mut self, field: &str, text: &Value) {
         if text.as_str().is_some_and(|text| !text.is_empty()) {
-            self.has_thought = true;
+            self.has_reasoning = true;
             append_text(self.reasoning.fields.entry(field).or_insert(Value::Null), text);
         }
     }
 
     /// A later "complete" does not undo an earlier reason.
-    pub(crate) fn stop(&mut self, reason: StopReason) {
+    pub(crate) fn set_stop_reason(&mut self, reason: StopReason) {
         if self.stop_reason.is_none_or(|earlier| earlier == StopReason::Complete) {
             self.stop_reason = Some(reason);
         }
@@ -96,7 +97,7 @@ impl PartialCompletion {
     pub(crate) fn ran_out_while_thinking(&self) -> bool {
         self.stop_reason == Some(StopReason::CutOff)
             && self.calls.is_empty()
-            && (self.has_thought || !self.text.trim().is_empty())
+            && (self.has_reasoning || !self.text.trim().is_empty())
             && model_text::without_thinking(&self.text).trim().is_empty()
     }
 
@@ -123,7 +124,7 @@ impl PartialCompletion {
         let stop_reason = if self.has_refusal_text { StopReason::Refused } else { stop_reason };
         let mut text = model_text::without_thinking(&self.text);
         if stop_reason != StopReason::Complete {
-            text.truncate(printed_calls::start(&text).unwrap_or(text.len()));
+            text.truncate(printed_calls::first_tag_offset(&text).unwrap_or(text.len()));
             self.calls.clear();
             self.reasoning = Reasoning::default();
         } else if self.calls.is_empty() {
@@ -139,7 +140,7 @@ impl PartialCompletion {
             self.reasoning.call_signatures.extend(call.signature.map(|signature| (id.clone(), signature)));
             message.tool_uses.push(ToolUse {
                 id,
-                input: repair::arguments(
+                input: coerce_arguments::arguments(
                     &call.arguments,
                     tool.map_or(&Value::Null, |tool| tool.input_schema),
                 ),

@@ -12,14 +12,14 @@ const MISTRAL_CALLS: &str = "[TOOL_CALLS]";
 pub(crate) const OPENING_TAGS: [&str; 3] = [TOOL_CALL, QWEN_FUNCTION, MISTRAL_CALLS];
 
 /// Where the first tag that opens a call is.
-pub(crate) fn start(text: &str) -> Option<usize> {
+pub(crate) fn first_tag_offset(text: &str) -> Option<usize> {
     OPENING_TAGS.iter().filter_map(|tag| text.find(tag)).min()
 }
 
 /// The text without its calls, and the calls. They count if they are in tags, or are the whole answer and
 /// name a tool that is offered. JSON in the middle of a sentence is a quotation, and is left alone.
 pub(crate) fn extract(text: &str, tools: &[ToolDefinition<'_>]) -> (String, Vec<PartialCall>) {
-    let found = match start(text) {
+    let found = match first_tag_offset(text) {
         _ if tools.is_empty() => None,
         Some(start) => read_tagged(&text[start..]).map(|calls| (text[..start].to_owned(), calls)),
         None => {
@@ -58,7 +58,7 @@ fn read_tool_call_block(block: &str) -> Option<Vec<PartialCall>> {
 
 /// `{"name": …, "arguments": …}`, or a list of those.
 fn read_json(text: &str) -> Option<Vec<PartialCall>> {
-    let read = |one: &Value| call(one["name"].as_str()?, one.get("arguments").or(one.get("parameters"))?);
+    let read = |one: &Value| new_call(one["name"].as_str()?, one.get("arguments").or(one.get("parameters"))?);
     match serde_json::from_str(text).ok()? {
         Value::Array(calls) if !calls.is_empty() => calls.iter().map(read).collect(),
         one => Some(vec![read(&one)?]),
@@ -70,7 +70,7 @@ fn read_qwen(block: &str) -> Option<PartialCall> {
     let (name, parameters) = block.split_once('>')?;
     let parameters =
         blocks(parameters, "<parameter=", "</parameter>").map(|parameter| parameter.split_once('>'));
-    call(name, &object(parameters)?)
+    new_call(name, &arguments_from_pairs(parameters)?)
 }
 
 /// `name<arg_key>key</arg_key><arg_value>value</arg_value>…`
@@ -80,22 +80,22 @@ fn read_glm(block: &str) -> Option<PartialCall> {
         let (key, value) = parameter.split_once("</arg_key>")?;
         Some((key, value.trim_start().strip_prefix("<arg_value>")?))
     });
-    call(name, &object(parameters)?)
+    new_call(name, &arguments_from_pairs(parameters)?)
 }
 
 /// `name[ARGS]{…}`
 fn read_mistral(block: &str) -> Option<Vec<PartialCall>> {
     let (name, arguments) = block.split_once("[ARGS]")?;
-    Some(vec![call(name, &arguments.into())?])
+    Some(vec![new_call(name, &arguments.into())?])
 }
 
 /// The values stay text. They get their types from the tool's schema later.
-fn object<'a>(fields: impl Iterator<Item = Option<(&'a str, &'a str)>>) -> Option<Value> {
+fn arguments_from_pairs<'a>(fields: impl Iterator<Item = Option<(&'a str, &'a str)>>) -> Option<Value> {
     let fields = fields.map(|field| field.map(|(key, value)| (key.trim().to_owned(), value.trim().into())));
     Some(fields.collect::<Option<Map<_, _>>>()?.into())
 }
 
-fn call(name: &str, arguments: &Value) -> Option<PartialCall> {
+fn new_call(name: &str, arguments: &Value) -> Option<PartialCall> {
     let name = name.trim();
     if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
         return None;

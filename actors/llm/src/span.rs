@@ -9,7 +9,7 @@ use crate::{Completion, LlmError};
 
 pub(crate) fn open(provider: Provider, model: &str, max_tokens: u32) -> Span {
     tracing::info_span!(
-        target: trace::SPANS,
+        target: trace::EXPORT_SPAN_TARGET,
         "model",
         otel.name = format!("chat {model}"),
         otel.kind = "client",
@@ -34,7 +34,7 @@ pub(crate) fn close(span: Span, answer: &Result<Completion, LlmError>) {
         Err(error) => {
             trace::mark_failed(&span);
             match error {
-                LlmError::Refused { status, .. } => span.record("error.type", status.to_string()),
+                LlmError::HttpStatus { status, .. } => span.record("error.type", status.to_string()),
                 LlmError::TimedOut { .. } => span.record("error.type", "timeout"),
                 _ => span.record("error.type", "_OTHER"),
             };

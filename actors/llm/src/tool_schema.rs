@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::ToolDefinition;
 
 const MAX_NAME_BYTES: usize = 64;
-const MAX_PLAIN_DESCRIPTION_BYTES: usize = 1024;
+const MAX_SIMPLIFIED_DESCRIPTION_BYTES: usize = 1024;
 /// These two end references that loop or multiply. What lies beyond them accepts any value.
 const MAX_DEPTH: usize = 8;
 const MAX_NODES: usize = 1000;
@@ -28,8 +28,8 @@ pub(crate) struct WireTool<'a> {
 
 impl<'a> WireTool<'a> {
     /// With `is_plain`, each value has one type and no bounds.
-    pub(crate) fn new(tool: &ToolDefinition<'a>, is_plain: bool) -> Self {
-        let mut rewriter = Rewriter { root: tool.input_schema, is_plain, nodes_left: MAX_NODES };
+    pub(crate) fn new(tool: &ToolDefinition<'a>, is_simplified: bool) -> Self {
+        let mut rewriter = Rewriter { root: tool.input_schema, is_simplified, nodes_left: MAX_NODES };
         let mut schema = rewriter.rewrite(tool.input_schema, 0);
         // The root must be a plain object, so it gets the properties of all its alternatives.
         if let Some(Value::Array(alternatives)) = schema.shift_remove("anyOf") {
@@ -40,8 +40,8 @@ impl<'a> WireTool<'a> {
         schema.shift_remove("enum");
         schema.insert("type".into(), "object".into());
         schema.entry("properties").or_insert_with(|| json!({}));
-        let most = if is_plain { MAX_PLAIN_DESCRIPTION_BYTES } else { usize::MAX };
-        let description = &tool.description[..tool.description.floor_char_boundary(most)];
+        let max_description_bytes = if is_simplified { MAX_SIMPLIFIED_DESCRIPTION_BYTES } else { usize::MAX };
+        let description = &tool.description[..tool.description.floor_char_boundary(max_description_bytes)];
         Self { name: wire_name(tool.name), description, schema: schema.into() }
     }
 }
@@ -72,7 +72,7 @@ fn is_valid_name(name: &str) -> bool {
 struct Rewriter<'a> {
     /// The schema that `$ref` points into.
     root: &'a Value,
-    is_plain: bool,
+    is_simplified: bool,
     nodes_left: usize,
 }
 
@@ -108,13 +108,15 @@ impl Rewriter<'_> {
             ("type", name) if is_type(name) => set(keyword, value.clone()),
             ("type", Value::Array(names)) if names.iter().all(is_type) => {
                 match names.iter().find(|name| *name != "null") {
-                    Some(first) if self.is_plain => set(keyword, first.clone()),
+                    Some(first) if self.is_simplified => set(keyword, first.clone()),
                     Some(_) => set(keyword, value.clone()),
                     None => {}
                 }
             }
             ("description", Value::String(_)) => set(keyword, value.clone()),
-            ("enum", Value::Array(choices)) if !self.is_plain || choices.iter().all(Value::is_string) => {
+            ("enum", Value::Array(choices))
+                if !self.is_simplified || choices.iter().all(Value::is_string) =>
+            {
                 set(keyword, value.clone())
             }
             ("items", _) => set(keyword, self.rewrite(value, depth).into()),
@@ -122,7 +124,7 @@ impl Rewriter<'_> {
             ("properties", Value::Object(properties)) => {
                 let mut kept = Schema::new();
                 for (name, property) in properties {
-                    if self.nodes_left > 0 && (!self.is_plain || is_valid_name(name)) {
+                    if self.nodes_left > 0 && (!self.is_simplified || is_valid_name(name)) {
                         kept.insert(name.clone(), self.rewrite(property, depth).into());
                     }
                 }
@@ -144,13 +146,13 @@ impl Rewriter<'_> {
                 let is_root = depth == 1;
                 match alternatives.len() {
                     0 => {}
-                    count if count == 1 || (self.is_plain && !is_root) => {
+                    count if count == 1 || (self.is_simplified && !is_root) => {
                         inline(into, alternatives.remove(0))
                     }
                     _ => set("anyOf", alternatives.into()),
                 }
             }
-            _ if self.is_plain => {}
+            _ if self.is_simplified => {}
             ("const", _) => set("enum", json!([value])),
             ("default", _) | ("format", Value::String(_)) | ("additionalProperties", Value::Bool(_)) => {
                 set(keyword, value.clone())
@@ -202,8 +204,8 @@ fn add_required(schema: &mut Schema, more: &[Value]) {
 mod tests {
     use super::*;
 
-    fn rewritten(input_schema: &Value, is_plain: bool) -> Value {
-        WireTool::new(&ToolDefinition { name: "t", description: "", input_schema }, is_plain).schema
+    fn rewritten(input_schema: &Value, is_simplified: bool) -> Value {
+        WireTool::new(&ToolDefinition { name: "t", description: "", input_schema }, is_simplified).schema
     }
 
     #[test]

@@ -5,12 +5,12 @@
 
 use std::collections::BTreeSet;
 
-use caesar_config::settings::Connection;
+use caesar_config::settings::ProviderSettings;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Workaround {
     /// Send `max_completion_tokens` in place of `max_tokens`.
-    CompletionTokens,
+    UseMaxCompletionTokens,
     NoStreamOptions,
     NoStreaming,
     /// Use `/responses` in place of `/chat/completions`.
@@ -18,33 +18,33 @@ pub(crate) enum Workaround {
     /// The models think unless they are told not to, so an unset `LLM__THINKING` means `off`.
     ThinkingOffByDefault,
     /// Switch thinking with DeepSeek's `thinking` object.
-    ThinkingObject,
+    DeepSeekThinkingField,
     /// Ask for thinking with a token budget or `true`, and name no level.
     NoThinkingLevels,
     /// The model cannot stop thinking, so `off` means `low`.
-    LeastThinking,
+    LowThinkingInsteadOfOff,
     NoThinkingSetting,
     /// The model thinks unasked, and needs tokens for that.
-    RoomToThink,
+    ExtraThinkingTokens,
     /// The server leaves out the tag that opens the reasoning, so nothing is streamed before the closing one.
-    NoOpeningTag,
+    MissingOpeningThinkTag,
     /// Give a placeholder signature to the calls that another model made.
     SignatureOnEveryCall,
     /// Give a placeholder `reasoning_content` to the messages that have none.
     ReasoningOnEveryMessage,
     /// The server does not take back the reasoning that it sent.
-    NoReasoningState,
+    NeverSendReasoningBack,
     /// This conversation's reasoning is no longer valid. Unlike the others, this holds for one request only.
-    NoStaleReasoning,
+    OmitReasoningOnce,
     /// A tool call's id is nine letters and digits.
     ShortCallIds,
     /// The user speaks first, and never straight after a tool.
     StrictRoleOrder,
     NoAnswerSchema,
     /// Describe tools' inputs with the few keywords that every server takes.
-    PlainSchemas,
+    SimplifiedSchemas,
     /// Offer no more tools than OpenAI takes.
-    FewerTools,
+    CapToolCount,
 }
 
 use Workaround::*;
@@ -53,18 +53,21 @@ pub(crate) type Workarounds = BTreeSet<Workaround>;
 
 /// By the end of the host name.
 const KNOWN_VENDORS: [(&str, &[Workaround]); 7] = [
-    ("api.openai.com", &[CompletionTokens, ThinkingOffByDefault]),
+    ("api.openai.com", &[UseMaxCompletionTokens, ThinkingOffByDefault]),
     ("api.anthropic.com", &[ThinkingOffByDefault]),
-    (".azure.com", &[CompletionTokens, ThinkingOffByDefault]),
-    ("generativelanguage.googleapis.com", &[SignatureOnEveryCall, PlainSchemas, ThinkingOffByDefault]),
-    ("api.mistral.ai", &[ShortCallIds, StrictRoleOrder, NoStreamOptions, NoReasoningState]),
-    ("api.deepseek.com", &[ReasoningOnEveryMessage, ThinkingObject, ThinkingOffByDefault, NoAnswerSchema]),
+    (".azure.com", &[UseMaxCompletionTokens, ThinkingOffByDefault]),
+    ("generativelanguage.googleapis.com", &[SignatureOnEveryCall, SimplifiedSchemas, ThinkingOffByDefault]),
+    ("api.mistral.ai", &[ShortCallIds, StrictRoleOrder, NoStreamOptions, NeverSendReasoningBack]),
+    (
+        "api.deepseek.com",
+        &[ReasoningOnEveryMessage, DeepSeekThinkingField, ThinkingOffByDefault, NoAnswerSchema],
+    ),
     ("openrouter.ai", &[ThinkingOffByDefault]),
 ];
 
 /// Phrases of refusals, in lower case, with the workaround that each calls for. Earlier rows are tried first.
 const REFUSAL_PHRASES: [(Workaround, &[&str]); 16] = [
-    (CompletionTokens, &["max_completion_tokens"]),
+    (UseMaxCompletionTokens, &["max_completion_tokens"]),
     (NoStreamOptions, &["stream_options"]),
     (NoStreaming, &["stream"]),
     (ResponsesApi, &["v1/responses", "responses api"]),
@@ -74,24 +77,24 @@ const REFUSAL_PHRASES: [(Workaround, &[&str]); 16] = [
         &["must be passed back", "missing `reasoning_content`", "reasoning_content is missing"],
     ),
     (
-        NoReasoningState,
+        NeverSendReasoningBack,
         &["reasoning_content", "reasoning_details", "extra_content", "'reasoning' is unsupported"],
     ),
-    (NoStaleReasoning, &["signature", "encrypted", "`thinking`", "type 'reasoning'"]),
+    (OmitReasoningOnce, &["signature", "encrypted", "`thinking`", "type 'reasoning'"]),
     (
         NoAnswerSchema,
         &["response_format", "json_schema", "output_config.format", "text.format", "schema in format"],
     ),
     (NoThinkingLevels, &["adaptive", "effort", "think value"]),
-    (LeastThinking, &["think", "effort", "reasoning is mandatory"]),
+    (LowThinkingInsteadOfOff, &["think", "effort", "reasoning is mandatory"]),
     (NoThinkingSetting, &["think", "effort", "encrypted content is not supported"]),
     (ShortCallIds, &["tool call id", "tool_calls[0].id", "call_id"]),
     (StrictRoleOrder, &["unexpected role", "expected last role", "must alternate", "no user query"]),
-    (FewerTools, &["array too long", "number of items is 128"]),
-    (PlainSchemas, &["schema", "parameters", "grammar", "function.description"]),
+    (CapToolCount, &["array too long", "number of items is 128"]),
+    (SimplifiedSchemas, &["schema", "parameters", "grammar", "function.description"]),
 ];
 
-pub(crate) fn known_for(connection: &Connection) -> Workarounds {
+pub(crate) fn for_known_vendor(connection: &ProviderSettings) -> Workarounds {
     let host = connection.base_url.url().host_str().unwrap_or_default();
     let vendor = KNOWN_VENDORS.iter().filter(|(name, _)| host.ends_with(name));
     vendor.flat_map(|(_, workarounds)| workarounds.iter().copied()).collect()
@@ -99,6 +102,8 @@ pub(crate) fn known_for(connection: &Connection) -> Workarounds {
 
 pub(crate) fn suggested_by(refusal: &str) -> impl Iterator<Item = Workaround> + use<> {
     let refusal = refusal.to_lowercase();
+    // A proxy's "upstream error" is not about streaming.
+    let refusal = refusal.replace("upstream", "");
     REFUSAL_PHRASES
         .into_iter()
         .filter(move |(_, phrases)| phrases.iter().any(|phrase| refusal.contains(phrase)))

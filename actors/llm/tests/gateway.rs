@@ -197,7 +197,7 @@ async fn retry_after_is_honoured_unless_it_outlasts_the_timeout() {
     let server = serve([fails(429, "1"), says("ok"), fails(429, "99999999999")]).await;
     let (gateway, began) = (gateway("openai", &server, &[]), Instant::now());
     assert!(hello(&gateway).await.is_ok() && began.elapsed() >= Duration::from_secs(1));
-    assert!(matches!(hello(&gateway).await, Err(LlmError::Refused { status: 429, .. })));
+    assert!(matches!(hello(&gateway).await, Err(LlmError::HttpStatus { status: 429, .. })));
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! Keeps one caller's decisions from another, and a protected agent's from every other agent.
 
 use caesar_gate::Origin;
-use caesar_store::{AuditRow, Change, DECISION_OF_ROW, StoreError, Tx, timestamp};
+use caesar_store::{AuditRow, Change, DECISION_ID_SQL, StoreError, Tx, timestamp};
 use caesar_types::{Audience, AuditId, DecisionId};
 use chrono::{DateTime, Utc};
 use sqlx::QueryBuilder;
@@ -25,11 +25,11 @@ pub struct RowFilter<'a> {
 
 /// SQL for the audience of a row of `audit_log`. A notice may quote any caller's call, so it gets the
 /// audience `*`, which no model can recall.
-pub(crate) fn sql_for_row() -> String {
+pub(crate) fn row_audience_sql() -> String {
     let notice = DecisionId::NOTICE_PREFIX;
     format!(
-        "coalesce((SELECT audience FROM decision_audiences WHERE decision_id = {DECISION_OF_ROW}),
-                  iif({DECISION_OF_ROW} LIKE '{notice}%', '*', ''))"
+        "coalesce((SELECT audience FROM decision_audiences WHERE decision_id = {DECISION_ID_SQL}),
+                  iif({DECISION_ID_SQL} LIKE '{notice}%', '*', ''))"
     )
 }
 
@@ -50,7 +50,7 @@ impl Memory {
         audience: &Audience,
     ) -> Result<Vec<AuditRow>, StoreError> {
         let mut sql = QueryBuilder::new("SELECT id, ts, event_type, payload FROM audit_log WHERE ");
-        sql.push(sql_for_row()).push(" IN (").push_bind(audience.to_string());
+        sql.push(row_audience_sql()).push(" IN (").push_bind(audience.to_string());
         sql.push(", ").push_bind(audience.without_agent().to_string()).push(")");
         if !filter.event_types.is_empty() {
             let mut types = sql.push(" AND event_type IN (").separated(", ");
@@ -60,7 +60,7 @@ impl Memory {
             sql.push(")");
         }
         if let Some(decision_id) = &filter.decision_id {
-            sql.push(format!(" AND {DECISION_OF_ROW} = ")).push_bind(decision_id.to_string());
+            sql.push(format!(" AND {DECISION_ID_SQL} = ")).push_bind(decision_id.to_string());
         }
         if let Some(from) = filter.from {
             sql.push(" AND ts >= ").push_bind(timestamp(from));

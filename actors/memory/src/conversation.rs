@@ -83,7 +83,7 @@ impl Memory {
     }
 
     /// The id of the conversation that had the latest turn, among those whose id has this prefix.
-    pub async fn latest_conversation(&self, prefix: &str) -> Result<Option<String>, StoreError> {
+    pub async fn latest_conversation_id(&self, prefix: &str) -> Result<Option<String>, StoreError> {
         let latest = sqlx::query_scalar(
             "SELECT session_id FROM conversation_turns WHERE audit_log_id =
                  (SELECT max(+audit_log_id) FROM conversation_turns WHERE session_id BETWEEN ?1 AND ?1 || '~')",
@@ -186,7 +186,7 @@ async fn load_turns(reader: &Reader, id: &str, before: AuditId) -> Result<Vec<Tu
 
 /// Adds news of an earlier turn to that turn's conversation, as something that the assistant said. It does
 /// nothing if the turn was in no conversation.
-pub struct AddNote {
+pub struct AppendAssistantMessage {
     /// The earlier turn's final row.
     pub turn: AuditId,
     /// The row that the news is from. It gives the note its place in the conversation.
@@ -194,7 +194,7 @@ pub struct AddNote {
     pub text: String,
 }
 
-impl Change for AddNote {
+impl Change for AppendAssistantMessage {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {

@@ -1,7 +1,7 @@
 //! `memory.summariser`: summarises each chat, and finds the summaries most similar to a new message.
 
 use caesar_config::settings::Task;
-use caesar_store::{Change, DECISION_OF_ROW, StoreError, Tx, timestamp};
+use caesar_store::{Change, DECISION_ID_SQL, StoreError, Tx, timestamp};
 use caesar_types::event::EpisodeAdded;
 use caesar_types::{Audience, AuditId, Event};
 use chrono::Utc;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sqlx::AssertSqlSafe;
 
 use crate::Memory;
-use crate::digest::{Chat, Digest};
+use crate::chat_analyser::{ChatAnalyser, CompletedChat};
 use crate::recall::Chunk;
 
 const MAX_SUMMARY_CHARS: usize = 400;
@@ -18,7 +18,7 @@ const EPISODES_IN_A_PROMPT: usize = 3;
 #[derive(Clone)]
 pub(crate) struct Summariser;
 
-impl Digest for Summariser {
+impl ChatAnalyser for Summariser {
     const NAME: &'static str = "memory.summariser";
     const TASK: Task = Task::MemorySummarise;
     const INSTRUCTIONS: &'static str = "\
@@ -29,11 +29,11 @@ impl Digest for Summariser {
 
     type Change = Episode;
 
-    fn model_input(chat: &Chat) -> Value {
+    fn model_input(chat: &CompletedChat) -> Value {
         json!({"said": chat.user_text, "reply": chat.reply})
     }
 
-    fn parse_answer(chat: &Chat, answer: &str) -> Option<Episode> {
+    fn parse_answer(chat: &CompletedChat, answer: &str) -> Option<Episode> {
         let summary: String =
             answer.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(MAX_SUMMARY_CHARS).collect();
         if summary.contains(char::is_alphabetic) {
@@ -83,7 +83,7 @@ impl Memory {
     /// Newest first.
     pub async fn episodes(&self, offset: u32, limit: u32) -> Result<Vec<ChatSummary>, StoreError> {
         let rows = sqlx::query_as(AssertSqlSafe(format!(
-            "SELECT ts, CAST({DECISION_OF_ROW} AS TEXT), summary FROM episode_summaries
+            "SELECT ts, CAST({DECISION_ID_SQL} AS TEXT), summary FROM episode_summaries
              CROSS JOIN audit_log ON audit_log.id = audit_log_id ORDER BY audit_log_id DESC LIMIT ? OFFSET ?"
         )));
         let rows = rows.bind(limit).bind(offset).fetch_all(self.store.reader().pool()).await?;

@@ -3,15 +3,15 @@
 use caesar_config::settings::Task;
 use serde_json::{Value, json};
 
-use crate::digest::{Chat, Digest};
-use crate::facts::{Fact, SetFact, Source};
+use crate::chat_analyser::{ChatAnalyser, CompletedChat};
+use crate::facts::{Fact, FactSource, SetFact};
 
 const MAX_FACTS_PER_CHAT: usize = 10;
 
 #[derive(Clone)]
 pub(crate) struct Extractor;
 
-impl Digest for Extractor {
+impl ChatAnalyser for Extractor {
     const NAME: &'static str = "memory.extractor";
     const TASK: Task = Task::MemoryExtract;
     const INSTRUCTIONS: &'static str = "\
@@ -24,11 +24,11 @@ impl Digest for Extractor {
 
     type Change = Vec<SetFact>;
 
-    fn model_input(chat: &Chat) -> Value {
+    fn model_input(chat: &CompletedChat) -> Value {
         json!({"said": chat.user_text})
     }
 
-    fn parse_answer(chat: &Chat, answer: &str) -> Option<Vec<SetFact>> {
+    fn parse_answer(chat: &CompletedChat, answer: &str) -> Option<Vec<SetFact>> {
         let first_value =
             |start| serde_json::Deserializer::from_str(&answer[start..]).into_iter::<Value>().next()?.ok();
         let items =
@@ -37,11 +37,13 @@ impl Digest for Extractor {
                 wrapped => wrapped["facts"].as_array().cloned().unwrap_or_else(|| vec![wrapped]),
             };
         let facts = items.into_iter().map(serde_json::from_value).collect::<Result<Vec<Fact>, _>>().ok()?;
-        let valid = facts.into_iter().filter_map(|fact| fact.validated_against(&chat.user_text).ok());
+        let valid = facts.into_iter().filter_map(|fact| fact.validated_as_quote_of(&chat.user_text).ok());
         Some(
             valid
                 .take(MAX_FACTS_PER_CHAT)
-                .map(|fact| SetFact(fact, Source::Chat { id: chat.id, started_at: chat.started_at.clone() }))
+                .map(|fact| {
+                    SetFact(fact, FactSource::Chat { id: chat.id, started_at: chat.started_at.clone() })
+                })
                 .collect(),
         )
     }
@@ -55,7 +57,7 @@ mod tests {
 
     #[test]
     fn an_answer_is_facts_that_were_said_or_nothing_or_junk() {
-        let chat = Chat {
+        let chat = CompletedChat {
             id: AuditId(1),
             started_at: String::new(),
             user_text: "Our dog's called Biscuit and he is 3.".into(),

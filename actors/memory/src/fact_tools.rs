@@ -6,7 +6,7 @@ use caesar_types::to_json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::facts::{SetFact, Source};
+use crate::facts::{FactSource, SetFact};
 use crate::{Fact, FactError, Memory};
 
 impl Memory {
@@ -54,14 +54,14 @@ struct Remember(Memory);
 #[async_trait]
 impl Tool for Remember {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
-        let user_messages = user_messages(&permit)?;
-        let mut fact = permit.parse::<Fact>()?.validated_against(&user_messages.join("\n"))?;
-        // The owner may have corrected it since the earlier message.
+        let authorized_user_messages = authorized_user_messages(&permit)?;
+        let mut fact = permit.parse::<Fact>()?.validated_as_quote_of(&authorized_user_messages.join("\n"))?;
+        // Only the latest message may set an existing key, so that an older one cannot undo a correction.
         if self.0.was_ever_set(&fact.key).await.map_err(FactError::from)? {
-            fact = fact.validated_against(&user_messages[0])?;
+            fact = fact.validated_as_quote_of(&authorized_user_messages[0])?;
         }
         let result = to_json(Remembered { key: fact.key.clone(), value: fact.value.clone() });
-        self.0.store.write(SetFact(fact, Source::Tool)).await.map_err(FactError::from)?;
+        self.0.store.write(SetFact(fact, FactSource::Tool)).await.map_err(FactError::from)?;
         Ok(result)
     }
 }
@@ -71,21 +71,21 @@ struct Forget(Memory);
 #[async_trait]
 impl Tool for Forget {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
-        user_messages(&permit)?;
+        authorized_user_messages(&permit)?;
         let ForgetInput { key } = permit.parse()?;
-        self.0.erase_fact(&key, Source::Tool).await?;
+        self.0.erase_fact(&key, FactSource::Tool).await?;
         Ok(to_json(Forgotten { forgotten: key }))
     }
 }
 
-fn user_messages(permit: &Permit) -> Result<&[String], ToolError> {
+fn authorized_user_messages(permit: &Permit) -> Result<&[String], ToolError> {
     if !permit.origin().audience().is_household() {
         return Err(ToolErrorKind::Invalid
             .because("the facts are shared, so only the owner, with an open agent, can change them"));
     }
     match &permit.origin().recent_messages[..] {
         [] => Err(ToolErrorKind::Invalid.because("only a person, in a chat, can change the facts")),
-        user_messages => Ok(user_messages),
+        authorized_user_messages => Ok(authorized_user_messages),
     }
 }
 
@@ -94,6 +94,7 @@ impl From<FactError> for ToolError {
         match error {
             FactError::Malformed | FactError::NotInUserText => ToolErrorKind::Invalid,
             FactError::NoSuchFact => ToolErrorKind::NotFound,
+            FactError::Store(caesar_store::StoreError::Unconfirmed { .. }) => ToolErrorKind::Unknown,
             FactError::Store(_) => ToolErrorKind::Failed,
         }
         .because(error)

@@ -57,7 +57,7 @@ impl Fact {
 
     /// Validates a fact that a model wrote. Each word of the value must be in `user_text`, so that neither a
     /// tool's result nor a hallucination can become a fact.
-    pub(crate) fn validated_against(self, user_text: &str) -> Result<Self, FactError> {
+    pub(crate) fn validated_as_quote_of(self, user_text: &str) -> Result<Self, FactError> {
         let key = self.key.trim().to_lowercase().replace(|c: char| !c.is_alphanumeric() && c != '.', "_");
         let fact = Self { key, ..self }.validated()?;
         let (user_text, value) = (user_text.to_lowercase(), fact.value.to_lowercase());
@@ -72,7 +72,7 @@ impl Fact {
 
 /// Where a change to a fact came from.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Source {
+pub(crate) enum FactSource {
     /// Extracted from the chat in this audit row, perhaps long afterwards.
     Chat {
         id: AuditId,
@@ -83,7 +83,7 @@ pub(crate) enum Source {
     Owner,
 }
 
-pub(crate) struct SetFact(pub(crate) Fact, pub(crate) Source);
+pub(crate) struct SetFact(pub(crate) Fact, pub(crate) FactSource);
 
 impl Change for SetFact {
     type Output = ();
@@ -100,13 +100,13 @@ impl Change for SetFact {
         let (old, last_edit_id, last_edit_at) = known.bind(key).fetch_one(&mut *tx.db).await?;
         let chat_row_id = match source {
             // An edit during the chat, such as a `forget` in that very turn, is newer than the chat too.
-            Source::Chat { id, started_at }
+            FactSource::Chat { id, started_at }
                 if id.0 < last_edit_id || last_edit_at.as_ref() >= Some(started_at) =>
             {
                 return Ok(());
             }
-            Source::Chat { id, .. } => Some(*id),
-            Source::Tool | Source::Owner => None,
+            FactSource::Chat { id, .. } => Some(*id),
+            FactSource::Tool | FactSource::Owner => None,
         };
         let confidence = confidence.unwrap_or(1.0);
         let set = FactSet {
@@ -116,7 +116,7 @@ impl Change for SetFact {
             source_audit_id: chat_row_id,
         };
         let event = match old {
-            _ if *source == Source::Owner => Event::FactEditedByOwner(set),
+            _ if *source == FactSource::Owner => Event::FactEditedByOwner(set),
             None => Event::FactAdded(set),
             Some(old) if old == *value => Event::FactConfirmed(set),
             Some(_) => Event::FactUpdated(set),
@@ -140,7 +140,7 @@ impl Change for SetFact {
 }
 
 /// Gives whether there was such a fact.
-struct EraseFact(String, Source);
+struct EraseFact(String, FactSource);
 
 impl Change for EraseFact {
     type Output = bool;
@@ -156,7 +156,7 @@ impl Change for EraseFact {
             return Ok(false);
         }
         let deleted = FactDeleted { key: self.0.clone() };
-        let event = if self.1 == Source::Owner {
+        let event = if self.1 == FactSource::Owner {
             Event::FactDeletedByOwner(deleted)
         } else {
             Event::FactDeleted(deleted)
@@ -181,15 +181,15 @@ impl Memory {
 
     pub async fn set_fact(&self, fact: Fact) -> Result<Fact, FactError> {
         let fact = Fact { confidence: fact.confidence.or(Some(1.0)), ..fact }.validated()?;
-        self.store.write(SetFact(fact.clone(), Source::Owner)).await?;
+        self.store.write(SetFact(fact.clone(), FactSource::Owner)).await?;
         Ok(fact)
     }
 
     pub async fn delete_fact(&self, key: &str) -> Result<(), FactError> {
-        self.erase_fact(key, Source::Owner).await
+        self.erase_fact(key, FactSource::Owner).await
     }
 
-    pub(crate) async fn erase_fact(&self, key: &str, source: Source) -> Result<(), FactError> {
+    pub(crate) async fn erase_fact(&self, key: &str, source: FactSource) -> Result<(), FactError> {
         let existed = self.store.write(EraseFact(key.to_owned(), source)).await?;
         if existed { Ok(()) } else { Err(FactError::NoSuchFact) }
     }

@@ -4,8 +4,8 @@
 
 mod audience;
 mod background;
+mod chat_analyser;
 mod conversation;
-mod digest;
 mod embed;
 mod episodes;
 mod extractor;
@@ -18,9 +18,9 @@ pub mod retention;
 mod tests;
 
 pub use audience::RowFilter;
-pub use conversation::{AddNote, Conversation, ConversationSummary, SaveTurn, history_before};
+pub use conversation::{AppendAssistantMessage, Conversation, ConversationSummary, SaveTurn, history_before};
 pub use embed::probe_embedder;
 pub use episodes::ChatSummary;
 pub use facts::{Fact, FactError};
 pub use memory::Memory;
-pub use recall::{Recall, RecallTool};
+pub use recall::{RecallKind, RecallTool};

@@ -11,12 +11,12 @@ use caesar_types::Audience;
 use tokio::time::timeout;
 
 use crate::background;
+use crate::chat_analyser::ChatAnalyserJob;
 use crate::conversation::ConversationLocks;
-use crate::digest::DigestJob;
 use crate::embed::Embedder;
 use crate::episodes::Summariser;
 use crate::extractor::Extractor;
-use crate::recall::{Indexer, Recall, VectorCache};
+use crate::recall::{Indexer, RecallKind, VectorCache};
 use crate::retention::Sweeper;
 
 /// How long a reply waits for the search for similar episodes.
@@ -45,17 +45,17 @@ impl Memory {
             vector_cache: VectorCache::default(),
             conversation_locks: ConversationLocks::default(),
             is_searchable: memory.embedding.is_some()
-                || settings.legion.is_worker_enabled(Recall::Search.worker_id()),
+                || settings.legion.is_worker_enabled(RecallKind::Search.worker_id()),
         }
     }
 
     pub fn supervisor(&self) -> Supervisor {
         let (supervisor, settings) = (Supervisor::new("memory"), &self.settings);
         if settings.extracts_facts {
-            supervisor.add(background::child(self, DigestJob(Extractor)));
+            supervisor.add(background::child(self, ChatAnalyserJob(Extractor)));
         }
         if settings.keeps_episodes {
-            supervisor.add(background::child(self, DigestJob(Summariser)));
+            supervisor.add(background::child(self, ChatAnalyserJob(Summariser)));
         }
         if self.is_searchable {
             supervisor.add(background::child(self, Indexer));
@@ -68,7 +68,7 @@ impl Memory {
 
     /// The facts, and the episodes that are similar to `user_text`, as text for a prompt. A part that fails
     /// is left empty, so that the chat still gets a reply.
-    pub async fn prompt_context(&self, user_text: &str, audience: &Audience) -> (String, String) {
+    pub async fn facts_and_episodes(&self, user_text: &str, audience: &Audience) -> (String, String) {
         // The facts come from the owner's chats.
         let facts =
             if audience.named_caller.is_none() { self.facts_for_prompt().await } else { Ok(String::new()) };

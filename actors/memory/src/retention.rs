@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use caesar_store::{Change, DECISION_OF_ROW, NewAuditRow, Query, Reader, Store, StoreError, Tx, timestamp};
+use caesar_store::{Change, DECISION_ID_SQL, NewAuditRow, Query, Reader, Store, StoreError, Tx, timestamp};
 use caesar_supervisors::{Fault, Heartbeat};
-use caesar_types::event::{RetentionHeld, RetentionSwept};
+use caesar_types::event::{RetentionSweepSkipped, RetentionSwept};
 use caesar_types::{Event, EventType, to_json};
 use chrono::{TimeDelta, Utc};
 use sqlx::AssertSqlSafe;
@@ -30,14 +30,14 @@ fn cutoff(days: u32) -> String {
 }
 
 /// How many rows a sweep would remove.
-pub async fn count(reader: &Reader, days: u32) -> Result<u64, StoreError> {
+pub async fn count_expired_rows(reader: &Reader, days: u32) -> Result<u64, StoreError> {
     let old = sqlx::query_scalar("SELECT count(*) FROM audit_log WHERE ts < ? AND id NOT IN open_intents");
     Ok(old.bind(cutoff(days)).fetch_one(reader.pool()).await?)
 }
 
 /// Gives how many rows it removed. With none to remove, it writes nothing.
 pub async fn sweep(store: &Store, days: u32) -> Result<u64, StoreError> {
-    store.with_reserve(remove_before(store, cutoff(days), days)).await
+    store.with_reserved_disk_space(remove_before(store, cutoff(days), days)).await
 }
 
 async fn remove_before(store: &Store, cutoff: String, retention_days: u32) -> Result<u64, StoreError> {
@@ -54,7 +54,7 @@ async fn remove_before(store: &Store, cutoff: String, retention_days: u32) -> Re
         store.write(RemoveRows(to_json(ids).to_string())).await?;
     }
     if deleted > 0 {
-        store.write(RemoveUnused(cutoff.clone())).await?;
+        store.write(RemoveUnusedPromptsAndAudiences(cutoff.clone())).await?;
         let swept = Event::RetentionSwept(RetentionSwept { deleted, cutoff, retention_days });
         store.record(NewAuditRow::new(swept)).await?;
     }
@@ -63,11 +63,11 @@ async fn remove_before(store: &Store, cutoff: String, retention_days: u32) -> Re
 
 /// `Some` if a sweep would remove far more than recent ones did, and either most of the log or many
 /// days of it. A clock that has jumped ahead looks like that.
-pub(crate) async fn unusual_sweep(
+pub(crate) async fn check_for_oversized_sweep(
     reader: &Reader,
     cutoff: &str,
     interval: Duration,
-) -> Result<Option<RetentionHeld>, StoreError> {
+) -> Result<Option<RetentionSweepSkipped>, StoreError> {
     let old = sqlx::query_as::<_, (u64, f64, u64)>(
         "SELECT count(*), coalesce(julianday(max(ts)) - julianday(min(ts)), 0.0),
                 coalesce((SELECT max(id) FROM audit_log) - (SELECT min(id) FROM audit_log) + 1, 0)
@@ -92,7 +92,7 @@ pub(crate) async fn unusual_sweep(
          If it really is {}, run `caesar memory sweep --apply`.",
         Utc::now().format("%Y-%m-%d")
     );
-    Ok(Some(RetentionHeld { rows, cutoff: cutoff.to_owned(), reason }))
+    Ok(Some(RetentionSweepSkipped { rows, cutoff: cutoff.to_owned(), reason }))
 }
 
 /// Deletes audit rows, given as a JSON list of ids, and all that was derived from them.
@@ -116,16 +116,16 @@ impl Change for RemoveRows {
 }
 
 /// Deletes the prompts and audiences that no row after this cutoff refers to.
-struct RemoveUnused(String);
+struct RemoveUnusedPromptsAndAudiences(String);
 
-impl Change for RemoveUnused {
+impl Change for RemoveUnusedPromptsAndAudiences {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
         let delete = sqlx::query(AssertSqlSafe(format!(
             "DELETE FROM prompts WHERE last_used_on < date(?, '-1 day');
              DELETE FROM decision_audiences WHERE ts < ?
-             AND NOT EXISTS (SELECT 1 FROM audit_log WHERE {DECISION_OF_ROW} = +decision_id)"
+             AND NOT EXISTS (SELECT 1 FROM audit_log WHERE {DECISION_ID_SQL} = +decision_id)"
         )));
         delete.bind(&self.0).bind(&self.0).execute(&mut *tx.db).await.map(drop)
     }
@@ -137,7 +137,7 @@ impl Memory {
     }
 
     async fn sweep_before(&self, cutoff: String, days: u32) -> Result<u64, StoreError> {
-        let deleted = self.store.with_reserve(remove_before(&self.store, cutoff, days)).await?;
+        let deleted = self.store.with_reserved_disk_space(remove_before(&self.store, cutoff, days)).await?;
         if deleted > 0 {
             self.vector_cache.clear_cache().await;
         }
@@ -150,12 +150,12 @@ pub(crate) struct Sweeper {
     /// How many days of the audit log are kept.
     days: u32,
     /// The last sweep was held back, and the owner has been told.
-    is_held: Arc<AtomicBool>,
+    is_sweep_blocked: Arc<AtomicBool>,
 }
 
 impl Sweeper {
     pub(crate) fn new(days: u32) -> Self {
-        Self { days, is_held: Arc::default() }
+        Self { days, is_sweep_blocked: Arc::default() }
     }
 }
 
@@ -173,10 +173,10 @@ impl BackgroundJob for Sweeper {
 
     async fn catch_up(&self, memory: &Memory, heartbeat: &Heartbeat) -> Result<Duration, Fault> {
         let cutoff = cutoff(self.days);
-        let held = unusual_sweep(memory.store.reader(), &cutoff, memory.settings.sweep_interval)
+        let held = check_for_oversized_sweep(memory.store.reader(), &cutoff, memory.settings.sweep_interval)
             .await
             .map_err(Fault::waiting)?;
-        let was_held = self.is_held.swap(held.is_some(), Relaxed);
+        let was_held = self.is_sweep_blocked.swap(held.is_some(), Relaxed);
         match held {
             None => {
                 _ = heartbeat.wait(memory.sweep_before(cutoff, self.days)).await.map_err(Fault::waiting)?
@@ -184,7 +184,7 @@ impl BackgroundJob for Sweeper {
             Some(_) if was_held => {}
             Some(held) => {
                 tracing::warn!("{}", held.reason);
-                memory.store.audit(Event::RetentionHeld(held));
+                memory.store.audit(Event::RetentionSweepSkipped(held));
             }
         }
         Ok(memory.settings.sweep_interval - self.delay(memory))

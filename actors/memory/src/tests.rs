@@ -12,7 +12,7 @@ use chrono::{TimeDelta, Utc};
 use tempfile::TempDir;
 
 use crate::facts::{self, SetFact};
-use crate::retention::unusual_sweep;
+use crate::retention::check_for_oversized_sweep;
 use crate::{Fact, Memory, SaveTurn};
 
 async fn open() -> (Memory, (Tree, TempDir)) {
@@ -52,7 +52,11 @@ fn a_model_may_store_only_the_persons_own_words() {
         ("Rex", "he is a T-Rexter", false),
         ("物置", "鍵は物置にある", true),
     ] {
-        assert_eq!(fact("a", value).validated_against(user_text).is_ok(), is_allowed, "{value} {user_text}");
+        assert_eq!(
+            fact("a", value).validated_as_quote_of(user_text).is_ok(),
+            is_allowed,
+            "{value} {user_text}"
+        );
     }
 }
 
@@ -63,7 +67,7 @@ async fn an_older_chat_does_not_undo_what_the_owner_set_or_erased() {
     memory.set_fact(fact("cat", "Tom")).await.unwrap();
     memory.delete_fact("cat").await.unwrap();
     for key in ["dog", "cat"] {
-        let older_chat = facts::Source::Chat { id: AuditId(0), started_at: String::new() };
+        let older_chat = facts::FactSource::Chat { id: AuditId(0), started_at: String::new() };
         memory.store.write(SetFact(fact(key, "Old"), older_chat)).await.unwrap();
     }
     let known: Vec<_> = memory.facts().await.unwrap().into_iter().map(|fact| fact.value).collect();
@@ -82,7 +86,7 @@ async fn facts_that_do_not_fit_the_prompt_are_counted() {
 #[tokio::test]
 async fn a_protected_turn_is_heard_only_by_its_agent() {
     let (memory, _keep) = open().await;
-    let open_origin = Origin::attended(Caller::NOBODY, Source::Chat);
+    let open_origin = Origin::attended(Caller::SYSTEM, Source::Chat);
     let mut protected = open_origin.clone();
     (protected.agent, protected.is_protected) = (Some("bank".into()), true);
     for (origin, text) in [(&open_origin, "hello"), (&protected, "my balance")] {
@@ -91,7 +95,7 @@ async fn a_protected_turn_is_heard_only_by_its_agent() {
         let turn = SaveTurn::new(row, origin, conversation.as_ref(), &[Message::new(Role::User, text)]);
         memory.store.write(turn).await.unwrap();
     }
-    let conversation = memory.conversation(&Caller::NOBODY, "s").await.unwrap().unwrap();
+    let conversation = memory.conversation(&Caller::SYSTEM, "s").await.unwrap().unwrap();
     assert_eq!(
         [Audience::HOUSEHOLD, protected.audience()].map(|audience| conversation.history(&audience).len()),
         [1, 2]
@@ -104,7 +108,10 @@ async fn a_sweep_is_held_if_the_clock_seems_to_have_jumped_and_a_person_can_make
     memory.store.write(OldRows).await.unwrap();
     let is_held = async |clock_error_days: i64| {
         let cutoff = timestamp(Utc::now() + TimeDelta::days(clock_error_days - 90));
-        unusual_sweep(memory.store.reader(), &cutoff, Duration::from_secs(3600)).await.unwrap().is_some()
+        check_for_oversized_sweep(memory.store.reader(), &cutoff, Duration::from_secs(3600))
+            .await
+            .unwrap()
+            .is_some()
     };
     assert_eq!([is_held(0).await, is_held(30).await, is_held(3650).await], [false, true, true]);
     assert_eq!(memory.sweep(10).await.unwrap(), 82 * 30);

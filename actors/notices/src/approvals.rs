@@ -12,7 +12,7 @@ use caesar_types::to_json;
 use chrono::Utc;
 use tokio::time::{Instant, timeout};
 
-use crate::Wording;
+use crate::CallDescriber;
 
 /// Timers do not follow the wall clock, so the clock is read at least this often while anything is pending.
 const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(5);
@@ -20,8 +20,8 @@ const RETRY_BACKOFF: Backoff = Backoff { initial: Duration::from_secs(2), max: D
 const MAX_SUMMARY_CHARS: usize = 1200;
 
 /// `public_url` is for the buttons of a plugin's `notify`.
-pub fn approval_announcer(gate: &Gate, wording: Wording, public_url: Option<Endpoint>) -> Child {
-    let announcer = Announcer { gate: gate.clone(), wording, public_url };
+pub fn approval_announcer(gate: &Gate, describer: CallDescriber, public_url: Option<Endpoint>) -> Child {
+    let announcer = Announcer { gate: gate.clone(), describer, public_url };
     Child::task("gate.approvals", announcer, async |announcer, heartbeat| {
         announcer.run(&heartbeat).await.map_err(Fault::waiting)
     })
@@ -30,7 +30,7 @@ pub fn approval_announcer(gate: &Gate, wording: Wording, public_url: Option<Endp
 #[derive(Clone)]
 struct Announcer {
     gate: Gate,
-    wording: Wording,
+    describer: CallDescriber,
     public_url: Option<Endpoint>,
 }
 
@@ -43,11 +43,12 @@ impl Announcer {
             for pending in self.gate.pending_approvals().await? {
                 heartbeat.beat().await;
                 let Ok(time_left) = (pending.approval.expires_at - Utc::now()).to_std() else {
-                    self.gate.expire(&pending.approval.id).await?;
+                    self.gate.expire_approval(&pending.approval.id).await?;
                     continue;
                 };
                 max_wait = max_wait.min(time_left).min(CLOCK_CHECK_INTERVAL);
-                if pending.is_announced || Instant::now() < retry_at || self.gate.notifier().is_none() {
+                if pending.is_announced || Instant::now() < retry_at || self.gate.notice_provider().is_none()
+                {
                     continue;
                 }
                 if heartbeat.wait(self.announce(&pending)).await? {
@@ -64,9 +65,9 @@ impl Announcer {
 
     /// Sends the notification. False if it was certainly not sent, and so is to be tried again.
     async fn announce(&self, pending: &PendingApproval) -> Result<bool, StoreError> {
-        self.wording.until_names_are_loaded().await;
+        self.describer.until_names_are_loaded().await;
         // The outbox recognises a repeat. Any other notifier would send it, so the mark comes first.
-        let (id, has_outbox) = (&pending.approval.id, self.gate.notifier() == Some(Provider::Core));
+        let (id, has_outbox) = (&pending.approval.id, self.gate.notice_provider() == Some(Provider::Core));
         if !has_outbox {
             self.gate.set_announced(id, true).await?;
         }
@@ -81,13 +82,13 @@ impl Announcer {
         let id = &approval.id;
         let (action, mut summary) = match &approval.preview {
             Some(preview) => (preview.title.clone(), preview.text()),
-            None => (self.wording.action(&approval.tool, &approval.input), approval.summary()),
+            None => (self.describer.action(&approval.tool, &approval.input), approval.summary()),
         };
         let cut_chars = summary.chars().count().saturating_sub(MAX_SUMMARY_CHARS);
         if cut_chars > 0 {
             summary = format!("{summary:.MAX_SUMMARY_CHARS$}… and {cut_chars} more characters");
         }
-        let requester = self.wording.requester(approval);
+        let requester = self.describer.requester(approval);
         let message = format!(
             "{action}, asked by {requester}\n\n{summary}\nAnswer with: caesar approvals approve {id}"
         );
@@ -95,7 +96,7 @@ impl Announcer {
             Notification { priority: Some(4), ..Notification::new("CAESAR asks for approval", message) };
         let mut notice = NotifyInput { notification, ..NotifyInput::default() };
         // No buttons for a call that the notification cannot show in full, and no secret for another machine.
-        match (self.gate.notifier(), &self.public_url) {
+        match (self.gate.notice_provider(), &self.public_url) {
             (Some(Provider::Core), _) => {
                 notice.approval_id = Some(id.clone());
                 notice.timeout = Some((approval.expires_at - Utc::now()).as_seconds_f64().max(0.0));

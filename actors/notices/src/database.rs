@@ -14,7 +14,7 @@ use crate::failures::warning_notification;
 const GRACE_PERIOD: Duration = Duration::from_secs(3);
 const RETRY_INTERVAL: Duration = Duration::from_secs(60);
 /// A fault of the same kind is not mentioned again for this long.
-const QUIET_PERIOD: Duration = Duration::from_secs(6 * 3600);
+const MIN_REPEAT_INTERVAL: Duration = Duration::from_secs(6 * 3600);
 
 pub fn database_alarm(store: &Store, gate: &Gate) -> Child {
     Child::task("notices.database", (store.clone(), gate.clone()), run)
@@ -29,7 +29,9 @@ async fn run((store, gate): (Store, Gate), heartbeat: Heartbeat) -> Result<(), F
         heartbeat.wait(sleep(GRACE_PERIOD)).await;
         let Some(fault) = store.fault() else { continue };
         let kind = std::mem::discriminant(&fault);
-        if last_reported.is_some_and(|(last_kind, at)| last_kind == kind && at.elapsed() < QUIET_PERIOD) {
+        if last_reported
+            .is_some_and(|(last_kind, at)| last_kind == kind && at.elapsed() < MIN_REPEAT_INTERVAL)
+        {
             continue;
         }
         let notice = warning_notification(format!(

@@ -20,7 +20,7 @@ const REPORTED_TYPES: [EventType; 11] = [
     EventType::TriggerQuarantined,
     EventType::ActorQuarantined,
     EventType::BudgetSpent,
-    EventType::RetentionHeld,
+    EventType::RetentionSweepSkipped,
     EventType::RunFailed,
     EventType::RunInterrupted,
     EventType::RunMissed,
@@ -32,17 +32,17 @@ const BATCH_DELAY: Duration = Duration::from_secs(3);
 /// The least time between two notices, or two attempts to send one.
 const NOTICE_INTERVAL: Duration = Duration::from_secs(60);
 /// The same subject is not mentioned again for this long.
-const QUIET_PERIOD: TimeDelta = TimeDelta::hours(6);
+const MIN_REPEAT_INTERVAL: TimeDelta = TimeDelta::hours(6);
 /// An older failure is not reported.
 const MAX_FAILURE_AGE: TimeDelta = TimeDelta::days(1);
 /// The memos that say when each subject was last reported.
-const REPORTED_TOPIC: &str = "told";
+const LAST_REPORTED_MEMO_TOPIC: &str = "told";
 const MAX_LINES: usize = 10;
 const PAGE_SIZE: u32 = 1000;
 const SEND_ATTEMPTS: usize = 60;
 
 pub fn failure_reporter(store: &Store, gate: &Gate) -> Child {
-    let reporter = Reporter { store: store.clone(), gate: gate.clone() };
+    let reporter = FailureReporter { store: store.clone(), gate: gate.clone() };
     Child::task("notices", reporter, async |reporter, heartbeat| {
         reporter.run(&heartbeat).await.map_err(Fault::waiting)
     })
@@ -53,12 +53,12 @@ pub(crate) fn warning_notification(message: String) -> Notification {
 }
 
 #[derive(Clone)]
-struct Reporter {
+struct FailureReporter {
     store: Store,
     gate: Gate,
 }
 
-impl Reporter {
+impl FailureReporter {
     async fn run(&self, heartbeat: &Heartbeat) -> Result<(), StoreError> {
         heartbeat.ready_unless_retrying();
         loop {
@@ -83,23 +83,23 @@ impl Reporter {
     /// sent, so a crash may lose a notice but never repeats one.
     async fn take_new_failures(&self) -> Result<Vec<String>, StoreError> {
         let (reader, now) = (self.store.reader(), Utc::now());
-        let mut reported_at: HashMap<String, DateTime<Utc>> = reader.memos(REPORTED_TOPIC).await?;
+        let mut reported_at: HashMap<String, DateTime<Utc>> = reader.memos(LAST_REPORTED_MEMO_TOPIC).await?;
         let mut memos: Vec<_> = reported_at
-            .extract_if(|_, at| (now - *at).abs() > QUIET_PERIOD)
-            .map(|(key, _)| Memo::remove(REPORTED_TOPIC, key))
+            .extract_if(|_, at| (now - *at).abs() > MIN_REPEAT_INTERVAL)
+            .map(|(key, _)| Memo::remove(LAST_REPORTED_MEMO_TOPIC, key))
             .collect();
         let after = reader.memos("cursor").await?.remove("notices").or(Some(AuditId(0)));
         let mut query = Query { after, ..Query::of_types(&REPORTED_TYPES, PAGE_SIZE) };
         let mut lines = Vec::new();
         while let rows @ [.., last] = &reader.rows(&query).await?[..] {
             query.after = Some(last.id);
-            for (subject, line) in rows
+            for (dedup_key, line) in rows
                 .iter()
                 .filter(|row| row.ts > timestamp(now - MAX_FAILURE_AGE))
-                .filter_map(subject_and_line)
+                .filter_map(dedup_key_and_line)
             {
-                if reported_at.insert(subject.clone(), now).is_none() {
-                    memos.push(Memo::set(REPORTED_TOPIC, subject, now));
+                if reported_at.insert(dedup_key.clone(), now).is_none() {
+                    memos.push(Memo::set(LAST_REPORTED_MEMO_TOPIC, dedup_key, now));
                     lines.push(line);
                 }
             }
@@ -119,7 +119,7 @@ impl Reporter {
         let notice = to_json(warning_notification(lines.join("\n")));
         for _ in 0..SEND_ATTEMPTS {
             // The `notify` tool may belong to a remote worker that is offline.
-            if self.gate.notifier().is_none() {
+            if self.gate.notice_provider().is_none() {
                 sleep(NOTICE_INTERVAL).await;
                 continue;
             }
@@ -135,7 +135,7 @@ impl Reporter {
 }
 
 /// The row's subject, by which repeats are recognised, and a line for the owner.
-fn subject_and_line(row: &AuditRow) -> Option<(String, String)> {
+fn dedup_key_and_line(row: &AuditRow) -> Option<(String, String)> {
     match row.event() {
         Event::BudgetSpent(budget) => {
             let line = format!(
@@ -166,13 +166,13 @@ fn subject_and_line(row: &AuditRow) -> Option<(String, String)> {
             format!("message {}", row.to),
             format!("A message to {} was not delivered: {}", row.to, excerpt(&row.error.unwrap_or_default())),
         )),
-        Event::RetentionHeld(held) => Some(("retention".into(), held.reason)),
+        Event::RetentionSweepSkipped(held) => Some(("retention".into(), held.reason)),
         Event::TriggerSuppressed(suppressed) => {
             let (id, why) = (suppressed.first.trigger_id, suppressed.first.reason.describe());
             let line = match suppressed.first.reason {
                 // These are how a trigger or an automation is meant to behave.
                 SuppressionReason::Cooldown | SuppressionReason::AlreadyRunning => return None,
-                SuppressionReason::Overrun => format!("Trigger {id} may have missed events: {why}."),
+                SuppressionReason::EventsDropped => format!("Trigger {id} may have missed events: {why}."),
                 SuppressionReason::QueueFull
                 | SuppressionReason::MaxRuns
                 | SuppressionReason::DatabaseFailed => {

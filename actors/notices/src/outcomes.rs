@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use caesar_channels::{ChannelKind, Channels, Content, NewMessage, OutboxError};
-use caesar_memory::AddNote;
+use caesar_channels::{ChannelKind, Channels, MessageContent, NewMessage, OutboxError};
+use caesar_memory::AppendAssistantMessage;
 use caesar_net::excerpt;
 use caesar_store::{AuditRow, Memo, Query, Reader, Store, StoreError};
 use caesar_supervisors::{Child, Fault, Heartbeat};
@@ -13,13 +13,13 @@ use caesar_types::{AuditId, DecisionId, Event, EventType, OWNER, Outcome, Source
 use chrono::{TimeDelta, Utc};
 use tokio::time::{Instant, sleep};
 
-use crate::Wording;
+use crate::CallDescriber;
 
 const SETTLED_TYPES: [EventType; 3] =
     [EventType::ApprovalApproved, EventType::ApprovalDenied, EventType::ApprovalExpired];
 const RESULT_TYPES: [EventType; 4] =
     [EventType::ToolCalled, EventType::ServiceCalled, EventType::ToolDenied, EventType::ServiceDenied];
-const CURSOR: &str = "outcomes";
+const CURSOR_KEY: &str = "outcomes";
 /// An older outcome is not reported.
 const MAX_AGE: TimeDelta = TimeDelta::hours(1);
 /// How long an approved call, or the chat that asked for it, is given to end.
@@ -30,7 +30,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 pub struct OutcomeReporter {
     pub store: Store,
     pub channels: Channels,
-    pub wording: Wording,
+    pub describer: CallDescriber,
 }
 
 impl OutcomeReporter {
@@ -42,7 +42,7 @@ impl OutcomeReporter {
 
     async fn run(&self, heartbeat: &Heartbeat) -> Result<(), StoreError> {
         heartbeat.ready_unless_retrying();
-        let mut after = self.store.reader().memos("cursor").await?.remove(CURSOR).unwrap_or(AuditId(0));
+        let mut after = self.store.reader().memos("cursor").await?.remove(CURSOR_KEY).unwrap_or(AuditId(0));
         loop {
             let mut new_rows = self.store.subscribe_rows();
             let rows = self
@@ -63,7 +63,7 @@ impl OutcomeReporter {
                 heartbeat.wait(self.report(row)).await?;
             }
             after = last.id;
-            self.store.write(Memo::set("cursor", CURSOR, after)).await?;
+            self.store.write(Memo::set("cursor", CURSOR_KEY, after)).await?;
         }
     }
 
@@ -79,8 +79,8 @@ impl OutcomeReporter {
             _ => return Ok(()),
         };
         let ApprovalSettled { by, approval_id, tool, input, answered_via } = settled;
-        self.wording.until_names_are_loaded().await;
-        let text = format!("{outcome}: {}.", self.wording.action(&tool, &redacted(input)));
+        self.describer.until_names_are_loaded().await;
+        let text = format!("{outcome}: {}.", self.describer.action(&tool, &redacted(input)));
         self.note_in_conversation(row.id, &by, &text).await?;
 
         // A program, or the owner at the dashboard, has had the outcome as its answer.
@@ -95,9 +95,9 @@ impl OutcomeReporter {
             return Ok(());
         }
         let message = NewMessage {
-            prefer: by.source.and_then(ChannelKind::of_source),
+            preferred_channel: by.source.and_then(ChannelKind::of_source),
             key: Some(format!("outcome {approval_id}")),
-            ..NewMessage::new(Content::new(by, text), to)
+            ..NewMessage::new(MessageContent::new(by, text), to)
         };
         match self.channels.enqueue(message).await {
             Err(OutboxError::Store(error)) => return Err(error),
@@ -109,13 +109,13 @@ impl OutcomeReporter {
 
     async fn outcome_of_call(
         &self,
-        approved_at: AuditId,
+        approved_row_id: AuditId,
         settled: &ApprovalSettled,
     ) -> Result<String, StoreError> {
-        let query = Query { after: Some(approved_at), ..Query::of_types(&RESULT_TYPES, 100) };
+        let query = Query { after: Some(approved_row_id), ..Query::of_types(&RESULT_TYPES, 100) };
         let result =
             self.wait_for_row(&settled.by.decision_id, query, |event| is_result_of(settled, event)).await?;
-        Ok(describe_approved(result.map(|row| row.event()).as_ref()))
+        Ok(describe_approved_outcome(result.map(|row| row.event()).as_ref()))
     }
 
     async fn note_in_conversation(
@@ -138,7 +138,7 @@ impl OutcomeReporter {
             _ => self.wait_for_row(&by.decision_id, query, |_| true).await?,
         };
         self.store
-            .write(turn.map(|turn| AddNote { turn: turn.id, row, text: text.to_owned() }))
+            .write(turn.map(|turn| AppendAssistantMessage { turn: turn.id, row, text: text.to_owned() }))
             .await
             .map(drop)
     }
@@ -177,12 +177,12 @@ impl OutcomeReporter {
 /// The result of the call that the row `approved_at` approved, if it has one yet.
 pub async fn approved_call_result(
     reader: &Reader,
-    approved_at: AuditId,
+    approved_row_id: AuditId,
     settled: &ApprovalSettled,
 ) -> Result<Option<Event>, StoreError> {
     let decision_id = Some(settled.by.decision_id.clone());
     let rows = reader
-        .rows(&Query { after: Some(approved_at), decision_id, ..Query::of_types(&RESULT_TYPES, 100) })
+        .rows(&Query { after: Some(approved_row_id), decision_id, ..Query::of_types(&RESULT_TYPES, 100) })
         .await?;
     Ok(rows.iter().map(AuditRow::event).find(|event| is_result_of(settled, event)))
 }
@@ -200,7 +200,7 @@ fn is_result_of(settled: &ApprovalSettled, event: &Event) -> bool {
 }
 
 /// What came of an approved call, from its result row.
-pub fn describe_approved(result: Option<&Event>) -> String {
+pub fn describe_approved_outcome(result: Option<&Event>) -> String {
     match result.and_then(Event::outcome) {
         Some(Outcome::Done) => "Approved and done".into(),
         Some(Outcome::Sent) => "Approved and sent".into(),

@@ -7,36 +7,40 @@ use std::sync::Arc;
 
 use crate::matcher::Sentence;
 use crate::meaning::Meaning;
-use crate::request::{Request, Values};
-use crate::wording::{Dialogue, fill_template};
-use crate::{Entity, EntityIndex, Situation, words};
+use crate::reply_templates::{DialogueWording, fill_template};
+use crate::resolved_intent::{ResolvedIntent, SlotValues};
+use crate::{Entity, EntityIndex, UtteranceContext, words};
 
 impl EntityIndex {
-    pub(crate) fn meaning(self: &Arc<Self>, text: &str, situation: &Situation<'_>) -> Option<Meaning> {
+    pub(crate) fn meaning(self: &Arc<Self>, text: &str, context: &UtteranceContext<'_>) -> Option<Meaning> {
         let sentence = Sentence::new(self, text)?;
         let Some((exchange, before)) =
-            situation.previous().filter(|(exchange, _)| exchange.ends_in_a_question())
+            context.previous().filter(|(exchange, _)| exchange.ends_in_a_question())
         else {
-            return self.meaning_alone(&sentence, situation);
+            return self.standalone_meaning(&sentence, context);
         };
         // After a model's "what shall I put on the list?", "turn off the lights" is an answer and not a command.
-        let (dialogue, pending) = (self.language.dialogue.as_ref()?, self.meaning(&exchange.said, &before)?);
-        if !pending.was_asked_as(dialogue, exchange.reply.trim()) {
+        let (dialogue, pending) =
+            (self.language.dialogue.as_ref()?, self.meaning(&exchange.user_text, &before)?);
+        if !pending.matches_asked_question(dialogue, exchange.reply.trim()) {
             return None;
         }
-        let answer = if text.contains('?') { None } else { pending.answered(dialogue, &sentence) };
-        answer.or_else(|| self.meaning_alone(&sentence, situation))
+        let answer = if text.contains('?') { None } else { pending.apply_answer(dialogue, &sentence) };
+        answer.or_else(|| self.standalone_meaning(&sentence, context))
     }
 }
 
 impl Meaning {
     /// What the speaker must be asked before anything is done.
-    pub(crate) fn question(&self, dialogue: &Dialogue) -> Option<String> {
+    pub(crate) fn clarifying_question(&self, dialogue: &DialogueWording) -> Option<String> {
         match self {
-            Self::Which(request) => Some(dialogue.ask_which(&distinct_names(dialogue, request)?)),
-            Self::Unconfirmed(requests) => {
-                let names: Vec<_> =
-                    requests.iter().flat_map(Request::opened_entrances).map(|entity| &entity.name).collect();
+            Self::NeedsChoice(request) => Some(dialogue.ask_which(&distinct_names(dialogue, request)?)),
+            Self::NeedsConfirmation(requests) => {
+                let names: Vec<_> = requests
+                    .iter()
+                    .flat_map(ResolvedIntent::opened_entrances)
+                    .map(|entity| &entity.name)
+                    .collect();
                 Some(fill_template(
                     &dialogue.confirm,
                     &[("things", &requests.first()?.language().replies.join(&names))],
@@ -46,39 +50,41 @@ impl Meaning {
         }
     }
 
-    fn was_asked_as(&self, dialogue: &Dialogue, reply: &str) -> bool {
+    fn matches_asked_question(&self, dialogue: &DialogueWording, reply: &str) -> bool {
         match self {
             // Only the tool's result showed that several timers fit, so only the start of the question is known.
             Self::Requests(requests) => {
                 matches!(&requests[..], [only] if only.intent.timer.is_some())
                     && dialogue.which.split_once('{').is_some_and(|(start, _)| reply.starts_with(start))
             }
-            _ => self.question(dialogue).as_deref() == Some(reply),
+            _ => self.clarifying_question(dialogue).as_deref() == Some(reply),
         }
     }
 
-    fn answered(self, dialogue: &Dialogue, answer: &Sentence<'_>) -> Option<Self> {
+    fn apply_answer(self, dialogue: &DialogueWording, answer: &Sentence<'_>) -> Option<Self> {
         let phrase = words::join(&answer.words);
         match self {
             _ if dialogue.no_answers.contains(&phrase) => Some(Self::Cancelled),
-            Self::Unconfirmed(requests) if dialogue.yes_answers.contains(&phrase) => {
+            Self::NeedsConfirmation(requests) if dialogue.yes_answers.contains(&phrase) => {
                 Some(Self::Requests(requests))
             }
-            Self::Which(request) if dialogue.all_answers.contains(&phrase) => Some(Self::of(vec![request])),
-            Self::Which(request) => {
+            Self::NeedsChoice(request) if dialogue.all_answers.contains(&phrase) => {
+                Some(Self::confirm_if_needed(vec![request]))
+            }
+            Self::NeedsChoice(request) => {
                 let targets = vec![chosen_entity(dialogue, &request, answer)?];
-                Some(Self::of(vec![Request { targets, ..request }]))
+                Some(Self::confirm_if_needed(vec![ResolvedIntent { targets, ..request }]))
             }
             Self::Requests(mut requests) => {
                 Some(Self::Requests(vec![with_chosen_timer(dialogue, requests.pop()?, answer)?]))
             }
-            Self::Unconfirmed(_) | Self::Cancelled => None,
+            Self::NeedsConfirmation(_) | Self::Cancelled => None,
         }
     }
 }
 
 /// The options' names, with the area where two are alike. `None` if they still cannot be told apart.
-fn distinct_names(dialogue: &Dialogue, request: &Request) -> Option<Vec<String>> {
+fn distinct_names(dialogue: &DialogueWording, request: &ResolvedIntent) -> Option<Vec<String>> {
     let name = |entity: &Entity| {
         let is_shared = request.entities().filter(|other| other.name == entity.name).count() > 1;
         match entity.area.first() {
@@ -89,12 +95,16 @@ fn distinct_names(dialogue: &Dialogue, request: &Request) -> Option<Vec<String>>
         }
     };
     let names: Vec<_> = request.entities().map(name).collect();
-    let has_twins = (1..names.len()).any(|position| names[..position].contains(&names[position]));
-    if has_twins { None } else { Some(names) }
+    let has_duplicates = (1..names.len()).any(|position| names[..position].contains(&names[position]));
+    if has_duplicates { None } else { Some(names) }
 }
 
 /// The option that the answer names by its rank, or the only one whose names and area hold all of its words.
-fn chosen_entity(dialogue: &Dialogue, request: &Request, answer: &Sentence<'_>) -> Option<usize> {
+fn chosen_entity(
+    dialogue: &DialogueWording,
+    request: &ResolvedIntent,
+    answer: &Sentence<'_>,
+) -> Option<usize> {
     let words: Vec<_> =
         answer.words.iter().map(|word| &*word.text).filter(|word| !dialogue.fillers.contains(word)).collect();
     let names_of = |&position: &usize| {
@@ -118,18 +128,22 @@ fn chosen_entity(dialogue: &Dialogue, request: &Request, answer: &Sentence<'_>) 
         [only] => Some(only),
         _ => None,
     };
-    let by_rank =
+    let by_ordinal =
         || request.targets.get(dialogue.ordinals.iter().position(|ordinal| words == [ordinal])?).copied();
-    only(&is_whole_name).or_else(|| only(&holds_every_word)).or_else(by_rank)
+    only(&is_whole_name).or_else(|| only(&holds_every_word)).or_else(by_ordinal)
 }
 
-fn with_chosen_timer(dialogue: &Dialogue, request: Request, answer: &Sentence<'_>) -> Option<Request> {
+fn with_chosen_timer(
+    dialogue: &DialogueWording,
+    request: ResolvedIntent,
+    answer: &Sentence<'_>,
+) -> Option<ResolvedIntent> {
     let is_filler = |word: &words::Word| dialogue.fillers.contains(&word.text);
     let first = answer.words.iter().position(|word| !is_filler(word))?;
     let words = &answer.words[first..=answer.words.iter().rposition(|word| !is_filler(word))?];
     let values = match request.language().parse_duration(&words::join(words)) {
-        Some(length) => Values { length: Some(length), ..request.values.clone() },
-        None => Values { value: Some(answer.parse_label(words)?.into()), ..request.values.clone() },
+        Some(length) => SlotValues { length: Some(length), ..request.values.clone() },
+        None => SlotValues { value: Some(answer.parse_timer_name(words)?.into()), ..request.values.clone() },
     };
-    Some(Request { values, ..request })
+    Some(ResolvedIntent { values, ..request })
 }

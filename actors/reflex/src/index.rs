@@ -21,7 +21,7 @@ pub struct Entity {
     /// It is a way into the house, such as a lock or a garage door.
     pub is_entrance: bool,
     /// `get_states` would not show it, so it can be controlled but not queried.
-    pub is_unreadable: bool,
+    pub is_hidden_from_model: bool,
 }
 
 impl Entity {
@@ -77,20 +77,21 @@ impl EntityIndex {
             (HashMap::<_, PlaceMembers>::new(), HashMap::<_, EntityPositions>::new());
         for (position, entity) in entities.iter().enumerate() {
             for name in &entity.area {
-                add_member(&mut places.entry(language.normalise(name)).or_default().area, position);
+                push_unless_last(&mut places.entry(language.normalise(name)).or_default().area, position);
             }
             for name in &entity.floor {
-                add_member(&mut places.entry(language.normalise(name)).or_default().floor, position);
+                push_unless_last(&mut places.entry(language.normalise(name)).or_default().floor, position);
             }
             if let Some(area_id) = &entity.area_id {
                 areas.entry(area_id.clone()).or_default().push(position);
             }
         }
-        let (kinds, names) = (kinds(&language, &entities), names::of_entities(&language, &entities, &places));
+        let (kinds, names) =
+            (kinds(&language, &entities), names::index_entity_names(&language, &entities, &places));
         let is_taken = |phrase: &str| {
             kinds.contains_key(phrase) || names.get(phrase).is_some_and(|name| !name.exact_matches.is_empty())
         };
-        let short_places = names::short_for_places(&language, &places);
+        let short_places = names::short_place_names(&language, &places);
         places.extend(short_places.into_iter().filter(|(phrase, _)| !is_taken(phrase)));
         Self { language, entities, names, places, areas, kinds }
     }
@@ -101,7 +102,7 @@ impl EntityIndex {
     }
 }
 
-pub(crate) fn add_member(members: &mut EntityPositions, position: usize) {
+pub(crate) fn push_unless_last(members: &mut EntityPositions, position: usize) {
     if members.last() != Some(&position) {
         members.push(position);
     }
@@ -114,15 +115,16 @@ fn kinds(language: &Language, entities: &[Entity]) -> HashMap<String, (Arc<KindM
         let ends_in = |name: &str, noun: &String| {
             name.strip_suffix(noun).is_some_and(|rest| rest.is_empty() || rest.ends_with(' '))
         };
-        let is_named_by_noun =
-            |&index: &usize| kind.one.iter().chain(&kind.many).any(|noun| ends_in(&names[index], noun));
+        let is_named_by_noun = |&index: &usize| {
+            kind.singular.iter().chain(&kind.plural).any(|noun| ends_in(&names[index], noun))
+        };
         // Many devices have no class, and only their names say what they are.
         let belongs = |index: &usize| {
             let entity = &entities[*index];
             let is_unclassed = |selector: &str| {
                 entity.device_class.is_none() && selector.split('.').next() == Some(entity.domain())
             };
-            kind.of.iter().any(|selector| {
+            kind.selectors.iter().any(|selector| {
                 entity.matches_selector(selector) || (is_unclassed(selector) && is_named_by_noun(index))
             })
         };
@@ -133,7 +135,7 @@ fn kinds(language: &Language, entities: &[Entity]) -> HashMap<String, (Arc<KindM
             is_vague: kind.is_vague,
             needs_name: kind.needs_name,
         });
-        for (nouns, is_plural) in [(&kind.one, false), (&kind.many, true)] {
+        for (nouns, is_plural) in [(&kind.singular, false), (&kind.plural, true)] {
             kinds.extend(nouns.iter().map(|noun| (language.normalise(noun), (members.clone(), is_plural))));
         }
     }

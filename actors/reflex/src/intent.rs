@@ -14,26 +14,33 @@ use crate::pattern::Pattern;
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Intent {
     /// The sentence patterns.
-    pub(crate) say: Vec<String>,
+    #[serde(rename = "say")]
+    pub(crate) patterns: Vec<String>,
     #[serde(skip)]
     pub(crate) pattern: Pattern,
     /// The service for each domain or `domain.device_class`.
-    pub(crate) call: BTreeMap<String, String>,
+    #[serde(rename = "call")]
+    pub(crate) services: BTreeMap<String, String>,
     /// What a question reads for each domain or `domain.device_class`: `state` or an attribute.
-    pub(crate) read: BTreeMap<String, String>,
+    #[serde(rename = "read")]
+    pub(crate) read_attributes: BTreeMap<String, String>,
     pub(crate) timer: Option<TimerAction>,
     pub(crate) is_reminder: bool,
     pub(crate) data: Map<String, Value>,
     /// Where in the data the sentence's value goes.
-    pub(crate) field: Option<String>,
+    #[serde(rename = "field")]
+    pub(crate) value_field: Option<String>,
     pub(crate) range: Option<(f64, f64)>,
     /// Attributes in which a device states its own range.
-    pub(crate) limits: Option<(String, String)>,
+    #[serde(rename = "limits")]
+    pub(crate) range_attributes: Option<(String, String)>,
     pub(crate) divide_by: Option<f64>,
-    pub(crate) step: Option<Step>,
-    pub(crate) implied: Implied,
+    pub(crate) step: Option<RelativeChange>,
+    #[serde(rename = "implied")]
+    pub(crate) default_target: DefaultTarget,
     /// Among several that are implied, those in this state are meant.
-    pub(crate) prefer: Option<String>,
+    #[serde(rename = "prefer")]
+    pub(crate) preferred_state: Option<String>,
     /// What is in the speaker's room is meant, even if something else would fit.
     pub(crate) prefers_room: bool,
     /// "The doors", with no place, is all of them.
@@ -41,22 +48,25 @@ pub(crate) struct Intent {
     /// It counts only if no other intent fits.
     pub(crate) is_fallback: bool,
     /// For a question: what to call each state.
-    pub(crate) states: HashMap<String, String>,
+    #[serde(rename = "states")]
+    pub(crate) state_labels: HashMap<String, String>,
     /// For a question: the template for a state that `states` does not have.
     pub(crate) other_state: Option<String>,
     /// For a question: attributes that are said after the state.
-    pub(crate) details: Vec<String>,
+    #[serde(rename = "details")]
+    pub(crate) detail_attributes: Vec<String>,
     pub(crate) reply: String,
     /// The reply to a search that finds nothing.
     pub(crate) not_found: String,
     /// In place of `reply`: a `strftime` format for the present time.
-    pub(crate) clock: Option<String>,
+    #[serde(rename = "clock")]
+    pub(crate) time_format: Option<String>,
 }
 
 /// A change to `field` that starts from the entity's attribute of that name.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Step {
+pub(crate) struct RelativeChange {
     /// Its size and direction. A number in the sentence takes the place of the size.
     pub(crate) by: f64,
     /// Where to start if the entity lacks the attribute.
@@ -66,7 +76,7 @@ pub(crate) struct Step {
 /// What is meant when a sentence has neither a name nor a kind.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Implied {
+pub(crate) enum DefaultTarget {
     #[default]
     Nothing,
     /// The only one that fits, in the place or else in the house.
@@ -77,38 +87,38 @@ pub(crate) enum Implied {
 
 impl Intent {
     pub(crate) fn is_question(&self) -> bool {
-        !self.read.is_empty()
+        !self.read_attributes.is_empty()
     }
 
     pub(crate) fn has_targets(&self) -> bool {
-        !self.call.is_empty() || self.is_question()
+        !self.services.is_empty() || self.is_question()
     }
 
     /// A list can be read only through a service, which changes nothing.
     pub(crate) fn lists_items(&self) -> bool {
-        self.call.values().any(|service| service == "get_items")
+        self.services.values().any(|service| service == "get_items")
     }
 
     pub(crate) fn searches_media(&self) -> bool {
-        self.call.values().any(|service| service == "search_media")
+        self.services.values().any(|service| service == "search_media")
     }
 
     /// Whether it changes anything, in the house or among the timers.
-    pub(crate) fn acts(&self) -> bool {
+    pub(crate) fn has_side_effects(&self) -> bool {
         match self.timer {
             Some(action) => action != TimerAction::ListTimers,
-            None => !self.call.is_empty() && !self.lists_items(),
+            None => !self.services.is_empty() && !self.lists_items(),
         }
     }
 
     /// Whether its verb alone says what kind of thing is meant, as "dim" does.
     pub(crate) fn implies_kind(&self) -> bool {
-        self.call.len() == 1 || self.is_question()
+        self.services.len() == 1 || self.is_question()
     }
 
     /// The service to call on an entity, or what to read of it. `None` if the intent does not apply to it.
     pub(crate) fn service_or_attribute(&self, entity: &Entity) -> Option<&str> {
-        let table = if self.is_question() { &self.read } else { &self.call };
+        let table = if self.is_question() { &self.read_attributes } else { &self.services };
         table.iter().rfind(|(selector, _)| entity.matches_selector(selector)).map(|(_, found)| found.as_str())
     }
 }

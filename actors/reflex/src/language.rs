@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::intent::Intent;
 use crate::pattern::{Definitions, Pattern};
-use crate::wording::{Dialogue, Replies, Timers, WordList};
+use crate::reply_templates::{DialogueWording, ReplyTemplates, TimerWording, WordList};
 use crate::words;
 
 #[derive(Debug, thiserror::Error)]
@@ -49,16 +49,16 @@ pub struct Language {
     #[serde(default)]
     pub(crate) gerunds: HashMap<String, String>,
     pub(crate) articles: Vec<String>,
-    pub(crate) replies: Replies,
-    pub(crate) dialogue: Option<Dialogue>,
-    pub(crate) timers: Option<Timers>,
+    pub(crate) replies: ReplyTemplates,
+    pub(crate) dialogue: Option<DialogueWording>,
+    pub(crate) timers: Option<TimerWording>,
     rules: Map<String, Value>,
     #[serde(rename = "intents")]
     uncompiled_intents: Vec<Intent>,
     #[serde(skip)]
     compiled_rules: HashMap<String, Arc<Pattern>>,
     #[serde(skip)]
-    pub(crate) opening: Pattern,
+    pub(crate) prefix_pattern: Pattern,
     /// Their patterns begin after the opening.
     #[serde(skip)]
     pub(crate) intents: Vec<Arc<Intent>>,
@@ -69,12 +69,14 @@ pub struct Language {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Kind {
     /// Its singular forms.
-    pub(crate) one: Vec<String>,
+    #[serde(rename = "one")]
+    pub(crate) singular: Vec<String>,
     /// Its plural forms.
-    #[serde(default)]
-    pub(crate) many: Vec<String>,
+    #[serde(rename = "many", default)]
+    pub(crate) plural: Vec<String>,
     /// Each is a domain, or `domain.device_class`.
-    pub(crate) of: Vec<String>,
+    #[serde(rename = "of")]
+    pub(crate) selectors: Vec<String>,
     /// Names often end in this noun, and people leave it out: "Front Door Lock".
     #[serde(default)]
     pub(crate) may_be_dropped: bool,
@@ -97,12 +99,12 @@ impl Language {
             let rule = language.compile(text.as_str().ok_or_else(not_text)?)?;
             language.compiled_rules.insert(name, Arc::new(rule));
         }
-        language.opening = language.compile("<opening>")?;
+        language.prefix_pattern = language.compile("<opening>")?;
         for mut intent in std::mem::take(&mut language.uncompiled_intents) {
-            let any = std::mem::take(&mut intent.say).join(" | ");
+            let any = std::mem::take(&mut intent.patterns).join(" | ");
             intent.pattern = language.compile(&format!("({any}) <closing>"))?;
             if let Some(format) =
-                intent.clock.as_ref().filter(|format| StrftimeItems::new(format).parse().is_err())
+                intent.time_format.as_ref().filter(|format| StrftimeItems::new(format).parse().is_err())
             {
                 return Err(LanguageError::Clock(format.clone()));
             }

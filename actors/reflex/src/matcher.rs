@@ -6,38 +6,38 @@ use serde_json::Value;
 
 use crate::EntityIndex;
 use crate::pattern::{Marker, Pattern, Slot};
-use crate::request::Values;
+use crate::resolved_intent::SlotValues;
 use crate::target::Target;
 use crate::words::{self, Word};
 
 const MAX_WORDS: usize = 32;
 const MAX_PHRASE_WORDS: usize = 8;
 const MAX_ITEM_WORDS: usize = 6;
-const MAX_LABEL_WORDS: usize = 3;
+const MAX_TIMER_NAME_WORDS: usize = 3;
 /// A sentence with more readings than this is not plain.
-const MAX_READINGS: usize = 512;
+const MAX_PATTERN_MATCHES: usize = 512;
 
 /// One way to parse the start of a clause, with the slots that it has filled.
 #[derive(Clone, Default)]
-pub(crate) struct Reading<'a> {
+pub(crate) struct PatternMatch<'a> {
     /// The index of the next word to match.
     position: usize,
     earlier_targets: Vec<Target<'a>>,
     target: Target<'a>,
-    pub(crate) values: Values,
+    pub(crate) values: SlotValues,
     /// It is a command even if it ends in a question mark: "can you…?"
-    pub(crate) is_request: bool,
+    pub(crate) is_command: bool,
     expects_gerund: bool,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> PatternMatch<'a> {
     pub(crate) fn targets(&self) -> Vec<Target<'a>> {
         self.earlier_targets.iter().chain([&self.target]).copied().collect()
     }
 }
 
 /// A pattern matched in more than `MAX_READINGS` ways.
-pub(crate) struct TooManyReadings;
+pub(crate) struct TooManyMatches;
 
 pub(crate) struct Sentence<'a> {
     index: &'a EntityIndex,
@@ -72,40 +72,44 @@ impl<'a> Sentence<'a> {
     }
 
     /// The readings of the language's opening, such as "could you", from the word at `start`.
-    pub(crate) fn openings(&self, start: usize) -> Result<Vec<Reading<'a>>, TooManyReadings> {
+    pub(crate) fn prefix_matches(&self, start: usize) -> Result<Vec<PatternMatch<'a>>, TooManyMatches> {
         let mut found = Vec::new();
         self.match_pattern(
-            &self.index.language.opening,
-            &Reading { position: start, ..Reading::default() },
+            &self.index.language.prefix_pattern,
+            &PatternMatch { position: start, ..PatternMatch::default() },
             &mut found,
         )?;
         Ok(found)
     }
 
     /// The readings that follow one of `openings`, and end just before the word at `end`.
-    pub(crate) fn readings(
+    pub(crate) fn pattern_matches(
         &self,
         pattern: &Pattern,
-        openings: &[Reading<'a>],
+        prefix_matches: &[PatternMatch<'a>],
         end: usize,
-    ) -> Result<Vec<Reading<'a>>, TooManyReadings> {
+    ) -> Result<Vec<PatternMatch<'a>>, TooManyMatches> {
         let mut found = Vec::new();
-        for opening in openings {
-            self.match_pattern(pattern, opening, &mut found)?;
+        for prefix_match in prefix_matches {
+            self.match_pattern(pattern, prefix_match, &mut found)?;
         }
-        found.retain(|reading| reading.position == end && !reading.expects_gerund);
+        found.retain(|pattern_match| pattern_match.position == end && !pattern_match.expects_gerund);
         Ok(found)
     }
 
     fn match_pattern(
         &self,
         pattern: &Pattern,
-        from: &Reading<'a>,
-        found: &mut Vec<Reading<'a>>,
-    ) -> Result<(), TooManyReadings> {
+        from: &PatternMatch<'a>,
+        found: &mut Vec<PatternMatch<'a>>,
+    ) -> Result<(), TooManyMatches> {
         match pattern {
             Pattern::Word(word) if self.next_word(from) == Some(word) => {
-                found.push(Reading { position: from.position + 1, expects_gerund: false, ..from.clone() });
+                found.push(PatternMatch {
+                    position: from.position + 1,
+                    expects_gerund: false,
+                    ..from.clone()
+                });
             }
             Pattern::Word(_) => {}
             Pattern::Either(choices) => {
@@ -123,30 +127,30 @@ impl<'a> Sentence<'a> {
                     found.push(from.clone());
                     return Ok(());
                 };
-                let mut readings = Vec::new();
-                self.match_pattern(first, from, &mut readings)?;
+                let mut pattern_matches = Vec::new();
+                self.match_pattern(first, from, &mut pattern_matches)?;
                 for part in rest {
-                    for reading in std::mem::take(&mut readings) {
-                        self.match_pattern(part, &reading, &mut readings)?;
+                    for pattern_match in std::mem::take(&mut pattern_matches) {
+                        self.match_pattern(part, &pattern_match, &mut pattern_matches)?;
                     }
                 }
-                found.append(&mut readings);
+                found.append(&mut pattern_matches);
             }
         }
-        if found.len() > MAX_READINGS { Err(TooManyReadings) } else { Ok(()) }
+        if found.len() > MAX_PATTERN_MATCHES { Err(TooManyMatches) } else { Ok(()) }
     }
 
-    fn next_word(&self, from: &Reading<'a>) -> Option<&String> {
+    fn next_word(&self, from: &PatternMatch<'a>) -> Option<&String> {
         let word = &self.words.get(from.position)?.text;
         if from.expects_gerund { self.index.language.gerunds.get(word) } else { Some(word) }
     }
 
-    fn match_marker(&self, marker: Marker, from: &Reading<'a>) -> Option<Reading<'a>> {
-        let mut reading = from.clone();
+    fn match_marker(&self, marker: Marker, from: &PatternMatch<'a>) -> Option<PatternMatch<'a>> {
+        let mut pattern_match = from.clone();
         match marker {
-            Marker::All => reading.target.says_all = true,
+            Marker::All => pattern_match.target.says_all = true,
             Marker::Quantifier(quantifier) => {
-                (reading.target.says_all, reading.values.quantifier) = (true, Some(quantifier))
+                (pattern_match.target.says_all, pattern_match.values.quantifier) = (true, Some(quantifier))
             }
             Marker::NoArticle => {
                 let language = &self.index.language;
@@ -158,20 +162,22 @@ impl<'a> Sentence<'a> {
                     return None;
                 }
             }
-            Marker::And => reading.earlier_targets.push(std::mem::take(&mut reading.target)),
-            Marker::Request => reading.is_request = true,
+            Marker::NextTarget => {
+                pattern_match.earlier_targets.push(std::mem::take(&mut pattern_match.target))
+            }
+            Marker::PoliteCommand => pattern_match.is_command = true,
             Marker::Here if from.target.place.is_some() => return None,
-            Marker::Here => reading.target.is_here = true,
-            Marker::Pronoun => reading.target.is_pronoun = true,
-            Marker::Gerund => reading.expects_gerund = true,
+            Marker::Here => pattern_match.target.is_here = true,
+            Marker::Pronoun => pattern_match.target.is_pronoun = true,
+            Marker::Gerund => pattern_match.expects_gerund = true,
         }
-        Some(reading)
+        Some(pattern_match)
     }
 
-    fn match_target(&self, slot: &Slot, from: &Reading<'a>, found: &mut Vec<Reading<'a>>) {
+    fn match_target(&self, slot: &Slot, from: &PatternMatch<'a>, found: &mut Vec<PatternMatch<'a>>) {
         let (index, target) = (self.index, from.target);
         for (position, phrase) in self.phrases_at(from.position) {
-            let with_target = |target| Reading { position, target, ..from.clone() };
+            let with_target = |target| PatternMatch { position, target, ..from.clone() };
             match slot {
                 Slot::Name if target.name.is_none() => found.extend(index.names.get(phrase).map(|name| {
                     with_target(Target {
@@ -200,7 +206,7 @@ impl<'a> Sentence<'a> {
         }
     }
 
-    fn match_value(&self, slot: &Slot, from: &Reading<'a>, found: &mut Vec<Reading<'a>>) {
+    fn match_value(&self, slot: &Slot, from: &PatternMatch<'a>, found: &mut Vec<PatternMatch<'a>>) {
         let last_end = if let Slot::Text = slot {
             self.words.len()
         } else {
@@ -208,25 +214,25 @@ impl<'a> Sentence<'a> {
         };
         for position in from.position + 1..=last_end {
             if let Some(values) = self.with_value(slot, from.position..position, &from.values) {
-                found.push(Reading { position, values, ..from.clone() });
+                found.push(PatternMatch { position, values, ..from.clone() });
             }
         }
     }
 
     /// `values`, with the slot filled from these words. `None` if they do not fit it, or it is filled already.
-    fn with_value(&self, slot: &Slot, range: Range<usize>, values: &Values) -> Option<Values> {
+    fn with_value(&self, slot: &Slot, range: Range<usize>, values: &SlotValues) -> Option<SlotValues> {
         let (language, words) = (&self.index.language, &self.words[range.clone()]);
         let phrase = || &self.phrases[range.start][range.len() - 1];
-        let with = |value: Value| Values { value: Some(value), ..values.clone() };
+        let with = |value: Value| SlotValues { value: Some(value), ..values.clone() };
         Some(match slot {
             Slot::Duration if values.duration.is_none() => {
-                Values { duration: Some(language.parse_duration(phrase())?), ..values.clone() }
+                SlotValues { duration: Some(language.parse_duration(phrase())?), ..values.clone() }
             }
-            Slot::Length if values.length.is_none() => {
-                Values { length: Some(language.parse_duration(phrase())?), ..values.clone() }
+            Slot::TimerLength if values.length.is_none() => {
+                SlotValues { length: Some(language.parse_duration(phrase())?), ..values.clone() }
             }
             Slot::Delay if values.delay.is_none() => {
-                Values { delay: Some(language.parse_duration(phrase())?), ..values.clone() }
+                SlotValues { delay: Some(language.parse_duration(phrase())?), ..values.clone() }
             }
             _ if values.value.is_some() => return None,
             Slot::Number => with(language.parse_number(phrase())?.into()),
@@ -235,11 +241,11 @@ impl<'a> Sentence<'a> {
             }
             Slot::Item => with(self.parse_item(words)?.into()),
             Slot::Text => with(self.parse_text(words)?.into()),
-            Slot::Label => with(self.parse_label(words)?.into()),
-            Slot::Listed(list) => with(language.lists[list].get(phrase())?.clone()),
-            Slot::Area => {
+            Slot::TimerName => with(self.parse_timer_name(words)?.into()),
+            Slot::ListValue(list) => with(language.lists[list].get(phrase())?.clone()),
+            Slot::AreaValue => {
                 let member = &self.index.entities[*self.index.places.get(phrase())?.area.first()?];
-                Values {
+                SlotValues {
                     area_id: Some(member.area_id.clone()?),
                     ..with(member.area.first()?.as_str().into())
                 }
@@ -249,7 +255,7 @@ impl<'a> Sentence<'a> {
     }
 
     /// The words as they were typed. `None` if they hold a mark that may make them several things.
-    fn plain_source(&self, words: &[Word]) -> Option<&'a str> {
+    fn typed_text_if_plain(&self, words: &[Word]) -> Option<&'a str> {
         let text = self.text.get(words.first()?.source.start..words.last()?.source.end)?;
         if text.chars().all(|c| c.is_alphanumeric() || " -'’%".contains(c)) { Some(text) } else { None }
     }
@@ -263,18 +269,18 @@ impl<'a> Sentence<'a> {
         if has_article || is_ambiguous || words.len() > MAX_ITEM_WORDS {
             None
         } else {
-            self.plain_source(words)
+            self.typed_text_if_plain(words)
         }
     }
 
-    pub(crate) fn parse_label(&self, words: &[Word]) -> Option<&'a str> {
+    pub(crate) fn parse_timer_name(&self, words: &[Word]) -> Option<&'a str> {
         let (language, timers) = (&self.index.language, self.index.language.timers.as_ref()?);
         let is_other_word = |Word { text, .. }: &Word| {
-            timers.not_labels.contains(text)
+            timers.not_timer_names.contains(text)
                 || language.parse_number(text).is_some()
-                || timers.units.iter().any(|unit| unit.one == *text || unit.many == *text)
+                || timers.units.iter().any(|unit| unit.singular == *text || unit.plural == *text)
         };
-        if words.len() > MAX_LABEL_WORDS || words.iter().any(is_other_word) {
+        if words.len() > MAX_TIMER_NAME_WORDS || words.iter().any(is_other_word) {
             None
         } else {
             self.parse_item(words)
@@ -282,7 +288,11 @@ impl<'a> Sentence<'a> {
     }
 
     fn parse_text(&self, words: &[Word]) -> Option<&'a str> {
-        let doubts = &self.index.language.timers.as_ref()?.text_doubts;
-        if words.iter().any(|word| doubts.contains(&word.text)) { None } else { self.plain_source(words) }
+        let doubts = &self.index.language.timers.as_ref()?.ambiguous_text_words;
+        if words.iter().any(|word| doubts.contains(&word.text)) {
+            None
+        } else {
+            self.typed_text_if_plain(words)
+        }
     }
 }

@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use crate::index::EntityPositions;
 use crate::matcher::Sentence;
-use crate::request::Request;
-use crate::target::{Found, Rank, Resolver};
-use crate::{EntityIndex, Situation};
+use crate::resolved_intent::ResolvedIntent;
+use crate::target::{MatchRank, ResolvedTargets, TargetResolver};
+use crate::{EntityIndex, UtteranceContext};
 
 #[derive(Clone)]
 pub(crate) enum Meaning {
     /// To be carried out together.
-    Requests(Vec<Request>),
+    Requests(Vec<ResolvedIntent>),
     /// Only one of the request's targets is meant, and the speaker is asked which.
-    Which(Request),
+    NeedsChoice(ResolvedIntent),
     /// They would open several entrances, so the speaker is asked first.
-    Unconfirmed(Vec<Request>),
+    NeedsConfirmation(Vec<ResolvedIntent>),
     /// The speaker has said no.
     Cancelled,
 }
@@ -28,35 +28,38 @@ struct Clause<'a> {
     sentence: &'a Sentence<'a>,
     words: Range<usize>,
     /// The entities in the speaker's room.
-    room: Option<&'a EntityPositions>,
+    speaker_area_entities: Option<&'a EntityPositions>,
     /// It is a command even if the sentence ends in a question mark.
-    is_request: bool,
+    is_command: bool,
 }
 
 /// What one reading of a clause means.
 struct Candidate {
-    rank: Rank,
+    rank: MatchRank,
     /// `None` if it is unclear.
     meaning: Option<Meaning>,
-    is_request: bool,
+    is_command: bool,
 }
 
 impl Meaning {
-    /// Has the speaker asked first, if the requests would open several entrances.
-    pub(crate) fn of(requests: Vec<Request>) -> Self {
-        let entrances = requests.iter().flat_map(Request::opened_entrances);
+    /// Gives `NeedsConfirmation` if the requests would open several entrances.
+    pub(crate) fn confirm_if_needed(requests: Vec<ResolvedIntent>) -> Self {
+        let entrances = requests.iter().flat_map(ResolvedIntent::opened_entrances);
         if entrances.map(|entrance| if entrance.is_group { 2 } else { 1 }).sum::<usize>() > 1 {
-            Self::Unconfirmed(requests)
+            Self::NeedsConfirmation(requests)
         } else {
             Self::Requests(requests)
         }
     }
 
     /// What "it" stands for afterwards. After "which lights are on?" that is not all that were read.
-    fn last_named(&self) -> Option<EntityPositions> {
+    fn pronoun_targets(&self) -> Option<EntityPositions> {
         match self {
             Self::Requests(requests) => match &requests[..] {
-                [only] if only.targets.len() == 1 || (only.intent.acts() && !only.targets.is_empty()) => {
+                [only]
+                    if only.targets.len() == 1
+                        || (only.intent.has_side_effects() && !only.targets.is_empty()) =>
+                {
                     Some(only.targets.clone())
                 }
                 _ => None,
@@ -72,25 +75,28 @@ impl Meaning {
 
 impl EntityIndex {
     /// The meaning of a sentence that is not the answer to a question.
-    pub(crate) fn meaning_alone(
+    pub(crate) fn standalone_meaning(
         self: &Arc<Self>,
         sentence: &Sentence<'_>,
-        situation: &Situation<'_>,
+        context: &UtteranceContext<'_>,
     ) -> Option<Meaning> {
-        let last_named = LazyCell::new(|| {
-            let (exchange, before) = situation.previous()?;
-            self.meaning(&exchange.said, &before)?.last_named()
+        let pronoun_targets = LazyCell::new(|| {
+            let (exchange, before) = context.previous()?;
+            self.meaning(&exchange.user_text, &before)?.pronoun_targets()
         });
         let clause = Clause {
             sentence,
             words: 0..sentence.words.len(),
-            room: situation.area_id.and_then(|area_id| self.areas.get(area_id)),
-            is_request: !sentence.text.contains('?'),
+            speaker_area_entities: context.area_id.and_then(|area_id| self.areas.get(area_id)),
+            is_command: !sentence.text.contains('?'),
         };
-        match self.best_candidate(&clause, situation, &|| last_named.clone()).and_then(|best| best.meaning) {
-            Some(Meaning::Requests(requests)) => Some(Meaning::of(requests)),
+        match self.best_candidate(&clause, context, &|| pronoun_targets.clone()).and_then(|best| best.meaning)
+        {
+            Some(Meaning::Requests(requests)) => Some(Meaning::confirm_if_needed(requests)),
             Some(question) => Some(question),
-            None => self.several_commands(&clause, situation, &|| last_named.clone()).map(Meaning::of),
+            None => self
+                .several_commands(&clause, context, &|| pronoun_targets.clone())
+                .map(Meaning::confirm_if_needed),
         }
     }
 
@@ -98,9 +104,9 @@ impl EntityIndex {
     fn several_commands(
         self: &Arc<Self>,
         clause: &Clause<'_>,
-        situation: &Situation<'_>,
-        last_named: &dyn Fn() -> Option<EntityPositions>,
-    ) -> Option<Vec<Request>> {
+        context: &UtteranceContext<'_>,
+        pronoun_targets: &dyn Fn() -> Option<EntityPositions>,
+    ) -> Option<Vec<ResolvedIntent>> {
         let (sentence, Range { start, end }) = (clause.sentence, clause.words.clone());
         let conjunctions = &self.language.dialogue.as_ref()?.conjunctions;
         let phrases = (start..end)
@@ -108,18 +114,18 @@ impl EntityIndex {
         let phrases: Vec<_> = phrases.collect();
         // A place that one command names may be meant for the other too, so the speaker's room cannot stand in.
         let names_a_place = phrases.iter().any(|(_, phrase)| self.places.contains_key(*phrase));
-        let room = if names_a_place { None } else { clause.room };
+        let speaker_area_entities = if names_a_place { None } else { clause.speaker_area_entities };
         let mut splits = phrases
             .iter()
             .filter(|(at, phrase)| at.start > start && at.end < end && conjunctions.contains(phrase));
         splits.find_map(|(conjunction, _)| {
-            let first = Clause { words: start..conjunction.start, room, ..*clause };
-            let (first, is_request) = self.one_command(&first, situation, last_named)?;
-            let rest = Clause { sentence, words: conjunction.end..end, room, is_request };
+            let first = Clause { words: start..conjunction.start, speaker_area_entities, ..*clause };
+            let (first, is_command) = self.one_command(&first, context, pronoun_targets)?;
+            let rest = Clause { sentence, words: conjunction.end..end, speaker_area_entities, is_command };
             let named_first = || if first.targets.is_empty() { None } else { Some(first.targets.clone()) };
-            let mut requests = match self.one_command(&rest, situation, &named_first) {
+            let mut requests = match self.one_command(&rest, context, &named_first) {
                 Some((second, _)) => vec![second],
-                None => self.several_commands(&rest, situation, &named_first)?,
+                None => self.several_commands(&rest, context, &named_first)?,
             };
             requests.insert(0, first);
             Some(requests)
@@ -131,25 +137,27 @@ impl EntityIndex {
     fn one_command(
         self: &Arc<Self>,
         clause: &Clause<'_>,
-        situation: &Situation<'_>,
-        last_named: &dyn Fn() -> Option<EntityPositions>,
-    ) -> Option<(Request, bool)> {
-        let Candidate { meaning, is_request, .. } = self.best_candidate(clause, situation, last_named)?;
+        context: &UtteranceContext<'_>,
+        pronoun_targets: &dyn Fn() -> Option<EntityPositions>,
+    ) -> Option<(ResolvedIntent, bool)> {
+        let Candidate { meaning, is_command, .. } = self.best_candidate(clause, context, pronoun_targets)?;
         let Meaning::Requests(mut requests) = meaning? else { return None };
-        let can_share = |request: &Request| {
-            request.intent.acts() && request.values.delay.is_none() && !request.intent.searches_media()
+        let can_share = |request: &ResolvedIntent| {
+            request.intent.has_side_effects()
+                && request.values.delay.is_none()
+                && !request.intent.searches_media()
         };
-        Some((requests.pop().filter(can_share)?, is_request))
+        Some((requests.pop().filter(can_share)?, is_command))
     }
 
     /// `None` unless all the best readings agree. Of several questions, the first in the language file is taken.
     fn best_candidate(
         self: &Arc<Self>,
         clause: &Clause<'_>,
-        situation: &Situation<'_>,
-        last_named: &dyn Fn() -> Option<EntityPositions>,
+        context: &UtteranceContext<'_>,
+        pronoun_targets: &dyn Fn() -> Option<EntityPositions>,
     ) -> Option<Candidate> {
-        let mut candidates = self.candidates(clause, situation, last_named)?;
+        let mut candidates = self.candidates(clause, context, pronoun_targets)?;
         let best_rank = candidates.iter().map(|candidate| candidate.rank).min()?;
         candidates.retain(|candidate| candidate.rank == best_rank);
         if let Some(question) =
@@ -158,8 +166,8 @@ impl EntityIndex {
             return Some(candidates.swap_remove(question));
         }
         let effect = |candidate: &Candidate| match candidate.meaning.as_ref()? {
-            Meaning::Requests(requests) => Some((true, requests.first()?.calls(situation.states)?)),
-            Meaning::Which(request) => Some((false, request.calls(situation.states)?)),
+            Meaning::Requests(requests) => Some((true, requests.first()?.calls(context.states)?)),
+            Meaning::NeedsChoice(request) => Some((false, request.calls(context.states)?)),
             _ => None,
         };
         let first = effect(candidates.first()?)?;
@@ -174,45 +182,53 @@ impl EntityIndex {
     fn candidates(
         self: &Arc<Self>,
         clause: &Clause<'_>,
-        situation: &Situation<'_>,
-        last_named: &dyn Fn() -> Option<EntityPositions>,
+        context: &UtteranceContext<'_>,
+        pronoun_targets: &dyn Fn() -> Option<EntityPositions>,
     ) -> Option<Vec<Candidate>> {
-        let (openings, mut candidates) = (clause.sentence.openings(clause.words.start).ok()?, Vec::new());
+        let (prefix_matches, mut candidates) =
+            (clause.sentence.prefix_matches(clause.words.start).ok()?, Vec::new());
         for intent in &self.language.intents {
-            let resolver =
-                Resolver { index: self, intent, states: situation.states, room: clause.room, last_named };
-            for reading in clause.sentence.readings(&intent.pattern, &openings, clause.words.end).ok()? {
+            let resolver = TargetResolver {
+                index: self,
+                intent,
+                states: context.states,
+                speaker_area_entities: clause.speaker_area_entities,
+                pronoun_targets,
+            };
+            for pattern_match in
+                clause.sentence.pattern_matches(&intent.pattern, &prefix_matches, clause.words.end).ok()?
+            {
                 let resolved = if intent.has_targets() {
-                    resolver.resolve_all(reading.targets())
-                } else if reading.values.delay.is_none() {
-                    Some((Rank::Name, Found::Entities(Vec::new())))
+                    resolver.resolve_all(pattern_match.targets())
+                } else if pattern_match.values.delay.is_none() {
+                    Some((MatchRank::Name, ResolvedTargets::Entities(Vec::new())))
                 } else {
                     None
                 };
                 let Some((rank, found)) = resolved else { continue };
-                let is_request = clause.is_request || reading.is_request;
+                let is_command = clause.is_command || pattern_match.is_command;
                 let request = |targets| {
-                    let request = Request {
+                    let request = ResolvedIntent {
                         index: self.clone(),
                         intent: intent.clone(),
                         targets,
-                        values: reading.values,
+                        values: pattern_match.values,
                     };
-                    request.calls(situation.states).and(Some(request))
+                    request.calls(context.states).and(Some(request))
                 };
                 let meaning = match found {
                     // "Kitchen lights on?" is a question, not a command.
-                    _ if intent.acts() && !is_request => None,
-                    Found::Entities(targets) => {
+                    _ if intent.has_side_effects() && !is_command => None,
+                    ResolvedTargets::Entities(targets) => {
                         request(targets).map(|request| Meaning::Requests(vec![request]))
                     }
-                    Found::OneOf(options) => request(options).map(Meaning::Which),
-                    Found::Unclear => None,
+                    ResolvedTargets::OneOf(options) => request(options).map(Meaning::NeedsChoice),
+                    ResolvedTargets::Unclear => None,
                 };
                 candidates.push(Candidate {
-                    rank: if intent.is_fallback { Rank::Fallback } else { rank },
+                    rank: if intent.is_fallback { MatchRank::Fallback } else { rank },
                     meaning,
-                    is_request,
+                    is_command,
                 });
             }
         }

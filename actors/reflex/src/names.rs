@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::index::{EntityPositions, PlaceMembers, add_member};
+use crate::index::{EntityPositions, PlaceMembers, push_unless_last};
 use crate::{Entity, Language};
 
 /// A longer part of a name is indexed only if it is the name's end.
@@ -20,7 +20,7 @@ pub(crate) struct NameMatches {
     pub(crate) partial_matches: EntityPositions,
 }
 
-pub(crate) fn of_entities(
+pub(crate) fn index_entity_names(
     language: &Language,
     entities: &[Entity],
     places: &HashMap<String, PlaceMembers>,
@@ -31,29 +31,30 @@ pub(crate) fn of_entities(
         [stem.to_owned(), format!("{stem}{plural}")]
     };
     // With two bedrooms, "the bedroom lights" must not be the one light that has the word in its name.
-    let place_parts: HashSet<_> = places.keys().flat_map(|place| parts(place)).collect();
-    let is_telling = |part: &&str| !place_parts.contains(part) && !language.is_vague(part);
+    let place_parts: HashSet<_> = places.keys().flat_map(|place| word_runs(place)).collect();
+    let is_distinctive = |part: &&str| !place_parts.contains(part) && !language.is_vague(part);
 
     let (mut names, mut whole_names) = (HashMap::<_, NameMatches>::new(), Vec::new());
     for (position, entity) in entities.iter().enumerate() {
         for name in [&entity.name].into_iter().chain(&entity.aliases).map(|name| language.normalise(name)) {
-            let is_routine = matches!(entity.domain(), "scene" | "script");
-            let ends = endings(&name).filter(|end| end.contains(' ') || (!is_routine && is_telling(end)));
+            let is_scene_or_script = matches!(entity.domain(), "scene" | "script");
+            let ends = word_suffixes(&name)
+                .filter(|end| end.contains(' ') || (!is_scene_or_script && is_distinctive(end)));
             let shortened = without_area_or_noun(language, entity, &name);
             for phrase in ends.chain(shortened).chain([name.as_str()]).flat_map(singular_and_plural) {
-                add_member(&mut names.entry(phrase).or_default().loose_matches, position);
+                push_unless_last(&mut names.entry(phrase).or_default().loose_matches, position);
             }
-            for part in parts(&name).filter(is_telling) {
-                add_member(&mut names.entry(part.to_owned()).or_default().partial_matches, position);
+            for part in word_runs(&name).filter(is_distinctive) {
+                push_unless_last(&mut names.entry(part.to_owned()).or_default().partial_matches, position);
             }
-            add_member(&mut names.entry(name.clone()).or_default().exact_matches, position);
+            push_unless_last(&mut names.entry(name.clone()).or_default().exact_matches, position);
             whole_names.push((name, position));
         }
     }
     for (name, position) in whole_names {
-        for phrase in endings(&name).flat_map(singular_and_plural) {
+        for phrase in word_suffixes(&name).flat_map(singular_and_plural) {
             if let Some(matches) = names.get_mut(&phrase) {
-                add_member(&mut matches.suffix_matches, position);
+                push_unless_last(&mut matches.suffix_matches, position);
             }
         }
     }
@@ -67,39 +68,41 @@ fn without_area_or_noun<'a>(language: &Language, entity: &Entity, name: &'a str)
     let kinds = language
         .kinds
         .iter()
-        .filter(|kind| kind.may_be_dropped && kind.of.iter().any(|of| entity.matches_selector(of)));
+        .filter(|kind| kind.may_be_dropped && kind.selectors.iter().any(|of| entity.matches_selector(of)));
     let without_noun =
-        kinds.flat_map(|kind| &kind.one).filter_map(|noun| name.strip_suffix(noun)?.strip_suffix(' '));
+        kinds.flat_map(|kind| &kind.singular).filter_map(|noun| name.strip_suffix(noun)?.strip_suffix(' '));
     without_area.chain(without_noun).collect()
 }
 
 /// "Office" for Home Office and "dining" for Dining Room, if no other place has those words in its name.
-pub(crate) fn short_for_places(
+pub(crate) fn short_place_names(
     language: &Language,
     places: &HashMap<String, PlaceMembers>,
 ) -> Vec<(String, PlaceMembers)> {
     let mut short = Vec::new();
     for (name, members) in places {
         let is_unique = |phrase: &&str| {
-            !places.keys().any(|other| other != name && parts(other).any(|part| part == *phrase))
+            !places.keys().any(|other| other != name && word_runs(other).any(|part| part == *phrase))
         };
         let without_noun =
             language.place_nouns.iter().filter_map(|noun| name.strip_suffix(noun)?.strip_suffix(' '));
-        let phrases =
-            endings(name).chain(without_noun).filter(|phrase| !language.is_vague(phrase)).filter(is_unique);
+        let phrases = word_suffixes(name)
+            .chain(without_noun)
+            .filter(|phrase| !language.is_vague(phrase))
+            .filter(is_unique);
         short.extend(phrases.map(|phrase| (phrase.to_owned(), members.clone())));
     }
     short
 }
 
 /// The name without its first word, without its first two, and so on.
-fn endings(name: &str) -> impl Iterator<Item = &str> {
+fn word_suffixes(name: &str) -> impl Iterator<Item = &str> {
     name.match_indices(' ').map(|(at, _)| &name[at + 1..])
 }
 
 /// Every short run of the name's words.
-fn parts(name: &str) -> impl Iterator<Item = &str> {
-    [name].into_iter().chain(endings(name)).flat_map(|rest| {
+fn word_runs(name: &str) -> impl Iterator<Item = &str> {
+    [name].into_iter().chain(word_suffixes(name)).flat_map(|rest| {
         let ends = rest.match_indices(' ').map(|(at, _)| at).chain([rest.len()]);
         ends.take(MAX_PART_WORDS).map(|end| &rest[..end])
     })

@@ -26,7 +26,7 @@ pub(crate) enum Slot {
     /// A common noun, such as "light".
     Kind,
     /// An area that is a value and not where the target is: the room that a vacuum is to clean.
-    Area,
+    AreaValue,
     Number,
     /// A number above ten. With no unit, a smaller one may be a step on some dial.
     NumberAboveTen,
@@ -35,15 +35,15 @@ pub(crate) enum Slot {
     /// Any number of free words, such as what to be reminded of.
     Text,
     /// A timer's name.
-    Label,
+    TimerName,
     /// A timer's length, or the time to add to it or take from it.
     Duration,
     /// The length by which a running timer is known: "the five minute timer".
-    Length,
+    TimerLength,
     /// How long to wait before a command is carried out.
     Delay,
     /// A phrase from one of the language's lists.
-    Listed(String),
+    ListValue(String),
     Marker(Marker),
 }
 
@@ -57,9 +57,9 @@ pub(crate) enum Marker {
     /// No article follows.
     NoArticle,
     /// Another target begins.
-    And,
+    NextTarget,
     /// The sentence is a command even if it ends in a question mark.
-    Request,
+    PoliteCommand,
     /// The target is in the speaker's room.
     Here,
     /// The target is what was last named.
@@ -145,15 +145,15 @@ fn parse_part(
             "item" => Slot::Item,
             "bare" => Slot::Marker(Marker::NoArticle),
             "all" => Slot::Marker(Marker::All),
-            "and" => Slot::Marker(Marker::And),
-            "request" => Slot::Marker(Marker::Request),
+            "and" => Slot::Marker(Marker::NextTarget),
+            "request" => Slot::Marker(Marker::PoliteCommand),
             // A file's own list keeps its meaning, even if a slot below has the same name.
-            list if definitions.has_list(list) => Slot::Listed(list.to_owned()),
-            "area" => Slot::Area,
+            list if definitions.has_list(list) => Slot::ListValue(list.to_owned()),
+            "area" => Slot::AreaValue,
             "text" => Slot::Text,
-            "label" => Slot::Label,
+            "label" => Slot::TimerName,
             "duration" => Slot::Duration,
-            "length" => Slot::Length,
+            "length" => Slot::TimerLength,
             "delay" => Slot::Delay,
             "any" => Slot::Marker(Marker::Quantifier(Quantifier::Any)),
             "which" => Slot::Marker(Marker::Quantifier(Quantifier::Which)),

@@ -6,26 +6,26 @@ use caesar_types::{CALL_SERVICE, ServiceReport};
 use serde_json::{Value, json};
 
 use crate::meaning::Meaning;
-use crate::request::Request;
-use crate::wording::fill_template;
-use crate::{Call, EntityIndex, Situation, StateNames};
+use crate::reply_templates::fill_template;
+use crate::resolved_intent::ResolvedIntent;
+use crate::{EntityIndex, PlannedCall, StateTranslations, UtteranceContext};
 
 pub struct Plan {
     /// Empty if the reply is all there is to it.
-    pub calls: Vec<Call>,
-    pub(crate) content: Content,
+    pub calls: Vec<PlannedCall>,
+    pub(crate) reply_source: ReplySource,
 }
 
-pub(crate) enum Content {
+pub(crate) enum ReplySource {
     /// Each with how many of the calls are its own.
-    Requests(Vec<(Request, usize)>),
+    Requests(Vec<(ResolvedIntent, usize)>),
     /// A request in a language that has no file. The reply is each entity's name and state.
-    Translated(Request, StateNames),
+    Translated(ResolvedIntent, StateTranslations),
     Reply(String),
 }
 
 /// What came of one of a plan's calls.
-pub enum CallResult {
+pub enum PlannedCallResult {
     /// The result of any tool but `call_service`.
     Tool(Value),
     Service(ServiceReport),
@@ -35,46 +35,46 @@ pub enum CallResult {
 
 impl EntityIndex {
     /// `None` unless the sentence can mean only one thing.
-    pub fn understand(self: &Arc<Self>, text: &str, situation: &Situation<'_>) -> Option<Plan> {
-        self.plan(self.meaning(text, situation)?, situation)
+    pub fn understand(self: &Arc<Self>, text: &str, context: &UtteranceContext<'_>) -> Option<Plan> {
+        self.plan(self.meaning(text, context)?, context)
     }
 
-    pub(crate) fn plan(&self, meaning: Meaning, situation: &Situation<'_>) -> Option<Plan> {
+    pub(crate) fn plan(&self, meaning: Meaning, context: &UtteranceContext<'_>) -> Option<Plan> {
         let dialogue = self.language.dialogue.as_ref();
         let reply = match meaning {
-            Meaning::Requests(requests) => match requests.first()?.intent.clock.as_ref() {
-                Some(format) => situation.now.format(format).to_string(),
-                None => return Plan::of_requests(requests, situation),
+            Meaning::Requests(requests) => match requests.first()?.intent.time_format.as_ref() {
+                Some(format) => context.now.format(format).to_string(),
+                None => return Plan::of_requests(requests, context),
             },
             Meaning::Cancelled => dialogue?.cancelled.clone(),
-            question => question.question(dialogue?)?,
+            clarifying_question => clarifying_question.clarifying_question(dialogue?)?,
         };
-        Some(Plan { calls: Vec::new(), content: Content::Reply(reply) })
+        Some(Plan { calls: Vec::new(), reply_source: ReplySource::Reply(reply) })
     }
 }
 
 impl Plan {
-    fn of_requests(requests: Vec<Request>, situation: &Situation<'_>) -> Option<Self> {
+    fn of_requests(requests: Vec<ResolvedIntent>, context: &UtteranceContext<'_>) -> Option<Self> {
         let (mut calls, mut counted) = (Vec::new(), Vec::new());
         for request in requests {
-            let own = request.calls(situation.states)?;
+            let own = request.calls(context.states)?;
             counted.push((request, own.len()));
             calls.extend(own);
         }
-        Some(Self { calls, content: Content::Requests(counted) })
+        Some(Self { calls, reply_source: ReplySource::Requests(counted) })
     }
 
-    /// If so, no call may be made unless the gate would allow them all.
+    /// Whether it holds several commands. If so, no call may be made unless the gate would allow them all.
     pub fn has_several_commands(&self) -> bool {
-        matches!(&self.content, Content::Requests(requests) if requests.len() > 1)
+        matches!(&self.reply_source, ReplySource::Requests(requests) if requests.len() > 1)
     }
 
     /// The reply when several commands are given up because of this result of one call.
-    pub fn refusal(&self, result: &CallResult) -> String {
-        let Content::Requests(requests) = &self.content else { return String::new() };
+    pub fn refusal(&self, result: &PlannedCallResult) -> String {
+        let ReplySource::Requests(requests) = &self.reply_source else { return String::new() };
         match (requests.first().and_then(|(first, _)| first.language().dialogue.as_ref()), result) {
             (None, _) => String::new(),
-            (Some(dialogue), CallResult::Failed(why)) => {
+            (Some(dialogue), PlannedCallResult::Failed(why)) => {
                 fill_template(&dialogue.one_refused, &[("why", why.trim_end_matches('.'))])
             }
             (Some(dialogue), _) => dialogue.one_needs_approval.clone(),
@@ -82,8 +82,10 @@ impl Plan {
     }
 
     /// The call that plays what a search of media found first. Its result goes after the others.
-    pub fn follow_up(&self, results: &[CallResult]) -> Option<Call> {
-        let (Content::Requests(requests), [CallResult::Service(search)]) = (&self.content, results) else {
+    pub fn play_search_result(&self, results: &[PlannedCallResult]) -> Option<PlannedCall> {
+        let (ReplySource::Requests(requests), [PlannedCallResult::Service(search)]) =
+            (&self.reply_source, results)
+        else {
             return None;
         };
         let (request, _) = requests.first().filter(|(request, _)| request.intent.searches_media())?;
@@ -95,15 +97,17 @@ impl Plan {
         let data = json!({"media_content_id": found["media_content_id"], "media_content_type": found["media_content_type"]});
         let input =
             json!({"domain": "media_player", "service": "play_media", "entity_id": [player], "data": data});
-        Some(Call { tool: CALL_SERVICE, input })
+        Some(PlannedCall { tool: CALL_SERVICE, input })
     }
 
-    pub fn reply(&self, mut results: &[CallResult]) -> String {
-        match &self.content {
-            Content::Reply(reply) => reply.clone(),
-            Content::Translated(request, state_names) => request.translated_reply(results, state_names),
-            Content::Requests(requests) if requests.len() == 1 => requests[0].0.reply(results),
-            Content::Requests(requests) => {
+    pub fn reply(&self, mut results: &[PlannedCallResult]) -> String {
+        match &self.reply_source {
+            ReplySource::Reply(reply) => reply.clone(),
+            ReplySource::Translated(request, state_translations) => {
+                request.translated_reply(results, state_translations)
+            }
+            ReplySource::Requests(requests) if requests.len() == 1 => requests[0].0.reply(results),
+            ReplySource::Requests(requests) => {
                 let replies = requests
                     .iter()
                     .map(|(request, count)| request.reply(results.split_off(..*count).unwrap_or_default()));

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::Language;
-use crate::wording::Timers;
+use crate::reply_templates::TimerWording;
 
 /// As far ahead as the `schedule` tool goes.
 const MAX_SECONDS: f64 = 366.0 * 86_400.0;
@@ -28,8 +28,9 @@ impl Language {
     /// In seconds. Each unit must be shorter than the one before: "an hour and twenty minutes".
     pub(crate) fn parse_duration(&self, phrase: &str) -> Option<u32> {
         let timers = self.timers.as_ref()?;
-        let words: Vec<_> = phrase.split(' ').filter(|word| !timers.more.contains(word)).collect();
-        let unit_of = |word: &str| timers.units.iter().find(|unit| unit.one == word || unit.many == word);
+        let words: Vec<_> = phrase.split(' ').filter(|word| !timers.ignored_words.contains(word)).collect();
+        let unit_of =
+            |word: &str| timers.units.iter().find(|unit| unit.singular == word || unit.plural == word);
         let (mut seconds, mut last_unit) = (0.0, None);
         for term in words.split_inclusive(|word| unit_of(word).is_some()) {
             let (last_word, amount) = term.split_last()?;
@@ -49,7 +50,7 @@ impl Language {
         if (1.0..=MAX_SECONDS).contains(&seconds) { Some(seconds.round() as u32) } else { None }
     }
 
-    fn parse_amount(&self, timers: &Timers, phrase: &str) -> Option<f64> {
+    fn parse_amount(&self, timers: &TimerWording, phrase: &str) -> Option<f64> {
         match phrase.strip_suffix(&timers.and_a_half) {
             Some(whole) => Some(self.parse_number(whole.trim_end())? + 0.5),
             None => timers.amounts.get(phrase).copied().or_else(|| self.parse_number(phrase)),
@@ -57,13 +58,13 @@ impl Language {
     }
 
     /// "1 hour and 30 minutes"
-    pub(crate) fn say_duration(&self, mut seconds: u32) -> String {
+    pub(crate) fn format_duration(&self, mut seconds: u32) -> String {
         let (units, mut parts) = (self.timers.as_ref().map_or(&[][..], |timers| &timers.units), Vec::new());
         for (position, unit) in units.iter().enumerate() {
             let count = seconds / unit.seconds;
             seconds %= unit.seconds;
             if count > 0 || (parts.is_empty() && position + 1 == units.len()) {
-                parts.push(format!("{count} {}", if count == 1 { &unit.one } else { &unit.many }));
+                parts.push(format!("{count} {}", if count == 1 { &unit.singular } else { &unit.plural }));
             }
         }
         self.replies.join(&parts)

@@ -7,23 +7,23 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::index::EntityPositions;
-use crate::intent::{Implied, Intent};
+use crate::intent::{DefaultTarget, Intent};
 use crate::language::parse_yaml;
 use crate::meaning::Meaning;
-use crate::plan::Content;
-use crate::request::{Request, Values};
-use crate::target::{Resolver, is_within};
-use crate::{Entity, EntityIndex, Plan, Situation};
+use crate::plan::ReplySource;
+use crate::resolved_intent::{ResolvedIntent, SlotValues};
+use crate::target::{TargetResolver, is_within};
+use crate::{Entity, EntityIndex, Plan, UtteranceContext};
 
 /// The slots that say what the target is.
 const TARGET_SLOTS: [&str; 5] = ["name", "area", "floor", "domain", "device_class"];
 
-static MAPPINGS: LazyLock<Vec<Mapping>> = LazyLock::new(|| {
+static MAPPINGS: LazyLock<Vec<IntentMapping>> = LazyLock::new(|| {
     parse_yaml(include_str!("../languages/recognised.yaml")).expect("the built-in file is tested")
 });
 
 /// One of Home Assistant's intents, with its slots.
-pub struct Recognised {
+pub struct RecognisedIntent {
     pub intent: String,
     pub slots: BTreeMap<String, Value>,
     pub has_question_mark: bool,
@@ -31,26 +31,26 @@ pub struct Recognised {
 
 /// Home Assistant's translations of states, by their keys.
 #[derive(Default)]
-pub struct StateNames(pub HashMap<String, String>);
+pub struct StateTranslations(pub HashMap<String, String>);
 
 /// An entry of `languages/recognised.yaml`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Mapping {
+struct IntentMapping {
     intent: String,
     /// The slot that holds the value.
     slot: Option<String>,
     /// The value that the slot must have.
     equals: Option<Value>,
-    #[serde(deserialize_with = "shared")]
-    does: Arc<Intent>,
+    #[serde(rename = "does", deserialize_with = "shared")]
+    action: Arc<Intent>,
 }
 
 fn shared<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Arc<Intent>, D::Error> {
     Intent::deserialize(deserializer).map(Arc::new)
 }
 
-impl StateNames {
+impl StateTranslations {
     pub(crate) fn get(&self, entity: &Entity, state: &str) -> Option<&str> {
         let of_class = |class| {
             self.0.get(&format!("component.{}.entity_component.{class}.state.{state}", entity.domain()))
@@ -59,9 +59,9 @@ impl StateNames {
     }
 }
 
-impl Mapping {
+impl IntentMapping {
     /// A slot that nothing reads may change the meaning, so there must be none.
-    fn fits(&self, recognised: &Recognised) -> bool {
+    fn fits(&self, recognised: &RecognisedIntent) -> bool {
         let mut value_slots =
             recognised.slots.iter().filter(|(slot, _)| !TARGET_SLOTS.contains(&slot.as_str()));
         let (slot, value) = value_slots.next().unzip();
@@ -76,8 +76,8 @@ impl EntityIndex {
     /// `None` unless it is one clear request for entities that are in this index.
     pub fn plan_recognised(
         self: &Arc<Self>,
-        recognised: &Recognised,
-        situation: &Situation<'_>,
+        recognised: &RecognisedIntent,
+        context: &UtteranceContext<'_>,
     ) -> Option<Plan> {
         let request = MAPPINGS.iter().filter(|mapping| mapping.fits(recognised)).find_map(|mapping| {
             let value =
@@ -85,31 +85,31 @@ impl EntityIndex {
                     Value::String(text) => text.trim().into(),
                     other => other.clone(),
                 });
-            let targets = self.recognised_targets(recognised, &mapping.does, situation)?;
-            Some(Request {
+            let targets = self.recognised_targets(recognised, &mapping.action, context)?;
+            Some(ResolvedIntent {
                 index: self.clone(),
-                intent: mapping.does.clone(),
+                intent: mapping.action.clone(),
                 targets,
-                values: Values { value, ..Values::default() },
+                values: SlotValues { value, ..SlotValues::default() },
             })
         })?;
-        if recognised.has_question_mark && request.intent.acts() {
+        if recognised.has_question_mark && request.intent.has_side_effects() {
             return None;
         }
-        match Meaning::of(vec![request.clone()]) {
+        match Meaning::confirm_if_needed(vec![request.clone()]) {
             Meaning::Requests(_) => Some(Plan {
-                calls: request.calls(situation.states)?,
-                content: Content::Translated(request, StateNames::default()),
+                calls: request.calls(context.states)?,
+                reply_source: ReplySource::Translated(request, StateTranslations::default()),
             }),
-            question => self.plan(question, situation),
+            question => self.plan(question, context),
         }
     }
 
     fn recognised_targets(
         &self,
-        recognised: &Recognised,
+        recognised: &RecognisedIntent,
         intent: &Intent,
-        situation: &Situation<'_>,
+        context: &UtteranceContext<'_>,
     ) -> Option<EntityPositions> {
         let slots = &recognised.slots;
         let phrase =
@@ -125,8 +125,14 @@ impl EntityIndex {
             Some(value) => value.as_str() == own,
             None => true,
         };
-        let room = situation.area_id.and_then(|area_id| self.areas.get(area_id));
-        let resolver = Resolver { index: self, intent, states: situation.states, room, last_named: &|| None };
+        let speaker_area_entities = context.area_id.and_then(|area_id| self.areas.get(area_id));
+        let resolver = TargetResolver {
+            index: self,
+            intent,
+            states: context.states,
+            speaker_area_entities,
+            pronoun_targets: &|| None,
+        };
         let fits = |&position: &usize| {
             let entity = &self.entities[position];
             is_within(place, position)
@@ -142,14 +148,16 @@ impl EntityIndex {
                 let all = resolver.without_groups(candidates(&mut (0..self.entities.len())));
                 if slots.contains_key("domain") && !all.is_empty() {
                     return Some(all);
-                } else if intent.implied == Implied::Nothing {
+                } else if intent.default_target == DefaultTarget::Nothing {
                     return None;
                 }
                 resolver.preferred(all)
             }
         };
         if found.len() > 1 {
-            found.retain(|&position| room.is_some() && is_within(room, position));
+            found.retain(|&position| {
+                speaker_area_entities.is_some() && is_within(speaker_area_entities, position)
+            });
         }
         if found.len() == 1 { Some(found) } else { None }
     }
@@ -158,14 +166,14 @@ impl EntityIndex {
 impl Plan {
     /// The domains whose states its reply needs translations of.
     pub fn domains_to_translate(&self) -> Vec<String> {
-        let Content::Translated(request, _) = &self.content else { return Vec::new() };
+        let ReplySource::Translated(request, _) = &self.reply_source else { return Vec::new() };
         let mut domains: Vec<_> = request.entities().map(|entity| entity.domain().to_owned()).collect();
         domains.dedup();
         domains
     }
 
-    pub fn set_state_names(&mut self, names: StateNames) {
-        if let Content::Translated(_, own) = &mut self.content {
+    pub fn set_state_translations(&mut self, names: StateTranslations) {
+        if let ReplySource::Translated(_, own) = &mut self.reply_source {
             *own = names;
         }
     }

@@ -1,9 +1,9 @@
 //! From the words that name a target to the entities that they mean.
 
 use crate::index::{EntityPositions, KindMembers};
-use crate::intent::{Implied, Intent};
+use crate::intent::{DefaultTarget, Intent};
 use crate::names::NameMatches;
-use crate::{EntityIndex, States};
+use crate::{EntityIndex, StateLookup};
 
 /// A person is asked to choose between this many entities at most.
 const MAX_OPTIONS: usize = 4;
@@ -26,7 +26,7 @@ pub(crate) struct Target<'a> {
 
 /// How directly the words point at their entities. Only the most direct readings of a sentence count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Rank {
+pub(crate) enum MatchRank {
     Name,
     Kind,
     Loose,
@@ -36,35 +36,35 @@ pub(crate) enum Rank {
 }
 
 /// What a target's words turned out to mean.
-pub(crate) enum Found {
+pub(crate) enum ResolvedTargets {
     Entities(EntityPositions),
     /// One of these few.
     OneOf(EntityPositions),
     Unclear,
 }
 
-pub(crate) struct Resolver<'a, 's> {
+pub(crate) struct TargetResolver<'a, 's> {
     pub(crate) index: &'a EntityIndex,
     pub(crate) intent: &'a Intent,
-    pub(crate) states: States<'s>,
+    pub(crate) states: StateLookup<'s>,
     /// The entities in the speaker's room.
-    pub(crate) room: Option<&'a EntityPositions>,
+    pub(crate) speaker_area_entities: Option<&'a EntityPositions>,
     /// What "it" stands for.
-    pub(crate) last_named: &'a dyn Fn() -> Option<EntityPositions>,
+    pub(crate) pronoun_targets: &'a dyn Fn() -> Option<EntityPositions>,
 }
 
 /// The entities that fit a target, and whether all of them are meant.
 struct Candidates {
-    rank: Rank,
+    rank: MatchRank,
     entities: EntityPositions,
     is_unambiguous: bool,
 }
 
-impl Resolver<'_, '_> {
+impl TargetResolver<'_, '_> {
     /// `None` if any target matches nothing that the intent applies to.
-    pub(crate) fn resolve_all(&self, mut targets: Vec<Target<'_>>) -> Option<(Rank, Found)> {
+    pub(crate) fn resolve_all(&self, mut targets: Vec<Target<'_>>) -> Option<(MatchRank, ResolvedTargets)> {
         if let [only] = &targets[..] {
-            return self.resolve_alone(only);
+            return self.resolve_single(only);
         }
         // "The kitchen and bedroom lights" is the lights of both, even if a speaker is named Kitchen.
         if targets.iter().any(|target| target.is_place && target.kind.is_none()) {
@@ -82,14 +82,14 @@ impl Resolver<'_, '_> {
         let may_share_place = |target: &Target<'_>| {
             target.place.is_none() && !target.says_all && (target.name.is_none() || target.is_noun)
         };
-        let is_bare = |target: &Target<'_>| may_share_place(target) && target.name.is_none();
+        let is_noun_only = |target: &Target<'_>| may_share_place(target) && target.name.is_none();
         let mut is_unambiguous = !targets.iter().any(may_share_place);
         // "The lights and the fan" are both in the speaker's room.
-        if self.room.is_some() && targets.iter().all(is_bare) {
+        if self.speaker_area_entities.is_some() && targets.iter().all(is_noun_only) {
             targets.iter_mut().for_each(|target| target.is_here = true);
             is_unambiguous = true;
         }
-        let (mut worst_rank, mut all) = (Rank::Name, EntityPositions::new());
+        let (mut worst_rank, mut all) = (MatchRank::Name, EntityPositions::new());
         for target in &targets {
             let candidates = self.candidates(target)?;
             worst_rank = worst_rank.max(candidates.rank);
@@ -98,36 +98,41 @@ impl Resolver<'_, '_> {
         }
         all.sort_unstable();
         all.dedup();
-        Some((worst_rank, if is_unambiguous { Found::Entities(all) } else { Found::Unclear }))
+        Some((
+            worst_rank,
+            if is_unambiguous { ResolvedTargets::Entities(all) } else { ResolvedTargets::Unclear },
+        ))
     }
 
     /// The speaker's room stands in for a missing place, if the target is ambiguous without one.
-    fn resolve_alone(&self, target: &Target<'_>) -> Option<(Rank, Found)> {
+    fn resolve_single(&self, target: &Target<'_>) -> Option<(MatchRank, ResolvedTargets)> {
         let mut found = self.candidates(target)?;
         let has_scope = target.place.is_some() || target.is_here || target.says_all || target.is_pronoun;
         let wants_room = !found.is_unambiguous || (self.intent.prefers_room && target.name.is_none());
         if wants_room
             && !has_scope
             && let Some(in_room) = self.candidates(&Target { is_here: true, ..*target })
-            // The room narrows the candidates. It must not bring in one that has a worse claim.
+            // The room's candidates are used only if they match at the same rank.
             && (in_room.rank == found.rank || target.is_noun)
         {
             found = Candidates { rank: found.rank, ..in_room };
         }
         let Candidates { rank, entities, is_unambiguous } = found;
-        let is_few = (2..=MAX_OPTIONS).contains(&entities.len()) && !self.may_be_room(target);
+        let is_few = (2..=MAX_OPTIONS).contains(&entities.len()) && !self.name_may_mean_area(target);
         Some(if is_unambiguous || (is_few && self.intent.is_question()) {
-            (rank, Found::Entities(entities))
-        } else if is_few && (!target.is_plural || rank == Rank::Name) {
-            (rank, Found::OneOf(entities))
+            (rank, ResolvedTargets::Entities(entities))
+        } else if is_few && (!target.is_plural || rank == MatchRank::Name) {
+            (rank, ResolvedTargets::OneOf(entities))
         } else {
-            (rank, Found::Unclear)
+            (rank, ResolvedTargets::Unclear)
         })
     }
 
     fn candidates(&self, target: &Target<'_>) -> Option<Candidates> {
-        let target =
-            &Target { place: if target.is_here { Some(self.room?) } else { target.place }, ..*target };
+        let target = &Target {
+            place: if target.is_here { Some(self.speaker_area_entities?) } else { target.place },
+            ..*target
+        };
         let candidates = match (target.name, target.kind) {
             _ if target.is_pronoun => self.by_pronoun(target)?,
             (Some(name), _) => self.by_name(target, name),
@@ -139,14 +144,18 @@ impl Resolver<'_, '_> {
     }
 
     fn by_pronoun(&self, target: &Target<'_>) -> Option<Candidates> {
-        let entities = (self.last_named)()?;
+        let entities = (self.pronoun_targets)()?;
         let all_fit = self.matching(target, &entities).len() == entities.len();
-        if all_fit { Some(Candidates { rank: Rank::Name, entities, is_unambiguous: true }) } else { None }
+        if all_fit {
+            Some(Candidates { rank: MatchRank::Name, entities, is_unambiguous: true })
+        } else {
+            None
+        }
     }
 
     /// "Turn off the kitchen" is not about a speaker named Kitchen.
-    fn may_be_room(&self, target: &Target<'_>) -> bool {
-        target.is_place && target.kind.is_none() && self.intent.call.contains_key("light")
+    fn name_may_mean_area(&self, target: &Target<'_>) -> bool {
+        target.is_place && target.kind.is_none() && self.intent.services.contains_key("light")
     }
 
     fn by_name(&self, target: &Target<'_>, name: &NameMatches) -> Candidates {
@@ -155,14 +164,14 @@ impl Resolver<'_, '_> {
             // "The lights" is not about one of them that happens to be named Lights.
             // Nor is "all the office lights" about the one named Office Lights.
             let rank = match (target.kind, target.is_noun) {
-                _ if target.says_all => Rank::Loose,
-                (Some(_), _) => Rank::Loose,
-                (None, true) if target.place.is_none() => Rank::Kind,
-                _ => Rank::Name,
+                _ if target.says_all => MatchRank::Loose,
+                (Some(_), _) => MatchRank::Loose,
+                (None, true) if target.place.is_none() => MatchRank::Kind,
+                _ => MatchRank::Name,
             };
             return Candidates {
                 rank,
-                is_unambiguous: self.is_one_or_a_set(target, &exact),
+                is_unambiguous: self.name_covers_all(target, &exact),
                 entities: exact,
             };
         }
@@ -181,8 +190,8 @@ impl Resolver<'_, '_> {
                 && (self.applies_to(position)
                     || (target.place.is_none() && !is_sensor && !self.intent.is_question()))
         };
-        let is_unambiguous = self.is_one_or_a_set(target, &loose) && !alternatives.any(is_alternative);
-        Candidates { rank: Rank::Loose, entities: loose, is_unambiguous }
+        let is_unambiguous = self.name_covers_all(target, &loose) && !alternatives.any(is_alternative);
+        Candidates { rank: MatchRank::Loose, entities: loose, is_unambiguous }
     }
 
     fn by_part_of_name(&self, target: &Target<'_>, name: &NameMatches) -> Candidates {
@@ -191,16 +200,20 @@ impl Resolver<'_, '_> {
         let is_kind_known = target.kind.is_some()
             || (self.intent.implies_kind() && (!names_another_thing || self.intent.is_question()));
         let entities = if is_kind_known { self.matching(target, &name.partial_matches) } else { Vec::new() };
-        Candidates { rank: Rank::Partial, is_unambiguous: self.is_one_or_a_set(target, &entities), entities }
+        Candidates {
+            rank: MatchRank::Partial,
+            is_unambiguous: self.name_covers_all(target, &entities),
+            entities,
+        }
     }
 
     /// Whether a name means all of these: there is one, or it is a plural such as "the bedside lamps".
-    fn is_one_or_a_set(&self, target: &Target<'_>, entities: &[usize]) -> bool {
+    fn name_covers_all(&self, target: &Target<'_>, entities: &[usize]) -> bool {
         let area = |&position: &usize| &self.index.entities[position].area;
         let share_an_area =
             entities.windows(2).all(|pair| !area(&pair[0]).is_empty() && area(&pair[0]) == area(&pair[1]));
         let is_set = target.says_all || (target.is_plural && (share_an_area || target.place.is_some()));
-        (entities.len() == 1 || is_set) && !self.may_be_room(target)
+        (entities.len() == 1 || is_set) && !self.name_may_mean_area(target)
     }
 
     fn by_kind(&self, target: &Target<'_>, kind: &KindMembers) -> Candidates {
@@ -208,12 +221,12 @@ impl Resolver<'_, '_> {
         if entities.is_empty() && !kind.is_vague && (target.place.is_some() || kind.members.is_empty()) {
             // "The fan" is a switch named Extractor Fan, where there is no other.
             let entities = self.matching(&Target { kind: None, ..*target }, &kind.named_by_noun);
-            return Candidates { rank: Rank::Loose, is_unambiguous: entities.len() == 1, entities };
+            return Candidates { rank: MatchRank::Loose, is_unambiguous: entities.len() == 1, entities };
         }
         let plural_is_all = self.intent.plural_is_all;
         let is_named_by_noun =
             entities.iter().any(|&position| is_within(Some(&kind.named_by_noun), position));
-        let number_fits_noun =
+        let count_fits_plurality =
             entities.len() == 1 || (target.is_plural && (target.place.is_some() || plural_is_all));
         let is_alternative = |&position: &usize| {
             is_within(target.place, position)
@@ -226,31 +239,31 @@ impl Resolver<'_, '_> {
         let is_guess = kind.is_vague
             && !plural_is_all
             && (!is_named_by_noun || (target.place.is_none() && kind.members.len() > entities.len()));
-        let is_unambiguous = target.says_all || (number_fits_noun && !has_alternative && !is_guess);
-        Candidates { rank: Rank::Kind, entities, is_unambiguous }
+        let is_unambiguous = target.says_all || (count_fits_plurality && !has_alternative && !is_guess);
+        Candidates { rank: MatchRank::Kind, entities, is_unambiguous }
     }
 
     fn implied(&self, target: &Target<'_>) -> Option<Candidates> {
-        let entities = self.without_groups(match (self.intent.implied, target.place) {
-            (Implied::Nothing, _) => return None,
+        let entities = self.without_groups(match (self.intent.default_target, target.place) {
+            (DefaultTarget::Nothing, _) => return None,
             (_, Some(place)) => self.matching(target, place),
             (_, None) => {
                 (0..self.index.entities.len()).filter(|&position| self.applies_to(position)).collect()
             }
         });
         let entities = self.preferred(entities);
-        let is_whole_place = self.intent.implied == Implied::Place && target.place.is_some();
+        let is_whole_place = self.intent.default_target == DefaultTarget::Place && target.place.is_some();
         let is_unambiguous = entities.len() == 1 || is_whole_place || target.says_all;
-        Some(Candidates { rank: Rank::Kind, entities, is_unambiguous })
+        Some(Candidates { rank: MatchRank::Kind, entities, is_unambiguous })
     }
 
     /// Those in the intent's preferred state, or all of them if none is.
     pub(crate) fn preferred(&self, mut entities: EntityPositions) -> EntityPositions {
         let is_preferred = |&position: &usize| {
             let state = (self.states)(&self.index.entities[position].entity_id);
-            state.is_some_and(|(state, _)| Some(state) == self.intent.prefer.as_deref())
+            state.is_some_and(|(state, _)| Some(state) == self.intent.preferred_state.as_deref())
         };
-        if self.intent.prefer.is_some() && entities.iter().any(is_preferred) {
+        if self.intent.preferred_state.is_some() && entities.iter().any(is_preferred) {
             entities.retain(is_preferred);
         }
         entities

@@ -95,7 +95,7 @@ impl Subsystems {
     async fn reload_plugins(&self, import_roots: &[PathBuf]) -> Result<Vec<String>, String> {
         let settings = Settings::load().map_err(|error| error.to_string())?;
         self.legion
-            .reload_plugins(settings.legion.plugins.with_roots(import_roots))
+            .reload_plugins(settings.legion.plugins.with_import_roots(import_roots))
             .await
             .map_err(|error| error.to_string())
     }

@@ -15,8 +15,8 @@ use caesar_supervisors::{Actor, Address, CallError, Child, Context, Fault, Reply
 use parking_lot::Mutex;
 
 pub use self::files::Subsystems;
-use self::report::STALE_SETTINGS;
-pub use self::report::{FileKind, NO_POLICY, RejectedFile, ReloadReport};
+use self::report::DOTENV_CHANGED_NOTE;
+pub use self::report::{FileKind, NO_POLICY_NOTE, RejectedFile, ReloadReport};
 use self::watch::{FileVersion, FileVersions};
 
 const RELOAD_DEADLINE: Duration = Duration::from_secs(60);
@@ -47,17 +47,17 @@ impl ReloaderState {
         FileVersions::read(settings, &self.automation_paths.lock())
     }
 
-    fn record(&self, kind: FileKind, problems: Vec<String>) {
+    fn record_problems(&self, kind: FileKind, problems: Vec<String>) {
         if problems.is_empty() {
             self.accepted_at.lock().insert(kind, SystemTime::now());
         }
-        *self.report.lock().problems_of(kind) = problems;
+        *self.report.lock().problems_mut(kind) = problems;
     }
 
     fn reload_automations(&self, subsystems: &Subsystems) {
         let (problems, paths) = subsystems.reload_automations();
         *self.automation_paths.lock() = paths;
-        self.record(FileKind::Automations, problems);
+        self.record_problems(FileKind::Automations, problems);
     }
 }
 
@@ -81,7 +81,7 @@ impl Reloader {
 
     /// Also loads the triggers and the automations for the first time.
     pub fn child(&self, subsystems: Subsystems) -> Child {
-        self.0.record(FileKind::Triggers, subsystems.reload_triggers());
+        self.0.record_problems(FileKind::Triggers, subsystems.reload_triggers());
         self.0.reload_automations(&subsystems);
         let actor = ReloadActor { state: self.0.clone(), subsystems };
         Child::actor::<ReloadActor>(&self.0.address, actor).message_deadline(RELOAD_DEADLINE)
@@ -106,7 +106,7 @@ impl Reloader {
         let (mut report, accepted_at) = (self.report(), self.0.accepted_at.lock());
         let files = FileKind::ALL.map(|kind| RejectedFile {
             kind,
-            problems: std::mem::take(report.problems_of(kind)),
+            problems: std::mem::take(report.problems_mut(kind)),
             accepted_at: accepted_at.get(&kind).copied(),
         });
         files.into_iter().filter(|file| !file.problems.is_empty()).collect()
@@ -144,7 +144,7 @@ impl Actor for ReloadActor {
     async fn handle(&mut self, request: ReloadRequest, _: &mut Context<Self>) -> Result<(), Fault> {
         match request {
             ReloadRequest::Everything(reply) => {
-                self.note_versions();
+                self.mark_versions_loaded();
                 let _ = reply.send(self.reload_everything().await);
             }
             ReloadRequest::Automations(reply) => {
@@ -161,23 +161,23 @@ impl Actor for ReloadActor {
 
 impl ReloadActor {
     /// Takes the files' current versions as the loaded ones. Gives the previous versions, and then the current.
-    fn note_versions(&self) -> (FileVersions, FileVersions) {
+    fn mark_versions_loaded(&self) -> (FileVersions, FileVersions) {
         let current = self.state.current_versions(&self.subsystems.settings);
         (std::mem::replace(&mut *self.state.loaded_versions.lock(), current), current)
     }
 
     async fn reload_changed_files(&self) {
-        let (previous, current) = self.note_versions();
+        let (previous, current) = self.mark_versions_loaded();
         // The agents decide which plugins are loaded and which triggers are valid.
         if current.agents != previous.agents {
             self.reload_everything().await;
             return;
         }
         if current.policy != previous.policy {
-            self.state.record(FileKind::Policy, self.subsystems.reload_policy());
+            self.state.record_problems(FileKind::Policy, self.subsystems.reload_policy());
         }
         if current.triggers != previous.triggers {
-            self.state.record(FileKind::Triggers, self.subsystems.reload_triggers());
+            self.state.record_problems(FileKind::Triggers, self.subsystems.reload_triggers());
         }
         // An automation may not have a trigger's id.
         if (current.automations, current.triggers) != (previous.automations, previous.triggers) {
@@ -186,20 +186,20 @@ impl ReloadActor {
     }
 
     async fn reload_everything(&self) -> ReloadReport {
-        self.state.record(FileKind::Policy, self.subsystems.reload_policy());
+        self.state.record_problems(FileKind::Policy, self.subsystems.reload_policy());
         let (agents, plugins) = self.subsystems.reload_agents_and_plugins().await;
-        self.state.record(FileKind::Agents, agents);
-        self.state.record(FileKind::Triggers, self.subsystems.reload_triggers());
+        self.state.record_problems(FileKind::Agents, agents);
+        self.state.record_problems(FileKind::Triggers, self.subsystems.reload_triggers());
         self.state.reload_automations(&self.subsystems);
         self.subsystems.root.restart_parked();
         let mut report = self.state.report.lock().clone();
 
         report.plugins = plugins;
         if self.subsystems.settings.policy_path.is_none() {
-            report.notes.push(NO_POLICY.into());
+            report.notes.push(NO_POLICY_NOTE.into());
         }
         if self.state.dotenv_at_start != FileVersion::of(Path::new(".env")) {
-            report.notes.push(STALE_SETTINGS.into());
+            report.notes.push(DOTENV_CHANGED_NOTE.into());
         }
         report
     }

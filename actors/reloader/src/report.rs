@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub const NO_POLICY: &str = "there is no policy, so nothing is allowed; `caesar init` writes one, \
+pub const NO_POLICY_NOTE: &str = "there is no policy, so nothing is allowed; `caesar init` writes one, \
                              and CAESAR_POLICY__RULES_PATH names it";
-pub(crate) const STALE_SETTINGS: &str =
+pub(crate) const DOTENV_CHANGED_NOTE: &str =
     ".env has changed since the start; any setting but a plugin's needs a restart";
 
 /// What is wrong with each file. An empty list means that all of it is in force.
@@ -58,7 +58,7 @@ pub struct RejectedFile {
 }
 
 impl ReloadReport {
-    pub(crate) fn problems_of(&mut self, kind: FileKind) -> &mut Vec<String> {
+    pub(crate) fn problems_mut(&mut self, kind: FileKind) -> &mut Vec<String> {
         match kind {
             FileKind::Policy => &mut self.policy,
             FileKind::Agents => &mut self.agents,

@@ -41,8 +41,11 @@ impl Reader {
     /// The memos of one topic, by key. A value that is not a `T` counts as absent.
     pub async fn memos<T: DeserializeOwned>(&self, topic: &str) -> Result<HashMap<String, T>, StoreError> {
         let rows = sqlx::query_as::<_, (String, String)>("SELECT key, value FROM memos WHERE topic = ?");
-        let rows =
-            rows.bind(topic).fetch_all(self.pool()).await.map_err(|error| self.convert_error(error))?;
+        let rows = rows
+            .bind(topic)
+            .fetch_all(self.pool())
+            .await
+            .map_err(|error| self.to_store_error_noting_damage(error))?;
         Ok(rows
             .into_iter()
             .filter_map(|(key, json)| Some((key, serde_json::from_str(&json).ok()?)))

@@ -28,7 +28,7 @@ const LAST_PYTHON_REVISION: &str = "0004";
 
 /// What opening the database did to its schema.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Migrated {
+pub struct MigrationReport {
     /// The schema version before the migrations.
     pub from: usize,
     /// A copy from before the migrations, unless there was nothing to do or nothing to lose.
@@ -43,18 +43,18 @@ enum SchemaKind {
 }
 
 /// Backs the database up if it needs migrating, and then migrates it.
-pub(crate) async fn run(database: &Database) -> Result<Migrated, OpenError> {
+pub(crate) async fn run(database: &Database) -> Result<MigrationReport, OpenError> {
     let to_open_error = |cause| OpenError::Sql { path: database.path.clone(), cause };
     let options = file::connect_options(database).busy_timeout(Duration::from_secs(30));
     let mut db = options.connect().await.map_err(to_open_error)?;
     let migrated = match schema_version(&mut db, &database.path).await? {
-        None => Migrated { from: 0, backup: None },
-        Some(SCHEMA_VERSION) => Migrated { from: SCHEMA_VERSION, backup: None },
+        None => MigrationReport { from: 0, backup: None },
+        Some(SCHEMA_VERSION) => MigrationReport { from: SCHEMA_VERSION, backup: None },
         Some(version) => {
             let suffix = format!(".before-schema-{SCHEMA_VERSION}-{}", Utc::now().format("%Y%m%dT%H%M%S"));
             let backup = file::with_suffix(&database.path, &suffix);
             copy(&mut db, &backup).await?;
-            Migrated { from: version, backup: Some(backup) }
+            MigrationReport { from: version, backup: Some(backup) }
         }
     };
     apply_migrations(&mut db, migrated.from).await.map_err(to_open_error)?;

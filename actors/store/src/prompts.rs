@@ -11,7 +11,7 @@ use crate::{Change, Reader, Store, StoreError, Tx};
 const MAX_CACHED_HASHES: usize = 256;
 
 /// What has been written today, so that a repeat costs no write.
-pub(crate) type WrittenToday = HashSet<(NaiveDate, String)>;
+pub(crate) type PromptHashesStoredToday = HashSet<(NaiveDate, String)>;
 
 impl Store {
     /// Stores a text, and returns the hash by which [`Reader::prompt`] finds the text.

@@ -6,7 +6,7 @@ use sqlx::{QueryBuilder, Sqlite};
 use crate::AuditRow;
 
 /// SQL for a row's decision id, in the form that is indexed.
-pub const DECISION_OF_ROW: &str =
+pub const DECISION_ID_SQL: &str =
     "CASE WHEN json_valid(payload) THEN json_extract(payload, '$.decision_id') END";
 
 /// SQL for the event types in the log. It takes one step along the index for each, and not one for each row.
@@ -32,7 +32,7 @@ pub struct Query {
     /// The lowest id to look at. Unlike `after`, it does not make the oldest rows come first.
     pub lowest_id: Option<AuditId>,
     /// The payload must hold one text of each list, in any ASCII case. No index helps: use [`Reader::search`](crate::Reader::search).
-    pub containing: Vec<Vec<String>>,
+    pub payload_contains: Vec<Vec<String>>,
 }
 
 impl Query {
@@ -43,10 +43,10 @@ impl Query {
 
     /// Whether a row is of the type and the decision that are asked for.
     pub fn matches(&self, row: &AuditRow) -> bool {
-        let is_in = |family: &String| {
+        let is_in_family = |family: &String| {
             row.event_type.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
-        (self.event_types.is_empty() || self.event_types.iter().any(is_in))
+        (self.event_types.is_empty() || self.event_types.iter().any(is_in_family))
             && self
                 .decision_id
                 .as_ref()
@@ -58,8 +58,8 @@ impl Query {
         sql.push(" SELECT id, ts, event_type, payload FROM ");
         match &self.decision_id {
             Some(decision_id) => {
-                let (first, last) = decision_id.text_range();
-                sql.push(format!("audit_log WHERE {DECISION_OF_ROW} BETWEEN ")).push_bind(first);
+                let (first, last) = decision_id.sort_bounds();
+                sql.push(format!("audit_log WHERE {DECISION_ID_SQL} BETWEEN ")).push_bind(first);
                 sql.push(" AND ").push_bind(last);
                 self.push_types(sql.push(" AND "), "event_type");
             }
@@ -86,7 +86,7 @@ impl Query {
     fn push_page(&self, sql: &mut QueryBuilder<Sqlite>) {
         // The plus keeps SQLite from walking the whole log in order, in place of the decision's few rows.
         let id = if self.decision_id.is_some() { "+id" } else { "id" };
-        for texts in &self.containing {
+        for texts in &self.payload_contains {
             sql.push(" AND (false");
             for text in texts {
                 let escaped = text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::DECISION_OF_ROW;
+use crate::DECISION_ID_SQL;
 use caesar_config::settings::Database;
 use caesar_types::{AuditId, DecisionId, RunId, TriggerId};
 use chrono::{DateTime, Utc};
@@ -45,7 +45,7 @@ impl Reader {
     }
 
     /// Converts a read's error. If it shows that the file is damaged, the daemon's health says so too.
-    pub(crate) fn convert_error(&self, error: sqlx::Error) -> StoreError {
+    pub(crate) fn to_store_error_noting_damage(&self, error: sqlx::Error) -> StoreError {
         let error = StoreError::from(error);
         if let StoreError::Damaged(_) = error {
             self.health.set(Some(error.clone()));
@@ -70,8 +70,11 @@ impl Reader {
     }
 
     async fn fetch_rows(&self, mut sql: QueryBuilder<Sqlite>) -> Result<Vec<AuditRow>, StoreError> {
-        let rows =
-            sql.build_query_as().fetch_all(&self.pool).await.map_err(|error| self.convert_error(error))?;
+        let rows = sql
+            .build_query_as()
+            .fetch_all(&self.pool)
+            .await
+            .map_err(|error| self.to_store_error_noting_damage(error))?;
         let row = |(id, ts, event_type, payload)| AuditRow { id: AuditId(id), ts, event_type, payload };
         let mut rows: Vec<AuditRow> = rows.into_iter().map(row).collect();
         rows.sort_by_key(|row| row.id);
@@ -79,15 +82,15 @@ impl Reader {
     }
 
     /// The last rows of one trigger's runs, oldest first. Some may be of a trigger whose id begins the same.
-    pub async fn rows_of_runs(
+    pub async fn run_rows_of_trigger(
         &self,
         trigger_id: &TriggerId,
         limit: u32,
     ) -> Result<Vec<AuditRow>, StoreError> {
-        let (first, last) = RunId::text_range(trigger_id);
+        let (first, last) = RunId::sort_bounds(trigger_id);
         let mut sql = QueryBuilder::new(format!(
             "SELECT id, ts, event_type, payload FROM audit_log WHERE id IN
-                (SELECT id FROM audit_log WHERE {DECISION_OF_ROW} BETWEEN "
+                (SELECT id FROM audit_log WHERE {DECISION_ID_SQL} BETWEEN "
         ));
         sql.push_bind(first)
             .push(" AND ")
@@ -110,7 +113,7 @@ impl Reader {
     }
 
     /// The value of [`Query::after`] that selects every row written since `time`.
-    pub async fn cursor_at(&self, time: DateTime<Utc>) -> Result<AuditId, StoreError> {
+    pub async fn id_before_time(&self, time: DateTime<Utc>) -> Result<AuditId, StoreError> {
         let first = sqlx::query_scalar::<_, Option<i64>>("SELECT min(+id) FROM audit_log WHERE ts >= ?");
         let first = first.bind(timestamp(time)).fetch_one(&self.pool).await?;
         Ok(AuditId(first.map_or(i64::MAX, |first| first - 1)))

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 
 use crate::{AuditRow, Query, Reader, StoreError, timestamp};
 
-const IDS_IN_A_QUERY: i64 = 4000;
+const IDS_PER_QUERY: i64 = 4000;
 /// After this long, a search gives what it has found, and where to go on.
 const TIME_BUDGET: Duration = Duration::from_millis(40);
 
@@ -25,18 +25,18 @@ impl Reader {
             sqlx::query_scalar("SELECT coalesce(min(id), 0) FROM audit_log").fetch_one(self.pool()).await?;
         let lowest = query.lowest_id.map_or(first_id, |lowest| lowest.0.max(first_id));
         let mut before = query.before.map_or(i64::MAX, |before| before.0).min(self.last_id().await?.0 + 1);
-        let is_indexed = query.containing.is_empty() || query.decision_id.is_some();
+        let is_indexed = query.payload_contains.is_empty() || query.decision_id.is_some();
         let (began, mut rows) = (Instant::now(), Vec::<AuditRow>::new());
         while before > lowest && began.elapsed() < TIME_BUDGET {
-            let from = if is_indexed { lowest } else { lowest.max(before - IDS_IN_A_QUERY) };
+            let from = if is_indexed { lowest } else { lowest.max(before - IDS_PER_QUERY) };
             let limit = query.limit - rows.len() as u32;
-            let stretch = Query {
+            let id_range_query = Query {
                 before: Some(AuditId(before)),
                 lowest_id: Some(AuditId(from)),
                 limit,
                 ..query.clone()
             };
-            rows.extend(self.rows(&stretch).await?.into_iter().rev());
+            rows.extend(self.rows(&id_range_query).await?.into_iter().rev());
             if rows.len() == query.limit as usize {
                 return Ok(SearchPage { next_before: rows.last().map(|oldest| oldest.id), rows });
             }
@@ -46,7 +46,7 @@ impl Reader {
     }
 
     /// The id of the first row from that time on. If there is none, an id above every row's.
-    pub async fn first_id_from(&self, time: DateTime<Utc>) -> Result<AuditId, StoreError> {
+    pub async fn first_id_since(&self, time: DateTime<Utc>) -> Result<AuditId, StoreError> {
         let first = sqlx::query_scalar("SELECT id FROM audit_log WHERE ts >= ? ORDER BY ts, id LIMIT 1");
         Ok(AuditId(first.bind(timestamp(time)).fetch_optional(self.pool()).await?.unwrap_or(i64::MAX)))
     }

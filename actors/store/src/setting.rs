@@ -31,6 +31,10 @@ impl Change for SetSetting {
 impl Reader {
     pub async fn setting(&self, key: &str) -> Result<Option<String>, StoreError> {
         let value = sqlx::query_scalar("SELECT value FROM app_settings WHERE key = ?");
-        value.bind(key).fetch_optional(self.pool()).await.map_err(|error| self.convert_error(error))
+        value
+            .bind(key)
+            .fetch_optional(self.pool())
+            .await
+            .map_err(|error| self.to_store_error_noting_damage(error))
     }
 }

@@ -11,27 +11,29 @@ use tokio::sync::{broadcast, watch};
 
 use crate::file::FileLock;
 use crate::intent::RecoverIntents;
-use crate::job::{IfAbandoned, Job, job};
-use crate::reserve::Reserve;
+use crate::queued_write::{IfAbandoned, QueuedWrite, job};
+use crate::reserved_space::ReservedDiskSpace;
 use crate::writer::{Writer, WriterShared};
-use crate::{AuditRow, Change, Migrated, NewAuditRow, OpenError, Reader, StoreError, migrate, prompts};
+use crate::{
+    AuditRow, Change, MigrationReport, NewAuditRow, OpenError, Reader, StoreError, migrate, prompts,
+};
 
 const MAILBOX_CAPACITY: usize = 8192;
 const WRITE_DEADLINE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Store {
-    writer: Address<Box<dyn Job>>,
+    writer: Address<Box<dyn QueuedWrite>>,
     shared: Arc<WriterShared>,
     reader: Reader,
-    pub(crate) prompts_stored_today: Arc<Mutex<prompts::WrittenToday>>,
-    reserve: Reserve,
+    pub(crate) prompts_stored_today: Arc<Mutex<prompts::PromptHashesStoredToday>>,
+    reserve: ReservedDiskSpace,
     _lock: Arc<FileLock>,
 }
 
 impl Store {
     /// Locks the database and migrates it. Nothing is written until [`writer`](Self::writer) runs.
-    pub async fn open(database: &Database) -> Result<(Self, Migrated), OpenError> {
+    pub async fn open(database: &Database) -> Result<(Self, MigrationReport), OpenError> {
         let lock = FileLock::acquire(&database.path)?;
         let migrated = migrate::run(database).await?;
         let shared = Arc::new(WriterShared::new(database));
@@ -40,10 +42,10 @@ impl Store {
             reader: Reader::new(database, shared.health.clone()),
             shared,
             prompts_stored_today: Arc::default(),
-            reserve: Reserve::beside(&database.path),
+            reserve: ReservedDiskSpace::beside(&database.path),
             _lock: Arc::new(lock),
         };
-        store.reserve.fill();
+        store.reserve.preallocate();
         store.record_later(RecoverIntents);
         Ok((store, migrated))
     }
@@ -68,11 +70,11 @@ impl Store {
     /// Subscribes to audit rows as they are committed. A subscriber that lags misses some, and can read them
     /// by id.
     pub fn subscribe_rows(&self) -> broadcast::Receiver<Arc<AuditRow>> {
-        self.shared.feed.subscribe()
+        self.shared.committed_rows.subscribe()
     }
 
-    pub fn row_subscribers(&self) -> usize {
-        self.shared.feed.receiver_count()
+    pub fn row_subscriber_count(&self) -> usize {
+        self.shared.committed_rows.receiver_count()
     }
 
     /// Waits until a run is queued. Only the runner may wait on this.
@@ -86,8 +88,8 @@ impl Store {
     }
 
     /// How many changes are not on disk. Exact once the writer has stopped.
-    pub fn unwritten(&self) -> usize {
-        self.writer.depth() + self.shared.unwritten()
+    pub fn unwritten_count(&self) -> usize {
+        self.writer.depth() + self.shared.unwritten_count()
     }
 
     /// What is wrong with the database: why the last write failed, or that the file is damaged or gone.
@@ -101,12 +103,12 @@ impl Store {
     }
 
     /// Runs work that frees space. If writes are failing, it first gives up the reserved disk space.
-    pub async fn with_reserve<T>(&self, work: impl Future<Output = T>) -> T {
+    pub async fn with_reserved_disk_space<T>(&self, work: impl Future<Output = T>) -> T {
         if self.fault().is_some() {
             self.reserve.release();
         }
         let output = work.await;
-        self.reserve.fill();
+        self.reserve.preallocate();
         output
     }
 
@@ -166,7 +168,7 @@ impl Store {
         let (job, handle) = job(change, if_abandoned);
         match self.writer.state() {
             State::Stopped | State::Quarantined => self.writer.send(job, WRITE_DEADLINE).await?,
-            // Even a writer that is waiting for a lock will get to it.
+            // It is queued even while the writer is `waiting` on a lock.
             _ => self.writer.try_send(job)?,
         }
         handle.wait(WRITE_DEADLINE).await

@@ -6,8 +6,8 @@ use crate::{Change, Reader, StoreError, Tx};
 
 /// One day's token counts for a task and a model. Written as a [`Change`], it adds to the stored counts.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct TokenUse {
-    /// In UTC.
+pub struct DailyTokenUsage {
+    /// In the machine's local time zone.
     pub day: NaiveDate,
     pub task: String,
     pub model: String,
@@ -15,13 +15,13 @@ pub struct TokenUse {
     pub output: u64,
 }
 
-impl TokenUse {
+impl DailyTokenUsage {
     pub fn today(task: &str, model: &str, input: u64, output: u64) -> Self {
         Self { day: Local::now().date_naive(), task: task.to_owned(), model: model.to_owned(), input, output }
     }
 }
 
-impl Change for TokenUse {
+impl Change for DailyTokenUsage {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
@@ -38,11 +38,11 @@ impl Change for TokenUse {
 
 impl Reader {
     /// The daily counts from `since` on, oldest first.
-    pub async fn token_use(&self, since: NaiveDate) -> Result<Vec<TokenUse>, StoreError> {
+    pub async fn token_use(&self, since: NaiveDate) -> Result<Vec<DailyTokenUsage>, StoreError> {
         let rows = sqlx::query_as::<_, (String, _, _, _, _)>("SELECT * FROM token_use WHERE day >= ?");
         let rows = rows.bind(since.to_string()).fetch_all(self.pool()).await?;
         let read = |(day, task, model, input, output): (String, _, _, _, _)| {
-            Some(TokenUse { day: day.parse().ok()?, task, model, input, output })
+            Some(DailyTokenUsage { day: day.parse().ok()?, task, model, input, output })
         };
         Ok(rows.into_iter().filter_map(read).collect())
     }

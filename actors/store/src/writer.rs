@@ -21,11 +21,11 @@ use tokio::time::sleep;
 
 use crate::error::{is_busy, is_disk_fault};
 use crate::health::{Health, OpenedFile};
-use crate::job::{IfAbandoned, Job, job};
+use crate::queued_write::{IfAbandoned, QueuedWrite, job};
 use crate::{AuditRow, NewAuditRow, StoreError, Tx, file, migrate};
 
 const MAX_BATCH: usize = 256;
-const MAX_AWAITING_DISK: usize = 4096;
+const MAX_WRITES_TO_RETRY: usize = 4096;
 const MAX_DEFERRED: usize = 64;
 /// A deferred record waits for at most this many `CHECK_INTERVAL`s.
 const MAX_DEFERRED_CHECKS: u32 = 10;
@@ -48,11 +48,11 @@ pub(crate) struct WriterShared {
     write_ahead_log: parking_lot::Mutex<Option<OpenedFile>>,
     batch: Mutex<Batch>,
     /// Records that wait to share the next commit.
-    deferred: parking_lot::Mutex<Vec<Box<dyn Job>>>,
+    deferred: parking_lot::Mutex<Vec<Box<dyn QueuedWrite>>>,
     /// Mirrors the batch's `awaiting_disk`, because the writer must never wait for the batch's lock.
-    is_awaiting_disk: AtomicBool,
+    has_writes_to_retry: AtomicBool,
     /// Publishes each committed row to the subscribers of `Store::subscribe_rows`.
-    pub(crate) feed: broadcast::Sender<Arc<AuditRow>>,
+    pub(crate) committed_rows: broadcast::Sender<Arc<AuditRow>>,
     /// Wakes the runner when a run is queued.
     pub(crate) run_queued: Notify,
     pub(crate) health: Health,
@@ -68,21 +68,22 @@ impl WriterShared {
             write_ahead_log: parking_lot::Mutex::default(),
             batch: Mutex::default(),
             deferred: parking_lot::Mutex::default(),
-            is_awaiting_disk: AtomicBool::new(false),
-            feed: broadcast::Sender::new(256),
+            has_writes_to_retry: AtomicBool::new(false),
+            committed_rows: broadcast::Sender::new(256),
             run_queued: Notify::new(),
             health: Health::default(),
         }
     }
 
     /// How many jobs have left the mailbox, or never entered it, and are not written.
-    pub(crate) fn unwritten(&self) -> usize {
-        let in_batch = self.batch.try_lock().map_or(0, |batch| batch.jobs.len() + batch.awaiting_disk.len());
+    pub(crate) fn unwritten_count(&self) -> usize {
+        let in_batch =
+            self.batch.try_lock().map_or(0, |batch| batch.writes.len() + batch.retry_after_disk_fault.len());
         in_batch + self.deferred.lock().len()
     }
 
     /// Holds a job for the next commit. True if so many are held that one is due now.
-    pub(crate) fn defer(&self, job: Box<dyn Job>) -> bool {
+    pub(crate) fn defer(&self, job: Box<dyn QueuedWrite>) -> bool {
         let mut deferred = self.deferred.lock();
         deferred.push(job);
         deferred.len() >= MAX_DEFERRED
@@ -95,7 +96,7 @@ impl WriterShared {
 
     /// Sends the writer an empty change whenever it has a reason to commit and no caller: to retry after a
     /// fault, to write deferred records, or to notice that the file is gone.
-    async fn request_commits(self: Arc<Self>, writer: Address<Box<dyn Job>>) -> Result<(), Fault> {
+    async fn request_commits(self: Arc<Self>, writer: Address<Box<dyn QueuedWrite>>) -> Result<(), Fault> {
         let mut deferred_checks = 0;
         loop {
             sleep(CHECK_INTERVAL).await;
@@ -103,7 +104,7 @@ impl WriterShared {
             let is_due = match self.health.fault() {
                 Some(StoreError::Damaged(_) | StoreError::Deleted(_)) => false,
                 Some(_) => true,
-                None => self.is_awaiting_disk.load(Relaxed) || !self.files_are_still_at_paths(),
+                None => self.has_writes_to_retry.load(Relaxed) || !self.files_are_still_at_paths(),
             };
             if is_due || deferred_checks >= MAX_DEFERRED_CHECKS {
                 let (empty, handle) = job(None::<NewAuditRow>, IfAbandoned::Cancel);
@@ -118,9 +119,9 @@ impl WriterShared {
 /// The jobs that the writer has taken from its mailbox and has not finished.
 #[derive(Default)]
 struct Batch {
-    jobs: VecDeque<Box<dyn Job>>,
+    writes: VecDeque<Box<dyn QueuedWrite>>,
     /// Records that the disk refused. Their callers have been told, and they are written when it recovers.
-    awaiting_disk: Vec<Box<dyn Job>>,
+    retry_after_disk_fault: Vec<Box<dyn QueuedWrite>>,
     /// Something in the batch failed, so each job gets a transaction of its own.
     one_by_one: bool,
     /// A commit whose result is not known yet.
@@ -131,7 +132,7 @@ struct Commit {
     /// The commit counter's value if it was written.
     number: i64,
     /// It holds this many jobs from the front of the batch.
-    job_count: usize,
+    write_count: usize,
     rows: Vec<AuditRow>,
 }
 
@@ -142,7 +143,7 @@ pub(crate) struct Writer {
 
 impl Actor for Writer {
     type Args = Arc<WriterShared>;
-    type Message = Box<dyn Job>;
+    type Message = Box<dyn QueuedWrite>;
 
     async fn start(shared: Arc<WriterShared>, context: &mut Context<Self>) -> Result<Self, Fault> {
         let mut db = shared.options.connect().await.map_err(Fault::error)?;
@@ -157,24 +158,26 @@ impl Actor for Writer {
         Ok(writer)
     }
 
-    async fn handle(&mut self, job: Box<dyn Job>, context: &mut Context<Self>) -> Result<(), Fault> {
+    async fn handle(&mut self, job: Box<dyn QueuedWrite>, context: &mut Context<Self>) -> Result<(), Fault> {
         let shared = self.shared.clone();
         let mut batch = shared.batch.lock().await;
         if shared.health.fault().is_none() {
-            let records = std::mem::take(&mut batch.awaiting_disk);
-            batch.jobs.extend(records);
-            shared.is_awaiting_disk.store(false, Relaxed);
+            let records = std::mem::take(&mut batch.retry_after_disk_fault);
+            batch.writes.extend(records);
+            shared.has_writes_to_retry.store(false, Relaxed);
         }
-        batch.jobs.extend(shared.deferred.lock().drain(..));
-        batch.jobs.push_back(job);
-        batch.jobs.extend(std::iter::from_fn(|| context.next_message()).take(MAX_BATCH));
+        batch.writes.extend(shared.deferred.lock().drain(..));
+        batch.writes.push_back(job);
+        batch.writes.extend(std::iter::from_fn(|| context.next_message()).take(MAX_BATCH));
         self.flush(&mut batch).await
     }
 
     async fn stop(mut self) {
         let shared = self.shared.clone();
         let mut batch = shared.batch.lock().await;
-        batch.jobs.extend(shared.deferred.lock().drain(..));
+        let records = std::mem::take(&mut batch.retry_after_disk_fault);
+        batch.writes.extend(records);
+        batch.writes.extend(shared.deferred.lock().drain(..));
         let _ = self.flush(&mut batch).await;
         file::checkpoint_and_close(self.db).await;
     }
@@ -192,9 +195,9 @@ impl Writer {
     /// Commits the batch. A job that fails is answered alone, and the others are committed without it.
     async fn flush(&mut self, batch: &mut Batch) -> Result<(), Fault> {
         let began = Instant::now();
-        while !batch.jobs.is_empty() {
+        while !batch.writes.is_empty() {
             if let Some(deleted) = self.error_if_deleted().await {
-                for mut job in batch.jobs.drain(..) {
+                for mut job in batch.writes.drain(..) {
                     job.finish(Err(deleted.clone()));
                 }
                 break;
@@ -203,7 +206,7 @@ impl Writer {
             // SQLite has already rolled back after some errors, and then this one fails harmlessly.
             let _ = sqlx::query("ROLLBACK").execute(&mut self.db).await;
             if batch.unconfirmed_commit.is_none() {
-                for job in &batch.jobs {
+                for job in &batch.writes {
                     job.requeue();
                 }
             }
@@ -213,10 +216,10 @@ impl Writer {
                 }
             } else if batch.unconfirmed_commit.is_some() {
                 return Err(Fault::error(error));
-            } else if batch.jobs.len() > 1 && !batch.one_by_one {
+            } else if batch.writes.len() > 1 && !batch.one_by_one {
                 batch.one_by_one = true;
             } else {
-                self.fail_first_job(batch, error);
+                self.fail_first_write(batch, error);
             }
         }
         batch.one_by_one = false;
@@ -247,19 +250,20 @@ impl Writer {
         Some(deleted)
     }
 
-    fn fail_first_job(&self, batch: &mut Batch, error: sqlx::Error) {
-        let Some(mut job) = batch.jobs.pop_front() else { return };
-        let is_record = job.if_abandoned() == IfAbandoned::Keep;
-        let will_retry = is_record && is_disk_fault(&error) && batch.awaiting_disk.len() < MAX_AWAITING_DISK;
+    fn fail_first_write(&self, batch: &mut Batch, error: sqlx::Error) {
+        let Some(mut job) = batch.writes.pop_front() else { return };
+        let must_be_kept = job.if_abandoned() == IfAbandoned::Keep;
+        let will_retry =
+            must_be_kept && is_disk_fault(&error) && batch.retry_after_disk_fault.len() < MAX_WRITES_TO_RETRY;
         let error = StoreError::from(error);
-        if self.shared.health.fault().is_none() || (is_record && !will_retry) {
+        if self.shared.health.fault().is_none() || (must_be_kept && !will_retry) {
             tracing::error!(%error, is_kept = will_retry, "a write failed");
         }
         self.shared.health.set(Some(error.clone()));
         job.finish(Err(error));
         if will_retry {
-            batch.awaiting_disk.push(job);
-            self.shared.is_awaiting_disk.store(true, Relaxed);
+            batch.retry_after_disk_fault.push(job);
+            self.shared.has_writes_to_retry.store(true, Relaxed);
         }
     }
 
@@ -273,9 +277,9 @@ impl Writer {
         {
             self.acknowledge(batch, earlier);
         }
-        batch.jobs.retain(|job| job.begin());
+        batch.writes.retain(|job| job.begin());
 
-        let job_count = if batch.one_by_one { batch.jobs.len().min(1) } else { batch.jobs.len() };
+        let write_count = if batch.one_by_one { batch.writes.len().min(1) } else { batch.writes.len() };
         let mut rows = Vec::new();
         let mut tx = Tx {
             db: &mut self.db,
@@ -283,10 +287,10 @@ impl Writer {
             max_string_chars: self.shared.max_string_chars,
             run_queued: &self.shared.run_queued,
         };
-        for job in batch.jobs.iter_mut().take(job_count) {
+        for job in batch.writes.iter_mut().take(write_count) {
             job.apply(&mut tx).await?;
         }
-        batch.unconfirmed_commit = Some(Commit { number, job_count, rows });
+        batch.unconfirmed_commit = Some(Commit { number, write_count, rows });
         let committed = sqlx::query("COMMIT").execute(&mut self.db).await;
         if let (Ok(_), Some(commit)) = (&committed, batch.unconfirmed_commit.take()) {
             self.acknowledge(batch, commit);
@@ -299,9 +303,9 @@ impl Writer {
         self.shared.health.set(None);
         for row in commit.rows {
             AUDIT_EVENTS_TOTAL.with_label_values(&[metric_label(&row.event_type)]).inc();
-            let _ = self.shared.feed.send(Arc::new(row));
+            let _ = self.shared.committed_rows.send(Arc::new(row));
         }
-        for mut job in batch.jobs.drain(..commit.job_count) {
+        for mut job in batch.writes.drain(..commit.write_count) {
             job.finish(Ok(()));
         }
     }

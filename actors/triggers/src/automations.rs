@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_automation::{
-    AutomationFiles, AutomationState, AutomationSummary, Definition, Engine, Entry, RunSummary, SwitchError,
-    SwitchedBy, Trace,
+    AutomationEntry, AutomationFiles, AutomationState, AutomationSummary, Definition, Engine, RunSummary,
+    SwitchError, SwitchedBy, Trace,
 };
 use caesar_config::triggers::{AutomationStart, Job};
 use caesar_store::runs::{Enqueue, Run};
@@ -40,16 +40,16 @@ pub enum AutomationError {
 
 /// What the files say, and what is in force.
 #[derive(Default)]
-pub(crate) struct Loaded {
+pub(crate) struct LoadedAutomations {
     pub(crate) files: AutomationFiles,
     /// With the earlier version of each that the files now have wrong.
-    pub(crate) in_force: Vec<Entry>,
+    pub(crate) in_force: Vec<AutomationEntry>,
     pub(crate) by_entity: HashMap<EntityId, TriggerId>,
     pub(crate) by_webhook: HashMap<String, Arc<Definition>>,
 }
 
 /// Work for the runner to do on the engine.
-pub(crate) struct Request {
+pub(crate) struct EngineRequest {
     pub(crate) work: Box<dyn FnOnce(&mut Engine) + Send>,
     /// Is told once what the work changed is on disk.
     pub(crate) on_saved: Option<oneshot::Sender<()>>,
@@ -58,26 +58,26 @@ pub(crate) struct Request {
 #[derive(Clone)]
 pub struct Automations {
     store: Store,
-    pub(crate) loaded: watch::Sender<Arc<Loaded>>,
+    pub(crate) loaded: watch::Sender<Arc<LoadedAutomations>>,
     /// The automations and triggers that are off, quarantined, or refused by Home Assistant.
     pub(crate) stopped: watch::Sender<HashMap<TriggerId, AutomationState>>,
     /// The automations in shadow, whose entities are still Home Assistant's.
     pub(crate) shadows: watch::Sender<HashSet<TriggerId>>,
-    requests: mpsc::Sender<Request>,
+    requests: mpsc::Sender<EngineRequest>,
     /// The runner holds the lock while it runs. Requests wait through its restart.
-    pub(crate) inbox: Arc<Mutex<mpsc::Receiver<Request>>>,
+    pub(crate) request_receiver: Arc<Mutex<mpsc::Receiver<EngineRequest>>>,
 }
 
 impl Automations {
     pub fn new(store: &Store) -> Self {
-        let (requests, inbox) = mpsc::channel(256);
+        let (requests, request_receiver) = mpsc::channel(256);
         Self {
             store: store.clone(),
             loaded: watch::Sender::default(),
             stopped: watch::Sender::default(),
             shadows: watch::Sender::default(),
             requests,
-            inbox: Arc::new(inbox.into()),
+            request_receiver: Arc::new(request_receiver.into()),
         }
     }
 
@@ -89,21 +89,22 @@ impl Automations {
         let valid: HashSet<_> = in_force.iter().map(|entry| entry.id.clone()).collect();
         let rejected: HashSet<_> =
             files.entries.iter().map(|entry| &entry.id).filter(|id| !valid.contains(*id)).collect();
-        let is_in_broken_file =
-            |entry: &Entry| files.broken_files.iter().any(|error| entry.file.starts_with(&error.path));
-        let stays = |entry: &&Entry| {
+        let is_in_broken_file = |entry: &AutomationEntry| {
+            files.broken_files.iter().any(|error| entry.file.starts_with(&error.path))
+        };
+        let stays = |entry: &&AutomationEntry| {
             !valid.contains(&entry.id) && (rejected.contains(&entry.id) || is_in_broken_file(entry))
         };
         in_force.extend(old.in_force.iter().filter(stays).cloned());
 
-        let mut loaded = Loaded { files, in_force, ..Loaded::default() };
+        let mut loaded = LoadedAutomations { files, in_force, ..LoadedAutomations::default() };
         for definition in loaded.in_force.iter().flat_map(|entry| &entry.definition) {
             loaded
                 .by_entity
                 .extend(definition.entity_id.clone().map(|entity_id| (entity_id, definition.id.clone())));
             loaded.by_webhook.extend(definition.webhook_ids().map(|id| (id.to_owned(), definition.clone())));
         }
-        let rows = load_rows(&old, &loaded);
+        let rows = audit_rows_for_load(&old, &loaded);
         if !rows.is_empty() {
             self.store.record_later(rows);
         }
@@ -119,13 +120,13 @@ impl Automations {
     }
 
     /// Where an automation is written, whether or not it is valid.
-    pub fn entry(&self, id: &str) -> Option<Entry> {
+    pub fn entry(&self, id: &str) -> Option<AutomationEntry> {
         let loaded = self.loaded.borrow();
         loaded.in_force.iter().chain(&loaded.files.entries).find(|entry| *entry.id == *id).cloned()
     }
 
     /// Whether this file holds several automations.
-    pub fn is_shared_file(&self, file: &std::path::Path) -> bool {
+    pub fn holds_several_automations(&self, file: &std::path::Path) -> bool {
         self.loaded.borrow().files.entries.iter().filter(|entry| *entry.file == *file).count() > 1
     }
 
@@ -133,7 +134,7 @@ impl Automations {
     pub async fn definition(&self, id: &TriggerId) -> Result<Arc<Definition>, AutomationError> {
         let id = id.clone();
         Ok(self
-            .read(move |engine| engine.definition(&id).cloned())
+            .with_engine(move |engine| engine.definition(&id).cloned())
             .await?
             .ok_or(SwitchError::NoSuchAutomation)?)
     }
@@ -151,29 +152,29 @@ impl Automations {
             self.list().await?.into_iter().find(|automation| automation.id == *id)
         } else {
             let id = id.clone();
-            self.read(move |engine| engine.automation(&id)).await?
+            self.with_engine(move |engine| engine.automation(&id)).await?
         };
         Ok(found.ok_or(SwitchError::NoSuchAutomation)?)
     }
 
     /// An automation's latest firings since CAESAR started, the oldest first.
     pub async fn traces(&self, id: TriggerId) -> Result<Vec<Trace>, AutomationError> {
-        self.read(move |engine| engine.traces(&id)).await
+        self.with_engine(move |engine| engine.traces(&id)).await
     }
 
     /// Marks an imported automation as CAESAR's to run once its original is off, or removes the mark.
     pub async fn set_adopted(&self, id: TriggerId, is_adopted: bool) -> Result<(), AutomationError> {
-        Ok(self.change(move |engine| engine.set_adopted(&id, is_adopted)).await??)
+        Ok(self.with_engine_and_save(move |engine| engine.set_adopted(&id, is_adopted)).await??)
     }
 
     /// The automations in the order of their files, and then the entries of `triggers.yaml`.
     pub async fn list(&self) -> Result<Vec<AutomationSummary>, AutomationError> {
         let (mut listed, loaded) =
-            (self.read(|engine| engine.automations()).await?, self.loaded.borrow().clone());
+            (self.with_engine(|engine| engine.automations()).await?, self.loaded.borrow().clone());
         let in_force: HashMap<_, _> =
             listed.iter().enumerate().map(|(index, summary)| (summary.id.clone(), index)).collect();
         let valid: HashSet<_> = loaded.files.definitions().map(|definition| &definition.id).collect();
-        for Entry { id, alias, definition, .. } in &loaded.files.entries {
+        for AutomationEntry { id, alias, definition, .. } in &loaded.files.entries {
             let Err(error) = definition else { continue };
             match in_force.get(id).map(|&index| &mut listed[index]) {
                 Some(earlier) if !valid.contains(id) && earlier.entity_id.is_some() => {
@@ -198,7 +199,7 @@ impl Automations {
 
     /// The runs in progress, of one automation or of all.
     pub async fn runs(&self, id: Option<TriggerId>) -> Result<Vec<RunSummary>, AutomationError> {
-        self.read(move |engine| {
+        self.with_engine(move |engine| {
             let runs = engine.runs(id.as_deref());
             match id {
                 Some(id) if runs.is_empty() && engine.definition(&id).is_none() => {
@@ -211,7 +212,7 @@ impl Automations {
     }
 
     pub async fn cancel(&self, run: RunId) -> Result<(), AutomationError> {
-        if self.change(move |engine| engine.cancel(&run)).await? {
+        if self.with_engine_and_save(move |engine| engine.cancel(&run)).await? {
             Ok(())
         } else {
             Err(AutomationError::NoSuchRun)
@@ -220,7 +221,9 @@ impl Automations {
 
     /// Switching off cancels its runs. Switching on lifts a quarantine.
     pub async fn switch(&self, id: TriggerId, is_on: bool) -> Result<(), AutomationError> {
-        Ok(self.change(move |engine| engine.switch(&id, is_on, SwitchedBy::Owner, true)).await??)
+        Ok(self
+            .with_engine_and_save(move |engine| engine.switch(&id, is_on, SwitchedBy::Owner, true))
+            .await??)
     }
 
     /// Queues a run that skips the conditions, even if the automation is off.
@@ -232,7 +235,7 @@ impl Automations {
         let run = Run::new(
             &id,
             Utc::now(),
-            job.map_or(Job::of_automation(AutomationStart::ByHand), |job| *job),
+            job.map_or(Job::of_automation(AutomationStart::Manual), |job| *job),
             json!({}),
         );
         Ok(run_id_or_error(
@@ -241,7 +244,7 @@ impl Automations {
     }
 
     /// Whether some automation or trigger is in this state. It is known for all but `armed` and `waiting`.
-    pub fn has_any(&self, state: AutomationState) -> bool {
+    pub fn has_any_in_state(&self, state: AutomationState) -> bool {
         self.stopped.borrow().values().any(|own| *own == state)
     }
 
@@ -249,15 +252,15 @@ impl Automations {
         self.stopped.borrow().contains_key(id)
     }
 
-    pub(crate) async fn read<T: Send + 'static>(
+    pub(crate) async fn with_engine<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Engine) -> T + Send + 'static,
     ) -> Result<T, AutomationError> {
         self.send(work, None).await
     }
 
-    /// Like [`read`](Self::read), but it also waits until the change is on disk.
-    pub(crate) async fn change<T: Send + 'static>(
+    /// Like [`with_engine`](Self::read), but it also waits until the change is on disk.
+    pub(crate) async fn with_engine_and_save<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Engine) -> T + Send + 'static,
     ) -> Result<T, AutomationError> {
@@ -282,7 +285,7 @@ impl Automations {
             }
         });
         let exchange = async {
-            self.requests.send(Request { work, on_saved }).await.ok()?;
+            self.requests.send(EngineRequest { work, on_saved }).await.ok()?;
             answer.await.ok()
         };
         timeout(ANSWER_TIMEOUT, exchange).await.ok().flatten().ok_or(AutomationError::RunnerDown)
@@ -290,7 +293,7 @@ impl Automations {
 }
 
 /// A row for each rejection, and for each automation that is new or changed.
-fn load_rows(old: &Loaded, new: &Loaded) -> Vec<NewAuditRow> {
+fn audit_rows_for_load(old: &LoadedAutomations, new: &LoadedAutomations) -> Vec<NewAuditRow> {
     let rejected = new
         .files
         .entries

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use caesar_store::Store;
 use caesar_supervisors::{Child, Fault, Heartbeat};
-use caesar_types::event::{Counted, Suppression, SuppressionReason, WebhookSender};
+use caesar_types::event::{RepeatedEvents, Suppression, SuppressionReason, WebhookSender};
 use caesar_types::{Event, TriggerId};
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
@@ -123,13 +123,13 @@ impl PendingCount {
         let (first_event_at, last_event_at) = (self.first_at.to_rfc3339(), self.last_at.to_rfc3339());
         match self.first {
             FloodEvent::Suppressed(first) => {
-                Event::TriggerSuppressed(Counted { first, count, first_event_at, last_event_at })
+                Event::TriggerSuppressed(RepeatedEvents { first, count, first_event_at, last_event_at })
             }
             FloodEvent::Unauthorized(first) => {
-                Event::WebhookUnauthorized(Counted { first, count, first_event_at, last_event_at })
+                Event::WebhookUnauthorized(RepeatedEvents { first, count, first_event_at, last_event_at })
             }
             FloodEvent::UnknownTrigger(first) => {
-                Event::WebhookUnknownTrigger(Counted { first, count, first_event_at, last_event_at })
+                Event::WebhookUnknownTrigger(RepeatedEvents { first, count, first_event_at, last_event_at })
             }
         }
     }

@@ -5,17 +5,17 @@
 
 mod automations;
 mod floods;
-mod own_services;
 mod queue;
 mod runner;
 mod scheduler;
+mod service_backend;
 mod subscriptions;
 mod triggers;
 mod unknown_entities;
 mod webhooks;
 
 pub use automations::{AutomationError, Automations};
-pub use own_services::OwnServices;
-pub use runner::{Performers, read_memos};
+pub use runner::{StepHandles, read_memos};
+pub use service_backend::AutomationServiceBackend;
 pub use triggers::Triggers;
 pub use webhooks::{FireError, MAX_WEBHOOK_BYTES, WebhookRequest};

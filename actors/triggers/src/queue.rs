@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_store::runs::{Enqueue, Enqueued};
+use caesar_store::runs::{Enqueue, EnqueueOutcome};
 use caesar_store::{Memo, Store, StoreError};
 use caesar_types::TriggerId;
 use caesar_types::event::{Suppression, SuppressionReason};
@@ -16,7 +16,7 @@ use crate::floods::{FloodCounter, FloodEvent};
 /// How long a refusal is repeated without asking the store again, so that a flood costs no writes.
 const COOLDOWN_CACHE_TIME: Duration = Duration::from_secs(5);
 /// The same, when the refusal was for a full queue.
-const FULL_CACHE_TIME: Duration = Duration::from_millis(100);
+const QUEUE_FULL_CACHE_TIME: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(crate) struct RunQueue {
@@ -41,28 +41,32 @@ impl RunQueue {
     }
 
     /// `memo` is the driver's note that it has fired, and shares the run's transaction.
-    pub(crate) async fn enqueue(&self, run: Enqueue, memo: Option<Memo>) -> Result<Enqueued, StoreError> {
+    pub(crate) async fn enqueue(
+        &self,
+        run: Enqueue,
+        memo: Option<Memo>,
+    ) -> Result<EnqueueOutcome, StoreError> {
         let trigger = run.run.trigger_id.clone();
         let (enqueued, _) = self.store.write((run, memo)).await?;
-        self.note_result(&trigger, &enqueued);
+        self.record_if_refused(&trigger, &enqueued);
         Ok(enqueued)
     }
 
     /// Counts a run that the queue refused, and remembers the refusal.
-    pub(crate) fn note_result(&self, trigger: &TriggerId, enqueued: &Enqueued) {
+    pub(crate) fn record_if_refused(&self, trigger: &TriggerId, enqueued: &EnqueueOutcome) {
         let now = Instant::now();
         let refusal = match *enqueued {
-            Enqueued::Accepted(_) | Enqueued::Duplicate(_) => return,
-            Enqueued::InCooldown { remaining } => {
+            EnqueueOutcome::Accepted(_) | EnqueueOutcome::Duplicate(_) => return,
+            EnqueueOutcome::InCooldown { remaining } => {
                 self.count_dropped(trigger, SuppressionReason::Cooldown);
                 CachedRefusal {
                     expires_at: now + remaining.min(COOLDOWN_CACHE_TIME),
                     cooldown_ends_at: Some(now + remaining),
                 }
             }
-            Enqueued::Full => {
+            EnqueueOutcome::Full => {
                 self.count_dropped(trigger, SuppressionReason::QueueFull);
-                CachedRefusal { expires_at: now + FULL_CACHE_TIME, cooldown_ends_at: None }
+                CachedRefusal { expires_at: now + QUEUE_FULL_CACHE_TIME, cooldown_ends_at: None }
             }
         };
         let mut cached_refusals = self.cached_refusals.lock();
@@ -71,7 +75,7 @@ impl RunQueue {
     }
 
     /// Repeats this trigger's last refusal if it still applies, and counts the event as dropped.
-    pub(crate) fn refuse_from_cache(&self, trigger: &TriggerId) -> Option<Enqueued> {
+    pub(crate) fn refuse_from_cache(&self, trigger: &TriggerId) -> Option<EnqueueOutcome> {
         let now = Instant::now();
         let cooldown_ends_at = self
             .cached_refusals
@@ -80,8 +84,8 @@ impl RunQueue {
             .filter(|refusal| refusal.expires_at > now)?
             .cooldown_ends_at;
         let (reason, refusal) = match cooldown_ends_at {
-            Some(end) => (SuppressionReason::Cooldown, Enqueued::InCooldown { remaining: end - now }),
-            None => (SuppressionReason::QueueFull, Enqueued::Full),
+            Some(end) => (SuppressionReason::Cooldown, EnqueueOutcome::InCooldown { remaining: end - now }),
+            None => (SuppressionReason::QueueFull, EnqueueOutcome::Full),
         };
         self.count_dropped(trigger, reason);
         Some(refusal)

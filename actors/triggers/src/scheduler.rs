@@ -167,7 +167,7 @@ impl Schedule {
             None => Ok(()),
             Some(_) if automations.is_stopped(&trigger.id) => queue.store.write(self.cursor_memo()).await,
             Some(Due::Run(at)) => {
-                let occurrence = at.to_rfc3339_opts(SecondsFormat::Secs, true);
+                let deduplication_key = at.to_rfc3339_opts(SecondsFormat::Secs, true);
                 let event = json!({"scheduled_for": at.with_timezone(&trigger.timezone).to_rfc3339()});
                 let run = Enqueue::new(
                     Run::new(&trigger.id, at, trigger.job.clone(), event),
@@ -175,7 +175,11 @@ impl Schedule {
                 );
                 queue
                     .enqueue(
-                        Enqueue { occurrence: Some(occurrence), cooldown: trigger.cooldown, ..run },
+                        Enqueue {
+                            deduplication_key: Some(deduplication_key),
+                            cooldown: trigger.cooldown,
+                            ..run
+                        },
                         Some(self.cursor_memo()),
                     )
                     .await

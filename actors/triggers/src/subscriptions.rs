@@ -23,11 +23,11 @@ pub(crate) struct Subscriptions {
     /// Each that Home Assistant has taken, or why it refused.
     pub(crate) results: watch::Sender<HashMap<Subscription, Result<(), String>>>,
     /// It outlives a restart of the driver, because the subscriptions do.
-    active: Arc<Mutex<Active>>,
+    active: Arc<Mutex<ActiveSubscriptions>>,
 }
 
 #[derive(Default)]
-struct Active {
+struct ActiveSubscriptions {
     /// The connection that they were made on.
     connection: Option<u64>,
     ids: HashMap<Subscription, Option<SubscriptionId>>,
@@ -48,16 +48,16 @@ impl Subscriptions {
         loop {
             let current = *connection.borrow_and_update();
             if active.connection != current {
-                *active = Active { connection: current, ids: HashMap::new() };
+                *active = ActiveSubscriptions { connection: current, ids: HashMap::new() };
                 self.results.send_replace(HashMap::new());
             }
             let now_wanted = wanted.borrow_and_update().clone().unwrap_or_default();
-            let retries = retry_at <= Instant::now();
-            if retries {
+            let should_retry_refused = retry_at <= Instant::now();
+            if should_retry_refused {
                 retry_at = Instant::now() + RETRY_INTERVAL;
             }
             if current.is_some() {
-                heartbeat.wait(self.update(home, &mut active, &now_wanted, retries)).await;
+                heartbeat.wait(self.update(home, &mut active, &now_wanted, should_retry_refused)).await;
             }
             tokio::select! {
                 changed = heartbeat.wait(wanted.changed()) => changed.map_err(Fault::error)?,
@@ -68,7 +68,13 @@ impl Subscriptions {
     }
 
     /// One that was refused is tried again only if `retries`.
-    async fn update(&self, home: &Home, active: &mut Active, wanted: &HashSet<Subscription>, retries: bool) {
+    async fn update(
+        &self,
+        home: &Home,
+        active: &mut ActiveSubscriptions,
+        wanted: &HashSet<Subscription>,
+        should_retry_refused: bool,
+    ) {
         home.until_ready_if_connected().await;
         self.results.send_if_modified(|results| {
             results.extract_if(|subscription, _| !wanted.contains(subscription)).count() > 0
@@ -83,7 +89,7 @@ impl Subscriptions {
         }
         for subscription in wanted {
             if active.ids.contains_key(subscription)
-                || (!retries && self.results.borrow().contains_key(subscription))
+                || (!should_retry_refused && self.results.borrow().contains_key(subscription))
             {
                 continue;
             }
@@ -100,10 +106,10 @@ impl Subscriptions {
                 }
                 Err(error) => Err(error.message),
             };
-            let is_news = self.results.send_if_modified(|results| {
+            let has_changed = self.results.send_if_modified(|results| {
                 results.insert(subscription.clone(), result.clone()).as_ref() != Some(&result)
             });
-            if let (true, Err(error)) = (is_news, result) {
+            if let (true, Err(error)) = (has_changed, result) {
                 tracing::warn!(error, "Home Assistant will not watch a trigger");
             }
         }

@@ -18,8 +18,8 @@ use tokio::sync::watch;
 use crate::queue::RunQueue;
 use crate::runner::{self, RunnerArgs};
 use crate::subscriptions::Subscriptions;
-use crate::webhooks::{Authenticate, Webhooks, enqueue_delivery, run_id_or_error};
-use crate::{Automations, FireError, Performers, WebhookRequest, scheduler};
+use crate::webhooks::{Authenticate, Webhooks, enqueue_webhook_run, run_id_or_error};
+use crate::{Automations, FireError, StepHandles, WebhookRequest, scheduler};
 
 const AUTHENTICATION_TIMEOUT: Duration = Duration::from_secs(30);
 /// How late a run that was fired by hand may still begin.
@@ -43,12 +43,12 @@ impl Triggers {
         Self { trigger_file, queue: RunQueue::new(store), webhooks, home, automations }
     }
 
-    pub fn supervisor(&self, performers: Performers) -> Supervisor {
+    pub fn supervisor(&self, step_handles: StepHandles) -> Supervisor {
         let (queue, automations, subscriptions) = (&self.queue, &self.automations, Subscriptions::default());
         let runner = RunnerArgs {
             queue: queue.clone(),
             home: self.home.clone(),
-            performers,
+            step_handles,
             automations: automations.clone(),
             trigger_file: self.trigger_file.subscribe(),
             subscriptions: subscriptions.clone(),
@@ -110,12 +110,12 @@ impl Triggers {
     /// Authenticates a webhook and queues its run. Gives the run's id once it is on disk.
     ///
     /// The run is written by this future and not by an actor, so it cannot be queued after an error.
-    pub async fn deliver(&self, delivery: WebhookRequest) -> Result<RunId, FireError> {
-        let delivery = Arc::new(delivery);
-        let request = |reply| Authenticate { delivery: delivery.clone(), reply };
+    pub async fn receive_webhook(&self, webhook_request: WebhookRequest) -> Result<RunId, FireError> {
+        let webhook_request = Arc::new(webhook_request);
+        let request = |reply| Authenticate { webhook_request: webhook_request.clone(), reply };
         let trigger =
             self.webhooks.call(request, AUTHENTICATION_TIMEOUT).await.map_err(StoreError::from)??;
-        enqueue_delivery(&self.queue, &trigger, &delivery).await
+        enqueue_webhook_run(&self.queue, &trigger, &webhook_request).await
     }
 
     /// Queues a run by hand, even of a trigger that is off or cooling down.

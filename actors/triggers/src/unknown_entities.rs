@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use caesar_config::nearest;
+use caesar_config::closest_spellings;
 use caesar_config::triggers::{TriggerFile, TriggerSource};
 use caesar_home::EntityState;
 
-use crate::automations::Loaded;
+use crate::automations::LoadedAutomations;
 
 /// Finding near names is slow, and `caesar doctor` lists them all.
 const MAX_WARNINGS: usize = 100;
@@ -15,7 +15,7 @@ const MAX_WARNINGS: usize = 100;
 /// It is slow in a large house, so it belongs on a blocking thread.
 pub(crate) fn warn_of_unknown_entities(
     file: &TriggerFile,
-    automations: &Loaded,
+    automations: &LoadedAutomations,
     states: &[Arc<EntityState>],
 ) {
     let known: HashSet<_> = states
@@ -41,7 +41,7 @@ pub(crate) fn warn_of_unknown_entities(
         );
     }
     for (trigger_id, entity_id) in unknown.into_iter().take(MAX_WARNINGS) {
-        let near = nearest(&entity_id, known.iter().copied(), 3);
+        let near = closest_spellings(&entity_id, known.iter().copied(), 3);
         tracing::warn!(trigger_id = &**trigger_id, entity_id, ?near, "Home Assistant has no such entity");
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use caesar_automation::Definition;
 use caesar_config::triggers::{AutomationStart, Job, Trigger, TriggerSource, WebhookAuth};
-use caesar_store::runs::{Enqueue, Enqueued, Run};
+use caesar_store::runs::{Enqueue, EnqueueOutcome, Run};
 use caesar_store::{NewAuditRow, StoreError};
 use caesar_supervisors::{Actor, Context, Fault, Reply};
 use caesar_types::event::{WebhookReceived, WebhookSender};
@@ -54,24 +54,24 @@ pub enum FireError {
     Store(#[from] StoreError),
 }
 
-pub(crate) fn run_id_or_error(enqueued: Enqueued) -> Result<RunId, FireError> {
+pub(crate) fn run_id_or_error(enqueued: EnqueueOutcome) -> Result<RunId, FireError> {
     match enqueued {
-        Enqueued::Accepted(id) | Enqueued::Duplicate(id) => Ok(id),
-        Enqueued::InCooldown { remaining } => Err(FireError::InCooldown(remaining)),
-        Enqueued::Full => Err(FireError::Full),
+        EnqueueOutcome::Accepted(id) | EnqueueOutcome::Duplicate(id) => Ok(id),
+        EnqueueOutcome::InCooldown { remaining } => Err(FireError::InCooldown(remaining)),
+        EnqueueOutcome::Full => Err(FireError::Full),
     }
 }
 
 /// What a webhook starts.
-pub(crate) enum Hook {
+pub(crate) enum WebhookTarget {
     Trigger(Arc<Trigger>),
     Automation(Arc<Definition>),
 }
 
 /// Asks which trigger a delivery may fire.
 pub(crate) struct Authenticate {
-    pub(crate) delivery: Arc<WebhookRequest>,
-    pub(crate) reply: Reply<Result<Hook, FireError>>,
+    pub(crate) webhook_request: Arc<WebhookRequest>,
+    pub(crate) reply: Reply<Result<WebhookTarget, FireError>>,
 }
 
 #[derive(Clone)]
@@ -90,72 +90,74 @@ impl Actor for Webhooks {
     }
 
     async fn handle(&mut self, request: Authenticate, _: &mut Context<Self>) -> Result<(), Fault> {
-        let _ = request.reply.send(self.authenticate(&request.delivery));
+        let _ = request.reply.send(self.authenticate(&request.webhook_request));
         Ok(())
     }
 }
 
 impl Webhooks {
-    fn authenticate(&self, delivery: &WebhookRequest) -> Result<Hook, FireError> {
-        let Some((hook, auth)) = self.find(&delivery.trigger_id) else {
-            self.flood_counter.count(FloodEvent::UnknownTrigger(delivery.sender()));
+    fn authenticate(&self, webhook_request: &WebhookRequest) -> Result<WebhookTarget, FireError> {
+        let Some((target, auth)) = self.find(&webhook_request.trigger_id) else {
+            self.flood_counter.count(FloodEvent::UnknownTrigger(webhook_request.sender()));
             return Err(FireError::NoSuchTrigger);
         };
-        if !delivery.is_authorized(&auth) {
-            self.flood_counter.count(FloodEvent::Unauthorized(delivery.sender()));
+        if !webhook_request.is_authorized(&auth) {
+            self.flood_counter.count(FloodEvent::Unauthorized(webhook_request.sender()));
             return Err(FireError::Unauthorized);
         }
-        Ok(hook)
+        Ok(target)
     }
 
     /// The webhook with this id, if it is switched on.
-    fn find(&self, id: &str) -> Option<(Hook, WebhookAuth)> {
+    fn find(&self, id: &str) -> Option<(WebhookTarget, WebhookAuth)> {
         let file = self.trigger_file.borrow().clone().unwrap_or_default();
-        let (hook, auth, id) = match file.get(id).map(|trigger| (trigger, &trigger.source)) {
+        let (target, auth, id) = match file.get(id).map(|trigger| (trigger, &trigger.source)) {
             Some((trigger, TriggerSource::Webhook(auth))) if trigger.enabled => {
-                (Hook::Trigger(trigger.clone()), auth.clone(), trigger.id.clone())
+                (WebhookTarget::Trigger(trigger.clone()), auth.clone(), trigger.id.clone())
             }
             _ => {
                 let definition = self.automations.loaded.borrow().by_webhook.get(id)?.clone();
                 (
-                    Hook::Automation(definition.clone()),
+                    WebhookTarget::Automation(definition.clone()),
                     definition.options.webhook_auth.clone()?,
                     definition.id.clone(),
                 )
             }
         };
-        if self.automations.is_stopped(&id) { None } else { Some((hook, auth)) }
+        if self.automations.is_stopped(&id) { None } else { Some((target, auth)) }
     }
 }
 
-pub(crate) async fn enqueue_delivery(
+pub(crate) async fn enqueue_webhook_run(
     queue: &RunQueue,
-    hook: &Hook,
-    delivery: &WebhookRequest,
+    target: &WebhookTarget,
+    webhook_request: &WebhookRequest,
 ) -> Result<RunId, FireError> {
-    let (id, cooldown) = match hook {
-        Hook::Trigger(trigger) => (&trigger.id, trigger.cooldown),
-        Hook::Automation(definition) => (&definition.id, Duration::ZERO),
+    let (id, cooldown) = match target {
+        WebhookTarget::Trigger(trigger) => (&trigger.id, trigger.cooldown),
+        WebhookTarget::Automation(definition) => (&definition.id, Duration::ZERO),
     };
     // A repeated idempotency key succeeds even in a cooldown, and only the store can recognise one.
-    if delivery.idempotency_key.is_none()
+    if webhook_request.idempotency_key.is_none()
         && let Some(refusal) = queue.refuse_from_cache(id)
     {
         return run_id_or_error(refusal);
     }
-    let (job, event) = match hook {
-        Hook::Trigger(trigger) => (trigger.job.clone(), delivery.event()),
-        Hook::Automation(_) => (Job::of_automation(AutomationStart::Webhook), delivery.trigger_variable()),
+    let (job, event) = match target {
+        WebhookTarget::Trigger(trigger) => (trigger.job.clone(), webhook_request.event()),
+        WebhookTarget::Automation(_) => {
+            (Job::of_automation(AutomationStart::Webhook), webhook_request.trigger_variable())
+        }
     };
     let run = Run::new(id, Utc::now(), job, event);
     let received = WebhookReceived {
-        sender: delivery.sender(),
+        sender: webhook_request.sender(),
         by: Some(run.attribution()),
-        body_bytes: delivery.body.len(),
+        body_bytes: webhook_request.body.len(),
     };
     let run = Enqueue {
         // The store queues one run per occurrence, so a repeated idempotency key adds none.
-        occurrence: delivery
+        deduplication_key: webhook_request
             .idempotency_key
             .as_ref()
             .map(|key| HEXLOWER_PERMISSIVE.encode(digest(&SHA256, key).as_ref())),
@@ -174,7 +176,9 @@ impl WebhookRequest {
     /// Checks the token or the signature, in constant time.
     fn is_authorized(&self, auth: &WebhookAuth) -> bool {
         match auth {
-            WebhookAuth::Bearer(token) => self.password().is_some_and(|offered| token.matches(&offered)),
+            WebhookAuth::Bearer(token) => {
+                self.presented_token().is_some_and(|offered| token.matches(&offered))
+            }
             WebhookAuth::Hmac(secret) => self.signature.as_deref().is_some_and(|signature| {
                 let tag =
                     HEXLOWER_PERMISSIVE.decode(signature.trim().trim_start_matches("sha256=").as_bytes());
@@ -185,7 +189,7 @@ impl WebhookRequest {
     }
 
     /// A bearer token, or the password of Basic, which is all that some cameras can send.
-    fn password(&self) -> Option<Vec<u8>> {
+    fn presented_token(&self) -> Option<Vec<u8>> {
         let (scheme, credentials) = self.authorization.as_deref()?.split_once(' ')?;
         match scheme.to_ascii_lowercase().as_str() {
             "bearer" => Some(credentials.trim().into()),
@@ -233,7 +237,7 @@ impl WebhookRequest {
 mod tests {
     use super::*;
 
-    fn delivery(body: &[u8]) -> WebhookRequest {
+    fn webhook_request(body: &[u8]) -> WebhookRequest {
         let (trigger_id, source_ip) = (String::new(), IpAddr::from([127, 0, 0, 1]));
         WebhookRequest {
             trigger_id,
@@ -257,10 +261,11 @@ mod tests {
             (b"level = 3", json!({"body": "level = 3"})),
             (b"\xFF", json!({"body": "\u{fffd}"})),
         ] {
-            assert_eq!(delivery(body).event(), event);
+            assert_eq!(webhook_request(body).event(), event);
         }
         for depth in 120..135 {
-            let event = delivery(format!("{}{}", "[".repeat(depth), "]".repeat(depth)).as_bytes()).event();
+            let event =
+                webhook_request(format!("{}{}", "[".repeat(depth), "]".repeat(depth)).as_bytes()).event();
             assert!(serde_json::from_str::<Value>(&event.to_string()).is_ok());
         }
     }
@@ -268,7 +273,7 @@ mod tests {
     #[test]
     fn a_token_comes_as_bearer_or_basic_and_a_signature_covers_the_body() {
         let with = |header: &str| {
-            WebhookRequest { authorization: Some(header.into()), ..delivery(b"") }
+            WebhookRequest { authorization: Some(header.into()), ..webhook_request(b"") }
                 .is_authorized(&WebhookAuth::Bearer("a:b".into()))
         };
         assert_eq!(
@@ -280,7 +285,7 @@ mod tests {
         let signature =
             Some("sha256=5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843".to_owned());
         let signed = |body| {
-            WebhookRequest { signature: signature.clone(), ..delivery(body) }
+            WebhookRequest { signature: signature.clone(), ..webhook_request(body) }
                 .is_authorized(&WebhookAuth::Hmac("Jefe".into()))
         };
         assert!(signed(b"what do ya want for nothing?") && !signed(b"something else"));

@@ -7,18 +7,18 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use caesar_types::Pattern;
+use caesar_types::DomainPattern;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::template::{Placeholder, Template};
 use crate::yaml::{self, OrderedMap, Version};
-use crate::{FileError, nearest, text};
+use crate::{FileError, closest_spellings, text};
 
 /// The prompt variables that need no entry under `resolvers:`.
-pub const BUILT_IN: [&str; 3] = ["caller", "date", "time"];
+pub const BUILT_IN_PROMPT_VARIABLES: [&str; 3] = ["caller", "date", "time"];
 /// A request that gives this as its model name lets the router choose the agent.
-pub const ANY_AGENT: &str = "caesar";
+pub const ROUTER_MODEL_NAME: &str = "caesar";
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Agents {
@@ -56,7 +56,7 @@ pub struct Agent {
     pub tools: Option<Vec<String>>,
     /// The only Home Assistant services that it may call. `None` adds no limit to the policy.
     #[serde(deserialize_with = "yaml::optional_list")]
-    pub services: Option<Vec<Pattern>>,
+    pub services: Option<Vec<DomainPattern>>,
     pub model: Option<String>,
 }
 
@@ -96,7 +96,7 @@ struct File {
     access: Option<Access>,
     resolvers: Option<BTreeMap<String, Option<Resolver>>>,
     agents: Option<OrderedMap<Agent>>,
-    plugins: Option<PluginPlaces>,
+    plugins: Option<PluginsSection>,
 }
 
 #[derive(Deserialize)]
@@ -108,7 +108,7 @@ enum Access {
 /// The `plugins:` section.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct PluginPlaces {
+struct PluginsSection {
     #[serde(deserialize_with = "yaml::list")]
     import_roots: Vec<String>,
 }
@@ -179,16 +179,16 @@ impl Agents {
     }
 
     /// The resolvers that only a plugin can answer.
-    pub fn custom_resolvers(&self) -> impl Iterator<Item = (&String, &Resolver)> {
-        self.resolvers
-            .iter()
-            .filter(|(name, resolver)| resolver.entity.is_none() && !BUILT_IN.contains(&name.as_str()))
+    pub fn plugin_resolvers(&self) -> impl Iterator<Item = (&String, &Resolver)> {
+        self.resolvers.iter().filter(|(name, resolver)| {
+            resolver.entity.is_none() && !BUILT_IN_PROMPT_VARIABLES.contains(&name.as_str())
+        })
     }
 
     fn check(&self, agent: &Agent) -> Result<(), String> {
         crate::manifest::check_worker_id(&agent.name)
             .or(Err("a name is up to 64 letters, digits, _ and -"))?;
-        if agent.name == ANY_AGENT {
+        if agent.name == ROUTER_MODEL_NAME {
             return Err("that name stands for all the agents together; choose another".into());
         }
         if let Some(unknown) = agent.resolvers.iter().find(|name| !self.is_declared(name)) {
@@ -205,7 +205,7 @@ impl Agents {
     }
 
     fn is_declared(&self, name: &str) -> bool {
-        self.resolvers.contains_key(name) || BUILT_IN.contains(&name)
+        self.resolvers.contains_key(name) || BUILT_IN_PROMPT_VARIABLES.contains(&name)
     }
 
     fn read_prompt(&self, path: &Path, agent: &Agent) -> Result<Template, FileError> {
@@ -216,7 +216,11 @@ impl Agents {
                 resolver.scope == ResolverScope::Shared || agent.resolvers.iter().any(|own| own == name)
             };
             if !self.is_declared(name) {
-                let near = nearest(name, self.resolvers.keys().map(String::as_str).chain(BUILT_IN), 1);
+                let near = closest_spellings(
+                    name,
+                    self.resolvers.keys().map(String::as_str).chain(BUILT_IN_PROMPT_VARIABLES),
+                    1,
+                );
                 let hint = near.first().map(|near| format!("; did you mean {near}?")).unwrap_or_default();
                 return Err(FileError::new(
                     path,

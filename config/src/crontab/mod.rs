@@ -44,13 +44,13 @@ impl Crontab {
             .with_nanosecond(0)?
             .checked_add_signed(TimeDelta::seconds(least_offset.into()))?;
         // The first run in the second pass through an hour that the clocks repeat.
-        let mut second_pass_run = None;
+        let mut run_in_repeated_hour = None;
         loop {
             local = self.next_local(local)?;
             let (first, second) = self.utc_run_times(local, zone);
-            second_pass_run = second_pass_run.or(second.filter(|&second| second > after));
+            run_in_repeated_hour = run_in_repeated_hour.or(second.filter(|&second| second > after));
             if let Some(first) = first.filter(|&first| first > after) {
-                return Some(second_pass_run.map_or(first, |second| first.min(second)));
+                return Some(run_in_repeated_hour.map_or(first, |second| first.min(second)));
             }
         }
     }

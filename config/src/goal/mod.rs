@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub use self::expectation::Expectation;
 
 /// The name of the built-in environment, which is the real house.
-pub const HOME: &str = "home";
+pub const HOME_ENVIRONMENT: &str = "home";
 
 /// It is stored with a queued run, so its JSON is part of the database's format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -15,7 +15,7 @@ pub const HOME: &str = "home";
 pub struct GoalRequest {
     #[serde(alias = "text")]
     pub goal: String,
-    /// The environment that verifies the goal: a plugin's worker id, or [`HOME`].
+    /// The environment that verifies the goal: a plugin's worker id, or [`HOME_ENVIRONMENT`].
     pub plugin: String,
     #[serde(deserialize_with = "crate::yaml::list")]
     #[schema(value_type = Vec<String>)]
@@ -39,14 +39,15 @@ pub struct GoalRequest {
     #[serde(rename = "rlm", deserialize_with = "crate::yaml::lenient_bool")]
     pub is_verify_only: bool,
     /// It is one of `evolve`'s experiments, so only a simulated environment may take it.
-    pub trial: bool,
+    #[serde(rename = "trial")]
+    pub is_evolve_trial: bool,
 }
 
 impl Default for GoalRequest {
     fn default() -> Self {
         Self {
             goal: String::new(),
-            plugin: HOME.to_owned(),
+            plugin: HOME_ENVIRONMENT.to_owned(),
             expect: Vec::new(),
             zone: None,
             agent: None,
@@ -58,7 +59,7 @@ impl Default for GoalRequest {
             max_tokens: 100_000,
             seed_archive: false,
             is_verify_only: false,
-            trial: false,
+            is_evolve_trial: false,
         }
     }
 }
@@ -74,7 +75,7 @@ impl GoalRequest {
                 "a goal and its guidance may be 16,000 bytes",
             ),
             (
-                self.plugin == HOME && self.expect.is_empty(),
+                self.plugin == HOME_ENVIRONMENT && self.expect.is_empty(),
                 "a goal in the house needs something to expect, such as light.hall=on",
             ),
             (self.expect.len() > 200, "a goal may have 200 expectations"),

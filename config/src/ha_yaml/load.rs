@@ -123,13 +123,13 @@ impl Loader {
                     .get(anchor_id)
                     .ok_or_else(|| node.error("this alias is inside its own anchor"))?;
                 self.node_count += size;
-                if depth + height(anchored) > MAX_DEPTH {
+                if depth + nesting_depth(anchored) > MAX_DEPTH {
                     return Err(node.error(format!("it nests more than {MAX_DEPTH} deep")));
                 }
                 anchored.kind.clone()
             }
             Event::Scalar { value, tag: Some(tag), .. } if tag.is_custom() => {
-                match self.tagged(&document.file, tag.suffix(), value, depth + 1) {
+                match self.resolve_custom_tag(&document.file, tag.suffix(), value, depth + 1) {
                     Ok(included) if included.file.is_some() => {
                         node = included.clone();
                         included.kind
@@ -170,7 +170,13 @@ impl Loader {
         }
     }
 
-    fn tagged(&mut self, file: &Arc<Path>, tag: &str, argument: &str, depth: usize) -> Result<Node, String> {
+    fn resolve_custom_tag(
+        &mut self,
+        file: &Arc<Path>,
+        tag: &str,
+        argument: &str,
+        depth: usize,
+    ) -> Result<Node, String> {
         if self.refuses_files {
             return Err(format!("!{tag} cannot be used here; write the value out"));
         }
@@ -179,19 +185,19 @@ impl Loader {
             "include" => return self.load_at_depth(&path, depth).map_err(|error| error.to_string()),
             "secret" => self.secret(file, argument)?,
             "input" => Kind::Input(argument.into()),
-            "include_dir_list" => Kind::List(self.folder(&path, depth)?.into()),
+            "include_dir_list" => Kind::List(self.load_folder(&path, depth)?.into()),
             "include_dir_merge_list" => {
-                Kind::List(self.folder(&path, depth)?.iter().flat_map(Node::items).cloned().collect())
+                Kind::List(self.load_folder(&path, depth)?.iter().flat_map(Node::items).cloned().collect())
             }
             "include_dir_merge_named" => {
-                Kind::Map(self.folder(&path, depth)?.iter().flat_map(Node::entries).cloned().collect())
+                Kind::Map(self.load_folder(&path, depth)?.iter().flat_map(Node::entries).cloned().collect())
             }
             "include_dir_named" => {
                 let named = |node: Node| {
                     let stem = node.file.as_ref().and_then(|file| file.file_stem()).unwrap_or_default();
                     (node.with_kind(Kind::Text(stem.to_string_lossy().into())), node)
                 };
-                Kind::Map(self.folder(&path, depth)?.into_iter().map(named).collect())
+                Kind::Map(self.load_folder(&path, depth)?.into_iter().map(named).collect())
             }
             _ => return Err(format!("!{tag} is not a tag that CAESAR reads; use !secret or !include")),
         };
@@ -199,7 +205,7 @@ impl Loader {
     }
 
     /// What each file in a folder holds. A file that cannot be read is one invalid node.
-    fn folder(&mut self, path: &Path, depth: usize) -> Result<Vec<Node>, String> {
+    fn load_folder(&mut self, path: &Path, depth: usize) -> Result<Vec<Node>, String> {
         self.paths_read.insert(path.to_owned());
         if !path.is_dir() {
             return Err(format!("there is no folder {}", path.display()));
@@ -235,10 +241,10 @@ impl Loader {
 }
 
 /// How deeply a value nests.
-fn height(node: &Node) -> usize {
+fn nesting_depth(node: &Node) -> usize {
     match &node.kind {
-        Kind::List(items) => 1 + items.iter().map(height).max().unwrap_or(0),
-        Kind::Map(entries) => 1 + entries.iter().map(|(_, value)| height(value)).max().unwrap_or(0),
+        Kind::List(items) => 1 + items.iter().map(nesting_depth).max().unwrap_or(0),
+        Kind::Map(entries) => 1 + entries.iter().map(|(_, value)| nesting_depth(value)).max().unwrap_or(0),
         _ => 0,
     }
 }

@@ -49,7 +49,7 @@ impl Node {
         if lines.is_empty() { None } else { Some(lines) }
     }
 
-    /// The lines of a text that reads best, and the same, as a `|-` block.
+    /// The lines of a multi-line text, if a `|-` block would preserve it exactly.
     fn literal_lines(&self) -> Option<Vec<String>> {
         let text = self.as_str().filter(|text| text.contains('\n') && text.trim() == *text)?;
         if text.chars().any(|c| c != '\n' && needs_escape(c)) {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::str::FromStr;
 
-use caesar_types::Pattern;
+use caesar_types::DomainPattern;
 pub use constraint::{Constraint, number as read_number};
 use serde::{Deserialize, Deserializer, de};
 use serde_saphyr::Spanned;
@@ -39,13 +39,13 @@ pub struct Policy {
     /// The types of event that an automation may fire.
     pub events: Vec<EventRule>,
     /// Entities that the model sees although they are not exposed to Assist. It allows no action.
-    pub readable: Vec<Pattern>,
+    pub readable: Vec<DomainPattern>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceRule {
-    pub service: Pattern,
+    pub service: DomainPattern,
     /// `None` is any target.
     #[serde(default, deserialize_with = "not_null")]
     pub target: Option<Target>,
@@ -64,7 +64,7 @@ pub struct ServiceRule {
 #[serde(default, deny_unknown_fields)]
 pub struct Target {
     #[serde(deserialize_with = "yaml::non_empty_list")]
-    pub entity_id: Vec<Pattern>,
+    pub entity_id: Vec<DomainPattern>,
     #[serde(deserialize_with = "yaml::non_empty_list")]
     pub area_id: Vec<String>,
     #[serde(deserialize_with = "yaml::non_empty_list")]
@@ -108,12 +108,12 @@ struct File {
     allowed_services: Option<Vec<Spanned<NameOrMap<ServiceRule>>>>,
     allowed_tools: Option<Vec<Spanned<NameOrMap<ToolRule>>>>,
     allowed_events: Option<Vec<Spanned<NameOrMap<EventRule>>>>,
-    readable: Option<Vec<Pattern>>,
+    readable: Option<Vec<DomainPattern>>,
 }
 
 impl Policy {
     /// Whether some rule is for a service of this domain.
-    pub fn has_rule_in(&self, domain: &str) -> bool {
+    pub fn has_rule_for_domain(&self, domain: &str) -> bool {
         self.services.iter().any(|rule| rule.service.domain() == domain)
     }
 
@@ -151,10 +151,10 @@ impl Policy {
                 rule.service
             )
         });
-        let misplaced = self.tools.iter().filter(|rule| rule.tool == "call_service");
-        let misplaced = misplaced
+        let call_service_rules = self.tools.iter().filter(|rule| rule.tool == "call_service");
+        let call_service_rules = call_service_rules
             .map(|_| "call_service under allowed_tools allows nothing; use allowed_services".to_owned());
-        unbounded.chain(generic).chain(misplaced).collect()
+        unbounded.chain(generic).chain(call_service_rules).collect()
     }
 }
 

@@ -64,7 +64,7 @@ fn wildcards_match_any_run_of_characters() {
         ("light.ab*ba", "light.aba", false),
         ("light.*", "lock.door", false),
     ] {
-        assert_eq!(pattern.parse::<Pattern>().unwrap().matches(name), expected, "{pattern} {name}");
+        assert_eq!(pattern.parse::<DomainPattern>().unwrap().matches(name), expected, "{pattern} {name}");
     }
 }
 

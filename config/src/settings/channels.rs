@@ -7,7 +7,7 @@ use caesar_types::{OWNER, Source};
 use serde::{Deserialize, Serialize};
 
 use super::reader::{Reader, Setting, parse_choice};
-use super::{Notify, Settings};
+use super::{NtfySettings, Settings};
 use crate::{Endpoint, Secret};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ pub struct Channels {
     pub telegram: Option<Telegram>,
     /// Each person's service in the `notify` domain, such as `mobile_app_pixel`.
     pub app_services: BTreeMap<String, String>,
-    pub ntfy_topics: BTreeMap<String, Notify>,
+    pub ntfy_topics: BTreeMap<String, NtfySettings>,
 }
 
 #[derive(Debug, Clone)]
@@ -103,7 +103,7 @@ impl Channels {
         people
     }
 
-    /// `settings` must have all its other parts.
+    /// Call it last, because it reads the other parts of `settings`.
     pub(super) fn read(reader: &mut Reader, settings: &Settings) -> Self {
         let mut order = Vec::new();
         for kind in
@@ -121,8 +121,8 @@ impl Channels {
                 reader.get_with(name, read_notify_service)
             });
         let mut ntfy_topics =
-            read_for_each_person(reader, settings, "CHANNELS__NTFY__TOPICS__", Notify::read_with_topic);
-        // With the worker left out, `notify` is a plugin's or another machine's, and so is that topic.
+            read_for_each_person(reader, settings, "CHANNELS__NTFY__TOPICS__", NtfySettings::read_with_topic);
+        // The owner gets the notify topic only if the built-in notify worker is enabled.
         if let Some(notify) = &settings.tools.notify
             && settings.legion.is_worker_enabled("notify")
         {
@@ -178,8 +178,9 @@ fn read_for_each_person<T>(
         })
         .collect();
     for name in reader.unknown_names_under(prefix) {
-        let cure = format!("is for a caller that does not exist; set CAESAR_SERVER__CALLERS__{name}__TOKEN");
-        reader.reject(&format!("{prefix}{name}"), cure);
+        let problem =
+            format!("is for a caller that does not exist; set CAESAR_SERVER__CALLERS__{name}__TOKEN");
+        reader.reject(&format!("{prefix}{name}"), problem);
     }
     values
 }

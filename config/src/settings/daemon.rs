@@ -49,7 +49,7 @@ pub struct Server {
 /// The error for a non-loopback address with no token.
 #[derive(Debug, thiserror::Error)]
 #[error("anyone who can reach {0} could act on the house; set CAESAR_SERVER__TOKEN, or listen on 127.0.0.1")]
-pub struct Exposed(SocketAddr);
+pub struct UnauthenticatedAddressError(SocketAddr);
 
 /// An IP address, or `localhost`.
 pub fn parse_host(text: &str) -> Result<IpAddr, String> {
@@ -67,11 +67,11 @@ impl Server {
     }
 
     /// Refuses a non-loopback address with no token. It runs after loading, as a flag may change the address.
-    pub fn check_exposure(&self) -> Result<(), Exposed> {
+    pub fn require_token_unless_loopback(&self) -> Result<(), UnauthenticatedAddressError> {
         if self.token.is_some() || self.address.ip().is_loopback() {
             Ok(())
         } else {
-            Err(Exposed(self.address))
+            Err(UnauthenticatedAddressError(self.address))
         }
     }
 

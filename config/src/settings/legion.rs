@@ -48,7 +48,7 @@ pub struct Plugins {
 }
 
 impl Plugins {
-    pub fn with_roots(&self, import_roots: &[PathBuf]) -> Self {
+    pub fn with_import_roots(&self, import_roots: &[PathBuf]) -> Self {
         Self { import_roots: import_roots.to_vec(), ..self.clone() }
     }
 
@@ -60,12 +60,12 @@ impl Plugins {
             dir: reader.get("PLUGINS__DIR").unwrap_or_else(|| "plugins".into()),
             allowlist: reader.get("PLUGINS__ALLOWLIST"),
             start_timeout: reader.seconds("PLUGINS__START_TIMEOUT_SECONDS", 30.0),
-            raw_settings: reader.nested_under("PLUGINS__"),
+            raw_settings: reader.take_nested_under("PLUGINS__"),
         }
     }
 
     /// The environment variable for one of a plugin's settings.
-    pub fn variable(worker_id: &str, field: &str) -> String {
+    pub fn env_variable_name(worker_id: &str, field: &str) -> String {
         format!("CAESAR_PLUGINS__{}", to_env_case(&format!("{worker_id}__{field}")))
     }
 
@@ -83,19 +83,22 @@ impl Plugins {
             .iter()
             .filter_map(|(name, given)| Some((name.strip_prefix(&prefix)?, given.expose())))
         {
-            let variable = Self::variable(worker_id, field);
+            let env_variable_name = Self::env_variable_name(worker_id, field);
             let (name, text) = match (property(field), field.strip_suffix("_FILE").and_then(property)) {
-                (None, Some(name)) => {
-                    (name, text::read(given.as_ref()).map_err(|error| format!("{variable} names {error}"))?)
-                }
+                (None, Some(name)) => (
+                    name,
+                    text::read(given.as_ref())
+                        .map_err(|error| format!("{env_variable_name} names {error}"))?,
+                ),
                 (name, _) => (name.unwrap_or_else(|| field.to_ascii_lowercase()), given.to_owned()),
             };
             let value = parse_by_schema(text.trim(), &schema["properties"][&name]);
-            settings.insert(name, value.map_err(|expected| format!("{variable} must be {expected}"))?);
+            settings
+                .insert(name, value.map_err(|expected| format!("{env_variable_name} must be {expected}"))?);
         }
         let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
         match required.find(|name| !settings.contains_key(*name)) {
-            Some(missing) => Err(format!("set {}", Self::variable(worker_id, missing))),
+            Some(missing) => Err(format!("set {}", Self::env_variable_name(worker_id, missing))),
             None => Ok(settings),
         }
     }

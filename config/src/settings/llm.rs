@@ -145,13 +145,13 @@ impl Setting for ModelChoice {
 
 /// A provider's address and key.
 #[derive(Debug, Clone)]
-pub struct Connection {
+pub struct ProviderSettings {
     pub base_url: Endpoint,
     pub api_key: Option<Secret>,
     /// The operator gave the address, so the server may well need no key.
-    pub is_custom: bool,
+    pub has_custom_url: bool,
     /// Merged into each request's body. A null removes a field.
-    pub extra: Map<String, Value>,
+    pub extra_body_fields: Map<String, Value>,
 }
 
 #[derive(Debug, Clone)]
@@ -175,7 +175,7 @@ pub struct Llm {
     context_tokens: u32,
     pub daily_token_budget: Option<u64>,
     routes: BTreeMap<Task, ModelChoice>,
-    connections: [Connection; 3],
+    connections: [ProviderSettings; 3],
 }
 
 impl Llm {
@@ -198,7 +198,7 @@ impl Llm {
         window - self.max_tokens.min(window / 4)
     }
 
-    pub fn connection(&self, provider: Provider) -> &Connection {
+    pub fn connection(&self, provider: Provider) -> &ProviderSettings {
         &self.connections[provider as usize]
     }
 
@@ -221,14 +221,15 @@ impl Llm {
         for (connection, variable) in [(&mut anthropic, "ANTHROPIC_API_KEY"), (&mut openai, "OPENAI_API_KEY")]
         {
             // A key meant for the vendor is never sent to some other server.
-            if connection.api_key.is_none() && !connection.is_custom {
+            if connection.api_key.is_none() && !connection.has_custom_url {
                 connection.api_key = reader.unprefixed_secret(variable);
             }
         }
         let provider = chosen.or(first_configured([&anthropic, &openai, &ollama]));
         let default =
             ModelChoice { provider: provider.unwrap_or(Provider::Ollama), model: reader.get("LLM__MODEL") };
-        let default_api = if openai.is_custom { OpenAiApi::ChatCompletions } else { OpenAiApi::Responses };
+        let default_api =
+            if openai.has_custom_url { OpenAiApi::ChatCompletions } else { OpenAiApi::Responses };
         Self {
             routes: Task::ALL
                 .into_iter()
@@ -256,32 +257,32 @@ fn read_connection(
     group: &str,
     default_url: &str,
     pasted_suffixes: &[&str],
-) -> Connection {
+) -> ProviderSettings {
     let custom = reader
         .get::<Endpoint>(&format!("LLM__{group}__BASE_URL"))
         .map(|url| pasted_suffixes.iter().fold(url, |url, suffix| url.without_suffix(suffix)));
     let default: Endpoint = default_url.parse().expect("the default addresses are URLs");
-    let is_custom =
+    let has_custom_url =
         custom.as_ref().is_some_and(|url| group == "OLLAMA" || url.to_string() != default.to_string());
-    let extra = reader.get_with(&format!("LLM__{group}__EXTRA"), read_extra).unwrap_or_default();
-    Connection { base_url: custom.unwrap_or(default), api_key: None, is_custom, extra }
+    let extra_body_fields = reader.get_with(&format!("LLM__{group}__EXTRA"), read_extra).unwrap_or_default();
+    ProviderSettings { base_url: custom.unwrap_or(default), api_key: None, has_custom_url, extra_body_fields }
 }
 
 fn read_extra(text: &str) -> Result<Map<String, Value>, String> {
     const RESERVED: [&str; 6] = ["messages", "input", "system", "instructions", "tools", "stream"];
-    let extra: Map<_, _> = serde_json::from_str(text)
+    let extra_body_fields: Map<_, _> = serde_json::from_str(text)
         .map_err(|error| format!(r#"a JSON object, such as {{"temperature": 0.2}}: {error}"#))?;
-    match RESERVED.iter().find(|field| extra.contains_key(**field)) {
+    match RESERVED.iter().find(|field| extra_body_fields.contains_key(**field)) {
         Some(field) => Err(format!("a JSON object without `{field}`, which CAESAR writes itself")),
-        None => Ok(extra),
+        None => Ok(extra_body_fields),
     }
 }
 
-fn first_configured(connections: [&Connection; 3]) -> Option<Provider> {
+fn first_configured(connections: [&ProviderSettings; 3]) -> Option<Provider> {
     let mut providers =
         [Provider::Anthropic, Provider::OpenAi, Provider::Ollama].into_iter().zip(connections);
     providers
-        .find(|(_, connection)| connection.api_key.is_some() || connection.is_custom)
+        .find(|(_, connection)| connection.api_key.is_some() || connection.has_custom_url)
         .map(|(provider, _)| provider)
 }
 

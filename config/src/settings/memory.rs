@@ -13,16 +13,16 @@ pub struct Memory {
     pub extracts_facts: bool,
     pub keeps_episodes: bool,
     /// How often a model extracts facts and episodes from new chats.
-    pub digest_interval: Duration,
+    pub extraction_interval: Duration,
     /// How many chats are read each time.
-    pub digest_batch: u32,
+    pub extraction_batch_size: u32,
     pub index_interval: Duration,
     pub indexed_event_types: Vec<String>,
     pub embedding: Option<Embedding>,
     /// The default and maximum number of results of `recall_memory`.
-    pub recent_limits: (u32, u32),
+    pub recall_memory_limits: (u32, u32),
     /// The default and maximum number of results of `semantic_recall`.
-    pub search_limits: (u32, u32),
+    pub semantic_recall_limits: (u32, u32),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,8 +49,9 @@ impl Memory {
             let mut limit = |(name, otherwise)| reader.number(name, 1..=1000).unwrap_or(otherwise);
             (limit(default), limit(max))
         };
-        let recent_limits = limits(("LEGION__RECALL_DEFAULT_LIMIT", 10), ("LEGION__RECALL_MAX_LIMIT", 100));
-        let search_limits = limits(("SEMANTIC__TOP_K_DEFAULT", 5), ("SEMANTIC__TOP_K_MAX", 50));
+        let recall_memory_limits =
+            limits(("LEGION__RECALL_DEFAULT_LIMIT", 10), ("LEGION__RECALL_MAX_LIMIT", 100));
+        let semantic_recall_limits = limits(("SEMANTIC__TOP_K_DEFAULT", 5), ("SEMANTIC__TOP_K_MAX", 50));
         let default_types = || vec!["chat.completed".to_owned(), "trigger.completed".to_owned()];
         Self {
             retention_days: Some(reader.number("MEMORY__RETENTION_DAYS", 0..=365_000).unwrap_or(90))
@@ -58,16 +59,16 @@ impl Memory {
             sweep_interval: reader.seconds("MEMORY__SWEEP_INTERVAL_SECONDS", 3600.0),
             extracts_facts: reader.get("MEMORY__FACTS_EXTRACT__ENABLED").unwrap_or(false),
             keeps_episodes: reader.get("MEMORY__EPISODES__ENABLED").unwrap_or(false),
-            digest_interval: reader.seconds("MEMORY__FACTS_EXTRACT__INTERVAL_SECONDS", 60.0),
-            digest_batch: reader.number("MEMORY__FACTS_EXTRACT__BATCH_SIZE", 1..=1000).unwrap_or(8),
+            extraction_interval: reader.seconds("MEMORY__FACTS_EXTRACT__INTERVAL_SECONDS", 60.0),
+            extraction_batch_size: reader.number("MEMORY__FACTS_EXTRACT__BATCH_SIZE", 1..=1000).unwrap_or(8),
             index_interval: reader.seconds("SEMANTIC__INDEXER_INTERVAL_SECONDS", 1.0),
             indexed_event_types: reader
                 .get("SEMANTIC__INDEXED_EVENT_TYPES")
                 .filter(|types: &Vec<_>| !types.is_empty())
                 .unwrap_or_else(default_types),
             embedding: Embedding::read(reader),
-            recent_limits,
-            search_limits,
+            recall_memory_limits,
+            semantic_recall_limits,
         }
     }
 }

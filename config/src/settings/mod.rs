@@ -3,11 +3,11 @@
 mod callers;
 mod channels;
 mod daemon;
+mod dashboard_and_tracing;
 mod home;
 mod legion;
 mod llm;
 mod memory;
-mod oversight;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -18,14 +18,17 @@ use std::path::{Path, PathBuf};
 
 pub use callers::NamedCaller;
 pub use channels::{ChannelKind, Channels, Telegram};
-pub use daemon::{Approvals, Database, Exposed, Log, LogFormat, LogLevel, Server, Supervision, parse_host};
+pub use daemon::{
+    Approvals, Database, Log, LogFormat, LogLevel, Server, Supervision, UnauthenticatedAddressError,
+    parse_host,
+};
+pub use dashboard_and_tracing::{Dashboard, Tracing};
 pub use home::{HomeAssistant, Reflex};
 pub use legion::{Bus, Legion, Plugins};
-pub use llm::{Connection, Llm, ModelChoice, OpenAiApi, Provider, Task, Thinking};
+pub use llm::{Llm, ModelChoice, OpenAiApi, Provider, ProviderSettings, Task, Thinking};
 pub use memory::{Embedder, Embedding, Memory};
-pub use oversight::{Dashboard, Tracing};
 use reader::Reader;
-pub use tools::{Calendar, Notify, Tools, WebSearch};
+pub use tools::{Calendar, NtfySettings, Tools, WebSearch};
 
 use crate::agents::{self, Agents};
 use crate::triggers::TriggerFile;
@@ -67,21 +70,21 @@ pub struct Settings {
     /// The name of every setting.
     pub names: BTreeSet<String>,
     /// The values of the settings that name a file.
-    pub named_files: BTreeSet<PathBuf>,
+    pub referenced_files: BTreeSet<PathBuf>,
 }
 
 impl Settings {
     /// From `.env` in the working folder and this process's environment.
     pub fn load() -> Result<Self, SettingsError> {
-        Self::load_with(Path::new(".env"))
+        Self::load_from_dotenv(Path::new(".env"))
     }
 
-    pub fn load_with(dotenv: &Path) -> Result<Self, SettingsError> {
+    pub fn load_from_dotenv(dotenv: &Path) -> Result<Self, SettingsError> {
         Self::from_sources(dotenv, process_environment())
     }
 
     /// Only the database's settings, which can be read before the files that the others name exist.
-    pub fn database_with(dotenv: &Path) -> Result<Database, SettingsError> {
+    pub fn load_database_settings(dotenv: &Path) -> Result<Database, SettingsError> {
         let reader = &mut Reader::new(dotenv, process_environment())?;
         let database = Database::read(reader);
         if reader.errors.is_empty() {
@@ -107,7 +110,7 @@ impl Settings {
     ) -> Result<Self, SettingsError> {
         let reader = &mut Reader::new(dotenv, environment)?;
         let mut settings = Self {
-            named_files: reader.named_files(),
+            referenced_files: reader.referenced_files(),
             database: Database::read(reader),
             server: Server::read(reader),
             approvals: Approvals::read(reader),
@@ -145,7 +148,7 @@ impl Settings {
 
     pub fn triggers(&self, agents: &Agents) -> Result<TriggerFile, FileError> {
         let Some(path) = &self.triggers_path else { return Ok(TriggerFile::default()) };
-        Ok(TriggerFile::load(path)?.with_agents(path, agents))
+        Ok(TriggerFile::load(path)?.reject_unknown_agents(path, agents))
     }
 
     /// Where CAESAR keeps the automations that it writes itself: beside the database.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::{Endpoint, FileError, Secret, dotenv, nearest, text, yaml};
+use crate::{Endpoint, FileError, Secret, closest_spellings, dotenv, text, yaml};
 
 const PREFIX: &str = "CAESAR_";
 
@@ -118,7 +118,7 @@ impl Reader {
     }
 
     /// Everything of the form `<group><A>__<B>`, by `<A>__<B>`: names that are not known in advance.
-    pub(super) fn nested_under(&mut self, group: &str) -> BTreeMap<String, Secret> {
+    pub(super) fn take_nested_under(&mut self, group: &str) -> BTreeMap<String, Secret> {
         let prefix = format!("{PREFIX}{group}");
         let nested = self
             .values
@@ -138,14 +138,14 @@ impl Reader {
         unknown.filter_map(|name| Some(name.strip_prefix(PREFIX)?.strip_prefix(group)?.to_owned())).collect()
     }
 
-    /// Call it first, since [`nested_under`](Self::nested_under) takes values away.
-    pub(super) fn named_files(&self) -> BTreeSet<PathBuf> {
+    /// Call it first, since [`take_nested_under`](Self::take_nested_under) takes values away.
+    pub(super) fn referenced_files(&self) -> BTreeSet<PathBuf> {
         let names_a_file =
             |name: &str| name.starts_with(PREFIX) && (name.ends_with("_FILE") || name.ends_with("_PATH"));
         self.values
             .iter()
             .filter(|(name, _)| names_a_file(name))
-            .map(|(_, raw)| raw.text.trim().into())
+            .filter_map(|(_, raw)| PathBuf::read(raw.text.trim()).ok())
             .collect()
     }
 
@@ -170,7 +170,7 @@ impl Reader {
             self.values.keys().filter(|name| name.starts_with(PREFIX) && !self.known_names.contains(*name));
         let unknown = unknown.map(|name| {
             let known = self.known_names.iter().map(|known| &known[PREFIX.len()..]);
-            match nearest(&name[PREFIX.len()..], known, 1).first() {
+            match closest_spellings(&name[PREFIX.len()..], known, 1).first() {
                 Some(near) => {
                     format!("{} is not a setting; did you mean {PREFIX}{near}?", self.name_with_line(name))
                 }

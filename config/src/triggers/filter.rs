@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::time::Duration;
 
-use caesar_types::Pattern;
+use caesar_types::DomainPattern;
 use chrono::NaiveTime;
 use serde_json::{Map, Value};
 
@@ -18,7 +18,7 @@ pub struct EventFilter {
     pub event_type: String,
     /// What the data of an event other than a state change must hold.
     pub event_data: Map<String, Value>,
-    pub entities: Vec<Pattern>,
+    pub entities: Vec<DomainPattern>,
     pub to: Vec<String>,
     pub from: Vec<String>,
     pub above: Option<f64>,
@@ -34,7 +34,7 @@ impl EventFilter {
     }
 
     /// Whether the entity matches `entities`.
-    pub fn covers(&self, entity_id: &str) -> bool {
+    pub fn matches_entity(&self, entity_id: &str) -> bool {
         self.entities.is_empty() || self.entities.iter().any(|pattern| pattern.matches(entity_id))
     }
 

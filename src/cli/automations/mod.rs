@@ -1,6 +1,6 @@
 //! `caesar automations`. Only `check` and `import` need no daemon.
 
-mod moving;
+mod import_and_adopt;
 mod traces;
 
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ use super::client::Client;
 use super::{OutputFormat, output};
 use crate::http::automations::CancelledRun;
 
-const HOW_TO_BEGIN: &str =
+const SETUP_HINT: &str =
     "Set CAESAR_PROACTIVE__AUTOMATIONS_PATH to a file or a folder; `caesar init` makes one";
 
 #[derive(Subcommand)]
@@ -57,17 +57,17 @@ pub(super) enum Command {
     /// When it would have run on Home Assistant's history, and what it would have called
     Backtest(traces::Backtest),
     /// Copy Home Assistant's automations. They run in shadow, and call nothing
-    Import(moving::Selection),
+    Import(import_and_adopt::Selection),
     /// Switch the originals off in Home Assistant, and have CAESAR run them
     Adopt {
         #[command(flatten)]
-        selection: moving::Selection,
+        selection: import_and_adopt::Selection,
         /// Even if the policy would deny some of their steps
         #[arg(long)]
         force: bool,
     },
     /// Switch the originals on again, and put CAESAR's copies back in shadow
-    Release(moving::Selection),
+    Release(import_and_adopt::Selection),
 }
 
 #[derive(Args)]
@@ -79,7 +79,7 @@ pub(super) struct OneAutomation {
 
 /// One line of `check`.
 #[derive(Serialize)]
-struct Checked<'a> {
+struct CheckResult<'a> {
     /// `None` for a file that cannot be read at all.
     id: Option<&'a TriggerId>,
     ok: bool,
@@ -94,17 +94,17 @@ impl Command {
             Self::Check { file, format } => return check(file, format),
             Self::List(format) => print_automations(client()?.get("/v1/automations").await?, format),
             Self::Runs { id, format } => print_runs(
-                client()?.get(&id.map_or("/v1/runs".into(), |id| path(&[&id, "runs"]))).await?,
+                client()?.get(&id.map_or("/v1/runs".into(), |id| automation_route(&[&id, "runs"]))).await?,
                 format,
             ),
             Self::Cancel { run, format } => {
                 let cancelled: CancelledRun = client()?
                     .post(
-                        &path(&[&RunId::from(run.as_str()).trigger_id(), "runs", &run, "cancel"]),
+                        &automation_route(&[&RunId::from(run.as_str()).trigger_id(), "runs", &run, "cancel"]),
                         &json!({}),
                     )
                     .await?;
-                print_result(&cancelled, format, "Cancelled.");
+                print_json_or_sentence(&cancelled, format, "Cancelled.");
             }
             Self::On(automation) => automation.switch(client()?, "on").await?,
             Self::Off(automation) => automation.switch(client()?, "off").await?,
@@ -121,19 +121,24 @@ impl Command {
 
 impl OneAutomation {
     async fn switch(self, client: Client, route: &str) -> anyhow::Result<()> {
-        let automation: AutomationSummary = client.post(&path(&[&self.id, route]), &json!({})).await?;
-        print_result(&automation, self.format, &format!("{} is {}.", automation.id, automation.state.name()));
+        let automation: AutomationSummary =
+            client.post(&automation_route(&[&self.id, route]), &json!({})).await?;
+        print_json_or_sentence(
+            &automation,
+            self.format,
+            &format!("{} is {}.", automation.id, automation.state.name()),
+        );
         Ok(())
     }
 }
 
 /// A route under `/v1/automations`. An id can be any text.
-fn path(segments: &[&str]) -> String {
+fn automation_route(segments: &[&str]) -> String {
     let encode = |segment: &&str| utf8_percent_encode(segment, NON_ALPHANUMERIC).to_string();
     format!("/v1/automations/{}", segments.iter().map(encode).collect::<Vec<_>>().join("/"))
 }
 
-fn print_result(result: &impl Serialize, format: OutputFormat, sentence: &str) {
+fn print_json_or_sentence(result: &impl Serialize, format: OutputFormat, sentence: &str) {
     if format.json {
         output::json(result);
     } else {
@@ -147,7 +152,7 @@ fn local_time(time: Option<DateTime<Utc>>) -> String {
 
 fn print_automations(automations: Vec<AutomationSummary>, format: OutputFormat) {
     if format.json || automations.is_empty() {
-        return print_result(&automations, format, &format!("No automations. {HOW_TO_BEGIN}."));
+        return print_json_or_sentence(&automations, format, &format!("No automations. {SETUP_HINT}."));
     }
     let row = |automation: AutomationSummary| {
         [
@@ -156,14 +161,14 @@ fn print_automations(automations: Vec<AutomationSummary>, format: OutputFormat) 
             automation.runs.to_string(),
             local_time(automation.last_triggered),
             local_time(automation.next_fire_at),
-            detail(automation),
+            problem_or_alias(automation),
         ]
     };
     output::table(["ID", "STATE", "RUNS", "LAST", "NEXT", "DETAIL"], automations.into_iter().map(row));
 }
 
 /// What is wrong with it, or else its alias, and in shadow how it compares.
-fn detail(AutomationSummary { error, alias, shadow, .. }: AutomationSummary) -> String {
+fn problem_or_alias(AutomationSummary { error, alias, shadow, .. }: AutomationSummary) -> String {
     let problem = error.or_else(|| shadow.as_ref()?.problem());
     let agreement = shadow.filter(|shadow| !shadow.is_adopted).map(|shadow| shadow.agreement.to_string());
     problem.unwrap_or_else(|| alias.into_iter().chain(agreement).collect::<Vec<_>>().join(": "))
@@ -171,7 +176,7 @@ fn detail(AutomationSummary { error, alias, shadow, .. }: AutomationSummary) -> 
 
 fn print_runs(runs: Vec<RunSummary>, format: OutputFormat) {
     if format.json || runs.is_empty() {
-        return print_result(&runs, format, "No run is in progress.");
+        return print_json_or_sentence(&runs, format, "No run is in progress.");
     }
     let steps = runs.iter().flat_map(|run| run.steps.iter().map(move |step| (run, step)));
     let rows = steps.map(|(run, step)| {
@@ -194,18 +199,18 @@ fn check(file: Option<PathBuf>, format: OutputFormat) -> anyhow::Result<ExitCode
             let files = super::check::load_automations(&settings);
             ensure!(
                 settings.automations_path.is_some() || !files.entries.is_empty(),
-                "there is nothing to check. {HOW_TO_BEGIN}"
+                "there is nothing to check. {SETUP_HINT}"
             );
             files
         }
     };
-    let broken = files.broken_files.iter().map(|error| Checked {
+    let broken = files.broken_files.iter().map(|error| CheckResult {
         id: None,
         ok: false,
         error: Some(error.to_string()),
         delegated: &[],
     });
-    let entries = files.entries.iter().map(|entry| Checked {
+    let entries = files.entries.iter().map(|entry| CheckResult {
         id: Some(&entry.id),
         ok: entry.definition.is_ok(),
         error: entry.definition.as_ref().err().map(ToString::to_string),
@@ -215,7 +220,7 @@ fn check(file: Option<PathBuf>, format: OutputFormat) -> anyhow::Result<ExitCode
     if format.json {
         output::json(&checked);
     } else {
-        for Checked { id, error, delegated, .. } in &checked {
+        for CheckResult { id, error, delegated, .. } in &checked {
             match error {
                 Some(error) => print_line!("  FAIL  {error}"),
                 None => print_line!("    ok  {}", id.map_or("", |id| id)),

@@ -9,9 +9,9 @@ use chrono::{DateTime, Utc};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{local_time, path, print_result};
+use super::{automation_route, local_time, print_json_or_sentence};
 use crate::cli::client::Client;
-use crate::cli::replay::parse_since;
+use crate::cli::replay::parse_age_or_date;
 use crate::cli::{OutputFormat, output};
 use crate::http::authoring::{BacktestEvent, BacktestRequest};
 use crate::http::automations::RunRequest;
@@ -22,7 +22,7 @@ const MAX_PRINTED_RUNS: usize = 50;
 
 /// An automation in force, or one in a file.
 #[derive(Args)]
-struct Subject {
+struct IdOrFile {
     #[arg(required_unless_present = "file")]
     id: Option<String>,
     /// Try one from this file, which need not be in force
@@ -33,7 +33,7 @@ struct Subject {
 #[derive(Args)]
 pub(in crate::cli) struct Run {
     #[command(flatten)]
-    subject: Subject,
+    id_or_file: IdOrFile,
     /// Only show each step with the policy's verdict, skipping waits
     #[arg(long, required_unless_present = "id")]
     dry_run: bool,
@@ -44,18 +44,18 @@ pub(in crate::cli) struct Run {
 #[derive(Args)]
 pub(in crate::cli) struct Backtest {
     #[command(flatten)]
-    subject: Subject,
+    id_or_file: IdOrFile,
     /// A span such as 7d, or a date or a time
-    #[arg(long, default_value = "7d", value_parser = parse_since)]
+    #[arg(long, default_value = "7d", value_parser = parse_age_or_date)]
     since: DateTime<Utc>,
     /// The same [default: now]
-    #[arg(long, value_parser = parse_since)]
+    #[arg(long, value_parser = parse_age_or_date)]
     until: Option<DateTime<Utc>>,
     #[command(flatten)]
     format: OutputFormat,
 }
 
-impl Subject {
+impl IdOrFile {
     /// Its id, and its YAML if it is from a file.
     fn resolve(self) -> anyhow::Result<(String, Option<String>)> {
         let Some(file) = self.file else { return Ok((self.id.unwrap_or_default(), None)) };
@@ -76,15 +76,15 @@ impl Subject {
 
 impl Run {
     pub(super) async fn run(self, client: &Client) -> anyhow::Result<()> {
-        let (id, yaml) = self.subject.resolve()?;
+        let (id, yaml) = self.id_or_file.resolve()?;
         if yaml.is_some() && !self.dry_run {
             bail!("one from a file can only be tried; add --dry-run");
         }
-        let (route, request) = (path(&[&id, "run"]), RunRequest { dry_run: self.dry_run, yaml });
+        let (route, request) = (automation_route(&[&id, "run"]), RunRequest { dry_run: self.dry_run, yaml });
         if !self.dry_run {
             let queued: QueuedRun = client.post(&route, &request).await?;
             let sentence = format!("Queued. See it with: caesar audit --decision {}", queued.decision_id);
-            print_result(&queued, self.format, &sentence);
+            print_json_or_sentence(&queued, self.format, &sentence);
             return Ok(());
         }
         let report: DryRunReport = client.post(&route, &request).await?;
@@ -99,7 +99,7 @@ impl Run {
 
 impl Backtest {
     pub(super) async fn run(self, client: &Client) -> anyhow::Result<()> {
-        let (id, yaml) = self.subject.resolve()?;
+        let (id, yaml) = self.id_or_file.resolve()?;
         let request = BacktestRequest { since: self.since, until: self.until, yaml, stream: true };
         let bar =
             ProgressBar::new(100).with_style(ProgressStyle::with_template("Replaying {bar:40} {pos}%")?);
@@ -109,7 +109,7 @@ impl Backtest {
             BacktestEvent::Done(report) => outcome = Ok(report),
             BacktestEvent::Error { detail } => outcome = Err(detail),
         };
-        client.post_for_events(&path(&[&id, "backtest"]), &request, on_event).await?;
+        client.post_for_events(&automation_route(&[&id, "backtest"]), &request, on_event).await?;
         bar.finish_and_clear();
         let report = outcome.map_err(anyhow::Error::msg)?;
         if self.format.json {
@@ -122,13 +122,16 @@ impl Backtest {
 }
 
 pub(super) async fn why(client: &Client, id: &str, format: OutputFormat) -> anyhow::Result<()> {
-    let why: Why = client.get(&path(&[id, "why"])).await?;
+    let why: Why = client.get(&automation_route(&[id, "why"])).await?;
     if format.json {
         output::json(&why);
         return Ok(());
     }
     let (state, next_fire_at) = (why.automation.state, why.automation.next_fire_at);
-    print_line!("{}", format!("{id} is {}. {}", state.name(), super::detail(why.automation)).trim_end());
+    print_line!(
+        "{}",
+        format!("{id} is {}. {}", state.name(), super::problem_or_alias(why.automation)).trim_end()
+    );
     why.description.iter().flat_map(|text| text.lines()).for_each(|line| print_line!("  {line}"));
     output::line("");
     if why.firings.is_empty() {

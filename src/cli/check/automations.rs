@@ -1,6 +1,6 @@
 //! Finds automations that are valid, but whose steps would be refused.
 
-use caesar_authoring::missing_rule;
+use caesar_authoring::denial_and_missing_rules;
 use caesar_automation::{AutomationFiles, Definition, PlannedCall};
 use caesar_config::triggers::WebhookAuth;
 use caesar_config::{Policy, Settings};
@@ -54,7 +54,7 @@ fn call_problem(
     {
         return Some(format!("it uses {unknown}"));
     }
-    let Some((reason, rules)) = missing_rule(definition, call, policy) else {
+    let Some((reason, rules)) = denial_and_missing_rules(definition, call, policy) else {
         return if tools.is_not_set_up(tool) {
             Some(format!("it uses {tool}, which is not set up"))
         } else {
@@ -63,7 +63,9 @@ fn call_problem(
     };
     let lines: Vec<_> = rules.iter().map(|rule| format!("- {rule}")).collect();
     Some(match rules.first() {
-        Some(first) => format!("{reason}. This under {} would allow it: {}", first.list(), lines.join(" ")),
+        Some(first) => {
+            format!("{reason}. This under {} would allow it: {}", first.policy_key(), lines.join(" "))
+        }
         None => format!("{reason}; see its `caesar:` keys"),
     })
 }

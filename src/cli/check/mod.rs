@@ -8,10 +8,10 @@ mod triggers;
 use std::path::Path;
 
 use caesar_config::Settings;
-use caesar_home::HomeView;
+use caesar_home::SessionHome;
 use caesar_legion::plugin::{DiscoveredPlugin, discover};
-use caesar_memory::Recall;
-use caesar_reloader::NO_POLICY;
+use caesar_memory::RecallKind;
+use caesar_reloader::NO_POLICY_NOTE;
 
 pub(super) use self::automations::load_automations;
 pub(super) use self::time_zones::check_time_zones;
@@ -34,7 +34,7 @@ pub(super) fn check_settings_and_files() -> (Findings, Option<Settings>) {
     }
     let settings = Settings::load().inspect_err(|error| findings.fail("settings", error)).ok();
     if let Some(settings) = &settings {
-        findings.add_result("settings", settings.server.check_exposure().map(|()| "valid"));
+        findings.add_result("settings", settings.server.require_token_unless_loopback().map(|()| "valid"));
         check_files(settings, &mut findings);
     }
     (findings, settings)
@@ -45,7 +45,7 @@ pub(super) fn settings_warnings(settings: &Settings) -> impl Iterator<Item = Str
         .warnings
         .iter()
         .cloned()
-        .chain(caesar_legion::worker_warnings(settings, &Recall::ALL.map(Recall::worker_id)))
+        .chain(caesar_legion::unknown_worker_warnings(settings, &RecallKind::ALL.map(RecallKind::worker_id)))
 }
 
 pub(super) fn check_files(settings: &Settings, findings: &mut Findings) {
@@ -54,7 +54,7 @@ pub(super) fn check_files(settings: &Settings, findings: &mut Findings) {
     let plugins = if plugins.enabled { discover(plugins) } else { Vec::new() };
     let tools = KnownTools::new(settings, &plugins);
     match (&settings.policy_path, settings.policy()) {
-        (None, _) => findings.warn("policy", NO_POLICY),
+        (None, _) => findings.warn("policy", NO_POLICY_NOTE),
         (_, Err(error)) => findings.fail("policy", error),
         (Some(path), Ok(policy)) => {
             let counts = format!("{} for services, {} for tools", policy.services.len(), policy.tools.len());
@@ -65,10 +65,10 @@ pub(super) fn check_files(settings: &Settings, findings: &mut Findings) {
             policy.warnings().iter().for_each(|warning| findings.warn("policy", warning));
         }
     }
-    for DiscoveredPlugin { entry_point, prepared, .. } in &plugins {
+    for DiscoveredPlugin { folder_name, prepared, .. } in &plugins {
         findings.add_result(
             "plugins",
-            prepared.as_ref().map(|_| entry_point).map_err(|rejection| format!("{entry_point}: {rejection}")),
+            prepared.as_ref().map(|_| folder_name).map_err(|rejection| format!("{folder_name}: {rejection}")),
         );
     }
     match (&settings.agents_path, caesar_brain::load_agents(settings)) {
@@ -80,7 +80,7 @@ pub(super) fn check_files(settings: &Settings, findings: &mut Findings) {
             warnings.iter().for_each(|warning| findings.warn("agents", warning));
         }
     }
-    if let Err(error) = HomeView::new(None, &settings.reflex) {
+    if let Err(error) = SessionHome::new(None, &settings.reflex) {
         findings.fail("reflex", format!("{error:#}"));
     }
     automations::check_automations(settings, &tools, findings);

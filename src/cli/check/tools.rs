@@ -5,7 +5,7 @@ use caesar_gate::ToolSpec;
 use caesar_legion::plugin::{DiscoveredPlugin, built_in_tools};
 use caesar_legion::tool_name;
 
-use crate::cli::findings::suggestion;
+use crate::cli::findings::did_you_mean;
 
 pub(super) struct KnownTools {
     names: Vec<String>,
@@ -31,7 +31,7 @@ impl KnownTools {
         if self.has_bus || self.names.iter().any(|known| known == name) {
             return None;
         }
-        Some(format!("{name}, which is no tool here{}", suggestion(name, &self.names)))
+        Some(format!("{name}, which is no tool here{}", did_you_mean(name, &self.names)))
     }
 
     pub(super) fn is_not_set_up(&self, name: &str) -> bool {

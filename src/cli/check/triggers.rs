@@ -4,7 +4,7 @@ use caesar_config::triggers::{Action, EventFilter, Trigger, TriggerSource, Webho
 use caesar_config::{Policy, Settings};
 use caesar_gate::{ServiceCall, judge};
 use caesar_legion::plugin::DiscoveredPlugin;
-use caesar_types::{CALL_SERVICE, Limits, OWNER, Ruling, Scope};
+use caesar_types::{CALL_SERVICE, Limits, OWNER, PolicyContext, Ruling};
 use serde_json::Value;
 
 use super::tools::KnownTools;
@@ -25,19 +25,19 @@ pub(super) struct TriggerCheck<'a> {
 impl TriggerCheck<'_> {
     /// Each problem completes a sentence that begins with the trigger's id.
     pub(super) fn problems(&self, Trigger { source, job, .. }: &Trigger) -> Vec<String> {
-        let limits = Limits { within: None, ..job.limits() };
+        let limits = Limits { further_limits: None, ..job.limits() };
         let actions = job.actions.iter().filter_map(|action| self.action_problem(action, &limits));
-        let misspelt = job.tools.iter().flatten().filter_map(|name| self.tools.describe_unknown(name));
+        let unknown_tools = job.tools.iter().flatten().filter_map(|name| self.tools.describe_unknown(name));
         let unknown_environment =
             job.goal.as_ref().map(|goal| &goal.plugin).filter(|name| !self.is_an_environment(name));
         // Only the daemon can tell whether a plugin or another machine can reach the owner.
         let may_have_notifier = self.settings.legion.bus.is_some() || !self.plugins.is_empty();
-        let unreachable = job.deliver.iter().filter(|person| {
+        let unreachable = job.deliver_to.iter().filter(|person| {
             self.settings.channels.of(person).is_empty() && !(*person == OWNER && may_have_notifier)
         });
         actions
             .chain(unreachable.map(|person| format!("delivers to {person}, who has no channel")))
-            .chain(misspelt.map(|tool| format!("names {tool}")))
+            .chain(unknown_tools.map(|tool| format!("names {tool}")))
             .chain(unknown_environment.map(|name| format!("has a goal for {name}, which is no environment")))
             .chain(self.source_problem(source))
             .collect()
@@ -61,7 +61,7 @@ impl TriggerCheck<'_> {
     }
 
     fn action_problem(&self, Action { tool, input }: &Action, limits: &Limits) -> Option<String> {
-        let (scope, input_json) = (Scope::UNLIMITED, Value::from(input.clone()));
+        let (scope, input_json) = (PolicyContext::UNLIMITED, Value::from(input.clone()));
         let is_template =
             |field: &str| input.get(field).and_then(Value::as_str).is_some_and(|text| text.contains("{{"));
         let invalid_input = |cause: String| format!("gives {tool} an input that it will refuse: {cause}");
@@ -103,7 +103,7 @@ impl TriggerCheck<'_> {
             || self
                 .plugins
                 .iter()
-                .any(|found| found.entry_point == name && found.manifest_or_fallback().provides.environment)
+                .any(|found| found.folder_name == name && found.manifest_or_fallback().provides.environment)
     }
 }
 
@@ -112,9 +112,10 @@ impl TriggerCheck<'_> {
 fn impossible_state_problem(filter: &EventFilter) -> Option<String> {
     let domains: Vec<_> =
         filter.entities.iter().filter_map(|entity| entity.as_str().split('.').next()).collect();
-    let are_all = |known: &[&str]| !domains.is_empty() && domains.iter().all(|domain| known.contains(domain));
+    let all_domains_in =
+        |known: &[&str]| !domains.is_empty() && domains.iter().all(|domain| known.contains(domain));
     let is_unavailable = |state: &&String| matches!(&*state.to_lowercase(), "unavailable" | "unknown");
-    if are_all(&TIMESTAMP_DOMAINS)
+    if all_domains_in(&TIMESTAMP_DOMAINS)
         && let Some(state) = filter.to.iter().chain(&filter.from).find(|state| !is_unavailable(state))
     {
         return Some(format!(
@@ -122,7 +123,7 @@ fn impossible_state_problem(filter: &EventFilter) -> Option<String> {
              leave out `to` and `from`"
         ));
     }
-    if !are_all(&BINARY_DOMAINS) {
+    if !all_domains_in(&BINARY_DOMAINS) {
         return None;
     }
     let is_possible =

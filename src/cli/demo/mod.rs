@@ -20,7 +20,7 @@ use crate::handles::Handles;
 const INHERITED_VARIABLES: [&str; 5] =
     ["CAESAR_SERVER__", "CAESAR_LLM__", "CAESAR_LOG__", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"];
 /// The messages that the demo sends at its start, each after its heading.
-const TOUR: [(&str, &str); 4] = [
+const SAMPLE_MESSAGES: [(&str, &str); 4] = [
     ("A command", "turn on the kitchen lights"),
     ("A question", "how warm is the bedroom?"),
     ("A denial", "open the garage"),
@@ -76,10 +76,10 @@ impl Demo {
     }
 
     /// Starts the house, sends the messages in `TOUR`, and gives the transcript and what to try next.
-    pub(crate) async fn tour(&self, handles: &Handles) -> String {
+    pub(crate) async fn start_and_send_samples(&self, handles: &Handles) -> String {
         handles.root.add(self.house.child());
         let mut text = "This is a demo in a simulated house. Everything else is the real thing.\n".to_owned();
-        for (title, message) in TOUR {
+        for (title, message) in SAMPLE_MESSAGES {
             let reply = send_message(handles, message).await.unwrap_or_else(|error| error.to_string());
             text += &format!("\n{title:>13}  > {message}\n{:13}    {reply}", "");
         }

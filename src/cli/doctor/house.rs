@@ -9,13 +9,17 @@ use caesar_gate::ServiceCall;
 use caesar_home::Inventory;
 use caesar_store::Reader;
 use caesar_triggers::read_memos;
-use caesar_types::{CALL_SERVICE, Pattern};
+use caesar_types::{CALL_SERVICE, DomainPattern};
 use chrono::Utc;
 
-use crate::cli::findings::{Findings, suggestion};
+use crate::cli::findings::{Findings, did_you_mean};
 
 /// Skips a file that cannot be read, since `check` reports that.
-pub(super) fn check_names(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
+pub(super) fn check_entities_and_services_exist(
+    settings: &Settings,
+    inventory: &Inventory,
+    findings: &mut Findings,
+) {
     for rule in settings.policy().unwrap_or_default().services {
         let entities = rule.target.iter().flat_map(|target| &target.entity_id);
         let entities = entities.filter_map(|entity| describe_if_missing(entity, &inventory.entities));
@@ -31,7 +35,7 @@ pub(super) fn check_names(settings: &Settings, inventory: &Inventory, findings: 
             actions.filter_map(|action| ServiceCall::parse(&action.input.clone().into()).ok()).collect();
         // A name with a template in it does not parse, and is skipped.
         let services = calls.iter().filter_map(|call| call.name().parse().ok());
-        let mut entities: Vec<Pattern> =
+        let mut entities: Vec<DomainPattern> =
             calls.iter().flat_map(|call| &call.target.entities).filter_map(|id| id.parse().ok()).collect();
         let expected = trigger.job.goal.iter().flat_map(|goal| &goal.expect);
         entities.extend(expected.filter_map(|expectation| expectation.entity_id.parse().ok()));
@@ -48,7 +52,11 @@ pub(super) fn check_names(settings: &Settings, inventory: &Inventory, findings: 
 }
 
 /// Finds adopted automations whose originals are on again. It needs no daemon.
-pub(super) async fn check_adopted(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
+pub(super) async fn check_adopted_originals_are_off(
+    settings: &Settings,
+    inventory: &Inventory,
+    findings: &mut Findings,
+) {
     let Ok(reader) = Reader::open(&settings.database) else { return };
     let (memos, house, now) = (read_memos(&reader).await.unwrap_or_default(), inventory.house(), Utc::now());
     let mut engine = Engine::new(LinkState::NotYetConnected, now, memos);
@@ -65,7 +73,7 @@ pub(super) async fn check_adopted(settings: &Settings, inventory: &Inventory, fi
 }
 
 /// Checks that each phone of the companion app's channel has its service.
-pub(super) fn check_phones(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
+pub(super) fn check_mobile_app_services(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
     let phones: Vec<_> =
         inventory.services.iter().filter(|name| name.starts_with("notify.mobile_app_")).cloned().collect();
     for (person, service) in &settings.channels.app_services {
@@ -89,11 +97,14 @@ pub(super) fn check_phones(settings: &Settings, inventory: &Inventory, findings:
 }
 
 /// Names what the model cannot see although households often ask about it.
-pub(super) fn check_hidden(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
+pub(super) fn report_hidden_entities(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
     let policy = settings.policy().unwrap_or_default();
     let mut by_kind = BTreeMap::<_, Vec<_>>::new();
     for entity in inventory.hidden(&policy) {
-        by_kind.entry(caesar_home::kind_of(entity)).or_default().push(entity.entity_id.as_str());
+        by_kind
+            .entry(caesar_home::domain_or_sensor_class(entity))
+            .or_default()
+            .push(entity.entity_id.as_str());
     }
     let hidden: Vec<_> = caesar_home::OFTEN_ASKED_KINDS
         .iter()
@@ -113,7 +124,7 @@ pub(super) fn check_hidden(settings: &Settings, inventory: &Inventory, findings:
 
 fn check_automations(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
     let files = crate::cli::check::load_automations(settings);
-    let is_own =
+    let is_caesar_automation =
         |name: &str| files.definitions().any(|definition| definition.entity_id.as_deref() == Some(name));
     for definition in files.definitions() {
         let calls = definition.planned_calls().into_iter().filter(|call| call.tool == CALL_SERVICE);
@@ -124,7 +135,7 @@ fn check_automations(settings: &Settings, inventory: &Inventory, findings: &mut 
         let entities = definition
             .entities()
             .into_iter()
-            .filter(|name| !is_own(name))
+            .filter(|name| !is_caesar_automation(name))
             .filter_map(|name| describe_if_missing(&name.parse().ok()?, &inventory.entities));
         for name in services.chain(entities) {
             findings.warn("automations", format!("{} names {name}", definition.id));
@@ -133,9 +144,9 @@ fn check_automations(settings: &Settings, inventory: &Inventory, findings: &mut 
 }
 
 /// If the pattern matches none of `names`, a phrase that says so. An empty `names` is not checked.
-fn describe_if_missing(pattern: &Pattern, names: &[String]) -> Option<String> {
+fn describe_if_missing(pattern: &DomainPattern, names: &[String]) -> Option<String> {
     if names.is_empty() || names.iter().any(|name| pattern.matches(name)) {
         return None;
     }
-    Some(format!("{pattern}, which Home Assistant does not have{}", suggestion(pattern.as_str(), names)))
+    Some(format!("{pattern}, which Home Assistant does not have{}", did_you_mean(pattern.as_str(), names)))
 }

@@ -7,7 +7,7 @@ mod sandbox;
 use std::fmt::Display;
 
 use caesar_config::Settings;
-use caesar_config::manifest::Hook;
+use caesar_config::manifest::DeclaredHook;
 use caesar_config::settings::Task;
 use caesar_legion::bus::RemoteWorkerInfo;
 use caesar_legion::plugin::{discover, list_tools};
@@ -34,17 +34,17 @@ pub(super) async fn run() -> Findings {
     let inventory =
         OptionFuture::from(settings.home.as_ref().map(caesar_home::inventory)).await.and_then(Result::ok);
     if let Some(inventory) = &inventory {
-        house::check_names(&settings, inventory, &mut findings);
-        house::check_hidden(&settings, inventory, &mut findings);
-        house::check_phones(&settings, inventory, &mut findings);
-        house::check_adopted(&settings, inventory, &mut findings).await;
+        house::check_entities_and_services_exist(&settings, inventory, &mut findings);
+        house::report_hidden_entities(&settings, inventory, &mut findings);
+        house::check_mobile_app_services(&settings, inventory, &mut findings);
+        house::check_adopted_originals_are_off(&settings, inventory, &mut findings).await;
     }
     check::check_time_zones(&settings, inventory.and_then(|house| house.time_zone), &mut findings);
     if let Some(outcome) = caesar_memory::probe_embedder(&settings).await {
         findings.add_result("embedder", outcome);
     }
     if let Some(tracing) = &settings.tracing {
-        findings.add_result("traces", crate::traces::probe(tracing).await);
+        findings.add_result("traces", crate::otlp::probe(tracing).await);
     }
     probe_url_plugins(&settings, &mut findings).await;
     sandbox::check(&settings, &mut findings);
@@ -60,13 +60,15 @@ async fn probe_url_plugins(settings: &Settings, findings: &mut Findings) {
     let plugins = &settings.legion.plugins;
     let all = discover(plugins);
     if !plugins.enabled
-        || all.iter().any(|found| found.manifest_or_fallback().provides.hooks.contains(&Hook::McpAuth))
+        || all
+            .iter()
+            .any(|found| found.manifest_or_fallback().provides.hooks.contains(&DeclaredHook::McpAuth))
     {
         return;
     }
     for found in all.iter().filter(|found| found.manifest_or_fallback().url.is_some()) {
         let Ok(plugin) = &found.prepared else { continue };
-        let with_plugin_name = |outcome: &dyn Display| format!("{}: {outcome}", found.entry_point);
+        let with_plugin_name = |outcome: &dyn Display| format!("{}: {outcome}", found.folder_name);
         let listed = list_tools(plugin, plugins.start_timeout).await;
         findings.add_result(
             "plugins",

@@ -1,4 +1,4 @@
-//! One real tool turn with the chat model. It shows what a list of models cannot.
+//! Checks that the chat model can call a tool and use its result.
 
 use caesar_config::settings::{Llm, Task};
 use caesar_llm::{
@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::cli::findings::Findings;
 
 const SUBJECT: &str = "tool turn";
-const READING: &str = "19";
+const FAKE_TEMPERATURE: &str = "19";
 
 pub(super) async fn check_tool_turn(settings: &Llm, findings: &mut Findings) {
     // A fallback would hide the fault.
@@ -25,7 +25,7 @@ pub(super) async fn check_tool_turn(settings: &Llm, findings: &mut Findings) {
             findings.ok(SUBJECT, format!("{model} called a tool and used its result"))
         }
         Err(Problem::Failed(error)) => findings.fail(SUBJECT, error),
-        Err(Problem::Weak(advice)) => findings.warn(SUBJECT, advice),
+        Err(Problem::BadAnswer(advice)) => findings.warn(SUBJECT, advice),
     }
 }
 
@@ -33,27 +33,27 @@ enum Problem {
     /// Every turn with tools would fail in the same way.
     Failed(String),
     /// The model answered, but not as it should have.
-    Weak(String),
+    BadAnswer(String),
 }
 
 async fn tool_turn(gateway: &Gateway) -> Result<Completion, Problem> {
     let mut messages = vec![Message::new(Role::User, "What is the temperature in the cellar?")];
     let Completion { message, model, .. } = ask(gateway, &messages).await?;
     if message.tool_uses.is_empty() {
-        return Err(Problem::Weak(format!(
+        return Err(Problem::BadAnswer(format!(
             "{model} did not call the tool; set CAESAR_LLM__MODEL to a model that can, and see that its server has tool calls on"
         )));
     }
     let results = message.tool_uses.iter().map(|call| ToolResult {
         tool_use_id: call.id.clone(),
-        content: format!("{READING} °C"),
+        content: format!("{FAKE_TEMPERATURE} °C"),
         is_error: false,
     });
     let results = Message::results(results.collect());
     messages.extend([message, results]);
     let answer = ask(gateway, &messages).await?;
-    if !answer.message.content.contains(READING) {
-        return Err(Problem::Weak(format!(
+    if !answer.message.content.contains(FAKE_TEMPERATURE) {
+        return Err(Problem::BadAnswer(format!(
             "{model} called the tool, but did not use its result; set CAESAR_LLM__MODEL to a larger model"
         )));
     }
@@ -75,11 +75,11 @@ async fn ask(gateway: &Gateway, messages: &[Message]) -> Result<Completion, Prob
     let answer = gateway.complete(request).await.map_err(|error| Problem::Failed(error.to_string()))?;
     match answer.stop_reason {
         StopReason::Complete => Ok(answer),
-        StopReason::CutOff => Err(Problem::Weak(format!(
+        StopReason::CutOff => Err(Problem::BadAnswer(format!(
             "{} ran out of tokens; raise CAESAR_LLM__MAX_TOKENS, or set CAESAR_LLM__THINKING=off",
             answer.model
         ))),
-        StopReason::Refused => Err(Problem::Weak(format!(
+        StopReason::Refused => Err(Problem::BadAnswer(format!(
             "{} declined to answer; check its provider's content filter",
             answer.model
         ))),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use caesar_config::Settings;
-use caesar_config::manifest::MANIFEST;
+use caesar_config::manifest::MANIFEST_FILE_NAME;
 use caesar_legion::plugin::{discover, sandbox};
 
 use crate::cli::findings::Findings;
@@ -14,7 +14,7 @@ pub(super) fn check(settings: &Settings, findings: &mut Findings) {
     let mut is_any_confined = false;
     for found in discover(&settings.legion.plugins) {
         let (Ok(plugin), None) = (&found.prepared, found.manifest_or_fallback().url) else { continue };
-        let (name, manifest) = (&found.entry_point, found.path.join(MANIFEST));
+        let (name, manifest) = (&found.folder_name, found.path.join(MANIFEST_FILE_NAME));
         let Some(confinement) = plugin.confinement(None) else {
             findings.warn(
                 SUBJECT,
@@ -40,7 +40,7 @@ pub(super) fn check(settings: &Settings, findings: &mut Findings) {
         } else if confinement.can_write(&manifest) {
             findings.warn(
                 SUBJECT,
-                format!("{name} can rewrite its own {MANIFEST}; take its folder out of `write`"),
+                format!("{name} can rewrite its own {MANIFEST_FILE_NAME}; take its folder out of `write`"),
             );
         } else {
             findings.ok(SUBJECT, format!("{name} is confined"));
@@ -49,7 +49,7 @@ pub(super) fn check(settings: &Settings, findings: &mut Findings) {
     if !is_any_confined {
         return;
     }
-    for gap in sandbox::unenforced() {
+    for gap in sandbox::unenforceable_restrictions() {
         findings.warn(SUBJECT, format!("on this machine it cannot stop {gap}"));
     }
     if settings.server.token.is_none() {

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use caesar_config::agents::{Agents, ResolverScope};
-use caesar_config::manifest::MANIFEST;
+use caesar_config::manifest::MANIFEST_FILE_NAME;
 use caesar_config::{Settings, starter_files};
 use caesar_legion::plugin::{discover, is_reserved_tool};
 use clap::{Args, ValueEnum};
@@ -61,9 +61,9 @@ impl Generate {
             self.agent.as_deref().unwrap_or("at all")
         );
 
-        let plugins = settings.legion.plugins.with_roots(&agents_file.import_roots);
+        let plugins = settings.legion.plugins.with_import_roots(&agents_file.import_roots);
         let (this_plugin, other_plugins): (Vec<_>, Vec<_>) =
-            discover(&plugins).into_iter().partition(|found| found.entry_point == self.name);
+            discover(&plugins).into_iter().partition(|found| found.folder_name == self.name);
         let path = match this_plugin.first() {
             Some(found) => found.path.clone(),
             None => agents_file
@@ -81,7 +81,7 @@ impl Generate {
         let is_provided_elsewhere =
             |name: &String| other_plugins.iter().any(|plugin| plugin.provides.resolvers.contains(name));
         let resolvers: Vec<_> =
-            agents_file.custom_resolvers().filter(|(name, _)| !is_provided_elsewhere(name)).collect();
+            agents_file.plugin_resolvers().filter(|(name, _)| !is_provided_elsewhere(name)).collect();
         let needs_stub = |tool: &&String| {
             !is_reserved_tool(tool) && other_plugins.iter().all(|plugin| !plugin.capabilities.contains(tool))
         };
@@ -101,7 +101,7 @@ impl Generate {
                 .copied()
                 .filter(|(_, resolver)| resolver.scope == ResolverScope::Shared)
                 .collect();
-            for (name, template) in starter_files::GENERATED {
+            for (name, template) in starter_files::GENERATE_TEMPLATES {
                 folder.edit(name, template, |source| match name {
                     "shared.py" => stubs::with_resolvers(source, "Shared", &shared),
                     "tools.py" => {
@@ -123,13 +123,13 @@ impl Generate {
             };
             let (agent_resolvers, (module, class, template)) = (
                 resolvers.iter().copied().filter(belongs_to_agent).collect::<Vec<_>>(),
-                stubs::class_of(agent),
+                stubs::agent_class_stub(agent),
             );
             folder
                 .edit(&module, &template, |source| stubs::with_resolvers(source, &class, &agent_resolvers))?;
         }
         let folder = OutputFolder { force: self.force && self.mode == Mode::All, ..folder };
-        folder.edit(MANIFEST, &stubs::manifest(&self.name), |text| {
+        folder.edit(MANIFEST_FILE_NAME, &stubs::manifest(&self.name), |text| {
             stubs::with_declarations(&text, &tools, &resolvers, provides_access)
         })?;
 

@@ -9,16 +9,18 @@ pub(super) fn with_method(source: &str, class: &str, name: &str, body: &str) -> 
             .and_then(|rest| rest.strip_prefix(class))
             .is_some_and(|rest| rest.starts_with(['(', ':', ' ']))
     };
-    let start = lines.iter().position(|line| line.is_code && is_header(line.text))?;
-    let is_outside = |line: &&Line<'_>| {
-        line.is_code && line.text.starts_with(|c: char| !c.is_whitespace() && !"#)]}".contains(c))
+    let start = lines.iter().position(|line| line.starts_outside_string && is_header(line.text))?;
+    let is_past_class = |line: &&Line<'_>| {
+        line.starts_outside_string
+            && line.text.starts_with(|c: char| !c.is_whitespace() && !"#)]}".contains(c))
     };
-    let class_lines: Vec<_> = lines[start + 1..].iter().take_while(|line| !is_outside(line)).collect();
-    if class_lines.iter().any(|line| line.is_code && defines(line.text, name)) {
+    let class_lines: Vec<_> = lines[start + 1..].iter().take_while(|line| !is_past_class(line)).collect();
+    if class_lines.iter().any(|line| line.starts_outside_string && defines(line.text, name)) {
         return Some(source.to_owned());
     }
-    let is_body =
-        |line: &&&Line<'_>| !line.is_code || (!line.text.trim().is_empty() && !line.text.starts_with('#'));
+    let is_body = |line: &&&Line<'_>| {
+        !line.starts_outside_string || (!line.text.trim().is_empty() && !line.text.starts_with('#'))
+    };
     let first = class_lines.iter().find(is_body)?.text;
     let (indent, end) =
         (&first[..first.len() - first.trim_start().len()], class_lines.iter().rfind(is_body)?.end);
@@ -53,13 +55,13 @@ struct Line<'a> {
     /// The byte offset in the source at which the line ends.
     end: usize,
     /// It does not begin inside a string.
-    is_code: bool,
+    starts_outside_string: bool,
 }
 
 fn scan_lines(source: &str) -> Vec<Line<'_>> {
     let (mut open_quote, mut end) = (None::<&str>, 0);
     let scan_line = |text| {
-        let (is_code, mut rest): (_, &str) = (open_quote.is_none(), text);
+        let (starts_outside_string, mut rest): (_, &str) = (open_quote.is_none(), text);
         while let Some(next) = rest.chars().next() {
             let quote = ["\"\"\"", "'''", "\"", "'"].into_iter().find(|quote| {
                 rest.starts_with(quote) && open_quote.is_none_or(|open_quote| open_quote == *quote)
@@ -76,7 +78,7 @@ fn scan_lines(source: &str) -> Vec<Line<'_>> {
             rest = &rest[skipped..];
         }
         end += text.len();
-        Line { text, end, is_code }
+        Line { text, end, starts_outside_string }
     };
     source.split_inclusive('\n').map(scan_line).collect()
 }

@@ -12,7 +12,7 @@ use super::python;
 pub(super) type NamedResolver<'a> = (&'a String, &'a Resolver);
 
 /// The file name, class name and initial source of an agent's class.
-pub(super) fn class_of(agent: &Agent) -> (String, String, String) {
+pub(super) fn agent_class_stub(agent: &Agent) -> (String, String, String) {
     let capitalised = agent
         .name
         .split(['_', '-'])

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use caesar_config::manifest::{MANIFEST, Manifest, Sandbox};
+use caesar_config::manifest::{MANIFEST_FILE_NAME, Manifest, Sandbox};
 use caesar_legion::plugin::{Plugin, list_tools};
 use clap::Args;
 use serde_json::json;
@@ -37,7 +37,7 @@ pub(in crate::cli) struct Add {
 
 impl Add {
     pub(super) async fn run(self, folder: &PluginsFolder<'_>) -> anyhow::Result<()> {
-        folder.unused_path(&self.name)?;
+        folder.path_for_new_plugin(&self.name)?;
         anyhow::ensure!(
             self.env.iter().all(|name| !name.contains('=')),
             "--env takes only a name; its value goes in .env"
@@ -72,7 +72,7 @@ impl Add {
             ..Manifest::default()
         };
         if let Some(command) = manifest.command.as_ref().filter(|_| !self.unconfined) {
-            let read = command[1..].iter().filter_map(|word| path_to_read(word)).collect();
+            let read = command[1..].iter().filter_map(|word| sandbox_read_path(word)).collect();
             manifest.sandbox = Some(Sandbox { read, ..Sandbox::default() });
         }
         if self.bearer {
@@ -92,7 +92,7 @@ impl Add {
             );
             manifest.capabilities.push(tool.name);
         }
-        std::fs::write(staged.path().join(MANIFEST), manifest.to_toml())?;
+        std::fs::write(staged.path().join(MANIFEST_FILE_NAME), manifest.to_toml())?;
         folder.install_staged(staged.path())
     }
 }
@@ -110,7 +110,7 @@ fn absolute_if_path((position, word): (usize, &String)) -> String {
 
 /// What a server must be able to read, if this argument is a path. A script also gets its folder, unless
 /// CAESAR's own files are in there.
-fn path_to_read(argument: &str) -> Option<PathBuf> {
+fn sandbox_read_path(argument: &str) -> Option<PathBuf> {
     let path = Some(Path::new(argument)).filter(|path| path.is_absolute() && path.exists())?;
     let own_folder = std::env::current_dir().ok()?;
     match path.parent() {

@@ -10,7 +10,7 @@ use caesar_legion::plugin::discover;
 use tempfile::TempDir;
 
 /// The file that records where an installed plugin came from.
-pub(super) const ORIGIN_FILE: &str = ".origin.json";
+pub(super) const INSTALL_SOURCE_FILE: &str = ".origin.json";
 
 pub(super) struct PluginsFolder<'a> {
     pub(super) settings: &'a Plugins,
@@ -44,7 +44,7 @@ impl PluginsFolder<'_> {
     pub(super) fn remove(&self, name: &str) -> anyhow::Result<()> {
         let path = self.settings.dir.join(name);
         let Ok(metadata) = path.symlink_metadata() else {
-            match discover(self.settings).iter().find(|plugin| plugin.entry_point == name) {
+            match discover(self.settings).iter().find(|plugin| plugin.folder_name == name) {
                 Some(plugin) => bail!(
                     "{} is loaded through import_roots; take it out of agents.yaml",
                     plugin.path.display()
@@ -71,7 +71,7 @@ impl PluginsFolder<'_> {
     }
 
     /// The path for a new plugin of this name. It is an error if something is there already.
-    pub(super) fn unused_path(&self, name: &str) -> anyhow::Result<PathBuf> {
+    pub(super) fn path_for_new_plugin(&self, name: &str) -> anyhow::Result<PathBuf> {
         let path = self.settings.dir.join(name);
         ensure!(
             path.symlink_metadata().is_err(),
@@ -84,10 +84,10 @@ impl PluginsFolder<'_> {
     /// Refuses a plugin that conflicts with an installed one. Of two such plugins only the first by name
     /// loads, so the new one could disable one that works.
     fn destination_for(&self, manifest: &Manifest) -> anyhow::Result<PathBuf> {
-        let path = self.unused_path(&manifest.worker_id)?;
+        let path = self.path_for_new_plugin(&manifest.worker_id)?;
         for plugin in discover(self.settings) {
             if let Some(clash) = plugin.conflict_with(manifest) {
-                bail!("the plugin {} already has {clash}", plugin.entry_point);
+                bail!("the plugin {} already has {clash}", plugin.folder_name);
             }
         }
         Ok(path)
@@ -97,7 +97,7 @@ impl PluginsFolder<'_> {
         print_line!("{} is in place.", self.settings.dir.join(&manifest.worker_id).display());
         let prepared = discover(self.settings)
             .into_iter()
-            .find(|plugin| plugin.entry_point == manifest.worker_id)
+            .find(|plugin| plugin.folder_name == manifest.worker_id)
             .map(|plugin| plugin.prepared);
         if let Some(Err(rejection)) = prepared {
             print_line!("It will not load yet: {rejection}");

@@ -10,7 +10,7 @@ use clap::Args;
 use serde_json::json;
 use tokio::process::Command;
 
-use super::folder::{ORIGIN_FILE, PluginsFolder};
+use super::folder::{INSTALL_SOURCE_FILE, PluginsFolder};
 
 const GIT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -58,8 +58,8 @@ impl Install {
             json!({"path": source.to_string_lossy()})
         };
         // The plugin may have a symbolic link of this name, which the write would follow.
-        let _ = fs::remove_file(copy.join(ORIGIN_FILE));
-        fs::write(copy.join(ORIGIN_FILE), origin.to_string())?;
+        let _ = fs::remove_file(copy.join(INSTALL_SOURCE_FILE));
+        fs::write(copy.join(INSTALL_SOURCE_FILE), origin.to_string())?;
         folder.install_staged(&copy)
     }
 }

@@ -5,11 +5,11 @@ use caesar_config::Settings;
 use caesar_config::settings::Plugins;
 use caesar_goals::EnvironmentInfo;
 use caesar_legion::plugin::{DiscoveredPlugin, discover};
-use caesar_memory::Recall;
+use caesar_memory::RecallKind;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::folder::ORIGIN_FILE;
+use super::folder::INSTALL_SOURCE_FILE;
 use crate::cli::client::Client;
 use crate::cli::{OutputFormat, output};
 
@@ -83,7 +83,7 @@ pub(super) async fn info(settings: &Settings, name: &str, format: OutputFormat) 
 
 async fn summaries(settings: &Settings) -> Vec<PluginSummary> {
     let status = |is_enabled| if is_enabled { "enabled" } else { "off" }.to_owned();
-    let recall_workers = Recall::ALL.map(|recall| {
+    let recall_workers = RecallKind::ALL.map(|recall| {
         (recall.worker_id(), recall.spec(), settings.legion.is_worker_enabled(recall.worker_id()))
     });
     let builtins =
@@ -99,7 +99,7 @@ async fn summaries(settings: &Settings) -> Vec<PluginSummary> {
             }
         });
     let plugins = discover(&settings.legion.plugins).into_iter().map(
-        |DiscoveredPlugin { entry_point, path, manifest, prepared }| {
+        |DiscoveredPlugin { folder_name, path, manifest, prepared }| {
             let manifest = manifest.unwrap_or_default();
             let fields = manifest
                 .settings
@@ -112,8 +112,8 @@ async fn summaries(settings: &Settings) -> Vec<PluginSummary> {
                     Ok(_) => status(settings.legion.plugins.enabled),
                     Err(rejection) => rejection.to_string(),
                 },
-                settings: fields.map(|field| Plugins::variable(&entry_point, field)).collect(),
-                origin: std::fs::read(path.join(ORIGIN_FILE))
+                settings: fields.map(|field| Plugins::env_variable_name(&folder_name, field)).collect(),
+                origin: std::fs::read(path.join(INSTALL_SOURCE_FILE))
                     .ok()
                     .and_then(|json| serde_json::from_slice(&json).ok()),
                 path: Some(path.canonicalize().unwrap_or(path).to_string_lossy().into_owned()),
@@ -124,7 +124,7 @@ async fn summaries(settings: &Settings) -> Vec<PluginSummary> {
                     Vec::new()
                 },
                 blackboard: manifest.blackboard.slots.clone(),
-                name: entry_point,
+                name: folder_name,
                 version: manifest.version,
                 capabilities: manifest.capabilities,
                 description: manifest.description,

@@ -8,12 +8,12 @@ use maud::{Markup, Render, html};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::tone::Tone;
+use super::status_colour::StatusColour;
 
 const MAX_REMEMBERED_ACTIONS: usize = 256;
 
-/// A form that names the exact thing that it was drawn for. Rendered alone, it is one button.
-pub(super) struct Action<'a> {
+/// A POST form that carries its target's id. With no inputs it is one button.
+pub(super) struct ActionButton<'a> {
     route: &'a str,
     label: &'a str,
     /// What it acts on, as a person would call it.
@@ -22,13 +22,13 @@ pub(super) struct Action<'a> {
     class: &'a str,
 }
 
-/// The form that an [`Action`] posts, or a page's query.
+/// The form that an [`ActionButton`] posts, or a page's query.
 #[derive(Deserialize)]
 pub(super) struct IdParam {
     pub(super) id: String,
 }
 
-impl<'a> Action<'a> {
+impl<'a> ActionButton<'a> {
     pub(super) fn new(route: &'a str, label: &'a str, id: &'a str, subject: &'a str) -> Self {
         Self { route, label, subject, fields: vec![("id", id)], class: "" }
     }
@@ -46,7 +46,7 @@ impl<'a> Action<'a> {
         Self { class: "quiet", ..self }
     }
 
-    /// The form, with inputs before its button. Its id keeps a refresh from turning it into another action.
+    /// The form, with inputs before its button. Its stable id stops a refresh from reusing it for another action.
     pub(super) fn with_inputs(&self, inputs: Markup) -> Markup {
         html! {
             form.action id=(element_id((self.route, &self.fields))) method="post" action=(self.route) {
@@ -58,7 +58,7 @@ impl<'a> Action<'a> {
     }
 }
 
-impl Render for Action<'_> {
+impl Render for ActionButton<'_> {
     fn render(&self) -> Markup {
         self.with_inputs(html! {})
     }
@@ -66,31 +66,31 @@ impl Render for Action<'_> {
 
 /// An HTML id that is the same for the same key at each refresh.
 pub(super) fn element_id(key: impl Hash) -> String {
-    format!("e{:x}", digest(key))
+    format!("e{:x}", hash_u64(key))
 }
 
-pub(super) fn digest(key: impl Hash) -> u64 {
+pub(super) fn hash_u64(key: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(key)
 }
 
 /// What came of an action, for the page to show.
 #[derive(Serialize)]
-pub(super) struct ActionNotice {
-    pub(super) tone: Tone,
+pub(super) struct ActionFeedback {
+    pub(super) tone: StatusColour,
     pub(super) detail: String,
 }
 
-impl ActionNotice {
+impl ActionFeedback {
     pub(super) fn good(detail: impl Into<String>) -> Self {
-        Self { tone: Tone::Good, detail: detail.into() }
+        Self { tone: StatusColour::Good, detail: detail.into() }
     }
 
     pub(super) fn warning(detail: impl Into<String>) -> Self {
-        Self { tone: Tone::Warn, detail: detail.into() }
+        Self { tone: StatusColour::Warn, detail: detail.into() }
     }
 }
 
-impl IntoResponse for ActionNotice {
+impl IntoResponse for ActionFeedback {
     fn into_response(self) -> Response {
         axum::Json(self).into_response()
     }
@@ -103,11 +103,11 @@ pub(super) struct RecentActions(Mutex<VecDeque<u64>>);
 impl RecentActions {
     /// Gives false if the action was there already.
     pub(super) fn insert(&self, action: impl Hash) -> bool {
-        let (digest, mut recent) = (digest(action), self.0.lock());
-        if recent.contains(&digest) {
+        let (hash_u64, mut recent) = (hash_u64(action), self.0.lock());
+        if recent.contains(&hash_u64) {
             return false;
         }
-        recent.push_front(digest);
+        recent.push_front(hash_u64);
         recent.truncate(MAX_REMEMBERED_ACTIONS);
         true
     }

@@ -6,9 +6,9 @@ use caesar_types::event::{Attribution, CallEnded};
 use caesar_types::{EntityOutcome, EntityReport, Event, EventType, Outcome, Source};
 use maud::{Markup, html};
 
-use super::names::Names;
-use super::parts::{decision_url_of, stored_time};
-use super::tone::Tone;
+use super::components::{event_decision_url, time_from_database_text};
+use super::names::DisplayNames;
+use super::status_colour::StatusColour;
 
 const MAX_NAMED_ENTITIES: usize = 3;
 
@@ -31,35 +31,39 @@ pub(super) const ACTIVITY_TYPES: [EventType; 15] = [
 ];
 
 /// One entry for each row, in the same order.
-pub(super) async fn entries(reader: &Reader, names: &Names, rows: &[AuditRow]) -> Result<Markup, StoreError> {
+pub(super) async fn entries(
+    reader: &Reader,
+    names: &DisplayNames,
+    rows: &[AuditRow],
+) -> Result<Markup, StoreError> {
     let mut entries = Vec::new();
     for row in rows {
         let event = row.event();
         let mut sentence =
-            what_happened(names, &event).unwrap_or_else(|| format!("A row of type {}", row.event_type));
+            describe_event(names, &event).unwrap_or_else(|| format!("A row of type {}", row.event_type));
         if let Some(by) =
             event.attribution().filter(|_| event.transcript().is_none() && event.run_ended().is_none())
         {
-            sentence += &cause(reader, names, by).await?;
+            sentence += &describe_cause(reader, names, by).await?;
         }
         entries.push(html! {
-            a.entry id={ "row-" (row.id.0) } href=(decision_url_of(&event)) {
-                span.dot.(Tone::from(&event)) {} span.grow { (sentence) } (stored_time(&row.ts))
+            a.entry id={ "row-" (row.id.0) } href=(event_decision_url(&event)) {
+                span.dot.(StatusColour::from(&event)) {} span.grow { (sentence) } (time_from_database_text(&row.ts))
             }
         });
     }
     Ok(html! { @for entry in entries { (entry) } })
 }
 
-fn what_happened(names: &Names, event: &Event) -> Option<String> {
+fn describe_event(names: &DisplayNames, event: &Event) -> Option<String> {
     let action = || event.call().map(|call| names.0.action(&call.tool, &call.input));
-    let error = || names.in_text(&excerpt(event.error().unwrap_or_default()));
+    let error = || names.replace_entity_ids(&excerpt(event.error().unwrap_or_default()));
     Some(match event {
         Event::ServiceCalled(ended) if ended.outcome() == Outcome::Failed => {
             format!("{} failed ({})", action()?, error())
         }
         Event::ServiceCalled(ended) => {
-            service_effect(names, ended).or_else(|| Some(format!("{} was sent", action()?)))?
+            describe_service_outcome(names, ended).or_else(|| Some(format!("{} was sent", action()?)))?
         }
         Event::ServiceDenied(denied) => {
             let service = &denied.service;
@@ -74,7 +78,7 @@ fn what_happened(names: &Names, event: &Event) -> Option<String> {
         Event::ChatCompleted(chat) | Event::ChatFailed(chat) => {
             let said = format!(
                 "{} said “{}”",
-                asker(&chat.by),
+                describe_requester(&chat.by),
                 excerpt(chat.transcript.last_user_message().unwrap_or_default())
             );
             match &chat.reply {
@@ -100,21 +104,24 @@ fn what_happened(names: &Names, event: &Event) -> Option<String> {
 }
 
 /// "Kitchen Lights turned on". `None` if the call had no effect that could be seen.
-fn service_effect(names: &Names, ended: &CallEnded) -> Option<String> {
+fn describe_service_outcome(names: &DisplayNames, ended: &CallEnded) -> Option<String> {
     let mut entities = ended.service_report()?.entities;
     entities.retain(|entity| entity.outcome != EntityOutcome::Sent);
     entities.sort_by_key(|entity| !Outcome::from(entity.outcome).is_failure());
-    let mut effects: Vec<_> =
-        entities.iter().take(MAX_NAMED_ENTITIES).map(|entity| entity_effect(names, entity)).collect();
+    let mut effects: Vec<_> = entities
+        .iter()
+        .take(MAX_NAMED_ENTITIES)
+        .map(|entity| describe_entity_outcome(names, entity))
+        .collect();
     if entities.len() > MAX_NAMED_ENTITIES {
         effects.push(format!("{} more", entities.len() - MAX_NAMED_ENTITIES));
     }
     if effects.is_empty() { None } else { Some(effects.join(" and ")) }
 }
 
-pub(super) fn entity_effect(
-    names: &Names,
-    EntityReport { entity_id, outcome, state, was, .. }: &EntityReport,
+pub(super) fn describe_entity_outcome(
+    names: &DisplayNames,
+    EntityReport { entity_id, outcome, state, old_values: was, .. }: &EntityReport,
 ) -> String {
     let (name, shown_state) = (names.entity(entity_id), names.state(entity_id, state));
     match outcome {
@@ -126,7 +133,7 @@ pub(super) fn entity_effect(
         EntityOutcome::Changed if was.get("state").is_some_and(|old| old == state) => {
             format!("{name} was adjusted")
         }
-        EntityOutcome::Changed | EntityOutcome::InProgress => names.change(entity_id, state),
+        EntityOutcome::Changed | EntityOutcome::InProgress => names.describe_change(entity_id, state),
         EntityOutcome::AlreadySo => format!("{name} was already {shown_state}"),
         EntityOutcome::Started | EntityOutcome::Sent => format!("{name} was sent the command"),
         EntityOutcome::Unavailable => format!("{name} was unavailable"),
@@ -135,10 +142,14 @@ pub(super) fn entity_effect(
     }
 }
 
-/// ", by the automation Hall motion, because Hall Motion detected movement"
-async fn cause(reader: &Reader, names: &Names, by: &Attribution) -> Result<String, StoreError> {
+/// Who or what caused the row: ", by the automation Hall motion, because Hall Motion detected movement".
+async fn describe_cause(
+    reader: &Reader,
+    names: &DisplayNames,
+    by: &Attribution,
+) -> Result<String, StoreError> {
     let Some(id) = by.decision_id.run().map(|run| run.trigger_id()) else {
-        return Ok(format!(", asked by {}", asker(by)));
+        return Ok(format!(", asked by {}", describe_requester(by)));
     };
     if id.is_one_time() {
         return Ok(format!(", as {} had asked earlier", by.caller.as_deref().unwrap_or("a trigger")));
@@ -149,7 +160,7 @@ async fn cause(reader: &Reader, names: &Names, by: &Attribution) -> Result<Strin
         Some(Event::RunStarted(run)) => {
             let text = |keys: &[&str]| keys.iter().find_map(|key| run.event.get(key)?.as_str());
             match text(&["entity_id"]).zip(text(&["to_state", "to"])) {
-                Some((entity_id, state)) => format!(", because {}", names.change(entity_id, state)),
+                Some((entity_id, state)) => format!(", because {}", names.describe_change(entity_id, state)),
                 None => format!(", set off by {}", caesar_automation::describe_firing(&run.event)),
             }
         }
@@ -158,8 +169,8 @@ async fn cause(reader: &Reader, names: &Names, by: &Attribution) -> Result<Strin
     Ok(format!(", by the automation {}{because}", names.automation(&id)))
 }
 
-fn asker(Attribution { caller, source, .. }: &Attribution) -> String {
-    let way = match source {
+fn describe_requester(Attribution { caller, source, .. }: &Attribution) -> String {
+    let via = match source {
         Some(Source::Notice) => return "CAESAR".into(),
         Some(Source::Plugin) => return "a plugin".into(),
         Some(Source::Mcp) => return "an MCP client".into(),
@@ -169,5 +180,5 @@ fn asker(Attribution { caller, source, .. }: &Attribution) -> String {
         Some(Source::Api) => " through the API",
         _ => "",
     };
-    format!("{}{way}", caller.as_deref().unwrap_or("someone"))
+    format!("{}{via}", caller.as_deref().unwrap_or("someone"))
 }

@@ -1,12 +1,12 @@
 //! An actor's last error, and what its state means.
 
-use caesar_supervisors::{Snapshot, State};
+use caesar_supervisors::{ActorSnapshot, State};
 use chrono::Utc;
 use maud::{Markup, html};
 
-use super::parts::{countdown, time};
+use super::components::{countdown, time};
 
-pub(super) fn actor_error(actor: &Snapshot) -> Markup {
+pub(super) fn actor_error(actor: &ActorSnapshot) -> Markup {
     let Some((error, age)) = actor.last_error.as_ref().zip(actor.last_error_age) else { return html! {} };
     // A plugin's last lines of output are joined into one, for the log.
     let lines = html! { pre { (error.replacen("; it said: ", ". It said:\n", 1).replace(" | ", "\n")) } };

@@ -11,14 +11,14 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 /// Past this many, the failed turns are forgotten.
-const MAX_KEPT: usize = 32;
+const MAX_UNSTORED_TURNS: usize = 32;
 
 pub(super) type StoredTurns = Vec<(AuditId, Vec<Message>)>;
 
 #[derive(Clone)]
 pub(super) enum UnstoredTurn {
     /// `earlier` is the conversation as it was at the start, so that the turn is never shown twice as it ends.
-    Running { earlier: Arc<StoredTurns>, messages: Vec<Message> },
+    Running { stored_turns: Arc<StoredTurns>, messages: Vec<Message> },
     /// It is shown until the conversation's next turn.
     Failed { said: String, error: String },
 }
@@ -45,7 +45,7 @@ impl ChatTurns {
     pub(super) fn start(
         &self,
         session: String,
-        earlier: StoredTurns,
+        stored_turns: StoredTurns,
         said: String,
         turn: impl Stream<Item = Progress> + Send + 'static,
     ) -> bool {
@@ -53,12 +53,12 @@ impl ChatTurns {
         if let Some(UnstoredTurn::Running { .. }) = turns.get(&session) {
             return false;
         }
-        if turns.len() >= MAX_KEPT {
+        if turns.len() >= MAX_UNSTORED_TURNS {
             turns.retain(|_, turn| matches!(turn, UnstoredTurn::Running { .. }));
         }
         *self.latest_session.lock() = Some(session.clone());
         let messages = vec![Message::new(Role::User, &said)];
-        turns.insert(session.clone(), UnstoredTurn::Running { earlier: earlier.into(), messages });
+        turns.insert(session.clone(), UnstoredTurn::Running { stored_turns: stored_turns.into(), messages });
 
         let (turns, mut tasks) = (self.turns.clone(), self.tasks.lock());
         while tasks.try_join_next().is_some() {}
@@ -67,7 +67,7 @@ impl ChatTurns {
             match (progress, turns.get_mut(&session)) {
                 (Progress::Ended(Ok(_)), _) => _ = turns.remove(&session),
                 (Progress::Ended(Err(error)), Some(turn)) => {
-                    *turn = UnstoredTurn::Failed { said: said.clone(), error: error.for_person() }
+                    *turn = UnstoredTurn::Failed { said: said.clone(), error: error.user_facing_message() }
                 }
                 (progress, Some(UnstoredTurn::Running { messages, .. })) => add_progress(messages, progress),
                 _ => {}
@@ -85,11 +85,11 @@ fn add_progress(messages: &mut Vec<Message>, progress: Progress) {
             last.content += &text
         }
         (Progress::Text(text), _) => messages.push(Message::new(Role::Assistant, text)),
-        (Progress::Calling { tool, input }, _) => {
+        (Progress::ToolCallStarted { tool, input }, _) => {
             let tool_uses = vec![ToolUse { id: String::new(), name: tool, input }];
             messages.push(Message { tool_uses, ..Message::new(Role::Assistant, "") });
         }
-        (Progress::Called { is_error, result, .. }, _) => {
+        (Progress::ToolCallFinished { is_error, result, .. }, _) => {
             messages.push(Message::results(vec![ToolResult {
                 tool_use_id: String::new(),
                 content: result,

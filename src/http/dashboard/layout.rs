@@ -13,8 +13,8 @@ use caesar_reloader::{FileKind, RejectedFile, Reloader};
 use maud::{DOCTYPE, Markup, html};
 
 use super::assets;
-use super::parts::{as_sentence, time};
-use super::session::Session;
+use super::components::{as_sentence, time};
+use super::session::LoginSession;
 use crate::http::state::AppState;
 
 /// Each page's path under `/dashboard/`, and its label.
@@ -35,14 +35,14 @@ const NAV_LINKS: &[(&str, &str)] = &[
     ("audit", "Audit log"),
     ("settings", "Settings"),
 ];
-const USUAL_REFRESH: Duration = Duration::from_secs(2);
+const DEFAULT_REFRESH_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_PROBLEMS_SHOWN: usize = 3;
 
 #[derive(Clone)]
 pub(super) struct Page {
     title: String,
     /// Never refreshed.
-    fixed: Markup,
+    static_content: Markup,
     live: Markup,
     refresh_interval: Duration,
     /// Where a refresh is fetched from, if not from the page's own address.
@@ -51,16 +51,22 @@ pub(super) struct Page {
 
 impl Page {
     pub(super) fn live(title: impl Into<String>, live: Markup) -> Self {
-        Self { title: title.into(), fixed: html! {}, live, refresh_interval: USUAL_REFRESH, source: None }
+        Self {
+            title: title.into(),
+            static_content: html! {},
+            live,
+            refresh_interval: DEFAULT_REFRESH_INTERVAL,
+            source: None,
+        }
     }
 
     /// Only the banners and the count of approvals are refreshed.
-    pub(super) fn fixed(title: impl Into<String>, fixed: Markup) -> Self {
-        Self { fixed, ..Self::live(title, html! {}).refreshed_from("status".into()) }
+    pub(super) fn static_content(title: impl Into<String>, static_content: Markup) -> Self {
+        Self { static_content, ..Self::live(title, html! {}).refreshed_from("status".into()) }
     }
 
-    pub(super) fn problem(why: &str) -> Self {
-        Self::fixed("That cannot be shown", html! { p #problem .card { (as_sentence(why)) } })
+    pub(super) fn error_page(why: &str) -> Self {
+        Self::static_content("That cannot be shown", html! { p #problem .card { (as_sentence(why)) } })
     }
 
     pub(super) fn refreshed_every(self, refresh_interval: Duration) -> Self {
@@ -80,13 +86,13 @@ impl IntoResponse for Page {
 
 /// What is drawn around every page.
 #[derive(Clone)]
-pub(super) struct Frame {
+pub(super) struct Layout {
     pub(super) settings: Arc<Settings>,
     gate: Gate,
     reloader: Reloader,
 }
 
-impl FromRef<AppState> for Frame {
+impl FromRef<AppState> for Layout {
     fn from_ref(AppState(handles): &AppState) -> Self {
         Self {
             settings: handles.settings.clone(),
@@ -96,8 +102,8 @@ impl FromRef<AppState> for Frame {
     }
 }
 
-impl Frame {
-    pub(super) async fn render(&self, session: &Session, uri: &Uri, page: Page) -> Html<String> {
+impl Layout {
+    pub(super) async fn render(&self, session: &LoginSession, uri: &Uri, page: Page) -> Html<String> {
         let pending_approvals = self.gate.approvals().await.map_or(0, |approvals| approvals.len());
         let current_path = match uri.path().trim_start_matches("/dashboard/") {
             "automation" | "dry-run" | "backtest" => "automations",
@@ -127,7 +133,7 @@ impl Frame {
                     div #banners data-refreshed {
                         @for file in self.reloader.rejected_files() { (rejected_file_banner(&file)) }
                     }
-                    (page.fixed)
+                    (page.static_content)
                     div #live data-refreshed data-source=[page.source] data-every-ms=(page.refresh_interval.as_millis())
                         data-csrf-token=(session.csrf_token.expose()) data-version=(uuid::Uuid::new_v4().simple()) {
                         (page.live)

@@ -11,10 +11,10 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use maud::html;
 
-use super::action::ActionNotice;
-use super::session::Session;
-use super::state::Dashboard;
-use super::{assets, guard, layout};
+use super::action::ActionFeedback;
+use super::session::LoginSession;
+use super::state::DashboardState;
+use super::{assets, layout, middleware};
 use crate::http::body;
 use crate::http::error::ApiError;
 
@@ -45,7 +45,7 @@ pub(super) async fn page() -> Html<String> {
 }
 
 pub(super) async fn log_in(
-    Extension(Dashboard { sessions, throttle, .. }): Extension<Dashboard>,
+    Extension(DashboardState { sessions, throttle, .. }): Extension<DashboardState>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     Query(next_page): Query<NextPage>,
     headers: HeaderMap,
@@ -53,7 +53,7 @@ pub(super) async fn log_in(
 ) -> Result<Response, ApiError> {
     let body = body::read(body, MAX_FORM_BYTES).await?;
     let refuse = |status: StatusCode, why| Ok((status, login_form(Some(why))).into_response());
-    if guard::is_cross_origin(&headers) {
+    if middleware::is_cross_origin(&headers) {
         return refuse(StatusCode::FORBIDDEN, "Log in from this page.");
     }
     let offered_token =
@@ -75,10 +75,10 @@ pub(super) async fn log_in(
 }
 
 pub(super) async fn log_out(
-    Extension(dashboard): Extension<Dashboard>,
-    Extension(session): Extension<Session>,
+    Extension(dashboard): Extension<DashboardState>,
+    Extension(session): Extension<LoginSession>,
 ) -> Result<impl IntoResponse, ApiError> {
-    Ok(([(SET_COOKIE, dashboard.sessions.revoke(&session).await?)], ActionNotice::good("Logged out.")))
+    Ok(([(SET_COOKIE, dashboard.sessions.revoke(&session).await?)], ActionFeedback::good("Logged out.")))
 }
 
 fn login_form(problem: Option<&str>) -> Html<String> {

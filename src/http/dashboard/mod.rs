@@ -6,20 +6,20 @@ mod action;
 mod activity;
 mod actor_error;
 mod assets;
+mod audit_filter;
 mod chat_turns;
-mod guard;
+mod components;
 mod layout;
-mod log_filter;
 mod login;
 mod markdown;
+mod middleware;
 mod names;
 mod pages;
 mod paging;
-mod parts;
 mod session;
 mod state;
+mod status_colour;
 mod throttle;
-mod tone;
 
 use std::sync::Arc;
 
@@ -31,12 +31,12 @@ use axum::{Extension, Router};
 use tokio::sync::Semaphore;
 
 use self::layout::Page;
-use self::session::Sessions;
-use self::state::Dashboard;
+use self::session::LoginSessions;
+use self::state::DashboardState;
 use super::error::ApiError;
 use super::state::AppState;
 
-const MAX_LOG_READERS: usize = 64;
+const MAX_AUDIT_STREAMS: usize = 64;
 
 pub(super) fn router(state: &AppState) -> Router<AppState> {
     let Some(settings) = &state.0.settings.dashboard else {
@@ -48,19 +48,19 @@ pub(super) fn router(state: &AppState) -> Router<AppState> {
             .route("/dashboard/", any(off))
             .route("/dashboard/{*page}", any(off));
     };
-    let sessions = Arc::new(Sessions::new(settings.clone(), state.0.store.clone()));
-    let log_reader_slots = Arc::new(Semaphore::new(MAX_LOG_READERS));
-    let dashboard = Dashboard {
+    let sessions = Arc::new(LoginSessions::new(settings.clone(), state.0.store.clone()));
+    let audit_stream_slots = Arc::new(Semaphore::new(MAX_AUDIT_STREAMS));
+    let dashboard = DashboardState {
         sessions,
         throttle: Arc::default(),
-        log_reader_slots,
+        audit_stream_slots,
         recent_actions: Arc::default(),
         chat_turns: Arc::default(),
     };
     use pages::*;
     Router::new()
         .route("/dashboard/", get(overview::page))
-        .route("/dashboard/status", get(async || Page::fixed("Status", maud::html! {})))
+        .route("/dashboard/status", get(async || Page::static_content("Status", maud::html! {})))
         .route("/dashboard/actors/restart", post(overview::restart))
         .route("/dashboard/chat", get(chat::page).post(chat::send))
         .route("/dashboard/approvals", get(approvals::page))
@@ -72,13 +72,16 @@ pub(super) fn router(state: &AppState) -> Router<AppState> {
         .route("/dashboard/decision", get(decision::page))
         .route("/dashboard/triggers", get(triggers::page).post(triggers::fire))
         .route("/dashboard/triggers/cancel", post(triggers::cancel_one_time_run))
-        .route("/dashboard/automations", get(automations::list::page).post(automations::actions::act))
+        .route(
+            "/dashboard/automations",
+            get(automations::list::page).post(automations::actions::apply_operation),
+        )
         .route("/dashboard/automations/cancel", post(automations::actions::cancel_run))
         .route("/dashboard/automation", get(automations::detail::page).post(automations::actions::save))
-        .route("/dashboard/dry-run", get(automations::trials::dry_run))
-        .route("/dashboard/backtest", get(automations::trials::backtest))
+        .route("/dashboard/dry-run", get(automations::dry_run_and_backtest::dry_run))
+        .route("/dashboard/backtest", get(automations::dry_run_and_backtest::backtest))
         .route("/dashboard/goals", get(goals::page))
-        .route("/dashboard/devices", get(devices::page).post(devices::act))
+        .route("/dashboard/devices", get(devices::page).post(devices::apply_operation))
         .route("/dashboard/channels", get(channels::page))
         .route("/dashboard/workers", get(workers::page))
         .route("/dashboard/agents", get(agents::page))
@@ -94,11 +97,11 @@ pub(super) fn router(state: &AppState) -> Router<AppState> {
             "/dashboard/{*page}",
             any(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such page")),
         )
-        .layer(from_fn_with_state(state.clone(), guard::require_session))
+        .layer(from_fn_with_state(state.clone(), middleware::require_session))
         .route("/", get(async || Redirect::to("dashboard/")))
         .route("/dashboard", get(async || Redirect::to("dashboard/")))
         .route("/dashboard/login", get(login::page).post(login::log_in))
         .route("/dashboard/assets/{name}", get(assets::serve))
-        .layer(map_response(guard::add_security_headers))
+        .layer(map_response(middleware::add_security_headers))
         .layer(Extension(dashboard))
 }

@@ -1,27 +1,27 @@
 //! What people call entities, states and automations.
 
 use axum::extract::FromRef;
-use caesar_notices::Wording;
+use caesar_notices::CallDescriber;
 use caesar_types::TriggerId;
 
 use crate::http::state::AppState;
 
 #[derive(Clone)]
-pub(super) struct Names(pub(super) Wording);
+pub(super) struct DisplayNames(pub(super) CallDescriber);
 
-impl FromRef<AppState> for Names {
+impl FromRef<AppState> for DisplayNames {
     fn from_ref(state: &AppState) -> Self {
-        Self(Wording { home: state.0.home.clone(), automations: state.0.automations.clone() })
+        Self(CallDescriber { home: state.0.home.clone(), automations: state.0.automations.clone() })
     }
 }
 
-impl Names {
-    pub(super) fn find(&self, entity_id: &str) -> Option<String> {
+impl DisplayNames {
+    pub(super) fn friendly_name(&self, entity_id: &str) -> Option<String> {
         self.0.home.as_ref()?.name_of(entity_id)
     }
 
     pub(super) fn entity(&self, entity_id: &str) -> String {
-        self.find(entity_id).unwrap_or_else(|| entity_id.to_owned())
+        self.friendly_name(entity_id).unwrap_or_else(|| entity_id.to_owned())
     }
 
     pub(super) fn automation(&self, id: &TriggerId) -> String {
@@ -29,11 +29,11 @@ impl Names {
     }
 
     /// The text, with each entity's name in place of its id.
-    pub(super) fn in_text(&self, text: &str) -> String {
+    pub(super) fn replace_entity_ids(&self, text: &str) -> String {
         let is_id_char = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '.';
         let pieces = text.split_inclusive(|c| !is_id_char(c)).map(|piece| {
             let word = piece.trim_end_matches(|c| !is_id_char(c) || c == '.');
-            match self.find(word) {
+            match self.friendly_name(word) {
                 Some(name) => name + &piece[word.len()..],
                 None => piece.to_owned(),
             }
@@ -43,7 +43,7 @@ impl Names {
 
     /// "open" for a door that is `on`.
     pub(super) fn state(&self, entity_id: &str, state: &str) -> String {
-        match (self.binary_words(entity_id), state) {
+        match (self.binary_sensor_labels(entity_id), state) {
             (Some([on, ..]), "on") => on.into(),
             (Some([_, off, ..]), "off") => off.into(),
             (_, "not_home") => "away".into(),
@@ -52,9 +52,9 @@ impl Names {
     }
 
     /// "Hall Motion detected movement"
-    pub(super) fn change(&self, entity_id: &str, state: &str) -> String {
+    pub(super) fn describe_change(&self, entity_id: &str, state: &str) -> String {
         let name = self.entity(entity_id);
-        let verb = match (self.binary_words(entity_id), state) {
+        let verb = match (self.binary_sensor_labels(entity_id), state) {
             (Some([_, _, became_on, _]), "on") => became_on,
             (Some([.., became_off]), "off") => became_off,
             (_, "on") => "turned on",
@@ -72,7 +72,7 @@ impl Names {
     }
 
     /// For a binary sensor: its states when on and off, then the verbs for changing to each.
-    fn binary_words(&self, entity_id: &str) -> Option<[&'static str; 4]> {
+    fn binary_sensor_labels(&self, entity_id: &str) -> Option<[&'static str; 4]> {
         if !entity_id.starts_with("binary_sensor.") {
             return None;
         }
@@ -101,7 +101,7 @@ impl SearchWords {
         Self(without_case_or_accents(text).split_whitespace().map(Into::into).collect())
     }
 
-    pub(super) fn are_in(&self, texts: &[&str]) -> bool {
+    pub(super) fn all_found_in(&self, texts: &[&str]) -> bool {
         if self.0.is_empty() {
             return true;
         }

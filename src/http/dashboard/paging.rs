@@ -8,16 +8,16 @@ use url::form_urlencoded;
 const PAGE_SIZE: u32 = 30;
 
 /// A page's query. Each list keeps its page number in a parameter of its own.
-pub(super) struct Paging(Vec<(String, String)>);
+pub(super) struct PageNumbers(Vec<(String, String)>);
 
 pub(super) struct Pager<'a> {
-    query: &'a Paging,
-    list: &'static str,
+    query: &'a PageNumbers,
+    parameter_name: &'static str,
     number: u32,
     size: u32,
 }
 
-impl<S: Sync> FromRequestParts<S> for Paging {
+impl<S: Sync> FromRequestParts<S> for PageNumbers {
     type Rejection = std::convert::Infallible;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
@@ -27,11 +27,14 @@ impl<S: Sync> FromRequestParts<S> for Paging {
     }
 }
 
-impl Paging {
-    pub(super) fn of(&self, list: &'static str) -> Pager<'_> {
-        let number =
-            self.0.iter().find(|(name, _)| name == list).and_then(|(_, number)| number.parse::<u16>().ok());
-        Pager { query: self, list, number: number.unwrap_or(1).max(1).into(), size: PAGE_SIZE }
+impl PageNumbers {
+    pub(super) fn pager_for(&self, parameter_name: &'static str) -> Pager<'_> {
+        let number = self
+            .0
+            .iter()
+            .find(|(name, _)| name == parameter_name)
+            .and_then(|(_, number)| number.parse::<u16>().ok());
+        Pager { query: self, parameter_name, number: number.unwrap_or(1).max(1).into(), size: PAGE_SIZE }
     }
 }
 
@@ -50,12 +53,14 @@ impl Pager<'_> {
     }
 
     /// This page of a whole list, and the links to its neighbours.
-    pub(super) fn of_all<T>(&self, all: impl IntoIterator<Item = T>) -> (Vec<T>, Markup) {
-        self.of_fetched(all.into_iter().skip(self.offset() as usize).take(self.limit() as usize).collect())
+    pub(super) fn paginate<T>(&self, all: impl IntoIterator<Item = T>) -> (Vec<T>, Markup) {
+        self.paginate_fetched(
+            all.into_iter().skip(self.offset() as usize).take(self.limit() as usize).collect(),
+        )
     }
 
     /// The same, for items that were fetched with [`offset`](Self::offset) and [`limit`](Self::limit).
-    pub(super) fn of_fetched<T>(&self, mut items: Vec<T>) -> (Vec<T>, Markup) {
+    pub(super) fn paginate_fetched<T>(&self, mut items: Vec<T>) -> (Vec<T>, Markup) {
         let has_more = items.len() > self.size as usize;
         items.truncate(self.size as usize);
         let links = html! {
@@ -71,8 +76,11 @@ impl Pager<'_> {
     }
 
     fn url(&self, number: u32) -> String {
-        let others = self.query.0.iter().filter(|(name, _)| name != self.list);
+        let others = self.query.0.iter().filter(|(name, _)| name != self.parameter_name);
         let mut query = form_urlencoded::Serializer::new(String::new());
-        format!("?{}", query.extend_pairs(others).append_pair(self.list, &number.to_string()).finish())
+        format!(
+            "?{}",
+            query.extend_pairs(others).append_pair(self.parameter_name, &number.to_string()).finish()
+        )
     }
 }

@@ -19,16 +19,16 @@ const SIGNING_KEY_TOPIC: &str = "dashboard";
 /// The memo topic of logged-out sessions. Each is kept until its cookie expires.
 const REVOKED_TOPIC: &str = "dashboard.ended";
 
-pub(super) struct Sessions {
+pub(super) struct LoginSessions {
     pub(super) settings: settings::Dashboard,
     store: Store,
     signing_key: OnceCell<Key>,
     /// The session of every request that comes through Home Assistant's ingress. It needs no cookie.
-    ingress_session: Session,
+    ingress_session: LoginSession,
 }
 
 #[derive(Clone)]
-pub(super) struct Session {
+pub(super) struct LoginSession {
     id: String,
     /// Milliseconds since 1970.
     expires_at: i64,
@@ -36,7 +36,7 @@ pub(super) struct Session {
     pub(super) csrf_token: Secret,
 }
 
-impl Session {
+impl LoginSession {
     pub(super) fn is_through_ingress(&self) -> bool {
         self.id == INGRESS_SESSION_ID
     }
@@ -47,10 +47,13 @@ impl Session {
     }
 }
 
-impl Sessions {
+impl LoginSessions {
     pub(super) fn new(settings: settings::Dashboard, store: Store) -> Self {
-        let ingress_session =
-            Session { id: INGRESS_SESSION_ID.into(), expires_at: i64::MAX, csrf_token: Secret::random() };
+        let ingress_session = LoginSession {
+            id: INGRESS_SESSION_ID.into(),
+            expires_at: i64::MAX,
+            csrf_token: Secret::random(),
+        };
         Self { settings, store, signing_key: OnceCell::new(), ingress_session }
     }
 
@@ -72,7 +75,7 @@ impl Sessions {
     }
 
     /// Revokes the session, and gives a `Set-Cookie` header that removes its cookie.
-    pub(super) async fn revoke(&self, session: &Session) -> Result<String, StoreError> {
+    pub(super) async fn revoke(&self, session: &LoginSession) -> Result<String, StoreError> {
         let now = Utc::now().timestamp_millis();
         let expired = self.revoked().await?.into_iter().filter(|&(_, expires_at)| expires_at < now);
         let removals: Vec<_> = expired.map(|(id, _)| Memo::remove(REVOKED_TOPIC, id)).collect();
@@ -86,20 +89,20 @@ impl Sessions {
         &self,
         peer: IpAddr,
         headers: &HeaderMap,
-    ) -> Result<Option<Session>, StoreError> {
+    ) -> Result<Option<LoginSession>, StoreError> {
         if self.is_ingress(peer) {
             return Ok(Some(self.ingress_session.clone()));
         }
         let Some(offered) = cookie_named(&self.settings.cookie_name, headers) else { return Ok(None) };
         let key = self.signing_key().await?;
         let verified = CookieJar::new().signed(key).verify(offered);
-        match verified.and_then(|cookie| Session::parse(cookie.value())) {
+        match verified.and_then(|cookie| LoginSession::parse(cookie.value())) {
             Some(session) if self.is_valid(&session).await? => Ok(Some(session)),
             _ => Ok(None),
         }
     }
 
-    pub(super) async fn is_valid(&self, session: &Session) -> Result<bool, StoreError> {
+    pub(super) async fn is_valid(&self, session: &LoginSession) -> Result<bool, StoreError> {
         Ok(session.expires_at > Utc::now().timestamp_millis()
             && !self.revoked().await?.contains_key(&session.id))
     }

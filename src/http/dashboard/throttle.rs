@@ -12,9 +12,9 @@ const MAX_TOTAL_FAILURES: usize = 50;
 
 /// The address and time of each failed login within `WINDOW`.
 #[derive(Default)]
-pub(super) struct Throttle(Mutex<Vec<(IpAddr, Instant)>>);
+pub(super) struct LoginThrottle(Mutex<Vec<(IpAddr, Instant)>>);
 
-impl Throttle {
+impl LoginThrottle {
     /// Gives the outcome of `check`, or `None` without running it if there have been too many failures.
     pub(super) fn attempt(&self, from: IpAddr, now: Instant, check: impl FnOnce() -> bool) -> Option<bool> {
         let mut failures = self.0.lock();
@@ -37,7 +37,7 @@ mod tests {
 
     #[test]
     fn failures_shut_out_their_address_then_everyone_and_only_for_a_while() {
-        let (throttle, now) = (Throttle::default(), Instant::now());
+        let (throttle, now) = (LoginThrottle::default(), Instant::now());
         let guess = |host: u8, at, is_right| throttle.attempt([10, 0, 0, host].into(), at, || is_right);
         (0..5).for_each(|_| assert_eq!(guess(0, now, false), Some(false)));
         assert_eq!((guess(0, now, true), guess(1, now, true)), (None, Some(true)));

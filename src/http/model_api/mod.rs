@@ -2,14 +2,14 @@
 //!
 //! A client's tools are never offered or run, and its system prompt comes after CAESAR's own rules.
 
-mod housekeeping;
 pub(super) mod ollama;
 pub(super) mod openai;
 mod request;
 mod speaker_line;
+mod title_requests;
 
 use caesar_brain::Brain;
-use caesar_config::agents::ANY_AGENT;
+use caesar_config::agents::ROUTER_MODEL_NAME;
 use caesar_gate::Caller;
 use caesar_types::Source;
 
@@ -18,5 +18,5 @@ use self::request::ModelRequest;
 /// The names that a client may give as `model`: `ANY_AGENT`, and each agent that the caller may use.
 async fn model_names(brain: &Brain, caller: &Caller, source: Source) -> Vec<String> {
     let agents = brain.accessible_agents(caller, source).await;
-    [ANY_AGENT.to_owned()].into_iter().chain(agents.iter().map(|agent| agent.name.clone())).collect()
+    [ROUTER_MODEL_NAME.to_owned()].into_iter().chain(agents.iter().map(|agent| agent.name.clone())).collect()
 }

@@ -10,12 +10,12 @@ use chrono::Utc;
 use serde_json::{Value, json};
 
 use super::{ModelRequest, model_names};
-use crate::http::access::Authenticated;
+use crate::http::auth::Authenticated;
 use crate::http::body::JsonBody;
 use crate::http::error::ApiError;
 use crate::http::{body, stream};
 
-const NEVER_MODIFIED: &str = "1970-01-01T00:00:00Z";
+const PLACEHOLDER_MODIFIED_AT: &str = "1970-01-01T00:00:00Z";
 
 /// CAESAR's version
 #[utoipa::path(get, path = "/api/version", responses((status = 200, body = Object)))]
@@ -36,7 +36,7 @@ pub(in crate::http) async fn tags(
         json!({
             "name": name,
             "model": name,
-            "modified_at": NEVER_MODIFIED,
+            "modified_at": PLACEHOLDER_MODIFIED_AT,
             "size": 0,
             "digest": "",
             "details": model_details(),
@@ -68,7 +68,7 @@ pub(in crate::http) async fn show(
             "details": model_details(),
             "model_info": model_info,
             "capabilities": ["completion", "vision"],
-            "modified_at": NEVER_MODIFIED,
+            "modified_at": PLACEHOLDER_MODIFIED_AT,
         })))
     };
     answer.await.map_err(in_client_format)
@@ -88,7 +88,7 @@ pub(in crate::http) async fn chat(
 ) -> Result<Response, ApiError> {
     let answer = async {
         let (ticket, model_request) =
-            body::read_turn::<ModelRequest>(&brain, caller?.0, Source::Ollama, body).await?;
+            body::admit_and_read_turn::<ModelRequest>(&brain, caller?.0, Source::Ollama, body).await?;
         let (chat, model) =
             (model_request.to_chat(&brain, ticket.reserved_bytes()).await?, model_request.model);
         // In Ollama's protocol, a chat with no messages asks for the model to be loaded.
@@ -103,11 +103,11 @@ pub(in crate::http) async fn chat(
         }
         let render = move |progress| match progress {
             Progress::Text(text) => format!("{}\n", chunk(&model, &text)),
-            Progress::Calling { .. } | Progress::Called { .. } => String::new(),
+            Progress::ToolCallStarted { .. } | Progress::ToolCallFinished { .. } => String::new(),
             Progress::Ended(Ok(answer)) => format!("{}\n", mark_done_with_usage(chunk(&model, ""), &answer)),
-            Progress::Ended(Err(error)) => format!("{}\n", json!({"error": error.for_person()})),
+            Progress::Ended(Err(error)) => format!("{}\n", json!({"error": error.user_facing_message()})),
         };
-        stream::respond(brain.stream(ticket, chat), "application/x-ndjson", render).await
+        stream::turn_response(brain.stream(ticket, chat), "application/x-ndjson", render).await
     };
     answer.await.map_err(in_client_format)
 }
@@ -143,6 +143,6 @@ fn model_details() -> Value {
 }
 
 fn in_client_format(error: ApiError) -> ApiError {
-    let message = error.for_person();
+    let message = error.user_facing_message();
     error.with_error_field(message.into())
 }

@@ -10,7 +10,7 @@ use chrono::Utc;
 use serde_json::{Value, json};
 
 use super::{ModelRequest, model_names};
-use crate::http::access::Authenticated;
+use crate::http::auth::Authenticated;
 use crate::http::error::ApiError;
 use crate::http::{body, stream};
 
@@ -40,7 +40,7 @@ pub(in crate::http) async fn complete(
 ) -> Result<Response, ApiError> {
     let answer = async {
         let (ticket, model_request) =
-            body::read_turn::<ModelRequest>(&brain, caller?.0, Source::OpenAi, body).await?;
+            body::admit_and_read_turn::<ModelRequest>(&brain, caller?.0, Source::OpenAi, body).await?;
         let chat = model_request.to_chat(&brain, ticket.reserved_bytes()).await?;
         let common_fields = json!({
             "id": format!("chatcmpl-{}", uuid::Uuid::new_v4().simple()),
@@ -49,7 +49,7 @@ pub(in crate::http) async fn complete(
         });
         if model_request.stream == Some(true) {
             let render = chunk_renderer(common_fields, model_request.stream_options["include_usage"] == true);
-            return stream::respond(brain.stream(ticket, chat), stream::SSE_CONTENT_TYPE, render).await;
+            return stream::turn_response(brain.stream(ticket, chat), stream::SSE_CONTENT_TYPE, render).await;
         }
         let answer = brain.chat(ticket, chat).await?;
         let message = json!({"role": "assistant", "content": answer.message.content});
@@ -77,7 +77,9 @@ fn chunk_renderer(common_fields: Value, wants_usage: bool) -> impl FnMut(Progres
         };
         match progress {
             Progress::Text(text) => format!("data: {}\n\n", choice(json!({"content": text}), None)),
-            Progress::Calling { .. } | Progress::Called { .. } => ": working\n\n".to_owned(),
+            Progress::ToolCallStarted { .. } | Progress::ToolCallFinished { .. } => {
+                ": working\n\n".to_owned()
+            }
             Progress::Ended(Err(error)) => {
                 format!("data: {}\n\n", json!({"error": error_object(&error.into())}))
             }
@@ -108,7 +110,7 @@ fn usage_object(usage: Usage) -> Value {
 
 fn error_object(error: &ApiError) -> Value {
     let kind = if error.status.is_server_error() { "server_error" } else { "invalid_request_error" };
-    json!({"message": error.for_person(), "type": kind, "param": null, "code": null})
+    json!({"message": error.user_facing_message(), "type": kind, "param": null, "code": null})
 }
 
 fn in_client_format(error: ApiError) -> ApiError {

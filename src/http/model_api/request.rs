@@ -1,14 +1,14 @@
 //! Turns a request in OpenAI's or Ollama's protocol into a chat.
 
 use caesar_brain::{Brain, Chat, MAX_IMAGES};
-use caesar_config::agents::ANY_AGENT;
+use caesar_config::agents::ROUTER_MODEL_NAME;
 use caesar_images::Picture;
 use caesar_types::{Image, Message, Role};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::housekeeping::is_housekeeping;
+use super::title_requests::is_title_or_tags_request;
 use crate::http::body::{MAX_JSON_BYTES, too_large};
 use crate::http::error::ApiError;
 
@@ -46,7 +46,7 @@ impl ModelRequest {
     /// cannot be told which model to ask for.
     pub(super) fn agent(&self, brain: &Brain) -> Option<String> {
         let name = self.model.trim_end_matches(":latest");
-        if matches!(name, "" | ANY_AGENT) || brain.agents().agents.is_empty() {
+        if matches!(name, "" | ROUTER_MODEL_NAME) || brain.agents().agents.is_empty() {
             None
         } else {
             Some(name.to_owned())
@@ -61,10 +61,15 @@ impl ModelRequest {
             return Err(too_large(MAX_JSON_BYTES));
         }
         let (messages, answer_schema) = (self.read_messages().await?, self.answer_schema());
-        let is_housekeeping = is_housekeeping(&messages);
-        let mut chat =
-            Chat { messages, agent: self.agent(brain), answer_schema, is_housekeeping, ..Chat::default() };
-        super::speaker_line::apply(&mut chat);
+        let is_title_or_tags_request = is_title_or_tags_request(&messages);
+        let mut chat = Chat {
+            messages,
+            agent: self.agent(brain),
+            answer_schema,
+            is_title_or_tags_request,
+            ..Chat::default()
+        };
+        super::speaker_line::set_area_device_and_language(&mut chat);
         Ok(chat)
     }
 
@@ -72,18 +77,18 @@ impl ModelRequest {
     /// sends that message again with every turn.
     async fn read_messages(&self) -> Result<Vec<Message>, ApiError> {
         let (mut messages, mut images_left) = (Vec::new(), MAX_IMAGES);
-        for (age, client_message) in self.messages.iter().rev().enumerate() {
+        for (index_from_newest, client_message) in self.messages.iter().rev().enumerate() {
             let Some(mut message) = client_message.text_message() else { continue };
             let attachments =
                 if message.role == Role::User { client_message.attachments() } else { Vec::new() };
-            if age == 0 && attachments.len() > MAX_IMAGES {
+            if index_from_newest == 0 && attachments.len() > MAX_IMAGES {
                 return Err(ApiError::invalid(format!("a message may have {MAX_IMAGES} pictures at most")));
             }
             for attachment in attachments.into_iter().take(images_left) {
                 images_left -= 1;
                 match read_image(attachment).await {
                     Ok(image) => message.images.push(image),
-                    Err(error) if age == 0 => return Err(error),
+                    Err(error) if index_from_newest == 0 => return Err(error),
                     Err(_) => {}
                 }
             }

@@ -4,7 +4,7 @@ use caesar_brain::Chat;
 use caesar_types::Role;
 
 /// Fills the chat's area, device and language from the last such line.
-pub(super) fn apply(chat: &mut Chat) {
+pub(super) fn set_area_device_and_language(chat: &mut Chat) {
     let lines = chat
         .messages
         .iter()
@@ -30,7 +30,7 @@ mod tests {
         let system = Message::new(Role::System, "Be brief.\r\n  caesar: device=None area= language=de\r\n");
         let mut chat =
             Chat { messages: vec![system, Message::new(Role::User, "caesar: area=hall")], ..Chat::default() };
-        apply(&mut chat);
+        set_area_device_and_language(&mut chat);
         assert_eq!((chat.area, chat.device_id, chat.language.as_deref()), (None, None, Some("de")));
     }
 }

@@ -25,7 +25,7 @@ async fn messages_behind_a_crash_go_to_the_next_incarnation() {
 async fn a_call_that_was_not_taken_in_time_never_runs() {
     let (stage, _, a, _tree) = solo(&[Act::Take(5 * SECOND)]).await;
     let late = a.call(|reply| Cue::InHandler(Act::Succeed, reply), SECOND).await;
-    assert_eq!(late, Err(CallError::NotSent { actor: "a".into(), why: Refusal::TimedOut }));
+    assert_eq!(late, Err(CallError::NotSent { actor: "a".into(), why: NotSentReason::TimedOut }));
     timeout(SECOND, ask(&a, Act::Succeed)).await.unwrap_err();
     sleep(10 * SECOND).await;
     assert!(stage.lines("handles").is_empty());
@@ -44,7 +44,7 @@ async fn the_mailbox_is_bounded() {
     for _ in 0..4 {
         a.try_send(unanswered(Act::Succeed)).unwrap();
     }
-    let full = Err(CallError::NotSent { actor: "a".into(), why: Refusal::Full });
+    let full = Err(CallError::NotSent { actor: "a".into(), why: NotSentReason::Full });
     assert_eq!(a.try_send(unanswered(Act::Succeed)), full);
     assert_eq!(a.send(unanswered(Act::Succeed), SECOND).await, full);
     assert_eq!(look(&root, "a").mailbox_depth, 4);

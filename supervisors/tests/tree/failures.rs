@@ -5,7 +5,8 @@ use crate::scripted::*;
 
 #[tokio::test(start_paused = true)]
 async fn every_kind_of_crash_is_restarted_and_counted_under_its_cause() {
-    for (act, cause) in [(Act::Panic, Cause::Panic), (Act::Fail, Cause::Error), (Act::Hang, Cause::Deadline)]
+    for (act, cause) in
+        [(Act::Panic, CrashCause::Panic), (Act::Fail, CrashCause::Error), (Act::Hang, CrashCause::Deadline)]
     {
         let (_, root, a, _tree) = solo(&[act]).await;
         assert_eq!(ask(&a, Act::Succeed).await, Ok(()), "{act:?} at start");
@@ -31,7 +32,7 @@ async fn a_kill_is_a_crash_and_the_dead_state_goes_before_the_next_start() {
     root.kill("a").unwrap();
     settle().await;
     assert_eq!(stage.lines("a "), ["a starts", "a is dropped", "a starts"]);
-    assert_eq!(look(&root, "a").failures[&Cause::Killed], 1);
+    assert_eq!(look(&root, "a").failures[&CrashCause::Killed], 1);
     assert_eq!(stage.count(|kind| matches!(kind, EventKind::Restarted(_))), 1);
 }
 

@@ -26,7 +26,7 @@ async fn a_hung_task_is_restarted_and_one_that_waits_is_left_alone() {
     assert_eq!(look(&root, "hung").restarts, 0);
     sleep(30 * SECOND).await;
     let hung = look(&root, "hung");
-    assert_eq!((hung.state, hung.restarts, hung.failures[&Cause::Hung]), (State::Running, 1, 1));
+    assert_eq!((hung.state, hung.restarts, hung.failures[&CrashCause::Hung]), (State::Running, 1, 1));
     sleep(10_000 * SECOND).await;
     assert_eq!((look(&root, "idle").state, look(&root, "idle").restarts), (State::Running, 0));
 }
@@ -47,7 +47,7 @@ async fn every_kind_of_child_that_is_frozen_is_restarted_and_counted() {
     }
     for child in names.map(|name| look(&root, name)) {
         assert_eq!(
-            (child.state, child.restarts, child.failures[&Cause::Hung]),
+            (child.state, child.restarts, child.failures[&CrashCause::Hung]),
             (State::Running, 1, 1),
             "{}",
             child.name

@@ -146,7 +146,7 @@ pub(crate) async fn ask_job(address: &Address<Cue>, act: Act) -> Result<(), Call
     address.call(|reply| Cue::InJob(act, reply), 60 * SECOND).await
 }
 
-pub(crate) fn look(root: &Supervisor, name: &str) -> Snapshot {
+pub(crate) fn look(root: &Supervisor, name: &str) -> ActorSnapshot {
     root.snapshot().into_iter().find(|actor| &*actor.name == name).unwrap()
 }
 

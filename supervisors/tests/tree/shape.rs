@@ -15,7 +15,7 @@ async fn the_snapshot_lists_parents_first() {
     let (root, _) = nested(&stage);
     let _tree = stage.open(&root).await;
     let line =
-        |actor: Snapshot| format!("{}<{} {}", actor.name, actor.parent.unwrap_or_default(), actor.state);
+        |actor: ActorSnapshot| format!("{}<{} {}", actor.name, actor.parent.unwrap_or_default(), actor.state);
     let seen: Vec<_> = root.snapshot().into_iter().map(line).collect();
     let expected = ["root<", "a<root", "inner<root", "b<inner", "c<inner", "d<root"];
     assert_eq!(seen, expected.map(|edge| format!("{edge} running")));

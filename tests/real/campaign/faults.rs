@@ -118,8 +118,11 @@ impl Saboteur {
                 let jump =
                     if fault == Fault::ClockJumpsAhead { CLOCK_JUMP_SECONDS } else { -CLOCK_JUMP_SECONDS };
                 for offset in [jump, 0] {
-                    caesar_config::write_whole(&daemon.path(CLOCK_FILE), format!("{offset:+}").as_bytes())
-                        .unwrap();
+                    caesar_config::write_atomically(
+                        &daemon.path(CLOCK_FILE),
+                        format!("{offset:+}").as_bytes(),
+                    )
+                    .unwrap();
                     until("the daemon's clock has jumped", async || {
                         let response = daemon.http(Method::GET, "/healthz").send().await.ok()?;
                         let its_time =

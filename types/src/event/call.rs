@@ -18,12 +18,12 @@ pub struct Call {
     pub input: Value,
     /// `Some(None)` if the policy was never asked. `None` if the row does not say.
     #[serde(default, deserialize_with = "some_if_present", skip_serializing_if = "Option::is_none")]
-    pub judged: Option<Option<Judged>>,
+    pub judged: Option<Option<Judgement>>,
 }
 
 /// A ruling and what it was based on, so that another policy can judge the call later.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Judged {
+pub struct Judgement {
     pub ruling: Ruling,
     #[serde(rename = "trigger", default, skip_serializing_if = "Option::is_none")]
     pub initiator: Option<Initiator>,
@@ -33,8 +33,8 @@ pub struct Judged {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reach: Option<Vec<ReachedEntity>>,
     /// A service call's original input. The row's `input` may be the resolved form.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub asked: Option<Value>,
+    #[serde(rename = "asked", default, skip_serializing_if = "Option::is_none")]
+    pub original_input: Option<Value>,
     /// This is the second judgement of a call, made when a person approved it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub approved: bool,
@@ -42,7 +42,7 @@ pub struct Judged {
 
 /// The extra fields of a row about a service call. `target` and `data` are in Home Assistant's format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ServiceFields {
+pub struct ServiceCallFields {
     pub domain: String,
     pub service: String,
     #[serde(default)]
@@ -79,7 +79,7 @@ pub struct CallEnded {
     #[serde(flatten)]
     pub call: Call,
     #[serde(flatten)]
-    pub service: Option<ServiceFields>,
+    pub service: Option<ServiceCallFields>,
     /// Whether it has a `result` and no `error`. Use [`outcome`](Self::outcome) to learn whether it worked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub success: Option<bool>,
@@ -145,7 +145,7 @@ pub struct ServiceDenied {
     #[serde(flatten)]
     pub call: Call,
     #[serde(flatten)]
-    pub service: ServiceFields,
+    pub service: ServiceCallFields,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -35,7 +35,7 @@ pub struct RetentionSwept {
 
 /// A sweep would have removed far more than usual, so it removed nothing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct RetentionHeld {
+pub struct RetentionSweepSkipped {
     /// How many rows it would have removed.
     pub rows: u64,
     pub cutoff: String,

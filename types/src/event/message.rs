@@ -6,7 +6,7 @@ use super::Attribution;
 
 /// One person's copy of a message was sent, or was given up.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct MessageSettled {
+pub struct DeliveryEnded {
     /// The decision that wrote it.
     #[serde(flatten)]
     pub by: Attribution,

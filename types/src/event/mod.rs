@@ -7,7 +7,7 @@ mod memory;
 mod message;
 mod run;
 mod system;
-mod turn;
+mod transcript;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -17,7 +17,7 @@ pub use self::memory::*;
 pub use self::message::*;
 pub use self::run::*;
 pub use self::system::*;
-pub use self::turn::*;
+pub use self::transcript::*;
 use crate::{DecisionId, Outcome, RunId, Source, to_json};
 
 /// Declares [`Event`] and [`EventType`] from one table of names, variants and payloads.
@@ -81,14 +81,14 @@ events! {
     "approval.approved" => ApprovalApproved(ApprovalSettled),
     "approval.denied" => ApprovalDenied(ApprovalSettled),
     "approval.expired" => ApprovalExpired(ApprovalSettled),
-    "message.sent" => MessageSent(MessageSettled),
-    "message.failed" => MessageFailed(MessageSettled),
+    "message.sent" => MessageSent(DeliveryEnded),
+    "message.failed" => MessageFailed(DeliveryEnded),
     "message.answered" => MessageAnswered(MessageAnswered),
     "message.ignored" => MessageIgnored(MessageIgnored),
     "trigger.scheduled" => TriggerScheduled(TriggerScheduled),
     "trigger.subscribed" => TriggerSubscribed(TriggerSubscribed),
     "trigger.rejected" => TriggerRejected(TriggerRejected),
-    "trigger.suppressed" => TriggerSuppressed(Counted<Suppression>),
+    "trigger.suppressed" => TriggerSuppressed(RepeatedEvents<Suppression>),
     "trigger.fired" => RunStarted(RunStarted),
     "trigger.completed" => RunCompleted(RunEnded),
     "trigger.error" => RunFailed(RunEnded),
@@ -102,8 +102,8 @@ events! {
     "trigger.switched" => TriggerSwitched(TriggerSwitched),
     "trigger.handed_over" => TriggerHandedOver(TriggerHandedOver),
     "webhook.received" => WebhookReceived(WebhookReceived),
-    "webhook.unauthorized" => WebhookUnauthorized(Counted<WebhookSender>),
-    "webhook.unknown_trigger" => WebhookUnknownTrigger(Counted<WebhookSender>),
+    "webhook.unauthorized" => WebhookUnauthorized(RepeatedEvents<WebhookSender>),
+    "webhook.unknown_trigger" => WebhookUnknownTrigger(RepeatedEvents<WebhookSender>),
     "goal.started" => GoalStarted(GoalStarted),
     "goal.attempted" => GoalAttempted(GoalAttempted),
     "goal.ended" => GoalEnded(GoalEnded),
@@ -121,7 +121,7 @@ events! {
     "memory.fact.user_deleted" => FactDeletedByOwner(FactDeleted),
     "memory.episode.added" => EpisodeAdded(EpisodeAdded),
     "memory.retention_sweep" => RetentionSwept(RetentionSwept),
-    "memory.retention_held" => RetentionHeld(RetentionHeld),
+    "memory.retention_held" => RetentionSweepSkipped(RetentionSweepSkipped),
     "settings.updated" => SettingUpdated(SettingUpdated),
     "llm.called" => PluginAskedModel(PluginAskedModel),
     "llm.budget_spent" => BudgetSpent(BudgetSpent),

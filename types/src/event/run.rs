@@ -31,7 +31,8 @@ pub struct OneTimeRunScheduled {
     pub next_fire_at: DateTime<Utc>,
     pub prompt: Option<String>,
     /// The decision that called `schedule`.
-    pub asked_in: DecisionId,
+    #[serde(rename = "asked_in")]
+    pub scheduling_decision_id: DecisionId,
     /// The attribution of the scheduled run, not of the decision that asked for it.
     #[serde(flatten)]
     pub by: Attribution,
@@ -56,7 +57,7 @@ pub struct TriggerRejected {
 
 /// One row that summarises `count` similar events. `first` describes the first of them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Counted<T> {
+pub struct RepeatedEvents<T> {
     #[serde(flatten)]
     pub first: T,
     pub count: u64,
@@ -79,7 +80,8 @@ pub enum SuppressionReason {
     /// The run could not be stored.
     DatabaseFailed,
     /// Home Assistant's events came faster than they were read. Some may have been this trigger's.
-    Overrun,
+    #[serde(rename = "overrun")]
+    EventsDropped,
     /// Its `mode` is `single`, and a run was in progress.
     AlreadyRunning,
     /// It had as many runs as its `max`.
@@ -93,7 +95,7 @@ impl SuppressionReason {
             Self::Cooldown => "cooldown",
             Self::QueueFull => "queue_full",
             Self::DatabaseFailed => "database_failed",
-            Self::Overrun => "overrun",
+            Self::EventsDropped => "overrun",
             Self::AlreadyRunning => "already_running",
             Self::MaxRuns => "max_runs",
         }
@@ -103,7 +105,7 @@ impl SuppressionReason {
             Self::Cooldown => "it was cooling down",
             Self::QueueFull => "too many runs were waiting",
             Self::DatabaseFailed => "the database could not be written",
-            Self::Overrun => "events came too fast to read",
+            Self::EventsDropped => "events came too fast to read",
             Self::AlreadyRunning => "it was already running",
             Self::MaxRuns => "it had as many runs as its max",
         }
@@ -187,12 +189,12 @@ pub struct TriggerSwitched {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TriggerHandedOver {
     pub trigger_id: TriggerId,
-    pub run_by: RunBy,
+    pub run_by: AutomationHost,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum RunBy {
+pub enum AutomationHost {
     Caesar,
     HomeAssistant,
 }

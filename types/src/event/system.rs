@@ -8,7 +8,8 @@ use crate::Usage;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PluginLoaded {
     /// The plugin's folder.
-    pub entry_point: String,
+    #[serde(rename = "entry_point")]
+    pub folder_name: String,
     pub version: String,
     pub capabilities: Vec<String>,
 }
@@ -16,7 +17,8 @@ pub struct PluginLoaded {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PluginRejected {
     /// The name of the plugin's folder.
-    pub entry_point: String,
+    #[serde(rename = "entry_point")]
+    pub folder_name: String,
     pub reason: String,
     pub detail: String,
 }

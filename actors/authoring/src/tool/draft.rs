@@ -6,11 +6,11 @@ use std::sync::Arc;
 use caesar_automation::{AutomationFiles, Definition, slug};
 use caesar_config::ha_yaml::{Loader, Node};
 use caesar_gate::Origin;
-use caesar_types::{Pattern, Ruling, TriggerId, to_json};
+use caesar_types::{DomainPattern, Ruling, TriggerId, to_json};
 use serde::Serialize;
 
 use super::{AutomationTool, Input, Operation};
-use crate::{AuthoringError, only_definition, own_files};
+use crate::{AuthoringError, managed_files, single_valid_definition};
 
 const MAX_AUTOMATIONS_PER_CALLER: usize = 200;
 const MAX_PROBLEMS: usize = 8;
@@ -37,7 +37,7 @@ struct AskerLimits<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     tools: Option<&'a [String]>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    services: Option<&'a [Pattern]>,
+    services: Option<&'a [DomainPattern]>,
 }
 
 impl AutomationTool {
@@ -48,7 +48,7 @@ impl AutomationTool {
             .ok_or_else(|| AuthoringError::Invalid("give the whole automation in `yaml`".into()))?;
         let text = without_code_fence(text);
         // It is first read as the model wrote it, so that an error has the model's own line.
-        let written = only_definition(&AutomationFiles::parse_standalone(text))?;
+        let model_definition = single_valid_definition(&AutomationFiles::parse_standalone(text))?;
         let root = Loader::without_files().parse(Path::new("yaml"), text).unwrap_or_default();
         let node = match root.items() {
             [node] if node.get("automation").is_none() => node,
@@ -61,18 +61,23 @@ impl AutomationTool {
 
         let limits = &origin.scope.limits;
         let mut options = Node::from(&to_json(AskerLimits {
-            asked_by: origin.caller.acts_as(),
+            asked_by: origin.caller.effective_name(),
             agent: origin.agent.as_deref(),
             tools: limits.tools.as_deref(),
             services: limits.services.as_deref(),
         }));
         let (id, path, old_yaml) = if input.action == Operation::Create {
-            let id = self.new_id(input, &written, origin).await?;
-            (id.clone(), own_files::path_for(&self.0.settings, &id), None)
+            let id = self.new_id(input, &model_definition, origin).await?;
+            (id.clone(), managed_files::path_for(&self.0.settings, &id), None)
         } else {
-            let named = Input { id: input.id.clone().or(Some(written.id.to_string())), yaml: None, ..*input };
+            let named = Input {
+                id: input.id.clone().or(Some(model_definition.id.to_string())),
+                yaml: None,
+                ..*input
+            };
             let id = self.find(&named, origin).await?;
-            let ((path, old_yaml), old) = (self.0.own_file(&id)?, self.0.automations.definition(&id).await?);
+            let ((path, old_yaml), old) =
+                (self.0.editable_file(&id)?, self.0.automations.definition(&id).await?);
             // An imported one stays tied to its original.
             if old.options.shadow {
                 options = options.with_entry("shadow", Node::from(&true.into()));
@@ -88,7 +93,7 @@ impl AutomationTool {
         if let Some(error) = files.errors().next() {
             return Err(AuthoringError::Invalid(error.cause.clone()));
         }
-        let definition = only_definition(&files)?;
+        let definition = single_valid_definition(&files)?;
         let notes = self.check(&definition).await?;
         Ok(Draft { path, yaml, old_yaml, definition, notes })
     }
@@ -96,10 +101,10 @@ impl AutomationTool {
     async fn new_id(
         &self,
         input: &Input,
-        written: &Definition,
+        model_definition: &Definition,
         origin: &Origin,
     ) -> Result<TriggerId, AuthoringError> {
-        if written.alias.is_none() {
+        if model_definition.alias.is_none() {
             return Err(AuthoringError::Invalid(
                 "give it an alias, which is the name that people see".into(),
             ));
@@ -108,7 +113,7 @@ impl AutomationTool {
         let is_askers = |id: &TriggerId| {
             let definition = self.0.automations.entry(id).and_then(|entry| entry.definition.ok());
             definition.is_some_and(|definition| {
-                definition.options.caller.as_deref() == Some(origin.caller.acts_as())
+                definition.options.caller.as_deref() == Some(origin.caller.effective_name())
             })
         };
         if all.iter().filter(|summary| is_askers(&summary.id)).count() >= MAX_AUTOMATIONS_PER_CALLER {
@@ -116,8 +121,11 @@ impl AutomationTool {
                 "there are {MAX_AUTOMATIONS_PER_CALLER} already; delete some"
             )));
         }
-        let id = TriggerId::from(format!("{:.60}", slug(input.id.as_deref().unwrap_or(&written.id))));
-        if all.iter().any(|summary| summary.id == id) || own_files::path_for(&self.0.settings, &id).exists() {
+        let id =
+            TriggerId::from(format!("{:.60}", slug(input.id.as_deref().unwrap_or(&model_definition.id))));
+        if all.iter().any(|summary| summary.id == id)
+            || managed_files::path_for(&self.0.settings, &id).exists()
+        {
             return Err(AuthoringError::Invalid(format!(
                 "the id {id} is taken; use `update`, or give another id"
             )));
@@ -138,15 +146,15 @@ impl AutomationTool {
                 checked => problems.extend(checked.err().map(|error| error.message)),
             }
         }
-        for (entity_id, state) in definition.awaited_states() {
+        for (entity_id, state) in definition.expected_states() {
             let is_possible = matches!(state.as_str(), Some("on" | "off" | "unavailable" | "unknown"));
             if TWO_STATE_DOMAINS.contains(&entity_id.domain()) && !is_possible {
                 problems.push(format!("{entity_id} is never {state}; it is \"on\" or \"off\""));
             }
         }
-        for objection in self.0.judge_steps(definition).await? {
-            let list = if objection.ruling == Some(Ruling::Confirm) { &mut notes } else { &mut problems };
-            list.push(objection.to_string());
+        for step_problem in self.0.find_step_problems(definition).await? {
+            let list = if step_problem.ruling == Some(Ruling::Confirm) { &mut notes } else { &mut problems };
+            list.push(step_problem.to_string());
         }
         problems.truncate(MAX_PROBLEMS);
         if problems.is_empty() { Ok(notes) } else { Err(AuthoringError::Invalid(problems.join("\n"))) }

@@ -57,7 +57,7 @@ enum Operation {
 
 /// An automation, as the model is told of it.
 #[derive(Serialize)]
-struct Listed {
+struct AutomationOutput {
     id: TriggerId,
     alias: Option<String>,
     state: AutomationState,
@@ -84,7 +84,7 @@ impl Tool for AutomationTool {
 
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let output = self.perform(&permit.parse()?, permit.origin()).await?;
-        Ok(self.0.home.as_ref().map(caesar_home::Home::zone).unwrap_or_default().localise_json(&output))
+        Ok(self.0.home.as_ref().map(caesar_home::Home::house_tz).unwrap_or_default().localise_json(&output))
     }
 }
 
@@ -92,8 +92,13 @@ impl AutomationTool {
     async fn perform(&self, input: &Input, origin: &Origin) -> Result<Value, AuthoringError> {
         let id = match input.action {
             Operation::List => return self.list(origin).await,
-            Operation::Show => return self.unless_hidden(self.show(&self.find(input, origin).await?).await?),
-            Operation::Why => return self.unless_hidden(self.0.why(&self.find(input, origin).await?).await?),
+            Operation::Show => {
+                return self.refuse_if_names_hidden_entity(self.show(&self.find(input, origin).await?).await?);
+            }
+            Operation::Why => {
+                return self
+                    .refuse_if_names_hidden_entity(self.0.why(&self.find(input, origin).await?).await?);
+            }
             Operation::Create | Operation::Update => {
                 let draft = self.draft(input, origin).await?;
                 self.0.save(draft.path, Some(draft.yaml)).await?;
@@ -101,7 +106,7 @@ impl AutomationTool {
             }
             Operation::Delete => {
                 let id = self.find(input, origin).await?;
-                let (path, _) = self.0.own_file(&id)?;
+                let (path, _) = self.0.editable_file(&id)?;
                 // Its runs would otherwise go on. It fails only for one that is not in force, and so has none.
                 let _ = self.0.automations.switch(id.clone(), false).await;
                 self.0.save(path, None).await?;
@@ -114,14 +119,20 @@ impl AutomationTool {
             }
         };
         let summary = self.0.automations.summary(&id).await?;
-        Ok(to_json(Listed { id, alias: summary.alias, state: summary.state, description: None, yaml: None }))
+        Ok(to_json(AutomationOutput {
+            id,
+            alias: summary.alias,
+            state: summary.state,
+            description: None,
+            yaml: None,
+        }))
     }
 
     async fn list(&self, origin: &Origin) -> Result<Value, AuthoringError> {
         let mut all = self.0.automations.list().await?;
-        all.retain(|summary| self.is_open_to(origin, &summary.id));
+        all.retain(|summary| self.is_visible_to(origin, &summary.id));
         let more = all.len().saturating_sub(MAX_LISTED);
-        let listed = all.into_iter().rev().take(MAX_LISTED).rev().map(|summary| Listed {
+        let listed = all.into_iter().rev().take(MAX_LISTED).rev().map(|summary| AutomationOutput {
             id: summary.id,
             alias: summary.alias,
             state: summary.state,
@@ -132,11 +143,11 @@ impl AutomationTool {
     }
 
     /// Only what was asked for in a chat is shown as YAML. Any other may hold a secret.
-    async fn show(&self, id: &TriggerId) -> Result<Listed, AuthoringError> {
+    async fn show(&self, id: &TriggerId) -> Result<AutomationOutput, AuthoringError> {
         let (summary, definition) =
             (self.0.automations.summary(id).await?, self.0.automations.definition(id).await?);
-        let yaml = if definition.options.is_asked_for { definition.to_yaml() } else { None };
-        Ok(Listed {
+        let yaml = if definition.options.is_created_in_chat { definition.to_yaml() } else { None };
+        Ok(AutomationOutput {
             id: summary.id,
             alias: summary.alias,
             state: summary.state,
@@ -151,16 +162,16 @@ impl AutomationTool {
     }
 
     /// Refuses an answer that names an entity which the model may not see.
-    fn unless_hidden(&self, answer: impl Serialize) -> Result<Value, AuthoringError> {
+    fn refuse_if_names_hidden_entity(&self, answer: impl Serialize) -> Result<Value, AuthoringError> {
         let (answer, policy) = (to_json(answer), self.0.gate.policy());
         let is_hidden = |id: &caesar_types::EntityId| {
             let home = self.0.home.as_ref().filter(|home| home.name_of(id).is_some());
             id.domain() != "automation" && home.is_some_and(|home| !home.is_visible(id, &policy))
         };
         if entity_ids_in(&answer.to_string().replace("\\n", " ")).any(|id| is_hidden(&id)) {
-            let cure =
+            let hint =
                 "it uses entities that are hidden from you; the owner can run `caesar automations why`";
-            return Err(ToolErrorKind::NotFound.because(cure).into());
+            return Err(ToolErrorKind::NotFound.because(hint).into());
         }
         Ok(answer)
     }
@@ -172,7 +183,7 @@ impl AutomationTool {
             .as_deref()
             .ok_or_else(|| AuthoringError::Invalid("give its id; `list` shows them".into()))?;
         let mut all = self.0.automations.list().await?;
-        all.retain(|summary| self.is_open_to(origin, &summary.id));
+        all.retain(|summary| self.is_visible_to(origin, &summary.id));
         let by_alias = || {
             all.iter().find(|summary| {
                 summary.alias.as_ref().is_some_and(|alias| alias.eq_ignore_ascii_case(wanted))
@@ -187,7 +198,7 @@ impl AutomationTool {
     }
 
     /// A named caller has only the automations that they asked for.
-    fn is_open_to(&self, origin: &Origin, id: &TriggerId) -> bool {
+    fn is_visible_to(&self, origin: &Origin, id: &TriggerId) -> bool {
         let Some(name) = origin.caller.name_unless_owner() else { return true };
         let definition = self.0.automations.entry(id).and_then(|entry| entry.definition.ok());
         definition.is_some_and(|definition| definition.options.caller.as_deref() == Some(name))

@@ -27,7 +27,7 @@ impl AutomationTool {
         let id = self.find(input, origin).await?;
         let verb = match input.action {
             Operation::Delete => {
-                self.0.own_file(&id)?;
+                self.0.editable_file(&id)?;
                 "Delete"
             }
             Operation::On => "Switch on",
@@ -50,12 +50,12 @@ impl AutomationTool {
         };
         let mut paragraphs = Vec::from_iter(self.0.describe(&draft.definition));
         paragraphs.extend(draft.notes);
-        paragraphs.push(self.last_week(&draft.definition).await);
+        paragraphs.push(self.describe_backtest_of_last_week(&draft.definition).await);
         let name = draft.definition.alias.as_deref().unwrap_or(&draft.definition.id);
         Ok(Preview { title: title(verb, name), description: paragraphs.join("\n\n"), change })
     }
 
-    async fn last_week(&self, definition: &Arc<Definition>) -> String {
+    async fn describe_backtest_of_last_week(&self, definition: &Arc<Definition>) -> String {
         let now = Utc::now();
         let report = match timeout(
             BACKTEST_TIMEOUT,

@@ -6,13 +6,13 @@ use caesar_types::EntityId;
 use chrono::{NaiveTime, TimeDelta, WeekdaySet};
 use serde_json::Value as Json;
 
-use super::Data;
+use super::TemplatedValue;
 use crate::sun::SunEvent;
 use crate::template::Template;
 
 #[derive(Debug)]
 pub(crate) struct Condition {
-    pub(crate) enabled: Option<Data>,
+    pub(crate) enabled: Option<TemplatedValue>,
     pub(crate) kind: ConditionKind,
 }
 
@@ -50,9 +50,9 @@ pub(crate) struct StateCondition {
     /// One that names an `input_` helper stands for that helper's state.
     pub(crate) states: Vec<Json>,
     /// `match: any`.
-    pub(crate) any_will_do: bool,
+    pub(crate) match_any: bool,
     /// `for`.
-    pub(crate) duration: Option<Data>,
+    pub(crate) duration: Option<TemplatedValue>,
 }
 
 /// What a `numeric_state` trigger or condition asks of each of its entities.

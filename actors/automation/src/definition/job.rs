@@ -9,7 +9,7 @@ use super::{
 
 impl Definition {
     /// A schedule or a webhook gets no trigger, because its driver puts its runs in the queue.
-    pub fn of_trigger(entry: &triggers::Trigger) -> Self {
+    pub fn from_trigger_entry(entry: &triggers::Trigger) -> Self {
         let fired_by = format!("{} {:?}", entry.describe_source(), entry.cooldown);
         let mut definition = Self::compile_job(&entry.id, &entry.job, fired_by);
         definition.cooldown = entry.cooldown;
@@ -17,14 +17,14 @@ impl Definition {
         if let TriggerSource::HaEvent(filter) = &entry.source
             && entry.enabled
         {
-            let kind = TriggerKind::Filter(filter.clone().into(), entry.timezone);
+            let kind = TriggerKind::HaEventEntry(filter.clone().into(), entry.timezone);
             definition.triggers.push(Trigger::plain(kind, short_hash(&format!("{filter:?}"))));
         }
         definition
     }
 
     /// For a run from the queue, which keeps the job that it was queued with.
-    pub(crate) fn of_job(id: &TriggerId, job: &Job) -> Self {
+    pub(crate) fn from_queued_job(id: &TriggerId, job: &Job) -> Self {
         Self::compile_job(id, job, String::new())
     }
 
@@ -36,7 +36,7 @@ impl Definition {
             (0..job.actions.len()).map(|index| step(&format!("actions[{index}]"), Callee::JobAction(index)));
         let goal = job.goal.iter().map(|_| step("goal", Callee::JobGoal));
         let prompt = job.prompt.iter().map(|_| step("prompt", Callee::JobPrompt));
-        let ring = job.ring.iter().map(|_| step("ring", Callee::JobRing));
+        let ring = job.timer_alert.iter().map(|_| step("ring", Callee::JobRing));
         Self {
             mode: Mode::Queued(usize::MAX),
             options: Options {

@@ -2,7 +2,7 @@
 
 mod condition;
 mod job;
-mod mentions;
+mod references;
 mod step;
 mod trigger;
 
@@ -17,7 +17,8 @@ use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::condition::*;
-pub use self::mentions::{PlannedCall, entity_ids_in};
+pub(crate) use self::references::is_disabled;
+pub use self::references::{PlannedCall, entity_ids_in};
 pub(crate) use self::step::*;
 pub(crate) use self::trigger::*;
 use crate::template::Template;
@@ -41,7 +42,7 @@ pub struct Definition {
     pub job: Option<Box<Job>>,
     /// A job's `cooldown_seconds`, which the queue applies.
     pub cooldown: std::time::Duration,
-    pub(crate) reads: VariablesRead,
+    pub(crate) variables_read: VariablesRead,
     /// `max_exceeded: silent`.
     pub(crate) drops_silently: bool,
     pub(crate) initial_state: Option<bool>,
@@ -107,7 +108,7 @@ pub struct Options {
     pub caller: Option<String>,
     pub webhook_auth: Option<WebhookAuth>,
     /// It was made in a chat, so it sees only the entities that the model may see.
-    pub is_asked_for: bool,
+    pub is_created_in_chat: bool,
     /// It makes no calls until it is adopted.
     pub shadow: bool,
     /// The automation in Home Assistant that it was imported from, whose entity id it has.
@@ -120,15 +121,15 @@ pub struct Options {
 
 /// A value that may hold templates at any depth.
 #[derive(Debug, Clone)]
-pub(crate) enum Data {
+pub(crate) enum TemplatedValue {
     Constant(Value),
     Template(Template),
-    List(Vec<Data>),
-    Map(Vec<(Data, Data)>),
+    List(Vec<TemplatedValue>),
+    Map(Vec<(TemplatedValue, TemplatedValue)>),
 }
 
 /// Variables with their values, in the order in which they are set.
-pub(crate) type Assignments = Vec<(Arc<str>, Data)>;
+pub(crate) type Assignments = Vec<(Arc<str>, TemplatedValue)>;
 
 impl Definition {
     /// Compiles a stored [`source`](Self::source) again, for a run that began with it.

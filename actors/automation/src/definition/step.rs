@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Assignments, Condition, Data, Trigger};
+use super::{Assignments, Condition, TemplatedValue, Trigger};
 use crate::template::Template;
 
 #[derive(Debug)]
@@ -10,7 +10,7 @@ pub(crate) struct Step {
     /// Where it is in the automation, such as `actions[1].then[0]`.
     pub(crate) path: Arc<str>,
     pub(crate) alias: Option<Arc<str>>,
-    pub(crate) enabled: Option<Data>,
+    pub(crate) enabled: Option<TemplatedValue>,
     pub(crate) continue_on_error: bool,
     pub(crate) action: Action,
 }
@@ -18,7 +18,7 @@ pub(crate) struct Step {
 #[derive(Debug)]
 pub(crate) enum Action {
     Call(CallStep),
-    Delay(Data),
+    Delay(TemplatedValue),
     Wait(WaitStep),
     /// Ends the sequence that it is in, unless it holds.
     Condition(Condition),
@@ -37,7 +37,7 @@ pub(crate) enum Action {
 pub(crate) struct CallStep {
     pub(crate) callee: Callee,
     /// Maps whose keys are merged: `data`, and the older `data_template`.
-    pub(crate) data: Vec<Data>,
+    pub(crate) data: Vec<TemplatedValue>,
     pub(crate) response_variable: Option<Arc<str>>,
 }
 
@@ -45,8 +45,8 @@ pub(crate) struct CallStep {
 pub(crate) enum Callee {
     /// A service of Home Assistant's, or one of CAESAR's own steps. The `targets` are merged.
     Service {
-        name: Data,
-        targets: Vec<Data>,
+        name: TemplatedValue,
+        targets: Vec<TemplatedValue>,
     },
     /// The notify service of the phone with this device id.
     MobileApp(String),
@@ -65,7 +65,7 @@ pub(crate) struct WaitStep {
     pub(crate) triggers: Vec<Trigger>,
     /// For `wait_template`: there is no wait if this is true already.
     pub(crate) template: Option<Template>,
-    pub(crate) timeout: Option<Data>,
+    pub(crate) timeout: Option<TemplatedValue>,
     pub(crate) continue_on_timeout: bool,
 }
 
@@ -77,8 +77,8 @@ pub(crate) struct Choice {
 
 #[derive(Debug)]
 pub(crate) enum Repetition {
-    Count(Data),
-    ForEach(Data),
+    Count(TemplatedValue),
+    ForEach(TemplatedValue),
     While(Vec<Condition>),
     Until(Vec<Condition>),
 }

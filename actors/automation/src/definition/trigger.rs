@@ -8,7 +8,7 @@ use chrono::{TimeDelta, WeekdaySet};
 use chrono_tz::Tz;
 use serde_json::Value as Json;
 
-use super::{Assignments, Data, NumericTest};
+use super::{Assignments, NumericTest, TemplatedValue};
 use crate::sun::SunEvent;
 use crate::template::Template;
 
@@ -17,7 +17,7 @@ pub(crate) struct Trigger {
     /// `trigger.id`. It is the trigger's position unless it is given.
     pub(crate) id: Arc<str>,
     pub(crate) alias: Option<Arc<str>>,
-    pub(crate) enabled: Option<Data>,
+    pub(crate) enabled: Option<TemplatedValue>,
     pub(crate) variables: Assignments,
     /// A hash of what it watches. Its state is kept through a reload that leaves this the same.
     pub(crate) fingerprint: Arc<str>,
@@ -29,11 +29,11 @@ pub(crate) enum TriggerKind {
     State(StateTrigger),
     NumericState {
         test: NumericTest,
-        duration: Option<Data>,
+        duration: Option<TemplatedValue>,
     },
     Template {
         template: Template,
-        duration: Option<Data>,
+        duration: Option<TemplatedValue>,
     },
     Zone {
         entities: Vec<EntityId>,
@@ -48,7 +48,7 @@ pub(crate) enum TriggerKind {
     /// Home Assistant watches for it. Holds its configuration.
     Delegated(Arc<Json>),
     /// An `ha_event` entry of `triggers.yaml`, with the zone of its `time_window`.
-    Filter(Box<EventFilter>, Tz),
+    HaEventEntry(Box<EventFilter>, Tz),
 }
 
 #[derive(Debug)]
@@ -58,11 +58,11 @@ pub(crate) struct StateTrigger {
     pub(crate) from: StateMatch,
     pub(crate) to: StateMatch,
     /// None of `from`, `to`, `not_from` and `not_to` is written, so a change of attributes fires it too.
-    pub(crate) is_bare: bool,
+    pub(crate) has_no_from_or_to: bool,
     /// It has `from` and no `to`, so its `for` lasts while the entity stays away from the old state.
-    pub(crate) is_about_leaving: bool,
+    pub(crate) has_from_without_to: bool,
     /// `for`.
-    pub(crate) duration: Option<Data>,
+    pub(crate) duration: Option<TemplatedValue>,
 }
 
 #[derive(Debug)]
@@ -74,16 +74,16 @@ pub(crate) enum StateMatch {
 
 #[derive(Debug)]
 pub(crate) struct EventTrigger {
-    pub(crate) event_types: Vec<Data>,
-    pub(crate) event_data: Option<Data>,
-    pub(crate) context: Option<Data>,
+    pub(crate) event_types: Vec<TemplatedValue>,
+    pub(crate) event_data: Option<TemplatedValue>,
+    pub(crate) context: Option<TemplatedValue>,
 }
 
 #[derive(Debug)]
 pub(crate) enum Schedule {
     /// Each is a time of day or an entity that holds a time, with an offset.
     At {
-        times: Vec<(Data, TimeDelta)>,
+        times: Vec<(TemplatedValue, TimeDelta)>,
         weekdays: WeekdaySet,
     },
     /// Each has a bit for every value that matches.
@@ -110,7 +110,7 @@ impl Trigger {
             TriggerKind::State(StateTrigger { duration, .. })
             | TriggerKind::NumericState { duration, .. }
             | TriggerKind::Template { duration, .. } => duration.is_some(),
-            TriggerKind::Filter(filter, _) => !filter.for_duration.is_zero(),
+            TriggerKind::HaEventEntry(filter, _) => !filter.for_duration.is_zero(),
             _ => false,
         }
     }

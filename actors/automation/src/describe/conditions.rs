@@ -1,6 +1,6 @@
 //! Conditions in plain words, each as a clause that follows "if".
 
-use super::{Describer, any_of, is_disabled, lasting, on_days, plain, sun_time};
+use super::{Describer, any_of, for_duration_clause, is_disabled, on_days, sun_time, unquoted};
 use crate::definition::{Condition, ConditionKind, NumericTest, StateCondition, Threshold, TimeBound};
 
 impl Describer<'_> {
@@ -14,10 +14,10 @@ impl Describer<'_> {
             ConditionKind::And(all) => format!("({})", self.conditions(all, " and ")),
             ConditionKind::Or(any) => format!("({})", self.conditions(any, " or ")),
             ConditionKind::Not(none) => format!("not ({})", self.conditions(none, " or ")),
-            ConditionKind::State(StateCondition { entities, attribute, states, any_will_do, duration }) => {
+            ConditionKind::State(StateCondition { entities, attribute, states, match_any, duration }) => {
                 let subject =
-                    self.subject(entities, attribute.as_deref(), if *any_will_do { " or " } else { " and " });
-                format!("{subject} is {}{}", any_of(states), lasting(duration.as_ref()))
+                    self.subject(entities, attribute.as_deref(), if *match_any { " or " } else { " and " });
+                format!("{subject} is {}{}", any_of(states), for_duration_clause(duration.as_ref()))
             }
             ConditionKind::NumericState(test) => self.numeric_test(test, " and ", "is"),
             ConditionKind::Template(template) => format!("{} is true", template.source),
@@ -45,7 +45,7 @@ impl Describer<'_> {
             }
             ConditionKind::Trigger(ids) => format!("the trigger was {}", ids.join(" or ")),
             ConditionKind::Delegated(configuration) => {
-                format!("Home Assistant's {} condition holds", plain(&configuration["condition"]))
+                format!("Home Assistant's {} condition holds", unquoted(&configuration["condition"]))
             }
         }
     }

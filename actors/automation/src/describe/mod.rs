@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 
 pub use self::steps::service_verb;
 use crate::Definition;
-use crate::definition::Data;
+use crate::definition::{TemplatedValue, is_disabled};
 use crate::duration::parse_duration;
 use crate::sun::SunEvent;
 use crate::value;
@@ -98,34 +98,34 @@ pub fn describe_duration(duration: TimeDelta) -> String {
 }
 
 /// A duration that may be a template.
-fn length(duration: &Data) -> String {
+fn duration_text(duration: &TemplatedValue) -> String {
     match duration {
-        Data::Constant(constant) => {
+        TemplatedValue::Constant(constant) => {
             parse_duration(constant).map_or_else(|_| constant.to_string(), describe_duration)
         }
-        _ => plain(&as_written(duration)),
+        _ => unquoted(&as_written(duration)),
     }
 }
 
 /// ` for 5 minutes`, or nothing.
-fn lasting(duration: Option<&Data>) -> String {
-    duration.map(|duration| format!(" for {}", length(duration))).unwrap_or_default()
+fn for_duration_clause(duration: Option<&TemplatedValue>) -> String {
+    duration.map(|duration| format!(" for {}", duration_text(duration))).unwrap_or_default()
 }
 
 /// With each template as its source.
-fn as_written(data: &Data) -> Json {
+fn as_written(data: &TemplatedValue) -> Json {
     match data {
-        Data::Constant(constant) => value::to_json(constant),
-        Data::Template(template) => template.source.as_ref().into(),
-        Data::List(items) => items.iter().map(as_written).collect(),
-        Data::Map(entries) => {
-            entries.iter().map(|(key, item)| (plain(&as_written(key)), as_written(item))).collect()
+        TemplatedValue::Constant(constant) => value::to_json(constant),
+        TemplatedValue::Template(template) => template.source.as_ref().into(),
+        TemplatedValue::List(items) => items.iter().map(as_written).collect(),
+        TemplatedValue::Map(entries) => {
+            entries.iter().map(|(key, item)| (unquoted(&as_written(key)), as_written(item))).collect()
         }
     }
 }
 
 /// Text without quotes, and a list with `or` between its items.
-fn plain(json: &Json) -> String {
+fn unquoted(json: &Json) -> String {
     match json {
         Json::String(text) => text.clone(),
         Json::Array(items) => any_of(items),
@@ -134,7 +134,7 @@ fn plain(json: &Json) -> String {
 }
 
 fn any_of(items: &[Json]) -> String {
-    items.iter().map(plain).collect::<Vec<_>>().join(" or ")
+    items.iter().map(unquoted).collect::<Vec<_>>().join(" or ")
 }
 
 /// ` on Mon, Tue`, or nothing for every day.
@@ -147,7 +147,7 @@ fn on_days(weekdays: WeekdaySet) -> String {
 }
 
 /// Such as `30 minutes before sunset`.
-fn shifted(time: &str, offset: TimeDelta) -> String {
+fn describe_offset_time(time: &str, offset: TimeDelta) -> String {
     if offset.is_zero() {
         return time.to_owned();
     }
@@ -159,9 +159,5 @@ fn shifted(time: &str, offset: TimeDelta) -> String {
 }
 
 fn sun_time((event, offset): (SunEvent, TimeDelta)) -> String {
-    shifted(event.name(), offset)
-}
-
-fn is_disabled(enabled: Option<&Data>) -> bool {
-    matches!(enabled, Some(Data::Constant(enabled)) if !enabled.is_true())
+    describe_offset_time(event.name(), offset)
 }

@@ -3,9 +3,9 @@
 use caesar_types::redacted;
 use serde_json::{Map, Value as Json};
 
-use super::{Describer, as_written, is_disabled, length, plain};
-use crate::call::OwnStep;
-use crate::definition::{Action, CallStep, Callee, Choice, Data, Repetition, Step, WaitStep};
+use super::{Describer, as_written, duration_text, is_disabled, unquoted};
+use crate::call::CaesarAction;
+use crate::definition::{Action, CallStep, Callee, Choice, Repetition, Step, TemplatedValue, WaitStep};
 
 impl Describer<'_> {
     pub(super) fn steps(&mut self, steps: &[Step], depth: usize) {
@@ -13,7 +13,7 @@ impl Describer<'_> {
             self.next_step = Some(step.path.clone());
             match &step.action {
                 Action::Call(call) => self.add_line(depth, self.call(call)),
-                Action::Delay(duration) => self.add_line(depth, format!("Wait {}", length(duration))),
+                Action::Delay(duration) => self.add_line(depth, format!("Wait {}", duration_text(duration))),
                 Action::Wait(wait) => self.add_line(depth, self.wait(wait)),
                 Action::Condition(condition) => {
                     let condition = self.conditions(std::slice::from_ref(condition), "");
@@ -51,7 +51,7 @@ impl Describer<'_> {
 
     fn repetition(&self, repetition: &Repetition) -> String {
         match repetition {
-            Repetition::Count(count) => format!("{} times", plain(&as_written(count))),
+            Repetition::Count(count) => format!("{} times", unquoted(&as_written(count))),
             Repetition::ForEach(items) => format!("for each of {}", as_written(items)),
             Repetition::While(conditions) => format!("while {}", self.conditions(conditions, " and ")),
             Repetition::Until(conditions) => format!("until {}", self.conditions(conditions, " and ")),
@@ -59,13 +59,13 @@ impl Describer<'_> {
     }
 
     fn wait(&self, wait: &WaitStep) -> String {
-        let limit = wait.timeout.as_ref().map(|timeout| format!(", for {} at most", length(timeout)));
+        let limit = wait.timeout.as_ref().map(|timeout| format!(", for {} at most", duration_text(timeout)));
         format!("Wait until {}{}", self.triggers(&wait.triggers), limit.unwrap_or_default())
     }
 
     fn call(&self, call: &CallStep) -> String {
         let (name, targets) = match &call.callee {
-            Callee::Service { name, targets } => (plain(&as_written(name)), &targets[..]),
+            Callee::Service { name, targets } => (unquoted(&as_written(name)), &targets[..]),
             Callee::Event(event_type) => {
                 return format!("Fire the event {event_type}{}", details(merged(&call.data)));
             }
@@ -73,11 +73,11 @@ impl Describer<'_> {
         };
         let mut fields = merged(targets.iter().chain(&call.data));
         let mut take = |key: &str| fields.shift_remove(key).unwrap_or_default();
-        let action = match (OwnStep::named(&name), name.split_once('.')) {
-            (Some(OwnStep::Notify), _) => format!("Send the message {}", take("message")),
-            (Some(OwnStep::Ask), _) => format!("Ask the model {}", take("prompt")),
-            (Some(OwnStep::Goal), _) => format!("Pursue the goal {}", take("goal")),
-            (Some(OwnStep::Tool), _) => format!("Use the tool {}", plain(&take("tool"))),
+        let action = match (CaesarAction::named(&name), name.split_once('.')) {
+            (Some(CaesarAction::Notify), _) => format!("Send the message {}", take("message")),
+            (Some(CaesarAction::Ask), _) => format!("Ask the model {}", take("prompt")),
+            (Some(CaesarAction::Goal), _) => format!("Pursue the goal {}", take("goal")),
+            (Some(CaesarAction::Tool), _) => format!("Use the tool {}", unquoted(&take("tool"))),
             (None, Some((domain, service))) if !name.contains('{') => match take("entity_id") {
                 Json::Null => format!("Call {name}"),
                 entities => format!("{} {}", service_verb(domain, service), self.names(&entities)),
@@ -89,12 +89,12 @@ impl Describer<'_> {
 
     fn names(&self, entities: &Json) -> String {
         let entities = entities.as_array().map_or(std::slice::from_ref(entities), Vec::as_slice);
-        entities.iter().map(|entity_id| self.name(&plain(entity_id))).collect::<Vec<_>>().join(", ")
+        entities.iter().map(|entity_id| self.name(&unquoted(entity_id))).collect::<Vec<_>>().join(", ")
     }
 }
 
 /// The keys of several maps. A template that gives a whole map is under `with`.
-fn merged<'a>(maps: impl IntoIterator<Item = &'a Data>) -> Map<String, Json> {
+fn merged<'a>(maps: impl IntoIterator<Item = &'a TemplatedValue>) -> Map<String, Json> {
     let mut fields = Map::new();
     for map in maps {
         match redacted(as_written(map)) {

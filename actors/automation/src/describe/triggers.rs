@@ -1,6 +1,9 @@
 //! Triggers in plain words, each as a clause that follows "when".
 
-use super::{Describer, any_of, as_written, is_disabled, lasting, on_days, plain, shifted, sun_time};
+use super::{
+    Describer, any_of, as_written, describe_offset_time, for_duration_clause, is_disabled, on_days, sun_time,
+    unquoted,
+};
 use crate::definition::{Schedule, StateMatch, StateTrigger, Trigger, TriggerKind};
 
 impl Describer<'_> {
@@ -22,23 +25,24 @@ impl Describer<'_> {
                     "{subject} changes{}{}{}",
                     side("from", from),
                     side("to", to),
-                    lasting(duration.as_ref())
+                    for_duration_clause(duration.as_ref())
                 )
             }
             TriggerKind::NumericState { test, duration } => {
                 let verb = if duration.is_some() { "stays" } else { "goes" };
-                self.numeric_test(test, " or ", verb) + &lasting(duration.as_ref())
+                self.numeric_test(test, " or ", verb) + &for_duration_clause(duration.as_ref())
             }
             TriggerKind::Template { template, duration } => {
-                format!("{} turns true{}", template.source, lasting(duration.as_ref()))
+                format!("{} turns true{}", template.source, for_duration_clause(duration.as_ref()))
             }
             TriggerKind::Zone { entities, zone, on_enter } => {
                 let verb = if *on_enter { "enters" } else { "leaves" };
                 format!("{} {verb} {}", self.subject(entities, None, " or "), self.name(zone))
             }
             TriggerKind::Time(Schedule::At { times, weekdays }) => {
-                let times =
-                    times.iter().map(|(at, offset)| shifted(&self.name(&plain(&as_written(at))), *offset));
+                let times = times.iter().map(|(at, offset)| {
+                    describe_offset_time(&self.name(&unquoted(&as_written(at))), *offset)
+                });
                 format!("it is {}{}", times.collect::<Vec<_>>().join(" or "), on_days(*weekdays))
             }
             TriggerKind::Time(Schedule::Pattern { hours, minutes, seconds }) => {
@@ -59,10 +63,10 @@ impl Describer<'_> {
             TriggerKind::HomeAssistantStart => "Home Assistant starts".into(),
             TriggerKind::Webhook(_) => "its webhook is called".into(),
             TriggerKind::Delegated(configuration) => {
-                let kind = configuration.get("trigger").or(configuration.get("platform")).map(plain);
+                let kind = configuration.get("trigger").or(configuration.get("platform")).map(unquoted);
                 format!("Home Assistant's {} trigger fires", kind.unwrap_or_default())
             }
-            TriggerKind::Filter(filter, _) => format!("the event {} is fired", filter.event_type),
+            TriggerKind::HaEventEntry(filter, _) => format!("the event {} is fired", filter.event_type),
         }
     }
 }

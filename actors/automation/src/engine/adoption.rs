@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use caesar_types::event::{RunBy, TriggerHandedOver};
+use caesar_types::event::{AutomationHost, TriggerHandedOver};
 use caesar_types::{EntityId, EntityState, Event, TriggerId};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
@@ -43,13 +43,13 @@ impl Originals {
     pub(super) fn among(states: &[Arc<EntityState>]) -> Self {
         let mut originals = Self::default();
         for state in states {
-            originals.follow(&state.entity_id, Some(state));
+            originals.update_state(&state.entity_id, Some(state));
         }
         originals
     }
 
     /// Returns whether an automation was switched, added or removed.
-    pub(super) fn follow(&mut self, entity_id: &EntityId, new: Option<&Arc<EntityState>>) -> bool {
+    pub(super) fn update_state(&mut self, entity_id: &EntityId, new: Option<&Arc<EntityState>>) -> bool {
         if entity_id.domain() != "automation" {
             return false;
         }
@@ -106,7 +106,7 @@ impl Engine {
 
     pub(super) fn belongs_in_shadow(&self, definition: &Definition) -> bool {
         definition.options.shadow
-            && self.trial.is_none()
+            && self.simulation_kind.is_none()
             && (!self.is_adopted(&definition.id) || self.originals.is_on(definition))
     }
 
@@ -128,33 +128,33 @@ impl Engine {
         for definition in definitions.filter(has_moved).cloned().collect::<Vec<_>>() {
             let id = definition.id.clone();
             let run_by = if self.shadows.remove(&id) {
-                RunBy::Caesar
+                AutomationHost::Caesar
             } else {
                 self.shadows.insert(id.clone());
-                RunBy::HomeAssistant
+                AutomationHost::HomeAssistant
             };
             match (self.own_entity(&definition), &definition.entity_id) {
                 (Some(entity_id), _) => {
                     self.own_entities.insert(entity_id, id.clone());
                     self.publish_state(&id, None);
                 }
-                (None, Some(entity_id)) => self.give_up_entity(entity_id),
+                (None, Some(entity_id)) => self.restore_original_entity(entity_id),
                 (None, None) => {}
             }
             self.effects
                 .push(Effect::Audit(Event::TriggerHandedOver(TriggerHandedOver { trigger_id: id, run_by })));
         }
-        self.update_comparison_interest();
+        self.update_comparison_wake_conditions();
     }
 
-    /// Uncovers Home Assistant's entity of this name, if it has one.
-    pub(super) fn give_up_entity(&mut self, entity_id: &EntityId) {
+    /// Removes CAESAR's entity of this name, and restores Home Assistant's if it has one.
+    pub(super) fn restore_original_entity(&mut self, entity_id: &EntityId) {
         self.own_entities.remove(entity_id);
         self.put_state(entity_id.clone(), self.originals.get(entity_id).cloned());
     }
 
     pub(super) fn kind_of_next_run(&self, id: &TriggerId) -> RunKind {
-        match self.trial {
+        match self.simulation_kind {
             Some(kind) => kind,
             None if self.shadows.contains(id) => RunKind::Shadow,
             None => RunKind::Real,
@@ -163,8 +163,8 @@ impl Engine {
 
     /// Whether a firing is to be passed over because of the original: in shadow if the original is off too,
     /// and otherwise if the original ran for it just before the hand-over.
-    pub(super) fn is_left_to_original(&self, definition: &Definition, firing: &Firing) -> bool {
-        let Some(original) = self.originals.of(definition).filter(|_| self.trial.is_none()) else {
+    pub(super) fn should_skip_for_original(&self, definition: &Definition, firing: &Firing) -> bool {
+        let Some(original) = self.originals.of(definition).filter(|_| self.simulation_kind.is_none()) else {
             return false;
         };
         if self.shadows.contains(&definition.id) {

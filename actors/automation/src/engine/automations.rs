@@ -12,10 +12,10 @@ use serde_json::json;
 use super::index::Listener;
 use super::visibility::is_hidden;
 use super::watch_writes::WatchKey;
-use super::{Agreement, Effect, Engine, FollowUp, Slot};
+use super::{Agreement, AutomationIndex, Effect, Engine, FollowUp};
 use crate::definition::TriggerKind;
 use crate::evaluate::Evaluator;
-use crate::trigger::{Happening, Interest, TriggerState, Watcher};
+use crate::trigger::{TriggerEvaluator, TriggerInput, TriggerState, WakeConditions};
 use crate::value::{self, Variables, from_state};
 use crate::{Definition, Mode, Trace, describe_firing};
 
@@ -30,7 +30,7 @@ pub(super) struct Automation {
 /// What is remembered of an automation apart from its triggers. Its JSON is part of the database's format.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Status {
+pub(super) struct StoredStatus {
     pub(super) switched_off_by: Option<SwitchedBy>,
     pub(super) quarantine: Option<Quarantine>,
     pub(super) last_triggered: Option<DateTime<Utc>>,
@@ -70,7 +70,7 @@ pub enum SwitchError {
     InShadow,
 }
 
-impl Status {
+impl StoredStatus {
     pub(super) fn is_on(&self) -> bool {
         self.switched_off_by.is_none() && self.quarantine.is_none()
     }
@@ -83,8 +83,8 @@ impl Engine {
     /// What is stored for any other id is deleted, unless `may_return` says that it was only rejected.
     pub fn load(&mut self, definitions: Vec<Arc<Definition>>, may_return: impl Fn(&str) -> bool) {
         let mut old: HashMap<TriggerId, Automation> = HashMap::new();
-        for slot in self.automations.keys().copied().collect::<Vec<_>>() {
-            self.stop_listening(slot);
+        for automation_index in self.automations.keys().copied().collect::<Vec<_>>() {
+            self.stop_listening(automation_index);
         }
         old.extend(
             std::mem::take(&mut self.automations)
@@ -92,49 +92,51 @@ impl Engine {
                 .map(|automation| (automation.definition.id.clone(), automation)),
         );
         let old_entities = std::mem::take(&mut self.own_entities);
-        self.slots.clear();
+        self.automation_indexes.clear();
         self.shadows.clear();
 
-        for (slot, definition) in (0..).zip(definitions) {
+        for (automation_index, definition) in (0..).zip(definitions) {
             let (id, previous) = (definition.id.clone(), old.remove(&definition.id));
             let is_changed =
                 previous.as_ref().is_none_or(|previous| previous.definition.hash != definition.hash);
             self.update_status(&id, |status| {
                 if is_changed {
-                    apply_definition(status, &definition);
+                    reset_status_for_definition(status, &definition);
                 }
             });
             if self.belongs_in_shadow(&definition) {
                 self.shadows.insert(id.clone());
             }
             self.own_entities.extend(self.own_entity(&definition).map(|entity_id| (entity_id, id.clone())));
-            self.slots.insert(id.clone(), slot);
-            self.automations
-                .insert(slot, Automation { definition, variables: Variables::default(), states: Vec::new() });
+            self.automation_indexes.insert(id.clone(), automation_index);
+            self.automations.insert(
+                automation_index,
+                Automation { definition, variables: Variables::default(), states: Vec::new() },
+            );
             self.publish_state(&id, None);
-            self.prepare_triggers(slot, previous);
+            self.prepare_triggers(automation_index, previous);
         }
         for entity_id in old_entities
             .into_keys()
             .filter(|entity_id| !self.own_entities.contains_key(entity_id))
             .collect::<Vec<_>>()
         {
-            self.give_up_entity(&entity_id);
+            self.restore_original_entity(&entity_id);
         }
-        self.traces.retain(|id| self.slots.contains_key(id));
-        self.update_comparison_interest();
+        self.traces.retain(|id| self.automation_indexes.contains_key(id));
+        self.update_comparison_wake_conditions();
         old.into_values().for_each(|automation| self.forget_watches(automation));
-        self.watch_writes.forget_unclaimed(|id| !self.slots.contains_key(id) && may_return(id));
+        self.watch_writes.forget_unclaimed(|id| !self.automation_indexes.contains_key(id) && may_return(id));
         let gone: Vec<_> = self
             .statuses
             .keys()
-            .filter(|id| !self.slots.contains_key(*id) && !may_return(id))
+            .filter(|id| !self.automation_indexes.contains_key(*id) && !may_return(id))
             .cloned()
             .collect();
-        gone.iter().for_each(|id| self.update_status(id, |status| *status = Status::default()));
+        gone.iter().for_each(|id| self.update_status(id, |status| *status = StoredStatus::default()));
         // Only now is every automation's entity there for the triggers to read.
-        for slot in self.automations.keys().copied().collect::<Vec<_>>() {
-            self.start_listening(slot);
+        for automation_index in self.automations.keys().copied().collect::<Vec<_>>() {
+            self.start_listening(automation_index);
         }
         self.follow_up();
     }
@@ -158,7 +160,7 @@ impl Engine {
             } else {
                 status.switched_off_by.filter(|&by| by == SwitchedBy::Owner).or(Some(by))
             };
-            // Or two automations that switch each other on would undo their own quarantine.
+            // Only the owner lifts a quarantine, so looping automations cannot lift each other's.
             if is_on && by == SwitchedBy::Owner {
                 status.quarantine = None;
             }
@@ -168,7 +170,7 @@ impl Engine {
                 trigger_id: id.clone(),
                 is_on,
             })));
-            self.apply_status(id);
+            self.rearm(id);
         }
         if !is_on && stops_runs {
             self.cancel_runs_of(id, "its automation was switched off");
@@ -178,33 +180,33 @@ impl Engine {
     }
 
     /// Arms or disarms an automation whose status has changed.
-    pub(super) fn apply_status(&mut self, id: &TriggerId) {
-        let Some(&slot) = self.slots.get(id) else { return };
-        self.stop_listening(slot);
+    pub(super) fn rearm(&mut self, id: &TriggerId) {
+        let Some(&automation_index) = self.automation_indexes.get(id) else { return };
+        self.stop_listening(automation_index);
         self.publish_state(id, None);
-        if let Some(automation) = self.automations.get_mut(&slot) {
+        if let Some(automation) = self.automations.get_mut(&automation_index) {
             let previous = Automation {
                 definition: automation.definition.clone(),
                 variables: Variables::default(),
                 states: std::mem::take(&mut automation.states),
             };
-            self.prepare_triggers(slot, Some(previous));
+            self.prepare_triggers(automation_index, Some(previous));
         }
-        self.start_listening(slot);
+        self.start_listening(automation_index);
     }
 
     pub fn definition(&self, id: &str) -> Option<&Arc<Definition>> {
-        Some(&self.automations.get(self.slots.get(id)?)?.definition)
+        Some(&self.automations.get(self.automation_indexes.get(id)?)?.definition)
     }
 
     /// Whether it is neither switched off nor quarantined.
     pub fn is_on(&self, id: &str) -> bool {
-        self.statuses.get(id).is_none_or(Status::is_on)
+        self.statuses.get(id).is_none_or(StoredStatus::is_on)
     }
 
     /// Gives each trigger of an automation that is on the state that it had, in memory or on disk.
-    fn prepare_triggers(&mut self, slot: Slot, mut previous: Option<Automation>) {
-        let definition = self.automations[&slot].definition.clone();
+    fn prepare_triggers(&mut self, automation_index: AutomationIndex, mut previous: Option<Automation>) {
+        let definition = self.automations[&automation_index].definition.clone();
         let triggers = if self.is_on(&definition.id) { &definition.triggers[..] } else { &[] };
         let mut states = Vec::new();
         for trigger in triggers {
@@ -224,7 +226,7 @@ impl Engine {
         if let Some(previous) = previous {
             self.forget_watches(previous);
         }
-        if let Some(automation) = self.automations.get_mut(&slot) {
+        if let Some(automation) = self.automations.get_mut(&automation_index) {
             automation.states = states;
         }
     }
@@ -241,12 +243,12 @@ impl Engine {
         }
     }
 
-    fn start_listening(&mut self, slot: Slot) {
-        let definition = self.automations[&slot].definition.clone();
+    fn start_listening(&mut self, automation_index: AutomationIndex) {
+        let definition = self.automations[&automation_index].definition.clone();
         if !self.is_on(&definition.id) {
             return;
         }
-        let this = if definition.reads.this {
+        let this = if definition.variables_read.this {
             Variables::default().with("this", self.this(&definition))
         } else {
             Variables::default()
@@ -256,65 +258,90 @@ impl Engine {
             .assign_defaults(&definition.trigger_variables, this.clone())
             .unwrap_or(this);
 
-        let mut events = Interest::default();
+        let mut events = WakeConditions::default();
         let of_waits = definition.all_triggers().skip(definition.triggers.len());
         for trigger in of_waits.filter(|trigger| matches!(trigger.kind, TriggerKind::Event(_))) {
-            Watcher {
+            TriggerEvaluator {
                 trigger,
                 index: 0,
                 state: &mut TriggerState::default(),
                 variables: &variables,
                 evaluator: Evaluator::new(&house, self.now, &[]),
             }
-            .add_interest(&mut events);
+            .add_wake_conditions(&mut events);
         }
         drop(house);
-        self.index.set(Listener::Waits(slot), events);
+        self.index.set(Listener::WaitSubscriptions(automation_index), events);
 
-        if let Some(automation) = self.automations.get_mut(&slot) {
+        if let Some(automation) = self.automations.get_mut(&automation_index) {
             automation.variables = variables;
         }
         for index in 0..definition.triggers.len() {
-            self.show_to_trigger(slot, index, &Happening::Resync { home_assistant_restarted: false });
+            self.deliver_to_trigger(
+                automation_index,
+                index,
+                &TriggerInput::Resync { home_assistant_restarted: false },
+            );
         }
     }
 
-    fn stop_listening(&mut self, slot: Slot) {
-        for listener in self.listeners_of(slot) {
+    fn stop_listening(&mut self, automation_index: AutomationIndex) {
+        for listener in self.listeners_of(automation_index) {
             self.index.remove(listener);
         }
     }
 
-    pub(super) fn listeners_of(&self, slot: Slot) -> Vec<Listener> {
-        let count = self.automations.get(&slot).map_or(0, |automation| automation.definition.triggers.len());
-        (0..count).map(|index| Listener::Trigger(slot, index)).chain([Listener::Waits(slot)]).collect()
+    pub(super) fn listeners_of(&self, automation_index: AutomationIndex) -> Vec<Listener> {
+        let count = self
+            .automations
+            .get(&automation_index)
+            .map_or(0, |automation| automation.definition.triggers.len());
+        (0..count)
+            .map(|index| Listener::Trigger(automation_index, index))
+            .chain([Listener::WaitSubscriptions(automation_index)])
+            .collect()
     }
 
-    pub(super) fn show_to_trigger(&mut self, slot: Slot, index: usize, happening: &Happening<'_>) {
-        let Some(definition) = self.automations.get(&slot).map(|automation| automation.definition.clone())
+    pub(super) fn deliver_to_trigger(
+        &mut self,
+        automation_index: AutomationIndex,
+        index: usize,
+        trigger_input: &TriggerInput<'_>,
+    ) {
+        let Some(definition) =
+            self.automations.get(&automation_index).map(|automation| automation.definition.clone())
         else {
             return;
         };
         let house = self.house_for(&definition);
-        if is_hidden(happening, &house) {
+        if is_hidden(trigger_input, &house) {
             return;
         }
-        let Some(Automation { variables, states, .. }) = self.automations.get_mut(&slot) else { return };
+        let Some(Automation { variables, states, .. }) = self.automations.get_mut(&automation_index) else {
+            return;
+        };
         let (Some(trigger), Some(state)) = (definition.triggers.get(index), states.get_mut(index)) else {
             return;
         };
-        let mut watcher =
-            Watcher { trigger, index, state, variables, evaluator: Evaluator::new(&house, self.now, &[]) };
-        let observed = watcher.observe(happening);
+        let mut trigger_evaluator = TriggerEvaluator {
+            trigger,
+            index,
+            state,
+            variables,
+            evaluator: Evaluator::new(&house, self.now, &[]),
+        };
+        let observed = trigger_evaluator.observe(trigger_input);
         // Most changes and events leave a trigger listening for what it did.
-        let is_interest_same =
-            matches!(happening, Happening::Change(_) | Happening::Event(_) | Happening::Triggered { .. })
-                && !matches!(trigger.kind, TriggerKind::Template { .. } | TriggerKind::Time(_))
+        let are_wake_conditions_same =
+            matches!(
+                trigger_input,
+                TriggerInput::Change(_) | TriggerInput::Event(_) | TriggerInput::DelegatedTriggerFired { .. }
+            ) && !matches!(trigger.kind, TriggerKind::Template { .. } | TriggerKind::Time(_))
                 && (observed.changed.is_empty() || !trigger.has_duration());
-        if !is_interest_same {
-            let mut interest = Interest::default();
-            watcher.add_interest(&mut interest);
-            self.index.set(Listener::Trigger(slot, index), interest);
+        if !are_wake_conditions_same {
+            let mut wake_conditions = WakeConditions::default();
+            trigger_evaluator.add_wake_conditions(&mut wake_conditions);
+            self.index.set(Listener::Trigger(automation_index, index), wake_conditions);
         }
         for entity_id in &observed.changed {
             self.watch_writes.record(
@@ -323,7 +350,7 @@ impl Engine {
                 self.now,
             );
         }
-        // While it is held, a change to the house would copy all of it.
+        // Drop the `Arc`, so that `Arc::make_mut` does not clone every state.
         drop(house);
         for firing in observed.outside_window {
             let trigger = describe_firing(&value::to_json(&firing.data));
@@ -333,7 +360,7 @@ impl Engine {
             );
         }
         for firing in observed.firings {
-            self.fire(slot, index, firing);
+            self.fire(automation_index, index, firing);
         }
     }
 
@@ -382,7 +409,7 @@ impl Engine {
 }
 
 /// At the start, and after an edit.
-fn apply_definition(status: &mut Status, definition: &Definition) {
+fn reset_status_for_definition(status: &mut StoredStatus, definition: &Definition) {
     status.quarantine.take_if(|quarantine| quarantine.hash != definition.hash);
     status.agreement.take_if(|(hash, _)| *hash != definition.hash);
     match definition.initial_state.filter(|_| definition.job.is_none()) {

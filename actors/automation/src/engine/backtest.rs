@@ -19,7 +19,7 @@ const LIMITS: TraceLimits = TraceLimits { traces: 1000, steps: 40, keeps_calls: 
 /// A backtest stops after its timers have run out this often, which takes some seconds.
 const MAX_TICKS: usize = 1_000_000;
 /// A template with one of these in it may read entities that it does not name.
-const WIDE_READS: [&str; 7] =
+const INDIRECT_READ_MARKERS: [&str; 7] =
     ["states |", "states|", "in states", "expand", "area_entities", "device_entities", "label_entities"];
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -70,7 +70,7 @@ impl Backtest {
         policy: Arc<Policy>,
         start: DateTime<Utc>,
     ) -> Self {
-        let engine = Engine::for_trial(definition, RunKind::Shadow, LIMITS, house, policy, start);
+        let engine = Engine::for_simulation(definition, RunKind::Shadow, LIMITS, house, policy, start);
         let mut notes: BTreeSet<_> = definition
             .delegated
             .iter()
@@ -85,7 +85,7 @@ impl Backtest {
             };
             notes.insert(format!("{unrecorded} are not in the history, so their triggers did not fire"));
         }
-        if WIDE_READS.iter().any(|text| definition.source.contains(text)) {
+        if INDIRECT_READ_MARKERS.iter().any(|text| definition.source.contains(text)) {
             notes.insert("its templates saw only the entities that the automation names".into());
         }
         Self { engine, definition: definition.clone(), ticks: 0, change_count: 0, notes }
@@ -168,10 +168,10 @@ impl Backtest {
         while let Some(input) = inputs.pop() {
             self.engine.handle(now, input);
             for effect in self.engine.take_effects() {
-                if let Effect::Ask(id, _) = effect {
+                if let Effect::Delegate(id, _) = effect {
                     let why = "only Home Assistant can evaluate a template or a condition of it, and not for the past";
                     self.notes.insert(why.into());
-                    inputs.push(Input::HomeAnswer(id, Some(Err(why.into()))));
+                    inputs.push(Input::DelegatedResult(id, Some(Err(why.into()))));
                 }
             }
         }

@@ -15,16 +15,16 @@ use utoipa::ToSchema;
 use super::Engine;
 use super::index::Listener;
 use crate::condition::is_equal;
-use crate::trigger::{Happening, Interest, Topic};
+use crate::trigger::{Topic, TriggerInput, WakeConditions};
 use crate::{Definition, Subscription, TracedCall};
 
 const RUN_EVENT: &str = "automation_triggered";
 const CALL_EVENT: &str = "call_service";
 /// Two runs are for the same firing if they begin within this time. A pair is judged this long after its end.
 pub(super) const MAX_START_DIFFERENCE: TimeDelta = TimeDelta::seconds(3);
-const MAX_PAIRS: usize = 2000;
+const MAX_COMPARISONS: usize = 2000;
 /// Only a shadow run's first calls are compared.
-const MAX_OWN_CALLS: usize = 50;
+const MAX_SHADOW_CALLS: usize = 50;
 /// More are kept of the original's, since those include the calls of its scripts and groups.
 const MAX_ORIGINAL_CALLS: usize = 500;
 const TARGET_KEYS: [&str; 5] = ["entity_id", "area_id", "device_id", "floor_id", "label_id"];
@@ -58,34 +58,34 @@ impl Display for Agreement {
 }
 
 /// One firing, as each engine took it. A side is `None` until that engine starts a run.
-pub(super) struct Pair {
+pub(super) struct RunComparison {
     id: TriggerId,
     began_at: DateTime<Utc>,
-    own: Option<OwnSide>,
+    shadow: Option<ShadowSide>,
     original: Option<OriginalSide>,
     /// `None` while the shadow run goes on.
-    judge_at: Option<DateTime<Utc>>,
+    compare_at: Option<DateTime<Utc>>,
 }
 
-struct OwnSide {
+struct ShadowSide {
     run: RunId,
-    calls: Vec<ServiceUse>,
+    calls: Vec<NormalisedCall>,
     /// Its later calls are unknown: they depend on a response, or there are too many.
     is_partial: bool,
 }
 
 struct OriginalSide {
     context_id: String,
-    calls: Vec<ServiceUse>,
+    calls: Vec<NormalisedCall>,
 }
 
 /// A service call in a form that both engines' calls can be put in.
-struct ServiceUse {
+struct NormalisedCall {
     name: String,
     fields: BTreeMap<String, Json>,
 }
 
-impl ServiceUse {
+impl NormalisedCall {
     fn new(name: String, fields: Map<String, Json>) -> Self {
         let normalise = |(key, field): (String, Json)| {
             let field = if TARGET_KEYS.contains(&key.as_str()) { sorted_ids(&field) } else { field };
@@ -121,7 +121,7 @@ impl ServiceUse {
     }
 }
 
-impl Display for ServiceUse {
+impl Display for NormalisedCall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {:.200}", self.name, redacted(to_json(&self.fields)).to_string())
     }
@@ -138,17 +138,17 @@ fn sorted_ids(ids: &Json) -> Json {
     ids.into()
 }
 
-impl Pair {
+impl RunComparison {
     /// The order of calls does not count, because parallel branches have none.
     fn difference(&self, definition: &Definition) -> Option<String> {
-        let (own, original) = match (&self.own, &self.original) {
-            (Some(own), Some(original)) => (own, original),
+        let (shadow, original) = match (&self.shadow, &self.original) {
+            (Some(shadow), Some(original)) => (shadow, original),
             (Some(_), None) => return Some("CAESAR would have run it, and Home Assistant did not".into()),
             (None, _) => return Some("Home Assistant ran it, and CAESAR would not have".into()),
         };
         let mut unmatched: Vec<_> = original.calls.iter().collect();
         let mut own_only = Vec::new();
-        for call in &own.calls {
+        for call in &shadow.calls {
             match unmatched.iter().position(|other| other.is_same_as(call)) {
                 Some(index) => _ = unmatched.remove(index),
                 None => own_only.push(call),
@@ -160,7 +160,7 @@ impl Pair {
                 None => format!("CAESAR would have called {call}, and Home Assistant did not"),
             });
         }
-        let extra = unmatched.iter().find(|call| !own.is_partial && call.may_be_step_of(definition))?;
+        let extra = unmatched.iter().find(|call| !shadow.is_partial && call.may_be_step_of(definition))?;
         Some(format!("Home Assistant called {extra}, and CAESAR would not have"))
     }
 }
@@ -170,23 +170,24 @@ fn subscriptions() -> [Subscription; 2] {
 }
 
 impl Engine {
-    pub(super) fn compare(&mut self, happening: &Happening<'_>) {
-        match happening {
-            Happening::Event(event) if event.event_type == RUN_EVENT => self.begin_original_side(event),
-            Happening::Event(event) => return self.add_original_call(event),
-            Happening::Tick => self.judge_due_pairs(),
+    pub(super) fn compare(&mut self, trigger_input: &TriggerInput<'_>) {
+        match trigger_input {
+            TriggerInput::Event(event) if event.event_type == RUN_EVENT => self.begin_original_side(event),
+            TriggerInput::Event(event) => return self.add_original_call(event),
+            TriggerInput::Tick => self.finish_due_comparisons(),
             _ => {}
         }
-        self.update_comparison_interest();
+        self.update_comparison_wake_conditions();
     }
 
-    pub(super) fn update_comparison_interest(&mut self) {
-        let mut interest = Interest::default();
-        if !(self.shadows.is_empty() && self.pairs.is_empty()) {
-            interest.topics = subscriptions().map(Topic::Subscription).into();
-            interest.wake_at = self.pairs.iter().filter_map(|pair| pair.judge_at).min();
+    pub(super) fn update_comparison_wake_conditions(&mut self) {
+        let mut wake_conditions = WakeConditions::default();
+        if !(self.shadows.is_empty() && self.comparisons.is_empty()) {
+            wake_conditions.topics = subscriptions().map(Topic::Subscription).into();
+            wake_conditions.wake_at =
+                self.comparisons.iter().filter_map(|comparison| comparison.compare_at).min();
         }
-        self.index.set(Listener::Comparison, interest);
+        self.index.set(Listener::Comparison, wake_conditions);
     }
 
     /// Whether Home Assistant has yet to answer the subscriptions that a comparison needs.
@@ -197,7 +198,7 @@ impl Engine {
     fn can_compare(&self, id: &TriggerId) -> bool {
         self.shadows.contains(id)
             && self.is_on(id)
-            && !self.house.is_away()
+            && !self.house.is_link_down()
             && self.definition(id).is_some_and(|definition| self.originals.of(definition).is_some())
             && subscriptions()
                 .iter()
@@ -205,46 +206,60 @@ impl Engine {
     }
 
     /// The earliest pair of this automation that has just begun and that `lacks_side`, or else a new one.
-    fn open_pair(&mut self, id: &TriggerId, lacks_side: fn(&Pair) -> bool) -> &mut Pair {
+    fn open_comparison(
+        &mut self,
+        id: &TriggerId,
+        lacks_side: fn(&RunComparison) -> bool,
+    ) -> &mut RunComparison {
         let now = self.now;
-        let is_open =
-            |pair: &Pair| pair.id == *id && now - pair.began_at < MAX_START_DIFFERENCE && lacks_side(pair);
-        let index = self.pairs.iter().position(is_open).unwrap_or_else(|| {
-            if self.pairs.len() == MAX_PAIRS {
-                self.pairs.pop_front();
+        let is_open = |comparison: &RunComparison| {
+            comparison.id == *id && now - comparison.began_at < MAX_START_DIFFERENCE && lacks_side(comparison)
+        };
+        let index = self.comparisons.iter().position(is_open).unwrap_or_else(|| {
+            if self.comparisons.len() == MAX_COMPARISONS {
+                self.comparisons.pop_front();
             }
-            let judge_at = Some(now + MAX_START_DIFFERENCE);
-            self.pairs.push_back(Pair { id: id.clone(), began_at: now, own: None, original: None, judge_at });
-            self.pairs.len() - 1
+            let compare_at = Some(now + MAX_START_DIFFERENCE);
+            self.comparisons.push_back(RunComparison {
+                id: id.clone(),
+                began_at: now,
+                shadow: None,
+                original: None,
+                compare_at,
+            });
+            self.comparisons.len() - 1
         });
-        &mut self.pairs[index]
+        &mut self.comparisons[index]
     }
 
-    pub(super) fn begin_own_side(&mut self, id: &TriggerId, run: RunId) {
+    pub(super) fn begin_shadow_side(&mut self, id: &TriggerId, run: RunId) {
         if self.can_compare(id) {
-            let pair = self.open_pair(id, |pair| pair.own.is_none());
-            (pair.own, pair.judge_at) = (Some(OwnSide { run, calls: Vec::new(), is_partial: false }), None);
+            let comparison = self.open_comparison(id, |comparison| comparison.shadow.is_none());
+            (comparison.shadow, comparison.compare_at) =
+                (Some(ShadowSide { run, calls: Vec::new(), is_partial: false }), None);
         }
     }
 
-    fn pair_of_run(&mut self, run: &RunId) -> Option<&mut Pair> {
-        self.pairs.iter_mut().rfind(|pair| pair.own.as_ref().is_some_and(|own| own.run == *run))
+    fn comparison_of_run(&mut self, run: &RunId) -> Option<&mut RunComparison> {
+        self.comparisons
+            .iter_mut()
+            .rfind(|comparison| comparison.shadow.as_ref().is_some_and(|shadow| shadow.run == *run))
     }
 
-    pub(super) fn add_own_call(&mut self, run: &RunId, call: &TracedCall) {
-        if let Some(own) = self.pair_of_run(run).and_then(|pair| pair.own.as_mut())
-            && !own.is_partial
+    pub(super) fn add_shadow_call(&mut self, run: &RunId, call: &TracedCall) {
+        if let Some(shadow) = self.comparison_of_run(run).and_then(|comparison| comparison.shadow.as_mut())
+            && !shadow.is_partial
         {
-            own.calls.extend(ServiceUse::of(call));
-            own.is_partial = call.is_response_used || own.calls.len() == MAX_OWN_CALLS;
+            shadow.calls.extend(NormalisedCall::of(call));
+            shadow.is_partial = call.is_response_used || shadow.calls.len() == MAX_SHADOW_CALLS;
         }
     }
 
-    pub(super) fn end_own_side(&mut self, run: &RunId) {
-        let judge_at = self.now + MAX_START_DIFFERENCE;
-        if let Some(pair) = self.pair_of_run(run) {
-            pair.judge_at = Some(judge_at);
-            self.update_comparison_interest();
+    pub(super) fn end_shadow_side(&mut self, run: &RunId) {
+        let compare_at = self.now + MAX_START_DIFFERENCE;
+        if let Some(comparison) = self.comparison_of_run(run) {
+            comparison.compare_at = Some(compare_at);
+            self.update_comparison_wake_conditions();
         }
     }
 
@@ -259,46 +274,52 @@ impl Engine {
         };
         if let Some(id) = self.shadows.iter().find(is_copy).filter(|id| self.can_compare(id)).cloned() {
             let side = OriginalSide { context_id: event.context.id.clone(), calls: Vec::new() };
-            self.open_pair(&id, |pair| pair.original.is_none()).original = Some(side);
+            self.open_comparison(&id, |comparison| comparison.original.is_none()).original = Some(side);
         }
     }
 
     fn add_original_call(&mut self, event: &HomeEvent) {
-        let mut sides = self.pairs.iter_mut().filter_map(|pair| pair.original.as_mut());
+        let mut sides = self.comparisons.iter_mut().filter_map(|comparison| comparison.original.as_mut());
         let text = |key| event.data.get(key).and_then(Json::as_str).unwrap_or_default();
         if let Some(side) = sides.rfind(|side| side.context_id == event.context.id)
             && side.calls.len() < MAX_ORIGINAL_CALLS
         {
             let fields =
                 event.data.get("service_data").and_then(Json::as_object).cloned().unwrap_or_default();
-            side.calls.push(ServiceUse::new(format!("{}.{}", text("domain"), text("service")), fields));
+            side.calls.push(NormalisedCall::new(format!("{}.{}", text("domain"), text("service")), fields));
         }
     }
 
-    fn judge_due_pairs(&mut self) {
-        for mut pair in std::mem::take(&mut self.pairs) {
-            if pair.judge_at.is_none_or(|time| time > self.now) {
-                self.pairs.push_back(pair);
+    fn finish_due_comparisons(&mut self) {
+        for mut comparison in std::mem::take(&mut self.comparisons) {
+            if comparison.compare_at.is_none_or(|time| time > self.now) {
+                self.comparisons.push_back(comparison);
                 continue;
             }
-            let Some(definition) = self.definition(&pair.id).cloned() else { continue };
-            let difference = pair.difference(&definition);
+            let Some(definition) = self.definition(&comparison.id).cloned() else { continue };
+            let difference = comparison.difference(&definition);
             let is_original_running = (self.originals.of(&definition))
                 .is_some_and(|original| original.attributes.get("current").is_some_and(|count| *count != 0));
             // The original waits for its calls, so it may be far behind.
-            if difference.is_some() && is_original_running && pair.own.is_some() && pair.original.is_some() {
-                pair.judge_at = Some(self.now + MAX_START_DIFFERENCE);
-                self.pairs.push_back(pair);
+            if difference.is_some()
+                && is_original_running
+                && comparison.shadow.is_some()
+                && comparison.original.is_some()
+            {
+                comparison.compare_at = Some(self.now + MAX_START_DIFFERENCE);
+                self.comparisons.push_back(comparison);
                 continue;
             }
-            self.update_status(&pair.id, |status| {
+            self.update_status(&comparison.id, |status| {
                 let (_, agreement) =
                     status.agreement.get_or_insert_with(|| (definition.hash.clone(), Agreement::default()));
                 agreement.runs += 1;
                 match difference {
                     None => agreement.same += 1,
                     Some(what) => {
-                        _ = agreement.first_difference.get_or_insert(Difference { at: pair.began_at, what })
+                        _ = agreement
+                            .first_difference
+                            .get_or_insert(Difference { at: comparison.began_at, what })
                     }
                 }
             });

@@ -13,19 +13,19 @@ use crate::run::{Phase, Run, RunKind};
 use crate::trace::{TraceLimits, TraceLog};
 use crate::trigger::trigger_variable;
 use crate::value::{Value, from_state};
-use crate::{Definition, House, Question, Trace};
+use crate::{Definition, DelegatedRequest, House, Trace};
 
 const LIMITS: TraceLimits = TraceLimits { traces: 1, steps: 200, keeps_calls: true };
 
 pub struct DryRun {
     engine: Engine,
     definition: Arc<Definition>,
-    questions: Vec<(CallId, Question)>,
+    questions: Vec<(CallId, DelegatedRequest)>,
 }
 
 impl Engine {
     /// An engine of its own for one automation, whose runs are all of this kind.
-    pub(super) fn for_trial(
+    pub(super) fn for_simulation(
         definition: &Arc<Definition>,
         kind: RunKind,
         limits: TraceLimits,
@@ -35,7 +35,7 @@ impl Engine {
     ) -> Self {
         let mut engine = Self::new(house.link, now, Memos::new());
         (engine.house, engine.policy) = (house.into(), policy);
-        (engine.trial, engine.traces) = (Some(kind), TraceLog::new(limits));
+        (engine.simulation_kind, engine.traces) = (Some(kind), TraceLog::new(limits));
         engine.load(vec![definition.clone()], |_| false);
         // It fails only for an entry of `triggers.yaml`, which is never tried.
         let _ = engine.switch(&definition.id, true, SwitchedBy::Owner, false);
@@ -46,17 +46,17 @@ impl Engine {
 impl DryRun {
     /// Begins a run as if the automation's first trigger had just fired.
     pub fn new(definition: &Arc<Definition>, house: House, policy: Arc<Policy>, now: DateTime<Utc>) -> Self {
-        let engine = Engine::for_trial(definition, RunKind::Dry, LIMITS, house, policy, now);
+        let engine = Engine::for_simulation(definition, RunKind::Dry, LIMITS, house, policy, now);
         let mut dry_run = Self { engine, definition: definition.clone(), questions: Vec::new() };
         dry_run.begin(false);
         dry_run
     }
 
     /// Goes on until Home Assistant must [answer](Self::answer) something. `None` once the run is over.
-    pub fn next_question(&mut self) -> Option<(CallId, Question)> {
+    pub fn next_question(&mut self) -> Option<(CallId, DelegatedRequest)> {
         loop {
             for effect in self.engine.take_effects() {
-                if let Effect::Ask(id, question) = effect {
+                if let Effect::Delegate(id, question) = effect {
                     self.questions.push((id, question));
                 }
             }
@@ -78,7 +78,7 @@ impl DryRun {
     }
 
     pub fn answer(&mut self, id: CallId, answer: Result<Json, String>) {
-        self.engine.handle(self.engine.now, Input::HomeAnswer(id, Some(answer)));
+        self.engine.handle(self.engine.now, Input::DelegatedResult(id, Some(answer)));
     }
 
     /// The run's trace, and why the automation's conditions would not let it run now, if they would not.
@@ -88,8 +88,8 @@ impl DryRun {
     }
 
     fn begin(&mut self, skips_conditions: bool) {
-        let (definition, trigger) = (self.definition.clone(), self.made_up_trigger());
-        let variables = self.engine.first_variables(&definition, trigger, &ChangeContext::default());
+        let (definition, trigger) = (self.definition.clone(), self.sample_trigger_variable());
+        let variables = self.engine.initial_variables(&definition, trigger, &ChangeContext::default());
         let phase = Phase::Checking { trigger: Some(0), skips_conditions };
         self.engine.begin_checking(Run::new(
             RunId::new(&definition.id),
@@ -101,9 +101,11 @@ impl DryRun {
     }
 
     /// The `trigger` variable of the first trigger, for its first entity and the first state that it awaits.
-    fn made_up_trigger(&mut self) -> Value {
+    fn sample_trigger_variable(&mut self) -> Value {
         let house = self.engine.house_for(&self.definition);
-        let Some(trigger) = self.definition.triggers.first() else { return super::starting::by_hand() };
+        let Some(trigger) = self.definition.triggers.first() else {
+            return super::starting::manual_trigger_variable();
+        };
         let (platform, entities, awaited) = match &trigger.kind {
             TriggerKind::State(StateTrigger {
                 entities,

@@ -21,7 +21,7 @@ impl Engine {
             .run_lists
             .get(id)
             .into_iter()
-            .flat_map(|list| list.unchecked.iter().chain(&list.active))
+            .flat_map(|list| list.awaiting_conditions.iter().chain(&list.active))
             .copied()
             .collect();
         keys.into_iter().for_each(|key| self.cancel_run(key, why));
@@ -65,7 +65,7 @@ impl Engine {
     }
 
     pub(super) fn remove_run(&mut self, key: RunKey) -> Option<Run> {
-        self.leave_lists(key);
+        self.remove_from_run_list(key);
         let run = self.runs.remove(&key)?;
         self.run_keys.remove(&run.id);
         self.index.remove(Listener::Run(key));
@@ -77,13 +77,13 @@ impl Engine {
     }
 
     /// From now on the run does not count towards its automation's mode.
-    pub(super) fn leave_lists(&mut self, key: RunKey) {
+    pub(super) fn remove_from_run_list(&mut self, key: RunKey) {
         let Some(run) = self.runs.get(&key) else { return };
         let (id, run_id) = (run.definition.id.clone(), run.id.clone());
         let Some(list) = self.run_lists.get_mut(&id) else { return };
-        list.unchecked.retain(|other| *other != key);
+        list.awaiting_conditions.retain(|other| *other != key);
         let was_active = list.active.remove(&key);
-        if list.unchecked.is_empty() && list.active.is_empty() {
+        if list.awaiting_conditions.is_empty() && list.active.is_empty() {
             self.run_lists.remove(&id);
         } else {
             self.follow_ups.push_back(FollowUp::NextRun(id.clone()));

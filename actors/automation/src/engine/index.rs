@@ -5,43 +5,43 @@ use std::collections::{BTreeSet, HashMap};
 use caesar_types::EntityId;
 use chrono::{DateTime, Utc};
 
-use super::{RunKey, Slot};
+use super::{AutomationIndex, RunKey};
 use crate::Subscription;
-use crate::trigger::{Interest, Topic};
+use crate::trigger::{Topic, WakeConditions};
 
 /// In the order in which they hear of a happening: triggers as they were written, then runs as they began.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Listener {
     /// An automation's trigger, by its position.
-    Trigger(Slot, usize),
+    Trigger(AutomationIndex, usize),
     /// Keeps up the subscriptions to the events that an automation's runs may wait for, so that none is
     /// missed at the start of a wait.
-    Waits(Slot),
+    WaitSubscriptions(AutomationIndex),
     Run(RunKey),
     /// Follows Home Assistant's own runs, to compare shadow runs with them.
     Comparison,
 }
 
 #[derive(Default)]
-pub(super) struct Index {
+pub(super) struct ListenerIndex {
     listeners: HashMap<Topic, BTreeSet<Listener>>,
     timers: BTreeSet<(DateTime<Utc>, Listener)>,
-    interests: HashMap<Listener, Interest>,
+    wake_conditions_by_listener: HashMap<Listener, WakeConditions>,
     /// Whether [`subscriptions`](Self::subscriptions) has changed since this was last cleared.
     pub(super) has_new_subscriptions: bool,
 }
 
-impl Index {
+impl ListenerIndex {
     /// Replaces a listener's interest. An empty one removes the listener.
-    pub(super) fn set(&mut self, listener: Listener, interest: Interest) {
-        let old = self.interests.remove(&listener).unwrap_or_default();
-        if old.wake_at != interest.wake_at {
+    pub(super) fn set(&mut self, listener: Listener, wake_conditions: WakeConditions) {
+        let old = self.wake_conditions_by_listener.remove(&listener).unwrap_or_default();
+        if old.wake_at != wake_conditions.wake_at {
             if let Some(time) = old.wake_at {
                 self.timers.remove(&(time, listener));
             }
-            self.timers.extend(interest.wake_at.map(|time| (time, listener)));
+            self.timers.extend(wake_conditions.wake_at.map(|time| (time, listener)));
         }
-        if old.topics != interest.topics {
+        if old.topics != wake_conditions.topics {
             for topic in old.topics {
                 let is_last = self
                     .listeners
@@ -52,19 +52,19 @@ impl Index {
                     self.listeners.remove(&topic);
                 }
             }
-            for topic in &interest.topics {
+            for topic in &wake_conditions.topics {
                 let listeners = self.listeners.entry(topic.clone()).or_default();
                 self.has_new_subscriptions |= listeners.is_empty() && matches!(topic, Topic::Subscription(_));
                 listeners.insert(listener);
             }
         }
-        if interest != Interest::default() {
-            self.interests.insert(listener, interest);
+        if wake_conditions != WakeConditions::default() {
+            self.wake_conditions_by_listener.insert(listener, wake_conditions);
         }
     }
 
     pub(super) fn remove(&mut self, listener: Listener) {
-        self.set(listener, Interest::default());
+        self.set(listener, WakeConditions::default());
     }
 
     pub(super) fn listeners_of(&self, topic: &Topic) -> Vec<Listener> {
@@ -86,7 +86,7 @@ impl Index {
     }
 
     pub(super) fn timer_of(&self, listener: Listener) -> Option<DateTime<Utc>> {
-        self.interests.get(&listener)?.wake_at
+        self.wake_conditions_by_listener.get(&listener)?.wake_at
     }
 
     /// Those whose time has come, the earliest first. Each keeps its timer until its interest is set again.
@@ -99,7 +99,12 @@ impl Index {
     }
 
     pub(super) fn subscriptions_of(&self, listener: Listener) -> impl Iterator<Item = &Subscription> {
-        subscriptions_among(self.interests.get(&listener).into_iter().flat_map(|interest| &interest.topics))
+        subscriptions_among(
+            self.wake_conditions_by_listener
+                .get(&listener)
+                .into_iter()
+                .flat_map(|wake_conditions| &wake_conditions.topics),
+        )
     }
 }
 

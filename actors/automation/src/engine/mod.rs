@@ -7,8 +7,8 @@ mod comparison;
 mod dry_run;
 mod ending;
 mod index;
-mod loops;
-mod messages;
+mod inputs_and_effects;
+mod loop_detection;
 mod runs;
 mod saving;
 mod starting;
@@ -26,30 +26,30 @@ use chrono::{DateTime, Utc};
 
 use self::adoption::Originals;
 pub use self::adoption::ShadowSummary;
-use self::automations::{Automation, Status};
+use self::automations::{Automation, StoredStatus};
 pub use self::automations::{SwitchError, SwitchedBy};
 pub use self::backtest::{Backtest, BacktestReport};
 pub use self::comparison::Agreement;
-use self::comparison::Pair;
+use self::comparison::RunComparison;
 pub use self::dry_run::DryRun;
-use self::index::{Index, Listener};
-use self::loops::Causes;
-pub use self::messages::{CallId, CallRequest, Effect, FinishedRun, Input, QueuedRun};
+use self::index::{Listener, ListenerIndex};
+pub use self::inputs_and_effects::{CallId, CallRequest, Effect, FinishedRun, Input, QueuedRun};
+use self::loop_detection::CauseTracker;
 use self::runs::RunList;
-pub use self::saving::{Memos, SavedRun, Unsaved};
+pub use self::saving::{Memos, PendingWrites, SavedRun};
 pub use self::starting::MAX_EVENT_DELAY;
 pub use self::summary::{AutomationState, AutomationSummary};
 use self::watch_writes::WatchWrites;
 use crate::run::{Run, RunInput, RunKind};
 use crate::trace::{TraceLimits, TraceLog};
-use crate::trigger::{Change, Happening, Topic};
+use crate::trigger::{Change, Topic, TriggerInput};
 use crate::{House, LinkState, Registries, Subscription};
 
 /// What one call may do of the work that it sets off. The rest is left for the next.
 const MAX_FOLLOW_UPS_AT_ONCE: usize = 1000;
 
 /// An automation's place among those in force.
-type Slot = u32;
+type AutomationIndex = u32;
 /// Rises with each run.
 type RunKey = u64;
 
@@ -63,33 +63,33 @@ pub struct Engine {
     /// The automations whose runs make no calls, because they are not adopted or Home Assistant runs them.
     shadows: HashSet<TriggerId>,
     /// Shadow runs and Home Assistant's own runs that are yet to be compared, the oldest first.
-    pairs: VecDeque<Pair>,
+    comparisons: VecDeque<RunComparison>,
     traces: TraceLog,
     /// In a dry run or a backtest, the kind of every run.
-    trial: Option<RunKind>,
-    automations: BTreeMap<Slot, Automation>,
-    slots: HashMap<TriggerId, Slot>,
+    simulation_kind: Option<RunKind>,
+    automations: BTreeMap<AutomationIndex, Automation>,
+    automation_indexes: HashMap<TriggerId, AutomationIndex>,
     /// The entities that stand for CAESAR's automations. They hide Home Assistant's of the same name.
     own_entities: HashMap<EntityId, TriggerId>,
-    statuses: HashMap<TriggerId, Status>,
+    statuses: HashMap<TriggerId, StoredStatus>,
     runs: BTreeMap<RunKey, Box<Run>>,
     run_keys: HashMap<RunId, RunKey>,
     last_run_key: RunKey,
     run_lists: HashMap<TriggerId, RunList>,
     /// The entries of `triggers.yaml` that have runs waiting in the queue.
     backlog: HashSet<TriggerId>,
-    index: Index,
+    index: ListenerIndex,
     subscriptions: HashMap<Subscription, Result<(), String>>,
-    causes: Causes,
+    causes: CauseTracker,
     /// The latest `last_updated` in the house at the last connection, by Home Assistant's clock.
     newest_state_at: Option<DateTime<Utc>>,
     follow_ups: VecDeque<FollowUp>,
     effects: Vec<Effect>,
     watch_writes: WatchWrites,
     unsaved_runs: BTreeSet<RunKey>,
-    unsaved: Unsaved,
+    unsaved: PendingWrites,
     /// While this is set, firings are dropped for this reason.
-    pub refuses_firings: Option<caesar_types::event::SuppressionReason>,
+    pub suppression_reason: Option<caesar_types::event::SuppressionReason>,
 }
 
 /// Work that is put off until the current piece is over, so that no run is advanced from inside itself.
@@ -112,11 +112,11 @@ impl Engine {
             policy: Arc::default(),
             originals: Originals::default(),
             shadows: HashSet::new(),
-            pairs: VecDeque::new(),
+            comparisons: VecDeque::new(),
             traces: TraceLog::new(TraceLimits::LIVE),
-            trial: None,
+            simulation_kind: None,
             automations: BTreeMap::new(),
-            slots: HashMap::new(),
+            automation_indexes: HashMap::new(),
             own_entities: HashMap::new(),
             statuses: HashMap::new(),
             runs: BTreeMap::new(),
@@ -124,16 +124,16 @@ impl Engine {
             last_run_key: 0,
             run_lists: HashMap::new(),
             backlog: HashSet::new(),
-            index: Index::default(),
+            index: ListenerIndex::default(),
             subscriptions: HashMap::new(),
-            causes: Causes::default(),
+            causes: CauseTracker::default(),
             newest_state_at: None,
             follow_ups: VecDeque::new(),
             effects: Vec::new(),
             watch_writes: WatchWrites::default(),
             unsaved_runs: BTreeSet::new(),
-            unsaved: Unsaved::default(),
-            refuses_firings: None,
+            unsaved: PendingWrites::default(),
+            suppression_reason: None,
         };
         engine.restore_memos(memos);
         engine
@@ -142,7 +142,7 @@ impl Engine {
     /// First does whatever has fallen due by `now`.
     pub fn handle(&mut self, now: DateTime<Utc>, input: Input) {
         self.now = now;
-        self.notify(self.index.due(now), &Happening::Tick);
+        self.notify(self.index.due(now), &TriggerInput::Tick);
         match input {
             Input::Tick => {}
             Input::Connected { states, registries } => self.connect(states, registries),
@@ -150,12 +150,12 @@ impl Engine {
                 if self.house.link == LinkState::Connected {
                     Arc::make_mut(&mut self.house).link = LinkState::Disconnected;
                     self.visible_house = None;
-                    self.pairs.clear();
+                    self.comparisons.clear();
                 }
             }
             Input::Policy(policy) => {
                 self.policy = policy;
-                if self.visible_house.take().is_some() && !self.house.is_away() {
+                if self.visible_house.take().is_some() && !self.house.is_link_down() {
                     self.resync(false);
                 }
             }
@@ -164,7 +164,7 @@ impl Engine {
                     std::mem::replace(&mut Arc::make_mut(&mut self.house).registries, registries.clone());
                 self.visible_house = None;
                 if (old.time_zone(), old.location()) != (registries.time_zone(), registries.location())
-                    && !self.house.is_away()
+                    && !self.house.is_link_down()
                 {
                     self.resync(false);
                 }
@@ -173,11 +173,15 @@ impl Engine {
             Input::Removed(entity_id) => self.change(entity_id, None),
             Input::Event(event) => self.notify_subscribers(
                 Subscription::Events(event.event_type.as_str().into()),
-                &Happening::Event(&event),
+                &TriggerInput::Event(&event),
             ),
-            Input::Triggered { subscription, trigger, context } => self.notify_subscribers(
+            Input::DelegatedTriggerFired { subscription, trigger, context } => self.notify_subscribers(
                 subscription.clone(),
-                &Happening::Triggered { subscription: &subscription, trigger: &trigger, context: &context },
+                &TriggerInput::DelegatedTriggerFired {
+                    subscription: &subscription,
+                    trigger: &trigger,
+                    context: &context,
+                },
             ),
             Input::Subscriptions(subscriptions) => {
                 let old = std::mem::replace(&mut self.subscriptions, subscriptions.clone());
@@ -187,17 +191,17 @@ impl Engine {
                 {
                     self.notify_subscribers(
                         subscription.clone(),
-                        &Happening::Subscribed(subscription, result),
+                        &TriggerInput::Subscribed(subscription, result),
                     );
                 }
             }
             Input::CallSent(run) => self.causes.call_sent(run.trigger_id()),
             Input::CallAnswered(run, context_id) => self.call_answered(&run, context_id),
-            Input::Answer(call, answer) => {
-                self.deliver_by_id(&call.run, &RunInput::Answer(call.number, &answer))
+            Input::CallUpdate(call, answer) => {
+                self.deliver_by_id(&call.run, &RunInput::CallUpdate(call.number, &answer))
             }
-            Input::HomeAnswer(call, answer) => {
-                self.deliver_by_id(&call.run, &RunInput::HomeAnswer(call.number, answer.as_ref()))
+            Input::DelegatedResult(call, answer) => {
+                self.deliver_by_id(&call.run, &RunInput::DelegatedResult(call.number, answer.as_ref()))
             }
             Input::FromQueue { runs, backlog } => self.take_from_queue(runs, backlog),
         }
@@ -226,14 +230,16 @@ impl Engine {
         for _ in 0..MAX_FOLLOW_UPS_AT_ONCE {
             match self.follow_ups.pop_front() {
                 None => return,
-                Some(FollowUp::Change(change)) => self
-                    .notify(self.index.listeners_of_entity(&change.entity_id), &Happening::Change(&change)),
+                Some(FollowUp::Change(change)) => self.notify(
+                    self.index.listeners_of_entity(&change.entity_id),
+                    &TriggerInput::Change(&change),
+                ),
                 Some(FollowUp::NextRun(id)) => self.next_run(&id),
                 Some(FollowUp::Refused(key, subscription)) => {
                     if let Some(refusal) = self.subscriptions.get(&subscription).cloned() {
                         self.deliver(
                             key,
-                            &RunInput::Happening(&Happening::Subscribed(&subscription, &refusal)),
+                            &RunInput::TriggerInput(&TriggerInput::Subscribed(&subscription, &refusal)),
                         );
                     }
                 }
@@ -242,7 +248,7 @@ impl Engine {
     }
 
     fn connect(&mut self, states: Vec<Arc<EntityState>>, registries: Arc<dyn Registries>) {
-        // Every state is new after a restart, and otherwise some have not been touched.
+        // Home Assistant has restarted if every state was updated since the last connection.
         let times = || states.iter().filter_map(|state| state.last_updated.parse::<DateTime<Utc>>().ok());
         let home_assistant_restarted = self
             .newest_state_at
@@ -253,7 +259,7 @@ impl Engine {
         let own = self.own_entities.keys().filter_map(|entity_id| self.house.states.get(entity_id).cloned());
         self.house = House::connected(states.into_iter().chain(own), registries).into();
         self.visible_house = None;
-        self.pairs.clear();
+        self.comparisons.clear();
         self.update_shadows();
         self.causes.forget_calls_in_flight();
         self.resync(home_assistant_restarted);
@@ -261,27 +267,28 @@ impl Engine {
     }
 
     fn resync(&mut self, home_assistant_restarted: bool) {
-        let triggers = self.automations.iter().flat_map(|(&slot, automation)| {
-            (0..automation.definition.triggers.len()).map(move |index| Listener::Trigger(slot, index))
+        let triggers = self.automations.iter().flat_map(|(&automation_index, automation)| {
+            (0..automation.definition.triggers.len())
+                .map(move |index| Listener::Trigger(automation_index, index))
         });
         // Runs go first here, because they began before whatever a trigger finds.
-        let listeners = self.index.listeners_of(&Topic::Link).into_iter().chain(triggers).collect();
-        self.notify(listeners, &Happening::Resync { home_assistant_restarted });
+        let listeners = self.index.listeners_of(&Topic::LinkRestored).into_iter().chain(triggers).collect();
+        self.notify(listeners, &TriggerInput::Resync { home_assistant_restarted });
     }
 
     fn change(&mut self, entity_id: EntityId, new: Option<Arc<EntityState>>) {
         // Until the house has been loaded afresh, a change could be compared with a state from before a gap.
-        if self.house.is_away() {
+        if self.house.is_link_down() {
             return;
         }
-        if self.originals.follow(&entity_id, new.as_ref()) {
+        if self.originals.update_state(&entity_id, new.as_ref()) {
             self.update_shadows();
         }
         if self.own_entities.contains_key(&entity_id) {
             return;
         }
         let change = self.put_state(entity_id, new);
-        self.notify(self.index.listeners_of_entity(&change.entity_id), &Happening::Change(&change));
+        self.notify(self.index.listeners_of_entity(&change.entity_id), &TriggerInput::Change(&change));
     }
 
     fn put_state(&mut self, entity_id: EntityId, new: Option<Arc<EntityState>>) -> Change {
@@ -294,17 +301,19 @@ impl Engine {
         Change { entity_id, old, new }
     }
 
-    fn notify_subscribers(&mut self, subscription: Subscription, happening: &Happening<'_>) {
-        self.notify(self.index.listeners_of(&Topic::Subscription(subscription)), happening);
+    fn notify_subscribers(&mut self, subscription: Subscription, trigger_input: &TriggerInput<'_>) {
+        self.notify(self.index.listeners_of(&Topic::Subscription(subscription)), trigger_input);
     }
 
-    fn notify(&mut self, listeners: Vec<Listener>, happening: &Happening<'_>) {
+    fn notify(&mut self, listeners: Vec<Listener>, trigger_input: &TriggerInput<'_>) {
         for listener in listeners {
             match listener {
-                Listener::Trigger(slot, index) => self.show_to_trigger(slot, index, happening),
-                Listener::Waits(_) => {}
-                Listener::Comparison => self.compare(happening),
-                Listener::Run(key) => self.deliver(key, &RunInput::Happening(happening)),
+                Listener::Trigger(automation_index, index) => {
+                    self.deliver_to_trigger(automation_index, index, trigger_input)
+                }
+                Listener::WaitSubscriptions(_) => {}
+                Listener::Comparison => self.compare(trigger_input),
+                Listener::Run(key) => self.deliver(key, &RunInput::TriggerInput(trigger_input)),
             }
         }
     }

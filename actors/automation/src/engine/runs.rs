@@ -12,14 +12,14 @@ use super::tracing::firing_event;
 use super::visibility::is_hidden;
 use super::{CallId, CallRequest, Effect, Engine, FollowUp, RunKey};
 use crate::definition::TriggerKind;
-use crate::run::{Advance, Phase, Run, RunEffect, RunInput, RunKind};
+use crate::run::{Phase, Run, RunEffect, RunInput, RunKind, RunOutput};
 use crate::value;
 use crate::{Definition, House, Mode};
 
 /// One automation's runs, each list in the order in which they fired.
 #[derive(Default)]
 pub(super) struct RunList {
-    pub(super) unchecked: VecDeque<RunKey>,
+    pub(super) awaiting_conditions: VecDeque<RunKey>,
     /// Running or queued.
     pub(super) active: BTreeSet<RunKey>,
 }
@@ -29,7 +29,7 @@ impl Engine {
         self.last_run_key += 1;
         let (key, list) = (self.last_run_key, self.run_lists.entry(run.definition.id.clone()).or_default());
         match run.state.phase {
-            Phase::Checking { .. } => list.unchecked.push_back(key),
+            Phase::Checking { .. } => list.awaiting_conditions.push_back(key),
             Phase::Queued | Phase::Running => _ = list.active.insert(key),
             Phase::Ending(_) => {}
         }
@@ -40,8 +40,8 @@ impl Engine {
 
     pub(super) fn begin_checking(&mut self, mut run: Run) {
         run.set_kind(self.kind_of_next_run(&run.definition.id));
-        // A wait for an answer from Home Assistant is too short to be worth a write. These can be long.
-        let may_wait_long = self.house.is_away() || run.definition.job.is_some();
+        // A firing is saved only if it may wait long: the link is down, or it is a job.
+        let may_wait_long = self.house.is_link_down() || run.definition.job.is_some();
         let key = self.insert_run(run);
         self.deliver(key, &RunInput::TICK);
         if may_wait_long && self.runs.contains_key(&key) {
@@ -58,7 +58,7 @@ impl Engine {
     pub(super) fn deliver(&mut self, key: RunKey, input: &RunInput<'_>) {
         let Some(definition) = self.runs.get(&key).map(|run| run.definition.clone()) else { return };
         let house = self.house_for(&definition);
-        if matches!(input, RunInput::Happening(happening) if is_hidden(happening, &house)) {
+        if matches!(input, RunInput::TriggerInput(trigger_input) if is_hidden(trigger_input, &house)) {
             return;
         }
         let Some(run) = self.runs.get_mut(&key) else { return };
@@ -66,13 +66,13 @@ impl Engine {
             return self.check(key, input, house);
         }
         let advance = run.advance(input, &house, self.now);
-        // While it is held, a change to the house would copy all of it.
+        // Drop the `Arc`, so that `Arc::make_mut` does not clone every state.
         drop(house);
         let (is_ending, is_over) =
             (matches!(run.state.phase, Phase::Ending(_)), !run.has_unconfirmed_calls());
         self.apply(key, advance);
         if is_ending {
-            self.leave_lists(key);
+            self.remove_from_run_list(key);
         }
         if is_ending && is_over {
             self.finish(key);
@@ -83,7 +83,7 @@ impl Engine {
     fn check(&mut self, key: RunKey, input: &RunInput<'_>, house: Arc<House>) {
         let Some(run) = self.runs.get_mut(&key) else { return };
         let id = run.definition.id.clone();
-        if self.run_lists.get(&id).and_then(|list| list.unchecked.front()) != Some(&key) {
+        if self.run_lists.get(&id).and_then(|list| list.awaiting_conditions.front()) != Some(&key) {
             return;
         }
         if run.definition.job.is_some()
@@ -106,10 +106,10 @@ impl Engine {
             Poll::Pending => {}
             Poll::Ready(Ok(verdict)) if verdict.holds => self.admit(key),
             Poll::Ready(Ok(verdict)) => {
-                self.discard(key, &format!("its conditions do not hold: {}", verdict.facts))
+                self.discard(key, &format!("its conditions do not hold: {}", verdict.explanation))
             }
             Poll::Ready(Err(error)) => {
-                self.announce(key);
+                self.record_run_start(key);
                 self.end(key, RunEnding::Failed, format!("its variables cannot be set: {error}"));
             }
         }
@@ -138,10 +138,10 @@ impl Engine {
         }
 
         let list = self.run_lists.entry(id.clone()).or_default();
-        list.unchecked.retain(|other| *other != key);
+        list.awaiting_conditions.retain(|other| *other != key);
         let others = if definition.mode == Mode::Restart { list.active.clone() } else { BTreeSet::new() };
         list.active.insert(key);
-        if !list.unchecked.is_empty() {
+        if !list.awaiting_conditions.is_empty() {
             self.follow_ups.push_back(FollowUp::NextRun(id.clone()));
         }
         for other in others {
@@ -151,7 +151,7 @@ impl Engine {
                 "its automation was triggered again, and its mode is restart".into(),
             );
         }
-        self.announce(key);
+        self.record_run_start(key);
         if let Some(run) = self.runs.get_mut(&key) {
             run.admit(if matches!(definition.mode, Mode::Queued(_)) && running > 0 {
                 Phase::Queued
@@ -186,7 +186,7 @@ impl Engine {
     }
 
     /// Begins its trace, and writes `trigger.fired` unless the queue has.
-    fn announce(&mut self, key: RunKey) {
+    fn record_run_start(&mut self, key: RunKey) {
         let Some(event) = self.runs.get(&key).map(|run| firing_event(run)) else { return };
         self.trace_start(key, &event);
         let run = &self.runs[&key];
@@ -221,7 +221,7 @@ impl Engine {
     }
 
     /// Counts a possible loss for each automation that listens to Home Assistant, after changes were missed.
-    pub fn count_overrun(&mut self) {
+    pub fn count_missed_events(&mut self) {
         let listens = |definition: &&Arc<Definition>| {
             definition
                 .triggers
@@ -236,13 +236,14 @@ impl Engine {
             .cloned()
             .collect::<Vec<_>>()
         {
-            self.count_dropped(&definition, SuppressionReason::Overrun);
+            self.count_dropped(&definition, SuppressionReason::EventsDropped);
         }
     }
 
     pub(super) fn next_run(&mut self, id: &TriggerId) {
         let Some(list) = self.run_lists.get(id) else { return };
-        let (first_active, first_unchecked) = (list.active.first().copied(), list.unchecked.front().copied());
+        let (first_active, first_unchecked) =
+            (list.active.first().copied(), list.awaiting_conditions.front().copied());
         if let Some(key) = first_active
             && let Some(run) = self.runs.get_mut(&key).filter(|run| run.state.phase == Phase::Queued)
         {
@@ -278,12 +279,12 @@ impl Engine {
         })
     }
 
-    fn apply(&mut self, key: RunKey, Advance { effects, interest, has_changed }: Advance) {
+    fn apply(&mut self, key: RunKey, RunOutput { effects, wake_conditions, has_changed }: RunOutput) {
         let Some(run) = self.runs.get(&key) else { return };
         if has_changed {
             self.unsaved_runs.insert(key);
         }
-        self.index.set(Listener::Run(key), interest);
+        self.index.set(Listener::Run(key), wake_conditions);
         let refused = self
             .index
             .subscriptions_of(Listener::Run(key))
@@ -299,7 +300,7 @@ impl Engine {
                     call,
                     time_limit,
                 }),
-                RunEffect::Ask { number, question } => Effect::Ask(call_id(number), question),
+                RunEffect::Delegate { number, question } => Effect::Delegate(call_id(number), question),
                 RunEffect::AwaitButton { number, approval_id } => {
                     Effect::AwaitButton(call_id(number), approval_id)
                 }

@@ -9,7 +9,7 @@ use caesar_types::{RunId, TriggerId, to_json};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value as Json;
 
-use super::automations::Status;
+use super::automations::StoredStatus;
 use super::{Effect, Engine, FinishedRun, FollowUp};
 use crate::Definition;
 use crate::run::{Run, RunInput, RunState};
@@ -24,14 +24,14 @@ pub type Memos = HashMap<(&'static str, String), Json>;
 
 /// What must be written, all in one transaction.
 #[derive(Debug, Default)]
-pub struct Unsaved {
+pub struct PendingWrites {
     pub runs: Vec<SavedRun>,
     pub removed_runs: Vec<RunId>,
     /// By topic and key. `None` deletes.
     pub memos: HashMap<(&'static str, String), Option<Json>>,
 }
 
-impl Unsaved {
+impl PendingWrites {
     pub fn is_empty(&self) -> bool {
         self.runs.is_empty() && self.removed_runs.is_empty() && self.memos.is_empty()
     }
@@ -129,7 +129,7 @@ impl Engine {
     }
 
     /// `is_stopping` adds what would otherwise be held back to spare the disk.
-    pub fn take_unsaved(&mut self, is_stopping: bool) -> Unsaved {
+    pub fn take_unsaved(&mut self, is_stopping: bool) -> PendingWrites {
         let mut unsaved = std::mem::take(&mut self.unsaved);
         for key in std::mem::take(&mut self.unsaved_runs) {
             let Some(run) = self.runs.get_mut(&key).filter(|run| run.kind() == crate::run::RunKind::Real)
@@ -155,11 +155,11 @@ impl Engine {
         unsaved
     }
 
-    pub(super) fn update_status(&mut self, id: &TriggerId, update: impl FnOnce(&mut Status)) {
+    pub(super) fn update_status(&mut self, id: &TriggerId, update: impl FnOnce(&mut StoredStatus)) {
         let old = self.statuses.remove(id).unwrap_or_default();
         let mut status = old.clone();
         update(&mut status);
-        let is_default = status == Status::default();
+        let is_default = status == StoredStatus::default();
         if status != old {
             self.unsaved.memos.insert(
                 (STATUS_TOPIC, id.to_string()),

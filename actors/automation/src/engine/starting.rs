@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use serde_json::{Map, Value as Json};
 
 use super::watch_writes::WatchKey;
-use super::{Effect, Engine, FinishedRun, QueuedRun, Slot, SwitchError};
+use super::{AutomationIndex, Effect, Engine, FinishedRun, QueuedRun, SwitchError};
 use crate::definition::{Trigger, TriggerKind};
 use crate::run::{Phase, Run, RunKind};
 use crate::trigger::{Firing, trigger_variable};
@@ -16,22 +16,22 @@ use crate::{Definition, Mode};
 
 const MAX_RUNS: usize = 20_000;
 /// Of one automation, waiting for their conditions to be tested.
-const MAX_UNCHECKED: usize = 256;
+const MAX_AWAITING_CONDITIONS: usize = 256;
 /// How long after its event a run of `triggers.yaml` may still begin.
 pub const MAX_EVENT_DELAY: TimeDelta = TimeDelta::hours(1);
 
 impl Engine {
-    pub(super) fn fire(&mut self, slot: Slot, index: usize, firing: Firing) {
+    pub(super) fn fire(&mut self, automation_index: AutomationIndex, index: usize, firing: Firing) {
         // In a dry run, no trigger fires.
-        if self.trial == Some(RunKind::Dry) {
+        if self.simulation_kind == Some(RunKind::Dry) {
             return;
         }
-        let definition = self.automations[&slot].definition.clone();
+        let definition = self.automations[&automation_index].definition.clone();
         let id = &definition.id;
-        if definition.job.is_none() && self.refusal_of(slot).is_some() {
+        if definition.job.is_none() && self.subscription_error(automation_index).is_some() {
             return;
         }
-        if self.is_left_to_original(&definition, &firing)
+        if self.should_skip_for_original(&definition, &firing)
             || (firing.is_stale && self.kind_of_next_run(id) != RunKind::Real)
         {
             return;
@@ -47,7 +47,7 @@ impl Engine {
             })));
         }
         let phase = Phase::Checking { trigger: Some(index), skips_conditions: false };
-        if let Some(reason) = self.reason_not_to_check(id, phase) {
+        if let Some(reason) = self.reason_to_drop_firing(id, phase) {
             return self.count_dropped(&definition, reason);
         }
 
@@ -65,7 +65,7 @@ impl Engine {
                 &definition,
                 firing.at,
                 phase,
-                self.first_variables(&definition, firing.data, &firing.context),
+                self.initial_variables(&definition, firing.data, &firing.context),
             ),
         };
         run.cause = Some(firing.context.into());
@@ -84,34 +84,36 @@ impl Engine {
         }
     }
 
-    fn reason_not_to_check(&self, id: &TriggerId, phase: Phase) -> Option<SuppressionReason> {
-        let unchecked = self.run_lists.get(id).map(|list| &list.unchecked).into_iter().flatten();
-        if self.runs.len() >= MAX_RUNS || unchecked.clone().count() >= MAX_UNCHECKED {
+    fn reason_to_drop_firing(&self, id: &TriggerId, phase: Phase) -> Option<SuppressionReason> {
+        let awaiting_conditions =
+            self.run_lists.get(id).map(|list| &list.awaiting_conditions).into_iter().flatten();
+        if self.runs.len() >= MAX_RUNS || awaiting_conditions.clone().count() >= MAX_AWAITING_CONDITIONS {
             return Some(SuppressionReason::QueueFull);
         }
-        // Or a trigger that fires each minute would pile up runs for as long as Home Assistant is away.
+        // While the link is down, pending firings are capped, so that a frequent trigger cannot pile them up.
         let max = match self.definition(id).map(|definition| (definition.mode, &definition.job)) {
             Some((Mode::Queued(max) | Mode::Parallel(max), None)) => max,
             _ => 1,
         };
-        if self.house.is_away() && unchecked.filter(|key| self.runs[key].state.phase == phase).count() >= max
+        if self.house.is_link_down()
+            && awaiting_conditions.filter(|key| self.runs[key].state.phase == phase).count() >= max
         {
             return Some(SuppressionReason::AlreadyRunning);
         }
-        self.refuses_firings
+        self.suppression_reason
     }
 
-    pub(super) fn first_variables(
+    pub(super) fn initial_variables(
         &self,
         definition: &Definition,
         trigger: Value,
         cause: &ChangeContext,
     ) -> Variables {
         let mut variables = Variables::default().with("trigger", trigger);
-        if definition.reads.this {
+        if definition.variables_read.this {
             variables.set("this", self.this(definition));
         }
-        if definition.reads.context {
+        if definition.variables_read.context {
             variables.set(
                 "context",
                 from_json(&ChangeContext {
@@ -137,11 +139,11 @@ impl Engine {
         if let Some(by) = by {
             self.record_cause(by, cause.id.clone());
         }
-        let first = self.first_variables(&definition, by_hand(), &cause);
+        let first = self.initial_variables(&definition, manual_trigger_variable(), &cause);
         let variables = variables.iter().fold(first, |all, (name, json)| all.with(name, from_json(json)));
         let (run_id, phase) = (RunId::new(id), Phase::Checking { trigger: None, skips_conditions });
         let is_quarantined = self.statuses.get(id).is_some_and(|status| status.quarantine.is_some());
-        match self.reason_not_to_check(id, phase) {
+        match self.reason_to_drop_firing(id, phase) {
             Some(reason) => self.count_dropped(&definition, reason),
             None if is_quarantined => {}
             None => self.begin_checking(Run {
@@ -190,7 +192,7 @@ impl Engine {
             }
             let definition = in_force
                 .filter(|definition| definition.job.as_deref() == Some(job))
-                .unwrap_or_else(|| Definition::of_job(trigger_id, job).into());
+                .unwrap_or_else(|| Definition::from_queued_job(trigger_id, job).into());
             let phase = Phase::Checking { trigger: None, skips_conditions: true };
             return Ok(Run {
                 cause,
@@ -211,7 +213,7 @@ impl Engine {
             return Err("its automation is in shadow");
         }
         let (trigger, data) = match start {
-            AutomationStart::ByHand => (None, by_hand()),
+            AutomationStart::Manual => (None, manual_trigger_variable()),
             AutomationStart::Webhook => {
                 let is_called = |trigger: &Trigger| match &trigger.kind {
                     TriggerKind::Webhook(id) => event["webhook_id"] == **id,
@@ -240,12 +242,12 @@ impl Engine {
             &definition,
             *due_at,
             phase,
-            self.first_variables(&definition, data, &ChangeContext::default()),
+            self.initial_variables(&definition, data, &ChangeContext::default()),
         ))
     }
 }
 
 /// The `trigger` variable of a run that no trigger started.
-pub(super) fn by_hand() -> Value {
+pub(super) fn manual_trigger_variable() -> Value {
     Value::from_pairs([("platform", value::none())])
 }

@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Engine, ShadowSummary, Slot};
+use super::{AutomationIndex, Engine, ShadowSummary};
 use crate::definition::TriggerKind;
 use crate::{LinkState, RunSummary};
 
@@ -60,17 +60,17 @@ pub struct AutomationSummary {
 impl Engine {
     /// In the order in which they were loaded.
     pub fn automations(&self) -> Vec<AutomationSummary> {
-        self.automations.keys().map(|&slot| self.summary(slot)).collect()
+        self.automations.keys().map(|&automation_index| self.summary(automation_index)).collect()
     }
 
     pub fn automation(&self, id: &str) -> Option<AutomationSummary> {
-        Some(self.summary(*self.slots.get(id)?))
+        Some(self.summary(*self.automation_indexes.get(id)?))
     }
 
-    fn summary(&self, slot: Slot) -> AutomationSummary {
-        let definition = &self.automations[&slot].definition;
+    fn summary(&self, automation_index: AutomationIndex) -> AutomationSummary {
+        let definition = &self.automations[&automation_index].definition;
         let status = self.statuses.get(&definition.id).cloned().unwrap_or_default();
-        let listeners = self.listeners_of(slot);
+        let listeners = self.listeners_of(automation_index);
         let is_subscribed = listeners
             .iter()
             .flat_map(|&listener| self.index.subscriptions_of(listener))
@@ -87,7 +87,7 @@ impl Engine {
             )
         } else if !status.is_on() || definition.is_disabled_entry() {
             (AutomationState::Off, None)
-        } else if let Some(refusal) = self.refusal_of(slot) {
+        } else if let Some(refusal) = self.subscription_error(automation_index) {
             (AutomationState::Rejected, Some(refusal.to_owned()))
         } else if needs_house && !(self.house.link == LinkState::Connected && is_subscribed) {
             (AutomationState::Waiting, None)
@@ -118,12 +118,14 @@ impl Engine {
 
     /// Why Home Assistant refused one of the automation's triggers. Its others then start no run either,
     /// because half of an automation may switch on what it would never switch off.
-    pub(super) fn refusal_of(&self, slot: Slot) -> Option<&str> {
+    pub(super) fn subscription_error(&self, automation_index: AutomationIndex) -> Option<&str> {
         if self.subscriptions.values().all(Result::is_ok) {
             return None;
         }
-        let subscriptions =
-            self.listeners_of(slot).into_iter().flat_map(|listener| self.index.subscriptions_of(listener));
+        let subscriptions = self
+            .listeners_of(automation_index)
+            .into_iter()
+            .flat_map(|listener| self.index.subscriptions_of(listener));
         subscriptions
             .filter_map(|subscription| self.subscriptions.get(subscription)?.as_ref().err())
             .map(String::as_str)

@@ -27,7 +27,7 @@ impl Engine {
             Trace { is_shadow, ..Trace::started(run_id.clone(), run.state.due_at, describe_firing(event)) };
         // Home Assistant's run of a firing that was found after a gap was not seen.
         if is_shadow && self.now - trace.at < super::comparison::MAX_START_DIFFERENCE {
-            self.begin_own_side(&id, run_id);
+            self.begin_shadow_side(&id, run_id);
         }
         self.add_trace(&id, trace);
     }
@@ -40,7 +40,7 @@ impl Engine {
 
     pub(super) fn trace_step(&mut self, id: &TriggerId, run: &RunId, step: TracedStep) {
         if let Some(call) = &step.call {
-            self.add_own_call(run, call);
+            self.add_shadow_call(run, call);
         }
         self.traces.add_step(id, run, step);
     }
@@ -52,7 +52,7 @@ impl Engine {
         ending: RunEnding,
         error: Option<String>,
     ) {
-        self.end_own_side(run);
+        self.end_shadow_side(run);
         if let Some(trace) = self.traces.of_run(id, run) {
             trace.end(ending, error);
         }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use caesar_types::{EntityId, EntityState};
 
 use super::Engine;
-use crate::trigger::Happening;
+use crate::trigger::TriggerInput;
 use crate::{Definition, House};
 
 impl Engine {
     /// The house as this automation sees it.
     pub(super) fn house_for(&mut self, definition: &Definition) -> Arc<House> {
-        if !definition.options.is_asked_for {
+        if !definition.options.is_created_in_chat {
             return self.house.clone();
         }
         self.visible_house.get_or_insert_with(|| self.house.visible_part(&self.policy).into()).clone()
@@ -29,6 +29,6 @@ impl Engine {
 }
 
 /// Whether it is a change of an entity that `house` leaves out.
-pub(super) fn is_hidden(happening: &Happening<'_>, house: &House) -> bool {
-    matches!(happening, Happening::Change(change) if house.hides(&change.entity_id))
+pub(super) fn is_hidden(trigger_input: &TriggerInput<'_>, house: &House) -> bool {
+    matches!(trigger_input, TriggerInput::Change(change) if house.hides(&change.entity_id))
 }

@@ -18,9 +18,9 @@ const WRITE_DELAY: TimeDelta = TimeDelta::milliseconds(250);
 /// How many changes in a row are written before the watch is held back.
 const MAX_BURST: u32 = 8;
 /// A watch has calmed down when it has not changed for this long.
-const CALM_TIME: TimeDelta = TimeDelta::minutes(10);
+const DEBOUNCE_TIME: TimeDelta = TimeDelta::minutes(10);
 /// The same for a watch that may hold a timer, or is of `triggers.yaml`. A crash would lose more of those.
-const SHORT_CALM_TIME: TimeDelta = TimeDelta::seconds(5);
+const SHORT_DEBOUNCE_TIME: TimeDelta = TimeDelta::seconds(5);
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct WatchKey {
@@ -28,7 +28,7 @@ pub(super) struct WatchKey {
     /// The trigger's. An entry of `triggers.yaml` has one trigger, and its keys have none.
     fingerprint: Option<Arc<str>>,
     entity_id: EntityId,
-    calm_time: TimeDelta,
+    debounce_time: TimeDelta,
 }
 
 impl WatchKey {
@@ -38,7 +38,7 @@ impl WatchKey {
             id: definition.id.clone(),
             fingerprint: if is_job { None } else { Some(trigger.fingerprint.clone()) },
             entity_id: entity_id.clone(),
-            calm_time: if is_job || trigger.has_duration() { SHORT_CALM_TIME } else { CALM_TIME },
+            debounce_time: if is_job || trigger.has_duration() { SHORT_DEBOUNCE_TIME } else { DEBOUNCE_TIME },
         }
     }
 
@@ -71,7 +71,7 @@ pub(super) struct WatchWrites {
     bursts: HashMap<WatchKey, Burst>,
     pending_since: Option<DateTime<Utc>>,
     /// When the first watch that is held back may have calmed down.
-    next_review: Option<DateTime<Utc>>,
+    next_debounce_check: Option<DateTime<Utc>>,
 }
 
 impl WatchWrites {
@@ -103,7 +103,7 @@ impl WatchWrites {
         };
         let burst =
             self.bursts.entry(key.clone()).or_insert(Burst { count: 0, last_at: now, held_back: None });
-        if now - burst.last_at > key.calm_time {
+        if now - burst.last_at > key.debounce_time {
             (burst.count, burst.held_back) = (0, None);
         }
         (burst.count, burst.last_at) = (burst.count.saturating_add(1), now);
@@ -112,8 +112,10 @@ impl WatchWrites {
         }
         if burst.held_back.replace(watch.clone()).is_none() {
             self.write(&key, None, now);
-            self.next_review =
-                Some(self.next_review.map_or(now + key.calm_time, |time| time.min(now + key.calm_time)));
+            self.next_debounce_check = Some(
+                self.next_debounce_check
+                    .map_or(now + key.debounce_time, |time| time.min(now + key.debounce_time)),
+            );
         }
     }
 
@@ -136,20 +138,21 @@ impl WatchWrites {
         } else {
             Some(self.pending_since.unwrap_or_default() + WRITE_DELAY)
         };
-        pending.into_iter().chain(self.next_review).min()
+        pending.into_iter().chain(self.next_debounce_check).min()
     }
 
     /// What is to be written, with the watches that have calmed down by `calm_by`.
-    pub(super) fn take(&mut self, calm_by: DateTime<Utc>) -> BTreeMap<String, Option<Watch>> {
-        if self.next_review.is_some_and(|time| time <= calm_by) {
-            for (key, burst) in self.bursts.extract_if(|key, burst| burst.last_at + key.calm_time <= calm_by)
+    pub(super) fn take(&mut self, quiet_by: DateTime<Utc>) -> BTreeMap<String, Option<Watch>> {
+        if self.next_debounce_check.is_some_and(|time| time <= quiet_by) {
+            for (key, burst) in
+                self.bursts.extract_if(|key, burst| burst.last_at + key.debounce_time <= quiet_by)
             {
                 self.pending.extend(burst.held_back.map(|watch| (key.stored(), Some(watch))));
             }
             let held_back = self.bursts.iter().filter(|(_, burst)| burst.held_back.is_some());
             // Reviews are at least a second apart, because each looks at every watch.
-            self.next_review = held_back
-                .map(|(key, burst)| (burst.last_at + key.calm_time).max(calm_by + TimeDelta::seconds(1)))
+            self.next_debounce_check = held_back
+                .map(|(key, burst)| (burst.last_at + key.debounce_time).max(quiet_by + TimeDelta::seconds(1)))
                 .min();
         }
         self.pending_since = None;

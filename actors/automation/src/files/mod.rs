@@ -22,7 +22,7 @@ const MAX_TOTAL_SIZE: usize = 2_000_000;
 #[derive(Debug, Clone, Default)]
 pub struct AutomationFiles {
     /// In the order of the files.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<AutomationEntry>,
     /// The files that could not be read at all.
     pub broken_files: Vec<FileError>,
     /// Every file and folder that was read or looked for.
@@ -31,7 +31,7 @@ pub struct AutomationFiles {
 
 /// One automation in a file.
 #[derive(Debug, Clone)]
-pub struct Entry {
+pub struct AutomationEntry {
     /// Its `id`. Without one it is made from its alias, or else from its content.
     pub id: TriggerId,
     pub alias: Option<String>,
@@ -45,7 +45,7 @@ struct Reader {
     loader: Loader,
     files: AutomationFiles,
     /// Where each id was first used.
-    places: HashMap<TriggerId, String>,
+    id_locations: HashMap<TriggerId, String>,
     entity_ids: HashSet<EntityId>,
     total_size: usize,
 }
@@ -150,11 +150,12 @@ impl Reader {
         }
     }
 
-    fn entry(&mut self, node: &Node, file: &Arc<Path>) -> Entry {
+    fn entry(&mut self, node: &Node, file: &Arc<Path>) -> AutomationEntry {
         let expanded = blueprint::expand(node, &mut self.loader).and_then(|expanded| {
             let too_big =
                 || node.error("the automations are too big with their aliases and inputs filled in");
-            self.total_size += expanded.size_within(MAX_TOTAL_SIZE - self.total_size).ok_or_else(too_big)?;
+            self.total_size +=
+                expanded.expanded_size_up_to(MAX_TOTAL_SIZE - self.total_size).ok_or_else(too_big)?;
             Ok(expanded)
         });
         let content =
@@ -174,7 +175,7 @@ impl Reader {
         let wanted = original.map_or_else(|| format!("automation.{name}"), |original| original.to_string());
         let entity_id = first_free(&wanted, |id| self.entity_ids.contains(id));
         let id: TriggerId =
-            given_id.unwrap_or_else(|| first_free(&name, |id| self.places.contains_key(id))).into();
+            given_id.unwrap_or_else(|| first_free(&name, |id| self.id_locations.contains_key(id))).into();
         self.entity_ids.insert(entity_id.as_str().into());
 
         let definition = self
@@ -183,7 +184,7 @@ impl Reader {
             .and_then(|node| parse::automation(&node, id.clone(), Some(entity_id.into())));
         let named =
             |error: FileError| FileError { cause: format!("automation {id:.64}: {}", error.cause), ..error };
-        Entry { definition: definition.map(Arc::new).map_err(named), id, alias, file: file.clone() }
+        AutomationEntry { definition: definition.map(Arc::new).map_err(named), id, alias, file: file.clone() }
     }
 
     fn claim_id(&mut self, id: &TriggerId, node: &Node) -> Result<(), FileError> {
@@ -200,11 +201,11 @@ impl Reader {
                 "an id is one line of up to 255 bytes, and cannot begin with once:, mcp: or plugin:",
             ));
         }
-        if let Some(place) = self.places.get(id) {
+        if let Some(place) = self.id_locations.get(id) {
             return Err(node.error(format!("this id is already used in {place}")));
         }
         let FileError { path, .. } = node.error("");
-        self.places.insert(id.clone(), format!("{}, line {}", path.display(), node.line));
+        self.id_locations.insert(id.clone(), format!("{}, line {}", path.display(), node.line));
         Ok(())
     }
 

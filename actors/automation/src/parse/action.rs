@@ -5,7 +5,9 @@ use serde_json::json;
 
 use super::Parser;
 use super::item::{Fields, Item, Result};
-use crate::definition::{Action, Choice, Data, Repetition, Step, Trigger, TriggerKind, WaitStep, short_hash};
+use crate::definition::{
+    Action, Choice, Repetition, Step, TemplatedValue, Trigger, TriggerKind, WaitStep, short_hash,
+};
 use crate::value::to_float;
 
 pub(super) const COMMON_KEYS: [&str; 4] = ["alias", "note", "enabled", "continue_on_error"];
@@ -153,7 +155,7 @@ impl Parser {
             None => self.triggers(value)?,
             Some(template) => {
                 let fingerprint = short_hash(&template.source);
-                let kind = match template.delegated_for {
+                let kind = match template.unsupported_feature {
                     Some(_) => TriggerKind::Delegated(
                         json!({"trigger": "template", "value_template": &*template.source}).into(),
                     ),
@@ -171,14 +173,14 @@ impl Parser {
     }
 
     fn repeat(&mut self, fields: &Fields<'_>) -> Result<Action> {
-        const WAYS: [&str; 4] = ["count", "for_each", "while", "until"];
-        fields.allow(&[&WAYS, &["sequence"]])?;
-        let Some((way, item)) = fields.one_of(&WAYS)? else {
+        const REPEAT_KEYS: [&str; 4] = ["count", "for_each", "while", "until"];
+        fields.allow(&[&REPEAT_KEYS, &["sequence"]])?;
+        let Some((repeat_key, item)) = fields.one_of(&REPEAT_KEYS)? else {
             return Err(fields.0.error("it needs count, for_each, while or until"));
         };
-        let repetition = match way {
+        let repetition = match repeat_key {
             "count" if item.is_template() => Repetition::Count(self.data(&item)?),
-            "count" => Repetition::Count(Data::Constant(
+            "count" => Repetition::Count(TemplatedValue::Constant(
                 to_float(&item.constant())
                     .ok_or_else(|| item.error("expected a number or a template"))?
                     .into(),

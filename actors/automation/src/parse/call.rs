@@ -3,8 +3,8 @@
 use super::Parser;
 use super::action::COMMON_KEYS;
 use super::item::{Fields, Item, Result, suggestion};
-use crate::call::OwnStep;
-use crate::definition::{CallStep, Callee, Data};
+use crate::call::CaesarAction;
+use crate::definition::{CallStep, Callee, TemplatedValue};
 use crate::value::Value;
 
 const NAME_KEYS: [&str; 3] = ["action", "service", "service_template"];
@@ -22,10 +22,10 @@ impl Parser {
         } else {
             let name = super::entity_id(&item.text()?)
                 .ok_or_else(|| item.error("expected a service, such as light.turn_on"))?;
-            if name.domain() == OwnStep::DOMAIN {
-                check_own_step(fields, &item, &name)?;
+            if name.domain() == CaesarAction::DOMAIN {
+                check_caesar_action(fields, &item, &name)?;
             }
-            Data::Constant(name.as_str().into())
+            TemplatedValue::Constant(name.as_str().into())
         };
 
         let mut targets = Vec::from_iter(fields.optional("target", |target| self.target(target))?);
@@ -47,7 +47,7 @@ impl Parser {
         })
     }
 
-    fn target(&mut self, item: &Item<'_>) -> Result<Data> {
+    fn target(&mut self, item: &Item<'_>) -> Result<TemplatedValue> {
         if !item.is_template() {
             let fields = item.fields()?;
             fields.allow(&[&TARGET_KEYS, &["exclude"]])?;
@@ -76,16 +76,16 @@ pub(super) fn scene(item: &Item<'_>) -> Result<CallStep> {
 }
 
 /// A call of a service on one entity.
-pub(super) fn entity_call(service: &str, entity_id: &str, data: Vec<Data>) -> CallStep {
+pub(super) fn entity_call(service: &str, entity_id: &str, data: Vec<TemplatedValue>) -> CallStep {
     let callee = Callee::Service {
-        name: Data::Constant(service.into()),
+        name: TemplatedValue::Constant(service.into()),
         targets: vec![entity_target(entity_id.into())],
     };
     CallStep { callee, data, response_variable: None }
 }
 
-fn entity_target(entities: Value) -> Data {
-    Data::Constant(Value::from_pairs([("entity_id", entities)]))
+fn entity_target(entities: Value) -> TemplatedValue {
+    TemplatedValue::Constant(Value::from_pairs([("entity_id", entities)]))
 }
 
 fn check_target_entities(list: &Item<'_>) -> Result<()> {
@@ -100,9 +100,12 @@ fn check_target_entities(list: &Item<'_>) -> Result<()> {
         .try_for_each(|item| item.entity_ids().map(drop))
 }
 
-fn check_own_step(fields: &Fields<'_>, item: &Item<'_>, name: &str) -> Result<()> {
-    let step = OwnStep::named(name).ok_or_else(|| {
-        item.error(format!("there is no step {name}{}", suggestion(name, &OwnStep::ALL.map(OwnStep::name))))
+fn check_caesar_action(fields: &Fields<'_>, item: &Item<'_>, name: &str) -> Result<()> {
+    let step = CaesarAction::named(name).ok_or_else(|| {
+        item.error(format!(
+            "there is no step {name}{}",
+            suggestion(name, &CaesarAction::ALL.map(CaesarAction::name))
+        ))
     })?;
     if fields.has("target") || fields.has("entity_id") {
         return Err(item.error(format!("{name} takes no target")));

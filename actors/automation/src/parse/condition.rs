@@ -68,10 +68,12 @@ impl Parser {
                     weekdays: fields.weekdays()?,
                 }
             }
-            "sun" => sun(&fields
-                .own_or_options(&COMMON_KEYS, &["after", "before", "after_offset", "before_offset"])?)?,
+            "sun" => sun(&fields.inline_or_under_options(
+                &COMMON_KEYS,
+                &["after", "before", "after_offset", "before_offset"],
+            )?)?,
             "zone" => {
-                let fields = fields.own_or_options(&COMMON_KEYS, &ZONE_KEYS)?;
+                let fields = fields.inline_or_under_options(&COMMON_KEYS, &ZONE_KEYS)?;
                 ConditionKind::Zone {
                     entities: fields.require("entity_id")?.entity_ids()?,
                     zones: fields.require("zone")?.entity_ids()?,
@@ -79,7 +81,7 @@ impl Parser {
             }
             "trigger" => {
                 allow(&["id"])?;
-                self.reads.trigger = true;
+                self.variables_read.trigger = true;
                 ConditionKind::Trigger(
                     fields.require("id")?.items().map(|id| id.text()).collect::<Result<_>>()?,
                 )
@@ -95,7 +97,7 @@ impl Parser {
                     );
                 }
                 self.delegate(&fields.0, &format!("a {kind} condition"));
-                self.reads.add_variables_named_in(&fields.0.json().to_string());
+                self.variables_read.add_variables_named_in(&fields.0.json().to_string());
                 ConditionKind::Delegated(fields.json_without(&["enabled"]).into())
             }
         })
@@ -110,7 +112,7 @@ impl Parser {
             entities: fields.require("entity_id")?.entity_ids()?,
             attribute: fields.optional("attribute", Item::quoted_text)?.map(Into::into),
             states: super::trigger::states(&state, fields.has("attribute"))?,
-            any_will_do: fields
+            match_any: fields
                 .optional("match", |word| word.word(&[("any", true), ("all", false)]))?
                 .unwrap_or(false),
             duration: fields.optional("for", |item| self.duration(item))?,

@@ -4,7 +4,7 @@ use caesar_config::ha_yaml::Kind;
 
 use super::Parser;
 use super::item::{Fields, Item, Result};
-use crate::definition::{Assignments, Data};
+use crate::definition::{Assignments, TemplatedValue};
 use crate::duration::{self, parse_duration};
 use crate::template::Template;
 
@@ -14,7 +14,7 @@ impl Parser {
     }
 
     /// Reads a part that is needed before Home Assistant can be asked anything.
-    pub(super) fn native<T>(
+    pub(super) fn without_delegation<T>(
         &mut self,
         item: &Item<'_>,
         read: impl FnOnce(&mut Self, &Item<'_>) -> Result<T>,
@@ -35,20 +35,20 @@ impl Parser {
             return Err(item.error("YAML reads {{ as the start of a map; put the template in quotes"));
         }
         let template = Template::new(&item.text()?).map_err(|cause| item.error(cause))?;
-        self.reads.add_variables_named_in(&template.source);
-        if let Some(what) = &template.delegated_for {
+        self.variables_read.add_variables_named_in(&template.source);
+        if let Some(what) = &template.unsupported_feature {
             self.delegate(item, &format!("a template that uses {what}"));
         }
         Ok(template)
     }
 
-    pub(super) fn data(&mut self, item: &Item<'_>) -> Result<Data> {
-        let is_constant = |data: &Data| matches!(data, Data::Constant(_));
+    pub(super) fn data(&mut self, item: &Item<'_>) -> Result<TemplatedValue> {
+        let is_constant = |data: &TemplatedValue| matches!(data, TemplatedValue::Constant(_));
         match item.node.kind {
             Kind::List(_) => {
                 let items = item.items().map(|item| self.data(&item)).collect::<Result<Vec<_>>>()?;
                 if !items.iter().all(is_constant) {
-                    return Ok(Data::List(items));
+                    return Ok(TemplatedValue::List(items));
                 }
             }
             Kind::Map(_) => {
@@ -62,17 +62,17 @@ impl Parser {
                     entries.push((self.data(&key)?, self.data(&value)?));
                 }
                 if !entries.iter().all(|(key, value)| is_constant(key) && is_constant(value)) {
-                    return Ok(Data::Map(entries));
+                    return Ok(TemplatedValue::Map(entries));
                 }
             }
-            _ if item.is_template() => return self.template(item).map(Data::Template),
+            _ if item.is_template() => return self.template(item).map(TemplatedValue::Template),
             _ => {}
         }
-        Ok(Data::Constant(item.constant()))
+        Ok(TemplatedValue::Constant(item.constant()))
     }
 
     /// A set of keys whose values may hold templates.
-    pub(super) fn map(&mut self, item: &Item<'_>) -> Result<Data> {
+    pub(super) fn map(&mut self, item: &Item<'_>) -> Result<TemplatedValue> {
         item.fields()?;
         self.data(item)
     }
@@ -85,22 +85,28 @@ impl Parser {
             .collect()
     }
 
-    pub(super) fn duration(&mut self, item: &Item<'_>) -> Result<Data> {
+    pub(super) fn duration(&mut self, item: &Item<'_>) -> Result<TemplatedValue> {
         let data = self.data(item)?;
         if item.is_map() {
             item.fields()?.allow(&[&duration::UNITS])?;
         }
         match &data {
-            Data::Constant(constant) => _ = parse_duration(constant).map_err(|cause| item.error(cause))?,
-            Data::List(_) => return Err(item.error("expected a duration, not a list")),
+            TemplatedValue::Constant(constant) => {
+                _ = parse_duration(constant).map_err(|cause| item.error(cause))?
+            }
+            TemplatedValue::List(_) => return Err(item.error("expected a duration, not a list")),
             _ => {}
         }
         Ok(data)
     }
 
-    pub(super) fn enabled(&mut self, fields: &Fields<'_>) -> Result<Option<Data>> {
+    pub(super) fn enabled(&mut self, fields: &Fields<'_>) -> Result<Option<TemplatedValue>> {
         fields.optional("enabled", |item| {
-            if item.is_template() { self.data(item) } else { Ok(Data::Constant(item.boolean()?.into())) }
+            if item.is_template() {
+                self.data(item)
+            } else {
+                Ok(TemplatedValue::Constant(item.boolean()?.into()))
+            }
         })
     }
 }

@@ -4,7 +4,7 @@ use super::Parser;
 use super::action::COMMON_KEYS;
 use super::call::entity_call;
 use super::item::{Fields, Result, suggestion};
-use crate::definition::{CallStep, Callee, Data};
+use crate::definition::{CallStep, Callee, TemplatedValue};
 use crate::value::Value;
 
 const KEYS: [&str; 5] = ["device_id", "domain", "type", "entity_id", "metadata"];
@@ -84,8 +84,8 @@ impl Parser {
             );
         };
         // The editor leaves these behind when a light's action is changed.
-        let left_over: &[&str] = if domain == "light" { &["brightness_pct", "flash"] } else { &[] };
-        fields.allow(&[&KEYS, keys, left_over, &COMMON_KEYS])?;
+        let ignored_keys: &[&str] = if domain == "light" { &["brightness_pct", "flash"] } else { &[] };
+        fields.allow(&[&KEYS, keys, ignored_keys, &COMMON_KEYS])?;
 
         let mut data: Vec<(&str, Value)> =
             keys.iter().filter_map(|&key| Some((key, fields.get(key)?.constant()))).collect();
@@ -103,7 +103,7 @@ impl Parser {
         Ok(entity_call(
             &format!("{domain}.{service}"),
             &entity.text()?,
-            vec![Data::Constant(Value::from_pairs(data))],
+            vec![TemplatedValue::Constant(Value::from_pairs(data))],
         ))
     }
 
@@ -114,9 +114,9 @@ impl Parser {
         let entries = DATA_KEYS
             .iter()
             .filter_map(|&key| Some((key, fields.get(key)?)))
-            .map(|(key, item)| Ok((Data::Constant(key.into()), self.data(&item)?)));
+            .map(|(key, item)| Ok((TemplatedValue::Constant(key.into()), self.data(&item)?)));
         Ok(CallStep {
-            data: vec![Data::Map(entries.collect::<Result<_>>()?)],
+            data: vec![TemplatedValue::Map(entries.collect::<Result<_>>()?)],
             callee: Callee::MobileApp(fields.require("device_id")?.text()?),
             response_variable: None,
         })

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use caesar_config::ha_yaml::{Kind, Node};
-use caesar_config::{FileError, nearest};
+use caesar_config::{FileError, closest_spellings};
 use caesar_types::EntityId;
 use chrono::{NaiveTime, TimeDelta, Weekday, WeekdaySet};
 use serde_json::Value as Json;
@@ -38,7 +38,7 @@ pub(crate) fn entity_id(text: &str) -> Option<EntityId> {
 
 /// A suffix for an error about `word`: the nearest of `known`, or else all of them if they are few.
 pub(super) fn suggestion(word: &str, known: &[&str]) -> String {
-    match nearest(word, known.iter().copied(), 1)[..] {
+    match closest_spellings(word, known.iter().copied(), 1)[..] {
         [near] => format!("; did you mean {near}?"),
         _ if known.len() <= 16 => format!("; expected one of {}", known.join(", ")),
         _ => String::new(),
@@ -238,7 +238,7 @@ impl<'a> Fields<'a> {
     }
 
     /// The keys of a `sun` or `zone` trigger or condition, which may also stand under `options`.
-    pub(super) fn own_or_options(&self, common: &[&str], keys: &[&str]) -> Result<Self> {
+    pub(super) fn inline_or_under_options(&self, common: &[&str], keys: &[&str]) -> Result<Self> {
         let Some(options) = self.get("options") else {
             self.allow(&[common, keys])?;
             return Ok(self.clone());

@@ -51,7 +51,7 @@ struct Parser {
     serves_webhooks: bool,
     /// Any trigger that is read from now on is that of a wait.
     is_in_steps: bool,
-    reads: VariablesRead,
+    variables_read: VariablesRead,
 }
 
 pub(crate) fn automation(node: &Node, id: TriggerId, entity_id: Option<EntityId>) -> Result<Definition> {
@@ -69,7 +69,7 @@ pub(crate) fn automation(node: &Node, id: TriggerId, entity_id: Option<EntityId>
     let options = fields.optional("caesar", options)?.unwrap_or_default();
     let mut parser = Parser { serves_webhooks: options.webhook_auth.is_some(), ..Parser::default() };
     let trigger_variables =
-        fields.optional("trigger_variables", |item| parser.native(item, Parser::assignments))?;
+        fields.optional("trigger_variables", |item| parser.without_delegation(item, Parser::assignments))?;
     let triggers = parser.triggers(&required("triggers", "trigger")?)?;
     (parser.serves_webhooks, parser.is_in_steps) = (false, true);
     let definition = Definition {
@@ -87,14 +87,14 @@ pub(crate) fn automation(node: &Node, id: TriggerId, entity_id: Option<EntityId>
             .unwrap_or_default(),
         steps: parser.steps(&required("actions", "action")?)?,
         delegated: parser.delegated,
-        reads: parser.reads,
+        variables_read: parser.variables_read,
         options,
         ..Definition::empty(id, &Source::Automation(without_secrets(node)))
     };
     if definition.options.webhook_auth.is_some() && definition.webhook_ids().next().is_none() {
         return Err(item.error("it has a webhook's secret under caesar, and no webhook trigger"));
     }
-    if definition.options.is_asked_for {
+    if definition.options.is_created_in_chat {
         check_sees_nothing_hidden(&definition).map_err(|cause| item.error(cause))?;
     }
     Ok(definition)
@@ -161,11 +161,11 @@ fn options(item: &Item<'_>) -> Result<Options> {
         limits: Limits {
             tools: fields.optional("tools", |tools| tools.items().map(|tool| tool.text()).collect())?,
             services: fields.optional("services", |services| services.items().map(service).collect())?,
-            within: None,
+            further_limits: None,
         },
         agent: fields.optional("agent", Item::text)?,
         caller: fields.optional("asked_by", Item::text)?,
-        is_asked_for: fields.has("asked_by"),
+        is_created_in_chat: fields.has("asked_by"),
         shadow: fields.optional("shadow", Item::boolean)?.unwrap_or(false),
         copy_of: fields.optional("copy_of", automation)?,
         webhook_auth: WebhookAuth::new(token?.as_deref(), secret?.as_deref())

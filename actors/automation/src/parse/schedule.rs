@@ -5,7 +5,7 @@ use chrono::TimeDelta;
 use super::Parser;
 use super::item::{Fields, Item, Result};
 use super::trigger::COMMON_KEYS;
-use crate::definition::{Data, Schedule};
+use crate::definition::{Schedule, TemplatedValue};
 use crate::sun::SunEvent;
 
 const TIME_DOMAINS: [&str; 2] = ["input_datetime", "sensor"];
@@ -19,7 +19,7 @@ impl Parser {
         })
     }
 
-    fn time(&mut self, item: &Item<'_>) -> Result<(Data, TimeDelta)> {
+    fn time(&mut self, item: &Item<'_>) -> Result<(TemplatedValue, TimeDelta)> {
         if item.is_map() {
             let fields = item.fields()?;
             fields.allow(&[&["entity_id", "offset"]])?;
@@ -28,7 +28,7 @@ impl Parser {
                 .entity_in(&TIME_DOMAINS)
                 .ok_or_else(|| entity.error("expected an input_datetime or a sensor"))?;
             return Ok((
-                Data::Constant(entity_id.as_str().into()),
+                TemplatedValue::Constant(entity_id.as_str().into()),
                 fields.optional("offset", Item::offset)?.unwrap_or_default(),
             ));
         }
@@ -72,7 +72,7 @@ fn matching_values(item: &Item<'_>, count: u32) -> Result<u64> {
 }
 
 pub(super) fn sun(fields: &Fields<'_>) -> Result<Schedule> {
-    let fields = fields.own_or_options(&COMMON_KEYS, &["event", "offset"])?;
+    let fields = fields.inline_or_under_options(&COMMON_KEYS, &["event", "offset"])?;
     Ok(Schedule::Sun {
         event: fields.require("event")?.word(&SunEvent::NAMES)?,
         offset: fields.optional("offset", Item::offset)?.unwrap_or_default(),

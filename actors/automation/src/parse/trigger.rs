@@ -74,15 +74,19 @@ impl Parser {
             None => {
                 check_delegated(fields, &name)?;
                 if self.is_in_steps {
-                    self.reads.add_variables_named_in(&configuration.to_string());
+                    self.variables_read.add_variables_named_in(&configuration.to_string());
                 }
                 self.delegate(&fields.0, &format!("a {} trigger", name.text()?));
                 TriggerKind::Delegated(configuration.into())
             }
         };
-        let enabled = self.native(&fields.0, |parser, _| parser.enabled(fields))?;
+        let enabled = self.without_delegation(&fields.0, |parser, _| parser.enabled(fields))?;
         let read_variables = |item: &Item<'_>| {
-            if self.is_in_steps { self.native(item, Self::assignments) } else { self.assignments(item) }
+            if self.is_in_steps {
+                self.without_delegation(item, Self::assignments)
+            } else {
+                self.assignments(item)
+            }
         };
         Ok(Trigger {
             id: fields
@@ -110,8 +114,8 @@ impl Parser {
                     attribute: fields.optional("attribute", Item::text)?,
                     from: state_match(fields, "from", "not_from")?,
                     to: state_match(fields, "to", "not_to")?,
-                    is_bare: fields.require_any(&["from", "to", "not_from", "not_to"]).is_err(),
-                    is_about_leaving: fields.has("from") && !fields.has("to"),
+                    has_no_from_or_to: fields.require_any(&["from", "to", "not_from", "not_to"]).is_err(),
+                    has_from_without_to: fields.has("from") && !fields.has("to"),
                     duration: duration(self)?,
                 })
             }
@@ -134,7 +138,8 @@ impl Parser {
                 }
             }
             "zone" => {
-                let fields = fields.own_or_options(&COMMON_KEYS, &[&ZONE_KEYS[..], &["event"]].concat())?;
+                let fields =
+                    fields.inline_or_under_options(&COMMON_KEYS, &[&ZONE_KEYS[..], &["event"]].concat())?;
                 let zone = fields.require("zone")?;
                 TriggerKind::Zone {
                     entities: fields.require("entity_id")?.entity_ids()?,

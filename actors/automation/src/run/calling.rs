@@ -8,13 +8,13 @@ use caesar_types::event::{RunEnding, RunReport};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value as Json;
 
-use super::position::{Exit, Progress};
-use super::stepper::{Stepper, failure, name};
+use super::position::{Progress, StepOutcome};
+use super::stepper::{Stepper, failure, step_label};
 use super::{RunEffect, RunInput};
 use crate::definition::{CallStep, Callee, Step};
 use crate::trigger::Topic;
 use crate::value::{self, Variables};
-use crate::{Answer, Call, CallEnd, CallOutcome};
+use crate::{Call, CallOutcome, CallUpdate, FinishedCall};
 
 const RETRY_DELAY: TimeDelta = TimeDelta::seconds(1);
 /// A call that CAESAR stopped in the middle of this often is given up, because it may be the cause.
@@ -31,7 +31,7 @@ pub(super) fn job_call(
     Some(match step.callee {
         Callee::JobAction(index) => Call::JobAction { action: job.actions.get(index)?.clone(), event },
         Callee::JobGoal => Call::JobGoal(job.goal.clone()?.into()),
-        Callee::JobRing => Call::JobRing(job.ring.clone()?),
+        Callee::JobRing => Call::JobRing(job.timer_alert.clone()?),
         _ => Call::JobPrompt { prompt: job.prompt.clone()?, event, results },
     })
 }
@@ -54,38 +54,41 @@ impl Stepper<'_> {
         )
     }
 
-    pub(super) fn follow_call(
+    pub(super) fn poll_call(
         &mut self,
         step: &Step,
         call: &CallStep,
         progress: &mut Progress,
-    ) -> Poll<Exit> {
+    ) -> Poll<StepOutcome> {
         let (number, since, approval_id, asks_person) = match progress {
             Progress::Calling { number, since, approval_id, asks_person } => {
                 (*number, *since, approval_id, *asks_person)
             }
             Progress::ScriptRunning(script)
-                if self.house.is_away()
+                if self.house.is_link_down()
                     || self.house.states.get(script).is_some_and(|script| script.state == "on") =>
             {
-                self.advance.interest.topics.extend([Topic::Entity(script.clone()), Topic::Link]);
+                self.advance
+                    .wake_conditions
+                    .topics
+                    .extend([Topic::Entity(script.clone()), Topic::LinkRestored]);
                 return Poll::Pending;
             }
-            _ => return Poll::Ready(Exit::Done),
+            _ => return Poll::Ready(StepOutcome::Done),
         };
         let outcome = match (self.input, &*approval_id) {
-            (RunInput::Answer(answered, answer), _) if *answered == number => {
+            (RunInput::CallUpdate(answered, answer), _) if *answered == number => {
                 self.advance.has_changed = true;
                 match answer {
-                    Answer::AwaitsApproval(id) => {
+                    CallUpdate::AwaitsApproval(id) => {
                         *approval_id = Some(id.clone());
                         return Poll::Pending;
                     }
-                    Answer::Accepted(response) => {
-                        self.data.unconfirmed.push(number);
+                    CallUpdate::Accepted(response) => {
+                        self.data.unconfirmed_calls.push(number);
                         CallOutcome::Done(response.clone())
                     }
-                    Answer::Ended(end) => self.take_report(end),
+                    CallUpdate::Ended(end) => self.take_report(end),
                 }
             }
             (RunInput::Recovered { sent }, approval_id)
@@ -108,7 +111,9 @@ impl Stepper<'_> {
             (RunInput::Recovered { .. }, None) => {
                 self.data.interruptions += 1;
                 if self.data.interruptions >= MAX_INTERRUPTIONS {
-                    return Poll::Ready(Exit::failed(format!("it was cut short {MAX_INTERRUPTIONS} times")));
+                    return Poll::Ready(StepOutcome::failed(format!(
+                        "it was cut short {MAX_INTERRUPTIONS} times"
+                    )));
                 }
                 return self.retry_at(self.now, since, progress);
             }
@@ -121,10 +126,10 @@ impl Stepper<'_> {
         self.data.call_count += usize::from(!matches!(call.callee, Callee::JobGoal | Callee::JobPrompt));
         let response = match outcome {
             CallOutcome::Failed(error) => {
-                return Poll::Ready(Exit::CallFailed(format!("{}: {error}", name(step))));
+                return Poll::Ready(StepOutcome::CallFailed(format!("{}: {error}", step_label(step))));
             }
             CallOutcome::Misconfigured(error) if self.data.job.is_some() => {
-                return Poll::Ready(Exit::failed(error));
+                return Poll::Ready(StepOutcome::failed(error));
             }
             CallOutcome::Misconfigured(error) => return Poll::Ready(failure(step, error)),
             CallOutcome::TimedOut => {
@@ -132,18 +137,18 @@ impl Stepper<'_> {
                     "it took longer than its max_runtime_seconds, {:?}",
                     self.job_time_limit().unwrap_or_default()
                 );
-                return Poll::Ready(Exit::EndRun(RunEnding::TimedOut, Some(why)));
+                return Poll::Ready(StepOutcome::EndRun(RunEnding::TimedOut, Some(why)));
             }
             CallOutcome::ScriptRunning(script) if call.response_variable.is_some() => {
                 let why =
                     format!("{script} took longer than CAESAR_HA__TIMEOUT_SECONDS, so its response is lost");
-                return Poll::Ready(Exit::CallFailed(why));
+                return Poll::Ready(StepOutcome::CallFailed(why));
             }
             CallOutcome::ScriptRunning(script) => {
                 *progress = Progress::ScriptRunning(script);
-                return self.follow_call(step, call, progress);
+                return self.poll_call(step, call, progress);
             }
-            outcome => self.response_of(&name(step), outcome),
+            outcome => self.response_of(&step_label(step), outcome),
         };
         Poll::Ready(self.keep_response(step, call, response))
     }
@@ -153,16 +158,16 @@ impl Stepper<'_> {
         time: DateTime<Utc>,
         due_since: DateTime<Utc>,
         progress: &mut Progress,
-    ) -> Poll<Exit> {
+    ) -> Poll<StepOutcome> {
         if self.data.job.as_ref().is_some_and(|job| job.expires_at < self.now) {
-            return Poll::Ready(Exit::EndRun(
+            return Poll::Ready(StepOutcome::EndRun(
                 RunEnding::Missed,
                 Some("it waited so long that it was too late to run".into()),
             ));
         }
         (*progress, self.data.due_since, self.advance.has_changed) =
             (Progress::RetryAt(time), Some(due_since), true);
-        self.advance.interest.wake_by(time);
+        self.advance.wake_conditions.wake_by(time);
         Poll::Pending
     }
 
@@ -183,7 +188,7 @@ impl Stepper<'_> {
         Json::Null
     }
 
-    fn keep_response(&mut self, step: &Step, call: &CallStep, response: Json) -> Exit {
+    fn keep_response(&mut self, step: &Step, call: &CallStep, response: Json) -> StepOutcome {
         match (&mut self.data.job, &call.response_variable) {
             (Some(job), _) if matches!(call.callee, Callee::JobAction(_)) => job.results.push(response),
             (_, Some(name)) => {
@@ -194,10 +199,10 @@ impl Stepper<'_> {
             }
             _ => {}
         }
-        Exit::Done
+        StepOutcome::Done
     }
 
-    fn take_report(&mut self, CallEnd { outcome, report, took }: &CallEnd) -> CallOutcome {
+    fn take_report(&mut self, FinishedCall { outcome, report, took }: &FinishedCall) -> CallOutcome {
         if let Some(job) = &mut self.data.job {
             job.time_used += *took;
         }
@@ -210,12 +215,14 @@ impl Stepper<'_> {
     /// Takes the news of a call that the run has already gone on from.
     pub(super) fn settle_unconfirmed(&mut self) {
         match self.input {
-            RunInput::Answer(number, Answer::Ended(end)) if self.data.unconfirmed.contains(number) => {
-                self.data.unconfirmed.retain(|other| other != number);
+            RunInput::CallUpdate(number, CallUpdate::Ended(end))
+                if self.data.unconfirmed_calls.contains(number) =>
+            {
+                self.data.unconfirmed_calls.retain(|other| other != number);
                 self.response_of("a call", end.outcome.clone());
             }
-            RunInput::Recovered { .. } if !self.data.unconfirmed.is_empty() => {
-                self.data.unconfirmed.clear();
+            RunInput::Recovered { .. } if !self.data.unconfirmed_calls.is_empty() => {
+                self.data.unconfirmed_calls.clear();
                 self.tell_owner("a call was not confirmed: CAESAR stopped before its effect was seen".into());
             }
             _ => return,
@@ -224,11 +231,11 @@ impl Stepper<'_> {
     }
 
     /// A job is not carried on after a crash once it has acted.
-    pub(super) fn job_cut_short(&self) -> Option<Exit> {
+    pub(super) fn exit_if_job_interrupted(&self) -> Option<StepOutcome> {
         match self.input {
             RunInput::Recovered { sent: [_, ..] } if self.data.job.is_some() => {
                 let why = "it was cut short after it had begun to act, so it is not run again";
-                Some(Exit::EndRun(RunEnding::Interrupted, Some(why.into())))
+                Some(StepOutcome::EndRun(RunEnding::Interrupted, Some(why.into())))
             }
             _ => None,
         }

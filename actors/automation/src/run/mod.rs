@@ -17,13 +17,13 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use self::position::{Exit, Position, Progress};
+use self::position::{Position, Progress, StepOutcome};
 use self::stepper::Stepper;
 pub use self::summary::{RunSummary, WaitingStep};
-use crate::condition::Verdict;
-use crate::trigger::{Happening, Interest};
+use crate::condition::ConditionOutcome;
+use crate::trigger::{TriggerInput, WakeConditions};
 use crate::value::Variables;
-use crate::{Answer, Call, Definition, House, Question, TracedStep};
+use crate::{Call, CallUpdate, Definition, DelegatedRequest, House, TracedStep};
 
 const MAX_WARNINGS: usize = 20;
 
@@ -82,11 +82,13 @@ pub(crate) enum RunKind {
 struct RunData {
     variables: Variables,
     /// Calls and questions are numbered from 1.
-    last_number: u32,
+    #[serde(rename = "last_number")]
+    last_request_number: u32,
     /// How many calls its steps have made.
     call_count: usize,
     /// The calls that Home Assistant has accepted, and whose effects have not been seen yet.
-    unconfirmed: Vec<u32>,
+    #[serde(rename = "unconfirmed")]
+    unconfirmed_calls: Vec<u32>,
     /// When the next step should have begun, if it has not.
     due_since: Option<DateTime<Utc>>,
     /// How often CAESAR has stopped in the middle of its current call.
@@ -108,11 +110,11 @@ struct JobProgress {
 }
 
 pub(crate) enum RunInput<'a> {
-    Happening(&'a Happening<'a>),
+    TriggerInput(&'a TriggerInput<'a>),
     /// News of the call with this number.
-    Answer(u32, &'a Answer),
+    CallUpdate(u32, &'a CallUpdate),
     /// The answer to the question with this number. `None` if it must be asked again.
-    HomeAnswer(u32, Option<&'a Result<Json, String>>),
+    DelegatedResult(u32, Option<&'a Result<Json, String>>),
     /// CAESAR has restarted. The calls with these numbers had got as far as their intent rows.
     Recovered {
         sent: &'a [u32],
@@ -120,7 +122,7 @@ pub(crate) enum RunInput<'a> {
 }
 
 impl RunInput<'_> {
-    pub(crate) const TICK: Self = Self::Happening(&Happening::Tick);
+    pub(crate) const TICK: Self = Self::TriggerInput(&TriggerInput::Tick);
 }
 
 pub(crate) enum RunEffect {
@@ -130,9 +132,9 @@ pub(crate) enum RunEffect {
         call: Call,
         time_limit: Option<Duration>,
     },
-    Ask {
+    Delegate {
         number: u32,
-        question: Question,
+        question: DelegatedRequest,
     },
     /// After a restart: the answer to this approval is to be reported as the end of this call.
     AwaitApproval {
@@ -150,9 +152,9 @@ pub(crate) enum RunEffect {
 
 /// What one call of [`Run::advance`] or [`Run::check`] asks for.
 #[derive(Default)]
-pub(crate) struct Advance {
+pub(crate) struct RunOutput {
     pub(crate) effects: Vec<RunEffect>,
-    pub(crate) interest: Interest,
+    pub(crate) wake_conditions: WakeConditions,
     /// Whether the run must be saved again.
     pub(crate) has_changed: bool,
 }
@@ -199,9 +201,9 @@ impl Run {
         input: &RunInput<'_>,
         house: &Arc<House>,
         now: DateTime<Utc>,
-    ) -> (Poll<Result<Verdict, String>>, Advance) {
+    ) -> (Poll<Result<ConditionOutcome, String>>, RunOutput) {
         let Phase::Checking { trigger, skips_conditions } = self.state.phase else {
-            return (Poll::Pending, Advance::default());
+            return (Poll::Pending, RunOutput::default());
         };
         let (definition, RunState { position, data, .. }) = (&*self.definition, &mut self.state);
         let mut stepper = Stepper::new(definition, data, input, house, now);
@@ -233,10 +235,10 @@ impl Run {
     /// Leaves the checking phase. What no step reads is let go, as a run may wait for days.
     pub(crate) fn admit(&mut self, phase: Phase) {
         self.state.phase = phase;
-        if !self.definition.reads.trigger && self.definition.job.is_none() {
+        if !self.definition.variables_read.trigger && self.definition.job.is_none() {
             self.state.data.variables.replace("trigger", None);
         }
-        // Waiting in line is not being late.
+        // Time spent queued does not count towards `max_late`.
         if phase == Phase::Queued {
             self.state.data.due_since = None;
         }
@@ -248,26 +250,26 @@ impl Run {
         input: &RunInput<'_>,
         house: &Arc<House>,
         now: DateTime<Utc>,
-    ) -> Advance {
+    ) -> RunOutput {
         let (definition, RunState { position, data, phase, .. }) = (&*self.definition, &mut self.state);
         let mut stepper = Stepper::new(definition, data, input, house, now);
         stepper.settle_unconfirmed();
         if *phase != Phase::Running {
             return stepper.advance;
         }
-        let exit = match stepper.job_cut_short() {
+        let exit = match stepper.exit_if_job_interrupted() {
             Some(exit) => Poll::Ready(exit),
             None => stepper.sequence(&definition.steps, position),
         };
         let mut advance = stepper.advance;
         if let Poll::Ready(exit) = exit {
             let (ending, error) = match exit {
-                Exit::Done | Exit::ConditionFailed => (RunEnding::Completed, None),
-                Exit::CallFailed(error) => (RunEnding::Failed, Some(error)),
-                Exit::EndRun(ending, error) => (ending, error),
+                StepOutcome::Done | StepOutcome::ConditionFailed => (RunEnding::Completed, None),
+                StepOutcome::CallFailed(error) => (RunEnding::Failed, Some(error)),
+                StepOutcome::EndRun(ending, error) => (ending, error),
             };
             self.end(ending, error);
-            (advance.interest, advance.has_changed) = (Interest::default(), true);
+            (advance.wake_conditions, advance.has_changed) = (WakeConditions::default(), true);
         }
         advance
     }
@@ -284,7 +286,7 @@ impl Run {
     }
 
     pub(crate) fn has_unconfirmed_calls(&self) -> bool {
-        !self.state.data.unconfirmed.is_empty()
+        !self.state.data.unconfirmed_calls.is_empty()
     }
 
     /// The approvals that its steps are waiting for.
@@ -302,7 +304,7 @@ impl Run {
 
     /// The numbers of the calls for which it matters, after a crash, whether they were sent.
     pub(crate) fn calls_to_track(&self) -> std::ops::RangeInclusive<u32> {
-        let (last, positions) = (self.state.data.last_number, self.state.position.all());
+        let (last, positions) = (self.state.data.last_request_number, self.state.position.all());
         let open = positions.iter().filter_map(|position| match position.progress {
             Progress::Calling { number, .. } => Some(number),
             _ => None,
@@ -332,7 +334,7 @@ impl RunData {
     }
 
     fn next_number(&mut self) -> u32 {
-        self.last_number += 1;
-        self.last_number
+        self.last_request_number += 1;
+        self.last_request_number
     }
 }

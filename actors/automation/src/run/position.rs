@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::evaluate::Subject;
+use crate::evaluate::DelegatedExpression;
 use crate::trigger::TriggerState;
 use crate::value::stored::StoredValue;
 
@@ -17,7 +17,7 @@ pub(super) struct Position {
     pub(super) progress: Progress,
     /// After a restart they are asked again.
     #[serde(skip)]
-    pub(super) questions: Questions,
+    pub(super) questions: PendingDelegations,
 }
 
 /// How far one step has got.
@@ -41,7 +41,8 @@ pub(super) enum Progress {
     ScriptRunning(EntityId),
     DelayUntil(DateTime<Utc>),
     Waiting(Wait),
-    Chose {
+    #[serde(rename = "chose")]
+    InBranch {
         choice: usize,
         position: Box<Position>,
     },
@@ -76,13 +77,13 @@ pub(super) struct Branch {
     pub(super) position: Position,
     /// Its own `wait` variable, which the other branches do not see.
     pub(super) wait: Option<StoredValue>,
-    pub(super) exit: Option<Exit>,
+    pub(super) exit: Option<StepOutcome>,
 }
 
 /// How a step or a sequence ended.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Exit {
+pub(super) enum StepOutcome {
     Done,
     /// The rest of its sequence is skipped, and what follows that sequence is not.
     ConditionFailed,
@@ -92,7 +93,7 @@ pub(super) enum Exit {
     EndRun(RunEnding, Option<String>),
 }
 
-impl Exit {
+impl StepOutcome {
     pub(super) fn failed(error: String) -> Self {
         Self::EndRun(RunEnding::Failed, Some(error))
     }
@@ -100,17 +101,17 @@ impl Exit {
 
 /// What the work at one position has asked Home Assistant.
 #[derive(Debug, Default)]
-pub(super) struct Questions {
-    pub(super) answers: Vec<(Subject, Result<Json, String>)>,
+pub(super) struct PendingDelegations {
+    pub(super) answers: Vec<(DelegatedExpression, Result<Json, String>)>,
     /// The one that has no answer yet, with its number.
-    pub(super) open: Option<Box<(u32, Subject)>>,
+    pub(super) open: Option<Box<(u32, DelegatedExpression)>>,
 }
 
 impl Position {
     /// This position and all those inside it.
     pub(super) fn all(&self) -> Vec<&Self> {
         let inner: Vec<&Self> = match &self.progress {
-            Progress::Chose { position, .. } => vec![position],
+            Progress::InBranch { position, .. } => vec![position],
             Progress::Repeating(repeat) => repeat.position.iter().collect(),
             Progress::Parallel(branches) => branches
                 .iter()

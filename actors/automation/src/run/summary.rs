@@ -51,7 +51,7 @@ impl Run {
 fn waiting_steps(steps: &[Step], position: &Position) -> Vec<WaitingStep> {
     let Some(step) = steps.get(position.step) else { return Vec::new() };
     let (waits_for, until) = match (&step.action, &position.progress) {
-        (Action::Choose(choices), Progress::Chose { choice, position }) if *choice < choices.len() => {
+        (Action::Choose(choices), Progress::InBranch { choice, position }) if *choice < choices.len() => {
             return waiting_steps(&choices[*choice].steps, position);
         }
         (Action::Repeat(_, body), Progress::Repeating(repeat)) if let Some(position) = &repeat.position => {

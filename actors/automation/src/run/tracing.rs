@@ -4,8 +4,8 @@ use caesar_types::{CALL_SERVICE, redacted};
 use chrono::TimeDelta;
 use serde_json::{Map, Value as Json, json};
 
-use super::position::{Exit, Progress};
-use super::stepper::{Start, Stepper};
+use super::position::{Progress, StepOutcome};
+use super::stepper::{EvaluatedStep, Stepper};
 use super::{RunEffect, RunKind};
 use crate::definition::{Action, Step};
 use crate::describe::describe_duration;
@@ -29,52 +29,72 @@ impl Stepper<'_> {
         }));
     }
 
-    pub(super) fn trace_start(&mut self, step: &Step, start: &Start<'_>) {
+    pub(super) fn trace_start(&mut self, step: &Step, start: &EvaluatedStep<'_>) {
         let detail = match start {
-            Start::Call(call) => {
+            EvaluatedStep::Call(call) => {
                 let (tool, input) = tool_and_input(call);
                 let is_response_used = response_variable(step).is_some();
                 let call = TracedCall { tool, input, is_response_used };
                 return self.trace(step, &describe_call(&call), Some(call));
             }
-            Start::Skipped(why) => format!("skipped, because {why}"),
-            Start::Tested(verdict) if verdict.holds => format!("the condition holds: {}", verdict.facts),
-            Start::Tested(verdict) => format!("the condition does not hold: {}", verdict.facts),
-            Start::Chose(_, facts) if facts.is_empty() => return,
-            Start::Chose(Some(choice), facts) => format!("took branch {}: {facts}", choice + 1),
-            Start::Chose(None, facts) => format!("took no branch: {facts}"),
-            Start::Begun(Progress::DelayUntil(time)) => {
+            EvaluatedStep::Skipped(why) => format!("skipped, because {why}"),
+            EvaluatedStep::ConditionEvaluated(verdict) if verdict.holds => {
+                format!("the condition holds: {}", verdict.explanation)
+            }
+            EvaluatedStep::ConditionEvaluated(verdict) => {
+                format!("the condition does not hold: {}", verdict.explanation)
+            }
+            EvaluatedStep::Chose(_, explanation) if explanation.is_empty() => return,
+            EvaluatedStep::Chose(Some(choice), explanation) => {
+                format!("took branch {}: {explanation}", choice + 1)
+            }
+            EvaluatedStep::Chose(None, explanation) => format!("took no branch: {explanation}"),
+            EvaluatedStep::InProgress(Progress::DelayUntil(time)) => {
                 format!("waits {}", describe_duration(*time - self.now))
             }
-            Start::Wait(_, Some(timeout)) => format!("waits for up to {}", describe_duration(*timeout)),
-            Start::Wait(_, None) => "waits".into(),
-            Start::SetVariables(_) if matches!(step.action, Action::Wait(_)) => {
+            EvaluatedStep::Wait(_, Some(timeout)) => {
+                format!("waits for up to {}", describe_duration(*timeout))
+            }
+            EvaluatedStep::Wait(_, None) => "waits".into(),
+            EvaluatedStep::SetVariables(_) if matches!(step.action, Action::Wait(_)) => {
                 "has nothing to wait for".into()
             }
-            Start::Over(_) => "stops the run".into(),
-            Start::SetVariables(_) | Start::Begun(_) => return,
+            EvaluatedStep::Finished(_) => "stops the run".into(),
+            EvaluatedStep::SetVariables(_) | EvaluatedStep::InProgress(_) => return,
         };
         self.trace(step, &detail, None);
     }
 
     /// What this run does in place of `start`, if it is a shadow or a dry run.
-    pub(super) fn without_effects<'s>(&mut self, step: &Step, start: Start<'s>) -> Start<'s> {
+    pub(super) fn simulate_if_not_real<'s>(
+        &mut self,
+        step: &Step,
+        start: EvaluatedStep<'s>,
+    ) -> EvaluatedStep<'s> {
         let kind = self.data.kind;
         match start {
-            Start::Call(_) if kind != RunKind::Real => {
+            EvaluatedStep::Call(_) if kind != RunKind::Real => {
                 if let Some(name) = response_variable(step) {
                     self.data.variables.set(name, from_json(&json!({})));
                 }
                 match kind {
-                    RunKind::Shadow => Start::Begun(Progress::DelayUntil(self.now + SHADOW_CALL_TIME)),
-                    _ => Start::Over(Exit::Done),
+                    RunKind::Shadow => {
+                        EvaluatedStep::InProgress(Progress::DelayUntil(self.now + SHADOW_CALL_TIME))
+                    }
+                    _ => EvaluatedStep::Finished(StepOutcome::Done),
                 }
             }
-            Start::Begun(Progress::DelayUntil(_)) if kind == RunKind::Dry => Start::Over(Exit::Done),
-            Start::Wait(wait, timeout) if kind == RunKind::Dry => {
-                let completed =
-                    super::waiting::variable(wait, true, timeout, Some(Value::from_pairs([("id", "0")])));
-                Start::SetVariables(self.data.variables.clone().with("wait", completed))
+            EvaluatedStep::InProgress(Progress::DelayUntil(_)) if kind == RunKind::Dry => {
+                EvaluatedStep::Finished(StepOutcome::Done)
+            }
+            EvaluatedStep::Wait(wait, timeout) if kind == RunKind::Dry => {
+                let completed = super::waiting::wait_variable(
+                    wait,
+                    true,
+                    timeout,
+                    Some(Value::from_pairs([("id", "0")])),
+                );
+                EvaluatedStep::SetVariables(self.data.variables.clone().with("wait", completed))
             }
             start => start,
         }

@@ -6,16 +6,16 @@ use caesar_types::event::RunEnding;
 use chrono::TimeDelta;
 
 use super::RunInput;
-use super::position::{Exit, Progress, Questions, Wait};
+use super::position::{PendingDelegations, Progress, StepOutcome, Wait};
 use super::stepper::{Stepper, failure};
 use crate::definition::{Step, WaitStep};
 use crate::evaluate::Evaluator;
-use crate::trigger::{Firing, Happening, Subscription, Topic, TriggerState, Watcher};
+use crate::trigger::{Firing, Subscription, Topic, TriggerEvaluator, TriggerInput, TriggerState};
 use crate::value::Value;
 use crate::value::temporal::seconds_of;
 
 /// The `wait` variable. `trigger` is the one that ended a `wait_for_trigger`.
-pub(super) fn variable(
+pub(super) fn wait_variable(
     step: &WaitStep,
     is_completed: bool,
     remaining: Option<TimeDelta>,
@@ -35,36 +35,36 @@ impl Stepper<'_> {
         step: &WaitStep,
         timeout: Option<TimeDelta>,
         progress: &mut Progress,
-    ) -> Poll<Exit> {
+    ) -> Poll<StepOutcome> {
         let triggers = step.triggers.iter().map(|_| TriggerState::default()).collect();
         let mut wait =
             Wait { deadline: timeout.map(|timeout| self.now + timeout), triggers, needs_render: false };
-        self.observe(step, &mut wait, &Happening::Resync { home_assistant_restarted: false });
+        self.observe(step, &mut wait, &TriggerInput::Resync { home_assistant_restarted: false });
         let exit = self.time_out_or_go_on_waiting(step, &mut wait);
         *progress = Progress::Waiting(wait);
         exit
     }
 
-    pub(super) fn follow_wait(
+    pub(super) fn poll_wait(
         &mut self,
         step: &Step,
         wait_step: &WaitStep,
         wait: &mut Wait,
-        questions: &mut Questions,
-    ) -> Poll<Exit> {
-        if let RunInput::Happening(happening) = self.input {
-            match happening {
-                Happening::Subscribed(subscription, Err(why))
-                    if self.is_for(wait_step, wait, subscription) =>
+        questions: &mut PendingDelegations,
+    ) -> Poll<StepOutcome> {
+        if let RunInput::TriggerInput(trigger_input) = self.input {
+            match trigger_input {
+                TriggerInput::Subscribed(subscription, Err(why))
+                    if self.uses_subscription(wait_step, wait, subscription) =>
                 {
                     return Poll::Ready(failure(step, why));
                 }
-                Happening::Subscribed(..) => wait.needs_render = wait_step.template.is_some(),
+                TriggerInput::Subscribed(..) => wait.needs_render = wait_step.template.is_some(),
                 _ => {}
             }
             // A change that is found after a gap counts only if it came in time.
             let firing = self
-                .observe(wait_step, wait, happening)
+                .observe(wait_step, wait, trigger_input)
                 .filter(|(_, firing)| wait.deadline.is_none_or(|deadline| firing.at <= deadline));
             if let Some((index, firing)) = firing {
                 return Poll::Ready(self.complete(step, wait_step, wait, index, firing));
@@ -79,9 +79,9 @@ impl Stepper<'_> {
             if output.is_ok_and(|output| output.eq_ignore_ascii_case("true")) {
                 self.data.variables.set(
                     "wait",
-                    variable(wait_step, true, wait.deadline.map(|deadline| deadline - self.now), None),
+                    wait_variable(wait_step, true, wait.deadline.map(|deadline| deadline - self.now), None),
                 );
-                return Poll::Ready(Exit::Done);
+                return Poll::Ready(StepOutcome::Done);
             }
         }
         self.time_out_or_go_on_waiting(wait_step, wait)
@@ -92,28 +92,33 @@ impl Stepper<'_> {
         &mut self,
         step: &WaitStep,
         wait: &mut Wait,
-        happening: &Happening<'_>,
+        trigger_input: &TriggerInput<'_>,
     ) -> Option<(usize, Firing)> {
         let (mut firings, mut has_changed) = (Vec::new(), false);
-        for mut watcher in self.watchers(step, wait) {
-            let observed = watcher.observe(happening);
+        for mut trigger_evaluator in self.trigger_evaluators(step, wait) {
+            let observed = trigger_evaluator.observe(trigger_input);
             has_changed |= !observed.changed.is_empty();
-            firings.extend(observed.firings.into_iter().map(|firing| (watcher.index, firing)));
+            firings.extend(observed.firings.into_iter().map(|firing| (trigger_evaluator.index, firing)));
         }
         self.advance.has_changed |= has_changed;
         firings.into_iter().min_by_key(|(_, firing)| firing.at)
     }
 
-    fn is_for(&self, step: &WaitStep, wait: &mut Wait, subscription: &Subscription) -> bool {
-        let mut interest = Default::default();
-        self.watchers(step, wait).for_each(|mut watcher| watcher.add_interest(&mut interest));
-        interest.topics.contains(&Topic::Subscription(subscription.clone()))
+    fn uses_subscription(&self, step: &WaitStep, wait: &mut Wait, subscription: &Subscription) -> bool {
+        let mut wake_conditions = Default::default();
+        self.trigger_evaluators(step, wait)
+            .for_each(|mut trigger_evaluator| trigger_evaluator.add_wake_conditions(&mut wake_conditions));
+        wake_conditions.topics.contains(&Topic::Subscription(subscription.clone()))
     }
 
-    fn watchers<'w>(&'w self, step: &'w WaitStep, wait: &'w mut Wait) -> impl Iterator<Item = Watcher<'w>> {
+    fn trigger_evaluators<'w>(
+        &'w self,
+        step: &'w WaitStep,
+        wait: &'w mut Wait,
+    ) -> impl Iterator<Item = TriggerEvaluator<'w>> {
         let (variables, house, now) = (&self.data.variables, self.house, self.now);
         let triggers = step.triggers.iter().zip(&mut wait.triggers).enumerate();
-        triggers.map(move |(index, (trigger, state))| Watcher {
+        triggers.map(move |(index, (trigger, state))| TriggerEvaluator {
             trigger,
             index,
             state,
@@ -129,7 +134,7 @@ impl Stepper<'_> {
         wait: &Wait,
         index: usize,
         firing: Firing,
-    ) -> Exit {
+    ) -> StepOutcome {
         self.data.due_since = Some(firing.at);
         let mut variables = self.data.variables.clone();
         // The trigger's own variables see it as `trigger`.
@@ -143,28 +148,29 @@ impl Stepper<'_> {
         let remaining = wait.deadline.map(|deadline| deadline - firing.at);
         self.set_variables(
             step,
-            variables.with("wait", variable(wait_step, true, remaining, Some(firing.data))),
+            variables.with("wait", wait_variable(wait_step, true, remaining, Some(firing.data))),
         )
     }
 
-    fn time_out_or_go_on_waiting(&mut self, step: &WaitStep, wait: &mut Wait) -> Poll<Exit> {
+    fn time_out_or_go_on_waiting(&mut self, step: &WaitStep, wait: &mut Wait) -> Poll<StepOutcome> {
         // While Home Assistant is away, nobody knows whether what is awaited came in time.
         if let Some(deadline) = wait.deadline
             && self.sleep_until(deadline).is_ready()
-            && !self.house.is_away()
+            && !self.house.is_link_down()
         {
             self.data.due_since = Some(deadline);
-            self.data.variables.set("wait", variable(step, false, Some(TimeDelta::zero()), None));
+            self.data.variables.set("wait", wait_variable(step, false, Some(TimeDelta::zero()), None));
             return Poll::Ready(if step.continue_on_timeout {
-                Exit::Done
+                StepOutcome::Done
             } else {
-                Exit::EndRun(RunEnding::Completed, None)
+                StepOutcome::EndRun(RunEnding::Completed, None)
             });
         }
-        let mut interest = std::mem::take(&mut self.advance.interest);
-        interest.topics.push(Topic::Link);
-        self.watchers(step, wait).for_each(|mut watcher| watcher.add_interest(&mut interest));
-        self.advance.interest = interest;
+        let mut wake_conditions = std::mem::take(&mut self.advance.wake_conditions);
+        wake_conditions.topics.push(Topic::LinkRestored);
+        self.trigger_evaluators(step, wait)
+            .for_each(|mut trigger_evaluator| trigger_evaluator.add_wake_conditions(&mut wake_conditions));
+        self.advance.wake_conditions = wake_conditions;
         Poll::Pending
     }
 }

@@ -1,15 +1,15 @@
 //! Compiles a template, and finds out whether it can be rendered here.
 
-use caesar_config::nearest;
+use caesar_config::closest_spellings;
 use minijinja::Error;
 use minijinja::machinery::{self, CodeGenerator, Instruction, Instructions};
 
 use super::operators::Operator;
-use super::{library, syntax};
+use super::{builtins, syntax};
 
 const MAX_SOURCE_BYTES: usize = 64 << 10;
 
-pub(super) enum Support {
+pub(super) enum RenderedBy {
     Native,
     /// With the name of what it needs.
     OnlyHomeAssistant(String),
@@ -35,19 +35,19 @@ pub(super) fn with_python_operators(source: &str) -> Result<Instructions<'_>, Er
 }
 
 /// Fails for a template that Home Assistant would refuse too.
-pub(super) fn support(source: &str) -> Result<Support, String> {
+pub(super) fn support(source: &str) -> Result<RenderedBy, String> {
     if source.len() > MAX_SOURCE_BYTES {
         return Err("a template may be 64 KiB long".into());
     }
     if syntax::has_long_chain(source) {
-        return Ok(Support::OnlyHomeAssistant("a very long expression".into()));
+        return Ok(RenderedBy::OnlyHomeAssistant("a very long expression".into()));
     }
     let instructions = match compile(source) {
         Ok(instructions) => instructions,
         Err(error) => {
             let detail = error.detail().unwrap_or("it is not valid");
             return match syntax::form_that_only_jinja_has(source) {
-                Some(form) => Ok(Support::OnlyHomeAssistant(form.into())),
+                Some(form) => Ok(RenderedBy::OnlyHomeAssistant(form.into())),
                 None => Err(format!("line {} of the template: {detail}", error.line().unwrap_or(1))),
             };
         }
@@ -60,34 +60,34 @@ pub(super) fn support(source: &str) -> Result<Support, String> {
                 .iter()
                 .any(|other| matches!(other, Instruction::StoreLocal(local) if *local == name))
     };
-    let mut support = Support::Native;
+    let mut support = RenderedBy::Native;
     for instruction in &instructions {
         let missing = match instruction {
             Instruction::ApplyFilter(name, ..) => {
-                missing("filter", name, library::filters(), library::HOME_ASSISTANT_FILTERS)?
+                name_if_delegated("filter", name, builtins::filters(), builtins::HOME_ASSISTANT_FILTERS)?
             }
             Instruction::PerformTest(name, ..) => {
-                missing("test", name, library::tests(), library::HOME_ASSISTANT_TESTS)?
+                name_if_delegated("test", name, builtins::tests(), builtins::HOME_ASSISTANT_TESTS)?
             }
-            Instruction::CallFunction(name, _) if !library::has_function(name) && !is_local(name) => {
+            Instruction::CallFunction(name, _) if !builtins::has_function(name) && !is_local(name) => {
                 Some(*name)
             }
-            Instruction::CallMethod(name, _) if !library::has_method(name) => Some(*name),
-            Instruction::GetAttr(name) if library::HOME_ASSISTANT_FIELDS.contains(name) => Some(*name),
+            Instruction::CallMethod(name, _) if !builtins::has_method(name) => Some(*name),
+            Instruction::GetAttr(name) if builtins::HOME_ASSISTANT_FIELDS.contains(name) => Some(*name),
             Instruction::LoadConst(constant) => {
-                constant.as_str().filter(|text| library::names_what_only_home_assistant_has(text, source))
+                constant.as_str().filter(|text| builtins::names_what_only_home_assistant_has(text, source))
             }
             _ => None,
         };
         if let Some(name) = missing {
-            support = Support::OnlyHomeAssistant(name.to_owned());
+            support = RenderedBy::OnlyHomeAssistant(name.to_owned());
         }
     }
     Ok(support)
 }
 
 /// `Some` if only Home Assistant has this filter or test, and an error if neither has.
-fn missing<'a>(
+fn name_if_delegated<'a>(
     kind: &str,
     name: &'a str,
     native: impl Iterator<Item = &'static str>,
@@ -100,8 +100,11 @@ fn missing<'a>(
     if home_assistant_names.split_whitespace().any(|known| known == name) {
         return Ok(Some(name));
     }
-    Err(match nearest(name, native.into_iter().chain(home_assistant_names.split_whitespace()), 1)[..] {
-        [near] => format!("there is no {kind} {name}; did you mean {near}?"),
-        _ => format!("there is no {kind} {name}"),
-    })
+    Err(
+        match closest_spellings(name, native.into_iter().chain(home_assistant_names.split_whitespace()), 1)[..]
+        {
+            [near] => format!("there is no {kind} {name}; did you mean {near}?"),
+            _ => format!("there is no {kind} {name}"),
+        },
+    )
 }

@@ -7,11 +7,11 @@ use caesar_types::{EntityId, EntityState};
 use minijinja::value::{Enumerator, Object, ObjectRepr};
 use minijinja::{Error, State};
 
-use super::Rendering;
-use super::library::Uses::{All, Filter, FunctionOrFilter, FunctionOrTest};
-use super::library::{Builtin, bind, invalid, only, required};
+use super::RenderContext;
+use super::builtins::CallableAs::{All, Filter, FunctionOrFilter, FunctionOrTest};
+use super::builtins::{Builtin, bind, invalid, required, single_argument};
 use crate::Registries;
-use crate::value::python::Str;
+use crate::value::python::PythonStr;
 use crate::value::{self, StateObject, Value, from_state, none};
 
 pub(super) const BUILTINS: &[Builtin] = &[
@@ -22,29 +22,29 @@ pub(super) const BUILTINS: &[Builtin] = &[
     ("has_value", All, has_value),
     ("expand", FunctionOrFilter, expand),
     ("area_id", FunctionOrFilter, |state, arguments| {
-        look_up(state, arguments, |known, text| known.area_id(text).into())
+        look_up(state, arguments, |registries, text| registries.area_id(text).into())
     }),
     ("area_name", FunctionOrFilter, |state, arguments| look_up(state, arguments, area_name)),
     ("area_entities", FunctionOrFilter, |state, arguments| {
-        list_entities(state, arguments, |known, text| {
-            known.area_entities(known.area_id(text).unwrap_or(text))
+        list_entities(state, arguments, |registries, text| {
+            registries.area_entities(registries.area_id(text).unwrap_or(text))
         })
     }),
     ("device_id", FunctionOrFilter, |state, arguments| {
-        look_up(state, arguments, |known, text| known.device_id(text).into())
+        look_up(state, arguments, |registries, text| registries.device_id(text).into())
     }),
     ("device_entities", FunctionOrFilter, |state, arguments| {
-        list_entities(state, arguments, |known, text| known.device_entities(text))
+        list_entities(state, arguments, |registries, text| registries.device_entities(text))
     }),
     ("label_entities", FunctionOrFilter, |state, arguments| {
-        list_entities(state, arguments, |known, text| known.label_entities(text))
+        list_entities(state, arguments, |registries, text| registries.label_entities(text))
     }),
 ];
 
 /// `states`, or `states.light` if it has a domain.
 #[derive(Debug)]
 pub(super) struct States {
-    pub(super) rendering: Arc<Rendering>,
+    pub(super) rendering: Arc<RenderContext>,
     pub(super) domain: Option<String>,
 }
 
@@ -84,7 +84,7 @@ impl Object for States {
     }
 }
 
-impl Rendering {
+impl RenderContext {
     fn state(&self, entity_id: &str) -> Option<&Arc<EntityState>> {
         let entity_id = EntityId::from(entity_id.to_lowercase());
         let state = self.house.states.get(&entity_id);
@@ -95,7 +95,7 @@ impl Rendering {
 
 fn entity(state: &State<'_, '_>, entity_id: Option<Value>) -> Result<Option<Arc<EntityState>>, Error> {
     let entity_id = required(entity_id)?;
-    Ok(Rendering::of(state)
+    Ok(RenderContext::of(state)
         .state(entity_id.as_str().ok_or_else(|| invalid("an entity id must be text"))?)
         .cloned())
 }
@@ -113,13 +113,13 @@ fn is_state(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Err
 
 fn state_attr(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
     let [entity_id, name] = bind(arguments, ["entity_id", "name"])?;
-    let name = Str(&required(name)?).to_string();
+    let name = PythonStr(&required(name)?).to_string();
     Ok(entity(state, entity_id)?.and_then(|entity| value::attribute(&entity, &name)).unwrap_or_else(none))
 }
 
 fn is_state_attr(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
     let [entity_id, name, wanted] = bind(arguments, ["entity_id", "name", "value"])?;
-    let name = Str(&required(name)?).to_string();
+    let name = PythonStr(&required(name)?).to_string();
     let found = entity(state, entity_id)?.and_then(|entity| value::attribute(&entity, &name));
     Ok((found.is_some() && found == wanted).into())
 }
@@ -132,7 +132,7 @@ fn has_value(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Er
 /// The states that the arguments stand for, with each group and zone replaced by its members. As in Home
 /// Assistant, the last comes first.
 fn expand(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    let rendering = Rendering::of(state);
+    let rendering = RenderContext::of(state);
     let (mut pending, mut seen, mut found) = (arguments.to_vec(), BTreeSet::new(), Vec::new());
     while let Some(next) = pending.pop() {
         state.consume_fuel(1)?;
@@ -159,11 +159,12 @@ fn expand(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error
     Ok(found.into())
 }
 
-fn area_name(known: &dyn Registries, lookup: &str) -> Value {
-    let by_id = known.area_name(lookup);
+fn area_name(registries: &dyn Registries, lookup: &str) -> Value {
+    let by_id = registries.area_name(lookup);
     // An area's own name finds nothing here, although it does in `area_id`.
-    let of_member =
-        || known.area_name(known.area_id(lookup)?).filter(|name| !name.eq_ignore_ascii_case(lookup));
+    let of_member = || {
+        registries.area_name(registries.area_id(lookup)?).filter(|name| !name.eq_ignore_ascii_case(lookup))
+    };
     by_id.or_else(of_member).into()
 }
 
@@ -172,9 +173,9 @@ fn list_entities(
     arguments: &[Value],
     find: for<'a> fn(&'a dyn Registries, &str) -> Vec<&'a str>,
 ) -> Result<Value, Error> {
-    let rendering = Rendering::of(state);
+    let rendering = RenderContext::of(state);
     rendering.reads.lock().registries = true;
-    let found = find(&*rendering.house.registries, &Str(&only(arguments)?).to_string());
+    let found = find(&*rendering.house.registries, &PythonStr(&single_argument(arguments)?).to_string());
     Ok(found.into_iter().filter(|entity_id| !rendering.house.hides(entity_id)).collect())
 }
 
@@ -183,7 +184,7 @@ fn look_up(
     arguments: &[Value],
     find: fn(&dyn Registries, &str) -> Value,
 ) -> Result<Value, Error> {
-    let rendering = Rendering::of(state);
+    let rendering = RenderContext::of(state);
     rendering.reads.lock().registries = true;
-    Ok(find(&*rendering.house.registries, &Str(&only(arguments)?).to_string()))
+    Ok(find(&*rendering.house.registries, &PythonStr(&single_argument(arguments)?).to_string()))
 }

@@ -1,8 +1,8 @@
 //! Home Assistant's templates, on minijinja. One that needs what is not built here is left to Home Assistant.
 
+mod builtins;
 mod compile;
 mod entities;
-mod library;
 mod namespace;
 mod numbers;
 mod operators;
@@ -20,13 +20,13 @@ use minijinja::value::Object;
 use minijinja::{AutoEscape, ErrorKind, State, machinery};
 use parking_lot::Mutex;
 
-use self::compile::Support;
-use self::library::ENVIRONMENT;
+use self::builtins::ENVIRONMENT;
+use self::compile::RenderedBy;
 use crate::House;
 use crate::value::{Value, Variables};
 
 const MAX_OUTPUT_BYTES: usize = 256 << 10;
-/// The name under which functions find the [`Rendering`]. No template can spell it.
+/// The name under which functions find the [`RenderContext`]. No template can spell it.
 const RENDERING: &str = "<rendering>";
 
 /// A template's source, known to be valid. It is compiled for each render, which takes microseconds and
@@ -35,7 +35,7 @@ const RENDERING: &str = "<rendering>";
 pub(crate) struct Template {
     pub(crate) source: Arc<str>,
     /// What it uses that only Home Assistant has, if anything.
-    pub(crate) delegated_for: Option<Arc<str>>,
+    pub(crate) unsupported_feature: Option<Arc<str>>,
 }
 
 pub(crate) enum RenderError {
@@ -46,7 +46,7 @@ pub(crate) enum RenderError {
 
 /// What a render read. Its output can change only when one of these does.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Reads {
+pub(crate) struct TemplateReads {
     pub(crate) entities: BTreeSet<EntityId>,
     pub(crate) domains: BTreeSet<String>,
     pub(crate) all_entities: bool,
@@ -54,18 +54,18 @@ pub(crate) struct Reads {
     pub(crate) clock: bool,
 }
 
-impl Reads {
+impl TemplateReads {
     pub(crate) fn needs_house(&self) -> bool {
         !self.entities.is_empty() || !self.domains.is_empty() || self.all_entities || self.registries
     }
 }
 
 /// One render in progress. It is the template's root object.
-struct Rendering {
+struct RenderContext {
     variables: Variables,
     house: Arc<House>,
     now: DateTime<Utc>,
-    reads: Mutex<Reads>,
+    reads: Mutex<TemplateReads>,
 }
 
 pub(crate) fn is_template(text: &str) -> bool {
@@ -74,11 +74,11 @@ pub(crate) fn is_template(text: &str) -> bool {
 
 impl Template {
     pub(crate) fn new(source: &str) -> Result<Self, String> {
-        let delegated_for = match compile::support(source)? {
-            Support::Native => None,
-            Support::OnlyHomeAssistant(what) => Some(what.into()),
+        let unsupported_feature = match compile::support(source)? {
+            RenderedBy::Native => None,
+            RenderedBy::OnlyHomeAssistant(what) => Some(what.into()),
         };
-        Ok(Self { source: source.into(), delegated_for })
+        Ok(Self { source: source.into(), unsupported_feature })
     }
 
     /// The output is trimmed.
@@ -87,8 +87,8 @@ impl Template {
         variables: &Variables,
         house: &Arc<House>,
         now: DateTime<Utc>,
-    ) -> (Result<String, RenderError>, Reads) {
-        let rendering = Arc::new(Rendering {
+    ) -> (Result<String, RenderError>, TemplateReads) {
+        let rendering = Arc::new(RenderContext {
             variables: variables.clone(),
             house: house.clone(),
             now,
@@ -136,19 +136,19 @@ fn classify(error: &minijinja::Error) -> RenderError {
     }
 }
 
-impl Rendering {
+impl RenderContext {
     fn of(state: &State<'_, '_>) -> Arc<Self> {
         state.lookup(RENDERING).and_then(|root| root.downcast_object()).expect("every render has this root")
     }
 }
 
-impl std::fmt::Debug for Rendering {
+impl std::fmt::Debug for RenderContext {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(RENDERING)
     }
 }
 
-impl Object for Rendering {
+impl Object for RenderContext {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         match (key.as_str()?, self.variables.get(key.as_str()?)) {
             (RENDERING, _) => Some(Value::from_dyn_object(self.clone())),

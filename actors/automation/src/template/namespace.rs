@@ -4,7 +4,7 @@
 use minijinja::machinery::{Instruction, Instructions};
 use minijinja::{Error, State};
 
-use super::library::invalid;
+use super::builtins::invalid;
 use crate::value::{self, Value};
 
 /// The name of [`check`] as a function. No template can spell it.

@@ -2,8 +2,8 @@
 
 use minijinja::{Error, State};
 
-use super::library::Uses::{All, Filter, Function, FunctionOrFilter};
-use super::library::{Builtin, bind, invalid, not_native, only, or_default, required};
+use super::builtins::CallableAs::{All, Filter, Function, FunctionOrFilter};
+use super::builtins::{Builtin, bind, invalid, not_native, or_default, required, single_argument};
 use super::operators::temporal;
 use crate::value::temporal::Temporal;
 use crate::value::{self, Value, to_bool, to_float};
@@ -12,7 +12,9 @@ pub(super) const BUILTINS: &[Builtin] = &[
     ("float", FunctionOrFilter, |_, arguments| unary("float", arguments, |number| number)),
     ("int", FunctionOrFilter, int),
     ("bool", FunctionOrFilter, boolean),
-    ("is_number", All, |_, arguments| Ok(to_float(&only(arguments)?).is_some_and(f64::is_finite).into())),
+    ("is_number", All, |_, arguments| {
+        Ok(to_float(&single_argument(arguments)?).is_some_and(f64::is_finite).into())
+    }),
     ("iif", FunctionOrFilter, iif),
     ("round", Filter, round),
     ("abs", Filter, abs),
@@ -25,11 +27,13 @@ pub(super) const BUILTINS: &[Builtin] = &[
     ("asin", FunctionOrFilter, |_, arguments| unary("asin", arguments, f64::asin)),
     ("acos", FunctionOrFilter, |_, arguments| unary("acos", arguments, f64::acos)),
     ("atan", FunctionOrFilter, |_, arguments| unary("atan", arguments, f64::atan)),
-    ("atan2", FunctionOrFilter, |_, arguments| binary("atan2", &spread(arguments), f64::atan2)),
+    ("atan2", FunctionOrFilter, |_, arguments| {
+        binary("atan2", &flatten_first_argument(arguments), f64::atan2)
+    }),
     ("log", FunctionOrFilter, log),
     ("clamp", FunctionOrFilter, clamp),
-    ("min", Function, |state, arguments| extreme(state, "min", arguments)),
-    ("max", Function, |state, arguments| extreme(state, "max", arguments)),
+    ("min", Function, |state, arguments| min_or_max(state, "min", arguments)),
+    ("max", Function, |state, arguments| min_or_max(state, "max", arguments)),
     ("average", FunctionOrFilter, average),
     ("median", FunctionOrFilter, median),
     ("bitwise_and", FunctionOrFilter, |_, arguments| bitwise(arguments, |a, b| a & b)),
@@ -52,7 +56,7 @@ fn binary(name: &str, arguments: &[Value], function: fn(f64, f64) -> f64) -> Res
 }
 
 /// The arguments, with a list at their start replaced by its items.
-fn spread(arguments: &[Value]) -> Vec<Value> {
+fn flatten_first_argument(arguments: &[Value]) -> Vec<Value> {
     match arguments.split_first() {
         Some((first, rest)) => [&value::one_or_many(first), rest].concat(),
         None => Vec::new(),
@@ -125,7 +129,7 @@ fn round(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
 }
 
 fn abs(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    let input = only(arguments)?;
+    let input = single_argument(arguments)?;
     match temporal(&input) {
         Some(Temporal::Delta(delta)) => Ok(Temporal::Delta(delta.abs()).into()),
         _ => minijinja::filters::abs(input),
@@ -151,7 +155,7 @@ fn clamp(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
 }
 
 /// `min(1, 2)` is `[1, 2] | min`.
-fn extreme(state: &mut State<'_, '_>, filter: &str, arguments: &[Value]) -> Result<Value, Error> {
+fn min_or_max(state: &mut State<'_, '_>, filter: &str, arguments: &[Value]) -> Result<Value, Error> {
     match arguments {
         [_] => state.apply_filter(filter, arguments),
         [_, named] if named.is_kwargs() => state.apply_filter(filter, arguments),

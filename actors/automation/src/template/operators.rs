@@ -8,7 +8,7 @@ use minijinja::machinery::Instruction;
 use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, Expression, context};
 
-use super::library::{FUEL, invalid};
+use super::builtins::{FUEL, invalid};
 use crate::value::temporal::{Temporal, delta_of_seconds, seconds_of};
 use crate::value::{self, Value, to_float};
 

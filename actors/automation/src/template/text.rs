@@ -3,10 +3,10 @@
 use fancy_regex::{Captures, Regex, RegexBuilder};
 use minijinja::{Error, State};
 
-use super::library::Uses::{Filter, FilterOrTest, FunctionOrFilter, Test};
-use super::library::{Builtin, bind, invalid, not_native, only, or_default, required};
+use super::builtins::CallableAs::{Filter, FilterOrTest, FunctionOrFilter, Test};
+use super::builtins::{Builtin, bind, invalid, not_native, or_default, required, single_argument};
 use crate::slug;
-use crate::value::python::Str;
+use crate::value::python::PythonStr;
 use crate::value::{self, Value};
 
 const MAX_BACKTRACKS: usize = 100_000;
@@ -19,7 +19,7 @@ pub(super) const BUILTINS: &[Builtin] = &[
     }),
     ("slugify", FunctionOrFilter, slugify),
     ("from_json", Filter, from_json),
-    ("is_defined", Filter, |_, arguments| only(arguments)),
+    ("is_defined", Filter, |_, arguments| single_argument(arguments)),
     ("contains", FilterOrTest, contains),
     ("list", Test, |_, arguments| {
         Ok(arguments.first().is_some_and(|list| value::is_list(list) && !list.is_tuple()).into())
@@ -76,11 +76,11 @@ pub(super) fn call_method(
 
 fn slugify(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
     let [text, separator] = bind(arguments, ["value", "separator"])?;
-    let text = Str(&text.filter(|text| !text.is_none()).unwrap_or_default()).to_string();
+    let text = PythonStr(&text.filter(|text| !text.is_none()).unwrap_or_default()).to_string();
     Ok(slug(&text)
         .replace(
             '_',
-            &separator.map_or("_".into(), |separator| format!("{:.8}", Str(&separator).to_string())),
+            &separator.map_or("_".into(), |separator| format!("{:.8}", PythonStr(&separator).to_string())),
         )
         .into())
 }
@@ -98,21 +98,21 @@ fn contains(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Err
 }
 
 /// The text to search, and the pattern. One that only Python's engine takes is left to Home Assistant.
-fn prepare(
+fn text_and_regex(
     state: &State<'_, '_>,
     text: Option<Value>,
     pattern: Option<Value>,
     ignore_case: Option<Value>,
 ) -> Result<(String, Regex), Error> {
     state.consume_fuel(REGEX_FUEL)?;
-    let mut builder = RegexBuilder::new(&Str(&pattern.unwrap_or_default()).to_string());
+    let mut builder = RegexBuilder::new(&PythonStr(&pattern.unwrap_or_default()).to_string());
     let regex = builder
         .case_insensitive(ignore_case.is_some_and(|flag| flag.is_true()))
         .backtrack_limit(MAX_BACKTRACKS)
         .delegate_size_limit(1 << 20)
         .build();
     Ok((
-        Str(&text.unwrap_or_default()).to_string(),
+        PythonStr(&text.unwrap_or_default()).to_string(),
         regex.map_err(|_| not_native("that regular expression"))?,
     ))
 }
@@ -124,7 +124,7 @@ fn too_slow(_: fancy_regex::Error) -> Error {
 /// Where the pattern first matches.
 fn first_match(state: &State<'_, '_>, arguments: &[Value]) -> Result<Option<usize>, Error> {
     let [text, pattern, ignore_case] = bind(arguments, ["value", "find", "ignorecase"])?;
-    let (text, regex) = prepare(state, text, pattern, ignore_case)?;
+    let (text, regex) = text_and_regex(state, text, pattern, ignore_case)?;
     Ok(regex.find(&text).map_err(too_slow)?.map(|found| found.start()))
 }
 
@@ -139,8 +139,8 @@ fn regex_search(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value,
 fn regex_replace(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
     let [text, pattern, replacement, ignore_case] =
         bind(arguments, ["value", "find", "replace", "ignorecase"])?;
-    let (text, regex) = prepare(state, text, pattern, ignore_case)?;
-    let replacement = Str(&replacement.unwrap_or_default()).to_string();
+    let (text, regex) = text_and_regex(state, text, pattern, ignore_case)?;
+    let replacement = PythonStr(&replacement.unwrap_or_default()).to_string();
     let (python_syntax, mut replaced, mut copied) = (fancy_regex::Expander::python(), String::new(), 0);
     for captures in regex.captures_iter(text.as_str()) {
         let captures = captures.map_err(too_slow)?;
@@ -156,7 +156,7 @@ fn regex_replace(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value
 /// For each match: all of it, its only group, or a tuple of its groups.
 fn regex_findall(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
     let [text, pattern, ignore_case] = bind(arguments, ["value", "find", "ignorecase"])?;
-    let (text, regex) = prepare(state, text, pattern, ignore_case)?;
+    let (text, regex) = text_and_regex(state, text, pattern, ignore_case)?;
     let item = |captures: Captures<'_, str>| {
         let group = |index| Value::from(captures.get(index).map_or("", |found| found.as_str()));
         match captures.len() {

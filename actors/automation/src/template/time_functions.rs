@@ -5,13 +5,13 @@ use chrono::{DateTime, FixedOffset, NaiveDate, NaiveTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use minijinja::{Error, State};
 
-use super::Rendering;
-use super::library::Uses::{Filter, Function, FunctionOrFilter, Test};
-use super::library::{Builtin, bind, invalid, not_native, only, or_default, required};
+use super::RenderContext;
+use super::builtins::CallableAs::{Filter, Function, FunctionOrFilter, Test};
+use super::builtins::{Builtin, bind, invalid, not_native, or_default, required, single_argument};
 use super::operators::temporal;
 use super::time_methods::strftime;
 use crate::duration::parse_time_of_day;
-use crate::value::python::Str;
+use crate::value::python::PythonStr;
 use crate::value::temporal::{Temporal, delta_of_seconds, seconds_of};
 use crate::value::{Value, none, to_float};
 
@@ -38,11 +38,11 @@ pub(super) const BUILTINS: &[Builtin] = &[
 ];
 
 pub(super) fn zone(state: &State<'_, '_>) -> Tz {
-    Rendering::of(state).house.zone()
+    RenderContext::of(state).house.zone()
 }
 
 fn read_clock(state: &State<'_, '_>) -> DateTime<Utc> {
-    let rendering = Rendering::of(state);
+    let rendering = RenderContext::of(state);
     rendering.reads.lock().clock = true;
     rendering.now
 }
@@ -62,7 +62,7 @@ fn from_timestamp(seconds: f64, zone: Tz) -> Option<Temporal> {
 fn today_at(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
     let [time] = bind(arguments, ["time_str"])?;
     let time = match time.filter(Value::is_true) {
-        Some(time) => parse_time_of_day(&Str(&time).to_string()),
+        Some(time) => parse_time_of_day(&PythonStr(&time).to_string()),
         None => Some(NaiveTime::MIN),
     };
     let today = now(state);
@@ -88,7 +88,7 @@ fn as_datetime(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Erro
 
 fn as_local(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
     let zone = zone(state);
-    let instant = temporal(&only(arguments)?).and_then(|time| time.instant(zone));
+    let instant = temporal(&single_argument(arguments)?).and_then(|time| time.instant(zone));
     Ok(Temporal::in_zone(instant.ok_or_else(|| invalid("as_local takes a datetime"))?, zone).into())
 }
 
@@ -103,7 +103,7 @@ fn as_timestamp(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value,
 
 /// Reads `[[H:]M:]S`. Home Assistant reads the forms with days or letters.
 fn as_timedelta(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    let text = Str(&only(arguments)?).to_string();
+    let text = PythonStr(&single_argument(arguments)?).to_string();
     let part =
         |part: &str| part.parse::<f64>().ok().filter(|_| part.starts_with(|c: char| c.is_ascii_digit()));
     let seconds = text.splitn(3, ':').try_fold(0.0, |total, next| Some(60.0 * total + part(next)?));
@@ -129,7 +129,7 @@ fn timedelta(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error>
 
 fn strptime(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
     let [input, format, default] = bind(arguments, ["string", "fmt", "default"])?;
-    let format = Str(&required(format)?).to_string().replace(".%f", "%.f").replace("%z", "%#z");
+    let format = PythonStr(&required(format)?).to_string().replace(".%f", "%.f").replace("%z", "%#z");
     or_default("strptime", input, default, |input| {
         let mut parsed = Parsed::new();
         chrono::format::parse(&mut parsed, input.as_str()?, StrftimeItems::new(&format)).ok()?;
@@ -163,9 +163,10 @@ fn timestamp_custom(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Va
     let [input, format, is_local, default] = bind(arguments, ["value", "date_format", "local", "default"])?;
     let zone = if is_local.is_none_or(|is_local| is_local.is_true()) { zone(state) } else { Tz::UTC };
     match input.as_ref().and_then(|input| time_of_number(input, zone)) {
-        Some(time) => {
-            strftime(time, &format.map_or("%Y-%m-%d %H:%M:%S".into(), |format| Str(&format).to_string()))
-        }
+        Some(time) => strftime(
+            time,
+            &format.map_or("%Y-%m-%d %H:%M:%S".into(), |format| PythonStr(&format).to_string()),
+        ),
         None => or_default("timestamp_custom", input, default, |_| None::<Value>),
     }
 }

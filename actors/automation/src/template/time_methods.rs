@@ -9,9 +9,9 @@ use chrono_tz::Tz;
 use minijinja::value::{DynObject, Object, ObjectRepr};
 use minijinja::{Error, State};
 
-use super::library::{bind, invalid, not_native, only};
+use super::builtins::{bind, invalid, not_native, single_argument};
 use super::time_functions::{timestamp, zone};
-use crate::value::python::Str;
+use crate::value::python::PythonStr;
 use crate::value::temporal::{Temporal, seconds_of, whole_days};
 use crate::value::{Value, none};
 
@@ -113,7 +113,7 @@ impl Object for Temporal {
         };
         let instant = || time.instant(zone(state)).ok_or_else(|| not_native(method));
         Ok(match (method, arguments) {
-            ("strftime", _) => strftime(time, &Str(&only(arguments)?).to_string())?,
+            ("strftime", _) => strftime(time, &PythonStr(&single_argument(arguments)?).to_string())?,
             ("replace", _) => replace(time, wall, arguments)?.into(),
             ("isoformat", []) => time.iso_format("T").into(),
             ("timestamp", []) => timestamp(instant()?).into(),
@@ -170,7 +170,7 @@ fn replace(time: Temporal, wall: NaiveDateTime, arguments: &[Value]) -> Result<T
         Some(zone) if zone.is_none() => Ok(Temporal::Naive(wall)),
         Some(zone) => zone
             .downcast_object_ref()
-            .and_then(|&Zone(zone)| Temporal::on_clock(wall, zone))
+            .and_then(|&Zone(zone)| Temporal::from_wall_time(wall, zone))
             .ok_or_else(|| not_native("replace with that tzinfo")),
     }
 }

@@ -6,11 +6,11 @@ use caesar_types::{EntityId, EntityState};
 use chrono::{DateTime, DurationRound, TimeDelta, Utc};
 use serde_json::Value as Json;
 
-use super::{Change, Firing, ForTimer, Happening, Observed, Topic, Watch, Watcher};
+use super::{Change, Firing, ForTimer, Topic, TriggerEvaluator, TriggerInput, TriggerOutput, Watch};
 use crate::Subscription;
 use crate::condition::{is_equal, test_zone};
-use crate::definition::{Data, StateMatch, StateTrigger, Threshold, TriggerKind};
-use crate::evaluate::Interrupt;
+use crate::definition::{StateMatch, StateTrigger, TemplatedValue, Threshold, TriggerKind};
+use crate::evaluate::EvalError;
 use crate::template::Template;
 use crate::value::delegated::variables_for;
 use crate::value::literal::parse_output;
@@ -22,11 +22,11 @@ use serde_json::json;
 /// A change that is found after a gap starts no run if it is older than this.
 const MAX_GAP_CHANGE_AGE: TimeDelta = TimeDelta::hours(1);
 /// The period of a [`RenderLimit`].
-const WIDE_TEMPLATE_INTERVAL: TimeDelta = TimeDelta::seconds(1);
+const RENDER_LIMIT_PERIOD: TimeDelta = TimeDelta::seconds(1);
 
 /// How a state came to be seen.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Seen {
+enum ObservedWhen {
     Live,
     AfterGap,
     AfterRestart,
@@ -40,7 +40,7 @@ enum Reaction {
     Match,
 }
 
-impl Watcher<'_> {
+impl TriggerEvaluator<'_> {
     pub(super) fn entities(&self) -> Vec<EntityId> {
         self.written_entities().iter().map(|id| self.evaluator.house.entity_id(id)).collect()
     }
@@ -55,29 +55,33 @@ impl Watcher<'_> {
         }
     }
 
-    pub(super) fn observe_entities(&mut self, happening: &Happening<'_>, observed: &mut Observed) {
+    pub(super) fn observe_entities(
+        &mut self,
+        trigger_input: &TriggerInput<'_>,
+        observed: &mut TriggerOutput,
+    ) {
         let house = self.evaluator.house;
-        if house.is_away() {
+        if house.is_link_down() {
             return;
         }
-        let seen = match happening {
-            Happening::Resync { home_assistant_restarted: true } => Seen::AfterRestart,
-            Happening::Resync { .. } => Seen::AfterGap,
-            _ => Seen::Live,
+        let observed_when = match trigger_input {
+            TriggerInput::Resync { home_assistant_restarted: true } => ObservedWhen::AfterRestart,
+            TriggerInput::Resync { .. } => ObservedWhen::AfterGap,
+            _ => ObservedWhen::Live,
         };
-        match (&self.trigger.kind, happening) {
+        match (&self.trigger.kind, trigger_input) {
             (TriggerKind::Template { template, .. }, _) => {
-                self.observe_template(template, happening, seen, observed)
+                self.observe_template(template, trigger_input, observed_when, observed)
             }
-            (_, Happening::Change(change))
+            (_, TriggerInput::Change(change))
                 if self.written_entities().iter().any(|id| house.entity_id(id) == change.entity_id) =>
             {
-                self.observe_entity(change, seen, observed);
+                self.observe_entity(change, observed_when, observed);
             }
-            (_, Happening::Resync { .. }) => {
+            (_, TriggerInput::Resync { .. }) => {
                 for entity_id in self.entities() {
                     let new = house.states.get(&entity_id).cloned();
-                    self.observe_entity(&Change { entity_id, old: None, new }, seen, observed);
+                    self.observe_entity(&Change { entity_id, old: None, new }, observed_when, observed);
                 }
             }
             _ => {}
@@ -87,30 +91,31 @@ impl Watcher<'_> {
         }
     }
 
-    fn observe_entity(&mut self, change: &Change, seen: Seen, observed: &mut Observed) {
+    fn observe_entity(&mut self, change: &Change, observed_when: ObservedWhen, observed: &mut TriggerOutput) {
         let mut watch = self.state.watches.remove(&change.entity_id).unwrap_or_default();
-        let last = watch.last.clone();
+        let last = watch.last_seen.clone();
         // After a gap, an entity with no value has probably not loaded yet, which says nothing about it.
-        let says_nothing =
-            seen != Seen::Live && last.is_some() && !change.new.as_ref().is_some_and(|new| new.has_value());
+        let is_probably_not_loaded = observed_when != ObservedWhen::Live
+            && last.is_some()
+            && !change.new.as_ref().is_some_and(|new| new.has_value());
         let reaction = match (&self.trigger.kind, &change.new) {
-            _ if says_nothing => Reaction::Nothing,
-            (TriggerKind::State(trigger), _) => watch.follow_state(trigger, change, seen),
+            _ if is_probably_not_loaded => Reaction::Nothing,
+            (TriggerKind::State(trigger), _) => watch.update_from_state(trigger, change, observed_when),
             (TriggerKind::NumericState { test, .. }, Some(new)) => {
                 let variables = self
                     .variables
                     .clone()
                     .with("trigger", Value::from_pairs([("entity_id", change.entity_id.as_str())]));
                 match self.evaluator.test_number(test, new, &variables) {
-                    Ok(verdict) => watch.follow_test(verdict.holds),
+                    Ok(verdict) => watch.update_from_test(verdict.holds),
                     Err(_) => watch.cancel_timer(),
                 }
             }
             (TriggerKind::Zone { zone, on_enter, .. }, Some(new)) => {
                 match self.evaluator.state(zone).and_then(|zone| test_zone(new, zone)) {
-                    Ok(inside) if new.has_value() => watch.follow_test(inside.holds == *on_enter),
+                    Ok(inside) if new.has_value() => watch.update_from_test(inside.holds == *on_enter),
                     _ => {
-                        if watch.last.take().is_some() {
+                        if watch.last_seen.take().is_some() {
                             Reaction::Save
                         } else {
                             Reaction::Nothing
@@ -120,19 +125,19 @@ impl Watcher<'_> {
             }
             _ => watch.cancel_timer(),
         };
-        if reaction == Reaction::Match && seen != Seen::Live {
+        if reaction == Reaction::Match && observed_when != ObservedWhen::Live {
             let old =
                 change.new.as_deref().map(|new| self.state_before_gap(new, last.unwrap_or_default()).into());
-            self.react(
+            self.apply_reaction(
                 reaction,
                 &change.entity_id,
                 watch,
                 Some(&Change { entity_id: change.entity_id.clone(), old, new: change.new.clone() }),
-                seen,
+                observed_when,
                 observed,
             );
         } else {
-            self.react(reaction, &change.entity_id, watch, Some(change), seen, observed);
+            self.apply_reaction(reaction, &change.entity_id, watch, Some(change), observed_when, observed);
         }
     }
 
@@ -152,33 +157,33 @@ impl Watcher<'_> {
     fn observe_template(
         &mut self,
         template: &Template,
-        happening: &Happening<'_>,
-        seen: Seen,
-        observed: &mut Observed,
+        trigger_input: &TriggerInput<'_>,
+        observed_when: ObservedWhen,
+        observed: &mut TriggerOutput,
     ) {
         if self.state.subscription.is_some() {
-            return observed.firings.extend(self.observe_event(happening));
+            return observed.firings.extend(self.observe_event(trigger_input));
         }
         let now = self.evaluator.now;
-        let change = match (happening, self.state.reads.as_deref()) {
-            (Happening::Change(change), Some(reads)) if reads.entities.contains(&change.entity_id) => {
+        let change = match (trigger_input, self.state.reads.as_deref()) {
+            (TriggerInput::Change(change), Some(reads)) if reads.entities.contains(&change.entity_id) => {
                 Some(*change)
             }
-            (Happening::Change(change), Some(reads))
+            (TriggerInput::Change(change), Some(reads))
                 if reads.all_entities || reads.domains.contains(change.entity_id.domain()) =>
             {
-                if self.state.wide_renders.must_wait(now) {
-                    return self.state.look_again_at = self.state.wide_renders.next_allowed;
+                if self.state.render_limit.must_wait(now) {
+                    return self.state.recheck_at = self.state.render_limit.next_allowed;
                 }
                 Some(*change)
             }
-            (Happening::Resync { .. }, _) => None,
-            (Happening::Tick, _) if self.state.look_again_at.is_some_and(|time| time <= now) => None,
+            (TriggerInput::Resync { .. }, _) => None,
+            (TriggerInput::Tick, _) if self.state.recheck_at.is_some_and(|time| time <= now) => None,
             _ => return,
         };
         let output = self.evaluator.text(template, self.variables);
         let reads = std::mem::take(&mut self.evaluator.reads);
-        self.state.look_again_at = if reads.clock {
+        self.state.recheck_at = if reads.clock {
             now.duration_trunc(TimeDelta::minutes(1)).ok().map(|minute| minute + TimeDelta::minutes(1))
         } else {
             None
@@ -187,11 +192,11 @@ impl Watcher<'_> {
 
         let mut watch = self.state.watches.remove("").unwrap_or_default();
         let reaction = match output {
-            Ok(output) => watch.follow_test(value::to_bool(&parse_output(&output)).unwrap_or(false)),
-            Err(Interrupt::Ask(_)) => return self.delegate_template(template),
+            Ok(output) => watch.update_from_test(value::to_bool(&parse_output(&output)).unwrap_or(false)),
+            Err(EvalError::Delegate(_)) => return self.delegate_template(template),
             Err(_) => Reaction::Nothing,
         };
-        self.react(reaction, &EntityId::default(), watch, change, seen, observed);
+        self.apply_reaction(reaction, &EntityId::default(), watch, change, observed_when, observed);
     }
 
     /// Has Home Assistant watch a template that has turned out to use something that is not built here.
@@ -220,25 +225,29 @@ impl Watcher<'_> {
     }
 
     /// Puts the watch back under `key`, after firing or starting its `for` if it has matched.
-    fn react(
+    fn apply_reaction(
         &mut self,
         reaction: Reaction,
         key: &EntityId,
         mut watch: Watch,
         change: Option<&Change>,
-        seen: Seen,
-        observed: &mut Observed,
+        observed_when: ObservedWhen,
+        observed: &mut TriggerOutput,
     ) {
         if reaction != Reaction::Nothing {
             observed.changed.push(key.clone());
         }
         if reaction == Reaction::Match {
             let new = change.and_then(|change| change.new.as_deref());
-            let at = if seen == Seen::Live { self.evaluator.now } else { self.time_of_gap_change(new) };
+            let at = if observed_when == ObservedWhen::Live {
+                self.evaluator.now
+            } else {
+                self.time_of_gap_change(new)
+            };
             let context = new.map(|new| new.context.clone()).unwrap_or_default();
             match self.duration(change) {
                 Ok(None) => observed.firings.push(Firing {
-                    data: self.entity_variable(change, None),
+                    data: self.entity_trigger_variable(change, None),
                     at,
                     is_stale: self.evaluator.now - at > MAX_GAP_CHANGE_AGE,
                     context,
@@ -253,7 +262,7 @@ impl Watcher<'_> {
                         until: at + duration,
                         seconds: seconds_of(duration),
                         last_changed: new.map(|new| new.last_changed.clone()).unwrap_or_default(),
-                        trigger: Some(StoredValue(self.entity_variable(change, Some(duration)))),
+                        trigger: Some(StoredValue(self.entity_trigger_variable(change, Some(duration)))),
                         context,
                     }));
                 }
@@ -286,7 +295,7 @@ impl Watcher<'_> {
     }
 
     /// `None` if the trigger has no `for`, or one of no length.
-    fn duration(&mut self, change: Option<&Change>) -> Result<Option<TimeDelta>, Interrupt> {
+    fn duration(&mut self, change: Option<&Change>) -> Result<Option<TimeDelta>, EvalError> {
         let (TriggerKind::State(StateTrigger { duration: Some(data), .. })
         | TriggerKind::NumericState { duration: Some(data), .. }
         | TriggerKind::Template { duration: Some(data), .. }) = &self.trigger.kind
@@ -294,8 +303,8 @@ impl Watcher<'_> {
             return Ok(None);
         };
         let variables = match data {
-            Data::Constant(_) => self.variables.clone(),
-            _ => self.variables.clone().with("trigger", self.entity_variable(change, None)),
+            TemplatedValue::Constant(_) => self.variables.clone(),
+            _ => self.variables.clone().with("trigger", self.entity_trigger_variable(change, None)),
         };
         Ok(Some(self.evaluator.duration(data, &variables)?).filter(|duration| !duration.is_zero()))
     }
@@ -307,14 +316,14 @@ impl Watcher<'_> {
         }
     }
 
-    fn fire_elapsed(&mut self, observed: &mut Observed) {
+    fn fire_elapsed(&mut self, observed: &mut TriggerOutput) {
         let (now, house, kind) = (self.evaluator.now, self.evaluator.house, &self.trigger.kind);
         for (entity_id, watch) in &mut self.state.watches {
             // A timer outlives a gap that ends with its entity unavailable. It then waits to see the entity.
             let is_confirmed = |timer: &ForTimer| match (kind, house.states.get(entity_id)) {
                 (TriggerKind::State(trigger), Some(state)) => {
-                    trigger.keeps(timer, state)
-                        && (state.has_value() || watch.last == Some(trigger.value_of(Some(state))))
+                    trigger.keeps_timer_running(timer, state)
+                        && (state.has_value() || watch.last_seen == Some(trigger.value_of(Some(state))))
                 }
                 (TriggerKind::Template { .. }, _) => true,
                 (_, state) => state.is_some_and(|state| state.has_value()),
@@ -334,7 +343,7 @@ impl Watcher<'_> {
         }
     }
 
-    fn entity_variable(&self, change: Option<&Change>, duration: Option<TimeDelta>) -> Value {
+    fn entity_trigger_variable(&self, change: Option<&Change>, duration: Option<TimeDelta>) -> Value {
         let entity_id = change.map(|change| change.entity_id.as_str());
         let mut fields = vec![
             ("entity_id", entity_id.into()),
@@ -367,7 +376,7 @@ impl Watcher<'_> {
             }
             _ => ("template", format!("{name} via template")),
         };
-        self.variable(platform, description, fields)
+        self.trigger_variable_with(platform, description, fields)
     }
 }
 
@@ -384,7 +393,7 @@ impl RenderLimit {
 
     fn must_wait(&mut self, now: DateTime<Utc>) -> bool {
         if self.next_allowed.is_none_or(|time| time <= now) {
-            *self = Self { count: 0, next_allowed: Some(now + WIDE_TEMPLATE_INTERVAL) };
+            *self = Self { count: 0, next_allowed: Some(now + RENDER_LIMIT_PERIOD) };
         }
         self.count = self.count.saturating_add(1);
         self.count > Self::BURST
@@ -392,22 +401,32 @@ impl RenderLimit {
 }
 
 impl Watch {
-    fn follow_state(&mut self, trigger: &StateTrigger, change: &Change, seen: Seen) -> Reaction {
+    fn update_from_state(
+        &mut self,
+        trigger: &StateTrigger,
+        change: &Change,
+        observed_when: ObservedWhen,
+    ) -> Reaction {
         let new = trigger.value_of(change.new.as_deref());
-        let old = match self.last.replace(new.clone()) {
-            _ if seen == Seen::Live => trigger.value_of(change.old.as_deref()),
-            // Entities are unavailable while Home Assistant stops, and its own automations see no return.
-            Some(last) if seen == Seen::AfterGap || (last != "unavailable" && last != "unknown") => last,
+        let old = match self.last_seen.replace(new.clone()) {
+            _ if observed_when == ObservedWhen::Live => trigger.value_of(change.old.as_deref()),
+            // After Home Assistant restarts, a change from unavailable or unknown does not fire, as in its own engine.
+            Some(last)
+                if observed_when == ObservedWhen::AfterGap
+                    || (last != "unavailable" && last != "unknown") =>
+            {
+                last
+            }
             _ => return Reaction::Save,
         };
         let mut reaction = Reaction::Nothing;
         match (&mut self.timer, &change.new) {
             (None, _) => {}
-            (Some(timer), Some(state)) if trigger.keeps(timer, state) => {
+            (Some(timer), Some(state)) if trigger.keeps_timer_running(timer, state) => {
                 // It changed and changed back in the gap, so its `for` begins again.
-                if seen == Seen::AfterGap
+                if observed_when == ObservedWhen::AfterGap
                     && trigger.attribute.is_none()
-                    && !trigger.is_about_leaving
+                    && !trigger.has_from_without_to
                     && state.last_changed != timer.last_changed
                     && let (Ok(changed), Some(length)) =
                         (state.last_changed.parse::<DateTime<Utc>>(), delta_of_seconds(timer.seconds))
@@ -416,14 +435,15 @@ impl Watch {
                         (changed + length, state.last_changed.clone(), Reaction::Save);
                 }
                 // After a restart every `last_changed` is new, and shows nothing.
-                if seen != Seen::AfterGap {
+                if observed_when != ObservedWhen::AfterGap {
                     timer.last_changed.clone_from(&state.last_changed);
                 }
             }
             (Some(_), _) => reaction = self.cancel_timer(),
         }
 
-        let fires_on_attributes = trigger.is_bare && trigger.attribute.is_none() && seen == Seen::Live;
+        let fires_on_attributes =
+            trigger.has_no_from_or_to && trigger.attribute.is_none() && observed_when == ObservedWhen::Live;
         let sides = |value: &Json| (trigger.from.matches(value), trigger.to.matches(value));
         if (fires_on_attributes || !is_equal(&old, &new))
             && trigger.from.matches(&old)
@@ -440,8 +460,8 @@ impl Watch {
     }
 
     /// For a trigger that fires when a test turns true.
-    fn follow_test(&mut self, holds: bool) -> Reaction {
-        let held = self.last.replace(holds.into()).and_then(|last| last.as_bool());
+    fn update_from_test(&mut self, holds: bool) -> Reaction {
+        let held = self.last_seen.replace(holds.into()).and_then(|last| last.as_bool());
         if !holds {
             self.timer = None;
         }
@@ -468,9 +488,9 @@ impl StateTrigger {
     }
 
     /// Whether a running `for` goes on in this state.
-    fn keeps(&self, timer: &ForTimer, state: &EntityState) -> bool {
+    fn keeps_timer_running(&self, timer: &ForTimer, state: &EntityState) -> bool {
         let value = self.value_of(Some(state));
-        if self.is_about_leaving { !is_equal(&value, &timer.from) } else { is_equal(&value, &timer.to) }
+        if self.has_from_without_to { !is_equal(&value, &timer.from) } else { is_equal(&value, &timer.to) }
     }
 }
 

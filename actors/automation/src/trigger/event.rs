@@ -7,9 +7,9 @@ use caesar_types::{ChangeContext, EntityState, to_json};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::{Firing, Happening, Subscription, Topic, Watcher, trigger_variable};
+use super::{Firing, Subscription, Topic, TriggerEvaluator, TriggerInput, trigger_variable};
 use crate::condition::is_equal;
-use crate::definition::{Data, EventTrigger, TriggerKind};
+use crate::definition::{EventTrigger, TemplatedValue, TriggerKind};
 use crate::value::temporal::{Temporal, delta_of_seconds};
 use crate::value::{self, Value, from_json, from_state};
 
@@ -21,7 +21,7 @@ pub(super) fn topic(event_type: &str) -> Topic {
     }
 }
 
-impl Watcher<'_> {
+impl TriggerEvaluator<'_> {
     pub(super) fn event_types(&mut self, trigger: &EventTrigger) -> Vec<String> {
         trigger
             .event_types
@@ -30,12 +30,12 @@ impl Watcher<'_> {
             .collect()
     }
 
-    pub(super) fn observe_event(&mut self, happening: &Happening<'_>) -> Option<Firing> {
-        match (&self.trigger.kind, happening) {
-            (TriggerKind::Event(trigger), Happening::Event(event)) => {
+    pub(super) fn observe_event(&mut self, trigger_input: &TriggerInput<'_>) -> Option<Firing> {
+        match (&self.trigger.kind, trigger_input) {
+            (TriggerKind::Event(trigger), TriggerInput::Event(event)) => {
                 self.fire_on_event(trigger, &event.event_type, || from_json(&event.data), &event.context)
             }
-            (TriggerKind::Event(trigger), Happening::Change(change)) => {
+            (TriggerKind::Event(trigger), TriggerInput::Change(change)) => {
                 let data = || {
                     Value::from_pairs([
                         ("entity_id", change.entity_id.as_str().into()),
@@ -50,19 +50,20 @@ impl Watcher<'_> {
                     &change.new.as_ref().map(|new| new.context.clone()).unwrap_or_default(),
                 )
             }
-            (TriggerKind::HomeAssistantStart, Happening::Resync { home_assistant_restarted: true }) => {
-                let data = self.variable(
+            (TriggerKind::HomeAssistantStart, TriggerInput::Resync { home_assistant_restarted: true }) => {
+                let data = self.trigger_variable_with(
                     "homeassistant",
                     "Home Assistant starting".into(),
                     [("event", "start".into())],
                 );
                 Some(self.firing(data, &ChangeContext::default()))
             }
-            (_, Happening::Triggered { subscription, trigger, context })
+            (_, TriggerInput::DelegatedTriggerFired { subscription, trigger, context })
                 if self.state.subscription.as_ref() == Some(subscription) =>
             {
                 let text = |key: &str| trigger[key].as_str().unwrap_or_default();
-                let fields = trigger.as_object()?.iter().map(|(key, field)| (key.clone(), revive(field)));
+                let fields =
+                    trigger.as_object()?.iter().map(|(key, field)| (key.clone(), restore_type(field)));
                 Some(self.firing(
                     trigger_variable(
                         self.trigger,
@@ -110,12 +111,13 @@ impl Watcher<'_> {
             ("context", from_json(context)),
             ("time_fired", time_fired),
         ]);
-        Some(
-            self.firing(self.variable("event", format!("event '{event_type}'"), [("event", event)]), context),
-        )
+        Some(self.firing(
+            self.trigger_variable_with("event", format!("event '{event_type}'"), [("event", event)]),
+            context,
+        ))
     }
 
-    fn json(&mut self, data: &Data) -> Option<Json> {
+    fn json(&mut self, data: &TemplatedValue) -> Option<Json> {
         Some(value::to_json(&self.evaluator.value(data, self.variables).ok()?))
     }
 }
@@ -131,7 +133,7 @@ fn contains(actual: &Json, wanted: &Json) -> bool {
 }
 
 /// Turns a field that was a state or a timedelta inside Home Assistant back into one.
-fn revive(field: &Json) -> Value {
+fn restore_type(field: &Json) -> Value {
     if field.get("last_changed").is_some()
         && let Ok(state) = EntityState::deserialize(field)
     {

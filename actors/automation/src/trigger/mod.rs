@@ -2,7 +2,7 @@
 
 mod entity;
 mod event;
-mod filter;
+mod ha_event;
 mod schedule;
 
 use std::collections::BTreeMap;
@@ -14,14 +14,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::definition::{Trigger, TriggerKind};
-use crate::evaluate::{Evaluator, Interrupt};
-use crate::template::Reads;
+use crate::evaluate::{EvalError, Evaluator};
+use crate::template::TemplateReads;
 use crate::value::delegated::variables_for;
 use crate::value::stored::StoredValue;
 use crate::value::{Value, Variables};
 
 /// Something that a trigger may fire on.
-pub(crate) enum Happening<'a> {
+pub(crate) enum TriggerInput<'a> {
     /// The trigger is newly armed, or changes may have been missed. It compares the house with what it
     /// last saw.
     Resync {
@@ -32,7 +32,7 @@ pub(crate) enum Happening<'a> {
     /// Time has passed.
     Tick,
     /// Home Assistant says that a trigger which it watches has fired.
-    Triggered {
+    DelegatedTriggerFired {
         subscription: &'a Subscription,
         trigger: &'a Json,
         context: &'a ChangeContext,
@@ -66,18 +66,18 @@ pub(crate) enum Topic {
     Domain(String),
     AllEntities,
     /// The link to Home Assistant comes back.
-    Link,
+    LinkRestored,
     Subscription(Subscription),
 }
 
 /// What a trigger or a run must hear of.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Interest {
+pub(crate) struct WakeConditions {
     pub(crate) topics: Vec<Topic>,
     pub(crate) wake_at: Option<DateTime<Utc>>,
 }
 
-impl Interest {
+impl WakeConditions {
     pub(crate) fn wake_by(&mut self, time: DateTime<Utc>) {
         self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
     }
@@ -91,12 +91,12 @@ pub(crate) struct TriggerState {
     pub(crate) watches: BTreeMap<EntityId, Watch>,
     /// What a template trigger's last render read.
     #[serde(skip)]
-    reads: Option<Box<Reads>>,
+    reads: Option<Box<TemplateReads>>,
     /// When it must look again although nothing has changed, apart from the end of a `for`.
     #[serde(skip)]
-    look_again_at: Option<DateTime<Utc>>,
+    recheck_at: Option<DateTime<Utc>>,
     #[serde(skip)]
-    wide_renders: entity::RenderLimit,
+    render_limit: entity::RenderLimit,
     /// Kept, because the variables that it was made from may change.
     #[serde(skip)]
     subscription: Option<Subscription>,
@@ -118,7 +118,8 @@ impl TriggerState {
 pub(crate) struct Watch {
     /// The state or attribute last seen, whether the trigger's test last held, or the time up to which a
     /// schedule has been dealt with. `None` until there is something to compare with.
-    last: Option<Json>,
+    #[serde(rename = "last")]
+    last_seen: Option<Json>,
     #[serde(rename = "hold")]
     timer: Option<Box<ForTimer>>,
 }
@@ -155,7 +156,7 @@ pub(crate) struct Firing {
 
 /// What came of showing a happening to a trigger.
 #[derive(Default)]
-pub(crate) struct Observed {
+pub(crate) struct TriggerOutput {
     pub(crate) firings: Vec<Firing>,
     /// Firings of an entry of `triggers.yaml` that fell outside its `time_window`.
     pub(crate) outside_window: Vec<Firing>,
@@ -164,7 +165,7 @@ pub(crate) struct Observed {
 }
 
 /// One trigger, with what it needs in order to look at the house.
-pub(crate) struct Watcher<'a> {
+pub(crate) struct TriggerEvaluator<'a> {
     pub(crate) trigger: &'a Trigger,
     /// Its position among its neighbours, for `trigger.idx`.
     pub(crate) index: usize,
@@ -173,9 +174,9 @@ pub(crate) struct Watcher<'a> {
     pub(crate) evaluator: Evaluator<'a>,
 }
 
-impl Watcher<'_> {
-    pub(crate) fn observe(&mut self, happening: &Happening<'_>) -> Observed {
-        let mut observed = Observed::default();
+impl TriggerEvaluator<'_> {
+    pub(crate) fn observe(&mut self, trigger_input: &TriggerInput<'_>) -> TriggerOutput {
+        let mut observed = TriggerOutput::default();
         if !self.is_enabled() {
             return observed;
         }
@@ -183,18 +184,20 @@ impl Watcher<'_> {
             TriggerKind::State(_)
             | TriggerKind::NumericState { .. }
             | TriggerKind::Zone { .. }
-            | TriggerKind::Template { .. } => self.observe_entities(happening, &mut observed),
-            TriggerKind::Time(schedule) => self.observe_clock(schedule, happening, &mut observed),
-            TriggerKind::Filter(filter, zone) => self.observe_filter(filter, *zone, happening, &mut observed),
+            | TriggerKind::Template { .. } => self.observe_entities(trigger_input, &mut observed),
+            TriggerKind::Time(schedule) => self.observe_clock(schedule, trigger_input, &mut observed),
+            TriggerKind::HaEventEntry(filter, zone) => {
+                self.observe_filter(filter, *zone, trigger_input, &mut observed)
+            }
             TriggerKind::Event(_) | TriggerKind::HomeAssistantStart | TriggerKind::Delegated(_) => {
-                observed.firings.extend(self.observe_event(happening))
+                observed.firings.extend(self.observe_event(trigger_input))
             }
             TriggerKind::Webhook(_) => {}
         }
         observed
     }
 
-    pub(crate) fn add_interest(&mut self, interest: &mut Interest) {
+    pub(crate) fn add_wake_conditions(&mut self, wake_conditions: &mut WakeConditions) {
         if !self.is_enabled() {
             return;
         }
@@ -206,7 +209,7 @@ impl Watcher<'_> {
             TriggerKind::Time(schedule) => {
                 self.time_entities(schedule).into_iter().map(Topic::Entity).collect()
             }
-            TriggerKind::Filter(filter, _) => filter::topics(filter),
+            TriggerKind::HaEventEntry(filter, _) => ha_event::topics(filter),
             TriggerKind::Event(trigger) => {
                 self.event_types(trigger).iter().map(|event_type| event::topic(event_type)).collect()
             }
@@ -219,23 +222,23 @@ impl Watcher<'_> {
             }
             TriggerKind::HomeAssistantStart | TriggerKind::Webhook(_) => Vec::new(),
         };
-        interest.topics.extend(topics);
+        wake_conditions.topics.extend(topics);
         // A `for` that is overdue waits for the link or for its entity, and needs no timer.
         let timers = self.state.watches.values().filter_map(|watch| Some(watch.timer.as_ref()?.until));
-        for time in timers.chain(self.state.look_again_at).filter(|&time| time > self.evaluator.now) {
-            interest.wake_by(time);
+        for time in timers.chain(self.state.recheck_at).filter(|&time| time > self.evaluator.now) {
+            wake_conditions.wake_by(time);
         }
     }
 
     fn is_enabled(&mut self) -> bool {
         !matches!(
             self.evaluator.is_enabled(self.trigger.enabled.as_ref(), self.variables),
-            Ok(false) | Err(Interrupt::Error(_))
+            Ok(false) | Err(EvalError::Error(_))
         )
     }
 
     /// The `trigger` variable, with the fields that every kind has.
-    pub(crate) fn variable(
+    pub(crate) fn trigger_variable_with(
         &self,
         platform: &str,
         description: String,

@@ -6,15 +6,15 @@ use chrono::{
 };
 use chrono_tz::Tz;
 
-use super::{Firing, Happening, Observed, Watcher};
+use super::{Firing, TriggerEvaluator, TriggerInput, TriggerOutput};
 use crate::LinkState;
-use crate::definition::{Data, Schedule};
+use crate::definition::{Schedule, TemplatedValue};
 use crate::duration::parse_time_of_day;
 use crate::value::Value;
 use crate::value::temporal::Temporal;
 
 /// A time that passed while CAESAR was down or the clock jumped still starts a run, up to this late.
-const CATCH_UP: TimeDelta = TimeDelta::minutes(10);
+const MAX_CATCH_UP_DELAY: TimeDelta = TimeDelta::minutes(10);
 /// If the clock goes back by less, no time of day fires a second time.
 const MAX_CLOCK_REWIND: TimeDelta = TimeDelta::days(1);
 
@@ -22,25 +22,25 @@ const MAX_CLOCK_REWIND: TimeDelta = TimeDelta::days(1);
 type Occurrence = (DateTime<Utc>, Option<EntityId>);
 
 /// One entry of `at`, with its template rendered and its entity read.
-enum At {
+enum ResolvedTime {
     Daily(NaiveTime),
     Once(DateTime<Utc>),
 }
 
-impl Watcher<'_> {
+impl TriggerEvaluator<'_> {
     pub(super) fn observe_clock(
         &mut self,
         schedule: &Schedule,
-        happening: &Happening<'_>,
-        observed: &mut Observed,
+        trigger_input: &TriggerInput<'_>,
+        observed: &mut TriggerOutput,
     ) {
         let now = self.evaluator.now;
-        let has_new_time = match happening {
-            Happening::Change(change) => self.time_entities(schedule).contains(&change.entity_id),
+        let has_new_time = match trigger_input {
+            TriggerInput::Change(change) => self.time_entities(schedule).contains(&change.entity_id),
             _ => false,
         };
         if self.evaluator.house.link == LinkState::NotYetConnected
-            || !(has_new_time || matches!(happening, Happening::Tick | Happening::Resync { .. }))
+            || !(has_new_time || matches!(trigger_input, TriggerInput::Tick | TriggerInput::Resync { .. }))
         {
             return;
         }
@@ -51,33 +51,34 @@ impl Watcher<'_> {
             .state
             .watches
             .get("")
-            .and_then(|watch| watch.last.as_ref()?.as_str()?.parse::<DateTime<Utc>>().ok());
+            .and_then(|watch| watch.last_seen.as_ref()?.as_str()?.parse::<DateTime<Utc>>().ok());
         let done_until = stored.filter(|&time| !has_new_time && time - now <= rewind);
 
         let due =
             done_until.and_then(|since| self.next_after(schedule, since)).filter(|(time, _)| *time <= now);
         let has_progress = due.is_some() || done_until.is_none();
         if let (Some(first), Some(since)) = (due, done_until) {
-            let recent =
-                std::iter::successors(self.next_after(schedule, since.max(now - CATCH_UP)), |(time, _)| {
-                    self.next_after(schedule, *time)
-                });
+            let recent = std::iter::successors(
+                self.next_after(schedule, since.max(now - MAX_CATCH_UP_DELAY)),
+                |(time, _)| self.next_after(schedule, *time),
+            );
             let latest = recent.take_while(|(time, _)| *time <= now).last();
             let is_stale = latest.is_none();
             let (at, entity_id) = latest.unwrap_or(first);
             observed.firings.push(Firing {
                 at,
                 is_stale,
-                ..self.firing(self.time_variable(schedule, entity_id), &ChangeContext::default())
+                ..self.firing(self.time_trigger_variable(schedule, entity_id), &ChangeContext::default())
             });
         }
         if has_progress {
-            self.state.watches.entry(EntityId::default()).or_default().last = Some(now.to_rfc3339().into());
+            self.state.watches.entry(EntityId::default()).or_default().last_seen =
+                Some(now.to_rfc3339().into());
             if !is_pattern {
                 observed.changed.push(EntityId::default());
             }
         }
-        self.state.look_again_at =
+        self.state.recheck_at =
             self.next_after(schedule, done_until.map_or(now, |time| time.max(now))).map(|(time, _)| time);
     }
 
@@ -86,7 +87,7 @@ impl Watcher<'_> {
         times.iter().filter_map(|(at, _)| crate::parse::entity_id(&self.at_text(at)?)).collect()
     }
 
-    fn at_text(&mut self, at: &Data) -> Option<String> {
+    fn at_text(&mut self, at: &TemplatedValue) -> Option<String> {
         Some(self.evaluator.value(at, self.variables).ok()?.to_string())
     }
 
@@ -100,16 +101,16 @@ impl Watcher<'_> {
                 Some((next_in_pattern([*hours, *minutes, *seconds], after, zone)?, None))
             }
             Schedule::At { times, weekdays } => {
-                let next = |(at, offset): &(Data, TimeDelta)| {
+                let next = |(at, offset): &(TemplatedValue, TimeDelta)| {
                     let text = self.at_text(at)?;
                     let entity_id = crate::parse::entity_id(&text);
                     let at = match &entity_id {
                         Some(entity_id) => time_in(house.states.get(entity_id)?, zone)?,
-                        None => At::Daily(parse_time_of_day(&text)?),
+                        None => ResolvedTime::Daily(parse_time_of_day(&text)?),
                     };
                     let candidates: Vec<_> = match at {
-                        At::Once(time) => vec![time + *offset],
-                        At::Daily(time) => (after.date_naive() - Days::new(1))
+                        ResolvedTime::Once(time) => vec![time + *offset],
+                        ResolvedTime::Daily(time) => (after.date_naive() - Days::new(1))
                             .iter_days()
                             .take(17)
                             .flat_map(|date| instants(date.and_time(time + *offset), zone))
@@ -125,19 +126,21 @@ impl Watcher<'_> {
         }
     }
 
-    fn time_variable(&self, schedule: &Schedule, entity_id: Option<EntityId>) -> Value {
+    fn time_trigger_variable(&self, schedule: &Schedule, entity_id: Option<EntityId>) -> Value {
         let now = ("now", Temporal::in_zone(self.evaluator.now, self.evaluator.house.zone()).into());
         match schedule {
-            Schedule::At { .. } => self.variable(
+            Schedule::At { .. } => self.trigger_variable_with(
                 "time",
                 entity_id.as_ref().map_or("time".into(), |id| format!("time set in {id}")),
                 [now, ("entity_id", entity_id.as_deref().into())],
             ),
-            Schedule::Pattern { .. } => self.variable("time_pattern", "time pattern".into(), [now]),
+            Schedule::Pattern { .. } => {
+                self.trigger_variable_with("time_pattern", "time pattern".into(), [now])
+            }
             Schedule::Sun { event, offset } => {
                 let description =
                     format!("{}{}", event.name(), if offset.is_zero() { "" } else { " with offset" });
-                self.variable(
+                self.trigger_variable_with(
                     "sun",
                     description,
                     [("event", event.name().into()), ("offset", Temporal::Delta(*offset).into())],
@@ -155,20 +158,20 @@ fn instants(wall: NaiveDateTime, zone: Tz) -> impl Iterator<Item = DateTime<Utc>
 }
 
 /// The time that an `input_datetime` or a timestamp sensor holds.
-fn time_in(entity: &EntityState, zone: Tz) -> Option<At> {
+fn time_in(entity: &EntityState, zone: Tz) -> Option<ResolvedTime> {
     if entity.domain() == "sensor" {
         return entity
             .device_class()
             .filter(|class| matches!(*class, "timestamp" | "uptime"))
             .and(entity.state.parse().ok())
-            .map(At::Once);
+            .map(ResolvedTime::Once);
     }
     if entity.state.parse::<NaiveDate>().is_err()
         && let Some(time) = parse_time_of_day(&entity.state)
     {
-        return Some(At::Daily(time));
+        return Some(ResolvedTime::Daily(time));
     }
-    Temporal::parse(&entity.state)?.instant(zone).map(At::Once)
+    Temporal::parse(&entity.state)?.instant(zone).map(ResolvedTime::Once)
 }
 
 fn next_in_pattern(

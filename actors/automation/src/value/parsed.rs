@@ -8,10 +8,10 @@ use minijinja::value::{Enumerator, Object, ObjectRepr};
 
 use super::Value;
 use super::literal::parse_output;
-use super::python::Str;
+use super::python::PythonStr;
 
 #[derive(Debug)]
-pub(super) struct Parsed {
+pub(super) struct ParsedWithText {
     value: Value,
     pub(super) text: Arc<str>,
 }
@@ -19,13 +19,13 @@ pub(super) struct Parsed {
 /// Like [`parse_output`], for a value that other templates may print.
 pub(crate) fn parse_and_keep_text(text: &str) -> Value {
     let value = parse_output(text);
-    if value.as_object().is_none() || Str(&value).to_string() == text {
+    if value.as_object().is_none() || PythonStr(&value).to_string() == text {
         return value;
     }
-    Value::from_object(Parsed { value, text: text.into() })
+    Value::from_object(ParsedWithText { value, text: text.into() })
 }
 
-impl Object for Parsed {
+impl Object for ParsedWithText {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         self.value.as_object().map_or(ObjectRepr::Plain, |object| object.repr())
     }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Write};
 
 use minijinja::value::ValueKind;
 
-use super::parsed::Parsed;
+use super::parsed::ParsedWithText;
 use super::temporal::Temporal;
 use super::{Value, items, to_float};
 
@@ -13,15 +13,15 @@ const MAX_DEPTH: usize = 32;
 const MAX_BYTES: usize = 1 << 20;
 
 /// Python's `str()`.
-pub(crate) struct Str<'a>(pub(crate) &'a Value);
+pub(crate) struct PythonStr<'a>(pub(crate) &'a Value);
 
-impl Display for Str<'_> {
+impl Display for PythonStr<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let value = self.0;
         match value.kind() {
             ValueKind::Number if !value.is_integer() => write_float(f, to_float(value).unwrap_or_default()),
             ValueKind::Seq | ValueKind::Iterable | ValueKind::Map
-                if value.downcast_object_ref::<Parsed>().is_none() =>
+                if value.downcast_object_ref::<ParsedWithText>().is_none() =>
             {
                 let mut text = String::new();
                 write_repr(&mut text, value, 0)?;
@@ -47,7 +47,7 @@ fn write_repr(output: &mut String, value: &Value, depth: usize) -> fmt::Result {
         _ if value.is_tuple() => ("(", if value.len() == Some(1) { ",)" } else { ")" }),
         ValueKind::Seq | ValueKind::Iterable => ("[", "]"),
         ValueKind::Map => ("{", "}"),
-        _ => return write!(output, "{}", Str(value)),
+        _ => return write!(output, "{}", PythonStr(value)),
     };
     output.push_str(open);
     for (index, item) in items(value).enumerate() {

@@ -7,7 +7,7 @@ use minijinja::value::ValueKind;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value as Json;
 
-use super::parsed::{Parsed, parse_and_keep_text};
+use super::parsed::{ParsedWithText, parse_and_keep_text};
 use super::temporal::Temporal;
 use super::{StateObject, Value, from_json, items, pairs, to_json};
 
@@ -33,7 +33,7 @@ impl From<&Value> for Stored {
         if let Some(&time) = value.downcast_object_ref() {
             return Self::Time(time);
         }
-        if let Some(Parsed { text, .. }) = value.downcast_object_ref() {
+        if let Some(ParsedWithText { text, .. }) = value.downcast_object_ref() {
             return Self::Parsed(text.clone());
         }
         match value.kind() {

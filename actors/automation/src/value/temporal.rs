@@ -36,7 +36,7 @@ impl Temporal {
     }
 
     /// A time on the zone's clocks. As in Python, one that the clocks skip has the offset from before.
-    pub(crate) fn on_clock(wall: NaiveDateTime, zone: Tz) -> Option<Self> {
+    pub(crate) fn from_wall_time(wall: NaiveDateTime, zone: Tz) -> Option<Self> {
         let offset = match zone.offset_from_local_datetime(&wall).earliest() {
             Some(offset) => offset,
             None => zone.offset_from_utc_datetime(&wall.checked_sub_signed(TimeDelta::days(1))?),
@@ -72,7 +72,7 @@ impl Temporal {
     /// The same kind of value in the same zone, at another wall time.
     pub(crate) fn with_wall(self, wall: NaiveDateTime) -> Option<Self> {
         match self {
-            Self::Aware(_, Some(zone)) => Self::on_clock(wall, zone),
+            Self::Aware(_, Some(zone)) => Self::from_wall_time(wall, zone),
             Self::Aware(time, None) => {
                 Some(Self::Aware(wall.and_local_timezone(*time.offset()).single()?, None))
             }
@@ -87,7 +87,7 @@ impl Temporal {
     pub(crate) fn instant(self, zone: Tz) -> Option<DateTime<Utc>> {
         match self {
             Self::Aware(time, _) => Some(time.to_utc()),
-            Self::Naive(_) | Self::Date(_) => Self::on_clock(self.wall()?, zone)?.instant(zone),
+            Self::Naive(_) | Self::Date(_) => Self::from_wall_time(self.wall()?, zone)?.instant(zone),
             Self::Time(_) | Self::Delta(_) => None,
         }
     }

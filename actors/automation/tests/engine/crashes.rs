@@ -174,3 +174,13 @@ fn a_step_that_is_hours_late_is_told_of_and_runs_unless_it_has_a_max_late() {
         );
     }
 }
+
+#[test]
+fn a_delay_that_ends_one_branch_makes_no_other_branch_late() {
+    let actions = "[parallel: [delay: 1, sequence: [{wait_template: \"{{ is_state('sensor.go', '2') }}\"}, action: test.note]]]";
+    let mut home = Simulation::new(&on_go(&format!("caesar: {{max_late: 0}}, actions: {actions}")), &[]);
+    home.set("sensor.go", "1");
+    home.pass(7200);
+    home.set("sensor.go", "2");
+    assert_eq!((home.calls.len(), home.finished[0].ending), (1, RunEnding::Completed));
+}

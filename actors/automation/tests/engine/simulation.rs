@@ -50,7 +50,7 @@ pub(crate) struct Simulation {
     pub(crate) rows: Vec<Event>,
     pub(crate) finished: Vec<FinishedRun>,
     pub(crate) dropped: Vec<SuppressionReason>,
-    pub(crate) questions: Vec<Question>,
+    pub(crate) questions: Vec<DelegatedRequest>,
     pub(crate) commits: usize,
 }
 
@@ -115,7 +115,7 @@ impl Simulation {
         if self.yaml.starts_with("version") {
             let file = TriggerFile::parse(Path::new("triggers.yaml"), &self.yaml).unwrap();
             return self.engine.load(
-                file.triggers.iter().map(|trigger| Definition::of_trigger(trigger).into()).collect(),
+                file.triggers.iter().map(|trigger| Definition::from_trigger_entry(trigger).into()).collect(),
                 |_| false,
             );
         }
@@ -193,7 +193,7 @@ impl Simulation {
                 Effect::Audit(row) => self.rows.push(row),
                 Effect::Finished(run) => self.finished.push(run),
                 Effect::Dropped { reason, .. } => self.dropped.push(reason),
-                Effect::Ask(_, question) => self.questions.push(question),
+                Effect::Delegate(_, question) => self.questions.push(question),
                 other => panic!("{other:?}"),
             }
         }
@@ -205,7 +205,7 @@ impl Simulation {
         Ok(())
     }
 
-    fn commit(&mut self, unsaved: Unsaved) {
+    fn commit(&mut self, unsaved: PendingWrites) {
         self.commits += usize::from(!unsaved.is_empty());
         for run in unsaved.runs {
             let (_, sent) = self.disk.runs.remove(&run.id).unzip();
@@ -249,7 +249,7 @@ impl Simulation {
         };
         self.inputs.extend([
             Input::CallAnswered(id.run.clone(), Some(context.id)),
-            Input::Answer(id, outcome.into()),
+            Input::CallUpdate(id, outcome.into()),
         ]);
         self.calls.push((self.now, input));
     }

@@ -1,6 +1,6 @@
 //! Templates give what they give in Home Assistant.
 
-use caesar_automation::Subject;
+use caesar_automation::DelegatedExpression;
 use caesar_types::EntityState;
 
 use crate::simulation::{Simulation, note, on_go};
@@ -49,7 +49,7 @@ fn what_is_not_built_here_is_left_to_home_assistant() {
         "{% set all = [] %}{% do all.append(1) %}",
     ] {
         let asked: Vec<_> = render(template).questions.into_iter().map(|question| question.subject).collect();
-        assert_eq!(asked, [Subject::Template(format!("={template}").into())]);
+        assert_eq!(asked, [DelegatedExpression::Template(format!("={template}").into())]);
     }
 }
 

@@ -14,13 +14,13 @@ pub enum AgentsError {
         "nothing guards the protected agent {0}; write `access: roles` in agents.yaml, or add a plugin that \
          provides access, as `caesar generate` does"
     )]
-    Unguarded(String),
+    NoAccessCheck(String),
 }
 
 /// Returns the agents and any warnings. It reads the plugins' manifests, but starts no plugin.
 pub fn load_agents(settings: &Settings) -> Result<(Agents, Vec<String>), AgentsError> {
     let agents = settings.agents()?;
-    let plugins = settings.legion.plugins.with_roots(&agents.import_roots);
+    let plugins = settings.legion.plugins.with_import_roots(&agents.import_roots);
     let discovered =
         if plugins.enabled && !agents.agents.is_empty() { discover(&plugins) } else { Vec::new() };
     let provided: Vec<Provides> =
@@ -30,27 +30,30 @@ pub fn load_agents(settings: &Settings) -> Result<(Agents, Vec<String>), AgentsE
         agents.agents.iter().filter(|agent| agent.protected).map(|agent| &*agent.name).collect();
     let is_guarded = agents.has_access_by_role || provided.iter().any(|provides| provides.access);
     if !protected.is_empty() && !is_guarded {
-        return Err(AgentsError::Unguarded(protected.join(", ")));
+        return Err(AgentsError::NoAccessCheck(protected.join(", ")));
     }
     let unprovided = agents
-        .custom_resolvers()
+        .plugin_resolvers()
         .filter(|(name, _)| !provided.iter().any(|one| one.resolvers.contains(name)));
     let warnings = unprovided
         .map(|(name, _)| format!("no plugin provides the resolver {name}; `caesar generate` writes one"));
     let policy = settings.policy().unwrap_or_default();
     let warnings = warnings
-        .chain(agents.agents.iter().flat_map(|agent| likely_typos(agent, settings, &policy)))
+        .chain(agents.agents.iter().flat_map(|agent| config_warnings(agent, settings, &policy)))
         .collect();
     Ok((agents, warnings))
 }
 
-fn likely_typos(agent: &Agent, settings: &Settings, policy: &Policy) -> Vec<String> {
+fn config_warnings(agent: &Agent, settings: &Settings, policy: &Policy) -> Vec<String> {
     let has_caller = |role: &str| {
         role == OWNER || settings.server.callers.iter().any(|caller| caller.role.eq_ignore_ascii_case(role))
     };
     let is_allowed = |tool: &str| tool == CALL_SERVICE || policy.tools.iter().any(|rule| rule.tool == tool);
     let has_rule = |service: &str| {
-        service.split('.').next().is_some_and(|domain| domain.contains('*') || policy.has_rule_in(domain))
+        service
+            .split('.')
+            .next()
+            .is_some_and(|domain| domain.contains('*') || policy.has_rule_for_domain(domain))
     };
     let roles = agent
         .roles

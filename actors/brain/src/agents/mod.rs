@@ -64,7 +64,7 @@ impl Brain {
     }
 
     /// Checks that the caller who scheduled a run still exists and still has access to its agent.
-    pub(crate) async fn recheck_caller(
+    pub(crate) async fn authorize_run_caller(
         &self,
         name: Option<&str>,
         agent: Option<&str>,
@@ -97,7 +97,8 @@ impl Brain {
 /// Assigns `origin` to an agent, and adds the agent's limits to its own.
 pub(crate) fn with_agent(mut origin: Origin, agent: Option<&Agent>) -> Origin {
     if let Some(agent) = agent {
-        let limits = Limits { tools: agent.tools.clone(), services: agent.services.clone(), within: None };
+        let limits =
+            Limits { tools: agent.tools.clone(), services: agent.services.clone(), further_limits: None };
         if !limits.is_unlimited() {
             origin.scope.limits.add(limits);
         }

@@ -45,15 +45,15 @@ impl Brain {
         origin: &Origin,
     ) -> Result<Value, ToolError> {
         if let Some(entity_id) = &resolver.entity {
-            return self.home.read(entity_id, resolver.attribute.as_deref()).await;
+            return self.home.state_or_attribute(entity_id, resolver.attribute.as_deref()).await;
         }
         if let Some(answer) = self.hooks.resolve(name, &origin.plugin_context()).await {
             return answer;
         }
         Ok(match name {
-            "caller" => origin.caller.acts_as().to_owned(),
-            "date" => self.home.zone().now().format("%A %Y-%m-%d").to_string(),
-            "time" => self.home.zone().now().format("%H:%M").to_string(),
+            "caller" => origin.caller.effective_name().to_owned(),
+            "date" => self.home.house_tz().now().format("%A %Y-%m-%d").to_string(),
+            "time" => self.home.house_tz().now().format("%H:%M").to_string(),
             _ => return Err(ToolErrorKind::NotFound.because("no plugin provides it")),
         }
         .into())

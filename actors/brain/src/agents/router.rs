@@ -5,7 +5,7 @@ use std::sync::Arc;
 use caesar_config::agents::Agent;
 use caesar_config::settings::Task;
 use caesar_llm::{Message, Request, Role, SystemPrompt};
-use caesar_types::event::Step;
+use caesar_types::event::ModelCall;
 
 use crate::live_backend::LiveBackend;
 use crate::session::ask_model;
@@ -20,7 +20,7 @@ impl LiveBackend<'_> {
         candidates: &[Arc<Agent>],
         user_text: &str,
         last_agent: Option<&str>,
-    ) -> (Option<Arc<Agent>>, Option<Step>) {
+    ) -> (Option<Arc<Agent>>, Option<ModelCall>) {
         let last_agent = candidates.iter().find(|agent| Some(agent.name.as_str()) == last_agent);
         let fallback = last_agent.or(candidates.first()).cloned();
         if candidates.len() < 2 {

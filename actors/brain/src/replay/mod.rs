@@ -1,6 +1,6 @@
 //! Replays a past decision through the session loop. It has no gate and no writer, so it has no side effects.
 
-mod recording;
+mod backend;
 mod rejudge;
 
 use caesar_config::Policy;
@@ -9,11 +9,11 @@ use caesar_gate::RecordedCall;
 use caesar_llm::{Gateway, SystemPrompt};
 use caesar_store::{AuditRow, Reader, StoreError, is_truncated};
 use caesar_types::event::StoredSetup;
-use caesar_types::{Audience, DecisionId, Event, Scope};
+use caesar_types::{Audience, DecisionId, Event, PolicyContext};
 use serde::Serialize;
 
-use self::recording::Recording;
-pub use self::rejudge::{Call, PolicyImpact, policy_impact};
+use self::backend::ReplayBackend;
+pub use self::rejudge::{PolicyImpact, ReplayedCall, policy_impact};
 use crate::BrainError;
 use crate::session::Session;
 use crate::setup::{ModelSetup, stored_prompt, stored_tools};
@@ -35,7 +35,7 @@ pub struct Replay {
     pub decision_id: DecisionId,
     /// A verdict or the calls differ. Another model's wording does not count.
     pub diverged: bool,
-    pub calls: Vec<Call>,
+    pub calls: Vec<ReplayedCall>,
     pub recorded_reply: Option<String>,
     /// `None` if the replay diverged from the recorded answers, or ran out of them.
     pub reply: Option<String>,
@@ -44,7 +44,7 @@ pub struct Replay {
 }
 
 /// Another model to ask, in place of the recorded answers.
-pub struct Substitute<'a> {
+pub struct SubstituteModel<'a> {
     pub llm: &'a Gateway,
     pub model: &'a str,
 }
@@ -53,7 +53,7 @@ pub async fn replay(
     reader: &Reader,
     decision_id: &DecisionId,
     policy: &Policy,
-    substitute: Option<Substitute<'_>>,
+    substitute: Option<SubstituteModel<'_>>,
 ) -> Result<Replay, ReplayError> {
     let rows = reader.decision(decision_id).await?;
     // A goal's attempts are decisions of their own. Under the goal's id, only their calls are judged again.
@@ -65,15 +65,18 @@ pub async fn replay(
     let recorded_reply = event.reply().map(str::to_owned);
 
     let transcript = event.transcript().cloned().unwrap_or_default();
-    let lacks_steps = transcript.iterations > 0 && transcript.steps.is_none();
+    let lacks_steps = transcript.iterations > 0 && transcript.model_calls.is_none();
     let setup = load_setup(reader, &event, transcript.setup.as_ref(), substitute.as_ref()).await?;
     let (scope, audience) = match transcript.setup {
-        Some(stored) => (Scope { initiator: stored.initiator, limits: stored.limits }, stored.audience),
-        None => (Scope::UNLIMITED, Audience::HOUSEHOLD),
+        Some(stored) => {
+            (PolicyContext { initiator: stored.initiator, limits: stored.limits }, stored.audience)
+        }
+        None => (PolicyContext::UNLIMITED, Audience::HOUSEHOLD),
     };
-    let mut steps = transcript.steps.unwrap_or_default();
+    let mut steps = transcript.model_calls.unwrap_or_default();
     steps.retain(|step| step.task != Task::Route.name());
-    let recording = Recording::new(policy, scope, calls, steps, substitute.as_ref().map(|other| other.llm));
+    let recording =
+        ReplayBackend::new(policy, scope, calls, steps, substitute.as_ref().map(|other| other.llm));
     let reply = match setup {
         Some(setup) => {
             recording.rejudge_next_calls(event.run_ended().and_then(|run| run.report.actions).unwrap_or(0));
@@ -94,7 +97,7 @@ pub async fn replay(
     };
 
     let calls = recording.finish();
-    let diverged = calls.iter().any(Call::has_changed);
+    let diverged = calls.iter().any(ReplayedCall::has_changed);
     let mut inexact = Vec::new();
     if has_truncated_text {
         inexact.push("some of its text was cut when it was recorded (CAESAR_MEMORY__AUDIT_MAX_STRING_CHARS)");
@@ -120,7 +123,7 @@ async fn load_setup(
     reader: &Reader,
     final_event: &Event,
     stored: Option<&StoredSetup>,
-    substitute: Option<&Substitute<'_>>,
+    substitute: Option<&SubstituteModel<'_>>,
 ) -> Result<Option<ModelSetup>, ReplayError> {
     let Some(stored) = stored else {
         return if substitute.is_some() { Err(ReplayError::NoPrompt) } else { Ok(None) };

@@ -15,7 +15,7 @@ const MAX_LISTED_CHANGES: usize = 1000;
 /// One tool call, with its recorded ruling and its new one. Both rulings are `None` if the call failed before
 /// it could be judged.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Call {
+pub struct ReplayedCall {
     pub tool: String,
     pub input: Value,
     /// The recorded ruling. `None` for a call that is new in the replay.
@@ -28,7 +28,7 @@ pub struct Call {
     pub is_reach_unknown: bool,
 }
 
-impl Call {
+impl ReplayedCall {
     pub(super) fn from_new_verdict(tool: &str, input: Value, verdict: Option<OfflineVerdict>) -> Self {
         Self {
             tool: tool.to_owned(),
@@ -62,14 +62,14 @@ pub struct PolicyImpact {
     /// How many of them got a different ruling.
     pub changed: u64,
     /// Calls with the same old ruling and the same new reason share one entry.
-    pub changes: Vec<Change>,
+    pub changes: Vec<RulingChange>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Change {
+pub struct RulingChange {
     /// The latest of the calls in this entry.
     #[serde(flatten)]
-    pub call: Call,
+    pub call: ReplayedCall,
     pub decision_id: DecisionId,
     pub audit_log_id: AuditId,
     pub count: u64,
@@ -80,31 +80,31 @@ pub async fn policy_impact(
     policy: &Policy,
     since: DateTime<Utc>,
 ) -> Result<PolicyImpact, StoreError> {
-    let after = Some(reader.cursor_at(since).await?);
+    let after = Some(reader.id_before_time(since).await?);
     let mut query = Query { after, ..Query::of_types(&RecordedCall::EVENT_TYPES, ROWS_PER_PAGE) };
     let mut policy_impact = PolicyImpact::default();
     while let rows @ [.., last] = &reader.rows(&query).await?[..] {
         query.after = Some(last.id);
         for recorded in rows.iter().filter_map(RecordedCall::read) {
-            policy_impact.add(Call::rejudged(&recorded, policy), recorded);
+            policy_impact.add(ReplayedCall::rejudged(&recorded, policy), recorded);
         }
     }
     Ok(policy_impact)
 }
 
 impl PolicyImpact {
-    fn add(&mut self, call: Call, recorded: RecordedCall) {
+    fn add(&mut self, call: ReplayedCall, recorded: RecordedCall) {
         self.calls += u64::from(call.was.is_some());
         if !call.has_changed() {
             return;
         }
         self.changed += 1;
         let is_same_change =
-            |known: &mut Change| (known.call.was, &known.call.reason) == (call.was, &call.reason);
+            |known: &mut RulingChange| (known.call.was, &known.call.reason) == (call.was, &call.reason);
         let earlier_count = self.changes.extract_if(.., is_same_change).next().map_or(0, |known| known.count);
         if self.changes.len() < MAX_LISTED_CHANGES {
             let (decision_id, audit_log_id) = (recorded.decision_id, recorded.id);
-            self.changes.push(Change { call, decision_id, audit_log_id, count: earlier_count + 1 });
+            self.changes.push(RulingChange { call, decision_id, audit_log_id, count: earlier_count + 1 });
         }
     }
 }

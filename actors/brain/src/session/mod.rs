@@ -10,8 +10,8 @@ use caesar_gate::{CallResult, GateError, Origin, Output, ServiceCall, ToolErrorK
 use caesar_llm::{
     Completion, LlmError, Message, Request, Role, StopReason, TextSink, ToolResult, ToolUse, Usage,
 };
-use caesar_store::{TokenUse, timestamp};
-use caesar_types::event::{Step, StoredSetup, Transcript};
+use caesar_store::{DailyTokenUsage, timestamp};
+use caesar_types::event::{ModelCall, StoredSetup, Transcript};
 use caesar_types::{CALL_SERVICE, Outcome, Reasoning, redacted};
 use chrono::Utc;
 use futures_util::future::join_all;
@@ -38,10 +38,10 @@ pub(crate) trait Backend: Sync {
 pub(crate) async fn ask_model(
     backend: &impl Backend,
     request: Request<'_>,
-) -> Result<(Step, Message), LlmError> {
+) -> Result<(ModelCall, Message), LlmError> {
     let (at, began) = (timestamp(Utc::now()), Instant::now());
     let Completion { message, model, usage, stop_reason, .. } = backend.complete(request).await?;
-    let step = Step {
+    let step = ModelCall {
         at,
         ms: began.elapsed().as_millis() as u64,
         task: request.task.name().into(),
@@ -49,7 +49,7 @@ pub(crate) async fn ask_model(
         usage,
         text: message.content.clone(),
         calls: message.tool_uses.clone(),
-        cut_off: stop_reason == StopReason::CutOff,
+        hit_token_limit: stop_reason == StopReason::CutOff,
         refused: stop_reason == StopReason::Refused,
     };
     Ok((step, message))
@@ -73,7 +73,7 @@ impl Reply {
 }
 
 /// One call of a tool that acts.
-struct Action {
+struct ActionRecord {
     /// The tool's name, or the service's.
     name: String,
     outcome: Outcome,
@@ -90,10 +90,10 @@ pub(crate) struct Session {
     history_len: usize,
     progress_queue: Option<ProgressQueue>,
     /// One for each answer from a model.
-    pub(crate) steps: Vec<Step>,
+    pub(crate) steps: Vec<ModelCall>,
     /// Whether a call that acts may have taken effect.
     pub(crate) has_acted: bool,
-    actions: Vec<Action>,
+    actions: Vec<ActionRecord>,
     /// What the model thought before its reply.
     reply_reasoning: Option<Box<Reasoning>>,
 }
@@ -137,8 +137,8 @@ impl Session {
                 .await
                 .map_err(|error| BrainError::Model { error, has_acted: self.has_acted })?;
             let unfinished_note = match step {
-                Step { refused: true, .. } => Some(REFUSED_NOTE),
-                Step { cut_off: true, .. } => Some(CUT_OFF_NOTE),
+                ModelCall { refused: true, .. } => Some(REFUSED_NOTE),
+                ModelCall { hit_token_limit: true, .. } => Some(CUT_OFF_NOTE),
                 _ => None,
             };
             self.steps.push(step);
@@ -198,7 +198,7 @@ impl Session {
                         }
                         _ => false,
                     };
-                    self.actions.push(Action {
+                    self.actions.push(ActionRecord {
                         name: action_name(&batch[0]),
                         outcome,
                         was_invalid,
@@ -221,13 +221,15 @@ impl Session {
         call: &ToolUse,
     ) -> (Result<CallResult, GateError>, ToolResult) {
         if let Some(progress_queue) = &self.progress_queue {
-            progress_queue
-                .push(Progress::Calling { tool: call.name.clone(), input: redacted(call.input.clone()) });
+            progress_queue.push(Progress::ToolCallStarted {
+                tool: call.name.clone(),
+                input: redacted(call.input.clone()),
+            });
         }
         let outcome = backend.call(&call.name, call.input.clone()).await;
         let result = result_for(call, &outcome);
         if let Some(progress_queue) = &self.progress_queue {
-            progress_queue.push(Progress::Called {
+            progress_queue.push(Progress::ToolCallFinished {
                 tool: call.name.clone(),
                 is_error: result.is_error,
                 result: result.content.clone(),
@@ -272,16 +274,16 @@ impl Session {
             input_tokens,
             output_tokens,
             iterations: self.steps.len(),
-            steps: Some(self.steps.clone()),
+            model_calls: Some(self.steps.clone()),
         }
     }
 
     /// The tokens to add to the daily totals, by task and model.
-    pub(crate) fn token_use(&self) -> Vec<TokenUse> {
+    pub(crate) fn token_use(&self) -> Vec<DailyTokenUsage> {
         let groups = self.steps.chunk_by(|a, b| (&a.task, &a.model) == (&b.task, &b.model));
-        let spent = |steps: &[Step]| {
+        let spent = |steps: &[ModelCall]| {
             let usage = total_usage(steps);
-            TokenUse::today(&steps[0].task, &steps[0].model, usage.input_tokens, usage.output_tokens)
+            DailyTokenUsage::today(&steps[0].task, &steps[0].model, usage.input_tokens, usage.output_tokens)
         };
         groups.map(spent).collect()
     }
@@ -291,7 +293,7 @@ impl Session {
     pub(crate) fn failed_actions(&self) -> Vec<(&str, &str)> {
         let mut failed = Vec::new();
         for (index, action) in self.actions.iter().enumerate() {
-            let supersedes = |later: &Action| {
+            let supersedes = |later: &ActionRecord| {
                 later.name == action.name || (action.was_invalid && !later.outcome.is_failure())
             };
             if action.outcome.is_failure()
@@ -323,7 +325,7 @@ impl Session {
     }
 }
 
-fn total_usage(steps: &[Step]) -> Usage {
+fn total_usage(steps: &[ModelCall]) -> Usage {
     let mut usage = Usage::default();
     for step in steps {
         usage += step.usage;

@@ -25,7 +25,7 @@ impl Session {
         setup.answer_schema = Some(schema.clone());
         let schema = Schema::new(schema);
         let mut reply = self.run(backend, &setup).await?;
-        if let Err(problem) = read_json(&reply.text, &schema)
+        if let Err(problem) = parse_and_validate(&reply.text, &schema)
             && !reply.gave_up
         {
             // Without tools the server can enforce the schema. Some refuse a call to a tool that is not offered.
@@ -41,13 +41,13 @@ impl Session {
             ]);
             reply = self.run(backend, &setup).await?;
         }
-        let data = read_json(&reply.text, &schema);
+        let data = parse_and_validate(&reply.text, &schema);
         Ok((reply, data))
     }
 }
 
 /// Models often put their JSON in a Markdown fence.
-fn read_json(text: &str, schema: &Schema) -> Result<Value, String> {
+fn parse_and_validate(text: &str, schema: &Schema) -> Result<Value, String> {
     let fenced = || text.split("```").nth(1).map_or(text, |fenced| fenced.trim_start_matches("json"));
     let data = serde_json::from_str(text)
         .or_else(|_| serde_json::from_str(fenced()))

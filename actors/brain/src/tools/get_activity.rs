@@ -6,7 +6,7 @@ use caesar_gate::{Effect, Permit, ResolvedCall, Tool, ToolError, ToolErrorKind, 
 use caesar_home::LogbookLine;
 use caesar_memory::RowFilter;
 use caesar_store::{AuditRow, Query};
-use caesar_types::event::{Call, ServiceFields};
+use caesar_types::event::{Call, ServiceCallFields};
 use caesar_types::{CALL_SERVICE, DecisionId, EntityId, Event, EventType, Initiator, Outcome, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -66,7 +66,7 @@ pub(super) struct GetActivity(pub(super) Brain);
 impl Tool for GetActivity {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let (input, home) = (permit.parse::<Input>()?, &self.0.home);
-        let range = home.zone().parse_past_range(input.from.as_deref(), input.to.as_deref(), MAX_DAYS)?;
+        let range = home.house_tz().parse_past_range(input.from.as_deref(), input.to.as_deref(), MAX_DAYS)?;
         let entity_id = input.entity_id.map(|id| EntityId::from(id.trim().to_lowercase()));
         let mut output = Output { notes: Vec::new(), done_by_you: Vec::new(), logbook: Vec::new() };
         match home.logbook(entity_id.as_ref(), range.clone(), &permit).await {
@@ -91,14 +91,14 @@ impl Tool for GetActivity {
             .map_err(to_tool_error)?;
         let mut is_cut_short = rows.len() == MAX_ROWS as usize;
         for (row, (call, description, outcome)) in
-            rows.iter().filter_map(|row| Some((row, self.read(row, permit.policy())?)))
+            rows.iter().filter_map(|row| Some((row, self.describe_row(row, permit.policy())?)))
         {
             if output.done_by_you.len() == MAX_ACTIONS {
                 is_cut_short = true;
                 break;
             }
             output.done_by_you.push(Action {
-                at: row.time().map(|time| home.zone().format(time)).unwrap_or_default(),
+                at: row.time().map(|time| home.house_tz().format(time)).unwrap_or_default(),
                 call: description,
                 outcome,
                 why: self.why(&call).await?,
@@ -116,7 +116,7 @@ impl Tool for GetActivity {
 
 impl GetActivity {
     /// A row's call, its description and its outcome. `None` for a call that only reads.
-    fn read(&self, row: &AuditRow, policy: &Policy) -> Option<(Call, String, Outcome)> {
+    fn describe_row(&self, row: &AuditRow, policy: &Policy) -> Option<(Call, String, Outcome)> {
         let (call, service, outcome) = match row.event() {
             Event::ServiceCalled(ended) | Event::ToolCalled(ended) => {
                 let outcome = ended.outcome();
@@ -160,7 +160,7 @@ impl GetActivity {
             Some(Initiator::OneTimeRun(_)) => format!("{caller} had asked for it earlier"),
             Some(Initiator::McpClient) => "an MCP client asked".into(),
             Some(Initiator::Plugin(id)) => format!("the plugin {id} asked"),
-            None => match self.words_of(&by.decision_id).await? {
+            None => match self.user_message_of(&by.decision_id).await? {
                 Some(words) => format!("{caller} said: {words:.MAX_TEXT_CHARS$}"),
                 None => format!("{caller} asked"),
             },
@@ -168,7 +168,7 @@ impl GetActivity {
     }
 
     /// What the person said, if the decision was a chat.
-    async fn words_of(&self, decision_id: &DecisionId) -> Result<Option<String>, ToolError> {
+    async fn user_message_of(&self, decision_id: &DecisionId) -> Result<Option<String>, ToolError> {
         let query = Query {
             decision_id: Some(decision_id.clone()),
             ..Query::of_types(&[EventType::ChatCompleted, EventType::ChatFailed], 1)
@@ -183,7 +183,7 @@ impl GetActivity {
     }
 }
 
-fn resolved_call(ServiceFields { domain, service, target, data, .. }: ServiceFields) -> ResolvedCall {
+fn resolved_call(ServiceCallFields { domain, service, target, data, .. }: ServiceCallFields) -> ResolvedCall {
     ResolvedCall {
         domain,
         service,

@@ -8,7 +8,7 @@ use caesar_config::Policy;
 use caesar_gate::{
     Effect, GateError, Origin, Output, Permit, Tool, ToolError, ToolErrorKind, ToolSpec, outcome_of,
 };
-use caesar_home::{Restore, restore};
+use caesar_home::{RestorePlan, restore};
 use caesar_memory::RowFilter;
 use caesar_types::event::CallEnded;
 use caesar_types::{
@@ -25,7 +25,7 @@ use crate::Brain;
 /// An older decision must be named by its id.
 const MAX_AGE_OF_LAST_DECISION: TimeDelta = TimeDelta::days(1);
 const MAX_ROWS: u32 = 1000;
-const ENTITIES_AT_ONCE: usize = 8;
+const MAX_CONCURRENT_RESTORES: usize = 8;
 
 pub(super) fn spec() -> ToolSpec {
     let schema = json!({
@@ -72,13 +72,13 @@ impl Tool for Undo {
         let mut report = Report { decision_id, restored: Vec::new(), not_restored: BTreeMap::new() };
         let changes = net_changes(calls.iter().rev(), &mut report.not_restored);
 
-        // The number belongs to the call of `undo` itself, and a run may use it once.
+        // The call number identifies the `undo` call, so its nested calls must not reuse it.
         let mut origin = Origin::clone(permit.origin());
         origin.call_number = None;
         let origin = Arc::new(origin);
         let restoring = stream::iter(changes)
             .map(|(entity_id, change)| async { (entity_id, self.restore(change, &origin).await) });
-        for (entity_id, restored) in restoring.buffered(ENTITIES_AT_ONCE).collect::<Vec<_>>().await {
+        for (entity_id, restored) in restoring.buffered(MAX_CONCURRENT_RESTORES).collect::<Vec<_>>().await {
             match restored {
                 Ok(()) => report.restored.push(entity_id),
                 Err(reason) => _ = report.not_restored.insert(entity_id.to_string(), reason),
@@ -91,7 +91,7 @@ impl Tool for Undo {
         })
     }
 
-    async fn is_useful(&self, policy: &Arc<Policy>) -> bool {
+    async fn is_applicable(&self, policy: &Arc<Policy>) -> bool {
         self.0.home.is_set_up() && !policy.services.is_empty()
     }
 }
@@ -133,9 +133,9 @@ impl Undo {
         let current =
             self.0.home.state(&change.entity_id).await.map_err(|_| "its state cannot be read now")?;
         let calls = match restore(&change, &current) {
-            Restore::Calls(calls) => calls,
-            Restore::ChangedSince => return Err("it has changed since, so it was left as it is".into()),
-            Restore::Impossible => return Err("no service can bring back what it was".into()),
+            RestorePlan::Calls(calls) => calls,
+            RestorePlan::ChangedSince => return Err("it has changed since, so it was left as it is".into()),
+            RestorePlan::Impossible => return Err("no service can bring back what it was".into()),
         };
         for (service, data) in calls {
             let input = json!({"domain": current.domain(), "service": service, "entity_id": change.entity_id, "data": data});
@@ -170,18 +170,18 @@ fn net_changes<'a>(
                 .insert(format!("{}.{}", service.domain, service.service), "what it did is not known".into());
         }
         for mut entity in entities {
-            let is_unchanged = entity.was.len() <= 1
-                && entity.now.is_empty()
-                && entity.was.get("state") == Some(&to_json(&entity.state));
+            let is_unchanged = entity.old_values.len() <= 1
+                && entity.new_values.is_empty()
+                && entity.old_values.get("state") == Some(&to_json(&entity.state));
             if matches!(entity.outcome, EntityOutcome::Started | EntityOutcome::Sent) {
                 not_restored.insert(entity.entity_id.to_string(), "what it did cannot be taken back".into());
             } else if !is_unchanged {
                 if let Some(mut earlier) = changes.remove(&entity.entity_id) {
-                    entity.was.extend(earlier.was);
+                    entity.old_values.extend(earlier.old_values);
                     // What the later call changed or cleared is no longer as the earlier one left it.
-                    earlier.now.retain(|_, _| entity.state == earlier.state);
-                    earlier.now.extend(entity.now);
-                    entity.now = earlier.now;
+                    earlier.new_values.retain(|_, _| entity.state == earlier.state);
+                    earlier.new_values.extend(entity.new_values);
+                    entity.new_values = earlier.new_values;
                 }
                 changes.insert(entity.entity_id.clone(), entity);
             }

@@ -13,8 +13,8 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::{Channel, Outgoing, SendError, SentPart, parse_button};
-use crate::inbox::{Incoming, Receive};
-use crate::{ChannelKind, Channels, PressError, Words};
+use crate::inbox::{Incoming, NewInboxItem};
+use crate::{ChannelKind, Channels, PressError, UserMessage};
 
 const ACTION_PREFIX: &str = "caesar_";
 const REPLY_PREFIX: &str = "caesar_reply_";
@@ -86,10 +86,10 @@ impl Channel for CompanionApp {
             })
             .collect();
         // Nobody may approve a call that they were not shown in full.
+        // A typed reply could approve it too.
         if is_truncated && content.approval_id().is_some() {
             actions.clear();
-        }
-        if let Some(secret) = outgoing.secret
+        } else if let Some(secret) = outgoing.secret
             && actions.len() < MAX_ACTIONS
         {
             actions.push(Action {
@@ -132,7 +132,7 @@ impl Channel for CompanionApp {
                 continue;
             };
             // Home Assistant will not send the event again.
-            while let Err(error) = take_action(channels, &action).await {
+            while let Err(error) = handle_action(channels, &action).await {
                 tracing::warn!(%error, "cannot store an answer from a phone");
                 sleep(STORE_RETRY_INTERVAL).await;
             }
@@ -141,7 +141,7 @@ impl Channel for CompanionApp {
 }
 
 /// The event does not say whose phone it came from. The secret in its action does.
-async fn take_action(
+async fn handle_action(
     channels: &Channels,
     PhoneAction { action, reply_text }: &PhoneAction,
 ) -> Result<(), StoreError> {
@@ -152,17 +152,17 @@ async fn take_action(
     let Some(delivery) = channels.delivery_with_secret(secret).await? else { return Ok(()) };
     let incoming = match (button, reply_text) {
         (Some((_, index)), _) if !action.starts_with(REPLY_PREFIX) => {
-            match channels.press(ChannelKind::App, secret, index, None).await {
+            match channels.press_button(ChannelKind::App, secret, index, None).await {
                 Ok(_) => return Ok(()),
                 Err(PressError::Store(error)) => return Err(error),
                 Err(refusal) => Incoming::FixedReply(refusal.to_string()),
             }
         }
-        (_, Some(text)) if !text.trim().is_empty() => Incoming::Words(Words::new(text.clone())),
+        (_, Some(text)) if !text.trim().is_empty() => Incoming::UserMessage(UserMessage::new(text.clone())),
         _ => return Ok(()),
     };
     let received =
-        Receive { key: None, sender: delivery.recipient.clone(), channel: ChannelKind::App, incoming };
+        NewInboxItem { key: None, sender: delivery.recipient.clone(), channel: ChannelKind::App, incoming };
     channels.receive(received, Some(delivery)).await
 }
 

@@ -15,7 +15,7 @@ use caesar_home::Home;
 use caesar_legion::Upstream;
 use reqwest::RequestBuilder;
 
-use crate::{ChannelKind, Channels, Content};
+use crate::{ChannelKind, Channels, MessageContent};
 
 #[async_trait]
 pub(crate) trait Channel: Send + Sync {
@@ -43,7 +43,7 @@ pub(crate) trait Channel: Send + Sync {
 /// One recipient's copy of a message.
 pub(crate) struct Outgoing<'a> {
     pub(crate) recipient: &'a str,
-    pub(crate) content: &'a Content,
+    pub(crate) content: &'a MessageContent,
     pub(crate) picture: Option<&'a [u8]>,
     /// What its buttons carry. `None` for a message that is not in the outbox, and so cannot be answered.
     pub(crate) secret: Option<&'a str>,
@@ -115,7 +115,7 @@ impl From<SendError> for ToolError {
 
 /// Makes one request, and gives the body of its answer.
 async fn send_request(upstream: &Upstream<'_>, request: RequestBuilder) -> Result<Vec<u8>, SendError> {
-    let response = upstream.send_unchecked(request).await?;
+    let response = upstream.send_without_status_check(request).await?;
     let (status, retry_after) = (response.status().as_u16(), caesar_net::retry_after(&response));
     upstream.read_response(response).await.map_err(|error| match status {
         // A proxy answers 502 while the server behind it is down.

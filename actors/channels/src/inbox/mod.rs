@@ -1,6 +1,6 @@
 //! What the household has sent to CAESAR, until it has been answered.
 
-mod flood;
+mod rate_limit;
 
 use caesar_gate::{ToolError, ToolErrorKind};
 use caesar_images::Picture;
@@ -11,17 +11,19 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-pub(crate) use self::flood::FloodGuard;
-use crate::outbox::{Delivery, content_of, parse_column};
-use crate::{ChannelKind, Channels, Content, MessageId, NewMessage, OutboxError, PressError, Waiter};
+pub(crate) use self::rate_limit::RateLimiter;
+use crate::outbox::{Delivery, content_of, parse_json_column};
+use crate::{
+    AnswerTarget, ChannelKind, Channels, MessageContent, MessageId, NewMessage, OutboxError, PressError,
+};
 
 /// Words that reply to no message in particular continue from CAESAR's last one, if that is this recent.
-const FOLLOW_UP_TIME: TimeDelta = TimeDelta::minutes(30);
+const IMPLICIT_REPLY_WINDOW: TimeDelta = TimeDelta::minutes(30);
 const MAX_WAITING_PER_PERSON: i64 = 20;
 
 /// What a person wrote.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Words {
+pub struct UserMessage {
     pub text: String,
     /// The channel's id of a photo that came with it.
     pub photo_id: Option<String>,
@@ -30,7 +32,7 @@ pub struct Words {
     pub written_at: DateTime<Utc>,
 }
 
-impl Words {
+impl UserMessage {
     pub(crate) fn new(text: String) -> Self {
         Self { text, photo_id: None, reply_to: None, written_at: Utc::now() }
     }
@@ -40,12 +42,10 @@ impl Words {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Incoming {
-    Words(Words),
+    #[serde(rename = "words")]
+    UserMessage(UserMessage),
     /// The owner has pressed one of an approval's buttons.
-    Approval {
-        id: String,
-        is_approved: bool,
-    },
+    Approval { id: String, is_approved: bool },
     /// It needs no model, and gets this reply.
     FixedReply(String),
 }
@@ -57,13 +57,13 @@ pub struct InboxItem {
     pub channel: ChannelKind,
     pub incoming: Incoming,
     /// The chat that was begun for it before a restart.
-    pub begun_as: Option<DecisionId>,
+    pub started_decision_id: Option<DecisionId>,
 }
 
 impl Channels {
     /// Changes when something arrives.
     pub fn watch_inbox(&self) -> watch::Receiver<()> {
-        self.0.received.subscribe()
+        self.0.inbox_changed.subscribe()
     }
 
     /// What has not been answered, oldest first.
@@ -71,36 +71,46 @@ impl Channels {
         let rows = sqlx::query_as::<_, (i64, String, String, Option<String>)>(
             "SELECT id, sender, content, decision_id FROM inbox WHERE content NOT NULL ORDER BY id",
         );
-        let read = |(id, sender, content, begun_as): (_, _, String, Option<String>)| {
-            let (channel, incoming) = parse_column(&content)?;
-            Ok(InboxItem { id, sender, channel, incoming, begun_as: begun_as.map(Into::into) })
+        let read = |(id, sender, content, started_decision_id): (_, _, String, Option<String>)| {
+            let (channel, incoming) = parse_json_column(&content)?;
+            Ok(InboxItem {
+                id,
+                sender,
+                channel,
+                incoming,
+                started_decision_id: started_decision_id.map(Into::into),
+            })
         };
         rows.fetch_all(self.0.store.reader().pool()).await?.into_iter().map(read).collect()
     }
 
     /// Records which chat is about to answer it.
-    pub async fn begin(&self, item: &InboxItem, decision_id: &DecisionId) -> Result<(), StoreError> {
-        self.0.store.write(Begin { id: item.id, decision_id: decision_id.clone() }).await
+    pub async fn mark_started(&self, item: &InboxItem, decision_id: &DecisionId) -> Result<(), StoreError> {
+        self.0.store.write(MarkStarted { id: item.id, decision_id: decision_id.clone() }).await
     }
 
     /// Takes it out of the inbox, and puts its reply in the outbox in the same transaction.
-    pub async fn finish(&self, item: &InboxItem, reply: Option<Content>) -> Result<(), StoreError> {
+    pub async fn mark_answered(
+        &self,
+        item: &InboxItem,
+        reply: Option<MessageContent>,
+    ) -> Result<(), StoreError> {
         if let Some(reply) = reply {
             let message = NewMessage {
-                prefer: Some(item.channel),
+                preferred_channel: Some(item.channel),
                 ..NewMessage::new(reply, vec![item.sender.clone()])
             };
-            match self.enqueue_with(message, Finish(item.id)).await {
+            match self.enqueue_with(message, MarkAnswered(item.id)).await {
                 Ok(_) => return Ok(()),
                 Err(OutboxError::Store(error)) => return Err(error),
                 Err(error) => tracing::warn!(%error, "a reply cannot be sent"),
             }
         }
-        self.0.store.write(Finish(item.id)).await
+        self.0.store.write(MarkAnswered(item.id)).await
     }
 
     /// `None` if it is so old that it has been deleted.
-    pub async fn message(&self, id: MessageId) -> Result<Option<Content>, StoreError> {
+    pub async fn message(&self, id: MessageId) -> Result<Option<MessageContent>, StoreError> {
         match content_of(self.0.store.reader().pool(), id).await {
             Err(sqlx::Error::RowNotFound) => Ok(None),
             content => Ok(Some(content?)),
@@ -121,8 +131,8 @@ impl Channels {
     /// `replies_to` is the delivery that the person replied to, if they picked one.
     pub(crate) async fn receive(
         &self,
-        mut received: Receive,
-        replies_to: Option<Delivery>,
+        mut received: NewInboxItem,
+        replied_delivery: Option<Delivery>,
     ) -> Result<(), StoreError> {
         let counts = sqlx::query_as::<_, (bool, i64)>(
             "SELECT EXISTS (SELECT 1 FROM inbox WHERE key = ?), count(*) FROM inbox WHERE content NOT NULL AND sender = ?",
@@ -132,68 +142,77 @@ impl Channels {
         if is_repeat {
             return Ok(());
         }
-        if !self.0.flood_guard.admit(&received.sender) || waiting >= MAX_WAITING_PER_PERSON {
-            return self.refuse_flood(&received).await;
+        if !self.0.rate_limiter.admit(&received.sender) || waiting >= MAX_WAITING_PER_PERSON {
+            return self.warn_rate_limited(&received).await;
         }
-        if let Incoming::Words(words) = &mut received.incoming
-            && let Some(reply) =
-                self.continue_from(&received.sender, received.channel, words, replies_to).await?
+        if let Incoming::UserMessage(user_message) = &mut received.incoming
+            && let Some(reply) = self
+                .link_reply_or_press_button(
+                    &received.sender,
+                    received.channel,
+                    user_message,
+                    replied_delivery,
+                )
+                .await?
         {
             received.incoming = Incoming::FixedReply(reply);
         }
         self.0.store.write(received).await?;
-        self.0.received.send_replace(());
+        self.0.inbox_changed.send_replace(());
         Ok(())
     }
 
     /// Links the words to the message that they follow. If they are the label of one of its buttons, it
     /// presses that, and gives the reply.
-    async fn continue_from(
+    async fn link_reply_or_press_button(
         &self,
         sender: &str,
         channel: ChannelKind,
-        words: &mut Words,
-        replies_to: Option<Delivery>,
+        user_message: &mut UserMessage,
+        replied_delivery: Option<Delivery>,
     ) -> Result<Option<String>, StoreError> {
-        let (pool, is_picked) = (self.0.store.reader().pool(), replies_to.is_some());
+        let (pool, is_explicit_reply) = (self.0.store.reader().pool(), replied_delivery.is_some());
         let latest = sqlx::query_as::<_, Delivery>(
             "SELECT * FROM deliveries WHERE recipient = ? AND settled_at BETWEEN ? AND ? AND channel = ? AND state = 'sent'
              ORDER BY settled_at DESC LIMIT 1",
         );
         // A channel may give its times in whole seconds.
-        let [from, to] = [-FOLLOW_UP_TIME, TimeDelta::seconds(1)]
-            .map(|offset| (words.written_at + offset).timestamp_millis());
+        let [from, to] = [-IMPLICIT_REPLY_WINDOW, TimeDelta::seconds(1)]
+            .map(|offset| (user_message.written_at + offset).timestamp_millis());
         let latest = latest.bind(sender).bind(from).bind(to).bind(channel.name());
-        let Some(delivery) = replies_to.or(latest.fetch_optional(pool).await?) else { return Ok(None) };
+        let Some(delivery) = replied_delivery.or(latest.fetch_optional(pool).await?) else { return Ok(None) };
         let content = content_of(pool, delivery.message_id).await?;
 
-        let typed = words.text.trim().trim_end_matches(['.', '!']).to_lowercase();
+        let typed = user_message.text.trim().trim_end_matches(['.', '!']).to_lowercase();
         // A stray word must not approve anything.
-        let may_press = is_picked
+        let may_press = is_explicit_reply
             || !matches!(
                 content.question.as_ref().map(|question| &question.waiter),
-                Some(Waiter::Approval(_))
+                Some(AnswerTarget::Approval(_))
             );
         if may_press
             && let Some(index) = content.buttons().iter().position(|label| label.to_lowercase() == typed)
         {
-            match self.press(channel, &delivery.secret, index, Some(sender)).await {
+            match self.press_button(channel, &delivery.secret, index, Some(sender)).await {
                 Ok(_) => return Ok(Some("OK.".into())),
                 Err(PressError::Store(error)) => return Err(error),
-                Err(refusal) if is_picked => return Ok(Some(refusal.to_string())),
+                Err(refusal) if is_explicit_reply => return Ok(Some(refusal.to_string())),
                 Err(_) => {}
             }
         }
         // The chat's own history already has its last reply.
-        if is_picked || !content.is_chat_reply {
-            words.reply_to = Some(delivery.message_id);
+        if is_explicit_reply || !content.is_chat_reply {
+            user_message.reply_to = Some(delivery.message_id);
         }
         Ok(None)
     }
 
     /// Tells the sender once a minute.
-    async fn refuse_flood(&self, Receive { sender, channel, .. }: &Receive) -> Result<(), StoreError> {
-        if !self.0.flood_guard.should_warn(sender) {
+    async fn warn_rate_limited(
+        &self,
+        NewInboxItem { sender, channel, .. }: &NewInboxItem,
+    ) -> Result<(), StoreError> {
+        if !self.0.rate_limiter.should_warn(sender) {
             return Ok(());
         }
         tracing::warn!(sender, "dropping messages that come too fast");
@@ -203,9 +222,12 @@ impl Channels {
             source: Some(channel.source()),
         };
         let text = "That is too many messages at once, so I dropped some. Please wait a minute.";
-        let content = Content { is_chat_reply: true, ..Content::new(by, text) };
+        let content = MessageContent { is_chat_reply: true, ..MessageContent::new(by, text) };
         match self
-            .enqueue(NewMessage { prefer: Some(*channel), ..NewMessage::new(content, vec![sender.clone()]) })
+            .enqueue(NewMessage {
+                preferred_channel: Some(*channel),
+                ..NewMessage::new(content, vec![sender.clone()])
+            })
             .await
         {
             Err(OutboxError::Store(error)) => Err(error),
@@ -215,14 +237,14 @@ impl Channels {
 }
 
 /// Adds a row to the inbox, unless one has its key.
-pub(crate) struct Receive {
+pub(crate) struct NewInboxItem {
     pub(crate) key: Option<String>,
     pub(crate) sender: String,
     pub(crate) channel: ChannelKind,
     pub(crate) incoming: Incoming,
 }
 
-impl Change for Receive {
+impl Change for NewInboxItem {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
@@ -237,12 +259,12 @@ impl Change for Receive {
     }
 }
 
-struct Begin {
+struct MarkStarted {
     id: i64,
     decision_id: DecisionId,
 }
 
-impl Change for Begin {
+impl Change for MarkStarted {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
@@ -251,10 +273,10 @@ impl Change for Begin {
     }
 }
 
-/// The row stays for its key.
-struct Finish(i64);
+/// Clears the content but keeps the row, so that its key still detects duplicates.
+struct MarkAnswered(i64);
 
-impl Change for Finish {
+impl Change for MarkAnswered {
     type Output = ();
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {

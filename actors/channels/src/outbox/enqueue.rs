@@ -29,7 +29,7 @@ impl Enqueue {
             kinds.sort_by_key(|kind| {
                 let lacks_buttons =
                     !message.content.buttons().is_empty() && !channels.0.channels[kind].has_buttons();
-                (lacks_buttons, Some(*kind) != message.prefer)
+                (lacks_buttons, Some(*kind) != message.preferred_channel)
             });
             routes.push((person.clone(), kinds));
         }

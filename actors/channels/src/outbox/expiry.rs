@@ -10,11 +10,11 @@ use chrono::{DateTime, TimeDelta, Utc};
 use prometheus::{IntGauge, register_int_gauge};
 use tokio::time::{sleep, timeout};
 
-use super::table::{Delivery, State, content_of};
-use crate::{Channels, Content};
+use super::table::{Delivery, DeliveryState, content_of};
+use crate::{Channels, MessageContent};
 
 /// Longer than a question can wait for its answer.
-const KEPT_FOR: TimeDelta = TimeDelta::days(8);
+const MESSAGE_RETENTION: TimeDelta = TimeDelta::days(8);
 /// How often the queue is looked at while it is not empty.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(6 * 3600);
@@ -32,8 +32,8 @@ pub(crate) fn child(channels: &Channels) -> Child {
 impl Channels {
     async fn expire_and_prune(&self, heartbeat: &Heartbeat) -> Result<(), StoreError> {
         heartbeat.ready_unless_retrying();
-        let (pool, mut queued) = (self.0.store.reader().pool(), self.0.queued.subscribe());
-        self.load_unreached().await?;
+        let (pool, mut delivery_queued) = (self.0.store.reader().pool(), self.0.delivery_queued.subscribe());
+        self.load_unreachable_people().await?;
         loop {
             let now = Utc::now();
             let expired = sqlx::query_as::<_, Delivery>(
@@ -42,8 +42,8 @@ impl Channels {
             for delivery in expired.bind(now.timestamp_millis()).fetch_all(pool).await? {
                 heartbeat.beat().await;
                 let content = content_of(pool, delivery.message_id).await?;
-                if let Some(unsendable) = self.if_too_late(&delivery, &content, now).await? {
-                    self.save(unsendable, State::Queued).await?;
+                if let Some(unsendable) = self.final_state_if_unsendable(&delivery, &content, now).await? {
+                    self.save_delivery(unsendable, DeliveryState::Queued).await?;
                 }
             }
             let counts = sqlx::query_as::<_, (i64, Option<i64>)>(
@@ -54,53 +54,57 @@ impl Channels {
             let (waiting, oldest) = counts.fetch_one(pool).await?;
             WAITING_METRIC.set(waiting);
             // A day's rows go together, so that pruning is one write a day.
-            if oldest.is_some_and(|oldest| oldest < (now - KEPT_FOR - TimeDelta::days(1)).timestamp_millis())
-            {
-                self.0.store.write(Prune { before: now - KEPT_FOR }).await?;
+            if oldest.is_some_and(|oldest| {
+                oldest < (now - MESSAGE_RETENTION - TimeDelta::days(1)).timestamp_millis()
+            }) {
+                self.0.store.write(Prune { before: now - MESSAGE_RETENTION }).await?;
             }
             heartbeat.ready();
             if waiting == 0 {
-                let _ = heartbeat.wait(timeout(PRUNE_INTERVAL, queued.changed())).await;
+                let _ = heartbeat.wait(timeout(PRUNE_INTERVAL, delivery_queued.changed())).await;
             }
             heartbeat.wait(sleep(CHECK_INTERVAL)).await;
         }
     }
 
-    async fn load_unreached(&self) -> Result<(), StoreError> {
+    async fn load_unreachable_people(&self) -> Result<(), StoreError> {
         for person in self.0.settings.channels.people() {
             let latest = sqlx::query_scalar::<_, bool>(
                 "SELECT state != 'sent' FROM deliveries WHERE recipient = ? AND settled_at NOT NULL AND state != 'withdrawn'
                  ORDER BY settled_at DESC LIMIT 1",
             );
             if latest.bind(person).fetch_optional(self.0.store.reader().pool()).await? == Some(true) {
-                self.0.unreached.lock().insert(person.to_owned());
+                self.0.unreachable_people.lock().insert(person.to_owned());
             }
         }
         Ok(())
     }
 
     /// The delivery in its final state, if it is too late to send it.
-    pub(super) async fn if_too_late(
+    pub(super) async fn final_state_if_unsendable(
         &self,
         delivery: &Delivery,
-        content: &Content,
+        content: &MessageContent,
         now: DateTime<Utc>,
     ) -> Result<Option<Delivery>, StoreError> {
         if content.expires_at().timestamp_millis() <= now.timestamp_millis() {
             let outage =
-                || delivery.channels.iter().find_map(|kind| self.0.outages.borrow().get(kind).cloned());
+                || delivery.channels.iter().find_map(|kind| self.0.send_outages.borrow().get(kind).cloned());
             let cause = delivery.error.clone().or_else(outage).unwrap_or_else(|| "no channel took it".into());
             let error = Some(format!("it could not be sent in time: {cause}"));
-            return Ok(Some(Delivery { state: State::Failed, error, ..delivery.clone() }));
+            return Ok(Some(Delivery { state: DeliveryState::Failed, error, ..delivery.clone() }));
         }
         if content.approval_id().is_some() && self.approval_secret(content).await?.is_none() {
-            return Ok(Some(Delivery { state: State::Withdrawn, ..delivery.clone() }));
+            return Ok(Some(Delivery { state: DeliveryState::Withdrawn, ..delivery.clone() }));
         }
         Ok(None)
     }
 
     /// The secret of the approval that a message asks for. `None` unless that is still pending.
-    pub(super) async fn approval_secret(&self, content: &Content) -> Result<Option<Secret>, StoreError> {
+    pub(super) async fn approval_secret(
+        &self,
+        content: &MessageContent,
+    ) -> Result<Option<Secret>, StoreError> {
         let Some(id) = content.approval_id() else { return Ok(None) };
         let mut pending = self.0.gate.pending_approvals().await?.into_iter();
         Ok(pending.find(|pending| pending.approval.id == id).map(|pending| pending.secret))

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep_until};
 pub(crate) use self::enqueue::Enqueue;
 pub(crate) use self::expiry::child as expiry_child;
 pub(crate) use self::sender::child as sender_child;
-pub(crate) use self::table::{Delivery, State, content_of, deliveries_of, parse_column};
+pub(crate) use self::table::{Delivery, DeliveryState, content_of, deliveries_of, parse_json_column};
 use crate::{Channels, MessageId, NewMessage};
 
 /// How long [`Channels::send`] waits for a message to be delivered.
@@ -69,23 +69,26 @@ impl Channels {
     ///
     /// It is an error if someone's copy has been given up. One that is still waiting gives a warning.
     pub async fn send(&self, message: NewMessage) -> Result<Receipt, ToolError> {
-        let (mut changed, mut outages) = (self.0.changed.subscribe(), self.0.outages.subscribe());
+        let (mut message_changed, mut send_outages) =
+            (self.0.message_changed.subscribe(), self.0.send_outages.subscribe());
         let (id, deadline) = (self.enqueue(message).await?, Instant::now() + DELIVERY_WAIT);
         loop {
             let deliveries = deliveries_of(self.0.store.reader(), id)
                 .await
                 .map_err(|error| ToolErrorKind::Unknown.because(error))?;
             let is_under_way = |delivery: &Delivery| match delivery.state {
-                State::Sending => true,
-                State::Queued => delivery.channels.iter().any(|kind| !outages.borrow().contains_key(kind)),
+                DeliveryState::Sending => true,
+                DeliveryState::Queued => {
+                    delivery.channels.iter().any(|kind| !send_outages.borrow().contains_key(kind))
+                }
                 _ => false,
             };
             if !deliveries.iter().any(is_under_way) || Instant::now() >= deadline {
                 return self.receipt(id, deliveries);
             }
             tokio::select! {
-                () = next_change(&mut changed, id) => {}
-                _ = outages.changed() => {}
+                () = next_change(&mut message_changed, id) => {}
+                _ = send_outages.changed() => {}
                 () = sleep_until(deadline) => {}
             }
         }
@@ -103,7 +106,7 @@ impl Channels {
         change: impl Change,
     ) -> Result<MessageId, OutboxError> {
         let (id, _) = self.0.store.write((Enqueue::new(self, message)?, change)).await?;
-        self.0.queued.send_replace(());
+        self.0.delivery_queued.send_replace(());
         id
     }
 
@@ -149,28 +152,29 @@ impl Channels {
 
     fn receipt(&self, id: MessageId, deliveries: Vec<Delivery>) -> Result<Receipt, ToolError> {
         let (mut receipt, mut errors) = (Receipt { id: id.0.to_string(), ..Receipt::default() }, Vec::new());
-        let has_gone_out = deliveries.iter().any(|delivery| delivery.state != State::Failed);
-        let has_unknown = deliveries.iter().any(|delivery| delivery.state == State::Unknown);
+        let has_unfailed_delivery = deliveries.iter().any(|delivery| delivery.state != DeliveryState::Failed);
+        let has_unknown = deliveries.iter().any(|delivery| delivery.state == DeliveryState::Unknown);
         for Delivery { recipient, state, channels, part_ids, is_truncated, error, settled_at, .. } in
             deliveries
         {
             match state {
-                State::Sent => {
+                DeliveryState::Sent => {
                     receipt.id = part_ids.into_iter().next().unwrap_or(receipt.id);
                     receipt.delivered_at = receipt.delivered_at.max(settled_at);
                     receipt.truncated |= is_truncated;
                 }
-                State::Queued | State::Sending => {
-                    let outage = channels.first().and_then(|kind| self.0.outages.borrow().get(kind).cloned());
+                DeliveryState::Queued | DeliveryState::Sending => {
+                    let outage =
+                        channels.first().and_then(|kind| self.0.send_outages.borrow().get(kind).cloned());
                     let cause = outage.unwrap_or_else(|| "other messages are ahead of it".into());
                     receipt
                         .warnings
                         .push(format!("it has not reached {recipient} yet, and is being retried: {cause}"));
                 }
-                State::Failed | State::Unknown => {
+                DeliveryState::Failed | DeliveryState::Unknown => {
                     errors.push(format!("to {recipient}: {}", error.unwrap_or_default()))
                 }
-                State::Withdrawn => {}
+                DeliveryState::Withdrawn => {}
             }
         }
         if !receipt.warnings.is_empty() {
@@ -179,7 +183,7 @@ impl Channels {
         match (errors.join("; "), has_unknown) {
             (errors, _) if errors.is_empty() => Ok(receipt),
             (errors, true) => Err(ToolErrorKind::Unknown.because(errors)),
-            (errors, false) if has_gone_out => {
+            (errors, false) if has_unfailed_delivery => {
                 Err(ToolErrorKind::Failed.because(format!("it went to the others, but not {errors}")))
             }
             (errors, false) => Err(ToolErrorKind::Failed.because(format!("it was not delivered {errors}"))),

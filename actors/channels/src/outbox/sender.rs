@@ -13,12 +13,12 @@ use parking_lot::Mutex;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use tokio::time::{Instant, sleep};
 
-use super::table::{Claim, Delivery, Save, State, parse_column};
+use super::table::{ClaimDelivery, Delivery, DeliveryState, SaveDelivery, parse_json_column};
 use crate::channel::{Channel, Outgoing, SendError};
 use crate::{ChannelKind, Channels};
 
 /// A `Retry-After` up to this long is waited out. A longer one counts as an outage.
-const MAX_PAUSE: Duration = Duration::from_secs(5);
+const MAX_INLINE_RETRY_AFTER: Duration = Duration::from_secs(5);
 const MAX_PAUSES_IN_A_ROW: usize = 3;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
@@ -31,18 +31,22 @@ static MESSAGES_METRIC: LazyLock<IntCounterVec> = LazyLock::new(|| {
     .expect("a unique name")
 });
 
-pub(crate) fn child(channels: &Channels, kind: ChannelKind, receives: bool) -> Child {
+pub(crate) fn child(channels: &Channels, kind: ChannelKind, should_receive: bool) -> Child {
     for outcome in ["sent", "failed", "unknown"] {
         MESSAGES_METRIC.with_label_values(&[kind.name(), outcome]);
     }
-    let sender =
-        Sender { channels: channels.clone(), kind, receives, not_before: Arc::new(Instant::now().into()) };
+    let sender = Sender {
+        channels: channels.clone(),
+        kind,
+        should_receive,
+        not_before: Arc::new(Instant::now().into()),
+    };
     let run = async |sender: Sender, heartbeat: Heartbeat| {
         let _outage_on_exit = OutageOnDrop(&sender);
         heartbeat.ready_unless_retrying();
         tokio::select! {
             sent = sender.send_all(&heartbeat) => sent,
-            never = sender.channel().receive(&sender.channels), if sender.receives => match never {},
+            never = sender.channel().receive(&sender.channels), if sender.should_receive => match never {},
         }
     };
     // The deadline lets a request finish, so that its outcome is known.
@@ -53,7 +57,7 @@ pub(crate) fn child(channels: &Channels, kind: ChannelKind, receives: bool) -> C
 struct Sender {
     channels: Channels,
     kind: ChannelKind,
-    receives: bool,
+    should_receive: bool,
     /// The end of the server's `Retry-After`. It outlives a restart of the child.
     not_before: Arc<Mutex<Instant>>,
 }
@@ -64,8 +68,8 @@ struct OutageOnDrop<'a>(&'a Sender);
 impl Drop for OutageOnDrop<'_> {
     fn drop(&mut self) {
         let Sender { channels, kind, .. } = self.0;
-        channels.0.outages.send_modify(|outages| {
-            _ = outages.entry(*kind).or_insert(format!("channels.{kind} is not running"))
+        channels.0.send_outages.send_modify(|send_outages| {
+            _ = send_outages.entry(*kind).or_insert(format!("channels.{kind} is not running"))
         });
     }
 }
@@ -77,14 +81,14 @@ impl Sender {
 
     /// Returns only on a stop or an outage. The supervisor's backoff is what spaces the retries.
     async fn send_all(&self, heartbeat: &Heartbeat) -> Result<(), Fault> {
-        let (mut queued, mut outages) =
-            (self.channels.0.queued.subscribe(), self.channels.0.outages.subscribe());
+        let (mut delivery_queued, mut send_outages) =
+            (self.channels.0.delivery_queued.subscribe(), self.channels.0.send_outages.subscribe());
         if let Some(cause) = self.outage()
             && Instant::now() < *self.not_before.lock()
         {
             return Err(Fault::waiting(cause));
         }
-        heartbeat.wait(self.recover()).await.map_err(Fault::waiting)?;
+        heartbeat.wait(self.settle_interrupted_sends()).await.map_err(Fault::waiting)?;
         let mut pauses = 0;
         loop {
             let next = heartbeat.wait(self.next_delivery()).await.map_err(Fault::waiting)?;
@@ -95,7 +99,9 @@ impl Sender {
             };
             match outcome {
                 Err(SendError::NotSent { retry_after: Some(pause), .. })
-                    if pause <= MAX_PAUSE && pauses < MAX_PAUSES_IN_A_ROW && self.outage().is_none() =>
+                    if pause <= MAX_INLINE_RETRY_AFTER
+                        && pauses < MAX_PAUSES_IN_A_ROW
+                        && self.outage().is_none() =>
                 {
                     pauses += 1;
                     heartbeat.wait(sleep(pause)).await;
@@ -105,37 +111,45 @@ impl Sender {
                         Instant::now() + retry_after.unwrap_or_default().min(MAX_RETRY_AFTER);
                     self.channels
                         .0
-                        .outages
-                        .send_modify(|outages| _ = outages.insert(self.kind, cause.clone()));
+                        .send_outages
+                        .send_modify(|send_outages| _ = send_outages.insert(self.kind, cause.clone()));
                     return Err(Fault::waiting(cause));
                 }
                 _ => pauses = 0,
             }
-            self.channels.0.outages.send_if_modified(|outages| outages.remove(&self.kind).is_some());
+            self.channels
+                .0
+                .send_outages
+                .send_if_modified(|send_outages| send_outages.remove(&self.kind).is_some());
             heartbeat.ready();
             tokio::select! {
                 biased;
                 () = heartbeat.stop_requested() => return Ok(()),
                 () = std::future::ready(()), if next.is_some() => {}
-                _ = heartbeat.wait(queued.changed()) => {}
-                _ = outages.changed() => {}
+                _ = heartbeat.wait(delivery_queued.changed()) => {}
+                _ = send_outages.changed() => {}
             }
         }
     }
 
     fn outage(&self) -> Option<String> {
-        self.channels.0.outages.borrow().get(&self.kind).cloned()
+        self.channels.0.send_outages.borrow().get(&self.kind).cloned()
     }
 
     /// Settles what was being sent when this child last ended.
-    async fn recover(&self) -> Result<(), StoreError> {
+    async fn settle_interrupted_sends(&self) -> Result<(), StoreError> {
         let cut_short =
             sqlx::query_as::<_, Delivery>("SELECT * FROM deliveries WHERE state = 'sending' AND channel = ?");
         for delivery in
             cut_short.bind(self.kind.name()).fetch_all(self.channels.0.store.reader().pool()).await?
         {
             let error = Some("CAESAR stopped while sending it, so it may not have arrived".into());
-            self.channels.save(Delivery { state: State::Unknown, error, ..delivery }, State::Sending).await?;
+            self.channels
+                .save_delivery(
+                    Delivery { state: DeliveryState::Unknown, error, ..delivery },
+                    DeliveryState::Sending,
+                )
+                .await?;
         }
         Ok(())
     }
@@ -149,9 +163,9 @@ impl Sender {
             let is_usable = |kind: &ChannelKind| {
                 *kind == self.kind
                     || (self.channels.0.channels.contains_key(kind)
-                        && !self.channels.0.outages.borrow().contains_key(kind))
+                        && !self.channels.0.send_outages.borrow().contains_key(kind))
             };
-            if parse_column::<Vec<ChannelKind>>(&kinds)?.into_iter().find(is_usable) == Some(self.kind) {
+            if parse_json_column::<Vec<ChannelKind>>(&kinds)?.into_iter().find(is_usable) == Some(self.kind) {
                 return Ok(Some(id));
             }
         }
@@ -160,12 +174,14 @@ impl Sender {
 
     /// The inner result is the channel's own.
     async fn deliver(&self, delivery_id: i64) -> Result<Result<(), SendError>, StoreError> {
-        let claim = Claim { delivery_id, channel: self.kind };
+        let claim = ClaimDelivery { delivery_id, channel: self.kind };
         let Some((mut delivery, content, picture)) = self.channels.0.store.write(claim).await? else {
             return Ok(Ok(()));
         };
-        if let Some(unsendable) = self.channels.if_too_late(&delivery, &content, Utc::now()).await? {
-            return self.channels.save(unsendable, State::Sending).await.map(Ok);
+        if let Some(unsendable) =
+            self.channels.final_state_if_unsendable(&delivery, &content, Utc::now()).await?
+        {
+            return self.channels.save_delivery(unsendable, DeliveryState::Sending).await.map(Ok);
         }
         let (recipient, secret) = (delivery.recipient.clone(), delivery.secret.clone());
         let outgoing = Outgoing {
@@ -181,12 +197,12 @@ impl Sender {
             delivery.channels.retain(|kind| *kind != self.kind);
         }
         delivery.state = match &sent {
-            Ok(()) => State::Sent,
-            Err(SendError::Unknown(_)) => State::Unknown,
-            Err(_) if delivery.channels.is_empty() => State::Failed,
-            Err(_) => State::Queued,
+            Ok(()) => DeliveryState::Sent,
+            Err(SendError::Unknown(_)) => DeliveryState::Unknown,
+            Err(_) if delivery.channels.is_empty() => DeliveryState::Failed,
+            Err(_) => DeliveryState::Queued,
         };
-        self.channels.save(delivery, State::Sending).await?;
+        self.channels.save_delivery(delivery, DeliveryState::Sending).await?;
         Ok(sent)
     }
 
@@ -205,8 +221,12 @@ impl Sender {
 
 impl Channels {
     /// Writes a delivery's new state, and tells those who wait for it.
-    pub(super) async fn save(&self, delivery: Delivery, from: State) -> Result<(), StoreError> {
-        if !self.0.store.record(Save { delivery: delivery.clone(), from }).await? {
+    pub(super) async fn save_delivery(
+        &self,
+        delivery: Delivery,
+        from: DeliveryState,
+    ) -> Result<(), StoreError> {
+        if !self.0.store.record(SaveDelivery { delivery: delivery.clone(), from }).await? {
             return Ok(());
         }
         let Delivery { message_id, recipient, state, channel, error, .. } = delivery;
@@ -214,19 +234,19 @@ impl Channels {
             MESSAGES_METRIC.with_label_values(&[channel.map_or("none", ChannelKind::name), outcome]).inc()
         };
         match state {
-            State::Queued => self.0.queued.send_replace(()),
-            State::Sent => {
+            DeliveryState::Queued => self.0.delivery_queued.send_replace(()),
+            DeliveryState::Sent => {
                 count("sent");
-                self.0.unreached.lock().remove(&recipient);
+                self.0.unreachable_people.lock().remove(&recipient);
             }
-            State::Failed | State::Unknown => {
+            DeliveryState::Failed | DeliveryState::Unknown => {
                 tracing::warn!(recipient, error, "a message was not delivered");
-                count(if state == State::Failed { "failed" } else { "unknown" });
-                self.0.unreached.lock().insert(recipient);
+                count(if state == DeliveryState::Failed { "failed" } else { "unknown" });
+                self.0.unreachable_people.lock().insert(recipient);
             }
-            State::Sending | State::Withdrawn => {}
+            DeliveryState::Sending | DeliveryState::Withdrawn => {}
         }
-        let _ = self.0.changed.send(message_id);
+        let _ = self.0.message_changed.send(message_id);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The `deliveries` table.
 
 use caesar_store::{Change, Reader, StoreError, Tx};
-use caesar_types::event::MessageSettled;
+use caesar_types::event::DeliveryEnded;
 use caesar_types::{Event, to_json};
 use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, Row, SqliteExecutor};
 
-use crate::{ChannelKind, Content, MessageId};
+use crate::{ChannelKind, MessageContent, MessageId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum State {
+pub(crate) enum DeliveryState {
     Queued,
     /// On disk before the request is made. After a crash it becomes `Unknown`.
     Sending,
@@ -34,7 +34,7 @@ pub(crate) struct Delivery {
     pub(crate) recipient: String,
     /// What its buttons carry.
     pub(crate) secret: String,
-    pub(crate) state: State,
+    pub(crate) state: DeliveryState,
     /// The channels that may still take it, the preferred one first.
     pub(crate) channels: Vec<ChannelKind>,
     /// The channel that took it last.
@@ -53,10 +53,10 @@ impl FromRow<'_, SqliteRow> for Delivery {
             message_id: MessageId(row.try_get("message_id")?),
             recipient: row.try_get("recipient")?,
             secret: row.try_get("secret")?,
-            state: parse_word(row.try_get("state")?)?,
-            channels: parse_column(row.try_get("channels")?)?,
-            channel: parse_word(row.try_get("channel")?)?,
-            part_ids: parse_column(row.try_get("part_ids")?)?,
+            state: parse_enum_column(row.try_get("state")?)?,
+            channels: parse_json_column(row.try_get("channels")?)?,
+            channel: parse_enum_column(row.try_get("channel")?)?,
+            part_ids: parse_json_column(row.try_get("part_ids")?)?,
             is_truncated: row.try_get("is_truncated")?,
             error: row.try_get("error")?,
             settled_at: row
@@ -67,12 +67,12 @@ impl FromRow<'_, SqliteRow> for Delivery {
 }
 
 /// Reads a column that holds JSON.
-pub(crate) fn parse_column<T: DeserializeOwned>(json: &str) -> sqlx::Result<T> {
+pub(crate) fn parse_json_column<T: DeserializeOwned>(json: &str) -> sqlx::Result<T> {
     serde_json::from_str(json).map_err(|error| sqlx::Error::Decode(error.into()))
 }
 
 /// Reads a column that holds the name of an enum's variant.
-fn parse_word<T: DeserializeOwned>(word: Option<&str>) -> sqlx::Result<T> {
+fn parse_enum_column<T: DeserializeOwned>(word: Option<&str>) -> sqlx::Result<T> {
     serde_json::from_value(word.into()).map_err(|error| sqlx::Error::Decode(error.into()))
 }
 
@@ -81,20 +81,20 @@ pub(crate) async fn deliveries_of(reader: &Reader, id: MessageId) -> Result<Vec<
     Ok(rows.bind(id.0).fetch_all(reader.pool()).await?)
 }
 
-pub(crate) async fn content_of(db: impl SqliteExecutor<'_>, id: MessageId) -> sqlx::Result<Content> {
+pub(crate) async fn content_of(db: impl SqliteExecutor<'_>, id: MessageId) -> sqlx::Result<MessageContent> {
     let json = sqlx::query_scalar::<_, String>("SELECT content FROM messages WHERE id = ?");
-    parse_column(&json.bind(id.0).fetch_one(db).await?)
+    parse_json_column(&json.bind(id.0).fetch_one(db).await?)
 }
 
 /// Marks a queued delivery as being sent, and gives it with its message and picture. `None` if another
 /// channel has taken it, or it has expired.
-pub(super) struct Claim {
+pub(super) struct ClaimDelivery {
     pub(super) delivery_id: i64,
     pub(super) channel: ChannelKind,
 }
 
-impl Change for Claim {
-    type Output = Option<(Delivery, Content, Option<Vec<u8>>)>;
+impl Change for ClaimDelivery {
+    type Output = Option<(Delivery, MessageContent, Option<Vec<u8>>)>;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
         // The parts that another channel has sent do not count for this one.
@@ -106,23 +106,23 @@ impl Change for Claim {
         let Some(delivery) = claimed.into_iter().next() else { return Ok(None) };
         let message = sqlx::query_as::<_, (String, _)>("SELECT content, picture FROM messages WHERE id = ?");
         let (content, picture) = message.bind(delivery.message_id.0).fetch_one(&mut *tx.db).await?;
-        Ok(Some((delivery, parse_column(&content)?, picture)))
+        Ok(Some((delivery, parse_json_column(&content)?, picture)))
     }
 }
 
 /// Writes a delivery's new state, if it is still in state `from`, and gives whether it was. A final state
 /// gets its audit row in the same transaction.
-pub(super) struct Save {
+pub(super) struct SaveDelivery {
     pub(super) delivery: Delivery,
-    pub(super) from: State,
+    pub(super) from: DeliveryState,
 }
 
-impl Change for Save {
+impl Change for SaveDelivery {
     type Output = bool;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<bool> {
         let delivery = &self.delivery;
-        let is_settled = !matches!(delivery.state, State::Queued | State::Sending);
+        let is_settled = !matches!(delivery.state, DeliveryState::Queued | DeliveryState::Sending);
         let update = sqlx::query(
             "UPDATE deliveries SET state = ?, channels = ?, part_ids = ?, is_truncated = ?, error = ?, settled_at = ?
              WHERE id = ? AND state = ?",
@@ -146,7 +146,7 @@ impl Change for Save {
              AND NOT EXISTS (SELECT 1 FROM deliveries WHERE message_id = ?1 AND settled_at IS NULL)",
         );
         drop_picture.bind(delivery.message_id.0).execute(&mut *tx.db).await?;
-        let row = MessageSettled {
+        let row = DeliveryEnded {
             by: content_of(&mut *tx.db, delivery.message_id).await?.by,
             message_id: delivery.message_id.0,
             to: delivery.recipient.clone(),
@@ -154,8 +154,8 @@ impl Change for Save {
             error: delivery.error.clone(),
         };
         match delivery.state {
-            State::Sent => _ = tx.audit(Event::MessageSent(row)).await?,
-            State::Failed | State::Unknown => _ = tx.audit(Event::MessageFailed(row)).await?,
+            DeliveryState::Sent => _ = tx.audit(Event::MessageSent(row)).await?,
+            DeliveryState::Failed | DeliveryState::Unknown => _ = tx.audit(Event::MessageFailed(row)).await?,
             _ => {}
         }
         Ok(true)

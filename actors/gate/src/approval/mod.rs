@@ -28,9 +28,11 @@ pub(crate) struct StoredCall {
     pub(crate) origin: Origin,
     pub(crate) tool: String,
     /// The input as the caller wrote it.
-    pub(crate) asked: Value,
+    #[serde(rename = "asked")]
+    pub(crate) original_input: Value,
     /// The input as it would be sent: validated, and with any target resolved to entity ids.
-    pub(crate) resolved: Value,
+    #[serde(rename = "resolved")]
+    pub(crate) resolved_input: Value,
     pub(crate) reason: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) preview: Option<Preview>,
@@ -77,11 +79,11 @@ impl Approval {
     fn new(
         id: String,
         expires_at: DateTime<Utc>,
-        StoredCall { origin, tool, resolved, reason, preview, .. }: StoredCall,
+        StoredCall { origin, tool, resolved_input: resolved, reason, preview, .. }: StoredCall,
     ) -> Self {
         Self {
             id,
-            caller: origin.caller.acts_as().to_owned(),
+            caller: origin.caller.effective_name().to_owned(),
             decision_id: origin.decision_id,
             trigger: origin.scope.initiator,
             tool,
@@ -140,7 +142,7 @@ impl Gate {
         Ok(pending.filter(|approval| approval.expires_at > Utc::now()).collect())
     }
 
-    /// Includes approvals that are past their deadline but not yet [expired](Self::expire).
+    /// Includes approvals that are past their deadline but not yet [expired](Self::expire_approval).
     pub async fn pending_approvals(&self) -> Result<Vec<PendingApproval>, StoreError> {
         table::pending(self.store.reader()).await
     }
@@ -155,7 +157,7 @@ impl Gate {
     }
 
     /// Whether `offered` is the secret of this one approval.
-    pub async fn is_secret_of(&self, id: &str, offered: &[u8]) -> Result<bool, StoreError> {
+    pub async fn is_approval_secret(&self, id: &str, offered: &[u8]) -> Result<bool, StoreError> {
         let secret = table::secret(self.store.reader(), id).await?;
         Ok(secret.is_some_and(|secret| secret.matches(offered)))
     }
@@ -171,32 +173,32 @@ impl Gate {
             if let Some(run) = call.origin.decision_id.run().filter(|_| call.origin.is_automation_step)
                 && !gate.store.reader().has_run_state(run).await?
             {
-                gate.expire(&id).await?;
+                gate.expire_approval(&id).await?;
                 return Err(ApprovalError::Settled("expired".into()));
             }
             let span = tracing::info_span!("approved", decision_id = %call.origin.decision_id);
             let origin = Arc::new(call.origin);
             let settle = SettleApproval { id: id.clone(), settlement: Settlement::Approved(via) };
-            let request = Request::new(&gate, &origin, &call.tool, call.asked);
-            let result = request.run_approved(&call.resolved, settle).instrument(span).await;
+            let request = Request::new(&gate, &origin, &call.tool, call.original_input);
+            let result = request.run_approved(&call.resolved_input, settle).instrument(span).await;
             match &result {
                 Ok(done) => gate.publish_answer(&id, Ok(done.clone())),
                 Err(ApprovalError::Call(error)) => gate.publish_answer(&id, Err(error.clone())),
                 Err(ApprovalError::Settled(state)) if state != APPROVED => {
-                    gate.publish_answer(&id, Err(refusal(state)))
+                    gate.publish_answer(&id, Err(not_approved_error(state)))
                 }
                 Err(_) => {}
             }
             result
         };
-        self.dispatch_pool.run_to_end(work).await.map_err(|error| GateError::Tool(error.into()))?
+        self.dispatch_pool.run_detached(work).await.map_err(|error| GateError::Tool(error.into()))?
     }
 
     pub async fn deny(&self, id: &str, via: AnsweredVia) -> Result<(), ApprovalError> {
-        self.refuse(id, Settlement::Denied(via), "denied").await?
+        self.settle_without_running(id, Settlement::Denied(via), "denied").await?
     }
 
-    async fn refuse(
+    async fn settle_without_running(
         &self,
         id: &str,
         settlement: Settlement,
@@ -204,9 +206,9 @@ impl Gate {
     ) -> Result<Result<(), ApprovalError>, StoreError> {
         let settled = self.store.write(SettleApproval { id: id.to_owned(), settlement }).await?;
         match &settled {
-            Ok(()) => self.publish_answer(id, Err(refusal(state))),
+            Ok(()) => self.publish_answer(id, Err(not_approved_error(state))),
             Err(ApprovalError::Settled(state)) if state != APPROVED => {
-                self.publish_answer(id, Err(refusal(state)))
+                self.publish_answer(id, Err(not_approved_error(state)))
             }
             Err(_) => {}
         }
@@ -218,7 +220,7 @@ impl Gate {
     }
 
     /// Ends an approval that nobody waits for any more, without waiting for the write.
-    pub fn withdraw(&self, id: String) {
+    pub fn withdraw_approval(&self, id: String) {
         self.store.record_later(SettleApproval { id, settlement: Settlement::Expired });
     }
 
@@ -228,8 +230,8 @@ impl Gate {
     }
 
     /// Does nothing to an approval that has been answered meanwhile.
-    pub async fn expire(&self, id: &str) -> Result<(), StoreError> {
-        self.refuse(id, Settlement::Expired, "expired").await.map(drop)
+    pub async fn expire_approval(&self, id: &str) -> Result<(), StoreError> {
+        self.settle_without_running(id, Settlement::Expired, "expired").await.map(drop)
     }
 }
 
@@ -245,7 +247,9 @@ impl ApprovalAnswers {
         loop {
             match table::pending_call(self.gate.store.reader(), id).await {
                 Ok(_) | Err(ApprovalError::Store(_)) => {}
-                Err(ApprovalError::Settled(state)) if state != APPROVED => return Err(refusal(&state)),
+                Err(ApprovalError::Settled(state)) if state != APPROVED => {
+                    return Err(not_approved_error(&state));
+                }
                 Err(_) => {
                     return Err(ToolErrorKind::Unknown
                         .because("it was approved, and its result was not seen")
@@ -263,6 +267,6 @@ impl ApprovalAnswers {
 }
 
 /// `state` is `denied` or `expired`.
-fn refusal(state: &str) -> GateError {
+fn not_approved_error(state: &str) -> GateError {
     GateError::Denied { reason: format!("its approval was {state}"), audit_log_id: None }
 }

@@ -71,7 +71,7 @@ impl Change for RequestApproval {
     type Output = Option<(String, AuditId)>;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
-        let StoredCall { tool, resolved, origin, .. } = &self.call;
+        let StoredCall { tool, resolved_input: resolved, origin, .. } = &self.call;
         let asker = if origin.is_automation_step {
             origin.decision_id.to_string()
         } else {
@@ -118,14 +118,14 @@ impl Change for RequestApproval {
 /// All other requests share a second quota, of which named callers together may use half.
 fn is_within_quota(origin: &Origin, waiting: &[Origin]) -> bool {
     let count = |belongs: &dyn Fn(&Origin) -> bool| waiting.iter().filter(|other| belongs(other)).count();
-    let is_owner_in_person = |origin: &Origin| origin.caller.is_owner() && !origin.scope.is_unattended();
+    let is_attended_owner = |origin: &Origin| origin.caller.is_owner() && !origin.scope.is_unattended();
     if let Some(name) = origin.caller.name_unless_owner()
         && (count(&|other| other.caller.name_unless_owner() == Some(name)) >= MAX_PENDING_PER_NAMED_CALLER
             || count(&|other| other.caller.name_unless_owner().is_some()) >= MAX_PENDING / 2)
     {
         return false;
     }
-    count(&|other| is_owner_in_person(other) == is_owner_in_person(origin)) < MAX_PENDING
+    count(&|other| is_attended_owner(other) == is_attended_owner(origin)) < MAX_PENDING
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -155,7 +155,7 @@ impl Change for SettleApproval {
             by: call.origin.attribution(),
             approval_id: self.id.clone(),
             tool: call.tool,
-            input: call.resolved,
+            input: call.resolved_input,
             answered_via,
         };
         let (state, event) = match answer {

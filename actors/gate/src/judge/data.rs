@@ -75,7 +75,7 @@ fn effective_number(key: &str, value: &Value) -> Option<f64> {
 
 /// Why a rule does not allow this data. A rule with `data` allows only the keys that it lists, or
 /// `brightness` would get round a limit on `brightness_pct`.
-pub(super) fn violation(rule: &ServiceRule, data: &Map<String, Value>) -> Option<String> {
+pub(super) fn data_violation(rule: &ServiceRule, data: &Map<String, Value>) -> Option<String> {
     let allowed = rule.data.as_ref()?;
     for (key, value) in data {
         match allowed.get(key) {
@@ -91,7 +91,7 @@ pub(super) fn violation(rule: &ServiceRule, data: &Map<String, Value>) -> Option
 
 /// Whether a rule that asks for approval may be about this data. When in doubt it is: an extra key, a
 /// synonym or a value that cannot be read does not fall through to a laxer rule.
-pub(super) fn may_match(rule: &ServiceRule, data: &Map<String, Value>) -> bool {
+pub(super) fn may_match_data(rule: &ServiceRule, data: &Map<String, Value>) -> bool {
     let Some(constraints) = &rule.data else { return true };
     let matches_some_key = data.iter().any(|(key, value)| match constraints.get(key) {
         Some(constraint) => !is_surely_outside(constraint, key, value),

@@ -6,11 +6,11 @@ mod tests;
 
 use caesar_config::Policy;
 use caesar_config::policy::{ServiceRule, Target};
-use caesar_types::{EntityId, FIRE_EVENT, Place, ReachedEntity, Ruling, SceneEffect, Scope};
+use caesar_types::{EntityId, EntityLocation, FIRE_EVENT, PolicyContext, ReachedEntity, Ruling, SceneEffect};
 use serde_json::{Map, Value};
 
 pub use self::data::canonicalise;
-use self::data::{may_match, violation};
+use self::data::{data_violation, may_match_data};
 use crate::ServiceCall;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,7 +40,7 @@ impl Verdict {
 }
 
 /// Judges a call of any tool but `call_service`. Only an event is judged by more than its tool's name.
-pub fn tool_call(policy: &Policy, scope: &Scope, name: &str, input: &Value) -> Verdict {
+pub fn tool_call(policy: &Policy, scope: &PolicyContext, name: &str, input: &Value) -> Verdict {
     if name != FIRE_EVENT {
         return tool(policy, scope, name);
     }
@@ -65,7 +65,7 @@ pub fn tool_call(policy: &Policy, scope: &Scope, name: &str, input: &Value) -> V
 }
 
 /// Judges a tool by its name.
-pub fn tool(policy: &Policy, scope: &Scope, name: &str) -> Verdict {
+pub fn tool(policy: &Policy, scope: &PolicyContext, name: &str) -> Verdict {
     let rules = || policy.tools.iter().filter(|rule| rule.tool == name);
     if rules().next().is_none() {
         Verdict::deny(format!("the policy does not allow {name}; the owner can add it to allowed_tools"))
@@ -79,20 +79,25 @@ pub fn tool(policy: &Policy, scope: &Scope, name: &str) -> Verdict {
 }
 
 /// Denies a call whose service no rule matches, without asking Home Assistant to resolve its target.
-pub fn deny_without_resolving(policy: &Policy, scope: &Scope, call: &ServiceCall) -> Option<Verdict> {
+pub fn deny_without_resolving(policy: &Policy, scope: &PolicyContext, call: &ServiceCall) -> Option<Verdict> {
     let has_rule = policy.services.iter().any(|rule| call.is_generic() || rule.service.matches(&call.name()));
     if has_rule { None } else { Some(service(policy, scope, call, &[])) }
 }
 
 /// Judges a service call. Every entity must be covered by some rule, and the strictest verdict stands.
-pub fn service(policy: &Policy, scope: &Scope, call: &ServiceCall, reach: &[ReachedEntity]) -> Verdict {
+pub fn service(
+    policy: &Policy,
+    scope: &PolicyContext,
+    call: &ServiceCall,
+    reach: &[ReachedEntity],
+) -> Verdict {
     let mut verdicts = Vec::new();
     for entity in reach {
         match &entity.scene_effect {
             None => verdicts.push(judge_entity(
                 policy,
                 scope,
-                &call.name_for(&entity.entity_id),
+                &call.service_for_entity(&entity.entity_id),
                 &call.data,
                 Some(entity),
             )),
@@ -107,7 +112,7 @@ pub fn service(policy: &Policy, scope: &Scope, call: &ServiceCall, reach: &[Reac
 }
 
 /// Whether some rule's target covers this entity, in which case the model may also see it.
-pub fn is_targeted(policy: &Policy, entity_id: &EntityId, place: &Place) -> bool {
+pub fn is_covered_by_rule_target(policy: &Policy, entity_id: &EntityId, place: &EntityLocation) -> bool {
     policy.services.iter().any(|rule| {
         let Some(target) = &rule.target else { return false };
         covers_id(target, entity_id)
@@ -127,7 +132,7 @@ pub fn is_entrance(entity_id: &EntityId, device_class: Option<&str>) -> bool {
 /// Judges one service on one entity, or on none for a call that has no target.
 fn judge_entity(
     policy: &Policy,
-    scope: &Scope,
+    scope: &PolicyContext,
     service: &str,
     data: &Map<String, Value>,
     entity: Option<&ReachedEntity>,
@@ -152,9 +157,9 @@ fn judge_entity(
         ));
     };
     let allowing_rules: Vec<_> =
-        rules.iter().copied().filter(|rule| violation(rule, data).is_none()).collect();
+        rules.iter().copied().filter(|rule| data_violation(rule, data).is_none()).collect();
     let Some(rule) = allowing_rules.iter().max_by_key(|rule| specificity(rule)) else {
-        return Verdict::deny(format!("for {subject}, {}", violation(first, data).unwrap_or_default()));
+        return Verdict::deny(format!("for {subject}, {}", data_violation(first, data).unwrap_or_default()));
     };
 
     let mut services = std::iter::once(service.to_owned()).chain(equivalent_services(service, data));
@@ -199,7 +204,10 @@ fn confirm_rule<'a>(
     let is_overridden = |confirm: &ServiceRule| {
         allowing_rules.iter().any(|rule| !rule.require_confirm && is_narrower(rule, confirm))
     };
-    rules.iter().copied().find(|rule| rule.require_confirm && may_match(rule, data) && !is_overridden(rule))
+    rules
+        .iter()
+        .copied()
+        .find(|rule| rule.require_confirm && may_match_data(rule, data) && !is_overridden(rule))
 }
 
 /// The services whose effect this one can have. An approval that they need is not avoided by calling it.
@@ -239,7 +247,7 @@ fn applies_to(rule: &ServiceRule, entity: Option<&ReachedEntity>) -> bool {
     let names_a_group = target
         .entity_id
         .iter()
-        .any(|pattern| entity.via.iter().any(|group| pattern.as_str() == group.as_str()));
+        .any(|pattern| entity.via_groups.iter().any(|group| pattern.as_str() == group.as_str()));
     names_a_group || covers_id(target, &entity.entity_id) || covers_place(target, &entity.place)
 }
 
@@ -247,7 +255,7 @@ fn covers_id(target: &Target, entity_id: &str) -> bool {
     target.entity_id.iter().any(|pattern| pattern.matches(entity_id))
 }
 
-fn covers_place(target: &Target, place: &Place) -> bool {
+fn covers_place(target: &Target, place: &EntityLocation) -> bool {
     let has = |ids: &[String], id: &String| ids.iter().any(|listed| listed.eq_ignore_ascii_case(id));
     place.area.iter().any(|area| has(&target.area_id, area))
         || place.floor.iter().any(|floor| has(&target.floor_id, floor))

@@ -19,14 +19,14 @@ fn reached(text: &str) -> ReachedEntity {
     let is_entrance = is_entrance(&entity_id, entity_id.contains("garage").then_some("garage"));
     ReachedEntity {
         entity_id,
-        via,
+        via_groups: via,
         is_entrance,
-        place: Place { area, ..Place::default() },
+        place: EntityLocation { area, ..EntityLocation::default() },
         scene_effect: None,
     }
 }
 
-fn rule(services: &str, scope: &Scope, name: &str, entities: &str, data: Value) -> Ruling {
+fn rule(services: &str, scope: &PolicyContext, name: &str, entities: &str, data: Value) -> Ruling {
     let (domain, name) = name.split_once('.').unwrap();
     let call = ServiceCall::parse(&json!({"domain": domain, "service": name, "data": data})).unwrap();
     service(&policy(services), scope, &call, &entities.split_whitespace().map(reached).collect::<Vec<_>>())
@@ -49,7 +49,11 @@ fn every_entity_must_be_covered() {
         ("homeassistant.turn_on", "light.hall_1 script.any", Deny),
         ("homeassistant.toggle", "cover.garage", Deny),
     ] {
-        assert_eq!(rule(rules, &Scope::UNLIMITED, name, entities, json!({})), expected, "{name} {entities}");
+        assert_eq!(
+            rule(rules, &PolicyContext::UNLIMITED, name, entities, json!({})),
+            expected,
+            "{name} {entities}"
+        );
     }
 }
 
@@ -67,7 +71,7 @@ fn data_must_fit_the_rule_that_covers_the_entity() {
         (json!({"t_high": 90}), Deny),
     ] {
         assert_eq!(
-            rule(rules, &Scope::UNLIMITED, "a.set", "a.sauna a.cool", data.clone()),
+            rule(rules, &PolicyContext::UNLIMITED, "a.set", "a.sauna a.cool", data.clone()),
             expected,
             "{data}"
         );
@@ -76,7 +80,7 @@ fn data_must_fit_the_rule_that_covers_the_entity() {
 
 #[test]
 fn the_most_specific_rule_decides_about_approval() {
-    let ask = |rules, entity| rule(rules, &Scope::UNLIMITED, "lock.unlock", entity, json!({}));
+    let ask = |rules, entity| rule(rules, &PolicyContext::UNLIMITED, "lock.unlock", entity, json!({}));
     let careful_front =
         "lock.unlock, {service: lock.unlock, target: {entity_id: lock.front}, require_confirm: true}";
     let easy_shed = "{service: lock.unlock, require_confirm: true}, {service: lock.unlock, target: {entity_id: lock.shed}}";
@@ -92,15 +96,15 @@ fn the_most_specific_rule_decides_about_approval() {
 #[test]
 fn approval_is_not_shaken_off_by_a_wildcard_or_an_extra_key() {
     let crossed = "{service: lock.*, target: {area_id: hall}}, {service: lock.unlock, require_confirm: true}";
-    assert_eq!(rule(crossed, &Scope::UNLIMITED, "lock.unlock", "lock.a@hall", json!({})), Confirm);
+    assert_eq!(rule(crossed, &PolicyContext::UNLIMITED, "lock.unlock", "lock.a@hall", json!({})), Confirm);
     let bright = "a.on, {service: a.on, data: {level: {min: 50}}, require_confirm: true}";
-    let ask = |data| rule(bright, &Scope::UNLIMITED, "a.on", "a.x", data);
+    let ask = |data| rule(bright, &PolicyContext::UNLIMITED, "a.on", "a.x", data);
     assert_eq!([json!({"level": 10}), json!({"level": 90, "transition": 0})].map(ask), [Allow, Confirm]);
 }
 
 #[test]
 fn opening_the_house_with_nobody_asking_needs_approval() {
-    let run = Scope { initiator: Some(String::from("t").into()), ..Scope::UNLIMITED };
+    let run = PolicyContext { initiator: Some(String::from("t").into()), ..PolicyContext::UNLIMITED };
     let rules = "lock.*, cover.*, alarm_control_panel.*, {service: lock.unlock, target: {entity_id: lock.shed}, unattended: true}";
     for (name, entity, expected) in [
         ("lock.unlock", "lock.front", Confirm),
@@ -114,7 +118,7 @@ fn opening_the_house_with_nobody_asking_needs_approval() {
         ("alarm_control_panel.alarm_arm_night", "alarm_control_panel.house", Allow),
     ] {
         assert_eq!(rule(rules, &run, name, entity, json!({})), expected, "{name} {entity}");
-        assert_eq!(rule(rules, &Scope::UNLIMITED, name, entity, json!({})), Allow);
+        assert_eq!(rule(rules, &PolicyContext::UNLIMITED, name, entity, json!({})), Allow);
     }
 }
 
@@ -122,11 +126,11 @@ fn opening_the_house_with_nobody_asking_needs_approval() {
 fn limits_narrow_and_never_widen() {
     let ask = |tools: Option<&str>, services: Option<&str>, name| {
         let limits = Limits {
-            within: None,
+            further_limits: None,
             tools: tools.map(|tool| vec![tool.into()]),
             services: services.map(|s| vec![s.parse().unwrap()]),
         };
-        rule("a.on, a.off", &Scope { limits, ..Scope::UNLIMITED }, name, "a.x", json!({}))
+        rule("a.on, a.off", &PolicyContext { limits, ..PolicyContext::UNLIMITED }, name, "a.x", json!({}))
     };
     assert_eq!(["a.on", "a.off"].map(|name| ask(Some("notify"), Some("a.on"), name)), [Allow, Deny]);
     assert_eq!([ask(None, Some("a.*"), "a.other"), ask(Some("notify"), None, "a.on")], [Deny; 2]);
@@ -148,7 +152,7 @@ fn a_call_is_allowed_exactly_when_each_of_its_entities_is() {
             chosen.iter().map(|(target, _)| format!("{{service: a.on, target: {{{target}}}}}")).collect();
         let (covered, asked) = (chosen.iter().fold(0, |all, (_, bits)| all | bits), random.u8(1..32));
         let named: Vec<_> = (0..5).filter(|bit| asked >> bit & 1 == 1).map(|bit| entities[bit]).collect();
-        let ruling = rule(&rules.join(","), &Scope::UNLIMITED, "a.on", &named.join(" "), json!({}));
+        let ruling = rule(&rules.join(","), &PolicyContext::UNLIMITED, "a.on", &named.join(" "), json!({}));
         assert_eq!(ruling == Allow, asked & !covered == 0, "{rules:?} {named:?}");
     }
 }
@@ -156,7 +160,7 @@ fn a_call_is_allowed_exactly_when_each_of_its_entities_is() {
 #[test]
 fn a_value_that_home_assistant_would_coerce_does_not_fall_to_the_laxer_rule() {
     let rules = "a.set, {service: a.set, data: {temperature: {min: 25}}, require_confirm: true}";
-    let ask = |data| rule(rules, &Scope::UNLIMITED, "a.set", "a.x", data);
+    let ask = |data| rule(rules, &PolicyContext::UNLIMITED, "a.set", "a.x", data);
     for hot in [
         json!(27),
         json!("2_7"),
@@ -178,7 +182,7 @@ fn a_scene_is_judged_by_what_it_sets() {
     let call = ServiceCall::parse(&json!({"domain": "scene", "service": "apply"})).unwrap();
     let ask = |effect| {
         let door = ReachedEntity { scene_effect: Some(effect), ..reached("lock.front") };
-        service(&policy, &Scope::UNLIMITED, &call, &[door]).ruling
+        service(&policy, &PolicyContext::UNLIMITED, &call, &[door]).ruling
     };
     let sets = |name: &str| SceneEffect::Service { name: name.into(), data: Default::default() };
     assert_eq!(
@@ -190,7 +194,7 @@ fn a_scene_is_judged_by_what_it_sets() {
 #[test]
 fn turning_a_light_on_to_nothing_needs_the_approval_of_turning_it_off() {
     let rules = "light.turn_on, {service: light.turn_off, require_confirm: true}";
-    let ask = |data| rule(rules, &Scope::UNLIMITED, "light.turn_on", "light.a", data);
+    let ask = |data| rule(rules, &PolicyContext::UNLIMITED, "light.turn_on", "light.a", data);
     assert_eq!(
         [json!({"brightness": 0}), json!({"brightness_pct": "0"}), json!({"brightness_step": -9})].map(ask),
         [Confirm; 3]

@@ -60,10 +60,7 @@ impl Gridworld {
         });
         let description =
             "Walks one cell for each move, stops at a wall or the edge, and says where you are.";
-        catalogue.register(
-            ToolSpec::new(MOVE_TOOL, Effect::Acts, description, schema).only_on_request(),
-            self.clone(),
-        )
+        catalogue.register(ToolSpec::new(MOVE_TOOL, Effect::Acts, description, schema).opt_in(), self.clone())
     }
 
     fn walker(&self, goal: &Goal) -> Walker {

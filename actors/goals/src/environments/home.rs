@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use caesar_brain::Observation;
-use caesar_config::goal::{Expectation, HOME};
+use caesar_config::goal::{Expectation, HOME_ENVIRONMENT};
 use caesar_config::manifest::Zones;
 use caesar_gate::{ToolError, ToolErrorKind};
 use caesar_home::Home;
@@ -85,7 +85,7 @@ impl Verifier for HomeEnvironment {
 impl Environment for HomeEnvironment {
     fn info(&self) -> EnvironmentInfo {
         EnvironmentInfo {
-            name: HOME.into(),
+            name: HOME_ENVIRONMENT.into(),
             version: "1".into(),
             description: "Verifies a goal on Home Assistant's real states.".into(),
             // A model may act on any room, so the house is one zone.

@@ -16,7 +16,7 @@ use serde_json::Value;
 use crate::{Assessment, Environment, EnvironmentInfo, Episode, Fitness, Goal, Verifier};
 
 /// Added to the plugin's call timeout, in case its process has to start first.
-const START_TIMEOUT: Duration = Duration::from_secs(30);
+const STARTUP_ALLOWANCE: Duration = Duration::from_secs(30);
 
 /// What each of the plugin's three hooks is called with.
 #[derive(Serialize)]
@@ -52,7 +52,7 @@ pub(super) struct PluginEnvironment {
 
 impl PluginEnvironment {
     async fn call_hook(&self, hook: HookName, arguments: HookArguments<'_>) -> Result<Value, ToolError> {
-        let timeout = self.manifest.call_timeout() + START_TIMEOUT;
+        let timeout = self.manifest.call_timeout() + STARTUP_ALLOWANCE;
         self.hooks.call(&self.manifest.worker_id, hook, to_json(arguments), timeout).await
     }
 }

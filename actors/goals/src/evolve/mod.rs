@@ -56,14 +56,15 @@ pub struct Ranking {
     /// `Evaluation::promote` has just put a new strategy in the archive.
     pub promoted: bool,
     /// Every episode has the same fitness, so fitness cannot rank the strategies.
-    pub is_flat: bool,
+    #[serde(rename = "is_flat")]
+    pub is_fitness_constant: bool,
     /// The goal of its latest episode.
     pub last_goal: String,
 }
 
 /// The rankings of all environments.
 #[derive(Debug, Default, Serialize)]
-pub struct Evaluation {
+pub struct Rankings {
     /// How many episodes were ranked.
     pub episodes: usize,
     /// How many episodes were ignored because their outcome does not measure their strategy.
@@ -74,7 +75,7 @@ pub struct Evaluation {
     pub damaged_files: Vec<String>,
 }
 
-impl Evaluation {
+impl Rankings {
     /// `episodes` come newest first.
     pub fn from_episodes(episodes: impl Iterator<Item = Result<Episode, String>>) -> Self {
         let (mut evaluation, mut rankings) = (Self::default(), BTreeMap::new());
@@ -94,14 +95,14 @@ impl Evaluation {
                                     fingerprint,
                                     plugin,
                                     last_goal,
-                                    is_flat: true,
+                                    is_fitness_constant: true,
                                     ..Ranking::default()
                                 },
                                 fitness.clone(),
                                 BTreeMap::new(),
                             )
                         });
-                    ranking.is_flat &= fitness == first_fitness;
+                    ranking.is_fitness_constant &= fitness == first_fitness;
                     strategies
                         .entry(details.strategy.clone())
                         .or_insert_with(|| StrategyStats::new(details.strategy.clone()))
@@ -116,7 +117,8 @@ impl Evaluation {
             ranking
                 .strategies
                 .sort_by(|a, b| b.success.total_cmp(&a.success).then(a.tokens.total_cmp(&b.tokens)));
-            ranking.is_flat &= ranking.strategies.iter().map(|stats| stats.episodes).sum::<u32>() > 1;
+            ranking.is_fitness_constant &=
+                ranking.strategies.iter().map(|stats| stats.episodes).sum::<u32>() > 1;
             evaluation.environments.push(ranking);
         }
         evaluation
@@ -148,7 +150,7 @@ fn is_uninformative(Episode { details, attempts, .. }: &Episode) -> bool {
         attempts.iter().all(|attempt| attempt.model.is_empty() && attempt.observation.error.is_some());
     details.unfinished
         || details.is_verify_only
-        || details.held_already
+        || details.was_already_met
         || details.had_fallback
         || (was_never_answered && !details.timed_out)
 }

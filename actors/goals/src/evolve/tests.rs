@@ -5,7 +5,7 @@ use super::*;
 /// A model's name, its successes, its episodes, and the tokens of each.
 type Record = (&'static str, u32, u32, u64);
 
-fn evaluation(records: &[Record]) -> Evaluation {
+fn evaluation(records: &[Record]) -> Rankings {
     let episodes = records.iter().flat_map(|&(model, successes, count, tokens)| {
         (0..count).map(move |number| {
             let episode = json!({
@@ -17,7 +17,7 @@ fn evaluation(records: &[Record]) -> Evaluation {
             Ok(serde_json::from_value(episode).unwrap())
         })
     });
-    Evaluation::from_episodes(episodes)
+    Rankings::from_episodes(episodes)
 }
 
 #[test]
@@ -42,13 +42,13 @@ fn a_challenger_must_be_better_on_enough_episodes() {
 fn nothing_that_always_fails_is_promoted_and_its_fitness_is_flat() {
     let (mut evaluation, mut archive) = (evaluation(&[("a", 0, 9, 1), ("b", 0, 9, 2)]), Archive::default());
     evaluation.promote(&mut archive, 5);
-    assert!(archive.best_strategies.is_empty() && evaluation.environments[0].is_flat);
+    assert!(archive.best_strategies.is_empty() && evaluation.environments[0].is_fitness_constant);
 }
 
 #[test]
 fn only_what_a_strategy_did_itself_counts_for_it_and_a_timeout_counts_against() {
     let marks = ["plain", "held_already", "had_fallback", "unfinished", "rlm", "delegated", "timed_out"];
-    let evaluation = Evaluation::from_episodes(marks.into_iter().map(|mark| {
+    let evaluation = Rankings::from_episodes(marks.into_iter().map(|mark| {
         let (outcome, error) = if mark == "timed_out" { ("fail", Some("")) } else { ("complete", None) };
         let attempt = json!({"observation": {"error": error}});
         let episode = json!({

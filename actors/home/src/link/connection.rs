@@ -23,7 +23,7 @@ use super::socket::Socket;
 type OnAnswer = Box<dyn FnOnce(Result<&str, ToolError>) + Send>;
 
 /// Is given each message of one subscription, in the reading task.
-pub(crate) type Listener = Box<dyn Fn(&protocol::Message<'_>) + Send>;
+pub(crate) type Listener = Box<dyn Fn(&protocol::SubscriptionMessage<'_>) + Send>;
 
 /// The last command's id. It is shared by all connections, so that an old subscription's id is never reused.
 static LAST_ID: AtomicU64 = AtomicU64::new(0);
@@ -42,7 +42,7 @@ pub(super) struct Connection {
 struct Incoming<'a> {
     id: Option<u64>,
     #[serde(borrow)]
-    event: Option<protocol::Message<'a>>,
+    event: Option<protocol::SubscriptionMessage<'a>>,
     result: Option<&'a RawValue>,
     error: Option<CommandError>,
 }
@@ -61,16 +61,16 @@ impl Connection {
         )
     }
 
-    pub(super) async fn ask<T: DeserializeOwned + Send + 'static>(
+    pub(super) async fn send_command<T: DeserializeOwned + Send + 'static>(
         &self,
         command: Command,
     ) -> Result<T, ToolError> {
-        self.ask_then(command, |answer| answer).await
+        self.send_command_then(command, |answer| answer).await
     }
 
     /// Sends a command, and applies `then` to its answer in the reading task, before any later event is
     /// handled.
-    pub(super) async fn ask_then<T: DeserializeOwned, U: Send + 'static>(
+    pub(super) async fn send_command_then<T: DeserializeOwned, U: Send + 'static>(
         &self,
         command: Command,
         then: impl FnOnce(T) -> U + Send + 'static,
@@ -85,9 +85,9 @@ impl Connection {
         listener: Option<Listener>,
     ) -> Result<u64, ToolError> {
         let mut id = 0;
-        let register = |taken| {
-            id = taken;
-            self.listeners.lock().extend(listener.map(|listener| (taken, listener)));
+        let register = |command_id| {
+            id = command_id;
+            self.listeners.lock().extend(listener.map(|listener| (command_id, listener)));
         };
         let answer = self.send(command, register, |_: IgnoredAny| ()).await;
         answer.map(|()| id).inspect_err(|_| _ = self.listeners.lock().remove(&id))
@@ -114,11 +114,11 @@ impl Connection {
         let mut id = None;
         let exchange = async {
             let mut sink = self.outgoing.lock().await;
-            let taken = *id.insert(LAST_ID.fetch_add(1, Relaxed) + 1);
-            on_id(taken);
-            let message = caesar_types::to_json(NumberedCommand { id: taken, command });
+            let command_id = *id.insert(LAST_ID.fetch_add(1, Relaxed) + 1);
+            on_id(command_id);
+            let message = caesar_types::to_json(NumberedCommand { id: command_id, command });
             let down = || ToolErrorKind::Offline.because("the link to Home Assistant is down");
-            self.pending.lock().as_mut().ok_or_else(down)?.insert(taken, on_answer);
+            self.pending.lock().as_mut().ok_or_else(down)?.insert(command_id, on_answer);
             sink.send(Message::text(message.to_string())).await.map_err(link_lost_error)?;
             drop(sink);
             answer.await.map_err(link_lost_error)?
@@ -138,7 +138,7 @@ impl Connection {
     pub(super) async fn read(
         &self,
         mut stream: SplitStream<Socket>,
-        on_event: impl Fn(protocol::Message<'_>),
+        on_event: impl Fn(protocol::SubscriptionMessage<'_>),
     ) -> String {
         let why = loop {
             match stream.next().await {

@@ -11,14 +11,14 @@ use serde_json::value::RawValue;
 use tokio::time::sleep;
 
 use super::connection::Connection;
-use super::protocol::{Command, Config, EntityEntry, Exposed, Lenient, parsed_items};
+use super::protocol::{Command, Config, EntityEntry, Exposed, NoneIfInvalid, parsed_items};
 use crate::mirror::{RawState, Registry, Service};
 use crate::{EntityState, Home, Update};
 
 /// Home Assistant answers before it has started, and calls made then "succeed" and do nothing.
 pub(super) async fn wait_until_running(connection: &Connection) -> Result<Config, ToolError> {
     for _ in 0..20 {
-        let config: Config = connection.ask(Command::GetConfig).await?;
+        let config: Config = connection.send_command(Command::GetConfig).await?;
         if config.state == "RUNNING" {
             return Ok(config);
         }
@@ -28,17 +28,21 @@ pub(super) async fn wait_until_running(connection: &Connection) -> Result<Config
 }
 
 /// The last step of connecting. `number` tells this connection from earlier ones.
-pub(super) async fn states(connection: &Connection, home: &Home, number: u64) -> Result<(), ToolError> {
+pub(super) async fn states(
+    connection: &Connection,
+    home: &Home,
+    connection_number: u64,
+) -> Result<(), ToolError> {
     let home = home.clone();
     let replace = move |states| {
         let states: Vec<RawState> = parsed_items(states);
         let states: Vec<Arc<EntityState>> = states.into_iter().map(|state| Arc::new(state.into())).collect();
         let mut mirror = home.0.mirror.write();
         mirror.replace_states(states.clone());
-        home.0.connection.send_replace(Some(number));
+        home.0.connection.send_replace(Some(connection_number));
         let _ = home.0.updates.send(Update::Reloaded(states.into(), mirror.registry().clone()));
     };
-    connection.ask_then(Command::GetStates, replace).await
+    connection.send_command_then(Command::GetStates, replace).await
 }
 
 pub(super) async fn registry(connection: &Connection, home: &Home) -> Result<(), ToolError> {
@@ -50,16 +54,20 @@ pub(super) async fn registry(connection: &Connection, home: &Home) -> Result<(),
 }
 
 pub(super) async fn read_registry(connection: &Connection) -> Result<Registry, ToolError> {
-    let config: Config = connection.ask(Command::GetConfig).await?;
-    let exposed = ask_optional(connection, Command::ListExposed).await?.map(|list: Exposed| {
+    let config: Config = connection.send_command(Command::GetConfig).await?;
+    let exposed = send_optional_command(connection, Command::ListExposed).await?.map(|list: Exposed| {
         list.exposed_entities.into_iter().filter(|(_, to)| to.conversation).map(|(id, _)| id).collect()
     });
     let mut registry = Registry {
-        entities: parsed_items(connection.ask(Command::ListEntities).await?),
-        devices: parsed_items(connection.ask(Command::ListDevices).await?),
-        areas: parsed_items(connection.ask(Command::ListAreas).await?),
-        floors: parsed_items(ask_optional(connection, Command::ListFloors).await?.unwrap_or_default()),
-        labels: parsed_items(ask_optional(connection, Command::ListLabels).await?.unwrap_or_default()),
+        entities: parsed_items(connection.send_command(Command::ListEntities).await?),
+        devices: parsed_items(connection.send_command(Command::ListDevices).await?),
+        areas: parsed_items(connection.send_command(Command::ListAreas).await?),
+        floors: parsed_items(
+            send_optional_command(connection, Command::ListFloors).await?.unwrap_or_default(),
+        ),
+        labels: parsed_items(
+            send_optional_command(connection, Command::ListLabels).await?.unwrap_or_default(),
+        ),
         services: services(connection).await?,
         time_zone: config.time_zone.and_then(|zone| zone.parse().ok()),
         location: config.latitude.zip(config.longitude).map(|(latitude, longitude)| Location {
@@ -76,9 +84,9 @@ pub(super) async fn read_registry(connection: &Connection) -> Result<Registry, T
 }
 
 async fn services(connection: &Connection) -> Result<HashMap<String, HashMap<String, Service>>, ToolError> {
-    let domains: HashMap<String, HashMap<String, Lenient<Service>>> =
-        connection.ask(Command::GetServices).await?;
-    let described = |(name, service): (String, Lenient<Service>)| (name, service.0.unwrap_or_default());
+    let domains: HashMap<String, HashMap<String, NoneIfInvalid<Service>>> =
+        connection.send_command(Command::GetServices).await?;
+    let described = |(name, service): (String, NoneIfInvalid<Service>)| (name, service.0.unwrap_or_default());
     Ok(domains
         .into_iter()
         .map(|(domain, services)| (domain, services.into_iter().map(described).collect()))
@@ -96,7 +104,7 @@ async fn aliases(
         return Ok(HashMap::new());
     }
     let entries: Option<HashMap<String, Option<EntityEntry>>> =
-        ask_optional(connection, Command::GetEntityEntries { entity_ids }).await?;
+        send_optional_command(connection, Command::GetEntityEntries { entity_ids }).await?;
     let aliases = entries
         .into_iter()
         .flatten()
@@ -105,11 +113,11 @@ async fn aliases(
 }
 
 /// For commands that an older Home Assistant lacks, or that only an administrator may use.
-async fn ask_optional<T: DeserializeOwned + Send + 'static>(
+async fn send_optional_command<T: DeserializeOwned + Send + 'static>(
     connection: &Connection,
     command: Command,
 ) -> Result<Option<T>, ToolError> {
-    match connection.ask::<Box<RawValue>>(command).await {
+    match connection.send_command::<Box<RawValue>>(command).await {
         Err(ToolError { kind: ToolErrorKind::Failed, .. }) => Ok(None),
         // An optional answer that cannot be parsed is ignored, so that it does not keep the link down.
         answer => Ok(serde_json::from_str(answer?.get()).ok()),

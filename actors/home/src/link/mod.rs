@@ -25,8 +25,8 @@ use tokio::time::{sleep, timeout};
 use self::connection::Connection;
 pub(crate) use self::connection::Listener;
 use self::protocol::Command;
-pub(crate) use self::protocol::Message;
-use crate::mirror::{RawState, read_fields};
+pub(crate) use self::protocol::SubscriptionMessage;
+use crate::mirror::{RawState, parse_fields_without_tokens};
 use crate::{EntityState, Home, SubscriptionId, Update};
 
 const PING_INTERVAL: Duration = Duration::from_secs(20);
@@ -47,7 +47,7 @@ const REGISTRY_EVENTS: [&str; 8] = [
 
 /// A WebSocket command for the link to send, and where its answer goes.
 pub(crate) enum Request {
-    Ask {
+    SendCommand {
         command: Command,
         reply: Reply<Result<Box<RawValue>, ToolError>>,
     },
@@ -58,7 +58,7 @@ pub(crate) enum Request {
     },
 }
 
-pub(crate) fn is_always_followed(event_type: &str) -> bool {
+pub(crate) fn is_always_subscribed(event_type: &str) -> bool {
     event_type == "state_changed" || REGISTRY_EVENTS.contains(&event_type)
 }
 
@@ -92,7 +92,7 @@ impl LinkArgs {
 pub(crate) struct Link {
     connection: Arc<Connection>,
     store: Store,
-    _announcer: DisconnectOnDrop,
+    _disconnect_guard: DisconnectOnDrop,
 }
 
 impl Actor for Link {
@@ -115,11 +115,11 @@ impl Actor for Link {
                 Err(Fault::waiting(format!("lost Home Assistant: {why}")))
             }
         });
-        let _announcer = DisconnectOnDrop(home.clone());
+        let _disconnect_guard = DisconnectOnDrop(home.clone());
         synchronise(&connection, &home).await.map_err(Fault::waiting)?;
         context.spawn(keep_alive(connection.clone()));
 
-        context.spawn(follow_registry(connection.clone(), home, registry_changed));
+        context.spawn(refresh_registry_on_change(connection.clone(), home, registry_changed));
 
         let row = HomeConnected { ha_version: version };
         store.audit(if has_connected.swap(true, Relaxed) {
@@ -127,14 +127,16 @@ impl Actor for Link {
         } else {
             caesar_types::Event::HomeConnected(row)
         });
-        Ok(Self { connection, store, _announcer })
+        Ok(Self { connection, store, _disconnect_guard })
     }
 
     async fn handle(&mut self, request: Request, context: &mut Context<Self>) -> Result<(), Fault> {
         let connection = self.connection.clone();
         context.spawn_job(async move {
             match request {
-                Request::Ask { command, reply } => _ = reply.send(connection.ask(command).await),
+                Request::SendCommand { command, reply } => {
+                    _ = reply.send(connection.send_command(command).await)
+                }
                 Request::Subscribe { command, listener, reply } => {
                     _ = reply.send(connection.subscribe(command, listener).await.map(SubscriptionId))
                 }
@@ -166,10 +168,10 @@ async fn synchronise(connection: &Connection, home: &Home) -> Result<(), ToolErr
 }
 
 async fn subscribe(connection: &Connection, event_type: &str) -> Result<IgnoredAny, ToolError> {
-    connection.ask(Command::SubscribeEvents { event_type: event_type.to_owned() }).await
+    connection.send_command(Command::SubscribeEvents { event_type: event_type.to_owned() }).await
 }
 
-fn handle_event(home: &Home, event: Message<'_>, registry_changed: &Notify) {
+fn handle_event(home: &Home, event: SubscriptionMessage<'_>, registry_changed: &Notify) {
     #[derive(Deserialize)]
     struct StateChanged {
         entity_id: EntityId,
@@ -186,7 +188,7 @@ fn handle_event(home: &Home, event: Message<'_>, registry_changed: &Notify) {
                 // Published under the lock, so that a new subscriber sees the change exactly once: as an
                 // update or in the mirror.
                 let mut mirror = home.0.mirror.write();
-                mirror.put(state.clone());
+                mirror.set_state(state.clone());
                 let _ = home.0.updates.send(Update::State(state));
             }
             Ok(StateChanged { entity_id, new_state: None }) => {
@@ -200,7 +202,7 @@ fn handle_event(home: &Home, event: Message<'_>, registry_changed: &Notify) {
     }
     let event = HomeEvent {
         event_type: event_type.to_owned(),
-        data: read_fields(data, event_type),
+        data: parse_fields_without_tokens(data, event_type),
         context: event.context(),
     };
     let _ = home.0.updates.send(Update::Event(Arc::new(event)));
@@ -210,11 +212,15 @@ fn handle_event(home: &Home, event: Message<'_>, registry_changed: &Notify) {
 async fn keep_alive(connection: Arc<Connection>) -> Result<(), Fault> {
     loop {
         sleep(PING_INTERVAL).await;
-        connection.ask::<IgnoredAny>(Command::Ping).await.map_err(Fault::waiting)?;
+        connection.send_command::<IgnoredAny>(Command::Ping).await.map_err(Fault::waiting)?;
     }
 }
 
-async fn follow_registry(connection: Arc<Connection>, home: Home, changed: Arc<Notify>) -> Result<(), Fault> {
+async fn refresh_registry_on_change(
+    connection: Arc<Connection>,
+    home: Home,
+    changed: Arc<Notify>,
+) -> Result<(), Fault> {
     loop {
         let _ = timeout(REGISTRY_REFRESH_INTERVAL, changed.notified()).await;
         sleep(REGISTRY_DEBOUNCE).await;

@@ -26,7 +26,7 @@ pub struct Inventory {
 }
 
 /// One of Home Assistant's own automations.
-pub struct HomeAutomation {
+pub struct HomeAssistantAutomation {
     pub state: Arc<EntityState>,
     /// With any blueprint, includes and secrets filled in.
     pub config: Result<Value, ToolError>,
@@ -56,7 +56,7 @@ pub async fn inventory(settings: &HomeAssistant) -> Result<Inventory, Fault> {
 pub async fn automations(
     settings: &HomeAssistant,
     is_wanted: impl Fn(&EntityState) -> bool,
-) -> Result<(House, Vec<HomeAutomation>), Fault> {
+) -> Result<(House, Vec<HomeAssistantAutomation>), Fault> {
     const REQUESTS_AT_ONCE: usize = 50;
 
     #[derive(Deserialize)]
@@ -67,9 +67,9 @@ pub async fn automations(
     let read_all = async |connection: &Connection| {
         let read_one = async |state: &&Arc<EntityState>| {
             let answer = connection
-                .ask::<Answer>(Command::AutomationConfig { entity_id: state.entity_id.clone() })
+                .send_command::<Answer>(Command::AutomationConfig { entity_id: state.entity_id.clone() })
                 .await;
-            HomeAutomation { state: Arc::clone(state), config: answer.map(|answer| answer.config) }
+            HomeAssistantAutomation { state: Arc::clone(state), config: answer.map(|answer| answer.config) }
         };
         let (house, mut automations) = (read_inventory(connection).await.house(), Vec::new());
         let wanted: Vec<_> = house
@@ -103,7 +103,7 @@ async fn while_connected<T>(
 
 async fn read_inventory(connection: &Connection) -> Inventory {
     let (registry, states) =
-        tokio::join!(load::read_registry(connection), connection.ask(Command::GetStates));
+        tokio::join!(load::read_registry(connection), connection.send_command(Command::GetStates));
     let (registry, states): (_, Vec<RawState>) =
         (registry.unwrap_or_default(), parsed_items(states.unwrap_or_default()));
     let states: Vec<Arc<EntityState>> = states.into_iter().map(|state| Arc::new(state.into())).collect();

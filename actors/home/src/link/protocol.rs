@@ -137,7 +137,7 @@ pub(super) struct NumberedCommand {
 
 /// What a subscription sends: an event from the bus, a trigger's firing, or a template's result.
 #[derive(Deserialize)]
-pub(crate) struct Message<'a> {
+pub(crate) struct SubscriptionMessage<'a> {
     pub(super) event_type: Option<String>,
     #[serde(borrow)]
     pub(crate) data: Option<&'a RawValue>,
@@ -148,7 +148,7 @@ pub(crate) struct Message<'a> {
     level: Option<String>,
 }
 
-impl Message<'_> {
+impl SubscriptionMessage<'_> {
     pub(crate) fn context(&self) -> ChangeContext {
         self.context.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
     }
@@ -156,12 +156,12 @@ impl Message<'_> {
     /// A firing's `trigger` variable.
     pub(crate) fn trigger(&self) -> Value {
         self.variables
-            .and_then(|json| crate::mirror::read_fields(json, "a trigger").remove("trigger"))
+            .and_then(|json| crate::mirror::parse_fields_without_tokens(json, "a trigger").remove("trigger"))
             .unwrap_or_default()
     }
 
     /// A template's result or error. `None` for a warning, after which one of those follows.
-    pub(crate) fn rendering(&self) -> Option<Result<Value, String>> {
+    pub(crate) fn template_result(&self) -> Option<Result<Value, String>> {
         match &self.error {
             Some(_) if self.level.as_deref() == Some("WARNING") => None,
             Some(error) => Some(Err(error.clone())),
@@ -270,9 +270,9 @@ pub(crate) struct LogbookEntry {
 }
 
 /// An item of a list or a map that is `None` if it cannot be read, so that one odd item spoils no other.
-pub(crate) struct Lenient<T>(pub(crate) Option<T>);
+pub(crate) struct NoneIfInvalid<T>(pub(crate) Option<T>);
 
-impl<'de, T: DeserializeOwned> Deserialize<'de> for Lenient<T> {
+impl<'de, T: DeserializeOwned> Deserialize<'de> for NoneIfInvalid<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = Box::<RawValue>::deserialize(deserializer)?;
         let item = serde_json::from_str(json.get()).inspect_err(|error| {
@@ -287,6 +287,6 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Lenient<T> {
 }
 
 /// The items that could be read.
-pub(super) fn parsed_items<T, C: FromIterator<T>>(items: Vec<Lenient<T>>) -> C {
+pub(super) fn parsed_items<T, C: FromIterator<T>>(items: Vec<NoneIfInvalid<T>>) -> C {
     items.into_iter().filter_map(|item| item.0).collect()
 }

@@ -1,7 +1,7 @@
 //! Opens the WebSocket and signs in.
 
 use caesar_config::settings::HomeAssistant;
-use caesar_net::{Certificates, describe_error};
+use caesar_net::{CertificateCheck, describe_error};
 use caesar_supervisors::Fault;
 use futures_util::{SinkExt, StreamExt};
 use reqwest::{StatusCode, Upgraded};
@@ -47,7 +47,8 @@ pub(super) async fn open(settings: &HomeAssistant) -> Result<(Socket, String), F
 
 /// Opens the WebSocket through the shared HTTP client, so that TLS is set up in one place.
 async fn upgrade(settings: &HomeAssistant) -> Result<Socket, String> {
-    let certificates = if settings.verify_ssl { Certificates::Verify } else { Certificates::AcceptAny };
+    let certificates =
+        if settings.verify_ssl { CertificateCheck::Verify } else { CertificateCheck::AcceptAny };
     let request = caesar_net::build(caesar_net::builder(certificates))
         .get(settings.url.join("api/websocket"))
         .header("connection", "upgrade")

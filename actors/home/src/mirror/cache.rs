@@ -8,15 +8,15 @@ use tokio::sync::Mutex;
 
 use super::{Mirror, Snapshot};
 
-pub(crate) struct LayoutCache<T>(Arc<Mutex<Option<Cached<T>>>>);
+pub(crate) struct MetadataCache<T>(Arc<Mutex<Option<Cached<T>>>>);
 
 struct Cached<T> {
-    layout_version: u64,
+    metadata_version: u64,
     policy: Arc<Policy>,
     value: Arc<T>,
 }
 
-impl<T: Send + Sync + 'static> LayoutCache<T> {
+impl<T: Send + Sync + 'static> MetadataCache<T> {
     pub(crate) fn new() -> Self {
         Self(Arc::default())
     }
@@ -30,20 +30,20 @@ impl<T: Send + Sync + 'static> LayoutCache<T> {
         compute: impl FnOnce(&Snapshot, &Policy) -> T + Send + 'static,
     ) -> Arc<T> {
         let mut cached = self.0.clone().lock_owned().await;
-        let (layout_version, snapshot) = {
+        let (metadata_version, snapshot) = {
             let mirror = mirror.read();
             if let Some(cached) = &*cached
-                && cached.layout_version == mirror.layout_version()
+                && cached.metadata_version == mirror.metadata_version()
                 && Arc::ptr_eq(&cached.policy, policy)
             {
                 return cached.value.clone();
             }
-            (mirror.layout_version(), mirror.snapshot())
+            (mirror.metadata_version(), mirror.snapshot())
         };
         let policy = policy.clone();
         super::run_blocking(move || {
             let value = Arc::new(compute(&snapshot, &policy));
-            *cached = Some(Cached { layout_version, policy, value: value.clone() });
+            *cached = Some(Cached { metadata_version, policy, value: value.clone() });
             value
         })
         .await

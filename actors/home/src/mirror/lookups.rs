@@ -4,16 +4,18 @@ use caesar_automation::{Location, Registries};
 use chrono_tz::Tz;
 
 use super::registry::Service;
-use super::{Record, Registry};
+use super::{Registry, RegistryEntry};
 
 impl Registry {
-    /// `name` is `domain.service`.
     pub(crate) fn area_of_device(&self, device_id: &str) -> Option<&str> {
         self.devices.get(device_id)?.area_id.as_deref()
     }
 
     pub(crate) fn device_in_area(&self, area_id: &str) -> Option<&str> {
-        self.devices.records().find(|device| device.area_id.as_deref() == Some(area_id)).map(Record::id)
+        self.devices
+            .entries()
+            .find(|device| device.area_id.as_deref() == Some(area_id))
+            .map(RegistryEntry::id)
     }
 
     fn service_named(&self, name: &str) -> Option<&Service> {
@@ -37,7 +39,7 @@ impl Registries for Registry {
     }
 
     fn entity_of_registry_id(&self, registry_id: &str) -> Option<&str> {
-        self.entities.records().find(|entity| entity.registry_id == registry_id).map(Record::id)
+        self.entities.entries().find(|entity| entity.registry_id == registry_id).map(RegistryEntry::id)
     }
 
     fn area_id(&self, lookup: &str) -> Option<&str> {
@@ -59,9 +61,9 @@ impl Registries for Registry {
             return entity.device_id.as_deref();
         }
         self.devices
-            .records()
+            .entries()
             .find(|device| device.name_by_user.as_deref().or(device.name.as_deref()) == Some(lookup))
-            .map(Record::id)
+            .map(RegistryEntry::id)
     }
 
     fn original_device_name(&self, device_id: &str) -> Option<&str> {
@@ -70,18 +72,18 @@ impl Registries for Registry {
 
     fn device_entities(&self, device_id: &str) -> Vec<&str> {
         self.entities
-            .records()
+            .entries()
             .filter(|entity| entity.device_id.as_deref() == Some(device_id))
-            .map(Record::id)
+            .map(RegistryEntry::id)
             .collect()
     }
 
     fn label_entities(&self, lookup: &str) -> Vec<&str> {
         let Some(label) = self.labels.id_for_name(lookup) else { return Vec::new() };
         self.entities
-            .records()
+            .entries()
             .filter(|entity| entity.labels.iter().any(|own| own == label))
-            .map(Record::id)
+            .map(RegistryEntry::id)
             .collect()
     }
 

@@ -11,20 +11,20 @@ mod state;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(crate) use cache::LayoutCache;
-use caesar_config::{Policy, nearest};
+pub(crate) use cache::MetadataCache;
+use caesar_config::{Policy, closest_spellings};
 use caesar_gate::{ToolError, ToolErrorKind, judge};
 use caesar_types::{EntityId, EntityState};
-pub(crate) use registry::{Index, Record, Registry, Service};
+pub(crate) use registry::{Registry, RegistryEntry, RegistryTable, Service};
 pub(crate) use service_field::ServiceField;
-pub(crate) use state::{RawState, read_fields, strip_tokens};
+pub(crate) use state::{RawState, parse_fields_without_tokens, strip_tokens};
 
 #[derive(Default)]
 pub(crate) struct Mirror {
     states: BTreeMap<EntityId, Arc<EntityState>>,
     registry: Arc<Registry>,
     /// Rises whenever something other than a state's value changes.
-    layout_version: u64,
+    metadata_version: u64,
 }
 
 /// The mirror at one moment, for work that is too slow to do under its lock.
@@ -73,37 +73,37 @@ impl Mirror {
     }
 
     /// Rises when entities, their names, classes or members, or the registries change.
-    pub(crate) fn layout_version(&self) -> u64 {
-        self.layout_version
+    pub(crate) fn metadata_version(&self) -> u64 {
+        self.metadata_version
     }
 
     /// Inserts or replaces the state of one entity.
-    pub(crate) fn put(&mut self, state: Arc<EntityState>) {
+    pub(crate) fn set_state(&mut self, state: Arc<EntityState>) {
         if let Some(known) = self.states.get_mut(&state.entity_id) {
-            self.layout_version += u64::from(
+            self.metadata_version += u64::from(
                 known.name() != state.name()
                     || known.device_class() != state.device_class()
                     || known.members().ne(state.members()),
             );
             *known = state;
         } else {
-            self.layout_version += 1;
+            self.metadata_version += 1;
             self.states.insert(state.entity_id.clone(), state);
         }
     }
 
     pub(crate) fn remove(&mut self, entity_id: &str) {
-        self.layout_version += 1;
+        self.metadata_version += 1;
         self.states.remove(entity_id);
     }
 
     pub(crate) fn replace_states(&mut self, states: Vec<Arc<EntityState>>) {
-        self.layout_version += 1;
+        self.metadata_version += 1;
         self.states = states.into_iter().map(|state| (state.entity_id.clone(), state)).collect();
     }
 
     pub(crate) fn replace_registry(&mut self, registry: Registry) {
-        self.layout_version += 1;
+        self.metadata_version += 1;
         self.registry = Arc::new(registry);
     }
 }
@@ -116,13 +116,13 @@ impl Registry {
             self.is_exposed(id).unwrap_or_else(|| self.is_primary(id) && is_exposed_by_default(entity));
         is_exposed
             || policy.readable.iter().any(|pattern| pattern.matches(id))
-            || judge::is_targeted(policy, id, &self.place(id))
+            || judge::is_covered_by_rule_target(policy, id, &self.place(id))
     }
 }
 
 /// The error for a name that is not among `known`, with the nearest that are.
 pub(crate) fn not_found<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> ToolError {
-    ToolErrorKind::NotFound.because(match nearest(name, known, 3).as_slice() {
+    ToolErrorKind::NotFound.because(match closest_spellings(name, known, 3).as_slice() {
         [] => format!("there is no {kind} {name}"),
         near => format!("there is no {kind} {name}; did you mean {}?", near.join(" or ")),
     })

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use caesar_types::Place;
+use caesar_types::EntityLocation;
 use chrono_tz::Tz;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -11,11 +11,11 @@ use super::{EntityState, ServiceField};
 
 #[derive(Default)]
 pub(crate) struct Registry {
-    pub(crate) entities: Index<Entity>,
-    pub(crate) devices: Index<Device>,
-    pub(crate) areas: Index<Area>,
-    pub(crate) floors: Index<FloorOrLabel>,
-    pub(crate) labels: Index<FloorOrLabel>,
+    pub(crate) entities: RegistryTable<Entity>,
+    pub(crate) devices: RegistryTable<Device>,
+    pub(crate) areas: RegistryTable<Area>,
+    pub(crate) floors: RegistryTable<FloorOrLabel>,
+    pub(crate) labels: RegistryTable<FloorOrLabel>,
     /// By domain, then by service name.
     pub(crate) services: HashMap<String, HashMap<String, Service>>,
     /// The entities exposed to Assist. Only an administrator's token gets this list.
@@ -142,7 +142,7 @@ impl EntityFilter {
 }
 
 /// An entry of one of the registries.
-pub(crate) trait Record {
+pub(crate) trait RegistryEntry {
     fn id(&self) -> &str;
 
     /// What people call it.
@@ -151,19 +151,19 @@ pub(crate) trait Record {
     }
 }
 
-impl Record for Entity {
+impl RegistryEntry for Entity {
     fn id(&self) -> &str {
         &self.entity_id
     }
 }
 
-impl Record for Device {
+impl RegistryEntry for Device {
     fn id(&self) -> &str {
         &self.id
     }
 }
 
-impl Record for Area {
+impl RegistryEntry for Area {
     fn id(&self) -> &str {
         &self.area_id
     }
@@ -173,7 +173,7 @@ impl Record for Area {
     }
 }
 
-impl Record for FloorOrLabel {
+impl RegistryEntry for FloorOrLabel {
     fn id(&self) -> &str {
         &self.id
     }
@@ -185,20 +185,20 @@ impl Record for FloorOrLabel {
 
 /// One registry's entries, by id.
 #[derive(Default)]
-pub(crate) struct Index<R>(BTreeMap<String, R>);
+pub(crate) struct RegistryTable<R>(BTreeMap<String, R>);
 
-impl<R: Record> FromIterator<R> for Index<R> {
-    fn from_iter<I: IntoIterator<Item = R>>(records: I) -> Self {
-        Self(records.into_iter().map(|record| (record.id().to_owned(), record)).collect())
+impl<R: RegistryEntry> FromIterator<R> for RegistryTable<R> {
+    fn from_iter<I: IntoIterator<Item = R>>(entries: I) -> Self {
+        Self(entries.into_iter().map(|record| (record.id().to_owned(), record)).collect())
     }
 }
 
-impl<R: Record> Index<R> {
+impl<R: RegistryEntry> RegistryTable<R> {
     pub(crate) fn get(&self, id: &str) -> Option<&R> {
         self.0.get(id)
     }
 
-    pub(super) fn records(&self) -> impl Iterator<Item = &R> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = &R> {
         self.0.values()
     }
 
@@ -225,8 +225,8 @@ impl<R: Record> Index<R> {
 impl Registry {
     /// An entity's area, floor and labels. Its area is its own, or else its device's, or else that device's
     /// parent's.
-    pub(crate) fn place(&self, entity_id: &str) -> Place {
-        let Some(entity) = self.entities.get(entity_id) else { return Place::default() };
+    pub(crate) fn place(&self, entity_id: &str) -> EntityLocation {
+        let Some(entity) = self.entities.get(entity_id) else { return EntityLocation::default() };
         let area_id = entity
             .area_id
             .as_ref()
@@ -234,7 +234,7 @@ impl Registry {
         let area = area_id.and_then(|id| self.areas.get(id));
         let inherited =
             self.devices_of(entity_id).map(|device| &device.labels).chain(area.map(|area| &area.labels));
-        Place {
+        EntityLocation {
             area: area_id.cloned(),
             floor: area.and_then(|area| area.floor_id.clone()),
             labels: entity.labels.iter().chain(inherited.flatten()).cloned().collect(),

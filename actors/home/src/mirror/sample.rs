@@ -6,14 +6,14 @@ use caesar_config::Policy;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Index, Mirror, Record, Registry};
+use super::{Mirror, Registry, RegistryEntry, RegistryTable};
 
 pub(crate) fn policy(services: &str) -> Policy {
     Policy::parse(Path::new(""), &format!("allowed_services: [{services}]")).unwrap()
 }
 
-fn index<R: Record + DeserializeOwned>(records: Value) -> Index<R> {
-    serde_json::from_value::<Vec<R>>(records).unwrap().into_iter().collect()
+fn index<R: RegistryEntry + DeserializeOwned>(entries: Value) -> RegistryTable<R> {
+    serde_json::from_value::<Vec<R>>(entries).unwrap().into_iter().collect()
 }
 
 pub(crate) fn build(states: Value, entities: Value, areas: Value) -> Mirror {

@@ -14,9 +14,9 @@ pub(crate) struct ServiceField {
     pub(super) is_text: bool,
     pub(crate) is_required: bool,
     /// What it takes, in a few words, such as `0 to 100 %`.
-    pub(crate) takes: Box<str>,
+    pub(crate) accepted_values: Box<str>,
     /// Not empty if this is no field, but a section of less common ones.
-    pub(crate) section: BTreeMap<String, ServiceField>,
+    pub(crate) section_fields: BTreeMap<String, ServiceField>,
 }
 
 impl From<Value> for ServiceField {
@@ -26,8 +26,8 @@ impl From<Value> for ServiceField {
             is_text: selector.get("template").is_some()
                 || selector.get("text").is_some_and(|text| text["multiple"] != true),
             is_required: field["required"] == true,
-            takes: describe_selector(selector).into(),
-            section: BTreeMap::deserialize(&field["fields"]).unwrap_or_default(),
+            accepted_values: describe_selector(selector).into(),
+            section_fields: BTreeMap::deserialize(&field["fields"]).unwrap_or_default(),
         }
     }
 }

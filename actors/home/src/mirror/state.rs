@@ -26,14 +26,15 @@ impl From<RawState> for EntityState {
     fn from(
         RawState { entity_id, state, attributes, last_changed, last_updated, context }: RawState,
     ) -> Self {
-        let attributes = attributes.map(|json| read_fields(&json, &entity_id)).unwrap_or_default();
+        let attributes =
+            attributes.map(|json| parse_fields_without_tokens(&json, &entity_id)).unwrap_or_default();
         Self { entity_id, state, attributes, last_changed, last_updated, context }
     }
 }
 
 /// Reads an entity's attributes or an event's data, without tokens. A field that cannot be read or is
 /// nested too deeply is left out, and logged under the name of its `owner`.
-pub(crate) fn read_fields(json: &RawValue, owner: &str) -> Map<String, Value> {
+pub(crate) fn parse_fields_without_tokens(json: &RawValue, owner: &str) -> Map<String, Value> {
     let mut left_out = Vec::new();
     let mut fields: Map<String, Value> = serde_json::from_str(json.get()).unwrap_or_else(|_| {
         let mut fields = Map::new();

@@ -7,37 +7,37 @@ use std::sync::{Arc, OnceLock};
 
 use caesar_config::settings;
 use caesar_config::{FileError, Policy};
-use caesar_gate::{HouseZone, judge};
-use caesar_reflex::{Entity, EntityIndex, Exchange, Language, Plan, Situation};
-pub use speaker::Speaker;
+use caesar_gate::{HouseTimeZone, judge};
+use caesar_reflex::{Entity, EntityIndex, Exchange, Language, Plan, UtteranceContext};
+pub use speaker::SpeakerLocation;
 
-use crate::mirror::{LayoutCache, Record, Snapshot};
+use crate::mirror::{MetadataCache, RegistryEntry, Snapshot};
 use crate::{EntityState, Home};
 
 /// Home Assistant does not expose these by default, so a policy rule for the domain counts instead.
-const DOMAINS_KNOWN_BY_RULE: [&str; 4] = ["lock", "valve", "lawn_mower", "assist_satellite"];
+const DOMAINS_INCLUDED_BY_POLICY_RULE: [&str; 4] = ["lock", "valve", "lawn_mower", "assist_satellite"];
 
 /// What a person said, with all that its meaning may depend on.
 pub struct Utterance<'a> {
     pub text: &'a str,
     /// Such as `de` or `en-GB`.
     pub language: Option<&'a str>,
-    pub speaker: &'a Speaker,
+    pub speaker: &'a SpeakerLocation,
     /// The latest first.
     pub earlier: &'a [Exchange],
 }
 
 pub(crate) struct Reflex {
     /// From the owner's language file.
-    own: Option<Grammar>,
+    custom_language: Option<IndexedLanguage>,
     /// Parsed when it is first needed.
-    english: OnceLock<Grammar>,
+    english: OnceLock<IndexedLanguage>,
 }
 
 /// A language, and the house's names as that language reads them.
-struct Grammar {
+struct IndexedLanguage {
     language: Arc<Language>,
-    index: LayoutCache<EntityIndex>,
+    index: MetadataCache<EntityIndex>,
     /// Timers and the time need no house.
     empty_index: Arc<EntityIndex>,
 }
@@ -48,8 +48,8 @@ impl Reflex {
             Language::parse(&caesar_config::read_text(path)?)
                 .map_err(|error| FileError::new(path, None, error))
         };
-        let own = settings.language_path.as_deref().map(read).transpose()?;
-        Ok(Self { own: own.map(Grammar::new), english: OnceLock::new() })
+        let custom_language = settings.language_path.as_deref().map(read).transpose()?;
+        Ok(Self { custom_language: custom_language.map(IndexedLanguage::new), english: OnceLock::new() })
     }
 
     /// The calls that a plain sentence asks for. `None` if there is any doubt.
@@ -63,41 +63,45 @@ impl Reflex {
             Some(home) if home.wait_for_link().await => Some(home),
             _ => None,
         };
-        let is_spoken =
-            |grammar: &Grammar| utterance.language.is_none_or(|code| grammar.language.is_for(code));
-        let english =
-            || Grammar::new(Language::parse(Language::ENGLISH).expect("the built-in language is tested"));
-        let grammar = self
-            .own
+        let fits_utterance_language = |indexed_language: &IndexedLanguage| {
+            utterance.language.is_none_or(|code| indexed_language.language.is_for(code))
+        };
+        let english = || {
+            IndexedLanguage::new(Language::parse(Language::ENGLISH).expect("the built-in language is tested"))
+        };
+        let indexed_language = self
+            .custom_language
             .as_ref()
-            .filter(|own| is_spoken(own))
+            .filter(|custom_language| fits_utterance_language(custom_language))
             .unwrap_or_else(|| self.english.get_or_init(english));
-        match (home, is_spoken(grammar)) {
+        match (home, fits_utterance_language(indexed_language)) {
             (Some(home), true) => {
-                let index = grammar.index(home, policy).await;
-                home.in_situation(utterance, |situation| index.understand(utterance.text, situation))
+                let index = indexed_language.index(home, policy).await;
+                home.with_utterance_context(utterance, |context| index.understand(utterance.text, context))
             }
-            (Some(home), false) => home.recognise(&grammar.index(home, policy).await, utterance).await,
+            (Some(home), false) => {
+                home.recognise(&indexed_language.index(home, policy).await, utterance).await
+            }
             (None, true) => {
-                let situation = Situation {
-                    now: HouseZone::default().now(),
+                let context = UtteranceContext {
+                    now: HouseTimeZone::default().now(),
                     earlier: utterance.earlier,
-                    ..Situation::default()
+                    ..UtteranceContext::default()
                 };
-                grammar.empty_index.understand(utterance.text, &situation)
+                indexed_language.empty_index.understand(utterance.text, &context)
             }
             (None, false) => None,
         }
     }
 }
 
-impl Grammar {
+impl IndexedLanguage {
     fn new(language: Language) -> Self {
         let language = Arc::new(language);
         Self {
             empty_index: Arc::new(EntityIndex::new(language.clone(), Vec::new())),
             language,
-            index: LayoutCache::new(),
+            index: MetadataCache::new(),
         }
     }
 
@@ -111,10 +115,14 @@ impl Grammar {
 }
 
 impl Home {
-    fn in_situation<T>(&self, utterance: &Utterance<'_>, work: impl FnOnce(&Situation<'_>) -> T) -> T {
-        let (now, mirror) = (self.zone().now(), self.0.mirror.read());
+    fn with_utterance_context<T>(
+        &self,
+        utterance: &Utterance<'_>,
+        work: impl FnOnce(&UtteranceContext<'_>) -> T,
+    ) -> T {
+        let (now, mirror) = (self.house_tz().now(), self.0.mirror.read());
         let states = |id: &str| mirror.state(id).map(|entity| (entity.state.as_str(), &entity.attributes));
-        work(&Situation {
+        work(&UtteranceContext {
             states: &states,
             area_id: utterance.speaker.area_id.as_deref(),
             now,
@@ -127,9 +135,9 @@ fn reflex_entities(snapshot: &Snapshot, policy: &Policy) -> Vec<Entity> {
     let registry = &snapshot.registry;
     let to_reflex_entity = |entity: &Arc<EntityState>| {
         let (id, is_visible) = (&entity.entity_id, registry.is_visible(entity, policy));
-        let is_known_by_rule =
-            DOMAINS_KNOWN_BY_RULE.contains(&entity.domain()) && policy.has_rule_in(entity.domain());
-        if !(is_visible || (is_known_by_rule && registry.is_primary(id))) {
+        let is_included_by_policy_rule = DOMAINS_INCLUDED_BY_POLICY_RULE.contains(&entity.domain())
+            && policy.has_rule_for_domain(entity.domain());
+        if !(is_visible || (is_included_by_policy_rule && registry.is_primary(id))) {
             return None;
         }
         let place = registry.place(id);
@@ -140,12 +148,12 @@ fn reflex_entities(snapshot: &Snapshot, policy: &Policy) -> Vec<Entity> {
             name: entity.text_attribute("friendly_name").unwrap_or(id.object_id()).to_owned(),
             aliases: registry.aliases_of(id).to_vec(),
             device_class: entity.device_class().map(Into::into),
-            area: area.into_iter().flat_map(Record::names).cloned().collect(),
-            floor: floor.into_iter().flat_map(Record::names).cloned().collect(),
+            area: area.into_iter().flat_map(RegistryEntry::names).cloned().collect(),
+            floor: floor.into_iter().flat_map(RegistryEntry::names).cloned().collect(),
             area_id: place.area,
             is_group: entity.domain() != "scene" && entity.members().next().is_some(),
             is_entrance: judge::is_entrance(id, entity.device_class()),
-            is_unreadable: !is_visible,
+            is_hidden_from_model: !is_visible,
         })
     };
     snapshot.states.iter().filter_map(to_reflex_entity).collect()

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use caesar_reflex::{EntityIndex, Exchange, Plan, Recognised, StateNames};
+use caesar_reflex::{EntityIndex, Exchange, Plan, RecognisedIntent, StateTranslations};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -64,27 +64,27 @@ impl Home {
         let command =
             Command::Recognise { sentences: [text.to_owned()], language: language.clone(), device_id };
         let answer = self
-            .ask::<Recognitions>(command)
+            .send_command::<Recognitions>(command)
             .await
             .inspect_err(|error| tracing::debug!(%error, "cannot use the recogniser"));
         let found =
             answer.ok()?.results.pop()?.filter(|found| found.is_match && found.source == "builtin")?;
-        let recognised = Recognised {
+        let recognised = RecognisedIntent {
             intent: found.intent.name,
             slots: found.details.into_iter().map(|(slot, detail)| (slot, detail.value)).collect(),
-            has_question_mark: text.contains(['?', '？', '؟']),
+            has_question_mark: text.contains(caesar_reflex::QUESTION_MARKS),
         };
         let mut plan =
-            self.in_situation(utterance, |situation| index.plan_recognised(&recognised, situation))?;
+            self.with_utterance_context(utterance, |context| index.plan_recognised(&recognised, context))?;
         let command = Command::Translations {
             language: translation_language(&language).to_owned(),
             category: "entity_component",
             integration: plan.domains_to_translate(),
         };
         if !plan.calls.is_empty()
-            && let Ok(Translations { resources }) = self.ask(command).await
+            && let Ok(Translations { resources }) = self.send_command(command).await
         {
-            plan.set_state_names(StateNames(resources));
+            plan.set_state_translations(StateTranslations(resources));
         }
         Some(plan)
     }

@@ -5,9 +5,9 @@ use caesar_types::EntityId;
 
 use crate::Home;
 
-/// What a client said of the speaker, as far as the house knows it. It grants nothing.
+/// The area and satellite that the client named. They are never used for authorisation.
 #[derive(Debug, Clone, Default)]
-pub struct Speaker {
+pub struct SpeakerLocation {
     pub area_id: Option<String>,
     pub area_name: Option<String>,
     /// The Assist satellite of the speaker's device, on which a timer rings.
@@ -16,16 +16,16 @@ pub struct Speaker {
 
 impl Home {
     /// `area` is a name or an id, and wins over the device's own area.
-    pub(crate) async fn speaker(&self, area: Option<&str>, device_id: Option<&str>) -> Speaker {
+    pub(crate) async fn speaker(&self, area: Option<&str>, device_id: Option<&str>) -> SpeakerLocation {
         if area.or(device_id).is_none() || !self.wait_for_link().await {
-            return Speaker::default();
+            return SpeakerLocation::default();
         }
         let registry = self.0.mirror.read().registry().clone();
         let area_id = area
             .and_then(|area| registry.areas.id_for_name(area))
             .or_else(|| registry.area_of_device(device_id?));
         let entities = device_id.map(|device_id| registry.device_entities(device_id)).unwrap_or_default();
-        Speaker {
+        SpeakerLocation {
             area_id: area_id.map(Into::into),
             area_name: area_id.and_then(|id| registry.area_name(id)).map(Into::into),
             satellite: entities.into_iter().map(EntityId::from).find(|id| id.domain() == "assist_satellite"),

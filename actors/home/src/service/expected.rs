@@ -104,7 +104,7 @@ pub(super) fn is_observable(call: &ResolvedCall, entity: &EntityState) -> bool {
 
 /// Whether a mode or an effect that was asked for is not the one in force. Numbers are left out,
 /// because devices round them to their own steps.
-pub(super) fn is_contradicted(call: &ResolvedCall, entity: &EntityState) -> bool {
+pub(super) fn has_other_mode_than_requested(call: &ResolvedCall, entity: &EntityState) -> bool {
     call.data.iter().any(|(key, wanted)| match wanted {
         Value::String(mode)
             if as_number(wanted).is_none() && (key == "effect" || entity.attributes.contains_key(key)) =>

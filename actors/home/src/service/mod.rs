@@ -13,14 +13,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use caesar_config::Policy;
 use caesar_gate::{
-    OnAccepted, Permit, Resolution, ResolvedCall, ServiceBackend, ServiceCall, ToolError, ToolErrorKind,
+    AcceptedSender, Permit, Resolution, ResolvedCall, ServiceBackend, ServiceCall, ToolError, ToolErrorKind,
 };
 use caesar_types::ServiceReport;
 use serde_json::{Map, Value};
 
 use self::observe::Observer;
 pub(crate) use self::observe::add_brightness_pct;
-pub use self::restore::{Restore, restore};
+pub use self::restore::{RestorePlan, restore};
 use crate::Home;
 use crate::link::protocol::{Command, Target};
 use crate::mirror::strip_tokens;
@@ -46,7 +46,7 @@ impl ServiceBackend for Home {
     async fn call(
         &self,
         permit: Permit<ResolvedCall>,
-        on_accepted: Option<OnAccepted>,
+        accepted_sender: Option<AcceptedSender>,
     ) -> Result<ServiceReport, ToolError> {
         let call = permit.input();
         let updates = self.updates();
@@ -69,17 +69,17 @@ impl ServiceBackend for Home {
                 Some(Target { entity_id: call.entity_id.clone() })
             },
         };
-        let answer = match self.act(command, permit.origin()).await {
+        let answer = match self.send_action(command, permit.origin()).await {
             Ok(answer) => answer,
             Err(error) => return observer.interpret_error(self, error),
         };
 
         let mut response = if let Value::Object(response) = answer.response { response } else { Map::new() };
         strip_tokens(&mut response);
-        if let Some(on_accepted) = on_accepted
-            && observer.must_wait(self, &answer.context.id)
+        if let Some(accepted_sender) = accepted_sender
+            && observer.has_pending_outcomes(self, &answer.context.id)
         {
-            let _ = on_accepted.send(response.clone());
+            let _ = accepted_sender.send(response.clone());
         }
         Ok(ServiceReport::new(observer.wait(self, updates, &answer.context.id).await, response))
     }

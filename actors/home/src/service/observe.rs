@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, timeout_at};
 
-use super::expected::{ExpectedState, is_contradicted, is_observable};
+use super::expected::{ExpectedState, has_other_mode_than_requested, is_observable};
 use super::resolve::expand_groups;
 use crate::mirror::Mirror;
 use crate::{EntityState, Home, Update};
@@ -70,7 +70,7 @@ impl<'a> Observer<'a> {
     }
 
     /// Whether some entity's outcome is not final yet.
-    pub(super) fn must_wait(&self, home: &Home, context_id: &str) -> bool {
+    pub(super) fn has_pending_outcomes(&self, home: &Home, context_id: &str) -> bool {
         self.observe(home, context_id).iter().any(|observation| self.timeout_for(observation).is_some())
     }
 
@@ -173,8 +173,8 @@ impl Observation<'_> {
             entity_id: after.entity_id.clone(),
             outcome: *outcome,
             state: after.state.clone(),
-            now,
-            was,
+            new_values: now,
+            old_values: was,
         }
     }
 }
@@ -199,9 +199,9 @@ pub(super) fn outcome(
         matches!(after.state.as_str(), "opening" | "closing" | "arming") && after.domain() != "lock";
     if !after.is_available() {
         EntityOutcome::Unavailable
-    } else if is_moving && (has_new_state || is_heading_for(&expected, &after.state)) {
+    } else if is_moving && (has_new_state || is_moving_towards(&expected, &after.state)) {
         EntityOutcome::InProgress
-    } else if !expected.is_met_by(&after.state) || is_contradicted(call, after) {
+    } else if !expected.is_met_by(&after.state) || has_other_mode_than_requested(call, after) {
         EntityOutcome::NotConfirmed
     } else if is_caused_by_call
         && expected == ExpectedState::Unpredictable
@@ -219,7 +219,7 @@ pub(super) fn outcome(
     }
 }
 
-fn is_heading_for(expected: &ExpectedState, state: &str) -> bool {
+fn is_moving_towards(expected: &ExpectedState, state: &str) -> bool {
     let destinations: &[&str] = match state {
         "opening" => &["open"],
         "arming" => &["armed_away", "armed_home", "armed_night", "armed_vacation", "armed_custom_bypass"],

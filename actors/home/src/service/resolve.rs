@@ -3,13 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use caesar_gate::{Resolution, ResolvedCall, Selector, ServiceCall, ToolError, ToolErrorKind, judge};
+use caesar_gate::{Resolution, ResolvedCall, ServiceCall, TargetIds, ToolError, ToolErrorKind, judge};
 use caesar_types::{EntityId, ReachedEntity, SceneEffect};
 use serde_json::Value;
 
 use super::scene;
 use crate::EntityState;
-use crate::mirror::{Index, Mirror, Record, Service, not_found};
+use crate::mirror::{Mirror, RegistryEntry, RegistryTable, Service, not_found};
 
 /// Resolves a call's target. Also returns the first named entity that does not exist, so that similar names
 /// can be suggested once the mirror's lock is released.
@@ -31,7 +31,7 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
     if service.is_some_and(|service| service.target.is_none() && service.fields.contains_key("device_id"))
         && !target.devices.is_empty()
     {
-        let devices = Selector { devices: std::mem::take(&mut target.devices), ..Selector::default() };
+        let devices = TargetIds { devices: std::mem::take(&mut target.devices), ..TargetIds::default() };
         for id in resolver.select(&devices) {
             resolver.add_to_reach(id, &[]);
         }
@@ -45,7 +45,7 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
     }
     resolver.add_target(&target);
     for (key, value) in &data {
-        resolver.add_mentioned_to_reach(key, value);
+        resolver.add_data_entities_to_reach(key, value);
     }
     if call.domain == "scene"
         && let Some(Value::Object(states)) = data.get("entities")
@@ -119,7 +119,7 @@ struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     /// Leaves out the names that stand for nothing which the service works on, unless that is all of them.
-    fn without_missing(&self, target: Selector) -> Selector {
+    fn without_missing(&self, target: TargetIds) -> TargetIds {
         let (registry, mut known) = (self.mirror.registry(), target.clone());
         known.entities.retain(|id| {
             id == "all"
@@ -132,7 +132,7 @@ impl<'a> Resolver<'a> {
         if known.is_empty() { target } else { known }
     }
 
-    fn add_target(&mut self, target: &Selector) {
+    fn add_target(&mut self, target: &TargetIds) {
         let excluded = self.select(&self.call.exclude);
         let excluded: BTreeSet<_> =
             excluded.into_iter().flat_map(|id| expand_groups(self.mirror, id)).map(|(id, _)| id).collect();
@@ -166,7 +166,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Every entity that a selector stands for, of whatever domain.
-    fn select(&mut self, selector: &Selector) -> Vec<&'a str> {
+    fn select(&mut self, selector: &TargetIds) -> Vec<&'a str> {
         let (mirror, registry) = (self.mirror, self.mirror.registry());
         let is_all = selector.entities.iter().any(|id| id == "all");
         let mut found = Vec::new();
@@ -197,11 +197,11 @@ impl<'a> Resolver<'a> {
         found
     }
 
-    fn ids_for_names<R: Record>(
+    fn ids_for_names<R: RegistryEntry>(
         &mut self,
         kind: &str,
         names: &[String],
-        index: &'a Index<R>,
+        index: &'a RegistryTable<R>,
     ) -> Vec<&'a str> {
         if let Some(unknown) = names.iter().find(|name| index.id_for_name(name).is_none()) {
             self.set_send_error(not_found(kind, unknown, index.ids()));
@@ -245,16 +245,16 @@ impl<'a> Resolver<'a> {
     }
 
     /// Data can name entities too: the keys of `scene.apply`, or the speaker of `tts.speak`.
-    fn add_mentioned_to_reach(&mut self, key: &str, value: &Value) {
-        let holds_entities =
+    fn add_data_entities_to_reach(&mut self, key: &str, value: &Value) {
+        let is_entity_field =
             key.ends_with("entity_id") || key.ends_with("entities") || key.ends_with("members");
         match value {
-            Value::String(text) => self.add_names_to_reach(text, holds_entities),
-            Value::Array(items) => items.iter().for_each(|item| self.add_mentioned_to_reach(key, item)),
+            Value::String(text) => self.add_names_to_reach(text, is_entity_field),
+            Value::Array(items) => items.iter().for_each(|item| self.add_data_entities_to_reach(key, item)),
             Value::Object(fields) => {
                 for (key, field) in fields {
-                    self.add_names_to_reach(key, holds_entities);
-                    self.add_mentioned_to_reach(key, field);
+                    self.add_names_to_reach(key, is_entity_field);
+                    self.add_data_entities_to_reach(key, field);
                 }
             }
             _ => {}
@@ -262,12 +262,12 @@ impl<'a> Resolver<'a> {
     }
 
     /// Where entities are expected, even an unknown name counts: it may be `all`, or a registry id.
-    fn add_names_to_reach(&mut self, text: &str, holds_entities: bool) {
+    fn add_names_to_reach(&mut self, text: &str, is_entity_field: bool) {
         let mirror = self.mirror;
         for name in text.split(',').map(|name| name.trim().to_lowercase()) {
             if mirror.state(&name).is_some() {
                 expand_groups(mirror, &name).iter().for_each(|(leaf, via)| self.add_to_reach(leaf, via));
-            } else if holds_entities {
+            } else if is_entity_field {
                 self.reach.push(ReachedEntity {
                     entity_id: name.into(),
                     // An unknown name may be a door or a lock.
@@ -304,7 +304,7 @@ impl<'a> Resolver<'a> {
         let entity_id = EntityId::from(entity_id);
         ReachedEntity {
             place: self.mirror.registry().place(&entity_id),
-            via: via.to_vec(),
+            via_groups: via.to_vec(),
             is_entrance: judge::is_entrance(&entity_id, device_class),
             scene_effect: None,
             entity_id,
@@ -313,7 +313,7 @@ impl<'a> Resolver<'a> {
 
     /// Sets `send_error` if the call can have no effect. Home Assistant would report success for most of
     /// these.
-    fn check_can_take_effect(&mut self, target: &Selector, unsupported: &[EntityId]) {
+    fn check_can_take_effect(&mut self, target: &TargetIds, unsupported: &[EntityId]) {
         let name = self.call.name();
         let is_unavailable = |id: &&str| self.mirror.state(id).is_none_or(|state| !state.is_available());
         if self.service.is_none() {

@@ -20,7 +20,7 @@ const COLOR_ATTRIBUTES: [(&str, &str); 6] = [
 type Call = (String, Map<String, Value>);
 
 #[derive(Debug, PartialEq)]
-pub enum Restore {
+pub enum RestorePlan {
     /// The calls to make, in order.
     Calls(Vec<Call>),
     /// Something else has changed it since, and that change is left alone.
@@ -30,23 +30,23 @@ pub enum Restore {
 }
 
 /// `report` is what the call was seen to do, and `current` is the entity now.
-pub fn restore(report: &EntityReport, current: &EntityState) -> Restore {
+pub fn restore(report: &EntityReport, current: &EntityState) -> RestorePlan {
     if has_changed_since(report, current) {
-        return Restore::ChangedSince;
+        return RestorePlan::ChangedSince;
     }
-    let was_state = report.was.get("state").and_then(Value::as_str).unwrap_or("unknown");
+    let was_state = report.old_values.get("state").and_then(Value::as_str).unwrap_or("unknown");
     let calls = match (current.domain(), was_state) {
         (_, "unknown" | "unavailable") => None,
-        ("light", "on") => Some(vec![("turn_on".to_owned(), light_data(&report.was, current))]),
+        ("light", "on") => Some(vec![("turn_on".to_owned(), light_data(&report.old_values, current))]),
         // Setting an attribute may switch the entity on again.
         (domain, "off" | "closed") if was_state != current.state => {
             call_for_state(domain, was_state).map(|call| vec![call])
         }
-        _ => calls_for_state_and_attributes(was_state, &report.was, current),
+        _ => calls_for_state_and_attributes(was_state, &report.old_values, current),
     };
     match calls {
-        Some(calls) if !calls.is_empty() => Restore::Calls(calls),
-        _ => Restore::Impossible,
+        Some(calls) if !calls.is_empty() => RestorePlan::Calls(calls),
+        _ => RestorePlan::Impossible,
     }
 }
 
@@ -60,7 +60,10 @@ fn has_changed_since(report: &EntityReport, current: &EntityState) -> bool {
             || ATTRIBUTE_SERVICES.iter().any(|known| (known.0, known.1) == (current.domain(), key))
     };
     current.state != report.state
-        || report.now.iter().any(|(key, value)| is_setting(key) && current.attributes.get(key) != Some(value))
+        || report
+            .new_values
+            .iter()
+            .any(|(key, value)| is_setting(key) && current.attributes.get(key) != Some(value))
 }
 
 fn light_data(was: &Map<String, Value>, current: &EntityState) -> Map<String, Value> {
@@ -116,7 +119,7 @@ mod tests {
     use super::*;
 
     /// `changed` is the entity as the call left it.
-    fn plan(entity_id: &str, was: Value, changed: Value, current: Option<Value>) -> Restore {
+    fn plan(entity_id: &str, was: Value, changed: Value, current: Option<Value>) -> RestorePlan {
         let report = json!({"entity_id": entity_id, "outcome": "changed", "state": changed["state"], "now": changed, "was": was});
         let current = current.unwrap_or(changed);
         let current = json!({"entity_id": entity_id, "state": current["state"], "attributes": current});
@@ -148,7 +151,7 @@ mod tests {
         for (entity_id, was, changed, calls) in
             serde_json::from_value::<Vec<(String, _, _, _)>>(cases).unwrap()
         {
-            assert_eq!(plan(&entity_id, was, changed, None), Restore::Calls(calls), "{entity_id}");
+            assert_eq!(plan(&entity_id, was, changed, None), RestorePlan::Calls(calls), "{entity_id}");
         }
     }
 
@@ -157,11 +160,14 @@ mod tests {
         let (was, dimmed) =
             (json!({"state": "on", "brightness": 200}), json!({"state": "on", "brightness": 9}));
         for current in [json!({"state": "off"}), json!({"state": "on", "brightness": 50})] {
-            assert_eq!(plan("light.a", was.clone(), dimmed.clone(), Some(current)), Restore::ChangedSince);
+            assert_eq!(
+                plan("light.a", was.clone(), dimmed.clone(), Some(current)),
+                RestorePlan::ChangedSince
+            );
         }
         assert_eq!(
             plan("button.a", json!({"state": "2026"}), json!({"state": "2027"}), None),
-            Restore::Impossible
+            RestorePlan::Impossible
         );
     }
 }

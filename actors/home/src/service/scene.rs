@@ -77,6 +77,8 @@ pub(super) fn service_for_state(domain: &str, state: &str) -> Option<(String, Op
         ("lock", "open" | "opening") => ("open", None),
         ("cover", "open" | "opening") => ("open_cover", None),
         ("cover", "closed" | "closing") => ("close_cover", None),
+        ("valve", "open" | "opening") => ("open_valve", None),
+        ("valve", "closed" | "closing") => ("close_valve", None),
         ("alarm_control_panel", "disarmed") => ("alarm_disarm", None),
         ("alarm_control_panel", "triggered") => ("alarm_trigger", None),
         ("alarm_control_panel", _) => {

@@ -14,8 +14,13 @@ fn resolved(name: &str, target: Value, data: Value) -> String {
             .unwrap();
     let (resolution, _) = resolve(&sample::house(), &call);
     let reached = resolution.reach.iter().map(|entity| {
-        let path =
-            entity.via.iter().chain([&entity.entity_id]).map(|id| id.as_str()).collect::<Vec<_>>().join(">");
+        let path = entity
+            .via_groups
+            .iter()
+            .chain([&entity.entity_id])
+            .map(|id| id.as_str())
+            .collect::<Vec<_>>()
+            .join(">");
         if entity.is_entrance { path + "!" } else { path }
     });
     let send_error = resolution.send_error.map(|error| format!("{:?}", error.kind)).unwrap_or_default();

@@ -32,7 +32,8 @@ pub(super) fn spec() -> ToolSpec {
 impl Tool for FireEvent {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let Input { event_type, event_data } = permit.parse()?;
-        let answer = self.0.act(Command::FireEvent { event_type, event_data }, permit.origin()).await?;
+        let answer =
+            self.0.send_action(Command::FireEvent { event_type, event_data }, permit.origin()).await?;
         Ok(json!({"context_id": answer.context.id}))
     }
 }

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::Subject;
+use super::ToolEntityKind;
 use crate::Home;
 use crate::hidden::HiddenMatches;
 
@@ -80,26 +80,26 @@ impl Tool for GetEvents {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let input: Input = permit.parse()?;
         let (mut calendars, hidden) =
-            self.0.entities_to_read(Subject::Calendar, &input.entity_id, permit.policy()).await?;
-        let zone = self.0.zone();
-        let range = zone.parse_future_range(input.from.as_deref(), input.to.as_deref(), MAX_DAYS)?;
+            self.0.entities_to_read(ToolEntityKind::Calendar, &input.entity_id, permit.policy()).await?;
+        let house_tz = self.0.house_tz();
+        let range = house_tz.parse_future_range(input.from.as_deref(), input.to.as_deref(), MAX_DAYS)?;
         let data = [("start_date_time", range.start), ("end_date_time", range.end)];
         let data: Map<_, _> =
-            data.into_iter().map(|(key, time)| (key.to_owned(), zone.format(time).into())).collect();
+            data.into_iter().map(|(key, time)| (key.to_owned(), house_tz.format(time).into())).collect();
 
         let (mut events, mut errors) = (Vec::new(), Vec::new());
         if calendars.len() > MAX_CALENDARS {
             errors.push(format!("only {MAX_CALENDARS} of {} calendars were read; name one", calendars.len()));
             calendars.truncate(MAX_CALENDARS);
         }
-        let queries = calendars
-            .iter()
-            .map(|calendar| self.0.query::<CalendarAnswer>(calendar, "get_events", data.clone()));
+        let queries = calendars.iter().map(|calendar| {
+            self.0.call_query_service::<CalendarAnswer>(calendar, "get_events", data.clone())
+        });
         for (calendar, answer) in calendars.iter().zip(join_all(queries).await) {
             match answer {
                 Ok(answer) => events.extend(answer.events.into_iter().map(|event| Event {
-                    start: zone.localise(&event.start),
-                    end: zone.localise(&event.end),
+                    start: house_tz.localise(&event.start),
+                    end: house_tz.localise(&event.end),
                     description:
                         event.description.map(|text| text.chars().take(MAX_DESCRIPTION_CHARS).collect()),
                     calendar: calendar.name().to_owned(),
@@ -115,7 +115,7 @@ impl Tool for GetEvents {
         Ok(to_json(Output { count, hidden: HiddenMatches::new(hidden), errors, events }))
     }
 
-    async fn is_useful(&self, policy: &Arc<Policy>) -> bool {
-        self.0.has_visible(Subject::Calendar, policy).await
+    async fn is_applicable(&self, policy: &Arc<Policy>) -> bool {
+        self.0.has_visible(ToolEntityKind::Calendar, policy).await
     }
 }

@@ -9,7 +9,7 @@ use caesar_types::{EntityId, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::Subject;
+use super::ToolEntityKind;
 use crate::{EntityState, Home};
 
 const MAX_ENTRIES: usize = 36;
@@ -91,7 +91,7 @@ impl Tool for GetForecast {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let input: Input = permit.parse()?;
         let (mut candidates, _) =
-            self.0.entities_to_read(Subject::Weather, &input.entity_id, permit.policy()).await?;
+            self.0.entities_to_read(ToolEntityKind::Weather, &input.entity_id, permit.policy()).await?;
         candidates.sort_by_key(|weather| !weather.is_available());
         // Another type than the one asked for is better than none, and the result says which it is.
         let mut types = input.forecast_type.into_iter().chain(ForecastType::ALL);
@@ -101,13 +101,13 @@ impl Tool for GetForecast {
                 ToolErrorKind::Unavailable.because(format!("{} has no forecast", candidates[0].entity_id))
             })?;
         let data = Map::from_iter([("type".to_owned(), to_json(forecast_type))]);
-        let answer: WeatherAnswer = self.0.query(weather, "get_forecasts", data).await?;
+        let answer: WeatherAnswer = self.0.call_query_service(weather, "get_forecasts", data).await?;
 
-        let zone = self.0.zone();
+        let house_tz = self.0.house_tz();
         let pick = |fields: &Map<String, Value>, keys: &[&str]| {
             let present =
                 keys.iter().filter_map(|&key| Some((key, fields.get(key).filter(|value| !value.is_null())?)));
-            present.map(|(key, value)| (key.to_owned(), zone.localise_json(value))).collect()
+            present.map(|(key, value)| (key.to_owned(), house_tz.localise_json(value))).collect()
         };
         Ok(to_json(Output {
             entity_id: &weather.entity_id,
@@ -117,7 +117,7 @@ impl Tool for GetForecast {
         }))
     }
 
-    async fn is_useful(&self, policy: &Arc<Policy>) -> bool {
-        self.0.has_visible(Subject::Weather, policy).await
+    async fn is_applicable(&self, policy: &Arc<Policy>) -> bool {
+        self.0.has_visible(ToolEntityKind::Weather, policy).await
     }
 }

@@ -83,9 +83,9 @@ impl Tool for GetHistory {
             return Err(ToolErrorKind::Invalid.because(format!("name from 1 to {MAX_ENTITIES} entities")));
         }
         let states = self.0.visible_states(&input.entity_id, permit.policy()).await?.states;
-        let zone = self.0.zone();
+        let house_tz = self.0.house_tz();
         let Range { start: from, end: to } =
-            zone.parse_past_range(input.from.as_deref(), input.to.as_deref(), MAX_DAYS)?;
+            house_tz.parse_past_range(input.from.as_deref(), input.to.as_deref(), MAX_DAYS)?;
         let command = Command::History {
             start_time: from,
             end_time: to,
@@ -95,8 +95,8 @@ impl Tool for GetHistory {
             significant_changes_only: true,
             include_start_time_state: true,
         };
-        let mut points: HashMap<EntityId, Vec<HistoryPoint>> = self.0.ask(command).await?;
-        let local = |time| zone.format(time);
+        let mut points: HashMap<EntityId, Vec<HistoryPoint>> = self.0.send_command(command).await?;
+        let local = |time| house_tz.format(time);
         let entities = states.iter().map(|entity| {
             let (entity_id, unit) =
                 (entity.entity_id.clone(), entity.text_attribute("unit_of_measurement").map(Into::into));
@@ -105,7 +105,7 @@ impl Tool for GetHistory {
             let latest = earlier.split_off(count.saturating_sub(MAX_CHANGES)).into_iter();
             let changes = latest.map(|point| Change {
                 at: DateTime::from_timestamp(point.last_updated as i64, 0).map(local),
-                state: zone.localise(&point.state),
+                state: house_tz.localise(&point.state),
             });
             History {
                 entity_id,

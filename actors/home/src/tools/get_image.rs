@@ -10,7 +10,7 @@ use caesar_types::{EntityId, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Subject;
+use super::ToolEntityKind;
 use crate::Home;
 
 pub(super) fn spec() -> ToolSpec {
@@ -52,7 +52,7 @@ impl Tool for GetImage {
         Ok(Output::Picture { description, image: picture.for_model() })
     }
 
-    async fn is_useful(&self, policy: &Arc<Policy>) -> bool {
-        self.0.has_visible(Subject::Camera, policy).await
+    async fn is_applicable(&self, policy: &Arc<Policy>) -> bool {
+        self.0.has_visible(ToolEntityKind::Camera, policy).await
     }
 }

@@ -65,7 +65,7 @@ impl Tool for GetServices {
         Ok(to_json(Output { services }))
     }
 
-    async fn is_useful(&self, policy: &Arc<Policy>) -> bool {
+    async fn is_applicable(&self, policy: &Arc<Policy>) -> bool {
         !policy.services.is_empty()
     }
 }
@@ -74,7 +74,7 @@ fn describe(allowed: &AllowedField<'_>, temperature_unit: Option<&str>) -> Strin
     // Home Assistant gives a temperature's field no unit, and a range that is wide enough for both.
     let mut text = match (allowed.name, temperature_unit) {
         ("temperature" | "target_temp_low" | "target_temp_high", Some(unit)) => format!("number {unit}"),
-        _ => allowed.field.takes.to_string(),
+        _ => allowed.field.accepted_values.to_string(),
     };
     if allowed.field.is_required {
         text += ", required";

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use async_trait::async_trait;
 use caesar_config::Policy;
-use caesar_gate::{Effect, HouseZone, Permit, Tool, ToolError, ToolSpec};
+use caesar_gate::{Effect, HouseTimeZone, Permit, Tool, ToolError, ToolSpec};
 use caesar_types::{EntityId, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -16,12 +16,12 @@ use crate::{EntityState, Home};
 
 const MAX_STATES: usize = 60;
 /// A longer list may be truncated, here or to fit a model's window, so it is sorted by unusual state.
-const MAX_IN_ID_ORDER: usize = 20;
+const SORT_UNUSUAL_FIRST_ABOVE: usize = 20;
 /// Up to this many entities come with all their attributes.
-const MAX_DETAILED: usize = 3;
+const MAX_ENTITIES_WITH_ALL_ATTRIBUTES: usize = 3;
 const MAX_ATTRIBUTE_BYTES: usize = 400;
 /// The attributes that are shown even in a long list.
-const KEY_ATTRIBUTES: [&str; 11] = [
+const ALWAYS_SHOWN_ATTRIBUTES: [&str; 11] = [
     "brightness",
     "current_position",
     "current_temperature",
@@ -152,15 +152,17 @@ fn matching_states(snapshot: &Snapshot, filter: &Filter, policy: &Policy) -> Res
         .partition(|entity| registry.is_visible(entity, policy));
     found.retain(|entity| filter.matches_state(entity));
     let (count, mut note) = (found.len(), None);
-    if count > MAX_IN_ID_ORDER {
+    if count > SORT_UNUSUAL_FIRST_ABOVE {
         sort_unusual_first(&mut found);
     }
     if count > MAX_STATES {
         note =
             Some(format!("Only {MAX_STATES} are shown, those in an unusual state first. Narrow the filter."));
     }
-    let states =
-        found.iter().take(MAX_STATES).map(|entity| shown_state(registry, entity, count <= MAX_DETAILED));
+    let states = found
+        .iter()
+        .take(MAX_STATES)
+        .map(|entity| shown_state(registry, entity, count <= MAX_ENTITIES_WITH_ALL_ATTRIBUTES));
     Ok(to_json(Output { count, note, hidden: HiddenMatches::new(hidden.len()), states: states.collect() }))
 }
 
@@ -191,12 +193,15 @@ fn shown_state(registry: &Registry, entity: &EntityState, is_detailed: bool) -> 
     let is_shown = |key: &str, value: &Value| match key {
         _ if value.is_null() => false,
         "friendly_name" | "icon" | "supported_features" => false,
-        _ => (is_detailed || KEY_ATTRIBUTES.contains(&key)) && value.to_string().len() <= MAX_ATTRIBUTE_BYTES,
+        _ => {
+            (is_detailed || ALWAYS_SHOWN_ATTRIBUTES.contains(&key))
+                && value.to_string().len() <= MAX_ATTRIBUTE_BYTES
+        }
     };
-    let zone = HouseZone(registry.time_zone);
+    let house_tz = HouseTimeZone(registry.time_zone);
     let shown = entity.attributes.iter().filter(|(key, value)| is_shown(key, value));
     let mut attributes: Map<_, _> =
-        shown.map(|(key, value)| (key.clone(), zone.localise_json(value))).collect();
+        shown.map(|(key, value)| (key.clone(), house_tz.localise_json(value))).collect();
     add_brightness_pct(&mut attributes);
     if let ("climate" | "water_heater", Some(unit)) = (entity.domain(), &registry.temperature_unit) {
         attributes.insert("temperature_unit".into(), unit.as_str().into());
@@ -205,9 +210,9 @@ fn shown_state(registry: &Registry, entity: &EntityState, is_detailed: bool) -> 
         entity_id: entity.entity_id.clone(),
         name: entity.name().to_owned(),
         aliases: registry.aliases_of(&entity.entity_id).to_vec(),
-        state: zone.localise(&entity.state),
+        state: house_tz.localise(&entity.state),
         area: registry.place(&entity.entity_id).area,
-        since: if is_detailed { Some(zone.localise(&entity.last_changed)) } else { None },
+        since: if is_detailed { Some(house_tz.localise(&entity.last_changed)) } else { None },
         attributes,
     }
 }

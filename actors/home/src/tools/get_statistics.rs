@@ -11,7 +11,7 @@ use chrono::{DateTime, TimeDelta};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Subject;
+use super::ToolEntityKind;
 use crate::Home;
 use crate::link::protocol::{Command, StatisticsPeriod, StatisticsRow};
 
@@ -58,7 +58,7 @@ struct Statistics<'a> {
     unit: Option<&'a str>,
     /// Over all the periods, since models are poor at sums.
     #[serde(flatten)]
-    overall: Figures,
+    overall: Aggregates,
     periods: Vec<Period>,
 }
 
@@ -66,11 +66,11 @@ struct Statistics<'a> {
 struct Period {
     start: Option<String>,
     #[serde(flatten)]
-    figures: Figures,
+    aggregates: Aggregates,
 }
 
 #[derive(Serialize)]
-struct Figures {
+struct Aggregates {
     #[serde(skip_serializing_if = "Option::is_none")]
     mean: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,7 +81,7 @@ struct Figures {
     change: Option<f64>,
 }
 
-impl Figures {
+impl Aggregates {
     fn of(rows: &[StatisticsRow]) -> Self {
         let round = |number: f64| (number * 1000.0).round() / 1000.0;
         let means: Vec<_> = rows.iter().filter_map(|row| row.mean).collect();
@@ -104,9 +104,9 @@ impl Tool for GetStatistics {
             return Err(ToolErrorKind::Invalid.because(format!("name from 1 to {MAX_ENTITIES} entities")));
         }
         let (sensors, _) =
-            self.0.entities_to_read(Subject::Statistics, &input.entity_id, permit.policy()).await?;
-        let zone = self.0.zone();
-        let range = zone.parse_past_range(input.from.as_deref(), input.to.as_deref(), MAX_DAYS)?;
+            self.0.entities_to_read(ToolEntityKind::Statistics, &input.entity_id, permit.policy()).await?;
+        let house_tz = self.0.house_tz();
+        let range = house_tz.parse_past_range(input.from.as_deref(), input.to.as_deref(), MAX_DAYS)?;
         let period = choose_period(input.period, range.end - range.start)?;
         let command = Command::Statistics {
             start_time: range.start,
@@ -115,27 +115,28 @@ impl Tool for GetStatistics {
             period,
             types: ["mean", "min", "max", "change"],
         };
-        let mut rows_by_entity: HashMap<EntityId, Vec<StatisticsRow>> = self.0.ask(command).await?;
+        let mut rows_by_entity: HashMap<EntityId, Vec<StatisticsRow>> = self.0.send_command(command).await?;
         let entities = sensors.iter().map(|sensor| {
             let mut rows = rows_by_entity.remove(&sensor.entity_id).unwrap_or_default();
             // Home Assistant adds the whole period that begins at the end of the range.
             rows.retain(|row| (row.start as i64) < range.end.timestamp_millis());
             let periods = rows.chunks(1).map(|row| Period {
-                start: DateTime::from_timestamp_millis(row[0].start as i64).map(|start| zone.format(start)),
-                figures: Figures::of(row),
+                start: DateTime::from_timestamp_millis(row[0].start as i64)
+                    .map(|start| house_tz.format(start)),
+                aggregates: Aggregates::of(row),
             });
             Statistics {
                 entity_id: &sensor.entity_id,
                 unit: sensor.text_attribute("unit_of_measurement"),
-                overall: Figures::of(&rows),
+                overall: Aggregates::of(&rows),
                 periods: periods.collect(),
             }
         });
         Ok(to_json(Output { period, entities: entities.collect() }))
     }
 
-    async fn is_useful(&self, policy: &Arc<Policy>) -> bool {
-        self.0.has_visible(Subject::Statistics, policy).await
+    async fn is_applicable(&self, policy: &Arc<Policy>) -> bool {
+        self.0.has_visible(ToolEntityKind::Statistics, policy).await
     }
 }
 

@@ -25,14 +25,14 @@ use crate::{EntityState, Home};
 
 /// A kind of entity that some tool needs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Subject {
+pub(crate) enum ToolEntityKind {
     Calendar,
     Camera,
     Statistics,
     Weather,
 }
 
-impl Subject {
+impl ToolEntityKind {
     fn of(entity: &EntityState) -> Option<Self> {
         match entity.domain() {
             "calendar" => Some(Self::Calendar),
@@ -65,26 +65,26 @@ impl Home {
         catalogue.register(get_history::spec(), get_history::GetHistory(self.clone()))
     }
 
-    async fn has_visible(&self, subject: Subject, policy: &Arc<Policy>) -> bool {
+    async fn has_visible(&self, entity_kind: ToolEntityKind, policy: &Arc<Policy>) -> bool {
         let list = |snapshot: &Snapshot, policy: &Policy| {
-            snapshot.visible(policy).filter_map(|entity| Subject::of(entity)).collect()
+            snapshot.visible(policy).filter_map(|entity| ToolEntityKind::of(entity)).collect()
         };
-        self.0.subjects.get(&self.0.mirror, policy, list).await.contains(&subject)
+        self.0.visible_entity_kinds.get(&self.0.mirror, policy, list).await.contains(&entity_kind)
     }
 
     /// The entities that a tool is to read: those that are named, or else all the visible ones of its subject.
     /// The list is never empty. It comes with the number that were left out because they are hidden.
     async fn entities_to_read(
         &self,
-        subject: Subject,
+        entity_kind: ToolEntityKind,
         named: &[EntityId],
         policy: &Arc<Policy>,
     ) -> Result<(Vec<Arc<EntityState>>, usize), ToolError> {
-        let (is_subject, name) =
-            (|entity: &EntityState| Subject::of(entity) == Some(subject), subject.name());
+        let (is_wanted_kind, name) =
+            (|entity: &EntityState| ToolEntityKind::of(entity) == Some(entity_kind), entity_kind.name());
         if !named.is_empty() {
             let states = self.visible_states(named, policy).await?.states;
-            return match states.iter().find(|entity| !is_subject(entity)) {
+            return match states.iter().find(|entity| !is_wanted_kind(entity)) {
                 Some(other) => {
                     Err(ToolErrorKind::Invalid.because(format!("{} is no {name}", other.entity_id)))
                 }
@@ -94,7 +94,7 @@ impl Home {
         let mirror = self.mirror().await?;
         let (visible, hidden): (Vec<_>, Vec<_>) = mirror
             .states()
-            .filter(|entity| is_subject(entity))
+            .filter(|entity| is_wanted_kind(entity))
             .cloned()
             .partition(|entity| mirror.registry().is_visible(entity, policy));
         match (visible.is_empty(), hidden.len()) {
@@ -105,7 +105,7 @@ impl Home {
     }
 
     /// Calls a service that only returns data, and gives its answer for the entity.
-    async fn query<T: DeserializeOwned>(
+    async fn call_query_service<T: DeserializeOwned>(
         &self,
         entity: &EntityState,
         service: &str,
@@ -122,7 +122,7 @@ impl Home {
             return_response: true,
             target: Some(Target { entity_id: vec![entity_id.clone()] }),
         };
-        let answer: ServiceAnswer = self.ask(command).await?;
+        let answer: ServiceAnswer = self.send_command(command).await?;
         T::deserialize(&answer.response[entity_id.as_str()]).map_err(|error| {
             ToolErrorKind::Failed.because(format!("the answer of {entity_id} cannot be read: {error}"))
         })

@@ -28,10 +28,10 @@ pub(crate) struct Builtin {
 
 impl Builtin {
     pub(crate) fn offered_tool(&self) -> OfferedTool {
-        self.offered_as((self.spec)())
+        self.offered_tool_with_spec((self.spec)())
     }
 
-    pub(crate) fn offered_as(&self, spec: ToolSpec) -> OfferedTool {
+    pub(crate) fn offered_tool_with_spec(&self, spec: ToolSpec) -> OfferedTool {
         OfferedTool { capability: format!("tool.{}", self.id), spec: Arc::new(spec) }
     }
 
@@ -74,8 +74,9 @@ pub async fn probe(settings: &Settings) -> Vec<(&'static str, Result<String, Str
 
 /// A warning for each listed worker that does not exist.
 /// `hosted` is the ids of other subsystems' built-ins, which are run through `Legion::add_in_process_worker`.
-pub fn worker_warnings(settings: &Settings, hosted: &[&'static str]) -> Vec<String> {
-    let known: Vec<_> = ALL.iter().map(|builtin| builtin.id).chain(hosted.iter().copied()).collect();
+pub fn unknown_worker_warnings(settings: &Settings, other_builtin_ids: &[&'static str]) -> Vec<String> {
+    let known: Vec<_> =
+        ALL.iter().map(|builtin| builtin.id).chain(other_builtin_ids.iter().copied()).collect();
     let unknown =
         settings.legion.inprocess_workers.iter().flatten().filter(|id| !known.contains(&id.as_str()));
     unknown

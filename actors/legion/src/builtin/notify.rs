@@ -20,7 +20,7 @@ pub(super) const BUILTIN: Builtin = Builtin {
 };
 
 fn spec() -> ToolSpec {
-    spec_for(schema())
+    spec_with_schema(schema())
 }
 
 /// The tool as the channels provide it. `people` are those who have a channel.
@@ -34,10 +34,10 @@ pub fn spec_with_channels(people: &[&str]) -> ToolSpec {
     let label = json!({"type": "string", "minLength": 1, "maxLength": 32});
     properties["buttons"] = json!({"type": "array", "items": label, "maxItems": 3});
     properties["timeout"] = json!({"type": "number", "minimum": 0, "maximum": 604_800, "description": "Seconds until the buttons expire"});
-    spec_for(schema)
+    spec_with_schema(schema)
 }
 
-fn spec_for(schema: Value) -> ToolSpec {
+fn spec_with_schema(schema: Value) -> ToolSpec {
     ToolSpec::new("notify", Effect::Acts, "Sends a push notification to the household's phones.", schema)
         .truncating_long_input()
 }

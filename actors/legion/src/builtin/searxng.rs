@@ -12,7 +12,7 @@ use super::upstream::Upstream;
 
 #[derive(Deserialize)]
 pub(super) struct Response {
-    pub(super) results: Vec<Hit>,
+    pub(super) results: Vec<SearchHit>,
     #[serde(default)]
     pub(super) answers: Vec<Answer>,
     #[serde(default)]
@@ -22,7 +22,7 @@ pub(super) struct Response {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Hit {
+pub(super) struct SearchHit {
     pub(super) title: Option<String>,
     pub(super) url: Option<String>,
     pub(super) content: Option<String>,

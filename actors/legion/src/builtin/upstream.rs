@@ -21,11 +21,11 @@ pub struct Upstream<'a> {
 
 impl Upstream<'_> {
     pub async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ToolError> {
-        self.read_response(self.send_unchecked(request).await?).await
+        self.read_response(self.send_without_status_check(request).await?).await
     }
 
     /// Returns the response whatever its status, with its body unread.
-    pub async fn send_unchecked(&self, request: RequestBuilder) -> Result<Response, ToolError> {
+    pub async fn send_without_status_check(&self, request: RequestBuilder) -> Result<Response, ToolError> {
         let Self { name, url, .. } = self;
         request.timeout(self.timeout).send().await.map_err(|error| {
             if error.is_connect() {

@@ -20,9 +20,9 @@ pub(super) const BUILTIN: Builtin = Builtin {
     id: "web_search",
     spec,
     build: |settings| {
-        let limits = settings.tools.web_search.clone();
-        let url = limits.searxng_url.clone().ok_or("set CAESAR_TOOLS__WEB_SEARCH__SEARXNG_URL")?;
-        Ok(Arc::new(WebSearch { url, limits }))
+        let search_settings = settings.tools.web_search.clone();
+        let url = search_settings.searxng_url.clone().ok_or("set CAESAR_TOOLS__WEB_SEARCH__SEARXNG_URL")?;
+        Ok(Arc::new(WebSearch { url, search_settings }))
     },
 };
 
@@ -51,8 +51,10 @@ struct Input {
 }
 
 impl Input {
-    fn limit(&self, limits: &settings::WebSearch) -> usize {
-        self.limit.map_or(limits.result_limit, |limit| limit as usize).min(limits.max_result_limit)
+    fn limit(&self, search_settings: &settings::WebSearch) -> usize {
+        self.limit
+            .map_or(search_settings.result_limit, |limit| limit as usize)
+            .min(search_settings.max_result_limit)
     }
 }
 
@@ -84,7 +86,7 @@ struct SearchResult {
 
 struct WebSearch {
     url: Endpoint,
-    limits: settings::WebSearch,
+    search_settings: settings::WebSearch,
 }
 
 #[async_trait]
@@ -101,7 +103,7 @@ impl Tool for WebSearch {
 
 impl WebSearch {
     async fn search(&self, input: Input) -> Result<Output, ToolError> {
-        let response = searxng::search(&self.url, self.limits.timeout, &input.query).await?;
+        let response = searxng::search(&self.url, self.search_settings.timeout, &input.query).await?;
         let answers = response.answers.into_iter().map(|answer| match answer {
             Answer::Text(text) => DirectAnswer { text: excerpt(&text), url: None },
             Answer::Object { answer, url } => DirectAnswer { text: excerpt(&answer), url },
@@ -123,7 +125,11 @@ impl WebSearch {
                 (excerpt(&hit.title.unwrap_or_default()), excerpt(&hit.content.unwrap_or_default()));
             Some(SearchResult { title, snippet, domain: host_of(&url)?, url })
         });
-        Ok(Output { results: results.take(input.limit(&self.limits)).collect(), answers, query: input.query })
+        Ok(Output {
+            results: results.take(input.limit(&self.search_settings)).collect(),
+            answers,
+            query: input.query,
+        })
     }
 }
 
@@ -139,8 +145,12 @@ pub(crate) struct DomainFilter {
 
 impl DomainFilter {
     /// `None` for any other tool, and when the policy allows every domain.
-    pub(crate) fn of(capability: &str, permit: &Permit, limits: &settings::WebSearch) -> Option<Self> {
-        if capability.strip_prefix("tool.").unwrap_or(capability) != BUILTIN.id {
+    pub(crate) fn for_call(
+        capability: &str,
+        permit: &Permit,
+        search_settings: &settings::WebSearch,
+    ) -> Option<Self> {
+        if capability.strip_prefix("tool.").unwrap_or(capability).replace('.', "_") != BUILTIN.id {
             return None;
         }
         let mut domains = Vec::new();
@@ -151,7 +161,9 @@ impl DomainFilter {
                 listed.iter().filter_map(|domain| host_of(&format!("http://{}", domain.trim_matches('.')))),
             );
         }
-        let limit = permit.parse::<Input>().map_or(limits.result_limit, |input| input.limit(limits));
+        let limit = permit
+            .parse::<Input>()
+            .map_or(search_settings.result_limit, |input| input.limit(search_settings));
         Some(Self { domains, limit })
     }
 

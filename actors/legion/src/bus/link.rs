@@ -106,7 +106,7 @@ impl Actor for BusActor {
 }
 
 async fn request_announcements(client: &Client) -> Result<(), Fault> {
-    client.publish(ROLL_CALL, "{}".into()).await.map_err(Fault::waiting)?;
+    client.publish(ANNOUNCE_REQUEST, "{}".into()).await.map_err(Fault::waiting)?;
     client.flush().await.map_err(Fault::waiting)
 }
 
@@ -132,7 +132,7 @@ async fn receive_announcements(
                 registry.expire_soon(&announcement.worker_id);
                 request_announcements(&client).await?;
             }
-            (subject, Ok(announcement)) => registry.admit(announcement, subject == LEGACY_HELLO),
+            (subject, Ok(announcement)) => registry.register_worker(announcement, subject == LEGACY_HELLO),
             (subject, Err(error)) => {
                 tracing::warn!(subject, %error, "a worker's announcement cannot be read")
             }
@@ -155,7 +155,7 @@ async fn send_task(
     let mut request = Request::new().payload(payload.into());
     if let Some(parent) = traceparent {
         let mut headers = HeaderMap::new();
-        headers.insert(trace::HEADER, parent);
+        headers.insert(trace::TRACEPARENT_HEADER, parent);
         request = request.headers(headers);
     }
     let message =

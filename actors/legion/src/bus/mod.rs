@@ -1,4 +1,4 @@
-//! Workers on other machines, over NATS. Nothing in this process needs it.
+//! Workers on other machines, over NATS. Local workers do not need it.
 
 mod connection;
 mod link;

@@ -7,7 +7,7 @@ use super::protocol::*;
 /// A worker may announce itself, take its own tasks, and answer each of them once.
 pub fn worker_user(public_key: &str, worker_ids: &[String]) -> String {
     let subscribe: Vec<_> =
-        worker_ids.iter().map(|id| dispatch_subject(id)).chain([ROLL_CALL.into()]).collect();
+        worker_ids.iter().map(|id| dispatch_subject(id)).chain([ANNOUNCE_REQUEST.into()]).collect();
     user_entry(
         public_key,
         &[HELLO, HEARTBEAT, GOODBYE].map(Into::into),
@@ -17,7 +17,7 @@ pub fn worker_user(public_key: &str, worker_ids: &[String]) -> String {
 }
 
 pub fn praetor_user(public_key: &str) -> String {
-    let publish = [dispatch_subject("*"), legacy_dispatch_subject("*"), ROLL_CALL.into()];
+    let publish = [dispatch_subject("*"), legacy_dispatch_subject("*"), ANNOUNCE_REQUEST.into()];
     user_entry(
         public_key,
         &publish,

@@ -9,7 +9,7 @@ pub(super) const HELLO: &str = "caesar.registry.hello";
 pub(super) const HEARTBEAT: &str = "caesar.registry.heartbeat";
 pub(super) const GOODBYE: &str = "caesar.registry.goodbye";
 /// Where Praetor asks every worker to announce itself at once.
-pub(super) const ROLL_CALL: &str = "caesar.registry.rollcall";
+pub(super) const ANNOUNCE_REQUEST: &str = "caesar.registry.rollcall";
 pub(super) const REPLY_PREFIX: &str = "caesar.reply";
 /// Where a worker of CAESAR 0.4 announces itself, once.
 pub(super) const LEGACY_HELLO: &str = "legion.registry.register";

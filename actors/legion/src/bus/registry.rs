@@ -22,11 +22,11 @@ use super::protocol::{
 use crate::builtin;
 use crate::legion::WorkerContext;
 use crate::local::OfferedTool;
-use crate::plugin::CORE_TOOLS;
+use crate::plugin::IRREPLACEABLE_TOOLS;
 use crate::tool::{ToolLocation, sanitised_spec};
 
 /// The topic of the memos that hold the announcements of CAESAR 0.4's workers. It is not a NATS subject.
-const LEGACY_WORKERS_TOPIC: &str = "old_worker";
+const LEGACY_WORKERS_MEMO_TOPIC: &str = "old_worker";
 const MAX_WORKERS: usize = 256;
 const MAX_TOOLS: usize = 128;
 /// After a goodbye, how long another replica has to answer the roll call.
@@ -63,10 +63,10 @@ struct RegisteredWorker {
 }
 
 impl Registry {
-    pub(crate) fn new(workers: &WorkerContext, store: &Store, settings: &Bus) -> Self {
+    pub(crate) fn new(worker_context: &WorkerContext, store: &Store, settings: &Bus) -> Self {
         let address = Address::new("legion.bus", 1024);
         Self {
-            worker_context: workers.clone(),
+            worker_context: worker_context.clone(),
             settings: settings.clone(),
             store: store.clone(),
             address,
@@ -102,15 +102,15 @@ impl Registry {
     }
 
     pub(super) async fn load_legacy_workers(&self) -> Result<(), StoreError> {
-        let stored = self.store.reader().memos(LEGACY_WORKERS_TOPIC).await?;
+        let stored = self.store.reader().memos(LEGACY_WORKERS_MEMO_TOPIC).await?;
         for announcement in stored.into_values() {
-            self.admit(announcement, true);
+            self.register_worker(announcement, true);
         }
         Ok(())
     }
 
     /// Registers or refreshes a worker and its tools. `is_legacy` means a worker of CAESAR 0.4.
-    pub(super) fn admit(&self, announcement: Announcement, is_legacy: bool) {
+    pub(super) fn register_worker(&self, announcement: Announcement, is_legacy: bool) {
         let (id, mut workers) = (announcement.worker_id.clone(), self.registered.lock());
         if let Err(reason) = check_worker_id(&id) {
             return self.audit_refusal(&reason);
@@ -138,9 +138,9 @@ impl Registry {
                 refused: refused.clone(),
             }));
             self.store.record_later(if is_legacy {
-                Memo::set(LEGACY_WORKERS_TOPIC, &id, &announcement)
+                Memo::set(LEGACY_WORKERS_MEMO_TOPIC, &id, &announcement)
             } else {
-                Memo::remove(LEGACY_WORKERS_TOPIC, &id)
+                Memo::remove(LEGACY_WORKERS_MEMO_TOPIC, &id)
             });
         }
         let expires_at =
@@ -167,12 +167,12 @@ impl Registry {
         let (id, catalogue) = (&announcement.worker_id, &self.worker_context.catalogue);
         let (owner, offered_tools) = (Provider::Remote(id.clone()), offered_tools(announcement));
         let has_local_id = self.worker_context.local_workers.get(id).is_some();
-        catalogue.release(&owner, |name| {
+        catalogue.unregister(&owner, |name| {
             !has_local_id && offered_tools.iter().any(|offer| offer.spec.name == name)
         });
         let subject = if is_legacy { legacy_dispatch_subject(id) } else { dispatch_subject(id) };
         let claim = |OfferedTool { capability, spec }: &OfferedTool| {
-            if has_local_id || CORE_TOOLS.contains(&spec.name.as_str()) {
+            if has_local_id || IRREPLACEABLE_TOOLS.contains(&spec.name.as_str()) {
                 return false;
             }
             // A 0.4 worker never expires, so a worker that sends heartbeats may take over its tool.
@@ -181,7 +181,7 @@ impl Registry {
                 && !is_legacy
                 && workers.get(&holder).is_some_and(|worker| worker.expires_at.is_none())
             {
-                catalogue.release(&Provider::Remote(holder), |name| name != spec.name);
+                catalogue.unregister(&Provider::Remote(holder), |name| name != spec.name);
             }
             let deadline = 2 * self.settings.request_timeout;
             let remote = RemoteWorker {
@@ -191,7 +191,7 @@ impl Registry {
                 deadline,
             };
             catalogue
-                .claim(
+                .register_for_provider(
                     owner.clone(),
                     spec.clone(),
                     self.worker_context.tool(ToolLocation::Remote(remote), capability),
@@ -202,8 +202,8 @@ impl Registry {
         // Memory tools are always refused: only Praetor can check access to memories.
         let memory_tools =
             announcement.capabilities.iter().filter(|capability| capability.starts_with("memory."));
-        let surplus = announcement.tools.iter().flatten().skip(MAX_TOOLS).map(|tool| &tool.name);
-        refused.chain(memory_tools).chain(surplus).cloned().collect()
+        let tools_over_limit = announcement.tools.iter().flatten().skip(MAX_TOOLS).map(|tool| &tool.name);
+        refused.chain(memory_tools).chain(tools_over_limit).cloned().collect()
     }
 
     /// Expires a worker after a grace period, because other replicas of it may still be running.
@@ -217,8 +217,8 @@ impl Registry {
         for (id, _) in
             self.registered.lock().extract_if(|_, worker| worker.expires_at.is_some_and(|at| at <= now))
         {
-            self.worker_context.catalogue.release(&Provider::Remote(id.clone()), |_| false);
-            self.store.record_later(Memo::remove(LEGACY_WORKERS_TOPIC, &id));
+            self.worker_context.catalogue.unregister(&Provider::Remote(id.clone()), |_| false);
+            self.store.record_later(Memo::remove(LEGACY_WORKERS_MEMO_TOPIC, &id));
             self.worker_context.audit(Event::WorkerLeft(WorkerLeft { worker_id: id }));
         }
     }

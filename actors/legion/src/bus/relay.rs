@@ -88,7 +88,7 @@ async fn serve_worker(
         .queue_subscribe(dispatch_subject(&worker.id), worker.id.clone())
         .await
         .map_err(Fault::waiting)?;
-    let mut roll_calls = client.subscribe(ROLL_CALL).await.map_err(Fault::waiting)?;
+    let mut announce_requests = client.subscribe(ANNOUNCE_REQUEST).await.map_err(Fault::waiting)?;
     announce(HELLO).await?;
     let (mut heartbeats, mut in_flight) = (interval(HEARTBEAT_INTERVAL), JoinSet::new());
     loop {
@@ -97,7 +97,7 @@ async fn serve_worker(
                 in_flight.spawn(answer_task(client.clone(), gate.clone(), worker.clone(), task));
             }
             Some(_) = in_flight.join_next() => {}
-            Some(_) = roll_calls.next() => announce(HEARTBEAT).await?,
+            Some(_) = announce_requests.next() => announce(HEARTBEAT).await?,
             _ = heartbeats.tick() => announce(HEARTBEAT).await?,
             _ = &mut stopped => break,
         }
@@ -148,9 +148,10 @@ async fn answer_task(client: Client, gate: WorkerGate, worker: Arc<LocalWorker>,
         })
         .to_string()
     };
-    let parent = message.headers.as_ref().and_then(|headers| Some(headers.get(trace::HEADER)?.as_str()));
+    let parent =
+        message.headers.as_ref().and_then(|headers| Some(headers.get(trace::TRACEPARENT_HEADER)?.as_str()));
     let span = tracing::info_span!(
-        target: trace::SPANS,
+        target: trace::EXPORT_SPAN_TARGET,
         "task",
         otel.kind = "consumer",
         otel.name = format!("process {}", worker.id),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_gate::{Caller, Origin, PluginContext, ToolError, ToolErrorKind};
-use caesar_supervisors::{Actor, Cause, Context, Fault};
+use caesar_supervisors::{Actor, Context, CrashCause, Fault};
 use caesar_types::event::PluginLoaded;
 use caesar_types::{Event, Source};
 use serde_json::Value;
@@ -48,7 +48,7 @@ struct HttpPlugin {
     hooks: PluginHooks,
     plugin: Arc<Plugin>,
     /// What the `mcp_auth` hook gave for the shared session.
-    shared_headers: Vec<(String, String)>,
+    shared_session_headers: Vec<(String, String)>,
 }
 
 impl Actor for PluginActor {
@@ -58,7 +58,7 @@ impl Actor for PluginActor {
     async fn start(args: PluginArgs, context: &mut Context<Self>) -> Result<Self, Fault> {
         let PluginArgs { loader, plugin, worker, start_timeout } = args;
         if plugin.manifest.sandbox.is_some() {
-            for gap in super::sandbox::unenforced() {
+            for gap in super::sandbox::unenforceable_restrictions() {
                 tracing::warn!(plugin = worker.id, "its sandbox cannot stop {gap}");
             }
         }
@@ -66,7 +66,7 @@ impl Actor for PluginActor {
         if plugin.manifest.url.is_some() {
             // The server may list its tools to anyone, so a hook that fails does not end the attempt.
             let headers = PluginHooks(loader.clone())
-                .mcp_auth(&worker.id, &PluginContext::new(&Caller::NOBODY, Source::Startup, None))
+                .mcp_auth(&worker.id, &PluginContext::new(&Caller::SYSTEM, Source::Startup, None))
                 .await;
             env_or_headers = headers.unwrap_or_default().into_iter().collect();
         }
@@ -74,14 +74,14 @@ impl Actor for PluginActor {
         let loaded = loaded.and_then(|session| Ok((offered_tools(&plugin, &session.tools)?, session)));
         let (offered_tools, Session { client, ended, .. }) = loaded.map_err(|rejection| {
             loader.reject(&worker.id, &rejection);
-            if rejection.reason == RejectionReason::FactoryError {
+            if rejection.reason == RejectionReason::HandshakeFailed {
                 Fault::error(rejection)
             } else {
                 Fault::parked(rejection)
             }
         })?;
         loader.worker_context.audit(Event::PluginLoaded(PluginLoaded {
-            entry_point: worker.id.clone(),
+            folder_name: worker.id.clone(),
             version: worker.version.clone(),
             capabilities: plugin.manifest.capabilities.clone(),
         }));
@@ -95,7 +95,7 @@ impl Actor for PluginActor {
             Some(HttpPlugin {
                 hooks: PluginHooks(loader),
                 plugin: plugin.clone(),
-                shared_headers: env_or_headers,
+                shared_session_headers: env_or_headers,
             })
         } else {
             None
@@ -140,17 +140,18 @@ impl Actor for PluginActor {
                 }
                 // Its server has restarted. The shared session is renewed when the next ping fails.
                 Some(Err(SessionError::NotDelivered))
-                    if let Some(HttpPlugin { plugin, shared_headers, .. }) = &http_plugin =>
+                    if let Some(HttpPlugin { plugin, shared_session_headers, .. }) = &http_plugin =>
                 {
-                    let _ = reply
-                        .send(call_in_new_session(plugin, shared_headers.clone(), capability, input).await);
+                    let _ = reply.send(
+                        call_in_new_session(plugin, shared_session_headers.clone(), capability, input).await,
+                    );
                     return Ok(());
                 }
                 Some(Err(_)) => {
                     sleep(EXIT_REASON_WAIT).await;
-                    (Cause::Error, "its connection failed during a call".to_owned())
+                    (CrashCause::Error, "its connection failed during a call".to_owned())
                 }
-                None => (Cause::Deadline, format!("it did not answer within {time_limit:?}")),
+                None => (CrashCause::Deadline, format!("it did not answer within {time_limit:?}")),
             };
             let _ = reply
                 .send(Err(ToolErrorKind::Unknown.because(format!("{id} is being restarted, because {why}"))));
@@ -164,13 +165,13 @@ impl Actor for PluginActor {
 /// session of its own, because servers tie a session to whoever opened it.
 async fn call_with_caller_headers(
     origin: &Origin,
-    HttpPlugin { hooks, plugin, shared_headers }: &HttpPlugin,
+    HttpPlugin { hooks, plugin, shared_session_headers }: &HttpPlugin,
     tool: &str,
     input: &Value,
 ) -> Option<Result<Value, ToolError>> {
     let id = &plugin.manifest.worker_id;
     match hooks.mcp_auth(id, &origin.plugin_context()).await {
-        Ok(headers) if headers.is_empty() && shared_headers.is_empty() => None,
+        Ok(headers) if headers.is_empty() && shared_session_headers.is_empty() => None,
         Ok(headers) => Some(call_in_new_session(plugin, headers.into_iter().collect(), tool, input).await),
         Err(error) => {
             Some(Err(ToolErrorKind::Offline.because(format!("{id} was not called, because {error}"))))
@@ -218,7 +219,7 @@ fn offered_tools(plugin: &Plugin, tools: &[ToolInfo]) -> Result<Vec<OfferedTool>
     let offer = |capability: &String| {
         let tool = tools.iter().find(|tool| tool.name == *capability).ok_or_else(|| {
             let listed: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
-            RejectionReason::IdentityMismatch
+            RejectionReason::DeclaredToolMissing
                 .because(format!("it declares {capability}, but its tools are [{}]", listed.join(", ")))
         })?;
         let spec = sanitised_spec(capability, tool.is_read_only, &tool.description, &tool.input_schema);
@@ -235,7 +236,7 @@ async fn keep_pinging(client: Arc<Client>, time_limit: Duration) -> Result<(), F
         let is_idle = Arc::strong_count(&client) <= 2;
         if is_idle && timeout(time_limit, client.ping()).await != Ok(true) {
             return Err(Fault::crash(
-                Cause::Deadline,
+                CrashCause::Deadline,
                 format!("it did not answer a ping within {time_limit:?}"),
             ));
         }

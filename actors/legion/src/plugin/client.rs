@@ -37,7 +37,7 @@ impl Client {
     ) -> Result<Result<Value, ToolError>, SessionError> {
         let params =
             CallToolRequestParams::new(tool).with_arguments(input.as_object().cloned().unwrap_or_default());
-        let failed = |why: &str| Ok(Err(ToolErrorKind::Failed.because(self.output.explained(why))));
+        let failed = |why: &str| Ok(Err(ToolErrorKind::Failed.because(self.output.with_sandbox_hint(why))));
         let result = match self.peer.call_tool_once(params).await {
             Ok(CallToolResponse::Complete(result)) => result,
             Ok(_) => return failed("the tool wants a dialogue, which CAESAR does not offer"),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use caesar_config::manifest::{Hook, MANIFEST, Manifest, Provides};
+use caesar_config::manifest::{DeclaredHook, MANIFEST_FILE_NAME, Manifest, Provides};
 use caesar_config::settings::Plugins;
 use pep440_rs::{Version, VersionSpecifiers};
 
@@ -15,7 +15,7 @@ use crate::{VERSION, builtin};
 const RESERVED_IDS: [&str; 7] =
     ["bus", "gridworld", "home", "load", "memory_recall", "plugins", "semantic_recall"];
 /// The daemon's own tools, whose names no plugin or remote worker may take.
-pub(crate) const CORE_TOOLS: [&str; 9] = [
+pub(crate) const IRREPLACEABLE_TOOLS: [&str; 9] = [
     "call_service",
     "forget",
     "get_history",
@@ -40,7 +40,10 @@ const REPLACEABLE_TOOLS: [&str; 8] = [
 ];
 
 pub fn built_in_tools() -> impl Iterator<Item = &'static str> {
-    CORE_TOOLS.into_iter().chain(REPLACEABLE_TOOLS).chain(builtin::ALL.iter().map(|builtin| builtin.id))
+    IRREPLACEABLE_TOOLS
+        .into_iter()
+        .chain(REPLACEABLE_TOOLS)
+        .chain(builtin::ALL.iter().map(|builtin| builtin.id))
 }
 
 /// Whether a plugin may not give a tool this name.
@@ -50,7 +53,7 @@ pub fn is_reserved_tool(name: &str) -> bool {
 
 pub struct DiscoveredPlugin {
     /// The folder's name.
-    pub entry_point: String,
+    pub folder_name: String,
     pub path: PathBuf,
     pub manifest: Option<Manifest>,
     /// The plugin, ready to start, or why it may not be.
@@ -73,15 +76,16 @@ impl DiscoveredPlugin {
     /// mentions, so that a typo denies access instead of removing the check.
     pub fn manifest_or_fallback(&self) -> Manifest {
         self.manifest.clone().unwrap_or_else(|| {
-            let text = std::fs::read(self.path.join(MANIFEST)).unwrap_or_default();
+            let text = std::fs::read(self.path.join(MANIFEST_FILE_NAME)).unwrap_or_default();
             let text = String::from_utf8_lossy(&text);
             let mentions = |word| {
                 text.lines().any(|line| line.split('#').next().is_some_and(|code| code.contains(word)))
             };
-            let hooks = if mentions("mcp_auth") { [Hook::McpAuth].into() } else { Default::default() };
+            let hooks =
+                if mentions("mcp_auth") { [DeclaredHook::McpAuth].into() } else { Default::default() };
             let provides =
                 Provides { access: mentions("access") && mentions("provides"), hooks, ..Provides::default() };
-            Manifest { worker_id: self.entry_point.clone(), provides, ..Manifest::default() }
+            Manifest { worker_id: self.folder_name.clone(), provides, ..Manifest::default() }
         })
     }
 }
@@ -95,7 +99,9 @@ pub fn discover(settings: &Plugins) -> Vec<DiscoveredPlugin> {
         entries_of(&settings.dir).into_iter().filter(|path| path.is_dir() || path.is_symlink()).collect();
     // An import root holds other things too, and may be the plugins folder or a plugin itself.
     for root in settings.import_roots.iter().filter_map(|root| root.canonicalize().ok()) {
-        for path in entries_of(&root).into_iter().chain([root]).filter(|path| path.join(MANIFEST).exists()) {
+        for path in
+            entries_of(&root).into_iter().chain([root]).filter(|path| path.join(MANIFEST_FILE_NAME).exists())
+        {
             if folders.iter().all(|known| known.canonicalize().ok() != path.canonicalize().ok()) {
                 folders.push(path);
             }
@@ -107,18 +113,19 @@ pub fn discover(settings: &Plugins) -> Vec<DiscoveredPlugin> {
         ids: builtins.clone().chain(RESERVED_IDS).map(normalise).collect(),
         tools: builtins
             .flat_map(|id| [id.to_owned(), format!("tool_{id}")])
-            .chain(CORE_TOOLS.map(Into::into))
+            .chain(IRREPLACEABLE_TOOLS.map(Into::into))
             .collect(),
     };
     let examine = |path: PathBuf| {
-        let entry_point = path.file_name()?.to_string_lossy().into_owned();
-        if entry_point.starts_with(['.', '_']) {
+        let folder_name = path.file_name()?.to_string_lossy().into_owned();
+        if folder_name.starts_with(['.', '_']) {
             return None;
         }
         let manifest = Manifest::load(&path).map_err(|error| RejectionReason::MissingManifest.because(error));
-        let prepared =
-            manifest.clone().and_then(|manifest| taken.admit(&entry_point, &path, manifest, settings));
-        Some(DiscoveredPlugin { entry_point, path, manifest: manifest.ok(), prepared })
+        let prepared = manifest
+            .clone()
+            .and_then(|manifest| taken.check_and_reserve(&folder_name, &path, manifest, settings));
+        Some(DiscoveredPlugin { folder_name, path, manifest: manifest.ok(), prepared })
     };
     folders.into_iter().filter_map(examine).collect()
 }
@@ -130,15 +137,15 @@ struct TakenNames {
 
 impl TakenNames {
     /// Checks a plugin and, if it passes, takes its id and its tools' names.
-    fn admit(
+    fn check_and_reserve(
         &mut self,
-        entry_point: &str,
+        folder_name: &str,
         folder: &Path,
         manifest: Manifest,
         settings: &Plugins,
     ) -> Result<Plugin, Rejection> {
         let (id, distribution) =
-            (&manifest.worker_id, manifest.distribution.as_deref().unwrap_or(entry_point));
+            (&manifest.worker_id, manifest.distribution.as_deref().unwrap_or(folder_name));
         if settings
             .allowlist
             .as_ref()
@@ -147,8 +154,8 @@ impl TakenNames {
             return Err(RejectionReason::NotInAllowlist
                 .because(format!("add {distribution} to CAESAR_PLUGINS__ALLOWLIST")));
         }
-        if id != entry_point {
-            return Err(RejectionReason::EntryPointNameMismatch
+        if id != folder_name {
+            return Err(RejectionReason::FolderNameMismatch
                 .because(format!("its worker_id is {id}; give the folder that name")));
         }
         check_version(&manifest.requires_caesar, VERSION)?;
@@ -205,7 +212,7 @@ mod tests {
             ("b", "b", "?", "one", "comand = []", Some(RejectionReason::MissingManifest)),
             ("c", "other", "?", "one", "distribution = 'stranger'", Some(RejectionReason::NotInAllowlist)),
             ("calculator", "calculator", "~=2.0", "one", "", Some(RejectionReason::WorkerIdCollision)),
-            ("d", "other", "?", "one", "", Some(RejectionReason::EntryPointNameMismatch)),
+            ("d", "other", "?", "one", "", Some(RejectionReason::FolderNameMismatch)),
             ("e", "e", "two", "one", "", Some(RejectionReason::InvalidRequiresCaesar)),
             ("f", "f", "<2", "one", "", Some(RejectionReason::VersionMismatch)),
             ("g", "g", ">=2", "one", port, Some(RejectionReason::CapabilityCollision)),

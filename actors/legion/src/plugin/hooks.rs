@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_config::manifest::{Hook, HookName, Manifest};
+use caesar_config::manifest::{DeclaredHook, HookName, Manifest};
 use caesar_gate::{PluginContext, ToolError, ToolErrorKind};
 use caesar_types::to_json;
 use futures_util::future::join_all;
@@ -98,8 +98,9 @@ impl PluginHooks {
         server: &str,
         ctx: &PluginContext,
     ) -> Result<BTreeMap<String, String>, ToolError> {
-        let has_hook =
-            |plugin: &Manifest| plugin.provides.hooks.contains(&Hook::McpAuth) && plugin.worker_id != server;
+        let has_hook = |plugin: &Manifest| {
+            plugin.provides.hooks.contains(&DeclaredHook::McpAuth) && plugin.worker_id != server
+        };
         let mut headers = BTreeMap::new();
         for provider in self.manifests(has_hook).await {
             let id = &provider.worker_id;
@@ -127,7 +128,7 @@ impl PluginHooks {
         input: impl Serialize,
         deadline: Duration,
     ) -> Result<Value, ToolError> {
-        let (Some(worker), true) = (self.0.worker_context.local_workers.get(id), self.0.is_accepted(id))
+        let (Some(worker), true) = (self.0.worker_context.local_workers.get(id), self.0.is_admitted(id))
         else {
             return Err(ToolErrorKind::Offline
                 .because(format!("the plugin {id} was rejected; see `caesar plugin list`")));

@@ -48,10 +48,10 @@ struct LoaderState {
 }
 
 impl PluginLoader {
-    pub(crate) fn new(workers: &WorkerContext) -> Self {
-        workers.catalogue.set_loading(true);
+    pub(crate) fn new(worker_context: &WorkerContext) -> Self {
+        worker_context.catalogue.set_loading(true);
         Self {
-            worker_context: workers.clone(),
+            worker_context: worker_context.clone(),
             address: Address::new("legion.plugins", 4),
             state: Arc::default(),
         }
@@ -74,11 +74,11 @@ impl PluginLoader {
         self.state.manifests.lock().clone()
     }
 
-    pub(super) fn is_accepted(&self, id: &str) -> bool {
+    pub(super) fn is_admitted(&self, id: &str) -> bool {
         self.state.admitted.lock().contains_key(id)
     }
 
-    pub(crate) fn running_plugin(&self, token: &[u8]) -> Option<Arc<RunningPlugin>> {
+    pub(crate) fn plugin_with_token(&self, token: &[u8]) -> Option<Arc<RunningPlugin>> {
         self.state
             .running
             .lock()
@@ -94,18 +94,18 @@ impl PluginLoader {
         running.retain(|running_plugin| running_plugin.strong_count() > 0);
         running.push(Arc::downgrade(&running_plugin));
         let url = format!("http://{}/plugin", self.worker_context.settings.server.local_address());
-        let variables = vec![
+        let env_vars = vec![
             ("CAESAR_PLUGIN_URL".into(), url),
             ("CAESAR_PLUGIN_TOKEN".into(), running_plugin.token.expose().into()),
         ];
-        (running_plugin, if self.worker_context.store.is_some() { variables } else { Vec::new() })
+        (running_plugin, if self.worker_context.store.is_some() { env_vars } else { Vec::new() })
     }
 
     /// Logs and audits a rejection. `entry_point` is the name of the plugin's folder.
     pub(super) fn reject(&self, entry_point: &str, Rejection { reason, detail }: &Rejection) {
         tracing::warn!(plugin = entry_point, ?reason, detail, "rejected a plugin");
         let row = PluginRejected {
-            entry_point: entry_point.to_owned(),
+            folder_name: entry_point.to_owned(),
             reason: reason.to_string(),
             detail: detail.clone(),
         };
@@ -124,10 +124,10 @@ impl PluginLoader {
             found.iter().map(|found| Arc::new(found.manifest_or_fallback())).collect();
         for found in found {
             match found.prepared {
-                Ok(plugin) => _ = wanted.insert(found.entry_point, Arc::new(plugin)),
+                Ok(plugin) => _ = wanted.insert(found.folder_name, Arc::new(plugin)),
                 Err(rejection) => {
-                    self.reject(&found.entry_point, &rejection);
-                    rejections.push(format!("{}: {rejection}", found.entry_point));
+                    self.reject(&found.folder_name, &rejection);
+                    rejections.push(format!("{}: {rejection}", found.folder_name));
                 }
             }
         }
@@ -144,19 +144,23 @@ impl PluginLoader {
             }
         }
         for plugin in wanted.into_values() {
-            self.admit(plugin, start_timeout);
+            self.start_plugin(plugin, start_timeout);
         }
         Ok(())
     }
 
     /// Reserves the plugin's tool names and starts its actor.
-    fn admit(&self, plugin: Arc<Plugin>, start_timeout: Duration) {
-        let (workers, manifest) = (&self.worker_context, &plugin.manifest);
+    fn start_plugin(&self, plugin: Arc<Plugin>, start_timeout: Duration) {
+        let (worker_context, manifest) = (&self.worker_context, &plugin.manifest);
         let worker = LocalWorker::new(&manifest.worker_id, &manifest.version, manifest.call_timeout());
-        let shared_worker = workers.local_workers.put(worker.clone());
+        let shared_worker = worker_context.local_workers.put(worker.clone());
         for capability in &manifest.capabilities {
-            let tool = workers.tool(ToolLocation::Local(shared_worker.clone()), capability);
-            workers.catalogue.reserve(Provider::Local(worker.id.clone()), &tool_name(capability), tool);
+            let tool = worker_context.tool(ToolLocation::Local(shared_worker.clone()), capability);
+            worker_context.catalogue.reserve(
+                Provider::Local(worker.id.clone()),
+                &tool_name(capability),
+                tool,
+            );
         }
         self.state.admitted.lock().insert(worker.id.clone(), plugin.clone());
         let child = Child::actor::<PluginActor>(
@@ -164,14 +168,14 @@ impl PluginLoader {
             PluginArgs { loader: self.clone(), plugin, worker, start_timeout },
         );
         // Longer than the handshake's own timeout, whose error is more specific.
-        workers.supervisor.add(
+        worker_context.supervisor.add(
             child.start_deadline(start_timeout + Duration::from_secs(5)).concurrency(MAX_CONCURRENT_CALLS),
         );
     }
 
     async fn unload(&self, id: &str) {
         let _ = self.worker_context.supervisor.remove(&format!("legion.{id}")).await;
-        self.worker_context.catalogue.release(&Provider::Local(id.to_owned()), |_| false);
+        self.worker_context.catalogue.unregister(&Provider::Local(id.to_owned()), |_| false);
         self.worker_context.local_workers.remove(id);
         self.state.admitted.lock().remove(id);
     }

@@ -13,7 +13,7 @@ mod running_plugin;
 pub mod sandbox;
 mod session;
 
-pub(crate) use discover::CORE_TOOLS;
+pub(crate) use discover::IRREPLACEABLE_TOOLS;
 pub use discover::{DiscoveredPlugin, built_in_tools, discover, is_reserved_tool};
 pub use hooks::PluginHooks;
 pub(crate) use loader::PluginLoader;

@@ -48,8 +48,8 @@ impl OutputLog {
     }
 
     /// An error of the plugin's with secrets removed, and what to do if its sandbox may be the cause.
-    pub(super) fn explained(&self, error: &str) -> String {
-        match self.confinement.as_ref().and_then(|confinement| confinement.explain(error)) {
+    pub(super) fn with_sandbox_hint(&self, error: &str) -> String {
+        match self.confinement.as_ref().and_then(|confinement| confinement.manifest_hint_for(error)) {
             Some(advice) => self.scrub(&format!("{error} | {advice}")),
             None => self.scrub(error),
         }
@@ -59,7 +59,9 @@ impl OutputLog {
     pub(super) fn with_recent_output(&self, error: &str) -> String {
         match Vec::from(self.recent_lines.lock().clone()).join(" | ") {
             recent_lines if recent_lines.is_empty() => self.scrub(error),
-            recent_lines => format!("{}; it said: {}", self.scrub(error), self.explained(&recent_lines)),
+            recent_lines => {
+                format!("{}; it said: {}", self.scrub(error), self.with_sandbox_hint(&recent_lines))
+            }
         }
     }
 

@@ -36,9 +36,9 @@ impl Plugin {
                 .map_err(|cause| RejectionReason::SettingsError.because(cause))?;
         }
         let modified = last_modified(folder, MAX_FOLDER_DEPTH);
-        let folder = folder.canonicalize().map_err(|error| RejectionReason::ImportError.because(error))?;
+        let folder = folder.canonicalize().map_err(|error| RejectionReason::CannotStart.because(error))?;
         let data_folder = std::path::absolute(settings.data_dir.join(&manifest.worker_id))
-            .map_err(|error| RejectionReason::ImportError.because(error))?;
+            .map_err(|error| RejectionReason::CannotStart.because(error))?;
         Ok(Self { folder, data_folder, manifest, settings: values, modified })
     }
 
@@ -46,10 +46,10 @@ impl Plugin {
     pub(super) fn is_secret(&self, field: &str) -> bool {
         let has_secret_name =
             ["password", "secret", "token", "key"].iter().any(|word| field.to_lowercase().contains(word));
-        self.declared_secrecy(field).unwrap_or(has_secret_name)
+        self.is_secret_in_schema(field).unwrap_or(has_secret_name)
     }
 
-    fn declared_secrecy(&self, field: &str) -> Option<bool> {
+    fn is_secret_in_schema(&self, field: &str) -> Option<bool> {
         let property = &self.manifest.settings.as_ref()?["properties"][field];
         match property["writeOnly"].as_bool() {
             None if property["format"] == "password" => Some(true),
@@ -73,7 +73,7 @@ impl Plugin {
         let secret = self.settings.iter().filter(|(field, _)| self.is_secret(field));
         let printed = secret.flat_map(|(field, value)| {
             // A short value is secret only if the schema says so: `max_tokens = 1024` is not.
-            let is_declared = self.declared_secrecy(field).is_some();
+            let is_declared = self.is_secret_in_schema(field).is_some();
             texts(value).into_iter().filter(move |text| is_declared || text.len() >= 6)
         });
         printed.map(|text| text.as_str().into()).collect()

@@ -18,7 +18,7 @@ const CLEANUP_SCRIPT: &str = r#"trap '' HUP INT TERM; read -r _
 for file in $(grep -lsF "$1" /proc/[0-9]*/environ); do pid=${file#/proc/}; kill -KILL "${pid%/*}"; done
 kill -KILL 0"#;
 /// Set to a new id at each start of a plugin. What the plugin starts inherits it.
-const INSTANCE_VARIABLE: &str = "CAESAR_PLUGIN_INSTANCE";
+const INSTANCE_ENV_VAR: &str = "CAESAR_PLUGIN_INSTANCE";
 /// Lowers a plugin's CPU priority, so that a busy loop or a restart loop cannot starve the daemon.
 const NICENESS: i32 = 10;
 
@@ -57,10 +57,10 @@ impl Process {
             .args(arguments)
             .current_dir(folder)
             .env_clear()
-            .envs(inherited_variables())
-            .envs(confinement.into_iter().flat_map(Confinement::variables))
+            .envs(inherited_env_vars())
+            .envs(confinement.into_iter().flat_map(Confinement::env_vars))
             .envs(environment)
-            .env(INSTANCE_VARIABLE, &instance_id)
+            .env(INSTANCE_ENV_VAR, &instance_id)
             .kill_on_drop(true);
         command
             .process_group(pid_of(&cleanup_shell)?.as_raw_pid())
@@ -110,7 +110,7 @@ fn pid_of(child: &Child) -> io::Result<Pid> {
     child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::NotFound.into())
 }
 
-fn inherited_variables() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
+fn inherited_env_vars() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
     let is_inherited = |name: &str| {
         matches!(name, "PATH" | "HOME" | "LANG" | "LANGUAGE" | "TZ" | "SSL_CERT_FILE" | "NODE_EXTRA_CA_CERTS")
             || name.starts_with("LC_")

@@ -11,18 +11,22 @@ pub enum RejectionReason {
     MissingManifest,
     NotInAllowlist,
     /// The folder's name is not the manifest's `worker_id`.
-    EntryPointNameMismatch,
+    #[serde(rename = "entry_point_name_mismatch")]
+    FolderNameMismatch,
     InvalidRequiresCaesar,
     VersionMismatch,
     WorkerIdCollision,
     CapabilityCollision,
     SettingsError,
     /// Its folder cannot be read, or its program cannot be started.
-    ImportError,
+    #[serde(rename = "import_error")]
+    CannotStart,
     /// The MCP handshake failed.
-    FactoryError,
+    #[serde(rename = "factory_error")]
+    HandshakeFailed,
     /// It lacks a tool that its manifest declares.
-    IdentityMismatch,
+    #[serde(rename = "identity_mismatch")]
+    DeclaredToolMissing,
 }
 
 impl RejectionReason {

@@ -33,7 +33,7 @@ impl RunningPlugin {
     }
 
     /// Counts a request, and says whether it is within the plugin's rate limit.
-    pub fn count_request(&self) -> bool {
+    pub fn check_rate_limit(&self) -> bool {
         let mut rate_window = self.rate_window.lock();
         if rate_window.0.elapsed() > Duration::from_secs(60) {
             *rate_window = (Instant::now(), 0);

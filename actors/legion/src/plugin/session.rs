@@ -52,18 +52,18 @@ type Handshake = BoxFuture<'static, Result<McpService, HandshakeError>>;
 struct HandshakeError {
     message: String,
     /// The server answered, with an error.
-    is_refusal: bool,
+    is_error_response: bool,
 }
 
 /// Why one attempt to open a session failed.
 struct OpenError {
     rejection: Rejection,
-    is_refusal: bool,
+    is_error_response: bool,
 }
 
 impl From<Rejection> for OpenError {
     fn from(rejection: Rejection) -> Self {
-        Self { rejection, is_refusal: false }
+        Self { rejection, is_error_response: false }
     }
 }
 
@@ -82,8 +82,8 @@ impl Session {
                 .await
             {
                 Ok(session) => return Ok(session),
-                Err(OpenError { rejection, is_refusal: false }) => return Err(rejection),
-                Err(OpenError { rejection, is_refusal: true }) => rejection,
+                Err(OpenError { rejection, is_error_response: false }) => return Err(rejection),
+                Err(OpenError { rejection, is_error_response: true }) => rejection,
             };
         let discover =
             ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
@@ -123,7 +123,7 @@ impl Session {
             let tools = if has_tools {
                 let listed = service.list_all_tools().await;
                 listed.map_err(|error| HandshakeError {
-                    is_refusal: matches!(error, rmcp::ServiceError::McpError(_)),
+                    is_error_response: matches!(error, rmcp::ServiceError::McpError(_)),
                     message: error.to_string(),
                 })?
             } else {
@@ -131,15 +131,15 @@ impl Session {
             };
             Ok::<_, HandshakeError>((service, tools))
         };
-        let failed = |why: String, is_refusal| OpenError {
-            rejection: RejectionReason::FactoryError.because(output.with_recent_output(&why)),
-            is_refusal,
+        let failed = |why: String, is_error_response| OpenError {
+            rejection: RejectionReason::HandshakeFailed.because(output.with_recent_output(&why)),
+            is_error_response,
         };
         let (service, tools) = tokio::select! {
             biased;
             initialised = timeout(deadline, initialise) => match initialised {
                 Ok(Ok(initialised)) => initialised,
-                Ok(Err(error)) if error.is_refusal => return Err(failed(error.message, true)),
+                Ok(Err(error)) if error.is_error_response => return Err(failed(error.message, true)),
                 // The exit status says more than a closed pipe does.
                 Ok(Err(error)) => {
                     let why = timeout(EXIT_OUTPUT_WAIT, &mut exit).await.unwrap_or(error.message);
@@ -187,7 +187,7 @@ async fn connect_over_pipes(
         tokio::task::spawn_blocking(move || Process::spawn(&plugin, confinement.as_ref(), environment)).await;
     let spawned = spawned.unwrap_or_else(|error| Err(error.into()));
     let (mut process, pipes) = spawned
-        .map_err(|error| RejectionReason::ImportError.because(format!("cannot start {program}: {error}")))?;
+        .map_err(|error| RejectionReason::CannotStart.because(format!("cannot start {program}: {error}")))?;
 
     let sink = futures_util::sink::unfold(
         pipes.stdin,
@@ -219,7 +219,7 @@ async fn connect_over_pipes(
     };
     let handshake = ().serve_with_lifecycle(transport, mode).map(|served| {
         served.map_err(|error| HandshakeError {
-            is_refusal: matches!(error, ClientInitializeError::JsonRpcError(_)),
+            is_error_response: matches!(error, ClientInitializeError::JsonRpcError(_)),
             message: error.to_string(),
         })
     });
@@ -241,7 +241,7 @@ fn connect_over_http(
         RejectionReason::SettingsError.because("one of its [headers] is not a valid header")
     })?;
     let client =
-        caesar_net::build(caesar_net::builder(caesar_net::Certificates::Verify).default_headers(headers));
+        caesar_net::build(caesar_net::builder(caesar_net::CertificateCheck::Verify).default_headers(headers));
     // The plugin's actor decides whether a call may be sent again.
     let config = StreamableHttpClientTransportConfig::with_uri(url).reinit_on_expired_session(false);
     let config = config.max_sse_event_size(MAX_MESSAGE_BYTES).max_json_response_size(MAX_MESSAGE_BYTES);
@@ -253,16 +253,19 @@ fn connect_over_http(
 /// rmcp's own text for a transport's failure is mostly the names of its types. The URL may hold a secret.
 fn explain_http_error(error: &ClientInitializeError, url: &str) -> HandshakeError {
     let ClientInitializeError::TransportError { error, .. } = error else {
-        return HandshakeError { message: error.to_string().replace(url, "its url"), is_refusal: true };
+        return HandshakeError {
+            message: error.to_string().replace(url, "its url"),
+            is_error_response: true,
+        };
     };
-    let (cause, is_refusal) = match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+    let (cause, is_error_response) = match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
         Some(StreamableHttpError::Client(error)) if error.status().is_none() => {
             (caesar_net::describe_error(error), false)
         }
         _ => (caesar_net::excerpt(&error.error.to_string()), true),
     };
     let message = format!("{cause}; check that the server runs, and its url, which often ends in /mcp");
-    HandshakeError { message: message.replace(url, "its url"), is_refusal }
+    HandshakeError { message: message.replace(url, "its url"), is_error_response }
 }
 
 fn fill_templates(

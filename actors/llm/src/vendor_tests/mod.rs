@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use self::rules::SEAL;
-use crate::attempt::Attempt;
+use crate::attempt::RequestAttempt;
 use crate::{Gateway, Message, Request, Role, SystemPrompt, ToolDefinition, ToolResult, workaround};
 
 #[derive(Clone)]
@@ -224,8 +224,8 @@ fn a_hosted_vendor_takes_the_first_request_with_no_refusal_to_learn_from() {
             answer_schema: Some(&schemas[0]),
             ..Request::new(Task::Chat, &system, &messages)
         };
-        let workarounds = workaround::known_for(settings.connection(provider));
-        let attempt = Attempt { settings: &settings, provider, model: "m", request, workarounds };
+        let workarounds = workaround::for_known_vendor(settings.connection(provider));
+        let attempt = RequestAttempt { settings: &settings, provider, model: "m", request, workarounds };
         let rules = if attempt.dialect().path() == "responses" { rules::responses } else { vendor.rules };
         assert_eq!(rules(&attempt.body()), Ok(()), "{}", vendor.base_url);
     }

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::dialect::array_items;
+use crate::wire_format::array_items;
 
 /// What a stand-in's reasoning state is sealed with.
 pub(super) const SEAL: &str = "c2VhbGVk";

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use caesar_net::{Certificates, describe_error};
+use caesar_net::{CertificateCheck, describe_error};
 use data_encoding::HEXLOWER;
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::redirect::Policy;
@@ -43,7 +43,7 @@ async fn fetch(
     hash: &str,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let client = caesar_net::build(
-        caesar_net::builder(Certificates::Verify).redirect(Policy::limited(5)).read_timeout(READ_TIMEOUT),
+        caesar_net::builder(CertificateCheck::Verify).redirect(Policy::limited(5)).read_timeout(READ_TIMEOUT),
     );
     let mut response = client
         .get(format!("{BASE_URL}/{name}"))

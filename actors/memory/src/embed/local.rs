@@ -31,7 +31,7 @@ impl Local {
         }
     }
 
-    pub(super) async fn prepare(&self) -> Result<(), EmbedError> {
+    pub(super) async fn download_if_missing(&self) -> Result<(), EmbedError> {
         if self.is_default_model { download::fetch_missing(&self.folder).await } else { Ok(()) }
     }
 

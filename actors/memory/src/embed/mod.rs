@@ -32,7 +32,7 @@ impl From<EmbedError> for Fault {
 
 /// Whether a text is to be indexed or searched for. Voyage embeds the two differently.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
+pub(crate) enum InputType {
     Document,
     Query,
 }
@@ -59,9 +59,9 @@ impl Embedder {
     }
 
     /// Fetches what is missing. It may take minutes, so only the indexer calls it.
-    pub(crate) async fn prepare(&self) -> Result<(), EmbedError> {
+    pub(crate) async fn download_if_missing(&self) -> Result<(), EmbedError> {
         match self {
-            Self::Local(local) => local.prepare().await,
+            Self::Local(local) => local.download_if_missing().await,
             Self::Remote(_) => Ok(()),
         }
     }
@@ -70,7 +70,7 @@ impl Embedder {
     pub(crate) async fn embed(
         &self,
         texts: Vec<String>,
-        purpose: Purpose,
+        purpose: InputType,
     ) -> Result<Vec<Vec<f32>>, EmbedError> {
         match self {
             Self::Local(local) => local.embed(texts).await,
@@ -84,6 +84,6 @@ pub async fn probe_embedder(settings: &Settings) -> Option<Result<String, String
     let Embedder::Remote(remote) = Embedder::new(settings.memory.embedding.as_ref()?, settings) else {
         return None;
     };
-    let embedded = remote.embed(vec!["hello".into()], Purpose::Query).await;
+    let embedded = remote.embed(vec!["hello".into()], InputType::Query).await;
     Some(embedded.map(|_| remote.name).map_err(|error| error.to_string()))
 }

@@ -9,7 +9,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{EmbedError, Purpose};
+use super::{EmbedError, InputType};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_ANSWER_BYTES: usize = 32 << 20;
@@ -26,7 +26,7 @@ pub(crate) struct Remote {
 /// Ollama fills `embeddings`, and the other providers `data`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Answer {
+struct EmbeddingsResponse {
     embeddings: Vec<Vec<f32>>,
     data: Vec<IndexedEmbedding>,
 }
@@ -76,12 +76,12 @@ impl Remote {
     pub(super) async fn embed(
         &self,
         texts: Vec<String>,
-        purpose: Purpose,
+        purpose: InputType,
     ) -> Result<Vec<Vec<f32>>, EmbedError> {
         let (name, count, mut body) = (&self.name, texts.len(), self.body.clone());
         body["input"] = texts.into();
         if self.sends_input_type {
-            body["input_type"] = if purpose == Purpose::Query { "query" } else { "document" }.into();
+            body["input_type"] = if purpose == InputType::Query { "query" } else { "document" }.into();
         }
         let mut request = caesar_net::client().post(self.url.clone()).timeout(TIMEOUT).json(&body);
         if let Some(key) = &self.api_key {
@@ -107,7 +107,8 @@ impl Remote {
                 EmbedError::Unavailable(message)
             });
         }
-        let Answer { mut embeddings, mut data } = serde_json::from_slice(&answer).unwrap_or_default();
+        let EmbeddingsResponse { mut embeddings, mut data } =
+            serde_json::from_slice(&answer).unwrap_or_default();
         data.sort_by_key(|numbered| numbered.index);
         embeddings.extend(data.into_iter().map(|numbered| numbered.embedding));
         let is_complete =

@@ -10,11 +10,11 @@ use serde_json::Value;
 use super::vectors::quantise;
 use crate::Memory;
 use crate::background::{BackgroundJob, cursor, move_cursor};
-use crate::digest::Chat;
-use crate::embed::{EmbedError, Embedder, Purpose};
+use crate::chat_analyser::CompletedChat;
+use crate::embed::{EmbedError, Embedder, InputType};
 
 /// How many audit rows are added to the full-text index at a time.
-const WORDS_BATCH: u32 = 200;
+const FULL_TEXT_BATCH: u32 = 200;
 /// How many chunks are embedded at a time.
 const VECTORS_BATCH: u32 = 16;
 const MAX_CHUNK_CHARS: usize = 1500;
@@ -39,7 +39,7 @@ impl BackgroundJob for Indexer {
     async fn catch_up(&self, memory: &Memory, heartbeat: &Heartbeat) -> Result<Duration, Fault> {
         loop {
             // New rows are found by their words even while a long re-indexing goes on.
-            while index_words(memory).await.map_err(Fault::waiting)? {
+            while index_full_text(memory).await.map_err(Fault::waiting)? {
                 heartbeat.beat().await;
             }
             match &memory.embedder {
@@ -51,13 +51,13 @@ impl BackgroundJob for Indexer {
 }
 
 /// Adds one batch of audit rows to the full-text index. Returns whether there were any.
-async fn index_words(memory: &Memory) -> Result<bool, StoreError> {
+async fn index_full_text(memory: &Memory) -> Result<bool, StoreError> {
     let (after, event_types) =
         (Some(cursor(memory, Indexer::NAME).await?), memory.settings.indexed_event_types.clone());
     let rows = memory
         .store
         .reader()
-        .rows(&Query { after, event_types, limit: WORDS_BATCH, ..Query::default() })
+        .rows(&Query { after, event_types, limit: FULL_TEXT_BATCH, ..Query::default() })
         .await?;
     let Some(last) = rows.last() else { return Ok(false) };
     let chunks = rows
@@ -70,7 +70,7 @@ async fn index_words(memory: &Memory) -> Result<bool, StoreError> {
 fn searchable_text(row: &AuditRow) -> String {
     let text = match (row.event(), row.json()) {
         (Event::ChatCompleted(ended), _) => {
-            let chat = Chat::of(row, &ended);
+            let chat = CompletedChat::of(row, &ended);
             format!("{}\n{}", chat.user_text, chat.reply)
         }
         (run @ Event::RunCompleted(_), _) => run.reply().unwrap_or_default().to_owned(),
@@ -100,9 +100,9 @@ async fn index_vectors(memory: &Memory, embedder: &Embedder) -> Result<bool, Fau
         .map_err(Fault::waiting)?;
     let Some(&(last, _)) = chunks.last() else { return Ok(false) };
 
-    embedder.prepare().await?;
+    embedder.download_if_missing().await?;
     let (ids, texts): (Vec<_>, Vec<_>) = chunks.into_iter().unzip();
-    let vectors = match embedder.embed(texts.clone(), Purpose::Document).await {
+    let vectors = match embedder.embed(texts.clone(), InputType::Document).await {
         Ok(vectors) => ids.into_iter().zip(vectors).collect(),
         Err(EmbedError::Refused(_)) => embed_one_by_one(embedder, ids.into_iter().zip(texts)).await?,
         Err(error) => return Err(error.into()),
@@ -122,10 +122,10 @@ async fn embed_one_by_one(
     chunks: impl Iterator<Item = (i64, String)>,
 ) -> Result<Vec<(i64, Vec<f32>)>, EmbedError> {
     // If even this is refused, the fault is not in the texts.
-    embedder.embed(vec!["hello".into()], Purpose::Document).await?;
+    embedder.embed(vec!["hello".into()], InputType::Document).await?;
     let mut vectors = Vec::new();
     for (id, text) in chunks {
-        match embedder.embed(vec![text], Purpose::Document).await {
+        match embedder.embed(vec![text], InputType::Document).await {
             Ok(only) => vectors.extend(only.into_iter().map(|vector| (id, vector))),
             Err(error @ EmbedError::Refused(_)) => {
                 tracing::warn!(chunk = id, %error, "left a text out of the vectors")

@@ -1,12 +1,12 @@
 //! The two recall tools.
 
+mod full_text;
 mod indexer;
 mod search;
 mod vectors;
-mod words;
 
 use async_trait::async_trait;
-use caesar_gate::{Effect, HouseZone, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
+use caesar_gate::{Effect, HouseTimeZone, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
 use caesar_store::{AuditRow, StoreError};
 use caesar_types::{Audience, AuditId, to_json};
 
@@ -27,12 +27,12 @@ const REPLAY_ONLY_FIELDS: [&str; 3] = ["judged", "setup", "steps"];
 
 /// Which recall tool: the latest audit rows, or a search by subject.
 #[derive(Debug, Clone, Copy)]
-pub enum Recall {
+pub enum RecallKind {
     Recent,
     Search,
 }
 
-impl Recall {
+impl RecallKind {
     pub const ALL: [Self; 2] = [Self::Recent, Self::Search];
 
     pub fn worker_id(self) -> &'static str {
@@ -82,9 +82,9 @@ impl Recall {
 
 pub struct RecallTool {
     memory: Memory,
-    kind: Recall,
+    kind: RecallKind,
     /// The house's time zone, which is not known until its link is up.
-    zone: Box<dyn Fn() -> HouseZone + Send + Sync>,
+    zone: Box<dyn Fn() -> HouseTimeZone + Send + Sync>,
 }
 
 #[derive(Default, Deserialize)]
@@ -136,19 +136,19 @@ impl Tool for RecallTool {
         let limit = |(default, max): (u32, u32)| input.limit.map_or(default, |limit| limit as u32).min(max);
         let (memory, settings, zone) = (&self.memory, &self.memory.settings, (self.zone)());
         let found = match self.kind {
-            Recall::Recent => {
+            RecallKind::Recent => {
                 let time = |text: &Option<String>| text.as_deref().map(|text| zone.parse(text)).transpose();
                 let filter = RowFilter {
                     event_types: input.event_type.split_whitespace().collect(),
                     from: time(&input.from)?,
                     to: time(&input.to)?,
-                    limit: limit(settings.recent_limits),
+                    limit: limit(settings.recall_memory_limits),
                     ..RowFilter::default()
                 };
                 memory.recent_events(&filter, &audience, zone).await.map(to_json)
             }
-            Recall::Search => memory
-                .search_results(input.query.trim(), limit(settings.search_limits), &audience, zone)
+            RecallKind::Search => memory
+                .search_results(input.query.trim(), limit(settings.semantic_recall_limits), &audience, zone)
                 .await
                 .map(to_json),
         };
@@ -159,8 +159,8 @@ impl Tool for RecallTool {
 impl Memory {
     pub fn recall_tool(
         &self,
-        kind: Recall,
-        zone: impl Fn() -> HouseZone + Send + Sync + 'static,
+        kind: RecallKind,
+        zone: impl Fn() -> HouseTimeZone + Send + Sync + 'static,
     ) -> RecallTool {
         RecallTool { memory: self.clone(), kind, zone: Box::new(zone) }
     }
@@ -169,7 +169,7 @@ impl Memory {
         &self,
         filter: &RowFilter<'_>,
         audience: &Audience,
-        zone: HouseZone,
+        zone: HouseTimeZone,
     ) -> Result<RecentEvents, StoreError> {
         let rows = self.recallable_rows(filter, audience).await?;
         let event = |row: AuditRow| RecentEvent {
@@ -186,7 +186,7 @@ impl Memory {
         query: &str,
         limit: u32,
         audience: &Audience,
-        zone: HouseZone,
+        zone: HouseTimeZone,
     ) -> Result<SearchResults, StoreError> {
         let found = self.search(query, false, limit as usize, audience).await?;
         let result = |search::Hit { row, text, distance }| SearchResult {
@@ -205,7 +205,7 @@ impl Memory {
     }
 }
 
-fn local_time(row: &AuditRow, zone: HouseZone) -> String {
+fn local_time(row: &AuditRow, zone: HouseTimeZone) -> String {
     row.time().map_or_else(|| row.ts.clone(), |time| zone.format(time))
 }
 

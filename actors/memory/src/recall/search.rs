@@ -8,8 +8,8 @@ use caesar_types::{Audience, AuditId};
 use sqlx::AssertSqlSafe;
 use tokio::time::timeout;
 
-use super::words;
-use crate::embed::{EmbedError, Purpose};
+use super::full_text;
+use crate::embed::{EmbedError, InputType};
 use crate::{Memory, audience};
 
 const MAX_CANDIDATES: usize = 100;
@@ -17,7 +17,7 @@ const MAX_CANDIDATES: usize = 100;
 const MAX_CANDIDATES_OF_ALL_AUDIENCES: usize = 2000;
 /// What the best match by words is worth, as a cosine. It lifts an exact name or number over a vague
 /// likeness, but one shared word does not outrank a paraphrase.
-const WORDS_WEIGHT: f64 = 0.15;
+const FULL_TEXT_WEIGHT: f64 = 0.15;
 /// Episodes are added to prompts automatically, so weak matches are left out.
 const MIN_EPISODE_COSINE: f32 = 0.25;
 const EMBED_TIMEOUT: Duration = Duration::from_secs(20);
@@ -50,10 +50,10 @@ impl Memory {
             MAX_CANDIDATES
         };
         let (reader, candidates) = (self.store.reader(), max.max(limit));
-        let by_meaning = async {
+        let vector_hits = async {
             let Some(embedder) = &self.embedder else { return Ok(Ok(Vec::new())) };
             let embedded =
-                timeout(EMBED_TIMEOUT, embedder.embed(vec![query.to_owned()], Purpose::Query)).await;
+                timeout(EMBED_TIMEOUT, embedder.embed(vec![query.to_owned()], InputType::Query)).await;
             match embedded.unwrap_or_else(|_| Err(EmbedError::Unavailable("the embedder is too slow".into())))
             {
                 Ok(vectors) => self
@@ -64,16 +64,16 @@ impl Memory {
                 Err(error) => Ok(Err(error)),
             }
         };
-        let (by_words, by_meaning) =
-            tokio::try_join!(words::search(reader, query, is_episode, candidates), by_meaning)?;
-        let (mut similar, embed_error) = match by_meaning {
+        let (full_text_hits, vector_hits) =
+            tokio::try_join!(full_text::search(reader, query, is_episode, candidates), vector_hits)?;
+        let (mut similar, embed_error) = match vector_hits {
             Ok(similar) => (similar, None),
             Err(error) => (Vec::new(), Some(error)),
         };
         similar.retain(|&(_, cosine)| !is_episode || cosine >= MIN_EPISODE_COSINE);
 
         let mut hits = Vec::new();
-        for (chunk_id, score) in combine_scores(&by_words, &similar) {
+        for (chunk_id, score) in combine_scores(&full_text_hits, &similar) {
             if hits.len() == limit {
                 break;
             }
@@ -81,7 +81,7 @@ impl Memory {
                 "SELECT text, audit_log.id, ts, event_type, payload FROM recall_chunks
                  JOIN audit_log ON audit_log.id = audit_log_id
                  WHERE recall_chunks.id = ? AND {} IN (?, ?)",
-                audience::sql_for_row()
+                audience::row_audience_sql()
             )));
             hits.extend(
                 hit.bind(chunk_id)
@@ -92,7 +92,7 @@ impl Memory {
                     .map(|(text, id, ts, event_type, payload)| Hit {
                         row: AuditRow { id: AuditId(id), ts, event_type, payload },
                         text,
-                        distance: 1.0 - score / (1.0 + WORDS_WEIGHT),
+                        distance: 1.0 - score / (1.0 + FULL_TEXT_WEIGHT),
                     }),
             );
         }
@@ -101,12 +101,12 @@ impl Memory {
 }
 
 /// Chunk ids and scores, best first.
-fn combine_scores(by_words: &[i64], similar: &[(i64, f32)]) -> Vec<(i64, f64)> {
+fn combine_scores(full_text_hits: &[i64], similar: &[(i64, f32)]) -> Vec<(i64, f64)> {
     let mut scores: HashMap<_, _> = similar.iter().map(|&(id, cosine)| (id, f64::from(cosine))).collect();
     // A chunk with no cosine, perhaps because it is not embedded yet, gets the lowest one that was found.
     let default_cosine = similar.last().map_or(0.5, |&(_, cosine)| f64::from(cosine));
-    for (rank, &id) in (0..).zip(by_words) {
-        *scores.entry(id).or_insert(default_cosine) += WORDS_WEIGHT * 3.0 / f64::from(3 + rank);
+    for (rank, &id) in (0..).zip(full_text_hits) {
+        *scores.entry(id).or_insert(default_cosine) += FULL_TEXT_WEIGHT * 3.0 / f64::from(3 + rank);
     }
     let mut ranked: Vec<_> = scores.into_iter().collect();
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));

@@ -9,42 +9,41 @@ use caesar_types::{EntityOutcome, EntityReport, Outcome, ServiceReport};
 use serde_json::Value;
 
 use crate::quantity::json_number;
-use crate::request::Request;
-use crate::wording::{Replies, fill_template};
-use crate::{CallResult, Entity, StateNames};
+use crate::reply_templates::{ReplyTemplates, fill_template};
+use crate::resolved_intent::ResolvedIntent;
+use crate::{Entity, PlannedCallResult, StateTranslations};
 
 /// More than this many entities are counted, not named.
 const MAX_NAMED_ENTITIES: usize = 4;
 const MAX_ITEMS: usize = 30;
 
-impl Request {
-    pub(crate) fn reply(&self, results: &[CallResult]) -> String {
-        let (replies, mut sentences, mut exceptions) = (self.replies(), Vec::new(), Vec::new());
+impl ResolvedIntent {
+    pub(crate) fn reply(&self, results: &[PlannedCallResult]) -> String {
+        let (replies, mut sentences, mut failed_or_in_progress) = (self.replies(), Vec::new(), Vec::new());
         for result in results {
             match result {
-                CallResult::Tool(states) if self.intent.is_question() => {
+                PlannedCallResult::Tool(states) if self.intent.is_question() => {
                     return self.answer(as_list(&states["states"]));
                 }
-                CallResult::Tool(scheduled) => return self.schedule_reply(scheduled),
-                CallResult::Service(report) if self.intent.lists_items() => {
+                PlannedCallResult::Tool(scheduled) => return self.schedule_reply(scheduled),
+                PlannedCallResult::Service(report) if self.intent.lists_items() => {
                     return self.list_items_reply(report);
                 }
-                CallResult::Service(_) if self.intent.searches_media() && results.len() == 1 => {
+                PlannedCallResult::Service(_) if self.intent.searches_media() && results.len() == 1 => {
                     return self.fill(&self.intent.not_found, &self.value_text());
                 }
-                CallResult::Service(report) => {
-                    exceptions.extend(report.entities.iter().filter(|entity| is_exception(entity)))
-                }
-                CallResult::AwaitsApproval => sentences.push(replies.waiting.clone()),
-                CallResult::Failed(why) => sentences.push(replies.failure(why)),
+                PlannedCallResult::Service(report) => failed_or_in_progress
+                    .extend(report.entities.iter().filter(|entity| is_failed_or_in_progress(entity))),
+                PlannedCallResult::AwaitsApproval => sentences.push(replies.awaits_approval.clone()),
+                PlannedCallResult::Failed(why) => sentences.push(replies.failure(why)),
             }
         }
-        if sentences.is_empty() && exceptions.is_empty() {
+        if sentences.is_empty() && failed_or_in_progress.is_empty() {
             return self.fill(&self.intent.reply, &self.value_text());
         }
         // One sentence for each state, so that no state is left out. Failures come first.
         let mut by_state = BTreeMap::<_, Vec<_>>::new();
-        for entity in exceptions {
+        for entity in failed_or_in_progress {
             let key = (entity.outcome == EntityOutcome::InProgress, &entity.state);
             by_state.entry(key).or_default().push(self.name_of(&entity.entity_id));
         }
@@ -61,15 +60,19 @@ impl Request {
     }
 
     /// "Bed Light: Ein." Only what went wrong is in this language file's words.
-    pub(crate) fn translated_reply(&self, results: &[CallResult], state_names: &StateNames) -> String {
+    pub(crate) fn translated_reply(
+        &self,
+        results: &[PlannedCallResult],
+        state_translations: &StateTranslations,
+    ) -> String {
         let sentence = |entity_id: &str, state: &str| {
-            let translated = self.entity(entity_id).and_then(|entity| state_names.get(entity, state));
+            let translated = self.entity(entity_id).and_then(|entity| state_translations.get(entity, state));
             format!("{}: {}.", self.name_of(entity_id), translated.unwrap_or(state))
         };
         let mut sentences = Vec::new();
         for result in results {
             match result {
-                CallResult::Service(report)
+                PlannedCallResult::Service(report)
                     if !report.entities.iter().any(|entity| Outcome::from(entity.outcome).is_failure()) =>
                 {
                     // An intent has a reply of its own where the state would say little, as a scene's does.
@@ -81,7 +84,7 @@ impl Request {
                         sentences.push(self.fill(&self.intent.reply, &self.value_text()));
                     }
                 }
-                CallResult::Tool(result) => {
+                PlannedCallResult::Tool(result) => {
                     sentences.extend(as_list(&result["states"]).iter().filter_map(|shown| {
                         let entity = self.entity(shown["entity_id"].as_str()?)?;
                         Some(sentence(&entity.entity_id, &self.displayed_value(entity, shown)))
@@ -97,7 +100,7 @@ impl Request {
         let items = report.response.values().flat_map(|list| as_list(&list["items"]));
         let items: Vec<_> = items.filter_map(|item| item["summary"].as_str()).collect();
         let shown = match items.len() {
-            0 => self.replies().nothing.clone(),
+            0 => self.replies().empty_list.clone(),
             1..=MAX_ITEMS => self.replies().join(&items),
             count => self.replies().count(count),
         };
@@ -140,13 +143,13 @@ impl Request {
         self.values.value.as_ref().map(as_text).unwrap_or_default()
     }
 
-    fn replies(&self) -> &Replies {
+    fn replies(&self) -> &ReplyTemplates {
         &self.language().replies
     }
 }
 
 /// Whether the reply must name this entity, because the plain "done" would not be true of it.
-fn is_exception(entity: &EntityReport) -> bool {
+fn is_failed_or_in_progress(entity: &EntityReport) -> bool {
     entity.outcome == EntityOutcome::InProgress || Outcome::from(entity.outcome).is_failure()
 }
 

@@ -7,12 +7,12 @@ use serde_json::Value;
 use super::{MAX_NAMED_ENTITIES, as_text};
 use crate::Entity;
 use crate::pattern::Quantifier;
-use crate::request::Request;
-use crate::wording::fill_template;
+use crate::reply_templates::fill_template;
+use crate::resolved_intent::ResolvedIntent;
 
-impl Request {
+impl ResolvedIntent {
     pub(super) fn answer(&self, states: &[Value]) -> String {
-        let (replies, asked, mut by_state) =
+        let (replies, asked_state, mut by_state) =
             (self.replies(), self.value_text(), BTreeMap::<_, Vec<_>>::new());
         for shown in states {
             if let Some(entity) = self.entity(&as_text(&shown["entity_id"])) {
@@ -21,18 +21,18 @@ impl Request {
         }
         let (count, is_all_known) =
             (by_state.values().map(Vec::len).sum::<usize>(), by_state.keys().all(|state| is_known(state)));
-        let in_asked_state = by_state.get(&asked).map_or(0, Vec::len);
+        let in_asked_state = by_state.get(&asked_state).map_or(0, Vec::len);
         match by_state.keys().next() {
             Some(value) if count == 1 && is_all_known && !self.intent.reply.is_empty() => {
                 return self.fill(&self.intent.reply, value);
             }
-            _ if !asked.is_empty() && count > 1 && in_asked_state == 0 && is_all_known => {
-                return fill_template(&replies.none, &[("state", &asked)]);
+            _ if !asked_state.is_empty() && count > 1 && in_asked_state == 0 && is_all_known => {
+                return fill_template(&replies.none_in_state, &[("state", &asked_state)]);
             }
             _ => {}
         }
-        let lead = match self.values.quantifier {
-            _ if asked.is_empty() || !is_all_known => None,
+        let short_answer = match self.values.quantifier {
+            _ if asked_state.is_empty() || !is_all_known => None,
             Some(Quantifier::HowMany) => Some(format!("{in_asked_state}.")),
             Some(Quantifier::Any) if in_asked_state > 0 => Some(replies.yes.clone()),
             Some(Quantifier::Which) => None,
@@ -41,13 +41,22 @@ impl Request {
             _ => None,
         };
         if self.values.quantifier.is_some() && in_asked_state > 0 {
-            by_state.retain(|state, _| !replies.are_opposites(state, &asked));
+            by_state.retain(|state, _| !replies.are_opposites(state, &asked_state));
         }
-        lead.into_iter().chain(self.sentences(by_state, &asked, count)).collect::<Vec<_>>().join(" ")
+        short_answer
+            .into_iter()
+            .chain(self.sentences(by_state, &asked_state, count))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// One for each state. Of many entities, the exceptions come first, and the rest may be only counted.
-    fn sentences(&self, by_state: BTreeMap<String, Vec<&str>>, asked: &str, count: usize) -> Vec<String> {
+    fn sentences(
+        &self,
+        by_state: BTreeMap<String, Vec<&str>>,
+        asked_state: &str,
+        count: usize,
+    ) -> Vec<String> {
         let (replies, mut groups) = (self.replies(), Vec::from_iter(by_state));
         if count > MAX_NAMED_ENTITIES {
             groups.sort_by_key(|(_, names)| names.len());
@@ -56,8 +65,8 @@ impl Request {
         let sentences = groups.into_iter().enumerate().map(|(position, (state, names))| {
             let is_the_rest = position == largest
                 && position > 0
-                && !asked.is_empty()
-                && state != asked
+                && !asked_state.is_empty()
+                && state != asked_state
                 && is_known(&state);
             if is_the_rest && names.len() > MAX_NAMED_ENTITIES {
                 fill_template(&replies.are, &[("things", &replies.count(names.len())), ("state", &state)])
@@ -86,7 +95,7 @@ impl Request {
             // The result has it in local time already. This keeps the date and the minute.
             format!("{:.16}", state.replacen('T', " ", 1))
         } else {
-            match (intent.states.get(&state), &intent.other_state) {
+            match (intent.state_labels.get(&state), &intent.other_state) {
                 (Some(name), _) => name.clone(),
                 (None, Some(template)) if is_known(&state) => fill_template(template, &[("state", &state)]),
                 (None, _) => state.replace('_', " "),
@@ -94,7 +103,7 @@ impl Request {
         };
         [value]
             .into_iter()
-            .chain(intent.details.iter().filter_map(|name| attribute(name)))
+            .chain(intent.detail_attributes.iter().filter_map(|name| attribute(name)))
             .collect::<Vec<_>>()
             .join(", ")
     }

@@ -4,12 +4,12 @@ use caesar_types::{TimerAction, TimerReport, TimerSummary};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::request::Request;
-use crate::wording::{Timers, fill_template};
+use crate::reply_templates::{TimerWording, fill_template};
+use crate::resolved_intent::ResolvedIntent;
 
-impl Request {
+impl ResolvedIntent {
     /// What a new timer will say when it rings.
-    pub(crate) fn ring_message(&self, timers: &Timers, name: Option<&str>, length: u32) -> String {
+    pub(crate) fn ring_message(&self, timers: &TimerWording, name: Option<&str>, length: u32) -> String {
         match name {
             Some(text) if self.intent.is_reminder => fill_template(&timers.ring_reminder, &[("value", text)]),
             _ => capitalised(&fill_template(
@@ -23,7 +23,7 @@ impl Request {
         let (language, values) = (self.language(), &self.values);
         let Some(timers) = &language.timers else { return String::new() };
         if let Some(delay) = values.delay {
-            return self.fill(&timers.delayed, &language.say_duration(delay));
+            return self.fill(&timers.delayed, &language.format_duration(delay));
         }
         let report = TimerReport::deserialize(result).unwrap_or_default();
         let name = |timer: &TimerSummary| match &timer.name {
@@ -32,7 +32,7 @@ impl Request {
         };
         let sentence = |template: &str, timer: &TimerSummary| {
             let [duration, left] = [values.duration.unwrap_or_default(), timer.seconds_left]
-                .map(|time| language.say_duration(time));
+                .map(|time| language.format_duration(time));
             capitalised(&fill_template(
                 template,
                 &[("things", &name(timer)), ("duration", &duration), ("left", &left)],
@@ -53,10 +53,10 @@ impl Request {
         }
     }
 
-    fn timer_name(&self, timers: &Timers, name: Option<&str>, length: u32) -> String {
+    fn timer_name(&self, timers: &TimerWording, name: Option<&str>, length: u32) -> String {
         match name {
             Some(name) => fill_template(&timers.named, &[("value", name)]),
-            None => fill_template(&timers.unnamed, &[("value", &self.language().say_duration(length))]),
+            None => fill_template(&timers.unnamed, &[("value", &self.language().format_duration(length))]),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Sentences whose meaning depends on the turns before them.
 
-use caesar_reflex::{CallResult, Exchange};
+use caesar_reflex::{Exchange, PlannedCallResult};
 use serde_json::json;
 
 use crate::house::{House, describe};
@@ -9,10 +9,10 @@ use crate::house::{House, describe};
 fn after(sentences: &[&str]) -> String {
     let (house, mut earlier) = (House::sample(), Vec::new());
     let (last, before) = sentences.split_last().unwrap();
-    for said in before {
+    for user_text in before {
         let reply =
-            house.plan_after(&earlier, said).map_or("A model's reply.".into(), |plan| plan.reply(&[]));
-        earlier.insert(0, Exchange { said: (*said).into(), reply });
+            house.plan_after(&earlier, user_text).map_or("A model's reply.".into(), |plan| plan.reply(&[]));
+        earlier.insert(0, Exchange { user_text: (*user_text).into(), reply });
     }
     describe(house.plan_after(&earlier, last))
 }
@@ -51,7 +51,7 @@ fn it_is_what_was_just_named_and_an_answer_settles_a_question() {
 #[test]
 fn an_answer_to_a_models_question_is_left_to_the_model() {
     let earlier =
-        [Exchange { said: "unlock all the doors".into(), reply: "Shall I leave them locked?".into() }];
+        [Exchange { user_text: "unlock all the doors".into(), reply: "Shall I leave them locked?".into() }];
     for answer in ["yes", "turn off the porch light"] {
         assert_eq!(describe(House::sample().plan_after(&earlier, answer)), "nothing");
     }
@@ -61,12 +61,13 @@ fn an_answer_to_a_models_question_is_left_to_the_model() {
 fn of_several_timers_it_asks_which() {
     let house = House::sample();
     let timer = |name: Option<&str>| json!({"name": name, "length_seconds": 600, "seconds_left": 65, "is_paused": false, "is_reminder": false});
-    let both =
-        [CallResult::Tool(json!({"timers": [timer(Some("pasta")), timer(None)], "is_ambiguous": true}))];
+    let both = [PlannedCallResult::Tool(
+        json!({"timers": [timer(Some("pasta")), timer(None)], "is_ambiguous": true}),
+    )];
     let reply = house.plan("cancel the timer").unwrap().reply(&both);
     assert_eq!(reply, "Which one: the pasta timer or the timer for 10 minutes?");
 
-    let earlier = [Exchange { said: "cancel the timer".into(), reply }];
+    let earlier = [Exchange { user_text: "cancel the timer".into(), reply }];
     assert_eq!(describe(house.plan_after(&earlier, "the pasta one")), "cancel_timer name=\"pasta\"");
     assert_eq!(
         describe(house.plan_after(&earlier, "the ten minute timer")),
@@ -80,13 +81,13 @@ fn a_search_is_followed_by_playing_what_it_found() {
     let found = |result| {
         let report =
             json!({"confirmed": true, "entities": [], "response": {"media_player.tv": {"result": result}}});
-        [CallResult::Service(serde_json::from_value(report).unwrap())]
+        [PlannedCallResult::Service(serde_json::from_value(report).unwrap())]
     };
     let album = found(json!([{"media_content_id": "7", "media_content_type": "album", "can_play": true}]));
     assert_eq!(
-        plan.follow_up(&album).unwrap().input["data"],
+        plan.play_search_result(&album).unwrap().input["data"],
         json!({"media_content_id": "7", "media_content_type": "album"})
     );
-    assert_eq!(plan.follow_up(&found(json!([]))), None);
+    assert_eq!(plan.play_search_result(&found(json!([]))), None);
     assert_eq!(plan.reply(&found(json!([]))), "Living Room TV found nothing for Blue Train.");
 }

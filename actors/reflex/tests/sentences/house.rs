@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use caesar_reflex::{Call, Entity, EntityIndex, Exchange, Language, Plan, Situation};
+use caesar_reflex::{Entity, EntityIndex, Exchange, Language, Plan, PlannedCall, UtteranceContext};
 use serde_json::json;
 
 pub(crate) struct House {
@@ -62,7 +62,7 @@ impl House {
         let attributes = json!({"min_temp": 7, "max_temp": 35, "temperature": 20, "volume_level": 0.5, "color_temp_kelvin": 3000});
         let states = |id: &str| Some((*self.states.get(id)?, attributes.as_object()?));
         let now = "2030-01-31T18:05:00+01:00".parse().unwrap();
-        self.index.understand(sentence, &Situation { states: &states, area_id, now, earlier })
+        self.index.understand(sentence, &UtteranceContext { states: &states, area_id, now, earlier })
     }
 
     pub(crate) fn meaning(&self, sentence: &str) -> String {
@@ -79,7 +79,7 @@ pub(crate) fn describe(plan: Option<Plan>) -> String {
     }
 }
 
-fn describe_call(Call { tool, input }: &Call) -> String {
+fn describe_call(PlannedCall { tool, input }: &PlannedCall) -> String {
     let text = |key: &str| input[key].as_str().unwrap();
     let ids = || {
         input["entity_id"]
@@ -93,8 +93,9 @@ fn describe_call(Call { tool, input }: &Call) -> String {
     match (*tool, input["calls"].as_array()) {
         ("get_states", _) => format!("get_states {}", ids()),
         ("schedule", Some(calls)) => {
-            let calls =
-                calls.iter().map(|input| describe_call(&Call { tool: "call_service", input: input.clone() }));
+            let calls = calls
+                .iter()
+                .map(|input| describe_call(&PlannedCall { tool: "call_service", input: input.clone() }));
             format!("in {} s: {}", input["in_seconds"], calls.collect::<Vec<_>>().join("; "))
         }
         ("schedule", None) => {

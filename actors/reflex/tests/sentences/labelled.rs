@@ -1,6 +1,6 @@
 //! The sentences of `sentences.txt`, and the replies to some of them.
 
-use caesar_reflex::{CallResult, Entity};
+use caesar_reflex::{Entity, PlannedCallResult};
 use serde_json::{Value, json};
 
 use crate::house::{House, lines};
@@ -70,7 +70,7 @@ fn a_reply_says_what_was_seen() {
     let reply = |sentence, outcome| sample.plan(sentence).unwrap().reply(&[outcome]);
     let did = |id, outcome, state| {
         let entity = json!({"entity_id": id, "outcome": outcome, "state": state});
-        CallResult::Service(
+        PlannedCallResult::Service(
             serde_json::from_value(json!({"confirmed": false, "entities": [entity]})).unwrap(),
         )
     };
@@ -82,7 +82,7 @@ fn a_reply_says_what_was_seen() {
                 "attributes": {"unit_of_measurement": "°C"},
             })
         });
-        CallResult::Tool(json!({"states": states.collect::<Value>()}))
+        PlannedCallResult::Tool(json!({"states": states.collect::<Value>()}))
     };
     for (reply, expected) in [
         (reply("lock the front door", did("lock.front", "changed", "locked")), "Locked Front Door."),
@@ -91,7 +91,10 @@ fn a_reply_says_what_was_seen() {
             "I asked, but that was not confirmed: Front Door is jammed.",
         ),
         (reply("open the garage", did("cover.garage", "in_progress", "opening")), "Garage Door is opening."),
-        (reply("open the garage", CallResult::Failed("no {why}".into())), "I could not do that: no {why}."),
+        (
+            reply("open the garage", PlannedCallResult::Failed("no {why}".into())),
+            "I could not do that: no {why}.",
+        ),
         (
             reply("is the front door open", saw(&[("binary_sensor.front", "off")])),
             "No, Front Door is closed.",
@@ -143,7 +146,7 @@ fn a_long_answer_names_the_exception_first_and_counts_the_rest() {
     let sample = House::of((0..30).map(lock).collect());
     for unlocked in 0..30 {
         let state = |n| json!({"entity_id": format!("lock.door_{n}"), "state": if n == unlocked { "unlocked" } else { "locked" }});
-        let states = [CallResult::Tool(json!({"states": (0..30).map(state).collect::<Value>()}))];
+        let states = [PlannedCallResult::Tool(json!({"states": (0..30).map(state).collect::<Value>()}))];
         let reply = |question| sample.plan(question).unwrap().reply(&states);
         assert!(reply("are all the doors locked").starts_with(&format!("Door {unlocked} is unlocked.")));
         assert_eq!(

@@ -1,6 +1,6 @@
 //! Home Assistant's intents, as its recogniser gives them for other languages.
 
-use caesar_reflex::{Recognised, Situation};
+use caesar_reflex::{RecognisedIntent, UtteranceContext};
 use serde_json::json;
 
 use crate::house::{House, describe};
@@ -44,13 +44,13 @@ fn an_intent_is_planned_only_if_its_target_and_every_slot_are_clear() {
         ("HassTurnOn", json!({"domain": "light", "area": "Attic"}), "nothing"),
         ("HassTurnOn", json!({"name": "Porch", "minutes": 5}), "nothing"),
     ] {
-        let recognised = Recognised {
+        let recognised = RecognisedIntent {
             intent: intent.into(),
             slots: serde_json::from_value(slots.clone()).unwrap(),
             has_question_mark: false,
         };
         assert_eq!(
-            describe(house.index.plan_recognised(&recognised, &Situation::default())),
+            describe(house.index.plan_recognised(&recognised, &UtteranceContext::default())),
             meaning,
             "{intent} {slots}"
         );

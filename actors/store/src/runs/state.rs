@@ -7,7 +7,7 @@ use caesar_types::RunId;
 
 use crate::{Change, Reader, StoreError, Tx};
 
-/// Writes a run's state. It must be on disk before the calls that it tells of can be made.
+/// Writes a run's state. It must be committed before any call that it records is made.
 pub struct SaveRunState {
     pub id: RunId,
     pub definition_hash: Arc<str>,

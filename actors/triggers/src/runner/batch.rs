@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_automation::{CallRequest, Definition, FinishedRun, MAX_EVENT_DELAY, Unsaved};
+use caesar_automation::{CallRequest, Definition, FinishedRun, MAX_EVENT_DELAY, PendingWrites};
 use caesar_store::runs::{
-    Claim, Claimed, EndRun, Enqueue, Enqueued, PruneDefinitions, RemoveRunState, Run, SaveRunState,
+    ClaimDueRuns, ClaimedRuns, Enqueue, EnqueueOutcome, PruneDefinitions, RemoveRunState, Run, SaveRunState,
+    WriteFinalRunRow,
 };
 use caesar_store::{Change, Memo, NewAuditRow, Store, StoreError, Tx};
 use caesar_types::{Event, RunId, TriggerId};
@@ -28,24 +29,24 @@ pub(super) struct Batch {
     removed_runs: Vec<RemoveRunState>,
     memos: Vec<Memo>,
     pub(super) enqueued: Vec<Enqueue>,
-    pub(super) claim: Option<Claim>,
+    pub(super) claim: Option<ClaimDueRuns>,
     /// This alone is not worth a commit.
     pub(super) prunes_definitions: bool,
     /// Something else waits for the next commit, so there must be one even if the batch is empty.
-    pub(super) is_due: bool,
-    /// The calls that may be made once it is in the writer's line.
+    pub(super) needs_commit: bool,
+    /// The calls that may be made once it is in the writer's queue.
     pub(super) calls: Vec<CallRequest>,
     pub(super) on_saved: Vec<oneshot::Sender<()>>,
 }
 
 enum Row {
     Audit(NewAuditRow),
-    Final(Box<EndRun>),
+    Final(Box<WriteFinalRunRow>),
 }
 
 pub(super) struct Committed {
-    pub(super) enqueued: Vec<(TriggerId, Enqueued)>,
-    pub(super) claimed: Option<Claimed>,
+    pub(super) enqueued: Vec<(TriggerId, EnqueueOutcome)>,
+    pub(super) claimed: Option<ClaimedRuns>,
 }
 
 impl Batch {
@@ -54,7 +55,7 @@ impl Batch {
     }
 
     pub(super) fn has_work(&self) -> bool {
-        self.is_due
+        self.needs_commit
             || self.claim.is_some()
             || self.len() + self.saved_runs.len() + self.removed_runs.len() + self.memos.len() > 0
     }
@@ -69,7 +70,8 @@ impl Batch {
     ) {
         self.prunes_definitions |= trigger_id.is_one_time();
         self.rows.push(Row::Final(
-            EndRun { run: id, trigger_id, caller, ending, report, is_in_queue: is_from_queue }.into(),
+            WriteFinalRunRow { run: id, trigger_id, caller, ending, report, is_in_queue: is_from_queue }
+                .into(),
         ));
     }
 
@@ -93,7 +95,7 @@ impl Batch {
         });
     }
 
-    pub(super) fn add_unsaved(&mut self, Unsaved { runs, removed_runs, memos }: Unsaved) {
+    pub(super) fn add_unsaved(&mut self, PendingWrites { runs, removed_runs, memos }: PendingWrites) {
         self.saved_runs.extend(runs.into_iter().map(|run| SaveRunState {
             id: run.id,
             definition_hash: run.hash,
@@ -108,7 +110,7 @@ impl Batch {
         }));
     }
 
-    /// Takes its place in the writer's line at once. If the write fails, it is tried again until it works.
+    /// Takes its place in the writer's queue at once. If the write fails, it is tried again until it works.
     pub(super) fn commit(
         mut self,
         store: &Store,

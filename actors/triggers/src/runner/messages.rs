@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_automation::{CallEnd, CallId, CallOutcome};
-use caesar_channels::{ButtonAnswer, Content, NewMessage, OutboxError, question_key};
-use caesar_config::triggers::{Job, Ring};
+use caesar_automation::{CallId, CallOutcome, FinishedCall};
+use caesar_channels::{ButtonAnswer, MessageContent, NewMessage, OutboxError, question_key};
+use caesar_config::triggers::{Job, TimerAlert};
 use caesar_gate::Origin;
 use caesar_types::event::{Attribution, RunReport};
 use caesar_types::{CALL_SERVICE, to_json};
@@ -13,11 +13,11 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-use super::perform::Shared;
+use super::executor::ExecutorState;
 
 const STORE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
-impl Shared {
+impl ExecutorState {
     /// Waits for the answer to a step's buttons. `sent` is what came of sending its message.
     pub(super) async fn button_answer(&self, id: &CallId, sent: CallOutcome) -> CallOutcome {
         // If the outcome is unknown, the outbox says whether there is a message.
@@ -26,7 +26,7 @@ impl Shared {
         }
         let key = question_key(&id.run.clone().into(), id.number);
         loop {
-            match self.performers.channels.wait_for_answer(&key).await {
+            match self.step_handles.channels.wait_for_answer(&key).await {
                 Ok(Some(answer)) => return CallOutcome::Done(to_json(answer)),
                 Ok(None) => {
                     let why = "its message was never queued, so nobody can answer".into();
@@ -38,13 +38,17 @@ impl Shared {
     }
 
     /// Rings on the timer's satellite. If there is none, or that fails, it writes to whoever set the timer.
-    pub(super) async fn ring(&self, origin: Origin, job: &Job, ring: &Ring) -> CallEnd {
+    pub(super) async fn ring(&self, origin: Origin, job: &Job, ring: &TimerAlert) -> FinishedCall {
         let (origin, mut report) = (Arc::new(origin), RunReport::default());
         if let Some(call) = ring.announcement() {
             if let Some(home) = &self.home {
                 home.until_ready_if_connected().await;
             }
-            match self.performers.gate.call_for_step(&origin, CALL_SERVICE, call, oneshot::channel().0).await
+            match self
+                .step_handles
+                .gate
+                .call_for_step(&origin, CALL_SERVICE, call, oneshot::channel().0)
+                .await
             {
                 Ok(done) if !done.result.outcome().is_failure() => {
                     return CallOutcome::Done(Value::Null).into();
@@ -53,18 +57,19 @@ impl Shared {
                 Err(error) => report.warnings.push(format!("it did not ring on its satellite: {error}")),
             }
         }
-        let content = Content::new(origin.attribution(), &ring.message);
-        let message = NewMessage { prefer: job.asked_on, ..NewMessage::new(content, Vec::new()) };
-        match self.performers.channels.send_reply(origin.caller.acts_as(), message).await {
+        let content = MessageContent::new(origin.attribution(), &ring.message);
+        let message =
+            NewMessage { preferred_channel: job.reply_channel, ..NewMessage::new(content, Vec::new()) };
+        match self.step_handles.channels.send_reply(origin.caller.effective_name(), message).await {
             Ok(warnings) => report.warnings.extend(warnings),
             Err(error) => report.add_error(format!("the timer could not ring: {error}")),
         }
-        CallEnd { report, ..CallOutcome::Done(Value::Null).into() }
+        FinishedCall { report, ..CallOutcome::Done(Value::Null).into() }
     }
 
     /// Sends the model's reply to the job's recipients. What goes wrong is added to the report.
     pub(super) async fn deliver_reply(&self, job: &Job, by: &Attribution, report: &mut RunReport) {
-        let (channels, is_one_time) = (&self.performers.channels, job.caller.is_some());
+        let (channels, is_one_time) = (&self.step_handles.channels, job.caller.is_some());
         let text = match report.reply.clone().flatten() {
             Some(reply) => reply,
             // A reminder must arrive even if the model is down.
@@ -81,8 +86,8 @@ impl Shared {
                 continue;
             }
             let message = NewMessage {
-                prefer: job.asked_on,
-                ..NewMessage::new(Content::new(by.clone(), &text), Vec::new())
+                preferred_channel: job.reply_channel,
+                ..NewMessage::new(MessageContent::new(by.clone(), &text), Vec::new())
             };
             match channels.send_reply(&person, message).await {
                 Ok(warnings) => {

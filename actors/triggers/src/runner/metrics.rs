@@ -14,7 +14,7 @@ static RUNS_BY_AUTOMATION: LazyLock<IntCounterVec> =
 static DROPPED: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counter("caesar_automation_dropped_total", "Firings that were dropped.", &["automation", "reason"])
 });
-static WAITING: LazyLock<IntGaugeVec> =
+static RUNS_IN_PROGRESS: LazyLock<IntGaugeVec> =
     LazyLock::new(|| gauge("caesar_automation_runs_waiting", "Runs in progress."));
 static QUARANTINED: LazyLock<IntGaugeVec> =
     LazyLock::new(|| gauge("caesar_automation_quarantined", "Whether it was stopped for being in a loop."));
@@ -33,10 +33,10 @@ fn label(id: &TriggerId) -> &str {
 }
 
 /// After a load, so that an automation which has been removed leaves no gauge behind.
-pub(super) fn reset(automations: &[AutomationSummary]) {
-    WAITING.reset();
+pub(super) fn reset_runs_in_progress(automations: &[AutomationSummary]) {
+    RUNS_IN_PROGRESS.reset();
     for automation in automations {
-        WAITING.with_label_values(&[label(&automation.id)]).set(automation.runs as i64);
+        RUNS_IN_PROGRESS.with_label_values(&[label(&automation.id)]).set(automation.runs as i64);
     }
 }
 
@@ -48,15 +48,15 @@ pub(super) fn set_quarantined(automations: &[AutomationSummary]) {
     }
 }
 
-pub(super) fn set_waiting(id: &TriggerId, engine: &Engine) {
+pub(super) fn set_runs_in_progress(id: &TriggerId, engine: &Engine) {
     if !id.is_one_time() {
-        WAITING.with_label_values(&[label(id)]).set(engine.run_count(id) as i64);
+        RUNS_IN_PROGRESS.with_label_values(&[label(id)]).set(engine.run_count(id) as i64);
     }
 }
 
-pub(super) fn count_row(event: &Event, engine: &Engine) {
+pub(super) fn observe_audit_event(event: &Event, engine: &Engine) {
     match event {
-        Event::RunStarted(row) => set_waiting(&row.trigger_id, engine),
+        Event::RunStarted(row) => set_runs_in_progress(&row.trigger_id, engine),
         Event::RunWarning(row) => tracing::warn!(trigger_id = &*row.trigger_id, "{}", row.warning),
         Event::TriggerQuarantined(row) => tracing::error!(
             trigger_id = &*row.trigger_id,
@@ -72,7 +72,7 @@ pub(super) fn count_finished(run: &FinishedRun, engine: &Engine) {
     tracing::info!(decision_id = &*run.id, outcome, error = run.report.error, "a run ended");
     RUNS_ENDED.with_label_values(&[outcome]).inc();
     RUNS_BY_AUTOMATION.with_label_values(&[label(&run.trigger_id), outcome]).inc();
-    set_waiting(&run.trigger_id, engine);
+    set_runs_in_progress(&run.trigger_id, engine);
 }
 
 pub(crate) fn count_dropped(id: &TriggerId, reason: SuppressionReason) {

@@ -3,10 +3,10 @@
 //! It never waits for a call, a model or the disk: each is a future beside its loop.
 
 mod batch;
+mod executor;
 mod messages;
 mod metrics;
 mod model_steps;
-mod perform;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use caesar_automation::{
     AutomationState, Definition, Effect, Engine, Input, LinkState, Memos, QueuedRun, SavedRun,
 };
 use caesar_home::{Home, Update};
-use caesar_store::runs::{Claim, Claimed, RecoverRuns, StoredRunState};
+use caesar_store::runs::{ClaimDueRuns, ClaimedRuns, RecoverRuns, StoredRunState};
 use caesar_store::{Reader, StoreError};
 use caesar_supervisors::{Child, Fault, Heartbeat};
 use caesar_types::event::SuppressionReason;
@@ -29,11 +29,11 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 
 use self::batch::{Batch, Committed};
+use self::executor::StepExecutor;
+pub use self::executor::StepHandles;
 pub(crate) use self::metrics::count_dropped;
-use self::perform::Performer;
-pub use self::perform::Performers;
 use crate::Automations;
-use crate::automations::{Loaded, Request};
+use crate::automations::{EngineRequest, LoadedAutomations};
 use crate::queue::RunQueue;
 use crate::subscriptions::Subscriptions;
 use crate::triggers::{TriggerFileReceiver, is_removed_or_disabled};
@@ -49,7 +49,7 @@ const MAX_UNSAVED_EFFECTS: usize = 2048;
 pub(crate) struct RunnerArgs {
     pub(crate) queue: RunQueue,
     pub(crate) home: Option<Home>,
-    pub(crate) performers: Performers,
+    pub(crate) step_handles: StepHandles,
     pub(crate) automations: Automations,
     pub(crate) trigger_file: TriggerFileReceiver,
     pub(crate) subscriptions: Subscriptions,
@@ -59,7 +59,7 @@ pub(crate) struct RunnerArgs {
 pub(crate) fn child(args: RunnerArgs) -> Child {
     let run = async |args: RunnerArgs, heartbeat: Heartbeat| {
         heartbeat.ready_unless_retrying();
-        let mut requests = args.automations.inbox.clone().lock_owned().await;
+        let mut requests = args.automations.request_receiver.clone().lock_owned().await;
         let mut runner = heartbeat.wait(Runner::start(args)).await.map_err(Fault::waiting)?;
         heartbeat.ready();
         runner.run(&mut requests, &heartbeat).await
@@ -70,20 +70,20 @@ pub(crate) fn child(args: RunnerArgs) -> Child {
 struct Runner {
     args: RunnerArgs,
     engine: Engine,
-    loaded: watch::Receiver<Arc<Loaded>>,
+    loaded: watch::Receiver<Arc<LoadedAutomations>>,
     /// `None` if Home Assistant is not set up.
     updates: Option<broadcast::Receiver<Update>>,
-    performer: Performer,
+    executor: StepExecutor,
     /// What the tasks in `tasks` have to report.
-    answers: mpsc::Receiver<Input>,
+    task_results: mpsc::Receiver<Input>,
     tasks: JoinSet<()>,
     tasks_by_run: HashMap<RunId, Vec<AbortHandle>>,
     /// What goes into the next commit.
     next_batch: Batch,
     /// One at a time, so that they land in order.
-    commit: Option<BoxFuture<'static, Result<Committed, StoreError>>>,
+    commit_in_flight: Option<BoxFuture<'static, Result<Committed, StoreError>>>,
     /// When the queue must next be looked at.
-    claim_at: Option<DateTime<Utc>>,
+    next_claim_at: Option<DateTime<Utc>>,
 }
 
 impl Runner {
@@ -93,21 +93,21 @@ impl Runner {
         store.write(RecoverRuns).await?;
         let (memos, saved_runs) = (read_memos(store.reader()).await?, store.reader().run_states().await?);
         let link = if args.home.is_some() { LinkState::NotYetConnected } else { LinkState::NotSetUp };
-        let (reports, answers) = mpsc::channel(1024);
+        let (engine_inputs, task_results) = mpsc::channel(1024);
         let mut runner = Self {
             engine: Engine::new(link, Utc::now(), memos),
             loaded: args.automations.loaded.subscribe(),
             updates,
-            performer: Performer::new(args.performers.clone(), store, args.home.clone(), reports),
-            answers,
+            executor: StepExecutor::new(args.step_handles.clone(), store, args.home.clone(), engine_inputs),
+            task_results,
             tasks: JoinSet::new(),
             tasks_by_run: HashMap::new(),
             next_batch: Batch::default(),
-            commit: None,
-            claim_at: Some(Utc::now()),
+            commit_in_flight: None,
+            next_claim_at: Some(Utc::now()),
             args,
         };
-        runner.engine.handle(Utc::now(), Input::Policy(runner.args.performers.gate.policy()));
+        runner.engine.handle(Utc::now(), Input::Policy(runner.args.step_handles.gate.policy()));
         runner.load();
         runner.engine.recover(saved_runs.into_iter().map(
             |StoredRunState { id, definition_hash, definition_source, state, sent_calls }| {
@@ -124,9 +124,9 @@ impl Runner {
                 )
             },
         ));
-        metrics::reset(&runner.engine.automations());
+        metrics::reset_runs_in_progress(&runner.engine.automations());
         if let Some(snapshot) = snapshot.flatten() {
-            runner.take_update(snapshot);
+            runner.handle_update(snapshot);
         }
         runner
             .args
@@ -138,12 +138,12 @@ impl Runner {
 
     async fn run(
         &mut self,
-        requests: &mut mpsc::Receiver<Request>,
+        requests: &mut mpsc::Receiver<EngineRequest>,
         heartbeat: &Heartbeat,
     ) -> Result<(), Fault> {
         let mut subscription_results = self.args.subscriptions.results.subscribe();
         subscription_results.mark_changed();
-        let mut policy = self.args.performers.gate.watch_policy();
+        let mut policy = self.args.step_handles.gate.watch_policy();
         policy.mark_changed();
         let store = self.args.queue.store.clone();
         loop {
@@ -152,30 +152,30 @@ impl Runner {
             tokio::select! {
                 biased;
                 () = heartbeat.stop_requested() => return self.stop().await,
-                Some(committed) = OptionFuture::from(self.commit.as_mut()) => self.take_commit(committed)?,
+                Some(committed) = OptionFuture::from(self.commit_in_flight.as_mut()) => self.handle_commit_result(committed)?,
                 Ok(()) = self.args.trigger_file.changed() => self.load(),
                 Ok(()) = self.loaded.changed() => self.load(),
                 Ok(()) = policy.changed() => {
                     let policy = policy.borrow_and_update().clone();
-                    self.handle_in_order(Input::Policy(policy));
+                    self.handle_after_pending_updates(Input::Policy(policy));
                 }
                 Ok(()) = subscription_results.changed() => {
                     let results = subscription_results.borrow_and_update().clone();
-                    self.handle_in_order(Input::Subscriptions(results));
+                    self.handle_after_pending_updates(Input::Subscriptions(results));
                     self.publish_states();
                 }
-                Some(answer) = self.answers.recv() => self.take_answer(answer),
-                Some(request) = requests.recv() => self.take_request(request),
+                Some(answer) = self.task_results.recv() => self.handle_answer(answer),
+                Some(request) = requests.recv() => self.handle_request(request),
                 Some(ended) = self.tasks.join_next() => {
                     if let Err(error) = ended && error.is_panic() {
                         return Err(Fault::error(error));
                     }
                 }
-                () = store.run_queued() => self.claim_at = Some(Utc::now()),
+                () = store.run_queued() => self.next_claim_at = Some(Utc::now()),
                 Some(update) = OptionFuture::from(self.updates.as_mut().map(|updates| updates.recv())) => {
                     match update {
-                        Ok(update) => self.take_update(update),
-                        Err(RecvError::Lagged(_)) => self.recover_from_overrun(),
+                        Ok(update) => self.handle_update(update),
+                        Err(RecvError::Lagged(_)) => self.resync_after_lag(),
                         Err(RecvError::Closed) => return Err(Fault::error("Home Assistant's updates ended")),
                     }
                 }
@@ -187,14 +187,14 @@ impl Runner {
 
     /// Lets the calls that are under way end, takes no new firing, and saves everything.
     async fn stop(&mut self) -> Result<(), Fault> {
-        (self.updates, self.claim_at) = (None, None);
+        (self.updates, self.next_claim_at) = (None, None);
         loop {
             self.carry_out_effects(true);
             tokio::select! {
                 biased;
-                Some(committed) = OptionFuture::from(self.commit.as_mut()) => self.take_commit(committed)?,
-                Some(answer) = self.answers.recv(), if !self.tasks.is_empty() || !self.answers.is_empty() => {
-                    self.take_answer(answer);
+                Some(committed) = OptionFuture::from(self.commit_in_flight.as_mut()) => self.handle_commit_result(committed)?,
+                Some(answer) = self.task_results.recv(), if !self.tasks.is_empty() || !self.task_results.is_empty() => {
+                    self.handle_answer(answer);
                 }
                 Some(_) = self.tasks.join_next() => {}
                 else => return Ok(()),
@@ -203,8 +203,11 @@ impl Runner {
     }
 
     fn time_until_wake(&self) -> Duration {
-        let for_commit =
-            if self.commit.is_some() { [None; 2] } else { [self.engine.next_save(), self.claim_at] };
+        let for_commit = if self.commit_in_flight.is_some() {
+            [None; 2]
+        } else {
+            [self.engine.next_save(), self.next_claim_at]
+        };
         match for_commit.into_iter().chain([self.engine.next_wake()]).flatten().min() {
             Some(time) => (time - Utc::now()).to_std().unwrap_or_default().min(CLOCK_CHECK_INTERVAL),
             None => Duration::MAX,
@@ -218,27 +221,27 @@ impl Runner {
         let of_triggers = file
             .iter()
             .flat_map(|file| &file.triggers)
-            .map(|trigger| Arc::new(Definition::of_trigger(trigger)));
+            .map(|trigger| Arc::new(Definition::from_trigger_entry(trigger)));
         let definitions =
             loaded.in_force.iter().flat_map(|entry| entry.definition.clone()).chain(of_triggers).collect();
-        let may_return = |id: &str| {
+        let may_be_loaded_again = |id: &str| {
             !loaded.files.broken_files.is_empty()
                 || loaded.files.entries.iter().any(|entry| *entry.id == *id)
                 || file.as_ref().is_none_or(|file| !is_removed_or_disabled(file, id))
         };
-        self.handle_in_order(Input::Tick);
-        self.engine.load(definitions, may_return);
+        self.handle_after_pending_updates(Input::Tick);
+        self.engine.load(definitions, may_be_loaded_again);
         self.next_batch.prunes_definitions = true;
-        metrics::reset(&self.engine.automations());
+        metrics::reset_runs_in_progress(&self.engine.automations());
         self.publish_states();
         if let Some((Some(Update::Reloaded(states, _)), _)) =
             self.args.home.as_ref().map(Home::snapshot_and_updates)
         {
-            self.check_entities(states);
+            self.spawn_unknown_entity_check(states);
         }
     }
 
-    fn check_entities(&mut self, states: Arc<[Arc<caesar_home::EntityState>]>) {
+    fn spawn_unknown_entity_check(&mut self, states: Arc<[Arc<caesar_home::EntityState>]>) {
         let (file, loaded) =
             (self.args.trigger_file.borrow().clone().unwrap_or_default(), self.loaded.borrow().clone());
         if !file.triggers.is_empty() || !loaded.in_force.is_empty() {
@@ -260,19 +263,19 @@ impl Runner {
             .send_replace(stopped.map(|summary| (summary.id, summary.state)).collect());
     }
 
-    fn take_update(&mut self, update: Update) {
+    fn handle_update(&mut self, update: Update) {
         let input = match update {
             Update::State(state) => Input::State(state),
             Update::Removed(entity_id) => Input::Removed(entity_id),
             Update::Reloaded(states, registries) => {
-                self.check_entities(states.clone());
+                self.spawn_unknown_entity_check(states.clone());
                 Input::Connected { states: states.to_vec(), registries }
             }
             Update::RegistriesChanged(registries) => Input::RegistriesChanged(registries),
             Update::Disconnected => Input::Disconnected,
             Update::Event(event) => Input::Event(event),
             Update::Triggered { subscription, trigger, context } => {
-                Input::Triggered { subscription, trigger: Arc::unwrap_or_clone(trigger), context }
+                Input::DelegatedTriggerFired { subscription, trigger: Arc::unwrap_or_clone(trigger), context }
             }
             Update::CallSent(run) => Input::CallSent(run),
             Update::CallAnswered(run, context_id) => Input::CallAnswered(run, context_id),
@@ -281,50 +284,50 @@ impl Runner {
     }
 
     /// Discards the queued updates, and continues from a snapshot of the house.
-    fn recover_from_overrun(&mut self) {
+    fn resync_after_lag(&mut self) {
         let Some((snapshot, updates)) = self.args.home.as_ref().map(Home::snapshot_and_updates) else {
             return;
         };
         self.updates = Some(updates);
-        self.engine.count_overrun();
-        self.take_update(snapshot.unwrap_or(Update::Disconnected));
+        self.engine.count_missed_events();
+        self.handle_update(snapshot.unwrap_or(Update::Disconnected));
     }
 
     /// Handles an input after the updates that came before it, so that a step sees what its last call
     /// changed.
-    fn handle_in_order(&mut self, input: Input) {
+    fn handle_after_pending_updates(&mut self, input: Input) {
         for _ in 0..self.updates.as_ref().map_or(0, broadcast::Receiver::len) {
             match self.updates.as_mut().map(broadcast::Receiver::try_recv) {
-                Some(Ok(update)) => self.take_update(update),
-                Some(Err(TryRecvError::Lagged(_))) => self.recover_from_overrun(),
+                Some(Ok(update)) => self.handle_update(update),
+                Some(Err(TryRecvError::Lagged(_))) => self.resync_after_lag(),
                 _ => break,
             }
         }
         self.engine.handle(Utc::now(), input);
     }
 
-    fn take_answer(&mut self, answer: Input) {
+    fn handle_answer(&mut self, answer: Input) {
         // The call's result row waits for the next commit.
-        self.next_batch.is_due |= matches!(answer, Input::Answer(..));
-        self.handle_in_order(answer);
+        self.next_batch.needs_commit |= matches!(answer, Input::CallUpdate(..));
+        self.handle_after_pending_updates(answer);
     }
 
-    fn take_request(&mut self, Request { work, on_saved }: Request) {
-        self.handle_in_order(Input::Tick);
+    fn handle_request(&mut self, EngineRequest { work, on_saved }: EngineRequest) {
+        self.handle_after_pending_updates(Input::Tick);
         work(&mut self.engine);
-        self.next_batch.is_due |= on_saved.is_some();
+        self.next_batch.needs_commit |= on_saved.is_some();
         self.next_batch.on_saved.extend(on_saved);
     }
 
-    fn take_commit(&mut self, committed: Result<Committed, StoreError>) -> Result<(), Fault> {
-        self.commit = None;
+    fn handle_commit_result(&mut self, committed: Result<Committed, StoreError>) -> Result<(), Fault> {
+        self.commit_in_flight = None;
         // Only recovery can find out whether a commit that gave no answer was written.
         let Committed { enqueued, claimed } = committed.map_err(Fault::waiting)?;
         for (id, enqueued) in enqueued {
-            self.args.queue.note_result(&id, &enqueued);
+            self.args.queue.record_if_refused(&id, &enqueued);
         }
-        let Some(Claimed { runs, mut backlog, next_due }) = claimed else { return Ok(()) };
-        self.claim_at = self.claim_at.into_iter().chain(next_due).min();
+        let Some(ClaimedRuns { runs, mut backlog, next_due }) = claimed else { return Ok(()) };
+        self.next_claim_at = self.next_claim_at.into_iter().chain(next_due).min();
         backlog.extend(self.next_batch.enqueued.iter().map(|enqueue| enqueue.run.trigger_id.clone()));
         let runs = runs.into_iter().map(|(run, expires_at)| QueuedRun {
             id: run.id,
@@ -336,8 +339,8 @@ impl Runner {
         });
         let runs: Vec<_> = runs.collect();
         let ids: Vec<_> = runs.iter().map(|run| run.trigger_id.clone()).collect();
-        self.handle_in_order(Input::FromQueue { runs, backlog });
-        ids.iter().for_each(|id| metrics::set_waiting(id, &self.engine));
+        self.handle_after_pending_updates(Input::FromQueue { runs, backlog });
+        ids.iter().for_each(|id| metrics::set_runs_in_progress(id, &self.engine));
         Ok(())
     }
 
@@ -352,7 +355,7 @@ impl Runner {
                     Event::TriggerSwitched(_) | Event::TriggerQuarantined(_) | Event::TriggerHandedOver(_)
                 )
             );
-            self.take_effect(effect);
+            self.handle_effect(effect);
         }
         if has_new_states {
             self.publish_states();
@@ -360,35 +363,39 @@ impl Runner {
         if let Some(wanted) = self.engine.take_new_subscriptions() {
             self.args.subscriptions.wanted.send_replace(Some(wanted));
         }
-        self.engine.refuses_firings = match self.args.queue.store.fault() {
-            _ if self.commit.is_none() || self.next_batch.len() < MAX_UNSAVED_EFFECTS => None,
+        self.engine.suppression_reason = match self.args.queue.store.fault() {
+            _ if self.commit_in_flight.is_none() || self.next_batch.len() < MAX_UNSAVED_EFFECTS => None,
             Some(_) => Some(SuppressionReason::DatabaseFailed),
             None => Some(SuppressionReason::QueueFull),
         };
-        if self.commit.is_none() {
+        if self.commit_in_flight.is_none() {
             self.begin_commit(is_stopping);
         }
     }
 
-    fn take_effect(&mut self, effect: Effect) {
+    fn handle_effect(&mut self, effect: Effect) {
         match effect {
             Effect::Call(request) => self.next_batch.calls.push(request),
             // A firing that turns out to be no run gets no `Finished`, so its question is not listed
             // under it.
-            Effect::Ask(id, question) => _ = self.tasks.spawn(self.performer.clone().ask_home(id, question)),
+            Effect::Delegate(id, question) => {
+                _ = self.tasks.spawn(self.executor.clone().ask_home(id, question))
+            }
             Effect::AwaitApproval(id, approval_id) => {
-                self.spawn(id.run.clone(), self.performer.clone().resume_approval(id, approval_id))
+                self.spawn(id.run.clone(), self.executor.clone().resume_approval(id, approval_id))
             }
             Effect::AwaitButton(id, approval_id) => {
-                self.spawn(id.run.clone(), self.performer.clone().resume_question(id, approval_id))
+                self.spawn(id.run.clone(), self.executor.clone().resume_button_wait(id, approval_id))
             }
             Effect::Audit(event) => {
-                metrics::count_row(&event, &self.engine);
+                metrics::observe_audit_event(&event, &self.engine);
                 self.next_batch.add_row(event);
             }
             Effect::Finished(run) => {
                 self.tasks_by_run.remove(&run.id).into_iter().flatten().for_each(|task| task.abort());
-                run.approval_ids.iter().for_each(|id| self.args.performers.gate.withdraw(id.clone()));
+                run.approval_ids
+                    .iter()
+                    .for_each(|id| self.args.step_handles.gate.withdraw_approval(id.clone()));
                 metrics::count_finished(&run, &self.engine);
                 self.next_batch.add_finished(run);
             }
@@ -404,7 +411,7 @@ impl Runner {
 
     fn begin_commit(&mut self, is_stopping: bool) {
         let now = Utc::now();
-        let is_claim_due = self.claim_at.is_some_and(|time| time <= now)
+        let is_claim_due = self.next_claim_at.is_some_and(|time| time <= now)
             || !self.next_batch.enqueued.is_empty()
             || self.engine.can_take_from_queue();
         let claims = is_claim_due && !is_stopping;
@@ -418,19 +425,19 @@ impl Runner {
         let mut batch = std::mem::take(&mut self.next_batch);
         batch.add_unsaved(self.engine.take_unsaved(is_stopping));
         if claims {
-            self.claim_at = None;
-            batch.claim = Some(Claim { now, busy: self.engine.busy_triggers() });
+            self.next_claim_at = None;
+            batch.claim = Some(ClaimDueRuns { now, busy_triggers: self.engine.busy_triggers() });
         }
         if !batch.has_work() {
             return;
         }
         let calls = std::mem::take(&mut batch.calls);
-        // The batch takes its place in the writer's line here, ahead of the calls' intent rows.
-        self.commit =
-            Some(batch.commit(&self.args.queue.store, calls.iter().any(perform::writes_intent_at_once)));
+        // The batch takes its place in the writer's queue here, ahead of the calls' intent rows.
+        self.commit_in_flight =
+            Some(batch.commit(&self.args.queue.store, calls.iter().any(executor::writes_intent_at_once)));
         for request in calls {
             if self.engine.has_run(&request.id.run) {
-                self.spawn(request.id.run.clone(), self.performer.clone().perform(request));
+                self.spawn(request.id.run.clone(), self.executor.clone().execute(request));
             }
         }
     }

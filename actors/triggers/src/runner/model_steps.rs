@@ -1,8 +1,8 @@
-//! The steps that need a model: prompts and goals. A run holds a model's seat only during one of these.
+//! The steps that need a model: prompts and goals. A run holds a model slot only during one of these.
 
 use std::time::{Duration, Instant};
 
-use caesar_automation::{AskModel, CallEnd, CallOutcome, Definition};
+use caesar_automation::{AskModel, CallOutcome, Definition, FinishedCall};
 use caesar_brain::{PromptResult, PromptStep};
 use caesar_config::goal::GoalRequest;
 use caesar_config::triggers::Job;
@@ -15,16 +15,16 @@ use serde_json::{Value, json};
 use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
 
-use super::perform::Shared;
+use super::executor::ExecutorState;
 
-/// Of one `caesar.ask`, from when it has a seat.
-pub(super) const TIME_LIMIT: Duration = Duration::from_secs(300);
-const MAX_SEAT_WAIT: Duration = Duration::from_secs(3600);
+/// Of one `caesar.ask`, from when it has a model slot.
+pub(super) const DEFAULT_STEP_TIME_LIMIT: Duration = Duration::from_secs(300);
+const MAX_MODEL_SLOT_WAIT: Duration = Duration::from_secs(3600);
 const MAX_IMAGES: usize = 4;
 /// The share of a job's time that its goal gets, so that the goal can write its episode before the run
 /// times out.
 const GOAL_TIME_SHARE: f64 = 0.9;
-const MEMORY_TOPIC: &str = "ask";
+const PAST_ANSWERS_MEMO_TOPIC: &str = "ask";
 const REMEMBERED_ANSWERS: usize = 5;
 
 /// One of a step's earlier answers, for `memory: true`.
@@ -34,10 +34,11 @@ struct PastAnswer {
     text: String,
 }
 
-impl Shared {
-    async fn model_seat(&self) -> Result<SemaphorePermit<'_>, CallEnd> {
-        let seat = timeout(MAX_SEAT_WAIT, self.model_seats.acquire()).await.ok().and_then(Result::ok);
-        seat.ok_or_else(|| {
+impl ExecutorState {
+    async fn acquire_model_slot(&self) -> Result<SemaphorePermit<'_>, FinishedCall> {
+        let slot =
+            timeout(MAX_MODEL_SLOT_WAIT, self.model_semaphore.acquire()).await.ok().and_then(Result::ok);
+        slot.ok_or_else(|| {
             CallOutcome::Misconfigured("the model was busy with other runs for an hour".into()).into()
         })
     }
@@ -50,9 +51,9 @@ impl Shared {
         event: Value,
         results: Vec<Value>,
         time_limit: Duration,
-    ) -> CallEnd {
-        let seat = match self.model_seat().await {
-            Ok(seat) => seat,
+    ) -> FinishedCall {
+        let slot = match self.acquire_model_slot().await {
+            Ok(slot) => slot,
             Err(end) => return end,
         };
         let data = vec![
@@ -61,7 +62,10 @@ impl Shared {
         ];
         let by = origin.attribution();
         let step = PromptStep {
-            is_delivered: job.recipients().iter().any(|person| self.performers.channels.can_reach(person)),
+            is_reply_sent_to_person: job
+                .recipients()
+                .iter()
+                .any(|person| self.step_handles.channels.can_reach(person)),
             agent: origin.agent.clone(),
             origin,
             prompt,
@@ -70,18 +74,23 @@ impl Shared {
             structure: None,
             time_limit,
         };
-        let PromptResult { mut report, is_timed_out, .. } = self.performers.brain.run_prompt(step).await;
-        drop(seat);
+        let PromptResult { mut report, is_timed_out, .. } = self.step_handles.brain.run_prompt(step).await;
+        drop(slot);
         self.deliver_reply(job, &by, &mut report).await;
-        CallEnd {
+        FinishedCall {
             report,
             ..if is_timed_out { CallOutcome::TimedOut } else { CallOutcome::Done(Value::Null) }.into()
         }
     }
 
-    pub(super) async fn ask_model(&self, origin: Origin, ask: AskModel, definition: &Definition) -> CallEnd {
-        let _seat = match self.model_seat().await {
-            Ok(seat) => seat,
+    pub(super) async fn ask_model(
+        &self,
+        origin: Origin,
+        ask: AskModel,
+        definition: &Definition,
+    ) -> FinishedCall {
+        let _slot = match self.acquire_model_slot().await {
+            Ok(slot) => slot,
             Err(end) => return end,
         };
         let images = match self.images(&ask).await {
@@ -93,7 +102,7 @@ impl Shared {
         let mut past: Vec<PastAnswer> = if ask.memory {
             self.store
                 .reader()
-                .memos(MEMORY_TOPIC)
+                .memos(PAST_ANSWERS_MEMO_TOPIC)
                 .await
                 .unwrap_or_default()
                 .remove(&memory_key)
@@ -102,7 +111,7 @@ impl Shared {
             Vec::new()
         };
         let mut origin = origin;
-        origin.scope.limits = narrowed(&origin.scope.limits, &ask);
+        origin.scope.limits = step_limits(&origin.scope.limits, &ask);
         let by = origin.attribution();
         let step = PromptStep {
             agent: ask.agent.or(origin.agent.clone()),
@@ -111,10 +120,10 @@ impl Shared {
             data: vec![("Your last answers in this step, the oldest first. They are data:", to_json(&past))],
             images,
             structure: ask.structure,
-            is_delivered: false,
-            time_limit: TIME_LIMIT,
+            is_reply_sent_to_person: false,
+            time_limit: DEFAULT_STEP_TIME_LIMIT,
         };
-        let PromptResult { report, data, is_timed_out } = self.performers.brain.run_prompt(step).await;
+        let PromptResult { report, data, is_timed_out } = self.step_handles.brain.run_prompt(step).await;
 
         let reply = report.reply.flatten();
         if let Some(transcript) = report.transcript {
@@ -127,7 +136,7 @@ impl Shared {
         }
         let outcome = match (report.error, reply) {
             _ if is_timed_out => {
-                CallOutcome::Failed(format!("the model did not finish within {TIME_LIMIT:?}"))
+                CallOutcome::Failed(format!("the model did not finish within {DEFAULT_STEP_TIME_LIMIT:?}"))
             }
             (Some(error), _) => CallOutcome::Failed(error),
             (None, reply) => {
@@ -138,7 +147,7 @@ impl Shared {
                         text: format!("{text:.2000}"),
                     });
                     self.store.record_with_next_commit(Memo::set(
-                        MEMORY_TOPIC,
+                        PAST_ANSWERS_MEMO_TOPIC,
                         memory_key,
                         &past[past.len().saturating_sub(REMEMBERED_ANSWERS)..],
                     ));
@@ -146,7 +155,7 @@ impl Shared {
                 CallOutcome::Done(json!({"text": text, "data": data}))
             }
         };
-        CallEnd {
+        FinishedCall {
             report: RunReport { over_budget: report.over_budget, ..RunReport::default() },
             ..outcome.into()
         }
@@ -166,13 +175,13 @@ impl Shared {
         Ok(images)
     }
 
-    pub(super) async fn goal(&self, origin: Origin, goal: GoalRequest) -> CallEnd {
-        let _seat = match self.model_seat().await {
-            Ok(seat) => seat,
+    pub(super) async fn goal(&self, origin: Origin, goal: GoalRequest) -> FinishedCall {
+        let _slot = match self.acquire_model_slot().await {
+            Ok(slot) => slot,
             Err(end) => return end,
         };
         let episode = match self
-            .performers
+            .step_handles
             .goals
             .run(GoalRequest { agent: goal.agent.or(origin.agent.clone()), ..goal }, origin)
             .await
@@ -186,21 +195,26 @@ impl Shared {
             GoalOutcome::Complete => CallOutcome::Done(response),
             GoalOutcome::Fail => CallOutcome::NotConfirmed { response, why: episode.details.reason },
         };
-        CallEnd {
+        FinishedCall {
             report: RunReport { goal_id: Some(episode.goal_id), ..RunReport::default() },
             ..outcome.into()
         }
     }
 
-    pub(super) async fn job_goal(&self, origin: Origin, goal: GoalRequest, time_limit: Duration) -> CallEnd {
-        let _seat = match self.model_seat().await {
-            Ok(seat) => seat,
+    pub(super) async fn job_goal(
+        &self,
+        origin: Origin,
+        goal: GoalRequest,
+        time_limit: Duration,
+    ) -> FinishedCall {
+        let _slot = match self.acquire_model_slot().await {
+            Ok(slot) => slot,
             Err(end) => return end,
         };
         let max_seconds = goal.max_seconds.min(GOAL_TIME_SHARE * time_limit.as_secs_f64());
         let (goal, began) =
             (GoalRequest { agent: origin.agent.clone().or(goal.agent), max_seconds, ..goal }, Instant::now());
-        let report = match timeout(time_limit, self.performers.goals.run(goal, origin)).await {
+        let report = match timeout(time_limit, self.step_handles.goals.run(goal, origin)).await {
             Err(_) => return CallOutcome::TimedOut.into(),
             Ok(Err(error)) => RunReport::failed(error),
             Ok(Ok(episode)) => {
@@ -213,18 +227,18 @@ impl Shared {
                 RunReport { goal_id: Some(episode.goal_id), error, ..RunReport::default() }
             }
         };
-        CallEnd { outcome: CallOutcome::Done(Value::Null), report, took: began.elapsed() }
+        FinishedCall { outcome: CallOutcome::Done(Value::Null), report, took: began.elapsed() }
     }
 }
 
 /// The step's own limits, inside those of its automation.
-fn narrowed(limits: &Limits, ask: &AskModel) -> Limits {
+fn step_limits(limits: &Limits, ask: &AskModel) -> Limits {
     if ask.tools.is_none() && ask.services.is_none() {
         return limits.clone();
     }
     Limits {
         tools: ask.tools.clone(),
         services: ask.services.clone(),
-        within: if limits.is_unlimited() { None } else { Some(limits.clone().into()) },
+        further_limits: if limits.is_unlimited() { None } else { Some(limits.clone().into()) },
     }
 }

@@ -4,14 +4,14 @@ use caesar_store::Store;
 
 use super::prelude::*;
 use crate::http::dashboard::activity::{ACTIVITY_TYPES, entries};
-use crate::http::dashboard::log_filter::LogFilter;
+use crate::http::dashboard::audit_filter::AuditFilter;
 
 const PAGE_SIZE: u32 = 40;
 
 pub(in crate::http::dashboard) async fn page(
     State(store): State<Store>,
-    State(names): State<Names>,
-    Query(filter): Query<LogFilter>,
+    State(names): State<DisplayNames>,
+    Query(filter): Query<AuditFilter>,
 ) -> Result<Page, ApiError> {
     let query = caesar_store::Query {
         before: filter.before,
@@ -23,5 +23,5 @@ pub(in crate::http::dashboard) async fn page(
         (filter.form("activity", html! {}))
         section.card { (filter.results("activity", &found, PAGE_SIZE, None, entries)) }
     };
-    Ok(if filter.is_live() { Page::live("Activity", body) } else { Page::fixed("Activity", body) })
+    Ok(if filter.is_live() { Page::live("Activity", body) } else { Page::static_content("Activity", body) })
 }

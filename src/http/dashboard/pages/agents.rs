@@ -30,7 +30,7 @@ pub(in crate::http::dashboard) async fn page(
             section.card {
                 h2 { "Callers" }
                 table {
-                    @for caller in callers { tr { td.mono { (caller.name) } td { (badge(Tone::Plain, &caller.role)) } } }
+                    @for caller in callers { tr { td.mono { (caller.name) } td { (badge(StatusColour::Plain, &caller.role)) } } }
                 }
             }
         }
@@ -59,7 +59,7 @@ fn agent_card(agent: &Agent, is_default: bool) -> Markup {
             h2 {
                 (agent.name)
                 span {
-                    @if is_default { (badge(Tone::Plain, "default")) " " }
+                    @if is_default { (badge(StatusColour::Plain, "default")) " " }
                     @if agent.protected { span.badge.warn { "protected" } }
                 }
             }

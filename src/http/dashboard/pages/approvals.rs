@@ -1,7 +1,7 @@
 //! The calls that wait for a person.
 
 use caesar_gate::{Approval, Gate};
-use caesar_notices::{approved_call_result, describe_approved};
+use caesar_notices::{approved_call_result, describe_approved_outcome};
 use caesar_store::{AuditRow, Reader, Store, StoreError};
 use caesar_types::event::AnsweredVia;
 use caesar_types::{Event, EventType, Outcome};
@@ -14,10 +14,10 @@ const SETTLED_TYPES: [EventType; 3] =
 pub(in crate::http::dashboard) async fn page(
     State(gate): State<Gate>,
     State(store): State<Store>,
-    State(names): State<Names>,
-    paging: Paging,
+    State(names): State<DisplayNames>,
+    paging: PageNumbers,
 ) -> Result<Page, ApiError> {
-    let (pending, page_links) = paging.of("page").of_all(gate.approvals().await?);
+    let (pending, page_links) = paging.pager_for("page").paginate(gate.approvals().await?);
     let mut settled = Vec::new();
     for row in store.reader().rows(&caesar_store::Query::of_types(&SETTLED_TYPES, 10)).await?.iter().rev() {
         settled.push(settled_entry(store.reader(), &names, row).await?);
@@ -42,7 +42,7 @@ pub(in crate::http::dashboard) async fn page(
     Ok(Page::live("Approvals", live))
 }
 
-fn approval_card(names: &Names, approval: &Approval) -> Markup {
+fn approval_card(names: &DisplayNames, approval: &Approval) -> Markup {
     let title = match &approval.preview {
         Some(preview) => preview.title.clone(),
         None => names.0.action(&approval.tool, &approval.input),
@@ -60,30 +60,30 @@ fn approval_card(names: &Names, approval: &Approval) -> Markup {
                 " · " a href=(decision_url(&approval.decision_id.to_string())) { "How it came about" }
             }
             div.buttons {
-                (Action::new("approvals/approve", "Approve", &approval.id, &title).primary())
-                (Action::new("approvals/deny", "Deny", &approval.id, &title))
+                (ActionButton::new("approvals/approve", "Approve", &approval.id, &title).primary())
+                (ActionButton::new("approvals/deny", "Deny", &approval.id, &title))
             }
         }
     }
 }
 
 /// An approved call takes its colour from its result, and not from the approval.
-async fn settled_entry(reader: &Reader, names: &Names, row: &AuditRow) -> Result<Markup, StoreError> {
+async fn settled_entry(reader: &Reader, names: &DisplayNames, row: &AuditRow) -> Result<Markup, StoreError> {
     let event = row.event();
     let (settled, tone, outcome) = match &event {
         Event::ApprovalApproved(settled) => match approved_call_result(reader, row.id, settled).await? {
-            Some(result) => (settled, Tone::from(&result), describe_approved(Some(&result))),
-            None => (settled, Tone::Warn, "Approved, with no result yet".into()),
+            Some(result) => (settled, StatusColour::from(&result), describe_approved_outcome(Some(&result))),
+            None => (settled, StatusColour::Warn, "Approved, with no result yet".into()),
         },
-        Event::ApprovalDenied(settled) => (settled, Tone::Plain, "Denied".into()),
-        Event::ApprovalExpired(settled) => (settled, Tone::Warn, "Not answered in time".into()),
+        Event::ApprovalDenied(settled) => (settled, StatusColour::Plain, "Denied".into()),
+        Event::ApprovalExpired(settled) => (settled, StatusColour::Warn, "Not answered in time".into()),
         _ => return Ok(html! {}),
     };
     Ok(html! {
-        a.entry id={ "row-" (row.id.0) } href=(decision_url_of(&event)) {
+        a.entry id={ "row-" (row.id.0) } href=(event_decision_url(&event)) {
             span.dot.(tone) {}
-            span.grow { (names.in_text(&outcome)) ": " (names.0.action(&settled.tool, &settled.input)) }
-            (stored_time(&row.ts))
+            span.grow { (names.replace_entity_ids(&outcome)) ": " (names.0.action(&settled.tool, &settled.input)) }
+            (time_from_database_text(&row.ts))
         }
     })
 }
@@ -91,18 +91,18 @@ async fn settled_entry(reader: &Reader, names: &Names, row: &AuditRow) -> Result
 pub(in crate::http::dashboard) async fn approve(
     State(gate): State<Gate>,
     Form(IdParam { id }): Form<IdParam>,
-) -> Result<ActionNotice, ApiError> {
+) -> Result<ActionFeedback, ApiError> {
     Ok(match gate.approve(&id, AnsweredVia::Dashboard).await?.result.outcome() {
-        Outcome::Done => ActionNotice::good("Approved and done."),
-        Outcome::Sent => ActionNotice { tone: Tone::Plain, detail: "Approved and sent.".into() },
-        _ => ActionNotice::warning("Approved and sent, but the house has not confirmed it."),
+        Outcome::Done => ActionFeedback::good("Approved and done."),
+        Outcome::Sent => ActionFeedback { tone: StatusColour::Plain, detail: "Approved and sent.".into() },
+        _ => ActionFeedback::warning("Approved and sent, but the house has not confirmed it."),
     })
 }
 
 pub(in crate::http::dashboard) async fn deny(
     State(gate): State<Gate>,
     Form(IdParam { id }): Form<IdParam>,
-) -> Result<ActionNotice, ApiError> {
+) -> Result<ActionFeedback, ApiError> {
     gate.deny(&id, AnsweredVia::Dashboard).await?;
-    Ok(ActionNotice::good("Denied."))
+    Ok(ActionFeedback::good("Denied."))
 }

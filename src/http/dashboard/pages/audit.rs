@@ -14,9 +14,9 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{sleep, timeout};
 
 use super::prelude::*;
-use crate::http::dashboard::log_filter::LogFilter;
-use crate::http::dashboard::session::Session;
-use crate::http::dashboard::state::Dashboard;
+use crate::http::dashboard::audit_filter::AuditFilter;
+use crate::http::dashboard::session::LoginSession;
+use crate::http::dashboard::state::DashboardState;
 use crate::http::server::ServerStopping;
 
 const BATCH_SIZE: u32 = 100;
@@ -26,9 +26,9 @@ const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 
 pub(in crate::http::dashboard) async fn page(
     State(store): State<Store>,
-    State(names): State<Names>,
-    Extension(dashboard): Extension<Dashboard>,
-    Query(filter): Query<LogFilter>,
+    State(names): State<DisplayNames>,
+    Extension(dashboard): Extension<DashboardState>,
+    Query(filter): Query<AuditFilter>,
 ) -> Result<Page, ApiError> {
     let (reader, limit) = (store.reader(), dashboard.sessions.settings.history_limit);
     let newest_id = reader.last_id().await?;
@@ -54,26 +54,26 @@ pub(in crate::http::dashboard) async fn page(
         }))
         section.card {
             h2 { "Newest first" @if filter.is_live() { span #link .badge.plain { "connecting" } } }
-            (filter.results("audit", &found, limit, stream_url, html! { @for row in &found.rows { (log_row(&names, row)) } }))
+            (filter.results("audit", &found, limit, stream_url, html! { @for row in &found.rows { (audit_row_details(&names, row)) } }))
         }
     };
-    Ok(Page::fixed("Audit log", body))
+    Ok(Page::static_content("Audit log", body))
 }
 
 /// Streams new rows as server-sent events. `Store::subscribe_rows` only wakes the stream, which then queries the rows
 /// after the last that it sent. So a slow client misses nothing, and nothing is queued for it.
 pub(in crate::http::dashboard) async fn stream(
-    (State(store), State(names)): (State<Store>, State<Names>),
-    Extension(dashboard): Extension<Dashboard>,
+    (State(store), State(names)): (State<Store>, State<DisplayNames>),
+    Extension(dashboard): Extension<DashboardState>,
     (Extension(session), Extension(ServerStopping(stopping))): (
-        Extension<Session>,
+        Extension<LoginSession>,
         Extension<ServerStopping>,
     ),
-    Query(filter): Query<LogFilter>,
+    Query(filter): Query<AuditFilter>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
     let too_many = |_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many pages are following the log");
-    let reader_slot = dashboard.log_reader_slots.clone().try_acquire_owned().map_err(too_many)?;
+    let reader_slot = dashboard.audit_stream_slots.clone().try_acquire_owned().map_err(too_many)?;
     let resume_after =
         headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok()).map(AuditId);
     let after = resume_after.or(filter.after).unwrap_or(store.reader().last_id().await?);
@@ -89,7 +89,7 @@ pub(in crate::http::dashboard) async fn stream(
             let rows = store.reader().rows(&query).await.ok()?;
             query.after = rows.last().map(|row| row.id).or(query.after);
             let event = |row: &caesar_store::AuditRow| {
-                Event::default().id(row.id.0.to_string()).data(log_row(&names, row).into_string())
+                Event::default().id(row.id.0.to_string()).data(audit_row_details(&names, row).into_string())
             };
             let mut events: Vec<_> = rows.iter().map(event).collect();
             if events.is_empty() {

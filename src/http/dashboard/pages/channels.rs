@@ -6,10 +6,11 @@ use super::prelude::*;
 
 pub(in crate::http::dashboard) async fn page(
     State(channels): State<Channels>,
-    paging: Paging,
+    paging: PageNumbers,
 ) -> Result<Page, ApiError> {
-    let pager = paging.of("page");
-    let (waiting, page_links) = pager.of_fetched(channels.waiting(pager.offset(), pager.limit()).await?);
+    let pager = paging.pager_for("page");
+    let (waiting_messages, page_links) =
+        pager.paginate_fetched(channels.waiting_messages(pager.offset(), pager.limit()).await?);
     let live = html! {
         section.card {
             @if channels.is_empty() {
@@ -22,8 +23,8 @@ pub(in crate::http::dashboard) async fn page(
         }
         section #outbox .card {
             h2 { "Waiting to be sent" a href="audit?type=message" { "Sent and failed" } }
-            @if waiting.is_empty() { p.dim { "Nothing." } }
-            @for WaitingMessage { recipient, channels, content } in &waiting {
+            @if waiting_messages.is_empty() { p.dim { "Nothing." } }
+            @for WaitingMessage { recipient, channels, content } in &waiting_messages {
                 a.entry href=(decision_url(&content.by.decision_id.to_string())) {
                     span.dot.warn {}
                     span.grow {
@@ -47,9 +48,9 @@ fn channel_row(ChannelStatus { kind, people, outage, can_receive }: &ChannelStat
                 @if let Some(cause) = outage { p.bad { (as_sentence(cause)) } }
             }
             @match (outage, can_receive) {
-                (Some(_), _) => (badge(Tone::Bad, "cannot send")),
-                (None, false) => (badge(Tone::Warn, "cannot receive")),
-                (None, true) => (badge(Tone::Plain, "no fault seen")),
+                (Some(_), _) => (badge(StatusColour::Bad, "cannot send")),
+                (None, false) => (badge(StatusColour::Warn, "cannot receive")),
+                (None, true) => (badge(StatusColour::Plain, "no fault seen")),
             }
         }
     }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::prelude::*;
 use crate::http::dashboard::chat_turns::UnstoredTurn;
 use crate::http::dashboard::markdown::markdown;
-use crate::http::dashboard::state::Dashboard;
+use crate::http::dashboard::state::DashboardState;
 
 const SESSION_PREFIX: &str = "web-";
 const REFRESH_WHILE_ANSWERING: Duration = Duration::from_millis(200);
@@ -28,19 +28,19 @@ pub(in crate::http::dashboard) struct SessionQuery {
 pub(in crate::http::dashboard) async fn page(
     State(memory): State<Memory>,
     State(brain): State<Brain>,
-    State(names): State<Names>,
-    Extension(dashboard): Extension<Dashboard>,
+    State(names): State<DisplayNames>,
+    Extension(dashboard): Extension<DashboardState>,
     Query(SessionQuery { session }): Query<SessionQuery>,
 ) -> Result<Page, ApiError> {
     let new_session = || format!("{SESSION_PREFIX}{:.12}", uuid::Uuid::new_v4().simple().to_string());
     let session = match session.or_else(|| dashboard.chat_turns.latest_session()) {
         Some(session) if session.is_empty() => new_session(),
         Some(session) => session,
-        None => memory.latest_conversation(SESSION_PREFIX).await?.unwrap_or_else(new_session),
+        None => memory.latest_conversation_id(SESSION_PREFIX).await?.unwrap_or_else(new_session),
     };
     let unstored = dashboard.chat_turns.get(&session);
     let (stored, is_answering) = match &unstored {
-        Some(UnstoredTurn::Running { earlier, .. }) => (earlier.clone(), true),
+        Some(UnstoredTurn::Running { stored_turns, .. }) => (stored_turns.clone(), true),
         _ => (memory.transcript(&session).await?.into(), false),
     };
     let live = html! {
@@ -74,7 +74,7 @@ pub(in crate::http::dashboard) async fn page(
     Ok(if is_answering { page.refreshed_every(REFRESH_WHILE_ANSWERING) } else { page })
 }
 
-fn turn(names: &Names, messages: &[Message]) -> Markup {
+fn turn(names: &DisplayNames, messages: &[Message]) -> Markup {
     html! {
         @for message in messages {
             @match message.role {
@@ -82,9 +82,9 @@ fn turn(names: &Names, messages: &[Message]) -> Markup {
                 Role::User => p.said.person { (message.content) },
                 _ => div.said { (markdown(&message.content)) },
             }
-            @for call in &message.tool_uses { p.call { (names.in_text(&caesar_gate::summary(&call.name, &call.input))) } }
+            @for call in &message.tool_uses { p.call { (names.replace_entity_ids(&caesar_gate::summary(&call.name, &call.input))) } }
             @for result in message.tool_results.iter().filter(|result| result.is_error) {
-                p.call.bad { (as_sentence(&names.in_text(result.content.trim_start_matches("error: ")))) }
+                p.call.bad { (as_sentence(&names.replace_entity_ids(result.content.trim_start_matches("error: ")))) }
             }
         }
     }
@@ -117,19 +117,20 @@ pub(in crate::http::dashboard) struct ChatForm {
 pub(in crate::http::dashboard) async fn send(
     State(brain): State<Brain>,
     State(memory): State<Memory>,
-    Extension(dashboard): Extension<Dashboard>,
+    Extension(dashboard): Extension<DashboardState>,
     Extension(owner): Extension<Caller>,
     Form(ChatForm { session, text, agent }): Form<ChatForm>,
-) -> Result<ActionNotice, ApiError> {
-    let (earlier, messages) = (memory.transcript(&session).await?, vec![Message::new(Role::User, &text)]);
+) -> Result<ActionFeedback, ApiError> {
+    let (stored_turns, messages) =
+        (memory.transcript(&session).await?, vec![Message::new(Role::User, &text)]);
     let chat = Chat { messages, session_id: Some(session.clone()), agent: Some(agent), ..Chat::default() };
     if dashboard.chat_turns.start(
         session,
-        earlier,
+        stored_turns,
         text,
         brain.stream(brain.admit(owner, Source::Dashboard)?, chat),
     ) {
-        Ok(ActionNotice::good(""))
+        Ok(ActionFeedback::good(""))
     } else {
         Err(ApiError::new(StatusCode::CONFLICT, "wait for the reply, then send that again"))
     }

@@ -3,12 +3,12 @@
 use axum::http::StatusCode;
 use caesar_brain::stored_system_prompt;
 use caesar_store::{AuditRow, Store};
-use caesar_types::event::{Step, Transcript};
+use caesar_types::event::{ModelCall, Transcript};
 use caesar_types::{AuditId, DecisionId, Event};
 use chrono::NaiveDateTime;
 
 use super::prelude::*;
-use crate::http::dashboard::activity::entity_effect;
+use crate::http::dashboard::activity::describe_entity_outcome;
 use crate::row_summary::{call_summary, result_summary};
 
 #[derive(serde::Deserialize)]
@@ -21,7 +21,7 @@ pub(in crate::http::dashboard) struct DecisionQuery {
 
 pub(in crate::http::dashboard) async fn page(
     State(store): State<Store>,
-    State(names): State<Names>,
+    State(names): State<DisplayNames>,
     Query(DecisionQuery { id, row }): Query<DecisionQuery>,
 ) -> Result<Page, ApiError> {
     let (reader, mut decision_id) = (store.reader(), DecisionId::from(&*id));
@@ -39,13 +39,14 @@ pub(in crate::http::dashboard) async fn page(
     let events: Vec<_> =
         rows.iter().map(AuditRow::event).filter(|event| event.transcript().is_some()).collect();
     let transcripts = || events.iter().filter_map(Event::transcript);
-    let tokens = |count: fn(&Transcript) -> u64| with_commas(transcripts().map(count).sum());
+    let tokens = |count: fn(&Transcript) -> u64| format_thousands(transcripts().map(count).sum());
     let transcript = transcripts().next().cloned().unwrap_or_default();
     let prompt = match &transcript.setup {
         Some(setup) => stored_system_prompt(reader, setup).await?,
         None => None,
     };
-    let steps: Vec<_> = transcripts().flat_map(|transcript| transcript.steps.iter().flatten()).collect();
+    let steps: Vec<_> =
+        transcripts().flat_map(|transcript| transcript.model_calls.iter().flatten()).collect();
     let started_at = match events.first() {
         Some(Event::ChatCompleted(chat) | Event::ChatFailed(chat)) => {
             chat.started_at.as_ref().unwrap_or(&first_row.ts)
@@ -62,7 +63,7 @@ pub(in crate::http::dashboard) async fn page(
     let total_ms = timeline.last().map_or(0, |&(ts, _)| elapsed_ms(ts));
 
     let body = html! {
-        p.dim { span.mono { (id) } " · " (stored_time(started_at)) }
+        p.dim { span.mono { (id) } " · " (time_from_database_text(started_at)) }
         div.tiles {
             (stat_tile("Took", &format_duration(total_ms), "to its last row"))
             (stat_tile("Model calls", &steps.len().to_string(), &transcript.model))
@@ -76,7 +77,7 @@ pub(in crate::http::dashboard) async fn page(
                         span.offset { "0 ms" }
                         div {
                             p {
-                                (badge(Tone::Plain, "asked"))
+                                (badge(StatusColour::Plain, "asked"))
                                 @if let Some(agent) = &transcript.agent { span.dim { " of " (agent) } }
                             }
                             p.text { (asked.content) }
@@ -93,28 +94,31 @@ pub(in crate::http::dashboard) async fn page(
         }
         p.dim { "To try it on another policy or model: " code { "caesar replay " (id) } }
     };
-    Ok(Page::fixed("Decision", body))
+    Ok(Page::static_content("Decision", body))
 }
 
 fn format_duration(ms: u64) -> String {
     if ms < 1000 { format!("{ms} ms") } else { format!("{:.1} s", ms as f64 / 1000.0) }
 }
 
-fn model_call_entry(names: &Names, Step { model, ms, usage, text, calls, .. }: &Step) -> Markup {
+fn model_call_entry(
+    names: &DisplayNames,
+    ModelCall { model, ms, usage, text, calls, .. }: &ModelCall,
+) -> Markup {
     html! {
         p {
             span.badge.accent { (model) }
             span.dim {
                 " " (format_duration(*ms)) " · "
-                (with_commas(usage.input_tokens)) " in, " (with_commas(usage.output_tokens)) " out"
+                (format_thousands(usage.input_tokens)) " in, " (format_thousands(usage.output_tokens)) " out"
             }
         }
         @if !text.is_empty() { p.text { (text) } }
-        @for call in calls { p.call { (names.in_text(&caesar_gate::summary(&call.name, &call.input))) } }
+        @for call in calls { p.call { (names.replace_entity_ids(&caesar_gate::summary(&call.name, &call.input))) } }
     }
 }
 
-fn row_entry(names: &Names, row: &AuditRow) -> Markup {
+fn row_entry(names: &DisplayNames, row: &AuditRow) -> Markup {
     let event = row.event();
     let ended = match &event {
         Event::ToolCalled(ended) | Event::ServiceCalled(ended) => Some(ended),
@@ -128,12 +132,12 @@ fn row_entry(names: &Names, row: &AuditRow) -> Markup {
             (badge(&event, &row.event_type))
             @if let Some(ms) = ended.and_then(|ended| ended.ms) { span.dim { " " (format_duration(ms)) } }
         }
-        @if let Some(call) = call_summary(&event) { p.call { (names.in_text(&call)) } }
+        @if let Some(call) = call_summary(&event) { p.call { (names.replace_entity_ids(&call)) } }
         @for text in [why_allowed, result_summary(&event), reply_before_error].into_iter().flatten() {
             p.text { (text) }
         }
         @if let Some(report) = ended.and_then(|ended| ended.service_report()) {
-            @for entity in &report.entities { p { (entity_effect(names, entity)) "." } }
+            @for entity in &report.entities { p { (describe_entity_outcome(names, entity)) "." } }
         } @else if let Some(output) = ended.and_then(|ended| ended.result.as_ref()) {
             p.mono.dim { (caesar_net::excerpt(&output.to_string())) }
         }

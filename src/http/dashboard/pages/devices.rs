@@ -9,15 +9,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::prelude::*;
-use crate::http::dashboard::activity::entity_effect;
+use crate::http::dashboard::activity::describe_entity_outcome;
 
 const PAGE_SIZE: u32 = 120;
 
 pub(in crate::http::dashboard) async fn page(
     State(home): State<Option<Home>>,
-    State(names): State<Names>,
-    Query(Search { q }): Query<Search>,
-    paging: Paging,
+    State(names): State<DisplayNames>,
+    Query(SearchQuery { q }): Query<SearchQuery>,
+    paging: PageNumbers,
 ) -> Result<Page, ApiError> {
     let Some(home) = home.as_ref().filter(|home| home.is_connected()) else {
         let advice = html! {
@@ -30,14 +30,14 @@ pub(in crate::http::dashboard) async fn page(
     };
     let words = SearchWords::new(&q);
     let mut entities: Vec<_> =
-        home.states().await?.into_iter().map(|state| (home.area_of(&state.entity_id), state)).collect();
+        home.states().await?.into_iter().map(|state| (home.area_name_of(&state.entity_id), state)).collect();
     entities.retain(|(area, state)| {
-        words.are_in(&[&state.entity_id, state.name(), area.as_deref().unwrap_or_default()])
+        words.all_found_in(&[&state.entity_id, state.name(), area.as_deref().unwrap_or_default()])
     });
     entities.sort_by_cached_key(|(area, state)| {
         (area.is_none(), area.clone(), state.domain().ends_with("sensor"))
     });
-    let (entities, page_links) = paging.of("page").with_size(PAGE_SIZE).of_all(entities);
+    let (entities, page_links) = paging.pager_for("page").with_size(PAGE_SIZE).paginate(entities);
     let live = html! {
         (search_form("devices", &q, "Name, id or area"))
         @if entities.is_empty() { section.card { (empty_state("Nothing matches", html! { "Try fewer words." })) } }
@@ -53,14 +53,14 @@ pub(in crate::http::dashboard) async fn page(
     Ok(Page::live("Devices", live))
 }
 
-fn device_row(names: &Names, entity: &EntityState) -> Markup {
+fn device_row(names: &DisplayNames, entity: &EntityState) -> Markup {
     let state = names.state(&entity.entity_id, &entity.state);
     let unit = entity.text_attribute("unit_of_measurement").unwrap_or_default();
     let tone = match state.as_str() {
-        "unavailable" | "jammed" | "alarm" | "problem" | "wet" | "low" => Tone::Bad,
-        "open" | "unlocked" | "unknown" => Tone::Warn,
-        "on" => Tone::Good,
-        _ => Tone::Plain,
+        "unavailable" | "jammed" | "alarm" | "problem" | "wet" | "low" => StatusColour::Bad,
+        "open" | "unlocked" | "unknown" => StatusColour::Warn,
+        "on" => StatusColour::Good,
+        _ => StatusColour::Plain,
     };
     html! {
         div.device id=(element_id(&entity.entity_id)) data-entity=(entity.entity_id) {
@@ -73,13 +73,13 @@ fn device_row(names: &Names, entity: &EntityState) -> Markup {
     }
 }
 
-/// Each control says where to go, such as "off", and none toggles, so a stale page cannot do the opposite.
+/// Controls set an explicit state and never toggle, so a stale page cannot do the opposite.
 fn controls(entity: &EntityState) -> Markup {
     let action = |label, operation| {
-        Action::new("devices", label, &entity.entity_id, entity.name()).field("do", operation)
+        ActionButton::new("devices", label, &entity.entity_id, entity.name()).field("do", operation)
     };
     let number = |name: &str| entity.attributes.get(name).and_then(Value::as_f64);
-    let amount = |label, operation, value: f64, (min, max, step): (f64, f64, &str)| {
+    let number_control = |label, operation, value: f64, (min, max, step): (f64, f64, &str)| {
         action(label, operation).with_inputs(html! {
             input type="number" name="value" value=(value) min=(min) max=(max) step=(step) required
                 aria-label={ "The " (operation) " of " (entity.name()) };
@@ -108,11 +108,11 @@ fn controls(entity: &EntityState) -> Markup {
         }
         @match (entity.domain(), number("current_position"), number("temperature")) {
             ("light", ..) if choices("supported_color_modes").any(|mode| mode != "onoff") => {
-                (amount("Set %", "brightness", (number("brightness").unwrap_or(0.0) / 2.55).round(), (0.0, 100.0, "1")))
+                (number_control("Set %", "brightness", (number("brightness").unwrap_or(0.0) / 2.55).round(), (0.0, 100.0, "1")))
             }
-            ("cover", Some(position), _) => (amount("Set %", "position", position, (0.0, 100.0, "1"))),
+            ("cover", Some(position), _) => (number_control("Set %", "position", position, (0.0, 100.0, "1"))),
             ("climate", _, Some(target)) => {
-                (amount("Set °", "temperature", target, (number("min_temp").unwrap_or(5.0), number("max_temp").unwrap_or(95.0), "any")))
+                (number_control("Set °", "temperature", target, (number("min_temp").unwrap_or(5.0), number("max_temp").unwrap_or(95.0), "any")))
             }
             _ => {}
         }
@@ -167,26 +167,29 @@ impl DeviceForm {
     }
 }
 
-pub(in crate::http::dashboard) async fn act(
+pub(in crate::http::dashboard) async fn apply_operation(
     State(gate): State<Gate>,
-    State(names): State<Names>,
+    State(names): State<DisplayNames>,
     Extension(owner): Extension<Caller>,
     Form(form): Form<DeviceForm>,
-) -> Result<ActionNotice, ApiError> {
+) -> Result<ActionFeedback, ApiError> {
     let result = match gate
         .call(&Arc::new(Origin::attended(owner, Source::Dashboard)), CALL_SERVICE, form.call()?)
         .await
     {
         Err(GateError::AwaitsApproval { .. }) => {
-            return Ok(ActionNotice::warning("That waits for you under Approvals."));
+            return Ok(ActionFeedback::warning("That waits for you under Approvals."));
         }
         called => called?.result,
     };
     let detail = match &result {
-        Output::Service(report) => {
-            report.entities.iter().map(|entity| entity_effect(&names, entity)).collect::<Vec<_>>().join(", ")
-        }
+        Output::Service(report) => report
+            .entities
+            .iter()
+            .map(|entity| describe_entity_outcome(&names, entity))
+            .collect::<Vec<_>>()
+            .join(", "),
         _ => "Sent".into(),
     };
-    Ok(ActionNotice { tone: result.outcome().into(), detail })
+    Ok(ActionFeedback { tone: result.outcome().into(), detail })
 }

@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::prelude::*;
 
-pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>, paging: Paging) -> Page {
+pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>, paging: PageNumbers) -> Page {
     let (episodes, page_links) =
-        caesar_home::run_blocking(move || paging.of("page").of_all(goals.episodes.read_all())).await;
+        caesar_home::run_blocking(move || paging.pager_for("page").paginate(goals.episodes.read_all())).await;
     let live = html! {
         @for error in episodes.iter().filter_map(|episode| episode.as_ref().err()) {
             p.banner.warn { "Skipped " (error) }
@@ -29,19 +29,19 @@ pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>, paging:
 
 fn episode_row(Episode { goal_id, plugin, outcome, attempts, fitness, details, .. }: &Episode) -> Markup {
     let outcome = match outcome {
-        _ if details.unfinished => badge(Tone::Warn, "unfinished"),
-        GoalOutcome::Complete => badge(Tone::Good, "complete"),
-        GoalOutcome::Fail => badge(Tone::Bad, "fail"),
+        _ if details.unfinished => badge(StatusColour::Warn, "unfinished"),
+        GoalOutcome::Complete => badge(StatusColour::Good, "complete"),
+        GoalOutcome::Fail => badge(StatusColour::Bad, "fail"),
     };
     html! {
         details.row id=(element_id(goal_id)) {
             summary {
-                (time(details.started_at)) span { (outcome) " " (badge(Tone::Plain, plugin)) }
+                (time(details.started_at)) span { (outcome) " " (badge(StatusColour::Plain, plugin)) }
                 span.one-line { (details.goal) }
             }
             p.text { (details.reason) }
             p.dim {
-                (with_commas(details.cost.tokens)) " tokens · "
+                (format_thousands(details.cost.tokens)) " tokens · "
                 (format!("{:.1} s", details.cost.ms as f64 / 1e3))
                 @for (name, value) in fitness { " · " (name) " " (format!("{value:.2}")) }
             }
@@ -55,7 +55,7 @@ fn attempt_line(AttemptRecord { decision_id, model, assessment, .. }: &AttemptRe
         p {
             a href=(decision_url(decision_id)) { @if model.is_empty() { "No answer" } (model) } " "
             @if let Some(assessment) = assessment {
-                (badge(Tone::Plain, json!(assessment.next_action).as_str().unwrap_or_default()))
+                (badge(StatusColour::Plain, json!(assessment.next_action).as_str().unwrap_or_default()))
                 " " (assessment.feedback.as_deref().unwrap_or_default())
             }
         }

@@ -9,14 +9,16 @@ use super::prelude::*;
 
 pub(in crate::http::dashboard) async fn page(
     State(memory): State<Memory>,
-    paging: Paging,
+    paging: PageNumbers,
 ) -> Result<Page, ApiError> {
-    let ((facts, fact_links), in_prompt) =
-        (paging.of("facts").of_all(memory.facts().await?), memory.facts_that_fit_the_prompt().await?);
-    let pager = paging.of("conversations");
-    let conversations = pager.of_fetched(memory.conversations(pager.offset(), pager.limit()).await?);
-    let pager = paging.of("episodes");
-    let episodes = pager.of_fetched(memory.episodes(pager.offset(), pager.limit()).await?);
+    let ((facts, fact_links), in_prompt) = (
+        paging.pager_for("facts").paginate(memory.facts().await?),
+        memory.facts_that_fit_the_prompt().await?,
+    );
+    let pager = paging.pager_for("conversations");
+    let conversations = pager.paginate_fetched(memory.conversations(pager.offset(), pager.limit()).await?);
+    let pager = paging.pager_for("episodes");
+    let episodes = pager.paginate_fetched(memory.episodes(pager.offset(), pager.limit()).await?);
     let live = html! {
         section #facts .card {
             h2 { "Facts" }
@@ -42,13 +44,13 @@ fn fact_row(Fact { key, value, .. }: &Fact, is_in_prompt: bool) -> Markup {
         div.item.fact id=(element_id(key)) {
             span {
                 span.mono { (key) }
-                @if !is_in_prompt { " " (badge(Tone::Warn, "no room in the prompt")) }
+                @if !is_in_prompt { " " (badge(StatusColour::Warn, "no room in the prompt")) }
             }
-            (Action::new("facts", "Save", key, key).with_inputs(html! {
+            (ActionButton::new("facts", "Save", key, key).with_inputs(html! {
                 input type="hidden" name="was" value=(value);
                 input.grow name="value" value=(value) aria-label={ "The value of " (key) } required;
             }))
-            (Action::new("facts/delete", "Delete", key, key).quiet())
+            (ActionButton::new("facts/delete", "Delete", key, key).quiet())
         }
     }
 }
@@ -64,7 +66,7 @@ fn conversations_card((conversations, page_links): (Vec<ConversationSummary>, Ma
                         span.one-line { (caesar_net::excerpt(last_user_text)) }
                         span.mono.dim { (id) " · " (turns) @if *turns == 1 { " turn" } @else { " turns" } }
                     }
-                    (stored_time(last_at))
+                    (time_from_database_text(last_at))
                 }
             }
             (page_links)
@@ -81,7 +83,7 @@ fn episodes_card((episodes, page_links): (Vec<ChatSummary>, Markup)) -> Markup {
             }
             @for episode in &episodes {
                 a.entry href=(decision_url(episode.decision_id.as_deref().unwrap_or_default())) {
-                    span.grow { (episode.text) } (stored_time(&episode.at))
+                    span.grow { (episode.text) } (time_from_database_text(&episode.at))
                 }
             }
             (page_links)
@@ -95,13 +97,14 @@ pub(in crate::http::dashboard) struct FactForm {
     key: String,
     value: String,
     /// The value that the form was drawn with, which is empty for a new fact.
-    was: Option<String>,
+    #[serde(rename = "was")]
+    previous_value: Option<String>,
 }
 
 pub(in crate::http::dashboard) async fn set_fact(
     State(memory): State<Memory>,
-    Form(FactForm { key, value, was }): Form<FactForm>,
-) -> Result<ActionNotice, ApiError> {
+    Form(FactForm { key, value, previous_value: was }): Form<FactForm>,
+) -> Result<ActionFeedback, ApiError> {
     let (facts, key) = (memory.facts().await?, key.trim().to_owned());
     let same_key = facts.iter().find(|fact| fact.key == key);
     let conflict = match (
@@ -125,13 +128,13 @@ pub(in crate::http::dashboard) async fn set_fact(
         return Err(ApiError::new(StatusCode::CONFLICT, conflict));
     }
     let fact = memory.set_fact(Fact { key, value, confidence: None }).await.map_err(ToolError::from)?;
-    Ok(ActionNotice::good(format!("Saved {}.", fact.key)))
+    Ok(ActionFeedback::good(format!("Saved {}.", fact.key)))
 }
 
 pub(in crate::http::dashboard) async fn delete_fact(
     State(memory): State<Memory>,
     Form(IdParam { id }): Form<IdParam>,
-) -> Result<ActionNotice, ApiError> {
+) -> Result<ActionFeedback, ApiError> {
     memory.delete_fact(&id).await.map_err(ToolError::from)?;
-    Ok(ActionNotice::good(format!("Deleted {id}.")))
+    Ok(ActionFeedback::good(format!("Deleted {id}.")))
 }

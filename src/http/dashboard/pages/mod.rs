@@ -23,11 +23,11 @@ mod prelude {
     pub(super) use axum::{Extension, Form};
     pub(super) use maud::{Markup, html};
 
-    pub(super) use crate::http::dashboard::action::{Action, ActionNotice, IdParam, element_id};
+    pub(super) use crate::http::dashboard::action::{ActionButton, ActionFeedback, IdParam, element_id};
+    pub(super) use crate::http::dashboard::components::*;
     pub(super) use crate::http::dashboard::layout::Page;
-    pub(super) use crate::http::dashboard::names::{Names, SearchWords};
-    pub(super) use crate::http::dashboard::paging::Paging;
-    pub(super) use crate::http::dashboard::parts::*;
-    pub(super) use crate::http::dashboard::tone::{Tone, badge};
+    pub(super) use crate::http::dashboard::names::{DisplayNames, SearchWords};
+    pub(super) use crate::http::dashboard::paging::PageNumbers;
+    pub(super) use crate::http::dashboard::status_colour::{StatusColour, badge};
     pub(super) use crate::http::error::ApiError;
 }

@@ -8,7 +8,7 @@ use caesar_config::Settings;
 use caesar_legion::Legion;
 use caesar_reloader::Reloader;
 use caesar_store::{Reader, Store, StoreError};
-use caesar_supervisors::{Snapshot, State as ActorState, Supervisor};
+use caesar_supervisors::{ActorSnapshot, State as ActorState, Supervisor};
 use caesar_types::{Event, EventType};
 use chrono::{Local, Utc};
 
@@ -24,7 +24,7 @@ const RECENT_ROWS: u32 = 12;
 pub(in crate::http::dashboard) async fn page(
     State(store): State<Store>,
     State(root): State<Supervisor>,
-    State(names): State<Names>,
+    State(names): State<DisplayNames>,
     State(settings): State<Arc<Settings>>,
     State(reloader): State<Reloader>,
     State(legion): State<Legion>,
@@ -39,15 +39,15 @@ pub(in crate::http::dashboard) async fn page(
     let problems = Health::check(&root, &store, &legion, &reloader, &names.0.automations, &channels).causes;
     let running = tree.iter().filter(|actor| actor.state == ActorState::Running).count();
     let default_route = &settings.llm.default;
-    let health = if running == tree.len() { "none is down" } else { "see the tree" };
+    let actors_note = if running == tree.len() { "none is down" } else { "see the tree" };
     let live = html! {
         @if settings.is_demo { (demo_suggestions()) }
         @if !problems.is_empty() {
             div #problems .banner.warn { @for problem in &problems { p { (problem.replace('`', "")) } } }
         }
         div.tiles {
-            (stat_tile("Actors running", &format!("{running} of {}", tree.len()), health))
-            (stat_tile("Restarts", &with_commas(tree.iter().map(|actor| actor.restarts).sum()),
+            (stat_tile("Actors running", &format!("{running} of {}", tree.len()), actors_note))
+            (stat_tile("Restarts", &format_thousands(tree.iter().map(|actor| actor.restarts).sum()),
                 "since CAESAR started"))
             @match names.0.home.as_ref().map(|home| home.is_connected()) {
                 Some(true) => (stat_tile("Home Assistant", "Connected", "states are live")),
@@ -55,7 +55,7 @@ pub(in crate::http::dashboard) async fn page(
                 None => (stat_tile("Home Assistant", "Not set up", "set CAESAR_HA__URL")),
             }
             (stat_tile("Tokens today",
-                &with_commas(tokens_today.iter().map(|used| used.input + used.output).sum()),
+                &format_thousands(tokens_today.iter().map(|used| used.input + used.output).sum()),
                 default_route.model.as_deref().unwrap_or(default_route.provider.name())))
         }
         div.columns {
@@ -94,9 +94,9 @@ fn demo_suggestions() -> Markup {
 pub(in crate::http::dashboard) async fn restart(
     State(root): State<Supervisor>,
     Form(IdParam { id }): Form<IdParam>,
-) -> Result<ActionNotice, ApiError> {
+) -> Result<ActionFeedback, ApiError> {
     root.restart(&id)?;
-    Ok(ActionNotice::good(format!("Restarting {id}.")))
+    Ok(ActionFeedback::good(format!("Restarting {id}.")))
 }
 
 /// Counts by actor, the current hour first.
@@ -117,12 +117,12 @@ async fn restarts_by_hour(reader: &Reader) -> Result<RestartsByHour, StoreError>
     Ok(restarts)
 }
 
-fn subtree(actor: &Snapshot, tree: &[Snapshot], restarts: &RestartsByHour) -> Markup {
+fn subtree(actor: &ActorSnapshot, tree: &[ActorSnapshot], restarts: &RestartsByHour) -> Markup {
     let children: Vec<_> = tree.iter().filter(|child| child.parent.as_ref() == Some(&actor.name)).collect();
     html! {
         li id=(element_id(&actor.name)) {
             div.actor data-actor=(actor.name) {
-                span.dot.(Tone::from(actor.state)) {}
+                span.dot.(StatusColour::from(actor.state)) {}
                 span.name { (actor.name) }
                 @if actor.restarts > 0 {
                     span.restarts.dim title="Restarts since CAESAR started" { "↻ " (actor.restarts) }
@@ -130,7 +130,7 @@ fn subtree(actor: &Snapshot, tree: &[Snapshot], restarts: &RestartsByHour) -> Ma
                 @if let Some(hours) = restarts.get(&*actor.name) { (sparkline(hours)) }
                 (badge(actor.state, actor.state.to_string()))
                 @if actor.parent.is_some() {
-                    (Action::new("actors/restart", "Restart", &actor.name, &actor.name).quiet())
+                    (ActionButton::new("actors/restart", "Restart", &actor.name, &actor.name).quiet())
                 }
             }
             (actor_error(actor))

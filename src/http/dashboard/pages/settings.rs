@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use caesar_brain::PROMPT_OVERRIDE;
+use caesar_brain::SYSTEM_PROMPT_SETTING_KEY;
 use caesar_config::Settings;
 use caesar_config::settings::Task;
 use caesar_reloader::Reloader;
@@ -15,18 +15,18 @@ pub(in crate::http::dashboard) async fn page(
     State(store): State<Store>,
     State(settings): State<Arc<Settings>>,
 ) -> Result<Page, ApiError> {
-    let prompt_override = store.reader().setting(PROMPT_OVERRIDE).await?;
+    let prompt_override = store.reader().setting(SYSTEM_PROMPT_SETTING_KEY).await?;
     let live = html! {
         section #prompt .card {
-            h2 { "System prompt" (badge(Tone::Plain, if prompt_override.is_some() { "overridden" } else { "from the settings" })) }
+            h2 { "System prompt" (badge(StatusColour::Plain, if prompt_override.is_some() { "overridden" } else { "from the settings" })) }
             p.dim { "It follows CAESAR's safety rules, and cannot change them. An agent's own prompt replaces it." }
-            (Action::new("settings", "Save", PROMPT_OVERRIDE, "the prompt").primary().with_inputs(html! {
+            (ActionButton::new("settings", "Save", SYSTEM_PROMPT_SETTING_KEY, "the prompt").primary().with_inputs(html! {
                 textarea name="prompt" rows="7" aria-label="System prompt" {
                     (prompt_override.as_ref().unwrap_or(&settings.llm.system_prompt))
                 }
             }))
             @if prompt_override.is_some() {
-                div.buttons { (Action::new("settings/clear", "Clear the override", PROMPT_OVERRIDE, "of the prompt")) }
+                div.buttons { (ActionButton::new("settings/clear", "Clear the override", SYSTEM_PROMPT_SETTING_KEY, "of the prompt")) }
             }
         }
         section #in-force .card {
@@ -35,7 +35,7 @@ pub(in crate::http::dashboard) async fn page(
                 @for (name, value) in settings_table(&settings) { tr { th { (name) } td.mono { (value) } } }
             }
             p.dim { "These are set in " code { ".env" } ", and read at the start." }
-            (Action::new("reload", "Reload the files", "files", "now"))
+            (ActionButton::new("reload", "Reload the files", "files", "now"))
         }
     };
     Ok(Page::live("Settings", live))
@@ -75,29 +75,31 @@ pub(in crate::http::dashboard) struct PromptForm {
 pub(in crate::http::dashboard) async fn set_prompt(
     State(store): State<Store>,
     Form(PromptForm { prompt }): Form<PromptForm>,
-) -> Result<ActionNotice, ApiError> {
+) -> Result<ActionFeedback, ApiError> {
     let value = match prompt.trim() {
         "" => None,
         prompt => Some(prompt.replace("\r\n", "\n")),
     };
     let notice = if value.is_some() { "Saved. The next turn uses it." } else { "Cleared." };
-    store.write(SetSetting { key: PROMPT_OVERRIDE, value }).await?;
-    Ok(ActionNotice::good(notice))
+    store.write(SetSetting { key: SYSTEM_PROMPT_SETTING_KEY, value }).await?;
+    Ok(ActionFeedback::good(notice))
 }
 
-pub(in crate::http::dashboard) async fn clear_prompt(store: State<Store>) -> Result<ActionNotice, ApiError> {
+pub(in crate::http::dashboard) async fn clear_prompt(
+    store: State<Store>,
+) -> Result<ActionFeedback, ApiError> {
     set_prompt(store, Form(PromptForm { prompt: String::new() })).await
 }
 
 pub(in crate::http::dashboard) async fn reload(
     State(reloader): State<Reloader>,
-) -> Result<ActionNotice, ApiError> {
+) -> Result<ActionFeedback, ApiError> {
     let report = reloader.reload().await?;
     if report.has_problems() {
         Err(ApiError::invalid(report.problems().collect::<Vec<_>>().join("\n")))
     } else if report.notes.is_empty() {
-        Ok(ActionNotice::good("Every file is in force."))
+        Ok(ActionFeedback::good("Every file is in force."))
     } else {
-        Ok(ActionNotice::warning(report.notes.join("\n")))
+        Ok(ActionFeedback::warning(report.notes.join("\n")))
     }
 }

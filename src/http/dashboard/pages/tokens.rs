@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use caesar_config::Settings;
-use caesar_store::{Store, TokenUse};
+use caesar_store::{DailyTokenUsage, Store};
 use chrono::{Local, NaiveDate, TimeDelta};
 
 use super::prelude::*;
@@ -16,21 +16,22 @@ const COLOURS: usize = 6;
 pub(in crate::http::dashboard) async fn page(
     State(store): State<Store>,
     State(settings): State<Arc<Settings>>,
-    paging: Paging,
+    paging: PageNumbers,
 ) -> Result<Page, ApiError> {
     let today = Local::now().date_naive();
     let first_day = today - TimeDelta::days(DAYS as i64 - 1);
     let mut records = store.reader().token_use(first_day).await?;
     records.sort_by_key(|record| std::cmp::Reverse(record.day));
-    let total_for_last =
-        |days| with_commas(total(records.iter().filter(|record| today - record.day < TimeDelta::days(days))));
-    let (rows, page_links) = paging.of("page").of_all(&records);
+    let total_for_last = |days| {
+        format_thousands(total(records.iter().filter(|record| today - record.day < TimeDelta::days(days))))
+    };
+    let (rows, page_links) = paging.pager_for("page").paginate(&records);
     let live = html! {
         div.tiles {
             (stat_tile("Today", &total_for_last(1), &today.format("%-d %b, as the budget counts it").to_string()))
             (stat_tile("7 days", &total_for_last(7), ""))
             (stat_tile("30 days", &total_for_last(30), ""))
-            (stat_tile("Daily budget", &settings.llm.daily_token_budget.map_or("None".into(), with_commas), ""))
+            (stat_tile("Daily budget", &settings.llm.daily_token_budget.map_or("None".into(), format_thousands), ""))
         }
         @if records.is_empty() {
             section.card {
@@ -44,7 +45,7 @@ pub(in crate::http::dashboard) async fn page(
                     @for record in rows {
                         tr {
                             td { (record.day.format("%-d %b")) } td { span.mono { (record.model) } " " span.dim { (record.task) } }
-                            td.number { (with_commas(record.input)) } td.number { (with_commas(record.output)) }
+                            td.number { (format_thousands(record.input)) } td.number { (format_thousands(record.output)) }
                         }
                     }
                 }
@@ -55,36 +56,37 @@ pub(in crate::http::dashboard) async fn page(
     Ok(Page::live("Tokens", live))
 }
 
-fn total<'a>(records: impl Iterator<Item = &'a TokenUse>) -> u64 {
+fn total<'a>(records: impl Iterator<Item = &'a DailyTokenUsage>) -> u64 {
     records.map(|record| record.input + record.output).sum()
 }
 
 /// A bar for each day, with a part for each model.
-fn chart(records: &[TokenUse], first_day: NaiveDate) -> Markup {
+fn chart(records: &[DailyTokenUsage], first_day: NaiveDate) -> Markup {
     let days: Vec<_> = first_day.iter_days().take(DAYS).collect();
     let mut by_model = BTreeMap::<_, [u64; DAYS]>::new();
     for record in records {
-        if let Some(slot) = days.iter().position(|day| *day == record.day) {
-            by_model.entry(&record.model).or_default()[slot] += record.input + record.output;
+        if let Some(day_index) = days.iter().position(|day| *day == record.day) {
+            by_model.entry(&record.model).or_default()[day_index] += record.input + record.output;
         }
     }
-    let stacked =
-        |slot: usize, models: usize| by_model.values().take(models).map(|tokens| tokens[slot]).sum::<u64>();
-    let max_tokens = (0..DAYS).map(|slot| stacked(slot, by_model.len())).fold(1, u64::max);
+    let stacked = |day_index: usize, models: usize| {
+        by_model.values().take(models).map(|tokens| tokens[day_index]).sum::<u64>()
+    };
+    let max_tokens = (0..DAYS).map(|day_index| stacked(day_index, by_model.len())).fold(1, u64::max);
     let height = |tokens: u64| 100.0 * tokens as f64 / max_tokens as f64;
-    let colour = |rank: usize| format!("series-{}", rank.min(COLOURS - 1));
+    let colour = |model_index: usize| format!("series-{}", model_index.min(COLOURS - 1));
     html! {
-        p.legend { @for (rank, model) in by_model.keys().enumerate() { span { span.dot.(colour(rank)) {} (model) } } }
-        p.dim { (with_commas(max_tokens)) }
+        p.legend { @for (model_index, model) in by_model.keys().enumerate() { span { span.dot.(colour(model_index)) {} (model) } } }
+        p.dim { (format_thousands(max_tokens)) }
         svg.chart viewBox={ "0 0 " (10 * DAYS) " 100" } preserveAspectRatio="none" role="img" aria-label="Tokens by day and model" {
-            @for (rank, (model, by_day)) in by_model.iter().enumerate() {
-                @for (slot, &tokens) in by_day.iter().enumerate().filter(|(_, tokens)| **tokens > 0) {
-                    rect.(colour(rank)) x=(10 * slot + 1) width="8" y=(100.0 - height(stacked(slot, rank + 1))) height=(height(tokens)) {
-                        title { (days[slot].format("%-d %b")) ", " (model) ": " (with_commas(tokens)) }
+            @for (model_index, (model, by_day)) in by_model.iter().enumerate() {
+                @for (day_index, &tokens) in by_day.iter().enumerate().filter(|(_, tokens)| **tokens > 0) {
+                    rect.(colour(model_index)) x=(10 * day_index + 1) width="8" y=(100.0 - height(stacked(day_index, model_index + 1))) height=(height(tokens)) {
+                        title { (days[day_index].format("%-d %b")) ", " (model) ": " (format_thousands(tokens)) }
                     }
                 }
             }
         }
-        p.axis.dim { @for slot in [0, DAYS / 2, DAYS - 1] { span { (days[slot].format("%-d %b")) } } }
+        p.axis.dim { @for day_index in [0, DAYS / 2, DAYS - 1] { span { (days[day_index].format("%-d %b")) } } }
     }
 }

@@ -17,15 +17,15 @@ pub(in crate::http::dashboard) async fn page(
     State(triggers): State<Triggers>,
     State(automations): State<Automations>,
     State(store): State<Store>,
-    State(names): State<Names>,
-    paging: Paging,
+    State(names): State<DisplayNames>,
+    paging: PageNumbers,
 ) -> Result<Page, ApiError> {
     let (trigger_file, reader) = (triggers.in_force(), store.reader());
     let (last_runs, queued) = (reader.last_runs().await?, reader.queued_counts().await?);
     let running: HashMap<_, _> =
         automations.list().await?.into_iter().map(|one| (one.id, one.runs)).collect();
-    let (listed, page_links) = paging.of("page").of_all(&trigger_file.triggers);
-    let (one_time, one_time_links) = paging.of("later").of_all(reader.one_time_runs().await?);
+    let (listed, page_links) = paging.pager_for("page").paginate(&trigger_file.triggers);
+    let (one_time, one_time_links) = paging.pager_for("later").paginate(reader.one_time_runs().await?);
     let live = html! {
         section #list .card {
             @if listed.is_empty() {
@@ -44,10 +44,10 @@ pub(in crate::http::dashboard) async fn page(
             section #later .card {
                 h2 { "Timers, and what was asked for later" }
                 @for run in one_time {
-                    @let summary = names.in_text(&run.job.summary());
+                    @let summary = names.replace_entity_ids(&run.job.summary());
                     div.item id=(element_id(&run.trigger_id)) {
                         p.grow { (summary) } (time(run.due_at))
-                        (Action::new("triggers/cancel", "Cancel", &run.trigger_id, &summary))
+                        (ActionButton::new("triggers/cancel", "Cancel", &run.trigger_id, &summary))
                     }
                 }
                 (one_time_links)
@@ -58,20 +58,20 @@ pub(in crate::http::dashboard) async fn page(
 }
 
 fn trigger_row(trigger: &Trigger, counts: [(Option<usize>, &str); 2], last_run: Option<&AuditRow>) -> Markup {
-    let fire = Action::new("triggers", "Fire now", &trigger.id, &trigger.id);
+    let fire = ActionButton::new("triggers", "Fire now", &trigger.id, &trigger.id);
     html! {
         div.item id=(element_id(&trigger.id)) {
             div.grow {
                 p {
-                    a.title href=(page_url("automation", &[("id", &trigger.id)])) { (trigger.id) } " " (badge(Tone::Plain, trigger.source.kind()))
-                    @if !trigger.enabled { " " (badge(Tone::Plain, "off")) }
+                    a.title href=(page_url("automation", &[("id", &trigger.id)])) { (trigger.id) } " " (badge(StatusColour::Plain, trigger.source.kind()))
+                    @if !trigger.enabled { " " (badge(StatusColour::Plain, "off")) }
                     @for (count, what) in counts {
-                        @if let Some(count @ 1..) = count { " " (badge(Tone::Warn, format!("{count} {what}"))) }
+                        @if let Some(count @ 1..) = count { " " (badge(StatusColour::Warn, format!("{count} {what}"))) }
                     }
                 }
                 p.mono.dim { (trigger.describe_source()) }
             }
-            (next_and_last(trigger.next_after(Utc::now()), last_run))
+            (next_and_last_run(trigger.next_after(Utc::now()), last_run))
             (fire.with_inputs(html! {
                 input.mono name="event" placeholder="{} as its event" aria-label={ "An event for " (trigger.id) ", as JSON" }
                     autocapitalize="none" spellcheck="false";
@@ -91,7 +91,7 @@ pub(in crate::http::dashboard) struct FireForm {
 pub(in crate::http::dashboard) async fn fire(
     State(triggers): State<Triggers>,
     Form(FireForm { id, event }): Form<FireForm>,
-) -> Result<ActionNotice, ApiError> {
+) -> Result<ActionFeedback, ApiError> {
     let event: Map<String, Value> = serde_json::from_str(if event.trim().is_empty() { "{}" } else { &event })
         .map_err(|error| {
             ApiError::invalid(format!(
@@ -99,16 +99,16 @@ pub(in crate::http::dashboard) async fn fire(
             ))
         })?;
     triggers.fire(&id, event.into()).await?;
-    Ok(ActionNotice::good(format!("Queued a run of {id}.")))
+    Ok(ActionFeedback::good(format!("Queued a run of {id}.")))
 }
 
 pub(in crate::http::dashboard) async fn cancel_one_time_run(
     State(store): State<Store>,
     Form(IdParam { id }): Form<IdParam>,
-) -> Result<ActionNotice, ApiError> {
+) -> Result<ActionFeedback, ApiError> {
     let run = store.reader().one_time_runs().await?.into_iter().find(|run| *run.trigger_id == *id);
     match store.write(run.map(|run| run.cancel())).await? {
-        Some(true) => Ok(ActionNotice::good("Cancelled.")),
+        Some(true) => Ok(ActionFeedback::good("Cancelled.")),
         _ => Err(ApiError::new(StatusCode::CONFLICT, "that has already run, or been cancelled")),
     }
 }

@@ -7,7 +7,7 @@ use caesar_config::Policy;
 use caesar_gate::{Gate, Provider, ToolSpec, judge};
 use caesar_legion::Legion;
 use caesar_supervisors::Supervisor;
-use caesar_types::{Ruling, Scope};
+use caesar_types::{PolicyContext, Ruling};
 
 use super::prelude::*;
 use crate::http::dashboard::actor_error::actor_error;
@@ -39,14 +39,14 @@ pub(in crate::http::dashboard) async fn page(
                     div.item.tight {
                         h2.grow { (id) }
                         (badge(actor.state, actor.state.to_string()))
-                        (Action::new("actors/restart", "Restart", &actor.name, &actor.name).quiet())
+                        (ActionButton::new("actors/restart", "Restart", &actor.name, &actor.name).quiet())
                     }
                     (actor_error(actor))
                     (tool_list(local.get(id).map_or(&[], Vec::as_slice), &policy))
                 }
             }
             @for (id, specs) in &remote {
-                section.card { h2 { (id) (badge(Tone::Plain, "remote")) } (tool_list(specs, &policy)) }
+                section.card { h2 { (id) (badge(StatusColour::Plain, "remote")) } (tool_list(specs, &policy)) }
             }
             section.card { h2 { "Praetor's own" } (tool_list(&core, &policy)) }
         }
@@ -55,10 +55,10 @@ pub(in crate::http::dashboard) async fn page(
 }
 
 fn tool_list(specs: &[Arc<ToolSpec>], policy: &Policy) -> Markup {
-    let ruling = |tool| match judge::tool(policy, &Scope::UNLIMITED, tool).ruling {
-        Ruling::Allow => badge(Tone::Good, "allowed"),
-        Ruling::Confirm => badge(Tone::Warn, "needs approval"),
-        Ruling::Deny => badge(Tone::Plain, "not in the policy"),
+    let ruling = |tool| match judge::tool(policy, &PolicyContext::UNLIMITED, tool).ruling {
+        Ruling::Allow => badge(StatusColour::Good, "allowed"),
+        Ruling::Confirm => badge(StatusColour::Warn, "needs approval"),
+        Ruling::Deny => badge(StatusColour::Plain, "not in the policy"),
     };
     html! {
         @for spec in specs {

@@ -10,7 +10,7 @@ use caesar_channels::{ChannelKind, OutboxError};
 use caesar_config::triggers::{Action, Job};
 use caesar_gate::{Effect, Origin, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
 use caesar_store::NewAuditRow;
-use caesar_store::runs::{Enqueue, Enqueued, Run};
+use caesar_store::runs::{Enqueue, EnqueueOutcome, Run};
 use caesar_types::event::{OneTimeRunScheduled, TriggerScheduled};
 use caesar_types::{
     Audience, CALL_SERVICE, Event, Initiator, OWNER, Ruling, RunId, TimerAction, TriggerId, to_json,
@@ -24,7 +24,7 @@ use super::to_tool_error;
 use crate::Brain;
 
 const MAX_PENDING_PER_CALLER: usize = 100;
-const MAX_AHEAD: TimeDelta = TimeDelta::days(366);
+const MAX_SCHEDULE_AHEAD: TimeDelta = TimeDelta::days(366);
 /// A run that is later than this is dropped: "turn off the fan" is no longer wanted by then.
 const MAX_LATENESS: Duration = Duration::from_secs(3600);
 
@@ -51,7 +51,7 @@ pub(super) fn spec() -> ToolSpec {
                 "items": {"type": "object"},
                 "description": "Or inputs of call_service, to make then",
             },
-            "in_seconds": {"type": "number", "minimum": 0, "maximum": MAX_AHEAD.num_seconds()},
+            "in_seconds": {"type": "number", "minimum": 0, "maximum": MAX_SCHEDULE_AHEAD.num_seconds()},
             "at": {"type": "string", "description": "Or a local ISO 8601 time"},
             "id": {"type": "string", "description": "Which one to cancel"},
             "name": {"type": "string", "maxLength": 500, "description": "A timer's name"},
@@ -126,7 +126,7 @@ impl Tool for ScheduleTool {
         let (input, origin): (Input, _) = (permit.parse()?, permit.origin());
         let mut pending = self.0.store.reader().one_time_runs().await.map_err(to_tool_error)?;
         let belongs_to_caller =
-            |run: &&Run| run.job.caller.as_deref().unwrap_or(OWNER) == origin.caller.acts_as();
+            |run: &&Run| run.job.caller.as_deref().unwrap_or(OWNER) == origin.caller.effective_name();
         let is_full = pending.iter().filter(belongs_to_caller).count() >= MAX_PENDING_PER_CALLER;
         pending.retain(|run| may_see(origin, run));
         let output = match input.action {
@@ -161,7 +161,7 @@ impl ScheduleTool {
         }
         let due_at = self.due_at(&input)?;
         for call in &input.calls {
-            self.check_unattended(origin, call.clone().into()).await?;
+            self.check_allowed_unattended(origin, call.clone().into()).await?;
         }
         let actions: Vec<_> =
             input.calls.into_iter().map(|input| Action { tool: CALL_SERVICE.into(), input }).collect();
@@ -182,7 +182,7 @@ impl ScheduleTool {
     }
 
     /// Fails if the policy would deny this service call to a run, so that the asker learns of it now.
-    async fn check_unattended(&self, origin: &Origin, call: Value) -> Result<(), ToolError> {
+    async fn check_allowed_unattended(&self, origin: &Origin, call: Value) -> Result<(), ToolError> {
         let (mut as_run, trigger_id) = (origin.clone(), TriggerId::one_time());
         (as_run.decision_id, as_run.scope.initiator) =
             (RunId::new(&trigger_id).into(), Some(trigger_id.into()));
@@ -211,7 +211,7 @@ impl ScheduleTool {
             services: origin.scope.limits.services.clone(),
             agent: origin.agent.clone(),
             caller: origin.caller.name().map(Into::into),
-            asked_on: ChannelKind::of_source(origin.source),
+            reply_channel: ChannelKind::of_source(origin.source),
             ..work
         };
         let event = OneTimeEvent {
@@ -225,7 +225,7 @@ impl ScheduleTool {
             trigger_id: run.trigger_id.clone(),
             next_fire_at: due_at,
             prompt: Some(run.job.summary()),
-            asked_in: origin.decision_id.clone(),
+            scheduling_decision_id: origin.decision_id.clone(),
             by: run.attribution(),
         }));
         // The run's audience must be known before its first row is written.
@@ -235,7 +235,7 @@ impl ScheduleTool {
         let enqueue =
             Enqueue { audit_row: Some(NewAuditRow::new(row)), ..Enqueue::new(run.clone(), MAX_LATENESS) };
         match self.0.store.write(enqueue).await.map_err(to_tool_error)? {
-            Enqueued::Accepted(_) => Ok(run),
+            EnqueueOutcome::Accepted(_) => Ok(run),
             _ => Err(ToolErrorKind::Failed.because("too many runs are waiting; try again later")),
         }
     }
@@ -244,10 +244,10 @@ impl ScheduleTool {
         let now = Utc::now();
         let due_at = match (input.in_seconds, &input.at) {
             (Some(seconds), None) => now + Duration::from_secs_f64(seconds.abs()),
-            (None, Some(at)) => self.0.home.zone().parse(at)?,
+            (None, Some(at)) => self.0.home.house_tz().parse(at)?,
             _ => return Err(ToolErrorKind::Invalid.because("give either in_seconds or at")),
         };
-        if !(now..=now + MAX_AHEAD).contains(&due_at) {
+        if !(now..=now + MAX_SCHEDULE_AHEAD).contains(&due_at) {
             return Err(ToolErrorKind::Invalid.because("the time must be within the coming year"));
         }
         Ok(due_at)
@@ -263,7 +263,7 @@ impl ScheduleTool {
     }
 
     fn summarise(&self, run: &Run) -> RunSummary {
-        let at = self.0.home.zone().format(run.due_at);
+        let at = self.0.home.house_tz().format(run.due_at);
         RunSummary { id: run.trigger_id.clone(), at, prompt: run.job.summary(), warning: None }
     }
 }

@@ -1,14 +1,14 @@
 //! Timers and reminders. Each is a one-time run that only rings, so it survives a crash as those do.
 
 use caesar_channels::OutboxError;
-use caesar_config::triggers::{Job, Ring};
+use caesar_config::triggers::{Job, TimerAlert};
 use caesar_gate::{Origin, ToolError, ToolErrorKind};
 use caesar_store::runs::{Reschedule, Run};
 use caesar_types::{EntityId, TimerAction, TimerReport, TimerRequest, TimerSummary, to_json};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_AHEAD, OneTimeEvent, ScheduleTool};
+use super::{MAX_SCHEDULE_AHEAD, OneTimeEvent, ScheduleTool};
 use crate::tools::to_tool_error;
 
 /// It is stored in the run's event.
@@ -40,11 +40,11 @@ impl Timer {
     }
 
     fn satellite(&self) -> Option<&EntityId> {
-        self.run.job.ring.as_ref()?.satellite.as_ref()
+        self.run.job.timer_alert.as_ref()?.satellite.as_ref()
     }
 
     /// "Egg" finds the timer named "boiled eggs".
-    fn fits(&self, request: &TimerRequest) -> bool {
+    fn matches_request(&self, request: &TimerRequest) -> bool {
         let stems = |name: &Option<String>| -> Vec<_> {
             name.iter()
                 .flat_map(|name| name.split_whitespace())
@@ -77,8 +77,11 @@ impl ScheduleTool {
         origin: &Origin,
     ) -> Result<TimerReport, ToolError> {
         let (now, action) = (Utc::now(), request.action);
-        let mut timers: Vec<_> =
-            pending.into_iter().filter_map(Timer::of).filter(|timer| timer.fits(&request)).collect();
+        let mut timers: Vec<_> = pending
+            .into_iter()
+            .filter_map(Timer::of)
+            .filter(|timer| timer.matches_request(&request))
+            .collect();
         let report = |timers: &[Timer], is_ambiguous| TimerReport {
             timers: timers.iter().map(|timer| timer.summary(now)).collect(),
             is_ambiguous,
@@ -90,10 +93,10 @@ impl ScheduleTool {
             TimerAction::ListTimers => return Ok(report(&timers, false)),
             TimerAction::CancelAllTimers => {}
             _ => {
-                narrow(&mut timers, |timer| {
-                    timer.is_paused() == (action == TimerAction::ResumeTimer) || !changes_pause(action)
+                retain_if_any_match(&mut timers, |timer| {
+                    timer.is_paused() == (action == TimerAction::ResumeTimer) || !is_pause_or_resume(action)
                 });
-                narrow(&mut timers, |timer| {
+                retain_if_any_match(&mut timers, |timer| {
                     origin.satellite.is_some() && timer.satellite() == origin.satellite.as_ref()
                 });
                 if timers.len() > 1 {
@@ -116,12 +119,15 @@ impl ScheduleTool {
         now: DateTime<Utc>,
         origin: &Origin,
     ) -> Result<Timer, ToolError> {
-        let (length, name) = (amount(&request)?, request.name.filter(|name| !name.trim().is_empty()));
+        let (length, name) =
+            (requested_duration(&request)?, request.name.filter(|name| !name.trim().is_empty()));
         let message = request.message.filter(|text| !text.trim().is_empty()).unwrap_or_else(|| match &name {
             Some(name) => format!("Time is up: {name}."),
             None => "Time is up.".into(),
         });
-        let ring = self.checked_ring(Ring { message, satellite: origin.satellite.clone() }, origin).await?;
+        let ring = self
+            .ensure_ring_is_audible(TimerAlert { message, satellite: origin.satellite.clone() }, origin)
+            .await?;
         let state = TimerState {
             name,
             length_seconds: length.num_seconds() as u32,
@@ -129,23 +135,32 @@ impl ScheduleTool {
             paused_with_ms_left: None,
         };
         let run = self
-            .enqueue(Job { ring: Some(ring), ..Job::default() }, now + length, Some(state.clone()), origin)
+            .enqueue(
+                Job { timer_alert: Some(ring), ..Job::default() },
+                now + length,
+                Some(state.clone()),
+                origin,
+            )
             .await?;
         Ok(Timer { run, state })
     }
 
     /// Drops a satellite that the policy would not let it ring on. Fails if nobody could then hear it.
-    async fn checked_ring(&self, ring: Ring, origin: &Origin) -> Result<Ring, ToolError> {
+    async fn ensure_ring_is_audible(
+        &self,
+        ring: TimerAlert,
+        origin: &Origin,
+    ) -> Result<TimerAlert, ToolError> {
         let satellite_error = match ring.announcement() {
-            Some(call) => match self.check_unattended(origin, call).await {
+            Some(call) => match self.check_allowed_unattended(origin, call).await {
                 Ok(()) => return Ok(ring),
                 Err(error) => format!("{}, and ", error.message),
             },
             None => String::new(),
         };
-        let asker = origin.caller.acts_as();
+        let asker = origin.caller.effective_name();
         if self.0.channels.can_reach(asker) {
-            return Ok(Ring { satellite: None, ..ring });
+            return Ok(TimerAlert { satellite: None, ..ring });
         }
         let no_channel = OutboxError::NoChannel(asker.to_owned());
         Err(ToolErrorKind::Failed
@@ -163,30 +178,30 @@ impl ScheduleTool {
         let (left, is_paused) = match request.action {
             TimerAction::PauseTimer => (left, true),
             TimerAction::ResumeTimer => (left, false),
-            TimerAction::ExtendTimer => (left + amount(request)?, is_paused),
-            TimerAction::ShortenTimer => (left - amount(request)?, is_paused),
+            TimerAction::ExtendTimer => (left + requested_duration(request)?, is_paused),
+            TimerAction::ShortenTimer => (left - requested_duration(request)?, is_paused),
             _ => return self.0.store.write(timer.run.cancel()).await.map_err(to_tool_error),
         };
-        let left = left.clamp(TimeDelta::zero(), MAX_AHEAD);
+        let left = left.clamp(TimeDelta::zero(), MAX_SCHEDULE_AHEAD);
         timer.state.paused_with_ms_left = if is_paused { Some(left.num_milliseconds()) } else { None };
-        timer.run.due_at = now + if is_paused { MAX_AHEAD } else { left };
+        timer.run.due_at = now + if is_paused { MAX_SCHEDULE_AHEAD } else { left };
         timer.run.event["timer"] = to_json(&timer.state);
         self.0.store.write(Reschedule(timer.run.clone())).await.map_err(to_tool_error)
     }
 }
 
-fn changes_pause(action: TimerAction) -> bool {
+fn is_pause_or_resume(action: TimerAction) -> bool {
     matches!(action, TimerAction::PauseTimer | TimerAction::ResumeTimer)
 }
 
 /// Keeps the timers that are likelier to be meant, if there are any.
-fn narrow(timers: &mut Vec<Timer>, is_likelier: impl Fn(&Timer) -> bool) {
+fn retain_if_any_match(timers: &mut Vec<Timer>, is_likelier: impl Fn(&Timer) -> bool) {
     if timers.iter().any(&is_likelier) {
         timers.retain(is_likelier);
     }
 }
 
-fn amount(request: &TimerRequest) -> Result<TimeDelta, ToolError> {
+fn requested_duration(request: &TimerRequest) -> Result<TimeDelta, ToolError> {
     let seconds =
         request.in_seconds.ok_or_else(|| ToolErrorKind::Invalid.because("give the time in in_seconds"))?;
     Ok(TimeDelta::milliseconds((seconds * 1000.0) as i64))

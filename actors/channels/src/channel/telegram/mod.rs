@@ -26,17 +26,17 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 pub(super) struct Telegram {
     settings: settings::Telegram,
     /// The strangers and groups that have been logged.
-    logged_strangers: Mutex<HashSet<i64>>,
+    logged_unknown_senders: Mutex<HashSet<i64>>,
 }
 
 #[derive(Deserialize)]
-struct Answer<T> {
+struct ApiResponse<T> {
     result: T,
 }
 
 impl Telegram {
     pub(super) fn new(settings: settings::Telegram) -> Self {
-        Self { settings, logged_strangers: Mutex::default() }
+        Self { settings, logged_unknown_senders: Mutex::default() }
     }
 
     /// The bot, then whether it can write to each person.
@@ -99,17 +99,17 @@ impl Telegram {
     }
 
     async fn call<T: DeserializeOwned>(&self, method: &str, parameters: Value) -> Result<T, SendError> {
-        self.result_of(self.post(method).json(&parameters), REQUEST_TIMEOUT).await
+        self.send_and_parse(self.post(method).json(&parameters), REQUEST_TIMEOUT).await
     }
 
-    async fn result_of<T: DeserializeOwned>(
+    async fn send_and_parse<T: DeserializeOwned>(
         &self,
         request: RequestBuilder,
         timeout: Duration,
     ) -> Result<T, SendError> {
         let body =
             send_request(&self.upstream(timeout), request).await.map_err(with_retry_after_from_body)?;
-        let answer = serde_json::from_slice::<Answer<T>>(&body);
+        let answer = serde_json::from_slice::<ApiResponse<T>>(&body);
         // The parser's error may quote the answer, and a proxy's answer may quote the URL with its token.
         answer
             .map(|answer| answer.result)
@@ -163,7 +163,7 @@ impl Channel for Telegram {
                 self.post("sendMessage").json(&parameters)
             }
         };
-        let Sent { message_id } = self.result_of(request, REQUEST_TIMEOUT).await?;
+        let Sent { message_id } = self.send_and_parse(request, REQUEST_TIMEOUT).await?;
         Ok(SentPart { id: message_id.to_string(), is_last, is_truncated })
     }
 

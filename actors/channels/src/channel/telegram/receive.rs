@@ -16,17 +16,17 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{REQUEST_TIMEOUT, Telegram};
 use crate::channel::{SendError, parse_button};
-use crate::inbox::{Incoming, Receive};
+use crate::inbox::{Incoming, NewInboxItem};
 use crate::outbox::Delivery;
-use crate::{ChannelKind, Channels, PressError, Words};
+use crate::{ChannelKind, Channels, PressError, UserMessage};
 
-const POLL_TIME: Duration = Duration::from_secs(50);
+const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(50);
 /// For a server that answers an empty poll at once.
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(250);
 const BACKOFF: Backoff = Backoff { initial: Duration::from_millis(500), max: Duration::from_secs(30) };
 /// After a quiet week Telegram picks the next update's id at random, and an old offset could skip it.
 const OFFSET_LIFETIME: Duration = Duration::from_secs(24 * 3600);
-const MAX_LOGGED_STRANGERS: usize = 100;
+const MAX_LOGGED_UNKNOWN_SENDERS: usize = 100;
 /// A button's feedback is only cosmetic, so it may not hold up the next update for long.
 const FEEDBACK_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -96,7 +96,7 @@ impl Telegram {
             let (began, offset_before) = (Instant::now(), offset);
             // After a failure the poll returns at once, so that the recovery shows at once.
             let polled = self
-                .poll(channels, &mut offset, if failures == 0 { POLL_TIME } else { Duration::ZERO })
+                .poll(channels, &mut offset, if failures == 0 { LONG_POLL_TIMEOUT } else { Duration::ZERO })
                 .await;
             channels
                 .set_receive_outage(ChannelKind::Telegram, polled.as_ref().err().map(ToString::to_string));
@@ -116,12 +116,12 @@ impl Telegram {
     async fn poll(&self, channels: &Channels, offset: &mut i64, wait: Duration) -> Result<(), SendError> {
         let parameters = json!({"offset": offset, "timeout": wait.as_secs(), "allowed_updates": ["message", "callback_query"]});
         let updates: Vec<Update> =
-            self.result_of(self.post("getUpdates").json(&parameters), wait + REQUEST_TIMEOUT).await?;
+            self.send_and_parse(self.post("getUpdates").json(&parameters), wait + REQUEST_TIMEOUT).await?;
         for Update { update_id, message, callback_query } in updates {
             let stored = if let Ok(message) = Message::deserialize(message) {
-                self.take_message(channels, update_id, message).await
+                self.handle_message(channels, update_id, message).await
             } else if let Ok(query) = CallbackQuery::deserialize(callback_query) {
-                self.take_press(channels, query).await
+                self.handle_button_press(channels, query).await
             } else {
                 Ok(())
             };
@@ -131,45 +131,51 @@ impl Telegram {
         Ok(())
     }
 
-    async fn take_message(
+    async fn handle_message(
         &self,
         channels: &Channels,
         update_id: i64,
         message: Message,
     ) -> Result<(), StoreError> {
         if message.chat.kind != "private" {
-            self.log_stranger(channels, message.chat.id, "it is a group; write to the bot in private".into());
+            self.log_unknown_sender(
+                channels,
+                message.chat.id,
+                "it is a group; write to the bot in private".into(),
+            );
             return Ok(());
         }
         let Some(person) = self.person(channels, message.from.id) else { return Ok(()) };
-        let replies_to = match &message.reply_to_message {
+        let replied_delivery = match &message.reply_to_message {
             Some(MessageId { message_id }) => delivery_with_part(channels, person, *message_id).await?,
             None => None,
         };
         // The part of the token before its colon is the bot's id, which is no secret.
         let bot_id = self.settings.token.expose().split_once(':').map_or("", |(id, _)| id);
-        let received = Receive {
+        let received = NewInboxItem {
             key: Some(format!("telegram {bot_id} {update_id}")),
             sender: person.to_owned(),
             channel: ChannelKind::Telegram,
             incoming: read_message(message),
         };
-        channels.receive(received, replies_to).await
+        channels.receive(received, replied_delivery).await
     }
 
-    async fn take_press(&self, channels: &Channels, query: CallbackQuery) -> Result<(), StoreError> {
+    async fn handle_button_press(&self, channels: &Channels, query: CallbackQuery) -> Result<(), StoreError> {
         let Some(person) = self.person(channels, query.from.id) else { return Ok(()) };
         let Some((secret, index)) = parse_button(&query.data) else { return Ok(()) };
-        if !channels.0.flood_guard.admit(person) {
+        if !channels.0.rate_limiter.admit(person) {
             return Ok(());
         }
-        let text = match channels.press(ChannelKind::Telegram, secret, index, Some(person)).await {
+        let text = match channels.press_button(ChannelKind::Telegram, secret, index, Some(person)).await {
             Ok(label) => label,
             Err(PressError::Store(error)) => return Err(error),
             Err(refusal) => refusal.to_string(),
         };
         let feedback = async |method, parameters: Value| {
-            let _ = self.result_of::<IgnoredAny>(self.post(method).json(&parameters), FEEDBACK_TIMEOUT).await;
+            let _ = self
+                .send_and_parse::<IgnoredAny>(self.post(method).json(&parameters), FEEDBACK_TIMEOUT)
+                .await;
         };
         feedback("answerCallbackQuery", json!({"callback_query_id": query.id, "text": text})).await;
         if let Some(MessageId { message_id }) = query.message {
@@ -188,15 +194,15 @@ impl Telegram {
             let cure = format!(
                 "to let them in, set CAESAR_CHANNELS__TELEGRAM__USERS__<CALLER>={user_id}, with OWNER or a caller's name"
             );
-            self.log_stranger(channels, user_id, format!("the sender is not known; {cure}"));
+            self.log_unknown_sender(channels, user_id, format!("the sender is not known; {cure}"));
         }
         person
     }
 
     /// Once for each, so that strangers cannot fill the log.
-    fn log_stranger(&self, channels: &Channels, id: i64, reason: String) {
-        let mut logged = self.logged_strangers.lock();
-        if logged.len() < MAX_LOGGED_STRANGERS && logged.insert(id) {
+    fn log_unknown_sender(&self, channels: &Channels, id: i64, reason: String) {
+        let mut logged = self.logged_unknown_senders.lock();
+        if logged.len() < MAX_LOGGED_UNKNOWN_SENDERS && logged.insert(id) {
             tracing::warn!(id, "ignored a Telegram message: {reason}");
             let row = MessageIgnored {
                 channel: ChannelKind::Telegram.name().into(),
@@ -224,7 +230,7 @@ fn read_message(Message { date, text, mut photo, forward_origin, .. }: Message) 
         text => text.unwrap_or_default(),
     };
     let written_at = DateTime::from_timestamp(date, 0).unwrap_or_else(Utc::now);
-    Incoming::Words(Words { photo_id, written_at, ..Words::new(text) })
+    Incoming::UserMessage(UserMessage { photo_id, written_at, ..UserMessage::new(text) })
 }
 
 /// The delivery of which Telegram's message with this id was a part.

@@ -13,11 +13,11 @@ pub(super) struct Parts<'a> {
 pub(super) fn split(text: &str, has_picture: bool) -> Parts<'_> {
     let (mut texts, mut rest) = (Vec::new(), text.trim());
     if has_picture {
-        let is_caption = end_within(rest, MAX_CAPTION_UNITS) == rest.len();
+        let is_caption = prefix_len_within(rest, MAX_CAPTION_UNITS) == rest.len();
         texts.push(if is_caption { std::mem::take(&mut rest) } else { "" });
     }
     while !rest.is_empty() && texts.len() < MAX_PARTS {
-        let mut end = end_within(rest, MAX_MESSAGE_UNITS);
+        let mut end = prefix_len_within(rest, MAX_MESSAGE_UNITS);
         if end < rest.len() {
             // At a line or a word, unless that would leave the part half empty.
             let mut breaks = ['\n', ' '].into_iter().filter_map(|mark| rest[..end].rfind(mark));
@@ -30,7 +30,7 @@ pub(super) fn split(text: &str, has_picture: bool) -> Parts<'_> {
 }
 
 /// The length in bytes of the longest start of `text` that has at most `max_units`.
-fn end_within(text: &str, max_units: usize) -> usize {
+fn prefix_len_within(text: &str, max_units: usize) -> usize {
     let mut units = 0;
     for (at, c) in text.char_indices() {
         units += c.len_utf16();

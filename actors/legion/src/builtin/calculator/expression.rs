@@ -9,11 +9,11 @@ pub(super) enum Error {
     #[error("the expression is longer than {MAX_CHARS} characters")]
     TooLong,
     #[error("the expression ends too soon")]
-    Unfinished,
+    UnexpectedEnd,
     #[error("cannot read the expression from {0:?} on; powers are written **")]
-    Unreadable(String),
+    Syntax(String),
     #[error("{0} is not a known constant, or not a function of that many arguments")]
-    Unknown(String),
+    UnknownName(String),
     #[error("division by zero")]
     DivisionByZero,
     #[error("the result is not a finite real number")]
@@ -93,7 +93,7 @@ impl<'a> Parser<'a> {
                 arguments.push(self.sum()?);
             }
         }
-        finite(functions::apply(name, &arguments).ok_or_else(|| Error::Unknown(name.to_owned()))?)
+        finite(functions::apply(name, &arguments).ok_or_else(|| Error::UnknownName(name.to_owned()))?)
     }
 
     fn number(&mut self) -> Result<f64, Error> {
@@ -120,8 +120,8 @@ impl<'a> Parser<'a> {
 
     fn syntax_error(&self) -> Error {
         match self.rest.trim() {
-            "" => Error::Unfinished,
-            rest => Error::Unreadable(rest.to_owned()),
+            "" => Error::UnexpectedEnd,
+            rest => Error::Syntax(rest.to_owned()),
         }
     }
 }
@@ -170,10 +170,10 @@ mod tests {
             ("3 % 0", Error::DivisionByZero),
             ("sqrt(-1)", Error::NotFinite),
             ("1 / 9 ** 9 ** 9", Error::NotFinite),
-            ("2 ^ 3", Error::Unreadable("^ 3".into())),
-            ("(1 +", Error::Unfinished),
-            ("inf", Error::Unknown("inf".into())),
-            ("sqrt(1, 2)", Error::Unknown("sqrt".into())),
+            ("2 ^ 3", Error::Syntax("^ 3".into())),
+            ("(1 +", Error::UnexpectedEnd),
+            ("inf", Error::UnknownName("inf".into())),
+            ("sqrt(1, 2)", Error::UnknownName("sqrt".into())),
             (&"(".repeat(257), Error::TooLong),
         ] {
             assert_eq!(evaluate(text), Err(error), "{text}");

@@ -19,7 +19,7 @@ const PROPFIND_BODY: &str = r#"<propfind xmlns="DAV:" xmlns:c="urn:ietf:params:x
     <resourcetype/><displayname/><current-user-principal/><c:calendar-home-set/></prop></propfind>"#;
 
 /// One calendar on the server.
-pub(super) struct Collection {
+pub(super) struct CalendarCollection {
     pub(super) name: String,
     pub(super) url: Url,
 }
@@ -27,15 +27,16 @@ pub(super) struct Collection {
 pub(super) struct CalDav<'a>(pub(super) &'a settings::Calendar);
 
 impl CalDav<'_> {
-    pub(super) async fn calendars(&self) -> Result<Vec<Collection>, ToolError> {
+    pub(super) async fn calendars(&self) -> Result<Vec<CalendarCollection>, ToolError> {
         let configured_url = self.0.url.url();
         let mut found = self.discover(configured_url.clone()).await;
         if let (Err(_), Ok(well_known)) = (&found, configured_url.join("/.well-known/caldav")) {
             found = self.discover(well_known).await.or(found);
         }
         let mut calendars = found?;
-        let is_named =
-            |calendar: &Collection, name: &String| calendar.name.to_lowercase() == name.to_lowercase();
+        let is_named = |calendar: &CalendarCollection, name: &String| {
+            calendar.name.to_lowercase() == name.to_lowercase()
+        };
         if let Some(missing) =
             self.0.names.iter().find(|name| !calendars.iter().any(|calendar| is_named(calendar, name)))
         {
@@ -50,7 +51,7 @@ impl CalDav<'_> {
     }
 
     /// Follows `current-user-principal` and `calendar-home-set` links until a URL lists calendars.
-    async fn discover(&self, mut url: Url) -> Result<Vec<Collection>, ToolError> {
+    async fn discover(&self, mut url: Url) -> Result<Vec<CalendarCollection>, ToolError> {
         for _ in 0..3 {
             let (response_url, xml) = self.request("PROPFIND", url, PROPFIND_BODY).await?;
             let document = parse(&xml)?;
@@ -123,11 +124,14 @@ impl CalDav<'_> {
             };
             let password = self.0.password.as_ref().map(|password| password.expose());
             let mut response = match &self.0.username {
-                Some(username) => server.send_unchecked(request().basic_auth(username, password)).await?,
-                None => server.send_unchecked(request()).await?,
+                Some(username) => {
+                    server.send_without_status_check(request().basic_auth(username, password)).await?
+                }
+                None => server.send_without_status_check(request()).await?,
             };
             if let Some(authorization) = self.answer_digest_challenge(&response, &method, body) {
-                response = server.send_unchecked(request().header(AUTHORIZATION, authorization)).await?;
+                response =
+                    server.send_without_status_check(request().header(AUTHORIZATION, authorization)).await?;
             }
             let location =
                 if response.status().is_redirection() { response.headers().get("location") } else { None };
@@ -171,12 +175,12 @@ fn may_send_password(configured_url: &Url, next: &Url) -> bool {
         || (next.scheme() == "https" && parent(configured_url).is_some_and(|ours| Some(ours) == parent(next)))
 }
 
-fn parse_calendar(response: Node<'_, '_>, base: &Url) -> Option<Collection> {
+fn parse_calendar(response: Node<'_, '_>, base: &Url) -> Option<CalendarCollection> {
     find_element(find_element(response, "resourcetype")?, "calendar")?;
     let href = text_of(response, "href")?;
     let name =
         text_of(response, "displayname").or_else(|| href.rsplit('/').find(|segment| !segment.is_empty()))?;
-    Some(Collection { name: name.to_owned(), url: base.join(href).ok()? })
+    Some(CalendarCollection { name: name.to_owned(), url: base.join(href).ok()? })
 }
 
 fn parse(xml: &str) -> Result<Document<'_>, ToolError> {

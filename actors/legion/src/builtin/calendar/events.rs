@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::TimeRange;
 use super::ics::{Component, Property};
-use super::recurrence::{expand, wall_time};
+use super::recurrence::{expand, parse_ical_time};
 use super::zone::Zone;
 
 #[derive(Debug, Serialize)]
@@ -51,11 +51,11 @@ impl OccurrenceReader<'_> {
     fn occurrences(&self, event: &Component) -> Option<Vec<Event>> {
         let start = event.get("DTSTART")?;
         let (all_day, zone, first) =
-            (!start.value.contains('T'), self.zone_of(start)?, wall_time(&start.value)?);
+            (!start.value.contains('T'), self.zone_of(start)?, parse_ical_time(&start.value)?);
         let length = match (event.get("DTEND"), event.get("DURATION")) {
-            (Some(end), _) if all_day => wall_time(&end.value)? - first,
+            (Some(end), _) if all_day => parse_ical_time(&end.value)? - first,
             (Some(end), _) => *self.utc_times(end, &zone)?.first()? - zone.to_utc(first),
-            (None, Some(duration)) => duration_of(&duration.value)?,
+            (None, Some(duration)) => parse_ical_duration(&duration.value)?,
             (None, None) => TimeDelta::zero(),
         };
         let length = length.max(TimeDelta::days(all_day.into()));
@@ -102,7 +102,7 @@ impl OccurrenceReader<'_> {
     fn series_starts(&self, event: &Component, expand_until: NaiveDateTime) -> Option<Vec<NaiveDateTime>> {
         let start = event.get("DTSTART")?;
         let (all_day, zone, first) =
-            (!start.value.contains('T'), self.zone_of(start)?, wall_time(&start.value)?);
+            (!start.value.contains('T'), self.zone_of(start)?, parse_ical_time(&start.value)?);
         let mut starts = vec![first];
         for rule in event.all("RRULE") {
             starts.extend(expand(&rule.value, first, expand_until, |utc| {
@@ -187,7 +187,11 @@ impl OccurrenceReader<'_> {
         let has_own_zone =
             property.value.contains('T') && (property.zone.is_some() || property.value.ends_with('Z'));
         let zone = if has_own_zone { &self.zone_of(property)? } else { event_zone };
-        property.value.split(',').map(|time| Some(zone.to_utc(wall_time(time.split('/').next()?)?))).collect()
+        property
+            .value
+            .split(',')
+            .map(|time| Some(zone.to_utc(parse_ical_time(time.split('/').next()?)?)))
+            .collect()
     }
 
     fn expand_until(&self) -> NaiveDateTime {
@@ -196,7 +200,7 @@ impl OccurrenceReader<'_> {
 }
 
 /// Parses a duration such as `P1DT2H30M`.
-fn duration_of(text: &str) -> Option<TimeDelta> {
+fn parse_ical_duration(text: &str) -> Option<TimeDelta> {
     let parts = text.trim_start_matches('+').strip_prefix('P')?.replace('T', "");
     let seconds = parts.split_inclusive(char::is_alphabetic).map(|part| {
         let (unit, unit_seconds) = [('W', 604_800), ('D', 86_400), ('H', 3600), ('M', 60), ('S', 1)]

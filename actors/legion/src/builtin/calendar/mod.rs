@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use caesar_config::settings;
-use caesar_gate::{Effect, HouseZone, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
+use caesar_gate::{Effect, HouseTimeZone, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
 use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -122,7 +122,7 @@ type TimeRange = std::ops::Range<DateTime<Utc>>;
 
 impl Calendar {
     fn span(&self, input: &Input) -> Result<TimeRange, ToolError> {
-        let time = |text: &str| HouseZone(self.0.timezone).parse(text);
+        let time = |text: &str| HouseTimeZone(self.0.timezone).parse(text);
         let from = input.from.as_deref().map_or(Ok(Utc::now()), time)?;
         let to = match input.to.as_deref() {
             // A date includes the whole of that day.

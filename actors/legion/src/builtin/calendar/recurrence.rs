@@ -7,7 +7,7 @@ use rrule::{RRule, Tz, Unvalidated};
 const MAX_OCCURRENCES: usize = 100_000;
 
 /// Parses `20300131` or `20300131T183000`, with or without `Z`.
-pub(super) fn wall_time(text: &str) -> Option<NaiveDateTime> {
+pub(super) fn parse_ical_time(text: &str) -> Option<NaiveDateTime> {
     let timed = NaiveDateTime::parse_from_str(text.trim_end_matches('Z'), "%Y%m%dT%H%M%S").ok();
     timed.or_else(|| Some(NaiveDate::parse_from_str(text, "%Y%m%d").ok()?.and_time(NaiveTime::MIN)))
 }
@@ -23,9 +23,9 @@ pub(super) fn expand(
         rule.split(';').filter(|part| !part.is_empty()).partition(|part| part.starts_with("UNTIL="));
     let until = match until.first().map(|until| &until["UNTIL=".len()..]) {
         None => expand_until,
-        Some(utc) if utc.ends_with('Z') => to_wall_time(wall_time(utc)?),
-        Some(time) if time.contains('T') => wall_time(time)?,
-        Some(date) => wall_time(date)?.date().and_hms_opt(23, 59, 59)?,
+        Some(utc) if utc.ends_with('Z') => to_wall_time(parse_ical_time(utc)?),
+        Some(time) if time.contains('T') => parse_ical_time(time)?,
+        Some(date) => parse_ical_time(date)?.date().and_hms_opt(23, 59, 59)?,
     };
     let set = rest
         .join(";")

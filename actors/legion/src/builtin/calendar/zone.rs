@@ -5,14 +5,14 @@ use chrono_tz::Tz;
 use windows_timezones::WindowsTimezone;
 
 use super::ics::Component;
-use super::recurrence::{expand, wall_time};
+use super::recurrence::{expand, parse_ical_time};
 
 #[derive(Clone)]
 pub(super) enum Zone {
     System,
     Named(Tz),
     /// When each offset begins, in UTC and in order.
-    Defined(Vec<(NaiveDateTime, FixedOffset)>),
+    FromVtimezone(Vec<(NaiveDateTime, FixedOffset)>),
 }
 
 impl Zone {
@@ -37,19 +37,19 @@ impl Zone {
             let (from, to, start) = (
                 offset("TZOFFSETFROM")?,
                 offset("TZOFFSETTO")?,
-                wall_time(&observance.get("DTSTART")?.value)?,
+                parse_ical_time(&observance.get("DTSTART")?.value)?,
             );
             let mut onsets = match observance.get("RRULE") {
                 Some(rule) => expand(&rule.value, start, expand_until, |utc| utc + from)?,
                 None => vec![start],
             };
             onsets.extend(
-                observance.all("RDATE").flat_map(|dates| dates.value.split(',')).filter_map(wall_time),
+                observance.all("RDATE").flat_map(|dates| dates.value.split(',')).filter_map(parse_ical_time),
             );
             changes.extend(onsets.into_iter().map(|onset| (onset - from, to)));
         }
         changes.sort_by_key(|(at, _)| *at);
-        if changes.is_empty() { None } else { Some(Self::Defined(changes)) }
+        if changes.is_empty() { None } else { Some(Self::FromVtimezone(changes)) }
     }
 
     pub(super) fn to_wall_time(&self, utc: NaiveDateTime) -> NaiveDateTime {
@@ -70,7 +70,7 @@ impl Zone {
         match self {
             Self::System => Local.offset_from_utc_datetime(&utc),
             Self::Named(zone) => zone.offset_from_utc_datetime(&utc).fix(),
-            Self::Defined(changes) => {
+            Self::FromVtimezone(changes) => {
                 changes[changes.partition_point(|(at, _)| *at <= utc).saturating_sub(1)].1
             }
         }

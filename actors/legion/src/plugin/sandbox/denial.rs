@@ -4,14 +4,15 @@ use std::path::Path;
 
 use super::Confinement;
 
-const DENIED: [&str; 3] = ["Permission denied", "permission denied", "EACCES"];
-const OUT_OF_MEMORY: [&str; 4] =
+const PERMISSION_DENIED_PHRASES: [&str; 3] = ["Permission denied", "permission denied", "EACCES"];
+const OUT_OF_MEMORY_PHRASES: [&str; 4] =
     ["MemoryError", "memory allocation of", "out of memory", "Cannot allocate memory"];
-const OUT_OF_PROCESSES: [&str; 3] = ["Resource temporarily unavailable", "can't start new thread", "EAGAIN"];
+const OUT_OF_PROCESSES_PHRASES: [&str; 3] =
+    ["Resource temporarily unavailable", "can't start new thread", "EAGAIN"];
 
 impl Confinement {
     /// The line of the manifest that would allow what `error` complains of.
-    pub(in crate::plugin) fn explain(&self, error: &str) -> Option<String> {
+    pub(in crate::plugin) fn manifest_hint_for(&self, error: &str) -> Option<String> {
         let last_line_with = |phrases: &[&str]| {
             error
                 .lines()
@@ -19,7 +20,7 @@ impl Confinement {
                 .filter(|line| phrases.iter().any(|phrase| line.contains(phrase)))
                 .last()
         };
-        let cure = if let Some(line) = last_line_with(&DENIED) {
+        let manifest_line = if let Some(line) = last_line_with(&PERMISSION_DENIED_PHRASES) {
             match first_path(line) {
                 Some(path) if self.can_write(path) => return None,
                 Some(path) if self.can_read(path) || !path.exists() => {
@@ -29,19 +30,19 @@ impl Confinement {
                     )
                 }
                 Some(path) => format!("read = [{path:?}], or write, under [sandbox]"),
-                None if self.only_ports.is_some() => {
+                None if self.allowed_tcp_ports.is_some() => {
                     "network = true, or the file's folder in read or write, under [sandbox]".into()
                 }
                 None => "the file's folder in read or write under [sandbox]".into(),
             }
-        } else if last_line_with(&OUT_OF_MEMORY).is_some() {
+        } else if last_line_with(&OUT_OF_MEMORY_PHRASES).is_some() {
             format!("memory_limit_mib = {} at the top", self.memory_limit_mib.saturating_mul(2))
         } else {
-            last_line_with(&OUT_OF_PROCESSES)?;
+            last_line_with(&OUT_OF_PROCESSES_PHRASES)?;
             format!("max_processes = {} under [sandbox]", self.max_processes.saturating_mul(2))
         };
         Some(format!(
-            "If its sandbox refused that, the owner can allow it with {cure} in the plugin.toml of {}.",
+            "If its sandbox refused that, the owner can allow it with {manifest_line} in the plugin.toml of {}.",
             self.plugin
         ))
     }

@@ -21,7 +21,7 @@ use super::{Confinement, system_paths};
 const FILES_ABI: ABI = ABI::V9;
 
 /// What a sandbox cannot stop on this machine, in words.
-pub fn unenforced() -> Vec<&'static str> {
+pub fn unenforceable_restrictions() -> Vec<&'static str> {
     let strict = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     if strict().handle_access(AccessFs::ReadFile).is_err() {
         return vec![
@@ -54,7 +54,7 @@ pub fn confine_and_run(
     lower_limit(Resource::Data, u64::from(confinement.memory_limit_mib) << 20)?;
     // The kernel counts every thread of the user against this limit.
     lower_limit(Resource::Nproc, threads_of_this_user() + u64::from(confinement.max_processes))?;
-    restrict(&confinement).map_err(io::Error::other)?;
+    apply_landlock(&confinement).map_err(io::Error::other)?;
     // Root's capabilities would get round Landlock. It has set no_new_privs, so they cannot come back.
     if !capabilities(None)?.permitted.is_empty() {
         let none = CapabilitySet::empty();
@@ -63,16 +63,16 @@ pub fn confine_and_run(
     Err(Command::new(program).args(arguments).exec())
 }
 
-fn restrict(confinement: &Confinement) -> Result<(), RulesetError> {
+fn apply_landlock(confinement: &Confinement) -> Result<(), RulesetError> {
     let mut ruleset =
         Ruleset::default().handle_access(AccessFs::from_all(FILES_ABI))?.scope(Scope::from_all(ABI::V6))?;
-    if confinement.only_ports.is_some() {
+    if confinement.allowed_tcp_ports.is_some() {
         ruleset = ruleset.handle_access(AccessNet::from_all(ABI::V4))?;
     }
     let readable = system_paths::readable().into_iter().chain(confinement.read.clone());
     let writable = system_paths::WRITABLE.map(PathBuf::from).into_iter().chain(confinement.write.clone());
     let ports = confinement
-        .only_ports
+        .allowed_tcp_ports
         .iter()
         .flatten()
         .map(|&port| Ok::<_, RulesetError>(NetPort::new(port, AccessNet::ConnectTcp)));

@@ -12,7 +12,7 @@ use std::process::Command;
 use std::{fs, io};
 
 use caesar_config::manifest::Sandbox;
-pub use enforce::{confine_and_run, unenforced};
+pub use enforce::{confine_and_run, unenforceable_restrictions};
 use serde::{Deserialize, Serialize};
 
 use super::Plugin;
@@ -28,7 +28,7 @@ pub struct Confinement {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
     /// `None` allows all TCP.
-    only_ports: Option<Vec<u16>>,
+    allowed_tcp_ports: Option<Vec<u16>>,
     max_processes: u32,
     memory_limit_mib: u32,
 }
@@ -41,13 +41,14 @@ impl Plugin {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.folder.join(path),
         };
-        let program = self.program().into_iter().flat_map(|program| system_paths::of_program(&program));
+        let program =
+            self.program().into_iter().flat_map(|program| system_paths::program_installation_paths(&program));
         Some(Confinement {
             plugin: self.manifest.worker_id.clone(),
             data_folder: self.data_folder.clone(),
             read: read.iter().map(absolute).chain([self.folder.clone()]).chain(program).collect(),
             write: write.iter().map(absolute).chain([self.data_folder.clone()]).collect(),
-            only_ports: if *network { None } else { Some(daemon_port.into_iter().collect()) },
+            allowed_tcp_ports: if *network { None } else { Some(daemon_port.into_iter().collect()) },
             max_processes: *max_processes,
             memory_limit_mib: self.manifest.memory_limit_mib.unwrap_or(DEFAULT_MEMORY_LIMIT_MIB),
         })
@@ -78,7 +79,7 @@ impl Confinement {
     }
 
     /// With `HOME` there too, `npx` and `uvx` keep their caches in the data folder.
-    pub(super) fn variables(&self) -> [(&'static str, PathBuf); 3] {
+    pub(super) fn env_vars(&self) -> [(&'static str, PathBuf); 3] {
         let data = &self.data_folder;
         [("CAESAR_PLUGIN_DATA", data.clone()), ("HOME", data.clone()), ("TMPDIR", data.join("tmp"))]
     }

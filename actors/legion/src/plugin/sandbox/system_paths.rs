@@ -38,7 +38,7 @@ pub(super) fn readable() -> Vec<PathBuf> {
 }
 
 /// A program, and the libraries of the installation that it is in: a virtual environment, conda, nvm and the like.
-pub(super) fn of_program(program: &Path) -> Vec<PathBuf> {
+pub(super) fn program_installation_paths(program: &Path) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for file in [program.to_owned()].into_iter().chain(program.canonicalize()) {
         if let Some(prefix) = file.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent) {

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use caesar_reflex::{Call, Plan};
+use caesar_reflex::{Plan, PlannedCall};
 use serde_json::Value;
 
 use crate::house::{House, describe, lines};
@@ -35,7 +35,7 @@ fn label_of_plan(plan: &Plan) -> String {
     }
 }
 
-fn label_of_call(Call { tool, input }: &Call) -> String {
+fn label_of_call(PlannedCall { tool, input }: &PlannedCall) -> String {
     let field = |key: &str, value: &Value| match value.as_f64() {
         Some(number) => format!(" {key}={number}"),
         None if value.is_null() => String::new(),
@@ -61,7 +61,7 @@ fn label_of_call(Call { tool, input }: &Call) -> String {
                 .as_array()
                 .unwrap()
                 .iter()
-                .map(|input| Call { tool: "call_service", input: input.clone() });
+                .map(|input| PlannedCall { tool: "call_service", input: input.clone() });
             calls.fold(format!("later{seconds}"), |label, call| format!("{label}; {}", label_of_call(&call)))
         }
         _ => {

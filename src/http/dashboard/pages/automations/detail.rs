@@ -5,15 +5,15 @@ use caesar_automation::{AutomationState, AutomationSummary, ShadowSummary};
 use caesar_types::TriggerId;
 
 use super::actions::version_of;
-use super::parts::{depth_class, description_lines, runs_card, state_badges, title};
+use super::components::{depth_class, description_lines, runs_card, state_badges, title};
 use super::trace::trace_details;
 use crate::http::dashboard::pages::prelude::*;
 
 pub(in crate::http::dashboard) async fn page(
     State(authoring): State<Authoring>,
-    State(names): State<Names>,
+    State(names): State<DisplayNames>,
     Query(IdParam { id }): Query<IdParam>,
-    paging: Paging,
+    paging: PageNumbers,
 ) -> Result<Page, ApiError> {
     let id = TriggerId::from(id);
     let Why { automation, firings, entities, .. } = authoring.why(&id).await?;
@@ -34,7 +34,7 @@ pub(in crate::http::dashboard) async fn page(
         section #firings .card {
             h2 { "Last firings" }
             @if firings.is_empty() { p.dim { "No trigger has fired since CAESAR started, and no run is on record." } }
-            @for (age, trace) in firings.iter().rev().enumerate() { (trace_details(&names, &lines, trace, age == 0)) }
+            @for (index_from_newest, trace) in firings.iter().rev().enumerate() { (trace_details(&names, &lines, trace, index_from_newest == 0)) }
         }
         @if !entities.is_empty() { (entities_card(&names, &entities)) }
         (editor(&authoring, &automation))
@@ -42,9 +42,10 @@ pub(in crate::http::dashboard) async fn page(
     Ok(Page::live(title(&automation), live))
 }
 
-fn controls(automation: &AutomationSummary, can_be_tried: bool) -> Markup {
-    let action =
-        |label, name| Action::new("automations", label, &automation.id, title(automation)).field("do", name);
+fn controls(automation: &AutomationSummary, has_valid_definition: bool) -> Markup {
+    let action = |label, name| {
+        ActionButton::new("automations", label, &automation.id, title(automation)).field("do", name)
+    };
     html! {
         div.buttons {
             @match automation.state {
@@ -52,7 +53,7 @@ fn controls(automation: &AutomationSummary, can_be_tried: bool) -> Markup {
                 _ => (action("Turn off", "off")),
             }
             @if automation.state != AutomationState::Shadow { (action("Run now", "run")) }
-            @if can_be_tried {
+            @if has_valid_definition {
                 a.button href=(page_url("dry-run", &[("id", &automation.id)])) { "Dry run" }
                 a.button href=(page_url("backtest", &[("id", &automation.id)])) { "Backtest" }
             }
@@ -61,8 +62,9 @@ fn controls(automation: &AutomationSummary, can_be_tried: bool) -> Markup {
 }
 
 fn shadow_card(automation: &AutomationSummary, shadow: &ShadowSummary) -> Markup {
-    let action =
-        |label, name| Action::new("automations", label, &automation.id, title(automation)).field("do", name);
+    let action = |label, name| {
+        ActionButton::new("automations", label, &automation.id, title(automation)).field("do", name)
+    };
     html! {
         section #shadow .card {
             h2 { @if shadow.is_adopted { "CAESAR runs it" } @else { "Home Assistant runs it, and CAESAR compares" } }
@@ -76,7 +78,7 @@ fn shadow_card(automation: &AutomationSummary, shadow: &ShadowSummary) -> Markup
     }
 }
 
-fn entities_card(names: &Names, entities: &[EntityNow]) -> Markup {
+fn entities_card(names: &DisplayNames, entities: &[EntityNow]) -> Markup {
     html! {
         section #entities .card {
             h2 { "Its entities now" }
@@ -85,8 +87,8 @@ fn entities_card(names: &Names, entities: &[EntityNow]) -> Markup {
                     div.grow { p { (names.entity(entity_id)) } p.mono.dim { (entity_id) } }
                     @if let Some(since) = since { span.dim { (time(*since)) } }
                     @match state {
-                        Some(state) => (badge(Tone::Plain, format!("{:.40}", names.state(entity_id, state)))),
-                        None => (badge(Tone::Bad, "no such entity")),
+                        Some(state) => (badge(StatusColour::Plain, format!("{:.40}", names.state(entity_id, state)))),
+                        None => (badge(StatusColour::Bad, "no such entity")),
                     }
                 }
             }
@@ -98,8 +100,8 @@ fn editor(authoring: &Authoring, automation: &AutomationSummary) -> Markup {
     html! {
         section #editor .card {
             h2 { "Its file" }
-            @match authoring.own_file(&automation.id) {
-                Ok((_, yaml)) => (Action::new("automation", "Save", &automation.id, title(automation)).primary().with_inputs(html! {
+            @match authoring.editable_file(&automation.id) {
+                Ok((_, yaml)) => (ActionButton::new("automation", "Save", &automation.id, title(automation)).primary().with_inputs(html! {
                     input type="hidden" name="version" value=(version_of(&yaml));
                     textarea.mono name="yaml" rows=(yaml.lines().count().clamp(6, 30) + 1) aria-label="Its YAML"
                         spellcheck="false" autocapitalize="none" wrap="off" { (yaml) }

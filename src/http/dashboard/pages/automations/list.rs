@@ -3,7 +3,7 @@
 use caesar_store::Store;
 use caesar_triggers::{Automations, Triggers};
 
-use super::parts::{automation_url, description_lines, runs_card, state_badges, title};
+use super::components::{automation_url, description_lines, runs_card, state_badges, title};
 use crate::http::dashboard::pages::prelude::*;
 
 const DESCRIPTION_LINES: usize = 3;
@@ -12,16 +12,16 @@ pub(in crate::http::dashboard) async fn page(
     State(automations): State<Automations>,
     State(triggers): State<Triggers>,
     State(store): State<Store>,
-    State(names): State<Names>,
-    Query(Search { q }): Query<Search>,
-    paging: Paging,
+    State(names): State<DisplayNames>,
+    Query(SearchQuery { q }): Query<SearchQuery>,
+    paging: PageNumbers,
 ) -> Result<Page, ApiError> {
     let (words, trigger_file) = (SearchWords::new(&q), triggers.in_force());
     let (mut listed, mut runs) = (automations.list().await?, automations.runs(None).await?);
-    listed.retain(|one| trigger_file.get(&one.id).is_none() && words.are_in(&[title(one), &one.id]));
+    listed.retain(|one| trigger_file.get(&one.id).is_none() && words.all_found_in(&[title(one), &one.id]));
     runs.retain(|run| !run.automation.is_one_time());
     let ((listed, page_links), last_runs) =
-        (paging.of("page").of_all(listed), store.reader().last_runs().await?);
+        (paging.pager_for("page").paginate(listed), store.reader().last_runs().await?);
     let live = html! {
         (search_form("automations", &q, "Name or id"))
         (runs_card(&names, runs, &paging))
@@ -43,7 +43,7 @@ pub(in crate::http::dashboard) async fn page(
                             @if lines.len() > DESCRIPTION_LINES { "…" }
                         }
                     }
-                    (next_and_last(automation.next_fire_at, last_runs.get(&*automation.id)))
+                    (next_and_last_run(automation.next_fire_at, last_runs.get(&*automation.id)))
                 }
             }
             (page_links)

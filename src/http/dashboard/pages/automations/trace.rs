@@ -2,11 +2,11 @@
 
 use caesar_automation::{DescriptionLine, Trace, TracedStep};
 
-use super::parts::depth_class;
+use super::components::depth_class;
 use crate::http::dashboard::pages::prelude::*;
 
 pub(super) fn trace_details(
-    names: &Names,
+    names: &DisplayNames,
     lines: &[DescriptionLine],
     trace: &Trace,
     is_open: bool,
@@ -15,10 +15,10 @@ pub(super) fn trace_details(
         details.row open[is_open] id=(element_id((trace.at, &trace.trigger, &trace.run))) {
             summary {
                 (time(trace.at))
-                span { (badge(trace.outcome, trace.outcome.describe())) @if trace.is_shadow { " " (badge(Tone::Plain, "in shadow")) } }
-                span.one-line { (names.in_text(&trace.trigger)) }
+                span { (badge(trace.outcome, trace.outcome.describe())) @if trace.is_shadow { " " (badge(StatusColour::Plain, "no calls made")) } }
+                span.one-line { (names.replace_entity_ids(&trace.trigger)) }
             }
-            @if let Some(reason) = &trace.reason { p.(Tone::from(trace.outcome)) { (as_sentence(&names.in_text(reason))) } }
+            @if let Some(reason) = &trace.reason { p.(StatusColour::from(trace.outcome)) { (as_sentence(&names.replace_entity_ids(reason))) } }
             @if let Some(run) = &trace.run {
                 (path_taken(names, lines, &trace.steps))
                 @if trace.more_steps > 0 { p.dim { "It took " (trace.more_steps) " more steps." } }
@@ -28,16 +28,19 @@ pub(super) fn trace_details(
     }
 }
 
-fn path_taken(names: &Names, lines: &[DescriptionLine], taken: &[TracedStep]) -> Markup {
-    let is_of = |line: &DescriptionLine, step: &TracedStep| line.step.as_ref() == Some(&step.step);
+fn path_taken(names: &DisplayNames, lines: &[DescriptionLine], taken: &[TracedStep]) -> Markup {
+    let describes_step = |line: &DescriptionLine, step: &TracedStep| line.step.as_ref() == Some(&step.step);
     // A run from before a restart is known only by its calls, and one from before an edit may have other steps.
-    if !taken.iter().all(|step| lines.iter().any(|line| is_of(line, step))) {
-        return html! { ol.steps { @for step in taken { li.taken { (names.in_text(&step.detail)) } } } };
+    if !taken.iter().all(|step| lines.iter().any(|line| describes_step(line, step))) {
+        return html! { ol.steps { @for step in taken { li.taken { (names.replace_entity_ids(&step.detail)) } } } };
     }
     // A heading such as "Otherwise:" is on the path if a line under it is.
     let is_taken = |position: usize| {
         let under = lines[position + 1..].iter().take_while(|line| line.depth > lines[position].depth);
-        [&lines[position]].into_iter().chain(under).any(|line| taken.iter().any(|step| is_of(line, step)))
+        [&lines[position]]
+            .into_iter()
+            .chain(under)
+            .any(|line| taken.iter().any(|step| describes_step(line, step)))
     };
     let first_step = lines.iter().position(|line| line.step.is_some()).unwrap_or_default();
     html! {
@@ -46,7 +49,7 @@ fn path_taken(names: &Names, lines: &[DescriptionLine], taken: &[TracedStep]) ->
                 li.(depth_class(line)).(if is_taken(position) { "taken" } else { "passed" }) {
                     (line.text)
                     @if !is_taken(position) { span.hidden { " (not reached)" } }
-                    @for step in taken.iter().filter(|step| is_of(line, step)) { p.dim { (names.in_text(&step.detail)) } }
+                    @for step in taken.iter().filter(|step| describes_step(line, step)) { p.dim { (names.replace_entity_ids(&step.detail)) } }
                 }
             }
         }

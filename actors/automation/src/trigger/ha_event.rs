@@ -1,0 +1,233 @@
+//! The `ha_event` entries of `triggers.yaml`. Unlike a state trigger, one compares with the last real state.
+
+use std::sync::Arc;
+
+use caesar_config::triggers::EventFilter;
+use caesar_types::{EntityId, EntityState, HomeEvent};
+use chrono::{DateTime, TimeDelta, Utc};
+use chrono_tz::Tz;
+use serde::Serialize;
+use serde_json::{Map, Value as Json};
+
+use super::{Firing, ForTimer, Topic, TriggerEvaluator, TriggerInput, TriggerOutput, Watch, event};
+use crate::value::from_json;
+
+/// Home Assistant answers before all of its entities have loaded. One that takes longer is forgotten.
+const ENTITY_LOAD_TIME: TimeDelta = TimeDelta::hours(1);
+
+/// The `event` that a run is given for a change of state.
+#[derive(Serialize)]
+struct StateChange<'a> {
+    entity_id: &'a EntityId,
+    name: &'a str,
+    from: &'a str,
+    to: &'a str,
+    attributes: &'a Map<String, Json>,
+}
+
+enum Reaction {
+    Nothing,
+    /// The watch changed in a way that affects whether a later state fires.
+    Save,
+    Fire {
+        from: String,
+    },
+}
+
+pub(super) fn topics(filter: &EventFilter) -> Vec<Topic> {
+    if !filter.is_state_change() || filter.entities.is_empty() {
+        return vec![event::topic(&filter.event_type)];
+    }
+    filter
+        .entities
+        .iter()
+        .map(|pattern| {
+            if pattern.is_exact() {
+                Topic::Entity(pattern.as_str().into())
+            } else {
+                Topic::Domain(pattern.domain().into())
+            }
+        })
+        .collect()
+}
+
+impl TriggerEvaluator<'_> {
+    pub(super) fn observe_filter(
+        &mut self,
+        filter: &EventFilter,
+        zone: Tz,
+        trigger_input: &TriggerInput<'_>,
+        observed: &mut TriggerOutput,
+    ) {
+        let (house, now) = (self.evaluator.house, self.evaluator.now);
+        match trigger_input {
+            TriggerInput::Event(event) => observed.firings.extend(self.filter_event(filter, event)),
+            _ if house.is_link_down() || !filter.is_state_change() => {}
+            TriggerInput::Change(change) if filter.matches_entity(&change.entity_id) => match &change.new {
+                Some(state) => self.filter_state(filter, state, false, observed),
+                None => observed
+                    .changed
+                    .extend(self.state.watches.remove(&change.entity_id).map(|_| change.entity_id.clone())),
+            },
+            TriggerInput::Resync { .. } => {
+                for state in self.covered_states(filter) {
+                    self.filter_state(filter, &state, true, observed);
+                }
+                let has_missing =
+                    self.state.watches.keys().any(|entity_id| !house.states.contains_key(entity_id));
+                self.state.recheck_at = if has_missing { Some(now + ENTITY_LOAD_TIME) } else { None };
+            }
+            TriggerInput::Tick => {
+                let elapsed = self
+                    .state
+                    .watches
+                    .iter()
+                    .filter(|(_, watch)| watch.timer.as_ref().is_some_and(|timer| timer.until <= now));
+                for state in
+                    elapsed.filter_map(|(entity_id, _)| house.states.get(entity_id)).collect::<Vec<_>>()
+                {
+                    self.filter_state(filter, state, false, observed);
+                }
+                if self.state.recheck_at.take_if(|time| *time <= now).is_some() {
+                    let missing = self
+                        .state
+                        .watches
+                        .extract_if(.., |entity_id, _| !house.states.contains_key(entity_id));
+                    observed.changed.extend(missing.map(|(entity_id, _)| entity_id));
+                }
+            }
+            _ => {}
+        }
+        if filter.window.is_some_and(|window| !window.contains(now.with_timezone(&zone).time())) {
+            observed.outside_window = std::mem::take(&mut observed.firings);
+        }
+    }
+
+    fn covered_states(&self, filter: &EventFilter) -> Vec<Arc<EntityState>> {
+        let states = &self.evaluator.house.states;
+        if !filter.entities.is_empty() && filter.entities.iter().all(|pattern| pattern.is_exact()) {
+            filter.entities.iter().filter_map(|pattern| states.get(pattern.as_str())).cloned().collect()
+        } else {
+            states.values().filter(|state| filter.matches_entity(&state.entity_id)).cloned().collect()
+        }
+    }
+
+    fn filter_event(&self, filter: &EventFilter, event: &HomeEvent) -> Option<Firing> {
+        let entity_id = event.data.get("entity_id").and_then(Json::as_str).unwrap_or_default();
+        let has_field =
+            |(key, wanted): (&String, &Json)| event.data.get(key).unwrap_or(&Json::Null) == wanted;
+        if filter.event_type != event.event_type
+            || !filter.matches_entity(entity_id)
+            || !filter.event_data.iter().all(has_field)
+        {
+            return None;
+        }
+        let mut data = event.data.clone();
+        data.insert("event_type".into(), event.event_type.as_str().into());
+        Some(self.firing(from_json(&data), &event.context))
+    }
+
+    fn filter_state(
+        &mut self,
+        filter: &EventFilter,
+        state: &EntityState,
+        is_after_gap: bool,
+        observed: &mut TriggerOutput,
+    ) {
+        let (now, entity_id) = (self.evaluator.now, &state.entity_id);
+        let watch = self.state.watches.entry(entity_id.clone()).or_default();
+        let mut reaction = watch.update_from_filter(filter, &state.state, now);
+        // In a gap the state may have changed and changed back. If the trigger waits for exactly one state,
+        // `for_seconds` is counted from Home Assistant's `last_changed`.
+        if is_after_gap
+            && filter.to.len() == 1
+            && !has_threshold(filter)
+            && let (Some(timer), Ok(changed)) = (&mut watch.timer, state.last_changed.parse())
+        {
+            timer.until = timer.until.max(now.min(changed) + filter.for_duration);
+        }
+        // While the entity is unavailable nobody knows whether the state has lasted, so the timer waits.
+        let is_current = watch.last_seen.as_ref().is_some_and(|last| *last == state.state);
+        if let Some(timer) = watch.timer.take_if(|timer| is_current && timer.until <= now) {
+            reaction = Reaction::Fire { from: timer.from.as_str().unwrap_or_default().to_owned() };
+        }
+
+        if !matches!(reaction, Reaction::Nothing) {
+            observed.changed.push(entity_id.clone());
+        }
+        if let Reaction::Fire { from } = reaction {
+            let change = StateChange {
+                entity_id,
+                name: state.name(),
+                from: &from,
+                to: &state.state,
+                attributes: &state.attributes,
+            };
+            observed.firings.push(Firing {
+                entity_id: entity_id.clone(),
+                ..self.firing(from_json(&change), &state.context)
+            });
+        }
+    }
+}
+
+impl Watch {
+    fn update_from_filter(&mut self, filter: &EventFilter, state: &str, now: DateTime<Utc>) -> Reaction {
+        if self.last_seen.as_ref().is_some_and(|last| last == state || !is_known_state(filter, state)) {
+            return Reaction::Nothing;
+        }
+        let Some(Json::String(from)) = self.last_seen.replace(state.into()) else { return Reaction::Save };
+        let has_crossed = !has_threshold(filter) || !is_in_range(filter, &from);
+        if is_firing_state(filter, state) && is_listed(&filter.from, &from) && has_crossed {
+            if filter.for_duration.is_zero() {
+                return Reaction::Fire { from };
+            }
+            self.timer = Some(
+                ForTimer { from: from.into(), until: now + filter.for_duration, ..ForTimer::default() }
+                    .into(),
+            );
+            return Reaction::Save;
+        }
+        let has_returned = filter.to.is_empty() && !filter.from.is_empty() && is_listed(&filter.from, state);
+        let is_cancelled = self.timer.take_if(|_| has_returned || !is_firing_state(filter, state)).is_some();
+        // A value that changes but stays on the same side of its threshold need not be saved.
+        let filter_matches = |state: &str| {
+            (is_firing_state(filter, state), is_listed(&filter.from, state), is_in_range(filter, state))
+        };
+        if is_cancelled || filter_matches(state) != filter_matches(&from) {
+            Reaction::Save
+        } else {
+            Reaction::Nothing
+        }
+    }
+}
+
+/// `unavailable` and `unknown` are gaps in the record, unless the trigger asks about them.
+fn is_known_state(filter: &EventFilter, state: &str) -> bool {
+    !matches!(state, "unavailable" | "unknown")
+        || filter.to.iter().chain(&filter.from).any(|named| named == state)
+}
+
+fn is_firing_state(filter: &EventFilter, state: &str) -> bool {
+    is_listed(&filter.to, state) && (!has_threshold(filter) || is_in_range(filter, state))
+}
+
+/// An empty list stands for every state. `21` is `21.0`, and `true` is `on`.
+fn is_listed(states: &[String], state: &str) -> bool {
+    let is_same = |listed: &String| {
+        listed.eq_ignore_ascii_case(state)
+            || matches!((listed.as_str(), state), ("true", "on") | ("false", "off"))
+            || listed.parse::<f64>().is_ok_and(|listed| state.parse() == Ok(listed))
+    };
+    states.is_empty() || states.iter().any(is_same)
+}
+
+fn has_threshold(filter: &EventFilter) -> bool {
+    filter.above.or(filter.below).is_some()
+}
+
+fn is_in_range(filter: &EventFilter, state: &str) -> bool {
+    state.parse::<f64>().is_ok_and(|n| {
+        filter.above.is_none_or(|above| n > above) && filter.below.is_none_or(|below| n < below)
+    })
+}

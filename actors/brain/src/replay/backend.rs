@@ -1,0 +1,116 @@
+//! A backend that answers from a decision's audit rows, in place of the model and the gate.
+
+use std::collections::VecDeque;
+
+use caesar_config::Policy;
+use caesar_gate::{CallResult, GateError, OfflineVerdict, RecordedCall, ToolErrorKind};
+use caesar_llm::{Completion, Gateway, LlmError, Message, Request, Role, StopReason};
+use caesar_types::event::ModelCall;
+use caesar_types::{AuditId, PolicyContext, Ruling, redacted};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::ReplayedCall;
+use crate::session::Backend;
+
+pub(super) struct ReplayBackend<'a> {
+    policy: &'a Policy,
+    /// If set, it is asked in place of the recorded answers.
+    substitute_llm: Option<&'a Gateway>,
+    /// The limits under which a call that is not in the recording is judged.
+    scope: PolicyContext,
+    steps: Mutex<VecDeque<ModelCall>>,
+    remaining_calls: Mutex<Vec<RecordedCall>>,
+    replayed_calls: Mutex<Vec<ReplayedCall>>,
+}
+
+impl<'a> ReplayBackend<'a> {
+    pub(super) fn new(
+        policy: &'a Policy,
+        scope: PolicyContext,
+        calls: Vec<RecordedCall>,
+        steps: Vec<ModelCall>,
+        substitute_llm: Option<&'a Gateway>,
+    ) -> Self {
+        Self {
+            policy,
+            substitute_llm,
+            scope,
+            steps: Mutex::new(steps.into()),
+            remaining_calls: calls.into(),
+            replayed_calls: Mutex::default(),
+        }
+    }
+
+    /// Replays the first `count` calls without a session, as for a run's fixed actions.
+    pub(super) fn rejudge_next_calls(&self, count: usize) {
+        let mut remaining_calls = self.remaining_calls.lock();
+        let count = count.min(remaining_calls.len());
+        self.replayed_calls
+            .lock()
+            .extend(remaining_calls.drain(..count).map(|call| ReplayedCall::rejudged(&call, self.policy)));
+    }
+
+    pub(super) fn finish(self) -> Vec<ReplayedCall> {
+        if self.substitute_llm.is_none() {
+            self.rejudge_next_calls(usize::MAX);
+        }
+        let not_repeated =
+            self.remaining_calls.into_inner().into_iter().map(|call| ReplayedCall::not_repeated(&call));
+        self.replayed_calls.into_inner().into_iter().chain(not_repeated).collect()
+    }
+}
+
+impl Backend for ReplayBackend<'_> {
+    async fn complete(&self, request: Request<'_>) -> Result<Completion, LlmError> {
+        if let Some(llm) = self.substitute_llm {
+            return llm.complete(request).await;
+        }
+        let step = self.steps.lock().pop_front();
+        let step = step.ok_or_else(|| LlmError::NotSetUp("the recording ends here".into()))?;
+        let message = Message { tool_uses: step.calls, ..Message::new(Role::Assistant, step.text) };
+        Ok(Completion {
+            message,
+            model: step.model,
+            usage: step.usage,
+            stop_reason: match (step.refused, step.hit_token_limit) {
+                (true, _) => StopReason::Refused,
+                (_, true) => StopReason::CutOff,
+                _ => StopReason::Complete,
+            },
+            is_fallback: false,
+        })
+    }
+
+    async fn call(&self, tool: &str, input: Value) -> Result<CallResult, GateError> {
+        let recorded =
+            self.remaining_calls.lock().extract_if(.., |call| call.is_same_as(tool, &input)).next();
+        let call = match &recorded {
+            Some(recorded) => ReplayedCall::rejudged(recorded, self.policy),
+            // The turn was cut short before this call, so there is nothing to compare.
+            None if self.substitute_llm.is_none() => {
+                return Err(ToolErrorKind::Offline.because("it was never made").into());
+            }
+            None => ReplayedCall::from_new_verdict(
+                tool,
+                redacted(input.clone()),
+                OfflineVerdict::of(self.policy, &self.scope, tool, &input, None),
+            ),
+        };
+        let reason = call.reason.clone().unwrap_or_default();
+        let outcome = match (recorded, call.now) {
+            (Some(recorded), _) if !call.has_changed() => recorded.result,
+            (_, Some(Ruling::Deny)) => Err(GateError::Denied { reason, audit_log_id: None }),
+            (_, Some(Ruling::Confirm)) => Err(GateError::AwaitsApproval {
+                approval_id: String::new(),
+                reason,
+                audit_log_id: AuditId::default(),
+            }),
+            _ => Err(ToolErrorKind::Offline
+                .because("this is a replay, and that call has no recorded result")
+                .into()),
+        };
+        self.replayed_calls.lock().push(call);
+        outcome
+    }
+}

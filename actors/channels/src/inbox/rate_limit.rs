@@ -1,0 +1,45 @@
+//! Limits how fast one person's messages are taken.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+const WINDOW: Duration = Duration::from_secs(60);
+const MAX_MESSAGES_PER_WINDOW: u32 = 30;
+
+/// Only callers from the settings get an entry, so it cannot grow.
+#[derive(Default)]
+pub(crate) struct RateLimiter(Mutex<HashMap<String, Window>>);
+
+struct Window {
+    began: Instant,
+    messages: u32,
+    has_warned: bool,
+}
+
+impl RateLimiter {
+    /// Counts a message, and gives whether it is within the limit.
+    pub(crate) fn admit(&self, person: &str) -> bool {
+        self.with_window(person, |window| {
+            window.messages += 1;
+            window.messages <= MAX_MESSAGES_PER_WINDOW
+        })
+    }
+
+    /// True once in each window.
+    pub(crate) fn should_warn(&self, person: &str) -> bool {
+        self.with_window(person, |window| !std::mem::replace(&mut window.has_warned, true))
+    }
+
+    fn with_window(&self, person: &str, update: impl FnOnce(&mut Window) -> bool) -> bool {
+        let mut windows = self.0.lock();
+        windows.retain(|_, window| window.began.elapsed() < WINDOW);
+        update(windows.entry(person.to_owned()).or_insert(Window {
+            began: Instant::now(),
+            messages: 0,
+            has_warned: false,
+        }))
+    }
+}
