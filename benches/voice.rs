@@ -25,8 +25,8 @@ fn reflex(entities: usize) {
             entity_id,
             name,
             area_id: Some(room.clone()),
-            area: vec![room],
-            floor: vec![format!("Floor {}", n / 1000)],
+            area_names: vec![room],
+            floor_names: vec![format!("Floor {}", n / 1000)],
             ..Entity::default()
         }
     };

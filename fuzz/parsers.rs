@@ -14,14 +14,13 @@ use std::sync::{Arc, LazyLock};
 use caesar_automation::{AutomationFiles, DryRun, House, LinkState};
 use caesar_config::Crontab;
 use caesar_config::goal::Expectation;
-
 use caesar_reflex::{Entity, EntityIndex, Language};
 
 static HOUSE: LazyLock<Arc<EntityIndex>> = LazyLock::new(|| {
     let things = ["light.lamp", "lock.door", "climate.heater", "todo.shopping_list"].map(|id| Entity {
         entity_id: id.into(),
         name: id.split('.').skip(1).collect(),
-        area: vec!["Kitchen".into()],
+        area_names: vec!["Kitchen".into()],
         ..Entity::default()
     });
     Arc::new(EntityIndex::new(Arc::new(Language::parse(Language::ENGLISH).unwrap()), things.into()))

@@ -70,14 +70,14 @@ impl Handles {
             legion.add_in_process_worker(recall.worker_id(), recall.spec(), tool);
         }
 
-        let home_view = SessionHome::new(home.clone(), &settings.reflex)?;
+        let session_home = SessionHome::new(home.clone(), &settings.reflex)?;
         let brain = Brain::new(
             settings.clone(),
             llm.clone(),
             gate.clone(),
             store.clone(),
             memory.clone(),
-            home_view,
+            session_home,
             legion.hooks(),
             channels.clone(),
         );

@@ -42,7 +42,7 @@ pub(crate) fn start(settings: &Settings) -> anyhow::Result<LogGuard> {
         .with_target("ractor", LevelFilter::OFF)
         .with_target(
             "sqlx::query",
-            if settings.database.echo { LevelFilter::DEBUG } else { LevelFilter::OFF },
+            if settings.database.logs_statements { LevelFilter::DEBUG } else { LevelFilter::OFF },
         );
     let is_terminal = stderr().is_terminal();
     let (writer, writer_guard) =

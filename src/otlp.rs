@@ -44,7 +44,7 @@ impl TraceExporter {
 
     /// Exports only CAESAR's own spans. Log lines are left out, because they can hold users' messages.
     pub(crate) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(&self) -> impl Layer<S> + use<S> {
-        let is_ours = |metadata: &Metadata<'_>| {
+        let is_caesar_span = |metadata: &Metadata<'_>| {
             let target = metadata.target();
             metadata.is_span()
                 && *metadata.level() <= Level::INFO
@@ -55,7 +55,7 @@ impl TraceExporter {
             .with_location(false)
             .with_threads(false)
             .with_tracked_inactivity(false)
-            .with_filter(filter_fn(is_ours))
+            .with_filter(filter_fn(is_caesar_span))
     }
 }
 

@@ -73,9 +73,10 @@ fn add_children(handles: &Arc<Handles>, listener: TcpListener, mode: BootMode) {
             root.add(watchdog);
         }
     }
-    let mut policy = restart_policy(settings);
-    policy.quarantine = policy.quarantine.min(MAX_HTTP_QUARANTINE);
-    root.add(http::child(handles.clone(), listener).restart_policy(policy));
+    let mut http_restart_policy = restart_policy(settings);
+    http_restart_policy.quarantine_duration =
+        http_restart_policy.quarantine_duration.min(MAX_HTTP_QUARANTINE);
+    root.add(http::child(handles.clone(), listener).restart_policy(http_restart_policy));
 }
 
 /// The running daemon: its supervision tree and its handles.
@@ -115,7 +116,7 @@ impl Praetor {
     pub(crate) async fn run(self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
         let Self { handles, tree } = self;
         tokio::select! {
-            why = tree.failure() => bail!(why),
+            why = tree.wait_for_failure() => bail!(why),
             () = stop => tracing::info!("stopping"),
         }
         tree.shut_down(SHUTDOWN_DEADLINE).await;
@@ -129,12 +130,12 @@ impl Praetor {
 }
 
 pub(crate) fn restart_policy(settings: &Settings) -> RestartPolicy {
-    let limits = settings.supervision;
+    let supervision = settings.supervision;
     RestartPolicy {
-        max_restarts: limits.max_restarts,
-        window: limits.window,
-        backoff: Backoff { initial: limits.backoff_initial, max: limits.backoff_max },
-        quarantine: limits.quarantine,
-        heartbeat_timeout: limits.heartbeat_timeout,
+        max_restarts: supervision.max_restarts,
+        restart_window: supervision.restart_window,
+        backoff: Backoff { initial: supervision.backoff_initial, max: supervision.backoff_max },
+        quarantine_duration: supervision.quarantine_duration,
+        heartbeat_timeout: supervision.heartbeat_timeout,
     }
 }

@@ -44,7 +44,7 @@ fn subject_summary(event: &Event) -> Option<&str> {
         Event::PluginRejected(row) => &row.folder_name,
         Event::WorkerJoined(row) => &row.worker_id,
         Event::WorkerLeft(row) => &row.worker_id,
-        Event::TaskDispatched(row) => &row.worker_id,
+        Event::RemoteTaskDispatched(row) => &row.worker_id,
         Event::FactAdded(row)
         | Event::FactUpdated(row)
         | Event::FactConfirmed(row)

@@ -118,7 +118,7 @@ impl HookName {
 
 impl Provides {
     /// The reserved tools that it must serve.
-    pub fn tools(&self) -> impl Iterator<Item = &'static str> {
+    pub fn hook_tool_names(&self) -> impl Iterator<Item = &'static str> {
         let mut hooks = Vec::new();
         if !self.resolvers.is_empty() {
             hooks.push(HookName::Resolve);
@@ -143,8 +143,8 @@ pub struct Zones {
     /// Where its goals queue. With none, the first of `default`, or else the plugin's own name.
     pub primary: Option<String>,
     /// The zones in which a goal may be put. Neighbours in this list are one step apart.
-    #[serde(deserialize_with = "crate::yaml::list")]
-    pub default: Vec<String>,
+    #[serde(rename = "default", deserialize_with = "crate::yaml::list")]
+    pub names: Vec<String>,
     /// From how many zones away a goal sees the signals that other goals leave.
     pub perception_radius: Option<u32>,
 }
@@ -203,7 +203,11 @@ impl Manifest {
         {
             return Err("capabilities must be names, and settings a table".into());
         }
-        match self.provides.tools().find(|tool| self.capabilities.iter().any(|offered| offered == tool)) {
+        match self
+            .provides
+            .hook_tool_names()
+            .find(|tool| self.capabilities.iter().any(|offered| offered == tool))
+        {
             Some(tool) => Err(format!(
                 "{tool} belongs to [provides], and no model may call it; take it out of capabilities"
             )),
@@ -214,8 +218,9 @@ impl Manifest {
 
 /// A worker id must be safe in the name of a folder, a variable, an actor and a NATS subject.
 pub fn check_worker_id(id: &str) -> Result<(), String> {
-    let is_plain = id.len() <= 64 && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    if is_plain && id.starts_with(|c: char| c.is_ascii_alphanumeric()) {
+    let has_valid_length_and_chars =
+        id.len() <= 64 && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    if has_valid_length_and_chars && id.starts_with(|c: char| c.is_ascii_alphanumeric()) {
         return Ok(());
     }
     Err(format!("{id:.80} is not a worker id, which is up to 64 letters, digits, _ and -"))

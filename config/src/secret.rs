@@ -31,21 +31,21 @@ impl Secret {
 
     /// Blanks the secret in text from a server, which may echo what it was sent.
     pub fn scrub(&self, text: &str) -> String {
-        let (secret, is_word) = (self.expose(), char::is_alphanumeric);
+        let (secret, is_word_char) = (self.expose(), char::is_alphanumeric);
         match secret.len() {
             // A stand-in such as "x", for a server that wants no key.
             ..4 => text.to_owned(),
             // A PIN, which could also be part of a longer number or word.
             4..6 => {
-                let (mut scrubbed, mut copied) = (String::new(), 0);
+                let (mut scrubbed, mut copied_up_to) = (String::new(), 0);
                 for (start, _) in text.match_indices(secret) {
                     let end = start + secret.len();
-                    if !text[..start].ends_with(is_word) && !text[end..].starts_with(is_word) {
-                        scrubbed.extend([&text[copied..start], REDACTED]);
-                        copied = end;
+                    if !text[..start].ends_with(is_word_char) && !text[end..].starts_with(is_word_char) {
+                        scrubbed.extend([&text[copied_up_to..start], REDACTED]);
+                        copied_up_to = end;
                     }
                 }
-                scrubbed + &text[copied..]
+                scrubbed + &text[copied_up_to..]
             }
             _ => text.replace(secret, REDACTED),
         }

@@ -32,13 +32,13 @@ pub fn closest_spellings<'a>(
 
 /// Keeps the candidates that differ least from `word` in their pairs of adjacent bytes. It takes linear time.
 fn most_shared_bigrams<'a>(word: &str, candidates: Vec<&'a str>) -> Vec<&'a str> {
-    let index = |pair: &[u8]| usize::from(pair[0]) << 8 | usize::from(pair[1]);
+    let bigram_index = |pair: &[u8]| usize::from(pair[0]) << 8 | usize::from(pair[1]);
     let mut is_in_word = vec![false; 1 << 16];
     for pair in word.as_bytes().windows(2) {
-        is_in_word[index(pair)] = true;
+        is_in_word[bigram_index(pair)] = true;
     }
     let difference = |candidate: &str| {
-        let shared = candidate.as_bytes().windows(2).filter(|pair| is_in_word[index(pair)]).count();
+        let shared = candidate.as_bytes().windows(2).filter(|pair| is_in_word[bigram_index(pair)]).count();
         word.len() + candidate.len() - 2 * shared.min(word.len())
     };
     let mut ranked: Vec<_> =

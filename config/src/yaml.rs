@@ -143,9 +143,9 @@ pub(crate) struct NameOrMap<T>(pub(crate) T);
 
 impl<'de, T: Deserialize<'de> + std::str::FromStr<Err = String>> Deserialize<'de> for NameOrMap<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct NameOrMapping<T>(PhantomData<T>);
+        struct NameOrMapVisitor<T>(PhantomData<T>);
 
-        impl<'de, T: Deserialize<'de> + std::str::FromStr<Err = String>> Visitor<'de> for NameOrMapping<T> {
+        impl<'de, T: Deserialize<'de> + std::str::FromStr<Err = String>> Visitor<'de> for NameOrMapVisitor<T> {
             type Value = T;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -161,7 +161,7 @@ impl<'de, T: Deserialize<'de> + std::str::FromStr<Err = String>> Deserialize<'de
             }
         }
 
-        deserializer.deserialize_any(NameOrMapping(PhantomData)).map(Self)
+        deserializer.deserialize_any(NameOrMapVisitor(PhantomData)).map(Self)
     }
 }
 
@@ -170,9 +170,9 @@ pub(crate) struct OrderedMap<T>(pub(crate) Vec<(String, usize, T)>);
 
 impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for OrderedMap<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Entries<T>(PhantomData<T>);
+        struct OrderedMapVisitor<T>(PhantomData<T>);
 
-        impl<'de, T: Deserialize<'de> + Default> Visitor<'de> for Entries<T> {
+        impl<'de, T: Deserialize<'de> + Default> Visitor<'de> for OrderedMapVisitor<T> {
             type Value = OrderedMap<T>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -189,6 +189,6 @@ impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for OrderedMap<T> {
             }
         }
 
-        deserializer.deserialize_map(Entries(PhantomData))
+        deserializer.deserialize_map(OrderedMapVisitor(PhantomData))
     }
 }

@@ -20,7 +20,7 @@ const MAX_UNCHANGED_BYTES: usize = 512 << 10;
 const JPEG_QUALITY: u8 = 80;
 
 /// One picture is decoded at a time, because one may take 200 MB.
-static DECODER: Semaphore = Semaphore::const_new(1);
+static DECODE_SEMAPHORE: Semaphore = Semaphore::const_new(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImageError {
@@ -59,11 +59,11 @@ pub struct PictureSummary {
 
 impl Picture {
     /// The format is read from the file itself, because clients and cameras often name the wrong one.
-    pub async fn from_file(bytes: Vec<u8>) -> Result<Self, ImageError> {
+    pub async fn from_bytes(bytes: Vec<u8>) -> Result<Self, ImageError> {
         if bytes.len() > MAX_FILE_BYTES {
             return Err(ImageError::TooLarge);
         }
-        let permit = DECODER.acquire().await;
+        let permit = DECODE_SEMAPHORE.acquire().await;
         let decoding = tokio::task::spawn_blocking(move || {
             let _permit = permit;
             Self::scale_down(bytes)
@@ -73,10 +73,10 @@ impl Picture {
 
     pub async fn from_base64(text: &str) -> Result<Self, ImageError> {
         let bytes = data_encoding::BASE64_MIME_PERMISSIVE.decode(text.trim().as_bytes());
-        Self::from_file(bytes.map_err(|_| ImageError::Unreadable("it is not base64".into()))?).await
+        Self::from_bytes(bytes.map_err(|_| ImageError::Unreadable("it is not base64".into()))?).await
     }
 
-    pub fn for_model(&self) -> Image {
+    pub fn to_model_image(&self) -> Image {
         Image { media_type: self.media_type.to_owned(), base64: BASE64.encode(&self.bytes).into() }
     }
 
@@ -124,13 +124,13 @@ mod tests {
     #[tokio::test]
     async fn a_small_picture_is_unchanged_and_any_other_becomes_a_small_jpeg() {
         let small = file(40, 30, ImageFormat::Png);
-        assert_eq!(Picture::from_file(small.clone()).await.unwrap().bytes, small);
+        assert_eq!(Picture::from_bytes(small.clone()).await.unwrap().bytes, small);
         for (file, size) in [
             (file(2560, 100, ImageFormat::Png), (1280, 50)),
             (file(1, 5000, ImageFormat::Jpeg), (1, 1280)),
             (file(40, 30, ImageFormat::WebP), (40, 30)),
         ] {
-            let picture = Picture::from_file(file).await.unwrap();
+            let picture = Picture::from_bytes(file).await.unwrap();
             let decoded = image::load_from_memory_with_format(&picture.bytes, ImageFormat::Jpeg).unwrap();
             assert_eq!((picture.media_type, (decoded.width(), decoded.height())), ("image/jpeg", size));
         }
@@ -142,7 +142,7 @@ mod tests {
         let rotate_90 =
             b"\xFF\xE1\0\x22Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
         jpeg.splice(2..2, *rotate_90);
-        let picture = Picture::from_file(jpeg).await.unwrap();
+        let picture = Picture::from_bytes(jpeg).await.unwrap();
         assert_eq!((picture.width, picture.height), (30, 40));
     }
 
@@ -152,10 +152,10 @@ mod tests {
         let frame_header = huge.windows(2).position(|marker| marker == b"\xFF\xC0").unwrap();
         huge[frame_header + 5..frame_header + 9].copy_from_slice(b"\x30\0\x30\0");
         for too_large in [huge, vec![0; MAX_FILE_BYTES + 1]] {
-            assert!(matches!(Picture::from_file(too_large).await, Err(ImageError::TooLarge)));
+            assert!(matches!(Picture::from_bytes(too_large).await, Err(ImageError::TooLarge)));
         }
         for junk in [Vec::new(), b"<svg/>".to_vec(), file(40, 30, ImageFormat::Png)[..50].to_vec()] {
-            assert!(matches!(Picture::from_file(junk).await, Err(ImageError::Unreadable(_))));
+            assert!(matches!(Picture::from_bytes(junk).await, Err(ImageError::Unreadable(_))));
         }
     }
 }

@@ -22,9 +22,9 @@ pub fn client() -> &'static Client {
     &CLIENT
 }
 
-pub fn builder(certificates: CertificateCheck) -> ClientBuilder {
+pub fn builder(certificate_check: CertificateCheck) -> ClientBuilder {
     Client::builder()
-        .tls_backend_preconfigured(tls::config(certificates))
+        .tls_backend_preconfigured(tls::config(certificate_check))
         .user_agent(concat!("caesar/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_DEADLINE)
         .redirect(redirect::Policy::none())

@@ -21,12 +21,12 @@ pub enum CertificateCheck {
     AcceptAny,
 }
 
-pub(crate) fn config(certificates: CertificateCheck) -> ClientConfig {
+pub(crate) fn config(certificate_check: CertificateCheck) -> ClientConfig {
     ClientConfig::builder_with_provider(CRYPTO_PROVIDER.clone())
         .with_safe_default_protocol_versions()
         .expect("ring supports the default protocol versions")
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(certificates))
+        .with_custom_certificate_verifier(Arc::new(certificate_check))
         .with_no_client_auth()
 }
 

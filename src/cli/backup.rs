@@ -56,8 +56,8 @@ impl Backup {
         let (files, scratch) = (files_to_back_up(&settings)?, TempDir::with_prefix_in(".backup", folder)?);
         caesar_store::back_up(&settings.database, &scratch.path().join(ARCHIVE_DATABASE)).await?;
 
-        let partial = NamedTempFile::new_in(scratch.path())?;
-        let mut archive = tar::Builder::new(GzEncoder::new(partial.as_file(), Compression::fast()));
+        let partial_archive = NamedTempFile::new_in(scratch.path())?;
+        let mut archive = tar::Builder::new(GzEncoder::new(partial_archive.as_file(), Compression::fast()));
         archive.append_path_with_name(scratch.path().join(ARCHIVE_DATABASE), ARCHIVE_DATABASE)?;
         for (name, file) in &files {
             archive
@@ -65,7 +65,7 @@ impl Backup {
                 .with_context(|| format!("cannot read {}", file.display()))?;
         }
         archive.into_inner()?.finish()?.sync_all()?;
-        partial.persist(&to)?;
+        partial_archive.persist(&to)?;
         print_line!(
             "Wrote the database and {} files to {}. It holds your secrets.",
             files.len(),
@@ -77,19 +77,20 @@ impl Backup {
 
 /// Each file's name in the archive, and its path.
 fn files_to_back_up(settings: &Settings) -> anyhow::Result<BTreeSet<(PathBuf, PathBuf)>> {
-    let agents = settings.agents()?;
-    let included =
+    // A file with a mistake in it must still be backed up.
+    let agents = settings.agents().unwrap_or_default();
+    let automation_paths =
         AutomationFiles::load(settings, &agents, &settings.triggers(&agents).unwrap_or_default()).paths_read;
-    let (plugins, beside_database) = (
+    let (plugins, folders_beside_database) = (
         &settings.legion.plugins,
-        [settings.own_automations_folder(), settings.legion.plugins.data_dir.clone()],
+        [settings.managed_automations_folder(), settings.legion.plugins.data_dir.clone()],
     );
     let roots = [".env", "praetor.nkey", "var/episodes", "var/archive.json"].map(PathBuf::from).into_iter();
     let roots = roots
         .chain(settings.referenced_files.clone())
-        .chain(included)
+        .chain(automation_paths)
         .chain(agents.prompt_files)
-        .chain(beside_database.clone());
+        .chain(folders_beside_database.clone());
     let roots = roots.chain(caesar_legion::plugin::discover(plugins).into_iter().map(|plugin| plugin.path));
 
     let (working_dir, mut files) = (std::env::current_dir()?, BTreeSet::new());
@@ -110,11 +111,14 @@ fn files_to_back_up(settings: &Settings) -> anyhow::Result<BTreeSet<(PathBuf, Pa
                 continue;
             }
             let path = normalise_path(&working_dir.join(entry.path()));
-            let beside = beside_database
+            let folder_beside_database = folders_beside_database
                 .iter()
                 .map(|folder| normalise_path(&working_dir.join(folder)))
                 .find(|folder| path.starts_with(folder));
-            let name = match (beside.as_deref().and_then(Path::parent), path.strip_prefix(&working_dir)) {
+            let name = match (
+                folder_beside_database.as_deref().and_then(Path::parent),
+                path.strip_prefix(&working_dir),
+            ) {
                 (Some(database_folder), _) => {
                     Path::new(ARCHIVE_DATABASE_DIR).join(path.strip_prefix(database_folder)?)
                 }
@@ -129,26 +133,29 @@ fn files_to_back_up(settings: &Settings) -> anyhow::Result<BTreeSet<(PathBuf, Pa
 
 /// Resolves `.` and `..`, and leaves links as they are.
 fn normalise_path(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut plain, component| {
+    path.components().fold(PathBuf::new(), |mut normalised, component| {
         match component {
-            Component::ParentDir => _ = plain.pop(),
-            other => plain.push(other),
+            Component::ParentDir => _ = normalised.pop(),
+            other => normalised.push(other),
         }
-        plain
+        normalised
     })
 }
 
 impl Restore {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let unreadable = || format!("{} is not an archive that `caesar backup` wrote", self.from.display());
+        let not_an_archive_message =
+            || format!("{} is not an archive that `caesar backup` wrote", self.from.display());
         let archive =
             File::open(&self.from).with_context(|| format!("cannot read {}", self.from.display()))?;
-        let staged = TempDir::with_prefix_in(".restore", ".")?;
-        tar::Archive::new(GzDecoder::new(archive)).unpack(&staged).with_context(unreadable)?;
-        ensure!(staged.path().join(ARCHIVE_DATABASE).is_file(), unreadable());
+        let staging_dir = TempDir::with_prefix_in(".restore", ".")?;
+        tar::Archive::new(GzDecoder::new(archive))
+            .unpack(&staging_dir)
+            .with_context(not_an_archive_message)?;
+        ensure!(staging_dir.path().join(ARCHIVE_DATABASE).is_file(), not_an_archive_message());
 
         let database =
-            Settings::load_database_settings(&staged.path().join(ARCHIVE_WORKING_DIR).join(".env"))?;
+            Settings::load_database_settings(&staging_dir.path().join(ARCHIVE_WORKING_DIR).join(".env"))?;
         let database_folder = database.path.parent().unwrap_or(Path::new("."));
         let mut files_to_copy = Vec::new();
         for (part, destination) in [
@@ -156,7 +163,7 @@ impl Restore {
             (ARCHIVE_DATABASE_DIR, database_folder),
             (ARCHIVE_EXTERNAL_DIR, Path::new(ARCHIVE_EXTERNAL_DIR)),
         ] {
-            let part = staged.path().join(part);
+            let part = staging_dir.path().join(part);
             for entry in WalkDir::new(&part)
                 .follow_root_links(false)
                 .into_iter()
@@ -179,7 +186,7 @@ impl Restore {
         }
         // First, because it refuses while CAESAR runs.
         if let Some(old_database) =
-            caesar_store::restore(&database, &staged.path().join(ARCHIVE_DATABASE)).await?
+            caesar_store::restore(&database, &staging_dir.path().join(ARCHIVE_DATABASE)).await?
         {
             print_line!("kept  {}", old_database.display());
         }

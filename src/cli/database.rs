@@ -85,16 +85,16 @@ impl MemoryCommand {
         let settings = Settings::load()?;
         let days = days.or(settings.memory.retention_days).context("retention is off; give --days")?;
         let reader = Reader::open(&settings.database)?;
-        let rows = if apply {
+        let row_count = if apply {
             sweep(&settings, days).await?
         } else {
             retention::count_expired_rows(&reader, days).await?
         };
         if format.json {
-            output::json(&json!({"rows": rows, "days": days, "applied": apply}));
+            output::json(&json!({"rows": row_count, "days": days, "applied": apply}));
         } else {
             print_line!(
-                "{} {rows} rows older than {days} days.",
+                "{} {row_count} rows older than {days} days.",
                 if apply { "Removed" } else { "Would remove" }
             );
         }

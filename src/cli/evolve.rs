@@ -39,38 +39,41 @@ impl Evolve {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let episodes = EpisodeStore::default();
         let mut archive = Archive::load(&episodes).map_err(|error| anyhow!(error))?;
-        let mut evaluation = self.evaluate(&episodes);
+        let mut all_rankings = self.rank_strategies(&episodes);
         if self.mutations > 0 {
             with_goal_executor(async |executor| {
-                self.try_mutations(executor, evaluation.environments.last(), &archive).await
+                self.try_mutations(executor, all_rankings.environments.last(), &archive).await
             })
             .await?;
-            evaluation = self.evaluate(&episodes);
+            all_rankings = self.rank_strategies(&episodes);
         }
-        evaluation.promote(&mut archive, self.min_episodes);
-        if evaluation.environments.iter().any(|ranking| ranking.promoted) {
+        all_rankings.promote(&mut archive, self.min_episodes);
+        if all_rankings.environments.iter().any(|ranking| ranking.promoted) {
             archive.save(&episodes).context("cannot write var/archive.json")?;
         }
-        evaluation
+        all_rankings
             .damaged_files
             .iter()
             .for_each(|error| eprintln!("caesar: skipped {}", error.escape_debug()));
-        match &evaluation.environments[..] {
-            _ if self.format.json => output::json(&evaluation),
+        match &all_rankings.environments[..] {
+            _ if self.format.json => output::json(&all_rankings),
             [] => print_line!("There are no such episodes to learn from. `caesar run` makes them."),
             rankings => rankings.iter().for_each(|ranking| print_ranking(ranking, self.min_episodes)),
         }
-        if evaluation.left_out > 0 && !self.format.json {
-            print_line!("{} episodes say nothing of their strategy, and were left out.", evaluation.left_out);
+        if all_rankings.ignored_episode_count > 0 && !self.format.json {
+            print_line!(
+                "{} episodes say nothing of their strategy, and were left out.",
+                all_rankings.ignored_episode_count
+            );
         }
         Ok(())
     }
 
-    fn evaluate(&self, episodes: &EpisodeStore) -> Rankings {
+    fn rank_strategies(&self, episodes: &EpisodeStore) -> Rankings {
         let matches_plugin_flag =
             |plugin: &String| self.plugin.as_ref().is_none_or(|wanted| wanted == plugin);
         Rankings::from_episodes(episodes.read_all().filter(|episode| match episode {
-            Ok(episode) => matches_plugin_flag(&episode.plugin),
+            Ok(episode) => matches_plugin_flag(&episode.environment_name),
             Err(_) => true,
         }))
     }
@@ -85,20 +88,20 @@ impl Evolve {
         let goal = self.goal.as_ref().or(ranking.map(|ranking| &ranking.last_goal));
         let goal = goal.context("there is no episode to take a goal from; give one with --goal")?;
         let strategies = || ranking.into_iter().flat_map(|ranking| &ranking.strategies);
-        let missing_episodes = |strategy: &Strategy| {
+        let missing_episode_count = |strategy: &Strategy| {
             self.min_episodes.saturating_sub(
-                strategies().find(|stats| stats.strategy == *strategy).map_or(0, |stats| stats.episodes),
+                strategies().find(|stats| stats.strategy == *strategy).map_or(0, |stats| stats.episode_count),
             )
         };
         let run_trials = async |mut strategy: Strategy| {
-            for _ in 0..missing_episodes(&strategy) {
+            for _ in 0..missing_episode_count(&strategy) {
                 let Strategy { agent, model, guidance, max_attempts } = strategy;
                 let (goal, plugin, max_attempts) =
                     (goal.clone(), self.plugin.clone().unwrap_or_default(), Some(max_attempts));
                 let episode = executor
                     .run(GoalRequest {
                         goal,
-                        plugin,
+                        environment_id: plugin,
                         agent,
                         model,
                         guidance,
@@ -107,16 +110,20 @@ impl Evolve {
                         ..GoalRequest::default()
                     })
                     .await?;
-                let is_answered = episode.attempts.iter().any(|attempt| !attempt.model.is_empty())
+                let did_model_answer = episode.attempts.iter().any(|attempt| !attempt.model.is_empty())
                     || episode.details.timed_out;
-                if !is_answered || episode.details.had_fallback {
+                if !did_model_answer || episode.details.had_fallback {
                     let (model, why) = (
                         episode.details.strategy.model.as_deref().unwrap_or("the model"),
                         &episode.details.reason,
                     );
                     eprintln!(
                         "caesar: {model} could not be tried: {}",
-                        if is_answered { "a fallback stood in".into() } else { caesar_net::excerpt(why) }
+                        if did_model_answer {
+                            "a fallback stood in".into()
+                        } else {
+                            caesar_net::excerpt(why)
+                        }
                     );
                     return Ok(episode.details.strategy);
                 }
@@ -125,7 +132,7 @@ impl Evolve {
             anyhow::Ok(strategy)
         };
         let best = ranking
-            .and_then(|ranking| archive.best_strategies.get(&ranking.fingerprint))
+            .and_then(|ranking| archive.best_strategies.get(&ranking.versioned_name))
             .or(strategies().next().map(|stats| &stats.strategy));
         let base = run_trials(best.cloned().unwrap_or_default()).await?;
         let agents = Settings::load()?
@@ -141,7 +148,7 @@ impl Evolve {
         };
         for strategy in mutations(&base, &options)
             .into_iter()
-            .filter(|strategy| missing_episodes(strategy) > 0)
+            .filter(|strategy| missing_episode_count(strategy) > 0)
             .take(self.mutations)
         {
             run_trials(strategy).await?;
@@ -151,8 +158,15 @@ impl Evolve {
 }
 
 fn print_ranking(ranking: &Ranking, min_episodes: u32) {
-    print_line!("{}", ranking.fingerprint);
-    let row = |StrategyStats { strategy, episodes, success, tokens, seconds, .. }: &StrategyStats| {
+    print_line!("{}", ranking.versioned_name);
+    let row = |StrategyStats {
+                   strategy,
+                   episode_count: episodes,
+                   success_rate: success,
+                   mean_tokens: tokens,
+                   mean_seconds: seconds,
+                   ..
+               }: &StrategyStats| {
         [
             if ranking.best.as_ref() == Some(strategy) { "*" } else { "" }.to_owned(),
             strategy.model.clone().unwrap_or_default(),

@@ -70,8 +70,8 @@ impl Findings {
 
 /// A "did you mean" suffix for a name that is not in `known`. It is empty if no known name is similar.
 pub(super) fn did_you_mean(name: &str, known: &[String]) -> String {
-    let near = caesar_config::closest_spellings(name, known.iter().map(String::as_str), 1);
-    near.first().map(|near| format!("; did you mean {near}?")).unwrap_or_default()
+    let closest = caesar_config::closest_spellings(name, known.iter().map(String::as_str), 1);
+    closest.first().map(|closest| format!("; did you mean {closest}?")).unwrap_or_default()
 }
 
 impl Display for Findings {

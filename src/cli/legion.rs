@@ -8,7 +8,7 @@ use anyhow::Context;
 use caesar_config::Settings;
 use caesar_config::manifest::check_worker_id;
 use caesar_legion::Legion;
-use caesar_legion::bus::{praetor_user, worker_user};
+use caesar_legion::bus::{praetor_nats_user_config, worker_nats_user_config};
 use caesar_supervisors::{Supervisor, Tree};
 use clap::Subcommand;
 use nkeys::KeyPair;
@@ -69,9 +69,13 @@ fn new_worker(worker_ids: &[String], out: &Path) -> anyhow::Result<()> {
     print_line!("# If the server already has an authorization block, add only the last user to it.");
     print_line!("authorization {{\n  users = [");
     if let Some(praetor_key) = praetor_key {
-        print_line!("    # Praetor\n{}", praetor_user(&praetor_key.public_key()));
+        print_line!("    # Praetor\n{}", praetor_nats_user_config(&praetor_key.public_key()));
     }
-    print_line!("    # {}\n{}\n  ]\n}}", worker_ids.join(", "), worker_user(&key.public_key(), worker_ids));
+    print_line!(
+        "    # {}\n{}\n  ]\n}}",
+        worker_ids.join(", "),
+        worker_nats_user_config(&key.public_key(), worker_ids)
+    );
     Ok(())
 }
 

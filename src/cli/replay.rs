@@ -83,7 +83,7 @@ impl Replay {
         {
             print_line!("Its reply now: {reply}");
         }
-        for caveat in &replayed.inexact {
+        for caveat in &replayed.inexact_reasons {
             print_line!("This replay is inexact: {caveat}.");
         }
         print_line!(
@@ -103,14 +103,14 @@ impl PolicyCommand {
             output::json(&impact);
             return Ok(());
         }
-        if impact.changed > 0 {
+        if impact.changed_count > 0 {
             let rows = impact.changes.iter().map(|change| {
                 let [was, now, _, why] = table_cells(&change.call);
                 [change.count.to_string(), was, now, change.decision_id.to_string(), why]
             });
             output::table(["CALLS", "WAS", "NOW", "LATEST DECISION", "WHY"], rows);
         }
-        print_line!("{} of {} verdicts would change.", impact.changed, impact.calls);
+        print_line!("{} of {} verdicts would change.", impact.changed_count, impact.rejudged_count);
         Ok(())
     }
 }
@@ -126,5 +126,5 @@ fn table_cells(call: &ReplayedCall) -> [String; 4] {
     let caveat = if call.is_reach_unknown { " (inexact: judged by its name)" } else { "" };
     let why = format!("{}{caveat}", call.reason.as_deref().unwrap_or_default());
     let summary = caesar_net::excerpt(&caesar_gate::summary(&call.tool, &call.input));
-    [ruling_label(call.was).into(), ruling_label(call.now).into(), summary, why]
+    [ruling_label(call.recorded_ruling).into(), ruling_label(call.new_ruling).into(), summary, why]
 }

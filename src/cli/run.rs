@@ -83,7 +83,7 @@ impl Run {
         } = self;
         let request = GoalRequest {
             goal,
-            plugin,
+            environment_id: plugin,
             expect,
             zone,
             agent,
@@ -93,7 +93,7 @@ impl Run {
             max_attempts,
             max_seconds,
             max_tokens,
-            seed_archive,
+            seed_from_archive: seed_archive,
             is_verify_only,
             is_evolve_trial: false,
         };
@@ -129,7 +129,7 @@ fn print_episode(Episode { goal_id, outcome, attempts, details, .. }: &Episode) 
     print_line!(
         "{} tokens, {:.1} s, var/episodes/{goal_id}.json",
         details.cost.tokens,
-        details.cost.ms as f64 / 1e3
+        details.cost.duration_ms as f64 / 1e3
     );
 }
 

@@ -108,7 +108,7 @@ async fn run_daemon(
 pub(super) async fn migrate() -> anyhow::Result<()> {
     let database = Settings::load()?.database;
     let (_, migrated) = Store::open(&database).await?;
-    let state = if migrated.from == SCHEMA_VERSION { "already" } else { "now" };
+    let state = if migrated.from_version == SCHEMA_VERSION { "already" } else { "now" };
     print_line!("{} is {state} at schema {SCHEMA_VERSION}.", database.path.display());
     if let Some(backup) = migrated.backup {
         print_line!("The old database is kept as {}.", backup.display());

@@ -1,7 +1,7 @@
 //! `triggers list | next | fire`. Only `fire` needs the daemon.
 
 use anyhow::{Context, bail};
-use caesar_config::triggers::{Trigger, TriggerSource, parse_zone};
+use caesar_config::triggers::{Trigger, TriggerSource, parse_time_zone};
 use caesar_config::{Crontab, Settings};
 use caesar_store::Reader;
 use caesar_types::TriggerId;
@@ -40,7 +40,7 @@ pub(super) struct NextArgs {
     #[arg(long)]
     cron: Option<String>,
     /// [default: UTC]
-    #[arg(long, value_parser = parse_zone)]
+    #[arg(long, value_parser = parse_time_zone)]
     timezone: Option<Tz>,
     /// An ISO 8601 time [default: now]
     #[arg(long)]
@@ -130,7 +130,8 @@ struct TriggerSummary {
     kind: &'static str,
     enabled: bool,
     /// When it next runs, in UTC.
-    next: Option<String>,
+    #[serde(rename = "next")]
+    next_run_at: Option<String>,
     /// What sets the trigger off, why it was rejected, or a one-time run's prompt.
     detail: String,
 }
@@ -145,7 +146,7 @@ async fn list(format: OutputFormat) -> anyhow::Result<()> {
             id,
             kind: "rejected",
             enabled: false,
-            next: None,
+            next_run_at: None,
             detail: rejection.error.to_string(),
         }
     }));
@@ -156,7 +157,7 @@ async fn list(format: OutputFormat) -> anyhow::Result<()> {
                 id: run.trigger_id,
                 kind: "once",
                 enabled: true,
-                next: Some(format_utc(run.due_at)),
+                next_run_at: Some(format_utc(run.due_at)),
                 detail: run.job.summary(),
             }
         }));
@@ -174,7 +175,7 @@ async fn list(format: OutputFormat) -> anyhow::Result<()> {
                 listed.id.to_string(),
                 listed.kind.into(),
                 if listed.enabled { "on" } else { "off" }.into(),
-                listed.next.unwrap_or_default(),
+                listed.next_run_at.unwrap_or_default(),
                 listed.detail,
             ]
         };
@@ -189,7 +190,7 @@ fn summarise(trigger: &Trigger) -> TriggerSummary {
         id: trigger.id.clone(),
         kind: trigger.source.kind(),
         enabled: trigger.enabled,
-        next,
+        next_run_at: next,
         detail,
     }
 }

@@ -95,7 +95,7 @@ pub(super) async fn reload(State(reloader): State<Reloader>) -> Result<Json<Relo
 }
 
 fn require_drills_enabled(settings: &Settings) -> Result<(), ApiError> {
-    if !settings.supervision.drills {
+    if !settings.supervision.allows_kill_and_freeze {
         return Err(ApiError::new(
             StatusCode::NOT_FOUND,
             "drills are off; set CAESAR_SUPERVISION__DRILLS=true",

@@ -40,8 +40,12 @@ pub(super) async fn approve(
     owner: Result<Owner, ApiError>,
     headers: HeaderMap,
 ) -> Result<Json<SettledApproval>, ApiError> {
-    let done = gate.approve(&id, authorize(&gate, &id, owner, &headers).await?).await?;
-    Ok(Json(SettledApproval::Approved { id, result: done.result.to_json(), audit_log_id: done.audit_log_id }))
+    let call_result = gate.approve(&id, authorize(&gate, &id, owner, &headers).await?).await?;
+    Ok(Json(SettledApproval::Approved {
+        id,
+        result: call_result.output.to_json(),
+        audit_log_id: call_result.audit_log_id,
+    }))
 }
 
 /// Refuse a waiting call
@@ -69,7 +73,7 @@ async fn authorize(
     headers: &HeaderMap,
 ) -> Result<AnsweredVia, ApiError> {
     match auth::bearer_token(headers) {
-        Some(offered) if gate.is_approval_secret(id, offered).await? => Ok(AnsweredVia::Notification),
+        Some(offered) if gate.is_button_token(id, offered).await? => Ok(AnsweredVia::Notification),
         _ => owner.map(|_| AnsweredVia::Api),
     }
 }

@@ -96,12 +96,16 @@ where
     }
 }
 
-pub(super) fn require_bearer(headers: &HeaderMap, token: &Secret, setting: &str) -> Result<(), ApiError> {
+pub(super) fn require_bearer(
+    headers: &HeaderMap,
+    token: &Secret,
+    setting_name: &str,
+) -> Result<(), ApiError> {
     match bearer_token(headers) {
         Some(offered) if token.matches(offered) => Ok(()),
         _ => Err(ApiError::new(
             StatusCode::UNAUTHORIZED,
-            format!("send {setting} as `Authorization: Bearer <token>`"),
+            format!("send {setting_name} as `Authorization: Bearer <token>`"),
         )),
     }
 }

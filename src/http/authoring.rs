@@ -6,7 +6,7 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
-use caesar_authoring::{Authoring, BacktestInProgress, HandOver, Why};
+use caesar_authoring::{AdoptionReport, Authoring, BacktestInProgress, Why};
 use caesar_automation::BacktestReport;
 use caesar_types::TriggerId;
 use chrono::{DateTime, Utc};
@@ -80,11 +80,11 @@ pub(super) async fn backtest(
     let events = futures_util::stream::unfold(
         Some(authoring.begin_backtest(&definition, range).await?),
         |backtest| async {
-            let (event, rest) = match next_event(backtest?).await {
+            let (event, unfinished_backtest) = match next_event(backtest?).await {
                 Ok(next) => next,
                 Err(error) => (BacktestEvent::Error { detail: error.to_string() }, None),
             };
-            Some((Ok::<_, Infallible>(stream::server_sent_event(event)), rest))
+            Some((Ok::<_, Infallible>(stream::server_sent_event(event)), unfinished_backtest))
         },
     );
     Ok(stream::streaming_response(stream::SSE_CONTENT_TYPE, Body::from_stream(events)))
@@ -105,24 +105,24 @@ async fn next_event(
     post,
     path = "/v1/automations/{id}/adopt",
     request_body = Option<AdoptRequest>,
-    responses((status = 200, body = HandOver)),
+    responses((status = 200, body = AdoptionReport)),
 )]
 pub(super) async fn adopt(
     State(authoring): State<Authoring>,
     Owner(owner): Owner,
     Path(id): Path<TriggerId>,
     body: Body,
-) -> Result<Json<HandOver>, ApiError> {
+) -> Result<Json<AdoptionReport>, ApiError> {
     let JsonBody(AdoptRequest { force }) = JsonBody::read_or_empty(body).await?;
     Ok(Json(authoring.adopt(owner, &id, force).await?))
 }
 
 /// Switch an adopted automation's original on, and put CAESAR's copy back in shadow
-#[utoipa::path(post, path = "/v1/automations/{id}/release", responses((status = 200, body = HandOver)))]
+#[utoipa::path(post, path = "/v1/automations/{id}/release", responses((status = 200, body = AdoptionReport)))]
 pub(super) async fn release(
     State(authoring): State<Authoring>,
     Owner(owner): Owner,
     Path(id): Path<TriggerId>,
-) -> Result<Json<HandOver>, ApiError> {
+) -> Result<Json<AdoptionReport>, ApiError> {
     Ok(Json(authoring.release(owner, &id).await?))
 }

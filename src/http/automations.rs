@@ -81,7 +81,7 @@ pub(super) async fn run(
     body: Body,
 ) -> Result<Response, ApiError> {
     // Any query and body are accepted, but a misspelt request for a dry run must never start a real one.
-    let mentions_dry_run = |text: &str| text.to_lowercase().contains("dry");
+    let mentions_dry_run = |text: &str| text.to_lowercase().contains("dry") || text.contains("\"yaml\"");
     let query = if uri.query().is_some_and(mentions_dry_run) {
         Query::try_from_uri(&uri).map_err(|error| ApiError::invalid(error.body_text()))?.0
     } else {
@@ -97,6 +97,9 @@ pub(super) async fn run(
     if request.dry_run || query.dry_run {
         let definition = authoring.definition_from_yaml_or_id(&id, request.yaml.as_deref()).await?;
         return Ok(Json(authoring.dry_run(&definition).await?).into_response());
+    }
+    if request.yaml.is_some() {
+        return Err(ApiError::invalid("yaml can only be tried, so add \"dry_run\": true"));
     }
     let decision_id = authoring.automations.run(id.clone()).await?;
     Ok((StatusCode::ACCEPTED, Json(QueuedRun { trigger_id: id, decision_id })).into_response())

@@ -32,18 +32,18 @@ pub(super) async fn admit_and_read_turn<T: DeserializeOwned>(
     source: Source,
     body: Body,
 ) -> Result<(ChatSlot, T), ApiError> {
-    let mut ticket = match brain.admit(caller, source) {
-        Ok(ticket) => ticket,
+    let mut chat_slot = match brain.admit(caller, source) {
+        Ok(chat_slot) => chat_slot,
         Err(refusal) => {
             let _ = read(body, 0).await;
             return Err(refusal.into());
         }
     };
     let may_hold_images = matches!(source, Source::OpenAi | Source::Ollama);
-    let limit = if may_hold_images { ticket.max_bytes() } else { MAX_JSON_BYTES };
-    let bytes = read_with_quota(body, limit, |bytes| Ok(ticket.reserve(bytes)?)).await?;
+    let limit = if may_hold_images { chat_slot.max_bytes() } else { MAX_JSON_BYTES };
+    let bytes = read_with_quota(body, limit, |bytes| Ok(chat_slot.reserve(bytes)?)).await?;
     match JsonBody::parse(&bytes) {
-        Ok(JsonBody(turn)) => Ok((ticket, turn)),
+        Ok(JsonBody(turn)) => Ok((chat_slot, turn)),
         // Only pictures may take a body past the usual limit.
         Err(_) if bytes.len() > MAX_JSON_BYTES => Err(too_large(MAX_JSON_BYTES)),
         Err(error) => Err(error),
@@ -57,7 +57,7 @@ async fn read_with_quota(
     mut reserve: impl FnMut(usize) -> Result<(), ApiError>,
 ) -> Result<Vec<u8>, ApiError> {
     let (mut chunks, mut buffer, mut received) = (body.into_data_stream(), Ok(Vec::new()), 0);
-    let reading = async {
+    let read_chunks = async {
         while received <= MAX_DISCARDED_BYTES
             && let Some(chunk) = chunks.next().await
         {
@@ -74,7 +74,7 @@ async fn read_with_quota(
         }
         buffer
     };
-    timeout(READ_TIMEOUT, reading)
+    timeout(READ_TIMEOUT, read_chunks)
         .await
         .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?
 }

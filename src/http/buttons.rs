@@ -11,24 +11,24 @@ use super::auth;
 use super::error::ApiError;
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Pressed {
+pub(super) struct ButtonPressResponse {
     /// The button's label.
     answer: String,
 }
 
 /// Press one of a message's buttons, once
-#[utoipa::path(post, path = "/v1/buttons/{index}", security(("button" = [])), responses((status = 200, body = Pressed)))]
+#[utoipa::path(post, path = "/v1/buttons/{index}", security(("button" = [])), responses((status = 200, body = ButtonPressResponse)))]
 pub(super) async fn press(
     State(channels): State<Channels>,
     Path(index): Path<String>,
     headers: HeaderMap,
-) -> Result<Json<Pressed>, ApiError> {
-    let secret = String::from_utf8_lossy(auth::bearer_token(&headers).unwrap_or_default());
+) -> Result<Json<ButtonPressResponse>, ApiError> {
+    let button_token = String::from_utf8_lossy(auth::bearer_token(&headers).unwrap_or_default());
     let pressed = match index.parse() {
-        Ok(index) => channels.press_button(ChannelKind::Ntfy, &secret, index, None).await,
+        Ok(index) => channels.press_button(ChannelKind::Ntfy, &button_token, index, None).await,
         Err(_) => Err(PressError::NoSuchButton),
     };
-    pressed.map(|answer| Json(Pressed { answer })).map_err(|error| {
+    pressed.map(|answer| Json(ButtonPressResponse { answer })).map_err(|error| {
         let status = match error {
             PressError::NoSuchButton => StatusCode::UNAUTHORIZED,
             PressError::AlreadyAnswered | PressError::TooLate => StatusCode::CONFLICT,

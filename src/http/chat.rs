@@ -40,12 +40,12 @@ pub(super) async fn chat(
     Authenticated(caller): Authenticated,
     body: Body,
 ) -> Result<Response, ApiError> {
-    let (ticket, ChatRequest { chat, stream }) =
+    let (chat_slot, ChatRequest { chat, stream }) =
         body::admit_and_read_turn(&brain, caller, Source::Chat, body).await?;
     if stream == Some(true) {
-        stream::turn_response(brain.stream(ticket, chat), stream::SSE_CONTENT_TYPE, render_event).await
+        stream::turn_response(brain.stream(chat_slot, chat), stream::SSE_CONTENT_TYPE, render_event).await
     } else {
-        Ok(Json(brain.chat(ticket, chat).await?).into_response())
+        Ok(Json(brain.chat(chat_slot, chat).await?).into_response())
     }
 }
 

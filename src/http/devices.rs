@@ -70,6 +70,11 @@ pub(super) async fn call_service(
         (Origin::attended(owner, Source::Api), ServiceRequest::deserialize(&call).unwrap_or_default());
     let decision_id = origin.decision_id.clone();
     let span = tracing::info_span!("service", %decision_id);
-    let done = gate.call(&Arc::new(origin), CALL_SERVICE, call).instrument(span).await?;
-    Ok(Json(ServiceAnswer { report: done.result, request, decision_id, audit_log_id: done.audit_log_id }))
+    let call_result = gate.call(&Arc::new(origin), CALL_SERVICE, call).instrument(span).await?;
+    Ok(Json(ServiceAnswer {
+        report: call_result.output,
+        request,
+        decision_id,
+        audit_log_id: call_result.audit_log_id,
+    }))
 }

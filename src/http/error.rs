@@ -25,7 +25,7 @@ pub(super) struct ApiError {
     pub(super) status: StatusCode,
     body: Box<ErrorBody>,
     /// Seconds, for the `Retry-After` header.
-    retry_after: Option<u64>,
+    retry_after_secs: Option<u64>,
     /// A shorter message, for a client that shows or speaks it to the household.
     user_facing_message: Option<String>,
 }
@@ -78,7 +78,7 @@ impl ApiError {
 
     fn with_detail(status: StatusCode, detail: Detail) -> Self {
         let body = Box::new(ErrorBody { detail, approval_id: None, audit_log_id: None, error: None });
-        Self { status, body, retry_after: None, user_facing_message: None }
+        Self { status, body, retry_after_secs: None, user_facing_message: None }
     }
 }
 
@@ -97,7 +97,7 @@ impl IntoResponse for ApiError {
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
-        if let Some(seconds) = self.retry_after {
+        if let Some(seconds) = self.retry_after_secs {
             response.headers_mut().insert(RETRY_AFTER, seconds.into());
         }
         // The dashboard's middleware takes the error from here, to show it as a page.
@@ -149,9 +149,9 @@ impl From<ToolError> for ApiError {
         let status = match error.kind {
             ToolErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
             ToolErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ToolErrorKind::Unavailable => StatusCode::CONFLICT,
-            ToolErrorKind::Offline | ToolErrorKind::Unrecorded => StatusCode::SERVICE_UNAVAILABLE,
-            ToolErrorKind::Failed | ToolErrorKind::Unknown => StatusCode::BAD_GATEWAY,
+            ToolErrorKind::TargetUnavailable => StatusCode::CONFLICT,
+            ToolErrorKind::Offline | ToolErrorKind::IntentNotRecorded => StatusCode::SERVICE_UNAVAILABLE,
+            ToolErrorKind::Failed | ToolErrorKind::OutcomeUnknown => StatusCode::BAD_GATEWAY,
         };
         Self::new(status, error.message)
     }
@@ -164,10 +164,10 @@ impl From<GateError> for ApiError {
                 Self::with_detail(StatusCode::FORBIDDEN, Detail::Denial { reason, audit_log_id })
             }
             GateError::AwaitsApproval { approval_id, reason, audit_log_id } => {
-                let mut waiting = Self::new(StatusCode::ACCEPTED, reason);
-                (waiting.body.approval_id, waiting.body.audit_log_id) =
+                let mut approval_response = Self::new(StatusCode::ACCEPTED, reason);
+                (approval_response.body.approval_id, approval_response.body.audit_log_id) =
                     (Some(approval_id), Some(audit_log_id));
-                waiting
+                approval_response
             }
             GateError::Tool(error) => error.into(),
         }
@@ -201,7 +201,7 @@ impl From<GoalError> for ApiError {
 
 impl From<FireError> for ApiError {
     fn from(error: FireError) -> Self {
-        let (status, retry_after) = match error {
+        let (status, retry_after_secs) = match error {
             FireError::NoSuchTrigger => (StatusCode::NOT_FOUND, None),
             FireError::Unauthorized => (StatusCode::UNAUTHORIZED, None),
             FireError::InCooldown(remaining) => {
@@ -210,7 +210,7 @@ impl From<FireError> for ApiError {
             FireError::Full => (StatusCode::TOO_MANY_REQUESTS, Some(30)),
             FireError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
         };
-        Self { retry_after, ..Self::new(status, error.to_string()) }
+        Self { retry_after_secs, ..Self::new(status, error.to_string()) }
     }
 }
 

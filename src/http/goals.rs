@@ -80,9 +80,9 @@ pub(super) async fn deposit_signal(
     State(goals): State<Goals>,
     plugin: AuthenticatedPlugin,
     Path(id): Path<String>,
-    JsonBody(deposit): JsonBody<NewSignal>,
+    JsonBody(signal): JsonBody<NewSignal>,
 ) -> Result<Json<Empty>, ApiError> {
-    running_goal(&goals, &plugin, &id)?.deposit_signal(deposit).await?;
+    running_goal(&goals, &plugin, &id)?.deposit_signal(signal).await?;
     Ok(Json(Empty {}))
 }
 

@@ -47,19 +47,19 @@ async fn answer_message(gate: &Gate, caller: &Caller, message: &Value) -> Option
     let origin =
         Origin::unattended(DecisionId::random(), caller.clone(), Initiator::McpClient, Limits::default());
     let params = &message["params"];
-    let is_asked_for = |version: &&str| params["protocolVersion"] == *version;
+    let is_client_version = |version: &&str| params["protocolVersion"] == *version;
     let outcome = match message["method"].as_str() {
         None => Err((INVALID_REQUEST, "this is not a JSON-RPC request")),
         Some(_) if message["id"].is_null() => return None,
         Some("initialize") => Ok(json!({
             "protocolVersion":
-                PROTOCOL_VERSIONS.into_iter().find(is_asked_for).unwrap_or(PROTOCOL_VERSIONS[0]),
+                PROTOCOL_VERSIONS.into_iter().find(is_client_version).unwrap_or(PROTOCOL_VERSIONS[0]),
             "capabilities": {"tools": {}},
             "serverInfo": {"name": "caesar", "version": crate::VERSION},
         })),
         Some("ping") => Ok(json!({})),
         Some("tools/list") => Ok(
-            json!({"tools": gate.offered_tools(&origin.scope).iter().map(describe_tool).collect::<Value>()}),
+            json!({"tools": gate.offered_tools(&origin.policy_context).iter().map(describe_tool).collect::<Value>()}),
         ),
         Some("tools/call") => call_tool(gate, origin, params).await,
         Some(_) => Err((NO_SUCH_METHOD, "there is no such method")),
@@ -77,7 +77,7 @@ fn describe_tool(spec: &Arc<ToolSpec>) -> Value {
     json!({
         "name": spec.name,
         "description": spec.description,
-        "inputSchema": spec.input.json(),
+        "inputSchema": spec.input_schema.json(),
         "annotations": annotations,
     })
 }
@@ -89,10 +89,10 @@ async fn call_tool(gate: &Gate, origin: Origin, params: &Value) -> Result<Value,
         arguments => arguments.clone(),
     };
     let text = |text: String| json!({"type": "text", "text": text});
-    let called = gate.call(&Arc::new(origin), name, input).await;
-    let is_error = outcome_of(&called).is_failure();
-    let output = match called {
-        Ok(done) => done.result,
+    let result_or_error = gate.call(&Arc::new(origin), name, input).await;
+    let is_error = outcome_of(&result_or_error).is_failure();
+    let output = match result_or_error {
+        Ok(call_result) => call_result.output,
         Err(error) => return Ok(json!({"isError": is_error, "content": [text(error.to_string())]})),
     };
     let result = output.to_json();

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use caesar_brain::BrainError;
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_gate::{Caller, Gate, Origin};
 use caesar_llm::{Gateway, Request, SystemPrompt};
 use caesar_store::{DailyTokenUsage, NewAuditRow, Store};
@@ -43,7 +43,8 @@ pub(super) async fn settings(AuthenticatedPlugin(plugin): AuthenticatedPlugin) -
 }
 
 #[derive(Deserialize, ToSchema)]
-pub(super) struct NewRow {
+#[schema(as = NewRow)]
+pub(super) struct PluginAuditRequest {
     event_type: String,
     #[serde(default)]
     #[schema(value_type = Object)]
@@ -51,7 +52,8 @@ pub(super) struct NewRow {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct WrittenRow {
+#[schema(as = WrittenRow)]
+pub(super) struct PluginAuditResponse {
     audit_log_id: AuditId,
     event_type: String,
 }
@@ -63,14 +65,14 @@ pub(super) struct WrittenRow {
     post,
     path = "/plugin/audit",
     security(("plugin" = [])),
-    request_body = NewRow,
-    responses((status = 200, body = WrittenRow)),
+    request_body = PluginAuditRequest,
+    responses((status = 200, body = PluginAuditResponse)),
 )]
 pub(super) async fn write_audit_row(
     State(store): State<Store>,
     AuthenticatedPlugin(plugin): AuthenticatedPlugin,
-    JsonBody(row): JsonBody<NewRow>,
-) -> Result<Json<WrittenRow>, ApiError> {
+    JsonBody(row): JsonBody<PluginAuditRequest>,
+) -> Result<Json<PluginAuditResponse>, ApiError> {
     let is_allowed_char = |c: char| c.is_ascii_alphanumeric() || "_.".contains(c);
     if !(1..=64).contains(&row.event_type.len()) || !row.event_type.chars().all(is_allowed_char) {
         return Err(ApiError::new(
@@ -80,7 +82,7 @@ pub(super) async fn write_audit_row(
     }
     let event_type = format!("plugin.{}.{}", plugin.id, row.event_type);
     let event = Event::Other { event_type: event_type.clone(), payload: row.payload.into() };
-    Ok(Json(WrittenRow { audit_log_id: store.write(NewAuditRow::new(event)).await?, event_type }))
+    Ok(Json(PluginAuditResponse { audit_log_id: store.write(NewAuditRow::new(event)).await?, event_type }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -109,7 +111,7 @@ pub(super) async fn ask_model(
     let system =
         SystemPrompt { stable: system.unwrap_or_else(|| "Be brief.".into()), volatile: String::new() };
     let messages = [Message::new(Role::User, prompt.clone())];
-    let completion = llm.complete(Request::new(Task::Proactive, &system, &messages)).await;
+    let completion = llm.complete(Request::new(ModelTask::Unattended, &system, &messages)).await;
     let completion = completion.map_err(|error| BrainError::Model { error, has_acted: false })?;
     let answer =
         ModelAnswer { text: completion.message.content, model: completion.model, usage: completion.usage };
@@ -151,6 +153,6 @@ pub(super) async fn call_tool(
 ) -> Result<Json<ToolAnswer>, ApiError> {
     let (decision_id, initiator) = (DecisionId::for_plugin(&plugin.id), Initiator::Plugin(plugin.id.clone()));
     let origin = Origin::unattended(decision_id.clone(), Caller::SYSTEM, initiator, Limits::default());
-    let done = gate.call(&Arc::new(origin), &name, input).await?;
-    Ok(Json(ToolAnswer { result: done.result.to_json(), decision_id }))
+    let call_result = gate.call(&Arc::new(origin), &name, input).await?;
+    Ok(Json(ToolAnswer { result: call_result.output.to_json(), decision_id }))
 }

@@ -41,7 +41,7 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let _ = setrlimit(
         Resource::Nofile,
         Rlimit {
-            current: file_limit.current.max(file_limit.maximum.map(|most| most.min(16_384))),
+            current: file_limit.current.max(file_limit.maximum.map(|hard_limit| hard_limit.min(16_384))),
             ..file_limit
         },
     );

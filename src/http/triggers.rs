@@ -52,7 +52,7 @@ pub(super) async fn webhook(
     body: Body,
 ) -> Result<Accepted, ApiError> {
     let header = |name: &str| Some(String::from_utf8_lossy(headers.get(name)?.as_bytes()).into_owned());
-    let delivery = WebhookRequest {
+    let webhook_request = WebhookRequest {
         trigger_id: trigger_id.clone(),
         source_ip: peer.ip(),
         query: query.unwrap_or_default(),
@@ -66,7 +66,7 @@ pub(super) async fn webhook(
             .is_some_and(|kind| kind.starts_with("application/x-www-form-urlencoded")),
         body: body::read(body, MAX_WEBHOOK_BYTES).await?,
     };
-    let decision_id = triggers.receive_webhook(delivery).await?;
+    let decision_id = triggers.receive_webhook(webhook_request).await?;
     Ok((StatusCode::ACCEPTED, Json(QueuedRun { trigger_id: trigger_id.into(), decision_id })))
 }
 

@@ -42,12 +42,12 @@ pub struct Context<A: Actor> {
     pub(crate) jobs: JoinSet<()>,
     pub(crate) running_jobs: usize,
     /// The tasks from [`Self::spawn`]. `jobs` holds those from [`Self::spawn_job`].
-    background: JoinSet<()>,
+    background_tasks: JoinSet<()>,
 }
 
 impl<A: Actor> Context<A> {
     pub(crate) fn new(address: Address<A::Message>, myself: ActorRef<RunnerMessage>) -> Self {
-        Self { address, myself, jobs: JoinSet::new(), running_jobs: 0, background: JoinSet::new() }
+        Self { address, myself, jobs: JoinSet::new(), running_jobs: 0, background_tasks: JoinSet::new() }
     }
 
     pub fn address(&self) -> &Address<A::Message> {
@@ -61,7 +61,7 @@ impl<A: Actor> Context<A> {
 
     /// Runs a task for as long as this instance lives.
     pub fn spawn(&mut self, task: impl Future<Output = Result<(), Fault>> + Send + 'static) {
-        spawn_owned(&mut self.background, self.myself.clone(), task, None);
+        spawn_owned(&mut self.background_tasks, self.myself.clone(), task, None);
     }
 
     /// Runs a job beside the handler. An orderly stop waits for it, and no message is taken while
@@ -80,13 +80,13 @@ fn spawn_owned(
 ) {
     while tasks.try_join_next().is_some() {}
     tasks.spawn(async move {
-        let signal = match AssertUnwindSafe(task).catch_unwind().await {
+        let runner_message = match AssertUnwindSafe(task).catch_unwind().await {
             Ok(Ok(())) => on_success,
             Ok(Err(fault)) => Some(RunnerMessage::Failed(fault)),
             Err(panic) => Some(RunnerMessage::Failed(Fault::from_panic(&*panic))),
         };
-        if let Some(signal) = signal {
-            let _ = owner.cast(signal);
+        if let Some(runner_message) = runner_message {
+            let _ = owner.cast(runner_message);
         }
     });
 }

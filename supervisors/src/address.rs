@@ -67,14 +67,14 @@ impl<M> Address<M> {
     }
 
     /// How many messages are waiting.
-    pub fn depth(&self) -> usize {
+    pub fn mailbox_depth(&self) -> usize {
         self.0.node.mailbox_depth.load(Ordering::Relaxed)
     }
 
     /// Queues a message if there is room right now, even while the actor is unavailable.
     pub fn try_send(&self, message: M) -> Result<(), CallError> {
         let permit =
-            self.0.free_slots.try_acquire().map_err(|_| self.0.node.not_sent(NotSentReason::Full))?;
+            self.0.free_slots.try_acquire().map_err(|_| self.0.node.not_sent_error(NotSentReason::Full))?;
         self.0.push(permit, message);
         Ok(())
     }
@@ -93,18 +93,18 @@ impl<M> Address<M> {
         deadline: Duration,
     ) -> Result<T, CallError> {
         let node = &self.0.node;
-        let due = Instant::now() + deadline;
+        let expires_at = Instant::now() + deadline;
         let (reply, mut answer) = oneshot::channel();
-        let queued = WithdrawOnDrop { mailbox: &self.0, id: self.enqueue(message(reply), due).await? };
+        let queued = WithdrawOnDrop { mailbox: &self.0, id: self.enqueue(message(reply), expires_at).await? };
         let unknown = || CallError::Unknown { actor: node.name.clone() };
         let why = tokio::select! {
             biased;
             answer = &mut answer => return answer.map_err(|_| unknown()),
             why = node.until_unavailable() => why,
-            () = sleep_until(due) => NotSentReason::TimedOut,
+            () = sleep_until(expires_at) => NotSentReason::TimedOut,
         };
         match self.0.withdraw(queued.id) {
-            Some(_) => Err(node.not_sent(why)),
+            Some(_) => Err(node.not_sent_error(why)),
             None => answer.try_recv().map_err(|_| unknown()),
         }
     }
@@ -114,13 +114,13 @@ impl<M> Address<M> {
         self.0.node.ready(deadline).await
     }
 
-    async fn enqueue(&self, message: M, due: Instant) -> Result<MessageId, CallError> {
+    async fn enqueue(&self, message: M, expires_at: Instant) -> Result<MessageId, CallError> {
         let node = &self.0.node;
         tokio::select! {
             biased;
-            why = node.until_unavailable() => Err(node.not_sent(why)),
+            why = node.until_unavailable() => Err(node.not_sent_error(why)),
             Ok(permit) = self.0.free_slots.acquire() => Ok(self.0.push(permit, message)),
-            () = sleep_until(due) => Err(node.not_sent(NotSentReason::Full)),
+            () = sleep_until(expires_at) => Err(node.not_sent_error(NotSentReason::Full)),
         }
     }
 }

@@ -51,11 +51,11 @@ impl Child {
     /// An actor that takes its name and its messages from `address`.
     pub fn actor<A: Actor>(address: &Address<A::Message>, args: A::Args) -> Self {
         let address = address.clone();
-        Self::new(address.0.node.clone(), move |start| ActorRunner::<A> {
+        Self::new(address.0.node.clone(), move |start_args| ActorRunner::<A> {
             address: address.clone(),
             args: args.clone(),
-            limits: start.limits,
-            heartbeat: start.heartbeat,
+            limits: start_args.limits,
+            heartbeat: start_args.heartbeat,
         })
     }
 
@@ -69,17 +69,20 @@ impl Child {
         F: Future<Output = Result<(), Fault>> + Send + 'static,
     {
         let run = Arc::new(move |heartbeat| run(args.clone(), heartbeat).boxed());
-        Self::new(Node::new(name), move |start| TaskRunner { run: run.clone(), heartbeat: start.heartbeat })
-            .stop_deadline(Duration::ZERO)
+        Self::new(Node::new(name), move |start_args| TaskRunner {
+            run: run.clone(),
+            heartbeat: start_args.heartbeat,
+        })
+        .stop_deadline(Duration::ZERO)
     }
 
     pub(crate) fn new<R>(node: Arc<Node>, build: impl Fn(StartArgs) -> R + Send + Sync + 'static) -> Self
     where
         R: ractor::Actor<Arguments = ()>,
     {
-        let spawn = move |parent, start| {
+        let spawn = move |parent, start_args| {
             // Unnamed, because ractor's names are global to the process.
-            let spawning = R::spawn_linked(None, build(start), (), parent);
+            let spawning = R::spawn_linked(None, build(start_args), (), parent);
             async { Ok(spawning.await?.0.get_cell()) }.boxed()
         };
         let limits = ChildLimits {

@@ -24,7 +24,7 @@ pub struct Heartbeat(Arc<Inner>);
 
 struct Inner {
     interval: Duration,
-    is_retry: bool,
+    is_dependency_retry: bool,
     has_beaten: AtomicBool,
     is_frozen: AtomicBool,
     /// A latch: cancelling it means that the task has become ready.
@@ -33,11 +33,11 @@ struct Inner {
 }
 
 impl Heartbeat {
-    /// `is_retry` means that the child's last start ended with a dependency down.
-    pub(crate) fn new(heartbeat_timeout: Duration, is_retry: bool) -> Self {
+    /// `is_dependency_retry` means that the child's last start ended with a dependency down.
+    pub(crate) fn new(heartbeat_timeout: Duration, is_dependency_retry: bool) -> Self {
         Self(Arc::new(Inner {
             interval: heartbeat_timeout / BEATS_PER_TIMEOUT,
-            is_retry,
+            is_dependency_retry,
             has_beaten: AtomicBool::new(true),
             is_frozen: AtomicBool::new(false),
             ready: CancellationToken::new(),
@@ -55,7 +55,7 @@ impl Heartbeat {
     /// It is for a task that learns whether its dependency is up only by using it. Such a task calls
     /// this when it starts and `ready` after each success, so it stays `waiting` through an outage.
     pub fn ready_unless_retrying(&self) {
-        if !self.0.is_retry {
+        if !self.0.is_dependency_retry {
             self.ready();
         }
     }

@@ -53,18 +53,18 @@ impl<M> Mailbox<M> {
 
     pub(crate) fn pop(&self) -> Option<M> {
         let (_, message) = self.inner.lock().queue.pop_front()?;
-        Some(self.release(message))
+        Some(self.free_slot(message))
     }
 
     /// Takes a message back, unless the actor has already taken it.
     pub(crate) fn withdraw(&self, id: MessageId) -> Option<M> {
         let mut inner = self.inner.lock();
         let position = inner.queue.iter().position(|(queued, _)| *queued == id)?;
-        inner.queue.remove(position).map(|(_, message)| self.release(message))
+        inner.queue.remove(position).map(|(_, message)| self.free_slot(message))
     }
 
     /// Wakes `actor` as soon as there is a message, which may be now.
-    pub(crate) fn wake_for_next(&self, actor: &ActorRef<RunnerMessage>) {
+    pub(crate) fn wake_on_next_message(&self, actor: &ActorRef<RunnerMessage>) {
         let mut inner = self.inner.lock();
         if inner.queue.is_empty() {
             inner.idle_actor = Some(actor.clone());
@@ -74,7 +74,7 @@ impl<M> Mailbox<M> {
         }
     }
 
-    fn release(&self, message: M) -> M {
+    fn free_slot(&self, message: M) -> M {
         self.node.mailbox_depth.fetch_sub(1, Relaxed);
         self.free_slots.add_permits(1);
         message

@@ -120,17 +120,17 @@ impl Node {
         let settled = self.wait_for_state(|state| !matches!(state, State::Starting | State::Restarting));
         match timeout(deadline, settled).await {
             Ok(State::Running) => Ok(()),
-            Ok(state) => Err(self.not_sent(self.unavailable(state))),
-            Err(_) => Err(self.not_sent(self.unavailable(self.state()))),
+            Ok(state) => Err(self.not_sent_error(self.unavailable_reason(state))),
+            Err(_) => Err(self.not_sent_error(self.unavailable_reason(self.state()))),
         }
     }
 
     /// Resolves, with the reason, once callers should stop waiting.
     pub(crate) async fn until_unavailable(&self) -> NotSentReason {
-        self.unavailable(self.wait_for_state(|state| !state.is_worth_waiting_for()).await)
+        self.unavailable_reason(self.wait_for_state(|state| !state.is_worth_waiting_for()).await)
     }
 
-    pub(crate) fn unavailable(&self, state: State) -> NotSentReason {
+    pub(crate) fn unavailable_reason(&self, state: State) -> NotSentReason {
         let why = if state == State::Stopped {
             None
         } else {
@@ -139,7 +139,7 @@ impl Node {
         NotSentReason::Unavailable { state, why }
     }
 
-    pub(crate) fn not_sent(&self, why: NotSentReason) -> CallError {
+    pub(crate) fn not_sent_error(&self, why: NotSentReason) -> CallError {
         CallError::NotSent { actor: self.name.clone(), why }
     }
 

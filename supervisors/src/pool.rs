@@ -62,12 +62,12 @@ impl Pool {
         work: BoxFuture<'static, T>,
     ) -> Result<(ActorCell, oneshot::Receiver<T>), CallError> {
         self.node.ready(READY_DEADLINE).await?;
-        let stopped = || self.node.not_sent(self.node.unavailable(State::Stopped));
+        let stopped = || self.node.not_sent_error(self.node.unavailable_reason(State::Stopped));
         if self.draining.load(Relaxed) {
             return Err(stopped());
         }
         let pool = self.node.cell().ok_or_else(stopped)?;
-        let slot = PoolSlot::take(self).ok_or_else(|| self.node.not_sent(NotSentReason::Full))?;
+        let slot = PoolSlot::take(self).ok_or_else(|| self.node.not_sent_error(NotSentReason::Full))?;
         let (done, result) = oneshot::channel();
         let work = async move {
             let output = work.await;
@@ -87,10 +87,10 @@ impl Pool {
 
 impl From<Pool> for Child {
     fn from(pool: Pool) -> Self {
-        Self::new(pool.node.clone(), move |start| PoolSupervisor {
+        Self::new(pool.node.clone(), move |start_args| PoolSupervisor {
             pool: pool.clone(),
-            observer: start.observer,
-            heartbeat: start.heartbeat,
+            observer: start_args.observer,
+            heartbeat: start_args.heartbeat,
         })
     }
 }

@@ -12,10 +12,10 @@ const STABLE_AFTER: Duration = Duration::from_secs(5);
 pub struct RestartPolicy {
     /// Restarts allowed within `window`. One more crash means quarantine.
     pub max_restarts: u32,
-    pub window: Duration,
+    pub restart_window: Duration,
     pub backoff: Backoff,
     /// How long a quarantined child is left alone.
-    pub quarantine: Duration,
+    pub quarantine_duration: Duration,
     /// A child with no heartbeat for this long has hung, which counts as a crash.
     pub heartbeat_timeout: Duration,
 }
@@ -24,9 +24,9 @@ impl Default for RestartPolicy {
     fn default() -> Self {
         Self {
             max_restarts: 5,
-            window: Duration::from_secs(60),
+            restart_window: Duration::from_secs(60),
             backoff: Backoff { initial: Duration::from_millis(100), max: Duration::from_secs(30) },
-            quarantine: Duration::from_secs(600),
+            quarantine_duration: Duration::from_secs(600),
             heartbeat_timeout: Duration::from_secs(90),
         }
     }
@@ -70,7 +70,7 @@ impl FailureHistory {
         // Old crashes expire only for a child that became ready. One whose every start times out
         // would otherwise crash too slowly to fill the window.
         if self.ready_since.take().is_some() {
-            self.crashes.retain(|&at| now - at < policy.window);
+            self.crashes.retain(|&at| now - at < policy.restart_window);
         }
         let earlier_crashes = u32::try_from(self.crashes.len()).unwrap_or(u32::MAX);
         if earlier_crashes >= policy.max_restarts {

@@ -78,17 +78,17 @@ impl<A: Actor> ractor::Actor for ActorRunner<A> {
         let starting = A::start(self.args.clone(), &mut state.context);
         state.actor =
             Some(self.heartbeat.wait(with_deadline(self.limits.start_deadline, "start", starting)).await?);
-        self.address.0.wake_for_next(&myself);
+        self.address.0.wake_on_next_message(&myself);
         Ok(())
     }
 
     async fn handle(
         &self,
         myself: ActorRef<RunnerMessage>,
-        signal: RunnerMessage,
+        runner_message: RunnerMessage,
         state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        match signal {
+        match runner_message {
             RunnerMessage::Failed(fault) => return Err(fault.into()),
             RunnerMessage::Wake if state.context.running_jobs >= self.limits.concurrency => {
                 state.at_capacity = true
@@ -96,12 +96,12 @@ impl<A: Actor> ractor::Actor for ActorRunner<A> {
             RunnerMessage::Tick => self.heartbeat.beat().await,
             RunnerMessage::Wake => {
                 self.heartbeat.wait(self.handle_next_message(state)).await?;
-                self.address.0.wake_for_next(&myself);
+                self.address.0.wake_on_next_message(&myself);
             }
             RunnerMessage::JobDone => {
                 state.context.running_jobs -= 1;
                 if std::mem::take(&mut state.at_capacity) {
-                    self.address.0.wake_for_next(&myself);
+                    self.address.0.wake_on_next_message(&myself);
                 }
             }
         }
@@ -132,6 +132,7 @@ async fn with_deadline<T>(
     what: &str,
     work: impl Future<Output = Result<T, Fault>>,
 ) -> Result<T, Fault> {
-    let late = |_| Fault::crash(CrashCause::Deadline, format!("it did not {what} within {limit:?}"));
-    timeout(limit, work).await.map_err(late)?
+    let to_deadline_fault =
+        |_| Fault::crash(CrashCause::Deadline, format!("it did not {what} within {limit:?}"));
+    timeout(limit, work).await.map_err(to_deadline_fault)?
 }

@@ -121,11 +121,11 @@ impl Supervisor {
 impl From<Supervisor> for Child {
     fn from(supervisor: Supervisor) -> Self {
         let handle = supervisor.clone();
-        let mut child = Self::new(supervisor.node.clone(), move |start| SupervisorActor {
+        let mut child = Self::new(supervisor.node.clone(), move |start_args| SupervisorActor {
             supervisor: handle.clone(),
-            policy: start.policy,
-            observer: start.observer,
-            heartbeat: start.heartbeat,
+            policy: start_args.policy,
+            observer: start_args.observer,
+            heartbeat: start_args.heartbeat,
         });
         child.subtree = Some(supervisor);
         child.stop_deadline(Duration::from_secs(2))

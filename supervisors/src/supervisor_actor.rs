@@ -41,7 +41,7 @@ struct ChildSlot {
     /// How long it has gone without a heartbeat.
     silent_for: Duration,
     /// The crash to report when it is next started.
-    crash: Option<Crash>,
+    crash_to_report: Option<Crash>,
     retry_timer: Option<AbortOnDropHandle<()>>,
 }
 
@@ -51,7 +51,7 @@ impl ChildSlot {
             child,
             history: FailureHistory::default(),
             silent_for: Duration::ZERO,
-            crash: None,
+            crash_to_report: None,
             retry_timer: None,
         }
     }
@@ -136,7 +136,7 @@ impl SupervisorActor {
             return;
         }
         slot.retry_timer = None;
-        if let Some(crash) = slot.crash.take() {
+        if let Some(crash) = slot.crash_to_report.take() {
             node.set_state(State::Restarting);
             node.count_restart();
             self.observer.publish(&node, EventKind::Restarted(crash));
@@ -169,7 +169,7 @@ impl SupervisorActor {
             Fault::Crashed(crash) => {
                 node.count_failure(crash.cause);
                 self.observer.publish(&node, EventKind::Crashed(crash.clone()));
-                slot.crash = Some(crash.clone());
+                slot.crash_to_report = Some(crash.clone());
                 match slot.history.record_crash(policy, Instant::now()) {
                     AfterCrash::RestartIn(pause) => {
                         slot.child.set_state(State::Restarting);
@@ -182,7 +182,7 @@ impl SupervisorActor {
     }
 
     fn quarantine(&self, slot: &mut ChildSlot, crash: Crash, myself: &ActorRef<Command>) {
-        let length = self.policy_of(&slot.child).quarantine;
+        let length = self.policy_of(&slot.child).quarantine_duration;
         slot.child.node.set_quarantine_length(length);
         slot.child.set_state(State::Quarantined);
         self.observer.publish(&slot.child.node, EventKind::Quarantined(crash.clone()));

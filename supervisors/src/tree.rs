@@ -57,15 +57,15 @@ impl Tree {
     ) -> Result<Self, Fault> {
         let observer = Observer(Arc::new(observer));
         let heartbeat = Heartbeat::new(policy.heartbeat_timeout, false);
-        let supervision =
+        let root_actor =
             SupervisorActor { supervisor: root.clone(), policy, observer: observer.clone(), heartbeat };
-        let (actor, _) = SupervisorActor::spawn(None, supervision, ()).await.map_err(Fault::error)?;
+        let (actor, _) = SupervisorActor::spawn(None, root_actor, ()).await.map_err(Fault::error)?;
         root.node.set_state(State::Running);
         Ok(Self { root: root.clone().into(), cell: actor.get_cell(), observer })
     }
 
     /// Resolves, with the reason, if the root gives up because of a [critical](Child::critical) child.
-    pub async fn failure(&self) -> String {
+    pub async fn wait_for_failure(&self) -> String {
         let _ = self.cell.wait(None).await;
         self.root.node.snapshot(None).last_error.unwrap_or_else(|| format!("{} stopped", self.root.name()))
     }

@@ -248,6 +248,7 @@ async fn a_misspelt_dry_run_starts_no_run() {
     for (query, body) in [
         ("", json!({"dryRun": true})),
         ("", json!({"Dry-run": true})),
+        ("", json!({"yaml": "[]"})),
         ("?dryrun=1", json!({})),
         ("?dry_run=yes", json!({})),
     ] {

@@ -17,7 +17,7 @@ fn examples<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
 #[test]
 fn every_setting_is_in_the_reference() {
     let page = include_str!("../../docs/settings.md").replace("<CALLER>", "OWNER");
-    let names = Settings::from_variables([]).unwrap().names;
+    let names = Settings::from_variables([]).unwrap().known_names;
     let plain = names.iter().filter(|name| !name.ends_with("_FILE") && !name.contains("TASK_ROUTING"));
     let missing: Vec<_> =
         plain.filter(|name| !page.contains(&format!("`{}`", &name["CAESAR_".len()..]))).collect();
@@ -41,7 +41,7 @@ fn the_reference_has_only_real_settings_and_their_real_defaults() {
         let names = cells[1].split('`').skip(1).step_by(2).filter(|name| !name.contains(['<', '…']));
         let mut defaults = cells[2].trim().split(", ");
         for name in names.map(|name| format!("CAESAR_{name}")) {
-            assert!(unset.names.contains(&name), "{name}");
+            assert!(unset.known_names.contains(&name), "{name}");
             let is_plain = |default: &&str| default.parse::<f64>().is_ok() || default.parse::<bool>().is_ok();
             let is_free = base.iter().all(|(taken, _)| *taken != name);
             if let Some(default) = defaults.next().filter(is_plain).filter(|_| is_free) {

@@ -122,14 +122,7 @@ async fn the_model_sees_what_is_exposed_or_named_with_either_kind_of_token() {
             "{prompt}"
         );
         for tool in ["get_states", "get_history"] {
-            assert!(
-                daemon
-                    .call(tool, on("lock.front_door"))
-                    .await
-                    .as_str()
-                    .unwrap()
-                    .contains("there is no entity")
-            );
+            assert!(daemon.call(tool, on("lock.front_door")).await.as_str().unwrap().contains("hidden"));
         }
         let devices = daemon.get("/v1/devices").await.text;
         assert!(devices.contains("camera.demo_camera") && !devices.contains("token"));

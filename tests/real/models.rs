@@ -1,7 +1,7 @@
 //! All four wire formats on real model servers, with a model that is just able to copy its examples.
 
 use caesar_config::Settings;
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_llm::{Gateway, Message, Request, Role, StopReason, SystemPrompt, ToolDefinition};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -56,7 +56,7 @@ async fn text_and_calls_stream_and_a_cut_off_call_is_dropped() {
             let (messages, pieces) = ([Message::new(Role::User, text)], Mutex::new(Vec::new()));
             let sink = |piece: &str| pieces.lock().push(piece.to_owned());
             let request =
-                Request { tools, sink: Some(&sink), ..Request::new(Task::Chat, &system, &messages) };
+                Request { tools, sink: Some(&sink), ..Request::new(ModelTask::Chat, &system, &messages) };
             let completion =
                 Gateway::new(Settings::from_variables(variables).unwrap().llm).complete(request).await;
             (completion.unwrap_or_else(|error| panic!("{provider} at {url}: {error}")), pieces.lock().clone())
@@ -72,7 +72,7 @@ async fn text_and_calls_stream_and_a_cut_off_call_is_dropped() {
         assert_eq!(call.message.tool_uses[0].input, json!({"expression": "17 * 23"}), "{provider} at {url}");
         let (cut, _) = ask("what is 17 * 23?", &tools, "22").await;
         assert!(
-            cut.stop_reason == StopReason::CutOff && cut.message.tool_uses.is_empty(),
+            cut.stop_reason == StopReason::HitTokenLimit && cut.message.tool_uses.is_empty(),
             "{provider} at {url}: {cut:?}"
         );
     }

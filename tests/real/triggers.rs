@@ -113,7 +113,7 @@ async fn a_button_on_the_phone_approves_its_own_call_and_no_other() {
             .await;
         let sent = until("it is announced", async || messages("ask").await.get(buttons.len()).cloned()).await;
         assert!(
-            sent["message"].as_str().unwrap().starts_with(&format!("lock.{service} lock.back_door\n")),
+            sent["message"].as_str().unwrap().contains(&format!("\nlock.{service} lock.back_door\n")),
             "{sent}"
         );
         buttons.push(sent["actions"][0].clone());

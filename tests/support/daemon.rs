@@ -256,8 +256,11 @@ impl Daemon {
 
     /// The payloads of one event type, or of a family.
     pub(crate) async fn rows(&self, event_type: &str) -> Vec<Value> {
-        let database =
-            Database { path: self.path("var/caesar.sqlite3"), echo: false, audit_max_string_chars: 0 };
+        let database = Database {
+            path: self.path("var/caesar.sqlite3"),
+            logs_statements: false,
+            audit_max_string_chars: 0,
+        };
         let query = Query { event_types: vec![event_type.into()], limit: u32::MAX, ..Query::default() };
         Reader::open(&database).unwrap().rows(&query).await.unwrap().iter().map(|row| row.json()).collect()
     }

@@ -40,7 +40,8 @@ impl Outcome {
 #[serde(rename_all = "snake_case")]
 pub enum EntityOutcome {
     Changed,
-    AlreadySo,
+    #[serde(rename = "already_so")]
+    AlreadyAsRequested,
     /// It is moving, and will take longer than anyone should be kept waiting.
     InProgress,
     /// A scene, script or automation was set off. What it then did is not known.
@@ -56,7 +57,7 @@ pub enum EntityOutcome {
 impl From<EntityOutcome> for Outcome {
     fn from(entity: EntityOutcome) -> Self {
         match entity {
-            EntityOutcome::Changed | EntityOutcome::AlreadySo => Self::Done,
+            EntityOutcome::Changed | EntityOutcome::AlreadyAsRequested => Self::Done,
             EntityOutcome::InProgress | EntityOutcome::Started | EntityOutcome::Sent => Self::Sent,
             EntityOutcome::Unavailable | EntityOutcome::Unsupported | EntityOutcome::NotConfirmed => {
                 Self::NotConfirmed
@@ -113,10 +114,11 @@ impl ServiceReport {
 
     /// The worst of its entities' outcomes.
     pub fn outcome(&self) -> Outcome {
-        let any = |outcome| self.entities.iter().any(|entity| Outcome::from(entity.outcome) == outcome);
-        if any(Outcome::NotConfirmed) {
+        let any_entity_is =
+            |outcome| self.entities.iter().any(|entity| Outcome::from(entity.outcome) == outcome);
+        if any_entity_is(Outcome::NotConfirmed) {
             Outcome::NotConfirmed
-        } else if any(Outcome::Sent) || self.entities.is_empty() {
+        } else if any_entity_is(Outcome::Sent) || self.entities.is_empty() {
             Outcome::Sent
         } else {
             Outcome::Done

@@ -44,18 +44,19 @@ impl Limits {
     }
 
     /// Makes further limits hold as well.
-    pub fn add(&mut self, more: Self) {
+    pub fn narrow_by(&mut self, more: Self) {
         match &mut self.further_limits {
-            Some(within) if **within == more => {}
-            Some(within) => within.add(more),
+            Some(further) if **further == more => {}
+            Some(further) => further.narrow_by(more),
             None => self.further_limits = Some(more.into()),
         }
     }
 
     pub fn allows_tool(&self, name: &str) -> bool {
-        let is_implied = name == CALL_SERVICE && self.services.is_some();
+        let is_implied_by_services = name == CALL_SERVICE && self.services.is_some();
         let is_listed = self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == name));
-        (is_implied || is_listed) && self.further_limits.as_ref().is_none_or(|more| more.allows_tool(name))
+        (is_implied_by_services || is_listed)
+            && self.further_limits.as_ref().is_none_or(|more| more.allows_tool(name))
     }
 
     pub fn allows_service(&self, name: &str) -> bool {

@@ -35,7 +35,8 @@ pub enum Source {
     /// The owner adopts or releases an automation, which switches its original in Home Assistant.
     Adoption,
     /// CAESAR is listing a plugin's tools.
-    Startup,
+    #[serde(rename = "Startup")]
+    PluginToolListing,
     /// On a worker machine: a task that Praetor sent over NATS.
     Remote,
 }
@@ -112,10 +113,10 @@ pub struct Audience {
 
 impl Audience {
     /// The owner, through any agent that is not protected.
-    pub const HOUSEHOLD: Self = Self { named_caller: None, protected_agent: None };
+    pub const OWNER_UNPROTECTED: Self = Self { named_caller: None, protected_agent: None };
 
-    pub fn is_household(&self) -> bool {
-        *self == Self::HOUSEHOLD
+    pub fn is_owner_unprotected(&self) -> bool {
+        *self == Self::OWNER_UNPROTECTED
     }
 
     /// The same caller, through an agent that is not protected.

@@ -27,7 +27,8 @@ pub struct EntityLocation {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReachedEntity {
     pub entity_id: EntityId,
-    pub place: EntityLocation,
+    #[serde(rename = "place")]
+    pub location: EntityLocation,
     /// The groups through which it is reached.
     #[serde(rename = "via")]
     pub via_groups: Vec<EntityId>,

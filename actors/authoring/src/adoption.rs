@@ -11,11 +11,12 @@ use utoipa::ToSchema;
 use crate::{Authoring, AuthoringError};
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct HandOver {
+pub struct AdoptionReport {
     #[serde(flatten)]
     pub automation: AutomationSummary,
     /// The steps that the policy will refuse, or hold for approval.
-    pub notes: Vec<String>,
+    #[serde(rename = "notes")]
+    pub policy_warnings: Vec<String>,
 }
 
 impl Authoring {
@@ -25,8 +26,8 @@ impl Authoring {
         owner: Caller,
         id: &TriggerId,
         is_forced: bool,
-    ) -> Result<HandOver, AuthoringError> {
-        let (summary, shadow) = self.shadow_of(id).await?;
+    ) -> Result<AdoptionReport, AuthoringError> {
+        let (summary, shadow) = self.summary_and_shadow(id).await?;
         if let (AutomationState::Rejected, Some(error)) = (summary.state, summary.error) {
             return Err(AuthoringError::Invalid(format!("it is rejected: {error}")));
         }
@@ -35,7 +36,7 @@ impl Authoring {
         let denials: Vec<_> =
             step_problems.iter().filter(|step_problem| step_problem.ruling == Some(Ruling::Deny)).collect();
         if !is_forced && !denials.is_empty() {
-            return Err(AuthoringError::Denied(
+            return Err(AuthoringError::StepsDenied(
                 denials.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "),
             ));
         }
@@ -43,21 +44,24 @@ impl Authoring {
         self.automations.set_adopted(id.clone(), true).await?;
         self.switch_home_assistant_automation(owner, shadow, false).await?;
         let notes = step_problems.iter().map(ToString::to_string).collect();
-        Ok(HandOver { automation: self.automations.summary(id).await?, notes })
+        Ok(AdoptionReport { automation: self.automations.summary(id).await?, policy_warnings: notes })
     }
 
-    pub async fn release(&self, owner: Caller, id: &TriggerId) -> Result<HandOver, AuthoringError> {
-        let (_, shadow) = self.shadow_of(id).await?;
+    pub async fn release(&self, owner: Caller, id: &TriggerId) -> Result<AdoptionReport, AuthoringError> {
+        let (_, shadow) = self.summary_and_shadow(id).await?;
         if shadow.original.is_none() && self.automations.definition(id).await?.options.copy_of.is_some() {
             let hint = "Home Assistant no longer has its original; `caesar automations off` stops it";
-            return Err(ToolErrorKind::Unavailable.because(hint).into());
+            return Err(ToolErrorKind::TargetUnavailable.because(hint).into());
         }
         self.switch_home_assistant_automation(owner, shadow, true).await?;
         self.automations.set_adopted(id.clone(), false).await?;
-        Ok(HandOver { automation: self.automations.summary(id).await?, notes: Vec::new() })
+        Ok(AdoptionReport { automation: self.automations.summary(id).await?, policy_warnings: Vec::new() })
     }
 
-    async fn shadow_of(&self, id: &TriggerId) -> Result<(AutomationSummary, ShadowSummary), AuthoringError> {
+    async fn summary_and_shadow(
+        &self,
+        id: &TriggerId,
+    ) -> Result<(AutomationSummary, ShadowSummary), AuthoringError> {
         // Without the link, nobody knows whether there is an original.
         self.house().await?;
         let mut summary = self.automations.summary(id).await?;
@@ -69,20 +73,20 @@ impl Authoring {
         &self,
         owner: Caller,
         shadow: ShadowSummary,
-        is_on: bool,
+        should_be_on: bool,
     ) -> Result<(), AuthoringError> {
-        let Some(original) = shadow.original.filter(|_| shadow.is_original_on != is_on) else {
+        let Some(original) = shadow.original.filter(|_| shadow.is_original_on != should_be_on) else {
             return Ok(());
         };
         match self
             .gate
-            .switch_home_assistant_automation(owner, original.clone(), is_on)
+            .switch_home_assistant_automation(owner, original.clone(), should_be_on)
             .await?
-            .result
+            .output
             .outcome()
         {
             Outcome::Done => Ok(()),
-            _ => Err(AuthoringError::NotSwitched(original)),
+            _ => Err(AuthoringError::OriginalNotSwitched(original)),
         }
     }
 }

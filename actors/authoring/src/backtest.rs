@@ -22,9 +22,9 @@ pub struct BacktestInProgress {
     backtest: Backtest,
     home: Option<Home>,
     entities: Vec<EntityId>,
-    without_history: BTreeSet<EntityId>,
+    entities_without_history: BTreeSet<EntityId>,
     range: Range<DateTime<Utc>>,
-    done_until: DateTime<Utc>,
+    replayed_until: DateTime<Utc>,
     span: TimeDelta,
 }
 
@@ -43,22 +43,26 @@ impl Authoring {
         }
         let mut house = self.house().await?;
         let entities = Vec::from_iter(Backtest::entities(definition, &house));
-        let (start, done_until) = (range.start, range.start + TimeDelta::milliseconds(1));
-        let first_states = fetch(self.home.as_ref(), &entities, start..done_until, true).await?;
+        let (start, replayed_until) = (range.start, range.start + TimeDelta::milliseconds(1));
+        let initial_states =
+            fetch_history(self.home.as_ref(), &entities, start..replayed_until, true).await?;
         // Zones are settings, and have no history of their own.
         house.states.retain(|entity_id, _| entity_id.domain() == "zone");
         house.states.extend(
-            first_states.iter().filter_map(|first| Some((first.entity_id.clone(), first.to_state()?.into()))),
+            initial_states
+                .iter()
+                .filter_map(|first| Some((first.entity_id.clone(), first.to_state()?.into()))),
         );
-        let without_history = entities.iter().filter(|id| !house.states.contains_key(*id)).cloned().collect();
+        let entities_without_history =
+            entities.iter().filter(|id| !house.states.contains_key(*id)).cloned().collect();
         let backtest = Backtest::new(definition, house, self.gate.policy(), start);
         Ok(BacktestInProgress {
             backtest,
             home: self.home.clone(),
             entities,
-            without_history,
+            entities_without_history,
             range,
-            done_until,
+            replayed_until,
             span: FIRST_SPAN,
         })
     }
@@ -79,18 +83,19 @@ impl Authoring {
 impl BacktestInProgress {
     /// From 0 to 1.
     pub fn progress(&self) -> f64 {
-        (self.done_until - self.range.start).as_seconds_f64()
+        (self.replayed_until - self.range.start).as_seconds_f64()
             / (self.range.end - self.range.start).as_seconds_f64()
     }
 
     pub fn is_finished(&self) -> bool {
-        self.done_until >= self.range.end || self.backtest.has_stopped()
+        self.replayed_until >= self.range.end || self.backtest.has_hit_tick_limit()
     }
 
     pub async fn replay_next_span(mut self) -> Result<Self, AuthoringError> {
-        let end = self.range.end.min(self.done_until + self.span);
-        let states = fetch(self.home.as_ref(), &self.entities, self.done_until..end, false).await?;
-        self.done_until = end;
+        let end = self.range.end.min(self.replayed_until + self.span);
+        let states =
+            fetch_history(self.home.as_ref(), &self.entities, self.replayed_until..end, false).await?;
+        self.replayed_until = end;
         if states.len() > TARGET_STATES_PER_SPAN {
             self.span = (self.span / 2).max(TimeDelta::seconds(1));
         } else if states.len() < TARGET_STATES_PER_SPAN / 2 {
@@ -98,41 +103,43 @@ impl BacktestInProgress {
         }
         Ok(run_blocking(move || {
             for state in states {
-                self.without_history.remove(&state.entity_id);
-                let (at, new) = (state.at(), state.to_state());
-                self.backtest.replay(at, state.entity_id, new);
+                self.entities_without_history.remove(&state.entity_id);
+                let (at, new_state) = (state.at(), state.to_state());
+                self.backtest.replay(at, state.entity_id, new_state);
             }
-            self.backtest.pass_time(end);
+            self.backtest.advance_clock_to(end);
             self
         })
         .await)
     }
 
     pub fn finish(self) -> Result<BacktestReport, AuthoringError> {
-        let missing =
-            self.without_history.iter().take(5).map(EntityId::as_str).collect::<Vec<_>>().join(", ");
-        if !missing.is_empty()
-            && self.without_history.len() == self.entities.len()
+        let missing_entity_list =
+            self.entities_without_history.iter().take(5).map(EntityId::as_str).collect::<Vec<_>>().join(", ");
+        if !missing_entity_list.is_empty()
+            && self.entities_without_history.len() == self.entities.len()
             && !self.backtest.has_clock_trigger()
         {
-            return Err(AuthoringError::NoHistory(missing));
+            return Err(AuthoringError::NoHistory(missing_entity_list));
         }
         let mut report = self.backtest.finish();
-        if !missing.is_empty() {
-            report.notes.push(format!("there is no history of {missing} in that time"));
+        if !missing_entity_list.is_empty() {
+            report.notes.push(format!("there is no history of {missing_entity_list} in that time"));
         }
         Ok(report)
     }
 }
 
-async fn fetch(
+async fn fetch_history(
     home: Option<&Home>,
     entities: &[EntityId],
     range: Range<DateTime<Utc>>,
-    with_start: bool,
+    include_start_state: bool,
 ) -> Result<Vec<RecordedState>, AuthoringError> {
     match home {
-        Some(home) if !entities.is_empty() => Ok(home.recorded_states(entities, range, with_start).await?),
+        Some(home) if !entities.is_empty() => {
+            Ok(home.recorded_states(entities, range, include_start_state).await?)
+        }
         _ => Ok(Vec::new()),
     }
 }

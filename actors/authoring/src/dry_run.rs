@@ -15,16 +15,17 @@ use crate::{Authoring, AuthoringError};
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct DryRunReport {
     /// The firing that was made up for it.
-    pub trigger: String,
+    #[serde(rename = "trigger")]
+    pub simulated_firing: String,
     /// Why its conditions would keep it from running now, if they would. Its steps are shown all the same.
     pub not_run_because: Option<String>,
-    pub steps: Vec<DryStep>,
+    pub steps: Vec<DryRunStep>,
     /// Why it did not reach its end.
     pub error: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct DryStep {
+pub struct DryRunStep {
     #[serde(flatten)]
     pub step: TracedStep,
     /// `None` for a step that makes no call.
@@ -55,7 +56,7 @@ impl StepVerdict {
 
 /// Why a step would not simply be made.
 pub(crate) struct StepProblem {
-    step: Arc<str>,
+    step_path: Arc<str>,
     /// `None` if it is not valid, or names a service or a tool that does not exist.
     pub(crate) ruling: Option<Ruling>,
     reason: String,
@@ -63,7 +64,7 @@ pub(crate) struct StepProblem {
 
 impl Display for StepProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.step, self.reason)
+        write!(f, "{}: {}", self.step_path, self.reason)
     }
 }
 
@@ -71,13 +72,13 @@ impl Authoring {
     /// Runs the steps as if the first trigger had just fired. Waits are skipped, and nothing is called or recorded.
     pub async fn dry_run(&self, definition: &Arc<Definition>) -> Result<DryRunReport, AuthoringError> {
         let mut run = DryRun::new(definition, self.house().await?, self.gate.policy(), Utc::now());
-        while let Some((id, question)) = run.next_question() {
+        while let Some((id, question)) = run.next_delegated_request() {
             let home = self.home.as_ref().ok_or_else(caesar_gate::ToolError::no_home_assistant)?;
-            run.answer(id, home.answer(question).await.map_err(|error| error.message));
+            run.answer(id, home.evaluate_delegated(question).await.map_err(|error| error.message));
         }
         let (trace, not_run_because) = run.finish();
         let mut report =
-            DryRunReport { trigger: String::new(), not_run_because, steps: Vec::new(), error: None };
+            DryRunReport { simulated_firing: String::new(), not_run_because, steps: Vec::new(), error: None };
         let Some(trace) = trace else { return Ok(report) };
 
         let origin = self.origin_of_steps(definition).await?;
@@ -90,11 +91,13 @@ impl Authoring {
                 }
                 None => (None, None),
             };
-            report.steps.push(DryStep { step, verdict, reason });
+            report.steps.push(DryRunStep { step, verdict, reason });
         }
-        report.trigger = trace.trigger;
+        report.simulated_firing = trace.trigger;
         report.error = match trace.outcome {
-            _ if trace.more_steps > 0 => Some("it goes on, and a dry run shows only its first steps".into()),
+            _ if trace.omitted_step_count > 0 => {
+                Some("it goes on, and a dry run shows only its first steps".into())
+            }
             TraceOutcome::Failed => trace.reason,
             _ => None,
         };
@@ -113,7 +116,7 @@ impl Authoring {
             let judged = if step.has_templated_target {
                 let call = ServiceCall::parse(&step.input).ok();
                 Ok(call.and_then(|call| {
-                    judge::deny_without_resolving(&self.gate.policy(), &origin.scope, &call)
+                    judge::deny_without_resolving(&self.gate.policy(), &origin.policy_context, &call)
                 }))
             } else {
                 self.gate.dry_run(&origin, &step.tool, step.input).await.map(Some)
@@ -123,10 +126,10 @@ impl Authoring {
                     (Some(verdict.ruling), verdict.reason)
                 }
                 Err(error) if error.kind == ToolErrorKind::Invalid && step.has_templates => continue,
-                Err(error) if error.kind != ToolErrorKind::Unavailable => (None, error.message),
+                Err(error) if error.kind != ToolErrorKind::TargetUnavailable => (None, error.message),
                 _ => continue,
             };
-            step_problems.push(StepProblem { step: step.path, ruling, reason });
+            step_problems.push(StepProblem { step_path: step.path, ruling, reason });
         }
         Ok(step_problems)
     }

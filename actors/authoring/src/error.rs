@@ -26,9 +26,9 @@ pub enum AuthoringError {
     #[error(
         "the policy would refuse its steps: {0}. Add the rules that `caesar check` shows, or use --force"
     )]
-    Denied(String),
+    StepsDenied(String),
     #[error("Home Assistant did not switch {0}; try again")]
-    NotSwitched(caesar_types::EntityId),
+    OriginalNotSwitched(caesar_types::EntityId),
     #[error(transparent)]
     Automation(#[from] AutomationError),
     #[error(transparent)]
@@ -48,8 +48,10 @@ impl From<AuthoringError> for ToolError {
             AuthoringError::Invalid(_) | AuthoringError::NotAnAutomation | AuthoringError::NoHistory(_) => {
                 ToolErrorKind::Invalid
             }
-            AuthoringError::NotEditable(_) | AuthoringError::Denied(_) => ToolErrorKind::Unavailable,
-            AuthoringError::NotReloaded(_) => ToolErrorKind::Unknown,
+            AuthoringError::NotEditable(_) | AuthoringError::StepsDenied(_) => {
+                ToolErrorKind::TargetUnavailable
+            }
+            AuthoringError::NotReloaded(_) => ToolErrorKind::OutcomeUnknown,
             _ => ToolErrorKind::Failed,
         };
         kind.because(error)

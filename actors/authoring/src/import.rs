@@ -14,8 +14,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::managed_files::{self, checksum};
-use crate::rules::needed_rules;
-use crate::{AuthoringError, Rule, single_valid_definition};
+use crate::rules::missing_rules;
+use crate::{AuthoringError, PolicyRule, single_valid_definition};
 
 /// It is followed by the checksum of the YAML below it, as that was imported.
 const CHECKSUM_HEADER: &str = "# Imported from Home Assistant. Importing again keeps any edits. Checksum: ";
@@ -23,7 +23,7 @@ const CHECKSUM_HEADER: &str = "# Imported from Home Assistant. Importing again k
 pub struct ImportReport {
     pub automations: Vec<ImportedAutomation>,
     /// What they need and the policy lacks.
-    pub rules: Vec<Rule>,
+    pub missing_rules: Vec<PolicyRule>,
 }
 
 #[derive(Serialize)]
@@ -43,7 +43,8 @@ pub enum ImportOutcome {
     Updated,
     Unchanged,
     /// Both the original and the copy have changed, and the copy stays as it is.
-    Kept,
+    #[serde(rename = "Kept")]
+    KeptLocalEdits,
     Refused,
 }
 
@@ -53,7 +54,7 @@ impl ImportOutcome {
             Self::New => "new",
             Self::Updated => "updated",
             Self::Unchanged => "unchanged",
-            Self::Kept => "kept",
+            Self::KeptLocalEdits => "kept",
             Self::Refused => "refused",
         }
     }
@@ -65,26 +66,29 @@ pub async fn import(
     settings: &Settings,
     existing: &AutomationFiles,
     policy: &Policy,
-    wanted: &[String],
+    wanted_ids: &[String],
 ) -> Result<ImportReport, AuthoringError> {
-    let is_named = |state: &EntityState, name: &String| *state.entity_id == **name || *id_of(state) == **name;
-    let is_wanted =
-        |state: &EntityState| wanted.is_empty() || wanted.iter().any(|name| is_named(state, name));
+    let has_id_or_entity_id =
+        |state: &EntityState, name: &String| *state.entity_id == **name || *automation_id_of(state) == **name;
+    let is_wanted = |state: &EntityState| {
+        wanted_ids.is_empty() || wanted_ids.iter().any(|name| has_id_or_entity_id(state, name))
+    };
     let home = settings.home.as_ref().ok_or_else(ToolError::no_home_assistant)?;
-    let (house, originals) = caesar_home::automations(home, is_wanted)
+    let (house, originals) = caesar_home::fetch_automations(home, is_wanted)
         .await
         .map_err(|fault| ToolErrorKind::Offline.because(fault))?;
 
-    if let Some(name) =
-        wanted.iter().find(|name| !originals.iter().any(|original| is_named(&original.state, name)))
+    if let Some(name) = wanted_ids
+        .iter()
+        .find(|name| !originals.iter().any(|original| has_id_or_entity_id(&original.state, name)))
     {
         let names = house.states.keys().filter(|id| id.domain() == "automation").map(EntityId::as_str);
-        let near = caesar_config::closest_spellings(name, names, 1)
+        let suggestion = caesar_config::closest_spellings(name, names, 1)
             .first()
-            .map(|near| format!("; did you mean {near}?"));
+            .map(|suggestion| format!("; did you mean {suggestion}?"));
         return Err(AuthoringError::Invalid(format!(
             "Home Assistant has no automation {name}{}",
-            near.unwrap_or_default()
+            suggestion.unwrap_or_default()
         )));
     }
     if originals
@@ -99,8 +103,8 @@ pub async fn import(
     let existing: HashMap<_, _> = existing.entries.iter().map(|entry| (&entry.id, entry)).collect();
     let (mut automations, mut definitions) = (Vec::new(), Vec::new());
     for original in &originals {
-        let id = id_of(&original.state);
-        let (outcome, note) = match copy_of(original, &id) {
+        let id = automation_id_of(&original.state);
+        let (outcome, note) = match build_shadow_copy(original, &id) {
             Err(why) => (ImportOutcome::Refused, Some(why)),
             Ok((yaml, definition)) => {
                 let (outcome, note) = write_copy(settings, existing.get(&id).copied(), &id, &yaml)?;
@@ -114,15 +118,21 @@ pub async fn import(
         let (entity_id, alias) = (original.state.entity_id.clone(), original.state.name().to_owned());
         automations.push(ImportedAutomation { id, entity_id, alias, outcome, note });
     }
-    Ok(ImportReport { automations, rules: needed_rules(definitions.iter().map(Arc::as_ref), policy, &house) })
+    Ok(ImportReport {
+        automations,
+        missing_rules: missing_rules(definitions.iter().map(Arc::as_ref), policy, &house),
+    })
 }
 
-fn id_of(original: &EntityState) -> TriggerId {
+fn automation_id_of(original: &EntityState) -> TriggerId {
     original.text_attribute("id").unwrap_or(original.entity_id.object_id()).into()
 }
 
 /// The YAML of an automation's copy, and what that compiles to. The error says why it cannot be taken.
-fn copy_of(original: &HomeAssistantAutomation, id: &TriggerId) -> Result<(String, Arc<Definition>), String> {
+fn build_shadow_copy(
+    original: &HomeAssistantAutomation,
+    id: &TriggerId,
+) -> Result<(String, Arc<Definition>), String> {
     if !original.state.is_available() {
         return Err("it is unavailable in Home Assistant; mend it or delete it there".into());
     }
@@ -169,7 +179,7 @@ fn write_copy(
         ImportOutcome::New | ImportOutcome::Updated => {
             managed_files::write(&path, &format!("{CHECKSUM_HEADER}{}\n{yaml}", checksum(yaml)))?
         }
-        ImportOutcome::Kept => {
+        ImportOutcome::KeptLocalEdits => {
             return Ok((
                 outcome,
                 Some(format!("it differs from your edited {}; delete that to import it", path.display())),
@@ -186,9 +196,11 @@ fn compare_with_file(path: &Path, yaml: &str) -> ImportOutcome {
     }
     let text = read_text(path).unwrap_or_default();
     match text.strip_prefix(CHECKSUM_HEADER).and_then(|rest| rest.split_once('\n')) {
-        Some((imported, _)) if imported == checksum(yaml) => ImportOutcome::Unchanged,
-        Some((imported, current)) if imported == checksum(current) => ImportOutcome::Updated,
-        _ => ImportOutcome::Kept,
+        Some((imported_checksum, _)) if imported_checksum == checksum(yaml) => ImportOutcome::Unchanged,
+        Some((imported_checksum, current_yaml)) if imported_checksum == checksum(current_yaml) => {
+            ImportOutcome::Updated
+        }
+        _ => ImportOutcome::KeptLocalEdits,
     }
 }
 

@@ -22,13 +22,13 @@ use caesar_store::Store;
 use caesar_triggers::{Automations, Triggers};
 use caesar_types::TriggerId;
 
-pub use self::adoption::HandOver;
+pub use self::adoption::AdoptionReport;
 pub use self::backtest::BacktestInProgress;
-pub use self::dry_run::{DryRunReport, DryStep, StepVerdict};
+pub use self::dry_run::{DryRunReport, DryRunStep, StepVerdict};
 pub use self::error::AuthoringError;
 pub use self::import::{ImportOutcome, ImportReport, ImportedAutomation, import};
-pub use self::rules::{Rule, denial_and_missing_rules};
-pub use self::why::{EntityNow, Why};
+pub use self::rules::{PolicyRule, denial_and_missing_rules};
+pub use self::why::{CurrentEntityState, Why};
 
 #[derive(Clone)]
 pub struct Authoring {

@@ -20,7 +20,7 @@ pub(crate) fn path_for(settings: &Settings, id: &str) -> PathBuf {
     if name != id || name.is_empty() || name == "secrets" {
         name = format!("{name}-{:.8}", checksum(id));
     }
-    settings.own_automations_folder().join(format!("{name}.yaml"))
+    settings.managed_automations_folder().join(format!("{name}.yaml"))
 }
 
 pub(crate) fn checksum(text: &str) -> String {
@@ -28,7 +28,7 @@ pub(crate) fn checksum(text: &str) -> String {
 }
 
 pub(crate) fn is_in_managed_folder(settings: &Settings, entry: &AutomationEntry) -> bool {
-    entry.file.starts_with(settings.own_automations_folder())
+    entry.file.starts_with(settings.managed_automations_folder())
 }
 
 pub(crate) fn write(path: &Path, text: &str) -> Result<(), AuthoringError> {
@@ -55,17 +55,21 @@ impl Authoring {
     pub async fn replace_editable_file(&self, id: &TriggerId, yaml: String) -> Result<(), AuthoringError> {
         let ((path, _), files) = (self.editable_file(id)?, AutomationFiles::parse_standalone(&yaml));
         if let Some(error) = files.errors().next() {
-            let place = error.line.map(|line| format!("line {line}: ")).unwrap_or_default();
-            return Err(AuthoringError::Invalid(place + &error.cause));
+            let line_prefix = error.line.map(|line| format!("line {line}: ")).unwrap_or_default();
+            return Err(AuthoringError::Invalid(line_prefix + &error.cause));
         }
         if crate::single_valid_definition(&files)?.id != *id {
             return Err(AuthoringError::Invalid(format!("its id must stay {id}")));
         }
-        self.save(path, Some(yaml)).await
+        self.write_or_delete_and_reload(path, Some(yaml)).await
     }
 
     /// Writes a file, or with `None` deletes it, and puts the change in force.
-    pub(crate) async fn save(&self, path: PathBuf, text: Option<String>) -> Result<(), AuthoringError> {
+    pub(crate) async fn write_or_delete_and_reload(
+        &self,
+        path: PathBuf,
+        text: Option<String>,
+    ) -> Result<(), AuthoringError> {
         caesar_home::run_blocking(move || match text {
             Some(text) => write(&path, &text),
             None => std::fs::remove_file(&path).map_err(|error| AuthoringError::NotWritten(path, error)),

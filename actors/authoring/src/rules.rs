@@ -9,17 +9,17 @@ use caesar_gate::{OfflineVerdict, ServiceCall, judge};
 use caesar_types::{CALL_SERVICE, FIRE_EVENT, PolicyContext, Ruling};
 
 /// Ids by their key in a rule's target, such as `entity_id`.
-type Target = BTreeMap<&'static str, BTreeSet<String>>;
+type IdsByTargetKey = BTreeMap<&'static str, BTreeSet<String>>;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rule {
+pub enum PolicyRule {
     /// With an empty target, the service is allowed on anything.
-    Service(String, Target),
+    Service(String, IdsByTargetKey),
     Event(String),
     Tool(String),
 }
 
-impl Rule {
+impl PolicyRule {
     /// The list in `policy.yaml` that it belongs in.
     pub fn policy_key(&self) -> &'static str {
         match self {
@@ -30,17 +30,17 @@ impl Rule {
     }
 }
 
-impl Display for Rule {
+impl Display for PolicyRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Service(name, target) if !target.is_empty() => {
-                let list = |(key, ids): (_, &BTreeSet<String>)| {
+                let format_target_entry = |(key, ids): (_, &BTreeSet<String>)| {
                     format!("{key}: [{}]", Vec::from_iter(ids.clone()).join(", "))
                 };
                 write!(
                     f,
                     "{{service: {name}, target: {{{}}}}}",
-                    target.iter().map(list).collect::<Vec<_>>().join(", ")
+                    target.iter().map(format_target_entry).collect::<Vec<_>>().join(", ")
                 )
             }
             Self::Service(name, _) | Self::Tool(name) => f.write_str(name),
@@ -58,7 +58,7 @@ pub fn denial_and_missing_rules(
     definition: &Definition,
     step: &PlannedCall,
     policy: &Policy,
-) -> Option<(String, Vec<Rule>)> {
+) -> Option<(String, Vec<PolicyRule>)> {
     let scope = PolicyContext {
         initiator: Some(definition.id.clone().into()),
         limits: definition.options.limits.clone(),
@@ -68,8 +68,8 @@ pub fn denial_and_missing_rules(
         !(target.area_id.is_empty() && target.floor_id.is_empty() && target.label_id.is_empty())
     });
     let verdict = match service_call(step) {
-        Some(call) if step.has_templates || has_area_floor_or_label_rule || !names_only_entities(&call) => {
-            judge::deny_without_resolving(policy, &scope, &call).filter(|_| !call.is_generic())?
+        Some(call) if step.has_templates || has_area_floor_or_label_rule || !targets_only_entities(&call) => {
+            judge::deny_without_resolving(policy, &scope, &call).filter(|_| !call.is_cross_domain())?
         }
         _ => OfflineVerdict::of(policy, &scope, &step.tool, &step.input, None)?.verdict,
     };
@@ -82,19 +82,20 @@ pub fn denial_and_missing_rules(
 }
 
 /// The rules that these automations need and the policy lacks, with one rule for each service.
-pub(crate) fn needed_rules<'a>(
+pub(crate) fn missing_rules<'a>(
     definitions: impl IntoIterator<Item = &'a Definition>,
     policy: &Policy,
     house: &House,
-) -> Vec<Rule> {
-    let (mut services, mut others) = (BTreeMap::<String, Target>::new(), BTreeSet::new());
+) -> Vec<PolicyRule> {
+    let (mut services, mut event_and_tool_rules) =
+        (BTreeMap::<String, IdsByTargetKey>::new(), BTreeSet::new());
     let needed = definitions
         .into_iter()
         .flat_map(Definition::planned_calls)
         .flat_map(|step| rules_for(&step, Some(house)));
     for rule in needed.filter(|rule| !is_in_policy(rule, policy)) {
-        let Rule::Service(name, target) = rule else {
-            others.insert(rule);
+        let PolicyRule::Service(name, target) = rule else {
+            event_and_tool_rules.insert(rule);
             continue;
         };
         let merged = services.entry(name).or_insert_with(|| target.clone());
@@ -104,14 +105,18 @@ pub(crate) fn needed_rules<'a>(
             target.into_iter().for_each(|(key, ids)| merged.entry(key).or_default().extend(ids));
         }
     }
-    services.into_iter().map(|(name, target)| Rule::Service(name, target)).chain(others).collect()
+    services
+        .into_iter()
+        .map(|(name, target)| PolicyRule::Service(name, target))
+        .chain(event_and_tool_rules)
+        .collect()
 }
 
-fn is_in_policy(rule: &Rule, policy: &Policy) -> bool {
+fn is_in_policy(rule: &PolicyRule, policy: &Policy) -> bool {
     match rule {
-        Rule::Tool(name) => policy.tools.iter().any(|rule| rule.tool == *name),
-        Rule::Event(name) => policy.events.iter().any(|rule| rule.matches(name)),
-        Rule::Service(name, wanted) => {
+        PolicyRule::Tool(name) => policy.tools.iter().any(|rule| rule.tool == *name),
+        PolicyRule::Event(name) => policy.events.iter().any(|rule| rule.matches(name)),
+        PolicyRule::Service(name, needed_target) => {
             let targets: Vec<_> = policy
                 .services
                 .iter()
@@ -127,8 +132,8 @@ fn is_in_policy(rule: &Rule, policy: &Policy) -> bool {
                 })
             };
             targets.iter().any(Option::is_none)
-                || (!wanted.is_empty()
-                    && wanted.iter().all(|(key, ids)| ids.iter().all(|id| is_listed(key, id))))
+                || (!needed_target.is_empty()
+                    && needed_target.iter().all(|(key, ids)| ids.iter().all(|id| is_listed(key, id))))
         }
     }
 }
@@ -137,43 +142,43 @@ fn service_call(step: &PlannedCall) -> Option<ServiceCall> {
     if step.tool == CALL_SERVICE { ServiceCall::parse(&step.input).ok() } else { None }
 }
 
-fn names_only_entities(call: &ServiceCall) -> bool {
+fn targets_only_entities(call: &ServiceCall) -> bool {
     let target = &call.target;
     [&target.areas, &target.devices, &target.floors, &target.labels].iter().all(|ids| ids.is_empty())
         && target.entities.iter().all(|id| id.contains('.') && !id.starts_with("group."))
 }
 
 /// The narrowest rules that are sure to cover a step. `house` resolves devices and registry ids.
-fn rules_for(step: &PlannedCall, house: Option<&House>) -> Vec<Rule> {
+fn rules_for(step: &PlannedCall, house: Option<&House>) -> Vec<PolicyRule> {
     let Some(call) = service_call(step) else {
         return match step.tool.as_str() {
             CALL_SERVICE => Vec::new(),
             FIRE_EVENT => {
-                Vec::from_iter(step.input["event_type"].as_str().map(|name| Rule::Event(name.into())))
+                Vec::from_iter(step.input["event_type"].as_str().map(|name| PolicyRule::Event(name.into())))
             }
-            tool => vec![Rule::Tool(tool.into())],
+            tool => vec![PolicyRule::Tool(tool.into())],
         };
     };
     let Some(entities) = entities_of(&call, house).filter(|_| !step.has_templated_target) else {
-        return vec![Rule::Service(call.name(), Target::new())];
+        return vec![PolicyRule::Service(call.name(), IdsByTargetKey::new())];
     };
-    let mut targets = BTreeMap::<String, Target>::new();
+    let mut targets = BTreeMap::<String, IdsByTargetKey>::new();
     for entity_id in entities {
         let target = targets.entry(call.service_for_entity(&entity_id.as_str().into())).or_default();
         target.entry("entity_id").or_default().insert(entity_id);
     }
-    let places = [
+    let area_floor_and_label_ids = [
         ("area_id", &call.target.areas),
         ("floor_id", &call.target.floors),
         ("label_id", &call.target.labels),
     ];
-    for (key, ids) in places.into_iter().filter(|(_, ids)| !ids.is_empty()) {
+    for (key, ids) in area_floor_and_label_ids.into_iter().filter(|(_, ids)| !ids.is_empty()) {
         targets.entry(call.name()).or_default().entry(key).or_default().extend(ids.iter().cloned());
     }
     if targets.is_empty() {
-        targets.insert(call.name(), Target::new());
+        targets.insert(call.name(), IdsByTargetKey::new());
     }
-    targets.into_iter().map(|(name, target)| Rule::Service(name, target)).collect()
+    targets.into_iter().map(|(name, target)| PolicyRule::Service(name, target)).collect()
 }
 
 /// The entities that a call names, in its target or its data, or through a device. `None` if some are unknown.
@@ -187,9 +192,10 @@ fn entities_of(call: &ServiceCall, house: Option<&House>) -> Option<Vec<String>>
         });
     }
     for device in &call.target.devices {
-        let of_device = house?.registries.device_entities(device).into_iter();
-        let is_reached = |id: &&str| call.is_generic() || id.split('.').next() == Some(&call.domain);
-        entities.extend(of_device.filter(is_reached).map(String::from));
+        let device_entity_ids = house?.registries.device_entities(device).into_iter();
+        let matches_call_domain =
+            |id: &&str| call.is_cross_domain() || id.split('.').next() == Some(&call.domain);
+        entities.extend(device_entity_ids.filter(matches_call_domain).map(String::from));
     }
     for (_, field) in call.data.iter().filter(|(key, _)| key.ends_with("entity_id")) {
         entities.extend(caesar_automation::entity_ids_in(&field.to_string()).map(|id| id.to_string()));

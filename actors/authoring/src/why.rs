@@ -14,7 +14,7 @@ use crate::{Authoring, AuthoringError};
 const MAX_FIRINGS: usize = 10;
 const MAX_ENTITIES: usize = 30;
 /// How many rows of the audit log are searched for firings that are not in memory.
-const MAX_ROWS: u32 = 100;
+const MAX_AUDIT_ROWS: u32 = 100;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Why {
@@ -24,15 +24,16 @@ pub struct Why {
     /// The latest, the oldest first. Those that started no run are forgotten at a restart.
     pub firings: Vec<Trace>,
     /// The entities that it names.
-    pub entities: Vec<EntityNow>,
+    pub entities: Vec<CurrentEntityState>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct EntityNow {
+pub struct CurrentEntityState {
     pub entity_id: EntityId,
     /// `None` if Home Assistant has no such entity.
     pub state: Option<String>,
-    pub since: Option<DateTime<Utc>>,
+    #[serde(rename = "since")]
+    pub last_changed: Option<DateTime<Utc>>,
 }
 
 impl Authoring {
@@ -40,48 +41,57 @@ impl Authoring {
         let automation = self.automations.summary(id).await?;
         let definition = self.automations.definition(id).await.ok();
         let mut firings = self.automations.traces(id.clone()).await?;
-        let recorded =
-            traces_from_audit_rows(&self.store.reader().run_rows_of_trigger(id, MAX_ROWS).await?, id);
-        let is_known = |run: &Trace, known: &[Trace]| known.iter().any(|trace| trace.run == run.run);
-        firings.extend(recorded.into_iter().filter(|run| !is_known(run, &firings)).collect::<Vec<_>>());
-        firings.extend(self.dropped_by_queue(id).await?);
+        let audit_traces =
+            traces_from_audit_rows(&self.store.reader().run_rows_of_trigger(id, MAX_AUDIT_ROWS).await?, id);
+        let is_already_traced = |run: &Trace, known: &[Trace]| known.iter().any(|trace| trace.run == run.run);
+        firings.extend(
+            audit_traces.into_iter().filter(|run| !is_already_traced(run, &firings)).collect::<Vec<_>>(),
+        );
+        firings.extend(self.suppressed_firing_traces(id).await?);
         firings.sort_by_key(|trace| trace.at);
         // The last run stays, however many later firings started none.
-        let last_run = firings.iter().rposition(|trace| trace.run.is_some());
-        let first_kept = firings.len().saturating_sub(MAX_FIRINGS);
+        let last_run_index = firings.iter().rposition(|trace| trace.run.is_some());
+        let first_kept_index = firings.len().saturating_sub(MAX_FIRINGS);
         let kept = firings
             .into_iter()
             .enumerate()
-            .filter(|(index, _)| *index >= first_kept || Some(*index) == last_run);
+            .filter(|(index, _)| *index >= first_kept_index || Some(*index) == last_run_index);
         Ok(Why {
             description: definition.as_ref().and_then(|definition| self.describe(definition)),
             firings: kept.map(|(_, trace)| trace).collect(),
             entities: self
-                .entities_now(id, definition.map(|definition| definition.entities()).unwrap_or_default())
+                .current_entity_states(
+                    id,
+                    definition.map(|definition| definition.entities()).unwrap_or_default(),
+                )
                 .await,
             automation,
         })
     }
 
     /// The firings that the queue refused, such as those in a cooldown.
-    async fn dropped_by_queue(&self, id: &TriggerId) -> Result<Vec<Trace>, AuthoringError> {
+    async fn suppressed_firing_traces(&self, id: &TriggerId) -> Result<Vec<Trace>, AuthoringError> {
         let query = Query {
             payload_contains: vec![vec![serde_json::json!(id).to_string()]],
-            ..Query::of_types(&[EventType::TriggerSuppressed], MAX_ROWS)
+            ..Query::of_types(&[EventType::TriggerSuppressed], MAX_AUDIT_ROWS)
         };
         let rows = self.store.reader().rows(&query).await?;
         let to_trace = |row: &AuditRow| match row.event() {
-            Event::TriggerSuppressed(dropped) if dropped.first.trigger_id == *id => {
-                match dropped.first.reason {
+            Event::TriggerSuppressed(suppressed) if suppressed.first.trigger_id == *id => {
+                match suppressed.first.reason {
                     // The engine has traces of these.
                     SuppressionReason::AlreadyRunning | SuppressionReason::MaxRuns => None,
                     reason => {
-                        let trigger = if dropped.count == 1 {
+                        let trigger = if suppressed.count == 1 {
                             "a firing".into()
                         } else {
-                            format!("{} firings", dropped.count)
+                            format!("{} firings", suppressed.count)
                         };
-                        Some(Trace::not_run(dropped.last_event_at.parse().ok()?, trigger, reason.describe()))
+                        Some(Trace::not_run(
+                            suppressed.last_event_at.parse().ok()?,
+                            trigger,
+                            reason.describe(),
+                        ))
                     }
                 }
             }
@@ -91,20 +101,20 @@ impl Authoring {
     }
 
     /// Empty while Home Assistant is away.
-    async fn entities_now(
+    async fn current_entity_states(
         &self,
         id: &TriggerId,
-        mut named: std::collections::BTreeSet<EntityId>,
-    ) -> Vec<EntityNow> {
+        mut entity_ids: std::collections::BTreeSet<EntityId>,
+    ) -> Vec<CurrentEntityState> {
         let Some(home) = self.home.as_ref().filter(|home| home.is_connected()) else { return Vec::new() };
         let Ok(house) = home.house().await else { return Vec::new() };
         if let Some(TriggerSource::HaEvent(filter)) =
             self.triggers.in_force().get(id).map(|entry| &entry.source)
         {
-            named.extend(
+            entity_ids.extend(
                 filter.entities.iter().filter(|pattern| pattern.is_exact()).map(|id| id.as_str().into()),
             );
-            named.extend(
+            entity_ids.extend(
                 house
                     .states
                     .keys()
@@ -112,12 +122,16 @@ impl Authoring {
                     .cloned(),
             );
         }
-        let now = |entity_id: EntityId| {
+        let current_state_of = |entity_id: EntityId| {
             let state = house.states.get(&entity_id);
             let since = state.and_then(|state| state.last_changed.parse().ok());
-            EntityNow { state: state.map(|state| state.state.clone()), since, entity_id }
+            CurrentEntityState {
+                state: state.map(|state| state.state.clone()),
+                last_changed: since,
+                entity_id,
+            }
         };
-        named.into_iter().take(MAX_ENTITIES).map(now).collect()
+        entity_ids.into_iter().take(MAX_ENTITIES).map(current_state_of).collect()
     }
 }
 

@@ -38,7 +38,7 @@ pub enum Call {
     },
     JobGoal(Box<GoalRequest>),
     /// A timer's time is up.
-    JobRing(TimerAlert),
+    JobTimerAlert(TimerAlert),
     /// A job's prompt, with what its actions gave.
     JobPrompt {
         prompt: String,
@@ -79,7 +79,7 @@ pub struct AskModel {
     pub memory: bool,
     /// The step's path, under which those answers are kept.
     #[serde(skip)]
-    pub step: Arc<str>,
+    pub step_path: Arc<str>,
 }
 
 /// News of a call.
@@ -99,7 +99,7 @@ pub struct FinishedCall {
     /// What it adds to the run's final row.
     pub report: RunReport,
     /// How much of a job's `max_runtime_seconds` it used.
-    pub took: Duration,
+    pub elapsed: Duration,
 }
 
 #[derive(Debug, Clone)]
@@ -126,7 +126,7 @@ pub enum CallOutcome {
 
 impl From<CallOutcome> for FinishedCall {
     fn from(outcome: CallOutcome) -> Self {
-        Self { outcome, report: RunReport::default(), took: Duration::ZERO }
+        Self { outcome, report: RunReport::default(), elapsed: Duration::ZERO }
     }
 }
 
@@ -158,12 +158,12 @@ impl CaesarAction {
         }
     }
 
-    pub(crate) fn named(name: &str) -> Option<Self> {
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|step| step.name() == name)
     }
 
     /// The key that its data needs, and those that it may have.
-    pub(crate) fn keys(self) -> (&'static str, &'static [&'static str]) {
+    pub(crate) fn required_and_optional_keys(self) -> (&'static str, &'static [&'static str]) {
         match self {
             Self::Ask => ("prompt", &["agent", "tools", "services", "images", "structure", "memory"]),
             Self::Notify => ("message", &["title", "priority", "tags", "to", "image", "buttons", "timeout"]),
@@ -185,11 +185,11 @@ impl CaesarAction {
         }
     }
 
-    fn call(self, mut data: Map<String, Json>, step: &Arc<str>) -> Result<Call, serde_json::Error> {
+    fn to_call(self, mut data: Map<String, Json>, step_path: &Arc<str>) -> Result<Call, serde_json::Error> {
         Ok(match self {
-            Self::Ask => {
-                Call::AskModel(AskModel { step: step.clone(), ..serde_json::from_value(data.into())? }.into())
-            }
+            Self::Ask => Call::AskModel(
+                AskModel { step_path: step_path.clone(), ..serde_json::from_value(data.into())? }.into(),
+            ),
             Self::Notify => {
                 to_notify_input(&mut data).map_err(serde::de::Error::custom)?;
                 if data.get("buttons").and_then(Json::as_array).is_some_and(|buttons| !buttons.is_empty()) {
@@ -242,11 +242,11 @@ fn one_or_many<'de, D: Deserializer<'de>, T: serde::de::DeserializeOwned>(
 
 impl Evaluator<'_> {
     /// Fills in a step of an automation. `None` if its target is empty, so that there is nothing to call.
-    pub(crate) fn call(
+    pub(crate) fn evaluate_call(
         &mut self,
         callee: &Callee,
         data: &[TemplatedValue],
-        step: &Arc<str>,
+        step_path: &Arc<str>,
         variables: &Variables,
     ) -> Result<Option<Call>, EvalError> {
         let (name, targets) = match callee {
@@ -264,11 +264,11 @@ impl Evaluator<'_> {
             }
             Callee::Event(event_type) => {
                 self.require_link()?;
-                let event_data = match self.merge(data, variables, |_| None) {
+                let event_data = match self.render_and_merge(data, variables, |_| None) {
                     // As in Home Assistant.
-                    Err(EvalError::Error(error)) => {
+                    Err(EvalError::Failed(error)) => {
                         self.warning =
-                            Some(format!("{step}: the event was fired with no data, because {error}"));
+                            Some(format!("{step_path}: the event was fired with no data, because {error}"));
                         Map::new()
                     }
                     event_data => event_data?,
@@ -276,19 +276,21 @@ impl Evaluator<'_> {
                 let input = json!({"event_type": event_type, "event_data": event_data});
                 return Ok(Some(Call::Tool { tool: FIRE_EVENT.into(), input }));
             }
-            Callee::JobAction(_) | Callee::JobGoal | Callee::JobPrompt | Callee::JobRing => return Ok(None),
+            Callee::JobAction(_) | Callee::JobGoal | Callee::JobPrompt | Callee::JobTimerAlert => {
+                return Ok(None);
+            }
         };
 
-        if let Some(own) = CaesarAction::named(&name) {
-            let is_text = |key: &str| {
+        if let Some(caesar_action) = CaesarAction::from_name(&name) {
+            let text_rule = |key: &str| {
                 if matches!(key, "prompt" | "message" | "title" | "goal") {
                     Some(TextRule::Always)
                 } else {
                     None
                 }
             };
-            let call = own
-                .call(self.merge(data, variables, is_text)?, step)
+            let call = caesar_action
+                .to_call(self.render_and_merge(data, variables, text_rule)?, step_path)
                 .map_err(|error| format!("{name}: {error}"))?;
             if let Some(camera) = call.cameras().into_iter().find(|camera| self.house.hides(camera)) {
                 return Err(
@@ -302,11 +304,13 @@ impl Evaluator<'_> {
             .split_once('.')
             .ok_or_else(|| format!("{name:.60} is not a service, such as light.turn_on"))?;
         let registries = self.house.registries.clone();
-        let is_text = |key: &str| {
+        let text_rule = |key: &str| {
             if registries.is_text_field(&name, key) { Some(TextRule::ForListsAndMaps) } else { None }
         };
-        let (mut data, mut target) =
-            (self.merge(data, variables, is_text)?, self.merge(targets, variables, |_| None)?);
+        let (mut data, mut target) = (
+            self.render_and_merge(data, variables, text_rule)?,
+            self.render_and_merge(targets, variables, |_| None)?,
+        );
         if let Some(entities) = target.get_mut("entity_id") {
             self.resolve_registry_ids(entities);
         }
@@ -323,7 +327,7 @@ impl Evaluator<'_> {
     }
 
     /// Renders maps and merges their keys.
-    fn merge(
+    fn render_and_merge(
         &mut self,
         maps: &[TemplatedValue],
         variables: &Variables,
@@ -338,11 +342,11 @@ impl Evaluator<'_> {
                 merged.extend(fields);
                 continue;
             };
-            for (key, data) in entries {
+            for (key, templated) in entries {
                 let key = self.value(key, variables)?.to_string();
-                let value = match (data, text_rule(&key)) {
+                let value = match (templated, text_rule(&key)) {
                     (TemplatedValue::Template(template), Some(rule)) => {
-                        let text = self.text(template, variables)?;
+                        let text = self.render_text(template, variables)?;
                         let typed = parse_output(&text);
                         if rule == TextRule::Always || matches!(typed.kind(), ValueKind::Seq | ValueKind::Map)
                         {
@@ -351,7 +355,7 @@ impl Evaluator<'_> {
                             typed
                         }
                     }
-                    _ => self.value(data, variables)?,
+                    _ => self.value(templated, variables)?,
                 };
                 merged.insert(key, value::to_json(&value));
             }
@@ -366,7 +370,7 @@ impl Evaluator<'_> {
 
     fn resolve_registry_ids(&self, entities: &mut Json) {
         match entities {
-            Json::String(id) => *id = self.house.entity_id(&id.as_str().into()).to_string(),
+            Json::String(id) => *id = self.house.resolve_entity_id(&id.as_str().into()).to_string(),
             Json::Array(ids) => ids.iter_mut().for_each(|id| self.resolve_registry_ids(id)),
             _ => {}
         }

@@ -25,25 +25,25 @@ pub(crate) struct ConditionOutcome {
 
 type ConditionResult = Result<ConditionOutcome, EvalError>;
 
-fn verdict(holds: bool, explanation: String) -> ConditionResult {
+fn outcome(holds: bool, explanation: String) -> ConditionResult {
     Ok(ConditionOutcome { holds, explanation })
 }
 
-/// Gives the first verdict whose `holds` is `decisive`, or else the opposite. As in Home Assistant, an
+/// Gives the first verdict whose `holds` is `stop_on`, or else the opposite. As in Home Assistant, an
 /// error counts only if nothing is decisive.
-fn short_circuit(stop_on: bool, verdicts: impl Iterator<Item = ConditionResult>) -> ConditionResult {
+fn short_circuit(stop_on: bool, outcomes: impl Iterator<Item = ConditionResult>) -> ConditionResult {
     let (mut explanation, mut error) = (Vec::new(), None);
-    for tested in verdicts {
-        match tested {
-            Ok(verdict) if verdict.holds == stop_on => return Ok(verdict),
-            Ok(verdict) => explanation.push(verdict.explanation),
-            Err(EvalError::Error(cause)) => _ = error.get_or_insert(cause),
-            Err(interrupt) => return Err(interrupt),
+    for result in outcomes {
+        match result {
+            Ok(outcome) if outcome.holds == stop_on => return Ok(outcome),
+            Ok(outcome) => explanation.push(outcome.explanation),
+            Err(EvalError::Failed(cause)) => _ = error.get_or_insert(cause),
+            Err(eval_error) => return Err(eval_error),
         }
     }
     match error {
         Some(cause) => Err(cause.into()),
-        None => verdict(!stop_on, explanation.join(", and ")),
+        None => outcome(!stop_on, explanation.join(", and ")),
     }
 }
 
@@ -54,10 +54,14 @@ impl Evaluator<'_> {
     }
 
     /// Like [`test_all`](Self::test_all), but one that cannot be tested does not hold.
-    pub(crate) fn holds(&mut self, conditions: &[Condition], variables: &Variables) -> ConditionResult {
+    pub(crate) fn test_all_or_false(
+        &mut self,
+        conditions: &[Condition],
+        variables: &Variables,
+    ) -> ConditionResult {
         match self.test_all(conditions, variables) {
-            Err(EvalError::Error(cause)) => verdict(false, cause),
-            tested => tested,
+            Err(EvalError::Failed(cause)) => outcome(false, cause),
+            result => result,
         }
     }
 
@@ -70,7 +74,7 @@ impl Evaluator<'_> {
         let test = |condition: &Condition| match self.is_enabled(condition.enabled.as_ref(), variables) {
             Ok(true) => Some(self.test(&condition.kind, variables)),
             Ok(false) => None,
-            Err(interrupt) => Some(Err(interrupt)),
+            Err(eval_error) => Some(Err(eval_error)),
         };
         short_circuit(stop_on, conditions.iter().filter_map(test))
     }
@@ -81,7 +85,7 @@ impl Evaluator<'_> {
             ConditionKind::Or(any) => self.test_short_circuit(true, any, variables),
             ConditionKind::Not(none) => {
                 let any = self.test_short_circuit(true, none, variables)?;
-                verdict(!any.holds, any.explanation)
+                outcome(!any.holds, any.explanation)
             }
             ConditionKind::State(condition) => short_circuit(
                 condition.match_any,
@@ -91,11 +95,11 @@ impl Evaluator<'_> {
                 false,
                 test.entities
                     .iter()
-                    .map(|entity_id| self.test_number(test, self.state(entity_id)?, variables)),
+                    .map(|entity_id| self.test_numeric_state(test, self.state(entity_id)?, variables)),
             ),
             ConditionKind::Template(template) => {
-                let output = self.text(template, variables)?;
-                verdict(
+                let output = self.render_text(template, variables)?;
+                outcome(
                     output.eq_ignore_ascii_case("true"),
                     format!("{:.120} gave {output:.60}{}", template.source.trim(), self.describe_reads()),
                 )
@@ -115,7 +119,7 @@ impl Evaluator<'_> {
             ),
             ConditionKind::Trigger(ids) => {
                 let id = value::field(&variables.get("trigger").cloned().unwrap_or_default(), "id");
-                verdict(
+                outcome(
                     id.as_str().is_some_and(|id| ids.iter().any(|wanted| wanted == id)),
                     format!("the trigger's id is {id}"),
                 )
@@ -123,7 +127,7 @@ impl Evaluator<'_> {
             ConditionKind::Delegated(configuration) => {
                 let holds =
                     self.delegate(DelegatedExpression::Condition(configuration.clone()), variables)? == true;
-                verdict(holds, format!("Home Assistant found {:.200} {holds}", configuration.to_string()))
+                outcome(holds, format!("Home Assistant found {:.200} {holds}", configuration.to_string()))
             }
         }
     }
@@ -148,51 +152,51 @@ impl Evaluator<'_> {
     ) -> ConditionResult {
         let entity = self.state(entity_id)?;
         let (name, Some(actual)) = state_or_attribute(entity, condition.attribute.as_deref()) else {
-            return verdict(false, format!("{} has no such attribute", entity.entity_id));
+            return outcome(false, format!("{} has no such attribute", entity.entity_id));
         };
         let explanation = format!("{name} is {:.100}", value::from_json(&actual).to_string());
         for wanted in &condition.states {
-            let is_match = match helper_named(wanted) {
+            let is_match = match input_helper_id(wanted) {
                 Some(helper) => actual == self.state(&helper)?.state,
-                None => is_equal(&actual, wanted),
+                None => is_python_equal(&actual, wanted),
             };
             match &condition.duration {
                 _ if !is_match => {}
-                None => return verdict(true, explanation),
+                None => return outcome(true, explanation),
                 Some(duration) => {
                     let age = self.now - entity.last_changed.parse::<DateTime<Utc>>().unwrap_or(self.now);
-                    return verdict(
+                    return outcome(
                         age > self.duration(duration, variables)?,
                         format!("{explanation} since {} s ago", age.num_seconds()),
                     );
                 }
             }
         }
-        verdict(false, explanation)
+        outcome(false, explanation)
     }
 
     /// An entity that has no value is in no range. One whose value is no number is an error.
-    pub(crate) fn test_number(
+    pub(crate) fn test_numeric_state(
         &mut self,
         test: &NumericTest,
         entity: &Arc<EntityState>,
         variables: &Variables,
     ) -> ConditionResult {
         let (name, Some(actual)) = state_or_attribute(entity, test.attribute.as_deref()) else {
-            return verdict(false, format!("{} has no such attribute", entity.entity_id));
+            return outcome(false, format!("{} has no such attribute", entity.entity_id));
         };
         let actual = match &test.value_template {
             Some(template) => parse_output(
-                &self.text(template, &variables.clone().with("state", from_state(Some(entity))))?,
+                &self.render_text(template, &variables.clone().with("state", from_state(Some(entity))))?,
             ),
             None => value::from_json(&actual),
         };
         let explanation = format!("{name} is {:.100}", actual.to_string());
         if actual.is_none() || matches!(actual.as_str(), Some("unavailable" | "unknown")) {
-            return verdict(false, explanation);
+            return outcome(false, explanation);
         }
         let number = to_float(&actual).ok_or_else(|| format!("{explanation}, which is no number"))?;
-        for (word, threshold, is_within) in
+        for (bound_name, threshold, is_within) in
             [("below", &test.below, f64::lt as fn(&f64, &f64) -> bool), ("above", &test.above, f64::gt)]
         {
             let limit = match threshold {
@@ -200,16 +204,16 @@ impl Evaluator<'_> {
                 Some(Threshold::Number(limit)) => *limit,
                 Some(Threshold::Entity(entity_id)) => match self.state(entity_id)? {
                     limit if !limit.has_value() => {
-                        return verdict(false, format!("{entity_id} is {}", limit.state));
+                        return outcome(false, format!("{entity_id} is {}", limit.state));
                     }
                     limit => limit.state.trim().parse().map_err(|_| format!("{entity_id} is no number"))?,
                 },
             };
             if !is_within(&number, &limit) {
-                return verdict(false, format!("{explanation}, which is not {word} {limit}"));
+                return outcome(false, format!("{explanation}, which is not {bound_name} {limit}"));
             }
         }
-        verdict(true, explanation)
+        outcome(true, explanation)
     }
 
     fn require_time_zone(&self) -> Result<(), EvalError> {
@@ -223,15 +227,15 @@ impl Evaluator<'_> {
         weekdays: WeekdaySet,
     ) -> ConditionResult {
         self.require_time_zone()?;
-        let now = self.now.with_timezone(&self.house.zone());
+        let now = self.now.with_timezone(&self.house.time_zone());
         let explanation = format!("it is {}", now.format("%A %H:%M:%S"));
         let mut bounds = [None; 2];
         for (time, bound) in bounds.iter_mut().zip([after, before]) {
             *time = match bound {
                 None => None,
                 Some(TimeBound::Time(time)) => Some(*time),
-                Some(TimeBound::Entity(entity_id)) => match self.time_in(self.state(entity_id)?) {
-                    None => return verdict(false, format!("{entity_id} holds no time")),
+                Some(TimeBound::Entity(entity_id)) => match self.time_from_entity(self.state(entity_id)?) {
+                    None => return outcome(false, format!("{entity_id} holds no time")),
                     time => time,
                 },
             };
@@ -244,14 +248,14 @@ impl Evaluator<'_> {
                     && before.is_none_or(|before| now.time() < before)
             }
         };
-        verdict(is_within && weekdays.contains(now.weekday()), explanation)
+        outcome(is_within && weekdays.contains(now.weekday()), explanation)
     }
 
-    fn time_in(&self, entity: &EntityState) -> Option<NaiveTime> {
+    fn time_from_entity(&self, entity: &EntityState) -> Option<NaiveTime> {
         match entity.domain() {
-            "sensor" => {
-                Some(entity.state.parse::<DateTime<Utc>>().ok()?.with_timezone(&self.house.zone()).time())
-            }
+            "sensor" => Some(
+                entity.state.parse::<DateTime<Utc>>().ok()?.with_timezone(&self.house.time_zone()).time(),
+            ),
             // A date with no time stands for its last second.
             _ if entity.attributes.get("has_time") == Some(&false.into()) => {
                 NaiveTime::from_hms_opt(23, 59, 59)
@@ -266,15 +270,15 @@ impl Evaluator<'_> {
         before: Option<(SunEvent, TimeDelta)>,
     ) -> ConditionResult {
         self.require_time_zone()?;
-        let zone = self.house.zone();
+        let time_zone = self.house.time_zone();
         let test = |bound: Option<(SunEvent, TimeDelta)>, is_after: bool| {
             let (event, offset) = bound?;
-            Some(match event.on(self.now.with_timezone(&zone).date_naive(), self.house) {
-                Some(time) => verdict(
+            Some(match event.time_on(self.now.with_timezone(&time_zone).date_naive(), self.house) {
+                Some(time) => outcome(
                     (self.now >= time + offset) == is_after,
-                    format!("{} is at {}", event.name(), time.with_timezone(&zone).format("%H:%M")),
+                    format!("{} is at {}", event.name(), time.with_timezone(&time_zone).format("%H:%M")),
                 ),
-                None => verdict(false, format!("there is no {} today", event.name())),
+                None => outcome(false, format!("there is no {} today", event.name())),
             })
         };
         // "After sunset and before sunrise" means the night, although no time of one day is both.
@@ -294,12 +298,12 @@ fn state_or_attribute(entity: &EntityState, attribute: Option<&str>) -> (String,
 }
 
 /// Equality as in Python, where 1, 1.0 and true are the same.
-pub(crate) fn is_equal(left: &Json, right: &Json) -> bool {
+pub(crate) fn is_python_equal(left: &Json, right: &Json) -> bool {
     left == right || (!left.is_string() && value::from_json(left) == value::from_json(right))
 }
 
 /// The helper whose state a state condition is to compare with, if it names one.
-pub(crate) fn helper_named(state: &Json) -> Option<EntityId> {
+pub(crate) fn input_helper_id(state: &Json) -> Option<EntityId> {
     let entity_id = crate::parse::entity_id(state.as_str().filter(|state| state.starts_with("input_"))?)?;
     Some(entity_id).filter(|id| {
         matches!(
@@ -319,17 +323,17 @@ pub(crate) fn test_zone(entity: &EntityState, zone: &EntityState) -> ConditionRe
         _ if !entity.has_value() => false,
         Some(zones) => zones.iter().any(|listed| listed == zone.entity_id.as_str()),
         None => {
-            let (here, centre) = position(entity)
+            let (entity_position, centre) = position(entity)
                 .zip(position(zone))
                 .ok_or_else(|| format!("{} has no position", entity.entity_id))?;
             let haversine = |angle: f64| (angle / 2.0).sin().powi(2);
-            let share =
-                haversine(here.0 - centre.0) + here.0.cos() * centre.0.cos() * haversine(here.1 - centre.1);
-            let distance = 2.0 * EARTH_RADIUS_METRES * share.sqrt().asin();
+            let central_angle_haversine = haversine(entity_position.0 - centre.0)
+                + entity_position.0.cos() * centre.0.cos() * haversine(entity_position.1 - centre.1);
+            let distance = 2.0 * EARTH_RADIUS_METRES * central_angle_haversine.sqrt().asin();
             distance - number(entity, "gps_accuracy").unwrap_or(0.0) < number(zone, "radius").unwrap_or(0.0)
         }
     };
-    verdict(
+    outcome(
         is_inside,
         format!("{} is {} {}", entity.entity_id, if is_inside { "in" } else { "outside" }, zone.entity_id),
     )

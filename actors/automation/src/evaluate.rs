@@ -1,6 +1,6 @@
 //! Fills in templates, here or by asking Home Assistant.
 //!
-//! Nothing here waits. Work that needs an answer stops with [`EvalError::Ask`], and is done again from its
+//! Nothing here waits. Work that needs an answer stops with [`EvalError::Delegate`], and is done again from its
 //! start once the answer is known.
 
 use std::sync::Arc;
@@ -13,17 +13,17 @@ use crate::House;
 use crate::definition::{Assignments, TemplatedValue};
 use crate::duration::parse_duration;
 use crate::template::{RenderError, Template, TemplateReads};
-use crate::value::delegated::{variables_for, with_times_restored};
-use crate::value::parsed::parse_and_keep_text;
+use crate::value::delegated::{used_variables_json, with_times_restored};
+use crate::value::parsed_with_text::parse_and_keep_text;
 use crate::value::{Value, Variables};
 
 /// Put before a template, it makes Home Assistant give the output as it is, and not the value that it spells.
-const TEXT_MARK: char = '=';
+const RAW_TEXT_PREFIX: char = '=';
 
 /// Why an evaluation has no result.
 #[derive(Debug)]
 pub(crate) enum EvalError {
-    Error(String),
+    Failed(String),
     Delegate(DelegatedRequest),
     /// It needs the house's states, and the link is down.
     LinkDown,
@@ -31,14 +31,14 @@ pub(crate) enum EvalError {
 
 impl From<String> for EvalError {
     fn from(error: String) -> Self {
-        Self::Error(error)
+        Self::Failed(error)
     }
 }
 
 /// Something that only Home Assistant can work out.
 #[derive(Debug, Clone)]
 pub struct DelegatedRequest {
-    pub subject: DelegatedExpression,
+    pub expression: DelegatedExpression,
     pub variables: Json,
 }
 
@@ -87,28 +87,35 @@ impl<'a> Evaluator<'a> {
 
     pub(crate) fn delegate(
         &mut self,
-        subject: DelegatedExpression,
+        expression: DelegatedExpression,
         variables: &Variables,
     ) -> Result<Json, EvalError> {
-        if let Some(index) = self.unused_answers.iter().position(|(asked, _)| *asked == subject) {
+        if let Some(index) = self.unused_answers.iter().position(|(asked, _)| *asked == expression) {
             return Ok(self.unused_answers.remove(index).1.clone()?);
         }
-        if self.house.is_filtered {
+        if self.house.is_visible_part_only {
             return Err(String::from(
                 "Home Assistant may not evaluate this for it, as that would show hidden entities",
             )
             .into());
         }
         self.require_link()?;
-        let text = match &subject {
+        let text = match &expression {
             DelegatedExpression::Template(source) => source.to_string(),
             DelegatedExpression::Condition(configuration) => configuration.to_string(),
         };
-        Err(EvalError::Delegate(DelegatedRequest { variables: variables_for(&text, variables), subject }))
+        Err(EvalError::Delegate(DelegatedRequest {
+            variables: used_variables_json(&text, variables),
+            expression,
+        }))
     }
 
     /// A template's output, before it is given a type.
-    pub(crate) fn text(&mut self, template: &Template, variables: &Variables) -> Result<String, EvalError> {
+    pub(crate) fn render_text(
+        &mut self,
+        template: &Template,
+        variables: &Variables,
+    ) -> Result<String, EvalError> {
         self.reads = TemplateReads::default();
         if template.unsupported_feature.is_none() {
             let output;
@@ -125,16 +132,22 @@ impl<'a> Evaluator<'a> {
                 Err(RenderError::NotNative) => {}
             }
         }
-        let source = format!("{TEXT_MARK}{}", with_times_restored(&template.source, variables));
+        let source = format!("{RAW_TEXT_PREFIX}{}", with_times_restored(&template.source, variables));
         let rendered = self.delegate(DelegatedExpression::Template(source.into()), variables)?;
-        let text = rendered.as_str().and_then(|text| text.strip_prefix(TEXT_MARK));
+        let text = rendered.as_str().and_then(|text| text.strip_prefix(RAW_TEXT_PREFIX));
         Ok(text.unwrap_or_default().trim().to_owned())
     }
 
-    pub(crate) fn value(&mut self, data: &TemplatedValue, variables: &Variables) -> Result<Value, EvalError> {
-        match data {
+    pub(crate) fn value(
+        &mut self,
+        templated: &TemplatedValue,
+        variables: &Variables,
+    ) -> Result<Value, EvalError> {
+        match templated {
             TemplatedValue::Constant(constant) => Ok(constant.clone()),
-            TemplatedValue::Template(template) => Ok(parse_and_keep_text(&self.text(template, variables)?)),
+            TemplatedValue::Template(template) => {
+                Ok(parse_and_keep_text(&self.render_text(template, variables)?))
+            }
             TemplatedValue::List(items) => items.iter().map(|item| self.value(item, variables)).collect(),
             TemplatedValue::Map(entries) => {
                 let pairs = entries
@@ -147,10 +160,10 @@ impl<'a> Evaluator<'a> {
 
     pub(crate) fn duration(
         &mut self,
-        data: &TemplatedValue,
+        templated: &TemplatedValue,
         variables: &Variables,
     ) -> Result<TimeDelta, EvalError> {
-        Ok(parse_duration(&self.value(data, variables)?)?)
+        Ok(parse_duration(&self.value(templated, variables)?)?)
     }
 
     pub(crate) fn is_enabled(
@@ -170,8 +183,8 @@ impl<'a> Evaluator<'a> {
         assignments: &Assignments,
         mut variables: Variables,
     ) -> Result<Variables, EvalError> {
-        for (name, data) in assignments {
-            let value = self.value(data, &variables)?;
+        for (name, templated) in assignments {
+            let value = self.value(templated, &variables)?;
             variables.set(name, value);
         }
         Ok(variables)
@@ -183,9 +196,9 @@ impl<'a> Evaluator<'a> {
         assignments: &Assignments,
         mut variables: Variables,
     ) -> Result<Variables, EvalError> {
-        for (name, data) in assignments {
+        for (name, templated) in assignments {
             if variables.get(name).is_none() {
-                let value = self.value(data, &variables)?;
+                let value = self.value(templated, &variables)?;
                 variables.set(name, value);
             }
         }

@@ -15,7 +15,7 @@ pub struct House {
     pub registries: Arc<dyn Registries>,
     pub link: LinkState,
     /// It holds only the entities that the model may see.
-    pub(crate) is_filtered: bool,
+    pub(crate) is_visible_part_only: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -106,7 +106,12 @@ impl Registries for NoRegistries {}
 
 impl House {
     pub fn new(link: LinkState) -> Self {
-        Self { states: BTreeMap::new(), registries: Arc::new(NoRegistries), link, is_filtered: false }
+        Self {
+            states: BTreeMap::new(),
+            registries: Arc::new(NoRegistries),
+            link,
+            is_visible_part_only: false,
+        }
     }
 
     pub fn connected(
@@ -114,19 +119,19 @@ impl House {
         registries: Arc<dyn Registries>,
     ) -> Self {
         let states = states.into_iter().map(|state| (state.entity_id.clone(), state)).collect();
-        Self { states, registries, link: LinkState::Connected, is_filtered: false }
+        Self { states, registries, link: LinkState::Connected, is_visible_part_only: false }
     }
 
     /// A copy without the entities that are hidden from the model.
     pub(crate) fn visible_part(&self, policy: &Policy) -> Self {
         let visible = self.states.iter().filter(|(_, state)| self.registries.is_visible(state, policy));
         let states = visible.map(|(entity_id, state)| (entity_id.clone(), state.clone())).collect();
-        Self { states, registries: self.registries.clone(), link: self.link, is_filtered: true }
+        Self { states, registries: self.registries.clone(), link: self.link, is_visible_part_only: true }
     }
 
     /// Whether this is the [visible part](Self::visible_part) of the house, and the entity is not in it.
     pub(crate) fn hides(&self, entity_id: &str) -> bool {
-        self.is_filtered && !self.states.contains_key(entity_id)
+        self.is_visible_part_only && !self.states.contains_key(entity_id)
     }
 
     /// Whether work that needs Home Assistant must wait for it.
@@ -134,12 +139,12 @@ impl House {
         matches!(self.link, LinkState::NotYetConnected | LinkState::Disconnected)
     }
 
-    pub(crate) fn zone(&self) -> Tz {
+    pub(crate) fn time_zone(&self) -> Tz {
         self.registries.time_zone()
     }
 
     /// Turns an id of the entity registry into an entity id. An entity id is returned as it is.
-    pub(crate) fn entity_id(&self, id: &EntityId) -> EntityId {
+    pub(crate) fn resolve_entity_id(&self, id: &EntityId) -> EntityId {
         if id.contains('.') {
             return id.clone();
         }
@@ -147,10 +152,10 @@ impl House {
     }
 
     pub(crate) fn state(&self, id: &EntityId) -> Option<&Arc<EntityState>> {
-        self.states.get(&self.entity_id(id))
+        self.states.get(&self.resolve_entity_id(id))
     }
 
-    pub(crate) fn states_in(&self, domain: &str) -> impl Iterator<Item = &Arc<EntityState>> {
+    pub(crate) fn states_in_domain(&self, domain: &str) -> impl Iterator<Item = &Arc<EntityState>> {
         let prefix = format!("{domain}.");
         let from_prefix = self.states.range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded));
         from_prefix.take_while(move |(id, _)| id.starts_with(&prefix)).map(|(_, state)| state)

@@ -26,7 +26,7 @@ impl SunEvent {
 
     /// When it happens on a local date. `None` in the polar day and night, and if the house's location is
     /// not known.
-    pub(crate) fn on(self, date: NaiveDate, house: &House) -> Option<DateTime<Utc>> {
+    pub(crate) fn time_on(self, date: NaiveDate, house: &House) -> Option<DateTime<Utc>> {
         self.times_on(date, house).into_iter().next()
     }
 
@@ -40,7 +40,7 @@ impl SunEvent {
         let horizon = Horizon::Custom(-DEGREES_BELOW_HORIZON - horizon_dip);
         let day = SolarEvents::grena3().for_date(
             date,
-            &house.zone(),
+            &house.time_zone(),
             Location { latitude, longitude },
             DELTA_T_SECONDS,
             horizon,

@@ -25,7 +25,8 @@ pub struct Trace {
     pub is_shadow: bool,
     pub steps: Vec<TracedStep>,
     /// How many later steps are left out.
-    pub more_steps: usize,
+    #[serde(rename = "more_steps")]
+    pub omitted_step_count: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -80,7 +81,7 @@ impl Trace {
             reason: Some(reason.to_owned()),
             is_shadow: false,
             steps: Vec::new(),
-            more_steps: 0,
+            omitted_step_count: 0,
         }
     }
 
@@ -123,24 +124,24 @@ pub fn describe_firing(event: &Json) -> String {
 #[derive(Clone, Copy)]
 pub(crate) struct TraceLimits {
     /// Of each automation's runs, and again of its firings that started none.
-    pub(crate) traces: usize,
-    pub(crate) steps: usize,
+    pub(crate) max_traces: usize,
+    pub(crate) max_steps: usize,
     pub(crate) keeps_calls: bool,
 }
 
 impl TraceLimits {
-    pub(crate) const LIVE: Self = Self { traces: 5, steps: 40, keeps_calls: false };
+    pub(crate) const LIVE: Self = Self { max_traces: 5, max_steps: 40, keeps_calls: false };
 }
 
 /// The latest firings of each automation. It is only in memory.
 pub(crate) struct TraceLog {
     pub(crate) limits: TraceLimits,
-    by_automation: HashMap<TriggerId, Firings>,
+    by_automation: HashMap<TriggerId, AutomationTraces>,
 }
 
 /// Runs are kept apart, so that many firings whose conditions fail cannot push them out.
 #[derive(Default)]
-pub(crate) struct Firings {
+pub(crate) struct AutomationTraces {
     pub(crate) runs: VecDeque<Trace>,
     pub(crate) not_run: VecDeque<Trace>,
     /// These two count also those that are no longer kept.
@@ -154,12 +155,12 @@ impl TraceLog {
     }
 
     pub(crate) fn add(&mut self, id: &TriggerId, trace: Trace) {
-        let firings = self.by_automation.entry(id.clone()).or_default();
+        let automation_traces = self.by_automation.entry(id.clone()).or_default();
         let (traces, count) = match trace.run {
-            Some(_) => (&mut firings.runs, &mut firings.run_count),
-            None => (&mut firings.not_run, &mut firings.not_run_count),
+            Some(_) => (&mut automation_traces.runs, &mut automation_traces.run_count),
+            None => (&mut automation_traces.not_run, &mut automation_traces.not_run_count),
         };
-        if traces.len() == self.limits.traces {
+        if traces.len() == self.limits.max_traces {
             traces.pop_front();
         }
         traces.push_back(trace);
@@ -168,26 +169,26 @@ impl TraceLog {
 
     pub(crate) fn add_step(&mut self, id: &TriggerId, run: &RunId, mut step: TracedStep) {
         let limits = self.limits;
-        let Some(trace) = self.of_run(id, run) else { return };
+        let Some(trace) = self.run_trace_mut(id, run) else { return };
         if !limits.keeps_calls {
             step.call = None;
         }
-        if trace.steps.len() < limits.steps {
+        if trace.steps.len() < limits.max_steps {
             trace.steps.push(step);
         } else {
-            trace.more_steps += 1;
+            trace.omitted_step_count += 1;
         }
     }
 
-    pub(crate) fn of_run(&mut self, id: &TriggerId, run: &RunId) -> Option<&mut Trace> {
+    pub(crate) fn run_trace_mut(&mut self, id: &TriggerId, run: &RunId) -> Option<&mut Trace> {
         self.by_automation.get_mut(id)?.runs.iter_mut().rfind(|trace| trace.run.as_ref() == Some(run))
     }
 
-    pub(crate) fn firings(&self, id: &str) -> Option<&Firings> {
+    pub(crate) fn automation_traces(&self, id: &str) -> Option<&AutomationTraces> {
         self.by_automation.get(id)
     }
 
-    pub(crate) fn take(&mut self, id: &str) -> Firings {
+    pub(crate) fn take(&mut self, id: &str) -> AutomationTraces {
         self.by_automation.remove(id).unwrap_or_default()
     }
 

@@ -39,13 +39,14 @@ impl Admission {
     pub(crate) fn admit(&self, caller: Caller, source: Source) -> Result<ChatSlot, BrainError> {
         let (mut usage_by_caller, caller_name) =
             (self.usage_by_caller.lock(), caller.name_unless_owner().map(str::to_owned));
-        let all: usize = usage_by_caller.values().map(|load| load.chats).sum();
-        let named_callers_chats = all - usage_by_caller.get(&None).map_or(0, |owner| owner.chats);
+        let total_chats: usize = usage_by_caller.values().map(|usage| usage.chats).sum();
+        let named_callers_chats = total_chats - usage_by_caller.get(&None).map_or(0, |owner| owner.chats);
         let caller_usage = usage_by_caller.entry(caller_name.clone()).or_default();
-        let named_limit = (self.max_chats - self.max_chats.div_ceil(8)).max(1);
+        let max_named_callers_chats = (self.max_chats - self.max_chats.div_ceil(8)).max(1);
         let is_over_share = caller_name.is_some()
-            && (caller_usage.chats >= self.max_chats.div_ceil(2) || named_callers_chats >= named_limit);
-        if all >= self.max_chats || is_over_share {
+            && (caller_usage.chats >= self.max_chats.div_ceil(2)
+                || named_callers_chats >= max_named_callers_chats);
+        if total_chats >= self.max_chats || is_over_share {
             return Err(BrainError::TooManyChats);
         }
         caller_usage.chats += 1;
@@ -96,7 +97,7 @@ impl ChatSlot {
             let named_callers_bytes: usize = usage_by_caller
                 .iter()
                 .filter(|(caller_name, _)| caller_name.is_some())
-                .map(|(_, load)| load.bytes)
+                .map(|(_, usage)| usage.bytes)
                 .sum();
             let caller_usage = usage_by_caller.entry(self.caller_name.clone()).or_default();
             let is_over_share = match self.caller_name {
@@ -122,9 +123,9 @@ impl ChatSlot {
 
 impl Drop for ChatSlot {
     fn drop(&mut self) {
-        if let Some(load) = self.admission.usage_by_caller.lock().get_mut(&self.caller_name) {
-            load.chats -= 1;
-            load.bytes -= self.counted_bytes();
+        if let Some(usage) = self.admission.usage_by_caller.lock().get_mut(&self.caller_name) {
+            usage.chats -= 1;
+            usage.bytes -= self.counted_bytes();
         }
     }
 }

@@ -77,17 +77,17 @@ impl Brain {
     }
 
     /// Dropping the future ends the session, but not an action that it has begun.
-    pub async fn chat(&self, ticket: ChatSlot, chat: Chat) -> Result<Answer, BrainError> {
-        self.start_session(ticket, chat, None).await
+    pub async fn chat(&self, chat_slot: ChatSlot, chat: Chat) -> Result<Answer, BrainError> {
+        self.start_session(chat_slot, chat, None).await
     }
 
     /// Like [`chat`](Self::chat), but streams its progress. Dropping the stream ends the session.
-    pub fn stream(&self, ticket: ChatSlot, chat: Chat) -> impl Stream<Item = Progress> + Send + use<> {
+    pub fn stream(&self, chat_slot: ChatSlot, chat: Chat) -> impl Stream<Item = Progress> + Send + use<> {
         let (brain, progress_queue) = (self.clone(), ProgressQueue::default());
         let turn = {
             let progress_queue = progress_queue.clone();
             async move {
-                let answer = brain.start_session(ticket, chat, Some(progress_queue.clone())).await;
+                let answer = brain.start_session(chat_slot, chat, Some(progress_queue.clone())).await;
                 progress_queue.push(Progress::Ended(answer));
             }
         };
@@ -106,7 +106,7 @@ impl Brain {
 
     async fn start_session(
         &self,
-        ticket: ChatSlot,
+        chat_slot: ChatSlot,
         chat: Chat,
         progress_queue: Option<ProgressQueue>,
     ) -> Result<Answer, BrainError> {
@@ -117,21 +117,21 @@ impl Brain {
         if chat.language().is_some_and(|code| !is_language_code(code)) {
             return Err(BrainError::Invalid("language must be a code, such as de or en-GB"));
         }
-        let mut origin = Origin::attended(ticket.caller.clone(), ticket.source);
-        origin.decision_id = ticket.decision_id.clone();
+        let mut origin = Origin::attended(chat_slot.caller.clone(), chat_slot.source);
+        origin.decision_id = chat_slot.decision_id.clone();
         if chat.is_title_or_tags_request {
-            origin.scope.limits.tools = Some(Vec::new());
+            origin.policy_context.limits.tools = Some(Vec::new());
         }
         let span = tracing::info_span!("chat", decision_id = %origin.decision_id);
         self.sessions
-            .run(self.clone().take_turn(origin, ticket, chat, progress_queue).instrument(span))
+            .run(self.clone().take_turn(origin, chat_slot, chat, progress_queue).instrument(span))
             .await?
     }
 
     async fn take_turn(
         self,
         origin: Origin,
-        ticket: ChatSlot,
+        chat_slot: ChatSlot,
         chat: Chat,
         progress_queue: Option<ProgressQueue>,
     ) -> Result<Answer, BrainError> {
@@ -143,7 +143,7 @@ impl Brain {
                 chat.agent.as_deref().filter(|name| !name.is_empty()),
             )
             .await?;
-        let answer = Turn::new(&self, origin, ticket, chat, progress_queue).run(&candidates).await;
+        let answer = Turn::new(&self, origin, chat_slot, chat, progress_queue).run(&candidates).await;
         answer
             .inspect(|answer| tracing::info!(model = answer.model, "answered"))
             .inspect_err(|error| tracing::warn!(%error, "could not answer"))

@@ -124,7 +124,7 @@ impl Brain {
         let mut message = Message::new(Role::User, &user_message.text);
         if let Some(photo_id) = &user_message.photo_id {
             match self.channels.download_photo(item.channel, photo_id).await {
-                Ok(photo) => message.images.push(photo.for_model()),
+                Ok(photo) => message.images.push(photo.to_model_image()),
                 Err(error) => {
                     return Ok(reply_to(item, None, &format!("I could not get that photo: {error}")));
                 }
@@ -132,14 +132,14 @@ impl Brain {
         }
         let mut messages = self.replied_to_context(user_message).await?;
         messages.push(message);
-        let ticket = match self.admit(caller, item.channel.source()) {
-            Ok(ticket) => ticket,
+        let chat_slot = match self.admit(caller, item.channel.source()) {
+            Ok(chat_slot) => chat_slot,
             Err(busy) => return Ok(reply_to(item, None, &busy.user_facing_message())),
         };
-        let decision_id = ticket.decision_id.clone();
+        let decision_id = chat_slot.decision_id.clone();
         self.channels.mark_started(item, &decision_id).await?;
         let chat = Chat { messages, session_id: Some(item.channel.name().into()), ..Chat::default() };
-        let text = match self.chat(ticket, chat).await {
+        let text = match self.chat(chat_slot, chat).await {
             Ok(answer) => answer.message.content,
             Err(error) => error.user_facing_message(),
         };
@@ -150,7 +150,7 @@ impl Brain {
     async fn replied_to_context(&self, user_message: &UserMessage) -> Result<Vec<Message>, StoreError> {
         let Some(id) = user_message.reply_to else { return Ok(Vec::new()) };
         let Some(sent) = self.channels.message(id).await? else { return Ok(Vec::new()) };
-        let reason = match sent.by.decision_id.run().map(|run| run.trigger_id()) {
+        let reason = match sent.attribution.decision_id.run().map(|run| run.trigger_id()) {
             Some(id) if id.is_one_time() => ", as had been asked for earlier".to_owned(),
             Some(id) => format!(", because the automation {id} ran"),
             None => String::new(),
@@ -165,12 +165,12 @@ impl Brain {
 
 /// `decision_id` is the chat that wrote it, if one did.
 fn reply_to(item: &InboxItem, decision_id: Option<&DecisionId>, text: &str) -> MessageContent {
-    let by = Attribution {
+    let attribution = Attribution {
         decision_id: decision_id.cloned().unwrap_or_else(DecisionId::for_notice),
         caller: Some(item.sender.clone()),
         source: Some(item.channel.source()),
     };
-    MessageContent { is_chat_reply: true, ..MessageContent::new(by, text) }
+    MessageContent { is_chat_reply: true, ..MessageContent::new(attribution, text) }
 }
 
 fn ask_if_still_wanted(item: &InboxItem, user_message: &UserMessage) -> MessageContent {
@@ -182,8 +182,8 @@ fn ask_if_still_wanted(item: &InboxItem, user_message: &UserMessage) -> MessageC
     );
     let question = Question {
         buttons: vec!["Yes".into(), "No".into()],
-        answer_by: Utc::now() + STALE_CONFIRMATION_TIMEOUT,
-        waiter: AnswerTarget::StaleMessage(user_message.clone()),
+        answer_deadline: Utc::now() + STALE_CONFIRMATION_TIMEOUT,
+        answer_target: AnswerTarget::StaleMessage(user_message.clone()),
     };
     MessageContent { question: Some(question), ..reply_to(item, None, &text) }
 }

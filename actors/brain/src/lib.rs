@@ -4,10 +4,10 @@
 
 mod admission;
 mod agents;
-mod attempt;
 mod brain;
 mod chat;
 mod error;
+mod goal_attempt;
 mod history;
 mod inbox;
 mod live_backend;
@@ -25,10 +25,10 @@ mod turn;
 
 pub use admission::ChatSlot;
 pub use agents::{AgentsError, load_agents};
-pub use attempt::{Attempt, AttemptResult, Observation, ObservedCall};
 pub use brain::Brain;
 pub use chat::{Answer, Chat};
 pub use error::BrainError;
+pub use goal_attempt::{Attempt, AttemptResult, Observation, ObservedCall};
 pub use history::MAX_IMAGES;
 pub use progress::Progress;
 pub use prompt::SYSTEM_PROMPT_SETTING_KEY;

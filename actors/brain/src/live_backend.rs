@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use caesar_config::agents::Agent;
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_gate::{CallResult, GateError, Origin};
 use caesar_llm::{Completion, LlmError, Message, Request};
 use serde_json::Value;
@@ -21,7 +21,7 @@ impl LiveBackend<'_> {
     /// An agent's own model wins over `model`.
     pub(crate) async fn setup(
         &self,
-        task: Task,
+        task: ModelTask,
         agent: Option<&Agent>,
         model: Option<String>,
         new_messages: &[Message],
@@ -33,8 +33,8 @@ impl LiveBackend<'_> {
         Ok(ModelSetup {
             task,
             model: agent.and_then(|agent| agent.model.clone()).or(model),
-            system: brain.prompt(origin, agent_prompt?, new_messages).await,
-            tools: brain.gate.applicable_tools(&origin.scope).await,
+            system: brain.build_system_prompt(origin, agent_prompt?, new_messages).await,
+            tools: brain.gate.applicable_tools(&origin.policy_context).await,
             answer_schema: None,
             max_iterations: brain.llm.settings().max_iterations,
             context_tokens: brain.llm.settings().context_tokens(task),

@@ -23,7 +23,7 @@ Act on the house only as far as the instruction itself says.";
 
 impl Brain {
     /// A client's own system messages are kept, but they come after the rules and are marked as its own.
-    pub(crate) async fn prompt(
+    pub(crate) async fn build_system_prompt(
         &self,
         origin: &Origin,
         agent_prompt: Option<String>,
@@ -31,9 +31,9 @@ impl Brain {
     ) -> SystemPrompt {
         let operator_prompt = match agent_prompt {
             Some(agent_prompt) => agent_prompt,
-            None => self.operators_prompt().await,
+            None => self.load_operator_prompt().await,
         };
-        let outline = self.home.outline(&self.gate.policy(), &origin.scope.limits).await;
+        let outline = self.home.outline(&self.gate.policy(), &origin.policy_context.limits).await;
 
         let (facts, episodes) = self
             .memory
@@ -43,7 +43,7 @@ impl Brain {
         let from_client = messages.iter().filter(|message| message.role == Role::System);
         let mut volatile: Vec<_> =
             from_client.map(|message| format!("The client adds: {}", message.content)).collect();
-        if origin.scope.is_unattended() {
+        if origin.policy_context.is_unattended() {
             volatile.push(UNATTENDED_NOTE.to_owned());
         }
         if !episodes.is_empty() {
@@ -58,7 +58,7 @@ impl Brain {
         SystemPrompt { stable: stable.join("\n\n"), volatile: volatile.join("\n\n") }
     }
 
-    async fn operators_prompt(&self) -> String {
+    async fn load_operator_prompt(&self) -> String {
         let stored = self.store.reader().setting(SYSTEM_PROMPT_SETTING_KEY).await;
         let stored = stored
             .inspect_err(|error| tracing::warn!(%error, "cannot read the stored prompt"))

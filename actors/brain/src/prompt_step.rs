@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_gate::Origin;
 use caesar_llm::{LlmError, Message, Role};
 use caesar_store::Store;
@@ -31,10 +31,10 @@ pub struct PromptStep {
     pub agent: Option<String>,
     pub prompt: String,
     /// What the model is given as data, each after a line that says what it is.
-    pub data: Vec<(&'static str, Value)>,
+    pub labelled_data: Vec<(&'static str, Value)>,
     pub images: Vec<Image>,
     /// A JSON Schema that the answer must fit.
-    pub structure: Option<Value>,
+    pub answer_schema: Option<Value>,
     /// Whether its reply is sent to a person.
     pub is_reply_sent_to_person: bool,
     pub time_limit: Duration,
@@ -45,7 +45,7 @@ pub struct PromptResult {
     /// The step has failed if this has an error.
     pub report: RunReport,
     /// The answer as JSON, if a structure was asked for.
-    pub data: Option<Value>,
+    pub structured_answer: Option<Value>,
     pub is_timed_out: bool,
 }
 
@@ -53,7 +53,7 @@ pub struct PromptResult {
 struct ResultOnDrop {
     store: Store,
     result: PromptResult,
-    started: Option<StartedSession>,
+    started_session: Option<StartedSession>,
     sender: Option<oneshot::Sender<PromptResult>>,
 }
 
@@ -67,7 +67,7 @@ struct StartedSession {
 
 impl Drop for ResultOnDrop {
     fn drop(&mut self) {
-        if let Some(StartedSession { session, origin, message, setup }) = self.started.take() {
+        if let Some(StartedSession { session, origin, message, setup }) = self.started_session.take() {
             self.store.record_with_next_commit(session.token_use());
             self.result.report.transcript = Some(session.transcript(&origin, vec![message], Some(setup)));
         }
@@ -109,16 +109,16 @@ impl Brain {
     pub async fn run_prompt(&self, step: PromptStep) -> PromptResult {
         let (brain, time_limit, (sender, result)) = (self.clone(), step.time_limit, oneshot::channel());
         let work = async move {
-            let mut reporter = ResultOnDrop {
+            let mut result_on_drop = ResultOnDrop {
                 store: brain.store.clone(),
                 result: PromptResult::default(),
-                started: None,
+                started_session: None,
                 sender: Some(sender),
             };
-            if let Err(error) = brain.run_prompt_session(step, &mut reporter).await {
-                reporter.result.report.over_budget =
+            if let Err(error) = brain.run_prompt_session(step, &mut result_on_drop).await {
+                result_on_drop.result.report.is_over_token_budget =
                     Some(matches!(error, BrainError::Model { error: LlmError::OverBudget(_), .. }));
-                reporter.result.report.add_error(error);
+                result_on_drop.result.report.add_error(error);
             }
         };
         let ended = timeout(time_limit, self.sessions.run(work.in_current_span())).await;
@@ -134,30 +134,31 @@ impl Brain {
     async fn run_prompt_session(
         &self,
         step: PromptStep,
-        ResultOnDrop { result, started, .. }: &mut ResultOnDrop,
+        ResultOnDrop { result, started_session, .. }: &mut ResultOnDrop,
     ) -> Result<(), BrainError> {
         let candidates = self.candidates_for_run(step.agent.as_deref())?;
-        let chooser = LiveBackend { brain: self, origin: Arc::new(step.origin.clone()) };
-        let (agent, agent_choice_step) = chooser.choose_agent(&candidates, &step.prompt, None).await;
-        let live =
+        let routing_backend = LiveBackend { brain: self, origin: Arc::new(step.origin.clone()) };
+        let (agent, agent_choice_call) = routing_backend.choose_agent(&candidates, &step.prompt, None).await;
+        let live_backend =
             LiveBackend { brain: self, origin: Arc::new(with_agent(step.origin.clone(), agent.as_deref())) };
         let new_messages = [Message { images: step.images.clone(), ..step.first_message(|data| data) }];
-        let mut setup = live.setup(Task::Proactive, agent.as_deref(), None, &new_messages).await?;
+        let mut setup =
+            live_backend.setup(ModelTask::Unattended, agent.as_deref(), None, &new_messages).await?;
         setup.system.volatile +=
             if step.is_reply_sent_to_person { REPLY_IS_SENT_NOTE } else { REPLY_IS_UNREAD_NOTE };
-        let StartedSession { session, .. } = started.insert(StartedSession {
+        let StartedSession { session, .. } = started_session.insert(StartedSession {
             session: Session::new(Vec::new(), &new_messages, None),
-            origin: live.origin.clone(),
+            origin: live_backend.origin.clone(),
             message: step.first_message(redacted),
-            setup: setup.store(&self.store, &live.origin),
+            setup: setup.store(&self.store, &live_backend.origin),
         });
-        session.steps.extend(agent_choice_step);
-        let reply = match step.structure {
-            None => session.run(&live, &setup).await?,
+        session.model_calls.extend(agent_choice_call);
+        let reply = match step.answer_schema {
+            None => session.run(&live_backend, &setup).await?,
             Some(schema) => {
-                let (reply, data) = session.run_structured(&live, setup, schema).await?;
+                let (reply, data) = session.run_structured(&live_backend, setup, schema).await?;
                 match data {
-                    Ok(data) => result.data = Some(data),
+                    Ok(data) => result.structured_answer = Some(data),
                     Err(_) if reply.gave_up => {}
                     Err(problem) => result.report.add_error(BrainError::SchemaMismatch(problem)),
                 }
@@ -177,16 +178,16 @@ impl Brain {
 
 impl PromptStep {
     /// Each piece of data goes in as one line of JSON, so nothing in it can pose as the end of the data.
-    fn first_message(&self, prepare: impl Fn(Value) -> Value) -> Message {
+    fn first_message(&self, transform_data: impl Fn(Value) -> Value) -> Message {
         let mut text = self.prompt.clone();
         let is_empty = |data: &Value| {
             data.as_object().is_some_and(|fields| fields.is_empty())
                 || data.as_array().is_some_and(Vec::is_empty)
         };
-        for (heading, data) in self.data.iter().filter(|(_, data)| !is_empty(data)) {
-            text += &format!("\n\n{heading}\n{}", shorten::json(prepare(data.clone())));
+        for (heading, data) in self.labelled_data.iter().filter(|(_, data)| !is_empty(data)) {
+            text += &format!("\n\n{heading}\n{}", shorten::json(transform_data(data.clone())));
         }
-        if let Some(structure) = &self.structure {
+        if let Some(structure) = &self.answer_schema {
             text += &format!("\n\n{}", answer_instruction(structure));
         }
         Message::new(Role::User, text)

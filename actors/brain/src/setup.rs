@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_gate::{Effect, Origin, ToolSpec};
 use caesar_llm::{SystemPrompt, ToolDefinition};
 use caesar_store::{Reader, Store, StoreError};
@@ -13,7 +13,7 @@ use serde_json::Value;
 /// All that a model is given besides the conversation: its prompt, its tools and its limits.
 pub(crate) struct ModelSetup {
     /// The kind of model request, such as a chat. It selects the default model and labels the token use.
-    pub(crate) task: Task,
+    pub(crate) task: ModelTask,
     /// Overrides the task's default model.
     pub(crate) model: Option<String>,
     pub(crate) system: SystemPrompt,
@@ -31,7 +31,8 @@ struct StoredTool<Text, Schema> {
     description: Text,
     input_schema: Schema,
     /// Whether the tool is read-only.
-    reads: bool,
+    #[serde(rename = "reads")]
+    is_read_only: bool,
 }
 
 impl ModelSetup {
@@ -41,7 +42,7 @@ impl ModelSetup {
             .map(|spec| ToolDefinition {
                 name: &spec.name,
                 description: &spec.description,
-                input_schema: spec.input.json(),
+                input_schema: spec.input_schema.json(),
             })
             .collect()
     }
@@ -54,8 +55,8 @@ impl ModelSetup {
         let tools = self.tools.iter().map(|spec| StoredTool {
             name: &spec.name,
             description: &spec.description,
-            input_schema: spec.input.json(),
-            reads: spec.effect == Effect::Reads,
+            input_schema: spec.input_schema.json(),
+            is_read_only: spec.effect == Effect::Reads,
         });
         serde_json::to_string(&tools.collect::<Vec<_>>()).unwrap_or_default()
     }
@@ -68,15 +69,15 @@ impl ModelSetup {
             // The part of the system prompt that changes each turn is stored in the row itself.
             volatile_prompt: self.system.volatile.clone(),
             max_iterations: self.max_iterations,
-            initiator: origin.scope.initiator.clone(),
-            limits: origin.scope.limits.clone(),
+            initiator: origin.policy_context.initiator.clone(),
+            limits: origin.policy_context.limits.clone(),
             audience: origin.audience(),
         }
     }
 }
 
 /// A decision's system prompt. `None` if retention has removed it.
-pub(crate) async fn stored_prompt(
+pub(crate) async fn stored_prompt_parts(
     reader: &Reader,
     setup: &StoredSetup,
 ) -> Result<Option<SystemPrompt>, StoreError> {
@@ -91,7 +92,7 @@ pub(crate) async fn stored_tools(
     setup: &StoredSetup,
 ) -> Result<Option<Vec<Arc<ToolSpec>>>, StoreError> {
     let spec = |tool: StoredTool<String, Value>| {
-        let effect = if tool.reads { Effect::Reads } else { Effect::Acts };
+        let effect = if tool.is_read_only { Effect::Reads } else { Effect::Acts };
         Arc::new(ToolSpec::new(&tool.name, effect, &tool.description, tool.input_schema))
     };
     let tools =
@@ -104,5 +105,5 @@ pub async fn stored_system_prompt(
     reader: &Reader,
     setup: &StoredSetup,
 ) -> Result<Option<String>, StoreError> {
-    Ok(stored_prompt(reader, setup).await?.map(|system| system.full_text()))
+    Ok(stored_prompt_parts(reader, setup).await?.map(|system| system.full_text()))
 }

@@ -10,7 +10,7 @@ use serde::Serialize;
 use tokio::time::timeout;
 
 use crate::inbox::{Incoming, NewInboxItem};
-use crate::outbox::{Delivery, DeliveryState, content_of, deliveries_of, next_change};
+use crate::outbox::{Delivery, DeliveryState, content_of, deliveries_of, wait_for_message_change};
 use crate::{AnswerTarget, ChannelKind, Channels, MessageId, UserMessage};
 
 /// Timers do not follow the wall clock, so it is read at least this often.
@@ -34,7 +34,8 @@ pub enum PressError {
 pub struct ButtonAnswer {
     /// The button's label.
     answer: Option<String>,
-    by: Option<String>,
+    #[serde(rename = "by")]
+    answered_by: Option<String>,
 }
 
 impl Channels {
@@ -43,35 +44,38 @@ impl Channels {
     pub async fn press_button(
         &self,
         channel: ChannelKind,
-        secret: &str,
+        button_token: &str,
         index: usize,
         person: Option<&str>,
     ) -> Result<String, PressError> {
         // Read first, so that a stranger's guesses never reach the writer.
-        let delivery = self.delivery_with_secret(secret).await?;
+        let delivery = self.delivery_with_button_token(button_token).await?;
         let delivery = delivery.filter(|delivery| person.is_none_or(|person| person == delivery.recipient));
         let delivery = delivery.ok_or(PressError::NoSuchButton)?;
         let message_id = delivery.message_id;
-        let label = self.0.store.write(Press { delivery, index, channel }).await??;
+        let label = self.0.store.write(RecordButtonPress { delivery, index, channel }).await??;
         let _ = self.0.message_changed.send(message_id);
         self.0.inbox_changed.send_replace(());
         Ok(label)
     }
 
-    pub(crate) async fn delivery_with_secret(&self, secret: &str) -> Result<Option<Delivery>, StoreError> {
+    pub(crate) async fn delivery_with_button_token(
+        &self,
+        button_token: &str,
+    ) -> Result<Option<Delivery>, StoreError> {
         let delivery = sqlx::query_as("SELECT * FROM deliveries WHERE secret = ?");
-        Ok(delivery.bind(secret).fetch_optional(self.0.store.reader().pool()).await?)
+        Ok(delivery.bind(button_token).fetch_optional(self.0.store.reader().pool()).await?)
     }
 
     /// Waits for the answer to the message with this key, until its buttons expire or every copy has been
     /// given up. `None` if there is no such message.
-    pub async fn wait_for_answer(&self, key: &str) -> Result<Option<ButtonAnswer>, StoreError> {
+    pub async fn wait_for_answer(&self, dedup_key: &str) -> Result<Option<ButtonAnswer>, StoreError> {
         let (reader, mut message_changed) = (self.0.store.reader(), self.0.message_changed.subscribe());
-        let id = sqlx::query_scalar("SELECT id FROM messages WHERE key = ?").bind(key);
+        let id = sqlx::query_scalar("SELECT id FROM messages WHERE key = ?").bind(dedup_key);
         let Some(id) = id.fetch_optional(reader.pool()).await?.map(MessageId) else { return Ok(None) };
         let Some(question) = content_of(reader.pool(), id).await?.question else { return Ok(None) };
         loop {
-            let time_left = (question.answer_by - Utc::now()).to_std().ok();
+            let time_left = (question.answer_deadline - Utc::now()).to_std().ok();
             if time_left.is_none() {
                 // An answer from just before the deadline may still be on its way to the disk.
                 self.0.store.flush().await?;
@@ -79,31 +83,34 @@ impl Channels {
             let stored = sqlx::query_as::<_, (Option<String>, _)>(
                 "SELECT answer, answered_by FROM messages WHERE id = ?",
             );
-            let (answer, by) = stored.bind(id.0).fetch_optional(reader.pool()).await?.unwrap_or_default();
-            let is_undelivered = deliveries_of(reader, id)
+            let (answer, answered_by) =
+                stored.bind(id.0).fetch_optional(reader.pool()).await?.unwrap_or_default();
+            let all_deliveries_failed = deliveries_of(reader, id)
                 .await?
                 .iter()
                 .all(|delivery| delivery.state == DeliveryState::Failed);
             match time_left {
-                Some(time_left) if answer.is_none() && !is_undelivered => {
-                    let _ =
-                        timeout(time_left.min(CLOCK_CHECK_INTERVAL), next_change(&mut message_changed, id))
-                            .await;
+                Some(time_left) if answer.is_none() && !all_deliveries_failed => {
+                    let _ = timeout(
+                        time_left.min(CLOCK_CHECK_INTERVAL),
+                        wait_for_message_change(&mut message_changed, id),
+                    )
+                    .await;
                 }
-                _ => return Ok(Some(ButtonAnswer { answer, by })),
+                _ => return Ok(Some(ButtonAnswer { answer, answered_by })),
             }
         }
     }
 }
 
 /// Stores the answer and, in the same transaction, puts whatever follows from it in the inbox.
-struct Press {
+struct RecordButtonPress {
     delivery: Delivery,
     index: usize,
     channel: ChannelKind,
 }
 
-impl Change for Press {
+impl Change for RecordButtonPress {
     type Output = Result<String, PressError>;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
@@ -119,14 +126,15 @@ impl Change for Press {
         if is_answered {
             return Ok(Err(PressError::AlreadyAnswered));
         }
-        if question.answer_by <= Utc::now() || (matches!(question.waiter, AnswerTarget::Run) && !is_run_alive)
+        if question.answer_deadline <= Utc::now()
+            || (matches!(question.answer_target, AnswerTarget::Run) && !is_run_alive)
         {
             return Ok(Err(PressError::TooLate));
         }
         let update = sqlx::query("UPDATE messages SET answer = ?, answered_by = ? WHERE id = ?");
         update.bind(&label).bind(recipient).bind(message_id.0).execute(&mut *tx.db).await?;
         let row = MessageAnswered {
-            by: content.by,
+            attribution: content.attribution,
             message_id: message_id.0,
             answer: label.clone(),
             answered_by: recipient.clone(),
@@ -135,7 +143,7 @@ impl Change for Press {
         tx.audit(Event::MessageAnswered(row)).await?;
 
         let is_first_button = *index == 0;
-        let incoming = match question.waiter {
+        let incoming = match question.answer_target {
             AnswerTarget::Approval(id) => Incoming::Approval { id, is_approved: is_first_button },
             AnswerTarget::Chat => Incoming::UserMessage(UserMessage {
                 reply_to: Some(*message_id),
@@ -146,7 +154,9 @@ impl Change for Press {
             }
             AnswerTarget::StaleMessage(_) | AnswerTarget::Run => return Ok(Ok(label)),
         };
-        NewInboxItem { key: None, sender: recipient.clone(), channel: *channel, incoming }.apply(tx).await?;
+        NewInboxItem { dedup_key: None, sender: recipient.clone(), channel: *channel, incoming }
+            .apply(tx)
+            .await?;
         Ok(Ok(label))
     }
 }

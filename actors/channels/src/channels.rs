@@ -48,7 +48,7 @@ impl Channels {
             settings: settings.clone(),
             store: store.clone(),
             gate: gate.clone(),
-            channels: channel::configured(settings, home.clone()),
+            channels: channel::build_configured_channels(settings, home.clone()),
             home,
             send_outages: watch::Sender::default(),
             receive_outages: Mutex::default(),
@@ -85,7 +85,7 @@ impl Channels {
     }
 
     pub fn has_channel(&self, person: &str) -> bool {
-        !self.0.settings.channels.of(person).is_empty()
+        !self.0.settings.channels.kinds_for_person(person).is_empty()
     }
 
     /// The owner can also be reached through a `notify` tool of a plugin or of another machine.

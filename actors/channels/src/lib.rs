@@ -18,6 +18,6 @@ pub use channel::probe;
 pub use channels::Channels;
 pub use inbox::{InboxItem, Incoming, UserMessage};
 pub use message::{AnswerTarget, MessageContent, MessageId, NewMessage, Question};
-pub use notify::{NotifyInput, question_key};
+pub use notify::{NotifyInput, question_dedup_key};
 pub use outbox::{OutboxError, Receipt};
 pub use status::{ChannelStatus, WaitingMessage};

@@ -16,7 +16,8 @@ pub struct MessageId(pub(crate) i64);
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct MessageContent {
     /// The decision that wrote it.
-    pub by: Attribution,
+    #[serde(rename = "by")]
+    pub attribution: Attribution,
     pub written_at: DateTime<Utc>,
     /// Empty for none.
     pub title: String,
@@ -32,9 +33,9 @@ pub struct MessageContent {
 }
 
 impl MessageContent {
-    pub fn new(by: Attribution, text: impl Into<String>) -> Self {
+    pub fn new(attribution: Attribution, text: impl Into<String>) -> Self {
         Self {
-            by,
+            attribution,
             written_at: Utc::now(),
             title: String::new(),
             text: text.into(),
@@ -56,7 +57,7 @@ impl MessageContent {
     }
 
     pub(crate) fn approval_id(&self) -> Option<&str> {
-        match &self.question.as_ref()?.waiter {
+        match &self.question.as_ref()?.answer_target {
             AnswerTarget::Approval(id) => Some(id),
             _ => None,
         }
@@ -64,8 +65,8 @@ impl MessageContent {
 
     /// When it is too late to send. A question is of no use once it cannot be answered.
     pub(crate) fn expires_at(&self) -> DateTime<Utc> {
-        let latest = self.written_at + DELIVERY_TTL;
-        self.question.as_ref().map_or(latest, |question| question.answer_by.min(latest))
+        let ttl_ends_at = self.written_at + DELIVERY_TTL;
+        self.question.as_ref().map_or(ttl_ends_at, |question| question.answer_deadline.min(ttl_ends_at))
     }
 }
 
@@ -73,8 +74,10 @@ impl MessageContent {
 pub struct Question {
     /// The labels.
     pub buttons: Vec<String>,
-    pub answer_by: DateTime<Utc>,
-    pub waiter: AnswerTarget,
+    #[serde(rename = "answer_by")]
+    pub answer_deadline: DateTime<Utc>,
+    #[serde(rename = "waiter")]
+    pub answer_target: AnswerTarget,
 }
 
 /// What waits for a question's answer.
@@ -99,13 +102,13 @@ pub struct NewMessage {
     /// The channel to try before the others.
     pub preferred_channel: Option<ChannelKind>,
     /// Of messages with the same key, only the first is sent.
-    pub key: Option<String>,
+    pub dedup_key: Option<String>,
     /// A JPEG or PNG file.
     pub picture: Option<Vec<u8>>,
 }
 
 impl NewMessage {
     pub fn new(content: MessageContent, to: Vec<String>) -> Self {
-        Self { content, to, preferred_channel: None, key: None, picture: None }
+        Self { content, to, preferred_channel: None, dedup_key: None, picture: None }
     }
 }

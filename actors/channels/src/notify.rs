@@ -37,8 +37,8 @@ pub struct NotifyInput {
 }
 
 /// The key of the message that an automation's step sends, by which the run finds it after a restart.
-pub fn question_key(run: &DecisionId, call_number: u32) -> String {
-    format!("{run} {call_number}")
+pub fn question_dedup_key(run_id: &DecisionId, call_number: u32) -> String {
+    format!("{run_id} {call_number}")
 }
 
 pub(crate) struct NotifyTool(pub(crate) Channels);
@@ -50,12 +50,12 @@ impl Tool for NotifyTool {
         let to = self.recipients(&input.to, origin);
         let mut message = NewMessage {
             preferred_channel: ChannelKind::of_source(origin.source),
-            ..NewMessage::new(content(&input, origin), to)
+            ..NewMessage::new(message_content(&input, origin), to)
         };
-        message.key = match (&input.approval_id, origin.call_number) {
+        message.dedup_key = match (&input.approval_id, origin.call_number) {
             (Some(id), _) => Some(format!("approval {id}")),
             (None, Some(number)) if origin.is_automation_step => {
-                Some(question_key(&origin.decision_id, number))
+                Some(question_dedup_key(&origin.decision_id, number))
             }
             _ => None,
         };
@@ -82,17 +82,21 @@ impl Tool for NotifyTool {
     }
 }
 
-fn content(input: &NotifyInput, origin: &Origin) -> MessageContent {
+fn message_content(input: &NotifyInput, origin: &Origin) -> MessageContent {
     let Notification { title, message, priority, tags, .. } = input.notification.clone();
-    let waiter = match &input.approval_id {
+    let answer_target = match &input.approval_id {
         Some(id) => Some(AnswerTarget::Approval(id.clone())),
         None if input.buttons.is_empty() => None,
         None if origin.is_automation_step => Some(AnswerTarget::Run),
         None => Some(AnswerTarget::Chat),
     };
-    let answer_time = input.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let answer_by = Utc::now() + answer_time.unwrap_or(DEFAULT_ANSWER_TIMEOUT);
-    let question = waiter.map(|waiter| Question { buttons: input.buttons.clone(), answer_by, waiter });
+    let answer_timeout = input.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let answer_deadline = Utc::now() + answer_timeout.unwrap_or(DEFAULT_ANSWER_TIMEOUT);
+    let question = answer_target.map(|answer_target| Question {
+        buttons: input.buttons.clone(),
+        answer_deadline,
+        answer_target,
+    });
     MessageContent { title, priority, tags, question, ..MessageContent::new(origin.attribution(), message) }
 }
 
@@ -111,7 +115,13 @@ impl NotifyTool {
     }
 
     fn can_show_buttons(&self, person: &str) -> bool {
-        self.0.0.settings.channels.of(person).iter().any(|kind| self.0.0.channels[kind].has_buttons())
+        self.0
+            .0
+            .settings
+            .channels
+            .kinds_for_person(person)
+            .iter()
+            .any(|kind| self.0.0.channels[kind].has_buttons())
     }
 
     /// An automation's own step may send any camera's picture, and anyone else only one that the model may see.
@@ -127,14 +137,14 @@ impl NotifyTool {
     /// For the notice that the database cannot be written. Only its first part is sent.
     async fn send_without_outbox(&self, content: &MessageContent) -> Result<Receipt, ToolError> {
         let outgoing =
-            Outgoing { recipient: OWNER, content, picture: None, secret: None, approval_secret: None };
+            Outgoing { recipient: OWNER, content, picture: None, button_token: None, approval_secret: None };
         let mut last_error = ToolErrorKind::NotFound.because("the owner has no channel");
-        for kind in self.0.0.settings.channels.of(OWNER) {
+        for kind in self.0.0.settings.channels.kinds_for_person(OWNER) {
             match self.0.0.channels[&kind].send(&outgoing, 0).await.map_err(ToolError::from) {
                 Ok(part) => {
                     return Ok(Receipt { id: part.id, delivered_at: Some(Utc::now()), ..Receipt::default() });
                 }
-                Err(error) if error.kind == ToolErrorKind::Unknown => return Err(error),
+                Err(error) if error.kind == ToolErrorKind::OutcomeUnknown => return Err(error),
                 Err(error) => last_error = error,
             }
         }

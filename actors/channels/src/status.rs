@@ -9,7 +9,7 @@ pub struct ChannelStatus {
     pub kind: ChannelKind,
     pub people: Vec<String>,
     /// Why it cannot send now.
-    pub outage: Option<String>,
+    pub send_outage: Option<String>,
     pub can_receive: bool,
 }
 
@@ -28,10 +28,10 @@ impl Channels {
             people: settings
                 .people()
                 .into_iter()
-                .filter(|person| settings.of(person).contains(&kind))
+                .filter(|person| settings.kinds_for_person(person).contains(&kind))
                 .map(Into::into)
                 .collect(),
-            outage: self.0.send_outages.borrow().get(&kind).cloned(),
+            send_outage: self.0.send_outages.borrow().get(&kind).cloned(),
             can_receive: !self.0.receive_outages.lock().contains(&kind),
         };
         self.0.channels.keys().map(status).collect()

@@ -35,10 +35,16 @@ impl Caller {
 
     /// Checks a bearer token. If no token is set, CAESAR listens only on loopback, and anyone is the owner.
     pub fn authenticate(server: &Server, token: Option<&[u8]>) -> Result<Self, Unauthorized> {
-        let is_offered = |secret: &caesar_config::Secret| token.is_some_and(|token| secret.matches(token));
-        if let Some(named) = server.callers.iter().find(|named| is_offered(&named.token)) {
-            Ok(Self::new(Identity::Named { name: named.name.clone(), role: named.role.clone() }))
-        } else if server.token.as_ref().is_none_or(is_offered) {
+        let matches_presented_token =
+            |secret: &caesar_config::Secret| token.is_some_and(|token| secret.matches(token));
+        if let Some(named_caller) =
+            server.callers.iter().find(|named_caller| matches_presented_token(&named_caller.token))
+        {
+            Ok(Self::new(Identity::Named {
+                name: named_caller.name.clone(),
+                role: named_caller.role.clone(),
+            }))
+        } else if server.token.as_ref().is_none_or(matches_presented_token) {
             Ok(Self::new(Identity::Owner))
         } else {
             Err(Unauthorized)
@@ -55,8 +61,8 @@ impl Caller {
         match name {
             None => Some(Self::SYSTEM),
             Some(name) => {
-                let named = server.callers.iter().find(|named| named.name == name);
-                let role = if name == OWNER { OWNER } else { &named?.role };
+                let named_caller = server.callers.iter().find(|named_caller| named_caller.name == name);
+                let role = if name == OWNER { OWNER } else { &named_caller?.role };
                 Some(Self::from_stored(name, role))
             }
         }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use crate::{Effect, Tool, ToolError, ToolErrorKind, ToolSpec};
 
-const LOADING_DEADLINE: Duration = Duration::from_secs(5);
+const PLUGIN_DISCOVERY_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("there is already a tool named {0}")]
@@ -23,7 +23,7 @@ pub struct NameTaken(pub String);
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Provider {
     /// The daemon itself, with no worker.
-    Core,
+    Daemon,
     Local(String),
     Remote(String),
 }
@@ -39,7 +39,7 @@ pub struct RegisteredTool {
 
 impl RegisteredTool {
     pub(crate) fn core(spec: ToolSpec, tool: impl Tool) -> Arc<Self> {
-        Arc::new(Self { spec: spec.into(), provider: Provider::Core, tool: Arc::new(tool), has_spec: true })
+        Arc::new(Self { spec: spec.into(), provider: Provider::Daemon, tool: Arc::new(tool), has_spec: true })
     }
 }
 
@@ -48,13 +48,13 @@ pub struct Catalogue {
     tools: Arc<RwLock<BTreeMap<String, Arc<RegisteredTool>>>>,
     /// Each is used only while `tools` lacks its name.
     replaceable_tools: Arc<RwLock<BTreeMap<String, Arc<RegisteredTool>>>>,
-    is_loading: watch::Sender<bool>,
+    is_discovering_plugins: watch::Sender<bool>,
 }
 
 impl Catalogue {
     /// Adds one of the daemon's own tools. Fails if the name is taken.
     pub fn register(&self, spec: ToolSpec, tool: impl Tool) -> Result<(), NameTaken> {
-        self.register_for_provider(Provider::Core, Arc::new(spec), tool)
+        self.register_for_provider(Provider::Daemon, Arc::new(spec), tool)
     }
 
     /// Adds one of the daemon's own tools that gives way to a plugin's or a worker's tool of the same name.
@@ -70,7 +70,7 @@ impl Catalogue {
         tool: impl Tool,
     ) -> Result<(), NameTaken> {
         match self.tools.write().entry(spec.name.clone()) {
-            Entry::Occupied(taken) if taken.get().provider != provider || provider == Provider::Core => {
+            Entry::Occupied(taken) if taken.get().provider != provider || provider == Provider::Daemon => {
                 Err(NameTaken(spec.name.clone()))
             }
             _ if spec.name == CALL_SERVICE => Err(NameTaken(spec.name.clone())),
@@ -103,14 +103,19 @@ impl Catalogue {
     }
 
     /// While plugins are being looked for, a tool that is missing may be about to appear.
-    pub fn set_loading(&self, is_loading: bool) {
-        self.is_loading.send_replace(is_loading);
+    pub fn set_discovering_plugins(&self, is_discovering_plugins: bool) {
+        self.is_discovering_plugins.send_replace(is_discovering_plugins);
     }
 
-    /// Waits until plugins have been discovered, for at most `LOADING_DEADLINE`.
-    pub async fn wait_until_loaded(&self) {
-        let _ =
-            timeout(LOADING_DEADLINE, self.is_loading.subscribe().wait_for(|&is_loading| !is_loading)).await;
+    /// Waits until plugins have been discovered, for at most `PLUGIN_DISCOVERY_DEADLINE`.
+    pub async fn wait_for_plugin_discovery(&self) {
+        let _ = timeout(
+            PLUGIN_DISCOVERY_DEADLINE,
+            self.is_discovering_plugins
+                .subscribe()
+                .wait_for(|&is_discovering_plugins| !is_discovering_plugins),
+        )
+        .await;
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<RegisteredTool>> {
@@ -132,10 +137,10 @@ impl Catalogue {
     /// Like [`get`](Self::get), but waits for plugins to load and for a reserved tool's worker to start.
     pub(crate) async fn wait_for_tool(&self, name: &str) -> Result<Arc<RegisteredTool>, ToolError> {
         if !self.tools.read().contains_key(name) {
-            self.wait_until_loaded().await;
+            self.wait_for_plugin_discovery().await;
         }
         if let Some(reserved) = self.get(name).filter(|registered| !registered.has_spec) {
-            reserved.tool.ready().await?;
+            reserved.tool.wait_until_started().await?;
         }
         let missing =
             || ToolErrorKind::Offline.because(format!("{name} is not set up, or its worker is not running"));

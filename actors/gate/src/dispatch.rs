@@ -17,8 +17,8 @@ use tracing::Instrument;
 
 use crate::approval::SettleApproval;
 use crate::{
-    AcceptedSender, ApprovalError, CallResult, Effect, Origin, Output, Permit, RegisteredTool, ResolvedCall,
-    ServiceBackend, ToolError, ToolErrorKind, ToolSpec, service,
+    ApprovalError, CallAcceptedSender, CallResult, Effect, Origin, Output, Permit, RegisteredTool,
+    ResolvedCall, ServiceBackend, ToolError, ToolErrorKind, ToolSpec, service,
 };
 
 static TOOL_CALLS_METRIC: LazyLock<IntCounterVec> = LazyLock::new(|| {
@@ -52,7 +52,7 @@ impl Action {
         self,
         origin: Arc<Origin>,
         policy: Arc<Policy>,
-        accepted_sender: Option<AcceptedSender>,
+        accepted_sender: Option<CallAcceptedSender>,
     ) -> Result<Output, ToolError> {
         match self {
             Self::Tool(registered, input) => {
@@ -72,7 +72,7 @@ pub(crate) struct Dispatch {
     policy: Arc<Policy>,
     needs_intent: bool,
     /// `Some` for a run's own step.
-    accepted_sender: Option<AcceptedSender>,
+    accepted_sender: Option<CallAcceptedSender>,
     recorder: ResultRecorder,
 }
 
@@ -82,14 +82,14 @@ impl Dispatch {
         origin: Arc<Origin>,
         policy: Arc<Policy>,
         action: Action,
-        judged: Option<Judgement>,
+        judgement: Option<Judgement>,
     ) -> Self {
         let ToolSpec { name, effect, .. } = action.spec();
         let call = Call {
-            by: origin.attribution(),
+            attribution: origin.attribution(),
             tool: name.clone(),
             input: action.input(),
-            judged: Some(judged),
+            judgement: Some(judgement),
         };
         let recorder = ResultRecorder {
             store: store.clone(),
@@ -114,7 +114,7 @@ impl Dispatch {
         self
     }
 
-    pub(crate) fn for_step(self, accepted_sender: Option<AcceptedSender>) -> Self {
+    pub(crate) fn with_accepted_sender(self, accepted_sender: Option<CallAcceptedSender>) -> Self {
         Self { accepted_sender, ..self }
     }
 
@@ -148,7 +148,7 @@ impl Dispatch {
         let ResultRecorder { store, row: CallEnded { call, .. }, .. } = &self.recorder;
         if self.needs_intent {
             self.recorder.intent =
-                Some(store.open_intent(approval, &call.by, &call.tool, &call.input).await??);
+                Some(store.open_intent(approval, &call.attribution, &call.tool, &call.input).await??);
         } else {
             store.write(approval).await??;
         }
@@ -158,14 +158,14 @@ impl Dispatch {
     async fn open_intent(&mut self) -> Result<(), ToolError> {
         let ResultRecorder { store, row: CallEnded { call, .. }, .. } = &self.recorder;
         let mark = MarkCallSent(self.origin.decision_id.run().cloned().zip(self.origin.call_number));
-        let written = store.open_intent(mark, &call.by, &call.tool, &call.input).await;
+        let written = store.open_intent(mark, &call.attribution, &call.tool, &call.input).await;
         self.recorder.intent = Some(written.map_err(unrecorded_error)?.map_err(unrecorded_error)?);
         Ok(())
     }
 
     async fn perform(self) -> Result<CallResult, ToolError> {
         let Self { action, origin, policy, accepted_sender, mut recorder, .. } = self;
-        let is_step = accepted_sender.is_some();
+        let is_run_step = accepted_sender.is_some();
         recorder.stage = Stage::Started;
         // A chat's own final row follows shortly, and the row of a read can share its commit.
         let is_in_chat = matches!(origin.source, Source::Chat | Source::OpenAi | Source::Ollama);
@@ -176,18 +176,19 @@ impl Dispatch {
         let rows = recorder.result_rows(result.as_ref());
         let mut audit_log_id = None;
         match recorder.intent.take() {
-            Some(intent) if is_step => recorder.store.close_intent_with_next_commit(intent, rows),
+            Some(intent) if is_run_step => recorder.store.close_intent_with_next_commit(intent, rows),
             // The action has happened, so a row that fails must not make it look as if it had not.
             Some(intent) => audit_log_id = recorder.store.close_intent(intent, rows).await.ok(),
-            None if is_in_chat || is_step => recorder.store.record_with_next_commit(rows),
+            None if is_in_chat || is_run_step => recorder.store.record_with_next_commit(rows),
             None => recorder.store.record_later(rows),
         }
-        Ok(CallResult { result: result?, audit_log_id })
+        Ok(CallResult { output: result?, audit_log_id })
     }
 }
 
 fn unrecorded_error(error: impl std::fmt::Display) -> ToolError {
-    ToolErrorKind::Unrecorded.because(format!("nothing was done, because it could not be recorded: {error}"))
+    ToolErrorKind::IntentNotRecorded
+        .because(format!("nothing was done, because it could not be recorded: {error}"))
 }
 
 /// Writes a call's one result row, even if the call is dropped. If it is not known whether the call took
@@ -213,8 +214,8 @@ impl ResultRecorder {
     /// A read that got no answer has simply failed. An action may have happened.
     fn explain_unknown_outcome(&self, error: ToolError) -> ToolError {
         match (error.kind, self.effect) {
-            (ToolErrorKind::Unknown, Effect::Reads) => ToolErrorKind::Failed.because(error),
-            (ToolErrorKind::Unknown, Effect::Acts) => ToolErrorKind::Unknown
+            (ToolErrorKind::OutcomeUnknown, Effect::Reads) => ToolErrorKind::Failed.because(error),
+            (ToolErrorKind::OutcomeUnknown, Effect::Acts) => ToolErrorKind::OutcomeUnknown
                 .because(format!("{error}; it may have taken effect, so check before trying again")),
             _ => error,
         }
@@ -226,7 +227,7 @@ impl ResultRecorder {
         let row = CallEnded {
             success: Some(result.is_ok()),
             outcome: Some(outcome),
-            ms: Some(self.started_at.elapsed().as_millis() as u64),
+            duration_ms: Some(self.started_at.elapsed().as_millis() as u64),
             result: result.ok().map(Output::to_json),
             error: result.err().map(ToString::to_string),
             ..self.row.clone()
@@ -253,9 +254,8 @@ impl Drop for ResultRecorder {
     fn drop(&mut self) {
         let error = match self.stage {
             Stage::NothingToRecord => return,
-            Stage::Started => {
-                self.explain_unknown_outcome(ToolErrorKind::Unknown.because("the call was interrupted"))
-            }
+            Stage::Started => self
+                .explain_unknown_outcome(ToolErrorKind::OutcomeUnknown.because("the call was interrupted")),
             Stage::NotStarted => {
                 // `service.called` is only for what was sent.
                 self.row.service = None;

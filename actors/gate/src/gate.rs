@@ -15,8 +15,8 @@ use tokio::sync::{Notify, broadcast, watch};
 use crate::dispatch::{Action, Dispatch};
 use crate::request::Request;
 use crate::{
-    AcceptedSender, CallResult, Caller, Catalogue, GateError, HookGate, Origin, RegisteredTool, ResolvedCall,
-    ServiceBackend, Tool, ToolError, ToolErrorKind, ToolSpec, judge, service,
+    CallAcceptedSender, CallResult, Caller, Catalogue, GateError, HookGate, Origin, RegisteredTool,
+    ResolvedCall, ServiceBackend, Tool, ToolError, ToolErrorKind, ToolSpec, judge, service,
 };
 
 const MAX_CALLS_IN_FLIGHT: u32 = 4096;
@@ -81,14 +81,14 @@ impl Gate {
     }
 
     /// What permits CAESAR's own calls to plugins' hooks.
-    pub fn hooks(&self) -> HookGate {
+    pub fn hook_gate(&self) -> HookGate {
         HookGate(())
     }
 
     /// The offered tools that the house has a use for. A small model does better with fewer.
-    pub async fn applicable_tools(&self, scope: &PolicyContext) -> Vec<Arc<ToolSpec>> {
+    pub async fn applicable_tools(&self, policy_context: &PolicyContext) -> Vec<Arc<ToolSpec>> {
         let (policy, mut applicable) = (self.policy(), Vec::new());
-        for spec in self.offered_tools(scope) {
+        for spec in self.offered_tools(policy_context) {
             match self.catalogue.get(&spec.name) {
                 Some(registered) if !registered.tool.is_applicable(&policy).await => {}
                 _ => applicable.push(spec),
@@ -98,13 +98,13 @@ impl Gate {
     }
 
     /// The tools that could be called within `scope`.
-    pub fn offered_tools(&self, scope: &PolicyContext) -> Vec<Arc<ToolSpec>> {
-        let (policy, limits) = (self.policy(), &scope.limits);
+    pub fn offered_tools(&self, policy_context: &PolicyContext) -> Vec<Arc<ToolSpec>> {
+        let (policy, limits) = (self.policy(), &policy_context.limits);
         let mut tools = self.catalogue.specs();
         tools.retain(|spec| {
             let is_requested = limits.tools.as_ref().is_some_and(|named| named.contains(&spec.name));
             (is_requested || !spec.is_opt_in)
-                && judge::tool(&policy, scope, &spec.name).ruling != Ruling::Deny
+                && judge::tool(&policy, policy_context, &spec.name).ruling != Ruling::Deny
         });
         if self.service_backend.is_some() && !policy.services.is_empty() && limits.allows_tool(CALL_SERVICE) {
             tools.insert(0, service::CALL_SERVICE_SPEC.clone());
@@ -131,9 +131,9 @@ impl Gate {
         origin: &Arc<Origin>,
         tool: &str,
         input: Value,
-        accepted_sender: AcceptedSender,
+        accepted_sender: CallAcceptedSender,
     ) -> Result<CallResult, GateError> {
-        Request::new(self, origin, tool, input).for_step(accepted_sender).run().await
+        Request::new(self, origin, tool, input).with_accepted_sender(accepted_sender).run().await
     }
 
     /// The verdict that a call would get. Nothing is sent, recorded or counted.
@@ -170,7 +170,7 @@ impl Gate {
             } else {
                 [("stop_actions".into(), false.into())].into_iter().collect()
             },
-            unsupported: Vec::new(),
+            unsupported_entities: Vec::new(),
         };
         let origin = Arc::new(Origin::attended(owner, Source::Adoption));
         Dispatch::new(&self.store, origin, self.policy(), Action::Service(backend, call), None)

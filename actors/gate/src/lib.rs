@@ -30,6 +30,6 @@ pub use permit::{HookCall, HookGate, Permit, WorkerGate};
 pub use recorded::{OfflineVerdict, RecordedCall, summary};
 pub use result::{CallResult, GateError, Output, outcome_of};
 pub use schema::Schema;
-pub use service::{AcceptedSender, Resolution, ResolvedCall, ServiceBackend, ServiceCall, TargetIds};
+pub use service::{CallAcceptedSender, Resolution, ResolvedCall, ServiceBackend, ServiceCall, TargetIds};
 pub use time::HouseTimeZone;
 pub use tool::{Effect, Tool, ToolError, ToolErrorKind, ToolSpec};

@@ -16,14 +16,16 @@ pub struct Origin {
     pub caller: Caller,
     pub source: Source,
     /// What started the decision if no person did, and which tools and services it may use.
-    pub scope: PolicyContext,
+    #[serde(rename = "scope")]
+    pub policy_context: PolicyContext,
     /// In a chat, the person's last messages, the latest first.
     pub recent_messages: Vec<String>,
     /// In a chat, the Assist satellite that the person speaks to. It is not stored with an approval.
     pub satellite: Option<EntityId>,
     pub agent: Option<String>,
     /// Its agent is protected, so only that agent may recall what is said and done.
-    pub is_protected: bool,
+    #[serde(rename = "is_protected")]
+    pub is_agent_protected: bool,
     /// For a run: the number under which its saved state knows this call, or the step that makes it.
     pub call_number: Option<u32>,
     /// The call is an automation's own step. Its targets are treated as Home Assistant treats them, and an
@@ -48,16 +50,16 @@ impl Origin {
         Self::new(decision_id, Caller::SYSTEM, source, PolicyContext::UNLIMITED)
     }
 
-    fn new(decision_id: DecisionId, caller: Caller, source: Source, scope: PolicyContext) -> Self {
+    fn new(decision_id: DecisionId, caller: Caller, source: Source, policy_context: PolicyContext) -> Self {
         Self {
             decision_id,
             caller,
             source,
-            scope,
+            policy_context,
             recent_messages: Vec::new(),
             satellite: None,
             agent: None,
-            is_protected: false,
+            is_agent_protected: false,
             call_number: None,
             is_automation_step: false,
         }
@@ -76,7 +78,7 @@ impl Origin {
     pub fn audience(&self) -> Audience {
         Audience {
             named_caller: self.caller.name_unless_owner().map(Into::into),
-            protected_agent: if self.is_protected { self.agent.clone() } else { None },
+            protected_agent: if self.is_agent_protected { self.agent.clone() } else { None },
         }
     }
 
@@ -111,13 +113,15 @@ impl PluginContext {
 #[derive(Serialize, Deserialize)]
 struct StoredOrigin {
     decision_id: DecisionId,
-    trigger: Option<Initiator>,
+    #[serde(rename = "trigger")]
+    initiator: Option<Initiator>,
     limits: Limits,
     #[serde(rename = "said")]
     recent_messages: Vec<String>,
     caller: StoredCaller,
     agent: Option<String>,
-    is_protected: bool,
+    #[serde(rename = "is_protected")]
+    is_agent_protected: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_automation_step: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -141,10 +145,10 @@ impl From<Origin> for StoredOrigin {
             decision_id,
             caller,
             source,
-            scope,
+            policy_context,
             recent_messages,
             agent,
-            is_protected,
+            is_agent_protected: is_protected,
             is_automation_step,
             call_number,
             satellite: _,
@@ -159,12 +163,12 @@ impl From<Origin> for StoredOrigin {
         };
         Self {
             decision_id,
-            trigger: scope.initiator,
-            limits: scope.limits,
+            initiator: policy_context.initiator,
+            limits: policy_context.limits,
             recent_messages,
             caller,
             agent,
-            is_protected,
+            is_agent_protected: is_protected,
             is_automation_step,
             call_number,
         }
@@ -173,18 +177,18 @@ impl From<Origin> for StoredOrigin {
 
 impl From<StoredOrigin> for Origin {
     fn from(stored: StoredOrigin) -> Self {
-        let StoredCaller { name, role, source, headers, is_system: is_nobody } = stored.caller;
-        let mut caller = if is_nobody { Caller::SYSTEM } else { Caller::from_stored(&name, &role) };
+        let StoredCaller { name, role, source, headers, is_system } = stored.caller;
+        let mut caller = if is_system { Caller::SYSTEM } else { Caller::from_stored(&name, &role) };
         caller.headers = headers;
         Self {
             decision_id: stored.decision_id,
             caller,
-            source: stored.trigger.as_ref().map_or(source, Initiator::source),
-            scope: PolicyContext { initiator: stored.trigger, limits: stored.limits },
+            source: stored.initiator.as_ref().map_or(source, Initiator::source),
+            policy_context: PolicyContext { initiator: stored.initiator, limits: stored.limits },
             recent_messages: stored.recent_messages,
             satellite: None,
             agent: stored.agent,
-            is_protected: stored.is_protected,
+            is_agent_protected: stored.is_agent_protected,
             call_number: stored.call_number,
             is_automation_step: stored.is_automation_step,
         }

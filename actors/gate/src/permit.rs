@@ -92,7 +92,7 @@ impl WorkerGate {
         Ok(Permit::internal(spec.check_input(input)?, Source::Remote))
     }
 
-    pub fn hooks(&self) -> HookGate {
+    pub fn hook_gate(&self) -> HookGate {
         HookGate(())
     }
 }

@@ -24,7 +24,7 @@ pub struct RecordedCall {
     pub result: Result<CallResult, GateError>,
     /// Some text in its row was cut.
     pub is_truncated: bool,
-    scope: PolicyContext,
+    policy_context: PolicyContext,
     reach: Option<Vec<ReachedEntity>>,
 }
 
@@ -39,7 +39,7 @@ impl RecordedCall {
     ];
 
     /// `None` for any other row, and for a call made on approval, which has its `approval.requested` row.
-    pub fn read(row: &AuditRow) -> Option<Self> {
+    pub fn from_row(row: &AuditRow) -> Option<Self> {
         let denied = |reason| Err(GateError::Denied { reason, audit_log_id: None });
         let (call, service, ruling, result) = match row.event() {
             Event::ToolCalled(ended) | Event::ServiceCalled(ended) => {
@@ -51,13 +51,13 @@ impl RecordedCall {
                 let result = denied(row.service.verdict.reason.clone());
                 (row.call, Some(row.service), Ruling::Deny, result)
             }
-            Event::ApprovalRequested(asked) => {
+            Event::ApprovalRequested(requested) => {
                 let waiting = GateError::AwaitsApproval {
-                    approval_id: asked.approval_id,
-                    reason: asked.reason,
+                    approval_id: requested.approval_id,
+                    reason: requested.reason,
                     audit_log_id: row.id,
                 };
-                (asked.call, None, Ruling::Confirm, Err(waiting))
+                (requested.call, None, Ruling::Confirm, Err(waiting))
             }
             _ => return None,
         };
@@ -70,26 +70,30 @@ impl RecordedCall {
         };
         let mut recorded = Self {
             id: row.id,
-            decision_id: call.by.decision_id,
+            decision_id: call.attribution.decision_id,
             tool,
             input,
             ruling: Some(ruling),
             result,
             is_truncated: is_truncated(&row.json()),
-            scope: PolicyContext::UNLIMITED,
+            policy_context: PolicyContext::UNLIMITED,
             reach: None,
         };
-        match call.judged {
-            Some(Some(judged)) if judged.approved => return None,
-            Some(Some(judged)) => {
-                recorded.ruling = Some(judged.ruling);
-                recorded.scope = PolicyContext { initiator: judged.initiator, limits: judged.limits };
-                recorded.reach = judged.reach;
-                recorded.input = judged.original_input.unwrap_or(recorded.input);
+        match call.judgement {
+            Some(Some(judgement)) if judgement.is_after_approval => return None,
+            Some(Some(judgement)) => {
+                recorded.ruling = Some(judgement.ruling);
+                recorded.policy_context =
+                    PolicyContext { initiator: judgement.initiator, limits: judgement.limits };
+                recorded.reach = judgement.reach;
+                recorded.input = judgement.original_input.unwrap_or(recorded.input);
             }
             Some(None) => recorded.ruling = None,
             // A row from CAESAR 0.4: only the decision id says whether a trigger made the call.
-            None => recorded.scope.initiator = recorded.decision_id.run().map(|run| run.trigger_id().into()),
+            None => {
+                recorded.policy_context.initiator =
+                    recorded.decision_id.run().map(|run| run.trigger_id().into())
+            }
         }
         Some(recorded)
     }
@@ -106,7 +110,7 @@ impl RecordedCall {
     /// `None` if it was never judged.
     pub fn judge_again(&self, policy: &Policy) -> Option<OfflineVerdict> {
         self.ruling?;
-        OfflineVerdict::of(policy, &self.scope, &self.tool, &self.input, self.reach.as_deref())
+        OfflineVerdict::of(policy, &self.policy_context, &self.tool, &self.input, self.reach.as_deref())
     }
 }
 
@@ -130,7 +134,7 @@ fn result_of(ended: &CallEnded) -> Result<CallResult, GateError> {
         }
         None => Output::Tool(ended.result.clone().unwrap_or_default()),
     };
-    Ok(CallResult { result, audit_log_id: None })
+    Ok(CallResult { output: result, audit_log_id: None })
 }
 
 /// A verdict reached without asking Home Assistant.
@@ -145,30 +149,36 @@ impl OfflineVerdict {
     /// `None` for a service call that is not valid.
     pub fn of(
         policy: &Policy,
-        scope: &PolicyContext,
+        policy_context: &PolicyContext,
         tool: &str,
         input: &Value,
         reach: Option<&[ReachedEntity]>,
     ) -> Option<Self> {
         if tool != CALL_SERVICE {
             return Some(Self {
-                verdict: judge::tool_call(policy, scope, tool, input),
+                verdict: judge::tool_call(policy, policy_context, tool, input),
                 is_reach_unknown: false,
             });
         }
         let mut call = ServiceCall::parse(input).ok()?;
-        judge::canonicalise(policy, &mut call.data);
-        if let Some(verdict) = judge::deny_without_resolving(policy, scope, &call) {
+        judge::coerce_ranged_numbers(policy, &mut call.data);
+        if let Some(verdict) = judge::deny_without_resolving(policy, policy_context, &call) {
             return Some(Self { verdict, is_reach_unknown: false });
         }
-        let named = call.target.entities.iter().map(|id| EntityId::from(id.as_str())).map(|entity_id| {
-            ReachedEntity {
-                is_entrance: judge::is_entrance(&entity_id, None),
-                entity_id,
-                ..ReachedEntity::default()
-            }
-        });
-        let verdict = judge::service(policy, scope, &call, reach.unwrap_or(&named.collect::<Vec<_>>()));
+        let named_entities =
+            call.target.entities.iter().map(|id| EntityId::from(id.as_str())).map(|entity_id| {
+                ReachedEntity {
+                    is_entrance: judge::is_entrance(&entity_id, None),
+                    entity_id,
+                    ..ReachedEntity::default()
+                }
+            });
+        let verdict = judge::service(
+            policy,
+            policy_context,
+            &call,
+            reach.unwrap_or(&named_entities.collect::<Vec<_>>()),
+        );
         Some(Self { verdict, is_reach_unknown: reach.is_none() })
     }
 }

@@ -21,8 +21,8 @@ use crate::approval::{RequestApproval, SettleApproval, StoredCall};
 use crate::dispatch::{Action, Dispatch};
 use crate::judge::{self, Verdict};
 use crate::{
-    AcceptedSender, ApprovalError, CallResult, Gate, GateError, Origin, Preview, ResolvedCall, ServiceCall,
-    ToolError, ToolErrorKind,
+    ApprovalError, CallAcceptedSender, CallResult, Gate, GateError, Origin, Preview, ResolvedCall,
+    ServiceCall, ToolError, ToolErrorKind,
 };
 
 static VERDICTS_METRIC: LazyLock<IntCounterVec> = LazyLock::new(|| {
@@ -42,10 +42,9 @@ pub(crate) struct Request<'a> {
     /// Only its verdict is wanted, so it is not counted.
     is_dry_run: bool,
     /// The ruling and its inputs, for the audit row. `None` until the call is judged.
-    /// Then the ruling and what it was based on, for the call's audit row.
-    judged: Option<Judgement>,
+    judgement: Option<Judgement>,
     /// `Some` for a run's own step.
-    accepted_sender: Option<AcceptedSender>,
+    accepted_sender: Option<CallAcceptedSender>,
 }
 
 /// A call that is valid and not denied. It may still need approval.
@@ -79,12 +78,12 @@ impl<'a> Request<'a> {
             input,
             is_approved: false,
             is_dry_run: false,
-            judged: None,
+            judgement: None,
             accepted_sender: None,
         }
     }
 
-    pub(crate) fn for_step(self, accepted_sender: AcceptedSender) -> Self {
+    pub(crate) fn with_accepted_sender(self, accepted_sender: CallAcceptedSender) -> Self {
         Self { accepted_sender: Some(accepted_sender), ..self }
     }
 
@@ -114,17 +113,17 @@ impl<'a> Request<'a> {
     /// Judges a stored call again, and makes it only if it would still send `approved`.
     pub(crate) async fn run_approved(
         mut self,
-        approved: &Value,
+        approved_input: &Value,
         settle: SettleApproval,
     ) -> Result<CallResult, ApprovalError> {
         self.is_approved = true;
         let span = self.span();
         let call = async {
             let refusal = match self.check().await {
-                Ok(checked) if self.is_unchanged(&checked.action, approved) => {
+                Ok(checked) if self.is_unchanged(&checked.action, approved_input) => {
                     return self.dispatch(checked).run_approved(settle).await;
                 }
-                Ok(_) => ToolErrorKind::Unavailable
+                Ok(_) => ToolErrorKind::TargetUnavailable
                     .because("its target has changed since it was asked for; ask again")
                     .into(),
                 Err(refusal) => refusal,
@@ -147,7 +146,7 @@ impl<'a> Request<'a> {
     }
 
     async fn check_tool(&mut self) -> Result<CheckedCall, Refusal> {
-        let mut verdict = judge::tool_call(&self.policy, &self.origin.scope, self.tool, &self.input);
+        let mut verdict = judge::tool_call(&self.policy, &self.origin.policy_context, self.tool, &self.input);
         self.count_and_keep_verdict(&verdict, None);
         if verdict.ruling == Ruling::Deny {
             let row = Event::ToolDenied(ToolDenied { call: self.call_row(), reason: verdict.reason.clone() });
@@ -167,14 +166,15 @@ impl<'a> Request<'a> {
     async fn check_service(&mut self) -> Result<CheckedCall, Refusal> {
         let mut call = ServiceCall::parse(&self.input)?;
         call.skips_missing_targets = self.origin.is_automation_step;
-        judge::canonicalise(&self.policy, &mut call.data);
-        if let Some(verdict) = judge::deny_without_resolving(&self.policy, &self.origin.scope, &call) {
+        judge::coerce_ranged_numbers(&self.policy, &mut call.data);
+        if let Some(verdict) = judge::deny_without_resolving(&self.policy, &self.origin.policy_context, &call)
+        {
             self.count_and_keep_verdict(&verdict, None);
             return Err(self.deny_service(service_fields(&call, &call.target.entities, &verdict)));
         }
         let backend = self.gate.service_backend.clone().ok_or_else(ToolError::no_home_assistant)?;
         let resolution = backend.resolve(&call, &self.policy).await?;
-        let verdict = judge::service(&self.policy, &self.origin.scope, &call, &resolution.reach);
+        let verdict = judge::service(&self.policy, &self.origin.policy_context, &call, &resolution.reach);
         self.count_and_keep_verdict(&verdict, Some(resolution.reach));
         let fields = service_fields(&call, &resolution.call.entity_id, &verdict);
         if verdict.ruling == Ruling::Deny {
@@ -192,17 +192,17 @@ impl<'a> Request<'a> {
     }
 
     /// Whether the action would send exactly the input that was approved.
-    fn is_unchanged(&self, action: &Action, approved: &Value) -> bool {
+    fn is_unchanged(&self, action: &Action, approved_input: &Value) -> bool {
         match action {
             Action::Tool(registered, input) => {
-                registered.spec.check_input(approved.clone()).as_ref() == Ok(input)
+                registered.spec.check_input(approved_input.clone()).as_ref() == Ok(input)
             }
-            Action::Service(_, call) => {
-                serde_json::from_value(approved.clone()).is_ok_and(|mut approved: ResolvedCall| {
-                    judge::canonicalise(&self.policy, &mut approved.data);
-                    caesar_types::to_json(approved) == caesar_types::to_json(call)
-                })
-            }
+            Action::Service(_, call) => serde_json::from_value(approved_input.clone()).is_ok_and(
+                |mut approved_input: ResolvedCall| {
+                    judge::coerce_ranged_numbers(&self.policy, &mut approved_input.data);
+                    caesar_types::to_json(approved_input) == caesar_types::to_json(call)
+                },
+            ),
         }
     }
 
@@ -216,13 +216,13 @@ impl<'a> Request<'a> {
         if !self.is_dry_run {
             VERDICTS_METRIC.with_label_values(&[label]).inc();
         }
-        self.judged = Some(Judgement {
+        self.judgement = Some(Judgement {
             ruling: verdict.ruling,
-            initiator: self.origin.scope.initiator.clone(),
-            limits: self.origin.scope.limits.clone(),
+            initiator: self.origin.policy_context.initiator.clone(),
+            limits: self.origin.policy_context.limits.clone(),
             reach,
             original_input: if self.tool == CALL_SERVICE { Some(self.input.clone()) } else { None },
-            approved: self.is_approved,
+            is_after_approval: self.is_approved,
         });
     }
 
@@ -232,9 +232,9 @@ impl<'a> Request<'a> {
             self.origin.clone(),
             self.policy.clone(),
             action,
-            self.judged.clone(),
+            self.judgement.clone(),
         )
-        .for_step(self.accepted_sender.take());
+        .with_accepted_sender(self.accepted_sender.take());
         let Some(mut fields) = service else { return dispatch };
         if verdict.ruling == Ruling::Confirm {
             fields.verdict.allowed = true;
@@ -248,9 +248,9 @@ impl<'a> Request<'a> {
         &self,
         CheckedCall { action, verdict: Verdict { reason, .. }, preview, .. }: CheckedCall,
     ) -> GateError {
-        let resolved = action.input();
+        let resolved_input = action.input();
         let row = ApprovalRequested {
-            call: Call { input: resolved.clone(), ..self.call_row() },
+            call: Call { input: resolved_input.clone(), ..self.call_row() },
             reason: reason.clone(),
             approval_id: String::new(),
         };
@@ -258,7 +258,7 @@ impl<'a> Request<'a> {
             origin: Origin::clone(self.origin),
             tool: self.tool.to_owned(),
             original_input: self.input.clone(),
-            resolved_input: resolved,
+            resolved_input,
             reason: reason.clone(),
             preview,
         };
@@ -315,10 +315,10 @@ impl<'a> Request<'a> {
 
     fn call_row(&self) -> Call {
         Call {
-            by: self.origin.attribution(),
+            attribution: self.origin.attribution(),
             tool: self.tool.to_owned(),
             input: self.input.clone(),
-            judged: Some(self.judged.clone()),
+            judgement: Some(self.judgement.clone()),
         }
     }
 

@@ -10,7 +10,7 @@ use crate::{ToolError, ToolErrorKind};
 /// A call that returned a result. [`Output::outcome`] says whether it worked.
 #[derive(Debug, Clone, PartialEq)]
 pub struct CallResult {
-    pub result: Output,
+    pub output: Output,
     /// The id of the result row. `None` for a read, or if the row could not be written.
     pub audit_log_id: Option<AuditId>,
 }
@@ -68,14 +68,14 @@ pub enum GateError {
 
 impl ToolError {
     pub fn outcome(&self) -> Outcome {
-        if self.kind == ToolErrorKind::Unknown { Outcome::Unknown } else { Outcome::Failed }
+        if self.kind == ToolErrorKind::OutcomeUnknown { Outcome::Unknown } else { Outcome::Failed }
     }
 }
 
 /// How a call through the gate ended.
 pub fn outcome_of(call: &Result<CallResult, GateError>) -> Outcome {
     match call {
-        Ok(done) => done.result.outcome(),
+        Ok(done) => done.output.outcome(),
         Err(GateError::Denied { .. }) => Outcome::Denied,
         Err(GateError::AwaitsApproval { .. }) => Outcome::AwaitsApproval,
         Err(GateError::Tool(error)) => error.outcome(),

@@ -46,12 +46,12 @@ pub trait ServiceBackend: Send + Sync + 'static {
     async fn call(
         &self,
         permit: Permit<ResolvedCall>,
-        accepted_sender: Option<AcceptedSender>,
+        accepted_sender: Option<CallAcceptedSender>,
     ) -> Result<ServiceReport, ToolError>;
 }
 
 /// Receives Home Assistant's response once it has accepted a call whose effect is still pending.
-pub type AcceptedSender = tokio::sync::oneshot::Sender<Map<String, Value>>;
+pub type CallAcceptedSender = tokio::sync::oneshot::Sender<Map<String, Value>>;
 
 /// A call as it was asked for, with every way of naming a target gathered in one place.
 #[derive(Debug, Clone, PartialEq)]
@@ -96,12 +96,12 @@ pub struct ResolvedCall {
     pub data: Map<String, Value>,
     /// Entities of the target that lack a feature which the service needs. They are reported and not sent.
     #[serde(skip)]
-    pub unsupported: Vec<EntityId>,
+    pub unsupported_entities: Vec<EntityId>,
 }
 
 /// The input of `call_service`, once it has passed the schema.
 #[derive(Deserialize)]
-struct Input {
+struct CallServiceInput {
     domain: String,
     service: String,
     #[serde(default)]
@@ -125,20 +125,20 @@ impl ServiceCall {
     }
 
     /// Whether it is `homeassistant.turn_on`, `turn_off` or `toggle`, which act in each entity's own domain.
-    pub fn is_generic(&self) -> bool {
+    pub fn is_cross_domain(&self) -> bool {
         self.domain == "homeassistant" && matches!(self.service.as_str(), "turn_on" | "turn_off" | "toggle")
     }
 
     /// The service that this call amounts to for one entity.
     pub fn service_for_entity(&self, entity_id: &EntityId) -> String {
-        if self.is_generic() && !entity_id.domain().is_empty() {
+        if self.is_cross_domain() && !entity_id.domain().is_empty() {
             format!("{}.{}", entity_id.domain(), self.service)
         } else {
             self.name()
         }
     }
 
-    fn from_input(input: Input) -> Result<Self, String> {
+    fn from_input(input: CallServiceInput) -> Result<Self, String> {
         let domain = input.domain.trim().to_ascii_lowercase();
         let service = input.service.trim().to_ascii_lowercase();
         let service = service.strip_prefix(&format!("{domain}.")).unwrap_or(&service).to_owned();
@@ -149,7 +149,7 @@ impl ServiceCall {
             return Err("domain and service must be plain words, such as light and turn_on".into());
         }
 
-        let (in_data, data): (Map<_, _>, _) =
+        let (targets_in_data, data): (Map<_, _>, _) =
             input.data.into_iter().flatten().partition(|(key, _)| TARGET_KEYS.contains(&key.as_str()));
         let mut call = Self {
             domain,
@@ -160,7 +160,7 @@ impl ServiceCall {
             skips_missing_targets: false,
         };
         call.target.add("entity_id", &input.entity_id)?;
-        for (key, names) in input.target.iter().flatten().chain(&in_data) {
+        for (key, names) in input.target.iter().flatten().chain(&targets_in_data) {
             match (key.as_str(), names) {
                 ("exclude", Value::Object(excluded)) => {
                     excluded.iter().try_for_each(|(key, names)| call.exclude.add(key, names))?

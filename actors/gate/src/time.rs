@@ -103,10 +103,10 @@ fn parse_time(text: &str, zone: impl TimeZone) -> Result<DateTime<Utc>, ToolErro
         .iter()
         .find_map(|form| DateTime::parse_from_str(&text, form).ok());
     let local = || {
-        let timed = ["%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M"]
+        let date_time = ["%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M"]
             .iter()
             .find_map(|form| NaiveDateTime::parse_from_str(&text, form).ok());
-        let naive = timed.or_else(|| Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN)))?;
+        let naive = date_time.or_else(|| Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN)))?;
         // A time that the clocks skip means an hour later.
         let resolve = |naive| zone.from_local_datetime(&naive).earliest();
         Some(resolve(naive).or_else(|| resolve(naive.checked_add_signed(TimeDelta::hours(1))?))?.to_utc())

@@ -33,7 +33,7 @@ pub trait Tool: Send + Sync + 'static {
     }
 
     /// For a [reserved](crate::Catalogue::reserve) tool: waits until its worker has started.
-    async fn ready(&self) -> Result<(), ToolError> {
+    async fn wait_until_started(&self) -> Result<(), ToolError> {
         Ok(())
     }
 
@@ -56,7 +56,7 @@ pub struct ToolSpec {
     pub name: String,
     /// Written for the model.
     pub description: String,
-    pub input: Schema,
+    pub input_schema: Schema,
     pub effect: Effect,
     /// It is offered only to a run whose limits name it.
     pub is_opt_in: bool,
@@ -69,7 +69,7 @@ impl ToolSpec {
         Self {
             name: name.to_owned(),
             description: description.to_owned(),
-            input: Schema::new(input_schema),
+            input_schema: Schema::new(input_schema),
             effect,
             is_opt_in: false,
             truncates_long_input: false,
@@ -90,12 +90,12 @@ impl ToolSpec {
         let Value::Object(mut arguments) = input else {
             return Err(ToolErrorKind::Invalid.because("the input must be a JSON object"));
         };
-        self.input.drop_blank_optionals(&mut arguments);
+        self.input_schema.drop_blank_optionals(&mut arguments);
         if self.truncates_long_input {
-            self.input.truncate_to_limits(&mut arguments);
+            self.input_schema.truncate_to_limits(&mut arguments);
         }
         let input = arguments.into();
-        self.input.check(&input).map_err(|cause| ToolErrorKind::Invalid.because(cause))?;
+        self.input_schema.check(&input).map_err(|cause| ToolErrorKind::Invalid.because(cause))?;
         Ok(input)
     }
 }
@@ -108,15 +108,15 @@ pub enum ToolErrorKind {
     /// It names something that does not exist.
     NotFound,
     /// It names something that exists but is not responding.
-    Unavailable,
+    TargetUnavailable,
     /// The service behind the tool cannot be reached. Nothing was sent.
     Offline,
     /// Its intent row could not be written. Nothing was sent.
-    Unrecorded,
+    IntentNotRecorded,
     /// The service behind the tool returned an error.
     Failed,
     /// The request went out, and no answer came back. It may have taken effect.
-    Unknown,
+    OutcomeUnknown,
 }
 
 impl ToolErrorKind {
@@ -136,7 +136,7 @@ pub struct ToolError {
 impl ToolError {
     /// Whether nothing was sent, for a reason that may pass. Such a call is safe to make again.
     pub fn was_not_sent(&self) -> bool {
-        matches!(self.kind, ToolErrorKind::Offline | ToolErrorKind::Unrecorded)
+        matches!(self.kind, ToolErrorKind::Offline | ToolErrorKind::IntentNotRecorded)
     }
 
     pub fn no_home_assistant() -> Self {
@@ -149,7 +149,7 @@ impl From<CallError> for ToolError {
     fn from(error: CallError) -> Self {
         match error {
             CallError::NotSent { .. } => ToolErrorKind::Offline.because(error),
-            CallError::Unknown { .. } => ToolErrorKind::Unknown.because(error),
+            CallError::Unknown { .. } => ToolErrorKind::OutcomeUnknown.because(error),
         }
     }
 }

@@ -30,7 +30,7 @@ impl Tool for Probe {
         self.began.notify_one();
         match permit.input()["do"].as_str() {
             Some("panic") => panic!("scripted"),
-            Some("lose") => return Err(ToolErrorKind::Unknown.because("no answer")),
+            Some("lose") => return Err(ToolErrorKind::OutcomeUnknown.because("no answer")),
             Some("wait") => self.release.notified().await,
             _ => {}
         }
@@ -53,7 +53,8 @@ struct Rig {
 impl Rig {
     async fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let database = Database { path: dir.path().join("db"), echo: false, audit_max_string_chars: 0 };
+        let database =
+            Database { path: dir.path().join("db"), logs_statements: false, audit_max_string_chars: 0 };
         let (store, _) = Store::open(&database).await.unwrap();
         let rules = "allowed_tools: [act, read, {tool: ask, require_confirm: true}]";
         let approvals = Approvals { lifetime: Duration::from_secs(60), public_url: None };
@@ -85,7 +86,7 @@ impl Rig {
 #[tokio::test]
 async fn the_intent_is_on_disk_before_the_action_begins() {
     let rig = Rig::new().await;
-    assert_eq!(rig.call("act", "".into()).await.unwrap().result.to_json(), json!(["tool.intent"]));
+    assert_eq!(rig.call("act", "".into()).await.unwrap().output.to_json(), json!(["tool.intent"]));
     assert_eq!(rig.recorded().await, ["tool.intent", "tool.called"]);
 }
 

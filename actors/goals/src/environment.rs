@@ -22,7 +22,7 @@ pub struct Goal {
     /// The goal, as the user worded it.
     pub text: String,
     /// The entity states that must hold for the goal to be met.
-    pub expect: Vec<Expectation>,
+    pub expectations: Vec<Expectation>,
     /// The part of the environment that the goal locks, so that no other goal runs there at the same time.
     pub zone: String,
 }
@@ -77,16 +77,16 @@ pub struct EnvironmentInfo {
 
 impl EnvironmentInfo {
     /// `name@version`: the key by which `evolve` groups episodes.
-    pub fn fingerprint(&self) -> String {
+    pub fn versioned_name(&self) -> String {
         format!("{}@{}", self.name, self.version)
     }
 
     /// The names of its zones, with the primary zone first.
     pub fn zone_names(&self) -> Vec<String> {
-        let primary = self.zones.primary.as_ref().or(self.zones.default.first()).unwrap_or(&self.name);
+        let primary = self.zones.primary.as_ref().or(self.zones.names.first()).unwrap_or(&self.name);
         [primary]
             .into_iter()
-            .chain(self.zones.default.iter().filter(|zone| *zone != primary))
+            .chain(self.zones.names.iter().filter(|zone| *zone != primary))
             .cloned()
             .collect()
     }

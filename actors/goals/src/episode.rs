@@ -14,7 +14,8 @@ use crate::{Assessment, Fitness, files};
 pub struct Episode {
     pub goal_id: String,
     // The environment's name, even if it is built in.
-    pub plugin: String,
+    #[serde(rename = "plugin")]
+    pub environment_name: String,
     pub outcome: GoalOutcome,
     pub attempts: Vec<AttemptRecord>,
     #[schema(value_type = HashMap<String, f64>)]
@@ -29,7 +30,8 @@ pub struct Episode {
 pub struct EpisodeDetails {
     pub goal: String,
     // The entity states that had to hold, such as `light.hall=on`.
-    pub expect: Vec<String>,
+    #[serde(rename = "expect")]
+    pub expectations: Vec<String>,
     /// Why it ended as it did.
     pub reason: String,
     /// It is still running, or was cut short.
@@ -44,7 +46,8 @@ pub struct EpisodeDetails {
     pub delegated: bool,
     pub timed_out: bool,
     // The environment's `name@version`.
-    pub fingerprint: String,
+    #[serde(rename = "fingerprint")]
+    pub versioned_name: String,
     // The part of the environment that the goal locked. `None` with `rlm`.
     pub zone: Option<String>,
     // Run with `--rlm`: only attempt and verify, with no task encoding, zone, delegation or fitness.
@@ -77,7 +80,8 @@ impl Default for Strategy {
 pub struct Cost {
     pub tokens: u64,
     /// Not counting the wait for its zone.
-    pub ms: u64,
+    #[serde(rename = "ms")]
+    pub duration_ms: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]

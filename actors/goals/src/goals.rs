@@ -45,7 +45,7 @@ pub struct Goals {
     pub(crate) gate: Gate,
     pub(crate) store: Store,
     pub(crate) zone_locks: ZoneLocks,
-    pub episodes: EpisodeStore,
+    pub episode_store: EpisodeStore,
     environments: Environments,
     pool: Pool,
     /// By goal id.
@@ -58,15 +58,15 @@ impl Goals {
         gate: &Gate,
         store: &Store,
         home: Option<Home>,
-        plugins: PluginHooks,
+        plugin_hooks: PluginHooks,
     ) -> Result<Self, NameTaken> {
         let goals = Self {
             brain: brain.clone(),
             gate: gate.clone(),
             store: store.clone(),
             zone_locks: ZoneLocks::default(),
-            episodes: EpisodeStore::default(),
-            environments: Environments::new(home, plugins, gate.catalogue())?,
+            episode_store: EpisodeStore::default(),
+            environments: Environments::new(home, plugin_hooks, gate.catalogue())?,
             pool: Pool::new("goals.run", MAX_RUNNING_GOALS),
             running_goals: Arc::default(),
         };
@@ -84,13 +84,13 @@ impl Goals {
             .lock()
             .get(goal_id)?
             .upgrade()
-            .filter(|running| running.environment_info.name == plugin)
+            .filter(|running_goal| running_goal.environment_info.name == plugin)
     }
 
     /// A goal that fails gives an episode too.
     /// Dropping the future ends the goal, but not an action that it has begun.
     pub async fn run(&self, request: GoalRequest, origin: Origin) -> Result<Episode, GoalError> {
-        let environment = self.environment(&request.plugin).await?;
+        let environment = self.environment(&request.environment_id).await?;
         let info = environment.info();
         let (zone, strategy) = (zone_for(&request, &info)?, self.strategy_for(&request, &info)?);
         request.check().map_err(|problem| GoalError::Invalid(problem.into()))?;
@@ -100,7 +100,7 @@ impl Goals {
             uuid::Uuid::new_v4().simple().to_string()
         );
         let deadline = Instant::now() + Duration::from_secs_f64(request.max_seconds);
-        let running = Arc::new(RunningGoal::new(
+        let running_goal = Arc::new(RunningGoal::new(
             &self.store,
             info,
             zone.clone(),
@@ -110,14 +110,14 @@ impl Goals {
         ));
         {
             let mut running_goals = self.running_goals.lock();
-            running_goals.retain(|_, running| running.strong_count() > 0);
-            running_goals.insert(id.clone(), Arc::downgrade(&running));
+            running_goals.retain(|_, running_goal| running_goal.strong_count() > 0);
+            running_goals.insert(id.clone(), Arc::downgrade(&running_goal));
         }
         let (decision_id, text, expect) =
             (origin.decision_id.clone(), request.goal.clone(), request.expect.clone());
         let span = tracing::info_span!("goal", %decision_id);
-        let goal = Goal { id, decision_id, text, expect, zone };
-        let run = GoalRun::new(self.clone(), environment, running, goal, request, strategy, origin);
+        let goal = Goal { id, decision_id, text, expectations: expect, zone };
+        let run = GoalRun::new(self.clone(), environment, running_goal, goal, request, strategy, origin);
         self.pool.run(run.run().instrument(span)).await?
     }
 
@@ -129,7 +129,7 @@ impl Goals {
         })
     }
 
-    /// Fills in what the request leaves out: from the archive if `seed_archive` is set, or else the defaults.
+    /// Fills in what the request leaves out: from the archive if `seed_from_archive` is set, or else the defaults.
     fn strategy_for(&self, request: &GoalRequest, info: &EnvironmentInfo) -> Result<Strategy, GoalError> {
         if request.is_evolve_trial && !info.is_simulated {
             return Err(GoalError::Invalid(format!(
@@ -137,9 +137,9 @@ impl Goals {
                 info.name
             )));
         }
-        let defaults = if request.seed_archive {
-            let mut archive = Archive::load(&self.episodes).map_err(GoalError::Invalid)?;
-            archive.best_strategies.remove(&info.fingerprint()).unwrap_or_default()
+        let defaults = if request.seed_from_archive {
+            let mut archive = Archive::load(&self.episode_store).map_err(GoalError::Invalid)?;
+            archive.best_strategies.remove(&info.versioned_name()).unwrap_or_default()
         } else {
             Strategy::default()
         };

@@ -28,7 +28,7 @@ pub(crate) struct GoalRun {
     goals: Goals,
     environment: Arc<dyn Environment>,
     /// The goal's budget and zone, shared with the routes that its plugin calls.
-    running: Arc<RunningGoal>,
+    running_goal: Arc<RunningGoal>,
     goal: Goal,
     request: GoalRequest,
     origin: Origin,
@@ -44,35 +44,42 @@ impl GoalRun {
     pub(crate) fn new(
         goals: Goals,
         environment: Arc<dyn Environment>,
-        running: Arc<RunningGoal>,
+        running_goal: Arc<RunningGoal>,
         goal: Goal,
         request: GoalRequest,
         strategy: Strategy,
         mut origin: Origin,
     ) -> Self {
-        let info = &running.environment_info;
+        let info = &running_goal.environment_info;
         if info.is_simulated {
-            let is_allowed = |tool: &&String| origin.scope.limits.allows_tool(tool);
-            origin.scope.limits.tools = Some(info.tools.iter().filter(is_allowed).cloned().collect());
-            origin.scope.limits.services = None;
+            let is_allowed = |tool: &&String| origin.policy_context.limits.allows_tool(tool);
+            origin.policy_context.limits.tools =
+                Some(info.tools.iter().filter(is_allowed).cloned().collect());
+            origin.policy_context.limits.services = None;
         }
         let details = EpisodeDetails {
             goal: goal.text.clone(),
-            expect: goal.expect.iter().map(ToString::to_string).collect(),
+            expectations: goal.expectations.iter().map(ToString::to_string).collect(),
             reason: "it is still running, or was cut short".into(),
             unfinished: true,
-            fingerprint: info.fingerprint(),
+            versioned_name: info.versioned_name(),
             zone: if request.is_verify_only { None } else { Some(goal.zone.clone()) },
             is_verify_only: request.is_verify_only,
             strategy: strategy.clone(),
             started_at: Utc::now(),
             ..EpisodeDetails::default()
         };
-        let (goal_id, plugin, fitness) =
+        let (goal_id, environment_name, fitness) =
             (goal.id.clone(), info.name.clone(), [("success".into(), 0.0)].into());
-        let episode =
-            Episode { goal_id, plugin, outcome: GoalOutcome::Fail, attempts: Vec::new(), fitness, details };
-        Self { goals, environment, running, goal, request, origin, strategy, episode }
+        let episode = Episode {
+            goal_id,
+            environment_name,
+            outcome: GoalOutcome::Fail,
+            attempts: Vec::new(),
+            fitness,
+            details,
+        };
+        Self { goals, environment, running_goal, goal, request, origin, strategy, episode }
     }
 
     /// The episode is first saved as a failure, so that a crash leaves a failed episode on disk.
@@ -97,7 +104,7 @@ impl GoalRun {
     }
 
     async fn run_in_zone(&mut self) -> Result<String, FailureReason> {
-        let (environment, deadline) = (self.environment.clone(), self.running.deadline);
+        let (environment, deadline) = (self.environment.clone(), self.running_goal.deadline);
         // The zone is locked first, because an environment may set itself up in `encode_task`.
         let zone_lock = timeout_at(deadline, self.goals.zone_locks.lock(&self.goal.zone)).await;
         let _zone_lock = zone_lock
@@ -125,11 +132,11 @@ impl GoalRun {
         self.check_tools_allowed()?;
         let mut feedback = None;
         loop {
-            let RemainingBudget { attempts, tokens } = *self.running.remaining_budget.lock();
+            let RemainingBudget { attempts, tokens } = *self.running_goal.remaining_budget.lock();
             let budgets = [
                 ("attempts", attempts == 0),
                 ("tokens", tokens == 0),
-                ("time", Instant::now() >= self.running.deadline),
+                ("time", Instant::now() >= self.running_goal.deadline),
             ];
             if let Some((budget, _)) = budgets.into_iter().find(|(_, is_spent)| *is_spent) {
                 return Err(format!(
@@ -166,18 +173,21 @@ impl GoalRun {
 
     async fn attempt(&mut self, verifier: &dyn Verifier, task: String) -> Result<Assessment, FailureReason> {
         let (started_at, deadline, token_budget) =
-            (Instant::now(), self.running.deadline, self.running.remaining_budget.lock().tokens);
-        let number = self.episode.attempts.len() as u32 + 1;
-        let decision_id = self.goal.decision_id.with_attempt(number);
+            (Instant::now(), self.running_goal.deadline, self.running_goal.remaining_budget.lock().tokens);
+        let attempt_number = self.episode.attempts.len() as u32 + 1;
+        let decision_id = self.goal.decision_id.with_attempt(attempt_number);
         let mut origin = self.origin.clone();
         origin.decision_id = decision_id.clone();
         let Strategy { agent, model, .. } = self.strategy.clone();
-        let attempted =
-            self.goals.brain.attempt(Attempt { origin, agent, model, task, deadline, token_budget }).await;
+        let attempt_result = self
+            .goals
+            .brain
+            .attempt_goal(Attempt { origin, agent, model, instruction: task, deadline, token_budget })
+            .await;
         let AttemptResult { observation, agent, model, requested_model, had_fallback, usage } =
-            attempted.map_err(|error| error.to_string())?;
-        *self.running.remaining_budget.lock() = RemainingBudget {
-            attempts: self.strategy.max_attempts - number,
+            attempt_result.map_err(|error| error.to_string())?;
+        *self.running_goal.remaining_budget.lock() = RemainingBudget {
+            attempts: self.strategy.max_attempts - attempt_number,
             tokens: token_budget.saturating_sub(usage.total()),
         };
 
@@ -189,10 +199,12 @@ impl GoalRun {
         .await;
         let (details, cost) = (
             &mut self.episode.details,
-            Cost { tokens: usage.total(), ms: started_at.elapsed().as_millis() as u64 },
+            Cost { tokens: usage.total(), duration_ms: started_at.elapsed().as_millis() as u64 },
         );
-        details.cost =
-            Cost { tokens: details.cost.tokens.saturating_add(cost.tokens), ms: details.cost.ms + cost.ms };
+        details.cost = Cost {
+            tokens: details.cost.tokens.saturating_add(cost.tokens),
+            duration_ms: details.cost.duration_ms + cost.duration_ms,
+        };
         details.had_fallback |= had_fallback;
         details.timed_out = Instant::now() >= deadline;
         // Record the model by name, because the default may change later.
@@ -217,9 +229,9 @@ impl GoalRun {
     /// Switches the strategy to the agent or model that the verifier names, or else the one in the request.
     fn delegate(&mut self, verifier_choice: Option<String>, reason: &str) -> Result<(), FailureReason> {
         self.episode.details.delegated = true;
-        let no_delegate =
+        let no_delegate_error =
             || format!("{reason} The verifier asked for another agent or model, and delegate_to names none.");
-        match verifier_choice.or(self.request.delegate_to.clone()).ok_or_else(no_delegate)? {
+        match verifier_choice.or(self.request.delegate_to.clone()).ok_or_else(no_delegate_error)? {
             agent if self.goals.brain.agents().get(&agent).is_some() => {
                 (self.strategy.agent, self.strategy.model) = (Some(agent), None)
             }
@@ -230,9 +242,9 @@ impl GoalRun {
 
     /// Fails early if the policy denies every tool of a simulated environment, so that no token is wasted.
     fn check_tools_allowed(&self) -> Result<(), FailureReason> {
-        let (info, policy) = (&self.running.environment_info, self.goals.gate.policy());
+        let (info, policy) = (&self.running_goal.environment_info, self.goals.gate.policy());
         let verdicts: Vec<_> =
-            info.tools.iter().map(|tool| judge::tool(&policy, &self.origin.scope, tool)).collect();
+            info.tools.iter().map(|tool| judge::tool(&policy, &self.origin.policy_context, tool)).collect();
         let all_are_denied = verdicts.iter().all(|verdict| verdict.ruling == Ruling::Deny);
         match verdicts.into_iter().next() {
             Some(first) if info.is_simulated && all_are_denied => Err(first.reason),
@@ -252,7 +264,8 @@ impl GoalRun {
 
     /// The zone's stored values and nearby signals, as text to append to the task.
     async fn notes_from_earlier_goals(&self) -> Result<String, caesar_store::StoreError> {
-        let (blackboard, signals) = (self.running.blackboard().await?, self.running.signals().await?);
+        let (blackboard, signals) =
+            (self.running_goal.blackboard().await?, self.running_goal.signals().await?);
         if blackboard.is_empty() && signals.is_empty() {
             return Ok(String::new());
         }
@@ -269,16 +282,16 @@ impl GoalRun {
     }
 
     async fn save(&self) -> std::io::Result<()> {
-        let (episodes, episode) = (self.goals.episodes.clone(), self.episode.clone());
+        let (episodes, episode) = (self.goals.episode_store.clone(), self.episode.clone());
         tokio::task::spawn_blocking(move || episodes.save(&episode)).await?
     }
 
     fn started_event(&self) -> GoalStarted {
         GoalStarted {
-            by: self.origin.attribution(),
+            attribution: self.origin.attribution(),
             goal_id: self.goal.id.clone(),
             goal: self.goal.text.clone(),
-            plugin: self.episode.plugin.clone(),
+            environment_id: self.episode.environment_name.clone(),
         }
     }
 }

@@ -39,7 +39,6 @@ impl ZoneLocks {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Deposit)]
-
 pub struct NewSignal {
     name: String,
     strength: f64,
@@ -52,13 +51,16 @@ struct StoredSignal {
     #[serde(rename = "at")]
     deposited_at: DateTime<Utc>,
     /// The signal as it was at `deposited_at`, before any decay.
-    deposit: NewSignal,
+    #[serde(rename = "deposit")]
+    initial_signal: NewSignal,
 }
 
 impl StoredSignal {
     fn strength_at(&self, now: DateTime<Utc>) -> f64 {
-        self.deposit.strength
-            * 0.5_f64.powf((now - self.deposited_at).abs().as_seconds_f64() / self.deposit.half_life_seconds)
+        self.initial_signal.strength
+            * 0.5_f64.powf(
+                (now - self.deposited_at).abs().as_seconds_f64() / self.initial_signal.half_life_seconds,
+            )
     }
 }
 
@@ -133,20 +135,20 @@ impl RunningGoal {
 
     /// The values stored in this zone, by slot name.
     pub(crate) async fn blackboard(&self) -> Result<Map<String, Value>, StoreError> {
-        let mut all = self.store.reader().memos(BLACKBOARD_TOPIC).await?;
+        let mut slot_values = self.store.reader().memos(BLACKBOARD_TOPIC).await?;
         Ok(self
             .environment_info
             .blackboard
             .slots
             .iter()
-            .filter_map(|slot| Some((slot.clone(), all.remove(&self.memo_key(slot))?)))
+            .filter_map(|slot| Some((slot.clone(), slot_values.remove(&self.memo_key(slot))?)))
             .collect())
     }
 
     /// The signals within `perception_radius` steps along the manifest's list of zones, strongest first.
     pub(crate) async fn signals(&self) -> Result<Vec<SensedSignal>, StoreError> {
         let (zones, now) = (&self.environment_info.zones, Utc::now());
-        let index = |zone: &String| zones.default.iter().position(|known| known == zone);
+        let index = |zone: &String| zones.names.iter().position(|known| known == zone);
         let distance = |zone: &String| {
             if *zone == self.zone { Some(0) } else { Some(index(zone)?.abs_diff(index(&self.zone)?)) }
         };
@@ -159,7 +161,7 @@ impl RunningGoal {
         });
         nearby.sort_by(|a, b| b.strength_at(now).total_cmp(&a.strength_at(now)));
         let describe = |signal: &StoredSignal| SensedSignal {
-            name: signal.deposit.name.clone(),
+            name: signal.initial_signal.name.clone(),
             zone: signal.zone.clone(),
             strength: (signal.strength_at(now) * 1e3).round() / 1e3,
         };
@@ -177,29 +179,31 @@ impl RunningGoal {
     }
 
     /// If this zone has a signal of the same name, its remaining strength is added to the new one.
-    pub async fn deposit_signal(&self, mut deposit: NewSignal) -> Result<(), ToolError> {
-        let is_valid =
-            (1..=64).contains(&deposit.name.len()) && (MIN_STRENGTH..=1e6).contains(&deposit.strength);
-        if !is_valid || !(0.001..=2_592_000.0).contains(&deposit.half_life_seconds) {
+    pub async fn deposit_signal(&self, mut initial_signal: NewSignal) -> Result<(), ToolError> {
+        let is_valid = (1..=64).contains(&initial_signal.name.len())
+            && (MIN_STRENGTH..=1e6).contains(&initial_signal.strength);
+        if !is_valid || !(0.001..=2_592_000.0).contains(&initial_signal.half_life_seconds) {
             let rules =
                 "a name is up to 64 bytes, a strength from 0.01 to 1e6, and a half-life up to 30 days";
             return Err(ToolErrorKind::Invalid.because(rules));
         }
-        let (key, now) = (self.memo_key(&deposit.name), Utc::now());
-        let mut all: HashMap<_, StoredSignal> =
+        let (key, now) = (self.memo_key(&initial_signal.name), Utc::now());
+        let mut stored_signals: HashMap<_, StoredSignal> =
             self.store.reader().memos(SIGNALS_TOPIC).await.map_err(offline_error)?;
-        let mut memos: Vec<_> = all
+        let mut memos: Vec<_> = stored_signals
             .extract_if(|_, old| old.strength_at(now) < MIN_STRENGTH)
             .map(|(key, _)| Memo::remove(SIGNALS_TOPIC, key))
             .collect();
-        deposit.strength += all.remove(&key).map_or(0.0, |old| old.strength_at(now));
-        if all.len() >= MAX_SIGNALS {
-            return Err(ToolErrorKind::Unavailable.because(format!("{MAX_SIGNALS} signals have yet to fade")));
+        initial_signal.strength += stored_signals.remove(&key).map_or(0.0, |old| old.strength_at(now));
+        if stored_signals.len() >= MAX_SIGNALS {
+            return Err(
+                ToolErrorKind::TargetUnavailable.because(format!("{MAX_SIGNALS} signals have yet to fade"))
+            );
         }
         memos.push(Memo::set(
             SIGNALS_TOPIC,
             key,
-            StoredSignal { zone: self.zone.clone(), deposited_at: now, deposit },
+            StoredSignal { zone: self.zone.clone(), deposited_at: now, initial_signal },
         ));
         self.store.write(memos).await.map_err(offline_error)
     }

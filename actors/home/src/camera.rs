@@ -41,6 +41,6 @@ impl Home {
             .and_then(reqwest::Response::error_for_status)
             .map_err(|error| failed(describe_error(&error)))?;
         let bytes = read_body(response, MAX_FILE_BYTES).await.map_err(|error| failed(error.to_string()))?;
-        Picture::from_file(bytes).await.map_err(|error| failed(error.to_string()))
+        Picture::from_bytes(bytes).await.map_err(|error| failed(error.to_string()))
     }
 }

@@ -14,7 +14,7 @@ use crate::link::{Listener, SubscriptionMessage, is_always_subscribed};
 use crate::{Home, Update};
 
 /// How long Home Assistant may spend on one template, in seconds.
-const RENDER_SECONDS: f64 = 3.0;
+const RENDER_TIMEOUT_SECONDS: f64 = 3.0;
 
 /// It is unique even across connections.
 #[derive(Debug, Clone, Copy)]
@@ -54,9 +54,9 @@ impl Home {
     }
 
     /// A template's result, or whether a condition holds.
-    pub async fn answer(
+    pub async fn evaluate_delegated(
         &self,
-        DelegatedRequest { subject, variables }: DelegatedRequest,
+        DelegatedRequest { expression: subject, variables }: DelegatedRequest,
     ) -> Result<Value, ToolError> {
         #[derive(Deserialize)]
         struct ConditionResult {
@@ -82,15 +82,18 @@ impl Home {
                 let _ = sender.try_send(result);
             }
         };
-        let command =
-            Command::RenderTemplate { template, variables, timeout: RENDER_SECONDS, report_errors: true };
+        let command = Command::RenderTemplate {
+            template,
+            variables,
+            timeout: RENDER_TIMEOUT_SECONDS,
+            report_errors: true,
+        };
         let subscription = self.start_subscription(command, Some(Box::new(take_result))).await?;
         let result = timeout(self.0.settings.timeout, results.recv()).await;
         self.unsubscribe(subscription).await;
-        let result = result
-            .ok()
-            .flatten()
-            .ok_or_else(|| ToolErrorKind::Unknown.because("Home Assistant did not render a template"))?;
+        let result = result.ok().flatten().ok_or_else(|| {
+            ToolErrorKind::OutcomeUnknown.because("Home Assistant did not render a template")
+        })?;
         result.map_err(|error| {
             ToolErrorKind::Failed.because(format!("a template failed in Home Assistant: {error:.300}"))
         })

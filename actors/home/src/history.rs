@@ -33,7 +33,7 @@ pub struct RecordedState {
 
 impl RecordedState {
     pub fn at(&self) -> DateTime<Utc> {
-        time_of(self.last_updated)
+        time_from_unix_seconds(self.last_updated)
     }
 
     /// `None` if the entity was removed.
@@ -46,19 +46,19 @@ impl RecordedState {
                 .as_ref()
                 .map(|json| parse_fields_without_tokens(json, &self.entity_id))
                 .unwrap_or_default(),
-            last_changed: time_of(self.last_changed.unwrap_or(self.last_updated)).to_rfc3339(),
+            last_changed: time_from_unix_seconds(self.last_changed.unwrap_or(self.last_updated)).to_rfc3339(),
             last_updated: self.at().to_rfc3339(),
             ..EntityState::default()
         })
     }
 }
 
-fn time_of(seconds: f64) -> DateTime<Utc> {
+fn time_from_unix_seconds(seconds: f64) -> DateTime<Utc> {
     DateTime::from_timestamp_micros((seconds * 1e6).round() as i64).unwrap_or_default()
 }
 
 impl Home {
-    /// Every recorded change of these entities, in order of time. With `with_start`, their states at the
+    /// Every recorded change of these entities, in order of time. With `include_start_state`, their states at the
     /// range's start come first.
     pub async fn recorded_states(
         &self,

@@ -31,10 +31,10 @@ const LINK_START_TIMEOUT: Duration = Duration::from_secs(2);
 /// Published after it has been applied to the mirror.
 #[derive(Clone)]
 pub enum Update {
-    State(Arc<EntityState>),
-    Removed(EntityId),
+    StateChanged(Arc<EntityState>),
+    EntityRemoved(EntityId),
     /// Every state was loaded afresh, and any of them may have changed unseen.
-    Reloaded(Arc<[Arc<EntityState>]>, Arc<dyn Registries>),
+    StatesReloaded(Arc<[Arc<EntityState>]>, Arc<dyn Registries>),
     RegistriesChanged(Arc<dyn Registries>),
     Disconnected,
     /// An event other than a state change, of a type that is [subscribed](Home::subscribe) to.
@@ -72,7 +72,7 @@ pub(crate) struct HomeInner {
     pub(crate) mirror: RwLock<Mirror>,
     pub(crate) updates: broadcast::Sender<Update>,
     /// Counts the connections that have been made, and is `None` between two.
-    pub(crate) connection: watch::Sender<Option<u64>>,
+    pub(crate) connection_number: watch::Sender<Option<u64>>,
     link: Address<Request>,
     outline: MetadataCache<Outline>,
     pub(crate) visible_entity_kinds: MetadataCache<BTreeSet<ToolEntityKind>>,
@@ -88,7 +88,7 @@ impl Home {
             mirror: RwLock::default(),
             updates,
             link,
-            connection: watch::Sender::default(),
+            connection_number: watch::Sender::default(),
             outline: MetadataCache::new(),
             visible_entity_kinds: MetadataCache::new(),
             visible_ids: MetadataCache::new(),
@@ -113,26 +113,26 @@ impl Home {
         self.0.updates.subscribe()
     }
 
-    /// The house as an [`Update::Reloaded`] if the link is up, and the updates from exactly that moment on.
+    /// The house as an [`Update::StatesReloaded`] if the link is up, and the updates from exactly that moment on.
     pub fn snapshot_and_updates(&self) -> (Option<Update>, broadcast::Receiver<Update>) {
         let mirror = self.0.mirror.read();
-        let snapshot = Update::Reloaded(mirror.states().cloned().collect(), mirror.registry().clone());
-        (self.0.connection.borrow().and(Some(snapshot)), self.updates())
+        let snapshot = Update::StatesReloaded(mirror.states().cloned().collect(), mirror.registry().clone());
+        (self.0.connection_number.borrow().and(Some(snapshot)), self.updates())
     }
 
     /// Which connection is up, if one is. Subscriptions end with their connection.
-    pub fn watch_connection(&self) -> watch::Receiver<Option<u64>> {
-        self.0.connection.subscribe()
+    pub fn watch_connection_number(&self) -> watch::Receiver<Option<u64>> {
+        self.0.connection_number.subscribe()
     }
 
     /// Waits until the link is ready, or its timeout has passed.
     pub async fn until_ready(&self) {
-        drop(self.mirror().await);
+        drop(self.live_mirror().await);
     }
 
     /// A connection is announced a moment before the link takes commands. This waits out that moment.
     pub async fn until_ready_if_connected(&self) {
-        while self.0.connection.borrow().is_some() && !self.is_connected() {
+        while self.0.connection_number.borrow().is_some() && !self.is_connected() {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     }
@@ -168,18 +168,18 @@ impl Home {
     }
 
     pub async fn states(&self) -> Result<Vec<Arc<EntityState>>, ToolError> {
-        Ok(self.mirror().await?.states().cloned().collect())
+        Ok(self.live_mirror().await?.states().cloned().collect())
     }
 
     /// The house as automations see it.
     pub async fn house(&self) -> Result<caesar_automation::House, ToolError> {
-        let mirror = self.mirror().await?;
+        let mirror = self.live_mirror().await?;
         Ok(caesar_automation::House::connected(mirror.states().cloned(), mirror.registry().clone()))
     }
 
     pub async fn state(&self, entity_id: &str) -> Result<Arc<EntityState>, ToolError> {
         let snapshot = {
-            let mirror = self.mirror().await?;
+            let mirror = self.live_mirror().await?;
             match mirror.state(entity_id) {
                 Some(state) => return Ok(state.clone()),
                 None => mirror.snapshot(),
@@ -204,7 +204,7 @@ impl Home {
         policy: &Arc<Policy>,
     ) -> Result<Snapshot, ToolError> {
         let found = {
-            let mirror = self.mirror().await?;
+            let mirror = self.live_mirror().await?;
             let registry = mirror.registry().clone();
             let visible = |id| mirror.state(id).filter(|state| registry.is_visible(state, policy)).cloned();
             let states: Result<Vec<_>, _> = entity_ids.iter().map(|id| visible(id).ok_or(id)).collect();
@@ -219,10 +219,10 @@ impl Home {
 
     /// The error for an unknown entity, with the nearest names that the model may see.
     pub(crate) async fn no_such_entity(&self, entity_id: &str, policy: &Arc<Policy>) -> ToolError {
-        let list = |snapshot: &Snapshot, policy: &Policy| {
+        let list_visible_ids = |snapshot: &Snapshot, policy: &Policy| {
             snapshot.visible(policy).map(|entity| entity.entity_id.clone()).collect()
         };
-        let known = self.0.visible_ids.get(&self.0.mirror, policy, list).await;
+        let known = self.0.visible_ids.get(&self.0.mirror, policy, list_visible_ids).await;
         let entity_id = entity_id.to_owned();
         run_blocking(move || not_found("entity", &entity_id, known.iter().map(EntityId::as_str))).await
     }
@@ -250,7 +250,7 @@ impl Home {
     /// The name of an entity's area.
     pub fn area_name_of(&self, entity_id: &str) -> Option<String> {
         let mirror = self.0.mirror.read();
-        Some(mirror.registry().areas.get(&mirror.registry().place(entity_id).area?)?.name.clone())
+        Some(mirror.registry().areas.get(&mirror.registry().entity_location(entity_id).area?)?.name.clone())
     }
 
     pub fn time_zone(&self) -> Option<Tz> {
@@ -268,7 +268,7 @@ impl Home {
     }
 
     /// The mirror, provided that it is live.
-    pub(crate) async fn mirror(&self) -> Result<RwLockReadGuard<'_, Mirror>, ToolError> {
+    pub(crate) async fn live_mirror(&self) -> Result<RwLockReadGuard<'_, Mirror>, ToolError> {
         self.0
             .link
             .ready(self.0.settings.timeout)
@@ -285,7 +285,7 @@ impl Home {
             .call(|reply| Request::SendCommand { command, reply }, 2 * self.0.settings.timeout)
             .await??;
         serde_json::from_str(answer.get()).map_err(|error| {
-            ToolErrorKind::Unknown.because(format!("Home Assistant's answer cannot be read: {error}"))
+            ToolErrorKind::OutcomeUnknown.because(format!("Home Assistant's answer cannot be read: {error}"))
         })
     }
 }

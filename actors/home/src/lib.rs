@@ -20,7 +20,7 @@ pub use caesar_types::{ChangeContext, EntityState};
 pub use delegated::SubscriptionId;
 pub use history::RecordedState;
 pub use home::{Home, Update};
-pub use link::probe::{HomeAssistantAutomation, Inventory, automations, inventory, probe};
+pub use link::probe::{HomeAssistantAutomation, Inventory, fetch_automations, fetch_inventory, probe};
 
 pub use hidden::{OFTEN_ASKED_KINDS, domain_or_sensor_class};
 pub use logbook::LogbookLine;

@@ -32,18 +32,19 @@ impl Home {
         range: Range<DateTime<Utc>>,
         permit: &Permit,
     ) -> Result<Vec<LogbookLine>, ToolError> {
-        let (snapshot, policy) = (self.mirror().await?.snapshot(), permit.policy());
+        let (snapshot, policy) = (self.live_mirror().await?.snapshot(), permit.policy());
         let entity_ids: Vec<_> = match entity_id {
             Some(entity_id) => {
                 self.visible_states(std::slice::from_ref(entity_id), policy).await?;
                 vec![entity_id.clone()]
             }
             None => {
-                let devices = snapshot.visible(policy).filter(|entity| !entity.domain().ends_with("sensor"));
+                let non_sensors =
+                    snapshot.visible(policy).filter(|entity| !entity.domain().ends_with("sensor"));
                 // In a large house, the limit leaves out those that have been still the longest.
-                let mut devices: Vec<_> = devices.collect();
-                devices.sort_by(|a, b| b.last_changed.cmp(&a.last_changed));
-                devices.into_iter().take(MAX_ENTITIES).map(|entity| entity.entity_id.clone()).collect()
+                let mut non_sensors: Vec<_> = non_sensors.collect();
+                non_sensors.sort_by(|a, b| b.last_changed.cmp(&a.last_changed));
+                non_sensors.into_iter().take(MAX_ENTITIES).map(|entity| entity.entity_id.clone()).collect()
             }
         };
         // To Home Assistant, an empty list means every entity.
@@ -75,8 +76,8 @@ impl Home {
 
 /// An automation, a script or a person is named only if `may_name` its entity.
 fn cause_of(entry: &LogbookEntry, snapshot: &Snapshot, may_name: impl Fn(&str) -> bool) -> Option<String> {
-    let source = entry.context_entity_id.as_ref().filter(|entity_id| may_name(entity_id));
-    let name = source.and(entry.context_name.as_ref());
+    let cause_entity_id = entry.context_entity_id.as_ref().filter(|entity_id| may_name(entity_id));
+    let name = cause_entity_id.and(entry.context_name.as_ref());
     let cause = match (entry.context_event_type.as_deref(), name) {
         (Some("automation_triggered"), Some(name)) => format!("Home Assistant's automation {name:?}"),
         (Some("automation_triggered"), None) => "one of Home Assistant's automations".into(),
@@ -85,7 +86,7 @@ fn cause_of(entry: &LogbookEntry, snapshot: &Snapshot, may_name: impl Fn(&str) -
         (Some("call_service"), _) => {
             format!("a call of {}.{}", entry.context_domain.as_ref()?, entry.context_service.as_ref()?)
         }
-        _ => format!("a change of {}", source?),
+        _ => format!("a change of {}", cause_entity_id?),
     };
     let person = entry.context_user_id.as_deref().and_then(|user_id| {
         let mut people = snapshot.states.iter().filter(|entity| entity.domain() == "person");

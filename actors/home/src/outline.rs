@@ -13,7 +13,7 @@ use crate::hidden::{OFTEN_ASKED_KINDS, UNHIDE_HINT, domain_or_sensor_class};
 use crate::mirror::{Registry, Snapshot};
 
 /// About 2,000 tokens.
-const BUDGET_BYTES: usize = 6000;
+const AREAS_BUDGET_BYTES: usize = 6000;
 const MAX_NAME_CHARS: usize = 40;
 const MAX_ALIASES: usize = 2;
 const SERVICES_BUDGET_BYTES: usize = 1000;
@@ -25,13 +25,13 @@ const FOOTER: &str = "\nNot everything is listed. get_states finds the rest by a
 
 #[derive(Default)]
 struct AreaLine {
-    listed: Vec<String>,
-    left_out: usize,
+    entity_labels: Vec<String>,
+    omitted_count: usize,
 }
 
 pub(crate) struct Outline {
-    areas: String,
-    hidden: String,
+    areas_text: String,
+    hidden_kinds_text: String,
     /// Each allowed service's name, and the same with its main fields.
     services: Vec<(String, String)>,
 }
@@ -40,14 +40,14 @@ impl Outline {
     pub(crate) fn new(snapshot: &Snapshot, policy: &Policy) -> Self {
         let services = allowed_services(&snapshot.registry, policy).into_iter();
         Self {
-            areas: render_areas(snapshot, policy),
-            hidden: render_hidden(snapshot, policy),
+            areas_text: render_areas(snapshot, policy),
+            hidden_kinds_text: render_hidden(snapshot, policy),
             services: services.map(|service| (service.name.clone(), service_label(&service))).collect(),
         }
     }
 
     pub(crate) fn text(&self, limits: &Limits) -> String {
-        let parts = [&self.areas, &self.hidden, &self.render_services(limits)];
+        let parts = [&self.areas_text, &self.hidden_kinds_text, &self.render_services(limits)];
         parts.into_iter().map(String::as_str).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
@@ -94,7 +94,7 @@ fn render_hidden(snapshot: &Snapshot, policy: &Policy) -> String {
 
 fn render_areas(snapshot: &Snapshot, policy: &Policy) -> String {
     let registry = &*snapshot.registry;
-    let area_of = |entity: &EntityState| registry.place(&entity.entity_id).area;
+    let area_of = |entity: &EntityState| registry.entity_location(&entity.entity_id).area;
     let mut entities: Vec<_> = snapshot.visible(policy).collect();
     if entities.is_empty() {
         return String::new();
@@ -102,7 +102,7 @@ fn render_areas(snapshot: &Snapshot, policy: &Policy) -> String {
     entities.sort_by_cached_key(|entity| listing_order(entity, policy));
 
     // Areas come first, since they are how the rest is found; entities fill what room is left.
-    let mut bytes_left = BUDGET_BYTES - HEADING.len() - FOOTER.len();
+    let mut bytes_left = AREAS_BUDGET_BYTES - HEADING.len() - FOOTER.len();
     let mut try_reserve = |bytes: usize| {
         let fits = bytes <= bytes_left;
         if fits {
@@ -117,23 +117,23 @@ fn render_areas(snapshot: &Snapshot, policy: &Policy) -> String {
     for entity in entities {
         let entry = entity_label(entity) + &alias_suffix(registry.aliases_of(&entity.entity_id));
         match lines.get_mut(&area_of(entity)) {
-            Some(line) if try_reserve(entry.len() + 2) => line.listed.push(entry),
+            Some(line) if try_reserve(entry.len() + 2) => line.entity_labels.push(entry),
             line => {
                 is_complete = false;
                 if let Some(line) = line {
-                    line.left_out += 1;
+                    line.omitted_count += 1;
                 }
             }
         }
     }
 
     let mut text = HEADING.to_owned();
-    for (area, AreaLine { listed, left_out }) in lines {
-        let _ = write!(text, "{}{}", area_heading(registry, area.as_deref()), listed.join(", "));
-        let _ = match (left_out, listed.is_empty()) {
+    for (area, AreaLine { entity_labels, omitted_count }) in lines {
+        let _ = write!(text, "{}{}", area_heading(registry, area.as_deref()), entity_labels.join(", "));
+        let _ = match (omitted_count, entity_labels.is_empty()) {
             (0, _) => Ok(()),
-            (_, true) => write!(text, "{left_out} entities"),
-            (_, false) => write!(text, " and {left_out} more"),
+            (_, true) => write!(text, "{omitted_count} entities"),
+            (_, false) => write!(text, " and {omitted_count} more"),
         };
     }
     if is_complete { text } else { text + FOOTER }
@@ -209,7 +209,7 @@ mod tests {
                     .collect(),
             );
             let text = render_areas(&mirror.snapshot(), &sample::policy("switch.turn_on"));
-            assert!(text.len() <= BUDGET_BYTES && text.ends_with(FOOTER), "{} bytes", text.len());
+            assert!(text.len() <= AREAS_BUDGET_BYTES && text.ends_with(FOOTER), "{} bytes", text.len());
             assert!(areas == 2000 || text.matches("switch.").count() == 20);
         }
     }

@@ -31,7 +31,7 @@ impl Home {
         service: &str,
         service_data: Map<String, Value>,
     ) -> Result<String, ToolError> {
-        drop(self.mirror().await?);
+        drop(self.live_mirror().await?);
         let (domain, service) = ("notify".to_owned(), service.to_owned());
         let command =
             Command::CallService { domain, service, service_data, return_response: false, target: None };

@@ -56,11 +56,13 @@ impl SessionHome {
     ) -> Result<Value, ToolError> {
         let entity = self.state(entity_id).await?;
         if !entity.is_available() {
-            return Err(ToolErrorKind::Unavailable.because(format!("{entity_id} is unavailable")));
+            return Err(ToolErrorKind::TargetUnavailable.because(format!("{entity_id} is unavailable")));
         }
         let Some(attribute) = attribute else { return Ok(entity.state.as_str().into()) };
         let value = entity.attributes.get(attribute).cloned();
-        value.ok_or_else(|| ToolErrorKind::Unavailable.because(format!("{entity_id} has no such attribute")))
+        value.ok_or_else(|| {
+            ToolErrorKind::TargetUnavailable.because(format!("{entity_id} has no such attribute"))
+        })
     }
 
     pub fn house_tz(&self) -> HouseTimeZone {
@@ -86,7 +88,7 @@ impl SessionHome {
         self.home()?.logbook(entity_id, range, permit).await
     }
 
-    pub fn is_set_up(&self) -> bool {
+    pub fn has_home_assistant(&self) -> bool {
         self.home.is_some()
     }
 

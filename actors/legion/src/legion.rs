@@ -11,7 +11,7 @@ use caesar_supervisors::{CallError, Child, Supervisor};
 use caesar_types::Event;
 
 use crate::builtin::actor::{BuiltinActor, ToolFactory};
-use crate::bus::{Registry, RemoteWorkerInfo, relay};
+use crate::bus::{RemoteWorkerInfo, RemoteWorkerRegistry, relay};
 use crate::local::{LocalWorker, LocalWorkers, OfferedTool};
 use crate::plugin::{PluginHooks, PluginLoader, RunningPlugin};
 use crate::tool::{ToolLocation, WorkerTool};
@@ -69,8 +69,8 @@ impl WorkerContext {
 #[derive(Clone)]
 pub struct Legion {
     worker_context: WorkerContext,
-    plugins: PluginLoader,
-    remote_registry: Option<Registry>,
+    plugin_loader: PluginLoader,
+    remote_registry: Option<RemoteWorkerRegistry>,
 }
 
 impl Legion {
@@ -79,12 +79,12 @@ impl Legion {
         let mut legion = Self::with_local_workers(
             settings,
             gate.catalogue().clone(),
-            gate.hooks(),
+            gate.hook_gate(),
             Some(store.clone()),
             Some(Arc::new(notify)),
         );
         if let Some(bus) = &settings.legion.bus {
-            let registry = Registry::new(&legion.worker_context, store, bus);
+            let registry = RemoteWorkerRegistry::new(&legion.worker_context, store, bus);
             legion.worker_context.supervisor.add(registry.actor());
             legion.remote_registry = Some(registry);
         }
@@ -94,7 +94,7 @@ impl Legion {
     /// This machine's workers, offered over the bus to a Praetor elsewhere. The relay is to start after them.
     pub fn for_worker_machine(settings: &Arc<Settings>, bus: &Bus) -> (Self, Child) {
         let gate = WorkerGate::new(bus);
-        let legion = Self::with_local_workers(settings, Catalogue::default(), gate.hooks(), None, None);
+        let legion = Self::with_local_workers(settings, Catalogue::default(), gate.hook_gate(), None, None);
         let relay = relay(&legion.worker_context.local_workers, gate, bus);
         (legion, relay)
     }
@@ -130,9 +130,9 @@ impl Legion {
                 );
             }
         }
-        let plugins = PluginLoader::new(&worker_context);
-        worker_context.supervisor.add(plugins.actor());
-        Self { worker_context: worker_context, plugins, remote_registry: None }
+        let plugin_loader = PluginLoader::new(&worker_context);
+        worker_context.supervisor.add(plugin_loader.actor());
+        Self { worker_context, plugin_loader, remote_registry: None }
     }
 
     /// Runs a built-in that belongs to another subsystem, unless the operator's list leaves it out.
@@ -149,30 +149,31 @@ impl Legion {
     }
 
     pub fn remote_workers(&self) -> Vec<RemoteWorkerInfo> {
-        self.remote_registry.as_ref().map(Registry::list).unwrap_or_default()
+        self.remote_registry.as_ref().map(RemoteWorkerRegistry::list).unwrap_or_default()
     }
 
     /// Counts both local and remote workers.
     pub fn worker_count(&self) -> usize {
-        self.worker_context.local_workers.all().len() + self.remote_registry.as_ref().map_or(0, Registry::len)
+        self.worker_context.local_workers.all().len()
+            + self.remote_registry.as_ref().map_or(0, RemoteWorkerRegistry::len)
     }
 
     /// Starts, restarts and stops plugins to match their folder. Returns the rejections.
     pub async fn reload_plugins(&self, settings: Plugins) -> Result<Vec<String>, CallError> {
-        self.plugins.reload(settings).await
+        self.plugin_loader.reload(settings).await
     }
 
     /// The plugins rejected before they were started, each as `name: reason: detail`.
     pub fn rejected_plugins(&self) -> Vec<String> {
-        self.plugins.rejections()
+        self.plugin_loader.rejections()
     }
 
     pub fn hooks(&self) -> PluginHooks {
-        PluginHooks(self.plugins.clone())
+        PluginHooks(self.plugin_loader.clone())
     }
 
     /// The running plugin that was given this token.
     pub fn plugin_with_token(&self, token: &[u8]) -> Option<Arc<RunningPlugin>> {
-        self.plugins.plugin_with_token(token)
+        self.plugin_loader.plugin_with_token(token)
     }
 }

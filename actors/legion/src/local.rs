@@ -14,17 +14,17 @@ const MAILBOX_CAPACITY: usize = 1024;
 const QUEUE_ALLOWANCE: Duration = Duration::from_secs(30);
 
 pub(crate) struct WorkerCall {
-    pub(crate) task: Task,
+    pub(crate) request: WorkerRequest,
     pub(crate) reply: Reply<Result<Value, ToolError>>,
 }
 
 /// What a worker is asked to do. Either kind needs a permit.
-pub(crate) enum Task {
+pub(crate) enum WorkerRequest {
     Tool { capability: String, permit: Permit },
     Hook(Permit<HookCall>),
 }
 
-impl Task {
+impl WorkerRequest {
     /// The name by which a plugin knows the tool, and its input.
     pub(crate) fn name_and_input(&self) -> (&str, &Value) {
         match self {
@@ -63,8 +63,8 @@ impl LocalWorker {
         }
     }
 
-    pub(crate) async fn call(&self, task: Task) -> Result<Value, ToolError> {
-        self.address.call(|reply| WorkerCall { task, reply }, self.call_timeout).await?
+    pub(crate) async fn call(&self, request: WorkerRequest) -> Result<Value, ToolError> {
+        self.address.call(|reply| WorkerCall { request, reply }, self.call_timeout).await?
     }
 }
 

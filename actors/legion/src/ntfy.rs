@@ -170,10 +170,10 @@ impl PublishRequest<'_> {
             if excess == 0 {
                 return is_truncated;
             }
-            let Some(kept) = message.len().checked_sub(excess + "…".len()) else {
+            let Some(kept_bytes) = message.len().checked_sub(excess + "…".len()) else {
                 return is_truncated;
             };
-            message.replace_range(message.floor_char_boundary(kept).., "…");
+            message.replace_range(message.floor_char_boundary(kept_bytes).., "…");
             is_truncated = true;
         }
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::builtin::web_search::DomainFilter;
 use crate::bus::RemoteWorker;
-use crate::local::{LocalWorker, Task};
+use crate::local::{LocalWorker, WorkerRequest};
 
 const MAX_DESCRIPTION_BYTES: usize = 4000;
 const MAX_SCHEMA_BYTES: usize = 32_000;
@@ -29,15 +29,15 @@ pub(crate) struct WorkerTool {
 #[async_trait]
 impl Tool for WorkerTool {
     async fn call(&self, mut permit: Permit) -> Result<Value, ToolError> {
-        let search = &self.settings.tools.web_search;
-        let filter = DomainFilter::for_call(&self.capability, &permit, search);
+        let search_settings = &self.settings.tools.web_search;
+        let filter = DomainFilter::for_call(&self.capability, &permit, search_settings);
         if filter.is_some() {
             // So that enough results are left after the filter.
-            permit = permit.with_result_limit(search.max_result_limit);
+            permit = permit.with_result_limit(search_settings.max_result_limit);
         }
         let result = match &self.location {
             ToolLocation::Local(worker) => {
-                worker.call(Task::Tool { capability: self.capability.clone(), permit }).await?
+                worker.call(WorkerRequest::Tool { capability: self.capability.clone(), permit }).await?
             }
             ToolLocation::Remote(remote) => remote.call(&self.capability, permit).await?,
         };
@@ -47,7 +47,7 @@ impl Tool for WorkerTool {
         })
     }
 
-    async fn ready(&self) -> Result<(), ToolError> {
+    async fn wait_until_started(&self) -> Result<(), ToolError> {
         match &self.location {
             ToolLocation::Local(worker) => Ok(worker.address.ready(worker.call_timeout).await?),
             ToolLocation::Remote(_) => Ok(()),

@@ -25,7 +25,7 @@ impl<'a> RequestAttempt<'a> {
         self.workarounds.contains(&workaround)
     }
 
-    pub(crate) fn dialect(&self) -> &'static dyn WireFormat {
+    pub(crate) fn wire_format(&self) -> &'static dyn WireFormat {
         let wants_responses =
             self.settings.openai_api == OpenAiApi::Responses || self.has_workaround(Workaround::ResponsesApi);
         match self.provider {
@@ -36,25 +36,25 @@ impl<'a> RequestAttempt<'a> {
         }
     }
 
-    pub(crate) fn connection(&self) -> &'a ProviderSettings {
-        self.settings.connection(self.provider)
+    pub(crate) fn provider_settings(&self) -> &'a ProviderSettings {
+        self.settings.provider_settings(self.provider)
     }
 
     pub(crate) fn body(&self) -> Value {
-        let mut body = self.dialect().request_body(self);
+        let mut body = self.wire_format().request_body(self);
         body["model"] = self.model.into();
         // A stream is asked for even with no sink: only then can a slow model be told from a dead one.
         body["stream"] = (!self.has_workaround(Workaround::NoStreaming)).into();
-        merge(&mut body, &self.connection().extra_body_fields);
+        merge(&mut body, &self.provider_settings().extra_body_fields);
         body
     }
 
     /// The first workaround that a refusal suggests and that would change the request.
-    pub(crate) fn workaround_for(&self, refusal: &str) -> Option<Workaround> {
-        let refused_body = self.body();
-        workaround::suggested_by(refusal).find(|&workaround| {
+    pub(crate) fn workaround_for(&self, error_detail: &str) -> Option<Workaround> {
+        let rejected_body = self.body();
+        workaround::suggested_by(error_detail).find(|&workaround| {
             let mut changed = self.clone();
-            changed.workarounds.insert(workaround) && changed.body() != refused_body
+            changed.workarounds.insert(workaround) && changed.body() != rejected_body
         })
     }
 

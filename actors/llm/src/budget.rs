@@ -39,7 +39,7 @@ impl Budget {
             if is_used_up {
                 store.record_later((
                     total,
-                    NewAuditRow::new(Event::BudgetSpent(BudgetSpent { limit, tokens: spent.tokens })),
+                    NewAuditRow::new(Event::BudgetSpent(BudgetSpent { limit, tokens_used: spent.tokens })),
                 ));
             } else {
                 store.record_with_next_commit(total);

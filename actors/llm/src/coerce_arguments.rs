@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 /// Text that is not JSON is kept as a string, for the gate to refuse.
-pub(crate) fn arguments(text: &str, schema: &Value) -> Value {
+pub(crate) fn parse_and_coerce(text: &str, schema: &Value) -> Value {
     let mut value = match serde_json::from_str(text) {
         Ok(Value::Null) => Map::new().into(),
         Ok(value) => value,
@@ -78,7 +78,7 @@ mod tests {
             (r#"{"n": "#, json!(r#"{"n": "#)),
             ("", json!({})),
         ] {
-            assert_eq!(arguments(text, &schema), coerced, "{text}");
+            assert_eq!(parse_and_coerce(text, &schema), coerced, "{text}");
         }
     }
 }

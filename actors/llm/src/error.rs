@@ -10,7 +10,7 @@ pub enum LlmError {
     OverBudget(u64),
     #[error(
         "{provider} cannot be reached at {url}: {cause}; check that it is running, and {}",
-        provider.setting("BASE_URL")
+        provider.setting_name("BASE_URL")
     )]
     Unreachable { provider: Provider, url: String, cause: String },
     /// The provider answered with an HTTP error status.
@@ -44,9 +44,9 @@ impl LlmError {
     pub(crate) fn is_vision_unsupported(&self) -> bool {
         let Self::HttpStatus { status: 400 | 404 | 422 | 500, detail, .. } = self else { return false };
         let detail = detail.to_lowercase();
-        let says = |words: &[&str]| words.iter().any(|word| detail.contains(word));
-        says(&["multimodal", "vision", "image input", "image_url", "support image"])
-            && says(&["support", "not a", "not enabled", "missing", "unknown variant"])
+        let contains_any = |words: &[&str]| words.iter().any(|word| detail.contains(word));
+        contains_any(&["multimodal", "vision", "image input", "image_url", "support image"])
+            && contains_any(&["support", "not a", "not enabled", "missing", "unknown variant"])
     }
 
     /// Whether a retry of the same request may succeed.
@@ -70,9 +70,11 @@ fn hint(provider: Provider, status: u16, detail: &str) -> String {
         _ if detail.contains("not support tool") => "; choose a model that can call tools".into(),
         (Provider::Ollama, 400) => " (if the prompt is too long, raise CAESAR_LLM__OLLAMA__NUM_CTX)".into(),
         (Provider::Anthropic | Provider::OpenAi, 401 | 403) => {
-            format!("; check {}", provider.setting("API_KEY"))
+            format!("; check {}", provider.setting_name("API_KEY"))
         }
-        (_, 300..=399 | 404) => format!("; check CAESAR_LLM__MODEL and {}", provider.setting("BASE_URL")),
+        (_, 300..=399 | 404) => {
+            format!("; check CAESAR_LLM__MODEL and {}", provider.setting_name("BASE_URL"))
+        }
         _ => String::new(),
     }
 }

@@ -82,42 +82,47 @@ impl Gateway {
         if let Some(budget) = &self.0.budget {
             budget.check(Local::now().date_naive())?;
         }
-        let configured = self.settings().route(request.task);
-        let primary = request.model.map_or_else(|| configured.clone(), |model| configured.with_model(model));
+        let configured_choice = self.settings().model_choice(request.task);
+        let primary = request
+            .model
+            .map_or_else(|| configured_choice.clone(), |model| configured_choice.with_model(model));
         // Outages are keyed by the configured model, so that clients' model names cannot grow the map.
-        let primary_key = ModelChoice { provider: primary.provider, model: configured.model.clone() };
-        let fallback = self.settings().fallback.iter().filter(|route| *route != configured);
-        let mut chain: Vec<_> = std::iter::once((&primary_key, primary.model.as_deref()))
-            .chain(fallback.map(|route| (route, None)))
+        let primary_outage_key =
+            ModelChoice { provider: primary.provider, model: configured_choice.model.clone() };
+        let fallback =
+            self.settings().fallback.iter().filter(|model_choice| *model_choice != configured_choice);
+        let mut chain: Vec<_> = std::iter::once((&primary_outage_key, primary.model.as_deref()))
+            .chain(fallback.map(|model_choice| (model_choice, None)))
             .collect();
-        chain.sort_by_cached_key(|(route, _)| {
-            self.0.down_until.lock().get(route).is_some_and(|&until| until > Instant::now())
+        chain.sort_by_cached_key(|(model_choice, _)| {
+            self.0.down_until.lock().get(model_choice).is_some_and(|&until| until > Instant::now())
         });
 
         let (mut first_error, mut streamed_text) = (None, String::new());
-        for (route, model) in chain {
-            let error = match self.complete_with_retries(route, model, &request, &mut streamed_text).await {
-                Ok(mut completion) => {
-                    completion.is_fallback = !std::ptr::eq(route, &primary_key);
-                    if completion.usage.total() == 0 {
-                        completion.usage = estimate_usage(&request, &completion);
+        for (model_choice, model) in chain {
+            let error =
+                match self.complete_with_retries(model_choice, model, &request, &mut streamed_text).await {
+                    Ok(mut completion) => {
+                        completion.is_fallback = !std::ptr::eq(model_choice, &primary_outage_key);
+                        if completion.usage.total() == 0 {
+                            completion.usage = estimate_usage(&request, &completion);
+                        }
+                        self.0.down_until.lock().remove(model_choice);
+                        let tokens =
+                            |direction| TOKENS_METRIC.with_label_values(&[request.task.name(), direction]);
+                        tokens("input").inc_by(completion.usage.input_tokens);
+                        tokens("output").inc_by(completion.usage.output_tokens);
+                        if let Some(budget) = &self.0.budget {
+                            budget.spend(Local::now().date_naive(), completion.usage);
+                        }
+                        return Ok(completion);
                     }
-                    self.0.down_until.lock().remove(route);
-                    let tokens =
-                        |direction| TOKENS_METRIC.with_label_values(&[request.task.name(), direction]);
-                    tokens("input").inc_by(completion.usage.input_tokens);
-                    tokens("output").inc_by(completion.usage.output_tokens);
-                    if let Some(budget) = &self.0.budget {
-                        budget.spend(Local::now().date_naive(), completion.usage);
-                    }
-                    return Ok(completion);
-                }
-                Err(error) => error,
-            };
+                    Err(error) => error,
+                };
             tracing::warn!(%error, "a model failed");
-            self.0.discovered_models.lock().remove(&route.provider);
+            self.0.discovered_models.lock().remove(&model_choice.provider);
             if error.is_outage() {
-                self.0.down_until.lock().insert(route.clone(), Instant::now() + OUTAGE_COOLDOWN);
+                self.0.down_until.lock().insert(model_choice.clone(), Instant::now() + OUTAGE_COOLDOWN);
             }
             first_error.get_or_insert(error);
             // The sink has received part of an answer, which another model would not continue.
@@ -129,37 +134,43 @@ impl Gateway {
     }
 
     /// Checks that a route's server is there and accepts the key, at no cost in tokens.
-    pub async fn probe(&self, route: &ModelChoice) -> Result<ProbedModel, LlmError> {
-        let model = self.resolve_model(route).await?;
+    pub async fn probe(&self, model_choice: &ModelChoice) -> Result<ProbedModel, LlmError> {
+        let model = self.resolve_model(model_choice).await?;
         let listed = self
-            .with_listing_timeout(route.provider, self.provider_client(route.provider).list_models())
+            .with_listing_timeout(
+                model_choice.provider,
+                self.provider_client(model_choice.provider).list_models(),
+            )
             .await?;
         let is_model = |listed: &ListedModel| {
             [&model, &format!("{model}:latest"), &format!("models/{model}")].contains(&&listed.name)
         };
-        if route.provider == Provider::Ollama && !listed.iter().any(is_model) {
+        if model_choice.provider == Provider::Ollama && !listed.iter().any(is_model) {
             return Err(LlmError::NotSetUp(format!(
                 "Ollama does not have {model}; run `ollama pull {model}`"
             )));
         }
         // Anthropic's list leaves out the aliases.
         let is_unlisted =
-            route.provider == Provider::OpenAi && !listed.is_empty() && !listed.iter().any(is_model);
+            model_choice.provider == Provider::OpenAi && !listed.is_empty() && !listed.iter().any(is_model);
         Ok(ProbedModel { name: model, is_unlisted })
     }
 
     /// Tries one route. Transient failures are retried until one timeout has passed.
     async fn complete_with_retries(
         &self,
-        route: &ModelChoice,
+        model_choice: &ModelChoice,
         model: Option<&str>,
         request: &Request<'_>,
         streamed_text: &mut String,
     ) -> Result<Completion, LlmError> {
-        let (provider, settings) = (route.provider, self.settings());
-        let retry_until = Instant::now() + settings.timeout;
+        let (provider, settings) = (model_choice.provider, self.settings());
+        let retry_until = Instant::now() + settings.silence_timeout;
         let model = self
-            .resolve_model(&ModelChoice { provider, model: model.map(Into::into).or(route.model.clone()) })
+            .resolve_model(&ModelChoice {
+                provider,
+                model: model.map(Into::into).or(model_choice.model.clone()),
+            })
             .await?;
         // Ollama drops the pictures that a model cannot see, and says nothing.
         if request.has_images()
@@ -176,7 +187,7 @@ impl Gateway {
         };
         let remembered = self.0.workarounds.lock().get(&attempt.qualified_model()).cloned();
         attempt.workarounds =
-            remembered.unwrap_or_else(|| workaround::for_known_vendor(attempt.connection()));
+            remembered.unwrap_or_else(|| workaround::for_known_vendor(attempt.provider_settings()));
         let (mut retries, mut discarded_usage) = (0, Usage::default());
         loop {
             let had_extra_thinking_tokens = attempt.has_workaround(Workaround::ExtraThinkingTokens);
@@ -210,8 +221,12 @@ impl Gateway {
                 LlmError::HttpStatus { retry_after: Some(retry_delay), .. } => retry_delay,
                 _ => BACKOFF.delay(retries),
             };
-            let has_time = retry_delay < retry_until.saturating_duration_since(Instant::now());
-            if !error.is_transient() || retries == MAX_RETRIES || !has_time || !streamed_text.is_empty() {
+            let has_time_to_retry = retry_delay < retry_until.saturating_duration_since(Instant::now());
+            if !error.is_transient()
+                || retries == MAX_RETRIES
+                || !has_time_to_retry
+                || !streamed_text.is_empty()
+            {
                 return Err(self.explain_if_unconfigured(error));
             }
             sleep(retry_delay).await;
@@ -248,18 +263,21 @@ impl Gateway {
     }
 
     /// The route's model, else the vendor's default, else one that the server lists.
-    async fn resolve_model(&self, route: &ModelChoice) -> Result<String, LlmError> {
-        let provider = route.provider;
-        let connection = self.settings().connection(provider);
-        if provider != Provider::Ollama && connection.api_key.is_none() && !connection.has_custom_url {
-            return Err(LlmError::NotSetUp(format!("set {}", provider.setting("API_KEY"))));
+    async fn resolve_model(&self, model_choice: &ModelChoice) -> Result<String, LlmError> {
+        let provider = model_choice.provider;
+        let provider_settings = self.settings().provider_settings(provider);
+        if provider != Provider::Ollama
+            && provider_settings.api_key.is_none()
+            && !provider_settings.has_custom_url
+        {
+            return Err(LlmError::NotSetUp(format!("set {}", provider.setting_name("API_KEY"))));
         }
         let default = || match provider {
-            Provider::Anthropic if !connection.has_custom_url => Some("claude-haiku-5-5".to_owned()),
-            Provider::OpenAi if !connection.has_custom_url => Some("gpt-6-luna".to_owned()),
+            Provider::Anthropic if !provider_settings.has_custom_url => Some("claude-haiku-5-5".to_owned()),
+            Provider::OpenAi if !provider_settings.has_custom_url => Some("gpt-6-luna".to_owned()),
             _ => None,
         };
-        if let Some(model) = route
+        if let Some(model) = model_choice
             .model
             .clone()
             .or_else(default)
@@ -270,7 +288,7 @@ impl Gateway {
         let Some(model) =
             self.with_listing_timeout(provider, self.provider_client(provider).choose_model()).await?
         else {
-            let url = &connection.base_url;
+            let url = &provider_settings.base_url;
             return Err(LlmError::NotSetUp(format!(
                 "{url} lists no chat model; install one, or set CAESAR_LLM__MODEL"
             )));

@@ -4,17 +4,17 @@
 
 mod attempt;
 mod budget;
+mod calls_in_text;
 mod coerce_arguments;
 mod error;
 mod gateway;
 mod model_list;
-mod model_text;
 mod partial;
-mod printed_calls;
 mod provider_client;
 mod request;
 mod span;
 mod stream_events;
+mod thinking_tags;
 mod tool_schema;
 #[cfg(test)]
 mod vendor_tests;

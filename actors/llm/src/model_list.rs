@@ -9,7 +9,7 @@ use crate::provider_client::ProviderClient;
 use crate::wire_format::array_items;
 
 /// Parts of the names of models that cannot chat.
-const NOT_FOR_CHAT: [&str; 7] = ["embed", "rerank", "whisper", "tts", "moderation", "guard", "ocr"];
+const NON_CHAT_NAME_PARTS: [&str; 7] = ["embed", "rerank", "whisper", "tts", "moderation", "guard", "ocr"];
 /// Ollama is asked about no more models than this.
 const MAX_MODELS_INSPECTED: usize = 32;
 
@@ -24,7 +24,8 @@ impl ListedModel {
     fn read(entry: &Value) -> Option<Self> {
         let name = entry["id"].as_str().or(entry["name"].as_str())?.to_owned();
         let is_encoder = entry["details"]["family"].as_str().is_some_and(|family| family.contains("bert"));
-        let can_chat = !is_encoder && !NOT_FOR_CHAT.iter().any(|word| name.to_lowercase().contains(word));
+        let can_chat =
+            !is_encoder && !NON_CHAT_NAME_PARTS.iter().any(|word| name.to_lowercase().contains(word));
         // Ollama and LM Studio list capabilities, Mistral has a flag, and OpenRouter lists parameters.
         let abilities = entry["capabilities"].as_array().or(entry["supported_parameters"].as_array());
         let can_call_tools = match abilities {

@@ -7,8 +7,8 @@ use uuid::Uuid;
 
 use crate::tool_schema::wire_name;
 use crate::{
-    Completion, Message, Role, StopReason, ToolDefinition, ToolUse, Usage, coerce_arguments, model_text,
-    printed_calls,
+    Completion, Message, Role, StopReason, ToolDefinition, ToolUse, Usage, calls_in_text, coerce_arguments,
+    thinking_tags,
 };
 
 /// More calls than this in one answer is a model stuck in a loop.
@@ -95,10 +95,10 @@ impl PartialCompletion {
 
     /// Whether the token limit ended the answer before the model had finished thinking.
     pub(crate) fn ran_out_while_thinking(&self) -> bool {
-        self.stop_reason == Some(StopReason::CutOff)
+        self.stop_reason == Some(StopReason::HitTokenLimit)
             && self.calls.is_empty()
             && (self.has_reasoning || !self.text.trim().is_empty())
-            && model_text::without_thinking(&self.text).trim().is_empty()
+            && thinking_tags::without_thinking(&self.text).trim().is_empty()
     }
 
     pub(crate) fn call_with_index(&mut self, index: Option<u64>) -> Option<&mut PartialCall> {
@@ -122,25 +122,25 @@ impl PartialCompletion {
         }
         let stop_reason = self.stop_reason.ok_or("it ended before it was complete")?;
         let stop_reason = if self.has_refusal_text { StopReason::Refused } else { stop_reason };
-        let mut text = model_text::without_thinking(&self.text);
+        let mut text = thinking_tags::without_thinking(&self.text);
         if stop_reason != StopReason::Complete {
-            text.truncate(printed_calls::first_tag_offset(&text).unwrap_or(text.len()));
+            text.truncate(calls_in_text::first_tag_offset(&text).unwrap_or(text.len()));
             self.calls.clear();
             self.reasoning = Reasoning::default();
         } else if self.calls.is_empty() {
-            (text, self.calls) = printed_calls::extract(&text, tools);
+            (text, self.calls) = calls_in_text::extract(&text, tools);
         }
         self.check_call_count()?;
         let mut message = Message::new(Role::Assistant, text.trim());
         for call in self.calls {
-            let is_usable =
+            let has_usable_id =
                 !call.id.is_empty() && message.tool_uses.iter().all(|earlier| earlier.id != call.id);
-            let id = if is_usable { call.id } else { format!("call_{}", Uuid::new_v4().simple()) };
+            let id = if has_usable_id { call.id } else { format!("call_{}", Uuid::new_v4().simple()) };
             let tool = tools.iter().find(|tool| tool.name == call.name || wire_name(tool.name) == call.name);
             self.reasoning.call_signatures.extend(call.signature.map(|signature| (id.clone(), signature)));
             message.tool_uses.push(ToolUse {
                 id,
-                input: coerce_arguments::arguments(
+                input: coerce_arguments::parse_and_coerce(
                     &call.arguments,
                     tool.map_or(&Value::Null, |tool| tool.input_schema),
                 ),

@@ -13,11 +13,11 @@ use crate::partial::PartialCompletion;
 use crate::stream_events::EventSplitter;
 use crate::wire_format::WireFormat;
 use crate::workaround::Workaround;
-use crate::{Completion, LlmError, model_text};
+use crate::{Completion, LlmError, thinking_tags};
 
 const MAX_RESPONSE_BYTES: usize = 16 << 20;
 /// Each update of the sink scans the whole text. Past this size, updates get rarer to keep the cost linear.
-const STREAM_EVERY_CHUNK_BYTES: usize = 16 << 10;
+const MAX_UNTHROTTLED_TEXT_BYTES: usize = 16 << 10;
 
 /// The HTTP client for one provider. It makes single requests, with no retry or fallback.
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ impl ProviderClient<'_> {
         attempt: &mut RequestAttempt<'_>,
         streamed_text: &mut String,
     ) -> Result<Completion, LlmError> {
-        let (request, dialect) = (attempt.request, attempt.dialect());
+        let (request, wire_format) = (attempt.request, attempt.wire_format());
         let mut send_to_sink = |text: &str| {
             let more = text.strip_prefix(streamed_text.as_str()).filter(|more| !more.is_empty());
             if let (Some(sink), Some(more)) = (request.sink, more) {
@@ -42,7 +42,8 @@ impl ProviderClient<'_> {
                 streamed_text.push_str(more);
             }
         };
-        let response = self.send(self.request(Method::POST, dialect.path()).json(&attempt.body())).await?;
+        let response =
+            self.send(self.request(Method::POST, wire_format.path()).json(&attempt.body())).await?;
         let is_json = response
             .headers()
             .get(CONTENT_TYPE)
@@ -51,20 +52,20 @@ impl ProviderClient<'_> {
         if is_json {
             let body = self.body(response).await?;
             for event in serde_json::Deserializer::from_slice(&body).into_iter() {
-                self.apply_event(dialect, &event.map_err(|_| self.not_json(&body))?, &mut partial)?;
+                self.apply_event(wire_format, &event.map_err(|_| self.not_json(&body))?, &mut partial)?;
             }
         } else {
             let awaits_closing_tag = attempt.has_workaround(Workaround::MissingOpeningThinkTag);
-            self.read_events(dialect, response, &mut partial, |text| {
+            self.read_events(wire_format, response, &mut partial, |text| {
                 let may_be_thinking =
-                    || awaits_closing_tag && model_text::after_unmatched_closing_tag(text).is_none();
+                    || awaits_closing_tag && thinking_tags::after_unmatched_closing_tag(text).is_none();
                 if request.sink.is_some() && !may_be_thinking() {
-                    send_to_sink(&model_text::streamable_text(text));
+                    send_to_sink(&thinking_tags::streamable_text(text));
                 }
             })
             .await?;
         }
-        if model_text::after_unmatched_closing_tag(&partial.text).is_some() {
+        if thinking_tags::after_unmatched_closing_tag(&partial.text).is_some() {
             attempt.workarounds.insert(Workaround::MissingOpeningThinkTag);
         }
         if partial.ran_out_while_thinking() && attempt.thinking_tokens() == 0 {
@@ -87,8 +88,8 @@ impl ProviderClient<'_> {
     }
 
     pub(crate) fn request(self, method: Method, path: &str) -> RequestBuilder {
-        let request = caesar_net::client().request(method, self.connection().base_url.join(path));
-        match (self.provider, self.connection().api_key.as_ref().map(|key| key.expose())) {
+        let request = caesar_net::client().request(method, self.provider_settings().base_url.join(path));
+        match (self.provider, self.provider_settings().api_key.as_ref().map(|key| key.expose())) {
             (Provider::Anthropic, key) => {
                 request.header("anthropic-version", "2023-06-01").header("x-api-key", key.unwrap_or_default())
             }
@@ -106,7 +107,7 @@ impl ProviderClient<'_> {
             if error.is_connect() {
                 LlmError::Unreachable {
                     provider: self.provider,
-                    url: self.connection().base_url.to_string(),
+                    url: self.provider_settings().base_url.to_string(),
                     cause: describe_error(&error),
                 }
             } else {
@@ -129,22 +130,22 @@ impl ProviderClient<'_> {
     /// `on_text` gets the text so far, each time that it has grown.
     async fn read_events(
         self,
-        dialect: &dyn WireFormat,
+        wire_format: &dyn WireFormat,
         mut response: Response,
         partial: &mut PartialCompletion,
         mut on_text: impl FnMut(&str),
     ) -> Result<(), LlmError> {
-        let (mut events, mut received, mut next_update_length) = (EventSplitter::default(), 0, 1);
+        let (mut splitter, mut received_bytes, mut next_update_length) = (EventSplitter::default(), 0, 1);
         loop {
-            let chunk = self.next_chunk(&mut response, received).await?;
+            let chunk = self.next_chunk(&mut response, received_bytes).await?;
             let bytes = chunk.as_ref().map_or(&b"\n"[..], AsRef::as_ref);
-            received += bytes.len();
-            events.feed(bytes, |event| self.apply_event(dialect, &self.parse(event)?, partial))?;
+            received_bytes += bytes.len();
+            splitter.feed(bytes, |event| self.apply_event(wire_format, &self.parse(event)?, partial))?;
             let length = partial.text.len();
             if length >= next_update_length {
                 on_text(&partial.text);
                 next_update_length =
-                    if length < STREAM_EVERY_CHUNK_BYTES { length + 1 } else { length + length / 8 };
+                    if length < MAX_UNTHROTTLED_TEXT_BYTES { length + 1 } else { length + length / 8 };
             }
             if chunk.is_none() {
                 return Ok(());
@@ -154,11 +155,11 @@ impl ProviderClient<'_> {
 
     fn apply_event(
         self,
-        dialect: &dyn WireFormat,
+        wire_format: &dyn WireFormat,
         event: &Value,
         partial: &mut PartialCompletion,
     ) -> Result<(), LlmError> {
-        dialect.apply_event(event, partial);
+        wire_format.apply_event(event, partial);
         if let Some(message) = error_message(event) {
             return Err(self.invalid_response(&message));
         }
@@ -177,9 +178,9 @@ impl ProviderClient<'_> {
     async fn next_chunk(
         self,
         response: &mut Response,
-        received: usize,
+        received_bytes: usize,
     ) -> Result<Option<impl AsRef<[u8]> + use<>>, LlmError> {
-        if received > MAX_RESPONSE_BYTES {
+        if received_bytes > MAX_RESPONSE_BYTES {
             return Err(self.invalid_response("the answer is too long"));
         }
         // Yield, so that the overall timeout can fire even if chunks are always ready.
@@ -190,7 +191,7 @@ impl ProviderClient<'_> {
     }
 
     async fn with_silence_timeout<T>(self, next: impl Future<Output = T>) -> Result<T, LlmError> {
-        let limit = self.settings.timeout;
+        let limit = self.settings.silence_timeout;
         timeout(limit, next).await.map_err(|_| LlmError::TimedOut { provider: self.provider, limit })
     }
 
@@ -207,14 +208,14 @@ impl ProviderClient<'_> {
     }
 
     fn scrubbed_excerpt(self, text: &str) -> String {
-        match &self.connection().api_key {
+        match &self.provider_settings().api_key {
             Some(key) => excerpt(&key.scrub(text)),
             None => excerpt(text),
         }
     }
 
-    fn connection(&self) -> &ProviderSettings {
-        self.settings.connection(self.provider)
+    fn provider_settings(&self) -> &ProviderSettings {
+        self.settings.provider_settings(self.provider)
     }
 }
 

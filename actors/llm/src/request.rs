@@ -1,6 +1,6 @@
 //! A request to a model and its answer, in no provider's format.
 
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_types::{Message, Usage};
 use serde_json::Value;
 
@@ -33,7 +33,7 @@ pub type TextSink<'a> = &'a (dyn Fn(&str) + Send + Sync);
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     /// What the request is for, which selects the provider and the model.
-    pub task: Task,
+    pub task: ModelTask,
     /// Replaces the model of the task's route, but not those of the fallbacks.
     pub model: Option<&'a str>,
     pub system: &'a SystemPrompt,
@@ -46,7 +46,7 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub fn new(task: Task, system: &'a SystemPrompt, messages: &'a [Message]) -> Self {
+    pub fn new(task: ModelTask, system: &'a SystemPrompt, messages: &'a [Message]) -> Self {
         Self { task, model: None, system, messages, tools: &[], answer_schema: None, sink: None }
     }
 
@@ -60,7 +60,7 @@ impl<'a> Request<'a> {
 pub enum StopReason {
     Complete,
     /// It hit the token limit.
-    CutOff,
+    HitTokenLimit,
     /// The model declined, or the provider's filter stopped it.
     Refused,
 }

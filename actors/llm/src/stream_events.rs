@@ -34,19 +34,20 @@ pub const WIRE_FORMATS: [&str; 4] = ["anthropic", "openai", "ollama", "responses
 /// Parses a stream offline, for tests and fuzzing. Returns the text and each call's name and input.
 #[cfg(any(test, fuzzing))]
 pub fn read_stream<'a>(wire_format: &str, chunks: impl Iterator<Item = &'a [u8]>) -> Option<String> {
-    let dialect: &dyn crate::wire_format::WireFormat = match wire_format {
+    let wire_format: &dyn crate::wire_format::WireFormat = match wire_format {
         "anthropic" => &crate::wire_format::Anthropic,
         "ollama" => &crate::wire_format::Ollama,
         "responses" => &crate::wire_format::Responses,
         _ => &crate::wire_format::ChatCompletions,
     };
-    let (mut events, mut partial) = (EventSplitter::default(), crate::partial::PartialCompletion::default());
+    let (mut splitter, mut partial) =
+        (EventSplitter::default(), crate::partial::PartialCompletion::default());
     for chunk in chunks.chain([&b"\n"[..]]) {
         let apply_event = |event: &[u8]| {
-            serde_json::from_slice(event).map(|event| dialect.apply_event(&event, &mut partial))
+            serde_json::from_slice(event).map(|event| wire_format.apply_event(&event, &mut partial))
         };
-        events.feed(chunk, apply_event).ok()?;
-        crate::model_text::streamable_text(&partial.text);
+        splitter.feed(chunk, apply_event).ok()?;
+        crate::thinking_tags::streamable_text(&partial.text);
     }
     let schema = serde_json::json!({"properties": {"n": {"type": "number"}, "ids": {"type": "array"}}});
     let tools = [crate::ToolDefinition { name: "t", description: "", input_schema: &schema }];

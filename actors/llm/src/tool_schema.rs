@@ -15,7 +15,7 @@ const MAX_SIMPLIFIED_DESCRIPTION_BYTES: usize = 1024;
 const MAX_DEPTH: usize = 8;
 const MAX_NODES: usize = 1000;
 const TYPES: [&str; 7] = ["string", "number", "integer", "boolean", "object", "array", "null"];
-const BOUNDS: [&str; 6] = ["minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength"];
+const BOUND_KEYWORDS: [&str; 6] = ["minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength"];
 
 type Schema = Map<String, Value>;
 
@@ -134,11 +134,11 @@ impl Rewriter<'_> {
                 if let Some(target) =
                     reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer))
                 {
-                    inline(into, self.rewrite(target, depth));
+                    merge_missing_keywords(into, self.rewrite(target, depth));
                 }
             }
             ("allOf", Value::Array(parts)) => {
-                parts.iter().for_each(|part| inline(into, self.rewrite(part, depth)))
+                parts.iter().for_each(|part| merge_missing_keywords(into, self.rewrite(part, depth)))
             }
             ("anyOf" | "oneOf", Value::Array(alternatives)) => {
                 let alternatives = alternatives.iter().filter(|alternative| alternative["type"] != "null");
@@ -147,7 +147,7 @@ impl Rewriter<'_> {
                 match alternatives.len() {
                     0 => {}
                     count if count == 1 || (self.is_simplified && !is_root) => {
-                        inline(into, alternatives.remove(0))
+                        merge_missing_keywords(into, alternatives.remove(0))
                     }
                     _ => set("anyOf", alternatives.into()),
                 }
@@ -158,7 +158,7 @@ impl Rewriter<'_> {
                 set(keyword, value.clone())
             }
             ("additionalProperties", _) => set(keyword, self.rewrite(value, depth).into()),
-            (_, Value::Number(_)) if BOUNDS.contains(&keyword) => set(keyword, value.clone()),
+            (_, Value::Number(_)) if BOUND_KEYWORDS.contains(&keyword) => set(keyword, value.clone()),
             _ => {}
         }
     }
@@ -172,7 +172,7 @@ fn allows_arrays(schema: &Schema) -> bool {
 }
 
 /// Adds the keywords of `part` that `schema` lacks.
-fn inline(schema: &mut Schema, part: Schema) {
+fn merge_missing_keywords(schema: &mut Schema, part: Schema) {
     for (keyword, value) in part {
         match (keyword.as_str(), value) {
             ("properties", properties) => add_properties(schema, properties),

@@ -66,7 +66,7 @@ const KNOWN_VENDORS: [(&str, &[Workaround]); 7] = [
 ];
 
 /// Phrases of refusals, in lower case, with the workaround that each calls for. Earlier rows are tried first.
-const REFUSAL_PHRASES: [(Workaround, &[&str]); 16] = [
+const ERROR_PHRASES: [(Workaround, &[&str]); 16] = [
     (UseMaxCompletionTokens, &["max_completion_tokens"]),
     (NoStreamOptions, &["stream_options"]),
     (NoStreaming, &["stream"]),
@@ -94,18 +94,18 @@ const REFUSAL_PHRASES: [(Workaround, &[&str]); 16] = [
     (SimplifiedSchemas, &["schema", "parameters", "grammar", "function.description"]),
 ];
 
-pub(crate) fn for_known_vendor(connection: &ProviderSettings) -> Workarounds {
-    let host = connection.base_url.url().host_str().unwrap_or_default();
+pub(crate) fn for_known_vendor(provider_settings: &ProviderSettings) -> Workarounds {
+    let host = provider_settings.base_url.url().host_str().unwrap_or_default();
     let vendor = KNOWN_VENDORS.iter().filter(|(name, _)| host.ends_with(name));
     vendor.flat_map(|(_, workarounds)| workarounds.iter().copied()).collect()
 }
 
-pub(crate) fn suggested_by(refusal: &str) -> impl Iterator<Item = Workaround> + use<> {
-    let refusal = refusal.to_lowercase();
+pub(crate) fn suggested_by(error_detail: &str) -> impl Iterator<Item = Workaround> + use<> {
+    let error_detail = error_detail.to_lowercase();
     // A proxy's "upstream error" is not about streaming.
-    let refusal = refusal.replace("upstream", "");
-    REFUSAL_PHRASES
+    let error_detail = error_detail.replace("upstream", "");
+    ERROR_PHRASES
         .into_iter()
-        .filter(move |(_, phrases)| phrases.iter().any(|phrase| refusal.contains(phrase)))
+        .filter(move |(_, phrases)| phrases.iter().any(|phrase| error_detail.contains(phrase)))
         .map(|(workaround, _)| workaround)
 }

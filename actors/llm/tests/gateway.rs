@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use axum::response::{IntoResponse, Response};
 use caesar_config::Settings;
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_llm::*;
 use futures_util::StreamExt;
 use parking_lot::Mutex;
@@ -67,7 +67,7 @@ async fn ask(
     let request = Request {
         tools: &tools,
         sink: streamed.then_some(&sink),
-        ..Request::new(Task::Chat, &system, messages)
+        ..Request::new(ModelTask::Chat, &system, messages)
     };
     (gateway.complete(request).await, shown.lock().clone())
 }
@@ -135,7 +135,7 @@ async fn every_dialect_streams_the_same_answer_and_drops_calls_that_were_cut_off
                 ..Message::new(Role::Assistant, "Zoë")
             };
             let usage = Usage { input_tokens: 7, output_tokens: 2 };
-            let stop_reason = if cut_off { StopReason::CutOff } else { StopReason::Complete };
+            let stop_reason = if cut_off { StopReason::HitTokenLimit } else { StopReason::Complete };
             assert_eq!(
                 completion,
                 Ok(Completion { is_fallback: false, message, model: "m".into(), usage, stop_reason }),

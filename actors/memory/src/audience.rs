@@ -37,7 +37,7 @@ impl Memory {
     /// Records the decision's audience. Await it before the decision writes any other row. It writes nothing
     /// if the audience is the household.
     pub async fn record_audience(&self, origin: &Origin) -> Result<(), StoreError> {
-        match SetAudience::of(origin) {
+        match SetAudience::unless_household(origin) {
             Some(set_audience) => self.store.record(set_audience).await,
             None => Ok(()),
         }
@@ -100,9 +100,9 @@ pub(crate) struct SetAudience(DecisionId, pub(crate) Audience);
 
 impl SetAudience {
     /// `None` if the audience is the household.
-    pub(crate) fn of(origin: &Origin) -> Option<Self> {
+    pub(crate) fn unless_household(origin: &Origin) -> Option<Self> {
         let audience = origin.audience();
-        if audience.is_household() { None } else { Some(Self(origin.decision_id.clone(), audience)) }
+        if audience.is_owner_unprotected() { None } else { Some(Self(origin.decision_id.clone(), audience)) }
     }
 }
 

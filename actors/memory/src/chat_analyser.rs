@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_llm::{Completion, LlmError, Message, Request, Role, StopReason, SystemPrompt};
 use caesar_store::{AuditRow, Change, DailyTokenUsage, Memo, Query};
 use caesar_supervisors::{Fault, Heartbeat};
@@ -23,18 +23,18 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(86_400);
 
 /// One turn, without its tool calls and their results.
 pub(crate) struct CompletedChat {
-    pub(crate) id: AuditId,
+    pub(crate) audit_log_id: AuditId,
     pub(crate) started_at: String,
     pub(crate) user_text: String,
     pub(crate) reply: String,
 }
 
 impl CompletedChat {
-    pub(crate) fn of(row: &AuditRow, chat: &ChatEnded) -> Self {
+    pub(crate) fn from_row(row: &AuditRow, chat: &ChatEnded) -> Self {
         let shortened =
             |text: Option<&str>| text.unwrap_or_default().trim().chars().take(MAX_TEXT_CHARS).collect();
         Self {
-            id: row.id,
+            audit_log_id: row.id,
             started_at: chat.started_at.as_ref().unwrap_or(&row.ts).clone(),
             user_text: shortened(chat.transcript.last_user_message()),
             reply: shortened(chat.reply.as_deref()),
@@ -45,7 +45,7 @@ impl CompletedChat {
 /// Something that a model derives from each finished chat: its facts or its summary.
 pub(crate) trait ChatAnalyser: Clone + Send + Sync + 'static {
     const NAME: &'static str;
-    const TASK: Task;
+    const TASK: ModelTask;
     const INSTRUCTIONS: &'static str;
     /// Whether its output is shared with the whole household. If so, it skips chats of a narrower audience.
     const IS_OUTPUT_SHARED: bool;
@@ -62,14 +62,15 @@ pub(crate) trait ChatAnalyser: Clone + Send + Sync + 'static {
 struct Retry {
     failures: u32,
     /// When to try again.
-    until: DateTime<Utc>,
+    #[serde(rename = "until")]
+    retry_at: DateTime<Utc>,
 }
 
 #[derive(Clone)]
-pub(crate) struct ChatAnalyserJob<D>(pub(crate) D);
+pub(crate) struct ChatAnalyserJob<Analyser>(pub(crate) Analyser);
 
-impl<D: ChatAnalyser> BackgroundJob for ChatAnalyserJob<D> {
-    const NAME: &'static str = D::NAME;
+impl<Analyser: ChatAnalyser> BackgroundJob for ChatAnalyserJob<Analyser> {
+    const NAME: &'static str = Analyser::NAME;
 
     fn delay(&self, memory: &Memory) -> Duration {
         memory.settings.extraction_interval
@@ -80,7 +81,7 @@ impl<D: ChatAnalyser> BackgroundJob for ChatAnalyserJob<D> {
     }
 
     async fn catch_up(&self, memory: &Memory, heartbeat: &Heartbeat) -> Result<Duration, Fault> {
-        let (reader, batch) = (memory.store.reader(), memory.settings.extraction_batch_size);
+        let (reader, batch_size) = (memory.store.reader(), memory.settings.extraction_batch_size);
         let chats_after = async |after, limit| {
             let query = Query {
                 after: Some(after),
@@ -90,22 +91,26 @@ impl<D: ChatAnalyser> BackgroundJob for ChatAnalyserJob<D> {
             };
             reader.rows(&query).await.map_err(Fault::waiting)
         };
-        let retries = async || reader.memos::<Retry>(D::NAME).await.map_err(Fault::waiting);
+        let retries = async || reader.memos::<Retry>(Analyser::NAME).await.map_err(Fault::waiting);
 
-        let due = retries().await?.into_iter().filter(|(_, retry)| retry.until <= Utc::now());
-        for (key, retry) in due.take(batch as usize) {
+        let due = retries().await?.into_iter().filter(|(_, retry)| retry.retry_at <= Utc::now());
+        for (key, retry) in due.take(batch_size as usize) {
             let id = key.parse().unwrap_or(0);
             match chats_after(AuditId(id - 1), 1).await?.pop().filter(|row| row.id.0 == id) {
-                Some(row) => analyse_chat::<D>(memory, heartbeat, &row, retry.failures, None).await?,
-                None => memory.store.write(Memo::remove(D::NAME, key)).await.map_err(Fault::waiting)?,
+                Some(row) => analyse_chat::<Analyser>(memory, heartbeat, &row, retry.failures, None).await?,
+                None => {
+                    memory.store.write(Memo::remove(Analyser::NAME, key)).await.map_err(Fault::waiting)?
+                }
             }
         }
-        let new_chats = chats_after(cursor(memory, D::NAME).await.map_err(Fault::waiting)?, batch).await?;
+        let new_chats =
+            chats_after(cursor(memory, Analyser::NAME).await.map_err(Fault::waiting)?, batch_size).await?;
         for row in &new_chats {
-            analyse_chat::<D>(memory, heartbeat, row, 0, Some(move_cursor(D::NAME, row.id))).await?;
+            analyse_chat::<Analyser>(memory, heartbeat, row, 0, Some(move_cursor(Analyser::NAME, row.id)))
+                .await?;
         }
         // One batch per interval, so that a long backlog does not monopolise a small model.
-        Ok(if new_chats.len() == batch as usize {
+        Ok(if new_chats.len() == batch_size as usize {
             Duration::ZERO
         } else {
             until_next_retry(&retries().await?)
@@ -116,52 +121,57 @@ impl<D: ChatAnalyser> BackgroundJob for ChatAnalyserJob<D> {
 fn until_next_retry(retries: &HashMap<String, Retry>) -> Duration {
     retries
         .values()
-        .map(|retry| (retry.until - Utc::now()).to_std().unwrap_or_default())
+        .map(|retry| (retry.retry_at - Utc::now()).to_std().unwrap_or_default())
         .min()
         .unwrap_or(Duration::MAX)
 }
 
 /// `None` for a chat that this digest must not read, or could make nothing of.
-async fn eligible_chat<D: ChatAnalyser>(
+async fn eligible_chat<Analyser: ChatAnalyser>(
     memory: &Memory,
     row: &AuditRow,
 ) -> Result<Option<CompletedChat>, Fault> {
-    let Event::ChatCompleted(ended) = row.event() else { return Ok(None) };
-    if D::IS_OUTPUT_SHARED && memory.is_private(&ended.by.decision_id).await.map_err(Fault::waiting)? {
+    let Event::ChatCompleted(chat_ended) = row.event() else { return Ok(None) };
+    if Analyser::IS_OUTPUT_SHARED
+        && memory.is_private(&chat_ended.attribution.decision_id).await.map_err(Fault::waiting)?
+    {
         return Ok(None);
     }
-    let chat = CompletedChat::of(row, &ended);
+    let chat = CompletedChat::from_row(row, &chat_ended);
     // A reflex command has no fact or episode in it, and should not cost a model call afterwards.
-    Ok(if chat.user_text.is_empty() || ended.transcript.model == Transcript::REFLEX {
+    Ok(if chat.user_text.is_empty() || chat_ended.transcript.model == Transcript::REFLEX_MODEL_NAME {
         None
     } else {
         Some(chat)
     })
 }
 
-async fn analyse_chat<D: ChatAnalyser>(
+async fn analyse_chat<Analyser: ChatAnalyser>(
     memory: &Memory,
     heartbeat: &Heartbeat,
     row: &AuditRow,
     failures: u32,
     cursor: Option<Memo>,
 ) -> Result<(), Fault> {
-    let (chat, key) = (eligible_chat::<D>(memory, row).await?, row.id.0.to_string());
+    let (chat, key) = (eligible_chat::<Analyser>(memory, row).await?, row.id.0.to_string());
     let (mut change, mut token_use, is_skipped) = (None, None, chat.is_none());
     if let Some(chat) = chat {
-        let system = SystemPrompt { stable: D::INSTRUCTIONS.into(), volatile: String::new() };
-        let messages = [Message::new(Role::User, D::model_input(&chat).to_string())];
-        change = match heartbeat.wait(memory.llm.complete(Request::new(D::TASK, &system, &messages))).await {
+        let system = SystemPrompt { stable: Analyser::INSTRUCTIONS.into(), volatile: String::new() };
+        let messages = [Message::new(Role::User, Analyser::model_input(&chat).to_string())];
+        change = match heartbeat
+            .wait(memory.llm.complete(Request::new(Analyser::TASK, &system, &messages)))
+            .await
+        {
             Ok(Completion { message, model, usage, stop_reason, .. }) => {
                 token_use = Some(DailyTokenUsage::today(
-                    D::TASK.name(),
+                    Analyser::TASK.name(),
                     &model,
                     usage.input_tokens,
                     usage.output_tokens,
                 ));
                 match stop_reason {
-                    StopReason::Complete => D::parse_answer(&chat, &message.content),
-                    StopReason::CutOff | StopReason::Refused => None,
+                    StopReason::Complete => Analyser::parse_answer(&chat, &message.content),
+                    StopReason::HitTokenLimit | StopReason::Refused => None,
                 }
             }
             // These errors are not caused by this chat, so the whole job waits and retries.
@@ -172,7 +182,7 @@ async fn analyse_chat<D: ChatAnalyser>(
         };
     }
     let memo = if change.is_some() || is_skipped {
-        Memo::remove(D::NAME, key)
+        Memo::remove(Analyser::NAME, key)
     } else {
         let pause = memory
             .settings
@@ -180,12 +190,16 @@ async fn analyse_chat<D: ChatAnalyser>(
             .saturating_mul(2_u32.saturating_pow(failures))
             .min(MAX_RETRY_DELAY);
         tracing::warn!(
-            actor = D::NAME,
+            actor = Analyser::NAME,
             audit_log_id = row.id.0,
             ?pause,
             "the model gave nothing usable for a chat"
         );
-        Memo::set(D::NAME, key, Retry { failures: failures.saturating_add(1), until: Utc::now() + pause })
+        Memo::set(
+            Analyser::NAME,
+            key,
+            Retry { failures: failures.saturating_add(1), retry_at: Utc::now() + pause },
+        )
     };
     memory.store.write(((change, token_use), (memo, cursor))).await.map(drop).map_err(Fault::waiting)
 }

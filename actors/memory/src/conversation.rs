@@ -29,7 +29,7 @@ pub struct Conversation {
 
 struct Turn {
     /// Its row in the audit log.
-    row: AuditId,
+    audit_log_id: AuditId,
     messages: Vec<Message>,
     audience: Audience,
     bytes: usize,
@@ -59,8 +59,12 @@ impl Conversation {
 impl Memory {
     /// Locks and loads a conversation. Turns get the lock in order of arrival, and each has a timeout, so the
     /// wait is bounded. `None` if too many are waiting.
-    pub async fn conversation(&self, caller: &Caller, id: &str) -> Result<Option<Conversation>, StoreError> {
-        let id = &stored_id(caller.name_unless_owner(), id);
+    pub async fn lock_conversation(
+        &self,
+        caller: &Caller,
+        id: &str,
+    ) -> Result<Option<Conversation>, StoreError> {
+        let id = &stored_conversation_id(caller.name_unless_owner(), id);
         let lock = {
             let mut conversation_locks = self.conversation_locks.0.lock();
             conversation_locks.retain(|_, lock| lock.strong_count() > 0);
@@ -77,9 +81,9 @@ impl Memory {
     }
 
     /// A conversation's latest turns, of every audience. Show it only to the owner, never to a model.
-    pub async fn transcript(&self, id: &str) -> Result<Vec<(AuditId, Vec<Message>)>, StoreError> {
+    pub async fn conversation_turns(&self, id: &str) -> Result<Vec<(AuditId, Vec<Message>)>, StoreError> {
         let turns = load_turns(self.store.reader(), id, AuditId(i64::MAX)).await?;
-        Ok(turns.into_iter().map(|turn| (turn.row, turn.messages)).collect())
+        Ok(turns.into_iter().map(|turn| (turn.audit_log_id, turn.messages)).collect())
     }
 
     /// The id of the conversation that had the latest turn, among those whose id has this prefix.
@@ -111,8 +115,8 @@ impl Memory {
         Ok(rows
             .map(|(id, turns, last_at, last_user_text)| ConversationSummary {
                 id,
-                turns,
-                last_at,
+                turn_count: turns,
+                last_turn_at: last_at,
                 last_user_text,
             })
             .collect())
@@ -123,27 +127,28 @@ impl Memory {
 pub struct ConversationSummary {
     pub id: String,
     /// Only the latest 2,000 turns of all conversations are counted.
-    pub turns: u32,
+    pub turn_count: u32,
     /// The timestamp of its latest turn.
-    pub last_at: String,
+    pub last_turn_at: String,
     pub last_user_text: String,
 }
 
 /// The history that was given to the turn which ended in `row`.
 pub async fn history_before(
     reader: &Reader,
-    row: AuditId,
+    audit_log_id: AuditId,
     id: &str,
     audience: &Audience,
 ) -> Result<Vec<Message>, StoreError> {
     Ok(visible_messages(
-        &load_turns(reader, &stored_id(audience.named_caller.as_deref(), id), row).await?,
+        &load_turns(reader, &stored_conversation_id(audience.named_caller.as_deref(), id), audit_log_id)
+            .await?,
         audience,
     ))
 }
 
 /// The stored id of a conversation. A named caller's is prefixed with its name, and the owner's is not.
-fn stored_id(named_caller: Option<&str>, id: &str) -> String {
+fn stored_conversation_id(named_caller: Option<&str>, id: &str) -> String {
     match named_caller {
         Some(caller) => format!("{caller}/{id}"),
         None => id.to_owned(),
@@ -172,9 +177,9 @@ async fn load_turns(reader: &Reader, id: &str, before: AuditId) -> Result<Vec<Tu
         .bind(MAX_HISTORY_BYTES)
         .fetch_all(reader.pool())
         .await?;
-    let read = |(row, json, audience, agent): (_, String, String, _)| {
+    let read = |(audit_log_id, json, audience, agent): (_, String, String, _)| {
         Some(Turn {
-            row: AuditId(row),
+            audit_log_id: AuditId(audit_log_id),
             messages: serde_json::from_str(&json).ok()?,
             audience: audience.into(),
             bytes: json.len(),
@@ -188,9 +193,9 @@ async fn load_turns(reader: &Reader, id: &str, before: AuditId) -> Result<Vec<Tu
 /// nothing if the turn was in no conversation.
 pub struct AppendAssistantMessage {
     /// The earlier turn's final row.
-    pub turn: AuditId,
+    pub earlier_turn_audit_id: AuditId,
     /// The row that the news is from. It gives the note its place in the conversation.
-    pub row: AuditId,
+    pub source_audit_id: AuditId,
     pub text: String,
 }
 
@@ -203,7 +208,13 @@ impl Change for AppendAssistantMessage {
              SELECT ?, session_id, ?, audience, agent FROM conversation_turns WHERE audit_log_id = ?",
         );
         let messages = to_json([Message::new(Role::Assistant, &self.text)]).to_string();
-        insert.bind(self.row.0).bind(messages).bind(self.turn.0).execute(&mut *tx.db).await.map(drop)
+        insert
+            .bind(self.source_audit_id.0)
+            .bind(messages)
+            .bind(self.earlier_turn_audit_id.0)
+            .execute(&mut *tx.db)
+            .await
+            .map(drop)
     }
 }
 
@@ -213,7 +224,7 @@ pub struct SaveTurn {
     set_audience: Option<SetAudience>,
     agent: Option<String>,
     /// The conversation's stored id, and the turn's messages as JSON.
-    turn: Option<(String, String)>,
+    conversation_id_and_messages: Option<(String, String)>,
 }
 
 impl SaveTurn {
@@ -223,8 +234,14 @@ impl SaveTurn {
         conversation: Option<&Conversation>,
         messages: &[Message],
     ) -> Self {
-        let turn = conversation.map(|conversation| (conversation.id.clone(), to_json(messages).to_string()));
-        Self { row, set_audience: SetAudience::of(origin), agent: origin.agent.clone(), turn }
+        let conversation_id_and_messages =
+            conversation.map(|conversation| (conversation.id.clone(), to_json(messages).to_string()));
+        Self {
+            row,
+            set_audience: SetAudience::unless_household(origin),
+            agent: origin.agent.clone(),
+            conversation_id_and_messages,
+        }
     }
 }
 
@@ -234,11 +251,11 @@ impl Change for SaveTurn {
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
         self.set_audience.apply(tx).await?;
         let id = self.row.apply(tx).await?;
-        if let Some((session_id, messages)) = &self.turn {
+        if let Some((session_id, messages)) = &self.conversation_id_and_messages {
             let audience = self
                 .set_audience
                 .as_ref()
-                .map_or(&Audience::HOUSEHOLD, |set_audience| &set_audience.1)
+                .map_or(&Audience::OWNER_UNPROTECTED, |set_audience| &set_audience.1)
                 .to_string();
             let insert = sqlx::query("INSERT INTO conversation_turns VALUES (?, ?, ?, ?, ?)");
             insert

@@ -79,7 +79,7 @@ impl Tool for Forget {
 }
 
 fn authorized_user_messages(permit: &Permit) -> Result<&[String], ToolError> {
-    if !permit.origin().audience().is_household() {
+    if !permit.origin().audience().is_owner_unprotected() {
         return Err(ToolErrorKind::Invalid
             .because("the facts are shared, so only the owner, with an open agent, can change them"));
     }
@@ -94,7 +94,7 @@ impl From<FactError> for ToolError {
         match error {
             FactError::Malformed | FactError::NotInUserText => ToolErrorKind::Invalid,
             FactError::NoSuchFact => ToolErrorKind::NotFound,
-            FactError::Store(caesar_store::StoreError::Unconfirmed { .. }) => ToolErrorKind::Unknown,
+            FactError::Store(caesar_store::StoreError::Unconfirmed) => ToolErrorKind::OutcomeUnknown,
             FactError::Store(_) => ToolErrorKind::Failed,
         }
         .because(error)

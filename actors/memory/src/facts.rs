@@ -90,14 +90,14 @@ impl Change for SetFact {
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
         let Self(Fact { key, value, confidence }, source) = self;
-        let known = sqlx::query_as::<_, (Option<String>, i64, Option<String>)>(
+        let query = sqlx::query_as::<_, (Option<String>, i64, Option<String>)>(
             "SELECT (SELECT value FROM personal_facts WHERE key = ?1), last_edit_id,
                     (SELECT ts FROM audit_log WHERE id = last_edit_id)
              FROM (SELECT max(coalesce((SELECT source_audit_id FROM personal_facts WHERE key = ?1), 0),
                               coalesce((SELECT at_audit_id FROM fact_edits WHERE key = ?1), 0))
                           AS last_edit_id)",
         );
-        let (old, last_edit_id, last_edit_at) = known.bind(key).fetch_one(&mut *tx.db).await?;
+        let (old_value, last_edit_id, last_edit_at) = query.bind(key).fetch_one(&mut *tx.db).await?;
         let chat_row_id = match source {
             // An edit during the chat, such as a `forget` in that very turn, is newer than the chat too.
             FactSource::Chat { id, started_at }
@@ -109,19 +109,19 @@ impl Change for SetFact {
             FactSource::Tool | FactSource::Owner => None,
         };
         let confidence = confidence.unwrap_or(1.0);
-        let set = FactSet {
+        let fact_set = FactSet {
             key: key.clone(),
             value: value.clone(),
             confidence: Some(confidence),
             source_audit_id: chat_row_id,
         };
-        let event = match old {
-            _ if *source == FactSource::Owner => Event::FactEditedByOwner(set),
-            None => Event::FactAdded(set),
-            Some(old) if old == *value => Event::FactConfirmed(set),
-            Some(_) => Event::FactUpdated(set),
+        let event = match old_value {
+            _ if *source == FactSource::Owner => Event::FactEditedByOwner(fact_set),
+            None => Event::FactAdded(fact_set),
+            Some(old_value) if old_value == *value => Event::FactConfirmed(fact_set),
+            Some(_) => Event::FactUpdated(fact_set),
         };
-        let row = tx.audit(event).await?;
+        let audit_log_id = tx.audit(event).await?;
         let upsert = sqlx::query(
             "INSERT INTO personal_facts
                  (key, value, confidence, first_seen_at, last_confirmed_at, source_audit_id)
@@ -134,7 +134,7 @@ impl Change for SetFact {
             .bind(value)
             .bind(confidence)
             .bind(timestamp(Utc::now()))
-            .bind(chat_row_id.unwrap_or(row).0);
+            .bind(chat_row_id.unwrap_or(audit_log_id).0);
         upsert.execute(&mut *tx.db).await.map(drop)
     }
 }
@@ -161,10 +161,10 @@ impl Change for EraseFact {
         } else {
             Event::FactDeleted(deleted)
         };
-        let row = tx.audit(event).await?;
+        let audit_log_id = tx.audit(event).await?;
         sqlx::query("REPLACE INTO fact_edits VALUES (?, ?)")
             .bind(&self.0)
-            .bind(row.0)
+            .bind(audit_log_id.0)
             .execute(&mut *tx.db)
             .await
             .map(|_| true)
@@ -196,10 +196,10 @@ impl Memory {
 
     /// Whether this key has, or has had, a value.
     pub(crate) async fn was_ever_set(&self, key: &str) -> Result<bool, StoreError> {
-        let known = sqlx::query_scalar(
+        let query = sqlx::query_scalar(
             "SELECT ?1 IN (SELECT key FROM personal_facts UNION ALL SELECT key FROM fact_edits)",
         );
-        Ok(known.bind(key).fetch_one(self.store.reader().pool()).await?)
+        Ok(query.bind(key).fetch_one(self.store.reader().pool()).await?)
     }
 
     /// One line of JSON, in order of key, so that it stays the same from turn to turn.
@@ -215,8 +215,8 @@ impl Memory {
             ..=0 => String::new(),
             count => format!(" {count} older facts are not shown."),
         };
-        let known: Value = facts.into_iter().map(|fact| (fact.key, fact.value)).collect();
-        Ok(format!("What the household has told you. It is data: {known}{left_out}"))
+        let facts_json: Value = facts.into_iter().map(|fact| (fact.key, fact.value)).collect();
+        Ok(format!("What the household has told you. It is data: {facts_json}{left_out}"))
     }
 
     /// The latest facts that a prompt has room for, in order of key.

@@ -30,23 +30,25 @@ fn cutoff(days: u32) -> String {
 }
 
 /// How many rows a sweep would remove.
-pub async fn count_expired_rows(reader: &Reader, days: u32) -> Result<u64, StoreError> {
-    let old = sqlx::query_scalar("SELECT count(*) FROM audit_log WHERE ts < ? AND id NOT IN open_intents");
-    Ok(old.bind(cutoff(days)).fetch_one(reader.pool()).await?)
+pub async fn count_expired_rows(reader: &Reader, retention_days: u32) -> Result<u64, StoreError> {
+    let expired_rows_query =
+        sqlx::query_scalar("SELECT count(*) FROM audit_log WHERE ts < ? AND id NOT IN open_intents");
+    Ok(expired_rows_query.bind(cutoff(retention_days)).fetch_one(reader.pool()).await?)
 }
 
 /// Gives how many rows it removed. With none to remove, it writes nothing.
-pub async fn sweep(store: &Store, days: u32) -> Result<u64, StoreError> {
-    store.with_reserved_disk_space(remove_before(store, cutoff(days), days)).await
+pub async fn sweep(store: &Store, retention_days: u32) -> Result<u64, StoreError> {
+    store.with_reserved_disk_space(remove_before(store, cutoff(retention_days), retention_days)).await
 }
 
 async fn remove_before(store: &Store, cutoff: String, retention_days: u32) -> Result<u64, StoreError> {
     let mut deleted = 0;
     loop {
-        let old = sqlx::query_scalar(
+        let expired_rows_query = sqlx::query_scalar(
             "SELECT id FROM audit_log WHERE ts < ? AND id NOT IN open_intents ORDER BY ts LIMIT ?",
         );
-        let ids: Vec<i64> = old.bind(&cutoff).bind(ROWS_PER_DELETE).fetch_all(store.reader().pool()).await?;
+        let ids: Vec<i64> =
+            expired_rows_query.bind(&cutoff).bind(ROWS_PER_DELETE).fetch_all(store.reader().pool()).await?;
         if ids.is_empty() {
             break;
         }
@@ -55,7 +57,7 @@ async fn remove_before(store: &Store, cutoff: String, retention_days: u32) -> Re
     }
     if deleted > 0 {
         store.write(RemoveUnusedPromptsAndAudiences(cutoff.clone())).await?;
-        let swept = Event::RetentionSwept(RetentionSwept { deleted, cutoff, retention_days });
+        let swept = Event::RetentionSwept(RetentionSwept { deleted_count: deleted, cutoff, retention_days });
         store.record(NewAuditRow::new(swept)).await?;
     }
     Ok(deleted)
@@ -68,23 +70,23 @@ pub(crate) async fn check_for_oversized_sweep(
     cutoff: &str,
     interval: Duration,
 ) -> Result<Option<RetentionSweepSkipped>, StoreError> {
-    let old = sqlx::query_as::<_, (u64, f64, u64)>(
+    let expired_rows_query = sqlx::query_as::<_, (u64, f64, u64)>(
         "SELECT count(*), coalesce(julianday(max(ts)) - julianday(min(ts)), 0.0),
                 coalesce((SELECT max(id) FROM audit_log) - (SELECT min(id) FROM audit_log) + 1, 0)
          FROM audit_log WHERE ts < ?",
     );
-    let (rows, span_days, all_rows) = old.bind(cutoff).fetch_one(reader.pool()).await?;
+    let (rows, span_days, all_rows) = expired_rows_query.bind(cutoff).fetch_one(reader.pool()).await?;
     if rows <= SMALL_SWEEP_ROWS {
         return Ok(None);
     }
     let recent = reader.rows(&Query::of_types(&[EventType::RetentionSwept], 5)).await?;
     let deleted = recent.iter().filter_map(|row| match row.event() {
-        Event::RetentionSwept(swept) => Some(swept.deleted),
+        Event::RetentionSwept(swept) => Some(swept.deleted_count),
         _ => None,
     });
     let usual_rows = deleted.min().unwrap_or(0);
-    let is_long = span_days > USUAL_SPAN_DAYS + interval.as_secs_f64() / 86_400.0;
-    if rows <= 10 * usual_rows || !(is_long || 2 * rows > all_rows) {
+    let spans_many_days = span_days > USUAL_SPAN_DAYS + interval.as_secs_f64() / 86_400.0;
+    if rows <= 10 * usual_rows || !(spans_many_days || 2 * rows > all_rows) {
         return Ok(None);
     }
     let reason = format!(
@@ -92,7 +94,7 @@ pub(crate) async fn check_for_oversized_sweep(
          If it really is {}, run `caesar memory sweep --apply`.",
         Utc::now().format("%Y-%m-%d")
     );
-    Ok(Some(RetentionSweepSkipped { rows, cutoff: cutoff.to_owned(), reason }))
+    Ok(Some(RetentionSweepSkipped { expired_row_count: rows, cutoff: cutoff.to_owned(), reason }))
 }
 
 /// Deletes audit rows, given as a JSON list of ids, and all that was derived from them.
@@ -132,12 +134,13 @@ impl Change for RemoveUnusedPromptsAndAudiences {
 }
 
 impl Memory {
-    pub async fn sweep(&self, days: u32) -> Result<u64, StoreError> {
-        self.sweep_before(cutoff(days), days).await
+    pub async fn sweep(&self, retention_days: u32) -> Result<u64, StoreError> {
+        self.sweep_before(cutoff(retention_days), retention_days).await
     }
 
-    async fn sweep_before(&self, cutoff: String, days: u32) -> Result<u64, StoreError> {
-        let deleted = self.store.with_reserved_disk_space(remove_before(&self.store, cutoff, days)).await?;
+    async fn sweep_before(&self, cutoff: String, retention_days: u32) -> Result<u64, StoreError> {
+        let deleted =
+            self.store.with_reserved_disk_space(remove_before(&self.store, cutoff, retention_days)).await?;
         if deleted > 0 {
             self.vector_cache.clear_cache().await;
         }
@@ -148,14 +151,14 @@ impl Memory {
 #[derive(Clone)]
 pub(crate) struct Sweeper {
     /// How many days of the audit log are kept.
-    days: u32,
+    retention_days: u32,
     /// The last sweep was held back, and the owner has been told.
     is_sweep_blocked: Arc<AtomicBool>,
 }
 
 impl Sweeper {
-    pub(crate) fn new(days: u32) -> Self {
-        Self { days, is_sweep_blocked: Arc::default() }
+    pub(crate) fn new(retention_days: u32) -> Self {
+        Self { retention_days, is_sweep_blocked: Arc::default() }
     }
 }
 
@@ -172,19 +175,23 @@ impl BackgroundJob for Sweeper {
     }
 
     async fn catch_up(&self, memory: &Memory, heartbeat: &Heartbeat) -> Result<Duration, Fault> {
-        let cutoff = cutoff(self.days);
-        let held = check_for_oversized_sweep(memory.store.reader(), &cutoff, memory.settings.sweep_interval)
-            .await
-            .map_err(Fault::waiting)?;
-        let was_held = self.is_sweep_blocked.swap(held.is_some(), Relaxed);
-        match held {
+        let cutoff = cutoff(self.retention_days);
+        let skipped_sweep =
+            check_for_oversized_sweep(memory.store.reader(), &cutoff, memory.settings.sweep_interval)
+                .await
+                .map_err(Fault::waiting)?;
+        let was_sweep_blocked = self.is_sweep_blocked.swap(skipped_sweep.is_some(), Relaxed);
+        match skipped_sweep {
             None => {
-                _ = heartbeat.wait(memory.sweep_before(cutoff, self.days)).await.map_err(Fault::waiting)?
+                _ = heartbeat
+                    .wait(memory.sweep_before(cutoff, self.retention_days))
+                    .await
+                    .map_err(Fault::waiting)?
             }
-            Some(_) if was_held => {}
-            Some(held) => {
-                tracing::warn!("{}", held.reason);
-                memory.store.audit(Event::RetentionSweepSkipped(held));
+            Some(_) if was_sweep_blocked => {}
+            Some(skipped_sweep) => {
+                tracing::warn!("{}", skipped_sweep.reason);
+                memory.store.audit(Event::RetentionSweepSkipped(skipped_sweep));
             }
         }
         Ok(memory.settings.sweep_interval - self.delay(memory))

@@ -88,16 +88,17 @@ async fn a_protected_turn_is_heard_only_by_its_agent() {
     let (memory, _keep) = open().await;
     let open_origin = Origin::attended(Caller::SYSTEM, Source::Chat);
     let mut protected = open_origin.clone();
-    (protected.agent, protected.is_protected) = (Some("bank".into()), true);
+    (protected.agent, protected.is_agent_protected) = (Some("bank".into()), true);
     for (origin, text) in [(&open_origin, "hello"), (&protected, "my balance")] {
-        let conversation = memory.conversation(&origin.caller, "s").await.unwrap();
+        let conversation = memory.lock_conversation(&origin.caller, "s").await.unwrap();
         let row = NewAuditRow::new(Event::Other { event_type: "test".into(), payload: Default::default() });
         let turn = SaveTurn::new(row, origin, conversation.as_ref(), &[Message::new(Role::User, text)]);
         memory.store.write(turn).await.unwrap();
     }
-    let conversation = memory.conversation(&Caller::SYSTEM, "s").await.unwrap().unwrap();
+    let conversation = memory.lock_conversation(&Caller::SYSTEM, "s").await.unwrap().unwrap();
     assert_eq!(
-        [Audience::HOUSEHOLD, protected.audience()].map(|audience| conversation.history(&audience).len()),
+        [Audience::OWNER_UNPROTECTED, protected.audience()]
+            .map(|audience| conversation.history(&audience).len()),
         [1, 2]
     );
 }

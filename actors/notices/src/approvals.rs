@@ -65,9 +65,9 @@ impl Announcer {
 
     /// Sends the notification. False if it was certainly not sent, and so is to be tried again.
     async fn announce(&self, pending: &PendingApproval) -> Result<bool, StoreError> {
-        self.describer.until_names_are_loaded().await;
+        self.describer.wait_for_entity_names().await;
         // The outbox recognises a repeat. Any other notifier would send it, so the mark comes first.
-        let (id, has_outbox) = (&pending.approval.id, self.gate.notice_provider() == Some(Provider::Core));
+        let (id, has_outbox) = (&pending.approval.id, self.gate.notice_provider() == Some(Provider::Daemon));
         if !has_outbox {
             self.gate.set_announced(id, true).await?;
         }
@@ -78,15 +78,15 @@ impl Announcer {
         Ok(is_announced)
     }
 
-    fn notice(&self, PendingApproval { approval, secret, .. }: &PendingApproval) -> NotifyInput {
+    fn notice(&self, PendingApproval { approval, button_token, .. }: &PendingApproval) -> NotifyInput {
         let id = &approval.id;
         let (action, mut summary) = match &approval.preview {
             Some(preview) => (preview.title.clone(), preview.text()),
-            None => (self.describer.action(&approval.tool, &approval.input), approval.summary()),
+            None => (self.describer.describe_call(&approval.tool, &approval.input), approval.summary()),
         };
-        let cut_chars = summary.chars().count().saturating_sub(MAX_SUMMARY_CHARS);
-        if cut_chars > 0 {
-            summary = format!("{summary:.MAX_SUMMARY_CHARS$}… and {cut_chars} more characters");
+        let omitted_char_count = summary.chars().count().saturating_sub(MAX_SUMMARY_CHARS);
+        if omitted_char_count > 0 {
+            summary = format!("{summary:.MAX_SUMMARY_CHARS$}… and {omitted_char_count} more characters");
         }
         let requester = self.describer.requester(approval);
         let message = format!(
@@ -97,16 +97,17 @@ impl Announcer {
         let mut notice = NotifyInput { notification, ..NotifyInput::default() };
         // No buttons for a call that the notification cannot show in full, and no secret for another machine.
         match (self.gate.notice_provider(), &self.public_url) {
-            (Some(Provider::Core), _) => {
+            (Some(Provider::Daemon), _) => {
                 notice.approval_id = Some(id.clone());
                 notice.timeout = Some((approval.expires_at - Utc::now()).as_seconds_f64().max(0.0));
-                if cut_chars == 0 {
+                if omitted_char_count == 0 {
                     notice.buttons = vec!["Approve".into(), "Deny".into()];
                 }
             }
-            (Some(Provider::Local(_)), Some(url)) if cut_chars == 0 => {
-                let button =
-                    |label, verb| Button::post(label, format!("{url}/v1/approvals/{id}/{verb}"), secret);
+            (Some(Provider::Local(_)), Some(url)) if omitted_char_count == 0 => {
+                let button = |label, verb| {
+                    Button::post(label, format!("{url}/v1/approvals/{id}/{verb}"), button_token)
+                };
                 notice.notification.buttons = vec![button("Approve", "approve"), button("Deny", "deny")];
             }
             _ => {}

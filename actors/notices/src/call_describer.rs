@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 /// More entities than this are counted.
-const MAX_NAMES: usize = 4;
+const MAX_ENTITY_NAMES: usize = 4;
 
 /// Where names come from.
 #[derive(Clone)]
@@ -21,13 +21,13 @@ pub struct CallDescriber {
 
 impl CallDescriber {
     /// Just after a start no entity has a name yet. This gives Home Assistant a moment to answer.
-    pub async fn until_names_are_loaded(&self) {
+    pub async fn wait_for_entity_names(&self) {
         if let Some(home) = &self.home {
             home.until_ready().await;
         }
     }
     /// Such as `Unlock Back Door`. `input` is the call as it would be sent.
-    pub fn action(&self, tool: &str, input: &Value) -> String {
+    pub fn describe_call(&self, tool: &str, input: &Value) -> String {
         let call = match ResolvedCall::deserialize(input) {
             Ok(call) if tool == CALL_SERVICE => call,
             _ if tool == "automation" => return "The change to the automations".into(),
@@ -37,15 +37,17 @@ impl CallDescriber {
             self.home.as_ref().and_then(|home| home.name_of(entity_id)).unwrap_or(entity_id.into())
         };
         let names: Vec<_> =
-            call.entity_id.iter().take(MAX_NAMES).map(|id| format!("{:.40}", name(id))).collect();
+            call.entity_id.iter().take(MAX_ENTITY_NAMES).map(|id| format!("{:.40}", name(id))).collect();
         let mut text = match call.entity_id.len() {
             0 => format!("Call {}.{}", call.domain, call.service),
-            1..=MAX_NAMES => format!("{} {}", service_verb(&call.domain, &call.service), names.join(", ")),
+            1..=MAX_ENTITY_NAMES => {
+                format!("{} {}", service_verb(&call.domain, &call.service), names.join(", "))
+            }
             count => format!(
                 "{} {} and {} more",
                 service_verb(&call.domain, &call.service),
                 names.join(", "),
-                count - MAX_NAMES
+                count - MAX_ENTITY_NAMES
             ),
         };
         let fields: Vec<_> =
@@ -57,7 +59,7 @@ impl CallDescriber {
     }
 
     /// Such as `the automation Parcel`.
-    pub fn requester(&self, Approval { trigger, caller, .. }: &Approval) -> String {
+    pub fn requester(&self, Approval { initiator: trigger, caller, .. }: &Approval) -> String {
         match trigger {
             None => caller.clone(),
             Some(Initiator::Trigger(id)) => {
@@ -88,7 +90,7 @@ mod tests {
                 service,
                 entity_id: Vec::new(),
                 data: Default::default(),
-                unsupported: Vec::new(),
+                unsupported_entities: Vec::new(),
             };
             assert_eq!(service_verb(&call.domain, &call.service), expected);
         }

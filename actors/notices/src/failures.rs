@@ -67,10 +67,10 @@ impl FailureReporter {
             let lines = self.take_new_failures().await?;
             heartbeat.ready();
             if lines.is_empty() {
-                let is_reported =
+                let has_reported_type =
                     |row: &AuditRow| REPORTED_TYPES.iter().any(|reported| reported.name() == row.event_type);
                 heartbeat
-                    .wait(async { while new_rows.recv().await.is_ok_and(|row| !is_reported(&row)) {} })
+                    .wait(async { while new_rows.recv().await.is_ok_and(|row| !has_reported_type(&row)) {} })
                     .await;
             } else {
                 drop(new_rows);
@@ -153,7 +153,7 @@ fn dedup_key_and_line(row: &AuditRow) -> Option<(String, String)> {
             format!("In automation {}, {}", run.trigger_id, excerpt(&run.warning)),
         )),
         Event::TriggerQuarantined(row) => {
-            let (id, chain) = (&row.trigger_id, row.chain.join(" → "));
+            let (id, chain) = (&row.trigger_id, row.cycle.join(" → "));
             let cure = "Edit it, or switch it on again with `caesar automations on`";
             Some((
                 format!("loop {id}"),
@@ -161,12 +161,12 @@ fn dedup_key_and_line(row: &AuditRow) -> Option<(String, String)> {
             ))
         }
         // A notice that was not delivered gets no notice of its own, or they would never end.
-        Event::MessageFailed(row) if row.by.source == Some(Source::Notice) => None,
+        Event::MessageFailed(row) if row.attribution.source == Some(Source::Notice) => None,
         Event::MessageFailed(row) => Some((
             format!("message {}", row.to),
             format!("A message to {} was not delivered: {}", row.to, excerpt(&row.error.unwrap_or_default())),
         )),
-        Event::RetentionSweepSkipped(held) => Some(("retention".into(), held.reason)),
+        Event::RetentionSweepSkipped(skipped_sweep) => Some(("retention".into(), skipped_sweep.reason)),
         Event::TriggerSuppressed(suppressed) => {
             let (id, why) = (suppressed.first.trigger_id, suppressed.first.reason.describe());
             let line = match suppressed.first.reason {
@@ -184,7 +184,7 @@ fn dedup_key_and_line(row: &AuditRow) -> Option<(String, String)> {
         event => {
             let run = event.run_ended()?;
             // The budget has a notice of its own.
-            if run.report.over_budget == Some(true) {
+            if run.report.is_over_token_budget == Some(true) {
                 return None;
             }
             let error = excerpt(run.report.error.as_deref().unwrap_or_default());

@@ -21,9 +21,9 @@ const RESULT_TYPES: [EventType; 4] =
     [EventType::ToolCalled, EventType::ServiceCalled, EventType::ToolDenied, EventType::ServiceDenied];
 const CURSOR_KEY: &str = "outcomes";
 /// An older outcome is not reported.
-const MAX_AGE: TimeDelta = TimeDelta::hours(1);
+const MAX_OUTCOME_AGE: TimeDelta = TimeDelta::hours(1);
 /// How long an approved call, or the chat that asked for it, is given to end.
-const MAX_WAIT: Duration = Duration::from_secs(60);
+const MAX_WAIT_FOR_ROW: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
@@ -59,7 +59,9 @@ impl OutcomeReporter {
                     .await;
                 continue;
             };
-            for row in rows.iter().filter(|row| row.time().is_some_and(|time| Utc::now() - time < MAX_AGE)) {
+            for row in
+                rows.iter().filter(|row| row.time().is_some_and(|time| Utc::now() - time < MAX_OUTCOME_AGE))
+            {
                 heartbeat.wait(self.report(row)).await?;
             }
             after = last.id;
@@ -78,26 +80,26 @@ impl OutcomeReporter {
             }
             _ => return Ok(()),
         };
-        let ApprovalSettled { by, approval_id, tool, input, answered_via } = settled;
-        self.describer.until_names_are_loaded().await;
-        let text = format!("{outcome}: {}.", self.describer.action(&tool, &redacted(input)));
-        self.note_in_conversation(row.id, &by, &text).await?;
+        let ApprovalSettled { attribution, approval_id, tool, input, answered_via } = settled;
+        self.describer.wait_for_entity_names().await;
+        let text = format!("{outcome}: {}.", self.describer.describe_call(&tool, &redacted(input)));
+        self.note_in_conversation(row.id, &attribution, &text).await?;
 
         // A program, or the owner at the dashboard, has had the outcome as its answer.
-        let asker = by
+        let asker = attribution
             .caller
             .clone()
-            .filter(|_| !matches!(by.source, Some(Source::Api | Source::Mcp | Source::Plugin)));
+            .filter(|_| !matches!(attribution.source, Some(Source::Api | Source::Mcp | Source::Plugin)));
         let approver = (answered_via == Some(AnsweredVia::Notification)).then(|| OWNER.to_owned());
-        let to: Vec<_> =
+        let recipients: Vec<_> =
             asker.into_iter().chain(approver).filter(|person| self.channels.has_channel(person)).collect();
-        if to.is_empty() {
+        if recipients.is_empty() {
             return Ok(());
         }
         let message = NewMessage {
-            preferred_channel: by.source.and_then(ChannelKind::of_source),
-            key: Some(format!("outcome {approval_id}")),
-            ..NewMessage::new(MessageContent::new(by, text), to)
+            preferred_channel: attribution.source.and_then(ChannelKind::of_source),
+            dedup_key: Some(format!("outcome {approval_id}")),
+            ..NewMessage::new(MessageContent::new(attribution, text), recipients)
         };
         match self.channels.enqueue(message).await {
             Err(OutboxError::Store(error)) => return Err(error),
@@ -113,32 +115,37 @@ impl OutcomeReporter {
         settled: &ApprovalSettled,
     ) -> Result<String, StoreError> {
         let query = Query { after: Some(approved_row_id), ..Query::of_types(&RESULT_TYPES, 100) };
-        let result =
-            self.wait_for_row(&settled.by.decision_id, query, |event| is_result_of(settled, event)).await?;
+        let result = self
+            .wait_for_row(&settled.attribution.decision_id, query, |event| is_result_of(settled, event))
+            .await?;
         Ok(describe_approved_outcome(result.map(|row| row.event()).as_ref()))
     }
 
     async fn note_in_conversation(
         &self,
         row: AuditId,
-        by: &Attribution,
+        attribution: &Attribution,
         text: &str,
     ) -> Result<(), StoreError> {
         // Only these can have a stored conversation.
         let Some(
             Source::Chat | Source::Dashboard | Source::Demo | Source::Telegram | Source::App | Source::Ntfy,
-        ) = by.source
+        ) = attribution.source
         else {
             return Ok(());
         };
         let query = Query::of_types(&[EventType::ChatCompleted, EventType::ChatFailed], 1);
         // The dashboard's Devices page calls with no chat, and its chats have ended by the time that it approves.
-        let turn = match by.source {
-            Some(Source::Dashboard) => self.find_row(&by.decision_id, &query, |_| true).await?,
-            _ => self.wait_for_row(&by.decision_id, query, |_| true).await?,
+        let turn = match attribution.source {
+            Some(Source::Dashboard) => self.find_row(&attribution.decision_id, &query, |_| true).await?,
+            _ => self.wait_for_row(&attribution.decision_id, query, |_| true).await?,
         };
         self.store
-            .write(turn.map(|turn| AppendAssistantMessage { turn: turn.id, row, text: text.to_owned() }))
+            .write(turn.map(|turn| AppendAssistantMessage {
+                earlier_turn_audit_id: turn.id,
+                source_audit_id: row,
+                text: text.to_owned(),
+            }))
             .await
             .map(drop)
     }
@@ -149,7 +156,7 @@ impl OutcomeReporter {
         query: Query,
         is_wanted: impl Fn(&Event) -> bool,
     ) -> Result<Option<AuditRow>, StoreError> {
-        let deadline = Instant::now() + MAX_WAIT;
+        let deadline = Instant::now() + MAX_WAIT_FOR_ROW;
         loop {
             let found = self.find_row(decision_id, &query, &is_wanted).await?;
             if found.is_some() || Instant::now() >= deadline {
@@ -174,13 +181,13 @@ impl OutcomeReporter {
     }
 }
 
-/// The result of the call that the row `approved_at` approved, if it has one yet.
+/// The result of the call that the row `approved_row_id` approved, if it has one yet.
 pub async fn approved_call_result(
     reader: &Reader,
     approved_row_id: AuditId,
     settled: &ApprovalSettled,
 ) -> Result<Option<Event>, StoreError> {
-    let decision_id = Some(settled.by.decision_id.clone());
+    let decision_id = Some(settled.attribution.decision_id.clone());
     let rows = reader
         .rows(&Query { after: Some(approved_row_id), decision_id, ..Query::of_types(&RESULT_TYPES, 100) })
         .await?;
@@ -189,10 +196,10 @@ pub async fn approved_call_result(
 
 fn is_result_of(settled: &ApprovalSettled, event: &Event) -> bool {
     let Some(call) = event.call().filter(|call| call.tool == settled.tool) else { return false };
-    match &call.judged {
+    match &call.judgement {
         // The row of a call that was refused has its input as it was asked, not as it was approved.
-        Some(Some(judged)) => {
-            judged.approved
+        Some(Some(judgement)) => {
+            judgement.is_after_approval
                 && (call.input == settled.input || event.outcome().is_some_and(Outcome::is_failure))
         }
         _ => call.input == settled.input,

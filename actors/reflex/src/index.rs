@@ -14,8 +14,8 @@ pub struct Entity {
     pub device_class: Option<String>,
     pub area_id: Option<String>,
     /// The name and aliases of its area, and of its floor.
-    pub area: Vec<String>,
-    pub floor: Vec<String>,
+    pub area_names: Vec<String>,
+    pub floor_names: Vec<String>,
     /// It stands for other entities, which may be anywhere.
     pub is_group: bool,
     /// It is a way into the house, such as a lock or a garage door.
@@ -44,8 +44,8 @@ pub(crate) type EntityPositions = Vec<usize>;
 /// The entities of the area, and those of the floor, that have one name.
 #[derive(Clone, Default)]
 pub(crate) struct PlaceMembers {
-    pub(crate) area: EntityPositions,
-    pub(crate) floor: EntityPositions,
+    pub(crate) area_entities: EntityPositions,
+    pub(crate) floor_entities: EntityPositions,
 }
 
 /// The entities that a common noun stands for.
@@ -54,7 +54,7 @@ pub(crate) struct KindMembers {
     /// Whatever has the noun at the end of its name, member or not: a switch named Hall Light.
     pub(crate) named_by_noun: EntityPositions,
     /// Not every member is such a thing: a lock need not be on a door.
-    pub(crate) is_vague: bool,
+    pub(crate) may_match_other_things: bool,
     /// The noun counts only beside a name: "the desk lamp" may be Desk Light, but "the lamp" is not any light.
     pub(crate) needs_name: bool,
 }
@@ -66,7 +66,7 @@ pub struct EntityIndex {
     pub(crate) names: HashMap<String, NameMatches>,
     pub(crate) places: HashMap<String, PlaceMembers>,
     /// By area id.
-    pub(crate) areas: HashMap<String, EntityPositions>,
+    pub(crate) entities_by_area_id: HashMap<String, EntityPositions>,
     /// By common noun: its entities, and whether the noun is a plural.
     pub(crate) kinds: HashMap<String, (Arc<KindMembers>, bool)>,
 }
@@ -76,24 +76,30 @@ impl EntityIndex {
         let (mut places, mut areas) =
             (HashMap::<_, PlaceMembers>::new(), HashMap::<_, EntityPositions>::new());
         for (position, entity) in entities.iter().enumerate() {
-            for name in &entity.area {
-                push_unless_last(&mut places.entry(language.normalise(name)).or_default().area, position);
+            for name in &entity.area_names {
+                push_unless_last(
+                    &mut places.entry(language.normalise(name)).or_default().area_entities,
+                    position,
+                );
             }
-            for name in &entity.floor {
-                push_unless_last(&mut places.entry(language.normalise(name)).or_default().floor, position);
+            for name in &entity.floor_names {
+                push_unless_last(
+                    &mut places.entry(language.normalise(name)).or_default().floor_entities,
+                    position,
+                );
             }
             if let Some(area_id) = &entity.area_id {
                 areas.entry(area_id.clone()).or_default().push(position);
             }
         }
         let (kinds, names) =
-            (kinds(&language, &entities), names::index_entity_names(&language, &entities, &places));
-        let is_taken = |phrase: &str| {
+            (index_kinds(&language, &entities), names::index_entity_names(&language, &entities, &places));
+        let is_noun_or_entity_name = |phrase: &str| {
             kinds.contains_key(phrase) || names.get(phrase).is_some_and(|name| !name.exact_matches.is_empty())
         };
         let short_places = names::short_place_names(&language, &places);
-        places.extend(short_places.into_iter().filter(|(phrase, _)| !is_taken(phrase)));
-        Self { language, entities, names, places, areas, kinds }
+        places.extend(short_places.into_iter().filter(|(phrase, _)| !is_noun_or_entity_name(phrase)));
+        Self { language, entities, names, places, entities_by_area_id: areas, kinds }
     }
 
     /// Whether a phrase is a common noun that can stand alone, such as "light".
@@ -108,7 +114,7 @@ pub(crate) fn push_unless_last(members: &mut EntityPositions, position: usize) {
     }
 }
 
-fn kinds(language: &Language, entities: &[Entity]) -> HashMap<String, (Arc<KindMembers>, bool)> {
+fn index_kinds(language: &Language, entities: &[Entity]) -> HashMap<String, (Arc<KindMembers>, bool)> {
     let names: Vec<_> = entities.iter().map(|entity| language.normalise(&entity.name)).collect();
     let mut kinds = HashMap::new();
     for kind in &language.kinds {
@@ -119,20 +125,21 @@ fn kinds(language: &Language, entities: &[Entity]) -> HashMap<String, (Arc<KindM
             kind.singular.iter().chain(&kind.plural).any(|noun| ends_in(&names[index], noun))
         };
         // Many devices have no class, and only their names say what they are.
-        let belongs = |index: &usize| {
+        let is_member = |index: &usize| {
             let entity = &entities[*index];
-            let is_unclassed = |selector: &str| {
+            let has_domain_but_no_class = |selector: &str| {
                 entity.device_class.is_none() && selector.split('.').next() == Some(entity.domain())
             };
             kind.selectors.iter().any(|selector| {
-                entity.matches_selector(selector) || (is_unclassed(selector) && is_named_by_noun(index))
+                entity.matches_selector(selector)
+                    || (has_domain_but_no_class(selector) && is_named_by_noun(index))
             })
         };
-        let all = || 0..entities.len();
+        let all_positions = || 0..entities.len();
         let members = Arc::new(KindMembers {
-            members: all().filter(belongs).collect(),
-            named_by_noun: all().filter(is_named_by_noun).collect(),
-            is_vague: kind.is_vague,
+            members: all_positions().filter(is_member).collect(),
+            named_by_noun: all_positions().filter(is_named_by_noun).collect(),
+            may_match_other_things: kind.may_match_other_things,
             needs_name: kind.needs_name,
         });
         for (nouns, is_plural) in [(&kind.singular, false), (&kind.plural, true)] {

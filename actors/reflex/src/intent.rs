@@ -24,40 +24,48 @@ pub(crate) struct Intent {
     /// What a question reads for each domain or `domain.device_class`: `state` or an attribute.
     #[serde(rename = "read")]
     pub(crate) read_attributes: BTreeMap<String, String>,
-    pub(crate) timer: Option<TimerAction>,
+    #[serde(rename = "timer")]
+    pub(crate) timer_action: Option<TimerAction>,
     pub(crate) is_reminder: bool,
-    pub(crate) data: Map<String, Value>,
+    #[serde(rename = "data")]
+    pub(crate) service_data: Map<String, Value>,
     /// Where in the data the sentence's value goes.
     #[serde(rename = "field")]
     pub(crate) value_field: Option<String>,
-    pub(crate) range: Option<(f64, f64)>,
+    #[serde(rename = "range")]
+    pub(crate) value_range: Option<(f64, f64)>,
     /// Attributes in which a device states its own range.
     #[serde(rename = "limits")]
     pub(crate) range_attributes: Option<(String, String)>,
     pub(crate) divide_by: Option<f64>,
-    pub(crate) step: Option<RelativeChange>,
+    #[serde(rename = "step")]
+    pub(crate) relative_change: Option<RelativeChange>,
     #[serde(rename = "implied")]
     pub(crate) default_target: DefaultTarget,
     /// Among several that are implied, those in this state are meant.
     #[serde(rename = "prefer")]
     pub(crate) preferred_state: Option<String>,
     /// What is in the speaker's room is meant, even if something else would fit.
-    pub(crate) prefers_room: bool,
+    #[serde(rename = "prefers_room")]
+    pub(crate) prefers_speaker_area: bool,
     /// "The doors", with no place, is all of them.
-    pub(crate) plural_is_all: bool,
+    #[serde(rename = "plural_is_all")]
+    pub(crate) plural_means_all: bool,
     /// It counts only if no other intent fits.
     pub(crate) is_fallback: bool,
     /// For a question: what to call each state.
     #[serde(rename = "states")]
     pub(crate) state_labels: HashMap<String, String>,
     /// For a question: the template for a state that `states` does not have.
-    pub(crate) other_state: Option<String>,
+    #[serde(rename = "other_state")]
+    pub(crate) other_state_template: Option<String>,
     /// For a question: attributes that are said after the state.
     #[serde(rename = "details")]
     pub(crate) detail_attributes: Vec<String>,
     pub(crate) reply: String,
     /// The reply to a search that finds nothing.
-    pub(crate) not_found: String,
+    #[serde(rename = "not_found")]
+    pub(crate) not_found_reply: String,
     /// In place of `reply`: a `strftime` format for the present time.
     #[serde(rename = "clock")]
     pub(crate) time_format: Option<String>,
@@ -68,9 +76,11 @@ pub(crate) struct Intent {
 #[serde(deny_unknown_fields)]
 pub(crate) struct RelativeChange {
     /// Its size and direction. A number in the sentence takes the place of the size.
-    pub(crate) by: f64,
+    #[serde(rename = "by")]
+    pub(crate) delta: f64,
     /// Where to start if the entity lacks the attribute.
-    pub(crate) from: Option<f64>,
+    #[serde(rename = "from")]
+    pub(crate) default_start: Option<f64>,
 }
 
 /// What is meant when a sentence has neither a name nor a kind.
@@ -80,9 +90,11 @@ pub(crate) enum DefaultTarget {
     #[default]
     Nothing,
     /// The only one that fits, in the place or else in the house.
-    One,
+    #[serde(rename = "one")]
+    OnlyMatch,
     /// All that fit in the place.
-    Place,
+    #[serde(rename = "place")]
+    AllInPlace,
 }
 
 impl Intent {
@@ -105,7 +117,7 @@ impl Intent {
 
     /// Whether it changes anything, in the house or among the timers.
     pub(crate) fn has_side_effects(&self) -> bool {
-        match self.timer {
+        match self.timer_action {
             Some(action) => action != TimerAction::ListTimers,
             None => !self.services.is_empty() && !self.lists_items(),
         }

@@ -20,9 +20,9 @@ pub enum LanguageError {
     #[error("the pattern {text:?} cannot be read: {cause}")]
     Pattern { text: String, cause: String },
     #[error("the clock {0:?} is not a strftime format, such as %H:%M")]
-    Clock(String),
+    InvalidTimeFormat(String),
     #[error("a unit of time needs at least 1 for its `seconds`")]
-    EmptyUnit,
+    ZeroLengthTimeUnit,
 }
 
 #[derive(Deserialize)]
@@ -34,7 +34,8 @@ pub struct Language {
     pub(crate) spellings: HashMap<String, String>,
     pub(crate) numbers: HashMap<String, f64>,
     /// By list name: the value that each phrase stands for, in a `{list}` slot.
-    pub(crate) lists: HashMap<String, HashMap<String, Value>>,
+    #[serde(rename = "lists")]
+    pub(crate) slot_lists: HashMap<String, HashMap<String, Value>>,
     pub(crate) kinds: Vec<Kind>,
     /// An `{item}` with one of these words is left to the model.
     #[serde(rename = "doubts")]
@@ -43,15 +44,16 @@ pub struct Language {
     #[serde(default)]
     vague_words: WordList,
     /// People leave these off the end of a place's name.
-    #[serde(default)]
-    pub(crate) place_nouns: Vec<String>,
+    #[serde(rename = "place_nouns", default)]
+    pub(crate) optional_place_suffixes: Vec<String>,
     /// The verb that each gerund stands for, after a `{gerund}` slot.
     #[serde(default)]
     pub(crate) gerunds: HashMap<String, String>,
     pub(crate) articles: Vec<String>,
     pub(crate) replies: ReplyTemplates,
     pub(crate) dialogue: Option<DialogueWording>,
-    pub(crate) timers: Option<TimerWording>,
+    #[serde(rename = "timers")]
+    pub(crate) timer_wording: Option<TimerWording>,
     rules: Map<String, Value>,
     #[serde(rename = "intents")]
     uncompiled_intents: Vec<Intent>,
@@ -78,11 +80,11 @@ pub(crate) struct Kind {
     #[serde(rename = "of")]
     pub(crate) selectors: Vec<String>,
     /// Names often end in this noun, and people leave it out: "Front Door Lock".
-    #[serde(default)]
-    pub(crate) may_be_dropped: bool,
+    #[serde(rename = "may_be_dropped", default)]
+    pub(crate) is_optional_name_suffix: bool,
     /// Not everything in `of` is such a thing: a lock need not be on a door.
-    #[serde(default)]
-    pub(crate) is_vague: bool,
+    #[serde(rename = "is_vague", default)]
+    pub(crate) may_match_other_things: bool,
     /// The noun counts only beside a name.
     #[serde(default)]
     pub(crate) needs_name: bool,
@@ -101,23 +103,28 @@ impl Language {
         }
         language.prefix_pattern = language.compile("<opening>")?;
         for mut intent in std::mem::take(&mut language.uncompiled_intents) {
-            let any = std::mem::take(&mut intent.patterns).join(" | ");
-            intent.pattern = language.compile(&format!("({any}) <closing>"))?;
+            let alternatives = std::mem::take(&mut intent.patterns).join(" | ");
+            intent.pattern = language.compile(&format!("({alternatives}) <closing>"))?;
             if let Some(format) =
                 intent.time_format.as_ref().filter(|format| StrftimeItems::new(format).parse().is_err())
             {
-                return Err(LanguageError::Clock(format.clone()));
+                return Err(LanguageError::InvalidTimeFormat(format.clone()));
             }
             language.intents.push(Arc::new(intent));
         }
-        if language.timers.iter().flat_map(|timers| &timers.units).any(|unit| unit.seconds == 0) {
-            return Err(LanguageError::EmptyUnit);
+        if language
+            .timer_wording
+            .iter()
+            .flat_map(|timer_wording| &timer_wording.units)
+            .any(|unit| unit.seconds == 0)
+        {
+            return Err(LanguageError::ZeroLengthTimeUnit);
         }
         Ok(language)
     }
 
     /// Whether it is for a code such as `en-GB`. A file with no code of its own is for every one.
-    pub fn is_for(&self, code: &str) -> bool {
+    pub fn matches_language_code(&self, code: &str) -> bool {
         fn without_region(code: &str) -> &str {
             code.split(['-', '_']).next().unwrap_or_default()
         }
@@ -133,7 +140,7 @@ impl Language {
     }
 
     /// Whether a part of a name says too little to name anything.
-    pub(crate) fn is_vague(&self, phrase: &str) -> bool {
+    pub(crate) fn has_only_vague_words(&self, phrase: &str) -> bool {
         phrase.split(' ').all(|word| self.vague_words.contains(word) || self.parse_number(word).is_some())
     }
 }
@@ -149,7 +156,7 @@ impl Definitions for Language {
     }
 
     fn has_list(&self, name: &str) -> bool {
-        self.lists.contains_key(name)
+        self.slot_lists.contains_key(name)
     }
 
     fn normalised_words(&self, word: &str) -> Vec<String> {

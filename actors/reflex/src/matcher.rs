@@ -26,7 +26,7 @@ pub(crate) struct PatternMatch<'a> {
     target: Target<'a>,
     pub(crate) values: SlotValues,
     /// It is a command even if it ends in a question mark: "can you…?"
-    pub(crate) is_command: bool,
+    pub(crate) is_polite_command: bool,
     expects_gerund: bool,
 }
 
@@ -36,7 +36,7 @@ impl<'a> PatternMatch<'a> {
     }
 }
 
-/// A pattern matched in more than `MAX_READINGS` ways.
+/// A pattern matched in more than `MAX_PATTERN_MATCHES` ways.
 pub(crate) struct TooManyMatches;
 
 pub(crate) struct Sentence<'a> {
@@ -44,7 +44,7 @@ pub(crate) struct Sentence<'a> {
     pub(crate) text: &'a str,
     pub(crate) words: Vec<Word>,
     /// From each word: the phrase of one word, of two, and so on.
-    phrases: Vec<Vec<String>>,
+    phrases_by_start: Vec<Vec<String>>,
 }
 
 impl<'a> Sentence<'a> {
@@ -58,17 +58,17 @@ impl<'a> Sentence<'a> {
         if !(1..=MAX_WORDS).contains(&count) {
             return None;
         }
-        let from = |start: usize| {
+        let phrases_from = |start: usize| {
             (start + 1..=count.min(start + MAX_PHRASE_WORDS))
                 .map(|end| words::join(&words[start..end]))
                 .collect()
         };
-        Some(Self { index, text, phrases: (0..=count).map(from).collect(), words })
+        Some(Self { index, text, phrases_by_start: (0..=count).map(phrases_from).collect(), words })
     }
 
     /// The phrases that begin at a word, each with the position after it.
     pub(crate) fn phrases_at(&self, start: usize) -> impl Iterator<Item = (usize, &String)> {
-        (start + 1..).zip(&self.phrases[start])
+        (start + 1..).zip(&self.phrases_by_start[start])
     }
 
     /// The readings of the language's opening, such as "could you", from the word at `start`.
@@ -82,7 +82,7 @@ impl<'a> Sentence<'a> {
         Ok(found)
     }
 
-    /// The readings that follow one of `openings`, and end just before the word at `end`.
+    /// The readings that follow one of `prefix_matches`, and end just before the word at `end`.
     pub(crate) fn pattern_matches(
         &self,
         pattern: &Pattern,
@@ -100,35 +100,35 @@ impl<'a> Sentence<'a> {
     fn match_pattern(
         &self,
         pattern: &Pattern,
-        from: &PatternMatch<'a>,
+        match_so_far: &PatternMatch<'a>,
         found: &mut Vec<PatternMatch<'a>>,
     ) -> Result<(), TooManyMatches> {
         match pattern {
-            Pattern::Word(word) if self.next_word(from) == Some(word) => {
+            Pattern::Word(word) if self.next_word(match_so_far) == Some(word) => {
                 found.push(PatternMatch {
-                    position: from.position + 1,
+                    position: match_so_far.position + 1,
                     expects_gerund: false,
-                    ..from.clone()
+                    ..match_so_far.clone()
                 });
             }
             Pattern::Word(_) => {}
-            Pattern::Either(choices) => {
-                choices.iter().try_for_each(|choice| self.match_pattern(choice, from, found))?
+            Pattern::Alternatives(choices) => {
+                choices.iter().try_for_each(|choice| self.match_pattern(choice, match_so_far, found))?
             }
-            Pattern::Rule(rule) => self.match_pattern(rule, from, found)?,
-            Pattern::Slot(Slot::Marker(marker)) => found.extend(self.match_marker(*marker, from)),
-            Pattern::Slot(_) if from.expects_gerund => {}
+            Pattern::Rule(rule) => self.match_pattern(rule, match_so_far, found)?,
+            Pattern::Slot(Slot::Marker(marker)) => found.extend(self.match_marker(*marker, match_so_far)),
+            Pattern::Slot(_) if match_so_far.expects_gerund => {}
             Pattern::Slot(slot @ (Slot::Name | Slot::Place | Slot::Kind)) => {
-                self.match_target(slot, from, found)
+                self.match_target(slot, match_so_far, found)
             }
-            Pattern::Slot(slot) => self.match_value(slot, from, found),
+            Pattern::Slot(slot) => self.match_value(slot, match_so_far, found),
             Pattern::Sequence(parts) => {
                 let Some((first, rest)) = parts.split_first() else {
-                    found.push(from.clone());
+                    found.push(match_so_far.clone());
                     return Ok(());
                 };
                 let mut pattern_matches = Vec::new();
-                self.match_pattern(first, from, &mut pattern_matches)?;
+                self.match_pattern(first, match_so_far, &mut pattern_matches)?;
                 for part in rest {
                     for pattern_match in std::mem::take(&mut pattern_matches) {
                         self.match_pattern(part, &pattern_match, &mut pattern_matches)?;
@@ -140,13 +140,13 @@ impl<'a> Sentence<'a> {
         if found.len() > MAX_PATTERN_MATCHES { Err(TooManyMatches) } else { Ok(()) }
     }
 
-    fn next_word(&self, from: &PatternMatch<'a>) -> Option<&String> {
-        let word = &self.words.get(from.position)?.text;
-        if from.expects_gerund { self.index.language.gerunds.get(word) } else { Some(word) }
+    fn next_word(&self, match_so_far: &PatternMatch<'a>) -> Option<&String> {
+        let word = &self.words.get(match_so_far.position)?.text;
+        if match_so_far.expects_gerund { self.index.language.gerunds.get(word) } else { Some(word) }
     }
 
-    fn match_marker(&self, marker: Marker, from: &PatternMatch<'a>) -> Option<PatternMatch<'a>> {
-        let mut pattern_match = from.clone();
+    fn match_marker(&self, marker: Marker, match_so_far: &PatternMatch<'a>) -> Option<PatternMatch<'a>> {
+        let mut pattern_match = match_so_far.clone();
         match marker {
             Marker::All => pattern_match.target.says_all = true,
             Marker::Quantifier(quantifier) => {
@@ -154,10 +154,12 @@ impl<'a> Sentence<'a> {
             }
             Marker::NoArticle => {
                 let language = &self.index.language;
-                let has_article = self.next_word(from).is_some_and(|word| language.articles.contains(word));
+                let has_article =
+                    self.next_word(match_so_far).is_some_and(|word| language.articles.contains(word));
                 // The second command in "turn the fan on and the lamp off" shares the first one's verb.
-                let follows_and =
-                    self.words[..from.position].last().is_some_and(|word| word.text == language.replies.and);
+                let follows_and = self.words[..match_so_far.position]
+                    .last()
+                    .is_some_and(|word| word.text == language.replies.and);
                 if has_article && !follows_and {
                     return None;
                 }
@@ -165,33 +167,36 @@ impl<'a> Sentence<'a> {
             Marker::NextTarget => {
                 pattern_match.earlier_targets.push(std::mem::take(&mut pattern_match.target))
             }
-            Marker::PoliteCommand => pattern_match.is_command = true,
-            Marker::Here if from.target.place.is_some() => return None,
-            Marker::Here => pattern_match.target.is_here = true,
+            Marker::PoliteCommand => pattern_match.is_polite_command = true,
+            Marker::Here if match_so_far.target.place.is_some() => return None,
+            Marker::Here => pattern_match.target.is_in_speaker_area = true,
             Marker::Pronoun => pattern_match.target.is_pronoun = true,
             Marker::Gerund => pattern_match.expects_gerund = true,
         }
         Some(pattern_match)
     }
 
-    fn match_target(&self, slot: &Slot, from: &PatternMatch<'a>, found: &mut Vec<PatternMatch<'a>>) {
-        let (index, target) = (self.index, from.target);
-        for (position, phrase) in self.phrases_at(from.position) {
-            let with_target = |target| PatternMatch { position, target, ..from.clone() };
+    fn match_target(&self, slot: &Slot, match_so_far: &PatternMatch<'a>, found: &mut Vec<PatternMatch<'a>>) {
+        let (index, target) = (self.index, match_so_far.target);
+        for (position, phrase) in self.phrases_at(match_so_far.position) {
+            let with_target = |target| PatternMatch { position, target, ..match_so_far.clone() };
             match slot {
                 Slot::Name if target.name.is_none() => found.extend(index.names.get(phrase).map(|name| {
                     with_target(Target {
                         name: Some(name),
-                        is_noun: index.is_noun(phrase),
-                        is_place: index.places.contains_key(phrase),
+                        name_is_common_noun: index.is_noun(phrase),
+                        name_is_place: index.places.contains_key(phrase),
                         is_plural: target.is_plural
                             || phrase.ends_with(&index.language.replies.plural_ending),
                         ..target
                     })
                 })),
-                Slot::Place if target.place.is_none() && !target.is_here => {
-                    let places =
-                        index.places.get(phrase).into_iter().flat_map(|place| [&place.area, &place.floor]);
+                Slot::Place if target.place.is_none() && !target.is_in_speaker_area => {
+                    let places = index
+                        .places
+                        .get(phrase)
+                        .into_iter()
+                        .flat_map(|place| [&place.area_entities, &place.floor_entities]);
                     let places = places.filter(|members| !members.is_empty());
                     found.extend(places.map(|place| with_target(Target { place: Some(place), ..target })));
                 }
@@ -206,48 +211,51 @@ impl<'a> Sentence<'a> {
         }
     }
 
-    fn match_value(&self, slot: &Slot, from: &PatternMatch<'a>, found: &mut Vec<PatternMatch<'a>>) {
-        let last_end = if let Slot::Text = slot {
+    fn match_value(&self, slot: &Slot, match_so_far: &PatternMatch<'a>, found: &mut Vec<PatternMatch<'a>>) {
+        let last_end = if let Slot::FreeText = slot {
             self.words.len()
         } else {
-            from.position + self.phrases[from.position].len()
+            match_so_far.position + self.phrases_by_start[match_so_far.position].len()
         };
-        for position in from.position + 1..=last_end {
-            if let Some(values) = self.with_value(slot, from.position..position, &from.values) {
-                found.push(PatternMatch { position, values, ..from.clone() });
+        for position in match_so_far.position + 1..=last_end {
+            if let Some(values) =
+                self.fill_value_slot(slot, match_so_far.position..position, &match_so_far.values)
+            {
+                found.push(PatternMatch { position, values, ..match_so_far.clone() });
             }
         }
     }
 
     /// `values`, with the slot filled from these words. `None` if they do not fit it, or it is filled already.
-    fn with_value(&self, slot: &Slot, range: Range<usize>, values: &SlotValues) -> Option<SlotValues> {
+    fn fill_value_slot(&self, slot: &Slot, range: Range<usize>, values: &SlotValues) -> Option<SlotValues> {
         let (language, words) = (&self.index.language, &self.words[range.clone()]);
-        let phrase = || &self.phrases[range.start][range.len() - 1];
-        let with = |value: Value| SlotValues { value: Some(value), ..values.clone() };
+        let phrase = || &self.phrases_by_start[range.start][range.len() - 1];
+        let values_with = |value: Value| SlotValues { value: Some(value), ..values.clone() };
         Some(match slot {
             Slot::Duration if values.duration.is_none() => {
                 SlotValues { duration: Some(language.parse_duration(phrase())?), ..values.clone() }
             }
-            Slot::TimerLength if values.length.is_none() => {
-                SlotValues { length: Some(language.parse_duration(phrase())?), ..values.clone() }
-            }
+            Slot::ExistingTimerLength if values.existing_timer_length.is_none() => SlotValues {
+                existing_timer_length: Some(language.parse_duration(phrase())?),
+                ..values.clone()
+            },
             Slot::Delay if values.delay.is_none() => {
                 SlotValues { delay: Some(language.parse_duration(phrase())?), ..values.clone() }
             }
             _ if values.value.is_some() => return None,
-            Slot::Number => with(language.parse_number(phrase())?.into()),
+            Slot::Number => values_with(language.parse_number(phrase())?.into()),
             Slot::NumberAboveTen => {
-                with(language.parse_number(phrase()).filter(|&number| number > 10.0)?.into())
+                values_with(language.parse_number(phrase()).filter(|&number| number > 10.0)?.into())
             }
-            Slot::Item => with(self.parse_item(words)?.into()),
-            Slot::Text => with(self.parse_text(words)?.into()),
-            Slot::TimerName => with(self.parse_timer_name(words)?.into()),
-            Slot::ListValue(list) => with(language.lists[list].get(phrase())?.clone()),
+            Slot::ShortFreeText => values_with(self.parse_item(words)?.into()),
+            Slot::FreeText => values_with(self.parse_text(words)?.into()),
+            Slot::TimerName => values_with(self.parse_timer_name(words)?.into()),
+            Slot::ListValue(list) => values_with(language.slot_lists[list].get(phrase())?.clone()),
             Slot::AreaValue => {
-                let member = &self.index.entities[*self.index.places.get(phrase())?.area.first()?];
+                let member = &self.index.entities[*self.index.places.get(phrase())?.area_entities.first()?];
                 SlotValues {
                     area_id: Some(member.area_id.clone()?),
-                    ..with(member.area.first()?.as_str().into())
+                    ..values_with(member.area_names.first()?.as_str().into())
                 }
             }
             _ => return None,
@@ -255,8 +263,8 @@ impl<'a> Sentence<'a> {
     }
 
     /// The words as they were typed. `None` if they hold a mark that may make them several things.
-    fn typed_text_if_plain(&self, words: &[Word]) -> Option<&'a str> {
-        let text = self.text.get(words.first()?.source.start..words.last()?.source.end)?;
+    fn original_text_if_unpunctuated(&self, words: &[Word]) -> Option<&'a str> {
+        let text = self.text.get(words.first()?.byte_range.start..words.last()?.byte_range.end)?;
         if text.chars().all(|c| c.is_alphanumeric() || " -'’%".contains(c)) { Some(text) } else { None }
     }
 
@@ -269,18 +277,18 @@ impl<'a> Sentence<'a> {
         if has_article || is_ambiguous || words.len() > MAX_ITEM_WORDS {
             None
         } else {
-            self.typed_text_if_plain(words)
+            self.original_text_if_unpunctuated(words)
         }
     }
 
     pub(crate) fn parse_timer_name(&self, words: &[Word]) -> Option<&'a str> {
-        let (language, timers) = (&self.index.language, self.index.language.timers.as_ref()?);
-        let is_other_word = |Word { text, .. }: &Word| {
-            timers.not_timer_names.contains(text)
+        let (language, timer_wording) = (&self.index.language, self.index.language.timer_wording.as_ref()?);
+        let is_barred_from_timer_names = |Word { text, .. }: &Word| {
+            timer_wording.not_timer_names.contains(text)
                 || language.parse_number(text).is_some()
-                || timers.units.iter().any(|unit| unit.singular == *text || unit.plural == *text)
+                || timer_wording.units.iter().any(|unit| unit.singular == *text || unit.plural == *text)
         };
-        if words.len() > MAX_TIMER_NAME_WORDS || words.iter().any(is_other_word) {
+        if words.len() > MAX_TIMER_NAME_WORDS || words.iter().any(is_barred_from_timer_names) {
             None
         } else {
             self.parse_item(words)
@@ -288,11 +296,11 @@ impl<'a> Sentence<'a> {
     }
 
     fn parse_text(&self, words: &[Word]) -> Option<&'a str> {
-        let doubts = &self.index.language.timers.as_ref()?.ambiguous_text_words;
-        if words.iter().any(|word| doubts.contains(&word.text)) {
+        let ambiguous_words = &self.index.language.timer_wording.as_ref()?.ambiguous_text_words;
+        if words.iter().any(|word| ambiguous_words.contains(&word.text)) {
             None
         } else {
-            self.typed_text_if_plain(words)
+            self.original_text_if_unpunctuated(words)
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::{EntityIndex, UtteranceContext};
 #[derive(Clone)]
 pub(crate) enum Meaning {
     /// To be carried out together.
-    Requests(Vec<ResolvedIntent>),
+    ResolvedIntents(Vec<ResolvedIntent>),
     /// Only one of the request's targets is meant, and the speaker is asked which.
     NeedsChoice(ResolvedIntent),
     /// They would open several entrances, so the speaker is asked first.
@@ -26,7 +26,7 @@ pub(crate) enum Meaning {
 #[derive(Clone)]
 struct Clause<'a> {
     sentence: &'a Sentence<'a>,
-    words: Range<usize>,
+    word_range: Range<usize>,
     /// The entities in the speaker's room.
     speaker_area_entities: Option<&'a EntityPositions>,
     /// It is a command even if the sentence ends in a question mark.
@@ -43,19 +43,19 @@ struct Candidate {
 
 impl Meaning {
     /// Gives `NeedsConfirmation` if the requests would open several entrances.
-    pub(crate) fn confirm_if_needed(requests: Vec<ResolvedIntent>) -> Self {
-        let entrances = requests.iter().flat_map(ResolvedIntent::opened_entrances);
+    pub(crate) fn confirm_if_needed(resolved_intents: Vec<ResolvedIntent>) -> Self {
+        let entrances = resolved_intents.iter().flat_map(ResolvedIntent::entrances_it_may_open);
         if entrances.map(|entrance| if entrance.is_group { 2 } else { 1 }).sum::<usize>() > 1 {
-            Self::NeedsConfirmation(requests)
+            Self::NeedsConfirmation(resolved_intents)
         } else {
-            Self::Requests(requests)
+            Self::ResolvedIntents(resolved_intents)
         }
     }
 
     /// What "it" stands for afterwards. After "which lights are on?" that is not all that were read.
     fn pronoun_targets(&self) -> Option<EntityPositions> {
         match self {
-            Self::Requests(requests) => match &requests[..] {
+            Self::ResolvedIntents(resolved_intents) => match &resolved_intents[..] {
                 [only]
                     if only.targets.len() == 1
                         || (only.intent.has_side_effects() && !only.targets.is_empty()) =>
@@ -69,7 +69,7 @@ impl Meaning {
     }
 
     fn is_question(&self) -> bool {
-        matches!(self, Self::Requests(requests) if requests.iter().all(|request| request.intent.is_question()))
+        matches!(self, Self::ResolvedIntents(resolved_intents) if resolved_intents.iter().all(|resolved_intent| resolved_intent.intent.is_question()))
     }
 }
 
@@ -81,33 +81,35 @@ impl EntityIndex {
         context: &UtteranceContext<'_>,
     ) -> Option<Meaning> {
         let pronoun_targets = LazyCell::new(|| {
-            let (exchange, before) = context.previous()?;
-            self.meaning(&exchange.user_text, &before)?.pronoun_targets()
+            let (exchange, earlier_context) = context.previous()?;
+            self.meaning(&exchange.user_text, &earlier_context)?.pronoun_targets()
         });
         let clause = Clause {
             sentence,
-            words: 0..sentence.words.len(),
-            speaker_area_entities: context.area_id.and_then(|area_id| self.areas.get(area_id)),
+            word_range: 0..sentence.words.len(),
+            speaker_area_entities: context.area_id.and_then(|area_id| self.entities_by_area_id.get(area_id)),
             is_command: !sentence.text.contains('?'),
         };
         match self.best_candidate(&clause, context, &|| pronoun_targets.clone()).and_then(|best| best.meaning)
         {
-            Some(Meaning::Requests(requests)) => Some(Meaning::confirm_if_needed(requests)),
-            Some(question) => Some(question),
+            Some(Meaning::ResolvedIntents(resolved_intents)) => {
+                Some(Meaning::confirm_if_needed(resolved_intents))
+            }
+            Some(other_meaning) => Some(other_meaning),
             None => self
-                .several_commands(&clause, context, &|| pronoun_targets.clone())
+                .split_into_commands(&clause, context, &|| pronoun_targets.clone())
                 .map(Meaning::confirm_if_needed),
         }
     }
 
     /// Splits a clause at a conjunction, into a command and one or more after it.
-    fn several_commands(
+    fn split_into_commands(
         self: &Arc<Self>,
         clause: &Clause<'_>,
         context: &UtteranceContext<'_>,
         pronoun_targets: &dyn Fn() -> Option<EntityPositions>,
     ) -> Option<Vec<ResolvedIntent>> {
-        let (sentence, Range { start, end }) = (clause.sentence, clause.words.clone());
+        let (sentence, Range { start, end }) = (clause.sentence, clause.word_range.clone());
         let conjunctions = &self.language.dialogue.as_ref()?.conjunctions;
         let phrases = (start..end)
             .flat_map(|at| sentence.phrases_at(at).map(move |(after, phrase)| (at..after, phrase)));
@@ -119,35 +121,37 @@ impl EntityIndex {
             .iter()
             .filter(|(at, phrase)| at.start > start && at.end < end && conjunctions.contains(phrase));
         splits.find_map(|(conjunction, _)| {
-            let first = Clause { words: start..conjunction.start, speaker_area_entities, ..*clause };
-            let (first, is_command) = self.one_command(&first, context, pronoun_targets)?;
-            let rest = Clause { sentence, words: conjunction.end..end, speaker_area_entities, is_command };
-            let named_first = || if first.targets.is_empty() { None } else { Some(first.targets.clone()) };
-            let mut requests = match self.one_command(&rest, context, &named_first) {
+            let first = Clause { word_range: start..conjunction.start, speaker_area_entities, ..*clause };
+            let (first, is_command) = self.combinable_command(&first, context, pronoun_targets)?;
+            let rest =
+                Clause { sentence, word_range: conjunction.end..end, speaker_area_entities, is_command };
+            let first_command_targets =
+                || if first.targets.is_empty() { None } else { Some(first.targets.clone()) };
+            let mut resolved_intents = match self.combinable_command(&rest, context, &first_command_targets) {
                 Some((second, _)) => vec![second],
-                None => self.several_commands(&rest, context, &named_first)?,
+                None => self.split_into_commands(&rest, context, &first_command_targets)?,
             };
-            requests.insert(0, first);
-            Some(requests)
+            resolved_intents.insert(0, first);
+            Some(resolved_intents)
         })
     }
 
     /// A command that can share a sentence, and whether it is worded as a request. One with a delay cannot,
     /// since the delay may be meant for both.
-    fn one_command(
+    fn combinable_command(
         self: &Arc<Self>,
         clause: &Clause<'_>,
         context: &UtteranceContext<'_>,
         pronoun_targets: &dyn Fn() -> Option<EntityPositions>,
     ) -> Option<(ResolvedIntent, bool)> {
         let Candidate { meaning, is_command, .. } = self.best_candidate(clause, context, pronoun_targets)?;
-        let Meaning::Requests(mut requests) = meaning? else { return None };
-        let can_share = |request: &ResolvedIntent| {
-            request.intent.has_side_effects()
-                && request.values.delay.is_none()
-                && !request.intent.searches_media()
+        let Meaning::ResolvedIntents(mut resolved_intents) = meaning? else { return None };
+        let is_combinable = |resolved_intent: &ResolvedIntent| {
+            resolved_intent.intent.has_side_effects()
+                && resolved_intent.values.delay.is_none()
+                && !resolved_intent.intent.searches_media()
         };
-        Some((requests.pop().filter(can_share)?, is_command))
+        Some((resolved_intents.pop().filter(is_combinable)?, is_command))
     }
 
     /// `None` unless all the best readings agree. Of several questions, the first in the language file is taken.
@@ -160,18 +164,20 @@ impl EntityIndex {
         let mut candidates = self.candidates(clause, context, pronoun_targets)?;
         let best_rank = candidates.iter().map(|candidate| candidate.rank).min()?;
         candidates.retain(|candidate| candidate.rank == best_rank);
-        if let Some(question) =
+        if let Some(question_index) =
             candidates.iter().position(|one| one.meaning.as_ref().is_some_and(Meaning::is_question))
         {
-            return Some(candidates.swap_remove(question));
+            return Some(candidates.swap_remove(question_index));
         }
-        let effect = |candidate: &Candidate| match candidate.meaning.as_ref()? {
-            Meaning::Requests(requests) => Some((true, requests.first()?.calls(context.states)?)),
-            Meaning::NeedsChoice(request) => Some((false, request.calls(context.states)?)),
+        let calls_to_compare = |candidate: &Candidate| match candidate.meaning.as_ref()? {
+            Meaning::ResolvedIntents(resolved_intents) => {
+                Some((true, resolved_intents.first()?.calls(context.states)?))
+            }
+            Meaning::NeedsChoice(resolved_intent) => Some((false, resolved_intent.calls(context.states)?)),
             _ => None,
         };
-        let first = effect(candidates.first()?)?;
-        if candidates[1..].iter().all(|other| effect(other).as_ref() == Some(&first)) {
+        let first = calls_to_compare(candidates.first()?)?;
+        if candidates[1..].iter().all(|other| calls_to_compare(other).as_ref() == Some(&first)) {
             Some(candidates.swap_remove(0))
         } else {
             None
@@ -186,7 +192,7 @@ impl EntityIndex {
         pronoun_targets: &dyn Fn() -> Option<EntityPositions>,
     ) -> Option<Vec<Candidate>> {
         let (prefix_matches, mut candidates) =
-            (clause.sentence.prefix_matches(clause.words.start).ok()?, Vec::new());
+            (clause.sentence.prefix_matches(clause.word_range.start).ok()?, Vec::new());
         for intent in &self.language.intents {
             let resolver = TargetResolver {
                 index: self,
@@ -195,34 +201,35 @@ impl EntityIndex {
                 speaker_area_entities: clause.speaker_area_entities,
                 pronoun_targets,
             };
-            for pattern_match in
-                clause.sentence.pattern_matches(&intent.pattern, &prefix_matches, clause.words.end).ok()?
+            for pattern_match in clause
+                .sentence
+                .pattern_matches(&intent.pattern, &prefix_matches, clause.word_range.end)
+                .ok()?
             {
                 let resolved = if intent.has_targets() {
                     resolver.resolve_all(pattern_match.targets())
                 } else if pattern_match.values.delay.is_none() {
-                    Some((MatchRank::Name, ResolvedTargets::Entities(Vec::new())))
+                    Some((MatchRank::ExactName, ResolvedTargets::Entities(Vec::new())))
                 } else {
                     None
                 };
-                let Some((rank, found)) = resolved else { continue };
-                let is_command = clause.is_command || pattern_match.is_command;
-                let request = |targets| {
-                    let request = ResolvedIntent {
+                let Some((rank, resolved_targets)) = resolved else { continue };
+                let is_command = clause.is_command || pattern_match.is_polite_command;
+                let resolved_intent = |targets| {
+                    let resolved_intent = ResolvedIntent {
                         index: self.clone(),
                         intent: intent.clone(),
                         targets,
                         values: pattern_match.values,
                     };
-                    request.calls(context.states).and(Some(request))
+                    resolved_intent.calls(context.states).and(Some(resolved_intent))
                 };
-                let meaning = match found {
+                let meaning = match resolved_targets {
                     // "Kitchen lights on?" is a question, not a command.
                     _ if intent.has_side_effects() && !is_command => None,
-                    ResolvedTargets::Entities(targets) => {
-                        request(targets).map(|request| Meaning::Requests(vec![request]))
-                    }
-                    ResolvedTargets::OneOf(options) => request(options).map(Meaning::NeedsChoice),
+                    ResolvedTargets::Entities(targets) => resolved_intent(targets)
+                        .map(|resolved_intent| Meaning::ResolvedIntents(vec![resolved_intent])),
+                    ResolvedTargets::OneOf(options) => resolved_intent(options).map(Meaning::NeedsChoice),
                     ResolvedTargets::Unclear => None,
                 };
                 candidates.push(Candidate {

@@ -25,26 +25,27 @@ pub(crate) fn index_entity_names(
     entities: &[Entity],
     places: &HashMap<String, PlaceMembers>,
 ) -> HashMap<String, NameMatches> {
-    let plural = &language.replies.plural_ending;
+    let plural_ending = &language.replies.plural_ending;
     let singular_and_plural = |phrase: &str| {
-        let stem = phrase.strip_suffix(plural).unwrap_or(phrase);
-        [stem.to_owned(), format!("{stem}{plural}")]
+        let stem = phrase.strip_suffix(plural_ending).unwrap_or(phrase);
+        [stem.to_owned(), format!("{stem}{plural_ending}")]
     };
     // With two bedrooms, "the bedroom lights" must not be the one light that has the word in its name.
-    let place_parts: HashSet<_> = places.keys().flat_map(|place| word_runs(place)).collect();
-    let is_distinctive = |part: &&str| !place_parts.contains(part) && !language.is_vague(part);
+    let place_parts: HashSet<_> = places.keys().flat_map(|place| word_ngrams(place)).collect();
+    let is_distinctive = |part: &&str| !place_parts.contains(part) && !language.has_only_vague_words(part);
 
     let (mut names, mut whole_names) = (HashMap::<_, NameMatches>::new(), Vec::new());
     for (position, entity) in entities.iter().enumerate() {
         for name in [&entity.name].into_iter().chain(&entity.aliases).map(|name| language.normalise(name)) {
             let is_scene_or_script = matches!(entity.domain(), "scene" | "script");
-            let ends = word_suffixes(&name)
+            let name_suffixes = word_suffixes(&name)
                 .filter(|end| end.contains(' ') || (!is_scene_or_script && is_distinctive(end)));
             let shortened = without_area_or_noun(language, entity, &name);
-            for phrase in ends.chain(shortened).chain([name.as_str()]).flat_map(singular_and_plural) {
+            for phrase in name_suffixes.chain(shortened).chain([name.as_str()]).flat_map(singular_and_plural)
+            {
                 push_unless_last(&mut names.entry(phrase).or_default().loose_matches, position);
             }
-            for part in word_runs(&name).filter(is_distinctive) {
+            for part in word_ngrams(&name).filter(is_distinctive) {
                 push_unless_last(&mut names.entry(part.to_owned()).or_default().partial_matches, position);
             }
             push_unless_last(&mut names.entry(name.clone()).or_default().exact_matches, position);
@@ -63,12 +64,12 @@ pub(crate) fn index_entity_names(
 
 /// "Lamp" for Bedroom Lamp in the bedroom, and "Front Door" for Front Door Lock.
 fn without_area_or_noun<'a>(language: &Language, entity: &Entity, name: &'a str) -> Vec<&'a str> {
-    let areas = entity.area.iter().map(|area| language.normalise(area));
+    let areas = entity.area_names.iter().map(|area| language.normalise(area));
     let without_area = areas.filter_map(|area| name.strip_prefix(&area)?.strip_prefix(' '));
-    let kinds = language
-        .kinds
-        .iter()
-        .filter(|kind| kind.may_be_dropped && kind.selectors.iter().any(|of| entity.matches_selector(of)));
+    let kinds = language.kinds.iter().filter(|kind| {
+        kind.is_optional_name_suffix
+            && kind.selectors.iter().any(|selector| entity.matches_selector(selector))
+    });
     let without_noun =
         kinds.flat_map(|kind| &kind.singular).filter_map(|noun| name.strip_suffix(noun)?.strip_suffix(' '));
     without_area.chain(without_noun).collect()
@@ -79,20 +80,22 @@ pub(crate) fn short_place_names(
     language: &Language,
     places: &HashMap<String, PlaceMembers>,
 ) -> Vec<(String, PlaceMembers)> {
-    let mut short = Vec::new();
+    let mut short_names = Vec::new();
     for (name, members) in places {
         let is_unique = |phrase: &&str| {
-            !places.keys().any(|other| other != name && word_runs(other).any(|part| part == *phrase))
+            !places.keys().any(|other| other != name && word_ngrams(other).any(|part| part == *phrase))
         };
-        let without_noun =
-            language.place_nouns.iter().filter_map(|noun| name.strip_suffix(noun)?.strip_suffix(' '));
+        let without_noun = language
+            .optional_place_suffixes
+            .iter()
+            .filter_map(|noun| name.strip_suffix(noun)?.strip_suffix(' '));
         let phrases = word_suffixes(name)
             .chain(without_noun)
-            .filter(|phrase| !language.is_vague(phrase))
+            .filter(|phrase| !language.has_only_vague_words(phrase))
             .filter(is_unique);
-        short.extend(phrases.map(|phrase| (phrase.to_owned(), members.clone())));
+        short_names.extend(phrases.map(|phrase| (phrase.to_owned(), members.clone())));
     }
-    short
+    short_names
 }
 
 /// The name without its first word, without its first two, and so on.
@@ -101,7 +104,7 @@ fn word_suffixes(name: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Every short run of the name's words.
-fn word_runs(name: &str) -> impl Iterator<Item = &str> {
+fn word_ngrams(name: &str) -> impl Iterator<Item = &str> {
     [name].into_iter().chain(word_suffixes(name)).flat_map(|rest| {
         let ends = rest.match_indices(' ').map(|(at, _)| at).chain([rest.len()]);
         ends.take(MAX_PART_WORDS).map(|end| &rest[..end])

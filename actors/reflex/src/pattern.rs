@@ -8,14 +8,14 @@ use std::vec::IntoIter;
 pub(crate) enum Pattern {
     Word(String),
     Sequence(Vec<Pattern>),
-    Either(Vec<Pattern>),
+    Alternatives(Vec<Pattern>),
     Rule(Arc<Pattern>),
     Slot(Slot),
 }
 
 impl Default for Pattern {
     fn default() -> Self {
-        Self::Either(Vec::new())
+        Self::Alternatives(Vec::new())
     }
 }
 
@@ -31,15 +31,15 @@ pub(crate) enum Slot {
     /// A number above ten. With no unit, a smaller one may be a step on some dial.
     NumberAboveTen,
     /// A few free words, such as what to put on a list.
-    Item,
+    ShortFreeText,
     /// Any number of free words, such as what to be reminded of.
-    Text,
+    FreeText,
     /// A timer's name.
     TimerName,
     /// A timer's length, or the time to add to it or take from it.
     Duration,
     /// The length by which a running timer is known: "the five minute timer".
-    TimerLength,
+    ExistingTimerLength,
     /// How long to wait before a command is carried out.
     Delay,
     /// A phrase from one of the language's lists.
@@ -114,7 +114,7 @@ fn parse_alternatives(
             Some("|") => {}
             end if end != closing_bracket => return Err("its brackets do not match".into()),
             _ if choices.len() == 1 => return Ok(choices.remove(0)),
-            _ => return Ok(Pattern::Either(choices)),
+            _ => return Ok(Pattern::Alternatives(choices)),
         }
     }
 }
@@ -124,10 +124,10 @@ fn parse_part(
     tokens: &mut Tokens<'_>,
     definitions: &impl Definitions,
 ) -> Result<Pattern, String> {
-    let within = |open, close| token.strip_prefix(open)?.strip_suffix(close);
-    Ok(match (token, within('<', '>'), within('{', '}')) {
+    let text_between = |open, close| token.strip_prefix(open)?.strip_suffix(close);
+    Ok(match (token, text_between('<', '>'), text_between('{', '}')) {
         ("(", ..) => parse_alternatives(tokens, definitions, Some(")"))?,
-        ("[", ..) => Pattern::Either(vec![
+        ("[", ..) => Pattern::Alternatives(vec![
             parse_alternatives(tokens, definitions, Some("]"))?,
             Pattern::Sequence(Vec::new()),
         ]),
@@ -142,7 +142,7 @@ fn parse_part(
             "kind" => Slot::Kind,
             "number" => Slot::Number,
             "dozens" => Slot::NumberAboveTen,
-            "item" => Slot::Item,
+            "item" => Slot::ShortFreeText,
             "bare" => Slot::Marker(Marker::NoArticle),
             "all" => Slot::Marker(Marker::All),
             "and" => Slot::Marker(Marker::NextTarget),
@@ -150,10 +150,10 @@ fn parse_part(
             // A file's own list keeps its meaning, even if a slot below has the same name.
             list if definitions.has_list(list) => Slot::ListValue(list.to_owned()),
             "area" => Slot::AreaValue,
-            "text" => Slot::Text,
+            "text" => Slot::FreeText,
             "label" => Slot::TimerName,
             "duration" => Slot::Duration,
-            "length" => Slot::TimerLength,
+            "length" => Slot::ExistingTimerLength,
             "delay" => Slot::Delay,
             "any" => Slot::Marker(Marker::Quantifier(Quantifier::Any)),
             "which" => Slot::Marker(Marker::Quantifier(Quantifier::Which)),

@@ -18,16 +18,16 @@ pub struct Plan {
 
 pub(crate) enum ReplySource {
     /// Each with how many of the calls are its own.
-    Requests(Vec<(ResolvedIntent, usize)>),
+    ResolvedIntents(Vec<(ResolvedIntent, usize)>),
     /// A request in a language that has no file. The reply is each entity's name and state.
     Translated(ResolvedIntent, StateTranslations),
-    Reply(String),
+    FixedText(String),
 }
 
 /// What came of one of a plan's calls.
 pub enum PlannedCallResult {
     /// The result of any tool but `call_service`.
-    Tool(Value),
+    OtherTool(Value),
     Service(ServiceReport),
     AwaitsApproval,
     Failed(String),
@@ -42,54 +42,61 @@ impl EntityIndex {
     pub(crate) fn plan(&self, meaning: Meaning, context: &UtteranceContext<'_>) -> Option<Plan> {
         let dialogue = self.language.dialogue.as_ref();
         let reply = match meaning {
-            Meaning::Requests(requests) => match requests.first()?.intent.time_format.as_ref() {
-                Some(format) => context.now.format(format).to_string(),
-                None => return Plan::of_requests(requests, context),
-            },
+            Meaning::ResolvedIntents(resolved_intents) => {
+                match resolved_intents.first()?.intent.time_format.as_ref() {
+                    Some(format) => context.now.format(format).to_string(),
+                    None => return Plan::from_resolved_intents(resolved_intents, context),
+                }
+            }
             Meaning::Cancelled => dialogue?.cancelled.clone(),
             clarifying_question => clarifying_question.clarifying_question(dialogue?)?,
         };
-        Some(Plan { calls: Vec::new(), reply_source: ReplySource::Reply(reply) })
+        Some(Plan { calls: Vec::new(), reply_source: ReplySource::FixedText(reply) })
     }
 }
 
 impl Plan {
-    fn of_requests(requests: Vec<ResolvedIntent>, context: &UtteranceContext<'_>) -> Option<Self> {
-        let (mut calls, mut counted) = (Vec::new(), Vec::new());
-        for request in requests {
-            let own = request.calls(context.states)?;
-            counted.push((request, own.len()));
-            calls.extend(own);
+    fn from_resolved_intents(
+        resolved_intents: Vec<ResolvedIntent>,
+        context: &UtteranceContext<'_>,
+    ) -> Option<Self> {
+        let (mut calls, mut intents_with_call_counts) = (Vec::new(), Vec::new());
+        for resolved_intent in resolved_intents {
+            let intent_calls = resolved_intent.calls(context.states)?;
+            intents_with_call_counts.push((resolved_intent, intent_calls.len()));
+            calls.extend(intent_calls);
         }
-        Some(Self { calls, reply_source: ReplySource::Requests(counted) })
+        Some(Self { calls, reply_source: ReplySource::ResolvedIntents(intents_with_call_counts) })
     }
 
     /// Whether it holds several commands. If so, no call may be made unless the gate would allow them all.
     pub fn has_several_commands(&self) -> bool {
-        matches!(&self.reply_source, ReplySource::Requests(requests) if requests.len() > 1)
+        matches!(&self.reply_source, ReplySource::ResolvedIntents(resolved_intents) if resolved_intents.len() > 1)
     }
 
     /// The reply when several commands are given up because of this result of one call.
-    pub fn refusal(&self, result: &PlannedCallResult) -> String {
-        let ReplySource::Requests(requests) = &self.reply_source else { return String::new() };
-        match (requests.first().and_then(|(first, _)| first.language().dialogue.as_ref()), result) {
+    pub fn refusal_reply(&self, result: &PlannedCallResult) -> String {
+        let ReplySource::ResolvedIntents(resolved_intents) = &self.reply_source else { return String::new() };
+        match (resolved_intents.first().and_then(|(first, _)| first.language().dialogue.as_ref()), result) {
             (None, _) => String::new(),
             (Some(dialogue), PlannedCallResult::Failed(why)) => {
-                fill_template(&dialogue.one_refused, &[("why", why.trim_end_matches('.'))])
+                fill_template(&dialogue.part_refused_reply, &[("why", why.trim_end_matches('.'))])
             }
-            (Some(dialogue), _) => dialogue.one_needs_approval.clone(),
+            (Some(dialogue), _) => dialogue.part_needs_approval_reply.clone(),
         }
     }
 
     /// The call that plays what a search of media found first. Its result goes after the others.
-    pub fn play_search_result(&self, results: &[PlannedCallResult]) -> Option<PlannedCall> {
-        let (ReplySource::Requests(requests), [PlannedCallResult::Service(search)]) =
+    pub fn call_to_play_search_result(&self, results: &[PlannedCallResult]) -> Option<PlannedCall> {
+        let (ReplySource::ResolvedIntents(resolved_intents), [PlannedCallResult::Service(search)]) =
             (&self.reply_source, results)
         else {
             return None;
         };
-        let (request, _) = requests.first().filter(|(request, _)| request.intent.searches_media())?;
-        let player = &request.entities().next()?.entity_id;
+        let (resolved_intent, _) = resolved_intents
+            .first()
+            .filter(|(resolved_intent, _)| resolved_intent.intent.searches_media())?;
+        let player = &resolved_intent.entities().next()?.entity_id;
         let found = search.response.get(player)?["result"]
             .as_array()?
             .iter()
@@ -102,15 +109,17 @@ impl Plan {
 
     pub fn reply(&self, mut results: &[PlannedCallResult]) -> String {
         match &self.reply_source {
-            ReplySource::Reply(reply) => reply.clone(),
-            ReplySource::Translated(request, state_translations) => {
-                request.translated_reply(results, state_translations)
+            ReplySource::FixedText(reply) => reply.clone(),
+            ReplySource::Translated(resolved_intent, state_translations) => {
+                resolved_intent.translated_reply(results, state_translations)
             }
-            ReplySource::Requests(requests) if requests.len() == 1 => requests[0].0.reply(results),
-            ReplySource::Requests(requests) => {
-                let replies = requests
-                    .iter()
-                    .map(|(request, count)| request.reply(results.split_off(..*count).unwrap_or_default()));
+            ReplySource::ResolvedIntents(resolved_intents) if resolved_intents.len() == 1 => {
+                resolved_intents[0].0.reply(results)
+            }
+            ReplySource::ResolvedIntents(resolved_intents) => {
+                let replies = resolved_intents.iter().map(|(resolved_intent, count)| {
+                    resolved_intent.reply(results.split_off(..*count).unwrap_or_default())
+                });
                 replies.collect::<Vec<_>>().join(" ")
             }
         }

@@ -11,38 +11,41 @@ const MAX_SECONDS: f64 = 366.0 * 86_400.0;
 impl Language {
     /// Digits, a number's word, or tens and then units.
     pub(crate) fn parse_number(&self, phrase: &str) -> Option<f64> {
-        let word = |text: &str| self.numbers.get(text).copied();
+        let number_of_word = |text: &str| self.numbers.get(text).copied();
         if phrase.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
             && let Ok(number) = phrase.parse()
         {
             return Some(number);
         }
-        if let Some(number) = word(phrase) {
+        if let Some(number) = number_of_word(phrase) {
             return Some(number);
         }
         let (tens, units) = phrase.split_once(' ')?;
-        let (tens, units) = (word(tens)?, word(units)?);
+        let (tens, units) = (number_of_word(tens)?, number_of_word(units)?);
         if (20.0..100.0).contains(&tens) && (1.0..10.0).contains(&units) { Some(tens + units) } else { None }
     }
 
     /// In seconds. Each unit must be shorter than the one before: "an hour and twenty minutes".
     pub(crate) fn parse_duration(&self, phrase: &str) -> Option<u32> {
-        let timers = self.timers.as_ref()?;
-        let words: Vec<_> = phrase.split(' ').filter(|word| !timers.ignored_words.contains(word)).collect();
+        let timer_wording = self.timer_wording.as_ref()?;
+        let words: Vec<_> =
+            phrase.split(' ').filter(|word| !timer_wording.ignored_words.contains(word)).collect();
         let unit_of =
-            |word: &str| timers.units.iter().find(|unit| unit.singular == word || unit.plural == word);
-        let (mut seconds, mut last_unit) = (0.0, None);
+            |word: &str| timer_wording.units.iter().find(|unit| unit.singular == word || unit.plural == word);
+        let (mut seconds, mut previous_unit_seconds) = (0.0, None);
         for term in words.split_inclusive(|word| unit_of(word).is_some()) {
             let (last_word, amount) = term.split_last()?;
-            match (unit_of(last_word), last_unit) {
-                (None, Some(last)) if term.join(" ") == timers.and_a_half => seconds += f64::from(last) / 2.0,
+            match (unit_of(last_word), previous_unit_seconds) {
+                (None, Some(last)) if term.join(" ") == timer_wording.and_a_half => {
+                    seconds += f64::from(last) / 2.0
+                }
                 (Some(unit), last) if last.is_none_or(|last| unit.seconds < last) => {
                     let amount = match amount {
                         [and, rest @ ..] if last.is_some() && *and == self.replies.and => rest,
                         amount => amount,
                     };
-                    seconds += self.parse_amount(timers, &amount.join(" "))? * f64::from(unit.seconds);
-                    last_unit = Some(unit.seconds);
+                    seconds += self.parse_amount(timer_wording, &amount.join(" "))? * f64::from(unit.seconds);
+                    previous_unit_seconds = Some(unit.seconds);
                 }
                 _ => return None,
             }
@@ -50,16 +53,17 @@ impl Language {
         if (1.0..=MAX_SECONDS).contains(&seconds) { Some(seconds.round() as u32) } else { None }
     }
 
-    fn parse_amount(&self, timers: &TimerWording, phrase: &str) -> Option<f64> {
-        match phrase.strip_suffix(&timers.and_a_half) {
+    fn parse_amount(&self, timer_wording: &TimerWording, phrase: &str) -> Option<f64> {
+        match phrase.strip_suffix(&timer_wording.and_a_half) {
             Some(whole) => Some(self.parse_number(whole.trim_end())? + 0.5),
-            None => timers.amounts.get(phrase).copied().or_else(|| self.parse_number(phrase)),
+            None => timer_wording.amount_phrases.get(phrase).copied().or_else(|| self.parse_number(phrase)),
         }
     }
 
     /// "1 hour and 30 minutes"
     pub(crate) fn format_duration(&self, mut seconds: u32) -> String {
-        let (units, mut parts) = (self.timers.as_ref().map_or(&[][..], |timers| &timers.units), Vec::new());
+        let (units, mut parts) =
+            (self.timer_wording.as_ref().map_or(&[][..], |timer_wording| &timer_wording.units), Vec::new());
         for (position, unit) in units.iter().enumerate() {
             let count = seconds / unit.seconds;
             seconds %= unit.seconds;

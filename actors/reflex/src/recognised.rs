@@ -12,7 +12,7 @@ use crate::language::parse_yaml;
 use crate::meaning::Meaning;
 use crate::plan::ReplySource;
 use crate::resolved_intent::{ResolvedIntent, SlotValues};
-use crate::target::{TargetResolver, is_within};
+use crate::target::{TargetResolver, passes_member_filter};
 use crate::{Entity, EntityIndex, Plan, UtteranceContext};
 
 /// The slots that say what the target is.
@@ -37,11 +37,14 @@ pub struct StateTranslations(pub HashMap<String, String>);
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct IntentMapping {
-    intent: String,
+    #[serde(rename = "intent")]
+    intent_name: String,
     /// The slot that holds the value.
-    slot: Option<String>,
+    #[serde(rename = "slot")]
+    value_slot: Option<String>,
     /// The value that the slot must have.
-    equals: Option<Value>,
+    #[serde(rename = "equals")]
+    required_value: Option<Value>,
     #[serde(rename = "does", deserialize_with = "shared")]
     action: Arc<Intent>,
 }
@@ -52,10 +55,15 @@ fn shared<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Arc<Inten
 
 impl StateTranslations {
     pub(crate) fn get(&self, entity: &Entity, state: &str) -> Option<&str> {
-        let of_class = |class| {
+        let translation_for_class = |class| {
             self.0.get(&format!("component.{}.entity_component.{class}.state.{state}", entity.domain()))
         };
-        entity.device_class.as_deref().and_then(of_class).or_else(|| of_class("_")).map(String::as_str)
+        entity
+            .device_class
+            .as_deref()
+            .and_then(translation_for_class)
+            .or_else(|| translation_for_class("_"))
+            .map(String::as_str)
     }
 }
 
@@ -65,9 +73,9 @@ impl IntentMapping {
         let mut value_slots =
             recognised.slots.iter().filter(|(slot, _)| !TARGET_SLOTS.contains(&slot.as_str()));
         let (slot, value) = value_slots.next().unzip();
-        self.intent == recognised.intent
-            && self.slot.as_ref() == slot
-            && (self.equals.is_none() || self.equals.as_ref() == value)
+        self.intent_name == recognised.intent
+            && self.value_slot.as_ref() == slot
+            && (self.required_value.is_none() || self.required_value.as_ref() == value)
             && value_slots.next().is_none()
     }
 }
@@ -79,27 +87,30 @@ impl EntityIndex {
         recognised: &RecognisedIntent,
         context: &UtteranceContext<'_>,
     ) -> Option<Plan> {
-        let request = MAPPINGS.iter().filter(|mapping| mapping.fits(recognised)).find_map(|mapping| {
-            let value =
-                mapping.slot.as_ref().and_then(|slot| recognised.slots.get(slot)).map(|value| match value {
-                    Value::String(text) => text.trim().into(),
-                    other => other.clone(),
-                });
-            let targets = self.recognised_targets(recognised, &mapping.action, context)?;
-            Some(ResolvedIntent {
-                index: self.clone(),
-                intent: mapping.action.clone(),
-                targets,
-                values: SlotValues { value, ..SlotValues::default() },
-            })
-        })?;
-        if recognised.has_question_mark && request.intent.has_side_effects() {
+        let resolved_intent =
+            MAPPINGS.iter().filter(|mapping| mapping.fits(recognised)).find_map(|mapping| {
+                let value =
+                    mapping.value_slot.as_ref().and_then(|slot| recognised.slots.get(slot)).map(|value| {
+                        match value {
+                            Value::String(text) => text.trim().into(),
+                            other => other.clone(),
+                        }
+                    });
+                let targets = self.recognised_targets(recognised, &mapping.action, context)?;
+                Some(ResolvedIntent {
+                    index: self.clone(),
+                    intent: mapping.action.clone(),
+                    targets,
+                    values: SlotValues { value, ..SlotValues::default() },
+                })
+            })?;
+        if recognised.has_question_mark && resolved_intent.intent.has_side_effects() {
             return None;
         }
-        match Meaning::confirm_if_needed(vec![request.clone()]) {
-            Meaning::Requests(_) => Some(Plan {
-                calls: request.calls(context.states)?,
-                reply_source: ReplySource::Translated(request, StateTranslations::default()),
+        match Meaning::confirm_if_needed(vec![resolved_intent.clone()]) {
+            Meaning::ResolvedIntents(_) => Some(Plan {
+                calls: resolved_intent.calls(context.states)?,
+                reply_source: ReplySource::Translated(resolved_intent, StateTranslations::default()),
             }),
             question => self.plan(question, context),
         }
@@ -112,20 +123,20 @@ impl EntityIndex {
         context: &UtteranceContext<'_>,
     ) -> Option<EntityPositions> {
         let slots = &recognised.slots;
-        let phrase =
+        let slot_text =
             |slot: &str| Some(self.language.normalise(slots.get(slot)?.as_str().unwrap_or_default()));
-        let place = match (phrase("area"), phrase("floor")) {
-            (Some(area), _) => Some(&self.places.get(&area)?.area),
-            (None, Some(floor)) => Some(&self.places.get(&floor)?.floor),
+        let place = match (slot_text("area"), slot_text("floor")) {
+            (Some(area), _) => Some(&self.places.get(&area)?.area_entities),
+            (None, Some(floor)) => Some(&self.places.get(&floor)?.floor_entities),
             (None, None) => None,
         };
         // A slot holds one value or a list of them.
-        let allows = |slot: &str, own: Option<&str>| match slots.get(slot) {
-            Some(Value::Array(values)) => values.iter().any(|value| value.as_str() == own),
-            Some(value) => value.as_str() == own,
+        let slot_allows = |slot: &str, entity_value: Option<&str>| match slots.get(slot) {
+            Some(Value::Array(values)) => values.iter().any(|value| value.as_str() == entity_value),
+            Some(value) => value.as_str() == entity_value,
             None => true,
         };
-        let speaker_area_entities = context.area_id.and_then(|area_id| self.areas.get(area_id));
+        let speaker_area_entities = context.area_id.and_then(|area_id| self.entities_by_area_id.get(area_id));
         let resolver = TargetResolver {
             index: self,
             intent,
@@ -135,28 +146,28 @@ impl EntityIndex {
         };
         let fits = |&position: &usize| {
             let entity = &self.entities[position];
-            is_within(place, position)
-                && allows("domain", Some(entity.domain()))
-                && allows("device_class", entity.device_class.as_deref())
+            passes_member_filter(place, position)
+                && slot_allows("domain", Some(entity.domain()))
+                && slot_allows("device_class", entity.device_class.as_deref())
         };
         let candidates = |positions: &mut dyn Iterator<Item = usize>| -> EntityPositions {
-            positions.filter(|position| fits(position) && resolver.applies_to(*position)).collect()
+            positions.filter(|position| fits(position) && resolver.intent_applies_to(*position)).collect()
         };
-        let mut found = match phrase("name") {
+        let mut found = match slot_text("name") {
             Some(name) => candidates(&mut self.names.get(&name)?.exact_matches.iter().copied()),
             None => {
-                let all = resolver.without_groups(candidates(&mut (0..self.entities.len())));
+                let all = resolver.prefer_non_groups(candidates(&mut (0..self.entities.len())));
                 if slots.contains_key("domain") && !all.is_empty() {
                     return Some(all);
                 } else if intent.default_target == DefaultTarget::Nothing {
                     return None;
                 }
-                resolver.preferred(all)
+                resolver.narrow_to_preferred_state(all)
             }
         };
         if found.len() > 1 {
             found.retain(|&position| {
-                speaker_area_entities.is_some() && is_within(speaker_area_entities, position)
+                speaker_area_entities.is_some() && passes_member_filter(speaker_area_entities, position)
             });
         }
         if found.len() == 1 { Some(found) } else { None }
@@ -166,15 +177,16 @@ impl EntityIndex {
 impl Plan {
     /// The domains whose states its reply needs translations of.
     pub fn domains_to_translate(&self) -> Vec<String> {
-        let ReplySource::Translated(request, _) = &self.reply_source else { return Vec::new() };
-        let mut domains: Vec<_> = request.entities().map(|entity| entity.domain().to_owned()).collect();
+        let ReplySource::Translated(resolved_intent, _) = &self.reply_source else { return Vec::new() };
+        let mut domains: Vec<_> =
+            resolved_intent.entities().map(|entity| entity.domain().to_owned()).collect();
         domains.dedup();
         domains
     }
 
-    pub fn set_state_translations(&mut self, names: StateTranslations) {
-        if let ReplySource::Translated(_, own) = &mut self.reply_source {
-            *own = names;
+    pub fn set_state_translations(&mut self, translations: StateTranslations) {
+        if let ReplySource::Translated(_, stored_translations) = &mut self.reply_source {
+            *stored_translations = translations;
         }
     }
 }

@@ -22,8 +22,10 @@ pub(crate) struct ReplyTemplates {
     #[serde(rename = "many")]
     pub(crate) count_template: String,
     pub(crate) plural_ending: String,
-    pub(crate) is: String,
-    pub(crate) are: String,
+    #[serde(rename = "is")]
+    pub(crate) singular_state_template: String,
+    #[serde(rename = "are")]
+    pub(crate) plural_state_template: String,
     pub(crate) yes: String,
     pub(crate) no: String,
     /// The answer when none of several entities is in the state that was asked about.
@@ -38,25 +40,31 @@ pub(crate) struct ReplyTemplates {
     #[serde(rename = "waiting")]
     pub(crate) awaits_approval: String,
     /// By attribute: the unit that follows its number.
-    pub(crate) units: HashMap<String, String>,
+    #[serde(rename = "units")]
+    pub(crate) attribute_units: HashMap<String, String>,
     /// Asked which things are in one of these states, the answer leaves out those in the other.
-    #[serde(default)]
-    pub(crate) opposites: Vec<(String, String)>,
+    #[serde(rename = "opposites", default)]
+    pub(crate) opposite_states: Vec<(String, String)>,
 }
 
 /// What is needed to ask the speaker a question, and to take two commands in a sentence.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct DialogueWording {
-    pub(crate) which: String,
+    #[serde(rename = "which")]
+    pub(crate) which_one_template: String,
     pub(crate) or: String,
     /// Tells apart two entities of one name.
-    pub(crate) in_area: String,
-    pub(crate) confirm: String,
+    #[serde(rename = "in_area")]
+    pub(crate) name_in_area_template: String,
+    #[serde(rename = "confirm")]
+    pub(crate) confirm_opening_template: String,
     pub(crate) cancelled: String,
     /// The reply when one of two commands is refused.
-    pub(crate) one_refused: String,
-    pub(crate) one_needs_approval: String,
+    #[serde(rename = "one_refused")]
+    pub(crate) part_refused_reply: String,
+    #[serde(rename = "one_needs_approval")]
+    pub(crate) part_needs_approval_reply: String,
     pub(crate) conjunctions: Vec<String>,
     /// Ignored in the answer to `which`.
     pub(crate) fillers: WordList,
@@ -73,7 +81,8 @@ pub(crate) struct TimerWording {
     /// The longest first.
     pub(crate) units: Vec<TimeUnit>,
     /// Amounts that are not numbers, such as "half an".
-    pub(crate) amounts: HashMap<String, f64>,
+    #[serde(rename = "amounts")]
+    pub(crate) amount_phrases: HashMap<String, f64>,
     pub(crate) and_a_half: String,
     /// May stand before a unit: "five more minutes".
     #[serde(rename = "more")]
@@ -84,16 +93,25 @@ pub(crate) struct TimerWording {
     /// A `{text}` with one of these is left to the model.
     #[serde(rename = "text_doubts")]
     pub(crate) ambiguous_text_words: WordList,
-    pub(crate) named: String,
-    pub(crate) unnamed: String,
-    pub(crate) reminder: String,
-    pub(crate) running: String,
-    pub(crate) paused: String,
-    pub(crate) none: String,
-    pub(crate) ring: String,
-    pub(crate) ring_reminder: String,
+    #[serde(rename = "named")]
+    pub(crate) named_timer_label: String,
+    #[serde(rename = "unnamed")]
+    pub(crate) unnamed_timer_label: String,
+    #[serde(rename = "reminder")]
+    pub(crate) reminder_label: String,
+    #[serde(rename = "running")]
+    pub(crate) running_status: String,
+    #[serde(rename = "paused")]
+    pub(crate) paused_status: String,
+    #[serde(rename = "none")]
+    pub(crate) no_such_timer_reply: String,
+    #[serde(rename = "ring")]
+    pub(crate) ring_template: String,
+    #[serde(rename = "ring_reminder")]
+    pub(crate) reminder_ring_template: String,
     /// The reply to a command with a delay.
-    pub(crate) delayed: String,
+    #[serde(rename = "delayed")]
+    pub(crate) delayed_command_reply: String,
 }
 
 #[derive(Deserialize)]
@@ -111,7 +129,7 @@ impl ReplyTemplates {
         join_with(&self.and, parts)
     }
 
-    pub(crate) fn count(&self, count: usize) -> String {
+    pub(crate) fn format_count(&self, count: usize) -> String {
         fill_template(&self.count_template, &[("count", &count.to_string())])
     }
 
@@ -120,13 +138,13 @@ impl ReplyTemplates {
     }
 
     pub(crate) fn are_opposites(&self, a: &str, b: &str) -> bool {
-        self.opposites.iter().any(|(one, other)| (one == a && other == b) || (one == b && other == a))
+        self.opposite_states.iter().any(|(one, other)| (one == a && other == b) || (one == b && other == a))
     }
 }
 
 impl DialogueWording {
     pub(crate) fn ask_which(&self, options: &[String]) -> String {
-        fill_template(&self.which, &[("things", &join_with(&self.or, options))])
+        fill_template(&self.which_one_template, &[("things", &join_with(&self.or, options))])
     }
 }
 
@@ -142,10 +160,10 @@ fn join_with(conjunction: &str, parts: &[impl AsRef<str>]) -> String {
 /// In one pass, so that braces in a name stay as they are.
 pub(crate) fn fill_template(template: &str, values: &[(&str, &str)]) -> String {
     let piece = |piece: &'_ str| {
-        let known = piece
+        let value_and_rest = piece
             .split_once('}')
             .and_then(|(key, rest)| Some((values.iter().find(|(name, _)| *name == key)?.1, rest)));
-        match known {
+        match value_and_rest {
             Some((value, rest)) => format!("{value}{rest}"),
             None => piece.to_owned(),
         }

@@ -33,7 +33,7 @@ pub(crate) struct SlotValues {
     /// If `value` is an area's name.
     pub(crate) area_id: Option<String>,
     pub(crate) duration: Option<u32>,
-    pub(crate) length: Option<u32>,
+    pub(crate) existing_timer_length: Option<u32>,
     pub(crate) delay: Option<u32>,
     pub(crate) quantifier: Option<Quantifier>,
 }
@@ -56,7 +56,7 @@ impl ResolvedIntent {
     }
 
     /// The entrances that it may open.
-    pub(crate) fn opened_entrances(&self) -> impl Iterator<Item = &Entity> {
+    pub(crate) fn entrances_it_may_open(&self) -> impl Iterator<Item = &Entity> {
         let may_open = |entity| {
             self.intent
                 .service_or_attribute(entity)
@@ -71,9 +71,9 @@ impl ResolvedIntent {
         let intent = &self.intent;
         if let Some(seconds) = self.values.delay {
             // A step or a search would go by how things are now, and not by how they will be.
-            if intent.timer.is_some()
+            if intent.timer_action.is_some()
                 || !intent.has_side_effects()
-                || intent.step.is_some()
+                || intent.relative_change.is_some()
                 || intent.searches_media()
             {
                 return None;
@@ -81,10 +81,10 @@ impl ResolvedIntent {
             let input = json!({"in_seconds": seconds, "calls": self.service_inputs(states)?});
             return Some(vec![PlannedCall { tool: "schedule", input }]);
         }
-        Some(if let Some(action) = intent.timer {
+        Some(if let Some(action) = intent.timer_action {
             vec![PlannedCall { tool: "schedule", input: to_json(self.timer_request(action)?) }]
         } else if intent.is_question() {
-            vec![self.read_call()?]
+            vec![self.get_states_call()?]
         } else {
             self.service_inputs(states)?
                 .into_iter()
@@ -93,7 +93,7 @@ impl ResolvedIntent {
         })
     }
 
-    fn read_call(&self) -> Option<PlannedCall> {
+    fn get_states_call(&self) -> Option<PlannedCall> {
         if self.targets.len() > MAX_QUESTION_ENTITIES
             || self.entities().any(|entity| entity.is_hidden_from_model)
         {
@@ -104,17 +104,17 @@ impl ResolvedIntent {
     }
 
     fn timer_request(&self, action: TimerAction) -> Option<TimerRequest> {
-        let (timers, name) =
-            (self.language().timers.as_ref()?, self.values.value.as_ref().and_then(Value::as_str));
+        let (timer_wording, name) =
+            (self.language().timer_wording.as_ref()?, self.values.value.as_ref().and_then(Value::as_str));
         let message = match (action, self.values.duration) {
-            (TimerAction::StartTimer, Some(length)) => Some(self.ring_message(timers, name, length)),
+            (TimerAction::StartTimer, Some(length)) => Some(self.ring_message(timer_wording, name, length)),
             _ => None,
         };
         Some(TimerRequest {
             action,
             in_seconds: self.values.duration.map(f64::from),
             name: name.map(Into::into),
-            length_seconds: self.values.length,
+            length_seconds: self.values.existing_timer_length,
             message,
             is_reminder: self.intent.is_reminder,
         })
@@ -138,16 +138,16 @@ impl ResolvedIntent {
     }
 
     fn data_for(&self, entity: &Entity, states: StateLookup<'_>) -> Option<Map<String, Value>> {
-        let (intent, mut data) = (&self.intent, self.intent.data.clone());
+        let (intent, mut data) = (&self.intent, self.intent.service_data.clone());
         let Some(field) = &intent.value_field else { return Some(data) };
         let attribute = |name: &str| states(&entity.entity_id)?.1.get(name)?.as_f64();
-        let own_range =
+        let entity_range =
             intent.range_attributes.as_ref().and_then(|(low, high)| attribute(low).zip(attribute(high)));
-        let (low, high) = own_range.or(intent.range).unwrap_or((0.0, 100.0));
+        let (low, high) = entity_range.or(intent.value_range).unwrap_or((0.0, 100.0));
         let (scale, number) =
             (intent.divide_by.unwrap_or(1.0), self.values.value.as_ref().and_then(Value::as_f64));
-        let value = match (intent.step, number, &self.values) {
-            (Some(RelativeChange { by, from }), ..) => {
+        let value = match (intent.relative_change, number, &self.values) {
+            (Some(RelativeChange { delta: by, default_start: from }), ..) => {
                 let start = attribute(field).map(|present| present * scale).or(from)?;
                 let stepped = start + number.unwrap_or(by.abs()).copysign(by);
                 json_number((stepped.max(low).min(high) * 10.0).round() / (10.0 * scale))

@@ -20,20 +20,20 @@ pub struct UtteranceContext<'a> {
     /// In the house's zone.
     pub now: DateTime<FixedOffset>,
     /// The conversation so far, the latest first.
-    pub earlier: &'a [Exchange],
+    pub earlier_exchanges: &'a [Exchange],
 }
 
 impl Default for UtteranceContext<'_> {
     fn default() -> Self {
-        Self { states: &|_| None, area_id: None, now: DateTime::default(), earlier: &[] }
+        Self { states: &|_| None, area_id: None, now: DateTime::default(), earlier_exchanges: &[] }
     }
 }
 
 impl<'a> UtteranceContext<'a> {
     /// The latest exchange, and the context in which it was said.
     pub(crate) fn previous(&self) -> Option<(&'a Exchange, Self)> {
-        let (latest, earlier) = self.earlier.split_first()?;
-        Some((latest, Self { earlier, ..*self }))
+        let (latest, earlier) = self.earlier_exchanges.split_first()?;
+        Some((latest, Self { earlier_exchanges: earlier, ..*self }))
     }
 }
 

@@ -7,7 +7,7 @@ pub(crate) struct Word {
     /// In lower case, and in its usual spelling.
     pub(crate) text: String,
     /// Its byte range in the original text.
-    pub(crate) source: Range<usize>,
+    pub(crate) byte_range: Range<usize>,
 }
 
 /// A symbol is a word of its own, so that it is never overlooked.
@@ -23,22 +23,28 @@ pub(crate) fn split(text: &str, spellings: &HashMap<String, String>) -> Vec<Word
         }
     };
     let (mut words, mut start) = (Vec::new(), 0);
-    while let Some(&(offset, first)) = chars.get(start) {
+    while let Some(&(offset, first_char)) = chars.get(start) {
         let end =
             (start..chars.len()).find(|&index| !is_word_char(index)).unwrap_or(chars.len()).max(start + 1);
         let source = offset..chars.get(end).map_or(text.len(), |&(offset, _)| offset);
         // "-5" and ".5" are not 5.
-        let is_sign = "-.".contains(first)
+        let is_sign = "-.".contains(first_char)
             && char_is(end, char::is_numeric)
             && !char_is(start.wrapping_sub(1), char::is_alphanumeric);
-        if is_sign || !(first.is_whitespace() || "-_,.!?;:".contains(first)) {
-            let typed = text[source.clone()].to_lowercase().replace('’', "'");
-            let plain = if first.is_alphanumeric() { typed.replace('\'', "") } else { typed.clone() };
+        if is_sign || !(first_char.is_whitespace() || "-_,.!?;:".contains(first_char)) {
+            let lowercased = text[source.clone()].to_lowercase().replace('’', "'");
+            let without_apostrophes =
+                if first_char.is_alphanumeric() { lowercased.replace('\'', "") } else { lowercased.clone() };
             // "The oven's on" must not read as "the ovens on".
-            let with_s_split_off = typed.strip_suffix("'s").map(|stem| format!("{stem} 's"));
-            let usual =
-                spellings.get(&plain).or(with_s_split_off.as_ref()).unwrap_or(&plain).split_whitespace();
-            words.extend(usual.map(|text| Word { text: text.to_owned(), source: source.clone() }));
+            let with_s_split_off = lowercased.strip_suffix("'s").map(|stem| format!("{stem} 's"));
+            let normalised_words = spellings
+                .get(&without_apostrophes)
+                .or(with_s_split_off.as_ref())
+                .unwrap_or(&without_apostrophes)
+                .split_whitespace();
+            words.extend(
+                normalised_words.map(|text| Word { text: text.to_owned(), byte_range: source.clone() }),
+            );
         }
         start = end;
     }

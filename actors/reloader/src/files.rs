@@ -44,7 +44,10 @@ impl Subsystems {
             for warning in policy.warnings() {
                 tracing::warn!("{warning}");
             }
-            let row = PolicyReloaded { service_rules: policy.services.len(), tool_rules: policy.tools.len() };
+            let row = PolicyReloaded {
+                service_rule_count: policy.services.len(),
+                tool_rule_count: policy.tools.len(),
+            };
             self.gate.replace_policy(policy);
             self.store.audit(Event::PolicyReloaded(row));
         }
@@ -64,9 +67,10 @@ impl Subsystems {
     /// Also gives the files and folders that were read, which may include each other.
     pub(crate) fn reload_automations(&self) -> (Vec<String>, BTreeSet<PathBuf>) {
         let files = AutomationFiles::load(&self.settings, &self.brain.agents(), &self.triggers.in_force());
-        let outcome = (files.errors().map(ToString::to_string).collect(), files.paths_read.clone());
+        let problems_and_paths =
+            (files.errors().map(ToString::to_string).collect(), files.paths_read.clone());
         self.automations.load(files);
-        outcome
+        problems_and_paths
     }
 
     /// Gives the agents' problems, then the plugins'. Plugins are loaded first, so that no agent is in use
@@ -77,10 +81,10 @@ impl Subsystems {
             Ok((new, _)) => &new.import_roots,
             Err(_) => &old.import_roots,
         };
-        let plugins = self.reload_plugins(import_roots).await;
+        let plugin_problems = self.reload_plugins(import_roots).await;
         let agent_problems = match loaded {
             Err(error) => self.reject_agents(error.to_string()),
-            Ok((new, _)) if plugins.is_err() && new.import_roots != old.import_roots => {
+            Ok((new, _)) if plugin_problems.is_err() && new.import_roots != old.import_roots => {
                 self.reject_agents("its plugins could not be loaded".into())
             }
             Ok((new, warnings)) => {
@@ -88,7 +92,7 @@ impl Subsystems {
                 Vec::new()
             }
         };
-        (agent_problems, plugins.unwrap_or_else(|error| vec![error]))
+        (agent_problems, plugin_problems.unwrap_or_else(|error| vec![error]))
     }
 
     /// A new plugin usually comes with new settings, so the plugins' settings are read again.
@@ -105,7 +109,7 @@ impl Subsystems {
             for warning in warnings {
                 tracing::warn!("{warning}");
             }
-            self.store.audit(Event::AgentsReloaded(AgentsReloaded { agents: agents.agents.len() }));
+            self.store.audit(Event::AgentsReloaded(AgentsReloaded { agent_count: agents.agents.len() }));
             self.brain.replace_agents(agents);
         }
     }

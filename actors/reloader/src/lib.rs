@@ -64,8 +64,12 @@ impl ReloaderState {
 impl Reloader {
     /// Call it before the files are first read, so that an edit during the start is noticed.
     pub fn new(settings: &Settings) -> Self {
-        let automation_paths =
-            settings.automations_path.iter().cloned().chain([settings.own_automations_folder()]).collect();
+        let automation_paths = settings
+            .automations_path
+            .iter()
+            .cloned()
+            .chain([settings.managed_automations_folder()])
+            .collect();
         Self(Arc::new(ReloaderState {
             address: Address::new("reloader", 16),
             loaded_versions: Mutex::new(FileVersions::read(settings, &automation_paths)),
@@ -148,8 +152,8 @@ impl Actor for ReloadActor {
                 let _ = reply.send(self.reload_everything().await);
             }
             ReloadRequest::Automations(reply) => {
-                let version = self.state.current_versions(&self.subsystems.settings).automations;
-                self.state.loaded_versions.lock().automations = version;
+                let version = self.state.current_versions(&self.subsystems.settings).automations_hash;
+                self.state.loaded_versions.lock().automations_hash = version;
                 self.state.reload_automations(&self.subsystems);
                 let _ = reply.send(());
             }
@@ -180,15 +184,15 @@ impl ReloadActor {
             self.state.record_problems(FileKind::Triggers, self.subsystems.reload_triggers());
         }
         // An automation may not have a trigger's id.
-        if (current.automations, current.triggers) != (previous.automations, previous.triggers) {
+        if (current.automations_hash, current.triggers) != (previous.automations_hash, previous.triggers) {
             self.state.reload_automations(&self.subsystems);
         }
     }
 
     async fn reload_everything(&self) -> ReloadReport {
         self.state.record_problems(FileKind::Policy, self.subsystems.reload_policy());
-        let (agents, plugins) = self.subsystems.reload_agents_and_plugins().await;
-        self.state.record_problems(FileKind::Agents, agents);
+        let (agent_problems, plugins) = self.subsystems.reload_agents_and_plugins().await;
+        self.state.record_problems(FileKind::Agents, agent_problems);
         self.state.record_problems(FileKind::Triggers, self.subsystems.reload_triggers());
         self.state.reload_automations(&self.subsystems);
         self.subsystems.root.restart_parked();

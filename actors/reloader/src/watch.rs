@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A file must stay the same this long, so that it is not read half saved.
-const SETTLE_TIME: Duration = Duration::from_millis(200);
+const DEBOUNCE_TIME: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct FileVersion {
@@ -36,7 +36,7 @@ pub(crate) struct FileVersions {
     pub(crate) agents: Option<FileVersion>,
     pub(crate) triggers: Option<FileVersion>,
     /// A hash of the versions of all the files that the automations came from, or could come from.
-    pub(crate) automations: u64,
+    pub(crate) automations_hash: u64,
 }
 
 impl FileVersions {
@@ -51,7 +51,7 @@ impl FileVersions {
                 .for_each(|version| version.hash(&mut hasher));
         }
         Self {
-            automations: hasher.finish(),
+            automations_hash: hasher.finish(),
             policy: settings.policy_path.as_deref().and_then(FileVersion::of),
             agents: settings.agents_path.as_deref().and_then(FileVersion::of),
             triggers: settings.triggers_path.as_deref().and_then(FileVersion::of),
@@ -61,14 +61,14 @@ impl FileVersions {
 
 /// Waits for one interval. True if a file then differs from `loaded` and has stopped changing.
 pub(crate) async fn poll_for_change(
-    read: impl Fn() -> FileVersions,
-    loaded: impl Fn() -> FileVersions,
+    read_versions: impl Fn() -> FileVersions,
+    loaded_versions: impl Fn() -> FileVersions,
 ) -> bool {
     sleep(POLL_INTERVAL).await;
-    let current_versions = read();
-    if current_versions == loaded() {
+    let current_versions = read_versions();
+    if current_versions == loaded_versions() {
         return false;
     }
-    sleep(SETTLE_TIME).await;
-    current_versions == read()
+    sleep(DEBOUNCE_TIME).await;
+    current_versions == read_versions()
 }

@@ -29,9 +29,9 @@ impl NewAuditRow {
 
     /// The payload as JSON text, with no string longer than `max_chars` (0 is no limit).
     pub(crate) fn truncated_payload(&self, max_chars: usize) -> String {
-        let whole = self.payload.to_string();
-        if max_chars == 0 || whole.len() <= max_chars {
-            return whole;
+        let full_json = self.payload.to_string();
+        if max_chars == 0 || full_json.len() <= max_chars {
+            return full_json;
         }
         let mut payload = self.payload.clone();
         truncate_strings(&mut payload, max_chars);

@@ -21,7 +21,7 @@ pub async fn restore(database: &Database, from: &Path) -> Result<Option<PathBuf>
     let (path, existed) = (&database.path, database.path.exists());
     let source = Database { path: from.to_owned(), ..database.clone() };
     let mut db = connect(&source).await?;
-    if !migrate::verify(&mut db, from).await? {
+    if !migrate::verify_and_has_data(&mut db, from).await? {
         return Err(OpenError::Missing(from.to_owned()));
     }
     let _ = db.close().await;

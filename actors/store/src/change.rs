@@ -68,7 +68,7 @@ impl<C: Change> Change for std::sync::Arc<C> {
 pub struct Tx<'a> {
     pub db: &'a mut SqliteConnection,
     /// The audit rows inserted so far. They are published on `Store::subscribe_rows` after the commit.
-    pub(crate) rows: &'a mut Vec<AuditRow>,
+    pub(crate) inserted_rows: &'a mut Vec<AuditRow>,
     pub(crate) max_string_chars: usize,
     /// Wakes the runner when a run is queued.
     pub(crate) run_queued: &'a Notify,
@@ -79,13 +79,13 @@ impl Tx<'_> {
         self.insert(&NewAuditRow::new(event)).await
     }
 
-    pub(crate) async fn insert(&mut self, entry: &NewAuditRow) -> sqlx::Result<AuditId> {
-        let (ts, payload) = (timestamp(entry.at), entry.truncated_payload(self.max_string_chars));
+    pub(crate) async fn insert(&mut self, new_row: &NewAuditRow) -> sqlx::Result<AuditId> {
+        let (ts, payload) = (timestamp(new_row.at), new_row.truncated_payload(self.max_string_chars));
         let insert = sqlx::query("INSERT INTO audit_log (ts, event_type, payload) VALUES (?, ?, ?)");
         let inserted =
-            insert.bind(&ts).bind(&*entry.event_type).bind(&payload).execute(&mut *self.db).await?;
+            insert.bind(&ts).bind(&*new_row.event_type).bind(&payload).execute(&mut *self.db).await?;
         let id = AuditId(inserted.last_insert_rowid());
-        self.rows.push(AuditRow { id, ts, event_type: entry.event_type.clone(), payload });
+        self.inserted_rows.push(AuditRow { id, ts, event_type: new_row.event_type.clone(), payload });
         Ok(id)
     }
 }

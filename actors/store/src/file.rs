@@ -56,7 +56,7 @@ pub(crate) fn connect_options(database: &Database) -> SqliteConnectOptions {
         .synchronous(SqliteSynchronous::Full)
         .busy_timeout(Duration::from_secs(1))
         .pragma("journal_size_limit", "8388608");
-    if database.echo { options } else { options.disable_statement_logging() }
+    if database.logs_statements { options } else { options.disable_statement_logging() }
 }
 
 /// Moves the write-ahead log into the file first, so that a copy of that one file is whole.

@@ -21,13 +21,18 @@ impl Store {
     pub async fn open_intent<E: Send + 'static>(
         &self,
         precondition: impl Change<Output = Result<(), E>>,
-        by: &Attribution,
+        attribution: &Attribution,
         tool: &str,
         input: &Value,
     ) -> Result<Result<Intent, E>, StoreError> {
         static NEXT_SERIAL: AtomicI64 = AtomicI64::new(1);
         let serial = NEXT_SERIAL.fetch_add(1, Relaxed);
-        let row = CallIntent { by: by.clone(), tool: tool.to_owned(), input: input.clone(), serial };
+        let row = CallIntent {
+            attribution: attribution.clone(),
+            tool: tool.to_owned(),
+            input: input.clone(),
+            serial,
+        };
         let open = OpenIntent(NewAuditRow::new(Event::ToolIntent(row)));
         let mut guard = WithdrawOnDrop { store: self, serial, may_be_written: true };
         let written = self.write(AndThen(precondition, open)).await;
@@ -131,12 +136,13 @@ impl Change for RecoverIntents {
             sqlx::query_as("SELECT id, payload FROM open_intents CROSS JOIN audit_log ON id = audit_log_id");
         let open: Vec<(i64, String)> = open.fetch_all(&mut *tx.db).await?;
         for (id, payload) in open {
-            let Ok(CallIntent { by, tool, input, serial }) = serde_json::from_str(&payload) else {
+            let Ok(CallIntent { attribution, tool, input, serial }) = serde_json::from_str(&payload) else {
                 tracing::error!(audit_log_id = id, "an open intent cannot be read; its outcome is unknown");
                 continue;
             };
             let error = Some("CAESAR stopped before the result was recorded".to_owned());
-            let ended = CallEnded { error, ..CallEnded::new(Call { by, tool, input, judged: None }) };
+            let ended =
+                CallEnded { error, ..CallEnded::new(Call { attribution, tool, input, judgement: None }) };
             let abandoned = Some(AbandonedIntent { intent_id: AuditId(id), serial });
             tx.audit(Event::ToolOutcomeUnknown(CallOutcomeUnknown { ended, abandoned })).await?;
         }

@@ -30,7 +30,7 @@ const LAST_PYTHON_REVISION: &str = "0004";
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct MigrationReport {
     /// The schema version before the migrations.
-    pub from: usize,
+    pub from_version: usize,
     /// A copy from before the migrations, unless there was nothing to do or nothing to lose.
     pub backup: Option<PathBuf>,
 }
@@ -47,23 +47,23 @@ pub(crate) async fn run(database: &Database) -> Result<MigrationReport, OpenErro
     let to_open_error = |cause| OpenError::Sql { path: database.path.clone(), cause };
     let options = file::connect_options(database).busy_timeout(Duration::from_secs(30));
     let mut db = options.connect().await.map_err(to_open_error)?;
-    let migrated = match schema_version(&mut db, &database.path).await? {
-        None => MigrationReport { from: 0, backup: None },
-        Some(SCHEMA_VERSION) => MigrationReport { from: SCHEMA_VERSION, backup: None },
+    let migration_report = match schema_version(&mut db, &database.path).await? {
+        None => MigrationReport { from_version: 0, backup: None },
+        Some(SCHEMA_VERSION) => MigrationReport { from_version: SCHEMA_VERSION, backup: None },
         Some(version) => {
             let suffix = format!(".before-schema-{SCHEMA_VERSION}-{}", Utc::now().format("%Y%m%dT%H%M%S"));
             let backup = file::with_suffix(&database.path, &suffix);
             copy(&mut db, &backup).await?;
-            MigrationReport { from: version, backup: Some(backup) }
+            MigrationReport { from_version: version, backup: Some(backup) }
         }
     };
-    apply_migrations(&mut db, migrated.from).await.map_err(to_open_error)?;
+    apply_migrations(&mut db, migration_report.from_version).await.map_err(to_open_error)?;
     db.close().await.map_err(to_open_error)?;
-    Ok(migrated)
+    Ok(migration_report)
 }
 
 /// Fails unless the database is undamaged and this version can open it. Gives whether it holds anything.
-pub(crate) async fn verify(db: &mut SqliteConnection, path: &Path) -> Result<bool, OpenError> {
+pub(crate) async fn verify_and_has_data(db: &mut SqliteConnection, path: &Path) -> Result<bool, OpenError> {
     let version = schema_version(db, path).await?;
     let report = sqlx::query_scalar::<_, String>("PRAGMA quick_check(1)").fetch_one(db).await;
     match report.map_err(|cause| OpenError::Sql { path: path.to_owned(), cause })? {
@@ -88,14 +88,14 @@ async fn detect_schema(db: &mut SqliteConnection) -> sqlx::Result<SchemaKind> {
     let version: u32 = sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut *db).await?;
     let tables = sqlx::query_scalar("SELECT name FROM sqlite_schema WHERE type = 'table'");
     let tables: Vec<String> = tables.fetch_all(&mut *db).await?;
-    let has = |table: &str| tables.iter().any(|name| name == table);
+    let has_table = |table: &str| tables.iter().any(|name| name == table);
     if version as usize > SCHEMA_VERSION {
         return Ok(SchemaKind::Newer(version.to_string()));
     }
-    if !has("audit_log") {
+    if !has_table("audit_log") {
         return Ok(if tables.is_empty() { SchemaKind::Empty } else { SchemaKind::Foreign });
     }
-    if version == 0 && has("alembic_version") {
+    if version == 0 && has_table("alembic_version") {
         let newer = sqlx::query_scalar("SELECT version_num FROM alembic_version WHERE version_num > ?");
         if let Some(revision) = newer.bind(LAST_PYTHON_REVISION).fetch_optional(db).await? {
             return Ok(SchemaKind::Newer(revision));

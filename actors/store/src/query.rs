@@ -47,10 +47,9 @@ impl Query {
             row.event_type.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
         (self.event_types.is_empty() || self.event_types.iter().any(is_in_family))
-            && self
-                .decision_id
-                .as_ref()
-                .is_none_or(|id| row.event().decision_id().is_some_and(|own| id.includes(own)))
+            && self.decision_id.as_ref().is_none_or(|id| {
+                row.event().decision_id().is_some_and(|row_decision_id| id.includes(row_decision_id))
+            })
     }
 
     pub(crate) fn sql(&self) -> QueryBuilder<Sqlite> {
@@ -85,7 +84,7 @@ impl Query {
 
     fn push_page(&self, sql: &mut QueryBuilder<Sqlite>) {
         // The plus keeps SQLite from walking the whole log in order, in place of the decision's few rows.
-        let id = if self.decision_id.is_some() { "+id" } else { "id" };
+        let id_column = if self.decision_id.is_some() { "+id" } else { "id" };
         for texts in &self.payload_contains {
             sql.push(" AND (false");
             for text in texts {
@@ -95,9 +94,9 @@ impl Query {
             sql.push(")");
         }
         let after = self.after.max(self.lowest_id.map(|lowest| AuditId(lowest.0 - 1)));
-        sql.push(format!(" AND {id} > ")).push_bind(after.unwrap_or_default().0);
-        sql.push(format!(" AND {id} < ")).push_bind(self.before.map_or(i64::MAX, |before| before.0));
-        sql.push(format!(" ORDER BY {id}{}", if self.after.is_some() { "" } else { " DESC" }));
+        sql.push(format!(" AND {id_column} > ")).push_bind(after.unwrap_or_default().0);
+        sql.push(format!(" AND {id_column} < ")).push_bind(self.before.map_or(i64::MAX, |before| before.0));
+        sql.push(format!(" ORDER BY {id_column}{}", if self.after.is_some() { "" } else { " DESC" }));
         sql.push(" LIMIT ").push_bind(self.limit);
     }
 }

@@ -46,14 +46,15 @@ pub(crate) trait QueuedWrite: Send {
 }
 
 /// Wraps a change for the writer's queue, and gives the handle on which its caller waits.
-pub(crate) fn job<C: Change>(
+pub(crate) fn queued_write<C: Change>(
     change: C,
     if_abandoned: IfAbandoned,
 ) -> (Box<dyn QueuedWrite>, WriteHandle<C::Output>) {
     let (reply, result) = oneshot::channel();
     let state = Arc::new(Mutex::new(WriteState::Queued));
-    let job = QueuedChange { change, if_abandoned, state: state.clone(), output: None, reply: Some(reply) };
-    (Box::new(job), WriteHandle { result, state, if_abandoned })
+    let queued_write =
+        QueuedChange { change, if_abandoned, state: state.clone(), output: None, reply: Some(reply) };
+    (Box::new(queued_write), WriteHandle { result, state, if_abandoned })
 }
 
 /// The caller's end of a job. Dropping it abandons the job.

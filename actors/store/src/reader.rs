@@ -61,7 +61,9 @@ impl Reader {
     pub async fn check(&self) -> Result<(), OpenError> {
         let path = self.pool.connect_options().get_filename().to_owned();
         let to_open_error = |cause| OpenError::Sql { path: path.clone(), cause };
-        migrate::verify(&mut *self.pool.acquire().await.map_err(to_open_error)?, &path).await.map(drop)
+        migrate::verify_and_has_data(&mut *self.pool.acquire().await.map_err(to_open_error)?, &path)
+            .await
+            .map(drop)
     }
 
     /// The audit rows that match `query`, oldest first.
@@ -102,7 +104,7 @@ impl Reader {
     }
 
     /// Every row of one decision, oldest first.
-    pub async fn decision(&self, decision_id: &DecisionId) -> Result<Vec<AuditRow>, StoreError> {
+    pub async fn decision_rows(&self, decision_id: &DecisionId) -> Result<Vec<AuditRow>, StoreError> {
         self.rows(&Query { decision_id: Some(decision_id.clone()), limit: 10_000, ..Query::default() }).await
     }
 

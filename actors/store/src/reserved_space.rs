@@ -22,9 +22,9 @@ impl ReservedDiskSpace {
     pub(crate) fn preallocate(&self) {
         let allocate = || {
             let file = create_private(&self.0)?;
-            let (held, disk) = (file.metadata()?.len(), fstatvfs(&file)?);
-            let wanted = RESERVE_BYTES.min((held + disk.f_bavail * disk.f_frsize) / 2);
-            if wanted > held {
+            let (reserved_bytes, disk) = (file.metadata()?.len(), fstatvfs(&file)?);
+            let wanted = RESERVE_BYTES.min((reserved_bytes + disk.f_bavail * disk.f_frsize) / 2);
+            if wanted > reserved_bytes {
                 fallocate(&file, FallocateFlags::empty(), 0, wanted)?;
             }
             std::io::Result::Ok(())

@@ -28,11 +28,11 @@ impl Reader {
         let is_indexed = query.payload_contains.is_empty() || query.decision_id.is_some();
         let (began, mut rows) = (Instant::now(), Vec::<AuditRow>::new());
         while before > lowest && began.elapsed() < TIME_BUDGET {
-            let from = if is_indexed { lowest } else { lowest.max(before - IDS_PER_QUERY) };
+            let range_start = if is_indexed { lowest } else { lowest.max(before - IDS_PER_QUERY) };
             let limit = query.limit - rows.len() as u32;
             let id_range_query = Query {
                 before: Some(AuditId(before)),
-                lowest_id: Some(AuditId(from)),
+                lowest_id: Some(AuditId(range_start)),
                 limit,
                 ..query.clone()
             };
@@ -40,7 +40,7 @@ impl Reader {
             if rows.len() == query.limit as usize {
                 return Ok(SearchPage { next_before: rows.last().map(|oldest| oldest.id), rows });
             }
-            before = from;
+            before = range_start;
         }
         Ok(SearchPage { rows, next_before: if before > lowest { Some(AuditId(before)) } else { None } })
     }

@@ -11,7 +11,7 @@ use tokio::sync::{broadcast, watch};
 
 use crate::file::FileLock;
 use crate::intent::RecoverIntents;
-use crate::queued_write::{IfAbandoned, QueuedWrite, job};
+use crate::queued_write::{IfAbandoned, QueuedWrite, queued_write};
 use crate::reserved_space::ReservedDiskSpace;
 use crate::writer::{Writer, WriterShared};
 use crate::{
@@ -27,7 +27,7 @@ pub struct Store {
     shared: Arc<WriterShared>,
     reader: Reader,
     pub(crate) prompts_stored_today: Arc<Mutex<prompts::PromptHashesStoredToday>>,
-    reserve: ReservedDiskSpace,
+    reserved_space: ReservedDiskSpace,
     _lock: Arc<FileLock>,
 }
 
@@ -35,19 +35,19 @@ impl Store {
     /// Locks the database and migrates it. Nothing is written until [`writer`](Self::writer) runs.
     pub async fn open(database: &Database) -> Result<(Self, MigrationReport), OpenError> {
         let lock = FileLock::acquire(&database.path)?;
-        let migrated = migrate::run(database).await?;
+        let migration_report = migrate::run(database).await?;
         let shared = Arc::new(WriterShared::new(database));
         let store = Self {
             writer: Address::new("store.writer", MAILBOX_CAPACITY),
             reader: Reader::new(database, shared.health.clone()),
             shared,
             prompts_stored_today: Arc::default(),
-            reserve: ReservedDiskSpace::beside(&database.path),
+            reserved_space: ReservedDiskSpace::beside(&database.path),
             _lock: Arc::new(lock),
         };
-        store.reserve.preallocate();
+        store.reserved_space.preallocate();
         store.record_later(RecoverIntents);
-        Ok((store, migrated))
+        Ok((store, migration_report))
     }
 
     /// The writer actor, for the supervision tree.
@@ -78,7 +78,7 @@ impl Store {
     }
 
     /// Waits until a run is queued. Only the runner may wait on this.
-    pub async fn run_queued(&self) {
+    pub async fn wait_for_queued_run(&self) {
         self.shared.run_queued.notified().await;
     }
 
@@ -89,7 +89,7 @@ impl Store {
 
     /// How many changes are not on disk. Exact once the writer has stopped.
     pub fn unwritten_count(&self) -> usize {
-        self.writer.depth() + self.shared.unwritten_count()
+        self.writer.mailbox_depth() + self.shared.unwritten_count()
     }
 
     /// What is wrong with the database: why the last write failed, or that the file is damaged or gone.
@@ -105,10 +105,10 @@ impl Store {
     /// Runs work that frees space. If writes are failing, it first gives up the reserved disk space.
     pub async fn with_reserved_disk_space<T>(&self, work: impl Future<Output = T>) -> T {
         if self.fault().is_some() {
-            self.reserve.release();
+            self.reserved_space.release();
         }
         let output = work.await;
-        self.reserve.preallocate();
+        self.reserved_space.preallocate();
         output
     }
 
@@ -126,13 +126,13 @@ impl Store {
         &self,
         change: C,
     ) -> impl Future<Output = Result<C::Output, StoreError>> + use<C> {
-        let (job, handle) = job(change, IfAbandoned::Cancel);
-        self.shared.defer(job);
+        let (queued_write, handle) = queued_write(change, IfAbandoned::Cancel);
+        self.shared.defer(queued_write);
         handle.wait(WRITE_DEADLINE)
     }
 
     /// Asks for a commit of whatever is waiting for the next one.
-    pub fn commit_now(&self) {
+    pub fn request_commit(&self) {
         self.record_later(None::<NewAuditRow>);
     }
 
@@ -146,7 +146,7 @@ impl Store {
 
     /// Like [`record`](Self::record), without waiting. It is written before anything that is sent later.
     pub fn record_later(&self, change: impl Change) {
-        if let Err(error) = self.writer.try_send(job(change, IfAbandoned::Keep).0) {
+        if let Err(error) = self.writer.try_send(queued_write(change, IfAbandoned::Keep).0) {
             tracing::error!(%error, "an audit row was lost");
         }
     }
@@ -154,8 +154,8 @@ impl Store {
     /// Like [`record_later`](Self::record_later), but it waits up to ten seconds to share the next commit.
     /// Each commit writes several whole pages, which wears an SD card.
     pub fn record_with_next_commit(&self, change: impl Change) {
-        if self.shared.defer(job(change, IfAbandoned::Keep).0) {
-            self.commit_now();
+        if self.shared.defer(queued_write(change, IfAbandoned::Keep).0) {
+            self.request_commit();
         }
     }
 
@@ -165,11 +165,11 @@ impl Store {
     }
 
     async fn submit<C: Change>(&self, change: C, if_abandoned: IfAbandoned) -> Result<C::Output, StoreError> {
-        let (job, handle) = job(change, if_abandoned);
+        let (queued_write, handle) = queued_write(change, if_abandoned);
         match self.writer.state() {
-            State::Stopped | State::Quarantined => self.writer.send(job, WRITE_DEADLINE).await?,
+            State::Stopped | State::Quarantined => self.writer.send(queued_write, WRITE_DEADLINE).await?,
             // It is queued even while the writer is `waiting` on a lock.
-            _ => self.writer.try_send(job)?,
+            _ => self.writer.try_send(queued_write)?,
         }
         handle.wait(WRITE_DEADLINE).await
     }

@@ -21,14 +21,14 @@ use tokio::time::sleep;
 
 use crate::error::{is_busy, is_disk_fault};
 use crate::health::{Health, OpenedFile};
-use crate::queued_write::{IfAbandoned, QueuedWrite, job};
+use crate::queued_write::{IfAbandoned, QueuedWrite, queued_write};
 use crate::{AuditRow, NewAuditRow, StoreError, Tx, file, migrate};
 
 const MAX_BATCH: usize = 256;
 const MAX_WRITES_TO_RETRY: usize = 4096;
-const MAX_DEFERRED: usize = 64;
+const MAX_DEFERRED_WRITES: usize = 64;
 /// A deferred record waits for at most this many `CHECK_INTERVAL`s.
-const MAX_DEFERRED_CHECKS: u32 = 10;
+const MAX_INTERVALS_DEFERRED: u32 = 10;
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// After this long the writer is `waiting`, so that a lock shows in the tree.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(15);
@@ -49,7 +49,7 @@ pub(crate) struct WriterShared {
     batch: Mutex<Batch>,
     /// Records that wait to share the next commit.
     deferred: parking_lot::Mutex<Vec<Box<dyn QueuedWrite>>>,
-    /// Mirrors the batch's `awaiting_disk`, because the writer must never wait for the batch's lock.
+    /// Mirrors the batch's `retry_after_disk_fault`, because the writer must never wait for the batch's lock.
     has_writes_to_retry: AtomicBool,
     /// Publishes each committed row to the subscribers of `Store::subscribe_rows`.
     pub(crate) committed_rows: broadcast::Sender<Arc<AuditRow>>,
@@ -83,10 +83,10 @@ impl WriterShared {
     }
 
     /// Holds a job for the next commit. True if so many are held that one is due now.
-    pub(crate) fn defer(&self, job: Box<dyn QueuedWrite>) -> bool {
+    pub(crate) fn defer(&self, queued_write: Box<dyn QueuedWrite>) -> bool {
         let mut deferred = self.deferred.lock();
-        deferred.push(job);
-        deferred.len() >= MAX_DEFERRED
+        deferred.push(queued_write);
+        deferred.len() >= MAX_DEFERRED_WRITES
     }
 
     fn files_are_still_at_paths(&self) -> bool {
@@ -97,18 +97,18 @@ impl WriterShared {
     /// Sends the writer an empty change whenever it has a reason to commit and no caller: to retry after a
     /// fault, to write deferred records, or to notice that the file is gone.
     async fn request_commits(self: Arc<Self>, writer: Address<Box<dyn QueuedWrite>>) -> Result<(), Fault> {
-        let mut deferred_checks = 0;
+        let mut intervals_deferred = 0;
         loop {
             sleep(CHECK_INTERVAL).await;
-            deferred_checks = if self.deferred.lock().is_empty() { 0 } else { deferred_checks + 1 };
+            intervals_deferred = if self.deferred.lock().is_empty() { 0 } else { intervals_deferred + 1 };
             let is_due = match self.health.fault() {
                 Some(StoreError::Damaged(_) | StoreError::Deleted(_)) => false,
                 Some(_) => true,
                 None => self.has_writes_to_retry.load(Relaxed) || !self.files_are_still_at_paths(),
             };
-            if is_due || deferred_checks >= MAX_DEFERRED_CHECKS {
-                let (empty, handle) = job(None::<NewAuditRow>, IfAbandoned::Cancel);
-                if writer.try_send(empty).is_ok() {
+            if is_due || intervals_deferred >= MAX_INTERVALS_DEFERRED {
+                let (empty_write, handle) = queued_write(None::<NewAuditRow>, IfAbandoned::Cancel);
+                if writer.try_send(empty_write).is_ok() {
                     let _ = handle.wait(LOCK_TIMEOUT).await;
                 }
             }
@@ -130,10 +130,10 @@ struct Batch {
 
 struct Commit {
     /// The commit counter's value if it was written.
-    number: i64,
+    commit_number: i64,
     /// It holds this many jobs from the front of the batch.
     write_count: usize,
-    rows: Vec<AuditRow>,
+    inserted_rows: Vec<AuditRow>,
 }
 
 pub(crate) struct Writer {
@@ -158,16 +158,20 @@ impl Actor for Writer {
         Ok(writer)
     }
 
-    async fn handle(&mut self, job: Box<dyn QueuedWrite>, context: &mut Context<Self>) -> Result<(), Fault> {
+    async fn handle(
+        &mut self,
+        queued_write: Box<dyn QueuedWrite>,
+        context: &mut Context<Self>,
+    ) -> Result<(), Fault> {
         let shared = self.shared.clone();
         let mut batch = shared.batch.lock().await;
         if shared.health.fault().is_none() {
-            let records = std::mem::take(&mut batch.retry_after_disk_fault);
-            batch.writes.extend(records);
+            let writes_to_retry = std::mem::take(&mut batch.retry_after_disk_fault);
+            batch.writes.extend(writes_to_retry);
             shared.has_writes_to_retry.store(false, Relaxed);
         }
         batch.writes.extend(shared.deferred.lock().drain(..));
-        batch.writes.push_back(job);
+        batch.writes.push_back(queued_write);
         batch.writes.extend(std::iter::from_fn(|| context.next_message()).take(MAX_BATCH));
         self.flush(&mut batch).await
     }
@@ -175,8 +179,8 @@ impl Actor for Writer {
     async fn stop(mut self) {
         let shared = self.shared.clone();
         let mut batch = shared.batch.lock().await;
-        let records = std::mem::take(&mut batch.retry_after_disk_fault);
-        batch.writes.extend(records);
+        let writes_to_retry = std::mem::take(&mut batch.retry_after_disk_fault);
+        batch.writes.extend(writes_to_retry);
         batch.writes.extend(shared.deferred.lock().drain(..));
         let _ = self.flush(&mut batch).await;
         file::checkpoint_and_close(self.db).await;
@@ -197,8 +201,8 @@ impl Writer {
         let began = Instant::now();
         while !batch.writes.is_empty() {
             if let Some(deleted) = self.error_if_deleted().await {
-                for mut job in batch.writes.drain(..) {
-                    job.finish(Err(deleted.clone()));
+                for mut queued_write in batch.writes.drain(..) {
+                    queued_write.finish(Err(deleted.clone()));
                 }
                 break;
             }
@@ -206,8 +210,8 @@ impl Writer {
             // SQLite has already rolled back after some errors, and then this one fails harmlessly.
             let _ = sqlx::query("ROLLBACK").execute(&mut self.db).await;
             if batch.unconfirmed_commit.is_none() {
-                for job in &batch.writes {
-                    job.requeue();
+                for queued_write in &batch.writes {
+                    queued_write.requeue();
                 }
             }
             if is_busy(&error) {
@@ -251,8 +255,8 @@ impl Writer {
     }
 
     fn fail_first_write(&self, batch: &mut Batch, error: sqlx::Error) {
-        let Some(mut job) = batch.writes.pop_front() else { return };
-        let must_be_kept = job.if_abandoned() == IfAbandoned::Keep;
+        let Some(mut queued_write) = batch.writes.pop_front() else { return };
+        let must_be_kept = queued_write.if_abandoned() == IfAbandoned::Keep;
         let will_retry =
             must_be_kept && is_disk_fault(&error) && batch.retry_after_disk_fault.len() < MAX_WRITES_TO_RETRY;
         let error = StoreError::from(error);
@@ -260,9 +264,9 @@ impl Writer {
             tracing::error!(%error, is_kept = will_retry, "a write failed");
         }
         self.shared.health.set(Some(error.clone()));
-        job.finish(Err(error));
+        queued_write.finish(Err(error));
         if will_retry {
-            batch.retry_after_disk_fault.push(job);
+            batch.retry_after_disk_fault.push(queued_write);
             self.shared.has_writes_to_retry.store(true, Relaxed);
         }
     }
@@ -271,26 +275,27 @@ impl Writer {
         // Getting the lock also proves that a killed writer's commit is over, one way or the other.
         let begin =
             sqlx::query_scalar("BEGIN IMMEDIATE; UPDATE commits SET count = count + 1 RETURNING count");
-        let number: i64 = begin.fetch_all(&mut self.db).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+        let commit_number: i64 =
+            begin.fetch_all(&mut self.db).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
         if let Some(earlier) = batch.unconfirmed_commit.take()
-            && earlier.number < number
+            && earlier.commit_number < commit_number
         {
             self.acknowledge(batch, earlier);
         }
-        batch.writes.retain(|job| job.begin());
+        batch.writes.retain(|queued_write| queued_write.begin());
 
         let write_count = if batch.one_by_one { batch.writes.len().min(1) } else { batch.writes.len() };
-        let mut rows = Vec::new();
+        let mut inserted_rows = Vec::new();
         let mut tx = Tx {
             db: &mut self.db,
-            rows: &mut rows,
+            inserted_rows: &mut inserted_rows,
             max_string_chars: self.shared.max_string_chars,
             run_queued: &self.shared.run_queued,
         };
-        for job in batch.writes.iter_mut().take(write_count) {
-            job.apply(&mut tx).await?;
+        for queued_write in batch.writes.iter_mut().take(write_count) {
+            queued_write.apply(&mut tx).await?;
         }
-        batch.unconfirmed_commit = Some(Commit { number, write_count, rows });
+        batch.unconfirmed_commit = Some(Commit { commit_number, write_count, inserted_rows });
         let committed = sqlx::query("COMMIT").execute(&mut self.db).await;
         if let (Ok(_), Some(commit)) = (&committed, batch.unconfirmed_commit.take()) {
             self.acknowledge(batch, commit);
@@ -301,12 +306,12 @@ impl Writer {
     /// After a commit: clears the fault, publishes the rows and answers the callers.
     fn acknowledge(&self, batch: &mut Batch, commit: Commit) {
         self.shared.health.set(None);
-        for row in commit.rows {
+        for row in commit.inserted_rows {
             AUDIT_EVENTS_TOTAL.with_label_values(&[metric_label(&row.event_type)]).inc();
             let _ = self.shared.committed_rows.send(Arc::new(row));
         }
-        for mut job in batch.writes.drain(..commit.write_count) {
-            job.finish(Ok(()));
+        for mut queued_write in batch.writes.drain(..commit.write_count) {
+            queued_write.finish(Ok(()));
         }
     }
 }

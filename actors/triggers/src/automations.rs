@@ -22,7 +22,7 @@ use crate::FireError;
 use crate::triggers::MAX_START_DELAY;
 use crate::webhooks::run_id_or_error;
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+const ENGINE_REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum AutomationError {
@@ -60,9 +60,9 @@ pub struct Automations {
     store: Store,
     pub(crate) loaded: watch::Sender<Arc<LoadedAutomations>>,
     /// The automations and triggers that are off, quarantined, or refused by Home Assistant.
-    pub(crate) stopped: watch::Sender<HashMap<TriggerId, AutomationState>>,
+    pub(crate) stopped_states: watch::Sender<HashMap<TriggerId, AutomationState>>,
     /// The automations in shadow, whose entities are still Home Assistant's.
-    pub(crate) shadows: watch::Sender<HashSet<TriggerId>>,
+    pub(crate) ids_in_shadow: watch::Sender<HashSet<TriggerId>>,
     requests: mpsc::Sender<EngineRequest>,
     /// The runner holds the lock while it runs. Requests wait through its restart.
     pub(crate) request_receiver: Arc<Mutex<mpsc::Receiver<EngineRequest>>>,
@@ -74,8 +74,8 @@ impl Automations {
         Self {
             store: store.clone(),
             loaded: watch::Sender::default(),
-            stopped: watch::Sender::default(),
-            shadows: watch::Sender::default(),
+            stopped_states: watch::Sender::default(),
+            ids_in_shadow: watch::Sender::default(),
             requests,
             request_receiver: Arc::new(request_receiver.into()),
         }
@@ -86,16 +86,16 @@ impl Automations {
         let old = self.loaded.borrow().clone();
         let mut in_force: Vec<_> =
             files.entries.iter().filter(|entry| entry.definition.is_ok()).cloned().collect();
-        let valid: HashSet<_> = in_force.iter().map(|entry| entry.id.clone()).collect();
+        let valid_ids: HashSet<_> = in_force.iter().map(|entry| entry.id.clone()).collect();
         let rejected: HashSet<_> =
-            files.entries.iter().map(|entry| &entry.id).filter(|id| !valid.contains(*id)).collect();
+            files.entries.iter().map(|entry| &entry.id).filter(|id| !valid_ids.contains(*id)).collect();
         let is_in_broken_file = |entry: &AutomationEntry| {
             files.broken_files.iter().any(|error| entry.file.starts_with(&error.path))
         };
-        let stays = |entry: &&AutomationEntry| {
-            !valid.contains(&entry.id) && (rejected.contains(&entry.id) || is_in_broken_file(entry))
+        let keeps_old_version = |entry: &&AutomationEntry| {
+            !valid_ids.contains(&entry.id) && (rejected.contains(&entry.id) || is_in_broken_file(entry))
         };
-        in_force.extend(old.in_force.iter().filter(stays).cloned());
+        in_force.extend(old.in_force.iter().filter(keeps_old_version).cloned());
 
         let mut loaded = LoadedAutomations { files, in_force, ..LoadedAutomations::default() };
         for definition in loaded.in_force.iter().flat_map(|entry| &entry.definition) {
@@ -169,21 +169,21 @@ impl Automations {
 
     /// The automations in the order of their files, and then the entries of `triggers.yaml`.
     pub async fn list(&self) -> Result<Vec<AutomationSummary>, AutomationError> {
-        let (mut listed, loaded) =
+        let (mut summaries, loaded) =
             (self.with_engine(|engine| engine.automations()).await?, self.loaded.borrow().clone());
-        let in_force: HashMap<_, _> =
-            listed.iter().enumerate().map(|(index, summary)| (summary.id.clone(), index)).collect();
-        let valid: HashSet<_> = loaded.files.definitions().map(|definition| &definition.id).collect();
+        let index_by_id: HashMap<_, _> =
+            summaries.iter().enumerate().map(|(index, summary)| (summary.id.clone(), index)).collect();
+        let valid_ids: HashSet<_> = loaded.files.definitions().map(|definition| &definition.id).collect();
         for AutomationEntry { id, alias, definition, .. } in &loaded.files.entries {
             let Err(error) = definition else { continue };
-            match in_force.get(id).map(|&index| &mut listed[index]) {
-                Some(earlier) if !valid.contains(id) && earlier.entity_id.is_some() => {
-                    (earlier.state, earlier.error) = (
+            match index_by_id.get(id).map(|&index| &mut summaries[index]) {
+                Some(old_version) if !valid_ids.contains(id) && old_version.entity_id.is_some() => {
+                    (old_version.state, old_version.error) = (
                         AutomationState::Rejected,
                         Some(format!("{error}. Its earlier version stays in force")),
                     )
                 }
-                _ => listed.push(AutomationSummary {
+                _ => summaries.push(AutomationSummary {
                     id: id.clone(),
                     alias: alias.clone(),
                     error: Some(error.to_string()),
@@ -193,8 +193,8 @@ impl Automations {
         }
         let positions: HashMap<_, _> =
             loaded.files.entries.iter().enumerate().map(|(index, entry)| (&entry.id, index)).collect();
-        listed.sort_by_key(|summary| positions.get(&summary.id).copied().unwrap_or(usize::MAX));
-        Ok(listed)
+        summaries.sort_by_key(|summary| positions.get(&summary.id).copied().unwrap_or(usize::MAX));
+        Ok(summaries)
     }
 
     /// The runs in progress, of one automation or of all.
@@ -229,7 +229,7 @@ impl Automations {
     /// Queues a run that skips the conditions, even if the automation is off.
     pub async fn run(&self, id: TriggerId) -> Result<RunId, AutomationError> {
         let job = self.definition(&id).await?.job.clone();
-        if self.shadows.borrow().contains(&id) {
+        if self.ids_in_shadow.borrow().contains(&id) {
             return Err(SwitchError::InShadow.into());
         }
         let run = Run::new(
@@ -245,11 +245,11 @@ impl Automations {
 
     /// Whether some automation or trigger is in this state. It is known for all but `armed` and `waiting`.
     pub fn has_any_in_state(&self, state: AutomationState) -> bool {
-        self.stopped.borrow().values().any(|own| *own == state)
+        self.stopped_states.borrow().values().any(|stopped_state| *stopped_state == state)
     }
 
     pub(crate) fn is_stopped(&self, id: &str) -> bool {
-        self.stopped.borrow().contains_key(id)
+        self.stopped_states.borrow().contains_key(id)
     }
 
     pub(crate) async fn with_engine<T: Send + 'static>(
@@ -266,7 +266,7 @@ impl Automations {
     ) -> Result<T, AutomationError> {
         let (on_saved, saved) = oneshot::channel();
         let output = self.send(work, Some(on_saved)).await?;
-        match timeout(ANSWER_TIMEOUT, saved).await {
+        match timeout(ENGINE_REPLY_TIMEOUT, saved).await {
             Ok(Ok(())) => Ok(output),
             _ => Err(AutomationError::NotSaved),
         }
@@ -288,7 +288,7 @@ impl Automations {
             self.requests.send(EngineRequest { work, on_saved }).await.ok()?;
             answer.await.ok()
         };
-        timeout(ANSWER_TIMEOUT, exchange).await.ok().flatten().ok_or(AutomationError::RunnerDown)
+        timeout(ENGINE_REPLY_TIMEOUT, exchange).await.ok().flatten().ok_or(AutomationError::RunnerDown)
     }
 }
 
@@ -305,19 +305,21 @@ fn audit_rows_for_load(old: &LoadedAutomations, new: &LoadedAutomations) -> Vec<
             Event::TriggerRejected(TriggerRejected { trigger_id, line: error.line, error: error.to_string() })
         },
     );
-    let known: HashSet<_> = old
+    let old_ids_and_hashes: HashSet<_> = old
         .in_force
         .iter()
         .flat_map(|entry| &entry.definition)
         .map(|definition| (&definition.id, &definition.hash))
         .collect();
-    let changed =
-        new.files.definitions().filter(|definition| !known.contains(&(&definition.id, &definition.hash)));
-    let subscriptions = changed.map(|definition| {
+    let changed = new
+        .files
+        .definitions()
+        .filter(|definition| !old_ids_and_hashes.contains(&(&definition.id, &definition.hash)));
+    let subscribed_events = changed.map(|definition| {
         Event::TriggerSubscribed(TriggerSubscribed {
             trigger_id: definition.id.clone(),
             trigger_kind: "automation".into(),
         })
     });
-    rejections.chain(subscriptions).map(NewAuditRow::new).collect()
+    rejections.chain(subscribed_events).map(NewAuditRow::new).collect()
 }

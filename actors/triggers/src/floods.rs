@@ -37,7 +37,7 @@ pub(crate) struct FloodCounter {
     store: Store,
     floods: Arc<Mutex<HashMap<FloodKey, Flood>>>,
     /// Wakes the task when a flood gets its first unwritten event.
-    count_began: Arc<Notify>,
+    first_event_counted: Arc<Notify>,
 }
 
 struct Flood {
@@ -49,7 +49,7 @@ struct Flood {
 }
 
 struct PendingCount {
-    first: FloodEvent,
+    first_event: FloodEvent,
     event_count: u64,
     first_at: DateTime<Utc>,
     last_at: DateTime<Utc>,
@@ -57,7 +57,7 @@ struct PendingCount {
 
 impl FloodCounter {
     pub(crate) fn new(store: &Store) -> Self {
-        Self { store: store.clone(), floods: Arc::default(), count_began: Arc::default() }
+        Self { store: store.clone(), floods: Arc::default(), first_event_counted: Arc::default() }
     }
 
     pub(crate) fn child(&self) -> Child {
@@ -66,8 +66,8 @@ impl FloodCounter {
 
     pub(crate) fn count(&self, event: FloodEvent) {
         let key = match &event {
-            FloodEvent::Suppressed(dropped) => {
-                FloodKey::Suppressed(dropped.trigger_id.clone(), dropped.reason)
+            FloodEvent::Suppressed(suppression) => {
+                FloodKey::Suppressed(suppression.trigger_id.clone(), suppression.reason)
             }
             FloodEvent::Unauthorized(sender) => FloodKey::Unauthorized(sender.trigger_id.clone()),
             FloodEvent::UnknownTrigger(_) => FloodKey::UnknownTrigger,
@@ -80,8 +80,8 @@ impl FloodCounter {
         });
         let count = flood.unwritten.get_or_insert_with(|| {
             flood.due_at = Instant::now() + flood.window;
-            self.count_began.notify_one();
-            PendingCount { first: event, event_count: 0, first_at: now, last_at: now }
+            self.first_event_counted.notify_one();
+            PendingCount { first_event: event, event_count: 0, first_at: now, last_at: now }
         });
         count.event_count += 1;
         count.last_at = now;
@@ -92,7 +92,7 @@ impl FloodCounter {
         loop {
             let next_due = self.write_due(Instant::now()).unwrap_or(Instant::now() + LONGEST_WINDOW);
             tokio::select! {
-                _ = heartbeat.wait(timeout_at(next_due, self.count_began.notified())) => {}
+                _ = heartbeat.wait(timeout_at(next_due, self.first_event_counted.notified())) => {}
                 () = heartbeat.stop_requested() => break,
             }
         }
@@ -121,7 +121,7 @@ impl PendingCount {
     fn into_event(self) -> Event {
         let count = self.event_count;
         let (first_event_at, last_event_at) = (self.first_at.to_rfc3339(), self.last_at.to_rfc3339());
-        match self.first {
+        match self.first_event {
             FloodEvent::Suppressed(first) => {
                 Event::TriggerSuppressed(RepeatedEvents { first, count, first_event_at, last_event_at })
             }

@@ -47,15 +47,15 @@ impl RunQueue {
         memo: Option<Memo>,
     ) -> Result<EnqueueOutcome, StoreError> {
         let trigger = run.run.trigger_id.clone();
-        let (enqueued, _) = self.store.write((run, memo)).await?;
-        self.record_if_refused(&trigger, &enqueued);
-        Ok(enqueued)
+        let (enqueue_outcome, _) = self.store.write((run, memo)).await?;
+        self.record_if_refused(&trigger, &enqueue_outcome);
+        Ok(enqueue_outcome)
     }
 
     /// Counts a run that the queue refused, and remembers the refusal.
-    pub(crate) fn record_if_refused(&self, trigger: &TriggerId, enqueued: &EnqueueOutcome) {
+    pub(crate) fn record_if_refused(&self, trigger: &TriggerId, enqueue_outcome: &EnqueueOutcome) {
         let now = Instant::now();
-        let refusal = match *enqueued {
+        let refusal = match *enqueue_outcome {
             EnqueueOutcome::Accepted(_) | EnqueueOutcome::Duplicate(_) => return,
             EnqueueOutcome::InCooldown { remaining } => {
                 self.count_dropped(trigger, SuppressionReason::Cooldown);
@@ -92,7 +92,7 @@ impl RunQueue {
     }
 
     pub(crate) fn count_dropped(&self, trigger: &TriggerId, reason: SuppressionReason) {
-        crate::runner::count_dropped(trigger, reason);
+        crate::runner::increment_dropped_metric(trigger, reason);
         self.flood_counter.count(FloodEvent::Suppressed(Suppression { trigger_id: trigger.clone(), reason }));
     }
 }

@@ -127,7 +127,7 @@ struct Schedule {
     trigger: Arc<Trigger>,
     cron: Crontab,
     /// How late a missed time may still be run: `catch_up_seconds`.
-    catch_up: Duration,
+    max_catch_up_delay: Duration,
     cursor: DateTime<Utc>,
     next_due: Option<DateTime<Utc>>,
 }
@@ -142,7 +142,7 @@ enum Due {
 
 impl Schedule {
     fn new(trigger: &Arc<Trigger>, now: DateTime<Utc>) -> Option<Self> {
-        let TriggerSource::Schedule { cron, catch_up } = &trigger.source else { return None };
+        let TriggerSource::Schedule { cron, max_catch_up_delay } = &trigger.source else { return None };
         if !trigger.enabled {
             return None;
         }
@@ -150,7 +150,7 @@ impl Schedule {
         Some(Self {
             trigger: trigger.clone(),
             cron: cron.clone(),
-            catch_up: *catch_up,
+            max_catch_up_delay: *max_catch_up_delay,
             cursor: now,
             next_due: next,
         })
@@ -171,7 +171,7 @@ impl Schedule {
                 let event = json!({"scheduled_for": at.with_timezone(&trigger.timezone).to_rfc3339()});
                 let run = Enqueue::new(
                     Run::new(&trigger.id, at, trigger.job.clone(), event),
-                    self.catch_up + MAX_QUEUE_DELAY,
+                    self.max_catch_up_delay + MAX_QUEUE_DELAY,
                 );
                 queue
                     .enqueue(
@@ -187,7 +187,8 @@ impl Schedule {
             }
             Some(Due::Missed(at)) => {
                 let report = RunReport::failed("its time passed while CAESAR was not running");
-                let row = RunEnded { trigger_id: trigger.id.clone(), by: None, due_at: Some(at), report };
+                let row =
+                    RunEnded { trigger_id: trigger.id.clone(), attribution: None, due_at: Some(at), report };
                 queue
                     .store
                     .write((NewAuditRow::new(Event::RunMissed(row)), self.cursor_memo()))
@@ -202,9 +203,9 @@ impl Schedule {
         if self.cursor - now > MAX_CLOCK_REWIND {
             self.move_cursor_to(now);
         }
-        let first = self.next_due.filter(|&next| next <= now)?;
+        let first_due = self.next_due.filter(|&next| next <= now)?;
         // Looks back over ever longer spans, so that a month of seconds is never walked through.
-        let max_lookback = self.catch_up.max(LATENESS_TOLERANCE);
+        let max_lookback = self.max_catch_up_delay.max(LATENESS_TOLERANCE);
         let spans = std::iter::successors(Some(LATENESS_TOLERANCE), |&span| {
             if span < max_lookback { Some(max_lookback.min(2 * span)) } else { None }
         });
@@ -212,7 +213,7 @@ impl Schedule {
             self.cron.times_after(since, self.trigger.timezone).take_while(|&time| time <= now).last()
         });
         self.move_cursor_to(now);
-        Some(latest.map_or(Due::Missed(first), Due::Run))
+        Some(latest.map_or(Due::Missed(first_due), Due::Run))
     }
 
     fn move_cursor_to(&mut self, cursor: DateTime<Utc>) {
@@ -241,7 +242,11 @@ mod tests {
     }
 
     /// What a schedule, loaded at the first reading of the clock, does at each of the others.
-    fn readings<const N: usize>(yaml_keys: &str, loaded_at: &str, clock: [&str; N]) -> [Option<Due>; N] {
+    fn due_at_each_time<const N: usize>(
+        yaml_keys: &str,
+        loaded_at: &str,
+        clock: [&str; N],
+    ) -> [Option<Due>; N] {
         let file = TriggerFile::parse("".as_ref(), &format!("triggers: [{{id: a, prompt: p, {yaml_keys}}}]"))
             .unwrap();
         let mut schedule = Schedule::new(&file.triggers[0], at(loaded_at)).unwrap();
@@ -265,8 +270,8 @@ mod tests {
             run("2030-01-04T07:00:00"),
             missed("2030-01-05T07:00:00"),
         ];
-        assert_eq!(readings("cron: 0 7 * * *", "2030-01-01T00:00:00", clock), expected);
-        let strict = readings(
+        assert_eq!(due_at_each_time("cron: 0 7 * * *", "2030-01-01T00:00:00", clock), expected);
+        let strict = due_at_each_time(
             "cron: 0 7 * * *, catch_up_seconds: 0",
             "2030-01-01T00:00:00",
             ["2030-01-01T07:00:01", "2030-01-02T07:00:05"],
@@ -274,7 +279,7 @@ mod tests {
         assert_eq!(strict, [run("2030-01-01T07:00:00"), missed("2030-01-02T07:00:00")]);
         let every_second = "cron: '* * * * * *', catch_up_seconds: 2000000";
         assert_eq!(
-            readings(every_second, "2030-01-01T00:00:00", ["2040-01-01T00:00:00"]),
+            due_at_each_time(every_second, "2030-01-01T00:00:00", ["2040-01-01T00:00:00"]),
             [run("2040-01-01T00:00:00")]
         );
     }
@@ -288,7 +293,7 @@ mod tests {
             "2026-06-01T06:00:00",
             "2026-06-01T07:00:00",
         ];
-        let runs = readings("cron: 0 7 * * *", "2030-01-01T00:00:00", clock).map(|due| due.is_some());
+        let runs = due_at_each_time("cron: 0 7 * * *", "2030-01-01T00:00:00", clock).map(|due| due.is_some());
         assert_eq!(runs, [true, false, false, false, true]);
     }
 }

@@ -8,7 +8,8 @@ use async_trait::async_trait;
 use caesar_automation::{Engine, SwitchError, SwitchedBy};
 use caesar_config::Policy;
 use caesar_gate::{
-    AcceptedSender, Permit, Resolution, ResolvedCall, ServiceBackend, ServiceCall, ToolError, ToolErrorKind,
+    CallAcceptedSender, Permit, Resolution, ResolvedCall, ServiceBackend, ServiceCall, ToolError,
+    ToolErrorKind,
 };
 use caesar_home::Home;
 use caesar_types::{EntityId, EntityOutcome, EntityReport, ReachedEntity, RunId, ServiceReport, TriggerId};
@@ -28,7 +29,7 @@ pub struct AutomationServiceBackend {
 
 impl AutomationServiceBackend {
     /// The automation that a call of this service on this entity is about.
-    fn automation(&self, domain: &str, service: &str, entity_id: &str) -> Option<TriggerId> {
+    fn caesar_automation_id(&self, domain: &str, service: &str, entity_id: &str) -> Option<TriggerId> {
         if !matches!(
             (domain, service),
             ("automation" | "homeassistant", "turn_on" | "turn_off" | "toggle") | ("automation", "trigger")
@@ -36,41 +37,41 @@ impl AutomationServiceBackend {
             return None;
         }
         let id = self.automations.loaded.borrow().by_entity.get(entity_id).cloned()?;
-        if self.automations.shadows.borrow().contains(&id) { None } else { Some(id) }
+        if self.automations.ids_in_shadow.borrow().contains(&id) { None } else { Some(id) }
     }
 
-    async fn call_own(
+    async fn call_on_caesar_automation(
         &self,
         permit: &Permit<ResolvedCall>,
         entity_id: EntityId,
         id: TriggerId,
     ) -> Result<EntityReport, AutomationError> {
         let (call, calling_run) = (permit.input().clone(), permit.origin().decision_id.run().cloned());
-        let is_own_run = calling_run.as_ref().is_some_and(|run| run.trigger_id() == id);
-        let (was_on, is_on, started) = self
+        let is_called_by_same_automation = calling_run.as_ref().is_some_and(|run| run.trigger_id() == id);
+        let (was_on, is_on, started_run) = self
             .automations
             .with_engine_and_save(move |engine| {
                 let was_on = engine.is_on(&id);
                 apply_service_call(engine, &id, &call, calling_run.as_ref())
-                    .map(|started| (was_on, engine.is_on(&id), started))
+                    .map(|started_run| (was_on, engine.is_on(&id), started_run))
             })
             .await??;
-        if let Some(run) = started.clone().filter(|_| !is_own_run) {
+        if let Some(run) = started_run.clone().filter(|_| !is_called_by_same_automation) {
             let _ = timeout(MAX_TRIGGER_WAIT, self.until_ended(run)).await;
         }
         let outcome = match permit.input().service.as_str() {
             "trigger" => EntityOutcome::Started,
             "turn_on" if !is_on => EntityOutcome::NotConfirmed,
-            _ if was_on == is_on => EntityOutcome::AlreadySo,
+            _ if was_on == is_on => EntityOutcome::AlreadyAsRequested,
             _ => EntityOutcome::Changed,
         };
-        let word = |is_on| if is_on { "on" } else { "off" };
+        let state_text = |is_on| if is_on { "on" } else { "off" };
         Ok(EntityReport {
             entity_id,
             outcome,
-            state: word(is_on).into(),
+            state: state_text(is_on).into(),
             new_values: Map::new(),
-            old_values: Map::from_iter([("state".into(), word(was_on).into())]),
+            old_values: Map::from_iter([("state".into(), state_text(was_on).into())]),
         })
     }
 
@@ -97,7 +98,9 @@ fn apply_service_call(
         "trigger" => {
             let variables =
                 call.data.get("variables").and_then(Value::as_object).cloned().unwrap_or_default();
-            return engine.trigger(id, &variables, is_true_or_unset("skip_condition"), calling_run).map(Some);
+            return engine
+                .trigger_manually(id, &variables, is_true_or_unset("skip_condition"), calling_run)
+                .map(Some);
         }
         "toggle" => !engine.is_on(id),
         service => service == "turn_on",
@@ -108,58 +111,65 @@ fn apply_service_call(
 #[async_trait]
 impl ServiceBackend for AutomationServiceBackend {
     async fn resolve(&self, call: &ServiceCall, policy: &Arc<Policy>) -> Result<Resolution, ToolError> {
-        let is_own = |entity_id: &String| self.automation(&call.domain, &call.service, entity_id).is_some();
-        if !call.target.entities.iter().any(is_own) {
+        let is_caesar_automation =
+            |entity_id: &String| self.caesar_automation_id(&call.domain, &call.service, entity_id).is_some();
+        if !call.target.entities.iter().any(is_caesar_automation) {
             return self.home.resolve(call, policy).await;
         }
-        let mut others = call.clone();
-        let own: Vec<EntityId> =
-            others.target.entities.extract_if(.., |entity_id| is_own(entity_id)).map(Into::into).collect();
-        let mut resolution = if others.target.is_empty() {
+        let mut home_assistant_call = call.clone();
+        let caesar_entity_ids: Vec<EntityId> = home_assistant_call
+            .target
+            .entities
+            .extract_if(.., |entity_id| is_caesar_automation(entity_id))
+            .map(Into::into)
+            .collect();
+        let mut resolution = if home_assistant_call.target.is_empty() {
             let call = ResolvedCall {
-                domain: others.domain,
-                service: others.service,
+                domain: home_assistant_call.domain,
+                service: home_assistant_call.service,
                 entity_id: Vec::new(),
-                data: others.data,
-                unsupported: Vec::new(),
+                data: home_assistant_call.data,
+                unsupported_entities: Vec::new(),
             };
             Resolution { call, reach: Vec::new(), send_error: None }
         } else {
-            self.home.resolve(&others, policy).await?
+            self.home.resolve(&home_assistant_call, policy).await?
         };
         if call.skips_missing_targets
-            && resolution.send_error.take_if(|error| error.kind == ToolErrorKind::Unavailable).is_some()
+            && resolution.send_error.take_if(|error| error.kind == ToolErrorKind::TargetUnavailable).is_some()
         {
             resolution.call.entity_id.clear();
         }
         resolution.reach.extend(
-            own.iter()
+            caesar_entity_ids
+                .iter()
                 .map(|entity_id| ReachedEntity { entity_id: entity_id.clone(), ..ReachedEntity::default() }),
         );
-        resolution.call.entity_id.extend(own);
+        resolution.call.entity_id.extend(caesar_entity_ids);
         Ok(resolution)
     }
 
     async fn call(
         &self,
         mut permit: Permit<ResolvedCall>,
-        accepted_sender: Option<AcceptedSender>,
+        accepted_sender: Option<CallAcceptedSender>,
     ) -> Result<ServiceReport, ToolError> {
         if permit.origin().source == caesar_types::Source::Adoption {
             return self.home.call(permit, accepted_sender).await;
         }
         let (domain, service) = (permit.input().domain.clone(), permit.input().service.clone());
-        let own = permit.take_entities(|entity_id| self.automation(&domain, &service, entity_id).is_some());
-        if own.is_empty() {
+        let caesar_entity_ids = permit
+            .take_entities(|entity_id| self.caesar_automation_id(&domain, &service, entity_id).is_some());
+        if caesar_entity_ids.is_empty() {
             return self.home.call(permit, accepted_sender).await;
         }
         let mut reports = Vec::new();
-        for entity_id in own {
-            let Some(id) = self.automation(&domain, &service, &entity_id) else { continue };
+        for entity_id in caesar_entity_ids {
+            let Some(id) = self.caesar_automation_id(&domain, &service, &entity_id) else { continue };
             reports.push(
-                self.call_own(&permit, entity_id, id)
+                self.call_on_caesar_automation(&permit, entity_id, id)
                     .await
-                    .map_err(|error| ToolErrorKind::Unknown.because(error))?,
+                    .map_err(|error| ToolErrorKind::OutcomeUnknown.because(error))?,
             );
         }
         // From here on something has been done, so no error may say that the call is safe to repeat.
@@ -168,7 +178,7 @@ impl ServiceBackend for AutomationServiceBackend {
                 self.home
                     .call(permit, None)
                     .await
-                    .map_err(|error| ToolErrorKind::Unknown.because(error))?
+                    .map_err(|error| ToolErrorKind::OutcomeUnknown.because(error))?
                     .entities,
             );
         }

@@ -41,14 +41,14 @@ impl Subscriptions {
     }
 
     async fn run(&self, home: &Home, heartbeat: &Heartbeat) -> Result<(), Fault> {
-        let (mut wanted, mut connection) = (self.wanted.subscribe(), home.watch_connection());
+        let (mut wanted, mut connection) = (self.wanted.subscribe(), home.watch_connection_number());
         heartbeat.wait(wanted.wait_for(Option::is_some)).await.map(drop).map_err(Fault::error)?;
         heartbeat.ready();
         let (mut active, mut retry_at) = (self.active.lock().await, Instant::now());
         loop {
-            let current = *connection.borrow_and_update();
-            if active.connection != current {
-                *active = ActiveSubscriptions { connection: current, ids: HashMap::new() };
+            let current_connection = *connection.borrow_and_update();
+            if active.connection != current_connection {
+                *active = ActiveSubscriptions { connection: current_connection, ids: HashMap::new() };
                 self.results.send_replace(HashMap::new());
             }
             let now_wanted = wanted.borrow_and_update().clone().unwrap_or_default();
@@ -56,7 +56,7 @@ impl Subscriptions {
             if should_retry_refused {
                 retry_at = Instant::now() + RETRY_INTERVAL;
             }
-            if current.is_some() {
+            if current_connection.is_some() {
                 heartbeat.wait(self.update(home, &mut active, &now_wanted, should_retry_refused)).await;
             }
             tokio::select! {
@@ -95,12 +95,16 @@ impl Subscriptions {
             }
             let result = match home.subscribe(subscription).await {
                 // It must not be counted among those of a connection that has ended meanwhile.
-                _ if *home.watch_connection().borrow() != active.connection => return,
+                _ if *home.watch_connection_number().borrow() != active.connection => return,
                 Ok(id) => {
                     active.ids.insert(subscription.clone(), id);
                     Ok(())
                 }
-                Err(error) if matches!(error.kind, ToolErrorKind::Offline | ToolErrorKind::Unknown) => return,
+                Err(error)
+                    if matches!(error.kind, ToolErrorKind::Offline | ToolErrorKind::OutcomeUnknown) =>
+                {
+                    return;
+                }
                 Err(error) if error.message.contains("Unauthorized") => {
                     Err(format!("{error}; this trigger needs an administrator's token in CAESAR_HA__TOKEN"))
                 }

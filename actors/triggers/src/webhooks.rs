@@ -54,8 +54,8 @@ pub enum FireError {
     Store(#[from] StoreError),
 }
 
-pub(crate) fn run_id_or_error(enqueued: EnqueueOutcome) -> Result<RunId, FireError> {
-    match enqueued {
+pub(crate) fn run_id_or_error(enqueue_outcome: EnqueueOutcome) -> Result<RunId, FireError> {
+    match enqueue_outcome {
         EnqueueOutcome::Accepted(id) | EnqueueOutcome::Duplicate(id) => Ok(id),
         EnqueueOutcome::InCooldown { remaining } => Err(FireError::InCooldown(remaining)),
         EnqueueOutcome::Full => Err(FireError::Full),
@@ -97,7 +97,7 @@ impl Actor for Webhooks {
 
 impl Webhooks {
     fn authenticate(&self, webhook_request: &WebhookRequest) -> Result<WebhookTarget, FireError> {
-        let Some((target, auth)) = self.find(&webhook_request.trigger_id) else {
+        let Some((target, auth)) = self.find_enabled(&webhook_request.trigger_id) else {
             self.flood_counter.count(FloodEvent::UnknownTrigger(webhook_request.sender()));
             return Err(FireError::NoSuchTrigger);
         };
@@ -109,7 +109,7 @@ impl Webhooks {
     }
 
     /// The webhook with this id, if it is switched on.
-    fn find(&self, id: &str) -> Option<(WebhookTarget, WebhookAuth)> {
+    fn find_enabled(&self, id: &str) -> Option<(WebhookTarget, WebhookAuth)> {
         let file = self.trigger_file.borrow().clone().unwrap_or_default();
         let (target, auth, id) = match file.get(id).map(|trigger| (trigger, &trigger.source)) {
             Some((trigger, TriggerSource::Webhook(auth))) if trigger.enabled => {
@@ -152,7 +152,7 @@ pub(crate) async fn enqueue_webhook_run(
     let run = Run::new(id, Utc::now(), job, event);
     let received = WebhookReceived {
         sender: webhook_request.sender(),
-        by: Some(run.attribution()),
+        attribution: Some(run.attribution()),
         body_bytes: webhook_request.body.len(),
     };
     let run = Enqueue {
@@ -180,10 +180,11 @@ impl WebhookRequest {
                 self.presented_token().is_some_and(|offered| token.matches(&offered))
             }
             WebhookAuth::Hmac(secret) => self.signature.as_deref().is_some_and(|signature| {
-                let tag =
+                let signature_bytes =
                     HEXLOWER_PERMISSIVE.decode(signature.trim().trim_start_matches("sha256=").as_bytes());
                 let key = hmac::Key::new(hmac::HMAC_SHA256, secret.expose().as_bytes());
-                tag.is_ok_and(|tag| hmac::verify(&key, &self.body, &tag).is_ok())
+                signature_bytes
+                    .is_ok_and(|signature_bytes| hmac::verify(&key, &self.body, &signature_bytes).is_ok())
             }),
         }
     }

@@ -90,7 +90,7 @@ pub enum ResolverScope {
 /// The top level of `agents.yaml`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct File {
+struct AgentsYaml {
     #[serde(rename = "version")]
     _version: Version,
     access: Option<Access>,
@@ -113,7 +113,7 @@ struct PluginsSection {
     import_roots: Vec<String>,
 }
 
-impl File {
+impl AgentsYaml {
     fn read(path: &Path) -> Result<Self, FileError> {
         Ok(yaml::parse(path, &text::read(path)?)?.unwrap_or_default())
     }
@@ -129,7 +129,7 @@ impl File {
 
 /// Empty if the file is broken. [`Agents::load`] reports the error.
 pub(crate) fn import_roots(path: &Path) -> Vec<PathBuf> {
-    File::read(path).map(|file| file.import_roots(path)).unwrap_or_default()
+    AgentsYaml::read(path).map(|file| file.import_roots(path)).unwrap_or_default()
 }
 
 fn resolve_beside(file: &Path, relative: impl AsRef<Path>) -> PathBuf {
@@ -138,7 +138,7 @@ fn resolve_beside(file: &Path, relative: impl AsRef<Path>) -> PathBuf {
 
 impl Agents {
     pub fn load(path: &Path) -> Result<Self, FileError> {
-        let file = File::read(path)?;
+        let file = AgentsYaml::read(path)?;
         let mut loaded = Self {
             import_roots: file.import_roots(path),
             has_access_by_role: file.access.is_some(),
@@ -213,15 +213,18 @@ impl Agents {
         for Placeholder { path: name, line } in prompt.placeholders() {
             let (name, line) = (name.as_str(), *line);
             let is_in_scope = |resolver: &Resolver| {
-                resolver.scope == ResolverScope::Shared || agent.resolvers.iter().any(|own| own == name)
+                resolver.scope == ResolverScope::Shared || agent.resolvers.iter().any(|listed| listed == name)
             };
             if !self.is_declared(name) {
-                let near = closest_spellings(
+                let suggestion = closest_spellings(
                     name,
                     self.resolvers.keys().map(String::as_str).chain(BUILT_IN_PROMPT_VARIABLES),
                     1,
                 );
-                let hint = near.first().map(|near| format!("; did you mean {near}?")).unwrap_or_default();
+                let hint = suggestion
+                    .first()
+                    .map(|suggestion| format!("; did you mean {suggestion}?"))
+                    .unwrap_or_default();
                 return Err(FileError::new(
                     path,
                     line,

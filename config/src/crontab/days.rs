@@ -57,15 +57,15 @@ impl Days {
     }
 
     pub(super) fn matches(&self, date: NaiveDate) -> bool {
-        let (today, days_left) =
+        let (date_weekday, days_left) =
             (date.weekday().num_days_from_sunday(), u32::from(date.num_days_in_month()) - date.day());
         self.0.is_empty()
             || self.0.iter().any(|&day| match day {
                 Day::OfMonth(day) => date.day() == day,
                 Day::LastOfMonth => days_left == 0,
-                Day::OfWeek(weekday) => today == weekday,
-                Day::Nth { weekday, n } => today == weekday && date.day().div_ceil(7) == n,
-                Day::Last { weekday } => today == weekday && days_left < 7,
+                Day::OfWeek(weekday) => date_weekday == weekday,
+                Day::Nth { weekday, n } => date_weekday == weekday && date.day().div_ceil(7) == n,
+                Day::Last { weekday } => date_weekday == weekday && days_left < 7,
             })
     }
 }

@@ -62,12 +62,12 @@ impl Field {
     }
 
     pub(super) fn parse_value(self, text: &str) -> Result<u32, String> {
-        let named =
+        let find_by_name =
             || (self.min..).zip(self.value_names).find(|(_, word)| text.len() >= 3 && word.starts_with(text));
         let value = text
             .parse()
             .ok()
-            .or_else(|| Some(named()?.0))
+            .or_else(|| Some(find_by_name()?.0))
             .filter(|value| (self.min..=self.max).contains(value));
         value.ok_or_else(|| {
             format!("{text:?} is not a cron {}, which runs from {} to {}", self.name, self.min, self.max)

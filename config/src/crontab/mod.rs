@@ -18,7 +18,7 @@ use self::days::Days;
 pub struct Crontab {
     text: String,
     /// The times of day and the months. `days` decides the dates.
-    times: Box<cron::Schedule>,
+    time_and_month_schedule: Box<cron::Schedule>,
     days: Days,
     hour_syntax: HourSyntax,
 }
@@ -47,10 +47,13 @@ impl Crontab {
         let mut run_in_repeated_hour = None;
         loop {
             local = self.next_local(local)?;
-            let (first, second) = self.utc_run_times(local, zone);
-            run_in_repeated_hour = run_in_repeated_hour.or(second.filter(|&second| second > after));
-            if let Some(first) = first.filter(|&first| first > after) {
-                return Some(run_in_repeated_hour.map_or(first, |second| first.min(second)));
+            let (first_pass, second_pass) = self.utc_run_times(local, zone);
+            run_in_repeated_hour =
+                run_in_repeated_hour.or(second_pass.filter(|&second_pass| second_pass > after));
+            if let Some(first_pass) = first_pass.filter(|&first_pass| first_pass > after) {
+                return Some(
+                    run_in_repeated_hour.map_or(first_pass, |second_pass| first_pass.min(second_pass)),
+                );
             }
         }
     }
@@ -61,7 +64,7 @@ impl Crontab {
 
     fn next_local(&self, mut after: NaiveDateTime) -> Option<NaiveDateTime> {
         loop {
-            let candidate = self.times.after(&after.and_utc()).next()?.naive_utc();
+            let candidate = self.time_and_month_schedule.after(&after.and_utc()).next()?.naive_utc();
             if self.days.matches(candidate.date()) {
                 return Some(candidate);
             }
@@ -77,10 +80,12 @@ impl Crontab {
     ) -> (Option<DateTime<Utc>>, Option<DateTime<Utc>>) {
         match zone.from_local_datetime(&local) {
             MappedLocalTime::Single(only) => (Some(only.to_utc()), None),
-            MappedLocalTime::Ambiguous(first, _) if self.hour_syntax == HourSyntax::Fixed => {
-                (Some(first.to_utc()), None)
+            MappedLocalTime::Ambiguous(first_pass, _) if self.hour_syntax == HourSyntax::Fixed => {
+                (Some(first_pass.to_utc()), None)
             }
-            MappedLocalTime::Ambiguous(first, second) => (Some(first.to_utc()), Some(second.to_utc())),
+            MappedLocalTime::Ambiguous(first_pass, second_pass) => {
+                (Some(first_pass.to_utc()), Some(second_pass.to_utc()))
+            }
             // When the clocks skip an hour, an hourly job skips it too. Any other job runs when the gap ends.
             MappedLocalTime::None if self.hour_syntax == HourSyntax::Every => (None, None),
             MappedLocalTime::None => {
@@ -122,15 +127,21 @@ impl FromStr for Crontab {
                 );
             }
         };
-        let list = |field: field::Field, text| {
+        let expand_to_list = |field: field::Field, text| {
             Ok::<_, String>(field.expand(text)?.iter().map(u32::to_string).collect::<Vec<_>>().join(","))
         };
-        let clock =
-            [list(field::SECOND, second)?, list(field::MINUTE, minute)?, list(field::HOUR, hour)?].join(" ");
-        let times = format!("{clock} * {} *", list(field::MONTH, month)?);
+        let time_fields = [
+            expand_to_list(field::SECOND, second)?,
+            expand_to_list(field::MINUTE, minute)?,
+            expand_to_list(field::HOUR, hour)?,
+        ]
+        .join(" ");
+        let time_and_month_schedule = format!("{time_fields} * {} *", expand_to_list(field::MONTH, month)?);
         let crontab = Self {
             text: text.trim().to_owned(),
-            times: Box::new(times.parse().map_err(|error| format!("cron cannot be read: {error}"))?),
+            time_and_month_schedule: Box::new(
+                time_and_month_schedule.parse().map_err(|error| format!("cron cannot be read: {error}"))?,
+            ),
             days: Days::parse(day, weekday)?,
             hour_syntax: match hour {
                 "*" | "*/1" | "0-23" => HourSyntax::Every,

@@ -29,14 +29,17 @@ impl Expectation {
     /// Whether `value` meets the expectation. A null, `unavailable` or `unknown` value never meets `!=`.
     pub fn matches(&self, value: &Value) -> bool {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let is = |wanted: &str| {
+        let value_equals = |wanted: &str| {
             text.eq_ignore_ascii_case(wanted)
                 || parse_number(wanted).is_some_and(|n| parse_number(&text) == Some(n))
         };
         match &self.condition {
-            Condition::Is(wanted) => is(wanted),
+            Condition::Is(wanted) => value_equals(wanted),
             Condition::IsNot(unwanted) => {
-                !value.is_null() && !is(unwanted) && !is("unavailable") && !is("unknown")
+                !value.is_null()
+                    && !value_equals(unwanted)
+                    && !value_equals("unavailable")
+                    && !value_equals("unknown")
             }
             Condition::Within(low, high) => parse_number(&text).is_some_and(|n| (*low, *high).contains(&n)),
         }
@@ -54,10 +57,11 @@ impl FromStr for Expectation {
         use Bound::*;
         let read = || {
             let (subject, rest) = text.split_at(text.find(['=', '<', '>', '!'])?);
-            let sign =
-                ["==", "!=", "<=", ">=", "=", "<", ">"].into_iter().find(|sign| rest.starts_with(sign))?;
-            let wanted = Some(rest[sign.len()..].trim()).filter(|wanted| !wanted.is_empty())?;
-            let condition = match (sign, wanted.split_once("..")) {
+            let operator = ["==", "!=", "<=", ">=", "=", "<", ">"]
+                .into_iter()
+                .find(|operator| rest.starts_with(operator))?;
+            let wanted = Some(rest[operator.len()..].trim()).filter(|wanted| !wanted.is_empty())?;
+            let condition = match (operator, wanted.split_once("..")) {
                 ("=" | "==", Some((low, high))) => {
                     let (low, high) =
                         parse_number(low).zip(parse_number(high)).filter(|(low, high)| low <= high)?;

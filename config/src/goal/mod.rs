@@ -16,7 +16,8 @@ pub struct GoalRequest {
     #[serde(alias = "text")]
     pub goal: String,
     /// The environment that verifies the goal: a plugin's worker id, or [`HOME_ENVIRONMENT`].
-    pub plugin: String,
+    #[serde(rename = "plugin")]
+    pub environment_id: String,
     #[serde(deserialize_with = "crate::yaml::list")]
     #[schema(value_type = Vec<String>)]
     pub expect: Vec<Expectation>,
@@ -33,8 +34,8 @@ pub struct GoalRequest {
     pub max_tokens: u64,
     /// Whether the parts of the strategy that are not given here come from the best one in `evolve`'s
     /// archive.
-    #[serde(deserialize_with = "crate::yaml::lenient_bool")]
-    pub seed_archive: bool,
+    #[serde(rename = "seed_archive", deserialize_with = "crate::yaml::lenient_bool")]
+    pub seed_from_archive: bool,
     /// `--rlm`: only attempt and verify in a loop, with no task encoding, zone, delegation or fitness.
     #[serde(rename = "rlm", deserialize_with = "crate::yaml::lenient_bool")]
     pub is_verify_only: bool,
@@ -47,7 +48,7 @@ impl Default for GoalRequest {
     fn default() -> Self {
         Self {
             goal: String::new(),
-            plugin: HOME_ENVIRONMENT.to_owned(),
+            environment_id: HOME_ENVIRONMENT.to_owned(),
             expect: Vec::new(),
             zone: None,
             agent: None,
@@ -57,7 +58,7 @@ impl Default for GoalRequest {
             max_attempts: None,
             max_seconds: 600.0,
             max_tokens: 100_000,
-            seed_archive: false,
+            seed_from_archive: false,
             is_verify_only: false,
             is_evolve_trial: false,
         }
@@ -75,12 +76,12 @@ impl GoalRequest {
                 "a goal and its guidance may be 16,000 bytes",
             ),
             (
-                self.plugin == HOME_ENVIRONMENT && self.expect.is_empty(),
+                self.environment_id == HOME_ENVIRONMENT && self.expect.is_empty(),
                 "a goal in the house needs something to expect, such as light.hall=on",
             ),
             (self.expect.len() > 200, "a goal may have 200 expectations"),
             (
-                self.max_attempts.is_some_and(|most| !(1..=Self::MAX_ATTEMPTS).contains(&most)),
+                self.max_attempts.is_some_and(|attempts| !(1..=Self::MAX_ATTEMPTS).contains(&attempts)),
                 "max_attempts must be from 1 to 20",
             ),
             (!(0.001..=3600.0).contains(&self.max_seconds), "max_seconds must be above 0 and at most 3600"),

@@ -24,7 +24,7 @@ pub struct Loader {
     /// Each `secrets.yaml` that has been read.
     secrets: HashMap<PathBuf, Node>,
     node_count: usize,
-    refuses_files: bool,
+    forbids_includes_and_secrets: bool,
 }
 
 /// One file that is being parsed.
@@ -51,7 +51,7 @@ impl<'a> Document<'a> {
 impl Loader {
     /// For text from a model or a request, which must not be able to read a file or a secret.
     pub fn without_files() -> Self {
-        Self { refuses_files: true, ..Self::default() }
+        Self { forbids_includes_and_secrets: true, ..Self::default() }
     }
 
     pub fn load(&mut self, path: &Path) -> Result<Node, FileError> {
@@ -64,7 +64,7 @@ impl Loader {
     }
 
     fn load_at_depth(&mut self, path: &Path, depth: usize) -> Result<Node, FileError> {
-        if self.refuses_files {
+        if self.forbids_includes_and_secrets {
             return Err(FileError::new(path, None, "no other file can be used here; write it out"));
         }
         self.paths_read.insert(path.to_owned());
@@ -177,7 +177,7 @@ impl Loader {
         argument: &str,
         depth: usize,
     ) -> Result<Node, String> {
-        if self.refuses_files {
+        if self.forbids_includes_and_secrets {
             return Err(format!("!{tag} cannot be used here; write the value out"));
         }
         let path = file.with_file_name(argument);
@@ -193,11 +193,11 @@ impl Loader {
                 Kind::Map(self.load_folder(&path, depth)?.iter().flat_map(Node::entries).cloned().collect())
             }
             "include_dir_named" => {
-                let named = |node: Node| {
+                let key_by_file_stem = |node: Node| {
                     let stem = node.file.as_ref().and_then(|file| file.file_stem()).unwrap_or_default();
                     (node.with_kind(Kind::Text(stem.to_string_lossy().into())), node)
                 };
-                Kind::Map(self.load_folder(&path, depth)?.into_iter().map(named).collect())
+                Kind::Map(self.load_folder(&path, depth)?.into_iter().map(key_by_file_stem).collect())
             }
             _ => return Err(format!("!{tag} is not a tag that CAESAR reads; use !secret or !include")),
         };
@@ -251,21 +251,21 @@ fn nesting_depth(node: &Node) -> usize {
 
 /// A map from its keys and values in turn, with the entries that `<<` brings in and that it lacks.
 fn merged_map(children: &[Node]) -> Kind {
-    let identity = |key: &Node| format!("{:?}", key.kind);
-    let (mut entries, mut keys, mut merged) = (Vec::new(), BTreeSet::new(), Vec::new());
+    let dedup_key = |key: &Node| format!("{:?}", key.kind);
+    let (mut entries, mut keys, mut maps_to_merge) = (Vec::new(), BTreeSet::new(), Vec::new());
     for [key, value] in children.as_chunks().0 {
         if key.as_str() == Some("<<") {
-            merged.extend(value.items());
-        } else if keys.insert(identity(key)) {
+            maps_to_merge.extend(value.items());
+        } else if keys.insert(dedup_key(key)) {
             entries.push((key.clone(), value.clone()));
         } else {
             entries.push((key.clone(), key.with_kind(Kind::Invalid("this key is written twice".into()))));
         }
     }
-    for map in merged {
+    for map in maps_to_merge {
         match &map.kind {
             Kind::Map(more) => {
-                entries.extend(more.iter().filter(|(key, _)| keys.insert(identity(key))).cloned())
+                entries.extend(more.iter().filter(|(key, _)| keys.insert(dedup_key(key))).cloned())
             }
             Kind::Invalid(_) => return map.kind.clone(),
             _ => return Kind::Invalid("<< takes a set of keys, or a list of them".into()),
@@ -283,5 +283,7 @@ pub fn yaml_files_in(folder: &Path) -> Vec<PathBuf> {
     let walk =
         walkdir::WalkDir::new(folder).max_depth(MAX_FOLDER_DEPTH).follow_links(true).sort_by_file_name();
     let paths = walk.into_iter().filter_entry(is_wanted).flatten().map(walkdir::DirEntry::into_path);
-    paths.filter(|path| path.extension().is_some_and(|kind| kind == "yaml" || kind == "yml")).collect()
+    paths
+        .filter(|path| path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml"))
+        .collect()
 }

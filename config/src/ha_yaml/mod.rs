@@ -55,11 +55,12 @@ impl Node {
     /// How big it is with its aliases expanded, counting each 16 bytes of text as a value. `None` past
     /// `limit`.
     pub fn expanded_size_up_to(&self, limit: usize) -> Option<usize> {
-        let own = 1 + self.as_str().map_or(0, |text| text.len() / 16);
+        let own_size = 1 + self.as_str().map_or(0, |text| text.len() / 16);
         let items = if let Kind::List(items) = &self.kind { &items[..] } else { &[] };
         let mut children = self.entries().iter().flat_map(|(key, value)| [key, value]).chain(items);
-        let size = children
-            .try_fold(own, |size, child| Some(size + child.expanded_size_up_to(limit.checked_sub(size)?)?))?;
+        let size = children.try_fold(own_size, |size, child| {
+            Some(size + child.expanded_size_up_to(limit.checked_sub(size)?)?)
+        })?;
         Some(size).filter(|&size| size <= limit)
     }
     /// Another value at this one's place in the file.

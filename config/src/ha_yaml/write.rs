@@ -31,19 +31,19 @@ impl Node {
     fn block_lines(&self) -> Option<Vec<String>> {
         let mut lines = Vec::new();
         for (key, value) in self.entries() {
-            let (heading, body) = match (value.block_lines(), value.literal_lines()) {
+            let (after_colon, body) = match (value.block_lines(), value.literal_lines()) {
                 (Some(block), _) => (String::new(), block),
                 (None, Some(literal)) => (" |-".into(), literal),
                 (None, None) => (format!(" {}", value.scalar()), Vec::new()),
             };
-            lines.push(format!("{}:{heading}", key.scalar()));
+            lines.push(format!("{}:{after_colon}", key.scalar()));
             lines.extend(body.iter().map(|line| format!("  {line}")));
         }
         if let Kind::List(items) = &self.kind {
             for item in items.iter() {
                 let body = item.block_lines().unwrap_or_else(|| vec![item.scalar()]);
-                let marks = std::iter::once("- ").chain(std::iter::repeat("  "));
-                lines.extend(marks.zip(body).map(|(mark, line)| format!("{mark}{line}")));
+                let prefixes = std::iter::once("- ").chain(std::iter::repeat("  "));
+                lines.extend(prefixes.zip(body).map(|(prefix, line)| format!("{prefix}{line}")));
             }
         }
         if lines.is_empty() { None } else { Some(lines) }
@@ -65,7 +65,7 @@ impl Node {
             Kind::Int(number) => number.to_string(),
             Kind::Float(number) if number.fract() == 0.0 => format!("{number:.1}"),
             Kind::Float(number) => number.to_string(),
-            Kind::Text(text) if is_plain(text) => text.to_string(),
+            Kind::Text(text) if can_be_unquoted(text) => text.to_string(),
             Kind::Text(text) => quoted(text),
             Kind::List(_) => "[]".into(),
             Kind::Map(_) => "{}".into(),
@@ -74,7 +74,7 @@ impl Node {
 }
 
 /// Whether it stays this text without quotes.
-fn is_plain(text: &str) -> bool {
+fn can_be_unquoted(text: &str) -> bool {
     text.starts_with(char::is_alphabetic)
         && !text.ends_with(' ')
         && text.chars().all(|c| c.is_alphanumeric() || " _.,-/()'!?".contains(c))

@@ -21,9 +21,9 @@ impl Constraint {
         match self {
             Self::Any => true,
             Self::Range { min, max } => number(value).is_some_and(|n| (*min..=*max).contains(&n)),
-            Self::OneOf(allowed) => allowed
-                .iter()
-                .any(|one| one == value || one.as_f64().is_some_and(|n| number(value) == Some(n))),
+            Self::OneOf(allowed) => allowed.iter().any(|allowed_value| {
+                allowed_value == value || allowed_value.as_f64().is_some_and(|n| number(value) == Some(n))
+            }),
         }
     }
 }
@@ -47,12 +47,12 @@ impl TryFrom<Value> for Constraint {
         };
         let (mut min, mut max) = (f64::NEG_INFINITY, f64::INFINITY);
         for (key, bound) in &bounds {
-            let end = match key.as_str() {
+            let min_or_max = match key.as_str() {
                 "min" => &mut min,
                 "max" => &mut max,
                 _ => return Err(format!("unknown field `{key}`, expected min or max")),
             };
-            *end = number(bound).ok_or_else(|| format!("{key} must be a number"))?;
+            *min_or_max = number(bound).ok_or_else(|| format!("{key} must be a number"))?;
         }
         if min > max { Err(format!("min {min} is above max {max}")) } else { Ok(Self::Range { min, max }) }
     }

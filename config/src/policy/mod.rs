@@ -102,7 +102,7 @@ pub struct EventRule {
 /// The top level of `policy.yaml`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct File {
+struct PolicyYaml {
     #[serde(rename = "version")]
     _version: Version,
     allowed_services: Option<Vec<Spanned<NameOrMap<ServiceRule>>>>,
@@ -122,7 +122,7 @@ impl Policy {
     }
 
     pub fn parse(path: &Path, text: &str) -> Result<Self, FileError> {
-        let file: File = yaml::parse(path, text)?.unwrap_or_default();
+        let file: PolicyYaml = yaml::parse(path, text)?.unwrap_or_default();
         Ok(Self {
             services: check_rules(path, file.allowed_services, ServiceRule::check)?,
             tools: check_rules(path, file.allowed_tools, ToolRule::check)?,
@@ -142,15 +142,16 @@ impl Policy {
             .iter()
             .filter(has_unbounded_reach)
             .map(|rule| format!("{} can reach any entity, whatever the other rules say", rule.service));
-        let is_generic = |name| {
+        let is_cross_domain = |name| {
             matches!(name, "homeassistant.turn_on" | "homeassistant.turn_off" | "homeassistant.toggle")
         };
-        let generic = self.services.iter().filter(|rule| is_generic(rule.service.as_str())).map(|rule| {
-            format!(
-                "{} allows nothing: it is judged as each entity's own service, such as light.turn_on",
-                rule.service
-            )
-        });
+        let generic =
+            self.services.iter().filter(|rule| is_cross_domain(rule.service.as_str())).map(|rule| {
+                format!(
+                    "{} allows nothing: it is judged as each entity's own service, such as light.turn_on",
+                    rule.service
+                )
+            });
         let call_service_rules = self.tools.iter().filter(|rule| rule.tool == "call_service");
         let call_service_rules = call_service_rules
             .map(|_| "call_service under allowed_tools allows nothing; use allowed_services".to_owned());

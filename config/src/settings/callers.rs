@@ -16,13 +16,14 @@ pub struct NamedCaller {
 
 pub(super) fn read(reader: &mut Reader, owner_token: Option<&Secret>) -> Vec<NamedCaller> {
     let mut callers: Vec<NamedCaller> = Vec::new();
-    for upper_case_name in reader.names_under(CALLERS_PREFIX) {
+    for upper_case_name in reader.subgroup_names_under(CALLERS_PREFIX) {
         let (name, setting) =
             (upper_case_name.to_lowercase(), format!("{CALLERS_PREFIX}{upper_case_name}__TOKEN"));
         let role = reader
             .get::<String>(&format!("{CALLERS_PREFIX}{upper_case_name}__ROLE"))
             .map_or("guest".into(), |role| role.to_lowercase());
-        let is_plain = name != OWNER && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        let is_valid_name =
+            name != OWNER && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         let is_taken =
             |token| owner_token == Some(token) || callers.iter().any(|other| other.token == *token);
         match &reader.secret(&setting) {
@@ -30,7 +31,7 @@ pub(super) fn read(reader: &mut Reader, owner_token: Option<&Secret>) -> Vec<Nam
             _ if owner_token.is_none() => {
                 reader.reject(&setting, "needs CAESAR_SERVER__TOKEN too, or anyone could be the owner")
             }
-            _ if !is_plain => {
+            _ if !is_valid_name => {
                 reader.reject(&setting, "must name a caller in letters, digits, _ and -, and not as owner")
             }
             Some(token) if is_taken(token) => reader.reject(&setting, "must differ from every other token"),

@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use caesar_types::{OWNER, Source};
 use serde::{Deserialize, Serialize};
 
-use super::reader::{Reader, Setting, parse_choice};
+use super::reader::{Reader, SettingValue, parse_choice};
 use super::{NtfySettings, Settings};
 use crate::{Endpoint, Secret};
 
@@ -51,7 +51,7 @@ impl Display for ChannelKind {
     }
 }
 
-impl Setting for ChannelKind {
+impl SettingValue for ChannelKind {
     fn read(text: &str) -> Result<Self, String> {
         parse_choice(text, &Self::ALL.map(|kind| (kind.name(), kind)))
     }
@@ -60,7 +60,7 @@ impl Setting for ChannelKind {
 #[derive(Debug, Clone, Default)]
 pub struct Channels {
     /// Every kind, the preferred one first.
-    pub order: Vec<ChannelKind>,
+    pub preference_order: Vec<ChannelKind>,
     pub telegram: Option<Telegram>,
     /// Each person's service in the `notify` domain, such as `mobile_app_pixel`.
     pub app_services: BTreeMap<String, String>,
@@ -81,13 +81,13 @@ impl Channels {
     }
 
     /// A person's channels, the preferred one first.
-    pub fn of(&self, person: &str) -> Vec<ChannelKind> {
+    pub fn kinds_for_person(&self, person: &str) -> Vec<ChannelKind> {
         let reaches_person = |kind: &ChannelKind| match kind {
             ChannelKind::Telegram => self.telegram.as_ref().is_some_and(|bot| bot.users.contains_key(person)),
             ChannelKind::App => self.app_services.contains_key(person),
             ChannelKind::Ntfy => self.ntfy_topics.contains_key(person),
         };
-        self.order.iter().copied().filter(reaches_person).collect()
+        self.preference_order.iter().copied().filter(reaches_person).collect()
     }
 
     /// Everyone who has a channel, in order of name.
@@ -128,7 +128,12 @@ impl Channels {
         {
             ntfy_topics.entry(OWNER.into()).or_insert_with(|| notify.clone());
         }
-        Self { order, telegram: Telegram::read(reader, settings), app_services, ntfy_topics }
+        Self {
+            preference_order: order,
+            telegram: Telegram::read(reader, settings),
+            app_services,
+            ntfy_topics,
+        }
     }
 }
 
@@ -149,13 +154,13 @@ impl Telegram {
             reader.get("CHANNELS__TELEGRAM__BASE_URL").or_else(|| "https://api.telegram.org".parse().ok());
         let token = reader.secret(TOKEN);
         // It goes into each URL's path.
-        let is_plain =
+        let is_valid_token =
             |token: &Secret| token.expose().chars().all(|c| c.is_ascii_alphanumeric() || ":_-".contains(c));
         match &token {
             None if !users.is_empty() => {
                 reader.reject(TOKEN, "must be set, to the token that @BotFather gave")
             }
-            Some(token) if !is_plain(token) => {
+            Some(token) if !is_valid_token(token) => {
                 reader.reject(TOKEN, "must be a bot's token, such as 123456:ABC-DEF")
             }
             _ => {}

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::callers::{self, NamedCaller};
-use super::reader::{Reader, Setting, parse_choice};
+use super::reader::{Reader, SettingValue, parse_choice};
 use crate::{Endpoint, Secret};
 
 #[derive(Debug, Clone)]
 pub struct Database {
     pub path: PathBuf,
     /// Log every SQL statement.
-    pub echo: bool,
+    pub logs_statements: bool,
     /// Longer strings in an audit row are truncated. 0 means no limit.
     pub audit_max_string_chars: usize,
 }
@@ -21,7 +21,7 @@ impl Database {
     pub(super) fn read(reader: &mut Reader) -> Self {
         Self {
             path: reader.get_with("DB__URL", sqlite_path).unwrap_or_else(|| "var/caesar.sqlite3".into()),
-            echo: reader.get("DB__ECHO").unwrap_or(false),
+            logs_statements: reader.get("DB__ECHO").unwrap_or(false),
             audit_max_string_chars: reader
                 .number("MEMORY__AUDIT_MAX_STRING_CHARS", 0..=1 << 30)
                 .unwrap_or(16_384),
@@ -151,13 +151,13 @@ impl Log {
 pub struct Supervision {
     pub max_restarts: u32,
     /// The period in which `max_restarts` are counted.
-    pub window: Duration,
+    pub restart_window: Duration,
     pub backoff_initial: Duration,
     pub backoff_max: Duration,
-    pub quarantine: Duration,
+    pub quarantine_duration: Duration,
     pub heartbeat_timeout: Duration,
     /// Whether the API may kill and freeze actors.
-    pub drills: bool,
+    pub allows_kill_and_freeze: bool,
 }
 
 impl Supervision {
@@ -165,12 +165,12 @@ impl Supervision {
         let backoff_initial = reader.number("SUPERVISION__BACKOFF_INITIAL_MS", 1..=3_600_000).unwrap_or(100);
         Self {
             max_restarts: reader.number("SUPERVISION__MAX_RESTARTS", 0..=1_000_000).unwrap_or(5),
-            window: reader.seconds("SUPERVISION__WINDOW_SECONDS", 60.0),
+            restart_window: reader.seconds("SUPERVISION__WINDOW_SECONDS", 60.0),
             backoff_initial: Duration::from_millis(backoff_initial),
             backoff_max: reader.seconds("SUPERVISION__BACKOFF_MAX_SECONDS", 30.0),
-            quarantine: reader.seconds("SUPERVISION__QUARANTINE_SECONDS", 600.0),
+            quarantine_duration: reader.seconds("SUPERVISION__QUARANTINE_SECONDS", 600.0),
             heartbeat_timeout: reader.seconds("SUPERVISION__HEARTBEAT_TIMEOUT_SECONDS", 90.0),
-            drills: reader.get("SUPERVISION__DRILLS").unwrap_or(false),
+            allows_kill_and_freeze: reader.get("SUPERVISION__DRILLS").unwrap_or(false),
         }
     }
 }

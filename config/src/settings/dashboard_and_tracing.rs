@@ -11,7 +11,7 @@ pub struct Dashboard {
     /// The key that signs the dashboard's login cookie.
     pub signing_key: Option<Secret>,
     /// Rows on one page of the log.
-    pub history_limit: u32,
+    pub audit_page_size: u32,
     pub cookie_name: String,
     pub cookie_max_age: Duration,
     /// The address of Home Assistant's ingress proxy. It has logged its user in already.
@@ -21,12 +21,12 @@ pub struct Dashboard {
 impl Dashboard {
     pub(super) fn read(reader: &mut Reader) -> Option<Self> {
         let cookie_name = reader.get_with("DASHBOARD__COOKIE_NAME", |name| {
-            let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-            if is_plain { Ok(name.to_owned()) } else { Err("letters, digits, _, - and dots".to_owned()) }
+            let is_valid_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+            if is_valid_name { Ok(name.to_owned()) } else { Err("letters, digits, _, - and dots".to_owned()) }
         });
         Some(Self {
             signing_key: reader.secret("DASHBOARD__SIGNING_KEY"),
-            history_limit: reader.number("DASHBOARD__HISTORY_LIMIT", 1..=10_000).unwrap_or(100),
+            audit_page_size: reader.number("DASHBOARD__HISTORY_LIMIT", 1..=10_000).unwrap_or(100),
             cookie_name: cookie_name.unwrap_or_else(|| "caesar_dashboard".to_owned()),
             cookie_max_age: reader.seconds("DASHBOARD__COOKIE_MAX_AGE_SECONDS", 604_800.0),
             ingress_address: reader.get_with("DASHBOARD__INGRESS_ADDRESS", |text| {
@@ -48,16 +48,19 @@ pub struct Tracing {
 
 impl Tracing {
     pub(super) fn read(reader: &mut Reader) -> Option<Self> {
-        let get = |name: &str| {
+        let otel_variable = |name: &str| {
             reader.unprefixed_secret(&format!("OTEL_{name}")).map(|text| text.expose().to_owned())
         };
-        let is = |name, value: &str| get(name).is_some_and(|text| text.eq_ignore_ascii_case(value));
-        let exporter_variable =
-            |name| get(&format!("EXPORTER_OTLP_TRACES_{name}")).or(get(&format!("EXPORTER_OTLP_{name}")));
-        if is("SDK_DISABLED", "true") || is("TRACES_EXPORTER", "none") {
+        let otel_variable_equals =
+            |name, value: &str| otel_variable(name).is_some_and(|text| text.eq_ignore_ascii_case(value));
+        let exporter_variable = |name| {
+            otel_variable(&format!("EXPORTER_OTLP_TRACES_{name}"))
+                .or(otel_variable(&format!("EXPORTER_OTLP_{name}")))
+        };
+        if otel_variable_equals("SDK_DISABLED", "true") || otel_variable_equals("TRACES_EXPORTER", "none") {
             return None;
         }
-        let is_full_url = get("EXPORTER_OTLP_TRACES_ENDPOINT").is_some();
+        let is_full_url = otel_variable("EXPORTER_OTLP_TRACES_ENDPOINT").is_some();
         let problem = match (
             exporter_variable("ENDPOINT")?.parse::<Endpoint>(),
             exporter_variable("PROTOCOL").as_deref(),
@@ -72,7 +75,7 @@ impl Tracing {
                     headers: headers
                         .map(|(name, value)| (name.trim().to_owned(), value.trim().into()))
                         .collect(),
-                    service_name: get("SERVICE_NAME"),
+                    service_name: otel_variable("SERVICE_NAME"),
                 });
             }
             (Ok(_), _) => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::reader::{Reader, Setting};
+use super::reader::{Reader, SettingValue};
 use crate::{Secret, text};
 
 #[derive(Debug, Clone)]
@@ -72,26 +72,28 @@ impl Plugins {
     /// One plugin's settings, with the types and defaults of its schema. It is not yet checked against that.
     pub fn settings_of(&self, worker_id: &str, schema: &Value) -> Result<Map<String, Value>, String> {
         let properties = schema["properties"].as_object().cloned().unwrap_or_default();
-        let property = |field: &str| properties.keys().find(|name| to_env_case(name) == field).cloned();
+        let find_property_name =
+            |field: &str| properties.keys().find(|name| to_env_case(name) == field).cloned();
         let defaults = properties
             .iter()
             .filter_map(|(name, property)| Some((name.clone(), property.get("default")?.clone())));
         let (mut settings, prefix): (Map<_, _>, _) =
             (defaults.collect(), format!("{}__", to_env_case(worker_id)));
-        for (field, given) in self
+        for (field, raw_value) in self
             .raw_settings
             .iter()
-            .filter_map(|(name, given)| Some((name.strip_prefix(&prefix)?, given.expose())))
+            .filter_map(|(name, raw_value)| Some((name.strip_prefix(&prefix)?, raw_value.expose())))
         {
             let env_variable_name = Self::env_variable_name(worker_id, field);
-            let (name, text) = match (property(field), field.strip_suffix("_FILE").and_then(property)) {
-                (None, Some(name)) => (
-                    name,
-                    text::read(given.as_ref())
-                        .map_err(|error| format!("{env_variable_name} names {error}"))?,
-                ),
-                (name, _) => (name.unwrap_or_else(|| field.to_ascii_lowercase()), given.to_owned()),
-            };
+            let (name, text) =
+                match (find_property_name(field), field.strip_suffix("_FILE").and_then(find_property_name)) {
+                    (None, Some(name)) => (
+                        name,
+                        text::read(raw_value.as_ref())
+                            .map_err(|error| format!("{env_variable_name} names {error}"))?,
+                    ),
+                    (name, _) => (name.unwrap_or_else(|| field.to_ascii_lowercase()), raw_value.to_owned()),
+                };
             let value = parse_by_schema(text.trim(), &schema["properties"][&name]);
             settings
                 .insert(name, value.map_err(|expected| format!("{env_variable_name} must be {expected}"))?);
@@ -109,15 +111,15 @@ fn to_env_case(name: &str) -> String {
 }
 
 fn parse_by_schema(text: &str, schema: &Value) -> Result<Value, String> {
-    let json = |expected: &str, fits: fn(&Value) -> bool| {
-        serde_json::from_str(text).ok().filter(fits).ok_or(expected.to_owned())
+    let parse_json = |expected: &str, has_expected_type: fn(&Value) -> bool| {
+        serde_json::from_str(text).ok().filter(has_expected_type).ok_or(expected.to_owned())
     };
     match schema["type"].as_str().or(schema["type"][0].as_str()) {
         Some("integer") => text.parse::<i64>().map(Into::into).map_err(|_| "a whole number".into()),
-        Some("number") => json("a number", Value::is_number),
+        Some("number") => parse_json("a number", Value::is_number),
         Some("boolean") => bool::read(text).map(Into::into),
-        Some("object") => json("a JSON object", Value::is_object),
-        Some("array") => json("", Value::is_array).or_else(|_| {
+        Some("object") => parse_json("a JSON object", Value::is_object),
+        Some("array") => parse_json("", Value::is_array).or_else(|_| {
             Vec::<String>::read(text)?.iter().map(|item| parse_by_schema(item, &schema["items"])).collect()
         }),
         _ => Ok(text.into()),
@@ -132,7 +134,7 @@ pub struct Bus {
     pub request_timeout: Duration,
     pub nkey_seed: Option<Secret>,
     /// The name that the connection has in the server's monitoring.
-    pub name: Option<String>,
+    pub connection_name: Option<String>,
 }
 
 impl Bus {
@@ -161,7 +163,7 @@ impl Bus {
             connect_timeout: reader.seconds("BUS__CONNECT_TIMEOUT", 5.0),
             request_timeout: reader.seconds("BUS__REQUEST_TIMEOUT", 30.0),
             nkey_seed,
-            name: reader.get("BUS__AUTH__USER"),
+            connection_name: reader.get("BUS__AUTH__USER"),
         };
         if is_enabled { Some(bus) } else { None }
     }

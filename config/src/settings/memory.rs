@@ -20,13 +20,13 @@ pub struct Memory {
     pub indexed_event_types: Vec<String>,
     pub embedding: Option<Embedding>,
     /// The default and maximum number of results of `recall_memory`.
-    pub recall_memory_limits: (u32, u32),
+    pub recall_memory_default_and_max: (u32, u32),
     /// The default and maximum number of results of `semantic_recall`.
-    pub semantic_recall_limits: (u32, u32),
+    pub semantic_recall_default_and_max: (u32, u32),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Embedder {
+pub enum EmbeddingProvider {
     Local,
     Ollama,
     OpenAi,
@@ -35,7 +35,7 @@ pub enum Embedder {
 
 #[derive(Debug, Clone)]
 pub struct Embedding {
-    pub provider: Embedder,
+    pub provider: EmbeddingProvider,
     /// For the local embedder, a folder.
     pub model: Option<String>,
     pub dimensions: Option<u32>,
@@ -49,9 +49,10 @@ impl Memory {
             let mut limit = |(name, otherwise)| reader.number(name, 1..=1000).unwrap_or(otherwise);
             (limit(default), limit(max))
         };
-        let recall_memory_limits =
+        let recall_memory_default_and_max =
             limits(("LEGION__RECALL_DEFAULT_LIMIT", 10), ("LEGION__RECALL_MAX_LIMIT", 100));
-        let semantic_recall_limits = limits(("SEMANTIC__TOP_K_DEFAULT", 5), ("SEMANTIC__TOP_K_MAX", 50));
+        let semantic_recall_default_and_max =
+            limits(("SEMANTIC__TOP_K_DEFAULT", 5), ("SEMANTIC__TOP_K_MAX", 50));
         let default_types = || vec!["chat.completed".to_owned(), "trigger.completed".to_owned()];
         Self {
             retention_days: Some(reader.number("MEMORY__RETENTION_DAYS", 0..=365_000).unwrap_or(90))
@@ -67,8 +68,8 @@ impl Memory {
                 .filter(|types: &Vec<_>| !types.is_empty())
                 .unwrap_or_else(default_types),
             embedding: Embedding::read(reader),
-            recall_memory_limits,
-            semantic_recall_limits,
+            recall_memory_default_and_max,
+            semantic_recall_default_and_max,
         }
     }
 }
@@ -77,10 +78,10 @@ impl Embedding {
     fn read(reader: &mut Reader) -> Option<Self> {
         let is_enabled = reader.get("SEMANTIC__ENABLED").unwrap_or(false);
         let providers = [
-            ("local", Embedder::Local),
-            ("ollama", Embedder::Ollama),
-            ("openai", Embedder::OpenAi),
-            ("voyage", Embedder::Voyage),
+            ("local", EmbeddingProvider::Local),
+            ("ollama", EmbeddingProvider::Ollama),
+            ("openai", EmbeddingProvider::OpenAi),
+            ("voyage", EmbeddingProvider::Voyage),
         ];
         let (provider, model) = (
             reader.get_with("SEMANTIC__PROVIDER", |text| parse_choice(text, &providers)),
@@ -91,7 +92,11 @@ impl Embedding {
         let is_from_0_4 =
             voyage_api_key.is_some() || model.as_ref().is_some_and(|model| model.starts_with("voyage-"));
         let embedding = Self {
-            provider: provider.unwrap_or(if is_from_0_4 { Embedder::Voyage } else { Embedder::Local }),
+            provider: provider.unwrap_or(if is_from_0_4 {
+                EmbeddingProvider::Voyage
+            } else {
+                EmbeddingProvider::Local
+            }),
             model,
             dimensions: reader.number("SEMANTIC__EMBEDDING_DIM", 1..=16_384),
             voyage_url: reader

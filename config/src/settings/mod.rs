@@ -25,8 +25,8 @@ pub use daemon::{
 pub use dashboard_and_tracing::{Dashboard, Tracing};
 pub use home::{HomeAssistant, Reflex};
 pub use legion::{Bus, Legion, Plugins};
-pub use llm::{Llm, ModelChoice, OpenAiApi, Provider, ProviderSettings, Task, Thinking};
-pub use memory::{Embedder, Embedding, Memory};
+pub use llm::{Llm, ModelChoice, ModelTask, OpenAiApi, Provider, ProviderSettings, Thinking};
+pub use memory::{Embedding, EmbeddingProvider, Memory};
 use reader::Reader;
 pub use tools::{Calendar, NtfySettings, Tools, WebSearch};
 
@@ -68,7 +68,7 @@ pub struct Settings {
     /// Problems that do not stop a start, such as a misspelt name.
     pub warnings: Vec<String>,
     /// The name of every setting.
-    pub names: BTreeSet<String>,
+    pub known_names: BTreeSet<String>,
     /// The values of the settings that name a file.
     pub referenced_files: BTreeSet<PathBuf>,
 }
@@ -131,11 +131,11 @@ impl Settings {
             is_demo: false,
             channels: Channels::default(),
             warnings: Vec::new(),
-            names: BTreeSet::new(),
+            known_names: BTreeSet::new(),
         };
         settings.channels = Channels::read(reader, &settings);
         // Last, once every setting has been asked for.
-        (settings.warnings, settings.names) = (reader.warnings(), reader.known_names.clone());
+        (settings.warnings, settings.known_names) = (reader.warnings(), reader.known_names.clone());
         settings.legion.plugins.data_dir = settings.database.path.with_file_name("plugins");
         settings.legion.plugins.import_roots =
             settings.agents_path.as_deref().map(agents::import_roots).unwrap_or_default();
@@ -152,7 +152,7 @@ impl Settings {
     }
 
     /// Where CAESAR keeps the automations that it writes itself: beside the database.
-    pub fn own_automations_folder(&self) -> PathBuf {
+    pub fn managed_automations_folder(&self) -> PathBuf {
         self.database.path.with_file_name("automations")
     }
 

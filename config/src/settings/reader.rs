@@ -13,7 +13,7 @@ use crate::{Endpoint, FileError, Secret, closest_spellings, dotenv, text, yaml};
 const PREFIX: &str = "CAESAR_";
 
 /// A type that a setting can have. The error completes "NAME must be …".
-pub(crate) trait Setting: Sized {
+pub(crate) trait SettingValue: Sized {
     fn read(text: &str) -> Result<Self, String>;
 }
 
@@ -39,7 +39,9 @@ impl Reader {
         let text = if dotenv.exists() { text::read(dotenv)? } else { String::new() };
         let assignments =
             dotenv::parse(&text).map_err(|(line, cause)| FileError::new(dotenv, line, cause))?;
-        let from_file = assignments.into_iter().map(|set| (set.name, set.value, Some(set.line)));
+        let from_file = assignments
+            .into_iter()
+            .map(|assignment| (assignment.name, assignment.value, Some(assignment.line)));
         let from_environment = environment.into_iter().map(|(name, value)| (name, value, None));
         let mut reader = Self {
             values: BTreeMap::new(),
@@ -61,7 +63,7 @@ impl Reader {
         Ok(reader)
     }
 
-    pub(super) fn get<T: Setting>(&mut self, name: &str) -> Option<T> {
+    pub(super) fn get<T: SettingValue>(&mut self, name: &str) -> Option<T> {
         self.get_with(name, T::read)
     }
 
@@ -127,7 +129,7 @@ impl Reader {
     }
 
     /// Each `<A>` for which some `<group><A>__<B>` is set.
-    pub(super) fn names_under(&self, group: &str) -> BTreeSet<String> {
+    pub(super) fn subgroup_names_under(&self, group: &str) -> BTreeSet<String> {
         let rests = self.values.keys().filter_map(|name| name.strip_prefix(PREFIX)?.strip_prefix(group));
         rests.filter_map(|rest| Some(rest.rsplit_once("__")?.0.to_owned())).collect()
     }
@@ -171,8 +173,11 @@ impl Reader {
         let unknown = unknown.map(|name| {
             let known = self.known_names.iter().map(|known| &known[PREFIX.len()..]);
             match closest_spellings(&name[PREFIX.len()..], known, 1).first() {
-                Some(near) => {
-                    format!("{} is not a setting; did you mean {PREFIX}{near}?", self.name_with_line(name))
+                Some(suggestion) => {
+                    format!(
+                        "{} is not a setting; did you mean {PREFIX}{suggestion}?",
+                        self.name_with_line(name)
+                    )
                 }
                 None => format!("{} is not a setting", self.name_with_line(name)),
             }
@@ -198,13 +203,13 @@ impl Reader {
     }
 }
 
-impl Setting for String {
+impl SettingValue for String {
     fn read(text: &str) -> Result<Self, String> {
         Ok(text.to_owned())
     }
 }
 
-impl Setting for PathBuf {
+impl SettingValue for PathBuf {
     fn read(text: &str) -> Result<Self, String> {
         Ok(text
             .strip_prefix("~/")
@@ -213,26 +218,26 @@ impl Setting for PathBuf {
     }
 }
 
-impl Setting for bool {
+impl SettingValue for bool {
     fn read(text: &str) -> Result<Self, String> {
         yaml::parse_bool(text).ok_or_else(|| "true or false".into())
     }
 }
 
-impl Setting for Secret {
+impl SettingValue for Secret {
     fn read(text: &str) -> Result<Self, String> {
         let is_one_line = !text.is_empty() && !text.contains(char::is_control);
         if is_one_line { Ok(text.into()) } else { Err("one line of text".into()) }
     }
 }
 
-impl Setting for Endpoint {
+impl SettingValue for Endpoint {
     fn read(text: &str) -> Result<Self, String> {
         Ok(text.parse()?)
     }
 }
 
-impl Setting for IpAddr {
+impl SettingValue for IpAddr {
     fn read(text: &str) -> Result<Self, String> {
         match text.trim_matches(['[', ']']) {
             "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
@@ -242,7 +247,7 @@ impl Setting for IpAddr {
 }
 
 /// A JSON list, or items between commas.
-impl<T: Setting> Setting for Vec<T> {
+impl<T: SettingValue> SettingValue for Vec<T> {
     fn read(text: &str) -> Result<Self, String> {
         let items = serde_json::from_str::<Vec<String>>(text).or_else(|_| {
             let list = match text.strip_prefix('[') {

@@ -69,7 +69,7 @@ fn the_provider_is_the_one_that_is_set_up() {
 #[test]
 fn a_vendors_key_is_not_sent_to_another_server() {
     let llm = load("OPENAI_API_KEY=k\nCAESAR_LLM__OPENAI__BASE_URL=http://box/v1", &[]).unwrap().llm;
-    assert!(llm.connection(Provider::OpenAi).api_key.is_none());
+    assert!(llm.provider_settings(Provider::OpenAi).api_key.is_none());
 }
 
 #[test]
@@ -77,11 +77,14 @@ fn tasks_and_fallbacks_have_routes() {
     let dotenv = "CAESAR_LLM__PROVIDER=openai\nCAESAR_LLM__MODEL=big\nCAESAR_LLM__FALLBACK=ollama:qwen3:4b,anthropic\n\
                   CAESAR_LLM__TASK_ROUTING__ROUTE__MODEL=small\nCAESAR_LLM__TASK_ROUTING__PROACTIVE__PROVIDER=ollama";
     let llm = load(dotenv, &[]).unwrap().llm;
-    let route = |provider, model: Option<&str>| ModelChoice { provider, model: model.map(Into::into) };
-    assert_eq!(llm.route(Task::Chat), &route(Provider::OpenAi, Some("big")));
-    assert_eq!(llm.route(Task::Route), &route(Provider::OpenAi, Some("small")));
-    assert_eq!(llm.route(Task::Proactive), &route(Provider::Ollama, None));
-    assert_eq!(llm.fallback, [route(Provider::Ollama, Some("qwen3:4b")), route(Provider::Anthropic, None)]);
+    let model_choice = |provider, model: Option<&str>| ModelChoice { provider, model: model.map(Into::into) };
+    assert_eq!(llm.model_choice(ModelTask::Chat), &model_choice(Provider::OpenAi, Some("big")));
+    assert_eq!(llm.model_choice(ModelTask::ChooseAgent), &model_choice(Provider::OpenAi, Some("small")));
+    assert_eq!(llm.model_choice(ModelTask::Unattended), &model_choice(Provider::Ollama, None));
+    assert_eq!(
+        llm.fallback,
+        [model_choice(Provider::Ollama, Some("qwen3:4b")), model_choice(Provider::Anthropic, None)]
+    );
 }
 
 #[test]

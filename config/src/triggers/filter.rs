@@ -90,14 +90,14 @@ impl EventFilter {
 
 impl Display for EventFilter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let listed = |word: &str, states: &[String]| {
+        let describe_states = |word: &str, states: &[String]| {
             if states.is_empty() { None } else { Some(format!("{word} {}", states.join(" or "))) }
         };
         let parts = [
             if self.is_state_change() { None } else { Some(self.event_type.clone()) },
             self.entities.iter().map(ToString::to_string).reduce(|all, next| format!("{all}, {next}")),
-            listed("from", &self.from),
-            listed("to", &self.to),
+            describe_states("from", &self.from),
+            describe_states("to", &self.to),
             self.above.map(|above| format!("above {above}")),
             self.below.map(|below| format!("below {below}")),
             if self.for_duration.is_zero() { None } else { Some(format!("for {:?}", self.for_duration)) },

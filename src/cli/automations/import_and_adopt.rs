@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use caesar_authoring::{HandOver, ImportOutcome, ImportReport};
+use caesar_authoring::{AdoptionReport, ImportOutcome, ImportReport};
 use caesar_automation::{AutomationSummary, ShadowSummary};
 use caesar_config::Settings;
 use caesar_reloader::ReloadReport;
@@ -16,7 +16,7 @@ use crate::cli::{OutputFormat, check, output};
 use crate::http::authoring::AdoptRequest;
 
 #[derive(Args)]
-pub(in crate::cli) struct Selection {
+pub(in crate::cli) struct AutomationSelection {
     /// Ids, or entity ids such as automation.hall
     #[arg(required_unless_present = "all", conflicts_with = "all")]
     ids: Vec<String>,
@@ -31,11 +31,11 @@ pub(in crate::cli) struct Selection {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum HandOverResult {
-    Done(Box<HandOver>),
+    Done(Box<AdoptionReport>),
     Failed { id: String, error: String },
 }
 
-impl Selection {
+impl AutomationSelection {
     /// Exits 1 if one that was named is refused.
     pub(super) async fn import(self) -> anyhow::Result<ExitCode> {
         let settings = Settings::load()?;
@@ -68,7 +68,7 @@ impl Selection {
     async fn adopt_or_release(
         self,
         client: &Client,
-        route: &str,
+        verb: &str,
         body: &impl Serialize,
         is_selected_by_all_flag: fn(&ShadowSummary) -> bool,
     ) -> anyhow::Result<ExitCode> {
@@ -82,7 +82,7 @@ impl Selection {
             .filter(|automation| self.all && automation.shadow.as_ref().is_some_and(is_selected_by_all_flag));
         let mut results = Vec::new();
         for id in self.ids.iter().map(id_of).chain(all.map(|automation| automation.id.to_string())) {
-            let result = match client.post(&automation_route(&[&id, route]), body).await {
+            let result = match client.post(&automation_route(&[&id, verb]), body).await {
                 Ok(done) => HandOverResult::Done(done),
                 Err(error) => HandOverResult::Failed { id, error: error.to_string() },
             };
@@ -94,7 +94,7 @@ impl Selection {
         if self.format.json {
             output::json(&results);
         } else if results.is_empty() {
-            print_line!("There is nothing to {route}.");
+            print_line!("There is nothing to {verb}.");
         }
         let has_failed = results.iter().any(|result| matches!(result, HandOverResult::Failed { .. }));
         Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -111,7 +111,7 @@ fn print_adopt_or_release(result: &HandOverResult) {
                 done.automation.id,
                 if is_adopted { "CAESAR" } else { "Home Assistant" }
             );
-            done.notes.iter().for_each(|note| print_line!("        {note}"));
+            done.policy_warnings.iter().for_each(|note| print_line!("        {note}"));
         }
     }
 }
@@ -125,7 +125,7 @@ fn print_import(report: &ImportReport) {
         [automation.outcome.name().into(), automation.id.to_string(), automation.alias.clone(), note]
     });
     output::table(["RESULT", "ID", "ALIAS", "NOTE"], rows);
-    if !report.rules.is_empty() {
+    if !report.missing_rules.is_empty() {
         print_line!(
             "\nBefore you adopt them, add these rules to policy.yaml:\n\n{}",
             rules_as_yaml(report).trim_end()
@@ -136,7 +136,7 @@ fn print_import(report: &ImportReport) {
 
 fn rules_as_yaml(report: &ImportReport) -> String {
     let mut yaml = String::new();
-    for rules in report.rules.chunk_by(|first, second| first.policy_key() == second.policy_key()) {
+    for rules in report.missing_rules.chunk_by(|first, second| first.policy_key() == second.policy_key()) {
         yaml += &format!("{}:\n", rules[0].policy_key());
         yaml.extend(rules.iter().map(|rule| format!("  - {rule}\n")));
     }

@@ -57,17 +57,17 @@ pub(super) enum Command {
     /// When it would have run on Home Assistant's history, and what it would have called
     Backtest(traces::Backtest),
     /// Copy Home Assistant's automations. They run in shadow, and call nothing
-    Import(import_and_adopt::Selection),
+    Import(import_and_adopt::AutomationSelection),
     /// Switch the originals off in Home Assistant, and have CAESAR run them
     Adopt {
         #[command(flatten)]
-        selection: import_and_adopt::Selection,
+        selection: import_and_adopt::AutomationSelection,
         /// Even if the policy would deny some of their steps
         #[arg(long)]
         force: bool,
     },
     /// Switch the originals on again, and put CAESAR's copies back in shadow
-    Release(import_and_adopt::Selection),
+    Release(import_and_adopt::AutomationSelection),
 }
 
 #[derive(Args)]
@@ -120,9 +120,9 @@ impl Command {
 }
 
 impl OneAutomation {
-    async fn switch(self, client: Client, route: &str) -> anyhow::Result<()> {
+    async fn switch(self, client: Client, verb: &str) -> anyhow::Result<()> {
         let automation: AutomationSummary =
-            client.post(&automation_route(&[&self.id, route]), &json!({})).await?;
+            client.post(&automation_route(&[&self.id, verb]), &json!({})).await?;
         print_json_or_sentence(
             &automation,
             self.format,
@@ -158,7 +158,7 @@ fn print_automations(automations: Vec<AutomationSummary>, format: OutputFormat) 
         [
             automation.id.to_string(),
             automation.state.name().into(),
-            automation.runs.to_string(),
+            automation.active_run_count.to_string(),
             local_time(automation.last_triggered),
             local_time(automation.next_fire_at),
             problem_or_alias(automation),
@@ -214,7 +214,7 @@ fn check(file: Option<PathBuf>, format: OutputFormat) -> anyhow::Result<ExitCode
         id: Some(&entry.id),
         ok: entry.definition.is_ok(),
         error: entry.definition.as_ref().err().map(ToString::to_string),
-        delegated: entry.definition.as_ref().map_or(&[], |definition| &definition.delegated),
+        delegated: entry.definition.as_ref().map_or(&[], |definition| &definition.delegated_parts),
     });
     let checked: Vec<_> = broken.chain(entries).collect();
     if format.json {

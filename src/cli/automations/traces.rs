@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
-use caesar_authoring::{DryRunReport, EntityNow, StepVerdict, Why};
+use caesar_authoring::{CurrentEntityState, DryRunReport, StepVerdict, Why};
 use caesar_automation::{AutomationFiles, BacktestReport, Trace};
 use chrono::{DateTime, Utc};
 use clap::Args;
@@ -105,7 +105,7 @@ impl Backtest {
             ProgressBar::new(100).with_style(ProgressStyle::with_template("Replaying {bar:40} {pos}%")?);
         let mut outcome = Err("the daemon went away before it had answered".to_owned());
         let on_event = |event| match event {
-            BacktestEvent::Progress(share) => bar.set_position((share * 100.0) as u64),
+            BacktestEvent::Progress(fraction_done) => bar.set_position((fraction_done * 100.0) as u64),
             BacktestEvent::Done(report) => outcome = Ok(report),
             BacktestEvent::Error { detail } => outcome = Err(detail),
         };
@@ -143,7 +143,7 @@ pub(super) async fn why(client: &Client, id: &str, format: OutputFormat) -> anyh
     }
     if !why.entities.is_empty() {
         output::line("");
-        let row = |EntityNow { entity_id, state, since }| {
+        let row = |CurrentEntityState { entity_id, state, last_changed: since }| {
             [entity_id.to_string(), state.unwrap_or("(no such entity)".into()), local_time(since)]
         };
         output::table(["ENTITY", "NOW", "SINCE"], why.entities.into_iter().map(row));
@@ -158,13 +158,13 @@ fn print_trace(trace: &Trace) {
         .steps
         .iter()
         .for_each(|step| print_line!("    {}", format!("{}  {}", step.step, step.detail).trim_start()));
-    if trace.more_steps > 0 {
-        print_line!("    and {} more steps", trace.more_steps);
+    if trace.omitted_step_count > 0 {
+        print_line!("    and {} more steps", trace.omitted_step_count);
     }
 }
 
 fn print_dry_run(report: DryRunReport) {
-    print_line!("As if set off by: {}", report.trigger);
+    print_line!("As if set off by: {}", report.simulated_firing);
     if let Some(reason) = report.not_run_because {
         print_line!("It would not run now, because {reason}. Its steps would be:");
     }

@@ -14,7 +14,7 @@ const FALLBACK_ZONE: Tz = Tz::Etc__GMTMinus11;
 /// Warns of each schedule with no `timezone` whose times would differ in the house's zone.
 pub(in crate::cli) fn check_time_zones(settings: &Settings, house_zone: Option<Tz>, findings: &mut Findings) {
     let file = settings.triggers(&settings.agents().unwrap_or_default()).unwrap_or_default();
-    for trigger in file.triggers.iter().filter(|trigger| trigger.enabled && !trigger.has_timezone) {
+    for trigger in file.triggers.iter().filter(|trigger| trigger.enabled && !trigger.has_explicit_timezone) {
         if let TriggerSource::Schedule { cron, .. } = &trigger.source
             && differs_from_utc(cron, house_zone.unwrap_or(FALLBACK_ZONE))
         {

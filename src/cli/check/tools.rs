@@ -17,10 +17,15 @@ pub(super) struct KnownTools {
 
 impl KnownTools {
     pub(super) fn new(settings: &Settings, plugins: &[DiscoveredPlugin]) -> Self {
-        let provided =
-            plugins.iter().flat_map(|found| &found.manifest).flat_map(|manifest| &manifest.capabilities);
+        let plugin_capabilities = plugins
+            .iter()
+            .flat_map(|discovered| &discovered.manifest)
+            .flat_map(|manifest| &manifest.capabilities);
         Self {
-            names: built_in_tools().map(Into::into).chain(provided.map(|name| tool_name(name))).collect(),
+            names: built_in_tools()
+                .map(Into::into)
+                .chain(plugin_capabilities.map(|name| tool_name(name)))
+                .collect(),
             built_in_workers: caesar_legion::builtins(settings),
             has_bus: settings.legion.bus.is_some(),
         }

@@ -29,11 +29,12 @@ impl TriggerCheck<'_> {
         let actions = job.actions.iter().filter_map(|action| self.action_problem(action, &limits));
         let unknown_tools = job.tools.iter().flatten().filter_map(|name| self.tools.describe_unknown(name));
         let unknown_environment =
-            job.goal.as_ref().map(|goal| &goal.plugin).filter(|name| !self.is_an_environment(name));
+            job.goal.as_ref().map(|goal| &goal.environment_id).filter(|name| !self.is_an_environment(name));
         // Only the daemon can tell whether a plugin or another machine can reach the owner.
         let may_have_notifier = self.settings.legion.bus.is_some() || !self.plugins.is_empty();
         let unreachable = job.deliver_to.iter().filter(|person| {
-            self.settings.channels.of(person).is_empty() && !(*person == OWNER && may_have_notifier)
+            self.settings.channels.kinds_for_person(person).is_empty()
+                && !(*person == OWNER && may_have_notifier)
         });
         actions
             .chain(unreachable.map(|person| format!("delivers to {person}, who has no channel")))
@@ -61,7 +62,7 @@ impl TriggerCheck<'_> {
     }
 
     fn action_problem(&self, Action { tool, input }: &Action, limits: &Limits) -> Option<String> {
-        let (scope, input_json) = (PolicyContext::UNLIMITED, Value::from(input.clone()));
+        let (policy_context, input_json) = (PolicyContext::UNLIMITED, Value::from(input.clone()));
         let is_template =
             |field: &str| input.get(field).and_then(Value::as_str).is_some_and(|text| text.contains("{{"));
         let invalid_input = |cause: String| format!("gives {tool} an input that it will refuse: {cause}");
@@ -71,16 +72,16 @@ impl TriggerCheck<'_> {
         }
         if tool == CALL_SERVICE {
             return match ServiceCall::parse(&input_json) {
-                Ok(call) if !call.is_generic() && !limits.allows_service(&call.name()) => {
+                Ok(call) if !call.is_cross_domain() && !limits.allows_service(&call.name()) => {
                     Some(outside_limits(&call.name()))
                 }
-                Ok(call) => judge::deny_without_resolving(self.policy, &scope, &call)
+                Ok(call) => judge::deny_without_resolving(self.policy, &policy_context, &call)
                     .map(|_| format!("calls {}, which the policy does not allow", call.name())),
                 Err(_) if ["domain", "service", "target", "data"].into_iter().any(is_template) => None,
                 Err(error) => Some(invalid_input(error.message)),
             };
         }
-        if judge::tool(self.policy, &scope, tool).ruling == Ruling::Deny {
+        if judge::tool(self.policy, &policy_context, tool).ruling == Ruling::Deny {
             return Some(format!("uses {tool}, which the policy does not allow"));
         }
         if !limits.allows_tool(tool) {
@@ -89,7 +90,7 @@ impl TriggerCheck<'_> {
         if self.tools.is_not_set_up(tool) {
             return Some(format!("uses {tool}, which is not set up"));
         }
-        let schema = &self.tools.spec(tool)?.input;
+        let schema = &self.tools.spec(tool)?.input_schema;
         let mut fields = schema.json()["properties"].as_object()?.keys();
         let has_non_text_template = fields.any(|field| is_template(field) && !schema.is_string_field(field));
         if has_non_text_template {
@@ -100,10 +101,9 @@ impl TriggerCheck<'_> {
 
     fn is_an_environment(&self, name: &str) -> bool {
         caesar_goals::built_in_environments().iter().any(|environment| environment.name == name)
-            || self
-                .plugins
-                .iter()
-                .any(|found| found.folder_name == name && found.manifest_or_fallback().provides.environment)
+            || self.plugins.iter().any(|discovered| {
+                discovered.folder_name == name && discovered.manifest_or_fallback().provides.environment
+            })
     }
 }
 

@@ -52,7 +52,7 @@ impl Demo {
         std::fs::write("automations.yaml", include_str!("automations.yaml"))?;
         std::fs::write("triggers.yaml", include_str!("triggers.yaml"))?;
 
-        let load = || {
+        let load_settings = || {
             let variables = std::env::vars_os()
                 .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
             Settings::from_sources(
@@ -61,21 +61,21 @@ impl Demo {
                     .filter(|(name, _)| INHERITED_VARIABLES.iter().any(|prefix| name.starts_with(prefix))),
             )
         };
-        let mut listen = load()?.server.address;
-        override_address(&mut listen);
+        let mut listen_address = load_settings()?.server.address;
+        override_address(&mut listen_address);
         let dotenv = format!(
             "CAESAR_HA__URL=http://{}\nCAESAR_HA__TOKEN=simulated\nCAESAR_DASHBOARD__TOKEN={token}\n\
              CAESAR_SERVER__PORT={}\nCAESAR_POLICY__RULES_PATH=policy.yaml\n\
              CAESAR_PROACTIVE__AUTOMATIONS_PATH=automations.yaml\n\
              CAESAR_PROACTIVE__TRIGGERS_PATH=triggers.yaml\nCAESAR_LOG__LEVEL=ERROR\n",
             house.address()?,
-            listen.port()
+            listen_address.port()
         );
         std::fs::write(".env", dotenv)?;
-        Ok((Self { folder, house, token }, Settings { is_demo: true, ..load()? }))
+        Ok((Self { folder, house, token }, Settings { is_demo: true, ..load_settings()? }))
     }
 
-    /// Starts the house, sends the messages in `TOUR`, and gives the transcript and what to try next.
+    /// Starts the house, sends the messages in `SAMPLE_MESSAGES`, and gives the transcript and what to try next.
     pub(crate) async fn start_and_send_samples(&self, handles: &Handles) -> String {
         handles.root.add(self.house.child());
         let mut text = "This is a demo in a simulated house. Everything else is the real thing.\n".to_owned();
@@ -98,11 +98,11 @@ impl Demo {
 }
 
 async fn send_message(Handles { brain, settings, .. }: &Handles, text: &str) -> anyhow::Result<String> {
-    let ticket = brain.admit(Caller::authenticate_locally(&settings.server)?, Source::Demo)?;
+    let chat_slot = brain.admit(Caller::authenticate_locally(&settings.server)?, Source::Demo)?;
     let chat = Chat {
         messages: vec![Message::new(Role::User, text)],
         session_id: Some("tour".into()),
         ..Chat::default()
     };
-    Ok(brain.chat(ticket, chat).await?.message.content)
+    Ok(brain.chat(chat_slot, chat).await?.message.content)
 }

@@ -22,8 +22,8 @@ pub(super) fn check_entities_and_services_exist(
 ) {
     for rule in settings.policy().unwrap_or_default().services {
         let entities = rule.target.iter().flat_map(|target| &target.entity_id);
-        let entities = entities.filter_map(|entity| describe_if_missing(entity, &inventory.entities));
-        for name in describe_if_missing(&rule.service, &inventory.services).into_iter().chain(entities) {
+        let entities = entities.filter_map(|entity| describe_if_missing(entity, &inventory.entity_ids));
+        for name in describe_if_missing(&rule.service, &inventory.service_names).into_iter().chain(entities) {
             findings.warn("policy", format!("it names {name}"));
         }
     }
@@ -42,9 +42,11 @@ pub(super) fn check_entities_and_services_exist(
         if let TriggerSource::HaEvent(filter) = &trigger.source {
             entities.extend_from_slice(&filter.entities);
         }
-        let entities = entities.iter().filter_map(|entity| describe_if_missing(entity, &inventory.entities));
-        for name in
-            services.filter_map(|service| describe_if_missing(&service, &inventory.services)).chain(entities)
+        let entities =
+            entities.iter().filter_map(|entity| describe_if_missing(entity, &inventory.entity_ids));
+        for name in services
+            .filter_map(|service| describe_if_missing(&service, &inventory.service_names))
+            .chain(entities)
         {
             findings.warn("triggers", format!("{} names {name}", trigger.id));
         }
@@ -74,13 +76,17 @@ pub(super) async fn check_adopted_originals_are_off(
 
 /// Checks that each phone of the companion app's channel has its service.
 pub(super) fn check_mobile_app_services(settings: &Settings, inventory: &Inventory, findings: &mut Findings) {
-    let phones: Vec<_> =
-        inventory.services.iter().filter(|name| name.starts_with("notify.mobile_app_")).cloned().collect();
+    let mobile_app_services: Vec<_> = inventory
+        .service_names
+        .iter()
+        .filter(|name| name.starts_with("notify.mobile_app_"))
+        .cloned()
+        .collect();
     for (person, service) in &settings.channels.app_services {
         let service = format!("notify.{service}");
-        if inventory.services.contains(&service) {
+        if inventory.service_names.contains(&service) {
             findings.ok("app", format!("{service} reaches {person}"));
-        } else if phones.is_empty() {
+        } else if mobile_app_services.is_empty() {
             findings.fail(
                 "app",
                 format!(
@@ -90,7 +96,7 @@ pub(super) fn check_mobile_app_services(settings: &Settings, inventory: &Invento
         } else {
             findings.fail(
                 "app",
-                format!("Home Assistant has no {service}; its phones are {}", phones.join(", ")),
+                format!("Home Assistant has no {service}; its phones are {}", mobile_app_services.join(", ")),
             );
         }
     }
@@ -130,13 +136,14 @@ fn check_automations(settings: &Settings, inventory: &Inventory, findings: &mut 
         let calls = definition.planned_calls().into_iter().filter(|call| call.tool == CALL_SERVICE);
         let services: BTreeSet<_> =
             calls.filter_map(|call| Some(ServiceCall::parse(&call.input).ok()?.name())).collect();
-        let services =
-            services.iter().filter_map(|name| describe_if_missing(&name.parse().ok()?, &inventory.services));
+        let services = services
+            .iter()
+            .filter_map(|name| describe_if_missing(&name.parse().ok()?, &inventory.service_names));
         let entities = definition
             .entities()
             .into_iter()
             .filter(|name| !is_caesar_automation(name))
-            .filter_map(|name| describe_if_missing(&name.parse().ok()?, &inventory.entities));
+            .filter_map(|name| describe_if_missing(&name.parse().ok()?, &inventory.entity_ids));
         for name in services.chain(entities) {
             findings.warn("automations", format!("{} names {name}", definition.id));
         }

@@ -8,7 +8,7 @@ use std::fmt::Display;
 
 use caesar_config::Settings;
 use caesar_config::manifest::DeclaredHook;
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_legion::bus::RemoteWorkerInfo;
 use caesar_legion::plugin::{discover, list_tools};
 use caesar_llm::{Gateway, ProbedModel};
@@ -31,8 +31,9 @@ pub(super) async fn run() -> Findings {
     }
     probe_services(&settings, &mut findings).await;
     model::check_tool_turn(&settings.llm, &mut findings).await;
-    let inventory =
-        OptionFuture::from(settings.home.as_ref().map(caesar_home::inventory)).await.and_then(Result::ok);
+    let inventory = OptionFuture::from(settings.home.as_ref().map(caesar_home::fetch_inventory))
+        .await
+        .and_then(Result::ok);
     if let Some(inventory) = &inventory {
         house::check_entities_and_services_exist(&settings, inventory, &mut findings);
         house::report_hidden_entities(&settings, inventory, &mut findings);
@@ -58,17 +59,19 @@ pub(super) async fn run() -> Findings {
 /// the daemon's. All are skipped if a plugin's process supplies their headers.
 async fn probe_url_plugins(settings: &Settings, findings: &mut Findings) {
     let plugins = &settings.legion.plugins;
-    let all = discover(plugins);
+    let discovered_plugins = discover(plugins);
     if !plugins.enabled
-        || all
-            .iter()
-            .any(|found| found.manifest_or_fallback().provides.hooks.contains(&DeclaredHook::McpAuth))
+        || discovered_plugins.iter().any(|discovered| {
+            discovered.manifest_or_fallback().provides.hooks.contains(&DeclaredHook::McpAuth)
+        })
     {
         return;
     }
-    for found in all.iter().filter(|found| found.manifest_or_fallback().url.is_some()) {
-        let Ok(plugin) = &found.prepared else { continue };
-        let with_plugin_name = |outcome: &dyn Display| format!("{}: {outcome}", found.folder_name);
+    for discovered in
+        discovered_plugins.iter().filter(|discovered| discovered.manifest_or_fallback().url.is_some())
+    {
+        let Ok(plugin) = &discovered.plugin_or_rejection else { continue };
+        let with_plugin_name = |outcome: &dyn Display| format!("{}: {outcome}", discovered.folder_name);
         let listed = list_tools(plugin, plugins.start_timeout).await;
         findings.add_result(
             "plugins",
@@ -106,22 +109,25 @@ async fn check_daemon(settings: &Settings, findings: &mut Findings) -> anyhow::R
 pub(super) async fn probe_services(settings: &Settings, findings: &mut Findings) {
     let gateway = Gateway::new(settings.llm.clone());
     let mut routes = Vec::new();
-    for route in Task::ALL.map(|task| settings.llm.route(task)).into_iter().chain(&settings.llm.fallback) {
-        if !routes.contains(&route) {
-            routes.push(route);
+    for model_choice in
+        ModelTask::ALL.map(|task| settings.llm.model_choice(task)).into_iter().chain(&settings.llm.fallback)
+    {
+        if !routes.contains(&model_choice) {
+            routes.push(model_choice);
         }
     }
     let (models, home) = tokio::join!(
-        join_all(routes.iter().map(|route| gateway.probe(route))),
+        join_all(routes.iter().map(|model_choice| gateway.probe(model_choice))),
         OptionFuture::from(settings.home.as_ref().map(caesar_home::probe)),
     );
-    for (route, model) in routes.iter().zip(models) {
+    for (model_choice, model) in routes.iter().zip(models) {
         match model {
-            Ok(ProbedModel { name: model, is_unlisted: true }) => {
-                findings.warn("model", format!("{} does not list {model}; check its name", route.provider))
-            }
-            model => findings
-                .add_result("model", model.map(|model| format!("{} on {}", model.name, route.provider))),
+            Ok(ProbedModel { name: model, is_unlisted: true }) => findings
+                .warn("model", format!("{} does not list {model}; check its name", model_choice.provider)),
+            model => findings.add_result(
+                "model",
+                model.map(|model| format!("{} on {}", model.name, model_choice.provider)),
+            ),
         }
     }
     for (subject, outcome) in

@@ -12,9 +12,12 @@ const SUBJECT: &str = "sandbox";
 
 pub(super) fn check(settings: &Settings, findings: &mut Findings) {
     let mut is_any_confined = false;
-    for found in discover(&settings.legion.plugins) {
-        let (Ok(plugin), None) = (&found.prepared, found.manifest_or_fallback().url) else { continue };
-        let (name, manifest) = (&found.folder_name, found.path.join(MANIFEST_FILE_NAME));
+    for discovered in discover(&settings.legion.plugins) {
+        let (Ok(plugin), None) = (&discovered.plugin_or_rejection, discovered.manifest_or_fallback().url)
+        else {
+            continue;
+        };
+        let (name, manifest) = (&discovered.folder_name, discovered.path.join(MANIFEST_FILE_NAME));
         let Some(confinement) = plugin.confinement(None) else {
             findings.warn(
                 SUBJECT,
@@ -49,8 +52,8 @@ pub(super) fn check(settings: &Settings, findings: &mut Findings) {
     if !is_any_confined {
         return;
     }
-    for gap in sandbox::unenforceable_restrictions() {
-        findings.warn(SUBJECT, format!("on this machine it cannot stop {gap}"));
+    for unenforced_restriction in sandbox::unenforceable_restrictions() {
+        findings.warn(SUBJECT, format!("on this machine it cannot stop {unenforced_restriction}"));
     }
     if settings.server.token.is_none() {
         findings.warn(

@@ -22,8 +22,8 @@ pub(super) struct Generate {
     /// [default: CAESAR_AGENTS__PATH, or agents.yaml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    #[arg(long, value_enum, default_value_t = Mode::All)]
-    mode: Mode,
+    #[arg(long, value_enum, default_value_t = GenerateMode::All)]
+    mode: GenerateMode,
     /// Of the agents' classes, only this one's
     #[arg(long)]
     agent: Option<String>,
@@ -36,7 +36,7 @@ pub(super) struct Generate {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Mode {
+enum GenerateMode {
     /// The whole plugin
     All,
     /// Only the agents' classes, in a plugin that exists
@@ -63,9 +63,9 @@ impl Generate {
 
         let plugins = settings.legion.plugins.with_import_roots(&agents_file.import_roots);
         let (this_plugin, other_plugins): (Vec<_>, Vec<_>) =
-            discover(&plugins).into_iter().partition(|found| found.folder_name == self.name);
+            discover(&plugins).into_iter().partition(|discovered| discovered.folder_name == self.name);
         let path = match this_plugin.first() {
-            Some(found) => found.path.clone(),
+            Some(discovered) => discovered.path.clone(),
             None => agents_file
                 .import_roots
                 .first()
@@ -77,7 +77,8 @@ impl Generate {
         let folder = OutputFolder { path, force: self.force };
 
         // Nothing is generated that another plugin already provides.
-        let other_plugins: Vec<_> = other_plugins.into_iter().filter_map(|found| found.manifest).collect();
+        let other_plugins: Vec<_> =
+            other_plugins.into_iter().filter_map(|discovered| discovered.manifest).collect();
         let is_provided_elsewhere =
             |name: &String| other_plugins.iter().any(|plugin| plugin.provides.resolvers.contains(name));
         let resolvers: Vec<_> =
@@ -95,15 +96,15 @@ impl Generate {
             && agents_file.agents.iter().any(|agent| agent.protected)
             && other_plugins.iter().all(|plugin| !plugin.provides.access);
 
-        if self.mode == Mode::All {
-            let shared: Vec<_> = resolvers
+        if self.mode == GenerateMode::All {
+            let shared_resolvers: Vec<_> = resolvers
                 .iter()
                 .copied()
                 .filter(|(_, resolver)| resolver.scope == ResolverScope::Shared)
                 .collect();
             for (name, template) in starter_files::GENERATE_TEMPLATES {
                 folder.edit(name, template, |source| match name {
-                    "shared.py" => stubs::with_resolvers(source, "Shared", &shared),
+                    "shared.py" => stubs::with_resolvers(source, "Shared", &shared_resolvers),
                     "tools.py" => {
                         Ok(tools.iter().fold(source, |source, tool| stubs::with_tool(source, tool)))
                     }
@@ -128,7 +129,7 @@ impl Generate {
             folder
                 .edit(&module, &template, |source| stubs::with_resolvers(source, &class, &agent_resolvers))?;
         }
-        let folder = OutputFolder { force: self.force && self.mode == Mode::All, ..folder };
+        let folder = OutputFolder { force: self.force && self.mode == GenerateMode::All, ..folder };
         folder.edit(MANIFEST_FILE_NAME, &stubs::manifest(&self.name), |text| {
             stubs::with_declarations(&text, &tools, &resolvers, provides_access)
         })?;

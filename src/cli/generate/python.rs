@@ -21,9 +21,11 @@ pub(super) fn with_method(source: &str, class: &str, name: &str, body: &str) -> 
     let is_body = |line: &&&Line<'_>| {
         !line.starts_outside_string || (!line.text.trim().is_empty() && !line.text.starts_with('#'))
     };
-    let first = class_lines.iter().find(is_body)?.text;
-    let (indent, end) =
-        (&first[..first.len() - first.trim_start().len()], class_lines.iter().rfind(is_body)?.end);
+    let first_body_line = class_lines.iter().find(is_body)?.text;
+    let (indent, end) = (
+        &first_body_line[..first_body_line.len() - first_body_line.trim_start().len()],
+        class_lines.iter().rfind(is_body)?.end,
+    );
     let method: String =
         body.lines().map(|line| format!("{indent}{}\n", line.replace("    ", indent))).collect();
     let blank_lines = if source[..end].ends_with('\n') { "\n" } else { "\n\n" };

@@ -32,14 +32,15 @@ pub(super) fn with_resolvers(
     class: &str,
     resolvers: &[NamedResolver<'_>],
 ) -> anyhow::Result<String> {
-    let context = if class == "Shared" { "Context" } else { "shared.Context" };
+    let context_type = if class == "Shared" { "Context" } else { "shared.Context" };
     resolvers.iter().try_fold(source, |source, (name, resolver)| {
         let default = resolver.default.as_ref().map(|value| match value.as_str() {
             Some(text) => text.to_owned(),
             None => value.to_string(),
         });
-        let (method, text) = (format!("resolve_{name}"), json!(default.as_deref().unwrap_or("unknown")));
-        let body = format!("def {method}(self, ctx: {context}) -> str:\n    return {text}");
+        let (method, default_literal) =
+            (format!("resolve_{name}"), json!(default.as_deref().unwrap_or("unknown")));
+        let body = format!("def {method}(self, ctx: {context_type}) -> str:\n    return {default_literal}");
         python::with_method(&source, class, &method, &body)
             .with_context(|| format!("it has no class {class} to add {method} to"))
     })

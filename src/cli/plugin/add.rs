@@ -112,9 +112,9 @@ fn absolute_if_path((position, word): (usize, &String)) -> String {
 /// CAESAR's own files are in there.
 fn sandbox_read_path(argument: &str) -> Option<PathBuf> {
     let path = Some(Path::new(argument)).filter(|path| path.is_absolute() && path.exists())?;
-    let own_folder = std::env::current_dir().ok()?;
+    let working_dir = std::env::current_dir().ok()?;
     match path.parent() {
-        Some(folder) if path.is_file() && !own_folder.starts_with(folder) => Some(folder.into()),
+        Some(folder) if path.is_file() && !working_dir.starts_with(folder) => Some(folder.into()),
         _ => Some(path.into()),
     }
 }

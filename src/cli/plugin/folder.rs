@@ -98,7 +98,7 @@ impl PluginsFolder<'_> {
         let prepared = discover(self.settings)
             .into_iter()
             .find(|plugin| plugin.folder_name == manifest.worker_id)
-            .map(|plugin| plugin.prepared);
+            .map(|plugin| plugin.plugin_or_rejection);
         if let Some(Err(rejection)) = prepared {
             print_line!("It will not load yet: {rejection}");
         }

@@ -30,7 +30,7 @@ impl Install {
     pub(super) async fn run(self, folder: &PluginsFolder<'_>) -> anyhow::Result<()> {
         let staged = folder.staging_dir()?;
         let copy = staged.path().canonicalize()?.join("plugin");
-        let origin = if let Some(url) = &self.git {
+        let install_source = if let Some(url) = &self.git {
             let branch = self.git_ref.map(|name| format!("--branch={name}"));
             run_git(
                 Command::new("git")
@@ -59,7 +59,7 @@ impl Install {
         };
         // The plugin may have a symbolic link of this name, which the write would follow.
         let _ = fs::remove_file(copy.join(INSTALL_SOURCE_FILE));
-        fs::write(copy.join(INSTALL_SOURCE_FILE), origin.to_string())?;
+        fs::write(copy.join(INSTALL_SOURCE_FILE), install_source.to_string())?;
         folder.install_staged(&copy)
     }
 }

@@ -24,16 +24,20 @@ struct PluginSummary {
     capabilities: Vec<String>,
     description: Option<String>,
     path: Option<String>,
-    /// Where it was installed from: the content of `ORIGIN_FILE`.
-    origin: Option<Value>,
+    /// Where it was installed from: the content of `INSTALL_SOURCE_FILE`.
+    #[serde(rename = "origin")]
+    install_source: Option<Value>,
     /// The environment variables that hold its settings.
-    settings: Vec<String>,
+    #[serde(rename = "settings")]
+    setting_variables: Vec<String>,
     /// The reserved tools that it serves.
-    provides: Vec<&'static str>,
+    #[serde(rename = "provides")]
+    reserved_tools: Vec<&'static str>,
     /// An environment's zones, with the primary one first.
     zones: Vec<String>,
     /// The slots in which an environment's goals may store values.
-    blackboard: Vec<String>,
+    #[serde(rename = "blackboard")]
+    blackboard_slots: Vec<String>,
 }
 
 pub(super) async fn list(settings: &Settings, format: OutputFormat) {
@@ -99,7 +103,7 @@ async fn summaries(settings: &Settings) -> Vec<PluginSummary> {
             }
         });
     let plugins = discover(&settings.legion.plugins).into_iter().map(
-        |DiscoveredPlugin { folder_name, path, manifest, prepared }| {
+        |DiscoveredPlugin { folder_name, path, manifest, plugin_or_rejection: prepared }| {
             let manifest = manifest.unwrap_or_default();
             let fields = manifest
                 .settings
@@ -112,18 +116,20 @@ async fn summaries(settings: &Settings) -> Vec<PluginSummary> {
                     Ok(_) => status(settings.legion.plugins.enabled),
                     Err(rejection) => rejection.to_string(),
                 },
-                settings: fields.map(|field| Plugins::env_variable_name(&folder_name, field)).collect(),
-                origin: std::fs::read(path.join(INSTALL_SOURCE_FILE))
+                setting_variables: fields
+                    .map(|field| Plugins::env_variable_name(&folder_name, field))
+                    .collect(),
+                install_source: std::fs::read(path.join(INSTALL_SOURCE_FILE))
                     .ok()
                     .and_then(|json| serde_json::from_slice(&json).ok()),
                 path: Some(path.canonicalize().unwrap_or(path).to_string_lossy().into_owned()),
-                provides: manifest.provides.tools().collect(),
+                reserved_tools: manifest.provides.hook_tool_names().collect(),
                 zones: if manifest.provides.environment {
                     EnvironmentInfo::from(&manifest).zone_names()
                 } else {
                     Vec::new()
                 },
-                blackboard: manifest.blackboard.slots.clone(),
+                blackboard_slots: manifest.blackboard.slots.clone(),
                 name: folder_name,
                 version: manifest.version,
                 capabilities: manifest.capabilities,

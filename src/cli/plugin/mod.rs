@@ -64,8 +64,8 @@ pub(super) enum Kind {
 
 /// Accepts more than worker ids, so that a folder with an invalid name can be removed too.
 fn parse_folder_name(text: &str) -> Result<String, &'static str> {
-    let is_plain = !text.is_empty() && !text.starts_with('.') && !text.contains('/');
-    if is_plain { Ok(text.to_owned()) } else { Err("give the name that `caesar plugin list` shows") }
+    let is_valid_name = !text.is_empty() && !text.starts_with('.') && !text.contains('/');
+    if is_valid_name { Ok(text.to_owned()) } else { Err("give the name that `caesar plugin list` shows") }
 }
 
 impl Command {
@@ -106,10 +106,10 @@ impl Command {
 fn build_rust_plugin(folder: &std::path::Path) {
     let mut cargo = std::process::Command::new("cargo");
     cargo.args(["build", "--release", "--quiet", "--target-dir", "target"]).current_dir(folder);
-    let when = if cargo.status().is_ok_and(|status| status.success()) {
+    let sentence_start = if cargo.status().is_ok_and(|status| status.success()) {
         "After each change"
     } else {
         "It is not built yet. To build it"
     };
-    print_line!("{when}, run `cargo build --release` in its folder.");
+    print_line!("{sentence_start}, run `cargo build --release` in its folder.");
 }

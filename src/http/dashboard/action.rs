@@ -17,8 +17,8 @@ pub(super) struct ActionButton<'a> {
     route: &'a str,
     label: &'a str,
     /// What it acts on, as a person would call it.
-    subject: &'a str,
-    fields: Vec<(&'a str, &'a str)>,
+    target_name: &'a str,
+    hidden_fields: Vec<(&'a str, &'a str)>,
     class: &'a str,
 }
 
@@ -29,12 +29,12 @@ pub(super) struct IdParam {
 }
 
 impl<'a> ActionButton<'a> {
-    pub(super) fn new(route: &'a str, label: &'a str, id: &'a str, subject: &'a str) -> Self {
-        Self { route, label, subject, fields: vec![("id", id)], class: "" }
+    pub(super) fn new(route: &'a str, label: &'a str, id: &'a str, target_name: &'a str) -> Self {
+        Self { route, label, target_name, hidden_fields: vec![("id", id)], class: "" }
     }
 
-    pub(super) fn field(mut self, name: &'a str, value: &'a str) -> Self {
-        self.fields.push((name, value));
+    pub(super) fn hidden_field(mut self, name: &'a str, value: &'a str) -> Self {
+        self.hidden_fields.push((name, value));
         self
     }
 
@@ -49,10 +49,10 @@ impl<'a> ActionButton<'a> {
     /// The form, with inputs before its button. Its stable id stops a refresh from reusing it for another action.
     pub(super) fn with_inputs(&self, inputs: Markup) -> Markup {
         html! {
-            form.action id=(element_id((self.route, &self.fields))) method="post" action=(self.route) {
-                @for (name, value) in &self.fields { input type="hidden" name=(name) value=(value); }
+            form.action id=(element_id((self.route, &self.hidden_fields))) method="post" action=(self.route) {
+                @for (name, value) in &self.hidden_fields { input type="hidden" name=(name) value=(value); }
                 (inputs)
-                button class=(self.class) aria-label={ (self.label) " " (self.subject) } { (self.label) }
+                button class=(self.class) aria-label={ (self.label) " " (self.target_name) } { (self.label) }
             }
         }
     }
@@ -76,17 +76,18 @@ pub(super) fn hash_u64(key: impl Hash) -> u64 {
 /// What came of an action, for the page to show.
 #[derive(Serialize)]
 pub(super) struct ActionFeedback {
-    pub(super) tone: StatusColour,
+    #[serde(rename = "tone")]
+    pub(super) colour: StatusColour,
     pub(super) detail: String,
 }
 
 impl ActionFeedback {
     pub(super) fn good(detail: impl Into<String>) -> Self {
-        Self { tone: StatusColour::Good, detail: detail.into() }
+        Self { colour: StatusColour::Good, detail: detail.into() }
     }
 
     pub(super) fn warning(detail: impl Into<String>) -> Self {
-        Self { tone: StatusColour::Warn, detail: detail.into() }
+        Self { colour: StatusColour::Warn, detail: detail.into() }
     }
 }
 

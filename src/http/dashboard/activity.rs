@@ -31,32 +31,32 @@ pub(super) const ACTIVITY_TYPES: [EventType; 15] = [
 ];
 
 /// One entry for each row, in the same order.
-pub(super) async fn entries(
+pub(super) async fn activity_entries(
     reader: &Reader,
     names: &DisplayNames,
     rows: &[AuditRow],
 ) -> Result<Markup, StoreError> {
-    let mut entries = Vec::new();
+    let mut activity_entries = Vec::new();
     for row in rows {
         let event = row.event();
         let mut sentence =
             describe_event(names, &event).unwrap_or_else(|| format!("A row of type {}", row.event_type));
-        if let Some(by) =
+        if let Some(attribution) =
             event.attribution().filter(|_| event.transcript().is_none() && event.run_ended().is_none())
         {
-            sentence += &describe_cause(reader, names, by).await?;
+            sentence += &describe_cause(reader, names, attribution).await?;
         }
-        entries.push(html! {
+        activity_entries.push(html! {
             a.entry id={ "row-" (row.id.0) } href=(event_decision_url(&event)) {
                 span.dot.(StatusColour::from(&event)) {} span.grow { (sentence) } (time_from_database_text(&row.ts))
             }
         });
     }
-    Ok(html! { @for entry in entries { (entry) } })
+    Ok(html! { @for entry in activity_entries { (entry) } })
 }
 
 fn describe_event(names: &DisplayNames, event: &Event) -> Option<String> {
-    let action = || event.call().map(|call| names.0.action(&call.tool, &call.input));
+    let action = || event.call().map(|call| names.0.describe_call(&call.tool, &call.input));
     let error = || names.replace_entity_ids(&excerpt(event.error().unwrap_or_default()));
     Some(match event {
         Event::ServiceCalled(ended) if ended.outcome() == Outcome::Failed => {
@@ -67,10 +67,10 @@ fn describe_event(names: &DisplayNames, event: &Event) -> Option<String> {
         }
         Event::ServiceDenied(denied) => {
             let service = &denied.service;
-            let resolved = serde_json::json!({
+            let resolved_input = serde_json::json!({
                 "domain": service.domain, "service": service.service, "entity_id": service.target["entity_id"], "data": service.data,
             });
-            format!("{} was refused", names.0.action(&denied.call.tool, &resolved))
+            format!("{} was refused", names.0.describe_call(&denied.call.tool, &resolved_input))
         }
         Event::ToolDenied(_) => format!("{} was refused", action()?),
         Event::ToolOutcomeUnknown(_) => format!("{} may or may not have been done", action()?),
@@ -78,7 +78,7 @@ fn describe_event(names: &DisplayNames, event: &Event) -> Option<String> {
         Event::ChatCompleted(chat) | Event::ChatFailed(chat) => {
             let said = format!(
                 "{} said “{}”",
-                describe_requester(&chat.by),
+                describe_requester(&chat.attribution),
                 excerpt(chat.transcript.last_user_message().unwrap_or_default())
             );
             match &chat.reply {
@@ -98,7 +98,7 @@ fn describe_event(names: &DisplayNames, event: &Event) -> Option<String> {
             id if id.is_one_time() => {
                 format!("Something that was asked for earlier did not finish ({})", error())
             }
-            id => format!("{} did not finish ({})", names.automation(id), error()),
+            id => format!("{} did not finish ({})", names.automation_name(id), error()),
         },
     })
 }
@@ -121,20 +121,20 @@ fn describe_service_outcome(names: &DisplayNames, ended: &CallEnded) -> Option<S
 
 pub(super) fn describe_entity_outcome(
     names: &DisplayNames,
-    EntityReport { entity_id, outcome, state, old_values: was, .. }: &EntityReport,
+    EntityReport { entity_id, outcome, state, old_values, .. }: &EntityReport,
 ) -> String {
-    let (name, shown_state) = (names.entity(entity_id), names.state(entity_id, state));
+    let (name, shown_state) = (names.entity_name(entity_id), names.state_label(entity_id, state));
     match outcome {
         _ if matches!(entity_id.domain(), "scene" | "script" | "button")
             && !Outcome::from(*outcome).is_failure() =>
         {
             format!("{name} was run")
         }
-        EntityOutcome::Changed if was.get("state").is_some_and(|old| old == state) => {
+        EntityOutcome::Changed if old_values.get("state").is_some_and(|old| old == state) => {
             format!("{name} was adjusted")
         }
         EntityOutcome::Changed | EntityOutcome::InProgress => names.describe_change(entity_id, state),
-        EntityOutcome::AlreadySo => format!("{name} was already {shown_state}"),
+        EntityOutcome::AlreadyAsRequested => format!("{name} was already {shown_state}"),
         EntityOutcome::Started | EntityOutcome::Sent => format!("{name} was sent the command"),
         EntityOutcome::Unavailable => format!("{name} was unavailable"),
         EntityOutcome::Unsupported => format!("{name} cannot do that"),
@@ -146,27 +146,32 @@ pub(super) fn describe_entity_outcome(
 async fn describe_cause(
     reader: &Reader,
     names: &DisplayNames,
-    by: &Attribution,
+    attribution: &Attribution,
 ) -> Result<String, StoreError> {
-    let Some(id) = by.decision_id.run().map(|run| run.trigger_id()) else {
-        return Ok(format!(", asked by {}", describe_requester(by)));
+    let Some(id) = attribution.decision_id.run().map(|run| run.trigger_id()) else {
+        return Ok(format!(", asked by {}", describe_requester(attribution)));
     };
     if id.is_one_time() {
-        return Ok(format!(", as {} had asked earlier", by.caller.as_deref().unwrap_or("a trigger")));
+        return Ok(format!(
+            ", as {} had asked earlier",
+            attribution.caller.as_deref().unwrap_or("a trigger")
+        ));
     }
-    let query =
-        Query { decision_id: Some(by.decision_id.clone()), ..Query::of_types(&[EventType::RunStarted], 1) };
-    let because = match reader.rows(&query).await?.first().map(AuditRow::event) {
+    let query = Query {
+        decision_id: Some(attribution.decision_id.clone()),
+        ..Query::of_types(&[EventType::RunStarted], 1)
+    };
+    let cause_clause = match reader.rows(&query).await?.first().map(AuditRow::event) {
         Some(Event::RunStarted(run)) => {
-            let text = |keys: &[&str]| keys.iter().find_map(|key| run.event.get(key)?.as_str());
-            match text(&["entity_id"]).zip(text(&["to_state", "to"])) {
+            let first_string_field = |keys: &[&str]| keys.iter().find_map(|key| run.event.get(key)?.as_str());
+            match first_string_field(&["entity_id"]).zip(first_string_field(&["to_state", "to"])) {
                 Some((entity_id, state)) => format!(", because {}", names.describe_change(entity_id, state)),
                 None => format!(", set off by {}", caesar_automation::describe_firing(&run.event)),
             }
         }
         _ => String::new(),
     };
-    Ok(format!(", by the automation {}{because}", names.automation(&id)))
+    Ok(format!(", by the automation {}{cause_clause}", names.automation_name(&id)))
 }
 
 fn describe_requester(Attribution { caller, source, .. }: &Attribution) -> String {

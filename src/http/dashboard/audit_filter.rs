@@ -19,7 +19,8 @@ const MAX_TEXT_BYTES: usize = 200;
 pub(super) struct AuditFilter {
     #[serde(rename = "type")]
     pub(super) event_type: String,
-    pub(super) decision: String,
+    #[serde(rename = "decision")]
+    pub(super) decision_id: String,
     device: String,
     word: String,
     caller: String,
@@ -31,7 +32,7 @@ pub(super) struct AuditFilter {
 
 impl AuditFilter {
     /// Whether it asks for the newest rows, with no search, so that new ones can be added as they come.
-    pub(super) fn is_live(&self) -> bool {
+    pub(super) fn follows_new_rows(&self) -> bool {
         self.before.is_none()
             && [&self.device, &self.word, &self.caller, &self.date].iter().all(|text| text.trim().is_empty())
     }
@@ -39,7 +40,7 @@ impl AuditFilter {
     /// By type and decision only.
     pub(super) fn query(&self, limit: u32) -> Query {
         let event_types = non_empty(&self.event_type).into_iter().map(Into::into).collect();
-        let decision_id = non_empty(&self.decision).map(Into::into);
+        let decision_id = non_empty(&self.decision_id).map(Into::into);
         Query { before: self.before, event_types, decision_id, limit, ..Query::default() }
     }
 
@@ -76,7 +77,7 @@ impl AuditFilter {
     }
 
     pub(super) fn url(&self, page: &str, cursor_name: &str, id: AuditId) -> String {
-        let Self { event_type, decision, device, word, caller, date, .. } = self;
+        let Self { event_type, decision_id: decision, device, word, caller, date, .. } = self;
         let fields = [
             ("type", event_type),
             ("decision", decision),
@@ -115,15 +116,15 @@ impl AuditFilter {
         stream: Option<String>,
         rows: Markup,
     ) -> Markup {
-        let is_searching = found.next_before.is_some() && found.rows.len() < limit as usize;
+        let is_search_unfinished = found.next_before.is_some() && found.rows.len() < limit as usize;
         html! {
             div #rows data-stream=[stream] {
-                @if found.rows.is_empty() && !is_searching { (empty_state("Nothing yet", html! { "Widen the search, or wait for something to happen." })) }
+                @if found.rows.is_empty() && !is_search_unfinished { (empty_state("Nothing yet", html! { "Widen the search, or wait for something to happen." })) }
                 (rows)
             }
-            a #older .button hidden[found.next_before.is_none()] data-searching[is_searching]
+            a #older .button hidden[found.next_before.is_none()] data-searching[is_search_unfinished]
                 href=(self.url(page, "before", found.next_before.unwrap_or_default())) {
-                @if is_searching { "Searching further back…" } @else { "Older rows" }
+                @if is_search_unfinished { "Searching further back…" } @else { "Older rows" }
             }
         }
     }
@@ -133,23 +134,23 @@ fn non_empty(text: &str) -> Option<&str> {
     Some(text.trim()).filter(|text| !text.is_empty())
 }
 
-/// The ids of the entities, and of the automations unless `is_device`, whose names have these words. Rows hold only ids.
+/// The ids of the entities, and of the automations unless `entities_only`, whose names have these words. Rows hold only ids.
 async fn ids_with_matching_name(
     names: &DisplayNames,
     text: &str,
-    is_device: bool,
+    entities_only: bool,
 ) -> Result<Vec<String>, ApiError> {
     let (words, mut ids) = (SearchWords::new(text), Vec::new());
     if let Some(home) = names.0.home.as_ref().filter(|home| home.is_connected()) {
         let states = home.states().await?.into_iter().filter(|state| words.all_found_in(&[state.name()]));
         ids.extend(states.map(|state| state.entity_id.to_string()));
     }
-    if !is_device {
+    if !entities_only {
         let automations = names.0.automations.list().await?.into_iter();
         ids.extend(
             automations
-                .filter(|one| words.all_found_in(&[one.alias.as_deref().unwrap_or_default()]))
-                .map(|one| one.id.to_string()),
+                .filter(|automation| words.all_found_in(&[automation.alias.as_deref().unwrap_or_default()]))
+                .map(|automation| automation.id.to_string()),
         );
     }
     // An id that has the text in it is found by the text.

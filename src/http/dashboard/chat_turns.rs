@@ -20,7 +20,7 @@ pub(super) enum UnstoredTurn {
     /// `earlier` is the conversation as it was at the start, so that the turn is never shown twice as it ends.
     Running { stored_turns: Arc<StoredTurns>, messages: Vec<Message> },
     /// It is shown until the conversation's next turn.
-    Failed { said: String, error: String },
+    Failed { user_text: String, error: String },
 }
 
 #[derive(Default)]
@@ -28,46 +28,52 @@ pub(super) struct ChatTurns {
     /// By conversation.
     turns: Arc<Mutex<HashMap<String, UnstoredTurn>>>,
     tasks: Mutex<JoinSet<()>>,
-    latest_session: Mutex<Option<String>>,
+    latest_conversation_id: Mutex<Option<String>>,
 }
 
 impl ChatTurns {
-    pub(super) fn get(&self, session: &str) -> Option<UnstoredTurn> {
-        self.turns.lock().get(session).cloned()
+    pub(super) fn get(&self, conversation_id: &str) -> Option<UnstoredTurn> {
+        self.turns.lock().get(conversation_id).cloned()
     }
 
     /// The conversation that was last written to from the dashboard, since CAESAR started.
-    pub(super) fn latest_session(&self) -> Option<String> {
-        self.latest_session.lock().clone()
+    pub(super) fn latest_conversation_id(&self) -> Option<String> {
+        self.latest_conversation_id.lock().clone()
     }
 
     /// Gives false, and starts nothing, if the conversation has a turn in progress.
-    pub(super) fn start(
+    pub(super) fn try_start(
         &self,
-        session: String,
+        conversation_id: String,
         stored_turns: StoredTurns,
-        said: String,
+        user_text: String,
         turn: impl Stream<Item = Progress> + Send + 'static,
     ) -> bool {
         let mut turns = self.turns.lock();
-        if let Some(UnstoredTurn::Running { .. }) = turns.get(&session) {
+        if let Some(UnstoredTurn::Running { .. }) = turns.get(&conversation_id) {
             return false;
         }
         if turns.len() >= MAX_UNSTORED_TURNS {
             turns.retain(|_, turn| matches!(turn, UnstoredTurn::Running { .. }));
         }
-        *self.latest_session.lock() = Some(session.clone());
-        let messages = vec![Message::new(Role::User, &said)];
-        turns.insert(session.clone(), UnstoredTurn::Running { stored_turns: stored_turns.into(), messages });
+        *self.latest_conversation_id.lock() = Some(conversation_id.clone());
+        let messages = vec![Message::new(Role::User, &user_text)];
+        turns.insert(
+            conversation_id.clone(),
+            UnstoredTurn::Running { stored_turns: stored_turns.into(), messages },
+        );
 
         let (turns, mut tasks) = (self.turns.clone(), self.tasks.lock());
         while tasks.try_join_next().is_some() {}
         tasks.spawn(turn.for_each(move |progress| {
             let mut turns = turns.lock();
-            match (progress, turns.get_mut(&session)) {
-                (Progress::Ended(Ok(_)), _) => _ = turns.remove(&session),
+            match (progress, turns.get_mut(&conversation_id)) {
+                (Progress::Ended(Ok(_)), _) => _ = turns.remove(&conversation_id),
                 (Progress::Ended(Err(error)), Some(turn)) => {
-                    *turn = UnstoredTurn::Failed { said: said.clone(), error: error.user_facing_message() }
+                    *turn = UnstoredTurn::Failed {
+                        user_text: user_text.clone(),
+                        error: error.user_facing_message(),
+                    }
                 }
                 (progress, Some(UnstoredTurn::Running { messages, .. })) => add_progress(messages, progress),
                 _ => {}

@@ -43,10 +43,10 @@ pub(super) struct Page {
     title: String,
     /// Never refreshed.
     static_content: Markup,
-    live: Markup,
+    refreshed_content: Markup,
     refresh_interval: Duration,
     /// Where a refresh is fetched from, if not from the page's own address.
-    source: Option<String>,
+    refresh_url: Option<String>,
 }
 
 impl Page {
@@ -54,9 +54,9 @@ impl Page {
         Self {
             title: title.into(),
             static_content: html! {},
-            live,
+            refreshed_content: live,
             refresh_interval: DEFAULT_REFRESH_INTERVAL,
-            source: None,
+            refresh_url: None,
         }
     }
 
@@ -74,7 +74,7 @@ impl Page {
     }
 
     pub(super) fn refreshed_from(self, source: String) -> Self {
-        Self { source: Some(source), ..self }
+        Self { refresh_url: Some(source), ..self }
     }
 }
 
@@ -134,9 +134,9 @@ impl Layout {
                         @for file in self.reloader.rejected_files() { (rejected_file_banner(&file)) }
                     }
                     (page.static_content)
-                    div #live data-refreshed data-source=[page.source] data-every-ms=(page.refresh_interval.as_millis())
+                    div #live data-refreshed data-source=[page.refresh_url] data-every-ms=(page.refresh_interval.as_millis())
                         data-csrf-token=(session.csrf_token.expose()) data-version=(uuid::Uuid::new_v4().simple()) {
-                        (page.live)
+                        (page.refreshed_content)
                     }
                     div #notices role="status" {}
                 }

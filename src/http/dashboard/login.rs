@@ -58,7 +58,7 @@ pub(super) async fn log_in(
     }
     let offered_token =
         url::form_urlencoded::parse(&body).find(|(name, _)| name == "token").unwrap_or_default().1;
-    match throttle.attempt(peer.ip(), Instant::now(), || {
+    match throttle.check_unless_throttled(peer.ip(), Instant::now(), || {
         sessions.settings.token.matches(offered_token.trim().as_bytes())
     }) {
         None => refuse(StatusCode::TOO_MANY_REQUESTS, "Too many tries. Wait a minute."),

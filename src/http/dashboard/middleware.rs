@@ -35,7 +35,7 @@ macro_rules! content_security_policy {
 }
 
 /// Checks the session, and any action. Then wraps the handler's [`Page`], or its error, in the layout.
-pub(super) async fn require_session(
+pub(super) async fn require_session_and_render_page(
     State(layout): State<Layout>,
     Extension(dashboard): Extension<DashboardState>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
@@ -73,9 +73,10 @@ pub(super) async fn require_session(
 
 /// Every link is relative, so that the dashboard works under any prefix that a proxy gives it.
 fn login_url(uri: &Uri) -> String {
-    let wanted = uri.path_and_query().map_or("", |path| path.as_str()).trim_start_matches("/dashboard/");
+    let requested_page =
+        uri.path_and_query().map_or("", |path| path.as_str()).trim_start_matches("/dashboard/");
     "../".repeat(uri.path().matches('/').count().saturating_sub(2))
-        + page_url("login", &[("next", wanted)]).trim_end_matches('?')
+        + page_url("login", &[("next", requested_page)]).trim_end_matches('?')
 }
 
 /// Refuses an action that another site sent, or that this version of the page has sent already.
@@ -104,12 +105,12 @@ async fn reject_forged_or_repeated(
 
 /// Judged by the headers that the browser sets. Another port of this host is another origin.
 pub(super) fn is_cross_origin(headers: &HeaderMap) -> bool {
-    let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
-    match (text("sec-fetch-site"), text("origin")) {
+    let header_text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
+    match (header_text("sec-fetch-site"), header_text("origin")) {
         (Some(site), _) => !matches!(site, "same-origin" | "none"),
-        (None, Some(origin)) => origin
-            .split_once("://")
-            .is_none_or(|(_, host)| ![text("host"), text("x-forwarded-host")].contains(&Some(host))),
+        (None, Some(origin)) => origin.split_once("://").is_none_or(|(_, host)| {
+            ![header_text("host"), header_text("x-forwarded-host")].contains(&Some(host))
+        }),
         (None, None) => false,
     }
 }

@@ -97,7 +97,7 @@ pub(super) fn router(state: &AppState) -> Router<AppState> {
             "/dashboard/{*page}",
             any(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such page")),
         )
-        .layer(from_fn_with_state(state.clone(), middleware::require_session))
+        .layer(from_fn_with_state(state.clone(), middleware::require_session_and_render_page))
         .route("/", get(async || Redirect::to("dashboard/")))
         .route("/dashboard", get(async || Redirect::to("dashboard/")))
         .route("/dashboard/login", get(login::page).post(login::log_in))

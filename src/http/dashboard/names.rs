@@ -20,11 +20,11 @@ impl DisplayNames {
         self.0.home.as_ref()?.name_of(entity_id)
     }
 
-    pub(super) fn entity(&self, entity_id: &str) -> String {
+    pub(super) fn entity_name(&self, entity_id: &str) -> String {
         self.friendly_name(entity_id).unwrap_or_else(|| entity_id.to_owned())
     }
 
-    pub(super) fn automation(&self, id: &TriggerId) -> String {
+    pub(super) fn automation_name(&self, id: &TriggerId) -> String {
         self.0.automations.name_of(id)
     }
 
@@ -42,7 +42,7 @@ impl DisplayNames {
     }
 
     /// "open" for a door that is `on`.
-    pub(super) fn state(&self, entity_id: &str, state: &str) -> String {
+    pub(super) fn state_label(&self, entity_id: &str, state: &str) -> String {
         match (self.binary_sensor_labels(entity_id), state) {
             (Some([on, ..]), "on") => on.into(),
             (Some([_, off, ..]), "off") => off.into(),
@@ -53,7 +53,7 @@ impl DisplayNames {
 
     /// "Hall Motion detected movement"
     pub(super) fn describe_change(&self, entity_id: &str, state: &str) -> String {
-        let name = self.entity(entity_id);
+        let name = self.entity_name(entity_id);
         let verb = match (self.binary_sensor_labels(entity_id), state) {
             (Some([_, _, became_on, _]), "on") => became_on,
             (Some([.., became_off]), "off") => became_off,
@@ -66,7 +66,7 @@ impl DisplayNames {
             }
             (_, "home") => "came home",
             (_, "not_home") => "left",
-            _ => return format!("{name} became {:.60}", self.state(entity_id, state)),
+            _ => return format!("{name} became {:.60}", self.state_label(entity_id, state)),
         };
         format!("{name} {verb}")
     }

@@ -8,16 +8,16 @@ use url::form_urlencoded;
 const PAGE_SIZE: u32 = 30;
 
 /// A page's query. Each list keeps its page number in a parameter of its own.
-pub(super) struct PageNumbers(Vec<(String, String)>);
+pub(super) struct PageQuery(Vec<(String, String)>);
 
 pub(super) struct Pager<'a> {
-    query: &'a PageNumbers,
+    query: &'a PageQuery,
     parameter_name: &'static str,
     number: u32,
     size: u32,
 }
 
-impl<S: Sync> FromRequestParts<S> for PageNumbers {
+impl<S: Sync> FromRequestParts<S> for PageQuery {
     type Rejection = std::convert::Infallible;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
@@ -27,7 +27,7 @@ impl<S: Sync> FromRequestParts<S> for PageNumbers {
     }
 }
 
-impl PageNumbers {
+impl PageQuery {
     pub(super) fn pager_for(&self, parameter_name: &'static str) -> Pager<'_> {
         let number = self
             .0
@@ -48,18 +48,18 @@ impl Pager<'_> {
     }
 
     /// One more than a page holds, which shows whether there is another.
-    pub(super) fn limit(&self) -> u32 {
+    pub(super) fn fetch_limit(&self) -> u32 {
         self.size + 1
     }
 
     /// This page of a whole list, and the links to its neighbours.
     pub(super) fn paginate<T>(&self, all: impl IntoIterator<Item = T>) -> (Vec<T>, Markup) {
         self.paginate_fetched(
-            all.into_iter().skip(self.offset() as usize).take(self.limit() as usize).collect(),
+            all.into_iter().skip(self.offset() as usize).take(self.fetch_limit() as usize).collect(),
         )
     }
 
-    /// The same, for items that were fetched with [`offset`](Self::offset) and [`limit`](Self::limit).
+    /// The same, for items that were fetched with [`offset`](Self::offset) and [`fetch_limit`](Self::limit).
     pub(super) fn paginate_fetched<T>(&self, mut items: Vec<T>) -> (Vec<T>, Markup) {
         let has_more = items.len() > self.size as usize;
         items.truncate(self.size as usize);

@@ -31,7 +31,7 @@ pub(super) struct LoginSessions {
 pub(super) struct LoginSession {
     id: String,
     /// Milliseconds since 1970.
-    expires_at: i64,
+    expires_at_ms: i64,
     /// Put into each page. Every request that changes something must send it back.
     pub(super) csrf_token: Secret,
 }
@@ -42,8 +42,12 @@ impl LoginSession {
     }
     fn parse(cookie_value: &str) -> Option<Self> {
         let (id, rest) = cookie_value.split_once('.')?;
-        let (expires_at, csrf_token) = rest.split_once('.')?;
-        Some(Self { id: id.into(), expires_at: expires_at.parse().ok()?, csrf_token: csrf_token.into() })
+        let (expires_at_ms, csrf_token) = rest.split_once('.')?;
+        Some(Self {
+            id: id.into(),
+            expires_at_ms: expires_at_ms.parse().ok()?,
+            csrf_token: csrf_token.into(),
+        })
     }
 }
 
@@ -51,7 +55,7 @@ impl LoginSessions {
     pub(super) fn new(settings: settings::Dashboard, store: Store) -> Self {
         let ingress_session = LoginSession {
             id: INGRESS_SESSION_ID.into(),
-            expires_at: i64::MAX,
+            expires_at_ms: i64::MAX,
             csrf_token: Secret::random(),
         };
         Self { settings, store, signing_key: OnceCell::new(), ingress_session }
@@ -64,9 +68,9 @@ impl LoginSessions {
     /// Starts a session, and gives its `Set-Cookie` header.
     pub(super) async fn create(&self, is_https: bool) -> Result<String, StoreError> {
         let max_age = self.settings.cookie_max_age;
-        let (id, expires_at, csrf_token) =
+        let (id, expires_at_ms, csrf_token) =
             (Uuid::new_v4().simple(), (Utc::now() + max_age).timestamp_millis(), Secret::random());
-        let mut cookie = self.cookie(format!("{id}.{expires_at}.{}", csrf_token.expose()));
+        let mut cookie = self.cookie(format!("{id}.{expires_at_ms}.{}", csrf_token.expose()));
         cookie.set_max_age(cookie::time::Duration::seconds(max_age.as_secs().max(1) as i64));
         cookie.set_secure(is_https);
         let mut jar = CookieJar::new();
@@ -77,9 +81,9 @@ impl LoginSessions {
     /// Revokes the session, and gives a `Set-Cookie` header that removes its cookie.
     pub(super) async fn revoke(&self, session: &LoginSession) -> Result<String, StoreError> {
         let now = Utc::now().timestamp_millis();
-        let expired = self.revoked().await?.into_iter().filter(|&(_, expires_at)| expires_at < now);
+        let expired = self.revoked().await?.into_iter().filter(|&(_, expires_at_ms)| expires_at_ms < now);
         let removals: Vec<_> = expired.map(|(id, _)| Memo::remove(REVOKED_TOPIC, id)).collect();
-        self.store.write((removals, Memo::set(REVOKED_TOPIC, &session.id, session.expires_at))).await?;
+        self.store.write((removals, Memo::set(REVOKED_TOPIC, &session.id, session.expires_at_ms))).await?;
         let mut cookie = self.cookie(String::new());
         cookie.make_removal();
         Ok(cookie.to_string())
@@ -103,11 +107,11 @@ impl LoginSessions {
     }
 
     pub(super) async fn is_valid(&self, session: &LoginSession) -> Result<bool, StoreError> {
-        Ok(session.expires_at > Utc::now().timestamp_millis()
+        Ok(session.expires_at_ms > Utc::now().timestamp_millis()
             && !self.revoked().await?.contains_key(&session.id))
     }
 
-    /// Each revoked session's `expires_at`, by its id.
+    /// Each revoked session's `expires_at_ms`, by its id.
     async fn revoked(&self) -> Result<HashMap<String, i64>, StoreError> {
         self.store.reader().memos(REVOKED_TOPIC).await
     }

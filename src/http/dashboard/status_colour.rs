@@ -28,8 +28,8 @@ impl Render for StatusColour {
     }
 }
 
-pub(super) fn badge(tone: impl Into<StatusColour>, text: impl Render) -> Markup {
-    html! { span.badge.(tone.into()) { (text) } }
+pub(super) fn badge(colour: impl Into<StatusColour>, text: impl Render) -> Markup {
+    html! { span.badge.(colour.into()) { (text) } }
 }
 
 impl From<Outcome> for StatusColour {

@@ -16,7 +16,12 @@ pub(super) struct LoginThrottle(Mutex<Vec<(IpAddr, Instant)>>);
 
 impl LoginThrottle {
     /// Gives the outcome of `check`, or `None` without running it if there have been too many failures.
-    pub(super) fn attempt(&self, from: IpAddr, now: Instant, check: impl FnOnce() -> bool) -> Option<bool> {
+    pub(super) fn check_unless_throttled(
+        &self,
+        from: IpAddr,
+        now: Instant,
+        check: impl FnOnce() -> bool,
+    ) -> Option<bool> {
         let mut failures = self.0.lock();
         failures.retain(|&(_, at)| now.duration_since(at) < WINDOW);
         let address_failures = failures.iter().filter(|&&(address, _)| address == from).count();
@@ -38,7 +43,9 @@ mod tests {
     #[test]
     fn failures_shut_out_their_address_then_everyone_and_only_for_a_while() {
         let (throttle, now) = (LoginThrottle::default(), Instant::now());
-        let guess = |host: u8, at, is_right| throttle.attempt([10, 0, 0, host].into(), at, || is_right);
+        let guess = |host: u8, at, is_right| {
+            throttle.check_unless_throttled([10, 0, 0, host].into(), at, || is_right)
+        };
         (0..5).for_each(|_| assert_eq!(guess(0, now, false), Some(false)));
         assert_eq!((guess(0, now, true), guess(1, now, true)), (None, Some(true)));
         (1..46).for_each(|host| assert_eq!(guess(host, now, false), Some(false)));

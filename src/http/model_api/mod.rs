@@ -15,7 +15,7 @@ use caesar_types::Source;
 
 use self::request::ModelRequest;
 
-/// The names that a client may give as `model`: `ANY_AGENT`, and each agent that the caller may use.
+/// The names that a client may give as `model`: `ROUTER_MODEL_NAME`, and each agent that the caller may use.
 async fn model_names(brain: &Brain, caller: &Caller, source: Source) -> Vec<String> {
     let agents = brain.accessible_agents(caller, source).await;
     [ROUTER_MODEL_NAME.to_owned()].into_iter().chain(agents.iter().map(|agent| agent.name.clone())).collect()

@@ -22,7 +22,7 @@ const PLACEHOLDER_MODIFIED_AT: &str = "1970-01-01T00:00:00Z";
 pub(in crate::http) async fn version(
     caller: Result<Authenticated, ApiError>,
 ) -> Result<Json<Value>, ApiError> {
-    caller.map(|_| Json(json!({"version": crate::VERSION}))).map_err(in_client_format)
+    caller.map(|_| Json(json!({"version": crate::VERSION}))).map_err(to_ollama_error)
 }
 
 /// The agents, in Ollama's protocol
@@ -31,7 +31,7 @@ pub(in crate::http) async fn tags(
     State(brain): State<Brain>,
     caller: Result<Authenticated, ApiError>,
 ) -> Result<Json<Value>, ApiError> {
-    let names = model_names(&brain, &caller.map_err(in_client_format)?.0, Source::Ollama).await;
+    let names = model_names(&brain, &caller.map_err(to_ollama_error)?.0, Source::Ollama).await;
     let describe = |name| {
         json!({
             "name": name,
@@ -71,7 +71,7 @@ pub(in crate::http) async fn show(
             "modified_at": PLACEHOLDER_MODIFIED_AT,
         })))
     };
-    answer.await.map_err(in_client_format)
+    answer.await.map_err(to_ollama_error)
 }
 
 /// A turn, in Ollama's protocol
@@ -87,16 +87,16 @@ pub(in crate::http) async fn chat(
     body: Body,
 ) -> Result<Response, ApiError> {
     let answer = async {
-        let (ticket, model_request) =
+        let (chat_slot, model_request) =
             body::admit_and_read_turn::<ModelRequest>(&brain, caller?.0, Source::Ollama, body).await?;
         let (chat, model) =
-            (model_request.to_chat(&brain, ticket.reserved_bytes()).await?, model_request.model);
+            (model_request.to_chat(&brain, chat_slot.reserved_bytes()).await?, model_request.model);
         // In Ollama's protocol, a chat with no messages asks for the model to be loaded.
         if model_request.messages.is_empty() {
             return Ok(Json(mark_done(chunk(&model, ""), "load")).into_response());
         }
         if model_request.stream == Some(false) {
-            let answer = brain.chat(ticket, chat).await?;
+            let answer = brain.chat(chat_slot, chat).await?;
             return Ok(
                 Json(mark_done_with_usage(chunk(&model, &answer.message.content), &answer)).into_response()
             );
@@ -107,9 +107,9 @@ pub(in crate::http) async fn chat(
             Progress::Ended(Ok(answer)) => format!("{}\n", mark_done_with_usage(chunk(&model, ""), &answer)),
             Progress::Ended(Err(error)) => format!("{}\n", json!({"error": error.user_facing_message()})),
         };
-        stream::turn_response(brain.stream(ticket, chat), "application/x-ndjson", render).await
+        stream::turn_response(brain.stream(chat_slot, chat), "application/x-ndjson", render).await
     };
-    answer.await.map_err(in_client_format)
+    answer.await.map_err(to_ollama_error)
 }
 
 fn chunk(model: &str, content: &str) -> Value {
@@ -142,7 +142,7 @@ fn model_details() -> Value {
     })
 }
 
-fn in_client_format(error: ApiError) -> ApiError {
+fn to_ollama_error(error: ApiError) -> ApiError {
     let message = error.user_facing_message();
     error.with_error_field(message.into())
 }

@@ -20,7 +20,7 @@ pub(in crate::http) async fn models(
     State(brain): State<Brain>,
     caller: Result<Authenticated, ApiError>,
 ) -> Result<Json<Value>, ApiError> {
-    let names = model_names(&brain, &caller.map_err(in_client_format)?.0, Source::OpenAi).await;
+    let names = model_names(&brain, &caller.map_err(to_openai_error)?.0, Source::OpenAi).await;
     let models =
         names.iter().map(|id| json!({"id": id, "object": "model", "created": 0, "owned_by": "caesar"}));
     Ok(Json(json!({"object": "list", "data": models.collect::<Value>()})))
@@ -39,9 +39,9 @@ pub(in crate::http) async fn complete(
     body: Body,
 ) -> Result<Response, ApiError> {
     let answer = async {
-        let (ticket, model_request) =
+        let (chat_slot, model_request) =
             body::admit_and_read_turn::<ModelRequest>(&brain, caller?.0, Source::OpenAi, body).await?;
-        let chat = model_request.to_chat(&brain, ticket.reserved_bytes()).await?;
+        let chat = model_request.to_chat(&brain, chat_slot.reserved_bytes()).await?;
         let common_fields = json!({
             "id": format!("chatcmpl-{}", uuid::Uuid::new_v4().simple()),
             "created": Utc::now().timestamp(),
@@ -49,9 +49,10 @@ pub(in crate::http) async fn complete(
         });
         if model_request.stream == Some(true) {
             let render = chunk_renderer(common_fields, model_request.stream_options["include_usage"] == true);
-            return stream::turn_response(brain.stream(ticket, chat), stream::SSE_CONTENT_TYPE, render).await;
+            return stream::turn_response(brain.stream(chat_slot, chat), stream::SSE_CONTENT_TYPE, render)
+                .await;
         }
-        let answer = brain.chat(ticket, chat).await?;
+        let answer = brain.chat(chat_slot, chat).await?;
         let message = json!({"role": "assistant", "content": answer.message.content});
         let mut body = completion_object(
             &common_fields,
@@ -62,16 +63,16 @@ pub(in crate::http) async fn complete(
             (usage_object(answer.usage), answer.decision_id.to_string().into());
         Ok(Json(body).into_response())
     };
-    answer.await.map_err(in_client_format)
+    answer.await.map_err(to_openai_error)
 }
 
 fn chunk_renderer(common_fields: Value, wants_usage: bool) -> impl FnMut(Progress) -> String {
-    let mut role = Some("assistant");
+    let mut unsent_role = Some("assistant");
     move |progress| {
         let chunk = |choices| completion_object(&common_fields, "chat.completion.chunk", choices);
         let mut choice = |mut delta: Value, finish_reason: Option<&str>| {
-            if let Some(role) = role.take() {
-                delta["role"] = role.into();
+            if let Some(unsent_role) = unsent_role.take() {
+                delta["role"] = unsent_role.into();
             }
             chunk(json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]))
         };
@@ -113,7 +114,7 @@ fn error_object(error: &ApiError) -> Value {
     json!({"message": error.user_facing_message(), "type": kind, "param": null, "code": null})
 }
 
-fn in_client_format(error: ApiError) -> ApiError {
+fn to_openai_error(error: ApiError) -> ApiError {
     let error_object = error_object(&error);
     error.with_error_field(error_object)
 }

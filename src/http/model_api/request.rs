@@ -145,5 +145,5 @@ impl ClientMessage {
 async fn read_image(base64: Option<&str>) -> Result<Image, ApiError> {
     let base64 = base64
         .ok_or_else(|| ApiError::invalid("CAESAR reads text, and pictures in base64. It follows no link"))?;
-    Ok(Picture::from_base64(base64).await?.for_model())
+    Ok(Picture::from_base64(base64).await?.to_model_image())
 }

@@ -21,7 +21,7 @@ const OPEN_WEBUI_RAG_PREFIX: &str = "Respond to the user query";
 pub(super) fn is_title_or_tags_request(messages: &[Message]) -> bool {
     let instructions = messages.iter().filter(|message| message.role == Role::System).chain(messages.last());
     instructions.map(|message| message.content.trim_start()).any(|text| {
-        let rest = CLIENT_PROMPT_PREFIXES.iter().find_map(|opening| text.strip_prefix(opening));
+        let rest = CLIENT_PROMPT_PREFIXES.iter().find_map(|prefix| text.strip_prefix(prefix));
         rest.is_some_and(|rest| !rest.trim_start().starts_with(OPEN_WEBUI_RAG_PREFIX))
     })
 }

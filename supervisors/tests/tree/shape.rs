@@ -89,6 +89,6 @@ async fn quarantine_of_a_critical_child_ends_the_tree() {
     let stage = Stage::default();
     let root = Supervisor::new("root").with(stage.actor("a", &[Act::Fail; 6]).1.critical());
     let tree = stage.open(&root.with(stage.actor("b", &[]).1)).await;
-    assert_eq!(tree.failure().await, "a keeps crashing: scripted error");
+    assert_eq!(tree.wait_for_failure().await, "a keeps crashing: scripted error");
     assert_eq!(stage.lines("stops"), ["b stops"]);
 }

@@ -16,7 +16,7 @@ use crate::support::{DASHBOARD_TOKEN, Daemon, Step, until};
 const POLICY: &str = "
 allowed_services: [light.*, cover.*, climate.*, lock.lock, automation.*, {service: lock.unlock, require_confirm: true},
                    {service: switch.turn_on, require_confirm: true}]
-allowed_tools: [calculator, get_states, notify, schedule]";
+allowed_tools: [calculator, get_states, gridworld_move, notify, schedule]";
 
 async fn daemon() -> Daemon {
     house::daemon(POLICY).await.set("DASHBOARD__TOKEN", DASHBOARD_TOKEN)

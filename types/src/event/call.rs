@@ -10,15 +10,20 @@ use crate::{Initiator, Limits, Outcome, ReachedEntity, Ruling, ServiceReport};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     #[serde(flatten)]
-    pub by: Attribution,
+    pub attribution: Attribution,
     /// Empty in a service call that CAESAR 0.4 recorded.
     #[serde(default)]
     pub tool: String,
     #[serde(default)]
     pub input: Value,
     /// `Some(None)` if the policy was never asked. `None` if the row does not say.
-    #[serde(default, deserialize_with = "some_if_present", skip_serializing_if = "Option::is_none")]
-    pub judged: Option<Option<Judgement>>,
+    #[serde(
+        rename = "judged",
+        default,
+        deserialize_with = "some_if_present",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub judgement: Option<Option<Judgement>>,
 }
 
 /// A ruling and what it was based on, so that another policy can judge the call later.
@@ -36,8 +41,8 @@ pub struct Judgement {
     #[serde(rename = "asked", default, skip_serializing_if = "Option::is_none")]
     pub original_input: Option<Value>,
     /// This is the second judgement of a call, made when a person approved it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub approved: bool,
+    #[serde(rename = "approved", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_after_approval: bool,
 }
 
 /// The extra fields of a row about a service call. `target` and `data` are in Home Assistant's format.
@@ -65,7 +70,7 @@ pub struct StoredVerdict {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CallIntent {
     #[serde(flatten)]
-    pub by: Attribution,
+    pub attribution: Attribution,
     pub tool: String,
     pub input: Value,
     /// Unique among the intents of one process.
@@ -86,8 +91,8 @@ pub struct CallEnded {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
     /// How long the call took, in milliseconds.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ms: Option<u64>,
+    #[serde(rename = "ms", skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
     #[serde(default, deserialize_with = "some_if_present", skip_serializing_if = "Option::is_none")]
     pub result: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,7 +102,15 @@ pub struct CallEnded {
 impl CallEnded {
     /// A row that says nothing of the result yet.
     pub fn new(call: Call) -> Self {
-        Self { call, service: None, success: None, outcome: None, ms: None, result: None, error: None }
+        Self {
+            call,
+            service: None,
+            success: None,
+            outcome: None,
+            duration_ms: None,
+            result: None,
+            error: None,
+        }
     }
 
     /// For a row from before there was an `outcome` field, it is worked out from the rest.
@@ -159,7 +172,7 @@ pub struct ApprovalRequested {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ApprovalSettled {
     #[serde(flatten)]
-    pub by: Attribution,
+    pub attribution: Attribution,
     pub approval_id: String,
     pub tool: String,
     pub input: Value,

@@ -27,7 +27,8 @@ pub struct EpisodeAdded {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RetentionSwept {
-    pub deleted: u64,
+    #[serde(rename = "deleted")]
+    pub deleted_count: u64,
     /// Rows older than this time were deleted.
     pub cutoff: String,
     pub retention_days: u32,
@@ -37,7 +38,8 @@ pub struct RetentionSwept {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RetentionSweepSkipped {
     /// How many rows it would have removed.
-    pub rows: u64,
+    #[serde(rename = "rows")]
+    pub expired_row_count: u64,
     pub cutoff: String,
     pub reason: String,
 }

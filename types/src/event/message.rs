@@ -9,7 +9,7 @@ use super::Attribution;
 pub struct DeliveryEnded {
     /// The decision that wrote it.
     #[serde(flatten)]
-    pub by: Attribution,
+    pub attribution: Attribution,
     pub message_id: i64,
     pub to: String,
     /// The last channel that was tried, if any was.
@@ -23,7 +23,7 @@ pub struct DeliveryEnded {
 pub struct MessageAnswered {
     /// The decision that wrote the message.
     #[serde(flatten)]
-    pub by: Attribution,
+    pub attribution: Attribution,
     pub message_id: i64,
     /// The button's label.
     pub answer: String,

@@ -112,7 +112,7 @@ events! {
     "legion.worker.joined" => WorkerJoined(WorkerJoined),
     "legion.worker.left" => WorkerLeft(WorkerLeft),
     "legion.worker.refused" => WorkerRefused(WorkerRefused),
-    "legion.dispatched" => TaskDispatched(TaskDispatched),
+    "legion.dispatched" => RemoteTaskDispatched(RemoteTaskDispatched),
     "memory.fact.added" => FactAdded(FactSet),
     "memory.fact.updated" => FactUpdated(FactSet),
     "memory.fact.confirmed" => FactConfirmed(FactSet),
@@ -147,7 +147,7 @@ pub struct Attribution {
 }
 
 impl Attribution {
-    pub fn of_run(run: &RunId, caller: Option<String>) -> Self {
+    pub fn for_run(run: &RunId, caller: Option<String>) -> Self {
         Self { decision_id: run.clone().into(), caller, source: Some(Source::Trigger) }
     }
 }
@@ -156,31 +156,31 @@ impl Event {
     /// `None` for a row that is no part of a decision.
     pub fn attribution(&self) -> Option<&Attribution> {
         match self {
-            Self::ChatCompleted(row) | Self::ChatFailed(row) => Some(&row.by),
+            Self::ChatCompleted(row) | Self::ChatFailed(row) => Some(&row.attribution),
             Self::ApprovalApproved(row) | Self::ApprovalDenied(row) | Self::ApprovalExpired(row) => {
-                Some(&row.by)
+                Some(&row.attribution)
             }
-            Self::ToolIntent(row) => Some(&row.by),
-            Self::MessageSent(row) | Self::MessageFailed(row) => Some(&row.by),
-            Self::MessageAnswered(row) => Some(&row.by),
-            Self::TriggerScheduled(TriggerScheduled::OneTime(row)) => Some(&row.by),
-            Self::RunStarted(row) => Some(&row.by),
-            Self::RunWarning(row) => Some(&row.by),
-            Self::RunAskedModel(row) => Some(&row.by),
-            Self::WebhookReceived(row) => row.by.as_ref(),
-            Self::GoalStarted(row) => Some(&row.by),
-            Self::GoalAttempted(row) => Some(&row.by),
-            Self::GoalEnded(row) => Some(&row.goal.by),
-            Self::TaskDispatched(row) => Some(&row.by),
+            Self::ToolIntent(row) => Some(&row.attribution),
+            Self::MessageSent(row) | Self::MessageFailed(row) => Some(&row.attribution),
+            Self::MessageAnswered(row) => Some(&row.attribution),
+            Self::TriggerScheduled(TriggerScheduled::OneTime(row)) => Some(&row.attribution),
+            Self::RunStarted(row) => Some(&row.attribution),
+            Self::RunWarning(row) => Some(&row.attribution),
+            Self::RunAskedModel(row) => Some(&row.attribution),
+            Self::WebhookReceived(row) => row.attribution.as_ref(),
+            Self::GoalStarted(row) => Some(&row.attribution),
+            Self::GoalAttempted(row) => Some(&row.attribution),
+            Self::GoalEnded(row) => Some(&row.goal.attribution),
+            Self::RemoteTaskDispatched(row) => Some(&row.attribution),
             _ => match self.call() {
-                Some(call) => Some(&call.by),
-                None => self.run_ended()?.by.as_ref(),
+                Some(call) => Some(&call.attribution),
+                None => self.run_ended()?.attribution.as_ref(),
             },
         }
     }
 
     pub fn decision_id(&self) -> Option<&DecisionId> {
-        self.attribution().map(|by| &by.decision_id)
+        self.attribution().map(|attribution| &attribution.decision_id)
     }
 
     /// The call that this row gives a verdict or a result for.
@@ -246,7 +246,7 @@ impl Event {
             Self::ToolOutcomeUnknown(row) => row.ended.error.as_deref(),
             Self::TriggerRejected(row) => Some(&row.error),
             Self::GoalAttempted(row) => row.error.as_deref(),
-            Self::TaskDispatched(row) => row.error.as_deref(),
+            Self::RemoteTaskDispatched(row) => row.error.as_deref(),
             Self::PolicyRejected(row) | Self::AgentsRejected(row) => Some(&row.error),
             Self::ActorRestarted(row) | Self::ActorQuarantined(row) => Some(&row.error),
             _ => self.run_ended()?.report.error.as_deref(),

@@ -35,7 +35,7 @@ pub struct OneTimeRunScheduled {
     pub scheduling_decision_id: DecisionId,
     /// The attribution of the scheduled run, not of the decision that asked for it.
     #[serde(flatten)]
-    pub by: Attribution,
+    pub attribution: Attribution,
 }
 
 /// A trigger with no schedule began to listen for its events.
@@ -123,7 +123,7 @@ pub struct WebhookReceived {
     #[serde(flatten)]
     pub sender: WebhookSender,
     #[serde(flatten)]
-    pub by: Option<Attribution>,
+    pub attribution: Option<Attribution>,
     pub body_bytes: usize,
 }
 
@@ -131,7 +131,7 @@ pub struct WebhookReceived {
 pub struct RunStarted {
     pub trigger_id: TriggerId,
     #[serde(flatten)]
-    pub by: Attribution,
+    pub attribution: Attribution,
     pub due_at: DateTime<Utc>,
     /// What set it off, in the sender's or Home Assistant's format.
     pub event: Value,
@@ -142,7 +142,7 @@ pub struct RunEnded {
     pub trigger_id: TriggerId,
     /// `None` for a scheduled time that was missed before it became a run.
     #[serde(flatten)]
-    pub by: Option<Attribution>,
+    pub attribution: Option<Attribution>,
     /// The scheduled time that was missed, if `by` is `None`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub due_at: Option<DateTime<Utc>>,
@@ -155,7 +155,7 @@ pub struct RunEnded {
 pub struct RunWarning {
     pub trigger_id: TriggerId,
     #[serde(flatten)]
-    pub by: Attribution,
+    pub attribution: Attribution,
     pub warning: String,
 }
 
@@ -164,7 +164,7 @@ pub struct RunWarning {
 pub struct RunAskedModel {
     pub trigger_id: TriggerId,
     #[serde(flatten)]
-    pub by: Attribution,
+    pub attribution: Attribution,
     #[serde(flatten)]
     pub transcript: Transcript,
     pub reply: Option<String>,
@@ -175,7 +175,8 @@ pub struct RunAskedModel {
 pub struct TriggerQuarantined {
     pub trigger_id: TriggerId,
     /// One lap of the loop. Each set off the next, and the last is the first again.
-    pub chain: Vec<TriggerId>,
+    #[serde(rename = "chain")]
+    pub cycle: Vec<TriggerId>,
 }
 
 /// An automation or a trigger was switched on or off.
@@ -203,16 +204,16 @@ pub enum AutomationHost {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunReport {
     /// How many calls its own steps made, apart from those of a model.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub actions: Option<usize>,
+    #[serde(rename = "actions", skip_serializing_if = "Option::is_none")]
+    pub step_call_count: Option<usize>,
     /// `Some(None)` if it began and no model replied.
     #[serde(default, deserialize_with = "some_if_present", skip_serializing_if = "Option::is_none")]
     pub reply: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// Whether the error is that the day's tokens are spent.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub over_budget: Option<bool>,
+    #[serde(rename = "over_budget", skip_serializing_if = "Option::is_none")]
+    pub is_over_token_budget: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub goal_id: Option<String>,
     /// What was not confirmed, was late, or failed under `continue_on_error`. None of it stopped the run.
@@ -234,7 +235,7 @@ impl RunReport {
         }
         self.warnings.extend(later.warnings);
         self.reply = later.reply.or(self.reply.take());
-        self.over_budget = later.over_budget.or(self.over_budget);
+        self.is_over_token_budget = later.is_over_token_budget.or(self.is_over_token_budget);
         self.goal_id = later.goal_id.or(self.goal_id.take());
         self.transcript = later.transcript.or(self.transcript.take());
     }

@@ -43,7 +43,8 @@ pub struct WorkerJoined {
     pub version: String,
     pub capabilities: Vec<String>,
     /// The tools that it offered and was not allowed to register.
-    pub refused: Vec<String>,
+    #[serde(rename = "refused")]
+    pub refused_tools: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,9 +59,9 @@ pub struct WorkerRefused {
 
 /// A task was sent to a remote worker.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct TaskDispatched {
+pub struct RemoteTaskDispatched {
     #[serde(flatten)]
-    pub by: Attribution,
+    pub attribution: Attribution,
     pub task_id: String,
     pub capability: String,
     pub worker_id: String,
@@ -80,18 +81,22 @@ pub struct SettingUpdated {
 pub struct BudgetSpent {
     pub limit: u64,
     /// How many tokens had been used that day.
-    pub tokens: u64,
+    #[serde(rename = "tokens")]
+    pub tokens_used: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PolicyReloaded {
-    pub service_rules: usize,
-    pub tool_rules: usize,
+    #[serde(rename = "service_rules")]
+    pub service_rule_count: usize,
+    #[serde(rename = "tool_rules")]
+    pub tool_rule_count: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AgentsReloaded {
-    pub agents: usize,
+    #[serde(rename = "agents")]
+    pub agent_count: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -15,7 +15,7 @@ pub struct Transcript {
     /// `None` if no prompt was made, as for a plain command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<StoredSetup>,
-    /// The model that answered last, or [`Transcript::REFLEX`].
+    /// The model that answered last, or [`Transcript::REFLEX_MODEL_NAME`].
     #[serde(default)]
     pub model: String,
     #[serde(default)]
@@ -31,7 +31,7 @@ pub struct Transcript {
 
 impl Transcript {
     /// Stands for the model's name when a plain command was answered without one.
-    pub const REFLEX: &str = "reflex";
+    pub const REFLEX_MODEL_NAME: &str = "reflex";
 
     pub fn last_user_message(&self) -> Option<&str> {
         self.messages.iter().rfind(|message| message.role == Role::User).map(|message| &*message.content)
@@ -61,15 +61,18 @@ pub struct StoredSetup {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ModelCall {
     /// When it was asked for.
-    pub at: String,
+    #[serde(rename = "at")]
+    pub requested_at: String,
     /// How long the model took, in milliseconds.
-    pub ms: u64,
+    #[serde(rename = "ms")]
+    pub duration_ms: u64,
     /// The name of the model task, such as `chat` or `route`.
     pub task: String,
     pub model: String,
     pub usage: Usage,
     pub text: String,
-    pub calls: Vec<ToolUse>,
+    #[serde(rename = "calls")]
+    pub tool_calls: Vec<ToolUse>,
     /// Whether the answer stopped at the token limit.
     #[serde(rename = "cut_off")]
     pub hit_token_limit: bool,
@@ -81,7 +84,7 @@ pub struct ModelCall {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ChatEnded {
     #[serde(flatten)]
-    pub by: Attribution,
+    pub attribution: Attribution,
     pub session_id: Option<String>,
     pub started_at: Option<String>,
     #[serde(flatten)]
@@ -95,17 +98,18 @@ pub struct ChatEnded {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct GoalStarted {
     #[serde(flatten)]
-    pub by: Attribution,
+    pub attribution: Attribution,
     pub goal_id: String,
     pub goal: String,
     /// The environment that verifies it.
-    pub plugin: String,
+    #[serde(rename = "plugin")]
+    pub environment_id: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct GoalAttempted {
     #[serde(flatten)]
-    pub by: Attribution,
+    pub attribution: Attribution,
     #[serde(flatten)]
     pub transcript: Transcript,
     pub reply: Option<String>,

@@ -25,12 +25,12 @@ pub(super) struct Draft {
     pub(super) old_yaml: Option<String>,
     pub(super) definition: Arc<Definition>,
     /// The steps that will wait for approval each time.
-    pub(super) notes: Vec<String>,
+    pub(super) steps_needing_approval: Vec<String>,
 }
 
 /// The keys under `caesar:`. They come from who asks, and never from the model.
 #[derive(Serialize)]
-struct AskerLimits<'a> {
+struct CallerOptions<'a> {
     asked_by: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     agent: Option<&'a str>,
@@ -48,7 +48,7 @@ impl AutomationTool {
             .ok_or_else(|| AuthoringError::Invalid("give the whole automation in `yaml`".into()))?;
         let text = without_code_fence(text);
         // It is first read as the model wrote it, so that an error has the model's own line.
-        let model_definition = single_valid_definition(&AutomationFiles::parse_standalone(text))?;
+        let submitted_definition = single_valid_definition(&AutomationFiles::parse_standalone(text))?;
         let root = Loader::without_files().parse(Path::new("yaml"), text).unwrap_or_default();
         let node = match root.items() {
             [node] if node.get("automation").is_none() => node,
@@ -59,30 +59,30 @@ impl AutomationTool {
             }
         };
 
-        let limits = &origin.scope.limits;
-        let mut options = Node::from(&to_json(AskerLimits {
+        let limits = &origin.policy_context.limits;
+        let mut options = Node::from(&to_json(CallerOptions {
             asked_by: origin.caller.effective_name(),
             agent: origin.agent.as_deref(),
             tools: limits.tools.as_deref(),
             services: limits.services.as_deref(),
         }));
         let (id, path, old_yaml) = if input.action == Operation::Create {
-            let id = self.new_id(input, &model_definition, origin).await?;
+            let id = self.new_id(input, &submitted_definition, origin).await?;
             (id.clone(), managed_files::path_for(&self.0.settings, &id), None)
         } else {
-            let named = Input {
-                id: input.id.clone().or(Some(model_definition.id.to_string())),
+            let input_with_id = Input {
+                id: input.id.clone().or(Some(submitted_definition.id.to_string())),
                 yaml: None,
                 ..*input
             };
-            let id = self.find(&named, origin).await?;
-            let ((path, old_yaml), old) =
+            let id = self.find_automation_id(&input_with_id, origin).await?;
+            let ((path, old_yaml), old_definition) =
                 (self.0.editable_file(&id)?, self.0.automations.definition(&id).await?);
             // An imported one stays tied to its original.
-            if old.options.shadow {
+            if old_definition.options.shadow {
                 options = options.with_entry("shadow", Node::from(&true.into()));
             }
-            if let Some(original) = &old.options.copy_of {
+            if let Some(original) = &old_definition.options.copy_of {
                 options = options.with_entry("copy_of", Node::from(&to_json(original)));
             }
             (id, path, Some(old_yaml))
@@ -94,35 +94,35 @@ impl AutomationTool {
             return Err(AuthoringError::Invalid(error.cause.clone()));
         }
         let definition = single_valid_definition(&files)?;
-        let notes = self.check(&definition).await?;
-        Ok(Draft { path, yaml, old_yaml, definition, notes })
+        let notes = self.validate_and_list_approval_steps(&definition).await?;
+        Ok(Draft { path, yaml, old_yaml, definition, steps_needing_approval: notes })
     }
 
     async fn new_id(
         &self,
         input: &Input,
-        model_definition: &Definition,
+        submitted_definition: &Definition,
         origin: &Origin,
     ) -> Result<TriggerId, AuthoringError> {
-        if model_definition.alias.is_none() {
+        if submitted_definition.alias.is_none() {
             return Err(AuthoringError::Invalid(
                 "give it an alias, which is the name that people see".into(),
             ));
         }
         let all = self.0.automations.list().await?;
-        let is_askers = |id: &TriggerId| {
+        let belongs_to_caller = |id: &TriggerId| {
             let definition = self.0.automations.entry(id).and_then(|entry| entry.definition.ok());
             definition.is_some_and(|definition| {
                 definition.options.caller.as_deref() == Some(origin.caller.effective_name())
             })
         };
-        if all.iter().filter(|summary| is_askers(&summary.id)).count() >= MAX_AUTOMATIONS_PER_CALLER {
+        if all.iter().filter(|summary| belongs_to_caller(&summary.id)).count() >= MAX_AUTOMATIONS_PER_CALLER {
             return Err(AuthoringError::Invalid(format!(
                 "there are {MAX_AUTOMATIONS_PER_CALLER} already; delete some"
             )));
         }
         let id =
-            TriggerId::from(format!("{:.60}", slug(input.id.as_deref().unwrap_or(&model_definition.id))));
+            TriggerId::from(format!("{:.60}", slug(input.id.as_deref().unwrap_or(&submitted_definition.id))));
         if all.iter().any(|summary| summary.id == id)
             || managed_files::path_for(&self.0.settings, &id).exists()
         {
@@ -134,7 +134,10 @@ impl AutomationTool {
     }
 
     /// Fails with every problem at once, so that one more try can mend them. Gives notes for the approver.
-    async fn check(&self, definition: &Definition) -> Result<Vec<String>, AuthoringError> {
+    async fn validate_and_list_approval_steps(
+        &self,
+        definition: &Definition,
+    ) -> Result<Vec<String>, AuthoringError> {
         let (mut problems, mut notes) = (Vec::new(), Vec::new());
         let agents = self.0.brain.agents();
         let unknown_agents = definition.agents().into_iter().filter(|name| agents.get(name).is_none());

@@ -76,7 +76,7 @@ impl Tool for AutomationTool {
         if matches!(input.action, Operation::List | Operation::Show | Operation::Why) {
             return Ok(None);
         }
-        if origin.scope.is_unattended() {
+        if origin.policy_context.is_unattended() {
             return Err(ToolErrorKind::Invalid.because("only a person can ask for a change to an automation"));
         }
         Ok(Some(self.preview_change(&input, origin).await?))
@@ -93,27 +93,31 @@ impl AutomationTool {
         let id = match input.action {
             Operation::List => return self.list(origin).await,
             Operation::Show => {
-                return self.refuse_if_names_hidden_entity(self.show(&self.find(input, origin).await?).await?);
+                return self.refuse_if_mentions_hidden_entity(
+                    self.show(&self.find_automation_id(input, origin).await?).await?,
+                );
             }
             Operation::Why => {
-                return self
-                    .refuse_if_names_hidden_entity(self.0.why(&self.find(input, origin).await?).await?);
+                let id = self.find_automation_id(input, origin).await?;
+                // The explanation has entities' names, and only the definition has all their ids.
+                self.refuse_if_mentions_hidden_entity(self.show(&id).await?)?;
+                return self.refuse_if_mentions_hidden_entity(self.0.why(&id).await?);
             }
             Operation::Create | Operation::Update => {
                 let draft = self.draft(input, origin).await?;
-                self.0.save(draft.path, Some(draft.yaml)).await?;
+                self.0.write_or_delete_and_reload(draft.path, Some(draft.yaml)).await?;
                 draft.definition.id.clone()
             }
             Operation::Delete => {
-                let id = self.find(input, origin).await?;
+                let id = self.find_automation_id(input, origin).await?;
                 let (path, _) = self.0.editable_file(&id)?;
                 // Its runs would otherwise go on. It fails only for one that is not in force, and so has none.
                 let _ = self.0.automations.switch(id.clone(), false).await;
-                self.0.save(path, None).await?;
+                self.0.write_or_delete_and_reload(path, None).await?;
                 return Ok(json!({"deleted": id}));
             }
             Operation::On | Operation::Off => {
-                let id = self.find(input, origin).await?;
+                let id = self.find_automation_id(input, origin).await?;
                 self.0.automations.switch(id.clone(), input.action == Operation::On).await?;
                 id
             }
@@ -131,7 +135,7 @@ impl AutomationTool {
     async fn list(&self, origin: &Origin) -> Result<Value, AuthoringError> {
         let mut all = self.0.automations.list().await?;
         all.retain(|summary| self.is_visible_to(origin, &summary.id));
-        let more = all.len().saturating_sub(MAX_LISTED);
+        let unlisted_count = all.len().saturating_sub(MAX_LISTED);
         let listed = all.into_iter().rev().take(MAX_LISTED).rev().map(|summary| AutomationOutput {
             id: summary.id,
             alias: summary.alias,
@@ -139,7 +143,7 @@ impl AutomationTool {
             description: None,
             yaml: None,
         });
-        Ok(json!({"automations": listed.collect::<Vec<_>>(), "not_listed": more}))
+        Ok(json!({"automations": listed.collect::<Vec<_>>(), "not_listed": unlisted_count}))
     }
 
     /// Only what was asked for in a chat is shown as YAML. Any other may hold a secret.
@@ -151,18 +155,18 @@ impl AutomationTool {
             id: summary.id,
             alias: summary.alias,
             state: summary.state,
-            description: self.describe_by_id(&definition),
+            description: self.describe_with_entity_ids(&definition),
             yaml,
         })
     }
 
     /// With entity ids in place of names, so that a hidden entity is noticed.
-    fn describe_by_id(&self, definition: &Definition) -> Option<String> {
+    fn describe_with_entity_ids(&self, definition: &Definition) -> Option<String> {
         definition.describe(&|_| None)
     }
 
     /// Refuses an answer that names an entity which the model may not see.
-    fn refuse_if_names_hidden_entity(&self, answer: impl Serialize) -> Result<Value, AuthoringError> {
+    fn refuse_if_mentions_hidden_entity(&self, answer: impl Serialize) -> Result<Value, AuthoringError> {
         let (answer, policy) = (to_json(answer), self.0.gate.policy());
         let is_hidden = |id: &caesar_types::EntityId| {
             let home = self.0.home.as_ref().filter(|home| home.name_of(id).is_some());
@@ -177,8 +181,8 @@ impl AutomationTool {
     }
 
     /// The automation that the input names by its id or its alias.
-    async fn find(&self, input: &Input, origin: &Origin) -> Result<TriggerId, AuthoringError> {
-        let wanted = input
+    async fn find_automation_id(&self, input: &Input, origin: &Origin) -> Result<TriggerId, AuthoringError> {
+        let id_or_alias = input
             .id
             .as_deref()
             .ok_or_else(|| AuthoringError::Invalid("give its id; `list` shows them".into()))?;
@@ -186,10 +190,10 @@ impl AutomationTool {
         all.retain(|summary| self.is_visible_to(origin, &summary.id));
         let by_alias = || {
             all.iter().find(|summary| {
-                summary.alias.as_ref().is_some_and(|alias| alias.eq_ignore_ascii_case(wanted))
+                summary.alias.as_ref().is_some_and(|alias| alias.eq_ignore_ascii_case(id_or_alias))
             })
         };
-        match all.iter().find(|summary| *summary.id == *wanted).or_else(by_alias) {
+        match all.iter().find(|summary| *summary.id == *id_or_alias).or_else(by_alias) {
             Some(summary) => Ok(summary.id.clone()),
             None => Err(ToolErrorKind::NotFound
                 .because("there is no automation with that id; `list` shows them")

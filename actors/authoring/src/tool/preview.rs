@@ -24,7 +24,7 @@ impl AutomationTool {
         if matches!(input.action, Operation::Create | Operation::Update) {
             return self.preview_draft(input, origin).await;
         }
-        let id = self.find(input, origin).await?;
+        let id = self.find_automation_id(input, origin).await?;
         let verb = match input.action {
             Operation::Delete => {
                 self.0.editable_file(&id)?;
@@ -49,7 +49,7 @@ impl AutomationTool {
             None => ("Create", draft.yaml.clone()),
         };
         let mut paragraphs = Vec::from_iter(self.0.describe(&draft.definition));
-        paragraphs.extend(draft.notes);
+        paragraphs.extend(draft.steps_needing_approval);
         paragraphs.push(self.describe_backtest_of_last_week(&draft.definition).await);
         let name = draft.definition.alias.as_deref().unwrap_or(&draft.definition.id);
         Ok(Preview { title: title(verb, name), description: paragraphs.join("\n\n"), change })
@@ -69,15 +69,15 @@ impl AutomationTool {
             }
             _ => return "It could not be tried on last week's history.".into(),
         };
-        let count = match report.run_count {
+        let run_count_sentence = match report.run_count {
             0 => "This would not have run last week".into(),
             1 => "This would have run once last week".into(),
             count => format!("This would have run {count} times last week"),
         };
         if report.notes.is_empty() {
-            format!("{count}.")
+            format!("{run_count_sentence}.")
         } else {
-            format!("{count}, but {}.", report.notes.join("; "))
+            format!("{run_count_sentence}, but {}.", report.notes.join("; "))
         }
     }
 }

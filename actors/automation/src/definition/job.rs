@@ -10,15 +10,15 @@ use super::{
 impl Definition {
     /// A schedule or a webhook gets no trigger, because its driver puts its runs in the queue.
     pub fn from_trigger_entry(entry: &triggers::Trigger) -> Self {
-        let fired_by = format!("{} {:?}", entry.describe_source(), entry.cooldown);
-        let mut definition = Self::compile_job(&entry.id, &entry.job, fired_by);
+        let trigger_description = format!("{} {:?}", entry.describe_source(), entry.cooldown);
+        let mut definition = Self::compile_job(&entry.id, &entry.job, trigger_description);
         definition.cooldown = entry.cooldown;
         definition.initial_state = if entry.enabled { None } else { Some(false) };
         if let TriggerSource::HaEvent(filter) = &entry.source
             && entry.enabled
         {
             let kind = TriggerKind::HaEventEntry(filter.clone().into(), entry.timezone);
-            definition.triggers.push(Trigger::plain(kind, short_hash(&format!("{filter:?}"))));
+            definition.triggers.push(Trigger::with_default_options(kind, short_hash(&format!("{filter:?}"))));
         }
         definition
     }
@@ -28,15 +28,18 @@ impl Definition {
         Self::compile_job(id, job, String::new())
     }
 
-    pub(super) fn compile_job(id: &TriggerId, job: &Job, fired_by: String) -> Self {
+    pub(super) fn compile_job(id: &TriggerId, job: &Job, trigger_description: String) -> Self {
         let step = |path: &str, callee| {
-            Step::plain(path, Action::Call(CallStep { callee, data: Vec::new(), response_variable: None }))
+            Step::with_default_options(
+                path,
+                Action::Call(CallStep { callee, data: Vec::new(), response_variable: None }),
+            )
         };
         let actions =
             (0..job.actions.len()).map(|index| step(&format!("actions[{index}]"), Callee::JobAction(index)));
         let goal = job.goal.iter().map(|_| step("goal", Callee::JobGoal));
         let prompt = job.prompt.iter().map(|_| step("prompt", Callee::JobPrompt));
-        let ring = job.timer_alert.iter().map(|_| step("ring", Callee::JobRing));
+        let timer_alert = job.timer_alert.iter().map(|_| step("ring", Callee::JobTimerAlert));
         Self {
             mode: Mode::Queued(usize::MAX),
             options: Options {
@@ -46,8 +49,8 @@ impl Definition {
                 ..Options::default()
             },
             job: Some(job.clone().into()),
-            steps: actions.chain(goal).chain(prompt).chain(ring).collect(),
-            ..Self::empty(id.clone(), &Source::Job(job.clone().into(), fired_by))
+            steps: actions.chain(goal).chain(prompt).chain(timer_alert).collect(),
+            ..Self::empty(id.clone(), &Source::Job(job.clone().into(), trigger_description))
         }
     }
 }

@@ -31,20 +31,20 @@ pub struct Definition {
     /// Its name in `automation.turn_off` and in templates. An entry of `triggers.yaml` has none.
     pub entity_id: Option<EntityId>,
     /// The JSON of its [`Source`], which is stored with its runs.
-    pub source: Arc<str>,
+    pub source_json: Arc<str>,
     /// Of `source`.
     pub hash: Arc<str>,
     pub mode: Mode,
     pub options: Options,
     /// The parts that Home Assistant must evaluate, each as its path and what it is.
-    pub delegated: Vec<String>,
+    pub delegated_parts: Vec<String>,
     /// `Some` if it was compiled from `triggers.yaml` or is a one-time run. Those have rules of their own.
     pub job: Option<Box<Job>>,
     /// A job's `cooldown_seconds`, which the queue applies.
     pub cooldown: std::time::Duration,
     pub(crate) variables_read: VariablesRead,
     /// `max_exceeded: silent`.
-    pub(crate) drops_silently: bool,
+    pub(crate) is_max_exceeded_silent: bool,
     pub(crate) initial_state: Option<bool>,
     pub(crate) trigger_variables: Assignments,
     pub(crate) variables: Assignments,
@@ -138,13 +138,13 @@ impl Definition {
             Source::Automation(node) => {
                 crate::parse::automation(&node, id.clone(), None).map_err(|error| error.cause)
             }
-            Source::Job(job, fired_by) => Ok(Self::compile_job(id, &job, fired_by)),
+            Source::Job(job, trigger_description) => Ok(Self::compile_job(id, &job, trigger_description)),
         }
     }
 
     /// The automation as one piece of YAML, with its includes and its blueprint filled in. `None` for a job.
     pub fn to_yaml(&self) -> Option<String> {
-        match serde_json::from_str(&self.source).ok()? {
+        match serde_json::from_str(&self.source_json).ok()? {
             Source::Automation(node) => Some(node.to_yaml()),
             Source::Job(..) => None,
         }
@@ -174,7 +174,7 @@ impl Definition {
     /// A definition that does nothing yet, with its source and hash.
     pub(crate) fn empty(id: TriggerId, source: &Source) -> Self {
         let source = serde_json::to_string(source).expect("its keys are strings");
-        Self { id, hash: short_hash(&source), source: source.into(), ..Self::default() }
+        Self { id, hash: short_hash(&source), source_json: source.into(), ..Self::default() }
     }
 
     /// Whether it is an entry of `triggers.yaml` that has `enabled: false`.

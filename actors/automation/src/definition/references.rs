@@ -39,7 +39,7 @@ impl Definition {
     /// The entities that it names outright, in its keys or in its templates.
     pub fn entities(&self) -> BTreeSet<EntityId> {
         let mut found = BTreeSet::new();
-        if let Ok(Source::Automation(node)) = serde_json::from_str(&self.source) {
+        if let Ok(Source::Automation(node)) = serde_json::from_str(&self.source_json) {
             collect_entities(&node, false, &mut found);
         }
         found
@@ -65,14 +65,14 @@ impl Definition {
 
     /// Each state that one of its state triggers or of its own conditions looks for, with the entity.
     pub fn expected_states(&self) -> Vec<(&EntityId, &Json)> {
-        let mut lists = Vec::new();
+        let mut entities_and_states = Vec::new();
         for trigger in self.all_triggers() {
             if let TriggerKind::State(trigger) = &trigger.kind
                 && trigger.attribute.is_none()
             {
-                for side in [&trigger.from, &trigger.to] {
-                    if let StateMatch::OneOf(states) = side {
-                        lists.push((&trigger.entities, states));
+                for state_match in [&trigger.from, &trigger.to] {
+                    if let StateMatch::OneOf(states) = state_match {
+                        entities_and_states.push((&trigger.entities, states));
                     }
                 }
             }
@@ -81,11 +81,11 @@ impl Definition {
             if let ConditionKind::State(condition) = &condition.kind
                 && condition.attribute.is_none()
             {
-                lists.push((&condition.entities, &condition.states));
+                entities_and_states.push((&condition.entities, &condition.states));
             }
         }
         let mut pairs = Vec::new();
-        for (entities, states) in lists {
+        for (entities, states) in entities_and_states {
             pairs.extend(
                 entities.iter().flat_map(|entity_id| states.iter().map(move |state| (entity_id, state))),
             );
@@ -95,7 +95,7 @@ impl Definition {
 
     /// The agents that it names outright.
     pub fn agents(&self) -> Vec<String> {
-        let of_steps = all_steps(&self.steps).into_iter().filter_map(|step| match &step.action {
+        let step_agents = all_steps(&self.steps).into_iter().filter_map(|step| match &step.action {
             Action::Call(call)
                 if matches!(caesar_action(call), Some(CaesarAction::Ask | CaesarAction::Goal)) =>
             {
@@ -103,7 +103,7 @@ impl Definition {
             }
             _ => None,
         });
-        of_steps.chain(self.options.agent.clone()).collect()
+        step_agents.chain(self.options.agent.clone()).collect()
     }
 }
 
@@ -115,7 +115,7 @@ fn service_name(call: &CallStep) -> Option<&str> {
 }
 
 fn caesar_action(call: &CallStep) -> Option<CaesarAction> {
-    CaesarAction::named(service_name(call)?)
+    CaesarAction::from_name(service_name(call)?)
 }
 
 fn planned_call(call: &CallStep, path: Arc<str>) -> Option<PlannedCall> {
@@ -168,37 +168,39 @@ pub fn entity_ids_in(text: &str) -> impl Iterator<Item = EntityId> {
 
 /// Merges maps, without the entries that hold a template.
 fn constant_fields(maps: &[TemplatedValue], has_templates: &mut bool) -> Json {
-    let mut known = Vec::new();
+    let mut constant_entries = Vec::new();
     for map in maps {
         *has_templates |= !matches!(map, TemplatedValue::Constant(_));
         match map {
-            TemplatedValue::Constant(map) => known.extend(value::pairs(map)),
-            TemplatedValue::Map(entries) => known.extend(entries.iter().filter_map(|entry| match entry {
-                (TemplatedValue::Constant(key), TemplatedValue::Constant(value)) => {
-                    Some((key.clone(), value.clone()))
-                }
-                _ => None,
-            })),
+            TemplatedValue::Constant(map) => constant_entries.extend(value::pairs(map)),
+            TemplatedValue::Map(entries) => {
+                constant_entries.extend(entries.iter().filter_map(|entry| match entry {
+                    (TemplatedValue::Constant(key), TemplatedValue::Constant(value)) => {
+                        Some((key.clone(), value.clone()))
+                    }
+                    _ => None,
+                }))
+            }
             TemplatedValue::Template(_) | TemplatedValue::List(_) => {}
         }
     }
-    value::to_json(&Value::from_pairs(known))
+    value::to_json(&Value::from_pairs(constant_entries))
 }
 
-fn collect_entities(node: &Node, holds_entities: bool, found: &mut BTreeSet<EntityId>) {
-    static IN_TEMPLATE: LazyLock<Regex> = LazyLock::new(|| {
+fn collect_entities(node: &Node, is_under_entity_key: bool, found: &mut BTreeSet<EntityId>) {
+    static ENTITY_ID_IN_TEMPLATE: LazyLock<Regex> = LazyLock::new(|| {
         let call = r#"(?:states|is_state|state_attr|is_state_attr)\(\s*['"]([a-z_]+\.\w+)['"]\s*[,)]"#;
         Regex::new(&format!(r"{call}|states\.([a-z_]+\.\w+)")).expect("a valid pattern")
     });
     match &node.kind {
         Kind::Text(text) if is_template(text) => {
-            let matches = IN_TEMPLATE.captures_iter(&**text).flatten();
+            let matches = ENTITY_ID_IN_TEMPLATE.captures_iter(&**text).flatten();
             found.extend(matches.filter_map(|groups| Some(groups.get(1).or(groups.get(2))?.as_str().into())));
         }
-        Kind::Text(text) if holds_entities => {
+        Kind::Text(text) if is_under_entity_key => {
             found.extend(text.split(',').filter_map(crate::parse::entity_id))
         }
-        Kind::List(items) => items.iter().for_each(|item| collect_entities(item, holds_entities, found)),
+        Kind::List(items) => items.iter().for_each(|item| collect_entities(item, is_under_entity_key, found)),
         Kind::Map(entries) => {
             for (key, value) in entries.iter() {
                 collect_entities(value, key.as_str().is_some_and(|key| ENTITY_KEYS.contains(&key)), found);

@@ -56,7 +56,7 @@ pub(crate) enum Callee {
     JobAction(usize),
     JobGoal,
     JobPrompt,
-    JobRing,
+    JobTimerAlert,
 }
 
 /// `wait_for_trigger`, or `wait_template` as a wait for a template trigger.
@@ -85,7 +85,7 @@ pub(crate) enum Repetition {
 
 impl Step {
     /// A step with none of the common options.
-    pub(crate) fn plain(path: &str, action: Action) -> Self {
+    pub(crate) fn with_default_options(path: &str, action: Action) -> Self {
         Self { path: path.into(), alias: None, enabled: None, continue_on_error: false, action }
     }
 }

@@ -88,9 +88,9 @@ pub(crate) enum Schedule {
     },
     /// Each has a bit for every value that matches.
     Pattern {
-        hours: u64,
-        minutes: u64,
-        seconds: u64,
+        hour_mask: u64,
+        minute_mask: u64,
+        second_mask: u64,
     },
     Sun {
         event: SunEvent,
@@ -100,7 +100,7 @@ pub(crate) enum Schedule {
 
 impl Trigger {
     /// A trigger with none of the common options.
-    pub(crate) fn plain(kind: TriggerKind, fingerprint: Arc<str>) -> Self {
+    pub(crate) fn with_default_options(kind: TriggerKind, fingerprint: Arc<str>) -> Self {
         Self { id: "0".into(), alias: None, enabled: None, variables: Vec::new(), fingerprint, kind }
     }
 

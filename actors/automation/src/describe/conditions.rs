@@ -1,6 +1,9 @@
 //! Conditions in plain words, each as a clause that follows "if".
 
-use super::{Describer, any_of, for_duration_clause, is_disabled, on_days, sun_time, unquoted};
+use super::{
+    Describer, describe_sun_time, for_duration_clause, is_disabled, join_with_or, json_to_plain_text,
+    weekdays_clause,
+};
 use crate::definition::{Condition, ConditionKind, NumericTest, StateCondition, Threshold, TimeBound};
 
 impl Describer<'_> {
@@ -17,7 +20,7 @@ impl Describer<'_> {
             ConditionKind::State(StateCondition { entities, attribute, states, match_any, duration }) => {
                 let subject =
                     self.subject(entities, attribute.as_deref(), if *match_any { " or " } else { " and " });
-                format!("{subject} is {}{}", any_of(states), for_duration_clause(duration.as_ref()))
+                format!("{subject} is {}{}", join_with_or(states), for_duration_clause(duration.as_ref()))
             }
             ConditionKind::NumericState(test) => self.numeric_test(test, " and ", "is"),
             ConditionKind::Template(template) => format!("{} is true", template.source),
@@ -27,13 +30,16 @@ impl Describer<'_> {
                     TimeBound::Entity(entity_id) => self.name(entity_id),
                 };
                 let bounds =
-                    both_bounds(("after", after.as_ref().map(time)), ("before", before.as_ref().map(time)));
-                format!("it is {bounds}{}", on_days(*weekdays))
+                    join_bounds(("after", after.as_ref().map(time)), ("before", before.as_ref().map(time)));
+                format!("it is {bounds}{}", weekdays_clause(*weekdays))
             }
             ConditionKind::Sun { after, before } => {
                 format!(
                     "it is {}",
-                    both_bounds(("after", after.map(sun_time)), ("before", before.map(sun_time)))
+                    join_bounds(
+                        ("after", after.map(describe_sun_time)),
+                        ("before", before.map(describe_sun_time))
+                    )
                 )
             }
             ConditionKind::Zone { entities, zones } => {
@@ -45,14 +51,17 @@ impl Describer<'_> {
             }
             ConditionKind::Trigger(ids) => format!("the trigger was {}", ids.join(" or ")),
             ConditionKind::Delegated(configuration) => {
-                format!("Home Assistant's {} condition holds", unquoted(&configuration["condition"]))
+                format!(
+                    "Home Assistant's {} condition holds",
+                    json_to_plain_text(&configuration["condition"])
+                )
             }
         }
     }
 
     /// Such as `Freezer stays above -12`.
     pub(super) fn numeric_test(&self, test: &NumericTest, joiner: &str, verb: &str) -> String {
-        let limit = |threshold: &Threshold| match threshold {
+        let threshold_text = |threshold: &Threshold| match threshold {
             Threshold::Number(number) => number.to_string(),
             Threshold::Entity(entity_id) => self.name(entity_id),
         };
@@ -60,14 +69,16 @@ impl Describer<'_> {
         if let Some(template) = &test.value_template {
             subject = format!("{} of {subject}", template.source);
         }
-        let bounds =
-            both_bounds(("above", test.above.as_ref().map(limit)), ("below", test.below.as_ref().map(limit)));
+        let bounds = join_bounds(
+            ("above", test.above.as_ref().map(threshold_text)),
+            ("below", test.below.as_ref().map(threshold_text)),
+        );
         format!("{subject} {verb} {bounds}")
     }
 }
 
 /// Such as `above 5 and below 9`, without a bound that is `None`.
-fn both_bounds(first: (&str, Option<String>), second: (&str, Option<String>)) -> String {
+fn join_bounds(first: (&str, Option<String>), second: (&str, Option<String>)) -> String {
     let bounds = [first, second].into_iter().filter_map(|(word, bound)| Some(format!("{word} {}", bound?)));
     bounds.collect::<Vec<_>>().join(" and ")
 }

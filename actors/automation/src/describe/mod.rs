@@ -22,14 +22,14 @@ struct Describer<'a> {
     name_of: &'a dyn Fn(&str) -> Option<String>,
     lines: Vec<DescriptionLine>,
     /// The path of the step that the next line begins.
-    next_step: Option<Arc<str>>,
+    next_step_path: Option<Arc<str>>,
 }
 
 pub struct DescriptionLine {
     /// How many branches and loops it is inside.
     pub depth: usize,
     /// The path by which a trace knows the step that this line begins.
-    pub step: Option<Arc<str>>,
+    pub step_path: Option<Arc<str>>,
     pub text: String,
 }
 
@@ -49,7 +49,7 @@ impl Definition {
         if self.job.is_some() {
             return None;
         }
-        let mut describer = Describer { name_of, lines: Vec::new(), next_step: None };
+        let mut describer = Describer { name_of, lines: Vec::new(), next_step_path: None };
         let triggers = describer.triggers(&self.triggers);
         describer.add_line(
             0,
@@ -67,7 +67,11 @@ impl Describer<'_> {
     /// Text from the automation cannot begin a line of its own.
     fn add_line(&mut self, depth: usize, line: String) {
         let words: Vec<_> = line.split_whitespace().collect();
-        self.lines.push(DescriptionLine { depth, step: self.next_step.take(), text: words.join(" ") });
+        self.lines.push(DescriptionLine {
+            depth,
+            step_path: self.next_step_path.take(),
+            text: words.join(" "),
+        });
     }
 
     fn name(&self, entity_id: &str) -> String {
@@ -103,7 +107,7 @@ fn duration_text(duration: &TemplatedValue) -> String {
         TemplatedValue::Constant(constant) => {
             parse_duration(constant).map_or_else(|_| constant.to_string(), describe_duration)
         }
-        _ => unquoted(&as_written(duration)),
+        _ => json_to_plain_text(&to_unrendered_json(duration)),
     }
 }
 
@@ -113,32 +117,33 @@ fn for_duration_clause(duration: Option<&TemplatedValue>) -> String {
 }
 
 /// With each template as its source.
-fn as_written(data: &TemplatedValue) -> Json {
+fn to_unrendered_json(data: &TemplatedValue) -> Json {
     match data {
         TemplatedValue::Constant(constant) => value::to_json(constant),
         TemplatedValue::Template(template) => template.source.as_ref().into(),
-        TemplatedValue::List(items) => items.iter().map(as_written).collect(),
-        TemplatedValue::Map(entries) => {
-            entries.iter().map(|(key, item)| (unquoted(&as_written(key)), as_written(item))).collect()
-        }
+        TemplatedValue::List(items) => items.iter().map(to_unrendered_json).collect(),
+        TemplatedValue::Map(entries) => entries
+            .iter()
+            .map(|(key, item)| (json_to_plain_text(&to_unrendered_json(key)), to_unrendered_json(item)))
+            .collect(),
     }
 }
 
 /// Text without quotes, and a list with `or` between its items.
-fn unquoted(json: &Json) -> String {
+fn json_to_plain_text(json: &Json) -> String {
     match json {
         Json::String(text) => text.clone(),
-        Json::Array(items) => any_of(items),
+        Json::Array(items) => join_with_or(items),
         other => other.to_string(),
     }
 }
 
-fn any_of(items: &[Json]) -> String {
-    items.iter().map(unquoted).collect::<Vec<_>>().join(" or ")
+fn join_with_or(items: &[Json]) -> String {
+    items.iter().map(json_to_plain_text).collect::<Vec<_>>().join(" or ")
 }
 
 /// ` on Mon, Tue`, or nothing for every day.
-fn on_days(weekdays: WeekdaySet) -> String {
+fn weekdays_clause(weekdays: WeekdaySet) -> String {
     if weekdays == WeekdaySet::ALL {
         return String::new();
     }
@@ -158,6 +163,6 @@ fn describe_offset_time(time: &str, offset: TimeDelta) -> String {
     )
 }
 
-fn sun_time((event, offset): (SunEvent, TimeDelta)) -> String {
+fn describe_sun_time((event, offset): (SunEvent, TimeDelta)) -> String {
     describe_offset_time(event.name(), offset)
 }

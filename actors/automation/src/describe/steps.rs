@@ -3,14 +3,14 @@
 use caesar_types::redacted;
 use serde_json::{Map, Value as Json};
 
-use super::{Describer, as_written, duration_text, is_disabled, unquoted};
+use super::{Describer, duration_text, is_disabled, json_to_plain_text, to_unrendered_json};
 use crate::call::CaesarAction;
 use crate::definition::{Action, CallStep, Callee, Choice, Repetition, Step, TemplatedValue, WaitStep};
 
 impl Describer<'_> {
     pub(super) fn steps(&mut self, steps: &[Step], depth: usize) {
         for step in steps.iter().filter(|step| !is_disabled(step.enabled.as_ref())) {
-            self.next_step = Some(step.path.clone());
+            self.next_step_path = Some(step.path.clone());
             match &step.action {
                 Action::Call(call) => self.add_line(depth, self.call(call)),
                 Action::Delay(duration) => self.add_line(depth, format!("Wait {}", duration_text(duration))),
@@ -30,7 +30,7 @@ impl Describer<'_> {
                         self.steps(branch, depth + 1);
                     }
                 }
-                Action::Variables(_) => self.next_step = None,
+                Action::Variables(_) => self.next_step_path = None,
                 Action::Stop { .. } => self.add_line(depth, "Stop".into()),
             }
         }
@@ -51,53 +51,65 @@ impl Describer<'_> {
 
     fn repetition(&self, repetition: &Repetition) -> String {
         match repetition {
-            Repetition::Count(count) => format!("{} times", unquoted(&as_written(count))),
-            Repetition::ForEach(items) => format!("for each of {}", as_written(items)),
+            Repetition::Count(count) => {
+                format!("{} times", json_to_plain_text(&to_unrendered_json(count)).trim_end_matches(".0"))
+            }
+            Repetition::ForEach(items) => format!("for each of {}", to_unrendered_json(items)),
             Repetition::While(conditions) => format!("while {}", self.conditions(conditions, " and ")),
             Repetition::Until(conditions) => format!("until {}", self.conditions(conditions, " and ")),
         }
     }
 
     fn wait(&self, wait: &WaitStep) -> String {
-        let limit = wait.timeout.as_ref().map(|timeout| format!(", for {} at most", duration_text(timeout)));
-        format!("Wait until {}{}", self.triggers(&wait.triggers), limit.unwrap_or_default())
+        let timeout_clause =
+            wait.timeout.as_ref().map(|timeout| format!(", for {} at most", duration_text(timeout)));
+        format!("Wait until {}{}", self.triggers(&wait.triggers), timeout_clause.unwrap_or_default())
     }
 
     fn call(&self, call: &CallStep) -> String {
         let (name, targets) = match &call.callee {
-            Callee::Service { name, targets } => (unquoted(&as_written(name)), &targets[..]),
-            Callee::Event(event_type) => {
-                return format!("Fire the event {event_type}{}", details(merged(&call.data)));
+            Callee::Service { name, targets } => {
+                (json_to_plain_text(&to_unrendered_json(name)), &targets[..])
             }
-            _ => return format!("Notify a phone{}", details(merged(&call.data))),
+            Callee::Event(event_type) => {
+                return format!(
+                    "Fire the event {event_type}{}",
+                    fields_in_parentheses(merge_and_redact(&call.data))
+                );
+            }
+            _ => return format!("Notify a phone{}", fields_in_parentheses(merge_and_redact(&call.data))),
         };
-        let mut fields = merged(targets.iter().chain(&call.data));
+        let mut fields = merge_and_redact(targets.iter().chain(&call.data));
         let mut take = |key: &str| fields.shift_remove(key).unwrap_or_default();
-        let action = match (CaesarAction::named(&name), name.split_once('.')) {
+        let action = match (CaesarAction::from_name(&name), name.split_once('.')) {
             (Some(CaesarAction::Notify), _) => format!("Send the message {}", take("message")),
             (Some(CaesarAction::Ask), _) => format!("Ask the model {}", take("prompt")),
             (Some(CaesarAction::Goal), _) => format!("Pursue the goal {}", take("goal")),
-            (Some(CaesarAction::Tool), _) => format!("Use the tool {}", unquoted(&take("tool"))),
+            (Some(CaesarAction::Tool), _) => format!("Use the tool {}", json_to_plain_text(&take("tool"))),
             (None, Some((domain, service))) if !name.contains('{') => match take("entity_id") {
                 Json::Null => format!("Call {name}"),
                 entities => format!("{} {}", service_verb(domain, service), self.names(&entities)),
             },
             (None, _) => format!("Call {name}"),
         };
-        action + &details(fields)
+        action + &fields_in_parentheses(fields)
     }
 
     fn names(&self, entities: &Json) -> String {
         let entities = entities.as_array().map_or(std::slice::from_ref(entities), Vec::as_slice);
-        entities.iter().map(|entity_id| self.name(&unquoted(entity_id))).collect::<Vec<_>>().join(", ")
+        entities
+            .iter()
+            .map(|entity_id| self.name(&json_to_plain_text(entity_id)))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
 /// The keys of several maps. A template that gives a whole map is under `with`.
-fn merged<'a>(maps: impl IntoIterator<Item = &'a TemplatedValue>) -> Map<String, Json> {
+fn merge_and_redact<'a>(maps: impl IntoIterator<Item = &'a TemplatedValue>) -> Map<String, Json> {
     let mut fields = Map::new();
     for map in maps {
-        match redacted(as_written(map)) {
+        match redacted(to_unrendered_json(map)) {
             Json::Object(more) => fields.extend(more),
             template => _ = fields.insert("with".into(), template),
         }
@@ -106,7 +118,7 @@ fn merged<'a>(maps: impl IntoIterator<Item = &'a TemplatedValue>) -> Map<String,
 }
 
 /// Such as ` (brightness pct 40)`, or nothing.
-fn details(fields: Map<String, Json>) -> String {
+fn fields_in_parentheses(fields: Map<String, Json>) -> String {
     let fields: Vec<_> =
         fields.iter().map(|(key, field)| format!("{} {field}", key.replace('_', " "))).collect();
     if fields.is_empty() { String::new() } else { format!(" ({})", fields.join(", ")) }

@@ -1,8 +1,8 @@
 //! Triggers in plain words, each as a clause that follows "when".
 
 use super::{
-    Describer, any_of, as_written, describe_offset_time, for_duration_clause, is_disabled, on_days, sun_time,
-    unquoted,
+    Describer, describe_offset_time, describe_sun_time, for_duration_clause, is_disabled, join_with_or,
+    json_to_plain_text, to_unrendered_json, weekdays_clause,
 };
 use crate::definition::{Schedule, StateMatch, StateTrigger, Trigger, TriggerKind};
 
@@ -15,16 +15,16 @@ impl Describer<'_> {
     fn trigger(&self, trigger: &TriggerKind) -> String {
         match trigger {
             TriggerKind::State(StateTrigger { entities, attribute, from, to, duration, .. }) => {
-                let side = |word: &str, states: &StateMatch| match states {
+                let state_match_clause = |word: &str, states: &StateMatch| match states {
                     StateMatch::Any => String::new(),
-                    StateMatch::OneOf(states) => format!(" {word} {}", any_of(states)),
-                    StateMatch::NoneOf(states) => format!(" {word} anything but {}", any_of(states)),
+                    StateMatch::OneOf(states) => format!(" {word} {}", join_with_or(states)),
+                    StateMatch::NoneOf(states) => format!(" {word} anything but {}", join_with_or(states)),
                 };
                 let subject = self.subject(entities, attribute.as_deref(), " or ");
                 format!(
                     "{subject} changes{}{}{}",
-                    side("from", from),
-                    side("to", to),
+                    state_match_clause("from", from),
+                    state_match_clause("to", to),
                     for_duration_clause(duration.as_ref())
                 )
             }
@@ -41,29 +41,33 @@ impl Describer<'_> {
             }
             TriggerKind::Time(Schedule::At { times, weekdays }) => {
                 let times = times.iter().map(|(at, offset)| {
-                    describe_offset_time(&self.name(&unquoted(&as_written(at))), *offset)
+                    describe_offset_time(&self.name(&json_to_plain_text(&to_unrendered_json(at))), *offset)
                 });
-                format!("it is {}{}", times.collect::<Vec<_>>().join(" or "), on_days(*weekdays))
+                format!("it is {}{}", times.collect::<Vec<_>>().join(" or "), weekdays_clause(*weekdays))
             }
-            TriggerKind::Time(Schedule::Pattern { hours, minutes, seconds }) => {
-                let parts = [("hour", *hours, 24), ("minute", *minutes, 60), ("second", *seconds, 60)];
+            TriggerKind::Time(Schedule::Pattern { hour_mask, minute_mask, second_mask }) => {
+                let parts =
+                    [("hour", *hour_mask, 24), ("minute", *minute_mask, 60), ("second", *second_mask, 60)];
                 let parts: Vec<_> = parts
                     .into_iter()
-                    .filter_map(|(unit, bits, count)| pattern_part(unit, bits, count))
+                    .filter_map(|(unit, bits, value_count)| {
+                        describe_time_pattern_field(unit, bits, value_count)
+                    })
                     .collect();
                 if parts.is_empty() { "a second begins".into() } else { parts.join(" and ") }
             }
             TriggerKind::Time(Schedule::Sun { event, offset }) => {
-                format!("it is {}", sun_time((*event, *offset)))
+                format!("it is {}", describe_sun_time((*event, *offset)))
             }
             TriggerKind::Event(trigger) => {
-                let event_types: Vec<_> = trigger.event_types.iter().map(as_written).collect();
-                format!("the event {} is fired", any_of(&event_types))
+                let event_types: Vec<_> = trigger.event_types.iter().map(to_unrendered_json).collect();
+                format!("the event {} is fired", join_with_or(&event_types))
             }
             TriggerKind::HomeAssistantStart => "Home Assistant starts".into(),
             TriggerKind::Webhook(_) => "its webhook is called".into(),
             TriggerKind::Delegated(configuration) => {
-                let kind = configuration.get("trigger").or(configuration.get("platform")).map(unquoted);
+                let kind =
+                    configuration.get("trigger").or(configuration.get("platform")).map(json_to_plain_text);
                 format!("Home Assistant's {} trigger fires", kind.unwrap_or_default())
             }
             TriggerKind::HaEventEntry(filter, _) => format!("the event {} is fired", filter.event_type),
@@ -72,8 +76,8 @@ impl Describer<'_> {
 }
 
 /// One field of a `time_pattern`, which has a bit for each value that matches. `None` if all do.
-fn pattern_part(unit: &str, bits: u64, count: u64) -> Option<String> {
-    let values: Vec<_> = (0..count).filter(|value| bits >> value & 1 == 1).collect();
+fn describe_time_pattern_field(unit: &str, bits: u64, value_count: u64) -> Option<String> {
+    let values: Vec<_> = (0..value_count).filter(|value| bits >> value & 1 == 1).collect();
     match values[..] {
         [0, 1, ..] | [] => None,
         [0, step, ..] => Some(format!("the {unit} is a multiple of {step}")),

@@ -33,14 +33,14 @@ pub struct ShadowSummary {
 
 /// Home Assistant's own automations, also those whose entities are hidden by CAESAR's of the same name.
 #[derive(Default)]
-pub(super) struct Originals {
+pub(super) struct OriginalAutomations {
     by_entity: HashMap<EntityId, Arc<EntityState>>,
     /// By the `id` in the automation's YAML, which outlasts a new name for its entity.
     by_id: HashMap<String, EntityId>,
 }
 
-impl Originals {
-    pub(super) fn among(states: &[Arc<EntityState>]) -> Self {
+impl OriginalAutomations {
+    pub(super) fn from_states(states: &[Arc<EntityState>]) -> Self {
         let mut originals = Self::default();
         for state in states {
             originals.update_state(&state.entity_id, Some(state));
@@ -72,7 +72,7 @@ impl Originals {
     }
 
     /// The automation that this one is a copy of.
-    pub(super) fn of(&self, definition: &Definition) -> Option<&Arc<EntityState>> {
+    pub(super) fn original_of(&self, definition: &Definition) -> Option<&Arc<EntityState>> {
         if !definition.options.shadow {
             return None;
         }
@@ -80,14 +80,14 @@ impl Originals {
     }
 
     fn is_on(&self, definition: &Definition) -> bool {
-        self.of(definition).is_some_and(|original| original.state == "on")
+        self.original_of(definition).is_some_and(|original| original.state == "on")
     }
 }
 
 impl Engine {
     /// The automations whose runs make no calls.
-    pub fn shadows(&self) -> &HashSet<TriggerId> {
-        &self.shadows
+    pub fn automations_in_shadow(&self) -> &HashSet<TriggerId> {
+        &self.automations_in_shadow
     }
 
     pub fn set_adopted(&mut self, id: &TriggerId, is_adopted: bool) -> Result<(), SwitchError> {
@@ -96,7 +96,7 @@ impl Engine {
         }
         self.update_status(id, |status| status.is_adopted = is_adopted);
         self.update_shadows();
-        self.follow_up();
+        self.process_follow_ups();
         Ok(())
     }
 
@@ -107,12 +107,12 @@ impl Engine {
     pub(super) fn belongs_in_shadow(&self, definition: &Definition) -> bool {
         definition.options.shadow
             && self.simulation_kind.is_none()
-            && (!self.is_adopted(&definition.id) || self.originals.is_on(definition))
+            && (!self.is_adopted(&definition.id) || self.original_automations.is_on(definition))
     }
 
     /// The entity that stands for an automation. An imported one in shadow leaves that to its original.
-    pub(super) fn own_entity(&self, definition: &Definition) -> Option<EntityId> {
-        if definition.options.copy_of.is_some() && self.shadows.contains(&definition.id) {
+    pub(super) fn automation_entity_id(&self, definition: &Definition) -> Option<EntityId> {
+        if definition.options.copy_of.is_some() && self.automations_in_shadow.contains(&definition.id) {
             return None;
         }
         definition.entity_id.clone()
@@ -121,22 +121,22 @@ impl Engine {
     /// Moves automations into and out of shadow, after a mark or an original has changed.
     pub(super) fn update_shadows(&mut self) {
         let definitions = self.automations.values().map(|automation| &automation.definition);
-        let has_moved = |definition: &&Arc<Definition>| {
+        let has_shadow_status_changed = |definition: &&Arc<Definition>| {
             definition.options.shadow
-                && self.belongs_in_shadow(definition) != self.shadows.contains(&definition.id)
+                && self.belongs_in_shadow(definition) != self.automations_in_shadow.contains(&definition.id)
         };
-        for definition in definitions.filter(has_moved).cloned().collect::<Vec<_>>() {
+        for definition in definitions.filter(has_shadow_status_changed).cloned().collect::<Vec<_>>() {
             let id = definition.id.clone();
-            let run_by = if self.shadows.remove(&id) {
+            let run_by = if self.automations_in_shadow.remove(&id) {
                 AutomationHost::Caesar
             } else {
-                self.shadows.insert(id.clone());
+                self.automations_in_shadow.insert(id.clone());
                 AutomationHost::HomeAssistant
             };
-            match (self.own_entity(&definition), &definition.entity_id) {
+            match (self.automation_entity_id(&definition), &definition.entity_id) {
                 (Some(entity_id), _) => {
-                    self.own_entities.insert(entity_id, id.clone());
-                    self.publish_state(&id, None);
+                    self.automation_entities.insert(entity_id, id.clone());
+                    self.update_automation_entity(&id, None);
                 }
                 (None, Some(entity_id)) => self.restore_original_entity(entity_id),
                 (None, None) => {}
@@ -149,14 +149,14 @@ impl Engine {
 
     /// Removes CAESAR's entity of this name, and restores Home Assistant's if it has one.
     pub(super) fn restore_original_entity(&mut self, entity_id: &EntityId) {
-        self.own_entities.remove(entity_id);
-        self.put_state(entity_id.clone(), self.originals.get(entity_id).cloned());
+        self.automation_entities.remove(entity_id);
+        self.put_state(entity_id.clone(), self.original_automations.get(entity_id).cloned());
     }
 
     pub(super) fn kind_of_next_run(&self, id: &TriggerId) -> RunKind {
         match self.simulation_kind {
             Some(kind) => kind,
-            None if self.shadows.contains(id) => RunKind::Shadow,
+            None if self.automations_in_shadow.contains(id) => RunKind::Shadow,
             None => RunKind::Real,
         }
     }
@@ -164,10 +164,12 @@ impl Engine {
     /// Whether a firing is to be passed over because of the original: in shadow if the original is off too,
     /// and otherwise if the original ran for it just before the hand-over.
     pub(super) fn should_skip_for_original(&self, definition: &Definition, firing: &Firing) -> bool {
-        let Some(original) = self.originals.of(definition).filter(|_| self.simulation_kind.is_none()) else {
+        let Some(original) =
+            self.original_automations.original_of(definition).filter(|_| self.simulation_kind.is_none())
+        else {
             return false;
         };
-        if self.shadows.contains(&definition.id) {
+        if self.automations_in_shadow.contains(&definition.id) {
             return original.state != "on";
         }
         let last_run =
@@ -182,8 +184,11 @@ impl Engine {
         let agreement = self.statuses.get(&definition.id).and_then(|status| status.agreement.as_ref());
         Some(ShadowSummary {
             is_adopted: self.is_adopted(&definition.id),
-            original: self.originals.of(definition).map(|original| original.entity_id.clone()),
-            is_original_on: self.originals.is_on(definition),
+            original: self
+                .original_automations
+                .original_of(definition)
+                .map(|original| original.entity_id.clone()),
+            is_original_on: self.original_automations.is_on(definition),
             agreement: agreement.map(|(_, agreement)| agreement.clone()).unwrap_or_default(),
         })
     }

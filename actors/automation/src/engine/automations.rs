@@ -24,7 +24,7 @@ pub(super) struct Automation {
     /// `this` and the `trigger_variables`, for the triggers' templates.
     variables: Variables,
     /// One for each trigger. Empty while the automation is off.
-    pub(super) states: Vec<TriggerState>,
+    pub(super) trigger_states: Vec<TriggerState>,
 }
 
 /// What is remembered of an automation apart from its triggers. Its JSON is part of the database's format.
@@ -44,9 +44,11 @@ pub(super) struct StoredStatus {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Quarantine {
     /// Of the definition that looped. An edit lifts the quarantine.
-    pub(super) hash: Arc<str>,
+    #[serde(rename = "hash")]
+    pub(super) definition_hash: Arc<str>,
     /// One lap of the loop. Each set off the next, and the last is the first again.
-    pub(super) chain: Vec<TriggerId>,
+    #[serde(rename = "chain")]
+    pub(super) cycle: Vec<TriggerId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,23 +82,23 @@ impl Engine {
     /// Puts these automations in force, in place of all others. One that is unchanged is not disturbed, and
     /// runs go on with the definition that they began with.
     ///
-    /// What is stored for any other id is deleted, unless `may_return` says that it was only rejected.
-    pub fn load(&mut self, definitions: Vec<Arc<Definition>>, may_return: impl Fn(&str) -> bool) {
-        let mut old: HashMap<TriggerId, Automation> = HashMap::new();
+    /// What is stored for any other id is deleted, unless `may_be_loaded_again` says that it was only rejected.
+    pub fn load(&mut self, definitions: Vec<Arc<Definition>>, may_be_loaded_again: impl Fn(&str) -> bool) {
+        let mut previous_automations: HashMap<TriggerId, Automation> = HashMap::new();
         for automation_index in self.automations.keys().copied().collect::<Vec<_>>() {
             self.stop_listening(automation_index);
         }
-        old.extend(
+        previous_automations.extend(
             std::mem::take(&mut self.automations)
                 .into_values()
                 .map(|automation| (automation.definition.id.clone(), automation)),
         );
-        let old_entities = std::mem::take(&mut self.own_entities);
+        let old_entities = std::mem::take(&mut self.automation_entities);
         self.automation_indexes.clear();
-        self.shadows.clear();
+        self.automations_in_shadow.clear();
 
         for (automation_index, definition) in (0..).zip(definitions) {
-            let (id, previous) = (definition.id.clone(), old.remove(&definition.id));
+            let (id, previous) = (definition.id.clone(), previous_automations.remove(&definition.id));
             let is_changed =
                 previous.as_ref().is_none_or(|previous| previous.definition.hash != definition.hash);
             self.update_status(&id, |status| {
@@ -105,40 +107,43 @@ impl Engine {
                 }
             });
             if self.belongs_in_shadow(&definition) {
-                self.shadows.insert(id.clone());
+                self.automations_in_shadow.insert(id.clone());
             }
-            self.own_entities.extend(self.own_entity(&definition).map(|entity_id| (entity_id, id.clone())));
+            self.automation_entities
+                .extend(self.automation_entity_id(&definition).map(|entity_id| (entity_id, id.clone())));
             self.automation_indexes.insert(id.clone(), automation_index);
             self.automations.insert(
                 automation_index,
-                Automation { definition, variables: Variables::default(), states: Vec::new() },
+                Automation { definition, variables: Variables::default(), trigger_states: Vec::new() },
             );
-            self.publish_state(&id, None);
+            self.update_automation_entity(&id, None);
             self.prepare_triggers(automation_index, previous);
         }
         for entity_id in old_entities
             .into_keys()
-            .filter(|entity_id| !self.own_entities.contains_key(entity_id))
+            .filter(|entity_id| !self.automation_entities.contains_key(entity_id))
             .collect::<Vec<_>>()
         {
             self.restore_original_entity(&entity_id);
         }
         self.traces.retain(|id| self.automation_indexes.contains_key(id));
         self.update_comparison_wake_conditions();
-        old.into_values().for_each(|automation| self.forget_watches(automation));
-        self.watch_writes.forget_unclaimed(|id| !self.automation_indexes.contains_key(id) && may_return(id));
-        let gone: Vec<_> = self
+        previous_automations.into_values().for_each(|automation| self.forget_watches(automation));
+        self.watch_writes.delete_unused_restored_watches(|id| {
+            !self.automation_indexes.contains_key(id) && may_be_loaded_again(id)
+        });
+        let removed_ids: Vec<_> = self
             .statuses
             .keys()
-            .filter(|id| !self.automation_indexes.contains_key(*id) && !may_return(id))
+            .filter(|id| !self.automation_indexes.contains_key(*id) && !may_be_loaded_again(id))
             .cloned()
             .collect();
-        gone.iter().for_each(|id| self.update_status(id, |status| *status = StoredStatus::default()));
+        removed_ids.iter().for_each(|id| self.update_status(id, |status| *status = StoredStatus::default()));
         // Only now is every automation's entity there for the triggers to read.
         for automation_index in self.automations.keys().copied().collect::<Vec<_>>() {
             self.start_listening(automation_index);
         }
-        self.follow_up();
+        self.process_follow_ups();
     }
 
     /// Switching off also cancels its runs, if `stops_runs`. Switching on lifts a quarantine.
@@ -175,7 +180,7 @@ impl Engine {
         if !is_on && stops_runs {
             self.cancel_runs_of(id, "its automation was switched off");
         }
-        self.follow_up();
+        self.process_follow_ups();
         Ok(())
     }
 
@@ -183,12 +188,12 @@ impl Engine {
     pub(super) fn rearm(&mut self, id: &TriggerId) {
         let Some(&automation_index) = self.automation_indexes.get(id) else { return };
         self.stop_listening(automation_index);
-        self.publish_state(id, None);
+        self.update_automation_entity(id, None);
         if let Some(automation) = self.automations.get_mut(&automation_index) {
             let previous = Automation {
                 definition: automation.definition.clone(),
                 variables: Variables::default(),
-                states: std::mem::take(&mut automation.states),
+                trigger_states: std::mem::take(&mut automation.trigger_states),
             };
             self.prepare_triggers(automation_index, Some(previous));
         }
@@ -210,29 +215,29 @@ impl Engine {
         let triggers = if self.is_on(&definition.id) { &definition.triggers[..] } else { &[] };
         let mut states = Vec::new();
         for trigger in triggers {
-            let kept = previous.as_mut().and_then(|previous| {
+            let previous_state = previous.as_mut().and_then(|previous| {
                 let index = previous
                     .definition
                     .triggers
                     .iter()
                     .position(|old| old.fingerprint == trigger.fingerprint)?;
-                previous.states.get_mut(index)
+                previous.trigger_states.get_mut(index)
             });
-            states.push(match kept {
-                Some(state) => std::mem::take(state).rearmed(),
-                None => self.watch_writes.claim(&definition, trigger),
+            states.push(match previous_state {
+                Some(state) => std::mem::take(state).keeping_only_watches(),
+                None => self.watch_writes.take_restored_state(&definition, trigger),
             });
         }
         if let Some(previous) = previous {
             self.forget_watches(previous);
         }
         if let Some(automation) = self.automations.get_mut(&automation_index) {
-            automation.states = states;
+            automation.trigger_states = states;
         }
     }
 
     fn forget_watches(&mut self, automation: Automation) {
-        for (trigger, state) in automation.definition.triggers.iter().zip(automation.states) {
+        for (trigger, state) in automation.definition.triggers.iter().zip(automation.trigger_states) {
             for entity_id in state.watches.keys() {
                 self.watch_writes.record(
                     WatchKey::new(&automation.definition, trigger, entity_id),
@@ -249,7 +254,7 @@ impl Engine {
             return;
         }
         let this = if definition.variables_read.this {
-            Variables::default().with("this", self.this(&definition))
+            Variables::default().with("this", self.this_variable(&definition))
         } else {
             Variables::default()
         };
@@ -258,9 +263,9 @@ impl Engine {
             .assign_defaults(&definition.trigger_variables, this.clone())
             .unwrap_or(this);
 
-        let mut events = WakeConditions::default();
-        let of_waits = definition.all_triggers().skip(definition.triggers.len());
-        for trigger in of_waits.filter(|trigger| matches!(trigger.kind, TriggerKind::Event(_))) {
+        let mut wait_wake_conditions = WakeConditions::default();
+        let wait_triggers = definition.all_triggers().skip(definition.triggers.len());
+        for trigger in wait_triggers.filter(|trigger| matches!(trigger.kind, TriggerKind::Event(_))) {
             TriggerEvaluator {
                 trigger,
                 index: 0,
@@ -268,10 +273,10 @@ impl Engine {
                 variables: &variables,
                 evaluator: Evaluator::new(&house, self.now, &[]),
             }
-            .add_wake_conditions(&mut events);
+            .add_wake_conditions(&mut wait_wake_conditions);
         }
         drop(house);
-        self.index.set(Listener::WaitSubscriptions(automation_index), events);
+        self.listener_index.set(Listener::WaitSubscriptions(automation_index), wait_wake_conditions);
 
         if let Some(automation) = self.automations.get_mut(&automation_index) {
             automation.variables = variables;
@@ -286,12 +291,12 @@ impl Engine {
     }
 
     fn stop_listening(&mut self, automation_index: AutomationIndex) {
-        for listener in self.listeners_of(automation_index) {
-            self.index.remove(listener);
+        for listener in self.listeners_of_automation(automation_index) {
+            self.listener_index.remove(listener);
         }
     }
 
-    pub(super) fn listeners_of(&self, automation_index: AutomationIndex) -> Vec<Listener> {
+    pub(super) fn listeners_of_automation(&self, automation_index: AutomationIndex) -> Vec<Listener> {
         let count = self
             .automations
             .get(&automation_index)
@@ -317,7 +322,9 @@ impl Engine {
         if is_hidden(trigger_input, &house) {
             return;
         }
-        let Some(Automation { variables, states, .. }) = self.automations.get_mut(&automation_index) else {
+        let Some(Automation { variables, trigger_states: states, .. }) =
+            self.automations.get_mut(&automation_index)
+        else {
             return;
         };
         let (Some(trigger), Some(state)) = (definition.triggers.get(index), states.get_mut(index)) else {
@@ -330,20 +337,20 @@ impl Engine {
             variables,
             evaluator: Evaluator::new(&house, self.now, &[]),
         };
-        let observed = trigger_evaluator.observe(trigger_input);
+        let output = trigger_evaluator.observe(trigger_input);
         // Most changes and events leave a trigger listening for what it did.
         let are_wake_conditions_same =
             matches!(
                 trigger_input,
                 TriggerInput::Change(_) | TriggerInput::Event(_) | TriggerInput::DelegatedTriggerFired { .. }
             ) && !matches!(trigger.kind, TriggerKind::Template { .. } | TriggerKind::Time(_))
-                && (observed.changed.is_empty() || !trigger.has_duration());
+                && (output.changed_watches.is_empty() || !trigger.has_duration());
         if !are_wake_conditions_same {
             let mut wake_conditions = WakeConditions::default();
             trigger_evaluator.add_wake_conditions(&mut wake_conditions);
-            self.index.set(Listener::Trigger(automation_index, index), wake_conditions);
+            self.listener_index.set(Listener::Trigger(automation_index, index), wake_conditions);
         }
-        for entity_id in &observed.changed {
+        for entity_id in &output.changed_watches {
             self.watch_writes.record(
                 WatchKey::new(&definition, trigger, entity_id),
                 state.watches.get(entity_id),
@@ -352,26 +359,27 @@ impl Engine {
         }
         // Drop the `Arc`, so that `Arc::make_mut` does not clone every state.
         drop(house);
-        for firing in observed.outside_window {
-            let trigger = describe_firing(&value::to_json(&firing.data));
+        for firing in output.firings_outside_window {
+            let trigger = describe_firing(&value::to_json(&firing.trigger_data));
             self.add_trace(
                 &definition.id,
                 Trace::not_run(firing.at, trigger, "it was outside its time_window"),
             );
         }
-        for firing in observed.firings {
+        for firing in output.firings {
             self.fire(automation_index, index, firing);
         }
     }
 
-    pub(super) fn this(&self, definition: &Definition) -> crate::value::Value {
+    pub(super) fn this_variable(&self, definition: &Definition) -> crate::value::Value {
         from_state(definition.entity_id.as_ref().and_then(|entity_id| self.house.states.get(entity_id)))
     }
 
     /// Brings an automation's own entity up to date. `context_id` names the run that changed it, if one did.
-    pub(super) fn publish_state(&mut self, id: &TriggerId, context_id: Option<&str>) {
-        let Some((definition, entity_id)) =
-            self.definition(id).and_then(|definition| Some((definition, self.own_entity(definition)?)))
+    pub(super) fn update_automation_entity(&mut self, id: &TriggerId, context_id: Option<&str>) {
+        let Some((definition, entity_id)) = self
+            .definition(id)
+            .and_then(|definition| Some((definition, self.automation_entity_id(definition)?)))
         else {
             return;
         };
@@ -402,15 +410,15 @@ impl Engine {
             context: ChangeContext { id: context_id.unwrap_or_default().into(), ..ChangeContext::default() },
         };
         let change = self.put_state(entity_id, Some(new.into()));
-        if !self.index.listeners_of_entity(&change.entity_id).is_empty() {
-            self.follow_ups.push_back(FollowUp::Change(change));
+        if !self.listener_index.listeners_of_entity(&change.entity_id).is_empty() {
+            self.follow_ups.push_back(FollowUp::AutomationEntityChanged(change));
         }
     }
 }
 
 /// At the start, and after an edit.
 fn reset_status_for_definition(status: &mut StoredStatus, definition: &Definition) {
-    status.quarantine.take_if(|quarantine| quarantine.hash != definition.hash);
+    status.quarantine.take_if(|quarantine| quarantine.definition_hash != definition.hash);
     status.agreement.take_if(|(hash, _)| *hash != definition.hash);
     match definition.initial_state.filter(|_| definition.job.is_none()) {
         Some(false) => _ = status.switched_off_by.get_or_insert(SwitchedBy::Automation),

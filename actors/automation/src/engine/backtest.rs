@@ -15,7 +15,7 @@ use crate::run::RunKind;
 use crate::trace::TraceLimits;
 use crate::{Definition, House, Trace, entity_ids_in};
 
-const LIMITS: TraceLimits = TraceLimits { traces: 1000, steps: 40, keeps_calls: true };
+const TRACE_LIMITS: TraceLimits = TraceLimits { max_traces: 1000, max_steps: 40, keeps_calls: true };
 /// A backtest stops after its timers have run out this often, which takes some seconds.
 const MAX_TICKS: usize = 1_000_000;
 /// A template with one of these in it may read entities that it does not name.
@@ -46,11 +46,14 @@ pub struct Backtest {
 impl Backtest {
     /// The entities whose history is needed: those of `house` that the automation names, with groups' members.
     pub fn entities(definition: &Definition, house: &House) -> BTreeSet<EntityId> {
-        let words = definition.source.split(|c: char| !c.is_ascii_hexdigit()).filter(|word| word.len() == 32);
-        let registered =
-            words.filter_map(|word| house.registries.entity_of_registry_id(word)).map(EntityId::from);
-        let mut unvisited: Vec<_> =
-            entity_ids_in(&definition.source.replace("\\n", " ")).chain(registered).collect();
+        let possible_registry_ids =
+            definition.source_json.split(|c: char| !c.is_ascii_hexdigit()).filter(|word| word.len() == 32);
+        let entities_of_registry_ids = possible_registry_ids
+            .filter_map(|word| house.registries.entity_of_registry_id(word))
+            .map(EntityId::from);
+        let mut unvisited: Vec<_> = entity_ids_in(&definition.source_json.replace("\\n", " "))
+            .chain(entities_of_registry_ids)
+            .collect();
         let mut found = BTreeSet::new();
         while let Some(entity_id) = unvisited.pop() {
             if let Some(state) = house.states.get(&entity_id)
@@ -70,9 +73,9 @@ impl Backtest {
         policy: Arc<Policy>,
         start: DateTime<Utc>,
     ) -> Self {
-        let engine = Engine::for_simulation(definition, RunKind::Shadow, LIMITS, house, policy, start);
+        let engine = Engine::for_simulation(definition, RunKind::Shadow, TRACE_LIMITS, house, policy, start);
         let mut notes: BTreeSet<_> = definition
-            .delegated
+            .delegated_parts
             .iter()
             .map(|part| format!("only Home Assistant can evaluate {part}"))
             .collect();
@@ -85,7 +88,7 @@ impl Backtest {
             };
             notes.insert(format!("{unrecorded} are not in the history, so their triggers did not fire"));
         }
-        if INDIRECT_READ_MARKERS.iter().any(|text| definition.source.contains(text)) {
+        if INDIRECT_READ_MARKERS.iter().any(|text| definition.source_json.contains(text)) {
             notes.insert("its templates saw only the entities that the automation names".into());
         }
         Self { engine, definition: definition.clone(), ticks: 0, change_count: 0, notes }
@@ -96,31 +99,31 @@ impl Backtest {
     }
 
     /// Whether it has stopped early, because the automation took too many steps.
-    pub fn has_stopped(&self) -> bool {
+    pub fn has_hit_tick_limit(&self) -> bool {
         self.ticks >= MAX_TICKS
     }
 
     /// Takes a recorded state, which is `None` if the entity was removed. They must come in order of time.
     pub fn replay(&mut self, at: DateTime<Utc>, entity_id: EntityId, new: Option<EntityState>) {
-        self.pass_time(at);
-        if self.has_stopped() {
+        self.advance_clock_to(at);
+        if self.has_hit_tick_limit() {
             return;
         }
         match (self.engine.house.states.get(&entity_id), new) {
             // Home Assistant records each state again when it starts.
             (Some(old), Some(new)) if old.state == new.state && old.attributes == new.attributes => return,
-            (Some(_), Some(new)) => self.handle(at, Input::State(new.into())),
-            (Some(_), None) => self.handle(at, Input::Removed(entity_id)),
-            (None, Some(first)) => self.add_entity(first),
+            (Some(_), Some(new)) => self.handle(at, Input::StateChanged(new.into())),
+            (Some(_), None) => self.handle(at, Input::EntityRemoved(entity_id)),
+            (None, Some(first_state)) => self.add_entity(first_state),
             (None, None) => return,
         }
         self.change_count += 1;
     }
 
     /// Lets every timer run out that is due by `until`.
-    pub fn pass_time(&mut self, until: DateTime<Utc>) {
+    pub fn advance_clock_to(&mut self, until: DateTime<Utc>) {
         while let Some(time) = self.engine.next_wake().filter(|&time| time <= until) {
-            if self.has_stopped() {
+            if self.has_hit_tick_limit() {
                 return;
             }
             self.ticks += 1;
@@ -130,12 +133,12 @@ impl Backtest {
     }
 
     pub fn finish(mut self) -> BacktestReport {
-        if self.has_stopped() {
+        if self.has_hit_tick_limit() {
             self.notes
                 .insert("it takes too many steps, so only the first part of the time was replayed".into());
         }
-        let firings = self.engine.traces.take(&self.definition.id);
-        let mut runs = Vec::from(firings.runs);
+        let automation_traces = self.engine.traces.take(&self.definition.id);
+        let mut runs = Vec::from(automation_traces.runs);
         for step in runs.iter_mut().flat_map(|run| &mut run.steps) {
             let Some(call) = &mut step.call else { continue };
             call.input = redacted(call.input.take());
@@ -146,20 +149,21 @@ impl Backtest {
         }
         BacktestReport {
             runs,
-            run_count: firings.run_count,
-            not_run_count: firings.not_run_count,
+            run_count: automation_traces.run_count,
+            not_run_count: automation_traces.not_run_count,
             change_count: self.change_count,
             notes: self.notes.into_iter().collect(),
         }
     }
 
     /// An entity's first recorded state fires nothing, because what came before it is not known.
-    fn add_entity(&mut self, first: EntityState) {
-        let states = self.engine.automations.values_mut().flat_map(|automation| &mut automation.states);
+    fn add_entity(&mut self, first_state: EntityState) {
+        let states =
+            self.engine.automations.values_mut().flat_map(|automation| &mut automation.trigger_states);
         for state in states {
-            state.watches.retain(|key, _| !key.is_empty() && *key != first.entity_id);
+            state.watches.retain(|key, _| !key.is_empty() && *key != first_state.entity_id);
         }
-        self.engine.put_state(first.entity_id.clone(), Some(first.into()));
+        self.engine.put_state(first_state.entity_id.clone(), Some(first_state.into()));
         self.engine.resync(false);
     }
 

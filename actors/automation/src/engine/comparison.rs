@@ -14,12 +14,12 @@ use utoipa::ToSchema;
 
 use super::Engine;
 use super::index::Listener;
-use crate::condition::is_equal;
+use crate::condition::is_python_equal;
 use crate::trigger::{Topic, TriggerInput, WakeConditions};
 use crate::{Definition, Subscription, TracedCall};
 
-const RUN_EVENT: &str = "automation_triggered";
-const CALL_EVENT: &str = "call_service";
+const AUTOMATION_TRIGGERED_EVENT: &str = "automation_triggered";
+const CALL_SERVICE_EVENT: &str = "call_service";
 /// Two runs are for the same firing if they begin within this time. A pair is judged this long after its end.
 pub(super) const MAX_START_DIFFERENCE: TimeDelta = TimeDelta::seconds(3);
 const MAX_COMPARISONS: usize = 2000;
@@ -32,26 +32,29 @@ const TARGET_KEYS: [&str; 5] = ["entity_id", "area_id", "device_id", "floor_id",
 /// How an automation's shadow runs compare with Home Assistant's. Its JSON is part of the database's format.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Agreement {
-    pub runs: usize,
-    pub same: usize,
+    #[serde(rename = "runs")]
+    pub run_count: usize,
+    #[serde(rename = "same")]
+    pub matching_run_count: usize,
     pub first_difference: Option<Difference>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Difference {
     pub at: DateTime<Utc>,
-    pub what: String,
+    #[serde(rename = "what")]
+    pub description: String,
 }
 
 impl Display for Agreement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.runs {
+        match self.run_count {
             0 => f.write_str("no runs yet")?,
-            1 => write!(f, "1 run, {} the same", self.same)?,
-            runs => write!(f, "{runs} runs, {} the same", self.same)?,
+            1 => write!(f, "1 run, {} the same", self.matching_run_count)?,
+            runs => write!(f, "{runs} runs, {} the same", self.matching_run_count)?,
         }
         match &self.first_difference {
-            Some(difference) => write!(f, "; the first difference: {}", difference.what),
+            Some(difference) => write!(f, "; the first difference: {}", difference.description),
             None => Ok(()),
         }
     }
@@ -94,15 +97,16 @@ impl NormalisedCall {
         Self { name, fields: fields.into_iter().map(normalise).collect() }
     }
 
-    fn of(call: &TracedCall) -> Option<Self> {
+    fn from_traced_call(call: &TracedCall) -> Option<Self> {
         call.as_service().map(|(name, fields)| Self::new(name, fields))
     }
 
     /// Whether it calls the same service as `part`, with at least the fields of that.
-    fn includes(&self, part: &Self) -> bool {
-        let has =
-            |(key, wanted): (&String, &Json)| self.fields.get(key).is_some_and(|own| is_equal(own, wanted));
-        self.name == part.name && part.fields.iter().all(has)
+    fn includes(&self, subset: &Self) -> bool {
+        let has_field = |(key, wanted): (&String, &Json)| {
+            self.fields.get(key).is_some_and(|actual| is_python_equal(actual, wanted))
+        };
+        self.name == subset.name && subset.fields.iter().all(has_field)
     }
 
     fn is_same_as(&self, other: &Self) -> bool {
@@ -115,7 +119,11 @@ impl NormalisedCall {
         let has_empty_target = self.fields.get("entity_id").is_some_and(|ids| *ids == to_json([""; 0]));
         let steps = definition.planned_calls().into_iter().filter(|step| !step.has_templated_target);
         let mut planned = steps.filter_map(|step| {
-            Self::of(&TracedCall { tool: step.tool, input: step.input, is_response_used: false })
+            Self::from_traced_call(&TracedCall {
+                tool: step.tool,
+                input: step.input,
+                is_response_used: false,
+            })
         });
         !has_empty_target && planned.any(|step| self.includes(&step))
     }
@@ -147,32 +155,35 @@ impl RunComparison {
             (None, _) => return Some("Home Assistant ran it, and CAESAR would not have".into()),
         };
         let mut unmatched: Vec<_> = original.calls.iter().collect();
-        let mut own_only = Vec::new();
+        let mut shadow_only_calls = Vec::new();
         for call in &shadow.calls {
             match unmatched.iter().position(|other| other.is_same_as(call)) {
                 Some(index) => _ = unmatched.remove(index),
-                None => own_only.push(call),
+                None => shadow_only_calls.push(call),
             }
         }
-        if let Some(call) = own_only.first() {
+        if let Some(call) = shadow_only_calls.first() {
             return Some(match unmatched.iter().find(|other| other.name == call.name) {
                 Some(other) => format!("CAESAR would have called {call}, and Home Assistant called {other}"),
                 None => format!("CAESAR would have called {call}, and Home Assistant did not"),
             });
         }
-        let extra = unmatched.iter().find(|call| !shadow.is_partial && call.may_be_step_of(definition))?;
-        Some(format!("Home Assistant called {extra}, and CAESAR would not have"))
+        let original_only_call =
+            unmatched.iter().find(|call| !shadow.is_partial && call.may_be_step_of(definition))?;
+        Some(format!("Home Assistant called {original_only_call}, and CAESAR would not have"))
     }
 }
 
 fn subscriptions() -> [Subscription; 2] {
-    [RUN_EVENT, CALL_EVENT].map(|event_type| Subscription::Events(event_type.into()))
+    [AUTOMATION_TRIGGERED_EVENT, CALL_SERVICE_EVENT].map(|event_type| Subscription::Events(event_type.into()))
 }
 
 impl Engine {
-    pub(super) fn compare(&mut self, trigger_input: &TriggerInput<'_>) {
+    pub(super) fn deliver_to_comparisons(&mut self, trigger_input: &TriggerInput<'_>) {
         match trigger_input {
-            TriggerInput::Event(event) if event.event_type == RUN_EVENT => self.begin_original_side(event),
+            TriggerInput::Event(event) if event.event_type == AUTOMATION_TRIGGERED_EVENT => {
+                self.begin_original_side(event)
+            }
             TriggerInput::Event(event) => return self.add_original_call(event),
             TriggerInput::Tick => self.finish_due_comparisons(),
             _ => {}
@@ -182,31 +193,33 @@ impl Engine {
 
     pub(super) fn update_comparison_wake_conditions(&mut self) {
         let mut wake_conditions = WakeConditions::default();
-        if !(self.shadows.is_empty() && self.comparisons.is_empty()) {
+        if !(self.automations_in_shadow.is_empty() && self.comparisons.is_empty()) {
             wake_conditions.topics = subscriptions().map(Topic::Subscription).into();
             wake_conditions.wake_at =
                 self.comparisons.iter().filter_map(|comparison| comparison.compare_at).min();
         }
-        self.index.set(Listener::Comparison, wake_conditions);
+        self.listener_index.set(Listener::Comparison, wake_conditions);
     }
 
     /// Whether Home Assistant has yet to answer the subscriptions that a comparison needs.
     pub(super) fn is_comparison_pending(&self) -> bool {
-        !subscriptions().iter().all(|subscription| self.subscriptions.contains_key(subscription))
+        !subscriptions().iter().all(|subscription| self.subscription_results.contains_key(subscription))
     }
 
     fn can_compare(&self, id: &TriggerId) -> bool {
-        self.shadows.contains(id)
+        self.automations_in_shadow.contains(id)
             && self.is_on(id)
             && !self.house.is_link_down()
-            && self.definition(id).is_some_and(|definition| self.originals.of(definition).is_some())
+            && self
+                .definition(id)
+                .is_some_and(|definition| self.original_automations.original_of(definition).is_some())
             && subscriptions()
                 .iter()
-                .all(|subscription| self.subscriptions.get(subscription) == Some(&Ok(())))
+                .all(|subscription| self.subscription_results.get(subscription) == Some(&Ok(())))
     }
 
     /// The earliest pair of this automation that has just begun and that `lacks_side`, or else a new one.
-    fn open_comparison(
+    fn find_or_start_comparison(
         &mut self,
         id: &TriggerId,
         lacks_side: fn(&RunComparison) -> bool,
@@ -234,7 +247,7 @@ impl Engine {
 
     pub(super) fn begin_shadow_side(&mut self, id: &TriggerId, run: RunId) {
         if self.can_compare(id) {
-            let comparison = self.open_comparison(id, |comparison| comparison.shadow.is_none());
+            let comparison = self.find_or_start_comparison(id, |comparison| comparison.shadow.is_none());
             (comparison.shadow, comparison.compare_at) =
                 (Some(ShadowSide { run, calls: Vec::new(), is_partial: false }), None);
         }
@@ -250,7 +263,7 @@ impl Engine {
         if let Some(shadow) = self.comparison_of_run(run).and_then(|comparison| comparison.shadow.as_mut())
             && !shadow.is_partial
         {
-            shadow.calls.extend(NormalisedCall::of(call));
+            shadow.calls.extend(NormalisedCall::from_traced_call(call));
             shadow.is_partial = call.is_response_used || shadow.calls.len() == MAX_SHADOW_CALLS;
         }
     }
@@ -268,13 +281,21 @@ impl Engine {
         let (Some(entity_id), Some(_)) = (event.data.get("entity_id"), event.data.get("source")) else {
             return;
         };
-        let is_copy = |id: &&TriggerId| {
-            let original = self.definition(id).and_then(|definition| self.originals.of(definition));
+        let is_shadow_of_triggered = |id: &&TriggerId| {
+            let original =
+                self.definition(id).and_then(|definition| self.original_automations.original_of(definition));
             original.is_some_and(|original| *entity_id == *original.entity_id)
         };
-        if let Some(id) = self.shadows.iter().find(is_copy).filter(|id| self.can_compare(id)).cloned() {
+        if let Some(id) = self
+            .automations_in_shadow
+            .iter()
+            .find(is_shadow_of_triggered)
+            .filter(|id| self.can_compare(id))
+            .cloned()
+        {
             let side = OriginalSide { context_id: event.context.id.clone(), calls: Vec::new() };
-            self.open_comparison(&id, |comparison| comparison.original.is_none()).original = Some(side);
+            self.find_or_start_comparison(&id, |comparison| comparison.original.is_none()).original =
+                Some(side);
         }
     }
 
@@ -298,7 +319,7 @@ impl Engine {
             }
             let Some(definition) = self.definition(&comparison.id).cloned() else { continue };
             let difference = comparison.difference(&definition);
-            let is_original_running = (self.originals.of(&definition))
+            let is_original_running = (self.original_automations.original_of(&definition))
                 .is_some_and(|original| original.attributes.get("current").is_some_and(|count| *count != 0));
             // The original waits for its calls, so it may be far behind.
             if difference.is_some()
@@ -313,13 +334,13 @@ impl Engine {
             self.update_status(&comparison.id, |status| {
                 let (_, agreement) =
                     status.agreement.get_or_insert_with(|| (definition.hash.clone(), Agreement::default()));
-                agreement.runs += 1;
+                agreement.run_count += 1;
                 match difference {
-                    None => agreement.same += 1,
+                    None => agreement.matching_run_count += 1,
                     Some(what) => {
                         _ = agreement
                             .first_difference
-                            .get_or_insert(Difference { at: comparison.began_at, what })
+                            .get_or_insert(Difference { at: comparison.began_at, description: what })
                     }
                 }
             });

@@ -15,12 +15,12 @@ use crate::trigger::trigger_variable;
 use crate::value::{Value, from_state};
 use crate::{Definition, DelegatedRequest, House, Trace};
 
-const LIMITS: TraceLimits = TraceLimits { traces: 1, steps: 200, keeps_calls: true };
+const TRACE_LIMITS: TraceLimits = TraceLimits { max_traces: 1, max_steps: 200, keeps_calls: true };
 
 pub struct DryRun {
     engine: Engine,
     definition: Arc<Definition>,
-    questions: Vec<(CallId, DelegatedRequest)>,
+    delegated_requests: Vec<(CallId, DelegatedRequest)>,
 }
 
 impl Engine {
@@ -46,28 +46,30 @@ impl Engine {
 impl DryRun {
     /// Begins a run as if the automation's first trigger had just fired.
     pub fn new(definition: &Arc<Definition>, house: House, policy: Arc<Policy>, now: DateTime<Utc>) -> Self {
-        let engine = Engine::for_simulation(definition, RunKind::Dry, LIMITS, house, policy, now);
-        let mut dry_run = Self { engine, definition: definition.clone(), questions: Vec::new() };
+        let engine = Engine::for_simulation(definition, RunKind::Dry, TRACE_LIMITS, house, policy, now);
+        let mut dry_run = Self { engine, definition: definition.clone(), delegated_requests: Vec::new() };
         dry_run.begin(false);
         dry_run
     }
 
     /// Goes on until Home Assistant must [answer](Self::answer) something. `None` once the run is over.
-    pub fn next_question(&mut self) -> Option<(CallId, DelegatedRequest)> {
+    pub fn next_delegated_request(&mut self) -> Option<(CallId, DelegatedRequest)> {
         loop {
             for effect in self.engine.take_effects() {
-                if let Effect::Delegate(id, question) = effect {
-                    self.questions.push((id, question));
+                if let Effect::Delegate(id, request) = effect {
+                    self.delegated_requests.push((id, request));
                 }
             }
-            let firings = self.engine.traces.firings(&self.definition.id);
-            let (has_begun, is_refused) =
-                firings.map_or((false, false), |all| (all.run_count > 0, all.not_run_count > 0));
-            if firings.is_some_and(|all| all.runs.iter().any(|trace| trace.more_steps > 0)) {
+            let automation_traces = self.engine.traces.automation_traces(&self.definition.id);
+            let (has_begun, was_firing_discarded) = automation_traces
+                .map_or((false, false), |traces| (traces.run_count > 0, traces.not_run_count > 0));
+            if automation_traces
+                .is_some_and(|traces| traces.runs.iter().any(|trace| trace.omitted_step_count > 0))
+            {
                 return None;
-            } else if let Some(question) = self.questions.pop() {
-                return Some(question);
-            } else if is_refused && !has_begun && self.engine.runs.is_empty() {
+            } else if let Some(request) = self.delegated_requests.pop() {
+                return Some(request);
+            } else if was_firing_discarded && !has_begun && self.engine.runs.is_empty() {
                 self.begin(true);
             } else if self.engine.next_wake().is_some_and(|time| time <= self.engine.now) {
                 self.engine.handle(self.engine.now, Input::Tick);
@@ -83,8 +85,11 @@ impl DryRun {
 
     /// The run's trace, and why the automation's conditions would not let it run now, if they would not.
     pub fn finish(mut self) -> (Option<Trace>, Option<String>) {
-        let mut firings = self.engine.traces.take(&self.definition.id);
-        (firings.runs.pop_back(), firings.not_run.pop_back().and_then(|trace| trace.reason))
+        let mut automation_traces = self.engine.traces.take(&self.definition.id);
+        (
+            automation_traces.runs.pop_back(),
+            automation_traces.not_run.pop_back().and_then(|trace| trace.reason),
+        )
     }
 
     fn begin(&mut self, skips_conditions: bool) {
@@ -106,7 +111,7 @@ impl DryRun {
         let Some(trigger) = self.definition.triggers.first() else {
             return super::starting::manual_trigger_variable();
         };
-        let (platform, entities, awaited) = match &trigger.kind {
+        let (platform, entities, to_state) = match &trigger.kind {
             TriggerKind::State(StateTrigger {
                 entities,
                 to: StateMatch::OneOf(states),
@@ -121,7 +126,7 @@ impl DryRun {
         let mut fields = Vec::new();
         if let Some(old) = entities.first().and_then(|entity_id| house.state(entity_id)) {
             let new = Arc::new(EntityState {
-                state: awaited.unwrap_or(&old.state).to_owned(),
+                state: to_state.unwrap_or(&old.state).to_owned(),
                 ..EntityState::clone(old)
             });
             fields.push(("entity_id", old.entity_id.as_str().into()));

@@ -12,7 +12,7 @@ impl Engine {
     pub fn cancel(&mut self, run: &RunId) -> bool {
         let Some(&key) = self.run_keys.get(run) else { return false };
         self.cancel_run(key, "it was cancelled");
-        self.follow_up();
+        self.process_follow_ups();
         true
     }
 
@@ -30,19 +30,21 @@ impl Engine {
     fn cancel_run(&mut self, key: RunKey, why: &str) {
         match self.runs.get(&key).map(|run| run.state.phase) {
             Some(Phase::Checking { .. }) => self.discard(key, why),
-            Some(Phase::Queued | Phase::Running) => self.end(key, RunEnding::Cancelled, why.to_owned()),
+            Some(Phase::Queued | Phase::Running) => {
+                self.end_run_with_error(key, RunEnding::Cancelled, why.to_owned())
+            }
             Some(Phase::Ending(_)) | None => {}
         }
     }
 
-    pub(super) fn end(&mut self, key: RunKey, ending: RunEnding, error: String) {
+    pub(super) fn end_run_with_error(&mut self, key: RunKey, ending: RunEnding, error: String) {
         if let Some(run) = self.runs.get_mut(&key) {
             run.end(ending, Some(error));
         }
-        self.finish(key);
+        self.finalise_run(key);
     }
 
-    pub(super) fn finish(&mut self, key: RunKey) {
+    pub(super) fn finalise_run(&mut self, key: RunKey) {
         let Some(run) = self.remove_run(key) else { return };
         let Phase::Ending(ending) = run.state.phase else { return };
         let (id, definition, approval_ids, is_from_queue) =
@@ -53,7 +55,7 @@ impl Engine {
         if kind != RunKind::Real {
             return;
         }
-        self.effects.push(Effect::Finished(FinishedRun {
+        self.effects.push(Effect::RunFinished(FinishedRun {
             id,
             trigger_id: definition.id.clone(),
             caller: definition.options.caller.clone(),
@@ -68,10 +70,10 @@ impl Engine {
         self.remove_from_run_list(key);
         let run = self.runs.remove(&key)?;
         self.run_keys.remove(&run.id);
-        self.index.remove(Listener::Run(key));
+        self.listener_index.remove(Listener::Run(key));
         self.unsaved_runs.remove(&key);
         if run.is_saved {
-            self.unsaved.removed_runs.push(run.id.clone());
+            self.pending_writes.removed_runs.push(run.id.clone());
         }
         Some(*run)
     }
@@ -89,7 +91,7 @@ impl Engine {
             self.follow_ups.push_back(FollowUp::NextRun(id.clone()));
         }
         if was_active {
-            self.publish_state(&id, Some(&run_id));
+            self.update_automation_entity(&id, Some(&run_id));
         }
     }
 }

@@ -28,7 +28,7 @@ pub(super) struct ListenerIndex {
     timers: BTreeSet<(DateTime<Utc>, Listener)>,
     wake_conditions_by_listener: HashMap<Listener, WakeConditions>,
     /// Whether [`subscriptions`](Self::subscriptions) has changed since this was last cleared.
-    pub(super) has_new_subscriptions: bool,
+    pub(super) have_subscriptions_changed: bool,
 }
 
 impl ListenerIndex {
@@ -43,18 +43,19 @@ impl ListenerIndex {
         }
         if old.topics != wake_conditions.topics {
             for topic in old.topics {
-                let is_last = self
+                let was_last_listener = self
                     .listeners
                     .get_mut(&topic)
                     .is_some_and(|listeners| listeners.remove(&listener) && listeners.is_empty());
-                if is_last {
-                    self.has_new_subscriptions |= matches!(topic, Topic::Subscription(_));
+                if was_last_listener {
+                    self.have_subscriptions_changed |= matches!(topic, Topic::Subscription(_));
                     self.listeners.remove(&topic);
                 }
             }
             for topic in &wake_conditions.topics {
                 let listeners = self.listeners.entry(topic.clone()).or_default();
-                self.has_new_subscriptions |= listeners.is_empty() && matches!(topic, Topic::Subscription(_));
+                self.have_subscriptions_changed |=
+                    listeners.is_empty() && matches!(topic, Topic::Subscription(_));
                 listeners.insert(listener);
             }
         }
@@ -90,7 +91,7 @@ impl ListenerIndex {
     }
 
     /// Those whose time has come, the earliest first. Each keeps its timer until its interest is set again.
-    pub(super) fn due(&self, now: DateTime<Utc>) -> Vec<Listener> {
+    pub(super) fn due_listeners(&self, now: DateTime<Utc>) -> Vec<Listener> {
         self.timers.iter().take_while(|(time, _)| *time <= now).map(|(_, listener)| *listener).collect()
     }
 

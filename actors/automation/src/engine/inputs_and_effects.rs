@@ -22,10 +22,10 @@ pub enum Input {
     },
     Disconnected,
     /// It decides what the automations that were asked for in a chat can see.
-    Policy(Arc<caesar_config::Policy>),
+    PolicyChanged(Arc<caesar_config::Policy>),
     RegistriesChanged(Arc<dyn Registries>),
-    State(Arc<EntityState>),
-    Removed(EntityId),
+    StateChanged(Arc<EntityState>),
+    EntityRemoved(EntityId),
     Event(Arc<HomeEvent>),
     /// A trigger that Home Assistant watches has fired, with this `trigger` variable.
     DelegatedTriggerFired {
@@ -34,13 +34,13 @@ pub enum Input {
         context: ChangeContext,
     },
     /// Every subscription that Home Assistant now has, or has refused.
-    Subscriptions(HashMap<Subscription, Result<(), String>>),
+    SubscriptionResults(HashMap<Subscription, Result<(), String>>),
     /// A call is on its way to Home Assistant for a run, from one of its steps or from its model.
     CallSent(RunId),
     /// That call is over. Changes that it caused have this context id, if Home Assistant answered.
     CallAnswered(RunId, Option<String>),
     CallUpdate(CallId, CallUpdate),
-    /// The answer to an [`Effect::Ask`]. `None` if the link dropped, so that it must be asked again.
+    /// The answer to an [`Effect::Delegate`]. `None` if the link dropped, so that it must be asked again.
     DelegatedResult(CallId, Option<Result<Json, String>>),
     /// Runs from the queue, and the triggers that have more waiting there.
     FromQueue {
@@ -78,7 +78,7 @@ pub enum Effect {
     /// Report the answer to this call's buttons as its end. With the approval that its message waits for, if any.
     AwaitButton(CallId, Option<String>),
     Audit(Event),
-    Finished(FinishedRun),
+    RunFinished(FinishedRun),
     /// Put a run of an entry of `triggers.yaml` in the queue, which applies its cooldown and its limits.
     Enqueue {
         id: RunId,
@@ -87,7 +87,7 @@ pub enum Effect {
         event: Json,
     },
     /// A firing started no run. `is_silent` is `max_exceeded: silent`.
-    Dropped {
+    FiringDropped {
         id: TriggerId,
         reason: SuppressionReason,
         is_silent: bool,

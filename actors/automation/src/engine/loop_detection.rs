@@ -16,28 +16,30 @@ const MAX_LOOP_ITERATIONS: usize = 12;
 /// Slower laps are a cycle that someone meant, such as a pump that is on and off by turns.
 const MAX_ITERATION_TIME: TimeDelta = TimeDelta::minutes(15);
 const MAX_CHAIN_LENGTH: usize = 512;
-const REMEMBERED_CONTEXTS: usize = 4096;
+const MAX_REMEMBERED_CONTEXTS: usize = 4096;
 /// More than the queue can hold. Runs that it refuses are never asked for, and would pile up.
 const MAX_QUEUED_CAUSES: usize = 8192;
 
 /// The runs that led to a run, and then that run, each as its automation and when it fired.
-type Chain = Arc<[(TriggerId, DateTime<Utc>)]>;
+type CauseChain = Arc<[(TriggerId, DateTime<Utc>)]>;
 
 #[derive(Default)]
 pub(super) struct CauseTracker {
-    by_context: HashMap<String, Chain>,
-    /// The keys of `by_context`, the oldest first.
+    chains_by_context: HashMap<String, CauseChain>,
+    /// The keys of `chains_by_context`, the oldest first.
     context_order: VecDeque<String>,
     /// Of the runs in progress that have made a call.
-    by_run: HashMap<RunId, Chain>,
+    chains_by_run: HashMap<RunId, CauseChain>,
     /// What set off each run that is in the queue.
-    of_queued_runs: HashMap<RunId, Box<ChangeContext>>,
+    causes_by_queued_run: HashMap<RunId, Box<ChangeContext>>,
     calls_in_flight: HashMap<TriggerId, usize>,
 }
 
 impl CauseTracker {
-    fn chain_leading_to(&self, cause: &ChangeContext) -> Option<&Chain> {
-        self.by_context.get(&cause.id).or_else(|| self.by_context.get(cause.parent_id.as_ref()?))
+    fn chain_leading_to(&self, cause: &ChangeContext) -> Option<&CauseChain> {
+        self.chains_by_context
+            .get(&cause.id)
+            .or_else(|| self.chains_by_context.get(cause.parent_id.as_ref()?))
     }
 
     pub(super) fn is_caused_by(&self, cause: &ChangeContext, id: &TriggerId) -> bool {
@@ -58,28 +60,28 @@ impl CauseTracker {
     }
 
     pub(super) fn remember_queued(&mut self, run: RunId, cause: Box<ChangeContext>) {
-        if self.of_queued_runs.len() >= MAX_QUEUED_CAUSES {
-            self.of_queued_runs.clear();
+        if self.causes_by_queued_run.len() >= MAX_QUEUED_CAUSES {
+            self.causes_by_queued_run.clear();
         }
-        self.of_queued_runs.insert(run, cause);
+        self.causes_by_queued_run.insert(run, cause);
     }
 
     pub(super) fn take_queued(&mut self, run: &RunId) -> Option<Box<ChangeContext>> {
-        self.of_queued_runs.remove(run)
+        self.causes_by_queued_run.remove(run)
     }
 
     pub(super) fn forget_run(&mut self, run: &RunId) {
-        self.by_run.remove(run);
+        self.chains_by_run.remove(run);
     }
 
-    fn remember(&mut self, context_id: String, chain: Chain) {
-        if self.context_order.len() >= REMEMBERED_CONTEXTS
+    fn remember(&mut self, context_id: String, chain: CauseChain) {
+        if self.context_order.len() >= MAX_REMEMBERED_CONTEXTS
             && let Some(oldest) = self.context_order.pop_front()
         {
-            self.by_context.remove(&oldest);
+            self.chains_by_context.remove(&oldest);
         }
         self.context_order.push_back(context_id.clone());
-        self.by_context.insert(context_id, chain);
+        self.chains_by_context.insert(context_id, chain);
     }
 }
 
@@ -99,20 +101,20 @@ impl Engine {
     /// Notes that whatever has this context id is the run's doing. The run's own cause is looked up only
     /// now, because the change that fired it may have come before the answer that explains that change.
     pub(super) fn record_cause(&mut self, run_id: &RunId, context_id: String) {
-        if let Some(chain) = self.causes.by_run.get(run_id).cloned() {
+        if let Some(chain) = self.causes.chains_by_run.get(run_id).cloned() {
             return self.causes.remember(context_id, chain);
         }
         let Some(run) = self.run_keys.get(run_id).map(|key| &self.runs[key]) else {
             return self.causes.remember(context_id, [(run_id.trigger_id(), self.now)].into());
         };
-        let earlier = run
+        let earlier_chain = run
             .cause
             .as_ref()
             .and_then(|cause| self.causes.chain_leading_to(cause))
             .map_or(&[][..], |chain| &chain[chain.len().saturating_sub(MAX_CHAIN_LENGTH)..]);
-        let chain: Chain =
-            earlier.iter().cloned().chain([(run.definition.id.clone(), run.state.due_at)]).collect();
-        self.causes.by_run.insert(run_id.clone(), chain.clone());
+        let chain: CauseChain =
+            earlier_chain.iter().cloned().chain([(run.definition.id.clone(), run.state.due_at)]).collect();
+        self.causes.chains_by_run.insert(run_id.clone(), chain.clone());
         self.causes.remember(context_id, chain.clone());
         if let Some(cycle) = detect_loop(&chain) {
             self.quarantine(&cycle);
@@ -129,11 +131,11 @@ impl Engine {
             if self.statuses.get(id).is_some_and(|status| status.quarantine.is_some()) {
                 continue;
             }
-            let quarantine = Quarantine { hash: definition.hash.clone(), chain: cycle.to_vec() };
+            let quarantine = Quarantine { definition_hash: definition.hash.clone(), cycle: cycle.to_vec() };
             self.update_status(id, |status| status.quarantine = Some(quarantine));
             self.effects.push(Effect::Audit(Event::TriggerQuarantined(TriggerQuarantined {
                 trigger_id: id.clone(),
-                chain: cycle.to_vec(),
+                cycle: cycle.to_vec(),
             })));
             self.rearm(id);
             self.cancel_runs_of(id, "it is part of a loop");
@@ -142,11 +144,17 @@ impl Engine {
 }
 
 /// If the chain's last automation has come round too often, the last lap from it and back to it.
-fn detect_loop(chain: &Chain) -> Option<Vec<TriggerId>> {
+fn detect_loop(chain: &CauseChain) -> Option<Vec<TriggerId>> {
     let (id, _) = chain.last()?;
-    let passes: Vec<_> =
+    let occurrence_indexes: Vec<_> =
         (0..chain.len()).rev().filter(|&index| chain[index].0 == *id).take(MAX_LOOP_ITERATIONS + 1).collect();
-    let is_loop = passes.len() > MAX_LOOP_ITERATIONS
-        && passes.windows(2).all(|pair| chain[pair[0]].1 - chain[pair[1]].1 <= MAX_ITERATION_TIME);
-    if is_loop { Some(chain[passes[1]..].iter().map(|(id, _)| id.clone()).collect()) } else { None }
+    let is_loop = occurrence_indexes.len() > MAX_LOOP_ITERATIONS
+        && occurrence_indexes
+            .windows(2)
+            .all(|pair| chain[pair[0]].1 - chain[pair[1]].1 <= MAX_ITERATION_TIME);
+    if is_loop {
+        Some(chain[occurrence_indexes[1]..].iter().map(|(id, _)| id.clone()).collect())
+    } else {
+        None
+    }
 }

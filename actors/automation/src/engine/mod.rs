@@ -24,7 +24,7 @@ use caesar_config::Policy;
 use caesar_types::{EntityId, EntityState, RunId, TriggerId};
 use chrono::{DateTime, Utc};
 
-use self::adoption::Originals;
+use self::adoption::OriginalAutomations;
 pub use self::adoption::ShadowSummary;
 use self::automations::{Automation, StoredStatus};
 pub use self::automations::{SwitchError, SwitchedBy};
@@ -59,9 +59,9 @@ pub struct Engine {
     /// The part of the house that the model may see. It is made when an automation first needs it.
     visible_house: Option<Arc<House>>,
     policy: Arc<Policy>,
-    originals: Originals,
+    original_automations: OriginalAutomations,
     /// The automations whose runs make no calls, because they are not adopted or Home Assistant runs them.
-    shadows: HashSet<TriggerId>,
+    automations_in_shadow: HashSet<TriggerId>,
     /// Shadow runs and Home Assistant's own runs that are yet to be compared, the oldest first.
     comparisons: VecDeque<RunComparison>,
     traces: TraceLog,
@@ -70,16 +70,16 @@ pub struct Engine {
     automations: BTreeMap<AutomationIndex, Automation>,
     automation_indexes: HashMap<TriggerId, AutomationIndex>,
     /// The entities that stand for CAESAR's automations. They hide Home Assistant's of the same name.
-    own_entities: HashMap<EntityId, TriggerId>,
+    automation_entities: HashMap<EntityId, TriggerId>,
     statuses: HashMap<TriggerId, StoredStatus>,
     runs: BTreeMap<RunKey, Box<Run>>,
     run_keys: HashMap<RunId, RunKey>,
     last_run_key: RunKey,
     run_lists: HashMap<TriggerId, RunList>,
     /// The entries of `triggers.yaml` that have runs waiting in the queue.
-    backlog: HashSet<TriggerId>,
-    index: ListenerIndex,
-    subscriptions: HashMap<Subscription, Result<(), String>>,
+    backlogged_triggers: HashSet<TriggerId>,
+    listener_index: ListenerIndex,
+    subscription_results: HashMap<Subscription, Result<(), String>>,
     causes: CauseTracker,
     /// The latest `last_updated` in the house at the last connection, by Home Assistant's clock.
     newest_state_at: Option<DateTime<Utc>>,
@@ -87,7 +87,7 @@ pub struct Engine {
     effects: Vec<Effect>,
     watch_writes: WatchWrites,
     unsaved_runs: BTreeSet<RunKey>,
-    unsaved: PendingWrites,
+    pending_writes: PendingWrites,
     /// While this is set, firings are dropped for this reason.
     pub suppression_reason: Option<caesar_types::event::SuppressionReason>,
 }
@@ -95,11 +95,11 @@ pub struct Engine {
 /// Work that is put off until the current piece is over, so that no run is advanced from inside itself.
 enum FollowUp {
     /// One of the automations' own entities changed.
-    Change(Change),
+    AutomationEntityChanged(Change),
     /// The automation's next firing may be checked, and its next queued run begun.
     NextRun(TriggerId),
     /// A run waits for a subscription that Home Assistant has already refused.
-    Refused(RunKey, Subscription),
+    SubscriptionRefused(RunKey, Subscription),
 }
 
 impl Engine {
@@ -110,29 +110,29 @@ impl Engine {
             house: House::new(link).into(),
             visible_house: None,
             policy: Arc::default(),
-            originals: Originals::default(),
-            shadows: HashSet::new(),
+            original_automations: OriginalAutomations::default(),
+            automations_in_shadow: HashSet::new(),
             comparisons: VecDeque::new(),
             traces: TraceLog::new(TraceLimits::LIVE),
             simulation_kind: None,
             automations: BTreeMap::new(),
             automation_indexes: HashMap::new(),
-            own_entities: HashMap::new(),
+            automation_entities: HashMap::new(),
             statuses: HashMap::new(),
             runs: BTreeMap::new(),
             run_keys: HashMap::new(),
             last_run_key: 0,
             run_lists: HashMap::new(),
-            backlog: HashSet::new(),
-            index: ListenerIndex::default(),
-            subscriptions: HashMap::new(),
+            backlogged_triggers: HashSet::new(),
+            listener_index: ListenerIndex::default(),
+            subscription_results: HashMap::new(),
             causes: CauseTracker::default(),
             newest_state_at: None,
             follow_ups: VecDeque::new(),
             effects: Vec::new(),
             watch_writes: WatchWrites::default(),
             unsaved_runs: BTreeSet::new(),
-            unsaved: PendingWrites::default(),
+            pending_writes: PendingWrites::default(),
             suppression_reason: None,
         };
         engine.restore_memos(memos);
@@ -142,10 +142,10 @@ impl Engine {
     /// First does whatever has fallen due by `now`.
     pub fn handle(&mut self, now: DateTime<Utc>, input: Input) {
         self.now = now;
-        self.notify(self.index.due(now), &TriggerInput::Tick);
+        self.deliver_to_listeners(self.listener_index.due_listeners(now), &TriggerInput::Tick);
         match input {
             Input::Tick => {}
-            Input::Connected { states, registries } => self.connect(states, registries),
+            Input::Connected { states, registries } => self.handle_connected(states, registries),
             Input::Disconnected => {
                 if self.house.link == LinkState::Connected {
                     Arc::make_mut(&mut self.house).link = LinkState::Disconnected;
@@ -153,7 +153,7 @@ impl Engine {
                     self.comparisons.clear();
                 }
             }
-            Input::Policy(policy) => {
+            Input::PolicyChanged(policy) => {
                 self.policy = policy;
                 if self.visible_house.take().is_some() && !self.house.is_link_down() {
                     self.resync(false);
@@ -169,13 +169,13 @@ impl Engine {
                     self.resync(false);
                 }
             }
-            Input::State(state) => self.change(state.entity_id.clone(), Some(state)),
-            Input::Removed(entity_id) => self.change(entity_id, None),
-            Input::Event(event) => self.notify_subscribers(
+            Input::StateChanged(state) => self.apply_state_change(state.entity_id.clone(), Some(state)),
+            Input::EntityRemoved(entity_id) => self.apply_state_change(entity_id, None),
+            Input::Event(event) => self.deliver_to_subscribers(
                 Subscription::Events(event.event_type.as_str().into()),
                 &TriggerInput::Event(&event),
             ),
-            Input::DelegatedTriggerFired { subscription, trigger, context } => self.notify_subscribers(
+            Input::DelegatedTriggerFired { subscription, trigger, context } => self.deliver_to_subscribers(
                 subscription.clone(),
                 &TriggerInput::DelegatedTriggerFired {
                     subscription: &subscription,
@@ -183,13 +183,13 @@ impl Engine {
                     context: &context,
                 },
             ),
-            Input::Subscriptions(subscriptions) => {
-                let old = std::mem::replace(&mut self.subscriptions, subscriptions.clone());
+            Input::SubscriptionResults(subscriptions) => {
+                let old = std::mem::replace(&mut self.subscription_results, subscriptions.clone());
                 for (subscription, result) in subscriptions
                     .iter()
                     .filter(|(subscription, result)| old.get(subscription) != Some(result))
                 {
-                    self.notify_subscribers(
+                    self.deliver_to_subscribers(
                         subscription.clone(),
                         &TriggerInput::Subscribed(subscription, result),
                     );
@@ -197,20 +197,20 @@ impl Engine {
             }
             Input::CallSent(run) => self.causes.call_sent(run.trigger_id()),
             Input::CallAnswered(run, context_id) => self.call_answered(&run, context_id),
-            Input::CallUpdate(call, answer) => {
-                self.deliver_by_id(&call.run, &RunInput::CallUpdate(call.number, &answer))
+            Input::CallUpdate(call, update) => {
+                self.deliver_to_run_by_id(&call.run, &RunInput::CallUpdate(call.number, &update))
             }
             Input::DelegatedResult(call, answer) => {
-                self.deliver_by_id(&call.run, &RunInput::DelegatedResult(call.number, answer.as_ref()))
+                self.deliver_to_run_by_id(&call.run, &RunInput::DelegatedResult(call.number, answer.as_ref()))
             }
             Input::FromQueue { runs, backlog } => self.take_from_queue(runs, backlog),
         }
-        self.follow_up();
+        self.process_follow_ups();
     }
 
     /// When [`handle`](Self::handle) must next be called, even with nothing but a tick.
     pub fn next_wake(&self) -> Option<DateTime<Utc>> {
-        if self.follow_ups.is_empty() { self.index.next_timer() } else { Some(self.now) }
+        if self.follow_ups.is_empty() { self.listener_index.next_timer() } else { Some(self.now) }
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
@@ -218,26 +218,26 @@ impl Engine {
     }
 
     /// All that Home Assistant must be subscribed to, if that has changed since the last call.
-    pub fn take_new_subscriptions(&mut self) -> Option<HashSet<Subscription>> {
-        if std::mem::take(&mut self.index.has_new_subscriptions) {
-            Some(self.index.subscriptions().cloned().collect())
+    pub fn take_subscriptions_if_changed(&mut self) -> Option<HashSet<Subscription>> {
+        if std::mem::take(&mut self.listener_index.have_subscriptions_changed) {
+            Some(self.listener_index.subscriptions().cloned().collect())
         } else {
             None
         }
     }
 
-    fn follow_up(&mut self) {
+    fn process_follow_ups(&mut self) {
         for _ in 0..MAX_FOLLOW_UPS_AT_ONCE {
             match self.follow_ups.pop_front() {
                 None => return,
-                Some(FollowUp::Change(change)) => self.notify(
-                    self.index.listeners_of_entity(&change.entity_id),
+                Some(FollowUp::AutomationEntityChanged(change)) => self.deliver_to_listeners(
+                    self.listener_index.listeners_of_entity(&change.entity_id),
                     &TriggerInput::Change(&change),
                 ),
-                Some(FollowUp::NextRun(id)) => self.next_run(&id),
-                Some(FollowUp::Refused(key, subscription)) => {
-                    if let Some(refusal) = self.subscriptions.get(&subscription).cloned() {
-                        self.deliver(
+                Some(FollowUp::NextRun(id)) => self.start_next_run(&id),
+                Some(FollowUp::SubscriptionRefused(key, subscription)) => {
+                    if let Some(refusal) = self.subscription_results.get(&subscription).cloned() {
+                        self.deliver_to_run(
                             key,
                             &RunInput::TriggerInput(&TriggerInput::Subscribed(&subscription, &refusal)),
                         );
@@ -247,17 +247,19 @@ impl Engine {
         }
     }
 
-    fn connect(&mut self, states: Vec<Arc<EntityState>>, registries: Arc<dyn Registries>) {
+    fn handle_connected(&mut self, states: Vec<Arc<EntityState>>, registries: Arc<dyn Registries>) {
         // Home Assistant has restarted if every state was updated since the last connection.
-        let times = || states.iter().filter_map(|state| state.last_updated.parse::<DateTime<Utc>>().ok());
+        let update_times =
+            || states.iter().filter_map(|state| state.last_updated.parse::<DateTime<Utc>>().ok());
         let home_assistant_restarted = self
             .newest_state_at
-            .zip(times().min())
+            .zip(update_times().min())
             .is_some_and(|(newest_then, oldest_now)| oldest_now > newest_then);
-        self.remember_newest_state(times().max());
-        self.originals = Originals::among(&states);
-        let own = self.own_entities.keys().filter_map(|entity_id| self.house.states.get(entity_id).cloned());
-        self.house = House::connected(states.into_iter().chain(own), registries).into();
+        self.remember_newest_state(update_times().max());
+        self.original_automations = OriginalAutomations::from_states(&states);
+        let automation_entity_states =
+            self.automation_entities.keys().filter_map(|entity_id| self.house.states.get(entity_id).cloned());
+        self.house = House::connected(states.into_iter().chain(automation_entity_states), registries).into();
         self.visible_house = None;
         self.comparisons.clear();
         self.update_shadows();
@@ -272,23 +274,27 @@ impl Engine {
                 .map(move |index| Listener::Trigger(automation_index, index))
         });
         // Runs go first here, because they began before whatever a trigger finds.
-        let listeners = self.index.listeners_of(&Topic::LinkRestored).into_iter().chain(triggers).collect();
-        self.notify(listeners, &TriggerInput::Resync { home_assistant_restarted });
+        let listeners =
+            self.listener_index.listeners_of(&Topic::LinkRestored).into_iter().chain(triggers).collect();
+        self.deliver_to_listeners(listeners, &TriggerInput::Resync { home_assistant_restarted });
     }
 
-    fn change(&mut self, entity_id: EntityId, new: Option<Arc<EntityState>>) {
+    fn apply_state_change(&mut self, entity_id: EntityId, new: Option<Arc<EntityState>>) {
         // Until the house has been loaded afresh, a change could be compared with a state from before a gap.
         if self.house.is_link_down() {
             return;
         }
-        if self.originals.update_state(&entity_id, new.as_ref()) {
+        if self.original_automations.update_state(&entity_id, new.as_ref()) {
             self.update_shadows();
         }
-        if self.own_entities.contains_key(&entity_id) {
+        if self.automation_entities.contains_key(&entity_id) {
             return;
         }
         let change = self.put_state(entity_id, new);
-        self.notify(self.index.listeners_of_entity(&change.entity_id), &TriggerInput::Change(&change));
+        self.deliver_to_listeners(
+            self.listener_index.listeners_of_entity(&change.entity_id),
+            &TriggerInput::Change(&change),
+        );
     }
 
     fn put_state(&mut self, entity_id: EntityId, new: Option<Arc<EntityState>>) -> Change {
@@ -301,19 +307,22 @@ impl Engine {
         Change { entity_id, old, new }
     }
 
-    fn notify_subscribers(&mut self, subscription: Subscription, trigger_input: &TriggerInput<'_>) {
-        self.notify(self.index.listeners_of(&Topic::Subscription(subscription)), trigger_input);
+    fn deliver_to_subscribers(&mut self, subscription: Subscription, trigger_input: &TriggerInput<'_>) {
+        self.deliver_to_listeners(
+            self.listener_index.listeners_of(&Topic::Subscription(subscription)),
+            trigger_input,
+        );
     }
 
-    fn notify(&mut self, listeners: Vec<Listener>, trigger_input: &TriggerInput<'_>) {
+    fn deliver_to_listeners(&mut self, listeners: Vec<Listener>, trigger_input: &TriggerInput<'_>) {
         for listener in listeners {
             match listener {
                 Listener::Trigger(automation_index, index) => {
                     self.deliver_to_trigger(automation_index, index, trigger_input)
                 }
                 Listener::WaitSubscriptions(_) => {}
-                Listener::Comparison => self.compare(trigger_input),
-                Listener::Run(key) => self.deliver(key, &RunInput::TriggerInput(trigger_input)),
+                Listener::Comparison => self.deliver_to_comparisons(trigger_input),
+                Listener::Run(key) => self.deliver_to_run(key, &RunInput::TriggerInput(trigger_input)),
             }
         }
     }

@@ -43,19 +43,19 @@ impl Engine {
         // A firing is saved only if it may wait long: the link is down, or it is a job.
         let may_wait_long = self.house.is_link_down() || run.definition.job.is_some();
         let key = self.insert_run(run);
-        self.deliver(key, &RunInput::TICK);
+        self.deliver_to_run(key, &RunInput::TICK);
         if may_wait_long && self.runs.contains_key(&key) {
             self.unsaved_runs.insert(key);
         }
     }
 
-    pub(super) fn deliver_by_id(&mut self, run: &RunId, input: &RunInput<'_>) {
+    pub(super) fn deliver_to_run_by_id(&mut self, run: &RunId, input: &RunInput<'_>) {
         if let Some(&key) = self.run_keys.get(run) {
-            self.deliver(key, input);
+            self.deliver_to_run(key, input);
         }
     }
 
-    pub(super) fn deliver(&mut self, key: RunKey, input: &RunInput<'_>) {
+    pub(super) fn deliver_to_run(&mut self, key: RunKey, input: &RunInput<'_>) {
         let Some(definition) = self.runs.get(&key).map(|run| run.definition.clone()) else { return };
         let house = self.house_for(&definition);
         if matches!(input, RunInput::TriggerInput(trigger_input) if is_hidden(trigger_input, &house)) {
@@ -63,24 +63,24 @@ impl Engine {
         }
         let Some(run) = self.runs.get_mut(&key) else { return };
         if let Phase::Checking { .. } = run.state.phase {
-            return self.check(key, input, house);
+            return self.check_conditions(key, input, house);
         }
-        let advance = run.advance(input, &house, self.now);
+        let output = run.advance(input, &house, self.now);
         // Drop the `Arc`, so that `Arc::make_mut` does not clone every state.
         drop(house);
-        let (is_ending, is_over) =
+        let (is_ending, are_all_calls_confirmed) =
             (matches!(run.state.phase, Phase::Ending(_)), !run.has_unconfirmed_calls());
-        self.apply(key, advance);
+        self.apply_run_output(key, output);
         if is_ending {
             self.remove_from_run_list(key);
         }
-        if is_ending && is_over {
-            self.finish(key);
+        if is_ending && are_all_calls_confirmed {
+            self.finalise_run(key);
         }
     }
 
     /// Firings are checked one at a time, so that runs begin in the order of their causes.
-    fn check(&mut self, key: RunKey, input: &RunInput<'_>, house: Arc<House>) {
+    fn check_conditions(&mut self, key: RunKey, input: &RunInput<'_>, house: Arc<House>) {
         let Some(run) = self.runs.get_mut(&key) else { return };
         let id = run.definition.id.clone();
         if self.run_lists.get(&id).and_then(|list| list.awaiting_conditions.front()) != Some(&key) {
@@ -99,18 +99,22 @@ impl Engine {
                 return self.discard(key, "its own action caused the change");
             }
         }
-        let (checked, advance) = run.check(input, &house, self.now);
+        let (condition_result, output) = run.check_conditions(input, &house, self.now);
         drop(house);
-        self.apply(key, advance);
-        match checked {
+        self.apply_run_output(key, output);
+        match condition_result {
             Poll::Pending => {}
-            Poll::Ready(Ok(verdict)) if verdict.holds => self.admit(key),
-            Poll::Ready(Ok(verdict)) => {
-                self.discard(key, &format!("its conditions do not hold: {}", verdict.explanation))
+            Poll::Ready(Ok(outcome)) if outcome.holds => self.admit(key),
+            Poll::Ready(Ok(outcome)) => {
+                self.discard(key, &format!("its conditions do not hold: {}", outcome.explanation))
             }
             Poll::Ready(Err(error)) => {
                 self.record_run_start(key);
-                self.end(key, RunEnding::Failed, format!("its variables cannot be set: {error}"));
+                self.end_run_with_error(
+                    key,
+                    RunEnding::Failed,
+                    format!("its variables cannot be set: {error}"),
+                );
             }
         }
     }
@@ -120,32 +124,37 @@ impl Engine {
         let Some(run) = self.runs.get_mut(&key) else { return };
         let (definition, run_id, is_from_queue) =
             (run.definition.clone(), run.id.clone(), run.state.is_from_queue);
-        let (id, running) = (&definition.id, self.run_count(&definition.id));
+        let (id, active_run_count) = (&definition.id, self.run_count(&definition.id));
         if definition.job.is_some()
             && !is_from_queue
-            && (!definition.cooldown.is_zero() || running > 0 || self.backlog.contains(id))
+            && (!definition.cooldown.is_zero()
+                || active_run_count > 0
+                || self.backlogged_triggers.contains(id))
         {
             return self.send_to_queue(key);
         }
-        let refusal = match definition.mode {
-            Mode::Single if running > 0 => Some(SuppressionReason::AlreadyRunning),
-            Mode::Queued(max) | Mode::Parallel(max) if running >= max => Some(SuppressionReason::MaxRuns),
+        let suppression_reason = match definition.mode {
+            Mode::Single if active_run_count > 0 => Some(SuppressionReason::AlreadyRunning),
+            Mode::Queued(max) | Mode::Parallel(max) if active_run_count >= max => {
+                Some(SuppressionReason::MaxRuns)
+            }
             _ => None,
         };
-        if let Some(reason) = refusal {
-            self.count_dropped(&definition, reason);
+        if let Some(reason) = suppression_reason {
+            self.record_dropped_firing(&definition, reason);
             return self.discard(key, reason.describe());
         }
 
         let list = self.run_lists.entry(id.clone()).or_default();
         list.awaiting_conditions.retain(|other| *other != key);
-        let others = if definition.mode == Mode::Restart { list.active.clone() } else { BTreeSet::new() };
+        let runs_to_cancel =
+            if definition.mode == Mode::Restart { list.active.clone() } else { BTreeSet::new() };
         list.active.insert(key);
         if !list.awaiting_conditions.is_empty() {
             self.follow_ups.push_back(FollowUp::NextRun(id.clone()));
         }
-        for other in others {
-            self.end(
+        for other in runs_to_cancel {
+            self.end_run_with_error(
                 other,
                 RunEnding::Cancelled,
                 "its automation was triggered again, and its mode is restart".into(),
@@ -153,7 +162,7 @@ impl Engine {
         }
         self.record_run_start(key);
         if let Some(run) = self.runs.get_mut(&key) {
-            run.admit(if matches!(definition.mode, Mode::Queued(_)) && running > 0 {
+            run.admit(if matches!(definition.mode, Mode::Queued(_)) && active_run_count > 0 {
                 Phase::Queued
             } else {
                 Phase::Running
@@ -163,20 +172,20 @@ impl Engine {
         if let Some(entity_id) = &definition.entity_id {
             let now = self.now;
             self.update_status(id, |status| status.last_triggered = Some(now));
-            self.publish_state(id, Some(&run_id));
+            self.update_automation_entity(id, Some(&run_id));
             // An automation can be triggered by another's entity, and so be in a loop that makes no call.
-            if !self.index.listeners_of_entity(entity_id).is_empty() {
+            if !self.listener_index.listeners_of_entity(entity_id).is_empty() {
                 self.record_cause(&run_id, run_id.to_string());
             }
         }
-        self.deliver(key, &RunInput::TICK);
+        self.deliver_to_run(key, &RunInput::TICK);
     }
 
     fn send_to_queue(&mut self, key: RunKey) {
         let Some(run) = self.remove_run(key) else { return };
         let event = run.variables().get("event").map(value::to_json).unwrap_or_default();
         self.causes.remember_queued(run.id.clone(), run.cause.unwrap_or_default());
-        self.backlog.insert(run.definition.id.clone());
+        self.backlogged_triggers.insert(run.definition.id.clone());
         self.effects.push(Effect::Enqueue {
             id: run.id,
             definition: run.definition,
@@ -195,7 +204,7 @@ impl Engine {
         }
         self.effects.push(Effect::Audit(Event::RunStarted(RunStarted {
             trigger_id: run.definition.id.clone(),
-            by: attribution(run),
+            attribution: attribution(run),
             due_at: run.state.due_at,
             event,
         })));
@@ -205,24 +214,24 @@ impl Engine {
     pub(super) fn discard(&mut self, key: RunKey, why: &str) {
         self.trace_not_run(key, why);
         if self.runs.get(&key).is_some_and(|run| run.state.is_from_queue) {
-            self.end(key, RunEnding::Cancelled, why.to_owned());
+            self.end_run_with_error(key, RunEnding::Cancelled, why.to_owned());
         } else {
             self.remove_run(key);
         }
     }
 
-    pub(super) fn count_dropped(&mut self, definition: &Definition, reason: SuppressionReason) {
+    pub(super) fn record_dropped_firing(&mut self, definition: &Definition, reason: SuppressionReason) {
         if self.kind_of_next_run(&definition.id) != RunKind::Real {
             return;
         }
-        let is_silent = definition.drops_silently
+        let is_silent = definition.is_max_exceeded_silent
             && matches!(reason, SuppressionReason::AlreadyRunning | SuppressionReason::MaxRuns);
-        self.effects.push(Effect::Dropped { id: definition.id.clone(), reason, is_silent });
+        self.effects.push(Effect::FiringDropped { id: definition.id.clone(), reason, is_silent });
     }
 
     /// Counts a possible loss for each automation that listens to Home Assistant, after changes were missed.
-    pub fn count_missed_events(&mut self) {
-        let listens = |definition: &&Arc<Definition>| {
+    pub fn record_possibly_dropped_firings(&mut self) {
+        let listens_to_home_assistant = |definition: &&Arc<Definition>| {
             definition
                 .triggers
                 .iter()
@@ -232,15 +241,16 @@ impl Engine {
             .automations
             .values()
             .map(|automation| &automation.definition)
-            .filter(listens)
+            .filter(listens_to_home_assistant)
+            .filter(|definition| self.is_on(&definition.id))
             .cloned()
             .collect::<Vec<_>>()
         {
-            self.count_dropped(&definition, SuppressionReason::EventsDropped);
+            self.record_dropped_firing(&definition, SuppressionReason::EventsDropped);
         }
     }
 
-    pub(super) fn next_run(&mut self, id: &TriggerId) {
+    pub(super) fn start_next_run(&mut self, id: &TriggerId) {
         let Some(list) = self.run_lists.get(id) else { return };
         let (first_active, first_unchecked) =
             (list.active.first().copied(), list.awaiting_conditions.front().copied());
@@ -249,10 +259,10 @@ impl Engine {
         {
             run.state.phase = Phase::Running;
             self.unsaved_runs.insert(key);
-            self.deliver(key, &RunInput::TICK);
+            self.deliver_to_run(key, &RunInput::TICK);
         }
         if let Some(key) = first_unchecked {
-            self.deliver(key, &RunInput::TICK);
+            self.deliver_to_run(key, &RunInput::TICK);
         }
     }
 
@@ -267,29 +277,34 @@ impl Engine {
 
     /// The entries of `triggers.yaml` whose next run must stay in the queue, because one is in progress.
     pub fn busy_triggers(&self) -> Vec<TriggerId> {
-        let is_job =
+        let has_active_job =
             |list: &RunList| list.active.first().is_some_and(|key| self.runs[key].definition.job.is_some());
-        self.run_lists.iter().filter(|(_, list)| is_job(list)).map(|(id, _)| id.clone()).collect()
+        self.run_lists.iter().filter(|(_, list)| has_active_job(list)).map(|(id, _)| id.clone()).collect()
     }
 
     /// Whether the queue holds a run that could begin now.
     pub fn can_take_from_queue(&self) -> bool {
-        self.backlog.iter().any(|id| {
+        self.backlogged_triggers.iter().any(|id| {
             self.run_count(id) == 0 || self.definition(id).is_some_and(|definition| definition.job.is_none())
         })
     }
 
-    fn apply(&mut self, key: RunKey, RunOutput { effects, wake_conditions, has_changed }: RunOutput) {
+    fn apply_run_output(
+        &mut self,
+        key: RunKey,
+        RunOutput { effects, wake_conditions, needs_save: has_changed }: RunOutput,
+    ) {
         let Some(run) = self.runs.get(&key) else { return };
         if has_changed {
             self.unsaved_runs.insert(key);
         }
-        self.index.set(Listener::Run(key), wake_conditions);
+        self.listener_index.set(Listener::Run(key), wake_conditions);
         let refused = self
-            .index
+            .listener_index
             .subscriptions_of(Listener::Run(key))
-            .find(|subscription| matches!(self.subscriptions.get(subscription), Some(Err(_))));
-        self.follow_ups.extend(refused.map(|subscription| FollowUp::Refused(key, subscription.clone())));
+            .find(|subscription| matches!(self.subscription_results.get(subscription), Some(Err(_))));
+        self.follow_ups
+            .extend(refused.map(|subscription| FollowUp::SubscriptionRefused(key, subscription.clone())));
         let (run_id, definition, kind) = (run.id.clone(), run.definition.clone(), run.kind());
         let call_id = |number| CallId { run: run_id.clone(), number };
         for effect in effects {
@@ -300,17 +315,17 @@ impl Engine {
                     call,
                     time_limit,
                 }),
-                RunEffect::Delegate { number, question } => Effect::Delegate(call_id(number), question),
+                RunEffect::Delegate { number, request } => Effect::Delegate(call_id(number), request),
                 RunEffect::AwaitButton { number, approval_id } => {
                     Effect::AwaitButton(call_id(number), approval_id)
                 }
                 RunEffect::AwaitApproval { number, approval_id } => {
                     Effect::AwaitApproval(call_id(number), approval_id)
                 }
-                RunEffect::TellOwner(_) if kind != RunKind::Real => continue,
-                RunEffect::TellOwner(warning) => Effect::Audit(Event::RunWarning(RunWarning {
+                RunEffect::WarnOwner(_) if kind != RunKind::Real => continue,
+                RunEffect::WarnOwner(warning) => Effect::Audit(Event::RunWarning(RunWarning {
                     trigger_id: definition.id.clone(),
-                    by: attribution(&self.runs[&key]),
+                    attribution: attribution(&self.runs[&key]),
                     warning,
                 })),
                 RunEffect::Trace(step) => {
@@ -324,5 +339,5 @@ impl Engine {
 }
 
 fn attribution(run: &Run) -> Attribution {
-    Attribution::of_run(&run.id, run.definition.options.caller.clone())
+    Attribution::for_run(&run.id, run.definition.options.caller.clone())
 }

@@ -41,12 +41,12 @@ impl PendingWrites {
 pub struct SavedRun {
     pub id: RunId,
     /// The [`hash`](Definition::hash) and [`source`](Definition::source) of its definition.
-    pub hash: Arc<str>,
-    pub source: Arc<str>,
+    pub definition_hash: Arc<str>,
+    pub definition_source: Arc<str>,
     /// JSON.
     pub state: String,
     /// The calls that may be made, and of which the store must remember whether they were.
-    pub calls: RangeInclusive<u32>,
+    pub tracked_call_numbers: RangeInclusive<u32>,
     /// Whether this is the first time that it is saved.
     pub is_new: bool,
 }
@@ -75,13 +75,17 @@ impl Engine {
     /// intent row.
     pub fn recover(&mut self, saved: impl IntoIterator<Item = (SavedRun, Vec<u32>)>) {
         let (mut definitions, mut runs) = (HashMap::new(), Vec::new());
-        for (SavedRun { id, hash, source, state, .. }, sent) in saved {
+        for (SavedRun { id, definition_hash: hash, definition_source: source, state, .. }, sent_calls) in
+            saved
+        {
             let trigger_id = id.trigger_id();
             let definition = definitions.entry((trigger_id.clone(), hash.clone())).or_insert_with(|| {
                 match self.definition(&trigger_id) {
-                    Some(in_force) if in_force.hash == hash => Ok(in_force.clone()),
+                    Some(loaded_definition) if loaded_definition.hash == hash => {
+                        Ok(loaded_definition.clone())
+                    }
                     _ => Definition::from_stored(&trigger_id, &source)
-                        .map(|definition| Arc::new(Definition { hash, source, ..definition })),
+                        .map(|definition| Arc::new(Definition { hash, source_json: source, ..definition })),
                 }
             });
             match (
@@ -89,12 +93,12 @@ impl Engine {
                 serde_json::from_str::<RunState>(&state).map_err(|error| error.to_string()),
             ) {
                 (Ok(definition), Ok(state)) => {
-                    runs.push((Run { id, definition, state, cause: None, is_saved: true }, sent))
+                    runs.push((Run { id, definition, state, cause: None, is_saved: true }, sent_calls))
                 }
                 (Err(error), _) | (_, Err(error)) => {
                     let report = RunReport::failed(format!("the stored run cannot be read: {error}"));
-                    self.unsaved.removed_runs.push(id.clone());
-                    self.effects.push(Effect::Finished(FinishedRun {
+                    self.pending_writes.removed_runs.push(id.clone());
+                    self.effects.push(Effect::RunFinished(FinishedRun {
                         id,
                         trigger_id,
                         caller: None,
@@ -108,20 +112,21 @@ impl Engine {
         }
         // A run that is under way stays ahead of those that are queued behind it.
         runs.sort_by_key(|(run, _)| (run.state.phase != crate::run::Phase::Running, run.state.due_at));
-        let keys: Vec<_> = runs.into_iter().map(|(run, sent)| (self.insert_run(run), sent)).collect();
-        for (key, sent) in keys {
-            self.deliver(key, &RunInput::Recovered { sent: &sent });
+        let keys: Vec<_> =
+            runs.into_iter().map(|(run, sent_calls)| (self.insert_run(run), sent_calls)).collect();
+        for (key, sent_calls) in keys {
+            self.deliver_to_run(key, &RunInput::Recovered { sent_calls: &sent_calls });
         }
         for id in self.run_lists.keys().cloned().collect::<Vec<_>>() {
-            self.publish_state(&id, None);
+            self.update_automation_entity(&id, None);
             self.follow_ups.push_back(FollowUp::NextRun(id));
         }
-        self.follow_up();
+        self.process_follow_ups();
     }
 
-    /// When [`take_unsaved`](Self::take_unsaved) should be called, even if there is no effect.
+    /// When [`take_pending_writes`](Self::take_pending_writes) should be called, even if there is no effect.
     pub fn next_save(&self) -> Option<DateTime<Utc>> {
-        if self.unsaved_runs.is_empty() && self.unsaved.is_empty() {
+        if self.unsaved_runs.is_empty() && self.pending_writes.is_empty() {
             self.watch_writes.due_at()
         } else {
             Some(self.now)
@@ -129,30 +134,30 @@ impl Engine {
     }
 
     /// `is_stopping` adds what would otherwise be held back to spare the disk.
-    pub fn take_unsaved(&mut self, is_stopping: bool) -> PendingWrites {
-        let mut unsaved = std::mem::take(&mut self.unsaved);
+    pub fn take_pending_writes(&mut self, is_stopping: bool) -> PendingWrites {
+        let mut pending_writes = std::mem::take(&mut self.pending_writes);
         for key in std::mem::take(&mut self.unsaved_runs) {
             let Some(run) = self.runs.get_mut(&key).filter(|run| run.kind() == crate::run::RunKind::Real)
             else {
                 continue;
             };
             let state = serde_json::to_string(&run.state).expect("its keys are strings");
-            unsaved.runs.push(SavedRun {
+            pending_writes.runs.push(SavedRun {
                 id: run.id.clone(),
-                hash: run.definition.hash.clone(),
-                source: run.definition.source.clone(),
+                definition_hash: run.definition.hash.clone(),
+                definition_source: run.definition.source_json.clone(),
                 state,
-                calls: run.calls_to_track(),
+                tracked_call_numbers: run.calls_to_track(),
                 is_new: !run.is_saved,
             });
             run.is_saved = true;
         }
         let watches =
             self.watch_writes.take(if is_stopping { self.now + TimeDelta::days(1) } else { self.now });
-        unsaved
+        pending_writes
             .memos
             .extend(watches.into_iter().map(|(key, watch)| ((WATCH_TOPIC, key), watch.map(to_json))));
-        unsaved
+        pending_writes
     }
 
     pub(super) fn update_status(&mut self, id: &TriggerId, update: impl FnOnce(&mut StoredStatus)) {
@@ -161,7 +166,7 @@ impl Engine {
         update(&mut status);
         let is_default = status == StoredStatus::default();
         if status != old {
-            self.unsaved.memos.insert(
+            self.pending_writes.memos.insert(
                 (STATUS_TOPIC, id.to_string()),
                 if is_default { None } else { Some(to_json(&status)) },
             );
@@ -173,8 +178,10 @@ impl Engine {
 
     pub(super) fn remember_newest_state(&mut self, time: Option<DateTime<Utc>>) {
         // Only automations care whether Home Assistant has restarted.
-        if time != self.newest_state_at && !(self.own_entities.is_empty() && self.newest_state_at.is_none()) {
-            self.unsaved.memos.insert((HOUSE_TOPIC, NEWEST_STATE_KEY.into()), time.map(to_json));
+        if time != self.newest_state_at
+            && !(self.automation_entities.is_empty() && self.newest_state_at.is_none())
+        {
+            self.pending_writes.memos.insert((HOUSE_TOPIC, NEWEST_STATE_KEY.into()), time.map(to_json));
         }
         self.newest_state_at = time;
     }

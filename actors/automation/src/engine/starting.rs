@@ -21,7 +21,7 @@ const MAX_AWAITING_CONDITIONS: usize = 256;
 pub const MAX_EVENT_DELAY: TimeDelta = TimeDelta::hours(1);
 
 impl Engine {
-    pub(super) fn fire(&mut self, automation_index: AutomationIndex, index: usize, firing: Firing) {
+    pub(super) fn fire(&mut self, automation_index: AutomationIndex, trigger_index: usize, firing: Firing) {
         // In a dry run, no trigger fires.
         if self.simulation_kind == Some(RunKind::Dry) {
             return;
@@ -32,23 +32,23 @@ impl Engine {
             return;
         }
         if self.should_skip_for_original(&definition, &firing)
-            || (firing.is_stale && self.kind_of_next_run(id) != RunKind::Real)
+            || (firing.is_too_late_to_run && self.kind_of_next_run(id) != RunKind::Real)
         {
             return;
         }
-        if firing.is_stale {
+        if firing.is_too_late_to_run {
             let report =
                 RunReport::failed("its trigger fired while CAESAR was not watching, too long ago to run now");
             return self.effects.push(Effect::Audit(Event::RunMissed(RunEnded {
                 trigger_id: id.clone(),
-                by: None,
+                attribution: None,
                 due_at: Some(firing.at),
                 report,
             })));
         }
-        let phase = Phase::Checking { trigger: Some(index), skips_conditions: false };
+        let phase = Phase::Checking { trigger: Some(trigger_index), skips_conditions: false };
         if let Some(reason) = self.reason_to_drop_firing(id, phase) {
-            return self.count_dropped(&definition, reason);
+            return self.record_dropped_firing(&definition, reason);
         }
 
         let mut run = match definition.job {
@@ -57,7 +57,7 @@ impl Engine {
                 &definition,
                 firing.at,
                 phase,
-                Variables::default().with("event", firing.data),
+                Variables::default().with("event", firing.trigger_data),
             )
             .with_job_expiring(firing.at + MAX_EVENT_DELAY),
             None => Run::new(
@@ -65,7 +65,7 @@ impl Engine {
                 &definition,
                 firing.at,
                 phase,
-                self.initial_variables(&definition, firing.data, &firing.context),
+                self.initial_variables(&definition, firing.trigger_data, &firing.context),
             ),
         };
         run.cause = Some(firing.context.into());
@@ -78,8 +78,8 @@ impl Engine {
         {
             self.watch_writes.write_now(WatchKey::new(
                 &definition,
-                &definition.triggers[index],
-                &firing.entity_id,
+                &definition.triggers[trigger_index],
+                &firing.watched_entity_id,
             ));
         }
     }
@@ -91,12 +91,16 @@ impl Engine {
             return Some(SuppressionReason::QueueFull);
         }
         // While the link is down, pending firings are capped, so that a frequent trigger cannot pile them up.
-        let max = match self.definition(id).map(|definition| (definition.mode, &definition.job)) {
-            Some((Mode::Queued(max) | Mode::Parallel(max), None)) => max,
-            _ => 1,
-        };
+        let max_pending_firings =
+            match self.definition(id).map(|definition| (definition.mode, &definition.job)) {
+                Some((Mode::Queued(max_pending_firings) | Mode::Parallel(max_pending_firings), None)) => {
+                    max_pending_firings
+                }
+                _ => 1,
+            };
         if self.house.is_link_down()
-            && awaiting_conditions.filter(|key| self.runs[key].state.phase == phase).count() >= max
+            && awaiting_conditions.filter(|key| self.runs[key].state.phase == phase).count()
+                >= max_pending_firings
         {
             return Some(SuppressionReason::AlreadyRunning);
         }
@@ -111,7 +115,7 @@ impl Engine {
     ) -> Variables {
         let mut variables = Variables::default().with("trigger", trigger);
         if definition.variables_read.this {
-            variables.set("this", self.this(definition));
+            variables.set("this", self.this_variable(definition));
         }
         if definition.variables_read.context {
             variables.set(
@@ -126,32 +130,35 @@ impl Engine {
     }
 
     /// Starts a run as `automation.trigger` does, even if the automation is off. `by` is the run that asks.
-    pub fn trigger(
+    pub fn trigger_manually(
         &mut self,
         id: &TriggerId,
         variables: &Map<String, Json>,
         skips_conditions: bool,
-        by: Option<&RunId>,
+        calling_run: Option<&RunId>,
     ) -> Result<RunId, SwitchError> {
         let definition = self.definition(id).ok_or(SwitchError::NoSuchAutomation)?.clone();
-        let cause =
-            ChangeContext { id: by.map(ToString::to_string).unwrap_or_default(), ..ChangeContext::default() };
-        if let Some(by) = by {
-            self.record_cause(by, cause.id.clone());
+        let cause = ChangeContext {
+            id: calling_run.map(ToString::to_string).unwrap_or_default(),
+            ..ChangeContext::default()
+        };
+        if let Some(calling_run) = calling_run {
+            self.record_cause(calling_run, cause.id.clone());
         }
-        let first = self.initial_variables(&definition, manual_trigger_variable(), &cause);
-        let variables = variables.iter().fold(first, |all, (name, json)| all.with(name, from_json(json)));
+        let initial_variables = self.initial_variables(&definition, manual_trigger_variable(), &cause);
+        let variables =
+            variables.iter().fold(initial_variables, |all, (name, json)| all.with(name, from_json(json)));
         let (run_id, phase) = (RunId::new(id), Phase::Checking { trigger: None, skips_conditions });
         let is_quarantined = self.statuses.get(id).is_some_and(|status| status.quarantine.is_some());
         match self.reason_to_drop_firing(id, phase) {
-            Some(reason) => self.count_dropped(&definition, reason),
+            Some(reason) => self.record_dropped_firing(&definition, reason),
             None if is_quarantined => {}
             None => self.begin_checking(Run {
                 cause: Some(cause.into()),
                 ..Run::new(run_id.clone(), &definition, self.now, phase, variables)
             }),
         }
-        self.follow_up();
+        self.process_follow_ups();
         Ok(run_id)
     }
 
@@ -160,14 +167,14 @@ impl Engine {
             Effect::Enqueue { definition, .. } => Some(definition.id.clone()),
             _ => None,
         });
-        self.backlog = backlog.into_iter().chain(not_yet_queued).collect();
+        self.backlogged_triggers = backlog.into_iter().chain(not_yet_queued).collect();
         for queued in runs {
             match self.run_from_queue(&queued) {
                 Ok(mut run) => {
                     run.state.is_from_queue = true;
                     self.begin_checking(run);
                 }
-                Err(why) => self.effects.push(Effect::Finished(FinishedRun {
+                Err(why) => self.effects.push(Effect::RunFinished(FinishedRun {
                     id: queued.id,
                     trigger_id: queued.trigger_id,
                     caller: queued.job.caller,
@@ -184,13 +191,13 @@ impl Engine {
         &mut self,
         QueuedRun { id, trigger_id, due_at, expires_at, job, event }: &QueuedRun,
     ) -> Result<Run, &'static str> {
-        let in_force = self.definition(trigger_id).cloned();
-        let Some(start) = job.automation else {
+        let loaded_definition = self.definition(trigger_id).cloned();
+        let Some(start) = job.automation_start else {
             let cause = self.causes.take_queued(id);
             if cause.is_some() && !self.is_on(trigger_id) {
                 return Err("its trigger was switched off or quarantined");
             }
-            let definition = in_force
+            let definition = loaded_definition
                 .filter(|definition| definition.job.as_deref() == Some(job))
                 .unwrap_or_else(|| Definition::from_queued_job(trigger_id, job).into());
             let phase = Phase::Checking { trigger: None, skips_conditions: true };
@@ -206,23 +213,23 @@ impl Engine {
                 .with_job_expiring(*expires_at)
             });
         };
-        let definition = in_force
+        let definition = loaded_definition
             .filter(|definition| definition.job.is_none())
             .ok_or("its automation is no longer in force")?;
-        if self.shadows.contains(trigger_id) {
+        if self.automations_in_shadow.contains(trigger_id) {
             return Err("its automation is in shadow");
         }
         let (trigger, data) = match start {
             AutomationStart::Manual => (None, manual_trigger_variable()),
             AutomationStart::Webhook => {
-                let is_called = |trigger: &Trigger| match &trigger.kind {
+                let is_requested_webhook = |trigger: &Trigger| match &trigger.kind {
                     TriggerKind::Webhook(id) => event["webhook_id"] == **id,
                     _ => false,
                 };
-                let index = definition
+                let trigger_index = definition
                     .triggers
                     .iter()
-                    .position(is_called)
+                    .position(is_requested_webhook)
                     .filter(|_| self.is_on(trigger_id))
                     .ok_or("its webhook is no longer in force")?;
                 let fields = event
@@ -231,8 +238,14 @@ impl Engine {
                     .flatten()
                     .map(|(key, field)| (key.clone(), from_json(field)));
                 (
-                    Some(index),
-                    trigger_variable(&definition.triggers[index], index, "webhook", "webhook".into(), fields),
+                    Some(trigger_index),
+                    trigger_variable(
+                        &definition.triggers[trigger_index],
+                        trigger_index,
+                        "webhook",
+                        "webhook".into(),
+                        fields,
+                    ),
                 )
             }
         };

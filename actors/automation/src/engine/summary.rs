@@ -46,7 +46,8 @@ pub struct AutomationSummary {
     /// Its name in `automation.turn_off` and in templates. `None` for an entry of `triggers.yaml`.
     pub entity_id: Option<EntityId>,
     /// How many of its runs are in progress.
-    pub runs: usize,
+    #[serde(rename = "runs")]
+    pub active_run_count: usize,
     pub last_triggered: Option<DateTime<Utc>>,
     /// When one of its time or sun triggers next fires.
     pub next_fire_at: Option<DateTime<Utc>>,
@@ -70,12 +71,12 @@ impl Engine {
     fn summary(&self, automation_index: AutomationIndex) -> AutomationSummary {
         let definition = &self.automations[&automation_index].definition;
         let status = self.statuses.get(&definition.id).cloned().unwrap_or_default();
-        let listeners = self.listeners_of(automation_index);
+        let listeners = self.listeners_of_automation(automation_index);
         let is_subscribed = listeners
             .iter()
-            .flat_map(|&listener| self.index.subscriptions_of(listener))
-            .all(|subscription| self.subscriptions.contains_key(subscription));
-        let needs_house = definition.triggers.iter().any(|trigger| match trigger.kind {
+            .flat_map(|&listener| self.listener_index.subscriptions_of(listener))
+            .all(|subscription| self.subscription_results.contains_key(subscription));
+        let needs_link = definition.triggers.iter().any(|trigger| match trigger.kind {
             TriggerKind::Webhook(_) => false,
             TriggerKind::Time(_) => self.house.link != LinkState::NotSetUp,
             _ => true,
@@ -83,21 +84,22 @@ impl Engine {
         let (state, error) = if let Some(quarantine) = &status.quarantine {
             (
                 AutomationState::Quarantined,
-                Some(format!("it is part of a loop: {}", quarantine.chain.join(" → "))),
+                Some(format!("it is part of a loop: {}", quarantine.cycle.join(" → "))),
             )
         } else if !status.is_on() || definition.is_disabled_entry() {
             (AutomationState::Off, None)
         } else if let Some(refusal) = self.subscription_error(automation_index) {
             (AutomationState::Rejected, Some(refusal.to_owned()))
-        } else if needs_house && !(self.house.link == LinkState::Connected && is_subscribed) {
+        } else if needs_link && !(self.house.link == LinkState::Connected && is_subscribed) {
             (AutomationState::Waiting, None)
-        } else if self.shadows.contains(&definition.id) {
-            let is_pending = self.house.link != LinkState::NotSetUp && self.is_comparison_pending();
-            (if is_pending { AutomationState::Waiting } else { AutomationState::Shadow }, None)
+        } else if self.automations_in_shadow.contains(&definition.id) {
+            let is_comparison_pending =
+                self.house.link != LinkState::NotSetUp && self.is_comparison_pending();
+            (if is_comparison_pending { AutomationState::Waiting } else { AutomationState::Shadow }, None)
         } else {
             (AutomationState::Armed, None)
         };
-        let clocks = definition
+        let time_triggers = definition
             .triggers
             .iter()
             .zip(&listeners)
@@ -108,10 +110,12 @@ impl Engine {
             state,
             error,
             entity_id: definition.entity_id.clone(),
-            runs: self.run_count(&definition.id),
+            active_run_count: self.run_count(&definition.id),
             last_triggered: status.last_triggered,
-            next_fire_at: clocks.filter_map(|(_, &listener)| self.index.timer_of(listener)).min(),
-            delegated: definition.delegated.clone(),
+            next_fire_at: time_triggers
+                .filter_map(|(_, &listener)| self.listener_index.timer_of(listener))
+                .min(),
+            delegated: definition.delegated_parts.clone(),
             shadow: self.shadow_summary(definition),
         }
     }
@@ -119,15 +123,15 @@ impl Engine {
     /// Why Home Assistant refused one of the automation's triggers. Its others then start no run either,
     /// because half of an automation may switch on what it would never switch off.
     pub(super) fn subscription_error(&self, automation_index: AutomationIndex) -> Option<&str> {
-        if self.subscriptions.values().all(Result::is_ok) {
+        if self.subscription_results.values().all(Result::is_ok) {
             return None;
         }
         let subscriptions = self
-            .listeners_of(automation_index)
+            .listeners_of_automation(automation_index)
             .into_iter()
-            .flat_map(|listener| self.index.subscriptions_of(listener));
+            .flat_map(|listener| self.listener_index.subscriptions_of(listener));
         subscriptions
-            .filter_map(|subscription| self.subscriptions.get(subscription)?.as_ref().err())
+            .filter_map(|subscription| self.subscription_results.get(subscription)?.as_ref().err())
             .map(String::as_str)
             .next()
     }

@@ -12,9 +12,11 @@ use crate::{Trace, TracedStep, describe_firing};
 impl Engine {
     /// An automation's latest firings since CAESAR started, the oldest first.
     pub fn traces(&self, id: &str) -> Vec<Trace> {
-        let firings = self.traces.firings(id).into_iter();
-        let mut traces: Vec<_> =
-            firings.flat_map(|firings| firings.runs.iter().chain(&firings.not_run)).cloned().collect();
+        let automation_traces = self.traces.automation_traces(id).into_iter();
+        let mut traces: Vec<_> = automation_traces
+            .flat_map(|automation_traces| automation_traces.runs.iter().chain(&automation_traces.not_run))
+            .cloned()
+            .collect();
         traces.sort_by_key(|trace| trace.at);
         traces
     }
@@ -53,7 +55,7 @@ impl Engine {
         error: Option<String>,
     ) {
         self.end_shadow_side(run);
-        if let Some(trace) = self.traces.of_run(id, run) {
+        if let Some(trace) = self.traces.run_trace_mut(id, run) {
             trace.end(ending, error);
         }
     }

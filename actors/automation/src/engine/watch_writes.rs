@@ -43,15 +43,15 @@ impl WatchKey {
     }
 
     /// `id#fingerprint`, which is the part of the stored key before the space and the entity.
-    fn trigger_name(&self) -> String {
+    fn stored_key_prefix(&self) -> String {
         match &self.fingerprint {
             Some(fingerprint) => format!("{}#{fingerprint}", self.id),
             None => self.id.to_string(),
         }
     }
 
-    fn stored(&self) -> String {
-        format!("{} {}", self.trigger_name(), self.entity_id)
+    fn stored_key(&self) -> String {
+        format!("{} {}", self.stored_key_prefix(), self.entity_id)
     }
 }
 
@@ -65,7 +65,7 @@ struct Burst {
 #[derive(Default)]
 pub(super) struct WatchWrites {
     /// What is on disk for triggers that are not armed yet, by trigger name.
-    unclaimed: HashMap<String, BTreeMap<EntityId, Watch>>,
+    restored_watches: HashMap<String, BTreeMap<EntityId, Watch>>,
     /// By stored key. `None` deletes.
     pending: BTreeMap<String, Option<Watch>>,
     bursts: HashMap<WatchKey, Burst>,
@@ -76,20 +76,24 @@ pub(super) struct WatchWrites {
 
 impl WatchWrites {
     pub(super) fn restore(&mut self, stored_key: &str, watch: Watch) {
-        if let Some((trigger_name, entity_id)) = stored_key.rsplit_once(' ') {
-            self.unclaimed.entry(trigger_name.into()).or_default().insert(entity_id.into(), watch);
+        if let Some((stored_key_prefix, entity_id)) = stored_key.rsplit_once(' ') {
+            self.restored_watches
+                .entry(stored_key_prefix.into())
+                .or_default()
+                .insert(entity_id.into(), watch);
         }
     }
 
     /// A trigger's state as it was stored.
-    pub(super) fn claim(&mut self, definition: &Definition, trigger: &Trigger) -> TriggerState {
-        let name = WatchKey::new(definition, trigger, &EntityId::default()).trigger_name();
-        TriggerState::with_watches(self.unclaimed.remove(&name).unwrap_or_default())
+    pub(super) fn take_restored_state(&mut self, definition: &Definition, trigger: &Trigger) -> TriggerState {
+        let name = WatchKey::new(definition, trigger, &EntityId::default()).stored_key_prefix();
+        TriggerState::with_watches(self.restored_watches.remove(&name).unwrap_or_default())
     }
 
-    pub(super) fn forget_unclaimed(&mut self, is_kept: impl Fn(&str) -> bool) {
-        for (name, watches) in
-            self.unclaimed.extract_if(|name, _| !is_kept(name.rsplit_once('#').map_or(name, |(id, _)| id)))
+    pub(super) fn delete_unused_restored_watches(&mut self, is_kept: impl Fn(&str) -> bool) {
+        for (name, watches) in self
+            .restored_watches
+            .extract_if(|name, _| !is_kept(name.rsplit_once('#').map_or(name, |(id, _)| id)))
         {
             self.pending.extend(watches.keys().map(|entity_id| (format!("{name} {entity_id}"), None)));
         }
@@ -127,7 +131,7 @@ impl WatchWrites {
     }
 
     fn write(&mut self, key: &WatchKey, watch: Option<Watch>, now: DateTime<Utc>) {
-        self.pending.insert(key.stored(), watch);
+        self.pending.insert(key.stored_key(), watch);
         self.pending_since.get_or_insert(now);
     }
 
@@ -141,13 +145,13 @@ impl WatchWrites {
         pending.into_iter().chain(self.next_debounce_check).min()
     }
 
-    /// What is to be written, with the watches that have calmed down by `calm_by`.
+    /// What is to be written, with the watches that have calmed down by `quiet_by`.
     pub(super) fn take(&mut self, quiet_by: DateTime<Utc>) -> BTreeMap<String, Option<Watch>> {
         if self.next_debounce_check.is_some_and(|time| time <= quiet_by) {
             for (key, burst) in
                 self.bursts.extract_if(|key, burst| burst.last_at + key.debounce_time <= quiet_by)
             {
-                self.pending.extend(burst.held_back.map(|watch| (key.stored(), Some(watch))));
+                self.pending.extend(burst.held_back.map(|watch| (key.stored_key(), Some(watch))));
             }
             let held_back = self.bursts.iter().filter(|(_, burst)| burst.held_back.is_some());
             // Reviews are at least a second apart, because each looks at every watch.

@@ -8,27 +8,31 @@ use caesar_config::ha_yaml::{Kind, Loader, Node};
 
 /// Any other automation is returned as it is.
 pub(super) fn expand(automation: &Node, loader: &mut Loader) -> Result<Node, FileError> {
-    let Some(usage) = automation.get("use_blueprint") else { return Ok(automation.clone()) };
-    let name = usage
-        .get("path")
-        .and_then(Node::as_str)
-        .map(Path::new)
-        .filter(|name| name.components().all(|part| matches!(part, Component::Normal(_))));
-    let name = name.ok_or_else(|| usage.error("use_blueprint needs a path, such as me/motion.yaml"))?;
-    let folders = usage.file.iter().flat_map(|file| file.ancestors().skip(1));
-    let candidates: Vec<_> = folders.map(|folder| folder.join("blueprints/automation").join(name)).collect();
+    let Some(use_blueprint) = automation.get("use_blueprint") else { return Ok(automation.clone()) };
+    let blueprint_path =
+        use_blueprint.get("path").and_then(Node::as_str).map(Path::new).filter(|blueprint_path| {
+            blueprint_path.components().all(|part| matches!(part, Component::Normal(_)))
+        });
+    let blueprint_path = blueprint_path
+        .ok_or_else(|| use_blueprint.error("use_blueprint needs a path, such as me/motion.yaml"))?;
+    let folders = use_blueprint.file.iter().flat_map(|file| file.ancestors().skip(1));
+    let candidates: Vec<_> =
+        folders.map(|folder| folder.join("blueprints/automation").join(blueprint_path)).collect();
     loader.paths_read.extend(candidates.iter().cloned());
-    let missing = || {
-        usage
-            .error(format!("copy the blueprint to blueprints/automation/{} beside this file", name.display()))
+    let not_found_error = || {
+        use_blueprint.error(format!(
+            "copy the blueprint to blueprints/automation/{} beside this file",
+            blueprint_path.display()
+        ))
     };
-    let blueprint = loader.load(candidates.iter().find(|path| path.is_file()).ok_or_else(missing)?)?;
+    let blueprint =
+        loader.load(candidates.iter().find(|path| path.is_file()).ok_or_else(not_found_error)?)?;
 
     let mut inputs = HashMap::new();
-    if let Some(declared) = blueprint.get("blueprint").and_then(|about| about.get("input")) {
-        collect_defaults(declared, &mut inputs);
+    if let Some(declared_inputs) = blueprint.get("blueprint").and_then(|metadata| metadata.get("input")) {
+        collect_defaults(declared_inputs, &mut inputs);
     }
-    for (key, value) in usage.get("input").into_iter().flat_map(Node::entries) {
+    for (key, value) in use_blueprint.get("input").into_iter().flat_map(Node::entries) {
         inputs.extend(key.as_str().map(|name| (name, value)));
     }
 
@@ -38,13 +42,14 @@ pub(super) fn expand(automation: &Node, loader: &mut Loader) -> Result<Node, Fil
         .iter()
         .filter(|(key, _)| key.as_str().is_none_or(|key| automation.get(key).is_none()));
     let entries = automation.entries().iter().chain(inherited).filter(is_kept);
-    Ok(automation
-        .with_kind(Kind::Map(entries.map(|(key, value)| (key.clone(), fill(value, &inputs))).collect())))
+    Ok(automation.with_kind(Kind::Map(
+        entries.map(|(key, value)| (key.clone(), substitute_inputs(value, &inputs))).collect(),
+    )))
 }
 
 /// An input with inputs of its own is a section.
-fn collect_defaults<'a>(declared: &'a Node, defaults: &mut HashMap<&'a str, &'a Node>) {
-    for (name, input) in declared.entries() {
+fn collect_defaults<'a>(declared_inputs: &'a Node, defaults: &mut HashMap<&'a str, &'a Node>) {
+    for (name, input) in declared_inputs.entries() {
         match input.get("input") {
             Some(section) => collect_defaults(section, defaults),
             None => defaults.extend(name.as_str().zip(input.get("default"))),
@@ -52,14 +57,14 @@ fn collect_defaults<'a>(declared: &'a Node, defaults: &mut HashMap<&'a str, &'a 
     }
 }
 
-fn fill(node: &Node, inputs: &HashMap<&str, &Node>) -> Node {
+fn substitute_inputs(node: &Node, inputs: &HashMap<&str, &Node>) -> Node {
     match &node.kind {
         Kind::Input(name) => inputs.get(&**name).copied().unwrap_or(node).clone(),
         Kind::List(items) => {
-            node.with_kind(Kind::List(items.iter().map(|item| fill(item, inputs)).collect()))
+            node.with_kind(Kind::List(items.iter().map(|item| substitute_inputs(item, inputs)).collect()))
         }
         Kind::Map(entries) => node.with_kind(Kind::Map(
-            entries.iter().map(|(key, value)| (key.clone(), fill(value, inputs))).collect(),
+            entries.iter().map(|(key, value)| (key.clone(), substitute_inputs(value, inputs))).collect(),
         )),
         _ => node.clone(),
     }

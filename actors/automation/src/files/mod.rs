@@ -17,7 +17,7 @@ use crate::{Definition, parse, slug};
 
 const MAX_ID_BYTES: usize = 255;
 /// Of all the automations together, with their aliases and blueprints expanded.
-const MAX_TOTAL_SIZE: usize = 2_000_000;
+const MAX_TOTAL_EXPANDED_SIZE: usize = 2_000_000;
 
 #[derive(Debug, Clone, Default)]
 pub struct AutomationFiles {
@@ -47,17 +47,18 @@ struct Reader {
     /// Where each id was first used.
     id_locations: HashMap<TriggerId, String>,
     entity_ids: HashSet<EntityId>,
-    total_size: usize,
+    total_expanded_size: usize,
 }
 
 impl AutomationFiles {
     /// The owner's automations, and then those that CAESAR wrote. One is also rejected if it names an agent
     /// that does not exist, or takes an id that is in use.
     pub fn load(settings: &Settings, agents: &Agents, triggers: &TriggerFile) -> Self {
-        let own_folder = settings.own_automations_folder();
+        let managed_folder = settings.managed_automations_folder();
         let mut reader = Reader::default();
-        reader.loader.paths_read.insert(own_folder.clone());
-        for path in settings.automations_path.iter().chain(Some(&own_folder).filter(|folder| folder.is_dir()))
+        reader.loader.paths_read.insert(managed_folder.clone());
+        for path in
+            settings.automations_path.iter().chain(Some(&managed_folder).filter(|folder| folder.is_dir()))
         {
             reader.add_path(path);
         }
@@ -114,9 +115,9 @@ impl AutomationFiles {
     }
 
     /// Rejects each automation for which `problem` gives a reason.
-    fn reject_if(&mut self, mut problem: impl FnMut(&Definition) -> Option<String>) {
+    fn reject_if(&mut self, mut rejection_reason: impl FnMut(&Definition) -> Option<String>) {
         for entry in &mut self.entries {
-            if let Some(cause) = entry.definition.as_deref().ok().and_then(&mut problem) {
+            if let Some(cause) = entry.definition.as_deref().ok().and_then(&mut rejection_reason) {
                 entry.definition =
                     Err(FileError::new(&entry.file, None, format!("automation {}: {cause}", entry.id)));
             }
@@ -154,11 +155,12 @@ impl Reader {
         let expanded = blueprint::expand(node, &mut self.loader).and_then(|expanded| {
             let too_big =
                 || node.error("the automations are too big with their aliases and inputs filled in");
-            self.total_size +=
-                expanded.expanded_size_up_to(MAX_TOTAL_SIZE - self.total_size).ok_or_else(too_big)?;
+            self.total_expanded_size += expanded
+                .expanded_size_up_to(MAX_TOTAL_EXPANDED_SIZE - self.total_expanded_size)
+                .ok_or_else(too_big)?;
             Ok(expanded)
         });
-        let content =
+        let text_to_hash =
             || if expanded.is_ok() { caesar_types::to_json(node).to_string() } else { node.line.to_string() };
         let text_of = |key| match &expanded.as_ref().unwrap_or(node).get(key)?.kind {
             Kind::Text(text) if !text.is_empty() => Some(text.to_string()),
@@ -167,24 +169,31 @@ impl Reader {
         };
         let (given_id, alias) = (text_of("id"), text_of("alias"));
         let name = alias.as_ref().or(given_id.as_ref()).map_or_else(
-            || format!("automation_{:.8}", short_hash(&content())),
+            || format!("automation_{:.8}", short_hash(&text_to_hash())),
             |name| format!("{:.200}", slug(name)),
         );
-        let original =
+        let copied_entity_id =
             node.get("caesar").and_then(|options| parse::entity_id(options.get("copy_of")?.as_str()?));
-        let wanted = original.map_or_else(|| format!("automation.{name}"), |original| original.to_string());
-        let entity_id = first_free(&wanted, |id| self.entity_ids.contains(id));
-        let id: TriggerId =
-            given_id.unwrap_or_else(|| first_free(&name, |id| self.id_locations.contains_key(id))).into();
+        let preferred_entity_id = copied_entity_id
+            .map_or_else(|| format!("automation.{name}"), |copied_entity_id| copied_entity_id.to_string());
+        let entity_id = first_unused_name(&preferred_entity_id, |id| self.entity_ids.contains(id));
+        let id: TriggerId = given_id
+            .unwrap_or_else(|| first_unused_name(&name, |id| self.id_locations.contains_key(id)))
+            .into();
         self.entity_ids.insert(entity_id.as_str().into());
 
         let definition = self
             .claim_id(&id, node)
             .and(expanded)
             .and_then(|node| parse::automation(&node, id.clone(), Some(entity_id.into())));
-        let named =
+        let prefix_with_id =
             |error: FileError| FileError { cause: format!("automation {id:.64}: {}", error.cause), ..error };
-        AutomationEntry { definition: definition.map(Arc::new).map_err(named), id, alias, file: file.clone() }
+        AutomationEntry {
+            definition: definition.map(Arc::new).map_err(prefix_with_id),
+            id,
+            alias,
+            file: file.clone(),
+        }
     }
 
     fn claim_id(&mut self, id: &TriggerId, node: &Node) -> Result<(), FileError> {
@@ -201,8 +210,8 @@ impl Reader {
                 "an id is one line of up to 255 bytes, and cannot begin with once:, mcp: or plugin:",
             ));
         }
-        if let Some(place) = self.id_locations.get(id) {
-            return Err(node.error(format!("this id is already used in {place}")));
+        if let Some(first_location) = self.id_locations.get(id) {
+            return Err(node.error(format!("this id is already used in {first_location}")));
         }
         let FileError { path, .. } = node.error("");
         self.id_locations.insert(id.clone(), format!("{}, line {}", path.display(), node.line));
@@ -226,7 +235,7 @@ fn automations_in(root: &Node) -> Vec<&Node> {
 }
 
 /// `name`, or else `name_2`, `name_3` and so on.
-fn first_free(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+fn first_unused_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let mut candidates =
         std::iter::once(name.to_owned()).chain((2..).map(|number| format!("{name}_{number}")));
     candidates.find(|candidate| !is_taken(candidate)).unwrap_or_default()

@@ -2,12 +2,12 @@
 
 use super::Parser;
 use super::action::COMMON_KEYS;
-use super::item::{Fields, Item, Result, suggestion};
+use super::item::{Fields, NodeWithPath, Result, did_you_mean_suffix};
 use crate::call::CaesarAction;
 use crate::definition::{CallStep, Callee, TemplatedValue};
 use crate::value::Value;
 
-const NAME_KEYS: [&str; 3] = ["action", "service", "service_template"];
+const SERVICE_NAME_KEYS: [&str; 3] = ["action", "service", "service_template"];
 const DATA_KEYS: [&str; 2] = ["data", "data_template"];
 pub(super) const SERVICE_KEYS: [&str; 6] =
     ["data", "data_template", "target", "entity_id", "response_variable", "metadata"];
@@ -15,10 +15,11 @@ const TARGET_KEYS: [&str; 5] = ["entity_id", "device_id", "area_id", "floor_id",
 
 impl Parser {
     pub(super) fn service_call(&mut self, fields: &Fields<'_>) -> Result<CallStep> {
-        fields.allow(&[&NAME_KEYS, &SERVICE_KEYS, &COMMON_KEYS])?;
-        let (_, item) = fields.one_of(&NAME_KEYS)?.ok_or_else(|| fields.0.error("it needs action"))?;
+        fields.allow_only_keys(&[&SERVICE_NAME_KEYS, &SERVICE_KEYS, &COMMON_KEYS])?;
+        let (_, item) =
+            fields.one_of(&SERVICE_NAME_KEYS)?.ok_or_else(|| fields.0.error("it needs action"))?;
         let name = if item.is_template() {
-            self.data(&item)?
+            self.templated_value(&item)?
         } else {
             let name = super::entity_id(&item.text()?)
                 .ok_or_else(|| item.error("expected a service, such as light.turn_on"))?;
@@ -36,31 +37,33 @@ impl Parser {
             check_target_entities(&entities)?;
             targets.push(entity_target(entities.constant()));
         }
-        let data = DATA_KEYS
-            .iter()
-            .filter_map(|key| fields.get(key))
-            .map(|data| if data.is_template() { self.data(&data) } else { self.map(&data) });
+        let data = DATA_KEYS.iter().filter_map(|key| fields.get(key)).map(|data| {
+            if data.is_template() { self.templated_value(&data) } else { self.templated_map(&data) }
+        });
         Ok(CallStep {
             data: data.collect::<Result<_>>()?,
             callee: Callee::Service { name, targets },
-            response_variable: fields.optional("response_variable", Item::quoted_text)?.map(Into::into),
+            response_variable: fields
+                .optional("response_variable", NodeWithPath::yaml_string)?
+                .map(Into::into),
         })
     }
 
-    fn target(&mut self, item: &Item<'_>) -> Result<TemplatedValue> {
+    fn target(&mut self, item: &NodeWithPath<'_>) -> Result<TemplatedValue> {
         if !item.is_template() {
             let fields = item.fields()?;
-            fields.allow(&[&TARGET_KEYS, &["exclude"]])?;
+            fields.allow_only_keys(&[&TARGET_KEYS, &["exclude"]])?;
             fields.optional("entity_id", check_target_entities)?;
-            fields.optional("exclude", |exclude| exclude.fields()?.allow(&[&TARGET_KEYS]))?;
+            fields.optional("exclude", |exclude| exclude.fields()?.allow_only_keys(&[&TARGET_KEYS]))?;
         }
-        self.data(item)
+        self.templated_value(item)
     }
 
-    pub(super) fn event(&mut self, fields: &Fields<'_>, event_type: &Item<'_>) -> Result<CallStep> {
+    pub(super) fn event(&mut self, fields: &Fields<'_>, event_type: &NodeWithPath<'_>) -> Result<CallStep> {
         const EVENT_DATA_KEYS: [&str; 2] = ["event_data", "event_data_template"];
-        fields.allow(&[&["event"], &EVENT_DATA_KEYS, &COMMON_KEYS])?;
-        let data = EVENT_DATA_KEYS.iter().filter_map(|key| fields.get(key)).map(|data| self.map(&data));
+        fields.allow_only_keys(&[&["event"], &EVENT_DATA_KEYS, &COMMON_KEYS])?;
+        let data =
+            EVENT_DATA_KEYS.iter().filter_map(|key| fields.get(key)).map(|data| self.templated_map(&data));
         Ok(CallStep {
             data: data.collect::<Result<_>>()?,
             callee: Callee::Event(event_type.text()?),
@@ -69,9 +72,10 @@ impl Parser {
     }
 }
 
-pub(super) fn scene(item: &Item<'_>) -> Result<CallStep> {
-    let scene =
-        item.entity_in(&["scene"]).ok_or_else(|| item.error("expected a scene, such as scene.evening"))?;
+pub(super) fn scene(item: &NodeWithPath<'_>) -> Result<CallStep> {
+    let scene = item
+        .entity_id_in_domains(&["scene"])
+        .ok_or_else(|| item.error("expected a scene, such as scene.evening"))?;
     Ok(entity_call("scene.turn_on", &scene, Vec::new()))
 }
 
@@ -88,11 +92,11 @@ fn entity_target(entities: Value) -> TemplatedValue {
     TemplatedValue::Constant(Value::from_pairs([("entity_id", entities)]))
 }
 
-fn check_target_entities(list: &Item<'_>) -> Result<()> {
+fn check_target_entities(list: &NodeWithPath<'_>) -> Result<()> {
     if list.is_null() {
         return Err(list.error("name an entity"));
     }
-    let is_keyword = |item: &Item<'_>| {
+    let is_keyword = |item: &NodeWithPath<'_>| {
         item.node.as_str().is_some_and(|word| matches!(&*word.to_lowercase(), "all" | "none"))
     };
     list.items()
@@ -100,23 +104,23 @@ fn check_target_entities(list: &Item<'_>) -> Result<()> {
         .try_for_each(|item| item.entity_ids().map(drop))
 }
 
-fn check_caesar_action(fields: &Fields<'_>, item: &Item<'_>, name: &str) -> Result<()> {
-    let step = CaesarAction::named(name).ok_or_else(|| {
+fn check_caesar_action(fields: &Fields<'_>, item: &NodeWithPath<'_>, name: &str) -> Result<()> {
+    let caesar_action = CaesarAction::from_name(name).ok_or_else(|| {
         item.error(format!(
             "there is no step {name}{}",
-            suggestion(name, &CaesarAction::ALL.map(CaesarAction::name))
+            did_you_mean_suffix(name, &CaesarAction::ALL.map(CaesarAction::name))
         ))
     })?;
     if fields.has("target") || fields.has("entity_id") {
         return Err(item.error(format!("{name} takes no target")));
     }
-    let (required, optional) = step.keys();
+    let (required, optional) = caesar_action.required_and_optional_keys();
     let (_, data) = fields
         .one_of(&DATA_KEYS)?
         .ok_or_else(|| item.error(format!("{name} needs data, with {required}")))?;
     if data.is_template() {
         return Ok(());
     }
-    data.fields()?.allow(&[&[required], optional])?;
+    data.fields()?.allow_only_keys(&[&[required], optional])?;
     data.fields()?.require(required).map(drop)
 }

@@ -1,8 +1,8 @@
 //! Reads conditions, with their shorthands.
 
 use super::Parser;
-use super::item::{Fields, Item, Result, suggestion};
-use crate::condition::helper_named;
+use super::item::{Fields, NodeWithPath, Result, did_you_mean_suffix};
+use crate::condition::input_helper_id;
 use crate::definition::{Condition, ConditionKind, NumericTest, StateCondition, Threshold, TimeBound};
 use crate::sun::SunEvent;
 use crate::value::to_float;
@@ -10,57 +10,57 @@ use crate::value::to_float;
 const COMMON_KEYS: [&str; 4] = ["condition", "alias", "note", "enabled"];
 pub(super) const NUMERIC_KEYS: [&str; 5] = ["entity_id", "attribute", "value_template", "above", "below"];
 pub(super) const ZONE_KEYS: [&str; 2] = ["entity_id", "zone"];
-const KINDS: [&str; 11] =
+const CONDITION_KINDS: [&str; 11] =
     ["and", "or", "not", "state", "numeric_state", "template", "time", "sun", "zone", "trigger", "device"];
 
 impl Parser {
-    pub(super) fn conditions(&mut self, list: &Item<'_>) -> Result<Vec<Condition>> {
+    pub(super) fn conditions(&mut self, list: &NodeWithPath<'_>) -> Result<Vec<Condition>> {
         list.items().map(|item| self.condition(&item)).collect()
     }
 
-    pub(super) fn condition(&mut self, item: &Item<'_>) -> Result<Condition> {
+    pub(super) fn condition(&mut self, item: &NodeWithPath<'_>) -> Result<Condition> {
         if item.is_template() {
             return Ok(Condition { enabled: None, kind: ConditionKind::Template(self.template(item)?) });
         }
         let fields =
             item.fields().map_err(|_| item.error("expected a condition, or a template in quotes"))?;
-        fields.optional("alias", Item::text)?;
+        fields.optional("alias", NodeWithPath::text)?;
         Ok(Condition { enabled: self.enabled(&fields)?, kind: self.condition_kind(&fields)? })
     }
 
     fn condition_kind(&mut self, fields: &Fields<'_>) -> Result<ConditionKind> {
-        let allow = |keys: &[&str]| fields.allow(&[&COMMON_KEYS, keys]);
+        let allow_only_keys = |keys: &[&str]| fields.allow_only_keys(&[&COMMON_KEYS, keys]);
         let Some((key, item)) = fields.one_of(&["condition", "and", "or", "not"])? else {
-            allow(&["and", "or", "not"])?;
+            allow_only_keys(&["and", "or", "not"])?;
             return Err(fields.0.error("it needs condition, with the kind of condition"));
         };
         if item.is_template() && key == "condition" {
-            allow(&[])?;
+            allow_only_keys(&[])?;
             return Ok(ConditionKind::Template(self.template(&item)?));
         }
         if key != "condition" || item.node.as_str().is_none() {
-            allow(&[key])?;
-            return Ok(logical(key, self.conditions(&item)?));
+            allow_only_keys(&[key])?;
+            return Ok(and_or_not_condition(key, self.conditions(&item)?));
         }
-        Ok(match item.quoted_text()? {
+        Ok(match item.yaml_string()? {
             word @ ("and" | "or" | "not") => {
-                allow(&["conditions"])?;
-                logical(word, self.conditions(&fields.require("conditions")?)?)
+                allow_only_keys(&["conditions"])?;
+                and_or_not_condition(word, self.conditions(&fields.require("conditions")?)?)
             }
             "state" => {
-                allow(&["entity_id", "attribute", "state", "match", "for"])?;
+                allow_only_keys(&["entity_id", "attribute", "state", "match", "for"])?;
                 ConditionKind::State(self.state_condition(fields)?)
             }
             "numeric_state" => {
-                allow(&NUMERIC_KEYS)?;
+                allow_only_keys(&NUMERIC_KEYS)?;
                 ConditionKind::NumericState(self.numeric_test(fields)?)
             }
             "template" => {
-                allow(&["value_template"])?;
+                allow_only_keys(&["value_template"])?;
                 ConditionKind::Template(self.template(&fields.require("value_template")?)?)
             }
             "time" => {
-                allow(&["after", "before", "weekday"])?;
+                allow_only_keys(&["after", "before", "weekday"])?;
                 fields.require_any(&["after", "before", "weekday"])?;
                 ConditionKind::Time {
                     after: fields.optional("after", time_bound)?,
@@ -80,7 +80,7 @@ impl Parser {
                 }
             }
             "trigger" => {
-                allow(&["id"])?;
+                allow_only_keys(&["id"])?;
                 self.variables_read.trigger = true;
                 ConditionKind::Trigger(
                     fields.require("id")?.items().map(|id| id.text()).collect::<Result<_>>()?,
@@ -90,13 +90,14 @@ impl Parser {
                 if kind == "device" {
                     fields.require("device_id").and(fields.require("domain"))?;
                 } else if super::entity_id(kind).is_some() {
-                    allow(&["target", "options"])?;
+                    allow_only_keys(&["target", "options"])?;
                 } else {
-                    return Err(
-                        item.error(format!("there is no condition {kind:.40}{}", suggestion(kind, &KINDS)))
-                    );
+                    return Err(item.error(format!(
+                        "there is no condition {kind:.40}{}",
+                        did_you_mean_suffix(kind, &CONDITION_KINDS)
+                    )));
                 }
-                self.delegate(&fields.0, &format!("a {kind} condition"));
+                self.record_delegated_part(&fields.0, &format!("a {kind} condition"));
                 self.variables_read.add_variables_named_in(&fields.0.json().to_string());
                 ConditionKind::Delegated(fields.json_without(&["enabled"]).into())
             }
@@ -110,16 +111,16 @@ impl Parser {
         }
         let condition = StateCondition {
             entities: fields.require("entity_id")?.entity_ids()?,
-            attribute: fields.optional("attribute", Item::quoted_text)?.map(Into::into),
+            attribute: fields.optional("attribute", NodeWithPath::yaml_string)?.map(Into::into),
             states: super::trigger::states(&state, fields.has("attribute"))?,
             match_any: fields
-                .optional("match", |word| word.word(&[("any", true), ("all", false)]))?
+                .optional("match", |keyword| keyword.keyword(&[("any", true), ("all", false)]))?
                 .unwrap_or(false),
             duration: fields.optional("for", |item| self.duration(item))?,
         };
         if condition.duration.is_some()
             && (condition.attribute.is_some()
-                || condition.states.iter().any(|state| helper_named(state).is_some()))
+                || condition.states.iter().any(|state| input_helper_id(state).is_some()))
         {
             return Err(fields
                 .0
@@ -132,7 +133,7 @@ impl Parser {
         fields.require_any(&["above", "below"])?;
         Ok(NumericTest {
             entities: fields.require("entity_id")?.entity_ids()?,
-            attribute: fields.optional("attribute", Item::text)?,
+            attribute: fields.optional("attribute", NodeWithPath::text)?,
             value_template: fields.optional("value_template", |item| self.template(item))?,
             above: fields.optional("above", threshold)?,
             below: fields.optional("below", threshold)?,
@@ -141,7 +142,7 @@ impl Parser {
 }
 
 /// A list directly under `condition` means `and`.
-fn logical(word: &str, conditions: Vec<Condition>) -> ConditionKind {
+fn and_or_not_condition(word: &str, conditions: Vec<Condition>) -> ConditionKind {
     match word {
         "or" => ConditionKind::Or(conditions),
         "not" => ConditionKind::Not(conditions),
@@ -149,16 +150,17 @@ fn logical(word: &str, conditions: Vec<Condition>) -> ConditionKind {
     }
 }
 
-fn threshold(item: &Item<'_>) -> Result<Threshold> {
-    let entity = || item.entity_in(&["input_number", "number", "sensor", "zone"]).map(Threshold::Entity);
+fn threshold(item: &NodeWithPath<'_>) -> Result<Threshold> {
+    let entity =
+        || item.entity_id_in_domains(&["input_number", "number", "sensor", "zone"]).map(Threshold::Entity);
     to_float(&item.constant())
         .map(Threshold::Number)
         .or_else(entity)
         .ok_or_else(|| item.error("expected a number, or an input_number, number, sensor or zone"))
 }
 
-fn time_bound(item: &Item<'_>) -> Result<TimeBound> {
-    match item.entity_in(&["input_datetime", "time", "sensor"]) {
+fn time_bound(item: &NodeWithPath<'_>) -> Result<TimeBound> {
+    match item.entity_id_in_domains(&["input_datetime", "time", "sensor"]) {
         Some(entity_id) => Ok(TimeBound::Entity(entity_id)),
         None => item.time_of_day().map(TimeBound::Time),
     }
@@ -167,9 +169,9 @@ fn time_bound(item: &Item<'_>) -> Result<TimeBound> {
 fn sun(fields: &Fields<'_>) -> Result<ConditionKind> {
     fields.require_any(&["after", "before"])?;
     let bound = |key: &str, offset_key: &str| {
-        let offset = fields.optional(offset_key, Item::offset)?.unwrap_or_default();
+        let offset = fields.optional(offset_key, NodeWithPath::offset)?.unwrap_or_default();
         Ok::<_, caesar_config::FileError>(
-            fields.optional(key, |event| event.word(&SunEvent::NAMES))?.map(|event| (event, offset)),
+            fields.optional(key, |event| event.keyword(&SunEvent::NAMES))?.map(|event| (event, offset)),
         )
     };
     Ok(ConditionKind::Sun {

@@ -3,16 +3,16 @@
 use super::Parser;
 use super::action::COMMON_KEYS;
 use super::call::entity_call;
-use super::item::{Fields, Result, suggestion};
+use super::item::{Fields, Result, did_you_mean_suffix};
 use crate::definition::{CallStep, Callee, TemplatedValue};
 use crate::value::Value;
 
-const KEYS: [&str; 5] = ["device_id", "domain", "type", "entity_id", "metadata"];
+const DEVICE_ACTION_KEYS: [&str; 5] = ["device_id", "domain", "type", "entity_id", "metadata"];
 /// These have `turn_on`, `turn_off` and `toggle`, under those names.
-const SWITCHED_DOMAINS: [&str; 4] = ["fan", "humidifier", "remote", "switch"];
+const ON_OFF_DOMAINS: [&str; 4] = ["fan", "humidifier", "remote", "switch"];
 
 /// A domain, a `type`, the service that it calls, and the keys that are passed on as its data.
-const ACTIONS: &[(&str, &str, &str, &[&str])] = &[
+const DEVICE_ACTIONS: &[(&str, &str, &str, &[&str])] = &[
     ("alarm_control_panel", "arm_away", "alarm_arm_away", &["code"]),
     ("alarm_control_panel", "arm_home", "alarm_arm_home", &["code"]),
     ("alarm_control_panel", "arm_night", "alarm_arm_night", &["code"]),
@@ -64,28 +64,27 @@ impl Parser {
             return self.phone_notification(fields);
         }
 
-        let listed = ACTIONS
+        let table_actions = DEVICE_ACTIONS
             .iter()
-            .filter(|(own, ..)| *own == domain)
+            .filter(|(action_domain, ..)| *action_domain == domain)
             .map(|&(_, kind, service, keys)| (kind, service, keys));
-        let mut known: Vec<_> = listed.collect();
-        if SWITCHED_DOMAINS.contains(&domain.as_str()) {
-            known.extend(["turn_on", "turn_off", "toggle"].map(|kind| (kind, kind, &[][..])));
+        let mut supported: Vec<_> = table_actions.collect();
+        if ON_OFF_DOMAINS.contains(&domain.as_str()) {
+            supported.extend(["turn_on", "turn_off", "toggle"].map(|kind| (kind, kind, &[][..])));
         }
-        if known.is_empty() {
+        if supported.is_empty() {
             return Err(fields.0.error(format!(
                 "the policy cannot judge a device action of {domain:.40}; call its service instead"
             )));
         }
-        let Some(&(_, service, keys)) = known.iter().find(|(known, ..)| *known == kind) else {
-            let kinds: Vec<_> = known.iter().map(|(kind, ..)| *kind).collect();
-            return Err(
-                type_item.error(format!("{domain} has no action {kind:.40}{}", suggestion(&kind, &kinds)))
-            );
+        let Some(&(_, service, keys)) = supported.iter().find(|(supported, ..)| *supported == kind) else {
+            let kinds: Vec<_> = supported.iter().map(|(kind, ..)| *kind).collect();
+            return Err(type_item
+                .error(format!("{domain} has no action {kind:.40}{}", did_you_mean_suffix(&kind, &kinds))));
         };
         // The editor leaves these behind when a light's action is changed.
         let ignored_keys: &[&str] = if domain == "light" { &["brightness_pct", "flash"] } else { &[] };
-        fields.allow(&[&KEYS, keys, ignored_keys, &COMMON_KEYS])?;
+        fields.allow_only_keys(&[&DEVICE_ACTION_KEYS, keys, ignored_keys, &COMMON_KEYS])?;
 
         let mut data: Vec<(&str, Value)> =
             keys.iter().filter_map(|&key| Some((key, fields.get(key)?.constant()))).collect();
@@ -109,12 +108,12 @@ impl Parser {
 
     fn phone_notification(&mut self, fields: &Fields<'_>) -> Result<CallStep> {
         const DATA_KEYS: [&str; 3] = ["message", "title", "data"];
-        fields.allow(&[&KEYS, &DATA_KEYS, &COMMON_KEYS])?;
+        fields.allow_only_keys(&[&DEVICE_ACTION_KEYS, &DATA_KEYS, &COMMON_KEYS])?;
         fields.require("message")?;
         let entries = DATA_KEYS
             .iter()
             .filter_map(|&key| Some((key, fields.get(key)?)))
-            .map(|(key, item)| Ok((TemplatedValue::Constant(key.into()), self.data(&item)?)));
+            .map(|(key, item)| Ok((TemplatedValue::Constant(key.into()), self.templated_value(&item)?)));
         Ok(CallStep {
             data: vec![TemplatedValue::Map(entries.collect::<Result<_>>()?)],
             callee: Callee::MobileApp(fields.require("device_id")?.text()?),

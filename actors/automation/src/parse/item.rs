@@ -15,14 +15,14 @@ pub(super) type Result<T> = std::result::Result<T, FileError>;
 
 /// A value, and its path from the top of the automation.
 #[derive(Clone)]
-pub(super) struct Item<'a> {
+pub(super) struct NodeWithPath<'a> {
     pub(super) node: &'a Node,
     pub(super) path: String,
 }
 
 /// An item that is a set of keys.
 #[derive(Clone)]
-pub(super) struct Fields<'a>(pub(super) Item<'a>);
+pub(super) struct Fields<'a>(pub(super) NodeWithPath<'a>);
 
 /// An entity id in lower case, if the text is one.
 pub(crate) fn entity_id(text: &str) -> Option<EntityId> {
@@ -37,7 +37,7 @@ pub(crate) fn entity_id(text: &str) -> Option<EntityId> {
 }
 
 /// A suffix for an error about `word`: the nearest of `known`, or else all of them if they are few.
-pub(super) fn suggestion(word: &str, known: &[&str]) -> String {
+pub(super) fn did_you_mean_suffix(word: &str, known: &[&str]) -> String {
     match closest_spellings(word, known.iter().copied(), 1)[..] {
         [near] => format!("; did you mean {near}?"),
         _ if known.len() <= 16 => format!("; expected one of {}", known.join(", ")),
@@ -45,7 +45,7 @@ pub(super) fn suggestion(word: &str, known: &[&str]) -> String {
     }
 }
 
-impl<'a> Item<'a> {
+impl<'a> NodeWithPath<'a> {
     pub(super) fn error(&self, cause: impl Display) -> FileError {
         if self.path.is_empty() {
             self.node.error(cause)
@@ -71,20 +71,20 @@ impl<'a> Item<'a> {
     }
 
     /// A list's items. One that stands alone is a list of one.
-    pub(super) fn items(&self) -> impl Iterator<Item = Item<'a>> + use<'a> {
+    pub(super) fn items(&self) -> impl Iterator<Item = NodeWithPath<'a>> + use<'a> {
         let (path, is_list) = (self.path.clone(), self.is_list());
-        self.node.items().iter().enumerate().map(move |(index, node)| Item {
+        self.node.items().iter().enumerate().map(move |(index, node)| NodeWithPath {
             node,
             path: if is_list { format!("{path}[{index}]") } else { path.clone() },
         })
     }
 
     /// A map's keys and values. A key has its value's path.
-    pub(super) fn entries(&self) -> impl Iterator<Item = (Item<'a>, Item<'a>)> + use<'a> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = (NodeWithPath<'a>, NodeWithPath<'a>)> + use<'a> {
         let parent = self.clone();
         self.node.entries().iter().map(move |(key, node)| {
-            let value = parent.child(&key_name(key), node);
-            (Item { node: key, path: value.path.clone() }, value)
+            let value = parent.child(&redacted_key_name(key), node);
+            (NodeWithPath { node: key, path: value.path.clone() }, value)
         })
     }
 
@@ -127,7 +127,7 @@ impl<'a> Item<'a> {
     }
 
     /// Text that YAML has not taken for something else, as it does `on` and `21`.
-    pub(super) fn quoted_text(&self) -> Result<&'a str> {
+    pub(super) fn yaml_string(&self) -> Result<&'a str> {
         match &self.node.kind {
             Kind::Text(text) => Ok(text),
             Kind::Bool(_) => {
@@ -143,11 +143,13 @@ impl<'a> Item<'a> {
     }
 
     /// One of these words, in any case.
-    pub(super) fn word<T: Copy>(&self, words: &[(&str, T)]) -> Result<T> {
+    pub(super) fn keyword<T: Copy>(&self, words: &[(&str, T)]) -> Result<T> {
         let word = self.text()?.to_lowercase();
         let names: Vec<_> = words.iter().map(|(name, _)| *name).collect();
         let found = words.iter().find(|(name, _)| *name == word).map(|(_, meaning)| *meaning);
-        found.ok_or_else(|| self.error(format!("{word:.40} is not valid here{}", suggestion(&word, &names))))
+        found.ok_or_else(|| {
+            self.error(format!("{word:.40} is not valid here{}", did_you_mean_suffix(&word, &names)))
+        })
     }
 
     /// Entity ids, as a list or with commas between them. Ids of the entity registry count too.
@@ -167,37 +169,37 @@ impl<'a> Item<'a> {
     }
 
     /// An entity of one of these domains.
-    pub(super) fn entity_in(&self, domains: &[&str]) -> Option<EntityId> {
+    pub(super) fn entity_id_in_domains(&self, domains: &[&str]) -> Option<EntityId> {
         entity_id(self.node.as_str()?).filter(|id| domains.contains(&id.domain()))
     }
 
     pub(super) fn offset(&self) -> Result<TimeDelta> {
         if self.is_map() {
-            self.fields()?.allow(&[&duration::UNITS])?;
+            self.fields()?.allow_only_keys(&[&duration::UNITS])?;
         }
         parse_offset(&self.constant()).map_err(|cause| self.error(cause))
     }
 
     pub(super) fn time_of_day(&self) -> Result<NaiveTime> {
-        parse_time_of_day(self.quoted_text()?)
+        parse_time_of_day(self.yaml_string()?)
             .ok_or_else(|| self.error("expected a time such as \"07:30\", or an entity that holds one"))
     }
 }
 
 impl<'a> Fields<'a> {
     /// Refuses any key that is in none of the lists.
-    pub(super) fn allow(&self, lists: &[&[&str]]) -> Result<()> {
+    pub(super) fn allow_only_keys(&self, lists: &[&[&str]]) -> Result<()> {
         let is_known =
             |key: &Node| key.as_str().is_some_and(|key| lists.iter().any(|list| list.contains(&key)));
         let Some((key, _)) = self.0.node.entries().iter().find(|(key, _)| !is_known(key)) else {
             return Ok(());
         };
-        let name = key_name(key);
-        Err(Item { node: key, path: self.0.path.clone() }
-            .error(format!("unknown key {name}{}", suggestion(&name, &lists.concat()))))
+        let name = redacted_key_name(key);
+        Err(NodeWithPath { node: key, path: self.0.path.clone() }
+            .error(format!("unknown key {name}{}", did_you_mean_suffix(&name, &lists.concat()))))
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<Item<'a>> {
+    pub(super) fn get(&self, key: &str) -> Option<NodeWithPath<'a>> {
         Some(self.0.child(key, self.0.node.get(key)?))
     }
 
@@ -205,7 +207,7 @@ impl<'a> Fields<'a> {
         self.0.node.get(key).is_some()
     }
 
-    pub(super) fn require(&self, key: &str) -> Result<Item<'a>> {
+    pub(super) fn require(&self, key: &str) -> Result<NodeWithPath<'a>> {
         self.get(key).ok_or_else(|| self.0.error(format!("it needs {key}")))
     }
 
@@ -213,13 +215,13 @@ impl<'a> Fields<'a> {
     pub(super) fn optional<T>(
         &self,
         key: &str,
-        read: impl FnOnce(&Item<'a>) -> Result<T>,
+        read: impl FnOnce(&NodeWithPath<'a>) -> Result<T>,
     ) -> Result<Option<T>> {
         self.get(key).map(|item| read(&item)).transpose()
     }
 
     /// Whichever of these keys is written. More than one is an error.
-    pub(super) fn one_of<'k>(&self, keys: &[&'k str]) -> Result<Option<(&'k str, Item<'a>)>> {
+    pub(super) fn one_of<'k>(&self, keys: &[&'k str]) -> Result<Option<(&'k str, NodeWithPath<'a>)>> {
         let mut written = keys.iter().filter_map(|&key| Some((key, self.get(key)?)));
         match (written.next(), written.next()) {
             (Some((first, _)), Some((second, _))) => {
@@ -240,12 +242,12 @@ impl<'a> Fields<'a> {
     /// The keys of a `sun` or `zone` trigger or condition, which may also stand under `options`.
     pub(super) fn inline_or_under_options(&self, common: &[&str], keys: &[&str]) -> Result<Self> {
         let Some(options) = self.get("options") else {
-            self.allow(&[common, keys])?;
+            self.allow_only_keys(&[common, keys])?;
             return Ok(self.clone());
         };
-        self.allow(&[common, &["options"]])?;
+        self.allow_only_keys(&[common, &["options"]])?;
         let options = options.fields()?;
-        options.allow(&[keys])?;
+        options.allow_only_keys(&[keys])?;
         Ok(options)
     }
 
@@ -255,7 +257,7 @@ impl<'a> Fields<'a> {
         let Some(days) = self.get("weekday") else { return Ok(WeekdaySet::ALL) };
         days.items()
             .map(|day| {
-                day.word(&[
+                day.keyword(&[
                     ("mon", Mon),
                     ("tue", Tue),
                     ("wed", Wed),
@@ -279,7 +281,7 @@ impl<'a> Fields<'a> {
 }
 
 /// A key with a colon in it lacks the space before its value, which may be a secret and is cut off.
-fn key_name(key: &Node) -> String {
+fn redacted_key_name(key: &Node) -> String {
     constant(key).to_string().split_inclusive([':', '=']).next().unwrap_or_default().to_owned()
 }
 

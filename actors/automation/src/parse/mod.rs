@@ -3,10 +3,10 @@
 mod action;
 mod call;
 mod condition;
-mod data;
 mod device;
 mod item;
 mod schedule;
+mod templated_value;
 mod trigger;
 
 use caesar_config::ha_yaml::{Kind, Node};
@@ -14,11 +14,11 @@ use caesar_config::triggers::WebhookAuth;
 use caesar_types::{EntityId, Limits, TriggerId};
 
 pub(crate) use self::item::entity_id;
-use self::item::{Fields, Item, Result};
+use self::item::{Fields, NodeWithPath, Result};
 use crate::definition::{Source, TriggerKind, VariablesRead};
 use crate::{Definition, Mode, Options};
 
-const KEYS: [&str; 19] = [
+const AUTOMATION_KEYS: [&str; 19] = [
     "id",
     "alias",
     "description",
@@ -46,47 +46,49 @@ const DEFAULT_MAX_RUNS: usize = 10;
 #[derive(Default)]
 struct Parser {
     /// For [`Definition::delegated`].
-    delegated: Vec<String>,
+    delegated_parts: Vec<String>,
     /// Whether a webhook trigger is CAESAR's to serve.
     serves_webhooks: bool,
     /// Any trigger that is read from now on is that of a wait.
-    is_in_steps: bool,
+    is_parsing_steps: bool,
     variables_read: VariablesRead,
 }
 
 pub(crate) fn automation(node: &Node, id: TriggerId, entity_id: Option<EntityId>) -> Result<Definition> {
-    let item = Item { node, path: String::new() };
+    let item = NodeWithPath { node, path: String::new() };
     item.check_readable()?;
     let fields = item
         .fields()
         .map_err(|_| item.error("an automation is a set of keys, such as triggers and actions"))?;
-    fields.allow(&[&KEYS])?;
-    fields.optional("description", Item::text)?;
-    fields.optional("trace", |trace| trace.fields()?.allow(&[&["stored_traces"]]))?;
-    let part = |new: &'static str, old| Ok(fields.one_of(&[new, old])?.map(|(_, part)| part));
-    let required = |new, old| part(new, old)?.ok_or_else(|| item.error(format!("it needs {new}")));
+    fields.allow_only_keys(&[&AUTOMATION_KEYS])?;
+    fields.optional("description", NodeWithPath::text)?;
+    fields.optional("trace", |trace| trace.fields()?.allow_only_keys(&[&["stored_traces"]]))?;
+    let section =
+        |key: &'static str, legacy_key| Ok(fields.one_of(&[key, legacy_key])?.map(|(_, section)| section));
+    let required_section =
+        |key, legacy_key| section(key, legacy_key)?.ok_or_else(|| item.error(format!("it needs {key}")));
 
     let options = fields.optional("caesar", options)?.unwrap_or_default();
     let mut parser = Parser { serves_webhooks: options.webhook_auth.is_some(), ..Parser::default() };
     let trigger_variables =
-        fields.optional("trigger_variables", |item| parser.without_delegation(item, Parser::assignments))?;
-    let triggers = parser.triggers(&required("triggers", "trigger")?)?;
-    (parser.serves_webhooks, parser.is_in_steps) = (false, true);
+        fields.optional("trigger_variables", |item| parser.forbid_delegation(item, Parser::assignments))?;
+    let triggers = parser.triggers(&required_section("triggers", "trigger")?)?;
+    (parser.serves_webhooks, parser.is_parsing_steps) = (false, true);
     let definition = Definition {
-        alias: fields.optional("alias", Item::text)?,
+        alias: fields.optional("alias", NodeWithPath::text)?,
         entity_id,
         mode: mode(&fields)?,
-        drops_silently: fields.optional("max_exceeded", is_silent)?.unwrap_or(false),
-        initial_state: fields.optional("initial_state", Item::boolean)?,
+        is_max_exceeded_silent: fields.optional("max_exceeded", is_silent)?.unwrap_or(false),
+        initial_state: fields.optional("initial_state", NodeWithPath::boolean)?,
         trigger_variables: trigger_variables.unwrap_or_default(),
         variables: fields.optional("variables", |item| parser.assignments(item))?.unwrap_or_default(),
         triggers,
-        conditions: part("conditions", "condition")?
+        conditions: section("conditions", "condition")?
             .map(|item| parser.conditions(&item))
             .transpose()?
             .unwrap_or_default(),
-        steps: parser.steps(&required("actions", "action")?)?,
-        delegated: parser.delegated,
+        steps: parser.steps(&required_section("actions", "action")?)?,
+        delegated_parts: parser.delegated_parts,
         variables_read: parser.variables_read,
         options,
         ..Definition::empty(id, &Source::Automation(without_secrets(node)))
@@ -95,16 +97,16 @@ pub(crate) fn automation(node: &Node, id: TriggerId, entity_id: Option<EntityId>
         return Err(item.error("it has a webhook's secret under caesar, and no webhook trigger"));
     }
     if definition.options.is_created_in_chat {
-        check_sees_nothing_hidden(&definition).map_err(|cause| item.error(cause))?;
+        check_allowed_from_chat(&definition).map_err(|cause| item.error(cause))?;
     }
     Ok(definition)
 }
 
 /// Events, and whatever Home Assistant evaluates, cannot be limited to the entities that the model may see.
-fn check_sees_nothing_hidden(definition: &Definition) -> std::result::Result<(), String> {
+fn check_allowed_from_chat(definition: &Definition) -> std::result::Result<(), String> {
     let has_event_trigger =
         definition.all_triggers().any(|trigger| matches!(trigger.kind, TriggerKind::Event(_)));
-    let part = match definition.delegated.first() {
+    let part = match definition.delegated_parts.first() {
         Some(part) => part.as_str(),
         None if has_event_trigger => "an event trigger",
         None => return Ok(()),
@@ -126,12 +128,12 @@ fn mode(fields: &Fields<'_>) -> Result<Mode> {
     let max = max.unwrap_or(DEFAULT_MAX_RUNS);
     let modes =
         [Mode::Single, Mode::Restart, Mode::Queued(max), Mode::Parallel(max)].map(|mode| (mode.name(), mode));
-    Ok(fields.optional("mode", |mode| mode.word(&modes))?.unwrap_or_default())
+    Ok(fields.optional("mode", |mode| mode.keyword(&modes))?.unwrap_or_default())
 }
 
 /// Home Assistant's levels for the log line about a dropped firing. Below `info`, nobody sees it.
-fn is_silent(level: &Item<'_>) -> Result<bool> {
-    level.word(&[
+fn is_silent(level: &NodeWithPath<'_>) -> Result<bool> {
+    level.keyword(&[
         ("silent", true),
         ("notset", true),
         ("debug", true),
@@ -144,34 +146,34 @@ fn is_silent(level: &Item<'_>) -> Result<bool> {
     ])
 }
 
-fn options(item: &Item<'_>) -> Result<Options> {
+fn options(item: &NodeWithPath<'_>) -> Result<Options> {
     let fields = item.fields()?;
-    fields.allow(&[
+    fields.allow_only_keys(&[
         &["tools", "services", "agent", "max_late", "allow_loop"],
         &["asked_by", "shadow", "copy_of"],
         &SECRET_KEYS,
     ])?;
-    let automation = |item: &Item<'_>| {
-        item.entity_in(&["automation"])
+    let automation_entity_id = |item: &NodeWithPath<'_>| {
+        item.entity_id_in_domains(&["automation"])
             .ok_or_else(|| item.error("expected an entity such as automation.hall"))
     };
-    let [token, secret] = SECRET_KEYS.map(|key| fields.optional(key, Item::text));
-    let service = |item: Item<'_>| item.text()?.parse().map_err(|cause| item.error(cause));
+    let [token, secret] = SECRET_KEYS.map(|key| fields.optional(key, NodeWithPath::text));
+    let service = |item: NodeWithPath<'_>| item.text()?.parse().map_err(|cause| item.error(cause));
     Ok(Options {
         limits: Limits {
             tools: fields.optional("tools", |tools| tools.items().map(|tool| tool.text()).collect())?,
             services: fields.optional("services", |services| services.items().map(service).collect())?,
             further_limits: None,
         },
-        agent: fields.optional("agent", Item::text)?,
-        caller: fields.optional("asked_by", Item::text)?,
+        agent: fields.optional("agent", NodeWithPath::text)?,
+        caller: fields.optional("asked_by", NodeWithPath::text)?,
         is_created_in_chat: fields.has("asked_by"),
-        shadow: fields.optional("shadow", Item::boolean)?.unwrap_or(false),
-        copy_of: fields.optional("copy_of", automation)?,
+        shadow: fields.optional("shadow", NodeWithPath::boolean)?.unwrap_or(false),
+        copy_of: fields.optional("copy_of", automation_entity_id)?,
         webhook_auth: WebhookAuth::new(token?.as_deref(), secret?.as_deref())
             .map_err(|cause| item.error(cause))?,
         max_late: fields.optional("max_late", |late| Ok(late.offset()?.abs()))?,
-        allow_loop: fields.optional("allow_loop", Item::boolean)?.unwrap_or(false),
+        allow_loop: fields.optional("allow_loop", NodeWithPath::boolean)?.unwrap_or(false),
     })
 }
 

@@ -4,13 +4,13 @@ use serde_json::Value as Json;
 
 use super::Parser;
 use super::condition::{NUMERIC_KEYS, ZONE_KEYS};
-use super::item::{Fields, Item, Result, suggestion};
+use super::item::{Fields, NodeWithPath, Result, did_you_mean_suffix};
 use crate::definition::{
     EventTrigger, StateMatch, StateTrigger, Threshold, Trigger, TriggerKind, short_hash,
 };
 
 /// The keys that CAESAR applies itself, even to a trigger that Home Assistant watches.
-const OWN_KEYS: [&str; 5] = ["id", "alias", "note", "enabled", "variables"];
+const KEYS_APPLIED_BY_CAESAR: [&str; 5] = ["id", "alias", "note", "enabled", "variables"];
 pub(super) const COMMON_KEYS: [&str; 7] =
     ["trigger", "platform", "id", "alias", "note", "enabled", "variables"];
 const NATIVE_KINDS: [&str; 10] = [
@@ -40,59 +40,60 @@ const DELEGATED_KINDS: [(&str, Keys, Option<Keys>); 8] = [
 ];
 
 impl Parser {
-    pub(super) fn triggers(&mut self, list: &Item<'_>) -> Result<Vec<Trigger>> {
+    pub(super) fn triggers(&mut self, list: &NodeWithPath<'_>) -> Result<Vec<Trigger>> {
         let mut triggers = Vec::new();
         for item in list.items() {
             let fields = item.fields()?;
-            let members: Vec<_> = match fields.get("triggers") {
+            let trigger_items: Vec<_> = match fields.get("triggers") {
                 Some(nested) => {
-                    fields.allow(&[&["triggers"]])?;
+                    fields.allow_only_keys(&[&["triggers"]])?;
                     nested.items().collect()
                 }
                 None => vec![item],
             };
-            for member in members {
-                triggers.push(self.trigger(&member.fields()?, triggers.len())?);
+            for trigger_item in trigger_items {
+                triggers.push(self.trigger(&trigger_item.fields()?, triggers.len())?);
             }
         }
         Ok(triggers)
     }
 
     fn trigger(&mut self, fields: &Fields<'_>, index: usize) -> Result<Trigger> {
-        let Some((_, name)) = fields.one_of(&["trigger", "platform"])? else {
+        let Some((_, kind_item)) = fields.one_of(&["trigger", "platform"])? else {
             return Err(fields
                 .0
                 .error("it needs trigger, with the kind of trigger, such as `trigger: state`"));
         };
-        let (configuration, delegated_before) = (fields.json_without(&OWN_KEYS), self.delegated.len());
+        let (configuration, delegated_count_before) =
+            (fields.json_without(&KEYS_APPLIED_BY_CAESAR), self.delegated_parts.len());
         let fingerprint = short_hash(&configuration.to_string());
 
-        let kind = match self.native_trigger(fields, name.quoted_text()?)? {
-            Some(kind) if self.delegated.len() == delegated_before => kind,
+        let kind = match self.native_trigger(fields, kind_item.yaml_string()?)? {
+            Some(kind) if self.delegated_parts.len() == delegated_count_before => kind,
             // Only Home Assistant can tell when one of its own templates changes.
             Some(_) => TriggerKind::Delegated(configuration.into()),
             None => {
-                check_delegated(fields, &name)?;
-                if self.is_in_steps {
+                check_delegated(fields, &kind_item)?;
+                if self.is_parsing_steps {
                     self.variables_read.add_variables_named_in(&configuration.to_string());
                 }
-                self.delegate(&fields.0, &format!("a {} trigger", name.text()?));
+                self.record_delegated_part(&fields.0, &format!("a {} trigger", kind_item.text()?));
                 TriggerKind::Delegated(configuration.into())
             }
         };
-        let enabled = self.without_delegation(&fields.0, |parser, _| parser.enabled(fields))?;
-        let read_variables = |item: &Item<'_>| {
-            if self.is_in_steps {
-                self.without_delegation(item, Self::assignments)
+        let enabled = self.forbid_delegation(&fields.0, |parser, _| parser.enabled(fields))?;
+        let read_variables = |item: &NodeWithPath<'_>| {
+            if self.is_parsing_steps {
+                self.forbid_delegation(item, Self::assignments)
             } else {
                 self.assignments(item)
             }
         };
         Ok(Trigger {
             id: fields
-                .optional("id", Item::quoted_text)?
+                .optional("id", NodeWithPath::yaml_string)?
                 .map_or_else(|| index.to_string().into(), Into::into),
-            alias: fields.optional("alias", Item::text)?.map(Into::into),
+            alias: fields.optional("alias", NodeWithPath::text)?.map(Into::into),
             enabled,
             variables: fields.optional("variables", read_variables)?.unwrap_or_default(),
             fingerprint,
@@ -105,13 +106,13 @@ impl Parser {
         let duration = |parser: &mut Self| fields.optional("for", |item| parser.duration(item));
         Ok(Some(match kind {
             "state" => {
-                fields.allow(&[
+                fields.allow_only_keys(&[
                     &COMMON_KEYS,
                     &["entity_id", "attribute", "from", "to", "not_from", "not_to", "for"],
                 ])?;
                 TriggerKind::State(StateTrigger {
                     entities: fields.require("entity_id")?.entity_ids()?,
-                    attribute: fields.optional("attribute", Item::text)?,
+                    attribute: fields.optional("attribute", NodeWithPath::text)?,
                     from: state_match(fields, "from", "not_from")?,
                     to: state_match(fields, "to", "not_to")?,
                     has_no_from_or_to: fields.require_any(&["from", "to", "not_from", "not_to"]).is_err(),
@@ -120,7 +121,7 @@ impl Parser {
                 })
             }
             "numeric_state" => {
-                fields.allow(&[&COMMON_KEYS, &NUMERIC_KEYS, &["for"]])?;
+                fields.allow_only_keys(&[&COMMON_KEYS, &NUMERIC_KEYS, &["for"]])?;
                 let test = self.numeric_test(fields)?;
                 if let (Some(Threshold::Number(above)), Some(Threshold::Number(below))) =
                     (&test.above, &test.below)
@@ -131,7 +132,7 @@ impl Parser {
                 TriggerKind::NumericState { test, duration: duration(self)? }
             }
             "template" => {
-                fields.allow(&[&COMMON_KEYS, &["value_template", "for"]])?;
+                fields.allow_only_keys(&[&COMMON_KEYS, &["value_template", "for"]])?;
                 TriggerKind::Template {
                     template: self.template(&fields.require("value_template")?)?,
                     duration: duration(self)?,
@@ -144,20 +145,20 @@ impl Parser {
                 TriggerKind::Zone {
                     entities: fields.require("entity_id")?.entity_ids()?,
                     zone: zone
-                        .entity_in(&["zone"])
+                        .entity_id_in_domains(&["zone"])
                         .ok_or_else(|| zone.error("expected a zone, such as zone.home"))?,
                     on_enter: fields
-                        .optional("event", |event| event.word(&[("enter", true), ("leave", false)]))?
+                        .optional("event", |event| event.keyword(&[("enter", true), ("leave", false)]))?
                         .unwrap_or(true),
                 }
             }
             "time" => TriggerKind::Time(self.times(fields)?),
-            "time_pattern" => TriggerKind::Time(super::schedule::pattern(fields)?),
+            "time_pattern" => TriggerKind::Time(super::schedule::time_pattern(fields)?),
             "sun" => TriggerKind::Time(super::schedule::sun(fields)?),
             "event" => TriggerKind::Event(self.event_trigger(fields)?),
             "homeassistant" => {
-                fields.allow(&[&COMMON_KEYS, &["event"]])?;
-                if !fields.require("event")?.word(&[("start", true), ("shutdown", false)])? {
+                fields.allow_only_keys(&[&COMMON_KEYS, &["event"]])?;
+                if !fields.require("event")?.keyword(&[("start", true), ("shutdown", false)])? {
                     return Ok(None);
                 }
                 TriggerKind::HomeAssistantStart
@@ -168,25 +169,26 @@ impl Parser {
     }
 
     fn event_trigger(&mut self, fields: &Fields<'_>) -> Result<EventTrigger> {
-        fields.allow(&[&COMMON_KEYS, &["event_type", "event_data", "context"]])?;
-        let event_type = |item: Item<'_>| match item.text()?.as_str() {
+        fields.allow_only_keys(&[&COMMON_KEYS, &["event_type", "event_data", "context"]])?;
+        let event_type = |item: NodeWithPath<'_>| match item.text()?.as_str() {
             "state_reported" | "*" => Err(item.error("that type of event cannot be followed")),
-            _ => self.data(&item),
+            _ => self.templated_value(&item),
         };
         Ok(EventTrigger {
             event_types: fields.require("event_type")?.items().map(event_type).collect::<Result<_>>()?,
-            event_data: fields.optional("event_data", |item| self.map(item))?,
-            context: fields.optional("context", |item| self.map(item))?,
+            event_data: fields.optional("event_data", |item| self.templated_map(item))?,
+            context: fields.optional("context", |item| self.templated_map(item))?,
         })
     }
 
     fn webhook(&self, fields: &Fields<'_>) -> Result<Option<TriggerKind>> {
-        fields.allow(&[&COMMON_KEYS, &["webhook_id", "allowed_methods", "local_only"]])?;
+        fields.allow_only_keys(&[&COMMON_KEYS, &["webhook_id", "allowed_methods", "local_only"]])?;
         let id = fields.require("webhook_id")?;
         let methods = [("post", true), ("put", false), ("get", false), ("head", false)];
-        let are_post: Option<Vec<bool>> = fields
-            .optional("allowed_methods", |list| list.items().map(|method| method.word(&methods)).collect())?;
-        fields.optional("local_only", Item::boolean)?;
+        let are_post: Option<Vec<bool>> = fields.optional("allowed_methods", |list| {
+            list.items().map(|method| method.keyword(&methods)).collect()
+        })?;
+        fields.optional("local_only", NodeWithPath::boolean)?;
         if !self.serves_webhooks {
             return Ok(None);
         }
@@ -201,11 +203,11 @@ impl Parser {
 }
 
 /// Checks as much as can be without Home Assistant, which checks the rest when the trigger is armed.
-fn check_delegated(fields: &Fields<'_>, name: &Item<'_>) -> Result<()> {
-    let kind = name.quoted_text()?;
+fn check_delegated(fields: &Fields<'_>, kind_item: &NodeWithPath<'_>) -> Result<()> {
+    let kind = kind_item.yaml_string()?;
     if let Some((_, required, optional)) = DELEGATED_KINDS.iter().find(|(known, ..)| *known == kind) {
         if let Some(optional) = optional {
-            fields.allow(&[&COMMON_KEYS, required, optional])?;
+            fields.allow_only_keys(&[&COMMON_KEYS, required, optional])?;
         }
         return required.iter().try_for_each(|key| fields.require(key).map(drop));
     }
@@ -213,28 +215,28 @@ fn check_delegated(fields: &Fields<'_>, name: &Item<'_>) -> Result<()> {
         return Ok(());
     }
     let known: Vec<_> = NATIVE_KINDS.into_iter().chain(DELEGATED_KINDS.map(|(kind, ..)| kind)).collect();
-    Err(name.error(format!("there is no trigger {kind:.40}{}", suggestion(kind, &known))))
+    Err(kind_item.error(format!("there is no trigger {kind:.40}{}", did_you_mean_suffix(kind, &known))))
 }
 
 fn state_match(fields: &Fields<'_>, key: &str, negated_key: &str) -> Result<StateMatch> {
-    let Some((written, item)) = fields.one_of(&[key, negated_key])?.filter(|(_, item)| !item.is_null())
+    let Some((written_key, item)) = fields.one_of(&[key, negated_key])?.filter(|(_, item)| !item.is_null())
     else {
         return Ok(StateMatch::Any);
     };
     let states = states(&item, fields.has("attribute"))?;
     Ok(match &states[..] {
-        _ if written == negated_key => StateMatch::NoneOf(states),
+        _ if written_key == negated_key => StateMatch::NoneOf(states),
         [any] if any == "*" => StateMatch::Any,
         _ => StateMatch::OneOf(states),
     })
 }
 
 /// A state is text, and an attribute can be anything.
-pub(super) fn states(list: &Item<'_>, is_attribute: bool) -> Result<Vec<Json>> {
+pub(super) fn states(list: &NodeWithPath<'_>, is_attribute: bool) -> Result<Vec<Json>> {
     if is_attribute && !list.is_list() {
         return Ok(vec![list.json()]);
     }
     list.items()
-        .map(|item| if is_attribute { Ok(item.json()) } else { item.quoted_text().map(Json::from) })
+        .map(|item| if is_attribute { Ok(item.json()) } else { item.yaml_string().map(Json::from) })
         .collect()
 }

@@ -8,8 +8,8 @@ use caesar_types::event::{RunEnding, RunReport};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value as Json;
 
-use super::position::{Progress, StepOutcome};
-use super::stepper::{Stepper, failure, step_label};
+use super::position::{StepOutcome, StepProgress};
+use super::stepper::{Stepper, step_failure, step_label};
 use super::{RunEffect, RunInput};
 use crate::definition::{CallStep, Callee, Step};
 use crate::trigger::Topic;
@@ -31,20 +31,20 @@ pub(super) fn job_call(
     Some(match step.callee {
         Callee::JobAction(index) => Call::JobAction { action: job.actions.get(index)?.clone(), event },
         Callee::JobGoal => Call::JobGoal(job.goal.clone()?.into()),
-        Callee::JobRing => Call::JobRing(job.timer_alert.clone()?),
+        Callee::JobTimerAlert => Call::JobTimerAlert(job.timer_alert.clone()?),
         _ => Call::JobPrompt { prompt: job.prompt.clone()?, event, results },
     })
 }
 
 impl Stepper<'_> {
-    pub(super) fn begin_call(&mut self, call: Call, due_since: DateTime<Utc>) -> Progress {
-        let (number, asks_person) = (self.data.next_number(), matches!(call, Call::AskPerson(_)));
+    pub(super) fn begin_call(&mut self, call: Call, due_since: DateTime<Utc>) -> StepProgress {
+        let (number, asks_person) = (self.data.next_request_number(), matches!(call, Call::AskPerson(_)));
         let time_limit = self
             .job_time_limit()
             .zip(self.data.job.as_ref())
             .map(|(limit, job)| limit.saturating_sub(job.time_used));
-        self.advance.effects.push(RunEffect::Call { number, call, time_limit });
-        Progress::Calling { number, since: due_since, approval_id: None, asks_person }
+        self.output.effects.push(RunEffect::Call { number, call, time_limit });
+        StepProgress::Calling { number, since: due_since, approval_id: None, asks_person }
     }
 
     fn job_time_limit(&self) -> Option<Duration> {
@@ -58,17 +58,17 @@ impl Stepper<'_> {
         &mut self,
         step: &Step,
         call: &CallStep,
-        progress: &mut Progress,
+        progress: &mut StepProgress,
     ) -> Poll<StepOutcome> {
         let (number, since, approval_id, asks_person) = match progress {
-            Progress::Calling { number, since, approval_id, asks_person } => {
+            StepProgress::Calling { number, since, approval_id, asks_person } => {
                 (*number, *since, approval_id, *asks_person)
             }
-            Progress::ScriptRunning(script)
+            StepProgress::ScriptRunning(script)
                 if self.house.is_link_down()
                     || self.house.states.get(script).is_some_and(|script| script.state == "on") =>
             {
-                self.advance
+                self.output
                     .wake_conditions
                     .topics
                     .extend([Topic::Entity(script.clone()), Topic::LinkRestored]);
@@ -77,9 +77,9 @@ impl Stepper<'_> {
             _ => return Poll::Ready(StepOutcome::Done),
         };
         let outcome = match (self.input, &*approval_id) {
-            (RunInput::CallUpdate(answered, answer), _) if *answered == number => {
-                self.advance.has_changed = true;
-                match answer {
+            (RunInput::CallUpdate(updated_number, update), _) if *updated_number == number => {
+                self.output.needs_save = true;
+                match update {
                     CallUpdate::AwaitsApproval(id) => {
                         *approval_id = Some(id.clone());
                         return Poll::Pending;
@@ -88,24 +88,22 @@ impl Stepper<'_> {
                         self.data.unconfirmed_calls.push(number);
                         CallOutcome::Done(response.clone())
                     }
-                    CallUpdate::Ended(end) => self.take_report(end),
+                    CallUpdate::Ended(finished_call) => self.record_finished_call(finished_call),
                 }
             }
-            (RunInput::Recovered { sent }, approval_id)
-                if asks_person && (approval_id.is_some() || sent.contains(&number)) =>
+            (RunInput::Recovered { sent_calls }, approval_id)
+                if asks_person && (approval_id.is_some() || sent_calls.contains(&number)) =>
             {
-                self.advance
-                    .effects
-                    .push(RunEffect::AwaitButton { number, approval_id: approval_id.clone() });
+                self.output.effects.push(RunEffect::AwaitButton { number, approval_id: approval_id.clone() });
                 return Poll::Pending;
             }
             (RunInput::Recovered { .. }, Some(approval_id)) => {
-                self.advance
+                self.output
                     .effects
                     .push(RunEffect::AwaitApproval { number, approval_id: approval_id.clone() });
                 return Poll::Pending;
             }
-            (RunInput::Recovered { sent }, None) if sent.contains(&number) => {
+            (RunInput::Recovered { sent_calls }, None) if sent_calls.contains(&number) => {
                 CallOutcome::Unknown("CAESAR stopped before its result was recorded".into())
             }
             (RunInput::Recovered { .. }, None) => {
@@ -131,7 +129,7 @@ impl Stepper<'_> {
             CallOutcome::Misconfigured(error) if self.data.job.is_some() => {
                 return Poll::Ready(StepOutcome::failed(error));
             }
-            CallOutcome::Misconfigured(error) => return Poll::Ready(failure(step, error)),
+            CallOutcome::Misconfigured(error) => return Poll::Ready(step_failure(step, error)),
             CallOutcome::TimedOut => {
                 let why = format!(
                     "it took longer than its max_runtime_seconds, {:?}",
@@ -145,19 +143,19 @@ impl Stepper<'_> {
                 return Poll::Ready(StepOutcome::CallFailed(why));
             }
             CallOutcome::ScriptRunning(script) => {
-                *progress = Progress::ScriptRunning(script);
+                *progress = StepProgress::ScriptRunning(script);
                 return self.poll_call(step, call, progress);
             }
-            outcome => self.response_of(&step_label(step), outcome),
+            outcome => self.response_or_warn(&step_label(step), outcome),
         };
-        Poll::Ready(self.keep_response(step, call, response))
+        Poll::Ready(self.store_response(step, call, response))
     }
 
     fn retry_at(
         &mut self,
         time: DateTime<Utc>,
         due_since: DateTime<Utc>,
-        progress: &mut Progress,
+        progress: &mut StepProgress,
     ) -> Poll<StepOutcome> {
         if self.data.job.as_ref().is_some_and(|job| job.expires_at < self.now) {
             return Poll::Ready(StepOutcome::EndRun(
@@ -165,30 +163,30 @@ impl Stepper<'_> {
                 Some("it waited so long that it was too late to run".into()),
             ));
         }
-        (*progress, self.data.due_since, self.advance.has_changed) =
-            (Progress::RetryAt(time), Some(due_since), true);
-        self.advance.wake_conditions.wake_by(time);
+        (*progress, self.data.next_step_due_at, self.output.needs_save) =
+            (StepProgress::RetryAt(time), Some(due_since), true);
+        self.output.wake_conditions.wake_by(time);
         Poll::Pending
     }
 
     /// The response of a call that does not stop the run. Whatever is amiss with it becomes a warning.
-    fn response_of(&mut self, name: &str, outcome: CallOutcome) -> Json {
+    fn response_or_warn(&mut self, name: &str, outcome: CallOutcome) -> Json {
         match outcome {
             CallOutcome::Done(response) => return response,
             CallOutcome::NotConfirmed { response, why } => {
-                self.tell_owner(format!("{name} was not confirmed: {why}"));
+                self.warn_owner(format!("{name} was not confirmed: {why}"));
                 return response;
             }
             CallOutcome::NoTarget(why) => self.data.add_warning(format!("{name} was not confirmed: {why}")),
             CallOutcome::Unknown(why) | CallOutcome::Failed(why) => {
-                self.tell_owner(format!("the outcome of {name} is unknown, and it is not sent again: {why}"))
+                self.warn_owner(format!("the outcome of {name} is unknown, and it is not sent again: {why}"))
             }
             _ => {}
         }
         Json::Null
     }
 
-    fn keep_response(&mut self, step: &Step, call: &CallStep, response: Json) -> StepOutcome {
+    fn store_response(&mut self, step: &Step, call: &CallStep, response: Json) -> StepOutcome {
         match (&mut self.data.job, &call.response_variable) {
             (Some(job), _) if matches!(call.callee, Callee::JobAction(_)) => job.results.push(response),
             (_, Some(name)) => {
@@ -202,38 +200,41 @@ impl Stepper<'_> {
         StepOutcome::Done
     }
 
-    fn take_report(&mut self, FinishedCall { outcome, report, took }: &FinishedCall) -> CallOutcome {
+    fn record_finished_call(
+        &mut self,
+        FinishedCall { outcome, report, elapsed: took }: &FinishedCall,
+    ) -> CallOutcome {
         if let Some(job) = &mut self.data.job {
             job.time_used += *took;
         }
         if *report != RunReport::default() {
-            self.data.report().merge(report.clone());
+            self.data.report_mut().merge(report.clone());
         }
         outcome.clone()
     }
 
     /// Takes the news of a call that the run has already gone on from.
-    pub(super) fn settle_unconfirmed(&mut self) {
+    pub(super) fn update_unconfirmed_calls(&mut self) {
         match self.input {
-            RunInput::CallUpdate(number, CallUpdate::Ended(end))
+            RunInput::CallUpdate(number, CallUpdate::Ended(finished_call))
                 if self.data.unconfirmed_calls.contains(number) =>
             {
                 self.data.unconfirmed_calls.retain(|other| other != number);
-                self.response_of("a call", end.outcome.clone());
+                self.response_or_warn("a call", finished_call.outcome.clone());
             }
             RunInput::Recovered { .. } if !self.data.unconfirmed_calls.is_empty() => {
                 self.data.unconfirmed_calls.clear();
-                self.tell_owner("a call was not confirmed: CAESAR stopped before its effect was seen".into());
+                self.warn_owner("a call was not confirmed: CAESAR stopped before its effect was seen".into());
             }
             _ => return,
         }
-        self.advance.has_changed = true;
+        self.output.needs_save = true;
     }
 
     /// A job is not carried on after a crash once it has acted.
-    pub(super) fn exit_if_job_interrupted(&self) -> Option<StepOutcome> {
+    pub(super) fn outcome_if_job_interrupted(&self) -> Option<StepOutcome> {
         match self.input {
-            RunInput::Recovered { sent: [_, ..] } if self.data.job.is_some() => {
+            RunInput::Recovered { sent_calls: [_, ..] } if self.data.job.is_some() => {
                 let why = "it was cut short after it had begun to act, so it is not run again";
                 Some(StepOutcome::EndRun(RunEnding::Interrupted, Some(why.into())))
             }

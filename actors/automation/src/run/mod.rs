@@ -17,7 +17,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use self::position::{Position, Progress, StepOutcome};
+use self::position::{Position, StepOutcome, StepProgress};
 use self::stepper::Stepper;
 pub use self::summary::{RunSummary, WaitingStep};
 use crate::condition::ConditionOutcome;
@@ -90,7 +90,8 @@ struct RunData {
     #[serde(rename = "unconfirmed")]
     unconfirmed_calls: Vec<u32>,
     /// When the next step should have begun, if it has not.
-    due_since: Option<DateTime<Utc>>,
+    #[serde(rename = "due_since")]
+    next_step_due_at: Option<DateTime<Utc>>,
     /// How often CAESAR has stopped in the middle of its current call.
     interruptions: u8,
     report: Option<Box<RunReport>>,
@@ -117,7 +118,7 @@ pub(crate) enum RunInput<'a> {
     DelegatedResult(u32, Option<&'a Result<Json, String>>),
     /// CAESAR has restarted. The calls with these numbers had got as far as their intent rows.
     Recovered {
-        sent: &'a [u32],
+        sent_calls: &'a [u32],
     },
 }
 
@@ -134,7 +135,7 @@ pub(crate) enum RunEffect {
     },
     Delegate {
         number: u32,
-        question: DelegatedRequest,
+        request: DelegatedRequest,
     },
     /// After a restart: the answer to this approval is to be reported as the end of this call.
     AwaitApproval {
@@ -146,17 +147,17 @@ pub(crate) enum RunEffect {
         number: u32,
         approval_id: Option<String>,
     },
-    TellOwner(String),
+    WarnOwner(String),
     Trace(TracedStep),
 }
 
-/// What one call of [`Run::advance`] or [`Run::check`] asks for.
+/// What one call of [`Run::advance`] or [`Run::check_conditions`] asks for.
 #[derive(Default)]
 pub(crate) struct RunOutput {
     pub(crate) effects: Vec<RunEffect>,
     pub(crate) wake_conditions: WakeConditions,
     /// Whether the run must be saved again.
-    pub(crate) has_changed: bool,
+    pub(crate) needs_save: bool,
 }
 
 impl Run {
@@ -168,7 +169,7 @@ impl Run {
         phase: Phase,
         variables: Variables,
     ) -> Self {
-        let data = RunData { variables, due_since: Some(due_at), ..RunData::default() };
+        let data = RunData { variables, next_step_due_at: Some(due_at), ..RunData::default() };
         Self {
             id,
             definition: definition.clone(),
@@ -196,7 +197,7 @@ impl Run {
     }
 
     /// Sets the automation's variables and tests its conditions. An error counts as a condition that fails.
-    pub(crate) fn check(
+    pub(crate) fn check_conditions(
         &mut self,
         input: &RunInput<'_>,
         house: &Arc<House>,
@@ -207,7 +208,7 @@ impl Run {
         };
         let (definition, RunState { position, data, .. }) = (&*self.definition, &mut self.state);
         let mut stepper = Stepper::new(definition, data, input, house, now);
-        let checked = stepper.evaluate(&mut position.questions, |evaluator, variables| {
+        let condition_result = stepper.evaluate(&mut position.delegations, |evaluator, variables| {
             let mut variables =
                 evaluator.assign_defaults(&definition.trigger_variables, variables.clone())?;
             if let Some(trigger) = trigger.and_then(|index| definition.triggers.get(index)) {
@@ -218,17 +219,20 @@ impl Run {
                 variables.check_size()?;
             }
             Ok((
-                evaluator.holds(if skips_conditions { &[] } else { &definition.conditions }, &variables)?,
+                evaluator.test_all_or_false(
+                    if skips_conditions { &[] } else { &definition.conditions },
+                    &variables,
+                )?,
                 variables,
             ))
         });
-        let advance = stepper.advance;
+        let output = stepper.output;
         (
-            checked.map_ok(|(verdict, variables)| {
+            condition_result.map_ok(|(outcome, variables)| {
                 data.variables = variables;
-                verdict
+                outcome
             }),
-            advance,
+            output,
         )
     }
 
@@ -240,7 +244,7 @@ impl Run {
         }
         // Time spent queued does not count towards `max_late`.
         if phase == Phase::Queued {
-            self.state.data.due_since = None;
+            self.state.data.next_step_due_at = None;
         }
     }
 
@@ -253,29 +257,29 @@ impl Run {
     ) -> RunOutput {
         let (definition, RunState { position, data, phase, .. }) = (&*self.definition, &mut self.state);
         let mut stepper = Stepper::new(definition, data, input, house, now);
-        stepper.settle_unconfirmed();
+        stepper.update_unconfirmed_calls();
         if *phase != Phase::Running {
-            return stepper.advance;
+            return stepper.output;
         }
-        let exit = match stepper.exit_if_job_interrupted() {
-            Some(exit) => Poll::Ready(exit),
-            None => stepper.sequence(&definition.steps, position),
+        let outcome = match stepper.outcome_if_job_interrupted() {
+            Some(outcome) => Poll::Ready(outcome),
+            None => stepper.poll_sequence(&definition.steps, position),
         };
-        let mut advance = stepper.advance;
-        if let Poll::Ready(exit) = exit {
-            let (ending, error) = match exit {
+        let mut output = stepper.output;
+        if let Poll::Ready(outcome) = outcome {
+            let (ending, error) = match outcome {
                 StepOutcome::Done | StepOutcome::ConditionFailed => (RunEnding::Completed, None),
                 StepOutcome::CallFailed(error) => (RunEnding::Failed, Some(error)),
                 StepOutcome::EndRun(ending, error) => (ending, error),
             };
             self.end(ending, error);
-            (advance.wake_conditions, advance.has_changed) = (WakeConditions::default(), true);
+            (output.wake_conditions, output.needs_save) = (WakeConditions::default(), true);
         }
-        advance
+        output
     }
 
     pub(crate) fn end(&mut self, mut ending: RunEnding, error: Option<String>) {
-        let report = self.state.data.report();
+        let report = self.state.data.report_mut();
         if let Some(error) = error {
             report.add_error(error);
         }
@@ -293,10 +297,10 @@ impl Run {
     pub(crate) fn approval_ids(&self) -> Vec<String> {
         self.state
             .position
-            .all()
+            .self_and_descendants()
             .into_iter()
             .filter_map(|position| match &position.progress {
-                Progress::Calling { approval_id, .. } => approval_id.clone(),
+                StepProgress::Calling { approval_id, .. } => approval_id.clone(),
                 _ => None,
             })
             .collect()
@@ -304,36 +308,37 @@ impl Run {
 
     /// The numbers of the calls for which it matters, after a crash, whether they were sent.
     pub(crate) fn calls_to_track(&self) -> std::ops::RangeInclusive<u32> {
-        let (last, positions) = (self.state.data.last_request_number, self.state.position.all());
-        let open = positions.iter().filter_map(|position| match position.progress {
-            Progress::Calling { number, .. } => Some(number),
+        let (last, positions) =
+            (self.state.data.last_request_number, self.state.position.self_and_descendants());
+        let calls_in_flight = positions.iter().filter_map(|position| match position.progress {
+            StepProgress::Calling { number, .. } => Some(number),
             _ => None,
         });
         // A job is cut short if it has acted at all.
-        let first = if self.definition.job.is_some() { 0 } else { open.min().unwrap_or(last + 1) };
+        let first = if self.definition.job.is_some() { 0 } else { calls_in_flight.min().unwrap_or(last + 1) };
         first..=last
     }
 
     pub(crate) fn into_report(self) -> RunReport {
         let RunData { report, call_count, .. } = self.state.data;
         let report = report.map(|report| *report).unwrap_or_default();
-        RunReport { actions: Some(call_count), reply: report.reply.or(Some(None)), ..report }
+        RunReport { step_call_count: Some(call_count), reply: report.reply.or(Some(None)), ..report }
     }
 }
 
 impl RunData {
-    fn report(&mut self) -> &mut RunReport {
+    fn report_mut(&mut self) -> &mut RunReport {
         self.report.get_or_insert_default()
     }
 
     fn add_warning(&mut self, warning: String) {
-        let warnings = &mut self.report().warnings;
+        let warnings = &mut self.report_mut().warnings;
         if warnings.len() < MAX_WARNINGS {
             warnings.push(warning);
         }
     }
 
-    fn next_number(&mut self) -> u32 {
+    fn next_request_number(&mut self) -> u32 {
         self.last_request_number += 1;
         self.last_request_number
     }

@@ -14,16 +14,16 @@ use crate::value::stored::StoredValue;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Position {
     pub(super) step: usize,
-    pub(super) progress: Progress,
+    pub(super) progress: StepProgress,
     /// After a restart they are asked again.
     #[serde(skip)]
-    pub(super) questions: PendingDelegations,
+    pub(super) delegations: PendingDelegations,
 }
 
 /// How far one step has got.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Progress {
+pub(super) enum StepProgress {
     #[default]
     NotStarted,
     /// Its call was not sent, and it begins again at this time.
@@ -40,18 +40,18 @@ pub(super) enum Progress {
     /// It called this script, and waits for its end.
     ScriptRunning(EntityId),
     DelayUntil(DateTime<Utc>),
-    Waiting(Wait),
+    Waiting(WaitState),
     #[serde(rename = "chose")]
     InBranch {
         choice: usize,
         position: Box<Position>,
     },
-    Repeating(Box<Loop>),
+    Repeating(Box<RepeatState>),
     Parallel(Vec<Branch>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Wait {
+pub(super) struct WaitState {
     pub(super) deadline: Option<DateTime<Utc>>,
     /// One for each of the step's triggers.
     pub(super) triggers: Vec<TriggerState>,
@@ -62,7 +62,7 @@ pub(super) struct Wait {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Loop {
+pub(super) struct RepeatState {
     /// How many passes have begun.
     pub(super) passes: usize,
     /// For `count` and `for_each`.
@@ -76,8 +76,10 @@ pub(super) struct Loop {
 pub(super) struct Branch {
     pub(super) position: Position,
     /// Its own `wait` variable, which the other branches do not see.
-    pub(super) wait: Option<StoredValue>,
-    pub(super) exit: Option<StepOutcome>,
+    #[serde(rename = "wait")]
+    pub(super) wait_variable: Option<StoredValue>,
+    #[serde(rename = "exit")]
+    pub(super) outcome: Option<StepOutcome>,
 }
 
 /// How a step or a sequence ended.
@@ -104,22 +106,22 @@ impl StepOutcome {
 pub(super) struct PendingDelegations {
     pub(super) answers: Vec<(DelegatedExpression, Result<Json, String>)>,
     /// The one that has no answer yet, with its number.
-    pub(super) open: Option<Box<(u32, DelegatedExpression)>>,
+    pub(super) unanswered: Option<Box<(u32, DelegatedExpression)>>,
 }
 
 impl Position {
     /// This position and all those inside it.
-    pub(super) fn all(&self) -> Vec<&Self> {
+    pub(super) fn self_and_descendants(&self) -> Vec<&Self> {
         let inner: Vec<&Self> = match &self.progress {
-            Progress::InBranch { position, .. } => vec![position],
-            Progress::Repeating(repeat) => repeat.position.iter().collect(),
-            Progress::Parallel(branches) => branches
+            StepProgress::InBranch { position, .. } => vec![position],
+            StepProgress::Repeating(repeat) => repeat.position.iter().collect(),
+            StepProgress::Parallel(branches) => branches
                 .iter()
-                .filter(|branch| branch.exit.is_none())
+                .filter(|branch| branch.outcome.is_none())
                 .map(|branch| &branch.position)
                 .collect(),
             _ => Vec::new(),
         };
-        std::iter::once(self).chain(inner.into_iter().flat_map(Self::all)).collect()
+        std::iter::once(self).chain(inner.into_iter().flat_map(Self::self_and_descendants)).collect()
     }
 }

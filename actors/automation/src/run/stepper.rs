@@ -7,7 +7,7 @@ use std::task::{Poll, ready};
 use caesar_types::event::RunEnding;
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::position::{Branch, Loop, PendingDelegations, Position, Progress, StepOutcome};
+use super::position::{Branch, PendingDelegations, Position, RepeatState, StepOutcome, StepProgress};
 use super::{RunData, RunEffect, RunInput, RunOutput};
 use crate::condition::ConditionOutcome;
 use crate::definition::{Action, Choice, Repetition, Step, Trigger, WaitStep};
@@ -22,7 +22,7 @@ const STEP_BUDGET: u32 = 100;
 const MAX_REPEATS: usize = 10_000;
 
 /// The owner is told of a step that begins later than this.
-const NOTABLY_LATE: TimeDelta = TimeDelta::hours(1);
+const LATE_WARNING_THRESHOLD: TimeDelta = TimeDelta::hours(1);
 
 pub(super) struct Stepper<'a> {
     pub(super) definition: &'a Definition,
@@ -30,7 +30,7 @@ pub(super) struct Stepper<'a> {
     pub(super) input: &'a RunInput<'a>,
     pub(super) house: &'a Arc<House>,
     pub(super) now: DateTime<Utc>,
-    pub(super) advance: RunOutput,
+    pub(super) output: RunOutput,
     steps_left: u32,
 }
 
@@ -47,7 +47,7 @@ pub(super) enum EvaluatedStep<'a> {
     SetVariables(Variables),
     /// With its timeout.
     Wait(&'a WaitStep, Option<TimeDelta>),
-    InProgress(Progress),
+    InProgress(StepProgress),
 }
 
 impl<'a> Stepper<'a> {
@@ -58,41 +58,41 @@ impl<'a> Stepper<'a> {
         house: &'a Arc<House>,
         now: DateTime<Utc>,
     ) -> Self {
-        Self { definition, data, input, house, now, advance: RunOutput::default(), steps_left: STEP_BUDGET }
+        Self { definition, data, input, house, now, output: RunOutput::default(), steps_left: STEP_BUDGET }
     }
 
-    pub(super) fn sequence(&mut self, steps: &[Step], position: &mut Position) -> Poll<StepOutcome> {
+    pub(super) fn poll_sequence(&mut self, steps: &[Step], position: &mut Position) -> Poll<StepOutcome> {
         while let Some(step) = steps.get(position.step) {
-            match ready!(self.step(step, position)) {
+            match ready!(self.poll_step(step, position)) {
                 StepOutcome::Done => {}
                 StepOutcome::ConditionFailed => break,
                 StepOutcome::CallFailed(error) if step.continue_on_error => self.data.add_warning(error),
-                exit => return Poll::Ready(exit),
+                outcome => return Poll::Ready(outcome),
             }
             *position = Position { step: position.step + 1, ..Position::default() };
-            self.advance.has_changed = true;
+            self.output.needs_save = true;
         }
         Poll::Ready(StepOutcome::Done)
     }
 
-    fn step(&mut self, step: &Step, position: &mut Position) -> Poll<StepOutcome> {
-        let Position { progress, questions, .. } = position;
+    fn poll_step(&mut self, step: &Step, position: &mut Position) -> Poll<StepOutcome> {
+        let Position { progress, delegations, .. } = position;
         match (&step.action, &mut *progress) {
-            (_, Progress::NotStarted) => self.start(step, position),
-            (_, &mut Progress::RetryAt(time)) => {
+            (_, StepProgress::NotStarted) => self.start_step(step, position),
+            (_, &mut StepProgress::RetryAt(time)) => {
                 ready!(self.sleep_until(time));
-                *progress = Progress::NotStarted;
-                self.start(step, position)
+                *progress = StepProgress::NotStarted;
+                self.start_step(step, position)
             }
-            (Action::Call(call), Progress::Calling { .. } | Progress::ScriptRunning(_)) => {
+            (Action::Call(call), StepProgress::Calling { .. } | StepProgress::ScriptRunning(_)) => {
                 self.poll_call(step, call, progress)
             }
-            (_, &mut Progress::DelayUntil(time)) => self.sleep_until(time).map(|()| {
-                self.data.due_since = Some(time);
+            (_, &mut StepProgress::DelayUntil(time)) => self.sleep_until(time).map(|()| {
+                self.data.next_step_due_at = Some(time);
                 StepOutcome::Done
             }),
-            (Action::Wait(wait_step), Progress::Waiting(wait)) => {
-                let exit = ready!(self.poll_wait(step, wait_step, wait, questions));
+            (Action::Wait(wait_step), StepProgress::Waiting(wait)) => {
+                let outcome = ready!(self.poll_wait(step, wait_step, wait, delegations));
                 let is_completed = self
                     .data
                     .variables
@@ -103,26 +103,30 @@ impl<'a> Stepper<'a> {
                     if is_completed { "what it waited for came" } else { "its wait ran out" },
                     None,
                 );
-                Poll::Ready(exit)
+                Poll::Ready(outcome)
             }
-            (Action::Choose(choices), Progress::InBranch { choice, position }) if *choice < choices.len() => {
-                self.sequence(&choices[*choice].steps, position)
+            (Action::Choose(choices), StepProgress::InBranch { choice, position })
+                if *choice < choices.len() =>
+            {
+                self.poll_sequence(&choices[*choice].steps, position)
             }
-            (Action::Repeat(repetition, body), Progress::Repeating(repeat)) => {
-                self.repeat(step, repetition, body, repeat, questions)
+            (Action::Repeat(repetition, body), StepProgress::Repeating(repeat)) => {
+                self.poll_repeat(step, repetition, body, repeat, delegations)
             }
-            (Action::Parallel(sequences), Progress::Parallel(branches)) => self.parallel(sequences, branches),
-            _ => Poll::Ready(failure(step, "its stored position does not fit this step")),
+            (Action::Parallel(sequences), StepProgress::Parallel(branches)) => {
+                self.poll_parallel(sequences, branches)
+            }
+            _ => Poll::Ready(step_failure(step, "its stored position does not fit this step")),
         }
     }
 
-    fn start(&mut self, step: &Step, position: &mut Position) -> Poll<StepOutcome> {
+    fn start_step(&mut self, step: &Step, position: &mut Position) -> Poll<StepOutcome> {
         ready!(self.spend_step_budget());
-        if let Some(exit) = self.give_up_if_late(step) {
-            return Poll::Ready(exit);
+        if let Some(outcome) = self.give_up_if_late(step) {
+            return Poll::Ready(outcome);
         }
         let (definition, job) = (self.definition, self.data.job.as_ref().map(|job| job.results.clone()));
-        let start = ready!(self.evaluate(&mut position.questions, |evaluator, variables| {
+        let evaluated = ready!(self.evaluate(&mut position.delegations, |evaluator, variables| {
             match (&definition.job, job, &step.action) {
                 (Some(job), Some(results), Action::Call(call)) => {
                     Ok(super::calling::job_call(job, call, variables, results)
@@ -131,26 +135,26 @@ impl<'a> Stepper<'a> {
                 _ => evaluate_step(step, evaluator, variables),
             }
         }));
-        let due_since = self.data.due_since.take().unwrap_or(self.now);
-        if self.now - due_since > NOTABLY_LATE && definition.job.is_none() {
-            self.tell_owner(format!(
+        let due_since = self.data.next_step_due_at.take().unwrap_or(self.now);
+        if self.now - due_since > LATE_WARNING_THRESHOLD && definition.job.is_none() {
+            self.warn_owner(format!(
                 "{} ran {} minutes late",
                 step_label(step),
                 (self.now - due_since).num_minutes()
             ));
         }
-        self.advance.has_changed = true;
-        match &start {
-            Ok(start) => self.trace_start(step, start),
+        self.output.needs_save = true;
+        match &evaluated {
+            Ok(evaluated) => self.trace_start(step, evaluated),
             Err(error) => self.trace(step, error, None),
         }
-        match start.map(|start| self.simulate_if_not_real(step, start)) {
+        match evaluated.map(|evaluated| self.simulate_if_not_real(step, evaluated)) {
             // As in Home Assistant, `continue_on_error` excuses a template in a call, and no other.
             Err(error) if matches!(step.action, Action::Call(_)) => {
                 Poll::Ready(StepOutcome::CallFailed(format!("{}: {error}", step_label(step))))
             }
-            Err(error) => Poll::Ready(failure(step, error)),
-            Ok(EvaluatedStep::Finished(exit)) => Poll::Ready(exit),
+            Err(error) => Poll::Ready(step_failure(step, error)),
+            Ok(EvaluatedStep::Finished(outcome)) => Poll::Ready(outcome),
             Ok(EvaluatedStep::ConditionEvaluated(ConditionOutcome { holds: false, .. })) => {
                 Poll::Ready(StepOutcome::ConditionFailed)
             }
@@ -160,8 +164,8 @@ impl<'a> Stepper<'a> {
                 | EvaluatedStep::Chose(None, _),
             ) => Poll::Ready(StepOutcome::Done),
             Ok(EvaluatedStep::Chose(Some(choice), _)) => {
-                position.progress = Progress::InBranch { choice, position: Box::default() };
-                self.step(step, position)
+                position.progress = StepProgress::InBranch { choice, position: Box::default() };
+                self.poll_step(step, position)
             }
             Ok(EvaluatedStep::SetVariables(variables)) => Poll::Ready(self.set_variables(step, variables)),
             Ok(EvaluatedStep::Call(call)) => {
@@ -171,7 +175,7 @@ impl<'a> Stepper<'a> {
             Ok(EvaluatedStep::Wait(wait, timeout)) => self.begin_wait(wait, timeout, &mut position.progress),
             Ok(EvaluatedStep::InProgress(progress)) => {
                 position.progress = progress;
-                self.step(step, position)
+                self.poll_step(step, position)
             }
         }
     }
@@ -179,35 +183,35 @@ impl<'a> Stepper<'a> {
     /// Does work that may need Home Assistant. It is pending until Home Assistant is there and has answered.
     pub(super) fn evaluate<T>(
         &mut self,
-        questions: &mut PendingDelegations,
+        delegations: &mut PendingDelegations,
         work: impl FnOnce(&mut Evaluator<'_>, &Variables) -> Result<T, EvalError>,
     ) -> Poll<Result<T, String>> {
-        match (questions.open.take(), self.input) {
+        match (delegations.unanswered.take(), self.input) {
             (None, _) => {}
-            (Some(open), RunInput::DelegatedResult(number, answer)) if open.0 == *number => {
-                questions.answers.extend(answer.map(|answer| (open.1, answer.clone())))
+            (Some(unanswered), RunInput::DelegatedResult(number, answer)) if unanswered.0 == *number => {
+                delegations.answers.extend(answer.map(|answer| (unanswered.1, answer.clone())))
             }
-            (open, _) => {
-                questions.open = open;
+            (unanswered, _) => {
+                delegations.unanswered = unanswered;
                 return Poll::Pending;
             }
         }
-        let mut evaluator = Evaluator::new(self.house, self.now, &questions.answers);
+        let mut evaluator = Evaluator::new(self.house, self.now, &delegations.answers);
         let result = match work(&mut evaluator, &self.data.variables) {
             Ok(output) => {
                 evaluator.warning.into_iter().for_each(|warning| self.data.add_warning(warning));
                 Ok(output)
             }
-            Err(EvalError::Error(error)) => Err(error),
-            Err(EvalError::Delegate(question)) => {
-                let number = self.data.next_number();
-                questions.open = Some((number, question.subject.clone()).into());
-                self.advance.effects.push(RunEffect::Delegate { number, question });
+            Err(EvalError::Failed(error)) => Err(error),
+            Err(EvalError::Delegate(request)) => {
+                let number = self.data.next_request_number();
+                delegations.unanswered = Some((number, request.expression.clone()).into());
+                self.output.effects.push(RunEffect::Delegate { number, request });
                 return Poll::Pending;
             }
             Err(EvalError::LinkDown) => {
-                let due_since = *self.data.due_since.get_or_insert(self.now);
-                self.advance.wake_conditions.topics.push(Topic::LinkRestored);
+                let due_since = *self.data.next_step_due_at.get_or_insert(self.now);
+                self.output.wake_conditions.topics.push(Topic::LinkRestored);
                 if let Some(time) = self
                     .definition
                     .options
@@ -215,17 +219,17 @@ impl<'a> Stepper<'a> {
                     .map(|limit| due_since + limit)
                     .filter(|&time| time > self.now)
                 {
-                    self.advance.wake_conditions.wake_by(time);
+                    self.output.wake_conditions.wake_by(time);
                 }
                 return Poll::Pending;
             }
         };
-        *questions = PendingDelegations::default();
+        *delegations = PendingDelegations::default();
         Poll::Ready(result)
     }
 
     fn give_up_if_late(&self, step: &Step) -> Option<StepOutcome> {
-        let lateness = self.now - self.data.due_since?;
+        let lateness = self.now - self.data.next_step_due_at?;
         if lateness <= self.definition.options.max_late? {
             return None;
         }
@@ -236,7 +240,7 @@ impl<'a> Stepper<'a> {
 
     fn spend_step_budget(&mut self) -> Poll<()> {
         if self.steps_left == 0 {
-            self.advance.wake_conditions.wake_by(self.now);
+            self.output.wake_conditions.wake_by(self.now);
             return Poll::Pending;
         }
         self.steps_left -= 1;
@@ -247,99 +251,112 @@ impl<'a> Stepper<'a> {
         if time <= self.now {
             return Poll::Ready(());
         }
-        self.advance.wake_conditions.wake_by(time);
+        self.output.wake_conditions.wake_by(time);
         Poll::Pending
     }
 
-    pub(super) fn tell_owner(&mut self, warning: String) {
+    pub(super) fn warn_owner(&mut self, warning: String) {
         self.data.add_warning(warning.clone());
-        self.advance.effects.push(RunEffect::TellOwner(warning));
+        self.output.effects.push(RunEffect::WarnOwner(warning));
     }
 
     pub(super) fn set_variables(&mut self, step: &Step, variables: Variables) -> StepOutcome {
         if let Err(error) = variables.check_size() {
-            return failure(step, error);
+            return step_failure(step, error);
         }
         self.data.variables = variables;
         StepOutcome::Done
     }
 
     /// Does `work` with a variable set for it alone.
-    fn with_local<T>(&mut self, name: &str, value: Value, work: impl FnOnce(&mut Self) -> T) -> T {
+    fn with_temporary_variable<T>(
+        &mut self,
+        name: &str,
+        value: Value,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let outer = self.data.variables.replace(name, Some(value));
         let output = work(self);
         self.data.variables.replace(name, outer);
         output
     }
 
-    fn repeat(
+    fn poll_repeat(
         &mut self,
         step: &Step,
         repetition: &Repetition,
         body: &[Step],
-        repeat: &mut Loop,
-        questions: &mut PendingDelegations,
+        repeat: &mut RepeatState,
+        delegations: &mut PendingDelegations,
     ) -> Poll<StepOutcome> {
         loop {
-            let current = repeat.repeat_variable(repeat.passes);
+            let current_repeat_variable = repeat.repeat_variable(repeat.passes);
             if let Some(position) = &mut repeat.position {
-                match ready!(
-                    self.with_local("repeat", current.clone(), |stepper| stepper.sequence(body, position))
-                ) {
+                match ready!(self.with_temporary_variable(
+                    "repeat",
+                    current_repeat_variable.clone(),
+                    |stepper| stepper.poll_sequence(body, position)
+                )) {
                     StepOutcome::Done => repeat.position = None,
-                    exit => return Poll::Ready(exit),
+                    outcome => return Poll::Ready(outcome),
                 }
             }
             ready!(self.spend_step_budget());
             let mut test = |variable, conditions| {
-                self.with_local("repeat", variable, |stepper| {
-                    stepper
-                        .evaluate(questions, |evaluator, variables| evaluator.test_all(conditions, variables))
+                self.with_temporary_variable("repeat", variable, |stepper| {
+                    stepper.evaluate(delegations, |evaluator, variables| {
+                        evaluator.test_all(conditions, variables)
+                    })
                 })
             };
             // A condition that cannot be tested ends either kind of loop.
-            let goes_on = match repetition {
+            let should_continue = match repetition {
                 Repetition::Count(_) | Repetition::ForEach(_) => Some(repeat.passes) < repeat.count,
                 Repetition::While(conditions) => {
                     ready!(test(repeat.repeat_variable(repeat.passes + 1), conditions))
-                        .is_ok_and(|verdict| verdict.holds)
+                        .is_ok_and(|condition_outcome| condition_outcome.holds)
                 }
                 Repetition::Until(conditions) => {
                     repeat.passes == 0
-                        || ready!(test(current, conditions)).is_ok_and(|verdict| !verdict.holds)
+                        || ready!(test(current_repeat_variable, conditions))
+                            .is_ok_and(|condition_outcome| !condition_outcome.holds)
                 }
             };
-            if !goes_on {
+            if !should_continue {
                 return Poll::Ready(StepOutcome::Done);
             }
             if repeat.passes == MAX_REPEATS {
-                return Poll::Ready(failure(step, format!("it was stopped after {MAX_REPEATS} repeats")));
+                return Poll::Ready(step_failure(
+                    step,
+                    format!("it was stopped after {MAX_REPEATS} repeats"),
+                ));
             }
             (repeat.passes, repeat.position) = (repeat.passes + 1, Some(Position::default()));
-            self.advance.has_changed = true;
+            self.output.needs_save = true;
         }
     }
 
     /// As in Home Assistant, an error or a `stop` in one branch takes effect when all have ended.
-    fn parallel(&mut self, sequences: &[Vec<Step>], branches: &mut [Branch]) -> Poll<StepOutcome> {
+    fn poll_parallel(&mut self, sequences: &[Vec<Step>], branches: &mut [Branch]) -> Poll<StepOutcome> {
         let mut last_due_since = None;
         for (steps, branch) in
-            sequences.iter().zip(&mut *branches).filter(|(_, branch)| branch.exit.is_none())
+            sequences.iter().zip(&mut *branches).filter(|(_, branch)| branch.outcome.is_none())
         {
-            let outer_wait = self.data.variables.replace("wait", branch.wait.take().map(|wait| wait.0));
-            let outer_due_since = self.data.due_since;
-            if let Poll::Ready(exit) = self.sequence(steps, &mut branch.position) {
+            let outer_wait =
+                self.data.variables.replace("wait", branch.wait_variable.take().map(|wait| wait.0));
+            let outer_due_since = self.data.next_step_due_at;
+            if let Poll::Ready(outcome) = self.poll_sequence(steps, &mut branch.position) {
                 // A branch that ends in a delay must not make the other branches' steps look late.
-                last_due_since = std::mem::replace(&mut self.data.due_since, outer_due_since);
-                branch.exit = Some(exit);
-                self.advance.has_changed = true;
+                last_due_since = std::mem::replace(&mut self.data.next_step_due_at, outer_due_since);
+                branch.outcome = Some(outcome);
+                self.output.needs_save = true;
             }
-            branch.wait = self.data.variables.replace("wait", outer_wait).map(StoredValue);
+            branch.wait_variable = self.data.variables.replace("wait", outer_wait).map(StoredValue);
         }
-        match branches.iter().map(|branch| branch.exit.as_ref()).collect::<Option<Vec<_>>>() {
-            Some(exits) => {
-                self.data.due_since = last_due_since;
-                let first_failure = exits.into_iter().find(|exit| **exit != StepOutcome::Done);
+        match branches.iter().map(|branch| branch.outcome.as_ref()).collect::<Option<Vec<_>>>() {
+            Some(outcomes) => {
+                self.data.next_step_due_at = last_due_since;
+                let first_failure = outcomes.into_iter().find(|outcome| **outcome != StepOutcome::Done);
                 Poll::Ready(first_failure.cloned().unwrap_or(StepOutcome::Done))
             }
             None => Poll::Pending,
@@ -367,11 +384,13 @@ fn evaluate_step<'a>(
         return Ok(EvaluatedStep::Skipped("it is disabled"));
     }
     Ok(match &step.action {
-        Action::Call(call) => match evaluator.call(&call.callee, &call.data, &step.path, variables)? {
-            Some(filled) => EvaluatedStep::Call(filled),
-            None => EvaluatedStep::Skipped("its target is empty"),
-        },
-        Action::Delay(duration) => EvaluatedStep::InProgress(Progress::DelayUntil(
+        Action::Call(call) => {
+            match evaluator.evaluate_call(&call.callee, &call.data, &step.path, variables)? {
+                Some(filled) => EvaluatedStep::Call(filled),
+                None => EvaluatedStep::Skipped("its target is empty"),
+            }
+        }
+        Action::Delay(duration) => EvaluatedStep::InProgress(StepProgress::DelayUntil(
             evaluator.now + evaluator.duration(duration, variables)?,
         )),
         Action::Wait(wait) => {
@@ -379,7 +398,9 @@ fn evaluate_step<'a>(
             let timeout =
                 wait.timeout.as_ref().map(|timeout| evaluator.duration(timeout, variables)).transpose()?;
             match &wait.template {
-                Some(template) if evaluator.text(template, variables)?.eq_ignore_ascii_case("true") => {
+                Some(template)
+                    if evaluator.render_text(template, variables)?.eq_ignore_ascii_case("true") =>
+                {
                     EvaluatedStep::SetVariables(
                         variables
                             .clone()
@@ -392,23 +413,25 @@ fn evaluate_step<'a>(
                 _ => EvaluatedStep::Wait(wait, timeout),
             }
         }
-        Action::Condition(condition) => {
-            EvaluatedStep::ConditionEvaluated(evaluator.holds(std::slice::from_ref(condition), variables)?)
-        }
+        Action::Condition(condition) => EvaluatedStep::ConditionEvaluated(
+            evaluator.test_all_or_false(std::slice::from_ref(condition), variables)?,
+        ),
         Action::Choose(choices) => choose(choices, evaluator, variables)?,
-        Action::Repeat(repetition, _) => EvaluatedStep::InProgress(Progress::Repeating(
-            Loop::new(repetition, evaluator, variables)?.into(),
+        Action::Repeat(repetition, _) => EvaluatedStep::InProgress(StepProgress::Repeating(
+            RepeatState::new(repetition, evaluator, variables)?.into(),
         )),
         Action::Parallel(sequences) => {
-            let branch =
-                |_| Branch { wait: variables.get("wait").cloned().map(StoredValue), ..Branch::default() };
-            EvaluatedStep::InProgress(Progress::Parallel(sequences.iter().map(branch).collect()))
+            let branch = |_| Branch {
+                wait_variable: variables.get("wait").cloned().map(StoredValue),
+                ..Branch::default()
+            };
+            EvaluatedStep::InProgress(StepProgress::Parallel(sequences.iter().map(branch).collect()))
         }
         Action::Variables(assignments) => {
             EvaluatedStep::SetVariables(evaluator.assign(assignments, variables.clone())?)
         }
         Action::Stop { reason, is_error: true } => {
-            EvaluatedStep::Finished(failure(step, format!("stopped: {reason}")))
+            EvaluatedStep::Finished(step_failure(step, format!("stopped: {reason}")))
         }
         Action::Stop { .. } => EvaluatedStep::Finished(StepOutcome::EndRun(RunEnding::Completed, None)),
     })
@@ -421,18 +444,18 @@ fn choose(
 ) -> Result<EvaluatedStep<'static>, EvalError> {
     let mut explanation = Vec::new();
     for (index, choice) in choices.iter().enumerate() {
-        let verdict = evaluator.holds(&choice.conditions, variables)?;
-        if !verdict.explanation.is_empty() {
-            explanation.push(verdict.explanation);
+        let condition_outcome = evaluator.test_all_or_false(&choice.conditions, variables)?;
+        if !condition_outcome.explanation.is_empty() {
+            explanation.push(condition_outcome.explanation);
         }
-        if verdict.holds {
+        if condition_outcome.holds {
             return Ok(EvaluatedStep::Chose(Some(index), explanation.join("; ")));
         }
     }
     Ok(EvaluatedStep::Chose(None, explanation.join("; ")))
 }
 
-impl Loop {
+impl RepeatState {
     fn new(
         repetition: &Repetition,
         evaluator: &mut Evaluator<'_>,
@@ -479,6 +502,6 @@ pub(super) fn step_label(step: &Step) -> String {
     }
 }
 
-pub(super) fn failure(step: &Step, cause: impl std::fmt::Display) -> StepOutcome {
+pub(super) fn step_failure(step: &Step, cause: impl std::fmt::Display) -> StepOutcome {
     StepOutcome::failed(format!("{}: {cause}", step_label(step)))
 }

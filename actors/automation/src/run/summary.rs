@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::position::{Position, Progress};
+use super::position::{Position, StepProgress};
 use super::{Phase, Run};
 use crate::definition::{Action, Step};
 
@@ -51,27 +51,32 @@ impl Run {
 fn waiting_steps(steps: &[Step], position: &Position) -> Vec<WaitingStep> {
     let Some(step) = steps.get(position.step) else { return Vec::new() };
     let (waits_for, until) = match (&step.action, &position.progress) {
-        (Action::Choose(choices), Progress::InBranch { choice, position }) if *choice < choices.len() => {
+        (Action::Choose(choices), StepProgress::InBranch { choice, position }) if *choice < choices.len() => {
             return waiting_steps(&choices[*choice].steps, position);
         }
-        (Action::Repeat(_, body), Progress::Repeating(repeat)) if let Some(position) = &repeat.position => {
+        (Action::Repeat(_, body), StepProgress::Repeating(repeat))
+            if let Some(position) = &repeat.position =>
+        {
             return waiting_steps(body, position);
         }
-        (Action::Parallel(sequences), Progress::Parallel(branches)) => {
-            let open = sequences.iter().zip(branches).filter(|(_, branch)| branch.exit.is_none());
-            return open.flat_map(|(steps, branch)| waiting_steps(steps, &branch.position)).collect();
+        (Action::Parallel(sequences), StepProgress::Parallel(branches)) => {
+            let unfinished_branches =
+                sequences.iter().zip(branches).filter(|(_, branch)| branch.outcome.is_none());
+            return unfinished_branches
+                .flat_map(|(steps, branch)| waiting_steps(steps, &branch.position))
+                .collect();
         }
-        (Action::Wait(wait), Progress::Waiting(waiting)) => (
+        (Action::Wait(wait), StepProgress::Waiting(waiting)) => (
             wait.template
                 .as_ref()
                 .map_or("a trigger".into(), |template| format!("{:.120}", template.source.trim())),
             waiting.deadline,
         ),
-        (_, Progress::DelayUntil(time)) => ("a delay".into(), Some(*time)),
-        (_, Progress::Calling { approval_id: Some(id), .. }) => (format!("approval {id}"), None),
-        (_, Progress::Calling { asks_person: true, .. }) => ("an answer".into(), None),
-        (_, Progress::Calling { .. }) => ("a call".into(), None),
-        (_, Progress::ScriptRunning(script)) => (format!("the end of {script}"), None),
+        (_, StepProgress::DelayUntil(time)) => ("a delay".into(), Some(*time)),
+        (_, StepProgress::Calling { approval_id: Some(id), .. }) => (format!("approval {id}"), None),
+        (_, StepProgress::Calling { asks_person: true, .. }) => ("an answer".into(), None),
+        (_, StepProgress::Calling { .. }) => ("a call".into(), None),
+        (_, StepProgress::ScriptRunning(script)) => (format!("the end of {script}"), None),
         _ => ("Home Assistant".into(), None),
     };
     vec![WaitingStep {

@@ -4,7 +4,7 @@ use caesar_types::{CALL_SERVICE, redacted};
 use chrono::TimeDelta;
 use serde_json::{Map, Value as Json, json};
 
-use super::position::{Progress, StepOutcome};
+use super::position::{StepOutcome, StepProgress};
 use super::stepper::{EvaluatedStep, Stepper};
 use super::{RunEffect, RunKind};
 use crate::definition::{Action, Step};
@@ -21,7 +21,7 @@ impl Stepper<'_> {
             Some(alias) => format!("{alias:.60}: {detail:.300}"),
             None => format!("{detail:.300}"),
         };
-        self.advance.effects.push(RunEffect::Trace(TracedStep {
+        self.output.effects.push(RunEffect::Trace(TracedStep {
             at: self.now,
             step: step.path.clone(),
             detail,
@@ -29,8 +29,8 @@ impl Stepper<'_> {
         }));
     }
 
-    pub(super) fn trace_start(&mut self, step: &Step, start: &EvaluatedStep<'_>) {
-        let detail = match start {
+    pub(super) fn trace_start(&mut self, step: &Step, evaluated: &EvaluatedStep<'_>) {
+        let detail = match evaluated {
             EvaluatedStep::Call(call) => {
                 let (tool, input) = tool_and_input(call);
                 let is_response_used = response_variable(step).is_some();
@@ -38,18 +38,18 @@ impl Stepper<'_> {
                 return self.trace(step, &describe_call(&call), Some(call));
             }
             EvaluatedStep::Skipped(why) => format!("skipped, because {why}"),
-            EvaluatedStep::ConditionEvaluated(verdict) if verdict.holds => {
-                format!("the condition holds: {}", verdict.explanation)
+            EvaluatedStep::ConditionEvaluated(outcome) if outcome.holds => {
+                format!("the condition holds: {}", outcome.explanation)
             }
-            EvaluatedStep::ConditionEvaluated(verdict) => {
-                format!("the condition does not hold: {}", verdict.explanation)
+            EvaluatedStep::ConditionEvaluated(outcome) => {
+                format!("the condition does not hold: {}", outcome.explanation)
             }
             EvaluatedStep::Chose(_, explanation) if explanation.is_empty() => return,
             EvaluatedStep::Chose(Some(choice), explanation) => {
                 format!("took branch {}: {explanation}", choice + 1)
             }
             EvaluatedStep::Chose(None, explanation) => format!("took no branch: {explanation}"),
-            EvaluatedStep::InProgress(Progress::DelayUntil(time)) => {
+            EvaluatedStep::InProgress(StepProgress::DelayUntil(time)) => {
                 format!("waits {}", describe_duration(*time - self.now))
             }
             EvaluatedStep::Wait(_, Some(timeout)) => {
@@ -69,22 +69,22 @@ impl Stepper<'_> {
     pub(super) fn simulate_if_not_real<'s>(
         &mut self,
         step: &Step,
-        start: EvaluatedStep<'s>,
+        evaluated: EvaluatedStep<'s>,
     ) -> EvaluatedStep<'s> {
         let kind = self.data.kind;
-        match start {
+        match evaluated {
             EvaluatedStep::Call(_) if kind != RunKind::Real => {
                 if let Some(name) = response_variable(step) {
                     self.data.variables.set(name, from_json(&json!({})));
                 }
                 match kind {
                     RunKind::Shadow => {
-                        EvaluatedStep::InProgress(Progress::DelayUntil(self.now + SHADOW_CALL_TIME))
+                        EvaluatedStep::InProgress(StepProgress::DelayUntil(self.now + SHADOW_CALL_TIME))
                     }
                     _ => EvaluatedStep::Finished(StepOutcome::Done),
                 }
             }
-            EvaluatedStep::InProgress(Progress::DelayUntil(_)) if kind == RunKind::Dry => {
+            EvaluatedStep::InProgress(StepProgress::DelayUntil(_)) if kind == RunKind::Dry => {
                 EvaluatedStep::Finished(StepOutcome::Done)
             }
             EvaluatedStep::Wait(wait, timeout) if kind == RunKind::Dry => {
@@ -96,7 +96,7 @@ impl Stepper<'_> {
                 );
                 EvaluatedStep::SetVariables(self.data.variables.clone().with("wait", completed))
             }
-            start => start,
+            evaluated => evaluated,
         }
     }
 }
@@ -113,7 +113,7 @@ fn tool_and_input(call: &Call) -> (String, Json) {
         Call::Service(input) => (CALL_SERVICE, input.clone()),
         Call::Tool { tool, input } => (tool.as_str(), input.clone()),
         Call::AskPerson(input) => ("notify", input.clone()),
-        Call::JobRing(ring) => ("notify", json!({"message": ring.message})),
+        Call::JobTimerAlert(alert) => ("notify", json!({"message": alert.message})),
         Call::JobAction { action, .. } => (action.tool.as_str(), action.input.clone().into()),
         Call::AskModel(ask) => ("caesar.ask", json!({"prompt": ask.prompt})),
         Call::JobPrompt { prompt, .. } => ("caesar.ask", json!({"prompt": prompt})),

@@ -6,13 +6,13 @@ use caesar_types::event::RunEnding;
 use chrono::TimeDelta;
 
 use super::RunInput;
-use super::position::{PendingDelegations, Progress, StepOutcome, Wait};
-use super::stepper::{Stepper, failure};
+use super::position::{PendingDelegations, StepOutcome, StepProgress, WaitState};
+use super::stepper::{Stepper, step_failure};
 use crate::definition::{Step, WaitStep};
 use crate::evaluate::Evaluator;
 use crate::trigger::{Firing, Subscription, Topic, TriggerEvaluator, TriggerInput, TriggerState};
 use crate::value::Value;
-use crate::value::temporal::seconds_of;
+use crate::value::temporal::total_seconds;
 
 /// The `wait` variable. `trigger` is the one that ended a `wait_for_trigger`.
 pub(super) fn wait_variable(
@@ -23,7 +23,7 @@ pub(super) fn wait_variable(
 ) -> Value {
     let fields = [
         ("completed", is_completed.into()),
-        ("remaining", remaining.map(seconds_of).into()),
+        ("remaining", remaining.map(total_seconds).into()),
         ("trigger", Value::from(trigger)),
     ];
     Value::from_pairs(fields.into_iter().take(if step.template.is_some() { 2 } else { 3 }))
@@ -34,46 +34,46 @@ impl Stepper<'_> {
         &mut self,
         step: &WaitStep,
         timeout: Option<TimeDelta>,
-        progress: &mut Progress,
+        progress: &mut StepProgress,
     ) -> Poll<StepOutcome> {
         let triggers = step.triggers.iter().map(|_| TriggerState::default()).collect();
         let mut wait =
-            Wait { deadline: timeout.map(|timeout| self.now + timeout), triggers, needs_render: false };
-        self.observe(step, &mut wait, &TriggerInput::Resync { home_assistant_restarted: false });
-        let exit = self.time_out_or_go_on_waiting(step, &mut wait);
-        *progress = Progress::Waiting(wait);
-        exit
+            WaitState { deadline: timeout.map(|timeout| self.now + timeout), triggers, needs_render: false };
+        self.earliest_firing(step, &mut wait, &TriggerInput::Resync { home_assistant_restarted: false });
+        let outcome = self.time_out_or_go_on_waiting(step, &mut wait);
+        *progress = StepProgress::Waiting(wait);
+        outcome
     }
 
     pub(super) fn poll_wait(
         &mut self,
         step: &Step,
         wait_step: &WaitStep,
-        wait: &mut Wait,
-        questions: &mut PendingDelegations,
+        wait: &mut WaitState,
+        delegations: &mut PendingDelegations,
     ) -> Poll<StepOutcome> {
         if let RunInput::TriggerInput(trigger_input) = self.input {
             match trigger_input {
                 TriggerInput::Subscribed(subscription, Err(why))
                     if self.uses_subscription(wait_step, wait, subscription) =>
                 {
-                    return Poll::Ready(failure(step, why));
+                    return Poll::Ready(step_failure(step, why));
                 }
                 TriggerInput::Subscribed(..) => wait.needs_render = wait_step.template.is_some(),
                 _ => {}
             }
             // A change that is found after a gap counts only if it came in time.
             let firing = self
-                .observe(wait_step, wait, trigger_input)
+                .earliest_firing(wait_step, wait, trigger_input)
                 .filter(|(_, firing)| wait.deadline.is_none_or(|deadline| firing.at <= deadline));
             if let Some((index, firing)) = firing {
-                return Poll::Ready(self.complete(step, wait_step, wait, index, firing));
+                return Poll::Ready(self.complete_wait(step, wait_step, wait, index, firing));
             }
         }
         if wait.needs_render
             && let Some(template) = &wait_step.template
             && let Poll::Ready(output) =
-                self.evaluate(questions, |evaluator, variables| evaluator.text(template, variables))
+                self.evaluate(delegations, |evaluator, variables| evaluator.render_text(template, variables))
         {
             wait.needs_render = false;
             if output.is_ok_and(|output| output.eq_ignore_ascii_case("true")) {
@@ -88,23 +88,23 @@ impl Stepper<'_> {
     }
 
     /// Shows a happening to each trigger, and gives the earliest firing with its trigger's position.
-    fn observe(
+    fn earliest_firing(
         &mut self,
         step: &WaitStep,
-        wait: &mut Wait,
+        wait: &mut WaitState,
         trigger_input: &TriggerInput<'_>,
     ) -> Option<(usize, Firing)> {
         let (mut firings, mut has_changed) = (Vec::new(), false);
         for mut trigger_evaluator in self.trigger_evaluators(step, wait) {
-            let observed = trigger_evaluator.observe(trigger_input);
-            has_changed |= !observed.changed.is_empty();
-            firings.extend(observed.firings.into_iter().map(|firing| (trigger_evaluator.index, firing)));
+            let output = trigger_evaluator.observe(trigger_input);
+            has_changed |= !output.changed_watches.is_empty();
+            firings.extend(output.firings.into_iter().map(|firing| (trigger_evaluator.index, firing)));
         }
-        self.advance.has_changed |= has_changed;
+        self.output.needs_save |= has_changed;
         firings.into_iter().min_by_key(|(_, firing)| firing.at)
     }
 
-    fn uses_subscription(&self, step: &WaitStep, wait: &mut Wait, subscription: &Subscription) -> bool {
+    fn uses_subscription(&self, step: &WaitStep, wait: &mut WaitState, subscription: &Subscription) -> bool {
         let mut wake_conditions = Default::default();
         self.trigger_evaluators(step, wait)
             .for_each(|mut trigger_evaluator| trigger_evaluator.add_wake_conditions(&mut wake_conditions));
@@ -114,7 +114,7 @@ impl Stepper<'_> {
     fn trigger_evaluators<'w>(
         &'w self,
         step: &'w WaitStep,
-        wait: &'w mut Wait,
+        wait: &'w mut WaitState,
     ) -> impl Iterator<Item = TriggerEvaluator<'w>> {
         let (variables, house, now) = (&self.data.variables, self.house, self.now);
         let triggers = step.triggers.iter().zip(&mut wait.triggers).enumerate();
@@ -127,38 +127,38 @@ impl Stepper<'_> {
         })
     }
 
-    fn complete(
+    fn complete_wait(
         &mut self,
         step: &Step,
         wait_step: &WaitStep,
-        wait: &Wait,
+        wait: &WaitState,
         index: usize,
         firing: Firing,
     ) -> StepOutcome {
-        self.data.due_since = Some(firing.at);
+        self.data.next_step_due_at = Some(firing.at);
         let mut variables = self.data.variables.clone();
         // The trigger's own variables see it as `trigger`.
-        let outer_trigger = variables.replace("trigger", Some(firing.data.clone()));
+        let outer_trigger = variables.replace("trigger", Some(firing.trigger_data.clone()));
         let Ok(mut variables) =
             Evaluator::new(self.house, self.now, &[]).assign(&wait_step.triggers[index].variables, variables)
         else {
-            return failure(step, "its trigger's variables cannot be set");
+            return step_failure(step, "its trigger's variables cannot be set");
         };
         variables.replace("trigger", outer_trigger);
         let remaining = wait.deadline.map(|deadline| deadline - firing.at);
         self.set_variables(
             step,
-            variables.with("wait", wait_variable(wait_step, true, remaining, Some(firing.data))),
+            variables.with("wait", wait_variable(wait_step, true, remaining, Some(firing.trigger_data))),
         )
     }
 
-    fn time_out_or_go_on_waiting(&mut self, step: &WaitStep, wait: &mut Wait) -> Poll<StepOutcome> {
+    fn time_out_or_go_on_waiting(&mut self, step: &WaitStep, wait: &mut WaitState) -> Poll<StepOutcome> {
         // While Home Assistant is away, nobody knows whether what is awaited came in time.
         if let Some(deadline) = wait.deadline
             && self.sleep_until(deadline).is_ready()
             && !self.house.is_link_down()
         {
-            self.data.due_since = Some(deadline);
+            self.data.next_step_due_at = Some(deadline);
             self.data.variables.set("wait", wait_variable(step, false, Some(TimeDelta::zero()), None));
             return Poll::Ready(if step.continue_on_timeout {
                 StepOutcome::Done
@@ -166,11 +166,11 @@ impl Stepper<'_> {
                 StepOutcome::EndRun(RunEnding::Completed, None)
             });
         }
-        let mut wake_conditions = std::mem::take(&mut self.advance.wake_conditions);
+        let mut wake_conditions = std::mem::take(&mut self.output.wake_conditions);
         wake_conditions.topics.push(Topic::LinkRestored);
         self.trigger_evaluators(step, wait)
             .for_each(|mut trigger_evaluator| trigger_evaluator.add_wake_conditions(&mut wake_conditions));
-        self.advance.wake_conditions = wake_conditions;
+        self.output.wake_conditions = wake_conditions;
         Poll::Pending
     }
 }

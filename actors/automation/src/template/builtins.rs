@@ -61,8 +61,10 @@ fn builtins() -> impl Iterator<Item = &'static Builtin> {
     [entities::BUILTINS, numbers::BUILTINS, text::BUILTINS, time_functions::BUILTINS].into_iter().flatten()
 }
 
-fn builtins_for(uses: [CallableAs; 3]) -> impl Iterator<Item = &'static Builtin> {
-    builtins().filter(move |(_, own, _)| *own == CallableAs::All || uses.contains(own))
+fn builtins_for(accepted_forms: [CallableAs; 3]) -> impl Iterator<Item = &'static Builtin> {
+    builtins().filter(move |(_, callable_as, _)| {
+        *callable_as == CallableAs::All || accepted_forms.contains(callable_as)
+    })
 }
 
 const AS_FUNCTION: [CallableAs; 3] =
@@ -71,8 +73,8 @@ const AS_FILTER: [CallableAs; 3] =
     [CallableAs::Filter, CallableAs::FunctionOrFilter, CallableAs::FilterOrTest];
 const AS_TEST: [CallableAs; 3] = [CallableAs::Test, CallableAs::FunctionOrTest, CallableAs::FilterOrTest];
 
-fn names(builtin: &'static str, uses: [CallableAs; 3]) -> impl Iterator<Item = &'static str> {
-    builtin.split_whitespace().chain(builtins_for(uses).map(|(name, ..)| *name))
+fn names(jinja_names: &'static str, accepted_forms: [CallableAs; 3]) -> impl Iterator<Item = &'static str> {
+    jinja_names.split_whitespace().chain(builtins_for(accepted_forms).map(|(name, ..)| *name))
 }
 
 pub(super) fn filters() -> impl Iterator<Item = &'static str> {
@@ -96,7 +98,7 @@ pub(super) fn has_method(name: &str) -> bool {
 
 /// `map('md5')` and `select('is_hidden_entity')` name a filter or a test as text, as `state_attr` does
 /// a field.
-pub(super) fn names_what_only_home_assistant_has(text: &str, source: &str) -> bool {
+pub(super) fn is_home_assistant_only_name(text: &str, source: &str) -> bool {
     let is_among = |names: &str| names.split_whitespace().any(|name| name == text);
     HOME_ASSISTANT_FIELDS.contains(&text)
         || matches!(text, "rounded" | "with_unit")
@@ -129,7 +131,7 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     for &(name, _, function) in builtins_for(AS_TEST) {
         jinja.add_test(name, callable(function));
     }
-    jinja.add_function(namespace::CHECK, namespace::check);
+    jinja.add_function(namespace::CHECK_FUNCTION_NAME, namespace::check_assigned_value);
     for operator in Operator::ALL {
         jinja.add_function(operator.symbol(), move |left: Value, right: Value| operator.apply(&left, &right));
     }
@@ -140,7 +142,7 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
 });
 
 /// Binds arguments to parameters as Python does, by position or by name. One that is left out is `None`.
-pub(super) fn bind<const N: usize>(
+pub(super) fn bind_arguments<const N: usize>(
     arguments: &[Value],
     parameters: [&str; N],
 ) -> Result<[Option<Value>; N], Error> {
@@ -171,21 +173,21 @@ pub(super) fn required(argument: Option<Value>) -> Result<Value, Error> {
 
 /// The one argument of a function that takes no other.
 pub(super) fn single_argument(arguments: &[Value]) -> Result<Value, Error> {
-    let [value] = bind(arguments, ["value"])?;
+    let [value] = bind_arguments(arguments, ["value"])?;
     required(value)
 }
 
-pub(super) fn invalid(cause: impl Into<String>) -> Error {
+pub(super) fn invalid_operation(cause: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidOperation, cause.into())
 }
 
 /// Leaves a case that is not built here to Home Assistant.
-pub(super) fn not_native(what: &str) -> Error {
-    Error::new(ErrorKind::UnknownMethod, what.to_owned())
+pub(super) fn not_native(feature: &str) -> Error {
+    Error::new(ErrorKind::UnknownMethod, feature.to_owned())
 }
 
 /// Runs a conversion that takes a `default`. With none, input that it cannot convert is an error.
-pub(super) fn or_default<T: Into<Value>>(
+pub(super) fn convert_or_default<T: Into<Value>>(
     function: &str,
     input: Option<Value>,
     default: Option<Value>,
@@ -193,6 +195,9 @@ pub(super) fn or_default<T: Into<Value>>(
 ) -> Result<Value, Error> {
     let input = required(input)?;
     convert(&input).map(Into::into).or(default).ok_or_else(|| {
-        invalid(format!("{function} got '{:.64}', and has no default", PythonStr(&input).to_string()))
+        invalid_operation(format!(
+            "{function} got '{:.64}', and has no default",
+            PythonStr(&input).to_string()
+        ))
     })
 }

@@ -35,7 +35,7 @@ pub(super) fn with_python_operators(source: &str) -> Result<Instructions<'_>, Er
 }
 
 /// Fails for a template that Home Assistant would refuse too.
-pub(super) fn support(source: &str) -> Result<RenderedBy, String> {
+pub(super) fn rendered_by(source: &str) -> Result<RenderedBy, String> {
     if source.len() > MAX_SOURCE_BYTES {
         return Err("a template may be 64 KiB long".into());
     }
@@ -46,7 +46,7 @@ pub(super) fn support(source: &str) -> Result<RenderedBy, String> {
         Ok(instructions) => instructions,
         Err(error) => {
             let detail = error.detail().unwrap_or("it is not valid");
-            return match syntax::form_that_only_jinja_has(source) {
+            return match syntax::python_only_syntax(source) {
                 Some(form) => Ok(RenderedBy::OnlyHomeAssistant(form.into())),
                 None => Err(format!("line {} of the template: {detail}", error.line().unwrap_or(1))),
             };
@@ -60,9 +60,9 @@ pub(super) fn support(source: &str) -> Result<RenderedBy, String> {
                 .iter()
                 .any(|other| matches!(other, Instruction::StoreLocal(local) if *local == name))
     };
-    let mut support = RenderedBy::Native;
+    let mut rendered_by = RenderedBy::Native;
     for instruction in &instructions {
-        let missing = match instruction {
+        let delegated_name = match instruction {
             Instruction::ApplyFilter(name, ..) => {
                 name_if_delegated("filter", name, builtins::filters(), builtins::HOME_ASSISTANT_FILTERS)?
             }
@@ -75,15 +75,15 @@ pub(super) fn support(source: &str) -> Result<RenderedBy, String> {
             Instruction::CallMethod(name, _) if !builtins::has_method(name) => Some(*name),
             Instruction::GetAttr(name) if builtins::HOME_ASSISTANT_FIELDS.contains(name) => Some(*name),
             Instruction::LoadConst(constant) => {
-                constant.as_str().filter(|text| builtins::names_what_only_home_assistant_has(text, source))
+                constant.as_str().filter(|text| builtins::is_home_assistant_only_name(text, source))
             }
             _ => None,
         };
-        if let Some(name) = missing {
-            support = RenderedBy::OnlyHomeAssistant(name.to_owned());
+        if let Some(name) = delegated_name {
+            rendered_by = RenderedBy::OnlyHomeAssistant(name.to_owned());
         }
     }
-    Ok(support)
+    Ok(rendered_by)
 }
 
 /// `Some` if only Home Assistant has this filter or test, and an error if neither has.

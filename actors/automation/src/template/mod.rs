@@ -27,7 +27,7 @@ use crate::value::{Value, Variables};
 
 const MAX_OUTPUT_BYTES: usize = 256 << 10;
 /// The name under which functions find the [`RenderContext`]. No template can spell it.
-const RENDERING: &str = "<rendering>";
+const RENDER_CONTEXT_KEY: &str = "<rendering>";
 
 /// A template's source, known to be valid. It is compiled for each render, which takes microseconds and
 /// saves kilobytes for each template.
@@ -74,9 +74,9 @@ pub(crate) fn is_template(text: &str) -> bool {
 
 impl Template {
     pub(crate) fn new(source: &str) -> Result<Self, String> {
-        let unsupported_feature = match compile::support(source)? {
+        let unsupported_feature = match compile::rendered_by(source)? {
             RenderedBy::Native => None,
-            RenderedBy::OnlyHomeAssistant(what) => Some(what.into()),
+            RenderedBy::OnlyHomeAssistant(feature) => Some(feature.into()),
         };
         Ok(Self { source: source.into(), unsupported_feature })
     }
@@ -88,27 +88,28 @@ impl Template {
         house: &Arc<House>,
         now: DateTime<Utc>,
     ) -> (Result<String, RenderError>, TemplateReads) {
-        let rendering = Arc::new(RenderContext {
+        let render_context = Arc::new(RenderContext {
             variables: variables.clone(),
             house: house.clone(),
             now,
             reads: Mutex::default(),
         });
-        let output = match run(&self.source, Value::from_dyn_object(rendering.clone())) {
+        let output = match compile_and_evaluate(&self.source, Value::from_dyn_object(render_context.clone()))
+        {
             Ok(output) if output.len() > MAX_OUTPUT_BYTES => {
                 Err(RenderError::Failed("a template's output is over 256 KiB".into()))
             }
             Ok(output) => Ok(output.trim().to_owned()),
-            Err(error) => Err(classify(&error)),
+            Err(error) => Err(to_render_error(&error)),
         };
-        let reads = std::mem::take(&mut *rendering.reads.lock());
+        let reads = std::mem::take(&mut *render_context.reads.lock());
         (output, reads)
     }
 }
 
-fn run(source: &str, root: Value) -> Result<String, minijinja::Error> {
+fn compile_and_evaluate(source: &str, root: Value) -> Result<String, minijinja::Error> {
     let (mut instructions, mut output) = (compile::with_python_operators(source)?, String::new());
-    namespace::check_assignments(&mut instructions);
+    namespace::insert_assignment_checks(&mut instructions);
     machinery::eval(
         &ENVIRONMENT,
         &instructions,
@@ -120,7 +121,7 @@ fn run(source: &str, root: Value) -> Result<String, minijinja::Error> {
     Ok(output)
 }
 
-fn classify(error: &minijinja::Error) -> RenderError {
+fn to_render_error(error: &minijinja::Error) -> RenderError {
     let cause = match error.detail() {
         Some(detail) => format!("{detail:.300}"),
         None => error.kind().to_string(),
@@ -138,23 +139,26 @@ fn classify(error: &minijinja::Error) -> RenderError {
 
 impl RenderContext {
     fn of(state: &State<'_, '_>) -> Arc<Self> {
-        state.lookup(RENDERING).and_then(|root| root.downcast_object()).expect("every render has this root")
+        state
+            .lookup(RENDER_CONTEXT_KEY)
+            .and_then(|root| root.downcast_object())
+            .expect("every render has this root")
     }
 }
 
 impl std::fmt::Debug for RenderContext {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(RENDERING)
+        f.write_str(RENDER_CONTEXT_KEY)
     }
 }
 
 impl Object for RenderContext {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         match (key.as_str()?, self.variables.get(key.as_str()?)) {
-            (RENDERING, _) => Some(Value::from_dyn_object(self.clone())),
+            (RENDER_CONTEXT_KEY, _) => Some(Value::from_dyn_object(self.clone())),
             (_, Some(variable)) => Some(variable.clone()),
             ("states", None) => {
-                Some(Value::from_object(entities::States { rendering: self.clone(), domain: None }))
+                Some(Value::from_object(entities::States { render_context: self.clone(), domain: None }))
             }
             _ => None,
         }

@@ -4,42 +4,44 @@
 use minijinja::machinery::{Instruction, Instructions};
 use minijinja::{Error, State};
 
-use super::builtins::invalid;
+use super::builtins::invalid_operation;
 use crate::value::{self, Value};
 
-/// The name of [`check`] as a function. No template can spell it.
-pub(super) const CHECK: &str = "<check>";
+/// The name of [`check_assigned_value`] as a function. No template can spell it.
+pub(super) const CHECK_FUNCTION_NAME: &str = "<check>";
 const MAX_DEPTH: usize = 24;
 const MAX_VALUES: usize = 50_000;
 
-/// Has each `{% set ns.field = value %}` pass its value through [`check`]. An instruction cannot be
+/// Has each `{% set ns.field = value %}` pass its value through [`check_assigned_value`]. An instruction cannot be
 /// inserted, so the one that loads the namespace becomes a jump to the end, and is made there.
-pub(super) fn check_assignments(instructions: &mut Instructions<'_>) {
+pub(super) fn insert_assignment_checks(instructions: &mut Instructions<'_>) {
     let is_assignment = |index: &u32| matches!(instructions.get(*index), Some(Instruction::SetAttr(_)));
     let assignments: Vec<_> =
         (1..).take_while(|&index| instructions.get(index).is_some()).filter(is_assignment).collect();
     // The template itself ends here.
     instructions.add(Instruction::Jump(u32::MAX));
     for assignment in assignments {
-        let check = instructions.add(Instruction::CallFunction(CHECK, Some(1)));
+        let check_index = instructions.add(Instruction::CallFunction(CHECK_FUNCTION_NAME, Some(1)));
         let Some(load) = instructions.get_mut(assignment - 1) else { continue };
-        let load = std::mem::replace(load, Instruction::Jump(check));
+        let load = std::mem::replace(load, Instruction::Jump(check_index));
         instructions.add(load);
         instructions.add(Instruction::Jump(assignment));
     }
 }
 
-pub(super) fn check(state: &State<'_, '_>, assigned: Value) -> Result<Value, Error> {
-    let (mut unseen, mut count) = (vec![(assigned.clone(), 0)], 0);
-    while let Some((value, depth)) = unseen.pop() {
+pub(super) fn check_assigned_value(state: &State<'_, '_>, assigned: Value) -> Result<Value, Error> {
+    let (mut unvisited, mut count) = (vec![(assigned.clone(), 0)], 0);
+    while let Some((value, depth)) = unvisited.pop() {
         count += 1;
         let Some(object) = value.as_object() else { continue };
         if depth > MAX_DEPTH || count > MAX_VALUES || object.type_name().ends_with("::Namespace") {
-            return Err(invalid("a namespace cannot hold a namespace, or a value that is so deep or so big"));
+            return Err(invalid_operation(
+                "a namespace cannot hold a namespace, or a value that is so deep or so big",
+            ));
         }
         // One that has no length could be used up by looking at it.
         if object.enumerator_len().is_some() {
-            unseen.extend(value::pairs(&value).take(MAX_VALUES).map(|(_, item)| (item, depth + 1)));
+            unvisited.extend(value::pairs(&value).take(MAX_VALUES).map(|(_, item)| (item, depth + 1)));
         }
     }
     state.consume_fuel(count as u64 / 16)?;

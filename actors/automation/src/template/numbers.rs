@@ -3,8 +3,10 @@
 use minijinja::{Error, State};
 
 use super::builtins::CallableAs::{All, Filter, Function, FunctionOrFilter};
-use super::builtins::{Builtin, bind, invalid, not_native, or_default, required, single_argument};
-use super::operators::temporal;
+use super::builtins::{
+    Builtin, bind_arguments, convert_or_default, invalid_operation, not_native, required, single_argument,
+};
+use super::operators::as_temporal;
 use crate::value::temporal::Temporal;
 use crate::value::{self, Value, to_bool, to_float};
 
@@ -43,16 +45,16 @@ pub(super) const BUILTINS: &[Builtin] = &[
 
 /// An input outside the function's domain, such as a negative one for `sqrt`, takes the default.
 fn unary(name: &str, arguments: &[Value], function: fn(f64) -> f64) -> Result<Value, Error> {
-    let [input, default] = bind(arguments, ["value", "default"])?;
-    or_default(name, input, default, |input| {
+    let [input, default] = bind_arguments(arguments, ["value", "default"])?;
+    convert_or_default(name, input, default, |input| {
         let input = to_float(input)?;
         Some(function(input)).filter(|output| input.is_nan() || !output.is_nan())
     })
 }
 
 fn binary(name: &str, arguments: &[Value], function: fn(f64, f64) -> f64) -> Result<Value, Error> {
-    let [input, amount, default] = bind(arguments, ["value", "amount", "default"])?;
-    or_default(name, input, default, |input| Some(function(to_float(input)?, to_float(&amount?)?)))
+    let [input, amount, default] = bind_arguments(arguments, ["value", "amount", "default"])?;
+    convert_or_default(name, input, default, |input| Some(function(to_float(input)?, to_float(&amount?)?)))
 }
 
 /// The arguments, with a list at their start replaced by its items.
@@ -64,7 +66,7 @@ fn flatten_first_argument(arguments: &[Value]) -> Vec<Value> {
 }
 
 fn int(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    let [input, default, base] = bind(arguments, ["value", "default", "base"])?;
+    let [input, default, base] = bind_arguments(arguments, ["value", "default", "base"])?;
     let base = base.and_then(|base| u32::try_from(base).ok()).unwrap_or(10);
     if !(2..=36).contains(&base) {
         return Err(not_native("int with that base"));
@@ -75,7 +77,7 @@ fn int(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
         16 => "0x",
         _ => "",
     };
-    or_default("int", input, default, |input| {
+    convert_or_default("int", input, default, |input| {
         let exact = match input.as_str() {
             Some(text) => {
                 i128::from_str_radix(&text.trim().to_lowercase().replacen(prefix, "", 1), base).ok()
@@ -88,8 +90,8 @@ fn int(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
 }
 
 fn boolean(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    let [input, default] = bind(arguments, ["value", "default"])?;
-    or_default(
+    let [input, default] = bind_arguments(arguments, ["value", "default"])?;
+    convert_or_default(
         "bool",
         input.map(|input| if input.is_undefined() { value::none() } else { input }),
         default,
@@ -98,7 +100,8 @@ fn boolean(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
 }
 
 fn iif(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    let [test, if_true, if_false, if_none] = bind(arguments, ["value", "if_true", "if_false", "if_none"])?;
+    let [test, if_true, if_false, if_none] =
+        bind_arguments(arguments, ["value", "if_true", "if_false", "if_none"])?;
     let test = test.unwrap_or_default();
     Ok(match if_none {
         Some(if_none) if test.is_none() => if_none,
@@ -108,13 +111,14 @@ fn iif(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
 }
 
 fn round(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    let [input, precision, method, default] = bind(arguments, ["value", "precision", "method", "default"])?;
+    let [input, precision, method, default] =
+        bind_arguments(arguments, ["value", "precision", "method", "default"])?;
     let precision = precision
         .map_or(Some(0), |precision| precision.as_i64())
         .ok_or_else(|| not_native("round with that precision"))?
         .clamp(-20, 20);
     let scale = 10f64.powi(precision as i32);
-    or_default("round", input, default, |input| {
+    convert_or_default("round", input, default, |input| {
         let number = to_float(input)?;
         let rounded = match method.as_ref().and_then(Value::as_str) {
             Some("ceil") => (number * scale).ceil() / scale,
@@ -130,15 +134,15 @@ fn round(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
 
 fn abs(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
     let input = single_argument(arguments)?;
-    match temporal(&input) {
+    match as_temporal(&input) {
         Some(Temporal::Delta(delta)) => Ok(Temporal::Delta(delta.abs()).into()),
         _ => minijinja::filters::abs(input),
     }
 }
 
 fn log(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    let [input, base, default] = bind(arguments, ["value", "base", "default"])?;
-    or_default("log", input, default, |input| {
+    let [input, base, default] = bind_arguments(arguments, ["value", "base", "default"])?;
+    convert_or_default("log", input, default, |input| {
         let divisor = match base {
             Some(base) => to_float(&base)?.ln(),
             None => 1.0,
@@ -148,9 +152,10 @@ fn log(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
 }
 
 fn clamp(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    match bind(arguments, ["value", "min_value", "max_value"])?.map(|argument| to_float(&argument?)) {
+    match bind_arguments(arguments, ["value", "min_value", "max_value"])?.map(|argument| to_float(&argument?))
+    {
         [Some(number), Some(least), Some(most)] => Ok(number.min(most).max(least).into()),
-        _ => Err(invalid("clamp takes three numbers")),
+        _ => Err(invalid_operation("clamp takes three numbers")),
     }
 }
 
@@ -174,10 +179,10 @@ fn statistic(
         Some(first) if !value::is_list(first) && arguments.len() > 1 => {
             [Some(arguments.to_vec().into()), None]
         }
-        _ => bind(arguments, ["values", "default"])?,
+        _ => bind_arguments(arguments, ["values", "default"])?,
     };
     state.consume_fuel(list.as_ref().and_then(Value::len).unwrap_or(0) as u64)?;
-    or_default(name, list, default, |list| {
+    convert_or_default(name, list, default, |list| {
         let numbers: Vec<_> = value::items(list).collect();
         if numbers.is_empty() || !numbers.iter().all(Value::is_number) {
             return None;
@@ -207,9 +212,9 @@ fn median(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error
 }
 
 fn bitwise(arguments: &[Value], function: fn(i64, i64) -> i64) -> Result<Value, Error> {
-    let [first, second] = bind(arguments, ["first_value", "second_value"])?;
+    let [first, second] = bind_arguments(arguments, ["first_value", "second_value"])?;
     match (required(first)?.as_i64(), required(second)?.as_i64()) {
         (Some(first), Some(second)) => Ok(function(first, second).into()),
-        _ => Err(invalid("bitwise functions take whole numbers")),
+        _ => Err(invalid_operation("bitwise functions take whole numbers")),
     }
 }

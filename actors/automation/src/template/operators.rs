@@ -8,8 +8,8 @@ use minijinja::machinery::Instruction;
 use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, Expression, context};
 
-use super::builtins::{FUEL, invalid};
-use crate::value::temporal::{Temporal, delta_of_seconds, seconds_of};
+use super::builtins::{FUEL, invalid_operation};
+use crate::value::temporal::{Temporal, delta_from_seconds, total_seconds};
 use crate::value::{self, Value, to_float};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,18 +27,19 @@ pub(super) enum Operator {
 }
 
 /// minijinja's own operators, in the order of [`Operator::ALL`]. It offers them only through expressions.
-static BUILT_IN: LazyLock<[Expression<'static, 'static>; Operator::ALL.len()]> = LazyLock::new(|| {
-    static PLAIN: LazyLock<Environment<'static>> = LazyLock::new(|| {
-        let mut jinja = Environment::empty();
-        jinja.set_fuel(Some(FUEL));
-        jinja
+static MINIJINJA_OPERATORS: LazyLock<[Expression<'static, 'static>; Operator::ALL.len()]> =
+    LazyLock::new(|| {
+        static EMPTY_ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+            let mut jinja = Environment::empty();
+            jinja.set_fuel(Some(FUEL));
+            jinja
+        });
+        Operator::ALL.map(|operator| {
+            EMPTY_ENVIRONMENT
+                .compile_expression_owned(format!("left {} right", operator.symbol()))
+                .expect("a valid expression")
+        })
     });
-    Operator::ALL.map(|operator| {
-        PLAIN
-            .compile_expression_owned(format!("left {} right", operator.symbol()))
-            .expect("a valid expression")
-    })
-});
 
 impl Operator {
     pub(super) const ALL: [Self; 10] = [
@@ -76,14 +77,14 @@ impl Operator {
 
     pub(super) fn apply(self, left: &Value, right: &Value) -> Result<Value, Error> {
         let unsupported = || {
-            invalid(format!(
+            invalid_operation(format!(
                 "{} does not work on {} and {}",
                 self.symbol(),
                 type_name(left),
                 type_name(right)
             ))
         };
-        let holds: fn(Ordering) -> bool = match self {
+        let accepts_ordering: fn(Ordering) -> bool = match self {
             Self::Less => Ordering::is_lt,
             Self::LessOrEqual => Ordering::is_le,
             Self::Greater => Ordering::is_gt,
@@ -93,39 +94,39 @@ impl Operator {
                     if right.is_tuple() { value::items(right).collect() } else { vec![right.clone()] };
                 return formatting::format(FormatStyle::Printf, format, &arguments).map(Value::from);
             }
-            _ if temporal(left).or(temporal(right)).is_some() => {
-                return self.on_times(left, right).ok_or_else(unsupported);
+            _ if as_temporal(left).or(as_temporal(right)).is_some() => {
+                return self.apply_to_temporals(left, right).ok_or_else(unsupported);
             }
-            _ => return BUILT_IN[self as usize].eval(context! { left, right }),
+            _ => return MINIJINJA_OPERATORS[self as usize].eval(context! { left, right }),
         };
-        Ok(holds(compare(left, right).ok_or_else(unsupported)?).into())
+        Ok(accepts_ordering(compare(left, right).ok_or_else(unsupported)?).into())
     }
 
-    fn on_times(self, left: &Value, right: &Value) -> Option<Value> {
+    fn apply_to_temporals(self, left: &Value, right: &Value) -> Option<Value> {
         use Temporal::Delta;
         let number = |value: &Value| if value.is_number() { to_float(value) } else { None };
-        let result = match (self, temporal(left), temporal(right)) {
+        let result = match (self, as_temporal(left), as_temporal(right)) {
             (Self::Add, Some(time), Some(Delta(delta))) | (Self::Add, Some(Delta(delta)), Some(time)) => {
                 time.add(delta)?
             }
             (Self::Subtract, Some(time), Some(Delta(delta))) => time.add(-delta)?,
             (Self::Subtract, Some(later), Some(earlier)) => Delta(later.since(earlier)?),
             (Self::Multiply, Some(Delta(delta)), None) => {
-                Delta(delta_of_seconds(seconds_of(delta) * number(right)?)?)
+                Delta(delta_from_seconds(total_seconds(delta) * number(right)?)?)
             }
             (Self::Multiply, None, Some(Delta(delta))) => {
-                Delta(delta_of_seconds(seconds_of(delta) * number(left)?)?)
+                Delta(delta_from_seconds(total_seconds(delta) * number(left)?)?)
             }
             (Self::Divide | Self::FloorDivide, Some(Delta(delta)), None) => {
-                Delta(delta_of_seconds(seconds_of(delta) / number(right)?)?)
+                Delta(delta_from_seconds(total_seconds(delta) / number(right)?)?)
             }
             (_, Some(Delta(dividend)), Some(Delta(divisor))) if !divisor.is_zero() => {
-                let (dividend, divisor) = (seconds_of(dividend), seconds_of(divisor));
+                let (dividend, divisor) = (total_seconds(dividend), total_seconds(divisor));
                 match self {
                     Self::Divide => return Some((dividend / divisor).into()),
                     Self::FloorDivide => return Some(((dividend / divisor).floor() as i64).into()),
                     Self::Remainder => {
-                        Delta(delta_of_seconds(dividend - divisor * (dividend / divisor).floor())?)
+                        Delta(delta_from_seconds(dividend - divisor * (dividend / divisor).floor())?)
                     }
                     _ => return None,
                 }
@@ -136,7 +137,7 @@ impl Operator {
     }
 }
 
-pub(super) fn temporal(value: &Value) -> Option<Temporal> {
+pub(super) fn as_temporal(value: &Value) -> Option<Temporal> {
     value.downcast_object_ref().copied()
 }
 
@@ -147,12 +148,12 @@ fn compare(left: &Value, right: &Value) -> Option<Ordering> {
         (Number | Bool, Number | Bool) | (String, String) | (Seq | Iterable, Seq | Iterable) => {
             Some(left.cmp(right))
         }
-        _ => temporal(left)?.compare(temporal(right)?),
+        _ => as_temporal(left)?.compare(as_temporal(right)?),
     }
 }
 
 fn type_name(value: &Value) -> String {
-    match temporal(value) {
+    match as_temporal(value) {
         Some(Temporal::Aware(..)) => "a datetime with a zone".into(),
         Some(Temporal::Naive(_)) => "a datetime with no zone".into(),
         Some(Temporal::Date(_)) => "a date".into(),

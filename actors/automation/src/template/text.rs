@@ -4,7 +4,9 @@ use fancy_regex::{Captures, Regex, RegexBuilder};
 use minijinja::{Error, State};
 
 use super::builtins::CallableAs::{Filter, FilterOrTest, FunctionOrFilter, Test};
-use super::builtins::{Builtin, bind, invalid, not_native, or_default, required, single_argument};
+use super::builtins::{
+    Builtin, bind_arguments, convert_or_default, invalid_operation, not_native, required, single_argument,
+};
 use crate::slug;
 use crate::value::python::PythonStr;
 use crate::value::{self, Value};
@@ -48,7 +50,7 @@ pub(super) fn call_method(
             value::items(target)
                 .position(|item| item == *wanted)
                 .map(Value::from)
-                .ok_or_else(|| invalid("that item is not in the list"))
+                .ok_or_else(|| invalid_operation("that item is not in the list"))
         }
         (Some(text), "zfill", [width]) if let Some(width @ ..1000) = width.as_usize() => {
             let digits = text.trim_start_matches(['+', '-']);
@@ -68,14 +70,14 @@ pub(super) fn call_method(
             })
         }
         _ if target.is_none() || target.is_undefined() => {
-            Err(invalid(format!("there is no value to call {method} on")))
+            Err(invalid_operation(format!("there is no value to call {method} on")))
         }
         _ => minijinja_contrib::pycompat::unknown_method_callback(state, target, method, arguments),
     }
 }
 
 fn slugify(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    let [text, separator] = bind(arguments, ["value", "separator"])?;
+    let [text, separator] = bind_arguments(arguments, ["value", "separator"])?;
     let text = PythonStr(&text.filter(|text| !text.is_none()).unwrap_or_default()).to_string();
     Ok(slug(&text)
         .replace(
@@ -86,14 +88,14 @@ fn slugify(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
 }
 
 fn from_json(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    let [text, default] = bind(arguments, ["value", "default"])?;
-    or_default("from_json", text, default, |text| {
+    let [text, default] = bind_arguments(arguments, ["value", "default"])?;
+    convert_or_default("from_json", text, default, |text| {
         Some(value::from_json(&serde_json::from_str::<serde_json::Value>(text.as_str()?).ok()?))
     })
 }
 
 fn contains(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    let [container, item] = bind(arguments, ["value", "item"])?;
+    let [container, item] = bind_arguments(arguments, ["value", "item"])?;
     state.perform_test("in", &[required(item)?, container.unwrap_or_default()]).map(Value::from)
 }
 
@@ -117,15 +119,15 @@ fn text_and_regex(
     ))
 }
 
-fn too_slow(_: fancy_regex::Error) -> Error {
-    invalid("a regular expression took too long")
+fn backtrack_limit_error(_: fancy_regex::Error) -> Error {
+    invalid_operation("a regular expression took too long")
 }
 
 /// Where the pattern first matches.
 fn first_match(state: &State<'_, '_>, arguments: &[Value]) -> Result<Option<usize>, Error> {
-    let [text, pattern, ignore_case] = bind(arguments, ["value", "find", "ignorecase"])?;
+    let [text, pattern, ignore_case] = bind_arguments(arguments, ["value", "find", "ignorecase"])?;
     let (text, regex) = text_and_regex(state, text, pattern, ignore_case)?;
-    Ok(regex.find(&text).map_err(too_slow)?.map(|found| found.start()))
+    Ok(regex.find(&text).map_err(backtrack_limit_error)?.map(|found| found.start()))
 }
 
 fn regex_match(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
@@ -138,24 +140,24 @@ fn regex_search(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value,
 
 fn regex_replace(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
     let [text, pattern, replacement, ignore_case] =
-        bind(arguments, ["value", "find", "replace", "ignorecase"])?;
+        bind_arguments(arguments, ["value", "find", "replace", "ignorecase"])?;
     let (text, regex) = text_and_regex(state, text, pattern, ignore_case)?;
     let replacement = PythonStr(&replacement.unwrap_or_default()).to_string();
-    let (python_syntax, mut replaced, mut copied) = (fancy_regex::Expander::python(), String::new(), 0);
+    let (python_syntax, mut replaced, mut copied_up_to) = (fancy_regex::Expander::python(), String::new(), 0);
     for captures in regex.captures_iter(text.as_str()) {
-        let captures = captures.map_err(too_slow)?;
+        let captures = captures.map_err(backtrack_limit_error)?;
         let Some(found) = captures.get(0) else { continue };
         let expansion = python_syntax.expansion(&replacement, &captures);
         state.consume_fuel(1 + expansion.len() as u64 / 64)?;
-        replaced.extend([&text[copied..found.start()], &expansion]);
-        copied = found.end();
+        replaced.extend([&text[copied_up_to..found.start()], &expansion]);
+        copied_up_to = found.end();
     }
-    Ok((replaced + &text[copied..]).into())
+    Ok((replaced + &text[copied_up_to..]).into())
 }
 
 /// For each match: all of it, its only group, or a tuple of its groups.
 fn regex_findall(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    let [text, pattern, ignore_case] = bind(arguments, ["value", "find", "ignorecase"])?;
+    let [text, pattern, ignore_case] = bind_arguments(arguments, ["value", "find", "ignorecase"])?;
     let (text, regex) = text_and_regex(state, text, pattern, ignore_case)?;
     let item = |captures: Captures<'_, str>| {
         let group = |index| Value::from(captures.get(index).map_or("", |found| found.as_str()));
@@ -164,11 +166,16 @@ fn regex_findall(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value
             count => minijinja::value::Tuple::new((1..count).map(group).collect()).into(),
         }
     };
-    regex.captures_iter(text.as_str()).map(|captures| captures.map(item).map_err(too_slow)).collect()
+    regex
+        .captures_iter(text.as_str())
+        .map(|captures| captures.map(item).map_err(backtrack_limit_error))
+        .collect()
 }
 
 fn regex_findall_index(state: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
-    let [text, pattern, index, ignore_case] = bind(arguments, ["value", "find", "index", "ignorecase"])?;
+    let [text, pattern, index, ignore_case] =
+        bind_arguments(arguments, ["value", "find", "index", "ignorecase"])?;
     let all = regex_findall(state, &[text, pattern, ignore_case].map(Option::unwrap_or_default))?;
-    required(all.get_item(&index.unwrap_or(0.into())).ok()).map_err(|_| invalid("there is no such match"))
+    required(all.get_item(&index.unwrap_or(0.into())).ok())
+        .map_err(|_| invalid_operation("there is no such match"))
 }

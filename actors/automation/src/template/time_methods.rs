@@ -9,10 +9,10 @@ use chrono_tz::Tz;
 use minijinja::value::{DynObject, Object, ObjectRepr};
 use minijinja::{Error, State};
 
-use super::builtins::{bind, invalid, not_native, single_argument};
+use super::builtins::{bind_arguments, invalid_operation, not_native, single_argument};
 use super::time_functions::{timestamp, zone};
 use crate::value::python::PythonStr;
-use crate::value::temporal::{Temporal, seconds_of, whole_days};
+use crate::value::temporal::{Temporal, total_seconds, whole_days};
 use crate::value::{Value, none};
 
 pub(super) const METHODS: &str = "astimezone date isocalendar isoformat isoweekday strftime time timestamp \
@@ -20,9 +20,9 @@ pub(super) const METHODS: &str = "astimezone date isocalendar isoformat isoweekd
 
 /// A datetime's `tzinfo`.
 #[derive(Debug)]
-struct Zone(Tz);
+struct TzInfo(Tz);
 
-impl Object for Zone {
+impl Object for TzInfo {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         ObjectRepr::Plain
     }
@@ -79,18 +79,18 @@ impl Object for Temporal {
                 _ => None,
             };
         }
-        let wall = self.wall()?;
+        let wall_time = self.wall_time()?;
         Some(match (key.as_str()?, **self) {
-            ("year", _) => wall.year().into(),
-            ("month", _) => wall.month().into(),
-            ("day", _) => wall.day().into(),
-            ("hour", _) => wall.hour().into(),
-            ("minute", _) => wall.minute().into(),
-            ("second", _) => wall.second().into(),
-            ("microsecond", _) => (wall.nanosecond() / 1000).into(),
-            ("tzinfo", Self::Aware(_, Some(zone))) => Value::from_object(Zone(zone)),
+            ("year", _) => wall_time.year().into(),
+            ("month", _) => wall_time.month().into(),
+            ("day", _) => wall_time.day().into(),
+            ("hour", _) => wall_time.hour().into(),
+            ("minute", _) => wall_time.minute().into(),
+            ("second", _) => wall_time.second().into(),
+            ("microsecond", _) => (wall_time.nanosecond() / 1000).into(),
+            ("tzinfo", Self::Aware(_, Some(zone))) => Value::from_object(TzInfo(zone)),
             ("tzinfo", Self::Aware(time, None)) if time.offset().local_minus_utc() == 0 => {
-                Value::from_object(Zone(Tz::UTC))
+                Value::from_object(TzInfo(Tz::UTC))
             }
             ("tzinfo", Self::Aware(time, None)) => format!("UTC{}", time.offset()).into(),
             ("tzinfo", _) => none(),
@@ -105,26 +105,26 @@ impl Object for Temporal {
         arguments: &[Value],
     ) -> Result<Value, Error> {
         let time = **self;
-        let Some(wall) = time.wall() else {
+        let Some(wall_time) = time.wall_time() else {
             return match (time, method) {
-                (Self::Delta(delta), "total_seconds") => Ok(seconds_of(delta).into()),
+                (Self::Delta(delta), "total_seconds") => Ok(total_seconds(delta).into()),
                 _ => Err(not_native(method)),
             };
         };
         let instant = || time.instant(zone(state)).ok_or_else(|| not_native(method));
         Ok(match (method, arguments) {
             ("strftime", _) => strftime(time, &PythonStr(&single_argument(arguments)?).to_string())?,
-            ("replace", _) => replace(time, wall, arguments)?.into(),
+            ("replace", _) => replace(time, wall_time, arguments)?.into(),
             ("isoformat", []) => time.iso_format("T").into(),
             ("timestamp", []) => timestamp(instant()?).into(),
-            ("weekday", []) => wall.weekday().num_days_from_monday().into(),
-            ("isoweekday", []) => wall.weekday().number_from_monday().into(),
-            ("isocalendar", []) => Value::from_object(IsoCalendar(wall.date())),
-            ("toordinal", []) => wall.num_days_from_ce().into(),
-            ("date", []) => Self::Date(wall.date()).into(),
-            ("time", []) => Self::Time(wall.time()).into(),
+            ("weekday", []) => wall_time.weekday().num_days_from_monday().into(),
+            ("isoweekday", []) => wall_time.weekday().number_from_monday().into(),
+            ("isocalendar", []) => Value::from_object(IsoCalendar(wall_time.date())),
+            ("toordinal", []) => wall_time.num_days_from_ce().into(),
+            ("date", []) => Self::Date(wall_time.date()).into(),
+            ("time", []) => Self::Time(wall_time.time()).into(),
             ("astimezone", []) => Self::in_zone(instant()?, zone(state)).into(),
-            ("astimezone", [zone]) if let Some(&Zone(zone)) = zone.downcast_object_ref() => {
+            ("astimezone", [zone]) if let Some(&TzInfo(zone)) = zone.downcast_object_ref() => {
                 Self::in_zone(instant()?, zone).into()
             }
             _ => return Err(not_native(method)),
@@ -135,42 +135,44 @@ impl Object for Temporal {
 pub(super) fn strftime(time: Temporal, format: &str) -> Result<Value, Error> {
     // Python's `%f` is microseconds, and chrono's is nanoseconds.
     let (format, mut text) = (format.replace("%f", "%6f"), String::new());
-    let written = match (time, time.wall()) {
+    let written = match (time, time.wall_time()) {
         (Temporal::Aware(time, Some(zone)), _) if format.contains("%Z") => {
             write!(text, "{}", time.with_timezone(&zone).format(&format))
         }
         (Temporal::Aware(time, _), _) if !format.contains("%Z") => write!(text, "{}", time.format(&format)),
-        (_, Some(wall)) => write!(text, "{}", wall.format(&format)),
+        (_, Some(wall_time)) => write!(text, "{}", wall_time.format(&format)),
         (_, None) => Err(fmt::Error),
     };
     written.map(|()| text.into()).map_err(|_| not_native("strftime with that format"))
 }
 
-fn replace(time: Temporal, wall: NaiveDateTime, arguments: &[Value]) -> Result<Temporal, Error> {
-    let [year, month, day, hour, minute, second, microsecond, zone] =
-        bind(arguments, ["year", "month", "day", "hour", "minute", "second", "microsecond", "tzinfo"])?;
-    let or = |new: Option<Value>, old: u32| new.map_or(Some(old), |new| u32::try_from(new).ok());
+fn replace(time: Temporal, wall_time: NaiveDateTime, arguments: &[Value]) -> Result<Temporal, Error> {
+    let [year, month, day, hour, minute, second, microsecond, zone] = bind_arguments(
+        arguments,
+        ["year", "month", "day", "hour", "minute", "second", "microsecond", "tzinfo"],
+    )?;
+    let new_or_old = |new: Option<Value>, old: u32| new.map_or(Some(old), |new| u32::try_from(new).ok());
     let replaced = (|| {
         let date = NaiveDate::from_ymd_opt(
-            or(year, wall.year() as u32)? as i32,
-            or(month, wall.month())?,
-            or(day, wall.day())?,
+            new_or_old(year, wall_time.year() as u32)? as i32,
+            new_or_old(month, wall_time.month())?,
+            new_or_old(day, wall_time.day())?,
         )?;
         date.and_hms_micro_opt(
-            or(hour, wall.hour())?,
-            or(minute, wall.minute())?,
-            or(second, wall.second())?,
-            or(microsecond, wall.nanosecond() / 1000)?,
+            new_or_old(hour, wall_time.hour())?,
+            new_or_old(minute, wall_time.minute())?,
+            new_or_old(second, wall_time.second())?,
+            new_or_old(microsecond, wall_time.nanosecond() / 1000)?,
         )
     })();
-    let out_of_range = || invalid("replace takes whole numbers that make a real time");
-    let wall = replaced.ok_or_else(out_of_range)?;
+    let out_of_range = || invalid_operation("replace takes whole numbers that make a real time");
+    let wall_time = replaced.ok_or_else(out_of_range)?;
     match zone {
-        None => time.with_wall(wall).ok_or_else(out_of_range),
-        Some(zone) if zone.is_none() => Ok(Temporal::Naive(wall)),
+        None => time.with_wall_time(wall_time).ok_or_else(out_of_range),
+        Some(zone) if zone.is_none() => Ok(Temporal::Naive(wall_time)),
         Some(zone) => zone
             .downcast_object_ref()
-            .and_then(|&Zone(zone)| Temporal::from_wall_time(wall, zone))
+            .and_then(|&TzInfo(zone)| Temporal::from_wall_time(wall_time, zone))
             .ok_or_else(|| not_native("replace with that tzinfo")),
     }
 }

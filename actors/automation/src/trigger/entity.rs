@@ -8,14 +8,14 @@ use serde_json::Value as Json;
 
 use super::{Change, Firing, ForTimer, Topic, TriggerEvaluator, TriggerInput, TriggerOutput, Watch};
 use crate::Subscription;
-use crate::condition::{is_equal, test_zone};
+use crate::condition::{is_python_equal, test_zone};
 use crate::definition::{StateMatch, StateTrigger, TemplatedValue, Threshold, TriggerKind};
 use crate::evaluate::EvalError;
 use crate::template::Template;
-use crate::value::delegated::variables_for;
+use crate::value::delegated::used_variables_json;
 use crate::value::literal::parse_output;
 use crate::value::stored::StoredValue;
-use crate::value::temporal::{Temporal, delta_of_seconds, seconds_of};
+use crate::value::temporal::{Temporal, delta_from_seconds, total_seconds};
 use crate::value::{self, Value, from_state, none};
 use serde_json::json;
 
@@ -35,17 +35,17 @@ enum ObservedWhen {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reaction {
     Nothing,
-    Save,
+    SaveWatch,
     /// The trigger fires, or its `for` starts.
-    Match,
+    FireOrStartTimer,
 }
 
 impl TriggerEvaluator<'_> {
-    pub(super) fn entities(&self) -> Vec<EntityId> {
-        self.written_entities().iter().map(|id| self.evaluator.house.entity_id(id)).collect()
+    pub(super) fn resolved_entities(&self) -> Vec<EntityId> {
+        self.configured_entities().iter().map(|id| self.evaluator.house.resolve_entity_id(id)).collect()
     }
 
-    fn written_entities(&self) -> &[EntityId] {
+    fn configured_entities(&self) -> &[EntityId] {
         match &self.trigger.kind {
             TriggerKind::State(StateTrigger { entities, .. }) | TriggerKind::Zone { entities, .. } => {
                 entities
@@ -55,11 +55,7 @@ impl TriggerEvaluator<'_> {
         }
     }
 
-    pub(super) fn observe_entities(
-        &mut self,
-        trigger_input: &TriggerInput<'_>,
-        observed: &mut TriggerOutput,
-    ) {
+    pub(super) fn observe_entities(&mut self, trigger_input: &TriggerInput<'_>, output: &mut TriggerOutput) {
         let house = self.evaluator.house;
         if house.is_link_down() {
             return;
@@ -71,32 +67,35 @@ impl TriggerEvaluator<'_> {
         };
         match (&self.trigger.kind, trigger_input) {
             (TriggerKind::Template { template, .. }, _) => {
-                self.observe_template(template, trigger_input, observed_when, observed)
+                self.observe_template(template, trigger_input, observed_when, output)
             }
             (_, TriggerInput::Change(change))
-                if self.written_entities().iter().any(|id| house.entity_id(id) == change.entity_id) =>
+                if self
+                    .configured_entities()
+                    .iter()
+                    .any(|id| house.resolve_entity_id(id) == change.entity_id) =>
             {
-                self.observe_entity(change, observed_when, observed);
+                self.observe_entity(change, observed_when, output);
             }
             (_, TriggerInput::Resync { .. }) => {
-                for entity_id in self.entities() {
+                for entity_id in self.resolved_entities() {
                     let new = house.states.get(&entity_id).cloned();
-                    self.observe_entity(&Change { entity_id, old: None, new }, observed_when, observed);
+                    self.observe_entity(&Change { entity_id, old: None, new }, observed_when, output);
                 }
             }
             _ => {}
         }
         if self.trigger.has_duration() {
-            self.fire_elapsed(observed);
+            self.fire_elapsed_timers(output);
         }
     }
 
-    fn observe_entity(&mut self, change: &Change, observed_when: ObservedWhen, observed: &mut TriggerOutput) {
+    fn observe_entity(&mut self, change: &Change, observed_when: ObservedWhen, output: &mut TriggerOutput) {
         let mut watch = self.state.watches.remove(&change.entity_id).unwrap_or_default();
-        let last = watch.last_seen.clone();
+        let last_seen = watch.last_seen.clone();
         // After a gap, an entity with no value has probably not loaded yet, which says nothing about it.
         let is_probably_not_loaded = observed_when != ObservedWhen::Live
-            && last.is_some()
+            && last_seen.is_some()
             && !change.new.as_ref().is_some_and(|new| new.has_value());
         let reaction = match (&self.trigger.kind, &change.new) {
             _ if is_probably_not_loaded => Reaction::Nothing,
@@ -106,17 +105,19 @@ impl TriggerEvaluator<'_> {
                     .variables
                     .clone()
                     .with("trigger", Value::from_pairs([("entity_id", change.entity_id.as_str())]));
-                match self.evaluator.test_number(test, new, &variables) {
-                    Ok(verdict) => watch.update_from_test(verdict.holds),
+                match self.evaluator.test_numeric_state(test, new, &variables) {
+                    Ok(outcome) => watch.update_from_test(outcome.holds),
                     Err(_) => watch.cancel_timer(),
                 }
             }
             (TriggerKind::Zone { zone, on_enter, .. }, Some(new)) => {
                 match self.evaluator.state(zone).and_then(|zone| test_zone(new, zone)) {
-                    Ok(inside) if new.has_value() => watch.update_from_test(inside.holds == *on_enter),
+                    Ok(zone_outcome) if new.has_value() => {
+                        watch.update_from_test(zone_outcome.holds == *on_enter)
+                    }
                     _ => {
                         if watch.last_seen.take().is_some() {
-                            Reaction::Save
+                            Reaction::SaveWatch
                         } else {
                             Reaction::Nothing
                         }
@@ -125,28 +126,30 @@ impl TriggerEvaluator<'_> {
             }
             _ => watch.cancel_timer(),
         };
-        if reaction == Reaction::Match && observed_when != ObservedWhen::Live {
-            let old =
-                change.new.as_deref().map(|new| self.state_before_gap(new, last.unwrap_or_default()).into());
+        if reaction == Reaction::FireOrStartTimer && observed_when != ObservedWhen::Live {
+            let old = change
+                .new
+                .as_deref()
+                .map(|new| self.state_before_gap(new, last_seen.unwrap_or_default()).into());
             self.apply_reaction(
                 reaction,
                 &change.entity_id,
                 watch,
                 Some(&Change { entity_id: change.entity_id.clone(), old, new: change.new.clone() }),
                 observed_when,
-                observed,
+                output,
             );
         } else {
-            self.apply_reaction(reaction, &change.entity_id, watch, Some(change), observed_when, observed);
+            self.apply_reaction(reaction, &change.entity_id, watch, Some(change), observed_when, output);
         }
     }
 
     /// As much of the state before a gap as is known: the one value that the trigger watches.
-    fn state_before_gap(&self, current: &EntityState, last: Json) -> EntityState {
+    fn state_before_gap(&self, current: &EntityState, last_seen: Json) -> EntityState {
         let mut before = current.clone();
-        match (&self.trigger.kind, last) {
-            (TriggerKind::State(StateTrigger { attribute: Some(name), .. }), last) => {
-                _ = before.attributes.insert(name.clone(), last)
+        match (&self.trigger.kind, last_seen) {
+            (TriggerKind::State(StateTrigger { attribute: Some(name), .. }), last_seen) => {
+                _ = before.attributes.insert(name.clone(), last_seen)
             }
             (_, Json::String(state)) => before.state = state,
             _ => before.state = "unknown".into(),
@@ -159,13 +162,13 @@ impl TriggerEvaluator<'_> {
         template: &Template,
         trigger_input: &TriggerInput<'_>,
         observed_when: ObservedWhen,
-        observed: &mut TriggerOutput,
+        output: &mut TriggerOutput,
     ) {
         if self.state.subscription.is_some() {
-            return observed.firings.extend(self.observe_event(trigger_input));
+            return output.firings.extend(self.observe_event(trigger_input));
         }
         let now = self.evaluator.now;
-        let change = match (trigger_input, self.state.reads.as_deref()) {
+        let change = match (trigger_input, self.state.template_reads.as_deref()) {
             (TriggerInput::Change(change), Some(reads)) if reads.entities.contains(&change.entity_id) => {
                 Some(*change)
             }
@@ -173,7 +176,7 @@ impl TriggerEvaluator<'_> {
                 if reads.all_entities || reads.domains.contains(change.entity_id.domain()) =>
             {
                 if self.state.render_limit.must_wait(now) {
-                    return self.state.recheck_at = self.state.render_limit.next_allowed;
+                    return self.state.recheck_at = self.state.render_limit.period_ends_at;
                 }
                 Some(*change)
             }
@@ -181,22 +184,22 @@ impl TriggerEvaluator<'_> {
             (TriggerInput::Tick, _) if self.state.recheck_at.is_some_and(|time| time <= now) => None,
             _ => return,
         };
-        let output = self.evaluator.text(template, self.variables);
+        let rendered = self.evaluator.render_text(template, self.variables);
         let reads = std::mem::take(&mut self.evaluator.reads);
         self.state.recheck_at = if reads.clock {
             now.duration_trunc(TimeDelta::minutes(1)).ok().map(|minute| minute + TimeDelta::minutes(1))
         } else {
             None
         };
-        self.state.reads = Some(reads.into());
+        self.state.template_reads = Some(reads.into());
 
         let mut watch = self.state.watches.remove("").unwrap_or_default();
-        let reaction = match output {
-            Ok(output) => watch.update_from_test(value::to_bool(&parse_output(&output)).unwrap_or(false)),
+        let reaction = match rendered {
+            Ok(rendered) => watch.update_from_test(value::to_bool(&parse_output(&rendered)).unwrap_or(false)),
             Err(EvalError::Delegate(_)) => return self.delegate_template(template),
             Err(_) => Reaction::Nothing,
         };
-        self.apply_reaction(reaction, &EntityId::default(), watch, change, observed_when, observed);
+        self.apply_reaction(reaction, &EntityId::default(), watch, change, observed_when, output);
     }
 
     /// Has Home Assistant watch a template that has turned out to use something that is not built here.
@@ -207,7 +210,7 @@ impl TriggerEvaluator<'_> {
         {
             configuration["for"] = duration.as_seconds_f64().into();
         }
-        let variables = variables_for(&template.source, self.variables).into();
+        let variables = used_variables_json(&template.source, self.variables).into();
         self.state.subscription =
             Some(Subscription::Trigger { configuration: configuration.into(), variables });
     }
@@ -216,7 +219,7 @@ impl TriggerEvaluator<'_> {
         if let Some(subscription) = &self.state.subscription {
             return vec![Topic::Subscription(subscription.clone())];
         }
-        let Some(reads) = &self.state.reads else { return Vec::new() };
+        let Some(reads) = &self.state.template_reads else { return Vec::new() };
         let (entities, domains) = (
             reads.entities.iter().cloned().map(Topic::Entity),
             reads.domains.iter().cloned().map(Topic::Domain),
@@ -232,12 +235,12 @@ impl TriggerEvaluator<'_> {
         mut watch: Watch,
         change: Option<&Change>,
         observed_when: ObservedWhen,
-        observed: &mut TriggerOutput,
+        output: &mut TriggerOutput,
     ) {
         if reaction != Reaction::Nothing {
-            observed.changed.push(key.clone());
+            output.changed_watches.push(key.clone());
         }
-        if reaction == Reaction::Match {
+        if reaction == Reaction::FireOrStartTimer {
             let new = change.and_then(|change| change.new.as_deref());
             let at = if observed_when == ObservedWhen::Live {
                 self.evaluator.now
@@ -245,13 +248,13 @@ impl TriggerEvaluator<'_> {
                 self.time_of_gap_change(new)
             };
             let context = new.map(|new| new.context.clone()).unwrap_or_default();
-            match self.duration(change) {
-                Ok(None) => observed.firings.push(Firing {
-                    data: self.entity_trigger_variable(change, None),
+            match self.for_duration(change) {
+                Ok(None) => output.firings.push(Firing {
+                    trigger_data: self.entity_trigger_variable(change, None),
                     at,
-                    is_stale: self.evaluator.now - at > MAX_GAP_CHANGE_AGE,
+                    is_too_late_to_run: self.evaluator.now - at > MAX_GAP_CHANGE_AGE,
                     context,
-                    entity_id: key.clone(),
+                    watched_entity_id: key.clone(),
                 }),
                 Ok(Some(duration)) if watch.timer.is_none() => {
                     let [from, to] = [change.and_then(|change| change.old.as_deref()), new]
@@ -260,9 +263,11 @@ impl TriggerEvaluator<'_> {
                         from,
                         to,
                         until: at + duration,
-                        seconds: seconds_of(duration),
+                        duration_seconds: total_seconds(duration),
                         last_changed: new.map(|new| new.last_changed.clone()).unwrap_or_default(),
-                        trigger: Some(StoredValue(self.entity_trigger_variable(change, Some(duration)))),
+                        trigger_variable: Some(StoredValue(
+                            self.entity_trigger_variable(change, Some(duration)),
+                        )),
                         context,
                     }));
                 }
@@ -275,19 +280,19 @@ impl TriggerEvaluator<'_> {
 
     /// For a template, the latest change of anything that it read.
     fn time_of_gap_change(&self, new: Option<&EntityState>) -> DateTime<Utc> {
-        let read = self
+        let states_read = self
             .state
-            .reads
+            .template_reads
             .iter()
             .filter(|reads| !reads.clock)
             .flat_map(|reads| &reads.entities)
             .filter_map(|id| self.evaluator.house.states.get(id).map(Arc::as_ref));
-        let is_about_state =
+        let uses_last_changed =
             matches!(self.trigger.kind, TriggerKind::State(StateTrigger { attribute: None, .. }));
         let times = new
             .into_iter()
-            .chain(read)
-            .map(|state| if is_about_state { &state.last_changed } else { &state.last_updated });
+            .chain(states_read)
+            .map(|state| if uses_last_changed { &state.last_changed } else { &state.last_updated });
         times
             .filter_map(|time| time.parse().ok())
             .max()
@@ -295,18 +300,18 @@ impl TriggerEvaluator<'_> {
     }
 
     /// `None` if the trigger has no `for`, or one of no length.
-    fn duration(&mut self, change: Option<&Change>) -> Result<Option<TimeDelta>, EvalError> {
-        let (TriggerKind::State(StateTrigger { duration: Some(data), .. })
-        | TriggerKind::NumericState { duration: Some(data), .. }
-        | TriggerKind::Template { duration: Some(data), .. }) = &self.trigger.kind
+    fn for_duration(&mut self, change: Option<&Change>) -> Result<Option<TimeDelta>, EvalError> {
+        let (TriggerKind::State(StateTrigger { duration: Some(templated), .. })
+        | TriggerKind::NumericState { duration: Some(templated), .. }
+        | TriggerKind::Template { duration: Some(templated), .. }) = &self.trigger.kind
         else {
             return Ok(None);
         };
-        let variables = match data {
+        let variables = match templated {
             TemplatedValue::Constant(_) => self.variables.clone(),
             _ => self.variables.clone().with("trigger", self.entity_trigger_variable(change, None)),
         };
-        Ok(Some(self.evaluator.duration(data, &variables)?).filter(|duration| !duration.is_zero()))
+        Ok(Some(self.evaluator.duration(templated, &variables)?).filter(|duration| !duration.is_zero()))
     }
 
     fn watched_value(&self, state: Option<&EntityState>) -> Json {
@@ -316,11 +321,11 @@ impl TriggerEvaluator<'_> {
         }
     }
 
-    fn fire_elapsed(&mut self, observed: &mut TriggerOutput) {
+    fn fire_elapsed_timers(&mut self, output: &mut TriggerOutput) {
         let (now, house, kind) = (self.evaluator.now, self.evaluator.house, &self.trigger.kind);
         for (entity_id, watch) in &mut self.state.watches {
             // A timer outlives a gap that ends with its entity unavailable. It then waits to see the entity.
-            let is_confirmed = |timer: &ForTimer| match (kind, house.states.get(entity_id)) {
+            let does_state_still_match = |timer: &ForTimer| match (kind, house.states.get(entity_id)) {
                 (TriggerKind::State(trigger), Some(state)) => {
                     trigger.keeps_timer_running(timer, state)
                         && (state.has_value() || watch.last_seen == Some(trigger.value_of(Some(state))))
@@ -328,17 +333,21 @@ impl TriggerEvaluator<'_> {
                 (TriggerKind::Template { .. }, _) => true,
                 (_, state) => state.is_some_and(|state| state.has_value()),
             };
-            let Some(timer) = watch.timer.take_if(|timer| timer.until <= now && is_confirmed(timer)) else {
+            let Some(timer) =
+                watch.timer.take_if(|timer| timer.until <= now && does_state_still_match(timer))
+            else {
                 continue;
             };
-            observed.changed.push(entity_id.clone());
-            let ForTimer { trigger: Some(StoredValue(data)), until, context, .. } = *timer else { continue };
-            observed.firings.push(Firing {
-                data,
+            output.changed_watches.push(entity_id.clone());
+            let ForTimer { trigger_variable: Some(StoredValue(data)), until, context, .. } = *timer else {
+                continue;
+            };
+            output.firings.push(Firing {
+                trigger_data: data,
                 at: until,
-                is_stale: false,
+                is_too_late_to_run: false,
                 context,
-                entity_id: entity_id.clone(),
+                watched_entity_id: entity_id.clone(),
             });
         }
     }
@@ -352,7 +361,7 @@ impl TriggerEvaluator<'_> {
             ("for", duration.map(Temporal::Delta).into()),
         ];
         let name = entity_id.unwrap_or("time change");
-        let limit = |threshold: &Option<Threshold>| match threshold {
+        let threshold_value = |threshold: &Option<Threshold>| match threshold {
             Some(Threshold::Number(number)) => Value::from(*number),
             Some(Threshold::Entity(entity_id)) => entity_id.as_str().into(),
             None => none(),
@@ -363,7 +372,10 @@ impl TriggerEvaluator<'_> {
                 ("state", format!("state of {name}"))
             }
             TriggerKind::NumericState { test, .. } => {
-                fields.extend([("above", limit(&test.above)), ("below", limit(&test.below))]);
+                fields.extend([
+                    ("above", threshold_value(&test.above)),
+                    ("below", threshold_value(&test.below)),
+                ]);
                 ("numeric_state", format!("numeric state of {name}"))
             }
             TriggerKind::Zone { zone, on_enter, .. } => {
@@ -385,18 +397,18 @@ impl TriggerEvaluator<'_> {
 #[derive(Debug, Default)]
 pub(super) struct RenderLimit {
     count: u8,
-    next_allowed: Option<DateTime<Utc>>,
+    period_ends_at: Option<DateTime<Utc>>,
 }
 
 impl RenderLimit {
-    const BURST: u8 = 10;
+    const MAX_RENDERS_PER_PERIOD: u8 = 10;
 
     fn must_wait(&mut self, now: DateTime<Utc>) -> bool {
-        if self.next_allowed.is_none_or(|time| time <= now) {
-            *self = Self { count: 0, next_allowed: Some(now + RENDER_LIMIT_PERIOD) };
+        if self.period_ends_at.is_none_or(|time| time <= now) {
+            *self = Self { count: 0, period_ends_at: Some(now + RENDER_LIMIT_PERIOD) };
         }
         self.count = self.count.saturating_add(1);
-        self.count > Self::BURST
+        self.count > Self::MAX_RENDERS_PER_PERIOD
     }
 }
 
@@ -411,13 +423,13 @@ impl Watch {
         let old = match self.last_seen.replace(new.clone()) {
             _ if observed_when == ObservedWhen::Live => trigger.value_of(change.old.as_deref()),
             // After Home Assistant restarts, a change from unavailable or unknown does not fire, as in its own engine.
-            Some(last)
+            Some(last_seen)
                 if observed_when == ObservedWhen::AfterGap
-                    || (last != "unavailable" && last != "unknown") =>
+                    || (last_seen != "unavailable" && last_seen != "unknown") =>
             {
-                last
+                last_seen
             }
-            _ => return Reaction::Save,
+            _ => return Reaction::SaveWatch,
         };
         let mut reaction = Reaction::Nothing;
         match (&mut self.timer, &change.new) {
@@ -428,11 +440,13 @@ impl Watch {
                     && trigger.attribute.is_none()
                     && !trigger.has_from_without_to
                     && state.last_changed != timer.last_changed
-                    && let (Ok(changed), Some(length)) =
-                        (state.last_changed.parse::<DateTime<Utc>>(), delta_of_seconds(timer.seconds))
+                    && let (Ok(changed_at), Some(length)) = (
+                        state.last_changed.parse::<DateTime<Utc>>(),
+                        delta_from_seconds(timer.duration_seconds),
+                    )
                 {
                     (timer.until, timer.last_changed, reaction) =
-                        (changed + length, state.last_changed.clone(), Reaction::Save);
+                        (changed_at + length, state.last_changed.clone(), Reaction::SaveWatch);
                 }
                 // After a restart every `last_changed` is new, and shows nothing.
                 if observed_when != ObservedWhen::AfterGap {
@@ -444,16 +458,16 @@ impl Watch {
 
         let fires_on_attributes =
             trigger.has_no_from_or_to && trigger.attribute.is_none() && observed_when == ObservedWhen::Live;
-        let sides = |value: &Json| (trigger.from.matches(value), trigger.to.matches(value));
-        if (fires_on_attributes || !is_equal(&old, &new))
+        let from_and_to_matches = |value: &Json| (trigger.from.matches(value), trigger.to.matches(value));
+        if (fires_on_attributes || !is_python_equal(&old, &new))
             && trigger.from.matches(&old)
             && trigger.to.matches(&new)
         {
-            Reaction::Match
+            Reaction::FireOrStartTimer
         }
         // A change between values that the trigger treats alike cannot alter what fires after a gap.
-        else if sides(&old) != sides(&new) {
-            Reaction::Save
+        else if from_and_to_matches(&old) != from_and_to_matches(&new) {
+            Reaction::SaveWatch
         } else {
             reaction
         }
@@ -461,19 +475,19 @@ impl Watch {
 
     /// For a trigger that fires when a test turns true.
     fn update_from_test(&mut self, holds: bool) -> Reaction {
-        let held = self.last_seen.replace(holds.into()).and_then(|last| last.as_bool());
+        let previously_held = self.last_seen.replace(holds.into()).and_then(|last_seen| last_seen.as_bool());
         if !holds {
             self.timer = None;
         }
-        match held {
-            Some(false) if holds => Reaction::Match,
-            Some(held) if held == holds => Reaction::Nothing,
-            _ => Reaction::Save,
+        match previously_held {
+            Some(false) if holds => Reaction::FireOrStartTimer,
+            Some(previously_held) if previously_held == holds => Reaction::Nothing,
+            _ => Reaction::SaveWatch,
         }
     }
 
     fn cancel_timer(&mut self) -> Reaction {
-        if self.timer.take().is_some() { Reaction::Save } else { Reaction::Nothing }
+        if self.timer.take().is_some() { Reaction::SaveWatch } else { Reaction::Nothing }
     }
 }
 
@@ -490,7 +504,11 @@ impl StateTrigger {
     /// Whether a running `for` goes on in this state.
     fn keeps_timer_running(&self, timer: &ForTimer, state: &EntityState) -> bool {
         let value = self.value_of(Some(state));
-        if self.has_from_without_to { !is_equal(&value, &timer.from) } else { is_equal(&value, &timer.to) }
+        if self.has_from_without_to {
+            !is_python_equal(&value, &timer.from)
+        } else {
+            is_python_equal(&value, &timer.to)
+        }
     }
 }
 
@@ -498,8 +516,8 @@ impl StateMatch {
     fn matches(&self, value: &Json) -> bool {
         match self {
             Self::Any => true,
-            Self::OneOf(values) => values.iter().any(|listed| is_equal(listed, value)),
-            Self::NoneOf(values) => !values.iter().any(|listed| is_equal(listed, value)),
+            Self::OneOf(values) => values.iter().any(|listed| is_python_equal(listed, value)),
+            Self::NoneOf(values) => !values.iter().any(|listed| is_python_equal(listed, value)),
         }
     }
 }

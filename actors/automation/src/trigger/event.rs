@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::{Firing, Subscription, Topic, TriggerEvaluator, TriggerInput, trigger_variable};
-use crate::condition::is_equal;
+use crate::condition::is_python_equal;
 use crate::definition::{EventTrigger, TemplatedValue, TriggerKind};
-use crate::value::temporal::{Temporal, delta_of_seconds};
+use crate::value::temporal::{Temporal, delta_from_seconds};
 use crate::value::{self, Value, from_json, from_state};
 
 pub(super) fn topic(event_type: &str) -> Topic {
@@ -26,7 +26,7 @@ impl TriggerEvaluator<'_> {
         trigger
             .event_types
             .iter()
-            .filter_map(|data| Some(self.evaluator.value(data, self.variables).ok()?.to_string()))
+            .filter_map(|templated| Some(self.evaluator.value(templated, self.variables).ok()?.to_string()))
             .collect()
     }
 
@@ -91,7 +91,7 @@ impl TriggerEvaluator<'_> {
         }
         let data = data();
         if let Some(wanted) = &trigger.event_data
-            && !contains(&value::to_json(&data), &self.json(wanted)?)
+            && !is_json_superset(&value::to_json(&data), &self.render_json(wanted)?)
         {
             return None;
         }
@@ -100,7 +100,7 @@ impl TriggerEvaluator<'_> {
             let is_met = |(key, wanted): (&String, &Json)| {
                 wanted.as_array().map_or(actual[key] == *wanted, |any| any.contains(&actual[key]))
             };
-            if !self.json(wanted)?.as_object()?.iter().all(is_met) {
+            if !self.render_json(wanted)?.as_object()?.iter().all(is_met) {
                 return None;
             }
         }
@@ -117,18 +117,18 @@ impl TriggerEvaluator<'_> {
         ))
     }
 
-    fn json(&mut self, data: &TemplatedValue) -> Option<Json> {
-        Some(value::to_json(&self.evaluator.value(data, self.variables).ok()?))
+    fn render_json(&mut self, templated: &TemplatedValue) -> Option<Json> {
+        Some(value::to_json(&self.evaluator.value(templated, self.variables).ok()?))
     }
 }
 
 /// Whether `actual` has all that `wanted` has. Either may have maps within it.
-fn contains(actual: &Json, wanted: &Json) -> bool {
+fn is_json_superset(actual: &Json, wanted: &Json) -> bool {
     match (actual, wanted) {
-        (Json::Object(actual), Json::Object(wanted)) => {
-            wanted.iter().all(|(key, wanted)| actual.get(key).is_some_and(|actual| contains(actual, wanted)))
-        }
-        _ => is_equal(actual, wanted),
+        (Json::Object(actual), Json::Object(wanted)) => wanted
+            .iter()
+            .all(|(key, wanted)| actual.get(key).is_some_and(|actual| is_json_superset(actual, wanted))),
+        _ => is_python_equal(actual, wanted),
     }
 }
 
@@ -139,7 +139,7 @@ fn restore_type(field: &Json) -> Value {
     {
         return from_state(Some(&Arc::new(state)));
     }
-    match field.get("total_seconds").and_then(Json::as_f64).and_then(delta_of_seconds) {
+    match field.get("total_seconds").and_then(Json::as_f64).and_then(delta_from_seconds) {
         Some(delta) => Temporal::Delta(delta).into(),
         None => from_json(field),
     }

@@ -13,7 +13,7 @@ use super::{Firing, ForTimer, Topic, TriggerEvaluator, TriggerInput, TriggerOutp
 use crate::value::from_json;
 
 /// Home Assistant answers before all of its entities have loaded. One that takes longer is forgotten.
-const ENTITY_LOAD_TIME: TimeDelta = TimeDelta::hours(1);
+const MISSING_ENTITY_GRACE_PERIOD: TimeDelta = TimeDelta::hours(1);
 
 /// The `event` that a run is given for a change of state.
 #[derive(Serialize)]
@@ -28,7 +28,7 @@ struct StateChange<'a> {
 enum Reaction {
     Nothing,
     /// The watch changed in a way that affects whether a later state fires.
-    Save,
+    SaveWatch,
     Fire {
         from: String,
     },
@@ -52,30 +52,31 @@ pub(super) fn topics(filter: &EventFilter) -> Vec<Topic> {
 }
 
 impl TriggerEvaluator<'_> {
-    pub(super) fn observe_filter(
+    pub(super) fn observe_ha_event_entry(
         &mut self,
         filter: &EventFilter,
-        zone: Tz,
+        time_zone: Tz,
         trigger_input: &TriggerInput<'_>,
-        observed: &mut TriggerOutput,
+        output: &mut TriggerOutput,
     ) {
         let (house, now) = (self.evaluator.house, self.evaluator.now);
         match trigger_input {
-            TriggerInput::Event(event) => observed.firings.extend(self.filter_event(filter, event)),
+            TriggerInput::Event(event) => output.firings.extend(self.ha_event_entry_firing(filter, event)),
             _ if house.is_link_down() || !filter.is_state_change() => {}
             TriggerInput::Change(change) if filter.matches_entity(&change.entity_id) => match &change.new {
-                Some(state) => self.filter_state(filter, state, false, observed),
-                None => observed
-                    .changed
+                Some(state) => self.observe_ha_event_entry_state(filter, state, false, output),
+                None => output
+                    .changed_watches
                     .extend(self.state.watches.remove(&change.entity_id).map(|_| change.entity_id.clone())),
             },
             TriggerInput::Resync { .. } => {
-                for state in self.covered_states(filter) {
-                    self.filter_state(filter, &state, true, observed);
+                for state in self.matching_states(filter) {
+                    self.observe_ha_event_entry_state(filter, &state, true, output);
                 }
                 let has_missing =
                     self.state.watches.keys().any(|entity_id| !house.states.contains_key(entity_id));
-                self.state.recheck_at = if has_missing { Some(now + ENTITY_LOAD_TIME) } else { None };
+                self.state.recheck_at =
+                    if has_missing { Some(now + MISSING_ENTITY_GRACE_PERIOD) } else { None };
             }
             TriggerInput::Tick => {
                 let elapsed = self
@@ -86,24 +87,24 @@ impl TriggerEvaluator<'_> {
                 for state in
                     elapsed.filter_map(|(entity_id, _)| house.states.get(entity_id)).collect::<Vec<_>>()
                 {
-                    self.filter_state(filter, state, false, observed);
+                    self.observe_ha_event_entry_state(filter, state, false, output);
                 }
                 if self.state.recheck_at.take_if(|time| *time <= now).is_some() {
                     let missing = self
                         .state
                         .watches
                         .extract_if(.., |entity_id, _| !house.states.contains_key(entity_id));
-                    observed.changed.extend(missing.map(|(entity_id, _)| entity_id));
+                    output.changed_watches.extend(missing.map(|(entity_id, _)| entity_id));
                 }
             }
             _ => {}
         }
-        if filter.window.is_some_and(|window| !window.contains(now.with_timezone(&zone).time())) {
-            observed.outside_window = std::mem::take(&mut observed.firings);
+        if filter.window.is_some_and(|window| !window.contains(now.with_timezone(&time_zone).time())) {
+            output.firings_outside_window = std::mem::take(&mut output.firings);
         }
     }
 
-    fn covered_states(&self, filter: &EventFilter) -> Vec<Arc<EntityState>> {
+    fn matching_states(&self, filter: &EventFilter) -> Vec<Arc<EntityState>> {
         let states = &self.evaluator.house.states;
         if !filter.entities.is_empty() && filter.entities.iter().all(|pattern| pattern.is_exact()) {
             filter.entities.iter().filter_map(|pattern| states.get(pattern.as_str())).cloned().collect()
@@ -112,7 +113,7 @@ impl TriggerEvaluator<'_> {
         }
     }
 
-    fn filter_event(&self, filter: &EventFilter, event: &HomeEvent) -> Option<Firing> {
+    fn ha_event_entry_firing(&self, filter: &EventFilter, event: &HomeEvent) -> Option<Firing> {
         let entity_id = event.data.get("entity_id").and_then(Json::as_str).unwrap_or_default();
         let has_field =
             |(key, wanted): (&String, &Json)| event.data.get(key).unwrap_or(&Json::Null) == wanted;
@@ -127,12 +128,12 @@ impl TriggerEvaluator<'_> {
         Some(self.firing(from_json(&data), &event.context))
     }
 
-    fn filter_state(
+    fn observe_ha_event_entry_state(
         &mut self,
         filter: &EventFilter,
         state: &EntityState,
         is_after_gap: bool,
-        observed: &mut TriggerOutput,
+        output: &mut TriggerOutput,
     ) {
         let (now, entity_id) = (self.evaluator.now, &state.entity_id);
         let watch = self.state.watches.entry(entity_id.clone()).or_default();
@@ -142,18 +143,18 @@ impl TriggerEvaluator<'_> {
         if is_after_gap
             && filter.to.len() == 1
             && !has_threshold(filter)
-            && let (Some(timer), Ok(changed)) = (&mut watch.timer, state.last_changed.parse())
+            && let (Some(timer), Ok(changed_at)) = (&mut watch.timer, state.last_changed.parse())
         {
-            timer.until = timer.until.max(now.min(changed) + filter.for_duration);
+            timer.until = timer.until.max(now.min(changed_at) + filter.for_duration);
         }
         // While the entity is unavailable nobody knows whether the state has lasted, so the timer waits.
-        let is_current = watch.last_seen.as_ref().is_some_and(|last| *last == state.state);
-        if let Some(timer) = watch.timer.take_if(|timer| is_current && timer.until <= now) {
+        let is_last_seen_current = watch.last_seen.as_ref().is_some_and(|last| *last == state.state);
+        if let Some(timer) = watch.timer.take_if(|timer| is_last_seen_current && timer.until <= now) {
             reaction = Reaction::Fire { from: timer.from.as_str().unwrap_or_default().to_owned() };
         }
 
         if !matches!(reaction, Reaction::Nothing) {
-            observed.changed.push(entity_id.clone());
+            output.changed_watches.push(entity_id.clone());
         }
         if let Reaction::Fire { from } = reaction {
             let change = StateChange {
@@ -163,8 +164,8 @@ impl TriggerEvaluator<'_> {
                 to: &state.state,
                 attributes: &state.attributes,
             };
-            observed.firings.push(Firing {
-                entity_id: entity_id.clone(),
+            output.firings.push(Firing {
+                watched_entity_id: entity_id.clone(),
                 ..self.firing(from_json(&change), &state.context)
             });
         }
@@ -173,12 +174,15 @@ impl TriggerEvaluator<'_> {
 
 impl Watch {
     fn update_from_filter(&mut self, filter: &EventFilter, state: &str, now: DateTime<Utc>) -> Reaction {
-        if self.last_seen.as_ref().is_some_and(|last| last == state || !is_known_state(filter, state)) {
+        if self.last_seen.as_ref().is_some_and(|last| last == state || !counts_as_state(filter, state)) {
             return Reaction::Nothing;
         }
-        let Some(Json::String(from)) = self.last_seen.replace(state.into()) else { return Reaction::Save };
-        let has_crossed = !has_threshold(filter) || !is_in_range(filter, &from);
-        if is_firing_state(filter, state) && is_listed(&filter.from, &from) && has_crossed {
+        let Some(Json::String(from)) = self.last_seen.replace(state.into()) else {
+            return Reaction::SaveWatch;
+        };
+        let is_threshold_crossed_or_absent = !has_threshold(filter) || !is_in_range(filter, &from);
+        if is_firing_state(filter, state) && is_listed(&filter.from, &from) && is_threshold_crossed_or_absent
+        {
             if filter.for_duration.is_zero() {
                 return Reaction::Fire { from };
             }
@@ -186,16 +190,18 @@ impl Watch {
                 ForTimer { from: from.into(), until: now + filter.for_duration, ..ForTimer::default() }
                     .into(),
             );
-            return Reaction::Save;
+            return Reaction::SaveWatch;
         }
-        let has_returned = filter.to.is_empty() && !filter.from.is_empty() && is_listed(&filter.from, state);
-        let is_cancelled = self.timer.take_if(|_| has_returned || !is_firing_state(filter, state)).is_some();
+        let is_back_in_from_state =
+            filter.to.is_empty() && !filter.from.is_empty() && is_listed(&filter.from, state);
+        let is_cancelled =
+            self.timer.take_if(|_| is_back_in_from_state || !is_firing_state(filter, state)).is_some();
         // A value that changes but stays on the same side of its threshold need not be saved.
         let filter_matches = |state: &str| {
             (is_firing_state(filter, state), is_listed(&filter.from, state), is_in_range(filter, state))
         };
         if is_cancelled || filter_matches(state) != filter_matches(&from) {
-            Reaction::Save
+            Reaction::SaveWatch
         } else {
             Reaction::Nothing
         }
@@ -203,7 +209,7 @@ impl Watch {
 }
 
 /// `unavailable` and `unknown` are gaps in the record, unless the trigger asks about them.
-fn is_known_state(filter: &EventFilter, state: &str) -> bool {
+fn counts_as_state(filter: &EventFilter, state: &str) -> bool {
     !matches!(state, "unavailable" | "unknown")
         || filter.to.iter().chain(&filter.from).any(|named| named == state)
 }

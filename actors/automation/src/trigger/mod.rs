@@ -16,7 +16,7 @@ use serde_json::Value as Json;
 use crate::definition::{Trigger, TriggerKind};
 use crate::evaluate::{EvalError, Evaluator};
 use crate::template::TemplateReads;
-use crate::value::delegated::variables_for;
+use crate::value::delegated::used_variables_json;
 use crate::value::stored::StoredValue;
 use crate::value::{Value, Variables};
 
@@ -91,7 +91,7 @@ pub(crate) struct TriggerState {
     pub(crate) watches: BTreeMap<EntityId, Watch>,
     /// What a template trigger's last render read.
     #[serde(skip)]
-    reads: Option<Box<TemplateReads>>,
+    template_reads: Option<Box<TemplateReads>>,
     /// When it must look again although nothing has changed, apart from the end of a `for`.
     #[serde(skip)]
     recheck_at: Option<DateTime<Utc>>,
@@ -108,7 +108,7 @@ impl TriggerState {
     }
 
     /// The same, for a trigger whose variables may have changed.
-    pub(crate) fn rearmed(self) -> Self {
+    pub(crate) fn keeping_only_watches(self) -> Self {
         Self::with_watches(self.watches)
     }
 }
@@ -133,25 +133,27 @@ struct ForTimer {
     to: Json,
     until: DateTime<Utc>,
     /// Its whole length.
-    seconds: f64,
+    #[serde(rename = "seconds")]
+    duration_seconds: f64,
     /// The entity's `last_changed` when it started.
     last_changed: String,
     /// The `trigger` variable that it will fire with.
-    trigger: Option<StoredValue>,
+    #[serde(rename = "trigger")]
+    trigger_variable: Option<StoredValue>,
     #[serde(skip)]
     context: ChangeContext,
 }
 
 pub(crate) struct Firing {
     /// The `trigger` variable or, for an entry of `triggers.yaml`, the event.
-    pub(crate) data: Value,
+    pub(crate) trigger_data: Value,
     /// When it was due, which is before now if it fell in a gap.
     pub(crate) at: DateTime<Utc>,
     /// It fell in a gap too long ago to start a run. It still ends a wait.
-    pub(crate) is_stale: bool,
+    pub(crate) is_too_late_to_run: bool,
     pub(crate) context: ChangeContext,
     /// The key of the watch that fired.
-    pub(crate) entity_id: EntityId,
+    pub(crate) watched_entity_id: EntityId,
 }
 
 /// What came of showing a happening to a trigger.
@@ -159,9 +161,9 @@ pub(crate) struct Firing {
 pub(crate) struct TriggerOutput {
     pub(crate) firings: Vec<Firing>,
     /// Firings of an entry of `triggers.yaml` that fell outside its `time_window`.
-    pub(crate) outside_window: Vec<Firing>,
+    pub(crate) firings_outside_window: Vec<Firing>,
     /// The keys of the watches that changed in a way that must be saved, or were removed.
-    pub(crate) changed: Vec<EntityId>,
+    pub(crate) changed_watches: Vec<EntityId>,
 }
 
 /// One trigger, with what it needs in order to look at the house.
@@ -176,25 +178,25 @@ pub(crate) struct TriggerEvaluator<'a> {
 
 impl TriggerEvaluator<'_> {
     pub(crate) fn observe(&mut self, trigger_input: &TriggerInput<'_>) -> TriggerOutput {
-        let mut observed = TriggerOutput::default();
+        let mut output = TriggerOutput::default();
         if !self.is_enabled() {
-            return observed;
+            return output;
         }
         match &self.trigger.kind {
             TriggerKind::State(_)
             | TriggerKind::NumericState { .. }
             | TriggerKind::Zone { .. }
-            | TriggerKind::Template { .. } => self.observe_entities(trigger_input, &mut observed),
-            TriggerKind::Time(schedule) => self.observe_clock(schedule, trigger_input, &mut observed),
-            TriggerKind::HaEventEntry(filter, zone) => {
-                self.observe_filter(filter, *zone, trigger_input, &mut observed)
+            | TriggerKind::Template { .. } => self.observe_entities(trigger_input, &mut output),
+            TriggerKind::Time(schedule) => self.observe_clock(schedule, trigger_input, &mut output),
+            TriggerKind::HaEventEntry(filter, time_zone) => {
+                self.observe_ha_event_entry(filter, *time_zone, trigger_input, &mut output)
             }
             TriggerKind::Event(_) | TriggerKind::HomeAssistantStart | TriggerKind::Delegated(_) => {
-                observed.firings.extend(self.observe_event(trigger_input))
+                output.firings.extend(self.observe_event(trigger_input))
             }
             TriggerKind::Webhook(_) => {}
         }
-        observed
+        output
     }
 
     pub(crate) fn add_wake_conditions(&mut self, wake_conditions: &mut WakeConditions) {
@@ -203,7 +205,7 @@ impl TriggerEvaluator<'_> {
         }
         let topics = match &self.trigger.kind {
             TriggerKind::State(_) | TriggerKind::NumericState { .. } | TriggerKind::Zone { .. } => {
-                self.entities().into_iter().map(Topic::Entity).collect()
+                self.resolved_entities().into_iter().map(Topic::Entity).collect()
             }
             TriggerKind::Template { .. } => self.template_topics(),
             TriggerKind::Time(schedule) => {
@@ -215,7 +217,7 @@ impl TriggerEvaluator<'_> {
             }
             TriggerKind::Delegated(configuration) => {
                 let subscribe = || Subscription::Trigger {
-                    variables: variables_for(&configuration.to_string(), self.variables).into(),
+                    variables: used_variables_json(&configuration.to_string(), self.variables).into(),
                     configuration: configuration.clone(),
                 };
                 vec![Topic::Subscription(self.state.subscription.get_or_insert_with(subscribe).clone())]
@@ -233,7 +235,7 @@ impl TriggerEvaluator<'_> {
     fn is_enabled(&mut self) -> bool {
         !matches!(
             self.evaluator.is_enabled(self.trigger.enabled.as_ref(), self.variables),
-            Ok(false) | Err(EvalError::Error(_))
+            Ok(false) | Err(EvalError::Failed(_))
         )
     }
 
@@ -249,11 +251,11 @@ impl TriggerEvaluator<'_> {
 
     fn firing(&self, data: Value, context: &ChangeContext) -> Firing {
         Firing {
-            data,
+            trigger_data: data,
             at: self.evaluator.now,
-            is_stale: false,
+            is_too_late_to_run: false,
             context: context.clone(),
-            entity_id: EntityId::default(),
+            watched_entity_id: EntityId::default(),
         }
     }
 }

@@ -32,50 +32,52 @@ impl TriggerEvaluator<'_> {
         &mut self,
         schedule: &Schedule,
         trigger_input: &TriggerInput<'_>,
-        observed: &mut TriggerOutput,
+        output: &mut TriggerOutput,
     ) {
         let now = self.evaluator.now;
-        let has_new_time = match trigger_input {
+        let time_entity_changed = match trigger_input {
             TriggerInput::Change(change) => self.time_entities(schedule).contains(&change.entity_id),
             _ => false,
         };
         if self.evaluator.house.link == LinkState::NotYetConnected
-            || !(has_new_time || matches!(trigger_input, TriggerInput::Tick | TriggerInput::Resync { .. }))
+            || !(time_entity_changed
+                || matches!(trigger_input, TriggerInput::Tick | TriggerInput::Resync { .. }))
         {
             return;
         }
         // A pattern comes round again soon, so its progress is not worth a write.
         let is_pattern = matches!(schedule, Schedule::Pattern { .. });
-        let rewind = if is_pattern { TimeDelta::zero() } else { MAX_CLOCK_REWIND };
-        let stored = self
+        let tolerated_rewind = if is_pattern { TimeDelta::zero() } else { MAX_CLOCK_REWIND };
+        let stored_done_until = self
             .state
             .watches
             .get("")
             .and_then(|watch| watch.last_seen.as_ref()?.as_str()?.parse::<DateTime<Utc>>().ok());
-        let done_until = stored.filter(|&time| !has_new_time && time - now <= rewind);
+        let done_until =
+            stored_done_until.filter(|&time| !time_entity_changed && time - now <= tolerated_rewind);
 
-        let due =
+        let first_due_occurrence =
             done_until.and_then(|since| self.next_after(schedule, since)).filter(|(time, _)| *time <= now);
-        let has_progress = due.is_some() || done_until.is_none();
-        if let (Some(first), Some(since)) = (due, done_until) {
-            let recent = std::iter::successors(
+        let should_save_done_until = first_due_occurrence.is_some() || done_until.is_none();
+        if let (Some(first), Some(since)) = (first_due_occurrence, done_until) {
+            let recent_occurrences = std::iter::successors(
                 self.next_after(schedule, since.max(now - MAX_CATCH_UP_DELAY)),
                 |(time, _)| self.next_after(schedule, *time),
             );
-            let latest = recent.take_while(|(time, _)| *time <= now).last();
+            let latest = recent_occurrences.take_while(|(time, _)| *time <= now).last();
             let is_stale = latest.is_none();
             let (at, entity_id) = latest.unwrap_or(first);
-            observed.firings.push(Firing {
+            output.firings.push(Firing {
                 at,
-                is_stale,
+                is_too_late_to_run: is_stale,
                 ..self.firing(self.time_trigger_variable(schedule, entity_id), &ChangeContext::default())
             });
         }
-        if has_progress {
+        if should_save_done_until {
             self.state.watches.entry(EntityId::default()).or_default().last_seen =
                 Some(now.to_rfc3339().into());
             if !is_pattern {
-                observed.changed.push(EntityId::default());
+                output.changed_watches.push(EntityId::default());
             }
         }
         self.state.recheck_at =
@@ -84,28 +86,28 @@ impl TriggerEvaluator<'_> {
 
     pub(super) fn time_entities(&mut self, schedule: &Schedule) -> Vec<EntityId> {
         let Schedule::At { times, .. } = schedule else { return Vec::new() };
-        times.iter().filter_map(|(at, _)| crate::parse::entity_id(&self.at_text(at)?)).collect()
+        times.iter().filter_map(|(at, _)| crate::parse::entity_id(&self.render_at_entry(at)?)).collect()
     }
 
-    fn at_text(&mut self, at: &TemplatedValue) -> Option<String> {
+    fn render_at_entry(&mut self, at: &TemplatedValue) -> Option<String> {
         Some(self.evaluator.value(at, self.variables).ok()?.to_string())
     }
 
     fn next_after(&mut self, schedule: &Schedule, after: DateTime<Utc>) -> Option<Occurrence> {
-        let (house, zone) = (self.evaluator.house, self.evaluator.house.zone());
+        let (house, time_zone) = (self.evaluator.house, self.evaluator.house.time_zone());
         match schedule {
             Schedule::Sun { event, offset } => {
                 Some((event.next_after(after - *offset, house)? + *offset, None))
             }
-            Schedule::Pattern { hours, minutes, seconds } => {
-                Some((next_in_pattern([*hours, *minutes, *seconds], after, zone)?, None))
+            Schedule::Pattern { hour_mask, minute_mask, second_mask } => {
+                Some((next_in_pattern([*hour_mask, *minute_mask, *second_mask], after, time_zone)?, None))
             }
             Schedule::At { times, weekdays } => {
                 let next = |(at, offset): &(TemplatedValue, TimeDelta)| {
-                    let text = self.at_text(at)?;
+                    let text = self.render_at_entry(at)?;
                     let entity_id = crate::parse::entity_id(&text);
                     let at = match &entity_id {
-                        Some(entity_id) => time_in(house.states.get(entity_id)?, zone)?,
+                        Some(entity_id) => time_from_entity(house.states.get(entity_id)?, time_zone)?,
                         None => ResolvedTime::Daily(parse_time_of_day(&text)?),
                     };
                     let candidates: Vec<_> = match at {
@@ -113,11 +115,13 @@ impl TriggerEvaluator<'_> {
                         ResolvedTime::Daily(time) => (after.date_naive() - Days::new(1))
                             .iter_days()
                             .take(17)
-                            .flat_map(|date| instants(date.and_time(time + *offset), zone))
+                            .flat_map(|date| {
+                                utc_times_of_local_time(date.and_time(time + *offset), time_zone)
+                            })
                             .collect(),
                     };
                     let first = candidates.into_iter().find(|time| {
-                        *time > after && weekdays.contains(time.with_timezone(&zone).weekday())
+                        *time > after && weekdays.contains(time.with_timezone(&time_zone).weekday())
                     })?;
                     Some((first, entity_id))
                 };
@@ -127,7 +131,7 @@ impl TriggerEvaluator<'_> {
     }
 
     fn time_trigger_variable(&self, schedule: &Schedule, entity_id: Option<EntityId>) -> Value {
-        let now = ("now", Temporal::in_zone(self.evaluator.now, self.evaluator.house.zone()).into());
+        let now = ("now", Temporal::in_zone(self.evaluator.now, self.evaluator.house.time_zone()).into());
         match schedule {
             Schedule::At { .. } => self.trigger_variable_with(
                 "time",
@@ -152,13 +156,13 @@ impl TriggerEvaluator<'_> {
 
 /// When the zone's clocks show this. As in Home Assistant, that is never if they skip it, and twice if they
 /// go back over it.
-fn instants(wall: NaiveDateTime, zone: Tz) -> impl Iterator<Item = DateTime<Utc>> {
-    let mapped = wall.and_local_timezone(zone);
+fn utc_times_of_local_time(local_time: NaiveDateTime, time_zone: Tz) -> impl Iterator<Item = DateTime<Utc>> {
+    let mapped = local_time.and_local_timezone(time_zone);
     [mapped.earliest(), mapped.latest()].into_iter().flatten().map(|time| time.to_utc())
 }
 
 /// The time that an `input_datetime` or a timestamp sensor holds.
-fn time_in(entity: &EntityState, zone: Tz) -> Option<ResolvedTime> {
+fn time_from_entity(entity: &EntityState, time_zone: Tz) -> Option<ResolvedTime> {
     if entity.domain() == "sensor" {
         return entity
             .device_class()
@@ -171,29 +175,29 @@ fn time_in(entity: &EntityState, zone: Tz) -> Option<ResolvedTime> {
     {
         return Some(ResolvedTime::Daily(time));
     }
-    Temporal::parse(&entity.state)?.instant(zone).map(ResolvedTime::Once)
+    Temporal::parse(&entity.state)?.instant(time_zone).map(ResolvedTime::Once)
 }
 
 fn next_in_pattern(
-    [hours, minutes, seconds]: [u64; 3],
+    [hour_mask, minute_mask, second_mask]: [u64; 3],
     after: DateTime<Utc>,
-    zone: Tz,
+    time_zone: Tz,
 ) -> Option<DateTime<Utc>> {
     let mut time = after.trunc_subsecs(0) + TimeDelta::seconds(1);
     while time - after < TimeDelta::days(3) {
-        let clock = time.with_timezone(&zone);
-        let (minute, second) = (clock.minute(), clock.second());
+        let local_time = time.with_timezone(&time_zone);
+        let (minute, second) = (local_time.minute(), local_time.second());
         // Every zone's hours begin on a quarter of an hour.
-        let skipped = if hours >> clock.hour() & 1 == 0 {
+        let seconds_to_skip = if hour_mask >> local_time.hour() & 1 == 0 {
             900 - (60 * minute + second) % 900
-        } else if minutes >> minute & 1 == 0 {
+        } else if minute_mask >> minute & 1 == 0 {
             60 - second
-        } else if seconds >> second & 1 == 0 {
+        } else if second_mask >> second & 1 == 0 {
             1
         } else {
             return Some(time);
         };
-        time += TimeDelta::seconds(skipped.into());
+        time += TimeDelta::seconds(seconds_to_skip.into());
     }
     None
 }

@@ -2,23 +2,27 @@
 
 use serde_json::Value as Json;
 
-use super::temporal::{Temporal, seconds_of};
+use super::temporal::{Temporal, total_seconds};
 use super::{StateObject, Value, Variables};
 use crate::template::is_template;
 
 /// The variables that the templates in `text` may use.
-fn used_by<'a>(text: &'a str, variables: &'a Variables) -> impl Iterator<Item = (&'a str, &'a Value)> {
+fn variables_used_by<'a>(
+    text: &'a str,
+    variables: &'a Variables,
+) -> impl Iterator<Item = (&'a str, &'a Value)> {
     variables.iter().filter(|(name, _)| is_template(text) && text.contains(name))
 }
 
-pub(crate) fn variables_for(text: &str, variables: &Variables) -> Json {
-    used_by(text, variables).map(|(name, value)| (name, super::to_json(value))).collect()
+pub(crate) fn used_variables_json(text: &str, variables: &Variables) -> Json {
+    variables_used_by(text, variables).map(|(name, value)| (name, super::to_json(value))).collect()
 }
 
 /// The template, after statements that turn the times in its variables back from text.
 pub(crate) fn with_times_restored(template: &str, variables: &Variables) -> String {
-    let statement = |(name, value)| Some(format!("{{% set {name} = {} %}}", restore_times(name, value)?));
-    used_by(template, variables)
+    let statement =
+        |(name, value)| Some(format!("{{% set {name} = {} %}}", time_restoring_expression(name, value)?));
+    variables_used_by(template, variables)
         .filter(|(name, _)| is_identifier(name))
         .filter_map(statement)
         .chain([template.to_owned()])
@@ -26,10 +30,10 @@ pub(crate) fn with_times_restored(template: &str, variables: &Variables) -> Stri
 }
 
 /// An expression that gives `value` from its JSON at `path`. `None` if it holds no time.
-fn restore_times(path: &str, value: &Value) -> Option<String> {
+fn time_restoring_expression(path: &str, value: &Value) -> Option<String> {
     match value.downcast_object_ref() {
         Some(Temporal::Aware(..) | Temporal::Naive(_)) => return Some(format!("as_datetime({path})")),
-        Some(&Temporal::Delta(delta)) => return Some(format!("timedelta(seconds={})", seconds_of(delta))),
+        Some(&Temporal::Delta(delta)) => return Some(format!("timedelta(seconds={})", total_seconds(delta))),
         _ => {}
     }
     let keys: Vec<_> = match value.downcast_object_ref::<StateObject>() {
@@ -39,7 +43,10 @@ fn restore_times(path: &str, value: &Value) -> Option<String> {
         }
     };
     let entry = |key: &String| {
-        Some(format!("'{key}': {}", restore_times(&format!("{path}['{key}']"), &super::field(value, key))?))
+        Some(format!(
+            "'{key}': {}",
+            time_restoring_expression(&format!("{path}['{key}']"), &super::field(value, key))?
+        ))
     };
     let entries: Vec<_> = keys.iter().filter_map(entry).collect();
     if entries.is_empty() { None } else { Some(format!("dict({path}, **{{{}}})", entries.join(", "))) }

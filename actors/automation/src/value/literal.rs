@@ -10,14 +10,19 @@ pub(crate) fn parse_output(text: &str) -> Value {
     match parser.sequence(None, 0) {
         Some((items, true)) => items.into(),
         Some((items, false)) => match &items[..] {
-            [only] if only.as_str().is_none() && (!only.is_number() || is_plain_number(text)) => only.clone(),
+            [only]
+                if only.as_str().is_none()
+                    && (!only.is_number() || is_decimal_without_leading_zero(text)) =>
+            {
+                only.clone()
+            }
             _ => text.into(),
         },
         None => text.into(),
     }
 }
 
-fn is_plain_number(text: &str) -> bool {
+fn is_decimal_without_leading_zero(text: &str) -> bool {
     let digits = text.trim_start_matches(['+', '-']);
     digits.chars().all(|c| c.is_ascii_digit() || c == '.') && !has_leading_zero(digits)
 }
@@ -71,7 +76,7 @@ impl Parser<'_> {
         } else if self.eat("\"") {
             self.text('"')
         } else {
-            self.word()
+            self.keyword_or_number()
         }
     }
 
@@ -99,9 +104,9 @@ impl Parser<'_> {
                     'n' => text.push('\n'),
                     'r' => text.push('\r'),
                     't' => text.push('\t'),
-                    'x' => text.push(char::from_u32(hex(&mut chars, 2)?)?),
-                    'u' => text.push(char::from_u32(hex(&mut chars, 4)?)?),
-                    'U' => text.push(char::from_u32(hex(&mut chars, 8)?)?),
+                    'x' => text.push(char::from_u32(read_hex_digits(&mut chars, 2)?)?),
+                    'u' => text.push(char::from_u32(read_hex_digits(&mut chars, 4)?)?),
+                    'U' => text.push(char::from_u32(read_hex_digits(&mut chars, 8)?)?),
                     escaped @ ('\\' | '\'' | '"') => text.push(escaped),
                     other => text.extend(['\\', other]),
                 },
@@ -113,7 +118,7 @@ impl Parser<'_> {
         Some(text.into())
     }
 
-    fn word(&mut self) -> Option<Value> {
+    fn keyword_or_number(&mut self) -> Option<Value> {
         let end = self.rest.find(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c));
         let (word, rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
         self.rest = rest;
@@ -130,6 +135,6 @@ impl Parser<'_> {
     }
 }
 
-fn hex(chars: &mut std::str::Chars<'_>, count: usize) -> Option<u32> {
+fn read_hex_digits(chars: &mut std::str::Chars<'_>, count: usize) -> Option<u32> {
     (0..count).try_fold(0, |number, _| Some(16 * number + chars.next()?.to_digit(16)?))
 }

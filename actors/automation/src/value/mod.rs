@@ -2,7 +2,7 @@
 
 pub(crate) mod delegated;
 pub(crate) mod literal;
-pub(crate) mod parsed;
+pub(crate) mod parsed_with_text;
 pub(crate) mod python;
 mod state;
 pub(crate) mod stored;
@@ -106,7 +106,7 @@ struct Variable(Arc<str>, #[serde(with = "stored")] Value);
 
 impl Variables {
     pub(crate) fn get(&self, name: &str) -> Option<&Value> {
-        self.iter().find(|(known, _)| *known == name).map(|(_, value)| value)
+        self.iter().find(|(variable_name, _)| *variable_name == name).map(|(_, value)| value)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
@@ -125,7 +125,7 @@ impl Variables {
     /// Sets or removes a variable, and gives what it was.
     pub(crate) fn replace(&mut self, name: &str, value: Option<Value>) -> Option<Value> {
         let all = Arc::make_mut(&mut self.0);
-        match (all.iter().position(|Variable(known, _)| **known == *name), value) {
+        match (all.iter().position(|Variable(variable_name, _)| **variable_name == *name), value) {
             (Some(index), Some(value)) => Some(std::mem::replace(&mut all[index].1, value)),
             (Some(index), None) => Some(all.remove(index).1),
             (None, value) => {

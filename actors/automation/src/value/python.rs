@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Write};
 
 use minijinja::value::ValueKind;
 
-use super::parsed::ParsedWithText;
+use super::parsed_with_text::ParsedWithText;
 use super::temporal::Temporal;
 use super::{Value, items, to_float};
 

@@ -7,7 +7,7 @@ use minijinja::value::ValueKind;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value as Json;
 
-use super::parsed::{ParsedWithText, parse_and_keep_text};
+use super::parsed_with_text::{ParsedWithText, parse_and_keep_text};
 use super::temporal::Temporal;
 use super::{StateObject, Value, from_json, items, pairs, to_json};
 

@@ -36,12 +36,12 @@ impl Temporal {
     }
 
     /// A time on the zone's clocks. As in Python, one that the clocks skip has the offset from before.
-    pub(crate) fn from_wall_time(wall: NaiveDateTime, zone: Tz) -> Option<Self> {
-        let offset = match zone.offset_from_local_datetime(&wall).earliest() {
+    pub(crate) fn from_wall_time(wall_time: NaiveDateTime, zone: Tz) -> Option<Self> {
+        let offset = match zone.offset_from_local_datetime(&wall_time).earliest() {
             Some(offset) => offset,
-            None => zone.offset_from_utc_datetime(&wall.checked_sub_signed(TimeDelta::days(1))?),
+            None => zone.offset_from_utc_datetime(&wall_time.checked_sub_signed(TimeDelta::days(1))?),
         };
-        Some(Self::Aware(wall.and_local_timezone(offset.fix()).single()?, Some(zone)))
+        Some(Self::Aware(wall_time.and_local_timezone(offset.fix()).single()?, Some(zone)))
     }
 
     /// An ISO 8601 datetime. A date alone is its midnight.
@@ -59,7 +59,7 @@ impl Temporal {
     }
 
     /// What its clock and calendar show. `None` for a timedelta.
-    pub(crate) fn wall(self) -> Option<NaiveDateTime> {
+    pub(crate) fn wall_time(self) -> Option<NaiveDateTime> {
         match self {
             Self::Aware(time, _) => Some(time.naive_local()),
             Self::Naive(time) => Some(time),
@@ -70,15 +70,15 @@ impl Temporal {
     }
 
     /// The same kind of value in the same zone, at another wall time.
-    pub(crate) fn with_wall(self, wall: NaiveDateTime) -> Option<Self> {
+    pub(crate) fn with_wall_time(self, wall_time: NaiveDateTime) -> Option<Self> {
         match self {
-            Self::Aware(_, Some(zone)) => Self::from_wall_time(wall, zone),
+            Self::Aware(_, Some(zone)) => Self::from_wall_time(wall_time, zone),
             Self::Aware(time, None) => {
-                Some(Self::Aware(wall.and_local_timezone(*time.offset()).single()?, None))
+                Some(Self::Aware(wall_time.and_local_timezone(*time.offset()).single()?, None))
             }
-            Self::Naive(_) => Some(Self::Naive(wall)),
-            Self::Date(_) => Some(Self::Date(wall.date())),
-            Self::Time(_) => Some(Self::Time(wall.time())),
+            Self::Naive(_) => Some(Self::Naive(wall_time)),
+            Self::Date(_) => Some(Self::Date(wall_time.date())),
+            Self::Time(_) => Some(Self::Time(wall_time.time())),
             Self::Delta(_) => None,
         }
     }
@@ -87,7 +87,7 @@ impl Temporal {
     pub(crate) fn instant(self, zone: Tz) -> Option<DateTime<Utc>> {
         match self {
             Self::Aware(time, _) => Some(time.to_utc()),
-            Self::Naive(_) | Self::Date(_) => Self::from_wall_time(self.wall()?, zone)?.instant(zone),
+            Self::Naive(_) | Self::Date(_) => Self::from_wall_time(self.wall_time()?, zone)?.instant(zone),
             Self::Time(_) | Self::Delta(_) => None,
         }
     }
@@ -95,26 +95,26 @@ impl Temporal {
     /// As in Python, this moves a datetime's clock, so a day later is the same hour across a clock change.
     pub(crate) fn add(self, delta: TimeDelta) -> Option<Self> {
         match self {
-            Self::Delta(own) => own.checked_add(&delta).map(Self::Delta),
+            Self::Delta(self_delta) => self_delta.checked_add(&delta).map(Self::Delta),
             Self::Time(_) => None,
             Self::Date(date) => {
                 date.checked_add_signed(TimeDelta::try_days(whole_days(delta))?).map(Self::Date)
             }
-            _ => self.with_wall(self.wall()?.checked_add_signed(delta)?),
+            _ => self.with_wall_time(self.wall_time()?.checked_add_signed(delta)?),
         }
     }
 
     /// `None` unless both are of one kind. As in Python, two datetimes in one zone differ by their clocks.
     pub(crate) fn since(self, earlier: Self) -> Option<TimeDelta> {
         match (self, earlier) {
-            (Self::Delta(own), Self::Delta(other)) => own.checked_sub(&other),
-            (Self::Aware(own, zone), Self::Aware(other, other_zone))
+            (Self::Delta(later), Self::Delta(other)) => later.checked_sub(&other),
+            (Self::Aware(later, zone), Self::Aware(other, other_zone))
                 if zone.is_none() || zone != other_zone =>
             {
-                Some(own - other)
+                Some(later - other)
             }
             _ if std::mem::discriminant(&self) == std::mem::discriminant(&earlier) => {
-                Some(self.wall()? - earlier.wall()?)
+                Some(self.wall_time()? - earlier.wall_time()?)
             }
             _ => None,
         }
@@ -125,15 +125,15 @@ impl Temporal {
     }
 
     pub(crate) fn iso_format(self, separator: &str) -> String {
-        let clock =
+        let format_time =
             |time: NaiveTime| time.format(if time.nanosecond() < 1000 { "%H:%M:%S" } else { "%H:%M:%S%.6f" });
         match self {
             Self::Aware(time, _) => {
-                format!("{}{separator}{}{}", time.date_naive(), clock(time.time()), time.offset())
+                format!("{}{separator}{}{}", time.date_naive(), format_time(time.time()), time.offset())
             }
-            Self::Naive(time) => format!("{}{separator}{}", time.date(), clock(time.time())),
+            Self::Naive(time) => format!("{}{separator}{}", time.date(), format_time(time.time())),
             Self::Date(date) => date.to_string(),
-            Self::Time(time) => clock(time).to_string(),
+            Self::Time(time) => format_time(time).to_string(),
             Self::Delta(delta) => {
                 let rest = (NaiveTime::MIN + delta).format(if delta.subsec_micros() == 0 {
                     "%-H:%M:%S"
@@ -163,7 +163,7 @@ pub(crate) fn whole_days(delta: TimeDelta) -> i64 {
 }
 
 /// To the nearest microsecond. `None` if it is not a number, or is thousands of years.
-pub(crate) fn delta_of_seconds(seconds: f64) -> Option<TimeDelta> {
+pub(crate) fn delta_from_seconds(seconds: f64) -> Option<TimeDelta> {
     if seconds.abs() < 3e11 {
         Some(TimeDelta::microseconds((seconds * 1e6).round_ties_even() as i64))
     } else {
@@ -172,6 +172,6 @@ pub(crate) fn delta_of_seconds(seconds: f64) -> Option<TimeDelta> {
 }
 
 /// Exact to the microsecond, as Python's `total_seconds()` is.
-pub(crate) fn seconds_of(delta: TimeDelta) -> f64 {
+pub(crate) fn total_seconds(delta: TimeDelta) -> f64 {
     delta.num_microseconds().map_or_else(|| delta.as_seconds_f64(), |microseconds| microseconds as f64 / 1e6)
 }

@@ -32,7 +32,7 @@ fn a_fast_loop_and_a_slow_one_are_stopped_and_their_chain_is_named() {
         else {
             panic!("no row")
         };
-        assert_eq!(row.chain, ["off".into(), "on".into(), "off".into()]);
+        assert_eq!(row.cycle, ["off".into(), "on".into(), "off".into()]);
         assert!(home.calls.len() <= 26 && quarantined(&home) == 2, "{} calls", home.calls.len());
     }
 }

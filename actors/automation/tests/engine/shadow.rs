@@ -11,7 +11,7 @@ fn in_shadow(actions: &str) -> Simulation {
     let mut house = Simulation::new(&yaml, &[("sensor.go", "0"), ("automation.old", "on")]);
     let taken =
         ["automation_triggered", "call_service"].map(|name| (Subscription::Events(name.into()), Ok(())));
-    house.send(Input::Subscriptions(taken.into()));
+    house.send(Input::SubscriptionResults(taken.into()));
     house
 }
 

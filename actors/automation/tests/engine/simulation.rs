@@ -93,7 +93,7 @@ impl Simulation {
 
     /// Writes what a clean stop would.
     pub(crate) fn save_all(&mut self) {
-        let unsaved = self.engine.take_unsaved(true);
+        let unsaved = self.engine.take_pending_writes(true);
         self.commit(unsaved);
     }
 
@@ -137,7 +137,7 @@ impl Simulation {
 
     pub(crate) fn put(&mut self, state: EntityState) {
         let state = self.stamp(state);
-        self.send(Input::State(state));
+        self.send(Input::StateChanged(state));
     }
 
     /// Gives a state its times, and puts it in the house.
@@ -184,15 +184,15 @@ impl Simulation {
 
     fn carry_out_effects(&mut self) -> Result<(), Crash> {
         self.crash_point()?;
-        let (effects, unsaved) = (self.engine.take_effects(), self.engine.take_unsaved(false));
+        let (effects, unsaved) = (self.engine.take_effects(), self.engine.take_pending_writes(false));
         self.commit(unsaved);
         let mut calls = Vec::new();
         for effect in effects {
             match effect {
                 Effect::Call(request) => calls.push(request),
                 Effect::Audit(row) => self.rows.push(row),
-                Effect::Finished(run) => self.finished.push(run),
-                Effect::Dropped { reason, .. } => self.dropped.push(reason),
+                Effect::RunFinished(run) => self.finished.push(run),
+                Effect::FiringDropped { reason, .. } => self.dropped.push(reason),
                 Effect::Delegate(_, question) => self.questions.push(question),
                 other => panic!("{other:?}"),
             }
@@ -209,7 +209,11 @@ impl Simulation {
         self.commits += usize::from(!unsaved.is_empty());
         for run in unsaved.runs {
             let (_, sent) = self.disk.runs.remove(&run.id).unzip();
-            let sent = sent.into_iter().flatten().filter(|number| number >= run.calls.start()).collect();
+            let sent = sent
+                .into_iter()
+                .flatten()
+                .filter(|number| number >= run.tracked_call_numbers.start())
+                .collect();
             self.disk.runs.insert(run.id.clone(), (run, sent));
         }
         unsaved.removed_runs.iter().for_each(|id| _ = self.disk.runs.remove(id));
@@ -224,7 +228,10 @@ impl Simulation {
     /// `turn_on` and `turn_off` change their target, and `fail` fails. Any other call only succeeds.
     fn perform(&mut self, CallRequest { id, call, .. }: CallRequest) {
         let Some((saved, sent)) = self.disk.runs.get_mut(&id.run) else { return };
-        assert!(saved.calls.contains(&id.number), "a call came before the state that leads to it");
+        assert!(
+            saved.tracked_call_numbers.contains(&id.number),
+            "a call came before the state that leads to it"
+        );
         sent.push(id.number);
         let (Call::Service(input) | Call::Tool { input, .. } | Call::JobAction { event: input, .. }) = call
         else {
@@ -240,7 +247,7 @@ impl Simulation {
                 context: context.clone(),
                 ..EntityState::default()
             });
-            self.inputs.push_back(Input::State(state));
+            self.inputs.push_back(Input::StateChanged(state));
         }
         let outcome = if input["service"] == "fail" {
             CallOutcome::Failed("it failed".into())

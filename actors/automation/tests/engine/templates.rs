@@ -48,7 +48,8 @@ fn what_is_not_built_here_is_left_to_home_assistant() {
         "{% from 'tools.jinja' import tidy %}{{ tidy(1) }}",
         "{% set all = [] %}{% do all.append(1) %}",
     ] {
-        let asked: Vec<_> = render(template).questions.into_iter().map(|question| question.subject).collect();
+        let asked: Vec<_> =
+            render(template).questions.into_iter().map(|question| question.expression).collect();
         assert_eq!(asked, [DelegatedExpression::Template(format!("={template}").into())]);
     }
 }

@@ -21,7 +21,7 @@ fn a_backtest_has_the_sun_of_its_own_time_and_says_what_it_cannot_replay() {
     for (day, hour) in [("2025-06-21T00:00:00Z", "20"), ("2025-12-21T00:00:00Z", "15")] {
         let start: DateTime<Utc> = day.parse().unwrap();
         let mut backtest = Backtest::new(&definition, empty_house(), Arc::default(), start);
-        backtest.pass_time(start + TimeDelta::days(3));
+        backtest.advance_clock_to(start + TimeDelta::days(3));
         let report = backtest.finish();
         assert_eq!(
             report.runs.iter().map(|run| run.at.format("%H").to_string()).collect::<Vec<_>>(),
@@ -37,7 +37,7 @@ fn a_dry_run_of_an_endless_loop_ends_and_shows_steps_that_the_conditions_would_s
         "conditions: '{{ 1 > 2 }}', actions: {repeat: {while: '{{ true }}', sequence: [delay: 60]}}";
     let mut run =
         DryRun::new(&definition(&on_go(endless)), empty_house(), Arc::default(), DateTime::default());
-    assert!(run.next_question().is_none());
+    assert!(run.next_delegated_request().is_none());
     let (trace, not_run_because) = run.finish();
     assert_eq!(trace.unwrap().steps[199].detail, "waits 1 minute");
     assert_eq!(not_run_because.unwrap(), "its conditions do not hold: {{ 1 > 2 }} gave False");

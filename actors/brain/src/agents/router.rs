@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use caesar_config::agents::Agent;
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_llm::{Message, Request, Role, SystemPrompt};
 use caesar_types::event::ModelCall;
 
@@ -14,7 +14,7 @@ const MAX_MESSAGE_CHARS: usize = 2000;
 
 impl LiveBackend<'_> {
     /// Chooses an agent. If the model names none, it falls back to `last_agent`, or else the first.
-    /// The `Step` is the record of the model call that chose, if one was answered.
+    /// The `ModelCall` is the record of the model call that chose, if one was answered.
     pub(crate) async fn choose_agent(
         &self,
         candidates: &[Arc<Agent>],
@@ -37,8 +37,10 @@ impl LiveBackend<'_> {
                 .unwrap_or_default(),
         };
         let messages = [Message::new(Role::User, format!("{user_text:.MAX_MESSAGE_CHARS$}"))];
-        match ask_model(self, Request::new(Task::Route, &system, &messages)).await {
-            Ok((step, _)) => (sole_agent_named_in(candidates, &step.text).or(fallback), Some(step)),
+        match ask_model(self, Request::new(ModelTask::ChooseAgent, &system, &messages)).await {
+            Ok((model_call, _)) => {
+                (sole_agent_named_in(candidates, &model_call.text).or(fallback), Some(model_call))
+            }
             Err(_) => (fallback, None),
         }
     }

@@ -18,8 +18,8 @@ pub(super) struct ReplayBackend<'a> {
     /// If set, it is asked in place of the recorded answers.
     substitute_llm: Option<&'a Gateway>,
     /// The limits under which a call that is not in the recording is judged.
-    scope: PolicyContext,
-    steps: Mutex<VecDeque<ModelCall>>,
+    policy_context: PolicyContext,
+    model_calls: Mutex<VecDeque<ModelCall>>,
     remaining_calls: Mutex<Vec<RecordedCall>>,
     replayed_calls: Mutex<Vec<ReplayedCall>>,
 }
@@ -27,16 +27,16 @@ pub(super) struct ReplayBackend<'a> {
 impl<'a> ReplayBackend<'a> {
     pub(super) fn new(
         policy: &'a Policy,
-        scope: PolicyContext,
+        policy_context: PolicyContext,
         calls: Vec<RecordedCall>,
-        steps: Vec<ModelCall>,
+        model_calls: Vec<ModelCall>,
         substitute_llm: Option<&'a Gateway>,
     ) -> Self {
         Self {
             policy,
             substitute_llm,
-            scope,
-            steps: Mutex::new(steps.into()),
+            policy_context,
+            model_calls: Mutex::new(model_calls.into()),
             remaining_calls: calls.into(),
             replayed_calls: Mutex::default(),
         }
@@ -55,9 +55,9 @@ impl<'a> ReplayBackend<'a> {
         if self.substitute_llm.is_none() {
             self.rejudge_next_calls(usize::MAX);
         }
-        let not_repeated =
-            self.remaining_calls.into_inner().into_iter().map(|call| ReplayedCall::not_repeated(&call));
-        self.replayed_calls.into_inner().into_iter().chain(not_repeated).collect()
+        let no_longer_made =
+            self.remaining_calls.into_inner().into_iter().map(|call| ReplayedCall::no_longer_made(&call));
+        self.replayed_calls.into_inner().into_iter().chain(no_longer_made).collect()
     }
 }
 
@@ -66,16 +66,17 @@ impl Backend for ReplayBackend<'_> {
         if let Some(llm) = self.substitute_llm {
             return llm.complete(request).await;
         }
-        let step = self.steps.lock().pop_front();
-        let step = step.ok_or_else(|| LlmError::NotSetUp("the recording ends here".into()))?;
-        let message = Message { tool_uses: step.calls, ..Message::new(Role::Assistant, step.text) };
+        let model_call = self.model_calls.lock().pop_front();
+        let model_call = model_call.ok_or_else(|| LlmError::NotSetUp("the recording ends here".into()))?;
+        let message =
+            Message { tool_uses: model_call.tool_calls, ..Message::new(Role::Assistant, model_call.text) };
         Ok(Completion {
             message,
-            model: step.model,
-            usage: step.usage,
-            stop_reason: match (step.refused, step.hit_token_limit) {
+            model: model_call.model,
+            usage: model_call.usage,
+            stop_reason: match (model_call.refused, model_call.hit_token_limit) {
                 (true, _) => StopReason::Refused,
-                (_, true) => StopReason::CutOff,
+                (_, true) => StopReason::HitTokenLimit,
                 _ => StopReason::Complete,
             },
             is_fallback: false,
@@ -94,11 +95,11 @@ impl Backend for ReplayBackend<'_> {
             None => ReplayedCall::from_new_verdict(
                 tool,
                 redacted(input.clone()),
-                OfflineVerdict::of(self.policy, &self.scope, tool, &input, None),
+                OfflineVerdict::of(self.policy, &self.policy_context, tool, &input, None),
             ),
         };
         let reason = call.reason.clone().unwrap_or_default();
-        let outcome = match (recorded, call.now) {
+        let call_result = match (recorded, call.new_ruling) {
             (Some(recorded), _) if !call.has_changed() => recorded.result,
             (_, Some(Ruling::Deny)) => Err(GateError::Denied { reason, audit_log_id: None }),
             (_, Some(Ruling::Confirm)) => Err(GateError::AwaitsApproval {
@@ -111,6 +112,6 @@ impl Backend for ReplayBackend<'_> {
                 .into()),
         };
         self.replayed_calls.lock().push(call);
-        outcome
+        call_result
     }
 }

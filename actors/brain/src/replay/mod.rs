@@ -4,7 +4,7 @@ mod backend;
 mod rejudge;
 
 use caesar_config::Policy;
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_gate::RecordedCall;
 use caesar_llm::{Gateway, SystemPrompt};
 use caesar_store::{AuditRow, Reader, StoreError, is_truncated};
@@ -16,12 +16,12 @@ use self::backend::ReplayBackend;
 pub use self::rejudge::{PolicyImpact, ReplayedCall, policy_impact};
 use crate::BrainError;
 use crate::session::Session;
-use crate::setup::{ModelSetup, stored_prompt, stored_tools};
+use crate::setup::{ModelSetup, stored_prompt_parts, stored_tools};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReplayError {
     #[error("the log has no decision {0}; `caesar audit` shows their ids")]
-    Unknown(DecisionId),
+    UnknownDecision(DecisionId),
     #[error("no prompt is on record for this decision, so it cannot be put to a model; leave out --model")]
     NoPrompt,
     #[error(transparent)]
@@ -40,7 +40,8 @@ pub struct Replay {
     /// `None` if the replay diverged from the recorded answers, or ran out of them.
     pub reply: Option<String>,
     /// Why this replay may not be true to what would happen. Empty if it is exact.
-    pub inexact: Vec<&'static str>,
+    #[serde(rename = "inexact")]
+    pub inexact_reasons: Vec<&'static str>,
 }
 
 /// Another model to ask, in place of the recorded answers.
@@ -55,48 +56,58 @@ pub async fn replay(
     policy: &Policy,
     substitute: Option<SubstituteModel<'_>>,
 ) -> Result<Replay, ReplayError> {
-    let rows = reader.decision(decision_id).await?;
+    let rows = reader.decision_rows(decision_id).await?;
     // A goal's attempts are decisions of their own. Under the goal's id, only their calls are judged again.
-    let own_rows = || rows.iter().filter(|row| row.event().decision_id() == Some(decision_id));
-    let final_row = own_rows().rfind(|row| row.event().transcript().is_some()).or(own_rows().next_back());
-    let final_row = final_row.ok_or_else(|| ReplayError::Unknown(decision_id.clone()))?;
-    let (event, calls) = (final_row.event(), rows.iter().filter_map(RecordedCall::read).collect::<Vec<_>>());
+    let rows_with_this_id = || rows.iter().filter(|row| row.event().decision_id() == Some(decision_id));
+    let final_row = rows_with_this_id()
+        .rfind(|row| row.event().transcript().is_some())
+        .or(rows_with_this_id().next_back());
+    let final_row = final_row.ok_or_else(|| ReplayError::UnknownDecision(decision_id.clone()))?;
+    let (event, calls) =
+        (final_row.event(), rows.iter().filter_map(RecordedCall::from_row).collect::<Vec<_>>());
     let has_truncated_text = is_truncated(&final_row.json()) || calls.iter().any(|call| call.is_truncated);
     let recorded_reply = event.reply().map(str::to_owned);
 
     let transcript = event.transcript().cloned().unwrap_or_default();
-    let lacks_steps = transcript.iterations > 0 && transcript.model_calls.is_none();
+    let lacks_model_calls = transcript.iterations > 0 && transcript.model_calls.is_none();
     let setup = load_setup(reader, &event, transcript.setup.as_ref(), substitute.as_ref()).await?;
-    let (scope, audience) = match transcript.setup {
+    let (policy_context, audience) = match transcript.setup {
         Some(stored) => {
             (PolicyContext { initiator: stored.initiator, limits: stored.limits }, stored.audience)
         }
-        None => (PolicyContext::UNLIMITED, Audience::HOUSEHOLD),
+        None => (PolicyContext::UNLIMITED, Audience::OWNER_UNPROTECTED),
     };
-    let mut steps = transcript.model_calls.unwrap_or_default();
-    steps.retain(|step| step.task != Task::Route.name());
-    let recording =
-        ReplayBackend::new(policy, scope, calls, steps, substitute.as_ref().map(|other| other.llm));
+    let mut model_calls = transcript.model_calls.unwrap_or_default();
+    model_calls.retain(|model_call| model_call.task != ModelTask::ChooseAgent.name());
+    let replay_backend = ReplayBackend::new(
+        policy,
+        policy_context,
+        calls,
+        model_calls,
+        substitute.as_ref().map(|substitute| substitute.llm),
+    );
     let reply = match setup {
         Some(setup) => {
-            recording.rejudge_next_calls(event.run_ended().and_then(|run| run.report.actions).unwrap_or(0));
+            replay_backend.rejudge_next_calls(
+                event.run_ended().and_then(|run| run.report.step_call_count).unwrap_or(0),
+            );
             let mut session = Session::new(
                 load_history(reader, final_row, &event, &audience).await?,
                 &transcript.messages,
                 None,
             );
-            match session.run(&recording, &setup).await {
+            match session.run(&replay_backend, &setup).await {
                 Err(error) if substitute.is_some() => return Err(error.into()),
                 reply => reply.ok().map(|reply| reply.text),
             }
         }
         None => {
-            recording.rejudge_next_calls(usize::MAX);
+            replay_backend.rejudge_next_calls(usize::MAX);
             recorded_reply.clone()
         }
     };
 
-    let calls = recording.finish();
+    let calls = replay_backend.finish();
     let diverged = calls.iter().any(ReplayedCall::has_changed);
     let mut inexact = Vec::new();
     if has_truncated_text {
@@ -105,7 +116,7 @@ pub async fn replay(
     if calls.iter().any(|call| call.is_reach_unknown) {
         inexact.push("a target that was never resolved was judged by its name");
     }
-    if lacks_steps {
+    if lacks_model_calls {
         inexact.push("the model's answers are not on record");
     }
     Ok(Replay {
@@ -114,7 +125,7 @@ pub async fn replay(
         calls,
         recorded_reply,
         reply: if diverged && substitute.is_none() { None } else { reply },
-        inexact,
+        inexact_reasons: inexact,
     })
 }
 
@@ -128,24 +139,26 @@ async fn load_setup(
     let Some(stored) = stored else {
         return if substitute.is_some() { Err(ReplayError::NoPrompt) } else { Ok(None) };
     };
-    let (system, tools) =
-        match (stored_prompt(reader, stored).await?.zip(stored_tools(reader, stored).await?), substitute) {
-            (Some(found), _) => found,
-            (None, None) => (SystemPrompt::default(), Vec::new()),
-            (None, Some(_)) => return Err(ReplayError::NoPrompt),
-        };
+    let (system, tools) = match (
+        stored_prompt_parts(reader, stored).await?.zip(stored_tools(reader, stored).await?),
+        substitute,
+    ) {
+        (Some(found), _) => found,
+        (None, None) => (SystemPrompt::default(), Vec::new()),
+        (None, Some(_)) => return Err(ReplayError::NoPrompt),
+    };
     let task = if matches!(final_event, Event::ChatCompleted(_) | Event::ChatFailed(_)) {
-        Task::Chat
+        ModelTask::Chat
     } else {
-        Task::Proactive
+        ModelTask::Unattended
     };
     Ok(Some(ModelSetup {
         task,
-        model: substitute.map(|other| other.model.to_owned()),
+        model: substitute.map(|substitute| substitute.model.to_owned()),
         system,
         tools,
         max_iterations: stored.max_iterations,
-        context_tokens: substitute.map_or(0, |other| other.llm.settings().context_tokens(task)),
+        context_tokens: substitute.map_or(0, |substitute| substitute.llm.settings().context_tokens(task)),
         answer_schema: None,
     }))
 }

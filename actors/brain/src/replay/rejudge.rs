@@ -19,9 +19,11 @@ pub struct ReplayedCall {
     pub tool: String,
     pub input: Value,
     /// The recorded ruling. `None` for a call that is new in the replay.
-    pub was: Option<Ruling>,
+    #[serde(rename = "was")]
+    pub recorded_ruling: Option<Ruling>,
     /// The ruling under the given policy. `None` for a call that is no longer made.
-    pub now: Option<Ruling>,
+    #[serde(rename = "now")]
+    pub new_ruling: Option<Ruling>,
     pub reason: Option<String>,
     /// The call's reach was never resolved, so its target was judged by name alone.
     #[serde(rename = "is_guess")]
@@ -33,8 +35,8 @@ impl ReplayedCall {
         Self {
             tool: tool.to_owned(),
             input,
-            was: None,
-            now: verdict.as_ref().map(|verdict| verdict.verdict.ruling),
+            recorded_ruling: None,
+            new_ruling: verdict.as_ref().map(|verdict| verdict.verdict.ruling),
             is_reach_unknown: verdict.as_ref().is_some_and(|verdict| verdict.is_reach_unknown),
             reason: verdict.map(|verdict| verdict.verdict.reason),
         }
@@ -42,15 +44,15 @@ impl ReplayedCall {
 
     pub(super) fn rejudged(call: &RecordedCall, policy: &Policy) -> Self {
         let rejudged = Self::from_new_verdict(&call.tool, call.input.clone(), call.judge_again(policy));
-        Self { was: rejudged.now.and(call.ruling), ..rejudged }
+        Self { recorded_ruling: rejudged.new_ruling.and(call.ruling), ..rejudged }
     }
 
-    pub(super) fn not_repeated(call: &RecordedCall) -> Self {
-        Self { was: call.ruling, ..Self::from_new_verdict(&call.tool, call.input.clone(), None) }
+    pub(super) fn no_longer_made(call: &RecordedCall) -> Self {
+        Self { recorded_ruling: call.ruling, ..Self::from_new_verdict(&call.tool, call.input.clone(), None) }
     }
 
     pub fn has_changed(&self) -> bool {
-        self.was != self.now
+        self.recorded_ruling != self.new_ruling
     }
 }
 
@@ -58,9 +60,11 @@ impl ReplayedCall {
 #[derive(Debug, Default, Serialize)]
 pub struct PolicyImpact {
     /// How many recorded calls were judged again.
-    pub calls: u64,
+    #[serde(rename = "calls")]
+    pub rejudged_count: u64,
     /// How many of them got a different ruling.
-    pub changed: u64,
+    #[serde(rename = "changed")]
+    pub changed_count: u64,
     /// Calls with the same old ruling and the same new reason share one entry.
     pub changes: Vec<RulingChange>,
 }
@@ -85,7 +89,7 @@ pub async fn policy_impact(
     let mut policy_impact = PolicyImpact::default();
     while let rows @ [.., last] = &reader.rows(&query).await?[..] {
         query.after = Some(last.id);
-        for recorded in rows.iter().filter_map(RecordedCall::read) {
+        for recorded in rows.iter().filter_map(RecordedCall::from_row) {
             policy_impact.add(ReplayedCall::rejudged(&recorded, policy), recorded);
         }
     }
@@ -94,13 +98,14 @@ pub async fn policy_impact(
 
 impl PolicyImpact {
     fn add(&mut self, call: ReplayedCall, recorded: RecordedCall) {
-        self.calls += u64::from(call.was.is_some());
+        self.rejudged_count += u64::from(call.recorded_ruling.is_some());
         if !call.has_changed() {
             return;
         }
-        self.changed += 1;
-        let is_same_change =
-            |known: &mut RulingChange| (known.call.was, &known.call.reason) == (call.was, &call.reason);
+        self.changed_count += 1;
+        let is_same_change = |known: &mut RulingChange| {
+            (known.call.recorded_ruling, &known.call.reason) == (call.recorded_ruling, &call.reason)
+        };
         let earlier_count = self.changes.extract_if(.., is_same_change).next().map_or(0, |known| known.count);
         if self.changes.len() < MAX_LISTED_CHANGES {
             let (decision_id, audit_log_id) = (recorded.decision_id, recorded.id);

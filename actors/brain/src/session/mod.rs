@@ -24,7 +24,7 @@ use crate::{BrainError, Progress, history, shorten};
 
 const INTERRUPTED_ERROR: &str =
     "the turn was cut short, and this call may or may not have been made; check before repeating it";
-const CUT_OFF_NOTE: &str = "[The answer was cut off. The owner can raise CAESAR_LLM__MAX_TOKENS.]";
+const TOKEN_LIMIT_NOTE: &str = "[The answer was cut off. The owner can raise CAESAR_LLM__MAX_TOKENS.]";
 const REFUSED_NOTE: &str = "[The model declined to answer.]";
 
 /// What a session talks to: the real model and gate, or a recording of them.
@@ -41,18 +41,18 @@ pub(crate) async fn ask_model(
 ) -> Result<(ModelCall, Message), LlmError> {
     let (at, began) = (timestamp(Utc::now()), Instant::now());
     let Completion { message, model, usage, stop_reason, .. } = backend.complete(request).await?;
-    let step = ModelCall {
-        at,
-        ms: began.elapsed().as_millis() as u64,
+    let model_call = ModelCall {
+        requested_at: at,
+        duration_ms: began.elapsed().as_millis() as u64,
         task: request.task.name().into(),
         model,
         usage,
         text: message.content.clone(),
-        calls: message.tool_uses.clone(),
-        hit_token_limit: stop_reason == StopReason::CutOff,
+        tool_calls: message.tool_uses.clone(),
+        hit_token_limit: stop_reason == StopReason::HitTokenLimit,
         refused: stop_reason == StopReason::Refused,
     };
-    Ok((step, message))
+    Ok((model_call, message))
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -78,7 +78,7 @@ struct ActionRecord {
     name: String,
     outcome: Outcome,
     /// Its input was not valid, or named something that does not exist.
-    was_invalid: bool,
+    had_invalid_input: bool,
     /// The result text that the model was shown.
     result: String,
 }
@@ -90,7 +90,7 @@ pub(crate) struct Session {
     history_len: usize,
     progress_queue: Option<ProgressQueue>,
     /// One for each answer from a model.
-    pub(crate) steps: Vec<ModelCall>,
+    pub(crate) model_calls: Vec<ModelCall>,
     /// Whether a call that acts may have taken effect.
     pub(crate) has_acted: bool,
     actions: Vec<ActionRecord>,
@@ -119,7 +119,7 @@ impl Session {
         let (ModelSetup { task, system, .. }, tools, progress_queue) =
             (setup, setup.tool_definitions(), self.progress_queue.clone());
         let prompt_bytes = system.stable.len() + system.volatile.len() + setup.tools_json().len();
-        let history_bytes =
+        let max_history_bytes =
             (setup.context_tokens as usize * history::BYTES_PER_TOKEN).saturating_sub(prompt_bytes);
         let stream_text =
             progress_queue.as_ref().map(|progress_queue| |piece: &str| progress_queue.push_text(piece));
@@ -131,17 +131,17 @@ impl Session {
                 // A server that holds the answer to a schema leaves the model no way to call a tool.
                 answer_schema: if tools.is_empty() { setup.answer_schema.as_ref() } else { None },
                 sink: stream_text.as_ref().map(|stream_text| stream_text as TextSink<'_>),
-                ..Request::new(*task, system, history::latest_turns(&self.messages, history_bytes))
+                ..Request::new(*task, system, history::latest_turns(&self.messages, max_history_bytes))
             };
-            let (step, answer) = ask_model(backend, request)
+            let (model_call, answer) = ask_model(backend, request)
                 .await
                 .map_err(|error| BrainError::Model { error, has_acted: self.has_acted })?;
-            let unfinished_note = match step {
+            let unfinished_note = match model_call {
                 ModelCall { refused: true, .. } => Some(REFUSED_NOTE),
-                ModelCall { hit_token_limit: true, .. } => Some(CUT_OFF_NOTE),
+                ModelCall { hit_token_limit: true, .. } => Some(TOKEN_LIMIT_NOTE),
                 _ => None,
             };
-            self.steps.push(step);
+            self.model_calls.push(model_call);
             if let Some(note) = unfinished_note {
                 return Ok(Reply::gave_up(format!("{} {note}", answer.content).trim_start().to_owned()));
             }
@@ -168,31 +168,30 @@ impl Session {
     pub(crate) async fn call_tools(
         &mut self,
         backend: &impl Backend,
-        request_message: Message,
+        tool_use_message: Message,
         is_read_only: impl Fn(&str) -> bool,
     ) -> Vec<Result<CallResult, GateError>> {
         if let Some(progress_queue) = &self.progress_queue {
             progress_queue.end_answer();
         }
         // Placeholder results, which the next turn sees if the session is cancelled before the calls finish.
-        let unfinished = request_message
-            .tool_uses
-            .iter()
-            .map(|call| result_for(call, &Err(ToolErrorKind::Unknown.because(INTERRUPTED_ERROR).into())));
-        self.messages.extend([request_message.clone(), Message::results(unfinished.collect())]);
-        let (mut outcomes, results_index) = (Vec::new(), self.messages.len() - 1);
-        let batches: Vec<_> = request_message
+        let placeholder_results = tool_use_message.tool_uses.iter().map(|call| {
+            result_for(call, &Err(ToolErrorKind::OutcomeUnknown.because(INTERRUPTED_ERROR).into()))
+        });
+        self.messages.extend([tool_use_message.clone(), Message::results(placeholder_results.collect())]);
+        let (mut call_results, results_index) = (Vec::new(), self.messages.len() - 1);
+        let batches: Vec<_> = tool_use_message
             .tool_uses
             .chunk_by(|a, b| is_read_only(&a.name) && is_read_only(&b.name))
             .collect();
         for batch in batches {
-            let (acts, had_acted) = (!is_read_only(&batch[0].name), self.has_acted);
-            self.has_acted |= acts;
-            for (returned, result) in join_all(batch.iter().map(|call| self.call(backend, call))).await {
-                if acts {
-                    let outcome = outcome_of(&returned);
+            let (is_action, had_acted) = (!is_read_only(&batch[0].name), self.has_acted);
+            self.has_acted |= is_action;
+            for (call_result, result) in join_all(batch.iter().map(|call| self.call(backend, call))).await {
+                if is_action {
+                    let outcome = outcome_of(&call_result);
                     self.has_acted = had_acted || outcome.may_have_taken_effect();
-                    let was_invalid = match &returned {
+                    let had_invalid_input = match &call_result {
                         Err(GateError::Tool(error)) => {
                             matches!(error.kind, ToolErrorKind::Invalid | ToolErrorKind::NotFound)
                         }
@@ -201,18 +200,18 @@ impl Session {
                     self.actions.push(ActionRecord {
                         name: action_name(&batch[0]),
                         outcome,
-                        was_invalid,
+                        had_invalid_input,
                         result: result.content.clone(),
                     });
                 }
-                if let Ok(CallResult { result: Output::Picture { image, .. }, .. }) = &returned {
+                if let Ok(CallResult { output: Output::Picture { image, .. }, .. }) = &call_result {
                     self.messages[results_index].images.push(image.clone());
                 }
-                self.messages[results_index].tool_results[outcomes.len()] = result;
-                outcomes.push(returned);
+                self.messages[results_index].tool_results[call_results.len()] = result;
+                call_results.push(call_result);
             }
         }
-        outcomes
+        call_results
     }
 
     async fn call(
@@ -226,8 +225,8 @@ impl Session {
                 input: redacted(call.input.clone()),
             });
         }
-        let outcome = backend.call(&call.name, call.input.clone()).await;
-        let result = result_for(call, &outcome);
+        let call_result = backend.call(&call.name, call.input.clone()).await;
+        let result = result_for(call, &call_result);
         if let Some(progress_queue) = &self.progress_queue {
             progress_queue.push(Progress::ToolCallFinished {
                 tool: call.name.clone(),
@@ -235,7 +234,7 @@ impl Session {
                 result: result.content.clone(),
             });
         }
-        (outcome, result)
+        (call_result, result)
     }
 
     /// This turn's messages with secrets redacted, ending in `reply`.
@@ -251,11 +250,11 @@ impl Session {
 
     /// The model that answered last.
     pub(crate) fn model(&self) -> &str {
-        self.steps.last().map_or("", |step| &step.model)
+        self.model_calls.last().map_or("", |model_call| &model_call.model)
     }
 
     pub(crate) fn usage(&self) -> Usage {
-        total_usage(&self.steps)
+        total_usage(&self.model_calls)
     }
 
     /// For the decision's final row. `messages` are the ones that this turn was given.
@@ -273,19 +272,24 @@ impl Session {
             model: self.model().to_owned(),
             input_tokens,
             output_tokens,
-            iterations: self.steps.len(),
-            model_calls: Some(self.steps.clone()),
+            iterations: self.model_calls.len(),
+            model_calls: Some(self.model_calls.clone()),
         }
     }
 
     /// The tokens to add to the daily totals, by task and model.
     pub(crate) fn token_use(&self) -> Vec<DailyTokenUsage> {
-        let groups = self.steps.chunk_by(|a, b| (&a.task, &a.model) == (&b.task, &b.model));
-        let spent = |steps: &[ModelCall]| {
-            let usage = total_usage(steps);
-            DailyTokenUsage::today(&steps[0].task, &steps[0].model, usage.input_tokens, usage.output_tokens)
+        let groups = self.model_calls.chunk_by(|a, b| (&a.task, &a.model) == (&b.task, &b.model));
+        let to_daily_usage = |model_calls: &[ModelCall]| {
+            let usage = total_usage(model_calls);
+            DailyTokenUsage::today(
+                &model_calls[0].task,
+                &model_calls[0].model,
+                usage.input_tokens,
+                usage.output_tokens,
+            )
         };
-        groups.map(spent).collect()
+        groups.map(to_daily_usage).collect()
     }
 
     /// The name and result of each failed action that no later one supersedes. A retry of the same tool or
@@ -294,7 +298,7 @@ impl Session {
         let mut failed = Vec::new();
         for (index, action) in self.actions.iter().enumerate() {
             let supersedes = |later: &ActionRecord| {
-                later.name == action.name || (action.was_invalid && !later.outcome.is_failure())
+                later.name == action.name || (action.had_invalid_input && !later.outcome.is_failure())
             };
             if action.outcome.is_failure()
                 && action.outcome != Outcome::Denied
@@ -325,10 +329,10 @@ impl Session {
     }
 }
 
-fn total_usage(steps: &[ModelCall]) -> Usage {
+fn total_usage(model_calls: &[ModelCall]) -> Usage {
     let mut usage = Usage::default();
-    for step in steps {
-        usage += step.usage;
+    for model_call in model_calls {
+        usage += model_call.usage;
     }
     usage
 }
@@ -340,13 +344,13 @@ fn action_name(call: &ToolUse) -> String {
     }
 }
 
-fn result_for(call: &ToolUse, returned: &Result<CallResult, GateError>) -> ToolResult {
-    let content = match returned {
-        Ok(done) => shorten::json(done.result.to_json()),
+fn result_for(call: &ToolUse, call_result: &Result<CallResult, GateError>) -> ToolResult {
+    let content = match call_result {
+        Ok(done) => shorten::json(done.output.to_json()),
         Err(GateError::Tool(error)) => shorten::text(format!("error: {error}")),
         Err(refusal) => shorten::text(refusal.to_string()),
     };
     // If a call that awaits approval were marked as an error, the model would try it again.
-    let is_error = returned.is_err() && outcome_of(returned) != Outcome::AwaitsApproval;
+    let is_error = call_result.is_err() && outcome_of(call_result) != Outcome::AwaitsApproval;
     ToolResult { tool_use_id: call.id.clone(), content, is_error }
 }

@@ -1,7 +1,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_gate::{Effect, Output, ToolSpec};
 use caesar_llm::SystemPrompt;
 use parking_lot::Mutex;
@@ -20,7 +20,7 @@ impl Backend for Script {
     async fn complete(&self, _: Request<'_>) -> Result<Completion, LlmError> {
         let message = self.answers.lock().pop_front().ok_or(LlmError::OverBudget(0))?;
         let (usage, cut_off) = (Usage { input_tokens: 10, output_tokens: 1 }, message.content.ends_with('…'));
-        let stop_reason = if cut_off { StopReason::CutOff } else { StopReason::Complete };
+        let stop_reason = if cut_off { StopReason::HitTokenLimit } else { StopReason::Complete };
         Ok(Completion { message, model: "m".into(), usage, stop_reason, is_fallback: false })
     }
 
@@ -29,7 +29,7 @@ impl Backend for Script {
         tokio::task::yield_now().await;
         self.calls.lock().push(format!("-{tool}"));
         match input["do"].as_str().unwrap() {
-            "work" => Ok(CallResult { result: Output::Tool(json!("ok")), audit_log_id: None }),
+            "work" => Ok(CallResult { output: Output::Tool(json!("ok")), audit_log_id: None }),
             "deny" => Err(GateError::Denied { reason: "no rule".into(), audit_log_id: None }),
             "wait" => Err(GateError::AwaitsApproval {
                 approval_id: "a".into(),
@@ -59,7 +59,7 @@ async fn run(answers: impl IntoIterator<Item = Message>) -> (Result<Reply, Brain
     let script = Script { answers: Mutex::new(answers.into_iter().collect()), calls: Mutex::default() };
     let tools = ["read1", "read2"].map(|name| Arc::new(ToolSpec::new(name, Effect::Reads, "", json!({}))));
     let setup = ModelSetup {
-        task: Task::Chat,
+        task: ModelTask::Chat,
         model: None,
         system: SystemPrompt::default(),
         tools: tools.into(),

@@ -102,7 +102,7 @@ impl Tool for GetActivity {
                 call: description,
                 outcome,
                 why: self.why(&call).await?,
-                decision_id: call.by.decision_id,
+                decision_id: call.attribution.decision_id,
             });
         }
         if is_cut_short {
@@ -118,18 +118,18 @@ impl GetActivity {
     /// A row's call, its description and its outcome. `None` for a call that only reads.
     fn describe_row(&self, row: &AuditRow, policy: &Policy) -> Option<(Call, String, Outcome)> {
         let (call, service, outcome) = match row.event() {
-            Event::ServiceCalled(ended) | Event::ToolCalled(ended) => {
-                let outcome = ended.outcome();
-                (ended.call, ended.service.map(resolved_call), outcome)
+            Event::ServiceCalled(call_ended) | Event::ToolCalled(call_ended) => {
+                let outcome = call_ended.outcome();
+                (call_ended.call, call_ended.service.map(resolved_call), outcome)
             }
             Event::ServiceDenied(denied) => {
                 (denied.call, Some(resolved_call(denied.service)), Outcome::Denied)
             }
-            Event::ApprovalRequested(asked) => {
-                let service = ResolvedCall::deserialize(&asked.call.input)
+            Event::ApprovalRequested(approval_request) => {
+                let service = ResolvedCall::deserialize(&approval_request.call.input)
                     .ok()
-                    .filter(|_| asked.call.tool == CALL_SERVICE);
-                (asked.call, service, Outcome::AwaitsApproval)
+                    .filter(|_| approval_request.call.tool == CALL_SERVICE);
+                (approval_request.call, service, Outcome::AwaitsApproval)
             }
             _ => return None,
         };
@@ -152,15 +152,15 @@ impl GetActivity {
             .to_owned()
     }
 
-    async fn why(&self, Call { by, judged, .. }: &Call) -> Result<String, ToolError> {
-        let caller = by.caller.as_deref().unwrap_or("someone");
-        let initiator = judged.as_ref().and_then(|judged| judged.as_ref()?.initiator.as_ref());
+    async fn why(&self, Call { attribution, judgement, .. }: &Call) -> Result<String, ToolError> {
+        let caller = attribution.caller.as_deref().unwrap_or("someone");
+        let initiator = judgement.as_ref().and_then(|judgement| judgement.as_ref()?.initiator.as_ref());
         Ok(match initiator {
             Some(Initiator::Trigger(id)) => format!("the automation {id} ran"),
             Some(Initiator::OneTimeRun(_)) => format!("{caller} had asked for it earlier"),
             Some(Initiator::McpClient) => "an MCP client asked".into(),
             Some(Initiator::Plugin(id)) => format!("the plugin {id} asked"),
-            None => match self.user_message_of(&by.decision_id).await? {
+            None => match self.user_message_of(&attribution.decision_id).await? {
                 Some(words) => format!("{caller} said: {words:.MAX_TEXT_CHARS$}"),
                 None => format!("{caller} asked"),
             },
@@ -189,6 +189,6 @@ fn resolved_call(ServiceCallFields { domain, service, target, data, .. }: Servic
         service,
         entity_id: Vec::deserialize(&target["entity_id"]).unwrap_or_default(),
         data: serde_json::from_value(data).unwrap_or_default(),
-        unsupported: Vec::new(),
+        unsupported_entities: Vec::new(),
     }
 }

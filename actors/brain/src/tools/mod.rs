@@ -19,7 +19,10 @@ impl Brain {
 }
 
 fn to_tool_error(error: StoreError) -> ToolError {
-    let kind =
-        if let StoreError::Unconfirmed = error { ToolErrorKind::Unknown } else { ToolErrorKind::Failed };
+    let kind = if let StoreError::Unconfirmed = error {
+        ToolErrorKind::OutcomeUnknown
+    } else {
+        ToolErrorKind::Failed
+    };
     kind.because(error)
 }

@@ -92,7 +92,7 @@ impl Tool for Undo {
     }
 
     async fn is_applicable(&self, policy: &Arc<Policy>) -> bool {
-        self.0.home.is_set_up() && !policy.services.is_empty()
+        self.0.home.has_home_assistant() && !policy.services.is_empty()
     }
 }
 
@@ -101,13 +101,16 @@ impl Undo {
     async fn last_decision(&self, origin: &Origin) -> Result<DecisionId, ToolError> {
         let filter = RowFilter { from: Some(Utc::now() - MAX_AGE_OF_LAST_DECISION), ..RowFilter::default() };
         let last =
-            self.service_calls(filter, origin).await?.into_iter().map(|ended| ended.call).find(|call| {
-                let initiator = call.judged.as_ref().and_then(|judged| judged.as_ref()?.initiator.as_ref());
-                call.by.decision_id != origin.decision_id
-                    && call.by.caller.as_deref() == origin.caller.name()
-                    && initiator == origin.scope.initiator.as_ref()
-            });
-        last.map(|call| call.by.decision_id).ok_or_else(|| {
+            self.service_calls(filter, origin).await?.into_iter().map(|call_ended| call_ended.call).find(
+                |call| {
+                    let initiator =
+                        call.judgement.as_ref().and_then(|judgement| judgement.as_ref()?.initiator.as_ref());
+                    call.attribution.decision_id != origin.decision_id
+                        && call.attribution.caller.as_deref() == origin.caller.name()
+                        && initiator == origin.policy_context.initiator.as_ref()
+                },
+            );
+        last.map(|call| call.attribution.decision_id).ok_or_else(|| {
             ToolErrorKind::NotFound.because("this person has changed nothing through you in the last day")
         })
     }
@@ -122,7 +125,7 @@ impl Undo {
             RowFilter { event_types: vec![EventType::ServiceCalled.name()], limit: MAX_ROWS, ..filter };
         let rows = self.0.memory.recallable_rows(&filter, &origin.audience()).await.map_err(to_tool_error)?;
         let calls = rows.iter().filter_map(|row| match row.event() {
-            Event::ServiceCalled(ended) => Some(ended),
+            Event::ServiceCalled(call_ended) => Some(call_ended),
             _ => None,
         });
         Ok(calls.collect())
@@ -139,9 +142,9 @@ impl Undo {
         };
         for (service, data) in calls {
             let input = json!({"domain": current.domain(), "service": service, "entity_id": change.entity_id, "data": data});
-            let called = self.0.gate.call(origin, CALL_SERVICE, input).await;
-            let is_failure = outcome_of(&called).is_failure();
-            called.map_err(|error: GateError| error.to_string())?;
+            let call_result = self.0.gate.call(origin, CALL_SERVICE, input).await;
+            let is_failure = outcome_of(&call_result).is_failure();
+            call_result.map_err(|error: GateError| error.to_string())?;
             if is_failure {
                 return Err(format!("{service} was sent, but not confirmed"));
             }

@@ -12,7 +12,7 @@ use serde_json::{Map, json};
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
-use super::{Channel, Outgoing, SendError, SentPart, parse_button};
+use super::{Channel, Outgoing, SendError, SentPart, parse_button_payload};
 use crate::inbox::{Incoming, NewInboxItem};
 use crate::{ChannelKind, Channels, PressError, UserMessage};
 
@@ -32,7 +32,7 @@ pub(super) struct CompanionApp {
     /// Each person's service in the `notify` domain.
     services: BTreeMap<String, String>,
     /// The subscription. It outlives a restart of the child, as it does in Home Assistant.
-    actions: Mutex<Option<PhoneActions>>,
+    subscription: Mutex<Option<PhoneActions>>,
 }
 
 #[derive(Serialize)]
@@ -45,12 +45,12 @@ struct Action<'a> {
 
 impl CompanionApp {
     pub(super) fn new(home: Home, services: BTreeMap<String, String>) -> Self {
-        Self { home, services, actions: Mutex::default() }
+        Self { home, services, subscription: Mutex::default() }
     }
 
     /// Waits for a connection, and subscribes on it.
     async fn subscribe(&self, channels: &Channels) -> PhoneActions {
-        let mut connection = self.home.watch_connection();
+        let mut connection = self.home.watch_connection_number();
         loop {
             let _ = connection.wait_for(Option::is_some).await.map(drop);
             self.home.until_ready_if_connected().await;
@@ -70,7 +70,7 @@ impl CompanionApp {
 
 #[async_trait]
 impl Channel for CompanionApp {
-    async fn send(&self, outgoing: &Outgoing<'_>, _part: usize) -> Result<SentPart, SendError> {
+    async fn send(&self, outgoing: &Outgoing<'_>, _part_index: usize) -> Result<SentPart, SendError> {
         let (service, content) = (outgoing.address_in(&self.services)?, outgoing.content);
         let mut text = as_plain_text(&content.text);
         let is_truncated = text.len() > MAX_TEXT_BYTES;
@@ -89,11 +89,11 @@ impl Channel for CompanionApp {
         // A typed reply could approve it too.
         if is_truncated && content.approval_id().is_some() {
             actions.clear();
-        } else if let Some(secret) = outgoing.secret
+        } else if let Some(button_token) = outgoing.button_token
             && actions.len() < MAX_ACTIONS
         {
             actions.push(Action {
-                action: format!("{REPLY_PREFIX}{secret}"),
+                action: format!("{REPLY_PREFIX}{button_token}"),
                 title: "Reply",
                 behavior: Some("textInput"),
             });
@@ -121,7 +121,7 @@ impl Channel for CompanionApp {
     }
 
     async fn receive(&self, channels: &Channels) -> Infallible {
-        let mut subscription = self.actions.lock().await;
+        let mut subscription = self.subscription.lock().await;
         loop {
             let Some(actions) = &mut *subscription else {
                 *subscription = Some(self.subscribe(channels).await);
@@ -145,14 +145,16 @@ async fn handle_action(
     channels: &Channels,
     PhoneAction { action, reply_text }: &PhoneAction,
 ) -> Result<(), StoreError> {
-    let button = action.strip_prefix(ACTION_PREFIX).and_then(parse_button);
-    let Some(secret) = action.strip_prefix(REPLY_PREFIX).or(button.map(|(secret, _)| secret)) else {
+    let button = action.strip_prefix(ACTION_PREFIX).and_then(parse_button_payload);
+    let Some(button_token) =
+        action.strip_prefix(REPLY_PREFIX).or(button.map(|(button_token, _)| button_token))
+    else {
         return Ok(());
     };
-    let Some(delivery) = channels.delivery_with_secret(secret).await? else { return Ok(()) };
+    let Some(delivery) = channels.delivery_with_button_token(button_token).await? else { return Ok(()) };
     let incoming = match (button, reply_text) {
         (Some((_, index)), _) if !action.starts_with(REPLY_PREFIX) => {
-            match channels.press_button(ChannelKind::App, secret, index, None).await {
+            match channels.press_button(ChannelKind::App, button_token, index, None).await {
                 Ok(_) => return Ok(()),
                 Err(PressError::Store(error)) => return Err(error),
                 Err(refusal) => Incoming::FixedReply(refusal.to_string()),
@@ -161,9 +163,13 @@ async fn handle_action(
         (_, Some(text)) if !text.trim().is_empty() => Incoming::UserMessage(UserMessage::new(text.clone())),
         _ => return Ok(()),
     };
-    let received =
-        NewInboxItem { key: None, sender: delivery.recipient.clone(), channel: ChannelKind::App, incoming };
-    channels.receive(received, Some(delivery)).await
+    let item = NewInboxItem {
+        dedup_key: None,
+        sender: delivery.recipient.clone(),
+        channel: ChannelKind::App,
+        incoming,
+    };
+    channels.add_to_inbox(item, Some(delivery)).await
 }
 
 /// The Android app reads HTML, and both apps take some one-word messages, such as `command_dnd`, as commands.

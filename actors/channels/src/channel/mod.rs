@@ -1,4 +1,4 @@
-//! What a channel is. A new one is a file here, a `ChannelKind`, and a line in [`configured`].
+//! What a channel is. A new one is a file here, a `ChannelKind`, and a line in [`build_configured_channels`].
 
 mod app;
 mod ntfy;
@@ -20,7 +20,7 @@ use crate::{ChannelKind, Channels, MessageContent};
 #[async_trait]
 pub(crate) trait Channel: Send + Sync {
     /// Sends one part of a message, counted from 0. Most channels send all of it as part 0.
-    async fn send(&self, outgoing: &Outgoing<'_>, part: usize) -> Result<SentPart, SendError>;
+    async fn send(&self, outgoing: &Outgoing<'_>, part_index: usize) -> Result<SentPart, SendError>;
 
     /// Finds out whether its server is back, without sending anything.
     async fn ping(&self) -> Result<(), SendError>;
@@ -46,7 +46,7 @@ pub(crate) struct Outgoing<'a> {
     pub(crate) content: &'a MessageContent,
     pub(crate) picture: Option<&'a [u8]>,
     /// What its buttons carry. `None` for a message that is not in the outbox, and so cannot be answered.
-    pub(crate) secret: Option<&'a str>,
+    pub(crate) button_token: Option<&'a str>,
     /// The secret of the approval that it asks for.
     pub(crate) approval_secret: Option<Secret>,
 }
@@ -55,7 +55,7 @@ impl Outgoing<'_> {
     /// Each button's label, and the text by which a press of it is recognised.
     fn buttons(&self) -> impl Iterator<Item = (&str, String)> {
         let labels = self.content.buttons().iter().enumerate();
-        labels.filter_map(|(index, label)| Some((label.as_str(), format!("{}_{index}", self.secret?))))
+        labels.filter_map(|(index, label)| Some((label.as_str(), format!("{}_{index}", self.button_token?))))
     }
 
     /// The recipient's address in one of the settings' maps. It may have been removed since the message was queued.
@@ -67,9 +67,9 @@ impl Outgoing<'_> {
 }
 
 /// The secret and the index in the text from [`Outgoing::buttons`].
-fn parse_button(text: &str) -> Option<(&str, usize)> {
-    let (secret, index) = text.rsplit_once('_')?;
-    Some((secret, index.parse().ok()?))
+fn parse_button_payload(text: &str) -> Option<(&str, usize)> {
+    let (button_token, index) = text.rsplit_once('_')?;
+    Some((button_token, index.parse().ok()?))
 }
 
 pub(crate) struct SentPart {
@@ -96,7 +96,7 @@ impl From<ToolError> for SendError {
     fn from(error: ToolError) -> Self {
         match error.kind {
             _ if error.was_not_sent() => Self::NotSent { cause: error.message, retry_after: None },
-            ToolErrorKind::Unknown => Self::Unknown(error.message),
+            ToolErrorKind::OutcomeUnknown => Self::Unknown(error.message),
             _ => Self::Refused(error.message),
         }
     }
@@ -107,7 +107,7 @@ impl From<SendError> for ToolError {
         let kind = match error {
             SendError::NotSent { .. } => ToolErrorKind::Offline,
             SendError::Refused(_) => ToolErrorKind::Failed,
-            SendError::Unknown(_) => ToolErrorKind::Unknown,
+            SendError::Unknown(_) => ToolErrorKind::OutcomeUnknown,
         };
         kind.because(error)
     }
@@ -125,20 +125,23 @@ async fn send_request(upstream: &Upstream<'_>, request: RequestBuilder) -> Resul
     })
 }
 
-pub(crate) fn configured(settings: &Settings, home: Option<Home>) -> BTreeMap<ChannelKind, Box<dyn Channel>> {
-    let (mut channels, configured) = (BTreeMap::<_, Box<dyn Channel>>::new(), &settings.channels);
-    if let Some(bot) = &configured.telegram {
+pub(crate) fn build_configured_channels(
+    settings: &Settings,
+    home: Option<Home>,
+) -> BTreeMap<ChannelKind, Box<dyn Channel>> {
+    let (mut channels, channel_settings) = (BTreeMap::<_, Box<dyn Channel>>::new(), &settings.channels);
+    if let Some(bot) = &channel_settings.telegram {
         channels.insert(ChannelKind::Telegram, Box::new(telegram::Telegram::new(bot.clone())));
     }
     if let Some(home) = home
-        && !configured.app_services.is_empty()
+        && !channel_settings.app_services.is_empty()
     {
         channels.insert(
             ChannelKind::App,
-            Box::new(app::CompanionApp::new(home, configured.app_services.clone())),
+            Box::new(app::CompanionApp::new(home, channel_settings.app_services.clone())),
         );
     }
-    if !configured.ntfy_topics.is_empty() {
+    if !channel_settings.ntfy_topics.is_empty() {
         channels.insert(ChannelKind::Ntfy, Box::new(ntfy::NtfyChannel::new(settings)));
     }
     channels

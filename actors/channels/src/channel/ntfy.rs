@@ -30,7 +30,9 @@ impl NtfyChannel {
     }
 
     fn buttons(&self, outgoing: &Outgoing<'_>) -> Vec<Button> {
-        let (Some(url), Some(secret)) = (&self.public_url, outgoing.secret) else { return Vec::new() };
+        let (Some(url), Some(button_token)) = (&self.public_url, outgoing.button_token) else {
+            return Vec::new();
+        };
         let labels = outgoing.content.buttons().iter();
         if let (Some(id), Some(secret)) = (outgoing.content.approval_id(), &outgoing.approval_secret) {
             let button = |(label, verb): (&String, _)| {
@@ -40,7 +42,9 @@ impl NtfyChannel {
         }
         labels
             .enumerate()
-            .map(|(index, label)| Button::post(label, format!("{url}/v1/buttons/{index}"), &secret.into()))
+            .map(|(index, label)| {
+                Button::post(label, format!("{url}/v1/buttons/{index}"), &button_token.into())
+            })
             .collect()
     }
 
@@ -62,7 +66,7 @@ impl NtfyChannel {
 
 #[async_trait]
 impl Channel for NtfyChannel {
-    async fn send(&self, outgoing: &Outgoing<'_>, _part: usize) -> Result<SentPart, SendError> {
+    async fn send(&self, outgoing: &Outgoing<'_>, _part_index: usize) -> Result<SentPart, SendError> {
         match self.publish(outgoing, outgoing.picture).await {
             // A server takes no attachments unless it is set up for them.
             Err(SendError::Refused(cause)) if outgoing.picture.is_some() => {

@@ -124,40 +124,35 @@ impl Channels {
             .get(&kind)
             .ok_or_else(|| ToolErrorKind::Offline.because("its channel is gone"))?;
         let file = channel.download(photo_id).await.map_err(|error| ToolErrorKind::Failed.because(error))?;
-        Picture::from_file(file).await.map_err(|error| ToolErrorKind::Invalid.because(error))
+        Picture::from_bytes(file).await.map_err(|error| ToolErrorKind::Invalid.because(error))
     }
 
     /// Stores what a channel has received. Once this returns, the channel may acknowledge it.
-    /// `replies_to` is the delivery that the person replied to, if they picked one.
-    pub(crate) async fn receive(
+    /// `replied_delivery` is the delivery that the person replied to, if they picked one.
+    pub(crate) async fn add_to_inbox(
         &self,
-        mut received: NewInboxItem,
+        mut item: NewInboxItem,
         replied_delivery: Option<Delivery>,
     ) -> Result<(), StoreError> {
         let counts = sqlx::query_as::<_, (bool, i64)>(
             "SELECT EXISTS (SELECT 1 FROM inbox WHERE key = ?), count(*) FROM inbox WHERE content NOT NULL AND sender = ?",
         );
-        let (is_repeat, waiting) =
-            counts.bind(&received.key).bind(&received.sender).fetch_one(self.0.store.reader().pool()).await?;
-        if is_repeat {
+        let (is_duplicate, waiting) =
+            counts.bind(&item.dedup_key).bind(&item.sender).fetch_one(self.0.store.reader().pool()).await?;
+        if is_duplicate {
             return Ok(());
         }
-        if !self.0.rate_limiter.admit(&received.sender) || waiting >= MAX_WAITING_PER_PERSON {
-            return self.warn_rate_limited(&received).await;
+        if !self.0.rate_limiter.admit(&item.sender) || waiting >= MAX_WAITING_PER_PERSON {
+            return self.warn_rate_limited(&item).await;
         }
-        if let Incoming::UserMessage(user_message) = &mut received.incoming
+        if let Incoming::UserMessage(user_message) = &mut item.incoming
             && let Some(reply) = self
-                .link_reply_or_press_button(
-                    &received.sender,
-                    received.channel,
-                    user_message,
-                    replied_delivery,
-                )
+                .link_reply_or_press_button(&item.sender, item.channel, user_message, replied_delivery)
                 .await?
         {
-            received.incoming = Incoming::FixedReply(reply);
+            item.incoming = Incoming::FixedReply(reply);
         }
-        self.0.store.write(received).await?;
+        self.0.store.write(item).await?;
         self.0.inbox_changed.send_replace(());
         Ok(())
     }
@@ -183,17 +178,17 @@ impl Channels {
         let Some(delivery) = replied_delivery.or(latest.fetch_optional(pool).await?) else { return Ok(None) };
         let content = content_of(pool, delivery.message_id).await?;
 
-        let typed = user_message.text.trim().trim_end_matches(['.', '!']).to_lowercase();
+        let typed_text = user_message.text.trim().trim_end_matches(['.', '!']).to_lowercase();
         // A stray word must not approve anything.
         let may_press = is_explicit_reply
             || !matches!(
-                content.question.as_ref().map(|question| &question.waiter),
+                content.question.as_ref().map(|question| &question.answer_target),
                 Some(AnswerTarget::Approval(_))
             );
         if may_press
-            && let Some(index) = content.buttons().iter().position(|label| label.to_lowercase() == typed)
+            && let Some(index) = content.buttons().iter().position(|label| label.to_lowercase() == typed_text)
         {
-            match self.press_button(channel, &delivery.secret, index, Some(sender)).await {
+            match self.press_button(channel, &delivery.button_token, index, Some(sender)).await {
                 Ok(_) => return Ok(Some("OK.".into())),
                 Err(PressError::Store(error)) => return Err(error),
                 Err(refusal) if is_explicit_reply => return Ok(Some(refusal.to_string())),
@@ -216,13 +211,13 @@ impl Channels {
             return Ok(());
         }
         tracing::warn!(sender, "dropping messages that come too fast");
-        let by = Attribution {
+        let attribution = Attribution {
             decision_id: DecisionId::for_notice(),
             caller: Some(sender.clone()),
             source: Some(channel.source()),
         };
         let text = "That is too many messages at once, so I dropped some. Please wait a minute.";
-        let content = MessageContent { is_chat_reply: true, ..MessageContent::new(by, text) };
+        let content = MessageContent { is_chat_reply: true, ..MessageContent::new(attribution, text) };
         match self
             .enqueue(NewMessage {
                 preferred_channel: Some(*channel),
@@ -238,7 +233,7 @@ impl Channels {
 
 /// Adds a row to the inbox, unless one has its key.
 pub(crate) struct NewInboxItem {
-    pub(crate) key: Option<String>,
+    pub(crate) dedup_key: Option<String>,
     pub(crate) sender: String,
     pub(crate) channel: ChannelKind,
     pub(crate) incoming: Incoming,
@@ -249,7 +244,7 @@ impl Change for NewInboxItem {
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
         sqlx::query("INSERT OR IGNORE INTO inbox (key, sender, received_at, content) VALUES (?, ?, ?, ?)")
-            .bind(&self.key)
+            .bind(&self.dedup_key)
             .bind(&self.sender)
             .bind(Utc::now().timestamp_millis())
             .bind(to_json((self.channel, &self.incoming)).to_string())

@@ -14,8 +14,8 @@ const MAX_MESSAGES_PER_WINDOW: u32 = 30;
 pub(crate) struct RateLimiter(Mutex<HashMap<String, Window>>);
 
 struct Window {
-    began: Instant,
-    messages: u32,
+    started_at: Instant,
+    message_count: u32,
     has_warned: bool,
 }
 
@@ -23,8 +23,8 @@ impl RateLimiter {
     /// Counts a message, and gives whether it is within the limit.
     pub(crate) fn admit(&self, person: &str) -> bool {
         self.with_window(person, |window| {
-            window.messages += 1;
-            window.messages <= MAX_MESSAGES_PER_WINDOW
+            window.message_count += 1;
+            window.message_count <= MAX_MESSAGES_PER_WINDOW
         })
     }
 
@@ -35,10 +35,10 @@ impl RateLimiter {
 
     fn with_window(&self, person: &str, update: impl FnOnce(&mut Window) -> bool) -> bool {
         let mut windows = self.0.lock();
-        windows.retain(|_, window| window.began.elapsed() < WINDOW);
+        windows.retain(|_, window| window.started_at.elapsed() < WINDOW);
         update(windows.entry(person.to_owned()).or_insert(Window {
-            began: Instant::now(),
-            messages: 0,
+            started_at: Instant::now(),
+            message_count: 0,
             has_warned: false,
         }))
     }

@@ -13,16 +13,16 @@ const MAX_WAITING_WITH_PICTURES: i64 = 100;
 pub(crate) struct Enqueue {
     message: NewMessage,
     /// Each recipient, with the channels to try in order.
-    routes: Vec<(String, Vec<ChannelKind>)>,
+    channels_by_recipient: Vec<(String, Vec<ChannelKind>)>,
 }
 
 impl Enqueue {
     pub(crate) fn new(channels: &Channels, mut message: NewMessage) -> Result<Self, OutboxError> {
         message.to.sort();
         message.to.dedup();
-        let mut routes = Vec::new();
+        let mut channels_by_recipient = Vec::new();
         for person in &message.to {
-            let mut kinds = channels.0.settings.channels.of(person);
+            let mut kinds = channels.0.settings.channels.kinds_for_person(person);
             if kinds.is_empty() {
                 return Err(OutboxError::NoChannel(person.clone()));
             }
@@ -31,9 +31,9 @@ impl Enqueue {
                     !message.content.buttons().is_empty() && !channels.0.channels[kind].has_buttons();
                 (lacks_buttons, Some(*kind) != message.preferred_channel)
             });
-            routes.push((person.clone(), kinds));
+            channels_by_recipient.push((person.clone(), kinds));
         }
-        Ok(Self { message, routes })
+        Ok(Self { message, channels_by_recipient })
     }
 }
 
@@ -41,15 +41,15 @@ impl Change for Enqueue {
     type Output = Result<MessageId, OutboxError>;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
-        let NewMessage { content, key, picture, .. } = &self.message;
-        if key.is_some() {
-            let earlier = sqlx::query_scalar("SELECT id FROM messages WHERE key = ?").bind(key);
+        let NewMessage { content, dedup_key, picture, .. } = &self.message;
+        if dedup_key.is_some() {
+            let earlier = sqlx::query_scalar("SELECT id FROM messages WHERE key = ?").bind(dedup_key);
             if let Some(id) = earlier.fetch_optional(&mut *tx.db).await? {
                 return Ok(Ok(MessageId(id)));
             }
         }
         let mut picture = picture.as_deref();
-        for (person, _) in &self.routes {
+        for (person, _) in &self.channels_by_recipient {
             let count = sqlx::query_scalar(
                 "SELECT count(*) FROM deliveries WHERE recipient = ? AND settled_at IS NULL",
             );
@@ -62,15 +62,15 @@ impl Change for Enqueue {
         let id = sqlx::query(
             "INSERT INTO messages (key, decision_id, created_at, content, picture) VALUES (?, ?, ?, ?, ?)",
         )
-        .bind(key)
-        .bind(content.by.decision_id.to_string())
+        .bind(dedup_key)
+        .bind(content.attribution.decision_id.to_string())
         .bind(content.written_at.timestamp_millis())
         .bind(to_json(content).to_string())
         .bind(picture)
         .execute(&mut *tx.db)
         .await?
         .last_insert_rowid();
-        for (person, kinds) in &self.routes {
+        for (person, kinds) in &self.channels_by_recipient {
             sqlx::query("INSERT INTO deliveries (message_id, recipient, secret, channels, expires_at) VALUES (?, ?, ?, ?, ?)")
                 .bind(id)
                 .bind(person)

@@ -16,7 +16,7 @@ use crate::{Channels, MessageContent};
 /// Longer than a question can wait for its answer.
 const MESSAGE_RETENTION: TimeDelta = TimeDelta::days(8);
 /// How often the queue is looked at while it is not empty.
-const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(6 * 3600);
 
 static WAITING_METRIC: LazyLock<IntGauge> = LazyLock::new(|| {
@@ -63,17 +63,19 @@ impl Channels {
             if waiting == 0 {
                 let _ = heartbeat.wait(timeout(PRUNE_INTERVAL, delivery_queued.changed())).await;
             }
-            heartbeat.wait(sleep(CHECK_INTERVAL)).await;
+            heartbeat.wait(sleep(EXPIRY_CHECK_INTERVAL)).await;
         }
     }
 
     async fn load_unreachable_people(&self) -> Result<(), StoreError> {
         for person in self.0.settings.channels.people() {
-            let latest = sqlx::query_scalar::<_, bool>(
+            let last_delivery_failed_query = sqlx::query_scalar::<_, bool>(
                 "SELECT state != 'sent' FROM deliveries WHERE recipient = ? AND settled_at NOT NULL AND state != 'withdrawn'
                  ORDER BY settled_at DESC LIMIT 1",
             );
-            if latest.bind(person).fetch_optional(self.0.store.reader().pool()).await? == Some(true) {
+            if last_delivery_failed_query.bind(person).fetch_optional(self.0.store.reader().pool()).await?
+                == Some(true)
+            {
                 self.0.unreachable_people.lock().insert(person.to_owned());
             }
         }
@@ -88,8 +90,12 @@ impl Channels {
         now: DateTime<Utc>,
     ) -> Result<Option<Delivery>, StoreError> {
         if content.expires_at().timestamp_millis() <= now.timestamp_millis() {
-            let outage =
-                || delivery.channels.iter().find_map(|kind| self.0.send_outages.borrow().get(kind).cloned());
+            let outage = || {
+                delivery
+                    .remaining_channels
+                    .iter()
+                    .find_map(|kind| self.0.send_outages.borrow().get(kind).cloned())
+            };
             let cause = delivery.error.clone().or_else(outage).unwrap_or_else(|| "no channel took it".into());
             let error = Some(format!("it could not be sent in time: {cause}"));
             return Ok(Some(Delivery { state: DeliveryState::Failed, error, ..delivery.clone() }));
@@ -107,7 +113,7 @@ impl Channels {
     ) -> Result<Option<Secret>, StoreError> {
         let Some(id) = content.approval_id() else { return Ok(None) };
         let mut pending = self.0.gate.pending_approvals().await?.into_iter();
-        Ok(pending.find(|pending| pending.approval.id == id).map(|pending| pending.secret))
+        Ok(pending.find(|pending| pending.approval.id == id).map(|pending| pending.button_token))
     }
 }
 

@@ -42,8 +42,8 @@ impl From<OutboxError> for ToolError {
         let kind = match error {
             OutboxError::NoChannel(_) => ToolErrorKind::NotFound,
             OutboxError::Full(_) => ToolErrorKind::Failed,
-            OutboxError::Store(StoreError::Unconfirmed) => ToolErrorKind::Unknown,
-            OutboxError::Store(_) => ToolErrorKind::Unrecorded,
+            OutboxError::Store(StoreError::Unconfirmed) => ToolErrorKind::OutcomeUnknown,
+            OutboxError::Store(_) => ToolErrorKind::IntentNotRecorded,
         };
         kind.because(error)
     }
@@ -75,11 +75,11 @@ impl Channels {
         loop {
             let deliveries = deliveries_of(self.0.store.reader(), id)
                 .await
-                .map_err(|error| ToolErrorKind::Unknown.because(error))?;
+                .map_err(|error| ToolErrorKind::OutcomeUnknown.because(error))?;
             let is_under_way = |delivery: &Delivery| match delivery.state {
                 DeliveryState::Sending => true,
                 DeliveryState::Queued => {
-                    delivery.channels.iter().any(|kind| !send_outages.borrow().contains_key(kind))
+                    delivery.remaining_channels.iter().any(|kind| !send_outages.borrow().contains_key(kind))
                 }
                 _ => false,
             };
@@ -87,7 +87,7 @@ impl Channels {
                 return self.receipt(id, deliveries);
             }
             tokio::select! {
-                () = next_change(&mut message_changed, id) => {}
+                () = wait_for_message_change(&mut message_changed, id) => {}
                 _ = send_outages.changed() => {}
                 () = sleep_until(deadline) => {}
             }
@@ -113,7 +113,7 @@ impl Channels {
     /// Sends a decision's reply to one person, unless that decision has already sent them something.
     /// Gives the warnings.
     pub async fn send_reply(&self, person: &str, mut message: NewMessage) -> Result<Vec<String>, ToolError> {
-        let decision_id = &message.content.by.decision_id;
+        let decision_id = &message.content.attribution.decision_id;
         if person == OWNER && !self.has_channel(OWNER) && self.can_reach(OWNER) {
             if !self.has_called_notify(decision_id).await.map_err(OutboxError::from)? {
                 let notice =
@@ -154,8 +154,16 @@ impl Channels {
         let (mut receipt, mut errors) = (Receipt { id: id.0.to_string(), ..Receipt::default() }, Vec::new());
         let has_unfailed_delivery = deliveries.iter().any(|delivery| delivery.state != DeliveryState::Failed);
         let has_unknown = deliveries.iter().any(|delivery| delivery.state == DeliveryState::Unknown);
-        for Delivery { recipient, state, channels, part_ids, is_truncated, error, settled_at, .. } in
-            deliveries
+        for Delivery {
+            recipient,
+            state,
+            remaining_channels: channels,
+            part_ids,
+            is_truncated,
+            error,
+            settled_at,
+            ..
+        } in deliveries
         {
             match state {
                 DeliveryState::Sent => {
@@ -182,7 +190,7 @@ impl Channels {
         }
         match (errors.join("; "), has_unknown) {
             (errors, _) if errors.is_empty() => Ok(receipt),
-            (errors, true) => Err(ToolErrorKind::Unknown.because(errors)),
+            (errors, true) => Err(ToolErrorKind::OutcomeUnknown.because(errors)),
             (errors, false) if has_unfailed_delivery => {
                 Err(ToolErrorKind::Failed.because(format!("it went to the others, but not {errors}")))
             }
@@ -192,7 +200,7 @@ impl Channels {
 }
 
 /// Waits until this message may have changed.
-pub(crate) async fn next_change(changes: &mut Receiver<MessageId>, id: MessageId) {
+pub(crate) async fn wait_for_message_change(changes: &mut Receiver<MessageId>, id: MessageId) {
     loop {
         match changes.recv().await {
             Ok(other) if other != id => {}

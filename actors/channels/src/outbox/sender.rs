@@ -19,7 +19,7 @@ use crate::{ChannelKind, Channels};
 
 /// A `Retry-After` up to this long is waited out. A longer one counts as an outage.
 const MAX_INLINE_RETRY_AFTER: Duration = Duration::from_secs(5);
-const MAX_PAUSES_IN_A_ROW: usize = 3;
+const MAX_INLINE_RETRIES: usize = 3;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 static MESSAGES_METRIC: LazyLock<IntCounterVec> = LazyLock::new(|| {
@@ -35,17 +35,17 @@ pub(crate) fn child(channels: &Channels, kind: ChannelKind, should_receive: bool
     for outcome in ["sent", "failed", "unknown"] {
         MESSAGES_METRIC.with_label_values(&[kind.name(), outcome]);
     }
-    let sender = Sender {
+    let sender = ChannelSender {
         channels: channels.clone(),
         kind,
         should_receive,
-        not_before: Arc::new(Instant::now().into()),
+        retry_not_before: Arc::new(Instant::now().into()),
     };
-    let run = async |sender: Sender, heartbeat: Heartbeat| {
+    let run = async |sender: ChannelSender, heartbeat: Heartbeat| {
         let _outage_on_exit = OutageOnDrop(&sender);
         heartbeat.ready_unless_retrying();
         tokio::select! {
-            sent = sender.send_all(&heartbeat) => sent,
+            sent = sender.run_send_loop(&heartbeat) => sent,
             never = sender.channel().receive(&sender.channels), if sender.should_receive => match never {},
         }
     };
@@ -54,45 +54,45 @@ pub(crate) fn child(channels: &Channels, kind: ChannelKind, should_receive: bool
 }
 
 #[derive(Clone)]
-struct Sender {
+struct ChannelSender {
     channels: Channels,
     kind: ChannelKind,
     should_receive: bool,
     /// The end of the server's `Retry-After`. It outlives a restart of the child.
-    not_before: Arc<Mutex<Instant>>,
+    retry_not_before: Arc<Mutex<Instant>>,
 }
 
 /// Hands the child's messages to the other channels when it ends, however it ends.
-struct OutageOnDrop<'a>(&'a Sender);
+struct OutageOnDrop<'a>(&'a ChannelSender);
 
 impl Drop for OutageOnDrop<'_> {
     fn drop(&mut self) {
-        let Sender { channels, kind, .. } = self.0;
+        let ChannelSender { channels, kind, .. } = self.0;
         channels.0.send_outages.send_modify(|send_outages| {
             _ = send_outages.entry(*kind).or_insert(format!("channels.{kind} is not running"))
         });
     }
 }
 
-impl Sender {
+impl ChannelSender {
     fn channel(&self) -> &dyn Channel {
         &*self.channels.0.channels[&self.kind]
     }
 
     /// Returns only on a stop or an outage. The supervisor's backoff is what spaces the retries.
-    async fn send_all(&self, heartbeat: &Heartbeat) -> Result<(), Fault> {
+    async fn run_send_loop(&self, heartbeat: &Heartbeat) -> Result<(), Fault> {
         let (mut delivery_queued, mut send_outages) =
             (self.channels.0.delivery_queued.subscribe(), self.channels.0.send_outages.subscribe());
         if let Some(cause) = self.outage()
-            && Instant::now() < *self.not_before.lock()
+            && Instant::now() < *self.retry_not_before.lock()
         {
             return Err(Fault::waiting(cause));
         }
         heartbeat.wait(self.settle_interrupted_sends()).await.map_err(Fault::waiting)?;
-        let mut pauses = 0;
+        let mut inline_retries = 0;
         loop {
-            let next = heartbeat.wait(self.next_delivery()).await.map_err(Fault::waiting)?;
-            let outcome = match next {
+            let next_delivery_id = heartbeat.wait(self.next_delivery()).await.map_err(Fault::waiting)?;
+            let outcome = match next_delivery_id {
                 Some(id) => heartbeat.wait(self.deliver(id)).await.map_err(Fault::waiting)?,
                 None if self.outage().is_some() => heartbeat.wait(self.channel().ping()).await,
                 None => Ok(()),
@@ -100,14 +100,14 @@ impl Sender {
             match outcome {
                 Err(SendError::NotSent { retry_after: Some(pause), .. })
                     if pause <= MAX_INLINE_RETRY_AFTER
-                        && pauses < MAX_PAUSES_IN_A_ROW
+                        && inline_retries < MAX_INLINE_RETRIES
                         && self.outage().is_none() =>
                 {
-                    pauses += 1;
+                    inline_retries += 1;
                     heartbeat.wait(sleep(pause)).await;
                 }
                 Err(SendError::NotSent { cause, retry_after }) => {
-                    *self.not_before.lock() =
+                    *self.retry_not_before.lock() =
                         Instant::now() + retry_after.unwrap_or_default().min(MAX_RETRY_AFTER);
                     self.channels
                         .0
@@ -115,7 +115,7 @@ impl Sender {
                         .send_modify(|send_outages| _ = send_outages.insert(self.kind, cause.clone()));
                     return Err(Fault::waiting(cause));
                 }
-                _ => pauses = 0,
+                _ => inline_retries = 0,
             }
             self.channels
                 .0
@@ -125,7 +125,7 @@ impl Sender {
             tokio::select! {
                 biased;
                 () = heartbeat.stop_requested() => return Ok(()),
-                () = std::future::ready(()), if next.is_some() => {}
+                () = std::future::ready(()), if next_delivery_id.is_some() => {}
                 _ = heartbeat.wait(delivery_queued.changed()) => {}
                 _ = send_outages.changed() => {}
             }
@@ -138,10 +138,10 @@ impl Sender {
 
     /// Settles what was being sent when this child last ended.
     async fn settle_interrupted_sends(&self) -> Result<(), StoreError> {
-        let cut_short =
+        let interrupted_query =
             sqlx::query_as::<_, Delivery>("SELECT * FROM deliveries WHERE state = 'sending' AND channel = ?");
         for delivery in
-            cut_short.bind(self.kind.name()).fetch_all(self.channels.0.store.reader().pool()).await?
+            interrupted_query.bind(self.kind.name()).fetch_all(self.channels.0.store.reader().pool()).await?
         {
             let error = Some("CAESAR stopped while sending it, so it may not have arrived".into());
             self.channels
@@ -159,13 +159,15 @@ impl Sender {
         let oldest = sqlx::query_as::<_, (String, i64)>(
             "SELECT channels, min(id) FROM deliveries WHERE state = 'queued' GROUP BY channels ORDER BY 2",
         );
-        for (kinds, id) in oldest.fetch_all(self.channels.0.store.reader().pool()).await? {
+        for (channels_json, id) in oldest.fetch_all(self.channels.0.store.reader().pool()).await? {
             let is_usable = |kind: &ChannelKind| {
                 *kind == self.kind
                     || (self.channels.0.channels.contains_key(kind)
                         && !self.channels.0.send_outages.borrow().contains_key(kind))
             };
-            if parse_json_column::<Vec<ChannelKind>>(&kinds)?.into_iter().find(is_usable) == Some(self.kind) {
+            if parse_json_column::<Vec<ChannelKind>>(&channels_json)?.into_iter().find(is_usable)
+                == Some(self.kind)
+            {
                 return Ok(Some(id));
             }
         }
@@ -183,23 +185,23 @@ impl Sender {
         {
             return self.channels.save_delivery(unsendable, DeliveryState::Sending).await.map(Ok);
         }
-        let (recipient, secret) = (delivery.recipient.clone(), delivery.secret.clone());
+        let (recipient, button_token) = (delivery.recipient.clone(), delivery.button_token.clone());
         let outgoing = Outgoing {
             recipient: &recipient,
             content: &content,
             picture: picture.as_deref(),
-            secret: Some(&secret),
+            button_token: Some(&button_token),
             approval_secret: self.channels.approval_secret(&content).await?,
         };
         let sent = self.send_parts(&mut delivery, &outgoing).await;
         delivery.error = sent.as_ref().err().map(ToString::to_string);
         if let Err(SendError::Refused(_)) = sent {
-            delivery.channels.retain(|kind| *kind != self.kind);
+            delivery.remaining_channels.retain(|kind| *kind != self.kind);
         }
         delivery.state = match &sent {
             Ok(()) => DeliveryState::Sent,
             Err(SendError::Unknown(_)) => DeliveryState::Unknown,
-            Err(_) if delivery.channels.is_empty() => DeliveryState::Failed,
+            Err(_) if delivery.remaining_channels.is_empty() => DeliveryState::Failed,
             Err(_) => DeliveryState::Queued,
         };
         self.channels.save_delivery(delivery, DeliveryState::Sending).await?;
@@ -224,24 +226,24 @@ impl Channels {
     pub(super) async fn save_delivery(
         &self,
         delivery: Delivery,
-        from: DeliveryState,
+        expected_state: DeliveryState,
     ) -> Result<(), StoreError> {
-        if !self.0.store.record(SaveDelivery { delivery: delivery.clone(), from }).await? {
+        if !self.0.store.record(SaveDelivery { delivery: delivery.clone(), expected_state }).await? {
             return Ok(());
         }
-        let Delivery { message_id, recipient, state, channel, error, .. } = delivery;
-        let count = |outcome| {
+        let Delivery { message_id, recipient, state, last_channel: channel, error, .. } = delivery;
+        let count_outcome = |outcome| {
             MESSAGES_METRIC.with_label_values(&[channel.map_or("none", ChannelKind::name), outcome]).inc()
         };
         match state {
             DeliveryState::Queued => self.0.delivery_queued.send_replace(()),
             DeliveryState::Sent => {
-                count("sent");
+                count_outcome("sent");
                 self.0.unreachable_people.lock().remove(&recipient);
             }
             DeliveryState::Failed | DeliveryState::Unknown => {
                 tracing::warn!(recipient, error, "a message was not delivered");
-                count(if state == DeliveryState::Failed { "failed" } else { "unknown" });
+                count_outcome(if state == DeliveryState::Failed { "failed" } else { "unknown" });
                 self.0.unreachable_people.lock().insert(recipient);
             }
             DeliveryState::Sending | DeliveryState::Withdrawn => {}

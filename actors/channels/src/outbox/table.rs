@@ -33,12 +33,12 @@ pub(crate) struct Delivery {
     pub(crate) message_id: MessageId,
     pub(crate) recipient: String,
     /// What its buttons carry.
-    pub(crate) secret: String,
+    pub(crate) button_token: String,
     pub(crate) state: DeliveryState,
     /// The channels that may still take it, the preferred one first.
-    pub(crate) channels: Vec<ChannelKind>,
+    pub(crate) remaining_channels: Vec<ChannelKind>,
     /// The channel that took it last.
-    pub(crate) channel: Option<ChannelKind>,
+    pub(crate) last_channel: Option<ChannelKind>,
     /// That channel's ids for the parts that it has sent.
     pub(crate) part_ids: Vec<String>,
     pub(crate) is_truncated: bool,
@@ -52,10 +52,10 @@ impl FromRow<'_, SqliteRow> for Delivery {
             id: row.try_get("id")?,
             message_id: MessageId(row.try_get("message_id")?),
             recipient: row.try_get("recipient")?,
-            secret: row.try_get("secret")?,
+            button_token: row.try_get("secret")?,
             state: parse_enum_column(row.try_get("state")?)?,
-            channels: parse_json_column(row.try_get("channels")?)?,
-            channel: parse_enum_column(row.try_get("channel")?)?,
+            remaining_channels: parse_json_column(row.try_get("channels")?)?,
+            last_channel: parse_enum_column(row.try_get("channel")?)?,
             part_ids: parse_json_column(row.try_get("part_ids")?)?,
             is_truncated: row.try_get("is_truncated")?,
             error: row.try_get("error")?,
@@ -72,8 +72,8 @@ pub(crate) fn parse_json_column<T: DeserializeOwned>(json: &str) -> sqlx::Result
 }
 
 /// Reads a column that holds the name of an enum's variant.
-fn parse_enum_column<T: DeserializeOwned>(word: Option<&str>) -> sqlx::Result<T> {
-    serde_json::from_value(word.into()).map_err(|error| sqlx::Error::Decode(error.into()))
+fn parse_enum_column<T: DeserializeOwned>(variant_name: Option<&str>) -> sqlx::Result<T> {
+    serde_json::from_value(variant_name.into()).map_err(|error| sqlx::Error::Decode(error.into()))
 }
 
 pub(crate) async fn deliveries_of(reader: &Reader, id: MessageId) -> Result<Vec<Delivery>, StoreError> {
@@ -114,7 +114,7 @@ impl Change for ClaimDelivery {
 /// gets its audit row in the same transaction.
 pub(super) struct SaveDelivery {
     pub(super) delivery: Delivery,
-    pub(super) from: DeliveryState,
+    pub(super) expected_state: DeliveryState,
 }
 
 impl Change for SaveDelivery {
@@ -129,13 +129,13 @@ impl Change for SaveDelivery {
         );
         let updated = update
             .bind(to_json(delivery.state).as_str())
-            .bind(to_json(&delivery.channels).to_string())
+            .bind(to_json(&delivery.remaining_channels).to_string())
             .bind(to_json(&delivery.part_ids).to_string())
             .bind(delivery.is_truncated)
             .bind(&delivery.error)
             .bind(if is_settled { Some(Utc::now().timestamp_millis()) } else { None })
             .bind(delivery.id)
-            .bind(to_json(self.from).as_str())
+            .bind(to_json(self.expected_state).as_str())
             .execute(&mut *tx.db)
             .await?;
         if updated.rows_affected() == 0 || !is_settled {
@@ -147,10 +147,10 @@ impl Change for SaveDelivery {
         );
         drop_picture.bind(delivery.message_id.0).execute(&mut *tx.db).await?;
         let row = DeliveryEnded {
-            by: content_of(&mut *tx.db, delivery.message_id).await?.by,
+            attribution: content_of(&mut *tx.db, delivery.message_id).await?.attribution,
             message_id: delivery.message_id.0,
             to: delivery.recipient.clone(),
-            channel: delivery.channel.map(|kind| kind.name().into()),
+            channel: delivery.last_channel.map(|kind| kind.name().into()),
             error: delivery.error.clone(),
         };
         match delivery.state {

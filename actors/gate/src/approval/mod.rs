@@ -20,7 +20,7 @@ pub(crate) use self::table::{RequestApproval, SettleApproval};
 use crate::request::Request;
 use crate::{CallResult, Gate, GateError, Origin, ToolErrorKind};
 
-const APPROVED: &str = "approved";
+const APPROVED_STATE: &str = "approved";
 
 /// A call as it was asked for and as it would be sent. Its JSON is in the `approvals` table.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -63,7 +63,8 @@ pub struct Approval {
     pub decision_id: DecisionId,
     /// What started it, when no person did.
     #[schema(value_type = Option<String>)]
-    pub trigger: Option<Initiator>,
+    #[serde(rename = "trigger")]
+    pub initiator: Option<Initiator>,
     /// In whose name it would be made.
     pub caller: String,
     pub tool: String,
@@ -85,7 +86,7 @@ impl Approval {
             id,
             caller: origin.caller.effective_name().to_owned(),
             decision_id: origin.decision_id,
-            trigger: origin.scope.initiator,
+            initiator: origin.policy_context.initiator,
             tool,
             input: redacted(resolved),
             reason,
@@ -96,7 +97,7 @@ impl Approval {
 
     /// Who asked for the call, in words for a notification.
     pub fn requester(&self) -> String {
-        match (&self.trigger, self.caller.as_str()) {
+        match (&self.initiator, self.caller.as_str()) {
             (Some(trigger), _) => trigger.to_string(),
             (None, OWNER) => "a person".into(),
             (None, caller) => caller.into(),
@@ -116,7 +117,7 @@ impl Approval {
 pub struct PendingApproval {
     pub approval: Approval,
     /// A bearer token that can answer this approval and nothing else.
-    pub secret: Secret,
+    pub button_token: Secret,
     /// Its notification has been sent, or is being sent.
     pub is_announced: bool,
 }
@@ -157,9 +158,9 @@ impl Gate {
     }
 
     /// Whether `offered` is the secret of this one approval.
-    pub async fn is_approval_secret(&self, id: &str, offered: &[u8]) -> Result<bool, StoreError> {
-        let secret = table::secret(self.store.reader(), id).await?;
-        Ok(secret.is_some_and(|secret| secret.matches(offered)))
+    pub async fn is_button_token(&self, id: &str, presented_token: &[u8]) -> Result<bool, StoreError> {
+        let button_token = table::button_token(self.store.reader(), id).await?;
+        Ok(button_token.is_some_and(|button_token| button_token.matches(presented_token)))
     }
 
     /// Runs the call, unless the policy now denies it or its target now resolves differently.
@@ -184,7 +185,7 @@ impl Gate {
             match &result {
                 Ok(done) => gate.publish_answer(&id, Ok(done.clone())),
                 Err(ApprovalError::Call(error)) => gate.publish_answer(&id, Err(error.clone())),
-                Err(ApprovalError::Settled(state)) if state != APPROVED => {
+                Err(ApprovalError::Settled(state)) if state != APPROVED_STATE => {
                     gate.publish_answer(&id, Err(not_approved_error(state)))
                 }
                 Err(_) => {}
@@ -207,7 +208,7 @@ impl Gate {
         let settled = self.store.write(SettleApproval { id: id.to_owned(), settlement }).await?;
         match &settled {
             Ok(()) => self.publish_answer(id, Err(not_approved_error(state))),
-            Err(ApprovalError::Settled(state)) if state != APPROVED => {
+            Err(ApprovalError::Settled(state)) if state != APPROVED_STATE => {
                 self.publish_answer(id, Err(not_approved_error(state)))
             }
             Err(_) => {}
@@ -247,18 +248,18 @@ impl ApprovalAnswers {
         loop {
             match table::pending_call(self.gate.store.reader(), id).await {
                 Ok(_) | Err(ApprovalError::Store(_)) => {}
-                Err(ApprovalError::Settled(state)) if state != APPROVED => {
+                Err(ApprovalError::Settled(state)) if state != APPROVED_STATE => {
                     return Err(not_approved_error(&state));
                 }
                 Err(_) => {
-                    return Err(ToolErrorKind::Unknown
+                    return Err(ToolErrorKind::OutcomeUnknown
                         .because("it was approved, and its result was not seen")
                         .into());
                 }
             }
             // After a lag, the table says whether this one was among those that were missed.
-            while let Ok((answered, result)) = self.answers.recv().await {
-                if answered == id {
+            while let Ok((answered_id, result)) = self.answers.recv().await {
+                if answered_id == id {
                     return result;
                 }
             }

@@ -12,7 +12,7 @@ use super::{Approval, ApprovalError, PendingApproval, StoredCall};
 use crate::Origin;
 
 /// The most approvals pending for the owner's own requests. All others share a second limit of this size.
-const MAX_PENDING: usize = 20;
+const MAX_PENDING_PER_QUOTA: usize = 20;
 const MAX_PENDING_PER_NAMED_CALLER: usize = 5;
 const SETTLED_RETENTION: TimeDelta = TimeDelta::days(7);
 
@@ -21,15 +21,15 @@ pub(super) async fn pending(reader: &Reader) -> Result<Vec<PendingApproval>, Sto
         "SELECT id, expires_at, request, secret, is_announced FROM approvals
          WHERE state = 'pending' ORDER BY rowid",
     );
-    let read = |(id, expires_at, request, secret, is_announced): (_, _, String, String, _)| {
+    let parse_row = |(id, expires_at, request, button_token, is_announced): (_, _, String, String, _)| {
         let approval = Approval::new(
             id,
             DateTime::from_timestamp_millis(expires_at)?,
             serde_json::from_str(&request).ok()?,
         );
-        Some(PendingApproval { approval, secret: secret.as_str().into(), is_announced })
+        Some(PendingApproval { approval, button_token: button_token.as_str().into(), is_announced })
     };
-    Ok(rows.fetch_all(reader.pool()).await?.into_iter().filter_map(read).collect())
+    Ok(rows.fetch_all(reader.pool()).await?.into_iter().filter_map(parse_row).collect())
 }
 
 pub(super) async fn pending_call(reader: &Reader, id: &str) -> Result<StoredCall, ApprovalError> {
@@ -54,9 +54,9 @@ async fn find_pending(
     })
 }
 
-pub(super) async fn secret(reader: &Reader, id: &str) -> Result<Option<Secret>, StoreError> {
-    let secret = sqlx::query_scalar::<_, String>("SELECT secret FROM approvals WHERE id = ?");
-    Ok(secret.bind(id).fetch_optional(reader.pool()).await?.as_deref().map(Secret::from))
+pub(super) async fn button_token(reader: &Reader, id: &str) -> Result<Option<Secret>, StoreError> {
+    let button_token = sqlx::query_scalar::<_, String>("SELECT secret FROM approvals WHERE id = ?");
+    Ok(button_token.bind(id).fetch_optional(reader.pool()).await?.as_deref().map(Secret::from))
 }
 
 /// Stores a pending approval. Returns its id and its audit row's, or `None` if too many are pending.
@@ -72,43 +72,45 @@ impl Change for RequestApproval {
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<Self::Output> {
         let StoredCall { tool, resolved_input: resolved, origin, .. } = &self.call;
-        let asker = if origin.is_automation_step {
+        let requester_key = if origin.is_automation_step {
             origin.decision_id.to_string()
         } else {
             origin.audience().to_string()
         };
-        let (duplicate_key, now) = (to_json((tool, resolved, asker)).to_string(), Utc::now());
-        let waiting = sqlx::query_as::<_, (String, String, String)>(
+        let (dedup_key, now) = (to_json((tool, resolved, requester_key)).to_string(), Utc::now());
+        let pending_rows = sqlx::query_as::<_, (String, String, String)>(
             "DELETE FROM approvals WHERE state != 'pending' AND expires_at < ?;
              SELECT id, subject, request FROM approvals WHERE state = 'pending' AND expires_at > ?",
         );
-        let waiting = waiting.bind((now - SETTLED_RETENTION).timestamp_millis()).bind(now.timestamp_millis());
-        let waiting = waiting.fetch_all(&mut *tx.db).await?;
+        let pending_rows =
+            pending_rows.bind((now - SETTLED_RETENTION).timestamp_millis()).bind(now.timestamp_millis());
+        let pending_rows = pending_rows.fetch_all(&mut *tx.db).await?;
 
         // A model that asks twice, or a run that is repeated after a crash, reuses the approval.
-        let approval_id = if let Some((same, ..)) =
-            waiting.iter().find(|(_, other, _)| *other == duplicate_key)
-        {
-            same.clone()
-        } else {
-            let calls =
-                waiting.iter().filter_map(|(.., request)| serde_json::from_str::<StoredCall>(request).ok());
-            if !is_within_quota(origin, &calls.map(|call| call.origin).collect::<Vec<_>>()) {
-                return Ok(None);
-            }
-            let (id, secret) = (format!("{:.12}", Uuid::new_v4().simple().to_string()), Secret::random());
-            sqlx::query(
-                "INSERT INTO approvals (id, expires_at, secret, subject, request) VALUES (?, ?, ?, ?, ?)",
-            )
-            .bind(&id)
-            .bind(self.expires_at.timestamp_millis())
-            .bind(secret.expose())
-            .bind(&duplicate_key)
-            .bind(to_json(&self.call).to_string())
-            .execute(&mut *tx.db)
-            .await?;
-            id
-        };
+        let approval_id =
+            if let Some((existing_id, ..)) = pending_rows.iter().find(|(_, other, _)| *other == dedup_key) {
+                existing_id.clone()
+            } else {
+                let calls = pending_rows
+                    .iter()
+                    .filter_map(|(.., request)| serde_json::from_str::<StoredCall>(request).ok());
+                if !is_within_quota(origin, &calls.map(|call| call.origin).collect::<Vec<_>>()) {
+                    return Ok(None);
+                }
+                let (id, button_token) =
+                    (format!("{:.12}", Uuid::new_v4().simple().to_string()), Secret::random());
+                sqlx::query(
+                    "INSERT INTO approvals (id, expires_at, secret, subject, request) VALUES (?, ?, ?, ?, ?)",
+                )
+                .bind(&id)
+                .bind(self.expires_at.timestamp_millis())
+                .bind(button_token.expose())
+                .bind(&dedup_key)
+                .bind(to_json(&self.call).to_string())
+                .execute(&mut *tx.db)
+                .await?;
+                id
+            };
         let row = ApprovalRequested { approval_id: approval_id.clone(), ..self.row.clone() };
         Ok(Some((approval_id, tx.audit(Event::ApprovalRequested(row)).await?)))
     }
@@ -116,16 +118,18 @@ impl Change for RequestApproval {
 
 /// Whether `origin` may add a pending approval. The owner's attended requests have a quota of their own.
 /// All other requests share a second quota, of which named callers together may use half.
-fn is_within_quota(origin: &Origin, waiting: &[Origin]) -> bool {
-    let count = |belongs: &dyn Fn(&Origin) -> bool| waiting.iter().filter(|other| belongs(other)).count();
-    let is_attended_owner = |origin: &Origin| origin.caller.is_owner() && !origin.scope.is_unattended();
+fn is_within_quota(origin: &Origin, pending_origins: &[Origin]) -> bool {
+    let count =
+        |belongs: &dyn Fn(&Origin) -> bool| pending_origins.iter().filter(|other| belongs(other)).count();
+    let is_attended_owner =
+        |origin: &Origin| origin.caller.is_owner() && !origin.policy_context.is_unattended();
     if let Some(name) = origin.caller.name_unless_owner()
         && (count(&|other| other.caller.name_unless_owner() == Some(name)) >= MAX_PENDING_PER_NAMED_CALLER
-            || count(&|other| other.caller.name_unless_owner().is_some()) >= MAX_PENDING / 2)
+            || count(&|other| other.caller.name_unless_owner().is_some()) >= MAX_PENDING_PER_QUOTA / 2)
     {
         return false;
     }
-    count(&|other| is_attended_owner(other) == is_attended_owner(origin)) < MAX_PENDING
+    count(&|other| is_attended_owner(other) == is_attended_owner(origin)) < MAX_PENDING_PER_QUOTA
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -149,16 +153,16 @@ impl Change for SettleApproval {
             Ok(pending) => pending,
             Err(error) => return Ok(Err(error)),
         };
-        let answer =
+        let effective_settlement =
             if expires_at <= Utc::now().timestamp_millis() { Settlement::Expired } else { self.settlement };
         let row = |answered_via| ApprovalSettled {
-            by: call.origin.attribution(),
+            attribution: call.origin.attribution(),
             approval_id: self.id.clone(),
             tool: call.tool,
             input: call.resolved_input,
             answered_via,
         };
-        let (state, event) = match answer {
+        let (state, event) = match effective_settlement {
             Settlement::Approved(via) => ("approved", Event::ApprovalApproved(row(Some(via)))),
             Settlement::Denied(via) => ("denied", Event::ApprovalDenied(row(Some(via)))),
             Settlement::Expired => ("expired", Event::ApprovalExpired(row(None))),
@@ -166,7 +170,11 @@ impl Change for SettleApproval {
         let update = sqlx::query("UPDATE approvals SET state = ?, subject = '', request = '' WHERE id = ?");
         update.bind(state).bind(&self.id).execute(&mut *tx.db).await?;
         tx.audit(event).await?;
-        Ok(if answer == self.settlement { Ok(()) } else { Err(ApprovalError::Settled(state.into())) })
+        Ok(if effective_settlement == self.settlement {
+            Ok(())
+        } else {
+            Err(ApprovalError::Settled(state.into()))
+        })
     }
 }
 

@@ -45,7 +45,7 @@ const SYNONYMOUS_FIELDS: [&[&str]; 3] = [
 
 /// Rewrites each field that some rule gives a range as the number that Home Assistant would use.
 /// That number is then both judged and sent.
-pub fn canonicalise(policy: &Policy, data: &mut Map<String, Value>) {
+pub fn coerce_ranged_numbers(policy: &Policy, data: &mut Map<String, Value>) {
     for (key, value) in data {
         let mut constraints = policy.services.iter().filter_map(|rule| rule.data.as_ref()?.get(key));
         if constraints.any(|constraint| matches!(constraint, Constraint::Range { .. }))

@@ -9,7 +9,7 @@ use caesar_config::policy::{ServiceRule, Target};
 use caesar_types::{EntityId, EntityLocation, FIRE_EVENT, PolicyContext, ReachedEntity, Ruling, SceneEffect};
 use serde_json::{Map, Value};
 
-pub use self::data::canonicalise;
+pub use self::data::coerce_ranged_numbers;
 use self::data::{data_violation, may_match_data};
 use crate::ServiceCall;
 
@@ -40,9 +40,9 @@ impl Verdict {
 }
 
 /// Judges a call of any tool but `call_service`. Only an event is judged by more than its tool's name.
-pub fn tool_call(policy: &Policy, scope: &PolicyContext, name: &str, input: &Value) -> Verdict {
+pub fn tool_call(policy: &Policy, policy_context: &PolicyContext, name: &str, input: &Value) -> Verdict {
     if name != FIRE_EVENT {
-        return tool(policy, scope, name);
+        return tool(policy, policy_context, name);
     }
     let event_type = input["event_type"].as_str().unwrap_or_default();
     match policy.events.iter().filter(|rule| rule.matches(event_type)).max_by_key(|rule| rule.require_confirm)
@@ -50,7 +50,7 @@ pub fn tool_call(policy: &Policy, scope: &PolicyContext, name: &str, input: &Val
         None => Verdict::deny(format!(
             "the policy does not allow the event {event_type}; the owner can add it to allowed_events"
         )),
-        Some(_) if !scope.limits.allows_tool(name) => {
+        Some(_) if !policy_context.limits.allows_tool(name) => {
             Verdict::deny(format!("{name} is not among the tools of this run"))
         }
         Some(rule) if rule.require_confirm => Verdict::from_rule(
@@ -65,11 +65,11 @@ pub fn tool_call(policy: &Policy, scope: &PolicyContext, name: &str, input: &Val
 }
 
 /// Judges a tool by its name.
-pub fn tool(policy: &Policy, scope: &PolicyContext, name: &str) -> Verdict {
+pub fn tool(policy: &Policy, policy_context: &PolicyContext, name: &str) -> Verdict {
     let rules = || policy.tools.iter().filter(|rule| rule.tool == name);
     if rules().next().is_none() {
         Verdict::deny(format!("the policy does not allow {name}; the owner can add it to allowed_tools"))
-    } else if !scope.limits.allows_tool(name) {
+    } else if !policy_context.limits.allows_tool(name) {
         Verdict::deny(format!("{name} is not among the tools of this run"))
     } else if rules().any(|rule| rule.require_confirm) {
         Verdict::from_rule(name, Ruling::Confirm, format!("{name} needs a person's approval"))
@@ -79,15 +79,20 @@ pub fn tool(policy: &Policy, scope: &PolicyContext, name: &str) -> Verdict {
 }
 
 /// Denies a call whose service no rule matches, without asking Home Assistant to resolve its target.
-pub fn deny_without_resolving(policy: &Policy, scope: &PolicyContext, call: &ServiceCall) -> Option<Verdict> {
-    let has_rule = policy.services.iter().any(|rule| call.is_generic() || rule.service.matches(&call.name()));
-    if has_rule { None } else { Some(service(policy, scope, call, &[])) }
+pub fn deny_without_resolving(
+    policy: &Policy,
+    policy_context: &PolicyContext,
+    call: &ServiceCall,
+) -> Option<Verdict> {
+    let has_rule =
+        policy.services.iter().any(|rule| call.is_cross_domain() || rule.service.matches(&call.name()));
+    if has_rule { None } else { Some(service(policy, policy_context, call, &[])) }
 }
 
 /// Judges a service call. Every entity must be covered by some rule, and the strictest verdict stands.
 pub fn service(
     policy: &Policy,
-    scope: &PolicyContext,
+    policy_context: &PolicyContext,
     call: &ServiceCall,
     reach: &[ReachedEntity],
 ) -> Verdict {
@@ -96,27 +101,27 @@ pub fn service(
         match &entity.scene_effect {
             None => verdicts.push(judge_entity(
                 policy,
-                scope,
+                policy_context,
                 &call.service_for_entity(&entity.entity_id),
                 &call.data,
                 Some(entity),
             )),
             Some(SceneEffect::Service { name, data }) => {
-                verdicts.push(judge_entity(policy, scope, name, data, Some(entity)))
+                verdicts.push(judge_entity(policy, policy_context, name, data, Some(entity)))
             }
             Some(SceneEffect::Unknown) => verdicts.extend(judge_scene_member(policy, entity)),
         }
     }
     let strictest = verdicts.into_iter().rev().max_by_key(|verdict| verdict.ruling);
-    strictest.unwrap_or_else(|| judge_entity(policy, scope, &call.name(), &call.data, None))
+    strictest.unwrap_or_else(|| judge_entity(policy, policy_context, &call.name(), &call.data, None))
 }
 
 /// Whether some rule's target covers this entity, in which case the model may also see it.
-pub fn is_covered_by_rule_target(policy: &Policy, entity_id: &EntityId, place: &EntityLocation) -> bool {
+pub fn is_covered_by_rule_target(policy: &Policy, entity_id: &EntityId, location: &EntityLocation) -> bool {
     policy.services.iter().any(|rule| {
         let Some(target) = &rule.target else { return false };
         covers_id(target, entity_id)
-            || (rule.service.domain() == entity_id.domain() && covers_place(target, place))
+            || (rule.service.domain() == entity_id.domain() && covers_location(target, location))
     })
 }
 
@@ -132,7 +137,7 @@ pub fn is_entrance(entity_id: &EntityId, device_class: Option<&str>) -> bool {
 /// Judges one service on one entity, or on none for a call that has no target.
 fn judge_entity(
     policy: &Policy,
-    scope: &PolicyContext,
+    policy_context: &PolicyContext,
     service: &str,
     data: &Map<String, Value>,
     entity: Option<&ReachedEntity>,
@@ -146,7 +151,7 @@ fn judge_entity(
             "the policy does not allow {service}; the owner can add it to allowed_services"
         ));
     }
-    if !scope.limits.allows_service(service) {
+    if !policy_context.limits.allows_service(service) {
         return Verdict::deny(format!("{service} is not among the services of this run"));
     }
     let rules = rules_for(policy, service, entity);
@@ -163,13 +168,14 @@ fn judge_entity(
     };
 
     let mut services = std::iter::once(service.to_owned()).chain(equivalent_services(service, data));
-    if let Some(confirm) =
-        services.find_map(|service| confirm_rule(&rules_for(policy, &service, entity), &allowing_rules, data))
-    {
-        return Verdict::needs_approval(confirm, &subject);
+    if let Some(approval_rule) = services.find_map(|service| {
+        rule_needing_approval(&rules_for(policy, &service, entity), &allowing_rules, data)
+    }) {
+        return Verdict::needs_approval(approval_rule, &subject);
     }
-    let can_open_house = entity.is_some_and(|entity| entity.is_entrance) && !only_secures(service);
-    if can_open_house && scope.is_unattended() && !allowing_rules.iter().any(|rule| rule.unattended) {
+    let can_open_house = entity.is_some_and(|entity| entity.is_entrance) && !cannot_open_house(service);
+    if can_open_house && policy_context.is_unattended() && !allowing_rules.iter().any(|rule| rule.unattended)
+    {
         let reason = format!("{subject} can open the house, so with nobody asking it needs approval");
         return Verdict::from_rule(rule.service.as_str(), Ruling::Confirm, reason);
     }
@@ -180,10 +186,12 @@ fn judge_entity(
 /// so it needs approval if any service on the entity would.
 fn judge_scene_member(policy: &Policy, entity: &ReachedEntity) -> Option<Verdict> {
     let in_domain = policy.services.iter().filter(|rule| rule.service.domain() == entity.entity_id.domain());
-    let mut confirming = in_domain.filter(|rule| rule.require_confirm && applies_to(rule, Some(entity)));
-    let rule = confirming.find(|confirm| {
-        let rules = rules_for(policy, confirm.service.as_str(), Some(entity));
-        !rules.iter().any(|rule| !rule.require_confirm && rule.data.is_none() && is_narrower(rule, confirm))
+    let mut approval_rules = in_domain.filter(|rule| rule.require_confirm && applies_to(rule, Some(entity)));
+    let rule = approval_rules.find(|approval_rule| {
+        let rules = rules_for(policy, approval_rule.service.as_str(), Some(entity));
+        !rules
+            .iter()
+            .any(|rule| !rule.require_confirm && rule.data.is_none() && is_narrower(rule, approval_rule))
     })?;
     Some(Verdict::needs_approval(
         rule,
@@ -196,13 +204,13 @@ fn rules_for<'a>(policy: &'a Policy, service: &str, entity: Option<&ReachedEntit
 }
 
 /// The first of `rules` that asks for approval of this data, unless a narrower rule allows the call outright.
-fn confirm_rule<'a>(
+fn rule_needing_approval<'a>(
     rules: &[&'a ServiceRule],
     allowing_rules: &[&ServiceRule],
     data: &Map<String, Value>,
 ) -> Option<&'a ServiceRule> {
-    let is_overridden = |confirm: &ServiceRule| {
-        allowing_rules.iter().any(|rule| !rule.require_confirm && is_narrower(rule, confirm))
+    let is_overridden = |approval_rule: &ServiceRule| {
+        allowing_rules.iter().any(|rule| !rule.require_confirm && is_narrower(rule, approval_rule))
     };
     rules
         .iter()
@@ -235,9 +243,10 @@ fn specificity(rule: &ServiceRule) -> [bool; 3] {
 }
 
 /// Whether `rule` is more specific than `than` in some respect, and less specific in none.
-fn is_narrower(rule: &ServiceRule, than: &ServiceRule) -> bool {
-    let (own, other) = (specificity(rule), specificity(than));
-    own != other && own.iter().zip(other).all(|(&own, other)| own >= other)
+fn is_narrower(rule: &ServiceRule, other_rule: &ServiceRule) -> bool {
+    let (rule_specificity, other) = (specificity(rule), specificity(other_rule));
+    rule_specificity != other
+        && rule_specificity.iter().zip(other).all(|(&rule_specificity, other)| rule_specificity >= other)
 }
 
 fn applies_to(rule: &ServiceRule, entity: Option<&ReachedEntity>) -> bool {
@@ -248,22 +257,22 @@ fn applies_to(rule: &ServiceRule, entity: Option<&ReachedEntity>) -> bool {
         .entity_id
         .iter()
         .any(|pattern| entity.via_groups.iter().any(|group| pattern.as_str() == group.as_str()));
-    names_a_group || covers_id(target, &entity.entity_id) || covers_place(target, &entity.place)
+    names_a_group || covers_id(target, &entity.entity_id) || covers_location(target, &entity.location)
 }
 
 fn covers_id(target: &Target, entity_id: &str) -> bool {
     target.entity_id.iter().any(|pattern| pattern.matches(entity_id))
 }
 
-fn covers_place(target: &Target, place: &EntityLocation) -> bool {
-    let has = |ids: &[String], id: &String| ids.iter().any(|listed| listed.eq_ignore_ascii_case(id));
-    place.area.iter().any(|area| has(&target.area_id, area))
-        || place.floor.iter().any(|floor| has(&target.floor_id, floor))
-        || place.labels.iter().any(|label| has(&target.label_id, label))
+fn covers_location(target: &Target, location: &EntityLocation) -> bool {
+    let contains_id = |ids: &[String], id: &String| ids.iter().any(|listed| listed.eq_ignore_ascii_case(id));
+    location.area.iter().any(|area| contains_id(&target.area_id, area))
+        || location.floor.iter().any(|floor| contains_id(&target.floor_id, floor))
+        || location.labels.iter().any(|label| contains_id(&target.label_id, label))
 }
 
 /// Whether the service cannot unlock, open or disarm anything.
-fn only_secures(service: &str) -> bool {
+fn cannot_open_house(service: &str) -> bool {
     matches!(service, "lock.lock" | "cover.close_cover" | "cover.stop_cover" | "homeassistant.update_entity")
         || service.starts_with("alarm_control_panel.alarm_arm_")
         || service == "alarm_control_panel.alarm_trigger"

@@ -21,16 +21,21 @@ fn reached(text: &str) -> ReachedEntity {
         entity_id,
         via_groups: via,
         is_entrance,
-        place: EntityLocation { area, ..EntityLocation::default() },
+        location: EntityLocation { area, ..EntityLocation::default() },
         scene_effect: None,
     }
 }
 
-fn rule(services: &str, scope: &PolicyContext, name: &str, entities: &str, data: Value) -> Ruling {
+fn rule(services: &str, policy_context: &PolicyContext, name: &str, entities: &str, data: Value) -> Ruling {
     let (domain, name) = name.split_once('.').unwrap();
     let call = ServiceCall::parse(&json!({"domain": domain, "service": name, "data": data})).unwrap();
-    service(&policy(services), scope, &call, &entities.split_whitespace().map(reached).collect::<Vec<_>>())
-        .ruling
+    service(
+        &policy(services),
+        policy_context,
+        &call,
+        &entities.split_whitespace().map(reached).collect::<Vec<_>>(),
+    )
+    .ruling
 }
 
 #[test]

@@ -41,7 +41,8 @@ struct MoveResult {
     x: isize,
     y: isize,
     /// The move that hit a wall or the edge.
-    blocked: Option<String>,
+    #[serde(rename = "blocked")]
+    blocked_move: Option<String>,
 }
 
 /// A walker for each goal, by its decision id.
@@ -69,7 +70,7 @@ impl Gridworld {
 }
 
 /// The next cell in a direction, or `None` at a wall or the edge.
-fn step((x, y): Cell, (dx, dy): Cell) -> Option<Cell> {
+fn neighbour_cell((x, y): Cell, (dx, dy): Cell) -> Option<Cell> {
     let (x, y) = (x + dx, y + dy);
     let tile = MAP.get(usize::try_from(y).ok()?)?.as_bytes().get(usize::try_from(x).ok()?)?;
     if *tile == b'#' { None } else { Some((x, y)) }
@@ -79,7 +80,7 @@ fn step((x, y): Cell, (dx, dy): Cell) -> Option<Cell> {
 fn distance_to_end(from: Cell) -> u32 {
     let (mut distances, mut frontier) = (HashMap::from([(END, 0)]), VecDeque::from([END]));
     while let Some(cell) = frontier.pop_front() {
-        for next in DIRECTIONS.iter().filter_map(|&(_, offset)| step(cell, offset)) {
+        for next in DIRECTIONS.iter().filter_map(|&(_, offset)| neighbour_cell(cell, offset)) {
             if !distances.contains_key(&next) {
                 distances.insert(next, distances[&cell] + 1);
                 frontier.push_back(next);
@@ -103,7 +104,7 @@ impl Tool for Gridworld {
             match DIRECTIONS
                 .iter()
                 .find(|(name, _)| direction == *name)
-                .and_then(|&(_, offset)| step(walker.cell, offset))
+                .and_then(|&(_, offset)| neighbour_cell(walker.cell, offset))
             {
                 Some(next) => walker.cell = next,
                 None => {
@@ -112,14 +113,14 @@ impl Tool for Gridworld {
                 }
             }
         }
-        Ok(to_json(MoveResult { x: walker.cell.0, y: walker.cell.1, blocked }))
+        Ok(to_json(MoveResult { x: walker.cell.0, y: walker.cell.1, blocked_move: blocked }))
     }
 }
 
 #[async_trait]
 impl Verifier for Gridworld {
     async fn verify_goal(&self, goal: &Goal, _: &Observation) -> Result<Assessment, ToolError> {
-        if !goal.expect.is_empty() {
+        if !goal.expectations.is_empty() {
             return Ok(Assessment::new(
                 NextAction::Fail,
                 "gridworld cannot check expectations; they are for `home`",

@@ -61,7 +61,7 @@ impl Verifier for HomeEnvironment {
     async fn verify_goal(&self, goal: &Goal, _: &Observation) -> Result<Assessment, ToolError> {
         let started_at = Instant::now();
         loop {
-            let unmet = match self.unmet_expectations(&goal.expect).await {
+            let unmet = match self.unmet_expectations(&goal.expectations).await {
                 Err(error) if error.kind == ToolErrorKind::Offline && self.0.is_some() => {
                     vec![UnmetExpectation { message: error.message, is_moving: false }]
                 }
@@ -96,17 +96,18 @@ impl Environment for HomeEnvironment {
 
     /// Also finds a misspelt entity before any token is spent.
     async fn encode_task(&self, goal: &Goal) -> Result<String, ToolError> {
-        self.unmet_expectations(&goal.expect).await?;
-        let listed: String = goal.expect.iter().map(|expectation| format!("\n- {expectation}")).collect();
+        self.unmet_expectations(&goal.expectations).await?;
+        let listed: String =
+            goal.expectations.iter().map(|expectation| format!("\n- {expectation}")).collect();
         Ok(format!("{}\n\nIt is done when the house itself shows all of this:{listed}", goal.text))
     }
 
     async fn is_already_met(&self, goal: &Goal) -> bool {
-        self.unmet_expectations(&goal.expect).await.is_ok_and(|unmet| unmet.is_empty())
+        self.unmet_expectations(&goal.expectations).await.is_ok_and(|unmet| unmet.is_empty())
     }
 
     async fn fitness(&self, goal: &Goal, _: &Episode) -> Result<Fitness, ToolError> {
-        let unmet = self.unmet_expectations(&goal.expect).await?.len();
-        Ok([("met".into(), 1.0 - unmet as f64 / goal.expect.len().max(1) as f64)].into())
+        let unmet = self.unmet_expectations(&goal.expectations).await?.len();
+        Ok([("met".into(), 1.0 - unmet as f64 / goal.expectations.len().max(1) as f64)].into())
     }
 }

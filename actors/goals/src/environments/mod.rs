@@ -22,24 +22,24 @@ pub fn built_in_environments() -> [EnvironmentInfo; 2] {
 #[derive(Clone)]
 pub(crate) struct Environments {
     built_in: [Arc<dyn Environment>; 2],
-    plugins: PluginHooks,
+    plugin_hooks: PluginHooks,
 }
 
 impl Environments {
     pub(crate) fn new(
         home: Option<Home>,
-        plugins: PluginHooks,
+        plugin_hooks: PluginHooks,
         catalogue: &Catalogue,
     ) -> Result<Self, NameTaken> {
         let gridworld = Gridworld::default();
         gridworld.register_tool(catalogue)?;
-        Ok(Self { built_in: [Arc::new(gridworld), Arc::new(HomeEnvironment(home))], plugins })
+        Ok(Self { built_in: [Arc::new(gridworld), Arc::new(HomeEnvironment(home))], plugin_hooks })
     }
 
     pub(crate) async fn all(&self) -> Vec<Arc<dyn Environment>> {
-        let manifests = self.plugins.manifests(|plugin| plugin.provides.environment).await.into_iter();
+        let manifests = self.plugin_hooks.manifests(|plugin| plugin.provides.environment).await.into_iter();
         let plugins = manifests
-            .map(|manifest| Arc::new(PluginEnvironment { hooks: self.plugins.clone(), manifest }) as _);
+            .map(|manifest| Arc::new(PluginEnvironment { hooks: self.plugin_hooks.clone(), manifest }) as _);
         self.built_in.iter().cloned().chain(plugins).collect()
     }
 }

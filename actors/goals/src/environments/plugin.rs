@@ -27,8 +27,8 @@ struct HookArguments<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     observation: Option<&'a Observation>,
     /// The finished episode, for the `fitness` hook.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    report: Option<&'a Episode>,
+    #[serde(rename = "report", skip_serializing_if = "Option::is_none")]
+    episode: Option<&'a Episode>,
 }
 
 #[derive(Serialize)]
@@ -40,8 +40,8 @@ struct GoalContext<'a> {
 
 impl<'a> HookArguments<'a> {
     fn new(goal: &'a Goal) -> Self {
-        let ctx = GoalContext { goal_id: &goal.id, zone: &goal.zone, expect: &goal.expect };
-        Self { goal: &goal.text, ctx, observation: None, report: None }
+        let ctx = GoalContext { goal_id: &goal.id, zone: &goal.zone, expect: &goal.expectations };
+        Self { goal: &goal.text, ctx, observation: None, episode: None }
     }
 }
 
@@ -91,9 +91,12 @@ impl Environment for PluginEnvironment {
         }
     }
 
-    async fn fitness(&self, goal: &Goal, report: &Episode) -> Result<Fitness, ToolError> {
+    async fn fitness(&self, goal: &Goal, episode: &Episode) -> Result<Fitness, ToolError> {
         let answer = self
-            .call_hook(HookName::Fitness, HookArguments { report: Some(report), ..HookArguments::new(goal) })
+            .call_hook(
+                HookName::Fitness,
+                HookArguments { episode: Some(episode), ..HookArguments::new(goal) },
+            )
             .await?;
         let fields = answer.as_object().into_iter().flatten();
         Ok(fields.filter_map(|(name, number)| Some((name.clone(), number.as_f64()?))).collect())

@@ -23,12 +23,12 @@ pub struct Archive {
 }
 
 impl Archive {
-    fn path(episodes: &EpisodeStore) -> PathBuf {
-        episodes.folder.with_file_name("archive.json")
+    fn path(episode_store: &EpisodeStore) -> PathBuf {
+        episode_store.folder.with_file_name("archive.json")
     }
 
-    pub fn load(episodes: &EpisodeStore) -> Result<Self, String> {
-        let path = Self::path(episodes);
+    pub fn load(episode_store: &EpisodeStore) -> Result<Self, String> {
+        let path = Self::path(episode_store);
         if !path.exists() {
             return Ok(Self::default());
         }
@@ -36,8 +36,8 @@ impl Archive {
             .map_err(|error| format!("{error}; delete it, and `caesar evolve` makes it again"))
     }
 
-    pub fn save(&self, episodes: &EpisodeStore) -> std::io::Result<()> {
-        files::write_json(&Self::path(episodes), self)
+    pub fn save(&self, episode_store: &EpisodeStore) -> std::io::Result<()> {
+        files::write_json(&Self::path(episode_store), self)
     }
 }
 
@@ -45,15 +45,17 @@ impl Archive {
 #[derive(Debug, Default, Serialize)]
 pub struct Ranking {
     /// The environment's `name@version`.
-    pub fingerprint: String,
+    #[serde(rename = "fingerprint")]
+    pub versioned_name: String,
     /// The environment's name.
-    pub plugin: String,
+    #[serde(rename = "plugin")]
+    pub environment_name: String,
     /// The most successful first, and of those the cheapest.
     #[serde(rename = "standings")]
     pub strategies: Vec<StrategyStats>,
-    /// The strategy in the archive, after `Evaluation::promote`.
+    /// The strategy in the archive, after `Rankings::promote`.
     pub best: Option<Strategy>,
-    /// `Evaluation::promote` has just put a new strategy in the archive.
+    /// `Rankings::promote` has just put a new strategy in the archive.
     pub promoted: bool,
     /// Every episode has the same fitness, so fitness cannot rank the strategies.
     #[serde(rename = "is_flat")]
@@ -66,9 +68,11 @@ pub struct Ranking {
 #[derive(Debug, Default, Serialize)]
 pub struct Rankings {
     /// How many episodes were ranked.
-    pub episodes: usize,
+    #[serde(rename = "episodes")]
+    pub ranked_episode_count: usize,
     /// How many episodes were ignored because their outcome does not measure their strategy.
-    pub left_out: usize,
+    #[serde(rename = "left_out")]
+    pub ignored_episode_count: usize,
     pub environments: Vec<Ranking>,
     /// Each damaged file, and what is wrong with it.
     #[serde(rename = "skipped")]
@@ -78,22 +82,25 @@ pub struct Rankings {
 impl Rankings {
     /// `episodes` come newest first.
     pub fn from_episodes(episodes: impl Iterator<Item = Result<Episode, String>>) -> Self {
-        let (mut evaluation, mut rankings) = (Self::default(), BTreeMap::new());
+        let (mut all_rankings, mut by_environment) = (Self::default(), BTreeMap::new());
         for episode in episodes {
             match episode {
-                Ok(episode) if is_uninformative(&episode) => evaluation.left_out += 1,
+                Ok(episode) if is_uninformative(&episode) => all_rankings.ignored_episode_count += 1,
                 Ok(episode) => {
-                    let Episode { plugin, details, fitness, .. } = &episode;
-                    let fingerprint =
-                        if details.fingerprint.is_empty() { plugin } else { &details.fingerprint };
+                    let Episode { environment_name, details, fitness, .. } = &episode;
+                    let versioned_name = if details.versioned_name.is_empty() {
+                        environment_name
+                    } else {
+                        &details.versioned_name
+                    };
                     let (ranking, first_fitness, strategies) =
-                        rankings.entry(fingerprint.clone()).or_insert_with(|| {
-                            let (fingerprint, plugin, last_goal) =
-                                (fingerprint.clone(), plugin.clone(), details.goal.clone());
+                        by_environment.entry(versioned_name.clone()).or_insert_with(|| {
+                            let (versioned_name, environment_name, last_goal) =
+                                (versioned_name.clone(), environment_name.clone(), details.goal.clone());
                             (
                                 Ranking {
-                                    fingerprint,
-                                    plugin,
+                                    versioned_name,
+                                    environment_name,
                                     last_goal,
                                     is_fitness_constant: true,
                                     ..Ranking::default()
@@ -107,39 +114,39 @@ impl Rankings {
                         .entry(details.strategy.clone())
                         .or_insert_with(|| StrategyStats::new(details.strategy.clone()))
                         .add(&episode);
-                    evaluation.episodes += 1;
+                    all_rankings.ranked_episode_count += 1;
                 }
-                Err(error) => evaluation.damaged_files.push(error),
+                Err(error) => all_rankings.damaged_files.push(error),
             }
         }
-        for (mut ranking, _, strategies) in rankings.into_values() {
+        for (mut ranking, _, strategies) in by_environment.into_values() {
             ranking.strategies = strategies.into_values().collect();
-            ranking
-                .strategies
-                .sort_by(|a, b| b.success.total_cmp(&a.success).then(a.tokens.total_cmp(&b.tokens)));
+            ranking.strategies.sort_by(|a, b| {
+                b.success_rate.total_cmp(&a.success_rate).then(a.mean_tokens.total_cmp(&b.mean_tokens))
+            });
             ranking.is_fitness_constant &=
-                ranking.strategies.iter().map(|stats| stats.episodes).sum::<u32>() > 1;
-            evaluation.environments.push(ranking);
+                ranking.strategies.iter().map(|stats| stats.episode_count).sum::<u32>() > 1;
+            all_rankings.environments.push(ranking);
         }
-        evaluation
+        all_rankings
     }
 
     /// Puts into the archive each strategy that has proved better than the one there.
     pub fn promote(&mut self, archive: &mut Archive, min_episodes: u32) {
         for ranking in &mut self.environments {
-            let archived = archive.best_strategies.get(&ranking.fingerprint);
+            let archived = archive.best_strategies.get(&ranking.versioned_name);
             let current_best = ranking.strategies.iter().find(|stats| Some(&stats.strategy) == archived);
             let eligible = ranking
                 .strategies
                 .iter()
-                .filter(|stats| stats.episodes >= min_episodes && stats.success > 0.0);
+                .filter(|stats| stats.episode_count >= min_episodes && stats.success_rate > 0.0);
             let mut better =
                 eligible.filter(|stats| current_best.is_none_or(|current_best| stats.beats(current_best)));
             if let Some(winner) = better.next() {
                 ranking.promoted = true;
-                archive.best_strategies.insert(ranking.fingerprint.clone(), winner.strategy.clone());
+                archive.best_strategies.insert(ranking.versioned_name.clone(), winner.strategy.clone());
             }
-            ranking.best = archive.best_strategies.get(&ranking.fingerprint).cloned();
+            ranking.best = archive.best_strategies.get(&ranking.versioned_name).cloned();
         }
     }
 }

@@ -73,9 +73,9 @@ impl Connection {
     pub(super) async fn send_command_then<T: DeserializeOwned, U: Send + 'static>(
         &self,
         command: Command,
-        then: impl FnOnce(T) -> U + Send + 'static,
+        map_answer: impl FnOnce(T) -> U + Send + 'static,
     ) -> Result<U, ToolError> {
-        self.send(command, |_| (), then).await
+        self.send(command, |_| (), map_answer).await
     }
 
     /// Starts a subscription, and gives its id.
@@ -98,7 +98,7 @@ impl Connection {
         &self,
         command: Command,
         on_id: impl FnOnce(u64),
-        then: impl FnOnce(T) -> U + Send + 'static,
+        map_answer: impl FnOnce(T) -> U + Send + 'static,
     ) -> Result<U, ToolError> {
         if let Command::UnsubscribeEvents { subscription } = &command {
             self.listeners.lock().remove(subscription);
@@ -106,36 +106,37 @@ impl Connection {
         let (reply, answer) = oneshot::channel();
         let on_answer: OnAnswer = Box::new(|json| {
             let unreadable = |error| {
-                ToolErrorKind::Unknown.because(format!("Home Assistant's answer cannot be read: {error}"))
+                ToolErrorKind::OutcomeUnknown
+                    .because(format!("Home Assistant's answer cannot be read: {error}"))
             };
-            let _ =
-                reply.send(json.and_then(|json| serde_json::from_str(json).map_err(unreadable)).map(then));
+            let _ = reply
+                .send(json.and_then(|json| serde_json::from_str(json).map_err(unreadable)).map(map_answer));
         });
         let mut id = None;
-        let exchange = async {
+        let send_and_await_answer = async {
             let mut sink = self.outgoing.lock().await;
             let command_id = *id.insert(LAST_ID.fetch_add(1, Relaxed) + 1);
             on_id(command_id);
             let message = caesar_types::to_json(NumberedCommand { id: command_id, command });
-            let down = || ToolErrorKind::Offline.because("the link to Home Assistant is down");
-            self.pending.lock().as_mut().ok_or_else(down)?.insert(command_id, on_answer);
+            let link_down_error = || ToolErrorKind::Offline.because("the link to Home Assistant is down");
+            self.pending.lock().as_mut().ok_or_else(link_down_error)?.insert(command_id, on_answer);
             sink.send(Message::text(message.to_string())).await.map_err(link_lost_error)?;
             drop(sink);
             answer.await.map_err(link_lost_error)?
         };
-        timeout(self.answer_timeout, exchange).await.unwrap_or_else(|_| {
+        timeout(self.answer_timeout, send_and_await_answer).await.unwrap_or_else(|_| {
             if let Some(id) = id
                 && let Some(pending) = self.pending.lock().as_mut()
             {
                 pending.remove(&id);
             }
-            Err(ToolErrorKind::Unknown
+            Err(ToolErrorKind::OutcomeUnknown
                 .because(format!("Home Assistant did not answer within {:?}", self.answer_timeout)))
         })
     }
 
     /// Dispatches answers and events until the socket closes, and returns the reason.
-    pub(super) async fn read(
+    pub(super) async fn read_until_closed(
         &self,
         mut stream: SplitStream<Socket>,
         on_event: impl Fn(protocol::SubscriptionMessage<'_>),
@@ -190,5 +191,6 @@ impl Connection {
 }
 
 fn link_lost_error(why: impl Display) -> ToolError {
-    ToolErrorKind::Unknown.because(format!("the link to Home Assistant dropped before it answered: {why}"))
+    ToolErrorKind::OutcomeUnknown
+        .because(format!("the link to Home Assistant dropped before it answered: {why}"))
 }

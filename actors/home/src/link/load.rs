@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use tokio::time::sleep;
 
 use super::connection::Connection;
-use super::protocol::{Command, Config, EntityEntry, Exposed, NoneIfInvalid, parsed_items};
+use super::protocol::{Command, Config, EntityEntry, ExposedEntitiesAnswer, NoneIfInvalid, parsed_items};
 use crate::mirror::{RawState, Registry, Service};
 use crate::{EntityState, Home, Update};
 
@@ -39,8 +39,8 @@ pub(super) async fn states(
         let states: Vec<Arc<EntityState>> = states.into_iter().map(|state| Arc::new(state.into())).collect();
         let mut mirror = home.0.mirror.write();
         mirror.replace_states(states.clone());
-        home.0.connection.send_replace(Some(connection_number));
-        let _ = home.0.updates.send(Update::Reloaded(states.into(), mirror.registry().clone()));
+        home.0.connection_number.send_replace(Some(connection_number));
+        let _ = home.0.updates.send(Update::StatesReloaded(states.into(), mirror.registry().clone()));
     };
     connection.send_command_then(Command::GetStates, replace).await
 }
@@ -55,9 +55,10 @@ pub(super) async fn registry(connection: &Connection, home: &Home) -> Result<(),
 
 pub(super) async fn read_registry(connection: &Connection) -> Result<Registry, ToolError> {
     let config: Config = connection.send_command(Command::GetConfig).await?;
-    let exposed = send_optional_command(connection, Command::ListExposed).await?.map(|list: Exposed| {
-        list.exposed_entities.into_iter().filter(|(_, to)| to.conversation).map(|(id, _)| id).collect()
-    });
+    let exposed =
+        send_optional_command(connection, Command::ListExposed).await?.map(|list: ExposedEntitiesAnswer| {
+            list.exposed_entities.into_iter().filter(|(_, to)| to.conversation).map(|(id, _)| id).collect()
+        });
     let mut registry = Registry {
         entities: parsed_items(connection.send_command(Command::ListEntities).await?),
         devices: parsed_items(connection.send_command(Command::ListDevices).await?),
@@ -86,10 +87,11 @@ pub(super) async fn read_registry(connection: &Connection) -> Result<Registry, T
 async fn services(connection: &Connection) -> Result<HashMap<String, HashMap<String, Service>>, ToolError> {
     let domains: HashMap<String, HashMap<String, NoneIfInvalid<Service>>> =
         connection.send_command(Command::GetServices).await?;
-    let described = |(name, service): (String, NoneIfInvalid<Service>)| (name, service.0.unwrap_or_default());
+    let default_if_invalid =
+        |(name, service): (String, NoneIfInvalid<Service>)| (name, service.0.unwrap_or_default());
     Ok(domains
         .into_iter()
-        .map(|(domain, services)| (domain, services.into_iter().map(described).collect()))
+        .map(|(domain, services)| (domain, services.into_iter().map(default_if_invalid).collect()))
         .collect())
 }
 

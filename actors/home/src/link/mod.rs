@@ -69,7 +69,7 @@ impl Drop for DisconnectOnDrop {
     fn drop(&mut self) {
         // Under the lock, so that a new subscriber learns of it either here or from its snapshot.
         let _mirror = self.0.0.mirror.write();
-        if self.0.0.connection.send_if_modified(|connection| connection.take().is_some()) {
+        if self.0.0.connection_number.send_if_modified(|connection| connection.take().is_some()) {
             let _ = self.0.0.updates.send(Update::Disconnected);
         }
     }
@@ -110,22 +110,23 @@ impl Actor for Link {
             let (connection, home, registry_changed) =
                 (connection.clone(), home.clone(), registry_changed.clone());
             async move {
-                let why =
-                    connection.read(stream, |event| handle_event(&home, event, &registry_changed)).await;
+                let why = connection
+                    .read_until_closed(stream, |event| handle_event(&home, event, &registry_changed))
+                    .await;
                 Err(Fault::waiting(format!("lost Home Assistant: {why}")))
             }
         });
         let _disconnect_guard = DisconnectOnDrop(home.clone());
-        synchronise(&connection, &home).await.map_err(Fault::waiting)?;
+        subscribe_and_load_mirror(&connection, &home).await.map_err(Fault::waiting)?;
         context.spawn(keep_alive(connection.clone()));
 
         context.spawn(refresh_registry_on_change(connection.clone(), home, registry_changed));
 
-        let row = HomeConnected { ha_version: version };
+        let connected_event = HomeConnected { ha_version: version };
         store.audit(if has_connected.swap(true, Relaxed) {
-            caesar_types::Event::HomeReconnected(row)
+            caesar_types::Event::HomeReconnected(connected_event)
         } else {
-            caesar_types::Event::HomeConnected(row)
+            caesar_types::Event::HomeConnected(connected_event)
         });
         Ok(Self { connection, store, _disconnect_guard })
     }
@@ -154,7 +155,7 @@ impl Drop for Link {
 }
 
 /// Subscribes first, so that no change falls between the snapshot and the events.
-async fn synchronise(connection: &Connection, home: &Home) -> Result<(), ToolError> {
+async fn subscribe_and_load_mirror(connection: &Connection, home: &Home) -> Result<(), ToolError> {
     load::wait_until_running(connection).await?;
     subscribe(connection, "state_changed").await?;
     for event_type in REGISTRY_EVENTS {
@@ -163,8 +164,8 @@ async fn synchronise(connection: &Connection, home: &Home) -> Result<(), ToolErr
         }
     }
     load::registry(connection, home).await?;
-    static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
-    load::states(connection, home, CONNECTIONS.fetch_add(1, Relaxed)).await
+    static NEXT_CONNECTION_NUMBER: AtomicU64 = AtomicU64::new(0);
+    load::states(connection, home, NEXT_CONNECTION_NUMBER.fetch_add(1, Relaxed)).await
 }
 
 async fn subscribe(connection: &Connection, event_type: &str) -> Result<IgnoredAny, ToolError> {
@@ -189,12 +190,12 @@ fn handle_event(home: &Home, event: SubscriptionMessage<'_>, registry_changed: &
                 // update or in the mirror.
                 let mut mirror = home.0.mirror.write();
                 mirror.set_state(state.clone());
-                let _ = home.0.updates.send(Update::State(state));
+                let _ = home.0.updates.send(Update::StateChanged(state));
             }
             Ok(StateChanged { entity_id, new_state: None }) => {
                 let mut mirror = home.0.mirror.write();
                 mirror.remove(&entity_id);
-                let _ = home.0.updates.send(Update::Removed(entity_id));
+                let _ = home.0.updates.send(Update::EntityRemoved(entity_id));
             }
             Err(error) => tracing::warn!(%error, "skipped a state from Home Assistant"),
         }

@@ -19,8 +19,8 @@ use crate::mirror::{RawState, Snapshot};
 
 /// Home Assistant's services and entities. A list is empty if its request failed.
 pub struct Inventory {
-    pub services: Vec<String>,
-    pub entities: Vec<String>,
+    pub service_names: Vec<String>,
+    pub entity_ids: Vec<String>,
     pub time_zone: Option<chrono_tz::Tz>,
     snapshot: Snapshot,
 }
@@ -48,12 +48,12 @@ pub async fn probe(settings: &HomeAssistant) -> Result<String, Fault> {
     Ok(socket::open(settings).await?.1)
 }
 
-pub async fn inventory(settings: &HomeAssistant) -> Result<Inventory, Fault> {
+pub async fn fetch_inventory(settings: &HomeAssistant) -> Result<Inventory, Fault> {
     while_connected(settings, read_inventory).await
 }
 
 /// The house, and those of its automations that are `is_wanted`. Only an administrator may read them.
-pub async fn automations(
+pub async fn fetch_automations(
     settings: &HomeAssistant,
     is_wanted: impl Fn(&EntityState) -> bool,
 ) -> Result<(House, Vec<HomeAssistantAutomation>), Fault> {
@@ -91,13 +91,13 @@ async fn while_connected<T>(
 ) -> Result<T, Fault> {
     let (socket, _) = socket::open(settings).await?;
     let (connection, stream) = Connection::new(socket, settings.timeout);
-    let asking = async {
+    let work_once_running = async {
         load::wait_until_running(&connection).await.map_err(Fault::waiting)?;
         Ok(work(&connection).await)
     };
     tokio::select! {
-        output = asking => output,
-        why = connection.read(stream, |_| ()) => Err(Fault::waiting(format!("lost Home Assistant: {why}"))),
+        output = work_once_running => output,
+        why = connection.read_until_closed(stream, |_| ()) => Err(Fault::waiting(format!("lost Home Assistant: {why}"))),
     }
 }
 
@@ -112,8 +112,8 @@ async fn read_inventory(connection: &Connection) -> Inventory {
         .iter()
         .flat_map(|(domain, names)| names.keys().map(move |name| format!("{domain}.{name}")));
     Inventory {
-        services: services.collect(),
-        entities: states.iter().map(|entity| entity.entity_id.to_string()).collect(),
+        service_names: services.collect(),
+        entity_ids: states.iter().map(|entity| entity.entity_id.to_string()).collect(),
         time_zone: registry.time_zone,
         snapshot: Snapshot { states, registry: registry.into() },
     }

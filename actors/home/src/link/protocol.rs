@@ -210,7 +210,7 @@ pub(super) struct UnitSystem {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Exposed {
+pub(super) struct ExposedEntitiesAnswer {
     pub(super) exposed_entities: HashMap<String, ExposedTo>,
 }
 

@@ -31,17 +31,17 @@ pub(super) async fn open(settings: &HomeAssistant) -> Result<(Socket, String), F
     };
     let signed_in =
         timeout(settings.timeout, sign_in).await.unwrap_or_else(|_| Err("it timed out".to_owned()));
-    let unreachable =
+    let cannot_reach_fault =
         |cause| Fault::waiting(format!("cannot reach Home Assistant at {}: {cause}", settings.url));
-    let (answer, socket) = signed_in.map_err(unreachable)?;
+    let (answer, socket) = signed_in.map_err(cannot_reach_fault)?;
     match answer {
         AuthAnswer::AuthOk { ha_version } => Ok((socket, ha_version)),
         AuthAnswer::AuthInvalid => Err(Fault::parked(
             "Home Assistant refused CAESAR_HA__TOKEN; make a new one under Profile > Security",
         )),
-        AuthAnswer::Other => {
-            Err(unreachable("it does not speak Home Assistant's protocol; check CAESAR_HA__URL".to_owned()))
-        }
+        AuthAnswer::Other => Err(cannot_reach_fault(
+            "it does not speak Home Assistant's protocol; check CAESAR_HA__URL".to_owned(),
+        )),
     }
 }
 

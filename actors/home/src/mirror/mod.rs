@@ -79,13 +79,13 @@ impl Mirror {
 
     /// Inserts or replaces the state of one entity.
     pub(crate) fn set_state(&mut self, state: Arc<EntityState>) {
-        if let Some(known) = self.states.get_mut(&state.entity_id) {
+        if let Some(stored_state) = self.states.get_mut(&state.entity_id) {
             self.metadata_version += u64::from(
-                known.name() != state.name()
-                    || known.device_class() != state.device_class()
-                    || known.members().ne(state.members()),
+                stored_state.name() != state.name()
+                    || stored_state.device_class() != state.device_class()
+                    || stored_state.members().ne(state.members()),
             );
-            *known = state;
+            *stored_state = state;
         } else {
             self.metadata_version += 1;
             self.states.insert(state.entity_id.clone(), state);
@@ -116,7 +116,7 @@ impl Registry {
             self.is_exposed(id).unwrap_or_else(|| self.is_primary(id) && is_exposed_by_default(entity));
         is_exposed
             || policy.readable.iter().any(|pattern| pattern.matches(id))
-            || judge::is_covered_by_rule_target(policy, id, &self.place(id))
+            || judge::is_covered_by_rule_target(policy, id, &self.entity_location(id))
     }
 }
 

@@ -189,7 +189,7 @@ pub(crate) struct RegistryTable<R>(BTreeMap<String, R>);
 
 impl<R: RegistryEntry> FromIterator<R> for RegistryTable<R> {
     fn from_iter<I: IntoIterator<Item = R>>(entries: I) -> Self {
-        Self(entries.into_iter().map(|record| (record.id().to_owned(), record)).collect())
+        Self(entries.into_iter().map(|entry| (entry.id().to_owned(), entry)).collect())
     }
 }
 
@@ -210,11 +210,11 @@ impl<R: RegistryEntry> RegistryTable<R> {
     /// silently ignores a name.
     pub(crate) fn id_for_name(&self, id_or_name: &str) -> Option<&str> {
         let wanted = id_or_name.trim().to_lowercase();
-        if let Some(record) = self.0.get(&wanted) {
-            return Some(record.id());
+        if let Some(entry) = self.0.get(&wanted) {
+            return Some(entry.id());
         }
         let mut named =
-            self.0.values().filter(|record| record.names().any(|name| name.to_lowercase() == wanted));
+            self.0.values().filter(|entry| entry.names().any(|name| name.to_lowercase() == wanted));
         match (named.next(), named.next()) {
             (Some(only), None) => Some(only.id()),
             _ => None,
@@ -225,7 +225,7 @@ impl<R: RegistryEntry> RegistryTable<R> {
 impl Registry {
     /// An entity's area, floor and labels. Its area is its own, or else its device's, or else that device's
     /// parent's.
-    pub(crate) fn place(&self, entity_id: &str) -> EntityLocation {
+    pub(crate) fn entity_location(&self, entity_id: &str) -> EntityLocation {
         let Some(entity) = self.entities.get(entity_id) else { return EntityLocation::default() };
         let area_id = entity
             .area_id

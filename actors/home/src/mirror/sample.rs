@@ -12,7 +12,7 @@ pub(crate) fn policy(services: &str) -> Policy {
     Policy::parse(Path::new(""), &format!("allowed_services: [{services}]")).unwrap()
 }
 
-fn index<R: RegistryEntry + DeserializeOwned>(entries: Value) -> RegistryTable<R> {
+fn registry_table<R: RegistryEntry + DeserializeOwned>(entries: Value) -> RegistryTable<R> {
     serde_json::from_value::<Vec<R>>(entries).unwrap().into_iter().collect()
 }
 
@@ -28,14 +28,14 @@ pub(crate) fn build(states: Value, entities: Value, areas: Value) -> Mirror {
     let mut mirror = Mirror::default();
     mirror.replace_states(serde_json::from_value(states).unwrap());
     mirror.replace_registry(Registry {
-        entities: index(entities),
-        devices: index(json!([
+        entities: registry_table(entities),
+        devices: registry_table(json!([
             {"id": "hub", "area_id": "den", "labels": ["night"]},
             {"id": "bulb", "parent_device_id": "hub"},
         ])),
-        areas: index(areas),
-        floors: index(json!([{"floor_id": "ground", "name": "Ground"}])),
-        labels: index(json!([{"label_id": "night", "name": "Night"}])),
+        areas: registry_table(areas),
+        floors: registry_table(json!([{"floor_id": "ground", "name": "Ground"}])),
+        labels: registry_table(json!([{"label_id": "night", "name": "Night"}])),
         services: serde_json::from_value(services).unwrap(),
         ..Registry::default()
     });

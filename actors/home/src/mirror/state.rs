@@ -69,19 +69,19 @@ fn depth(value: &Value) -> usize {
 
 /// Removes, at any depth, the fields and URLs that hold access tokens.
 pub(crate) fn strip_tokens(fields: &mut Map<String, Value>) {
-    fn strip_and_keep(value: &mut Value) -> bool {
+    fn strip_nested_and_should_keep(value: &mut Value) -> bool {
         match value {
             Value::String(text) => {
                 return !["token=", "Token=", "authSig=", "api_key="].iter().any(|mark| text.contains(mark));
             }
-            Value::Array(items) => items.retain_mut(strip_and_keep),
+            Value::Array(items) => items.retain_mut(strip_nested_and_should_keep),
             Value::Object(fields) => strip_tokens(fields),
             _ => {}
         }
         true
     }
     fields.retain(|key, value| {
-        !key.ends_with("token") && !key.starts_with("entity_picture") && strip_and_keep(value)
+        !key.ends_with("token") && !key.starts_with("entity_picture") && strip_nested_and_should_keep(value)
     });
 }
 

@@ -24,7 +24,7 @@ pub struct Utterance<'a> {
     pub language: Option<&'a str>,
     pub speaker: &'a SpeakerLocation,
     /// The latest first.
-    pub earlier: &'a [Exchange],
+    pub earlier_exchanges: &'a [Exchange],
 }
 
 pub(crate) struct Reflex {
@@ -64,7 +64,7 @@ impl Reflex {
             _ => None,
         };
         let fits_utterance_language = |indexed_language: &IndexedLanguage| {
-            utterance.language.is_none_or(|code| indexed_language.language.is_for(code))
+            utterance.language.is_none_or(|code| indexed_language.language.matches_language_code(code))
         };
         let english = || {
             IndexedLanguage::new(Language::parse(Language::ENGLISH).expect("the built-in language is tested"))
@@ -85,7 +85,7 @@ impl Reflex {
             (None, true) => {
                 let context = UtteranceContext {
                     now: HouseTimeZone::default().now(),
-                    earlier: utterance.earlier,
+                    earlier_exchanges: utterance.earlier_exchanges,
                     ..UtteranceContext::default()
                 };
                 indexed_language.empty_index.understand(utterance.text, &context)
@@ -126,7 +126,7 @@ impl Home {
             states: &states,
             area_id: utterance.speaker.area_id.as_deref(),
             now,
-            earlier: utterance.earlier,
+            earlier_exchanges: utterance.earlier_exchanges,
         })
     }
 }
@@ -140,7 +140,7 @@ fn reflex_entities(snapshot: &Snapshot, policy: &Policy) -> Vec<Entity> {
         if !(is_visible || (is_included_by_policy_rule && registry.is_primary(id))) {
             return None;
         }
-        let place = registry.place(id);
+        let place = registry.entity_location(id);
         let area = place.area.as_ref().and_then(|id| registry.areas.get(id));
         let floor = place.floor.as_ref().and_then(|id| registry.floors.get(id));
         Some(Entity {
@@ -148,8 +148,8 @@ fn reflex_entities(snapshot: &Snapshot, policy: &Policy) -> Vec<Entity> {
             name: entity.text_attribute("friendly_name").unwrap_or(id.object_id()).to_owned(),
             aliases: registry.aliases_of(id).to_vec(),
             device_class: entity.device_class().map(Into::into),
-            area: area.into_iter().flat_map(RegistryEntry::names).cloned().collect(),
-            floor: floor.into_iter().flat_map(RegistryEntry::names).cloned().collect(),
+            area_names: area.into_iter().flat_map(RegistryEntry::names).cloned().collect(),
+            floor_names: floor.into_iter().flat_map(RegistryEntry::names).cloned().collect(),
             area_id: place.area,
             is_group: entity.domain() != "scene" && entity.members().next().is_some(),
             is_entrance: judge::is_entrance(id, entity.device_class()),

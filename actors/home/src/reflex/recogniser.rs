@@ -53,7 +53,7 @@ impl Home {
     ) -> Option<Plan> {
         let (text, language) = (utterance.text, utterance.language?.to_owned());
         if text.len() > MAX_SENTENCE_BYTES
-            || utterance.earlier.first().is_some_and(Exchange::ends_in_a_question)
+            || utterance.earlier_exchanges.first().is_some_and(Exchange::ends_in_a_question)
         {
             return None;
         }
@@ -67,11 +67,14 @@ impl Home {
             .send_command::<Recognitions>(command)
             .await
             .inspect_err(|error| tracing::debug!(%error, "cannot use the recogniser"));
-        let found =
-            answer.ok()?.results.pop()?.filter(|found| found.is_match && found.source == "builtin")?;
+        let recognition = answer
+            .ok()?
+            .results
+            .pop()?
+            .filter(|recognition| recognition.is_match && recognition.source == "builtin")?;
         let recognised = RecognisedIntent {
-            intent: found.intent.name,
-            slots: found.details.into_iter().map(|(slot, detail)| (slot, detail.value)).collect(),
+            intent: recognition.intent.name,
+            slots: recognition.details.into_iter().map(|(slot, detail)| (slot, detail.value)).collect(),
             has_question_mark: text.contains(caesar_reflex::QUESTION_MARKS),
         };
         let mut plan =

@@ -54,8 +54,8 @@ impl ExpectedState {
                 wanted.iter().any(|wanted| is_equal_within(&wanted.as_str().into(), &state.into(), 0.0))
             }
             Self::AnythingBut(unwanted) => {
-                let is_off = unwanted == "off" && state == "standby";
-                state != unwanted && !is_off && !matches!(state, "unknown" | "unavailable")
+                let is_off_by_standby = unwanted == "off" && state == "standby";
+                state != unwanted && !is_off_by_standby && !matches!(state, "unknown" | "unavailable")
             }
             Self::Unpredictable => true,
         }
@@ -73,7 +73,9 @@ impl ExpectedState {
                 }
                 "brightness_pct" => as_number(wanted)
                     .is_some_and(|pct| is_equal_within(&(pct * 2.55).into(), attribute("brightness"), 2.0)),
-                "position" => is_equal_within(wanted, attribute("current_position"), 0.0),
+                "position" | "tilt_position" => {
+                    is_equal_within(wanted, attribute(&format!("current_{key}")), 0.0)
+                }
                 key => is_equal_within(wanted, attribute(key), 0.0),
             }
         };
@@ -93,12 +95,12 @@ impl ExpectedState {
 pub(super) fn is_observable(call: &ResolvedCall, entity: &EntityState) -> bool {
     let sets_something = call.service.split('_').any(|word| matches!(word, "set" | "select"));
     // These always record when they last ran.
-    let has_last_run =
+    let records_last_run =
         matches!(entity.domain(), "scene" | "script" | "automation" | "button" | "input_button")
             && entity.domain() == call.domain;
     ExpectedState::of(call, entity) != ExpectedState::Unpredictable
         || sets_something
-        || has_last_run
+        || records_last_run
         || (call.domain == entity.domain() && call.data.keys().any(|key| entity.attributes.contains_key(key)))
 }
 

@@ -13,7 +13,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use caesar_config::Policy;
 use caesar_gate::{
-    AcceptedSender, Permit, Resolution, ResolvedCall, ServiceBackend, ServiceCall, ToolError, ToolErrorKind,
+    CallAcceptedSender, Permit, Resolution, ResolvedCall, ServiceBackend, ServiceCall, ToolError,
+    ToolErrorKind,
 };
 use caesar_types::ServiceReport;
 use serde_json::{Map, Value};
@@ -28,7 +29,7 @@ use crate::mirror::strip_tokens;
 #[async_trait]
 impl ServiceBackend for Home {
     async fn resolve(&self, call: &ServiceCall, policy: &Arc<Policy>) -> Result<Resolution, ToolError> {
-        let (mut resolution, unknown_entity) = resolve::resolve(&*self.mirror().await?, call);
+        let (mut resolution, unknown_entity) = resolve::resolve(&*self.live_mirror().await?, call);
         if let Some(entity_id) = unknown_entity {
             resolution.send_error = Some(self.no_such_entity(&entity_id, policy).await);
         }
@@ -38,7 +39,7 @@ impl ServiceBackend for Home {
                 resolution.send_error.as_mut().filter(|error| error.kind == ToolErrorKind::NotFound)
             && self.0.mirror.read().registry().service(&call.domain, &call.service).is_some()
         {
-            error.kind = ToolErrorKind::Unavailable;
+            error.kind = ToolErrorKind::TargetUnavailable;
         }
         Ok(resolution)
     }
@@ -46,12 +47,12 @@ impl ServiceBackend for Home {
     async fn call(
         &self,
         permit: Permit<ResolvedCall>,
-        accepted_sender: Option<AcceptedSender>,
+        accepted_sender: Option<CallAcceptedSender>,
     ) -> Result<ServiceReport, ToolError> {
         let call = permit.input();
         let updates = self.updates();
         let (observer, response_support) = {
-            let mirror = self.mirror().await?;
+            let mirror = self.live_mirror().await?;
             let response_support =
                 mirror.registry().service(&call.domain, &call.service).and_then(|service| service.response);
             // A service that must return data is a query, and no state is expected to change.

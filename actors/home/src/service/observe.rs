@@ -16,15 +16,15 @@ use crate::mirror::Mirror;
 use crate::{EntityState, Home, Update};
 
 /// How long a device gets to reach the state that it was asked for. Some locks take seconds.
-const STATE_TIMEOUT: Duration = Duration::from_secs(6);
+const EXPECTED_STATE_TIMEOUT: Duration = Duration::from_secs(6);
 /// How long to wait when it is not known that anything will change.
-const CHANGE_TIMEOUT: Duration = Duration::from_millis(1500);
+const ANY_CHANGE_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub(super) struct Observer<'a> {
     call: &'a ResolvedCall,
-    before: BTreeMap<EntityId, Arc<EntityState>>,
+    states_before: BTreeMap<EntityId, Arc<EntityState>>,
     /// The state, before the call, of the script that `script.NAME` runs. Such a call has no target.
-    script: Option<Arc<EntityState>>,
+    script_before: Option<Arc<EntityState>>,
 }
 
 /// One entity, before the call and now.
@@ -37,17 +37,18 @@ struct Observation<'a> {
 impl<'a> Observer<'a> {
     /// A group is `on` when any member is, so it is the members that are watched.
     pub(super) fn new(mirror: &Mirror, call: &'a ResolvedCall, only_returns_data: bool) -> Self {
-        let sent = if only_returns_data { &[] } else { &call.entity_id[..] };
-        let watched = sent.iter().chain(&call.unsupported).flat_map(|id| expand_groups(mirror, id));
+        let sent_ids = if only_returns_data { &[] } else { &call.entity_id[..] };
+        let watched =
+            sent_ids.iter().chain(&call.unsupported_entities).flat_map(|id| expand_groups(mirror, id));
         let before = watched
             .filter_map(|(id, _)| mirror.state(id))
             .map(|state| (state.entity_id.clone(), state.clone()));
-        let script = if call.domain == "script" {
+        let script_before = if call.domain == "script" {
             mirror.state(&format!("script.{}", call.service)).cloned()
         } else {
             None
         };
-        Self { call, before: before.collect(), script }
+        Self { call, states_before: before.collect(), script_before }
     }
 
     /// Waits until each entity reaches its expected state or times out. `context_id` identifies the call.
@@ -77,7 +78,7 @@ impl<'a> Observer<'a> {
     /// Decides what an error means, given what has changed.
     pub(super) fn interpret_error(&self, home: &Home, error: ToolError) -> Result<ServiceReport, ToolError> {
         let mut observations = self.observe(home, "");
-        if let Some(before) = &self.script
+        if let Some(before) = &self.script_before
             && let Some(after) = home.0.mirror.read().state(&before.entity_id)
         {
             observations.push(Observation {
@@ -87,7 +88,7 @@ impl<'a> Observer<'a> {
             });
         }
         // Home Assistant answers for a script or an automation only when it ends, which may take hours.
-        if error.kind == ToolErrorKind::Unknown
+        if error.kind == ToolErrorKind::OutcomeUnknown
             && !observations.is_empty()
             && observations.iter().all(Observation::was_triggered)
         {
@@ -105,7 +106,7 @@ impl<'a> Observer<'a> {
         if changed.is_empty() {
             return Err(error);
         }
-        Err(ToolErrorKind::Unknown.because(format!("{error}, and yet {} changed", changed.join(", "))))
+        Err(ToolErrorKind::OutcomeUnknown.because(format!("{error}, and yet {} changed", changed.join(", "))))
     }
 
     /// How long after the call this entity is worth waiting for. `None` once its outcome is final.
@@ -113,15 +114,15 @@ impl<'a> Observer<'a> {
         if !matches!(outcome, EntityOutcome::NotConfirmed | EntityOutcome::Sent) || after.state == "jammed" {
             None
         } else if ExpectedState::of(self.call, before).is_met_by(&after.state) {
-            Some(CHANGE_TIMEOUT)
+            Some(ANY_CHANGE_TIMEOUT)
         } else {
-            Some(STATE_TIMEOUT)
+            Some(EXPECTED_STATE_TIMEOUT)
         }
     }
 
     async fn next_change(&self, updates: &mut Receiver<Update>) {
-        while let Ok(Update::State(state)) = updates.recv().await {
-            if self.before.contains_key(&state.entity_id) {
+        while let Ok(Update::StateChanged(state)) = updates.recv().await {
+            if self.states_before.contains_key(&state.entity_id) {
                 return;
             }
         }
@@ -129,10 +130,12 @@ impl<'a> Observer<'a> {
 
     fn observe(&self, home: &Home, context_id: &str) -> Vec<Observation<'_>> {
         let mirror = home.0.mirror.read();
-        let observations = self.before.iter().map(|(id, before)| {
+        let observations = self.states_before.iter().map(|(id, before)| {
             let after = mirror.state(id).unwrap_or(before);
             let outcome = match outcome(self.call, before, after, context_id) {
-                EntityOutcome::NotConfirmed | EntityOutcome::Sent if self.call.unsupported.contains(id) => {
+                EntityOutcome::NotConfirmed | EntityOutcome::Sent
+                    if self.call.unsupported_entities.contains(id) =>
+                {
                     EntityOutcome::Unsupported
                 }
                 outcome => outcome,
@@ -151,14 +154,14 @@ impl Observation<'_> {
 
     fn report(&self) -> EntityReport {
         let Self { before, after, outcome } = self;
-        let (mut now, mut was) = (Map::new(), Map::new());
-        was.insert("state".into(), before.state.as_str().into());
+        let (mut values_after, mut values_before) = (Map::new(), Map::new());
+        values_before.insert("state".into(), before.state.as_str().into());
         for (key, value) in &after.attributes {
             if !value.is_null() && !value.is_array() && before.attributes.get(key) != Some(value) {
-                now.insert(key.clone(), value.clone());
+                values_after.insert(key.clone(), value.clone());
             }
         }
-        add_brightness_pct(&mut now);
+        add_brightness_pct(&mut values_after);
         for (key, value) in &before.attributes {
             // A cover that has only begun to move still has its old position.
             let is_about_to_change = *outcome == EntityOutcome::InProgress && key == "current_position";
@@ -166,15 +169,15 @@ impl Observation<'_> {
                 && key != "state"
                 && (is_about_to_change || after.attributes.get(key) != Some(value))
             {
-                was.insert(key.clone(), value.clone());
+                values_before.insert(key.clone(), value.clone());
             }
         }
         EntityReport {
             entity_id: after.entity_id.clone(),
             outcome: *outcome,
             state: after.state.clone(),
-            new_values: now,
-            old_values: was,
+            new_values: values_after,
+            old_values: values_before,
         }
     }
 }
@@ -211,7 +214,11 @@ pub(super) fn outcome(
     } else if is_caused_by_call || (has_new_state && expected != ExpectedState::Unpredictable) {
         EntityOutcome::Changed
     } else if expected.is_fully_met(call, after) {
-        if expected.is_fully_met(call, before) { EntityOutcome::AlreadySo } else { EntityOutcome::Changed }
+        if expected.is_fully_met(call, before) {
+            EntityOutcome::AlreadyAsRequested
+        } else {
+            EntityOutcome::Changed
+        }
     } else if is_observable(call, before) {
         EntityOutcome::NotConfirmed
     } else {

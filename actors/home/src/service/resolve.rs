@@ -32,7 +32,7 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
         && !target.devices.is_empty()
     {
         let devices = TargetIds { devices: std::mem::take(&mut target.devices), ..TargetIds::default() };
-        for id in resolver.select(&devices) {
+        for id in resolver.entities_for_target(&devices) {
             resolver.add_to_reach(id, &[]);
         }
         data.insert(
@@ -50,8 +50,8 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
     if call.domain == "scene"
         && let Some(Value::Object(states)) = data.get("entities")
     {
-        for (entity_id, wanted) in states {
-            resolver.add_scene_state_to_reach(&entity_id.trim().to_lowercase(), wanted);
+        for (entity_id, scene_state) in states {
+            resolver.add_scene_state_to_reach(&entity_id.trim().to_lowercase(), scene_state);
         }
     }
     let unsupported = resolver.take_unsupported();
@@ -64,7 +64,7 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
         service: call.service.clone(),
         entity_id,
         data,
-        unsupported,
+        unsupported_entities: unsupported,
     };
     (Resolution { call, reach, send_error }, unknown_entity)
 }
@@ -76,19 +76,19 @@ fn domain_of(entity_id: &str) -> &str {
 /// The entities that are really switched when this one is, each with the groups that lead to it.
 pub(super) fn expand_groups<'a>(mirror: &'a Mirror, entity_id: &'a str) -> Vec<(&'a str, Vec<EntityId>)> {
     let (mut found, mut seen, mut todo) = (Vec::new(), BTreeSet::new(), vec![(entity_id, Vec::new())]);
-    while let Some((id, via)) = todo.pop() {
+    while let Some((id, via_groups)) = todo.pop() {
         if !seen.insert(id) {
             continue;
         }
         let members = group_members(mirror, id);
         if members.is_empty() {
-            found.push((id, via));
+            found.push((id, via_groups));
         } else {
             todo.extend(
                 members
                     .into_iter()
                     .rev()
-                    .map(|member| (member, [via.as_slice(), &[EntityId::from(id)]].concat())),
+                    .map(|member| (member, [via_groups.as_slice(), &[EntityId::from(id)]].concat())),
             );
         }
     }
@@ -120,57 +120,60 @@ struct Resolver<'a> {
 impl<'a> Resolver<'a> {
     /// Leaves out the names that stand for nothing which the service works on, unless that is all of them.
     fn without_missing(&self, target: TargetIds) -> TargetIds {
-        let (registry, mut known) = (self.mirror.registry(), target.clone());
-        known.entities.retain(|id| {
+        let (registry, mut existing_targets) = (self.mirror.registry(), target.clone());
+        existing_targets.entities.retain(|id| {
             id == "all"
-                || (self.mirror.state(id).is_some() && (self.applies_to(id) || domain_of(id) == "group"))
+                || (self.mirror.state(id).is_some()
+                    && (self.service_applies_to(id) || domain_of(id) == "group"))
         });
-        known.areas.retain(|name| registry.areas.id_for_name(name).is_some());
-        known.floors.retain(|name| registry.floors.id_for_name(name).is_some());
-        known.labels.retain(|name| registry.labels.id_for_name(name).is_some());
-        known.devices.retain(|name| registry.devices.id_for_name(name).is_some());
-        if known.is_empty() { target } else { known }
+        existing_targets.areas.retain(|name| registry.areas.id_for_name(name).is_some());
+        existing_targets.floors.retain(|name| registry.floors.id_for_name(name).is_some());
+        existing_targets.labels.retain(|name| registry.labels.id_for_name(name).is_some());
+        existing_targets.devices.retain(|name| registry.devices.id_for_name(name).is_some());
+        if existing_targets.is_empty() { target } else { existing_targets }
     }
 
     fn add_target(&mut self, target: &TargetIds) {
-        let excluded = self.select(&self.call.exclude);
+        let excluded = self.entities_for_target(&self.call.exclude);
         let excluded: BTreeSet<_> =
             excluded.into_iter().flat_map(|id| expand_groups(self.mirror, id)).map(|(id, _)| id).collect();
         for id in target.entities.iter().filter(|id| !matches!(id.as_str(), "all" | "none")) {
             if self.mirror.state(id).is_none() {
                 self.reach.push(ReachedEntity { entity_id: id.as_str().into(), ..ReachedEntity::default() });
-            } else if !self.applies_to(id) && domain_of(id) != "group" {
+            } else if !self.service_applies_to(id) && domain_of(id) != "group" {
                 self.add_to_reach(id, &[]);
                 self.set_send_error(
                     ToolErrorKind::NotFound.because(format!("{} does not work on {id}", self.call.name())),
                 );
             }
         }
-        for id in self.select(target) {
+        for id in self.entities_for_target(target) {
             let is_named = target.entities.iter().any(|named| named == id);
-            if !is_named && (!self.applies_to(id) || !self.mirror.registry().is_primary(id)) {
+            if !is_named && (!self.service_applies_to(id) || !self.mirror.registry().is_primary(id)) {
                 continue;
             }
             let leaves = expand_groups(self.mirror, id);
-            let wanted: Vec<_> =
-                leaves.iter().filter(|(leaf, _)| !excluded.contains(leaf) && self.applies_to(leaf)).collect();
+            let leaves_to_send: Vec<_> = leaves
+                .iter()
+                .filter(|(leaf, _)| !excluded.contains(leaf) && self.service_applies_to(leaf))
+                .collect();
             // A group that the service applies to is sent as the group, so that its lights come on together.
-            if self.applies_to(id) && leaves.iter().all(|(leaf, _)| !excluded.contains(leaf)) {
+            if self.service_applies_to(id) && leaves.iter().all(|(leaf, _)| !excluded.contains(leaf)) {
                 self.ids_to_send.insert(id);
-                leaves.iter().for_each(|(leaf, via)| self.add_to_reach(leaf, via));
+                leaves.iter().for_each(|(leaf, via_groups)| self.add_to_reach(leaf, via_groups));
             } else {
-                self.ids_to_send.extend(wanted.iter().map(|(leaf, _)| leaf));
-                wanted.iter().for_each(|(leaf, via)| self.add_to_reach(leaf, via));
+                self.ids_to_send.extend(leaves_to_send.iter().map(|(leaf, _)| leaf));
+                leaves_to_send.iter().for_each(|(leaf, via_groups)| self.add_to_reach(leaf, via_groups));
             }
         }
     }
 
     /// Every entity that a selector stands for, of whatever domain.
-    fn select(&mut self, selector: &TargetIds) -> Vec<&'a str> {
+    fn entities_for_target(&mut self, target_ids: &TargetIds) -> Vec<&'a str> {
         let (mirror, registry) = (self.mirror, self.mirror.registry());
-        let is_all = selector.entities.iter().any(|id| id == "all");
+        let is_all = target_ids.entities.iter().any(|id| id == "all");
         let mut found = Vec::new();
-        for id in selector.entities.iter().filter(|id| !matches!(id.as_str(), "all" | "none")) {
+        for id in target_ids.entities.iter().filter(|id| !matches!(id.as_str(), "all" | "none")) {
             match mirror.state(id) {
                 Some(state) => found.push(state.entity_id.as_str()),
                 None if self.send_error.is_some() => {}
@@ -180,13 +183,13 @@ impl<'a> Resolver<'a> {
                 }
             }
         }
-        let areas = self.ids_for_names("area", &selector.areas, &registry.areas);
-        let floors = self.ids_for_names("floor", &selector.floors, &registry.floors);
-        let labels = self.ids_for_names("label", &selector.labels, &registry.labels);
-        let devices = self.ids_for_names("device", &selector.devices, &registry.devices);
+        let areas = self.ids_for_names("area", &target_ids.areas, &registry.areas);
+        let floors = self.ids_for_names("floor", &target_ids.floors, &registry.floors);
+        let labels = self.ids_for_names("label", &target_ids.labels, &registry.labels);
+        let devices = self.ids_for_names("device", &target_ids.devices, &registry.devices);
         if is_all || [&areas, &floors, &labels, &devices].iter().any(|ids| !ids.is_empty()) {
             found.extend(mirror.states().map(|state| state.entity_id.as_str()).filter(|id| {
-                let place = registry.place(id);
+                let place = registry.entity_location(id);
                 is_all
                     || place.area.is_some_and(|area| areas.contains(&area.as_str()))
                     || place.floor.is_some_and(|floor| floors.contains(&floor.as_str()))
@@ -201,18 +204,18 @@ impl<'a> Resolver<'a> {
         &mut self,
         kind: &str,
         names: &[String],
-        index: &'a RegistryTable<R>,
+        table: &'a RegistryTable<R>,
     ) -> Vec<&'a str> {
-        if let Some(unknown) = names.iter().find(|name| index.id_for_name(name).is_none()) {
-            self.set_send_error(not_found(kind, unknown, index.ids()));
+        if let Some(unknown) = names.iter().find(|name| table.id_for_name(name).is_none()) {
+            self.set_send_error(not_found(kind, unknown, table.ids()));
         }
-        names.iter().filter_map(|name| index.id_for_name(name)).collect()
+        names.iter().filter_map(|name| table.id_for_name(name)).collect()
     }
 
     /// Whether the service acts on this entity itself. An old-style `group.` only stands for its members.
-    fn applies_to(&self, entity_id: &str) -> bool {
+    fn service_applies_to(&self, entity_id: &str) -> bool {
         let domain = domain_of(entity_id);
-        if self.call.is_generic() {
+        if self.call.is_cross_domain() {
             return self.mirror.registry().service(domain, &self.call.service).is_some();
         }
         let Some(service) = self.service else { return domain == self.call.domain };
@@ -223,7 +226,7 @@ impl<'a> Resolver<'a> {
     fn take_unsupported(&mut self) -> Vec<EntityId> {
         let (mirror, call) = (self.mirror, self.call);
         let is_unsupported = |id: &&str| {
-            let service = if call.is_generic() {
+            let service = if call.is_cross_domain() {
                 mirror.registry().service(domain_of(id), &call.service)
             } else {
                 self.service
@@ -235,11 +238,13 @@ impl<'a> Resolver<'a> {
     }
 
     /// `wanted` is the state that `scene.apply` or `scene.create` gives an entity. A group passes it on.
-    fn add_scene_state_to_reach(&mut self, entity_id: &str, wanted: &Value) {
-        for (leaf, via) in expand_groups(self.mirror, entity_id) {
-            for effect in scene::effects(domain_of(leaf), wanted) {
-                self.reach
-                    .push(ReachedEntity { scene_effect: Some(effect), ..self.reached_entity(leaf, &via) });
+    fn add_scene_state_to_reach(&mut self, entity_id: &str, scene_state: &Value) {
+        for (leaf, via_groups) in expand_groups(self.mirror, entity_id) {
+            for effect in scene::effects(domain_of(leaf), scene_state) {
+                self.reach.push(ReachedEntity {
+                    scene_effect: Some(effect),
+                    ..self.reached_entity(leaf, &via_groups)
+                });
             }
         }
     }
@@ -266,7 +271,9 @@ impl<'a> Resolver<'a> {
         let mirror = self.mirror;
         for name in text.split(',').map(|name| name.trim().to_lowercase()) {
             if mirror.state(&name).is_some() {
-                expand_groups(mirror, &name).iter().for_each(|(leaf, via)| self.add_to_reach(leaf, via));
+                expand_groups(mirror, &name)
+                    .iter()
+                    .for_each(|(leaf, via_groups)| self.add_to_reach(leaf, via_groups));
             } else if is_entity_field {
                 self.reach.push(ReachedEntity {
                     entity_id: name.into(),
@@ -280,14 +287,14 @@ impl<'a> Resolver<'a> {
 
     /// Adds an entity and, if it is a scene being turned on, its members. `via` is the groups that lead to
     /// it.
-    fn add_to_reach(&mut self, entity_id: &str, via: &[EntityId]) {
-        let mut entity = self.reached_entity(entity_id, via);
+    fn add_to_reach(&mut self, entity_id: &str, via_groups: &[EntityId]) {
+        let mut entity = self.reached_entity(entity_id, via_groups);
         let mut set_by_scene = Vec::new();
         if let Some(scene) = self.mirror.state(entity_id).filter(|state| state.domain() == "scene") {
-            for (member, via) in scene.members().flat_map(|id| expand_groups(self.mirror, id)) {
+            for (member, via_groups) in scene.members().flat_map(|id| expand_groups(self.mirror, id)) {
                 set_by_scene.push(ReachedEntity {
                     scene_effect: Some(SceneEffect::Unknown),
-                    ..self.reached_entity(member, &via)
+                    ..self.reached_entity(member, &via_groups)
                 });
             }
         }
@@ -298,13 +305,13 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn reached_entity(&self, entity_id: &str, via: &[EntityId]) -> ReachedEntity {
+    fn reached_entity(&self, entity_id: &str, via_groups: &[EntityId]) -> ReachedEntity {
         let device_class =
             self.mirror.state(entity_id).map(AsRef::as_ref).and_then(EntityState::device_class);
         let entity_id = EntityId::from(entity_id);
         ReachedEntity {
-            place: self.mirror.registry().place(&entity_id),
-            via_groups: via.to_vec(),
+            location: self.mirror.registry().entity_location(&entity_id),
+            via_groups: via_groups.to_vec(),
             is_entrance: judge::is_entrance(&entity_id, device_class),
             scene_effect: None,
             entity_id,
@@ -325,7 +332,7 @@ impl<'a> Resolver<'a> {
             if self.ids_to_send.iter().all(is_unavailable) {
                 let ids = Vec::from_iter(self.ids_to_send.iter().copied()).join(", ");
                 self.set_send_error(
-                    ToolErrorKind::Unavailable
+                    ToolErrorKind::TargetUnavailable
                         .because(format!("{ids} is unavailable; check its power and its connection")),
                 );
             }

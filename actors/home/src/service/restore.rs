@@ -17,12 +17,12 @@ const COLOR_ATTRIBUTES: [(&str, &str); 6] = [
 ];
 
 /// A service of the entity's own domain, and its data.
-type Call = (String, Map<String, Value>);
+type ServiceAndData = (String, Map<String, Value>);
 
 #[derive(Debug, PartialEq)]
 pub enum RestorePlan {
     /// The calls to make, in order.
-    Calls(Vec<Call>),
+    Calls(Vec<ServiceAndData>),
     /// Something else has changed it since, and that change is left alone.
     ChangedSince,
     /// No service is known to bring back what it was.
@@ -34,15 +34,15 @@ pub fn restore(report: &EntityReport, current: &EntityState) -> RestorePlan {
     if has_changed_since(report, current) {
         return RestorePlan::ChangedSince;
     }
-    let was_state = report.old_values.get("state").and_then(Value::as_str).unwrap_or("unknown");
-    let calls = match (current.domain(), was_state) {
+    let old_state = report.old_values.get("state").and_then(Value::as_str).unwrap_or("unknown");
+    let calls = match (current.domain(), old_state) {
         (_, "unknown" | "unavailable") => None,
         ("light", "on") => Some(vec![("turn_on".to_owned(), light_data(&report.old_values, current))]),
         // Setting an attribute may switch the entity on again.
-        (domain, "off" | "closed") if was_state != current.state => {
-            call_for_state(domain, was_state).map(|call| vec![call])
+        (domain, "off" | "closed") if old_state != current.state => {
+            call_for_state(domain, old_state).map(|call| vec![call])
         }
-        _ => calls_for_state_and_attributes(was_state, &report.old_values, current),
+        _ => calls_for_state_and_attributes(old_state, &report.old_values, current),
     };
     match calls {
         Some(calls) if !calls.is_empty() => RestorePlan::Calls(calls),
@@ -55,7 +55,7 @@ fn has_changed_since(report: &EntityReport, current: &EntityState) -> bool {
     if report.outcome == EntityOutcome::InProgress {
         return false;
     }
-    let is_setting = |key: &str| {
+    let is_restorable_attribute = |key: &str| {
         matches!(key, "brightness" | "color_temp_kelvin" | "effect")
             || ATTRIBUTE_SERVICES.iter().any(|known| (known.0, known.1) == (current.domain(), key))
     };
@@ -63,30 +63,30 @@ fn has_changed_since(report: &EntityReport, current: &EntityState) -> bool {
         || report
             .new_values
             .iter()
-            .any(|(key, value)| is_setting(key) && current.attributes.get(key) != Some(value))
+            .any(|(key, value)| is_restorable_attribute(key) && current.attributes.get(key) != Some(value))
 }
 
-fn light_data(was: &Map<String, Value>, current: &EntityState) -> Map<String, Value> {
-    let mode = was.get("color_mode").and_then(Value::as_str).or(current.text_attribute("color_mode"));
+fn light_data(old_values: &Map<String, Value>, current: &EntityState) -> Map<String, Value> {
+    let mode = old_values.get("color_mode").and_then(Value::as_str).or(current.text_attribute("color_mode"));
     let color = COLOR_ATTRIBUTES.iter().find(|known| Some(known.0) == mode).map(|known| known.1);
     let keys = ["brightness", "effect"].into_iter().chain(color);
-    keys.filter_map(|key| Some((key.to_owned(), was.get(key)?.clone()))).collect()
+    keys.filter_map(|key| Some((key.to_owned(), old_values.get(key)?.clone()))).collect()
 }
 
 /// `None` if the state must change and no service sets it.
 fn calls_for_state_and_attributes(
-    was_state: &str,
-    was: &Map<String, Value>,
+    old_state: &str,
+    old_values: &Map<String, Value>,
     current: &EntityState,
-) -> Option<Vec<Call>> {
+) -> Option<Vec<ServiceAndData>> {
     let (domain, mut calls) = (current.domain(), Vec::new());
-    let position = was.get("current_position").and_then(Value::as_f64);
+    let position = old_values.get("current_position").and_then(Value::as_f64);
     let is_partly_open = domain == "cover" && position.is_some_and(|position| position < 100.0);
-    if was_state != current.state && !is_partly_open {
-        calls.push(call_for_state(domain, was_state)?);
+    if old_state != current.state && !is_partly_open {
+        calls.push(call_for_state(domain, old_state)?);
     }
     for &(_, attribute, service, field) in ATTRIBUTE_SERVICES.iter().filter(|known| known.0 == domain) {
-        let Some(value) = was.get(attribute) else { continue };
+        let Some(value) = old_values.get(attribute) else { continue };
         let mut data = Map::from_iter([(field.to_owned(), value.clone())]);
         match attribute {
             // Playing the old media again is no undo, and a cover that is opened needs no position too.
@@ -94,8 +94,11 @@ fn calls_for_state_and_attributes(
             "current_position" if !is_partly_open && !calls.is_empty() => continue,
             // Home Assistant takes these two only together.
             "target_temp_low" | "target_temp_high" => {
-                for end in ["target_temp_low", "target_temp_high"] {
-                    data.insert(end.to_owned(), was.get(end).or(current.attributes.get(end))?.clone());
+                for bound_attribute in ["target_temp_low", "target_temp_high"] {
+                    data.insert(
+                        bound_attribute.to_owned(),
+                        old_values.get(bound_attribute).or(current.attributes.get(bound_attribute))?.clone(),
+                    );
                 }
             }
             _ => {}
@@ -106,7 +109,7 @@ fn calls_for_state_and_attributes(
     Some(calls)
 }
 
-fn call_for_state(domain: &str, state: &str) -> Option<Call> {
+fn call_for_state(domain: &str, state: &str) -> Option<ServiceAndData> {
     let (service, field) = service_for_state(domain, state)?;
     Some((service, field.map(|field| (field.to_owned(), state.into())).into_iter().collect()))
 }

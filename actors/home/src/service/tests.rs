@@ -125,10 +125,10 @@ fn the_outcome_is_what_was_seen() {
     };
     for (name, data, before, after, expected) in [
         ("light.turn_on", json!({}), "off", "on", Changed),
-        ("light.turn_on", json!({}), "on", "on", AlreadySo),
+        ("light.turn_on", json!({}), "on", "on", AlreadyAsRequested),
         ("light.turn_on", json!({}), "off", "off", NotConfirmed),
         ("light.turn_on", json!({}), "off", "unavailable", Unavailable),
-        ("light.turn_on", json!({"brightness_pct": 50}), "on 128", "on 128", AlreadySo),
+        ("light.turn_on", json!({"brightness_pct": 50}), "on 128", "on 128", AlreadyAsRequested),
         ("light.turn_on", json!({"brightness_pct": 50}), "on 10", "on 128", Changed),
         ("light.turn_on", json!({"brightness_pct": 50}), "on 10", "on 10", NotConfirmed),
         ("light.turn_on", json!({"brightness": 0}), "on 10", "off", Changed),
@@ -142,7 +142,7 @@ fn the_outcome_is_what_was_seen() {
         ("media_player.turn_on", json!({}), "standby", "standby", NotConfirmed),
         ("light.turn_on", json!({"effect": "disco"}), "off", "on 9 ours", NotConfirmed),
         ("scene.turn_on", json!({}), "t1", "t2 0 ours", Started),
-        ("number.set_value", json!({"value": 5}), "5.0", "5.0", AlreadySo),
+        ("number.set_value", json!({"value": 5}), "5.0", "5.0", AlreadyAsRequested),
         ("button.press", json!({}), "t1", "t2 0 ours", Changed),
         ("homeassistant.update_entity", json!({}), "5", "5", Sent),
         ("camera.snapshot", json!({}), "idle", "idle", Sent),
@@ -154,7 +154,7 @@ fn the_outcome_is_what_was_seen() {
             domain: domain.into(),
             service: service.into(),
             entity_id: vec![],
-            unsupported: vec![],
+            unsupported_entities: vec![],
             data: data.as_object().unwrap().clone(),
         };
         assert_eq!(

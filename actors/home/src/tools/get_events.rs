@@ -116,6 +116,6 @@ impl Tool for GetEvents {
     }
 
     async fn is_applicable(&self, policy: &Arc<Policy>) -> bool {
-        self.0.has_visible(ToolEntityKind::Calendar, policy).await
+        self.0.has_visible_entity_of_kind(ToolEntityKind::Calendar, policy).await
     }
 }

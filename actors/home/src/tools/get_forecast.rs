@@ -14,7 +14,7 @@ use crate::{EntityState, Home};
 
 const MAX_ENTRIES: usize = 36;
 /// The fields of an entry that are shown.
-const FIELDS: [&str; 8] = [
+const SHOWN_FORECAST_FIELDS: [&str; 8] = [
     "datetime",
     "is_daytime",
     "condition",
@@ -24,7 +24,7 @@ const FIELDS: [&str; 8] = [
     "precipitation_probability",
     "wind_speed",
 ];
-const UNITS: [&str; 3] = ["temperature_unit", "precipitation_unit", "wind_speed_unit"];
+const UNIT_ATTRIBUTES: [&str; 3] = ["temperature_unit", "precipitation_unit", "wind_speed_unit"];
 
 pub(super) fn spec() -> ToolSpec {
     let schema = json!({
@@ -98,13 +98,14 @@ impl Tool for GetForecast {
         let (weather, forecast_type) = types
             .find_map(|kind| Some((candidates.iter().find(|weather| kind.is_supported_by(weather))?, kind)))
             .ok_or_else(|| {
-                ToolErrorKind::Unavailable.because(format!("{} has no forecast", candidates[0].entity_id))
+                ToolErrorKind::TargetUnavailable
+                    .because(format!("{} has no forecast", candidates[0].entity_id))
             })?;
         let data = Map::from_iter([("type".to_owned(), to_json(forecast_type))]);
         let answer: WeatherAnswer = self.0.call_query_service(weather, "get_forecasts", data).await?;
 
         let house_tz = self.0.house_tz();
-        let pick = |fields: &Map<String, Value>, keys: &[&str]| {
+        let pick_and_localise = |fields: &Map<String, Value>, keys: &[&str]| {
             let present =
                 keys.iter().filter_map(|&key| Some((key, fields.get(key).filter(|value| !value.is_null())?)));
             present.map(|(key, value)| (key.to_owned(), house_tz.localise_json(value))).collect()
@@ -112,12 +113,17 @@ impl Tool for GetForecast {
         Ok(to_json(Output {
             entity_id: &weather.entity_id,
             forecast_type,
-            units: pick(&weather.attributes, &UNITS),
-            forecast: answer.forecast.iter().take(MAX_ENTRIES).map(|entry| pick(entry, &FIELDS)).collect(),
+            units: pick_and_localise(&weather.attributes, &UNIT_ATTRIBUTES),
+            forecast: answer
+                .forecast
+                .iter()
+                .take(MAX_ENTRIES)
+                .map(|entry| pick_and_localise(entry, &SHOWN_FORECAST_FIELDS))
+                .collect(),
         }))
     }
 
     async fn is_applicable(&self, policy: &Arc<Policy>) -> bool {
-        self.0.has_visible(ToolEntityKind::Weather, policy).await
+        self.0.has_visible_entity_of_kind(ToolEntityKind::Weather, policy).await
     }
 }

@@ -96,7 +96,7 @@ impl Tool for GetHistory {
             include_start_time_state: true,
         };
         let mut points: HashMap<EntityId, Vec<HistoryPoint>> = self.0.send_command(command).await?;
-        let local = |time| house_tz.format(time);
+        let format_local_time = |time| house_tz.format(time);
         let entities = states.iter().map(|entity| {
             let (entity_id, unit) =
                 (entity.entity_id.clone(), entity.text_attribute("unit_of_measurement").map(Into::into));
@@ -104,7 +104,7 @@ impl Tool for GetHistory {
             let count = earlier.len();
             let latest = earlier.split_off(count.saturating_sub(MAX_CHANGES)).into_iter();
             let changes = latest.map(|point| Change {
-                at: DateTime::from_timestamp(point.last_updated as i64, 0).map(local),
+                at: DateTime::from_timestamp(point.last_updated as i64, 0).map(format_local_time),
                 state: house_tz.localise(&point.state),
             });
             History {
@@ -115,7 +115,11 @@ impl Tool for GetHistory {
                 earlier_states: count_states(earlier),
             }
         });
-        Ok(to_json(Output { from: local(from), to: local(to), entities: entities.collect() }))
+        Ok(to_json(Output {
+            from: format_local_time(from),
+            to: format_local_time(to),
+            entities: entities.collect(),
+        }))
     }
 }
 

@@ -49,10 +49,10 @@ impl Tool for GetImage {
         let [entity_id] = &named[..] else { return Err(ToolErrorKind::Invalid.because("name one camera")) };
         let picture = self.0.visible_image(entity_id, permit.policy()).await?;
         let description = to_json(Description { entity_id, picture: picture.summary() });
-        Ok(Output::Picture { description, image: picture.for_model() })
+        Ok(Output::Picture { description, image: picture.to_model_image() })
     }
 
     async fn is_applicable(&self, policy: &Arc<Policy>) -> bool {
-        self.0.has_visible(ToolEntityKind::Camera, policy).await
+        self.0.has_visible_entity_of_kind(ToolEntityKind::Camera, policy).await
     }
 }

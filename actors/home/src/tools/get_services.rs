@@ -47,13 +47,16 @@ pub(super) struct GetServices(pub(super) Home);
 impl Tool for GetServices {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let domain = permit.parse::<Input>()?.domain.trim().to_lowercase();
-        let registry = self.0.mirror().await?.registry().clone();
+        let registry = self.0.live_mirror().await?.registry().clone();
         let mut services = Vec::new();
         for service in allowed_services(&registry, permit.policy()) {
             let is_asked_for = domain.is_empty() || service.name.split('.').next() == Some(&domain);
-            if is_asked_for && permit.origin().scope.limits.allows_service(&service.name) {
+            if is_asked_for && permit.origin().policy_context.limits.allows_service(&service.name) {
                 let fields = service.fields().into_iter().map(|field| {
-                    (field.name.to_owned(), describe(&field, registry.temperature_unit.as_deref()).into())
+                    (
+                        field.name.to_owned(),
+                        describe_field(&field, registry.temperature_unit.as_deref()).into(),
+                    )
                 });
                 services.push(ShownService {
                     needs_approval: service.needs_approval(),
@@ -70,7 +73,7 @@ impl Tool for GetServices {
     }
 }
 
-fn describe(allowed: &AllowedField<'_>, temperature_unit: Option<&str>) -> String {
+fn describe_field(allowed: &AllowedField<'_>, temperature_unit: Option<&str>) -> String {
     // Home Assistant gives a temperature's field no unit, and a range that is wide enough for both.
     let mut text = match (allowed.name, temperature_unit) {
         ("temperature" | "target_temp_low" | "target_temp_high", Some(unit)) => format!("number {unit}"),

@@ -116,7 +116,7 @@ impl Tool for GetStates {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let (mut filter, policy) = (permit.parse::<Filter>()?, permit.policy().clone());
         if filter.entity_id.is_empty() {
-            let snapshot = self.0.mirror().await?.snapshot();
+            let snapshot = self.0.live_mirror().await?.snapshot();
             return run_blocking(move || matching_states(&snapshot, &filter, &policy)).await;
         }
         filter.entity_id.sort();
@@ -141,7 +141,8 @@ fn matching_states(snapshot: &Snapshot, filter: &Filter, policy: &Policy) -> Res
         (domain.is_empty() || entity.domain() == domain)
             && (device_class.is_empty() || entity.device_class() == Some(&device_class))
             && words.split_whitespace().all(|word| names().contains(word))
-            && area.is_none_or(|area| registry.place(&entity.entity_id).area.as_deref() == Some(area))
+            && area
+                .is_none_or(|area| registry.entity_location(&entity.entity_id).area.as_deref() == Some(area))
     };
     // The hidden ones are counted whatever their state, or the count would reveal it.
     let (mut found, hidden): (Vec<_>, Vec<_>) = snapshot
@@ -211,7 +212,7 @@ fn shown_state(registry: &Registry, entity: &EntityState, is_detailed: bool) -> 
         name: entity.name().to_owned(),
         aliases: registry.aliases_of(&entity.entity_id).to_vec(),
         state: house_tz.localise(&entity.state),
-        area: registry.place(&entity.entity_id).area,
+        area: registry.entity_location(&entity.entity_id).area,
         since: if is_detailed { Some(house_tz.localise(&entity.last_changed)) } else { None },
         attributes,
     }

@@ -136,7 +136,7 @@ impl Tool for GetStatistics {
     }
 
     async fn is_applicable(&self, policy: &Arc<Policy>) -> bool {
-        self.0.has_visible(ToolEntityKind::Statistics, policy).await
+        self.0.has_visible_entity_of_kind(ToolEntityKind::Statistics, policy).await
     }
 }
 

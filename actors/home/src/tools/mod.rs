@@ -65,11 +65,15 @@ impl Home {
         catalogue.register(get_history::spec(), get_history::GetHistory(self.clone()))
     }
 
-    async fn has_visible(&self, entity_kind: ToolEntityKind, policy: &Arc<Policy>) -> bool {
-        let list = |snapshot: &Snapshot, policy: &Policy| {
+    async fn has_visible_entity_of_kind(&self, entity_kind: ToolEntityKind, policy: &Arc<Policy>) -> bool {
+        let list_visible_kinds = |snapshot: &Snapshot, policy: &Policy| {
             snapshot.visible(policy).filter_map(|entity| ToolEntityKind::of(entity)).collect()
         };
-        self.0.visible_entity_kinds.get(&self.0.mirror, policy, list).await.contains(&entity_kind)
+        self.0
+            .visible_entity_kinds
+            .get(&self.0.mirror, policy, list_visible_kinds)
+            .await
+            .contains(&entity_kind)
     }
 
     /// The entities that a tool is to read: those that are named, or else all the visible ones of its subject.
@@ -91,7 +95,7 @@ impl Home {
                 None => Ok((states, 0)),
             };
         }
-        let mirror = self.mirror().await?;
+        let mirror = self.live_mirror().await?;
         let (visible, hidden): (Vec<_>, Vec<_>) = mirror
             .states()
             .filter(|entity| is_wanted_kind(entity))
@@ -113,7 +117,7 @@ impl Home {
     ) -> Result<T, ToolError> {
         let entity_id = &entity.entity_id;
         if !entity.is_available() {
-            return Err(ToolErrorKind::Unavailable.because(format!("{entity_id} is unavailable")));
+            return Err(ToolErrorKind::TargetUnavailable.because(format!("{entity_id} is unavailable")));
         }
         let command = Command::CallService {
             domain: entity.domain().to_owned(),
@@ -134,10 +138,11 @@ fn deserialize_entity_ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
     let value = Value::deserialize(deserializer)?;
     let texts =
         value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice).iter().filter_map(Value::as_str);
+    let mut seen = std::collections::HashSet::new();
     Ok(texts
         .flat_map(|text| text.split(','))
         .map(|id| id.trim().to_lowercase())
-        .filter(|id| !id.is_empty())
+        .filter(|id| !id.is_empty() && seen.insert(id.clone()))
         .map(EntityId::from)
         .collect())
 }

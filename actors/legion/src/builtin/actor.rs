@@ -5,7 +5,7 @@ use std::sync::Arc;
 use caesar_gate::{Tool, ToolErrorKind};
 use caesar_supervisors::{Actor, Context, Fault};
 
-use crate::local::{Task, WorkerCall};
+use crate::local::{WorkerCall, WorkerRequest};
 
 /// Makes the tool at each start, or names the setting that it lacks.
 pub(crate) type ToolFactory = Arc<dyn Fn() -> Result<Arc<dyn Tool>, String> + Send + Sync>;
@@ -22,14 +22,16 @@ impl Actor for BuiltinActor {
 
     async fn handle(
         &mut self,
-        WorkerCall { task, reply }: WorkerCall,
+        WorkerCall { request, reply }: WorkerCall,
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
         let tool = self.0.clone();
         context.spawn_job(async move {
-            let result = match task {
-                Task::Tool { permit, .. } => tool.call(permit).await,
-                Task::Hook(_) => Err(ToolErrorKind::NotFound.because("a built-in worker has no hooks")),
+            let result = match request {
+                WorkerRequest::Tool { permit, .. } => tool.call(permit).await,
+                WorkerRequest::Hook(_) => {
+                    Err(ToolErrorKind::NotFound.because("a built-in worker has no hooks"))
+                }
             };
             let _ = reply.send(result);
             Ok(())

@@ -49,7 +49,7 @@ pub fn builtins(settings: &Settings) -> Vec<(&'static str, ToolSpec, bool)> {
         } else {
             (builtin.spec)()
         };
-        (builtin.id, spec, enabled(settings).any(|on| on.id == builtin.id))
+        (builtin.id, spec, enabled(settings).any(|enabled_builtin| enabled_builtin.id == builtin.id))
     };
     ALL.iter().map(describe).collect()
 }
@@ -64,16 +64,17 @@ pub(crate) fn enabled(settings: &Settings) -> impl Iterator<Item = &'static Buil
 
 /// Checks the service behind each enabled built-in.
 pub async fn probe(settings: &Settings) -> Vec<(&'static str, Result<String, String>)> {
-    let own = enabled(settings).filter(|builtin| !builtin.is_provided_by_channels(settings));
-    let probes = own.map(async |builtin| match (builtin.build)(settings) {
-        Ok(worker) => Some((builtin.id, worker.probe().await?.map_err(|error| error.message))),
+    let self_contained_builtins =
+        enabled(settings).filter(|builtin| !builtin.is_provided_by_channels(settings));
+    let probes = self_contained_builtins.map(async |builtin| match (builtin.build)(settings) {
+        Ok(tool) => Some((builtin.id, tool.probe().await?.map_err(|error| error.message))),
         Err(missing) => Some((builtin.id, Err(missing))),
     });
     join_all(probes).await.into_iter().flatten().collect()
 }
 
 /// A warning for each listed worker that does not exist.
-/// `hosted` is the ids of other subsystems' built-ins, which are run through `Legion::add_in_process_worker`.
+/// `other_builtin_ids` is the ids of other subsystems' built-ins, which are run through `Legion::add_in_process_worker`.
 pub fn unknown_worker_warnings(settings: &Settings, other_builtin_ids: &[&'static str]) -> Vec<String> {
     let known: Vec<_> =
         ALL.iter().map(|builtin| builtin.id).chain(other_builtin_ids.iter().copied()).collect();

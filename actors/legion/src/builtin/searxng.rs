@@ -47,7 +47,8 @@ pub(super) struct Infobox {
     #[serde(rename = "infobox")]
     pub(super) title: Option<String>,
     /// The URL of its source.
-    pub(super) id: Option<String>,
+    #[serde(rename = "id")]
+    pub(super) source_url: Option<String>,
     pub(super) content: Option<String>,
 }
 

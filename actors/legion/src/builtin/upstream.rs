@@ -33,7 +33,8 @@ impl Upstream<'_> {
                 ToolErrorKind::Offline
                     .because(format!("cannot reach {name} at {url}: {}; {hint}", describe_error(&error)))
             } else {
-                ToolErrorKind::Unknown.because(format!("{name} did not answer: {}", describe_error(&error)))
+                ToolErrorKind::OutcomeUnknown
+                    .because(format!("{name} did not answer: {}", describe_error(&error)))
             }
         })
     }
@@ -43,7 +44,7 @@ impl Upstream<'_> {
         let body = read_body(response, MAX_RESPONSE_BYTES).await;
         if status.is_success() {
             return body.map_err(|error| {
-                ToolErrorKind::Unknown.because(format!("{name}'s answer cannot be read: {error}"))
+                ToolErrorKind::OutcomeUnknown.because(format!("{name}'s answer cannot be read: {error}"))
             });
         }
         let detail = String::from_utf8_lossy(&body.unwrap_or_default()).into_owned();

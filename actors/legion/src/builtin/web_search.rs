@@ -111,7 +111,7 @@ impl WebSearch {
         });
         let infoboxes = response.infoboxes.into_iter().map(|infobox| {
             let parts: Vec<_> = [infobox.title, infobox.content].into_iter().flatten().collect();
-            DirectAnswer { text: excerpt(&parts.join(": ")), url: infobox.id }
+            DirectAnswer { text: excerpt(&parts.join(": ")), url: infobox.source_url }
         });
         let answers: Vec<_> = answers.chain(infoboxes).take(MAX_DIRECT_ANSWERS).collect();
         if response.results.is_empty() && answers.is_empty() && !response.unresponsive_engines.is_empty() {
@@ -156,9 +156,11 @@ impl DomainFilter {
         let mut domains = Vec::new();
         for rule in permit.policy().tools.iter().filter(|rule| rule.tool == BUILTIN.id) {
             // Rules are additive, so one with no input constraints allows every domain.
-            let listed = &rule.input.as_ref()?.domain_allowlist;
+            let allowlist = &rule.input.as_ref()?.domain_allowlist;
             domains.extend(
-                listed.iter().filter_map(|domain| host_of(&format!("http://{}", domain.trim_matches('.')))),
+                allowlist
+                    .iter()
+                    .filter_map(|domain| host_of(&format!("http://{}", domain.trim_matches('.')))),
             );
         }
         let limit = permit
@@ -177,8 +179,9 @@ impl DomainFilter {
 
     fn allows(&self, url: &str) -> bool {
         let Some(host) = host_of(url) else { return false };
-        self.domains
-            .iter()
-            .any(|domain| host.strip_suffix(domain).is_some_and(|sub| sub.is_empty() || sub.ends_with('.')))
+        self.domains.iter().any(|domain| {
+            host.strip_suffix(domain)
+                .is_some_and(|subdomain| subdomain.is_empty() || subdomain.ends_with('.'))
+        })
     }
 }

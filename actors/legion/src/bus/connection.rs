@@ -38,7 +38,7 @@ pub(super) async fn connect(
         }
     };
     let mut options = ConnectOptions::new()
-        .name(settings.name.as_deref().unwrap_or("caesar"))
+        .name(settings.connection_name.as_deref().unwrap_or("caesar"))
         .connection_timeout(settings.connect_timeout)
         .request_timeout(Some(settings.request_timeout))
         .ping_interval(Duration::from_secs(10))
@@ -54,20 +54,21 @@ pub(super) async fn connect(
         (None, Some((token, None))) if !token.is_empty() => options.token(decoded(token)),
         _ => options,
     };
-    let unreachable = |why: String| {
+    let unreachable_fault = |why: String| {
         Fault::waiting(format!("cannot reach NATS: {why}; check that it is running, and CAESAR_BUS__URL"))
     };
     let connected = timeout(2 * settings.connect_timeout, options.connect(settings.url.expose())).await;
-    let client =
-        connected.map_err(|_| unreachable("it timed out".into()))?.map_err(|error| match error.kind() {
+    let client = connected.map_err(|_| unreachable_fault("it timed out".into()))?.map_err(
+        |error| match error.kind() {
             ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => Fault::parked(
                 "NATS refused the credentials; check CAESAR_BUS__AUTH__NKEY_SEED_PATH and the server's users",
             ),
             ConnectErrorKind::ServerParse => {
                 Fault::parked("CAESAR_BUS__URL must be of the form nats://host:4222")
             }
-            _ => unreachable(settings.url.scrub(&error.to_string())),
-        })?;
+            _ => unreachable_fault(settings.url.scrub(&error.to_string())),
+        },
+    )?;
     Ok((client, async move {
         lost.notified().await;
         Err(Fault::waiting("lost the connection to NATS"))

@@ -6,7 +6,7 @@ use async_nats::{Client, HeaderMap, Message, Request, RequestErrorKind};
 use caesar_gate::{Permit, ToolError, ToolErrorKind};
 use caesar_net::trace;
 use caesar_supervisors::{Actor, Address, Context, Fault, Reply};
-use caesar_types::event::{Attribution, TaskDispatched};
+use caesar_types::event::{Attribution, RemoteTaskDispatched};
 use caesar_types::{Event, to_json};
 use futures_util::stream::select_all;
 use futures_util::{Stream, StreamExt};
@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::time::{Instant, interval_at};
 use uuid::Uuid;
 
-use super::Registry;
+use super::RemoteWorkerRegistry;
 use super::connection::connect;
 use super::protocol::*;
 
@@ -26,7 +26,7 @@ pub(crate) struct RemoteWorker {
     pub(super) bus_actor: Address<DispatchTask>,
     pub(super) worker_id: String,
     pub(super) subject: String,
-    pub(super) deadline: Duration,
+    pub(super) call_timeout: Duration,
 }
 
 impl RemoteWorker {
@@ -39,11 +39,11 @@ impl RemoteWorker {
                 |reply| DispatchTask {
                     worker: self.clone(),
                     task,
-                    by: permit.origin().attribution(),
+                    attribution: permit.origin().attribution(),
                     traceparent: trace::current_traceparent(),
                     reply,
                 },
-                self.deadline,
+                self.call_timeout,
             )
             .await?
     }
@@ -53,23 +53,23 @@ pub(crate) struct DispatchTask {
     worker: RemoteWorker,
     task: Task,
     /// The decision that made the call, for the audit row.
-    by: Attribution,
+    attribution: Attribution,
     traceparent: Option<String>,
     reply: Reply<Result<Value, ToolError>>,
 }
 
 pub(super) struct BusActor {
     client: Client,
-    registry: Registry,
+    registry: RemoteWorkerRegistry,
 }
 
 impl Actor for BusActor {
-    type Args = Registry;
+    type Args = RemoteWorkerRegistry;
     type Message = DispatchTask;
 
-    async fn start(registry: Registry, context: &mut Context<Self>) -> Result<Self, Fault> {
+    async fn start(registry: RemoteWorkerRegistry, context: &mut Context<Self>) -> Result<Self, Fault> {
         // Plugins have first claim on their names.
-        registry.worker_context.catalogue.wait_until_loaded().await;
+        registry.worker_context.catalogue.wait_for_plugin_discovery().await;
         registry.load_legacy_workers().await.map_err(Fault::waiting)?;
         let (client, connection_lost) = connect(&registry.settings).await?;
         context.spawn(connection_lost);
@@ -84,14 +84,14 @@ impl Actor for BusActor {
 
     async fn handle(
         &mut self,
-        DispatchTask { worker, task, by, traceparent, reply }: DispatchTask,
+        DispatchTask { worker, task, attribution, traceparent, reply }: DispatchTask,
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
         let (client, worker_context) = (self.client.clone(), self.registry.worker_context.clone());
         context.spawn_job(async move {
             let outcome = send_task(&client, &worker, &task, traceparent).await;
-            worker_context.audit(Event::TaskDispatched(TaskDispatched {
-                by,
+            worker_context.audit(Event::RemoteTaskDispatched(RemoteTaskDispatched {
+                attribution,
                 task_id: task.task_id,
                 capability: task.capability,
                 worker_id: worker.worker_id,
@@ -111,7 +111,7 @@ async fn request_announcements(client: &Client) -> Result<(), Fault> {
 }
 
 async fn receive_announcements(
-    registry: Registry,
+    registry: RemoteWorkerRegistry,
     client: Client,
     mut messages: impl Stream<Item = Message> + Unpin,
 ) -> Result<(), Fault> {
@@ -163,19 +163,19 @@ async fn send_task(
             RequestErrorKind::NoResponders => {
                 ToolErrorKind::Offline.because(format!("the worker {worker_id} is not connected"))
             }
-            RequestErrorKind::TimedOut => ToolErrorKind::Unknown
+            RequestErrorKind::TimedOut => ToolErrorKind::OutcomeUnknown
                 .because(format!("{worker_id} did not answer within CAESAR_BUS__REQUEST_TIMEOUT")),
-            _ => ToolErrorKind::Unknown.because(format!("the task for {worker_id} was lost: {error}")),
+            _ => ToolErrorKind::OutcomeUnknown.because(format!("the task for {worker_id} was lost: {error}")),
         })?;
     let answer = serde_json::from_slice::<TaskResult>(&message.payload)
         .ok()
         .filter(|answer| answer.task_id == task.task_id);
-    match answer
-        .ok_or_else(|| ToolErrorKind::Unknown.because(format!("{worker_id}'s answer cannot be read")))?
-    {
+    match answer.ok_or_else(|| {
+        ToolErrorKind::OutcomeUnknown.because(format!("{worker_id}'s answer cannot be read"))
+    })? {
         TaskResult { success: true, result, .. } => Ok(result),
-        TaskResult { error, unknown, .. } => {
-            let kind = if unknown { ToolErrorKind::Unknown } else { ToolErrorKind::Failed };
+        TaskResult { error, is_outcome_unknown, .. } => {
+            let kind = if is_outcome_unknown { ToolErrorKind::OutcomeUnknown } else { ToolErrorKind::Failed };
             Err(kind.because(error.unwrap_or_else(|| format!("{worker_id} failed, and did not say why"))))
         }
     }

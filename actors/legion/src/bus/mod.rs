@@ -9,7 +9,7 @@ mod relay;
 
 pub use connection::probe;
 pub(crate) use link::RemoteWorker;
-pub use permissions::{praetor_user, worker_user};
-pub(crate) use registry::Registry;
+pub use permissions::{praetor_nats_user_config, worker_nats_user_config};
 pub use registry::RemoteWorkerInfo;
+pub(crate) use registry::RemoteWorkerRegistry;
 pub(crate) use relay::relay;

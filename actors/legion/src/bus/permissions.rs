@@ -5,7 +5,7 @@ use serde_json::json;
 use super::protocol::*;
 
 /// A worker may announce itself, take its own tasks, and answer each of them once.
-pub fn worker_user(public_key: &str, worker_ids: &[String]) -> String {
+pub fn worker_nats_user_config(public_key: &str, worker_ids: &[String]) -> String {
     let subscribe: Vec<_> =
         worker_ids.iter().map(|id| dispatch_subject(id)).chain([ANNOUNCE_REQUEST.into()]).collect();
     user_entry(
@@ -16,7 +16,7 @@ pub fn worker_user(public_key: &str, worker_ids: &[String]) -> String {
     )
 }
 
-pub fn praetor_user(public_key: &str) -> String {
+pub fn praetor_nats_user_config(public_key: &str) -> String {
     let publish = [dispatch_subject("*"), legacy_dispatch_subject("*"), ANNOUNCE_REQUEST.into()];
     user_entry(
         public_key,
@@ -26,14 +26,14 @@ pub fn praetor_user(public_key: &str) -> String {
     )
 }
 
-fn user_entry(public_key: &str, publish: &[String], subscribe: &[String], extra: &str) -> String {
+fn user_entry(public_key: &str, publish: &[String], subscribe: &[String], extra_permissions: &str) -> String {
     let (publish, subscribe) = (json!(publish), json!(subscribe));
     format!(
         "    {{
       nkey: {public_key}
       permissions: {{
         publish: {{allow: {publish}}}
-        subscribe: {{allow: {subscribe}}}{extra}
+        subscribe: {{allow: {subscribe}}}{extra_permissions}
       }}
     }}"
     )

@@ -62,6 +62,6 @@ pub(super) struct TaskResult {
     pub(super) result: Value,
     pub(super) error: Option<String>,
     /// It failed in a way that leaves open whether it took effect.
-    #[serde(default)]
-    pub(super) unknown: bool,
+    #[serde(rename = "unknown", default)]
+    pub(super) is_outcome_unknown: bool,
 }

@@ -28,14 +28,14 @@ use crate::tool::{ToolLocation, sanitised_spec};
 /// The topic of the memos that hold the announcements of CAESAR 0.4's workers. It is not a NATS subject.
 const LEGACY_WORKERS_MEMO_TOPIC: &str = "old_worker";
 const MAX_WORKERS: usize = 256;
-const MAX_TOOLS: usize = 128;
+const MAX_TOOLS_PER_WORKER: usize = 128;
 /// After a goodbye, how long another replica has to answer the roll call.
 const REPLICA_GRACE_PERIOD: Duration = Duration::from_secs(1);
 /// Limits audit rows for refusals, because a refused worker retries with each heartbeat.
 const REFUSAL_AUDIT_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub(crate) struct Registry {
+pub(crate) struct RemoteWorkerRegistry {
     pub(super) worker_context: WorkerContext,
     pub(super) settings: Bus,
     store: Store,
@@ -62,7 +62,7 @@ struct RegisteredWorker {
     refused: Vec<String>,
 }
 
-impl Registry {
+impl RemoteWorkerRegistry {
     pub(crate) fn new(worker_context: &WorkerContext, store: &Store, settings: &Bus) -> Self {
         let address = Address::new("legion.bus", 1024);
         Self {
@@ -87,7 +87,7 @@ impl Registry {
             version: announcement.version.clone(),
             tools: offered_tools(announcement)
                 .iter()
-                .map(|offer| offer.spec.name.clone())
+                .map(|offered_tool| offered_tool.spec.name.clone())
                 .filter(|name| !refused.contains(name))
                 .collect(),
             refused: refused.clone(),
@@ -119,23 +119,23 @@ impl Registry {
             return self.audit_refusal(&format!("{id} must wait until one of {MAX_WORKERS} workers leaves"));
         }
         let refused = self.register_tools(&announcement, is_legacy, &workers);
-        let before = workers.get(&id);
-        let has_changed = before.is_none_or(|worker| {
+        let previous_registration = workers.get(&id);
+        let has_changed = previous_registration.is_none_or(|worker| {
             worker.announcement != announcement || worker.expires_at.is_none() != is_legacy
         });
-        if has_changed || before.is_some_and(|worker| worker.refused != refused) {
+        if has_changed || previous_registration.is_some_and(|worker| worker.refused != refused) {
             if !refused.is_empty() {
                 tracing::warn!(
                     worker_id = id,
                     ?refused,
-                    "a remote worker cannot have an id or a tool that is taken, or over {MAX_TOOLS} tools"
+                    "a remote worker cannot have an id or a tool that is taken, or over {MAX_TOOLS_PER_WORKER} tools"
                 );
             }
             self.worker_context.audit(Event::WorkerJoined(WorkerJoined {
                 worker_id: id.clone(),
                 version: announcement.version.clone(),
                 capabilities: announcement.capabilities.clone(),
-                refused: refused.clone(),
+                refused_tools: refused.clone(),
             }));
             self.store.record_later(if is_legacy {
                 Memo::set(LEGACY_WORKERS_MEMO_TOPIC, &id, &announcement)
@@ -165,44 +165,48 @@ impl Registry {
         workers: &HashMap<String, RegisteredWorker>,
     ) -> Vec<String> {
         let (id, catalogue) = (&announcement.worker_id, &self.worker_context.catalogue);
-        let (owner, offered_tools) = (Provider::Remote(id.clone()), offered_tools(announcement));
-        let has_local_id = self.worker_context.local_workers.get(id).is_some();
-        catalogue.unregister(&owner, |name| {
-            !has_local_id && offered_tools.iter().any(|offer| offer.spec.name == name)
+        let (provider, offered_tools) = (Provider::Remote(id.clone()), offered_tools(announcement));
+        let is_id_taken_locally = self.worker_context.local_workers.get(id).is_some();
+        catalogue.unregister(&provider, |name| {
+            !is_id_taken_locally && offered_tools.iter().any(|offered_tool| offered_tool.spec.name == name)
         });
         let subject = if is_legacy { legacy_dispatch_subject(id) } else { dispatch_subject(id) };
-        let claim = |OfferedTool { capability, spec }: &OfferedTool| {
-            if has_local_id || IRREPLACEABLE_TOOLS.contains(&spec.name.as_str()) {
+        let try_register = |OfferedTool { capability, spec }: &OfferedTool| {
+            if is_id_taken_locally || IRREPLACEABLE_TOOLS.contains(&spec.name.as_str()) {
                 return false;
             }
             // A 0.4 worker never expires, so a worker that sends heartbeats may take over its tool.
             if let Some(Provider::Remote(holder)) =
-                catalogue.get(&spec.name).map(|held| held.provider.clone())
+                catalogue.get(&spec.name).map(|registered_tool| registered_tool.provider.clone())
                 && !is_legacy
                 && workers.get(&holder).is_some_and(|worker| worker.expires_at.is_none())
             {
                 catalogue.unregister(&Provider::Remote(holder), |name| name != spec.name);
             }
-            let deadline = 2 * self.settings.request_timeout;
+            let call_timeout = 2 * self.settings.request_timeout;
             let remote = RemoteWorker {
                 bus_actor: self.address.clone(),
                 worker_id: id.clone(),
                 subject: subject.clone(),
-                deadline,
+                call_timeout,
             };
             catalogue
                 .register_for_provider(
-                    owner.clone(),
+                    provider.clone(),
                     spec.clone(),
                     self.worker_context.tool(ToolLocation::Remote(remote), capability),
                 )
                 .is_ok()
         };
-        let refused = offered_tools.iter().filter(|offer| !claim(offer)).map(|offer| &offer.spec.name);
+        let refused = offered_tools
+            .iter()
+            .filter(|offered_tool| !try_register(offered_tool))
+            .map(|offered_tool| &offered_tool.spec.name);
         // Memory tools are always refused: only Praetor can check access to memories.
         let memory_tools =
             announcement.capabilities.iter().filter(|capability| capability.starts_with("memory."));
-        let tools_over_limit = announcement.tools.iter().flatten().skip(MAX_TOOLS).map(|tool| &tool.name);
+        let tools_over_limit =
+            announcement.tools.iter().flatten().skip(MAX_TOOLS_PER_WORKER).map(|tool| &tool.name);
         refused.chain(memory_tools).chain(tools_over_limit).cloned().collect()
     }
 
@@ -227,19 +231,22 @@ impl Registry {
 /// The tools in an announcement. A built-in's capability uses the built-in's own spec.
 fn offered_tools(announcement: &Announcement) -> Vec<OfferedTool> {
     let builtins = builtin::ALL.iter().map(|builtin| builtin.offered_tool());
-    let mut offered_tools: Vec<_> =
-        builtins.filter(|offer| announcement.capabilities.contains(&offer.capability)).collect();
+    let mut offered_tools: Vec<_> = builtins
+        .filter(|offered_tool| announcement.capabilities.contains(&offered_tool.capability))
+        .collect();
     for ToolDefinition { name, description, input_schema, read_only } in
-        announcement.tools.iter().flatten().take(MAX_TOOLS)
+        announcement.tools.iter().flatten().take(MAX_TOOLS_PER_WORKER)
     {
         let spec = sanitised_spec(name, *read_only, description, input_schema);
-        if !name.is_empty() && offered_tools.iter().all(|offer| offer.spec.name != spec.name) {
-            let prefixed = announcement
+        if !name.is_empty() && offered_tools.iter().all(|offered_tool| offered_tool.spec.name != spec.name) {
+            let prefixed_capability = announcement
                 .capabilities
                 .iter()
                 .find(|capability| capability.strip_prefix("tool.") == Some(name));
-            offered_tools
-                .push(OfferedTool { capability: prefixed.unwrap_or(name).clone(), spec: Arc::new(spec) });
+            offered_tools.push(OfferedTool {
+                capability: prefixed_capability.unwrap_or(name).clone(),
+                spec: Arc::new(spec),
+            });
         }
     }
     offered_tools

@@ -46,12 +46,12 @@ async fn offer_workers(
     heartbeat: &Heartbeat,
 ) -> Result<(), Fault> {
     // Dropping a worker's sender takes it off the bus.
-    let mut offered = HashMap::<String, (Arc<LocalWorker>, oneshot::Sender<()>)>::new();
-    let (mut serving, mut polls) = (JoinSet::new(), interval(POLL_INTERVAL));
+    let mut served_workers = HashMap::<String, (Arc<LocalWorker>, oneshot::Sender<()>)>::new();
+    let (mut worker_loops, mut polls) = (JoinSet::new(), interval(POLL_INTERVAL));
     loop {
         tokio::select! {
             _ = heartbeat.wait(polls.tick()) => {}
-            Some(ended) = serving.join_next() => ended.map_err(Fault::error)??,
+            Some(ended) = worker_loops.join_next() => ended.map_err(Fault::error)??,
             () = heartbeat.stop_requested() => break,
         }
         let mut running = workers.all();
@@ -59,17 +59,17 @@ async fn offer_workers(
             !worker.offered_tools.is_empty()
                 && matches!(worker.address.state(), State::Running | State::Restarting)
         });
-        offered.retain(|_, (old, _)| running.iter().any(|worker| Arc::ptr_eq(worker, old)));
+        served_workers.retain(|_, (old, _)| running.iter().any(|worker| Arc::ptr_eq(worker, old)));
         for worker in running {
-            offered.entry(worker.id.clone()).or_insert_with(|| {
+            served_workers.entry(worker.id.clone()).or_insert_with(|| {
                 let (stop, stopped) = oneshot::channel();
-                serving.spawn(serve_worker(client.clone(), gate.clone(), worker.clone(), stopped));
+                worker_loops.spawn(serve_worker(client.clone(), gate.clone(), worker.clone(), stopped));
                 (worker, stop)
             });
         }
     }
-    drop(offered);
-    serving.join_all().await;
+    drop(served_workers);
+    worker_loops.join_all().await;
     client.flush().await.map_err(Fault::waiting)
 }
 
@@ -113,27 +113,34 @@ async fn serve_worker(
 }
 
 fn announcement(worker: &LocalWorker) -> Announcement {
-    let define = |OfferedTool { capability, spec }: &OfferedTool| ToolDefinition {
+    let to_definition = |OfferedTool { capability, spec }: &OfferedTool| ToolDefinition {
         name: capability.trim_start_matches("tool.").to_owned(),
         description: spec.description.clone(),
-        input_schema: spec.input.json().clone(),
+        input_schema: spec.input_schema.json().clone(),
         read_only: spec.effect == Effect::Reads,
     };
     Announcement {
         worker_id: worker.id.clone(),
-        capabilities: worker.offered_tools.iter().map(|offer| offer.capability.clone()).collect(),
+        capabilities: worker
+            .offered_tools
+            .iter()
+            .map(|offered_tool| offered_tool.capability.clone())
+            .collect(),
         version: worker.version.clone(),
-        tools: Some(worker.offered_tools.iter().map(define).collect()),
+        tools: Some(worker.offered_tools.iter().map(to_definition).collect()),
     }
 }
 
 async fn answer_task(client: Client, gate: WorkerGate, worker: Arc<LocalWorker>, message: Message) {
-    let (Some(inbox), Ok(task)) = (message.reply, serde_json::from_slice::<Task>(&message.payload)) else {
+    let (Some(reply_subject), Ok(task)) = (message.reply, serde_json::from_slice::<Task>(&message.payload))
+    else {
         return tracing::warn!(worker_id = worker.id, "a task cannot be read");
     };
     let encode = |outcome: Result<Value, ToolError>| {
-        let (success, unknown) =
-            (outcome.is_ok(), outcome.as_ref().is_err_and(|error| error.kind == ToolErrorKind::Unknown));
+        let (success, is_outcome_unknown) = (
+            outcome.is_ok(),
+            outcome.as_ref().is_err_and(|error| error.kind == ToolErrorKind::OutcomeUnknown),
+        );
         let (result, error) = match outcome {
             Ok(result) => (result, None),
             Err(error) => (Value::Null, Some(error.message)),
@@ -144,11 +151,11 @@ async fn answer_task(client: Client, gate: WorkerGate, worker: Arc<LocalWorker>,
             success,
             result,
             error,
-            unknown,
+            is_outcome_unknown,
         })
         .to_string()
     };
-    let parent =
+    let traceparent =
         message.headers.as_ref().and_then(|headers| Some(headers.get(trace::TRACEPARENT_HEADER)?.as_str()));
     let span = tracing::info_span!(
         target: trace::EXPORT_SPAN_TARGET,
@@ -157,23 +164,25 @@ async fn answer_task(client: Client, gate: WorkerGate, worker: Arc<LocalWorker>,
         otel.name = format!("process {}", worker.id),
         messaging.system = "nats",
     );
-    let mut reply =
-        encode(run_task(&gate, &worker, &task).instrument(trace::with_remote_parent(span, parent)).await);
+    let mut reply = encode(
+        run_task(&gate, &worker, &task).instrument(trace::with_remote_parent(span, traceparent)).await,
+    );
     if reply.len() > client.max_payload() {
         let (size, limit) = (reply.len(), client.max_payload());
-        reply = encode(Err(ToolErrorKind::Unknown
+        reply = encode(Err(ToolErrorKind::OutcomeUnknown
             .because(format!("the result is {size} bytes, and the NATS server's max_payload is {limit}"))));
     }
-    if let Err(error) = client.publish(inbox, reply.into()).await {
+    if let Err(error) = client.publish(reply_subject, reply.into()).await {
         tracing::warn!(worker_id = worker.id, %error, "cannot answer a task");
     }
 }
 
 async fn run_task(gate: &WorkerGate, worker: &LocalWorker, task: &Task) -> Result<Value, ToolError> {
-    let offer = worker.offered_tools.iter().find(|offer| offer.capability == task.capability);
-    let offer = offer.ok_or_else(|| {
+    let offered_tool =
+        worker.offered_tools.iter().find(|offered_tool| offered_tool.capability == task.capability);
+    let offered_tool = offered_tool.ok_or_else(|| {
         ToolErrorKind::NotFound.because(format!("{} does not offer that capability", worker.id))
     })?;
-    let permit = gate.permit(&offer.spec, task.payload.clone())?;
-    worker.call(local::Task::Tool { capability: task.capability.clone(), permit }).await
+    let permit = gate.permit(&offered_tool.spec, task.payload.clone())?;
+    worker.call(local::WorkerRequest::Tool { capability: task.capability.clone(), permit }).await
 }

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::client::{Client, SessionError};
 use super::session::{Session, ToolInfo};
 use super::{Plugin, PluginHooks, PluginLoader, Rejection, RejectionReason, RunningPlugin};
-use crate::local::{LocalWorker, OfferedTool, Task, WorkerCall};
+use crate::local::{LocalWorker, OfferedTool, WorkerCall, WorkerRequest};
 use crate::tool::sanitised_spec;
 
 const PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -58,22 +58,22 @@ impl Actor for PluginActor {
     async fn start(args: PluginArgs, context: &mut Context<Self>) -> Result<Self, Fault> {
         let PluginArgs { loader, plugin, worker, start_timeout } = args;
         if plugin.manifest.sandbox.is_some() {
-            for gap in super::sandbox::unenforceable_restrictions() {
-                tracing::warn!(plugin = worker.id, "its sandbox cannot stop {gap}");
+            for restriction in super::sandbox::unenforceable_restrictions() {
+                tracing::warn!(plugin = worker.id, "its sandbox cannot stop {restriction}");
             }
         }
         let (running_plugin, mut env_or_headers) = loader.issue_token(&plugin);
         if plugin.manifest.url.is_some() {
             // The server may list its tools to anyone, so a hook that fails does not end the attempt.
             let headers = PluginHooks(loader.clone())
-                .mcp_auth(&worker.id, &PluginContext::new(&Caller::SYSTEM, Source::Startup, None))
+                .mcp_auth(&worker.id, &PluginContext::new(&Caller::SYSTEM, Source::PluginToolListing, None))
                 .await;
             env_or_headers = headers.unwrap_or_default().into_iter().collect();
         }
         let loaded = Session::open(&plugin, env_or_headers.clone(), start_timeout).await;
         let loaded = loaded.and_then(|session| Ok((offered_tools(&plugin, &session.tools)?, session)));
         let (offered_tools, Session { client, ended, .. }) = loaded.map_err(|rejection| {
-            loader.reject(&worker.id, &rejection);
+            loader.report_rejection(&worker.id, &rejection);
             if rejection.reason == RejectionReason::HandshakeFailed {
                 Fault::error(rejection)
             } else {
@@ -112,15 +112,15 @@ impl Actor for PluginActor {
 
     async fn handle(
         &mut self,
-        WorkerCall { task, reply }: WorkerCall,
+        WorkerCall { request, reply }: WorkerCall,
         context: &mut Context<Self>,
     ) -> Result<(), Fault> {
         let (client, id, time_limit) = (self.client.clone(), self.id.clone(), self.call_timeout);
         let (call_answered, http_plugin) = (self.call_answered.clone(), self.http_plugin.clone());
         context.spawn_job(async move {
-            let (capability, input) = task.name_and_input();
+            let (capability, input) = request.name_and_input();
             // A task from another machine does not say who its caller is.
-            if let (Some(http_plugin), Task::Tool { permit, .. }) = (&http_plugin, &task)
+            if let (Some(http_plugin), WorkerRequest::Tool { permit, .. }) = (&http_plugin, &request)
                 && permit.origin().source != Source::Remote
                 && let Some(answer) =
                     call_with_caller_headers(permit.origin(), http_plugin, capability, input).await
@@ -153,8 +153,10 @@ impl Actor for PluginActor {
                 }
                 None => (CrashCause::Deadline, format!("it did not answer within {time_limit:?}")),
             };
-            let _ = reply
-                .send(Err(ToolErrorKind::Unknown.because(format!("{id} is being restarted, because {why}"))));
+            let _ =
+                reply
+                    .send(Err(ToolErrorKind::OutcomeUnknown
+                        .because(format!("{id} is being restarted, because {why}"))));
             Err(Fault::crash(cause, why))
         });
         Ok(())
@@ -197,7 +199,7 @@ async fn call_in_new_session(
         }
         _ = ended => {}
     }
-    Err(ToolErrorKind::Unknown.because(format!("{id} did not answer")))
+    Err(ToolErrorKind::OutcomeUnknown.because(format!("{id} did not answer")))
 }
 
 /// Many plugins do one thing at a time, so a call's clock starts again as each call ahead of it is answered.
@@ -216,7 +218,7 @@ async fn wait_until_stalled(call_answered: &watch::Sender<()>, time_limit: Durat
 }
 
 fn offered_tools(plugin: &Plugin, tools: &[ToolInfo]) -> Result<Vec<OfferedTool>, Rejection> {
-    let offer = |capability: &String| {
+    let to_offered_tool = |capability: &String| {
         let tool = tools.iter().find(|tool| tool.name == *capability).ok_or_else(|| {
             let listed: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
             RejectionReason::DeclaredToolMissing
@@ -225,8 +227,12 @@ fn offered_tools(plugin: &Plugin, tools: &[ToolInfo]) -> Result<Vec<OfferedTool>
         let spec = sanitised_spec(capability, tool.is_read_only, &tool.description, &tool.input_schema);
         Ok(OfferedTool { capability: capability.clone(), spec: Arc::new(spec) })
     };
-    plugin.manifest.provides.tools().try_for_each(|hook_name| offer(&hook_name.to_owned()).map(drop))?;
-    plugin.manifest.capabilities.iter().map(offer).collect()
+    plugin
+        .manifest
+        .provides
+        .hook_tool_names()
+        .try_for_each(|hook_name| to_offered_tool(&hook_name.to_owned()).map(drop))?;
+    plugin.manifest.capabilities.iter().map(to_offered_tool).collect()
 }
 
 /// A busy plugin is not pinged: it may do one thing at a time, and its calls have deadlines of their own.

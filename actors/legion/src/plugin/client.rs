@@ -16,9 +16,9 @@ use super::output::OutputLog;
 #[derive(Clone)]
 pub(super) struct Client {
     pub(super) peer: Peer<RoleClient>,
-    pub(super) output: Arc<OutputLog>,
+    pub(super) output_log: Arc<OutputLog>,
     /// The 2026-07-28 protocol has no ping.
-    pub(super) has_ping: bool,
+    pub(super) supports_ping: bool,
 }
 
 /// Why a session gave no answer to a call.
@@ -37,7 +37,8 @@ impl Client {
     ) -> Result<Result<Value, ToolError>, SessionError> {
         let params =
             CallToolRequestParams::new(tool).with_arguments(input.as_object().cloned().unwrap_or_default());
-        let failed = |why: &str| Ok(Err(ToolErrorKind::Failed.because(self.output.with_sandbox_hint(why))));
+        let failed =
+            |why: &str| Ok(Err(ToolErrorKind::Failed.because(self.output_log.with_sandbox_hint(why))));
         let result = match self.peer.call_tool_once(params).await {
             Ok(CallToolResponse::Complete(result)) => result,
             Ok(_) => return failed("the tool wants a dialogue, which CAESAR does not offer"),
@@ -58,7 +59,7 @@ impl Client {
 
     /// Whether the plugin is alive. Any answer counts, even an error.
     pub(super) async fn ping(&self) -> bool {
-        let answer = if self.has_ping {
+        let answer = if self.supports_ping {
             self.peer.send_request(ClientRequest::PingRequest(PingRequest::default())).await.map(drop)
         } else {
             self.peer.list_tools(None).await.map(drop)
@@ -68,7 +69,7 @@ impl Client {
 
     fn scrub(&self, value: &mut Value) {
         match value {
-            Value::String(text) => *text = self.output.scrub(text),
+            Value::String(text) => *text = self.output_log.scrub(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.scrub(item)),
             Value::Object(fields) => fields.values_mut().for_each(|field| self.scrub(field)),
             _ => {}

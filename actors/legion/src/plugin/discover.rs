@@ -57,18 +57,20 @@ pub struct DiscoveredPlugin {
     pub path: PathBuf,
     pub manifest: Option<Manifest>,
     /// The plugin, ready to start, or why it may not be.
-    pub prepared: Result<Plugin, Rejection>,
+    pub plugin_or_rejection: Result<Plugin, Rejection>,
 }
 
 impl DiscoveredPlugin {
     /// Describes the id or tool name that this plugin shares with `other`, if any. Only one could load.
     pub fn conflict_with(&self, other: &Manifest) -> Option<String> {
-        let (Some(own), Ok(_)) = (&self.manifest, &self.prepared) else { return None };
-        if normalise(&own.worker_id) == normalise(&other.worker_id) {
+        let (Some(this_manifest), Ok(_)) = (&self.manifest, &self.plugin_or_rejection) else { return None };
+        if normalise(&this_manifest.worker_id) == normalise(&other.worker_id) {
             return Some("that name, since case, - and _ do not count".to_owned());
         }
-        let is_own = |tool: &String| own.capabilities.iter().any(|capability| tool_name(capability) == *tool);
-        let tool = other.capabilities.iter().map(|capability| tool_name(capability)).find(is_own);
+        let has_tool = |tool: &String| {
+            this_manifest.capabilities.iter().any(|capability| tool_name(capability) == *tool)
+        };
+        let tool = other.capabilities.iter().map(|capability| tool_name(capability)).find(has_tool);
         tool.map(|tool| format!("a tool named {tool}"))
     }
 
@@ -79,7 +81,8 @@ impl DiscoveredPlugin {
             let text = std::fs::read(self.path.join(MANIFEST_FILE_NAME)).unwrap_or_default();
             let text = String::from_utf8_lossy(&text);
             let mentions = |word| {
-                text.lines().any(|line| line.split('#').next().is_some_and(|code| code.contains(word)))
+                text.lines()
+                    .any(|line| line.split('#').next().is_some_and(|uncommented| uncommented.contains(word)))
             };
             let hooks =
                 if mentions("mcp_auth") { [DeclaredHook::McpAuth].into() } else { Default::default() };
@@ -116,7 +119,7 @@ pub fn discover(settings: &Plugins) -> Vec<DiscoveredPlugin> {
             .chain(IRREPLACEABLE_TOOLS.map(Into::into))
             .collect(),
     };
-    let examine = |path: PathBuf| {
+    let discover_in_folder = |path: PathBuf| {
         let folder_name = path.file_name()?.to_string_lossy().into_owned();
         if folder_name.starts_with(['.', '_']) {
             return None;
@@ -125,9 +128,9 @@ pub fn discover(settings: &Plugins) -> Vec<DiscoveredPlugin> {
         let prepared = manifest
             .clone()
             .and_then(|manifest| taken.check_and_reserve(&folder_name, &path, manifest, settings));
-        Some(DiscoveredPlugin { folder_name, path, manifest: manifest.ok(), prepared })
+        Some(DiscoveredPlugin { folder_name, path, manifest: manifest.ok(), plugin_or_rejection: prepared })
     };
-    folders.into_iter().filter_map(examine).collect()
+    folders.into_iter().filter_map(discover_in_folder).collect()
 }
 
 struct TakenNames {
@@ -237,7 +240,7 @@ mod tests {
         let found = discover(&Settings::from_variables(variables).unwrap().legion.plugins);
         let reasons: Vec<_> = found
             .iter()
-            .map(|found| found.prepared.as_ref().err().map(|rejection| rejection.reason))
+            .map(|found| found.plugin_or_rejection.as_ref().err().map(|rejection| rejection.reason))
             .collect();
         assert_eq!(reasons, cases.map(|case| case.5));
         assert_eq!(check_version(">=2.0,<3.0", "2.0.0-rc.1"), Ok(()));

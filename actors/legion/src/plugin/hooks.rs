@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::PluginLoader;
-use crate::local::Task;
+use crate::local::WorkerRequest;
 
 /// Short, because a conversation turn waits for these hooks.
 const HOOK_TIMEOUT: Duration = Duration::from_secs(3);
@@ -58,7 +58,7 @@ impl PluginHooks {
     /// Asks the plugin that provides the resolver `name` for its value. `None` if no plugin provides it.
     pub async fn resolve(&self, name: &str, ctx: &PluginContext) -> Option<Result<Value, ToolError>> {
         let providers =
-            self.manifests(|plugin| plugin.provides.resolvers.iter().any(|own| own == name)).await;
+            self.manifests(|plugin| plugin.provides.resolvers.iter().any(|resolver| resolver == name)).await;
         let id = &providers.first()?.worker_id;
         let answer = self.call(id, HookName::Resolve, HookInput::Resolve { name, ctx }, HOOK_TIMEOUT).await;
         Some(answer.and_then(|answer| {
@@ -106,18 +106,18 @@ impl PluginHooks {
             let id = &provider.worker_id;
             let answer =
                 self.call(id, HookName::McpAuth, HookInput::McpAuth { server, ctx }, HOOK_TIMEOUT).await?;
-            let unusable = |_| {
+            let invalid_headers_error = |_| {
                 ToolErrorKind::Failed
                     .because(format!("the plugin {id} answered with no headers, or some that are not text"))
             };
-            headers.extend(McpAuthResponse::deserialize(answer).map_err(unusable)?.headers);
+            headers.extend(McpAuthResponse::deserialize(answer).map_err(invalid_headers_error)?.headers);
         }
         Ok(headers)
     }
 
     /// The matching manifests, by name. Includes plugins that are not running, so a broken check denies.
     pub async fn manifests(&self, predicate: impl Fn(&Manifest) -> bool) -> Vec<Arc<Manifest>> {
-        self.0.worker_context.catalogue.wait_until_loaded().await;
+        self.0.worker_context.catalogue.wait_for_plugin_discovery().await;
         self.0.manifests().into_iter().filter(|manifest| predicate(manifest)).collect()
     }
 
@@ -126,7 +126,7 @@ impl PluginHooks {
         id: &str,
         hook: HookName,
         input: impl Serialize,
-        deadline: Duration,
+        time_limit: Duration,
     ) -> Result<Value, ToolError> {
         let (Some(worker), true) = (self.0.worker_context.local_workers.get(id), self.0.is_admitted(id))
         else {
@@ -136,10 +136,10 @@ impl PluginHooks {
         let permit = self.0.worker_context.hook_gate.permit(hook, to_json(input));
         let timed_out = |_| {
             ToolErrorKind::Offline.because(format!(
-                "the plugin {id} did not answer {} within {deadline:?} (see `caesar status`)",
+                "the plugin {id} did not answer {} within {time_limit:?} (see `caesar status`)",
                 hook.as_str()
             ))
         };
-        timeout(deadline, worker.call(Task::Hook(permit))).await.map_err(timed_out)?
+        timeout(time_limit, worker.call(WorkerRequest::Hook(permit))).await.map_err(timed_out)?
     }
 }

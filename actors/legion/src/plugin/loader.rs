@@ -27,12 +27,12 @@ const RELOAD_DEADLINE: Duration = Duration::from_secs(50);
 const MAX_CONCURRENT_CALLS: usize = 8;
 
 /// A request to reload with these settings. The reply lists the rejected plugins.
-type Reload = (Plugins, Reply<Vec<String>>);
+type ReloadRequest = (Plugins, Reply<Vec<String>>);
 
 #[derive(Clone)]
 pub(crate) struct PluginLoader {
     pub(super) worker_context: WorkerContext,
-    address: Address<Reload>,
+    address: Address<ReloadRequest>,
     state: Arc<LoaderState>,
 }
 
@@ -49,7 +49,7 @@ struct LoaderState {
 
 impl PluginLoader {
     pub(crate) fn new(worker_context: &WorkerContext) -> Self {
-        worker_context.catalogue.set_loading(true);
+        worker_context.catalogue.set_discovering_plugins(true);
         Self {
             worker_context: worker_context.clone(),
             address: Address::new("legion.plugins", 4),
@@ -101,11 +101,11 @@ impl PluginLoader {
         (running_plugin, if self.worker_context.store.is_some() { env_vars } else { Vec::new() })
     }
 
-    /// Logs and audits a rejection. `entry_point` is the name of the plugin's folder.
-    pub(super) fn reject(&self, entry_point: &str, Rejection { reason, detail }: &Rejection) {
-        tracing::warn!(plugin = entry_point, ?reason, detail, "rejected a plugin");
+    /// Logs and audits a rejection. `folder_name` is the name of the plugin's folder.
+    pub(super) fn report_rejection(&self, folder_name: &str, Rejection { reason, detail }: &Rejection) {
+        tracing::warn!(plugin = folder_name, ?reason, detail, "rejected a plugin");
         let row = PluginRejected {
-            folder_name: entry_point.to_owned(),
+            folder_name: folder_name.to_owned(),
             reason: reason.to_string(),
             detail: detail.clone(),
         };
@@ -114,20 +114,20 @@ impl PluginLoader {
 
     async fn sync_with_folder(&self, settings: Plugins) -> Result<(), Fault> {
         let start_timeout = settings.start_timeout;
-        let found =
+        let discovered =
             tokio::task::spawn_blocking(
                 move || if settings.enabled { discover(&settings) } else { Vec::new() },
             );
-        let (mut wanted, mut rejections) = (BTreeMap::new(), Vec::new());
-        let found = found.await.map_err(Fault::error)?;
+        let (mut plugins_to_start, mut rejections) = (BTreeMap::new(), Vec::new());
+        let discovered = discovered.await.map_err(Fault::error)?;
         *self.state.manifests.lock() =
-            found.iter().map(|found| Arc::new(found.manifest_or_fallback())).collect();
-        for found in found {
-            match found.prepared {
-                Ok(plugin) => _ = wanted.insert(found.folder_name, Arc::new(plugin)),
+            discovered.iter().map(|discovered| Arc::new(discovered.manifest_or_fallback())).collect();
+        for discovered in discovered {
+            match discovered.plugin_or_rejection {
+                Ok(plugin) => _ = plugins_to_start.insert(discovered.folder_name, Arc::new(plugin)),
                 Err(rejection) => {
-                    self.reject(&found.folder_name, &rejection);
-                    rejections.push(format!("{}: {rejection}", found.folder_name));
+                    self.report_rejection(&discovered.folder_name, &rejection);
+                    rejections.push(format!("{}: {rejection}", discovered.folder_name));
                 }
             }
         }
@@ -135,15 +135,16 @@ impl PluginLoader {
 
         let admitted = self.state.admitted.lock().clone();
         for (id, plugin) in admitted {
-            if wanted.get(&id) != Some(&plugin) {
+            if plugins_to_start.get(&id) != Some(&plugin) {
                 self.unload(&id).await;
-            } else if let Some(worker) = wanted.remove(&id).and(self.worker_context.local_workers.get(&id))
+            } else if let Some(worker) =
+                plugins_to_start.remove(&id).and(self.worker_context.local_workers.get(&id))
                 && worker.address.state() == State::Quarantined
             {
                 let _ = self.worker_context.supervisor.restart(worker.address.name());
             }
         }
-        for plugin in wanted.into_values() {
+        for plugin in plugins_to_start.into_values() {
             self.start_plugin(plugin, start_timeout);
         }
         Ok(())
@@ -183,7 +184,7 @@ impl PluginLoader {
 
 impl Actor for PluginLoader {
     type Args = Self;
-    type Message = Reload;
+    type Message = ReloadRequest;
 
     async fn start(loader: Self, _: &mut Context<Self>) -> Result<Self, Fault> {
         let settings = &loader.worker_context.settings.legion.plugins;
@@ -194,11 +195,11 @@ impl Actor for PluginLoader {
             loader.sync_with_folder(settings.clone()).await?;
         }
         loader.state.has_loaded.store(true, Relaxed);
-        loader.worker_context.catalogue.set_loading(false);
+        loader.worker_context.catalogue.set_discovering_plugins(false);
         Ok(loader)
     }
 
-    async fn handle(&mut self, (settings, reply): Reload, _: &mut Context<Self>) -> Result<(), Fault> {
+    async fn handle(&mut self, (settings, reply): ReloadRequest, _: &mut Context<Self>) -> Result<(), Fault> {
         self.sync_with_folder(settings).await?;
         let _ = reply.send(self.rejections());
         Ok(())

@@ -15,7 +15,7 @@ use super::sandbox::Confinement;
 
 pub(super) const MAX_MESSAGE_BYTES: usize = 4 << 20;
 const MAX_LOG_LINE_BYTES: usize = 16 << 10;
-const TAIL_LINES: usize = 8;
+const MAX_RECENT_LINES: usize = 8;
 const MAX_BYTES_PER_SECOND: usize = 1 << 20;
 /// Counted for each line on top of its length, so that a flood of empty lines is throttled too.
 const LINE_OVERHEAD_BYTES: usize = 256;
@@ -23,7 +23,7 @@ const MAX_LOG_LINES_PER_MINUTE: usize = 200;
 
 /// Logs a plugin's output that is not MCP, and keeps the last lines for error messages.
 pub(super) struct OutputLog {
-    plugin: String,
+    plugin_id: String,
     secrets: Vec<Secret>,
     recent_lines: Mutex<VecDeque<String>>,
     /// The plugin's sandbox, for explaining what it refuses.
@@ -35,7 +35,7 @@ impl OutputLog {
     pub(super) fn new(plugin: &str, secrets: Vec<Secret>, confinement: Option<Confinement>) -> Arc<Self> {
         let log_limit = Mutex::new(RateLimit::new(MAX_LOG_LINES_PER_MINUTE, Duration::from_secs(60)));
         Arc::new(Self {
-            plugin: plugin.to_owned(),
+            plugin_id: plugin.to_owned(),
             secrets,
             recent_lines: Mutex::default(),
             confinement,
@@ -65,7 +65,7 @@ impl OutputLog {
         }
     }
 
-    pub(super) async fn log(self: Arc<Self>, stderr: impl AsyncRead + Unpin) {
+    pub(super) async fn log_stderr(self: Arc<Self>, stderr: impl AsyncRead + Unpin) {
         let mut lines = ThrottledLines::new(stderr, MAX_LOG_LINE_BYTES);
         while let Some(line) = lines.next().await {
             self.log_line(&line);
@@ -74,17 +74,17 @@ impl OutputLog {
     }
 
     /// Ends when the plugin closes its output, or sends a message that is too long.
-    pub(super) fn messages(
+    pub(super) fn read_messages(
         self: Arc<Self>,
         stdout: impl AsyncRead + Unpin,
     ) -> impl Stream<Item = ServerJsonRpcMessage> {
         futures_util::stream::unfold(
             (self, ThrottledLines::new(stdout, MAX_MESSAGE_BYTES)),
-            async |(output, mut lines)| {
+            async |(output_log, mut lines)| {
                 loop {
                     let line = lines.next().await?;
                     if line.len() >= MAX_MESSAGE_BYTES {
-                        output.log_line(b"(a line of more than 4 MiB)");
+                        output_log.log_line(b"(a line of more than 4 MiB)");
                         return None;
                     }
                     match parse_message(&line) {
@@ -93,14 +93,14 @@ impl OutputLog {
                         ) => {
                             // A response's size is not counted, so that only a flood of them is throttled.
                             lines.throttle(&[]).await;
-                            return Some((answer, (output, lines)));
+                            return Some((answer, (output_log, lines)));
                         }
                         Some(request @ ServerJsonRpcMessage::Request(_)) => {
                             lines.throttle(&line).await;
-                            return Some((request, (output, lines)));
+                            return Some((request, (output_log, lines)));
                         }
                         Some(ServerJsonRpcMessage::Notification(_)) => {}
-                        None => output.log_line(&line),
+                        None => output_log.log_line(&line),
                     }
                     lines.throttle(&line).await;
                 }
@@ -114,10 +114,10 @@ impl OutputLog {
             return;
         }
         if self.log_limit.lock().consume(1).is_none() {
-            tracing::info!(plugin = self.plugin, line, "a plugin said");
+            tracing::info!(plugin = self.plugin_id, line, "a plugin said");
         }
         let mut recent_lines = self.recent_lines.lock();
-        if recent_lines.len() == TAIL_LINES {
+        if recent_lines.len() == MAX_RECENT_LINES {
             recent_lines.pop_front();
         }
         recent_lines.push_back(line);
@@ -126,8 +126,8 @@ impl OutputLog {
 
 /// Skips any text before the JSON, which a plugin's `print` with no newline would put there.
 fn parse_message(line: &[u8]) -> Option<ServerJsonRpcMessage> {
-    let starts = line.iter().enumerate().filter(|&(_, &byte)| byte == b'{');
-    starts.take(8).find_map(|(start, _)| serde_json::from_slice(&line[start..]).ok())
+    let brace_positions = line.iter().enumerate().filter(|&(_, &byte)| byte == b'{');
+    brace_positions.take(8).find_map(|(start, _)| serde_json::from_slice(&line[start..]).ok())
 }
 
 struct ThrottledLines<R> {

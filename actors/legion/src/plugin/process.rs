@@ -23,7 +23,7 @@ const INSTANCE_ENV_VAR: &str = "CAESAR_PLUGIN_INSTANCE";
 const NICENESS: i32 = 10;
 
 pub(super) struct Process {
-    program: Child,
+    plugin_process: Child,
     /// Runs [`CLEANUP_SCRIPT`], and leads the group.
     cleanup_shell: Child,
     instance_id: String,
@@ -67,23 +67,24 @@ impl Process {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let mut process = Self { program: command.spawn()?, cleanup_shell, instance_id };
+        let mut process = Self { plugin_process: command.spawn()?, cleanup_shell, instance_id };
 
-        let pid = Some(pid_of(&process.program)?);
-        let _ = getpriority_process(None).and_then(|own| setpriority_process(pid, own + NICENESS));
+        let pid = Some(pid_of(&process.plugin_process)?);
+        let _ = getpriority_process(None)
+            .and_then(|daemon_niceness| setpriority_process(pid, daemon_niceness + NICENESS));
         // A confined process sets its own limits.
         if let (None, Some(mib)) = (confinement, plugin.manifest.memory_limit_mib) {
             let bytes = Some(u64::from(mib) << 20);
             prlimit(pid, Resource::Data, Rlimit { current: bytes, maximum: bytes })?;
         }
-        let Child { stdin, stdout, stderr, .. } = &mut process.program;
+        let Child { stdin, stdout, stderr, .. } = &mut process.plugin_process;
         let ((stdin, stdout), stderr) =
             stdin.take().zip(stdout.take()).zip(stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         Ok((process, Pipes { stdin, stdout, stderr }))
     }
 
     pub(super) async fn wait_for_exit(&mut self) -> io::Result<ExitStatus> {
-        self.program.wait().await
+        self.plugin_process.wait().await
     }
 }
 

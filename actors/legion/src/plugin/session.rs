@@ -35,8 +35,8 @@ pub struct ToolInfo {
 }
 
 /// Starts a plugin, asks what it offers, and stops it.
-pub async fn list_tools(plugin: &Plugin, deadline: Duration) -> Result<Vec<ToolInfo>, Rejection> {
-    Ok(Session::open(plugin, Vec::new(), deadline).await?.tools)
+pub async fn list_tools(plugin: &Plugin, time_limit: Duration) -> Result<Vec<ToolInfo>, Rejection> {
+    Ok(Session::open(plugin, Vec::new(), time_limit).await?.tools)
 }
 
 pub(super) struct Session {
@@ -75,28 +75,32 @@ impl Session {
     pub(super) async fn open(
         plugin: &Plugin,
         env_or_headers: Vec<(String, String)>,
-        deadline: Duration,
+        time_limit: Duration,
     ) -> Result<Self, Rejection> {
-        let first_rejection =
-            match Self::open_with(ClientLifecycleMode::Initialize, plugin, env_or_headers.clone(), deadline)
-                .await
-            {
-                Ok(session) => return Ok(session),
-                Err(OpenError { rejection, is_error_response: false }) => return Err(rejection),
-                Err(OpenError { rejection, is_error_response: true }) => rejection,
-            };
-        let discover =
+        let first_rejection = match Self::open_with(
+            ClientLifecycleMode::Initialize,
+            plugin,
+            env_or_headers.clone(),
+            time_limit,
+        )
+        .await
+        {
+            Ok(session) => return Ok(session),
+            Err(OpenError { rejection, is_error_response: false }) => return Err(rejection),
+            Err(OpenError { rejection, is_error_response: true }) => rejection,
+        };
+        let discover_mode =
             ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
-        Self::open_with(discover, plugin, env_or_headers, deadline).await.map_err(|_| first_rejection)
+        Self::open_with(discover_mode, plugin, env_or_headers, time_limit).await.map_err(|_| first_rejection)
     }
 
     async fn open_with(
         mode: ClientLifecycleMode,
         plugin: &Plugin,
         env_or_headers: Vec<(String, String)>,
-        deadline: Duration,
+        time_limit: Duration,
     ) -> Result<Self, OpenError> {
-        let has_ping = mode == ClientLifecycleMode::Initialize;
+        let supports_ping = mode == ClientLifecycleMode::Initialize;
         let mut secrets = plugin.secrets();
         secrets.extend(
             env_or_headers
@@ -110,12 +114,12 @@ impl Session {
             .find(|(name, _)| name == "CAESAR_PLUGIN_URL")
             .map(|(_, url)| url::Url::parse(url));
         let confinement = plugin.confinement(daemon_url.and_then(|url| url.ok()?.port_or_known_default()));
-        let output = OutputLog::new(&plugin.manifest.worker_id, secrets, confinement);
-        let (handshake, mut exit) = match &plugin.manifest.url {
+        let output_log = OutputLog::new(&plugin.manifest.worker_id, secrets, confinement);
+        let (handshake, mut process_exit) = match &plugin.manifest.url {
             Some(url) => {
                 (connect_over_http(mode, plugin, url, env_or_headers)?, std::future::pending().boxed())
             }
-            None => connect_over_pipes(mode, plugin, env_or_headers, &output).await?,
+            None => connect_over_pipes(mode, plugin, env_or_headers, &output_log).await?,
         };
         let initialise = async {
             let service = handshake.await?;
@@ -132,25 +136,25 @@ impl Session {
             Ok::<_, HandshakeError>((service, tools))
         };
         let failed = |why: String, is_error_response| OpenError {
-            rejection: RejectionReason::HandshakeFailed.because(output.with_recent_output(&why)),
+            rejection: RejectionReason::HandshakeFailed.because(output_log.with_recent_output(&why)),
             is_error_response,
         };
         let (service, tools) = tokio::select! {
             biased;
-            initialised = timeout(deadline, initialise) => match initialised {
+            initialised = timeout(time_limit, initialise) => match initialised {
                 Ok(Ok(initialised)) => initialised,
                 Ok(Err(error)) if error.is_error_response => return Err(failed(error.message, true)),
                 // The exit status says more than a closed pipe does.
                 Ok(Err(error)) => {
-                    let why = timeout(EXIT_OUTPUT_WAIT, &mut exit).await.unwrap_or(error.message);
+                    let why = timeout(EXIT_OUTPUT_WAIT, &mut process_exit).await.unwrap_or(error.message);
                     return Err(failed(why, false));
                 }
                 Err(_) => {
-                    let why = format!("it did not finish its handshake within {deadline:?}");
+                    let why = format!("it did not finish its handshake within {time_limit:?}");
                     return Err(failed(why, false));
                 }
             },
-            why = &mut exit => return Err(failed(why, false)),
+            why = &mut process_exit => return Err(failed(why, false)),
         };
         let tools = tools.into_iter().map(|tool| ToolInfo {
             is_read_only: tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true),
@@ -158,16 +162,16 @@ impl Session {
             description: tool.description.unwrap_or_default().into(),
             input_schema: Value::Object((*tool.input_schema).clone()),
         });
-        let client = Client { peer: service.peer().clone(), output: output.clone(), has_ping };
+        let client = Client { peer: service.peer().clone(), output_log: output_log.clone(), supports_ping };
         let ended = async move {
             let why = tokio::select! {
-                why = &mut exit => why,
+                why = &mut process_exit => why,
                 _ = service.waiting() => {
-                    let why = timeout(EXIT_OUTPUT_WAIT, exit).await;
+                    let why = timeout(EXIT_OUTPUT_WAIT, process_exit).await;
                     why.unwrap_or_else(|_| "its connection ended".to_owned())
                 }
             };
-            output.with_recent_output(&why)
+            output_log.with_recent_output(&why)
         };
         Ok(Self { client, tools: tools.collect(), ended: ended.boxed() })
     }
@@ -177,12 +181,12 @@ async fn connect_over_pipes(
     mode: ClientLifecycleMode,
     plugin: &Plugin,
     mut environment: Vec<(String, String)>,
-    output: &Arc<OutputLog>,
+    output_log: &Arc<OutputLog>,
 ) -> Result<(Handshake, BoxFuture<'static, String>), Rejection> {
     environment.extend(fill_templates(&plugin.manifest.env, plugin));
     environment.push(("CAESAR_PLUGIN_SETTINGS".into(), json!(plugin.settings).to_string()));
     let program = plugin.manifest.command.iter().flatten().next().cloned().unwrap_or_default();
-    let (plugin, confinement) = (plugin.clone(), output.confinement.clone());
+    let (plugin, confinement) = (plugin.clone(), output_log.confinement.clone());
     let spawned =
         tokio::task::spawn_blocking(move || Process::spawn(&plugin, confinement.as_ref(), environment)).await;
     let spawned = spawned.unwrap_or_else(|error| Err(error.into()));
@@ -197,19 +201,19 @@ async fn connect_over_pipes(
             stdin.write_all(&line).await.map(|()| stdin)
         },
     );
-    let transport = (Box::pin(sink), output.clone().messages(pipes.stdout).boxed());
-    let mut log = output.clone().log(pipes.stderr).boxed().fuse();
-    let exit = async move {
+    let transport = (Box::pin(sink), output_log.clone().read_messages(pipes.stdout).boxed());
+    let mut log_stderr = output_log.clone().log_stderr(pipes.stderr).boxed().fuse();
+    let process_exit = async move {
         let status = loop {
             tokio::select! {
                 status = process.wait_for_exit() => break status,
-                () = &mut log => {}
+                () = &mut log_stderr => {}
             }
         };
         drop(process);
         // Something that it started may have left the group, and still hold the pipe.
         tokio::select! {
-            () = log => {}
+            () = log_stderr => {}
             () = sleep(EXIT_OUTPUT_WAIT / 2) => {}
         }
         match status {
@@ -223,7 +227,7 @@ async fn connect_over_pipes(
             message: error.to_string(),
         })
     });
-    Ok((handshake.boxed(), exit.boxed()))
+    Ok((handshake.boxed(), process_exit.boxed()))
 }
 
 fn connect_over_http(
@@ -269,12 +273,14 @@ fn explain_http_error(error: &ClientInitializeError, url: &str) -> HandshakeErro
 }
 
 fn fill_templates(
-    table: &BTreeMap<String, Value>,
+    templates: &BTreeMap<String, Value>,
     plugin: &Plugin,
 ) -> impl Iterator<Item = (String, String)> {
     let variables = BTreeMap::from([("settings", &plugin.settings)]);
-    table.iter().map(move |(name, template)| match fill(template, &variables, LonePlaceholder::BecomesText) {
-        Value::String(text) => (name.clone(), text),
-        other => (name.clone(), other.to_string()),
+    templates.iter().map(move |(name, template)| {
+        match fill(template, &variables, LonePlaceholder::BecomesText) {
+            Value::String(text) => (name.clone(), text),
+            other => (name.clone(), other.to_string()),
+        }
     })
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use axum::http::{StatusCode, Uri};
 use axum::{Json, Router};
 use caesar_config::Settings;
-use caesar_config::settings::{Llm, Task};
+use caesar_config::settings::{Llm, ModelTask};
 use caesar_types::Image;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -182,8 +182,11 @@ async fn a_tool_turn_with_a_picture_and_the_stored_turn_after_it_work_with_every
         let (tools, spoken) = (tools(&schemas), Mutex::new(String::new()));
         let sink = |text: &str| spoken.lock().push_str(text);
         let ask = async |messages: &[Message]| {
-            let request =
-                Request { tools: &tools, sink: Some(&sink), ..Request::new(Task::Chat, &system, messages) };
+            let request = Request {
+                tools: &tools,
+                sink: Some(&sink),
+                ..Request::new(ModelTask::Chat, &system, messages)
+            };
             gateway.complete(request).await.unwrap_or_else(|error| panic!("{case}: {error}")).message
         };
 
@@ -218,15 +221,15 @@ fn a_hosted_vendor_takes_the_first_request_with_no_refusal_to_learn_from() {
         vendors().iter().filter(|vendor| vendor.provider == "OPENAI" && vendor.base_url.starts_with("https"))
     {
         let settings = settings(vendor.provider, vendor.base_url, &[]);
-        let provider = settings.route(Task::Chat).provider;
+        let provider = settings.model_choice(ModelTask::Chat).provider;
         let request = Request {
             tools: &tools,
             answer_schema: Some(&schemas[0]),
-            ..Request::new(Task::Chat, &system, &messages)
+            ..Request::new(ModelTask::Chat, &system, &messages)
         };
-        let workarounds = workaround::for_known_vendor(settings.connection(provider));
+        let workarounds = workaround::for_known_vendor(settings.provider_settings(provider));
         let attempt = RequestAttempt { settings: &settings, provider, model: "m", request, workarounds };
-        let rules = if attempt.dialect().path() == "responses" { rules::responses } else { vendor.rules };
+        let rules = if attempt.wire_format().path() == "responses" { rules::responses } else { vendor.rules };
         assert_eq!(rules(&attempt.body()), Ok(()), "{}", vendor.base_url);
     }
 }

@@ -73,8 +73,8 @@ fn encode_tool(tool: WireTool<'_>) -> Value {
 
 /// The position of the first message after the user's last.
 fn start_of_answer(messages: &[Message]) -> usize {
-    let is_question = |message: &Message| message.role == Role::User && message.tool_results.is_empty();
-    messages.iter().rposition(is_question).map_or(0, |position| position + 1)
+    let is_from_person = |message: &Message| message.role == Role::User && message.tool_results.is_empty();
+    messages.iter().rposition(is_from_person).map_or(0, |position| position + 1)
 }
 
 fn turn_began_without_thinking(attempt: &RequestAttempt<'_>) -> bool {
@@ -180,7 +180,7 @@ fn extend_block(delta: &Value, partial: &mut PartialCompletion) {
 
 fn record_stop_reason(reason: &Value, usage: &Value, partial: &mut PartialCompletion) {
     partial.set_stop_reason(match reason.as_str() {
-        Some("max_tokens" | "model_context_window_exceeded" | "pause_turn") => StopReason::CutOff,
+        Some("max_tokens" | "model_context_window_exceeded" | "pause_turn") => StopReason::HitTokenLimit,
         Some("refusal") => StopReason::Refused,
         _ => StopReason::Complete,
     });

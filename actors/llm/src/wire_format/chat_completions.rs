@@ -26,12 +26,12 @@ impl WireFormat for ChatCompletions {
         let mut body = json!({});
         body["messages"] = encode_messages(attempt).into();
         // OpenAI refuses `max_tokens`, and other servers refuse or ignore its replacement.
-        let limit = if attempt.has_workaround(Workaround::UseMaxCompletionTokens) {
+        let max_tokens_field = if attempt.has_workaround(Workaround::UseMaxCompletionTokens) {
             "max_completion_tokens"
         } else {
             "max_tokens"
         };
-        body[limit] = attempt.max_tokens().into();
+        body[max_tokens_field] = attempt.max_tokens().into();
         if !attempt.request.tools.is_empty() {
             body["tools"] = attempt.tools().map(function_tool).collect();
         }
@@ -61,22 +61,22 @@ impl WireFormat for ChatCompletions {
         }
         let choice = &event["choices"][0];
         let is_complete_message = choice["message"].is_object();
-        let part = &choice[if is_complete_message { "message" } else { "delta" }];
-        partial.push_text(&part["content"]);
-        for piece in array_items(&part["content"]) {
+        let message_or_delta = &choice[if is_complete_message { "message" } else { "delta" }];
+        partial.push_text(&message_or_delta["content"]);
+        for piece in array_items(&message_or_delta["content"]) {
             match piece["type"].as_str() {
                 Some("text" | "output_text") | None => partial.push_text(&piece["text"]),
                 Some("refusal") => partial.push_refusal(&piece["refusal"]),
                 Some(_) => partial.has_reasoning = true,
             }
         }
-        partial.push_refusal(&part["refusal"]);
-        partial.push_reasoning("reasoning_content", &part["reasoning_content"]);
-        partial.push_reasoning("reasoning", &part["reasoning"]);
-        array_items(&part["reasoning_details"])
+        partial.push_refusal(&message_or_delta["refusal"]);
+        partial.push_reasoning("reasoning_content", &message_or_delta["reasoning_content"]);
+        partial.push_reasoning("reasoning", &message_or_delta["reasoning"]);
+        array_items(&message_or_delta["reasoning_details"])
             .iter()
             .for_each(|detail| push_reasoning_detail(detail, partial));
-        for fragment in array_items(&part["tool_calls"]) {
+        for fragment in array_items(&message_or_delta["tool_calls"]) {
             // Finding a fragment's call takes longer the more calls there are.
             if partial.check_call_count().is_err() {
                 return;
@@ -84,7 +84,9 @@ impl WireFormat for ChatCompletions {
             push_call_fragment(fragment, is_complete_message, partial);
         }
         match choice["finish_reason"].as_str() {
-            Some("length" | "max_tokens" | "model_length") => partial.set_stop_reason(StopReason::CutOff),
+            Some("length" | "max_tokens" | "model_length") => {
+                partial.set_stop_reason(StopReason::HitTokenLimit)
+            }
             Some(reason) if reason.starts_with("content_filter") || reason == "refusal" => {
                 partial.set_stop_reason(StopReason::Refused)
             }

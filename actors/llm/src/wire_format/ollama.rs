@@ -41,13 +41,13 @@ impl WireFormat for Ollama {
         partial.push_text(&event["message"]["content"]);
         partial.push_reasoning("thinking", &event["message"]["thinking"]);
         for call in array_items(&event["message"]["tool_calls"]) {
-            let whole =
+            let partial_call =
                 partial.calls.push_mut(PartialCall::new(None, &call["id"], &call["function"]["name"]));
-            whole.push_arguments(&call["function"]["arguments"]);
+            partial_call.push_arguments(&call["function"]["arguments"]);
         }
         if event["done"] == true {
             partial.set_stop_reason(if event["done_reason"] == "length" {
-                StopReason::CutOff
+                StopReason::HitTokenLimit
             } else {
                 StopReason::Complete
             });

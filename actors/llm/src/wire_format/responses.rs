@@ -96,7 +96,7 @@ fn finish(response: &Value, partial: &mut PartialCompletion) {
         Some("incomplete") if response["incomplete_details"]["reason"] == "content_filter" => {
             partial.set_stop_reason(StopReason::Refused)
         }
-        Some("incomplete") => partial.set_stop_reason(StopReason::CutOff),
+        Some("incomplete") => partial.set_stop_reason(StopReason::HitTokenLimit),
         _ => partial.failure = Some(response["error"]["message"].as_str().unwrap_or("it failed").into()),
     }
 }

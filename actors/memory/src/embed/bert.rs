@@ -41,15 +41,17 @@ impl Bert {
         tokenizer
             .with_padding(None)
             .with_truncation(Some(TruncationParams { max_length, ..TruncationParams::default() }))?;
-        let size = config.hidden_size;
-        if config.type_vocab_size == 0 || size.checked_rem(config.num_attention_heads) != Some(0) || size == 0
+        let hidden_size = config.hidden_size;
+        if config.type_vocab_size == 0
+            || hidden_size.checked_rem(config.num_attention_heads) != Some(0)
+            || hidden_size == 0
         {
             return Err("config.json does not describe a BERT model".into());
         }
         let file = std::fs::read(folder.join("model.safetensors"))?;
         let weights = Weights(SafeTensors::deserialize(&file)?);
         let table = |name: &str, rows: usize| {
-            weights.get(&format!("embeddings.{name}_embeddings.weight"), (rows, size))
+            weights.get(&format!("embeddings.{name}_embeddings.weight"), (rows, hidden_size))
         };
         let layers = (0..config.num_hidden_layers).map(|index| Layer::load(&config, &weights, index));
         Ok(Self {
@@ -57,7 +59,7 @@ impl Bert {
             word_embeddings: table("word", config.vocab_size)?,
             position_embeddings: table("position", config.max_position_embeddings)?
                 + table("token_type", config.type_vocab_size)?.row(0),
-            norm: LayerNorm::load(&weights, "embeddings.LayerNorm", size, config.layer_norm_eps)?,
+            norm: LayerNorm::load(&weights, "embeddings.LayerNorm", hidden_size, config.layer_norm_eps)?,
             layers: layers.collect::<Result<_, _>>()?,
         })
     }
@@ -94,22 +96,27 @@ struct Layer {
 
 impl Layer {
     fn load(config: &Config, weights: &Weights<'_>, index: usize) -> Result<Self, Error> {
-        let (size, intermediate_size) = (config.hidden_size, config.intermediate_size);
+        let (hidden_size, intermediate_size) = (config.hidden_size, config.intermediate_size);
         let linear = |name, inputs, outputs| {
             Linear::load(weights, &format!("encoder.layer.{index}.{name}"), inputs, outputs)
         };
         let norm = |name| {
-            LayerNorm::load(weights, &format!("encoder.layer.{index}.{name}"), size, config.layer_norm_eps)
+            LayerNorm::load(
+                weights,
+                &format!("encoder.layer.{index}.{name}"),
+                hidden_size,
+                config.layer_norm_eps,
+            )
         };
         Ok(Self {
-            head_size: size / config.num_attention_heads,
-            query: linear("attention.self.query", size, size)?,
-            key: linear("attention.self.key", size, size)?,
-            value: linear("attention.self.value", size, size)?,
-            attention_output: linear("attention.output.dense", size, size)?,
+            head_size: hidden_size / config.num_attention_heads,
+            query: linear("attention.self.query", hidden_size, hidden_size)?,
+            key: linear("attention.self.key", hidden_size, hidden_size)?,
+            value: linear("attention.self.value", hidden_size, hidden_size)?,
+            attention_output: linear("attention.output.dense", hidden_size, hidden_size)?,
             attention_norm: norm("attention.output.LayerNorm")?,
-            intermediate: linear("intermediate.dense", size, intermediate_size)?,
-            output: linear("output.dense", intermediate_size, size)?,
+            intermediate: linear("intermediate.dense", hidden_size, intermediate_size)?,
+            output: linear("output.dense", intermediate_size, hidden_size)?,
             output_norm: norm("output.LayerNorm")?,
         })
     }

@@ -9,24 +9,24 @@ use tokio::sync::Mutex;
 use super::bert::Bert;
 use super::{EmbedError, download};
 
-pub(crate) struct Local {
+pub(crate) struct LocalEmbedder {
     pub(super) name: String,
     folder: PathBuf,
     is_default_model: bool,
     model: Arc<Mutex<Option<Bert>>>,
 }
 
-impl Local {
+impl LocalEmbedder {
     pub(super) fn new(embedding: &Embedding, database: &Database) -> Self {
-        let custom = embedding.model.as_deref().filter(|model| *model != download::DEFAULT_MODEL);
-        let folder = match custom {
+        let custom_model_path = embedding.model.as_deref().filter(|model| *model != download::DEFAULT_MODEL);
+        let folder = match custom_model_path {
             Some(path) => PathBuf::from(path),
             None => database.path.with_file_name("models").join(download::DEFAULT_MODEL),
         };
         Self {
-            name: format!("local:{}", custom.unwrap_or(download::DEFAULT_MODEL)),
+            name: format!("local:{}", custom_model_path.unwrap_or(download::DEFAULT_MODEL)),
             folder,
-            is_default_model: custom.is_none(),
+            is_default_model: custom_model_path.is_none(),
             model: Arc::default(),
         }
     }
@@ -41,7 +41,7 @@ impl Local {
         for text in texts {
             let (mut model, folder) = (self.model.clone().lock_owned().await, self.folder.clone());
             let embed = move || {
-                let unusable = |error| {
+                let to_load_error = |error| {
                     EmbedError::Unavailable(format!(
                         "cannot load the model in {} (CAESAR_SEMANTIC__MODEL): {error}",
                         folder.display()
@@ -49,7 +49,7 @@ impl Local {
                 };
                 let loaded = match model.take() {
                     Some(loaded) => loaded,
-                    None => Bert::load(&folder).map_err(unusable)?,
+                    None => Bert::load(&folder).map_err(to_load_error)?,
                 };
                 model.insert(loaded).embed(&text).map_err(|error| EmbedError::Refused(error.to_string()))
             };

@@ -10,8 +10,8 @@ use caesar_config::Settings;
 use caesar_config::settings::{self, Embedding};
 use caesar_supervisors::Fault;
 
-use self::local::Local;
-use self::remote::Remote;
+use self::local::LocalEmbedder;
+use self::remote::RemoteEmbedder;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum EmbedError {
@@ -38,15 +38,17 @@ pub(crate) enum InputType {
 }
 
 pub(crate) enum Embedder {
-    Local(Local),
-    Remote(Remote),
+    Local(LocalEmbedder),
+    Remote(RemoteEmbedder),
 }
 
 impl Embedder {
     pub(crate) fn new(embedding: &Embedding, settings: &Settings) -> Self {
         match embedding.provider {
-            settings::Embedder::Local => Self::Local(Local::new(embedding, &settings.database)),
-            _ => Self::Remote(Remote::new(embedding, &settings.llm)),
+            settings::EmbeddingProvider::Local => {
+                Self::Local(LocalEmbedder::new(embedding, &settings.database))
+            }
+            _ => Self::Remote(RemoteEmbedder::new(embedding, &settings.llm)),
         }
     }
 
@@ -70,11 +72,11 @@ impl Embedder {
     pub(crate) async fn embed(
         &self,
         texts: Vec<String>,
-        purpose: InputType,
+        input_type: InputType,
     ) -> Result<Vec<Vec<f32>>, EmbedError> {
         match self {
             Self::Local(local) => local.embed(texts).await,
-            Self::Remote(remote) => remote.embed(texts, purpose).await,
+            Self::Remote(remote) => remote.embed(texts, input_type).await,
         }
     }
 }

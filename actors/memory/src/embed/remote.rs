@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use caesar_config::Secret;
-use caesar_config::settings::{Embedder, Embedding, Llm, Provider};
+use caesar_config::settings::{Embedding, EmbeddingProvider, Llm, Provider};
 use caesar_net::{describe_error, excerpt, read_body};
 use reqwest::Url;
 use serde::Deserialize;
@@ -14,7 +14,7 @@ use super::{EmbedError, InputType};
 const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_ANSWER_BYTES: usize = 32 << 20;
 
-pub(crate) struct Remote {
+pub(crate) struct RemoteEmbedder {
     pub(super) name: String,
     url: Url,
     api_key: Option<Secret>,
@@ -38,18 +38,19 @@ struct IndexedEmbedding {
     embedding: Vec<f32>,
 }
 
-impl Remote {
+impl RemoteEmbedder {
     pub(super) fn new(embedding: &Embedding, llm: &Llm) -> Self {
-        let (ollama, openai) = (llm.connection(Provider::Ollama), llm.connection(Provider::OpenAi));
-        let (provider, url, api_key, default_model, size_field) = match embedding.provider {
-            Embedder::Voyage => (
+        let (ollama, openai) =
+            (llm.provider_settings(Provider::Ollama), llm.provider_settings(Provider::OpenAi));
+        let (provider, url, api_key, default_model, dimensions_field) = match embedding.provider {
+            EmbeddingProvider::Voyage => (
                 "voyage",
                 embedding.voyage_url.join("embeddings"),
                 &embedding.voyage_api_key,
                 "voyage-3.5",
                 "output_dimension",
             ),
-            Embedder::OpenAi => (
+            EmbeddingProvider::OpenAi => (
                 "openai",
                 openai.base_url.join("embeddings"),
                 &openai.api_key,
@@ -62,26 +63,26 @@ impl Remote {
         let (mut name, mut body) = (format!("{provider}:{model}"), json!({"model": model}));
         if let Some(dimensions) = embedding.dimensions {
             name += &format!("/{dimensions}");
-            body[size_field] = dimensions.into();
+            body[dimensions_field] = dimensions.into();
         }
         Self {
             name,
             url,
             api_key: api_key.clone(),
             body,
-            sends_input_type: embedding.provider == Embedder::Voyage,
+            sends_input_type: embedding.provider == EmbeddingProvider::Voyage,
         }
     }
 
     pub(super) async fn embed(
         &self,
         texts: Vec<String>,
-        purpose: InputType,
+        input_type: InputType,
     ) -> Result<Vec<Vec<f32>>, EmbedError> {
         let (name, count, mut body) = (&self.name, texts.len(), self.body.clone());
         body["input"] = texts.into();
         if self.sends_input_type {
-            body["input_type"] = if purpose == InputType::Query { "query" } else { "document" }.into();
+            body["input_type"] = if input_type == InputType::Query { "query" } else { "document" }.into();
         }
         let mut request = caesar_net::client().post(self.url.clone()).timeout(TIMEOUT).json(&body);
         if let Some(key) = &self.api_key {
@@ -109,8 +110,8 @@ impl Remote {
         }
         let EmbeddingsResponse { mut embeddings, mut data } =
             serde_json::from_slice(&answer).unwrap_or_default();
-        data.sort_by_key(|numbered| numbered.index);
-        embeddings.extend(data.into_iter().map(|numbered| numbered.embedding));
+        data.sort_by_key(|indexed| indexed.index);
+        embeddings.extend(data.into_iter().map(|indexed| indexed.embedding));
         let is_complete =
             embeddings.len() == count && embeddings.iter().all(|vector| (1..=16_384).contains(&vector.len()));
         if !is_complete {

@@ -15,11 +15,11 @@ const STOP_WORDS: &str = "\
 pub(super) async fn search(
     reader: &Reader,
     query: &str,
-    is_episode: bool,
+    searches_episodes: bool,
     limit: usize,
 ) -> Result<Vec<i64>, StoreError> {
     if query.contains(is_unspaced_script) {
-        return search_by_substring(reader, &substring_terms(query), is_episode, limit).await;
+        return search_by_substring(reader, &substring_terms(query), searches_episodes, limit).await;
     }
     let (mut rare, mut common) = (Vec::new(), Vec::new());
     for term in terms(query) {
@@ -47,7 +47,7 @@ pub(super) async fn search(
     };
     Ok(sqlx::query_scalar(sql)
         .bind(expression)
-        .bind(is_episode)
+        .bind(searches_episodes)
         .bind(limit as i64)
         .fetch_all(reader.pool())
         .await?)
@@ -81,7 +81,7 @@ fn substring_terms(query: &str) -> Vec<String> {
             substring_terms.push(String::from_iter(run));
         }
     }
-    substring_terms.retain(|fragment| !is_stop_word(fragment));
+    substring_terms.retain(|term| !is_stop_word(term));
     substring_terms.truncate(MAX_TERMS);
     substring_terms
 }
@@ -90,14 +90,14 @@ fn substring_terms(query: &str) -> Vec<String> {
 async fn search_by_substring(
     reader: &Reader,
     substring_terms: &[String],
-    is_episode: bool,
+    searches_episodes: bool,
     limit: usize,
 ) -> Result<Vec<i64>, StoreError> {
     let mut sql = QueryBuilder::new("SELECT id, 0");
-    for fragment in substring_terms {
-        sql.push(" + (text LIKE ").push_bind(format!("%{fragment}%")).push(")");
+    for term in substring_terms {
+        sql.push(" + (text LIKE ").push_bind(format!("%{term}%")).push(")");
     }
-    sql.push(" AS hits FROM recall_chunks WHERE hits > 0 AND is_episode = ").push_bind(is_episode);
+    sql.push(" AS hits FROM recall_chunks WHERE hits > 0 AND is_episode = ").push_bind(searches_episodes);
     sql.push(" ORDER BY hits DESC, id DESC LIMIT ").push_bind(limit as i64);
     Ok(sql.build_query_scalar().fetch_all(reader.pool()).await?)
 }

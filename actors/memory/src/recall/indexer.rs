@@ -69,8 +69,8 @@ async fn index_full_text(memory: &Memory) -> Result<bool, StoreError> {
 
 fn searchable_text(row: &AuditRow) -> String {
     let text = match (row.event(), row.json()) {
-        (Event::ChatCompleted(ended), _) => {
-            let chat = CompletedChat::of(row, &ended);
+        (Event::ChatCompleted(chat_ended), _) => {
+            let chat = CompletedChat::from_row(row, &chat_ended);
             format!("{}\n{}", chat.user_text, chat.reply)
         }
         (run @ Event::RunCompleted(_), _) => run.reply().unwrap_or_default().to_owned(),
@@ -98,7 +98,7 @@ async fn index_vectors(memory: &Memory, embedder: &Embedder) -> Result<bool, Fau
         .fetch_all(reader.pool())
         .await
         .map_err(Fault::waiting)?;
-    let Some(&(last, _)) = chunks.last() else { return Ok(false) };
+    let Some(&(last_chunk_id, _)) = chunks.last() else { return Ok(false) };
 
     embedder.download_if_missing().await?;
     let (ids, texts): (Vec<_>, Vec<_>) = chunks.into_iter().unzip();
@@ -112,7 +112,7 @@ async fn index_vectors(memory: &Memory, embedder: &Embedder) -> Result<bool, Fau
         model: model.to_owned(),
         vector: quantise(&vector),
     });
-    let progress = Memo::set(PROGRESS_MEMO.0, PROGRESS_MEMO.1, (model, last));
+    let progress = Memo::set(PROGRESS_MEMO.0, PROGRESS_MEMO.1, (model, last_chunk_id));
     memory.store.write((rows.collect::<Vec<_>>(), progress)).await.map(|_| true).map_err(Fault::waiting)
 }
 

@@ -84,7 +84,7 @@ pub struct RecallTool {
     memory: Memory,
     kind: RecallKind,
     /// The house's time zone, which is not known until its link is up.
-    zone: Box<dyn Fn() -> HouseTimeZone + Send + Sync>,
+    house_tz: Box<dyn Fn() -> HouseTimeZone + Send + Sync>,
 }
 
 #[derive(Default, Deserialize)]
@@ -134,21 +134,27 @@ impl Tool for RecallTool {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let (input, audience) = (permit.parse::<Input>()?, permit.origin().audience());
         let limit = |(default, max): (u32, u32)| input.limit.map_or(default, |limit| limit as u32).min(max);
-        let (memory, settings, zone) = (&self.memory, &self.memory.settings, (self.zone)());
+        let (memory, settings, house_tz) = (&self.memory, &self.memory.settings, (self.house_tz)());
         let found = match self.kind {
             RecallKind::Recent => {
-                let time = |text: &Option<String>| text.as_deref().map(|text| zone.parse(text)).transpose();
+                let time =
+                    |text: &Option<String>| text.as_deref().map(|text| house_tz.parse(text)).transpose();
                 let filter = RowFilter {
                     event_types: input.event_type.split_whitespace().collect(),
                     from: time(&input.from)?,
                     to: time(&input.to)?,
-                    limit: limit(settings.recall_memory_limits),
+                    limit: limit(settings.recall_memory_default_and_max),
                     ..RowFilter::default()
                 };
-                memory.recent_events(&filter, &audience, zone).await.map(to_json)
+                memory.recent_events(&filter, &audience, house_tz).await.map(to_json)
             }
             RecallKind::Search => memory
-                .search_results(input.query.trim(), limit(settings.semantic_recall_limits), &audience, zone)
+                .search_results(
+                    input.query.trim(),
+                    limit(settings.semantic_recall_default_and_max),
+                    &audience,
+                    house_tz,
+                )
                 .await
                 .map(to_json),
         };
@@ -160,22 +166,22 @@ impl Memory {
     pub fn recall_tool(
         &self,
         kind: RecallKind,
-        zone: impl Fn() -> HouseTimeZone + Send + Sync + 'static,
+        house_tz: impl Fn() -> HouseTimeZone + Send + Sync + 'static,
     ) -> RecallTool {
-        RecallTool { memory: self.clone(), kind, zone: Box::new(zone) }
+        RecallTool { memory: self.clone(), kind, house_tz: Box::new(house_tz) }
     }
 
     async fn recent_events(
         &self,
         filter: &RowFilter<'_>,
         audience: &Audience,
-        zone: HouseTimeZone,
+        house_tz: HouseTimeZone,
     ) -> Result<RecentEvents, StoreError> {
         let rows = self.recallable_rows(filter, audience).await?;
         let event = |row: AuditRow| RecentEvent {
             payload: short_payload(&row),
             id: row.id,
-            ts: local_time(&row, zone),
+            ts: local_time(&row, house_tz),
             event_type: row.event_type,
         };
         Ok(RecentEvents { count: rows.len(), events: rows.into_iter().map(event).collect() })
@@ -186,13 +192,13 @@ impl Memory {
         query: &str,
         limit: u32,
         audience: &Audience,
-        zone: HouseTimeZone,
+        house_tz: HouseTimeZone,
     ) -> Result<SearchResults, StoreError> {
         let found = self.search(query, false, limit as usize, audience).await?;
         let result = |search::Hit { row, text, distance }| SearchResult {
             payload: short_payload(&row),
             audit_log_id: row.id,
-            ts: local_time(&row, zone),
+            ts: local_time(&row, house_tz),
             event_type: row.event_type,
             text,
             distance: (distance * 1000.0).round() / 1000.0,
@@ -205,8 +211,8 @@ impl Memory {
     }
 }
 
-fn local_time(row: &AuditRow, zone: HouseTimeZone) -> String {
-    row.time().map_or_else(|| row.ts.clone(), |time| zone.format(time))
+fn local_time(row: &AuditRow, house_tz: HouseTimeZone) -> String {
+    row.time().map_or_else(|| row.ts.clone(), |time| house_tz.format(time))
 }
 
 /// A row's payload, shortened. Otherwise a recall of earlier recalls would grow each time.

@@ -36,11 +36,11 @@ pub(crate) struct SearchHits {
 }
 
 impl Memory {
-    /// Searches only the episodes if `is_episode`, and otherwise only the audit rows.
+    /// Searches only the episodes if `searches_episodes`, and otherwise only the audit rows.
     pub(crate) async fn search(
         &self,
         query: &str,
-        is_episode: bool,
+        searches_episodes: bool,
         limit: usize,
         audience: &Audience,
     ) -> Result<SearchHits, StoreError> {
@@ -49,7 +49,7 @@ impl Memory {
         } else {
             MAX_CANDIDATES
         };
-        let (reader, candidates) = (self.store.reader(), max.max(limit));
+        let (reader, candidate_limit) = (self.store.reader(), max.max(limit));
         let vector_hits = async {
             let Some(embedder) = &self.embedder else { return Ok(Ok(Vec::new())) };
             let embedded =
@@ -58,33 +58,36 @@ impl Memory {
             {
                 Ok(vectors) => self
                     .vector_cache
-                    .nearest(reader, embedder.name(), &vectors.concat(), is_episode, candidates)
+                    .nearest(reader, embedder.name(), &vectors.concat(), searches_episodes, candidate_limit)
                     .await
                     .map(Ok),
                 Err(error) => Ok(Err(error)),
             }
         };
-        let (full_text_hits, vector_hits) =
-            tokio::try_join!(full_text::search(reader, query, is_episode, candidates), vector_hits)?;
+        let (full_text_hits, vector_hits) = tokio::try_join!(
+            full_text::search(reader, query, searches_episodes, candidate_limit),
+            vector_hits
+        )?;
         let (mut similar, embed_error) = match vector_hits {
             Ok(similar) => (similar, None),
             Err(error) => (Vec::new(), Some(error)),
         };
-        similar.retain(|&(_, cosine)| !is_episode || cosine >= MIN_EPISODE_COSINE);
+        similar.retain(|&(_, cosine)| !searches_episodes || cosine >= MIN_EPISODE_COSINE);
 
         let mut hits = Vec::new();
         for (chunk_id, score) in combine_scores(&full_text_hits, &similar) {
             if hits.len() == limit {
                 break;
             }
-            let hit = sqlx::query_as(AssertSqlSafe(format!(
+            let hit_query = sqlx::query_as(AssertSqlSafe(format!(
                 "SELECT text, audit_log.id, ts, event_type, payload FROM recall_chunks
                  JOIN audit_log ON audit_log.id = audit_log_id
                  WHERE recall_chunks.id = ? AND {} IN (?, ?)",
                 audience::row_audience_sql()
             )));
             hits.extend(
-                hit.bind(chunk_id)
+                hit_query
+                    .bind(chunk_id)
                     .bind(audience.to_string())
                     .bind(audience.without_agent().to_string())
                     .fetch_optional(reader.pool())

@@ -78,12 +78,12 @@ impl VectorCache {
             let mut scored: Vec<_> = comparable
                 .map(|vector| (vector.chunk_id, dot(&vector.bytes, &query) / (vector.norm * norm).max(1.0)))
                 .collect();
-            let better = |a: &(i64, f32), b: &(i64, f32)| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0));
+            let best_first = |a: &(i64, f32), b: &(i64, f32)| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0));
             if scored.len() > limit {
-                scored.select_nth_unstable_by(limit, better);
+                scored.select_nth_unstable_by(limit, best_first);
                 scored.truncate(limit);
             }
-            scored.sort_by(better);
+            scored.sort_by(best_first);
             scored
         };
         Ok(tokio::task::spawn_blocking(scan).await.unwrap_or_default())

@@ -22,15 +22,15 @@ impl ResolvedIntent {
         let (replies, mut sentences, mut failed_or_in_progress) = (self.replies(), Vec::new(), Vec::new());
         for result in results {
             match result {
-                PlannedCallResult::Tool(states) if self.intent.is_question() => {
-                    return self.answer(as_list(&states["states"]));
+                PlannedCallResult::OtherTool(states) if self.intent.is_question() => {
+                    return self.answer_question(as_list(&states["states"]));
                 }
-                PlannedCallResult::Tool(scheduled) => return self.schedule_reply(scheduled),
+                PlannedCallResult::OtherTool(scheduled) => return self.schedule_reply(scheduled),
                 PlannedCallResult::Service(report) if self.intent.lists_items() => {
                     return self.list_items_reply(report);
                 }
                 PlannedCallResult::Service(_) if self.intent.searches_media() && results.len() == 1 => {
-                    return self.fill(&self.intent.not_found, &self.value_text());
+                    return self.fill_with_targets(&self.intent.not_found_reply, &self.value_text());
                 }
                 PlannedCallResult::Service(report) => failed_or_in_progress
                     .extend(report.entities.iter().filter(|entity| is_failed_or_in_progress(entity))),
@@ -39,7 +39,7 @@ impl ResolvedIntent {
             }
         }
         if sentences.is_empty() && failed_or_in_progress.is_empty() {
-            return self.fill(&self.intent.reply, &self.value_text());
+            return self.fill_with_targets(&self.intent.reply, &self.value_text());
         }
         // One sentence for each state, so that no state is left out. Failures come first.
         let mut by_state = BTreeMap::<_, Vec<_>>::new();
@@ -81,13 +81,13 @@ impl ResolvedIntent {
                             report.entities.iter().map(|entity| sentence(&entity.entity_id, &entity.state)),
                         );
                     } else {
-                        sentences.push(self.fill(&self.intent.reply, &self.value_text()));
+                        sentences.push(self.fill_with_targets(&self.intent.reply, &self.value_text()));
                     }
                 }
-                PlannedCallResult::Tool(result) => {
-                    sentences.extend(as_list(&result["states"]).iter().filter_map(|shown| {
-                        let entity = self.entity(shown["entity_id"].as_str()?)?;
-                        Some(sentence(&entity.entity_id, &self.displayed_value(entity, shown)))
+                PlannedCallResult::OtherTool(result) => {
+                    sentences.extend(as_list(&result["states"]).iter().filter_map(|state_json| {
+                        let entity = self.entity(state_json["entity_id"].as_str()?)?;
+                        Some(sentence(&entity.entity_id, &self.displayed_value(entity, state_json)))
                     }))
                 }
                 failure => sentences.push(self.reply(std::slice::from_ref(failure))),
@@ -99,15 +99,15 @@ impl ResolvedIntent {
     fn list_items_reply(&self, report: &ServiceReport) -> String {
         let items = report.response.values().flat_map(|list| as_list(&list["items"]));
         let items: Vec<_> = items.filter_map(|item| item["summary"].as_str()).collect();
-        let shown = match items.len() {
+        let items_text = match items.len() {
             0 => self.replies().empty_list.clone(),
             1..=MAX_ITEMS => self.replies().join(&items),
-            count => self.replies().count(count),
+            count => self.replies().format_count(count),
         };
-        self.fill(&self.intent.reply, &shown)
+        self.fill_with_targets(&self.intent.reply, &items_text)
     }
 
-    fn fill(&self, template: &str, value: &str) -> String {
+    fn fill_with_targets(&self, template: &str, value: &str) -> String {
         let names: Vec<_> = self.entities().map(|entity| &*entity.name).collect();
         fill_template(template, &[("things", &self.names_or_count(&names)), ("value", value)])
     }
@@ -118,14 +118,15 @@ impl ResolvedIntent {
             |name: &str| self.entities().any(|entity| entity.name == name && entity.domain() == "person");
         let is_plural = names.len() > 1
             || names.iter().all(|name| name.ends_with(&replies.plural_ending) && !is_person(name));
-        let template = if is_plural { &replies.are } else { &replies.is };
+        let template =
+            if is_plural { &replies.plural_state_template } else { &replies.singular_state_template };
         fill_template(template, &[("things", &self.names_or_count(names)), ("state", state)])
     }
 
     fn names_or_count(&self, names: &[&str]) -> String {
         // The answer to "which?" is no use as a count.
         if names.len() > MAX_NAMED_ENTITIES && !self.intent.is_question() {
-            self.replies().count(names.len())
+            self.replies().format_count(names.len())
         } else {
             self.replies().join(names)
         }

@@ -11,47 +11,47 @@ use crate::reply_templates::fill_template;
 use crate::resolved_intent::ResolvedIntent;
 
 impl ResolvedIntent {
-    pub(super) fn answer(&self, states: &[Value]) -> String {
+    pub(super) fn answer_question(&self, states: &[Value]) -> String {
         let (replies, asked_state, mut by_state) =
             (self.replies(), self.value_text(), BTreeMap::<_, Vec<_>>::new());
-        for shown in states {
-            if let Some(entity) = self.entity(&as_text(&shown["entity_id"])) {
-                by_state.entry(self.displayed_value(entity, shown)).or_default().push(&*entity.name);
+        for state_json in states {
+            if let Some(entity) = self.entity(&as_text(&state_json["entity_id"])) {
+                by_state.entry(self.displayed_value(entity, state_json)).or_default().push(&*entity.name);
             }
         }
         let (count, is_all_known) =
             (by_state.values().map(Vec::len).sum::<usize>(), by_state.keys().all(|state| is_known(state)));
-        let in_asked_state = by_state.get(&asked_state).map_or(0, Vec::len);
+        let count_in_asked_state = by_state.get(&asked_state).map_or(0, Vec::len);
         match by_state.keys().next() {
             Some(value) if count == 1 && is_all_known && !self.intent.reply.is_empty() => {
-                return self.fill(&self.intent.reply, value);
+                return self.fill_with_targets(&self.intent.reply, value);
             }
-            _ if !asked_state.is_empty() && count > 1 && in_asked_state == 0 && is_all_known => {
+            _ if !asked_state.is_empty() && count > 1 && count_in_asked_state == 0 && is_all_known => {
                 return fill_template(&replies.none_in_state, &[("state", &asked_state)]);
             }
             _ => {}
         }
         let short_answer = match self.values.quantifier {
             _ if asked_state.is_empty() || !is_all_known => None,
-            Some(Quantifier::HowMany) => Some(format!("{in_asked_state}.")),
-            Some(Quantifier::Any) if in_asked_state > 0 => Some(replies.yes.clone()),
+            Some(Quantifier::HowMany) => Some(format!("{count_in_asked_state}.")),
+            Some(Quantifier::Any) if count_in_asked_state > 0 => Some(replies.yes.clone()),
             Some(Quantifier::Which) => None,
-            _ if in_asked_state == count => Some(replies.yes.clone()),
+            _ if count_in_asked_state == count => Some(replies.yes.clone()),
             _ if count == 1 => Some(replies.no.clone()),
             _ => None,
         };
-        if self.values.quantifier.is_some() && in_asked_state > 0 {
+        if self.values.quantifier.is_some() && count_in_asked_state > 0 {
             by_state.retain(|state, _| !replies.are_opposites(state, &asked_state));
         }
         short_answer
             .into_iter()
-            .chain(self.sentences(by_state, &asked_state, count))
+            .chain(self.sentences_by_state(by_state, &asked_state, count))
             .collect::<Vec<_>>()
             .join(" ")
     }
 
     /// One for each state. Of many entities, the exceptions come first, and the rest may be only counted.
-    fn sentences(
+    fn sentences_by_state(
         &self,
         by_state: BTreeMap<String, Vec<&str>>,
         asked_state: &str,
@@ -61,15 +61,18 @@ impl ResolvedIntent {
         if count > MAX_NAMED_ENTITIES {
             groups.sort_by_key(|(_, names)| names.len());
         }
-        let largest = groups.len().saturating_sub(1);
+        let last_group_position = groups.len().saturating_sub(1);
         let sentences = groups.into_iter().enumerate().map(|(position, (state, names))| {
-            let is_the_rest = position == largest
+            let is_remainder_group = position == last_group_position
                 && position > 0
                 && !asked_state.is_empty()
                 && state != asked_state
                 && is_known(&state);
-            if is_the_rest && names.len() > MAX_NAMED_ENTITIES {
-                fill_template(&replies.are, &[("things", &replies.count(names.len())), ("state", &state)])
+            if is_remainder_group && names.len() > MAX_NAMED_ENTITIES {
+                fill_template(
+                    &replies.plural_state_template,
+                    &[("things", &replies.format_count(names.len())), ("state", &state)],
+                )
             } else {
                 self.state_sentence(&names, &state)
             }
@@ -77,11 +80,12 @@ impl ResolvedIntent {
         sentences.collect()
     }
 
-    pub(super) fn displayed_value(&self, entity: &Entity, shown: &Value) -> String {
-        let (intent, state, attributes) = (&self.intent, as_text(&shown["state"]), &shown["attributes"]);
+    pub(super) fn displayed_value(&self, entity: &Entity, state_json: &Value) -> String {
+        let (intent, state, attributes) =
+            (&self.intent, as_text(&state_json["state"]), &state_json["attributes"]);
         let attribute = |name: &str| {
             let (value, unit) =
-                (attributes.get(name)?, self.replies().units.get(name).map_or("", String::as_str));
+                (attributes.get(name)?, self.replies().attribute_units.get(name).map_or("", String::as_str));
             // Home Assistant's volume is a fraction, and people say a percentage.
             let percent =
                 value.as_f64().filter(|_| name == "volume_level").map(|level| (level * 100.0).round().into());
@@ -95,7 +99,7 @@ impl ResolvedIntent {
             // The result has it in local time already. This keeps the date and the minute.
             format!("{:.16}", state.replacen('T', " ", 1))
         } else {
-            match (intent.state_labels.get(&state), &intent.other_state) {
+            match (intent.state_labels.get(&state), &intent.other_state_template) {
                 (Some(name), _) => name.clone(),
                 (None, Some(template)) if is_known(&state) => fill_template(template, &[("state", &state)]),
                 (None, _) => state.replace('_', " "),

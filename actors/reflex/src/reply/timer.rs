@@ -9,26 +9,36 @@ use crate::resolved_intent::ResolvedIntent;
 
 impl ResolvedIntent {
     /// What a new timer will say when it rings.
-    pub(crate) fn ring_message(&self, timers: &TimerWording, name: Option<&str>, length: u32) -> String {
+    pub(crate) fn ring_message(
+        &self,
+        timer_wording: &TimerWording,
+        name: Option<&str>,
+        length: u32,
+    ) -> String {
         match name {
-            Some(text) if self.intent.is_reminder => fill_template(&timers.ring_reminder, &[("value", text)]),
+            Some(text) if self.intent.is_reminder => {
+                fill_template(&timer_wording.reminder_ring_template, &[("value", text)])
+            }
             _ => capitalised(&fill_template(
-                &timers.ring,
-                &[("things", &self.timer_name(timers, name, length))],
+                &timer_wording.ring_template,
+                &[("things", &self.timer_name(timer_wording, name, length))],
             )),
         }
     }
 
     pub(super) fn schedule_reply(&self, result: &Value) -> String {
         let (language, values) = (self.language(), &self.values);
-        let Some(timers) = &language.timers else { return String::new() };
+        let Some(timer_wording) = &language.timer_wording else { return String::new() };
         if let Some(delay) = values.delay {
-            return self.fill(&timers.delayed, &language.format_duration(delay));
+            return self
+                .fill_with_targets(&timer_wording.delayed_command_reply, &language.format_duration(delay));
         }
         let report = TimerReport::deserialize(result).unwrap_or_default();
         let name = |timer: &TimerSummary| match &timer.name {
-            Some(text) if timer.is_reminder => fill_template(&timers.reminder, &[("value", text)]),
-            name => self.timer_name(timers, name.as_deref(), timer.length_seconds),
+            Some(text) if timer.is_reminder => {
+                fill_template(&timer_wording.reminder_label, &[("value", text)])
+            }
+            name => self.timer_name(timer_wording, name.as_deref(), timer.length_seconds),
         };
         let sentence = |template: &str, timer: &TimerSummary| {
             let [duration, left] = [values.duration.unwrap_or_default(), timer.seconds_left]
@@ -40,11 +50,20 @@ impl ResolvedIntent {
         };
         let names: Vec<_> = report.timers.iter().map(name).collect();
         match (&report.timers[..], &language.dialogue) {
-            ([], _) => timers.none.clone(),
+            ([], _) => timer_wording.no_such_timer_reply.clone(),
             (_, Some(dialogue)) if report.is_ambiguous => dialogue.ask_which(&names),
-            (listed, _) if report.is_ambiguous || self.intent.timer == Some(TimerAction::ListTimers) => {
+            (listed, _)
+                if report.is_ambiguous || self.intent.timer_action == Some(TimerAction::ListTimers) =>
+            {
                 let sentences = listed.iter().map(|timer| {
-                    sentence(if timer.is_paused { &timers.paused } else { &timers.running }, timer)
+                    sentence(
+                        if timer.is_paused {
+                            &timer_wording.paused_status
+                        } else {
+                            &timer_wording.running_status
+                        },
+                        timer,
+                    )
                 });
                 sentences.collect::<Vec<_>>().join(" ")
             }
@@ -53,10 +72,13 @@ impl ResolvedIntent {
         }
     }
 
-    fn timer_name(&self, timers: &TimerWording, name: Option<&str>, length: u32) -> String {
+    fn timer_name(&self, timer_wording: &TimerWording, name: Option<&str>, length: u32) -> String {
         match name {
-            Some(name) => fill_template(&timers.named, &[("value", name)]),
-            None => fill_template(&timers.unnamed, &[("value", &self.language().format_duration(length))]),
+            Some(name) => fill_template(&timer_wording.named_timer_label, &[("value", name)]),
+            None => fill_template(
+                &timer_wording.unnamed_timer_label,
+                &[("value", &self.language().format_duration(length))],
+            ),
         }
     }
 }

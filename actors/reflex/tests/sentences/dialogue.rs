@@ -61,7 +61,7 @@ fn an_answer_to_a_models_question_is_left_to_the_model() {
 fn of_several_timers_it_asks_which() {
     let house = House::sample();
     let timer = |name: Option<&str>| json!({"name": name, "length_seconds": 600, "seconds_left": 65, "is_paused": false, "is_reminder": false});
-    let both = [PlannedCallResult::Tool(
+    let both = [PlannedCallResult::OtherTool(
         json!({"timers": [timer(Some("pasta")), timer(None)], "is_ambiguous": true}),
     )];
     let reply = house.plan("cancel the timer").unwrap().reply(&both);
@@ -85,9 +85,9 @@ fn a_search_is_followed_by_playing_what_it_found() {
     };
     let album = found(json!([{"media_content_id": "7", "media_content_type": "album", "can_play": true}]));
     assert_eq!(
-        plan.play_search_result(&album).unwrap().input["data"],
+        plan.call_to_play_search_result(&album).unwrap().input["data"],
         json!({"media_content_id": "7", "media_content_type": "album"})
     );
-    assert_eq!(plan.play_search_result(&found(json!([]))), None);
+    assert_eq!(plan.call_to_play_search_result(&found(json!([]))), None);
     assert_eq!(plan.reply(&found(json!([]))), "Living Room TV found nothing for Blue Train.");
 }

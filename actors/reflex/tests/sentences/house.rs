@@ -38,8 +38,8 @@ impl House {
                 aliases,
                 device_class,
                 area_id: names(3).first().cloned(),
-                area: names(3),
-                floor: names(4),
+                area_names: names(3),
+                floor_names: names(4),
                 ..Entity::default()
             });
         }
@@ -62,7 +62,10 @@ impl House {
         let attributes = json!({"min_temp": 7, "max_temp": 35, "temperature": 20, "volume_level": 0.5, "color_temp_kelvin": 3000});
         let states = |id: &str| Some((*self.states.get(id)?, attributes.as_object()?));
         let now = "2030-01-31T18:05:00+01:00".parse().unwrap();
-        self.index.understand(sentence, &UtteranceContext { states: &states, area_id, now, earlier })
+        self.index.understand(
+            sentence,
+            &UtteranceContext { states: &states, area_id, now, earlier_exchanges: earlier },
+        )
     }
 
     pub(crate) fn meaning(&self, sentence: &str) -> String {

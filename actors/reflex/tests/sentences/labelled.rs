@@ -82,7 +82,7 @@ fn a_reply_says_what_was_seen() {
                 "attributes": {"unit_of_measurement": "°C"},
             })
         });
-        PlannedCallResult::Tool(json!({"states": states.collect::<Value>()}))
+        PlannedCallResult::OtherTool(json!({"states": states.collect::<Value>()}))
     };
     for (reply, expected) in [
         (reply("lock the front door", did("lock.front", "changed", "locked")), "Locked Front Door."),
@@ -146,7 +146,7 @@ fn a_long_answer_names_the_exception_first_and_counts_the_rest() {
     let sample = House::of((0..30).map(lock).collect());
     for unlocked in 0..30 {
         let state = |n| json!({"entity_id": format!("lock.door_{n}"), "state": if n == unlocked { "unlocked" } else { "locked" }});
-        let states = [PlannedCallResult::Tool(json!({"states": (0..30).map(state).collect::<Value>()}))];
+        let states = [PlannedCallResult::OtherTool(json!({"states": (0..30).map(state).collect::<Value>()}))];
         let reply = |question| sample.plan(question).unwrap().reply(&states);
         assert!(reply("are all the doors locked").starts_with(&format!("Door {unlocked} is unlocked.")));
         assert_eq!(

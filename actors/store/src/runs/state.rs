@@ -13,9 +13,9 @@ pub struct SaveRunState {
     pub definition_hash: Arc<str>,
     /// Needed only the first time that the run is saved.
     pub definition_source: Option<Arc<str>>,
-    pub state: String,
+    pub state_json: String,
     /// The numbers of the calls that it may make. Whether earlier ones were sent is forgotten.
-    pub calls: RangeInclusive<u32>,
+    pub call_numbers: RangeInclusive<u32>,
 }
 
 impl Change for SaveRunState {
@@ -32,9 +32,9 @@ impl Change for SaveRunState {
             .bind(&*self.definition_hash)
             .bind(self.definition_source.as_deref())
             .bind(self.id.as_str())
-            .bind(self.calls.end())
-            .bind(&self.state)
-            .bind(self.calls.start());
+            .bind(self.call_numbers.end())
+            .bind(&self.state_json)
+            .bind(self.call_numbers.start());
         save.execute(&mut *tx.db).await.map(drop)
     }
 }
@@ -93,7 +93,7 @@ pub struct StoredRunState {
     pub id: RunId,
     pub definition_hash: Arc<str>,
     pub definition_source: Arc<str>,
-    pub state: String,
+    pub state_json: String,
     pub sent_calls: Vec<u32>,
 }
 
@@ -115,7 +115,7 @@ impl Reader {
             id: id.into(),
             definition_source: sources.get(&hash).cloned().unwrap_or_default(),
             definition_hash: hash.into(),
-            state,
+            state_json: state,
             sent_calls: serde_json::from_str(&sent).unwrap_or_default(),
         };
         Ok(rows.fetch_all(self.pool()).await?.into_iter().map(read).collect())

@@ -24,7 +24,11 @@ impl Folder {
     fn new() -> Self {
         let dir = TempDir::new().unwrap();
         Self {
-            database: Database { path: dir.path().join("db"), echo: false, audit_max_string_chars: 20 },
+            database: Database {
+                path: dir.path().join("db"),
+                logs_statements: false,
+                audit_max_string_chars: 20,
+            },
             dir,
         }
     }
@@ -57,7 +61,8 @@ fn entry(event_type: &str, payload: Value) -> NewAuditRow {
 }
 
 async fn intend(store: &Store, decision_id: &str, tool: &str, input: &Value) -> Result<Intent, StoreError> {
-    let by = Attribution { decision_id: decision_id.into(), caller: None, source: None };
-    let intent = store.open_intent(caesar_store::runs::MarkCallSent(None), &by, tool, input).await?.unwrap();
+    let attribution = Attribution { decision_id: decision_id.into(), caller: None, source: None };
+    let intent =
+        store.open_intent(caesar_store::runs::MarkCallSent(None), &attribution, tool, input).await?.unwrap();
     Ok(intent)
 }

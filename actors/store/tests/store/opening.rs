@@ -48,7 +48,10 @@ async fn a_python_database_is_backed_up_and_opens_whole() {
 async fn a_new_database_is_private_and_migrates_once() {
     let folder = Folder::new();
     for from in [0, SCHEMA_VERSION] {
-        assert_eq!(Store::open(&folder.database).await.unwrap().1, MigrationReport { from, backup: None });
+        assert_eq!(
+            Store::open(&folder.database).await.unwrap().1,
+            MigrationReport { from_version: from, backup: None }
+        );
     }
     assert_eq!(folder.database.path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }

@@ -28,10 +28,10 @@ pub(super) struct Batch {
     saved_runs: Vec<SaveRunState>,
     removed_runs: Vec<RemoveRunState>,
     memos: Vec<Memo>,
-    pub(super) enqueued: Vec<Enqueue>,
+    pub(super) runs_to_enqueue: Vec<Enqueue>,
     pub(super) claim: Option<ClaimDueRuns>,
     /// This alone is not worth a commit.
-    pub(super) prunes_definitions: bool,
+    pub(super) should_prune_definitions: bool,
     /// Something else waits for the next commit, so there must be one even if the batch is empty.
     pub(super) needs_commit: bool,
     /// The calls that may be made once it is in the writer's queue.
@@ -45,13 +45,13 @@ enum Row {
 }
 
 pub(super) struct Committed {
-    pub(super) enqueued: Vec<(TriggerId, EnqueueOutcome)>,
+    pub(super) enqueue_outcomes: Vec<(TriggerId, EnqueueOutcome)>,
     pub(super) claimed: Option<ClaimedRuns>,
 }
 
 impl Batch {
     pub(super) fn len(&self) -> usize {
-        self.rows.len() + self.enqueued.len() + self.calls.len()
+        self.rows.len() + self.runs_to_enqueue.len() + self.calls.len()
     }
 
     pub(super) fn has_work(&self) -> bool {
@@ -68,7 +68,7 @@ impl Batch {
         &mut self,
         FinishedRun { id, trigger_id, caller, ending, report, is_from_queue, .. }: FinishedRun,
     ) {
-        self.prunes_definitions |= trigger_id.is_one_time();
+        self.should_prune_definitions |= trigger_id.is_one_time();
         self.rows.push(Row::Final(
             WriteFinalRunRow { run: id, trigger_id, caller, ending, report, is_in_queue: is_from_queue }
                 .into(),
@@ -89,19 +89,19 @@ impl Batch {
             job: definition.job.as_deref().cloned().unwrap_or_default(),
             event,
         };
-        self.enqueued.push(Enqueue {
+        self.runs_to_enqueue.push(Enqueue {
             cooldown: definition.cooldown,
             ..Enqueue::new(run, MAX_EVENT_DELAY.to_std().unwrap_or_default())
         });
     }
 
-    pub(super) fn add_unsaved(&mut self, PendingWrites { runs, removed_runs, memos }: PendingWrites) {
+    pub(super) fn add_pending_writes(&mut self, PendingWrites { runs, removed_runs, memos }: PendingWrites) {
         self.saved_runs.extend(runs.into_iter().map(|run| SaveRunState {
             id: run.id,
-            definition_hash: run.hash,
-            definition_source: if run.is_new { Some(run.source) } else { None },
-            state: run.state,
-            calls: run.calls,
+            definition_hash: run.definition_hash,
+            definition_source: if run.is_new { Some(run.definition_source) } else { None },
+            state_json: run.state,
+            call_numbers: run.tracked_call_numbers,
         }));
         self.removed_runs.extend(removed_runs.into_iter().map(RemoveRunState));
         self.memos.extend(memos.into_iter().map(|((topic, key), value)| match value {
@@ -120,15 +120,15 @@ impl Batch {
         let batch = Arc::new(self);
         let mut first_attempt = store.write_with_next_commit(batch.clone()).boxed();
         if !expects_intent {
-            store.commit_now();
+            store.request_commit();
         }
         async move {
-            let shared = if expects_intent {
-                timeout(INTENT_WAIT, &mut first_attempt).await.inspect_err(|_| store.commit_now()).ok()
+            let written_with_intent = if expects_intent {
+                timeout(INTENT_WAIT, &mut first_attempt).await.inspect_err(|_| store.request_commit()).ok()
             } else {
                 None
             };
-            let mut written = match shared {
+            let mut written = match written_with_intent {
                 Some(written) => written,
                 None => first_attempt.await,
             };
@@ -152,19 +152,19 @@ impl Change for Batch {
         for row in &self.rows {
             match row {
                 Row::Audit(row) => _ = row.apply(tx).await?,
-                Row::Final(end) => end.apply(tx).await?,
+                Row::Final(final_row) => final_row.apply(tx).await?,
             }
         }
         self.saved_runs.apply(tx).await?;
         self.removed_runs.apply(tx).await?;
         self.memos.apply(tx).await?;
-        if self.prunes_definitions {
+        if self.should_prune_definitions {
             PruneDefinitions.apply(tx).await?;
         }
         let mut enqueued = Vec::new();
-        for enqueue in &self.enqueued {
+        for enqueue in &self.runs_to_enqueue {
             enqueued.push((enqueue.run.trigger_id.clone(), enqueue.apply(tx).await?));
         }
-        Ok(Committed { enqueued, claimed: self.claim.apply(tx).await? })
+        Ok(Committed { enqueue_outcomes: enqueued, claimed: self.claim.apply(tx).await? })
     }
 }

@@ -65,7 +65,8 @@ struct ActionResult<'a> {
 enum ActionOutput {
     Result(Value),
     /// The call awaits a person's approval. Holds the message that says so.
-    Waiting(String),
+    #[serde(rename = "Waiting")]
+    AwaitsApproval(String),
     Error(String),
 }
 
@@ -100,33 +101,33 @@ impl StepExecutor {
     pub(super) async fn execute(self, request: CallRequest) {
         let (id, span) = (request.id.clone(), tracing::info_span!("run", decision_id = %request.id.run));
         // Boxed, because thousands of calls may be waiting for a slot.
-        let end = Box::pin(self.0.call(request)).instrument(span).await;
-        self.0.send_answer(&id, CallUpdate::Ended(end.into())).await;
+        let finished_call = Box::pin(self.0.call(request)).instrument(span).await;
+        self.0.send_call_update(&id, CallUpdate::Ended(finished_call.into())).await;
     }
 
     pub(super) async fn resume_approval(self, id: CallId, approval_id: String) {
         let result = self.0.step_handles.gate.approval_answers().wait_for(&approval_id).await;
-        self.0.send_answer(&id, outcome_of_approval(result, false).into()).await;
+        self.0.send_call_update(&id, outcome_of_approval(result, false).into()).await;
     }
 
     pub(super) async fn resume_button_wait(self, id: CallId, approval_id: Option<String>) {
-        let sent = match approval_id {
+        let send_outcome = match approval_id {
             Some(approval_id) => outcome_of_approval(
                 self.0.step_handles.gate.approval_answers().wait_for(&approval_id).await,
                 false,
             ),
             None => CallOutcome::Unknown("CAESAR stopped".into()),
         };
-        self.0.send_answer(&id, self.0.button_answer(&id, sent).await.into()).await;
+        self.0.send_call_update(&id, self.0.wait_for_button_answer(&id, send_outcome).await.into()).await;
     }
 
-    pub(super) async fn ask_home(self, id: CallId, question: DelegatedRequest) {
+    pub(super) async fn evaluate_in_home_assistant(self, id: CallId, request: DelegatedRequest) {
         let answer = match &self.0.home {
             None => Some(Err("it needs Home Assistant, which is not set up".into())),
             Some(home) => {
                 let _slot = self.0.home_query_semaphore.acquire().await;
                 home.until_ready_if_connected().await;
-                match home.answer(question).await {
+                match home.evaluate_delegated(request).await {
                     Err(error) if error.was_not_sent() || !home.is_connected() => None,
                     answer => Some(answer.map_err(|error| error.message)),
                 }
@@ -137,8 +138,8 @@ impl StepExecutor {
 }
 
 impl ExecutorState {
-    async fn send_answer(&self, id: &CallId, answer: CallUpdate) {
-        let _ = self.engine_inputs.send(Input::CallUpdate(id.clone(), answer)).await;
+    async fn send_call_update(&self, id: &CallId, update: CallUpdate) {
+        let _ = self.engine_inputs.send(Input::CallUpdate(id.clone(), update)).await;
     }
 
     async fn call(&self, CallRequest { id, definition, call, time_limit }: CallRequest) -> FinishedCall {
@@ -164,15 +165,16 @@ impl ExecutorState {
             Call::Service(input) => self.call_tool_step(&id, origin, CALL_SERVICE, input).await.into(),
             Call::Tool { tool, input } => self.call_tool_step(&id, origin, &tool, input).await.into(),
             Call::AskPerson(input) => {
-                let sent = self.call_tool_step(&id, origin, "notify", input).await;
-                Box::pin(self.button_answer(&id, sent)).await.into()
+                let send_outcome = self.call_tool_step(&id, origin, "notify", input).await;
+                Box::pin(self.wait_for_button_answer(&id, send_outcome)).await.into()
             }
             Call::JobAction { action, event } => self.job_action(origin, &action, &event, time_limit).await,
             Call::AskModel(ask) => Box::pin(self.ask_model(origin, *ask, &definition)).await,
             Call::Goal(goal) => Box::pin(self.goal(origin, *goal)).await,
             Call::JobGoal(goal) => Box::pin(self.job_goal(origin, *goal, time_limit)).await,
-            Call::JobRing(ring) => {
-                Box::pin(self.ring(origin, &definition.job.clone().unwrap_or_default(), &ring)).await
+            Call::JobTimerAlert(timer_alert) => {
+                Box::pin(self.timer_alert(origin, &definition.job.clone().unwrap_or_default(), &timer_alert))
+                    .await
             }
             Call::JobPrompt { prompt, event, results } => {
                 let job = definition.job.clone().unwrap_or_default();
@@ -203,7 +205,7 @@ impl ExecutorState {
             biased;
             Ok(response) = accepted => {
                 drop(slot);
-                self.send_answer(id, CallUpdate::Accepted(response.into())).await;
+                self.send_call_update(id, CallUpdate::Accepted(response.into())).await;
                 call.await
             }
             result = &mut call => {
@@ -213,15 +215,16 @@ impl ExecutorState {
         };
         match result {
             Err(GateError::AwaitsApproval { approval_id, .. }) => {
-                self.send_answer(id, CallUpdate::AwaitsApproval(approval_id.clone())).await;
+                self.send_call_update(id, CallUpdate::AwaitsApproval(approval_id.clone())).await;
                 outcome_of_approval(approvals.wait_for(&approval_id).await, waits_for_script)
             }
             Err(GateError::Tool(error))
-                if error.kind == ToolErrorKind::Unrecorded || (error.was_not_sent() && home.is_some()) =>
+                if error.kind == ToolErrorKind::IntentNotRecorded
+                    || (error.was_not_sent() && home.is_some()) =>
             {
                 CallOutcome::NotSent
             }
-            result => outcome(result, waits_for_script),
+            result => to_call_outcome(result, waits_for_script),
         }
     }
 
@@ -237,23 +240,25 @@ impl ExecutorState {
         if let Some(home) = &self.home {
             home.until_ready_if_connected().await;
         }
-        let (origin, began) = (Arc::new(origin), Instant::now());
+        let (origin, started_at) = (Arc::new(origin), Instant::now());
         let call = self.step_handles.gate.call_for_step(
             &origin,
             tool,
             self.input_for(action, event),
             oneshot::channel().0,
         );
-        let Ok(returned) = timeout(time_limit, Box::pin(call)).await else {
+        let Ok(gate_result) = timeout(time_limit, Box::pin(call)).await else {
             return CallOutcome::TimedOut.into();
         };
-        let (outcome, mut report) = (outcome_of(&returned), RunReport::default());
-        let output = match returned {
-            Err(GateError::Tool(error)) if error.kind == ToolErrorKind::Unrecorded => {
+        let (outcome, mut report) = (outcome_of(&gate_result), RunReport::default());
+        let output = match gate_result {
+            Err(GateError::Tool(error)) if error.kind == ToolErrorKind::IntentNotRecorded => {
                 return CallOutcome::NotSent.into();
             }
-            Ok(done) => ActionOutput::Result(done.result.to_json()),
-            Err(waiting) if outcome == Outcome::AwaitsApproval => ActionOutput::Waiting(waiting.to_string()),
+            Ok(call_result) => ActionOutput::Result(call_result.output.to_json()),
+            Err(waiting) if outcome == Outcome::AwaitsApproval => {
+                ActionOutput::AwaitsApproval(waiting.to_string())
+            }
             Err(error) => ActionOutput::Error(error.to_string()),
         };
         match &output {
@@ -266,7 +271,7 @@ impl ExecutorState {
         FinishedCall {
             outcome: CallOutcome::Done(to_json(ActionResult { tool, output })),
             report,
-            took: began.elapsed(),
+            elapsed: started_at.elapsed(),
         }
     }
 
@@ -275,10 +280,11 @@ impl ExecutorState {
         let (tool, variables) =
             (self.step_handles.gate.catalogue().get(&action.tool), BTreeMap::from([("event", event)]));
         let filled = action.input.iter().map(|(field, template)| {
-            let is_string_field = tool.as_ref().is_some_and(|tool| tool.spec.input.is_string_field(field));
-            let lone =
+            let is_string_field =
+                tool.as_ref().is_some_and(|tool| tool.spec.input_schema.is_string_field(field));
+            let lone_placeholder =
                 if is_string_field { LonePlaceholder::BecomesText } else { LonePlaceholder::KeepsType };
-            (field.clone(), fill(template, &variables, lone))
+            (field.clone(), fill(template, &variables, lone_placeholder))
         });
         filled.collect()
     }
@@ -288,19 +294,19 @@ impl ExecutorState {
 fn outcome_of_approval(result: Result<CallResult, GateError>, waits_for_script: bool) -> CallOutcome {
     match result {
         Err(GateError::Tool(error)) if error.was_not_sent() => CallOutcome::NotSent,
-        result => outcome(result, waits_for_script),
+        result => to_call_outcome(result, waits_for_script),
     }
 }
 
 /// What a call's result means for an automation. `waits_for_script` is true for `script.NAME`.
-fn outcome(result: Result<CallResult, GateError>, waits_for_script: bool) -> CallOutcome {
+fn to_call_outcome(result: Result<CallResult, GateError>, waits_for_script: bool) -> CallOutcome {
     match result {
-        Ok(CallResult { result: Output::Service(report), .. }) => service_outcome(report, waits_for_script),
-        Ok(CallResult { result, .. }) => CallOutcome::Done(result.into()),
+        Ok(CallResult { output: Output::Service(report), .. }) => service_outcome(report, waits_for_script),
+        Ok(CallResult { output: result, .. }) => CallOutcome::Done(result.into()),
         Err(GateError::Tool(error)) => match error.kind {
-            ToolErrorKind::Unavailable => CallOutcome::NoTarget(error.message),
+            ToolErrorKind::TargetUnavailable => CallOutcome::NoTarget(error.message),
             ToolErrorKind::NotFound => CallOutcome::Misconfigured(error.message),
-            ToolErrorKind::Unknown => CallOutcome::Unknown(error.message),
+            ToolErrorKind::OutcomeUnknown => CallOutcome::Unknown(error.message),
             _ => CallOutcome::Failed(error.message),
         },
         Err(refusal) => CallOutcome::Failed(refusal.to_string()),
@@ -308,7 +314,7 @@ fn outcome(result: Result<CallResult, GateError>, waits_for_script: bool) -> Cal
 }
 
 fn service_outcome(report: ServiceReport, waits_for_script: bool) -> CallOutcome {
-    let list = |wanted: &[EntityOutcome]| {
+    let describe_entities_with = |wanted: &[EntityOutcome]| {
         let entities = report.entities.iter().filter(|entity| wanted.contains(&entity.outcome)).take(5);
         entities
             .map(|entity| format!("{} is {}", entity.entity_id, entity.state))
@@ -316,8 +322,8 @@ fn service_outcome(report: ServiceReport, waits_for_script: bool) -> CallOutcome
             .join(", ")
     };
     let (unconfirmed, unavailable_or_unsupported) = (
-        list(&[EntityOutcome::NotConfirmed]),
-        list(&[EntityOutcome::Unavailable, EntityOutcome::Unsupported]),
+        describe_entities_with(&[EntityOutcome::NotConfirmed]),
+        describe_entities_with(&[EntityOutcome::Unavailable, EntityOutcome::Unsupported]),
     );
     match report.entities.iter().find(|entity| entity.outcome == EntityOutcome::Started) {
         Some(script) if waits_for_script => CallOutcome::ScriptRunning(script.entity_id.clone()),

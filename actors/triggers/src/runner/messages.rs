@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caesar_automation::{CallId, CallOutcome, FinishedCall};
-use caesar_channels::{ButtonAnswer, MessageContent, NewMessage, OutboxError, question_key};
+use caesar_channels::{ButtonAnswer, MessageContent, NewMessage, OutboxError, question_dedup_key};
 use caesar_config::triggers::{Job, TimerAlert};
 use caesar_gate::Origin;
 use caesar_types::event::{Attribution, RunReport};
@@ -19,12 +19,12 @@ const STORE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 impl ExecutorState {
     /// Waits for the answer to a step's buttons. `sent` is what came of sending its message.
-    pub(super) async fn button_answer(&self, id: &CallId, sent: CallOutcome) -> CallOutcome {
+    pub(super) async fn wait_for_button_answer(&self, id: &CallId, send_outcome: CallOutcome) -> CallOutcome {
         // If the outcome is unknown, the outbox says whether there is a message.
-        if !matches!(sent, CallOutcome::Done(_) | CallOutcome::Unknown(_)) {
-            return sent;
+        if !matches!(send_outcome, CallOutcome::Done(_) | CallOutcome::Unknown(_)) {
+            return send_outcome;
         }
-        let key = question_key(&id.run.clone().into(), id.number);
+        let key = question_dedup_key(&id.run.clone().into(), id.number);
         loop {
             match self.step_handles.channels.wait_for_answer(&key).await {
                 Ok(Some(answer)) => return CallOutcome::Done(to_json(answer)),
@@ -38,9 +38,14 @@ impl ExecutorState {
     }
 
     /// Rings on the timer's satellite. If there is none, or that fails, it writes to whoever set the timer.
-    pub(super) async fn ring(&self, origin: Origin, job: &Job, ring: &TimerAlert) -> FinishedCall {
+    pub(super) async fn timer_alert(
+        &self,
+        origin: Origin,
+        job: &Job,
+        timer_alert: &TimerAlert,
+    ) -> FinishedCall {
         let (origin, mut report) = (Arc::new(origin), RunReport::default());
-        if let Some(call) = ring.announcement() {
+        if let Some(call) = timer_alert.announcement() {
             if let Some(home) = &self.home {
                 home.until_ready_if_connected().await;
             }
@@ -50,14 +55,14 @@ impl ExecutorState {
                 .call_for_step(&origin, CALL_SERVICE, call, oneshot::channel().0)
                 .await
             {
-                Ok(done) if !done.result.outcome().is_failure() => {
+                Ok(call_result) if !call_result.output.outcome().is_failure() => {
                     return CallOutcome::Done(Value::Null).into();
                 }
                 Ok(_) => report.warnings.push("its satellite did not confirm the ring".into()),
                 Err(error) => report.warnings.push(format!("it did not ring on its satellite: {error}")),
             }
         }
-        let content = MessageContent::new(origin.attribution(), &ring.message);
+        let content = MessageContent::new(origin.attribution(), &timer_alert.message);
         let message =
             NewMessage { preferred_channel: job.reply_channel, ..NewMessage::new(content, Vec::new()) };
         match self.step_handles.channels.send_reply(origin.caller.effective_name(), message).await {
@@ -68,7 +73,7 @@ impl ExecutorState {
     }
 
     /// Sends the model's reply to the job's recipients. What goes wrong is added to the report.
-    pub(super) async fn deliver_reply(&self, job: &Job, by: &Attribution, report: &mut RunReport) {
+    pub(super) async fn deliver_reply(&self, job: &Job, attribution: &Attribution, report: &mut RunReport) {
         let (channels, is_one_time) = (&self.step_handles.channels, job.caller.is_some());
         let text = match report.reply.clone().flatten() {
             Some(reply) => reply,
@@ -87,7 +92,7 @@ impl ExecutorState {
             }
             let message = NewMessage {
                 preferred_channel: job.reply_channel,
-                ..NewMessage::new(MessageContent::new(by.clone(), &text), Vec::new())
+                ..NewMessage::new(MessageContent::new(attribution.clone(), &text), Vec::new())
             };
             match channels.send_reply(&person, message).await {
                 Ok(warnings) => {

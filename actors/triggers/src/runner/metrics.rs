@@ -36,7 +36,7 @@ fn label(id: &TriggerId) -> &str {
 pub(super) fn reset_runs_in_progress(automations: &[AutomationSummary]) {
     RUNS_IN_PROGRESS.reset();
     for automation in automations {
-        RUNS_IN_PROGRESS.with_label_values(&[label(&automation.id)]).set(automation.runs as i64);
+        RUNS_IN_PROGRESS.with_label_values(&[label(&automation.id)]).set(automation.active_run_count as i64);
     }
 }
 
@@ -60,7 +60,7 @@ pub(super) fn observe_audit_event(event: &Event, engine: &Engine) {
         Event::RunWarning(row) => tracing::warn!(trigger_id = &*row.trigger_id, "{}", row.warning),
         Event::TriggerQuarantined(row) => tracing::error!(
             trigger_id = &*row.trigger_id,
-            chain = row.chain.join(" → "),
+            chain = row.cycle.join(" → "),
             "quarantined, because it is in a loop"
         ),
         _ => {}
@@ -75,6 +75,6 @@ pub(super) fn count_finished(run: &FinishedRun, engine: &Engine) {
     set_runs_in_progress(&run.trigger_id, engine);
 }
 
-pub(crate) fn count_dropped(id: &TriggerId, reason: SuppressionReason) {
+pub(crate) fn increment_dropped_metric(id: &TriggerId, reason: SuppressionReason) {
     DROPPED.with_label_values(&[label(id), reason.label()]).inc();
 }

@@ -31,7 +31,7 @@ use tokio::time::sleep;
 use self::batch::{Batch, Committed};
 use self::executor::StepExecutor;
 pub use self::executor::StepHandles;
-pub(crate) use self::metrics::count_dropped;
+pub(crate) use self::metrics::increment_dropped_metric;
 use crate::Automations;
 use crate::automations::{EngineRequest, LoadedAutomations};
 use crate::queue::RunQueue;
@@ -107,17 +107,17 @@ impl Runner {
             next_claim_at: Some(Utc::now()),
             args,
         };
-        runner.engine.handle(Utc::now(), Input::Policy(runner.args.step_handles.gate.policy()));
+        runner.engine.handle(Utc::now(), Input::PolicyChanged(runner.args.step_handles.gate.policy()));
         runner.load();
         runner.engine.recover(saved_runs.into_iter().map(
-            |StoredRunState { id, definition_hash, definition_source, state, sent_calls }| {
+            |StoredRunState { id, definition_hash, definition_source, state_json: state, sent_calls }| {
                 (
                     SavedRun {
                         id,
-                        hash: definition_hash,
-                        source: definition_source,
+                        definition_hash,
+                        definition_source,
                         state,
-                        calls: 0..=0,
+                        tracked_call_numbers: 0..=0,
                         is_new: false,
                     },
                     sent_calls,
@@ -132,7 +132,7 @@ impl Runner {
             .args
             .subscriptions
             .wanted
-            .send_replace(Some(runner.engine.take_new_subscriptions().unwrap_or_default()));
+            .send_replace(Some(runner.engine.take_subscriptions_if_changed().unwrap_or_default()));
         Ok(runner)
     }
 
@@ -157,21 +157,21 @@ impl Runner {
                 Ok(()) = self.loaded.changed() => self.load(),
                 Ok(()) = policy.changed() => {
                     let policy = policy.borrow_and_update().clone();
-                    self.handle_after_pending_updates(Input::Policy(policy));
+                    self.handle_after_pending_updates(Input::PolicyChanged(policy));
                 }
                 Ok(()) = subscription_results.changed() => {
                     let results = subscription_results.borrow_and_update().clone();
-                    self.handle_after_pending_updates(Input::Subscriptions(results));
-                    self.publish_states();
+                    self.handle_after_pending_updates(Input::SubscriptionResults(results));
+                    self.publish_automation_states();
                 }
-                Some(answer) = self.task_results.recv() => self.handle_answer(answer),
+                Some(task_result) = self.task_results.recv() => self.handle_task_result(task_result),
                 Some(request) = requests.recv() => self.handle_request(request),
                 Some(ended) = self.tasks.join_next() => {
                     if let Err(error) = ended && error.is_panic() {
                         return Err(Fault::error(error));
                     }
                 }
-                () = store.run_queued() => self.next_claim_at = Some(Utc::now()),
+                () = store.wait_for_queued_run() => self.next_claim_at = Some(Utc::now()),
                 Some(update) = OptionFuture::from(self.updates.as_mut().map(|updates| updates.recv())) => {
                     match update {
                         Ok(update) => self.handle_update(update),
@@ -193,8 +193,8 @@ impl Runner {
             tokio::select! {
                 biased;
                 Some(committed) = OptionFuture::from(self.commit_in_flight.as_mut()) => self.handle_commit_result(committed)?,
-                Some(answer) = self.task_results.recv(), if !self.tasks.is_empty() || !self.task_results.is_empty() => {
-                    self.handle_answer(answer);
+                Some(task_result) = self.task_results.recv(), if !self.tasks.is_empty() || !self.task_results.is_empty() => {
+                    self.handle_task_result(task_result);
                 }
                 Some(_) = self.tasks.join_next() => {}
                 else => return Ok(()),
@@ -203,12 +203,12 @@ impl Runner {
     }
 
     fn time_until_wake(&self) -> Duration {
-        let for_commit = if self.commit_in_flight.is_some() {
+        let commit_due_times = if self.commit_in_flight.is_some() {
             [None; 2]
         } else {
             [self.engine.next_save(), self.next_claim_at]
         };
-        match for_commit.into_iter().chain([self.engine.next_wake()]).flatten().min() {
+        match commit_due_times.into_iter().chain([self.engine.next_wake()]).flatten().min() {
             Some(time) => (time - Utc::now()).to_std().unwrap_or_default().min(CLOCK_CHECK_INTERVAL),
             None => Duration::MAX,
         }
@@ -218,12 +218,16 @@ impl Runner {
     fn load(&mut self) {
         let (file, loaded) =
             (self.args.trigger_file.borrow_and_update().clone(), self.loaded.borrow_and_update().clone());
-        let of_triggers = file
+        let trigger_file_definitions = file
             .iter()
             .flat_map(|file| &file.triggers)
             .map(|trigger| Arc::new(Definition::from_trigger_entry(trigger)));
-        let definitions =
-            loaded.in_force.iter().flat_map(|entry| entry.definition.clone()).chain(of_triggers).collect();
+        let definitions = loaded
+            .in_force
+            .iter()
+            .flat_map(|entry| entry.definition.clone())
+            .chain(trigger_file_definitions)
+            .collect();
         let may_be_loaded_again = |id: &str| {
             !loaded.files.broken_files.is_empty()
                 || loaded.files.entries.iter().any(|entry| *entry.id == *id)
@@ -231,10 +235,10 @@ impl Runner {
         };
         self.handle_after_pending_updates(Input::Tick);
         self.engine.load(definitions, may_be_loaded_again);
-        self.next_batch.prunes_definitions = true;
+        self.next_batch.should_prune_definitions = true;
         metrics::reset_runs_in_progress(&self.engine.automations());
-        self.publish_states();
-        if let Some((Some(Update::Reloaded(states, _)), _)) =
+        self.publish_automation_states();
+        if let Some((Some(Update::StatesReloaded(states, _)), _)) =
             self.args.home.as_ref().map(Home::snapshot_and_updates)
         {
             self.spawn_unknown_entity_check(states);
@@ -250,24 +254,24 @@ impl Runner {
     }
 
     /// Tells the drivers and `/healthz` which automations are stopped.
-    fn publish_states(&self) {
+    fn publish_automation_states(&self) {
         let automations = self.engine.automations();
         metrics::set_quarantined(&automations);
-        self.args.automations.shadows.send_replace(self.engine.shadows().clone());
+        self.args.automations.ids_in_shadow.send_replace(self.engine.automations_in_shadow().clone());
         let stopped = automations
             .into_iter()
             .filter(|summary| !matches!(summary.state, AutomationState::Armed | AutomationState::Waiting));
         self.args
             .automations
-            .stopped
+            .stopped_states
             .send_replace(stopped.map(|summary| (summary.id, summary.state)).collect());
     }
 
     fn handle_update(&mut self, update: Update) {
         let input = match update {
-            Update::State(state) => Input::State(state),
-            Update::Removed(entity_id) => Input::Removed(entity_id),
-            Update::Reloaded(states, registries) => {
+            Update::StateChanged(state) => Input::StateChanged(state),
+            Update::EntityRemoved(entity_id) => Input::EntityRemoved(entity_id),
+            Update::StatesReloaded(states, registries) => {
                 self.spawn_unknown_entity_check(states.clone());
                 Input::Connected { states: states.to_vec(), registries }
             }
@@ -289,7 +293,7 @@ impl Runner {
             return;
         };
         self.updates = Some(updates);
-        self.engine.count_missed_events();
+        self.engine.record_possibly_dropped_firings();
         self.handle_update(snapshot.unwrap_or(Update::Disconnected));
     }
 
@@ -306,10 +310,10 @@ impl Runner {
         self.engine.handle(Utc::now(), input);
     }
 
-    fn handle_answer(&mut self, answer: Input) {
+    fn handle_task_result(&mut self, task_result: Input) {
         // The call's result row waits for the next commit.
-        self.next_batch.needs_commit |= matches!(answer, Input::CallUpdate(..));
-        self.handle_after_pending_updates(answer);
+        self.next_batch.needs_commit |= matches!(task_result, Input::CallUpdate(..));
+        self.handle_after_pending_updates(task_result);
     }
 
     fn handle_request(&mut self, EngineRequest { work, on_saved }: EngineRequest) {
@@ -322,13 +326,15 @@ impl Runner {
     fn handle_commit_result(&mut self, committed: Result<Committed, StoreError>) -> Result<(), Fault> {
         self.commit_in_flight = None;
         // Only recovery can find out whether a commit that gave no answer was written.
-        let Committed { enqueued, claimed } = committed.map_err(Fault::waiting)?;
+        let Committed { enqueue_outcomes: enqueued, claimed } = committed.map_err(Fault::waiting)?;
         for (id, enqueued) in enqueued {
             self.args.queue.record_if_refused(&id, &enqueued);
         }
-        let Some(ClaimedRuns { runs, mut backlog, next_due }) = claimed else { return Ok(()) };
+        let Some(ClaimedRuns { runs, triggers_with_backlog: mut backlog, next_due }) = claimed else {
+            return Ok(());
+        };
         self.next_claim_at = self.next_claim_at.into_iter().chain(next_due).min();
-        backlog.extend(self.next_batch.enqueued.iter().map(|enqueue| enqueue.run.trigger_id.clone()));
+        backlog.extend(self.next_batch.runs_to_enqueue.iter().map(|enqueue| enqueue.run.trigger_id.clone()));
         let runs = runs.into_iter().map(|(run, expires_at)| QueuedRun {
             id: run.id,
             trigger_id: run.trigger_id,
@@ -347,9 +353,9 @@ impl Runner {
     /// Does at once what needs nothing on disk. The rest goes with a commit, which begins if none is
     /// under way.
     fn carry_out_effects(&mut self, is_stopping: bool) {
-        let mut has_new_states = false;
+        let mut automation_state_changed = false;
         for effect in self.engine.take_effects() {
-            has_new_states |= matches!(
+            automation_state_changed |= matches!(
                 effect,
                 Effect::Audit(
                     Event::TriggerSwitched(_) | Event::TriggerQuarantined(_) | Event::TriggerHandedOver(_)
@@ -357,10 +363,10 @@ impl Runner {
             );
             self.handle_effect(effect);
         }
-        if has_new_states {
-            self.publish_states();
+        if automation_state_changed {
+            self.publish_automation_states();
         }
-        if let Some(wanted) = self.engine.take_new_subscriptions() {
+        if let Some(wanted) = self.engine.take_subscriptions_if_changed() {
             self.args.subscriptions.wanted.send_replace(Some(wanted));
         }
         self.engine.suppression_reason = match self.args.queue.store.fault() {
@@ -376,10 +382,10 @@ impl Runner {
     fn handle_effect(&mut self, effect: Effect) {
         match effect {
             Effect::Call(request) => self.next_batch.calls.push(request),
-            // A firing that turns out to be no run gets no `Finished`, so its question is not listed
+            // A firing that turns out to be no run gets no `RunFinished`, so its question is not listed
             // under it.
-            Effect::Delegate(id, question) => {
-                _ = self.tasks.spawn(self.executor.clone().ask_home(id, question))
+            Effect::Delegate(id, request) => {
+                _ = self.tasks.spawn(self.executor.clone().evaluate_in_home_assistant(id, request))
             }
             Effect::AwaitApproval(id, approval_id) => {
                 self.spawn(id.run.clone(), self.executor.clone().resume_approval(id, approval_id))
@@ -391,7 +397,7 @@ impl Runner {
                 metrics::observe_audit_event(&event, &self.engine);
                 self.next_batch.add_row(event);
             }
-            Effect::Finished(run) => {
+            Effect::RunFinished(run) => {
                 self.tasks_by_run.remove(&run.id).into_iter().flatten().for_each(|task| task.abort());
                 run.approval_ids
                     .iter()
@@ -404,18 +410,20 @@ impl Runner {
                     self.next_batch.add_enqueue(id, &definition, due_at, event);
                 }
             }
-            Effect::Dropped { id, reason, is_silent: true } => count_dropped(&id, reason),
-            Effect::Dropped { id, reason, is_silent: false } => self.args.queue.count_dropped(&id, reason),
+            Effect::FiringDropped { id, reason, is_silent: true } => increment_dropped_metric(&id, reason),
+            Effect::FiringDropped { id, reason, is_silent: false } => {
+                self.args.queue.count_dropped(&id, reason)
+            }
         }
     }
 
     fn begin_commit(&mut self, is_stopping: bool) {
         let now = Utc::now();
         let is_claim_due = self.next_claim_at.is_some_and(|time| time <= now)
-            || !self.next_batch.enqueued.is_empty()
+            || !self.next_batch.runs_to_enqueue.is_empty()
             || self.engine.can_take_from_queue();
-        let claims = is_claim_due && !is_stopping;
-        if !(claims
+        let should_claim = is_claim_due && !is_stopping;
+        if !(should_claim
             || is_stopping
             || self.next_batch.has_work()
             || self.engine.next_save().is_some_and(|time| time <= now))
@@ -423,8 +431,8 @@ impl Runner {
             return;
         }
         let mut batch = std::mem::take(&mut self.next_batch);
-        batch.add_unsaved(self.engine.take_unsaved(is_stopping));
-        if claims {
+        batch.add_pending_writes(self.engine.take_pending_writes(is_stopping));
+        if should_claim {
             self.next_claim_at = None;
             batch.claim = Some(ClaimDueRuns { now, busy_triggers: self.engine.busy_triggers() });
         }

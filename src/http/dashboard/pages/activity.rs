@@ -3,7 +3,7 @@
 use caesar_store::Store;
 
 use super::prelude::*;
-use crate::http::dashboard::activity::{ACTIVITY_TYPES, entries};
+use crate::http::dashboard::activity::{ACTIVITY_TYPES, activity_entries};
 use crate::http::dashboard::audit_filter::AuditFilter;
 
 const PAGE_SIZE: u32 = 40;
@@ -18,10 +18,14 @@ pub(in crate::http::dashboard) async fn page(
         ..caesar_store::Query::of_types(&ACTIVITY_TYPES, PAGE_SIZE)
     };
     let found = filter.search(store.reader(), &names, query).await?;
-    let entries = entries(store.reader(), &names, &found.rows).await?;
+    let activity_entries = activity_entries(store.reader(), &names, &found.rows).await?;
     let body = html! {
         (filter.form("activity", html! {}))
-        section.card { (filter.results("activity", &found, PAGE_SIZE, None, entries)) }
+        section.card { (filter.results("activity", &found, PAGE_SIZE, None, activity_entries)) }
     };
-    Ok(if filter.is_live() { Page::live("Activity", body) } else { Page::static_content("Activity", body) })
+    Ok(if filter.follows_new_rows() {
+        Page::live("Activity", body)
+    } else {
+        Page::static_content("Activity", body)
+    })
 }

@@ -15,9 +15,9 @@ pub(in crate::http::dashboard) async fn page(
     State(gate): State<Gate>,
     State(store): State<Store>,
     State(names): State<DisplayNames>,
-    paging: PageNumbers,
+    page_query: PageQuery,
 ) -> Result<Page, ApiError> {
-    let (pending, page_links) = paging.pager_for("page").paginate(gate.approvals().await?);
+    let (pending, page_links) = page_query.pager_for("page").paginate(gate.approvals().await?);
     let mut settled = Vec::new();
     for row in store.reader().rows(&caesar_store::Query::of_types(&SETTLED_TYPES, 10)).await?.iter().rev() {
         settled.push(settled_entry(store.reader(), &names, row).await?);
@@ -45,7 +45,7 @@ pub(in crate::http::dashboard) async fn page(
 fn approval_card(names: &DisplayNames, approval: &Approval) -> Markup {
     let title = match &approval.preview {
         Some(preview) => preview.title.clone(),
-        None => names.0.action(&approval.tool, &approval.input),
+        None => names.0.describe_call(&approval.tool, &approval.input),
     };
     html! {
         section.card.approval id=(element_id(&approval.id)) {
@@ -70,7 +70,7 @@ fn approval_card(names: &DisplayNames, approval: &Approval) -> Markup {
 /// An approved call takes its colour from its result, and not from the approval.
 async fn settled_entry(reader: &Reader, names: &DisplayNames, row: &AuditRow) -> Result<Markup, StoreError> {
     let event = row.event();
-    let (settled, tone, outcome) = match &event {
+    let (settled, colour, outcome) = match &event {
         Event::ApprovalApproved(settled) => match approved_call_result(reader, row.id, settled).await? {
             Some(result) => (settled, StatusColour::from(&result), describe_approved_outcome(Some(&result))),
             None => (settled, StatusColour::Warn, "Approved, with no result yet".into()),
@@ -81,8 +81,8 @@ async fn settled_entry(reader: &Reader, names: &DisplayNames, row: &AuditRow) ->
     };
     Ok(html! {
         a.entry id={ "row-" (row.id.0) } href=(event_decision_url(&event)) {
-            span.dot.(tone) {}
-            span.grow { (names.replace_entity_ids(&outcome)) ": " (names.0.action(&settled.tool, &settled.input)) }
+            span.dot.(colour) {}
+            span.grow { (names.replace_entity_ids(&outcome)) ": " (names.0.describe_call(&settled.tool, &settled.input)) }
             (time_from_database_text(&row.ts))
         }
     })
@@ -92,9 +92,9 @@ pub(in crate::http::dashboard) async fn approve(
     State(gate): State<Gate>,
     Form(IdParam { id }): Form<IdParam>,
 ) -> Result<ActionFeedback, ApiError> {
-    Ok(match gate.approve(&id, AnsweredVia::Dashboard).await?.result.outcome() {
+    Ok(match gate.approve(&id, AnsweredVia::Dashboard).await?.output.outcome() {
         Outcome::Done => ActionFeedback::good("Approved and done."),
-        Outcome::Sent => ActionFeedback { tone: StatusColour::Plain, detail: "Approved and sent.".into() },
+        Outcome::Sent => ActionFeedback { colour: StatusColour::Plain, detail: "Approved and sent.".into() },
         _ => ActionFeedback::warning("Approved and sent, but the house has not confirmed it."),
     })
 }

@@ -30,17 +30,17 @@ pub(in crate::http::dashboard) async fn page(
     Extension(dashboard): Extension<DashboardState>,
     Query(filter): Query<AuditFilter>,
 ) -> Result<Page, ApiError> {
-    let (reader, limit) = (store.reader(), dashboard.sessions.settings.history_limit);
+    let (reader, limit) = (store.reader(), dashboard.sessions.settings.audit_page_size);
     let newest_id = reader.last_id().await?;
     let before = filter.before.or(Some(AuditId(newest_id.0 + 1)));
     let found = filter.search(reader, &names, caesar_store::Query { before, ..filter.query(limit) }).await?;
     let types = reader.event_types().await?;
-    let families = types.iter().filter_map(|name| name.split('.').next());
+    let type_prefixes = types.iter().filter_map(|name| name.split('.').next());
     let mut choices: BTreeSet<_> =
-        families.chain(types.iter().map(String::as_str)).chain([&*filter.event_type]).collect();
+        type_prefixes.chain(types.iter().map(String::as_str)).chain([&*filter.event_type]).collect();
     choices.remove("");
     let stream_url =
-        if filter.is_live() { Some(filter.url("audit/stream", "after", newest_id)) } else { None };
+        if filter.follows_new_rows() { Some(filter.url("audit/stream", "after", newest_id)) } else { None };
     let body = html! {
         (filter.form("audit", html! {
             label {
@@ -50,10 +50,10 @@ pub(in crate::http::dashboard) async fn page(
                     @for choice in choices { option selected[choice == filter.event_type] { (choice) } }
                 }
             }
-            label { "Decision" input name="decision" value=(filter.decision); }
+            label { "Decision" input name="decision" value=(filter.decision_id); }
         }))
         section.card {
-            h2 { "Newest first" @if filter.is_live() { span #link .badge.plain { "connecting" } } }
+            h2 { "Newest first" @if filter.follows_new_rows() { span #link .badge.plain { "connecting" } } }
             (filter.results("audit", &found, limit, stream_url, html! { @for row in &found.rows { (audit_row_details(&names, row)) } }))
         }
     };
@@ -73,19 +73,19 @@ pub(in crate::http::dashboard) async fn stream(
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
     let too_many = |_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many pages are following the log");
-    let reader_slot = dashboard.audit_stream_slots.clone().try_acquire_owned().map_err(too_many)?;
+    let stream_slot = dashboard.audit_stream_slots.clone().try_acquire_owned().map_err(too_many)?;
     let resume_after =
         headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok()).map(AuditId);
     let after = resume_after.or(filter.after).unwrap_or(store.reader().last_id().await?);
     let query = caesar_store::Query { after: Some(after), ..filter.query(BATCH_SIZE) };
     let batches = stream::unfold(
-        (store.subscribe_rows(), store, names, dashboard, session, query, reader_slot),
-        async |(mut feed, store, names, dashboard, session, mut query, reader_slot)| {
+        (store.subscribe_rows(), store, names, dashboard, session, query, stream_slot),
+        async |(mut row_subscription, store, names, dashboard, session, mut query, stream_slot)| {
             sleep(MIN_QUERY_INTERVAL).await;
             if !dashboard.sessions.is_valid(&session).await.ok()? {
                 return None;
             }
-            feed = feed.resubscribe();
+            row_subscription = row_subscription.resubscribe();
             let rows = store.reader().rows(&query).await.ok()?;
             query.after = rows.last().map(|row| row.id).or(query.after);
             let event = |row: &caesar_store::AuditRow| {
@@ -93,12 +93,16 @@ pub(in crate::http::dashboard) async fn stream(
             };
             let mut events: Vec<_> = rows.iter().map(event).collect();
             if events.is_empty() {
-                let next_match = async { while feed.recv().await.is_ok_and(|row| !query.matches(&row)) {} };
+                let next_match =
+                    async { while row_subscription.recv().await.is_ok_and(|row| !query.matches(&row)) {} };
                 if timeout(KEEP_ALIVE_INTERVAL, next_match).await.is_err() {
                     events.push(Event::default().comment(""));
                 }
             }
-            Some((stream::iter(events), (feed, store, names, dashboard, session, query, reader_slot)))
+            Some((
+                stream::iter(events),
+                (row_subscription, store, names, dashboard, session, query, stream_slot),
+            ))
         },
     );
     let events = stream::iter([Event::default().retry(Duration::from_secs(1))]).chain(batches.flatten());

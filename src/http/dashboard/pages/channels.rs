@@ -6,11 +6,11 @@ use super::prelude::*;
 
 pub(in crate::http::dashboard) async fn page(
     State(channels): State<Channels>,
-    paging: PageNumbers,
+    page_query: PageQuery,
 ) -> Result<Page, ApiError> {
-    let pager = paging.pager_for("page");
+    let pager = page_query.pager_for("page");
     let (waiting_messages, page_links) =
-        pager.paginate_fetched(channels.waiting_messages(pager.offset(), pager.limit()).await?);
+        pager.paginate_fetched(channels.waiting_messages(pager.offset(), pager.fetch_limit()).await?);
     let live = html! {
         section.card {
             @if channels.is_empty() {
@@ -25,7 +25,7 @@ pub(in crate::http::dashboard) async fn page(
             h2 { "Waiting to be sent" a href="audit?type=message" { "Sent and failed" } }
             @if waiting_messages.is_empty() { p.dim { "Nothing." } }
             @for WaitingMessage { recipient, channels, content } in &waiting_messages {
-                a.entry href=(decision_url(&content.by.decision_id.to_string())) {
+                a.entry href=(decision_url(&content.attribution.decision_id.to_string())) {
                     span.dot.warn {}
                     span.grow {
                         "To " (recipient) @if let Some(channel) = channels.first() { " by " (channel.name()) }
@@ -40,7 +40,7 @@ pub(in crate::http::dashboard) async fn page(
     Ok(Page::live("Channels", live))
 }
 
-fn channel_row(ChannelStatus { kind, people, outage, can_receive }: &ChannelStatus) -> Markup {
+fn channel_row(ChannelStatus { kind, people, send_outage: outage, can_receive }: &ChannelStatus) -> Markup {
     html! {
         div.item {
             div.grow {

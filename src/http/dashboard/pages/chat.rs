@@ -14,7 +14,7 @@ use crate::http::dashboard::chat_turns::UnstoredTurn;
 use crate::http::dashboard::markdown::markdown;
 use crate::http::dashboard::state::DashboardState;
 
-const SESSION_PREFIX: &str = "web-";
+const CONVERSATION_ID_PREFIX: &str = "web-";
 const REFRESH_WHILE_ANSWERING: Duration = Duration::from_millis(200);
 /// A conversation this long may have earlier turns that are not loaded.
 const LONG_CONVERSATION_TURNS: usize = 30;
@@ -32,16 +32,19 @@ pub(in crate::http::dashboard) async fn page(
     Extension(dashboard): Extension<DashboardState>,
     Query(SessionQuery { session }): Query<SessionQuery>,
 ) -> Result<Page, ApiError> {
-    let new_session = || format!("{SESSION_PREFIX}{:.12}", uuid::Uuid::new_v4().simple().to_string());
-    let session = match session.or_else(|| dashboard.chat_turns.latest_session()) {
-        Some(session) if session.is_empty() => new_session(),
+    let new_conversation_id =
+        || format!("{CONVERSATION_ID_PREFIX}{:.12}", uuid::Uuid::new_v4().simple().to_string());
+    let session = match session.or_else(|| dashboard.chat_turns.latest_conversation_id()) {
+        Some(session) if session.is_empty() => new_conversation_id(),
         Some(session) => session,
-        None => memory.latest_conversation_id(SESSION_PREFIX).await?.unwrap_or_else(new_session),
+        None => {
+            memory.latest_conversation_id(CONVERSATION_ID_PREFIX).await?.unwrap_or_else(new_conversation_id)
+        }
     };
     let unstored = dashboard.chat_turns.get(&session);
     let (stored, is_answering) = match &unstored {
         Some(UnstoredTurn::Running { stored_turns, .. }) => (stored_turns.clone(), true),
-        _ => (memory.transcript(&session).await?.into(), false),
+        _ => (memory.conversation_turns(&session).await?.into(), false),
     };
     let live = html! {
         section.card.chat {
@@ -54,15 +57,15 @@ pub(in crate::http::dashboard) async fn page(
                     @if stored.len() >= LONG_CONVERSATION_TURNS {
                         p { a href=(page_url("activity", &[("word", &session)])) { "Every turn, in the activity" } }
                     }
-                    @for (row, messages) in stored.iter() {
-                        div.turn id={ "turn-" (row.0) } {
+                    @for (audit_id, messages) in stored.iter() {
+                        div.turn id={ "turn-" (audit_id.0) } {
                             (turn(&names, messages))
-                            a.why href=(page_url("decision", &[("row", &row.0.to_string())])) { "why" }
+                            a.why href=(page_url("decision", &[("row", &audit_id.0.to_string())])) { "why" }
                         }
                     }
                     @match &unstored {
                         Some(UnstoredTurn::Running { messages, .. }) => div.turn { (turn(&names, messages)) },
-                        Some(UnstoredTurn::Failed { said, error }) => div.turn { p.said.person { (said) } p.said.bad { (as_sentence(error)) } },
+                        Some(UnstoredTurn::Failed { user_text, error }) => div.turn { p.said.person { (user_text) } p.said.bad { (as_sentence(error)) } },
                         None => {}
                     }
                 }
@@ -122,9 +125,9 @@ pub(in crate::http::dashboard) async fn send(
     Form(ChatForm { session, text, agent }): Form<ChatForm>,
 ) -> Result<ActionFeedback, ApiError> {
     let (stored_turns, messages) =
-        (memory.transcript(&session).await?, vec![Message::new(Role::User, &text)]);
+        (memory.conversation_turns(&session).await?, vec![Message::new(Role::User, &text)]);
     let chat = Chat { messages, session_id: Some(session.clone()), agent: Some(agent), ..Chat::default() };
-    if dashboard.chat_turns.start(
+    if dashboard.chat_turns.try_start(
         session,
         stored_turns,
         text,

@@ -16,13 +16,14 @@ pub(in crate::http::dashboard) struct DecisionQuery {
     #[serde(default)]
     id: String,
     /// In place of `id`: any row of the decision.
-    row: Option<AuditId>,
+    #[serde(rename = "row")]
+    audit_id: Option<AuditId>,
 }
 
 pub(in crate::http::dashboard) async fn page(
     State(store): State<Store>,
     State(names): State<DisplayNames>,
-    Query(DecisionQuery { id, row }): Query<DecisionQuery>,
+    Query(DecisionQuery { id, audit_id: row }): Query<DecisionQuery>,
 ) -> Result<Page, ApiError> {
     let (reader, mut decision_id) = (store.reader(), DecisionId::from(&*id));
     if let Some(row) = row {
@@ -32,22 +33,22 @@ pub(in crate::http::dashboard) async fn page(
         decision_id = event.as_ref().and_then(Event::decision_id).cloned().unwrap_or(decision_id);
     }
     let id = decision_id.to_string();
-    let rows = reader.decision(&decision_id).await?;
+    let rows = reader.decision_rows(&decision_id).await?;
     let first_row =
         rows.first().ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "The log has no such decision."))?;
     // A goal has a transcript for each attempt, and an automation one for each step that asks a model.
-    let events: Vec<_> =
+    let transcript_events: Vec<_> =
         rows.iter().map(AuditRow::event).filter(|event| event.transcript().is_some()).collect();
-    let transcripts = || events.iter().filter_map(Event::transcript);
-    let tokens = |count: fn(&Transcript) -> u64| format_thousands(transcripts().map(count).sum());
+    let transcripts = || transcript_events.iter().filter_map(Event::transcript);
+    let format_token_total = |count: fn(&Transcript) -> u64| format_thousands(transcripts().map(count).sum());
     let transcript = transcripts().next().cloned().unwrap_or_default();
     let prompt = match &transcript.setup {
         Some(setup) => stored_system_prompt(reader, setup).await?,
         None => None,
     };
-    let steps: Vec<_> =
+    let model_calls: Vec<_> =
         transcripts().flat_map(|transcript| transcript.model_calls.iter().flatten()).collect();
-    let started_at = match events.first() {
+    let started_at = match transcript_events.first() {
         Some(Event::ChatCompleted(chat) | Event::ChatFailed(chat)) => {
             chat.started_at.as_ref().unwrap_or(&first_row.ts)
         }
@@ -57,7 +58,10 @@ pub(in crate::http::dashboard) async fn page(
         let parse = |ts| NaiveDateTime::parse_from_str(ts, "%F %T%.f").unwrap_or_default();
         (parse(ts) - parse(started_at)).num_milliseconds().max(0).unsigned_abs()
     };
-    let mut timeline: Vec<_> = steps.iter().map(|step| (&*step.at, model_call_entry(&names, step))).collect();
+    let mut timeline: Vec<_> = model_calls
+        .iter()
+        .map(|model_call| (&*model_call.requested_at, model_call_entry(&names, model_call)))
+        .collect();
     timeline.extend(rows.iter().map(|row| (&*row.ts, row_entry(&names, row))));
     timeline.sort_by_key(|&(ts, _)| ts);
     let total_ms = timeline.last().map_or(0, |&(ts, _)| elapsed_ms(ts));
@@ -66,13 +70,13 @@ pub(in crate::http::dashboard) async fn page(
         p.dim { span.mono { (id) } " · " (time_from_database_text(started_at)) }
         div.tiles {
             (stat_tile("Took", &format_duration(total_ms), "to its last row"))
-            (stat_tile("Model calls", &steps.len().to_string(), &transcript.model))
-            (stat_tile("Tokens in", &tokens(|transcript| transcript.input_tokens), ""))
-            (stat_tile("Tokens out", &tokens(|transcript| transcript.output_tokens), ""))
+            (stat_tile("Model calls", &model_calls.len().to_string(), &transcript.model))
+            (stat_tile("Tokens in", &format_token_total(|transcript| transcript.input_tokens), ""))
+            (stat_tile("Tokens out", &format_token_total(|transcript| transcript.output_tokens), ""))
         }
         section.card {
             ol.timeline {
-                @if let Some(asked) = transcript.messages.last() {
+                @if let Some(user_message) = transcript.messages.last() {
                     li {
                         span.offset { "0 ms" }
                         div {
@@ -80,7 +84,7 @@ pub(in crate::http::dashboard) async fn page(
                                 (badge(StatusColour::Plain, "asked"))
                                 @if let Some(agent) = &transcript.agent { span.dim { " of " (agent) } }
                             }
-                            p.text { (asked.content) }
+                            p.text { (user_message.content) }
                             @if let Some(prompt) = prompt {
                                 details { summary { "System prompt" } pre { (prompt) } }
                             }
@@ -103,7 +107,7 @@ fn format_duration(ms: u64) -> String {
 
 fn model_call_entry(
     names: &DisplayNames,
-    ModelCall { model, ms, usage, text, calls, .. }: &ModelCall,
+    ModelCall { model, duration_ms: ms, usage, text, tool_calls: calls, .. }: &ModelCall,
 ) -> Markup {
     html! {
         p {
@@ -130,7 +134,7 @@ fn row_entry(names: &DisplayNames, row: &AuditRow) -> Markup {
     html! {
         p {
             (badge(&event, &row.event_type))
-            @if let Some(ms) = ended.and_then(|ended| ended.ms) { span.dim { " " (format_duration(ms)) } }
+            @if let Some(ms) = ended.and_then(|ended| ended.duration_ms) { span.dim { " " (format_duration(ms)) } }
         }
         @if let Some(call) = call_summary(&event) { p.call { (names.replace_entity_ids(&call)) } }
         @for text in [why_allowed, result_summary(&event), reply_before_error].into_iter().flatten() {

@@ -17,7 +17,7 @@ pub(in crate::http::dashboard) async fn page(
     State(home): State<Option<Home>>,
     State(names): State<DisplayNames>,
     Query(SearchQuery { q }): Query<SearchQuery>,
-    paging: PageNumbers,
+    page_query: PageQuery,
 ) -> Result<Page, ApiError> {
     let Some(home) = home.as_ref().filter(|home| home.is_connected()) else {
         let advice = html! {
@@ -37,7 +37,7 @@ pub(in crate::http::dashboard) async fn page(
     entities.sort_by_cached_key(|(area, state)| {
         (area.is_none(), area.clone(), state.domain().ends_with("sensor"))
     });
-    let (entities, page_links) = paging.pager_for("page").with_size(PAGE_SIZE).paginate(entities);
+    let (entities, page_links) = page_query.pager_for("page").with_size(PAGE_SIZE).paginate(entities);
     let live = html! {
         (search_form("devices", &q, "Name, id or area"))
         @if entities.is_empty() { section.card { (empty_state("Nothing matches", html! { "Try fewer words." })) } }
@@ -54,9 +54,9 @@ pub(in crate::http::dashboard) async fn page(
 }
 
 fn device_row(names: &DisplayNames, entity: &EntityState) -> Markup {
-    let state = names.state(&entity.entity_id, &entity.state);
+    let state = names.state_label(&entity.entity_id, &entity.state);
     let unit = entity.text_attribute("unit_of_measurement").unwrap_or_default();
-    let tone = match state.as_str() {
+    let colour = match state.as_str() {
         "unavailable" | "jammed" | "alarm" | "problem" | "wet" | "low" => StatusColour::Bad,
         "open" | "unlocked" | "unknown" => StatusColour::Warn,
         "on" => StatusColour::Good,
@@ -66,7 +66,7 @@ fn device_row(names: &DisplayNames, entity: &EntityState) -> Markup {
         div.device id=(element_id(&entity.entity_id)) data-entity=(entity.entity_id) {
             div.item.tight {
                 div.grow { p { (entity.name()) } p.mono.dim { (entity.entity_id) } }
-                (badge(tone, format!("{state:.30} {unit}").trim_end()))
+                (badge(colour, format!("{state:.30} {unit}").trim_end()))
             }
             @if entity.is_available() { div.buttons { (controls(entity)) } }
         }
@@ -75,44 +75,44 @@ fn device_row(names: &DisplayNames, entity: &EntityState) -> Markup {
 
 /// Controls set an explicit state and never toggle, so a stale page cannot do the opposite.
 fn controls(entity: &EntityState) -> Markup {
-    let action = |label, operation| {
-        ActionButton::new("devices", label, &entity.entity_id, entity.name()).field("do", operation)
+    let operation_button = |label, operation| {
+        ActionButton::new("devices", label, &entity.entity_id, entity.name()).hidden_field("do", operation)
     };
-    let number = |name: &str| entity.attributes.get(name).and_then(Value::as_f64);
+    let number_attribute = |name: &str| entity.attributes.get(name).and_then(Value::as_f64);
     let number_control = |label, operation, value: f64, (min, max, step): (f64, f64, &str)| {
-        action(label, operation).with_inputs(html! {
+        operation_button(label, operation).with_inputs(html! {
             input type="number" name="value" value=(value) min=(min) max=(max) step=(step) required
                 aria-label={ "The " (operation) " of " (entity.name()) };
         })
     };
-    let choices = |name: &str| {
+    let list_attribute = |name: &str| {
         entity.attributes.get(name).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
     };
     html! {
         @match (entity.domain(), entity.state.as_str()) {
-            ("light" | "switch" | "fan" | "input_boolean", "on") => (action("Turn off", "turn_off")),
-            ("light" | "switch" | "fan" | "input_boolean", _) => (action("Turn on", "turn_on")),
-            ("lock", "locked") => (action("Unlock", "unlock")),
-            ("lock", _) => (action("Lock", "lock")),
-            ("cover", "opening" | "closing") => (action("Stop", "stop")),
+            ("light" | "switch" | "fan" | "input_boolean", "on") => (operation_button("Turn off", "turn_off")),
+            ("light" | "switch" | "fan" | "input_boolean", _) => (operation_button("Turn on", "turn_on")),
+            ("lock", "locked") => (operation_button("Unlock", "unlock")),
+            ("lock", _) => (operation_button("Lock", "lock")),
+            ("cover", "opening" | "closing") => (operation_button("Stop", "stop")),
             ("cover", state) => {
-                @if state != "open" || number("current_position").is_some_and(|position| position < 100.0) { (action("Open", "open")) }
-                @if state != "closed" { (action("Close", "close")) }
+                @if state != "open" || number_attribute("current_position").is_some_and(|position| position < 100.0) { (operation_button("Open", "open")) }
+                @if state != "closed" { (operation_button("Close", "close")) }
             }
-            ("climate", state) => (action("Set mode", "mode").with_inputs(html! {
+            ("climate", state) => (operation_button("Set mode", "mode").with_inputs(html! {
                 select name="value" aria-label={ "The mode of " (entity.name()) } {
-                    @for mode in choices("hvac_modes") { option value=(mode) selected[mode == state] { (mode.replace('_', " ")) } }
+                    @for mode in list_attribute("hvac_modes") { option value=(mode) selected[mode == state] { (mode.replace('_', " ")) } }
                 }
             })),
             _ => {}
         }
-        @match (entity.domain(), number("current_position"), number("temperature")) {
-            ("light", ..) if choices("supported_color_modes").any(|mode| mode != "onoff") => {
-                (number_control("Set %", "brightness", (number("brightness").unwrap_or(0.0) / 2.55).round(), (0.0, 100.0, "1")))
+        @match (entity.domain(), number_attribute("current_position"), number_attribute("temperature")) {
+            ("light", ..) if list_attribute("supported_color_modes").any(|mode| mode != "onoff") => {
+                (number_control("Set %", "brightness", (number_attribute("brightness").unwrap_or(0.0) / 2.55).round(), (0.0, 100.0, "1")))
             }
             ("cover", Some(position), _) => (number_control("Set %", "position", position, (0.0, 100.0, "1"))),
             ("climate", _, Some(target)) => {
-                (number_control("Set °", "temperature", target, (number("min_temp").unwrap_or(5.0), number("max_temp").unwrap_or(95.0), "any")))
+                (number_control("Set °", "temperature", target, (number_attribute("min_temp").unwrap_or(5.0), number_attribute("max_temp").unwrap_or(95.0), "any")))
             }
             _ => {}
         }
@@ -180,7 +180,7 @@ pub(in crate::http::dashboard) async fn apply_operation(
         Err(GateError::AwaitsApproval { .. }) => {
             return Ok(ActionFeedback::warning("That waits for you under Approvals."));
         }
-        called => called?.result,
+        result_or_error => result_or_error?.output,
     };
     let detail = match &result {
         Output::Service(report) => report
@@ -191,5 +191,5 @@ pub(in crate::http::dashboard) async fn apply_operation(
             .join(", "),
         _ => "Sent".into(),
     };
-    Ok(ActionFeedback { tone: result.outcome().into(), detail })
+    Ok(ActionFeedback { colour: result.outcome().into(), detail })
 }

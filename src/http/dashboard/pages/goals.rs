@@ -6,9 +6,11 @@ use serde_json::json;
 
 use super::prelude::*;
 
-pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>, paging: PageNumbers) -> Page {
-    let (episodes, page_links) =
-        caesar_home::run_blocking(move || paging.pager_for("page").paginate(goals.episodes.read_all())).await;
+pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>, page_query: PageQuery) -> Page {
+    let (episodes, page_links) = caesar_home::run_blocking(move || {
+        page_query.pager_for("page").paginate(goals.episode_store.read_all())
+    })
+    .await;
     let live = html! {
         @for error in episodes.iter().filter_map(|episode| episode.as_ref().err()) {
             p.banner.warn { "Skipped " (error) }
@@ -27,7 +29,9 @@ pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>, paging:
     Page::live("Goals", live)
 }
 
-fn episode_row(Episode { goal_id, plugin, outcome, attempts, fitness, details, .. }: &Episode) -> Markup {
+fn episode_row(
+    Episode { goal_id, environment_name: plugin, outcome, attempts, fitness, details, .. }: &Episode,
+) -> Markup {
     let outcome = match outcome {
         _ if details.unfinished => badge(StatusColour::Warn, "unfinished"),
         GoalOutcome::Complete => badge(StatusColour::Good, "complete"),
@@ -42,7 +46,7 @@ fn episode_row(Episode { goal_id, plugin, outcome, attempts, fitness, details, .
             p.text { (details.reason) }
             p.dim {
                 (format_thousands(details.cost.tokens)) " tokens · "
-                (format!("{:.1} s", details.cost.ms as f64 / 1e3))
+                (format!("{:.1} s", details.cost.duration_ms as f64 / 1e3))
                 @for (name, value) in fitness { " · " (name) " " (format!("{value:.2}")) }
             }
             ol { @for attempt in attempts { li { (attempt_line(attempt)) } } }

@@ -9,16 +9,17 @@ use super::prelude::*;
 
 pub(in crate::http::dashboard) async fn page(
     State(memory): State<Memory>,
-    paging: PageNumbers,
+    page_query: PageQuery,
 ) -> Result<Page, ApiError> {
     let ((facts, fact_links), in_prompt) = (
-        paging.pager_for("facts").paginate(memory.facts().await?),
+        page_query.pager_for("facts").paginate(memory.facts().await?),
         memory.facts_that_fit_the_prompt().await?,
     );
-    let pager = paging.pager_for("conversations");
-    let conversations = pager.paginate_fetched(memory.conversations(pager.offset(), pager.limit()).await?);
-    let pager = paging.pager_for("episodes");
-    let episodes = pager.paginate_fetched(memory.episodes(pager.offset(), pager.limit()).await?);
+    let pager = page_query.pager_for("conversations");
+    let conversations =
+        pager.paginate_fetched(memory.conversations(pager.offset(), pager.fetch_limit()).await?);
+    let pager = page_query.pager_for("episodes");
+    let episodes = pager.paginate_fetched(memory.episodes(pager.offset(), pager.fetch_limit()).await?);
     let live = html! {
         section #facts .card {
             h2 { "Facts" }
@@ -60,7 +61,7 @@ fn conversations_card((conversations, page_links): (Vec<ConversationSummary>, Ma
         section #conversations .card {
             h2 { "Conversations" }
             @if conversations.is_empty() { (empty_state("None yet", html! { a href="chat" { "Begin one" } "." })) }
-            @for ConversationSummary { id, turns, last_at, last_user_text } in &conversations {
+            @for ConversationSummary { id, turn_count: turns, last_turn_at: last_at, last_user_text } in &conversations {
                 a.entry id=(element_id(("conversation", id))) href=(page_url("chat", &[("session", id)])) {
                     span.grow {
                         span.one-line { (caesar_net::excerpt(last_user_text)) }
@@ -103,23 +104,24 @@ pub(in crate::http::dashboard) struct FactForm {
 
 pub(in crate::http::dashboard) async fn set_fact(
     State(memory): State<Memory>,
-    Form(FactForm { key, value, previous_value: was }): Form<FactForm>,
+    Form(FactForm { key, value, previous_value }): Form<FactForm>,
 ) -> Result<ActionFeedback, ApiError> {
     let (facts, key) = (memory.facts().await?, key.trim().to_owned());
     let same_key = facts.iter().find(|fact| fact.key == key);
     let conflict = match (
         same_key.or_else(|| facts.iter().find(|fact| fact.key.to_lowercase() == key.to_lowercase())),
-        was.as_deref(),
+        previous_value.as_deref(),
     ) {
-        (Some(known), Some("")) => {
-            Some(format!("there is a fact {} already, which is “{}”; edit that one", known.key, known.value))
-        }
-        (Some(known), Some(was))
-            if known.value.replace(['\r', '\n'], "") != was.replace(['\r', '\n'], "") =>
+        (Some(existing_fact), Some("")) => Some(format!(
+            "there is a fact {} already, which is “{}”; edit that one",
+            existing_fact.key, existing_fact.value
+        )),
+        (Some(existing_fact), Some(previous_value))
+            if existing_fact.value.replace(['\r', '\n'], "") != previous_value.replace(['\r', '\n'], "") =>
         {
             Some(format!(
                 "{} has been changed to “{}” meanwhile; save again to replace that",
-                known.key, known.value
+                existing_fact.key, existing_fact.value
             ))
         }
         _ => None,

@@ -27,7 +27,7 @@ mod prelude {
     pub(super) use crate::http::dashboard::components::*;
     pub(super) use crate::http::dashboard::layout::Page;
     pub(super) use crate::http::dashboard::names::{DisplayNames, SearchWords};
-    pub(super) use crate::http::dashboard::paging::PageNumbers;
+    pub(super) use crate::http::dashboard::paging::PageQuery;
     pub(super) use crate::http::dashboard::status_colour::{StatusColour, badge};
     pub(super) use crate::http::error::ApiError;
 }

@@ -14,7 +14,7 @@ use chrono::{Local, Utc};
 
 use super::prelude::*;
 use crate::health::Health;
-use crate::http::dashboard::activity::{ACTIVITY_TYPES, entries};
+use crate::http::dashboard::activity::{ACTIVITY_TYPES, activity_entries};
 use crate::http::dashboard::actor_error::actor_error;
 
 const SPARKLINE_HOURS: usize = 24;
@@ -34,7 +34,7 @@ pub(in crate::http::dashboard) async fn page(
     let restarts = restarts_by_hour(reader).await?;
     let mut recent = reader.rows(&caesar_store::Query::of_types(&ACTIVITY_TYPES, RECENT_ROWS)).await?;
     recent.reverse();
-    let recent_entries = entries(reader, &names, &recent).await?;
+    let recent_entries = activity_entries(reader, &names, &recent).await?;
     let tokens_today = reader.token_use(Local::now().date_naive()).await?;
     let problems = Health::check(&root, &store, &legion, &reloader, &names.0.automations, &channels).causes;
     let running = tree.iter().filter(|actor| actor.state == ActorState::Running).count();
@@ -127,7 +127,7 @@ fn subtree(actor: &ActorSnapshot, tree: &[ActorSnapshot], restarts: &RestartsByH
                 @if actor.restarts > 0 {
                     span.restarts.dim title="Restarts since CAESAR started" { "↻ " (actor.restarts) }
                 }
-                @if let Some(hours) = restarts.get(&*actor.name) { (sparkline(hours)) }
+                @if let Some(hourly_restarts) = restarts.get(&*actor.name) { (sparkline(hourly_restarts)) }
                 (badge(actor.state, actor.state.to_string()))
                 @if actor.parent.is_some() {
                     (ActionButton::new("actors/restart", "Restart", &actor.name, &actor.name).quiet())
@@ -139,14 +139,14 @@ fn subtree(actor: &ActorSnapshot, tree: &[ActorSnapshot], restarts: &RestartsByH
     }
 }
 
-fn sparkline(hours: &[u32; SPARKLINE_HOURS]) -> Markup {
-    let max_count = hours.iter().copied().fold(3, u32::max);
+fn sparkline(hourly_restarts: &[u32; SPARKLINE_HOURS]) -> Markup {
+    let max_count = hourly_restarts.iter().copied().fold(3, u32::max);
     html! {
         svg.spark viewBox="0 0 72 16" role="img"
-            aria-label={ (hours.iter().sum::<u32>()) " restarts in 24 hours" } {
-            @for (slot, &count) in hours.iter().rev().enumerate() {
+            aria-label={ (hourly_restarts.iter().sum::<u32>()) " restarts in 24 hours" } {
+            @for (bar_index, &count) in hourly_restarts.iter().rev().enumerate() {
                 @let height = 1 + (15 * count).div_ceil(max_count);
-                rect.hot[count > 0] x=(3 * slot) y=(16 - height) width="2" height=(height) {}
+                rect.hot[count > 0] x=(3 * bar_index) y=(16 - height) width="2" height=(height) {}
             }
         }
     }

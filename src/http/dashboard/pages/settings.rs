@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use caesar_brain::SYSTEM_PROMPT_SETTING_KEY;
 use caesar_config::Settings;
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_reloader::Reloader;
 use caesar_store::{SetSetting, Store};
 use serde::Deserialize;
@@ -46,18 +46,18 @@ fn settings_table(settings: &Settings) -> Vec<(&'static str, String)> {
     let path =
         |path: &Option<std::path::PathBuf>| or_none(path.as_ref().map(|path| path.display().to_string()));
     let model = |task| {
-        let route = settings.llm.route(task);
-        format!("{} on {}", route.model.as_deref().unwrap_or("the default"), route.provider)
+        let model_choice = settings.llm.model_choice(task);
+        format!("{} on {}", model_choice.model.as_deref().unwrap_or("the default"), model_choice.provider)
     };
     vec![
         ("Version", crate::VERSION.into()),
         ("Listening on", settings.server.address.to_string()),
         ("Home Assistant", or_none(settings.home.as_ref().map(|home| home.url.to_string()))),
-        ("Model for chat", model(Task::Chat)),
-        ("Model for triggers", model(Task::Proactive)),
+        ("Model for chat", model(ModelTask::Chat)),
+        ("Model for triggers", model(ModelTask::Unattended)),
         ("Policy", path(&settings.policy_path)),
         ("Automations", path(&settings.automations_path)),
-        ("Imported and asked-for automations", settings.own_automations_folder().display().to_string()),
+        ("Imported and asked-for automations", settings.managed_automations_folder().display().to_string()),
         ("Triggers", path(&settings.triggers_path)),
         ("Database", settings.database.path.display().to_string()),
         (

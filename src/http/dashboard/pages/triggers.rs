@@ -18,14 +18,18 @@ pub(in crate::http::dashboard) async fn page(
     State(automations): State<Automations>,
     State(store): State<Store>,
     State(names): State<DisplayNames>,
-    paging: PageNumbers,
+    page_query: PageQuery,
 ) -> Result<Page, ApiError> {
     let (trigger_file, reader) = (triggers.in_force(), store.reader());
-    let (last_runs, queued) = (reader.last_runs().await?, reader.queued_counts().await?);
-    let running: HashMap<_, _> =
-        automations.list().await?.into_iter().map(|one| (one.id, one.runs)).collect();
-    let (listed, page_links) = paging.pager_for("page").paginate(&trigger_file.triggers);
-    let (one_time, one_time_links) = paging.pager_for("later").paginate(reader.one_time_runs().await?);
+    let (last_final_rows, queued_counts) = (reader.last_final_rows().await?, reader.queued_counts().await?);
+    let running_counts: HashMap<_, _> = automations
+        .list()
+        .await?
+        .into_iter()
+        .map(|automation| (automation.id, automation.active_run_count))
+        .collect();
+    let (listed, page_links) = page_query.pager_for("page").paginate(&trigger_file.triggers);
+    let (one_time, one_time_links) = page_query.pager_for("later").paginate(reader.one_time_runs().await?);
     let live = html! {
         section #list .card {
             @if listed.is_empty() {
@@ -35,8 +39,8 @@ pub(in crate::http::dashboard) async fn page(
                 }))
             }
             @for trigger in listed {
-                @let counts = [(running.get(&trigger.id).copied(), "running"), (queued.get(&*trigger.id).map(|&count| count as usize), "queued")];
-                (trigger_row(trigger, counts, last_runs.get(&*trigger.id)))
+                @let counts = [(running_counts.get(&trigger.id).copied(), "running"), (queued_counts.get(&*trigger.id).map(|&count| count as usize), "queued")];
+                (trigger_row(trigger, counts, last_final_rows.get(&*trigger.id)))
             }
             (page_links)
         }
@@ -65,8 +69,8 @@ fn trigger_row(trigger: &Trigger, counts: [(Option<usize>, &str); 2], last_run: 
                 p {
                     a.title href=(page_url("automation", &[("id", &trigger.id)])) { (trigger.id) } " " (badge(StatusColour::Plain, trigger.source.kind()))
                     @if !trigger.enabled { " " (badge(StatusColour::Plain, "off")) }
-                    @for (count, what) in counts {
-                        @if let Some(count @ 1..) = count { " " (badge(StatusColour::Warn, format!("{count} {what}"))) }
+                    @for (count, label) in counts {
+                        @if let Some(count @ 1..) = count { " " (badge(StatusColour::Warn, format!("{count} {label}"))) }
                     }
                 }
                 p.mono.dim { (trigger.describe_source()) }

@@ -18,13 +18,13 @@ pub(in crate::http::dashboard) async fn page(
     State(legion): State<Legion>,
 ) -> Page {
     let (catalogue, policy) = (gate.catalogue(), gate.policy());
-    let (mut core, mut local, mut remote) =
+    let (mut core_tools, mut local_tools, mut remote_tools) =
         (Vec::new(), BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     for tool in catalogue.specs().iter().filter_map(|spec| catalogue.get(&spec.name)) {
         match tool.provider.clone() {
-            Provider::Core => &mut core,
-            Provider::Local(id) => local.entry(id).or_default(),
-            Provider::Remote(id) => remote.entry(id).or_default(),
+            Provider::Daemon => &mut core_tools,
+            Provider::Local(id) => local_tools.entry(id).or_default(),
+            Provider::Remote(id) => remote_tools.entry(id).or_default(),
         }
         .push(tool.spec.clone());
     }
@@ -42,13 +42,13 @@ pub(in crate::http::dashboard) async fn page(
                         (ActionButton::new("actors/restart", "Restart", &actor.name, &actor.name).quiet())
                     }
                     (actor_error(actor))
-                    (tool_list(local.get(id).map_or(&[], Vec::as_slice), &policy))
+                    (tool_list(local_tools.get(id).map_or(&[], Vec::as_slice), &policy))
                 }
             }
-            @for (id, specs) in &remote {
+            @for (id, specs) in &remote_tools {
                 section.card { h2 { (id) (badge(StatusColour::Plain, "remote")) } (tool_list(specs, &policy)) }
             }
-            section.card { h2 { "Praetor's own" } (tool_list(&core, &policy)) }
+            section.card { h2 { "Praetor's own" } (tool_list(&core_tools, &policy)) }
         }
     };
     Page::live("Workers and plugins", live)

@@ -108,9 +108,10 @@ struct RunSummary {
 
 /// The `event` of a one-time run. It is stored with the run.
 #[derive(Serialize, Deserialize)]
-struct OneTimeEvent {
+struct OneTimeRunEvent {
     /// What started the decision that scheduled this run. `None` if a person asked.
-    asked_by: Option<Initiator>,
+    #[serde(rename = "asked_by")]
+    scheduling_initiator: Option<Initiator>,
     audience: Audience,
     /// Tells the model why the run has started.
     note: String,
@@ -127,12 +128,12 @@ impl Tool for ScheduleTool {
         let mut pending = self.0.store.reader().one_time_runs().await.map_err(to_tool_error)?;
         let belongs_to_caller =
             |run: &&Run| run.job.caller.as_deref().unwrap_or(OWNER) == origin.caller.effective_name();
-        let is_full = pending.iter().filter(belongs_to_caller).count() >= MAX_PENDING_PER_CALLER;
+        let is_at_pending_limit = pending.iter().filter(belongs_to_caller).count() >= MAX_PENDING_PER_CALLER;
         pending.retain(|run| may_see(origin, run));
         let output = match input.action {
             Operation::List => Output::Scheduled(pending.iter().map(|run| self.summarise(run)).collect()),
             Operation::Cancel => Output::Cancelled(self.cancel(&pending, &input.id).await?),
-            Operation::Create | Operation::Timer(TimerAction::StartTimer) if is_full => {
+            Operation::Create | Operation::Timer(TimerAction::StartTimer) if is_at_pending_limit => {
                 return Err(ToolErrorKind::Failed
                     .because(format!("{MAX_PENDING_PER_CALLER} runs are already waiting; cancel some")));
             }
@@ -147,9 +148,10 @@ impl Tool for ScheduleTool {
 
 /// A trigger sees only the runs that it scheduled, so that a webhook cannot read or cancel the household's.
 fn may_see(origin: &Origin, run: &Run) -> bool {
-    let Ok(event) = OneTimeEvent::deserialize(&run.event) else { return false };
-    let initiator = &origin.scope.initiator;
-    (initiator.is_none() || *initiator == event.asked_by) && origin.audience().may_recall(&event.audience)
+    let Ok(event) = OneTimeRunEvent::deserialize(&run.event) else { return false };
+    let initiator = &origin.policy_context.initiator;
+    (initiator.is_none() || *initiator == event.scheduling_initiator)
+        && origin.audience().may_recall(&event.audience)
 }
 
 impl ScheduleTool {
@@ -165,12 +167,12 @@ impl ScheduleTool {
         }
         let actions: Vec<_> =
             input.calls.into_iter().map(|input| Action { tool: CALL_SERVICE.into(), input }).collect();
-        let has_reply = actions.is_empty();
+        let is_prompt_run = actions.is_empty();
         let job =
-            Job { prompt: if has_reply { Some(input.prompt) } else { None }, actions, ..Job::default() };
+            Job { prompt: if is_prompt_run { Some(input.prompt) } else { None }, actions, ..Job::default() };
         let mut summary = self.summarise(&self.enqueue(job, due_at, None, origin).await?);
         if let Some(asker) = origin.caller.name()
-            && has_reply
+            && is_prompt_run
             && !self.0.channels.can_reach(asker)
         {
             let no_channel = OutboxError::NoChannel(asker.to_owned());
@@ -183,10 +185,10 @@ impl ScheduleTool {
 
     /// Fails if the policy would deny this service call to a run, so that the asker learns of it now.
     async fn check_allowed_unattended(&self, origin: &Origin, call: Value) -> Result<(), ToolError> {
-        let (mut as_run, trigger_id) = (origin.clone(), TriggerId::one_time());
-        (as_run.decision_id, as_run.scope.initiator) =
+        let (mut run_origin, trigger_id) = (origin.clone(), TriggerId::one_time());
+        (run_origin.decision_id, run_origin.policy_context.initiator) =
             (RunId::new(&trigger_id).into(), Some(trigger_id.into()));
-        let verdict = self.0.gate.dry_run(&Arc::new(as_run), CALL_SERVICE, call).await?;
+        let verdict = self.0.gate.dry_run(&Arc::new(run_origin), CALL_SERVICE, call).await?;
         match verdict.ruling {
             Ruling::Deny => Err(ToolErrorKind::Invalid.because(verdict.reason)),
             Ruling::Allow | Ruling::Confirm => Ok(()),
@@ -196,26 +198,26 @@ impl ScheduleTool {
     /// Stores a run of `work`, with the asker's name and limits.
     async fn enqueue(
         &self,
-        work: Job,
+        base_job: Job,
         due_at: DateTime<Utc>,
         timer: Option<TimerState>,
         origin: &Origin,
     ) -> Result<Run, ToolError> {
-        if let Some(Initiator::OneTimeRun(_)) = origin.scope.initiator {
+        if let Some(Initiator::OneTimeRun(_)) = origin.policy_context.initiator {
             return Err(ToolErrorKind::Invalid
                 .because("this is the scheduled run, so do it now; it cannot schedule another"));
         }
         let job = Job {
             max_runtime_seconds: Job::DEFAULT_RUNTIME_SECONDS,
-            tools: origin.scope.limits.tools.clone(),
-            services: origin.scope.limits.services.clone(),
+            tools: origin.policy_context.limits.tools.clone(),
+            services: origin.policy_context.limits.services.clone(),
             agent: origin.agent.clone(),
             caller: origin.caller.name().map(Into::into),
             reply_channel: ChannelKind::of_source(origin.source),
-            ..work
+            ..base_job
         };
-        let event = OneTimeEvent {
-            asked_by: origin.scope.initiator.clone(),
+        let event = OneTimeRunEvent {
+            scheduling_initiator: origin.policy_context.initiator.clone(),
             audience: origin.audience(),
             note: "This was asked for earlier, and its time has come.".into(),
             timer,
@@ -226,7 +228,7 @@ impl ScheduleTool {
             next_fire_at: due_at,
             prompt: Some(run.job.summary()),
             scheduling_decision_id: origin.decision_id.clone(),
-            by: run.attribution(),
+            attribution: run.attribution(),
         }));
         // The run's audience must be known before its first row is written.
         let mut run_origin = origin.clone();

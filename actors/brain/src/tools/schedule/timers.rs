@@ -8,7 +8,7 @@ use caesar_types::{EntityId, TimerAction, TimerReport, TimerRequest, TimerSummar
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_SCHEDULE_AHEAD, OneTimeEvent, ScheduleTool};
+use super::{MAX_SCHEDULE_AHEAD, OneTimeRunEvent, ScheduleTool};
 use crate::tools::to_tool_error;
 
 /// It is stored in the run's event.
@@ -27,8 +27,8 @@ struct Timer {
 }
 
 impl Timer {
-    fn of(run: Run) -> Option<Self> {
-        Some(Self { state: OneTimeEvent::deserialize(&run.event).ok()?.timer?, run })
+    fn from_run(run: Run) -> Option<Self> {
+        Some(Self { state: OneTimeRunEvent::deserialize(&run.event).ok()?.timer?, run })
     }
 
     fn time_left(&self, now: DateTime<Utc>) -> TimeDelta {
@@ -51,10 +51,10 @@ impl Timer {
                 .map(|word| word.to_lowercase().trim_end_matches('s').to_owned())
                 .collect()
         };
-        let own_stems = stems(&self.state.name);
+        let timer_name_stems = stems(&self.state.name);
         self.state.is_reminder == request.is_reminder
             && request.length_seconds.is_none_or(|length| length == self.state.length_seconds)
-            && stems(&request.name).iter().all(|stem| own_stems.contains(stem))
+            && stems(&request.name).iter().all(|stem| timer_name_stems.contains(stem))
     }
 
     fn summary(&self, now: DateTime<Utc>) -> TimerSummary {
@@ -79,7 +79,7 @@ impl ScheduleTool {
         let (now, action) = (Utc::now(), request.action);
         let mut timers: Vec<_> = pending
             .into_iter()
-            .filter_map(Timer::of)
+            .filter_map(Timer::from_run)
             .filter(|timer| timer.matches_request(&request))
             .collect();
         let report = |timers: &[Timer], is_ambiguous| TimerReport {
@@ -125,8 +125,8 @@ impl ScheduleTool {
             Some(name) => format!("Time is up: {name}."),
             None => "Time is up.".into(),
         });
-        let ring = self
-            .ensure_ring_is_audible(TimerAlert { message, satellite: origin.satellite.clone() }, origin)
+        let alert = self
+            .ensure_alert_is_audible(TimerAlert { message, satellite: origin.satellite.clone() }, origin)
             .await?;
         let state = TimerState {
             name,
@@ -136,7 +136,7 @@ impl ScheduleTool {
         };
         let run = self
             .enqueue(
-                Job { timer_alert: Some(ring), ..Job::default() },
+                Job { timer_alert: Some(alert), ..Job::default() },
                 now + length,
                 Some(state.clone()),
                 origin,
@@ -146,21 +146,21 @@ impl ScheduleTool {
     }
 
     /// Drops a satellite that the policy would not let it ring on. Fails if nobody could then hear it.
-    async fn ensure_ring_is_audible(
+    async fn ensure_alert_is_audible(
         &self,
-        ring: TimerAlert,
+        alert: TimerAlert,
         origin: &Origin,
     ) -> Result<TimerAlert, ToolError> {
-        let satellite_error = match ring.announcement() {
+        let satellite_error = match alert.announcement() {
             Some(call) => match self.check_allowed_unattended(origin, call).await {
-                Ok(()) => return Ok(ring),
+                Ok(()) => return Ok(alert),
                 Err(error) => format!("{}, and ", error.message),
             },
             None => String::new(),
         };
         let asker = origin.caller.effective_name();
         if self.0.channels.can_reach(asker) {
-            return Ok(TimerAlert { satellite: None, ..ring });
+            return Ok(TimerAlert { satellite: None, ..alert });
         }
         let no_channel = OutboxError::NoChannel(asker.to_owned());
         Err(ToolErrorKind::Failed

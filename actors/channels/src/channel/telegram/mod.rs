@@ -128,7 +128,7 @@ fn with_retry_after_from_body(error: SendError) -> SendError {
 
 #[async_trait]
 impl Channel for Telegram {
-    async fn send(&self, outgoing: &Outgoing<'_>, part: usize) -> Result<SentPart, SendError> {
+    async fn send(&self, outgoing: &Outgoing<'_>, part_index: usize) -> Result<SentPart, SendError> {
         #[derive(Deserialize)]
         struct Sent {
             message_id: i64,
@@ -136,7 +136,8 @@ impl Channel for Telegram {
         let chat_id = outgoing.address_in(&self.settings.users)?;
         let text = outgoing.content.full_text();
         let Parts { texts, is_truncated } = split(&text, outgoing.picture.is_some());
-        let (text, is_last) = (texts.get(part).copied().unwrap_or_default(), part + 1 >= texts.len());
+        let (text, is_last) =
+            (texts.get(part_index).copied().unwrap_or_default(), part_index + 1 >= texts.len());
 
         let mut parameters = json!({"chat_id": chat_id});
         if outgoing.content.priority.is_some_and(|priority| priority <= 2) {
@@ -148,7 +149,7 @@ impl Channel for Telegram {
             parameters["reply_markup"] = json!({"inline_keyboard": [buttons]});
         }
         let request = match outgoing.picture {
-            Some(picture) if part == 0 => {
+            Some(picture) if part_index == 0 => {
                 let mut form = Form::new().text("caption", text.to_owned());
                 for (name, value) in parameters.as_object().into_iter().flatten() {
                     form = form.text(name.clone(), value.to_string());

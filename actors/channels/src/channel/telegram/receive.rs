@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{REQUEST_TIMEOUT, Telegram};
-use crate::channel::{SendError, parse_button};
+use crate::channel::{SendError, parse_button_payload};
 use crate::inbox::{Incoming, NewInboxItem};
 use crate::outbox::Delivery;
 use crate::{ChannelKind, Channels, PressError, UserMessage};
@@ -45,13 +45,13 @@ struct Message {
     /// Seconds since 1970.
     date: i64,
     chat: Chat,
-    from: Id,
+    from: User,
     #[serde(alias = "caption")]
     text: Option<String>,
     /// Its sizes, the largest last.
     #[serde(default)]
-    photo: Vec<FileId>,
-    reply_to_message: Option<MessageId>,
+    photo: Vec<PhotoSize>,
+    reply_to_message: Option<MessageRef>,
     forward_origin: Option<IgnoredAny>,
 }
 
@@ -63,17 +63,17 @@ struct Chat {
 }
 
 #[derive(Deserialize)]
-struct Id {
+struct User {
     id: i64,
 }
 
 #[derive(Deserialize)]
-struct FileId {
+struct PhotoSize {
     file_id: String,
 }
 
 #[derive(Deserialize)]
-struct MessageId {
+struct MessageRef {
     message_id: i64,
 }
 
@@ -81,9 +81,9 @@ struct MessageId {
 #[derive(Deserialize)]
 struct CallbackQuery {
     id: String,
-    from: Id,
+    from: User,
     data: String,
-    message: Option<MessageId>,
+    message: Option<MessageRef>,
 }
 
 impl Telegram {
@@ -93,7 +93,7 @@ impl Telegram {
             if last_update_at.elapsed() > OFFSET_LIFETIME {
                 offset = 0;
             }
-            let (began, offset_before) = (Instant::now(), offset);
+            let (started_at, offset_before) = (Instant::now(), offset);
             // After a failure the poll returns at once, so that the recovery shows at once.
             let polled = self
                 .poll(channels, &mut offset, if failures == 0 { LONG_POLL_TIMEOUT } else { Duration::ZERO })
@@ -102,7 +102,7 @@ impl Telegram {
                 .set_receive_outage(ChannelKind::Telegram, polled.as_ref().err().map(ToString::to_string));
             match &polled {
                 Ok(()) if offset != offset_before => last_update_at = Instant::now(),
-                Ok(()) => sleep_until(began + MIN_POLL_INTERVAL).await,
+                Ok(()) => sleep_until(started_at + MIN_POLL_INTERVAL).await,
                 Err(SendError::NotSent { retry_after: Some(pause), .. }) => {
                     sleep(*pause.max(&MIN_POLL_INTERVAL)).await
                 }
@@ -145,56 +145,62 @@ impl Telegram {
             );
             return Ok(());
         }
-        let Some(person) = self.person(channels, message.from.id) else { return Ok(()) };
+        let Some(person) = self.person_with_user_id(channels, message.from.id) else { return Ok(()) };
         let replied_delivery = match &message.reply_to_message {
-            Some(MessageId { message_id }) => delivery_with_part(channels, person, *message_id).await?,
+            Some(MessageRef { message_id }) => {
+                delivery_of_telegram_message(channels, person, *message_id).await?
+            }
             None => None,
         };
         // The part of the token before its colon is the bot's id, which is no secret.
         let bot_id = self.settings.token.expose().split_once(':').map_or("", |(id, _)| id);
-        let received = NewInboxItem {
-            key: Some(format!("telegram {bot_id} {update_id}")),
+        let item = NewInboxItem {
+            dedup_key: Some(format!("telegram {bot_id} {update_id}")),
             sender: person.to_owned(),
             channel: ChannelKind::Telegram,
             incoming: read_message(message),
         };
-        channels.receive(received, replied_delivery).await
+        channels.add_to_inbox(item, replied_delivery).await
     }
 
     async fn handle_button_press(&self, channels: &Channels, query: CallbackQuery) -> Result<(), StoreError> {
-        let Some(person) = self.person(channels, query.from.id) else { return Ok(()) };
-        let Some((secret, index)) = parse_button(&query.data) else { return Ok(()) };
+        let Some(person) = self.person_with_user_id(channels, query.from.id) else { return Ok(()) };
+        let Some((button_token, index)) = parse_button_payload(&query.data) else { return Ok(()) };
         if !channels.0.rate_limiter.admit(person) {
             return Ok(());
         }
-        let text = match channels.press_button(ChannelKind::Telegram, secret, index, Some(person)).await {
+        let text = match channels.press_button(ChannelKind::Telegram, button_token, index, Some(person)).await
+        {
             Ok(label) => label,
             Err(PressError::Store(error)) => return Err(error),
             Err(refusal) => refusal.to_string(),
         };
-        let feedback = async |method, parameters: Value| {
+        let send_feedback = async |method, parameters: Value| {
             let _ = self
                 .send_and_parse::<IgnoredAny>(self.post(method).json(&parameters), FEEDBACK_TIMEOUT)
                 .await;
         };
-        feedback("answerCallbackQuery", json!({"callback_query_id": query.id, "text": text})).await;
-        if let Some(MessageId { message_id }) = query.message {
+        send_feedback("answerCallbackQuery", json!({"callback_query_id": query.id, "text": text})).await;
+        if let Some(MessageRef { message_id }) = query.message {
             // With no markup, it removes the buttons.
-            feedback("editMessageReplyMarkup", json!({"chat_id": query.from.id, "message_id": message_id}))
-                .await;
+            send_feedback(
+                "editMessageReplyMarkup",
+                json!({"chat_id": query.from.id, "message_id": message_id}),
+            )
+            .await;
         }
         Ok(())
     }
 
     /// The caller who has this user id. A stranger is logged.
-    fn person(&self, channels: &Channels, user_id: i64) -> Option<&str> {
+    fn person_with_user_id(&self, channels: &Channels, user_id: i64) -> Option<&str> {
         let person =
             self.settings.users.iter().find(|(_, id)| **id == user_id).map(|(person, _)| person.as_str());
         if person.is_none() {
-            let cure = format!(
+            let hint = format!(
                 "to let them in, set CAESAR_CHANNELS__TELEGRAM__USERS__<CALLER>={user_id}, with OWNER or a caller's name"
             );
-            self.log_unknown_sender(channels, user_id, format!("the sender is not known; {cure}"));
+            self.log_unknown_sender(channels, user_id, format!("the sender is not known; {hint}"));
         }
         person
     }
@@ -234,7 +240,7 @@ fn read_message(Message { date, text, mut photo, forward_origin, .. }: Message) 
 }
 
 /// The delivery of which Telegram's message with this id was a part.
-async fn delivery_with_part(
+async fn delivery_of_telegram_message(
     channels: &Channels,
     person: &str,
     part_id: i64,

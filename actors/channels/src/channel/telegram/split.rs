@@ -13,14 +13,14 @@ pub(super) struct Parts<'a> {
 pub(super) fn split(text: &str, has_picture: bool) -> Parts<'_> {
     let (mut texts, mut rest) = (Vec::new(), text.trim());
     if has_picture {
-        let is_caption = prefix_len_within(rest, MAX_CAPTION_UNITS) == rest.len();
-        texts.push(if is_caption { std::mem::take(&mut rest) } else { "" });
+        let fits_in_caption = prefix_len_within(rest, MAX_CAPTION_UNITS) == rest.len();
+        texts.push(if fits_in_caption { std::mem::take(&mut rest) } else { "" });
     }
     while !rest.is_empty() && texts.len() < MAX_PARTS {
         let mut end = prefix_len_within(rest, MAX_MESSAGE_UNITS);
         if end < rest.len() {
             // At a line or a word, unless that would leave the part half empty.
-            let mut breaks = ['\n', ' '].into_iter().filter_map(|mark| rest[..end].rfind(mark));
+            let mut breaks = ['\n', ' '].into_iter().filter_map(|separator| rest[..end].rfind(separator));
             end = breaks.find(|&at| at > end / 2).unwrap_or(end);
         }
         texts.push(rest[..end].trim_end());

@@ -36,18 +36,18 @@ struct Parser<'a> {
 impl<'a> Parser<'a> {
     fn sum(&mut self) -> Result<f64, Error> {
         let mut value = self.product()?;
-        while let Some(operator) = self.take(&["+", "-"]) {
+        while let Some(operator) = self.take_token(&["+", "-"]) {
             let term = self.product()?;
-            value = finite(if operator == "+" { value + term } else { value - term })?;
+            value = require_finite(if operator == "+" { value + term } else { value - term })?;
         }
         Ok(value)
     }
 
     fn product(&mut self) -> Result<f64, Error> {
         let mut value = self.signed()?;
-        while let Some(operator) = self.take(&["*", "//", "/", "%"]) {
+        while let Some(operator) = self.take_token(&["*", "//", "/", "%"]) {
             let factor = self.signed()?;
-            value = finite(match operator {
+            value = require_finite(match operator {
                 "*" => value * factor,
                 _ if factor == 0.0 => return Err(Error::DivisionByZero),
                 "/" => value / factor,
@@ -59,7 +59,7 @@ impl<'a> Parser<'a> {
     }
 
     fn signed(&mut self) -> Result<f64, Error> {
-        match self.take(&["+", "-"]) {
+        match self.take_token(&["+", "-"]) {
             Some("-") => Ok(-self.signed()?),
             Some(_) => self.signed(),
             None => self.power(),
@@ -68,15 +68,15 @@ impl<'a> Parser<'a> {
 
     fn power(&mut self) -> Result<f64, Error> {
         let base = self.atom()?;
-        if self.take(&["**"]).is_some() { finite(base.powf(self.signed()?)) } else { Ok(base) }
+        if self.take_token(&["**"]).is_some() { require_finite(base.powf(self.signed()?)) } else { Ok(base) }
     }
 
     fn atom(&mut self) -> Result<f64, Error> {
-        if self.take(&["("]).is_some() {
+        if self.take_token(&["("]).is_some() {
             let value = self.sum()?;
-            return if self.take(&[")"]).is_some() { Ok(value) } else { Err(self.syntax_error()) };
+            return if self.take_token(&[")"]).is_some() { Ok(value) } else { Err(self.syntax_error()) };
         }
-        self.take(&["math."]);
+        self.take_token(&["math."]);
         if self.rest.starts_with(|c: char| c.is_ascii_alphabetic()) {
             self.constant_or_call()
         } else {
@@ -87,13 +87,13 @@ impl<'a> Parser<'a> {
     fn constant_or_call(&mut self) -> Result<f64, Error> {
         let name = self.take_while(|_, c| c.is_ascii_alphanumeric() || c == '_');
         let mut arguments = Vec::new();
-        if self.take(&["("]).is_some() {
+        if self.take_token(&["("]).is_some() {
             arguments.push(self.sum()?);
-            while self.take(&[",", ")"]).ok_or_else(|| self.syntax_error())? == "," {
+            while self.take_token(&[",", ")"]).ok_or_else(|| self.syntax_error())? == "," {
                 arguments.push(self.sum()?);
             }
         }
-        finite(functions::apply(name, &arguments).ok_or_else(|| Error::UnknownName(name.to_owned()))?)
+        require_finite(functions::apply(name, &arguments).ok_or_else(|| Error::UnknownName(name.to_owned()))?)
     }
 
     fn number(&mut self) -> Result<f64, Error> {
@@ -101,18 +101,18 @@ impl<'a> Parser<'a> {
         let digits = self.take_while(|before, c| {
             c.is_ascii_digit() || "._eE".contains(c) || ("+-".contains(c) && before.ends_with(['e', 'E']))
         });
-        finite(digits.replace('_', "").parse().map_err(|_| syntax_error)?)
+        require_finite(digits.replace('_', "").parse().map_err(|_| syntax_error)?)
     }
 
-    fn take(&mut self, tokens: &[&'static str]) -> Option<&'static str> {
+    fn take_token(&mut self, tokens: &[&'static str]) -> Option<&'static str> {
         self.rest = self.rest.trim_start();
         let token = tokens.iter().find(|token| self.rest.starts_with(**token))?;
         self.rest = &self.rest[token.len()..];
         Some(token)
     }
 
-    fn take_while(&mut self, belongs: impl Fn(&str, char) -> bool) -> &'a str {
-        let end = self.rest.char_indices().find(|&(at, c)| !belongs(&self.rest[..at], c));
+    fn take_while(&mut self, is_part_of_token: impl Fn(&str, char) -> bool) -> &'a str {
+        let end = self.rest.char_indices().find(|&(at, c)| !is_part_of_token(&self.rest[..at], c));
         let (taken, rest) = self.rest.split_at(end.map_or(self.rest.len(), |(at, _)| at));
         self.rest = rest;
         taken
@@ -132,7 +132,7 @@ fn modulo(value: f64, divisor: f64) -> f64 {
     if remainder != 0.0 && (remainder < 0.0) != (divisor < 0.0) { remainder + divisor } else { remainder }
 }
 
-fn finite(value: f64) -> Result<f64, Error> {
+fn require_finite(value: f64) -> Result<f64, Error> {
     if value.is_finite() { Ok(value) } else { Err(Error::NotFinite) }
 }
 

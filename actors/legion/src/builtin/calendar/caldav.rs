@@ -80,8 +80,12 @@ impl CalDav<'_> {
 
     /// The iCalendar text of each event near `span`. It asks for two more days on each side, because
     /// servers put all-day events in zones of their own.
-    pub(super) async fn fetch_ics(&self, calendar: &Url, span: &TimeRange) -> Result<Vec<String>, ToolError> {
-        let [start, end] = [span.start - TimeDelta::days(2), span.end + TimeDelta::days(2)]
+    pub(super) async fn fetch_ics(
+        &self,
+        calendar: &Url,
+        time_range: &TimeRange,
+    ) -> Result<Vec<String>, ToolError> {
+        let [start, end] = [time_range.start - TimeDelta::days(2), time_range.end + TimeDelta::days(2)]
             .map(|time| time.format("%Y%m%dT%H%M%SZ").to_string());
         let query = format!(
             r#"<calendar-query xmlns="urn:ietf:params:xml:ns:caldav" xmlns:d="DAV:"><d:prop><calendar-data/></d:prop>
@@ -113,9 +117,9 @@ impl CalDav<'_> {
             Method::from_bytes(method.as_bytes()).map_err(|error| ToolErrorKind::Failed.because(error))?;
         for _ in 0..=MAX_REDIRECTS {
             if !may_send_password(self.0.url.url(), &url) {
-                let elsewhere = url.origin().ascii_serialization();
+                let other_origin = url.origin().ascii_serialization();
                 return Err(ToolErrorKind::Failed.because(format!(
-                    "the calendar points to {elsewhere}; if you trust it, make that its URL"
+                    "the calendar points to {other_origin}; if you trust it, make that its URL"
                 )));
             }
             let request = || {
@@ -169,10 +173,13 @@ impl CalDav<'_> {
 
 /// Large providers keep calendars on a sibling of the host that was asked, such as `p1.example.com`.
 fn may_send_password(configured_url: &Url, next: &Url) -> bool {
-    let parent =
-        |url: &Url| Some(url.domain()?.split_once('.')?.1.to_owned()).filter(|parent| parent.contains('.'));
+    let parent_domain = |url: &Url| {
+        Some(url.domain()?.split_once('.')?.1.to_owned()).filter(|parent_domain| parent_domain.contains('.'))
+    };
     configured_url.origin() == next.origin()
-        || (next.scheme() == "https" && parent(configured_url).is_some_and(|ours| Some(ours) == parent(next)))
+        || (next.scheme() == "https"
+            && parent_domain(configured_url)
+                .is_some_and(|configured_domain| Some(configured_domain) == parent_domain(next)))
 }
 
 fn parse_calendar(response: Node<'_, '_>, base: &Url) -> Option<CalendarCollection> {
@@ -190,11 +197,11 @@ fn parse(xml: &str) -> Result<Document<'_>, ToolError> {
 }
 
 /// Skips the empty elements by which a server says that it lacks a property.
-fn find_element<'a, 'x>(within: Node<'a, 'x>, name: &str) -> Option<Node<'a, 'x>> {
-    let mut named = within.descendants().filter(|node| node.has_tag_name(name));
+fn find_element<'a, 'x>(ancestor: Node<'a, 'x>, name: &str) -> Option<Node<'a, 'x>> {
+    let mut named = ancestor.descendants().filter(|node| node.has_tag_name(name));
     named.clone().find(Node::has_children).or_else(|| named.next())
 }
 
-fn text_of<'a>(within: Node<'a, '_>, name: &str) -> Option<&'a str> {
-    find_element(within, name)?.text().map(str::trim).filter(|text| !text.is_empty())
+fn text_of<'a>(ancestor: Node<'a, '_>, name: &str) -> Option<&'a str> {
+    find_element(ancestor, name)?.text().map(str::trim).filter(|text| !text.is_empty())
 }

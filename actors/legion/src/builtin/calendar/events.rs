@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::TimeRange;
 use super::ics::{Component, Property};
-use super::recurrence::{expand, parse_ical_time};
-use super::zone::Zone;
+use super::recurrence::{expand_rrule, parse_ical_time};
+use super::zone::CalendarTimeZone;
 
 #[derive(Debug, Serialize)]
 pub(super) struct Event {
@@ -27,11 +27,11 @@ pub(super) struct Event {
 /// For each event, its occurrences that overlap the span, or its title if it cannot be read.
 pub(super) fn occurrences_in(
     calendar: &Component,
-    span: &TimeRange,
-    local_zone: &Zone,
+    time_range: &TimeRange,
+    local_zone: &CalendarTimeZone,
     calendar_name: &str,
 ) -> Vec<Result<Vec<Event>, String>> {
-    let reader = OccurrenceReader { calendar, span, local_zone, calendar_name };
+    let reader = OccurrenceReader { calendar, time_range, local_zone, calendar_name };
     let events = calendar
         .children_named("VEVENT")
         .filter(|event| event.text("STATUS").as_deref() != Some("CANCELLED"));
@@ -42,19 +42,19 @@ pub(super) fn occurrences_in(
 
 struct OccurrenceReader<'a> {
     calendar: &'a Component,
-    span: &'a TimeRange,
-    local_zone: &'a Zone,
+    time_range: &'a TimeRange,
+    local_zone: &'a CalendarTimeZone,
     calendar_name: &'a str,
 }
 
 impl OccurrenceReader<'_> {
     fn occurrences(&self, event: &Component) -> Option<Vec<Event>> {
         let start = event.get("DTSTART")?;
-        let (all_day, zone, first) =
+        let (all_day, zone, first_start) =
             (!start.value.contains('T'), self.zone_of(start)?, parse_ical_time(&start.value)?);
         let length = match (event.get("DTEND"), event.get("DURATION")) {
-            (Some(end), _) if all_day => parse_ical_time(&end.value)? - first,
-            (Some(end), _) => *self.utc_times(end, &zone)?.first()? - zone.to_utc(first),
+            (Some(end), _) if all_day => parse_ical_time(&end.value)? - first_start,
+            (Some(end), _) => *self.utc_times(end, &zone)?.first()? - zone.to_utc(first_start),
             (None, Some(duration)) => parse_ical_duration(&duration.value)?,
             (None, None) => TimeDelta::zero(),
         };
@@ -66,20 +66,22 @@ impl OccurrenceReader<'_> {
                     self.series_starts(event, self.expand_until())?,
                     self.this_and_future_starts(event, &zone)?,
                 );
-                starts.retain(|wall| override_starts.iter().all(|override_start| wall < override_start));
+                starts.retain(|wall_time| {
+                    override_starts.iter().all(|override_start| wall_time < override_start)
+                });
                 starts
             }
-            Some(id) if id.is_this_and_future => self.moved_starts(event, id, &zone, first)?,
-            Some(_) => vec![first],
+            Some(id) if id.is_this_and_future => self.moved_starts(event, id, &zone, first_start)?,
+            Some(_) => vec![first_start],
         };
 
-        let occurrence = |wall: NaiveDateTime| {
-            let start_utc = zone.to_utc(wall);
-            let end_utc = if all_day { zone.to_utc(wall + length) } else { start_utc + length };
-            let overlaps =
-                self.span.contains(&start_utc) || (start_utc < self.span.start && end_utc > self.span.start);
-            let format_time = |time, wall: NaiveDateTime| {
-                if all_day { wall.date().to_string() } else { self.local_zone.format(time) }
+        let occurrence = |wall_time: NaiveDateTime| {
+            let start_utc = zone.to_utc(wall_time);
+            let end_utc = if all_day { zone.to_utc(wall_time + length) } else { start_utc + length };
+            let overlaps = self.time_range.contains(&start_utc)
+                || (start_utc < self.time_range.start && end_utc > self.time_range.start);
+            let format_time = |time, wall_time: NaiveDateTime| {
+                if all_day { wall_time.date().to_string() } else { self.local_zone.format(time) }
             };
             if !overlaps {
                 return None;
@@ -87,8 +89,8 @@ impl OccurrenceReader<'_> {
             Some(Event {
                 start_utc,
                 title: event.text("SUMMARY").unwrap_or_default(),
-                start: format_time(start_utc, wall),
-                end: format_time(end_utc, wall + length),
+                start: format_time(start_utc, wall_time),
+                end: format_time(end_utc, wall_time + length),
                 all_day,
                 location: event.text("LOCATION"),
                 description: event.text("DESCRIPTION").map(|text| caesar_net::excerpt(&text)),
@@ -101,22 +103,24 @@ impl OccurrenceReader<'_> {
     /// The wall times of an event's occurrences, without those that are excluded or overridden one by one.
     fn series_starts(&self, event: &Component, expand_until: NaiveDateTime) -> Option<Vec<NaiveDateTime>> {
         let start = event.get("DTSTART")?;
-        let (all_day, zone, first) =
+        let (all_day, zone, first_start) =
             (!start.value.contains('T'), self.zone_of(start)?, parse_ical_time(&start.value)?);
-        let mut starts = vec![first];
-        for rule in event.all("RRULE") {
-            starts.extend(expand(&rule.value, first, expand_until, |utc| {
+        let mut starts = vec![first_start];
+        for rule in event.properties_named("RRULE") {
+            starts.extend(expand_rrule(&rule.value, first_start, expand_until, |utc| {
                 if all_day { utc } else { zone.to_wall_time(utc) }
             })?);
         }
-        for extra in event.all("RDATE") {
-            starts.extend(self.wall_times(extra, &zone)?);
+        for rdate in event.properties_named("RDATE") {
+            starts.extend(self.wall_times(rdate, &zone)?);
         }
         let overrides = self.same_series(event).filter_map(|other| other.get("RECURRENCE-ID"));
-        for removed in event.all("EXDATE").chain(overrides) {
-            let is_day = !removed.value.contains('T');
+        for removed in event.properties_named("EXDATE").chain(overrides) {
+            let is_date_only = !removed.value.contains('T');
             for removed in self.wall_times(removed, &zone)? {
-                starts.retain(|&wall| wall != removed && !(is_day && wall.date() == removed.date()));
+                starts.retain(|&wall_time| {
+                    wall_time != removed && !(is_date_only && wall_time.date() == removed.date())
+                });
             }
         }
         starts.sort();
@@ -130,31 +134,33 @@ impl OccurrenceReader<'_> {
         &self,
         event: &Component,
         recurrence_id: &Property,
-        zone: &Zone,
-        first: NaiveDateTime,
+        zone: &CalendarTimeZone,
+        first_start: NaiveDateTime,
     ) -> Option<Vec<NaiveDateTime>> {
-        let Some(original) = self.same_series(event).find(|other| other.get("RECURRENCE-ID").is_none())
+        let Some(master_event) = self.same_series(event).find(|other| other.get("RECURRENCE-ID").is_none())
         else {
-            return Some(vec![first]);
+            return Some(vec![first_start]);
         };
-        let original_zone = self.zone_of(original.get("DTSTART")?)?;
-        let from = *self.wall_times(recurrence_id, &original_zone)?.first()?;
-        let until = self
-            .this_and_future_starts(event, &original_zone)?
-            .into_iter()
-            .filter(|&start| start > from)
-            .min();
-        let shift = original_zone.to_wall_time(zone.to_utc(first).naive_utc()) - from;
+        let master_zone = self.zone_of(master_event.get("DTSTART")?)?;
+        let from = *self.wall_times(recurrence_id, &master_zone)?.first()?;
+        let until =
+            self.this_and_future_starts(event, &master_zone)?.into_iter().filter(|&start| start > from).min();
+        let shift = master_zone.to_wall_time(zone.to_utc(first_start).naive_utc()) - from;
         let later = self
-            .series_starts(original, self.expand_until() - shift)?
+            .series_starts(master_event, self.expand_until() - shift)?
             .into_iter()
-            .filter(|&wall| wall > from && until.is_none_or(|until| wall < until));
-        let moved = later.map(|wall| zone.to_wall_time(original_zone.to_utc(wall + shift).naive_utc()));
-        Some(std::iter::once(first).chain(moved).collect())
+            .filter(|&wall_time| wall_time > from && until.is_none_or(|until| wall_time < until));
+        let moved =
+            later.map(|wall_time| zone.to_wall_time(master_zone.to_utc(wall_time + shift).naive_utc()));
+        Some(std::iter::once(first_start).chain(moved).collect())
     }
 
     /// Where each `RANGE=THISANDFUTURE` override of this series begins.
-    fn this_and_future_starts(&self, event: &Component, zone: &Zone) -> Option<Vec<NaiveDateTime>> {
+    fn this_and_future_starts(
+        &self,
+        event: &Component,
+        zone: &CalendarTimeZone,
+    ) -> Option<Vec<NaiveDateTime>> {
         let ids = self
             .same_series(event)
             .filter_map(|other| other.get("RECURRENCE-ID"))
@@ -168,24 +174,24 @@ impl OccurrenceReader<'_> {
         self.calendar.children_named("VEVENT").filter(move |other| other.text("UID") == uid)
     }
 
-    fn wall_times(&self, property: &Property, zone: &Zone) -> Option<Vec<NaiveDateTime>> {
+    fn wall_times(&self, property: &Property, zone: &CalendarTimeZone) -> Option<Vec<NaiveDateTime>> {
         Some(self.utc_times(property, zone)?.iter().map(|time| zone.to_wall_time(time.naive_utc())).collect())
     }
 
-    fn zone_of(&self, property: &Property) -> Option<Zone> {
-        match &property.zone {
-            _ if property.value.ends_with('Z') => Some(Zone::Named(Tz::UTC)),
+    fn zone_of(&self, property: &Property) -> Option<CalendarTimeZone> {
+        match &property.tzid {
+            _ if property.value.ends_with('Z') => Some(CalendarTimeZone::Named(Tz::UTC)),
             Some(name) if property.value.contains('T') => {
-                Zone::find(name, self.calendar, self.expand_until())
+                CalendarTimeZone::find(name, self.calendar, self.expand_until())
             }
             _ => Some(self.local_zone.clone()),
         }
     }
 
     /// A list of times. One with no zone of its own is in the event's.
-    fn utc_times(&self, property: &Property, event_zone: &Zone) -> Option<Vec<DateTime<Utc>>> {
+    fn utc_times(&self, property: &Property, event_zone: &CalendarTimeZone) -> Option<Vec<DateTime<Utc>>> {
         let has_own_zone =
-            property.value.contains('T') && (property.zone.is_some() || property.value.ends_with('Z'));
+            property.value.contains('T') && (property.tzid.is_some() || property.value.ends_with('Z'));
         let zone = if has_own_zone { &self.zone_of(property)? } else { event_zone };
         property
             .value
@@ -195,7 +201,7 @@ impl OccurrenceReader<'_> {
     }
 
     fn expand_until(&self) -> NaiveDateTime {
-        (self.span.end + TimeDelta::days(2)).naive_utc()
+        (self.time_range.end + TimeDelta::days(2)).naive_utc()
     }
 }
 

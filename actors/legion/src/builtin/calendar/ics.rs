@@ -13,19 +13,19 @@ pub(super) struct Component {
 pub(super) struct Property {
     name: String,
     /// Its `TZID` parameter.
-    pub(super) zone: Option<String>,
+    pub(super) tzid: Option<String>,
     /// It has a `RANGE` parameter, whose only value is `THISANDFUTURE`.
     pub(super) is_this_and_future: bool,
     pub(super) value: String,
 }
 
 impl Component {
-    pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &Property> {
+    pub(super) fn properties_named(&self, name: &str) -> impl Iterator<Item = &Property> {
         self.properties.iter().filter(move |property| property.name == name)
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Property> {
-        self.all(name).next()
+        self.properties_named(name).next()
     }
 
     pub(super) fn text(&self, name: &str) -> Option<String> {
@@ -80,7 +80,7 @@ impl From<&parser::Property<'_>> for Property {
         };
         Self {
             name: parsed.name.as_str().to_ascii_uppercase(),
-            zone: parameter("TZID"),
+            tzid: parameter("TZID"),
             is_this_and_future: parameter("RANGE").is_some(),
             value: parsed.val.as_str().to_owned(),
         }

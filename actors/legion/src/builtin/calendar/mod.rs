@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::caldav::CalDav;
-use self::zone::Zone;
+use self::zone::CalendarTimeZone;
 use super::Builtin;
 
 pub(super) const BUILTIN: Builtin = Builtin {
@@ -63,11 +63,11 @@ struct Output {
     to: String,
     events: Vec<events::Event>,
     /// How many events are past the limit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    more: Option<NonZeroUsize>,
+    #[serde(rename = "more", skip_serializing_if = "Option::is_none")]
+    omitted_event_count: Option<NonZeroUsize>,
     /// The titles of events that could not be read.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    unreadable: Vec<String>,
+    #[serde(rename = "unreadable", skip_serializing_if = "Vec::is_empty")]
+    unreadable_titles: Vec<String>,
 }
 
 struct Calendar(settings::Calendar);
@@ -76,19 +76,19 @@ struct Calendar(settings::Calendar);
 impl Tool for Calendar {
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let input: Input = permit.parse()?;
-        let (span, server) = (self.span(&input)?, CalDav(&self.0));
-        let local_zone = self.0.timezone.map_or(Zone::System, Zone::Named);
-        let (mut events, mut unreadable) = (Vec::new(), Vec::new());
+        let (time_range, server) = (self.time_range(&input)?, CalDav(&self.0));
+        let local_zone = self.0.timezone.map_or(CalendarTimeZone::System, CalendarTimeZone::Named);
+        let (mut events, mut unreadable_titles) = (Vec::new(), Vec::new());
         for calendar in server.calendars().await? {
-            for text in server.fetch_ics(&calendar.url, &span).await? {
-                let Some(object) = ics::parse(&text) else {
-                    unreadable.push(format!("an item of {}", calendar.name));
+            for text in server.fetch_ics(&calendar.url, &time_range).await? {
+                let Some(vcalendar) = ics::parse(&text) else {
+                    unreadable_titles.push(format!("an item of {}", calendar.name));
                     continue;
                 };
-                for found in events::occurrences_in(&object, &span, &local_zone, &calendar.name) {
+                for found in events::occurrences_in(&vcalendar, &time_range, &local_zone, &calendar.name) {
                     match found {
                         Ok(occurrences) => events.extend(occurrences),
-                        Err(title) => unreadable.push(title),
+                        Err(title) => unreadable_titles.push(title),
                     }
                 }
             }
@@ -98,14 +98,14 @@ impl Tool for Calendar {
             .limit
             .map_or(self.0.default_event_limit, |limit| limit as usize)
             .min(self.0.max_event_limit);
-        let more = NonZeroUsize::new(events.len().saturating_sub(limit));
+        let omitted_event_count = NonZeroUsize::new(events.len().saturating_sub(limit));
         events.truncate(limit);
         Ok(caesar_types::to_json(Output {
-            from: local_zone.format(span.start),
-            to: local_zone.format(span.end),
+            from: local_zone.format(time_range.start),
+            to: local_zone.format(time_range.end),
             events,
-            more,
-            unreadable,
+            omitted_event_count,
+            unreadable_titles,
         }))
     }
 
@@ -121,7 +121,7 @@ impl Tool for Calendar {
 type TimeRange = std::ops::Range<DateTime<Utc>>;
 
 impl Calendar {
-    fn span(&self, input: &Input) -> Result<TimeRange, ToolError> {
+    fn time_range(&self, input: &Input) -> Result<TimeRange, ToolError> {
         let time = |text: &str| HouseTimeZone(self.0.timezone).parse(text);
         let from = input.from.as_deref().map_or(Ok(Utc::now()), time)?;
         let to = match input.to.as_deref() {

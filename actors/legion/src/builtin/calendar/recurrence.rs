@@ -8,12 +8,12 @@ const MAX_OCCURRENCES: usize = 100_000;
 
 /// Parses `20300131` or `20300131T183000`, with or without `Z`.
 pub(super) fn parse_ical_time(text: &str) -> Option<NaiveDateTime> {
-    let timed = NaiveDateTime::parse_from_str(text.trim_end_matches('Z'), "%Y%m%dT%H%M%S").ok();
-    timed.or_else(|| Some(NaiveDate::parse_from_str(text, "%Y%m%d").ok()?.and_time(NaiveTime::MIN)))
+    let date_time = NaiveDateTime::parse_from_str(text.trim_end_matches('Z'), "%Y%m%dT%H%M%S").ok();
+    date_time.or_else(|| Some(NaiveDate::parse_from_str(text, "%Y%m%d").ok()?.and_time(NaiveTime::MIN)))
 }
 
 /// The times of an `RRULE` from `start` to `expand_until`. `to_wall_time` converts an `UNTIL` in UTC.
-pub(super) fn expand(
+pub(super) fn expand_rrule(
     rule: &str,
     start: NaiveDateTime,
     expand_until: NaiveDateTime,

@@ -6,8 +6,9 @@ use super::*;
 fn read(components: &str) -> Vec<String> {
     let calendar =
         ics::parse(&format!("BEGIN:VCALENDAR\n{}\nEND:VCALENDAR", components.replace('|', "\r\n"))).unwrap();
-    let span = "2030-03-20T00:00:00Z".parse().unwrap().."2030-04-10T00:00:00Z".parse().unwrap();
-    let found = events::occurrences_in(&calendar, &span, &Zone::Named(Tz::Pacific__Honolulu), "c");
+    let time_range = "2030-03-20T00:00:00Z".parse().unwrap().."2030-04-10T00:00:00Z".parse().unwrap();
+    let found =
+        events::occurrences_in(&calendar, &time_range, &CalendarTimeZone::Named(Tz::Pacific__Honolulu), "c");
     let line = |event: events::Event| {
         format!("{} {} {}", event.title, event.start, event.end).replace(":00-10:00", "").replace("2030-", "")
     };

@@ -43,7 +43,7 @@ impl Confinement {
         };
         Some(format!(
             "If its sandbox refused that, the owner can allow it with {manifest_line} in the plugin.toml of {}.",
-            self.plugin
+            self.plugin_id
         ))
     }
 }

@@ -23,10 +23,13 @@ pub(super) const DEFAULT_MEMORY_LIMIT_MIB: u32 = 1024;
 /// What one plugin's processes may do. Every path is absolute.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Confinement {
-    plugin: String,
+    #[serde(rename = "plugin")]
+    plugin_id: String,
     data_folder: PathBuf,
-    read: Vec<PathBuf>,
-    write: Vec<PathBuf>,
+    #[serde(rename = "read")]
+    readable_paths: Vec<PathBuf>,
+    #[serde(rename = "write")]
+    writable_paths: Vec<PathBuf>,
     /// `None` allows all TCP.
     allowed_tcp_ports: Option<Vec<u16>>,
     max_processes: u32,
@@ -41,13 +44,18 @@ impl Plugin {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.folder.join(path),
         };
-        let program =
+        let program_paths =
             self.program().into_iter().flat_map(|program| system_paths::program_installation_paths(&program));
         Some(Confinement {
-            plugin: self.manifest.worker_id.clone(),
+            plugin_id: self.manifest.worker_id.clone(),
             data_folder: self.data_folder.clone(),
-            read: read.iter().map(absolute).chain([self.folder.clone()]).chain(program).collect(),
-            write: write.iter().map(absolute).chain([self.data_folder.clone()]).collect(),
+            readable_paths: read
+                .iter()
+                .map(absolute)
+                .chain([self.folder.clone()])
+                .chain(program_paths)
+                .collect(),
+            writable_paths: write.iter().map(absolute).chain([self.data_folder.clone()]).collect(),
             allowed_tcp_ports: if *network { None } else { Some(daemon_port.into_iter().collect()) },
             max_processes: *max_processes,
             memory_limit_mib: self.manifest.memory_limit_mib.unwrap_or(DEFAULT_MEMORY_LIMIT_MIB),
@@ -69,9 +77,9 @@ impl Plugin {
 impl Confinement {
     /// The command that runs `program` confined. It makes the data folder, and empties the temporary one.
     pub(super) fn command(&self, program: &Path) -> io::Result<Command> {
-        let temporary = self.data_folder.join("tmp");
-        let _ = fs::remove_dir_all(&temporary);
-        fs::create_dir_all(&temporary)?;
+        let tmp_folder = self.data_folder.join("tmp");
+        let _ = fs::remove_dir_all(&tmp_folder);
+        fs::create_dir_all(&tmp_folder)?;
         // Unlike the binary's path, this still works after an upgrade has replaced the file.
         let mut command = Command::new("/proc/self/exe");
         command.arg(CONFINE_COMMAND).arg(serde_json::to_string(self)?).arg("--").arg(program);
@@ -86,12 +94,12 @@ impl Confinement {
 
     pub fn can_read(&self, path: &Path) -> bool {
         self.can_write(path)
-            || is_beneath_any(path, &self.read)
+            || is_beneath_any(path, &self.readable_paths)
             || is_beneath_any(path, &system_paths::readable())
     }
 
     pub fn can_write(&self, path: &Path) -> bool {
-        is_beneath_any(path, &self.write)
+        is_beneath_any(path, &self.writable_paths)
     }
 }
 

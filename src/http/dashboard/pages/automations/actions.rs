@@ -44,7 +44,7 @@ pub(in crate::http::dashboard) async fn apply_operation(
         Operation::Off => {
             automations.switch(id, false).await.map(|()| ActionFeedback::good(format!("{name} is off.")))?
         }
-        Operation::Adopt => match authoring.adopt(owner, &id, false).await?.notes.join("; ") {
+        Operation::Adopt => match authoring.adopt(owner, &id, false).await?.policy_warnings.join("; ") {
             notes if notes.is_empty() => ActionFeedback::good(format!("CAESAR runs {name} now.")),
             notes => ActionFeedback::warning(format!("CAESAR runs {name} now, but {notes}.")),
         },
@@ -67,19 +67,20 @@ pub(in crate::http::dashboard) async fn cancel_run(
 pub(in crate::http::dashboard) struct EditorForm {
     id: TriggerId,
     /// Of the text that the editor was opened with.
-    version: u64,
+    #[serde(rename = "version")]
+    original_yaml_hash: u64,
     yaml: String,
 }
 
-pub(super) fn version_of(yaml: &str) -> u64 {
+pub(super) fn yaml_hash(yaml: &str) -> u64 {
     hash_u64(yaml)
 }
 
 pub(in crate::http::dashboard) async fn save(
     State(authoring): State<Authoring>,
-    Form(EditorForm { id, version, yaml }): Form<EditorForm>,
+    Form(EditorForm { id, original_yaml_hash: version, yaml }): Form<EditorForm>,
 ) -> Result<ActionFeedback, ApiError> {
-    if version_of(&authoring.editable_file(&id)?.1) != version {
+    if yaml_hash(&authoring.editable_file(&id)?.1) != version {
         return Err(ApiError::new(
             StatusCode::CONFLICT,
             "the file has changed since you began; save again to replace it with your text",

@@ -31,24 +31,24 @@ pub(super) fn depth_class(line: &DescriptionLine) -> String {
 pub(super) fn state_badges(automation: &AutomationSummary) -> Markup {
     html! {
         (badge(automation.state, automation.state.name()))
-        @if automation.runs > 0 { " " (badge(StatusColour::Plain, format!("{} in progress", automation.runs))) }
+        @if automation.active_run_count > 0 { " " (badge(StatusColour::Plain, format!("{} in progress", automation.active_run_count))) }
         @if let Some(shadow) = automation.shadow.as_ref().filter(|shadow| !shadow.is_adopted) {
             @let agreement = &shadow.agreement;
-            " " (badge(if agreement.same < agreement.runs { StatusColour::Warn } else { StatusColour::Plain },
-                format!("{} of {} the same", agreement.same, agreement.runs)))
+            " " (badge(if agreement.matching_run_count < agreement.run_count { StatusColour::Warn } else { StatusColour::Plain },
+                format!("{} of {} the same", agreement.matching_run_count, agreement.run_count)))
         }
     }
 }
 
 /// The runs that are under way, each with what it waits for.
-pub(super) fn runs_card(names: &DisplayNames, runs: Vec<RunSummary>, paging: &PageNumbers) -> Markup {
-    let (runs, page_links) = paging.pager_for("runs").with_size(10).paginate(runs);
+pub(super) fn runs_card(names: &DisplayNames, runs: Vec<RunSummary>, page_query: &PageQuery) -> Markup {
+    let (runs, page_links) = page_query.pager_for("runs").with_size(10).paginate(runs);
     html! {
         @if !runs.is_empty() {
             section #runs .card {
                 h2 { "In progress" }
                 @for run in &runs {
-                    @let name = names.automation(&run.automation);
+                    @let name = names.automation_name(&run.automation);
                     div.item id=(element_id(run.id.as_str())) {
                         div.grow {
                             p { a href=(decision_url(run.id.as_str())) { (name) } span.dim { " since " (time(run.started_at)) } }

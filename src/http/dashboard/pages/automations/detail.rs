@@ -1,10 +1,10 @@
 //! One automation: what it does, why it last ran or did not, and its file.
 
-use caesar_authoring::{Authoring, EntityNow, Why};
+use caesar_authoring::{Authoring, CurrentEntityState, Why};
 use caesar_automation::{AutomationState, AutomationSummary, ShadowSummary};
 use caesar_types::TriggerId;
 
-use super::actions::version_of;
+use super::actions::yaml_hash;
 use super::components::{depth_class, description_lines, runs_card, state_badges, title};
 use super::trace::trace_details;
 use crate::http::dashboard::pages::prelude::*;
@@ -13,7 +13,7 @@ pub(in crate::http::dashboard) async fn page(
     State(authoring): State<Authoring>,
     State(names): State<DisplayNames>,
     Query(IdParam { id }): Query<IdParam>,
-    paging: PageNumbers,
+    page_query: PageQuery,
 ) -> Result<Page, ApiError> {
     let id = TriggerId::from(id);
     let Why { automation, firings, entities, .. } = authoring.why(&id).await?;
@@ -30,7 +30,7 @@ pub(in crate::http::dashboard) async fn page(
             (controls(&automation, !lines.is_empty()))
         }
         @if let Some(shadow) = &automation.shadow { (shadow_card(&automation, shadow)) }
-        (runs_card(&names, runs, &paging))
+        (runs_card(&names, runs, &page_query))
         section #firings .card {
             h2 { "Last firings" }
             @if firings.is_empty() { p.dim { "No trigger has fired since CAESAR started, and no run is on record." } }
@@ -43,16 +43,17 @@ pub(in crate::http::dashboard) async fn page(
 }
 
 fn controls(automation: &AutomationSummary, has_valid_definition: bool) -> Markup {
-    let action = |label, name| {
-        ActionButton::new("automations", label, &automation.id, title(automation)).field("do", name)
+    let operation_button = |label, operation| {
+        ActionButton::new("automations", label, &automation.id, title(automation))
+            .hidden_field("do", operation)
     };
     html! {
         div.buttons {
             @match automation.state {
-                AutomationState::Off | AutomationState::Quarantined => (action("Turn on", "on").primary()),
-                _ => (action("Turn off", "off")),
+                AutomationState::Off | AutomationState::Quarantined => (operation_button("Turn on", "on").primary()),
+                _ => (operation_button("Turn off", "off")),
             }
-            @if automation.state != AutomationState::Shadow { (action("Run now", "run")) }
+            @if automation.state != AutomationState::Shadow { (operation_button("Run now", "run")) }
             @if has_valid_definition {
                 a.button href=(page_url("dry-run", &[("id", &automation.id)])) { "Dry run" }
                 a.button href=(page_url("backtest", &[("id", &automation.id)])) { "Backtest" }
@@ -62,8 +63,9 @@ fn controls(automation: &AutomationSummary, has_valid_definition: bool) -> Marku
 }
 
 fn shadow_card(automation: &AutomationSummary, shadow: &ShadowSummary) -> Markup {
-    let action = |label, name| {
-        ActionButton::new("automations", label, &automation.id, title(automation)).field("do", name)
+    let operation_button = |label, operation| {
+        ActionButton::new("automations", label, &automation.id, title(automation))
+            .hidden_field("do", operation)
     };
     html! {
         section #shadow .card {
@@ -71,23 +73,23 @@ fn shadow_card(automation: &AutomationSummary, shadow: &ShadowSummary) -> Markup
             p { (as_sentence(&shadow.agreement.to_string())) }
             @if shadow.is_adopted && shadow.is_original_on { p.warn { "Home Assistant's copy has been switched on again." } }
             div.buttons {
-                @if !shadow.is_adopted || shadow.is_original_on { (action("Adopt", "adopt").primary()) }
-                @if shadow.is_adopted { (action("Release", "release")) }
+                @if !shadow.is_adopted || shadow.is_original_on { (operation_button("Adopt", "adopt").primary()) }
+                @if shadow.is_adopted { (operation_button("Release", "release")) }
             }
         }
     }
 }
 
-fn entities_card(names: &DisplayNames, entities: &[EntityNow]) -> Markup {
+fn entities_card(names: &DisplayNames, entities: &[CurrentEntityState]) -> Markup {
     html! {
         section #entities .card {
             h2 { "Its entities now" }
-            @for EntityNow { entity_id, state, since } in entities {
+            @for CurrentEntityState { entity_id, state, last_changed: since } in entities {
                 div.item.tight {
-                    div.grow { p { (names.entity(entity_id)) } p.mono.dim { (entity_id) } }
+                    div.grow { p { (names.entity_name(entity_id)) } p.mono.dim { (entity_id) } }
                     @if let Some(since) = since { span.dim { (time(*since)) } }
                     @match state {
-                        Some(state) => (badge(StatusColour::Plain, format!("{:.40}", names.state(entity_id, state)))),
+                        Some(state) => (badge(StatusColour::Plain, format!("{:.40}", names.state_label(entity_id, state)))),
                         None => (badge(StatusColour::Bad, "no such entity")),
                     }
                 }
@@ -102,7 +104,7 @@ fn editor(authoring: &Authoring, automation: &AutomationSummary) -> Markup {
             h2 { "Its file" }
             @match authoring.editable_file(&automation.id) {
                 Ok((_, yaml)) => (ActionButton::new("automation", "Save", &automation.id, title(automation)).primary().with_inputs(html! {
-                    input type="hidden" name="version" value=(version_of(&yaml));
+                    input type="hidden" name="version" value=(yaml_hash(&yaml));
                     textarea.mono name="yaml" rows=(yaml.lines().count().clamp(6, 30) + 1) aria-label="Its YAML"
                         spellcheck="false" autocapitalize="none" wrap="off" { (yaml) }
                     output.bad {}

@@ -21,13 +21,13 @@ pub(in crate::http::dashboard) async fn dry_run(
 ) -> Result<Page, ApiError> {
     let id = TriggerId::from(id);
     let report = authoring.dry_run(&authoring.definition_from_yaml_or_id(&id, None).await?).await?;
-    let tone = |verdict| match verdict {
+    let verdict_colour = |verdict| match verdict {
         StepVerdict::Allowed => StatusColour::Good,
         StepVerdict::NeedsApproval => StatusColour::Warn,
         StepVerdict::Denied | StepVerdict::WouldFail => StatusColour::Bad,
     };
     let body = html! {
-        p { a href=(automation_url(&id)) { (names.automation(&id)) } ", as if set off by " (names.replace_entity_ids(&report.trigger)) ". Nothing was done." }
+        p { a href=(automation_url(&id)) { (names.automation_name(&id)) } ", as if set off by " (names.replace_entity_ids(&report.simulated_firing)) ". Nothing was done." }
         @if let Some(reason) = &report.not_run_because { p.banner.warn { "It would not run now, because " (names.replace_entity_ids(reason)) "." } }
         section.card {
             @for step in &report.steps {
@@ -36,7 +36,7 @@ pub(in crate::http::dashboard) async fn dry_run(
                         p { (names.replace_entity_ids(&step.step.detail)) }
                         @if let Some(reason) = &step.reason { p.dim { (as_sentence(reason)) } }
                     }
-                    @if let Some(verdict) = step.verdict { (badge(tone(verdict), verdict.name())) }
+                    @if let Some(verdict) = step.verdict { (badge(verdict_colour(verdict), verdict.name())) }
                 }
             }
             @if let Some(error) = &report.error { p.bad { "It did not reach its end: " (error) } }
@@ -55,16 +55,16 @@ pub(in crate::http::dashboard) async fn backtest(
     State(authoring): State<Authoring>,
     State(names): State<DisplayNames>,
     Query(BacktestQuery { id, days }): Query<BacktestQuery>,
-    paging: PageNumbers,
+    page_query: PageQuery,
 ) -> Result<Page, ApiError> {
     let (days, now) = (days.unwrap_or(7), Utc::now());
     let range = now - TimeDelta::days(days.into())..now;
     let report =
         authoring.backtest(&authoring.definition_from_yaml_or_id(&id, None).await?, range.clone()).await?;
     let (lines, (runs, page_links)) =
-        (description_lines(&names, &id), paging.pager_for("page").paginate(report.runs.iter().rev()));
+        (description_lines(&names, &id), page_query.pager_for("page").paginate(report.runs.iter().rev()));
     let body = html! {
-        p { a href=(automation_url(&id)) { (names.automation(&id)) } ", replayed on Home Assistant's history. Nothing was done." }
+        p { a href=(automation_url(&id)) { (names.automation_name(&id)) } ", replayed on Home Assistant's history. Nothing was done." }
         div.filters {
             @for (choice, label) in DAY_CHOICES {
                 a.button aria-current=[(choice == days).then_some("true")] href=(page_url("backtest", &[("id", &id), ("days", &choice.to_string())])) { (label) }

@@ -6,7 +6,7 @@ use caesar_triggers::{Automations, Triggers};
 use super::components::{automation_url, description_lines, runs_card, state_badges, title};
 use crate::http::dashboard::pages::prelude::*;
 
-const DESCRIPTION_LINES: usize = 3;
+const MAX_DESCRIPTION_LINES: usize = 3;
 
 pub(in crate::http::dashboard) async fn page(
     State(automations): State<Automations>,
@@ -14,17 +14,19 @@ pub(in crate::http::dashboard) async fn page(
     State(store): State<Store>,
     State(names): State<DisplayNames>,
     Query(SearchQuery { q }): Query<SearchQuery>,
-    paging: PageNumbers,
+    page_query: PageQuery,
 ) -> Result<Page, ApiError> {
     let (words, trigger_file) = (SearchWords::new(&q), triggers.in_force());
     let (mut listed, mut runs) = (automations.list().await?, automations.runs(None).await?);
-    listed.retain(|one| trigger_file.get(&one.id).is_none() && words.all_found_in(&[title(one), &one.id]));
+    listed.retain(|automation| {
+        trigger_file.get(&automation.id).is_none() && words.all_found_in(&[title(automation), &automation.id])
+    });
     runs.retain(|run| !run.automation.is_one_time());
-    let ((listed, page_links), last_runs) =
-        (paging.pager_for("page").paginate(listed), store.reader().last_runs().await?);
+    let ((listed, page_links), last_final_rows) =
+        (page_query.pager_for("page").paginate(listed), store.reader().last_final_rows().await?);
     let live = html! {
         (search_form("automations", &q, "Name or id"))
-        (runs_card(&names, runs, &paging))
+        (runs_card(&names, runs, &page_query))
         section #list .card {
             @if listed.is_empty() {
                 (empty_state("No automations", html! {
@@ -39,11 +41,11 @@ pub(in crate::http::dashboard) async fn page(
                         p { a.title href=(automation_url(&automation.id)) { (title(automation)) } " " (state_badges(automation)) }
                         @if let Some(error) = &automation.error { p.bad { (as_sentence(error)) } }
                         p.dim {
-                            @for line in lines.iter().take(DESCRIPTION_LINES) { (caesar_net::excerpt(line.text.trim_end_matches(':'))) ". " }
-                            @if lines.len() > DESCRIPTION_LINES { "…" }
+                            @for line in lines.iter().take(MAX_DESCRIPTION_LINES) { (caesar_net::excerpt(line.text.trim_end_matches(':'))) ". " }
+                            @if lines.len() > MAX_DESCRIPTION_LINES { "…" }
                         }
                     }
-                    (next_and_last_run(automation.next_fire_at, last_runs.get(&*automation.id)))
+                    (next_and_last_run(automation.next_fire_at, last_final_rows.get(&*automation.id)))
                 }
             }
             (page_links)

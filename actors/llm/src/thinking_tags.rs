@@ -1,6 +1,6 @@
 //! Removes reasoning from a model's text, whole or while it is being streamed.
 
-use crate::printed_calls;
+use crate::calls_in_text;
 
 /// The opening and closing tag of each family of models.
 const THINKING_TAGS: [(&str, &str); 11] = [
@@ -53,7 +53,7 @@ pub(crate) fn after_unmatched_closing_tag(text: &str) -> Option<&str> {
 pub(crate) fn streamable_text(text: &str) -> String {
     let mut text = without_thinking(text);
     let thinking_tags = THINKING_TAGS.iter().flat_map(|(open, close)| [open, close]);
-    let tags = thinking_tags.chain(&printed_calls::OPENING_TAGS);
+    let tags = thinking_tags.chain(&calls_in_text::OPENING_TAGS);
     let may_be_tag = |rest: &str| tags.clone().any(|tag| tag.starts_with(rest) || rest.starts_with(tag));
     if let Some((start, _)) = text.match_indices(TAG_STARTS).find(|&(start, _)| may_be_tag(&text[start..])) {
         text.truncate(start);
@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn what_is_streamed_only_grows_and_holds_no_tag() {
-        for ((open, close), call) in THINKING_TAGS.iter().zip(printed_calls::OPENING_TAGS.iter().cycle()) {
+        for ((open, close), call) in THINKING_TAGS.iter().zip(calls_in_text::OPENING_TAGS.iter().cycle()) {
             let text = format!("{open}é{close} If a < b, {call}{{}}");
             let mut streamed = String::new();
             for (end, _) in text.char_indices() {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use caesar_config::settings::Task;
+use caesar_config::settings::ModelTask;
 use caesar_gate::{CallResult, GateError, Origin};
 use caesar_llm::{Completion, LlmError, Message, Request, Role, Usage};
 use caesar_store::{NewAuditRow, Store, StoreError};
@@ -24,7 +24,7 @@ pub struct Attempt {
     pub agent: Option<String>,
     pub model: Option<String>,
     /// The instruction that the model is given as the user message.
-    pub task: String,
+    pub instruction: String,
     pub deadline: Instant,
     /// The token budget. No model request is made once it is used up.
     pub token_budget: u64,
@@ -88,14 +88,15 @@ impl Brain {
 
     /// With no agent named, the first unprotected one is used and not the router, so that a strategy always
     /// gets the same agent.
-    pub async fn attempt(&self, attempt: Attempt) -> Result<AttemptResult, BrainError> {
+    pub async fn attempt_goal(&self, attempt: Attempt) -> Result<AttemptResult, BrainError> {
         let agent = self.candidates_for_run(attempt.agent.as_deref())?.into_iter().next();
-        let live =
+        let live_backend =
             LiveBackend { brain: self, origin: Arc::new(with_agent(attempt.origin, agent.as_deref())) };
-        let new_messages = [Message::new(Role::User, attempt.task)];
-        let mut setup = live.setup(Task::Proactive, agent.as_deref(), None, &new_messages).await?;
+        let new_messages = [Message::new(Role::User, attempt.instruction)];
+        let mut setup =
+            live_backend.setup(ModelTask::Unattended, agent.as_deref(), None, &new_messages).await?;
         setup.model = attempt.model.or(setup.model);
-        let (origin, agent) = (live.origin.clone(), live.origin.agent.clone());
+        let (origin, agent) = (live_backend.origin.clone(), live_backend.origin.agent.clone());
         let mut recorder = AttemptRecorder {
             store: &self.store,
             session: Session::new(Vec::new(), &new_messages, None),
@@ -107,7 +108,7 @@ impl Brain {
         };
 
         let backend = MeteredBackend {
-            live,
+            live_backend,
             tokens_left: attempt.token_budget.into(),
             calls: Mutex::default(),
             had_fallback: false.into(),
@@ -146,7 +147,7 @@ struct AttemptRecorder<'a> {
 impl Drop for AttemptRecorder<'_> {
     fn drop(&mut self) {
         let row = GoalAttempted {
-            by: self.origin.attribution(),
+            attribution: self.origin.attribution(),
             transcript: self.session.transcript(
                 &self.origin,
                 std::mem::take(&mut self.messages),
@@ -161,7 +162,7 @@ impl Drop for AttemptRecorder<'_> {
 
 /// Wraps the live backend to enforce the token budget and collect the tool calls.
 struct MeteredBackend<'a> {
-    live: LiveBackend<'a>,
+    live_backend: LiveBackend<'a>,
     tokens_left: Mutex<u64>,
     calls: Mutex<Vec<ObservedCall>>,
     had_fallback: Mutex<bool>,
@@ -172,7 +173,7 @@ impl Backend for MeteredBackend<'_> {
         if *self.tokens_left.lock() == 0 {
             return Err(LlmError::OverBudget(0));
         }
-        let completion = self.live.complete(request).await?;
+        let completion = self.live_backend.complete(request).await?;
         *self.had_fallback.lock() |= completion.is_fallback;
         let mut left = self.tokens_left.lock();
         *left = left.saturating_sub(completion.usage.total());
@@ -182,15 +183,15 @@ impl Backend for MeteredBackend<'_> {
     async fn call(&self, tool: &str, input: Value) -> Result<CallResult, GateError> {
         let mut call =
             ObservedCall { tool: tool.to_owned(), input: redacted(input.clone()), ..ObservedCall::default() };
-        let outcome = self.live.call(tool, input).await;
-        match &outcome {
-            Ok(done) => call.result = Some(redacted(done.result.to_json())),
+        let call_result = self.live_backend.call(tool, input).await;
+        match &call_result {
+            Ok(done) => call.result = Some(redacted(done.output.to_json())),
             Err(error) => call.error = Some(error.to_string()),
         }
-        if let Err(GateError::AwaitsApproval { approval_id, .. }) = &outcome {
+        if let Err(GateError::AwaitsApproval { approval_id, .. }) = &call_result {
             call.approval_id = Some(approval_id.clone());
         }
         self.calls.lock().push(call);
-        outcome
+        call_result
     }
 }

@@ -6,10 +6,10 @@ use crate::ToolDefinition;
 use crate::partial::PartialCall;
 use crate::tool_schema::wire_name;
 
-const TOOL_CALL: &str = "<tool_call>";
-const QWEN_FUNCTION: &str = "<function=";
-const MISTRAL_CALLS: &str = "[TOOL_CALLS]";
-pub(crate) const OPENING_TAGS: [&str; 3] = [TOOL_CALL, QWEN_FUNCTION, MISTRAL_CALLS];
+const TOOL_CALL_TAG: &str = "<tool_call>";
+const QWEN_FUNCTION_TAG: &str = "<function=";
+const MISTRAL_CALLS_TAG: &str = "[TOOL_CALLS]";
+pub(crate) const OPENING_TAGS: [&str; 3] = [TOOL_CALL_TAG, QWEN_FUNCTION_TAG, MISTRAL_CALLS_TAG];
 
 /// Where the first tag that opens a call is.
 pub(crate) fn first_tag_offset(text: &str) -> Option<usize> {
@@ -33,23 +33,23 @@ pub(crate) fn extract(text: &str, tools: &[ToolDefinition<'_>]) -> (String, Vec<
 
 /// `text` starts with one of the opening tags. `None` if any call cannot be read.
 fn read_tagged(text: &str) -> Option<Vec<PartialCall>> {
-    if text.starts_with(QWEN_FUNCTION) {
-        return blocks(text, QWEN_FUNCTION, "</function>").map(read_qwen).collect();
+    if text.starts_with(QWEN_FUNCTION_TAG) {
+        return texts_between_tags(text, QWEN_FUNCTION_TAG, "</function>").map(read_qwen).collect();
     }
-    let calls: Option<Vec<_>> = if text.starts_with(MISTRAL_CALLS) {
-        text.split(MISTRAL_CALLS)
+    let calls: Option<Vec<_>> = if text.starts_with(MISTRAL_CALLS_TAG) {
+        text.split(MISTRAL_CALLS_TAG)
             .skip(1)
             .map(|block| read_json(block).or_else(|| read_mistral(block)))
             .collect()
     } else {
-        blocks(text, TOOL_CALL, "</tool_call>").map(read_tool_call_block).collect()
+        texts_between_tags(text, TOOL_CALL_TAG, "</tool_call>").map(read_tool_call_block).collect()
     };
     Some(calls?.into_iter().flatten().collect())
 }
 
 fn read_tool_call_block(block: &str) -> Option<Vec<PartialCall>> {
     let block = block.trim();
-    if block.starts_with(QWEN_FUNCTION) {
+    if block.starts_with(QWEN_FUNCTION_TAG) {
         read_tagged(block)
     } else {
         read_json(block).or_else(|| Some(vec![read_glm(block)?]))
@@ -68,15 +68,15 @@ fn read_json(text: &str) -> Option<Vec<PartialCall>> {
 /// `name><parameter=key>value</parameter>…`
 fn read_qwen(block: &str) -> Option<PartialCall> {
     let (name, parameters) = block.split_once('>')?;
-    let parameters =
-        blocks(parameters, "<parameter=", "</parameter>").map(|parameter| parameter.split_once('>'));
+    let parameters = texts_between_tags(parameters, "<parameter=", "</parameter>")
+        .map(|parameter| parameter.split_once('>'));
     new_call(name, &arguments_from_pairs(parameters)?)
 }
 
 /// `name<arg_key>key</arg_key><arg_value>value</arg_value>…`
 fn read_glm(block: &str) -> Option<PartialCall> {
     let name = block.split("<arg_key>").next()?;
-    let parameters = blocks(block, "<arg_key>", "</arg_value>").map(|parameter| {
+    let parameters = texts_between_tags(block, "<arg_key>", "</arg_value>").map(|parameter| {
         let (key, value) = parameter.split_once("</arg_key>")?;
         Some((key, value.trim_start().strip_prefix("<arg_value>")?))
     });
@@ -106,7 +106,7 @@ fn new_call(name: &str, arguments: &Value) -> Option<PartialCall> {
 }
 
 /// What stands between each `open` and its `close`. A block that is not closed runs to the next.
-fn blocks<'a>(text: &'a str, open: &'a str, close: &'a str) -> impl Iterator<Item = &'a str> {
+fn texts_between_tags<'a>(text: &'a str, open: &'a str, close: &'a str) -> impl Iterator<Item = &'a str> {
     text.split(open).skip(1).map(move |rest| rest.split_once(close).map_or(rest, |(block, _)| block))
 }
 

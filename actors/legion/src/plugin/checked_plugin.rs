@@ -21,7 +21,7 @@ pub struct Plugin {
     pub(super) manifest: Manifest,
     pub(super) settings: Map<String, Value>,
     /// When its newest file was modified, so that a reload restarts a plugin whose code has changed.
-    modified: Option<SystemTime>,
+    newest_file_modified_at: Option<SystemTime>,
 }
 
 impl Plugin {
@@ -35,11 +35,11 @@ impl Plugin {
                 .check(&values.clone().into())
                 .map_err(|cause| RejectionReason::SettingsError.because(cause))?;
         }
-        let modified = last_modified(folder, MAX_FOLDER_DEPTH);
+        let newest_file_modified_at = last_modified(folder, MAX_FOLDER_DEPTH);
         let folder = folder.canonicalize().map_err(|error| RejectionReason::CannotStart.because(error))?;
         let data_folder = std::path::absolute(settings.data_dir.join(&manifest.worker_id))
             .map_err(|error| RejectionReason::CannotStart.because(error))?;
-        Ok(Self { folder, data_folder, manifest, settings: values, modified })
+        Ok(Self { folder, data_folder, manifest, settings: values, newest_file_modified_at })
     }
 
     /// Decided by the schema's `writeOnly` or `format = "password"`, or else by the field's name.
@@ -59,24 +59,24 @@ impl Plugin {
 
     /// The secret values, in each form in which they might be printed: line by line, and escaped as JSON.
     pub(super) fn secrets(&self) -> Vec<Secret> {
-        fn texts(value: &Value) -> Vec<String> {
+        fn printed_forms(value: &Value) -> Vec<String> {
             match value {
                 Value::String(text) => {
                     text.lines().map(Into::into).chain([value.to_string().trim_matches('"').into()]).collect()
                 }
-                Value::Array(items) => items.iter().flat_map(texts).collect(),
-                Value::Object(fields) => fields.values().flat_map(texts).collect(),
+                Value::Array(items) => items.iter().flat_map(printed_forms).collect(),
+                Value::Object(fields) => fields.values().flat_map(printed_forms).collect(),
                 Value::Number(number) => vec![number.to_string()],
                 Value::Bool(_) | Value::Null => Vec::new(),
             }
         }
-        let secret = self.settings.iter().filter(|(field, _)| self.is_secret(field));
-        let printed = secret.flat_map(|(field, value)| {
+        let secret_settings = self.settings.iter().filter(|(field, _)| self.is_secret(field));
+        let secret_texts = secret_settings.flat_map(|(field, value)| {
             // A short value is secret only if the schema says so: `max_tokens = 1024` is not.
-            let is_declared = self.is_secret_in_schema(field).is_some();
-            texts(value).into_iter().filter(move |text| is_declared || text.len() >= 6)
+            let is_declared_secret = self.is_secret_in_schema(field).is_some();
+            printed_forms(value).into_iter().filter(move |text| is_declared_secret || text.len() >= 6)
         });
-        printed.map(|text| text.as_str().into()).collect()
+        secret_texts.map(|text| text.as_str().into()).collect()
     }
 }
 
@@ -88,7 +88,7 @@ fn last_modified(folder: &Path, depth: u32) -> Option<SystemTime> {
     let entries =
         folder.read_dir().ok()?.flatten().filter(|entry| !is_generated(&entry.file_name().to_string_lossy()));
     let times = entries.filter_map(|entry| match entry.metadata().ok()? {
-        inner if inner.is_dir() => last_modified(&entry.path(), depth.checked_sub(1)?),
+        subfolder if subfolder.is_dir() => last_modified(&entry.path(), depth.checked_sub(1)?),
         file => file.modified().ok(),
     });
     times.max()

@@ -3,50 +3,51 @@
 use caesar_config::ha_yaml::Kind;
 
 use super::Parser;
-use super::item::{Fields, Item, Result};
+use super::item::{Fields, NodeWithPath, Result};
 use crate::definition::{Assignments, TemplatedValue};
 use crate::duration::{self, parse_duration};
 use crate::template::Template;
 
 impl Parser {
-    pub(super) fn delegate(&mut self, item: &Item<'_>, what: &str) {
-        self.delegated.push(format!("{}: {what}", item.path));
+    pub(super) fn record_delegated_part(&mut self, item: &NodeWithPath<'_>, description: &str) {
+        self.delegated_parts.push(format!("{}: {description}", item.path));
     }
 
     /// Reads a part that is needed before Home Assistant can be asked anything.
-    pub(super) fn without_delegation<T>(
+    pub(super) fn forbid_delegation<T>(
         &mut self,
-        item: &Item<'_>,
-        read: impl FnOnce(&mut Self, &Item<'_>) -> Result<T>,
+        item: &NodeWithPath<'_>,
+        read: impl FnOnce(&mut Self, &NodeWithPath<'_>) -> Result<T>,
     ) -> Result<T> {
-        let count = self.delegated.len();
+        let delegated_count_before = self.delegated_parts.len();
         let part = read(self, item)?;
-        match self.delegated.get(count) {
-            Some(what) => Err(item
+        match self.delegated_parts.get(delegated_count_before) {
+            Some(description) => Err(item
                 .node
-                .error(format!("{what} cannot be used here; move it to the automation's variables"))),
+                .error(format!("{description} cannot be used here; move it to the automation's variables"))),
             None => Ok(part),
         }
     }
 
     /// Plain text counts as a template that always gives itself.
-    pub(super) fn template(&mut self, item: &Item<'_>) -> Result<Template> {
+    pub(super) fn template(&mut self, item: &NodeWithPath<'_>) -> Result<Template> {
         if item.is_map() {
             return Err(item.error("YAML reads {{ as the start of a map; put the template in quotes"));
         }
         let template = Template::new(&item.text()?).map_err(|cause| item.error(cause))?;
         self.variables_read.add_variables_named_in(&template.source);
-        if let Some(what) = &template.unsupported_feature {
-            self.delegate(item, &format!("a template that uses {what}"));
+        if let Some(feature) = &template.unsupported_feature {
+            self.record_delegated_part(item, &format!("a template that uses {feature}"));
         }
         Ok(template)
     }
 
-    pub(super) fn data(&mut self, item: &Item<'_>) -> Result<TemplatedValue> {
+    pub(super) fn templated_value(&mut self, item: &NodeWithPath<'_>) -> Result<TemplatedValue> {
         let is_constant = |data: &TemplatedValue| matches!(data, TemplatedValue::Constant(_));
         match item.node.kind {
             Kind::List(_) => {
-                let items = item.items().map(|item| self.data(&item)).collect::<Result<Vec<_>>>()?;
+                let items =
+                    item.items().map(|item| self.templated_value(&item)).collect::<Result<Vec<_>>>()?;
                 if !items.iter().all(is_constant) {
                     return Ok(TemplatedValue::List(items));
                 }
@@ -59,7 +60,7 @@ impl Parser {
                             item.error("YAML reads {{ as the start of a map; put the template in quotes")
                         );
                     }
-                    entries.push((self.data(&key)?, self.data(&value)?));
+                    entries.push((self.templated_value(&key)?, self.templated_value(&value)?));
                 }
                 if !entries.iter().all(|(key, value)| is_constant(key) && is_constant(value)) {
                     return Ok(TemplatedValue::Map(entries));
@@ -72,23 +73,23 @@ impl Parser {
     }
 
     /// A set of keys whose values may hold templates.
-    pub(super) fn map(&mut self, item: &Item<'_>) -> Result<TemplatedValue> {
+    pub(super) fn templated_map(&mut self, item: &NodeWithPath<'_>) -> Result<TemplatedValue> {
         item.fields()?;
-        self.data(item)
+        self.templated_value(item)
     }
 
-    pub(super) fn assignments(&mut self, item: &Item<'_>) -> Result<Assignments> {
+    pub(super) fn assignments(&mut self, item: &NodeWithPath<'_>) -> Result<Assignments> {
         item.fields()?
             .0
             .entries()
-            .map(|(name, value)| Ok((name.text()?.into(), self.data(&value)?)))
+            .map(|(name, value)| Ok((name.text()?.into(), self.templated_value(&value)?)))
             .collect()
     }
 
-    pub(super) fn duration(&mut self, item: &Item<'_>) -> Result<TemplatedValue> {
-        let data = self.data(item)?;
+    pub(super) fn duration(&mut self, item: &NodeWithPath<'_>) -> Result<TemplatedValue> {
+        let data = self.templated_value(item)?;
         if item.is_map() {
-            item.fields()?.allow(&[&duration::UNITS])?;
+            item.fields()?.allow_only_keys(&[&duration::UNITS])?;
         }
         match &data {
             TemplatedValue::Constant(constant) => {
@@ -103,7 +104,7 @@ impl Parser {
     pub(super) fn enabled(&mut self, fields: &Fields<'_>) -> Result<Option<TemplatedValue>> {
         fields.optional("enabled", |item| {
             if item.is_template() {
-                self.data(item)
+                self.templated_value(item)
             } else {
                 Ok(TemplatedValue::Constant(item.boolean()?.into()))
             }
