@@ -10,8 +10,8 @@ mod metrics;
 mod otlp;
 mod praetor;
 mod row_summary;
+mod supervisor_events;
 mod systemd;
-mod tree_events;
 
 use std::process::ExitCode;
 use std::time::Duration;

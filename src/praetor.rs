@@ -13,7 +13,7 @@ use caesar_store::Store;
 use caesar_supervisors::{Backoff, RestartPolicy, Tree};
 
 use crate::handles::Handles;
-use crate::{http, systemd, tree_events};
+use crate::{http, supervisor_events, systemd};
 use caesar_triggers::StepHandles;
 
 /// `http` is quarantined only briefly, because the owner needs it to restart other quarantined actors.
@@ -106,7 +106,7 @@ impl Praetor {
         let handles =
             Arc::new(Handles::new(Arc::new(settings), store.clone(), policy, agents, reloader).await?);
         add_children(&handles, listener, mode);
-        let on_event = move |event| tree_events::record(&store, event);
+        let on_event = move |event| supervisor_events::record(&store, event);
         let tree = Tree::start(&handles.root, restart_policy(&handles.settings), on_event).await?;
         handles.store.ready().await?;
         Ok(Self { handles, tree })

@@ -180,7 +180,7 @@ impl Restore {
         {
             ensure!(
                 self.force,
-                "{} exists; with CAESAR stopped, --force replaces what differs and keeps the old",
+                "{} exists; with CAESAR stopped, --force overwrites the files that differ, and keeps a copy of each",
                 existing_path.display()
             );
         }

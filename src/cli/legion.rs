@@ -15,7 +15,7 @@ use nkeys::KeyPair;
 
 use super::init;
 use super::signals::Signals;
-use crate::{praetor, tree_events};
+use crate::{praetor, supervisor_events};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -94,8 +94,8 @@ async fn run_worker() -> anyhow::Result<()> {
     let (legion, bus_task_receiver) = Legion::for_worker_machine(&settings, bus);
     // "outpost" is the root supervisor of a worker machine, as "praetor" is the daemon's.
     let root = Supervisor::new("outpost").with(legion.supervisor()).with(bus_task_receiver);
-    let tree =
-        Tree::start(&root, praetor::restart_policy(&settings), |event| tree_events::log(&event)).await?;
+    let tree = Tree::start(&root, praetor::restart_policy(&settings), |event| supervisor_events::log(&event))
+        .await?;
     tracing::info!(version = crate::VERSION, "hosting workers");
     let reload = async || {
         root.restart_parked();

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use caesar_gate::{Caller, Effect, Gate, Origin, Output, ToolSpec, outcome_of};
-use caesar_types::{DecisionId, Initiator, Limits};
+use caesar_types::{CallLimits, DecisionId, Initiator};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
@@ -45,7 +45,7 @@ pub(super) async fn serve(
 /// `None` for a notification.
 async fn answer_message(gate: &Gate, caller: &Caller, message: &Value) -> Option<Value> {
     let origin =
-        Origin::unattended(DecisionId::random(), caller.clone(), Initiator::McpClient, Limits::default());
+        Origin::unattended(DecisionId::random(), caller.clone(), Initiator::McpClient, CallLimits::default());
     let params = &message["params"];
     let is_client_version = |version: &&str| params["protocolVersion"] == *version;
     let outcome = match message["method"].as_str() {

@@ -11,7 +11,7 @@ use caesar_gate::{Caller, Gate, Origin};
 use caesar_llm::{Gateway, Request, SystemPrompt};
 use caesar_store::{DailyTokenUsage, NewAuditRow, Store};
 use caesar_types::event::{ModelAnswer, PluginAskedModel};
-use caesar_types::{AuditId, DecisionId, Event, Initiator, Limits, Message, Role, to_json};
+use caesar_types::{AuditId, CallLimits, DecisionId, Event, Initiator, Message, Role, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
@@ -152,7 +152,7 @@ pub(super) async fn call_tool(
     JsonBody(input): JsonBody<Value>,
 ) -> Result<Json<ToolAnswer>, ApiError> {
     let (decision_id, initiator) = (DecisionId::for_plugin(&plugin.id), Initiator::Plugin(plugin.id.clone()));
-    let origin = Origin::unattended(decision_id.clone(), Caller::SYSTEM, initiator, Limits::default());
+    let origin = Origin::unattended(decision_id.clone(), Caller::SYSTEM, initiator, CallLimits::default());
     let call_result = gate.call(&Arc::new(origin), &name, input).await?;
     Ok(Json(ToolAnswer { result: call_result.output.to_json(), decision_id }))
 }

@@ -10,7 +10,7 @@ const STABLE_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RestartPolicy {
-    /// Restarts allowed within `window`. One more crash means quarantine.
+    /// Restarts allowed within `restart_window`. One more crash means quarantine.
     pub max_restarts: u32,
     pub restart_window: Duration,
     pub backoff: Backoff,

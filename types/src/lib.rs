@@ -19,7 +19,7 @@ pub use message::{Image, Message, Reasoning, Role, ToolResult, ToolUse, Usage};
 pub use outcome::{EntityOutcome, EntityReport, Outcome, ServiceReport};
 pub use pattern::{DomainPattern, glob_matches};
 pub use redact::redacted;
-pub use scope::{CALL_SERVICE, FIRE_EVENT, Limits, PolicyContext};
+pub use scope::{CALL_SERVICE, CallLimits, FIRE_EVENT, PolicyContext};
 pub use source::{Audience, Initiator, OWNER, Source};
 pub use timer::{TimerAction, TimerReport, TimerRequest, TimerSummary};
 pub use verdict::{EntityLocation, ReachedEntity, Ruling, SceneEffect};

@@ -14,13 +14,13 @@ pub const FIRE_EVENT: &str = "event.fire";
 pub struct PolicyContext {
     /// `None` when a person asked.
     pub initiator: Option<Initiator>,
-    pub limits: Limits,
+    pub limits: CallLimits,
 }
 
 impl PolicyContext {
     /// A person asked, and only the policy limits them.
     pub const UNLIMITED: Self =
-        Self { initiator: None, limits: Limits { tools: None, services: None, further_limits: None } };
+        Self { initiator: None, limits: CallLimits { tools: None, services: None, further_limits: None } };
 
     pub fn is_unattended(&self) -> bool {
         self.initiator.is_some()
@@ -30,15 +30,15 @@ impl PolicyContext {
 /// The `tools` and `services` of a trigger or an agent. They narrow the policy and never widen it.
 /// `None` narrows nothing.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Limits {
+pub struct CallLimits {
     pub tools: Option<Vec<String>>,
     pub services: Option<Vec<DomainPattern>>,
     /// Further limits, such as an agent's, that hold as well.
     #[serde(rename = "within", default, skip_serializing_if = "Option::is_none")]
-    pub further_limits: Option<Box<Limits>>,
+    pub further_limits: Option<Box<CallLimits>>,
 }
 
-impl Limits {
+impl CallLimits {
     pub fn is_unlimited(&self) -> bool {
         *self == Self::default()
     }

@@ -113,10 +113,10 @@ pub struct Audience {
 
 impl Audience {
     /// The owner, through any agent that is not protected.
-    pub const OWNER_UNPROTECTED: Self = Self { named_caller: None, protected_agent: None };
+    pub const OWNER_VIA_UNPROTECTED_AGENT: Self = Self { named_caller: None, protected_agent: None };
 
     pub fn is_owner_unprotected(&self) -> bool {
-        *self == Self::OWNER_UNPROTECTED
+        *self == Self::OWNER_VIA_UNPROTECTED_AGENT
     }
 
     /// The same caller, through an agent that is not protected.

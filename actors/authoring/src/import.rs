@@ -60,7 +60,7 @@ impl ImportOutcome {
     }
 }
 
-/// Imports the automations with these ids or entity ids, or all of them if `wanted` is empty. `existing` is
+/// Imports the automations with these ids or entity ids, or all of them if `wanted_ids` is empty. `existing` is
 /// what CAESAR's files hold now.
 pub async fn import(
     settings: &Settings,

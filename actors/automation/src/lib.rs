@@ -22,7 +22,7 @@ mod trigger;
 mod value;
 
 pub use call::{AskModel, Call, CallOutcome, CallUpdate, FinishedCall};
-pub use definition::{Definition, Mode, Options, PlannedCall, entity_ids_in};
+pub use definition::{CaesarOptions, Definition, Mode, PlannedCall, entity_ids_in};
 pub use describe::{DescriptionLine, describe_duration, service_verb};
 pub use engine::{
     Agreement, AutomationState, AutomationSummary, Backtest, BacktestReport, CallId, CallRequest, DryRun,

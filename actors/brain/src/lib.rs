@@ -1,6 +1,6 @@
 //! Sessions: the loop between a model and the gate, and the prompt that it starts from.
 //!
-//! It reads the house through [`SessionHome`](caesar_home::HomeView), and acts only through the gate.
+//! It reads the house through [`SessionHome`](caesar_home::SessionHome), and acts only through the gate.
 
 mod admission;
 mod agents;

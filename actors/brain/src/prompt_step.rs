@@ -8,7 +8,7 @@ use caesar_gate::Origin;
 use caesar_llm::{LlmError, Message, Role};
 use caesar_store::Store;
 use caesar_types::event::{RunReport, StoredSetup};
-use caesar_types::{Image, Limits, RunId, redacted};
+use caesar_types::{CallLimits, Image, RunId, redacted};
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -82,7 +82,7 @@ impl Brain {
     pub async fn origin_of_run(
         &self,
         run: &RunId,
-        limits: Limits,
+        limits: CallLimits,
         caller: Option<&str>,
         agent: Option<&str>,
     ) -> Result<Origin, BrainError> {
@@ -95,7 +95,7 @@ impl Brain {
     pub async fn origin_of_dry_run(
         &self,
         run: &RunId,
-        limits: Limits,
+        limits: CallLimits,
         caller: Option<&str>,
         agent: Option<&str>,
     ) -> Result<Origin, BrainError> {

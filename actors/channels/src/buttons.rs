@@ -39,7 +39,7 @@ pub struct ButtonAnswer {
 }
 
 impl Channels {
-    /// Records that the button with this index was chosen, and gives its label. `secret` is that of one
+    /// Records that the button with this index was chosen, and gives its label. `button_token` is that of one
     /// recipient's copy. `person` is who chose it, if the channel can tell.
     pub async fn press_button(
         &self,

@@ -97,7 +97,7 @@ impl Gate {
         applicable
     }
 
-    /// The tools that could be called within `scope`.
+    /// The tools that could be called within `policy_context`.
     pub fn offered_tools(&self, policy_context: &PolicyContext) -> Vec<Arc<ToolSpec>> {
         let (policy, limits) = (self.policy(), &policy_context.limits);
         let mut tools = self.catalogue.specs();

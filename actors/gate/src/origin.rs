@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use caesar_types::event::Attribution;
-use caesar_types::{Audience, DecisionId, EntityId, Initiator, Limits, PolicyContext, Source};
+use caesar_types::{Audience, CallLimits, DecisionId, EntityId, Initiator, PolicyContext, Source};
 use serde::{Deserialize, Serialize};
 
 use crate::Caller;
@@ -40,7 +40,12 @@ impl Origin {
     }
 
     /// A decision with no person present.
-    pub fn unattended(decision_id: DecisionId, caller: Caller, initiator: Initiator, limits: Limits) -> Self {
+    pub fn unattended(
+        decision_id: DecisionId,
+        caller: Caller,
+        initiator: Initiator,
+        limits: CallLimits,
+    ) -> Self {
         let source = initiator.source();
         Self::new(decision_id, caller, source, PolicyContext { initiator: Some(initiator), limits })
     }
@@ -115,7 +120,7 @@ struct StoredOrigin {
     decision_id: DecisionId,
     #[serde(rename = "trigger")]
     initiator: Option<Initiator>,
-    limits: Limits,
+    limits: CallLimits,
     #[serde(rename = "said")]
     recent_messages: Vec<String>,
     caller: StoredCaller,

@@ -110,7 +110,7 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Judges a stored call again, and makes it only if it would still send `approved`.
+    /// Judges a stored call again, and makes it only if it would still send `approved_input`.
     pub(crate) async fn run_approved(
         mut self,
         approved_input: &Value,
@@ -180,7 +180,7 @@ impl<'a> Request<'a> {
         if verdict.ruling == Ruling::Deny {
             return Err(self.deny_service(fields));
         }
-        if let Some(error) = resolution.send_error {
+        if let Some(error) = resolution.unsendable_reason {
             return Err(error.into());
         }
         Ok(CheckedCall {

@@ -84,7 +84,7 @@ pub struct Resolution {
     pub reach: Vec<ReachedEntity>,
     /// Why the call cannot be sent. It is reported only if the policy does not deny the call, so that a
     /// denial does not reveal which entities exist.
-    pub send_error: Option<ToolError>,
+    pub unsendable_reason: Option<ToolError>,
 }
 
 /// Exactly what goes to Home Assistant.

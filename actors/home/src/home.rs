@@ -10,7 +10,7 @@ use caesar_config::settings::HomeAssistant;
 use caesar_gate::{HouseTimeZone, ToolError, ToolErrorKind};
 use caesar_store::Store;
 use caesar_supervisors::{Address, Child, State};
-use caesar_types::{EntityId, HomeEvent, Limits, RunId};
+use caesar_types::{CallLimits, EntityId, HomeEvent, RunId};
 use chrono_tz::Tz;
 use parking_lot::{RwLock, RwLockReadGuard};
 use serde::de::DeserializeOwned;
@@ -228,7 +228,7 @@ impl Home {
     }
 
     /// What the model may know of the house, by area. It changes only when the house or the policy does.
-    pub async fn outline(&self, policy: &Arc<Policy>, limits: &Limits) -> String {
+    pub async fn outline(&self, policy: &Arc<Policy>, limits: &CallLimits) -> String {
         // If the link is down, the last known layout is better than none.
         self.wait_for_link().await;
         self.0.outline.get(&self.0.mirror, policy, Outline::new).await.text(limits)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use caesar_config::Policy;
-use caesar_types::Limits;
+use caesar_types::CallLimits;
 use serde_json::Value;
 
 use crate::EntityState;
@@ -46,13 +46,13 @@ impl Outline {
         }
     }
 
-    pub(crate) fn text(&self, limits: &Limits) -> String {
+    pub(crate) fn text(&self, limits: &CallLimits) -> String {
         let parts = [&self.areas_text, &self.hidden_kinds_text, &self.render_services(limits)];
         parts.into_iter().map(String::as_str).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
     /// With their fields if there is room, else by name, else by domain.
-    fn render_services(&self, limits: &Limits) -> String {
+    fn render_services(&self, limits: &CallLimits) -> String {
         let (names, labels): (Vec<_>, Vec<_>) = self
             .services
             .iter()

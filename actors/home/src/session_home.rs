@@ -6,7 +6,7 @@ use std::sync::Arc;
 use caesar_config::{FileError, Policy, settings};
 use caesar_gate::{HouseTimeZone, Permit, ToolError, ToolErrorKind};
 use caesar_reflex::Plan;
-use caesar_types::{EntityId, EntityState, Limits};
+use caesar_types::{CallLimits, EntityId, EntityState};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 
@@ -28,7 +28,7 @@ impl SessionHome {
     }
 
     /// It changes only when the house or the policy does, so that prompt caches stay warm.
-    pub async fn outline(&self, policy: &Arc<Policy>, limits: &Limits) -> String {
+    pub async fn outline(&self, policy: &Arc<Policy>, limits: &CallLimits) -> String {
         match &self.home {
             Some(home) => home.outline(policy, limits).await,
             None => String::new(),

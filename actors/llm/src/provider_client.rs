@@ -174,7 +174,7 @@ impl ProviderClient<'_> {
         Ok(body)
     }
 
-    /// `received` is the number of bytes before it.
+    /// `received_bytes` is the number of bytes before it.
     async fn next_chunk(
         self,
         response: &mut Response,

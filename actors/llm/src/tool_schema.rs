@@ -27,7 +27,7 @@ pub(crate) struct WireTool<'a> {
 }
 
 impl<'a> WireTool<'a> {
-    /// With `is_plain`, each value has one type and no bounds.
+    /// With `is_simplified`, each value has one type and no bounds.
     pub(crate) fn new(tool: &ToolDefinition<'a>, is_simplified: bool) -> Self {
         let mut rewriter = Rewriter { root: tool.input_schema, is_simplified, nodes_left: MAX_NODES };
         let mut schema = rewriter.rewrite(tool.input_schema, 0);

@@ -133,7 +133,7 @@ pub struct ConversationSummary {
     pub last_user_text: String,
 }
 
-/// The history that was given to the turn which ended in `row`.
+/// The history that was given to the turn which ended in `audit_log_id`.
 pub async fn history_before(
     reader: &Reader,
     audit_log_id: AuditId,
@@ -255,7 +255,7 @@ impl Change for SaveTurn {
             let audience = self
                 .set_audience
                 .as_ref()
-                .map_or(&Audience::OWNER_UNPROTECTED, |set_audience| &set_audience.1)
+                .map_or(&Audience::OWNER_VIA_UNPROTECTED_AGENT, |set_audience| &set_audience.1)
                 .to_string();
             let insert = sqlx::query("INSERT INTO conversation_turns VALUES (?, ?, ?, ?, ?)");
             insert

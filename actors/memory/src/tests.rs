@@ -97,7 +97,7 @@ async fn a_protected_turn_is_heard_only_by_its_agent() {
     }
     let conversation = memory.lock_conversation(&Caller::SYSTEM, "s").await.unwrap().unwrap();
     assert_eq!(
-        [Audience::OWNER_UNPROTECTED, protected.audience()]
+        [Audience::OWNER_VIA_UNPROTECTED_AGENT, protected.audience()]
             .map(|audience| conversation.history(&audience).len()),
         [1, 2]
     );

@@ -77,14 +77,16 @@ impl Subsystems {
     /// before the plugin that controls access to it.
     pub(crate) async fn reload_agents_and_plugins(&self) -> (Vec<String>, Vec<String>) {
         let (old, loaded) = (self.brain.agents(), load_agents(&self.settings));
-        let import_roots = match &loaded {
-            Ok((new, _)) => &new.import_roots,
-            Err(_) => &old.import_roots,
+        let extra_plugin_folders = match &loaded {
+            Ok((new, _)) => &new.extra_plugin_folders,
+            Err(_) => &old.extra_plugin_folders,
         };
-        let plugin_problems = self.reload_plugins(import_roots).await;
+        let plugin_problems = self.reload_plugins(extra_plugin_folders).await;
         let agent_problems = match loaded {
             Err(error) => self.reject_agents(error.to_string()),
-            Ok((new, _)) if plugin_problems.is_err() && new.import_roots != old.import_roots => {
+            Ok((new, _))
+                if plugin_problems.is_err() && new.extra_plugin_folders != old.extra_plugin_folders =>
+            {
                 self.reject_agents("its plugins could not be loaded".into())
             }
             Ok((new, warnings)) => {
@@ -96,10 +98,10 @@ impl Subsystems {
     }
 
     /// A new plugin usually comes with new settings, so the plugins' settings are read again.
-    async fn reload_plugins(&self, import_roots: &[PathBuf]) -> Result<Vec<String>, String> {
+    async fn reload_plugins(&self, extra_plugin_folders: &[PathBuf]) -> Result<Vec<String>, String> {
         let settings = Settings::load().map_err(|error| error.to_string())?;
         self.legion
-            .reload_plugins(settings.legion.plugins.with_import_roots(import_roots))
+            .reload_plugins(settings.legion.plugins.with_extra_plugin_folders(extra_plugin_folders))
             .await
             .map_err(|error| error.to_string())
     }

@@ -59,7 +59,7 @@ impl FileVersions {
     }
 }
 
-/// Waits for one interval. True if a file then differs from `loaded` and has stopped changing.
+/// Waits for one interval. True if a file then differs from `loaded_versions` and has stopped changing.
 pub(crate) async fn poll_for_change(
     read_versions: impl Fn() -> FileVersions,
     loaded_versions: impl Fn() -> FileVersions,

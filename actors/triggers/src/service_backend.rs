@@ -131,12 +131,15 @@ impl ServiceBackend for AutomationServiceBackend {
                 data: home_assistant_call.data,
                 unsupported_entities: Vec::new(),
             };
-            Resolution { call, reach: Vec::new(), send_error: None }
+            Resolution { call, reach: Vec::new(), unsendable_reason: None }
         } else {
             self.home.resolve(&home_assistant_call, policy).await?
         };
         if call.skips_missing_targets
-            && resolution.send_error.take_if(|error| error.kind == ToolErrorKind::TargetUnavailable).is_some()
+            && resolution
+                .unsendable_reason
+                .take_if(|error| error.kind == ToolErrorKind::TargetUnavailable)
+                .is_some()
         {
             resolution.call.entity_id.clear();
         }

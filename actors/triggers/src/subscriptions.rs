@@ -67,7 +67,7 @@ impl Subscriptions {
         }
     }
 
-    /// One that was refused is tried again only if `retries`.
+    /// One that was refused is tried again only if `should_retry_refused`.
     async fn update(
         &self,
         home: &Home,

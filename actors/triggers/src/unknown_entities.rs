@@ -31,7 +31,8 @@ pub(crate) fn warn_of_unknown_entities(
         });
         unknown.extend(missing.map(|pattern| (&trigger.id, pattern.to_string())));
     }
-    for definition in automations.files.definitions() {
+    for definition in automations.files.definitions().filter(|definition| !definition.is_off_at_each_start())
+    {
         unknown.extend(
             definition
                 .entities()

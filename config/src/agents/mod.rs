@@ -28,7 +28,7 @@ pub struct Agents {
     /// Whether the file has `access: roles`, which turns on the built-in check of callers' roles.
     pub has_access_by_role: bool,
     /// More folders in which to look for plugins.
-    pub import_roots: Vec<PathBuf>,
+    pub extra_plugin_folders: Vec<PathBuf>,
     pub prompt_files: Vec<PathBuf>,
 }
 
@@ -109,8 +109,8 @@ enum Access {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct PluginsSection {
-    #[serde(deserialize_with = "yaml::list")]
-    import_roots: Vec<String>,
+    #[serde(rename = "import_roots", deserialize_with = "yaml::list")]
+    extra_plugin_folders: Vec<String>,
 }
 
 impl AgentsYaml {
@@ -118,18 +118,18 @@ impl AgentsYaml {
         Ok(yaml::parse(path, &text::read(path)?)?.unwrap_or_default())
     }
 
-    fn import_roots(&self, path: &Path) -> Vec<PathBuf> {
+    fn extra_plugin_folders(&self, path: &Path) -> Vec<PathBuf> {
         self.plugins
             .iter()
-            .flat_map(|plugins| &plugins.import_roots)
+            .flat_map(|plugins| &plugins.extra_plugin_folders)
             .map(|root| resolve_beside(path, root))
             .collect()
     }
 }
 
 /// Empty if the file is broken. [`Agents::load`] reports the error.
-pub(crate) fn import_roots(path: &Path) -> Vec<PathBuf> {
-    AgentsYaml::read(path).map(|file| file.import_roots(path)).unwrap_or_default()
+pub(crate) fn extra_plugin_folders(path: &Path) -> Vec<PathBuf> {
+    AgentsYaml::read(path).map(|file| file.extra_plugin_folders(path)).unwrap_or_default()
 }
 
 fn resolve_beside(file: &Path, relative: impl AsRef<Path>) -> PathBuf {
@@ -140,7 +140,7 @@ impl Agents {
     pub fn load(path: &Path) -> Result<Self, FileError> {
         let file = AgentsYaml::read(path)?;
         let mut loaded = Self {
-            import_roots: file.import_roots(path),
+            extra_plugin_folders: file.extra_plugin_folders(path),
             has_access_by_role: file.access.is_some(),
             ..Self::default()
         };

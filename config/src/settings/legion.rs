@@ -39,7 +39,7 @@ pub struct Plugins {
     /// Holds a data folder for each confined plugin. It is beside the database.
     pub data_dir: PathBuf,
     /// More places to look, from `agents.yaml`.
-    pub import_roots: Vec<PathBuf>,
+    pub extra_plugin_folders: Vec<PathBuf>,
     /// The only plugins that may load, by their manifest's `distribution` or else their folder's name.
     pub allowlist: Option<Vec<String>>,
     pub start_timeout: Duration,
@@ -48,14 +48,14 @@ pub struct Plugins {
 }
 
 impl Plugins {
-    pub fn with_import_roots(&self, import_roots: &[PathBuf]) -> Self {
-        Self { import_roots: import_roots.to_vec(), ..self.clone() }
+    pub fn with_extra_plugin_folders(&self, extra_plugin_folders: &[PathBuf]) -> Self {
+        Self { extra_plugin_folders: extra_plugin_folders.to_vec(), ..self.clone() }
     }
 
     fn read(reader: &mut Reader) -> Self {
         Self {
             enabled: reader.get("PLUGINS__ENABLED").unwrap_or(true),
-            import_roots: Vec::new(),
+            extra_plugin_folders: Vec::new(),
             data_dir: PathBuf::new(),
             dir: reader.get("PLUGINS__DIR").unwrap_or_else(|| "plugins".into()),
             allowlist: reader.get("PLUGINS__ALLOWLIST"),

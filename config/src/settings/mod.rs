@@ -137,8 +137,8 @@ impl Settings {
         // Last, once every setting has been asked for.
         (settings.warnings, settings.known_names) = (reader.warnings(), reader.known_names.clone());
         settings.legion.plugins.data_dir = settings.database.path.with_file_name("plugins");
-        settings.legion.plugins.import_roots =
-            settings.agents_path.as_deref().map(agents::import_roots).unwrap_or_default();
+        settings.legion.plugins.extra_plugin_folders =
+            settings.agents_path.as_deref().map(agents::extra_plugin_folders).unwrap_or_default();
         if reader.errors.is_empty() {
             Ok(settings)
         } else {

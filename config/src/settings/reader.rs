@@ -130,8 +130,8 @@ impl Reader {
 
     /// Each `<A>` for which some `<group><A>__<B>` is set.
     pub(super) fn subgroup_names_under(&self, group: &str) -> BTreeSet<String> {
-        let rests = self.values.keys().filter_map(|name| name.strip_prefix(PREFIX)?.strip_prefix(group));
-        rests.filter_map(|rest| Some(rest.rsplit_once("__")?.0.to_owned())).collect()
+        let suffixes = self.values.keys().filter_map(|name| name.strip_prefix(PREFIX)?.strip_prefix(group));
+        suffixes.filter_map(|rest| Some(rest.rsplit_once("__")?.0.to_owned())).collect()
     }
 
     /// Each `<A>` for which `<group><A>` is set, and has not been asked for.

@@ -57,7 +57,8 @@ pub(super) fn check_files(settings: &Settings, findings: &mut Findings) {
         (None, _) => findings.warn("policy", NO_POLICY_NOTE),
         (_, Err(error)) => findings.fail("policy", error),
         (Some(path), Ok(policy)) => {
-            let counts = format!("{} for services, {} for tools", policy.services.len(), policy.tools.len());
+            let counts =
+                format!("{} service rules, {} tool rules", policy.services.len(), policy.tools.len());
             findings.ok("policy", format!("{}: {counts}", path.display()));
             for unknown in policy.tools.iter().filter_map(|rule| tools.describe_unknown(&rule.tool)) {
                 findings.warn("policy", format!("it allows {unknown}"));

@@ -4,7 +4,7 @@ use caesar_config::triggers::{Action, EventFilter, Trigger, TriggerSource, Webho
 use caesar_config::{Policy, Settings};
 use caesar_gate::{ServiceCall, judge};
 use caesar_legion::plugin::DiscoveredPlugin;
-use caesar_types::{CALL_SERVICE, Limits, OWNER, PolicyContext, Ruling};
+use caesar_types::{CALL_SERVICE, CallLimits, OWNER, PolicyContext, Ruling};
 use serde_json::Value;
 
 use super::tools::KnownTools;
@@ -25,7 +25,7 @@ pub(super) struct TriggerCheck<'a> {
 impl TriggerCheck<'_> {
     /// Each problem completes a sentence that begins with the trigger's id.
     pub(super) fn problems(&self, Trigger { source, job, .. }: &Trigger) -> Vec<String> {
-        let limits = Limits { further_limits: None, ..job.limits() };
+        let limits = CallLimits { further_limits: None, ..job.limits() };
         let actions = job.actions.iter().filter_map(|action| self.action_problem(action, &limits));
         let unknown_tools = job.tools.iter().flatten().filter_map(|name| self.tools.describe_unknown(name));
         let unknown_environment =
@@ -61,7 +61,7 @@ impl TriggerCheck<'_> {
         }
     }
 
-    fn action_problem(&self, Action { tool, input }: &Action, limits: &Limits) -> Option<String> {
+    fn action_problem(&self, Action { tool, input }: &Action, limits: &CallLimits) -> Option<String> {
         let (policy_context, input_json) = (PolicyContext::UNLIMITED, Value::from(input.clone()));
         let is_template =
             |field: &str| input.get(field).and_then(Value::as_str).is_some_and(|text| text.contains("{{"));

@@ -61,13 +61,13 @@ impl Generate {
             self.agent.as_deref().unwrap_or("at all")
         );
 
-        let plugins = settings.legion.plugins.with_import_roots(&agents_file.import_roots);
+        let plugins = settings.legion.plugins.with_extra_plugin_folders(&agents_file.extra_plugin_folders);
         let (this_plugin, other_plugins): (Vec<_>, Vec<_>) =
             discover(&plugins).into_iter().partition(|discovered| discovered.folder_name == self.name);
         let path = match this_plugin.first() {
             Some(discovered) => discovered.path.clone(),
             None => agents_file
-                .import_roots
+                .extra_plugin_folders
                 .first()
                 .unwrap_or(&plugins.dir)
                 .join(&self.name)

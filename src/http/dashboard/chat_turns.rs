@@ -17,7 +17,7 @@ pub(super) type StoredTurns = Vec<(AuditId, Vec<Message>)>;
 
 #[derive(Clone)]
 pub(super) enum UnstoredTurn {
-    /// `earlier` is the conversation as it was at the start, so that the turn is never shown twice as it ends.
+    /// `stored_turns` is the conversation as it was at the start, so that the turn is never shown twice as it ends.
     Running { stored_turns: Arc<StoredTurns>, messages: Vec<Message> },
     /// It is shown until the conversation's next turn.
     Failed { user_text: String, error: String },

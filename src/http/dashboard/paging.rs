@@ -59,7 +59,7 @@ impl Pager<'_> {
         )
     }
 
-    /// The same, for items that were fetched with [`offset`](Self::offset) and [`fetch_limit`](Self::limit).
+    /// The same, for items that were fetched with [`offset`](Self::offset) and [`fetch_limit`](Self::fetch_limit).
     pub(super) fn paginate_fetched<T>(&self, mut items: Vec<T>) -> (Vec<T>, Markup) {
         let has_more = items.len() > self.size as usize;
         items.truncate(self.size as usize);

@@ -63,7 +63,6 @@ impl Fault {
 
     /// Any but `kill -9`. The slow ones are rarer.
     pub(super) fn pick(random: &mut fastrand::Rng) -> Self {
-        // Those that take seconds are rarer.
         match random.u16(..400) {
             0 => Self::RestartHomeAssistant,
             1..=3 => Self::FreezeActor,
@@ -175,8 +174,12 @@ impl Saboteur {
             }
             Fault::KillActor | Fault::FreezeActor => {
                 let tree = daemon.get("/v1/actors").await.json;
-                let name =
-                    self.random.choice(&tree.as_array().unwrap()[1..]).unwrap()["name"].as_str().unwrap();
+                // A write may wait longer than this daemon's short heartbeat timeout, though not than the
+                // usual one. So a frozen writer would have its callers restarted too.
+                let names = tree.as_array().unwrap()[1..].iter().map(|actor| actor["name"].as_str().unwrap());
+                let names: Vec<_> =
+                    names.filter(|name| fault == Fault::KillActor || *name != "store.writer").collect();
+                let name = self.random.choice(names).unwrap();
                 // `http` dies before it can answer.
                 let drill = if fault == Fault::KillActor { "kill" } else { "freeze" };
                 let _ = daemon.http(Method::POST, &format!("/v1/actors/{name}/{drill}")).send().await;

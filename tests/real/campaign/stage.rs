@@ -18,6 +18,7 @@ pub(super) const OWNER_TOKEN: &str = "token-of-owner";
 pub(super) const WAIT_SECONDS: i64 = 2;
 /// It holds the offset of the daemon's clock.
 pub(super) const CLOCK_FILE: &str = "clock";
+const MAX_TIME_TO_HEAL: std::time::Duration = std::time::Duration::from_secs(55);
 const POLICY: &str = "{allowed_tools: [notify, ping, calculator],
     allowed_services: [shopping_list.add_item, {service: todo.add_item, require_confirm: true}]}";
 
@@ -122,9 +123,11 @@ impl Stage {
             async || self.daemon.http(reqwest::Method::GET, "/healthz").send().await.ok()?.text().await.ok();
         // A message that was in flight at a crash is reported as undelivered until the next one arrives.
         let is_well = |cause: &serde_json::Value| cause.to_string().contains("a message was not delivered");
+        let began = std::time::Instant::now();
         until("all is well", async || {
             let health: serde_json::Value = health().await?.parse().ok()?;
             health["status"].as_str()?;
+            assert!(began.elapsed() < MAX_TIME_TO_HEAL, "it has not healed: {health}");
             health["causes"].as_array().is_none_or(|causes| causes.iter().all(is_well)).then_some(())
         })
         .await;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Attribution, some_if_present};
-use crate::{Initiator, Limits, Outcome, ReachedEntity, Ruling, ServiceReport};
+use crate::{CallLimits, Initiator, Outcome, ReachedEntity, Ruling, ServiceReport};
 
 /// What the rows about a verdict or a result have in common.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -32,8 +32,8 @@ pub struct Judgement {
     pub ruling: Ruling,
     #[serde(rename = "trigger", default, skip_serializing_if = "Option::is_none")]
     pub initiator: Option<Initiator>,
-    #[serde(default, skip_serializing_if = "Limits::is_unlimited")]
-    pub limits: Limits,
+    #[serde(default, skip_serializing_if = "CallLimits::is_unlimited")]
+    pub limits: CallLimits,
     /// The entities that a service call affects. `None` if it was denied before its target was resolved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reach: Option<Vec<ReachedEntity>>,

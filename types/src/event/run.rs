@@ -143,7 +143,7 @@ pub struct RunEnded {
     /// `None` for a scheduled time that was missed before it became a run.
     #[serde(flatten)]
     pub attribution: Option<Attribution>,
-    /// The scheduled time that was missed, if `by` is `None`.
+    /// The scheduled time that was missed, if `attribution` is `None`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub due_at: Option<DateTime<Utc>>,
     #[serde(flatten)]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Attribution;
-use crate::{Audience, Initiator, Limits, Message, Role, ToolUse, Usage};
+use crate::{Audience, CallLimits, Initiator, Message, Role, ToolUse, Usage};
 
 /// What a model was given and what it answered. A replay starts from this.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -53,7 +53,7 @@ pub struct StoredSetup {
     pub max_iterations: u32,
     #[serde(rename = "trigger")]
     pub initiator: Option<Initiator>,
-    pub limits: Limits,
+    pub limits: CallLimits,
     pub audience: Audience,
 }
 

@@ -4,7 +4,7 @@ use caesar_config::triggers::{self, Job, TriggerSource};
 use caesar_types::TriggerId;
 
 use super::{
-    Action, CallStep, Callee, Definition, Mode, Options, Source, Step, Trigger, TriggerKind, short_hash,
+    Action, CaesarOptions, CallStep, Callee, Definition, Mode, Source, Step, Trigger, TriggerKind, short_hash,
 };
 
 impl Definition {
@@ -42,11 +42,11 @@ impl Definition {
         let timer_alert = job.timer_alert.iter().map(|_| step("ring", Callee::JobTimerAlert));
         Self {
             mode: Mode::Queued(usize::MAX),
-            options: Options {
+            options: CaesarOptions {
                 limits: job.limits(),
                 agent: job.agent.clone(),
                 caller: job.caller.clone(),
-                ..Options::default()
+                ..CaesarOptions::default()
             },
             job: Some(job.clone().into()),
             steps: actions.chain(goal).chain(prompt).chain(timer_alert).collect(),

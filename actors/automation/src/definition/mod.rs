@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use caesar_config::ha_yaml::Node;
 use caesar_config::triggers::{Job, WebhookAuth};
-use caesar_types::{EntityId, Limits, TriggerId};
+use caesar_types::{CallLimits, EntityId, TriggerId};
 use chrono::TimeDelta;
 use data_encoding::HEXLOWER;
 use ring::digest::{SHA256, digest};
@@ -32,10 +32,10 @@ pub struct Definition {
     pub entity_id: Option<EntityId>,
     /// The JSON of its [`Source`], which is stored with its runs.
     pub source_json: Arc<str>,
-    /// Of `source`.
+    /// Of `source_json`.
     pub hash: Arc<str>,
     pub mode: Mode,
-    pub options: Options,
+    pub options: CaesarOptions,
     /// The parts that Home Assistant must evaluate, each as its path and what it is.
     pub delegated_parts: Vec<String>,
     /// `Some` if it was compiled from `triggers.yaml` or is a one-time run. Those have rules of their own.
@@ -101,8 +101,8 @@ impl Mode {
 
 /// The keys under `caesar:`.
 #[derive(Debug, Default)]
-pub struct Options {
-    pub limits: Limits,
+pub struct CaesarOptions {
+    pub limits: CallLimits,
     pub agent: Option<String>,
     /// The named caller whose rights it has. `None` for the household's.
     pub caller: Option<String>,
@@ -148,6 +148,11 @@ impl Definition {
             Source::Automation(node) => Some(node.to_yaml()),
             Source::Job(..) => None,
         }
+    }
+
+    /// Whether it has `initial_state: false`.
+    pub fn is_off_at_each_start(&self) -> bool {
+        self.initial_state == Some(false)
     }
 
     /// Whether it has `initial_state: true`.

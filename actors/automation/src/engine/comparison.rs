@@ -62,7 +62,7 @@ impl Display for Agreement {
 
 /// One firing, as each engine took it. A side is `None` until that engine starts a run.
 pub(super) struct RunComparison {
-    id: TriggerId,
+    automation_id: TriggerId,
     began_at: DateTime<Utc>,
     shadow: Option<ShadowSide>,
     original: Option<OriginalSide>,
@@ -101,7 +101,7 @@ impl NormalisedCall {
         call.as_service().map(|(name, fields)| Self::new(name, fields))
     }
 
-    /// Whether it calls the same service as `part`, with at least the fields of that.
+    /// Whether it calls the same service as `subset`, with at least the fields of that.
     fn includes(&self, subset: &Self) -> bool {
         let has_field = |(key, wanted): (&String, &Json)| {
             self.fields.get(key).is_some_and(|actual| is_python_equal(actual, wanted))
@@ -226,7 +226,9 @@ impl Engine {
     ) -> &mut RunComparison {
         let now = self.now;
         let is_open = |comparison: &RunComparison| {
-            comparison.id == *id && now - comparison.began_at < MAX_START_DIFFERENCE && lacks_side(comparison)
+            comparison.automation_id == *id
+                && now - comparison.began_at < MAX_START_DIFFERENCE
+                && lacks_side(comparison)
         };
         let index = self.comparisons.iter().position(is_open).unwrap_or_else(|| {
             if self.comparisons.len() == MAX_COMPARISONS {
@@ -234,7 +236,7 @@ impl Engine {
             }
             let compare_at = Some(now + MAX_START_DIFFERENCE);
             self.comparisons.push_back(RunComparison {
-                id: id.clone(),
+                automation_id: id.clone(),
                 began_at: now,
                 shadow: None,
                 original: None,
@@ -317,7 +319,7 @@ impl Engine {
                 self.comparisons.push_back(comparison);
                 continue;
             }
-            let Some(definition) = self.definition(&comparison.id).cloned() else { continue };
+            let Some(definition) = self.definition(&comparison.automation_id).cloned() else { continue };
             let difference = comparison.difference(&definition);
             let is_original_running = (self.original_automations.original_of(&definition))
                 .is_some_and(|original| original.attributes.get("current").is_some_and(|count| *count != 0));
@@ -331,7 +333,7 @@ impl Engine {
                 self.comparisons.push_back(comparison);
                 continue;
             }
-            self.update_status(&comparison.id, |status| {
+            self.update_status(&comparison.automation_id, |status| {
                 let (_, agreement) =
                     status.agreement.get_or_insert_with(|| (definition.hash.clone(), Agreement::default()));
                 agreement.run_count += 1;

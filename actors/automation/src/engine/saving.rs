@@ -40,7 +40,7 @@ impl PendingWrites {
 #[derive(Debug, Clone)]
 pub struct SavedRun {
     pub id: RunId,
-    /// The [`hash`](Definition::hash) and [`source`](Definition::source) of its definition.
+    /// The [`hash`](Definition::hash) and [`source_json`](Definition::source_json) of its definition.
     pub definition_hash: Arc<str>,
     pub definition_source: Arc<str>,
     /// JSON.

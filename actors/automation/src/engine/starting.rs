@@ -129,7 +129,7 @@ impl Engine {
         variables
     }
 
-    /// Starts a run as `automation.trigger` does, even if the automation is off. `by` is the run that asks.
+    /// Starts a run as `automation.trigger` does, even if the automation is off. `calling_run` is the run that asks.
     pub fn trigger_manually(
         &mut self,
         id: &TriggerId,

@@ -114,7 +114,7 @@ impl AutomationFiles {
             .chain(self.entries.iter().filter_map(|entry| entry.definition.as_ref().err()))
     }
 
-    /// Rejects each automation for which `problem` gives a reason.
+    /// Rejects each automation for which `rejection_reason` gives a reason.
     fn reject_if(&mut self, mut rejection_reason: impl FnMut(&Definition) -> Option<String>) {
         for entry in &mut self.entries {
             if let Some(cause) = entry.definition.as_deref().ok().and_then(&mut rejection_reason) {

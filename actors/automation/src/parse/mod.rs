@@ -11,12 +11,12 @@ mod trigger;
 
 use caesar_config::ha_yaml::{Kind, Node};
 use caesar_config::triggers::WebhookAuth;
-use caesar_types::{EntityId, Limits, TriggerId};
+use caesar_types::{CallLimits, EntityId, TriggerId};
 
 pub(crate) use self::item::entity_id;
 use self::item::{Fields, NodeWithPath, Result};
 use crate::definition::{Source, TriggerKind, VariablesRead};
-use crate::{Definition, Mode, Options};
+use crate::{CaesarOptions, Definition, Mode};
 
 const AUTOMATION_KEYS: [&str; 19] = [
     "id",
@@ -45,7 +45,7 @@ const DEFAULT_MAX_RUNS: usize = 10;
 /// What is gathered while one automation is read.
 #[derive(Default)]
 struct Parser {
-    /// For [`Definition::delegated`].
+    /// For [`Definition::delegated_parts`].
     delegated_parts: Vec<String>,
     /// Whether a webhook trigger is CAESAR's to serve.
     serves_webhooks: bool,
@@ -146,7 +146,7 @@ fn is_silent(level: &NodeWithPath<'_>) -> Result<bool> {
     ])
 }
 
-fn options(item: &NodeWithPath<'_>) -> Result<Options> {
+fn options(item: &NodeWithPath<'_>) -> Result<CaesarOptions> {
     let fields = item.fields()?;
     fields.allow_only_keys(&[
         &["tools", "services", "agent", "max_late", "allow_loop"],
@@ -159,8 +159,8 @@ fn options(item: &NodeWithPath<'_>) -> Result<Options> {
     };
     let [token, secret] = SECRET_KEYS.map(|key| fields.optional(key, NodeWithPath::text));
     let service = |item: NodeWithPath<'_>| item.text()?.parse().map_err(|cause| item.error(cause));
-    Ok(Options {
-        limits: Limits {
+    Ok(CaesarOptions {
+        limits: CallLimits {
             tools: fields.optional("tools", |tools| tools.items().map(|tool| tool.text()).collect())?,
             services: fields.optional("services", |services| services.items().map(service).collect())?,
             further_limits: None,

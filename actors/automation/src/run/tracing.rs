@@ -65,7 +65,7 @@ impl Stepper<'_> {
         self.trace(step, &detail, None);
     }
 
-    /// What this run does in place of `start`, if it is a shadow or a dry run.
+    /// What this run does in place of `evaluated`, if it is a shadow or a dry run.
     pub(super) fn simulate_if_not_real<'s>(
         &mut self,
         step: &Step,

@@ -20,7 +20,7 @@ pub enum AgentsError {
 /// Returns the agents and any warnings. It reads the plugins' manifests, but starts no plugin.
 pub fn load_agents(settings: &Settings) -> Result<(Agents, Vec<String>), AgentsError> {
     let agents = settings.agents()?;
-    let plugins = settings.legion.plugins.with_import_roots(&agents.import_roots);
+    let plugins = settings.legion.plugins.with_extra_plugin_folders(&agents.extra_plugin_folders);
     let discovered =
         if plugins.enabled && !agents.agents.is_empty() { discover(&plugins) } else { Vec::new() };
     let provided: Vec<Provides> =

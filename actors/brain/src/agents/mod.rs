@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use caesar_config::agents::{Agent, Agents};
 use caesar_gate::{Caller, Origin, PluginContext};
-use caesar_types::{Limits, OWNER, Source};
+use caesar_types::{CallLimits, OWNER, Source};
 use futures_util::future::join_all;
 
 pub use self::load::{AgentsError, load_agents};
@@ -115,7 +115,7 @@ impl Brain {
 pub(crate) fn with_agent(mut origin: Origin, agent: Option<&Agent>) -> Origin {
     if let Some(agent) = agent {
         let limits =
-            Limits { tools: agent.tools.clone(), services: agent.services.clone(), further_limits: None };
+            CallLimits { tools: agent.tools.clone(), services: agent.services.clone(), further_limits: None };
         if !limits.is_unlimited() {
             origin.policy_context.limits.narrow_by(limits);
         }

@@ -75,7 +75,7 @@ pub async fn replay(
         Some(stored) => {
             (PolicyContext { initiator: stored.initiator, limits: stored.limits }, stored.audience)
         }
-        None => (PolicyContext::UNLIMITED, Audience::OWNER_UNPROTECTED),
+        None => (PolicyContext::UNLIMITED, Audience::OWNER_VIA_UNPROTECTED_AGENT),
     };
     let mut model_calls = transcript.model_calls.unwrap_or_default();
     model_calls.retain(|model_call| model_call.task != ModelTask::ChooseAgent.name());

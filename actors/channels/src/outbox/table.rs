@@ -110,7 +110,7 @@ impl Change for ClaimDelivery {
     }
 }
 
-/// Writes a delivery's new state, if it is still in state `from`, and gives whether it was. A final state
+/// Writes a delivery's new state, if it is still in state `expected_state`, and gives whether it was. A final state
 /// gets its audit row in the same transaction.
 pub(super) struct SaveDelivery {
     pub(super) delivery: Delivery,

@@ -157,7 +157,7 @@ impl Gate {
         self.store.write(MarkAnnounced { id: id.to_owned(), is_announced }).await
     }
 
-    /// Whether `offered` is the secret of this one approval.
+    /// Whether `presented_token` is the secret of this one approval.
     pub async fn is_button_token(&self, id: &str, presented_token: &[u8]) -> Result<bool, StoreError> {
         let button_token = table::button_token(self.store.reader(), id).await?;
         Ok(button_token.is_some_and(|button_token| button_token.matches(presented_token)))

@@ -242,7 +242,7 @@ fn specificity(rule: &ServiceRule) -> [bool; 3] {
     [rule.target.is_some(), rule.service.is_exact(), rule.data.is_some()]
 }
 
-/// Whether `rule` is more specific than `than` in some respect, and less specific in none.
+/// Whether `rule` is more specific than `other_rule` in some respect, and less specific in none.
 fn is_narrower(rule: &ServiceRule, other_rule: &ServiceRule) -> bool {
     let (rule_specificity, other) = (specificity(rule), specificity(other_rule));
     rule_specificity != other

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use Ruling::{Allow, Confirm, Deny};
-use caesar_types::{Limits, SceneEffect};
+use caesar_types::{CallLimits, SceneEffect};
 use serde_json::json;
 
 use super::*;
@@ -130,7 +130,7 @@ fn opening_the_house_with_nobody_asking_needs_approval() {
 #[test]
 fn limits_narrow_and_never_widen() {
     let ask = |tools: Option<&str>, services: Option<&str>, name| {
-        let limits = Limits {
+        let limits = CallLimits {
             further_limits: None,
             tools: tools.map(|tool| vec![tool.into()]),
             services: services.map(|s| vec![s.parse().unwrap()]),

@@ -68,7 +68,7 @@ impl Connection {
         self.send_command_then(command, |answer| answer).await
     }
 
-    /// Sends a command, and applies `then` to its answer in the reading task, before any later event is
+    /// Sends a command, and applies `map_answer` to its answer in the reading task, before any later event is
     /// handled.
     pub(super) async fn send_command_then<T: DeserializeOwned, U: Send + 'static>(
         &self,

@@ -27,7 +27,7 @@ pub(super) async fn wait_until_running(connection: &Connection) -> Result<Config
     Err(ToolErrorKind::Offline.because("Home Assistant is still starting"))
 }
 
-/// The last step of connecting. `number` tells this connection from earlier ones.
+/// The last step of connecting. `connection_number` tells this connection from earlier ones.
 pub(super) async fn states(
     connection: &Connection,
     home: &Home,
@@ -100,8 +100,12 @@ async fn aliases(
     connection: &Connection,
     registry: &Registry,
 ) -> Result<HashMap<String, Vec<String>>, ToolError> {
-    let entity_ids: Vec<String> =
-        registry.entities.ids().filter(|id| registry.is_primary(id)).map(Into::into).collect();
+    let entity_ids: Vec<String> = registry
+        .entities
+        .ids()
+        .filter(|id| registry.is_unhidden_and_uncategorised(id))
+        .map(Into::into)
+        .collect();
     if entity_ids.is_empty() {
         return Ok(HashMap::new());
     }

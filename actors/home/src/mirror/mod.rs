@@ -112,8 +112,9 @@ impl Registry {
     /// The model sees an entity that is exposed to Assist, or that the policy names.
     pub(crate) fn is_visible(&self, entity: &EntityState, policy: &Policy) -> bool {
         let id = &entity.entity_id;
-        let is_exposed =
-            self.is_exposed(id).unwrap_or_else(|| self.is_primary(id) && is_exposed_by_default(entity));
+        let is_exposed = self
+            .is_exposed(id)
+            .unwrap_or_else(|| self.is_unhidden_and_uncategorised(id) && is_exposed_by_default(entity));
         is_exposed
             || policy.readable.iter().any(|pattern| pattern.matches(id))
             || judge::is_covered_by_rule_target(policy, id, &self.entity_location(id))

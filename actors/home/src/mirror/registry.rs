@@ -250,7 +250,7 @@ impl Registry {
 
     /// Whether the entity is neither hidden nor a config or diagnostic one. Only these are part of
     /// "everything in the kitchen".
-    pub(crate) fn is_primary(&self, entity_id: &str) -> bool {
+    pub(crate) fn is_unhidden_and_uncategorised(&self, entity_id: &str) -> bool {
         self.entities
             .get(entity_id)
             .is_none_or(|entity| entity.entity_category.is_none() && entity.hidden_by.is_none())

@@ -137,7 +137,7 @@ fn reflex_entities(snapshot: &Snapshot, policy: &Policy) -> Vec<Entity> {
         let (id, is_visible) = (&entity.entity_id, registry.is_visible(entity, policy));
         let is_included_by_policy_rule = DOMAINS_INCLUDED_BY_POLICY_RULE.contains(&entity.domain())
             && policy.has_rule_for_domain(entity.domain());
-        if !(is_visible || (is_included_by_policy_rule && registry.is_primary(id))) {
+        if !(is_visible || (is_included_by_policy_rule && registry.is_unhidden_and_uncategorised(id))) {
             return None;
         }
         let place = registry.entity_location(id);

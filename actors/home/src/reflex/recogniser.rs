@@ -51,7 +51,7 @@ impl Home {
         index: &Arc<EntityIndex>,
         utterance: &Utterance<'_>,
     ) -> Option<Plan> {
-        let (text, language) = (utterance.text, utterance.language?.to_owned());
+        let (text, language) = (utterance.text, utterance.language?);
         if text.len() > MAX_SENTENCE_BYTES
             || utterance.earlier_exchanges.first().is_some_and(Exchange::ends_in_a_question)
         {
@@ -61,8 +61,11 @@ impl Home {
         let area_id = utterance.speaker.area_id.as_deref();
         let device_id =
             area_id.and_then(|id| self.0.mirror.read().registry().device_in_area(id).map(Into::into));
-        let command =
-            Command::Recognise { sentences: [text.to_owned()], language: language.clone(), device_id };
+        let command = Command::Recognise {
+            sentences: [text.to_owned()],
+            language: recogniser_language(language).to_owned(),
+            device_id,
+        };
         let answer = self
             .send_command::<Recognitions>(command)
             .await
@@ -80,7 +83,7 @@ impl Home {
         let mut plan =
             self.with_utterance_context(utterance, |context| index.plan_recognised(&recognised, context))?;
         let command = Command::Translations {
-            language: translation_language(&language).to_owned(),
+            language: translation_language(language).to_owned(),
             category: "entity_component",
             integration: plan.domains_to_translate(),
         };
@@ -93,12 +96,25 @@ impl Home {
     }
 }
 
+/// For a region that it has no sentences for, Home Assistant picks any variant: `de-AT` may get Swiss German.
+fn recogniser_language(tag: &str) -> &str {
+    match tag {
+        "de-CH" | "pt-BR" | "sr-Latn" => tag,
+        _ if tag.starts_with("zh") => tag,
+        _ => without_region(tag),
+    }
+}
+
+fn without_region(tag: &str) -> &str {
+    tag.split(['-', '_']).next().unwrap_or(tag)
+}
+
 /// Home Assistant translates states for `de` and not for `de-AT`. It knows only a few regional variants.
 fn translation_language(tag: &str) -> &str {
     match tag {
         "es-419" | "pt-BR" | "sr-Latn" | "zh-Hant" => tag,
         "zh-TW" | "zh-HK" => "zh-Hant",
         _ if tag.starts_with("zh") => "zh-Hans",
-        _ => tag.split(['-', '_']).next().unwrap_or(tag),
+        _ => without_region(tag),
     }
 }

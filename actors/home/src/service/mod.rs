@@ -31,12 +31,12 @@ impl ServiceBackend for Home {
     async fn resolve(&self, call: &ServiceCall, policy: &Arc<Policy>) -> Result<Resolution, ToolError> {
         let (mut resolution, unknown_entity) = resolve::resolve(&*self.live_mirror().await?, call);
         if let Some(entity_id) = unknown_entity {
-            resolution.send_error = Some(self.no_such_entity(&entity_id, policy).await);
+            resolution.unsendable_reason = Some(self.no_such_entity(&entity_id, policy).await);
         }
         // Home Assistant passes over a target that it lacks, and fails only on a service that it lacks.
         if call.skips_missing_targets
             && let Some(error) =
-                resolution.send_error.as_mut().filter(|error| error.kind == ToolErrorKind::NotFound)
+                resolution.unsendable_reason.as_mut().filter(|error| error.kind == ToolErrorKind::NotFound)
             && self.0.mirror.read().registry().service(&call.domain, &call.service).is_some()
         {
             error.kind = ToolErrorKind::TargetUnavailable;

@@ -21,7 +21,7 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
         service,
         ids_to_send: BTreeSet::new(),
         reach: Vec::new(),
-        send_error: None,
+        unsendable_reason: None,
         unknown_entity: None,
     };
     let mut data = call.data.clone();
@@ -57,7 +57,7 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
     let unsupported = resolver.take_unsupported();
     resolver.check_can_take_effect(&target, &unsupported);
 
-    let Resolver { ids_to_send, reach, send_error, unknown_entity, .. } = resolver;
+    let Resolver { ids_to_send, reach, unsendable_reason, unknown_entity, .. } = resolver;
     let entity_id = ids_to_send.into_iter().map(Into::into).collect();
     let call = ResolvedCall {
         domain: call.domain.clone(),
@@ -66,7 +66,7 @@ pub(super) fn resolve(mirror: &Mirror, call: &ServiceCall) -> (Resolution, Optio
         data,
         unsupported_entities: unsupported,
     };
-    (Resolution { call, reach, send_error }, unknown_entity)
+    (Resolution { call, reach, unsendable_reason }, unknown_entity)
 }
 
 fn domain_of(entity_id: &str) -> &str {
@@ -113,7 +113,7 @@ struct Resolver<'a> {
     /// Every entity that the call affects, for the policy to judge.
     reach: Vec<ReachedEntity>,
     /// Why the call cannot work.
-    send_error: Option<ToolError>,
+    unsendable_reason: Option<ToolError>,
     unknown_entity: Option<String>,
 }
 
@@ -149,7 +149,9 @@ impl<'a> Resolver<'a> {
         }
         for id in self.entities_for_target(target) {
             let is_named = target.entities.iter().any(|named| named == id);
-            if !is_named && (!self.service_applies_to(id) || !self.mirror.registry().is_primary(id)) {
+            if !is_named
+                && (!self.service_applies_to(id) || !self.mirror.registry().is_unhidden_and_uncategorised(id))
+            {
                 continue;
             }
             let leaves = expand_groups(self.mirror, id);
@@ -176,7 +178,7 @@ impl<'a> Resolver<'a> {
         for id in target_ids.entities.iter().filter(|id| !matches!(id.as_str(), "all" | "none")) {
             match mirror.state(id) {
                 Some(state) => found.push(state.entity_id.as_str()),
-                None if self.send_error.is_some() => {}
+                None if self.unsendable_reason.is_some() => {}
                 None => {
                     self.unknown_entity = Some(id.clone());
                     self.set_send_error(not_found("entity", id, []));
@@ -237,7 +239,7 @@ impl<'a> Resolver<'a> {
         self.ids_to_send.extract_if(.., is_unsupported).map(Into::into).collect()
     }
 
-    /// `wanted` is the state that `scene.apply` or `scene.create` gives an entity. A group passes it on.
+    /// `scene_state` is the state that `scene.apply` or `scene.create` gives an entity. A group passes it on.
     fn add_scene_state_to_reach(&mut self, entity_id: &str, scene_state: &Value) {
         for (leaf, via_groups) in expand_groups(self.mirror, entity_id) {
             for effect in scene::effects(domain_of(leaf), scene_state) {
@@ -285,7 +287,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Adds an entity and, if it is a scene being turned on, its members. `via` is the groups that lead to
+    /// Adds an entity and, if it is a scene being turned on, its members. `via_groups` is the groups that lead to
     /// it.
     fn add_to_reach(&mut self, entity_id: &str, via_groups: &[EntityId]) {
         let mut entity = self.reached_entity(entity_id, via_groups);
@@ -353,6 +355,6 @@ impl<'a> Resolver<'a> {
 
     /// Records why the call cannot work. Only the first reason is kept.
     fn set_send_error(&mut self, error: ToolError) {
-        self.send_error.get_or_insert(error);
+        self.unsendable_reason.get_or_insert(error);
     }
 }

@@ -23,9 +23,10 @@ fn resolved(name: &str, target: Value, data: Value) -> String {
             .join(">");
         if entity.is_entrance { path + "!" } else { path }
     });
-    let send_error = resolution.send_error.map(|error| format!("{:?}", error.kind)).unwrap_or_default();
+    let unsendable_reason =
+        resolution.unsendable_reason.map(|error| format!("{:?}", error.kind)).unwrap_or_default();
     format!(
-        "{} | {} | {send_error}",
+        "{} | {} | {unsendable_reason}",
         resolution.call.entity_id.iter().map(|id| id.as_str()).collect::<Vec<_>>().join(" "),
         reached.collect::<Vec<_>>().join(" ")
     )

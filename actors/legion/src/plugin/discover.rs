@@ -101,7 +101,7 @@ pub fn discover(settings: &Plugins) -> Vec<DiscoveredPlugin> {
     let mut folders: Vec<_> =
         entries_of(&settings.dir).into_iter().filter(|path| path.is_dir() || path.is_symlink()).collect();
     // An import root holds other things too, and may be the plugins folder or a plugin itself.
-    for root in settings.import_roots.iter().filter_map(|root| root.canonicalize().ok()) {
+    for root in settings.extra_plugin_folders.iter().filter_map(|root| root.canonicalize().ok()) {
         for path in
             entries_of(&root).into_iter().chain([root]).filter(|path| path.join(MANIFEST_FILE_NAME).exists())
         {

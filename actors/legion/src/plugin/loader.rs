@@ -189,7 +189,7 @@ impl Actor for PluginLoader {
     async fn start(loader: Self, _: &mut Context<Self>) -> Result<Self, Fault> {
         let settings = &loader.worker_context.settings.legion.plugins;
         if !loader.state.has_loaded.load(Relaxed)
-            && (settings.dir.exists() || !settings.import_roots.is_empty())
+            && (settings.dir.exists() || !settings.extra_plugin_folders.is_empty())
         {
             sleep(STARTUP_DELAY).await;
             loader.sync_with_folder(settings.clone()).await?;

@@ -18,7 +18,7 @@ use super::executor::ExecutorState;
 const STORE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 impl ExecutorState {
-    /// Waits for the answer to a step's buttons. `sent` is what came of sending its message.
+    /// Waits for the answer to a step's buttons. `send_outcome` is what came of sending its message.
     pub(super) async fn wait_for_button_answer(&self, id: &CallId, send_outcome: CallOutcome) -> CallOutcome {
         // If the outcome is unknown, the outbox says whether there is a message.
         if !matches!(send_outcome, CallOutcome::Done(_) | CallOutcome::Unknown(_)) {

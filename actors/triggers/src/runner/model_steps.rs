@@ -9,7 +9,7 @@ use caesar_config::triggers::Job;
 use caesar_gate::{Origin, ToolError};
 use caesar_store::{Memo, NewAuditRow};
 use caesar_types::event::{GoalOutcome, RunAskedModel, RunReport};
-use caesar_types::{Event, Image, Limits, to_json};
+use caesar_types::{CallLimits, Event, Image, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::SemaphorePermit;
@@ -241,11 +241,11 @@ impl ExecutorState {
 }
 
 /// The step's own limits, inside those of its automation.
-fn step_limits(limits: &Limits, ask: &AskModel) -> Limits {
+fn step_limits(limits: &CallLimits, ask: &AskModel) -> CallLimits {
     if ask.tools.is_none() && ask.services.is_none() {
         return limits.clone();
     }
-    Limits {
+    CallLimits {
         tools: ask.tools.clone(),
         services: ask.services.clone(),
         further_limits: if limits.is_unlimited() { None } else { Some(limits.clone().into()) },

@@ -195,7 +195,7 @@ impl ScheduleTool {
         }
     }
 
-    /// Stores a run of `work`, with the asker's name and limits.
+    /// Stores a run of `base_job`, with the asker's name and limits.
     async fn enqueue(
         &self,
         base_job: Job,

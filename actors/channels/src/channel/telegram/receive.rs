@@ -89,15 +89,15 @@ struct CallbackQuery {
 impl Telegram {
     pub(super) async fn poll_for_ever(&self, channels: &Channels) -> Infallible {
         let (mut offset, mut last_update_at, mut failures) = (0, Instant::now(), 0);
+        // After a start or a failure the poll returns at once, so that a recovery shows at once.
+        let mut wait = Duration::ZERO;
         loop {
             if last_update_at.elapsed() > OFFSET_LIFETIME {
                 offset = 0;
             }
             let (started_at, offset_before) = (Instant::now(), offset);
-            // After a failure the poll returns at once, so that the recovery shows at once.
-            let polled = self
-                .poll(channels, &mut offset, if failures == 0 { LONG_POLL_TIMEOUT } else { Duration::ZERO })
-                .await;
+            let polled = self.poll(channels, &mut offset, wait).await;
+            wait = if polled.is_ok() { LONG_POLL_TIMEOUT } else { Duration::ZERO };
             channels
                 .set_receive_outage(ChannelKind::Telegram, polled.as_ref().err().map(ToString::to_string));
             match &polled {

@@ -78,7 +78,7 @@ impl CalDav<'_> {
             .because("no calendar was found; check CAESAR_TOOLS__CALENDAR__CALDAV_URL and __USERNAME"))
     }
 
-    /// The iCalendar text of each event near `span`. It asks for two more days on each side, because
+    /// The iCalendar text of each event near `time_range`. It asks for two more days on each side, because
     /// servers put all-day events in zones of their own.
     pub(super) async fn fetch_ics(
         &self,

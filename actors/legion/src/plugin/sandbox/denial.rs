@@ -42,7 +42,7 @@ impl Confinement {
             format!("max_processes = {} under [sandbox]", self.max_processes.saturating_mul(2))
         };
         Some(format!(
-            "If its sandbox refused that, the owner can allow it with {manifest_line} in the plugin.toml of {}.",
+            "If its sandbox refused that, the owner can allow it with {manifest_line} in the plugin.toml of {}, and then `caesar reload`.",
             self.plugin_id
         ))
     }

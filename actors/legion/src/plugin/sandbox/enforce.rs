@@ -36,7 +36,7 @@ pub fn unenforceable_restrictions() -> Vec<&'static str> {
             strict_ruleset().handle_access(AccessFs::from_all(LANDLOCK_FS_ABI)).is_err(),
             "connections to Unix sockets, on this kernel",
         ),
-        (getuid().is_root(), "too many processes, since CAESAR runs as root"),
+        (getuid().is_root(), "a plugin from passing max_processes, since CAESAR runs as root"),
     ];
     restrictions
         .into_iter()
