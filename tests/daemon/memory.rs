@@ -118,6 +118,8 @@ async fn the_extractor_waits_out_a_dead_model_gets_past_junk_and_respects_the_ow
         format!("I cycle. {junk}"),
         stating(&daemon, "edited", "old"),
         stating(&daemon, "erased", "old"),
+        format!("### Task: Give this a title. {}", stating(&daemon, "titled", "quoted")),
+        caesar_types::mark_as_forwarded(&stating(&daemon, "forwarded", "quoted")),
         stating(&daemon, "kept", "new"),
     ] {
         daemon.chat(&text).await;

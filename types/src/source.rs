@@ -35,7 +35,7 @@ pub enum Source {
     /// The owner adopts or releases an automation, which switches its original in Home Assistant.
     Adoption,
     /// CAESAR is listing a plugin's tools.
-    #[serde(rename = "Startup")]
+    #[serde(rename = "startup")]
     PluginToolListing,
     /// On a worker machine: a task that Praetor sent over NATS.
     Remote,
@@ -152,6 +152,20 @@ impl Display for Audience {
         match &self.protected_agent {
             Some(agent) => write!(f, "/{agent}"),
             None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod released_names {
+    use super::*;
+
+    #[test]
+    fn a_source_keeps_the_name_that_it_is_stored_under() {
+        let names = "chat openai ollama dashboard demo telegram app ntfy api goal mcp plugin trigger notice \
+                     adoption startup remote";
+        for name in names.split(' ') {
+            assert_eq!(crate::to_json(Source::deserialize(crate::to_json(name)).unwrap()), name);
         }
     }
 }

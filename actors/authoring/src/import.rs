@@ -43,7 +43,7 @@ pub enum ImportOutcome {
     Updated,
     Unchanged,
     /// Both the original and the copy have changed, and the copy stays as it is.
-    #[serde(rename = "Kept")]
+    #[serde(rename = "kept")]
     KeptLocalEdits,
     Refused,
 }

@@ -12,7 +12,7 @@ use crate::BrainError;
 /// This much of each chat is not counted, so that large chats cannot keep a small one out.
 const UNCOUNTED_BYTES: usize = 16 << 10;
 /// A turn takes about ten times its size in memory.
-const MAX_BYTES_PER_CALLER: usize = 4 << 20;
+const MAX_BYTES_PER_NAMED_CALLER: usize = 4 << 20;
 /// The owner may have many long conversations at once, each with its history loaded.
 const MAX_BYTES_OF_OWNER: usize = 8 << 20;
 const MAX_BYTES_OF_NAMED_CALLERS: usize = 6 << 20;
@@ -85,7 +85,7 @@ impl ChatSlot {
 
     /// The caller's whole share of memory.
     pub fn max_bytes(&self) -> usize {
-        if self.caller_name.is_some() { MAX_BYTES_PER_CALLER } else { MAX_BYTES_OF_OWNER }
+        if self.caller_name.is_some() { MAX_BYTES_PER_NAMED_CALLER } else { MAX_BYTES_OF_OWNER }
     }
 
     /// Counts more of the chat's request or history against the caller's share of memory.
@@ -102,7 +102,7 @@ impl ChatSlot {
             let caller_usage = usage_by_caller.entry(self.caller_name.clone()).or_default();
             let is_over_share = match self.caller_name {
                 Some(_) => {
-                    caller_usage.bytes + added_bytes > MAX_BYTES_PER_CALLER
+                    caller_usage.bytes + added_bytes > MAX_BYTES_PER_NAMED_CALLER
                         || named_callers_bytes + added_bytes > MAX_BYTES_OF_NAMED_CALLERS
                 }
                 None => caller_usage.bytes + added_bytes > MAX_BYTES_OF_OWNER,

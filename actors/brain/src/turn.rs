@@ -163,8 +163,12 @@ impl<'a> Turn<'a> {
             .iter()
             .chain(new_messages)
             .filter(|message| message.role == Role::User && !message.content.is_empty());
-        Arc::make_mut(&mut self.live_backend.origin).recent_messages =
-            user_messages.rev().take(RECENT_MESSAGES).map(|message| message.content.clone()).collect();
+        Arc::make_mut(&mut self.live_backend.origin).recent_messages = user_messages
+            .rev()
+            .take(RECENT_MESSAGES)
+            .filter(|message| !caesar_types::is_forwarded(&message.content))
+            .map(|message| message.content.clone())
+            .collect();
         // A structured answer is not streamed, because it may have to be asked for again.
         let progress_queue =
             if self.chat.answer_schema.is_some() { None } else { self.progress_queue.clone() };

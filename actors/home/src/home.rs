@@ -48,7 +48,7 @@ pub enum Update {
     /// A call is on its way for this run. A change that it causes may be published before its answer.
     CallSent(RunId),
     /// That call is over. With the id of its context, if Home Assistant answered.
-    CallAnswered(RunId, Option<String>),
+    CallNoLongerInFlight(RunId, Option<String>),
 }
 
 /// Publishes the start of a run's call, and its end when it is dropped.
@@ -60,7 +60,8 @@ struct CallInFlight<'a> {
 
 impl Drop for CallInFlight<'_> {
     fn drop(&mut self) {
-        let _ = self.home.0.updates.send(Update::CallAnswered(self.run.clone(), self.context_id.take()));
+        let _ =
+            self.home.0.updates.send(Update::CallNoLongerInFlight(self.run.clone(), self.context_id.take()));
     }
 }
 

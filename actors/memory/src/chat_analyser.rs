@@ -9,7 +9,7 @@ use caesar_llm::{Completion, LlmError, Message, Request, Role, StopReason, Syste
 use caesar_store::{AuditRow, Change, DailyTokenUsage, Memo, Query};
 use caesar_supervisors::{Fault, Heartbeat};
 use caesar_types::event::{ChatEnded, Transcript};
-use caesar_types::{AuditId, Event, EventType};
+use caesar_types::{AuditId, Event, EventType, is_forwarded, is_title_or_tags_request};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -126,7 +126,7 @@ fn until_next_retry(retries: &HashMap<String, Retry>) -> Duration {
         .unwrap_or(Duration::MAX)
 }
 
-/// `None` for a chat that this digest must not read, or could make nothing of.
+/// `None` for a chat that this analyser must not read, or could make nothing of.
 async fn eligible_chat<Analyser: ChatAnalyser>(
     memory: &Memory,
     row: &AuditRow,
@@ -138,12 +138,11 @@ async fn eligible_chat<Analyser: ChatAnalyser>(
         return Ok(None);
     }
     let chat = CompletedChat::from_row(row, &chat_ended);
+    let is_quoted =
+        is_forwarded(&chat.user_text) || is_title_or_tags_request(&chat_ended.transcript.messages);
     // A reflex command has no fact or episode in it, and should not cost a model call afterwards.
-    Ok(if chat.user_text.is_empty() || chat_ended.transcript.model == Transcript::REFLEX_MODEL_NAME {
-        None
-    } else {
-        Some(chat)
-    })
+    let is_reflex = chat_ended.transcript.model == Transcript::REFLEX_MODEL_NAME;
+    Ok(if chat.user_text.is_empty() || is_quoted || is_reflex { None } else { Some(chat) })
 }
 
 async fn analyse_chat<Analyser: ChatAnalyser>(

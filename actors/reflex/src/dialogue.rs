@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::matcher::Sentence;
 use crate::meaning::Meaning;
-use crate::reply_templates::{DialogueWording, fill_template};
+use crate::reply_templates::{QuestionAndConjunctionWording, fill_template};
 use crate::resolved_intent::{ResolvedIntent, SlotValues};
 use crate::{Entity, EntityIndex, UtteranceContext, words};
 
@@ -20,8 +20,10 @@ impl EntityIndex {
             return self.standalone_meaning(&sentence, context);
         };
         // After a model's "what shall I put on the list?", "turn off the lights" is an answer and not a command.
-        let (dialogue, pending_meaning) =
-            (self.language.dialogue.as_ref()?, self.meaning(&exchange.user_text, &earlier_context)?);
+        let (dialogue, pending_meaning) = (
+            self.language.questions_and_conjunctions.as_ref()?,
+            self.meaning(&exchange.user_text, &earlier_context)?,
+        );
         if !pending_meaning.matches_asked_question(dialogue, exchange.reply.trim()) {
             return None;
         }
@@ -33,7 +35,7 @@ impl EntityIndex {
 
 impl Meaning {
     /// What the speaker must be asked before anything is done.
-    pub(crate) fn clarifying_question(&self, dialogue: &DialogueWording) -> Option<String> {
+    pub(crate) fn clarifying_question(&self, dialogue: &QuestionAndConjunctionWording) -> Option<String> {
         match self {
             Self::NeedsChoice(resolved_intent) => {
                 Some(dialogue.ask_which(&distinct_names(dialogue, resolved_intent)?))
@@ -53,7 +55,7 @@ impl Meaning {
         }
     }
 
-    fn matches_asked_question(&self, dialogue: &DialogueWording, reply: &str) -> bool {
+    fn matches_asked_question(&self, dialogue: &QuestionAndConjunctionWording, reply: &str) -> bool {
         match self {
             // Only the tool's result showed that several timers fit, so only the start of the question is known.
             Self::ResolvedIntents(resolved_intents) => {
@@ -67,7 +69,7 @@ impl Meaning {
         }
     }
 
-    fn apply_answer(self, dialogue: &DialogueWording, answer: &Sentence<'_>) -> Option<Self> {
+    fn apply_answer(self, dialogue: &QuestionAndConjunctionWording, answer: &Sentence<'_>) -> Option<Self> {
         let phrase = words::join(&answer.words);
         match self {
             _ if dialogue.no_answers.contains(&phrase) => Some(Self::Cancelled),
@@ -94,7 +96,10 @@ impl Meaning {
 }
 
 /// The options' names, with the area where two are alike. `None` if they still cannot be told apart.
-fn distinct_names(dialogue: &DialogueWording, resolved_intent: &ResolvedIntent) -> Option<Vec<String>> {
+fn distinct_names(
+    dialogue: &QuestionAndConjunctionWording,
+    resolved_intent: &ResolvedIntent,
+) -> Option<Vec<String>> {
     let distinct_name = |entity: &Entity| {
         let is_shared = resolved_intent.entities().filter(|other| other.name == entity.name).count() > 1;
         match entity.area_names.first() {
@@ -111,7 +116,7 @@ fn distinct_names(dialogue: &DialogueWording, resolved_intent: &ResolvedIntent) 
 
 /// The option that the answer names by its rank, or the only one whose names and area hold all of its words.
 fn chosen_entity(
-    dialogue: &DialogueWording,
+    dialogue: &QuestionAndConjunctionWording,
     resolved_intent: &ResolvedIntent,
     answer: &Sentence<'_>,
 ) -> Option<usize> {
@@ -148,7 +153,7 @@ fn chosen_entity(
 }
 
 fn with_chosen_timer(
-    dialogue: &DialogueWording,
+    dialogue: &QuestionAndConjunctionWording,
     resolved_intent: ResolvedIntent,
     answer: &Sentence<'_>,
 ) -> Option<ResolvedIntent> {

@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::intent::Intent;
-use crate::pattern::{Definitions, Pattern};
-use crate::reply_templates::{DialogueWording, ReplyTemplates, TimerWording, WordList};
+use crate::pattern::{Pattern, PatternVocabulary};
+use crate::reply_templates::{QuestionAndConjunctionWording, ReplyTemplates, TimerWording, WordList};
 use crate::words;
 
 #[derive(Debug, thiserror::Error)]
@@ -51,7 +51,8 @@ pub struct Language {
     pub(crate) gerunds: HashMap<String, String>,
     pub(crate) articles: Vec<String>,
     pub(crate) replies: ReplyTemplates,
-    pub(crate) dialogue: Option<DialogueWording>,
+    #[serde(rename = "dialogue")]
+    pub(crate) questions_and_conjunctions: Option<QuestionAndConjunctionWording>,
     #[serde(rename = "timers")]
     pub(crate) timer_wording: Option<TimerWording>,
     rules: Map<String, Value>,
@@ -150,7 +151,7 @@ pub(crate) fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<T, LanguageE
     Ok(serde_saphyr::from_str_with_options(text, options).map_err(Box::new)?)
 }
 
-impl Definitions for Language {
+impl PatternVocabulary for Language {
     fn rule(&self, name: &str) -> Option<Arc<Pattern>> {
         self.compiled_rules.get(name).cloned()
     }

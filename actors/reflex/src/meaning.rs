@@ -110,7 +110,7 @@ impl EntityIndex {
         pronoun_targets: &dyn Fn() -> Option<EntityPositions>,
     ) -> Option<Vec<ResolvedIntent>> {
         let (sentence, Range { start, end }) = (clause.sentence, clause.word_range.clone());
-        let conjunctions = &self.language.dialogue.as_ref()?.conjunctions;
+        let conjunctions = &self.language.questions_and_conjunctions.as_ref()?.conjunctions;
         let phrases = (start..end)
             .flat_map(|at| sentence.phrases_at(at).map(move |(after, phrase)| (at..after, phrase)));
         let phrases: Vec<_> = phrases.collect();

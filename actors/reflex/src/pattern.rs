@@ -78,7 +78,7 @@ pub(crate) enum Quantifier {
 type Tokens<'a> = Peekable<IntoIter<&'a str>>;
 
 /// What a pattern may refer to.
-pub(crate) trait Definitions {
+pub(crate) trait PatternVocabulary {
     fn rule(&self, name: &str) -> Option<Arc<Pattern>>;
 
     fn has_list(&self, name: &str) -> bool;
@@ -87,7 +87,7 @@ pub(crate) trait Definitions {
 }
 
 impl Pattern {
-    pub(crate) fn parse(text: &str, definitions: &impl Definitions) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str, definitions: &impl PatternVocabulary) -> Result<Self, String> {
         let spaced =
             "()[]|".chars().fold(text.to_owned(), |text, mark| text.replace(mark, &format!(" {mark} ")));
         parse_alternatives(
@@ -100,7 +100,7 @@ impl Pattern {
 
 fn parse_alternatives(
     tokens: &mut Tokens<'_>,
-    definitions: &impl Definitions,
+    definitions: &impl PatternVocabulary,
     closing_bracket: Option<&str>,
 ) -> Result<Pattern, String> {
     let mut choices = Vec::new();
@@ -122,7 +122,7 @@ fn parse_alternatives(
 fn parse_part(
     token: &str,
     tokens: &mut Tokens<'_>,
-    definitions: &impl Definitions,
+    definitions: &impl PatternVocabulary,
 ) -> Result<Pattern, String> {
     let text_between = |open, close| token.strip_prefix(open)?.strip_suffix(close);
     Ok(match (token, text_between('<', '>'), text_between('{', '}')) {

@@ -40,7 +40,7 @@ impl EntityIndex {
     }
 
     pub(crate) fn plan(&self, meaning: Meaning, context: &UtteranceContext<'_>) -> Option<Plan> {
-        let dialogue = self.language.dialogue.as_ref();
+        let dialogue = self.language.questions_and_conjunctions.as_ref();
         let reply = match meaning {
             Meaning::ResolvedIntents(resolved_intents) => {
                 match resolved_intents.first()?.intent.time_format.as_ref() {
@@ -77,7 +77,12 @@ impl Plan {
     /// The reply when several commands are given up because of this result of one call.
     pub fn refusal_reply(&self, result: &PlannedCallResult) -> String {
         let ReplySource::ResolvedIntents(resolved_intents) = &self.reply_source else { return String::new() };
-        match (resolved_intents.first().and_then(|(first, _)| first.language().dialogue.as_ref()), result) {
+        match (
+            resolved_intents
+                .first()
+                .and_then(|(first, _)| first.language().questions_and_conjunctions.as_ref()),
+            result,
+        ) {
             (None, _) => String::new(),
             (Some(dialogue), PlannedCallResult::Failed(why)) => {
                 fill_template(&dialogue.part_refused_reply, &[("why", why.trim_end_matches('.'))])

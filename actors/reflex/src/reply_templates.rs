@@ -50,7 +50,7 @@ pub(crate) struct ReplyTemplates {
 /// What is needed to ask the speaker a question, and to take two commands in a sentence.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct DialogueWording {
+pub(crate) struct QuestionAndConjunctionWording {
     #[serde(rename = "which")]
     pub(crate) which_one_template: String,
     pub(crate) or: String,
@@ -142,7 +142,7 @@ impl ReplyTemplates {
     }
 }
 
-impl DialogueWording {
+impl QuestionAndConjunctionWording {
     pub(crate) fn ask_which(&self, options: &[String]) -> String {
         fill_template(&self.which_one_template, &[("things", &join_with(&self.or, options))])
     }

@@ -31,7 +31,7 @@ enum WriteState {
 
 /// A change with its type erased.
 pub(crate) trait QueuedWrite: Send {
-    /// Takes the job into a transaction. False if its caller has cancelled it.
+    /// Takes the write into a transaction. False if its caller has cancelled it.
     fn begin(&self) -> bool;
 
     /// After a rollback, lets its caller cancel it again.
@@ -57,7 +57,7 @@ pub(crate) fn queued_write<C: Change>(
     (Box::new(queued_write), WriteHandle { result, state, if_abandoned })
 }
 
-/// The caller's end of a job. Dropping it abandons the job.
+/// The caller's end of a write. Dropping it abandons the write.
 pub(crate) struct WriteHandle<T> {
     result: oneshot::Receiver<Result<T, StoreError>>,
     state: Arc<Mutex<WriteState>>,
@@ -65,7 +65,7 @@ pub(crate) struct WriteHandle<T> {
 }
 
 impl<T> WriteHandle<T> {
-    /// After `deadline` the job is cancelled if it can be. If it is being committed, this waits for a
+    /// After `deadline` the write is cancelled if it can be. If it is being committed, this waits for a
     /// second `deadline`.
     pub(crate) async fn wait(mut self, deadline: Duration) -> Result<T, StoreError> {
         let mut answer = timeout(deadline, &mut self.result).await;
@@ -82,7 +82,7 @@ impl<T> WriteHandle<T> {
         }
     }
 
-    /// True if the job will never be written.
+    /// True if the write will never be written.
     fn cancel(&self) -> bool {
         let mut state = self.state.lock();
         if self.if_abandoned == IfAbandoned::Cancel && *state == WriteState::Queued {

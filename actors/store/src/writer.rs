@@ -75,14 +75,14 @@ impl WriterShared {
         }
     }
 
-    /// How many jobs have left the mailbox, or never entered it, and are not written.
+    /// How many writes have left the mailbox, or never entered it, and are not written.
     pub(crate) fn unwritten_count(&self) -> usize {
         let in_batch =
             self.batch.try_lock().map_or(0, |batch| batch.writes.len() + batch.retry_after_disk_fault.len());
         in_batch + self.deferred.lock().len()
     }
 
-    /// Holds a job for the next commit. True if so many are held that one is due now.
+    /// Holds a write for the next commit. True if so many are held that one is due now.
     pub(crate) fn defer(&self, queued_write: Box<dyn QueuedWrite>) -> bool {
         let mut deferred = self.deferred.lock();
         deferred.push(queued_write);
@@ -116,13 +116,13 @@ impl WriterShared {
     }
 }
 
-/// The jobs that the writer has taken from its mailbox and has not finished.
+/// The writes that the writer has taken from its mailbox and has not finished.
 #[derive(Default)]
 struct Batch {
     writes: VecDeque<Box<dyn QueuedWrite>>,
     /// Records that the disk refused. Their callers have been told, and they are written when it recovers.
     retry_after_disk_fault: Vec<Box<dyn QueuedWrite>>,
-    /// Something in the batch failed, so each job gets a transaction of its own.
+    /// Something in the batch failed, so each write gets a transaction of its own.
     one_by_one: bool,
     /// A commit whose result is not known yet.
     unconfirmed_commit: Option<Commit>,
@@ -131,7 +131,7 @@ struct Batch {
 struct Commit {
     /// The commit counter's value if it was written.
     commit_number: i64,
-    /// It holds this many jobs from the front of the batch.
+    /// It holds this many writes from the front of the batch.
     write_count: usize,
     inserted_rows: Vec<AuditRow>,
 }
@@ -196,7 +196,7 @@ fn metric_label(event_type: &str) -> &str {
 }
 
 impl Writer {
-    /// Commits the batch. A job that fails is answered alone, and the others are committed without it.
+    /// Commits the batch. A write that fails is answered alone, and the others are committed without it.
     async fn flush(&mut self, batch: &mut Batch) -> Result<(), Fault> {
         let began = Instant::now();
         while !batch.writes.is_empty() {

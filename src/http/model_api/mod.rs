@@ -6,7 +6,6 @@ pub(super) mod ollama;
 pub(super) mod openai;
 mod request;
 mod speaker_line;
-mod title_requests;
 
 use caesar_brain::Brain;
 use caesar_config::agents::ROUTER_MODEL_NAME;

@@ -3,12 +3,11 @@
 use caesar_brain::{Brain, Chat, MAX_IMAGES};
 use caesar_config::agents::ROUTER_MODEL_NAME;
 use caesar_images::Picture;
-use caesar_types::{Image, Message, Role};
+use caesar_types::{Image, Message, Role, is_title_or_tags_request};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::title_requests::is_title_or_tags_request;
 use crate::http::body::{MAX_JSON_BYTES, too_large};
 use crate::http::error::ApiError;
 

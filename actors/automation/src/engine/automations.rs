@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::index::Listener;
 use super::visibility::is_hidden;
-use super::watch_writes::WatchKey;
+use super::watch_persistence::WatchKey;
 use super::{Agreement, AutomationIndex, Effect, Engine, FollowUp};
 use crate::definition::TriggerKind;
 use crate::evaluate::Evaluator;
@@ -129,7 +129,7 @@ impl Engine {
         self.traces.retain(|id| self.automation_indexes.contains_key(id));
         self.update_comparison_wake_conditions();
         previous_automations.into_values().for_each(|automation| self.forget_watches(automation));
-        self.watch_writes.delete_unused_restored_watches(|id| {
+        self.watch_persistence.delete_unused_restored_watches(|id| {
             !self.automation_indexes.contains_key(id) && may_be_loaded_again(id)
         });
         let removed_ids: Vec<_> = self
@@ -225,7 +225,7 @@ impl Engine {
             });
             states.push(match previous_state {
                 Some(state) => std::mem::take(state).keeping_only_watches(),
-                None => self.watch_writes.take_restored_state(&definition, trigger),
+                None => self.watch_persistence.take_restored_state(&definition, trigger),
             });
         }
         if let Some(previous) = previous {
@@ -239,7 +239,7 @@ impl Engine {
     fn forget_watches(&mut self, automation: Automation) {
         for (trigger, state) in automation.definition.triggers.iter().zip(automation.trigger_states) {
             for entity_id in state.watches.keys() {
-                self.watch_writes.record(
+                self.watch_persistence.record(
                     WatchKey::new(&automation.definition, trigger, entity_id),
                     None,
                     self.now,
@@ -276,7 +276,7 @@ impl Engine {
             .add_wake_conditions(&mut wait_wake_conditions);
         }
         drop(house);
-        self.listener_index.set(Listener::WaitSubscriptions(automation_index), wait_wake_conditions);
+        self.listener_index.set(Listener::SubscriptionsForWaitSteps(automation_index), wait_wake_conditions);
 
         if let Some(automation) = self.automations.get_mut(&automation_index) {
             automation.variables = variables;
@@ -303,7 +303,7 @@ impl Engine {
             .map_or(0, |automation| automation.definition.triggers.len());
         (0..count)
             .map(|index| Listener::Trigger(automation_index, index))
-            .chain([Listener::WaitSubscriptions(automation_index)])
+            .chain([Listener::SubscriptionsForWaitSteps(automation_index)])
             .collect()
     }
 
@@ -351,7 +351,7 @@ impl Engine {
             self.listener_index.set(Listener::Trigger(automation_index, index), wake_conditions);
         }
         for entity_id in &output.changed_watches {
-            self.watch_writes.record(
+            self.watch_persistence.record(
                 WatchKey::new(&definition, trigger, entity_id),
                 state.watches.get(entity_id),
                 self.now,

@@ -18,7 +18,7 @@ impl Engine {
 
     pub(super) fn cancel_runs_of(&mut self, id: &TriggerId, why: &str) {
         let keys: Vec<_> = self
-            .run_lists
+            .runs_by_automation
             .get(id)
             .into_iter()
             .flat_map(|list| list.awaiting_conditions.iter().chain(&list.active))
@@ -49,7 +49,7 @@ impl Engine {
         let Phase::Ending(ending) = run.state.phase else { return };
         let (id, definition, approval_ids, is_from_queue) =
             (run.id.clone(), run.definition.clone(), run.approval_ids(), run.state.is_from_queue);
-        self.causes.forget_run(&id);
+        self.run_cause_chains.forget_run(&id);
         let (kind, report) = (run.kind(), run.into_report());
         self.trace_end(&definition.id, &id, ending, report.error.clone());
         if kind != RunKind::Real {
@@ -82,11 +82,11 @@ impl Engine {
     pub(super) fn remove_from_run_list(&mut self, key: RunKey) {
         let Some(run) = self.runs.get(&key) else { return };
         let (id, run_id) = (run.definition.id.clone(), run.id.clone());
-        let Some(list) = self.run_lists.get_mut(&id) else { return };
+        let Some(list) = self.runs_by_automation.get_mut(&id) else { return };
         list.awaiting_conditions.retain(|other| *other != key);
         let was_active = list.active.remove(&key);
         if list.awaiting_conditions.is_empty() && list.active.is_empty() {
-            self.run_lists.remove(&id);
+            self.runs_by_automation.remove(&id);
         } else {
             self.follow_ups.push_back(FollowUp::NextRun(id.clone()));
         }

@@ -16,7 +16,7 @@ pub(super) enum Listener {
     Trigger(AutomationIndex, usize),
     /// Keeps up the subscriptions to the events that an automation's runs may wait for, so that none is
     /// missed at the start of a wait.
-    WaitSubscriptions(AutomationIndex),
+    SubscriptionsForWaitSteps(AutomationIndex),
     Run(RunKey),
     /// Follows Home Assistant's own runs, to compare shadow runs with them.
     Comparison,

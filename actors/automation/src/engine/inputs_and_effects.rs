@@ -38,7 +38,7 @@ pub enum Input {
     /// A call is on its way to Home Assistant for a run, from one of its steps or from its model.
     CallSent(RunId),
     /// That call is over. Changes that it caused have this context id, if Home Assistant answered.
-    CallAnswered(RunId, Option<String>),
+    CallNoLongerInFlight(RunId, Option<String>),
     CallUpdate(CallId, CallUpdate),
     /// The answer to an [`Effect::Delegate`]. `None` if the link dropped, so that it must be asked again.
     DelegatedResult(CallId, Option<Result<Json, String>>),

@@ -88,9 +88,9 @@ impl CauseTracker {
 impl Engine {
     pub(super) fn call_answered(&mut self, run: &RunId, context_id: Option<String>) {
         let id = run.trigger_id();
-        match self.causes.calls_in_flight.get_mut(&id) {
+        match self.run_cause_chains.calls_in_flight.get_mut(&id) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => _ = self.causes.calls_in_flight.remove(&id),
+            _ => _ = self.run_cause_chains.calls_in_flight.remove(&id),
         }
         if let Some(context_id) = context_id.filter(|context_id| !context_id.is_empty()) {
             self.record_cause(run, context_id);
@@ -101,21 +101,21 @@ impl Engine {
     /// Notes that whatever has this context id is the run's doing. The run's own cause is looked up only
     /// now, because the change that fired it may have come before the answer that explains that change.
     pub(super) fn record_cause(&mut self, run_id: &RunId, context_id: String) {
-        if let Some(chain) = self.causes.chains_by_run.get(run_id).cloned() {
-            return self.causes.remember(context_id, chain);
+        if let Some(chain) = self.run_cause_chains.chains_by_run.get(run_id).cloned() {
+            return self.run_cause_chains.remember(context_id, chain);
         }
         let Some(run) = self.run_keys.get(run_id).map(|key| &self.runs[key]) else {
-            return self.causes.remember(context_id, [(run_id.trigger_id(), self.now)].into());
+            return self.run_cause_chains.remember(context_id, [(run_id.trigger_id(), self.now)].into());
         };
         let earlier_chain = run
             .cause
             .as_ref()
-            .and_then(|cause| self.causes.chain_leading_to(cause))
+            .and_then(|cause| self.run_cause_chains.chain_leading_to(cause))
             .map_or(&[][..], |chain| &chain[chain.len().saturating_sub(MAX_CHAIN_LENGTH)..]);
         let chain: CauseChain =
             earlier_chain.iter().cloned().chain([(run.definition.id.clone(), run.state.due_at)]).collect();
-        self.causes.chains_by_run.insert(run_id.clone(), chain.clone());
-        self.causes.remember(context_id, chain.clone());
+        self.run_cause_chains.chains_by_run.insert(run_id.clone(), chain.clone());
+        self.run_cause_chains.remember(context_id, chain.clone());
         if let Some(cycle) = detect_loop(&chain) {
             self.quarantine(&cycle);
         }

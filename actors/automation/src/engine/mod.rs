@@ -15,7 +15,7 @@ mod starting;
 mod summary;
 mod tracing;
 mod visibility;
-mod watch_writes;
+mod watch_persistence;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -39,7 +39,7 @@ use self::runs::RunList;
 pub use self::saving::{Memos, PendingWrites, SavedRun};
 pub use self::starting::MAX_EVENT_DELAY;
 pub use self::summary::{AutomationState, AutomationSummary};
-use self::watch_writes::WatchWrites;
+use self::watch_persistence::WatchPersistence;
 use crate::run::{Run, RunInput, RunKind};
 use crate::trace::{TraceLimits, TraceLog};
 use crate::trigger::{Change, Topic, TriggerInput};
@@ -75,17 +75,17 @@ pub struct Engine {
     runs: BTreeMap<RunKey, Box<Run>>,
     run_keys: HashMap<RunId, RunKey>,
     last_run_key: RunKey,
-    run_lists: HashMap<TriggerId, RunList>,
+    runs_by_automation: HashMap<TriggerId, RunList>,
     /// The entries of `triggers.yaml` that have runs waiting in the queue.
     backlogged_triggers: HashSet<TriggerId>,
     listener_index: ListenerIndex,
     subscription_results: HashMap<Subscription, Result<(), String>>,
-    causes: CauseTracker,
+    run_cause_chains: CauseTracker,
     /// The latest `last_updated` in the house at the last connection, by Home Assistant's clock.
     newest_state_at: Option<DateTime<Utc>>,
     follow_ups: VecDeque<FollowUp>,
     effects: Vec<Effect>,
-    watch_writes: WatchWrites,
+    watch_persistence: WatchPersistence,
     unsaved_runs: BTreeSet<RunKey>,
     pending_writes: PendingWrites,
     /// While this is set, firings are dropped for this reason.
@@ -122,15 +122,15 @@ impl Engine {
             runs: BTreeMap::new(),
             run_keys: HashMap::new(),
             last_run_key: 0,
-            run_lists: HashMap::new(),
+            runs_by_automation: HashMap::new(),
             backlogged_triggers: HashSet::new(),
             listener_index: ListenerIndex::default(),
             subscription_results: HashMap::new(),
-            causes: CauseTracker::default(),
+            run_cause_chains: CauseTracker::default(),
             newest_state_at: None,
             follow_ups: VecDeque::new(),
             effects: Vec::new(),
-            watch_writes: WatchWrites::default(),
+            watch_persistence: WatchPersistence::default(),
             unsaved_runs: BTreeSet::new(),
             pending_writes: PendingWrites::default(),
             suppression_reason: None,
@@ -195,8 +195,8 @@ impl Engine {
                     );
                 }
             }
-            Input::CallSent(run) => self.causes.call_sent(run.trigger_id()),
-            Input::CallAnswered(run, context_id) => self.call_answered(&run, context_id),
+            Input::CallSent(run) => self.run_cause_chains.call_sent(run.trigger_id()),
+            Input::CallNoLongerInFlight(run, context_id) => self.call_answered(&run, context_id),
             Input::CallUpdate(call, update) => {
                 self.deliver_to_run_by_id(&call.run, &RunInput::CallUpdate(call.number, &update))
             }
@@ -263,9 +263,9 @@ impl Engine {
         self.visible_house = None;
         self.comparisons.clear();
         self.update_shadows();
-        self.causes.forget_calls_in_flight();
+        self.run_cause_chains.forget_calls_in_flight();
         self.resync(home_assistant_restarted);
-        self.follow_ups.extend(self.run_lists.keys().cloned().map(FollowUp::NextRun));
+        self.follow_ups.extend(self.runs_by_automation.keys().cloned().map(FollowUp::NextRun));
     }
 
     fn resync(&mut self, home_assistant_restarted: bool) {
@@ -320,7 +320,7 @@ impl Engine {
                 Listener::Trigger(automation_index, index) => {
                     self.deliver_to_trigger(automation_index, index, trigger_input)
                 }
-                Listener::WaitSubscriptions(_) => {}
+                Listener::SubscriptionsForWaitSteps(_) => {}
                 Listener::Comparison => self.deliver_to_comparisons(trigger_input),
                 Listener::Run(key) => self.deliver_to_run(key, &RunInput::TriggerInput(trigger_input)),
             }

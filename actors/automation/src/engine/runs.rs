@@ -27,7 +27,8 @@ pub(super) struct RunList {
 impl Engine {
     pub(super) fn insert_run(&mut self, run: Run) -> RunKey {
         self.last_run_key += 1;
-        let (key, list) = (self.last_run_key, self.run_lists.entry(run.definition.id.clone()).or_default());
+        let (key, list) =
+            (self.last_run_key, self.runs_by_automation.entry(run.definition.id.clone()).or_default());
         match run.state.phase {
             Phase::Checking { .. } => list.awaiting_conditions.push_back(key),
             Phase::Queued | Phase::Running => _ = list.active.insert(key),
@@ -83,7 +84,7 @@ impl Engine {
     fn check_conditions(&mut self, key: RunKey, input: &RunInput<'_>, house: Arc<House>) {
         let Some(run) = self.runs.get_mut(&key) else { return };
         let id = run.definition.id.clone();
-        if self.run_lists.get(&id).and_then(|list| list.awaiting_conditions.front()) != Some(&key) {
+        if self.runs_by_automation.get(&id).and_then(|list| list.awaiting_conditions.front()) != Some(&key) {
             return;
         }
         if run.definition.job.is_some()
@@ -92,10 +93,10 @@ impl Engine {
         {
             // An entry of `triggers.yaml` is not fired by its own action, whose change can come before
             // its answer.
-            if self.causes.has_call_in_flight(&id) {
+            if self.run_cause_chains.has_call_in_flight(&id) {
                 return;
             }
-            if self.causes.is_caused_by(cause, &id) {
+            if self.run_cause_chains.is_caused_by(cause, &id) {
                 return self.discard(key, "its own action caused the change");
             }
         }
@@ -145,7 +146,7 @@ impl Engine {
             return self.discard(key, reason.describe());
         }
 
-        let list = self.run_lists.entry(id.clone()).or_default();
+        let list = self.runs_by_automation.entry(id.clone()).or_default();
         list.awaiting_conditions.retain(|other| *other != key);
         let runs_to_cancel =
             if definition.mode == Mode::Restart { list.active.clone() } else { BTreeSet::new() };
@@ -184,7 +185,7 @@ impl Engine {
     fn send_to_queue(&mut self, key: RunKey) {
         let Some(run) = self.remove_run(key) else { return };
         let event = run.variables().get("event").map(value::to_json).unwrap_or_default();
-        self.causes.remember_queued(run.id.clone(), run.cause.unwrap_or_default());
+        self.run_cause_chains.remember_queued(run.id.clone(), run.cause.unwrap_or_default());
         self.backlogged_triggers.insert(run.definition.id.clone());
         self.effects.push(Effect::Enqueue {
             id: run.id,
@@ -251,7 +252,7 @@ impl Engine {
     }
 
     pub(super) fn start_next_run(&mut self, id: &TriggerId) {
-        let Some(list) = self.run_lists.get(id) else { return };
+        let Some(list) = self.runs_by_automation.get(id) else { return };
         let (first_active, first_unchecked) =
             (list.active.first().copied(), list.awaiting_conditions.front().copied());
         if let Some(key) = first_active
@@ -268,7 +269,7 @@ impl Engine {
 
     /// How many of its runs are running or queued.
     pub fn run_count(&self, id: &str) -> usize {
-        self.run_lists.get(id).map_or(0, |list| list.active.len())
+        self.runs_by_automation.get(id).map_or(0, |list| list.active.len())
     }
 
     pub fn has_run(&self, run: &RunId) -> bool {
@@ -279,7 +280,11 @@ impl Engine {
     pub fn busy_triggers(&self) -> Vec<TriggerId> {
         let has_active_job =
             |list: &RunList| list.active.first().is_some_and(|key| self.runs[key].definition.job.is_some());
-        self.run_lists.iter().filter(|(_, list)| has_active_job(list)).map(|(id, _)| id.clone()).collect()
+        self.runs_by_automation
+            .iter()
+            .filter(|(_, list)| has_active_job(list))
+            .map(|(id, _)| id.clone())
+            .collect()
     }
 
     /// Whether the queue holds a run that could begin now.

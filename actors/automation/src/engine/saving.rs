@@ -60,7 +60,7 @@ impl Engine {
             match topic {
                 WATCH_TOPIC => {
                     if let Ok(watch) = serde_json::from_value(json) {
-                        self.watch_writes.restore(&key, watch);
+                        self.watch_persistence.restore(&key, watch);
                     }
                 }
                 STATUS_TOPIC => {
@@ -117,7 +117,7 @@ impl Engine {
         for (key, sent_calls) in keys {
             self.deliver_to_run(key, &RunInput::Recovered { sent_calls: &sent_calls });
         }
-        for id in self.run_lists.keys().cloned().collect::<Vec<_>>() {
+        for id in self.runs_by_automation.keys().cloned().collect::<Vec<_>>() {
             self.update_automation_entity(&id, None);
             self.follow_ups.push_back(FollowUp::NextRun(id));
         }
@@ -127,7 +127,7 @@ impl Engine {
     /// When [`take_pending_writes`](Self::take_pending_writes) should be called, even if there is no effect.
     pub fn next_save(&self) -> Option<DateTime<Utc>> {
         if self.unsaved_runs.is_empty() && self.pending_writes.is_empty() {
-            self.watch_writes.due_at()
+            self.watch_persistence.due_at()
         } else {
             Some(self.now)
         }
@@ -153,7 +153,7 @@ impl Engine {
             run.is_saved = true;
         }
         let watches =
-            self.watch_writes.take(if is_stopping { self.now + TimeDelta::days(1) } else { self.now });
+            self.watch_persistence.take(if is_stopping { self.now + TimeDelta::days(1) } else { self.now });
         pending_writes
             .memos
             .extend(watches.into_iter().map(|(key, watch)| ((WATCH_TOPIC, key), watch.map(to_json))));

@@ -6,7 +6,7 @@ use caesar_types::{ChangeContext, Event, RunId, TriggerId};
 use chrono::TimeDelta;
 use serde_json::{Map, Value as Json};
 
-use super::watch_writes::WatchKey;
+use super::watch_persistence::WatchKey;
 use super::{AutomationIndex, Effect, Engine, FinishedRun, QueuedRun, SwitchError};
 use crate::definition::{Trigger, TriggerKind};
 use crate::run::{Phase, Run, RunKind};
@@ -76,7 +76,7 @@ impl Engine {
             .iter()
             .any(|effect| matches!(effect, Effect::Audit(_) | Effect::Enqueue { .. }))
         {
-            self.watch_writes.write_now(WatchKey::new(
+            self.watch_persistence.write_now(WatchKey::new(
                 &definition,
                 &definition.triggers[trigger_index],
                 &firing.watched_entity_id,
@@ -86,7 +86,7 @@ impl Engine {
 
     fn reason_to_drop_firing(&self, id: &TriggerId, phase: Phase) -> Option<SuppressionReason> {
         let awaiting_conditions =
-            self.run_lists.get(id).map(|list| &list.awaiting_conditions).into_iter().flatten();
+            self.runs_by_automation.get(id).map(|list| &list.awaiting_conditions).into_iter().flatten();
         if self.runs.len() >= MAX_RUNS || awaiting_conditions.clone().count() >= MAX_AWAITING_CONDITIONS {
             return Some(SuppressionReason::QueueFull);
         }
@@ -193,7 +193,7 @@ impl Engine {
     ) -> Result<Run, &'static str> {
         let loaded_definition = self.definition(trigger_id).cloned();
         let Some(start) = job.automation_start else {
-            let cause = self.causes.take_queued(id);
+            let cause = self.run_cause_chains.take_queued(id);
             if cause.is_some() && !self.is_on(trigger_id) {
                 return Err("its trigger was switched off or quarantined");
             }

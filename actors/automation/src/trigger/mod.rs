@@ -13,7 +13,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::definition::{Trigger, TriggerKind};
+use crate::definition::{StateTrigger, Trigger, TriggerKind};
 use crate::evaluate::{EvalError, Evaluator};
 use crate::template::TemplateReads;
 use crate::value::delegated::used_variables_json;
@@ -103,6 +103,16 @@ pub(crate) struct TriggerState {
 }
 
 impl TriggerState {
+    pub(crate) fn restored(trigger: &Trigger, mut watches: BTreeMap<EntityId, Watch>) -> Self {
+        // An attribute that was absent is stored as null, which serde reads back as "never seen".
+        if let TriggerKind::State(StateTrigger { attribute: Some(_), .. }) = trigger.kind {
+            for watch in watches.values_mut() {
+                watch.last_seen.get_or_insert(Json::Null);
+            }
+        }
+        Self::with_watches(watches)
+    }
+
     pub(crate) fn with_watches(watches: BTreeMap<EntityId, Watch>) -> Self {
         Self { watches, ..Self::default() }
     }

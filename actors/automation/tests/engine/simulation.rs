@@ -255,7 +255,7 @@ impl Simulation {
             CallOutcome::Done(json!({}))
         };
         self.inputs.extend([
-            Input::CallAnswered(id.run.clone(), Some(context.id)),
+            Input::CallNoLongerInFlight(id.run.clone(), Some(context.id)),
             Input::CallUpdate(id, outcome.into()),
         ]);
         self.calls.push((self.now, input));

@@ -1,7 +1,7 @@
 //! Triggers on entities: `for`, and what changes while CAESAR is not looking.
 
 use caesar_automation::Input;
-use caesar_types::Event;
+use caesar_types::{EntityState, Event};
 
 use crate::simulation::{Simulation, on};
 
@@ -41,6 +41,19 @@ fn a_for_keeps_its_deadline_through_a_crash_unless_the_state_was_left() {
             assert_eq!(home.times("%T"), expected, "{trigger}");
         }
     }
+}
+
+#[test]
+fn an_attribute_that_appears_during_a_crash_fires_afterwards() {
+    let trigger = "{trigger: state, entity_id: binary_sensor.door, attribute: alarm}";
+    let mut home = Simulation::new(&on(trigger), &[(DOOR, "0")]);
+    home.pass(1);
+    home.kill();
+    let mut door = EntityState { entity_id: DOOR.into(), state: "0".into(), ..EntityState::default() };
+    door.attributes.insert("alarm".into(), true.into());
+    home.put(door);
+    home.start();
+    assert_eq!(home.times("%T"), ["12:00:01"]);
 }
 
 #[test]

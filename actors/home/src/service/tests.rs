@@ -96,7 +96,11 @@ fn what_home_assistant_would_call_a_success_is_an_obstacle() {
         ("light.turn_on", json!({"entity_id": "none"}), "|  | NotFound"),
         ("light.turn_on", json!({}), "|  | Invalid"),
         ("light.dance", json!({"entity_id": "light.hall"}), "light.hall | light.hall | NotFound"),
-        ("switch.turn_on", json!({"entity_id": "switch.plug"}), "switch.plug | switch.plug | Unavailable"),
+        (
+            "switch.turn_on",
+            json!({"entity_id": "switch.plug"}),
+            "switch.plug | switch.plug | TargetUnavailable",
+        ),
     ] {
         assert_eq!(resolved(name, target.clone(), json!({})), expected, "{name} {target}");
     }

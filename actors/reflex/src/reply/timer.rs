@@ -49,7 +49,7 @@ impl ResolvedIntent {
             ))
         };
         let names: Vec<_> = report.timers.iter().map(name).collect();
-        match (&report.timers[..], &language.dialogue) {
+        match (&report.timers[..], &language.questions_and_conjunctions) {
             ([], _) => timer_wording.no_such_timer_reply.clone(),
             (_, Some(dialogue)) if report.is_ambiguous => dialogue.ask_which(&names),
             (listed, _)

@@ -65,7 +65,7 @@ struct ActionResult<'a> {
 enum ActionOutput {
     Result(Value),
     /// The call awaits a person's approval. Holds the message that says so.
-    #[serde(rename = "Waiting")]
+    #[serde(rename = "waiting")]
     AwaitsApproval(String),
     Error(String),
 }

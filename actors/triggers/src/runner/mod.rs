@@ -282,7 +282,7 @@ impl Runner {
                 Input::DelegatedTriggerFired { subscription, trigger: Arc::unwrap_or_clone(trigger), context }
             }
             Update::CallSent(run) => Input::CallSent(run),
-            Update::CallAnswered(run, context_id) => Input::CallAnswered(run, context_id),
+            Update::CallNoLongerInFlight(run, context_id) => Input::CallNoLongerInFlight(run, context_id),
         };
         self.engine.handle(Utc::now(), input);
     }

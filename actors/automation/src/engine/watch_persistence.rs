@@ -63,7 +63,7 @@ struct Burst {
 }
 
 #[derive(Default)]
-pub(super) struct WatchWrites {
+pub(super) struct WatchPersistence {
     /// What is on disk for triggers that are not armed yet, by trigger name.
     restored_watches: HashMap<String, BTreeMap<EntityId, Watch>>,
     /// By stored key. `None` deletes.
@@ -74,7 +74,7 @@ pub(super) struct WatchWrites {
     next_debounce_check: Option<DateTime<Utc>>,
 }
 
-impl WatchWrites {
+impl WatchPersistence {
     pub(super) fn restore(&mut self, stored_key: &str, watch: Watch) {
         if let Some((stored_key_prefix, entity_id)) = stored_key.rsplit_once(' ') {
             self.restored_watches
@@ -87,7 +87,7 @@ impl WatchWrites {
     /// A trigger's state as it was stored.
     pub(super) fn take_restored_state(&mut self, definition: &Definition, trigger: &Trigger) -> TriggerState {
         let name = WatchKey::new(definition, trigger, &EntityId::default()).stored_key_prefix();
-        TriggerState::with_watches(self.restored_watches.remove(&name).unwrap_or_default())
+        TriggerState::restored(trigger, self.restored_watches.remove(&name).unwrap_or_default())
     }
 
     pub(super) fn delete_unused_restored_watches(&mut self, is_kept: impl Fn(&str) -> bool) {
