@@ -6,7 +6,7 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
-use caesar_authoring::{AdoptionReport, Authoring, BacktestInProgress, Why};
+use caesar_authoring::{AdoptionReport, Authoring, BacktestInProgress, WhyReport};
 use caesar_automation::BacktestReport;
 use caesar_types::TriggerId;
 use chrono::{DateTime, Utc};
@@ -52,11 +52,11 @@ pub(crate) struct AdoptRequest {
 }
 
 /// An automation's last firings, and its entities
-#[utoipa::path(get, path = "/v1/automations/{id}/why", responses((status = 200, body = Why)))]
+#[utoipa::path(get, path = "/v1/automations/{id}/why", responses((status = 200, body = WhyReport)))]
 pub(super) async fn why(
     State(authoring): State<Authoring>,
     Path(id): Path<TriggerId>,
-) -> Result<Json<Why>, ApiError> {
+) -> Result<Json<WhyReport>, ApiError> {
     Ok(Json(authoring.why(&id).await?))
 }
 

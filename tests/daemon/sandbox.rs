@@ -41,6 +41,7 @@ async fn it_reaches_only_what_its_manifest_names_and_each_denial_says_what_would
         (format!("read /proc/{}/environ", daemon.pid()), "Permission denied".into()),
         (format!("read /proc/{}/cwd/.env", daemon.pid()), "Permission denied".into()),
         (format!("write {folder}shared/new"), format!(r#"write = [\"{folder}shared\"]"#)),
+        (format!("write {folder}new"), format!(r#"write = [\"{folder}new\"], which must exist"#)),
         ("write plugin.toml".into(), "Permission denied".into()),
         (format!("connect {}", port(&daemon.model.url)), "network = true".into()),
         (format!("signal {}", daemon.pid()), "false".into()),

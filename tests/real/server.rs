@@ -34,8 +34,9 @@ pub(crate) async fn nginx(folder: &std::path::Path, port: u16, locations: &str) 
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|kind| format!("{kind}_temp_path .;"))
         .concat();
+    // Some builds default to a group that Debian lacks. Unless it runs as root, nginx ignores `user`.
     let configuration = format!(
-        "daemon off; master_process off; pid pid; events {{}}
+        "user root root; daemon off; master_process off; pid pid; events {{}}
         http {{ access_log off; {temporary} server {{ listen 127.0.0.1:{port}; {locations} }} }}"
     );
     std::fs::create_dir_all(folder)

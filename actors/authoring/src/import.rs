@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::managed_files::{self, checksum};
-use crate::rules::missing_rules;
+use crate::needed_policy_rules::missing_rules;
 use crate::{AuthoringError, PolicyRule, single_valid_definition};
 
 /// It is followed by the checksum of the YAML below it, as that was imported.

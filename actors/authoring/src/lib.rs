@@ -6,9 +6,9 @@ mod dry_run;
 mod error;
 mod import;
 mod managed_files;
-mod rules;
+mod needed_policy_rules;
 mod tool;
-mod why;
+mod why_report;
 
 use std::sync::Arc;
 
@@ -27,8 +27,8 @@ pub use self::backtest::BacktestInProgress;
 pub use self::dry_run::{DryRunReport, DryRunStep, StepVerdict};
 pub use self::error::AuthoringError;
 pub use self::import::{ImportOutcome, ImportReport, ImportedAutomation, import};
-pub use self::rules::{PolicyRule, denial_and_missing_rules};
-pub use self::why::{CurrentEntityState, Why};
+pub use self::needed_policy_rules::{PolicyRule, denial_and_missing_rules};
+pub use self::why_report::{CurrentEntityState, WhyReport};
 
 #[derive(Clone)]
 pub struct Authoring {

@@ -13,7 +13,7 @@ use crate::House;
 use crate::definition::{Assignments, TemplatedValue};
 use crate::duration::parse_duration;
 use crate::template::{RenderError, Template, TemplateReads};
-use crate::value::delegated::{used_variables_json, with_times_restored};
+use crate::value::delegated_variables::{used_variables_json, with_times_restored};
 use crate::value::parsed_with_text::parse_and_keep_text;
 use crate::value::{Value, Variables};
 

@@ -14,9 +14,9 @@ use caesar_store::Store;
 use caesar_supervisors::{Pool, Supervisor};
 use parking_lot::RwLock;
 
-use crate::admission::Admission;
+use crate::answer_inbox;
 use crate::chat::CHAT_DURATION;
-use crate::inbox;
+use crate::chat_limits::Admission;
 
 /// Sessions beyond those of chats. Runs use far fewer.
 const SESSIONS_FOR_RUNS: u32 = 64;
@@ -72,6 +72,6 @@ impl Brain {
 
     pub fn supervisor(&self) -> Supervisor {
         let supervisor = Supervisor::new("brain").with(self.sessions.clone());
-        if self.channels.is_empty() { supervisor } else { supervisor.with(inbox::child(self)) }
+        if self.channels.is_empty() { supervisor } else { supervisor.with(answer_inbox::child(self)) }
     }
 }

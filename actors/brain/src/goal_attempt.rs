@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use crate::agents::with_agent;
-use crate::live_backend::LiveBackend;
+use crate::live_model_and_gate::LiveBackend;
 use crate::session::{Backend, Session};
 use crate::{Brain, BrainError};
 
@@ -33,16 +33,18 @@ pub struct Attempt {
 /// What the model did. It is the model's own account, and proves nothing.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
-pub struct Observation {
+#[schema(as = Observation)]
+pub struct AttemptReport {
     pub reply: Option<String>,
     pub error: Option<String>,
-    pub calls: Vec<ObservedCall>,
+    pub calls: Vec<ReportedCall>,
 }
 
 /// It has a `result` or an `error`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
-pub struct ObservedCall {
+#[schema(as = ObservedCall)]
+pub struct ReportedCall {
     pub tool: String,
     pub input: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -54,7 +56,7 @@ pub struct ObservedCall {
     pub approval_id: Option<String>,
 }
 
-impl Observation {
+impl AttemptReport {
     /// The id of the first approval that a call is waiting for.
     pub fn awaited_approval(&self) -> Option<&str> {
         self.calls.iter().find_map(|call| call.approval_id.as_deref())
@@ -63,7 +65,7 @@ impl Observation {
 
 #[derive(Debug, Default)]
 pub struct AttemptResult {
-    pub observation: Observation,
+    pub observation: AttemptReport,
     pub agent: Option<String>,
     /// The model that answered last. Empty if none did.
     pub model: String,
@@ -123,7 +125,7 @@ impl Brain {
         };
         (recorder.reply, recorder.error) = (reply.clone(), error.clone());
         Ok(AttemptResult {
-            observation: Observation { reply, error, calls: backend.calls.into_inner() },
+            observation: AttemptReport { reply, error, calls: backend.calls.into_inner() },
             agent,
             model: recorder.session.model().to_owned(),
             requested_model: setup.model,
@@ -164,7 +166,7 @@ impl Drop for AttemptRecorder<'_> {
 struct MeteredBackend<'a> {
     live_backend: LiveBackend<'a>,
     tokens_left: Mutex<u64>,
-    calls: Mutex<Vec<ObservedCall>>,
+    calls: Mutex<Vec<ReportedCall>>,
     had_fallback: Mutex<bool>,
 }
 
@@ -182,7 +184,7 @@ impl Backend for MeteredBackend<'_> {
 
     async fn call(&self, tool: &str, input: Value) -> Result<CallResult, GateError> {
         let mut call =
-            ObservedCall { tool: tool.to_owned(), input: redacted(input.clone()), ..ObservedCall::default() };
+            ReportedCall { tool: tool.to_owned(), input: redacted(input.clone()), ..ReportedCall::default() };
         let call_result = self.live_backend.call(tool, input).await;
         match &call_result {
             Ok(done) => call.result = Some(redacted(done.output.to_json())),

@@ -2,15 +2,15 @@
 //!
 //! It reads the house through [`SessionHome`](caesar_home::SessionHome), and acts only through the gate.
 
-mod admission;
 mod agents;
+mod answer_inbox;
 mod brain;
 mod chat;
+mod chat_limits;
 mod error;
 mod goal_attempt;
 mod history;
-mod inbox;
-mod live_backend;
+mod live_model_and_gate;
 mod progress;
 mod prompt;
 mod prompt_step;
@@ -19,16 +19,16 @@ pub mod replay;
 
 mod session;
 mod setup;
-mod shorten;
+mod shorten_result;
 mod tools;
 mod turn;
 
-pub use admission::ChatSlot;
 pub use agents::{AgentsError, load_agents};
 pub use brain::Brain;
 pub use chat::{Answer, Chat};
+pub use chat_limits::ChatSlot;
 pub use error::BrainError;
-pub use goal_attempt::{Attempt, AttemptResult, Observation, ObservedCall};
+pub use goal_attempt::{Attempt, AttemptReport, AttemptResult, ReportedCall};
 pub use history::MAX_IMAGES;
 pub use progress::Progress;
 pub use prompt::SYSTEM_PROMPT_SETTING_KEY;

@@ -15,9 +15,9 @@ use tokio::time::timeout;
 use tracing::Instrument;
 
 use crate::agents::with_agent;
-use crate::live_backend::LiveBackend;
+use crate::live_model_and_gate::LiveBackend;
 use crate::session::{Session, answer_instruction};
-use crate::{Brain, BrainError, shorten};
+use crate::{Brain, BrainError, shorten_result};
 
 /// How long a step that was cut off has to send its report.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -185,7 +185,7 @@ impl PromptStep {
                 || data.as_array().is_some_and(Vec::is_empty)
         };
         for (heading, data) in self.labelled_data.iter().filter(|(_, data)| !is_empty(data)) {
-            text += &format!("\n\n{heading}\n{}", shorten::json(transform_data(data.clone())));
+            text += &format!("\n\n{heading}\n{}", shorten_result::json(transform_data(data.clone())));
         }
         if let Some(structure) = &self.answer_schema {
             text += &format!("\n\n{}", answer_instruction(structure));

@@ -6,7 +6,7 @@ use caesar_reflex::{Plan, PlannedCall, PlannedCallResult};
 use caesar_types::{CALL_SERVICE, Ruling};
 
 use crate::Brain;
-use crate::live_backend::LiveBackend;
+use crate::live_model_and_gate::LiveBackend;
 use crate::session::Session;
 
 impl Brain {

@@ -16,7 +16,7 @@ use caesar_types::event::{ChatEnded, StoredSetup, Transcript};
 use chrono::Utc;
 
 use crate::agents::with_agent;
-use crate::live_backend::LiveBackend;
+use crate::live_model_and_gate::LiveBackend;
 use crate::progress::ProgressQueue;
 use crate::prompt::speaker_note;
 use crate::reflex::is_within_limits;

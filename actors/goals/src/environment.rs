@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use caesar_brain::Observation;
+use caesar_brain::AttemptReport;
 use caesar_config::goal::Expectation;
 use caesar_config::manifest::{Blackboard, Zones};
 use caesar_gate::ToolError;
@@ -97,7 +97,7 @@ impl EnvironmentInfo {
 #[async_trait]
 pub trait Verifier: Send + Sync {
     /// An error fails the goal.
-    async fn verify_goal(&self, goal: &Goal, observation: &Observation) -> Result<Assessment, ToolError>;
+    async fn verify_goal(&self, goal: &Goal, observation: &AttemptReport) -> Result<Assessment, ToolError>;
 }
 
 /// What a goal acts on: the house, a simulation, or something that a plugin provides.

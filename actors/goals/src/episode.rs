@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use caesar_brain::Observation;
+use caesar_brain::AttemptReport;
 use caesar_types::event::GoalOutcome;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -91,7 +91,7 @@ pub struct AttemptRecord {
     pub agent: Option<String>,
     pub model: String,
     // The model's reply, its tool calls and any error.
-    pub observation: Observation,
+    pub observation: AttemptReport,
     /// `None` if the verifier gave none.
     #[serde(rename = "verdict")]
     pub assessment: Option<Assessment>,

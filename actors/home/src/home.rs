@@ -17,11 +17,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{broadcast, watch};
 
-use crate::hidden::hidden_error;
+use crate::hidden_entities::hidden_error;
 use crate::link::protocol::{Command, ServiceAnswer};
 use crate::link::{Link, LinkArgs, Listener, Request};
 use crate::mirror::{MetadataCache, Mirror, Snapshot, not_found, run_blocking};
-use crate::outline::Outline;
+use crate::prompt_outline::Outline;
 use crate::tools::ToolEntityKind;
 use crate::{ChangeContext, EntityState, SubscriptionId};
 

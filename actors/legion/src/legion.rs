@@ -12,7 +12,7 @@ use caesar_types::Event;
 
 use crate::builtin::actor::{BuiltinActor, ToolFactory};
 use crate::bus::{RemoteWorkerInfo, RemoteWorkerRegistry, relay};
-use crate::local::{LocalWorker, LocalWorkers, OfferedTool};
+use crate::local_workers::{LocalWorker, LocalWorkers, OfferedTool};
 use crate::plugin::{PluginHooks, PluginLoader, RunningPlugin};
 use crate::tool::{ToolLocation, WorkerTool};
 use crate::{VERSION, builtin};

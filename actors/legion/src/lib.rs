@@ -4,7 +4,7 @@
 mod builtin;
 pub mod bus;
 mod legion;
-mod local;
+mod local_workers;
 pub mod ntfy;
 pub mod plugin;
 mod tool;
@@ -15,4 +15,4 @@ pub use tool::tool_name;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub use builtin::notify::spec_with_channels as notify_spec;
-pub use builtin::upstream::Upstream;
+pub use builtin::upstream_request::Upstream;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::builtin::web_search::DomainFilter;
 use crate::bus::RemoteWorker;
-use crate::local::{LocalWorker, WorkerRequest};
+use crate::local_workers::{LocalWorker, WorkerRequest};
 
 const MAX_DESCRIPTION_BYTES: usize = 4000;
 const MAX_SCHEMA_BYTES: usize = 32_000;

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::ToolDefinition;
-use crate::partial::PartialCall;
+use crate::partial_completion::PartialCall;
 use crate::tool_schema::wire_name;
 
 const TOOL_CALL_TAG: &str = "<tool_call>";

@@ -13,11 +13,11 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;
 
-use crate::attempt::RequestAttempt;
 use crate::model_list::ListedModel;
+use crate::provider_attempt::RequestAttempt;
 use crate::provider_client::ProviderClient;
-use crate::workaround::{self, Workaround, Workarounds};
-use crate::{Budget, Completion, LlmError, Request, Usage, span};
+use crate::request_workaround::{self, Workaround, Workarounds};
+use crate::{Budget, Completion, LlmError, Request, Usage, tracing_span};
 
 const BYTES_PER_TOKEN: usize = 4;
 const MAX_RETRIES: u32 = 2;
@@ -187,7 +187,7 @@ impl Gateway {
         };
         let remembered = self.0.workarounds.lock().get(&attempt.qualified_model()).cloned();
         attempt.workarounds =
-            remembered.unwrap_or_else(|| workaround::for_known_vendor(attempt.provider_settings()));
+            remembered.unwrap_or_else(|| request_workaround::for_known_vendor(attempt.provider_settings()));
         let (mut retries, mut discarded_usage) = (0, Usage::default());
         loop {
             let had_extra_thinking_tokens = attempt.has_workaround(Workaround::ExtraThinkingTokens);
@@ -240,12 +240,12 @@ impl Gateway {
         streamed_text: &mut String,
     ) -> Result<Completion, LlmError> {
         let (provider, limit) = (attempt.provider, self.settings().answer_timeout());
-        let span = span::open(provider, attempt.model, attempt.max_tokens());
+        let span = tracing_span::open(provider, attempt.model, attempt.max_tokens());
         let answer = timeout(limit, self.provider_client(provider).complete(attempt, streamed_text))
             .instrument(span.clone())
             .await;
         let answer = answer.unwrap_or(Err(LlmError::TimedOut { provider, limit }));
-        span::close(span, &answer);
+        tracing_span::close(span, &answer);
         CALLS_METRIC.with_label_values(&[provider.name(), if answer.is_ok() { "ok" } else { "error" }]).inc();
         answer
     }

@@ -2,24 +2,24 @@
 //!
 //! It knows nothing of homes or policy.
 
-mod attempt;
 mod budget;
 mod calls_in_text;
 mod coerce_arguments;
 mod error;
 mod gateway;
 mod model_list;
-mod partial;
+mod partial_completion;
+mod provider_attempt;
 mod provider_client;
 mod request;
-mod span;
+mod request_workaround;
 mod stream_events;
 mod thinking_tags;
 mod tool_schema;
+mod tracing_span;
 #[cfg(test)]
 mod vendor_tests;
 mod wire_format;
-mod workaround;
 
 pub use budget::Budget;
 pub use caesar_types::{Message, Role, ToolResult, ToolUse, Usage};

@@ -8,11 +8,11 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::attempt::RequestAttempt;
-use crate::partial::PartialCompletion;
+use crate::partial_completion::PartialCompletion;
+use crate::provider_attempt::RequestAttempt;
+use crate::request_workaround::Workaround;
 use crate::stream_events::EventSplitter;
 use crate::wire_format::WireFormat;
-use crate::workaround::Workaround;
 use crate::{Completion, LlmError, thinking_tags};
 
 const MAX_RESPONSE_BYTES: usize = 16 << 20;

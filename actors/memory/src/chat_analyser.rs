@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Memory;
-use crate::background::{BackgroundJob, cursor, move_cursor};
+use crate::background_job::{BackgroundJob, cursor, move_cursor};
 
 const CHAT_COMPLETED: &str = EventType::ChatCompleted.name();
 const MAX_TEXT_CHARS: usize = 4000;

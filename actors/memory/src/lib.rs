@@ -3,7 +3,7 @@
 //! Everything that is derived follows the audit log by a stored cursor, so chat never waits for it.
 
 mod audience;
-mod background;
+mod background_job;
 mod chat_analyser;
 mod conversation;
 mod embed;

@@ -10,7 +10,7 @@ use caesar_supervisors::Supervisor;
 use caesar_types::Audience;
 use tokio::time::timeout;
 
-use crate::background;
+use crate::background_job;
 use crate::chat_analyser::ChatAnalyserJob;
 use crate::conversation::ConversationLocks;
 use crate::embed::Embedder;
@@ -52,16 +52,16 @@ impl Memory {
     pub fn supervisor(&self) -> Supervisor {
         let (supervisor, settings) = (Supervisor::new("memory"), &self.settings);
         if settings.extracts_facts {
-            supervisor.add(background::child(self, ChatAnalyserJob(Extractor)));
+            supervisor.add(background_job::child(self, ChatAnalyserJob(Extractor)));
         }
         if settings.keeps_episodes {
-            supervisor.add(background::child(self, ChatAnalyserJob(Summariser)));
+            supervisor.add(background_job::child(self, ChatAnalyserJob(Summariser)));
         }
         if self.is_searchable {
-            supervisor.add(background::child(self, Indexer));
+            supervisor.add(background_job::child(self, Indexer));
         }
         if let Some(days) = settings.retention_days {
-            supervisor.add(background::child(self, Sweeper::new(days)));
+            supervisor.add(background_job::child(self, Sweeper::new(days)));
         }
         supervisor
     }

@@ -13,7 +13,7 @@ use chrono::{TimeDelta, Utc};
 use sqlx::AssertSqlSafe;
 
 use crate::Memory;
-use crate::background::BackgroundJob;
+use crate::background_job::BackgroundJob;
 
 /// Small enough that a write which queues behind it waits a few milliseconds.
 const ROWS_PER_DELETE: u32 = 200;

@@ -3,17 +3,17 @@
 //! A sentence must match a pattern with no word left over, and all its best readings must agree.
 //! The result is a [`Plan`] of ordinary tool calls: this crate can do nothing by itself.
 
-mod dialogue;
-mod index;
+mod entity_index;
+mod follow_up_questions;
 mod intent;
+mod interpret_sentence;
 mod language;
 mod matcher;
-mod meaning;
 mod names;
 mod pattern;
 mod plan;
 mod quantity;
-mod recognised;
+mod recognised_intent;
 mod reply;
 mod reply_templates;
 mod resolved_intent;
@@ -21,9 +21,9 @@ mod target;
 mod utterance_context;
 mod words;
 
-pub use index::{Entity, EntityIndex};
+pub use entity_index::{Entity, EntityIndex};
 pub use language::{Language, LanguageError};
 pub use plan::{Plan, PlannedCallResult};
-pub use recognised::{RecognisedIntent, StateTranslations};
+pub use recognised_intent::{RecognisedIntent, StateTranslations};
 pub use resolved_intent::PlannedCall;
 pub use utterance_context::{Exchange, QUESTION_MARKS, StateLookup, UtteranceContext};

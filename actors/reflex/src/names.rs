@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::index::{EntityPositions, PlaceMembers, push_unless_last};
+use crate::entity_index::{EntityPositions, PlaceMembers, push_unless_last};
 use crate::{Entity, Language};
 
 /// A longer part of a name is indexed only if it is the name's end.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use caesar_types::{CALL_SERVICE, ServiceReport};
 use serde_json::{Value, json};
 
-use crate::meaning::Meaning;
+use crate::interpret_sentence::Meaning;
 use crate::reply_templates::fill_template;
 use crate::resolved_intent::ResolvedIntent;
 use crate::{EntityIndex, PlannedCall, StateTranslations, UtteranceContext};

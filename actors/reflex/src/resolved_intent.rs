@@ -6,7 +6,7 @@ use std::sync::Arc;
 use caesar_types::{CALL_SERVICE, TimerAction, TimerRequest, to_json};
 use serde_json::{Map, Value, json};
 
-use crate::index::EntityPositions;
+use crate::entity_index::EntityPositions;
 use crate::intent::{Intent, RelativeChange};
 use crate::pattern::Quantifier;
 use crate::quantity::json_number;

@@ -1,6 +1,6 @@
 //! From the words that name a target to the entities that they mean.
 
-use crate::index::{EntityPositions, KindMembers};
+use crate::entity_index::{EntityPositions, KindMembers};
 use crate::intent::{DefaultTarget, Intent};
 use crate::names::NameMatches;
 use crate::{EntityIndex, StateLookup};

@@ -4,7 +4,7 @@
 //! other drivers only put runs in the queue, so no run can hold one of them up.
 
 mod automations;
-mod floods;
+mod flood_counter;
 mod queue;
 mod runner;
 mod scheduler;

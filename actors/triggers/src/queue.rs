@@ -11,7 +11,7 @@ use caesar_types::event::{Suppression, SuppressionReason};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::floods::{FloodCounter, FloodEvent};
+use crate::flood_counter::{FloodCounter, FloodEvent};
 
 /// How long a refusal is repeated without asking the store again, so that a flood costs no writes.
 const COOLDOWN_CACHE_TIME: Duration = Duration::from_secs(5);

@@ -18,7 +18,7 @@ use ring::hmac;
 use serde_json::{Value, json};
 
 use crate::Automations;
-use crate::floods::{FloodCounter, FloodEvent};
+use crate::flood_counter::{FloodCounter, FloodEvent};
 use crate::queue::RunQueue;
 use crate::triggers::TriggerFileReceiver;
 

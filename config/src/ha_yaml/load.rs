@@ -184,7 +184,7 @@ impl Loader {
         let kind = match tag {
             "include" => return self.load_at_depth(&path, depth).map_err(|error| error.to_string()),
             "secret" => self.secret(file, argument)?,
-            "input" => Kind::Input(argument.into()),
+            "input" => Kind::BlueprintInput(argument.into()),
             "include_dir_list" => Kind::List(self.load_folder(&path, depth)?.into()),
             "include_dir_merge_list" => {
                 Kind::List(self.load_folder(&path, depth)?.iter().flat_map(Node::items).cloned().collect())

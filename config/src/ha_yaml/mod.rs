@@ -33,7 +33,7 @@ pub enum Kind {
     /// Keys and values, in the order in which they were written.
     Map(Arc<[(Node, Node)]>),
     /// A blueprint's `!input`, with its name.
-    Input(Arc<str>),
+    BlueprintInput(Arc<str>),
     /// Why this part could not be read. It is a value, so that it spoils only the automation that holds it.
     Invalid(Arc<str>),
     #[default]

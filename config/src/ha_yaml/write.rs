@@ -60,7 +60,7 @@ impl Node {
 
     fn scalar(&self) -> String {
         match &self.kind {
-            Kind::Null | Kind::Input(_) | Kind::Invalid(_) => "null".into(),
+            Kind::Null | Kind::BlueprintInput(_) | Kind::Invalid(_) => "null".into(),
             Kind::Bool(flag) => flag.to_string(),
             Kind::Int(number) => number.to_string(),
             Kind::Float(number) if number.fract() == 0.0 => format!("{number:.1}"),

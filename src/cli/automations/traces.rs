@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
-use caesar_authoring::{CurrentEntityState, DryRunReport, StepVerdict, Why};
+use caesar_authoring::{CurrentEntityState, DryRunReport, StepVerdict, WhyReport};
 use caesar_automation::{AutomationFiles, BacktestReport, Trace};
 use chrono::{DateTime, Utc};
 use clap::Args;
@@ -122,7 +122,7 @@ impl Backtest {
 }
 
 pub(super) async fn why(client: &Client, id: &str, format: OutputFormat) -> anyhow::Result<()> {
-    let why: Why = client.get(&automation_route(&[id, "why"])).await?;
+    let why: WhyReport = client.get(&automation_route(&[id, "why"])).await?;
     if format.json {
         output::json(&why);
         return Ok(());

@@ -13,6 +13,7 @@ use crate::cli::legion::parse_worker_id;
 
 /// `npx` and `uvx` download the server the first time.
 const FIRST_START_TIMEOUT: Duration = Duration::from_secs(180);
+const SCRIPT_EXTENSIONS: [&str; 5] = ["py", "js", "mjs", "cjs", "ts"];
 
 #[derive(Args)]
 pub(in crate::cli) struct Add {
@@ -72,7 +73,12 @@ impl Add {
             ..Manifest::default()
         };
         if let Some(command) = manifest.command.as_ref().filter(|_| !self.unconfined) {
-            let read = command[1..].iter().filter_map(|word| sandbox_read_path(word)).collect();
+            let own_paths = [std::env::current_dir()?, std::path::absolute(&folder.settings.data_dir)?];
+            let read: Vec<_> =
+                command[1..].iter().filter_map(|word| sandbox_read_path(word, &own_paths)).collect();
+            for path in &read {
+                print_line!("Its sandbox lets it read {}.", path.display());
+            }
             manifest.sandbox = Some(Sandbox { read, ..Sandbox::default() });
         }
         if self.bearer {
@@ -108,13 +114,44 @@ fn absolute_if_path((position, word): (usize, &String)) -> String {
     }
 }
 
-/// What a server must be able to read, if this argument is a path. A script also gets its folder, unless
-/// CAESAR's own files are in there.
-fn sandbox_read_path(argument: &str) -> Option<PathBuf> {
-    let path = Some(Path::new(argument)).filter(|path| path.is_absolute() && path.exists())?;
-    let working_dir = std::env::current_dir().ok()?;
+/// What a server must be able to read, if this argument is a path. A script also gets its folder, for its
+/// imports, unless one of CAESAR's `own_paths` is in there.
+fn sandbox_read_path(argument: &str, own_paths: &[PathBuf]) -> Option<PathBuf> {
+    let path = Some(Path::new(argument)).filter(|path| path.is_absolute())?.canonicalize().ok()?;
+    let is_script =
+        path.extension().is_some_and(|found| SCRIPT_EXTENSIONS.iter().any(|known| found == *known));
+    let holds_own_path = |folder: &Path| {
+        own_paths.iter().any(|own| own.canonicalize().as_ref().unwrap_or(own).starts_with(folder))
+    };
     match path.parent() {
-        Some(folder) if path.is_file() && !working_dir.starts_with(folder) => Some(folder.into()),
-        _ => Some(path.into()),
+        Some(folder) if is_script && !holds_own_path(folder) => Some(folder.into()),
+        _ => Some(path),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_script_gets_its_folder_and_never_one_that_holds_caesar() {
+        let temporary = tempfile::tempdir().unwrap();
+        let root = temporary.path().canonicalize().unwrap();
+        for folder in ["caesar", "server"] {
+            std::fs::create_dir(root.join(folder)).unwrap();
+        }
+        for file in ["top.py", "caesar/own.py", "server/main.py", "server/main.conf"] {
+            std::fs::write(root.join(file), "").unwrap();
+        }
+        std::os::unix::fs::symlink(root.join("caesar"), root.join("link")).unwrap();
+        for (argument, readable) in [
+            ("server/main.py", "server"),
+            ("server/main.conf", "server/main.conf"),
+            ("caesar/../top.py", "top.py"),
+            ("link/own.py", "caesar/own.py"),
+        ] {
+            let found = sandbox_read_path(root.join(argument).to_str().unwrap(), &[root.join("caesar")]);
+            assert_eq!(found, Some(root.join(readable)), "{argument}");
+        }
     }
 }

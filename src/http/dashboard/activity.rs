@@ -7,7 +7,7 @@ use caesar_types::{EntityOutcome, EntityReport, Event, EventType, Outcome, Sourc
 use maud::{Markup, html};
 
 use super::components::{event_decision_url, time_from_database_text};
-use super::names::DisplayNames;
+use super::display_names::DisplayNames;
 use super::status_colour::StatusColour;
 
 const MAX_NAMED_ENTITIES: usize = 3;

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::components::{empty_state, page_url};
-use super::names::{DisplayNames, SearchWords};
+use super::display_names::{DisplayNames, SearchWords};
 use crate::http::error::ApiError;
 
 /// A name that fits more things than this is too vague to search for.

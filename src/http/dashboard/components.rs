@@ -5,7 +5,7 @@ use caesar_types::Event;
 use chrono::{DateTime, NaiveDateTime, SecondsFormat, Utc};
 use maud::{Markup, html};
 
-use super::names::DisplayNames;
+use super::display_names::DisplayNames;
 use super::status_colour::badge;
 use crate::row_summary::row_summary;
 

@@ -11,7 +11,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use maud::html;
 
-use super::action::ActionFeedback;
+use super::form_submission::ActionFeedback;
 use super::session::LoginSession;
 use super::state::DashboardState;
 use super::{assets, layout, middleware};
@@ -45,7 +45,7 @@ pub(super) async fn page() -> Html<String> {
 }
 
 pub(super) async fn log_in(
-    Extension(DashboardState { sessions, throttle, .. }): Extension<DashboardState>,
+    Extension(DashboardState { sessions, login_throttle, .. }): Extension<DashboardState>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     Query(next_page): Query<NextPage>,
     headers: HeaderMap,
@@ -58,7 +58,7 @@ pub(super) async fn log_in(
     }
     let offered_token =
         url::form_urlencoded::parse(&body).find(|(name, _)| name == "token").unwrap_or_default().1;
-    match throttle.check_unless_throttled(peer.ip(), Instant::now(), || {
+    match login_throttle.check_unless_throttled(peer.ip(), Instant::now(), || {
         sessions.settings.token.matches(offered_token.trim().as_bytes())
     }) {
         None => refuse(StatusCode::TOO_MANY_REQUESTS, "Too many tries. Wait a minute."),

@@ -2,24 +2,24 @@
 //!
 //! Markup is built by `maud`, which escapes every value, so that text from anyone stays text.
 
-mod action;
 mod activity;
 mod actor_error;
 mod assets;
 mod audit_filter;
 mod chat_turns;
 mod components;
+mod display_names;
+mod form_submission;
 mod layout;
 mod login;
+mod login_throttle;
 mod markdown;
 mod middleware;
-mod names;
 mod pages;
 mod paging;
 mod session;
 mod state;
 mod status_colour;
-mod throttle;
 
 use std::sync::Arc;
 
@@ -52,9 +52,9 @@ pub(super) fn router(state: &AppState) -> Router<AppState> {
     let audit_stream_slots = Arc::new(Semaphore::new(MAX_AUDIT_STREAMS));
     let dashboard = DashboardState {
         sessions,
-        throttle: Arc::default(),
+        login_throttle: Arc::default(),
         audit_stream_slots,
-        recent_actions: Arc::default(),
+        recent_submissions: Arc::default(),
         chat_turns: Arc::default(),
     };
     use pages::*;

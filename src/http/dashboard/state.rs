@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use super::action::RecentActions;
 use super::chat_turns::ChatTurns;
+use super::form_submission::RecentSubmissions;
+use super::login_throttle::LoginThrottle;
 use super::session::LoginSessions;
-use super::throttle::LoginThrottle;
 
 #[derive(Clone)]
 pub(super) struct DashboardState {
     pub(super) sessions: Arc<LoginSessions>,
     /// Limits failed logins.
-    pub(super) throttle: Arc<LoginThrottle>,
+    pub(super) login_throttle: Arc<LoginThrottle>,
     /// Limits how many open pages may stream the audit log at once.
     pub(super) audit_stream_slots: Arc<Semaphore>,
-    pub(super) recent_actions: Arc<RecentActions>,
+    pub(super) recent_submissions: Arc<RecentSubmissions>,
     pub(super) chat_turns: Arc<ChatTurns>,
 }

@@ -5,7 +5,7 @@
 pub(super) mod ollama;
 pub(super) mod openai;
 mod request;
-mod speaker_line;
+mod speaker_location_in_prompt;
 
 use caesar_brain::Brain;
 use caesar_config::agents::ROUTER_MODEL_NAME;

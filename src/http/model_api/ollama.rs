@@ -90,7 +90,7 @@ pub(in crate::http) async fn chat(
         let (chat_slot, model_request) =
             body::admit_and_read_turn::<ModelRequest>(&brain, caller?.0, Source::Ollama, body).await?;
         let (chat, model) =
-            (model_request.to_chat(&brain, chat_slot.reserved_bytes()).await?, model_request.model);
+            (model_request.to_chat(&brain, chat_slot.reserved_body_bytes()).await?, model_request.model);
         // In Ollama's protocol, a chat with no messages asks for the model to be loaded.
         if model_request.messages.is_empty() {
             return Ok(Json(mark_done(chunk(&model, ""), "load")).into_response());

@@ -41,7 +41,7 @@ pub(in crate::http) async fn complete(
     let answer = async {
         let (chat_slot, model_request) =
             body::admit_and_read_turn::<ModelRequest>(&brain, caller?.0, Source::OpenAi, body).await?;
-        let chat = model_request.to_chat(&brain, chat_slot.reserved_bytes()).await?;
+        let chat = model_request.to_chat(&brain, chat_slot.reserved_body_bytes()).await?;
         let common_fields = json!({
             "id": format!("chatcmpl-{}", uuid::Uuid::new_v4().simple()),
             "created": Utc::now().timestamp(),

@@ -68,7 +68,7 @@ impl ModelRequest {
             is_title_or_tags_request,
             ..Chat::default()
         };
-        super::speaker_line::set_area_device_and_language(&mut chat);
+        super::speaker_location_in_prompt::set_area_device_and_language(&mut chat);
         Ok(chat)
     }
 

@@ -9,8 +9,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::index::Listener;
-use super::visibility::is_hidden;
+use super::entity_visibility::is_hidden;
+use super::listener_index::Listener;
 use super::watch_persistence::WatchKey;
 use super::{Agreement, AutomationIndex, Effect, Engine, FollowUp};
 use crate::definition::TriggerKind;

@@ -109,7 +109,7 @@ impl DryRun {
     fn sample_trigger_variable(&mut self) -> Value {
         let house = self.engine.house_for(&self.definition);
         let Some(trigger) = self.definition.triggers.first() else {
-            return super::starting::manual_trigger_variable();
+            return super::start_runs::manual_trigger_variable();
         };
         let (platform, entities, to_state) = match &trigger.kind {
             TriggerKind::State(StateTrigger {

@@ -7,9 +7,9 @@ use std::task::Poll;
 use caesar_types::event::{Attribution, RunEnding, RunStarted, RunWarning, SuppressionReason};
 use caesar_types::{Event, RunId, TriggerId};
 
-use super::index::Listener;
+use super::entity_visibility::is_hidden;
+use super::listener_index::Listener;
 use super::tracing::firing_event;
-use super::visibility::is_hidden;
 use super::{CallId, CallRequest, Effect, Engine, FollowUp, RunKey};
 use crate::definition::TriggerKind;
 use crate::run::{Phase, Run, RunEffect, RunInput, RunKind, RunOutput};

@@ -28,7 +28,7 @@ impl Engine {
         let trace =
             Trace { is_shadow, ..Trace::started(run_id.clone(), run.state.due_at, describe_firing(event)) };
         // Home Assistant's run of a firing that was found after a gap was not seen.
-        if is_shadow && self.now - trace.at < super::comparison::MAX_START_DIFFERENCE {
+        if is_shadow && self.now - trace.at < super::shadow_comparison::MAX_START_DIFFERENCE {
             self.begin_shadow_side(&id, run_id);
         }
         self.add_trace(&id, trace);

@@ -59,7 +59,7 @@ fn collect_defaults<'a>(declared_inputs: &'a Node, defaults: &mut HashMap<&'a st
 
 fn substitute_inputs(node: &Node, inputs: &HashMap<&str, &Node>) -> Node {
     match &node.kind {
-        Kind::Input(name) => inputs.get(&**name).copied().unwrap_or(node).clone(),
+        Kind::BlueprintInput(name) => inputs.get(&**name).copied().unwrap_or(node).clone(),
         Kind::List(items) => {
             node.with_kind(Kind::List(items.iter().map(|item| substitute_inputs(item, inputs)).collect()))
         }

@@ -103,7 +103,7 @@ impl<'a> NodeWithPath<'a> {
     pub(super) fn check_readable(&self) -> Result<()> {
         match &self.node.kind {
             Kind::Invalid(cause) => Err(self.error(cause)),
-            Kind::Input(name) => Err(self.error(format!("the input {name} has no value"))),
+            Kind::BlueprintInput(name) => Err(self.error(format!("the input {name} has no value"))),
             Kind::List(_) => self.items().try_for_each(|item| item.check_readable()),
             _ => self.entries().try_for_each(|(key, value)| key.check_readable().and(value.check_readable())),
         }
@@ -287,7 +287,7 @@ fn redacted_key_name(key: &Node) -> String {
 
 fn constant(node: &Node) -> Value {
     match &node.kind {
-        Kind::Null | Kind::Input(_) | Kind::Invalid(_) => value::none(),
+        Kind::Null | Kind::BlueprintInput(_) | Kind::Invalid(_) => value::none(),
         Kind::Bool(flag) => (*flag).into(),
         Kind::Int(number) => (*number).into(),
         Kind::Float(number) => (*number).into(),

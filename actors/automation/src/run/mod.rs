@@ -1,11 +1,11 @@
 //! A run is data, and [`Run::advance`] is the one function that moves it on: live, and after a crash.
 
-mod calling;
+mod call_step;
 mod position;
 mod stepper;
 mod summary;
 mod tracing;
-mod waiting;
+mod wait_steps;
 
 use std::sync::Arc;
 use std::task::Poll;

@@ -129,7 +129,7 @@ impl<'a> Stepper<'a> {
         let evaluated = ready!(self.evaluate(&mut position.delegations, |evaluator, variables| {
             match (&definition.job, job, &step.action) {
                 (Some(job), Some(results), Action::Call(call)) => {
-                    Ok(super::calling::job_call(job, call, variables, results)
+                    Ok(super::call_step::job_call(job, call, variables, results)
                         .map_or(EvaluatedStep::Finished(StepOutcome::Done), EvaluatedStep::Call))
                 }
                 _ => evaluate_step(step, evaluator, variables),
@@ -404,11 +404,13 @@ fn evaluate_step<'a>(
                     EvaluatedStep::SetVariables(
                         variables
                             .clone()
-                            .with("wait", super::waiting::wait_variable(wait, true, timeout, None)),
+                            .with("wait", super::wait_steps::wait_variable(wait, true, timeout, None)),
                     )
                 }
                 None if !any_enabled(&wait.triggers, evaluator, variables)? => EvaluatedStep::SetVariables(
-                    variables.clone().with("wait", super::waiting::wait_variable(wait, false, timeout, None)),
+                    variables
+                        .clone()
+                        .with("wait", super::wait_steps::wait_variable(wait, false, timeout, None)),
                 ),
                 _ => EvaluatedStep::Wait(wait, timeout),
             }

@@ -88,7 +88,7 @@ impl Stepper<'_> {
                 EvaluatedStep::Finished(StepOutcome::Done)
             }
             EvaluatedStep::Wait(wait, timeout) if kind == RunKind::Dry => {
-                let completed = super::waiting::wait_variable(
+                let completed = super::wait_steps::wait_variable(
                     wait,
                     true,
                     timeout,

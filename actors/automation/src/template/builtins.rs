@@ -8,7 +8,7 @@ use minijinja::{Environment, Error, ErrorKind, State};
 
 use super::operators::Operator;
 use super::{entities, namespace, numbers, text, time_functions, time_methods};
-use crate::value::python::PythonStr;
+use crate::value::python_format::PythonStr;
 use crate::value::{self, Value};
 
 /// About as many instructions, and 64 times as many bytes of data.

@@ -11,7 +11,7 @@ use super::RenderContext;
 use super::builtins::CallableAs::{All, Filter, FunctionOrFilter, FunctionOrTest};
 use super::builtins::{Builtin, bind_arguments, invalid_operation, required, single_argument};
 use crate::Registries;
-use crate::value::python::PythonStr;
+use crate::value::python_format::PythonStr;
 use crate::value::{self, StateObject, Value, from_state, none};
 
 pub(super) const BUILTINS: &[Builtin] = &[

@@ -8,7 +8,7 @@ use super::builtins::{
     Builtin, bind_arguments, convert_or_default, invalid_operation, not_native, required, single_argument,
 };
 use crate::slug;
-use crate::value::python::PythonStr;
+use crate::value::python_format::PythonStr;
 use crate::value::{self, Value};
 
 const MAX_BACKTRACKS: usize = 100_000;

@@ -13,7 +13,7 @@ use super::builtins::{
 use super::operators::as_temporal;
 use super::time_methods::strftime;
 use crate::duration::parse_time_of_day;
-use crate::value::python::PythonStr;
+use crate::value::python_format::PythonStr;
 use crate::value::temporal::{Temporal, delta_from_seconds, total_seconds};
 use crate::value::{Value, none, to_float};
 

@@ -11,7 +11,7 @@ use minijinja::{Error, State};
 
 use super::builtins::{bind_arguments, invalid_operation, not_native, single_argument};
 use super::time_functions::{timestamp, zone};
-use crate::value::python::PythonStr;
+use crate::value::python_format::PythonStr;
 use crate::value::temporal::{Temporal, total_seconds, whole_days};
 use crate::value::{Value, none};
 

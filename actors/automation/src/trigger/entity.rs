@@ -12,7 +12,7 @@ use crate::condition::{is_python_equal, test_zone};
 use crate::definition::{StateMatch, StateTrigger, TemplatedValue, Threshold, TriggerKind};
 use crate::evaluate::EvalError;
 use crate::template::Template;
-use crate::value::delegated::used_variables_json;
+use crate::value::delegated_variables::used_variables_json;
 use crate::value::literal::parse_output;
 use crate::value::stored::StoredValue;
 use crate::value::temporal::{Temporal, delta_from_seconds, total_seconds};

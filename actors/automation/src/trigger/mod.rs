@@ -16,7 +16,7 @@ use serde_json::Value as Json;
 use crate::definition::{StateTrigger, Trigger, TriggerKind};
 use crate::evaluate::{EvalError, Evaluator};
 use crate::template::TemplateReads;
-use crate::value::delegated::used_variables_json;
+use crate::value::delegated_variables::used_variables_json;
 use crate::value::stored::StoredValue;
 use crate::value::{Value, Variables};
 

@@ -1,9 +1,9 @@
 //! The values of variables and templates. They are minijinja's, with objects for states and times.
 
-pub(crate) mod delegated;
+pub(crate) mod delegated_variables;
 pub(crate) mod literal;
 pub(crate) mod parsed_with_text;
-pub(crate) mod python;
+pub(crate) mod python_format;
 mod state;
 pub(crate) mod stored;
 pub(crate) mod temporal;

@@ -8,7 +8,7 @@ use minijinja::value::{Enumerator, Object, ObjectRepr};
 
 use super::Value;
 use super::literal::parse_output;
-use super::python::PythonStr;
+use super::python_format::PythonStr;
 
 #[derive(Debug)]
 pub(super) struct ParsedWithText {

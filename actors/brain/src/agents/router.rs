@@ -7,7 +7,7 @@ use caesar_config::settings::ModelTask;
 use caesar_llm::{Message, Request, Role, SystemPrompt};
 use caesar_types::event::ModelCall;
 
-use crate::live_backend::LiveBackend;
+use crate::live_model_and_gate::LiveBackend;
 use crate::session::ask_model;
 
 const MAX_MESSAGE_CHARS: usize = 2000;

@@ -1,6 +1,6 @@
 //! The loop: call the model, run its tools, and again until it has an answer.
 
-mod structured;
+mod structured_answer;
 #[cfg(test)]
 mod tests;
 
@@ -17,10 +17,10 @@ use chrono::Utc;
 use futures_util::future::join_all;
 use serde_json::Value;
 
-pub(crate) use self::structured::answer_instruction;
+pub(crate) use self::structured_answer::answer_instruction;
 use crate::progress::ProgressQueue;
 use crate::setup::ModelSetup;
-use crate::{BrainError, Progress, history, shorten};
+use crate::{BrainError, Progress, history, shorten_result};
 
 const INTERRUPTED_ERROR: &str =
     "the turn was cut short, and this call may or may not have been made; check before repeating it";
@@ -346,9 +346,9 @@ fn action_name(call: &ToolUse) -> String {
 
 fn result_for(call: &ToolUse, call_result: &Result<CallResult, GateError>) -> ToolResult {
     let content = match call_result {
-        Ok(done) => shorten::json(done.output.to_json()),
-        Err(GateError::Tool(error)) => shorten::text(format!("error: {error}")),
-        Err(refusal) => shorten::text(refusal.to_string()),
+        Ok(done) => shorten_result::json(done.output.to_json()),
+        Err(GateError::Tool(error)) => shorten_result::text(format!("error: {error}")),
+        Err(refusal) => shorten_result::text(refusal.to_string()),
     };
     // If a call that awaits approval were marked as an error, the model would try it again.
     let is_error = call_result.is_err() && outcome_of(call_result) != Outcome::AwaitsApproval;

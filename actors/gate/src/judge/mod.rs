@@ -1,6 +1,6 @@
 //! Policy, as pure functions. What no rule allows is denied.
 
-mod data;
+mod service_data;
 #[cfg(test)]
 mod tests;
 
@@ -9,8 +9,8 @@ use caesar_config::policy::{ServiceRule, Target};
 use caesar_types::{EntityId, EntityLocation, FIRE_EVENT, PolicyContext, ReachedEntity, Ruling, SceneEffect};
 use serde_json::{Map, Value};
 
-pub use self::data::coerce_ranged_numbers;
-use self::data::{data_violation, may_match_data};
+pub use self::service_data::coerce_ranged_numbers;
+use self::service_data::{data_violation, may_match_data};
 use crate::ServiceCall;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -225,7 +225,7 @@ fn equivalent_services(service: &str, data: &Map<String, Value>) -> Vec<String> 
         ("cover", "toggle" | "set_cover_position") => &["open_cover", "close_cover"],
         ("valve", "toggle" | "set_valve_position") => &["open_valve", "close_valve"],
         ("lock", "open") => &["unlock"],
-        ("light" | "fan", "turn_on") if data::may_be_zero_level(data) => &["turn_off"],
+        ("light" | "fan", "turn_on") if service_data::may_be_zero_level(data) => &["turn_off"],
         ("fan", "decrease_speed") => &["turn_off"],
         ("fan", "increase_speed" | "set_preset_mode") => &["turn_on"],
         ("climate", "set_temperature") if data.contains_key("hvac_mode") => {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use caesar_brain::Observation;
+use caesar_brain::AttemptReport;
 use caesar_config::manifest::Zones;
 use caesar_gate::{Catalogue, Effect, NameTaken, Permit, Tool, ToolError, ToolErrorKind, ToolSpec};
 use caesar_types::{DecisionId, to_json};
@@ -119,7 +119,7 @@ impl Tool for Gridworld {
 
 #[async_trait]
 impl Verifier for Gridworld {
-    async fn verify_goal(&self, goal: &Goal, _: &Observation) -> Result<Assessment, ToolError> {
+    async fn verify_goal(&self, goal: &Goal, _: &AttemptReport) -> Result<Assessment, ToolError> {
         if !goal.expectations.is_empty() {
             return Ok(Assessment::new(
                 NextAction::Fail,

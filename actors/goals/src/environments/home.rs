@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use caesar_brain::Observation;
+use caesar_brain::AttemptReport;
 use caesar_config::goal::{Expectation, HOME_ENVIRONMENT};
 use caesar_config::manifest::Zones;
 use caesar_gate::{ToolError, ToolErrorKind};
@@ -58,7 +58,7 @@ impl HomeEnvironment {
 
 #[async_trait]
 impl Verifier for HomeEnvironment {
-    async fn verify_goal(&self, goal: &Goal, _: &Observation) -> Result<Assessment, ToolError> {
+    async fn verify_goal(&self, goal: &Goal, _: &AttemptReport) -> Result<Assessment, ToolError> {
         let started_at = Instant::now();
         loop {
             let unmet = match self.unmet_expectations(&goal.expectations).await {

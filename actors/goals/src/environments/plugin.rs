@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use caesar_brain::Observation;
+use caesar_brain::AttemptReport;
 use caesar_config::goal::Expectation;
 use caesar_config::manifest::{HookName, Manifest};
 use caesar_gate::{ToolError, ToolErrorKind};
@@ -25,7 +25,7 @@ struct HookArguments<'a> {
     ctx: GoalContext<'a>,
     /// What the attempt did, for the `verify_goal` hook.
     #[serde(skip_serializing_if = "Option::is_none")]
-    observation: Option<&'a Observation>,
+    observation: Option<&'a AttemptReport>,
     /// The finished episode, for the `fitness` hook.
     #[serde(rename = "report", skip_serializing_if = "Option::is_none")]
     episode: Option<&'a Episode>,
@@ -59,7 +59,7 @@ impl PluginEnvironment {
 
 #[async_trait]
 impl Verifier for PluginEnvironment {
-    async fn verify_goal(&self, goal: &Goal, observation: &Observation) -> Result<Assessment, ToolError> {
+    async fn verify_goal(&self, goal: &Goal, observation: &AttemptReport) -> Result<Assessment, ToolError> {
         let answer = self
             .call_hook(
                 HookName::VerifyGoal,

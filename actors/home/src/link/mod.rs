@@ -1,7 +1,7 @@
 //! `home.link`: the actor that owns the connection and keeps the mirror up to date.
 
 mod connection;
-mod load;
+mod fill_mirror;
 pub(crate) mod probe;
 pub(crate) mod protocol;
 mod socket;
@@ -156,16 +156,16 @@ impl Drop for Link {
 
 /// Subscribes first, so that no change falls between the snapshot and the events.
 async fn subscribe_and_load_mirror(connection: &Connection, home: &Home) -> Result<(), ToolError> {
-    load::wait_until_running(connection).await?;
+    fill_mirror::wait_until_running(connection).await?;
     subscribe(connection, "state_changed").await?;
     for event_type in REGISTRY_EVENTS {
         if let Err(error) = subscribe(connection, event_type).await {
             tracing::debug!(%error, event_type, "cannot follow a registry; it is refreshed now and then");
         }
     }
-    load::registry(connection, home).await?;
+    fill_mirror::registry(connection, home).await?;
     static NEXT_CONNECTION_NUMBER: AtomicU64 = AtomicU64::new(0);
-    load::states(connection, home, NEXT_CONNECTION_NUMBER.fetch_add(1, Relaxed)).await
+    fill_mirror::states(connection, home, NEXT_CONNECTION_NUMBER.fetch_add(1, Relaxed)).await
 }
 
 async fn subscribe(connection: &Connection, event_type: &str) -> Result<IgnoredAny, ToolError> {
@@ -225,6 +225,6 @@ async fn refresh_registry_on_change(
     loop {
         let _ = timeout(REGISTRY_REFRESH_INTERVAL, changed.notified()).await;
         sleep(REGISTRY_DEBOUNCE).await;
-        load::registry(&connection, &home).await.map_err(Fault::waiting)?;
+        fill_mirror::registry(&connection, &home).await.map_err(Fault::waiting)?;
     }
 }

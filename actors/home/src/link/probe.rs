@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::connection::Connection;
 use super::protocol::{Command, parsed_items};
-use super::{load, socket};
+use super::{fill_mirror, socket};
 use crate::EntityState;
 use crate::mirror::{RawState, Snapshot};
 
@@ -92,7 +92,7 @@ async fn while_connected<T>(
     let (socket, _) = socket::open(settings).await?;
     let (connection, stream) = Connection::new(socket, settings.timeout);
     let work_once_running = async {
-        load::wait_until_running(&connection).await.map_err(Fault::waiting)?;
+        fill_mirror::wait_until_running(&connection).await.map_err(Fault::waiting)?;
         Ok(work(&connection).await)
     };
     tokio::select! {
@@ -103,7 +103,7 @@ async fn while_connected<T>(
 
 async fn read_inventory(connection: &Connection) -> Inventory {
     let (registry, states) =
-        tokio::join!(load::read_registry(connection), connection.send_command(Command::GetStates));
+        tokio::join!(fill_mirror::read_registry(connection), connection.send_command(Command::GetStates));
     let (registry, states): (_, Vec<RawState>) =
         (registry.unwrap_or_default(), parsed_items(states.unwrap_or_default()));
     let states: Vec<Arc<EntityState>> = states.into_iter().map(|state| Arc::new(state.into())).collect();

@@ -3,10 +3,10 @@
 mod cache;
 mod lookups;
 mod registry;
-#[cfg(test)]
-pub(crate) mod sample;
 mod service_field;
 mod state;
+#[cfg(test)]
+pub(crate) mod test_house;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,12 +1,12 @@
 //! Service calls: what they reach, and what came of them.
 
-mod expected;
-mod observe;
+mod expected_state;
 mod resolve;
 mod restore;
 mod scene;
 #[cfg(test)]
 mod tests;
+mod verify_outcome;
 
 use std::sync::Arc;
 
@@ -19,9 +19,9 @@ use caesar_gate::{
 use caesar_types::ServiceReport;
 use serde_json::{Map, Value};
 
-use self::observe::Observer;
-pub(crate) use self::observe::add_brightness_pct;
 pub use self::restore::{RestorePlan, restore};
+use self::verify_outcome::Observer;
+pub(crate) use self::verify_outcome::add_brightness_pct;
 use crate::Home;
 use crate::link::protocol::{Command, Target};
 use crate::mirror::strip_tokens;

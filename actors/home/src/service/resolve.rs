@@ -142,7 +142,7 @@ impl<'a> Resolver<'a> {
                 self.reach.push(ReachedEntity { entity_id: id.as_str().into(), ..ReachedEntity::default() });
             } else if !self.service_applies_to(id) && domain_of(id) != "group" {
                 self.add_to_reach(id, &[]);
-                self.set_send_error(
+                self.set_unsendable_reason(
                     ToolErrorKind::NotFound.because(format!("{} does not work on {id}", self.call.name())),
                 );
             }
@@ -181,7 +181,7 @@ impl<'a> Resolver<'a> {
                 None if self.unsendable_reason.is_some() => {}
                 None => {
                     self.unknown_entity = Some(id.clone());
-                    self.set_send_error(not_found("entity", id, []));
+                    self.set_unsendable_reason(not_found("entity", id, []));
                 }
             }
         }
@@ -209,7 +209,7 @@ impl<'a> Resolver<'a> {
         table: &'a RegistryTable<R>,
     ) -> Vec<&'a str> {
         if let Some(unknown) = names.iter().find(|name| table.id_for_name(name).is_none()) {
-            self.set_send_error(not_found(kind, unknown, table.ids()));
+            self.set_unsendable_reason(not_found(kind, unknown, table.ids()));
         }
         names.iter().filter_map(|name| table.id_for_name(name)).collect()
     }
@@ -320,7 +320,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Sets `send_error` if the call can have no effect. Home Assistant would report success for most of
+    /// Sets `unsendable_reason` if the call can have no effect. Home Assistant would report success for most of
     /// these.
     fn check_can_take_effect(&mut self, target: &TargetIds, unsupported: &[EntityId]) {
         let name = self.call.name();
@@ -329,32 +329,32 @@ impl<'a> Resolver<'a> {
             let known =
                 self.mirror.registry().services.get(&self.call.domain).into_iter().flat_map(|all| all.keys());
             let kind = format!("{} service", self.call.domain);
-            self.set_send_error(not_found(&kind, &self.call.service, known.map(String::as_str)));
+            self.set_unsendable_reason(not_found(&kind, &self.call.service, known.map(String::as_str)));
         } else if !self.ids_to_send.is_empty() {
             if self.ids_to_send.iter().all(is_unavailable) {
                 let ids = Vec::from_iter(self.ids_to_send.iter().copied()).join(", ");
-                self.set_send_error(
+                self.set_unsendable_reason(
                     ToolErrorKind::TargetUnavailable
                         .because(format!("{ids} is unavailable; check its power and its connection")),
                 );
             }
         } else if !unsupported.is_empty() {
-            self.set_send_error(
+            self.set_unsendable_reason(
                 ToolErrorKind::Invalid.because(format!("{} does not support {name}", unsupported.join(", "))),
             );
         } else if !target.is_empty() {
-            self.set_send_error(
+            self.set_unsendable_reason(
                 ToolErrorKind::NotFound.because(format!("that target holds nothing that {name} works on")),
             );
         } else if self.service.is_some_and(|service| service.target.is_some()) {
-            self.set_send_error(
+            self.set_unsendable_reason(
                 ToolErrorKind::Invalid.because(format!("{name} needs an entity_id or another target")),
             );
         }
     }
 
     /// Records why the call cannot work. Only the first reason is kept.
-    fn set_send_error(&mut self, error: ToolError) {
+    fn set_unsendable_reason(&mut self, error: ToolError) {
         self.unsendable_reason.get_or_insert(error);
     }
 }

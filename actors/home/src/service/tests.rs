@@ -1,18 +1,18 @@
 use caesar_gate::{ResolvedCall, ServiceCall, ToolErrorKind};
 use serde_json::{Value, json};
 
-use super::observe::outcome;
 use super::resolve::resolve;
+use super::verify_outcome::outcome;
 use crate::EntityState;
-use crate::mirror::sample;
+use crate::mirror::test_house;
 
-/// `sent | reached | send_error`, with `!` after an entrance.
+/// `sent | reached | unsendable_reason`, with `!` after an entrance.
 fn resolved(name: &str, target: Value, data: Value) -> String {
     let (domain, service) = name.split_once('.').unwrap();
     let call =
         ServiceCall::parse(&json!({"domain": domain, "service": service, "target": target, "data": data}))
             .unwrap();
-    let (resolution, _) = resolve(&sample::house(), &call);
+    let (resolution, _) = resolve(&test_house::house(), &call);
     let reached = resolution.reach.iter().map(|entity| {
         let path = entity
             .via_groups
@@ -108,8 +108,8 @@ fn what_home_assistant_would_call_a_success_is_an_obstacle() {
 
 #[tokio::test]
 async fn near_names_come_only_from_what_the_model_may_see() {
-    let home = sample::home();
-    let policy = std::sync::Arc::new(sample::policy(""));
+    let home = test_house::home();
+    let policy = std::sync::Arc::new(test_house::policy(""));
     assert!(home.no_such_entity("light.lam", &policy).await.message.contains("did you mean light.lamp"));
     assert_eq!(
         home.no_such_entity("lock.fron", &policy).await,

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::ToolEntityKind;
 use crate::Home;
-use crate::hidden::HiddenMatches;
+use crate::hidden_entities::HiddenMatches;
 
 const MAX_CALENDARS: usize = 20;
 const MAX_EVENTS: usize = 50;

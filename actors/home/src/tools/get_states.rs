@@ -9,7 +9,7 @@ use caesar_types::{EntityId, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::hidden::HiddenMatches;
+use crate::hidden_entities::HiddenMatches;
 use crate::mirror::{Registry, Snapshot, not_found, run_blocking};
 use crate::service::add_brightness_pct;
 use crate::{EntityState, Home};

@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use crate::hidden::hidden_error;
+use crate::hidden_entities::hidden_error;
 use crate::link::protocol::{Command, ServiceAnswer, Target};
 use crate::mirror::Snapshot;
 use crate::{EntityState, Home};

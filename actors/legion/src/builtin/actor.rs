@@ -5,7 +5,7 @@ use std::sync::Arc;
 use caesar_gate::{Tool, ToolErrorKind};
 use caesar_supervisors::{Actor, Context, Fault};
 
-use crate::local::{WorkerCall, WorkerRequest};
+use crate::local_workers::{WorkerCall, WorkerRequest};
 
 /// Makes the tool at each start, or names the setting that it lacks.
 pub(crate) type ToolFactory = Arc<dyn Fn() -> Result<Arc<dyn Tool>, String> + Send + Sync>;

@@ -5,7 +5,7 @@ mod calculator;
 mod calendar;
 pub(crate) mod notify;
 mod searxng;
-pub(crate) mod upstream;
+pub(crate) mod upstream_request;
 pub(crate) mod web_search;
 
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use caesar_config::Settings;
 use caesar_gate::{Tool, ToolSpec};
 use futures_util::future::join_all;
 
-use crate::local::OfferedTool;
+use crate::local_workers::OfferedTool;
 
 pub(crate) const ALL: &[Builtin] =
     &[calculator::BUILTIN, calendar::BUILTIN, notify::BUILTIN, web_search::BUILTIN];

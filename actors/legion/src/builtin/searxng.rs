@@ -8,7 +8,7 @@ use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::upstream::Upstream;
+use super::upstream_request::Upstream;
 
 #[derive(Deserialize)]
 pub(super) struct Response {

@@ -21,7 +21,7 @@ use super::protocol::{
 };
 use crate::builtin;
 use crate::legion::WorkerContext;
-use crate::local::OfferedTool;
+use crate::local_workers::OfferedTool;
 use crate::plugin::IRREPLACEABLE_TOOLS;
 use crate::tool::{ToolLocation, sanitised_spec};
 

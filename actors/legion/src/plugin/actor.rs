@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::client::{Client, SessionError};
 use super::session::{Session, ToolInfo};
 use super::{Plugin, PluginHooks, PluginLoader, Rejection, RejectionReason, RunningPlugin};
-use crate::local::{LocalWorker, OfferedTool, WorkerCall, WorkerRequest};
+use crate::local_workers::{LocalWorker, OfferedTool, WorkerCall, WorkerRequest};
 use crate::tool::sanitised_spec;
 
 const PING_INTERVAL: Duration = Duration::from_secs(30);

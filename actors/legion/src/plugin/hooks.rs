@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::PluginLoader;
-use crate::local::WorkerRequest;
+use crate::local_workers::WorkerRequest;
 
 /// Short, because a conversation turn waits for these hooks.
 const HOOK_TIMEOUT: Duration = Duration::from_secs(3);

@@ -18,7 +18,7 @@ use tokio::time::sleep;
 use super::actor::{PluginActor, PluginArgs};
 use super::{Plugin, Rejection, RunningPlugin, discover};
 use crate::legion::WorkerContext;
-use crate::local::LocalWorker;
+use crate::local_workers::LocalWorker;
 use crate::tool::{ToolLocation, tool_name};
 
 /// Starting many processes takes every core of a small box, so plugins wait for the daemon to boot.

@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use self::rules::SEAL;
-use crate::attempt::RequestAttempt;
-use crate::{Gateway, Message, Request, Role, SystemPrompt, ToolDefinition, ToolResult, workaround};
+use crate::provider_attempt::RequestAttempt;
+use crate::{Gateway, Message, Request, Role, SystemPrompt, ToolDefinition, ToolResult, request_workaround};
 
 #[derive(Clone)]
 struct Vendor {
@@ -227,7 +227,7 @@ fn a_hosted_vendor_takes_the_first_request_with_no_refusal_to_learn_from() {
             answer_schema: Some(&schemas[0]),
             ..Request::new(ModelTask::Chat, &system, &messages)
         };
-        let workarounds = workaround::for_known_vendor(settings.provider_settings(provider));
+        let workarounds = request_workaround::for_known_vendor(settings.provider_settings(provider));
         let attempt = RequestAttempt { settings: &settings, provider, model: "m", request, workarounds };
         let rules = if attempt.wire_format().path() == "responses" { rules::responses } else { vendor.rules };
         assert_eq!(rules(&attempt.body()), Ok(()), "{}", vendor.base_url);

@@ -4,10 +4,10 @@ use caesar_config::settings::Thinking;
 use serde_json::{Value, json};
 
 use super::{PLACEHOLDER_TEXT, WireFormat, arguments_as_object, array_items};
-use crate::attempt::RequestAttempt;
-use crate::partial::{PartialCall, PartialCompletion, append_text};
+use crate::partial_completion::{PartialCall, PartialCompletion, append_text};
+use crate::provider_attempt::RequestAttempt;
+use crate::request_workaround::Workaround;
 use crate::tool_schema::{WireTool, wire_name};
-use crate::workaround::Workaround;
 use crate::{Message, Role, StopReason};
 
 pub(crate) struct Anthropic;

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use super::{
     PLACEHOLDER_TEXT, WireFormat, arguments_as_object, array_items, data_url, function_tool, openai_effort,
 };
-use crate::attempt::RequestAttempt;
-use crate::partial::{PartialCall, PartialCompletion, append_text};
+use crate::partial_completion::{PartialCall, PartialCompletion, append_text};
+use crate::provider_attempt::RequestAttempt;
+use crate::request_workaround::Workaround;
 use crate::tool_schema::{short_hash, wire_name};
-use crate::workaround::Workaround;
 use crate::{Message, Role, StopReason};
 
 /// Gemini's documented signature for a call that it did not make.

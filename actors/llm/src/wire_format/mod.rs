@@ -14,8 +14,8 @@ pub(crate) use self::chat_completions::ChatCompletions;
 pub(crate) use self::ollama::Ollama;
 pub(crate) use self::responses::Responses;
 use crate::ToolUse;
-use crate::attempt::RequestAttempt;
-use crate::partial::PartialCompletion;
+use crate::partial_completion::PartialCompletion;
+use crate::provider_attempt::RequestAttempt;
 use crate::tool_schema::WireTool;
 
 /// Filler for a server that requires the roles to alternate.

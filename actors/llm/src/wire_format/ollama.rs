@@ -4,10 +4,10 @@ use caesar_config::settings::Thinking;
 use serde_json::{Value, json};
 
 use super::{WireFormat, arguments_as_object, array_items, function_tool};
-use crate::attempt::RequestAttempt;
-use crate::partial::{PartialCall, PartialCompletion};
+use crate::partial_completion::{PartialCall, PartialCompletion};
+use crate::provider_attempt::RequestAttempt;
+use crate::request_workaround::Workaround;
 use crate::tool_schema::wire_name;
-use crate::workaround::Workaround;
 use crate::{StopReason, ToolUse};
 
 pub(crate) struct Ollama;

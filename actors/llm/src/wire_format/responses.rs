@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{WireFormat, arguments_as_object, array_items, data_url, openai_effort};
-use crate::attempt::RequestAttempt;
-use crate::partial::{PartialCall, PartialCompletion};
+use crate::partial_completion::{PartialCall, PartialCompletion};
+use crate::provider_attempt::RequestAttempt;
+use crate::request_workaround::Workaround;
 use crate::tool_schema::{WireTool, wire_name};
-use crate::workaround::Workaround;
 use crate::{Message, Role, StopReason};
 
 /// The API refuses a lower limit.

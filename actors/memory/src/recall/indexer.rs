@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::vectors::quantise;
 use crate::Memory;
-use crate::background::{BackgroundJob, cursor, move_cursor};
+use crate::background_job::{BackgroundJob, cursor, move_cursor};
 use crate::chat_analyser::CompletedChat;
 use crate::embed::{EmbedError, Embedder, InputType};
 

@@ -2,11 +2,11 @@
 //!
 //! It never waits for a call, a model or the disk: each is a future beside its loop.
 
-mod batch;
 mod executor;
 mod messages;
 mod metrics;
 mod model_steps;
+mod write_batch;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -28,10 +28,10 @@ use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 
-use self::batch::{Batch, Committed};
 use self::executor::StepExecutor;
 pub use self::executor::StepHandles;
 pub(crate) use self::metrics::increment_dropped_metric;
+use self::write_batch::{Batch, Committed};
 use crate::Automations;
 use crate::automations::{EngineRequest, LoadedAutomations};
 use crate::queue::RunQueue;

@@ -23,10 +23,12 @@ mod prelude {
     pub(super) use axum::{Extension, Form};
     pub(super) use maud::{Markup, html};
 
-    pub(super) use crate::http::dashboard::action::{ActionButton, ActionFeedback, IdParam, element_id};
     pub(super) use crate::http::dashboard::components::*;
+    pub(super) use crate::http::dashboard::display_names::{DisplayNames, SearchWords};
+    pub(super) use crate::http::dashboard::form_submission::{
+        ActionButton, ActionFeedback, IdParam, element_id,
+    };
     pub(super) use crate::http::dashboard::layout::Page;
-    pub(super) use crate::http::dashboard::names::{DisplayNames, SearchWords};
     pub(super) use crate::http::dashboard::paging::PageQuery;
     pub(super) use crate::http::dashboard::status_colour::{StatusColour, badge};
     pub(super) use crate::http::error::ApiError;

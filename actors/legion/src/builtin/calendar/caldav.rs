@@ -11,7 +11,7 @@ use reqwest::{Method, Response, StatusCode, Url};
 use roxmltree::{Document, Node};
 
 use super::TimeRange;
-use crate::builtin::upstream::Upstream;
+use crate::builtin::upstream_request::Upstream;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REDIRECTS: usize = 4;

@@ -24,10 +24,12 @@ impl Confinement {
             match first_path(line) {
                 Some(path) if self.can_write(path) => return None,
                 Some(path) if self.can_read(path) || !path.exists() => {
-                    format!(
-                        "write = [{:?}] under [sandbox]",
-                        path.ancestors().find(|folder| folder.exists())?
-                    )
+                    match path.ancestors().find(|folder| folder.exists()) {
+                        Some(folder) if !holds_home_or_caesar(folder) => {
+                            format!("write = [{folder:?}] under [sandbox]")
+                        }
+                        _ => format!("write = [{path:?}], which must exist, under [sandbox]"),
+                    }
                 }
                 Some(path) => format!("read = [{path:?}], or write, under [sandbox]"),
                 None if self.allowed_tcp_ports.is_some() => {
@@ -46,6 +48,12 @@ impl Confinement {
             self.plugin_id
         ))
     }
+}
+
+/// Allowing such a folder would undo most of the sandbox.
+fn holds_home_or_caesar(folder: &Path) -> bool {
+    let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
+    std::env::home_dir().into_iter().chain(std::env::current_dir()).any(|path| path.starts_with(&folder))
 }
 
 fn first_path(line: &str) -> Option<&Path> {

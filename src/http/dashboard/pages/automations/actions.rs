@@ -7,7 +7,7 @@ use caesar_triggers::Automations;
 use caesar_types::TriggerId;
 use serde::Deserialize;
 
-use crate::http::dashboard::action::hash_u64;
+use crate::http::dashboard::form_submission::hash_u64;
 use crate::http::dashboard::pages::prelude::*;
 
 #[derive(Deserialize)]

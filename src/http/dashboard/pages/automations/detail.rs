@@ -1,6 +1,6 @@
 //! One automation: what it does, why it last ran or did not, and its file.
 
-use caesar_authoring::{Authoring, CurrentEntityState, Why};
+use caesar_authoring::{Authoring, CurrentEntityState, WhyReport};
 use caesar_automation::{AutomationState, AutomationSummary, ShadowSummary};
 use caesar_types::TriggerId;
 
@@ -16,7 +16,7 @@ pub(in crate::http::dashboard) async fn page(
     page_query: PageQuery,
 ) -> Result<Page, ApiError> {
     let id = TriggerId::from(id);
-    let Why { automation, firings, entities, .. } = authoring.why(&id).await?;
+    let WhyReport { automation, firings, entities, .. } = authoring.why(&id).await?;
     let (lines, runs) = (
         description_lines(&names, &id),
         authoring.automations.runs(Some(id.clone())).await.unwrap_or_default(),

@@ -8,7 +8,7 @@ use caesar_supervisors::{Child, Fault, Heartbeat};
 use caesar_types::to_json;
 use tokio::time::{Instant, sleep};
 
-use crate::failures::warning_notification;
+use crate::failure_reports::warning_notification;
 
 /// A fault that clears within this time is not reported.
 const GRACE_PERIOD: Duration = Duration::from_secs(3);

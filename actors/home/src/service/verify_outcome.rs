@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, timeout_at};
 
-use super::expected::{ExpectedState, has_other_mode_than_requested, is_observable};
+use super::expected_state::{ExpectedState, has_other_mode_than_requested, is_observable};
 use super::resolve::expand_groups;
 use crate::mirror::Mirror;
 use crate::{EntityState, Home, Update};

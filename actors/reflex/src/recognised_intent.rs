@@ -6,10 +6,10 @@ use std::sync::{Arc, LazyLock};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::index::EntityPositions;
+use crate::entity_index::EntityPositions;
 use crate::intent::{DefaultTarget, Intent};
+use crate::interpret_sentence::Meaning;
 use crate::language::parse_yaml;
-use crate::meaning::Meaning;
 use crate::plan::ReplySource;
 use crate::resolved_intent::{ResolvedIntent, SlotValues};
 use crate::target::{TargetResolver, passes_member_filter};

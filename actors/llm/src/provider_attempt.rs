@@ -4,9 +4,9 @@ use caesar_config::settings::{Llm, OpenAiApi, Provider, ProviderSettings, Thinki
 use caesar_types::Reasoning;
 use serde_json::{Map, Value};
 
+use crate::request_workaround::{self, Workaround, Workarounds};
 use crate::tool_schema::WireTool;
 use crate::wire_format::{self, WireFormat};
-use crate::workaround::{self, Workaround, Workarounds};
 use crate::{Message, Request};
 
 const OPENAI_MAX_TOOLS: usize = 128;
@@ -52,7 +52,7 @@ impl<'a> RequestAttempt<'a> {
     /// The first workaround that a refusal suggests and that would change the request.
     pub(crate) fn workaround_for(&self, error_detail: &str) -> Option<Workaround> {
         let rejected_body = self.body();
-        workaround::suggested_by(error_detail).find(|&workaround| {
+        request_workaround::suggested_by(error_detail).find(|&workaround| {
             let mut changed = self.clone();
             changed.workarounds.insert(workaround) && changed.body() != rejected_body
         })

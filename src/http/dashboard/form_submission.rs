@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::status_colour::StatusColour;
 
-const MAX_REMEMBERED_ACTIONS: usize = 256;
+const MAX_REMEMBERED_SUBMISSIONS: usize = 256;
 
 /// A POST form that carries its target's id. With no inputs it is one button.
 pub(super) struct ActionButton<'a> {
@@ -97,19 +97,19 @@ impl IntoResponse for ActionFeedback {
     }
 }
 
-/// Digests of the latest actions, so that one which is sent twice is carried out once.
+/// Digests of the latest forms, so that one which is sent twice is carried out once.
 #[derive(Default)]
-pub(super) struct RecentActions(Mutex<VecDeque<u64>>);
+pub(super) struct RecentSubmissions(Mutex<VecDeque<u64>>);
 
-impl RecentActions {
-    /// Gives false if the action was there already.
-    pub(super) fn insert(&self, action: impl Hash) -> bool {
-        let (hash_u64, mut recent) = (hash_u64(action), self.0.lock());
-        if recent.contains(&hash_u64) {
+impl RecentSubmissions {
+    /// Gives false if the form was there already.
+    pub(super) fn insert(&self, submission: impl Hash) -> bool {
+        let (digest, mut recent) = (hash_u64(submission), self.0.lock());
+        if recent.contains(&digest) {
             return false;
         }
-        recent.push_front(hash_u64);
-        recent.truncate(MAX_REMEMBERED_ACTIONS);
+        recent.push_front(digest);
+        recent.truncate(MAX_REMEMBERED_SUBMISSIONS);
         true
     }
 }

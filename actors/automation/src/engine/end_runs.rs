@@ -3,7 +3,7 @@
 use caesar_types::event::RunEnding;
 use caesar_types::{RunId, TriggerId};
 
-use super::index::Listener;
+use super::listener_index::Listener;
 use super::{Effect, Engine, FinishedRun, FollowUp, RunKey};
 use crate::run::{Phase, Run, RunKind};
 

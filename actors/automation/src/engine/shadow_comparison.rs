@@ -13,7 +13,7 @@ use serde_json::{Map, Value as Json};
 use utoipa::ToSchema;
 
 use super::Engine;
-use super::index::Listener;
+use super::listener_index::Listener;
 use crate::condition::is_python_equal;
 use crate::trigger::{Topic, TriggerInput, WakeConditions};
 use crate::{Definition, Subscription, TracedCall};

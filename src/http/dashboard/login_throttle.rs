@@ -42,9 +42,9 @@ mod tests {
 
     #[test]
     fn failures_shut_out_their_address_then_everyone_and_only_for_a_while() {
-        let (throttle, now) = (LoginThrottle::default(), Instant::now());
+        let (login_throttle, now) = (LoginThrottle::default(), Instant::now());
         let guess = |host: u8, at, is_right| {
-            throttle.check_unless_throttled([10, 0, 0, host].into(), at, || is_right)
+            login_throttle.check_unless_throttled([10, 0, 0, host].into(), at, || is_right)
         };
         (0..5).for_each(|_| assert_eq!(guess(0, now, false), Some(false)));
         assert_eq!((guess(0, now, true), guess(1, now, true)), (None, Some(true)));

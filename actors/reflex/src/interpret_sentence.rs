@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::index::EntityPositions;
+use crate::entity_index::EntityPositions;
 use crate::matcher::Sentence;
 use crate::resolved_intent::ResolvedIntent;
 use crate::target::{MatchRank, ResolvedTargets, TargetResolver};

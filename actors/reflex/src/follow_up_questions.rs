@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
+use crate::interpret_sentence::Meaning;
 use crate::matcher::Sentence;
-use crate::meaning::Meaning;
 use crate::reply_templates::{QuestionAndConjunctionWording, fill_template};
 use crate::resolved_intent::{ResolvedIntent, SlotValues};
 use crate::{Entity, EntityIndex, UtteranceContext, words};

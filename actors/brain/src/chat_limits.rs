@@ -56,7 +56,7 @@ impl Admission {
             source,
             admission: self.clone(),
             caller_name,
-            reserved_bytes: 0,
+            reserved_body_bytes: 0,
         })
     }
 }
@@ -70,7 +70,7 @@ pub struct ChatSlot {
     admission: Admission,
     /// `None` for the owner.
     caller_name: Option<String>,
-    reserved_bytes: usize,
+    reserved_body_bytes: usize,
 }
 
 impl ChatSlot {
@@ -79,8 +79,8 @@ impl ChatSlot {
     }
 
     /// How much has been [reserved](Self::reserve).
-    pub fn reserved_bytes(&self) -> usize {
-        self.reserved_bytes
+    pub fn reserved_body_bytes(&self) -> usize {
+        self.reserved_body_bytes
     }
 
     /// The caller's whole share of memory.
@@ -91,7 +91,7 @@ impl ChatSlot {
     /// Counts more of the chat's request or history against the caller's share of memory.
     pub fn reserve(&mut self, bytes: usize) -> Result<(), BrainError> {
         let added_bytes =
-            (self.reserved_bytes + bytes).saturating_sub(UNCOUNTED_BYTES) - self.counted_bytes();
+            (self.reserved_body_bytes + bytes).saturating_sub(UNCOUNTED_BYTES) - self.counted_bytes();
         if added_bytes > 0 {
             let mut usage_by_caller = self.admission.usage_by_caller.lock();
             let named_callers_bytes: usize = usage_by_caller
@@ -112,12 +112,12 @@ impl ChatSlot {
             }
             caller_usage.bytes += added_bytes;
         }
-        self.reserved_bytes += bytes;
+        self.reserved_body_bytes += bytes;
         Ok(())
     }
 
     fn counted_bytes(&self) -> usize {
-        self.reserved_bytes.saturating_sub(UNCOUNTED_BYTES)
+        self.reserved_body_bytes.saturating_sub(UNCOUNTED_BYTES)
     }
 }
 

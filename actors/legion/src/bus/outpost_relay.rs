@@ -19,7 +19,7 @@ use tracing::Instrument;
 
 use super::connection::connect;
 use super::protocol::*;
-use crate::local::{self, LocalWorker, LocalWorkers, OfferedTool};
+use crate::local_workers::{self, LocalWorker, LocalWorkers, OfferedTool};
 
 /// How often the relay checks which local workers are running.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -184,5 +184,5 @@ async fn run_task(gate: &WorkerGate, worker: &LocalWorker, task: &Task) -> Resul
         ToolErrorKind::NotFound.because(format!("{} does not offer that capability", worker.id))
     })?;
     let permit = gate.permit(&offered_tool.spec, task.payload.clone())?;
-    worker.call(local::WorkerRequest::Tool { capability: task.capability.clone(), permit }).await
+    worker.call(local_workers::WorkerRequest::Tool { capability: task.capability.clone(), permit }).await
 }

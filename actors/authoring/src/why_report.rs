@@ -17,7 +17,7 @@ const MAX_ENTITIES: usize = 30;
 const MAX_AUDIT_ROWS: u32 = 100;
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Why {
+pub struct WhyReport {
     pub automation: AutomationSummary,
     /// In plain words. `None` for an entry of `triggers.yaml`.
     pub description: Option<String>,
@@ -37,7 +37,7 @@ pub struct CurrentEntityState {
 }
 
 impl Authoring {
-    pub async fn why(&self, id: &TriggerId) -> Result<Why, AuthoringError> {
+    pub async fn why(&self, id: &TriggerId) -> Result<WhyReport, AuthoringError> {
         let automation = self.automations.summary(id).await?;
         let definition = self.automations.definition(id).await.ok();
         let mut firings = self.automations.traces(id.clone()).await?;
@@ -56,7 +56,7 @@ impl Authoring {
             .into_iter()
             .enumerate()
             .filter(|(index, _)| *index >= first_kept_index || Some(*index) == last_run_index);
-        Ok(Why {
+        Ok(WhyReport {
             description: definition.as_ref().and_then(|definition| self.describe(definition)),
             firings: kept.map(|(_, trace)| trace).collect(),
             entities: self
