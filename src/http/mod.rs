@@ -52,7 +52,7 @@ static REQUEST_COUNTER: LazyLock<IntCounterVec> = LazyLock::new(|| {
 });
 
 pub(crate) fn child(handles: Arc<Handles>, listener: TcpListener) -> Child {
-    server::child(router(AppState(handles)), listener)
+    server::child(router(AppState { handles }), listener)
 }
 
 fn router(state: AppState) -> Router {

@@ -7,13 +7,15 @@ use axum::extract::FromRef;
 use crate::handles::Handles;
 
 #[derive(Clone)]
-pub(super) struct AppState(pub(super) Arc<Handles>);
+pub(super) struct AppState {
+    pub(super) handles: Arc<Handles>,
+}
 
 macro_rules! impl_from_ref {
     ($($field:ident: $handle:ty,)*) => {
         $(impl FromRef<AppState> for $handle {
             fn from_ref(state: &AppState) -> Self {
-                state.0.$field.clone()
+                state.handles.$field.clone()
             }
         })*
     };

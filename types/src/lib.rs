@@ -19,7 +19,7 @@ pub use id::{AuditId, DecisionId, EntityId, RunId, TriggerId};
 pub use message::{Image, Message, Reasoning, Role, ToolResult, ToolUse, Usage};
 pub use outcome::{EntityOutcome, EntityReport, Outcome, ServiceReport};
 pub use pattern::{DomainPattern, glob_matches};
-pub use quoted_text::{is_forwarded, is_title_or_tags_request, mark_as_forwarded};
+pub use quoted_text::{is_chat_client_title_request, is_forwarded, mark_as_forwarded};
 pub use redact::redacted;
 pub use scope::{CALL_SERVICE, CallLimits, FIRE_EVENT, PolicyContext};
 pub use source::{Audience, Initiator, OWNER, Source};

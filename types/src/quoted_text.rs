@@ -27,7 +27,7 @@ pub fn is_forwarded(user_text: &str) -> bool {
 }
 
 /// Whether a chat client asks for a title or tags for a conversation, which it then quotes.
-pub fn is_title_or_tags_request(messages: &[Message]) -> bool {
+pub fn is_chat_client_title_request(messages: &[Message]) -> bool {
     let instructions = messages.iter().filter(|message| message.role == Role::System).chain(messages.last());
     instructions.map(|message| message.content.trim_start()).any(|text| {
         let rest = CLIENT_PROMPT_PREFIXES.iter().find_map(|prefix| text.strip_prefix(prefix));

@@ -27,7 +27,7 @@ pub struct DryRunReport {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct DryRunStep {
     #[serde(flatten)]
-    pub step: TracedStep,
+    pub traced: TracedStep,
     /// `None` for a step that makes no call.
     pub verdict: Option<StepVerdict>,
     pub reason: Option<String>,
@@ -91,7 +91,7 @@ impl Authoring {
                 }
                 None => (None, None),
             };
-            report.steps.push(DryRunStep { step, verdict, reason });
+            report.steps.push(DryRunStep { traced: step, verdict, reason });
         }
         report.simulated_firing = trace.trigger;
         report.error = match trace.outcome {

@@ -77,8 +77,8 @@ impl Authoring {
         };
         let rows = self.store.reader().rows(&query).await?;
         let to_trace = |row: &AuditRow| match row.event() {
-            Event::TriggerSuppressed(suppressed) if suppressed.first.trigger_id == *id => {
-                match suppressed.first.reason {
+            Event::TriggerSuppressed(suppressed) if suppressed.first_event.trigger_id == *id => {
+                match suppressed.first_event.reason {
                     // The engine has traces of these.
                     SuppressionReason::AlreadyRunning | SuppressionReason::MaxRuns => None,
                     reason => {
@@ -154,7 +154,7 @@ fn traces_from_audit_rows(rows: &[AuditRow], id: &TriggerId) -> Vec<Trace> {
                 (row.time().unwrap_or(trace.at), caesar_gate::summary(&call.tool, &call.input));
             trace.steps.push(TracedStep {
                 at,
-                step: "".into(),
+                path: "".into(),
                 detail: format!("{detail:.300}"),
                 call: None,
             });

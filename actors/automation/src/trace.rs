@@ -45,7 +45,8 @@ pub struct TracedStep {
     pub at: DateTime<Utc>,
     /// Its path in the automation, such as `actions[1].then[0]`.
     #[schema(value_type = String)]
-    pub step: Arc<str>,
+    #[serde(rename = "step")]
+    pub path: Arc<str>,
     /// What it did, in words and without secrets.
     pub detail: String,
     /// The call that a dry run or a backtest would have made.

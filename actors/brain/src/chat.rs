@@ -43,7 +43,7 @@ pub struct Chat {
     pub answer_schema: Option<serde_json::Value>,
     /// The client wants a title or tags for a chat that it quotes. Its orders must not run again.
     #[serde(skip)]
-    pub is_title_or_tags_request: bool,
+    pub is_chat_client_title_request: bool,
 }
 
 impl Chat {
@@ -53,7 +53,7 @@ impl Chat {
     /// Whether the reflex may answer it, if its words are a plain command.
     pub(crate) fn is_reflex_eligible(&self) -> bool {
         let has_images = self.messages.last().is_some_and(|last| !last.images.is_empty());
-        !has_images && !self.is_title_or_tags_request && self.answer_schema.is_none()
+        !has_images && !self.is_chat_client_title_request && self.answer_schema.is_none()
     }
 }
 
@@ -119,7 +119,7 @@ impl Brain {
         }
         let mut origin = Origin::attended(chat_slot.caller.clone(), chat_slot.source);
         origin.decision_id = chat_slot.decision_id.clone();
-        if chat.is_title_or_tags_request {
+        if chat.is_chat_client_title_request {
             origin.policy_context.limits.tools = Some(Vec::new());
         }
         let span = tracing::info_span!("chat", decision_id = %origin.decision_id);

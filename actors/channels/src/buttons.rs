@@ -53,9 +53,9 @@ impl Channels {
         let delivery = delivery.filter(|delivery| person.is_none_or(|person| person == delivery.recipient));
         let delivery = delivery.ok_or(PressError::NoSuchButton)?;
         let message_id = delivery.message_id;
-        let label = self.0.store.write(RecordButtonPress { delivery, index, channel }).await??;
-        let _ = self.0.message_changed.send(message_id);
-        self.0.inbox_changed.send_replace(());
+        let label = self.inner.store.write(RecordButtonPress { delivery, index, channel }).await??;
+        let _ = self.inner.message_changed.send(message_id);
+        self.inner.inbox_changed.send_replace(());
         Ok(label)
     }
 
@@ -64,13 +64,14 @@ impl Channels {
         button_token: &str,
     ) -> Result<Option<Delivery>, StoreError> {
         let delivery = sqlx::query_as("SELECT * FROM deliveries WHERE secret = ?");
-        Ok(delivery.bind(button_token).fetch_optional(self.0.store.reader().pool()).await?)
+        Ok(delivery.bind(button_token).fetch_optional(self.inner.store.reader().pool()).await?)
     }
 
     /// Waits for the answer to the message with this key, until its buttons expire or every copy has been
     /// given up. `None` if there is no such message.
     pub async fn wait_for_answer(&self, dedup_key: &str) -> Result<Option<ButtonAnswer>, StoreError> {
-        let (reader, mut message_changed) = (self.0.store.reader(), self.0.message_changed.subscribe());
+        let (reader, mut message_changed) =
+            (self.inner.store.reader(), self.inner.message_changed.subscribe());
         let id = sqlx::query_scalar("SELECT id FROM messages WHERE key = ?").bind(dedup_key);
         let Some(id) = id.fetch_optional(reader.pool()).await?.map(MessageId) else { return Ok(None) };
         let Some(question) = content_of(reader.pool(), id).await?.question else { return Ok(None) };
@@ -78,7 +79,7 @@ impl Channels {
             let time_left = (question.answer_deadline - Utc::now()).to_std().ok();
             if time_left.is_none() {
                 // An answer from just before the deadline may still be on its way to the disk.
-                self.0.store.flush().await?;
+                self.inner.store.flush().await?;
             }
             let stored = sqlx::query_as::<_, (Option<String>, _)>(
                 "SELECT answer, answered_by FROM messages WHERE id = ?",

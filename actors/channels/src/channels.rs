@@ -18,7 +18,9 @@ use crate::notify::NotifyTool;
 use crate::{ChannelKind, MessageId, outbox};
 
 #[derive(Clone)]
-pub struct Channels(pub(crate) Arc<ChannelsInner>);
+pub struct Channels {
+    pub(crate) inner: Arc<ChannelsInner>,
+}
 
 pub(crate) struct ChannelsInner {
     pub(crate) settings: Arc<Settings>,
@@ -44,20 +46,22 @@ pub(crate) struct ChannelsInner {
 impl Channels {
     /// If the owner has a channel, the gate's notices go through the outbox from now on.
     pub fn new(settings: &Arc<Settings>, store: &Store, gate: &Gate, home: Option<Home>) -> Self {
-        let channels = Self(Arc::new(ChannelsInner {
-            settings: settings.clone(),
-            store: store.clone(),
-            gate: gate.clone(),
-            channels: channel::build_configured_channels(settings, home.clone()),
-            home,
-            send_outages: watch::Sender::default(),
-            receive_outages: Mutex::default(),
-            unreachable_people: Mutex::default(),
-            delivery_queued: watch::Sender::default(),
-            message_changed: broadcast::Sender::new(1024),
-            inbox_changed: watch::Sender::default(),
-            rate_limiter: RateLimiter::default(),
-        }));
+        let channels = Self {
+            inner: Arc::new(ChannelsInner {
+                settings: settings.clone(),
+                store: store.clone(),
+                gate: gate.clone(),
+                channels: channel::build_configured_channels(settings, home.clone()),
+                home,
+                send_outages: watch::Sender::default(),
+                receive_outages: Mutex::default(),
+                unreachable_people: Mutex::default(),
+                delivery_queued: watch::Sender::default(),
+                message_changed: broadcast::Sender::new(1024),
+                inbox_changed: watch::Sender::default(),
+                rate_limiter: RateLimiter::default(),
+            }),
+        };
         if channels.has_channel(OWNER) {
             gate.set_notice_tool(caesar_legion::notify_spec(&[]), channels.notify_tool());
         }
@@ -70,32 +74,32 @@ impl Channels {
             return None;
         }
         let supervisor = Supervisor::new("channels").with(outbox::expiry_child(self));
-        for &kind in self.0.channels.keys() {
+        for &kind in self.inner.channels.keys() {
             supervisor.add(outbox::sender_child(self, kind, should_receive));
         }
         Some(supervisor)
     }
 
     pub fn notify_tool(&self) -> impl caesar_gate::Tool {
-        NotifyTool(self.clone())
+        NotifyTool { channels: self.clone() }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.channels.is_empty()
+        self.inner.channels.is_empty()
     }
 
     pub fn has_channel(&self, person: &str) -> bool {
-        !self.0.settings.channels.kinds_for_person(person).is_empty()
+        !self.inner.settings.channels.kinds_for_person(person).is_empty()
     }
 
     /// The owner can also be reached through a `notify` tool of a plugin or of another machine.
     pub fn can_reach(&self, person: &str) -> bool {
-        self.has_channel(person) || (person == OWNER && self.0.gate.notice_provider().is_some())
+        self.has_channel(person) || (person == OWNER && self.inner.gate.notice_provider().is_some())
     }
 
     /// `None` says that the channel receives again. Only the start of an outage is logged.
     pub(crate) fn set_receive_outage(&self, kind: ChannelKind, cause: Option<String>) {
-        let mut outages = self.0.receive_outages.lock();
+        let mut outages = self.inner.receive_outages.lock();
         match cause {
             Some(cause) if outages.insert(kind) => tracing::warn!(cause, "the channel {kind} cannot receive"),
             Some(_) => {}
@@ -105,11 +109,11 @@ impl Channels {
 
     /// Why `/healthz` is degraded. That needs no token, so nobody is named.
     pub fn health_problems(&self) -> Vec<String> {
-        let receive_outages = self.0.receive_outages.lock().clone().into_iter();
+        let receive_outages = self.inner.receive_outages.lock().clone().into_iter();
         let mut problems: Vec<_> = receive_outages
             .map(|kind| format!("the channel {kind} cannot receive; `caesar doctor` says why"))
             .collect();
-        if !self.0.unreachable_people.lock().is_empty() {
+        if !self.inner.unreachable_people.lock().is_empty() {
             problems.push("a message was not delivered; its `message.failed` row says why".into());
         }
         problems

@@ -41,7 +41,9 @@ pub fn question_dedup_key(run_id: &DecisionId, call_number: u32) -> String {
     format!("{run_id} {call_number}")
 }
 
-pub(crate) struct NotifyTool(pub(crate) Channels);
+pub(crate) struct NotifyTool {
+    pub(crate) channels: Channels,
+}
 
 #[async_trait]
 impl Tool for NotifyTool {
@@ -72,10 +74,10 @@ impl Tool for NotifyTool {
         if !input.buttons.is_empty() && !message.to.iter().all(|person| self.can_show_buttons(person)) {
             warnings.push("ntfy shows no buttons until CAESAR_SERVER__PUBLIC_URL is set".into());
         }
-        let mut receipt = if origin.source == Source::Notice && self.0.0.store.fault().is_some() {
+        let mut receipt = if origin.source == Source::Notice && self.channels.inner.store.fault().is_some() {
             self.send_without_outbox(&message.content).await?
         } else {
-            self.0.send(message).await?
+            self.channels.send(message).await?
         };
         receipt.warnings.extend(warnings);
         Ok(to_json(receipt))
@@ -109,24 +111,24 @@ impl NotifyTool {
         let mut names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
         if names.is_empty() {
             let asker = origin.caller.effective_name();
-            names.push(if self.0.has_channel(asker) { asker } else { OWNER }.to_owned());
+            names.push(if self.channels.has_channel(asker) { asker } else { OWNER }.to_owned());
         }
         names
     }
 
     fn can_show_buttons(&self, person: &str) -> bool {
-        self.0
-            .0
+        self.channels
+            .inner
             .settings
             .channels
             .kinds_for_person(person)
             .iter()
-            .any(|kind| self.0.0.channels[kind].has_buttons())
+            .any(|kind| self.channels.inner.channels[kind].has_buttons())
     }
 
     /// An automation's own step may send any camera's picture, and anyone else only one that the model may see.
     async fn picture(&self, camera: &EntityId, permit: &Permit) -> Result<Picture, ToolError> {
-        let home = self.0.0.home.as_ref().ok_or_else(ToolError::no_home_assistant)?;
+        let home = self.channels.inner.home.as_ref().ok_or_else(ToolError::no_home_assistant)?;
         if permit.origin().is_automation_step {
             home.image(camera).await
         } else {
@@ -139,8 +141,8 @@ impl NotifyTool {
         let outgoing =
             Outgoing { recipient: OWNER, content, picture: None, button_token: None, approval_secret: None };
         let mut last_error = ToolErrorKind::NotFound.because("the owner has no channel");
-        for kind in self.0.0.settings.channels.kinds_for_person(OWNER) {
-            match self.0.0.channels[&kind].send(&outgoing, 0).await.map_err(ToolError::from) {
+        for kind in self.channels.inner.settings.channels.kinds_for_person(OWNER) {
+            match self.channels.inner.channels[&kind].send(&outgoing, 0).await.map_err(ToolError::from) {
                 Ok(part) => {
                     return Ok(Receipt { id: part.id, delivered_at: Some(Utc::now()), ..Receipt::default() });
                 }

@@ -22,7 +22,7 @@ pub struct WaitingMessage {
 
 impl Channels {
     pub fn status(&self) -> Vec<ChannelStatus> {
-        let settings = &self.0.settings.channels;
+        let settings = &self.inner.settings.channels;
         let status = |&kind| ChannelStatus {
             kind,
             people: settings
@@ -31,10 +31,10 @@ impl Channels {
                 .filter(|person| settings.kinds_for_person(person).contains(&kind))
                 .map(Into::into)
                 .collect(),
-            send_outage: self.0.send_outages.borrow().get(&kind).cloned(),
-            can_receive: !self.0.receive_outages.lock().contains(&kind),
+            send_outage: self.inner.send_outages.borrow().get(&kind).cloned(),
+            can_receive: !self.inner.receive_outages.lock().contains(&kind),
         };
-        self.0.channels.keys().map(status).collect()
+        self.inner.channels.keys().map(status).collect()
     }
 
     /// The oldest first.
@@ -43,7 +43,7 @@ impl Channels {
             "SELECT recipient, channels, content FROM deliveries CROSS JOIN messages ON messages.id = message_id
              WHERE settled_at IS NULL ORDER BY deliveries.id LIMIT ? OFFSET ?",
         );
-        let rows = rows.bind(limit).bind(offset).fetch_all(self.0.store.reader().pool()).await?;
+        let rows = rows.bind(limit).bind(offset).fetch_all(self.inner.store.reader().pool()).await?;
         let read = |(recipient, channels, content): (_, String, String)| {
             Ok(WaitingMessage {
                 recipient,

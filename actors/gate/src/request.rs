@@ -146,8 +146,16 @@ impl<'a> Request<'a> {
     }
 
     async fn check_tool(&mut self) -> Result<CheckedCall, Refusal> {
-        let mut verdict = judge::tool_call(&self.policy, &self.origin.policy_context, self.tool, &self.input);
-        self.count_and_keep_verdict(&verdict, None);
+        let verdict = judge::tool_call(&self.policy, &self.origin.policy_context, self.tool, &self.input);
+        let ruling = verdict.ruling;
+        self.keep_judgement(ruling, None);
+        let checked = self.check_judged_tool(verdict).await;
+        self.count_ruling(checked.as_ref().map_or(ruling, |checked| checked.verdict.ruling));
+        checked
+    }
+
+    /// A tool that gives a preview needs approval, even if the policy allows it.
+    async fn check_judged_tool(&self, mut verdict: Verdict) -> Result<CheckedCall, Refusal> {
         if verdict.ruling == Ruling::Deny {
             let row = Event::ToolDenied(ToolDenied { call: self.call_row(), reason: verdict.reason.clone() });
             return Err(Refusal::Denied { reason: verdict.reason, row: row.into() });
@@ -169,13 +177,15 @@ impl<'a> Request<'a> {
         judge::coerce_ranged_numbers(&self.policy, &mut call.data);
         if let Some(verdict) = judge::deny_without_resolving(&self.policy, &self.origin.policy_context, &call)
         {
-            self.count_and_keep_verdict(&verdict, None);
+            self.count_ruling(verdict.ruling);
+            self.keep_judgement(verdict.ruling, None);
             return Err(self.deny_service(service_fields(&call, &call.target.entities, &verdict)));
         }
         let backend = self.gate.service_backend.clone().ok_or_else(ToolError::no_home_assistant)?;
         let resolution = backend.resolve(&call, &self.policy).await?;
         let verdict = judge::service(&self.policy, &self.origin.policy_context, &call, &resolution.reach);
-        self.count_and_keep_verdict(&verdict, Some(resolution.reach));
+        self.count_ruling(verdict.ruling);
+        self.keep_judgement(verdict.ruling, Some(resolution.reach));
         let fields = service_fields(&call, &resolution.call.entity_id, &verdict);
         if verdict.ruling == Ruling::Deny {
             return Err(self.deny_service(fields));
@@ -207,8 +217,8 @@ impl<'a> Request<'a> {
     }
 
     /// Counts the verdict, and keeps what it was based on for the call's row.
-    fn count_and_keep_verdict(&mut self, verdict: &Verdict, reach: Option<Vec<ReachedEntity>>) {
-        let label = match verdict.ruling {
+    fn count_ruling(&self, ruling: Ruling) {
+        let label = match ruling {
             Ruling::Deny => "denied",
             Ruling::Confirm if !self.is_approved => "needs_approval",
             Ruling::Confirm | Ruling::Allow => "allowed",
@@ -216,8 +226,12 @@ impl<'a> Request<'a> {
         if !self.is_dry_run {
             VERDICTS_METRIC.with_label_values(&[label]).inc();
         }
+    }
+
+    /// Keeps the policy's ruling and its inputs for the call's audit row.
+    fn keep_judgement(&mut self, ruling: Ruling, reach: Option<Vec<ReachedEntity>>) {
         self.judgement = Some(Judgement {
-            ruling: verdict.ruling,
+            ruling,
             initiator: self.origin.policy_context.initiator.clone(),
             limits: self.origin.policy_context.limits.clone(),
             reach,

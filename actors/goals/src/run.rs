@@ -302,7 +302,7 @@ impl Drop for GoalRun {
         self.environment.end_goal(&self.goal);
         let Episode { outcome, details, .. } = &self.episode;
         let reason = if details.unfinished { "it was cut short" } else { &details.reason };
-        let row = GoalEnded { goal: self.started_event(), outcome: *outcome, reason: reason.into() };
+        let row = GoalEnded { started: self.started_event(), outcome: *outcome, reason: reason.into() };
         self.goals.store.audit(Event::GoalEnded(row));
     }
 }

@@ -22,7 +22,7 @@ impl Home {
     }
     pub async fn image(&self, entity_id: &EntityId) -> Result<Picture, ToolError> {
         // It is looked up first, so that only the id of a real entity goes into the path.
-        let (entity, settings) = (self.state(entity_id).await?, &self.0.settings);
+        let (entity, settings) = (self.state(entity_id).await?, &self.inner.settings);
         if !matches!(entity.domain(), "camera" | "image") {
             return Err(ToolErrorKind::Invalid.because(format!("{entity_id} is no camera or image")));
         }

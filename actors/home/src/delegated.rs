@@ -35,7 +35,7 @@ impl Home {
                     trigger: Value::clone(configuration),
                     variables: Value::clone(variables),
                 };
-                let (updates, subscription) = (self.0.updates.clone(), subscription.clone());
+                let (updates, subscription) = (self.inner.updates.clone(), subscription.clone());
                 let publish = move |message: &SubscriptionMessage<'_>| {
                     let _ = updates.send(Update::Triggered {
                         subscription: subscription.clone(),
@@ -89,7 +89,7 @@ impl Home {
             report_errors: true,
         };
         let subscription = self.start_subscription(command, Some(Box::new(take_result))).await?;
-        let result = timeout(self.0.settings.timeout, results.recv()).await;
+        let result = timeout(self.inner.settings.timeout, results.recv()).await;
         self.unsubscribe(subscription).await;
         let result = result.ok().flatten().ok_or_else(|| {
             ToolErrorKind::OutcomeUnknown.because("Home Assistant did not render a template")

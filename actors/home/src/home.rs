@@ -60,13 +60,18 @@ struct CallInFlight<'a> {
 
 impl Drop for CallInFlight<'_> {
     fn drop(&mut self) {
-        let _ =
-            self.home.0.updates.send(Update::CallNoLongerInFlight(self.run.clone(), self.context_id.take()));
+        let _ = self
+            .home
+            .inner
+            .updates
+            .send(Update::CallNoLongerInFlight(self.run.clone(), self.context_id.take()));
     }
 }
 
 #[derive(Clone)]
-pub struct Home(pub(crate) Arc<HomeInner>);
+pub struct Home {
+    pub(crate) inner: Arc<HomeInner>,
+}
 
 pub(crate) struct HomeInner {
     pub(crate) settings: HomeAssistant,
@@ -84,46 +89,48 @@ pub(crate) struct HomeInner {
 impl Home {
     pub fn new(settings: HomeAssistant) -> Self {
         let (link, updates) = (Address::new("home.link", 256), broadcast::Sender::new(4096));
-        Self(Arc::new(HomeInner {
-            settings,
-            mirror: RwLock::default(),
-            updates,
-            link,
-            connection_number: watch::Sender::default(),
-            outline: MetadataCache::new(),
-            visible_entity_kinds: MetadataCache::new(),
-            visible_ids: MetadataCache::new(),
-        }))
+        Self {
+            inner: Arc::new(HomeInner {
+                settings,
+                mirror: RwLock::default(),
+                updates,
+                link,
+                connection_number: watch::Sender::default(),
+                outline: MetadataCache::new(),
+                visible_entity_kinds: MetadataCache::new(),
+                visible_ids: MetadataCache::new(),
+            }),
+        }
     }
 
     /// The `home.link` actor, to add to the supervision tree.
     pub fn link_actor(&self, store: &Store) -> Child {
         // Every step of the start has its own deadline, and missing one means waiting, not a crash.
-        let start_deadline = Duration::from_secs(60) + 30 * self.0.settings.timeout;
-        Child::actor::<Link>(&self.0.link, LinkArgs::new(self, store))
+        let start_deadline = Duration::from_secs(60) + 30 * self.inner.settings.timeout;
+        Child::actor::<Link>(&self.inner.link, LinkArgs::new(self, store))
             .start_deadline(start_deadline)
             .concurrency(64)
     }
 
     pub fn is_connected(&self) -> bool {
-        self.0.link.state() == State::Running
+        self.inner.link.state() == State::Running
     }
 
     /// A subscriber that lags can start again from [`snapshot_and_updates`](Self::snapshot_and_updates).
     pub fn updates(&self) -> broadcast::Receiver<Update> {
-        self.0.updates.subscribe()
+        self.inner.updates.subscribe()
     }
 
     /// The house as an [`Update::StatesReloaded`] if the link is up, and the updates from exactly that moment on.
     pub fn snapshot_and_updates(&self) -> (Option<Update>, broadcast::Receiver<Update>) {
-        let mirror = self.0.mirror.read();
+        let mirror = self.inner.mirror.read();
         let snapshot = Update::StatesReloaded(mirror.states().cloned().collect(), mirror.registry().clone());
-        (self.0.connection_number.borrow().and(Some(snapshot)), self.updates())
+        (self.inner.connection_number.borrow().and(Some(snapshot)), self.updates())
     }
 
     /// Which connection is up, if one is. Subscriptions end with their connection.
     pub fn watch_connection_number(&self) -> watch::Receiver<Option<u64>> {
-        self.0.connection_number.subscribe()
+        self.inner.connection_number.subscribe()
     }
 
     /// Waits until the link is ready, or its timeout has passed.
@@ -133,7 +140,7 @@ impl Home {
 
     /// A connection is announced a moment before the link takes commands. This waits out that moment.
     pub async fn until_ready_if_connected(&self) {
-        while self.0.connection_number.borrow().is_some() && !self.is_connected() {
+        while self.inner.connection_number.borrow().is_some() && !self.is_connected() {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     }
@@ -146,7 +153,7 @@ impl Home {
         origin: &caesar_gate::Origin,
     ) -> Result<ServiceAnswer, ToolError> {
         let mut in_flight = origin.decision_id.run().map(|run| {
-            let _ = self.0.updates.send(Update::CallSent(run.clone()));
+            let _ = self.inner.updates.send(Update::CallSent(run.clone()));
             CallInFlight { home: self, run: run.clone(), context_id: None }
         });
         let answer = self.send_command::<Option<ServiceAnswer>>(command).await?.unwrap_or_default();
@@ -162,9 +169,9 @@ impl Home {
         command: Command,
         listener: Option<Listener>,
     ) -> Result<SubscriptionId, ToolError> {
-        self.0
+        self.inner
             .link
-            .call(|reply| Request::Subscribe { command, listener, reply }, 2 * self.0.settings.timeout)
+            .call(|reply| Request::Subscribe { command, listener, reply }, 2 * self.inner.settings.timeout)
             .await?
     }
 
@@ -213,7 +220,7 @@ impl Home {
         };
         match found {
             Ok(snapshot) => Ok(snapshot),
-            Err(hidden) if self.0.mirror.read().state(hidden).is_some() => Err(hidden_error(hidden)),
+            Err(hidden) if self.inner.mirror.read().state(hidden).is_some() => Err(hidden_error(hidden)),
             Err(unknown) => Err(self.no_such_entity(unknown, policy).await),
         }
     }
@@ -223,7 +230,7 @@ impl Home {
         let list_visible_ids = |snapshot: &Snapshot, policy: &Policy| {
             snapshot.visible(policy).map(|entity| entity.entity_id.clone()).collect()
         };
-        let known = self.0.visible_ids.get(&self.0.mirror, policy, list_visible_ids).await;
+        let known = self.inner.visible_ids.get(&self.inner.mirror, policy, list_visible_ids).await;
         let entity_id = entity_id.to_owned();
         run_blocking(move || not_found("entity", &entity_id, known.iter().map(EntityId::as_str))).await
     }
@@ -232,30 +239,30 @@ impl Home {
     pub async fn outline(&self, policy: &Arc<Policy>, limits: &CallLimits) -> String {
         // If the link is down, the last known layout is better than none.
         self.wait_for_link().await;
-        self.0.outline.get(&self.0.mirror, policy, Outline::new).await.text(limits)
+        self.inner.outline.get(&self.inner.mirror, policy, Outline::new).await.text(limits)
     }
 
     /// Waits briefly for a link that is starting, and returns whether it is up.
     pub(crate) async fn wait_for_link(&self) -> bool {
-        self.0.link.ready(LINK_START_TIMEOUT).await.is_ok()
+        self.inner.link.ready(LINK_START_TIMEOUT).await.is_ok()
     }
 
     pub fn name_of(&self, entity_id: &str) -> Option<String> {
-        Some(self.0.mirror.read().state(entity_id)?.name().to_owned())
+        Some(self.inner.mirror.read().state(entity_id)?.name().to_owned())
     }
 
     pub fn device_class_of(&self, entity_id: &str) -> Option<String> {
-        self.0.mirror.read().state(entity_id)?.device_class().map(Into::into)
+        self.inner.mirror.read().state(entity_id)?.device_class().map(Into::into)
     }
 
     /// The name of an entity's area.
     pub fn area_name_of(&self, entity_id: &str) -> Option<String> {
-        let mirror = self.0.mirror.read();
+        let mirror = self.inner.mirror.read();
         Some(mirror.registry().areas.get(&mirror.registry().entity_location(entity_id).area?)?.name.clone())
     }
 
     pub fn time_zone(&self) -> Option<Tz> {
-        self.0.mirror.read().registry().time_zone
+        self.inner.mirror.read().registry().time_zone
     }
 
     pub fn house_tz(&self) -> HouseTimeZone {
@@ -264,26 +271,26 @@ impl Home {
 
     /// Whether the model may see this entity. One that is gone counts as hidden.
     pub fn is_visible(&self, entity_id: &str, policy: &Policy) -> bool {
-        let mirror = self.0.mirror.read();
+        let mirror = self.inner.mirror.read();
         mirror.state(entity_id).is_some_and(|entity| mirror.registry().is_visible(entity, policy))
     }
 
     /// The mirror, provided that it is live.
     pub(crate) async fn live_mirror(&self) -> Result<RwLockReadGuard<'_, Mirror>, ToolError> {
-        self.0
+        self.inner
             .link
-            .ready(self.0.settings.timeout)
+            .ready(self.inner.settings.timeout)
             .await
             .map_err(|error| ToolErrorKind::Offline.because(error))?;
-        Ok(self.0.mirror.read())
+        Ok(self.inner.mirror.read())
     }
 
     /// Sends one WebSocket command.
     pub(crate) async fn send_command<T: DeserializeOwned>(&self, command: Command) -> Result<T, ToolError> {
         let answer = self
-            .0
+            .inner
             .link
-            .call(|reply| Request::SendCommand { command, reply }, 2 * self.0.settings.timeout)
+            .call(|reply| Request::SendCommand { command, reply }, 2 * self.inner.settings.timeout)
             .await??;
         serde_json::from_str(answer.get()).map_err(|error| {
             ToolErrorKind::OutcomeUnknown.because(format!("Home Assistant's answer cannot be read: {error}"))

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::ToolDefinition;
-use crate::partial_completion::PartialCall;
+use crate::completion_builder::ToolCallBuilder;
 use crate::tool_schema::wire_name;
 
 const TOOL_CALL_TAG: &str = "<tool_call>";
@@ -18,12 +18,13 @@ pub(crate) fn first_tag_offset(text: &str) -> Option<usize> {
 
 /// The text without its calls, and the calls. They count if they are in tags, or are the whole answer and
 /// name a tool that is offered. JSON in the middle of a sentence is a quotation, and is left alone.
-pub(crate) fn extract(text: &str, tools: &[ToolDefinition<'_>]) -> (String, Vec<PartialCall>) {
+pub(crate) fn extract(text: &str, tools: &[ToolDefinition<'_>]) -> (String, Vec<ToolCallBuilder>) {
     let found = match first_tag_offset(text) {
         _ if tools.is_empty() => None,
         Some(start) => read_tagged(&text[start..]).map(|calls| (text[..start].to_owned(), calls)),
         None => {
-            let is_offered = |call: &PartialCall| tools.iter().any(|tool| wire_name(tool.name) == call.name);
+            let is_offered =
+                |call: &ToolCallBuilder| tools.iter().any(|tool| wire_name(tool.name) == call.name);
             let calls = read_json(text.trim().trim_start_matches("```json").trim_matches('`'));
             calls.filter(|calls| calls.iter().all(is_offered)).map(|calls| (String::new(), calls))
         }
@@ -32,7 +33,7 @@ pub(crate) fn extract(text: &str, tools: &[ToolDefinition<'_>]) -> (String, Vec<
 }
 
 /// `text` starts with one of the opening tags. `None` if any call cannot be read.
-fn read_tagged(text: &str) -> Option<Vec<PartialCall>> {
+fn read_tagged(text: &str) -> Option<Vec<ToolCallBuilder>> {
     if text.starts_with(QWEN_FUNCTION_TAG) {
         return texts_between_tags(text, QWEN_FUNCTION_TAG, "</function>").map(read_qwen).collect();
     }
@@ -47,7 +48,7 @@ fn read_tagged(text: &str) -> Option<Vec<PartialCall>> {
     Some(calls?.into_iter().flatten().collect())
 }
 
-fn read_tool_call_block(block: &str) -> Option<Vec<PartialCall>> {
+fn read_tool_call_block(block: &str) -> Option<Vec<ToolCallBuilder>> {
     let block = block.trim();
     if block.starts_with(QWEN_FUNCTION_TAG) {
         read_tagged(block)
@@ -57,7 +58,7 @@ fn read_tool_call_block(block: &str) -> Option<Vec<PartialCall>> {
 }
 
 /// `{"name": …, "arguments": …}`, or a list of those.
-fn read_json(text: &str) -> Option<Vec<PartialCall>> {
+fn read_json(text: &str) -> Option<Vec<ToolCallBuilder>> {
     let read = |one: &Value| new_call(one["name"].as_str()?, one.get("arguments").or(one.get("parameters"))?);
     match serde_json::from_str(text).ok()? {
         Value::Array(calls) if !calls.is_empty() => calls.iter().map(read).collect(),
@@ -66,7 +67,7 @@ fn read_json(text: &str) -> Option<Vec<PartialCall>> {
 }
 
 /// `name><parameter=key>value</parameter>…`
-fn read_qwen(block: &str) -> Option<PartialCall> {
+fn read_qwen(block: &str) -> Option<ToolCallBuilder> {
     let (name, parameters) = block.split_once('>')?;
     let parameters = texts_between_tags(parameters, "<parameter=", "</parameter>")
         .map(|parameter| parameter.split_once('>'));
@@ -74,7 +75,7 @@ fn read_qwen(block: &str) -> Option<PartialCall> {
 }
 
 /// `name<arg_key>key</arg_key><arg_value>value</arg_value>…`
-fn read_glm(block: &str) -> Option<PartialCall> {
+fn read_glm(block: &str) -> Option<ToolCallBuilder> {
     let name = block.split("<arg_key>").next()?;
     let parameters = texts_between_tags(block, "<arg_key>", "</arg_value>").map(|parameter| {
         let (key, value) = parameter.split_once("</arg_key>")?;
@@ -84,7 +85,7 @@ fn read_glm(block: &str) -> Option<PartialCall> {
 }
 
 /// `name[ARGS]{…}`
-fn read_mistral(block: &str) -> Option<Vec<PartialCall>> {
+fn read_mistral(block: &str) -> Option<Vec<ToolCallBuilder>> {
     let (name, arguments) = block.split_once("[ARGS]")?;
     Some(vec![new_call(name, &arguments.into())?])
 }
@@ -95,12 +96,12 @@ fn arguments_from_pairs<'a>(fields: impl Iterator<Item = Option<(&'a str, &'a st
     Some(fields.collect::<Option<Map<_, _>>>()?.into())
 }
 
-fn new_call(name: &str, arguments: &Value) -> Option<PartialCall> {
+fn new_call(name: &str, arguments: &Value) -> Option<ToolCallBuilder> {
     let name = name.trim();
     if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
         return None;
     }
-    let mut call = PartialCall { name: name.to_owned(), ..PartialCall::default() };
+    let mut call = ToolCallBuilder { name: name.to_owned(), ..ToolCallBuilder::default() };
     call.push_arguments(arguments);
     Some(call)
 }

@@ -5,10 +5,10 @@
 mod budget;
 mod calls_in_text;
 mod coerce_arguments;
+mod completion_builder;
 mod error;
 mod gateway;
 mod model_list;
-mod partial_completion;
 mod provider_attempt;
 mod provider_client;
 mod request;

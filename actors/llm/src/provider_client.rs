@@ -8,7 +8,7 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::partial_completion::PartialCompletion;
+use crate::completion_builder::CompletionBuilder;
 use crate::provider_attempt::RequestAttempt;
 use crate::request_workaround::Workaround;
 use crate::stream_events::EventSplitter;
@@ -48,7 +48,7 @@ impl ProviderClient<'_> {
             .headers()
             .get(CONTENT_TYPE)
             .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
-        let mut partial = PartialCompletion::default();
+        let mut partial = CompletionBuilder::default();
         if is_json {
             let body = self.body(response).await?;
             for event in serde_json::Deserializer::from_slice(&body).into_iter() {
@@ -132,7 +132,7 @@ impl ProviderClient<'_> {
         self,
         wire_format: &dyn WireFormat,
         mut response: Response,
-        partial: &mut PartialCompletion,
+        partial: &mut CompletionBuilder,
         mut on_text: impl FnMut(&str),
     ) -> Result<(), LlmError> {
         let (mut splitter, mut received_bytes, mut next_update_length) = (EventSplitter::default(), 0, 1);
@@ -157,7 +157,7 @@ impl ProviderClient<'_> {
         self,
         wire_format: &dyn WireFormat,
         event: &Value,
-        partial: &mut PartialCompletion,
+        partial: &mut CompletionBuilder,
     ) -> Result<(), LlmError> {
         wire_format.apply_event(event, partial);
         if let Some(message) = error_message(event) {

@@ -41,7 +41,7 @@ pub fn read_stream<'a>(wire_format: &str, chunks: impl Iterator<Item = &'a [u8]>
         _ => &crate::wire_format::ChatCompletions,
     };
     let (mut splitter, mut partial) =
-        (EventSplitter::default(), crate::partial_completion::PartialCompletion::default());
+        (EventSplitter::default(), crate::completion_builder::CompletionBuilder::default());
     for chunk in chunks.chain([&b"\n"[..]]) {
         let apply_event = |event: &[u8]| {
             serde_json::from_slice(event).map(|event| wire_format.apply_event(&event, &mut partial))

@@ -9,7 +9,7 @@ use caesar_llm::{Completion, LlmError, Message, Request, Role, StopReason, Syste
 use caesar_store::{AuditRow, Change, DailyTokenUsage, Memo, Query};
 use caesar_supervisors::{Fault, Heartbeat};
 use caesar_types::event::{ChatEnded, Transcript};
-use caesar_types::{AuditId, Event, EventType, is_forwarded, is_title_or_tags_request};
+use caesar_types::{AuditId, Event, EventType, is_chat_client_title_request, is_forwarded};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -139,7 +139,7 @@ async fn eligible_chat<Analyser: ChatAnalyser>(
     }
     let chat = CompletedChat::from_row(row, &chat_ended);
     let is_quoted =
-        is_forwarded(&chat.user_text) || is_title_or_tags_request(&chat_ended.transcript.messages);
+        is_forwarded(&chat.user_text) || is_chat_client_title_request(&chat_ended.transcript.messages);
     // A reflex command has no fact or episode in it, and should not cost a model call afterwards.
     let is_reflex = chat_ended.transcript.model == Transcript::REFLEX_MODEL_NAME;
     Ok(if chat.user_text.is_empty() || is_quoted || is_reflex { None } else { Some(chat) })

@@ -168,8 +168,8 @@ fn dedup_key_and_line(row: &AuditRow) -> Option<(String, String)> {
         )),
         Event::RetentionSweepSkipped(skipped_sweep) => Some(("retention".into(), skipped_sweep.reason)),
         Event::TriggerSuppressed(suppressed) => {
-            let (id, why) = (suppressed.first.trigger_id, suppressed.first.reason.describe());
-            let line = match suppressed.first.reason {
+            let (id, why) = (suppressed.first_event.trigger_id, suppressed.first_event.reason.describe());
+            let line = match suppressed.first_event.reason {
                 // These are how a trigger or an automation is meant to behave.
                 SuppressionReason::Cooldown | SuppressionReason::AlreadyRunning => return None,
                 SuppressionReason::EventsDropped => format!("Trigger {id} may have missed events: {why}."),

@@ -57,7 +57,13 @@ pub(crate) async fn run(database: &Database) -> Result<MigrationReport, OpenErro
             MigrationReport { from_version: version, backup: Some(backup) }
         }
     };
-    apply_migrations(&mut db, migration_report.from_version).await.map_err(to_open_error)?;
+    if let Err(cause) = apply_migrations(&mut db, migration_report.from_version).await {
+        // The transaction left the database as it was, and a copy at each restart would fill the disk.
+        if let Some(backup) = &migration_report.backup {
+            let _ = std::fs::remove_file(backup);
+        }
+        return Err(to_open_error(cause));
+    }
     db.close().await.map_err(to_open_error)?;
     Ok(migration_report)
 }

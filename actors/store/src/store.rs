@@ -12,7 +12,7 @@ use tokio::sync::{broadcast, watch};
 use crate::file::FileLock;
 use crate::intent::RecoverIntents;
 use crate::queued_write::{IfAbandoned, QueuedWrite, queued_write};
-use crate::reserved_space::ReservedDiskSpace;
+use crate::reserved_disk_space::ReservedDiskSpace;
 use crate::writer::{Writer, WriterShared};
 use crate::{
     AuditRow, Change, MigrationReport, NewAuditRow, OpenError, Reader, StoreError, migrate, prompts,

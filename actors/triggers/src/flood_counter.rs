@@ -122,15 +122,24 @@ impl PendingCount {
         let count = self.event_count;
         let (first_event_at, last_event_at) = (self.first_at.to_rfc3339(), self.last_at.to_rfc3339());
         match self.first_event {
-            FloodEvent::Suppressed(first) => {
-                Event::TriggerSuppressed(RepeatedEvents { first, count, first_event_at, last_event_at })
-            }
-            FloodEvent::Unauthorized(first) => {
-                Event::WebhookUnauthorized(RepeatedEvents { first, count, first_event_at, last_event_at })
-            }
-            FloodEvent::UnknownTrigger(first) => {
-                Event::WebhookUnknownTrigger(RepeatedEvents { first, count, first_event_at, last_event_at })
-            }
+            FloodEvent::Suppressed(first) => Event::TriggerSuppressed(RepeatedEvents {
+                first_event: first,
+                count,
+                first_event_at,
+                last_event_at,
+            }),
+            FloodEvent::Unauthorized(first) => Event::WebhookUnauthorized(RepeatedEvents {
+                first_event: first,
+                count,
+                first_event_at,
+                last_event_at,
+            }),
+            FloodEvent::UnknownTrigger(first) => Event::WebhookUnknownTrigger(RepeatedEvents {
+                first_event: first,
+                count,
+                first_event_at,
+                last_event_at,
+            }),
         }
     }
 }

@@ -157,7 +157,7 @@ fn print_trace(trace: &Trace) {
     trace
         .steps
         .iter()
-        .for_each(|step| print_line!("    {}", format!("{}  {}", step.step, step.detail).trim_start()));
+        .for_each(|step| print_line!("    {}", format!("{}  {}", step.path, step.detail).trim_start()));
     if trace.omitted_step_count > 0 {
         print_line!("    and {} more steps", trace.omitted_step_count);
     }
@@ -172,8 +172,8 @@ fn print_dry_run(report: DryRunReport) {
         print_line!(
             "{:>14}  {}  {}",
             step.verdict.map_or("", StepVerdict::name),
-            step.step.step,
-            step.step.detail
+            step.traced.path,
+            step.traced.detail
         );
         if let Some(reason) = step.reason.filter(|_| step.verdict != Some(StepVerdict::Allowed)) {
             print_line!("{:>14}  {reason}", "");

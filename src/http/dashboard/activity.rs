@@ -56,7 +56,7 @@ pub(super) async fn activity_entries(
 }
 
 fn describe_event(names: &DisplayNames, event: &Event) -> Option<String> {
-    let action = || event.call().map(|call| names.0.describe_call(&call.tool, &call.input));
+    let action = || event.call().map(|call| names.call_describer.describe_call(&call.tool, &call.input));
     let error = || names.replace_entity_ids(&excerpt(event.error().unwrap_or_default()));
     Some(match event {
         Event::ServiceCalled(ended) if ended.outcome() == Outcome::Failed => {
@@ -70,7 +70,7 @@ fn describe_event(names: &DisplayNames, event: &Event) -> Option<String> {
             let resolved_input = serde_json::json!({
                 "domain": service.domain, "service": service.service, "entity_id": service.target["entity_id"], "data": service.data,
             });
-            format!("{} was refused", names.0.describe_call(&denied.call.tool, &resolved_input))
+            format!("{} was refused", names.call_describer.describe_call(&denied.call.tool, &resolved_input))
         }
         Event::ToolDenied(_) => format!("{} was refused", action()?),
         Event::ToolOutcomeUnknown(_) => format!("{} may or may not have been done", action()?),
@@ -92,7 +92,7 @@ fn describe_event(names: &DisplayNames, event: &Event) -> Option<String> {
             format!("{} answered “{}” to a message", answer.answered_by, answer.answer)
         }
         Event::GoalEnded(goal) => {
-            format!("The goal “{}” ended ({})", excerpt(&goal.goal.goal), excerpt(&goal.reason))
+            format!("The goal “{}” ended ({})", excerpt(&goal.started.goal), excerpt(&goal.reason))
         }
         _ => match &event.run_ended()?.trigger_id {
             id if id.is_one_time() => {

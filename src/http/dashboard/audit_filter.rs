@@ -67,7 +67,8 @@ impl AuditFilter {
             .payload_contains
             .extend(non_empty(&self.caller).map(|caller| vec![format!("\"caller\":{}", to_json(caller))]));
         if let Some(date) = non_empty(&self.date) {
-            let house_tz = names.0.home.as_ref().map_or(HouseTimeZone::default(), |home| home.house_tz());
+            let house_tz =
+                names.call_describer.home.as_ref().map_or(HouseTimeZone::default(), |home| home.house_tz());
             let (start, end) = (house_tz.parse(date)?, house_tz.parse(&format!("{date}T23:59:59.999999"))?);
             query.lowest_id = Some(reader.first_id_since(start).await?);
             query.before =
@@ -141,12 +142,12 @@ async fn ids_with_matching_name(
     entities_only: bool,
 ) -> Result<Vec<String>, ApiError> {
     let (words, mut ids) = (SearchWords::new(text), Vec::new());
-    if let Some(home) = names.0.home.as_ref().filter(|home| home.is_connected()) {
+    if let Some(home) = names.call_describer.home.as_ref().filter(|home| home.is_connected()) {
         let states = home.states().await?.into_iter().filter(|state| words.all_found_in(&[state.name()]));
         ids.extend(states.map(|state| state.entity_id.to_string()));
     }
     if !entities_only {
-        let automations = names.0.automations.list().await?.into_iter();
+        let automations = names.call_describer.automations.list().await?.into_iter();
         ids.extend(
             automations
                 .filter(|automation| words.all_found_in(&[automation.alias.as_deref().unwrap_or_default()]))

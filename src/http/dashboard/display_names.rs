@@ -6,18 +6,27 @@ use caesar_types::TriggerId;
 
 use crate::http::state::AppState;
 
+/// Looks up names for a page.
 #[derive(Clone)]
-pub(super) struct DisplayNames(pub(super) CallDescriber);
+pub(super) struct DisplayNames {
+    /// Puts calls in words, and holds the handles to the house and the automations.
+    pub(super) call_describer: CallDescriber,
+}
 
 impl FromRef<AppState> for DisplayNames {
     fn from_ref(state: &AppState) -> Self {
-        Self(CallDescriber { home: state.0.home.clone(), automations: state.0.automations.clone() })
+        Self {
+            call_describer: CallDescriber {
+                home: state.handles.home.clone(),
+                automations: state.handles.automations.clone(),
+            },
+        }
     }
 }
 
 impl DisplayNames {
     pub(super) fn friendly_name(&self, entity_id: &str) -> Option<String> {
-        self.0.home.as_ref()?.name_of(entity_id)
+        self.call_describer.home.as_ref()?.name_of(entity_id)
     }
 
     pub(super) fn entity_name(&self, entity_id: &str) -> String {
@@ -25,7 +34,7 @@ impl DisplayNames {
     }
 
     pub(super) fn automation_name(&self, id: &TriggerId) -> String {
-        self.0.automations.name_of(id)
+        self.call_describer.automations.name_of(id)
     }
 
     /// The text, with each entity's name in place of its id.
@@ -76,7 +85,7 @@ impl DisplayNames {
         if !entity_id.starts_with("binary_sensor.") {
             return None;
         }
-        Some(match self.0.home.as_ref()?.device_class_of(entity_id)?.as_str() {
+        Some(match self.call_describer.home.as_ref()?.device_class_of(entity_id)?.as_str() {
             "door" | "window" | "garage_door" | "opening" => ["open", "closed", "opened", "closed"],
             "lock" => ["unlocked", "locked", "unlocked", "locked"],
             "motion" | "moving" | "vibration" => ["movement", "still", "detected movement", "went still"],

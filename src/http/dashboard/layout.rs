@@ -93,7 +93,7 @@ pub(super) struct Layout {
 }
 
 impl FromRef<AppState> for Layout {
-    fn from_ref(AppState(handles): &AppState) -> Self {
+    fn from_ref(AppState { handles }: &AppState) -> Self {
         Self {
             settings: handles.settings.clone(),
             gate: handles.gate.clone(),

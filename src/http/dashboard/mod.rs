@@ -39,7 +39,7 @@ use super::state::AppState;
 const MAX_AUDIT_STREAMS: usize = 64;
 
 pub(super) fn router(state: &AppState) -> Router<AppState> {
-    let Some(settings) = &state.0.settings.dashboard else {
+    let Some(settings) = &state.handles.settings.dashboard else {
         let off = async || {
             ApiError::new(StatusCode::NOT_FOUND, "the dashboard is off; set CAESAR_DASHBOARD__TOKEN")
         };
@@ -48,7 +48,7 @@ pub(super) fn router(state: &AppState) -> Router<AppState> {
             .route("/dashboard/", any(off))
             .route("/dashboard/{*page}", any(off));
     };
-    let sessions = Arc::new(LoginSessions::new(settings.clone(), state.0.store.clone()));
+    let sessions = Arc::new(LoginSessions::new(settings.clone(), state.handles.store.clone()));
     let audit_stream_slots = Arc::new(Semaphore::new(MAX_AUDIT_STREAMS));
     let dashboard = DashboardState {
         sessions,

@@ -3,7 +3,7 @@
 use caesar_brain::{Brain, Chat, MAX_IMAGES};
 use caesar_config::agents::ROUTER_MODEL_NAME;
 use caesar_images::Picture;
-use caesar_types::{Image, Message, Role, is_title_or_tags_request};
+use caesar_types::{Image, Message, Role, is_chat_client_title_request};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -60,12 +60,12 @@ impl ModelRequest {
             return Err(too_large(MAX_JSON_BYTES));
         }
         let (messages, answer_schema) = (self.read_messages().await?, self.answer_schema());
-        let is_title_or_tags_request = is_title_or_tags_request(&messages);
+        let is_chat_client_title_request = is_chat_client_title_request(&messages);
         let mut chat = Chat {
             messages,
             agent: self.agent(brain),
             answer_schema,
-            is_title_or_tags_request,
+            is_chat_client_title_request,
             ..Chat::default()
         };
         super::speaker_location_in_prompt::set_area_device_and_language(&mut chat);

@@ -170,7 +170,7 @@ impl Event {
             Self::WebhookReceived(row) => row.attribution.as_ref(),
             Self::GoalStarted(row) => Some(&row.attribution),
             Self::GoalAttempted(row) => Some(&row.attribution),
-            Self::GoalEnded(row) => Some(&row.goal.attribution),
+            Self::GoalEnded(row) => Some(&row.started.attribution),
             Self::RemoteTaskDispatched(row) => Some(&row.attribution),
             _ => match self.call() {
                 Some(call) => Some(&call.attribution),

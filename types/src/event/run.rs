@@ -55,11 +55,11 @@ pub struct TriggerRejected {
     pub error: String,
 }
 
-/// One row that summarises `count` similar events. `first` describes the first of them.
+/// One row that summarises `count` similar events.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RepeatedEvents<T> {
     #[serde(flatten)]
-    pub first: T,
+    pub first_event: T,
     pub count: u64,
     pub first_event_at: String,
     pub last_event_at: String,

@@ -119,7 +119,7 @@ pub struct GoalAttempted {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct GoalEnded {
     #[serde(flatten)]
-    pub goal: GoalStarted,
+    pub started: GoalStarted,
     pub outcome: GoalOutcome,
     pub reason: String,
 }

@@ -144,7 +144,7 @@ impl Backtest {
             call.input = redacted(call.input.take());
             if call.is_response_used {
                 self.notes
-                    .insert(format!("the response of {} is not known, and was taken as empty", step.step));
+                    .insert(format!("the response of {} is not known, and was taken as empty", step.path));
             }
         }
         BacktestReport {

@@ -23,7 +23,7 @@ impl Stepper<'_> {
         };
         self.output.effects.push(RunEffect::Trace(TracedStep {
             at: self.now,
-            step: step.path.clone(),
+            path: step.path.clone(),
             detail,
             call,
         }));

@@ -121,13 +121,15 @@ impl Operator {
                 Delta(delta_from_seconds(total_seconds(delta) / number(right)?)?)
             }
             (_, Some(Delta(dividend)), Some(Delta(divisor))) if !divisor.is_zero() => {
-                let (dividend, divisor) = (total_seconds(dividend), total_seconds(divisor));
+                // In whole microseconds, because 0.3 / 0.1 is less than 3 as a float.
+                let (dividend, divisor) = (dividend.num_microseconds()?, divisor.num_microseconds()?);
+                let quotient = dividend.checked_mul(divisor.signum())?.div_euclid(divisor.checked_abs()?);
                 match self {
-                    Self::Divide => return Some((dividend / divisor).into()),
-                    Self::FloorDivide => return Some(((dividend / divisor).floor() as i64).into()),
-                    Self::Remainder => {
-                        Delta(delta_from_seconds(dividend - divisor * (dividend / divisor).floor())?)
-                    }
+                    Self::Divide => return Some((dividend as f64 / divisor as f64).into()),
+                    Self::FloorDivide => return Some(quotient.into()),
+                    Self::Remainder => Delta(chrono::TimeDelta::microseconds(
+                        dividend.checked_sub(quotient.checked_mul(divisor)?)?,
+                    )),
                     _ => return None,
                 }
             }

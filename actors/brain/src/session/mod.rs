@@ -6,7 +6,7 @@ mod tests;
 
 use std::time::Instant;
 
-use caesar_gate::{CallResult, GateError, Origin, Output, ServiceCall, ToolErrorKind, outcome_of};
+use caesar_gate::{CallResult, GateError, Origin, Output, ServiceCall, TargetIds, ToolErrorKind, outcome_of};
 use caesar_llm::{
     Completion, LlmError, Message, Request, Role, StopReason, TextSink, ToolResult, ToolUse, Usage,
 };
@@ -39,10 +39,10 @@ pub(crate) async fn ask_model(
     backend: &impl Backend,
     request: Request<'_>,
 ) -> Result<(ModelCall, Message), LlmError> {
-    let (at, began) = (timestamp(Utc::now()), Instant::now());
+    let (requested_at, began) = (timestamp(Utc::now()), Instant::now());
     let Completion { message, model, usage, stop_reason, .. } = backend.complete(request).await?;
     let model_call = ModelCall {
-        requested_at: at,
+        requested_at,
         duration_ms: began.elapsed().as_millis() as u64,
         task: request.task.name().into(),
         model,
@@ -76,6 +76,8 @@ impl Reply {
 struct ActionRecord {
     /// The tool's name, or the service's.
     name: String,
+    /// Empty unless it called a service.
+    target: TargetIds,
     outcome: Outcome,
     /// Its input was not valid, or named something that does not exist.
     had_invalid_input: bool,
@@ -197,8 +199,10 @@ impl Session {
                         }
                         _ => false,
                     };
+                    let (name, target) = action_name_and_target(&batch[0]);
                     self.actions.push(ActionRecord {
-                        name: action_name(&batch[0]),
+                        name,
+                        target,
                         outcome,
                         had_invalid_input,
                         result: result.content.clone(),
@@ -292,13 +296,16 @@ impl Session {
         groups.map(to_daily_usage).collect()
     }
 
-    /// The name and result of each failed action that no later one supersedes. A retry of the same tool or
-    /// service supersedes it. So does any action that worked, if the call was refused before it was sent.
+    /// The name and result of each failed action that no later one supersedes. A retry on the same target
+    /// supersedes it, unless that is denied. So does any action that worked, if its input was not valid.
     pub(crate) fn failed_actions(&self) -> Vec<(&str, &str)> {
         let mut failed = Vec::new();
         for (index, action) in self.actions.iter().enumerate() {
             let supersedes = |later: &ActionRecord| {
-                later.name == action.name || (action.had_invalid_input && !later.outcome.is_failure())
+                let is_retry =
+                    later.name == action.name && (later.target == action.target || action.had_invalid_input);
+                (is_retry && later.outcome != Outcome::Denied)
+                    || (action.had_invalid_input && !later.outcome.is_failure())
             };
             if action.outcome.is_failure()
                 && action.outcome != Outcome::Denied
@@ -337,10 +344,10 @@ fn total_usage(model_calls: &[ModelCall]) -> Usage {
     usage
 }
 
-fn action_name(call: &ToolUse) -> String {
+fn action_name_and_target(call: &ToolUse) -> (String, TargetIds) {
     match ServiceCall::parse(&call.input) {
-        Ok(service) if call.name == CALL_SERVICE => service.name(),
-        _ => call.name.clone(),
+        Ok(service) if call.name == CALL_SERVICE => (service.name(), service.target),
+        _ => (call.name.clone(), TargetIds::default()),
     }
 }
 

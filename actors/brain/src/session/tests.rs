@@ -28,7 +28,7 @@ impl Backend for Script {
         self.calls.lock().push(format!("+{tool}"));
         tokio::task::yield_now().await;
         self.calls.lock().push(format!("-{tool}"));
-        match input["do"].as_str().unwrap() {
+        match input.get("data").unwrap_or(&input)["do"].as_str().unwrap() {
             "work" => Ok(CallResult { output: Output::Tool(json!("ok")), audit_log_id: None }),
             "deny" => Err(GateError::Denied { reason: "no rule".into(), audit_log_id: None }),
             "wait" => Err(GateError::AwaitsApproval {
@@ -46,10 +46,15 @@ fn says(text: &str) -> Message {
     Message::new(Role::Assistant, text)
 }
 
-/// Each word is `tool:do`. A tool whose name begins with `read` only reads.
+/// Each word is `tool:do`. A tool whose name begins with `read` only reads, and `lock.x` locks that entity.
 fn calls(words: &str) -> Message {
     let call = |word: &str| {
         let (name, action) = word.split_once(':').unwrap();
+        if name.starts_with("lock.") {
+            let input =
+                json!({"domain": "lock", "service": "lock", "entity_id": name, "data": {"do": action}});
+            return ToolUse { id: word.into(), name: CALL_SERVICE.into(), input };
+        }
         ToolUse { id: word.into(), name: name.into(), input: json!({"do": action, "code": "1234"}) }
     };
     Message { tool_uses: words.split(' ').map(call).collect(), ..says("") }
@@ -92,6 +97,9 @@ async fn a_failed_action_counts_unless_it_is_made_up_for() {
         ("a:fail", "read1:work", vec!["a"]),
         ("a:fail", "a:work", vec![]),
         ("a:fail", "b:work", vec!["a"]),
+        ("a:fail", "a:deny", vec!["a"]),
+        ("lock.front:fail", "lock.back:work", vec!["lock.lock"]),
+        ("lock.front:fail", "lock.front:work", vec![]),
         ("a:mistype", "b:work", vec![]),
         ("a:deny", "a:wait", vec![]),
         ("read1:fail", "b:work", vec![]),

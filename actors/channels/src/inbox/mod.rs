@@ -63,7 +63,7 @@ pub struct InboxItem {
 impl Channels {
     /// Changes when something arrives.
     pub fn watch_inbox(&self) -> watch::Receiver<()> {
-        self.0.inbox_changed.subscribe()
+        self.inner.inbox_changed.subscribe()
     }
 
     /// What has not been answered, oldest first.
@@ -81,12 +81,12 @@ impl Channels {
                 started_decision_id: started_decision_id.map(Into::into),
             })
         };
-        rows.fetch_all(self.0.store.reader().pool()).await?.into_iter().map(read).collect()
+        rows.fetch_all(self.inner.store.reader().pool()).await?.into_iter().map(read).collect()
     }
 
     /// Records which chat is about to answer it.
     pub async fn mark_started(&self, item: &InboxItem, decision_id: &DecisionId) -> Result<(), StoreError> {
-        self.0.store.write(MarkStarted { id: item.id, decision_id: decision_id.clone() }).await
+        self.inner.store.write(MarkStarted { id: item.id, decision_id: decision_id.clone() }).await
     }
 
     /// Takes it out of the inbox, and puts its reply in the outbox in the same transaction.
@@ -106,12 +106,12 @@ impl Channels {
                 Err(error) => tracing::warn!(%error, "a reply cannot be sent"),
             }
         }
-        self.0.store.write(MarkAnswered(item.id)).await
+        self.inner.store.write(MarkAnswered(item.id)).await
     }
 
     /// `None` if it is so old that it has been deleted.
     pub async fn message(&self, id: MessageId) -> Result<Option<MessageContent>, StoreError> {
-        match content_of(self.0.store.reader().pool(), id).await {
+        match content_of(self.inner.store.reader().pool(), id).await {
             Err(sqlx::Error::RowNotFound) => Ok(None),
             content => Ok(Some(content?)),
         }
@@ -119,7 +119,7 @@ impl Channels {
 
     pub async fn download_photo(&self, kind: ChannelKind, photo_id: &str) -> Result<Picture, ToolError> {
         let channel = self
-            .0
+            .inner
             .channels
             .get(&kind)
             .ok_or_else(|| ToolErrorKind::Offline.because("its channel is gone"))?;
@@ -137,12 +137,15 @@ impl Channels {
         let counts = sqlx::query_as::<_, (bool, i64)>(
             "SELECT EXISTS (SELECT 1 FROM inbox WHERE key = ?), count(*) FROM inbox WHERE content NOT NULL AND sender = ?",
         );
-        let (is_duplicate, waiting) =
-            counts.bind(&item.dedup_key).bind(&item.sender).fetch_one(self.0.store.reader().pool()).await?;
+        let (is_duplicate, waiting) = counts
+            .bind(&item.dedup_key)
+            .bind(&item.sender)
+            .fetch_one(self.inner.store.reader().pool())
+            .await?;
         if is_duplicate {
             return Ok(());
         }
-        if !self.0.rate_limiter.admit(&item.sender) || waiting >= MAX_WAITING_PER_PERSON {
+        if !self.inner.rate_limiter.admit(&item.sender) || waiting >= MAX_WAITING_PER_PERSON {
             return self.warn_rate_limited(&item).await;
         }
         if let Incoming::UserMessage(user_message) = &mut item.incoming
@@ -152,8 +155,8 @@ impl Channels {
         {
             item.incoming = Incoming::FixedReply(reply);
         }
-        self.0.store.write(item).await?;
-        self.0.inbox_changed.send_replace(());
+        self.inner.store.write(item).await?;
+        self.inner.inbox_changed.send_replace(());
         Ok(())
     }
 
@@ -166,7 +169,7 @@ impl Channels {
         user_message: &mut UserMessage,
         replied_delivery: Option<Delivery>,
     ) -> Result<Option<String>, StoreError> {
-        let (pool, is_explicit_reply) = (self.0.store.reader().pool(), replied_delivery.is_some());
+        let (pool, is_explicit_reply) = (self.inner.store.reader().pool(), replied_delivery.is_some());
         let latest = sqlx::query_as::<_, Delivery>(
             "SELECT * FROM deliveries WHERE recipient = ? AND settled_at BETWEEN ? AND ? AND channel = ? AND state = 'sent'
              ORDER BY settled_at DESC LIMIT 1",
@@ -207,7 +210,7 @@ impl Channels {
         &self,
         NewInboxItem { sender, channel, .. }: &NewInboxItem,
     ) -> Result<(), StoreError> {
-        if !self.0.rate_limiter.should_warn(sender) {
+        if !self.inner.rate_limiter.should_warn(sender) {
             return Ok(());
         }
         tracing::warn!(sender, "dropping messages that come too fast");

@@ -22,13 +22,13 @@ impl Enqueue {
         message.to.dedup();
         let mut channels_by_recipient = Vec::new();
         for person in &message.to {
-            let mut kinds = channels.0.settings.channels.kinds_for_person(person);
+            let mut kinds = channels.inner.settings.channels.kinds_for_person(person);
             if kinds.is_empty() {
                 return Err(OutboxError::NoChannel(person.clone()));
             }
             kinds.sort_by_key(|kind| {
                 let lacks_buttons =
-                    !message.content.buttons().is_empty() && !channels.0.channels[kind].has_buttons();
+                    !message.content.buttons().is_empty() && !channels.inner.channels[kind].has_buttons();
                 (lacks_buttons, Some(*kind) != message.preferred_channel)
             });
             channels_by_recipient.push((person.clone(), kinds));

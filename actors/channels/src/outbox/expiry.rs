@@ -32,7 +32,8 @@ pub(crate) fn child(channels: &Channels) -> Child {
 impl Channels {
     async fn expire_and_prune(&self, heartbeat: &Heartbeat) -> Result<(), StoreError> {
         heartbeat.ready_unless_retrying();
-        let (pool, mut delivery_queued) = (self.0.store.reader().pool(), self.0.delivery_queued.subscribe());
+        let (pool, mut delivery_queued) =
+            (self.inner.store.reader().pool(), self.inner.delivery_queued.subscribe());
         self.load_unreachable_people().await?;
         loop {
             let now = Utc::now();
@@ -57,7 +58,7 @@ impl Channels {
             if oldest.is_some_and(|oldest| {
                 oldest < (now - MESSAGE_RETENTION - TimeDelta::days(1)).timestamp_millis()
             }) {
-                self.0.store.write(Prune { before: now - MESSAGE_RETENTION }).await?;
+                self.inner.store.write(Prune { before: now - MESSAGE_RETENTION }).await?;
             }
             heartbeat.ready();
             if waiting == 0 {
@@ -68,15 +69,18 @@ impl Channels {
     }
 
     async fn load_unreachable_people(&self) -> Result<(), StoreError> {
-        for person in self.0.settings.channels.people() {
+        for person in self.inner.settings.channels.people() {
             let last_delivery_failed_query = sqlx::query_scalar::<_, bool>(
                 "SELECT state != 'sent' FROM deliveries WHERE recipient = ? AND settled_at NOT NULL AND state != 'withdrawn'
                  ORDER BY settled_at DESC LIMIT 1",
             );
-            if last_delivery_failed_query.bind(person).fetch_optional(self.0.store.reader().pool()).await?
+            if last_delivery_failed_query
+                .bind(person)
+                .fetch_optional(self.inner.store.reader().pool())
+                .await?
                 == Some(true)
             {
-                self.0.unreachable_people.lock().insert(person.to_owned());
+                self.inner.unreachable_people.lock().insert(person.to_owned());
             }
         }
         Ok(())
@@ -94,7 +98,7 @@ impl Channels {
                 delivery
                     .remaining_channels
                     .iter()
-                    .find_map(|kind| self.0.send_outages.borrow().get(kind).cloned())
+                    .find_map(|kind| self.inner.send_outages.borrow().get(kind).cloned())
             };
             let cause = delivery.error.clone().or_else(outage).unwrap_or_else(|| "no channel took it".into());
             let error = Some(format!("it could not be sent in time: {cause}"));
@@ -112,7 +116,7 @@ impl Channels {
         content: &MessageContent,
     ) -> Result<Option<Secret>, StoreError> {
         let Some(id) = content.approval_id() else { return Ok(None) };
-        let mut pending = self.0.gate.pending_approvals().await?.into_iter();
+        let mut pending = self.inner.gate.pending_approvals().await?.into_iter();
         Ok(pending.find(|pending| pending.approval.id == id).map(|pending| pending.button_token))
     }
 }

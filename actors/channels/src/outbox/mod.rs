@@ -70,10 +70,10 @@ impl Channels {
     /// It is an error if someone's copy has been given up. One that is still waiting gives a warning.
     pub async fn send(&self, message: NewMessage) -> Result<Receipt, ToolError> {
         let (mut message_changed, mut send_outages) =
-            (self.0.message_changed.subscribe(), self.0.send_outages.subscribe());
+            (self.inner.message_changed.subscribe(), self.inner.send_outages.subscribe());
         let (id, deadline) = (self.enqueue(message).await?, Instant::now() + DELIVERY_WAIT);
         loop {
-            let deliveries = deliveries_of(self.0.store.reader(), id)
+            let deliveries = deliveries_of(self.inner.store.reader(), id)
                 .await
                 .map_err(|error| ToolErrorKind::OutcomeUnknown.because(error))?;
             let is_under_way = |delivery: &Delivery| match delivery.state {
@@ -105,8 +105,8 @@ impl Channels {
         message: NewMessage,
         change: impl Change,
     ) -> Result<MessageId, OutboxError> {
-        let (id, _) = self.0.store.write((Enqueue::new(self, message)?, change)).await?;
-        self.0.delivery_queued.send_replace(());
+        let (id, _) = self.inner.store.write((Enqueue::new(self, message)?, change)).await?;
+        self.inner.delivery_queued.send_replace(());
         id
     }
 
@@ -118,7 +118,7 @@ impl Channels {
             if !self.has_called_notify(decision_id).await.map_err(OutboxError::from)? {
                 let notice =
                     caesar_legion::ntfy::Notification::new(&message.content.title, message.content.text);
-                self.0.gate.send_notice(to_json(notice)).await?;
+                self.inner.gate.send_notice(to_json(notice)).await?;
             }
             return Ok(Vec::new());
         }
@@ -134,13 +134,17 @@ impl Channels {
             "SELECT EXISTS (SELECT 1 FROM messages CROSS JOIN deliveries ON message_id = messages.id
              WHERE decision_id = ? AND +recipient = ? AND state != 'failed')",
         );
-        Ok(exists.bind(decision_id.to_string()).bind(person).fetch_one(self.0.store.reader().pool()).await?)
+        Ok(exists
+            .bind(decision_id.to_string())
+            .bind(person)
+            .fetch_one(self.inner.store.reader().pool())
+            .await?)
     }
 
     async fn has_called_notify(&self, decision_id: &DecisionId) -> Result<bool, StoreError> {
         let intents = caesar_store::Query::of_types(&[caesar_types::EventType::ToolIntent], 1000);
         let rows = self
-            .0
+            .inner
             .store
             .reader()
             .rows(&caesar_store::Query { decision_id: Some(decision_id.clone()), ..intents })
@@ -173,7 +177,7 @@ impl Channels {
                 }
                 DeliveryState::Queued | DeliveryState::Sending => {
                     let outage =
-                        channels.first().and_then(|kind| self.0.send_outages.borrow().get(kind).cloned());
+                        channels.first().and_then(|kind| self.inner.send_outages.borrow().get(kind).cloned());
                     let cause = outage.unwrap_or_else(|| "other messages are ahead of it".into());
                     receipt
                         .warnings

@@ -68,7 +68,7 @@ struct OutageOnDrop<'a>(&'a ChannelSender);
 impl Drop for OutageOnDrop<'_> {
     fn drop(&mut self) {
         let ChannelSender { channels, kind, .. } = self.0;
-        channels.0.send_outages.send_modify(|send_outages| {
+        channels.inner.send_outages.send_modify(|send_outages| {
             _ = send_outages.entry(*kind).or_insert(format!("channels.{kind} is not running"))
         });
     }
@@ -76,13 +76,13 @@ impl Drop for OutageOnDrop<'_> {
 
 impl ChannelSender {
     fn channel(&self) -> &dyn Channel {
-        &*self.channels.0.channels[&self.kind]
+        &*self.channels.inner.channels[&self.kind]
     }
 
     /// Returns only on a stop or an outage. The supervisor's backoff is what spaces the retries.
     async fn run_send_loop(&self, heartbeat: &Heartbeat) -> Result<(), Fault> {
         let (mut delivery_queued, mut send_outages) =
-            (self.channels.0.delivery_queued.subscribe(), self.channels.0.send_outages.subscribe());
+            (self.channels.inner.delivery_queued.subscribe(), self.channels.inner.send_outages.subscribe());
         if let Some(cause) = self.outage()
             && Instant::now() < *self.retry_not_before.lock()
         {
@@ -110,7 +110,7 @@ impl ChannelSender {
                     *self.retry_not_before.lock() =
                         Instant::now() + retry_after.unwrap_or_default().min(MAX_RETRY_AFTER);
                     self.channels
-                        .0
+                        .inner
                         .send_outages
                         .send_modify(|send_outages| _ = send_outages.insert(self.kind, cause.clone()));
                     return Err(Fault::waiting(cause));
@@ -118,7 +118,7 @@ impl ChannelSender {
                 _ => inline_retries = 0,
             }
             self.channels
-                .0
+                .inner
                 .send_outages
                 .send_if_modified(|send_outages| send_outages.remove(&self.kind).is_some());
             heartbeat.ready();
@@ -133,15 +133,17 @@ impl ChannelSender {
     }
 
     fn outage(&self) -> Option<String> {
-        self.channels.0.send_outages.borrow().get(&self.kind).cloned()
+        self.channels.inner.send_outages.borrow().get(&self.kind).cloned()
     }
 
     /// Settles what was being sent when this child last ended.
     async fn settle_interrupted_sends(&self) -> Result<(), StoreError> {
         let interrupted_query =
             sqlx::query_as::<_, Delivery>("SELECT * FROM deliveries WHERE state = 'sending' AND channel = ?");
-        for delivery in
-            interrupted_query.bind(self.kind.name()).fetch_all(self.channels.0.store.reader().pool()).await?
+        for delivery in interrupted_query
+            .bind(self.kind.name())
+            .fetch_all(self.channels.inner.store.reader().pool())
+            .await?
         {
             let error = Some("CAESAR stopped while sending it, so it may not have arrived".into());
             self.channels
@@ -159,11 +161,11 @@ impl ChannelSender {
         let oldest = sqlx::query_as::<_, (String, i64)>(
             "SELECT channels, min(id) FROM deliveries WHERE state = 'queued' GROUP BY channels ORDER BY 2",
         );
-        for (channels_json, id) in oldest.fetch_all(self.channels.0.store.reader().pool()).await? {
+        for (channels_json, id) in oldest.fetch_all(self.channels.inner.store.reader().pool()).await? {
             let is_usable = |kind: &ChannelKind| {
                 *kind == self.kind
-                    || (self.channels.0.channels.contains_key(kind)
-                        && !self.channels.0.send_outages.borrow().contains_key(kind))
+                    || (self.channels.inner.channels.contains_key(kind)
+                        && !self.channels.inner.send_outages.borrow().contains_key(kind))
             };
             if parse_json_column::<Vec<ChannelKind>>(&channels_json)?.into_iter().find(is_usable)
                 == Some(self.kind)
@@ -177,7 +179,7 @@ impl ChannelSender {
     /// The inner result is the channel's own.
     async fn deliver(&self, delivery_id: i64) -> Result<Result<(), SendError>, StoreError> {
         let claim = ClaimDelivery { delivery_id, channel: self.kind };
-        let Some((mut delivery, content, picture)) = self.channels.0.store.write(claim).await? else {
+        let Some((mut delivery, content, picture)) = self.channels.inner.store.write(claim).await? else {
             return Ok(Ok(()));
         };
         if let Some(unsendable) =
@@ -228,7 +230,7 @@ impl Channels {
         delivery: Delivery,
         expected_state: DeliveryState,
     ) -> Result<(), StoreError> {
-        if !self.0.store.record(SaveDelivery { delivery: delivery.clone(), expected_state }).await? {
+        if !self.inner.store.record(SaveDelivery { delivery: delivery.clone(), expected_state }).await? {
             return Ok(());
         }
         let Delivery { message_id, recipient, state, last_channel: channel, error, .. } = delivery;
@@ -236,19 +238,19 @@ impl Channels {
             MESSAGES_METRIC.with_label_values(&[channel.map_or("none", ChannelKind::name), outcome]).inc()
         };
         match state {
-            DeliveryState::Queued => self.0.delivery_queued.send_replace(()),
+            DeliveryState::Queued => self.inner.delivery_queued.send_replace(()),
             DeliveryState::Sent => {
                 count_outcome("sent");
-                self.0.unreachable_people.lock().remove(&recipient);
+                self.inner.unreachable_people.lock().remove(&recipient);
             }
             DeliveryState::Failed | DeliveryState::Unknown => {
                 tracing::warn!(recipient, error, "a message was not delivered");
                 count_outcome(if state == DeliveryState::Failed { "failed" } else { "unknown" });
-                self.0.unreachable_people.lock().insert(recipient);
+                self.inner.unreachable_people.lock().insert(recipient);
             }
             DeliveryState::Sending | DeliveryState::Withdrawn => {}
         }
-        let _ = self.0.message_changed.send(message_id);
+        let _ = self.inner.message_changed.send(message_id);
         Ok(())
     }
 }

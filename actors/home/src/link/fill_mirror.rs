@@ -37,19 +37,19 @@ pub(super) async fn states(
     let replace = move |states| {
         let states: Vec<RawState> = parsed_items(states);
         let states: Vec<Arc<EntityState>> = states.into_iter().map(|state| Arc::new(state.into())).collect();
-        let mut mirror = home.0.mirror.write();
+        let mut mirror = home.inner.mirror.write();
         mirror.replace_states(states.clone());
-        home.0.connection_number.send_replace(Some(connection_number));
-        let _ = home.0.updates.send(Update::StatesReloaded(states.into(), mirror.registry().clone()));
+        home.inner.connection_number.send_replace(Some(connection_number));
+        let _ = home.inner.updates.send(Update::StatesReloaded(states.into(), mirror.registry().clone()));
     };
     connection.send_command_then(Command::GetStates, replace).await
 }
 
 pub(super) async fn registry(connection: &Connection, home: &Home) -> Result<(), ToolError> {
     let registry = read_registry(connection).await?;
-    let mut mirror = home.0.mirror.write();
+    let mut mirror = home.inner.mirror.write();
     mirror.replace_registry(registry);
-    let _ = home.0.updates.send(Update::RegistriesChanged(mirror.registry().clone()));
+    let _ = home.inner.updates.send(Update::RegistriesChanged(mirror.registry().clone()));
     Ok(())
 }
 

@@ -63,14 +63,16 @@ pub(crate) fn is_always_subscribed(event_type: &str) -> bool {
 }
 
 /// Announces the end of a connection when it is dropped, even if the link never finished starting.
-struct DisconnectOnDrop(Home);
+struct DisconnectOnDrop {
+    home: Home,
+}
 
 impl Drop for DisconnectOnDrop {
     fn drop(&mut self) {
         // Under the lock, so that a new subscriber learns of it either here or from its snapshot.
-        let _mirror = self.0.0.mirror.write();
-        if self.0.0.connection_number.send_if_modified(|connection| connection.take().is_some()) {
-            let _ = self.0.0.updates.send(Update::Disconnected);
+        let _mirror = self.home.inner.mirror.write();
+        if self.home.inner.connection_number.send_if_modified(|connection| connection.take().is_some()) {
+            let _ = self.home.inner.updates.send(Update::Disconnected);
         }
     }
 }
@@ -103,8 +105,8 @@ impl Actor for Link {
         LinkArgs { home, store, has_connected }: LinkArgs,
         context: &mut Context<Self>,
     ) -> Result<Self, Fault> {
-        let (socket, version) = socket::open(&home.0.settings).await?;
-        let (connection, stream) = Connection::new(socket, home.0.settings.timeout);
+        let (socket, version) = socket::open(&home.inner.settings).await?;
+        let (connection, stream) = Connection::new(socket, home.inner.settings.timeout);
         let (connection, registry_changed) = (Arc::new(connection), Arc::new(Notify::new()));
         context.spawn({
             let (connection, home, registry_changed) =
@@ -116,7 +118,7 @@ impl Actor for Link {
                 Err(Fault::waiting(format!("lost Home Assistant: {why}")))
             }
         });
-        let _disconnect_guard = DisconnectOnDrop(home.clone());
+        let _disconnect_guard = DisconnectOnDrop { home: home.clone() };
         subscribe_and_load_mirror(&connection, &home).await.map_err(Fault::waiting)?;
         context.spawn(keep_alive(connection.clone()));
 
@@ -188,14 +190,14 @@ fn handle_event(home: &Home, event: SubscriptionMessage<'_>, registry_changed: &
                 let state = Arc::new(EntityState::from(state));
                 // Published under the lock, so that a new subscriber sees the change exactly once: as an
                 // update or in the mirror.
-                let mut mirror = home.0.mirror.write();
+                let mut mirror = home.inner.mirror.write();
                 mirror.set_state(state.clone());
-                let _ = home.0.updates.send(Update::StateChanged(state));
+                let _ = home.inner.updates.send(Update::StateChanged(state));
             }
             Ok(StateChanged { entity_id, new_state: None }) => {
-                let mut mirror = home.0.mirror.write();
+                let mut mirror = home.inner.mirror.write();
                 mirror.remove(&entity_id);
-                let _ = home.0.updates.send(Update::EntityRemoved(entity_id));
+                let _ = home.inner.updates.send(Update::EntityRemoved(entity_id));
             }
             Err(error) => tracing::warn!(%error, "skipped a state from Home Assistant"),
         }
@@ -206,7 +208,7 @@ fn handle_event(home: &Home, event: SubscriptionMessage<'_>, registry_changed: &
         data: parse_fields_without_tokens(data, event_type),
         context: event.context(),
     };
-    let _ = home.0.updates.send(Update::Event(Arc::new(event)));
+    let _ = home.inner.updates.send(Update::Event(Arc::new(event)));
 }
 
 /// A connection that a router has silently dropped looks idle until something is sent.

@@ -74,6 +74,6 @@ pub(crate) fn home() -> crate::Home {
     let variables = variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
     let settings = caesar_config::Settings::from_sources("no-such-file".as_ref(), variables).unwrap();
     let home = crate::Home::new(settings.home.unwrap());
-    *home.0.mirror.write() = house();
+    *home.inner.mirror.write() = house();
     home
 }

@@ -110,7 +110,7 @@ impl IndexedLanguage {
         let build = move |snapshot: &Snapshot, policy: &Policy| {
             EntityIndex::new(language, reflex_entities(snapshot, policy))
         };
-        self.index.get(&home.0.mirror, policy, build).await
+        self.index.get(&home.inner.mirror, policy, build).await
     }
 }
 
@@ -120,7 +120,7 @@ impl Home {
         utterance: &Utterance<'_>,
         work: impl FnOnce(&UtteranceContext<'_>) -> T,
     ) -> T {
-        let (now, mirror) = (self.house_tz().now(), self.0.mirror.read());
+        let (now, mirror) = (self.house_tz().now(), self.inner.mirror.read());
         let states = |id: &str| mirror.state(id).map(|entity| (entity.state.as_str(), &entity.attributes));
         work(&UtteranceContext {
             states: &states,

@@ -60,7 +60,7 @@ impl Home {
         // The recogniser takes the room only from a device. Any device in it will do.
         let area_id = utterance.speaker.area_id.as_deref();
         let device_id =
-            area_id.and_then(|id| self.0.mirror.read().registry().device_in_area(id).map(Into::into));
+            area_id.and_then(|id| self.inner.mirror.read().registry().device_in_area(id).map(Into::into));
         let command = Command::Recognise {
             sentences: [text.to_owned()],
             language: recogniser_language(language).to_owned(),

@@ -20,7 +20,7 @@ impl Home {
         if area.or(device_id).is_none() || !self.wait_for_link().await {
             return SpeakerLocation::default();
         }
-        let registry = self.0.mirror.read().registry().clone();
+        let registry = self.inner.mirror.read().registry().clone();
         let area_id = area
             .and_then(|area| registry.areas.id_for_name(area))
             .or_else(|| registry.area_of_device(device_id?));

@@ -37,7 +37,7 @@ impl ServiceBackend for Home {
         if call.skips_missing_targets
             && let Some(error) =
                 resolution.unsendable_reason.as_mut().filter(|error| error.kind == ToolErrorKind::NotFound)
-            && self.0.mirror.read().registry().service(&call.domain, &call.service).is_some()
+            && self.inner.mirror.read().registry().service(&call.domain, &call.service).is_some()
         {
             error.kind = ToolErrorKind::TargetUnavailable;
         }

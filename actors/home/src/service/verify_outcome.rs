@@ -79,7 +79,7 @@ impl<'a> Observer<'a> {
     pub(super) fn interpret_error(&self, home: &Home, error: ToolError) -> Result<ServiceReport, ToolError> {
         let mut observations = self.observe(home, "");
         if let Some(before) = &self.script_before
-            && let Some(after) = home.0.mirror.read().state(&before.entity_id)
+            && let Some(after) = home.inner.mirror.read().state(&before.entity_id)
         {
             observations.push(Observation {
                 before,
@@ -129,7 +129,7 @@ impl<'a> Observer<'a> {
     }
 
     fn observe(&self, home: &Home, context_id: &str) -> Vec<Observation<'_>> {
-        let mirror = home.0.mirror.read();
+        let mirror = home.inner.mirror.read();
         let observations = self.states_before.iter().map(|(id, before)| {
             let after = mirror.state(id).unwrap_or(before);
             let outcome = match outcome(self.call, before, after, context_id) {

@@ -27,7 +27,7 @@ pub(super) fn spec() -> ToolSpec {
             "entity_id": {"type": ["string", "array"], "items": {"type": "string"}},
             "from": {"type": "string", "description": "Local ISO 8601"},
             "to": {"type": "string", "description": "Not included. Default: now"},
-            "period": {"type": "string", "enum": ["hour", "day", "week", "month"]},
+            "period": {"type": "string", "enum": ["hour", "day", "week", "month"], "description": "The range is widened to whole ones"},
         },
         "required": ["entity_id"],
         "additionalProperties": false,
@@ -120,10 +120,9 @@ impl Tool for GetStatistics {
             let mut rows = rows_by_entity.remove(&sensor.entity_id).unwrap_or_default();
             // Home Assistant adds the whole period that begins at the end of the range.
             rows.retain(|row| (row.start as i64) < range.end.timestamp_millis());
-            let periods = rows.chunks(1).map(|row| Period {
-                start: DateTime::from_timestamp_millis(row[0].start as i64)
-                    .map(|start| house_tz.format(start)),
-                aggregates: Aggregates::of(row),
+            let periods = rows.iter().map(|row| Period {
+                start: DateTime::from_timestamp_millis(row.start as i64).map(|start| house_tz.format(start)),
+                aggregates: Aggregates::of(std::slice::from_ref(row)),
             });
             Statistics {
                 entity_id: &sensor.entity_id,

@@ -69,9 +69,9 @@ impl Home {
         let list_visible_kinds = |snapshot: &Snapshot, policy: &Policy| {
             snapshot.visible(policy).filter_map(|entity| ToolEntityKind::of(entity)).collect()
         };
-        self.0
+        self.inner
             .visible_entity_kinds
-            .get(&self.0.mirror, policy, list_visible_kinds)
+            .get(&self.inner.mirror, policy, list_visible_kinds)
             .await
             .contains(&entity_kind)
     }

@@ -4,7 +4,7 @@ use caesar_config::settings::Thinking;
 use serde_json::{Value, json};
 
 use super::{PLACEHOLDER_TEXT, WireFormat, arguments_as_object, array_items};
-use crate::partial_completion::{PartialCall, PartialCompletion, append_text};
+use crate::completion_builder::{CompletionBuilder, ToolCallBuilder, append_text};
 use crate::provider_attempt::RequestAttempt;
 use crate::request_workaround::Workaround;
 use crate::tool_schema::{WireTool, wire_name};
@@ -46,7 +46,7 @@ impl WireFormat for Anthropic {
         body
     }
 
-    fn apply_event(&self, event: &Value, partial: &mut PartialCompletion) {
+    fn apply_event(&self, event: &Value, partial: &mut CompletionBuilder) {
         let (index, delta) = (event["index"].as_u64(), &event["delta"]);
         match event["type"].as_str() {
             Some("message") => {
@@ -154,9 +154,9 @@ fn sanitised_id(id: &str) -> String {
     id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
-fn begin_block(block: &Value, index: Option<u64>, partial: &mut PartialCompletion) {
+fn begin_block(block: &Value, index: Option<u64>, partial: &mut CompletionBuilder) {
     if block["type"] == "tool_use" {
-        let mut call = PartialCall::new(index, &block["id"], &block["name"]);
+        let mut call = ToolCallBuilder::new(index, &block["id"], &block["name"]);
         // In a stream this is `{}`, and the arguments follow.
         if block["input"] != json!({}) {
             call.push_arguments(&block["input"]);
@@ -170,7 +170,7 @@ fn begin_block(block: &Value, index: Option<u64>, partial: &mut PartialCompletio
     }
 }
 
-fn extend_block(delta: &Value, partial: &mut PartialCompletion) {
+fn extend_block(delta: &Value, partial: &mut CompletionBuilder) {
     match (delta["type"].as_str(), partial.reasoning.blocks.last_mut()) {
         (Some("thinking_delta"), Some(block)) => append_text(&mut block["thinking"], &delta["thinking"]),
         (Some("signature_delta"), Some(block)) => append_text(&mut block["signature"], &delta["signature"]),
@@ -178,7 +178,7 @@ fn extend_block(delta: &Value, partial: &mut PartialCompletion) {
     }
 }
 
-fn record_stop_reason(reason: &Value, usage: &Value, partial: &mut PartialCompletion) {
+fn record_stop_reason(reason: &Value, usage: &Value, partial: &mut CompletionBuilder) {
     partial.set_stop_reason(match reason.as_str() {
         Some("max_tokens" | "model_context_window_exceeded" | "pause_turn") => StopReason::HitTokenLimit,
         Some("refusal") => StopReason::Refused,
@@ -188,7 +188,7 @@ fn record_stop_reason(reason: &Value, usage: &Value, partial: &mut PartialComple
 }
 
 /// Counts are totals so far, and cached input is reported apart from the rest.
-fn record_usage(usage: &Value, partial: &mut PartialCompletion) {
+fn record_usage(usage: &Value, partial: &mut CompletionBuilder) {
     let tokens = |kind: &str| usage[kind].as_u64().unwrap_or(0);
     let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"].map(tokens);
     partial.usage.input_tokens =

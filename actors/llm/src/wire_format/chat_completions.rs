@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     PLACEHOLDER_TEXT, WireFormat, arguments_as_object, array_items, data_url, function_tool, openai_effort,
 };
-use crate::partial_completion::{PartialCall, PartialCompletion, append_text};
+use crate::completion_builder::{CompletionBuilder, ToolCallBuilder, append_text};
 use crate::provider_attempt::RequestAttempt;
 use crate::request_workaround::Workaround;
 use crate::tool_schema::{short_hash, wire_name};
@@ -54,7 +54,7 @@ impl WireFormat for ChatCompletions {
         body
     }
 
-    fn apply_event(&self, event: &Value, partial: &mut PartialCompletion) {
+    fn apply_event(&self, event: &Value, partial: &mut CompletionBuilder) {
         if let Some(input_tokens) = event["usage"]["prompt_tokens"].as_u64() {
             partial.usage.input_tokens = input_tokens;
             partial.usage.output_tokens = event["usage"]["completion_tokens"].as_u64().unwrap_or(0);
@@ -102,10 +102,10 @@ fn is_failure(finish_reason: &str) -> bool {
         || finish_reason.to_lowercase().contains("malformed")
 }
 
-fn push_call_fragment(fragment: &Value, is_complete_message: bool, partial: &mut PartialCompletion) {
+fn push_call_fragment(fragment: &Value, is_complete_message: bool, partial: &mut CompletionBuilder) {
     let function = &fragment["function"];
     let index = fragment["index"].as_u64();
-    let mut next = PartialCall::new(index, &fragment["id"], &function["name"]);
+    let mut next = ToolCallBuilder::new(index, &fragment["id"], &function["name"]);
     let call = match partial.call_with_index(index) {
         Some(call) if !is_complete_message && is_continuation_of(call, &next) => call,
         _ => partial.calls.push_mut(std::mem::take(&mut next)),
@@ -120,7 +120,7 @@ fn push_call_fragment(fragment: &Value, is_complete_message: bool, partial: &mut
 }
 
 /// Whether `next` is more of `call`. Servers number every call 0 or none, and repeat ids or give none.
-fn is_continuation_of(call: &PartialCall, next: &PartialCall) -> bool {
+fn is_continuation_of(call: &ToolCallBuilder, next: &ToolCallBuilder) -> bool {
     if next.name.is_empty() || call.name.is_empty() {
         return true;
     }
@@ -131,7 +131,7 @@ fn is_continuation_of(call: &PartialCall, next: &PartialCall) -> bool {
 }
 
 /// OpenRouter streams each of its `reasoning_details` in pieces that share a type and an index.
-fn push_reasoning_detail(detail: &Value, partial: &mut PartialCompletion) {
+fn push_reasoning_detail(detail: &Value, partial: &mut CompletionBuilder) {
     partial.has_reasoning = true;
     let details = partial.reasoning.fields.entry("reasoning_details").or_insert_with(|| json!([]));
     let (Some(details), Some(fields)) = (details.as_array_mut(), detail.as_object()) else { return };

@@ -14,7 +14,7 @@ pub(crate) use self::chat_completions::ChatCompletions;
 pub(crate) use self::ollama::Ollama;
 pub(crate) use self::responses::Responses;
 use crate::ToolUse;
-use crate::partial_completion::PartialCompletion;
+use crate::completion_builder::CompletionBuilder;
 use crate::provider_attempt::RequestAttempt;
 use crate::tool_schema::WireTool;
 
@@ -27,7 +27,7 @@ pub(crate) trait WireFormat: Sync {
     /// The request, but for its `model` and `stream`.
     fn request_body(&self, attempt: &RequestAttempt<'_>) -> Value;
     /// Takes one event of a stream, or a whole answer.
-    fn apply_event(&self, event: &Value, partial: &mut PartialCompletion);
+    fn apply_event(&self, event: &Value, partial: &mut CompletionBuilder);
 }
 
 fn function_tool(tool: WireTool<'_>) -> Value {

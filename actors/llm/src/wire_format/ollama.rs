@@ -4,7 +4,7 @@ use caesar_config::settings::Thinking;
 use serde_json::{Value, json};
 
 use super::{WireFormat, arguments_as_object, array_items, function_tool};
-use crate::partial_completion::{PartialCall, PartialCompletion};
+use crate::completion_builder::{CompletionBuilder, ToolCallBuilder};
 use crate::provider_attempt::RequestAttempt;
 use crate::request_workaround::Workaround;
 use crate::tool_schema::wire_name;
@@ -37,12 +37,12 @@ impl WireFormat for Ollama {
         body
     }
 
-    fn apply_event(&self, event: &Value, partial: &mut PartialCompletion) {
+    fn apply_event(&self, event: &Value, partial: &mut CompletionBuilder) {
         partial.push_text(&event["message"]["content"]);
         partial.push_reasoning("thinking", &event["message"]["thinking"]);
         for call in array_items(&event["message"]["tool_calls"]) {
             let partial_call =
-                partial.calls.push_mut(PartialCall::new(None, &call["id"], &call["function"]["name"]));
+                partial.calls.push_mut(ToolCallBuilder::new(None, &call["id"], &call["function"]["name"]));
             partial_call.push_arguments(&call["function"]["arguments"]);
         }
         if event["done"] == true {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{WireFormat, arguments_as_object, array_items, data_url, openai_effort};
-use crate::partial_completion::{PartialCall, PartialCompletion};
+use crate::completion_builder::{CompletionBuilder, ToolCallBuilder};
 use crate::provider_attempt::RequestAttempt;
 use crate::request_workaround::Workaround;
 use crate::tool_schema::{WireTool, wire_name};
@@ -43,7 +43,7 @@ impl WireFormat for Responses {
         body
     }
 
-    fn apply_event(&self, event: &Value, partial: &mut PartialCompletion) {
+    fn apply_event(&self, event: &Value, partial: &mut CompletionBuilder) {
         match event["type"].as_str() {
             Some("response.output_text.delta") => partial.push_text(&event["delta"]),
             Some("response.refusal.delta") => partial.push_refusal(&event["delta"]),
@@ -69,10 +69,10 @@ impl WireFormat for Responses {
 }
 
 /// Takes all of a finished item but its text.
-fn add_item(item: &Value, partial: &mut PartialCompletion) {
+fn add_item(item: &Value, partial: &mut CompletionBuilder) {
     match item["type"].as_str() {
         Some("function_call") => {
-            let call = partial.calls.push_mut(PartialCall::new(None, &item["call_id"], &item["name"]));
+            let call = partial.calls.push_mut(ToolCallBuilder::new(None, &item["call_id"], &item["name"]));
             call.push_arguments(&item["arguments"]);
         }
         Some("reasoning") => {
@@ -88,7 +88,7 @@ fn add_item(item: &Value, partial: &mut PartialCompletion) {
     }
 }
 
-fn finish(response: &Value, partial: &mut PartialCompletion) {
+fn finish(response: &Value, partial: &mut CompletionBuilder) {
     partial.usage.input_tokens = response["usage"]["input_tokens"].as_u64().unwrap_or(0);
     partial.usage.output_tokens = response["usage"]["output_tokens"].as_u64().unwrap_or(0);
     match response["status"].as_str() {

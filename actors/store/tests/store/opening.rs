@@ -45,6 +45,18 @@ async fn a_python_database_is_backed_up_and_opens_whole() {
 }
 
 #[tokio::test]
+async fn a_migration_that_fails_changes_nothing_and_leaves_no_copy() {
+    let folder = Folder::new();
+    folder.outsider(PYTHON_0_4).await;
+    let mut outsider = folder.outsider("CREATE TABLE run_states (id)").await;
+    assert!(matches!(Store::open(&folder.database).await, Err(OpenError::Sql { .. })));
+    let names = std::fs::read_dir(&folder.dir).unwrap().map(|file| file.unwrap().file_name());
+    assert_eq!(names.filter(|name| name.to_string_lossy().contains("before-schema")).count(), 0);
+    let version = sqlx::query_scalar::<_, i64>("PRAGMA user_version").fetch_one(&mut outsider);
+    assert_eq!(version.await.unwrap(), 0);
+}
+
+#[tokio::test]
 async fn a_new_database_is_private_and_migrates_once() {
     let folder = Folder::new();
     for from in [0, SCHEMA_VERSION] {

@@ -45,7 +45,7 @@ pub(in crate::http::dashboard) async fn page(
 fn approval_card(names: &DisplayNames, approval: &Approval) -> Markup {
     let title = match &approval.preview {
         Some(preview) => preview.title.clone(),
-        None => names.0.describe_call(&approval.tool, &approval.input),
+        None => names.call_describer.describe_call(&approval.tool, &approval.input),
     };
     html! {
         section.card.approval id=(element_id(&approval.id)) {
@@ -54,7 +54,7 @@ fn approval_card(names: &DisplayNames, approval: &Approval) -> Markup {
                 Some(preview) => pre { (preview.text()) },
                 None => p.call { (approval.summary()) },
             }
-            p { "Asked by " (names.0.requester(approval)) ". " (as_sentence(&approval.reason)) }
+            p { "Asked by " (names.call_describer.requester(approval)) ". " (as_sentence(&approval.reason)) }
             p.dim {
                 "Expires " (countdown(approval.expires_at))
                 " · " a href=(decision_url(&approval.decision_id.to_string())) { "How it came about" }
@@ -82,7 +82,7 @@ async fn settled_entry(reader: &Reader, names: &DisplayNames, row: &AuditRow) ->
     Ok(html! {
         a.entry id={ "row-" (row.id.0) } href=(event_decision_url(&event)) {
             span.dot.(colour) {}
-            span.grow { (names.replace_entity_ids(&outcome)) ": " (names.0.describe_call(&settled.tool, &settled.input)) }
+            span.grow { (names.replace_entity_ids(&outcome)) ": " (names.call_describer.describe_call(&settled.tool, &settled.input)) }
             (time_from_database_text(&row.ts))
         }
     })

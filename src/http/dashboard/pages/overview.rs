@@ -36,7 +36,8 @@ pub(in crate::http::dashboard) async fn page(
     recent.reverse();
     let recent_entries = activity_entries(reader, &names, &recent).await?;
     let tokens_today = reader.token_use(Local::now().date_naive()).await?;
-    let problems = Health::check(&root, &store, &legion, &reloader, &names.0.automations, &channels).causes;
+    let problems =
+        Health::check(&root, &store, &legion, &reloader, &names.call_describer.automations, &channels).causes;
     let running = tree.iter().filter(|actor| actor.state == ActorState::Running).count();
     let default_route = &settings.llm.default;
     let actors_note = if running == tree.len() { "none is down" } else { "see the tree" };
@@ -49,7 +50,7 @@ pub(in crate::http::dashboard) async fn page(
             (stat_tile("Actors running", &format!("{running} of {}", tree.len()), actors_note))
             (stat_tile("Restarts", &format_thousands(tree.iter().map(|actor| actor.restarts).sum()),
                 "since CAESAR started"))
-            @match names.0.home.as_ref().map(|home| home.is_connected()) {
+            @match names.call_describer.home.as_ref().map(|home| home.is_connected()) {
                 Some(true) => (stat_tile("Home Assistant", "Connected", "states are live")),
                 Some(false) => (stat_tile("Home Assistant", "Away", "see home.link")),
                 None => (stat_tile("Home Assistant", "Not set up", "set CAESAR_HA__URL")),

@@ -166,7 +166,7 @@ impl Telegram {
     async fn handle_button_press(&self, channels: &Channels, query: CallbackQuery) -> Result<(), StoreError> {
         let Some(person) = self.person_with_user_id(channels, query.from.id) else { return Ok(()) };
         let Some((button_token, index)) = parse_button_payload(&query.data) else { return Ok(()) };
-        if !channels.0.rate_limiter.admit(person) {
+        if !channels.inner.rate_limiter.admit(person) {
             return Ok(());
         }
         let text = match channels.press_button(ChannelKind::Telegram, button_token, index, Some(person)).await
@@ -215,7 +215,7 @@ impl Telegram {
                 sender: id.to_string(),
                 reason,
             };
-            channels.0.store.audit(Event::MessageIgnored(row));
+            channels.inner.store.audit(Event::MessageIgnored(row));
         }
     }
 }
@@ -249,6 +249,6 @@ async fn delivery_of_telegram_message(
     Ok(delivery
         .bind(person)
         .bind(format!("\"{part_id}\""))
-        .fetch_optional(channels.0.store.reader().pool())
+        .fetch_optional(channels.inner.store.reader().pool())
         .await?)
 }

@@ -18,7 +18,7 @@ pub(super) fn automation_url(id: &TriggerId) -> String {
 
 /// The automation in plain words. Empty if no version of it is valid.
 pub(super) fn description_lines(names: &DisplayNames, id: &TriggerId) -> Vec<DescriptionLine> {
-    let definition = names.0.automations.entry(id).and_then(|entry| entry.definition.ok());
+    let definition = names.call_describer.automations.entry(id).and_then(|entry| entry.definition.ok());
     definition
         .and_then(|definition| definition.description_lines(&|entity_id| names.friendly_name(entity_id)))
         .unwrap_or_default()

@@ -33,7 +33,7 @@ pub(in crate::http::dashboard) async fn dry_run(
             @for step in &report.steps {
                 div.item {
                     div.grow {
-                        p { (names.replace_entity_ids(&step.step.detail)) }
+                        p { (names.replace_entity_ids(&step.traced.detail)) }
                         @if let Some(reason) = &step.reason { p.dim { (as_sentence(reason)) } }
                     }
                     @if let Some(verdict) = step.verdict { (badge(verdict_colour(verdict), verdict.name())) }

@@ -30,7 +30,7 @@ pub(super) fn trace_details(
 
 fn path_taken(names: &DisplayNames, lines: &[DescriptionLine], taken: &[TracedStep]) -> Markup {
     let describes_step =
-        |line: &DescriptionLine, step: &TracedStep| line.step_path.as_ref() == Some(&step.step);
+        |line: &DescriptionLine, step: &TracedStep| line.step_path.as_ref() == Some(&step.path);
     // A run from before a restart is known only by its calls, and one from before an edit may have other steps.
     if !taken.iter().all(|step| lines.iter().any(|line| describes_step(line, step))) {
         return html! { ol.steps { @for step in taken { li.taken { (names.replace_entity_ids(&step.detail)) } } } };

@@ -15,9 +15,9 @@ use crate::{
 const MAX_TOOL_CALLS: usize = 64;
 
 #[derive(Default)]
-pub(crate) struct PartialCompletion {
+pub(crate) struct CompletionBuilder {
     pub(crate) text: String,
-    pub(crate) calls: Vec<PartialCall>,
+    pub(crate) calls: Vec<ToolCallBuilder>,
     pub(crate) usage: Usage,
     pub(crate) reasoning: Reasoning,
     /// Whether the server sent reasoning apart from the text, even if none of it needs to go back.
@@ -29,7 +29,7 @@ pub(crate) struct PartialCompletion {
 }
 
 #[derive(Default)]
-pub(crate) struct PartialCall {
+pub(crate) struct ToolCallBuilder {
     /// The provider's number for it, by which later fragments find it.
     pub(crate) index: Option<u64>,
     pub(crate) id: String,
@@ -39,7 +39,7 @@ pub(crate) struct PartialCall {
     pub(crate) signature: Option<Value>,
 }
 
-impl PartialCall {
+impl ToolCallBuilder {
     pub(crate) fn new(index: Option<u64>, id: &Value, name: &Value) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         Self { index, id: text(id), name: text(name), ..Self::default() }
@@ -68,7 +68,7 @@ pub(crate) fn append_text(text: &mut Value, more: &Value) {
     }
 }
 
-impl PartialCompletion {
+impl CompletionBuilder {
     pub(crate) fn push_text(&mut self, text: &Value) {
         self.text.push_str(text.as_str().unwrap_or_default());
     }
@@ -101,7 +101,7 @@ impl PartialCompletion {
             && thinking_tags::without_thinking(&self.text).trim().is_empty()
     }
 
-    pub(crate) fn call_with_index(&mut self, index: Option<u64>) -> Option<&mut PartialCall> {
+    pub(crate) fn call_with_index(&mut self, index: Option<u64>) -> Option<&mut ToolCallBuilder> {
         self.calls.iter_mut().rev().find(|call| call.index == index)
     }
 
