@@ -129,7 +129,7 @@ impl Authoring {
                 Err(error) if error.kind != ToolErrorKind::TargetUnavailable => (None, error.message),
                 _ => continue,
             };
-            step_problems.push(StepProblem { step_path: step.path, ruling, reason });
+            step_problems.push(StepProblem { step_path: step.step_path, ruling, reason });
         }
         Ok(step_problems)
     }

@@ -216,7 +216,6 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Counts the verdict, and keeps what it was based on for the call's row.
     fn count_ruling(&self, ruling: Ruling) {
         let label = match ruling {
             Ruling::Deny => "denied",

@@ -139,7 +139,7 @@ impl Home {
     }
 
     /// A connection is announced a moment before the link takes commands. This waits out that moment.
-    pub async fn until_ready_if_connected(&self) {
+    pub async fn until_link_takes_commands(&self) {
         while self.inner.connection_number.borrow().is_some() && !self.is_connected() {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }

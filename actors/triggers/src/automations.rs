@@ -248,7 +248,8 @@ impl Automations {
         self.stopped_states.borrow().values().any(|stopped_state| *stopped_state == state)
     }
 
-    pub(crate) fn is_stopped(&self, id: &str) -> bool {
+    /// Whether it is off, quarantined, or has a trigger that Home Assistant refused.
+    pub(crate) fn is_unable_to_fire(&self, id: &str) -> bool {
         self.stopped_states.borrow().contains_key(id)
     }
 

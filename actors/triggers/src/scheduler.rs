@@ -165,7 +165,9 @@ impl Schedule {
         let trigger = self.trigger.clone();
         match self.advance(now) {
             None => Ok(()),
-            Some(_) if automations.is_stopped(&trigger.id) => queue.store.write(self.cursor_memo()).await,
+            Some(_) if automations.is_unable_to_fire(&trigger.id) => {
+                queue.store.write(self.cursor_memo()).await
+            }
             Some(Due::Run(at)) => {
                 let deduplication_key = at.to_rfc3339_opts(SecondsFormat::Secs, true);
                 let event = json!({"scheduled_for": at.with_timezone(&trigger.timezone).to_rfc3339()});

@@ -60,7 +60,8 @@ impl AutomationServiceBackend {
             let _ = timeout(MAX_TRIGGER_WAIT, self.until_ended(run)).await;
         }
         let outcome = match permit.input().service.as_str() {
-            "trigger" => EntityOutcome::Started,
+            "trigger" if started_run.is_some() => EntityOutcome::Started,
+            "trigger" => EntityOutcome::NotConfirmed,
             "turn_on" if !is_on => EntityOutcome::NotConfirmed,
             _ if was_on == is_on => EntityOutcome::AlreadyAsRequested,
             _ => EntityOutcome::Changed,
@@ -94,18 +95,16 @@ fn apply_service_call(
     calling_run: Option<&RunId>,
 ) -> Result<Option<RunId>, SwitchError> {
     let is_true_or_unset = |option: &str| call.data.get(option) != Some(&Value::Bool(false));
-    let is_on = match call.service.as_str() {
+    let should_be_on = match call.service.as_str() {
         "trigger" => {
             let variables =
                 call.data.get("variables").and_then(Value::as_object).cloned().unwrap_or_default();
-            return engine
-                .trigger_manually(id, &variables, is_true_or_unset("skip_condition"), calling_run)
-                .map(Some);
+            return engine.trigger_manually(id, &variables, is_true_or_unset("skip_condition"), calling_run);
         }
         "toggle" => !engine.is_on(id),
         service => service == "turn_on",
     };
-    engine.switch(id, is_on, SwitchedBy::Automation, is_true_or_unset("stop_actions")).map(|()| None)
+    engine.switch(id, should_be_on, SwitchedBy::Automation, is_true_or_unset("stop_actions")).map(|()| None)
 }
 
 #[async_trait]

@@ -75,7 +75,7 @@ impl Subscriptions {
         wanted: &HashSet<Subscription>,
         should_retry_refused: bool,
     ) {
-        home.until_ready_if_connected().await;
+        home.until_link_takes_commands().await;
         self.results.send_if_modified(|results| {
             results.extract_if(|subscription, _| !wanted.contains(subscription)).count() > 0
         });

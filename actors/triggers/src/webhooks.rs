@@ -124,7 +124,7 @@ impl Webhooks {
                 )
             }
         };
-        if self.automations.is_stopped(&id) { None } else { Some((target, auth)) }
+        if self.automations.is_unable_to_fire(&id) { None } else { Some((target, auth)) }
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) fn check_automations(settings: &Settings, tools: &KnownTools, finding
         let calls = definition.planned_calls();
         for call in &calls {
             if let Some(problem) = call_problem(definition, call, &policy, tools) {
-                findings.warn("automations", format!("{}, {}: {problem}", definition.id, call.path));
+                findings.warn("automations", format!("{}, {}: {problem}", definition.id, call.step_path));
             }
         }
         if let Some(WebhookAuth::Bearer(secret) | WebhookAuth::Hmac(secret)) =

@@ -50,11 +50,12 @@ pub(super) struct Page {
 }
 
 impl Page {
-    pub(super) fn live(title: impl Into<String>, live: Markup) -> Self {
+    /// A page whose content the browser fetches again every few seconds.
+    pub(super) fn auto_refreshing(title: impl Into<String>, refreshed_content: Markup) -> Self {
         Self {
             title: title.into(),
             static_content: html! {},
-            refreshed_content: live,
+            refreshed_content,
             refresh_interval: DEFAULT_REFRESH_INTERVAL,
             refresh_url: None,
         }
@@ -62,7 +63,7 @@ impl Page {
 
     /// Only the banners and the count of approvals are refreshed.
     pub(super) fn static_content(title: impl Into<String>, static_content: Markup) -> Self {
-        Self { static_content, ..Self::live(title, html! {}).refreshed_from("status".into()) }
+        Self { static_content, ..Self::auto_refreshing(title, html! {}).refreshed_from("status".into()) }
     }
 
     pub(super) fn error_page(why: &str) -> Self {

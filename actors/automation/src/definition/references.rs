@@ -22,7 +22,8 @@ const ENTITY_KEYS: [&str; 8] = ["entity_id", "scene", "zone", "at", "above", "be
 /// A call that a step will make, without the parts that come from templates.
 #[derive(Debug)]
 pub struct PlannedCall {
-    pub path: Arc<str>,
+    /// Such as `actions[1].then[0]`.
+    pub step_path: Arc<str>,
     pub tool: String,
     pub input: Json,
     /// Some of its input is left out, because it is not known until the step runs.
@@ -141,7 +142,7 @@ fn planned_call(call: &CallStep, path: Arc<str>) -> Option<PlannedCall> {
         _ => return None,
     };
     let has_templates = has_templates || has_templated_target;
-    Some(PlannedCall { path, tool: tool.to_owned(), input, has_templates, has_templated_target })
+    Some(PlannedCall { step_path: path, tool: tool.to_owned(), input, has_templates, has_templated_target })
 }
 
 /// Whether a template in a call's data may give a key such as `entity_id`, or that key's value.

@@ -130,13 +130,14 @@ impl Engine {
     }
 
     /// Starts a run as `automation.trigger` does, even if the automation is off. `calling_run` is the run that asks.
+    /// Gives `None` if the firing was dropped, or the automation is quarantined.
     pub fn trigger_manually(
         &mut self,
         id: &TriggerId,
         variables: &Map<String, Json>,
         skips_conditions: bool,
         calling_run: Option<&RunId>,
-    ) -> Result<RunId, SwitchError> {
+    ) -> Result<Option<RunId>, SwitchError> {
         let definition = self.definition(id).ok_or(SwitchError::NoSuchAutomation)?.clone();
         let cause = ChangeContext {
             id: calling_run.map(ToString::to_string).unwrap_or_default(),
@@ -150,7 +151,9 @@ impl Engine {
             variables.iter().fold(initial_variables, |all, (name, json)| all.with(name, from_json(json)));
         let (run_id, phase) = (RunId::new(id), Phase::Checking { trigger: None, skips_conditions });
         let is_quarantined = self.statuses.get(id).is_some_and(|status| status.quarantine.is_some());
-        match self.reason_to_drop_firing(id, phase) {
+        let reason_to_drop = self.reason_to_drop_firing(id, phase);
+        let is_started = reason_to_drop.is_none() && !is_quarantined;
+        match reason_to_drop {
             Some(reason) => self.record_dropped_firing(&definition, reason),
             None if is_quarantined => {}
             None => self.begin_checking(Run {
@@ -159,7 +162,7 @@ impl Engine {
             }),
         }
         self.process_follow_ups();
-        Ok(run_id)
+        Ok(if is_started { Some(run_id) } else { None })
     }
 
     pub(super) fn take_from_queue(&mut self, runs: Vec<QueuedRun>, backlog: Vec<TriggerId>) {

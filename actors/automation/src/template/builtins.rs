@@ -182,7 +182,7 @@ pub(super) fn invalid_operation(cause: impl Into<String>) -> Error {
 }
 
 /// Leaves a case that is not built here to Home Assistant.
-pub(super) fn not_native(feature: &str) -> Error {
+pub(super) fn needs_home_assistant(feature: &str) -> Error {
     Error::new(ErrorKind::UnknownMethod, feature.to_owned())
 }
 

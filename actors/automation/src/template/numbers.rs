@@ -4,7 +4,8 @@ use minijinja::{Error, State};
 
 use super::builtins::CallableAs::{All, Filter, Function, FunctionOrFilter};
 use super::builtins::{
-    Builtin, bind_arguments, convert_or_default, invalid_operation, not_native, required, single_argument,
+    Builtin, bind_arguments, convert_or_default, invalid_operation, needs_home_assistant, required,
+    single_argument,
 };
 use super::operators::as_temporal;
 use crate::value::temporal::Temporal;
@@ -69,7 +70,7 @@ fn int(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
     let [input, default, base] = bind_arguments(arguments, ["value", "default", "base"])?;
     let base = base.and_then(|base| u32::try_from(base).ok()).unwrap_or(10);
     if !(2..=36).contains(&base) {
-        return Err(not_native("int with that base"));
+        return Err(needs_home_assistant("int with that base"));
     }
     let prefix = match base {
         2 => "0b",
@@ -115,7 +116,7 @@ fn round(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Error> {
         bind_arguments(arguments, ["value", "precision", "method", "default"])?;
     let precision = precision
         .map_or(Some(0), |precision| precision.as_i64())
-        .ok_or_else(|| not_native("round with that precision"))?
+        .ok_or_else(|| needs_home_assistant("round with that precision"))?
         .clamp(-20, 20);
     let scale = 10f64.powi(precision as i32);
     convert_or_default("round", input, default, |input| {

@@ -5,7 +5,8 @@ use minijinja::{Error, State};
 
 use super::builtins::CallableAs::{Filter, FilterOrTest, FunctionOrFilter, Test};
 use super::builtins::{
-    Builtin, bind_arguments, convert_or_default, invalid_operation, not_native, required, single_argument,
+    Builtin, bind_arguments, convert_or_default, invalid_operation, needs_home_assistant, required,
+    single_argument,
 };
 use crate::slug;
 use crate::value::python_format::PythonStr;
@@ -115,7 +116,7 @@ fn text_and_regex(
         .build();
     Ok((
         PythonStr(&text.unwrap_or_default()).to_string(),
-        regex.map_err(|_| not_native("that regular expression"))?,
+        regex.map_err(|_| needs_home_assistant("that regular expression"))?,
     ))
 }
 

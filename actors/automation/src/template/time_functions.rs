@@ -8,7 +8,8 @@ use minijinja::{Error, State};
 use super::RenderContext;
 use super::builtins::CallableAs::{Filter, Function, FunctionOrFilter, Test};
 use super::builtins::{
-    Builtin, bind_arguments, convert_or_default, invalid_operation, not_native, required, single_argument,
+    Builtin, bind_arguments, convert_or_default, invalid_operation, needs_home_assistant, required,
+    single_argument,
 };
 use super::operators::as_temporal;
 use super::time_methods::strftime;
@@ -114,7 +115,9 @@ fn as_timedelta(_: &mut State<'_, '_>, arguments: &[Value]) -> Result<Value, Err
         |part: &str| part.parse::<f64>().ok().filter(|_| part.starts_with(|c: char| c.is_ascii_digit()));
     let seconds = text.splitn(3, ':').try_fold(0.0, |total, next| Some(60.0 * total + part(next)?));
     Ok(Temporal::Delta(
-        seconds.and_then(delta_from_seconds).ok_or_else(|| not_native("as_timedelta of that text"))?,
+        seconds
+            .and_then(delta_from_seconds)
+            .ok_or_else(|| needs_home_assistant("as_timedelta of that text"))?,
     )
     .into())
 }

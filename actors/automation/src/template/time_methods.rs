@@ -9,7 +9,7 @@ use chrono_tz::Tz;
 use minijinja::value::{DynObject, Object, ObjectRepr};
 use minijinja::{Error, State};
 
-use super::builtins::{bind_arguments, invalid_operation, not_native, single_argument};
+use super::builtins::{bind_arguments, invalid_operation, needs_home_assistant, single_argument};
 use super::time_functions::{timestamp, zone};
 use crate::value::python_format::PythonStr;
 use crate::value::temporal::{Temporal, total_seconds, whole_days};
@@ -108,10 +108,10 @@ impl Object for Temporal {
         let Some(wall_time) = time.wall_time() else {
             return match (time, method) {
                 (Self::Delta(delta), "total_seconds") => Ok(total_seconds(delta).into()),
-                _ => Err(not_native(method)),
+                _ => Err(needs_home_assistant(method)),
             };
         };
-        let instant = || time.instant(zone(state)).ok_or_else(|| not_native(method));
+        let instant = || time.instant(zone(state)).ok_or_else(|| needs_home_assistant(method));
         Ok(match (method, arguments) {
             ("strftime", _) => strftime(time, &PythonStr(&single_argument(arguments)?).to_string())?,
             ("replace", _) => replace(time, wall_time, arguments)?.into(),
@@ -127,14 +127,15 @@ impl Object for Temporal {
             ("astimezone", [zone]) if let Some(&TzInfo(zone)) = zone.downcast_object_ref() => {
                 Self::in_zone(instant()?, zone).into()
             }
-            _ => return Err(not_native(method)),
+            _ => return Err(needs_home_assistant(method)),
         })
     }
 }
 
 pub(super) fn strftime(time: Temporal, format: &str) -> Result<Value, Error> {
     // Python's `%f` is microseconds, and chrono's is nanoseconds.
-    let (format, mut text) = (format.replace("%f", "%6f"), String::new());
+    let parts: Vec<_> = format.split("%%").map(|part| part.replace("%f", "%6f")).collect();
+    let (format, mut text) = (parts.join("%%"), String::new());
     let written = match (time, time.wall_time()) {
         (Temporal::Aware(time, Some(zone)), _) if format.contains("%Z") => {
             write!(text, "{}", time.with_timezone(&zone).format(&format))
@@ -143,7 +144,7 @@ pub(super) fn strftime(time: Temporal, format: &str) -> Result<Value, Error> {
         (_, Some(wall_time)) => write!(text, "{}", wall_time.format(&format)),
         (_, None) => Err(fmt::Error),
     };
-    written.map(|()| text.into()).map_err(|_| not_native("strftime with that format"))
+    written.map(|()| text.into()).map_err(|_| needs_home_assistant("strftime with that format"))
 }
 
 fn replace(time: Temporal, wall_time: NaiveDateTime, arguments: &[Value]) -> Result<Temporal, Error> {
@@ -173,6 +174,6 @@ fn replace(time: Temporal, wall_time: NaiveDateTime, arguments: &[Value]) -> Res
         Some(zone) => zone
             .downcast_object_ref()
             .and_then(|&TzInfo(zone)| Temporal::from_wall_time(wall_time, zone))
-            .ok_or_else(|| not_native("replace with that tzinfo")),
+            .ok_or_else(|| needs_home_assistant("replace with that tzinfo")),
     }
 }

@@ -53,7 +53,7 @@ impl CompanionApp {
         let mut connection = self.home.watch_connection_number();
         loop {
             let _ = connection.wait_for(Option::is_some).await.map(drop);
-            self.home.until_ready_if_connected().await;
+            self.home.until_link_takes_commands().await;
             let subscribed = self.home.subscribe_phone_actions(ACTION_PREFIX).await;
             let cause = subscribed
                 .as_ref()
@@ -131,8 +131,9 @@ impl Channel for CompanionApp {
                 *subscription = None;
                 continue;
             };
-            // Home Assistant will not send the event again.
-            while let Err(error) = handle_action(channels, &action).await {
+            // Home Assistant will not send the event again. The key keeps a retry from storing it twice.
+            let dedup_key = format!("app {:?}", chrono::Utc::now());
+            while let Err(error) = handle_action(channels, &action, &dedup_key).await {
                 tracing::warn!(%error, "cannot store an answer from a phone");
                 sleep(STORE_RETRY_INTERVAL).await;
             }
@@ -144,6 +145,7 @@ impl Channel for CompanionApp {
 async fn handle_action(
     channels: &Channels,
     PhoneAction { action, reply_text }: &PhoneAction,
+    dedup_key: &str,
 ) -> Result<(), StoreError> {
     let button = action.strip_prefix(ACTION_PREFIX).and_then(parse_button_payload);
     let Some(button_token) =
@@ -164,7 +166,7 @@ async fn handle_action(
         _ => return Ok(()),
     };
     let item = NewInboxItem {
-        dedup_key: None,
+        dedup_key: Some(dedup_key.into()),
         sender: delivery.recipient.clone(),
         channel: ChannelKind::App,
         incoming,

@@ -126,7 +126,7 @@ impl StepExecutor {
             None => Some(Err("it needs Home Assistant, which is not set up".into())),
             Some(home) => {
                 let _slot = self.0.home_query_semaphore.acquire().await;
-                home.until_ready_if_connected().await;
+                home.until_link_takes_commands().await;
                 match home.evaluate_delegated(request).await {
                     Err(error) if error.was_not_sent() || !home.is_connected() => None,
                     answer => Some(answer.map_err(|error| error.message)),
@@ -194,7 +194,7 @@ impl ExecutorState {
             (&self.step_handles.gate, Arc::new(origin), self.semaphore_for(tool).acquire().await);
         let home = self.home.as_ref().filter(|_| tool == CALL_SERVICE || tool == FIRE_EVENT);
         if let Some(home) = home {
-            home.until_ready_if_connected().await;
+            home.until_link_takes_commands().await;
         }
         let waits_for_script = tool == CALL_SERVICE
             && input["domain"] == "script"
@@ -238,7 +238,7 @@ impl ExecutorState {
     ) -> FinishedCall {
         let (tool, _slot) = (&action.tool, self.semaphore_for(&action.tool).acquire().await);
         if let Some(home) = &self.home {
-            home.until_ready_if_connected().await;
+            home.until_link_takes_commands().await;
         }
         let (origin, started_at) = (Arc::new(origin), Instant::now());
         let call = self.step_handles.gate.call_for_step(

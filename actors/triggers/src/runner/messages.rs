@@ -47,7 +47,7 @@ impl ExecutorState {
         let (origin, mut report) = (Arc::new(origin), RunReport::default());
         if let Some(call) = timer_alert.announcement() {
             if let Some(home) = &self.home {
-                home.until_ready_if_connected().await;
+                home.until_link_takes_commands().await;
             }
             match self
                 .step_handles

@@ -24,7 +24,7 @@ pub(in crate::http::dashboard) async fn page(
         section.card { (filter.results("activity", &found, PAGE_SIZE, None, activity_entries)) }
     };
     Ok(if filter.follows_new_rows() {
-        Page::live("Activity", body)
+        Page::auto_refreshing("Activity", body)
     } else {
         Page::static_content("Activity", body)
     })

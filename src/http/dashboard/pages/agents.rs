@@ -13,7 +13,7 @@ pub(in crate::http::dashboard) async fn page(
     State(settings): State<Arc<Settings>>,
 ) -> Page {
     let (agents_file, callers) = (brain.agents(), &settings.server.callers);
-    let live = html! {
+    let content = html! {
 
         @if agents_file.agents.is_empty() {
             section.card {
@@ -35,7 +35,7 @@ pub(in crate::http::dashboard) async fn page(
             }
         }
     };
-    Page::live("Agents", live)
+    Page::auto_refreshing("Agents", content)
 }
 
 fn agent_card(agent: &Agent, is_default: bool) -> Markup {

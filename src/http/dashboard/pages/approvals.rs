@@ -22,7 +22,7 @@ pub(in crate::http::dashboard) async fn page(
     for row in store.reader().rows(&caesar_store::Query::of_types(&SETTLED_TYPES, 10)).await?.iter().rev() {
         settled.push(settled_entry(store.reader(), &names, row).await?);
     }
-    let live = html! {
+    let content = html! {
         @if pending.is_empty() {
             section.card {
                 (empty_state("Nothing is waiting", html! {
@@ -39,7 +39,7 @@ pub(in crate::http::dashboard) async fn page(
             }
         }
     };
-    Ok(Page::live("Approvals", live))
+    Ok(Page::auto_refreshing("Approvals", content))
 }
 
 fn approval_card(names: &DisplayNames, approval: &Approval) -> Markup {

@@ -11,7 +11,7 @@ pub(in crate::http::dashboard) async fn page(
     let pager = page_query.pager_for("page");
     let (waiting_messages, page_links) =
         pager.paginate_fetched(channels.waiting_messages(pager.offset(), pager.fetch_limit()).await?);
-    let live = html! {
+    let content = html! {
         section.card {
             @if channels.is_empty() {
                 (empty_state("No channel is set up", html! {
@@ -37,7 +37,7 @@ pub(in crate::http::dashboard) async fn page(
             (page_links)
         }
     };
-    Ok(Page::live("Channels", live))
+    Ok(Page::auto_refreshing("Channels", content))
 }
 
 fn channel_row(ChannelStatus { kind, people, send_outage: outage, can_receive }: &ChannelStatus) -> Markup {

@@ -46,7 +46,7 @@ pub(in crate::http::dashboard) async fn page(
         Some(UnstoredTurn::Running { stored_turns, .. }) => (stored_turns.clone(), true),
         _ => (memory.conversation_turns(&session).await?.into(), false),
     };
-    let live = html! {
+    let content = html! {
         section.card.chat {
             h2 { span.mono { (session) } a href="chat?session=" { "New conversation" } }
             div #scroller tabindex="0" role="log" aria-label="The conversation" aria-busy=(is_answering) {
@@ -73,7 +73,8 @@ pub(in crate::http::dashboard) async fn page(
             (message_form(&brain, &session))
         }
     };
-    let page = Page::live("Chat", live).refreshed_from(page_url("chat", &[("session", &session)]));
+    let page =
+        Page::auto_refreshing("Chat", content).refreshed_from(page_url("chat", &[("session", &session)]));
     Ok(if is_answering { page.refreshed_every(REFRESH_WHILE_ANSWERING) } else { page })
 }
 

@@ -23,7 +23,7 @@ pub(in crate::http::dashboard) async fn page(
         let advice = html! {
             "Check " code { "CAESAR_HA__URL" } " and " code { "CAESAR_HA__TOKEN" } ". " code { "caesar doctor" } " tries them."
         };
-        return Ok(Page::live(
+        return Ok(Page::auto_refreshing(
             "Devices",
             html! { section.card { (empty_state("Home Assistant is not connected", advice)) } },
         ));
@@ -38,7 +38,7 @@ pub(in crate::http::dashboard) async fn page(
         (area.is_none(), area.clone(), state.domain().ends_with("sensor"))
     });
     let (entities, page_links) = page_query.pager_for("page").with_size(PAGE_SIZE).paginate(entities);
-    let live = html! {
+    let content = html! {
         (search_form("devices", &q, "Name, id or area"))
         @if entities.is_empty() { section.card { (empty_state("Nothing matches", html! { "Try fewer words." })) } }
         @for in_area in entities.chunk_by(|a, b| a.0 == b.0) {
@@ -50,7 +50,7 @@ pub(in crate::http::dashboard) async fn page(
         }
         (page_links)
     };
-    Ok(Page::live("Devices", live))
+    Ok(Page::auto_refreshing("Devices", content))
 }
 
 fn device_row(names: &DisplayNames, entity: &EntityState) -> Markup {

@@ -11,7 +11,7 @@ pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>, page_qu
         page_query.pager_for("page").paginate(goals.episode_store.read_all())
     })
     .await;
-    let live = html! {
+    let content = html! {
         @for error in episodes.iter().filter_map(|episode| episode.as_ref().err()) {
             p.banner.warn { "Skipped " (error) }
         }
@@ -26,7 +26,7 @@ pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>, page_qu
             (page_links)
         }
     };
-    Page::live("Goals", live)
+    Page::auto_refreshing("Goals", content)
 }
 
 fn episode_row(

@@ -20,7 +20,7 @@ pub(in crate::http::dashboard) async fn page(
         pager.paginate_fetched(memory.conversations(pager.offset(), pager.fetch_limit()).await?);
     let pager = page_query.pager_for("episodes");
     let episodes = pager.paginate_fetched(memory.episodes(pager.offset(), pager.fetch_limit()).await?);
-    let live = html! {
+    let content = html! {
         section #facts .card {
             h2 { "Facts" }
             form #new-fact .item.fact method="post" action="facts" {
@@ -37,7 +37,7 @@ pub(in crate::http::dashboard) async fn page(
         }
         div.columns { (conversations_card(conversations)) (episodes_card(episodes)) }
     };
-    Ok(Page::live("Memory", live))
+    Ok(Page::auto_refreshing("Memory", content))
 }
 
 fn fact_row(Fact { key, value, .. }: &Fact, is_in_prompt: bool) -> Markup {

@@ -41,7 +41,7 @@ pub(in crate::http::dashboard) async fn page(
     let running = tree.iter().filter(|actor| actor.state == ActorState::Running).count();
     let default_route = &settings.llm.default;
     let actors_note = if running == tree.len() { "none is down" } else { "see the tree" };
-    let live = html! {
+    let content = html! {
         @if settings.is_demo { (demo_suggestions()) }
         @if !problems.is_empty() {
             div #problems .banner.warn { @for problem in &problems { p { (problem.replace('`', "")) } } }
@@ -75,7 +75,7 @@ pub(in crate::http::dashboard) async fn page(
             }
         }
     };
-    Ok(Page::live("Overview", live))
+    Ok(Page::auto_refreshing("Overview", content))
 }
 
 fn demo_suggestions() -> Markup {

@@ -16,7 +16,7 @@ pub(in crate::http::dashboard) async fn page(
     State(settings): State<Arc<Settings>>,
 ) -> Result<Page, ApiError> {
     let prompt_override = store.reader().setting(SYSTEM_PROMPT_SETTING_KEY).await?;
-    let live = html! {
+    let content = html! {
         section #prompt .card {
             h2 { "System prompt" (badge(StatusColour::Plain, if prompt_override.is_some() { "overridden" } else { "from the settings" })) }
             p.dim { "It follows CAESAR's safety rules, and cannot change them. An agent's own prompt replaces it." }
@@ -38,7 +38,7 @@ pub(in crate::http::dashboard) async fn page(
             (ActionButton::new("reload", "Reload the files", "files", "now"))
         }
     };
-    Ok(Page::live("Settings", live))
+    Ok(Page::auto_refreshing("Settings", content))
 }
 
 fn settings_table(settings: &Settings) -> Vec<(&'static str, String)> {

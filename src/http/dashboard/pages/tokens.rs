@@ -26,7 +26,7 @@ pub(in crate::http::dashboard) async fn page(
         format_thousands(total(records.iter().filter(|record| today - record.day < TimeDelta::days(days))))
     };
     let (rows, page_links) = page_query.pager_for("page").paginate(&records);
-    let live = html! {
+    let content = html! {
         div.tiles {
             (stat_tile("Today", &format_total_for_last_days(1), &today.format("%-d %b, as the budget counts it").to_string()))
             (stat_tile("7 days", &format_total_for_last_days(7), ""))
@@ -53,7 +53,7 @@ pub(in crate::http::dashboard) async fn page(
             }
         }
     };
-    Ok(Page::live("Tokens", live))
+    Ok(Page::auto_refreshing("Tokens", content))
 }
 
 fn total<'a>(records: impl Iterator<Item = &'a DailyTokenUsage>) -> u64 {

@@ -30,7 +30,7 @@ pub(in crate::http::dashboard) async fn page(
         .collect();
     let (listed, page_links) = page_query.pager_for("page").paginate(&trigger_file.triggers);
     let (one_time, one_time_links) = page_query.pager_for("later").paginate(reader.one_time_runs().await?);
-    let live = html! {
+    let content = html! {
         section #list .card {
             @if listed.is_empty() {
                 (empty_state("No triggers", html! {
@@ -58,7 +58,7 @@ pub(in crate::http::dashboard) async fn page(
             }
         }
     };
-    Ok(Page::live("Triggers", live))
+    Ok(Page::auto_refreshing("Triggers", content))
 }
 
 fn trigger_row(trigger: &Trigger, counts: [(Option<usize>, &str); 2], last_run: Option<&AuditRow>) -> Markup {

@@ -7,7 +7,7 @@ use caesar_config::Policy;
 use caesar_gate::{Gate, Provider, ToolSpec, judge};
 use caesar_legion::Legion;
 use caesar_supervisors::Supervisor;
-use caesar_types::{PolicyContext, Ruling};
+use caesar_types::{FIRE_EVENT, PolicyContext, Ruling};
 
 use super::prelude::*;
 use crate::http::dashboard::actor_error::actor_error;
@@ -30,7 +30,7 @@ pub(in crate::http::dashboard) async fn page(
     }
     let tree = root.snapshot();
     let workers = tree.iter().filter_map(|actor| Some((actor.name.strip_prefix("legion.")?, actor)));
-    let live = html! {
+    let content = html! {
         p.dim { "Add any MCP server with " code { "caesar plugin add" } ", or write your own with " code { "caesar plugin new" } "." }
         @for rejection in legion.rejected_plugins() { p.banner.bad { "Rejected " (rejection) } }
         div.masonry {
@@ -51,11 +51,12 @@ pub(in crate::http::dashboard) async fn page(
             section.card { h2 { "Praetor's own" } (tool_list(&core_tools, &policy)) }
         }
     };
-    Page::live("Workers and plugins", live)
+    Page::auto_refreshing("Workers and plugins", content)
 }
 
 fn tool_list(specs: &[Arc<ToolSpec>], policy: &Policy) -> Markup {
-    let ruling = |tool| match judge::tool(policy, &PolicyContext::UNLIMITED, tool).ruling {
+    let ruling_badge = |tool| match judge::tool(policy, &PolicyContext::UNLIMITED, tool).ruling {
+        _ if tool == FIRE_EVENT && !policy.events.is_empty() => badge(StatusColour::Good, "allowed events"),
         Ruling::Allow => badge(StatusColour::Good, "allowed"),
         Ruling::Confirm => badge(StatusColour::Warn, "needs approval"),
         Ruling::Deny => badge(StatusColour::Plain, "not in the policy"),
@@ -64,7 +65,7 @@ fn tool_list(specs: &[Arc<ToolSpec>], policy: &Policy) -> Markup {
         @for spec in specs {
             div.item.tight {
                 div.grow { p.mono { (spec.name) } p.dim { (caesar_net::excerpt(&spec.description)) } }
-                (ruling(&spec.name))
+                (ruling_badge(&spec.name))
             }
         }
     }

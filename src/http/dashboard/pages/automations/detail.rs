@@ -21,7 +21,7 @@ pub(in crate::http::dashboard) async fn page(
         description_lines(&names, &id),
         authoring.automations.runs(Some(id.clone())).await.unwrap_or_default(),
     );
-    let live = html! {
+    let content = html! {
         section #about .card {
             p { (state_badges(&automation)) " " span.mono.dim { (id) } }
             @if let Some(error) = &automation.error { p.bad { (as_sentence(error)) } }
@@ -39,7 +39,7 @@ pub(in crate::http::dashboard) async fn page(
         @if !entities.is_empty() { (entities_card(&names, &entities)) }
         (editor(&authoring, &automation))
     };
-    Ok(Page::live(title(&automation), live))
+    Ok(Page::auto_refreshing(title(&automation), content))
 }
 
 fn controls(automation: &AutomationSummary, has_valid_definition: bool) -> Markup {

@@ -24,7 +24,7 @@ pub(in crate::http::dashboard) async fn page(
     runs.retain(|run| !run.automation.is_one_time());
     let ((listed, page_links), last_final_rows) =
         (page_query.pager_for("page").paginate(listed), store.reader().last_final_rows().await?);
-    let live = html! {
+    let content = html! {
         (search_form("automations", &q, "Name or id"))
         (runs_card(&names, runs, &page_query))
         section #list .card {
@@ -51,5 +51,5 @@ pub(in crate::http::dashboard) async fn page(
             (page_links)
         }
     };
-    Ok(Page::live("Automations", live))
+    Ok(Page::auto_refreshing("Automations", content))
 }
