@@ -89,6 +89,7 @@ pub struct Provides {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DeclaredHook {
+    /// Supplies the HTTP headers for calls to a plugin that is reached by URL.
     McpAuth,
 }
 

@@ -10,8 +10,8 @@ pub fn dotenv(server_token: &str, dashboard_token: &str) -> String {
         .replace("{{dashboard_token}}", dashboard_token)
 }
 
-pub fn triggers(hook_token: &str) -> String {
-    include_str!("../templates/triggers.yaml").replace("<hook token>", hook_token)
+pub fn triggers(webhook_token: &str) -> String {
+    include_str!("../templates/triggers.yaml").replace("<hook token>", webhook_token)
 }
 
 const PLUGIN_MANIFEST: &str = include_str!("../templates/plugin/plugin.toml");

@@ -104,13 +104,13 @@ impl MemoryCommand {
 
 /// The database allows one writer, so this asks the daemon if it is running, and otherwise starts a writer.
 async fn sweep(settings: &Settings, days: u32) -> anyhow::Result<u64> {
-    let store = match Store::open(&settings.database).await {
+    let (store, _migration) = match Store::open(&settings.database).await {
         Err(OpenError::InUse(_)) => {
             let answer: serde_json::Value =
                 Client::new(settings).post("/v1/memory/sweep", &json!({"days": days})).await?;
             return answer["deleted"].as_u64().context("the daemon did not say how many");
         }
-        opened => opened?.0,
+        opened => opened?,
     };
     let tree =
         Tree::start(&Supervisor::new("sweep").with(store.writer()), RestartPolicy::default(), drop).await?;

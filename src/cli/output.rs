@@ -31,7 +31,7 @@ pub(super) fn json(value: &impl serde::Serialize) {
     line(&serde_json::json!(value).to_string());
 }
 
-/// Columns as wide as their widest cell.
+/// Pads each column to its widest cell, up to 60 characters. A longer cell is not cut.
 pub(super) fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
     let rows: Vec<_> = std::iter::once(heading.map(String::from)).chain(rows).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60);

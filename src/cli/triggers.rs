@@ -132,7 +132,7 @@ struct TriggerSummary {
     /// When it next runs, in UTC.
     #[serde(rename = "next")]
     next_run_at: Option<String>,
-    /// What sets the trigger off, why it was rejected, or a one-time run's prompt.
+    /// What sets the trigger off, why it was rejected, or what a one-time run is for.
     detail: String,
 }
 

@@ -24,8 +24,10 @@ pub(super) async fn press(
     headers: HeaderMap,
 ) -> Result<Json<ButtonPressResponse>, ApiError> {
     let button_token = String::from_utf8_lossy(auth::bearer_token(&headers).unwrap_or_default());
+    // ntfy does not say who pressed it.
+    let person = None;
     let pressed = match index.parse() {
-        Ok(index) => channels.press_button(ChannelKind::Ntfy, &button_token, index, None).await,
+        Ok(index) => channels.press_button(ChannelKind::Ntfy, &button_token, index, person).await,
         Err(_) => Err(PressError::NoSuchButton),
     };
     pressed.map(|answer| Json(ButtonPressResponse { answer })).map_err(|error| {

@@ -40,6 +40,7 @@ pub struct Context<A: Actor> {
     pub(crate) address: Address<A::Message>,
     pub(crate) myself: ActorRef<RunnerMessage>,
     pub(crate) jobs: JoinSet<()>,
+    /// The jobs whose `JobDone` has not been handled. `jobs.len()` also counts those that have ended and are unjoined.
     pub(crate) running_jobs: usize,
     /// The tasks from [`Self::spawn`]. `jobs` holds those from [`Self::spawn_job`].
     background_tasks: JoinSet<()>,

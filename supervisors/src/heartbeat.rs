@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 const BEATS_PER_TIMEOUT: u32 = 4;
 
 /// A [task](crate::Child::task) uses this to say that it is ready, that it is making progress, and
-/// that it is waiting. One that does none of these within its
+/// that it is waiting. One that neither [beats](Self::beat) nor [waits](Self::wait) within its
 /// [`heartbeat_timeout`](crate::RestartPolicy::heartbeat_timeout) is killed and restarted.
 ///
 /// Each start of a child gets a new one.

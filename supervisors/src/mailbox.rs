@@ -53,14 +53,14 @@ impl<M> Mailbox<M> {
 
     pub(crate) fn pop(&self) -> Option<M> {
         let (_, message) = self.inner.lock().queue.pop_front()?;
-        Some(self.free_slot(message))
+        Some(self.release_slot(message))
     }
 
     /// Takes a message back, unless the actor has already taken it.
     pub(crate) fn withdraw(&self, id: MessageId) -> Option<M> {
         let mut inner = self.inner.lock();
         let position = inner.queue.iter().position(|(queued, _)| *queued == id)?;
-        inner.queue.remove(position).map(|(_, message)| self.free_slot(message))
+        inner.queue.remove(position).map(|(_, message)| self.release_slot(message))
     }
 
     /// Wakes `actor` as soon as there is a message, which may be now.
@@ -74,7 +74,8 @@ impl<M> Mailbox<M> {
         }
     }
 
-    fn free_slot(&self, message: M) -> M {
+    /// Gives back the room that `message` took in the queue, and passes it on.
+    fn release_slot(&self, message: M) -> M {
         self.node.mailbox_depth.fetch_sub(1, Relaxed);
         self.free_slots.add_permits(1);
         message

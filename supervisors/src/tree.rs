@@ -56,7 +56,8 @@ impl Tree {
         observer: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<Self, Fault> {
         let observer = Observer(Arc::new(observer));
-        let heartbeat = Heartbeat::new(policy.heartbeat_timeout, false);
+        let is_dependency_retry = false;
+        let heartbeat = Heartbeat::new(policy.heartbeat_timeout, is_dependency_retry);
         let root_actor =
             SupervisorActor { supervisor: root.clone(), policy, observer: observer.clone(), heartbeat };
         let (actor, _) = SupervisorActor::spawn(None, root_actor, ()).await.map_err(Fault::error)?;

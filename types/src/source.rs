@@ -18,6 +18,7 @@ pub enum Source {
     OpenAi,
     Ollama,
     Dashboard,
+    /// A message that the demo sends itself, to fill the dashboard.
     Demo,
     Telegram,
     /// A reply or a button in Home Assistant's companion app.

@@ -47,6 +47,7 @@ impl Authoring {
         Ok(AdoptionReport { automation: self.automations.summary(id).await?, policy_warnings: notes })
     }
 
+    /// Undoes [`adopt`](Self::adopt): the original is switched on, and the copy goes back to shadow.
     pub async fn release(&self, owner: Caller, id: &TriggerId) -> Result<AdoptionReport, AuthoringError> {
         let (_, shadow) = self.summary_and_shadow(id).await?;
         if shadow.original.is_none() && self.automations.definition(id).await?.options.copy_of.is_some() {

@@ -25,6 +25,7 @@ pub struct BacktestInProgress {
     entities_without_history: BTreeSet<EntityId>,
     range: Range<DateTime<Utc>>,
     replayed_until: DateTime<Utc>,
+    /// How much history the next request fetches.
     span: TimeDelta,
 }
 

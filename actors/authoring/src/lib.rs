@@ -45,7 +45,9 @@ pub struct Authoring {
 
 impl Authoring {
     pub fn register_tool(&self) {
-        self.gate.catalogue().register_replaceable(tool::spec(), tool::AutomationTool(self.clone()));
+        self.gate
+            .catalogue()
+            .register_replaceable(tool::spec(), tool::AutomationTool { authoring: self.clone() });
     }
 
     /// The automation in `yaml`, or else the one in force with this id.

@@ -59,7 +59,7 @@ pub fn denial_and_missing_rules(
     step: &PlannedCall,
     policy: &Policy,
 ) -> Option<(String, Vec<PolicyRule>)> {
-    let scope = PolicyContext {
+    let policy_context = PolicyContext {
         initiator: Some(definition.id.clone().into()),
         limits: definition.options.limits.clone(),
     };
@@ -69,15 +69,17 @@ pub fn denial_and_missing_rules(
     });
     let verdict = match service_call(step) {
         Some(call) if step.has_templates || has_area_floor_or_label_rule || !targets_only_entities(&call) => {
-            judge::deny_without_resolving(policy, &scope, &call).filter(|_| !call.is_cross_domain())?
+            judge::deny_without_resolving(policy, &policy_context, &call)
+                .filter(|_| !call.is_cross_domain())?
         }
-        _ => OfflineVerdict::of(policy, &scope, &step.tool, &step.input, None)?.verdict,
+        _ => OfflineVerdict::of(policy, &policy_context, &step.tool, &step.input, None)?.verdict,
     };
     if verdict.ruling != Ruling::Deny {
         return None;
     }
     let reason = verdict.reason.split(';').next().unwrap_or_default().to_owned();
-    let rules = if reason.contains("of this run") { Vec::new() } else { rules_for(step, None) };
+    let is_denied_by_own_limits = reason.contains("of this run");
+    let rules = if is_denied_by_own_limits { Vec::new() } else { rules_for(step, None) };
     Some((reason, rules))
 }
 

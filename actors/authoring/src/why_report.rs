@@ -43,9 +43,10 @@ impl Authoring {
         let mut firings = self.automations.traces(id.clone()).await?;
         let audit_traces =
             traces_from_audit_rows(&self.store.reader().run_rows_of_trigger(id, MAX_AUDIT_ROWS).await?, id);
-        let is_already_traced = |run: &Trace, known: &[Trace]| known.iter().any(|trace| trace.run == run.run);
+        let is_already_traced =
+            |trace: &Trace, known: &[Trace]| known.iter().any(|other| other.run == trace.run);
         firings.extend(
-            audit_traces.into_iter().filter(|run| !is_already_traced(run, &firings)).collect::<Vec<_>>(),
+            audit_traces.into_iter().filter(|trace| !is_already_traced(trace, &firings)).collect::<Vec<_>>(),
         );
         firings.extend(self.suppressed_firing_traces(id).await?);
         firings.sort_by_key(|trace| trace.at);

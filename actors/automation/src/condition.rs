@@ -29,7 +29,7 @@ fn outcome(holds: bool, explanation: String) -> ConditionResult {
     Ok(ConditionOutcome { holds, explanation })
 }
 
-/// Gives the first verdict whose `holds` is `stop_on`, or else the opposite. As in Home Assistant, an
+/// Gives the first outcome whose `holds` is `stop_on`, or else the opposite. As in Home Assistant, an
 /// error counts only if nothing is decisive.
 fn short_circuit(stop_on: bool, outcomes: impl Iterator<Item = ConditionResult>) -> ConditionResult {
     let (mut explanation, mut error) = (Vec::new(), None);
@@ -323,12 +323,12 @@ pub(crate) fn test_zone(entity: &EntityState, zone: &EntityState) -> ConditionRe
         _ if !entity.has_value() => false,
         Some(zones) => zones.iter().any(|listed| listed == zone.entity_id.as_str()),
         None => {
-            let (entity_position, centre) = position(entity)
+            let ((latitude, longitude), (zone_latitude, zone_longitude)) = position(entity)
                 .zip(position(zone))
                 .ok_or_else(|| format!("{} has no position", entity.entity_id))?;
             let haversine = |angle: f64| (angle / 2.0).sin().powi(2);
-            let central_angle_haversine = haversine(entity_position.0 - centre.0)
-                + entity_position.0.cos() * centre.0.cos() * haversine(entity_position.1 - centre.1);
+            let central_angle_haversine = haversine(latitude - zone_latitude)
+                + latitude.cos() * zone_latitude.cos() * haversine(longitude - zone_longitude);
             let distance = 2.0 * EARTH_RADIUS_METRES * central_angle_haversine.sqrt().asin();
             distance - number(entity, "gps_accuracy").unwrap_or(0.0) < number(zone, "radius").unwrap_or(0.0)
         }

@@ -127,6 +127,7 @@ pub(crate) struct TraceLimits {
     /// Of each automation's runs, and again of its firings that started none.
     pub(crate) max_traces: usize,
     pub(crate) max_steps: usize,
+    /// Whether a step keeps its [`TracedCall`], and not only the words that describe it.
     pub(crate) keeps_calls: bool,
 }
 

@@ -15,6 +15,7 @@ const UNCOUNTED_BYTES: usize = 16 << 10;
 const MAX_BYTES_PER_NAMED_CALLER: usize = 4 << 20;
 /// The owner may have many long conversations at once, each with its history loaded.
 const MAX_BYTES_OF_OWNER: usize = 8 << 20;
+/// For all callers but the owner, together.
 const MAX_BYTES_OF_NAMED_CALLERS: usize = 6 << 20;
 
 #[derive(Clone)]

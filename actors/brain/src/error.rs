@@ -7,6 +7,7 @@ const HAS_ACTED_NOTE: &str = ". An action had already been taken, so check befor
 
 #[derive(Debug, thiserror::Error)]
 pub enum BrainError {
+    /// The request cannot be taken as it is, for this reason.
     #[error("{0}")]
     Invalid(&'static str),
     #[error("too many chats are in progress; try again shortly, or raise CAESAR_SERVER__MAX_CHATS")]
@@ -31,6 +32,7 @@ pub enum BrainError {
     Resolver { name: String, error: ToolError },
     #[error(transparent)]
     Store(#[from] StoreError),
+    /// The session's actor could not be started, or ended without an answer.
     #[error(transparent)]
     Session(#[from] CallError),
 }

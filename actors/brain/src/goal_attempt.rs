@@ -65,6 +65,7 @@ impl AttemptReport {
 
 #[derive(Debug, Default)]
 pub struct AttemptResult {
+    /// The model's reply and calls. It is not an observation of the world.
     pub observation: AttemptReport,
     pub agent: Option<String>,
     /// The model that answered last. Empty if none did.

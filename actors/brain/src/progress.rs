@@ -33,14 +33,21 @@ pub(crate) struct ProgressQueue(Arc<ProgressQueueInner>);
 #[derive(Default)]
 struct ProgressQueueInner {
     queue: Mutex<VecDeque<Progress>>,
-    /// The text streamed so far of the model's current answer, and whether an earlier answer had text.
-    streamed_text: Mutex<(String, bool)>,
+    streamed_text: Mutex<StreamedText>,
     pushed: Notify,
+}
+
+#[derive(Default)]
+struct StreamedText {
+    /// What has been streamed so far of the model's current answer.
+    current: String,
+    /// Whether an earlier answer had text.
+    needs_separator: bool,
 }
 
 impl ProgressQueue {
     pub(crate) fn push_text(&self, piece: &str) {
-        let (current, needs_separator) = &mut *self.0.streamed_text.lock();
+        let StreamedText { current, needs_separator } = &mut *self.0.streamed_text.lock();
         let separator = if current.is_empty() && *needs_separator { "\n\n" } else { "" };
         current.push_str(piece);
         self.push(Progress::Text(format!("{separator}{piece}")));
@@ -48,7 +55,7 @@ impl ProgressQueue {
 
     /// Shows whatever part of the reply the model did not stream.
     pub(crate) fn push_rest_of_reply(&self, reply: &str) {
-        let streamed = self.0.streamed_text.lock().0.clone();
+        let streamed = self.0.streamed_text.lock().current.clone();
         if streamed.ends_with(reply) {
             return;
         }
@@ -64,7 +71,7 @@ impl ProgressQueue {
 
     /// Ends the model's current answer, so that any further text starts a new paragraph.
     pub(crate) fn end_answer(&self) {
-        let (current, needs_separator) = &mut *self.0.streamed_text.lock();
+        let StreamedText { current, needs_separator } = &mut *self.0.streamed_text.lock();
         *needs_separator |= !std::mem::take(current).is_empty();
     }
 

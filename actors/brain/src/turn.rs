@@ -35,9 +35,11 @@ pub(crate) struct Turn<'a> {
     is_reflex: bool,
     /// The request.
     chat: Arc<Chat>,
+    /// The turn's place among the chats in progress, and the memory that it has reserved.
     chat_slot: ChatSlot,
     started_at: String,
     setup: Option<StoredSetup>,
+    /// Its final audit row has been made, so dropping it writes none.
     is_recorded: bool,
 }
 

@@ -40,6 +40,7 @@ pub(crate) struct ChannelsInner {
     pub(crate) message_changed: broadcast::Sender<MessageId>,
     /// Signals a new row in the inbox.
     pub(crate) inbox_changed: watch::Sender<()>,
+    /// Limits how fast each person's incoming messages and presses are taken.
     pub(crate) rate_limiter: RateLimiter,
 }
 

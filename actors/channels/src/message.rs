@@ -24,6 +24,7 @@ pub struct MessageContent {
     pub text: String,
     /// From 1 to 5, as in ntfy.
     pub priority: Option<u8>,
+    /// ntfy's tags. The other channels ignore them.
     pub tags: Vec<String>,
     /// Where its picture came from.
     pub camera: Option<EntityId>,

@@ -24,6 +24,7 @@ pub struct NotifyInput {
     /// One name, a list, or names between commas.
     #[serde(skip_serializing_if = "Value::is_null")]
     pub to: Value,
+    /// The id of the camera or image entity whose picture is attached.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

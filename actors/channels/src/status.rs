@@ -7,6 +7,7 @@ use crate::{ChannelKind, Channels, MessageContent};
 
 pub struct ChannelStatus {
     pub kind: ChannelKind,
+    /// The names of those who have this channel.
     pub people: Vec<String>,
     /// Why it cannot send now.
     pub send_outage: Option<String>,

@@ -81,7 +81,7 @@ impl Caller {
         self.identity == Identity::Owner
     }
 
-    /// `owner` or a named caller's name, as the audit log has it.
+    /// `owner` or a named caller's name, as the audit log has it. `None` for [`SYSTEM`](Self::SYSTEM).
     pub fn name(&self) -> Option<&str> {
         match &self.identity {
             Identity::Owner => Some(OWNER),
@@ -103,6 +103,7 @@ impl Caller {
         self.name_unless_owner().unwrap_or(OWNER)
     }
 
+    /// The label that agents and plugins grant access by: a named caller's from the settings, or else `owner`.
     pub fn role(&self) -> &str {
         match &self.identity {
             Identity::Named { role, .. } => role,

@@ -1,4 +1,4 @@
-//! The tools that exist right now. The policy treats core, local and remote tools alike.
+//! The tools that exist right now. The policy treats the daemon's own, local and remote tools alike.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -38,7 +38,7 @@ pub struct RegisteredTool {
 }
 
 impl RegisteredTool {
-    pub(crate) fn core(spec: ToolSpec, tool: impl Tool) -> Arc<Self> {
+    pub(crate) fn of_daemon(spec: ToolSpec, tool: impl Tool) -> Arc<Self> {
         Arc::new(Self { spec: spec.into(), provider: Provider::Daemon, tool: Arc::new(tool), has_spec: true })
     }
 }
@@ -59,7 +59,7 @@ impl Catalogue {
 
     /// Adds one of the daemon's own tools that gives way to a plugin's or a worker's tool of the same name.
     pub fn register_replaceable(&self, spec: ToolSpec, tool: impl Tool) {
-        self.replaceable_tools.write().insert(spec.name.clone(), RegisteredTool::core(spec, tool));
+        self.replaceable_tools.write().insert(spec.name.clone(), RegisteredTool::of_daemon(spec, tool));
     }
 
     /// Adds a tool, or updates one that this provider already has.

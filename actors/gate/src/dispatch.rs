@@ -71,12 +71,13 @@ pub(crate) struct Dispatch {
     origin: Arc<Origin>,
     policy: Arc<Policy>,
     needs_intent: bool,
-    /// `Some` for a run's own step.
+    /// Tells a run that Home Assistant has accepted the call. `Some` only for a run's own step.
     accepted_sender: Option<CallAcceptedSender>,
     recorder: ResultRecorder,
 }
 
 impl Dispatch {
+    /// `judgement` is `None` for a call that the policy does not judge, such as a notice.
     pub(crate) fn new(
         store: &Store,
         origin: Arc<Origin>,

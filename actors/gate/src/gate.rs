@@ -180,7 +180,7 @@ impl Gate {
 
     /// Sets the tool that sends notices, whether or not a model is offered it. Later calls are ignored.
     pub fn set_notice_tool(&self, spec: ToolSpec, tool: impl Tool) {
-        self.notice_tool.get_or_init(|| RegisteredTool::core(spec, tool));
+        self.notice_tool.get_or_init(|| RegisteredTool::of_daemon(spec, tool));
     }
 
     /// Who would send a notice right now, if anyone would.

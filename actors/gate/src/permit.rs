@@ -23,6 +23,7 @@ impl<T> Permit<T> {
         Self { input, origin, policy }
     }
 
+    /// For a call that is not judged here. It gets a new decision id and the default policy.
     fn internal(input: T, source: Source) -> Self {
         Self::new(input, Arc::new(Origin::internal(DecisionId::random(), source)), Arc::default())
     }

@@ -25,6 +25,7 @@ pub struct RecordedCall {
     /// Some text in its row was cut.
     pub is_truncated: bool,
     policy_context: PolicyContext,
+    /// `None` if its row does not say which entities it would affect.
     reach: Option<Vec<ReachedEntity>>,
 }
 
@@ -88,6 +89,7 @@ impl RecordedCall {
                 recorded.reach = judgement.reach;
                 recorded.input = judgement.original_input.unwrap_or(recorded.input);
             }
+            // The policy was never asked.
             Some(None) => recorded.ruling = None,
             // A row from CAESAR 0.4: only the decision id says whether a trigger made the call.
             None => {

@@ -38,12 +38,13 @@ pub(crate) struct Request<'a> {
     policy: Arc<Policy>,
     tool: &'a str,
     input: Value,
+    /// A person has approved it, and it is being judged for the second time.
     is_approved: bool,
     /// Only its verdict is wanted, so it is not counted.
     is_dry_run: bool,
     /// The ruling and its inputs, for the audit row. `None` until the call is judged.
     judgement: Option<Judgement>,
-    /// `Some` for a run's own step.
+    /// Tells a run that Home Assistant has accepted the call. `Some` only for a run's own step.
     accepted_sender: Option<CallAcceptedSender>,
 }
 

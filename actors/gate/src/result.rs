@@ -11,7 +11,7 @@ use crate::{ToolError, ToolErrorKind};
 #[derive(Debug, Clone, PartialEq)]
 pub struct CallResult {
     pub output: Output,
-    /// The id of the result row. `None` for a read, or if the row could not be written.
+    /// The id of the result row. `None` for a read, for a run's own step, or if the row could not be written.
     pub audit_log_id: Option<AuditId>,
 }
 

@@ -97,7 +97,7 @@ impl EnvironmentInfo {
 #[async_trait]
 pub trait Verifier: Send + Sync {
     /// An error fails the goal.
-    async fn verify_goal(&self, goal: &Goal, observation: &AttemptReport) -> Result<Assessment, ToolError>;
+    async fn verify_goal(&self, goal: &Goal, attempt: &AttemptReport) -> Result<Assessment, ToolError>;
 }
 
 /// What a goal acts on: the house, a simulation, or something that a plugin provides.

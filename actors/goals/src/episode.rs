@@ -48,7 +48,7 @@ pub struct EpisodeDetails {
     // The environment's `name@version`.
     #[serde(rename = "fingerprint")]
     pub versioned_name: String,
-    // The part of the environment that the goal locked. `None` with `rlm`.
+    // The part of the environment that the goal locked. `None` with `--rlm`.
     pub zone: Option<String>,
     // Run with `--rlm`: only attempt and verify, with no task encoding, zone, delegation or fitness.
     #[serde(rename = "rlm")]
@@ -89,6 +89,7 @@ pub struct Cost {
 pub struct AttemptRecord {
     pub decision_id: String,
     pub agent: Option<String>,
+    // The model that answered last. Empty if none did.
     pub model: String,
     // The model's reply, its tool calls and any error.
     pub observation: AttemptReport,

@@ -20,6 +20,8 @@ impl Home {
         self.visible_states(std::slice::from_ref(entity_id), policy).await?;
         self.image(entity_id).await
     }
+
+    /// The current picture of a camera or an image entity, whether or not the model may see it.
     pub async fn image(&self, entity_id: &EntityId) -> Result<Picture, ToolError> {
         // It is looked up first, so that only the id of a real entity goes into the path.
         let (entity, settings) = (self.state(entity_id).await?, &self.inner.settings);

@@ -56,13 +56,13 @@ impl Home {
     /// A template's result, or whether a condition holds.
     pub async fn evaluate_delegated(
         &self,
-        DelegatedRequest { expression: subject, variables }: DelegatedRequest,
+        DelegatedRequest { expression, variables }: DelegatedRequest,
     ) -> Result<Value, ToolError> {
         #[derive(Deserialize)]
         struct ConditionResult {
             result: Value,
         }
-        match subject {
+        match expression {
             DelegatedExpression::Condition(condition) => Ok(self
                 .send_command::<ConditionResult>(Command::TestCondition {
                     condition: Value::clone(&condition),

@@ -21,6 +21,7 @@ pub fn domain_or_sensor_class(entity: &EntityState) -> &str {
 /// The part of a tool's result about the matches that the model may not see. It names none of them.
 #[derive(Serialize)]
 pub(crate) struct HiddenMatches {
+    /// How many there are.
     hidden: usize,
     hidden_note: String,
 }

@@ -32,6 +32,7 @@ pub struct RecordedState {
 }
 
 impl RecordedState {
+    /// When the state or its attributes were last updated.
     pub fn at(&self) -> DateTime<Utc> {
         time_from_unix_seconds(self.last_updated)
     }

@@ -81,6 +81,7 @@ pub(crate) struct HomeInner {
     pub(crate) connection_number: watch::Sender<Option<u64>>,
     link: Address<Request>,
     outline: MetadataCache<Outline>,
+    /// Which kinds of entity the model may see, so that a tool with none to work on is not offered.
     pub(crate) visible_entity_kinds: MetadataCache<BTreeSet<ToolEntityKind>>,
     /// For suggesting near names to a model.
     visible_ids: MetadataCache<Vec<EntityId>>,
@@ -261,6 +262,7 @@ impl Home {
         Some(mirror.registry().areas.get(&mirror.registry().entity_location(entity_id).area?)?.name.clone())
     }
 
+    /// Home Assistant's time zone. `None` until the link has loaded a valid one.
     pub fn time_zone(&self) -> Option<Tz> {
         self.inner.mirror.read().registry().time_zone
     }

@@ -27,7 +27,8 @@ impl SessionHome {
         Ok(Self { home, reflex: if settings.enabled { Some(reflex) } else { None } })
     }
 
-    /// It changes only when the house or the policy does, so that prompt caches stay warm.
+    /// The prompt's list of what the model may know of the house, by area. It changes only when the house or the
+    /// policy does, so that prompt caches stay warm.
     pub async fn outline(&self, policy: &Arc<Policy>, limits: &CallLimits) -> String {
         match &self.home {
             Some(home) => home.outline(policy, limits).await,
@@ -78,7 +79,8 @@ impl SessionHome {
         self.home()?.state(entity_id).await
     }
 
-    /// See [`Home::logbook`].
+    /// The latest changes of one entity, newest first. With none named, the changes of any visible entity
+    /// whose cause is known.
     pub async fn logbook(
         &self,
         entity_id: Option<&EntityId>,

@@ -17,6 +17,7 @@ const AREAS_BUDGET_BYTES: usize = 6000;
 const MAX_NAME_CHARS: usize = 40;
 const MAX_ALIASES: usize = 2;
 const SERVICES_BUDGET_BYTES: usize = 1000;
+/// How many of a service's fields are listed.
 const MAX_FIELDS: usize = 6;
 /// Room on each line for " and 1234 more".
 const MORE_SUFFIX_BYTES: usize = 16;
@@ -31,6 +32,7 @@ struct AreaLine {
 
 pub(crate) struct Outline {
     areas_text: String,
+    /// Tells the model that some entities are hidden from it. Empty if none is.
     hidden_kinds_text: String,
     /// Each allowed service's name, and the same with its main fields.
     services: Vec<(String, String)>,

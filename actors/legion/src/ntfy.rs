@@ -26,7 +26,7 @@ pub struct Notification {
     pub priority: Option<u8>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
-    /// The tool's schema has no such field, so only CAESAR's own notices can have buttons.
+    /// Only the channels set this. The `notify` tool of a worker machine has no such field in its schema.
     #[serde(rename = "actions", skip_serializing_if = "Vec::is_empty")]
     pub buttons: Vec<Button>,
 }
@@ -44,6 +44,7 @@ fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u8>
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Button {
+    /// ntfy's kind of button. It is always `http`, which sends a request.
     action: String,
     label: String,
     method: String,

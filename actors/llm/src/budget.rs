@@ -23,6 +23,7 @@ struct Spending {
 type OnSpend = Box<dyn Fn(Spending, bool) + Send + Sync>;
 
 pub struct Budget {
+    /// Tokens a day, input and output together.
     limit: u64,
     spent: Mutex<Spending>,
     on_spend: OnSpend,

@@ -1,4 +1,6 @@
 //! Picks the route for a task, retries it, and falls back along the chain.
+//!
+//! A route is a provider and a model: a `ModelChoice`. The chain is the task's route, then the fallback routes.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};

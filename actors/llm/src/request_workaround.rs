@@ -23,6 +23,7 @@ pub(crate) enum Workaround {
     NoThinkingLevels,
     /// The model cannot stop thinking, so `off` means `low`.
     LowThinkingInsteadOfOff,
+    /// Say nothing about thinking in the request, neither on nor off.
     NoThinkingSetting,
     /// The model thinks unasked, and needs tokens for that.
     ExtraThinkingTokens,

@@ -1,4 +1,6 @@
 //! Keeps one caller's decisions from another, and a protected agent's from every other agent.
+//!
+//! "The household" is the default audience, which is not stored: the owner, through any agent that is not protected.
 
 use caesar_gate::Origin;
 use caesar_store::{AuditRow, Change, DECISION_ID_SQL, StoreError, Tx, timestamp};
@@ -96,13 +98,20 @@ impl Memory {
     }
 }
 
-pub(crate) struct SetAudience(DecisionId, pub(crate) Audience);
+pub(crate) struct SetAudience {
+    decision_id: DecisionId,
+    pub(crate) audience: Audience,
+}
 
 impl SetAudience {
     /// `None` if the audience is the household.
     pub(crate) fn unless_household(origin: &Origin) -> Option<Self> {
         let audience = origin.audience();
-        if audience.is_owner_unprotected() { None } else { Some(Self(origin.decision_id.clone(), audience)) }
+        if audience.is_owner_unprotected() {
+            None
+        } else {
+            Some(Self { decision_id: origin.decision_id.clone(), audience })
+        }
     }
 }
 
@@ -112,8 +121,8 @@ impl Change for SetAudience {
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<()> {
         let insert = sqlx::query("REPLACE INTO decision_audiences VALUES (?, ?, ?)");
         insert
-            .bind(self.0.to_string())
-            .bind(self.1.to_string())
+            .bind(self.decision_id.to_string())
+            .bind(self.audience.to_string())
             .bind(timestamp(Utc::now()))
             .execute(&mut *tx.db)
             .await

@@ -138,11 +138,11 @@ async fn eligible_chat<Analyser: ChatAnalyser>(
         return Ok(None);
     }
     let chat = CompletedChat::from_row(row, &chat_ended);
-    let is_quoted =
+    let is_not_own_words =
         is_forwarded(&chat.user_text) || is_chat_client_title_request(&chat_ended.transcript.messages);
     // A reflex command has no fact or episode in it, and should not cost a model call afterwards.
     let is_reflex = chat_ended.transcript.model == Transcript::REFLEX_MODEL_NAME;
-    Ok(if chat.user_text.is_empty() || is_quoted || is_reflex { None } else { Some(chat) })
+    Ok(if chat.user_text.is_empty() || is_not_own_words || is_reflex { None } else { Some(chat) })
 }
 
 async fn analyse_chat<Analyser: ChatAnalyser>(
@@ -150,7 +150,7 @@ async fn analyse_chat<Analyser: ChatAnalyser>(
     heartbeat: &Heartbeat,
     row: &AuditRow,
     failures: u32,
-    cursor: Option<Memo>,
+    cursor_move: Option<Memo>,
 ) -> Result<(), Fault> {
     let (chat, key) = (eligible_chat::<Analyser>(memory, row).await?, row.id.0.to_string());
     let (mut change, mut token_use, is_skipped) = (None, None, chat.is_none());
@@ -200,5 +200,5 @@ async fn analyse_chat<Analyser: ChatAnalyser>(
             Retry { failures: failures.saturating_add(1), retry_at: Utc::now() + pause },
         )
     };
-    memory.store.write(((change, token_use), (memo, cursor))).await.map(drop).map_err(Fault::waiting)
+    memory.store.write(((change, token_use), (memo, cursor_move))).await.map(drop).map_err(Fault::waiting)
 }

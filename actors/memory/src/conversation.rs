@@ -126,7 +126,6 @@ impl Memory {
 /// One entry in the list of conversations.
 pub struct ConversationSummary {
     pub id: String,
-    /// Only the latest 2,000 turns of all conversations are counted.
     pub turn_count: u32,
     /// The timestamp of its latest turn.
     pub last_turn_at: String,
@@ -255,7 +254,7 @@ impl Change for SaveTurn {
             let audience = self
                 .set_audience
                 .as_ref()
-                .map_or(&Audience::OWNER_VIA_UNPROTECTED_AGENT, |set_audience| &set_audience.1)
+                .map_or(&Audience::OWNER_VIA_UNPROTECTED_AGENT, |set_audience| &set_audience.audience)
                 .to_string();
             let insert = sqlx::query("INSERT INTO conversation_turns VALUES (?, ?, ?, ?, ?)");
             insert

@@ -74,6 +74,7 @@ impl Change for Episode {
 
 /// An episode as it is listed: one chat's summary.
 pub struct ChatSummary {
+    /// The timestamp of the chat, not of its summary.
     pub at: String,
     pub decision_id: Option<String>,
     pub text: String,
@@ -95,7 +96,8 @@ impl Memory {
         user_text: &str,
         audience: &Audience,
     ) -> Result<String, StoreError> {
-        let hits = self.search(user_text, true, EPISODES_IN_A_PROMPT, audience).await?.hits;
+        let searches_episodes = true;
+        let hits = self.search(user_text, searches_episodes, EPISODES_IN_A_PROMPT, audience).await?.hits;
         let lines =
             hits.iter().map(|hit| format!("\n- {:.10}: {}", hit.row.ts, json!(hit.text))).collect::<String>();
         Ok(if lines.is_empty() {

@@ -78,6 +78,7 @@ impl Tool for Forget {
     }
 }
 
+/// The person's last messages, the latest first and never empty. An error if this caller may not change the facts.
 fn authorized_user_messages(permit: &Permit) -> Result<&[String], ToolError> {
     if !permit.origin().audience().is_owner_unprotected() {
         return Err(ToolErrorKind::Invalid

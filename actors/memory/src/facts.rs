@@ -74,12 +74,10 @@ impl Fact {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum FactSource {
     /// Extracted from the chat in this audit row, perhaps long afterwards.
-    Chat {
-        id: AuditId,
-        started_at: String,
-    },
+    Chat { id: AuditId, started_at: String },
     /// A person asked for it just now, through the model.
     Tool,
+    /// The owner edited it directly, with no model.
     Owner,
 }
 
@@ -140,14 +138,17 @@ impl Change for SetFact {
 }
 
 /// Gives whether there was such a fact.
-struct EraseFact(String, FactSource);
+struct EraseFact {
+    key: String,
+    source: FactSource,
+}
 
 impl Change for EraseFact {
     type Output = bool;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<bool> {
         if sqlx::query("DELETE FROM personal_facts WHERE key = ?")
-            .bind(&self.0)
+            .bind(&self.key)
             .execute(&mut *tx.db)
             .await?
             .rows_affected()
@@ -155,15 +156,15 @@ impl Change for EraseFact {
         {
             return Ok(false);
         }
-        let deleted = FactDeleted { key: self.0.clone() };
-        let event = if self.1 == FactSource::Owner {
+        let deleted = FactDeleted { key: self.key.clone() };
+        let event = if self.source == FactSource::Owner {
             Event::FactDeletedByOwner(deleted)
         } else {
             Event::FactDeleted(deleted)
         };
         let audit_log_id = tx.audit(event).await?;
         sqlx::query("REPLACE INTO fact_edits VALUES (?, ?)")
-            .bind(&self.0)
+            .bind(&self.key)
             .bind(audit_log_id.0)
             .execute(&mut *tx.db)
             .await
@@ -190,7 +191,7 @@ impl Memory {
     }
 
     pub(crate) async fn erase_fact(&self, key: &str, source: FactSource) -> Result<(), FactError> {
-        let existed = self.store.write(EraseFact(key.to_owned(), source)).await?;
+        let existed = self.store.write(EraseFact { key: key.to_owned(), source }).await?;
         if existed { Ok(()) } else { Err(FactError::NoSuchFact) }
     }
 

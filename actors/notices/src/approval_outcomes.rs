@@ -123,7 +123,7 @@ impl OutcomeReporter {
 
     async fn note_in_conversation(
         &self,
-        row: AuditId,
+        settled_row_id: AuditId,
         attribution: &Attribution,
         text: &str,
     ) -> Result<(), StoreError> {
@@ -143,7 +143,7 @@ impl OutcomeReporter {
         self.store
             .write(turn.map(|turn| AppendAssistantMessage {
                 earlier_turn_audit_id: turn.id,
-                source_audit_id: row,
+                source_audit_id: settled_row_id,
                 text: text.to_owned(),
             }))
             .await

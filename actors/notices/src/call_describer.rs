@@ -12,7 +12,7 @@ use serde_json::Value;
 /// More entities than this are counted.
 const MAX_ENTITY_NAMES: usize = 4;
 
-/// Where names come from.
+/// Describes calls and who asked for them, with the names that the house and the automations give.
 #[derive(Clone)]
 pub struct CallDescriber {
     pub home: Option<Home>,
@@ -26,6 +26,7 @@ impl CallDescriber {
             home.until_ready().await;
         }
     }
+
     /// Such as `Unlock Back Door`. `input` is the call as it would be sent.
     pub fn describe_call(&self, tool: &str, input: &Value) -> String {
         let call = match ResolvedCall::deserialize(input) {
@@ -59,8 +60,8 @@ impl CallDescriber {
     }
 
     /// Such as `the automation Parcel`.
-    pub fn requester(&self, Approval { initiator: trigger, caller, .. }: &Approval) -> String {
-        match trigger {
+    pub fn requester(&self, Approval { initiator, caller, .. }: &Approval) -> String {
+        match initiator {
             None => caller.clone(),
             Some(Initiator::Trigger(id)) => {
                 excerpt(&format!("the automation {:.60}", self.automations.name_of(id)))

@@ -16,6 +16,7 @@ pub(crate) struct Intent {
     /// The sentence patterns.
     #[serde(rename = "say")]
     pub(crate) patterns: Vec<String>,
+    /// All of `patterns`, compiled into one.
     #[serde(skip)]
     pub(crate) pattern: Pattern,
     /// The service for each domain or `domain.device_class`.
@@ -26,6 +27,7 @@ pub(crate) struct Intent {
     pub(crate) read_attributes: BTreeMap<String, String>,
     #[serde(rename = "timer")]
     pub(crate) timer_action: Option<TimerAction>,
+    /// `timer_action` is about reminders, and not about plain timers.
     pub(crate) is_reminder: bool,
     #[serde(rename = "data")]
     pub(crate) service_data: Map<String, Value>,
@@ -37,12 +39,13 @@ pub(crate) struct Intent {
     /// Attributes in which a device states its own range.
     #[serde(rename = "limits")]
     pub(crate) range_attributes: Option<(String, String)>,
+    /// The sentence's number is divided by this for the service: 100 turns a percentage into a fraction.
     pub(crate) divide_by: Option<f64>,
     #[serde(rename = "step")]
     pub(crate) relative_change: Option<RelativeChange>,
     #[serde(rename = "implied")]
     pub(crate) default_target: DefaultTarget,
-    /// Among several that are implied, those in this state are meant.
+    /// Among several default targets, those in this state are meant.
     #[serde(rename = "prefer")]
     pub(crate) preferred_state: Option<String>,
     /// What is in the speaker's room is meant, even if something else would fit.
@@ -56,7 +59,7 @@ pub(crate) struct Intent {
     /// For a question: what to call each state.
     #[serde(rename = "states")]
     pub(crate) state_labels: HashMap<String, String>,
-    /// For a question: the template for a state that `states` does not have.
+    /// For a question: the template for a state that `state_labels` does not have.
     #[serde(rename = "other_state")]
     pub(crate) other_state_template: Option<String>,
     /// For a question: attributes that are said after the state.
@@ -71,7 +74,7 @@ pub(crate) struct Intent {
     pub(crate) time_format: Option<String>,
 }
 
-/// A change to `field` that starts from the entity's attribute of that name.
+/// A change to `value_field` that starts from the entity's attribute of that name.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RelativeChange {

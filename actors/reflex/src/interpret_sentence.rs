@@ -14,7 +14,7 @@ use crate::{EntityIndex, UtteranceContext};
 pub(crate) enum Meaning {
     /// To be carried out together.
     ResolvedIntents(Vec<ResolvedIntent>),
-    /// Only one of the request's targets is meant, and the speaker is asked which.
+    /// Only one of the intent's targets is meant, and the speaker is asked which.
     NeedsChoice(ResolvedIntent),
     /// They would open several entrances, so the speaker is asked first.
     NeedsConfirmation(Vec<ResolvedIntent>),
@@ -38,11 +38,12 @@ struct Candidate {
     rank: MatchRank,
     /// `None` if it is unclear.
     meaning: Option<Meaning>,
+    /// It is worded as a command: it has no question mark, or only a polite one.
     is_command: bool,
 }
 
 impl Meaning {
-    /// Gives `NeedsConfirmation` if the requests would open several entrances.
+    /// Gives `NeedsConfirmation` if the intents would open several entrances.
     pub(crate) fn confirm_if_needed(resolved_intents: Vec<ResolvedIntent>) -> Self {
         let entrances = resolved_intents.iter().flat_map(ResolvedIntent::entrances_it_may_open);
         if entrances.map(|entrance| if entrance.is_group { 2 } else { 1 }).sum::<usize>() > 1 {
@@ -136,7 +137,7 @@ impl EntityIndex {
         })
     }
 
-    /// A command that can share a sentence, and whether it is worded as a request. One with a delay cannot,
+    /// A command that can share a sentence, and whether it is worded as a command. One with a delay cannot,
     /// since the delay may be meant for both.
     fn combinable_command(
         self: &Arc<Self>,
@@ -169,12 +170,13 @@ impl EntityIndex {
         {
             return Some(candidates.swap_remove(question_index));
         }
-        let calls_to_compare = |candidate: &Candidate| match candidate.meaning.as_ref()? {
-            Meaning::ResolvedIntents(resolved_intents) => {
-                Some((true, resolved_intents.first()?.calls(context.states)?))
-            }
-            Meaning::NeedsChoice(resolved_intent) => Some((false, resolved_intent.calls(context.states)?)),
-            _ => None,
+        let calls_to_compare = |candidate: &Candidate| {
+            let (needs_choice, resolved_intent) = match candidate.meaning.as_ref()? {
+                Meaning::ResolvedIntents(resolved_intents) => (false, resolved_intents.first()?),
+                Meaning::NeedsChoice(resolved_intent) => (true, resolved_intent),
+                _ => return None,
+            };
+            Some((needs_choice, resolved_intent.calls(context.states)?))
         };
         let first = calls_to_compare(candidates.first()?)?;
         if candidates[1..].iter().all(|other| calls_to_compare(other).as_ref() == Some(&first)) {

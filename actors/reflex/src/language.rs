@@ -60,6 +60,7 @@ pub struct Language {
     uncompiled_intents: Vec<Intent>,
     #[serde(skip)]
     compiled_rules: HashMap<String, Arc<Pattern>>,
+    /// The rule `opening`: what may come before any sentence, such as "could you".
     #[serde(skip)]
     pub(crate) prefix_pattern: Pattern,
     /// Their patterns begin after the opening.
@@ -83,7 +84,7 @@ pub(crate) struct Kind {
     /// Names often end in this noun, and people leave it out: "Front Door Lock".
     #[serde(rename = "may_be_dropped", default)]
     pub(crate) is_optional_name_suffix: bool,
-    /// Not everything in `of` is such a thing: a lock need not be on a door.
+    /// Not everything in `selectors` is such a thing: a lock need not be on a door.
     #[serde(rename = "is_vague", default)]
     pub(crate) may_match_other_things: bool,
     /// The noun counts only beside a name.

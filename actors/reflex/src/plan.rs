@@ -19,7 +19,7 @@ pub struct Plan {
 pub(crate) enum ReplySource {
     /// Each with how many of the calls are its own.
     ResolvedIntents(Vec<(ResolvedIntent, usize)>),
-    /// A request in a language that has no file. The reply is each entity's name and state.
+    /// An intent in a language that has no file. The reply is each entity's name and state.
     Translated(ResolvedIntent, StateTranslations),
     FixedText(String),
 }

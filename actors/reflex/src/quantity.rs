@@ -36,12 +36,12 @@ impl Language {
         for term in words.split_inclusive(|word| unit_of(word).is_some()) {
             let (last_word, amount) = term.split_last()?;
             match (unit_of(last_word), previous_unit_seconds) {
-                (None, Some(last)) if term.join(" ") == timer_wording.and_a_half => {
-                    seconds += f64::from(last) / 2.0
+                (None, Some(previous)) if term.join(" ") == timer_wording.and_a_half => {
+                    seconds += f64::from(previous) / 2.0
                 }
-                (Some(unit), last) if last.is_none_or(|last| unit.seconds < last) => {
+                (Some(unit), previous) if previous.is_none_or(|previous| unit.seconds < previous) => {
                     let amount = match amount {
-                        [and, rest @ ..] if last.is_some() && *and == self.replies.and => rest,
+                        [and, rest @ ..] if previous.is_some() && *and == self.replies.and => rest,
                         amount => amount,
                     };
                     seconds += self.parse_amount(timer_wording, &amount.join(" "))? * f64::from(unit.seconds);

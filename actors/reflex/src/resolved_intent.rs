@@ -32,6 +32,7 @@ pub(crate) struct SlotValues {
     pub(crate) value: Option<Value>,
     /// If `value` is an area's name.
     pub(crate) area_id: Option<String>,
+    /// A new timer's length, or the time to add to a timer or take from it.
     pub(crate) duration: Option<u32>,
     pub(crate) existing_timer_length: Option<u32>,
     pub(crate) delay: Option<u32>,
@@ -140,16 +141,19 @@ impl ResolvedIntent {
     fn data_for(&self, entity: &Entity, states: StateLookup<'_>) -> Option<Map<String, Value>> {
         let (intent, mut data) = (&self.intent, self.intent.service_data.clone());
         let Some(field) = &intent.value_field else { return Some(data) };
-        let attribute = |name: &str| states(&entity.entity_id)?.1.get(name)?.as_f64();
+        let attribute = |name: &str| {
+            let (_, attributes) = states(&entity.entity_id)?;
+            attributes.get(name)?.as_f64()
+        };
         let entity_range =
             intent.range_attributes.as_ref().and_then(|(low, high)| attribute(low).zip(attribute(high)));
         let (low, high) = entity_range.or(intent.value_range).unwrap_or((0.0, 100.0));
         let (scale, number) =
             (intent.divide_by.unwrap_or(1.0), self.values.value.as_ref().and_then(Value::as_f64));
         let value = match (intent.relative_change, number, &self.values) {
-            (Some(RelativeChange { delta: by, default_start: from }), ..) => {
-                let start = attribute(field).map(|present| present * scale).or(from)?;
-                let stepped = start + number.unwrap_or(by.abs()).copysign(by);
+            (Some(RelativeChange { delta, default_start }), ..) => {
+                let start = attribute(field).map(|present| present * scale).or(default_start)?;
+                let stepped = start + number.unwrap_or(delta.abs()).copysign(delta);
                 json_number((stepped.max(low).min(high) * 10.0).round() / (10.0 * scale))
             }
             (None, Some(number), _) if (low..=high).contains(&number) => json_number(number / scale),

@@ -26,13 +26,13 @@ pub(crate) fn split(text: &str, spellings: &HashMap<String, String>) -> Vec<Word
     while let Some(&(offset, first_char)) = chars.get(start) {
         let end =
             (start..chars.len()).find(|&index| !is_word_char(index)).unwrap_or(chars.len()).max(start + 1);
-        let source = offset..chars.get(end).map_or(text.len(), |&(offset, _)| offset);
+        let byte_range = offset..chars.get(end).map_or(text.len(), |&(offset, _)| offset);
         // "-5" and ".5" are not 5.
         let is_sign = "-.".contains(first_char)
             && char_is(end, char::is_numeric)
             && !char_is(start.wrapping_sub(1), char::is_alphanumeric);
         if is_sign || !(first_char.is_whitespace() || "-_,.!?;:".contains(first_char)) {
-            let lowercased = text[source.clone()].to_lowercase().replace('’', "'");
+            let lowercased = text[byte_range.clone()].to_lowercase().replace('’', "'");
             let without_apostrophes =
                 if first_char.is_alphanumeric() { lowercased.replace('\'', "") } else { lowercased.clone() };
             // "The oven's on" must not read as "the ovens on".
@@ -43,7 +43,7 @@ pub(crate) fn split(text: &str, spellings: &HashMap<String, String>) -> Vec<Word
                 .unwrap_or(&without_apostrophes)
                 .split_whitespace();
             words.extend(
-                normalised_words.map(|text| Word { text: text.to_owned(), byte_range: source.clone() }),
+                normalised_words.map(|text| Word { text: text.to_owned(), byte_range: byte_range.clone() }),
             );
         }
         start = end;

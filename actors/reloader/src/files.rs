@@ -98,6 +98,7 @@ impl Subsystems {
     }
 
     /// A new plugin usually comes with new settings, so the plugins' settings are read again.
+    /// `Ok` holds the problems of single plugins. `Err` means that the reload as a whole failed.
     async fn reload_plugins(&self, extra_plugin_folders: &[PathBuf]) -> Result<Vec<String>, String> {
         let settings = Settings::load().map_err(|error| error.to_string())?;
         self.legion

@@ -101,7 +101,7 @@ impl Reloader {
         self.0.address.call(ReloadRequest::Automations, RELOAD_DEADLINE).await
     }
 
-    /// What was wrong with the policy, the agents and the triggers when each was last read.
+    /// What was wrong with the policy, the agents, the triggers and the automations when each was last read.
     pub fn report(&self) -> ReloadReport {
         self.0.report.lock().clone()
     }

@@ -46,17 +46,17 @@ impl Store {
         intent: Intent,
         result: Vec<NewAuditRow>,
     ) -> Result<AuditId, StoreError> {
-        self.record(CloseIntent(intent.0, result)).await
+        self.record(CloseIntent { intent_id: intent.0, result_rows: result }).await
     }
 
     /// Like [`close_intent`](Self::close_intent), for a caller that is about to commit something of its own.
     pub fn close_intent_with_next_commit(&self, intent: Intent, result: Vec<NewAuditRow>) {
-        self.record_with_next_commit(CloseIntent(intent.0, result));
+        self.record_with_next_commit(CloseIntent { intent_id: intent.0, result_rows: result });
     }
 
     /// Like [`close_intent`](Self::close_intent), without waiting.
     pub fn close_intent_later(&self, intent: Intent, result: Vec<NewAuditRow>) {
-        self.record_later(CloseIntent(intent.0, result));
+        self.record_later(CloseIntent { intent_id: intent.0, result_rows: result });
     }
 }
 
@@ -106,18 +106,21 @@ impl Change for OpenIntent {
 }
 
 /// Removes an intent from the open ones, and writes its result rows.
-struct CloseIntent(AuditId, Vec<NewAuditRow>);
+struct CloseIntent {
+    intent_id: AuditId,
+    result_rows: Vec<NewAuditRow>,
+}
 
 impl Change for CloseIntent {
     type Output = AuditId;
 
     async fn apply(&self, tx: &mut Tx<'_>) -> sqlx::Result<AuditId> {
         sqlx::query("DELETE FROM open_intents WHERE audit_log_id = ?")
-            .bind(self.0.0)
+            .bind(self.intent_id.0)
             .execute(&mut *tx.db)
             .await?;
-        let mut last = self.0;
-        for row in &self.1 {
+        let mut last = self.intent_id;
+        for row in &self.result_rows {
             last = row.apply(tx).await?;
         }
         Ok(last)

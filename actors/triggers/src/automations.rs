@@ -221,8 +221,9 @@ impl Automations {
 
     /// Switching off cancels its runs. Switching on lifts a quarantine.
     pub async fn switch(&self, id: TriggerId, is_on: bool) -> Result<(), AutomationError> {
+        let stops_runs = true;
         Ok(self
-            .with_engine_and_save(move |engine| engine.switch(&id, is_on, SwitchedBy::Owner, true))
+            .with_engine_and_save(move |engine| engine.switch(&id, is_on, SwitchedBy::Owner, stops_runs))
             .await??)
     }
 
@@ -260,7 +261,7 @@ impl Automations {
         self.send(work, None).await
     }
 
-    /// Like [`with_engine`](Self::read), but it also waits until the change is on disk.
+    /// Like [`with_engine`](Self::with_engine), but it also waits until the change is on disk.
     pub(crate) async fn with_engine_and_save<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Engine) -> T + Send + 'static,

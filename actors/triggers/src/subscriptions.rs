@@ -30,6 +30,7 @@ pub(crate) struct Subscriptions {
 struct ActiveSubscriptions {
     /// The connection that they were made on.
     connection: Option<u64>,
+    /// The id is `None` for events that the link follows anyway, which need no unsubscribing.
     ids: HashMap<Subscription, Option<SubscriptionId>>,
 }
 

@@ -28,6 +28,7 @@ const MAX_START_DELAY: Duration = Duration::from_secs(86_400);
 
 /// One HTTP request to a webhook trigger.
 pub struct WebhookRequest {
+    /// The id in its URL: that of an entry of `triggers.yaml`, or an automation's `webhook_id`.
     pub trigger_id: String,
     pub source_ip: IpAddr,
     pub authorization: Option<String>,
@@ -68,7 +69,7 @@ pub(crate) enum WebhookTarget {
     Automation(Arc<Definition>),
 }
 
-/// Asks which trigger a delivery may fire.
+/// Asks which trigger or automation a request may fire.
 pub(crate) struct Authenticate {
     pub(crate) webhook_request: Arc<WebhookRequest>,
     pub(crate) reply: Reply<Result<WebhookTarget, FireError>>,
@@ -156,7 +157,7 @@ pub(crate) async fn enqueue_webhook_run(
         body_bytes: webhook_request.body.len(),
     };
     let run = Enqueue {
-        // The store queues one run per occurrence, so a repeated idempotency key adds none.
+        // The store queues one run per deduplication key, so a repeated idempotency key adds none.
         deduplication_key: webhook_request
             .idempotency_key
             .as_ref()

@@ -50,6 +50,7 @@ pub struct Agent {
     #[serde(deserialize_with = "yaml::list")]
     pub roles: Vec<String>,
     #[serde(deserialize_with = "yaml::list")]
+    /// The resolvers of scope `agent` that its prompt may use.
     pub resolvers: Vec<String>,
     /// The only tools that it may use. `None` adds no limit to the policy.
     #[serde(deserialize_with = "yaml::optional_list")]
@@ -75,6 +76,7 @@ pub struct Resolver {
     pub default: Option<Value>,
     /// If set, the value is this entity's state, and no plugin is needed.
     pub entity: Option<String>,
+    /// The attribute of `entity` to use in place of its state.
     pub attribute: Option<String>,
 }
 

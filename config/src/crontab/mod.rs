@@ -26,9 +26,11 @@ pub struct Crontab {
 /// How the hour is written, which decides what a clock change does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum HourSyntax {
+    /// Particular hours, such as `7` or `9-17`.
     Fixed,
     /// `*/n`
     Stepped,
+    /// `*`, `*/1` or `0-23`
     Every,
 }
 

@@ -87,6 +87,7 @@ pub struct ToolRule {
 #[serde(deny_unknown_fields)]
 pub struct ToolInput {
     #[serde(deserialize_with = "yaml::non_empty_list")]
+    /// The internet domains, with their subdomains, to which `web_search` is limited.
     pub domain_allowlist: Vec<String>,
 }
 

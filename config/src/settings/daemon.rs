@@ -39,6 +39,7 @@ fn sqlite_path(url: &str) -> Result<PathBuf, String> {
 #[derive(Debug, Clone)]
 pub struct Server {
     pub address: SocketAddr,
+    /// The owner's token.
     pub token: Option<Secret>,
     pub callers: Vec<NamedCaller>,
     pub metrics_token: Option<Secret>,

@@ -11,6 +11,7 @@ pub struct HomeAssistant {
     pub url: Endpoint,
     /// Without a token, the actor that connects to Home Assistant is parked.
     pub token: Option<Secret>,
+    /// How long Home Assistant has to answer one command.
     pub timeout: Duration,
     pub verify_ssl: bool,
 }

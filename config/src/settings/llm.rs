@@ -170,6 +170,7 @@ pub struct Llm {
     /// `None` leaves the choice to the gateway, which knows the servers.
     pub thinking: Option<Thinking>,
     pub openai_api: OpenAiApi,
+    /// The context window of Ollama's models, in tokens.
     pub ollama_num_ctx: u32,
     /// The context window of every provider's models but Ollama's.
     context_window_tokens: u32,
@@ -211,10 +212,10 @@ impl Llm {
     }
 
     pub(super) fn read(reader: &mut Reader) -> Self {
-        let legacy_key = reader.secret("LLM__API_KEY");
+        let anthropic_key_under_old_name = reader.secret("LLM__API_KEY");
         let mut anthropic =
             read_provider_settings(reader, "ANTHROPIC", "https://api.anthropic.com", &["/messages", "/v1"]);
-        anthropic.api_key = reader.secret("LLM__ANTHROPIC__API_KEY").or(legacy_key);
+        anthropic.api_key = reader.secret("LLM__ANTHROPIC__API_KEY").or(anthropic_key_under_old_name);
         let mut openai = read_provider_settings(
             reader,
             "OPENAI",

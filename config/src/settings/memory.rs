@@ -9,6 +9,7 @@ use crate::{Endpoint, Secret};
 pub struct Memory {
     /// `None` keeps everything.
     pub retention_days: Option<u32>,
+    /// How often what is older than `retention_days` is deleted.
     pub sweep_interval: Duration,
     pub extracts_facts: bool,
     pub keeps_episodes: bool,
@@ -16,6 +17,7 @@ pub struct Memory {
     pub extraction_interval: Duration,
     /// How many chats are read each time.
     pub extraction_batch_size: u32,
+    /// How long new audit rows gather before they are indexed for recall.
     pub index_interval: Duration,
     pub indexed_event_types: Vec<String>,
     pub embedding: Option<Embedding>,

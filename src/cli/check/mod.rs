@@ -66,10 +66,13 @@ pub(super) fn check_files(settings: &Settings, findings: &mut Findings) {
             policy.warnings().iter().for_each(|warning| findings.warn("policy", warning));
         }
     }
-    for DiscoveredPlugin { folder_name, plugin_or_rejection: prepared, .. } in &plugins {
+    for DiscoveredPlugin { folder_name, plugin_or_rejection, .. } in &plugins {
         findings.add_result(
             "plugins",
-            prepared.as_ref().map(|_| folder_name).map_err(|rejection| format!("{folder_name}: {rejection}")),
+            plugin_or_rejection
+                .as_ref()
+                .map(|_| folder_name)
+                .map_err(|rejection| format!("{folder_name}: {rejection}")),
         );
     }
     match (&settings.agents_path, caesar_brain::load_agents(settings)) {

@@ -108,19 +108,19 @@ async fn check_daemon(settings: &Settings, findings: &mut Findings) -> anyhow::R
 /// Probes the services that answer quickly and at no cost. `up` calls this too.
 pub(super) async fn probe_services(settings: &Settings, findings: &mut Findings) {
     let gateway = Gateway::new(settings.llm.clone());
-    let mut routes = Vec::new();
+    let mut model_choices = Vec::new();
     for model_choice in
         ModelTask::ALL.map(|task| settings.llm.model_choice(task)).into_iter().chain(&settings.llm.fallback)
     {
-        if !routes.contains(&model_choice) {
-            routes.push(model_choice);
+        if !model_choices.contains(&model_choice) {
+            model_choices.push(model_choice);
         }
     }
     let (models, home) = tokio::join!(
-        join_all(routes.iter().map(|model_choice| gateway.probe(model_choice))),
+        join_all(model_choices.iter().map(|model_choice| gateway.probe(model_choice))),
         OptionFuture::from(settings.home.as_ref().map(caesar_home::probe)),
     );
-    for (model_choice, model) in routes.iter().zip(models) {
+    for (model_choice, model) in model_choices.iter().zip(models) {
         match model {
             Ok(ProbedModel { name: model, is_unlisted: true }) => findings
                 .warn("model", format!("{} does not list {model}; check its name", model_choice.provider)),

@@ -18,7 +18,8 @@ pub(super) fn check(settings: &Settings, findings: &mut Findings) {
             continue;
         };
         let (name, manifest) = (&discovered.folder_name, discovered.path.join(MANIFEST_FILE_NAME));
-        let Some(confinement) = plugin.confinement(None) else {
+        let daemon_port = None;
+        let Some(confinement) = plugin.confinement(daemon_port) else {
             findings.warn(
                 SUBJECT,
                 format!(

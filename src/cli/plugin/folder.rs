@@ -95,11 +95,11 @@ impl PluginsFolder<'_> {
 
     fn print_next_steps(&self, manifest: &Manifest) {
         print_line!("{} is in place.", self.settings.dir.join(&manifest.worker_id).display());
-        let prepared = discover(self.settings)
+        let plugin_or_rejection = discover(self.settings)
             .into_iter()
             .find(|plugin| plugin.folder_name == manifest.worker_id)
             .map(|plugin| plugin.plugin_or_rejection);
-        if let Some(Err(rejection)) = prepared {
+        if let Some(Err(rejection)) = plugin_or_rejection {
             print_line!("It will not load yet: {rejection}");
         }
         if !manifest.capabilities.is_empty() {

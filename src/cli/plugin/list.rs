@@ -103,7 +103,7 @@ async fn summaries(settings: &Settings) -> Vec<PluginSummary> {
             }
         });
     let plugins = discover(&settings.legion.plugins).into_iter().map(
-        |DiscoveredPlugin { folder_name, path, manifest, plugin_or_rejection: prepared }| {
+        |DiscoveredPlugin { folder_name, path, manifest, plugin_or_rejection }| {
             let manifest = manifest.unwrap_or_default();
             let fields = manifest
                 .settings
@@ -112,7 +112,7 @@ async fn summaries(settings: &Settings) -> Vec<PluginSummary> {
                 .flat_map(|fields| fields.keys());
             PluginSummary {
                 source: if path.is_symlink() { "link" } else { "install" },
-                status: match prepared {
+                status: match plugin_or_rejection {
                     Ok(_) => status(settings.legion.plugins.enabled),
                     Err(rejection) => rejection.to_string(),
                 },

@@ -26,7 +26,9 @@ pub(super) struct AuditFilter {
     caller: String,
     /// A day in the house's time zone.
     date: String,
+    /// Only rows older than this one, for the next page.
     pub(super) before: Option<AuditId>,
+    /// The row after which the stream of new rows begins.
     pub(super) after: Option<AuditId>,
 }
 
@@ -114,12 +116,12 @@ impl AuditFilter {
         page: &str,
         found: &SearchPage,
         limit: u32,
-        stream: Option<String>,
+        stream_url: Option<String>,
         rows: Markup,
     ) -> Markup {
         let is_search_unfinished = found.next_before.is_some() && found.rows.len() < limit as usize;
         html! {
-            div #rows data-stream=[stream] {
+            div #rows data-stream=[stream_url] {
                 @if found.rows.is_empty() && !is_search_unfinished { (empty_state("Nothing yet", html! { "Widen the search, or wait for something to happen." })) }
                 (rows)
             }

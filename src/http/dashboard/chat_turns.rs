@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 /// Past this many, the failed turns are forgotten.
 const MAX_UNSTORED_TURNS: usize = 32;
 
+/// A conversation's finished turns: each one's row in the audit log, and its messages.
 pub(super) type StoredTurns = Vec<(AuditId, Vec<Message>)>;
 
 #[derive(Clone)]

@@ -74,8 +74,8 @@ impl Page {
         Self { refresh_interval, ..self }
     }
 
-    pub(super) fn refreshed_from(self, source: String) -> Self {
-        Self { refresh_url: Some(source), ..self }
+    pub(super) fn refreshed_from(self, url: String) -> Self {
+        Self { refresh_url: Some(url), ..self }
     }
 }
 

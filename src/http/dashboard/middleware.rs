@@ -120,7 +120,7 @@ pub(super) async fn add_security_headers(
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     mut response: Response,
 ) -> Response {
-    // Home Assistant shows an add-on in a frame of its own origin.
+    // Ingress is Home Assistant's proxy for add-ons. It shows the page in a frame of its own origin.
     let is_framed = dashboard.sessions.is_ingress(peer.ip());
     for (name, value) in [
         (

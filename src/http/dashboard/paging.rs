@@ -7,7 +7,7 @@ use url::form_urlencoded;
 
 const PAGE_SIZE: u32 = 30;
 
-/// A page's query. Each list keeps its page number in a parameter of its own.
+/// The parameters of a page's URL. Each list keeps its page number in a parameter of its own.
 pub(super) struct PageQuery(Vec<(String, String)>);
 
 pub(super) struct Pager<'a> {

@@ -16,6 +16,7 @@ pub(super) struct DashboardState {
     pub(super) login_throttle: Arc<LoginThrottle>,
     /// Limits how many open pages may stream the audit log at once.
     pub(super) audit_stream_slots: Arc<Semaphore>,
+    /// The latest forms, so that one which is sent twice is carried out once.
     pub(super) recent_submissions: Arc<RecentSubmissions>,
     pub(super) chat_turns: Arc<ChatTurns>,
 }

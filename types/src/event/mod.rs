@@ -219,7 +219,7 @@ impl Event {
         }
     }
 
-    /// `Some` for the final row of a chat turn, of a goal's attempt, or of a run that asked a model.
+    /// `Some` for the final row of a chat turn, a goal's attempt, a `caesar.ask` step, or a run that asked a model.
     pub fn transcript(&self) -> Option<&Transcript> {
         match self {
             Self::ChatCompleted(row) | Self::ChatFailed(row) => Some(&row.transcript),

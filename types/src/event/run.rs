@@ -258,6 +258,7 @@ pub enum RunEnding {
     TimedOut,
     /// CAESAR stopped after the run had begun to act.
     Interrupted,
+    /// It was too late to begin, or to take its next step.
     Missed,
     Cancelled,
 }

@@ -19,6 +19,7 @@ pub struct PluginRejected {
     /// The name of the plugin's folder.
     #[serde(rename = "entry_point")]
     pub folder_name: String,
+    /// A fixed code, such as `missing_manifest`. `detail` explains it in words.
     pub reason: String,
     pub detail: String,
 }

@@ -85,6 +85,7 @@ pub struct ModelCall {
 pub struct ChatEnded {
     #[serde(flatten)]
     pub attribution: Attribution,
+    /// The conversation that the turn belongs to, if it is in one.
     pub session_id: Option<String>,
     pub started_at: Option<String>,
     #[serde(flatten)]

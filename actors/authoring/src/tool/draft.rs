@@ -68,7 +68,7 @@ impl AutomationTool {
         }));
         let (id, path, old_yaml) = if input.action == Operation::Create {
             let id = self.new_id(input, &submitted_definition, origin).await?;
-            (id.clone(), managed_files::path_for(&self.0.settings, &id), None)
+            (id.clone(), managed_files::path_for(&self.authoring.settings, &id), None)
         } else {
             let input_with_id = Input {
                 id: input.id.clone().or(Some(submitted_definition.id.to_string())),
@@ -77,7 +77,7 @@ impl AutomationTool {
             };
             let id = self.find_automation_id(&input_with_id, origin).await?;
             let ((path, old_yaml), old_definition) =
-                (self.0.editable_file(&id)?, self.0.automations.definition(&id).await?);
+                (self.authoring.editable_file(&id)?, self.authoring.automations.definition(&id).await?);
             // An imported one stays tied to its original.
             if old_definition.options.shadow {
                 options = options.with_entry("shadow", Node::from(&true.into()));
@@ -94,8 +94,8 @@ impl AutomationTool {
             return Err(AuthoringError::Invalid(error.cause.clone()));
         }
         let definition = single_valid_definition(&files)?;
-        let notes = self.validate_and_list_approval_steps(&definition).await?;
-        Ok(Draft { path, yaml, old_yaml, definition, steps_needing_approval: notes })
+        let steps_needing_approval = self.validate_and_list_approval_steps(&definition).await?;
+        Ok(Draft { path, yaml, old_yaml, definition, steps_needing_approval })
     }
 
     async fn new_id(
@@ -109,9 +109,9 @@ impl AutomationTool {
                 "give it an alias, which is the name that people see".into(),
             ));
         }
-        let all = self.0.automations.list().await?;
+        let all = self.authoring.automations.list().await?;
         let belongs_to_caller = |id: &TriggerId| {
-            let definition = self.0.automations.entry(id).and_then(|entry| entry.definition.ok());
+            let definition = self.authoring.automations.entry(id).and_then(|entry| entry.definition.ok());
             definition.is_some_and(|definition| {
                 definition.options.caller.as_deref() == Some(origin.caller.effective_name())
             })
@@ -124,7 +124,7 @@ impl AutomationTool {
         let id =
             TriggerId::from(format!("{:.60}", slug(input.id.as_deref().unwrap_or(&submitted_definition.id))));
         if all.iter().any(|summary| summary.id == id)
-            || managed_files::path_for(&self.0.settings, &id).exists()
+            || managed_files::path_for(&self.authoring.settings, &id).exists()
         {
             return Err(AuthoringError::Invalid(format!(
                 "the id {id} is taken; use `update`, or give another id"
@@ -139,12 +139,12 @@ impl AutomationTool {
         definition: &Definition,
     ) -> Result<Vec<String>, AuthoringError> {
         let (mut problems, mut notes) = (Vec::new(), Vec::new());
-        let agents = self.0.brain.agents();
+        let agents = self.authoring.brain.agents();
         let unknown_agents = definition.agents().into_iter().filter(|name| agents.get(name).is_none());
         problems.extend(unknown_agents.map(|name| format!("there is no agent named {name}")));
         for entity_id in definition.entities().iter().filter(|id| id.domain() != "automation") {
-            let home = self.0.home.as_ref().ok_or_else(caesar_gate::ToolError::no_home_assistant)?;
-            match home.check_visible(entity_id, &self.0.gate.policy()).await {
+            let home = self.authoring.home.as_ref().ok_or_else(caesar_gate::ToolError::no_home_assistant)?;
+            match home.check_visible(entity_id, &self.authoring.gate.policy()).await {
                 Err(error) if error.was_not_sent() => return Err(error.into()),
                 checked => problems.extend(checked.err().map(|error| error.message)),
             }
@@ -155,7 +155,7 @@ impl AutomationTool {
                 problems.push(format!("{entity_id} is never {state}; it is \"on\" or \"off\""));
             }
         }
-        for step_problem in self.0.find_step_problems(definition).await? {
+        for step_problem in self.authoring.find_step_problems(definition).await? {
             let list = if step_problem.ruling == Some(Ruling::Confirm) { &mut notes } else { &mut problems };
             list.push(step_problem.to_string());
         }

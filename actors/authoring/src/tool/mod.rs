@@ -67,7 +67,9 @@ struct AutomationOutput {
     yaml: Option<String>,
 }
 
-pub(crate) struct AutomationTool(pub(crate) Authoring);
+pub(crate) struct AutomationTool {
+    pub(crate) authoring: Authoring,
+}
 
 #[async_trait]
 impl Tool for AutomationTool {
@@ -84,7 +86,13 @@ impl Tool for AutomationTool {
 
     async fn call(&self, permit: Permit) -> Result<Value, ToolError> {
         let output = self.perform(&permit.parse()?, permit.origin()).await?;
-        Ok(self.0.home.as_ref().map(caesar_home::Home::house_tz).unwrap_or_default().localise_json(&output))
+        Ok(self
+            .authoring
+            .home
+            .as_ref()
+            .map(caesar_home::Home::house_tz)
+            .unwrap_or_default()
+            .localise_json(&output))
     }
 }
 
@@ -101,28 +109,28 @@ impl AutomationTool {
                 let id = self.find_automation_id(input, origin).await?;
                 // The explanation has entities' names, and only the definition has all their ids.
                 self.refuse_if_mentions_hidden_entity(self.show(&id).await?)?;
-                return self.refuse_if_mentions_hidden_entity(self.0.why(&id).await?);
+                return self.refuse_if_mentions_hidden_entity(self.authoring.why(&id).await?);
             }
             Operation::Create | Operation::Update => {
                 let draft = self.draft(input, origin).await?;
-                self.0.write_or_delete_and_reload(draft.path, Some(draft.yaml)).await?;
+                self.authoring.write_or_delete_and_reload(draft.path, Some(draft.yaml)).await?;
                 draft.definition.id.clone()
             }
             Operation::Delete => {
                 let id = self.find_automation_id(input, origin).await?;
-                let (path, _) = self.0.editable_file(&id)?;
+                let (path, _) = self.authoring.editable_file(&id)?;
                 // Its runs would otherwise go on. It fails only for one that is not in force, and so has none.
-                let _ = self.0.automations.switch(id.clone(), false).await;
-                self.0.write_or_delete_and_reload(path, None).await?;
+                let _ = self.authoring.automations.switch(id.clone(), false).await;
+                self.authoring.write_or_delete_and_reload(path, None).await?;
                 return Ok(json!({"deleted": id}));
             }
             Operation::On | Operation::Off => {
                 let id = self.find_automation_id(input, origin).await?;
-                self.0.automations.switch(id.clone(), input.action == Operation::On).await?;
+                self.authoring.automations.switch(id.clone(), input.action == Operation::On).await?;
                 id
             }
         };
-        let summary = self.0.automations.summary(&id).await?;
+        let summary = self.authoring.automations.summary(&id).await?;
         Ok(to_json(AutomationOutput {
             id,
             alias: summary.alias,
@@ -133,7 +141,7 @@ impl AutomationTool {
     }
 
     async fn list(&self, origin: &Origin) -> Result<Value, AuthoringError> {
-        let mut all = self.0.automations.list().await?;
+        let mut all = self.authoring.automations.list().await?;
         all.retain(|summary| self.is_visible_to(origin, &summary.id));
         let unlisted_count = all.len().saturating_sub(MAX_LISTED);
         let listed = all.into_iter().rev().take(MAX_LISTED).rev().map(|summary| AutomationOutput {
@@ -149,7 +157,7 @@ impl AutomationTool {
     /// Only what was asked for in a chat is shown as YAML. Any other may hold a secret.
     async fn show(&self, id: &TriggerId) -> Result<AutomationOutput, AuthoringError> {
         let (summary, definition) =
-            (self.0.automations.summary(id).await?, self.0.automations.definition(id).await?);
+            (self.authoring.automations.summary(id).await?, self.authoring.automations.definition(id).await?);
         let yaml = if definition.options.is_created_in_chat { definition.to_yaml() } else { None };
         Ok(AutomationOutput {
             id: summary.id,
@@ -167,9 +175,9 @@ impl AutomationTool {
 
     /// Refuses an answer that names an entity which the model may not see.
     fn refuse_if_mentions_hidden_entity(&self, answer: impl Serialize) -> Result<Value, AuthoringError> {
-        let (answer, policy) = (to_json(answer), self.0.gate.policy());
+        let (answer, policy) = (to_json(answer), self.authoring.gate.policy());
         let is_hidden = |id: &caesar_types::EntityId| {
-            let home = self.0.home.as_ref().filter(|home| home.name_of(id).is_some());
+            let home = self.authoring.home.as_ref().filter(|home| home.name_of(id).is_some());
             id.domain() != "automation" && home.is_some_and(|home| !home.is_visible(id, &policy))
         };
         if entity_ids_in(&answer.to_string().replace("\\n", " ")).any(|id| is_hidden(&id)) {
@@ -186,7 +194,7 @@ impl AutomationTool {
             .id
             .as_deref()
             .ok_or_else(|| AuthoringError::Invalid("give its id; `list` shows them".into()))?;
-        let mut all = self.0.automations.list().await?;
+        let mut all = self.authoring.automations.list().await?;
         all.retain(|summary| self.is_visible_to(origin, &summary.id));
         let by_alias = || {
             all.iter().find(|summary| {
@@ -204,7 +212,7 @@ impl AutomationTool {
     /// A named caller has only the automations that they asked for.
     fn is_visible_to(&self, origin: &Origin, id: &TriggerId) -> bool {
         let Some(name) = origin.caller.name_unless_owner() else { return true };
-        let definition = self.0.automations.entry(id).and_then(|entry| entry.definition.ok());
+        let definition = self.authoring.automations.entry(id).and_then(|entry| entry.definition.ok());
         definition.is_some_and(|definition| definition.options.caller.as_deref() == Some(name))
     }
 }

@@ -27,16 +27,17 @@ impl AutomationTool {
         let id = self.find_automation_id(input, origin).await?;
         let verb = match input.action {
             Operation::Delete => {
-                self.0.editable_file(&id)?;
+                self.authoring.editable_file(&id)?;
                 "Delete"
             }
             Operation::On => "Switch on",
             _ => "Switch off",
         };
-        let definition = self.0.automations.definition(&id).await.ok();
-        let description = definition.and_then(|definition| self.0.describe(&definition)).unwrap_or_default();
+        let definition = self.authoring.automations.definition(&id).await.ok();
+        let description =
+            definition.and_then(|definition| self.authoring.describe(&definition)).unwrap_or_default();
         Ok(Preview {
-            title: title(verb, &self.0.automations.name_of(&id)),
+            title: title(verb, &self.authoring.automations.name_of(&id)),
             description,
             change: String::new(),
         })
@@ -48,7 +49,7 @@ impl AutomationTool {
             Some(old) => ("Change", TextDiff::from_lines(old, &draft.yaml).unified_diff().to_string()),
             None => ("Create", draft.yaml.clone()),
         };
-        let mut paragraphs = Vec::from_iter(self.0.describe(&draft.definition));
+        let mut paragraphs = Vec::from_iter(self.authoring.describe(&draft.definition));
         paragraphs.extend(draft.steps_needing_approval);
         paragraphs.push(self.describe_backtest_of_last_week(&draft.definition).await);
         let name = draft.definition.alias.as_deref().unwrap_or(&draft.definition.id);
@@ -59,7 +60,7 @@ impl AutomationTool {
         let now = Utc::now();
         let report = match timeout(
             BACKTEST_TIMEOUT,
-            self.0.backtest(definition, now - TimeDelta::weeks(1)..now),
+            self.authoring.backtest(definition, now - TimeDelta::weeks(1)..now),
         )
         .await
         {

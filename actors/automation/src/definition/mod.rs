@@ -102,6 +102,7 @@ impl Mode {
 /// The keys under `caesar:`.
 #[derive(Debug, Default)]
 pub struct CaesarOptions {
+    /// The tools and services to which its calls are limited, on top of the policy.
     pub limits: CallLimits,
     pub agent: Option<String>,
     /// The named caller whose rights it has. `None` for the household's.
@@ -132,7 +133,7 @@ pub(crate) enum TemplatedValue {
 pub(crate) type Assignments = Vec<(Arc<str>, TemplatedValue)>;
 
 impl Definition {
-    /// Compiles a stored [`source`](Self::source) again, for a run that began with it.
+    /// Compiles a stored [`source_json`](Self::source_json) again, for a run that began with it.
     pub fn from_stored(id: &TriggerId, source: &str) -> Result<Self, String> {
         match serde_json::from_str(source).map_err(|error| error.to_string())? {
             Source::Automation(node) => {

@@ -46,7 +46,8 @@ impl Definition {
         found
     }
 
-    /// The calls of its enabled steps, apart from those whose service or tool comes from a template.
+    /// The calls of its enabled steps, apart from `caesar.ask`, `caesar.goal`, a phone's device action, and those
+    /// whose service or tool comes from a template.
     pub fn planned_calls(&self) -> Vec<PlannedCall> {
         let steps = all_steps(&self.steps);
         let disabled: Vec<_> = steps

@@ -56,6 +56,7 @@ pub(crate) enum Callee {
     JobAction(usize),
     JobGoal,
     JobPrompt,
+    /// Announces that the time of the job's timer is up.
     JobTimerAlert,
 }
 

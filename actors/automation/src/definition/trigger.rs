@@ -38,6 +38,7 @@ pub(crate) enum TriggerKind {
     Zone {
         entities: Vec<EntityId>,
         zone: EntityId,
+        /// `event: enter`. If false, it fires when an entity leaves the zone.
         on_enter: bool,
     },
     Time(Schedule),

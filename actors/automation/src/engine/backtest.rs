@@ -161,10 +161,12 @@ impl Backtest {
         let states =
             self.engine.automations.values_mut().flat_map(|automation| &mut automation.trigger_states);
         for state in states {
+            // A template or time trigger keeps its watch under the empty id.
             state.watches.retain(|key, _| !key.is_empty() && *key != first_state.entity_id);
         }
         self.engine.put_state(first_state.entity_id.clone(), Some(first_state.into()));
-        self.engine.resync(false);
+        let home_assistant_restarted = false;
+        self.engine.resync(home_assistant_restarted);
     }
 
     fn handle(&mut self, now: DateTime<Utc>, input: Input) {

@@ -37,8 +37,9 @@ impl Engine {
         (engine.house, engine.policy) = (house.into(), policy);
         (engine.simulation_kind, engine.traces) = (Some(kind), TraceLog::new(limits));
         engine.load(vec![definition.clone()], |_| false);
+        let (is_on, stops_runs) = (true, false);
         // It fails only for an entry of `triggers.yaml`, which is never tried.
-        let _ = engine.switch(&definition.id, true, SwitchedBy::Owner, false);
+        let _ = engine.switch(&definition.id, is_on, SwitchedBy::Owner, stops_runs);
         engine
     }
 }

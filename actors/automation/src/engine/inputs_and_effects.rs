@@ -60,15 +60,16 @@ pub struct QueuedRun {
     pub event: Json,
 }
 
-/// One call or question of one run.
+/// One call or delegated request of one run.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct CallId {
     pub run: RunId,
+    /// Its place among the run's calls and delegated requests, from 1.
     pub number: u32,
 }
 
-/// Something to be done. What [`Engine::take_unsaved`](super::Engine::take_unsaved) gives at the same moment
-/// must be on disk before a call is made.
+/// Something to be done. What [`Engine::take_pending_writes`](super::Engine::take_pending_writes) gives at the
+/// same moment must be on disk before a call is made.
 #[derive(Debug)]
 pub enum Effect {
     Call(CallRequest),

@@ -32,7 +32,7 @@ pub(super) struct ListenerIndex {
 }
 
 impl ListenerIndex {
-    /// Replaces a listener's interest. An empty one removes the listener.
+    /// Replaces a listener's wake conditions. Empty ones remove the listener.
     pub(super) fn set(&mut self, listener: Listener, wake_conditions: WakeConditions) {
         let old = self.wake_conditions_by_listener.remove(&listener).unwrap_or_default();
         if old.wake_at != wake_conditions.wake_at {
@@ -90,7 +90,7 @@ impl ListenerIndex {
         self.wake_conditions_by_listener.get(&listener)?.wake_at
     }
 
-    /// Those whose time has come, the earliest first. Each keeps its timer until its interest is set again.
+    /// Those whose time has come, the earliest first. Each keeps its timer until its wake conditions are set again.
     pub(super) fn due_listeners(&self, now: DateTime<Utc>) -> Vec<Listener> {
         self.timers.iter().take_while(|(time, _)| *time <= now).map(|(_, listener)| *listener).collect()
     }

@@ -45,7 +45,7 @@ use crate::trace::{TraceLimits, TraceLog};
 use crate::trigger::{Change, Topic, TriggerInput};
 use crate::{House, LinkState, Registries, Subscription};
 
-/// What one call may do of the work that it sets off. The rest is left for the next.
+/// How many follow-ups one input may set off before the rest are left for the next.
 const MAX_FOLLOW_UPS_AT_ONCE: usize = 1000;
 
 /// An automation's place among those in force.
@@ -268,6 +268,7 @@ impl Engine {
         self.follow_ups.extend(self.runs_by_automation.keys().cloned().map(FollowUp::NextRun));
     }
 
+    /// Has every trigger, and every run that waits for the link, look at the house afresh.
     fn resync(&mut self, home_assistant_restarted: bool) {
         let triggers = self.automations.iter().flat_map(|(&automation_index, automation)| {
             (0..automation.definition.triggers.len())

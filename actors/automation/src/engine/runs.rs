@@ -297,10 +297,10 @@ impl Engine {
     fn apply_run_output(
         &mut self,
         key: RunKey,
-        RunOutput { effects, wake_conditions, needs_save: has_changed }: RunOutput,
+        RunOutput { effects, wake_conditions, needs_save }: RunOutput,
     ) {
         let Some(run) = self.runs.get(&key) else { return };
-        if has_changed {
+        if needs_save {
             self.unsaved_runs.insert(key);
         }
         self.listener_index.set(Listener::Run(key), wake_conditions);

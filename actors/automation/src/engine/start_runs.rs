@@ -14,6 +14,7 @@ use crate::trigger::{Firing, trigger_variable};
 use crate::value::{self, Value, Variables, from_json};
 use crate::{Definition, Mode};
 
+/// In progress at once, of all automations together.
 const MAX_RUNS: usize = 20_000;
 /// Of one automation, waiting for their conditions to be tested.
 const MAX_AWAITING_CONDITIONS: usize = 256;

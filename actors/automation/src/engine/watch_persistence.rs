@@ -59,12 +59,13 @@ impl WatchKey {
 struct Burst {
     count: u32,
     last_at: DateTime<Utc>,
+    /// Its latest value, which is kept off the disk until the watch has calmed down.
     held_back: Option<Watch>,
 }
 
 #[derive(Default)]
 pub(super) struct WatchPersistence {
-    /// What is on disk for triggers that are not armed yet, by trigger name.
+    /// What is on disk for triggers that are not armed yet, by [`WatchKey::stored_key_prefix`].
     restored_watches: HashMap<String, BTreeMap<EntityId, Watch>>,
     /// By stored key. `None` deletes.
     pending: BTreeMap<String, Option<Watch>>,
@@ -86,16 +87,15 @@ impl WatchPersistence {
 
     /// A trigger's state as it was stored.
     pub(super) fn take_restored_state(&mut self, definition: &Definition, trigger: &Trigger) -> TriggerState {
-        let name = WatchKey::new(definition, trigger, &EntityId::default()).stored_key_prefix();
-        TriggerState::restored(trigger, self.restored_watches.remove(&name).unwrap_or_default())
+        let key_prefix = WatchKey::new(definition, trigger, &EntityId::default()).stored_key_prefix();
+        TriggerState::restored(trigger, self.restored_watches.remove(&key_prefix).unwrap_or_default())
     }
 
     pub(super) fn delete_unused_restored_watches(&mut self, is_kept: impl Fn(&str) -> bool) {
-        for (name, watches) in self
-            .restored_watches
-            .extract_if(|name, _| !is_kept(name.rsplit_once('#').map_or(name, |(id, _)| id)))
-        {
-            self.pending.extend(watches.keys().map(|entity_id| (format!("{name} {entity_id}"), None)));
+        for (key_prefix, watches) in self.restored_watches.extract_if(|key_prefix, _| {
+            !is_kept(key_prefix.rsplit_once('#').map_or(key_prefix, |(id, _)| id))
+        }) {
+            self.pending.extend(watches.keys().map(|entity_id| (format!("{key_prefix} {entity_id}"), None)));
         }
     }
 
@@ -154,7 +154,7 @@ impl WatchPersistence {
                 self.pending.extend(burst.held_back.map(|watch| (key.stored_key(), Some(watch))));
             }
             let held_back = self.bursts.iter().filter(|(_, burst)| burst.held_back.is_some());
-            // Reviews are at least a second apart, because each looks at every watch.
+            // Checks are at least a second apart, because each looks at every watch.
             self.next_debounce_check = held_back
                 .map(|(key, burst)| (burst.last_at + key.debounce_time).max(quiet_by + TimeDelta::seconds(1)))
                 .min();

@@ -16,7 +16,7 @@ use crate::definition::short_hash;
 use crate::{Definition, parse, slug};
 
 const MAX_ID_BYTES: usize = 255;
-/// Of all the automations together, with their aliases and blueprints expanded.
+/// In YAML values, of all the automations together, with their aliases and blueprints expanded.
 const MAX_TOTAL_EXPANDED_SIZE: usize = 2_000_000;
 
 #[derive(Debug, Clone, Default)]

@@ -79,7 +79,7 @@ impl Parser {
                 allow_only_keys(&["metadata"])?;
                 Action::Call(super::call::scene(value)?)
             }
-            "condition" | "and" | "or" | "not" => Action::Condition(self.condition(&fields.0)?),
+            "condition" | "and" | "or" | "not" => Action::Condition(self.condition(&fields.whole)?),
             "delay" => {
                 allow_only_keys(&[])?;
                 Action::Delay(self.duration(value)?)
@@ -128,7 +128,7 @@ impl Parser {
                 allow_only_keys(&["error", "response_variable"])?;
                 let is_error = fields.optional("error", NodeWithPath::boolean)?.unwrap_or(false);
                 if is_error && fields.has("response_variable") {
-                    return Err(fields.0.error("a stop with an error has no response"));
+                    return Err(fields.whole.error("a stop with an error has no response"));
                 }
                 Action::Stop { reason: if value.is_null() { String::new() } else { value.text()? }, is_error }
             }
@@ -179,7 +179,7 @@ impl Parser {
         const REPEAT_KEYS: [&str; 4] = ["count", "for_each", "while", "until"];
         fields.allow_only_keys(&[&REPEAT_KEYS, &["sequence"]])?;
         let Some((repeat_key, item)) = fields.one_of(&REPEAT_KEYS)? else {
-            return Err(fields.0.error("it needs count, for_each, while or until"));
+            return Err(fields.whole.error("it needs count, for_each, while or until"));
         };
         let repetition = match repeat_key {
             "count" if item.is_template() => Repetition::Count(self.templated_value(&item)?),

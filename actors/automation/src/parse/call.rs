@@ -17,7 +17,7 @@ impl Parser {
     pub(super) fn service_call(&mut self, fields: &Fields<'_>) -> Result<CallStep> {
         fields.allow_only_keys(&[&SERVICE_NAME_KEYS, &SERVICE_KEYS, &COMMON_KEYS])?;
         let (_, item) =
-            fields.one_of(&SERVICE_NAME_KEYS)?.ok_or_else(|| fields.0.error("it needs action"))?;
+            fields.one_of(&SERVICE_NAME_KEYS)?.ok_or_else(|| fields.whole.error("it needs action"))?;
         let name = if item.is_template() {
             self.templated_value(&item)?
         } else {

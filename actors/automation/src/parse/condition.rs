@@ -32,7 +32,7 @@ impl Parser {
         let allow_only_keys = |keys: &[&str]| fields.allow_only_keys(&[&COMMON_KEYS, keys]);
         let Some((key, item)) = fields.one_of(&["condition", "and", "or", "not"])? else {
             allow_only_keys(&["and", "or", "not"])?;
-            return Err(fields.0.error("it needs condition, with the kind of condition"));
+            return Err(fields.whole.error("it needs condition, with the kind of condition"));
         };
         if item.is_template() && key == "condition" {
             allow_only_keys(&[])?;
@@ -97,8 +97,8 @@ impl Parser {
                         did_you_mean_suffix(kind, &CONDITION_KINDS)
                     )));
                 }
-                self.record_delegated_part(&fields.0, &format!("a {kind} condition"));
-                self.variables_read.add_variables_named_in(&fields.0.json().to_string());
+                self.record_delegated_part(&fields.whole, &format!("a {kind} condition"));
+                self.variables_read.add_variables_named_in(&fields.whole.json().to_string());
                 ConditionKind::Delegated(fields.json_without(&["enabled"]).into())
             }
         })
@@ -123,7 +123,7 @@ impl Parser {
                 || condition.states.iter().any(|state| input_helper_id(state).is_some()))
         {
             return Err(fields
-                .0
+                .whole
                 .error("for cannot be used with an attribute, or with a state that names a helper"));
         }
         Ok(condition)

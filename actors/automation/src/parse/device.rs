@@ -56,7 +56,7 @@ const DEVICE_ACTIONS: &[(&str, &str, &str, &[&str])] = &[
 impl Parser {
     pub(super) fn device_action(&mut self, fields: &Fields<'_>) -> Result<CallStep> {
         if fields.has("action") || fields.has("service") {
-            return Err(fields.0.error("put device_id under target"));
+            return Err(fields.whole.error("put device_id under target"));
         }
         let (domain, type_item) = (fields.require("domain")?.text()?, fields.require("type")?);
         let kind = type_item.text()?;
@@ -73,7 +73,7 @@ impl Parser {
             supported.extend(["turn_on", "turn_off", "toggle"].map(|kind| (kind, kind, &[][..])));
         }
         if supported.is_empty() {
-            return Err(fields.0.error(format!(
+            return Err(fields.whole.error(format!(
                 "the policy cannot judge a device action of {domain:.40}; call its service instead"
             )));
         }

@@ -22,7 +22,10 @@ pub(super) struct NodeWithPath<'a> {
 
 /// An item that is a set of keys.
 #[derive(Clone)]
-pub(super) struct Fields<'a>(pub(super) NodeWithPath<'a>);
+pub(super) struct Fields<'a> {
+    /// The map that holds the keys.
+    pub(super) whole: NodeWithPath<'a>,
+}
 
 /// An entity id in lower case, if the text is one.
 pub(crate) fn entity_id(text: &str) -> Option<EntityId> {
@@ -96,7 +99,11 @@ impl<'a> NodeWithPath<'a> {
     }
 
     pub(super) fn fields(&self) -> Result<Fields<'a>> {
-        if self.is_map() { Ok(Fields(self.clone())) } else { Err(self.error("expected a set of keys")) }
+        if self.is_map() {
+            Ok(Fields { whole: self.clone() })
+        } else {
+            Err(self.error("expected a set of keys"))
+        }
     }
 
     /// Fails at the first part that could not be read, such as a missing secret.
@@ -191,24 +198,24 @@ impl<'a> Fields<'a> {
     pub(super) fn allow_only_keys(&self, lists: &[&[&str]]) -> Result<()> {
         let is_known =
             |key: &Node| key.as_str().is_some_and(|key| lists.iter().any(|list| list.contains(&key)));
-        let Some((key, _)) = self.0.node.entries().iter().find(|(key, _)| !is_known(key)) else {
+        let Some((key, _)) = self.whole.node.entries().iter().find(|(key, _)| !is_known(key)) else {
             return Ok(());
         };
         let name = redacted_key_name(key);
-        Err(NodeWithPath { node: key, path: self.0.path.clone() }
+        Err(NodeWithPath { node: key, path: self.whole.path.clone() }
             .error(format!("unknown key {name}{}", did_you_mean_suffix(&name, &lists.concat()))))
     }
 
     pub(super) fn get(&self, key: &str) -> Option<NodeWithPath<'a>> {
-        Some(self.0.child(key, self.0.node.get(key)?))
+        Some(self.whole.child(key, self.whole.node.get(key)?))
     }
 
     pub(super) fn has(&self, key: &str) -> bool {
-        self.0.node.get(key).is_some()
+        self.whole.node.get(key).is_some()
     }
 
     pub(super) fn require(&self, key: &str) -> Result<NodeWithPath<'a>> {
-        self.get(key).ok_or_else(|| self.0.error(format!("it needs {key}")))
+        self.get(key).ok_or_else(|| self.whole.error(format!("it needs {key}")))
     }
 
     /// Reads a key that may be left out.
@@ -225,7 +232,7 @@ impl<'a> Fields<'a> {
         let mut written = keys.iter().filter_map(|&key| Some((key, self.get(key)?)));
         match (written.next(), written.next()) {
             (Some((first, _)), Some((second, _))) => {
-                Err(self.0.error(format!("it has both {first} and {second}; keep one")))
+                Err(self.whole.error(format!("it has both {first} and {second}; keep one")))
             }
             (only, _) => Ok(only),
         }
@@ -235,7 +242,7 @@ impl<'a> Fields<'a> {
         if keys.iter().any(|key| self.has(key)) {
             Ok(())
         } else {
-            Err(self.0.error(format!("it needs {}", keys.join(" or "))))
+            Err(self.whole.error(format!("it needs {}", keys.join(" or "))))
         }
     }
 
@@ -272,7 +279,7 @@ impl<'a> Fields<'a> {
 
     /// Its JSON without these keys.
     pub(super) fn json_without(&self, keys: &[&str]) -> Json {
-        let mut json = self.0.json();
+        let mut json = self.whole.json();
         if let Json::Object(fields) = &mut json {
             fields.retain(|key, _| !keys.contains(&key.as_str()));
         }

@@ -80,7 +80,7 @@ impl Parser {
 
     pub(super) fn assignments(&mut self, item: &NodeWithPath<'_>) -> Result<Assignments> {
         item.fields()?
-            .0
+            .whole
             .entries()
             .map(|(name, value)| Ok((name.text()?.into(), self.templated_value(&value)?)))
             .collect()

@@ -28,6 +28,7 @@ const NATIVE_KINDS: [&str; 10] = [
 type Keys = &'static [&'static str];
 
 /// The other kinds whose names have no dot, each with the keys that it needs and those that it may have.
+/// `None` allows any key.
 const DELEGATED_KINDS: [(&str, Keys, Option<Keys>); 8] = [
     ("calendar", &["entity_id"], Some(&["event", "offset"])),
     ("conversation", &["command"], Some(&[])),
@@ -61,7 +62,7 @@ impl Parser {
     fn trigger(&mut self, fields: &Fields<'_>, index: usize) -> Result<Trigger> {
         let Some((_, kind_item)) = fields.one_of(&["trigger", "platform"])? else {
             return Err(fields
-                .0
+                .whole
                 .error("it needs trigger, with the kind of trigger, such as `trigger: state`"));
         };
         let (configuration, delegated_count_before) =
@@ -77,11 +78,11 @@ impl Parser {
                 if self.is_parsing_steps {
                     self.variables_read.add_variables_named_in(&configuration.to_string());
                 }
-                self.record_delegated_part(&fields.0, &format!("a {} trigger", kind_item.text()?));
+                self.record_delegated_part(&fields.whole, &format!("a {} trigger", kind_item.text()?));
                 TriggerKind::Delegated(configuration.into())
             }
         };
-        let enabled = self.forbid_delegation(&fields.0, |parser, _| parser.enabled(fields))?;
+        let enabled = self.forbid_delegation(&fields.whole, |parser, _| parser.enabled(fields))?;
         let read_variables = |item: &NodeWithPath<'_>| {
             if self.is_parsing_steps {
                 self.forbid_delegation(item, Self::assignments)
@@ -127,7 +128,9 @@ impl Parser {
                     (&test.above, &test.below)
                     && above > below
                 {
-                    return Err(fields.0.error("no value is both above and below these; write two triggers"));
+                    return Err(fields
+                        .whole
+                        .error("no value is both above and below these; write two triggers"));
                 }
                 TriggerKind::NumericState { test, duration: duration(self)? }
             }
@@ -196,7 +199,7 @@ impl Parser {
             return Err(id.error("a webhook that CAESAR serves needs a plain id"));
         }
         if are_post.is_some_and(|are_post| !are_post.contains(&true)) {
-            return Err(fields.0.error("a webhook that CAESAR serves takes only POST"));
+            return Err(fields.whole.error("a webhook that CAESAR serves takes only POST"));
         }
         Ok(Some(TriggerKind::Webhook(id.text()?)))
     }

@@ -41,6 +41,7 @@ pub(crate) struct Run {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct RunState {
+    /// When the firing that set it off was due. It is shown as the run's start.
     pub(crate) due_at: DateTime<Utc>,
     pub(crate) phase: Phase,
     /// It came through the queue, which wrote its `trigger.fired` row and still holds it.
@@ -54,6 +55,7 @@ pub(crate) struct RunState {
 pub(crate) enum Phase {
     /// Its variables are being set and its conditions tested. It may yet turn out to be no run at all.
     Checking {
+        /// The index, in its definition, of the trigger that fired. `None` for a job, or a run by hand.
         trigger: Option<usize>,
         skips_conditions: bool,
     },
@@ -81,7 +83,7 @@ pub(crate) enum RunKind {
 #[serde(default)]
 struct RunData {
     variables: Variables,
-    /// Calls and questions are numbered from 1.
+    /// Calls, and questions that are delegated to Home Assistant, are numbered together from 1.
     #[serde(rename = "last_number")]
     last_request_number: u32,
     /// How many calls its steps have made.
@@ -94,6 +96,7 @@ struct RunData {
     next_step_due_at: Option<DateTime<Utc>>,
     /// How often CAESAR has stopped in the middle of its current call.
     interruptions: u8,
+    /// What its final row will say: its error, its warnings, and any reply of a model.
     report: Option<Box<RunReport>>,
     job: Option<Box<JobProgress>>,
     #[serde(skip)]
@@ -107,6 +110,7 @@ struct JobProgress {
     expires_at: DateTime<Utc>,
     /// What each of its actions gave, for its prompt.
     results: Vec<Json>,
+    /// How much of its `max_runtime_seconds` its finished calls have used.
     time_used: Duration,
 }
 
@@ -114,7 +118,7 @@ pub(crate) enum RunInput<'a> {
     TriggerInput(&'a TriggerInput<'a>),
     /// News of the call with this number.
     CallUpdate(u32, &'a CallUpdate),
-    /// The answer to the question with this number. `None` if it must be asked again.
+    /// Home Assistant's answer to the question with this number. `None` if it must be asked again.
     DelegatedResult(u32, Option<&'a Result<Json, String>>),
     /// CAESAR has restarted. The calls with these numbers had got as far as their intent rows.
     Recovered {
@@ -145,6 +149,7 @@ pub(crate) enum RunEffect {
     /// After a restart: the answer to this call's buttons is to be reported as its end.
     AwaitButton {
         number: u32,
+        /// The approval that the message with the buttons waits for, if any.
         approval_id: Option<String>,
     },
     WarnOwner(String),

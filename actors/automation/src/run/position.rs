@@ -29,6 +29,7 @@ pub(super) enum StepProgress {
     /// Its call was not sent, and it begins again at this time.
     RetryAt(DateTime<Utc>),
     Calling {
+        /// The call's number within its run.
         number: u32,
         /// When the step was first due.
         since: DateTime<Utc>,

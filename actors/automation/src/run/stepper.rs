@@ -8,6 +8,7 @@ use caesar_types::event::RunEnding;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::position::{Branch, PendingDelegations, Position, RepeatState, StepOutcome, StepProgress};
+use super::wait_steps::{WaitEnd, wait_variable};
 use super::{RunData, RunEffect, RunInput, RunOutput};
 use crate::condition::ConditionOutcome;
 use crate::definition::{Action, Choice, Repetition, Step, Trigger, WaitStep};
@@ -125,9 +126,10 @@ impl<'a> Stepper<'a> {
         if let Some(outcome) = self.give_up_if_late(step) {
             return Poll::Ready(outcome);
         }
-        let (definition, job) = (self.definition, self.data.job.as_ref().map(|job| job.results.clone()));
+        let definition = self.definition;
+        let job_results = self.data.job.as_ref().map(|job| job.results.clone());
         let evaluated = ready!(self.evaluate(&mut position.delegations, |evaluator, variables| {
-            match (&definition.job, job, &step.action) {
+            match (&definition.job, job_results, &step.action) {
                 (Some(job), Some(results), Action::Call(call)) => {
                     Ok(super::call_step::job_call(job, call, variables, results)
                         .map_or(EvaluatedStep::Finished(StepOutcome::Done), EvaluatedStep::Call))
@@ -404,13 +406,11 @@ fn evaluate_step<'a>(
                     EvaluatedStep::SetVariables(
                         variables
                             .clone()
-                            .with("wait", super::wait_steps::wait_variable(wait, true, timeout, None)),
+                            .with("wait", wait_variable(wait, WaitEnd::Completed, timeout, None)),
                     )
                 }
                 None if !any_enabled(&wait.triggers, evaluator, variables)? => EvaluatedStep::SetVariables(
-                    variables
-                        .clone()
-                        .with("wait", super::wait_steps::wait_variable(wait, false, timeout, None)),
+                    variables.clone().with("wait", wait_variable(wait, WaitEnd::NotCompleted, timeout, None)),
                 ),
                 _ => EvaluatedStep::Wait(wait, timeout),
             }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::position::{StepOutcome, StepProgress};
 use super::stepper::{EvaluatedStep, Stepper};
+use super::wait_steps::{WaitEnd, wait_variable};
 use super::{RunEffect, RunKind};
 use crate::definition::{Action, Step};
 use crate::describe::describe_duration;
@@ -88,12 +89,8 @@ impl Stepper<'_> {
                 EvaluatedStep::Finished(StepOutcome::Done)
             }
             EvaluatedStep::Wait(wait, timeout) if kind == RunKind::Dry => {
-                let completed = super::wait_steps::wait_variable(
-                    wait,
-                    true,
-                    timeout,
-                    Some(Value::from_pairs([("id", "0")])),
-                );
+                let completed =
+                    wait_variable(wait, WaitEnd::Completed, timeout, Some(Value::from_pairs([("id", "0")])));
                 EvaluatedStep::SetVariables(self.data.variables.clone().with("wait", completed))
             }
             evaluated => evaluated,

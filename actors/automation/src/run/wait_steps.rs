@@ -14,15 +14,21 @@ use crate::trigger::{Firing, Subscription, Topic, TriggerEvaluator, TriggerInput
 use crate::value::Value;
 use crate::value::temporal::total_seconds;
 
+/// Whether what a wait step waited for came, as `wait.completed` tells it.
+pub(super) enum WaitEnd {
+    Completed,
+    NotCompleted,
+}
+
 /// The `wait` variable. `trigger` is the one that ended a `wait_for_trigger`.
 pub(super) fn wait_variable(
     step: &WaitStep,
-    is_completed: bool,
+    end: WaitEnd,
     remaining: Option<TimeDelta>,
     trigger: Option<Value>,
 ) -> Value {
     let fields = [
-        ("completed", is_completed.into()),
+        ("completed", matches!(end, WaitEnd::Completed).into()),
         ("remaining", remaining.map(total_seconds).into()),
         ("trigger", Value::from(trigger)),
     ];
@@ -77,10 +83,10 @@ impl Stepper<'_> {
         {
             wait.needs_render = false;
             if output.is_ok_and(|output| output.eq_ignore_ascii_case("true")) {
-                self.data.variables.set(
-                    "wait",
-                    wait_variable(wait_step, true, wait.deadline.map(|deadline| deadline - self.now), None),
-                );
+                let remaining = wait.deadline.map(|deadline| deadline - self.now);
+                self.data
+                    .variables
+                    .set("wait", wait_variable(wait_step, WaitEnd::Completed, remaining, None));
                 return Poll::Ready(StepOutcome::Done);
             }
         }
@@ -146,10 +152,8 @@ impl Stepper<'_> {
         };
         variables.replace("trigger", outer_trigger);
         let remaining = wait.deadline.map(|deadline| deadline - firing.at);
-        self.set_variables(
-            step,
-            variables.with("wait", wait_variable(wait_step, true, remaining, Some(firing.trigger_data))),
-        )
+        let completed = wait_variable(wait_step, WaitEnd::Completed, remaining, Some(firing.trigger_data));
+        self.set_variables(step, variables.with("wait", completed))
     }
 
     fn time_out_or_go_on_waiting(&mut self, step: &WaitStep, wait: &mut WaitState) -> Poll<StepOutcome> {
@@ -159,7 +163,8 @@ impl Stepper<'_> {
             && !self.house.is_link_down()
         {
             self.data.next_step_due_at = Some(deadline);
-            self.data.variables.set("wait", wait_variable(step, false, Some(TimeDelta::zero()), None));
+            let timed_out = wait_variable(step, WaitEnd::NotCompleted, Some(TimeDelta::zero()), None);
+            self.data.variables.set("wait", timed_out);
             return Poll::Ready(if step.continue_on_timeout {
                 StepOutcome::Done
             } else {

@@ -11,7 +11,7 @@ use super::{entities, namespace, numbers, text, time_functions, time_methods};
 use crate::value::python_format::PythonStr;
 use crate::value::{self, Value};
 
-/// About as many instructions, and 64 times as many bytes of data.
+/// The work that one render may do. A unit is about one instruction, or 64 bytes of data.
 pub(super) const FUEL: u64 = 500_000;
 
 /// The filters of Jinja's own that minijinja has, and that work alike.

@@ -6,7 +6,8 @@ use minijinja::machinery::{Token, tokenize};
 const MAX_CHAIN_TOKENS: usize = 400;
 
 fn tokens(source: &str) -> impl Iterator<Item = Token<'_>> {
-    tokenize(source, false, Default::default()).map_while(|token| Some(token.ok()?.0))
+    let starts_in_expression = false;
+    tokenize(source, starts_in_expression, Default::default()).map_while(|token| Some(token.ok()?.0))
 }
 
 /// Whether parsing it could overflow the stack.

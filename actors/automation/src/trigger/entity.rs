@@ -21,15 +21,18 @@ use serde_json::json;
 
 /// A change that is found after a gap starts no run if it is older than this.
 const MAX_GAP_CHANGE_AGE: TimeDelta = TimeDelta::hours(1);
-/// The period of a [`RenderLimit`].
-const RENDER_LIMIT_PERIOD: TimeDelta = TimeDelta::seconds(1);
+/// The period of a [`RenderRateLimit`].
+const RENDER_RATE_PERIOD: TimeDelta = TimeDelta::seconds(1);
 
 /// How a state came to be seen.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ObservedWhen {
+    /// As it changed.
     Live,
+    /// After a gap, a time in which CAESAR was down or had no link, or when the trigger is newly armed.
     AfterGap,
-    AfterRestart,
+    /// After a gap in which Home Assistant restarted.
+    AfterHomeAssistantRestart,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +64,9 @@ impl TriggerEvaluator<'_> {
             return;
         }
         let observed_when = match trigger_input {
-            TriggerInput::Resync { home_assistant_restarted: true } => ObservedWhen::AfterRestart,
+            TriggerInput::Resync { home_assistant_restarted: true } => {
+                ObservedWhen::AfterHomeAssistantRestart
+            }
             TriggerInput::Resync { .. } => ObservedWhen::AfterGap,
             _ => ObservedWhen::Live,
         };
@@ -175,8 +180,8 @@ impl TriggerEvaluator<'_> {
             (TriggerInput::Change(change), Some(reads))
                 if reads.all_entities || reads.domains.contains(change.entity_id.domain()) =>
             {
-                if self.state.render_limit.must_wait(now) {
-                    return self.state.recheck_at = self.state.render_limit.period_ends_at;
+                if self.state.render_rate_limit.must_wait(now) {
+                    return self.state.recheck_at = self.state.render_rate_limit.period_ends_at;
                 }
                 Some(*change)
             }
@@ -395,17 +400,17 @@ impl TriggerEvaluator<'_> {
 /// Limits how often a template that reads many entities is rendered. A short burst is let through, so that
 /// two changes in a row are both seen at once.
 #[derive(Debug, Default)]
-pub(super) struct RenderLimit {
+pub(super) struct RenderRateLimit {
     count: u8,
     period_ends_at: Option<DateTime<Utc>>,
 }
 
-impl RenderLimit {
+impl RenderRateLimit {
     const MAX_RENDERS_PER_PERIOD: u8 = 10;
 
     fn must_wait(&mut self, now: DateTime<Utc>) -> bool {
         if self.period_ends_at.is_none_or(|time| time <= now) {
-            *self = Self { count: 0, period_ends_at: Some(now + RENDER_LIMIT_PERIOD) };
+            *self = Self { count: 0, period_ends_at: Some(now + RENDER_RATE_PERIOD) };
         }
         self.count = self.count.saturating_add(1);
         self.count > Self::MAX_RENDERS_PER_PERIOD

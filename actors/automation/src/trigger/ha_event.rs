@@ -25,6 +25,15 @@ struct StateChange<'a> {
     attributes: &'a Map<String, Json>,
 }
 
+/// How a state came to be seen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ObservedWhen {
+    /// As it changed, or as its `for_seconds` ran out.
+    Live,
+    /// After a gap, a time in which CAESAR was down or had no link, or when the trigger is newly armed.
+    AfterGap,
+}
+
 enum Reaction {
     Nothing,
     /// The watch changed in a way that affects whether a later state fires.
@@ -64,14 +73,14 @@ impl TriggerEvaluator<'_> {
             TriggerInput::Event(event) => output.firings.extend(self.ha_event_entry_firing(filter, event)),
             _ if house.is_link_down() || !filter.is_state_change() => {}
             TriggerInput::Change(change) if filter.matches_entity(&change.entity_id) => match &change.new {
-                Some(state) => self.observe_ha_event_entry_state(filter, state, false, output),
+                Some(state) => self.observe_ha_event_entry_state(filter, state, ObservedWhen::Live, output),
                 None => output
                     .changed_watches
                     .extend(self.state.watches.remove(&change.entity_id).map(|_| change.entity_id.clone())),
             },
             TriggerInput::Resync { .. } => {
                 for state in self.matching_states(filter) {
-                    self.observe_ha_event_entry_state(filter, &state, true, output);
+                    self.observe_ha_event_entry_state(filter, &state, ObservedWhen::AfterGap, output);
                 }
                 let has_missing =
                     self.state.watches.keys().any(|entity_id| !house.states.contains_key(entity_id));
@@ -87,7 +96,7 @@ impl TriggerEvaluator<'_> {
                 for state in
                     elapsed.filter_map(|(entity_id, _)| house.states.get(entity_id)).collect::<Vec<_>>()
                 {
-                    self.observe_ha_event_entry_state(filter, state, false, output);
+                    self.observe_ha_event_entry_state(filter, state, ObservedWhen::Live, output);
                 }
                 if self.state.recheck_at.take_if(|time| *time <= now).is_some() {
                     let missing = self
@@ -132,7 +141,7 @@ impl TriggerEvaluator<'_> {
         &mut self,
         filter: &EventFilter,
         state: &EntityState,
-        is_after_gap: bool,
+        observed_when: ObservedWhen,
         output: &mut TriggerOutput,
     ) {
         let (now, entity_id) = (self.evaluator.now, &state.entity_id);
@@ -140,7 +149,7 @@ impl TriggerEvaluator<'_> {
         let mut reaction = watch.update_from_filter(filter, &state.state, now);
         // In a gap the state may have changed and changed back. If the trigger waits for exactly one state,
         // `for_seconds` is counted from Home Assistant's `last_changed`.
-        if is_after_gap
+        if observed_when == ObservedWhen::AfterGap
             && filter.to.len() == 1
             && !has_threshold(filter)
             && let (Some(timer), Ok(changed_at)) = (&mut watch.timer, state.last_changed.parse())

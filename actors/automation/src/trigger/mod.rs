@@ -53,10 +53,8 @@ pub(crate) struct Change {
 pub enum Subscription {
     /// Every event of this type.
     Events(Arc<str>),
-    Trigger {
-        configuration: Arc<Json>,
-        variables: Arc<Json>,
-    },
+    /// The firings of a trigger that Home Assistant watches on CAESAR's behalf.
+    Trigger { configuration: Arc<Json>, variables: Arc<Json> },
 }
 
 /// A kind of happening, by which its listeners are found.
@@ -96,7 +94,7 @@ pub(crate) struct TriggerState {
     #[serde(skip)]
     recheck_at: Option<DateTime<Utc>>,
     #[serde(skip)]
-    render_limit: entity::RenderLimit,
+    render_rate_limit: entity::RenderRateLimit,
     /// Kept, because the variables that it was made from may change.
     #[serde(skip)]
     subscription: Option<Subscription>,
@@ -157,7 +155,7 @@ struct ForTimer {
 pub(crate) struct Firing {
     /// The `trigger` variable or, for an entry of `triggers.yaml`, the event.
     pub(crate) trigger_data: Value,
-    /// When it was due, which is before now if it fell in a gap.
+    /// When it was due. That is before now if it fell in a gap, a time in which CAESAR was down or had no link.
     pub(crate) at: DateTime<Utc>,
     /// It fell in a gap too long ago to start a run. It still ends a wait.
     pub(crate) is_too_late_to_run: bool,

@@ -48,18 +48,19 @@ impl TriggerEvaluator<'_> {
         // A pattern comes round again soon, so its progress is not worth a write.
         let is_pattern = matches!(schedule, Schedule::Pattern { .. });
         let tolerated_rewind = if is_pattern { TimeDelta::zero() } else { MAX_CLOCK_REWIND };
-        let stored_done_until = self
+        // Every occurrence up to this time has been dealt with. A schedule's one watch is under the empty id.
+        let stored_handled_until = self
             .state
             .watches
             .get("")
             .and_then(|watch| watch.last_seen.as_ref()?.as_str()?.parse::<DateTime<Utc>>().ok());
-        let done_until =
-            stored_done_until.filter(|&time| !time_entity_changed && time - now <= tolerated_rewind);
+        let handled_until =
+            stored_handled_until.filter(|&time| !time_entity_changed && time - now <= tolerated_rewind);
 
         let first_due_occurrence =
-            done_until.and_then(|since| self.next_after(schedule, since)).filter(|(time, _)| *time <= now);
-        let should_save_done_until = first_due_occurrence.is_some() || done_until.is_none();
-        if let (Some(first), Some(since)) = (first_due_occurrence, done_until) {
+            handled_until.and_then(|since| self.next_after(schedule, since)).filter(|(time, _)| *time <= now);
+        let should_save_handled_until = first_due_occurrence.is_some() || handled_until.is_none();
+        if let (Some(first), Some(since)) = (first_due_occurrence, handled_until) {
             let recent_occurrences = std::iter::successors(
                 self.next_after(schedule, since.max(now - MAX_CATCH_UP_DELAY)),
                 |(time, _)| self.next_after(schedule, *time),
@@ -73,7 +74,7 @@ impl TriggerEvaluator<'_> {
                 ..self.firing(self.time_trigger_variable(schedule, entity_id), &ChangeContext::default())
             });
         }
-        if should_save_done_until {
+        if should_save_handled_until {
             self.state.watches.entry(EntityId::default()).or_default().last_seen =
                 Some(now.to_rfc3339().into());
             if !is_pattern {
@@ -81,7 +82,7 @@ impl TriggerEvaluator<'_> {
             }
         }
         self.state.recheck_at =
-            self.next_after(schedule, done_until.map_or(now, |time| time.max(now))).map(|(time, _)| time);
+            self.next_after(schedule, handled_until.map_or(now, |time| time.max(now))).map(|(time, _)| time);
     }
 
     pub(super) fn time_entities(&mut self, schedule: &Schedule) -> Vec<EntityId> {

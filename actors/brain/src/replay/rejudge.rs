@@ -24,6 +24,7 @@ pub struct ReplayedCall {
     /// The ruling under the given policy. `None` for a call that is no longer made.
     #[serde(rename = "now")]
     pub new_ruling: Option<Ruling>,
+    /// The reason for the new ruling.
     pub reason: Option<String>,
     /// The call's reach was never resolved, so its target was judged by name alone.
     #[serde(rename = "is_guess")]

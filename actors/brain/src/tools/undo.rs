@@ -153,7 +153,7 @@ impl Undo {
     }
 }
 
-/// What a decision's calls, oldest first, did to each entity in all: from its first `was` to its last state.
+/// What a decision's calls, oldest first, did to each entity in all: from its first `old_values` to its last state.
 /// What left no earlier state to go back to is added to `not_restored`.
 fn net_changes<'a>(
     calls: impl Iterator<Item = &'a CallEnded>,

@@ -22,7 +22,7 @@ const REPLY_PREFIX: &str = "caesar_reply_";
 const MAX_ACTIONS: usize = 3;
 /// A push holds 4,096 bytes, with its title and its actions.
 const MAX_TEXT_BYTES: usize = 2500;
-const RETRY_INTERVAL: Duration = Duration::from_secs(30);
+const SUBSCRIBE_RETRY_INTERVAL: Duration = Duration::from_secs(30);
 const STORE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// It is not seen, and keeps the app from reading text as anything but text.
 const WORD_JOINER: char = '\u{2060}';
@@ -35,8 +35,10 @@ pub(super) struct CompanionApp {
     subscription: Mutex<Option<PhoneActions>>,
 }
 
+/// A notification's button, as the app takes it.
 #[derive(Serialize)]
 struct Action<'a> {
+    /// The text that comes back in the event when it is pressed.
     action: String,
     title: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,7 +64,7 @@ impl CompanionApp {
             channels.set_receive_outage(ChannelKind::App, cause);
             match subscribed {
                 Ok(actions) => return actions,
-                Err(_) => _ = timeout(RETRY_INTERVAL, connection.changed()).await,
+                Err(_) => _ = timeout(SUBSCRIBE_RETRY_INTERVAL, connection.changed()).await,
             }
         }
     }
@@ -79,8 +81,8 @@ impl Channel for CompanionApp {
         }
         let mut actions: Vec<_> = outgoing
             .buttons()
-            .map(|(title, button)| Action {
-                action: format!("{ACTION_PREFIX}{button}"),
+            .map(|(title, payload)| Action {
+                action: format!("{ACTION_PREFIX}{payload}"),
                 title,
                 behavior: None,
             })
@@ -141,7 +143,7 @@ impl Channel for CompanionApp {
     }
 }
 
-/// The event does not say whose phone it came from. The secret in its action does.
+/// The event does not say whose phone it came from. The button token in its action does.
 async fn handle_action(
     channels: &Channels,
     PhoneAction { action, reply_text }: &PhoneAction,

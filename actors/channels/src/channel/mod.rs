@@ -45,7 +45,8 @@ pub(crate) struct Outgoing<'a> {
     pub(crate) recipient: &'a str,
     pub(crate) content: &'a MessageContent,
     pub(crate) picture: Option<&'a [u8]>,
-    /// What its buttons carry. `None` for a message that is not in the outbox, and so cannot be answered.
+    /// The random token by which a press of a button names this copy. `None` for a message that is not in the
+    /// outbox, and so cannot be answered.
     pub(crate) button_token: Option<&'a str>,
     /// The secret of the approval that it asks for.
     pub(crate) approval_secret: Option<Secret>,
@@ -66,7 +67,7 @@ impl Outgoing<'_> {
     }
 }
 
-/// The secret and the index in the text from [`Outgoing::buttons`].
+/// The button token and the index in the text from [`Outgoing::buttons`].
 fn parse_button_payload(text: &str) -> Option<(&str, usize)> {
     let (button_token, index) = text.rsplit_once('_')?;
     Some((button_token, index.parse().ok()?))

@@ -9,7 +9,7 @@ use caesar_legion::ntfy::{Button, Notification, Ntfy, PublishResponse};
 use super::{Channel, Outgoing, SendError, SentPart, send_request};
 
 pub(super) struct NtfyChannel {
-    /// Never empty.
+    /// Each person's topic, by their name. Never empty.
     topics: BTreeMap<String, Ntfy>,
     public_url: Option<Endpoint>,
 }

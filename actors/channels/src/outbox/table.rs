@@ -32,7 +32,7 @@ pub(crate) struct Delivery {
     pub(crate) id: i64,
     pub(crate) message_id: MessageId,
     pub(crate) recipient: String,
-    /// What its buttons carry.
+    /// The random token by which a press of a button names this copy.
     pub(crate) button_token: String,
     pub(crate) state: DeliveryState,
     /// The channels that may still take it, the preferred one first.
@@ -43,6 +43,7 @@ pub(crate) struct Delivery {
     pub(crate) part_ids: Vec<String>,
     pub(crate) is_truncated: bool,
     pub(crate) error: Option<String>,
+    /// When it reached a final state: any but `Queued` and `Sending`.
     pub(crate) settled_at: Option<DateTime<Utc>>,
 }
 

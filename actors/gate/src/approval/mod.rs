@@ -33,6 +33,7 @@ pub(crate) struct StoredCall {
     /// The input as it would be sent: validated, and with any target resolved to entity ids.
     #[serde(rename = "resolved")]
     pub(crate) resolved_input: Value,
+    /// Why it needs approval.
     pub(crate) reason: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) preview: Option<Preview>,
@@ -70,6 +71,7 @@ pub struct Approval {
     pub tool: String,
     /// Exactly what would be sent, with any secret blanked.
     pub input: Value,
+    // Why it needs approval.
     pub reason: String,
     pub expires_at: DateTime<Utc>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -98,7 +100,7 @@ impl Approval {
     /// Who asked for the call, in words for a notification.
     pub fn requester(&self) -> String {
         match (&self.initiator, self.caller.as_str()) {
-            (Some(trigger), _) => trigger.to_string(),
+            (Some(initiator), _) => initiator.to_string(),
             (None, OWNER) => "a person".into(),
             (None, caller) => caller.into(),
         }

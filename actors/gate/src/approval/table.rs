@@ -88,7 +88,7 @@ impl Change for RequestApproval {
 
         // A model that asks twice, or a run that is repeated after a crash, reuses the approval.
         let approval_id =
-            if let Some((existing_id, ..)) = pending_rows.iter().find(|(_, other, _)| *other == dedup_key) {
+            if let Some((existing_id, ..)) = pending_rows.iter().find(|(_, key, _)| *key == dedup_key) {
                 existing_id.clone()
             } else {
                 let calls = pending_rows

@@ -59,11 +59,11 @@ impl PluginEnvironment {
 
 #[async_trait]
 impl Verifier for PluginEnvironment {
-    async fn verify_goal(&self, goal: &Goal, observation: &AttemptReport) -> Result<Assessment, ToolError> {
+    async fn verify_goal(&self, goal: &Goal, attempt: &AttemptReport) -> Result<Assessment, ToolError> {
         let answer = self
             .call_hook(
                 HookName::VerifyGoal,
-                HookArguments { observation: Some(observation), ..HookArguments::new(goal) },
+                HookArguments { observation: Some(attempt), ..HookArguments::new(goal) },
             )
             .await?;
         let message =

@@ -17,7 +17,7 @@ use crate::{Episode, EpisodeStore, Strategy, files};
 /// The best strategy found for each environment, stored in `var/archive.json`.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Archive {
-    /// By the environment's fingerprint, `name@version`.
+    /// By the environment's `name@version`.
     #[serde(rename = "best")]
     pub best_strategies: BTreeMap<String, Strategy>,
 }
@@ -93,7 +93,7 @@ impl Rankings {
                     } else {
                         &details.versioned_name
                     };
-                    let (ranking, first_fitness, strategies) =
+                    let (ranking, newest_fitness, strategies) =
                         by_environment.entry(versioned_name.clone()).or_insert_with(|| {
                             let (versioned_name, environment_name, last_goal) =
                                 (versioned_name.clone(), environment_name.clone(), details.goal.clone());
@@ -109,7 +109,7 @@ impl Rankings {
                                 BTreeMap::new(),
                             )
                         });
-                    ranking.is_fitness_constant &= fitness == first_fitness;
+                    ranking.is_fitness_constant &= fitness == newest_fitness;
                     strategies
                         .entry(details.strategy.clone())
                         .or_insert_with(|| StrategyStats::new(details.strategy.clone()))

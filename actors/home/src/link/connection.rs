@@ -20,6 +20,7 @@ use tokio_tungstenite::tungstenite::Message;
 use super::protocol::{self, Command, CommandError, NumberedCommand};
 use super::socket::Socket;
 
+/// Is given the JSON of a command's result, or why there is none.
 type OnAnswer = Box<dyn FnOnce(Result<&str, ToolError>) + Send>;
 
 /// Is given each message of one subscription, in the reading task.

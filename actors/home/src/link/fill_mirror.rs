@@ -28,7 +28,7 @@ pub(super) async fn wait_until_running(connection: &Connection) -> Result<Config
 }
 
 /// The last step of connecting. `connection_number` tells this connection from earlier ones.
-pub(super) async fn states(
+pub(super) async fn load_states(
     connection: &Connection,
     home: &Home,
     connection_number: u64,
@@ -45,7 +45,7 @@ pub(super) async fn states(
     connection.send_command_then(Command::GetStates, replace).await
 }
 
-pub(super) async fn registry(connection: &Connection, home: &Home) -> Result<(), ToolError> {
+pub(super) async fn load_registry(connection: &Connection, home: &Home) -> Result<(), ToolError> {
     let registry = read_registry(connection).await?;
     let mut mirror = home.inner.mirror.write();
     mirror.replace_registry(registry);
@@ -57,7 +57,8 @@ pub(super) async fn read_registry(connection: &Connection) -> Result<Registry, T
     let config: Config = connection.send_command(Command::GetConfig).await?;
     let exposed =
         send_optional_command(connection, Command::ListExposed).await?.map(|list: ExposedEntitiesAnswer| {
-            list.exposed_entities.into_iter().filter(|(_, to)| to.conversation).map(|(id, _)| id).collect()
+            let entities = list.exposed_entities.into_iter();
+            entities.filter(|(_, exposure)| exposure.conversation).map(|(id, _)| id).collect()
         });
     let mut registry = Registry {
         entities: parsed_items(connection.send_command(Command::ListEntities).await?),

@@ -165,9 +165,9 @@ async fn subscribe_and_load_mirror(connection: &Connection, home: &Home) -> Resu
             tracing::debug!(%error, event_type, "cannot follow a registry; it is refreshed now and then");
         }
     }
-    fill_mirror::registry(connection, home).await?;
+    fill_mirror::load_registry(connection, home).await?;
     static NEXT_CONNECTION_NUMBER: AtomicU64 = AtomicU64::new(0);
-    fill_mirror::states(connection, home, NEXT_CONNECTION_NUMBER.fetch_add(1, Relaxed)).await
+    fill_mirror::load_states(connection, home, NEXT_CONNECTION_NUMBER.fetch_add(1, Relaxed)).await
 }
 
 async fn subscribe(connection: &Connection, event_type: &str) -> Result<IgnoredAny, ToolError> {
@@ -227,6 +227,6 @@ async fn refresh_registry_on_change(
     loop {
         let _ = timeout(REGISTRY_REFRESH_INTERVAL, changed.notified()).await;
         sleep(REGISTRY_DEBOUNCE).await;
-        fill_mirror::registry(&connection, &home).await.map_err(Fault::waiting)?;
+        fill_mirror::load_registry(&connection, &home).await.map_err(Fault::waiting)?;
     }
 }

@@ -145,6 +145,7 @@ pub(crate) struct SubscriptionMessage<'a> {
     variables: Option<&'a RawValue>,
     result: Option<&'a RawValue>,
     error: Option<String>,
+    /// How grave a template's `error` is: `WARNING` or `ERROR`.
     level: Option<String>,
 }
 
@@ -196,6 +197,7 @@ pub(super) struct CommandError {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Config {
+    /// How far Home Assistant has started: `RUNNING` once it has.
     pub(super) state: String,
     pub(super) time_zone: Option<String>,
     pub(super) latitude: Option<f64>,
@@ -251,6 +253,7 @@ pub(crate) struct StatisticsRow {
     pub(crate) mean: Option<f64>,
     pub(crate) min: Option<f64>,
     pub(crate) max: Option<f64>,
+    /// How much a meter's total grew over the period.
     pub(crate) change: Option<f64>,
 }
 

@@ -23,7 +23,7 @@ pub(crate) use state::{RawState, parse_fields_without_tokens, strip_tokens};
 pub(crate) struct Mirror {
     states: BTreeMap<EntityId, Arc<EntityState>>,
     registry: Arc<Registry>,
-    /// Rises whenever something other than a state's value changes.
+    /// Rises when entities, their names, classes or members, or the registries change.
     metadata_version: u64,
 }
 

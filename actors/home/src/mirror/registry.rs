@@ -23,6 +23,7 @@ pub(crate) struct Registry {
     pub(crate) time_zone: Option<Tz>,
     /// `°C` or `°F`.
     pub(crate) temperature_unit: Option<String>,
+    /// Where on Earth the house is.
     pub(crate) location: Option<caesar_automation::Location>,
     /// Entities' aliases, by entity id.
     pub(crate) aliases: HashMap<String, Vec<String>>,
@@ -111,6 +112,7 @@ struct EntityFilter {
 
 #[derive(Clone, Copy, Deserialize)]
 pub(crate) struct ServiceResponse {
+    /// Whether it may be called without asking for its data. If not, it is only a query.
     pub(crate) optional: bool,
 }
 
@@ -206,7 +208,7 @@ impl<R: RegistryEntry> RegistryTable<R> {
         self.0.keys().map(String::as_str)
     }
 
-    /// The id meant by an id, or by a name that only one record has. Home Assistant itself
+    /// The id meant by an id, or by a name that only one entry has. Home Assistant itself
     /// silently ignores a name.
     pub(crate) fn id_for_name(&self, id_or_name: &str) -> Option<&str> {
         let wanted = id_or_name.trim().to_lowercase();

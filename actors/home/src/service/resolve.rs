@@ -114,6 +114,7 @@ struct Resolver<'a> {
     reach: Vec<ReachedEntity>,
     /// Why the call cannot work.
     unsendable_reason: Option<ToolError>,
+    /// A named entity that does not exist, if that is the `unsendable_reason`.
     unknown_entity: Option<String>,
 }
 
@@ -170,7 +171,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Every entity that a selector stands for, of whatever domain.
+    /// Every entity that a target stands for, of whatever domain.
     fn entities_for_target(&mut self, target_ids: &TargetIds) -> Vec<&'a str> {
         let (mirror, registry) = (self.mirror, self.mirror.registry());
         let is_all = target_ids.entities.iter().any(|id| id == "all");

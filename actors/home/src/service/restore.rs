@@ -57,7 +57,9 @@ fn has_changed_since(report: &EntityReport, current: &EntityState) -> bool {
     }
     let is_restorable_attribute = |key: &str| {
         matches!(key, "brightness" | "color_temp_kelvin" | "effect")
-            || ATTRIBUTE_SERVICES.iter().any(|known| (known.0, known.1) == (current.domain(), key))
+            || ATTRIBUTE_SERVICES
+                .iter()
+                .any(|&(domain, attribute, ..)| domain == current.domain() && attribute == key)
     };
     current.state != report.state
         || report
@@ -68,8 +70,9 @@ fn has_changed_since(report: &EntityReport, current: &EntityState) -> bool {
 
 fn light_data(old_values: &Map<String, Value>, current: &EntityState) -> Map<String, Value> {
     let mode = old_values.get("color_mode").and_then(Value::as_str).or(current.text_attribute("color_mode"));
-    let color = COLOR_ATTRIBUTES.iter().find(|known| Some(known.0) == mode).map(|known| known.1);
-    let keys = ["brightness", "effect"].into_iter().chain(color);
+    let color_attribute =
+        COLOR_ATTRIBUTES.iter().find(|&&(name, _)| Some(name) == mode).map(|&(_, attribute)| attribute);
+    let keys = ["brightness", "effect"].into_iter().chain(color_attribute);
     keys.filter_map(|key| Some((key.to_owned(), old_values.get(key)?.clone()))).collect()
 }
 
@@ -85,7 +88,8 @@ fn calls_for_state_and_attributes(
     if old_state != current.state && !is_partly_open {
         calls.push(call_for_state(domain, old_state)?);
     }
-    for &(_, attribute, service, field) in ATTRIBUTE_SERVICES.iter().filter(|known| known.0 == domain) {
+    let services_of_domain = ATTRIBUTE_SERVICES.iter().filter(|&&(row_domain, ..)| row_domain == domain);
+    for &(_, attribute, service, field) in services_of_domain {
         let Some(value) = old_values.get(attribute) else { continue };
         let mut data = Map::from_iter([(field.to_owned(), value.clone())]);
         match attribute {

@@ -85,6 +85,7 @@ impl Filter {
 
 #[derive(Serialize)]
 struct Output {
+    /// How many visible entities match, listed or not.
     count: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<String>,

@@ -76,7 +76,7 @@ impl Home {
             .contains(&entity_kind)
     }
 
-    /// The entities that a tool is to read: those that are named, or else all the visible ones of its subject.
+    /// The entities that a tool is to read: those that are named, or else all the visible ones of that kind.
     /// The list is never empty. It comes with the number that were left out because they are hidden.
     async fn entities_to_read(
         &self,

@@ -18,13 +18,15 @@ use super::RemoteWorkerRegistry;
 use super::connection::connect;
 use super::protocol::*;
 
-const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
+/// How often workers that have gone silent are looked for and removed.
+const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A handle for calling one remote worker.
 #[derive(Clone)]
 pub(crate) struct RemoteWorker {
     pub(super) bus_actor: Address<DispatchTask>,
     pub(super) worker_id: String,
+    /// The NATS subject on which it takes its tasks.
     pub(super) subject: String,
     pub(super) call_timeout: Duration,
 }
@@ -70,6 +72,7 @@ impl Actor for BusActor {
     async fn start(registry: RemoteWorkerRegistry, context: &mut Context<Self>) -> Result<Self, Fault> {
         // Plugins have first claim on their names.
         registry.worker_context.catalogue.wait_for_plugin_discovery().await;
+        // Legacy workers, those of CAESAR 0.4, do not answer the roll call, so they come from the database.
         registry.load_legacy_workers().await.map_err(Fault::waiting)?;
         let (client, connection_lost) = connect(&registry.settings).await?;
         context.spawn(connection_lost);
@@ -116,7 +119,7 @@ async fn receive_announcements(
     mut messages: impl Stream<Item = Message> + Unpin,
 ) -> Result<(), Fault> {
     // The first check is delayed, so that after an outage workers have time to answer the roll call.
-    let mut expiry_checks = interval_at(Instant::now() + 2 * EXPIRY_INTERVAL, EXPIRY_INTERVAL);
+    let mut expiry_checks = interval_at(Instant::now() + 2 * EXPIRY_CHECK_INTERVAL, EXPIRY_CHECK_INTERVAL);
     loop {
         let message = tokio::select! {
             message = messages.next() => {

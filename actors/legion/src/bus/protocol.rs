@@ -20,6 +20,7 @@ pub(super) fn dispatch_subject(worker_id: &str) -> String {
     format!("caesar.dispatch.{worker_id}")
 }
 
+/// Where a worker of CAESAR 0.4 takes its tasks.
 pub(super) fn legacy_dispatch_subject(worker_id: &str) -> String {
     format!("legion.{worker_id}.dispatch")
 }

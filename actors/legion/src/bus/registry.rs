@@ -101,6 +101,7 @@ impl RemoteWorkerRegistry {
         self.registered.lock().len()
     }
 
+    /// Registers the stored workers of CAESAR 0.4, which announce themselves only once.
     pub(super) async fn load_legacy_workers(&self) -> Result<(), StoreError> {
         let stored = self.store.reader().memos(LEGACY_WORKERS_MEMO_TOPIC).await?;
         for announcement in stored.into_values() {

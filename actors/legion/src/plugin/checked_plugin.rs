@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Rejection, RejectionReason};
 
+/// How many levels of subfolders are searched for a plugin's newest file.
 const MAX_FOLDER_DEPTH: u32 = 4;
 
 #[derive(Clone, PartialEq)]

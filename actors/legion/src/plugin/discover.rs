@@ -39,6 +39,7 @@ const REPLACEABLE_TOOLS: [&str; 8] = [
     "undo",
 ];
 
+/// The names of the daemon's own tools and of the built-in workers' tools, enabled or not.
 pub fn built_in_tools() -> impl Iterator<Item = &'static str> {
     IRREPLACEABLE_TOOLS
         .into_iter()
@@ -100,7 +101,7 @@ pub fn discover(settings: &Plugins) -> Vec<DiscoveredPlugin> {
     };
     let mut folders: Vec<_> =
         entries_of(&settings.dir).into_iter().filter(|path| path.is_dir() || path.is_symlink()).collect();
-    // An import root holds other things too, and may be the plugins folder or a plugin itself.
+    // An extra plugin folder holds other things too, and may be the plugins folder or a plugin itself.
     for root in settings.extra_plugin_folders.iter().filter_map(|root| root.canonicalize().ok()) {
         for path in
             entries_of(&root).into_iter().chain([root]).filter(|path| path.join(MANIFEST_FILE_NAME).exists())

@@ -25,12 +25,13 @@ enum HookInput<'a> {
         name: &'a str,
         ctx: &'a PluginContext,
     },
-    /// The name of the agent that the caller wants. Released plugins know the field by this name.
     CanAccess {
+        /// The name of the agent that the caller wants. Released plugins know the field by this name.
         node_id: &'a str,
         ctx: &'a PluginContext,
     },
     McpAuth {
+        /// The worker id of the plugin that the headers are for.
         server: &'a str,
         ctx: &'a PluginContext,
     },
@@ -92,7 +93,8 @@ impl PluginHooks {
         }))
     }
 
-    /// The headers for a plugin that is reached by URL. They come from every plugin that has the hook.
+    /// The headers for a plugin that is reached by URL. `server` is its worker id. They come from every
+    /// other plugin that has the hook.
     pub(super) async fn mcp_auth(
         &self,
         server: &str,

@@ -38,6 +38,7 @@ pub(crate) struct PluginLoader {
 
 #[derive(Default)]
 struct LoaderState {
+    /// Whether the first discovery is over, so that a restart of the loader does not undo a reload.
     has_loaded: AtomicBool,
     /// The plugins that passed discovery and were given an actor, by worker id.
     admitted: Mutex<BTreeMap<String, Arc<Plugin>>>,

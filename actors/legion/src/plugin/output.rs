@@ -28,18 +28,18 @@ pub(super) struct OutputLog {
     recent_lines: Mutex<VecDeque<String>>,
     /// The plugin's sandbox, for explaining what it refuses.
     pub(super) confinement: Option<Confinement>,
-    log_limit: Mutex<RateLimit>,
+    lines_per_minute: Mutex<RateLimit>,
 }
 
 impl OutputLog {
     pub(super) fn new(plugin: &str, secrets: Vec<Secret>, confinement: Option<Confinement>) -> Arc<Self> {
-        let log_limit = Mutex::new(RateLimit::new(MAX_LOG_LINES_PER_MINUTE, Duration::from_secs(60)));
+        let lines_per_minute = Mutex::new(RateLimit::new(MAX_LOG_LINES_PER_MINUTE, Duration::from_secs(60)));
         Arc::new(Self {
             plugin_id: plugin.to_owned(),
             secrets,
             recent_lines: Mutex::default(),
             confinement,
-            log_limit,
+            lines_per_minute,
         })
     }
 
@@ -113,7 +113,7 @@ impl OutputLog {
         if line.is_empty() {
             return;
         }
-        if self.log_limit.lock().consume(1).is_none() {
+        if self.lines_per_minute.lock().consume(1).is_none() {
             tracing::info!(plugin = self.plugin_id, line, "a plugin said");
         }
         let mut recent_lines = self.recent_lines.lock();
@@ -133,7 +133,7 @@ fn parse_message(line: &[u8]) -> Option<ServerJsonRpcMessage> {
 struct ThrottledLines<R> {
     reader: BufReader<R>,
     max_line_bytes: usize,
-    read_limit: RateLimit,
+    bytes_per_second: RateLimit,
 }
 
 impl<R: AsyncRead + Unpin> ThrottledLines<R> {
@@ -141,7 +141,7 @@ impl<R: AsyncRead + Unpin> ThrottledLines<R> {
         Self {
             reader: BufReader::new(reader),
             max_line_bytes,
-            read_limit: RateLimit::new(MAX_BYTES_PER_SECOND, Duration::from_secs(1)),
+            bytes_per_second: RateLimit::new(MAX_BYTES_PER_SECOND, Duration::from_secs(1)),
         }
     }
 
@@ -156,7 +156,7 @@ impl<R: AsyncRead + Unpin> ThrottledLines<R> {
     }
 
     async fn throttle(&mut self, line: &[u8]) {
-        if let Some(resets_at) = self.read_limit.consume(line.len() + LINE_OVERHEAD_BYTES) {
+        if let Some(resets_at) = self.bytes_per_second.consume(line.len() + LINE_OVERHEAD_BYTES) {
             sleep_until(resets_at).await;
         }
     }

@@ -8,12 +8,15 @@ use serde::Serialize;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RejectionReason {
+    /// Its `plugin.toml` is missing or invalid.
     MissingManifest,
     NotInAllowlist,
     /// The folder's name is not the manifest's `worker_id`.
     #[serde(rename = "entry_point_name_mismatch")]
     FolderNameMismatch,
+    /// Its manifest's `requires_caesar` is not a version specifier.
     InvalidRequiresCaesar,
+    /// This version of CAESAR is not one that its `requires_caesar` allows.
     VersionMismatch,
     WorkerIdCollision,
     CapabilityCollision,

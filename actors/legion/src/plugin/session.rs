@@ -58,6 +58,7 @@ struct HandshakeError {
 /// Why one attempt to open a session failed.
 struct OpenError {
     rejection: Rejection,
+    /// The server answered with an error, so the other protocol is worth trying.
     is_error_response: bool,
 }
 
@@ -135,26 +136,27 @@ impl Session {
             };
             Ok::<_, HandshakeError>((service, tools))
         };
-        let failed = |why: String, is_error_response| OpenError {
-            rejection: RejectionReason::HandshakeFailed.because(output_log.with_recent_output(&why)),
-            is_error_response,
+        let failed = |why: String| {
+            OpenError::from(RejectionReason::HandshakeFailed.because(output_log.with_recent_output(&why)))
         };
         let (service, tools) = tokio::select! {
             biased;
             initialised = timeout(time_limit, initialise) => match initialised {
                 Ok(Ok(initialised)) => initialised,
-                Ok(Err(error)) if error.is_error_response => return Err(failed(error.message, true)),
+                Ok(Err(error)) if error.is_error_response => {
+                    return Err(OpenError { is_error_response: true, ..failed(error.message) });
+                }
                 // The exit status says more than a closed pipe does.
                 Ok(Err(error)) => {
                     let why = timeout(EXIT_OUTPUT_WAIT, &mut process_exit).await.unwrap_or(error.message);
-                    return Err(failed(why, false));
+                    return Err(failed(why));
                 }
                 Err(_) => {
                     let why = format!("it did not finish its handshake within {time_limit:?}");
-                    return Err(failed(why, false));
+                    return Err(failed(why));
                 }
             },
-            why = &mut process_exit => return Err(failed(why, false)),
+            why = &mut process_exit => return Err(failed(why)),
         };
         let tools = tools.into_iter().map(|tool| ToolInfo {
             is_read_only: tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true),

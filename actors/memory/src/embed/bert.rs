@@ -66,8 +66,9 @@ impl Bert {
 
     /// One text at a time has no padding, and so needs no mask.
     pub(super) fn embed(&self, text: &str) -> Result<Vec<f32>, Error> {
-        let tokens: Vec<_> =
-            self.tokenizer.encode(text, true)?.get_ids().iter().map(|&id| id as usize).collect();
+        let add_special_tokens = true;
+        let encoding = self.tokenizer.encode(text, add_special_tokens)?;
+        let tokens: Vec<_> = encoding.get_ids().iter().map(|&id| id as usize).collect();
         if tokens.len() > self.position_embeddings.nrows()
             || tokens.iter().any(|&id| id >= self.word_embeddings.nrows())
         {

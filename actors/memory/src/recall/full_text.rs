@@ -86,7 +86,7 @@ fn substring_terms(query: &str) -> Vec<String> {
     substring_terms
 }
 
-/// Chunk ids, those with the most fragments first. It scans the text, as no index helps.
+/// Chunk ids, those that hold the most terms first. It scans the text, as no index helps.
 async fn search_by_substring(
     reader: &Reader,
     substring_terms: &[String],

@@ -18,8 +18,9 @@ const FULL_TEXT_BATCH: u32 = 200;
 /// How many chunks are embedded at a time.
 const VECTORS_BATCH: u32 = 16;
 const MAX_CHUNK_CHARS: usize = 1500;
-/// The topic and key of the memo that holds the model's name and the last chunk that it has embedded.
-const PROGRESS_MEMO: (&str, &str) = ("embedding", "progress");
+/// The memo that holds the model's name and the last chunk that it has embedded.
+const PROGRESS_MEMO_TOPIC: &str = "embedding";
+const PROGRESS_MEMO_KEY: &str = "progress";
 
 #[derive(Clone)]
 pub(crate) struct Indexer;
@@ -83,11 +84,11 @@ fn searchable_text(row: &AuditRow) -> String {
     text.trim().chars().take(MAX_CHUNK_CHARS).collect()
 }
 
+/// Embeds one batch of chunks. Returns whether there were any.
 async fn index_vectors(memory: &Memory, embedder: &Embedder) -> Result<bool, Fault> {
     let (reader, model) = (memory.store.reader(), embedder.name());
-    let progress =
-        reader.memos::<(String, i64)>(PROGRESS_MEMO.0).await.map_err(Fault::waiting)?.remove(PROGRESS_MEMO.1);
-    let last_embedded_id = match progress {
+    let mut memos = reader.memos::<(String, i64)>(PROGRESS_MEMO_TOPIC).await.map_err(Fault::waiting)?;
+    let last_embedded_id = match memos.remove(PROGRESS_MEMO_KEY) {
         Some((embedded_by, chunk_id)) if embedded_by == model => chunk_id,
         _ => 0,
     };
@@ -112,7 +113,7 @@ async fn index_vectors(memory: &Memory, embedder: &Embedder) -> Result<bool, Fau
         model: model.to_owned(),
         vector: quantise(&vector),
     });
-    let progress = Memo::set(PROGRESS_MEMO.0, PROGRESS_MEMO.1, (model, last_chunk_id));
+    let progress = Memo::set(PROGRESS_MEMO_TOPIC, PROGRESS_MEMO_KEY, (model, last_chunk_id));
     memory.store.write((rows.collect::<Vec<_>>(), progress)).await.map(|_| true).map_err(Fault::waiting)
 }
 

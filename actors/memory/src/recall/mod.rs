@@ -194,7 +194,8 @@ impl Memory {
         audience: &Audience,
         house_tz: HouseTimeZone,
     ) -> Result<SearchResults, StoreError> {
-        let found = self.search(query, false, limit as usize, audience).await?;
+        let searches_episodes = false;
+        let found = self.search(query, searches_episodes, limit as usize, audience).await?;
         let result = |search::Hit { row, text, distance }| SearchResult {
             payload: short_payload(&row),
             audit_log_id: row.id,

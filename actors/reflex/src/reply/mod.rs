@@ -1,4 +1,4 @@
-//! Builds a request's reply from the tools' results. It reports success only if they show it.
+//! Builds an intent's reply from the tools' results. It reports success only if they show it.
 
 mod question;
 mod timer;
@@ -15,6 +15,7 @@ use crate::{Entity, PlannedCallResult, StateTranslations};
 
 /// More than this many entities are counted, not named.
 const MAX_NAMED_ENTITIES: usize = 4;
+/// A to-do list with more items than this is counted, not read out.
 const MAX_ITEMS: usize = 30;
 
 impl ResolvedIntent {

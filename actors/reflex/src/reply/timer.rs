@@ -13,7 +13,7 @@ impl ResolvedIntent {
         &self,
         timer_wording: &TimerWording,
         name: Option<&str>,
-        length: u32,
+        length_seconds: u32,
     ) -> String {
         match name {
             Some(text) if self.intent.is_reminder => {
@@ -21,7 +21,7 @@ impl ResolvedIntent {
             }
             _ => capitalised(&fill_template(
                 &timer_wording.ring_template,
-                &[("things", &self.timer_name(timer_wording, name, length))],
+                &[("things", &self.timer_name(timer_wording, name, length_seconds))],
             )),
         }
     }
@@ -72,12 +72,12 @@ impl ResolvedIntent {
         }
     }
 
-    fn timer_name(&self, timer_wording: &TimerWording, name: Option<&str>, length: u32) -> String {
+    fn timer_name(&self, timer_wording: &TimerWording, name: Option<&str>, length_seconds: u32) -> String {
         match name {
             Some(name) => fill_template(&timer_wording.named_timer_label, &[("value", name)]),
             None => fill_template(
                 &timer_wording.unnamed_timer_label,
-                &[("value", &self.language().format_duration(length))],
+                &[("value", &self.language().format_duration(length_seconds))],
             ),
         }
     }

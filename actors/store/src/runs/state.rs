@@ -94,6 +94,7 @@ pub struct StoredRunState {
     pub definition_hash: Arc<str>,
     pub definition_source: Arc<str>,
     pub state_json: String,
+    /// The numbers of the calls that [`MarkCallSent`] marked, which must not be made again.
     pub sent_calls: Vec<u32>,
 }
 

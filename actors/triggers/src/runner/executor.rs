@@ -107,14 +107,16 @@ impl StepExecutor {
 
     pub(super) async fn resume_approval(self, id: CallId, approval_id: String) {
         let result = self.0.step_handles.gate.approval_answers().wait_for(&approval_id).await;
-        self.0.send_call_update(&id, outcome_of_approval(result, false).into()).await;
+        let waits_for_script = false;
+        self.0.send_call_update(&id, outcome_of_approval(result, waits_for_script).into()).await;
     }
 
     pub(super) async fn resume_button_wait(self, id: CallId, approval_id: Option<String>) {
+        let waits_for_script = false;
         let send_outcome = match approval_id {
             Some(approval_id) => outcome_of_approval(
                 self.0.step_handles.gate.approval_answers().wait_for(&approval_id).await,
-                false,
+                waits_for_script,
             ),
             None => CallOutcome::Unknown("CAESAR stopped".into()),
         };
@@ -241,12 +243,9 @@ impl ExecutorState {
             home.until_link_takes_commands().await;
         }
         let (origin, started_at) = (Arc::new(origin), Instant::now());
-        let call = self.step_handles.gate.call_for_step(
-            &origin,
-            tool,
-            self.input_for(action, event),
-            oneshot::channel().0,
-        );
+        let (accepted_sender, _) = oneshot::channel();
+        let input = self.input_for(action, event);
+        let call = self.step_handles.gate.call_for_step(&origin, tool, input, accepted_sender);
         let Ok(gate_result) = timeout(time_limit, Box::pin(call)).await else {
             return CallOutcome::TimedOut.into();
         };

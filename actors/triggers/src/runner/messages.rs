@@ -49,12 +49,8 @@ impl ExecutorState {
             if let Some(home) = &self.home {
                 home.until_link_takes_commands().await;
             }
-            match self
-                .step_handles
-                .gate
-                .call_for_step(&origin, CALL_SERVICE, call, oneshot::channel().0)
-                .await
-            {
+            let (accepted_sender, _accepted) = oneshot::channel();
+            match self.step_handles.gate.call_for_step(&origin, CALL_SERVICE, call, accepted_sender).await {
                 Ok(call_result) if !call_result.output.outcome().is_failure() => {
                     return CallOutcome::Done(Value::Null).into();
                 }

@@ -36,6 +36,7 @@ pub(super) struct Batch {
     pub(super) needs_commit: bool,
     /// The calls that may be made once it is in the writer's queue.
     pub(super) calls: Vec<CallRequest>,
+    /// Each is told once the batch is on disk.
     pub(super) on_saved: Vec<oneshot::Sender<()>>,
 }
 

@@ -21,7 +21,7 @@ const LONG_CONVERSATION_TURNS: usize = 30;
 
 #[derive(Deserialize)]
 pub(in crate::http::dashboard) struct SessionQuery {
-    /// With none, the dashboard's latest conversation.
+    /// The conversation's id. If it is empty, a new one; if it is absent, the dashboard's latest.
     session: Option<String>,
 }
 
@@ -34,28 +34,32 @@ pub(in crate::http::dashboard) async fn page(
 ) -> Result<Page, ApiError> {
     let new_conversation_id =
         || format!("{CONVERSATION_ID_PREFIX}{:.12}", uuid::Uuid::new_v4().simple().to_string());
-    let session = match session.or_else(|| dashboard.chat_turns.latest_conversation_id()) {
-        Some(session) if session.is_empty() => new_conversation_id(),
-        Some(session) => session,
+    let conversation_id = match session.or_else(|| dashboard.chat_turns.latest_conversation_id()) {
+        Some(id) if id.is_empty() => new_conversation_id(),
+        Some(id) => id,
         None => {
             memory.latest_conversation_id(CONVERSATION_ID_PREFIX).await?.unwrap_or_else(new_conversation_id)
         }
     };
-    let unstored = dashboard.chat_turns.get(&session);
+    let unstored = dashboard.chat_turns.get(&conversation_id);
     let (stored, is_answering) = match &unstored {
         Some(UnstoredTurn::Running { stored_turns, .. }) => (stored_turns.clone(), true),
-        _ => (memory.conversation_turns(&session).await?.into(), false),
+        _ => (memory.conversation_turns(&conversation_id).await?.into(), false),
     };
     let content = html! {
         section.card.chat {
-            h2 { span.mono { (session) } a href="chat?session=" { "New conversation" } }
+            h2 { span.mono { (conversation_id) } a href="chat?session=" { "New conversation" } }
             div #scroller tabindex="0" role="log" aria-label="The conversation" aria-busy=(is_answering) {
                 div #messages {
                     @if stored.is_empty() && unstored.is_none() {
                         (empty_state("Ask, or tell it what to do", html! { "Try “turn on the kitchen lights” or “is the garage open?”" }))
                     }
                     @if stored.len() >= LONG_CONVERSATION_TURNS {
-                        p { a href=(page_url("activity", &[("word", &session)])) { "Every turn, in the activity" } }
+                        p {
+                            a href=(page_url("activity", &[("word", &conversation_id)])) {
+                                "Every turn, in the activity"
+                            }
+                        }
                     }
                     @for (audit_id, messages) in stored.iter() {
                         div.turn id={ "turn-" (audit_id.0) } {
@@ -70,11 +74,11 @@ pub(in crate::http::dashboard) async fn page(
                     }
                 }
             }
-            (message_form(&brain, &session))
+            (message_form(&brain, &conversation_id))
         }
     };
-    let page =
-        Page::auto_refreshing("Chat", content).refreshed_from(page_url("chat", &[("session", &session)]));
+    let page = Page::auto_refreshing("Chat", content)
+        .refreshed_from(page_url("chat", &[("session", &conversation_id)]));
     Ok(if is_answering { page.refreshed_every(REFRESH_WHILE_ANSWERING) } else { page })
 }
 
@@ -94,10 +98,10 @@ fn turn(names: &DisplayNames, messages: &[Message]) -> Markup {
     }
 }
 
-fn message_form(brain: &Brain, session: &str) -> Markup {
+fn message_form(brain: &Brain, conversation_id: &str) -> Markup {
     html! {
         form #say method="post" action="chat" {
-            input type="hidden" name="session" value=(session);
+            input type="hidden" name="session" value=(conversation_id);
             @if let agents @ [_, _, ..] = &brain.agents().agents[..] {
                 select name="agent" aria-label="Agent" data-kept {
                     option value="" { "Any agent" }
@@ -112,6 +116,7 @@ fn message_form(brain: &Brain, session: &str) -> Markup {
 
 #[derive(Deserialize)]
 pub(in crate::http::dashboard) struct ChatForm {
+    /// The conversation's id.
     session: String,
     text: String,
     #[serde(default)]

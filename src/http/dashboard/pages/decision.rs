@@ -23,13 +23,13 @@ pub(in crate::http::dashboard) struct DecisionQuery {
 pub(in crate::http::dashboard) async fn page(
     State(store): State<Store>,
     State(names): State<DisplayNames>,
-    Query(DecisionQuery { id, audit_id: row }): Query<DecisionQuery>,
+    Query(DecisionQuery { id, audit_id }): Query<DecisionQuery>,
 ) -> Result<Page, ApiError> {
     let (reader, mut decision_id) = (store.reader(), DecisionId::from(&*id));
-    if let Some(row) = row {
-        let after = Some(AuditId(row.0.saturating_sub(1)));
+    if let Some(audit_id) = audit_id {
+        let after = Some(AuditId(audit_id.0.saturating_sub(1)));
         let found = reader.rows(&caesar_store::Query { after, limit: 1, ..Default::default() }).await?.pop();
-        let event = found.filter(|found| found.id == row).map(|found| found.event());
+        let event = found.filter(|found| found.id == audit_id).map(|found| found.event());
         decision_id = event.as_ref().and_then(Event::decision_id).cloned().unwrap_or(decision_id);
     }
     let id = decision_id.to_string();

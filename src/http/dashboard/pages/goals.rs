@@ -30,7 +30,7 @@ pub(in crate::http::dashboard) async fn page(State(goals): State<Goals>, page_qu
 }
 
 fn episode_row(
-    Episode { goal_id, environment_name: plugin, outcome, attempts, fitness, details, .. }: &Episode,
+    Episode { goal_id, environment_name, outcome, attempts, fitness, details, .. }: &Episode,
 ) -> Markup {
     let outcome = match outcome {
         _ if details.unfinished => badge(StatusColour::Warn, "unfinished"),
@@ -40,7 +40,8 @@ fn episode_row(
     html! {
         details.row id=(element_id(goal_id)) {
             summary {
-                (time(details.started_at)) span { (outcome) " " (badge(StatusColour::Plain, plugin)) }
+                (time(details.started_at))
+                span { (outcome) " " (badge(StatusColour::Plain, environment_name)) }
                 span.one-line { (details.goal) }
             }
             p.text { (details.reason) }

@@ -39,6 +39,7 @@ impl Timer {
         self.state.paused_with_ms_left.is_some()
     }
 
+    /// The Assist satellite, a voice device, on which it will ring.
     fn satellite(&self) -> Option<&EntityId> {
         self.run.job.timer_alert.as_ref()?.satellite.as_ref()
     }
@@ -82,15 +83,15 @@ impl ScheduleTool {
             .filter_map(Timer::from_run)
             .filter(|timer| timer.matches_request(&request))
             .collect();
-        let report = |timers: &[Timer], is_ambiguous| TimerReport {
+        let report = |timers: &[Timer]| TimerReport {
             timers: timers.iter().map(|timer| timer.summary(now)).collect(),
-            is_ambiguous,
+            is_ambiguous: false,
         };
         match action {
             TimerAction::StartTimer => {
-                return Ok(report(&[self.start_timer(request, now, origin).await?], false));
+                return Ok(report(&[self.start_timer(request, now, origin).await?]));
             }
-            TimerAction::ListTimers => return Ok(report(&timers, false)),
+            TimerAction::ListTimers => return Ok(report(&timers)),
             TimerAction::CancelAllTimers => {}
             _ => {
                 retain_if_any_match(&mut timers, |timer| {
@@ -100,7 +101,7 @@ impl ScheduleTool {
                     origin.satellite.is_some() && timer.satellite() == origin.satellite.as_ref()
                 });
                 if timers.len() > 1 {
-                    return Ok(report(&timers, true));
+                    return Ok(TimerReport { is_ambiguous: true, ..report(&timers) });
                 }
             }
         }
@@ -110,7 +111,7 @@ impl ScheduleTool {
                 changed.push(timer);
             }
         }
-        Ok(report(&changed, false))
+        Ok(report(&changed))
     }
 
     async fn start_timer(

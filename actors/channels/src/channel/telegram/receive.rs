@@ -112,7 +112,7 @@ impl Telegram {
         }
     }
 
-    /// Moves `offset` past each update that has been dealt with.
+    /// Moves `offset` past each update that has been dealt with. Telegram holds an empty poll open for `wait`.
     async fn poll(&self, channels: &Channels, offset: &mut i64, wait: Duration) -> Result<(), SendError> {
         let parameters = json!({"offset": offset, "timeout": wait.as_secs(), "allowed_updates": ["message", "callback_query"]});
         let updates: Vec<Update> =

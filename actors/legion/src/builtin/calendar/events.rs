@@ -200,6 +200,7 @@ impl OccurrenceReader<'_> {
             .collect()
     }
 
+    /// The wall time up to which recurrences are expanded: past the end of the range in any zone.
     fn expand_until(&self) -> NaiveDateTime {
         (self.time_range.end + TimeDelta::days(2)).naive_utc()
     }

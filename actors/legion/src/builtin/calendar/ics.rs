@@ -4,6 +4,7 @@ use icalendar::parser;
 
 /// The parser recurses, so deeper nesting is refused before it runs.
 const MAX_DEPTH: usize = 8;
+
 pub(super) struct Component {
     pub(super) name: String,
     properties: Vec<Property>,

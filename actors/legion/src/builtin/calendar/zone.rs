@@ -9,6 +9,7 @@ use super::recurrence::{expand_rrule, parse_ical_time};
 
 #[derive(Clone)]
 pub(super) enum CalendarTimeZone {
+    /// This machine's own zone.
     System,
     Named(Tz),
     /// When each offset begins, in UTC and in order.

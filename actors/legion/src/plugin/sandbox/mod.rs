@@ -32,6 +32,7 @@ pub struct Confinement {
     writable_paths: Vec<PathBuf>,
     /// `None` allows all TCP.
     allowed_tcp_ports: Option<Vec<u16>>,
+    /// How many processes and threads it may add to those that the user already has.
     max_processes: u32,
     memory_limit_mib: u32,
 }

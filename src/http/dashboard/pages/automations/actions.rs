@@ -44,10 +44,13 @@ pub(in crate::http::dashboard) async fn apply_operation(
         Operation::Off => {
             automations.switch(id, false).await.map(|()| ActionFeedback::good(format!("{name} is off.")))?
         }
-        Operation::Adopt => match authoring.adopt(owner, &id, false).await?.policy_warnings.join("; ") {
-            notes if notes.is_empty() => ActionFeedback::good(format!("CAESAR runs {name} now.")),
-            notes => ActionFeedback::warning(format!("CAESAR runs {name} now, but {notes}.")),
-        },
+        Operation::Adopt => {
+            let is_forced = false;
+            match authoring.adopt(owner, &id, is_forced).await?.policy_warnings.join("; ") {
+                notes if notes.is_empty() => ActionFeedback::good(format!("CAESAR runs {name} now.")),
+                notes => ActionFeedback::warning(format!("CAESAR runs {name} now, but {notes}.")),
+            }
+        }
         Operation::Release => authoring
             .release(owner, &id)
             .await
@@ -78,9 +81,10 @@ pub(super) fn yaml_hash(yaml: &str) -> u64 {
 
 pub(in crate::http::dashboard) async fn save(
     State(authoring): State<Authoring>,
-    Form(EditorForm { id, original_yaml_hash: version, yaml }): Form<EditorForm>,
+    Form(EditorForm { id, original_yaml_hash, yaml }): Form<EditorForm>,
 ) -> Result<ActionFeedback, ApiError> {
-    if yaml_hash(&authoring.editable_file(&id)?.1) != version {
+    let (_path, current_yaml) = authoring.editable_file(&id)?;
+    if yaml_hash(&current_yaml) != original_yaml_hash {
         return Err(ApiError::new(
             StatusCode::CONFLICT,
             "the file has changed since you began; save again to replace it with your text",
