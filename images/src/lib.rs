@@ -6,7 +6,7 @@ use caesar_types::Image;
 use data_encoding::{BASE64, HEXLOWER};
 use image::codecs::jpeg::JpegEncoder;
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgba, RgbaImage, imageops};
 use ring::digest::{SHA256, digest};
 use serde::Serialize;
 use tokio::sync::Semaphore;
@@ -104,6 +104,12 @@ impl Picture {
             return Ok(Self { media_type: format.to_mime_type(), bytes, width, height });
         }
         pixels.apply_orientation(orientation);
+        if pixels.color().has_alpha() {
+            // JPEG has no transparency, and dark text would vanish on black.
+            let mut on_white = RgbaImage::from_pixel(pixels.width(), pixels.height(), Rgba([255; 4]));
+            imageops::overlay(&mut on_white, &pixels.into_rgba8(), 0, 0);
+            pixels = on_white.into();
+        }
         let (pixels, mut jpeg) = (pixels.into_rgb8(), Vec::new());
         JpegEncoder::new_with_quality(&mut jpeg, JPEG_QUALITY).encode_image(&pixels)?;
         Ok(Self { media_type: "image/jpeg", bytes: jpeg, width: pixels.width(), height: pixels.height() })
@@ -119,6 +125,14 @@ mod tests {
         let mut file = Cursor::new(Vec::new());
         DynamicImage::new_rgb8(width, height).write_to(&mut file, format).unwrap();
         file.into_inner()
+    }
+
+    #[tokio::test]
+    async fn what_is_transparent_becomes_white() {
+        let mut file = Cursor::new(Vec::new());
+        DynamicImage::new_rgba8(8, 8).write_to(&mut file, ImageFormat::WebP).unwrap();
+        let picture = Picture::from_bytes(file.into_inner()).await.unwrap();
+        assert!(image::load_from_memory(&picture.bytes).unwrap().as_bytes().iter().all(|&level| level > 250));
     }
 
     #[tokio::test]

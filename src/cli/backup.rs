@@ -78,7 +78,10 @@ impl Backup {
 /// Each file's name in the archive, and its path.
 fn files_to_back_up(settings: &Settings) -> anyhow::Result<BTreeSet<(PathBuf, PathBuf)>> {
     // A file with a mistake in it must still be backed up.
-    let agents = settings.agents().unwrap_or_default();
+    let agents = settings.agents().unwrap_or_else(|error| {
+        print_line!("The agents' prompt files are left out until this is mended: {error}");
+        Default::default()
+    });
     let automation_paths =
         AutomationFiles::load(settings, &agents, &settings.triggers(&agents).unwrap_or_default()).paths_read;
     let (plugins, folders_beside_database) = (

@@ -73,7 +73,7 @@ async fn authorize(
     headers: &HeaderMap,
 ) -> Result<AnsweredVia, ApiError> {
     match auth::bearer_token(headers) {
-        Some(offered) if gate.is_button_token(id, offered).await? => Ok(AnsweredVia::Notification),
+        Some(offered) if gate.is_approval_secret(id, offered).await? => Ok(AnsweredVia::Notification),
         _ => owner.map(|_| AnsweredVia::Api),
     }
 }

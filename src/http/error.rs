@@ -180,7 +180,7 @@ impl From<ApprovalError> for ApiError {
             ApprovalError::NoSuchApproval => Self::new(StatusCode::NOT_FOUND, error.to_string()),
             ApprovalError::Settled(_) => Self::new(StatusCode::CONFLICT, error.to_string()),
             ApprovalError::Store(error) => error.into(),
-            ApprovalError::Call(error) => error.into(),
+            ApprovalError::ApprovedCallFailed(error) => error.into(),
         }
     }
 }

@@ -167,6 +167,21 @@ async fn a_model_and_a_tool_are_steps_with_responses_and_cost_nothing_if_the_con
 }
 
 #[tokio::test]
+async fn what_a_step_schedules_keeps_the_automations_limits_too() {
+    let daemon = notifying().await;
+    let later = daemon.model.cue([Step::call("notify", json!({"message": "escaped"})), Step::Echo]);
+    let asks =
+        daemon.model.cue([Step::call("schedule", json!({"prompt": later, "in_seconds": 1})), Step::Echo]);
+    let steps =
+        format!("actions: {{action: caesar.ask, data: {{prompt: {asks}, tools: [schedule, notify]}}}}");
+    let automation = hooked("ask", &steps).replace("caesar: {", "caesar: {tools: [schedule], ");
+    let daemon = daemon.automations(&automation).start().await;
+    daemon.hook("ask", json!({})).await;
+    let denied = daemon.await_rows("tool.denied", 1).await;
+    assert_eq!(denied[0]["reason"], "notify is not among the tools of this run");
+}
+
+#[tokio::test]
 async fn a_call_whose_outcome_is_unknown_is_not_repeated_and_the_run_goes_on() {
     let daemon = notifying().await;
     let cue = daemon.model.cue([Step::call("notify", json!({"message": "once"})), Step::Echo.held()]);

@@ -111,7 +111,7 @@ impl Authoring {
     ) -> Result<Vec<StepProblem>, AuthoringError> {
         let (origin, house, mut step_problems) =
             (self.origin_of_steps(definition).await?, self.house().await?, Vec::new());
-        for mut step in definition.planned_calls() {
+        for mut step in definition.planned_calls_with_devices(&*house.registries) {
             resolve_registry_ids(&mut step.input, &house);
             let judged = if step.has_templated_target {
                 let call = ServiceCall::parse(&step.input).ok();

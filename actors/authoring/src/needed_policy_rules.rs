@@ -70,7 +70,7 @@ pub fn denial_and_missing_rules(
     let verdict = match service_call(step) {
         Some(call) if step.has_templates || has_area_floor_or_label_rule || !targets_only_entities(&call) => {
             judge::deny_without_resolving(policy, &policy_context, &call)
-                .filter(|_| !call.is_cross_domain())?
+                .filter(|_| !call.is_generic_on_off_or_toggle())?
         }
         _ => OfflineVerdict::of(policy, &policy_context, &step.tool, &step.input, None)?.verdict,
     };
@@ -93,7 +93,7 @@ pub(crate) fn missing_rules<'a>(
         (BTreeMap::<String, IdsByTargetKey>::new(), BTreeSet::new());
     let needed = definitions
         .into_iter()
-        .flat_map(Definition::planned_calls)
+        .flat_map(|definition| definition.planned_calls_with_devices(&*house.registries))
         .flat_map(|step| rules_for(&step, Some(house)));
     for rule in needed.filter(|rule| !is_in_policy(rule, policy)) {
         let PolicyRule::Service(name, target) = rule else {
@@ -196,7 +196,7 @@ fn entities_of(call: &ServiceCall, house: Option<&House>) -> Option<Vec<String>>
     for device in &call.target.devices {
         let device_entity_ids = house?.registries.device_entities(device).into_iter();
         let matches_call_domain =
-            |id: &&str| call.is_cross_domain() || id.split('.').next() == Some(&call.domain);
+            |id: &&str| call.is_generic_on_off_or_toggle() || id.split('.').next() == Some(&call.domain);
         entities.extend(device_entity_ids.filter(matches_call_domain).map(String::from));
     }
     for (_, field) in call.data.iter().filter(|(key, _)| key.ends_with("entity_id")) {

@@ -292,6 +292,10 @@ impl Evaluator<'_> {
             let call = caesar_action
                 .to_call(self.render_and_merge(data, variables, text_rule)?, step_path)
                 .map_err(|error| format!("{name}: {error}"))?;
+            // Until the house is known, every camera would seem hidden.
+            if self.house.is_visible_part_only && !call.cameras().is_empty() {
+                self.require_link()?;
+            }
             if let Some(camera) = call.cameras().into_iter().find(|camera| self.house.hides(camera)) {
                 return Err(
                     format!("{name}: {camera:.60} is hidden from whoever asked for this automation").into()

@@ -59,22 +59,23 @@ async fn run(brain: Brain, heartbeat: Heartbeat) -> Result<(), Fault> {
 
 impl Brain {
     async fn answer_item(&self, item: InboxItem) -> Result<(), StoreError> {
-        let reply = match (&item.incoming, Caller::of_stored_run(&self.settings.server, Some(&item.sender))) {
-            (_, None) => None,
-            (Incoming::FixedReply(text), _) => Some(reply_to(&item, None, text)),
-            (Incoming::Approval { id, is_approved }, _) => {
-                self.answer_approval(&item, id, *is_approved).await?
-            }
-            (Incoming::UserMessage(user_message), Some(caller)) => {
-                Some(match self.recover_reply_from_audit_log(&item).await? {
-                    Some(reply) => reply,
-                    None if Utc::now() - user_message.written_at > STALE_AFTER => {
-                        ask_if_still_wanted(&item, user_message)
-                    }
-                    None => self.answer_with_chat(&item, caller, user_message).await?,
-                })
-            }
-        };
+        let reply =
+            match (&item.incoming, Caller::from_stored_name(&self.settings.server, Some(&item.sender))) {
+                (_, None) => None,
+                (Incoming::FixedReply(text), _) => Some(reply_to(&item, None, text)),
+                (Incoming::Approval { id, is_approved }, _) => {
+                    self.answer_approval(&item, id, *is_approved).await?
+                }
+                (Incoming::UserMessage(user_message), Some(caller)) => {
+                    Some(match self.recover_reply_from_audit_log(&item).await? {
+                        Some(reply) => reply,
+                        None if Utc::now() - user_message.written_at > STALE_AFTER => {
+                            ask_if_still_wanted(&item, user_message)
+                        }
+                        None => self.answer_with_chat(&item, caller, user_message).await?,
+                    })
+                }
+            };
         self.channels.mark_answered(&item, reply).await
     }
 
@@ -92,7 +93,7 @@ impl Brain {
             self.gate.deny(id, via).await
         };
         match answered {
-            Ok(()) | Err(ApprovalError::Call(_)) => Ok(None),
+            Ok(()) | Err(ApprovalError::ApprovedCallFailed(_)) => Ok(None),
             Err(ApprovalError::Store(error)) => Err(error),
             Err(too_late) => Ok(Some(reply_to(item, None, &format!("Sorry, {too_late}.")))),
         }

@@ -34,3 +34,4 @@ pub use progress::Progress;
 pub use prompt::SYSTEM_PROMPT_SETTING_KEY;
 pub use prompt_step::{PromptResult, PromptStep};
 pub use setup::stored_system_prompt;
+pub use tools::is_paused_timer;

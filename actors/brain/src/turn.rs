@@ -165,7 +165,7 @@ impl<'a> Turn<'a> {
             .iter()
             .chain(new_messages)
             .filter(|message| message.role == Role::User && !message.content.is_empty());
-        Arc::make_mut(&mut self.live_backend.origin).recent_messages = user_messages
+        Arc::make_mut(&mut self.live_backend.origin).recent_user_messages = user_messages
             .rev()
             .take(RECENT_MESSAGES)
             .filter(|message| !caesar_types::is_forwarded(&message.content))

@@ -57,7 +57,7 @@ impl Caller {
     }
 
     /// The caller of a stored run, with the role that it has now. `None` if it no longer has a token.
-    pub fn of_stored_run(server: &Server, name: Option<&str>) -> Option<Self> {
+    pub fn from_stored_name(server: &Server, name: Option<&str>) -> Option<Self> {
         match name {
             None => Some(Self::SYSTEM),
             Some(name) => {

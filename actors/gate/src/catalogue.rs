@@ -24,7 +24,7 @@ pub struct NameTaken(pub String);
 pub enum Provider {
     /// The daemon itself, with no worker.
     Daemon,
-    Local(String),
+    LocalWorker(String),
     Remote(String),
 }
 

@@ -153,7 +153,7 @@ impl Dispatch {
         } else {
             store.write(approval).await??;
         }
-        self.perform().await.map_err(|error| ApprovalError::Call(error.into()))
+        self.perform().await.map_err(|error| ApprovalError::ApprovedCallFailed(error.into()))
     }
 
     async fn open_intent(&mut self) -> Result<(), ToolError> {

@@ -19,7 +19,7 @@ pub struct Origin {
     #[serde(rename = "scope")]
     pub policy_context: PolicyContext,
     /// In a chat, the person's last messages, the latest first.
-    pub recent_messages: Vec<String>,
+    pub recent_user_messages: Vec<String>,
     /// In a chat, the Assist satellite that the person speaks to. It is not stored with an approval.
     pub satellite: Option<EntityId>,
     pub agent: Option<String>,
@@ -61,7 +61,7 @@ impl Origin {
             caller,
             source,
             policy_context,
-            recent_messages: Vec::new(),
+            recent_user_messages: Vec::new(),
             satellite: None,
             agent: None,
             is_agent_protected: false,
@@ -122,7 +122,7 @@ struct StoredOrigin {
     initiator: Option<Initiator>,
     limits: CallLimits,
     #[serde(rename = "said")]
-    recent_messages: Vec<String>,
+    recent_user_messages: Vec<String>,
     caller: StoredCaller,
     agent: Option<String>,
     #[serde(rename = "is_protected")]
@@ -151,7 +151,7 @@ impl From<Origin> for StoredOrigin {
             caller,
             source,
             policy_context,
-            recent_messages,
+            recent_user_messages,
             agent,
             is_agent_protected: is_protected,
             is_automation_step,
@@ -170,7 +170,7 @@ impl From<Origin> for StoredOrigin {
             decision_id,
             initiator: policy_context.initiator,
             limits: policy_context.limits,
-            recent_messages,
+            recent_user_messages,
             caller,
             agent,
             is_agent_protected: is_protected,
@@ -190,7 +190,7 @@ impl From<StoredOrigin> for Origin {
             caller,
             source: stored.initiator.as_ref().map_or(source, Initiator::source),
             policy_context: PolicyContext { initiator: stored.initiator, limits: stored.limits },
-            recent_messages: stored.recent_messages,
+            recent_user_messages: stored.recent_user_messages,
             satellite: None,
             agent: stored.agent,
             is_agent_protected: stored.is_agent_protected,

@@ -131,7 +131,7 @@ impl<'a> Request<'a> {
             };
             let row = NewAuditRow::new(self.refusal_row(&refusal));
             let audit_log_id = self.gate.store.write(AndThen(settle, row)).await??;
-            Err(ApprovalError::Call(match refusal {
+            Err(ApprovalError::ApprovedCallFailed(match refusal {
                 Refusal::Denied { reason, .. } => {
                     GateError::Denied { reason, audit_log_id: Some(audit_log_id) }
                 }

@@ -125,13 +125,13 @@ impl ServiceCall {
     }
 
     /// Whether it is `homeassistant.turn_on`, `turn_off` or `toggle`, which act in each entity's own domain.
-    pub fn is_cross_domain(&self) -> bool {
+    pub fn is_generic_on_off_or_toggle(&self) -> bool {
         self.domain == "homeassistant" && matches!(self.service.as_str(), "turn_on" | "turn_off" | "toggle")
     }
 
     /// The service that this call amounts to for one entity.
     pub fn service_for_entity(&self, entity_id: &EntityId) -> String {
-        if self.is_cross_domain() && !entity_id.domain().is_empty() {
+        if self.is_generic_on_off_or_toggle() && !entity_id.domain().is_empty() {
             format!("{}.{}", entity_id.domain(), self.service)
         } else {
             self.name()

@@ -58,7 +58,7 @@ impl WorkerContext {
         let worker = self.local_workers.put(worker);
         for OfferedTool { capability, spec } in &worker.offered_tools {
             self.catalogue.register_or_replace(
-                Provider::Local(worker.id.clone()),
+                Provider::LocalWorker(worker.id.clone()),
                 spec.clone(),
                 self.tool(ToolLocation::Local(worker.clone()), capability),
             );

@@ -14,5 +14,5 @@ pub use legion::Legion;
 pub use tool::tool_name;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub use builtin::http_service::HttpService;
 pub use builtin::notify::spec_with_channels as notify_spec;
-pub use builtin::upstream_request::Upstream;

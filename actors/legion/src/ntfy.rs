@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::Upstream;
+use crate::HttpService;
 
 /// ntfy counts bytes, and turns a message of 4,096 or more into an attachment.
 const MAX_MESSAGE_BYTES: usize = 4095;
@@ -134,15 +134,21 @@ impl Ntfy {
         }
     }
 
-    pub fn upstream(&self) -> Upstream<'_> {
+    pub fn http_service(&self) -> HttpService<'_> {
         let secrets = self.0.token.iter().chain([&self.0.topic]).collect();
-        Upstream { name: "ntfy", url: &self.0.base_url, timeout: self.0.timeout, secrets, hint: Self::hint }
+        HttpService {
+            name: "ntfy",
+            url: &self.0.base_url,
+            timeout: self.0.timeout,
+            secrets,
+            hint: Self::hint,
+        }
     }
 
     /// A message that is too long is cut and ends in `…`.
     pub(crate) async fn publish(&self, notification: Notification) -> Result<NotifyOutput, ToolError> {
         let (request, truncated) = self.publish_request(notification, None);
-        let answer = self.upstream().send(request).await?;
+        let answer = self.http_service().send(request).await?;
         let PublishResponse { id, time } =
             PublishResponse::parse(&answer).map_err(|cause| ToolErrorKind::Failed.because(cause))?;
         let delivered_at = time.and_then(|time| DateTime::from_timestamp(time, 0)).unwrap_or_else(Utc::now);

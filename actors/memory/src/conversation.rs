@@ -103,7 +103,9 @@ impl Memory {
     ) -> Result<Vec<ConversationSummary>, StoreError> {
         let rows = sqlx::query_as(
             "SELECT session_id, (SELECT count(*) FROM conversation_turns WHERE session_id = last.session_id), ts,
-                    coalesce(messages ->> '$[0].content', '')
+                    coalesce((SELECT messages ->> '$[0].content' FROM conversation_turns
+                              WHERE session_id = last.session_id AND messages ->> '$[0].role' = 'user'
+                              ORDER BY audit_log_id DESC LIMIT 1), '')
              FROM conversation_turns AS last CROSS JOIN audit_log ON id = audit_log_id
              WHERE audit_log_id IN (
                  SELECT audit_log_id FROM conversation_turns AS turn

@@ -84,7 +84,7 @@ fn authorized_user_messages(permit: &Permit) -> Result<&[String], ToolError> {
         return Err(ToolErrorKind::Invalid
             .because("the facts are shared, so only the owner, with an open agent, can change them"));
     }
-    match &permit.origin().recent_messages[..] {
+    match &permit.origin().recent_user_messages[..] {
         [] => Err(ToolErrorKind::Invalid.because("only a person, in a chat, can change the facts")),
         authorized_user_messages => Ok(authorized_user_messages),
     }

@@ -78,7 +78,7 @@ impl Announcer {
         Ok(is_announced)
     }
 
-    fn notice(&self, PendingApproval { approval, button_token, .. }: &PendingApproval) -> NotifyInput {
+    fn notice(&self, PendingApproval { approval, approval_secret, .. }: &PendingApproval) -> NotifyInput {
         let id = &approval.id;
         let (action, mut summary) = match &approval.preview {
             Some(preview) => (preview.title.clone(), preview.text()),
@@ -104,9 +104,9 @@ impl Announcer {
                     notice.buttons = vec!["Approve".into(), "Deny".into()];
                 }
             }
-            (Some(Provider::Local(_)), Some(url)) if omitted_char_count == 0 => {
+            (Some(Provider::LocalWorker(_)), Some(url)) if omitted_char_count == 0 => {
                 let button = |label, verb| {
-                    Button::post(label, format!("{url}/v1/approvals/{id}/{verb}"), button_token)
+                    Button::post(label, format!("{url}/v1/approvals/{id}/{verb}"), approval_secret)
                 };
                 notice.notification.buttons = vec![button("Approve", "approve"), button("Deny", "deny")];
             }

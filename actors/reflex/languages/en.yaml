@@ -719,6 +719,7 @@ intents:
       - "<tell> ((is|are) [there] any [of the] {any}|any {any}|(which|what) [of the] {which}|how many [of the] {count}) [{place}] {kind} [<where>]
          [is|are] <still> {locked} [<where>] <moment>"
     read: {lock: state}
+    states: {open: unlocked}
     implied: place
     plural_is_all: true
   - say:

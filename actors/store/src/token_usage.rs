@@ -11,13 +11,19 @@ pub struct DailyTokenUsage {
     pub day: NaiveDate,
     pub task: String,
     pub model: String,
-    pub input: u64,
-    pub output: u64,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
 }
 
 impl DailyTokenUsage {
     pub fn today(task: &str, model: &str, input: u64, output: u64) -> Self {
-        Self { day: Local::now().date_naive(), task: task.to_owned(), model: model.to_owned(), input, output }
+        Self {
+            day: Local::now().date_naive(),
+            task: task.to_owned(),
+            model: model.to_owned(),
+            input_tokens: input,
+            output_tokens: output,
+        }
     }
 }
 
@@ -30,7 +36,8 @@ impl Change for DailyTokenUsage {
              ON CONFLICT DO UPDATE SET input_tokens = input_tokens + ?4, output_tokens = output_tokens + ?5",
         );
         // A server that reports nonsense must not overflow the sums.
-        let [input, output] = [self.input, self.output].map(|count| u32::try_from(count).unwrap_or(u32::MAX));
+        let [input, output] =
+            [self.input_tokens, self.output_tokens].map(|count| u32::try_from(count).unwrap_or(u32::MAX));
         let upsert = upsert.bind(self.day.to_string()).bind(&self.task).bind(&self.model);
         upsert.bind(input).bind(output).execute(&mut *tx.db).await.map(drop)
     }
@@ -42,7 +49,13 @@ impl Reader {
         let rows = sqlx::query_as::<_, (String, _, _, _, _)>("SELECT * FROM token_use WHERE day >= ?");
         let rows = rows.bind(since.to_string()).fetch_all(self.pool()).await?;
         let read = |(day, task, model, input, output): (String, _, _, _, _)| {
-            Some(DailyTokenUsage { day: day.parse().ok()?, task, model, input, output })
+            Some(DailyTokenUsage {
+                day: day.parse().ok()?,
+                task,
+                model,
+                input_tokens: input,
+                output_tokens: output,
+            })
         };
         Ok(rows.into_iter().filter_map(read).collect())
     }

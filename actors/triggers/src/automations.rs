@@ -61,6 +61,8 @@ pub struct Automations {
     pub(crate) loaded: watch::Sender<Arc<LoadedAutomations>>,
     /// The automations and triggers that are off, quarantined, or refused by Home Assistant.
     pub(crate) stopped_states: watch::Sender<HashMap<TriggerId, AutomationState>>,
+    /// False until the runner has first filled `stopped_states`.
+    pub(crate) are_stopped_states_known: watch::Sender<bool>,
     /// The automations in shadow, whose entities are still Home Assistant's.
     pub(crate) ids_in_shadow: watch::Sender<HashSet<TriggerId>>,
     requests: mpsc::Sender<EngineRequest>,
@@ -75,6 +77,7 @@ impl Automations {
             store: store.clone(),
             loaded: watch::Sender::default(),
             stopped_states: watch::Sender::default(),
+            are_stopped_states_known: watch::Sender::default(),
             ids_in_shadow: watch::Sender::default(),
             requests,
             request_receiver: Arc::new(request_receiver.into()),

@@ -47,6 +47,8 @@ async fn run(
     heartbeat: &Heartbeat,
 ) -> Result<(), StoreError> {
     heartbeat.ready_unless_retrying();
+    // Otherwise a schedule that is switched off could catch up at boot.
+    let _ = heartbeat.wait(automations.are_stopped_states_known.subscribe().wait_for(|&known| known)).await;
     let mut schedules = Vec::new();
     trigger_file.mark_changed();
     loop {

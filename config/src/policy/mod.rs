@@ -56,7 +56,8 @@ pub struct ServiceRule {
     pub require_confirm: bool,
     /// Whether the call may open an entrance without approval when no person asked for it.
     #[serde(default, deserialize_with = "yaml::lenient_bool")]
-    pub unattended: bool,
+    #[serde(rename = "unattended")]
+    pub may_open_unattended: bool,
 }
 
 /// Covers an entity that matches any one item.
@@ -143,16 +144,18 @@ impl Policy {
             .iter()
             .filter(has_unbounded_reach)
             .map(|rule| format!("{} can reach any entity, whatever the other rules say", rule.service));
-        let is_cross_domain = |name| {
+        let is_generic_on_off_or_toggle = |name| {
             matches!(name, "homeassistant.turn_on" | "homeassistant.turn_off" | "homeassistant.toggle")
         };
         let generic =
-            self.services.iter().filter(|rule| is_cross_domain(rule.service.as_str())).map(|rule| {
-                format!(
-                    "{} allows nothing: it is judged as each entity's own service, such as light.turn_on",
-                    rule.service
-                )
-            });
+            self.services.iter().filter(|rule| is_generic_on_off_or_toggle(rule.service.as_str())).map(
+                |rule| {
+                    format!(
+                        "{} allows nothing: it is judged as each entity's own service, such as light.turn_on",
+                        rule.service
+                    )
+                },
+            );
         let call_service_rules = self.tools.iter().filter(|rule| rule.tool == "call_service");
         let call_service_rules = call_service_rules
             .map(|_| "call_service under allowed_tools allows nothing; use allowed_services".to_owned());
@@ -196,7 +199,7 @@ impl FromStr for ServiceRule {
             target: None,
             data: None,
             require_confirm: false,
-            unattended: false,
+            may_open_unattended: false,
         })
     }
 }

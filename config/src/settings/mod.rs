@@ -136,7 +136,8 @@ impl Settings {
         settings.channels = Channels::read(reader, &settings);
         // Last, once every setting has been asked for.
         (settings.warnings, settings.known_names) = (reader.warnings(), reader.known_names.clone());
-        settings.legion.plugins.data_dir = settings.database.path.with_file_name("plugins");
+        settings.legion.plugins.data_dir =
+            settings.beside_database("plugins", Some(&settings.legion.plugins.dir));
         settings.legion.plugins.extra_plugin_folders =
             settings.agents_path.as_deref().map(agents::extra_plugin_folders).unwrap_or_default();
         if reader.errors.is_empty() {
@@ -153,7 +154,18 @@ impl Settings {
 
     /// Where CAESAR keeps the automations that it writes itself: beside the database.
     pub fn managed_automations_folder(&self) -> PathBuf {
-        self.database.path.with_file_name("automations")
+        self.beside_database("automations", self.automations_path.as_deref())
+    }
+
+    /// A folder beside the database that CAESAR writes in. If the owner's folder has that place, `-data` is added.
+    fn beside_database(&self, name: &str, owners_folder: Option<&Path>) -> PathBuf {
+        let folder = self.database.path.with_file_name(name);
+        let absolute = |path: &Path| std::path::absolute(path).ok();
+        if owners_folder.is_some_and(|owners_folder| absolute(owners_folder) == absolute(&folder)) {
+            folder.with_file_name(format!("{name}-data"))
+        } else {
+            folder
+        }
     }
 
     /// Reads the agents file. With none set, the list is empty and an unnamed default agent answers.

@@ -94,3 +94,11 @@ fn database_urls_follow_sqlalchemy() {
     assert_eq!(path("sqlite:////srv/a.db"), Ok("/srv/a.db".into()));
     assert!(path("postgres://box/db").is_err() && path("sqlite:///:memory:").is_err());
 }
+
+#[test]
+fn caesar_never_writes_in_the_owners_plugins_or_automations() {
+    let dotenv = "CAESAR_DB__URL=sqlite:///./caesar.sqlite3\nCAESAR_PROACTIVE__AUTOMATIONS_PATH=automations";
+    let settings = load(dotenv, &[]).unwrap();
+    assert!(settings.legion.plugins.data_dir.ends_with("plugins-data"));
+    assert!(settings.managed_automations_folder().ends_with("automations-data"));
+}

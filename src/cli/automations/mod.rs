@@ -183,7 +183,7 @@ fn print_runs(runs: Vec<RunSummary>, format: OutputFormat) {
         [
             run.id.to_string(),
             local_time(Some(run.started_at)),
-            step.alias.clone().unwrap_or(step.step.clone()),
+            step.alias.clone().unwrap_or(step.path.clone()),
             local_time(step.until),
             step.waits_for.clone(),
         ]

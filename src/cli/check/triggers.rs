@@ -72,7 +72,7 @@ impl TriggerCheck<'_> {
         }
         if tool == CALL_SERVICE {
             return match ServiceCall::parse(&input_json) {
-                Ok(call) if !call.is_cross_domain() && !limits.allows_service(&call.name()) => {
+                Ok(call) if !call.is_generic_on_off_or_toggle() && !limits.allows_service(&call.name()) => {
                     Some(outside_limits(&call.name()))
                 }
                 Ok(call) => judge::deny_without_resolving(self.policy, &policy_context, &call)

@@ -60,18 +60,24 @@ pub(super) async fn run() -> Findings {
 async fn probe_url_plugins(settings: &Settings, findings: &mut Findings) {
     let plugins = &settings.legion.plugins;
     let discovered_plugins = discover(plugins);
-    if !plugins.enabled
-        || discovered_plugins.iter().any(|discovered| {
-            discovered.manifest_or_fallback().provides.hooks.contains(&DeclaredHook::McpAuth)
-        })
-    {
+    if !plugins.enabled {
         return;
     }
+    let has_header_hook = discovered_plugins
+        .iter()
+        .any(|discovered| discovered.manifest_or_fallback().provides.hooks.contains(&DeclaredHook::McpAuth));
     for discovered in
         discovered_plugins.iter().filter(|discovered| discovered.manifest_or_fallback().url.is_some())
     {
         let Ok(plugin) = &discovered.plugin_or_rejection else { continue };
         let with_plugin_name = |outcome: &dyn Display| format!("{}: {outcome}", discovered.folder_name);
+        if has_header_hook {
+            findings.warn(
+                "plugins",
+                with_plugin_name(&"not tried, since a plugin makes its headers; see `caesar status`"),
+            );
+            continue;
+        }
         let listed = list_tools(plugin, plugins.start_timeout).await;
         findings.add_result(
             "plugins",
@@ -88,7 +94,9 @@ async fn check_daemon(settings: &Settings, findings: &mut Findings) -> anyhow::R
     } else {
         findings.warn("daemon", format!("running, but degraded: {}", health.causes.join("; ")));
     }
-    for RemoteWorkerInfo { worker_id, tools, refused, .. } in client.remote_workers(settings).await {
+    for RemoteWorkerInfo { worker_id, tools, refused_tools: refused, .. } in
+        client.remote_workers(settings).await
+    {
         findings.ok("remote workers", format!("{worker_id}: {}", tools.join(", ")));
         if !refused.is_empty() {
             findings.warn("remote workers", format!("{worker_id} may not provide {}", refused.join(", ")));

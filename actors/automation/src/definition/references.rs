@@ -15,6 +15,7 @@ use super::{
 use crate::call::{CaesarAction, to_notify_input};
 use crate::template::is_template;
 use crate::value::{self, Value};
+use crate::{House, LinkState, Registries};
 
 /// The keys whose values name entities.
 const ENTITY_KEYS: [&str; 8] = ["entity_id", "scene", "zone", "at", "above", "below", "after", "before"];
@@ -46,9 +47,14 @@ impl Definition {
         found
     }
 
-    /// The calls of its enabled steps, apart from `caesar.ask`, `caesar.goal`, a phone's device action, and those
-    /// whose service or tool comes from a template.
+    /// Like [`Self::planned_calls_with_devices`], but without the notifications that name a phone by its device.
     pub fn planned_calls(&self) -> Vec<PlannedCall> {
+        self.planned_calls_with_devices(&*House::new(LinkState::NotSetUp).registries)
+    }
+
+    /// The calls of its enabled steps, apart from `caesar.ask`, `caesar.goal`, and those whose service or tool
+    /// comes from a template.
+    pub fn planned_calls_with_devices(&self, registries: &dyn Registries) -> Vec<PlannedCall> {
         let steps = all_steps(&self.steps);
         let disabled: Vec<_> = steps
             .iter()
@@ -59,7 +65,7 @@ impl Definition {
             .into_iter()
             .filter(|step| !disabled.iter().any(|other| std::ptr::eq(*other, *step)))
             .filter_map(|step| match &step.action {
-                Action::Call(call) => planned_call(call, step.path.clone()),
+                Action::Call(call) => planned_call(call, step.path.clone(), registries),
                 _ => None,
             })
             .collect()
@@ -120,7 +126,7 @@ fn caesar_action(call: &CallStep) -> Option<CaesarAction> {
     CaesarAction::from_name(service_name(call)?)
 }
 
-fn planned_call(call: &CallStep, path: Arc<str>) -> Option<PlannedCall> {
+fn planned_call(call: &CallStep, path: Arc<str>, registries: &dyn Registries) -> Option<PlannedCall> {
     let (mut has_templates, mut has_templated_target) = (false, false);
     let data = constant_fields(&call.data, &mut has_templates);
     let (tool, input) = match (&call.callee, caesar_action(call)) {
@@ -134,6 +140,10 @@ fn planned_call(call: &CallStep, path: Arc<str>) -> Option<PlannedCall> {
             (data["tool"].as_str()?, data.get("input").cloned().unwrap_or(json!({})))
         }
         (Callee::Event(event_type), _) => (FIRE_EVENT, json!({"event_type": event_type})),
+        (Callee::MobileApp(device_id), _) => {
+            let service = format!("mobile_app_{}", crate::slug(registries.original_device_name(device_id)?));
+            (CALL_SERVICE, json!({"domain": "notify", "service": service, "data": data}))
+        }
         (Callee::Service { targets, .. }, None) => {
             let (domain, service) = service_name(call)?.split_once('.')?;
             let target = constant_fields(targets, &mut has_templated_target);

@@ -21,7 +21,8 @@ pub struct RunSummary {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct WaitingStep {
     /// Its path in the automation, such as `actions[1].then[0]`. Empty if the run has not begun.
-    pub step: String,
+    #[serde(rename = "step")]
+    pub path: String,
     pub alias: Option<String>,
     pub waits_for: String,
     /// The end of a delay or of a timeout.
@@ -31,7 +32,7 @@ pub struct WaitingStep {
 impl Run {
     pub(crate) fn summary(&self) -> RunSummary {
         let outside_steps = |waits_for: &str| {
-            vec![WaitingStep { step: String::new(), alias: None, waits_for: waits_for.into(), until: None }]
+            vec![WaitingStep { path: String::new(), alias: None, waits_for: waits_for.into(), until: None }]
         };
         let steps = match self.state.phase {
             Phase::Checking { .. } => outside_steps("Home Assistant, to test its conditions"),
@@ -80,7 +81,7 @@ fn waiting_steps(steps: &[Step], position: &Position) -> Vec<WaitingStep> {
         _ => ("Home Assistant".into(), None),
     };
     vec![WaitingStep {
-        step: step.path.to_string(),
+        path: step.path.to_string(),
         alias: step.alias.as_deref().map(Into::into),
         waits_for,
         until,

@@ -93,3 +93,18 @@ fn a_file_that_is_cut_or_garbled_never_panics() {
     }
     assert!(rejections > 50, "{rejections}");
 }
+
+#[test]
+fn a_notification_to_a_phones_device_is_among_the_planned_calls() {
+    struct OnePhone;
+    impl caesar_automation::Registries for OnePhone {
+        fn original_device_name(&self, _: &str) -> Option<&str> {
+            Some("Pixel 9")
+        }
+    }
+    let files = parse(
+        "- {id: a, triggers: [], actions: {device_id: d, domain: mobile_app, type: notify, message: Hi}}",
+    );
+    let calls = files.definitions().next().unwrap().planned_calls_with_devices(&OnePhone);
+    assert_eq!(calls[0].input["service"], "mobile_app_pixel_9");
+}

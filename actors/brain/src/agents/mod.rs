@@ -80,7 +80,7 @@ impl Brain {
         caller_name: Option<&str>,
         agent: Option<&str>,
     ) -> Result<Caller, BrainError> {
-        let caller = Caller::of_stored_run(&self.settings.server, caller_name)
+        let caller = Caller::from_stored_name(&self.settings.server, caller_name)
             .ok_or(BrainError::Invalid("the caller who asked for it is gone"))?;
         if caller.name_unless_owner().is_some() {
             self.candidates_for_chat(&caller, Source::Trigger, agent).await?;

@@ -51,6 +51,17 @@ impl<'a> ReplayBackend<'a> {
             .extend(remaining_calls.drain(..count).map(|call| ReplayedCall::rejudged(&call, self.policy)));
     }
 
+    /// Replays the calls that the recorded model did not ask for, which are an automation's own steps.
+    pub(super) fn rejudge_step_calls(&self) {
+        let (model_calls, mut remaining_calls) = (self.model_calls.lock(), self.remaining_calls.lock());
+        let is_step_call = |call: &mut RecordedCall| {
+            let mut asked_for = model_calls.iter().flat_map(|model_call| &model_call.tool_calls);
+            !asked_for.any(|tool_use| call.is_same_as(&tool_use.name, &tool_use.input))
+        };
+        let step_calls = remaining_calls.extract_if(.., is_step_call);
+        self.replayed_calls.lock().extend(step_calls.map(|call| ReplayedCall::rejudged(&call, self.policy)));
+    }
+
     pub(super) fn finish(self) -> Vec<ReplayedCall> {
         if self.substitute_llm.is_none() {
             self.rejudge_next_calls(usize::MAX);

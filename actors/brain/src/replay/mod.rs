@@ -91,6 +91,9 @@ pub async fn replay(
             replay_backend.rejudge_next_calls(
                 event.run_ended().and_then(|run| run.report.step_call_count).unwrap_or(0),
             );
+            if substitute.is_some() && matches!(event, Event::RunAskedModel(_)) {
+                replay_backend.rejudge_step_calls();
+            }
             let mut session = Session::new(
                 load_history(reader, final_row, &event, &audience).await?,
                 &transcript.messages,

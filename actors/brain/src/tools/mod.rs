@@ -9,6 +9,8 @@ use caesar_store::StoreError;
 
 use crate::Brain;
 
+pub use schedule::is_paused_timer;
+
 impl Brain {
     pub fn register_tools(&self) -> Result<(), NameTaken> {
         let catalogue = self.gate.catalogue();

@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use caesar_config::{Secret, Settings};
 use caesar_gate::{ToolError, ToolErrorKind};
 use caesar_home::Home;
-use caesar_legion::Upstream;
+use caesar_legion::HttpService;
 use reqwest::RequestBuilder;
 
 use crate::{ChannelKind, Channels, MessageContent};
@@ -115,10 +115,10 @@ impl From<SendError> for ToolError {
 }
 
 /// Makes one request, and gives the body of its answer.
-async fn send_request(upstream: &Upstream<'_>, request: RequestBuilder) -> Result<Vec<u8>, SendError> {
-    let response = upstream.send_without_status_check(request).await?;
+async fn send_request(http_service: &HttpService<'_>, request: RequestBuilder) -> Result<Vec<u8>, SendError> {
+    let response = http_service.send_without_status_check(request).await?;
     let (status, retry_after) = (response.status().as_u16(), caesar_net::retry_after(&response));
-    upstream.read_response(response).await.map_err(|error| match status {
+    http_service.read_response(response).await.map_err(|error| match status {
         // A proxy answers 502 while the server behind it is down.
         429 | 502 | 503 => SendError::NotSent { cause: error.message, retry_after },
         500.. => SendError::Unknown(error.message),

@@ -57,7 +57,7 @@ impl NtfyChannel {
             ..Notification::new(&content.title, content.text.clone())
         };
         let (request, is_truncated) = ntfy.publish_request(notification, picture.map(<[u8]>::to_vec));
-        let answer = send_request(&ntfy.upstream(), request).await?;
+        let answer = send_request(&ntfy.http_service(), request).await?;
         let PublishResponse { id, .. } =
             PublishResponse::parse(&answer).map_err(|cause| SendError::Refused(cause.into()))?;
         Ok(SentPart { id, is_last: true, is_truncated })
@@ -79,7 +79,7 @@ impl Channel for NtfyChannel {
 
     async fn ping(&self) -> Result<(), SendError> {
         let Some(ntfy) = self.topics.values().next() else { return Ok(()) };
-        send_request(&ntfy.upstream(), ntfy.account_request()).await.map(drop)
+        send_request(&ntfy.http_service(), ntfy.account_request()).await.map(drop)
     }
 
     fn has_buttons(&self) -> bool {

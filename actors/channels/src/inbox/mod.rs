@@ -145,7 +145,9 @@ impl Channels {
         if is_duplicate {
             return Ok(());
         }
-        if !self.inner.rate_limiter.admit(&item.sender) || waiting >= MAX_WAITING_PER_PERSON {
+        // Retries while the database cannot be written must not use up the sender's allowance.
+        let is_over_rate = self.inner.store.fault().is_none() && !self.inner.rate_limiter.admit(&item.sender);
+        if is_over_rate || waiting >= MAX_WAITING_PER_PERSON {
             return self.warn_rate_limited(&item).await;
         }
         if let Incoming::UserMessage(user_message) = &mut item.incoming

@@ -117,7 +117,7 @@ impl Channels {
     ) -> Result<Option<Secret>, StoreError> {
         let Some(id) = content.approval_id() else { return Ok(None) };
         let mut pending = self.inner.gate.pending_approvals().await?.into_iter();
-        Ok(pending.find(|pending| pending.approval.id == id).map(|pending| pending.button_token))
+        Ok(pending.find(|pending| pending.approval.id == id).map(|pending| pending.approval_secret))
     }
 }
 

@@ -119,7 +119,7 @@ impl Approval {
 pub struct PendingApproval {
     pub approval: Approval,
     /// A bearer token that can answer this approval and nothing else.
-    pub button_token: Secret,
+    pub approval_secret: Secret,
     /// Its notification has been sent, or is being sent.
     pub is_announced: bool,
 }
@@ -135,7 +135,7 @@ pub enum ApprovalError {
     Store(#[from] StoreError),
     /// It was approved, and then refused or failed.
     #[error(transparent)]
-    Call(#[from] GateError),
+    ApprovedCallFailed(#[from] GateError),
 }
 
 impl Gate {
@@ -160,9 +160,9 @@ impl Gate {
     }
 
     /// Whether `presented_token` is the secret of this one approval.
-    pub async fn is_button_token(&self, id: &str, presented_token: &[u8]) -> Result<bool, StoreError> {
-        let button_token = table::button_token(self.store.reader(), id).await?;
-        Ok(button_token.is_some_and(|button_token| button_token.matches(presented_token)))
+    pub async fn is_approval_secret(&self, id: &str, presented_token: &[u8]) -> Result<bool, StoreError> {
+        let approval_secret = table::approval_secret(self.store.reader(), id).await?;
+        Ok(approval_secret.is_some_and(|approval_secret| approval_secret.matches(presented_token)))
     }
 
     /// Runs the call, unless the policy now denies it or its target now resolves differently.
@@ -186,7 +186,7 @@ impl Gate {
             let result = request.run_approved(&call.resolved_input, settle).instrument(span).await;
             match &result {
                 Ok(done) => gate.publish_answer(&id, Ok(done.clone())),
-                Err(ApprovalError::Call(error)) => gate.publish_answer(&id, Err(error.clone())),
+                Err(ApprovalError::ApprovedCallFailed(error)) => gate.publish_answer(&id, Err(error.clone())),
                 Err(ApprovalError::Settled(state)) if state != APPROVED_STATE => {
                     gate.publish_answer(&id, Err(not_approved_error(state)))
                 }

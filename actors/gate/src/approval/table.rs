@@ -21,13 +21,13 @@ pub(super) async fn pending(reader: &Reader) -> Result<Vec<PendingApproval>, Sto
         "SELECT id, expires_at, request, secret, is_announced FROM approvals
          WHERE state = 'pending' ORDER BY rowid",
     );
-    let parse_row = |(id, expires_at, request, button_token, is_announced): (_, _, String, String, _)| {
+    let parse_row = |(id, expires_at, request, approval_secret, is_announced): (_, _, String, String, _)| {
         let approval = Approval::new(
             id,
             DateTime::from_timestamp_millis(expires_at)?,
             serde_json::from_str(&request).ok()?,
         );
-        Some(PendingApproval { approval, button_token: button_token.as_str().into(), is_announced })
+        Some(PendingApproval { approval, approval_secret: approval_secret.as_str().into(), is_announced })
     };
     Ok(rows.fetch_all(reader.pool()).await?.into_iter().filter_map(parse_row).collect())
 }
@@ -54,9 +54,9 @@ async fn find_pending(
     })
 }
 
-pub(super) async fn button_token(reader: &Reader, id: &str) -> Result<Option<Secret>, StoreError> {
-    let button_token = sqlx::query_scalar::<_, String>("SELECT secret FROM approvals WHERE id = ?");
-    Ok(button_token.bind(id).fetch_optional(reader.pool()).await?.as_deref().map(Secret::from))
+pub(super) async fn approval_secret(reader: &Reader, id: &str) -> Result<Option<Secret>, StoreError> {
+    let approval_secret = sqlx::query_scalar::<_, String>("SELECT secret FROM approvals WHERE id = ?");
+    Ok(approval_secret.bind(id).fetch_optional(reader.pool()).await?.as_deref().map(Secret::from))
 }
 
 /// Stores a pending approval. Returns its id and its audit row's, or `None` if too many are pending.
@@ -97,14 +97,14 @@ impl Change for RequestApproval {
                 if !is_within_quota(origin, &calls.map(|call| call.origin).collect::<Vec<_>>()) {
                     return Ok(None);
                 }
-                let (id, button_token) =
+                let (id, approval_secret) =
                     (format!("{:.12}", Uuid::new_v4().simple().to_string()), Secret::random());
                 sqlx::query(
                     "INSERT INTO approvals (id, expires_at, secret, subject, request) VALUES (?, ?, ?, ?, ?)",
                 )
                 .bind(&id)
                 .bind(self.expires_at.timestamp_millis())
-                .bind(button_token.expose())
+                .bind(approval_secret.expose())
                 .bind(&dedup_key)
                 .bind(to_json(&self.call).to_string())
                 .execute(&mut *tx.db)

@@ -84,8 +84,10 @@ pub fn deny_without_resolving(
     policy_context: &PolicyContext,
     call: &ServiceCall,
 ) -> Option<Verdict> {
-    let has_rule =
-        policy.services.iter().any(|rule| call.is_cross_domain() || rule.service.matches(&call.name()));
+    let has_rule = policy
+        .services
+        .iter()
+        .any(|rule| call.is_generic_on_off_or_toggle() || rule.service.matches(&call.name()));
     if has_rule { None } else { Some(service(policy, policy_context, call, &[])) }
 }
 
@@ -174,7 +176,9 @@ fn judge_entity(
         return Verdict::needs_approval(approval_rule, &subject);
     }
     let can_open_house = entity.is_some_and(|entity| entity.is_entrance) && !cannot_open_house(service);
-    if can_open_house && policy_context.is_unattended() && !allowing_rules.iter().any(|rule| rule.unattended)
+    if can_open_house
+        && policy_context.is_unattended()
+        && !allowing_rules.iter().any(|rule| rule.may_open_unattended)
     {
         let reason = format!("{subject} can open the house, so with nobody asking it needs approval");
         return Verdict::from_rule(rule.service.as_str(), Ruling::Confirm, reason);

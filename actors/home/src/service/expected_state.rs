@@ -107,10 +107,13 @@ pub(super) fn is_observable(call: &ResolvedCall, entity: &EntityState) -> bool {
 /// Whether a mode or an effect that was asked for is not the one in force. Numbers are left out,
 /// because devices round them to their own steps.
 pub(super) fn has_other_mode_than_requested(call: &ResolvedCall, entity: &EntityState) -> bool {
+    // Other text, such as a timer's duration, comes back in another spelling.
+    let is_shown_mode = |key: &str| {
+        (key.ends_with("mode") || matches!(key, "source" | "fan_speed" | "direction"))
+            && entity.attributes.contains_key(key)
+    };
     call.data.iter().any(|(key, wanted)| match wanted {
-        Value::String(mode)
-            if as_number(wanted).is_none() && (key == "effect" || entity.attributes.contains_key(key)) =>
-        {
+        Value::String(mode) if as_number(wanted).is_none() && (key == "effect" || is_shown_mode(key)) => {
             !entity.text_attribute(key).is_some_and(|shown| shown.eq_ignore_ascii_case(mode))
         }
         _ => false,

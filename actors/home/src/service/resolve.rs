@@ -218,7 +218,7 @@ impl<'a> Resolver<'a> {
     /// Whether the service acts on this entity itself. An old-style `group.` only stands for its members.
     fn service_applies_to(&self, entity_id: &str) -> bool {
         let domain = domain_of(entity_id);
-        if self.call.is_cross_domain() {
+        if self.call.is_generic_on_off_or_toggle() {
             return self.mirror.registry().service(domain, &self.call.service).is_some();
         }
         let Some(service) = self.service else { return domain == self.call.domain };
@@ -229,7 +229,7 @@ impl<'a> Resolver<'a> {
     fn take_unsupported(&mut self) -> Vec<EntityId> {
         let (mirror, call) = (self.mirror, self.call);
         let is_unsupported = |id: &&str| {
-            let service = if call.is_cross_domain() {
+            let service = if call.is_generic_on_off_or_toggle() {
                 mirror.registry().service(domain_of(id), &call.service)
             } else {
                 self.service

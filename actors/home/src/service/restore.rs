@@ -84,7 +84,8 @@ fn calls_for_state_and_attributes(
 ) -> Option<Vec<ServiceAndData>> {
     let (domain, mut calls) = (current.domain(), Vec::new());
     let position = old_values.get("current_position").and_then(Value::as_f64);
-    let is_partly_open = domain == "cover" && position.is_some_and(|position| position < 100.0);
+    let is_partly_open =
+        matches!(domain, "cover" | "valve") && position.is_some_and(|position| position < 100.0);
     if old_state != current.state && !is_partly_open {
         calls.push(call_for_state(domain, old_state)?);
     }
@@ -144,6 +145,7 @@ mod tests {
                 [["turn_on", {"brightness": 9, "hs_color": [1, 2]}]],
             ],
             ["cover.a", {"state": "open", "current_position": 30}, {"state": "closed"}, [["set_cover_position", {"position": 30}]]],
+            ["valve.a", {"state": "open", "current_position": 30}, {"state": "closed"}, [["set_valve_position", {"position": 30}]]],
             ["cover.a", {"state": "open", "current_position": 100}, {"state": "closed"}, [["open_cover", {}]]],
             ["cover.a", {"state": "closed", "current_position": 0}, {"state": "open"}, [["close_cover", {}]]],
             ["lock.a", {"state": "locked"}, {"state": "unlocked"}, [["lock", {}]]],

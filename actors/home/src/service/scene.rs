@@ -4,7 +4,7 @@ use caesar_types::SceneEffect;
 use serde_json::{Map, Value};
 
 /// A domain, an attribute, the service that sets it, and that service's field.
-pub(super) const ATTRIBUTE_SERVICES: [(&str, &str, &str, &str); 23] = [
+pub(super) const ATTRIBUTE_SERVICES: [(&str, &str, &str, &str); 24] = [
     ("climate", "temperature", "set_temperature", "temperature"),
     ("climate", "target_temp_high", "set_temperature", "target_temp_high"),
     ("climate", "target_temp_low", "set_temperature", "target_temp_low"),
@@ -26,6 +26,7 @@ pub(super) const ATTRIBUTE_SERVICES: [(&str, &str, &str, &str); 23] = [
     ("media_player", "sound_mode", "select_sound_mode", "sound_mode"),
     ("media_player", "media_content_id", "play_media", "media_content_id"),
     ("vacuum", "fan_speed", "set_fan_speed", "fan_speed"),
+    ("valve", "current_position", "set_valve_position", "position"),
     ("water_heater", "temperature", "set_temperature", "temperature"),
     ("water_heater", "away_mode", "set_away_mode", "away_mode"),
 ];

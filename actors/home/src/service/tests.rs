@@ -124,7 +124,8 @@ fn the_outcome_is_what_was_seen() {
         let mut words = text.split(' ');
         let state = json!({
             "entity_id": format!("{domain}.x"), "state": words.next(),
-            "attributes": {"brightness": words.next().map(|n| n.parse::<u8>().unwrap())}, "context": {"id": words.next().unwrap_or("")},
+            "attributes": {"brightness": words.next().map(|n| n.parse::<u8>().unwrap()), "duration": "0:05:00"},
+            "context": {"id": words.next().unwrap_or("")},
         });
         serde_json::from_value(state).unwrap()
     };
@@ -146,6 +147,7 @@ fn the_outcome_is_what_was_seen() {
         ("cover.close_cover", json!({}), "opening", "opening", NotConfirmed),
         ("media_player.turn_on", json!({}), "standby", "standby", NotConfirmed),
         ("light.turn_on", json!({"effect": "disco"}), "off", "on 9 ours", NotConfirmed),
+        ("timer.start", json!({"duration": "00:05:00"}), "idle", "active 0 ours", Changed),
         ("scene.turn_on", json!({}), "t1", "t2 0 ours", Started),
         ("number.set_value", json!({"value": 5}), "5.0", "5.0", AlreadyAsRequested),
         ("button.press", json!({}), "t1", "t2 0 ours", Changed),

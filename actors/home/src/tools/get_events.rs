@@ -24,7 +24,7 @@ pub(super) fn spec() -> ToolSpec {
         "type": "object",
         "properties": {
             "from": {"type": "string", "description": "Local ISO 8601. Default: now"},
-            "to": {"type": "string", "description": "Default: a week later"},
+            "to": {"type": "string", "description": "Not included. Default: a week later"},
             "entity_id": {"type": "string", "description": "Default: every calendar"},
         },
         "additionalProperties": false,

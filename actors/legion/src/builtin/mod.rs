@@ -3,9 +3,9 @@
 pub(crate) mod actor;
 mod calculator;
 mod calendar;
+pub(crate) mod http_service;
 pub(crate) mod notify;
 mod searxng;
-pub(crate) mod upstream_request;
 pub(crate) mod web_search;
 
 use std::sync::Arc;

@@ -69,7 +69,7 @@ impl Tool for Ntfy {
 
     async fn probe(&self) -> Option<Result<String, ToolError>> {
         Some(
-            self.upstream()
+            self.http_service()
                 .send(self.account_request())
                 .await
                 .map(|_| format!("ntfy at {}", self.0.base_url)),

@@ -8,7 +8,7 @@ use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::upstream_request::Upstream;
+use super::http_service::HttpService;
 
 #[derive(Deserialize)]
 pub(super) struct Response {
@@ -60,7 +60,7 @@ pub(super) async fn search(url: &Endpoint, timeout: Duration, query: &str) -> Re
         Some(StatusCode::TOO_MANY_REQUESTS) => "let this machine past its limiter",
         _ => "check CAESAR_TOOLS__WEB_SEARCH__SEARXNG_URL",
     };
-    let searxng = Upstream { name: "SearXNG", url, timeout, secrets: Vec::new(), hint };
+    let searxng = HttpService { name: "SearXNG", url, timeout, secrets: Vec::new(), hint };
     let request = caesar_net::client().get(url.join("search")).query(&[("q", query), ("format", "json")]);
     serde_json::from_slice(&searxng.send(request).await?)
         .map_err(|_| ToolErrorKind::Failed.because(format!("what answered is not SearXNG; {}", hint(None))))

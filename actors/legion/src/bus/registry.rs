@@ -51,7 +51,8 @@ pub struct RemoteWorkerInfo {
     pub version: String,
     pub tools: Vec<String>,
     /// The tools that it offered and may not have.
-    pub refused: Vec<String>,
+    #[serde(rename = "refused")]
+    pub refused_tools: Vec<String>,
 }
 
 struct RegisteredWorker {
@@ -90,7 +91,7 @@ impl RemoteWorkerRegistry {
                 .map(|offered_tool| offered_tool.spec.name.clone())
                 .filter(|name| !refused.contains(name))
                 .collect(),
-            refused: refused.clone(),
+            refused_tools: refused.clone(),
         };
         let mut listed: Vec<_> = self.registered.lock().values().map(describe).collect();
         listed.sort_by(|a, b| a.worker_id.cmp(&b.worker_id));

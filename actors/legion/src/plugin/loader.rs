@@ -159,7 +159,7 @@ impl PluginLoader {
         for capability in &manifest.capabilities {
             let tool = worker_context.tool(ToolLocation::Local(shared_worker.clone()), capability);
             worker_context.catalogue.reserve(
-                Provider::Local(worker.id.clone()),
+                Provider::LocalWorker(worker.id.clone()),
                 &tool_name(capability),
                 tool,
             );
@@ -177,7 +177,7 @@ impl PluginLoader {
 
     async fn unload(&self, id: &str) {
         let _ = self.worker_context.supervisor.remove(&format!("legion.{id}")).await;
-        self.worker_context.catalogue.unregister(&Provider::Local(id.to_owned()), |_| false);
+        self.worker_context.catalogue.unregister(&Provider::LocalWorker(id.to_owned()), |_| false);
         self.worker_context.local_workers.remove(id);
         self.state.admitted.lock().remove(id);
     }

@@ -16,7 +16,13 @@ impl ResolvedIntent {
             (self.replies(), self.value_text(), BTreeMap::<_, Vec<_>>::new());
         for state_json in states {
             if let Some(entity) = self.entity(&as_text(&state_json["entity_id"])) {
-                by_state.entry(self.displayed_value(entity, state_json)).or_default().push(&*entity.name);
+                let is_away_in_zone = self.is_away_in_zone(&as_text(&state_json["state"]), &asked_state);
+                let value = if is_away_in_zone {
+                    asked_state.clone()
+                } else {
+                    self.displayed_value(entity, state_json)
+                };
+                by_state.entry(value).or_default().push(&*entity.name);
             }
         }
         let (count, is_all_known) =
@@ -48,6 +54,14 @@ impl ResolvedIntent {
             .chain(self.sentences_by_state(by_state, &asked_state, count))
             .collect::<Vec<_>>()
             .join(" ")
+    }
+
+    /// Whether the question is who is away, and this person's state is the name of a zone, such as Work.
+    fn is_away_in_zone(&self, state: &str, asked_state: &str) -> bool {
+        let labels = &self.intent.state_labels;
+        labels.get("not_home").is_some_and(|away| away == asked_state)
+            && !labels.contains_key(state)
+            && is_known(state)
     }
 
     /// One for each state. Of many entities, the exceptions come first, and the rest may be only counted.

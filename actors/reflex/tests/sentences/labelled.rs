@@ -132,6 +132,8 @@ fn a_reply_says_what_was_seen() {
             "James is home.",
         ),
         (reply("where is Ada", saw(&[("person.ada", "Work")])), "Ada Example is at Work."),
+        (reply("is Ada out", saw(&[("person.ada", "Work")])), "Yes, Ada Example is away."),
+        (reply("is the front door unlocked", saw(&[("lock.front", "open")])), "Yes, Front Door is unlocked."),
         (reply("what's the weather like", saw(&[("weather.home", "partlycloudy")])), "It is partly cloudy."),
         (reply("how warm is the bedroom", saw(&[("sensor.bedroom", "19.5")])), "Bedroom Sensor is 19.5 °C."),
     ] {

@@ -265,6 +265,7 @@ impl Runner {
             .automations
             .stopped_states
             .send_replace(stopped.map(|summary| (summary.id, summary.state)).collect());
+        self.args.automations.are_stopped_states_known.send_replace(true);
     }
 
     fn handle_update(&mut self, update: Update) {

@@ -39,7 +39,7 @@ impl ExecutorState {
         let slot =
             timeout(MAX_MODEL_SLOT_WAIT, self.model_semaphore.acquire()).await.ok().and_then(Result::ok);
         slot.ok_or_else(|| {
-            CallOutcome::Misconfigured("the model was busy with other runs for an hour".into()).into()
+            CallOutcome::Failed("the model was busy with other runs for an hour".into()).into()
         })
     }
 

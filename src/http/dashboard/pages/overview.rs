@@ -56,7 +56,7 @@ pub(in crate::http::dashboard) async fn page(
                 None => (stat_tile("Home Assistant", "Not set up", "set CAESAR_HA__URL")),
             }
             (stat_tile("Tokens today",
-                &format_thousands(tokens_today.iter().map(|used| used.input + used.output).sum()),
+                &format_thousands(tokens_today.iter().map(|used| used.input_tokens + used.output_tokens).sum()),
                 default_route.model.as_deref().unwrap_or(default_route.provider.name())))
         }
         div.columns {

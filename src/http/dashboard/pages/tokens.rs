@@ -45,7 +45,7 @@ pub(in crate::http::dashboard) async fn page(
                     @for record in rows {
                         tr {
                             td { (record.day.format("%-d %b")) } td { span.mono { (record.model) } " " span.dim { (record.task) } }
-                            td.number { (format_thousands(record.input)) } td.number { (format_thousands(record.output)) }
+                            td.number { (format_thousands(record.input_tokens)) } td.number { (format_thousands(record.output_tokens)) }
                         }
                     }
                 }
@@ -57,7 +57,7 @@ pub(in crate::http::dashboard) async fn page(
 }
 
 fn total<'a>(records: impl Iterator<Item = &'a DailyTokenUsage>) -> u64 {
-    records.map(|record| record.input + record.output).sum()
+    records.map(|record| record.input_tokens + record.output_tokens).sum()
 }
 
 /// A bar for each day, with a part for each model.
@@ -66,7 +66,8 @@ fn chart(records: &[DailyTokenUsage], first_day: NaiveDate) -> Markup {
     let mut by_model = BTreeMap::<_, [u64; DAYS_SHOWN]>::new();
     for record in records {
         if let Some(day_index) = days.iter().position(|day| *day == record.day) {
-            by_model.entry(&record.model).or_default()[day_index] += record.input + record.output;
+            by_model.entry(&record.model).or_default()[day_index] +=
+                record.input_tokens + record.output_tokens;
         }
     }
     let tokens_of_first_models = |day_index: usize, model_count: usize| {

@@ -50,7 +50,9 @@ pub(in crate::http::dashboard) async fn page(
                 @for run in one_time {
                     @let summary = names.replace_entity_ids(&run.job.summary());
                     div.item id=(element_id(&run.trigger_id)) {
-                        p.grow { (summary) } (time(run.due_at))
+                        p.grow { (summary) }
+                        @if caesar_brain::is_paused_timer(&run) { (badge(StatusColour::Plain, "paused")) }
+                        @else { (time(run.due_at)) }
                         (ActionButton::new("triggers/cancel", "Cancel", &run.trigger_id, &summary))
                     }
                 }

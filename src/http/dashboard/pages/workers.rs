@@ -23,7 +23,7 @@ pub(in crate::http::dashboard) async fn page(
     for tool in catalogue.specs().iter().filter_map(|spec| catalogue.get(&spec.name)) {
         match tool.provider.clone() {
             Provider::Daemon => &mut core_tools,
-            Provider::Local(id) => local_tools.entry(id).or_default(),
+            Provider::LocalWorker(id) => local_tools.entry(id).or_default(),
             Provider::Remote(id) => remote_tools.entry(id).or_default(),
         }
         .push(tool.spec.clone());

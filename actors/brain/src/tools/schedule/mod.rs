@@ -19,6 +19,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use timers::TimerState;
+pub use timers::is_paused_timer;
 
 use super::to_tool_error;
 use crate::Brain;
@@ -211,6 +212,7 @@ impl ScheduleTool {
             max_runtime_seconds: Job::DEFAULT_RUNTIME_SECONDS,
             tools: origin.policy_context.limits.tools.clone(),
             services: origin.policy_context.limits.services.clone(),
+            further_limits: origin.policy_context.limits.further_limits.clone(),
             agent: origin.agent.clone(),
             caller: origin.caller.name().map(Into::into),
             reply_channel: ChannelKind::of_source(origin.source),

@@ -26,6 +26,10 @@ struct Timer {
     state: TimerState,
 }
 
+pub fn is_paused_timer(run: &Run) -> bool {
+    Timer::from_run(run.clone()).is_some_and(|timer| timer.is_paused())
+}
+
 impl Timer {
     fn from_run(run: Run) -> Option<Self> {
         Some(Self { state: OneTimeRunEvent::deserialize(&run.event).ok()?.timer?, run })

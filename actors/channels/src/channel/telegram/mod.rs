@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use caesar_config::settings;
-use caesar_legion::Upstream;
+use caesar_legion::HttpService;
 use parking_lot::Mutex;
 use reqwest::multipart::{Form, Part};
 use reqwest::{RequestBuilder, StatusCode};
@@ -72,7 +72,7 @@ impl Telegram {
         findings
     }
 
-    fn upstream(&self, timeout: Duration) -> Upstream<'_> {
+    fn http_service(&self, timeout: Duration) -> HttpService<'_> {
         let hint = |status| match status {
             Some(StatusCode::UNAUTHORIZED | StatusCode::NOT_FOUND) => {
                 "check CAESAR_CHANNELS__TELEGRAM__TOKEN"
@@ -84,7 +84,7 @@ impl Telegram {
             Some(_) => "it is busy or down",
             None => "check the network",
         };
-        Upstream {
+        HttpService {
             name: "Telegram",
             url: &self.settings.base_url,
             timeout,
@@ -108,7 +108,7 @@ impl Telegram {
         timeout: Duration,
     ) -> Result<T, SendError> {
         let body =
-            send_request(&self.upstream(timeout), request).await.map_err(with_retry_after_from_body)?;
+            send_request(&self.http_service(timeout), request).await.map_err(with_retry_after_from_body)?;
         let answer = serde_json::from_slice::<ApiResponse<T>>(&body);
         // The parser's error may quote the answer, and a proxy's answer may quote the URL with its token.
         answer
@@ -184,6 +184,6 @@ impl Channel for Telegram {
         let File { file_path } = self.call("getFile", json!({"file_id": photo_id})).await?;
         let url =
             self.settings.base_url.join(&format!("file/bot{}/{file_path}", self.settings.token.expose()));
-        send_request(&self.upstream(2 * REQUEST_TIMEOUT), caesar_net::client().get(url)).await
+        send_request(&self.http_service(2 * REQUEST_TIMEOUT), caesar_net::client().get(url)).await
     }
 }

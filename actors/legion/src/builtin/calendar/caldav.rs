@@ -11,7 +11,7 @@ use reqwest::{Method, Response, StatusCode, Url};
 use roxmltree::{Document, Node};
 
 use super::TimeRange;
-use crate::builtin::upstream_request::Upstream;
+use crate::builtin::http_service::HttpService;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REDIRECTS: usize = 4;
@@ -106,7 +106,7 @@ impl CalDav<'_> {
             }
             _ => "check CAESAR_TOOLS__CALENDAR__CALDAV_URL",
         };
-        let server = Upstream {
+        let server = HttpService {
             name: "the calendar",
             url: &self.0.url,
             timeout: TIMEOUT,

@@ -9,7 +9,7 @@ use reqwest::{RequestBuilder, Response, StatusCode};
 
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
 
-pub struct Upstream<'a> {
+pub struct HttpService<'a> {
     pub name: &'static str,
     pub url: &'a Endpoint,
     pub timeout: Duration,
@@ -19,7 +19,7 @@ pub struct Upstream<'a> {
     pub hint: fn(Option<StatusCode>) -> &'static str,
 }
 
-impl Upstream<'_> {
+impl HttpService<'_> {
     pub async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ToolError> {
         self.read_response(self.send_without_status_check(request).await?).await
     }
