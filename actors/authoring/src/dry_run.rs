@@ -39,7 +39,7 @@ pub enum StepVerdict {
     Allowed,
     NeedsApproval,
     Denied,
-    /// The policy allows it, but it cannot be made, as when its entity is unavailable.
+    /// It cannot be made, as when its entity is unavailable.
     WouldFail,
 }
 

@@ -84,7 +84,8 @@ impl Memory {
             .collect())
     }
 
-    pub(crate) async fn has_private_decisions(&self) -> Result<bool, StoreError> {
+    /// Whether any decision is hidden from some caller or agent.
+    pub(crate) async fn has_decisions_with_limited_audience(&self) -> Result<bool, StoreError> {
         Ok(sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM decision_audiences)")
             .fetch_one(self.store.reader().pool())
             .await?)

@@ -50,6 +50,7 @@ impl Exchange {
         let mut texts = messages
             .rev()
             .filter(|message| message.role != Role::System && !message.content.is_empty())
+            .filter(|message| message.tool_uses.is_empty())
             .peekable();
         texts.next_if(|message| message.role == Role::User);
         let exchanges = std::iter::from_fn(|| {

@@ -111,6 +111,9 @@ impl Reader {
         let secret = text::read(&secret_path).map_err(|error| format!("names {error}")).and_then(|text| {
             Secret::read(text.trim()).map_err(|expected| format!("must name a file that holds {expected}"))
         });
+        if secret.as_ref().is_ok_and(Secret::is_placeholder) {
+            self.warn(&path_setting, "holds an example's secret, which anyone can read; put in a random one");
+        }
         secret.map_err(|cause| self.reject(&path_setting, cause)).ok()
     }
 

@@ -99,9 +99,9 @@ impl IntoResponse for ActionFeedback {
 
 /// Digests of the latest forms, so that one which is sent twice is carried out once.
 #[derive(Default)]
-pub(super) struct RecentSubmissions(Mutex<VecDeque<u64>>);
+pub(super) struct DuplicateFormGuard(Mutex<VecDeque<u64>>);
 
-impl RecentSubmissions {
+impl DuplicateFormGuard {
     /// Gives false if the form was there already.
     pub(super) fn insert(&self, submission: impl Hash) -> bool {
         let (digest, mut recent) = (hash_u64(submission), self.0.lock());

@@ -93,7 +93,7 @@ async fn reject_forged_or_repeated(
     }
     let body = body::read(body, MAX_FORM_BYTES).await?;
     if let Some(version) = parts.headers.get(PAGE_VERSION_HEADER)
-        && !dashboard.recent_submissions.insert((version, &parts.uri, &body))
+        && !dashboard.duplicate_form_guard.insert((version, &parts.uri, &body))
     {
         return Err(ApiError::new(
             StatusCode::TOO_MANY_REQUESTS,

@@ -3,13 +3,12 @@
 //! Markup is built by `maud`, which escapes every value, so that text from anyone stays text.
 
 mod activity;
-mod actor_error;
 mod assets;
 mod audit_filter;
-mod chat_turns;
 mod components;
 mod display_names;
 mod form_submission;
+mod last_error_panel;
 mod layout;
 mod login;
 mod login_throttle;
@@ -20,6 +19,7 @@ mod paging;
 mod session;
 mod state;
 mod status_colour;
+mod unstored_chat_turns;
 
 use std::sync::Arc;
 
@@ -54,8 +54,8 @@ pub(super) fn router(state: &AppState) -> Router<AppState> {
         sessions,
         login_throttle: Arc::default(),
         audit_stream_slots,
-        recent_submissions: Arc::default(),
-        chat_turns: Arc::default(),
+        duplicate_form_guard: Arc::default(),
+        unstored_chat_turns: Arc::default(),
     };
     use pages::*;
     Router::new()

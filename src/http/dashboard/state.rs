@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use super::chat_turns::ChatTurns;
-use super::form_submission::RecentSubmissions;
+use super::form_submission::DuplicateFormGuard;
 use super::login_throttle::LoginThrottle;
 use super::session::LoginSessions;
+use super::unstored_chat_turns::UnstoredChatTurns;
 
 #[derive(Clone)]
 pub(super) struct DashboardState {
@@ -17,6 +17,6 @@ pub(super) struct DashboardState {
     /// Limits how many open pages may stream the audit log at once.
     pub(super) audit_stream_slots: Arc<Semaphore>,
     /// The latest forms, so that one which is sent twice is carried out once.
-    pub(super) recent_submissions: Arc<RecentSubmissions>,
-    pub(super) chat_turns: Arc<ChatTurns>,
+    pub(super) duplicate_form_guard: Arc<DuplicateFormGuard>,
+    pub(super) unstored_chat_turns: Arc<UnstoredChatTurns>,
 }

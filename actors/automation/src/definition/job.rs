@@ -17,7 +17,7 @@ impl Definition {
         if let TriggerSource::HaEvent(filter) = &entry.source
             && entry.enabled
         {
-            let kind = TriggerKind::HaEventEntry(filter.clone().into(), entry.timezone);
+            let kind = TriggerKind::TriggersYamlEvent(filter.clone().into(), entry.timezone);
             definition.triggers.push(Trigger::with_default_options(kind, short_hash(&format!("{filter:?}"))));
         }
         definition

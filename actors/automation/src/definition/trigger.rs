@@ -49,7 +49,7 @@ pub(crate) enum TriggerKind {
     /// Home Assistant watches for it. Holds its configuration.
     Delegated(Arc<Json>),
     /// An `ha_event` entry of `triggers.yaml`, with the zone of its `time_window`.
-    HaEventEntry(Box<EventFilter>, Tz),
+    TriggersYamlEvent(Box<EventFilter>, Tz),
 }
 
 #[derive(Debug)]
@@ -111,7 +111,7 @@ impl Trigger {
             TriggerKind::State(StateTrigger { duration, .. })
             | TriggerKind::NumericState { duration, .. }
             | TriggerKind::Template { duration, .. } => duration.is_some(),
-            TriggerKind::HaEventEntry(filter, _) => !filter.for_duration.is_zero(),
+            TriggerKind::TriggersYamlEvent(filter, _) => !filter.for_duration.is_zero(),
             _ => false,
         }
     }

@@ -70,7 +70,7 @@ impl Describer<'_> {
                     configuration.get("trigger").or(configuration.get("platform")).map(json_to_plain_text);
                 format!("Home Assistant's {} trigger fires", kind.unwrap_or_default())
             }
-            TriggerKind::HaEventEntry(filter, _) => format!("the event {} is fired", filter.event_type),
+            TriggerKind::TriggersYamlEvent(filter, _) => format!("the event {} is fired", filter.event_type),
         }
     }
 }

@@ -196,7 +196,7 @@ impl TriggerEvaluator<'_> {
             | TriggerKind::Zone { .. }
             | TriggerKind::Template { .. } => self.observe_entities(trigger_input, &mut output),
             TriggerKind::Time(schedule) => self.observe_clock(schedule, trigger_input, &mut output),
-            TriggerKind::HaEventEntry(filter, time_zone) => {
+            TriggerKind::TriggersYamlEvent(filter, time_zone) => {
                 self.observe_ha_event_entry(filter, *time_zone, trigger_input, &mut output)
             }
             TriggerKind::Event(_) | TriggerKind::HomeAssistantStart | TriggerKind::Delegated(_) => {
@@ -219,7 +219,7 @@ impl TriggerEvaluator<'_> {
             TriggerKind::Time(schedule) => {
                 self.time_entities(schedule).into_iter().map(Topic::Entity).collect()
             }
-            TriggerKind::HaEventEntry(filter, _) => ha_event::topics(filter),
+            TriggerKind::TriggersYamlEvent(filter, _) => ha_event::topics(filter),
             TriggerKind::Event(trigger) => {
                 self.event_types(trigger).iter().map(|event_type| event::topic(event_type)).collect()
             }

@@ -44,7 +44,7 @@ impl Memory {
         limit: usize,
         audience: &Audience,
     ) -> Result<SearchHits, StoreError> {
-        let max = if self.has_private_decisions().await? {
+        let max = if self.has_decisions_with_limited_audience().await? {
             MAX_CANDIDATES_OF_ALL_AUDIENCES
         } else {
             MAX_CANDIDATES

@@ -91,3 +91,17 @@ fn a_search_is_followed_by_playing_what_it_found() {
     assert_eq!(plan.call_to_play_search_result(&found(json!([]))), None);
     assert_eq!(plan.reply(&found(json!([]))), "Living Room TV found nothing for Blue Train.");
 }
+
+#[test]
+fn what_a_model_says_before_a_call_is_not_its_reply() {
+    use caesar_types::{Message, Role, ToolUse};
+    let call = ToolUse { id: "1".into(), name: "call_service".into(), input: json!({}) };
+    let messages = [
+        Message::new(Role::User, "light the desk"),
+        Message { tool_uses: vec![call], ..Message::new(Role::Assistant, "Let me see.") },
+        Message::results(Vec::new()),
+        Message::new(Role::Assistant, "Done."),
+    ];
+    let exchange = &Exchange::from_messages(messages.iter())[0];
+    assert_eq!((&*exchange.user_text, &*exchange.reply), ("light the desk", "Done."));
+}

@@ -10,9 +10,9 @@ use caesar_types::{Message, Role, Source};
 use serde::Deserialize;
 
 use super::prelude::*;
-use crate::http::dashboard::chat_turns::UnstoredTurn;
 use crate::http::dashboard::markdown::markdown;
 use crate::http::dashboard::state::DashboardState;
+use crate::http::dashboard::unstored_chat_turns::UnstoredTurn;
 
 const CONVERSATION_ID_PREFIX: &str = "web-";
 const REFRESH_WHILE_ANSWERING: Duration = Duration::from_millis(200);
@@ -34,14 +34,14 @@ pub(in crate::http::dashboard) async fn page(
 ) -> Result<Page, ApiError> {
     let new_conversation_id =
         || format!("{CONVERSATION_ID_PREFIX}{:.12}", uuid::Uuid::new_v4().simple().to_string());
-    let conversation_id = match session.or_else(|| dashboard.chat_turns.latest_conversation_id()) {
+    let conversation_id = match session.or_else(|| dashboard.unstored_chat_turns.latest_conversation_id()) {
         Some(id) if id.is_empty() => new_conversation_id(),
         Some(id) => id,
         None => {
             memory.latest_conversation_id(CONVERSATION_ID_PREFIX).await?.unwrap_or_else(new_conversation_id)
         }
     };
-    let unstored = dashboard.chat_turns.get(&conversation_id);
+    let unstored = dashboard.unstored_chat_turns.get(&conversation_id);
     let (stored, is_answering) = match &unstored {
         Some(UnstoredTurn::Running { stored_turns, .. }) => (stored_turns.clone(), true),
         _ => (memory.conversation_turns(&conversation_id).await?.into(), false),
@@ -133,7 +133,7 @@ pub(in crate::http::dashboard) async fn send(
     let (stored_turns, messages) =
         (memory.conversation_turns(&session).await?, vec![Message::new(Role::User, &text)]);
     let chat = Chat { messages, session_id: Some(session.clone()), agent: Some(agent), ..Chat::default() };
-    if dashboard.chat_turns.try_start(
+    if dashboard.unstored_chat_turns.try_start(
         session,
         stored_turns,
         text,

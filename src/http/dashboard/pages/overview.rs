@@ -15,7 +15,7 @@ use chrono::{Local, Utc};
 use super::prelude::*;
 use crate::health::Health;
 use crate::http::dashboard::activity::{ACTIVITY_TYPES, activity_entries};
-use crate::http::dashboard::actor_error::actor_error;
+use crate::http::dashboard::last_error_panel::last_error_panel;
 
 const SPARKLINE_HOURS: usize = 24;
 const MAX_RESTARTS_SHOWN: u32 = 500;
@@ -134,7 +134,7 @@ fn subtree(actor: &ActorSnapshot, tree: &[ActorSnapshot], restarts: &RestartsByH
                     (ActionButton::new("actors/restart", "Restart", &actor.name, &actor.name).quiet())
                 }
             }
-            (actor_error(actor))
+            (last_error_panel(actor))
             @if !children.is_empty() { ul { @for child in children { (subtree(child, tree, restarts)) } } }
         }
     }

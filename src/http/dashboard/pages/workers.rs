@@ -10,7 +10,7 @@ use caesar_supervisors::Supervisor;
 use caesar_types::{FIRE_EVENT, PolicyContext, Ruling};
 
 use super::prelude::*;
-use crate::http::dashboard::actor_error::actor_error;
+use crate::http::dashboard::last_error_panel::last_error_panel;
 
 pub(in crate::http::dashboard) async fn page(
     State(gate): State<Gate>,
@@ -41,7 +41,7 @@ pub(in crate::http::dashboard) async fn page(
                         (badge(actor.state, actor.state.to_string()))
                         (ActionButton::new("actors/restart", "Restart", &actor.name, &actor.name).quiet())
                     }
-                    (actor_error(actor))
+                    (last_error_panel(actor))
                     (tool_list(local_tools.get(id).map_or(&[], Vec::as_slice), &policy))
                 }
             }

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::components::{countdown, time};
 
-pub(super) fn actor_error(actor: &ActorSnapshot) -> Markup {
+pub(super) fn last_error_panel(actor: &ActorSnapshot) -> Markup {
     let Some((error, age)) = actor.last_error.as_ref().zip(actor.last_error_age) else { return html! {} };
     // A plugin's last lines of output are joined into one, for the log.
     let lines = html! { pre { (error.replacen("; it said: ", ". It said:\n", 1).replace(" | ", "\n")) } };

@@ -25,14 +25,14 @@ pub(super) enum UnstoredTurn {
 }
 
 #[derive(Default)]
-pub(super) struct ChatTurns {
+pub(super) struct UnstoredChatTurns {
     /// By conversation.
     turns: Arc<Mutex<HashMap<String, UnstoredTurn>>>,
     tasks: Mutex<JoinSet<()>>,
     latest_conversation_id: Mutex<Option<String>>,
 }
 
-impl ChatTurns {
+impl UnstoredChatTurns {
     pub(super) fn get(&self, conversation_id: &str) -> Option<UnstoredTurn> {
         self.turns.lock().get(conversation_id).cloned()
     }
