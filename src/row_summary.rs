@@ -20,7 +20,7 @@ pub(crate) fn call_summary(event: &Event) -> Option<String> {
         }
         _ => event.call().map(|call| (&call.tool, &call.input))?,
     };
-    Some(caesar_gate::summary(tool, input))
+    Some(caesar_gate::one_line_summary(tool, input))
 }
 
 /// The trigger, actor, worker, key, goal or message that the row is about.

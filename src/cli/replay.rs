@@ -125,6 +125,6 @@ fn table_cells(call: &ReplayedCall) -> [String; 4] {
     };
     let caveat = if call.is_reach_unknown { " (inexact: judged by its name)" } else { "" };
     let why = format!("{}{caveat}", call.reason.as_deref().unwrap_or_default());
-    let summary = caesar_net::excerpt(&caesar_gate::summary(&call.tool, &call.input));
+    let summary = caesar_net::excerpt(&caesar_gate::one_line_summary(&call.tool, &call.input));
     [ruling_label(call.recorded_ruling).into(), ruling_label(call.new_ruling).into(), summary, why]
 }

@@ -57,7 +57,7 @@ pub(super) struct Run {
     #[arg(long)]
     seed_archive: bool,
     /// Only loop attempt and verify: no encoding, zone, delegation or fitness
-    #[arg(long = "rlm")]
+    #[arg(long = "verify-only", visible_alias = "rlm")]
     is_verify_only: bool,
     #[command(flatten)]
     format: OutputFormat,
@@ -113,7 +113,7 @@ impl Run {
 fn print_episode(Episode { goal_id, outcome, attempts, details, .. }: &Episode) {
     for (number, attempt) in (1..).zip(attempts) {
         for call in &attempt.observation.calls {
-            let summary = caesar_gate::summary(&call.tool, &call.input);
+            let summary = caesar_gate::one_line_summary(&call.tool, &call.input);
             print_line!("{number}. › {summary} {}", call.error.as_deref().unwrap_or_default());
         }
         if let Some(assessment) = &attempt.assessment

@@ -53,7 +53,7 @@ pub(super) fn render_event(progress: Progress) -> String {
     stream::server_sent_event(match progress {
         Progress::Text(text) => ChatEvent::Text { text },
         Progress::ToolCallStarted { tool, input } => {
-            ChatEvent::ToolCall { summary: caesar_gate::summary(&tool, &input), tool, input }
+            ChatEvent::ToolCall { summary: caesar_gate::one_line_summary(&tool, &input), tool, input }
         }
         Progress::ToolCallFinished { tool, is_error, result } => {
             ChatEvent::ToolResult { tool, is_error, result }

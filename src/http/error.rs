@@ -207,7 +207,7 @@ impl From<FireError> for ApiError {
             FireError::InCooldown(remaining) => {
                 (StatusCode::TOO_MANY_REQUESTS, Some(remaining.as_secs() + 1))
             }
-            FireError::Full => (StatusCode::TOO_MANY_REQUESTS, Some(30)),
+            FireError::QueueFull => (StatusCode::TOO_MANY_REQUESTS, Some(30)),
             FireError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
         };
         Self { retry_after_secs, ..Self::new(status, error.to_string()) }

@@ -152,7 +152,7 @@ fn traces_from_audit_rows(rows: &[AuditRow], id: &TriggerId) -> Vec<Trace> {
         let Some(trace) = runs.iter_mut().rfind(|trace| trace.run.as_ref() == Some(run)) else { continue };
         if let Some(call) = event.call() {
             let (at, detail) =
-                (row.time().unwrap_or(trace.at), caesar_gate::summary(&call.tool, &call.input));
+                (row.time().unwrap_or(trace.at), caesar_gate::one_line_summary(&call.tool, &call.input));
             trace.steps.push(TracedStep {
                 at,
                 path: "".into(),

@@ -28,7 +28,7 @@ pub use gate::Gate;
 pub use house_time::HouseTimeZone;
 pub use origin::{Origin, PluginContext};
 pub use permit::{HookCall, HookGate, Permit, WorkerGate};
-pub use recorded_call::{OfflineVerdict, RecordedCall, summary};
+pub use recorded_call::{OfflineVerdict, RecordedCall, one_line_summary};
 pub use result::{CallResult, GateError, Output, outcome_of};
 pub use schema::Schema;
 pub use service::{CallAcceptedSender, Resolution, ResolvedCall, ServiceBackend, ServiceCall, TargetIds};

@@ -186,7 +186,7 @@ impl OfflineVerdict {
 }
 
 /// Describes a call on one line.
-pub fn summary(tool: &str, input: &Value) -> String {
+pub fn one_line_summary(tool: &str, input: &Value) -> String {
     if tool != CALL_SERVICE {
         return format!("{tool} {input}");
     }

@@ -92,7 +92,7 @@ impl EnvironmentInfo {
     }
 }
 
-/// Judges an attempt. `caesar run --rlm` uses only this part of an environment: it repeats attempt and
+/// Judges an attempt. `caesar run --verify-only` uses only this part of an environment: it repeats attempt and
 /// verify, with no `encode_task`, zone lock, delegation or `fitness`.
 #[async_trait]
 pub trait Verifier: Send + Sync {

@@ -48,9 +48,9 @@ pub struct EpisodeDetails {
     // The environment's `name@version`.
     #[serde(rename = "fingerprint")]
     pub versioned_name: String,
-    // The part of the environment that the goal locked. `None` with `--rlm`.
+    // The part of the environment that the goal locked. `None` with `--verify-only`.
     pub zone: Option<String>,
-    // Run with `--rlm`: only attempt and verify, with no task encoding, zone, delegation or fitness.
+    // Run with `--verify-only`: only attempt and verify, with no task encoding, zone, delegation or fitness.
     #[serde(rename = "rlm")]
     pub is_verify_only: bool,
     pub strategy: Strategy,

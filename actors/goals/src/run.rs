@@ -97,7 +97,7 @@ impl GoalRun {
         Ok(self.episode.clone())
     }
 
-    /// For `--rlm`: only attempts and verifies, with no task encoding, zone lock, delegation or fitness.
+    /// For `--verify-only`: only attempts and verifies, with no task encoding, zone lock, delegation or fitness.
     async fn run_verify_only(&mut self) -> Result<String, FailureReason> {
         let environment = self.environment.clone();
         self.run_attempts(&*environment, &self.goal.text.clone()).await

@@ -50,7 +50,7 @@ pub enum FireError {
     #[error("this trigger is cooling down for another {} s", .0.as_secs() + 1)]
     InCooldown(Duration),
     #[error("too many runs are waiting; try again later")]
-    Full,
+    QueueFull,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -59,7 +59,7 @@ pub(crate) fn run_id_or_error(enqueue_outcome: EnqueueOutcome) -> Result<RunId, 
     match enqueue_outcome {
         EnqueueOutcome::Accepted(id) | EnqueueOutcome::Duplicate(id) => Ok(id),
         EnqueueOutcome::InCooldown { remaining } => Err(FireError::InCooldown(remaining)),
-        EnqueueOutcome::Full => Err(FireError::Full),
+        EnqueueOutcome::Full => Err(FireError::QueueFull),
     }
 }
 

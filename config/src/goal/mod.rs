@@ -36,7 +36,7 @@ pub struct GoalRequest {
     /// archive.
     #[serde(rename = "seed_archive", deserialize_with = "crate::yaml::lenient_bool")]
     pub seed_from_archive: bool,
-    /// `--rlm`: only attempt and verify in a loop, with no task encoding, zone, delegation or fitness.
+    /// `--verify-only`: only attempt and verify in a loop, with no task encoding, zone, delegation or fitness.
     #[serde(rename = "rlm", deserialize_with = "crate::yaml::lenient_bool")]
     pub is_verify_only: bool,
     /// It is one of `evolve`'s experiments, so only a simulated environment may take it.

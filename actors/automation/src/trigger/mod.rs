@@ -2,8 +2,8 @@
 
 mod entity;
 mod event;
-mod ha_event;
 mod schedule;
+mod triggers_yaml_event;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -197,7 +197,7 @@ impl TriggerEvaluator<'_> {
             | TriggerKind::Template { .. } => self.observe_entities(trigger_input, &mut output),
             TriggerKind::Time(schedule) => self.observe_clock(schedule, trigger_input, &mut output),
             TriggerKind::TriggersYamlEvent(filter, time_zone) => {
-                self.observe_ha_event_entry(filter, *time_zone, trigger_input, &mut output)
+                self.observe_triggers_yaml_event(filter, *time_zone, trigger_input, &mut output)
             }
             TriggerKind::Event(_) | TriggerKind::HomeAssistantStart | TriggerKind::Delegated(_) => {
                 output.firings.extend(self.observe_event(trigger_input))
@@ -219,7 +219,7 @@ impl TriggerEvaluator<'_> {
             TriggerKind::Time(schedule) => {
                 self.time_entities(schedule).into_iter().map(Topic::Entity).collect()
             }
-            TriggerKind::TriggersYamlEvent(filter, _) => ha_event::topics(filter),
+            TriggerKind::TriggersYamlEvent(filter, _) => triggers_yaml_event::topics(filter),
             TriggerKind::Event(trigger) => {
                 self.event_types(trigger).iter().map(|event_type| event::topic(event_type)).collect()
             }

@@ -110,7 +110,7 @@ impl Approval {
     pub fn summary(&self) -> String {
         match &self.preview {
             Some(preview) => preview.title.clone(),
-            None => crate::summary(&self.tool, &self.input),
+            None => crate::one_line_summary(&self.tool, &self.input),
         }
     }
 }

@@ -151,7 +151,7 @@ impl Rankings {
     }
 }
 
-/// Whether the episode's outcome does not measure its strategy. An `--rlm` goal skips most of the loop.
+/// Whether the episode's outcome does not measure its strategy. A `--verify-only` goal skips most of the loop.
 fn is_uninformative(Episode { details, attempts, .. }: &Episode) -> bool {
     let was_never_answered =
         attempts.iter().all(|attempt| attempt.model.is_empty() && attempt.observation.error.is_some());

@@ -138,6 +138,8 @@ fn the_outcome_is_what_was_seen() {
         ("light.turn_on", json!({"brightness_pct": 50}), "on 10", "on 128", Changed),
         ("light.turn_on", json!({"brightness_pct": 50}), "on 10", "on 10", NotConfirmed),
         ("light.turn_on", json!({"brightness": 0}), "on 10", "off", Changed),
+        ("light.turn_on", json!({"flash": "short"}), "on", "on", Sent),
+        ("light.turn_on", json!({"flash": "short"}), "off", "off", NotConfirmed),
         ("light.toggle", json!({}), "on", "on", NotConfirmed),
         ("lock.lock", json!({}), "unlocked", "jammed 0 ours", NotConfirmed),
         ("lock.lock", json!({}), "unlocked", "locking 0 ours", NotConfirmed),

@@ -219,11 +219,18 @@ pub(super) fn outcome(
         } else {
             EntityOutcome::Changed
         }
-    } else if is_observable(call, before) {
+    } else if is_observable(call, before) && !has_field_that_no_attribute_shows(call) {
         EntityOutcome::NotConfirmed
     } else {
         EntityOutcome::Sent
     }
+}
+
+/// A light that is asked for red when it is red already, or to flash, rightly shows no change.
+fn has_field_that_no_attribute_shows(call: &ResolvedCall) -> bool {
+    ["color_name", "flash", "profile", "brightness_step", "brightness_step_pct"]
+        .iter()
+        .any(|&key| call.data.contains_key(key))
 }
 
 fn is_moving_towards(expected: &ExpectedState, state: &str) -> bool {

@@ -90,7 +90,7 @@ fn turn(names: &DisplayNames, messages: &[Message]) -> Markup {
                 Role::User => p.said.person { (message.content) },
                 _ => div.said { (markdown(&message.content)) },
             }
-            @for call in &message.tool_uses { p.call { (names.replace_entity_ids(&caesar_gate::summary(&call.name, &call.input))) } }
+            @for call in &message.tool_uses { p.call { (names.replace_entity_ids(&caesar_gate::one_line_summary(&call.name, &call.input))) } }
             @for result in message.tool_results.iter().filter(|result| result.is_error) {
                 p.call.bad { (as_sentence(&names.replace_entity_ids(result.content.trim_start_matches("error: ")))) }
             }

@@ -118,7 +118,7 @@ fn model_call_entry(
             }
         }
         @if !text.is_empty() { p.text { (text) } }
-        @for call in calls { p.call { (names.replace_entity_ids(&caesar_gate::summary(&call.name, &call.input))) } }
+        @for call in calls { p.call { (names.replace_entity_ids(&caesar_gate::one_line_summary(&call.name, &call.input))) } }
     }
 }
 

@@ -61,7 +61,7 @@ pub(super) fn topics(filter: &EventFilter) -> Vec<Topic> {
 }
 
 impl TriggerEvaluator<'_> {
-    pub(super) fn observe_ha_event_entry(
+    pub(super) fn observe_triggers_yaml_event(
         &mut self,
         filter: &EventFilter,
         time_zone: Tz,
@@ -70,17 +70,21 @@ impl TriggerEvaluator<'_> {
     ) {
         let (house, now) = (self.evaluator.house, self.evaluator.now);
         match trigger_input {
-            TriggerInput::Event(event) => output.firings.extend(self.ha_event_entry_firing(filter, event)),
+            TriggerInput::Event(event) => {
+                output.firings.extend(self.triggers_yaml_event_firing(filter, event))
+            }
             _ if house.is_link_down() || !filter.is_state_change() => {}
             TriggerInput::Change(change) if filter.matches_entity(&change.entity_id) => match &change.new {
-                Some(state) => self.observe_ha_event_entry_state(filter, state, ObservedWhen::Live, output),
+                Some(state) => {
+                    self.observe_triggers_yaml_event_state(filter, state, ObservedWhen::Live, output)
+                }
                 None => output
                     .changed_watches
                     .extend(self.state.watches.remove(&change.entity_id).map(|_| change.entity_id.clone())),
             },
             TriggerInput::Resync { .. } => {
                 for state in self.matching_states(filter) {
-                    self.observe_ha_event_entry_state(filter, &state, ObservedWhen::AfterGap, output);
+                    self.observe_triggers_yaml_event_state(filter, &state, ObservedWhen::AfterGap, output);
                 }
                 let has_missing =
                     self.state.watches.keys().any(|entity_id| !house.states.contains_key(entity_id));
@@ -96,7 +100,7 @@ impl TriggerEvaluator<'_> {
                 for state in
                     elapsed.filter_map(|(entity_id, _)| house.states.get(entity_id)).collect::<Vec<_>>()
                 {
-                    self.observe_ha_event_entry_state(filter, state, ObservedWhen::Live, output);
+                    self.observe_triggers_yaml_event_state(filter, state, ObservedWhen::Live, output);
                 }
                 if self.state.recheck_at.take_if(|time| *time <= now).is_some() {
                     let missing = self
@@ -122,7 +126,7 @@ impl TriggerEvaluator<'_> {
         }
     }
 
-    fn ha_event_entry_firing(&self, filter: &EventFilter, event: &HomeEvent) -> Option<Firing> {
+    fn triggers_yaml_event_firing(&self, filter: &EventFilter, event: &HomeEvent) -> Option<Firing> {
         let entity_id = event.data.get("entity_id").and_then(Json::as_str).unwrap_or_default();
         let has_field =
             |(key, wanted): (&String, &Json)| event.data.get(key).unwrap_or(&Json::Null) == wanted;
@@ -137,7 +141,7 @@ impl TriggerEvaluator<'_> {
         Some(self.firing(from_json(&data), &event.context))
     }
 
-    fn observe_ha_event_entry_state(
+    fn observe_triggers_yaml_event_state(
         &mut self,
         filter: &EventFilter,
         state: &EntityState,
