@@ -115,8 +115,11 @@ impl BacktestInProgress {
     }
 
     pub fn finish(self) -> Result<BacktestReport, AuthoringError> {
-        let missing_entity_list =
-            self.entities_without_history.iter().take(5).map(EntityId::as_str).collect::<Vec<_>>().join(", ");
+        let missing_ids: Vec<_> = self.entities_without_history.iter().map(EntityId::as_str).collect();
+        let missing_entity_list = match missing_ids.split_at_checked(5) {
+            Some((named, rest @ [_, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
+            _ => missing_ids.join(", "),
+        };
         if !missing_entity_list.is_empty()
             && self.entities_without_history.len() == self.entities.len()
             && !self.backtest.has_clock_trigger()

@@ -184,10 +184,28 @@ fn merge_missing_keywords(schema: &mut Schema, part: Schema) {
 
 fn add_properties(schema: &mut Schema, more: Value) {
     match (schema.get_mut("properties"), more) {
-        (Some(Value::Object(properties)), Value::Object(more)) => properties.extend(more),
+        (Some(Value::Object(properties)), Value::Object(more)) => {
+            for (name, property) in more {
+                match (properties.get_mut(&name), property) {
+                    (Some(Value::Object(known)), Value::Object(property)) => merge_property(known, property),
+                    (_, property) => drop(properties.insert(name, property)),
+                }
+            }
+        }
         (None, more @ Value::Object(_)) => drop(schema.insert("properties".into(), more)),
         _ => {}
     }
+}
+
+/// Two parts of a schema name the same property, as the tag of a union does. It takes the values of both.
+fn merge_property(known: &mut Schema, mut other: Schema) {
+    if let (Some(Value::Array(values)), Some(Value::Array(more))) =
+        (known.get_mut("enum"), other.get_mut("enum"))
+    {
+        more.retain(|value| !values.contains(value));
+        values.append(more);
+    }
+    merge_missing_keywords(known, other);
 }
 
 fn add_required(schema: &mut Schema, more: &[Value]) {
@@ -226,6 +244,10 @@ mod tests {
             (json!(true), json!({})),
             (json!({"type": "string", "required": ["gone"], "$schema": "x"}), json!({})),
             (json!({"oneOf": [a, b]}), json!({"a": {}, "b": {}})),
+            (
+                json!({"oneOf": [{"properties": {"op": {"enum": ["add"]}}}, {"properties": {"op": {"enum": ["cut"]}}}]}),
+                json!({"op": {"enum": ["add", "cut"]}}),
+            ),
             (json!({"properties": {"l": {"type": "array"}}}), json!({"l": {"type": "array", "items": {}}})),
             (
                 json!({"properties": {"s": {"type": "str", "pattern": "(?<=a)", "required": true}}}),

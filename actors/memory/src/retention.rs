@@ -38,7 +38,9 @@ pub async fn count_expired_rows(reader: &Reader, retention_days: u32) -> Result<
 
 /// Gives how many rows it removed. With none to remove, it writes nothing.
 pub async fn sweep(store: &Store, retention_days: u32) -> Result<u64, StoreError> {
-    store.with_reserved_disk_space(remove_before(store, cutoff(retention_days), retention_days)).await
+    store
+        .releasing_disk_reserve_if_failing(remove_before(store, cutoff(retention_days), retention_days))
+        .await
 }
 
 async fn remove_before(store: &Store, cutoff: String, retention_days: u32) -> Result<u64, StoreError> {
@@ -108,6 +110,7 @@ impl Change for RemoveRows {
             "DELETE FROM conversation_turns WHERE audit_log_id IN (SELECT value FROM json_each(?))",
             "DELETE FROM episode_summaries WHERE audit_log_id IN (SELECT value FROM json_each(?))",
             "DELETE FROM recall_chunks WHERE audit_log_id IN (SELECT value FROM json_each(?))",
+            // CAESAR 0.4's embeddings, which are kept but not searched.
             "DELETE FROM semantic_chunks WHERE audit_log_id IN (SELECT value FROM json_each(?))",
             "DELETE FROM audit_log WHERE id IN (SELECT value FROM json_each(?))",
         ] {
@@ -139,8 +142,10 @@ impl Memory {
     }
 
     async fn sweep_before(&self, cutoff: String, retention_days: u32) -> Result<u64, StoreError> {
-        let deleted =
-            self.store.with_reserved_disk_space(remove_before(&self.store, cutoff, retention_days)).await?;
+        let deleted = self
+            .store
+            .releasing_disk_reserve_if_failing(remove_before(&self.store, cutoff, retention_days))
+            .await?;
         if deleted > 0 {
             self.vector_cache.clear_cache().await;
         }

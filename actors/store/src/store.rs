@@ -103,7 +103,7 @@ impl Store {
     }
 
     /// Runs work that frees space. If writes are failing, it first gives up the reserved disk space.
-    pub async fn with_reserved_disk_space<T>(&self, work: impl Future<Output = T>) -> T {
+    pub async fn releasing_disk_reserve_if_failing<T>(&self, work: impl Future<Output = T>) -> T {
         if self.fault().is_some() {
             self.reserved_space.release();
         }

@@ -211,8 +211,11 @@ impl WebhookRequest {
     fn trigger_variable(&self) -> Value {
         let form = |text: &[u8]| url::form_urlencoded::parse(text).collect::<Value>();
         let mut fields = json!({"webhook_id": self.trigger_id, "query": form(self.query.as_bytes())});
-        match serde_json::from_slice::<Value>(&self.body) {
-            Ok(json) => fields["json"] = json,
+        // The added brackets use up two levels of the nesting limit, so the variable still parses inside a row.
+        let text = String::from_utf8_lossy(&self.body);
+        match serde_json::from_str::<[[Value; 1]; 1]>(&format!("[[{}]]", text.trim_start_matches('\u{feff}')))
+        {
+            Ok([[json]]) => fields["json"] = json,
             Err(_) => fields["data"] = form(if self.is_form { &self.body } else { b"" }),
         }
         fields

@@ -173,12 +173,9 @@ fn net_changes<'a>(
                 .insert(format!("{}.{}", service.domain, service.service), "what it did is not known".into());
         }
         for mut entity in entities {
-            let is_unchanged = entity.old_values.len() <= 1
-                && entity.new_values.is_empty()
-                && entity.old_values.get("state") == Some(&to_json(&entity.state));
             if matches!(entity.outcome, EntityOutcome::Started | EntityOutcome::Sent) {
                 not_restored.insert(entity.entity_id.to_string(), "what it did cannot be taken back".into());
-            } else if !is_unchanged {
+            } else if !is_unchanged(&entity) {
                 if let Some(mut earlier) = changes.remove(&entity.entity_id) {
                     entity.old_values.extend(earlier.old_values);
                     // What the later call changed or cleared is no longer as the earlier one left it.
@@ -190,5 +187,12 @@ fn net_changes<'a>(
             }
         }
     }
+    changes.retain(|_, net_change| !is_unchanged(net_change));
     changes
+}
+
+fn is_unchanged(entity: &EntityReport) -> bool {
+    entity.old_values.len() <= 1
+        && entity.new_values.is_empty()
+        && entity.old_values.get("state") == Some(&to_json(&entity.state))
 }
