@@ -138,6 +138,10 @@ impl ChannelSender {
 
     /// Settles what was being sent when this child last ended.
     async fn settle_interrupted_sends(&self) -> Result<(), StoreError> {
+        // A claim that was still being committed when the child was killed would otherwise stay `sending`.
+        if self.channels.inner.store.fault().is_none() {
+            self.channels.inner.store.flush().await?;
+        }
         let interrupted_query =
             sqlx::query_as::<_, Delivery>("SELECT * FROM deliveries WHERE state = 'sending' AND channel = ?");
         for delivery in interrupted_query
