@@ -14,7 +14,6 @@ use serde_json::{Map, Value as Json, json};
 use crate::definition::{Callee, TemplatedValue};
 use crate::duration::parse_duration;
 use crate::evaluate::{EvalError, Evaluator};
-use crate::slug;
 use crate::value::literal::parse_output;
 use crate::value::{self, Variables};
 
@@ -255,12 +254,12 @@ impl Evaluator<'_> {
             }
             Callee::MobileApp(device_id) => {
                 self.require_link()?;
-                let name = self
+                let service = self
                     .house
                     .registries
-                    .original_device_name(device_id)
+                    .phone_notify_service(device_id)
                     .ok_or_else(|| format!("there is no device {device_id}"))?;
-                (format!("notify.mobile_app_{}", slug(name)), &[][..])
+                (format!("notify.{service}"), &[][..])
             }
             Callee::Event(event_type) => {
                 self.require_link()?;

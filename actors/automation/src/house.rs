@@ -75,6 +75,11 @@ pub trait Registries: Send + Sync {
         None
     }
 
+    /// The service, in the `notify` domain, of the phone that is this device.
+    fn phone_notify_service(&self, device_id: &str) -> Option<String> {
+        Some(format!("mobile_app_{}", slug(self.original_device_name(device_id)?)))
+    }
+
     fn device_entities(&self, _device_id: &str) -> Vec<&str> {
         Vec::new()
     }

@@ -141,7 +141,7 @@ fn planned_call(call: &CallStep, path: Arc<str>, registries: &dyn Registries) ->
         }
         (Callee::Event(event_type), _) => (FIRE_EVENT, json!({"event_type": event_type})),
         (Callee::MobileApp(device_id), _) => {
-            let service = format!("mobile_app_{}", crate::slug(registries.original_device_name(device_id)?));
+            let service = registries.phone_notify_service(device_id)?;
             (CALL_SERVICE, json!({"domain": "notify", "service": service, "data": data}))
         }
         (Callee::Service { targets, .. }, None) => {
