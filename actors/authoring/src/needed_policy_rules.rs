@@ -78,8 +78,7 @@ pub fn denial_and_missing_rules(
         return None;
     }
     let reason = verdict.reason.split(';').next().unwrap_or_default().to_owned();
-    let is_denied_by_own_limits = reason.contains("of this run");
-    let rules = if is_denied_by_own_limits { Vec::new() } else { rules_for(step, None) };
+    let rules = if verdict.is_outside_run_limits { Vec::new() } else { rules_for(step, None) };
     Some((reason, rules))
 }
 

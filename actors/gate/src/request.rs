@@ -106,7 +106,7 @@ impl<'a> Request<'a> {
         self.is_dry_run = true;
         match self.check().await {
             Ok(checked) => Ok(checked.verdict),
-            Err(Refusal::Denied { reason, .. }) => Ok(Verdict { ruling: Ruling::Deny, reason, rule: None }),
+            Err(Refusal::Denied { reason, .. }) => Ok(Verdict::deny(reason)),
             Err(Refusal::Failed(error)) => Err(error),
         }
     }

@@ -19,15 +19,21 @@ pub struct Verdict {
     pub reason: String,
     /// The service pattern or tool name of the rule that decided it, if one did.
     pub rule: Option<String>,
+    /// The run's own `tools` or `services` denied it, so no rule of the policy would help.
+    pub is_outside_run_limits: bool,
 }
 
 impl Verdict {
     fn from_rule(rule: &str, ruling: Ruling, reason: String) -> Self {
-        Self { ruling, reason, rule: Some(rule.to_owned()) }
+        Self { ruling, reason, rule: Some(rule.to_owned()), is_outside_run_limits: false }
     }
 
-    fn deny(reason: String) -> Self {
-        Self { ruling: Ruling::Deny, reason, rule: None }
+    pub(crate) fn deny(reason: String) -> Self {
+        Self { ruling: Ruling::Deny, reason, rule: None, is_outside_run_limits: false }
+    }
+
+    fn outside_run_limits(reason: String) -> Self {
+        Self { is_outside_run_limits: true, ..Self::deny(reason) }
     }
 
     fn needs_approval(rule: &ServiceRule, subject: &str) -> Self {
@@ -51,7 +57,7 @@ pub fn tool_call(policy: &Policy, policy_context: &PolicyContext, name: &str, in
             "the policy does not allow the event {event_type}; the owner can add it to allowed_events"
         )),
         Some(_) if !policy_context.limits.allows_tool(name) => {
-            Verdict::deny(format!("{name} is not among the tools of this run"))
+            Verdict::outside_run_limits(format!("{name} is not among the tools of this run"))
         }
         Some(rule) if rule.require_confirm => Verdict::from_rule(
             &rule.event,
@@ -70,7 +76,7 @@ pub fn tool(policy: &Policy, policy_context: &PolicyContext, name: &str) -> Verd
     if rules().next().is_none() {
         Verdict::deny(format!("the policy does not allow {name}; the owner can add it to allowed_tools"))
     } else if !policy_context.limits.allows_tool(name) {
-        Verdict::deny(format!("{name} is not among the tools of this run"))
+        Verdict::outside_run_limits(format!("{name} is not among the tools of this run"))
     } else if rules().any(|rule| rule.require_confirm) {
         Verdict::from_rule(name, Ruling::Confirm, format!("{name} needs a person's approval"))
     } else {
@@ -154,7 +160,7 @@ fn judge_entity(
         ));
     }
     if !policy_context.limits.allows_service(service) {
-        return Verdict::deny(format!("{service} is not among the services of this run"));
+        return Verdict::outside_run_limits(format!("{service} is not among the services of this run"));
     }
     let rules = rules_for(policy, service, entity);
     let Some(first) = rules.first() else {
