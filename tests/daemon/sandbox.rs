@@ -9,7 +9,7 @@ async fn confined(sandbox: &str) -> Daemon {
     for (file, text) in [
         (".env", "# hush"),
         ("plugins/ping/notes", "own notes"),
-        ("shared/list", "milk"),
+        ("readable/list", "milk"),
         ("written/keep", ""),
     ] {
         daemon.write(file, text);
@@ -23,7 +23,7 @@ async fn attempt(daemon: &Daemon, what: &str) -> String {
 
 #[tokio::test]
 async fn it_reaches_only_what_its_manifest_names_and_each_denial_says_what_would_allow_it() {
-    let daemon = confined("[sandbox]\nread = ['../../shared']\nwrite = ['../../written']\nnetwork = false")
+    let daemon = confined("[sandbox]\nread = ['../../readable']\nwrite = ['../../written']\nnetwork = false")
         .await
         .start()
         .await;
@@ -31,7 +31,7 @@ async fn it_reaches_only_what_its_manifest_names_and_each_denial_says_what_would
         (daemon.path("").display().to_string(), |url: &str| url.rsplit(':').next().unwrap().to_owned());
     for (what, expected) in [
         ("read notes".to_owned(), "own notes".to_owned()),
-        (format!("read {folder}shared/list"), "milk".into()),
+        (format!("read {folder}readable/list"), "milk".into()),
         (format!("write {folder}written/new"), "written".into()),
         ("write $DATA/new".into(), "written".into()),
         ("write $DATA/tmp/new".into(), "written".into()),
@@ -40,7 +40,7 @@ async fn it_reaches_only_what_its_manifest_names_and_each_denial_says_what_would
         (format!("read {folder}var/caesar.sqlite3"), "Permission denied".into()),
         (format!("read /proc/{}/environ", daemon.pid()), "Permission denied".into()),
         (format!("read /proc/{}/cwd/.env", daemon.pid()), "Permission denied".into()),
-        (format!("write {folder}shared/new"), format!(r#"write = [\"{folder}shared\"]"#)),
+        (format!("write {folder}readable/new"), format!(r#"write = [\"{folder}readable\"]"#)),
         (format!("write {folder}new"), format!(r#"write = [\"{folder}new\"], which must exist"#)),
         ("write plugin.toml".into(), "Permission denied".into()),
         (format!("connect {}", port(&daemon.model.url)), "network = true".into()),
