@@ -6,7 +6,7 @@ use std::time::Duration;
 use caesar_config::goal::GoalRequest;
 use caesar_config::triggers::{Action, TimerAlert};
 use caesar_types::event::RunReport;
-use caesar_types::{DomainPattern, EntityId, FIRE_EVENT};
+use caesar_types::{CALL_SERVICE, DomainPattern, EntityId, FIRE_EVENT};
 use minijinja::value::ValueKind;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value as Json, json};
@@ -47,6 +47,16 @@ pub enum Call {
 }
 
 impl Call {
+    /// `script.NAME` lasts until the script ends. `script.turn_on` and `script.toggle` only start it.
+    pub fn waits_for_script(&self) -> bool {
+        let input = match self {
+            Self::Service(input) => input,
+            Self::Tool { tool, input } if tool == CALL_SERVICE => input,
+            _ => return false,
+        };
+        input["domain"] == "script" && !matches!(input["service"].as_str(), Some("turn_on" | "toggle"))
+    }
+
     /// The cameras whose pictures it would send or show to a model.
     fn cameras(&self) -> Vec<&str> {
         match self {

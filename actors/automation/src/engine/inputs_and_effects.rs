@@ -75,7 +75,11 @@ pub enum Effect {
     Call(CallRequest),
     Delegate(CallId, DelegatedRequest),
     /// Report the answer to this approval as the end of the call.
-    AwaitApproval(CallId, String),
+    AwaitApproval {
+        id: CallId,
+        approval_id: String,
+        waits_for_script: bool,
+    },
     /// Report the answer to this call's buttons as its end. With the approval that its message waits for, if any.
     AwaitButton(CallId, Option<String>),
     Audit(Event),

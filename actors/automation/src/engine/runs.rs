@@ -324,8 +324,8 @@ impl Engine {
                 RunEffect::AwaitButton { number, approval_id } => {
                     Effect::AwaitButton(call_id(number), approval_id)
                 }
-                RunEffect::AwaitApproval { number, approval_id } => {
-                    Effect::AwaitApproval(call_id(number), approval_id)
+                RunEffect::AwaitApproval { number, approval_id, waits_for_script } => {
+                    Effect::AwaitApproval { id: call_id(number), approval_id, waits_for_script }
                 }
                 RunEffect::WarnOwner(_) if kind != RunKind::Real => continue,
                 RunEffect::WarnOwner(warning) => Effect::Audit(Event::RunWarning(RunWarning {

@@ -39,12 +39,13 @@ pub(super) fn job_call(
 impl Stepper<'_> {
     pub(super) fn begin_call(&mut self, call: Call, due_since: DateTime<Utc>) -> StepProgress {
         let (number, asks_person) = (self.data.next_request_number(), matches!(call, Call::AskPerson(_)));
+        let waits_for_script = call.waits_for_script();
         let time_limit = self
             .job_time_limit()
             .zip(self.data.job.as_ref())
             .map(|(limit, job)| limit.saturating_sub(job.time_used));
         self.output.effects.push(RunEffect::Call { number, call, time_limit });
-        StepProgress::Calling { number, since: due_since, approval_id: None, asks_person }
+        StepProgress::Calling { number, since: due_since, approval_id: None, asks_person, waits_for_script }
     }
 
     fn job_time_limit(&self) -> Option<Duration> {
@@ -60,9 +61,9 @@ impl Stepper<'_> {
         call: &CallStep,
         progress: &mut StepProgress,
     ) -> Poll<StepOutcome> {
-        let (number, since, approval_id, asks_person) = match progress {
-            StepProgress::Calling { number, since, approval_id, asks_person } => {
-                (*number, *since, approval_id, *asks_person)
+        let (number, since, approval_id, asks_person, waits_for_script) = match progress {
+            StepProgress::Calling { number, since, approval_id, asks_person, waits_for_script } => {
+                (*number, *since, approval_id, *asks_person, *waits_for_script)
             }
             StepProgress::ScriptRunning(script)
                 if self.house.is_link_down()
@@ -98,9 +99,11 @@ impl Stepper<'_> {
                 return Poll::Pending;
             }
             (RunInput::Recovered { .. }, Some(approval_id)) => {
-                self.output
-                    .effects
-                    .push(RunEffect::AwaitApproval { number, approval_id: approval_id.clone() });
+                self.output.effects.push(RunEffect::AwaitApproval {
+                    number,
+                    approval_id: approval_id.clone(),
+                    waits_for_script,
+                });
                 return Poll::Pending;
             }
             (RunInput::Recovered { sent_calls }, None) if sent_calls.contains(&number) => {

@@ -145,6 +145,7 @@ pub(crate) enum RunEffect {
     AwaitApproval {
         number: u32,
         approval_id: String,
+        waits_for_script: bool,
     },
     /// After a restart: the answer to this call's buttons is to be reported as its end.
     AwaitButton {

@@ -37,6 +37,9 @@ pub(super) enum StepProgress {
         /// It is a message with buttons, and ends when a person answers.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         asks_person: bool,
+        /// See [`Call::waits_for_script`](crate::Call::waits_for_script).
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        waits_for_script: bool,
     },
     /// It called this script, and waits for its end.
     ScriptRunning(EntityId),

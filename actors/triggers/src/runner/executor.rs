@@ -105,9 +105,8 @@ impl StepExecutor {
         self.0.send_call_update(&id, CallUpdate::Ended(finished_call.into())).await;
     }
 
-    pub(super) async fn resume_approval(self, id: CallId, approval_id: String) {
+    pub(super) async fn resume_approval(self, id: CallId, approval_id: String, waits_for_script: bool) {
         let result = self.0.step_handles.gate.approval_answers().wait_for(&approval_id).await;
-        let waits_for_script = false;
         self.0.send_call_update(&id, outcome_of_approval(result, waits_for_script).into()).await;
     }
 
@@ -163,11 +162,16 @@ impl ExecutorState {
         };
         origin.call_number = Some(id.number);
         let time_limit = time_limit.unwrap_or(super::model_steps::DEFAULT_STEP_TIME_LIMIT);
+        let waits_for_script = call.waits_for_script();
         match call {
-            Call::Service(input) => self.call_tool_step(&id, origin, CALL_SERVICE, input).await.into(),
-            Call::Tool { tool, input } => self.call_tool_step(&id, origin, &tool, input).await.into(),
+            Call::Service(input) => {
+                self.call_tool_step(&id, origin, CALL_SERVICE, input, waits_for_script).await.into()
+            }
+            Call::Tool { tool, input } => {
+                self.call_tool_step(&id, origin, &tool, input, waits_for_script).await.into()
+            }
             Call::AskPerson(input) => {
-                let send_outcome = self.call_tool_step(&id, origin, "notify", input).await;
+                let send_outcome = self.call_tool_step(&id, origin, "notify", input, waits_for_script).await;
                 Box::pin(self.wait_for_button_answer(&id, send_outcome)).await.into()
             }
             Call::JobAction { action, event } => self.job_action(origin, &action, &event, time_limit).await,
@@ -190,7 +194,14 @@ impl ExecutorState {
     }
 
     /// An automation's own call. It waits for an approval, and is tried again if Home Assistant was away.
-    async fn call_tool_step(&self, id: &CallId, mut origin: Origin, tool: &str, input: Value) -> CallOutcome {
+    async fn call_tool_step(
+        &self,
+        id: &CallId,
+        mut origin: Origin,
+        tool: &str,
+        input: Value,
+        waits_for_script: bool,
+    ) -> CallOutcome {
         origin.is_automation_step = true;
         let (gate, origin, slot) =
             (&self.step_handles.gate, Arc::new(origin), self.semaphore_for(tool).acquire().await);
@@ -198,9 +209,6 @@ impl ExecutorState {
         if let Some(home) = home {
             home.until_link_takes_commands().await;
         }
-        let waits_for_script = tool == CALL_SERVICE
-            && input["domain"] == "script"
-            && !matches!(input["service"].as_str(), Some("turn_on" | "toggle"));
         let (approvals, (accepted_sender, accepted)) = (gate.approval_answers(), oneshot::channel());
         let mut call = Box::pin(gate.call_for_step(&origin, tool, input, accepted_sender));
         let result = tokio::select! {

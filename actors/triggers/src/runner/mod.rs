@@ -388,9 +388,10 @@ impl Runner {
             Effect::Delegate(id, request) => {
                 _ = self.tasks.spawn(self.executor.clone().evaluate_in_home_assistant(id, request))
             }
-            Effect::AwaitApproval(id, approval_id) => {
-                self.spawn(id.run.clone(), self.executor.clone().resume_approval(id, approval_id))
-            }
+            Effect::AwaitApproval { id, approval_id, waits_for_script } => self.spawn(
+                id.run.clone(),
+                self.executor.clone().resume_approval(id, approval_id, waits_for_script),
+            ),
             Effect::AwaitButton(id, approval_id) => {
                 self.spawn(id.run.clone(), self.executor.clone().resume_button_wait(id, approval_id))
             }
