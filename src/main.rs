@@ -21,6 +21,8 @@ use clap::Parser;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 fn main() -> ExitCode {
+    #[cfg(target_env = "gnu")]
+    limit_malloc_arenas();
     let command = cli::Cli::parse();
     if let Err(error) = command.confine_if_asked() {
         eprintln!("caesar: {error:#}");
@@ -38,4 +40,13 @@ fn main() -> ExitCode {
         eprintln!("caesar: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+/// glibc gives threads up to eight heaps a core, and each keeps memory that has been freed. As threads come and
+/// go, that adds up to more than the daemon uses.
+#[cfg(target_env = "gnu")]
+#[expect(unsafe_code)]
+fn limit_malloc_arenas() {
+    // SAFETY: it takes two integers, and no other thread has started.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 2) };
 }
